@@ -1,0 +1,160 @@
+"""The one input path: whatever the caller holds, as a column that the core can read."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _objects
+from ._core import Source
+from ._time import Clock, clock_of, months_per_tick
+
+
+class Column(NamedTuple):
+    name: str  # of the argument
+    values: NDArray[Any]
+    mask: NDArray[np.bool_] | None = None  # set where there is no value
+    mask_omits: bool = False  # such rows are left out whatever nan_policy says
+    label: str | None = None  # the caller's own name for it
+    row_labels: Any = None  # a pandas index
+
+    @property
+    def clock(self) -> Clock | None:
+        return clock_of(self.values.dtype) if self.values.dtype.kind in "Mm" else None
+
+    def source(self) -> Source:
+        return Source(self.values, self.mask, self.mask_omits, months_per_tick(self.values.dtype))
+
+    def viewed(self, view: Any) -> "Column":
+        """The same column after `view` has reshaped, transposed or sliced it."""
+        return self._replace(
+            values=view(self.values), mask=None if self.mask is None else view(self.mask)
+        )
+
+
+def as_column(data: Any, name: str) -> Column:
+    """Views `data` without a copy wherever it is already an array of numbers or times."""
+    column = Column(name, data) if type(data) is np.ndarray else _unwrap(data, name)
+    values = column.values
+    if values.dtype.kind in "fiub":
+        return column
+    if values.dtype.kind == "O":
+        return _from_objects(column)
+    if values.dtype.kind not in "Mm":
+        held = _objects.describe(values.flat[0]) if values.size else f"dtype {values.dtype}"
+        raise TypeError(f"{name} must hold real numbers or times, but holds {held}")
+    if np.datetime_data(values.dtype)[0] == "generic":
+        if not np.isnat(values).all():
+            raise TypeError(f"{name} holds durations with no unit; give one, as in timedelta64[s]")
+        return column._replace(values=values.astype(f"{values.dtype.kind}8[s]"))
+    return column
+
+
+def _unwrap(data: Any, name: str) -> Column:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(
+        data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        return _from_pandas(data, name, pandas)
+    if pandas and isinstance(data, pandas.DataFrame):
+        if data.shape[1] == 1:
+            return _from_pandas(data.iloc[:, 0], name, pandas).viewed(lambda a: a[:, None])
+        return Column(name, data.to_numpy(), row_labels=data.index)
+    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
+        mask = data.mask if np.any(data.mask) else None
+        return Column(name, np.asarray(data), mask, mask_omits=True)
+    if isinstance(data, range) and max(abs(data.start), abs(data.stop), abs(data.step)) < 2**61:
+        return Column(name, data.start + data.step * np.arange(len(data), dtype=np.int64))
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if isinstance(data, list | tuple) and _may_have_coerced(values):
+        values = np.array(data, dtype=object)
+    return Column(name, values)
+
+
+def _may_have_coerced(values: NDArray[Any]) -> bool:
+    """NumPy rounds large integers that share a list with a NaN, and makes text of numbers."""
+    kind = values.dtype.kind
+    return kind in "US" or (kind == "f" and bool((np.abs(values) >= np.float64(2**53)).any()))
+
+
+def _from_pandas(data: Any, name: str, pandas: Any) -> Column:
+    dtype, mask = data.dtype, None
+    if isinstance(dtype, np.dtype):
+        values = data.to_numpy()
+    elif isinstance(dtype, pandas.DatetimeTZDtype):
+        values = data.to_numpy(dtype=dtype.base)
+    elif dtype.kind in "iub" and hasattr(dtype, "numpy_dtype"):
+        values = data.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        mask = np.asarray(data.isna())
+    elif dtype.kind == "f":
+        values = data.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        values = np.asarray(data.astype(object))
+    label = getattr(data, "name", None)
+    return Column(
+        name,
+        values,
+        mask if mask is not None and mask.any() else None,
+        label=None if label is None else str(label),
+        row_labels=data.index if isinstance(data, pandas.Series) else None,
+    )
+
+
+def _from_objects(column: Column) -> Column:
+    if column.mask is None:
+        values, nulls = _objects.typed(column.values, column.name)
+        return column._replace(values=values, mask=nulls, mask_omits=False)
+    values, nulls = _objects.typed(
+        np.where(column.mask, np.array(None), column.values), column.name
+    )
+    if nulls is not None and (nulls != column.mask).any():
+        is_time = values.dtype.kind in "Mm"
+        values = np.where(nulls, np.array("NaT", values.dtype) if is_time else np.nan, values)
+    return column._replace(values=values)
+
+
+def as_weights(data: Any) -> Column | None:
+    if data is None:
+        return None
+    column = as_column(data, "weights")
+    if column.clock:
+        raise TypeError(f"weights must be numbers, not {column.clock.noun}")
+    return column
+
+
+def check_same_index(*columns: Column | None) -> None:
+    """Rows pair by position, which would silently mismatch Series that are labelled otherwise."""
+    labelled = [c for c in columns if c is not None and c.row_labels is not None]
+    for other in labelled[1:]:
+        if not labelled[0].row_labels.equals(other.row_labels):
+            raise ValueError(
+                f"{labelled[0].name} and {other.name} have different pandas indexes. Align them "
+                "first, or pass .to_numpy() to pair their rows by position"
+            )
+
+
+def as_vectors(x: Column, *others: Column | None) -> tuple[Column, ...]:
+    """The columns that were given, checked to be 1-D and of one length; x may be (n, 1)."""
+    if x.values.ndim == 2 and x.values.shape[1] == 1:
+        x = x.viewed(lambda a: a[:, 0])
+    columns = (x, *[column for column in others if column is not None])
+    for column in columns:
+        shape = column.values.shape
+        if not shape:
+            raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
+        if len(shape) > 1:
+            raise ValueError(
+                f"{column.name} has shape {shape}, but one fit needs 1-D input. Pass axis= to fit "
+                "a line to each slice, or use fit_multiple for several predictors"
+            )
+        if shape != x.values.shape:
+            raise ValueError(
+                f"{x.name} has {len(x.values)} rows but {column.name} has {shape[0]}; "
+                "their lengths must be equal"
+            )
+    check_same_index(*columns)
+    return columns

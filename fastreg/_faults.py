@@ -1,0 +1,80 @@
+"""Turns what the core saw into an error that names the argument and the row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._columns import Column
+from ._errors import FitError, Status
+from ._options import Options
+
+_SAW_NEGATIVE_WEIGHT = 4
+
+
+def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:
+    """Raises if the core left out rows that the options do not let it. Columns share a shape."""
+    if saw and options.nan_policy == "raise":
+        raise ValueError(_first_fault(columns, only_negative=False))
+    if saw & _SAW_NEGATIVE_WEIGHT:
+        raise ValueError(_first_fault(columns, only_negative=True))
+
+
+def position(flat: int, shape: tuple[int, ...]) -> str:
+    if len(shape) <= 1:
+        return f"row {flat}"
+    return f"index {tuple(int(i) for i in np.unravel_index(flat, shape))}"
+
+
+def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
+    shape, size = columns[0].values.shape, columns[0].values.size
+    step = 1 << 16  # so that even a refusal needs no memory in proportion to the rows
+    for start in range(0, size, step):
+        parts = [c.viewed(lambda a, at=start: a.flat[at : at + step]) for c in columns]
+        counted = np.ones(len(parts[0].values), bool)
+        for part in parts:
+            if part.mask_omits and part.mask is not None:
+                counted &= ~part.mask
+        faults = [
+            (int(rows.argmax()), order, message)
+            for order, part in enumerate(parts)
+            for found, message in _faults_of(part, only_negative)
+            if (rows := found & counted).any()
+        ]
+        if faults:
+            row, order, message = min(faults)
+            return f"{columns[order].name} " + message.format(position(start + row, shape))
+    return "the input changed while it was being fitted"
+
+
+def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], str]]:
+    with np.errstate(over="ignore"):
+        values = part.values if part.clock else part.values.astype(np.float64)
+    faults = []
+    if part.name == "weights":
+        faults.append((values < 0, "has a negative value at {}; weights must be 0 or more"))
+    if not only_negative:
+        missing = np.isnan(values) if part.mask is None else np.isnan(values) | part.mask
+        advice = 'pass nan_policy="omit" to leave such rows out'
+        faults.append((missing, "has a missing value (NaN, NaT or null) at {}; " + advice))
+        faults.append((np.isinf(values), "has an infinite value at {}; remove or replace it"))
+    return faults
+
+
+def check_status(status: int, n: int, has_intercept: bool, x_name: str = "x") -> None:
+    """Raises for a single fit that the data do not determine."""
+    if status == Status.TOO_FEW_ROWS:
+        raise FitError(f"a line needs at least 2 usable rows, but there {_are(n)}")
+    if status == Status.CONSTANT_X:
+        cause = "constant" if has_intercept else "all zeros"
+        raise FitError(f"{x_name} is {cause} over the {n} rows used, so there is no slope")
+    if status == Status.WEIGHT_RANGE:
+        raise FitError(
+            "weights span too wide a range: the fit rests on rows whose weights "
+            "underflow float64 beside the largest"
+        )
+
+
+def _are(n: int) -> str:
+    return "is 1" if n == 1 else f"are {n}"

@@ -1,0 +1,98 @@
+"""Runs a job of the core on the calling thread and a pool of helpers."""
+
+import os
+import threading
+from contextlib import suppress
+from queue import SimpleQueue
+
+from ._core import Job
+
+# Waking a helper pays once each thread gets this many rows.
+_COST_PER_THREAD = 100_000
+
+
+def default_workers() -> int:
+    """The CPUs that this process may use, capped by OMP_NUM_THREADS."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cpus, int(limit)) if limit.isdecimal() and int(limit) > 0 else cpus
+
+
+class _Invitation:
+    """A helper joins a job only if it gets here before the caller has finished it."""
+
+    def __init__(self, job: Job) -> None:
+        self._job: Job | None = job
+        self._lock = threading.Lock()
+
+    def accept(self) -> None:
+        with self._lock:
+            if self._job is not None:
+                # A helper with no memory for its buffers has claimed no task.
+                with suppress(MemoryError):
+                    self._job.work()
+
+    def close(self) -> None:
+        with self._lock:
+            self._job = None
+
+
+class _Pool:
+    """Unlike concurrent.futures, it still serves threads that outlive the main one."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._queue: SimpleQueue[_Invitation | None] = SimpleQueue()
+        self._helpers: list[threading.Thread] = []
+
+    def invite(self, job: Job, count: int) -> list[_Invitation]:
+        with self._lock:
+            with suppress(RuntimeError):  # out of threads, or shutting down: make do
+                while len(self._helpers) < count:
+                    helper = threading.Thread(target=self._serve, name="fastreg", daemon=True)
+                    helper.start()
+                    self._helpers.append(helper)
+            invitations = [_Invitation(job) for _ in self._helpers[:count]]
+            for invitation in invitations:
+                self._queue.put(invitation)
+        return invitations
+
+    def retire(self) -> None:
+        with self._lock:
+            for _ in self._helpers:
+                self._queue.put(None)
+            while self._helpers:
+                self._helpers.pop().join()
+
+    def _serve(self) -> None:
+        for invitation in iter(self._queue.get, None):
+            invitation.accept()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    # Python warns of a fork made while threads are alive, and the child would not have them.
+    os.register_at_fork(before=_pool.retire, after_in_child=_pool.reset)
+
+
+def thread_count(cost: int, workers: int | None) -> int:
+    """How many threads work of this cost deserves."""
+    useful = cost // _COST_PER_THREAD
+    return min(useful, workers or default_workers()) if useful > 1 else 1
+
+
+def run(job: Job, workers: int | None) -> None:
+    helpers = min(job.tasks, thread_count(job.cost, workers)) - 1
+    if helpers < 1:
+        job.work()
+        return
+    invitations = _pool.invite(job, helpers)
+    try:
+        job.work()
+    finally:
+        job.cancel()
+        for invitation in invitations:
+            invitation.close()

@@ -1,0 +1,104 @@
+"""What a result remembers of x and y, and how it reads new values of them."""
+
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._columns import Column
+from ._time import Clock, months_per_tick
+
+Floats = NDArray[np.float64]
+Ticks = tuple[tuple[float, float], tuple[float, float]]
+
+
+class Variable(NamedTuple):
+    label: str
+    clock: Clock | None = None
+
+    @classmethod
+    def of(cls, column: Column) -> "Variable":
+        return cls(column.label or column.name, column.clock)
+
+    def ticks_per(self, per: str) -> tuple[float, float]:
+        return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
+
+    def exact(self, column: Column) -> tuple[Floats, Floats | float]:
+        """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""
+        values, clock = column.values, column.clock
+        gaps = column.mask
+        if clock:
+            gaps = np.isnat(values) if gaps is None else gaps | np.isnat(values)
+        came, needed = (c.noun if c else "numbers" for c in (clock, self.clock))
+        if came != needed and not (values.size == 0 or (gaps is not None and gaps.all())):
+            raise TypeError(f"{column.name} holds {came}, but the fit was made on {needed}")
+        lo: Floats | float = 0.0
+        if clock:
+            if months_per_tick(values.dtype):
+                values = values.astype("M8[D]")
+            hi, lo = _retimed(values.astype(np.int64), clock.tick, (self.clock or clock).tick)
+        elif values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+            hi, lo = _split(values)
+        else:
+            hi = values.astype(np.float64, copy=False)
+        return hi if gaps is None else np.where(gaps, np.nan, hi), lo
+
+
+def _split(integers: NDArray[Any]) -> tuple[Floats, Floats]:
+    low_bits = integers & integers.dtype.type(2047)
+    upper, lower = (integers - low_bits).astype(np.float64), low_bits.astype(np.float64)
+    hi = upper + lower
+    return hi, (upper - hi) + lower
+
+
+def _halves(value: Any) -> tuple[Any, Any]:
+    spread = value * 134217729.0
+    hi = spread - (spread - value)
+    return hi, value - hi
+
+
+def _retimed(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Floats, Floats]:
+    """ticks * old_tick / new_tick, exactly where that is a whole number."""
+    if old_tick == new_tick:
+        return _split(ticks)
+    common = gcd(old_tick, new_tick)
+    factor, divisor = float(old_tick // common), new_tick // common
+    whole, rest = np.divmod(ticks, divisor) if divisor < 2**63 else (0 * ticks, ticks)
+    hi, lo = _split(whole)
+    (a, b), (c, d) = _halves(hi), _halves(factor)
+    product = hi * factor
+    error = ((a * c - product) + a * d + b * c) + b * d
+    return product, error + (lo + rest / float(divisor)) * factor
+
+
+class Context(NamedTuple):
+    """Everything about a fit that is not a number of the core's."""
+
+    x: Variable
+    y: Variable
+    per: str | None = None  # None where neither variable is a time
+    weighted: bool = False
+    ticks: Ticks | None = None
+
+    @classmethod
+    def of(cls, x: Variable, y: Variable, per: str | None, weighted: bool) -> "Context":
+        if per is None or not (x.clock or y.clock):
+            return cls(x, y, None, weighted)
+        return cls(x, y, per, weighted, (x.ticks_per(per), y.ticks_per(per)))
+
+    @property
+    def y_ticks(self) -> float:
+        return self.ticks[1][0] if self.ticks else 1.0
+
+    def state(self) -> dict[str, Any]:
+        variables = [[v.label, v.clock and list(v.clock)] for v in (self.x, self.y)]
+        return {"variables": variables, "per": self.per, "weighted": self.weighted}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Context":
+        x, y = (Variable(label, clock and Clock(*clock)) for label, clock in state["variables"])
+        return cls.of(x, y, state["per"], state["weighted"])
+
+
+PLAIN = Context(Variable("x"), Variable("y"))

@@ -1,0 +1,253 @@
+# The moments of one block of rows.
+#
+# A few sampled rows give a pilot line, and one sweep sums the block about it. The sums themselves
+# show whether that was enough: if they cancel, overflow or hold a NaN, the block, now in cache, is
+# screened, rescaled or swept again about a better line.
+from kernels cimport Pilot, Rows, Sums
+from libc.math cimport fabs, frexp, isfinite, ldexp
+from libc.string cimport memcmp
+
+cdef enum:
+    SAMPLES = 8
+    MOST_SWEEPS = 24  # each brings the pilot 16 digits closer; only extreme weights need over 3
+    EXPONENT_STEP = 64
+
+# How far a raw sum of squares may exceed the centred one, and the residual one.
+cdef double CENTRING_LOSS = 2.25, RESIDUAL_LOSS = 128
+# A pilot is sloped where 1 - r^2 is below this.
+cdef double STRAIGHT = 1.0 / 32
+# Rounding errors in a sum this small, relative to Syy, are below double-double's own.
+cdef double NEGLIGIBLE = 2.0 ** -60
+# Between these, products of three values neither overflow nor lose their low halves.
+cdef double SAFE_LOW = 2.0 ** -150, SAFE_HIGH = 2.0 ** 150
+
+
+cdef struct Centred:
+    # A sweep's sums, moved to the block's mean and turned back from e to y.
+    DD dx, dy  # the mean, measured from the pilot's point
+    DD sxx, sxy, syy
+    double slope, sse
+
+
+cdef inline double leading_bits(double value) noexcept nogil:
+    cdef double spread = value * (2.0 ** 48 + 1)
+    return spread - (spread - value) if fabs(value) < SAFE_HIGH else 0
+
+
+cdef Pilot sample_pilot(const Rows* rows) noexcept nogil:
+    """Near the mean, and a few bits from a stored value, so sums of whole numbers stay exact."""
+    cdef Py_ssize_t count = min(rows.n, <Py_ssize_t>SAMPLES), step = rows.n // count
+    cdef Py_ssize_t first = (rows.n - 1 - (count - 1) * step) // 2, k, near_x = 0, near_y = 0
+    cdef double[SAMPLES] x, y, w
+    cdef double weight = 0, x_mean = 0, y_mean = 0, sxx = 0, sxy = 0, syy = 0
+    cdef Pilot pilot
+    for k in range(count):
+        x[k] = rows.x[first + k * step] - rows.x[first]
+        y[k] = rows.y[first + k * step] - rows.y[first]
+        w[k] = rows.w[first + k * step] if rows.w != NULL else 1
+        weight += w[k]
+        x_mean += w[k] * x[k]
+        y_mean += w[k] * y[k]
+    x_mean /= weight
+    y_mean /= weight
+    for k in range(count):
+        x[k] -= x_mean
+        y[k] -= y_mean
+        sxx += w[k] * x[k] * x[k]
+        sxy += w[k] * x[k] * y[k]
+        syy += w[k] * y[k] * y[k]
+        near_x = k if fabs(x[k]) < fabs(x[near_x]) else near_x
+        near_y = k if fabs(y[k]) < fabs(y[near_y]) else near_y
+    pilot.slope = pilot.y_lo = 0
+    if sxx > 0 and fabs(sxy) < SAFE_HIGH * SAFE_HIGH * sxx and (
+            sxy / sxx * sxy > (1 - STRAIGHT) * syy):
+        pilot.slope = sxy / sxx
+        pilot.x, pilot.y = rows.x[first + near_x * step], rows.y[first + near_x * step]
+    else:
+        pilot.x = rows.x[first + near_x * step] - leading_bits(x[near_x])
+        pilot.y = rows.y[first + near_y * step] - leading_bits(y[near_y])
+    return pilot
+
+
+cdef inline void first_sweep(const Rows* rows, Pilot* pilot, Sums* sums) noexcept nogil:
+    pilot[0] = sample_pilot(rows)
+    simd.sweep(rows, pilot, sums)
+
+
+cdef Centred centre_sums(const Sums* sums, const Pilot* pilot) noexcept nogil:
+    cdef Centred c
+    cdef double b = pilot.slope
+    c.dx = dd_div(dd(sums.d, 0), dd(sums.w, 0))
+    c.dy = dd_div(dd(sums.e, 0), dd(sums.w, 0))
+    c.sxx = dd_sub(dd(sums.dd, 0), dd_times(c.dx, sums.d))
+    cdef DD sxe = dd_sub(dd(sums.de, 0), dd_times(c.dx, sums.e))
+    cdef DD see = dd_sub(dd(sums.ee, 0), dd_times(c.dy, sums.e))
+    cdef double tilt = sxe.hi / c.sxx.hi if c.sxx.hi > 0 else 0
+    c.slope, c.sse = b + tilt, see.hi - tilt * sxe.hi
+    c.sxy, c.syy = sxe, see
+    if b != 0:
+        # y = e + b x. An error in Sxx enters all three alike, so it leaves the residual alone.
+        c.dy = dd_add(dd_add(c.dy, dd(pilot.y_lo, 0)), dd_times(c.dx, b))
+        c.sxy = dd_add(sxe, dd_times(c.sxx, b))
+        c.syy = dd_add(see, dd_times(dd_add(c.sxy, sxe), b))
+    return c
+
+
+cdef inline bint kept_digits(const Sums* sums, const Pilot* pilot, const Centred* c) noexcept nogil:
+    # Moving to the mean takes this share of sqrt(Sxx Syy), squared, off a sum as small as r.
+    cdef double cross_loss = (sums.dd / c.sxx.hi - 1) * (sums.ee / c.syy.hi - 1)
+    if cross_loss > 0.1 + (c.sxy.hi / c.sxx.hi) * (c.sxy.hi / c.syy.hi):
+        return False
+    return (sums.dd <= CENTRING_LOSS * c.sxx.hi
+            and sums.ee <= (CENTRING_LOSS if pilot.slope == 0 else 0.25) * c.syy.hi
+            and sums.ee <= RESIDUAL_LOSS * max(c.sse, 0.0) + NEGLIGIBLE * c.syy.hi)
+
+
+cdef Pilot better_pilot(const Sums* sums, const Pilot* old, const Centred* c) noexcept nogil:
+    cdef Pilot pilot
+    cdef DD x = two_sum(old.x, c.dx.hi), rise = c.dy
+    pilot.x, pilot.slope = x.hi, 0
+    if sums.dd < 1e6 * c.sxx.hi and c.sse < STRAIGHT * c.syy.hi:
+        pilot.slope = c.slope
+        rise = dd_sub(rise, dd_times(two_sum(x.lo, c.dx.lo), c.slope))
+    cdef DD y = dd_add(dd(old.y, 0), rise)
+    pilot.y, pilot.y_lo = y.hi, y.lo if pilot.slope != 0 else 0
+    return pilot
+
+
+cdef inline int safe_exponent(double size) noexcept nogil:
+    """The power of two to divide by, so that values up to `size` are safe to multiply."""
+    cdef int exponent = 0
+    if size == 0 or SAFE_LOW <= size <= SAFE_HIGH:
+        return 0
+    frexp(size, &exponent)
+    return exponent // EXPONENT_STEP * EXPONENT_STEP
+
+
+cdef double* scaled_down(double* values, Py_ssize_t n, int exponent, double* out) noexcept nogil:
+    if exponent == 0:
+        return values
+    cdef double half = ldexp(1, -exponent // 2)  # 2^-exponent itself may not be a double
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = values[i] * half * half
+    return out
+
+
+cdef Py_ssize_t heaviest_row(const Rows* rows) noexcept nogil:
+    cdef Py_ssize_t i, best = 0
+    if rows.w != NULL:
+        for i in range(rows.n):
+            if rows.w[i] > rows.w[best]:
+                best = i
+    return best
+
+
+cdef inline DD exact_integer_sum(DD a, DD b) noexcept nogil:
+    cdef DD total = two_sum(a.hi, b.hi)
+    return two_sum(total.hi, total.lo + (a.lo + b.lo))
+
+
+cdef void move_origin(double* hi, double* lo, Py_ssize_t n, Py_ssize_t row,
+                      DD* origin) noexcept nogil:
+    """Measures integers from one of them, so that lo is negligible beside their spread."""
+    cdef Py_ssize_t i
+    if lo == NULL or not fabs(hi[row]) > 0:
+        return
+    cdef DD step = dd(hi[row], lo[row]), value
+    origin[0] = exact_integer_sum(origin[0], step)
+    for i in range(n):
+        value = exact_integer_sum(dd(hi[i], lo[i]), dd_neg(step))
+        hi[i], lo[i] = value.hi, value.lo
+
+
+cdef void move_origins(Reader* reader) noexcept nogil:
+    cdef Rows* rows = &reader.rows
+    cdef Py_ssize_t row = heaviest_row(rows)
+    move_origin(rows.x, rows.x_lo, rows.n, row, &reader.x_origin)
+    move_origin(rows.y, rows.y_lo, rows.n, row, &reader.y_origin)
+
+
+cdef void set_range(Margin* margin, double low, double high, const double* hi, const double* lo,
+                    Py_ssize_t n, DD origin) noexcept nogil:
+    cdef double below = 0, above = 0
+    cdef Py_ssize_t i
+    if lo != NULL:
+        below, above = SAFE_HIGH, -SAFE_HIGH
+        for i in range(n):
+            if hi[i] == low:
+                below = min(below, lo[i])
+            if hi[i] == high:
+                above = max(above, lo[i])
+    margin.low, margin.high = dd(low, below), dd(high, above)
+    if origin.hi != 0:
+        margin.low = exact_integer_sum(origin, margin.low)
+        margin.high = exact_integer_sum(origin, margin.high)
+    margin.exponent = safe_exponent(max(-low, high))
+
+
+cdef inline void place_mean(Margin* margin, DD origin, double pilot, DD offset) noexcept nogil:
+    cdef DD start = two_sum(origin.hi, pilot)
+    set_mean(margin, start.hi, dd_add(two_sum(start.lo, origin.lo), offset))
+
+
+cdef void block_moments(Reader* reader, bint weighted, Moments* m) noexcept nogil:
+    cdef Rows* rows = &reader.rows
+    cdef bint wide = rows.x_lo != NULL or rows.y_lo != NULL
+    cdef bint doubtful = reader.masked or reader.expects_gaps or (wide and weighted)
+    cdef Pilot pilot, better
+    cdef Sums sums
+    clear_moments(m)
+
+    if not doubtful:
+        if wide:
+            move_origins(reader)
+        first_sweep(rows, &pilot, &sums)
+        doubtful = not (isfinite(sums.dd + sums.ee) and sums.w_min > 0)
+    if doubtful:
+        m.saw = screen_rows(reader, weighted)
+        if rows.n == 0:
+            return
+        if wide:
+            move_origins(reader)
+        first_sweep(rows, &pilot, &sums)
+
+    set_range(&m.x, sums.x_min, sums.x_max, rows.x, rows.x_lo, rows.n, reader.x_origin)
+    set_range(&m.y, sums.y_min, sums.y_max, rows.y, rows.y_lo, rows.n, reader.y_origin)
+    if not SAFE_LOW <= sums.w <= SAFE_HIGH:
+        m.weight_exponent = safe_exponent(rows.w[heaviest_row(rows)])
+    if m.x.exponent or m.y.exponent or m.weight_exponent:
+        rows.x = scaled_down(rows.x, rows.n, m.x.exponent, reader.buffers.x)
+        rows.y = scaled_down(rows.y, rows.n, m.y.exponent, reader.buffers.y)
+        rows.w = scaled_down(rows.w, rows.n, m.weight_exponent, reader.buffers.w)
+        first_sweep(rows, &pilot, &sums)
+
+    cdef Centred c = centre_sums(&sums, &pilot)
+    for _ in range(MOST_SWEEPS):
+        if kept_digits(&sums, &pilot, &c):
+            break
+        better = better_pilot(&sums, &pilot, &c)
+        if memcmp(&better, &pilot, sizeof(Pilot)) == 0:
+            break
+        pilot = better
+        simd.sweep(rows, &pilot, &sums)
+        c = centre_sums(&sums, &pilot)
+
+    m.n, m.weight = rows.n, dd(sums.w, 0)
+    m.sxx, m.sxy, m.syy = c.sxx, c.sxy, c.syy
+    place_mean(&m.x, reader.x_origin, pilot.x, c.dx)
+    place_mean(&m.y, reader.y_origin, pilot.y, c.dy)
+
+
+cdef void accumulate(const Table* table, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
+                     Moments* total) noexcept nogil:
+    """The moments of rows start to stop."""
+    cdef Moments block
+    cdef Py_ssize_t n
+    clear_moments(total)
+    while start < stop:
+        n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
+        read_rows(table, start, n, reader)
+        block_moments(reader, table.w.data != NULL, &block)
+        merge(total, &block)
+        start += n

@@ -1,0 +1,163 @@
+# Reading a stretch of a column, of any dtype, byte order, stride or alignment, as doubles.
+cimport cython
+cimport kernels
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport NAN
+from libc.stdint cimport INT64_MIN, int64_t, uint64_t
+from libc.string cimport memcpy
+
+KINDS = {
+    "f8": kernels.FR_FLOAT64, "f4": kernels.FR_FLOAT32, "f2": kernels.FR_FLOAT16,
+    "f12": kernels.FR_LONG_DOUBLE, "f16": kernels.FR_LONG_DOUBLE, "b1": kernels.FR_BOOL,
+    "i1": kernels.FR_INT8, "i2": kernels.FR_INT16, "i4": kernels.FR_INT32, "i8": kernels.FR_INT64,
+    "u1": kernels.FR_UINT8, "u2": kernels.FR_UINT16, "u4": kernels.FR_UINT32,
+    "u8": kernels.FR_UINT64, "M8": kernels.FR_TICKS, "m8": kernels.FR_TICKS,
+}
+
+
+cdef struct Column:
+    const char* data  # NULL for a column that was not given
+    Py_ssize_t stride, itemsize
+    int kind
+    bint swapped
+    int64_t months_per_tick
+    const char* mask  # NULL, or a byte per row that is set where there is no value
+    Py_ssize_t mask_stride
+    bint mask_omits  # such rows are left out, rather than missing
+
+
+cdef struct Stretch:
+    # Row i is origin + hi[i] + lo[i]. lo is NULL where it would be all zeros.
+    double* hi
+    double* lo
+    DD origin
+
+
+@cython.final
+cdef class Source:
+    """Holds a column's buffers for as long as the kernels read them."""
+
+    cdef Py_buffer values, mask
+    cdef Column column
+
+    def __cinit__(self, values, mask=None, bint mask_omits=False, int64_t months_per_tick=0):
+        dtype = values.dtype
+        PyObject_GetBuffer(values, &self.values, PyBUF_STRIDES)
+        if self.values.ndim == 0:
+            raise ValueError("a column needs at least one dimension")
+        self.column.data = <const char*>self.values.buf
+        self.column.stride = self.values.strides[0]
+        self.column.itemsize = self.values.itemsize
+        self.column.kind = (
+            kernels.FR_MONTHS if months_per_tick else KINDS[f"{dtype.kind}{self.values.itemsize}"]
+        )
+        self.column.swapped = not dtype.isnative
+        self.column.months_per_tick = months_per_tick
+        if mask is not None:
+            if mask.shape != values.shape:
+                raise ValueError("a mask must have its column's shape")
+            PyObject_GetBuffer(mask, &self.mask, PyBUF_STRIDES)
+            self.column.mask = <const char*>self.mask.buf
+            self.column.mask_stride = self.mask.strides[0]
+            self.column.mask_omits = mask_omits
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.values)
+        PyBuffer_Release(&self.mask)
+
+
+cdef inline void copy_items(const char* source, Py_ssize_t stride, Py_ssize_t n, char* out,
+                            size_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        memcpy(out + i * size, source + i * stride, size)
+
+
+cdef inline void reverse_items(char* items, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef char* item
+    for i in range(n):
+        item = items + i * size
+        for k in range(size // 2):
+            item[k], item[size - 1 - k] = item[size - 1 - k], item[k]
+
+
+cdef inline int64_t first_day_of(int64_t months) noexcept nogil:
+    """Days from 1970-01-01 to the start of a month, in the Gregorian calendar."""
+    # Count from March 2000, which starts a 400-year cycle and puts leap days last in their year.
+    cdef int64_t month = (months - 362) % 4800
+    if month < 0:
+        month += 4800
+    cdef int64_t cycle = (months - 362 - month) // 4800, year = month // 12
+    return (11017 + cycle * 146097 + year * 365 + year // 4 - year // 100
+            + (153 * (month % 12) + 2) // 5)
+
+
+cdef const char* packed(const Column* column, Py_ssize_t start, Py_ssize_t n,
+                        char* buffer) noexcept nogil:
+    """The stored values, contiguous, aligned and in native order; in `buffer` if need be."""
+    cdef const char* first = column.data + start * column.stride
+    cdef Py_ssize_t size = column.itemsize, i
+    cdef int64_t* ticks = <int64_t*>buffer
+    if (column.stride == size and <size_t>first & (size - 1) == 0 and not column.swapped
+            and column.kind != kernels.FR_MONTHS):
+        return first
+    # A constant size turns each memcpy into one move.
+    if size == 8:
+        copy_items(first, column.stride, n, buffer, 8)
+    elif size == 4:
+        copy_items(first, column.stride, n, buffer, 4)
+    elif size == 1:
+        copy_items(first, column.stride, n, buffer, 1)
+    else:
+        copy_items(first, column.stride, n, buffer, size)
+    if column.swapped and size == 8:
+        reverse_items(buffer, n, 8)
+    elif column.swapped:
+        reverse_items(buffer, n, size)
+    if column.kind == kernels.FR_MONTHS:
+        for i in range(n):
+            if ticks[i] != INT64_MIN:
+                ticks[i] = first_day_of(ticks[i] * column.months_per_tick)
+    return buffer
+
+
+cdef inline DD integer_value(uint64_t bits, int kind) noexcept nogil:
+    cdef uint64_t upper = bits >> 32 << 32
+    return two_sum(<double>upper if kind == kernels.FR_UINT64 else <double><int64_t>upper,
+                   <double>(bits - upper))
+
+
+cdef inline double* writable(double* values, Py_ssize_t n, double* buffer) noexcept nogil:
+    if values != buffer:
+        memcpy(buffer, values, n * sizeof(double))
+    return buffer
+
+
+cdef Stretch read_column(const Column* column, Py_ssize_t start, Py_ssize_t n,
+                         const uint64_t* origin, double* hi, double* lo, char* raw) noexcept nogil:
+    """Reads n >= 1 rows; nulls become NaN. Clean float64 is used where it lies.
+
+    64-bit integers are measured from `origin`, or if that is NULL from the first of them.
+    """
+    cdef Stretch out
+    cdef const char* values
+    cdef uint64_t bits
+    cdef Py_ssize_t i
+    out.hi, out.lo, out.origin = hi, NULL, dd(0, 0)
+    if column.kind == kernels.FR_FLOAT64:
+        out.hi = <double*>packed(column, start, n, <char*>hi)
+    elif column.kind < kernels.FR_INT64:
+        simd.widen(column.kind, packed(column, start, n, raw), n, hi)
+    else:
+        values = packed(column, start, n, raw)
+        bits = origin[0] if origin != NULL else (<const uint64_t*>values)[0]
+        out.origin = integer_value(bits, column.kind)
+        if simd.split(column.kind, values, n, bits, hi, lo):
+            out.lo = lo
+    if column.mask != NULL and not column.mask_omits:
+        out.hi = writable(out.hi, n, hi)
+        for i in range(n):
+            if column.mask[(start + i) * column.mask_stride]:
+                hi[i] = NAN
+    return out

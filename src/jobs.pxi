@@ -1,0 +1,78 @@
+# Work that threads share. Tasks are cut by the data's shape alone and write to places of their
+# own, so the result does not depend on how many threads there are or on which takes what.
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pythread cimport (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_release_lock,
+    PyThread_type_lock,
+)
+
+cdef enum:
+    CACHE_LINE = 64
+    WORK_BETWEEN_SIGNAL_CHECKS = 1 << 24
+
+
+cdef void* allocate(size_t size) except NULL:
+    cdef void* memory = PyMem_RawMalloc(size)
+    if memory == NULL:
+        raise MemoryError(f"fastreg could not allocate {size:,} bytes")
+    return memory
+
+
+cdef inline void* line_aligned(void* memory) noexcept nogil:
+    return <char*>memory + (CACHE_LINE - <size_t>memory % CACHE_LINE) % CACHE_LINE
+
+
+cdef class Job:
+    cdef readonly Py_ssize_t tasks
+    cdef readonly Py_ssize_t cost  # of all tasks, in the time that one fit spends on a row
+    cdef readonly int saw  # FR_SAW_ flags of all the rows left out
+    cdef Py_ssize_t claimed, scratch_doubles
+    cdef PyThread_type_lock lock
+
+    def __cinit__(self):
+        self.lock = PyThread_allocate_lock()
+        if self.lock == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        if self.lock != NULL:
+            PyThread_free_lock(self.lock)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Does one task, and returns the FR_SAW_ flags of its rows."""
+        return 0
+
+    cdef Py_ssize_t claim(self, int saw) noexcept nogil:
+        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        cdef Py_ssize_t task = self.claimed
+        self.claimed += task < self.tasks
+        self.saw |= saw
+        PyThread_release_lock(self.lock)
+        return task
+
+    def cancel(self):
+        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        self.claimed = self.tasks
+        PyThread_release_lock(self.lock)
+
+    def work(self):
+        """Does tasks until none is left. Any number of threads may call this at once."""
+        cdef void* memory = allocate(self.scratch_doubles * sizeof(double) + CACHE_LINE)
+        cdef Py_ssize_t task, unchecked = 0
+        try:
+            with nogil:
+                task = self.claim(0)
+                while task < self.tasks:
+                    task = self.claim(self.run(task, <double*>line_aligned(memory)))
+                    unchecked += self.cost // self.tasks
+                    if unchecked >= WORK_BETWEEN_SIGNAL_CHECKS:
+                        unchecked = 0
+                        with gil:
+                            PyErr_CheckSignals()
+        finally:
+            PyMem_RawFree(memory)

@@ -1,0 +1,119 @@
+# One line through all the rows.
+cimport cython
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.mem cimport PyMem_RawFree
+from libc.string cimport memset, strcmp
+
+cdef object ndarray
+from numpy import ndarray
+
+cdef enum:
+    CHUNK_ROWS = 16 * BLOCK_ROWS
+    MOST_CHUNKS = 4096
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1:
+    cdef Py_ssize_t n = x.values.shape[0]
+    if y.values.shape[0] != n or (weights is not None and weights.values.shape[0] != n):
+        raise ValueError("columns must have one length")
+    return n
+
+
+@cython.final
+cdef class LineJob(Job):
+    cdef tuple sources
+    cdef Table table
+    cdef Py_ssize_t n, chunk_rows, capacity
+    cdef Moments* chunks
+
+    def __cinit__(self, Source x not None, Source y not None, Source weights):
+        self.sources = (x, y, weights)
+        self.table = table_of(x, y, weights)
+        self.n = self.cost = common_length(x, y, weights)
+        self.chunk_rows = CHUNK_ROWS * (1 + self.n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS))
+        self.tasks = ceil_div(self.n, self.chunk_rows)
+        self.capacity = min(self.n, <Py_ssize_t>BLOCK_ROWS)
+        self.scratch_doubles = BUFFERS_PER_ROW * self.capacity
+        self.chunks = <Moments*>allocate(self.tasks * sizeof(Moments))
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.chunks)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Reader reader
+        cdef Moments chunk
+        cdef Py_ssize_t start = task * self.chunk_rows
+        init_reader(&reader, scratch, self.capacity)
+        accumulate(&self.table, start, min(start + self.chunk_rows, self.n), &reader, &chunk)
+        self.chunks[task] = chunk
+        return chunk.saw
+
+    cdef Moments total(self) noexcept nogil:
+        cdef Moments total
+        cdef Py_ssize_t task
+        clear_moments(&total)
+        for task in range(self.tasks):
+            merge(&total, &self.chunks[task])
+        return total
+
+    def solve(self, bint has_intercept, bint omits_missing):
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef Moments total = self.total()
+        solve(&total, Model(has_intercept, omits_missing), &solution.line)
+        return solution
+
+
+cdef bint view_float64(array, Py_buffer* view, Column* column) noexcept:
+    """Acquires `view` if `array` is a plain 1-D float64 array."""
+    if type(array) is not ndarray:
+        return False
+    try:
+        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
+    except (ValueError, BufferError):  # a dtype that buffers cannot describe
+        return False
+    if view.ndim != 1 or strcmp(view.format, "d") != 0:
+        PyBuffer_Release(view)
+        return False
+    column.data, column.stride, column.itemsize = <const char*>view.buf, view.strides[0], 8
+    return True
+
+
+cdef void fit_chunk(const Table* table, Py_ssize_t n, double* memory, Line* line) noexcept nogil:
+    cdef Reader reader
+    cdef Moments moments
+    cdef Model model
+    model.has_intercept, model.omits_missing = True, False
+    init_reader(&reader, memory, min(n, <Py_ssize_t>BLOCK_ROWS))
+    accumulate(table, 0, n, &reader, &moments)
+    solve(&moments, model, line)
+
+
+cdef Solution fit_table(const Table* table, Py_ssize_t n):
+    cdef Solution solution = Solution.__new__(Solution)
+    cdef double* memory = <double*>allocate(
+        BUFFERS_PER_ROW * min(n, <Py_ssize_t>BLOCK_ROWS) * sizeof(double))
+    with nogil:
+        fit_chunk(table, n, memory, &solution.line)
+    PyMem_RawFree(memory)
+    return solution if solution.line.status == OK else None
+
+
+def fit_plain(x, y):
+    """LineJob's answer without its set-up, for one chunk of clean float64. Otherwise None."""
+    cdef Py_buffer x_view, y_view
+    cdef Table table
+    memset(&table, 0, sizeof(Table))
+    memset(&x_view, 0, sizeof(Py_buffer))  # releasing an empty view does nothing
+    y_view = x_view
+    try:
+        if (view_float64(x, &x_view, &table.x) and view_float64(y, &y_view, &table.y)
+                and x_view.shape[0] == y_view.shape[0] <= CHUNK_ROWS):
+            return fit_table(&table, x_view.shape[0])
+        return None
+    finally:
+        PyBuffer_Release(&x_view)
+        PyBuffer_Release(&y_view)

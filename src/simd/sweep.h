@@ -1,0 +1,167 @@
+/* One pass over a block: its sums about a provisional line, and its extremes.
+
+   About a level line these are the usual shifted sums. About a sloped one, each row's distance e
+   from the line is formed without cancellation, so plain sums of e*e keep their digits however
+   straight the data are. */
+
+/* Plain sums run over this many vectors, which bounds their rounding error; runs add exactly. */
+#define RUN 8
+
+/* Hardware prefetching stops at each page; this does not. The address need not be valid. */
+#define AHEAD 192
+#define prefetch_ahead(address) fr_prefetch((const void *)((uintptr_t)(address) + 8 * AHEAD))
+
+typedef struct {
+    vec w, d, e, dd, de, ee;
+} run_sums;
+
+typedef struct {
+    vec x_min, x_max, y_min, y_max, w_min;
+} extremes;
+
+typedef struct {
+    vec minus_x, minus_y, y_lo, slope;
+} pilot_lanes;
+
+/* Adds rows i to i + LANES. `live` is NULL, or holds 0 for the lanes that are padding. */
+INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
+                       const pilot_lanes *pilot, run_sums *s, extremes *seen, const int weighted,
+                       const int sloped)
+{
+    vec x = v_load(rows->x + i), y = v_load(rows->y + i), d, e;
+    seen->x_min = v_min(seen->x_min, x);
+    seen->x_max = v_max(seen->x_max, x);
+    seen->y_min = v_min(seen->y_min, y);
+    seen->y_max = v_max(seen->y_max, y);
+    if (sloped) {
+        pair dx = two_sum(x, pilot->minus_x), dy = two_sum(y, pilot->minus_y);
+        vec rise = v_sub(dy.hi, pilot->y_lo);
+        dy.lo = v_add(dy.lo, v_sub(v_sub(dy.hi, rise), pilot->y_lo));
+        if (rows->x_lo)
+            dx.lo = v_add(dx.lo, v_load(rows->x_lo + i));
+        if (rows->y_lo)
+            dy.lo = v_add(dy.lo, v_load(rows->y_lo + i));
+        d = dx.hi;
+        e = v_add(exact_fnma(pilot->slope, d, rise), v_fnma(pilot->slope, dx.lo, dy.lo));
+    } else {
+        d = v_add(x, pilot->minus_x);
+        e = v_add(y, pilot->minus_y);
+    }
+    vec wd = d, we = e;
+    if (weighted || live) {
+        vec w = weighted ? v_load(rows->w + i) : v_set(1.0);
+        seen->w_min = v_min(seen->w_min, w);
+        if (live)
+            w = v_mul(w, v_load(live));
+        s->w = v_add(s->w, w);
+        wd = v_mul(w, d);
+        we = v_mul(w, e);
+    }
+    s->d = v_add(s->d, wd);
+    s->e = v_add(s->e, we);
+    s->dd = v_fma(wd, d, s->dd);
+    s->de = v_fma(wd, e, s->de);
+    s->ee = v_fma(we, e, s->ee);
+}
+
+/* The last rows of a column as a whole vector, padded with copies of the final one. */
+INLINE double *padded(const double *column, ptrdiff_t start, ptrdiff_t n, double *lanes)
+{
+    if (!column)
+        return NULL;
+    for (int k = 0; k < LANES; k++)
+        lanes[k] = column[start + k < n ? start + k : n - 1];
+    return lanes;
+}
+
+INLINE double lane_total(pair total)
+{
+    double lanes[LANES];
+    v_store(lanes, v_add(total.hi, total.lo));
+    for (int half = LANES / 2; half > 0; half /= 2)
+        for (int k = 0; k < half; k++)
+            lanes[k] += lanes[k + half];
+    return lanes[0];
+}
+
+INLINE double lane_extreme(vec values, const int largest)
+{
+    double lanes[LANES];
+    v_store(lanes, values);
+    double best = lanes[0];
+    for (int k = 1; k < LANES; k++)
+        best = (largest ? lanes[k] > best : lanes[k] < best) ? lanes[k] : best;
+    return best;
+}
+
+INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_sums *out, const int weighted,
+                     const int sloped)
+{
+    const fr_rows rows = *block;
+    const vec zero = v_set(0.0), top = v_set(HUGE_VAL), bottom = v_set(-HUGE_VAL);
+    const pilot_lanes pilot = {v_set(-line->x), v_set(-line->y), v_set(line->y_lo),
+                               v_set(line->slope)};
+    const ptrdiff_t whole = rows.n - rows.n % LANES, runs = rows.n - rows.n % (RUN * LANES);
+    extremes seen = {top, bottom, top, bottom, top};
+    run_sums s = {zero, zero, zero, zero, zero, zero};
+
+    /* The odd rows first: less than a run. */
+    if (whole < rows.n) {
+        double x[LANES], y[LANES], w[LANES], x_lo[LANES], y_lo[LANES], live[LANES];
+        const fr_rows tail = {padded(rows.x, whole, rows.n, x), padded(rows.y, whole, rows.n, y),
+                              padded(rows.w, whole, rows.n, w),
+                              padded(rows.x_lo, whole, rows.n, x_lo),
+                              padded(rows.y_lo, whole, rows.n, y_lo), LANES};
+        for (int k = 0; k < LANES; k++)
+            live[k] = whole + k < rows.n;
+        sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped);
+    }
+    for (ptrdiff_t i = runs; i < whole; i += LANES)
+        sweep_step(&rows, i, NULL, &pilot, &s, &seen, weighted, sloped);
+    pair w = {s.w, zero}, d = {s.d, zero}, e = {s.e, zero};
+    pair dd = {s.dd, zero}, de = {s.de, zero}, ee = {s.ee, zero};
+
+    for (ptrdiff_t i = 0; i < runs; i += RUN * LANES) {
+        UNROLLED
+        for (int k = 0; k < RUN * LANES; k += 8) {
+            prefetch_ahead(rows.x + i + k);
+            prefetch_ahead(rows.y + i + k);
+            if (weighted)
+                prefetch_ahead(rows.w + i + k);
+        }
+        s.w = s.d = s.e = s.dd = s.de = s.ee = v_set(-0.0); /* which the compiler need not add */
+        UNROLLED
+        for (int k = 0; k < RUN; k++)
+            sweep_step(&rows, i + k * LANES, NULL, &pilot, &s, &seen, weighted, sloped);
+        if (weighted)
+            add_term(&w, s.w);
+        add_term(&d, s.d);
+        add_term(&e, s.e);
+        add_term(&dd, s.dd);
+        add_term(&de, s.de);
+        add_term(&ee, s.ee);
+    }
+    out->w = weighted ? lane_total(w) : (double)rows.n;
+    out->d = lane_total(d);
+    out->e = lane_total(e);
+    out->dd = lane_total(dd);
+    out->de = lane_total(de);
+    out->ee = lane_total(ee);
+    out->x_min = lane_extreme(seen.x_min, 0);
+    out->x_max = lane_extreme(seen.x_max, 1);
+    out->y_min = lane_extreme(seen.y_min, 0);
+    out->y_max = lane_extreme(seen.y_max, 1);
+    out->w_min = weighted ? lane_extreme(seen.w_min, 0) : 1.0;
+}
+
+static void sweep(const fr_rows *rows, const fr_pilot *pilot, fr_sums *sums)
+{
+    if (pilot->slope == 0 && !rows->w)
+        sweep_as(rows, pilot, sums, 0, 0);
+    else if (pilot->slope == 0)
+        sweep_as(rows, pilot, sums, 1, 0);
+    else if (!rows->w)
+        sweep_as(rows, pilot, sums, 0, 1);
+    else
+        sweep_as(rows, pilot, sums, 1, 1);
+}

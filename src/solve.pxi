@@ -1,0 +1,90 @@
+# From moments to a line, in closed form.
+cimport kernels
+from libc.math cimport NAN, copysign, fabs
+from libc.stdint cimport int64_t
+
+# The values of fastreg.Status.
+cdef enum:
+    OK, TOO_FEW_ROWS, CONSTANT_X, MISSING_VALUES, INFINITE_VALUES, WEIGHT_RANGE
+
+# A difference this small beside its terms is double-double's rounding, and is reported as 0.
+cdef double NOISE = 2.0 ** -100
+# Sxx is this small, though x varies, only if weights hundreds of decades apart have underflowed.
+cdef double UNDERFLOWED = 2.0 ** -900
+
+
+cdef struct Model:
+    bint has_intercept, omits_missing
+
+
+cdef struct Line:
+    int64_t n
+    int status
+    bint has_intercept
+    int x_exponent, y_exponent, weight_exponent
+    # In units of 2^exponent. Without an intercept the sums are about the origin.
+    DD slope
+    double weight, sxx, sxy, syy, sse
+    # Unscaled.
+    double intercept, r, r_squared
+    DD x_mean, y_mean, x_low, x_high, y_low, y_high
+
+
+cdef inline int status_of_rows(int64_t n, int saw, Model model) noexcept nogil:
+    if saw & kernels.FR_SAW_MISSING and not model.omits_missing:
+        return MISSING_VALUES
+    if saw & kernels.FR_SAW_INFINITY:
+        return INFINITE_VALUES
+    return TOO_FEW_ROWS if n < 2 else OK
+
+
+cdef void fail_line(Line* line, int64_t n, int status, bint has_intercept) noexcept nogil:
+    line.n, line.status, line.has_intercept = n, status, has_intercept
+    line.x_exponent = line.y_exponent = line.weight_exponent = 0
+    line.weight = line.sxx = line.sxy = line.syy = line.sse = NAN
+    line.intercept = line.r = line.r_squared = NAN
+    line.slope = line.x_mean = line.y_mean = dd(NAN, 0)
+    line.x_low = line.x_high = line.y_low = line.y_high = dd(NAN, 0)
+
+
+cdef inline double difference(DD a, DD b) noexcept nogil:
+    cdef double result = dd_sub(a, b).hi
+    return 0 if fabs(result) <= NOISE * fabs(a.hi) else result
+
+
+cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
+    cdef DD sxx = m.sxx, sxy = m.sxy, syy = m.syy, x_total, r_squared
+    cdef DD x_mean = mean_of(&m.x), y_mean = mean_of(&m.y)
+    if not model.has_intercept:
+        x_total = dd_mul(m.weight, x_mean)
+        sxx = dd_add(sxx, dd_mul(x_total, x_mean))
+        sxy = dd_add(sxy, dd_mul(x_total, y_mean))
+        syy = dd_add(syy, dd_mul(dd_mul(m.weight, y_mean), y_mean))
+
+    cdef int status = status_of_rows(m.n, m.saw, model)
+    if status == OK and (is_constant(&m.x) if model.has_intercept else is_zero(&m.x)):
+        status = CONSTANT_X
+    if status == OK and not (sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))):
+        status = WEIGHT_RANGE
+    if status != OK:
+        fail_line(line, m.n, status, model.has_intercept)
+        return
+
+    cdef DD slope = dd_div(sxy, sxx)
+    cdef DD explained = dd_mul(slope, sxy)
+    line.n, line.status, line.has_intercept = m.n, OK, model.has_intercept
+    line.x_exponent, line.y_exponent = m.x.exponent, m.y.exponent
+    line.weight_exponent = m.weight_exponent
+    line.slope, line.weight = slope, m.weight.hi
+    line.sxx, line.sxy, line.syy = sxx.hi, sxy.hi, syy.hi
+    line.sse = max(difference(syy, explained), 0.0) if m.n > 1 + model.has_intercept else 0
+    line.intercept = 0
+    if model.has_intercept:
+        line.intercept = shifted(difference(y_mean, dd_mul(slope, x_mean)), m.y.exponent)
+    line.r = line.r_squared = NAN
+    if syy.hi > 0:
+        r_squared = dd_div(explained, syy)
+        line.r_squared = min(r_squared.hi, 1.0)
+        line.r = copysign(min(dd_sqrt(r_squared).hi, 1.0), slope.hi)
+    line.x_mean, line.y_mean = dd_shifted(x_mean, m.x.exponent), dd_shifted(y_mean, m.y.exponent)
+    line.x_low, line.x_high, line.y_low, line.y_high = m.x.low, m.x.high, m.y.low, m.y.high
