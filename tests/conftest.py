@@ -1,0 +1,64 @@
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fastreg import _core
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "deep", settings.get_profile("quick"), max_examples=3000, derandomize=False
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_report_header():
+    return f"fastreg paths on {platform.machine()}: {', '.join(_core.available_paths())}"
+
+
+@pytest.fixture(params=_core.available_paths())
+def path(request):
+    """Runs the test once on each vector path that this machine has."""
+    before = _core.current_path()
+    _core.use_path(request.param)
+    yield request.param
+    _core.use_path(before)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if "FASTREG_TEST_DATA" not in os.environ:
+        pytest.skip("set FASTREG_TEST_DATA to the folder of public data sets (see CONTRIBUTING.md)")
+    return Path(os.environ["FASTREG_TEST_DATA"])
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code in a fresh interpreter, away from the checkout."""
+    if os.environ.get("FASTREG_EMULATED"):
+        pytest.skip("an emulated interpreter cannot start another")
+
+    def run(code, check=True, **env):
+        done = subprocess.run(
+            [sys.executable, "-W", "error", "-c", code],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONUTF8": "1", **env},
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,95 @@
+"""Least squares in exact rational arithmetic, on the values as they are stored."""
+
+import math
+from fractions import Fraction
+from operator import mul
+from types import SimpleNamespace
+
+import numpy as np
+
+HUGE, TINY = Fraction(2) ** 1023, Fraction(1, 2**1022)
+
+
+def integers(values):
+    """Whole numbers, and the one denominator that they share."""
+    values = np.asarray(values)
+    if values.dtype.kind in "Mm":
+        values = values.astype(np.int64)
+    if values.dtype.kind in "iub":
+        return [int(v) for v in values.tolist()], 1
+    ratios = [v.as_integer_ratio() for v in values.astype(np.float64).tolist()]
+    scale = max(bottom for _, bottom in ratios)
+    return [top * (scale // bottom) for top, bottom in ratios], scale
+
+
+def root(value):
+    """A square root, right to 40 digits."""
+    return Fraction(
+        math.isqrt(value.numerator * value.denominator << 280), value.denominator << 140
+    )
+
+
+def exact_line(x, y, weights=None, intercept=True):
+    """None if there is no line; fields that are undefined are None too."""
+    (xs, dx), (ys, dy) = integers(x), integers(y)
+    ws, dw = ([1] * len(xs), 1) if weights is None else integers(weights)
+    n = sum(w > 0 for w in ws)
+    if n < 2:
+        return None
+    wx, wy = list(map(mul, ws, xs)), list(map(mul, ws, ys))
+    total = Fraction(sum(ws), dw)
+    mx, my = Fraction(sum(wx), dw * dx) / total, Fraction(sum(wy), dw * dy) / total
+    sxx = Fraction(sum(map(mul, wx, xs)), dw * dx * dx) - intercept * total * mx * mx
+    sxy = Fraction(sum(map(mul, wx, ys)), dw * dx * dy) - intercept * total * mx * my
+    syy = Fraction(sum(map(mul, wy, ys)), dw * dy * dy) - intercept * total * my * my
+    if sxx == 0:
+        return None
+    slope = sxy / sxx
+    line = SimpleNamespace(n=n, slope=slope, x_mean=mx, y_mean=my, sxx=sxx, sxy=sxy, syy=syy)
+    line.intercept = intercept * (my - slope * mx)
+    line.sse = syy - slope * sxy
+    line.r_squared = slope * sxy / syy if syy else None
+    line.r = root(line.r_squared) * (1 if slope > 0 else -1) if syy else None
+    line.residual_std = line.slope_stderr = line.intercept_stderr = None
+    if freedom := n - 1 - intercept:
+        variance = line.sse / freedom
+        line.residual_std, line.slope_stderr = root(variance), root(variance / sxx)
+        line.intercept_stderr = intercept * root(variance * (1 / total + mx * mx / sxx))
+    return line
+
+
+def digits(got, true):
+    """Correct significant digits. Outside float64's range, inf or (nearly) 0 is right."""
+    true, got = Fraction(true), float(got)
+    if abs(true) > HUGE and math.isinf(got):
+        return math.inf if (got > 0) == (true > 0) else 0
+    if not math.isfinite(got):
+        return 0
+    error = abs(Fraction(got) - true)
+    if error == 0 or (0 < abs(true) < TINY and error < TINY / 10**13):
+        return math.inf
+    if true == 0:
+        return 0
+    ratio = abs(true) / error
+    return math.log10(ratio.numerator) - math.log10(ratio.denominator)
+
+
+def assert_contract(fit, true, slope_digits=14, error_digits=12):
+    """The accuracy contract, as docs/accuracy.md states it."""
+    assert fit.n == true.n
+    if true.r is None:
+        assert fit.slope == 0 and math.isnan(fit.r)
+        return
+    wanted = dict.fromkeys(["sxx", "syy"], min(slope_digits, error_digits))
+    if abs(true.r) >= Fraction(1, 10):
+        wanted |= dict.fromkeys(["slope", "r"], slope_digits)
+    else:
+        assert abs(fit.r - true.r) < 10.0 ** -(slope_digits + 1)
+    if true.slope_stderr is None:
+        assert math.isnan(fit.slope_stderr)
+    elif 1 - true.r_squared >= Fraction(1, 10**17):
+        errors = ["slope_stderr", "sse", "residual_std", "intercept_stderr"]
+        wanted |= dict.fromkeys(errors, error_digits)
+    for name, needed in wanted.items():
+        found = digits(getattr(fit, name), getattr(true, name))
+        assert found >= needed, f"{name} has {found:.1f} correct digits of {needed}"

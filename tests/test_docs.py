@@ -1,0 +1,40 @@
+"""Every example in the docstrings, the manual and examples/ runs and is right."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import fastreg
+
+ROOT = Path(__file__).parent.parent
+PAGES = [p for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if ">>>" in p.read_text("utf-8")]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_manual(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = re.sub(r"^```.*$", "", page.read_text("utf-8"), flags=re.M)
+    for name in re.findall(r"^>>> (?:import|from) (\w+)", text, re.M):
+        pytest.importorskip(name)
+    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner(optionflags=FLAGS).run(test).failed == 0
+
+
+@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(fastreg.__path__)])
+def test_docstrings(name):
+    module = importlib.import_module(f"fastreg.{name}")
+    assert doctest.testmod(module, optionflags=FLAGS).failed == 0
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(python, script):
+    source = script.read_text("utf-8")
+    for name in re.findall(r"^(?:import|from) (\w+)", source, re.M):
+        pytest.importorskip(name)
+    done = python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
+    assert done.stdout and "nan" not in done.stdout.split()
