@@ -1,0 +1,50 @@
+"""Races fastreg against its peers, and reports each ratio beside its target."""
+
+import pytest
+import timing
+from timing import verdict
+
+import fastreg
+
+ROUNDS = 5
+REPORT = []
+
+
+@pytest.fixture
+def report(request):
+    REPORT.append(request.node.name)
+    return lambda line: REPORT.append("    " + line)
+
+
+@pytest.fixture
+def race(benchmark, report):
+    """`at_least` maps a peer to the speed-up wanted; `at_most`, to the multiple of its time."""
+
+    def run(contenders, at_least=None, at_most=None):
+        at_least, at_most = at_least or {}, at_most or {}
+        for call in contenders.values():
+            call()
+        benchmark.pedantic(contenders["fastreg"], rounds=ROUNDS)
+        times = timing.race(contenders, ROUNDS)
+        benchmark.extra_info["interleaved_seconds"] = times
+        ours = times["fastreg"]
+        for name, seconds in times.items():
+            line = f"{name:24}{timing.duration(seconds):>10}"
+            if name in at_most:
+                line += f"  fastreg takes {ours / seconds:.2f} × this; target ≤ {at_most[name]}: "
+                line += verdict(ours / seconds <= at_most[name])
+            elif name != "fastreg":
+                line += f"  fastreg is {seconds / ours:.2f} × as fast"
+                if name in at_least:
+                    line += f"; target ≥ {at_least[name]}: "
+                    line += verdict(seconds / ours >= at_least[name])
+            report(line)
+        return times
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section("interleaved ratios")
+    for line in [str(fastreg.show_config("dicts")), *REPORT]:
+        terminalreporter.write_line(line)
