@@ -1,9 +1,28 @@
 """Least-squares regression at memory speed, right to 14 digits."""
 
 from ._config import show_config
+from ._curve import fit_curve
+from ._curve_fit import CurveFit
 from ._errors import FitError, Status
 from ._fit import fit
+from ._line import Line
 from ._line_fit import LineFit
+from ._semi_averages import fit_semi_averages
+from ._sums import from_sums
+from ._transforms import Transforms
 from ._version import __version__
 
-__all__ = ["FitError", "LineFit", "Status", "__version__", "fit", "show_config"]
+__all__ = [
+    "CurveFit",
+    "FitError",
+    "Line",
+    "LineFit",
+    "Status",
+    "Transforms",
+    "__version__",
+    "fit",
+    "fit_curve",
+    "fit_semi_averages",
+    "from_sums",
+    "show_config",
+]

@@ -35,6 +35,8 @@ class Column(NamedTuple):
 
 def as_column(data: Any, name: str) -> Column:
     """Views `data` without a copy wherever it is already an array of numbers or times."""
+    if type(data) is Column:
+        return data
     column = Column(name, data) if type(data) is np.ndarray else _unwrap(data, name)
     values = column.values
     if values.dtype.kind in "fiub":
@@ -124,6 +126,28 @@ def as_weights(data: Any) -> Column | None:
     if column.clock:
         raise TypeError(f"weights must be numbers, not {column.clock.noun}")
     return column
+
+
+def as_floats(data: Any, name: str) -> NDArray[np.float64]:
+    """Numbers as float64, with NaN for gaps."""
+    column = as_column(data, name)
+    if column.clock:
+        raise TypeError(f"{name} must be numbers, not {column.clock.noun}")
+    values = column.values.astype(np.float64, copy=False)
+    return values if column.mask is None else np.where(column.mask, np.nan, values)
+
+
+def as_points(x: Any, y: Any) -> tuple[Column, Column]:
+    """x and y of one shape, which may have any rank."""
+    xs, ys = as_column(x, "x"), as_column(y, "y")
+    if xs.values.ndim == 2 and xs.values.shape == (*ys.values.shape, 1):
+        xs = xs.viewed(lambda a: a[:, 0])
+    if xs.values.shape != ys.values.shape:
+        raise ValueError(
+            f"x has shape {xs.values.shape} but y has {ys.values.shape}; they must be equal"
+        )
+    check_same_index(xs, ys)
+    return xs, ys
 
 
 def check_same_index(*columns: Column | None) -> None:

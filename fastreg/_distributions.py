@@ -1,7 +1,10 @@
 """Tail areas and quantiles. SciPy is slow to import, so it loads on first use."""
 
 from functools import cache
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 
 @cache
@@ -14,3 +17,27 @@ def _special() -> Any:
 def two_sided_p(t: Any, freedom: Any) -> Any:
     """Taken from the lower tail, so that small values keep their digits."""
     return 2 * _special().stdtr(freedom, -abs(t))
+
+
+def f_tail(f: Any, model_freedom: Any, freedom: Any) -> Any:
+    return _special().fdtrc(model_freedom, freedom, f)
+
+
+def _tail(level: object) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}")
+    return (1 - float(level)) / 2
+
+
+def t_multiplier(level: object, freedom: Any) -> Any:
+    """How many standard errors a two-sided interval reaches; NaN with no degrees of freedom."""
+    tail = _tail(level)
+    if np.ndim(freedom) == 0:
+        return -_special().stdtrit(freedom, tail)
+    # A quantile takes microseconds, and millions of fits share a few sample sizes.
+    distinct = np.unique(freedom)
+    return -_special().stdtrit(distinct, tail)[np.searchsorted(distinct, freedom)]
+
+
+def z_multiplier(level: object) -> Any:
+    return -_special().ndtri(_tail(level))

@@ -1,23 +1,45 @@
 """The result of fitting a line."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._columns import Column, as_column, check_same_index
-from ._core import Field, Solution
-from ._errors import Status
+from . import _line_report
+from ._columns import as_column
+from ._core import Field
+from ._distributions import t_multiplier, z_multiplier
+from ._faults import check_status
+from ._inference import Anova, Interval, around, new_point_std
 from ._line_fields import LineFields
-from ._storage import FORMAT, check_format
-from ._variables import Context
+from ._report import Report
+from ._variables import Span, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Band = Literal["confidence", "prediction"] | None
+
+NUMBER_FIELDS = (
+    *("n", "slope", "intercept", "r", "r_squared", "adj_r_squared", "slope_stderr"),
+    *("intercept_stderr", "residual_std", "t_statistic", "p_value", "x_mean", "y_mean"),
+    *("sxx", "sxy", "syy", "sse"),
+)
 
 
-def plain(values: Any) -> Any:
-    """A Python number for a single value, else the array."""
-    if np.ndim(values):
-        return values
-    return values[()] if values.dtype.kind in "Mm" else values.item()
+class LineIntervals(NamedTuple):
+    slope: Interval
+    intercept: Interval
+    r: Interval
+
+
+class Calibration(NamedTuple):
+    """Where `bounded` is False the slope is too uncertain, and low and high are infinite."""
+
+    x: Any
+    low: Any
+    high: Any
+    bounded: Any
 
 
 class LineFit(LineFields):
@@ -26,60 +48,140 @@ class LineFit(LineFields):
     __module__ = "fastreg"
     __slots__ = ()
 
-    def predict(self, x: ArrayLike) -> Any:
-        """The line's height at x, which may be one value or an array of any shape."""
-        with np.errstate(all="ignore"):
-            return self._from_pivot(self._rise(as_column(x, "x")))
-
-    def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
-        """y − predict(x), without losing digits to an offset in either."""
-        xs, ys = as_column(x, "x"), as_column(y, "y")
-        if xs.values.ndim == 2 and xs.values.shape == (*ys.values.shape, 1):
-            xs = xs.viewed(lambda a: a[:, 0])
-        if xs.values.shape != ys.values.shape:
-            raise ValueError(
-                f"x has shape {xs.values.shape} but y has {ys.values.shape}; they must be equal"
-            )
-        check_same_index(xs, ys)
-        hi, lo = self._context.y.exact(ys)
-        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
-        with np.errstate(all="ignore"):
-            return plain(
-                (((hi - pivot) - self._rise(xs)) + (lo - pivot_lo)) / self._context.y_ticks
-            )
-
-    def _pivot(self, hi: Field, lo: Field) -> tuple[Any, Any]:
-        """A coordinate of the point that the line turns about: the mean, or the origin."""
-        return (self._get(hi), self._get(lo)) if self.has_intercept else (0.0, 0.0)
-
-    def _rise(self, x: Column, rate: Field = Field.SCALED_SLOPE) -> Any:
-        """rate × (x − pivot), in ticks of y. Scaled, since the slope alone may overflow."""
-        hi, lo = self._context.x.exact(x)
-        pivot, pivot_lo = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
-        run = np.subtract(hi, pivot) + (lo - pivot_lo)
-        x_exponent, y_exponent = self._get(Field.X_EXPONENT), self._get(Field.Y_EXPONENT)
-        if not (np.any(x_exponent) or np.any(y_exponent)):
-            return run * self._get(rate)
-        return np.ldexp(np.ldexp(run, -np.intc(x_exponent)) * self._get(rate), np.intc(y_exponent))
-
-    def _from_pivot(self, rise: Any) -> Any:
-        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
-        clock = self._context.y.clock
-        return plain(clock.times(pivot, rise + pivot_lo) if clock else pivot + (rise + pivot_lo))
-
-    def __repr__(self) -> str:
-        if self.status != Status.OK:
-            return f"LineFit(status={self.status.name}, n={self.n})"
-        per = f" per {self.per}" if self._context.x.clock else ""
-        return (
-            f"LineFit(slope={self.slope:.6g}{per}, intercept={self.intercept:.6g}, "
-            f"r_squared={self.r_squared:.6g}, n={self.n})"
+    @np.errstate(all="ignore")
+    def conf_int(self, level: float = 0.95) -> LineIntervals:
+        """Intervals for the slope and intercept (Student's t) and for r (Fisher's z)."""
+        freedom, r = self.df_residual, self.r
+        t = t_multiplier(level, freedom)
+        # atanh(r), from 1 − r² itself, which keeps its digits when r rounds to 1.
+        z = np.sign(r) * (np.log1p(abs(r)) - np.log(self._get(Field.UNEXPLAINED)) / 2)
+        reach = z_multiplier(level) / np.sqrt(freedom - 1)
+        z = np.where(np.isinf(reach), 0 * r, z)
+        return LineIntervals(
+            around(self.slope, t * self.slope_stderr),
+            around(self.intercept, t * self.intercept_stderr),
+            Interval(plain(np.tanh(z - reach)), plain(np.tanh(z + reach))),
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
+    @np.errstate(all="ignore")
+    def anova(self) -> Anova:
+        """Explained, residual and total sums of squares, with the F test of the slope."""
+        freedom, f = self.df_residual, plain(np.square(self.t_statistic))
+        explained = self._get(Field.SSR)
+        return Anova(explained, self.sse, self.syy, 1, freedom, freedom + 1, f, self.p_value)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state, "LineFit")
-        self._solution = Solution.from_state(state["line"])
-        self._context = Context.from_state(state)
+    @np.errstate(all="ignore")
+    def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
+        """Where the true line lies at each x."""
+        return self._band(self._run(as_column(x, "x")), level, 0.0)
+
+    @np.errstate(all="ignore")
+    def prediction_band(
+        self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+    ) -> Interval:
+        """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
+        run = self._run(as_column(x, "x"))
+        return self._band(run, level, self._scatter(weights, np.shape(run)))
+
+    def _scatter(self, weights: ArrayLike | None, shape: tuple[int, ...]) -> Any:
+        return new_point_std(self.residual_std, weights, self._context.weighted, shape)
+
+    def _error_at_pivot(self, scatter: Any) -> Any:
+        return np.hypot(self._get(Field.PIVOT_STDERR), scatter) * self._context.y_ticks
+
+    def _band(self, run: Any, level: float, scatter: Any) -> Interval:
+        error = np.hypot(self._error_at_pivot(scatter), self._rise(run, Field.SCALED_STDERR))
+        rise, reach = self._rise(run), t_multiplier(level, self.df_residual) * error
+        return Interval(self._height(rise - reach), self._height(rise + reach))
+
+    @np.errstate(all="ignore")
+    def calibrate(
+        self, y: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+    ) -> Calibration:
+        """The x at which a new y was observed, with Fieller's interval.
+
+        The interval holds every x whose prediction band contains y. For the mean of m
+        replicates, pass `weights=m`; a weighted fit always needs `weights`.
+        """
+        t = t_multiplier(level, self.df_residual)
+        lift = self._lift(as_column(y, "y"))
+        scatter = self._scatter(weights, np.shape(lift))
+        # The ends u solve (run − u)² = reach² + g·u².
+        run, reach = self._run_for(lift), self._run_for(t * self._error_at_pivot(scatter))
+        flat = self._get(Field.SCALED_SLOPE) == 0
+        g = np.where(flat, np.inf + t, np.square(t / self.t_statistic))
+        half = np.hypot(np.sqrt(g) * run, np.sqrt(1 - g) * reach)
+        unbounded = (g >= 1) & ~np.isnan(lift)
+        low = np.where(unbounded, -np.inf, (run - half) / (1 - g))
+        high = np.where(unbounded, np.inf, (run + half) / (1 - g))
+        ends = (self._position(u) for u in (np.where(flat, np.nan, run), low, high))
+        return Calibration._make([*ends, plain(np.isfinite(low) & np.isfinite(high))])
+
+    def extrapolates(self, x: ArrayLike) -> Any:
+        """True where x lies outside the range of the rows that were fitted."""
+        span = self._x_range()
+        if span[1][0] == np.inf:
+            raise ValueError("this line does not know the range of x; `fit` on its rows would")
+        return self._context.x.outside(as_column(x, "x"), span)
+
+    def _x_range(self) -> Span:
+        """Infinite if it is not known."""
+        state = self._solution.state()
+        return [(state[end]["hi"], state[end]["lo"]) for end in ("x_low", "x_high")]
+
+    def x_on_y(self) -> "LineFit":
+        """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R²."""
+        other = LineFit(self._solution.swapped(), self._context.swapped())
+        if not self.status:
+            check_status(other.status, other.n, other.has_intercept, "y")
+        return other
+
+    def summary(self, level: float = 0.95) -> Report:
+        """The equation and a table of its coefficients: text, or HTML in a notebook."""
+        return Report.of(*_line_report.summary_blocks(self, level))
+
+    def workings(self) -> Report:
+        """The textbook calculation, step by step, with this fit's numbers."""
+        return _line_report.workings(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The number fields, with `status`, `has_intercept` and `per`."""
+        names = (*NUMBER_FIELDS, "status", "has_intercept", "per")
+        return {name: getattr(self, name) for name in names}
+
+    def plot(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        ax: "Axes | None" = None,
+        band: Band = "confidence",
+        level: float = 0.95,
+        weights: float | None = None,
+        x_on_y: bool = False,
+        xlim: ArrayLike | None = None,
+    ) -> "Axes":
+        """Draw the points, the line, its band and its equation.
+
+        The line spans `xlim` and is dashed where it extrapolates. `weights` is the new point's
+        weight in a prediction band. `x_on_y=True` adds the other regression line.
+        """
+        from . import _plot
+
+        subject = _plot.Subject(self, self._context, _line_report.line_equation(self))
+        other = self.x_on_y() if x_on_y else None
+        return _plot.plot_fit(subject, x, y, ax, band, level, weights, xlim, other)
+
+    def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the residuals against x."""
+        from . import _plot
+
+        return _plot.plot_residuals(self._context, x, self.residuals(x, y), ax)
+
+    def __repr__(self) -> str:
+        if self.status:
+            return f"LineFit(status={self.status.name}, n={self.n})"
+        return (
+            f"LineFit(slope={self._slope_text()}, intercept={self.intercept:.6g}, "
+            f"r_squared={self.r_squared:.6g}, n={self.n})"
+        )

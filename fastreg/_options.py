@@ -31,13 +31,19 @@ def as_integer(name: str, value: object) -> int:
     return int(value)
 
 
+def as_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def as_options(intercept: object, nan_policy: str, per: str, workers: int | None) -> Options:
-    if not isinstance(intercept, bool | np.bool_):
-        raise TypeError(f"intercept must be True or False, not {intercept!r}")
     check_choice("nan_policy", nan_policy, ("raise", "omit", "propagate"))
     check_choice("per", per, PER)
     if workers is not None:
         workers = as_integer("workers", workers)
         if workers < 1 and workers != -1:
             raise ValueError(f"workers must be at least 1, or None for all CPUs, not {workers}")
-    return Options(bool(intercept), nan_policy, per, None if workers == -1 else workers)
+    return Options(
+        as_flag("intercept", intercept), nan_policy, per, None if workers == -1 else workers
+    )

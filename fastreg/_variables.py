@@ -1,5 +1,6 @@
 """What a result remembers of x and y, and how it reads new values of them."""
 
+from collections.abc import Sequence
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ._columns import Column
 from ._time import Clock, months_per_tick
 
 Floats = NDArray[np.float64]
+Span = Sequence[Sequence[float]]  # the lowest and the highest value, each as (hi, lo)
 Ticks = tuple[tuple[float, float], tuple[float, float]]
 
 
@@ -23,6 +25,17 @@ class Variable(NamedTuple):
 
     def ticks_per(self, per: str) -> tuple[float, float]:
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
+
+    def value(self, hi: Any, lo: Any) -> Any:
+        """hi + lo ticks, as a number or as a time."""
+        return plain(self.clock.times(hi, lo) if self.clock else hi + lo)
+
+    @np.errstate(all="ignore")
+    def outside(self, column: Column, span: Span) -> Any:
+        """True where a value is below or above the span."""
+        (low, low_lo), (high, high_lo) = span
+        hi, lo = self.exact(column)
+        return plain(((hi - low) + (lo - low_lo) < 0) | ((hi - high) + (lo - high_lo) > 0))
 
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
         """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""
@@ -72,6 +85,12 @@ def _retimed(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Fl
     return product, error + (lo + rest / float(divisor)) * factor
 
 
+def plain(values: Any) -> Any:
+    """A Python number for a single value, else the array."""
+    values = np.asarray(values)
+    return values if values.ndim else values[()] if values.dtype.kind in "Mm" else values.item()
+
+
 class Context(NamedTuple):
     """Everything about a fit that is not a number of the core's."""
 
@@ -90,6 +109,16 @@ class Context(NamedTuple):
     @property
     def y_ticks(self) -> float:
         return self.ticks[1][0] if self.ticks else 1.0
+
+    def swapped(self) -> "Context":
+        return self.of(self.y, self.x, self.per, self.weighted)
+
+    def time_notes(self) -> list[str]:
+        return [
+            f"{v.label} is in {self.per}s" + " since 1970-01-01" * v.clock.is_date
+            for v in (self.x, self.y)
+            if v.clock
+        ]
 
     def state(self) -> dict[str, Any]:
         variables = [[v.label, v.clock and list(v.clock)] for v in (self.x, self.y)]

@@ -22,7 +22,7 @@ cdef inline double residual_variance(const Line* line) noexcept nogil:
 
 
 cdef inline double scaled_stderr(const Line* line) noexcept nogil:
-    return sqrt(residual_variance(line)) / sqrt(line.sxx)
+    return sqrt(residual_variance(line)) / sqrt(line.sxx.hi)
 
 
 cdef inline double pivot_stderr(const Line* line) noexcept nogil:
@@ -47,9 +47,9 @@ cdef double field_of(const Line* line, Field field, const Units* units) noexcept
     elif field == R_SQUARED:
         return line.r_squared
     elif field == UNEXPLAINED:  # 1 - r^2, with all its digits
-        return line.sse / line.syy
+        return line.sse / line.syy.hi
     elif field == ADJ_R_SQUARED:
-        return 1 - residual_variance(line) / line.syy * (line.n - line.has_intercept)
+        return 1 - residual_variance(line) / line.syy.hi * (line.n - line.has_intercept)
     elif field == SLOPE_STDERR:  # s / sqrt(Sxx)
         return shifted(scaled_stderr(line) * (ux / uy), ey - ex)
     elif field == INTERCEPT_STDERR:  # s sqrt(1/W + mean(x)^2 / Sxx)
@@ -66,15 +66,15 @@ cdef double field_of(const Line* line, Field field, const Units* units) noexcept
     elif field == Y_MEAN:
         return in_units(line.y_mean, units.y)
     elif field == SXX:
-        return shifted(line.sxx / ux / ux, ew + 2 * ex)
+        return shifted(line.sxx.hi / ux / ux, ew + 2 * ex)
     elif field == SXY:
-        return shifted(line.sxy / ux / uy, ew + ex + ey)
+        return shifted(line.sxy.hi / ux / uy, ew + ex + ey)
     elif field == SYY:
-        return shifted(line.syy / uy / uy, ew + 2 * ey)
+        return shifted(line.syy.hi / uy / uy, ew + 2 * ey)
     elif field == SSE:
         return shifted(line.sse / uy / uy, ew + 2 * ey)
     elif field == SSR:
-        return shifted(line.slope.hi * line.sxy / uy / uy, ew + 2 * ey)
+        return shifted(line.slope.hi * line.sxy.hi / uy / uy, ew + 2 * ey)
     elif field == WEIGHT:
         return shifted(line.weight, ew)
     elif field == X_MEAN_HI:
@@ -114,8 +114,32 @@ cdef class Solution:
         solution.line = state
         return solution
 
+    @staticmethod
+    def from_moments(state, bint has_intercept):
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef Moments moments = state
+        solve(&moments, Model(has_intercept, False), &solution.line)
+        return solution
+
+    @staticmethod
+    def through(x, y, double slope):
+        """A line that was not fitted, through a point given as two (hi, lo) pairs."""
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef Line* line = &solution.line
+        fail_line(line, 0, OK, True)
+        line.x_mean, line.y_mean, line.slope = dd(x[0], x[1]), dd(y[0], y[1]), dd(slope, 0)
+        line.intercept = (line.y_mean.hi - slope * line.x_mean.hi) + (
+            line.y_mean.lo - slope * line.x_mean.lo)
+        return solution
+
     def state(self):
         return self.line
+
+    def swapped(self):
+        cdef Solution other = Solution.__new__(Solution)
+        other.line = self.line
+        swap_variables(&other.line)
+        return other
 
     @property
     def n(self):

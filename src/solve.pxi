@@ -23,8 +23,8 @@ cdef struct Line:
     bint has_intercept
     int x_exponent, y_exponent, weight_exponent
     # In units of 2^exponent. Without an intercept the sums are about the origin.
-    DD slope
-    double weight, sxx, sxy, syy, sse
+    DD slope, sxx, sxy, syy
+    double weight, sse
     # Unscaled.
     double intercept, r, r_squared
     DD x_mean, y_mean, x_low, x_high, y_low, y_high
@@ -41,15 +41,22 @@ cdef inline int status_of_rows(int64_t n, int saw, Model model) noexcept nogil:
 cdef void fail_line(Line* line, int64_t n, int status, bint has_intercept) noexcept nogil:
     line.n, line.status, line.has_intercept = n, status, has_intercept
     line.x_exponent = line.y_exponent = line.weight_exponent = 0
-    line.weight = line.sxx = line.sxy = line.syy = line.sse = NAN
+    line.weight = line.sse = NAN
     line.intercept = line.r = line.r_squared = NAN
-    line.slope = line.x_mean = line.y_mean = dd(NAN, 0)
+    line.slope = line.sxx = line.sxy = line.syy = line.x_mean = line.y_mean = dd(NAN, 0)
     line.x_low = line.x_high = line.y_low = line.y_high = dd(NAN, 0)
 
 
 cdef inline double difference(DD a, DD b) noexcept nogil:
     cdef double result = dd_sub(a, b).hi
     return 0 if fabs(result) <= NOISE * fabs(a.hi) else result
+
+
+cdef inline void set_intercept(Line* line, DD x_mean, DD y_mean) noexcept nogil:
+    """From the scaled means."""
+    line.intercept = 0
+    if line.has_intercept:
+        line.intercept = shifted(difference(y_mean, dd_mul(line.slope, x_mean)), line.y_exponent)
 
 
 cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
@@ -76,11 +83,9 @@ cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
     line.x_exponent, line.y_exponent = m.x.exponent, m.y.exponent
     line.weight_exponent = m.weight_exponent
     line.slope, line.weight = slope, m.weight.hi
-    line.sxx, line.sxy, line.syy = sxx.hi, sxy.hi, syy.hi
+    line.sxx, line.sxy, line.syy = sxx, sxy, syy
     line.sse = max(difference(syy, explained), 0.0) if m.n > 1 + model.has_intercept else 0
-    line.intercept = 0
-    if model.has_intercept:
-        line.intercept = shifted(difference(y_mean, dd_mul(slope, x_mean)), m.y.exponent)
+    set_intercept(line, x_mean, y_mean)
     line.r = line.r_squared = NAN
     if syy.hi > 0:
         r_squared = dd_div(explained, syy)
@@ -88,3 +93,21 @@ cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
         line.r = copysign(min(dd_sqrt(r_squared).hi, 1.0), slope.hi)
     line.x_mean, line.y_mean = dd_shifted(x_mean, m.x.exponent), dd_shifted(y_mean, m.y.exponent)
     line.x_low, line.x_high, line.y_low, line.y_high = m.x.low, m.x.high, m.y.low, m.y.high
+
+
+cdef void swap_variables(Line* line) noexcept nogil:
+    """Turns the line of y on x into that of x on y."""
+    if line.status != OK:
+        return
+    if line.syy.hi == 0:
+        fail_line(line, line.n, CONSTANT_X, line.has_intercept)
+        return
+    line.sse = line.sse / line.syy.hi * line.sxx.hi  # 1 - r^2 is the same both ways
+    line.slope = dd_div(line.sxy, line.syy)
+    line.sxx, line.syy = line.syy, line.sxx
+    line.x_exponent, line.y_exponent = line.y_exponent, line.x_exponent
+    line.x_mean, line.y_mean = line.y_mean, line.x_mean
+    line.x_low, line.y_low = line.y_low, line.x_low
+    line.x_high, line.y_high = line.y_high, line.x_high
+    set_intercept(line, dd_shifted(line.x_mean, -line.x_exponent),
+                  dd_shifted(line.y_mean, -line.y_exponent))

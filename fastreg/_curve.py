@@ -1,0 +1,64 @@
+"""`fit_curve`: curves that become lines when x or y is transformed."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._columns import as_column, as_vectors, as_weights
+from ._curve_fit import CurveFit
+from ._fit import fit_columns
+from ._options import NanPolicy, as_options
+from ._transforms import Transforms, apply, as_transforms, coded
+from ._variables import Context, Variable
+
+
+def fit_curve(
+    x: ArrayLike,
+    y: ArrayLike,
+    model: str | Transforms,
+    *,
+    weights: ArrayLike | None = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str = "day",
+    workers: int | None = None,
+) -> CurveFit:
+    """Fit a curve by straightening it. The squares are minimised in the transformed space.
+
+    Parameters
+    ----------
+    model : str or Transforms
+        "exponential" (a·e^(bx)), "power" (a·x^b), "logarithmic" (a + b·ln x),
+        "reciprocal" (a + b/x), or your own `Transforms`.
+
+    The other arguments are those of `fit`; `weights` and `intercept` apply to the straightened
+    line. A value outside a transform's domain is a ValueError, whatever `nan_policy` says.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.fit_curve([1, 2, 4], [3, 12, 48], "power")
+    CurveFit(y = 3·x^2, n=3)
+    """
+    transforms, options = as_transforms(model), as_options(intercept, nan_policy, per, workers)
+    w = as_weights(weights)
+    columns = xs, ys, *_ = as_vectors(as_column(x, "x"), as_column(y, "y"), w)
+    masked: Any = False
+    for column in columns:
+        if column.mask_omits and column.mask is not None:
+            masked = masked | column.mask
+    line = fit_columns(coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), w, options)
+    if transforms.y and not line.status:
+        _check_inverse(transforms, line._solution.state()["y_low"]["hi"])
+        _check_inverse(transforms, line._solution.state()["y_high"]["hi"])
+    # A transform of x need not be monotonic, so the range of x is taken from the plain line.
+    span = fit_columns(xs, ys, w, options) if transforms.x else line
+    context = Context.of(Variable.of(xs), Variable.of(ys), per, w is not None)
+    return CurveFit(line, model, context, span._x_range())
+
+
+def _check_inverse(transforms: Transforms, value: float) -> None:
+    back = apply(transforms.y, apply(transforms.y_inverse, np.array([value])))[0]
+    if not np.isclose(back, value, rtol=1e-6):
+        raise ValueError(f"model.y_inverse does not undo model.y: {value:g} comes back as {back:g}")

@@ -1,0 +1,149 @@
+"""A straight line, fitted or given: its heights and its residuals."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._columns import Column, as_column, as_floats, as_points
+from ._core import Field, Solution
+from ._storage import FORMAT, check_format
+from ._variables import PLAIN, Context, plain
+
+
+def field(which: Field, doc: str) -> Any:
+    code = int(which)
+
+    def read(self: "LineBase") -> Any:
+        return self._solution.get(code, self._context.ticks)
+
+    return property(read, doc=doc)
+
+
+class LineBase:
+    """Heights are measured from the line's pivot, so that an offset in x or y costs no digits."""
+
+    __slots__ = ("_context", "_solution")
+
+    def __init__(self, solution: Solution, context: Context) -> None:
+        self._solution = solution
+        self._context = context
+
+    slope = field(Field.SLOPE, "Change in y per unit of x; for times, per `per`.")
+    intercept = field(Field.INTERCEPT, "y at x = 0; for dates, at the Unix epoch.")
+
+    @property
+    def has_intercept(self) -> bool:
+        """False for a line through the origin."""
+        return self._solution.has_intercept
+
+    @property
+    def per(self) -> str | None:
+        """The unit that times are counted in; None if neither x nor y is a time."""
+        return self._context.per
+
+    @np.errstate(all="ignore")
+    def predict(self, x: ArrayLike) -> Any:
+        """The line's height at x, which may be one value or an array of any shape."""
+        return self._height(self._rise(self._run(as_column(x, "x"))))
+
+    @np.errstate(all="ignore")
+    def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
+        """y − predict(x); for times, in `per`."""
+        xs, ys = as_points(x, y)
+        return plain((self._lift(ys) - self._rise(self._run(xs))) / self._context.y_ticks)
+
+    def _get(self, which: Field) -> Any:
+        return self._solution.get(which, self._context.ticks)
+
+    def _pivot(self, hi: Field, lo: Field) -> tuple[Any, Any]:
+        """A coordinate of the point that the line turns about: the mean, or the origin."""
+        return (self._get(hi), self._get(lo)) if self.has_intercept else (0.0, 0.0)
+
+    def _run(self, x: Column) -> Any:
+        """x − pivot, in stored ticks."""
+        hi, lo = self._context.x.exact(x)
+        pivot, pivot_lo = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
+        return np.subtract(hi, pivot) + (lo - pivot_lo)
+
+    def _lift(self, y: Column) -> Any:
+        """y − pivot, in stored ticks."""
+        hi, lo = self._context.y.exact(y)
+        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        return np.subtract(hi, pivot) + (lo - pivot_lo)
+
+    def _rise(self, run: Any, rate: Field = Field.SCALED_SLOPE) -> Any:
+        """rate × run. The rate is kept scaled, since alone it may be outside float64's range."""
+        return _scaled(
+            run, self._get(rate), self._get(Field.X_EXPONENT), self._get(Field.Y_EXPONENT)
+        )
+
+    def _run_for(self, rise: Any) -> Any:
+        rate = np.divide(1, self._get(Field.SCALED_SLOPE))
+        return _scaled(rise, rate, self._get(Field.Y_EXPONENT), self._get(Field.X_EXPONENT))
+
+    def _height(self, rise: Any) -> Any:
+        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        return self._context.y.value(pivot, rise + pivot_lo)
+
+    def _position(self, run: Any) -> Any:
+        pivot, pivot_lo = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
+        return self._context.x.value(pivot, run + pivot_lo)
+
+    def _slope_text(self) -> str:
+        return f"{self.slope:.6g}" + (f" per {self.per}" if self._context.x.clock else "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state, type(self).__name__)
+        self._solution = Solution.from_state(state["line"])
+        self._context = Context.from_state(state)
+
+
+def _scaled(values: Any, rate: Any, from_exponent: Any, to_exponent: Any) -> Any:
+    if not (np.any(from_exponent) or np.any(to_exponent)):
+        return values * rate
+    return np.ldexp(np.ldexp(values, -np.intc(from_exponent)) * rate, np.intc(to_exponent))
+
+
+class Line(LineBase):
+    """The line y = intercept + slope × x, with no statistics.
+
+    >>> import fastreg
+    >>> round(fastreg.Line(intercept=0.33, slope=0.33).residuals(155, 51), 2)
+    -0.48
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ()
+
+    def __init__(self, *, intercept: float, slope: float) -> None:
+        height, rate = _coefficient(intercept, "intercept"), _coefficient(slope, "slope")
+        super().__init__(Solution.through((0, 0), (height, 0), rate), PLAIN)
+
+    @classmethod
+    def _of(cls, solution: Solution, context: Context) -> Self:
+        line = cls.__new__(cls)
+        LineBase.__init__(line, solution, context)
+        return line
+
+    def __repr__(self) -> str:
+        return f"Line(intercept={self.intercept:.6g}, slope={self._slope_text()})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Line) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[float, float, str | None]:
+        return self.intercept, self.slope, self.per
+
+
+def _coefficient(value: object, name: str) -> float:
+    number = as_floats(value, name)
+    if number.ndim or not np.isfinite(number):
+        raise ValueError(f"{name} must be one finite number, not {value!r}")
+    return float(number)

@@ -1,0 +1,97 @@
+"""A fitted line in words: its equation, summary and workings."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._core import Field
+from ._distributions import two_sided_p
+from ._report import Report, coefficient_table, equation, method_notes, number, quality
+
+if TYPE_CHECKING:
+    from ._line_fit import LineFit
+
+
+def line_equation(fit: "LineFit") -> str:
+    context = fit._context
+    intercept = fit.intercept if fit.has_intercept else None
+    return equation(context.y.label, intercept, [(fit.slope, f"·{context.x.label}")])
+
+
+def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
+    context, intervals = fit._context, fit.conf_int(level)
+    if fit.status:
+        return [f"No line: {fit.status.name}, with {fit.n:,} usable rows"]
+    slope = fit.slope, fit.slope_stderr, fit.t_statistic, fit.p_value, *intervals.slope
+    rows = [[context.x.label, *slope]]
+    if fit.has_intercept:
+        with np.errstate(all="ignore"):
+            t = np.divide(fit.intercept, fit.intercept_stderr)
+        test = t, float(two_sided_p(t, fit.df_residual))
+        rows.insert(0, ["intercept", fit.intercept, fit.intercept_stderr, *test, *intervals[1]])
+    notes = context.time_notes() + method_notes(context.weighted, fit.has_intercept)
+    return [
+        "\n".join([line_equation(fit), *notes]),
+        coefficient_table(rows, level),
+        f"{quality(fit)}   r = {number(fit.r)}",
+    ]
+
+
+def _figure(value: float) -> str:
+    """Enough digits that a reader who repeats a step gets its result."""
+    return number(float(value), 10)
+
+
+def _operand(value: float) -> str:
+    return f"({_figure(value)})" if value < 0 else _figure(value)
+
+
+def workings(fit: "LineFit") -> Report:
+    if fit.status:
+        return fit.summary()
+    context, weight = fit._context, fit._get(Field.WEIGHT)
+    w, count = ("w", "Σw") if context.weighted else ("", "n")
+    x, y = weight * fit.x_mean, weight * fit.y_mean
+    totals = {"x": x, "y": y}
+    centred = {"xx": fit.sxx, "xy": fit.sxy, "yy": fit.syy}
+    shifts = {"xx": x * fit.x_mean, "xy": x * fit.y_mean, "yy": y * fit.y_mean}
+    raw = {pair: centred[pair] + (shifts[pair] if fit.has_intercept else 0) for pair in centred}
+    names = {"xx": f"Σ{w}x²", "xy": f"Σ{w}xy", "yy": f"Σ{w}y²"}
+
+    sums = [f"n = {fit.n}"] + [f"Σw = {_figure(weight)}"] * context.weighted
+    sums += [f"Σ{w}{v} = {_figure(total)}" for v, total in totals.items()]
+    sums += [f"{names[pair]} = {_figure(total)}" for pair, total in raw.items()]
+    steps = {"Sums": ["   ".join(sums)]}
+    if fit.has_intercept:
+        steps["Means"] = [
+            f"{bar} = Σ{w}{v} / {count} = {_figure(totals[v])} / {_figure(weight)}"
+            f" = {_figure(mean)}"
+            for bar, v, mean in (("x̄", "x", fit.x_mean), ("ȳ", "y", fit.y_mean))
+        ]
+        steps["Sums about the means"] = [
+            f"S{pair} = {names[pair]} - Σ{w}{pair[0]}·Σ{w}{pair[1]} / {count}"
+            f" = {_figure(raw[pair])}"
+            f" - {_operand(totals[pair[0]])}·{_operand(totals[pair[1]])} / {_figure(weight)}"
+            f" = {_figure(value)}"
+            for pair, value in centred.items()
+        ]
+    else:
+        steps["Sums about the origin"] = [
+            f"S{pair} = {names[pair]} = {_figure(value)}" for pair, value in centred.items()
+        ]
+    sxx, sxy, syy = map(_figure, centred.values())
+    steps["Slope"] = [f"b = Sxy / Sxx = {sxy} / {sxx} = {_figure(fit.slope)}"]
+    steps["Intercept"] = [
+        f"a = ȳ - b·x̄ = {_figure(fit.y_mean)} - {_operand(fit.slope)}·{_operand(fit.x_mean)}"
+        f" = {_figure(fit.intercept)}"
+        if fit.has_intercept
+        else "a = 0, since the line passes through the origin"
+    ]
+    steps["Correlation"] = [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {_figure(fit.r)}"]
+    steps["Line"] = [line_equation(fit), *context.time_notes()]
+    return Report.of(
+        *(
+            "\n   ".join([f"{k}. {title}", *lines])
+            for k, (title, lines) in enumerate(steps.items(), 1)
+        )
+    )

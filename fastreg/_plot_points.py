@@ -1,0 +1,102 @@
+"""Puts values on an axis, and points on a plot: as a density when there are many."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._columns import Column, as_column
+from ._extras import require
+from ._time import PER
+from ._variables import Floats, Variable
+
+colors, dates = (require(f"matplotlib.{name}", "plotting") for name in ("colors", "dates"))
+
+MOST_MARKERS = 20_000
+COLUMNS, ROWS = 320, 240
+SPARSE = 4  # occupied cells, of the 25 around a point, below which it gets a marker
+_STEP = 1 << 16
+
+
+class Scale(NamedTuple):
+    """Dates are plotted as Matplotlib's day numbers, and durations in `per`."""
+
+    variable: Variable
+    per: str | None
+
+    def _ticks_and_zero(self) -> tuple[float, float]:
+        clock = self.variable.clock
+        if clock and clock.is_date:
+            return PER["day"] / clock.tick, dates.date2num(np.datetime64(0, "s"))
+        return PER[self.per] / clock.tick if clock and self.per else 1.0, 0.0
+
+    def place(self, values: Any) -> Floats:
+        column: Column = as_column(values, self.variable.label)
+        ticks, zero = self._ticks_and_zero()
+        hi = self.variable.exact(column)[0]
+        return hi / ticks + zero if self.variable.clock else hi
+
+    def values_at(self, places: Floats) -> Any:
+        ticks, zero = self._ticks_and_zero()
+        return self.variable.value((places - zero) * ticks, 0.0)
+
+    def label(self, axis: Any) -> None:
+        clock, text = self.variable.clock, self.variable.label
+        if clock and clock.is_date:
+            axis.axis_date()
+            axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
+        elif clock:
+            text += f" ({self.per}s)"
+        axis.set_label_text(text, parse_math=False, usetex=False)
+
+
+def finite_points(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    x, y = x.ravel(), y.ravel()
+    finite = np.isfinite(x) & np.isfinite(y)
+    if not finite.any():
+        raise ValueError("there is no point to plot: every row has a gap or an infinite value")
+    return (x, y) if finite.all() else (x[finite], y[finite])
+
+
+def draw_points(ax: Any, x: Floats, y: Floats) -> None:
+    if len(x) <= MOST_MARKERS:
+        few = len(x) <= 300
+        ax.scatter(x, y, s=22 if few else 7, alpha=0.85 if few else 0.45, color="C0", linewidths=0)
+        return
+    (left, right), (bottom, top) = _extent(x), _extent(y)
+    counts, examples = np.zeros(ROWS * COLUMNS, np.intp), np.zeros(ROWS * COLUMNS, np.intp)
+    for start in range(0, len(x), _STEP):
+        part = slice(start, start + _STEP)
+        cells = _bins(y[part], bottom, top, ROWS) * COLUMNS + _bins(x[part], left, right, COLUMNS)
+        counts += np.bincount(cells, minlength=counts.size)
+        examples[cells] = np.arange(start, start + len(cells))
+    shades = colors.LinearSegmentedColormap.from_list("density", ["#8fbbdd", "#08306b"])
+    image = ax.imshow(
+        np.ma.masked_equal(counts.reshape(ROWS, COLUMNS), 0),
+        extent=(left, right, bottom, top),
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+        cmap=shades,
+        norm=colors.LogNorm(1, max(2, counts.max())),
+    )
+    image.sticky_edges.x[:] = image.sticky_edges.y[:] = []  # leave a margin round the outliers
+    lone = examples[_isolated(counts.reshape(ROWS, COLUMNS)).ravel()]
+    ax.scatter(x[lone], y[lone], s=7, color="C0", linewidths=0)
+    ax.autoscale()
+
+
+def _isolated(counts: Any) -> Any:
+    """Occupied cells with few occupied neighbours. As single pixels they would be missed."""
+    occupied = np.pad(counts > 0, 2)
+    neighbours = np.lib.stride_tricks.sliding_window_view(occupied, (5, 5)).sum(axis=(2, 3))
+    return (counts > 0) & (neighbours <= SPARSE)
+
+
+def _extent(values: Floats) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    pad = 0 if low < high else abs(low) / 100 or 0.5
+    return low - pad, high + pad
+
+
+def _bins(values: Floats, low: float, high: float, count: int) -> Any:
+    return np.minimum(((values - low) * (count / (high - low))).astype(np.intp), count - 1)
