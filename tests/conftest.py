@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from fastreg import _core
 
+os.environ["MPLBACKEND"] = "Agg"
+
 settings.register_profile(
     "quick",
     max_examples=60,

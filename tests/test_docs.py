@@ -15,6 +15,10 @@ PAGES = [p for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if ">>>" in p.
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
+def classes_of(module):
+    return [value for value in vars(module).values() if isinstance(value, type)]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_manual(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -28,7 +32,11 @@ def test_manual(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(fastreg.__path__)])
 def test_docstrings(name):
     module = importlib.import_module(f"fastreg.{name}")
-    assert doctest.testmod(module, optionflags=FLAGS).failed == 0
+    owners = [*vars(module).values(), *(v for c in classes_of(module) for v in vars(c).values())]
+    runner = doctest.DocTestRunner(optionflags=FLAGS)
+    for text in {str(o.__doc__) for o in owners if "fastreg" in str(getattr(o, "__module__", ""))}:
+        runner.run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
+    assert runner.failures == 0
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
