@@ -5,8 +5,10 @@ from ._curve import fit_curve
 from ._curve_fit import CurveFit
 from ._errors import FitError, Status
 from ._fit import fit
+from ._groups import fit_groups
 from ._line import Line
 from ._line_fit import LineFit
+from ._rolling import fit_rolling
 from ._semi_averages import fit_semi_averages
 from ._sums import from_sums
 from ._transforms import Transforms
@@ -22,6 +24,8 @@ __all__ = [
     "__version__",
     "fit",
     "fit_curve",
+    "fit_groups",
+    "fit_rolling",
     "fit_semi_averages",
     "from_sums",
     "show_config",

@@ -1,6 +1,7 @@
 """The one input path: whatever the caller holds, as a column that the core can read."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def as_column(data: Any, name: str) -> Column:
     """Views `data` without a copy wherever it is already an array of numbers or times."""
     if type(data) is Column:
         return data
-    column = Column(name, data) if type(data) is np.ndarray else _unwrap(data, name)
+    column = Column(name, data) if type(data) is np.ndarray else unwrap(data, name)
     values = column.values
     if values.dtype.kind in "fiub":
         return column
@@ -53,7 +54,7 @@ def as_column(data: Any, name: str) -> Column:
     return column
 
 
-def _unwrap(data: Any, name: str) -> Column:
+def unwrap(data: Any, name: str) -> Column:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(
         data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
@@ -119,13 +120,19 @@ def _from_objects(column: Column) -> Column:
     return column._replace(values=values)
 
 
-def as_weights(data: Any) -> Column | None:
-    if data is None:
-        return None
-    column = as_column(data, "weights")
-    if column.clock:
-        raise TypeError(f"weights must be numbers, not {column.clock.noun}")
-    return column
+def as_columns(x: Any, y: Any, weights: Any) -> list[Column]:
+    """x, y and, if there are any, the weights."""
+    columns = [as_column(x, "x"), as_column(y, "y")]
+    if weights is not None:
+        columns.append(as_column(weights, "weights"))
+        if clock := columns[2].clock:
+            raise TypeError(f"weights must be numbers, not {clock.noun}")
+    return columns
+
+
+def sources_of(columns: Sequence[Column]) -> tuple[Source, Source, Source | None]:
+    x, y, *weights = (column.source() for column in columns)
+    return x, y, weights[0] if weights else None
 
 
 def as_floats(data: Any, name: str) -> NDArray[np.float64]:
@@ -150,9 +157,9 @@ def as_points(x: Any, y: Any) -> tuple[Column, Column]:
     return xs, ys
 
 
-def check_same_index(*columns: Column | None) -> None:
+def check_same_index(*columns: Column) -> None:
     """Rows pair by position, which would silently mismatch Series that are labelled otherwise."""
-    labelled = [c for c in columns if c is not None and c.row_labels is not None]
+    labelled = [c for c in columns if c.row_labels is not None]
     for other in labelled[1:]:
         if not labelled[0].row_labels.equals(other.row_labels):
             raise ValueError(
@@ -161,11 +168,11 @@ def check_same_index(*columns: Column | None) -> None:
             )
 
 
-def as_vectors(x: Column, *others: Column | None) -> tuple[Column, ...]:
-    """The columns that were given, checked to be 1-D and of one length; x may be (n, 1)."""
+def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
+    """The columns, checked to be 1-D and of one length; x may be (n, 1)."""
     if x.values.ndim == 2 and x.values.shape[1] == 1:
         x = x.viewed(lambda a: a[:, 0])
-    columns = (x, *[column for column in others if column is not None])
+    columns = (x, *others)
     for column in columns:
         shape = column.values.shape
         if not shape:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._columns import as_column, as_vectors, as_weights
+from ._columns import as_columns, as_vectors
 from ._curve_fit import CurveFit
 from ._fit import fit_columns
 from ._options import NanPolicy, as_options
 from ._transforms import Transforms, apply, as_transforms, coded
-from ._variables import Context, Variable
+from ._variables import Context
 
 
 def fit_curve(
@@ -42,20 +42,18 @@ def fit_curve(
     CurveFit(y = 3·x^2, n=3)
     """
     transforms, options = as_transforms(model), as_options(intercept, nan_policy, per, workers)
-    w = as_weights(weights)
-    columns = xs, ys, *_ = as_vectors(as_column(x, "x"), as_column(y, "y"), w)
+    columns = xs, ys, *w = as_vectors(*as_columns(x, y, weights))
     masked: Any = False
     for column in columns:
         if column.mask_omits and column.mask is not None:
             masked = masked | column.mask
-    line = fit_columns(coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), w, options)
+    line = fit_columns([coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), *w], options)
     if transforms.y and not line.status:
         _check_inverse(transforms, line._solution.state()["y_low"]["hi"])
         _check_inverse(transforms, line._solution.state()["y_high"]["hi"])
     # A transform of x need not be monotonic, so the range of x is taken from the plain line.
-    span = fit_columns(xs, ys, w, options) if transforms.x else line
-    context = Context.of(Variable.of(xs), Variable.of(ys), per, w is not None)
-    return CurveFit(line, model, context, span._x_range())
+    span = fit_columns(columns, options) if transforms.x else line
+    return CurveFit(line, model, Context.of_columns(columns, per), span._x_range())
 
 
 def _check_inverse(transforms: Transforms, value: float) -> None:

@@ -1,14 +1,18 @@
 """`fit`: the least-squares line."""
 
+from collections.abc import Sequence
+
 from numpy.typing import ArrayLike
 
 from . import _threads
-from ._columns import Column, as_column, as_vectors, as_weights
-from ._core import LineJob, fit_plain
+from ._columns import Column, as_columns, as_vectors, sources_of
+from ._core import LineJob, axis_job, fit_plain
 from ._faults import check_rows, check_status
+from ._grid import as_grid, broadcast
 from ._line_fit import LineFit
 from ._options import NanPolicy, Options, as_options
-from ._variables import PLAIN, Context, Variable
+from ._table import Layout, Output
+from ._variables import PLAIN, Context
 
 _RAISE: NanPolicy = "raise"
 _DAY = "day"
@@ -18,6 +22,7 @@ def fit(
     x: ArrayLike,
     y: ArrayLike,
     *,
+    axis: int | None = None,
     weights: ArrayLike | None = None,
     intercept: bool = True,
     nan_policy: NanPolicy = _RAISE,
@@ -30,6 +35,10 @@ def fit(
     ----------
     x, y : array-like of shape (n,)
         Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed.
+    axis : int, optional
+        Fit a line along this axis of y for each position on its other axes. x and `weights` are
+        then 1-D along it, or broadcast to y. The result's fields are arrays, and a degenerate
+        fit is NaN with a `status` rather than an error.
     weights : array-like of shape (n,), optional
         Precision weights, 1/σ². Rows of weight 0 are not counted.
     intercept : bool
@@ -56,7 +65,8 @@ def fit(
     4.1
     """
     if (
-        weights is None
+        axis is None
+        and weights is None
         and intercept is True
         and nan_policy is _RAISE
         and per is _DAY
@@ -65,17 +75,32 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    return fit_columns(as_column(x, "x"), as_column(y, "y"), as_weights(weights), options)
+    columns = as_columns(x, y, weights)
+    return fit_columns(columns, options) if axis is None else _fit_along(columns, axis, options)
 
 
-def fit_columns(x: Column, y: Column, weights: Column | None, options: Options) -> LineFit:
-    columns = x, y, *_ = as_vectors(x, y, weights)
-    job = LineJob(x.source(), y.source(), weights.source() if weights else None)
+def fit_columns(columns: Sequence[Column], options: Options) -> LineFit:
+    """One line, from x, y and perhaps weights."""
+    columns = as_vectors(*columns)
+    job = LineJob(*sources_of(columns))
     _threads.run(job, options.workers)
     check_rows(job.saw, columns, options)
     solution = job.solve(options.intercept, options.omits)
     if solution.status:
         check_status(solution.status, solution.n, options.intercept)
-    return LineFit(
-        solution, Context.of(Variable.of(x), Variable.of(y), options.per, weights is not None)
-    )
+    return LineFit(solution, Context.of_columns(columns, options.per))
+
+
+def _fit_along(columns: Sequence[Column], axis: int, options: Options) -> LineFit:
+    columns, axis = broadcast(columns, axis)
+    if columns[0].values.ndim == 1:
+        return fit_columns(columns, options)
+    grid = as_grid(columns, axis)
+    output = Output(grid.fits, columns, options)
+    threads = _threads.thread_count(grid.fits * (grid.rows + 16), options.workers)
+    job = axis_job(*grid.sources, output.results, threads)
+    _threads.run(job, threads)
+    check_rows(job.saw, columns, options)
+    job.finish()
+    table = output.table(Layout(axis, grid.rows), lambda flat: grid.reshape(flat, False))
+    return LineFit(table, Context.of_columns(columns, options.per))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._columns import as_floats
+from ._columns import Column, as_column, as_floats, check_same_index
 from ._report import Report, Table
 from ._variables import plain
 
@@ -58,8 +58,8 @@ class Anova(NamedTuple):
         return self._report()._repr_html_()
 
 
-def new_point_std(residual_std: Any, weights: Any, weighted: bool, shape: tuple[int, ...]) -> Any:
-    """The scatter of new observations, at points of this shape."""
+def new_point_std(residual_std: Any, weights: Any, weighted: bool, points: Column) -> Any:
+    """The scatter of new observations at these points."""
     if weights is None:
         if weighted:
             raise ValueError(
@@ -67,11 +67,15 @@ def new_point_std(residual_std: Any, weights: Any, weighted: bool, shape: tuple[
                 "pass weights=, on the scale of those that were fitted"
             )
         return residual_std
-    values = as_floats(weights, "weights")
+    column, shape = as_column(weights, "weights"), points.values.shape
+    check_same_index(points, column)
+    values = as_floats(column, "weights")
+    if values.ndim == 1 and values.size == points.values.size and len(shape) > 1:
+        values = values.reshape(shape)  # 1-D points have been laid along an axis
     if not (values > 0).all():
         raise ValueError(f"weights of new points must be positive, not {values[~(values > 0)][0]}")
     try:
-        np.broadcast_shapes(values.shape, shape)
+        np.broadcast_shapes(values.shape, shape, np.shape(residual_std))
     except ValueError:
         raise ValueError(f"weights has shape {values.shape}, but the points {shape}") from None
     return residual_std / np.sqrt(values)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ._columns import Column, as_column, as_floats, as_points
 from ._core import Field, Solution
 from ._storage import FORMAT, check_format
+from ._table import Table
 from ._variables import PLAIN, Context, plain
 
 
@@ -25,7 +26,7 @@ class LineBase:
 
     __slots__ = ("_context", "_solution")
 
-    def __init__(self, solution: Solution, context: Context) -> None:
+    def __init__(self, solution: Solution | Table, context: Context) -> None:
         self._solution = solution
         self._context = context
 
@@ -45,13 +46,20 @@ class LineBase:
     @np.errstate(all="ignore")
     def predict(self, x: ArrayLike) -> Any:
         """The line's height at x, which may be one value or an array of any shape."""
-        return self._height(self._rise(self._run(as_column(x, "x"))))
+        line, xs = self._facing(x, "x")
+        return line._height(line._rise(line._run(xs)))
 
     @np.errstate(all="ignore")
     def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
         """y − predict(x); for times, in `per`."""
-        xs, ys = as_points(x, y)
-        return plain((self._lift(ys) - self._rise(self._run(xs))) / self._context.y_ticks)
+        line, xs, ys = self._facing_points(x, y)
+        return plain((line._lift(ys) - line._rise(line._run(xs))) / self._context.y_ticks)
+
+    def _facing(self, data: Any, name: str) -> tuple[Self, Column]:
+        return self, as_column(data, name)
+
+    def _facing_points(self, x: Any, y: Any) -> tuple[Self, Column, Column]:
+        return self, *as_points(x, y)
 
     def _get(self, which: Field) -> Any:
         return self._solution.get(which, self._context.ticks)
@@ -98,7 +106,7 @@ class LineBase:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, type(self).__name__)
-        self._solution = Solution.from_state(state["line"])
+        self._solution = (Table if "columns" in state["line"] else Solution).from_state(state["line"])
         self._context = Context.from_state(state)
 
 

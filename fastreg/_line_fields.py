@@ -1,15 +1,19 @@
 """The number fields of a fitted line."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ._core import Field
 from ._distributions import two_sided_p
 from ._errors import Status
-from ._line import LineBase, field
+from ._line import field
+from ._line_array import LineArray
 from ._variables import plain
 
 
-class LineFields(LineBase):
+class LineFields(LineArray):
     __slots__ = ()
 
     r = field(Field.R, "Pearson's correlation; uncentred without an intercept.")
@@ -34,15 +38,17 @@ class LineFields(LineBase):
     @property
     def df_residual(self) -> Any:
         """Residual degrees of freedom: n − 2, or n − 1 without an intercept."""
-        freedom = self.n - 1 - self.has_intercept
-        return freedom * (freedom > 0)
+        return self._lazy("df", lambda: plain(np.maximum(self.n - 1 - self.has_intercept, 0)))
 
     @property
     def p_value(self) -> Any:
         """Two-sided, for the hypothesis that the slope is 0."""
-        return plain(two_sided_p(self.t_statistic, self.df_residual))
+        return self._lazy("p", lambda: plain(two_sided_p(self.t_statistic, self.df_residual)))
 
     @property
     def status(self) -> Any:
-        """`Status.OK`, or why the fit is NaN."""
-        return Status(self._solution.status)
+        """`Status.OK`, or why the fit is NaN. For many fits, an int8 array of such values."""
+        return self._solution.status if self.shape else Status(int(self._solution.status))
+
+    def _lazy(self, name: str, make: Callable[[], Any]) -> Any:
+        return self._table().cached(name, make) if self.shape else make()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _line_report
-from ._columns import as_column
+from ._columns import Column, as_column
 from ._core import Field
 from ._distributions import t_multiplier, z_multiplier
 from ._faults import check_status
@@ -43,7 +43,7 @@ class Calibration(NamedTuple):
 
 
 class LineFit(LineFields):
-    """A least-squares line, as `fit` returns it. It is immutable and picklable."""
+    """A least-squares line, or an array of them. It is immutable and picklable."""
 
     __module__ = "fastreg"
     __slots__ = ()
@@ -73,18 +73,19 @@ class LineFit(LineFields):
     @np.errstate(all="ignore")
     def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """Where the true line lies at each x."""
-        return self._band(self._run(as_column(x, "x")), level, 0.0)
+        line, xs = self._facing(x, "x")
+        return line._band(line._run(xs), level, 0.0)
 
     @np.errstate(all="ignore")
     def prediction_band(
         self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Interval:
         """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
-        run = self._run(as_column(x, "x"))
-        return self._band(run, level, self._scatter(weights, np.shape(run)))
+        line, xs = self._facing(x, "x")
+        return line._band(line._run(xs), level, line._scatter(weights, xs))
 
-    def _scatter(self, weights: ArrayLike | None, shape: tuple[int, ...]) -> Any:
-        return new_point_std(self.residual_std, weights, self._context.weighted, shape)
+    def _scatter(self, weights: ArrayLike | None, points: Column) -> Any:
+        return new_point_std(self.residual_std, weights, self._context.weighted, points)
 
     def _error_at_pivot(self, scatter: Any) -> Any:
         return np.hypot(self._get(Field.PIVOT_STDERR), scatter) * self._context.y_ticks
@@ -103,9 +104,11 @@ class LineFit(LineFields):
         The interval holds every x whose prediction band contains y. For the mean of m
         replicates, pass `weights=m`; a weighted fit always needs `weights`.
         """
+        line, ys = self._facing(y, "y")
+        return line._calibration(line._lift(ys), level, line._scatter(weights, ys))
+
+    def _calibration(self, lift: Any, level: float, scatter: Any) -> Calibration:
         t = t_multiplier(level, self.df_residual)
-        lift = self._lift(as_column(y, "y"))
-        scatter = self._scatter(weights, np.shape(lift))
         # The ends u solve (run − u)² = reach² + g·u².
         run, reach = self._run_for(lift), self._run_for(t * self._error_at_pivot(scatter))
         flat = self._get(Field.SCALED_SLOPE) == 0
@@ -119,9 +122,9 @@ class LineFit(LineFields):
 
     def extrapolates(self, x: ArrayLike) -> Any:
         """True where x lies outside the range of the rows that were fitted."""
-        span = self._x_range()
-        if span[1][0] == np.inf:
-            raise ValueError("this line does not know the range of x; `fit` on its rows would")
+        span = None if self.shape else self._x_range()
+        if span is None or span[1][0] == np.inf:
+            raise ValueError("this result does not know the range of x; only a single `fit` keeps it")
         return self._context.x.outside(as_column(x, "x"), span)
 
     def _x_range(self) -> Span:
@@ -132,22 +135,26 @@ class LineFit(LineFields):
     def x_on_y(self) -> "LineFit":
         """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R²."""
         other = LineFit(self._solution.swapped(), self._context.swapped())
-        if not self.status:
+        if not self.shape and not self.status:
             check_status(other.status, other.n, other.has_intercept, "y")
         return other
 
     def summary(self, level: float = 0.95) -> Report:
         """The equation and a table of its coefficients: text, or HTML in a notebook."""
+        if self.shape:
+            return _line_report.overview(self)
         return Report.of(*_line_report.summary_blocks(self, level))
 
     def workings(self) -> Report:
         """The textbook calculation, step by step, with this fit's numbers."""
+        self._require_one("workings")
         return _line_report.workings(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The number fields, with `status`, `has_intercept` and `per`."""
+        """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""
         names = (*NUMBER_FIELDS, "status", "has_intercept", "per")
-        return {name: getattr(self, name) for name in names}
+        keys = {} if self.keys is None else {"keys": self.keys}
+        return keys | {name: getattr(self, name) for name in names}
 
     def plot(
         self,
@@ -168,6 +175,7 @@ class LineFit(LineFields):
         """
         from . import _plot
 
+        self._require_one("plot")
         subject = _plot.Subject(self, self._context, _line_report.line_equation(self))
         other = self.x_on_y() if x_on_y else None
         return _plot.plot_fit(subject, x, y, ax, band, level, weights, xlim, other)
@@ -176,9 +184,14 @@ class LineFit(LineFields):
         """Draw the residuals against x."""
         from . import _plot
 
+        self._require_one("plot_residuals")
         return _plot.plot_residuals(self._context, x, self.residuals(x, y), ax)
 
     def __repr__(self) -> str:
+        if self.shape:
+            slopes = np.array2string(self.slope, precision=6, threshold=6, edgeitems=2)
+            per = f" per {self.per}" if self._context.x.clock else ""
+            return f"LineFit(shape={self.shape}, slope={' '.join(slopes.split())}{per})"
         if self.status:
             return f"LineFit(status={self.status.name}, n={self.n})"
         return (

@@ -6,7 +6,8 @@ import numpy as np
 
 from ._core import Field
 from ._distributions import two_sided_p
-from ._report import Report, coefficient_table, equation, method_notes, number, quality
+from ._errors import Status
+from ._report import Report, Table, coefficient_table, equation, method_notes, number, quality
 
 if TYPE_CHECKING:
     from ._line_fit import LineFit
@@ -35,6 +36,25 @@ def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
         coefficient_table(rows, level),
         f"{quality(fit)}   r = {number(fit.r)}",
     ]
+
+
+def overview(fits: "LineFit") -> Report:
+    """A count of each status, and the first and last few of many fits."""
+    counts = np.bincount(fits.status.ravel())
+    statuses = ", ".join(f"{count:,} {Status(k).name}" for k, count in enumerate(counts) if count)
+    size, names = int(counts.sum()), ["n", "slope", "intercept", "slope_stderr", "r_squared"]
+    rows: list[list[Any]] = []
+    for flat in range(size) if size <= 10 else [*range(5), *range(size - 5, size)]:
+        index = tuple(int(k) for k in np.unravel_index(flat, fits.shape))
+        label = ", ".join(map(str, index)) if fits.keys is None else str(fits.keys[index])
+        line = fits[index]
+        rows.append([label, *(getattr(line, name) for name in names), line.p_value, line.status.name])
+    if size > 10:
+        rows.insert(5, ["…"] * len(rows[0]))
+    context = fits._context
+    notes = context.time_notes() + method_notes(context.weighted, fits.has_intercept)
+    heading = f"{size:,} fits of {context.y.label} on {context.x.label}: {statuses}"
+    return Report.of("\n".join([heading, *notes]), Table(["", *names, "p_value", "status"], rows))
 
 
 def _figure(value: float) -> str:

@@ -76,3 +76,17 @@ def describe(value: object) -> str:
     if isinstance(value, complex):
         return f"complex numbers such as {value!r}"
     return f"values of type {type(value).__name__}"
+
+
+def narrowest(values: list[Any]) -> NDArray[Any]:
+    """Python values as an array of their own dtype, if they have one."""
+    kinds = set(map(type, values))
+    if kinds in ({str}, {bytes}, {bool}):
+        array = np.array(values)
+        if array.tolist() == values:  # NumPy drops trailing NULs
+            return array
+    objects = np.fromiter(values, object, len(values))
+    is_exact = all(issubclass(kind, float | np.floating) for kind in kinds) or all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values)
+    if is_exact or {_family(kind) for kind in kinds} in ({"dates"}, {"durations"}):
+        return typed(objects, "by")[0]
+    return objects

@@ -29,7 +29,7 @@ def fit_semi_averages(
     """
     options = as_options(True, nan_policy, per, workers)
     xs, ys = as_vectors(as_column(x, "x"), as_column(y, "y"))
-    whole = fit_columns(xs, ys, None, options)
+    whole = fit_columns([xs, ys], options)
     slope = np.nan
     if not whole.status:
         with np.errstate(all="ignore"):
@@ -42,7 +42,7 @@ def fit_semi_averages(
         slack = min(epsilon * max(-low, high), shorter_side / 1000)
         side = Column("side", run > 0, ~(used & (abs(run) > slack)), mask_omits=True)
         # The slope on a variable that is 0 or 1 is the difference of the two means.
-        across, up = (fit_columns(side, Column("", v), None, options).slope for v in (run, lift))
+        across, up = (fit_columns([side, Column("", v)], options).slope for v in (run, lift))
         slope = up / across
     centre = (
         whole._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO),

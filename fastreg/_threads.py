@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
-from ._core import Job
+from ._core import Job, SlicedJob
 
 # Waking a helper pays once each thread gets this many rows.
 _COST_PER_THREAD = 100_000
@@ -96,3 +96,10 @@ def run(job: Job, workers: int | None) -> None:
         job.cancel()
         for invitation in invitations:
             invitation.close()
+
+
+def run_in_slices(job: SlicedJob, rows: int, workers: int) -> None:
+    step = 1 << 24
+    for start in range(0, rows, step):
+        job.select_rows(start, min(start + step, rows))
+        run(job, workers)

@@ -106,6 +106,10 @@ class Context(NamedTuple):
             return cls(x, y, None, weighted)
         return cls(x, y, per, weighted, (x.ticks_per(per), y.ticks_per(per)))
 
+    @classmethod
+    def of_columns(cls, columns: Sequence[Column], per: str) -> "Context":
+        return cls.of(Variable.of(columns[0]), Variable.of(columns[1]), per, len(columns) > 2)
+
     @property
     def y_ticks(self) -> float:
         return self.ticks[1][0] if self.ticks else 1.0

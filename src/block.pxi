@@ -191,10 +191,10 @@ cdef inline void place_mean(Margin* margin, DD origin, double pilot, DD offset) 
     set_mean(margin, start.hi, dd_add(two_sum(start.lo, origin.lo), offset))
 
 
-cdef void block_moments(Reader* reader, bint weighted, Moments* m) noexcept nogil:
+cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
     cdef Rows* rows = &reader.rows
     cdef bint wide = rows.x_lo != NULL or rows.y_lo != NULL
-    cdef bint doubtful = reader.masked or reader.expects_gaps or (wide and weighted)
+    cdef bint doubtful = reader.expects_gaps or (wide and rows.w != NULL)
     cdef Pilot pilot, better
     cdef Sums sums
     clear_moments(m)
@@ -205,7 +205,7 @@ cdef void block_moments(Reader* reader, bint weighted, Moments* m) noexcept nogi
         first_sweep(rows, &pilot, &sums)
         doubtful = not (isfinite(sums.dd + sums.ee) and sums.w_min > 0)
     if doubtful:
-        m.saw = screen_rows(reader, weighted)
+        m.saw = screen_rows(reader)
         if rows.n == 0:
             return
         if wide:
@@ -239,7 +239,7 @@ cdef void block_moments(Reader* reader, bint weighted, Moments* m) noexcept nogi
     place_mean(&m.y, reader.y_origin, pilot.y, c.dy)
 
 
-cdef void accumulate(const Table* table, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
+cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
                      Moments* total) noexcept nogil:
     """The moments of rows start to stop."""
     cdef Moments block
@@ -247,7 +247,7 @@ cdef void accumulate(const Table* table, Py_ssize_t start, Py_ssize_t stop, Read
     clear_moments(total)
     while start < stop:
         n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-        read_rows(table, start, n, reader)
-        block_moments(reader, table.w.data != NULL, &block)
+        read_rows(inputs, start, n, True, reader)
+        block_moments(reader, &block)
         merge(total, &block)
         start += n

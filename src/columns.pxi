@@ -128,21 +128,16 @@ cdef inline DD integer_value(uint64_t bits, int kind) noexcept nogil:
                    <double>(bits - upper))
 
 
-cdef inline double* writable(double* values, Py_ssize_t n, double* buffer) noexcept nogil:
-    if values != buffer:
-        memcpy(buffer, values, n * sizeof(double))
-    return buffer
-
-
 cdef Stretch read_column(const Column* column, Py_ssize_t start, Py_ssize_t n,
-                         const uint64_t* origin, double* hi, double* lo, char* raw) noexcept nogil:
-    """Reads n >= 1 rows; nulls become NaN. Clean float64 is used where it lies.
+                         bint from_first, double* hi, double* lo, char* raw) noexcept nogil:
+    """Reads n >= 1 rows; gaps become NaN. Clean float64 is used where it lies.
 
-    64-bit integers are measured from `origin`, or if that is NULL from the first of them.
+    64-bit integers are measured `from_first` of them, or else from 0.
     """
     cdef Stretch out
     cdef const char* values
     cdef uint64_t bits
+    cdef double gap
     cdef Py_ssize_t i
     out.hi, out.lo, out.origin = hi, NULL, dd(0, 0)
     if column.kind == kernels.FR_FLOAT64:
@@ -151,13 +146,13 @@ cdef Stretch read_column(const Column* column, Py_ssize_t start, Py_ssize_t n,
         simd.widen(column.kind, packed(column, start, n, raw), n, hi)
     else:
         values = packed(column, start, n, raw)
-        bits = origin[0] if origin != NULL else (<const uint64_t*>values)[0]
+        bits = (<const uint64_t*>values)[0] if from_first else 0
         out.origin = integer_value(bits, column.kind)
         if simd.split(column.kind, values, n, bits, hi, lo):
             out.lo = lo
-    if column.mask != NULL and not column.mask_omits:
-        out.hi = writable(out.hi, n, hi)
+    if column.mask != NULL:
+        gap = kernels.fr_from_bits(kernels.FR_MASKED_BITS) if column.mask_omits else NAN
         for i in range(n):
-            if column.mask[(start + i) * column.mask_stride]:
-                hi[i] = NAN
+            hi[i] = gap if column.mask[(start + i) * column.mask_stride] else out.hi[i]
+        out.hi = hi
     return out

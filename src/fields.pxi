@@ -7,6 +7,7 @@ cpdef enum Field:
     SLOPE, INTERCEPT, R, R_SQUARED, ADJ_R_SQUARED, SLOPE_STDERR, INTERCEPT_STDERR, RESIDUAL_STD
     T_STATISTIC, X_MEAN, Y_MEAN, SXX, SXY, SYY, SSE, SSR, WEIGHT, PIVOT_STDERR, UNEXPLAINED
     X_MEAN_HI, X_MEAN_LO, Y_MEAN_HI, Y_MEAN_LO, X_EXPONENT, Y_EXPONENT, SCALED_SLOPE, SCALED_STDERR
+    N, STATUS
 
 
 cdef struct Units:
@@ -93,7 +94,9 @@ cdef double field_of(const Line* line, Field field, const Units* units) noexcept
         return line.slope.hi
     elif field == SCALED_STDERR:
         return scaled_stderr(line)
-    return NAN
+    elif field == N:
+        return <double>line.n
+    return line.status
 
 
 cdef Units units_of(ticks):
@@ -118,7 +121,7 @@ cdef class Solution:
     def from_moments(state, bint has_intercept):
         cdef Solution solution = Solution.__new__(Solution)
         cdef Moments moments = state
-        solve(&moments, Model(has_intercept, False), &solution.line)
+        solve(&moments, line_model(has_intercept, False), &solution.line)
         return solution
 
     @staticmethod
@@ -126,7 +129,7 @@ cdef class Solution:
         """A line that was not fitted, through a point given as two (hi, lo) pairs."""
         cdef Solution solution = Solution.__new__(Solution)
         cdef Line* line = &solution.line
-        fail_line(line, 0, OK, True)
+        fail_line(line, 0, FR_OK, True)
         line.x_mean, line.y_mean, line.slope = dd(x[0], x[1]), dd(y[0], y[1]), dd(slope, 0)
         line.intercept = (line.y_mean.hi - slope * line.x_mean.hi) + (
             line.y_mean.lo - slope * line.x_mean.lo)

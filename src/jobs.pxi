@@ -13,7 +13,30 @@ from cpython.pythread cimport (
 
 cdef enum:
     CACHE_LINE = 64
+    SCRATCH_GAP = 16  # the most doubles that `take` skips
     WORK_BETWEEN_SIGNAL_CHECKS = 1 << 24
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t step) noexcept nogil:
+    return ceil_div(a, step) * step
+
+
+cdef inline double* take(double** scratch, Py_ssize_t count) noexcept nogil:
+    """The next `count` doubles of a task's scratch. Parts start on different cache sets."""
+    cdef double* part = scratch[0]
+    scratch[0] += count + SCRATCH_GAP - count % 8
+    return part
+
+
+cdef inline void take_rows(Rows* rows, double** scratch, Py_ssize_t count) noexcept nogil:
+    """Six parts of `count` doubles."""
+    rows.x, rows.y, rows.w = take(scratch, count), take(scratch, count), take(scratch, count)
+    rows.x_lo, rows.y_lo = take(scratch, count), take(scratch, count)
+    rows.faults = take(scratch, count)
 
 
 cdef void* allocate(size_t size) except NULL:

@@ -1,5 +1,5 @@
 # The vector loops; simd/kernels.h documents them.
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -7,7 +7,15 @@ cdef extern from "kernels.h" nogil:
         FR_FLOAT64, FR_FLOAT32, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL
         FR_INT8, FR_INT16, FR_INT32, FR_UINT8, FR_UINT16, FR_UINT32
         FR_INT64, FR_UINT64, FR_TICKS, FR_MONTHS
-        FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT
+        FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT, FR_MASKED
+        FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
+        FR_WEIGHT_RANGE, FR_RETRY
+        FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT, FR_COLUMNS
+        FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
+        FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES
+
+    const uint64_t FR_MASKED_BITS
+    const double FR_TAG_BASE
 
     ctypedef struct Rows "fr_rows":
         double* x
@@ -15,6 +23,7 @@ cdef extern from "kernels.h" nogil:
         double* w
         double* x_lo
         double* y_lo
+        double* faults
         Py_ssize_t n
 
     ctypedef struct Pilot "fr_pilot":
@@ -24,13 +33,39 @@ cdef extern from "kernels.h" nogil:
         double w, d, e, dd, de, ee
         double x_min, x_max, y_min, y_max, w_min
 
+    ctypedef struct Model "fr_model":
+        bint has_intercept, omits_missing, keeps_low_mean
+        int64_t fewest_rows
+
+    ctypedef struct Strip "fr_strip":
+        Rows rows
+        Py_ssize_t fits, x_step, y_step
+        bint x_is_shared
+
+    ctypedef struct Windows "fr_windows":
+        Rows older, newer
+        const double* middle
+        Py_ssize_t tiles
+
     ctypedef struct Kernels "fr_kernels":
         const char* name
+        int lanes
         void (*sweep)(const Rows*, const Pilot*, Sums*) noexcept nogil
         int (*screen)(const Rows*, Rows*) noexcept nogil
         void (*widen)(int, const void*, Py_ssize_t, double*) noexcept nogil
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
+        bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
+        int (*stage)(const Rows*, bint, const Rows*) noexcept nogil
+        void (*transpose)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*,
+                          Py_ssize_t) noexcept nogil
+        void (*add_strip)(const Strip*, const Model*, double*, const double*) noexcept nogil
+        bint (*solve_panel)(const double*, Py_ssize_t, const Model*, bint, double*) noexcept nogil
+        bint (*roll)(const Windows*, const Model*, double*, double*, Py_ssize_t) noexcept nogil
 
     const Kernels* fr_path(int rank)
     int fr_row_faults(double x, double y, double w)
+    bint fr_is_tame(double value)
+    double fr_fault_of(int saw, bint omits_missing)
+    double fr_from_bits(uint64_t bits)
+    uint64_t fr_to_bits(double value)
     void fr_prefetch(const void* address)

@@ -21,6 +21,9 @@ cdef struct Moments:
     DD sxx, sxy, syy  # centred, in the scaled units of the weights, x and y
 
 
+cdef Py_ssize_t MOMENTS_DOUBLES = sizeof(Moments) // sizeof(double)
+
+
 cdef inline void clear_moments(Moments* m) noexcept nogil:
     memset(m, 0, sizeof(Moments))
 

@@ -12,8 +12,8 @@ cdef enum:
     MOST_CHUNKS = 4096
 
 
-cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    return (a + b - 1) // b
+cdef inline Py_ssize_t chunk_rows_for(Py_ssize_t n) noexcept nogil:
+    return CHUNK_ROWS * (1 + n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS))
 
 
 cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1:
@@ -26,15 +26,15 @@ cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1:
 @cython.final
 cdef class LineJob(Job):
     cdef tuple sources
-    cdef Table table
+    cdef Inputs inputs
     cdef Py_ssize_t n, chunk_rows, capacity
     cdef Moments* chunks
 
     def __cinit__(self, Source x not None, Source y not None, Source weights):
         self.sources = (x, y, weights)
-        self.table = table_of(x, y, weights)
+        self.inputs = inputs_of(x, y, weights)
         self.n = self.cost = common_length(x, y, weights)
-        self.chunk_rows = CHUNK_ROWS * (1 + self.n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS))
+        self.chunk_rows = chunk_rows_for(self.n)
         self.tasks = ceil_div(self.n, self.chunk_rows)
         self.capacity = min(self.n, <Py_ssize_t>BLOCK_ROWS)
         self.scratch_doubles = BUFFERS_PER_ROW * self.capacity
@@ -48,7 +48,7 @@ cdef class LineJob(Job):
         cdef Moments chunk
         cdef Py_ssize_t start = task * self.chunk_rows
         init_reader(&reader, scratch, self.capacity)
-        accumulate(&self.table, start, min(start + self.chunk_rows, self.n), &reader, &chunk)
+        accumulate(&self.inputs, start, min(start + self.chunk_rows, self.n), &reader, &chunk)
         self.chunks[task] = chunk
         return chunk.saw
 
@@ -63,7 +63,7 @@ cdef class LineJob(Job):
     def solve(self, bint has_intercept, bint omits_missing):
         cdef Solution solution = Solution.__new__(Solution)
         cdef Moments total = self.total()
-        solve(&total, Model(has_intercept, omits_missing), &solution.line)
+        solve(&total, line_model(has_intercept, omits_missing), &solution.line)
         return solution
 
 
@@ -82,37 +82,35 @@ cdef bint view_float64(array, Py_buffer* view, Column* column) noexcept:
     return True
 
 
-cdef void fit_chunk(const Table* table, Py_ssize_t n, double* memory, Line* line) noexcept nogil:
+cdef void fit_chunk(const Inputs* inputs, Py_ssize_t n, double* memory, Line* line) noexcept nogil:
     cdef Reader reader
     cdef Moments moments
-    cdef Model model
-    model.has_intercept, model.omits_missing = True, False
     init_reader(&reader, memory, min(n, <Py_ssize_t>BLOCK_ROWS))
-    accumulate(table, 0, n, &reader, &moments)
-    solve(&moments, model, line)
+    accumulate(inputs, 0, n, &reader, &moments)
+    solve(&moments, line_model(True, False), line)
 
 
-cdef Solution fit_table(const Table* table, Py_ssize_t n):
+cdef Solution fit_inputs(const Inputs* inputs, Py_ssize_t n):
     cdef Solution solution = Solution.__new__(Solution)
     cdef double* memory = <double*>allocate(
         BUFFERS_PER_ROW * min(n, <Py_ssize_t>BLOCK_ROWS) * sizeof(double))
     with nogil:
-        fit_chunk(table, n, memory, &solution.line)
+        fit_chunk(inputs, n, memory, &solution.line)
     PyMem_RawFree(memory)
-    return solution if solution.line.status == OK else None
+    return solution if solution.line.status == FR_OK else None
 
 
 def fit_plain(x, y):
     """LineJob's answer without its set-up, for one chunk of clean float64. Otherwise None."""
     cdef Py_buffer x_view, y_view
-    cdef Table table
-    memset(&table, 0, sizeof(Table))
+    cdef Inputs inputs
+    memset(&inputs, 0, sizeof(Inputs))
     memset(&x_view, 0, sizeof(Py_buffer))  # releasing an empty view does nothing
     y_view = x_view
     try:
-        if (view_float64(x, &x_view, &table.x) and view_float64(y, &y_view, &table.y)
+        if (view_float64(x, &x_view, &inputs.x) and view_float64(y, &y_view, &inputs.y)
                 and x_view.shape[0] == y_view.shape[0] <= CHUNK_ROWS):
-            return fit_table(&table, x_view.shape[0])
+            return fit_inputs(&inputs, x_view.shape[0])
         return None
     finally:
         PyBuffer_Release(&x_view)

@@ -1,11 +1,8 @@
 # From moments to a line, in closed form.
 cimport kernels
+from kernels cimport FR_OK, Model
 from libc.math cimport NAN, copysign, fabs
 from libc.stdint cimport int64_t
-
-# The values of fastreg.Status.
-cdef enum:
-    OK, TOO_FEW_ROWS, CONSTANT_X, MISSING_VALUES, INFINITE_VALUES, WEIGHT_RANGE
 
 # A difference this small beside its terms is double-double's rounding, and is reported as 0.
 cdef double NOISE = 2.0 ** -100
@@ -13,8 +10,11 @@ cdef double NOISE = 2.0 ** -100
 cdef double UNDERFLOWED = 2.0 ** -900
 
 
-cdef struct Model:
-    bint has_intercept, omits_missing
+cdef inline Model line_model(bint has_intercept, bint omits_missing) noexcept nogil:
+    cdef Model model
+    model.has_intercept, model.omits_missing = has_intercept, omits_missing
+    model.keeps_low_mean, model.fewest_rows = False, 2
+    return model
 
 
 cdef struct Line:
@@ -32,10 +32,10 @@ cdef struct Line:
 
 cdef inline int status_of_rows(int64_t n, int saw, Model model) noexcept nogil:
     if saw & kernels.FR_SAW_MISSING and not model.omits_missing:
-        return MISSING_VALUES
+        return kernels.FR_MISSING_VALUES
     if saw & kernels.FR_SAW_INFINITY:
-        return INFINITE_VALUES
-    return TOO_FEW_ROWS if n < 2 else OK
+        return kernels.FR_INFINITE_VALUES
+    return kernels.FR_TOO_FEW_ROWS if n < model.fewest_rows else FR_OK
 
 
 cdef void fail_line(Line* line, int64_t n, int status, bint has_intercept) noexcept nogil:
@@ -69,17 +69,17 @@ cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
         syy = dd_add(syy, dd_mul(dd_mul(m.weight, y_mean), y_mean))
 
     cdef int status = status_of_rows(m.n, m.saw, model)
-    if status == OK and (is_constant(&m.x) if model.has_intercept else is_zero(&m.x)):
-        status = CONSTANT_X
-    if status == OK and not (sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))):
-        status = WEIGHT_RANGE
-    if status != OK:
+    if status == FR_OK and (is_constant(&m.x) if model.has_intercept else is_zero(&m.x)):
+        status = kernels.FR_CONSTANT_X
+    if status == FR_OK and not (sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))):
+        status = kernels.FR_WEIGHT_RANGE
+    if status != FR_OK:
         fail_line(line, m.n, status, model.has_intercept)
         return
 
     cdef DD slope = dd_div(sxy, sxx)
     cdef DD explained = dd_mul(slope, sxy)
-    line.n, line.status, line.has_intercept = m.n, OK, model.has_intercept
+    line.n, line.status, line.has_intercept = m.n, FR_OK, model.has_intercept
     line.x_exponent, line.y_exponent = m.x.exponent, m.y.exponent
     line.weight_exponent = m.weight_exponent
     line.slope, line.weight = slope, m.weight.hi
@@ -97,10 +97,10 @@ cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
 
 cdef void swap_variables(Line* line) noexcept nogil:
     """Turns the line of y on x into that of x on y."""
-    if line.status != OK:
+    if line.status != FR_OK:
         return
     if line.syy.hi == 0:
-        fail_line(line, line.n, CONSTANT_X, line.has_intercept)
+        fail_line(line, line.n, kernels.FR_CONSTANT_X, line.has_intercept)
         return
     line.sse = line.sse / line.syy.hi * line.sxx.hi  # 1 - r^2 is the same both ways
     line.slope = dd_div(line.sxy, line.syy)

@@ -1,5 +1,6 @@
-/* The one kernel body. Each path_*.c defines PATH, LANES, vec and the v_ primitives, then
-   includes this file. v_fma is a*b + c and v_fnma is c - a*b; only fused paths define them. */
+/* The one kernel body. Each path_*.c defines PATH, LANES, vec, mask and the v_ and m_
+   primitives, then includes this file.
+   v_fma is a*b + c and v_fnma is c - a*b; only fused paths define them. */
 #ifdef _MSC_VER
 #define INLINE static __forceinline
 #define UNROLLED
@@ -7,6 +8,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
+/* The address need not be valid, so it is not formed as a pointer sum. */
+#define prefetch_at(values, i) fr_prefetch((const void *)((uintptr_t)(values) + 8 * (uintptr_t)(i)))
 #define ALL_LANES ((1 << LANES) - 1)
 
 #include "exact.h"
@@ -15,9 +18,17 @@
 #include "screen.h"
 #include "sweep.h"
 
+#include "lanes.h"
+#include "panel.h"
+#include "roll.h"
+#include "stage.h"
+
 #define QUOTE(name) #name
 #define NAME_OF(path) QUOTE(path)
 #define JOIN(prefix, name) prefix##name
 #define TABLE_OF(path) JOIN(fr_, path)
 
-const fr_kernels TABLE_OF(PATH) = {NAME_OF(PATH), sweep, screen, widen, split};
+const fr_kernels TABLE_OF(PATH) = {
+    NAME_OF(PATH), LANES, sweep, screen, widen, split, is_tame, stage, transpose,
+    add_strip, solve_panel, roll,
+};

@@ -1,25 +1,11 @@
 /* Contiguous, aligned values of any dtype to doubles. The compiler vectorises these loops. */
 
-INLINE double from_bits(uint64_t bits)
-{
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-INLINE uint64_t to_bits(double value)
-{
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 INLINE double from_half(uint64_t half)
 {
     const uint64_t exponent = half >> 10 & 31, fraction = half & 1023;
     const double size = exponent == 0    ? (double)fraction / 16777216.0
-                        : exponent == 31 ? from_bits(UINT64_C(2047) << 52 | fraction << 42)
-                                         : from_bits((exponent + 1008) << 52 | fraction << 42);
+                        : exponent == 31 ? fr_from_bits(UINT64_C(2047) << 52 | fraction << 42)
+                                         : fr_from_bits((exponent + 1008) << 52 | fraction << 42);
     return half >> 15 ? -size : size;
 }
 
@@ -45,8 +31,8 @@ static void widen(int kind, const void *source, ptrdiff_t n, double *out)
 }
 
 /* A 32-bit half, placed in the mantissa of 2^84 or 2^52, is converted by subtraction. */
-#define UPPER_HALF(u) from_bits(UINT64_C(0x4530000000000000) | (u) >> 32)
-#define LOWER_HALF(u) from_bits(UINT64_C(0x4330000000000000) | ((u) & 0xFFFFFFFF))
+#define UPPER_HALF(u) fr_from_bits(UINT64_C(0x4530000000000000) | (u) >> 32)
+#define LOWER_HALF(u) fr_from_bits(UINT64_C(0x4330000000000000) | ((u) & 0xFFFFFFFF))
 
 /* hi + lo = value - origin exactly, for 64-bit integers; NaT gives NaN. True if any lo is not 0. */
 static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi, double *lo)
@@ -60,9 +46,9 @@ static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, dou
         const uint64_t nat = u == 0 ? nat_bits : 0;
         const double upper = UPPER_HALF(u) - upper_origin, lower = LOWER_HALF(u) - lower_origin;
         const double sum = upper + lower, error = (upper - sum) + lower;
-        hi[i] = from_bits(to_bits(sum) | nat);
-        lo[i] = error;
-        inexact |= nat ? 0 : to_bits(error);
+        hi[i] = fr_from_bits(fr_to_bits(sum) | nat);
+        lo[i] = fr_from_bits(nat ? 0 : fr_to_bits(error));
+        inexact |= fr_to_bits(lo[i]);
     }
     return inexact << 1 != 0;
 }

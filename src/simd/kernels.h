@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #pragma fp_contract(off)
@@ -36,21 +37,41 @@ enum {
     FR_INT64, FR_UINT64, FR_TICKS, FR_MONTHS
 };
 
-/* What was wrong with rows that were left out. */
-enum { FR_SAW_MISSING = 1, FR_SAW_INFINITY = 2, FR_SAW_NEGATIVE_WEIGHT = 4 };
+static inline double fr_from_bits(uint64_t bits)
+{
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline uint64_t fr_to_bits(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* A masked entry is read as this NaN, which no arithmetic produces. */
+#define FR_MASKED_BITS UINT64_C(0x7FFC6D61736B6564)
+
+/* Why a row is left out. A masked row is no fault, and is not reported. */
+enum { FR_SAW_MISSING = 1, FR_SAW_INFINITY = 2, FR_SAW_NEGATIVE_WEIGHT = 4, FR_MASKED = 8 };
 
 /* A row with a gap is missing as a whole, whatever its other values are. */
 static inline int fr_row_faults(double x, double y, double w)
 {
     const int missing = (x != x) | (y != y) | (w != w);
     const int infinite = (fabs(x) == HUGE_VAL) | (fabs(y) == HUGE_VAL) | (w == HUGE_VAL);
-    return missing * FR_SAW_MISSING | (infinite & !missing) * FR_SAW_INFINITY |
-           (w < 0) * FR_SAW_NEGATIVE_WEIGHT;
+    const int masked = (fr_to_bits(x) == FR_MASKED_BITS) | (fr_to_bits(y) == FR_MASKED_BITS) |
+                       (fr_to_bits(w) == FR_MASKED_BITS);
+    return masked ? FR_MASKED
+                  : missing * FR_SAW_MISSING | (infinite & !missing) * FR_SAW_INFINITY |
+                        (w < 0) * FR_SAW_NEGATIVE_WEIGHT;
 }
 
-/* A block as contiguous doubles. A 64-bit integer is x + x_lo. w, x_lo and y_lo may be NULL. */
+/* A block as contiguous doubles. A 64-bit integer is x + x_lo. All but x and y may be NULL. */
 typedef struct {
-    double *x, *y, *w, *x_lo, *y_lo;
+    double *x, *y, *w, *x_lo, *y_lo, *faults;
     ptrdiff_t n;
 } fr_rows;
 
@@ -65,13 +86,87 @@ typedef struct {
     double x_min, x_max, y_min, y_max, w_min;
 } fr_sums;
 
+/* The rest serves many fits at once, one to a lane. */
+
+/* The values of fastreg.Status, and the mark of a fit that needs a more careful method. */
+enum {
+    FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES, FR_WEIGHT_RANGE,
+    FR_RETRY = 7
+};
+
+/* A tame value is 0 or has a size between these, so that no lane can overflow or underflow. */
+#define FR_TAME_LOW 7.5e-37
+#define FR_TAME_HIGH 1.3e36
+
+static inline int fr_is_tame(double value)
+{
+    return (fabs(value) < FR_TAME_HIGH) & ((fabs(value) > FR_TAME_LOW) | (value == 0));
+}
+
+/* FR_SAW_ flags as a number that can be summed: no count of infinities reaches one gap. */
+#define FR_MISSING_FAULT 1e30
+
+static inline double fr_fault_of(int saw, int omits_missing)
+{
+    return saw & FR_SAW_MISSING && !omits_missing ? FR_MISSING_FAULT : (saw & FR_SAW_INFINITY) != 0;
+}
+
+typedef struct {
+    int has_intercept, omits_missing;
+    int keeps_low_mean; /* FR_INTERCEPT holds the low half of x's mean instead */
+    int64_t fewest_rows;
+} fr_model;
+
+/* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. */
+enum { FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT, FR_COLUMNS };
+#define FR_TAG_BASE 4503599627370496.0
+
+/* A panel is the running sums of up to FR_PANEL fits, as FR_PANEL_FIELDS arrays FR_PITCH apart.
+   They are sums as in fr_sums, about a level line through a point (X, Y) that is among the fit's
+   rows, or is their mean. Each field up to FR_Y is followed by its low half. */
+enum {
+    FR_W = 0, FR_D = 2, FR_E = 4, FR_DD = 6, FR_DE = 8, FR_EE = 10, FR_X = 12, FR_Y = 14,
+    FR_N = 16, FR_FAULTS, FR_PANEL_FIELDS,
+    FR_PANEL = 256, FR_PITCH = FR_PANEL + 8
+};
+
+/* Rows of a panel's fits. Row i of fit k is at [i * step + k]; a shared x is at [i * x_step].
+   If rows.w is NULL they are all tame. If not they are staged, and all have y_step. */
+typedef struct {
+    fr_rows rows;
+    ptrdiff_t fits, x_step, y_step;
+    int x_is_shared;
+} fr_strip;
+
+/* Consecutive tiles of windows, with row i of lane k at [i * lanes + k]. Window j of a tile is
+   older[j + 1:], the lane's fit in the panel `middle` (which may be NULL), and newer[:j + 1].
+   older.n and newer.n are one tile's; each tile starts newer.n rows after the one before. */
+typedef struct {
+    fr_rows older, newer;
+    const double *middle;
+    ptrdiff_t tiles;
+} fr_windows;
+
+enum { FR_SUFFIX_VECTORS = 14, FR_MOST_LANES = 8 };
+
 typedef struct {
     const char *name;
+    int lanes;
     void (*sweep)(const fr_rows *rows, const fr_pilot *pilot, fr_sums *sums);
     int (*screen)(const fr_rows *rows, fr_rows *kept);
     void (*widen)(int kind, const void *source, ptrdiff_t n, double *out);
     int (*split)(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi,
                  double *lo);
+    int (*is_tame)(const double *values, ptrdiff_t n);
+    int (*stage)(const fr_rows *rows, int omits_missing, const fr_rows *out);
+    void (*transpose)(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
+                      ptrdiff_t columns, double *out, ptrdiff_t out_step);
+    void (*add_strip)(const fr_strip *strip, const fr_model *model, double *panel,
+                      const double *results);
+    int (*solve_panel)(const double *panel, ptrdiff_t fits, const fr_model *model, int exact,
+                       double *results);
+    int (*roll)(const fr_windows *windows, const fr_model *model, double *scratch,
+                double *results, ptrdiff_t pitch);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

@@ -1,7 +1,6 @@
 #include "kernels.h"
 #ifdef FR_X86
 #include <immintrin.h>
-#include <string.h>
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
@@ -22,7 +21,28 @@ typedef __m256d vec;
 #define v_max _mm256_max_pd
 #define v_fma _mm256_fmadd_pd
 #define v_fnma _mm256_fnmadd_pd
-#define v_less_bits(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ))
+#define v_div _mm256_div_pd
+#define v_abs(a) _mm256_andnot_pd(v_set(-0.0), a)
+
+typedef __m256d mask;
+#define v_less(a, b) _mm256_cmp_pd(a, b, _CMP_LT_OQ)
+#define v_at_most(a, b) _mm256_cmp_pd(a, b, _CMP_LE_OQ)
+#define v_equal(a, b) _mm256_cmp_pd(a, b, _CMP_EQ_OQ)
+#define v_select(m, yes, no) _mm256_blendv_pd(no, yes, m)
+#define m_and _mm256_and_pd
+#define m_or _mm256_or_pd
+#define m_bits _mm256_movemask_pd
+
+static inline void v_transpose(vec *r)
+{
+    vec a = _mm256_unpacklo_pd(r[0], r[1]), b = _mm256_unpackhi_pd(r[0], r[1]);
+    vec c = _mm256_unpacklo_pd(r[2], r[3]), d = _mm256_unpackhi_pd(r[2], r[3]);
+    r[0] = _mm256_permute2f128_pd(a, c, 0x20);
+    r[1] = _mm256_permute2f128_pd(b, d, 0x20);
+    r[2] = _mm256_permute2f128_pd(a, c, 0x31);
+    r[3] = _mm256_permute2f128_pd(b, d, 0x31);
+}
+
 #include "body.h"
 
 #ifdef __clang__

@@ -1,7 +1,6 @@
 #include "kernels.h"
 #ifdef FR_AVX512
 #include <immintrin.h>
-#include <string.h>
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx512f,avx2,fma"))), apply_to = function)
@@ -22,7 +21,35 @@ typedef __m512d vec;
 #define v_max _mm512_max_pd
 #define v_fma _mm512_fmadd_pd
 #define v_fnma _mm512_fnmadd_pd
-#define v_less_bits(a, b) ((int)_mm512_cmp_pd_mask(a, b, _CMP_LT_OQ))
+#define v_div _mm512_div_pd
+#define v_abs _mm512_abs_pd
+
+typedef __mmask8 mask;
+#define v_less(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
+#define v_at_most(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
+#define v_equal(a, b) _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ)
+#define v_select(m, yes, no) _mm512_mask_blend_pd(m, no, yes)
+#define m_and(a, b) ((mask)((a) & (b)))
+#define m_or(a, b) ((mask)((a) | (b)))
+#define m_bits(m) ((int)(m))
+
+static inline void v_transpose(vec *r)
+{
+    vec a[8], b[8];
+    for (int k = 0; k < 4; k++) {
+        a[k] = _mm512_unpacklo_pd(r[2 * k], r[2 * k + 1]);
+        a[k + 4] = _mm512_unpackhi_pd(r[2 * k], r[2 * k + 1]);
+    }
+    for (int k = 0; k < 4; k++) {
+        b[k] = _mm512_shuffle_f64x2(a[2 * k], a[2 * k + 1], 0x88);
+        b[k + 4] = _mm512_shuffle_f64x2(a[2 * k], a[2 * k + 1], 0xDD);
+    }
+    for (int k = 0; k < 4; k++) {
+        r[k] = _mm512_shuffle_f64x2(b[2 * k], b[2 * k + 1], 0x88);
+        r[k + 4] = _mm512_shuffle_f64x2(b[2 * k], b[2 * k + 1], 0xDD);
+    }
+}
+
 #include "body.h"
 
 #ifdef __clang__

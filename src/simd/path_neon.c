@@ -1,7 +1,6 @@
 #include "kernels.h"
 #ifdef FR_ARM64
 #include <arm_neon.h>
-#include <string.h>
 
 #define PATH neon
 #define LANES 2
@@ -16,11 +15,28 @@ typedef float64x2_t vec;
 #define v_max vmaxq_f64
 #define v_fma(a, b, c) vfmaq_f64(c, a, b)
 #define v_fnma(a, b, c) vfmsq_f64(c, a, b)
+#define v_div vdivq_f64
+#define v_abs vabsq_f64
 
-static inline int v_less_bits(vec a, vec b)
+typedef uint64x2_t mask;
+#define v_less vcltq_f64
+#define v_at_most vcleq_f64
+#define v_equal vceqq_f64
+#define v_select vbslq_f64
+#define m_and vandq_u64
+#define m_or vorrq_u64
+
+static inline int m_bits(mask m)
 {
-    uint64x2_t less = vcltq_f64(a, b);
-    return (int)((vgetq_lane_u64(less, 0) & 1) | (vgetq_lane_u64(less, 1) & 2));
+    return (int)((vgetq_lane_u64(m, 0) & 1) | (vgetq_lane_u64(m, 1) & 2));
 }
+
+static inline void v_transpose(vec *r)
+{
+    vec first = vzip1q_f64(r[0], r[1]);
+    r[1] = vzip2q_f64(r[0], r[1]);
+    r[0] = first;
+}
+
 #include "body.h"
 #endif

@@ -1,5 +1,4 @@
 #include "kernels.h"
-#include <string.h>
 
 #define PATH scalar
 #define LANES 1
@@ -10,7 +9,19 @@ typedef double vec;
 #define v_add(a, b) ((a) + (b))
 #define v_sub(a, b) ((a) - (b))
 #define v_mul(a, b) ((a) * (b))
-#define v_less_bits(a, b) ((a) < (b))
 static inline vec v_min(vec a, vec b) { return a < b ? a : b; }
 static inline vec v_max(vec a, vec b) { return a > b ? a : b; }
+#define v_div(a, b) ((a) / (b))
+#define v_abs fabs
+
+typedef int mask;
+#define v_less(a, b) ((a) < (b))
+#define v_at_most(a, b) ((a) <= (b))
+#define v_equal(a, b) ((a) == (b))
+#define v_select(m, yes, no) ((m) ? (yes) : (no))
+#define m_and(a, b) ((a) & (b))
+#define m_or(a, b) ((a) | (b))
+#define m_bits(m) (m)
+#define v_transpose(r) ((void)(r))
+
 #include "body.h"

@@ -1,7 +1,6 @@
 #include "kernels.h"
 #ifdef FR_X86
 #include <emmintrin.h>
-#include <string.h>
 
 #define PATH sse2
 #define LANES 2
@@ -14,6 +13,28 @@ typedef __m128d vec;
 #define v_mul _mm_mul_pd
 #define v_min _mm_min_pd
 #define v_max _mm_max_pd
-#define v_less_bits(a, b) _mm_movemask_pd(_mm_cmplt_pd(a, b))
+#define v_div _mm_div_pd
+#define v_abs(a) _mm_andnot_pd(v_set(-0.0), a)
+
+typedef __m128d mask;
+#define v_less _mm_cmplt_pd
+#define v_at_most _mm_cmple_pd
+#define v_equal _mm_cmpeq_pd
+#define m_and _mm_and_pd
+#define m_or _mm_or_pd
+#define m_bits _mm_movemask_pd
+
+static inline vec v_select(mask m, vec yes, vec no)
+{
+    return _mm_or_pd(_mm_and_pd(m, yes), _mm_andnot_pd(m, no));
+}
+
+static inline void v_transpose(vec *r)
+{
+    vec first = _mm_unpacklo_pd(r[0], r[1]);
+    r[1] = _mm_unpackhi_pd(r[0], r[1]);
+    r[0] = first;
+}
+
 #include "body.h"
 #endif

@@ -13,7 +13,7 @@ INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
     if (rows->y_lo)
         kept->y_lo[kept->n] = rows->y_lo[i];
     kept->n += !saw && w > 0;
-    return saw;
+    return saw & ~FR_MASKED;
 }
 
 /* `out` may be the same buffers as `block`. Returns the FR_SAW_ flags of the rows left out. */
@@ -28,7 +28,7 @@ static int screen(const fr_rows *block, fr_rows *out)
         vec x = v_load(rows.x + i), y = v_load(rows.y + i);
         vec w = rows.w ? v_load(rows.w + i) : v_set(1.0);
         vec zero_if_finite = v_mul(v_add(v_add(x, y), w), v_set(0.0));
-        if (v_less_bits(zero_if_finite, w) != ALL_LANES) {
+        if (m_bits(v_less(zero_if_finite, w)) != ALL_LANES) {
             for (int k = 0; k < LANES; k++)
                 saw |= screen_row(&rows, i + k, &kept);
             continue;

@@ -7,9 +7,8 @@
 /* Plain sums run over this many vectors, which bounds their rounding error; runs add exactly. */
 #define RUN 8
 
-/* Hardware prefetching stops at each page; this does not. The address need not be valid. */
-#define AHEAD 192
-#define prefetch_ahead(address) fr_prefetch((const void *)((uintptr_t)(address) + 8 * AHEAD))
+/* Hardware prefetching stops at each page; this does not. */
+#define prefetch_ahead(address) prefetch_at(address, 192)
 
 typedef struct {
     vec w, d, e, dd, de, ee;
@@ -111,7 +110,7 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_sums *out, c
         const fr_rows tail = {padded(rows.x, whole, rows.n, x), padded(rows.y, whole, rows.n, y),
                               padded(rows.w, whole, rows.n, w),
                               padded(rows.x_lo, whole, rows.n, x_lo),
-                              padded(rows.y_lo, whole, rows.n, y_lo), LANES};
+                              padded(rows.y_lo, whole, rows.n, y_lo), NULL, LANES};
         for (int k = 0; k < LANES; k++)
             live[k] = whole + k < rows.n;
         sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped);

@@ -1,0 +1,71 @@
+"""`fit_rolling`: a line through each trailing window."""
+
+from numpy.typing import ArrayLike
+
+from . import _threads
+from ._columns import as_columns
+from ._core import RollingJob
+from ._faults import check_rows
+from ._grid import as_grid, broadcast
+from ._line_fit import LineFit
+from ._options import NanPolicy, as_integer, as_options
+from ._table import Layout, Output
+from ._variables import Context
+
+_COST_PER_ROW = 12
+_LONGEST = 2**60  # no array is this long, so every longer window behaves alike
+
+
+def fit_rolling(
+    x: ArrayLike,
+    y: ArrayLike,
+    window: int | None,
+    *,
+    min_periods: int | None = None,
+    axis: int = 0,
+    weights: ArrayLike | None = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str = "day",
+    workers: int | None = None,
+) -> LineFit:
+    """Fit a line to the window of rows that ends at each row.
+
+    Parameters
+    ----------
+    x, y : array-like
+        y may have any rank. x is 1-D along `axis`, or broadcasts to y.
+    window : int or None
+        The rows in a window, at least 2. None starts every window at the first row.
+    min_periods : int, optional
+        Windows with fewer usable rows are NaN. By default `window`, or 2 if that is None.
+
+    The other arguments are those of `fit`. The result's fields have y's shape.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.fit_rolling([1, 2, 3, 4], [1, 3, 5, 4], window=3).slope
+    array([nan, nan, 2. , 0.5])
+    """
+    options = as_options(intercept, nan_policy, per, workers)
+    length, fewest = _window(window, min_periods)
+    columns, axis = broadcast(as_columns(x, y, weights), axis)
+    grid = as_grid(columns, axis)
+    output = Output(grid.rows * grid.fits, columns, options, fewest)
+    threads = _threads.thread_count(_COST_PER_ROW * grid.rows * grid.fits, options.workers)
+    job = RollingJob(*grid.sources, output.results, length, threads)
+    _threads.run(job, threads)
+    check_rows(job.saw, columns, options)
+    table = output.table(Layout(axis), lambda flat: grid.reshape(flat, True))
+    return LineFit(table, Context.of_columns(columns, per))
+
+
+def _window(window: object, min_periods: object) -> tuple[int, int]:
+    length = 0 if window is None else as_integer("window", window)
+    if window is not None and length < 2:
+        raise ValueError(f"window must be at least 2 rows, or None to expand, not {length}")
+    fewest = length if min_periods is None else as_integer("min_periods", min_periods)
+    if fewest < 0 or 0 < length < fewest:
+        raise ValueError(f"min_periods must be between 0 and window ({window}), not {fewest}")
+    return min(length, _LONGEST), min(fewest, _LONGEST)

@@ -1,0 +1,235 @@
+# A line for each group, without sorting.
+#
+# Each thread reads all the keys but owns a range of the groups, so a group's rows are summed in
+# their own order however many threads there are.
+cimport cython
+cimport kernels
+from kernels cimport FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, Rows, fr_prefetch
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+cdef enum:
+    GROUP_BLOCK = 1024
+    GROUP_RUN = 64  # rows that a group sums plainly before they join its total
+
+
+cdef struct GroupRun:
+    # One cache line: sums as in fr_sums, about the group's first row.
+    double x, y
+    int64_t n
+    double d, e, dd, de, ee
+
+
+cdef struct GroupExtra:
+    # Touched only for weights, and for integers beyond 2^53.
+    double w, x_lo, y_lo
+
+
+cdef struct GroupTotal:
+    DD w, d, e, dd, de, ee
+
+
+cdef inline void move_term(DD* total, double* term) noexcept nogil:
+    cdef DD sum = two_sum(total.hi, term[0])
+    total.hi, total.lo, term[0] = sum.hi, total.lo + sum.lo, 0
+
+
+cdef void close_run(GroupRun* run, GroupTotal* total) noexcept nogil:
+    move_term(&total.d, &run.d)
+    move_term(&total.e, &run.e)
+    move_term(&total.dd, &run.dd)
+    move_term(&total.de, &run.de)
+    move_term(&total.ee, &run.ee)
+
+
+cdef inline void add_to_run(GroupRun* run, double d, double e, double wd, double we) noexcept nogil:
+    run.d += wd
+    run.e += we
+    run.dd += wd * d
+    run.de += wd * e
+    run.ee += we * e
+    run.n += 1
+
+
+cdef inline double low_half(const double* lo, Py_ssize_t row) noexcept nogil:
+    return lo[row] if lo != NULL else 0
+
+
+cdef object zeros
+from numpy import zeros
+
+
+cdef class GroupWalk(SlicedJob):
+    """Run it over all the rows, then call `select_solving` and run it once more."""
+
+    cdef Inputs inputs
+    cdef Keys keys
+    cdef Ranks ranks
+    cdef Results results
+    cdef list memory
+    cdef bint solving
+
+    def __cinit__(self, Source x not None, Source y not None, Source weights, Keys keys not None,
+                  Ranks ranks not None, Results results not None, Py_ssize_t threads):
+        if common_length(x, y, weights) != keys.n or results.size != ranks.count:
+            raise ValueError("the keys, the rows and the table do not match")
+        self.inputs, self.memory = inputs_of(x, y, weights), [x, y, weights]
+        self.keys, self.ranks, self.results = keys, ranks, results
+        self.tasks, self.cost = min(threads, ranks.count), 4 * keys.n
+        self.scratch_doubles = (KEY_DOUBLES + (BUFFERS_PER_ROW + 2) * BLOCK_ROWS + LOOK_AHEAD
+                                + 3 * SCRATCH_GAP)
+
+    def select_solving(self):
+        self.solving, self.claimed, self.cost = True, 0, 30 * self.ranks.count
+
+    cdef void* zeroed(self, size_t size) except NULL:
+        """NumPy asks for huge pages, and pages that are never touched cost nothing."""
+        cdef uint8_t[::1] view = zeros(size + CACHE_LINE, "u1")
+        self.memory.append(view)
+        return line_aligned(&view[0])
+
+    cdef inline bint has_integers(self) noexcept nogil:
+        return self.inputs.x.kind >= kernels.FR_INT64 or self.inputs.y.kind >= kernels.FR_INT64
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t first = self.ranks.count * task // self.tasks
+        cdef Py_ssize_t stop = self.ranks.count * (task + 1) // self.tasks
+        if self.solving:
+            self.solve_groups(first, stop, scratch)
+            return 0
+        cdef Reader reader
+        init_reader(&reader, take(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
+        cdef int32_t* rows = <int32_t*>take(&scratch, BLOCK_ROWS)
+        cdef int64_t* groups = <int64_t*>take(&scratch, BLOCK_ROWS + LOOK_AHEAD)
+        cdef Py_ssize_t start = self.start, end = min(self.stop, self.keys.n), n, count, k
+        cdef KeyBlock block
+        cdef int saw = 0
+        while start < end:
+            n = min(end - start, <Py_ssize_t>GROUP_BLOCK)
+            block = self.keys.read(start, n, scratch)
+            count = self.narrow(rows, groups, self.ranks.select(&block, n, first, stop, rows, groups))
+            if count:
+                for k in range(count, count + LOOK_AHEAD):
+                    groups[k] = first
+                read_rows(&self.inputs, start, n, False, &reader)
+                saw |= self.add_rows(&reader.rows, rows, groups, count)
+            start += n
+        return saw
+
+    cdef Py_ssize_t narrow(self, int32_t* rows, int64_t* groups, Py_ssize_t count) noexcept nogil:
+        """Drops listed rows that this pass does not need, and returns how many are left."""
+        return count
+
+    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
+                      Py_ssize_t count) noexcept nogil:
+        """Row rows[k] of the block is in groups[k], which may be read LOOK_AHEAD past its end."""
+        return 0
+
+    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        pass
+
+
+@cython.final
+cdef class SumGroupsJob(GroupWalk):
+    cdef GroupRun* runs
+    cdef GroupExtra* extras
+    cdef GroupTotal* totals
+    cdef uint8_t* faults
+    cdef bint has_extras
+    cdef readonly bint needs_revisit
+
+    def __cinit__(self, *_):
+        self.runs = <GroupRun*>self.zeroed(self.ranks.count * sizeof(GroupRun))
+        self.extras = <GroupExtra*>self.zeroed(self.ranks.count * sizeof(GroupExtra))
+        self.totals = <GroupTotal*>self.zeroed(self.ranks.count * sizeof(GroupTotal))
+        self.faults = <uint8_t*>self.zeroed(self.ranks.count)
+
+    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
+                      Py_ssize_t count) noexcept nogil:
+        cdef GroupRun* runs = self.runs
+        cdef GroupRun* run
+        cdef const double* xs = block.x
+        cdef const double* ys = block.y
+        cdef bint anchors = self.results.model.has_intercept
+        if block.w != NULL or block.x_lo != NULL or block.y_lo != NULL:
+            self.has_extras = True  # for good: a group's first row may have had a low half
+        cdef bint plain = not self.has_extras, tame = plain and rows_are_tame(block)
+        cdef double x, y
+        cdef Py_ssize_t k
+        cdef int saw = 0
+        for k in range(count):
+            fr_prefetch(&runs[groups[k + LOOK_AHEAD]])
+            run, x, y = &runs[groups[k]], xs[rows[k]], ys[rows[k]]
+            if not (tame or plain and kernels.fr_is_tame(x) and kernels.fr_is_tame(y)):
+                fr_prefetch(&self.extras[groups[k + LOOK_AHEAD]])
+                saw |= self.add_any_row(block, rows[k], groups[k])
+                continue
+            if run.n == 0 and anchors:
+                run.x, run.y = x, y
+            add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
+            if run.n % GROUP_RUN == 0:
+                close_run(run, &self.totals[groups[k]])
+        return saw
+
+    cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row,
+                                Py_ssize_t group) noexcept nogil:
+        cdef GroupRun* run = &self.runs[group]
+        cdef GroupExtra* extra = &self.extras[group]
+        cdef double x = block.x[row], y = block.y[row], w = block.w[row] if block.w != NULL else 1
+        cdef double x_lo = low_half(block.x_lo, row), y_lo = low_half(block.y_lo, row)
+        cdef int saw
+        if not (kernels.fr_is_tame(x) & kernels.fr_is_tame(y) & kernels.fr_is_tame(w) & (w > 0)):
+            saw = kernels.fr_row_faults(x, y, w)
+            if saw or w == 0:
+                self.faults[group] |= saw
+                return saw & ~kernels.FR_MASKED
+            x = NAN  # so that the group is revisited
+        if run.n == 0 and self.results.model.has_intercept:
+            run.x, run.y, extra.x_lo, extra.y_lo = x, y, x_lo, y_lo
+        x, y = (x - run.x) + (x_lo - extra.x_lo), (y - run.y) + (y_lo - extra.y_lo)
+        add_to_run(run, x, y, w * x, w * y)
+        extra.w += w
+        if run.n % GROUP_RUN == 0:
+            close_run(run, &self.totals[group])
+            move_term(&self.totals[group].w, &extra.w)
+        return 0
+
+    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef double* panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
+        cdef Py_ssize_t count, k
+        while first < stop:
+            count = min(stop - first, <Py_ssize_t>FR_PANEL)
+            if count < FR_PANEL:
+                memset(panel, 0, FR_PANEL_FIELDS * FR_PITCH * sizeof(double))
+            for k in range(count):
+                self.put_sums(first + k, panel + k)
+            if simd.solve_panel(panel, count, &self.results.model, False, scratch):
+                self.needs_revisit = True
+            self.results.put_panel(scratch, first, count)
+            first += count
+
+    cdef inline void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
+        cdef GroupRun run = self.runs[group]
+        cdef GroupExtra extra
+        cdef GroupTotal total
+        memset(&extra, 0, sizeof(GroupExtra))
+        memset(&total, 0, sizeof(GroupTotal))
+        if self.has_extras:
+            extra = self.extras[group]
+        if run.n >= GROUP_RUN:
+            total = self.totals[group]
+        close_run(&run, &total)
+        move_term(&total.w, &extra.w)
+        set_field(panel, kernels.FR_W,
+                  total.w if self.inputs.w.data != NULL else dd(<double>run.n, 0))
+        set_field(panel, kernels.FR_D, total.d)
+        set_field(panel, kernels.FR_E, total.e)
+        set_field(panel, kernels.FR_DD, total.dd)
+        set_field(panel, kernels.FR_DE, total.de)
+        set_field(panel, kernels.FR_EE, total.ee)
+        set_field(panel, kernels.FR_X, dd(run.x, extra.x_lo))
+        set_field(panel, kernels.FR_Y, dd(run.y, extra.y_lo))
+        panel[kernels.FR_N * FR_PITCH] = <double>run.n
+        panel[kernels.FR_FAULTS * FR_PITCH] = kernels.fr_fault_of(
+            self.faults[group], self.results.model.omits_missing)

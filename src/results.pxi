@@ -1,0 +1,197 @@
+# A table of many lines, in at most 64 bytes each: the columns FR_SLOPE to FR_WEIGHT.
+#
+# A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
+# y and the weights in units of EXPONENT_STEP (6 signed bits each). Saved results hold tags.
+cimport cython
+cimport kernels
+from kernels cimport FR_COLUMNS, FR_PITCH, FR_TAG, FR_TAG_BASE, Model, fr_from_bits, fr_to_bits
+from libc.math cimport INFINITY, NAN, copysign, sqrt
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+cdef enum:
+    N_SHIFT = 3
+    EXPONENT_SHIFT = 45
+    RECORDS_PER_TASK = 1 << 18
+
+
+cdef struct Table:
+    double* column[FR_COLUMNS]  # FR_WEIGHT is NULL without weights
+
+
+cdef inline uint64_t tag_bits(double tag) noexcept nogil:
+    return fr_to_bits(tag) ^ fr_to_bits(FR_TAG_BASE)
+
+
+cdef inline bint needs_retry(double tag) noexcept nogil:
+    return tag_bits(tag) == kernels.FR_RETRY
+
+
+cdef inline uint64_t exponent_bits(int exponent, int place) noexcept nogil:
+    return <uint64_t>(exponent // EXPONENT_STEP & 63) << EXPONENT_SHIFT + 6 * place
+
+
+cdef inline int tag_exponent(uint64_t bits, int place) noexcept nogil:
+    return ((<int>(bits >> EXPONENT_SHIFT + 6 * place & 63) ^ 32) - 32) * EXPONENT_STEP
+
+
+cdef inline Table table_at(double* first, Py_ssize_t pitch) noexcept nogil:
+    cdef Table table
+    cdef int c
+    for c in range(FR_COLUMNS):
+        table.column[c] = first + c * pitch
+    return table
+
+
+cdef void pack_line(const Line* line, bint keeps_low_mean, const Table* table,
+                    Py_ssize_t i) noexcept nogil:
+    table.column[kernels.FR_SLOPE][i] = line.slope.hi
+    table.column[kernels.FR_INTERCEPT][i] = line.x_mean.lo if keeps_low_mean else line.intercept
+    table.column[kernels.FR_X_MEAN][i] = line.x_mean.hi
+    table.column[kernels.FR_Y_MEAN][i] = line.y_mean.hi
+    table.column[kernels.FR_SXX][i] = line.sxx.hi
+    table.column[kernels.FR_SSE][i] = line.sse
+    table.column[FR_TAG][i] = fr_from_bits(fr_to_bits(FR_TAG_BASE) ^ (
+        <uint64_t>line.status | <uint64_t>line.n << N_SHIFT | exponent_bits(line.x_exponent, 0)
+        | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2)))
+    if table.column[kernels.FR_WEIGHT] != NULL:
+        table.column[kernels.FR_WEIGHT][i] = line.weight
+
+
+cdef inline void unpack_line(const Table* table, Py_ssize_t i, const Model* model,
+                             Line* line) noexcept nogil:
+    """All but r, r_squared and the ranges."""
+    cdef uint64_t bits = tag_bits(table.column[FR_TAG][i])
+    cdef double slope = table.column[kernels.FR_SLOPE][i], sxx = table.column[kernels.FR_SXX][i]
+    cdef const double* weights = table.column[kernels.FR_WEIGHT]
+    line.status, line.has_intercept = bits & 7, model.has_intercept
+    line.n = (bits & (<uint64_t>1 << EXPONENT_SHIFT) - 1) >> N_SHIFT
+    line.x_exponent, line.y_exponent = tag_exponent(bits, 0), tag_exponent(bits, 1)
+    line.weight_exponent = tag_exponent(bits, 2)
+    line.weight = weights[i] if weights != NULL else NAN if line.status else <double>line.n
+    line.sse = table.column[kernels.FR_SSE][i]
+    line.slope, line.sxx, line.sxy = dd(slope, 0), dd(sxx, 0), dd(slope * sxx, 0)
+    line.syy = dd(line.sse + slope * line.sxy.hi, 0)
+    line.x_mean = dd(table.column[kernels.FR_X_MEAN][i], 0)
+    line.y_mean = dd(table.column[kernels.FR_Y_MEAN][i], 0)
+    line.intercept = table.column[kernels.FR_INTERCEPT][i]
+    if model.keeps_low_mean:  # x holds 64-bit integers, which are never scaled
+        line.x_mean.lo = line.intercept
+        line.intercept = model.has_intercept * (
+            line.y_mean.hi - shifted(slope * line.x_mean.hi, line.y_exponent))
+
+
+cdef inline void derive_correlation(Line* line) noexcept nogil:
+    line.r_squared = line.slope.hi * line.sxy.hi / line.syy.hi
+    line.r = copysign(sqrt(line.r_squared), line.slope.hi)
+
+
+@cython.final
+cdef class Results:
+    """The columns of a table, as flat float64 arrays, and how to read them."""
+
+    cdef Table table
+    cdef Model model
+    cdef list views
+    cdef readonly Py_ssize_t size
+    cdef readonly bint scaled  # some line has an exponent
+
+    def __cinit__(self, columns, bint has_intercept, bint keeps_low_mean,
+                  bint omits_missing=False, int64_t fewest_rows=2):
+        cdef const double[::1] view
+        if not kernels.FR_WEIGHT <= len(columns) <= FR_COLUMNS:
+            raise ValueError("a table has seven columns, or eight with weights")
+        self.model = line_model(has_intercept, omits_missing)
+        self.model.keeps_low_mean, self.model.fewest_rows = keeps_low_mean, max(fewest_rows, 2)
+        self.size, self.views = len(columns[0]), []
+        for c, view in enumerate(columns):
+            if view.shape[0] != self.size:
+                raise ValueError("a table's columns must have one length")
+            self.views.append(view)
+            self.table.column[c] = <double*>&view[0] if self.size else NULL
+
+    cdef void put_moments(self, const Moments* moments, const Table* table,
+                          Py_ssize_t i) noexcept nogil:
+        """Solves into `table`: this one, or a part that will be copied into it."""
+        cdef Line line
+        solve(moments, self.model, &line)
+        pack_line(&line, self.model.keeps_low_mean, table, i)
+        if line.x_exponent or line.y_exponent or line.weight_exponent:
+            self.scaled = True
+
+    cdef void put_panel(self, const double* solved, Py_ssize_t first,
+                        Py_ssize_t count) noexcept nogil:
+        cdef int c
+        for c in range(FR_COLUMNS):
+            if self.table.column[c] != NULL:
+                memcpy(self.table.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
+
+    def line(self, Py_ssize_t i):
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef Line* line = &solution.line
+        if not 0 <= i < self.size:
+            raise IndexError(i)
+        unpack_line(&self.table, i, &self.model, line)
+        derive_correlation(line)
+        line.x_low = line.y_low = dd(-INFINITY, 0)
+        line.x_high = line.y_high = dd(INFINITY, 0)
+        return solution
+
+
+cdef class TableJob(Job):
+    """Visits every line of a table."""
+
+    cdef Results results
+
+    def __cinit__(self, Results results not None, *_):
+        self.results = results
+        self.tasks, self.cost = ceil_div(results.size, RECORDS_PER_TASK), 8 * results.size
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t start = task * RECORDS_PER_TASK
+        self.visit(start, min(start + RECORDS_PER_TASK, self.results.size))
+        return 0
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        pass
+
+
+@cython.final
+cdef class FieldJob(TableJob):
+    cdef Field field
+    cdef Units units
+    cdef double[::1] out
+
+    def __cinit__(self, Results results not None, int field, ticks, double[::1] out not None):
+        if out.shape[0] != results.size:
+            raise ValueError("the output must have a place for each line")
+        self.field, self.out = <Field>field, out
+        self.units = NO_UNITS if ticks is None else units_of(ticks)
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Line line
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            unpack_line(&self.results.table, i, &self.results.model, &line)
+            if self.field == R or self.field == R_SQUARED:
+                derive_correlation(&line)
+            self.out[i] = field_of(&line, self.field, &self.units)
+
+
+@cython.final
+cdef class SwapJob(TableJob):
+    cdef Results out
+
+    def __cinit__(self, Results results not None, Results out not None):
+        if out.size != results.size:
+            raise ValueError("the output must have a place for each line")
+        self.out = out
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Line line
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            line.x_low = line.x_high = line.y_low = line.y_high = dd(0, 0)
+            unpack_line(&self.results.table, i, &self.results.model, &line)
+            swap_variables(&line)
+            pack_line(&line, False, &self.out.table, i)

@@ -1,0 +1,236 @@
+/* One fit to a lane: adding a row to its sums, and solving it.
+
+   Two constant flags specialise each function. `staged` rows have weights, faults and low halves;
+   other rows are tame, and their caller counts them. `exact` sums are double-double; plain ones
+   are tried first, and a fit whose plain sums cancel is marked FR_RETRY. Staging never changes a
+   bit of a fit that has only tame rows. */
+
+/* Plain sums run over this many rows before they join a total. */
+#define LANE_RUN 16
+#define RETRY_TAG v_set(FR_TAG_BASE + FR_RETRY)
+
+typedef struct {
+    pair w, d, e, dd, de, ee;
+    vec n, faults;
+} lane_sums;
+
+typedef struct {
+    pair x, y;
+} lane_point;
+
+#define EACH_CENTRED_SUM(apply) apply(d, FR_D); apply(e, FR_E); apply(dd, FR_DD); \
+                                apply(de, FR_DE); apply(ee, FR_EE)
+
+INLINE lane_sums no_sums(void)
+{
+    const pair zero = pair_of(v_set(0.0));
+    const lane_sums s = {zero, zero, zero, zero, zero, zero, zero.hi, zero.hi};
+    return s;
+}
+
+INLINE pair load_pair(const double *panel, int field)
+{
+    pair p = {v_load(panel + field * FR_PITCH), v_load(panel + (field + 1) * FR_PITCH)};
+    return p;
+}
+
+INLINE void store_pair(double *panel, int field, pair p)
+{
+    v_store(panel + field * FR_PITCH, p.hi);
+    v_store(panel + (field + 1) * FR_PITCH, p.lo);
+}
+
+INLINE lane_point load_anchor(const double *panel)
+{
+    lane_point anchor = {load_pair(panel, FR_X), load_pair(panel, FR_Y)};
+    return anchor;
+}
+
+INLINE lane_sums load_sums(const double *panel)
+{
+    lane_sums s;
+#define LOAD(sum, field) s.sum = load_pair(panel, field), s.sum = two_sum(s.sum.hi, s.sum.lo)
+    LOAD(w, FR_W);
+    EACH_CENTRED_SUM(LOAD);
+#undef LOAD
+    s.n = v_load(panel + FR_N * FR_PITCH);
+    s.faults = v_load(panel + FR_FAULTS * FR_PITCH);
+    return s;
+}
+
+INLINE lane_point load_point(const fr_rows *rows, ptrdiff_t at, const int staged)
+{
+    lane_point p = {pair_of(v_load(rows->x + at)), pair_of(v_load(rows->y + at))};
+    if (staged && rows->x_lo)
+        p.x.lo = v_load(rows->x_lo + at);
+    if (staged && rows->y_lo)
+        p.y.lo = v_load(rows->y_lo + at);
+    return p;
+}
+
+INLINE lane_point select_point(mask which, lane_point yes, lane_point no)
+{
+    lane_point p = {{v_select(which, yes.x.hi, no.x.hi), v_select(which, yes.x.lo, no.x.lo)},
+                    {v_select(which, yes.y.hi, no.y.hi), v_select(which, yes.y.lo, no.y.lo)}};
+    return p;
+}
+
+INLINE pair offset(pair value, pair anchor, const int staged, const int exact)
+{
+    pair d = exact ? two_sum(value.hi, v_sub(v_set(-0.0), anchor.hi))
+                   : pair_of(v_sub(value.hi, anchor.hi));
+    if (staged && exact)
+        return two_sum(d.hi, v_add(d.lo, v_sub(value.lo, anchor.lo)));
+    if (staged)
+        d.hi = v_add(d.hi, v_sub(value.lo, anchor.lo));
+    return d;
+}
+
+INLINE void add_row(lane_sums *s, lane_point row, const fr_rows *rows, ptrdiff_t at,
+                    lane_point anchor, const int staged, const int exact)
+{
+    const pair d = offset(row.x, anchor.x, staged, exact), e = offset(row.y, anchor.y, staged, exact);
+    pair wd = d, we = e;
+    if (staged) {
+        const pair w = pair_of(v_load(rows->w + at));
+        s->n = v_add(s->n, v_select(v_equal(w.hi, w.lo), w.lo, v_set(1.0)));
+        s->faults = v_add(s->faults, v_load(rows->faults + at));
+        s->w = exact ? pair_add(s->w, w) : pair_of(v_add(s->w.hi, w.hi));
+        wd = exact ? pair_mul(w, d) : pair_of(v_mul(w.hi, d.hi));
+        we = exact ? pair_mul(w, e) : pair_of(v_mul(w.hi, e.hi));
+    }
+    if (exact) {
+        s->d = pair_add(s->d, wd);
+        s->e = pair_add(s->e, we);
+        s->dd = pair_add(s->dd, pair_mul(wd, d));
+        s->de = pair_add(s->de, pair_mul(wd, e));
+        s->ee = pair_add(s->ee, pair_mul(we, e));
+    } else {
+        s->d.hi = v_add(s->d.hi, wd.hi);
+        s->e.hi = v_add(s->e.hi, we.hi);
+        s->dd.hi = v_fma(wd.hi, d.hi, s->dd.hi);
+        s->de.hi = v_fma(wd.hi, e.hi, s->de.hi);
+        s->ee.hi = v_fma(we.hi, e.hi, s->ee.hi);
+    }
+}
+
+typedef struct {
+    vec column[FR_COLUMNS];
+    mask accurate;
+} lane_fit;
+
+/* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
+INLINE lane_fit lane_line(const lane_sums *s, lane_point anchor, const fr_model *model,
+                          const int exact)
+{
+    const vec zero = v_set(0.0), one = v_set(1.0), inverse = v_div(one, s->w.hi);
+    const vec dd = s->dd.hi, ee = s->ee.hi;
+    pair mx = pair_of(v_mul(s->d.hi, inverse)), my = pair_of(v_mul(s->e.hi, inverse));
+    pair sxx = s->dd, sxy = s->de, syy = s->ee, slope;
+    vec sse;
+    if (exact) {
+        mx = pair_div(s->d, s->w, inverse);
+        my = pair_div(s->e, s->w, inverse);
+        if (model->has_intercept) {
+            sxx = pair_fnma(mx, s->d, sxx);
+            sxy = pair_fnma(mx, s->e, sxy);
+            syy = pair_fnma(my, s->e, syy);
+        }
+        slope = pair_div(sxy, sxx, v_div(one, sxx.hi));
+        sse = pair_fnma(slope, sxy, syy).hi;
+        sse = v_select(v_at_most(sse, v_mul(ee, v_set(8e-31))), zero, sse); /* only rounding */
+    } else {
+        if (model->has_intercept) {
+            sxx.hi = v_fnma(mx.hi, s->d.hi, dd);
+            sxy.hi = v_fnma(mx.hi, s->e.hi, sxy.hi);
+            syy.hi = v_fnma(my.hi, s->e.hi, ee);
+        }
+        slope = pair_of(v_div(sxy.hi, sxx.hi));
+        sse = v_fnma(slope.hi, sxy.hi, syy.hi);
+    }
+
+    /* The sums' errors are about 1e-15 (or 1e-30) of dd, sqrt(dd ee) and ee. */
+    lane_fit fit;
+    const vec centring = v_set(exact ? 1e12 : 64), sse_scale = v_fma(v_mul(slope.hi, dd), slope.hi, ee);
+    const mask no_freedom = v_at_most(s->n, v_set(1.0 + model->has_intercept));
+    mask sse_kept = m_or(no_freedom, v_at_most(sse_scale, v_mul(sse, v_set(exact ? 1e19 : 3e4))));
+    fit.accurate = m_and(v_less(dd, v_mul(centring, sxx.hi)), v_at_most(ee, v_mul(centring, syy.hi)));
+    if (exact) {
+        sse_kept = m_or(sse_kept, v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
+    } else {
+        vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, v_mul(sxx.hi, syy.hi));
+        fit.accurate = m_and(fit.accurate, v_at_most(v_mul(dd, ee), v_mul(room, v_set(256.0))));
+    }
+    fit.accurate = m_and(fit.accurate, sse_kept);
+
+    vec *out = fit.column;
+    if (exact) {
+        const pair x = pair_add(anchor.x, mx), y = pair_add(anchor.y, my);
+        const vec intercept = pair_fnma(slope, x, y).hi;
+        out[FR_X_MEAN] = v_add(x.hi, x.lo);
+        out[FR_Y_MEAN] = v_add(y.hi, y.lo);
+        out[FR_INTERCEPT] = v_select(v_at_most(v_abs(intercept), v_mul(v_abs(y.hi), v_set(8e-31))),
+                                     zero, intercept);
+    } else {
+        out[FR_X_MEAN] = v_add(anchor.x.hi, v_add(mx.hi, anchor.x.lo));
+        out[FR_Y_MEAN] = v_add(anchor.y.hi, v_add(my.hi, anchor.y.lo));
+        out[FR_INTERCEPT] = v_fnma(slope.hi, out[FR_X_MEAN], out[FR_Y_MEAN]);
+    }
+    if (!model->has_intercept)
+        out[FR_INTERCEPT] = zero;
+    if (model->keeps_low_mean)
+        out[FR_INTERCEPT] = v_add(v_add(v_sub(anchor.x.hi, out[FR_X_MEAN]), anchor.x.lo), mx.hi);
+    out[FR_SLOPE] = slope.hi;
+    out[FR_SXX] = sxx.hi;
+    out[FR_SSE] = v_select(no_freedom, zero, sse);
+    out[FR_TAG] = v_fma(s->n, v_set(8.0), v_set(FR_TAG_BASE));
+    out[FR_WEIGHT] = s->w.hi;
+    return fit;
+}
+
+/* Solves into results[column * pitch]; an exact solve replaces only fits marked FR_RETRY.
+   `anchored` is set where the anchor is one of the fit's own. True if any is left to retry. */
+INLINE int solve_lanes(const lane_sums *s, lane_point anchor, mask anchored, const fr_model *model,
+                       double *results, ptrdiff_t pitch, const int exact)
+{
+    lane_fit fit = lane_line(s, anchor, model, exact);
+    const vec zero = v_set(0.0), fewest = v_set((double)model->fewest_rows);
+    const mask fine = m_and(m_and(fit.accurate, anchored),
+                            m_and(v_equal(s->faults, zero), v_at_most(fewest, s->n)));
+    if (m_bits(fine) != ALL_LANES) {
+        vec status = v_select(fine, zero, v_set(FR_RETRY));
+        status = v_select(m_and(anchored, v_equal(s->dd.hi, zero)), v_set(FR_CONSTANT_X), status);
+        status = v_select(v_less(s->n, fewest), v_set(FR_TOO_FEW_ROWS), status);
+        status = v_select(v_less(zero, s->faults), v_set(FR_INFINITE_VALUES), status);
+        status = v_select(v_at_most(v_set(FR_MISSING_FAULT), s->faults), v_set(FR_MISSING_VALUES),
+                          status);
+        const vec tag = v_select(v_equal(status, v_set(FR_RETRY)), RETRY_TAG,
+                                 v_add(fit.column[FR_TAG], status));
+        UNROLLED
+        for (int c = 0; c < FR_COLUMNS; c++)
+            fit.column[c] = v_select(fine, fit.column[c], v_set(NAN));
+        fit.column[FR_TAG] = tag;
+    } else if (!exact) {
+        UNROLLED
+        for (int c = 0; c < FR_COLUMNS; c++)
+            v_store(results + c * pitch, fit.column[c]);
+        return 0;
+    }
+    const mask wanted = v_equal(exact ? v_load(results + FR_TAG * pitch) : RETRY_TAG, RETRY_TAG);
+    UNROLLED
+    for (int c = 0; c < FR_COLUMNS; c++) {
+        double *at = results + c * pitch;
+        v_store(at, exact ? v_select(wanted, fit.column[c], v_load(at)) : fit.column[c]);
+    }
+    return m_bits(m_and(wanted, v_equal(fit.column[FR_TAG], RETRY_TAG))) != 0;
+}
+
+INLINE int any_to_retry(const double *results, ptrdiff_t pitch)
+{
+    return m_bits(v_equal(v_load(results + FR_TAG * pitch), RETRY_TAG));
+}
+
+INLINE mask every_lane(void)
+{
+    return v_equal(v_set(0.0), v_set(0.0));
+}

@@ -1,0 +1,167 @@
+/* Rolling windows, by van Herk's method: each is a suffix of older rows plus a prefix of newer
+   ones. No row is ever subtracted, and both parts are summed about a row of the window itself,
+   so nothing outside a window can touch its result. Each lane rolls over a stretch of its own. */
+
+INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const int exact)
+{
+#define ADD(sum, field) \
+    a.sum = exact ? pair_add(a.sum, b->sum) : pair_of(v_add(a.sum.hi, b->sum.hi))
+    EACH_CENTRED_SUM(ADD);
+    if (staged) {
+        ADD(w, FR_W);
+        a.n = v_add(a.n, b->n);
+        a.faults = v_add(a.faults, b->faults);
+    }
+#undef ADD
+    return a;
+}
+
+/* A running sum in two levels. An exact one needs only `run`, and an occasional renormalising. */
+typedef struct {
+    lane_sums base, run;
+} lane_scan;
+
+INLINE lane_sums scan_total(const lane_scan *scan, const int staged, const int exact)
+{
+    return exact ? scan->run : sum_of(scan->base, &scan->run, staged, 0);
+}
+
+INLINE lane_scan start_scan(lane_sums start, const int exact)
+{
+    lane_scan scan = {start, exact ? start : no_sums()};
+    return scan;
+}
+
+INLINE void end_run(lane_scan *scan, const int staged, const int exact)
+{
+    lane_sums total = scan_total(scan, staged, exact);
+#define TIDY(sum, field) total.sum = renormalised(total.sum.hi, total.sum.lo)
+    if (exact) {
+        TIDY(w, FR_W);
+        EACH_CENTRED_SUM(TIDY);
+    }
+#undef TIDY
+    *scan = start_scan(total, exact);
+}
+
+/* A suffix is stored in as few vectors as its kind needs: at most FR_SUFFIX_VECTORS. */
+#define SUFFIX_SIZE(staged, exact) (((5 + (staged)) * (1 + (exact)) + 2 * (staged)) * LANES)
+
+INLINE void move_suffix(double *stored, lane_sums *s, const int storing, const int staged,
+                        const int exact)
+{
+#define MOVE(value) \
+    if (storing) v_store(stored, value); else value = v_load(stored); \
+    stored += LANES
+#define MOVE_PAIR(sum, field) MOVE(s->sum.hi); if (exact) { MOVE(s->sum.lo); }
+    EACH_CENTRED_SUM(MOVE_PAIR);
+    if (staged) {
+        MOVE_PAIR(w, FR_W);
+        MOVE(s->n);
+        MOVE(s->faults);
+    }
+#undef MOVE_PAIR
+#undef MOVE
+}
+
+/* Where `wanted`, the first row of non-zero weight met from `row` on, in steps of 1 or -1. */
+INLINE lane_point find_anchor(lane_point anchor, mask wanted, const fr_rows *rows, ptrdiff_t first,
+                              ptrdiff_t row, int step, const int staged)
+{
+    for (; m_bits(wanted) && 0 <= row && row < rows->n; row += step) {
+        const ptrdiff_t at = first + row * LANES;
+        anchor = select_point(wanted, load_point(rows, at, staged), anchor);
+        if (!staged)
+            break;
+        wanted = m_and(wanted, v_equal(v_load(rows->w + at), v_set(0.0)));
+    }
+    return anchor;
+}
+
+/* One tile's first `count` windows. Those that hold no usable row after the older ones need
+   their anchor `from_older`. True if any is left to retry. */
+INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
+                     const fr_model *given_model, double *suffixes, double *results, ptrdiff_t pitch,
+                     const int staged, const int exact)
+{
+    const fr_rows older = given->older, newer = given->newer;
+    const fr_model model = *given_model;
+    const vec zero = v_set(0.0);
+    const lane_point origin = {pair_of(zero), pair_of(zero)};
+    lane_sums middle = given->middle ? load_sums(given->middle) : no_sums();
+    lane_point anchor = given->middle ? load_anchor(given->middle) : origin;
+    if (model.has_intercept) {
+        const mask wanted = v_equal(middle.n, zero);
+        anchor = from_older ? find_anchor(anchor, wanted, &older, first, older.n - 1, -1, staged)
+                            : find_anchor(anchor, wanted, &newer, first, 0, 1, staged);
+    }
+
+    const ptrdiff_t suffix_size = older.n ? SUFFIX_SIZE(staged, exact) : 0;
+    lane_scan scan = start_scan(middle, exact);
+    move_suffix(suffixes, &middle, 1, staged, exact);
+    for (ptrdiff_t row = older.n - 1; row >= 0; end_run(&scan, staged, exact)) {
+        for (const ptrdiff_t stop = row < LANE_RUN ? -1 : row - LANE_RUN; row > stop; row--) {
+            const ptrdiff_t at = first + row * LANES;
+            if (row < count) {
+                lane_sums after = scan_total(&scan, staged, exact);
+                move_suffix(suffixes + row * suffix_size, &after, 1, staged, exact);
+            }
+            add_row(&scan.run, load_point(&older, at, staged), &older, at, anchor, staged, exact);
+        }
+    }
+
+    int retry = 0;
+    scan = start_scan(no_sums(), exact);
+    for (ptrdiff_t row = 0; row < count; end_run(&scan, staged, exact)) {
+        for (const ptrdiff_t stop = row + LANE_RUN < count ? row + LANE_RUN : count; row < stop; row++) {
+            const ptrdiff_t at = first + row * LANES;
+            add_row(&scan.run, load_point(&newer, at, staged), &newer, at, anchor, staged, exact);
+            if (exact && !any_to_retry(results + at, pitch))
+                continue;
+            const lane_sums prefix = scan_total(&scan, staged, exact);
+            lane_sums window = middle;
+            mask anchored = every_lane();
+            move_suffix(suffixes + row * suffix_size, &window, 0, staged, exact);
+            window = sum_of(window, &prefix, staged, exact);
+            if (!staged) {
+                const vec rows = v_set((double)(older.n ? older.n : row + 1));
+                window.n = v_add(middle.n, rows);
+                window.w.hi = v_add(middle.w.hi, rows); /* whole numbers: no row has a weight */
+            } else if (model.has_intercept) {
+                const vec later = v_add(middle.n, prefix.n);
+                anchored = from_older ? v_equal(later, zero) : v_less(zero, later);
+            }
+            retry |= solve_lanes(&window, anchor, anchored, &model, results + at, pitch, exact);
+        }
+    }
+    return retry;
+}
+
+static int roll_exactly(const fr_windows *windows, ptrdiff_t first, int from_older,
+                        const fr_model *model, double *scratch, double *results, ptrdiff_t pitch)
+{
+    ptrdiff_t count = windows->newer.n;
+    while (!any_to_retry(results + first + (count - 1) * LANES, pitch))
+        count--;
+    if (windows->newer.w)
+        return roll_tile(windows, first, count, from_older, model, scratch, results, pitch, 1, 1);
+    return roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 1);
+}
+
+/* Results are laid out like the rows, with columns `pitch` apart. `scratch` holds
+   FR_SUFFIX_VECTORS vectors per window of a tile. True if any window is left to retry. */
+static int roll(const fr_windows *windows, const fr_model *model, double *scratch, double *results,
+                ptrdiff_t pitch)
+{
+    const ptrdiff_t count = windows->newer.n;
+    const int staged = windows->newer.w != NULL;
+    int any_left = 0;
+    for (ptrdiff_t first = 0; first < windows->tiles * count * LANES; first += count * LANES) {
+        int retry = staged ? roll_tile(windows, first, count, 0, model, scratch, results, pitch, 1, 0)
+                           : roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 0);
+        for (int from_older = 0; retry && from_older <= staged; from_older++)
+            retry = roll_exactly(windows, first, from_older, model, scratch, results, pitch);
+        any_left |= retry;
+    }
+    return any_left;
+}

@@ -1,0 +1,87 @@
+/* Getting rows ready for the lanes. */
+
+INLINE mask tame_lanes(vec values)
+{
+    const vec size = v_abs(values);
+    return m_and(v_less(size, v_set(FR_TAME_HIGH)),
+                 m_or(v_less(v_set(FR_TAME_LOW), size), v_equal(size, v_set(0.0))));
+}
+
+static int is_tame(const double *values, ptrdiff_t n)
+{
+    double tail[LANES];
+    mask tame = every_lane();
+    ptrdiff_t i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES)
+        tame = m_and(tame, m_and(tame_lanes(v_load(values + i)), tame_lanes(v_load(values + i + LANES))));
+    for (; i < n; i += LANES)
+        tame = m_and(tame, tame_lanes(v_load(padded(values, i, n, tail))));
+    return m_bits(tame) == ALL_LANES;
+}
+
+INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const fr_rows *out)
+{
+    const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;
+    const int saw = fr_row_faults(x, y, w), counts = !saw & (w > 0);
+    const int tame = counts & fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w);
+    out->x[i] = tame ? x : 0;
+    out->y[i] = tame ? y : 0;
+    out->w[i] = tame ? w : counts ? NAN : 0;
+    out->faults[i] = fr_fault_of(saw, omits_missing);
+    return saw & ~FR_MASKED;
+}
+
+/* Fills out's x, y, w and faults, which may be the rows' own. A row that does not count gets
+   weight 0. One that counts but is not tame gets NaN, which sends its fits to be retried.
+   Returns the FR_SAW_ flags. */
+static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_out)
+{
+    const fr_rows rows = *given, out = *given_out;
+    const vec zero = v_set(0.0);
+    int saw = 0;
+    ptrdiff_t i = 0;
+    for (; i + LANES <= rows.n; i += LANES) {
+        const vec x = v_load(rows.x + i), y = v_load(rows.y + i);
+        const vec w = rows.w ? v_load(rows.w + i) : v_set(1.0);
+        mask tame = m_and(tame_lanes(x), tame_lanes(y));
+        if (rows.w)
+            tame = m_and(tame, m_and(tame_lanes(w), v_at_most(zero, w)));
+        if (m_bits(tame) == ALL_LANES) {
+            v_store(out.x + i, x);
+            v_store(out.y + i, y);
+            v_store(out.w + i, w);
+            v_store(out.faults + i, zero);
+        } else {
+            for (int k = 0; k < LANES; k++)
+                saw |= stage_row(&rows, i + k, omits_missing, &out);
+        }
+    }
+    for (; i < rows.n; i++)
+        saw |= stage_row(&rows, i, omits_missing, &out);
+    return saw;
+}
+
+/* out[column * out_step + row] = source[row * source_step + column] */
+static void transpose(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
+                      ptrdiff_t columns, double *out, ptrdiff_t out_step)
+{
+    const ptrdiff_t whole_rows = rows - rows % LANES, whole_columns = columns - columns % LANES;
+    for (ptrdiff_t row = 0; row < whole_rows; row += LANES) {
+        for (ptrdiff_t column = 0; column < whole_columns; column += LANES) {
+            vec square[LANES];
+            UNROLLED
+            for (int k = 0; k < LANES; k++)
+                square[k] = v_load(source + (row + k) * source_step + column);
+            v_transpose(square);
+            UNROLLED
+            for (int k = 0; k < LANES; k++)
+                v_store(out + (column + k) * out_step + row, square[k]);
+        }
+    }
+    for (ptrdiff_t column = whole_columns; column < columns; column++)
+        for (ptrdiff_t row = 0; row < whole_rows; row++)
+            out[column * out_step + row] = source[row * source_step + column];
+    for (ptrdiff_t row = whole_rows; row < rows; row++)
+        for (ptrdiff_t column = 0; column < columns; column++)
+            out[column * out_step + row] = source[row * source_step + column];
+}
