@@ -22,9 +22,7 @@ def race(benchmark, report):
 
     def run(contenders, at_least=None, at_most=None):
         at_least, at_most = at_least or {}, at_most or {}
-        for call in contenders.values():
-            call()
-        benchmark.pedantic(contenders["fastreg"], rounds=ROUNDS)
+        benchmark.pedantic(contenders["fastreg"], rounds=ROUNDS, warmup_rounds=1)
         times = timing.race(contenders, ROUNDS)
         benchmark.extra_info["interleaved_seconds"] = times
         ours = times["fastreg"]

@@ -10,6 +10,7 @@ SETTLE_SECONDS = 0.15
 
 def _turn(call: Callable[[], object], seconds: float) -> float:
     """The median time of one call, over about `seconds` of calling."""
+    call()  # untimed: a virtual machine may have taken back the memory that was idle
     times: list[float] = []
     batch, deadline = 1, time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
@@ -24,7 +25,7 @@ def _turn(call: Callable[[], object], seconds: float) -> float:
 def race(
     contenders: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0.1
 ) -> dict[str, float]:
-    """Each contender's median seconds per call. They should have been called once already."""
+    """Each contender's median seconds per call."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():

@@ -1,6 +1,5 @@
 """The one input path: whatever the caller holds, as a column that the core can read."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from . import _objects
 from ._core import Source
+from ._series import library_of, narwhals, unwrap_series
 from ._time import Clock, clock_of, months_per_tick
 
 
@@ -19,6 +19,7 @@ class Column(NamedTuple):
     mask_omits: bool = False  # such rows are left out whatever nan_policy says
     label: str | None = None  # the caller's own name for it
     row_labels: Any = None  # a pandas index
+    has_zone: bool | None = None  # None for NumPy's dates, which do not say
 
     @property
     def clock(self) -> Clock | None:
@@ -55,15 +56,13 @@ def as_column(data: Any, name: str) -> Column:
 
 
 def unwrap(data: Any, name: str) -> Column:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(
-        data, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
-    ):
-        return _from_pandas(data, name, pandas)
-    if pandas and isinstance(data, pandas.DataFrame):
-        if data.shape[1] == 1:
-            return _from_pandas(data.iloc[:, 0], name, pandas).viewed(lambda a: a[:, None])
-        return Column(name, data.to_numpy(), row_labels=data.index)
+    if found := unwrap_series(data):
+        return Column(name, found.values, found.nulls, False, *found[2:])
+    if library_of(data) and hasattr(data, "columns"):
+        frame = narwhals().from_native(data, eager_only=True)
+        if len(frame.columns) == 1:
+            return unwrap(frame[:, 0].to_native(), name).viewed(lambda a: a[:, None])
+        return Column(name, frame.to_numpy(), row_labels=getattr(data, "index", None))
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         mask = data.mask if np.any(data.mask) else None
         return Column(name, np.asarray(data), mask, mask_omits=True)
@@ -74,50 +73,27 @@ def unwrap(data: Any, name: str) -> Column:
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     if isinstance(data, list | tuple) and _may_have_coerced(values):
-        values = np.array(data, dtype=object)
+        values = np.fromiter(data, object) if values.ndim == 1 else np.array(data, dtype=object)
     return Column(name, values)
 
 
 def _may_have_coerced(values: NDArray[Any]) -> bool:
-    """NumPy rounds large integers that share a list with a NaN, and makes text of numbers."""
+    """NumPy rounds large integers beside a NaN, makes text of numbers, and wraps mixed times."""
     kind = values.dtype.kind
-    return kind in "US" or (kind == "f" and bool((np.abs(values) >= np.float64(2**53)).any()))
-
-
-def _from_pandas(data: Any, name: str, pandas: Any) -> Column:
-    dtype, mask = data.dtype, None
-    if isinstance(dtype, np.dtype):
-        values = data.to_numpy()
-    elif isinstance(dtype, pandas.DatetimeTZDtype):
-        values = data.to_numpy(dtype=dtype.base)
-    elif dtype.kind in "iub" and hasattr(dtype, "numpy_dtype"):
-        values = data.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
-        mask = np.asarray(data.isna())
-    elif dtype.kind == "f":
-        values = data.to_numpy(dtype=np.float64, na_value=np.nan)
-    else:
-        values = np.asarray(data.astype(object))
-    label = getattr(data, "name", None)
-    return Column(
-        name,
-        values,
-        mask if mask is not None and mask.any() else None,
-        label=None if label is None else str(label),
-        row_labels=data.index if isinstance(data, pandas.Series) else None,
-    )
+    return kind in "USMm" or (kind == "f" and bool((np.abs(values) >= np.float64(2**53)).any()))
 
 
 def _from_objects(column: Column) -> Column:
-    if column.mask is None:
-        values, nulls = _objects.typed(column.values, column.name)
-        return column._replace(values=values, mask=nulls, mask_omits=False)
-    values, nulls = _objects.typed(
-        np.where(column.mask, np.array(None), column.values), column.name
+    objects, mask = column.values, column.mask
+    values, nulls, has_zone = _objects.typed(
+        objects if mask is None else np.where(mask, np.array(None), objects), column.name
     )
-    if nulls is not None and (nulls != column.mask).any():
+    if mask is None:
+        return column._replace(values=values, mask=nulls, mask_omits=False, has_zone=has_zone)
+    if nulls is not None and (nulls != mask).any():
         is_time = values.dtype.kind in "Mm"
         values = np.where(nulls, np.array("NaT", values.dtype) if is_time else np.nan, values)
-    return column._replace(values=values)
+    return column._replace(values=values, has_zone=has_zone)
 
 
 def as_columns(x: Any, y: Any, weights: Any) -> list[Column]:
@@ -180,7 +156,7 @@ def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
         if len(shape) > 1:
             raise ValueError(
                 f"{column.name} has shape {shape}, but one fit needs 1-D input. Pass axis= to fit "
-                "a line to each slice, or use fit_multiple for several predictors"
+                "a line to each slice, use fit_multiple for several predictors, or pick a column"
             )
         if shape != x.values.shape:
             raise ValueError(

@@ -90,6 +90,7 @@ class Results:
         columns: Sequence[NDArray[np.float64]],
         has_intercept: bool,
         keeps_low_mean: bool,
+        usual_tag: int,
         omits_missing: bool = False,
         fewest_rows: int = 2,
     ) -> None: ...
@@ -98,6 +99,8 @@ class Results:
     @property
     def scaled(self) -> bool: ...
     def line(self, i: int) -> Solution: ...
+
+def tag_of_window(rows: int) -> int: ...
 
 class FieldJob(Job):
     def __init__(
@@ -112,7 +115,13 @@ class GridJob(Job):
 
 class RollingJob(GridJob):
     def __init__(
-        self, x: Source, y: Source, weights: Source | None, results: Results, window: int, threads: int
+        self,
+        x: Source,
+        y: Source,
+        weights: Source | None,
+        results: Results,
+        window: int,
+        threads: int,
     ) -> None: ...
 
 def axis_job(
@@ -141,7 +150,14 @@ class HashKeysJob(SlicedJob):
 
 class GroupWalk(SlicedJob):
     def __init__(
-        self, x: Source, y: Source, weights: Source | None, keys: Keys, ranks: Ranks, results: Results, threads: int,
+        self,
+        x: Source,
+        y: Source,
+        weights: Source | None,
+        keys: Keys,
+        ranks: Ranks,
+        results: Results,
+        threads: int,
     ) -> None: ...
     def select_solving(self) -> None: ...
 

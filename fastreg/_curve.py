@@ -47,7 +47,9 @@ def fit_curve(
     for column in columns:
         if column.mask_omits and column.mask is not None:
             masked = masked | column.mask
-    line = fit_columns([coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), *w], options)
+    line = fit_columns(
+        [coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), *w], options
+    )
     if transforms.y and not line.status:
         _check_inverse(transforms, line._solution.state()["y_low"]["hi"])
         _check_inverse(transforms, line._solution.state()["y_high"]["hi"])

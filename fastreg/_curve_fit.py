@@ -76,6 +76,11 @@ class CurveFit:
     def _restored(self, heights: Any) -> Any:
         return apply(as_transforms(self._model).y_inverse, heights)
 
+    def _in_domain(self, x: Any) -> Any:
+        """x, with NaN where the curve is not defined."""
+        function = as_transforms(self._model).x
+        return x if function is None else np.where(np.isfinite(apply(function, x)), x, np.nan)
+
     def _x_range(self) -> Span:
         return self._span
 
@@ -164,7 +169,9 @@ class CurveFit:
         """Draw the points, the curve and its band in the original units; see `LineFit.plot`."""
         from . import _plot
 
-        subject = _plot.Subject(self, self._context, self._equation(), " (straightened)")
+        subject = _plot.Subject(
+            self, self._context, self._equation(), " (straightened)", self._in_domain
+        )
         return _plot.plot_fit(subject, x, y, ax, band, level, weights, xlim)
 
     def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":

@@ -76,7 +76,9 @@ def as_grid(columns: Sequence[Column], axis: int) -> Grid:
     def merged(array: Any) -> Any:
         sizes = [prod(shape[k] for k in run) for run in runs] or [1]
         strides = [array.strides[run[-1]] for run in runs] or [0]
-        return as_strided(array, (shape[axis], *sizes), (array.strides[axis], *strides), False, False)
+        return as_strided(
+            array, (shape[axis], *sizes), (array.strides[axis], *strides), False, False
+        )
 
     def reshape(flat: Any, per_row: bool) -> Any:
         order = [*others, axis] if per_row else others

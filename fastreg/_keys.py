@@ -130,7 +130,7 @@ def _reader(columns: Sequence[Column], lowest: Sequence[int], factors: Sequence[
 def _distinct(keys: Keys, threads: int) -> Integers:
     bits = min(_MOST_MARKS, 1 << (16 * keys.n + 8).bit_length())
     marks, limits = np.zeros((threads, bits // 8), np.uint8), np.iinfo(np.int64)
-    ranges = np.array([[limits.max, limits.min]] * threads, np.int64)
+    ranges = np.array([[limits.max, limits.min, 0]] * threads, np.int64)
     _threads.run_in_slices(MarkKeysJob(keys, marks, ranges), keys.n, threads)
     low, high = int(ranges[:, 0].min()), int(ranges[:, 1].max())
     if high < low:
@@ -141,7 +141,7 @@ def _distinct(keys: Keys, threads: int) -> Integers:
         found = np.flatnonzero(np.unpackbits(merged[used], bitorder="little").view(bool))
         marked = 8 * used[found >> 3] + (found & 7)
         wrapped = np.roll(marked, -np.searchsorted(marked, low % bits))
-        return ((wrapped - low % bits) & (bits - 1)) + np.int64(low)
+        return np.asarray(((wrapped - low % bits) & (bits - 1)) + np.int64(low), np.int64)
     job = HashKeysJob(keys, threads)
     _threads.run_in_slices(job, keys.n, threads)
     found = np.sort(np.frombuffer(job.found(), np.int64))
@@ -163,7 +163,9 @@ def find_groups(parts: Sequence[KeyColumn], threads: int) -> tuple[Keys, Integer
 
     found = [find_groups([part], threads) for part in parts]
     lows = [int(distinct[0]) if len(distinct) else 0 for _, distinct, _ in found]
-    spans = [int(d[-1]) - low + 1 if len(d) else 1 for (_, d, _), low in zip(found, lows, strict=True)]
+    spans = [
+        int(d[-1]) - low + 1 if len(d) else 1 for (_, d, _), low in zip(found, lows, strict=True)
+    ]
     if prod(spans) < 2**63:
         factors = [prod(spans[k + 1 :]) for k in range(len(parts))]
         origins = [low + _offset(part.column) for low, part in zip(lows, parts, strict=True)]

@@ -106,7 +106,9 @@ class LineBase:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, type(self).__name__)
-        self._solution = (Table if "columns" in state["line"] else Solution).from_state(state["line"])
+        self._solution = (Table if "columns" in state["line"] else Solution).from_state(
+            state["line"]
+        )
         self._context = Context.from_state(state)
 
 

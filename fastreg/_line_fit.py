@@ -124,7 +124,9 @@ class LineFit(LineFields):
         """True where x lies outside the range of the rows that were fitted."""
         span = None if self.shape else self._x_range()
         if span is None or span[1][0] == np.inf:
-            raise ValueError("this result does not know the range of x; only a single `fit` keeps it")
+            raise ValueError(
+                "this result does not know the range of x; only a single `fit` keeps it"
+            )
         return self._context.x.outside(as_column(x, "x"), span)
 
     def _x_range(self) -> Span:

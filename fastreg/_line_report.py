@@ -7,7 +7,16 @@ import numpy as np
 from ._core import Field
 from ._distributions import two_sided_p
 from ._errors import Status
-from ._report import Report, Table, coefficient_table, equation, method_notes, number, quality
+from ._report import (
+    Report,
+    Table,
+    coefficient_table,
+    digits_lost,
+    equation,
+    method_notes,
+    number,
+    quality,
+)
 
 if TYPE_CHECKING:
     from ._line_fit import LineFit
@@ -16,7 +25,13 @@ if TYPE_CHECKING:
 def line_equation(fit: "LineFit") -> str:
     context = fit._context
     intercept = fit.intercept if fit.has_intercept else None
-    return equation(context.y.label, intercept, [(fit.slope, f"·{context.x.label}")])
+    terms = [(fit.slope, f"·{context.x.label}")]
+    return equation(context.y.label, intercept, terms, 6 + max(_digits_lost(fit) - 1, 0))
+
+
+def _digits_lost(fit: "LineFit") -> int:
+    spread = (fit.syy / fit._get(Field.WEIGHT)) ** 0.5
+    return digits_lost(max(abs(fit.intercept), abs(fit.y_mean)), spread)
 
 
 def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
@@ -48,7 +63,9 @@ def overview(fits: "LineFit") -> Report:
         index = tuple(int(k) for k in np.unravel_index(flat, fits.shape))
         label = ", ".join(map(str, index)) if fits.keys is None else str(fits.keys[index])
         line = fits[index]
-        rows.append([label, *(getattr(line, name) for name in names), line.p_value, line.status.name])
+        rows.append(
+            [label, *(getattr(line, name) for name in names), line.p_value, line.status.name]
+        )
     if size > 10:
         rows.insert(5, ["…"] * len(rows[0]))
     context = fits._context
@@ -57,18 +74,18 @@ def overview(fits: "LineFit") -> Report:
     return Report.of("\n".join([heading, *notes]), Table(["", *names, "p_value", "status"], rows))
 
 
-def _figure(value: float) -> str:
-    """Enough digits that a reader who repeats a step gets its result."""
-    return number(float(value), 10)
-
-
-def _operand(value: float) -> str:
-    return f"({_figure(value)})" if value < 0 else _figure(value)
-
-
 def workings(fit: "LineFit") -> Report:
     if fit.status:
         return fit.summary()
+    # Enough that a reader who repeats a step gets its result.
+    digits = min(10 + _digits_lost(fit), 16)
+
+    def figure(value: float) -> str:
+        return number(float(value), digits)
+
+    def operand(value: float) -> str:
+        return f"({figure(value)})" if value < 0 else figure(value)
+
     context, weight = fit._context, fit._get(Field.WEIGHT)
     w, count = ("w", "Σw") if context.weighted else ("", "n")
     x, y = weight * fit.x_mean, weight * fit.y_mean
@@ -78,36 +95,42 @@ def workings(fit: "LineFit") -> Report:
     raw = {pair: centred[pair] + (shifts[pair] if fit.has_intercept else 0) for pair in centred}
     names = {"xx": f"Σ{w}x²", "xy": f"Σ{w}xy", "yy": f"Σ{w}y²"}
 
-    sums = [f"n = {fit.n}"] + [f"Σw = {_figure(weight)}"] * context.weighted
-    sums += [f"Σ{w}{v} = {_figure(total)}" for v, total in totals.items()]
-    sums += [f"{names[pair]} = {_figure(total)}" for pair, total in raw.items()]
+    sums = [f"n = {fit.n}"] + [f"Σw = {figure(weight)}"] * context.weighted
+    sums += [f"Σ{w}{v} = {figure(total)}" for v, total in totals.items()]
+    sums += [f"{names[pair]} = {figure(total)}" for pair, total in raw.items()]
     steps = {"Sums": ["   ".join(sums)]}
     if fit.has_intercept:
         steps["Means"] = [
-            f"{bar} = Σ{w}{v} / {count} = {_figure(totals[v])} / {_figure(weight)}"
-            f" = {_figure(mean)}"
+            f"{bar} = Σ{w}{v} / {count} = {figure(totals[v])} / {figure(weight)} = {figure(mean)}"
             for bar, v, mean in (("x̄", "x", fit.x_mean), ("ȳ", "y", fit.y_mean))
         ]
         steps["Sums about the means"] = [
             f"S{pair} = {names[pair]} - Σ{w}{pair[0]}·Σ{w}{pair[1]} / {count}"
-            f" = {_figure(raw[pair])}"
-            f" - {_operand(totals[pair[0]])}·{_operand(totals[pair[1]])} / {_figure(weight)}"
-            f" = {_figure(value)}"
+            f" = {figure(raw[pair])}"
+            f" - {operand(totals[pair[0]])}·{operand(totals[pair[1]])} / {figure(weight)}"
+            f" = {figure(value)}"
             for pair, value in centred.items()
         ]
+        if max(digits_lost(raw[pair], centred[pair]) for pair in ("xx", "yy")) > 3:
+            # The short cut would cancel all the digits that can be shown.
+            deviation = {"x": "(x - x̄)", "y": "(y - ȳ)"}
+            steps["Sums about the means"] = [
+                f"S{pair} = Σ{w}{deviation[pair[0]]}{deviation[pair[1]]} = {figure(value)}"
+                for pair, value in centred.items()
+            ]
     else:
         steps["Sums about the origin"] = [
-            f"S{pair} = {names[pair]} = {_figure(value)}" for pair, value in centred.items()
+            f"S{pair} = {names[pair]} = {figure(value)}" for pair, value in centred.items()
         ]
-    sxx, sxy, syy = map(_figure, centred.values())
-    steps["Slope"] = [f"b = Sxy / Sxx = {sxy} / {sxx} = {_figure(fit.slope)}"]
+    sxx, sxy, syy = map(figure, centred.values())
+    steps["Slope"] = [f"b = Sxy / Sxx = {sxy} / {sxx} = {figure(fit.slope)}"]
     steps["Intercept"] = [
-        f"a = ȳ - b·x̄ = {_figure(fit.y_mean)} - {_operand(fit.slope)}·{_operand(fit.x_mean)}"
-        f" = {_figure(fit.intercept)}"
+        f"a = ȳ - b·x̄ = {figure(fit.y_mean)} - {operand(fit.slope)}·{operand(fit.x_mean)}"
+        f" = {figure(fit.intercept)}"
         if fit.has_intercept
         else "a = 0, since the line passes through the origin"
     ]
-    steps["Correlation"] = [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {_figure(fit.r)}"]
+    steps["Correlation"] = [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"]
     steps["Line"] = [line_equation(fit), *context.time_notes()]
     return Report.of(
         *(

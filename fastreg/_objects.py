@@ -36,6 +36,21 @@ def _numpy_time(value: Any) -> Any:
     return np.datetime64(value) if isinstance(value, dt.date) else np.timedelta64(value)
 
 
+def _times(values: list[Any], name: str) -> NDArray[Any]:
+    times = [_numpy_time(value) for value in values]
+    common = np.result_type(*{time.dtype for time in times})
+    try:
+        array = np.array(times, common)
+        wrapped = any(
+            a.astype(t.dtype) != t for a, t in zip(array, times, strict=True) if t.dtype != common
+        )
+    except OverflowError:
+        wrapped = True
+    if wrapped:
+        raise ValueError(f"{name} mixes units, and some times are beyond what {common} can hold")
+    return array
+
+
 def _numbers(values: list[Any], name: str) -> NDArray[Any]:
     if values and all(issubclass(kind, Integral) for kind in set(map(type, values))):
         for dtype in (np.int64, np.uint64):
@@ -47,8 +62,10 @@ def _numbers(values: list[Any], name: str) -> NDArray[Any]:
         raise ValueError(f"{name} holds a number too large for float64") from None
 
 
-def typed(objects: NDArray[Any], name: str) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """The values, and where they are null (None if nowhere)."""
+def typed(
+    objects: NDArray[Any], name: str
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None, bool | None]:
+    """The values, where they are null (None if nowhere), and whether they have a time zone."""
     nulls = np.array([is_null(value) for value in objects.flat], bool).reshape(objects.shape)
     values = objects[~nulls].tolist()
     families = {_family(kind) for kind in set(map(type, values))}
@@ -57,24 +74,26 @@ def typed(objects: NDArray[Any], name: str) -> tuple[NDArray[Any], NDArray[np.bo
         raise TypeError(f"{name} must hold real numbers or times, but holds {describe(sample)}")
     if len(families) > 1:
         raise TypeError(f"{name} mixes {' and '.join(sorted(map(str, families)))}")
-    if families <= {"numbers"}:
-        present = _numbers(values, name)
-    elif len({getattr(value, "tzinfo", None) is None for value in values}) > 1:
+    zones = set()
+    if families == {"dates"}:
+        zones = {getattr(v, "tzinfo", None) is not None for v in values if isinstance(v, dt.date)}
+    if len(zones) > 1:
         raise TypeError(f"{name} mixes times with and without a time zone")
-    else:
-        present = np.array([_numpy_time(value) for value in values])
+    present = _numbers(values, name) if families <= {"numbers"} else _times(values, name)
     array = np.zeros(objects.shape, present.dtype)
     array[~nulls] = present
-    return array, nulls if nulls.any() else None
+    return array, nulls if nulls.any() else None, zones.pop() if zones else None
 
 
 def describe(value: object) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str | bytes):
-        return f"text such as {value[:40]!r}"
+        return f"text such as {value[:40]!r}; convert it to numbers or dates first"
     if isinstance(value, complex):
         return f"complex numbers such as {value!r}"
+    if hasattr(value, "to_timestamp"):
+        return "periods; convert them with .to_timestamp()"
     return f"values of type {type(value).__name__}"
 
 
@@ -86,7 +105,10 @@ def narrowest(values: list[Any]) -> NDArray[Any]:
         if array.tolist() == values:  # NumPy drops trailing NULs
             return array
     objects = np.fromiter(values, object, len(values))
-    is_exact = all(issubclass(kind, float | np.floating) for kind in kinds) or all(isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values)
-    if is_exact or {_family(kind) for kind in kinds} in ({"dates"}, {"durations"}):
+    if (
+        {_family(kind) for kind in kinds} in ({"dates"}, {"durations"})
+        or all(issubclass(kind, float | np.floating) for kind in kinds)
+        or all(isinstance(v, int | np.integer) and abs(int(v)) < 2**63 for v in values)
+    ):
         return typed(objects, "by")[0]
     return objects

@@ -1,10 +1,11 @@
 """Plots of any fitted line or curve."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._columns import as_points
+from ._columns import as_column, as_points
 from ._errors import FitError
 from ._extras import require
 from ._line_report import line_equation
@@ -26,6 +27,7 @@ class Subject(NamedTuple):
     context: Context
     equation: str
     r_squared_note: str = ""
+    in_domain: Callable[[Any], Any] = lambda x: x
 
 
 def _axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
@@ -70,16 +72,18 @@ def plot_fit(
     fit, context = subject.fit, subject.context
     if band is not None:
         check_choice("band", band, ("confidence", "prediction"))
+    if np.ndim(weights):
+        raise ValueError("weights must be one number here: the weight of a new point")
     if fit.status:
         raise FitError(f"there is no fit to plot: its status is {fit.status.name}")
     across, up = Scale(context.x, context.per), Scale(context.y, context.per)
     xs, ys = as_points(x, y)
     points = finite_points(across.place(xs), up.place(ys))
-    span = points[0] if xlim is None else across.place(xlim)
+    span = points[0] if xlim is None else across.place(as_column(xlim, "xlim"))
     if xlim is not None and (span.shape != (2,) or not np.isfinite(span).all()):
         raise ValueError(f"xlim must be two values of x, (left, right), not {xlim!r}")
     places, inside = _grid(fit, across, span)
-    at = across.values_at(places)
+    at = subject.in_domain(across.values_at(places))
     heights, ends = up.place(fit.predict(at)), None
     if band == "confidence":
         ends = fit.confidence_band(at, level)
@@ -87,7 +91,8 @@ def plot_fit(
         ends = fit.prediction_band(at, level, weights=weights)
 
     ax = _axes(ax, across, up)
-    draw_points(ax, *points)
+    shown = np.s_[:] if xlim is None else (span.min() <= points[0]) & (points[0] <= span.max())
+    draw_points(ax, points[0][shown], points[1][shown])
     r_squared = f"R² = {number(fit.r_squared, 4)}{subject.r_squared_note}"
     label = "\n".join([subject.equation, *context.time_notes(), r_squared])
     keys = {label: _draw_curve(ax, places, heights, inside, FIT_COLOUR)}

@@ -44,6 +44,7 @@ class Scale(NamedTuple):
         if clock and clock.is_date:
             axis.axis_date()
             axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
+            text += " (UTC)" * bool(self.variable.has_zone)
         elif clock:
             text += f" ({self.per}s)"
         axis.set_label_text(text, parse_math=False, usetex=False)
@@ -62,27 +63,28 @@ def draw_points(ax: Any, x: Floats, y: Floats) -> None:
         few = len(x) <= 300
         ax.scatter(x, y, s=22 if few else 7, alpha=0.85 if few else 0.45, color="C0", linewidths=0)
         return
-    (left, right), (bottom, top) = _extent(x), _extent(y)
+    if ax.get_xscale() == "log":
+        x, y = x[x > 0], y[x > 0]
+    if ax.get_yscale() == "log":
+        x, y = x[y > 0], y[y > 0]
+    across, up = Bins.of(ax.xaxis, x, COLUMNS), Bins.of(ax.yaxis, y, ROWS)
     counts, examples = np.zeros(ROWS * COLUMNS, np.intp), np.zeros(ROWS * COLUMNS, np.intp)
     for start in range(0, len(x), _STEP):
         part = slice(start, start + _STEP)
-        cells = _bins(y[part], bottom, top, ROWS) * COLUMNS + _bins(x[part], left, right, COLUMNS)
+        cells = up.of_values(y[part]) * COLUMNS + across.of_values(x[part])
         counts += np.bincount(cells, minlength=counts.size)
         examples[cells] = np.arange(start, start + len(cells))
-    shades = colors.LinearSegmentedColormap.from_list("density", ["#8fbbdd", "#08306b"])
-    image = ax.imshow(
+    mesh = ax.pcolormesh(
+        across.edges(),
+        up.edges(),
         np.ma.masked_equal(counts.reshape(ROWS, COLUMNS), 0),
-        extent=(left, right, bottom, top),
-        origin="lower",
-        aspect="auto",
-        interpolation="nearest",
-        cmap=shades,
+        cmap=colors.LinearSegmentedColormap.from_list("density", ["#8fbbdd", "#08306b"]),
         norm=colors.LogNorm(1, max(2, counts.max())),
+        rasterized=True,
     )
-    image.sticky_edges.x[:] = image.sticky_edges.y[:] = []  # leave a margin round the outliers
+    mesh.sticky_edges.x[:] = mesh.sticky_edges.y[:] = []  # leave a margin round the outliers
     lone = examples[_isolated(counts.reshape(ROWS, COLUMNS)).ravel()]
     ax.scatter(x[lone], y[lone], s=7, color="C0", linewidths=0)
-    ax.autoscale()
 
 
 def _isolated(counts: Any) -> Any:
@@ -92,11 +94,26 @@ def _isolated(counts: Any) -> Any:
     return (counts > 0) & (neighbours <= SPARSE)
 
 
-def _extent(values: Floats) -> tuple[float, float]:
-    low, high = float(values.min()), float(values.max())
-    pad = 0 if low < high else abs(low) / 100 or 0.5
-    return low - pad, high + pad
+class Bins(NamedTuple):
+    """Of equal width as the axis shows them."""
 
+    transform: Any
+    low: float
+    high: float
+    size: int
 
-def _bins(values: Floats, low: float, high: float, count: int) -> Any:
-    return np.minimum(((values - low) * (count / (high - low))).astype(np.intp), count - 1)
+    @classmethod
+    def of(cls, axis: Any, values: Floats, size: int) -> "Bins":
+        transform = axis.get_transform()
+        low, high = transform.transform(np.array([values.min(), values.max()]))
+        pad = 0 if low < high else abs(low) / 100 or 0.5
+        return cls(transform, low - pad, high + pad, size)
+
+    def of_values(self, values: Floats) -> Any:
+        places = (self.transform.transform(values) - self.low) * (
+            self.size / (self.high - self.low)
+        )
+        return np.minimum(places.astype(np.intp), self.size - 1)
+
+    def edges(self) -> Any:
+        return self.transform.inverted().transform(np.linspace(self.low, self.high, self.size + 1))

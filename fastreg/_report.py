@@ -1,5 +1,6 @@
 """Text that is a table in a terminal and in a notebook alike."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -18,15 +19,24 @@ def number(value: Any, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value)
 
 
+def digits_lost(size: float, spread: float) -> int:
+    """To an offset: so many more must be printed for an equation to give the right y."""
+    return int(min(11, math.log10(size / spread))) if size > spread > 0 else 0
+
+
 def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
 
 
-def equation(response: str, intercept: float | None, terms: Sequence[tuple[float, str]]) -> str:
+def equation(
+    response: str, intercept: float | None, terms: Sequence[tuple[float, str]], digits: int = 6
+) -> str:
     """As in "y = 3 - 2·x". A term's text carries its own operator."""
     first, *rest = ([] if intercept is None else [(intercept, "")]) + list(terms)
-    text = f"{response} = {number(first[0])}{first[1]}"
-    return text + "".join(f" {'-' if c < 0 else '+'} {number(abs(c))}{term}" for c, term in rest)
+    text = f"{response} = {number(first[0], digits)}{first[1]}"
+    return text + "".join(
+        f" {'-' if c < 0 else '+'} {number(abs(c), digits)}{term}" for c, term in rest
+    )
 
 
 class Report(str):

@@ -4,7 +4,7 @@ from numpy.typing import ArrayLike
 
 from . import _threads
 from ._columns import as_columns
-from ._core import RollingJob
+from ._core import RollingJob, tag_of_window
 from ._faults import check_rows
 from ._grid import as_grid, broadcast
 from ._line_fit import LineFit
@@ -52,7 +52,9 @@ def fit_rolling(
     length, fewest = _window(window, min_periods)
     columns, axis = broadcast(as_columns(x, y, weights), axis)
     grid = as_grid(columns, axis)
-    output = Output(grid.rows * grid.fits, columns, options, fewest)
+    output = Output(
+        grid.rows * grid.fits, columns, options, fewest, tag_of_window(min(length, grid.rows))
+    )
     threads = _threads.thread_count(_COST_PER_ROW * grid.rows * grid.fits, options.workers)
     job = RollingJob(*grid.sources, output.results, length, threads)
     _threads.run(job, threads)

@@ -44,8 +44,8 @@ def from_sums(
         check_status(Status.TOO_FEW_ROWS, int(count), intercept)
     given = {"sum_x": sum_x, "sum_y": sum_y, "sum_xx": sum_xx, "sum_xy": sum_xy, "sum_yy": sum_yy}
     x, y, xx, xy, yy = (_exact(name, value) for name, value in given.items())
-    # The relative error that adding n terms in floating point can be expected to leave.
-    rounding = _exact("rounding", max(map(_epsilon, given.values())) * (4 + math.sqrt(count)))
+    # The relative error that adding n terms in floating point can leave.
+    rounding = _exact("rounding", max(map(_epsilon, given.values())) * (4 + int(count)))
     sxx, sxy, syy = xx - x * x / count, xy - x * y / count, yy - y * y / count
     sxx, sxy, syy = _possible(count, sxx, sxy, syy, rounding * abs(xx), rounding * abs(yy))
     if intercept and sxx == 0 and rounding:

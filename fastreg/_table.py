@@ -14,6 +14,7 @@ from ._variables import Floats, Ticks
 
 # The core's columns, as they are saved. The last is there only for weighted fits.
 COLUMNS = ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag", "weight")
+_FLAGS = ("has_intercept", "keeps_low_mean", "usual_tag", "scaled")
 
 
 class Layout(NamedTuple):
@@ -33,6 +34,7 @@ class Table(NamedTuple):
     columns: tuple[Floats, ...]  # of one shape and one memory order
     has_intercept: bool
     keeps_low_mean: bool  # for 64-bit integer x, "intercept" holds the low half of x's mean
+    usual_tag: int
     scaled: bool
     layout: Layout
     workers: int | None
@@ -86,7 +88,7 @@ class Table(NamedTuple):
         order = np.argsort([-abs(stride) for stride in self.columns[0].strides], kind="stable")
         shape = [self.shape[axis] for axis in order]
         flat = [column.transpose(order).ravel() for column in self.columns]
-        results = Results(flat, self.has_intercept, self.keeps_low_mean)
+        results = Results(flat, self.has_intercept, self.keeps_low_mean, self.usual_tag)
         return results, lambda values: values.reshape(shape).transpose(np.argsort(order))
 
     def _derive(self, field: int, ticks: Ticks | None) -> Floats:
@@ -98,7 +100,8 @@ class Table(NamedTuple):
     def swapped(self) -> "Table":
         results, reshape = self._results()
         flat = [np.empty(results.size) for _ in self.columns]
-        _threads.run(SwapJob(results, Results(flat, self.has_intercept, False)), self.workers)
+        out = Results(flat, self.has_intercept, False, self.usual_tag)
+        _threads.run(SwapJob(results, out), self.workers)
         columns = tuple(reshape(frozen(column)) for column in flat)
         return self._replace(columns=columns, keeps_low_mean=False, cache={})
 
@@ -110,13 +113,13 @@ class Table(NamedTuple):
             # Through integers, since a tag need not be a valid float.
             record = np.array([column.view(np.uint64)[index] for column in self.columns])
             columns = list(record.view(np.float64)[:, None])
-            return Results(columns, self.has_intercept, self.keeps_low_mean).line(0)
+            return Results(columns, self.has_intercept, self.keeps_low_mean, self.usual_tag).line(0)
         keys = self.layout.keys
         layout = Layout(keys=None if keys is None else frozen(keys[index]))
         return self.viewed(lambda column: column[index])._replace(layout=layout)
 
     def state(self) -> dict[str, Any]:
-        flags = {name: getattr(self, name) for name in ("has_intercept", "keeps_low_mean", "scaled")}
+        flags = {name: getattr(self, name) for name in _FLAGS}
         columns = dict(zip(COLUMNS, self.columns, strict=False))
         return {"columns": columns, **flags, **self.layout._asdict()}
 
@@ -126,25 +129,38 @@ class Table(NamedTuple):
         columns = tuple(frozen(np.asarray(column, np.float64)) for column in saved)
         keys = state["keys"]
         layout = Layout(state["axis"], state["rows"], None if keys is None else frozen(keys))
-        flags = state["has_intercept"], state["keeps_low_mean"], state["scaled"]
-        return cls(columns, *flags, layout, None, {})
+        flags = {name: state[name] for name in _FLAGS}
+        return cls(columns, layout=layout, workers=None, cache={}, **flags)
 
 
 class Output:
     """A table for the core to fill."""
 
     def __init__(
-        self, size: int, columns: Sequence[Column], options: Options, fewest_rows: int = 2
+        self,
+        size: int,
+        columns: Sequence[Column],
+        options: Options,
+        fewest_rows: int = 2,
+        usual_tag: int = 0,
     ) -> None:
         dtype, weighted = columns[0].values.dtype, len(columns) > 2
-        self._options = options
+        self._options, self._usual_tag = options, usual_tag
         self._keeps_low_mean = dtype.kind in "iuMm" and dtype.itemsize == 8
-        self._flat = [np.empty(size) for _ in COLUMNS[: None if weighted else -1]]
+        self._flat = [
+            (np.zeros if name == "tag" else np.empty)(size)
+            for name in COLUMNS[: None if weighted else -1]
+        ]
         self.results = Results(
-            self._flat, options.intercept, self._keeps_low_mean, options.omits, fewest_rows
+            self._flat,
+            options.intercept,
+            self._keeps_low_mean,
+            usual_tag,
+            options.omits,
+            fewest_rows,
         )
 
     def table(self, layout: Layout, reshape: Callable[[Floats], Floats] = lambda a: a) -> Table:
         columns = tuple(reshape(frozen(column)) for column in self._flat)
-        flags = self._options.intercept, self._keeps_low_mean, self.results.scaled
+        flags = self._options.intercept, self._keeps_low_mean, self._usual_tag, self.results.scaled
         return Table(columns, *flags, layout, self._options.workers, {})

@@ -63,7 +63,13 @@ def apply(function: Function | None, values: Any) -> Any:
         return values
     # A function that works in place must not reach the caller's array.
     given = values if isinstance(function, np.ufunc) else np.array(values)
-    result = as_floats(function(given), "a transform's result")
+    try:
+        result = as_floats(function(given), "a transform's result")
+    except TypeError as error:
+        raise TypeError(
+            f"the model's {coded_name(function, '…')} must map an array to an array of numbers, "
+            f"as np.log does: {error}"
+        ) from error
     if result.shape != np.shape(values):
         raise ValueError(f"a transform turned shape {np.shape(values)} into {result.shape}")
     return result

@@ -18,10 +18,11 @@ Ticks = tuple[tuple[float, float], tuple[float, float]]
 class Variable(NamedTuple):
     label: str
     clock: Clock | None = None
+    has_zone: bool | None = None
 
     @classmethod
     def of(cls, column: Column) -> "Variable":
-        return cls(column.label or column.name, column.clock)
+        return cls(column.label or column.name, column.clock, column.has_zone)
 
     def ticks_per(self, per: str) -> tuple[float, float]:
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
@@ -46,6 +47,12 @@ class Variable(NamedTuple):
         came, needed = (c.noun if c else "numbers" for c in (clock, self.clock))
         if came != needed and not (values.size == 0 or (gaps is not None and gaps.all())):
             raise TypeError(f"{column.name} holds {came}, but the fit was made on {needed}")
+        if came == "dates" and {column.has_zone, self.has_zone} == {True, False}:
+            state = ["has no", "has a"]
+            raise TypeError(
+                f"{column.name} {state[bool(column.has_zone)]} time zone, but the fit's "
+                f"{self.label} {state[bool(self.has_zone)]} time zone"
+            )
         lo: Floats | float = 0.0
         if clock:
             if months_per_tick(values.dtype):
@@ -125,12 +132,15 @@ class Context(NamedTuple):
         ]
 
     def state(self) -> dict[str, Any]:
-        variables = [[v.label, v.clock and list(v.clock)] for v in (self.x, self.y)]
+        variables = [[v.label, v.clock and list(v.clock), v.has_zone] for v in (self.x, self.y)]
         return {"variables": variables, "per": self.per, "weighted": self.weighted}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Context":
-        x, y = (Variable(label, clock and Clock(*clock)) for label, clock in state["variables"])
+        x, y = (
+            Variable(label, clock and Clock(*clock), zone)
+            for label, clock, zone in state["variables"]
+        )
         return cls.of(x, y, state["per"], state["weighted"])
 
 

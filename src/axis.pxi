@@ -157,6 +157,7 @@ cdef class PanelJob(GridJob):
         x = read_tile(self.x, patch, flat.x, flat.x_lo, &space.reader)
         y = read_tile(self.y, patch, flat.y, flat.y_lo, &space.reader)
         strip.fits = patch.width
+        aim_at_next_tile(self.y, patch, strip)
         if (self.weights is None and not y.shared and tile_is_tame(&x, patch)
                 and tile_is_tame(&y, patch)):
             strip.rows.x, strip.rows.y, strip.rows.w, strip.rows.n = x.hi, y.hi, NULL, patch.rows

@@ -41,6 +41,7 @@ cdef Pilot sample_pilot(const Rows* rows) noexcept nogil:
     cdef double[SAMPLES] x, y, w
     cdef double weight = 0, x_mean = 0, y_mean = 0, sxx = 0, sxy = 0, syy = 0
     cdef Pilot pilot
+    x[0] = y[0] = 0
     for k in range(count):
         x[k] = rows.x[first + k * step] - rows.x[first]
         y[k] = rows.y[first + k * step] - rows.y[first]

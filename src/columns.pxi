@@ -66,6 +66,11 @@ cdef class Source:
         PyBuffer_Release(&self.mask)
 
 
+cdef inline const void* row_address(const Column* column, Py_ssize_t row) noexcept nogil:
+    """For prefetching: the row need not exist."""
+    return <const void*>(<size_t>column.data + <size_t>(row * column.stride))
+
+
 cdef inline void copy_items(const char* source, Py_ssize_t stride, Py_ssize_t n, char* out,
                             size_t size) noexcept nogil:
     cdef Py_ssize_t i

@@ -6,18 +6,19 @@ cimport cython
 cimport kernels
 from kernels cimport FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, Rows, fr_prefetch
 from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 cdef enum:
-    GROUP_BLOCK = 1024
+    HUGE_PAGE = 1 << 21
+    GROUP_BLOCK = 512
     GROUP_RUN = 64  # rows that a group sums plainly before they join its total
 
 
 cdef struct GroupRun:
     # One cache line: sums as in fr_sums, about the group's first row.
     double x, y
-    int64_t n
+    uint64_t n
     double d, e, dd, de, ee
 
 
@@ -50,6 +51,10 @@ cdef inline void add_to_run(GroupRun* run, double d, double e, double wd, double
     run.de += wd * e
     run.ee += we * e
     run.n += 1
+
+
+cdef inline void prefetch_next_block(const void* value) noexcept nogil:
+    fr_prefetch(<const void*>(<size_t>value + 8 * GROUP_BLOCK))
 
 
 cdef inline double low_half(const double* lo, Py_ssize_t row) noexcept nogil:
@@ -85,9 +90,10 @@ cdef class GroupWalk(SlicedJob):
 
     cdef void* zeroed(self, size_t size) except NULL:
         """NumPy asks for huge pages, and pages that are never touched cost nothing."""
-        cdef uint8_t[::1] view = zeros(size + CACHE_LINE, "u1")
+        cdef size_t unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
+        cdef uint8_t[::1] view = zeros(size + 2 * unit, "u1")
         self.memory.append(view)
-        return line_aligned(&view[0])
+        return &view[0] + (unit - <size_t>&view[0] % unit)
 
     cdef inline bint has_integers(self) noexcept nogil:
         return self.inputs.x.kind >= kernels.FR_INT64 or self.inputs.y.kind >= kernels.FR_INT64
@@ -108,12 +114,13 @@ cdef class GroupWalk(SlicedJob):
         while start < end:
             n = min(end - start, <Py_ssize_t>GROUP_BLOCK)
             block = self.keys.read(start, n, scratch)
-            count = self.narrow(rows, groups, self.ranks.select(&block, n, first, stop, rows, groups))
+            count = self.ranks.select(&block, n, first, stop, rows, groups)
+            count = self.narrow(rows, groups, count)
             if count:
                 for k in range(count, count + LOOK_AHEAD):
                     groups[k] = first
                 read_rows(&self.inputs, start, n, False, &reader)
-                saw |= self.add_rows(&reader.rows, rows, groups, count)
+                saw |= self.add_rows(&reader.rows, rows, groups, count, block.keys)
             start += n
         return saw
 
@@ -122,7 +129,7 @@ cdef class GroupWalk(SlicedJob):
         return count
 
     cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count) noexcept nogil:
+                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
         """Row rows[k] of the block is in groups[k], which may be read LOOK_AHEAD past its end."""
         return 0
 
@@ -146,31 +153,45 @@ cdef class SumGroupsJob(GroupWalk):
         self.faults = <uint8_t*>self.zeroed(self.ranks.count)
 
     cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count) noexcept nogil:
+                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
         cdef GroupRun* runs = self.runs
-        cdef GroupRun* run
         cdef const double* xs = block.x
         cdef const double* ys = block.y
-        cdef bint anchors = self.results.model.has_intercept
         if block.w != NULL or block.x_lo != NULL or block.y_lo != NULL:
             self.has_extras = True  # for good: a group's first row may have had a low half
         cdef bint plain = not self.has_extras, tame = plain and rows_are_tame(block)
         cdef double x, y
         cdef Py_ssize_t k
         cdef int saw = 0
+        if tame:
+            for k in range(count):
+                fr_prefetch(&runs[groups[k + LOOK_AHEAD]])
+                if k % 4 == 0:
+                    prefetch_next_block(xs + rows[k])
+                    prefetch_next_block(ys + rows[k])
+                    prefetch_next_block(keys + rows[k])
+                self.add_plain_row(&runs[groups[k]], xs[rows[k]], ys[rows[k]])
+            return 0
         for k in range(count):
             fr_prefetch(&runs[groups[k + LOOK_AHEAD]])
-            run, x, y = &runs[groups[k]], xs[rows[k]], ys[rows[k]]
-            if not (tame or plain and kernels.fr_is_tame(x) and kernels.fr_is_tame(y)):
+            x, y = xs[rows[k]], ys[rows[k]]
+            if plain and kernels.fr_is_tame(x) and kernels.fr_is_tame(y):
+                self.add_plain_row(&runs[groups[k]], x, y)
+            else:
                 fr_prefetch(&self.extras[groups[k + LOOK_AHEAD]])
                 saw |= self.add_any_row(block, rows[k], groups[k])
-                continue
-            if run.n == 0 and anchors:
-                run.x, run.y = x, y
-            add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
-            if run.n % GROUP_RUN == 0:
-                close_run(run, &self.totals[groups[k]])
         return saw
+
+    cdef inline void add_plain_row(self, GroupRun* run, double x, double y) noexcept nogil:
+        if (run.n + 1) % GROUP_RUN < 2:
+            if run.n % GROUP_RUN:
+                fr_prefetch(&self.totals[run - self.runs].d)
+                fr_prefetch(&self.totals[run - self.runs].ee.lo)
+            elif run.n:
+                close_run(run, &self.totals[run - self.runs])
+            elif self.results.model.has_intercept:
+                run.x, run.y = x, y
+        add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
 
     cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row,
                                 Py_ssize_t group) noexcept nogil:
@@ -187,12 +208,12 @@ cdef class SumGroupsJob(GroupWalk):
             x = NAN  # so that the group is revisited
         if run.n == 0 and self.results.model.has_intercept:
             run.x, run.y, extra.x_lo, extra.y_lo = x, y, x_lo, y_lo
+        if run.n and run.n % GROUP_RUN == 0:
+            close_run(run, &self.totals[group])
+            move_term(&self.totals[group].w, &extra.w)
         x, y = (x - run.x) + (x_lo - extra.x_lo), (y - run.y) + (y_lo - extra.y_lo)
         add_to_run(run, x, y, w * x, w * y)
         extra.w += w
-        if run.n % GROUP_RUN == 0:
-            close_run(run, &self.totals[group])
-            move_term(&self.totals[group].w, &extra.w)
         return 0
 
     cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
@@ -217,7 +238,7 @@ cdef class SumGroupsJob(GroupWalk):
         memset(&total, 0, sizeof(GroupTotal))
         if self.has_extras:
             extra = self.extras[group]
-        if run.n >= GROUP_RUN:
+        if run.n > GROUP_RUN:
             total = self.totals[group]
         close_run(&run, &total)
         move_term(&total.w, &extra.w)

@@ -41,11 +41,13 @@ cdef extern from "kernels.h" nogil:
         Rows rows
         Py_ssize_t fits, x_step, y_step
         bint x_is_shared
+        size_t upcoming, upcoming_row, upcoming_fit
 
     ctypedef struct Windows "fr_windows":
         Rows older, newer
         const double* middle
         Py_ssize_t tiles
+        const void** upcoming
 
     ctypedef struct Kernels "fr_kernels":
         const char* name

@@ -173,6 +173,15 @@ cdef inline bint add_key(KeyMap* table, int64_t key) noexcept nogil:
     return table.count >> table.bits - 1 == 0 or resize_map(table, table.bits + 1)
 
 
+cdef inline bint all_between(const int64_t* keys, Py_ssize_t n, uint64_t low,
+                             uint64_t high) noexcept nogil:
+    cdef uint64_t signs = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        signs |= <uint64_t>keys[i] - low | high - <uint64_t>keys[i]
+    return signs >> 63 == 0
+
+
 cdef class SlicedJob(Job):
     """Has a task for each thread, and is run on slice after slice so that Ctrl-C is heard."""
 
@@ -184,22 +193,22 @@ cdef class SlicedJob(Job):
 
 @cython.final
 cdef class MarkKeysJob(SlicedJob):
-    """Each task notes its lowest and highest key, and sets the bit of each key modulo the length
-    of its bitmap. That finds the distinct keys if their range is no longer than the bitmap."""
+    """Each task sets the bit of each key modulo the length of its bitmap, and notes the lowest
+    key, the highest and the count. That finds the keys if their range fits in the bitmap."""
 
     cdef Keys keys
     cdef uint8_t[:, ::1] marks
     cdef int64_t[:, ::1] ranges
 
     def __cinit__(self, Keys keys not None, uint8_t[:, ::1] marks, int64_t[:, ::1] ranges):
-        if marks.shape[0] != ranges.shape[0] or ranges.shape[1] != 2 or marks.shape[1] == 0:
+        if marks.shape[0] != ranges.shape[0] or ranges.shape[1] != 3 or marks.shape[1] == 0:
             raise ValueError("each task needs a bitmap and a range")
         self.keys, self.marks, self.ranges = keys, marks, ranges
         self.tasks, self.cost, self.scratch_doubles = marks.shape[0], keys.n, KEY_DOUBLES
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef uint8_t* marks = &self.marks[task, 0]
-        cdef uint64_t last_bit = 8 * self.marks.shape[1] - 1, bit
+        cdef uint64_t last_bit = 8 * self.marks.shape[1] - 1, bit, marked = self.ranges[task, 2]
         cdef int64_t low = self.ranges[task, 0], high = self.ranges[task, 1], key
         cdef Py_ssize_t share = ceil_div(self.stop - self.start, self.tasks), n, i
         cdef Py_ssize_t start = self.start + task * share
@@ -208,6 +217,10 @@ cdef class MarkKeysJob(SlicedJob):
         while start < stop and (high < low or <uint64_t>high - <uint64_t>low <= last_bit):
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
+            start += n
+            if marked and marked - 1 == <uint64_t>high - <uint64_t>low and all_between(
+                    block.keys, n, low, high):
+                continue
             for i in range(n):
                 key = block.keys[i]
                 bit = <uint64_t>key & last_bit
@@ -215,8 +228,8 @@ cdef class MarkKeysJob(SlicedJob):
                         low <= key <= high and marks[bit >> 3] >> (bit & 7) & 1):
                     marks[bit >> 3] |= 1 << (bit & 7)
                     low, high = min(low, key), max(high, key)
-            start += n
-        self.ranges[task, 0], self.ranges[task, 1] = low, high
+                    marked += 1
+        self.ranges[task, 0], self.ranges[task, 1], self.ranges[task, 2] = low, high, marked
         return 0
 
 
@@ -318,18 +331,21 @@ cdef class Ranks:
         """
         cdef uint64_t lowest = self.distinct[0], low = self.distinct[first], key
         cdef uint64_t reach = <uint64_t>self.distinct[stop - 1] - low
-        cdef const int64_t* keys = block.keys
+        cdef const volatile int64_t* keys = block.keys
         cdef Py_ssize_t i, count = 0, kept = 0
         cdef int64_t group
         for i in range(n):
-            key = keys[i]
-            rows[count], groups[count] = <int32_t>i, key - lowest
-            count += key - low <= reach
+            key = <uint64_t>keys[i] - low
+            rows[count], groups[count] = <int32_t>i, key
+            count += key <= reach
+        for i in range(count):
+            groups[i] = <uint64_t>groups[i] + (low - lowest)
         if self.direct == NULL and self.table.slots == NULL and block.absent == NULL:
             return count
         for i in range(count):
             group = groups[i]
             if self.direct != NULL:
+                fr_prefetch(&self.direct[groups[min(i + 2 * LOOK_AHEAD, count - 1)]])
                 group = self.direct[group]
             elif self.table.slots != NULL:
                 key = <uint64_t>groups[min(i + LOOK_AHEAD, count - 1)] + lowest

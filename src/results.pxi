@@ -1,7 +1,8 @@
 # A table of many lines, in at most 64 bytes each: the columns FR_SLOPE to FR_WEIGHT.
 #
 # A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
-# y and the weights in units of EXPONENT_STEP (6 signed bits each). Saved results hold tags.
+# y and the weights in units of EXPONENT_STEP (6 signed bits each). A table stores each tag xor its
+# usual one, so that pages of usual tags stay zero and are never touched. Saved results hold tags.
 cimport cython
 cimport kernels
 from kernels cimport FR_COLUMNS, FR_PITCH, FR_TAG, FR_TAG_BASE, Model, fr_from_bits, fr_to_bits
@@ -17,14 +18,11 @@ cdef enum:
 
 cdef struct Table:
     double* column[FR_COLUMNS]  # FR_WEIGHT is NULL without weights
-
-
-cdef inline uint64_t tag_bits(double tag) noexcept nogil:
-    return fr_to_bits(tag) ^ fr_to_bits(FR_TAG_BASE)
+    uint64_t usual_tag
 
 
 cdef inline bint needs_retry(double tag) noexcept nogil:
-    return tag_bits(tag) == kernels.FR_RETRY
+    return tag == FR_TAG_BASE + kernels.FR_RETRY
 
 
 cdef inline uint64_t exponent_bits(int exponent, int place) noexcept nogil:
@@ -38,6 +36,7 @@ cdef inline int tag_exponent(uint64_t bits, int place) noexcept nogil:
 cdef inline Table table_at(double* first, Py_ssize_t pitch) noexcept nogil:
     cdef Table table
     cdef int c
+    table.usual_tag = 0
     for c in range(FR_COLUMNS):
         table.column[c] = first + c * pitch
     return table
@@ -51,7 +50,7 @@ cdef void pack_line(const Line* line, bint keeps_low_mean, const Table* table,
     table.column[kernels.FR_Y_MEAN][i] = line.y_mean.hi
     table.column[kernels.FR_SXX][i] = line.sxx.hi
     table.column[kernels.FR_SSE][i] = line.sse
-    table.column[FR_TAG][i] = fr_from_bits(fr_to_bits(FR_TAG_BASE) ^ (
+    table.column[FR_TAG][i] = fr_from_bits(fr_to_bits(FR_TAG_BASE) ^ table.usual_tag ^ (
         <uint64_t>line.status | <uint64_t>line.n << N_SHIFT | exponent_bits(line.x_exponent, 0)
         | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2)))
     if table.column[kernels.FR_WEIGHT] != NULL:
@@ -61,7 +60,8 @@ cdef void pack_line(const Line* line, bint keeps_low_mean, const Table* table,
 cdef inline void unpack_line(const Table* table, Py_ssize_t i, const Model* model,
                              Line* line) noexcept nogil:
     """All but r, r_squared and the ranges."""
-    cdef uint64_t bits = tag_bits(table.column[FR_TAG][i])
+    cdef uint64_t bits = fr_to_bits(table.column[FR_TAG][i]) ^ table.usual_tag ^ fr_to_bits(
+        FR_TAG_BASE)
     cdef double slope = table.column[kernels.FR_SLOPE][i], sxx = table.column[kernels.FR_SXX][i]
     cdef const double* weights = table.column[kernels.FR_WEIGHT]
     line.status, line.has_intercept = bits & 7, model.has_intercept
@@ -96,13 +96,14 @@ cdef class Results:
     cdef readonly Py_ssize_t size
     cdef readonly bint scaled  # some line has an exponent
 
-    def __cinit__(self, columns, bint has_intercept, bint keeps_low_mean,
+    def __cinit__(self, columns, bint has_intercept, bint keeps_low_mean, uint64_t usual_tag,
                   bint omits_missing=False, int64_t fewest_rows=2):
         cdef const double[::1] view
         if not kernels.FR_WEIGHT <= len(columns) <= FR_COLUMNS:
             raise ValueError("a table has seven columns, or eight with weights")
         self.model = line_model(has_intercept, omits_missing)
         self.model.keeps_low_mean, self.model.fewest_rows = keeps_low_mean, max(fewest_rows, 2)
+        self.table.usual_tag = usual_tag
         self.size, self.views = len(columns[0]), []
         for c, view in enumerate(columns):
             if view.shape[0] != self.size:
@@ -121,6 +122,7 @@ cdef class Results:
 
     cdef void put_panel(self, const double* solved, Py_ssize_t first,
                         Py_ssize_t count) noexcept nogil:
+        """For a table whose usual tag is 0."""
         cdef int c
         for c in range(FR_COLUMNS):
             if self.table.column[c] != NULL:
@@ -195,3 +197,8 @@ cdef class SwapJob(TableJob):
             unpack_line(&self.results.table, i, &self.results.model, &line)
             swap_variables(&line)
             pack_line(&line, False, &self.out.table, i)
+
+
+def tag_of_window(int64_t rows):
+    """The tag of a fit that has this many rows and no fault."""
+    return fr_to_bits(FR_TAG_BASE + 8.0 * rows)

@@ -3,7 +3,7 @@
 cimport cython
 cimport kernels
 from kernels cimport FR_TAG, Rows, fr_prefetch
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef enum:
     HELD_ROWS = 48
@@ -34,7 +34,7 @@ cdef class RevisitJob(GroupWalk):
         for group in range(self.ranks.count):
             if needs_retry(self.results.table.column[FR_TAG][group]):
                 self.wanted[group] = 1 + (summed.runs[group].n > HELD_ROWS)
-                self.held[group].capacity = <int32_t>min(summed.runs[group].n, <int64_t>HELD_ROWS)
+                self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
                 size += self.doubles_for(group)
         cdef double* memory = <double*>self.zeroed(size * sizeof(double))
         for group in range(self.ranks.count):
@@ -56,7 +56,7 @@ cdef class RevisitJob(GroupWalk):
         return kept
 
     cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count) noexcept nogil:
+                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
         cdef Held* held
         cdef double* slot
         cdef double x, y, w

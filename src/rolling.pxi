@@ -8,6 +8,7 @@ cimport cython
 cimport kernels
 from kernels cimport FR_COLUMNS, FR_PANEL_FIELDS, FR_PITCH, FR_SUFFIX_VECTORS, FR_TAG, Rows, Windows
 from libc.math cimport NAN, fabs, rint
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 cdef enum:
@@ -203,6 +204,10 @@ cdef class RollingJob(GridJob):
             self.pass_tile(tile * self.tile, space)
         while start < stop:
             self.read_windows(start, space, &windows)
+            for k in range(FR_TAG):
+                windows.upcoming[k] = self.results.table.column[k] + series * self.rows + start
+            windows.upcoming[FR_TAG] = row_address(&space.inputs.x, start + self.span)
+            windows.upcoming[FR_TAG + 1] = row_address(&space.inputs.y, start + self.span)
             if simd.roll(&windows, &self.results.model, space.suffixes, space.solved, self.pitch):
                 for k in range(self.span // self.tile):
                     self.roll_by_merging(start, k * self.tile, space)
@@ -306,13 +311,19 @@ cdef class RollingJob(GridJob):
                 self.results.put_moments(&suffixes[j], &solved, j * simd.lanes)
 
     cdef void put_span(self, Py_ssize_t first, Py_ssize_t count, RollSpace* space) noexcept nogil:
+        cdef double* tags = space.solved + FR_TAG * self.pitch
+        cdef uint64_t usual = self.results.table.usual_tag, unusual = 0
         cdef double* column
-        cdef int c
+        cdef Py_ssize_t c, i
+        for i in range(self.span):
+            unusual |= kernels.fr_to_bits(tags[i]) ^ usual
+        for i in range(self.span if unusual else 0):
+            tags[i] = kernels.fr_from_bits(kernels.fr_to_bits(tags[i]) ^ usual)
         for c in range(FR_COLUMNS):
             column = self.results.table.column[c]
-            if column != NULL:
-                simd.transpose(space.solved + c * self.pitch, simd.lanes, self.lane_rows, simd.lanes,
-                               column + first if count == self.span else space.staged.x,
+            if column != NULL and (c != FR_TAG or unusual):
+                simd.transpose(space.solved + c * self.pitch, simd.lanes, self.lane_rows,
+                               simd.lanes, column + first if count == self.span else space.staged.x,
                                self.lane_rows)
                 if count < self.span:
                     copy_line(space.staged.x, count, column + first)

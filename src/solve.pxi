@@ -71,7 +71,8 @@ cdef void solve(const Moments* m, Model model, Line* line) noexcept nogil:
     cdef int status = status_of_rows(m.n, m.saw, model)
     if status == FR_OK and (is_constant(&m.x) if model.has_intercept else is_zero(&m.x)):
         status = kernels.FR_CONSTANT_X
-    if status == FR_OK and not (sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))):
+    cdef bint in_range = sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))
+    if status == FR_OK and not in_range:
         status = kernels.FR_WEIGHT_RANGE
     if status != FR_OK:
         fail_line(line, m.n, status, model.has_intercept)

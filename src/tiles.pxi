@@ -1,5 +1,6 @@
 # Reading some rows of neighbouring fits, so that they lie side by side whatever the memory order.
 cimport kernels
+from kernels cimport Rows, Strip
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
@@ -45,8 +46,8 @@ cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
         part = read_column(&down, patch.row, patch.rows, False, hi, lo, reader.raw)
         tile.hi, tile.lo, tile.step, tile.shared = part.hi, part.lo, 1, True
         return tile
-    if (down.kind == kernels.FR_FLOAT64 and across == 8 and (<size_t>down.data | down.stride) % 8 == 0
-            and not down.swapped and down.mask == NULL and patch.fits == patch.width):
+    if (down.kind == kernels.FR_FLOAT64 and across == 8 and not down.swapped and down.mask == NULL
+            and (<size_t>down.data | down.stride) % 8 == 0 and patch.fits == patch.width):
         tile.hi, tile.step = <double*>(down.data + patch.row * down.stride), down.stride // 8
         return tile
 
@@ -83,6 +84,18 @@ cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
     if tile.lo != NULL:
         pad_fits(lo, patch)
     return tile
+
+
+cdef void aim_at_next_tile(Source source, const Patch* patch, Strip* strip) noexcept nogil:
+    """Has the kernel prefetch the next tile, in the order in which that will be read."""
+    cdef Column down = column_of_fit(source, patch.fit)
+    cdef size_t across = source.values.strides[source.values.ndim - 1]
+    strip.upcoming_row, strip.upcoming_fit = down.stride, across
+    if llabs(down.stride) < llabs(<Py_ssize_t>across):
+        strip.upcoming = <size_t>down.data + patch.fits * across
+        strip.upcoming_row *= simd.lanes
+    else:
+        strip.upcoming = <size_t>row_address(&down, patch.row + patch.rows)
 
 
 cdef bint tile_is_tame(const Tile* tile, const Patch* patch) noexcept nogil:

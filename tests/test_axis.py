@@ -39,7 +39,9 @@ def test_each_entry_is_the_fit_of_its_rows(data, rows, columns, shared):
     fits = fit(x[:, 0] if shared else x, y, axis=0, weights=w, **options)
     for k in range(columns):
         at = np.s_[:, k]
-        assert_entry_is_fit(fits[k], x[:, 0 if shared else k], y[at], weights=part(w, at), **options)
+        assert_entry_is_fit(
+            fits[k], x[:, 0 if shared else k], y[at], weights=part(w, at), **options
+        )
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])

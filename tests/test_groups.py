@@ -46,7 +46,9 @@ def test_each_entry_is_the_fit_of_its_rows(data, n, count, spacing):
     fits = fit_groups(x, y, by, weights=w, **options)
     assert fits.keys.tolist() == sorted(set(by.tolist()))
     for key, entry in zip(fits.keys, fits, strict=True):
-        assert_entry_is_fit(entry, x[by == key], y[by == key], weights=part(w, by == key), **options)
+        assert_entry_is_fit(
+            entry, x[by == key], y[by == key], weights=part(w, by == key), **options
+        )
 
 
 def test_one_bad_group_leaves_the_others():
@@ -56,10 +58,14 @@ def test_one_bad_group_leaves_the_others():
 
 
 def test_anscombe(data_dir):
-    rows = np.genfromtxt(data_dir / "anscombe.csv", None, delimiter=",", names=True, encoding="utf-8")
+    rows = np.genfromtxt(
+        data_dir / "anscombe.csv", None, delimiter=",", names=True, encoding="utf-8"
+    )
     fits = fit_groups(rows["x"], rows["y"], rows["dataset"])
     assert fits.keys.tolist() == ["I", "II", "III", "IV"]
-    assert {(round(f.intercept, 2), round(f.slope, 3), round(f.r, 2)) for f in fits} == {(3, 0.5, 0.82)}
+    assert {(round(f.intercept, 2), round(f.slope, 3), round(f.r, 2)) for f in fits} == {
+        (3, 0.5, 0.82)
+    }
 
 
 KEYS = [
@@ -89,7 +95,12 @@ def test_kinds_of_key(keys):
 
 @pytest.mark.parametrize(
     "keys",
-    [["a", "b", "c"], [1, 10**30, 10**30 + 1], [dt.date(2024, 1, d) for d in (1, 2, 3)], [-1, 0, 7]],
+    [
+        ["a", "b", "c"],
+        [1, 10**30, 10**30 + 1],
+        [dt.date(2024, 1, d) for d in (1, 2, 3)],
+        [-1, 0, 7],
+    ],
 )
 def test_python_keys_and_missing_ones(keys):
     by = [keys[code] for code in CODES]
@@ -101,7 +112,9 @@ def test_python_keys_and_missing_ones(keys):
             fit_groups([*X, 1], [*Y, 1], [*by, None], nan_policy=policy)
 
 
-@pytest.mark.parametrize("by", [[np.nan, 1, 1], np.array(["NaT", 1, 1], "m8[s]"), [np.nan, "a", "a"]])
+@pytest.mark.parametrize(
+    "by", [[np.nan, 1, 1], np.array(["NaT", 1, 1], "m8[s]"), [np.nan, "a", "a"]]
+)
 def test_other_missing_keys(by):
     assert fit_groups([1, 2, 3], [9, 1, 2], by, nan_policy="omit").slope.tolist() == [1]
     with pytest.raises(ValueError, match="missing key at row 0"):
@@ -110,7 +123,9 @@ def test_other_missing_keys(by):
 
 @pytest.mark.parametrize("keys", [[1, 1, 1], ["a", "a", "a"]])
 def test_masked_keys_are_left_out(keys):
-    assert fit_groups([np.nan, 2, 3], [9, 1, 2], np.ma.array(keys, mask=[1, 0, 0])).n.tolist() == [2]
+    assert fit_groups([np.nan, 2, 3], [9, 1, 2], np.ma.array(keys, mask=[1, 0, 0])).n.tolist() == [
+        2
+    ]
 
 
 @pytest.mark.parametrize("dtype", ["object", "string", "category", "Int64", "boolean"])
@@ -159,8 +174,9 @@ def test_workers_never_change_a_bit(name, spacing):
 def test_memory_follows_the_groups(spacing):
     x, y = awkward.case("noise 1e-07", 3_000_000)
     by = np.arange(len(x)) % 3 * spacing
+    by = [by, by > 0] if spacing == 1 else by
     tracemalloc.start()
-    fit_groups(x, y, [by, by > 0] if spacing == 1 else by, workers=2)
+    fit_groups(x, y, by, workers=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5_000_000

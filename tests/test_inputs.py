@@ -94,6 +94,14 @@ def test_pandas_columns():
     )
 
 
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_nulls_cost_no_digits(library):
+    module = pytest.importorskip(library)
+    x = getattr(module, "Series", None) or module.array
+    line = fit(x([EPOCH_NS, EPOCH_NS + 1, None, EPOCH_NS + 3]), [0, 2, 9, 6], nan_policy="omit")
+    assert (line.slope, line.n) == (2, 3)
+
+
 def test_series_must_share_an_index():
     pd = pytest.importorskip("pandas")
     x = pd.Series([1.0, 2, 4])

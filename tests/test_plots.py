@@ -76,9 +76,23 @@ def test_many_points_are_a_density_with_outliers_marked():
     x, y = np.random.default_rng(0).normal(size=(2, 200_000))
     x[77], y[77] = 1, 40
     ax = fit(x, y).plot(x, y)
-    markers = ax.collections[0].get_offsets()
-    assert ax.images[0].get_array().sum() == 200_000
+    markers = ax.collections[1].get_offsets()
+    assert ax.collections[0].get_array().sum() == 200_000
     assert [1, 40] in markers.tolist() and len(markers) < 1000 and ax.get_ylim()[1] > 40
+
+
+def test_a_density_is_binned_as_it_is_shown():
+    x, y = np.exp(np.random.default_rng(0).normal(0, 3, (2, 50_000)))
+    edges = fit(x, y).plot(x, y, xlim=(0, 4)).collections[0].get_coordinates()[0, :, 0]
+    assert edges[-1] <= 4
+    ax = plt.subplots(subplot_kw={"xscale": "log", "yscale": "log"})[1]
+    assert fit_curve(x, y, "power").plot(x, y, ax=ax).collections[0].get_array().max() < 50
+
+
+def test_a_curve_is_drawn_only_where_it_is_defined():
+    assert drawn(fit_curve(X, Y, "power").plot(X, Y, xlim=(-1, 10)).lines[1])[0].min() > 0
+    x = [-2, -1, 1, 2]
+    assert 0 not in drawn(fit_curve(x, Y, "reciprocal").plot(x, Y).lines[0])[0]
 
 
 def test_names_stay_text():

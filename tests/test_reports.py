@@ -67,3 +67,9 @@ def test_to_dict_survives_json():
     line = fit(X, Y)
     wanted = {name: getattr(line, name) for name in FIELDS} | {"has_intercept": True, "per": None}
     assert json.loads(json.dumps(line.to_dict())) == wanted
+
+
+def test_reports_keep_the_digits_that_an_offset_needs():
+    line = fit(np.arange(1, 6) + 1e9, [1, 1, 2, 2, 4])
+    assert line.summary().startswith("y = -700000000.1 + 0.7·x")
+    assert "Sxx = Σ(x - x̄)(x - x̄) = 10" in line.workings()

@@ -39,7 +39,9 @@ def test_contract_for_long_windows(name, window):
     assert_entry_keeps_contract(fit_rolling(x, y, window)[149_000], x[at], y[at])
 
 
-@given(st.data(), st.sampled_from([2, 3, 7, 33, 130, 513, 1100, 10**30, None]), st.integers(1, 2500))
+@given(
+    st.data(), st.sampled_from([2, 3, 7, 33, 130, 513, 1100, 10**30, None]), st.integers(1, 2500)
+)
 def test_each_entry_is_the_fit_of_its_window(data, window, n):
     x, y, w, options = data.draw(messy((n,)))
     fits = fit_rolling(x, y, window, min_periods=0, weights=w, **options)

@@ -83,3 +83,10 @@ def test_impossible_sums_are_refused(arguments, error, message):
 def test_the_range_is_unknown():
     with pytest.raises(ValueError, match="does not know the range of x"):
         from_sums(4, 19, 48, 109, 262, 648).extrapolates(3)
+
+
+@pytest.mark.parametrize("value", [0.3, 0.7, 1.1, 1e5 / 3])
+@pytest.mark.parametrize("n", [1000, 100_000])
+def test_constant_x_in_long_running_sums(value, n):
+    with pytest.raises(FitError, match="x is constant"):
+        from_sums(*sums(np.full(n, value), np.arange(n) % 7.0))

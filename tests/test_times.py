@@ -109,3 +109,15 @@ def test_pandas_times():
         assert fit(x, Y).intercept == -19723
     assert fit(local, Y).predict(local[2]) == approx(3)
     assert fit([*local, pd.NaT], [*Y, 0], nan_policy="omit").n == 4
+    with pytest.raises(TypeError, match="x has no time zone, but the fit's x has a time zone"):
+        fit(local, Y).predict(local.dt.tz_localize(None))
+    with pytest.raises(TypeError, match="x has a time zone"):
+        fit(DAYS.tolist(), Y).predict(local[0])
+
+
+def test_mixed_units_in_a_list():
+    early, late = np.datetime64("2020-01-01", "ns"), np.datetime64("2300-01-01")
+    assert fit([early, np.datetime64("2020-01-03")], [0, 2]).slope == 1
+    for dates in ([early, late], [early, late.item()]):
+        with pytest.raises(ValueError, match="x mixes units"):
+            fit(dates, [0, 1])

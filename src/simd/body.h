@@ -6,7 +6,7 @@
 #define UNROLLED
 #else
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
 /* The address need not be valid, so it is not formed as a pointer sum. */
 #define prefetch_at(values, i) fr_prefetch((const void *)((uintptr_t)(values) + 8 * (uintptr_t)(i)))

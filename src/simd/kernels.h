@@ -136,7 +136,11 @@ typedef struct {
     fr_rows rows;
     ptrdiff_t fits, x_step, y_step;
     int x_is_shared;
+    /* Memory to prefetch meanwhile, in steps of bytes. The addresses need not be valid. */
+    uintptr_t upcoming, upcoming_row, upcoming_fit;
 } fr_strip;
+
+enum { FR_UPCOMING = FR_TAG + 2, FR_SUFFIX_VECTORS = 14, FR_MOST_LANES = 8 };
 
 /* Consecutive tiles of windows, with row i of lane k at [i * lanes + k]. Window j of a tile is
    older[j + 1:], the lane's fit in the panel `middle` (which may be NULL), and newer[:j + 1].
@@ -145,9 +149,9 @@ typedef struct {
     fr_rows older, newer;
     const double *middle;
     ptrdiff_t tiles;
+    /* Memory to prefetch meanwhile, a double per window. The addresses need not be valid. */
+    const void *upcoming[FR_UPCOMING];
 } fr_windows;
-
-enum { FR_SUFFIX_VECTORS = 14, FR_MOST_LANES = 8 };
 
 typedef struct {
     const char *name;

@@ -120,10 +120,10 @@ typedef struct {
 } lane_fit;
 
 /* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
-INLINE lane_fit lane_line(const lane_sums *s, lane_point anchor, const fr_model *model,
-                          const int exact)
+INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor,
+                          const fr_model *model, const int exact)
 {
-    const vec zero = v_set(0.0), one = v_set(1.0), inverse = v_div(one, s->w.hi);
+    const vec zero = v_set(0.0), one = v_set(1.0);
     const vec dd = s->dd.hi, ee = s->ee.hi;
     pair mx = pair_of(v_mul(s->d.hi, inverse)), my = pair_of(v_mul(s->e.hi, inverse));
     pair sxx = s->dd, sxy = s->de, syy = s->ee, slope;
@@ -158,8 +158,11 @@ INLINE lane_fit lane_line(const lane_sums *s, lane_point anchor, const fr_model 
     if (exact) {
         sse_kept = m_or(sse_kept, v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
     } else {
-        vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, v_mul(sxx.hi, syy.hi));
-        fit.accurate = m_and(fit.accurate, v_at_most(v_mul(dd, ee), v_mul(room, v_set(256.0))));
+        const vec spread = v_mul(sxx.hi, syy.hi);
+        const vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, spread); /* * (1 + 100 r^2) */
+        /* Below |r| = 0.09 the slope has no relative accuracy to keep. */
+        const vec factor = v_select(v_less(room, v_mul(v_set(1.81), spread)), v_set(256.0), v_set(100.0));
+        fit.accurate = m_and(fit.accurate, v_at_most(v_mul(dd, ee), v_mul(room, factor)));
     }
     fit.accurate = m_and(fit.accurate, sse_kept);
 
@@ -189,11 +192,12 @@ INLINE lane_fit lane_line(const lane_sums *s, lane_point anchor, const fr_model 
 }
 
 /* Solves into results[column * pitch]; an exact solve replaces only fits marked FR_RETRY.
-   `anchored` is set where the anchor is one of the fit's own. True if any is left to retry. */
-INLINE int solve_lanes(const lane_sums *s, lane_point anchor, mask anchored, const fr_model *model,
-                       double *results, ptrdiff_t pitch, const int exact)
+   `inverse` is 1 / w, and `anchored` is set where the anchor is one of the fit's own rows.
+   True if any is left to retry. */
+INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask anchored,
+                       const fr_model *model, double *results, ptrdiff_t pitch, const int exact)
 {
-    lane_fit fit = lane_line(s, anchor, model, exact);
+    lane_fit fit = lane_line(s, inverse, anchor, model, exact);
     const vec zero = v_set(0.0), fewest = v_set((double)model->fewest_rows);
     const mask fine = m_and(m_and(fit.accurate, anchored),
                             m_and(v_equal(s->faults, zero), v_at_most(fewest, s->n)));

@@ -38,8 +38,8 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
         const lane_point point = strip_point(strip, row, fit, staged, shared);
         if (staged && unanchored)
             anchor = select_point(v_equal(v_add(before, run.n), zero), point, anchor);
-        if (!staged)
-            prefetch_at(strip->rows.y + row * strip->y_step + fit, strip->rows.n * strip->y_step);
+        fr_prefetch((const void *)(strip->upcoming + (uintptr_t)row * strip->upcoming_row +
+                                   (uintptr_t)fit * strip->upcoming_fit));
         add_row(&run, point, &strip->rows, row * strip->y_step + fit, anchor, staged, exact);
     }
     if (unanchored) {
@@ -97,10 +97,12 @@ static int solve_panel(const double *panel, ptrdiff_t fits, const fr_model *mode
     for (ptrdiff_t fit = 0; fit < fits; fit += LANES) {
         const lane_sums sums = load_sums(panel + fit);
         const lane_point anchor = load_anchor(panel + fit);
+        const vec inverse = v_div(v_set(1.0), sums.w.hi);
+        double *out = results + fit;
         if (!exact)
-            retry |= solve_lanes(&sums, anchor, every_lane(), model, results + fit, FR_PITCH, 0);
-        else if (any_to_retry(results + fit, FR_PITCH))
-            retry |= solve_lanes(&sums, anchor, every_lane(), model, results + fit, FR_PITCH, 1);
+            retry |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 0);
+        else if (any_to_retry(out, FR_PITCH))
+            retry |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 1);
     }
     return retry;
 }

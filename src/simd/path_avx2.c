@@ -33,14 +33,17 @@ typedef __m256d mask;
 #define m_or _mm256_or_pd
 #define m_bits _mm256_movemask_pd
 
-static inline void v_transpose(vec *r)
+static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 {
-    vec a = _mm256_unpacklo_pd(r[0], r[1]), b = _mm256_unpackhi_pd(r[0], r[1]);
-    vec c = _mm256_unpacklo_pd(r[2], r[3]), d = _mm256_unpackhi_pd(r[2], r[3]);
-    r[0] = _mm256_permute2f128_pd(a, c, 0x20);
-    r[1] = _mm256_permute2f128_pd(b, d, 0x20);
-    r[2] = _mm256_permute2f128_pd(a, c, 0x31);
-    r[3] = _mm256_permute2f128_pd(b, d, 0x31);
+    for (int k = 0; k < 4; k += 2) {
+        const double *at = rows + k;
+        vec even = _mm256_castpd128_pd256(_mm_loadu_pd(at));
+        vec odd = _mm256_castpd128_pd256(_mm_loadu_pd(at + step));
+        even = _mm256_insertf128_pd(even, _mm_loadu_pd(at + 2 * step), 1);
+        odd = _mm256_insertf128_pd(odd, _mm_loadu_pd(at + 3 * step), 1);
+        r[k] = _mm256_unpacklo_pd(even, odd);
+        r[k + 1] = _mm256_unpackhi_pd(even, odd);
+    }
 }
 
 #include "body.h"

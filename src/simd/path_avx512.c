@@ -33,12 +33,13 @@ typedef __mmask8 mask;
 #define m_or(a, b) ((mask)((a) | (b)))
 #define m_bits(m) ((int)(m))
 
-static inline void v_transpose(vec *r)
+static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 {
     vec a[8], b[8];
     for (int k = 0; k < 4; k++) {
-        a[k] = _mm512_unpacklo_pd(r[2 * k], r[2 * k + 1]);
-        a[k + 4] = _mm512_unpackhi_pd(r[2 * k], r[2 * k + 1]);
+        const vec even = v_load(rows + 2 * k * step), odd = v_load(rows + (2 * k + 1) * step);
+        a[k] = _mm512_unpacklo_pd(even, odd);
+        a[k + 4] = _mm512_unpackhi_pd(even, odd);
     }
     for (int k = 0; k < 4; k++) {
         b[k] = _mm512_shuffle_f64x2(a[2 * k], a[2 * k + 1], 0x88);

@@ -31,11 +31,10 @@ static inline int m_bits(mask m)
     return (int)((vgetq_lane_u64(m, 0) & 1) | (vgetq_lane_u64(m, 1) & 2));
 }
 
-static inline void v_transpose(vec *r)
+static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 {
-    vec first = vzip1q_f64(r[0], r[1]);
-    r[1] = vzip2q_f64(r[0], r[1]);
-    r[0] = first;
+    r[0] = vzip1q_f64(v_load(rows), v_load(rows + step));
+    r[1] = vzip2q_f64(v_load(rows), v_load(rows + step));
 }
 
 #include "body.h"

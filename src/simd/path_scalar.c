@@ -22,6 +22,6 @@ typedef int mask;
 #define m_and(a, b) ((a) & (b))
 #define m_or(a, b) ((a) | (b))
 #define m_bits(m) (m)
-#define v_transpose(r) ((void)(r))
+#define v_load_transposed(rows, step, r) ((r)[0] = *(rows))
 
 #include "body.h"

@@ -29,11 +29,10 @@ static inline vec v_select(mask m, vec yes, vec no)
     return _mm_or_pd(_mm_and_pd(m, yes), _mm_andnot_pd(m, no));
 }
 
-static inline void v_transpose(vec *r)
+static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 {
-    vec first = _mm_unpacklo_pd(r[0], r[1]);
-    r[1] = _mm_unpackhi_pd(r[0], r[1]);
-    r[0] = first;
+    r[0] = _mm_unpacklo_pd(v_load(rows), v_load(rows + step));
+    r[1] = _mm_unpackhi_pd(v_load(rows), v_load(rows + step));
 }
 
 #include "body.h"

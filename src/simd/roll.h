@@ -44,15 +44,14 @@ INLINE void end_run(lane_scan *scan, const int staged, const int exact)
     *scan = start_scan(total, exact);
 }
 
-/* A suffix is stored in as few vectors as its kind needs: at most FR_SUFFIX_VECTORS. */
-#define SUFFIX_SIZE(staged, exact) (((5 + (staged)) * (1 + (exact)) + 2 * (staged)) * LANES)
-
-INLINE void move_suffix(double *stored, lane_sums *s, const int storing, const int staged,
-                        const int exact)
+/* Sums are stored in as few vectors, `pitch` apart, as their kind needs: at most FR_COLUMNS if
+   they are plain, and FR_SUFFIX_VECTORS if they are exact. */
+INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int storing,
+                      const int staged, const int exact)
 {
 #define MOVE(value) \
     if (storing) v_store(stored, value); else value = v_load(stored); \
-    stored += LANES
+    stored += pitch
 #define MOVE_PAIR(sum, field) MOVE(s->sum.hi); if (exact) { MOVE(s->sum.lo); }
     EACH_CENTRED_SUM(MOVE_PAIR);
     if (staged) {
@@ -81,12 +80,12 @@ INLINE lane_point find_anchor(lane_point anchor, mask wanted, const fr_rows *row
 /* One tile's first `count` windows. Those that hold no usable row after the older ones need
    their anchor `from_older`. True if any is left to retry. */
 INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
-                     const fr_model *given_model, double *suffixes, double *results, ptrdiff_t pitch,
+                     const fr_model *given_model, double *scratch, double *results, ptrdiff_t pitch,
                      const int staged, const int exact)
 {
     const fr_rows older = given->older, newer = given->newer;
     const fr_model model = *given_model;
-    const vec zero = v_set(0.0);
+    const vec zero = v_set(0.0), one = v_set(1.0);
     const lane_point origin = {pair_of(zero), pair_of(zero)};
     lane_sums middle = given->middle ? load_sums(given->middle) : no_sums();
     lane_point anchor = given->middle ? load_anchor(given->middle) : origin;
@@ -96,43 +95,71 @@ INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, 
                             : find_anchor(anchor, wanted, &newer, first, 0, 1, staged);
     }
 
-    const ptrdiff_t suffix_size = older.n ? SUFFIX_SIZE(staged, exact) : 0;
+    /* Plain sums wait in the results' own place, which spares the cache. */
+    results += first;
+    double *const sums = exact ? scratch : results;
+    const ptrdiff_t step = exact ? FR_SUFFIX_VECTORS * LANES : LANES;
+    const ptrdiff_t sum_pitch = exact ? LANES : pitch;
+
     lane_scan scan = start_scan(middle, exact);
-    move_suffix(suffixes, &middle, 1, staged, exact);
     for (ptrdiff_t row = older.n - 1; row >= 0; end_run(&scan, staged, exact)) {
         for (const ptrdiff_t stop = row < LANE_RUN ? -1 : row - LANE_RUN; row > stop; row--) {
             const ptrdiff_t at = first + row * LANES;
             if (row < count) {
                 lane_sums after = scan_total(&scan, staged, exact);
-                move_suffix(suffixes + row * suffix_size, &after, 1, staged, exact);
+                move_sums(sums + row * step, sum_pitch, &after, 1, staged, exact);
             }
             add_row(&scan.run, load_point(&older, at, staged), &older, at, anchor, staged, exact);
         }
     }
+    for (ptrdiff_t row = 0; row < count && older.n == 0; row++)
+        move_sums(sums + row * step, sum_pitch, &middle, 1, staged, exact);
 
-    int retry = 0;
+    vec unusable = zero; /* how many of the newer rows come before the first usable one */
     scan = start_scan(no_sums(), exact);
     for (ptrdiff_t row = 0; row < count; end_run(&scan, staged, exact)) {
-        for (const ptrdiff_t stop = row + LANE_RUN < count ? row + LANE_RUN : count; row < stop; row++) {
+        const ptrdiff_t stop = row + LANE_RUN < count ? row + LANE_RUN : count;
+        for (; row < stop; row++) {
             const ptrdiff_t at = first + row * LANES;
             add_row(&scan.run, load_point(&newer, at, staged), &newer, at, anchor, staged, exact);
-            if (exact && !any_to_retry(results + at, pitch))
-                continue;
             const lane_sums prefix = scan_total(&scan, staged, exact);
             lane_sums window = middle;
-            mask anchored = every_lane();
-            move_suffix(suffixes + row * suffix_size, &window, 0, staged, exact);
+            move_sums(sums + row * step, sum_pitch, &window, 0, staged, exact);
             window = sum_of(window, &prefix, staged, exact);
-            if (!staged) {
-                const vec rows = v_set((double)(older.n ? older.n : row + 1));
-                window.n = v_add(middle.n, rows);
-                window.w.hi = v_add(middle.w.hi, rows); /* whole numbers: no row has a weight */
-            } else if (model.has_intercept) {
-                const vec later = v_add(middle.n, prefix.n);
-                anchored = from_older ? v_equal(later, zero) : v_less(zero, later);
-            }
-            retry |= solve_lanes(&window, anchor, anchored, &model, results + at, pitch, exact);
+            move_sums(sums + row * step, sum_pitch, &window, 1, staged, exact);
+            if (staged)
+                unusable = v_add(unusable, v_select(v_equal(prefix.n, zero), one, zero));
         }
+    }
+
+    /* A loop of its own, so that the divisions of several windows overlap. */
+    int retry = 0;
+    lane_sums window = middle;
+    vec inverse = zero;
+    unusable = v_select(v_equal(middle.n, zero), unusable, zero);
+    for (ptrdiff_t row = 0; row < count; row++) {
+        mask anchored = every_lane();
+        if (!exact && (first + row * LANES) % 8 == 0) {
+            UNROLLED
+            for (int k = 0; k < FR_UPCOMING; k++)
+                prefetch_at(given->upcoming[k], first + row * LANES);
+        }
+        if (!staged && (row == 0 || older.n == 0)) {
+            const vec rows = v_set((double)(older.n ? older.n : row + 1));
+            window.n = v_add(middle.n, rows);
+            window.w.hi = v_add(middle.w.hi, rows); /* whole numbers: no row has a weight */
+            inverse = v_div(one, window.w.hi);
+        }
+        if (exact && !any_to_retry(results + row * LANES, pitch))
+            continue;
+        move_sums(sums + row * step, sum_pitch, &window, 0, staged, exact);
+        if (staged)
+            inverse = v_div(one, window.w.hi);
+        if (staged && model.has_intercept)
+            anchored = from_older ? v_less(v_set((double)row), unusable)
+                                  : v_at_most(unusable, v_set((double)row));
+        retry |= solve_lanes(&window, inverse, anchor, anchored, &model, results + row * LANES,
+                             pitch, exact);
     }
     return retry;
 }

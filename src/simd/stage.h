@@ -61,22 +61,30 @@ static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_o
     return saw;
 }
 
+INLINE void transpose_square(const double *source, ptrdiff_t source_step, double *out,
+                             ptrdiff_t out_step)
+{
+    vec square[LANES];
+    (void)source_step;
+    v_load_transposed(source, source_step, square);
+    UNROLLED
+    for (int k = 0; k < LANES; k++)
+        v_store(out + k * out_step, square[k]);
+}
+
 /* out[column * out_step + row] = source[row * source_step + column] */
 static void transpose(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
                       ptrdiff_t columns, double *out, ptrdiff_t out_step)
 {
     const ptrdiff_t whole_rows = rows - rows % LANES, whole_columns = columns - columns % LANES;
-    for (ptrdiff_t row = 0; row < whole_rows; row += LANES) {
-        for (ptrdiff_t column = 0; column < whole_columns; column += LANES) {
-            vec square[LANES];
-            UNROLLED
-            for (int k = 0; k < LANES; k++)
-                square[k] = v_load(source + (row + k) * source_step + column);
-            v_transpose(square);
-            UNROLLED
-            for (int k = 0; k < LANES; k++)
-                v_store(out + (column + k) * out_step + row, square[k]);
-        }
+    if (whole_columns == LANES) {
+        for (ptrdiff_t row = 0; row < whole_rows; row += LANES)
+            transpose_square(source + row * source_step, source_step, out + row, out_step);
+    } else {
+        for (ptrdiff_t row = 0; row < whole_rows; row += LANES)
+            for (ptrdiff_t column = 0; column < whole_columns; column += LANES)
+                transpose_square(source + row * source_step + column, source_step,
+                                 out + column * out_step + row, out_step);
     }
     for (ptrdiff_t column = whole_columns; column < columns; column++)
         for (ptrdiff_t row = 0; row < whole_rows; row++)

@@ -1,0 +1,79 @@
+"""Columns of pandas, Polars and PyArrow as arrays, with no copy where they already are one."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+class Unwrapped(NamedTuple):
+    values: NDArray[Any]
+    nulls: NDArray[np.bool_] | None = None
+    label: str | None = None
+    index: Any = None
+    has_zone: bool | None = None
+
+
+def library_of(data: object) -> str | None:
+    """The dataframe library that `data`'s type, or a base of it, comes from."""
+    if type(data).__module__ in ("builtins", "numpy"):
+        return None
+    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    return next((home for home in homes if home in _LIBRARIES), None)
+
+
+def narwhals() -> Any:
+    import narwhals.stable.v1
+
+    return narwhals.stable.v1
+
+
+def as_series(data: Any) -> Any:
+    """A Narwhals series, or None if `data` is not one column of a dataframe library."""
+    library = sys.modules.get(library_of(data) or "")
+    if library is None:
+        return None
+    if library.__name__ == "pandas":
+        if isinstance(data, library.Index | library.api.extensions.ExtensionArray):
+            data = library.Series(data, copy=False)
+    elif library.__name__ == "pyarrow" and isinstance(data, library.Array):
+        data = library.chunked_array([data])
+    series = narwhals().from_native(data, allow_series=True, pass_through=True)
+    return series if isinstance(series, narwhals().Series) else None
+
+
+def unwrap_series(data: Any) -> Unwrapped | None:
+    pandas = sys.modules.get("pandas")
+    index = data.index if pandas and isinstance(data, pandas.Series) else None
+    if index is not None and isinstance(data.dtype, np.dtype):
+        label = None if data.name is None else str(data.name)
+        return Unwrapped(data.to_numpy(), None, label, index, False)
+    series = as_series(data)
+    if series is None:
+        return None
+    label = None if series.name in (None, "") else str(series.name)
+    has_zone = getattr(series.dtype, "time_zone", None) is not None
+    return Unwrapped(*_values(series), label, index, has_zone)
+
+
+def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    nw, dtype, native = narwhals(), series.dtype, series.to_native()
+    is_pandas = library_of(native) == "pandas"
+    if dtype.is_integer() or dtype == nw.Boolean:
+        # Left to themselves, nulls would turn the column into floats or objects.
+        nulls = series.is_null().to_numpy() if series.null_count() else None
+        filled = series if nulls is None else series.fill_null(False if dtype == nw.Boolean else 0)
+        return np.asarray(filled.to_numpy()), nulls
+    if is_pandas and hasattr(native.dtype, "pyarrow_dtype"):
+        return _values(as_series(sys.modules["pyarrow"].array(native)))
+    if is_pandas and dtype == nw.Datetime:
+        return native.to_numpy(dtype=f"M8[{dtype.time_unit}]"), None
+    if is_pandas and dtype.is_float():
+        return series.to_numpy(), None
+    if not is_pandas and (dtype.is_float() or dtype in (nw.Datetime, nw.Duration, nw.Date)):
+        return np.asarray(native), None
+    values = native.astype(object) if is_pandas else series.to_list()
+    return np.fromiter(values, object, len(values)), None
