@@ -8,6 +8,9 @@ from ._fit import fit
 from ._groups import fit_groups
 from ._line import Line
 from ._line_fit import LineFit
+from ._model_fit import ModelFit
+from ._multiple import fit_multiple
+from ._polynomial import fit_polynomial
 from ._rolling import fit_rolling
 from ._semi_averages import fit_semi_averages
 from ._sums import from_sums
@@ -19,12 +22,15 @@ __all__ = [
     "FitError",
     "Line",
     "LineFit",
+    "ModelFit",
     "Status",
     "Transforms",
     "__version__",
     "fit",
     "fit_curve",
     "fit_groups",
+    "fit_multiple",
+    "fit_polynomial",
     "fit_rolling",
     "fit_semi_averages",
     "from_sums",

@@ -37,8 +37,6 @@ class Column(NamedTuple):
 
 def as_column(data: Any, name: str) -> Column:
     """Views `data` without a copy wherever it is already an array of numbers or times."""
-    if type(data) is Column:
-        return data
     column = Column(name, data) if type(data) is np.ndarray else unwrap(data, name)
     values = column.values
     if values.dtype.kind in "fiub":
@@ -56,6 +54,8 @@ def as_column(data: Any, name: str) -> Column:
 
 
 def unwrap(data: Any, name: str) -> Column:
+    if type(data) is Column:
+        return data
     if found := unwrap_series(data):
         return Column(name, found.values, found.nulls, False, *found[2:])
     if library_of(data) and hasattr(data, "columns"):
@@ -99,11 +99,14 @@ def _from_objects(column: Column) -> Column:
 def as_columns(x: Any, y: Any, weights: Any) -> list[Column]:
     """x, y and, if there are any, the weights."""
     columns = [as_column(x, "x"), as_column(y, "y")]
-    if weights is not None:
-        columns.append(as_column(weights, "weights"))
-        if clock := columns[2].clock:
-            raise TypeError(f"weights must be numbers, not {clock.noun}")
-    return columns
+    return [*columns, w] if (w := as_weights(weights)) else columns
+
+
+def as_weights(weights: Any) -> Column | None:
+    column = None if weights is None else as_column(weights, "weights")
+    if column and column.clock:
+        raise TypeError(f"weights must be numbers, not {column.clock.noun}")
+    return column
 
 
 def sources_of(columns: Sequence[Column]) -> tuple[Source, Source, Source | None]:

@@ -10,7 +10,7 @@ from ._columns import Column
 from ._errors import FitError, Status
 from ._options import Options
 
-_SAW_NEGATIVE_WEIGHT = 4
+_SAW_MISSING, _SAW_INFINITY, _SAW_NEGATIVE_WEIGHT = 1, 2, 4
 
 
 def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:
@@ -19,6 +19,12 @@ def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:
         raise ValueError(_first_fault(columns, only_negative=False))
     if saw & _SAW_NEGATIVE_WEIGHT:
         raise ValueError(_first_fault(columns, only_negative=True))
+
+
+def status_of_rows(saw: int, options: Options) -> Status:
+    if saw & _SAW_MISSING and not options.omits:
+        return Status.MISSING_VALUES
+    return Status.INFINITE_VALUES if saw & _SAW_INFINITY else Status.OK
 
 
 def position(flat: int, shape: tuple[int, ...]) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import _objects, _threads
 from ._columns import Column, unwrap
 from ._core import HashKeysJob, Keys, MarkKeysJob, Source
+from ._series import column_names
 
 Integers = NDArray[np.int64]
 _MOST_MARKS = 1 << 23  # bits in each thread's bitmap
@@ -32,7 +33,7 @@ def key_columns(by: Any) -> list[KeyColumn]:
 
 def _split(by: Any) -> list[Any]:
     if hasattr(by, "columns"):
-        return [by[name] for name in by.columns]
+        return [by[name] for name in column_names(by)]
     if isinstance(by, np.ndarray) and by.dtype.names:
         return [unwrap(by[name], "by")._replace(label=name) for name in by.dtype.names]
     if isinstance(by, np.ndarray) and by.ndim == 2:
@@ -47,7 +48,7 @@ def _encoded(data: Any, name: str) -> KeyColumn:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.Index) and data.dtype.kind in "OU":
         return _from_pandas(data, name, pandas)
-    column = data._replace(name=name) if isinstance(data, Column) else unwrap(data, name)
+    column = unwrap(data, name)._replace(name=name)
     if column.values.ndim != 1:
         raise ValueError(f"{name} must be 1-D, with a key for each row, not {column.values.shape}")
     dtype = column.values.dtype.newbyteorder("=") if column.values.dtype.kind != "T" else None

@@ -77,3 +77,10 @@ def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
         return np.asarray(native), None
     values = native.astype(object) if is_pandas else series.to_list()
     return np.fromiter(values, object, len(values)), None
+
+
+def column_names(table: Any) -> list[Any]:
+    """Of a dictionary of columns, or a frame."""
+    if isinstance(table, dict):
+        return list(table)
+    return list(getattr(table, "column_names", None) or table.columns)

@@ -9,6 +9,7 @@ from ._core import Job, SlicedJob
 
 # Waking a helper pays once each thread gets this many rows.
 _COST_PER_THREAD = 100_000
+_COST_PER_SLICE = 1 << 28  # a fraction of a second
 
 
 def default_workers() -> int:
@@ -98,8 +99,8 @@ def run(job: Job, workers: int | None) -> None:
             invitation.close()
 
 
-def run_in_slices(job: SlicedJob, rows: int, workers: int) -> None:
-    step = 1 << 24
+def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
+    step = max(4096, rows * _COST_PER_SLICE // max(job.cost, 1))
     for start in range(0, rows, step):
         job.select_rows(start, min(start + step, rows))
         run(job, workers)

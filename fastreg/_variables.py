@@ -24,6 +24,14 @@ class Variable(NamedTuple):
     def of(cls, column: Column) -> "Variable":
         return cls(column.label or column.name, column.clock, column.has_zone)
 
+    def state(self) -> list[Any]:
+        return [self.label, self.clock and list(self.clock), self.has_zone]
+
+    @classmethod
+    def from_state(cls, state: list[Any]) -> "Variable":
+        label, clock, has_zone = state
+        return cls(label, clock and Clock(*clock), has_zone)
+
     def ticks_per(self, per: str) -> tuple[float, float]:
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
 
@@ -32,10 +40,11 @@ class Variable(NamedTuple):
         return plain(self.clock.times(hi, lo) if self.clock else hi + lo)
 
     @np.errstate(all="ignore")
-    def outside(self, column: Column, span: Span) -> Any:
-        """True where a value is below or above the span."""
+    def outside(self, column: Column, span: Span, is_exact: bool = True) -> Any:
+        """True where a value is below or above the span, which may have been rounded to float64."""
         (low, low_lo), (high, high_lo) = span
         hi, lo = self.exact(column)
+        lo = lo * is_exact
         return plain(((hi - low) + (lo - low_lo) < 0) | ((hi - high) + (lo - high_lo) > 0))
 
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
@@ -132,15 +141,12 @@ class Context(NamedTuple):
         ]
 
     def state(self) -> dict[str, Any]:
-        variables = [[v.label, v.clock and list(v.clock), v.has_zone] for v in (self.x, self.y)]
+        variables = [self.x.state(), self.y.state()]
         return {"variables": variables, "per": self.per, "weighted": self.weighted}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Context":
-        x, y = (
-            Variable(label, clock and Clock(*clock), zone)
-            for label, clock, zone in state["variables"]
-        )
+        x, y = map(Variable.from_state, state["variables"])
         return cls.of(x, y, state["per"], state["weighted"])
 
 

@@ -1,5 +1,5 @@
 # The vector loops; simd/kernels.h documents them.
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -49,6 +49,19 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t tiles
         const void** upcoming
 
+    ctypedef struct Block "fr_block":
+        double* hi
+        double* lo
+        double* w
+        uint8_t* has_lo
+        Py_ssize_t n, columns, pitch
+        bint exact
+
+    ctypedef struct Basis "fr_basis":
+        int degree
+        bint has_constant, is_chebyshev
+        double centre, centre_lo, scale, x_scale
+
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
@@ -63,6 +76,12 @@ cdef extern from "kernels.h" nogil:
         void (*add_strip)(const Strip*, const Model*, double*, const double*) noexcept nogil
         bint (*solve_panel)(const double*, Py_ssize_t, const Model*, bint, double*) noexcept nogil
         bint (*roll)(const Windows*, const Model*, double*, double*, Py_ssize_t) noexcept nogil
+        bint (*extent)(const double*, Py_ssize_t, double*) noexcept nogil
+        void (*powers)(const Block*, const Basis*) noexcept nogil
+        void (*centre)(const Block*, const double*, const double*) noexcept nogil
+        void (*cross)(const Block*, double*, double*, double*, Py_ssize_t) noexcept nogil
+        void (*dot_lanes)(const double*, const double*, const double*, const double*, Py_ssize_t,
+                          double*) noexcept nogil
 
     const Kernels* fr_path(int rank)
     int fr_row_faults(double x, double y, double w)

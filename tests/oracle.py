@@ -93,3 +93,38 @@ def assert_contract(fit, true, slope_digits=14, error_digits=12):
     for name, needed in wanted.items():
         found = digits(getattr(fit, name), getattr(true, name))
         assert found >= needed, f"{name} has {found:.1f} correct digits of {needed}"
+
+
+def exact_model(columns, y, weights=None, intercept=True):
+    """Columns are arrays, or (whole numbers, denominator) pairs. The intercept comes first."""
+    ws, dw = ([1] * len(y), 1) if weights is None else integers(weights)
+    variables = [([1] * len(ws), 1)] * intercept
+    variables += [c if isinstance(c, tuple) else integers(c) for c in [*columns, y]]
+    rows = []
+    for values, scale in variables:
+        weighted = list(map(mul, ws, values))
+        rows.append([Fraction(sum(map(mul, weighted, v)), dw * scale * d) for v, d in variables])
+    size = len(rows) - 1
+    for k in range(size):  # the sweep operator, which leaves the inverse in place
+        pivot, rows[k][k] = rows[k][k], Fraction(1)
+        rows[k] = [value / pivot for value in rows[k]]
+        for row in rows[:k] + rows[k + 1 :]:
+            factor, row[k] = row[k], 0
+            row[:] = [value - factor * other for value, other in zip(row, rows[k], strict=True)]
+    sse, freedom = rows[size][size], sum(w > 0 for w in ws) - size
+    errors = [root(sse / freedom * rows[k][k]) for k in range(size)]
+    return SimpleNamespace(estimates=[row[size] for row in rows[:size]], errors=errors, sse=sse)
+
+
+def exact_powers(x, degree):
+    values, scale = integers(x)
+    return [([value**k for value in values], scale**k) for k in range(1, degree + 1)]
+
+
+def model_digits(model, true):
+    """The fewest correct digits among the coefficients, and among their standard errors."""
+    kept = slice(not model.has_intercept, None)
+    estimates = zip([model.intercept, *model.coef][kept], true.estimates, strict=True)
+    errors = zip([model.intercept_stderr, *model.coef_stderr][kept], true.errors, strict=True)
+    errors = [pair for pair in errors if Fraction(pair[1])]
+    return min(digits(*pair) for pair in estimates), min((digits(*p) for p in errors), default=99)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from fastreg import fit, fit_curve, from_sums
+from fastreg import fit, fit_curve, fit_multiple, fit_polynomial, from_sums
 
 plt = pytest.importorskip("matplotlib.pyplot")
 X, Y = np.array([2, 4, 5, 8]), np.array([8, 8, 14, 18])
@@ -66,7 +66,22 @@ def test_curves_are_drawn_in_the_original_units():
     assert y == approx(curve.a * np.exp(curve.b * x))
 
 
-@pytest.mark.parametrize("result", [LINE, fit_curve(X, Y, "power")])
+def test_polynomial():
+    model = fit_polynomial(X, Y, 2)
+    x, y = drawn(model.plot(X, Y, band="prediction").lines[0])
+    assert y == approx(model.predict(x))
+
+
+def test_residuals_of_several_predictors_are_against_the_fitted_values():
+    matrix = np.c_[X, X % 2]
+    model = fit_multiple(matrix, Y)
+    shown = model.plot_residuals(matrix, Y).collections[0].get_offsets()
+    assert np.asarray(shown) == approx(np.c_[model.predict(matrix), model.residuals(matrix, Y)])
+    with pytest.raises(ValueError, match="use plot_residuals"):
+        model.plot(matrix, Y)
+
+
+@pytest.mark.parametrize("result", [LINE, fit_curve(X, Y, "power"), fit_polynomial(X, Y, 2)])
 def test_residual_plot(result):
     shown = result.plot_residuals([*X, 9], [*Y, np.nan]).collections[0].get_offsets()
     assert np.asarray(shown) == approx(np.c_[X, Y - result.predict(X)])

@@ -19,6 +19,8 @@
 #include "sweep.h"
 
 #include "lanes.h"
+
+#include "cross.h"
 #include "panel.h"
 #include "roll.h"
 #include "stage.h"
@@ -30,5 +32,5 @@
 
 const fr_kernels TABLE_OF(PATH) = {
     NAME_OF(PATH), LANES, sweep, screen, widen, split, is_tame, stage, transpose,
-    add_strip, solve_panel, roll,
+    add_strip, solve_panel, roll, extent, powers, centre, cross, dot_lanes,
 };

@@ -153,6 +153,22 @@ typedef struct {
     const void *upcoming[FR_UPCOMING];
 } fr_windows;
 
+/* Columns `pitch` apart: ones, the predictors and y, then zeros up to a whole number of
+   FR_MOST_LANES, at least two. n is a multiple of 2 FR_MOST_LANES. w may be NULL. */
+typedef struct {
+    double *hi, *lo, *w;
+    uint8_t *has_lo; /* for each column, whether `lo` holds anything before it is centred */
+    ptrdiff_t n, columns, pitch;
+    int exact;
+} fr_block;
+
+/* With t = (x - centre) * scale: P0 is 1, or x * x_scale if there is no constant; P1 = t P0; then
+   P(k+1) = t P(k), or for Chebyshev's polynomials 2 t P(k) - P(k-1). */
+typedef struct {
+    int degree, has_constant, is_chebyshev;
+    double centre, centre_lo, scale, x_scale;
+} fr_basis;
+
 typedef struct {
     const char *name;
     int lanes;
@@ -171,6 +187,12 @@ typedef struct {
                        double *results);
     int (*roll)(const fr_windows *windows, const fr_model *model, double *scratch,
                 double *results, ptrdiff_t pitch);
+    int (*extent)(const double *values, ptrdiff_t n, double *range);
+    void (*powers)(const fr_block *block, const fr_basis *basis);
+    void (*centre)(const fr_block *block, const double *anchors, const double *pilot);
+    void (*cross)(const fr_block *block, double *left, double *hi, double *lo, ptrdiff_t pitch);
+    void (*dot_lanes)(const double *a_hi, const double *a_lo, const double *b_hi,
+                      const double *b_lo, ptrdiff_t n, double *out);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

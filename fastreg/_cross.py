@@ -1,0 +1,104 @@
+"""Gathers the cross-products of several predictors, as precisely as their conditioning needs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _threads
+from ._columns import Column, as_column, as_vectors, as_weights, unwrap
+from ._core import CrossJob, CrossMoments, Plan
+from ._faults import check_rows
+from ._options import Options
+from ._series import column_names, library_of
+
+MOST_PREDICTORS = 4096
+_ALWAYS_EXACT = 1 << 21  # products; up to here, double-double takes about a millisecond
+_MOST_PASSES = 24  # one is usual, after the sample; only extreme weights need over four
+
+
+class Design(NamedTuple):
+    xs: Sequence[Column]
+    y: Column
+    weights: Column | None
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.xs, self.y, *([self.weights] if self.weights else [])]
+
+    def every(self, step: int) -> "Design":
+        def thin(column: Column) -> Column:
+            return column.viewed(lambda a: a[::step])
+
+        return Design([*map(thin, self.xs)], thin(self.y), self.weights and thin(self.weights))
+
+
+def as_predictors(data: Any) -> list[Column]:
+    """A matrix, a frame, or a dictionary of columns, as 1-D columns."""
+    if not (isinstance(data, dict) or (library_of(data) and hasattr(data, "columns"))):
+        return _split(unwrap(data, "X"))
+    names = column_names(data)
+    _check_width(len(names))
+    if len(set(names)) < len(names):
+        raise ValueError(f"X has two columns named {max(names, key=names.count)!r}")
+    return [as_column(data[name], f"X[{name!r}]")._replace(label=str(name)) for name in names]
+
+
+def _split(matrix: Column) -> list[Column]:
+    shape = matrix.values.shape
+    if len(shape) == 1:
+        return [as_column(matrix, "X")._replace(label=matrix.label or "x0")]
+    if len(shape) != 2:
+        raise ValueError(f"X must have shape (rows, predictors), not {shape}")
+    _check_width(shape[1])
+    columns = (matrix.viewed(lambda a, j=j: a[:, j]) for j in range(shape[1]))
+    return [
+        as_column(column._replace(name=f"X[:, {j}]", label=f"x{j}"), "X")
+        for j, column in enumerate(columns)
+    ]
+
+
+def _check_width(count: int) -> None:
+    if not 1 <= count <= MOST_PREDICTORS:
+        raise ValueError(f"X has {count:,} columns, but must have from 1 to {MOST_PREDICTORS:,}")
+
+
+def as_design(predictors: Any, y: Any, weights: Any) -> Design:
+    design = Design(as_predictors(predictors), as_column(y, "y"), as_weights(weights))
+    if design.y.values.ndim > 1:
+        raise ValueError(
+            f"y has shape {design.y.values.shape}, but must be 1-D: fit one y at a time"
+        )
+    as_vectors(*design.columns)
+    return design
+
+
+def epsilon_of(column: Column) -> float:
+    """How far a value may have been rounded, relative to its size, before it was given."""
+    dtype = column.values.dtype
+    return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
+
+
+def gather(design: Design, options: Options, basis: Any = None) -> CrossMoments:
+    """With a polynomial `basis`, the predictors are its polynomials in the one x."""
+    width, rows = basis.degree if basis else len(design.xs), len(design.y.values)
+    plan = Plan(width, rows * (width + 2) ** 2 <= _ALWAYS_EXACT or rows <= width + 1)
+    step = rows // max(1024, 8 * width)
+    if step >= 4:
+        _refine(design.every(step | 1), plan, options._replace(nan_policy="omit"), basis, False)
+    return _refine(design, plan, options, basis, True)
+
+
+def _refine(
+    design: Design, plan: Plan, options: Options, basis: Any, is_whole: bool
+) -> CrossMoments:
+    xs, y = [column.source() for column in design.xs], design.y.source()
+    weights = design.weights.source() if design.weights else None
+    for _ in range(_MOST_PASSES):
+        job = CrossJob(xs, y, weights, plan, *(basis.for_core() if basis else ()))
+        _threads.run_in_slices(job, len(design.y.values), options.workers)
+        if is_whole:
+            check_rows(job.saw, design.columns, options)
+        if job.review():
+            break
+    return job.moments

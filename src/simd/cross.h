@@ -1,0 +1,216 @@
+/* Several predictors: a block of columns, centred, and the sums of their products. */
+
+/* The lowest and the highest value; false if one is not finite. */
+static int extent(const double *values, ptrdiff_t n, double *range)
+{
+    vec least = v_load(values), most = least, least2 = least, most2 = most;
+    mask finite = every_lane();
+    for (ptrdiff_t i = 0; i < n; i += 2 * LANES) {
+        const vec a = v_load(values + i), b = v_load(values + i + LANES);
+        least = v_min(least, a);
+        most = v_max(most, a);
+        least2 = v_min(least2, b);
+        most2 = v_max(most2, b);
+        finite = m_and(finite, v_equal(v_sub(a, a), v_sub(b, b)));
+    }
+    range[0] = lane_extreme(v_min(least, least2), 0);
+    range[1] = lane_extreme(v_max(most, most2), 1);
+    return m_bits(finite) == ALL_LANES;
+}
+
+INLINE pair load_column(const fr_block *block, ptrdiff_t column, ptrdiff_t i)
+{
+    const ptrdiff_t at = column * block->pitch + i;
+    pair p = {v_load(block->hi + at), block->has_lo[column] ? v_load(block->lo + at) : v_set(0.0)};
+    return p;
+}
+
+INLINE void store_column(const fr_block *block, ptrdiff_t column, ptrdiff_t i, pair value)
+{
+    v_store(block->hi + column * block->pitch + i, value.hi);
+    v_store(block->lo + column * block->pitch + i, value.lo);
+}
+
+INLINE pair pair_set(double hi, double lo)
+{
+    pair p = {v_set(hi), v_set(lo)};
+    return p;
+}
+
+/* Replaces x, in column 1, with the basis polynomials, in columns 1 to degree. */
+static void powers(const fr_block *given, const fr_basis *given_basis)
+{
+    const fr_block block = *given;
+    const fr_basis basis = *given_basis;
+    const pair centre = pair_set(basis.centre, basis.centre_lo), scale = pair_set(basis.scale, 0);
+    const pair one = pair_set(1, 0);
+    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+        const pair x = load_column(&block, 1, i), t = pair_mul(offset(x, centre, 1, 1), scale);
+        const pair minus_2t = {v_mul(t.hi, v_set(-2.0)), v_mul(t.lo, v_set(-2.0))};
+        pair before = basis.has_constant ? one : pair_mul(x, pair_set(basis.x_scale, 0));
+        pair now = pair_mul(before, t);
+        if (!basis.has_constant)
+            store_column(&block, 1, i, before);
+        for (int column = 2 - basis.has_constant; column <= basis.degree; column++) {
+            const pair negated = {v_sub(v_set(-0.0), before.hi), v_sub(v_set(-0.0), before.lo)};
+            before = now = renormalised(now.hi, now.lo);
+            store_column(&block, column, i, now);
+            now = basis.is_chebyshev ? pair_fnma(minus_2t, now, negated) : pair_mul(now, t);
+        }
+    }
+}
+
+/* Takes each column's anchor off it, exactly; then takes pilot[j] times each predictor j off the
+   last column, which leaves there the distance from a provisional plane. */
+static void centre(const fr_block *given, const double *anchors, const double *pilot)
+{
+    const fr_block block = *given;
+    const ptrdiff_t last = block.columns - 1;
+    for (ptrdiff_t column = last; column > 0; column--) {
+        const pair anchor = pair_set(anchors[2 * column], anchors[2 * column + 1]);
+        const int wide = block.has_lo[column] || anchors[2 * column + 1] != 0;
+        const pair factor = pair_set(column < last ? -pilot[column] : 0, 0);
+        double *hi = block.hi + last * block.pitch, *lo = block.lo + last * block.pitch;
+        const int shears = column < last && pilot[column] != 0;
+        for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+            const pair value = load_column(&block, column, i);
+            const pair d = wide ? offset(value, anchor, 1, 1) : offset(value, anchor, 0, 1);
+            v_store(block.hi + column * block.pitch + i, d.hi);
+            if (block.exact || column == last)
+                v_store(block.lo + column * block.pitch + i, d.lo);
+            if (shears) {
+                const pair so_far = {v_load(hi + i), v_load(lo + i)};
+                pair term = {v_mul(factor.hi, d.hi), d.lo};
+                term.lo = v_fma(factor.hi, d.lo, product_error(factor.hi, d.hi, term.hi));
+                store_column(&block, last, i, pair_add(so_far, term));
+            }
+        }
+    }
+    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+        const ptrdiff_t at = last * block.pitch + i;
+        store_column(&block, last, i, two_sum(v_load(block.hi + at), v_load(block.lo + at)));
+    }
+}
+
+/* The lanes of LANES vectors, as LANES vectors that each hold one lane of them all. */
+INLINE void across_lanes(vec *vectors)
+{
+    double square[LANES * LANES];
+    UNROLLED
+    for (int k = 0; k < LANES; k++)
+        v_store(square + k * LANES, vectors[k]);
+    v_load_transposed(square, LANES, vectors);
+}
+
+INLINE void add_to_totals(double *hi, double *lo, pair term)
+{
+    const pair so_far = {v_load(hi), v_load(lo)}, sum = pair_add(so_far, term);
+    const pair total = renormalised(sum.hi, sum.lo);
+    v_store(hi, total.hi);
+    v_store(lo, total.lo);
+}
+
+/* Three weighted columns against LANES columns. */
+INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch, ptrdiff_t n,
+                       double *hi, double *lo, ptrdiff_t total_pitch)
+{
+    vec sums[3][LANES];
+    UNROLLED
+    for (int k = 0; k < LANES; k++)
+        sums[0][k] = sums[1][k] = sums[2][k] = v_set(0.0);
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vec a = v_load(left + i), b = v_load(left + pitch + i);
+        const vec c = v_load(left + 2 * pitch + i);
+        UNROLLED
+        for (int k = 0; k < LANES; k++) {
+            const vec value = v_load(right + k * pitch + i);
+            sums[0][k] = v_fma(a, value, sums[0][k]);
+            sums[1][k] = v_fma(b, value, sums[1][k]);
+            sums[2][k] = v_fma(c, value, sums[2][k]);
+        }
+    }
+    UNROLLED
+    for (int row = 0; row < 3; row++) {
+        across_lanes(sums[row]);
+        vec sum = sums[row][0];
+        UNROLLED
+        for (int k = 1; k < LANES; k++)
+            sum = v_add(sum, sums[row][k]);
+        add_to_totals(hi + row * total_pitch, lo + row * total_pitch, pair_of(sum));
+    }
+}
+
+INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi, const double *b_lo,
+                      ptrdiff_t n)
+{
+    pair sum = pair_set(0, 0);
+    for (ptrdiff_t i = 0; i < n;) {
+        const ptrdiff_t stop = i + LANE_RUN * LANES < n ? i + LANE_RUN * LANES : n;
+        for (; i < stop; i += LANES) {
+            const pair a = {v_load(a_hi + i), v_load(a_lo + i)};
+            const pair b = {v_load(b_hi + i), v_load(b_lo + i)};
+            sum = pair_add(sum, pair_mul(a, b));
+        }
+        sum = renormalised(sum.hi, sum.lo);
+    }
+    return sum;
+}
+
+/* Adds the block's weighted products to the lower triangle of hi + lo. The totals are padded
+   like the block. `left` is scratch for three columns. */
+static void cross(const fr_block *given, double *left, double *hi, double *lo, ptrdiff_t total_pitch)
+{
+    const fr_block block = *given;
+    const ptrdiff_t pitch = block.pitch;
+    for (ptrdiff_t row = 0; row < block.columns; row += block.exact ? 1 : 3) {
+        const double *a_hi = block.hi + row * pitch, *a_lo = block.lo + row * pitch;
+        double *row_hi = hi + row * total_pitch, *row_lo = lo + row * total_pitch;
+        if (block.w) {
+            for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+                const vec w = v_load(block.w + i);
+                if (block.exact) {
+                    const pair value = {v_load(a_hi + i), v_load(a_lo + i)};
+                    const pair product = pair_mul(pair_of(w), value);
+                    v_store(left + i, product.hi);
+                    v_store(left + pitch + i, product.lo);
+                } else {
+                    for (int k = 0; k < 3; k++)
+                        v_store(left + k * pitch + i, v_mul(w, v_load(a_hi + k * pitch + i)));
+                }
+            }
+            a_hi = left;
+            a_lo = left + pitch;
+        }
+        for (ptrdiff_t column = 0; !block.exact && column < row + 3 && column < block.columns;
+             column += LANES)
+            plain_tile(a_hi, block.hi + column * pitch, pitch, block.n, row_hi + column,
+                       row_lo + column, total_pitch);
+        for (ptrdiff_t column = 0; block.exact && column <= row; column += LANES) {
+            vec his[LANES], los[LANES];
+            pair sum = pair_set(0, 0);
+            for (int k = 0; k < LANES; k++) {
+                const ptrdiff_t at = (column + k) * pitch;
+                const pair dot =
+                    exact_dot(a_hi, a_lo, block.hi + at, block.lo + at, column + k <= row ? block.n : 0);
+                his[k] = dot.hi;
+                los[k] = dot.lo;
+            }
+            across_lanes(his);
+            across_lanes(los);
+            for (int k = 0; k < LANES; k++) {
+                const pair lane = {his[k], los[k]};
+                sum = pair_add(sum, lane);
+            }
+            add_to_totals(row_hi + column, row_lo + column, sum);
+        }
+    }
+}
+
+/* The whole vectors of a double-double dot product, as `lanes` high parts, then low parts. */
+static void dot_lanes(const double *a_hi, const double *a_lo, const double *b_hi, const double *b_lo,
+                      ptrdiff_t n, double *out)
+{
+    const pair sum = exact_dot(a_hi, a_lo, b_hi, b_lo, n - n % LANES);
+    v_store(out, sum.hi);
+    v_store(out + LANES, sum.lo);
+}
