@@ -1,5 +1,7 @@
 """Least-squares regression at memory speed, right to 14 digits."""
 
+from importlib import import_module
+
 from ._config import show_config
 from ._curve import fit_curve
 from ._curve_fit import CurveFit
@@ -36,3 +38,9 @@ __all__ = [
     "from_sums",
     "show_config",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name in ("compat", "sklearn"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,6 +20,7 @@ class Column(NamedTuple):
     label: str | None = None  # the caller's own name for it
     row_labels: Any = None  # a pandas index
     has_zone: bool | None = None  # None for NumPy's dates, which do not say
+    column_labels: Any = None  # of a pandas frame
 
     @property
     def clock(self) -> Clock | None:
@@ -62,7 +63,10 @@ def unwrap(data: Any, name: str) -> Column:
         frame = narwhals().from_native(data, eager_only=True)
         if len(frame.columns) == 1:
             return unwrap(frame[:, 0].to_native(), name).viewed(lambda a: a[:, None])
-        return Column(name, frame.to_numpy(), row_labels=getattr(data, "index", None))
+        labels = getattr(data, "axes", (None, None))
+        return Column(name, frame.to_numpy(), row_labels=labels[0], column_labels=labels[1])
+    if isinstance(data, list | tuple) and data and isinstance(data[0], np.ndarray):
+        data = np.ma.stack(data) if any(hasattr(part, "mask") for part in data) else data
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         mask = data.mask if np.any(data.mask) else None
         return Column(name, np.asarray(data), mask, mask_omits=True)
@@ -142,7 +146,7 @@ def check_same_index(*columns: Column) -> None:
     for other in labelled[1:]:
         if not labelled[0].row_labels.equals(other.row_labels):
             raise ValueError(
-                f"{labelled[0].name} and {other.name} have different pandas indexes. Align them "
+                f"{labelled[0].name} and {other.name} have different pandas indexes or columns. Align them "
                 "first, or pass .to_numpy() to pair their rows by position"
             )
 
@@ -158,8 +162,8 @@ def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
             raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
         if len(shape) > 1:
             raise ValueError(
-                f"{column.name} has shape {shape}, but one fit needs 1-D input. Pass axis= to fit "
-                "a line to each slice, use fit_multiple for several predictors, or pick a column"
+                f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, use fit with "
+                "axis= for a line to each slice, or use fit_multiple for several predictors"
             )
         if shape != x.values.shape:
             raise ValueError(

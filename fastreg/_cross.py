@@ -10,7 +10,7 @@ from ._columns import Column, as_column, as_vectors, as_weights, unwrap
 from ._core import CrossJob, CrossMoments, Plan
 from ._faults import check_rows
 from ._options import Options
-from ._series import column_names, library_of
+from ._series import column_names, has_named_columns
 
 MOST_PREDICTORS = 4096
 _ALWAYS_EXACT = 1 << 21  # products; up to here, double-double takes about a millisecond
@@ -35,7 +35,9 @@ class Design(NamedTuple):
 
 def as_predictors(data: Any) -> list[Column]:
     """A matrix, a frame, or a dictionary of columns, as 1-D columns."""
-    if not (isinstance(data, dict) or (library_of(data) and hasattr(data, "columns"))):
+    if type(data).__module__.startswith("scipy.sparse"):
+        raise TypeError("X is sparse, which is not supported; pass X.toarray()")
+    if not has_named_columns(data):
         return _split(unwrap(data, "X"))
     names = column_names(data)
     _check_width(len(names))
@@ -69,6 +71,11 @@ def as_design(predictors: Any, y: Any, weights: Any) -> Design:
         raise ValueError(
             f"y has shape {design.y.values.shape}, but must be 1-D: fit one y at a time"
         )
+    if design.y.values.shape == (len(design.xs),) != design.xs[0].values.shape:
+        raise ValueError(
+            f"X has {len(design.xs[0].values)} rows but y has {len(design.xs)}; X looks transposed, "
+            "since it needs a row for each value of y"
+        )
     as_vectors(*design.columns)
     return design
 
@@ -95,7 +102,7 @@ def _refine(
     xs, y = [column.source() for column in design.xs], design.y.source()
     weights = design.weights.source() if design.weights else None
     for _ in range(_MOST_PASSES):
-        job = CrossJob(xs, y, weights, plan, *(basis.for_core() if basis else ()))
+        job = CrossJob(xs, y, weights, plan, *(basis or ()))
         _threads.run_in_slices(job, len(design.y.values), options.workers)
         if is_whole:
             check_rows(job.saw, design.columns, options)

@@ -19,6 +19,12 @@ def two_sided_p(t: Any, freedom: Any) -> Any:
     return 2 * _special().stdtr(freedom, -abs(t))
 
 
+def sided_p(t: Any, freedom: Any, alternative: str) -> Any:
+    if alternative == "two-sided":
+        return two_sided_p(t, freedom)
+    return _special().stdtr(freedom, t if alternative == "less" else -t)
+
+
 def f_tail(f: Any, model_freedom: Any, freedom: Any) -> Any:
     return _special().fdtrc(model_freedom, freedom, f)
 

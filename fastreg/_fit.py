@@ -76,22 +76,28 @@ def fit(
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
     columns = as_columns(x, y, weights)
-    return fit_columns(columns, options) if axis is None else _fit_along(columns, axis, options)
+    return fit_columns(columns, options) if axis is None else fit_along(columns, axis, options)
 
 
 def fit_columns(columns: Sequence[Column], options: Options) -> LineFit:
     """One line, from x, y and perhaps weights."""
+    line = line_of(columns, options)
+    if line._solution.status:
+        check_status(line.status, line.n, options.intercept)
+    return line
+
+
+def line_of(columns: Sequence[Column], options: Options) -> LineFit:
+    """The same, but a degenerate line is NaN with a status."""
     columns = as_vectors(*columns)
     job = LineJob(*sources_of(columns))
     _threads.run(job, options.workers)
     check_rows(job.saw, columns, options)
     solution = job.solve(options.intercept, options.omits)
-    if solution.status:
-        check_status(solution.status, solution.n, options.intercept)
     return LineFit(solution, Context.of_columns(columns, options.per))
 
 
-def _fit_along(columns: Sequence[Column], axis: int, options: Options) -> LineFit:
+def fit_along(columns: Sequence[Column], axis: int, options: Options) -> LineFit:
     columns, axis = broadcast(columns, axis)
     if columns[0].values.ndim == 1:
         return fit_columns(columns, options)

@@ -24,7 +24,6 @@ def broadcast(columns: Sequence[Column], axis: object) -> tuple[list[Column], in
     if y.values.ndim == 1 and x.values.shape == (len(y.values), 1):
         x = x.viewed(lambda a: a[:, 0])
     columns = [x, y, *weights]
-    check_same_index(*columns)
     widest = max((y, x, *weights), key=lambda column: column.values.ndim)
     shape, place = widest.values.shape, as_integer("axis", axis)
     for column in (x, y):
@@ -33,6 +32,7 @@ def broadcast(columns: Sequence[Column], axis: object) -> tuple[list[Column], in
     if not -len(shape) <= place < len(shape):
         raise ValueError(f"axis is {place}, but {widest.name} has shape {shape}")
     place %= len(shape)
+    check_labels(columns, place)
     laid = []
     for column in columns:
         if column.values.ndim == 1 and len(column.values) != shape[place]:
@@ -47,6 +47,18 @@ def broadcast(columns: Sequence[Column], axis: object) -> tuple[list[Column], in
         shapes = ", ".join(f"{column.name} {column.values.shape}" for column in columns)
         raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
     return [column.viewed(lambda a: np.broadcast_to(a, shape)) for column in laid], place
+
+
+def check_labels(columns: Sequence[Column], axis: int) -> None:
+    """A Series lies along the axis, so its index faces a frame's index or its columns."""
+    facing_columns = [c.values.ndim == 1 and axis == 1 for c in columns]
+    check_same_index(*(c for c, turned in zip(columns, facing_columns, strict=True) if not turned))
+    check_same_index(
+        *(
+            c if turned else c._replace(row_labels=c.column_labels)
+            for c, turned in zip(columns, facing_columns, strict=True)
+        )
+    )
 
 
 class Grid(NamedTuple):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from . import _objects, _threads
 from ._columns import Column, unwrap
 from ._core import HashKeysJob, Keys, MarkKeysJob, Source
-from ._series import column_names
+from ._series import column_names, has_named_columns
 
 Integers = NDArray[np.int64]
 _MOST_MARKS = 1 << 23  # bits in each thread's bitmap
@@ -28,14 +29,20 @@ def key_columns(by: Any) -> list[KeyColumn]:
     if not parts:
         raise ValueError("by must have at least one column")
     names = ["by"] if len(parts) == 1 else [f"by[{k}]" for k in range(len(parts))]
-    return [_encoded(part, name) for part, name in zip(parts, names, strict=True)]
+    encoded = [_encoded(part, name) for part, name in zip(parts, names, strict=True)]
+    if not has_named_columns(by):
+        return encoded
+    labelled = zip(encoded, column_names(by), strict=True)
+    return [KeyColumn(column._replace(label=str(name)), decode) for (column, decode), name in labelled]
 
 
 def _split(by: Any) -> list[Any]:
-    if hasattr(by, "columns"):
+    if has_named_columns(by):
         return [by[name] for name in column_names(by)]
-    if isinstance(by, np.ndarray) and by.dtype.names:
-        return [unwrap(by[name], "by")._replace(label=name) for name in by.dtype.names]
+    if hasattr(by, "levels"):  # a pandas MultiIndex
+        return [by.get_level_values(k) for k in range(by.nlevels)]
+    if isinstance(by, str):
+        raise TypeError(f"by is the name {by!r}, so data= must be the table that has it")
     if isinstance(by, np.ndarray) and by.ndim == 2:
         return list(by.T)
     if isinstance(by, list | tuple) and by and np.ndim(by[0]) == 1:
@@ -219,8 +226,15 @@ def places_of(by: Any, keys: NDArray[Any]) -> NDArray[np.intp]:
     for k, own in enumerate(known):
         if own.dtype.kind == "M" and wanted[k].dtype.kind == "U":
             wanted[k] = wanted[k].astype("M8")
-        if len({"n" if a.dtype.kind in "biuf" else a.dtype.kind for a in (own, wanted[k])}) > 1:
+        elif own.dtype.kind == wanted[k].dtype.kind == "f":
+            wanted[k] = wanted[k].astype(own.dtype)
+        elif own.dtype.kind != wanted[k].dtype.kind:  # NumPy would compare them as floats or text
             known[k], wanted[k] = own.astype(object), wanted[k].astype(object)
+    if len(known) == 1 and len(keys):
+        with suppress(TypeError):  # the quick way, for keys that still ascend
+            near = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
+            if (known[0][near] == wanted[0]).all():
+                return near
     codes = np.zeros(len(keys) + len(wanted[0]), np.int64)
     for pair in zip(known, wanted, strict=True):
         column = _encoded(np.concatenate(pair), "key").column

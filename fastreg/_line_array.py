@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column, as_column, check_same_index
-from ._grid import along
+from ._columns import Column, as_column
+from ._grid import along, check_labels
 from ._keys import places_of
 from ._line import LineBase
 from ._table import Table
@@ -84,8 +84,8 @@ class LineArray(LineBase):
         if not self.shape:
             return super()._facing_points(x, y)
         (fits, ys), xs = self._facing(y, "y"), as_column(x, "x")
-        check_same_index(xs, ys)
         axis = self._table().layout.axis
+        check_labels([xs, as_column(y, "y")], axis or 0)
         if axis is not None and xs.values.ndim == 1:
             xs = along(xs, axis, ys.values.ndim) if ys.values.ndim > 1 else xs
         _check_broadcast("x", xs.values.shape, np.broadcast_shapes(ys.values.shape, fits.shape))

@@ -47,7 +47,7 @@ class Solved(NamedTuple):
 
 
 class Coefficients(NamedTuple):
-    """As reported: the intercept, then the rest. The covariance is loadings @ loadingsᵀ."""
+    """As reported: the intercept, then the rest. The covariance is s² × loadings @ loadingsᵀ."""
 
     estimates: Floats
     errors: Floats
@@ -63,6 +63,7 @@ class Factored(NamedTuple):
     directions: Floats  # (2, 1 + p, 1 + p); times `lengths`, their covariance's square root
     lengths: Floats
     ranges: Floats
+    worst_inflation: float = np.nan
 
 
 class Dependent(Exception):
@@ -91,6 +92,9 @@ def factored(
     numbers = Factor(moments, has_intercept, epsilons).numbers()
     triangles, at_means = numbers["triangles"], numbers["at_means"]
     pivots = triangles[0].diagonal()
+    ranges = np.array(numbers["ranges"])[:p]
+    if has_intercept and p > 1 and (flat := _constant_but_for_rounding(ranges, epsilons)).any():
+        raise Dependent(int(flat.argmax()), [])
     if not pivots[:p].all():
         column = int(np.argmin(pivots[:p] != 0))
         shares = abs(triangles[0, :column, column]) * numbers["spreads"][:column]
@@ -110,7 +114,15 @@ def factored(
         sse=float(pivots[p]) if moments.n > p + has_intercept else 0.0,
         syy=numbers["total"],
     )
-    return Factored(solved, estimates, directions, lengths, np.array(numbers["ranges"])[:p])
+    inflation = np.square(solved.whitener * numbers["spreads"][:p]).sum(axis=0).max()
+    return Factored(solved, estimates, directions, lengths, ranges, inflation)
+
+
+def _constant_but_for_rounding(ranges: Floats, epsilons: Sequence[float]) -> Any:
+    """Such as a total of shares. Whole numbers are taken to be exact, at any offset."""
+    low, high = ranges.T / 2
+    is_narrow = high - low < 8 * np.array(epsilons) * np.maximum(-low, high)
+    return is_narrow & (ranges != np.rint(ranges)).any(axis=1)
 
 
 def failed(p: int, n: int, status: Status, has_intercept: bool) -> Factored:
@@ -125,15 +137,15 @@ def failed(p: int, n: int, status: Status, has_intercept: bool) -> Factored:
 
 @np.errstate(all="ignore")
 def coefficients(
-    model: Factored, estimates: Floats, directions: Floats, factors: Any, exponents: Any
+    model: Factored, estimates: Floats, directions: Floats, factors: Any, exponents: Any, y_ticks: float
 ) -> Coefficients:
-    """Row k of the estimates and directions is reported times factors[k] × 2^exponents[k]."""
-    loadings = directions * (model.lengths * model.solved.scatter)
-    errors = np.hypot.reduce(loadings, axis=1)
+    """Row k of the estimates and directions gets x's units from factors[k] × 2^exponents[k]."""
+    solved, loadings = model.solved, directions * model.lengths
+    errors = np.hypot.reduce(loadings, axis=1) * solved.scatter
     exponents = np.intc(exponents)
     return Coefficients(
-        np.ldexp(estimates * factors, exponents),
-        np.ldexp(errors * factors, exponents),
+        np.ldexp(estimates * factors / y_ticks, exponents + solved.exponents[-1]),
+        np.ldexp(errors * factors / y_ticks, exponents + solved.exponents[-1]),
         estimates / errors,
-        np.ldexp(loadings.T * factors, exponents).T,
+        np.ldexp(loadings.T * factors, exponents - solved.weight_exponent // 2).T,
     )

@@ -64,7 +64,8 @@ class ModelFields:
     @np.errstate(all="ignore")
     def full_covariance(self) -> Floats:
         """Of the intercept and then `coef`: (p + 1) × (p + 1)."""
-        return frozen(self._reported.loadings @ self._reported.loadings.T)
+        loadings = self._reported.loadings * self.residual_std
+        return frozen(loadings @ loadings.T)
 
     @property
     def n(self) -> int:

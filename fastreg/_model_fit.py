@@ -113,20 +113,27 @@ class ModelFit(ModelFields):
 
     def _over_rows(self, xs: Sequence[Column], function: Callable[[Floats], Any]) -> Any:
         """Applies `function` to blocks of (columns − pivot), and gives its values in ticks of y."""
-        solved, basis = self._solved, self._terms.basis
         flat = [column.viewed(lambda a: a.reshape(-1)) for column in xs]
-        out, step = np.empty(xs[0].values.size), max(64, _VALUES_AT_ONCE // len(solved.slopes))
+        out, step = np.empty(xs[0].values.size), max(64, _VALUES_AT_ONCE // len(self.coef))
         for start in range(0, len(out), step):
-            parts = (column.viewed(lambda a, at=start: a[at : at + step]) for column in flat)
-            values = [x.exact(part) for x, part in zip(self._terms.xs, parts, strict=True)]
-            if basis:
-                values = [(column, 0.0) for column in basis.at(*values[0])]
-            scales = zip(values, solved.exponents, solved.pivot_point.T, strict=False)
-            runs = [
-                (np.ldexp(hi, -e) - pivot[0]) + (lo - pivot[1]) for (hi, lo), e, pivot in scales
-            ]
-            out[start : start + step] = function(np.array(runs))
-        return np.ldexp(out, solved.exponents[-1]).reshape(xs[0].values.shape)
+            parts = [column.viewed(lambda a, at=start: a[at : at + step]) for column in flat]
+            out[start : start + step] = function(self._runs(parts))
+        return np.ldexp(out, self._solved.exponents[-1]).reshape(xs[0].values.shape)
+
+    def _runs(self, xs: Sequence[Column]) -> Floats:
+        """The model's columns, scaled and less their pivot, as rows."""
+        values = [x.exact(column) for x, column in zip(self._terms.xs, xs, strict=True)]
+        if self._terms.basis:
+            values = [(column, 0.0) for column in self._terms.basis.at(*values[0])]
+        scales = zip(values, self._solved.exponents, self._solved.pivot_point.T, strict=False)
+        return np.array([(np.ldexp(hi, -e) - at[0]) + (lo - at[1]) for (hi, lo), e, at in scales])
+
+    def _orthonormal_basis(self, X: Any) -> Floats:
+        """Q, of shape (rows, 1 + p), such that the estimates for any y are loadings @ QᵀWy."""
+        solved = self._solved
+        basis = (solved.whitener @ self._runs(self._terms.read(X))).T
+        constant = np.full(len(basis), solved.pivot_error)
+        return np.asarray(np.ldexp(np.c_[constant, basis], -solved.weight_exponent // 2))
 
     def _equation(self) -> str:
         terms = [(c, f"·{name}") for c, name in zip(self.coef.tolist(), self.names, strict=True)]

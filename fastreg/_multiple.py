@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._core import CrossMoments
-from ._cross import as_design, epsilon_of, gather
+from ._cross import Design, as_design, epsilon_of, gather
 from ._errors import FitError
 from ._model import Dependent, coefficients, factored, names_in_words
 from ._model_fit import ModelFit
 from ._options import NanPolicy, Options, as_options
+from ._series import has_named_columns
 from ._terms import Terms
 from ._variables import Variable
 
@@ -48,8 +49,13 @@ def fit_multiple(
     """
     options = as_options(intercept, nan_policy, per, workers)
     design = as_design(X, y, weights)
-    terms = Terms([*map(Variable.of, design.xs)], Variable.of(design.y), per, weights is not None)
+    terms = terms_of(design, per, has_named_columns(X))
     return solve_multiple(gather(design, options), terms, [*map(epsilon_of, design.xs)], options)
+
+
+def terms_of(design: Design, per: str, named: bool) -> Terms:
+    xs = [*map(Variable.of, design.xs)]
+    return Terms(xs, Variable.of(design.y), per, design.weights is not None, None, named)
 
 
 def solve_multiple(
@@ -60,10 +66,9 @@ def solve_multiple(
         model = factored(moments, options, names, epsilons)
     except Dependent as found:
         raise FitError(_dependence(found, names, options.intercept)) from None
-    *x_exponents, y_exponent = model.solved.exponents
-    ticks = np.array([1.0, *(x.ticks_per(terms.per)[0] for x in terms.xs)]) / terms.y_ticks
-    exponents = y_exponent - np.array([0, *x_exponents])
-    reported = coefficients(model, model.estimates[0], model.directions[0], ticks, exponents)
+    ticks = np.array([1.0, *(x.ticks_per(terms.per)[0] for x in terms.xs)])
+    units = ticks, -np.r_[0, model.solved.exponents[:-1]], terms.y_ticks
+    reported = coefficients(model, model.estimates[0], model.directions[0], *units)
     spans = [[(low, 0.0), (high, 0.0)] for low, high in model.ranges.tolist()]
     return ModelFit(model.solved, reported, terms, spans)
 

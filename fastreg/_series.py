@@ -79,8 +79,14 @@ def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     return np.fromiter(values, object, len(values)), None
 
 
+def has_named_columns(data: Any) -> bool:
+    """True of a dictionary of columns, a structured array and a frame."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    return isinstance(data, dict) or (library_of(data) is not None and hasattr(data, "columns"))
+
+
 def column_names(table: Any) -> list[Any]:
-    """Of a dictionary of columns, or a frame."""
-    if isinstance(table, dict):
-        return list(table)
-    return list(getattr(table, "column_names", None) or table.columns)
+    if isinstance(table, dict | np.ndarray):
+        return list(table if isinstance(table, dict) else table.dtype.names or ())
+    return list(table.column_names if library_of(table) == "pyarrow" else table.columns)

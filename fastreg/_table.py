@@ -20,9 +20,26 @@ _FLAGS = ("has_intercept", "keeps_low_mean", "usual_tag", "scaled")
 class Layout(NamedTuple):
     """How the fits lie beside the input."""
 
-    axis: int | None = None  # the input's axis of rows; None for groups and after indexing
+    axis: int | None = None  # the input's axis of rows; None for groups
     rows: int | None = None  # its length, if the fits have lost that axis
     keys: NDArray[Any] | None = None
+
+    def after(self, index: Any, ndim: int) -> "Layout":
+        """The axis survives indexing that takes each dimension on its own."""
+        if self.keys is not None:
+            return Layout(keys=frozen(self.keys[index]))
+        parts = list(index) if isinstance(index, tuple) else [index]
+        ranks = [0 if isinstance(part, slice) else np.ndim(part) for part in parts]
+        has_integer = any(isinstance(part, int | np.integer) for part in parts)
+        if self.axis is None or sum(ranks) > 1 - has_integer or any(p is None for p in parts):
+            return Layout()
+        at = next((k for k, part in enumerate(parts) if part is Ellipsis), len(parts))
+        parts[at : at + 1] = []
+        parts[at:at] = [slice(None)] * (ndim - len(parts))
+        kept = [not isinstance(part, int | np.integer) for part in parts]
+        if self.rows is None and not kept[self.axis]:
+            return Layout()
+        return Layout(sum(kept[: self.axis]), self.rows)
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -114,8 +131,7 @@ class Table(NamedTuple):
             record = np.array([column.view(np.uint64)[index] for column in self.columns])
             columns = list(record.view(np.float64)[:, None])
             return Results(columns, self.has_intercept, self.keeps_low_mean, self.usual_tag).line(0)
-        keys = self.layout.keys
-        layout = Layout(keys=None if keys is None else frozen(keys[index]))
+        layout = self.layout.after(index, len(self.shape))
         return self.viewed(lambda column: column[index])._replace(layout=layout)
 
     def state(self) -> dict[str, Any]:

@@ -7,37 +7,24 @@ import numpy as np
 
 from ._columns import Column, as_column, unwrap
 from ._cross import as_predictors
-from ._series import column_names, library_of
+from ._series import column_names, has_named_columns, library_of
 from ._variables import Context, Variable
 
 
 class Basis(NamedTuple):
-    """Polynomials in a centred, scaled x; `fr_basis` in the core defines them."""
+    """Newton's polynomials in x × 2^-x_exponent: each is the last times (x − node) × scale."""
 
-    degree: int
-    has_constant: bool
-    is_chebyshev: bool
-    centre: float
-    centre_lo: float
-    scale: float
-    x_scale: float
+    factors: Sequence[Sequence[float]]  # a node's two halves, and the scale
     x_exponent: int
 
-    def for_core(self) -> tuple[dict[str, Any], int]:
-        return self._asdict(), self.x_exponent
+    @property
+    def degree(self) -> int:
+        return len(self.factors)
 
-    def polynomials(self, first: Any, times_t: Any) -> list[Any]:
-        """The model's columns, in whatever form P0 (`first`) and multiplying by t are given."""
-        terms = [first, times_t(first)]
-        while len(terms) < self.degree + self.has_constant:
-            step = times_t(terms[-1])
-            terms.append(2 * step - terms[-2] if self.is_chebyshev else step)
-        return terms[self.has_constant :][: self.degree]
-
-    def at(self, hi: Any, lo: Any) -> list[Any]:
+    def at(self, hi: Any, lo: Any) -> Any:
         hi = np.ldexp(hi, -self.x_exponent)
-        t = ((hi - self.centre) + (lo - self.centre_lo)) * self.scale
-        return self.polynomials(1.0 if self.has_constant else hi * self.x_scale, lambda p: p * t)
+        factors = [((hi - node) + (lo - node_lo)) * scale for node, node_lo, scale in self.factors]
+        return np.cumprod(factors, axis=0)
 
 
 class Terms(NamedTuple):
@@ -46,6 +33,7 @@ class Terms(NamedTuple):
     per: str
     weighted: bool
     basis: Basis | None = None
+    named: bool = False  # the predictors came with names, which new values are matched by
 
     @property
     def names(self) -> list[str]:
@@ -66,14 +54,14 @@ class Terms(NamedTuple):
 
     def read(self, data: Any) -> list[Column]:
         """New values: a column for each of `xs`, all of one shape."""
-        if library_of(data) == "pandas" and data.ndim == 1 and len(self.xs) > 1:
-            data = dict(data.items()) if self._has_names() else data  # one row of a frame
-        is_named = isinstance(data, dict) or hasattr(data, "columns")
+        if library_of(data) == "pandas" and np.ndim(data) == 1 and len(self.xs) > 1:
+            data = dict(data.items()) if self.named else data  # one row of a frame
+        is_named = has_named_columns(data)
         if len(self.xs) == 1 and not is_named:
             column = as_column(data, "x")
             is_matrix = column.values.ndim == 2 and column.values.shape[1] == 1
             return [column.viewed(lambda a: a[:, 0]) if is_matrix else column]
-        if is_named and self._has_names():
+        if is_named and self.named:
             return self._by_name(data)
         matrix = data if is_named else unwrap(data, "X")
         if not is_named and matrix.values.ndim < 2:
@@ -84,9 +72,6 @@ class Terms(NamedTuple):
         if len(columns) != len(self.xs):
             raise ValueError(f"X has {len(columns)} columns, but the model has {len(self.xs)}")
         return columns
-
-    def _has_names(self) -> bool:
-        return any(x.label != f"x{j}" and x.label != "x" for j, x in enumerate(self.xs))
 
     def _by_name(self, data: Any) -> list[Column]:
         given = {str(name): name for name in column_names(data)}
@@ -101,10 +86,10 @@ class Terms(NamedTuple):
     def state(self) -> dict[str, Any]:
         variables = [variable.state() for variable in (*self.xs, self.y)]
         basis = self.basis and self.basis._asdict()
-        return {"variables": variables, "per": self.per, "weighted": self.weighted, "basis": basis}
+        return {"variables": variables, "per": self.per, "weighted": self.weighted, "basis": basis, "named": self.named}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
         basis = state["basis"] and Basis(**state["basis"])
-        return cls(xs, y, state["per"], state["weighted"], basis)
+        return cls(xs, y, state["per"], state["weighted"], basis, state["named"])

@@ -55,7 +55,12 @@ cdef class CrossJob(SlicedJob):
         cdef Source source
         self.sources, self.plan, self.stored = [weights, *xs, y], plan, len(xs) + 2
         if basis is not None:
-            self.basis, self.x_exponent = basis, x_exponent
+            self.basis.degree, self.x_exponent = len(basis), x_exponent
+            if not 1 <= len(basis) <= 30:
+                raise ValueError("a basis has from 1 to 30 factors")
+            for k, (node, node_lo, scale) in enumerate(basis):
+                self.basis.nodes[k], self.basis.nodes_lo[k] = node, node_lo
+                self.basis.scales[k] = scale
         self.columns = self.basis.degree + 2 if basis is not None else self.stored
         if plan.pilot.shape[0] != self.columns or not 3 <= self.stored <= self.columns:
             raise ValueError("the plan does not match the columns")
@@ -77,7 +82,7 @@ cdef class CrossJob(SlicedJob):
         self.cost = self.n * (2 * self.columns + self.columns ** 2 // (2 if plan.exact else 16))
         self.tasks = max(1, min(<Py_ssize_t>MOST_PARTS, self.cost // 400_000,
                                 max(2, PARTS_BYTES // (16 * self.padded ** 2))))
-        self.scratch_doubles = (2 * self.padded + 6) * self.pitch + 3 * self.padded + 7 * SCRATCH_GAP
+        self.scratch_doubles = (2 * self.pitch + 3) * self.padded + 6 * (self.pitch + SCRATCH_GAP)
         self.parts = zeros((self.tasks, 2, self.padded, self.padded))
         self.ranges, self.counts = zeros((self.tasks, self.padded, 2)), zeros(self.tasks, "i8")
         self.ranges.base[...] = INFINITY, -INFINITY
@@ -199,7 +204,6 @@ cdef class CrossJob(SlicedJob):
         if self.basis.degree:
             scaled_down(block.hi + self.pitch, block.n, self.x_exponent, block.hi + self.pitch)
             simd.powers(block, &self.basis)
-            memset(block.has_lo + 1, 1, self.basis.degree)
 
     def review(self):
         """Sets `moments`. Returns whether they are accurate, and if not improves the plan."""
@@ -291,8 +295,8 @@ cdef class CrossJob(SlicedJob):
             fine = any(plan.pilot.base) if j == y else self.basis.degree
             anchor = dd_add(mean_of(&m.margins[j]), rise if j == y else dd(0, 0))
             if not fine:
-                anchor = anchor_of(&m.margins[j], &self.inputs[self.stored - 1 if j == y else j + 1],
-                                   True)
+                anchor = anchor_of(
+                    &m.margins[j], &self.inputs[self.stored - 1 if j == y else j + 1], True)
             plan.anchors[j + 1, 0], plan.anchors[j + 1, 1] = anchor.hi, anchor.lo
             rise = dd_add(rise, dd_times(dd_sub(two_sum(anchor.hi - m.margins[j].base, anchor.lo),
                                                 m.margins[j].rest), plan.pilot[j + 1]))

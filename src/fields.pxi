@@ -7,7 +7,7 @@ cpdef enum Field:
     SLOPE, INTERCEPT, R, R_SQUARED, ADJ_R_SQUARED, SLOPE_STDERR, INTERCEPT_STDERR, RESIDUAL_STD
     T_STATISTIC, X_MEAN, Y_MEAN, SXX, SXY, SYY, SSE, SSR, WEIGHT, PIVOT_STDERR, UNEXPLAINED
     X_MEAN_HI, X_MEAN_LO, Y_MEAN_HI, Y_MEAN_LO, X_EXPONENT, Y_EXPONENT, SCALED_SLOPE, SCALED_STDERR
-    N, STATUS
+    X_NORM, Y_NORM, N, STATUS
 
 
 cdef struct Units:
@@ -94,6 +94,10 @@ cdef double field_of(const Line* line, Field field, const Units* units) noexcept
         return line.slope.hi
     elif field == SCALED_STDERR:
         return scaled_stderr(line)
+    elif field == X_NORM:  # sqrt(Sxx), which is in range where Sxx may not be
+        return shifted(sqrt(line.sxx.hi) / ux, ex + ew // 2)
+    elif field == Y_NORM:
+        return shifted(sqrt(line.syy.hi) / uy, ey + ew // 2)
     elif field == N:
         return <double>line.n
     return line.status

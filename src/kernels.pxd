@@ -59,8 +59,7 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct Basis "fr_basis":
         int degree
-        bint has_constant, is_chebyshev
-        double centre, centre_lo, scale, x_scale
+        double[30] nodes, nodes_lo, scales
 
     ctypedef struct Kernels "fr_kernels":
         const char* name

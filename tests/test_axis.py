@@ -131,3 +131,16 @@ def test_memory(order):
 def test_bad_input(x, options, error, message):
     with pytest.raises(error, match=message):
         fit(x, np.ones((3, 4)), nan_policy="omit", **options)
+
+
+def test_a_list_of_masked_arrays():
+    row = np.ma.masked_equal([1.0, 2, 3, 999], 999)
+    assert fit(range(4), [row, row], axis=1).slope.tolist() == [1, 1]
+
+
+def test_pandas_labels_face_along_the_axis():
+    frame = pytest.importorskip("pandas").DataFrame(np.eye(3) + np.arange(3), columns=[*"abc"])
+    assert fit(frame.mean(), frame, axis=1).slope.tolist() == [0.5, 1, 1.5]
+    for x, axis in [(frame[[*"cab"]], 0), (frame.mean()[::-1], 1), (frame.a[::-1], 0)]:
+        with pytest.raises(ValueError, match="different pandas indexes"):
+            fit(x, frame, axis=axis)

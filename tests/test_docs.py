@@ -12,6 +12,7 @@ import fastreg
 
 ROOT = Path(__file__).parent.parent
 PAGES = [p for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if ">>>" in p.read_text("utf-8")]
+MODULES = [module.name for module in pkgutil.walk_packages(fastreg.__path__, "fastreg.")]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -29,9 +30,11 @@ def test_manual(page, tmp_path, monkeypatch):
     assert doctest.DocTestRunner(optionflags=FLAGS).run(test).failed == 0
 
 
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(fastreg.__path__)])
+@pytest.mark.parametrize("name", MODULES)
 def test_docstrings(name):
-    module = importlib.import_module(f"fastreg.{name}")
+    if name == "fastreg.sklearn":
+        pytest.importorskip("sklearn")
+    module = importlib.import_module(name)
     owners = [*vars(module).values(), *(v for c in classes_of(module) for v in vars(c).values())]
     runner = doctest.DocTestRunner(optionflags=FLAGS)
     for text in {str(o.__doc__) for o in owners if "fastreg" in str(getattr(o, "__module__", ""))}:

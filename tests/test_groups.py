@@ -222,3 +222,13 @@ def test_no_rows():
 def test_bad_keys(by, error, message):
     with pytest.raises(error, match=message):
         fit_groups([1, 2, 3], [1, 2, 3], by)
+
+
+def test_looking_up_keys_that_float64_would_confuse():
+    fits = fit_groups(X, Y, CODES.astype(np.uint64) + 2**60)
+    assert_same(fits.for_key([2**60 + 2, 2**60 + 1]), WANTED[[2, 1]])
+    assert_same(fits[::-1].for_key(2**60), WANTED[0])
+    with pytest.raises(KeyError):
+        fits.for_key(2**60 + 77)
+    assert_same(fit_groups(X, Y, np.float32(CODES / 10)).for_key(0.1), WANTED[1])
+    assert fit_groups(X, Y, {"a": CODES, "b": CODES > 0}).keys.dtype.names == ("a", "b")

@@ -109,3 +109,12 @@ def test_reports():
     for ask in (fits.workings, lambda: fits.plot(X, X), lambda: fits.extrapolates(1)):
         with pytest.raises(ValueError, match="single"):
             ask()
+
+
+def test_a_slice_remembers_its_axis():
+    windows, fits = fit_rolling(X, Y, 4), fit(X, Y, axis=0)
+    assert windows[-3:].residuals(X[-3:], Y[-3:]) == approx(windows.residuals(X, Y)[-3:])
+    assert windows[[4, 6, 8], ...].predict(X[[4, 6, 8]]) == approx(windows.predict(X)[[4, 6, 8]])
+    assert fits[:2].residuals(X, Y[:, :2]) == approx(fits.residuals(X, Y)[:, :2])
+    cube = fit(X, np.stack([Y, -Y]), axis=1)
+    assert cube[1].predict(X) == approx(-fits.predict(X))

@@ -260,6 +260,18 @@ def test_the_result():
         model.prediction_band(X)
 
 
+def test_a_column_that_is_constant_but_for_rounding():
+    with pytest.raises(FitError, match="'one' is constant"):
+        fit_multiple({"b": X[:, 0], "one": np.sin(Y) ** 2 + np.cos(Y) ** 2}, Y)
+
+
+@pytest.mark.parametrize("hold", [dict, lambda d: np.rec.fromarrays(d.values(), names=list(d))])
+def test_names_that_look_like_the_default_ones(hold):
+    columns = dict(zip(["x0", "x1", "x2"], X.T, strict=True))
+    model = fit_multiple(hold(columns), Y)
+    assert model.predict(hold(dict(reversed(columns.items())))) == approx(model.predict(X))
+
+
 def test_named_columns_are_matched_by_name():
     pd = pytest.importorskip("pandas")
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -277,6 +289,7 @@ def test_named_columns_are_matched_by_name():
         (X[:, :0], Y, "0 columns"),
         (X[None], Y, r"X must have shape \(rows, predictors\)"),
         (X, Y[:5], "has 40 rows but y has 5"),
+        (X.T, Y, "X looks transposed"),
         (X, X, "y has shape .* must be 1-D"),
     ],
 )

@@ -111,3 +111,18 @@ def test_gaps():
 def test_refusals(x, degree, error, message):
     with pytest.raises(error, match=message):
         fit_polynomial(x, range(len(x)), degree)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 5, 9])
+@pytest.mark.parametrize("far", [[1e3], [1e7], [1e5, -3e4], [1e12, 1e6]])
+def test_far_values_of_x_cost_no_digits(degree, far):
+    x, y, _ = wave(60)
+    x[: len(far)] = far
+    true = exact_model(exact_powers(x, degree), y)
+    assert min(model_digits(fit_polynomial(x, y, degree), true)) >= 13
+
+
+def test_pandas_scalars():
+    pd = pytest.importorskip("pandas")
+    model = fit_polynomial(pd.date_range("2020", periods=6), np.arange(6) ** 2, 2)
+    assert model.predict(pd.Timestamp("2020-01-08")) == approx(49)

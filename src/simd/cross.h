@@ -38,24 +38,26 @@ INLINE pair pair_set(double hi, double lo)
 }
 
 /* Replaces x, in column 1, with the basis polynomials, in columns 1 to degree. */
-static void powers(const fr_block *given, const fr_basis *given_basis)
+static void powers(const fr_block *given, const fr_basis *basis)
 {
     const fr_block block = *given;
-    const fr_basis basis = *given_basis;
-    const pair centre = pair_set(basis.centre, basis.centre_lo), scale = pair_set(basis.scale, 0);
-    const pair one = pair_set(1, 0);
-    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
-        const pair x = load_column(&block, 1, i), t = pair_mul(offset(x, centre, 1, 1), scale);
-        const pair minus_2t = {v_mul(t.hi, v_set(-2.0)), v_mul(t.lo, v_set(-2.0))};
-        pair before = basis.has_constant ? one : pair_mul(x, pair_set(basis.x_scale, 0));
-        pair now = pair_mul(before, t);
-        if (!basis.has_constant)
-            store_column(&block, 1, i, before);
-        for (int column = 2 - basis.has_constant; column <= basis.degree; column++) {
-            const pair negated = {v_sub(v_set(-0.0), before.hi), v_sub(v_set(-0.0), before.lo)};
-            before = now = renormalised(now.hi, now.lo);
-            store_column(&block, column, i, now);
-            now = basis.is_chebyshev ? pair_fnma(minus_2t, now, negated) : pair_mul(now, t);
+    /* Each factor goes into its own column, the one that holds x last; then they multiply up. */
+    for (int k = basis->degree - 1; k >= 0; k--) {
+        const pair node = pair_set(basis->nodes[k], basis->nodes_lo[k]);
+        const vec scale = v_set(basis->scales[k]);
+        const int wide = block.has_lo[1] || basis->nodes_lo[k] != 0;
+        for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+            const pair x = load_column(&block, 1, i);
+            const pair d = wide ? offset(x, node, 1, 1) : offset(x, node, 0, 1);
+            const pair factor = {v_mul(d.hi, scale), v_mul(d.lo, scale)};
+            store_column(&block, k + 1, i, factor);
+        }
+    }
+    memset(block.has_lo + 1, 1, (size_t)basis->degree);
+    for (int column = 2; column <= basis->degree; column++) {
+        for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+            const pair p = pair_mul(load_column(&block, column - 1, i), load_column(&block, column, i));
+            store_column(&block, column, i, renormalised(p.hi, p.lo));
         }
     }
 }

@@ -162,11 +162,13 @@ typedef struct {
     int exact;
 } fr_block;
 
-/* With t = (x - centre) * scale: P0 is 1, or x * x_scale if there is no constant; P1 = t P0; then
-   P(k+1) = t P(k), or for Chebyshev's polynomials 2 t P(k) - P(k-1). */
+/* Newton's basis: P(0) = 1, and P(k + 1) = P(k) (x - nodes[k] - nodes_lo[k]) scales[k], where
+   each scale is a power of two. */
+enum { FR_HIGHEST_DEGREE = 30 };
+
 typedef struct {
-    int degree, has_constant, is_chebyshev;
-    double centre, centre_lo, scale, x_scale;
+    int degree;
+    double nodes[FR_HIGHEST_DEGREE], nodes_lo[FR_HIGHEST_DEGREE], scales[FR_HIGHEST_DEGREE];
 } fr_basis;
 
 typedef struct {

@@ -1,0 +1,10 @@
+"""Drop-in replacements for functions of SciPy, NumPy and `statistics`.
+
+docs/compat.md lists where they differ from the originals, and what they hand over to them.
+"""
+
+from ._numpy import polyfit
+from ._scipy import linregress, pearsonr
+from ._statistics import correlation, linear_regression
+
+__all__ = ["correlation", "linear_regression", "linregress", "pearsonr", "polyfit"]

@@ -1,0 +1,112 @@
+"""`numpy.polyfit`."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .._core import Field, fit_plain
+from .._errors import FitError, Status
+from .._fit import fit
+from .._polynomial import HIGHEST_DEGREE, fit_polynomial
+from ._targets import Targets, fit_targets
+
+_original: Any = np.polyfit
+_SLOPE, _INTERCEPT = int(Field.SLOPE), int(Field.INTERCEPT)
+
+
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: Any,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: bool | str = False,
+) -> Any:
+    """As `numpy.polyfit`: coefficients with the highest power first. `w` is 1/σ, not 1/σ².
+
+    >>> from fastreg.compat import polyfit
+    >>> polyfit([0, 1, 2, 3], [1, 2, 7, 16], 2)
+    array([ 2., -1.,  1.])
+    """
+    degree = int(deg)
+    if degree == 1 and w is None and rcond is None and not (full or cov) and (line := fit_plain(x, y)):
+        return np.array((line.get(_SLOPE), line.get(_INTERCEPT)))
+    if degree < 0:
+        raise ValueError("expected deg >= 0")
+    x, y, w = (None if a is None else np.asanyarray(a) for a in (x, y, w))
+    if wanted := _unmet_shape(x, y, w):
+        raise TypeError(f"expected {wanted}")
+    masks = [a.mask.reshape(len(x), -1) for a in (x, y, w) if np.any(getattr(a, "mask", False))]
+    kept = ~np.hstack(masks).any(axis=1) if masks else np.s_[:]
+    x, y, w = (None if a is None else np.asarray(a)[kept] for a in (x, y, w))
+    is_real = all(a is None or a.dtype.kind in "fiub" for a in (x, y, w))
+    if is_real and rcond is None and not full and degree <= HIGHEST_DEGREE and y.size:
+        with suppress(FitError):
+            return _fit(x, y, degree, w, cov)
+    return _original(x, y, deg, rcond, full, w, cov)
+
+
+def _unmet_shape(x: Any, y: Any, w: Any) -> str | None:
+    if np.ndim(x) != 1:
+        return "1D vector for x"
+    if x.size == 0:
+        return "non-empty vector for x"
+    if np.ndim(y) not in (1, 2):
+        return "1D or 2D array for y"
+    if len(x) != len(y):
+        return "x and y to have same length"
+    if w is not None and w.ndim != 1:
+        return "a 1-d array for weights"
+    return "w and y to have the same length" if w is not None and len(w) != len(y) else None
+
+
+def _fit(x: Any, y: Any, degree: int, w: Any, cov: bool | str) -> Any:
+    freedom = len(x) - degree - 1
+    if freedom < 0:
+        raise FitError("too few rows")
+    if cov and cov != "unscaled" and freedom == 0:
+        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+    # Squaring w must not overflow, so a power of two comes out of it first.
+    exponent = 0 if w is None else int(np.frexp(np.max(np.abs(w, dtype=np.float64), initial=0))[1])
+    weights = None if w is None else np.square(np.ldexp(np.asarray(w, np.float64), -exponent))
+    estimates, sse, loadings = _solve(x, y, degree, weights, bool(cov))
+    coefficients = estimates[::-1].reshape(degree + 1, *y.shape[1:]).copy()
+    if not cov:
+        return coefficients
+    inverse = (loadings @ loadings.T)[::-1, ::-1]
+    factor = np.ldexp(1.0, -2 * exponent) if cov == "unscaled" else sse / freedom
+    return coefficients, inverse * factor if y.ndim == 1 else inverse[:, :, None] * factor
+
+
+def _solve(x: Any, y: Any, degree: int, weights: Any, needs_loadings: bool) -> Targets:
+    """Raises FitError for whatever NumPy should answer: lost rank, or gaps in x or w."""
+    options: dict[str, Any] = {"weights": weights, "nan_policy": "propagate"}
+    if degree == 0 or (degree == 1 and not needs_loadings):
+        xs = x if degree else np.broadcast_to(1.0, x.shape)
+        lines = fit(xs, y, axis=0, intercept=bool(degree), **options)
+        if np.any(lines.status != Status.OK) or not degree:
+            _require_design(x, degree, weights)
+        estimates = [lines.intercept, lines.slope] if degree else [lines.slope]
+        root = np.array([[len(x) if weights is None else weights.sum()]]) ** -0.5
+        return Targets(np.array(estimates), np.reshape(lines.sse, -1), root)
+
+    columns = y.reshape(len(y), -1)
+
+    def fit_one(column: Any) -> Any:
+        return fit_polynomial(x, column, degree, **options)
+
+    with np.errstate(invalid="ignore"):
+        found = fit_targets(fit_one, x, columns, weights)
+        if np.isnan(found.loadings).any():  # the first column has a gap; the others may not
+            _require_design(x, degree, weights)
+            found = fit_targets(fit_one, x, np.c_[np.zeros(len(y)), columns], weights)
+            return Targets(found.estimates[:, 1:], found.sse[1:], found.loadings)
+    return found
+
+
+def _require_design(x: Any, degree: int, weights: Any) -> None:
+    if not (np.isfinite(x).all() and (weights is None or np.isfinite(weights).all())):
+        raise FitError("x or w is not finite")
+    fit(x if degree else np.ones(len(x)), x, weights=weights, intercept=bool(degree))

@@ -1,0 +1,74 @@
+"""`statistics.linear_regression` and `statistics.correlation`."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from .._columns import Column, as_column
+from .._core import fit_plain
+from .._errors import Status
+from .._fit import line_of
+from .._line_fit import LineFit
+from .._options import Options
+from .._variables import PLAIN
+
+
+def _error(message: str) -> Exception:
+    from statistics import StatisticsError
+
+    return StatisticsError(message)
+
+
+def _check_lengths(x: Collection[Any], y: Collection[Any], subject: str) -> None:
+    if len(x) != len(y):
+        raise _error(f"{subject} requires that both inputs have same number of data points")
+    if len(x) < 2:
+        raise _error(f"{subject} requires at least two data points")
+
+
+def _column(data: Collection[Any], name: str) -> Column:
+    column = as_column(data if hasattr(data, "__array__") else list(data), name)
+    if column.clock or column.values.ndim != 1 or (column.mask is not None and None in data):
+        raise TypeError(f"{name} must hold real numbers")
+    return column._replace(row_labels=None)
+
+
+def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
+    xs, ys = _column(x, "x"), _column(y, "y")
+    if intercept and xs.mask is ys.mask is None and (solution := fit_plain(xs.values, ys.values)):
+        return LineFit(solution, PLAIN)
+    return line_of([xs, ys], Options(intercept, "propagate", "day", None))
+
+
+def linear_regression(x: Collection[Any], y: Collection[Any], /, *, proportional: bool = False) -> Any:
+    """As `statistics.linear_regression`: (slope, intercept)."""
+    from statistics import LinearRegression
+
+    _check_lengths(x, y, "linear regression")
+    line = _line(x, y, not proportional)
+    if line.status == Status.CONSTANT_X:
+        raise _error("x is constant")
+    return LinearRegression(line.slope, 0.0 if proportional else line.intercept)
+
+
+def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "linear") -> float:
+    """As `statistics.correlation`: Pearson's r or, with method="ranked", Spearman's."""
+    _check_lengths(x, y, "correlation")
+    if method not in ("linear", "ranked"):
+        raise ValueError(f"Unknown method: {method!r}")
+    line = _line(*((_ranks(x), _ranks(y)) if method == "ranked" else (x, y)), True)
+    r: float = line.r
+    if line.status == Status.CONSTANT_X or (line.status == Status.OK and r != r):
+        raise _error("at least one of the inputs is constant")
+    return r
+
+
+def _ranks(data: Collection[Any]) -> Any:
+    """Twice the ranks; ties share their mean. Anything that can be ordered has them."""
+    try:
+        values = _column(data, "x").values
+    except TypeError:
+        values = np.fromiter(data, object)
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.where(values != values, np.nan, (2 * np.cumsum(counts) - counts)[codes])

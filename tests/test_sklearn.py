@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+pytest.importorskip("sklearn")
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression as Original
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.utils.estimator_checks import check_estimator
+
+from fastreg.sklearn import LinearRegression
+
+X = np.random.default_rng(0).normal(size=(30, 3))
+Y = X @ [1, 2, 3] + np.cos(np.arange(30))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_check_estimator():
+    results = check_estimator(LinearRegression(), on_fail=None)
+    assert [r["check_name"] for r in results if r["status"] == "failed"] == []
+    assert sum(r["status"] == "passed" for r in results) > 50
+
+
+@given(
+    st.integers(0, 2**32),
+    st.integers(2, 30),
+    st.integers(1, 5),
+    st.sampled_from([(), (1,), (3,), (9,)]),
+    st.sampled_from(["f8", "f4", "i8"]),
+    st.sampled_from([None, "scalar", "array"]),
+    st.booleans(),
+    st.sampled_from([None, "constant", "repeated"]),
+)
+def test_agrees_with_the_original(seed, n, p, targets, dtype, weighting, intercept, defect):
+    rng = np.random.default_rng(seed)
+    x, y = (100 * rng.normal(size=(n, p))).astype(dtype), rng.normal(size=(n, *targets))
+    x = {None: x, "constant": np.c_[np.ones(n, dtype), x], "repeated": np.c_[x, x[:, 0]]}[defect]
+    weights = {None: None, "scalar": 2.5, "array": rng.uniform(0.5, 2, n)}[weighting]
+    ours, theirs = (m(fit_intercept=intercept).fit(x, y, weights) for m in (LinearRegression, Original))
+    tolerance = 2e-3 if dtype == "f4" else 1e-8
+    for name in ("coef_", "intercept_", "singular_", "rank_", "n_features_in_"):
+        got, wanted = np.asarray(getattr(ours, name)), np.asarray(getattr(theirs, name))
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+        assert got == approx(wanted, abs=tolerance * max(1e-2, float(np.abs(wanted).max())))
+
+
+def test_a_coefficient_is_not_lost_to_units():
+    a, b = np.array([1, 3, 2, 5, 4, 6]), np.array([0, 0, 1, 1, 0, 1])
+    assert LinearRegression().fit(np.c_[a * 1e7, b], a + 5 * b).coef_.tolist() == [1e-7, 5]
+
+
+def test_collinear_columns_get_the_least_norm_answer():
+    assert LinearRegression().fit(np.c_[X[:, 0], X[:, 0]], 2 * X[:, 0]).coef_ == approx([1, 1])
+
+
+def test_feature_names():
+    pd = pytest.importorskip("pandas")
+    model = clone(LinearRegression()).fit(pd.DataFrame(X, columns=["a", "b", "c"]), Y)
+    assert model.feature_names_in_.tolist() == ["a", "b", "c"]
+
+
+def test_only_the_listed_cases_reach_the_original(monkeypatch):
+    reached = []
+    monkeypatch.setattr(Original, "fit", lambda self, *arguments: reached.append(arguments))
+    assert make_pipeline(PolynomialFeatures(), LinearRegression()).fit(X, Y).score(X, Y) > 0.9
+    LinearRegression(fit_intercept=False).fit(X.astype("f4"), np.c_[Y, X, X], abs(Y))
+    assert not reached
+    LinearRegression().fit(scipy.sparse.csr_array(X), Y)
+    LinearRegression(positive=True).fit(X, Y)
+    LinearRegression().fit(np.c_[X, X], Y)
+    assert len(reached) == 3
+
+
+def test_a_missing_extra_is_named(python):
+    done = python("import sys; sys.modules['sklearn'] = None; import fastreg.sklearn", check=False)
+    assert "pip install scikit-learn" in done.stderr
