@@ -1,12 +1,14 @@
 """Races fastreg against its peers, and reports each ratio beside its target."""
 
+import os
+
 import pytest
 import timing
 from timing import verdict
 
 import fastreg
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("FASTREG_BENCH_ROUNDS", "5"))
 REPORT = []
 
 

@@ -2,7 +2,10 @@
 
 from importlib import import_module
 
-from ._config import show_config
+from ._config import show_config  # first, since it explains a missing core
+
+# isort: split
+from ._accumulator import Accumulator
 from ._curve import fit_curve
 from ._curve_fit import CurveFit
 from ._errors import FitError, Status
@@ -20,6 +23,7 @@ from ._transforms import Transforms
 from ._version import __version__
 
 __all__ = [
+    "Accumulator",
     "CurveFit",
     "FitError",
     "Line",

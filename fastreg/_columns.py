@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _objects
 from ._core import Source
-from ._series import library_of, narwhals, unwrap_series
+from ._series import is_xarray, library_of, narwhals, unwrap_series
 from ._time import Clock, clock_of, months_per_tick
 
 
@@ -19,8 +19,10 @@ class Column(NamedTuple):
     mask_omits: bool = False  # such rows are left out whatever nan_policy says
     label: str | None = None  # the caller's own name for it
     row_labels: Any = None  # a pandas index
-    has_zone: bool | None = None  # None for NumPy's dates, which do not say
-    column_labels: Any = None  # of a pandas frame
+    zone: str | None = None  # of dates: "" if they have none; None for NumPy's, which do not say
+    library: str | None = None  # the dataframe library that it came from
+    column_labels: Any = None  # of a frame
+    first_row: int = 0  # its place in a stream
 
     @property
     def clock(self) -> Clock | None:
@@ -58,13 +60,17 @@ def unwrap(data: Any, name: str) -> Column:
     if type(data) is Column:
         return data
     if found := unwrap_series(data):
-        return Column(name, found.values, found.nulls, False, *found[2:])
+        return Column(name, found.values, found.nulls, False, *found[2:], library_of(data))
     if library_of(data) and hasattr(data, "columns"):
         frame = narwhals().from_native(data, eager_only=True)
         if len(frame.columns) == 1:
             return unwrap(frame[:, 0].to_native(), name).viewed(lambda a: a[:, None])
-        labels = getattr(data, "axes", (None, None))
-        return Column(name, frame.to_numpy(), row_labels=labels[0], column_labels=labels[1])
+        index, names = getattr(data, "axes", (None, None))
+        return Column(
+            name, frame.to_numpy(), None, False, None, index, None, library_of(data), names
+        )
+    if is_xarray(data):
+        return Column(name, data.values, label=None if data.name is None else str(data.name))
     if isinstance(data, list | tuple) and data and isinstance(data[0], np.ndarray):
         data = np.ma.stack(data) if any(hasattr(part, "mask") for part in data) else data
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
@@ -89,15 +95,15 @@ def _may_have_coerced(values: NDArray[Any]) -> bool:
 
 def _from_objects(column: Column) -> Column:
     objects, mask = column.values, column.mask
-    values, nulls, has_zone = _objects.typed(
+    values, nulls, zone = _objects.typed(
         objects if mask is None else np.where(mask, np.array(None), objects), column.name
     )
     if mask is None:
-        return column._replace(values=values, mask=nulls, mask_omits=False, has_zone=has_zone)
+        return column._replace(values=values, mask=nulls, mask_omits=False, zone=zone)
     if nulls is not None and (nulls != mask).any():
         is_time = values.dtype.kind in "Mm"
         values = np.where(nulls, np.array("NaT", values.dtype) if is_time else np.nan, values)
-    return column._replace(values=values, has_zone=has_zone)
+    return column._replace(values=values, zone=zone)
 
 
 def as_columns(x: Any, y: Any, weights: Any) -> list[Column]:
@@ -146,8 +152,8 @@ def check_same_index(*columns: Column) -> None:
     for other in labelled[1:]:
         if not labelled[0].row_labels.equals(other.row_labels):
             raise ValueError(
-                f"{labelled[0].name} and {other.name} have different pandas indexes or columns. Align them "
-                "first, or pass .to_numpy() to pair their rows by position"
+                f"{labelled[0].name} and {other.name} have different pandas indexes or columns. "
+                "Align them first, or pass .to_numpy() to pair their rows by position"
             )
 
 
@@ -162,8 +168,8 @@ def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
             raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
         if len(shape) > 1:
             raise ValueError(
-                f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, use fit with "
-                "axis= for a line to each slice, or use fit_multiple for several predictors"
+                f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, use fit "
+                "with axis= for a line to each slice, or use fit_multiple for several predictors"
             )
         if shape != x.values.shape:
             raise ValueError(

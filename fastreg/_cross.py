@@ -73,8 +73,8 @@ def as_design(predictors: Any, y: Any, weights: Any) -> Design:
         )
     if design.y.values.shape == (len(design.xs),) != design.xs[0].values.shape:
         raise ValueError(
-            f"X has {len(design.xs[0].values)} rows but y has {len(design.xs)}; X looks transposed, "
-            "since it needs a row for each value of y"
+            f"X has {len(design.xs[0].values)} rows but y has {len(design.xs)}; X looks "
+            "transposed, since it needs a row for each value of y"
         )
     as_vectors(*design.columns)
     return design

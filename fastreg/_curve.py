@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ._columns import as_columns, as_vectors
 from ._curve_fit import CurveFit
+from ._data import resolve
 from ._fit import fit_columns
 from ._options import NanPolicy, as_options
 from ._transforms import Transforms, apply, as_transforms, coded
@@ -14,11 +14,12 @@ from ._variables import Context
 
 
 def fit_curve(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     model: str | Transforms,
     *,
-    weights: ArrayLike | None = None,
+    data: Any = None,
+    weights: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -42,7 +43,7 @@ def fit_curve(
     CurveFit(y = 3·x^2, n=3)
     """
     transforms, options = as_transforms(model), as_options(intercept, nan_policy, per, workers)
-    columns = xs, ys, *w = as_vectors(*as_columns(x, y, weights))
+    columns = xs, ys, *w = as_vectors(*as_columns(*resolve(data, x, y, weights)))
     masked: Any = False
     for column in columns:
         if column.mask_omits and column.mask is not None:

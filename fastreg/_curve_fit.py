@@ -155,6 +155,14 @@ class CurveFit:
         name = self._model if isinstance(self._model, str) else "custom"
         return {"model": name, "a": self.a, "b": self.b, "line": self._line.to_dict()}
 
+    def to_frame(self, library: str | None = None) -> Any:
+        """A table of one row; see `LineFit.to_frame`."""
+        from ._export import frame_of
+
+        fields = {name: [getattr(self, name)] for name in ("a", "b", "n", "r_squared")}
+        columns = {"model": [self.to_dict()["model"]], **fields}
+        return frame_of(columns, library or self._context.library).to_native()
+
     def plot(
         self,
         x: ArrayLike,

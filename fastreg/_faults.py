@@ -50,7 +50,9 @@ def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
         ]
         if faults:
             row, order, message = min(faults)
-            return f"{columns[order].name} " + message.format(position(start + row, shape))
+            return f"{columns[order].name} " + message.format(
+                position(columns[0].first_row + start + row, shape)
+            )
     return "the input changed while it was being fitted"
 
 
@@ -58,7 +60,7 @@ def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], st
     with np.errstate(over="ignore"):
         values = part.values if part.clock else part.values.astype(np.float64)
     faults = []
-    if part.name == "weights":
+    if part.name.startswith("weights"):
         faults.append((values < 0, "has a negative value at {}; weights must be 0 or more"))
     if not only_negative:
         missing = np.isnan(values) if part.mask is None else np.isnan(values) | part.mask

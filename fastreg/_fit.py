@@ -1,17 +1,21 @@
 """`fit`: the least-squares line."""
 
 from collections.abc import Sequence
-
-from numpy.typing import ArrayLike
+from typing import Any
 
 from . import _threads
-from ._columns import Column, as_columns, as_vectors, sources_of
-from ._core import LineJob, axis_job, fit_plain
+from ._columns import Column, as_columns
+from ._core import axis_job, fit_plain
+from ._data import resolve
+from ._dimensions import Dimensions, by_dimension
 from ._faults import check_rows, check_status
 from ._grid import as_grid, broadcast
+from ._layout import labelled
+from ._lazy import is_dask, is_lazy, reduced
 from ._line_fit import LineFit
 from ._options import NanPolicy, Options, as_options
-from ._table import Layout, Output
+from ._summary import line_moments, summarise_line
+from ._table import Output, has_64_bit_integers
 from ._variables import PLAIN, Context
 
 _RAISE: NanPolicy = "raise"
@@ -19,15 +23,17 @@ _DAY = "day"
 
 
 def fit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     *,
-    axis: int | None = None,
-    weights: ArrayLike | None = None,
+    axis: int | str | None = None,
+    data: Any = None,
+    weights: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = _RAISE,
     per: str = _DAY,
     workers: int | None = None,
+    progress: bool = False,
 ) -> LineFit:
     """Fit y = intercept + slope × x by least squares.
 
@@ -35,7 +41,9 @@ def fit(
     ----------
     x, y : array-like of shape (n,)
         Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed.
-    axis : int, optional
+    data : frame or stream, optional
+        A table in which x, y and `weights` may then be column names.
+    axis : int or str, optional
         Fit a line along this axis of y for each position on its other axes. x and `weights` are
         then 1-D along it, or broadcast to y. The result's fields are arrays, and a degenerate
         fit is NaN with a `status` rather than an error.
@@ -49,6 +57,8 @@ def fit(
         The unit that times are counted in. A year is 365.25 days.
     workers : int, optional
         The most threads to use; by default, all CPUs. It never changes the result.
+    progress : bool
+        Show a progress bar while reading a stream or a Dask collection.
 
     Raises
     ------
@@ -66,6 +76,7 @@ def fit(
     """
     if (
         axis is None
+        and data is None
         and weights is None
         and intercept is True
         and nan_policy is _RAISE
@@ -75,8 +86,28 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    columns = as_columns(x, y, weights)
-    return fit_columns(columns, options) if axis is None else fit_along(columns, axis, options)
+    if is_lazy(data):
+        return _fit_lazily(data, (x, y, weights), axis, None, options, progress)
+    inputs, axis, dims = by_dimension(resolve(data, x, y, weights), axis)
+    if any(map(is_dask, inputs)):
+        return _fit_lazily(None, inputs, axis, dims, options, progress)
+    columns = as_columns(*inputs)
+    return (
+        fit_columns(columns, options) if axis is None else fit_along(columns, axis, options, dims)
+    )
+
+
+def _fit_lazily(
+    data: Any, inputs: Any, axis: Any, dims: Dimensions | None, options: Options, progress: bool
+) -> LineFit:
+    if data is None and axis is not None and any(getattr(v, "ndim", 1) > 1 for v in inputs):
+        from ._dask import fit_blocks
+
+        return fit_blocks(fit_along, inputs, axis, dims, options, progress)
+    if axis not in (None, 0, -1):
+        raise ValueError(f"axis is {axis!r}, but the input has only one dimension")
+    line: LineFit = reduced(data, inputs, summarise_line, options, progress).result(options)
+    return line
 
 
 def fit_columns(columns: Sequence[Column], options: Options) -> LineFit:
@@ -89,24 +120,24 @@ def fit_columns(columns: Sequence[Column], options: Options) -> LineFit:
 
 def line_of(columns: Sequence[Column], options: Options) -> LineFit:
     """The same, but a degenerate line is NaN with a status."""
-    columns = as_vectors(*columns)
-    job = LineJob(*sources_of(columns))
-    _threads.run(job, options.workers)
-    check_rows(job.saw, columns, options)
-    solution = job.solve(options.intercept, options.omits)
+    solution = line_moments(columns, options).solve(options.intercept, options.omits)
     return LineFit(solution, Context.of_columns(columns, options.per))
 
 
-def fit_along(columns: Sequence[Column], axis: int, options: Options) -> LineFit:
+def fit_along(
+    columns: Sequence[Column], axis: Any, options: Options, dims: Dimensions | None = None
+) -> LineFit:
     columns, axis = broadcast(columns, axis)
     if columns[0].values.ndim == 1:
         return fit_columns(columns, options)
     grid = as_grid(columns, axis)
-    output = Output(grid.fits, columns, options)
+    output = Output(grid.fits, has_64_bit_integers(columns[0]), len(columns) > 2, options)
     threads = _threads.thread_count(grid.fits * (grid.rows + 16), options.workers)
     job = axis_job(*grid.sources, output.results, threads)
     _threads.run(job, threads)
     check_rows(job.saw, columns, options)
     job.finish()
-    table = output.table(Layout(axis, grid.rows), lambda flat: grid.reshape(flat, False))
+    table = output.table(
+        labelled(columns, axis, dims, per_row=False), lambda flat: grid.reshape(flat, False)
+    )
     return LineFit(table, Context.of_columns(columns, options.per))

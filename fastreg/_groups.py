@@ -2,31 +2,27 @@
 
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from . import _threads
-from ._columns import as_columns, as_vectors, sources_of
-from ._core import GroupWalk, Ranks, RevisitJob, SumGroupsJob
-from ._faults import check_rows
-from ._keys import check_present, find_groups, key_columns
+from ._data import resolve
+from ._grouped_rows import GroupedRows, summarise_groups
+from ._lazy import is_dask, is_lazy, reduced
 from ._line_fit import LineFit
 from ._options import NanPolicy, as_options
-from ._table import Layout, Output, frozen
-from ._variables import Context
 
-_COST_PER_ROW = 2
+_ROWS_PER_MERGE = 1 << 20  # of a stream; each merge costs in proportion to the groups
 
 
 def fit_groups(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     by: Any,
     *,
-    weights: ArrayLike | None = None,
+    data: Any = None,
+    weights: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
     workers: int | None = None,
+    progress: bool = False,
 ) -> LineFit:
     """Fit a line to each group of rows.
 
@@ -47,29 +43,14 @@ def fit_groups(
     (['a', 'b'], [-1.0, 3.0])
     """
     options = as_options(intercept, nan_policy, per, workers)
-    columns, parts = as_vectors(*as_columns(x, y, weights)), key_columns(by)
-    key_vectors = [part.column for part in parts]
-    as_vectors(*columns, *key_vectors)
-    if not options.omits:
-        check_present(key_vectors)
-    rows = len(columns[0].values)
-    threads = _threads.thread_count(_COST_PER_ROW * rows, options.workers)
-    reader, distinct, keys = find_groups(parts, threads)
-
-    output = Output(len(distinct), columns, options)
-    shared = *sources_of(columns), reader, Ranks(distinct), output.results, threads
-    summed = SumGroupsJob(*shared)
-    _walk(summed, rows, threads)
-    check_rows(summed.saw, [*columns, *(c for c in key_vectors if c.mask_omits)], options)
+    inputs = x, y, weights, by
+    if is_lazy(data) or any(map(is_dask, inputs)):
+        summary = reduced(data, inputs, summarise_groups, options, progress, _ROWS_PER_MERGE)
+        lines: LineFit = summary.result(options)
+        return lines
+    rows = GroupedRows(resolve(data, *inputs), options)
+    summed = rows.summed()
+    rows.solve(summed)
     if summed.needs_revisit:
-        revisit = RevisitJob(*shared)
-        revisit.prepare(summed)
-        del summed
-        _walk(revisit, rows, threads)
-    return LineFit(output.table(Layout(keys=frozen(keys))), Context.of_columns(columns, per))
-
-
-def _walk(job: GroupWalk, rows: int, threads: int) -> None:
-    _threads.run_in_slices(job, rows, threads)
-    job.select_solving()
-    _threads.run(job, threads)
+        rows.revisit(summed)
+    return LineFit(rows.output.table(rows.layout), rows.context)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._columns import Column, as_column
+from ._dimensions import by_name
 from ._grid import along, check_labels
-from ._keys import places_of
+from ._grouping import places_of
 from ._line import LineBase
 from ._table import Table
 
@@ -64,8 +65,9 @@ class LineArray(LineBase):
         """New values, and these fits, shaped so that the two broadcast."""
         if not self.shape:
             return super()._facing(data, name)
-        column = as_column(data, name)
-        (axis, rows, _), shape = self._table().layout, column.values.shape
+        layout = self._table().layout
+        column = as_column(by_name(data, layout.input_dims(), name), name)
+        axis, rows, shape = layout.axis, layout.rows, column.values.shape
         ndim = len(self.shape) + (rows is not None)
         if axis is not None and len(shape) == 1 and ndim > 1:
             is_rows = shape[0] == (self.shape[axis] if rows is None else rows)
@@ -83,7 +85,8 @@ class LineArray(LineBase):
     def _facing_points(self, x: Any, y: Any) -> tuple[Self, Column, Column]:
         if not self.shape:
             return super()._facing_points(x, y)
-        (fits, ys), xs = self._facing(y, "y"), as_column(x, "x")
+        fits, ys = self._facing(y, "y")
+        xs = as_column(by_name(x, self._table().layout.input_dims(), "x"), "x")
         axis = self._table().layout.axis
         check_labels([xs, as_column(y, "y")], axis or 0)
         if axis is not None and xs.values.ndim == 1:

@@ -158,6 +158,22 @@ class LineFit(LineFields):
         keys = {} if self.keys is None else {"keys": self.keys}
         return keys | {name: getattr(self, name) for name in names}
 
+    def to_frame(self, library: str | None = None) -> Any:
+        """A tidy table with a row for each fit, beside its group's keys or its pandas index.
+
+        It is in the library that the input came from, else pandas; or name "pandas", "polars"
+        or "pyarrow".
+        """
+        from ._export import lines_to_frame
+
+        return lines_to_frame(self, NUMBER_FIELDS, library)
+
+    def to_xarray(self) -> Any:
+        """A Dataset of the fields, with the dimensions and coordinates that the input had."""
+        from ._export import lines_to_xarray
+
+        return lines_to_xarray(self, NUMBER_FIELDS)
+
     def plot(
         self,
         x: ArrayLike,

@@ -137,7 +137,12 @@ def failed(p: int, n: int, status: Status, has_intercept: bool) -> Factored:
 
 @np.errstate(all="ignore")
 def coefficients(
-    model: Factored, estimates: Floats, directions: Floats, factors: Any, exponents: Any, y_ticks: float
+    model: Factored,
+    estimates: Floats,
+    directions: Floats,
+    factors: Any,
+    exponents: Any,
+    y_ticks: float,
 ) -> Coefficients:
     """Row k of the estimates and directions gets x's units from factors[k] × 2^exponents[k]."""
     solved, loadings = model.solved, directions * model.lengths

@@ -7,9 +7,9 @@ import numpy as np
 
 from ._distributions import f_tail, two_sided_p
 from ._errors import Status
+from ._layout import frozen
 from ._model import Coefficients, Solved
 from ._storage import FORMAT, check_format
-from ._table import frozen
 from ._terms import Terms
 from ._variables import Floats, Span
 

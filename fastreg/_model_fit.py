@@ -142,18 +142,39 @@ class ModelFit(ModelFields):
         return text + " + …" * (len(terms) > _MOST_TERMS_SHOWN)
 
     @np.errstate(all="ignore")
+    def _coefficient_columns(self, level: float) -> dict[str, Any]:
+        estimates, errors, t, _ = self._reported
+        low, high = around(estimates, t_multiplier(level, self.df_residual) * errors)
+        columns: dict[str, Any] = {
+            "term": ["intercept", *self.names],
+            "estimate": estimates,
+            "stderr": errors,
+        }
+        columns |= {
+            "t_statistic": t,
+            "p_value": two_sided_p(t, self.df_residual),
+            "low": low,
+            "high": high,
+        }
+        return {name: values[not self.has_intercept :] for name, values in columns.items()}
+
+    def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
+        """A tidy table with a row for each coefficient; see `LineFit.to_frame`."""
+        from ._export import frame_of
+
+        return frame_of(
+            self._coefficient_columns(level), library or self._terms.library
+        ).to_native()
+
     def summary(self, level: float = 0.95) -> Report:
         """The equation and a table of its coefficients: text, or HTML in a notebook."""
-        estimates, errors, t, _ = self._reported
-        ends = around(estimates, t_multiplier(level, self.df_residual) * errors)
+        rows = list(zip(*self._coefficient_columns(level).values(), strict=True))
         if self.status:
             return Report.of(f"No fit: {self.status.name}, with {self.n:,} usable rows")
-        columns = estimates, errors, t, two_sided_p(t, self.df_residual), *ends
-        rows = list(zip(["intercept", *self.names], *columns, strict=True))
         notes = self._terms.time_notes() + method_notes(self._terms.weighted, self.has_intercept)
         return Report.of(
             "\n".join([self._equation(), *notes]),
-            coefficient_table(rows[not self.has_intercept :], level),
+            coefficient_table(rows, level),
             f"{quality(self)}\nF = {number(self.f_statistic)}   p = {number(self.p_value, 3)}",
         )
 

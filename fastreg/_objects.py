@@ -2,7 +2,7 @@
 
 import datetime as dt
 import sys
-from numbers import Complex, Integral, Number, Real
+from numbers import Complex, Number, Rational, Real
 from typing import Any
 
 import numpy as np
@@ -52,10 +52,14 @@ def _times(values: list[Any], name: str) -> NDArray[Any]:
 
 
 def _numbers(values: list[Any], name: str) -> NDArray[Any]:
-    if values and all(issubclass(kind, Integral) for kind in set(map(type, values))):
+    # Decimals are how databases hand over their widest integers.
+    is_exact = all(
+        issubclass(k, Rational) or not issubclass(k, Real) for k in set(map(type, values))
+    )
+    if values and is_exact and all(-(2.0**64) <= v <= 2.0**64 and v == int(v) for v in values):
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= int(min(values)) and int(max(values)) <= np.iinfo(dtype).max:
-                return np.array(values, dtype)
+                return np.array([*map(int, values)], dtype)
     try:
         return np.array(values, np.float64)
     except OverflowError:
@@ -64,8 +68,8 @@ def _numbers(values: list[Any], name: str) -> NDArray[Any]:
 
 def typed(
     objects: NDArray[Any], name: str
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None, bool | None]:
-    """The values, where they are null (None if nowhere), and whether they have a time zone."""
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None, str | None]:
+    """The values, where they are null (None if nowhere), and their time zone as Column has it."""
     nulls = np.array([is_null(value) for value in objects.flat], bool).reshape(objects.shape)
     values = objects[~nulls].tolist()
     families = {_family(kind) for kind in set(map(type, values))}
@@ -76,7 +80,7 @@ def typed(
         raise TypeError(f"{name} mixes {' and '.join(sorted(map(str, families)))}")
     zones = set()
     if families == {"dates"}:
-        zones = {getattr(v, "tzinfo", None) is not None for v in values if isinstance(v, dt.date)}
+        zones = {"UTC" * bool(getattr(v, "tzinfo", None)) for v in values if isinstance(v, dt.date)}
     if len(zones) > 1:
         raise TypeError(f"{name} mixes times with and without a time zone")
     present = _numbers(values, name) if families <= {"numbers"} else _times(values, name)

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ._columns import Column, as_columns, as_vectors
 from ._core import Field
 from ._cross import Design, gather
+from ._data import resolve
 from ._errors import FitError
 from ._fit import fit_columns
 from ._line_fit import LineFit
@@ -25,11 +25,12 @@ _NODE_CANDIDATES = 16_384
 
 
 def fit_polynomial(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     degree: int,
     *,
-    weights: ArrayLike | None = None,
+    data: Any = None,
+    weights: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -50,11 +51,11 @@ def fit_polynomial(
     options, degree = as_options(intercept, nan_policy, per, workers), as_integer("degree", degree)
     if not 1 <= degree <= HIGHEST_DEGREE:
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
-    columns = xs, ys, *w = as_vectors(*as_columns(x, y, weights))
+    columns = xs, ys, *w = as_vectors(*as_columns(*resolve(data, x, y, weights)))
     line = fit_columns(columns, options)
     context = line._context
     terms = Terms([context.x], context.y, per, context.weighted, _centred_powers(line, degree))
-    terms = terms._replace(named=xs.label is not None)
+    terms = terms._replace(named=xs.label is not None, library=context.library)
     if line.status:
         model = failed(degree, line.n, line.status, options.intercept)
         nans = model.estimates[0]

@@ -1,15 +1,18 @@
 """`fit_rolling`: a line through each trailing window."""
 
-from numpy.typing import ArrayLike
+from typing import Any
 
 from . import _threads
 from ._columns import as_columns
 from ._core import RollingJob, tag_of_window
+from ._data import resolve
+from ._dimensions import by_dimension
 from ._faults import check_rows
 from ._grid import as_grid, broadcast
+from ._layout import labelled
 from ._line_fit import LineFit
 from ._options import NanPolicy, as_integer, as_options
-from ._table import Layout, Output
+from ._table import Output, has_64_bit_integers
 from ._variables import Context
 
 _COST_PER_ROW = 12
@@ -17,13 +20,14 @@ _LONGEST = 2**60  # no array is this long, so every longer window behaves alike
 
 
 def fit_rolling(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     window: int | None,
     *,
     min_periods: int | None = None,
-    axis: int = 0,
-    weights: ArrayLike | None = None,
+    axis: int | str = 0,
+    data: Any = None,
+    weights: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -50,16 +54,24 @@ def fit_rolling(
     """
     options = as_options(intercept, nan_policy, per, workers)
     length, fewest = _window(window, min_periods)
-    columns, axis = broadcast(as_columns(x, y, weights), axis)
+    inputs, place, dims = by_dimension(resolve(data, x, y, weights), axis)
+    columns, axis = broadcast(as_columns(*inputs), place)
     grid = as_grid(columns, axis)
     output = Output(
-        grid.rows * grid.fits, columns, options, fewest, tag_of_window(min(length, grid.rows))
+        grid.rows * grid.fits,
+        has_64_bit_integers(columns[0]),
+        len(columns) > 2,
+        options,
+        fewest,
+        tag_of_window(min(length, grid.rows)),
     )
     threads = _threads.thread_count(_COST_PER_ROW * grid.rows * grid.fits, options.workers)
     job = RollingJob(*grid.sources, output.results, length, threads)
     _threads.run(job, threads)
     check_rows(job.saw, columns, options)
-    table = output.table(Layout(axis), lambda flat: grid.reshape(flat, True))
+    table = output.table(
+        labelled(columns, axis, dims, per_row=True), lambda flat: grid.reshape(flat, True)
+    )
     return LineFit(table, Context.of_columns(columns, per))
 
 

@@ -1,19 +1,22 @@
 """`fit_semi_averages`: the left-and-right method."""
 
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import Any
 
-from ._columns import Column, as_column, as_vectors
+import numpy as np
+
+from ._columns import Column, as_columns, as_vectors
 from ._core import Field, Solution
+from ._data import resolve
 from ._fit import fit_columns
 from ._line import Line
 from ._options import NanPolicy, as_options
 
 
 def fit_semi_averages(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     *,
+    data: Any = None,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
     workers: int | None = None,
@@ -28,7 +31,7 @@ def fit_semi_averages(
     Line(intercept=1.14286, slope=2.28571)
     """
     options = as_options(True, nan_policy, per, workers)
-    xs, ys = as_vectors(as_column(x, "x"), as_column(y, "y"))
+    xs, ys = as_vectors(*as_columns(*resolve(data, x, y, None)))
     whole = fit_columns([xs, ys], options)
     slope = np.nan
     if not whole.status:

@@ -14,7 +14,7 @@ class Unwrapped(NamedTuple):
     nulls: NDArray[np.bool_] | None = None
     label: str | None = None
     index: Any = None
-    has_zone: bool | None = None
+    zone: str | None = None
 
 
 def library_of(data: object) -> str | None:
@@ -23,6 +23,11 @@ def library_of(data: object) -> str | None:
         return None
     homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
     return next((home for home in homes if home in _LIBRARIES), None)
+
+
+def is_xarray(data: object) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(data, xarray.DataArray)
 
 
 def narwhals() -> Any:
@@ -50,25 +55,36 @@ def unwrap_series(data: Any) -> Unwrapped | None:
     index = data.index if pandas and isinstance(data, pandas.Series) else None
     if index is not None and isinstance(data.dtype, np.dtype):
         label = None if data.name is None else str(data.name)
-        return Unwrapped(data.to_numpy(), None, label, index, False)
+        return Unwrapped(data.to_numpy(), None, label, index, "")
     series = as_series(data)
     if series is None:
         return None
     label = None if series.name in (None, "") else str(series.name)
-    has_zone = getattr(series.dtype, "time_zone", None) is not None
-    return Unwrapped(*_values(series), label, index, has_zone)
+    zone = getattr(series.dtype, "time_zone", None) or ""
+    return Unwrapped(*_values(series), label, index, zone)
 
 
 def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     nw, dtype, native = narwhals(), series.dtype, series.to_native()
     is_pandas = library_of(native) == "pandas"
+    if is_pandas and hasattr(native.dtype, "pyarrow_dtype"):
+        return _values(as_series(sys.modules["pyarrow"].array(native)))
     if dtype.is_integer() or dtype == nw.Boolean:
         # Left to themselves, nulls would turn the column into floats or objects.
         nulls = series.is_null().to_numpy() if series.null_count() else None
         filled = series if nulls is None else series.fill_null(False if dtype == nw.Boolean else 0)
         return np.asarray(filled.to_numpy()), nulls
-    if is_pandas and hasattr(native.dtype, "pyarrow_dtype"):
-        return _values(as_series(sys.modules["pyarrow"].array(native)))
+    if dtype == nw.Decimal:
+        # By way of text, which rounds correctly where a direct cast may not.
+        text = series.cast(nw.String)
+        is_whole = (native.type if hasattr(native, "type") else native.dtype).scale == 0 and (
+            series.abs().max() or 0
+        ) < 2**63
+        return _values(text.cast(nw.Int64 if is_whole else nw.Float64))
+    if is_pandas and dtype == nw.Categorical and len(native.cat.categories):
+        values, codes = _values(as_series(native.cat.categories))[0], native.cat.codes.to_numpy()
+        if values.dtype != object:
+            return values[codes], codes < 0 if native.hasnans else None
     if is_pandas and dtype == nw.Datetime:
         return native.to_numpy(dtype=f"M8[{dtype.time_unit}]"), None
     if is_pandas and dtype.is_float():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._core import Solution
+from ._core import LineMoments
 from ._errors import FitError, Status
 from ._faults import check_status
 from ._line_fit import LineFit
@@ -63,7 +63,7 @@ def from_sums(
         "sxy": _pair(sxy, x_exponent + y_exponent),
         "syy": _pair(syy, 2 * y_exponent),
     }
-    solution = Solution.from_moments(moments, intercept)
+    solution = LineMoments.from_state(moments).solve(intercept, False)
     check_status(solution.status, solution.n, intercept)
     return LineFit(solution, PLAIN)
 

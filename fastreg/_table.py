@@ -1,6 +1,6 @@
 """Many solved lines, behind the same interface as the core's one `Solution`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,42 +9,13 @@ from numpy.typing import NDArray
 from . import _threads
 from ._columns import Column
 from ._core import Field, FieldJob, Results, Solution, SwapJob
+from ._layout import Layout, frozen
 from ._options import Options
 from ._variables import Floats, Ticks
 
 # The core's columns, as they are saved. The last is there only for weighted fits.
 COLUMNS = ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag", "weight")
 _FLAGS = ("has_intercept", "keeps_low_mean", "usual_tag", "scaled")
-
-
-class Layout(NamedTuple):
-    """How the fits lie beside the input."""
-
-    axis: int | None = None  # the input's axis of rows; None for groups
-    rows: int | None = None  # its length, if the fits have lost that axis
-    keys: NDArray[Any] | None = None
-
-    def after(self, index: Any, ndim: int) -> "Layout":
-        """The axis survives indexing that takes each dimension on its own."""
-        if self.keys is not None:
-            return Layout(keys=frozen(self.keys[index]))
-        parts = list(index) if isinstance(index, tuple) else [index]
-        ranks = [0 if isinstance(part, slice) else np.ndim(part) for part in parts]
-        has_integer = any(isinstance(part, int | np.integer) for part in parts)
-        if self.axis is None or sum(ranks) > 1 - has_integer or any(p is None for p in parts):
-            return Layout()
-        at = next((k for k, part in enumerate(parts) if part is Ellipsis), len(parts))
-        parts[at : at + 1] = []
-        parts[at:at] = [slice(None)] * (ndim - len(parts))
-        kept = [not isinstance(part, int | np.integer) for part in parts]
-        if self.rows is None and not kept[self.axis]:
-            return Layout()
-        return Layout(sum(kept[: self.axis]), self.rows)
-
-
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
-    return array
 
 
 class Table(NamedTuple):
@@ -137,16 +108,21 @@ class Table(NamedTuple):
     def state(self) -> dict[str, Any]:
         flags = {name: getattr(self, name) for name in _FLAGS}
         columns = dict(zip(COLUMNS, self.columns, strict=False))
-        return {"columns": columns, **flags, **self.layout._asdict()}
+        return {"columns": columns, **flags, "layout": self.layout._asdict()}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Table":
         saved = [state["columns"][name] for name in COLUMNS if name in state["columns"]]
         columns = tuple(frozen(np.asarray(column, np.float64)) for column in saved)
-        keys = state["keys"]
-        layout = Layout(state["axis"], state["rows"], None if keys is None else frozen(keys))
+        layout = Layout(**state["layout"])
+        if layout.keys is not None:
+            frozen(layout.keys)
         flags = {name: state[name] for name in _FLAGS}
         return cls(columns, layout=layout, workers=None, cache={}, **flags)
+
+
+def has_64_bit_integers(column: Column) -> bool:
+    return column.values.dtype.kind in "iuMm" and column.values.itemsize == 8
 
 
 class Output:
@@ -155,14 +131,14 @@ class Output:
     def __init__(
         self,
         size: int,
-        columns: Sequence[Column],
+        keeps_low_mean: bool,
+        weighted: bool,
         options: Options,
         fewest_rows: int = 2,
         usual_tag: int = 0,
     ) -> None:
-        dtype, weighted = columns[0].values.dtype, len(columns) > 2
         self._options, self._usual_tag = options, usual_tag
-        self._keeps_low_mean = dtype.kind in "iuMm" and dtype.itemsize == 8
+        self._keeps_low_mean = keeps_low_mean
         self._flat = [
             (np.zeros if name == "tag" else np.empty)(size)
             for name in COLUMNS[: None if weighted else -1]
@@ -180,3 +156,15 @@ class Output:
         columns = tuple(reshape(frozen(column)) for column in self._flat)
         flags = self._options.intercept, self._keeps_low_mean, self._usual_tag, self.results.scaled
         return Table(columns, *flags, layout, self._options.workers, {})
+
+
+def joined(blocks: NDArray[Any]) -> Table:
+    """One table from an object array of tables that tile it."""
+    first: Table = blocks.flat[0]
+
+    def whole(k: int) -> Floats:
+        parts = np.frompyfunc(lambda table: table.columns[k], 1, 1)(blocks)
+        return frozen(np.block(parts.tolist()))
+
+    columns = tuple(map(whole, range(len(first.columns))))
+    return first._replace(columns=columns, scaled=any(t.scaled for t in blocks.flat), cache={})

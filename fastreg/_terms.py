@@ -34,6 +34,7 @@ class Terms(NamedTuple):
     weighted: bool
     basis: Basis | None = None
     named: bool = False  # the predictors came with names, which new values are matched by
+    library: str | None = None
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +48,7 @@ class Terms(NamedTuple):
         return self.y.ticks_per(self.per)[0]
 
     def context(self, x: Variable) -> Context:
-        return Context.of(x, self.y, self.per, self.weighted)
+        return Context.of(x, self.y, self.per, self.weighted, self.library)
 
     def time_notes(self) -> list[str]:
         return list(dict.fromkeys(note for x in self.xs for note in self.context(x).time_notes()))
@@ -86,10 +87,17 @@ class Terms(NamedTuple):
     def state(self) -> dict[str, Any]:
         variables = [variable.state() for variable in (*self.xs, self.y)]
         basis = self.basis and self.basis._asdict()
-        return {"variables": variables, "per": self.per, "weighted": self.weighted, "basis": basis, "named": self.named}
+        return {
+            "variables": variables,
+            "per": self.per,
+            "weighted": self.weighted,
+            "basis": basis,
+            "named": self.named,
+            "library": self.library,
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
         basis = state["basis"] and Basis(**state["basis"])
-        return cls(xs, y, state["per"], state["weighted"], basis, state["named"])
+        return cls(xs, y, state["per"], state["weighted"], basis, state["named"], state["library"])

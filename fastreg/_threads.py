@@ -2,8 +2,10 @@
 
 import os
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Any
 
 from ._core import Job, SlicedJob
 
@@ -104,3 +106,13 @@ def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
     for start in range(0, rows, step):
         job.select_rows(start, min(start + step, rows))
         run(job, workers)
+
+
+def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """For other libraries' functions that release the GIL."""
+    if len(items) == 1:
+        return [function(items[0])]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(function, items))

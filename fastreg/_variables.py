@@ -15,6 +15,10 @@ Span = Sequence[Sequence[float]]  # the lowest and the highest value, each as (h
 Ticks = tuple[tuple[float, float], tuple[float, float]]
 
 
+def has_zone(column: Column) -> bool | None:
+    return None if column.zone is None or column.values.dtype.kind != "M" else bool(column.zone)
+
+
 class Variable(NamedTuple):
     label: str
     clock: Clock | None = None
@@ -22,15 +26,19 @@ class Variable(NamedTuple):
 
     @classmethod
     def of(cls, column: Column) -> "Variable":
-        return cls(column.label or column.name, column.clock, column.has_zone)
+        return cls(column.label or column.name.partition(" ")[0], column.clock, has_zone(column))
 
     def state(self) -> list[Any]:
-        return [self.label, self.clock and list(self.clock), self.has_zone]
+        return [
+            self.label,
+            self.clock and [self.clock.is_date, str(self.clock.tick)],
+            self.has_zone,
+        ]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> "Variable":
         label, clock, has_zone = state
-        return cls(label, clock and Clock(*clock), has_zone)
+        return cls(label, clock and Clock(bool(clock[0]), int(clock[1])), has_zone)
 
     def ticks_per(self, per: str) -> tuple[float, float]:
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
@@ -56,10 +64,10 @@ class Variable(NamedTuple):
         came, needed = (c.noun if c else "numbers" for c in (clock, self.clock))
         if came != needed and not (values.size == 0 or (gaps is not None and gaps.all())):
             raise TypeError(f"{column.name} holds {came}, but the fit was made on {needed}")
-        if came == "dates" and {column.has_zone, self.has_zone} == {True, False}:
+        if came == "dates" and {has_zone(column), self.has_zone} == {True, False}:
             state = ["has no", "has a"]
             raise TypeError(
-                f"{column.name} {state[bool(column.has_zone)]} time zone, but the fit's "
+                f"{column.name} {state[bool(column.zone)]} time zone, but the fit's "
                 f"{self.label} {state[bool(self.has_zone)]} time zone"
             )
         lo: Floats | float = 0.0
@@ -115,23 +123,27 @@ class Context(NamedTuple):
     per: str | None = None  # None where neither variable is a time
     weighted: bool = False
     ticks: Ticks | None = None
+    library: str | None = None  # the dataframe library that the input came from
 
     @classmethod
-    def of(cls, x: Variable, y: Variable, per: str | None, weighted: bool) -> "Context":
+    def of(
+        cls, x: Variable, y: Variable, per: str | None, weighted: bool, library: str | None = None
+    ) -> "Context":
         if per is None or not (x.clock or y.clock):
-            return cls(x, y, None, weighted)
-        return cls(x, y, per, weighted, (x.ticks_per(per), y.ticks_per(per)))
+            return cls(x, y, None, weighted, None, library)
+        return cls(x, y, per, weighted, (x.ticks_per(per), y.ticks_per(per)), library)
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column], per: str) -> "Context":
-        return cls.of(Variable.of(columns[0]), Variable.of(columns[1]), per, len(columns) > 2)
+        x, y, *weights = columns
+        return cls.of(Variable.of(x), Variable.of(y), per, bool(weights), y.library or x.library)
 
     @property
     def y_ticks(self) -> float:
         return self.ticks[1][0] if self.ticks else 1.0
 
     def swapped(self) -> "Context":
-        return self.of(self.y, self.x, self.per, self.weighted)
+        return self.of(self.y, self.x, self.per, self.weighted, self.library)
 
     def time_notes(self) -> list[str]:
         return [
@@ -142,12 +154,17 @@ class Context(NamedTuple):
 
     def state(self) -> dict[str, Any]:
         variables = [self.x.state(), self.y.state()]
-        return {"variables": variables, "per": self.per, "weighted": self.weighted}
+        return {
+            "variables": variables,
+            "per": self.per,
+            "weighted": self.weighted,
+            "library": self.library,
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Context":
         x, y = map(Variable.from_state, state["variables"])
-        return cls.of(x, y, state["per"], state["weighted"])
+        return cls.of(x, y, state["per"], state["weighted"], state["library"])
 
 
 PLAIN = Context(Variable("x"), Variable("y"))

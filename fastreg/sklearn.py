@@ -41,7 +41,12 @@ class LinearRegression(_Original):  # type: ignore[misc]
         """False if the original must answer, or raise its own error."""
         try:
             x, y = _validation.validate_data(
-                self, X, y, accept_sparse=True, ensure_all_finite=False, y_numeric=True,
+                self,
+                X,
+                y,
+                accept_sparse=True,
+                ensure_all_finite=False,
+                y_numeric=True,
                 multi_output=True,
             )
             if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
@@ -55,7 +60,10 @@ class LinearRegression(_Original):  # type: ignore[misc]
             return False
 
         dtype = x.dtype if x.dtype == np.float32 else np.float64
-        coef, singular = np.zeros((targets.shape[1], x.shape[1]), dtype), np.zeros(x.shape[1], dtype)
+        coef, singular = (
+            np.zeros((targets.shape[1], x.shape[1]), dtype),
+            np.zeros(x.shape[1], dtype),
+        )
         coef[:, varying] = found.estimates[1:].T
         with np.errstate(all="ignore"):
             factor = np.linalg.inv(found.loadings[1:, 1:])
@@ -65,7 +73,9 @@ class LinearRegression(_Original):  # type: ignore[misc]
         singular[: self.rank_] = np.linalg.svd(factor, compute_uv=False)
         self.singular_ = singular
         self.coef_, intercepts = coef if y.ndim > 1 else coef[0], found.estimates[0].astype(dtype)
-        self.intercept_ = (intercepts if y.ndim > 1 else intercepts[0]) if self.fit_intercept else 0.0
+        self.intercept_ = (
+            (intercepts if y.ndim > 1 else intercepts[0]) if self.fit_intercept else 0.0
+        )
         return True
 
     def _solve(self, x: Any, y: Any, weights: Any) -> tuple[Any, Targets]:

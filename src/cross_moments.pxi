@@ -73,6 +73,9 @@ cdef class CrossMoments:
             m.products.base[:, i, :i + 1] = high[i], low[i]
         return m
 
+    def __reduce__(self):
+        return CrossMoments.from_state, (self.state(),)
+
     cdef inline DD product_in(self, CrossMoments units, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         return dd_shifted(entry(self.products, i, j), self.weight_exponent - units.weight_exponent
                           + self.margins[i].exponent - units.margins[i].exponent

@@ -122,13 +122,6 @@ cdef class Solution:
         return solution
 
     @staticmethod
-    def from_moments(state, bint has_intercept):
-        cdef Solution solution = Solution.__new__(Solution)
-        cdef Moments moments = state
-        solve(&moments, line_model(has_intercept, False), &solution.line)
-        return solution
-
-    @staticmethod
     def through(x, y, double slope):
         """A line that was not fitted, through a point given as two (hi, lo) pairs."""
         cdef Solution solution = Solution.__new__(Solution)

@@ -52,19 +52,12 @@ cdef class LineJob(Job):
         self.chunks[task] = chunk
         return chunk.saw
 
-    cdef Moments total(self) noexcept nogil:
-        cdef Moments total
+    def total(self):
+        cdef LineMoments total = LineMoments.__new__(LineMoments)
         cdef Py_ssize_t task
-        clear_moments(&total)
         for task in range(self.tasks):
-            merge(&total, &self.chunks[task])
+            merge(&total.moments, &self.chunks[task])
         return total
-
-    def solve(self, bint has_intercept, bint omits_missing):
-        cdef Solution solution = Solution.__new__(Solution)
-        cdef Moments total = self.total()
-        solve(&total, line_model(has_intercept, omits_missing), &solution.line)
-        return solution
 
 
 cdef bint view_float64(array, Py_buffer* view, Column* column) noexcept:

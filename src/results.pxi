@@ -7,7 +7,7 @@ cimport cython
 cimport kernels
 from kernels cimport FR_COLUMNS, FR_PITCH, FR_TAG, FR_TAG_BASE, Model, fr_from_bits, fr_to_bits
 from libc.math cimport INFINITY, NAN, copysign, sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 cdef enum:
@@ -127,6 +127,13 @@ cdef class Results:
         for c in range(FR_COLUMNS):
             if self.table.column[c] != NULL:
                 memcpy(self.table.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
+
+    def put_records(self, const uint8_t[:, ::1] records):
+        cdef const Moments* moments = moments_in(records, self.size)
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(self.size):
+                self.put_moments(&moments[i], &self.table, i)
 
     def line(self, Py_ssize_t i):
         cdef Solution solution = Solution.__new__(Solution)

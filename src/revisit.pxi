@@ -19,6 +19,7 @@ cdef struct Held:
 cdef class RevisitJob(GroupWalk):
     cdef Held* held
     cdef uint8_t* wanted
+    cdef Moments* records
     cdef int width
 
     def __cinit__(self, *_):
@@ -26,13 +27,19 @@ cdef class RevisitJob(GroupWalk):
         self.held = <Held*>self.zeroed(self.ranks.count * sizeof(Held))
         self.wanted = <uint8_t*>self.zeroed(self.ranks.count)
 
-    def prepare(self, SumGroupsJob summed not None):
+    def prepare(self, SumGroupsJob summed not None, uint8_t[:, ::1] records=None):
+        """Given `records`, every group is revisited, and its moments go there unsolved."""
         cdef Py_ssize_t group, size = 0
         cdef Held* held
         if summed.results is not self.results:
             raise ValueError("the two passes must share a table")
+        if records is not None:
+            self.records = moments_in(records, self.ranks.count)
+            self.memory.append(records)
         for group in range(self.ranks.count):
-            if needs_retry(self.results.table.column[FR_TAG][group]):
+            if records is not None:
+                self.records[group].saw = summed.faults[group] & ~kernels.FR_MASKED
+            if records is not None or needs_retry(self.results.table.column[FR_TAG][group]):
                 self.wanted[group] = 1 + (summed.runs[group].n > HELD_ROWS)
                 self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
                 size += self.doubles_for(group)
@@ -109,4 +116,7 @@ cdef class RevisitJob(GroupWalk):
                 if self.held[group].total != NULL:
                     total = self.held[group].total[0]
                 self.sweep(&self.held[group], &total)
-                self.results.put_moments(&total, &self.results.table, group)
+                if self.records != NULL:
+                    merge(&self.records[group], &total)
+                else:
+                    self.results.put_moments(&total, &self.results.table, group)

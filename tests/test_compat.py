@@ -61,7 +61,7 @@ def assert_alike(ours, theirs, tolerance=None):
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance * size)
 
 
-shapes = array_shapes( max_dims=3, min_side=4, max_side=7)
+shapes = array_shapes(max_dims=3, min_side=4, max_side=7)
 
 
 @needs_scipy_1_18
@@ -80,7 +80,8 @@ def test_linregress(seed, shape, kinds, alternative, axis, policy, gaps, keepdim
     y = sample(seed + 1, shape, kinds[1])
     options = {"axis": axis, "nan_policy": policy, "keepdims": keepdims}
     (ours, _), (theirs, _) = (
-        outcome(f, x, y, alternative, **options) for f in (compat.linregress, scipy.stats.linregress)
+        outcome(f, x, y, alternative, **options)
+        for f in (compat.linregress, scipy.stats.linregress)
     )
     if alternative == "both":  # which SciPy overlooks if the answer is NaN
         assert ours is ValueError or ours is theirs
@@ -89,7 +90,9 @@ def test_linregress(seed, shape, kinds, alternative, axis, policy, gaps, keepdim
         return  # two points whose r rounds below 1: SciPy divides by 0 where it means NaN
     assert_alike(ours, theirs)
     if isinstance(theirs, tuple):
-        assert_alike(ours.intercept_stderr, theirs.intercept_stderr, 5e-2 if "f4" in kinds else None)
+        assert_alike(
+            ours.intercept_stderr, theirs.intercept_stderr, 5e-2 if "f4" in kinds else None
+        )
 
 
 @given(seeds, shapes, st.tuples(dtypes, dtypes), alternatives, st.sampled_from([0, -1, None]))
@@ -135,7 +138,9 @@ EDGES = [
 @pytest.mark.parametrize("name", ["linregress", "pearsonr"])
 @pytest.mark.parametrize(("x", "y"), EDGES)
 def test_scipy_edges(name, x, y):
-    (ours, warned), (theirs, wanted) = (outcome(getattr(m, name), x, y) for m in (compat, scipy.stats))
+    (ours, warned), (theirs, wanted) = (
+        outcome(getattr(m, name), x, y) for m in (compat, scipy.stats)
+    )
     assert_alike(ours, theirs)
     assert warned == wanted
 
@@ -201,7 +206,9 @@ def test_polyfit(seed, n, columns, degree, kinds, weighted, cov, gaps):
     ],
 )
 def test_polyfit_edges(arguments, keywords):
-    (ours, warned), (theirs, wanted) = (outcome(f, *arguments, **keywords) for f in (compat.polyfit, np.polyfit))
+    (ours, warned), (theirs, wanted) = (
+        outcome(f, *arguments, **keywords) for f in (compat.polyfit, np.polyfit)
+    )
     assert_alike(ours, theirs)
     assert warned == wanted
 
@@ -221,7 +228,9 @@ def test_statistics(x, y, same_length, option):
     if sys.version_info >= (3, 12):
         calls.append(("correlation", {"method": "ranked" if option else "other"}))
     for name, keywords in calls:
-        ours, theirs = (outcome(getattr(m, name), x, y, **keywords)[0] for m in (compat, statistics))
+        ours, theirs = (
+            outcome(getattr(m, name), x, y, **keywords)[0] for m in (compat, statistics)
+        )
         assert_alike(ours, theirs, 1e-12)
 
 
@@ -238,7 +247,11 @@ def test_where_the_originals_are_wrong():
     y = 3 * x + 1e-9 * (-1) ** x
     assert digits(compat.linregress(x, y).stderr, exact_line(x, y).slope_stderr) >= 12
     huge = np.array([[1, 2, 3, 5], [2, 1, 4, 4]]) * 1e100
-    rs = compat.linregress(*huge).rvalue, compat.correlation(*(huge * 1e100)), compat.pearsonr(*huge)[0]
+    rs = (
+        compat.linregress(*huge).rvalue,
+        compat.correlation(*(huge * 1e100)),
+        compat.pearsonr(*huge)[0],
+    )
     assert rs == approx([0.7481900559272088] * 3, rel=1e-15)
     assert compat.polyfit(4e9 + x, x**2, 2)[0] == 1
     with pytest.raises(statistics.StatisticsError, match="x is constant"):
@@ -263,7 +276,9 @@ def test_ordinary_calls_never_reach_the_originals(monkeypatch):
         for degree in (0, 1, 2, 12):
             for y in (ys[0], np.transpose(ys), np.transpose(ys[:2])):
                 for cov in (False, True, "unscaled"):
-                    assert len(compat.polyfit(xs, y, degree, w=x, cov=cov)) == (2 if cov else degree + 1)
+                    assert len(compat.polyfit(xs, y, degree, w=x, cov=cov)) == (
+                        2 if cov else degree + 1
+                    )
     with pytest.raises(AssertionError, match="handed over"):
         compat.polyfit(x, ys[0], 1, full=True)
     with pytest.raises(AssertionError, match="handed over"):

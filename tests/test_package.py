@@ -40,3 +40,13 @@ def test_an_unbuilt_checkout_says_what_to_do(python, tmp_path):
     # An editable install's finder would supply the core.
     code = "import sys; sys.meta_path = [f for f in sys.meta_path if 'editable' not in repr(f)]\n"
     assert "pip install -e ." in python(code + "import fastreg", check=False).stderr
+
+
+def test_no_optional_package_loads_unasked(python):
+    python(
+        "import sys, fastreg\n"
+        "fastreg.fit_groups([1, 2], [1, 2], ['a', 'a']); fastreg.fit_multiple([1, 2, 4], [1, 2, 3])\n"
+        "fastreg.fit_rolling([1, 2], [1, 2], 2); fastreg.Accumulator().update([1], [2])\n"
+        "optional = {'dask', 'duckdb', 'narwhals', 'pandas', 'polars', 'pyarrow', 'scipy', 'xarray'}\n"
+        "assert not optional & set(sys.modules)"
+    )

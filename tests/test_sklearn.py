@@ -40,7 +40,9 @@ def test_agrees_with_the_original(seed, n, p, targets, dtype, weighting, interce
     x, y = (100 * rng.normal(size=(n, p))).astype(dtype), rng.normal(size=(n, *targets))
     x = {None: x, "constant": np.c_[np.ones(n, dtype), x], "repeated": np.c_[x, x[:, 0]]}[defect]
     weights = {None: None, "scalar": 2.5, "array": rng.uniform(0.5, 2, n)}[weighting]
-    ours, theirs = (m(fit_intercept=intercept).fit(x, y, weights) for m in (LinearRegression, Original))
+    ours, theirs = (
+        m(fit_intercept=intercept).fit(x, y, weights) for m in (LinearRegression, Original)
+    )
     tolerance = 2e-3 if dtype == "f4" else 1e-8
     for name in ("coef_", "intercept_", "singular_", "rank_", "n_features_in_"):
         got, wanted = np.asarray(getattr(ours, name)), np.asarray(getattr(theirs, name))

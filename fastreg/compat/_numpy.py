@@ -31,7 +31,13 @@ def polyfit(
     array([ 2., -1.,  1.])
     """
     degree = int(deg)
-    if degree == 1 and w is None and rcond is None and not (full or cov) and (line := fit_plain(x, y)):
+    if (
+        degree == 1
+        and w is None
+        and rcond is None
+        and not (full or cov)
+        and (line := fit_plain(x, y))
+    ):
         return np.array((line.get(_SLOPE), line.get(_INTERCEPT)))
     if degree < 0:
         raise ValueError("expected deg >= 0")
@@ -67,7 +73,9 @@ def _fit(x: Any, y: Any, degree: int, w: Any, cov: bool | str) -> Any:
     if freedom < 0:
         raise FitError("too few rows")
     if cov and cov != "unscaled" and freedom == 0:
-        raise ValueError("the number of data points must exceed order to scale the covariance matrix")
+        raise ValueError(
+            "the number of data points must exceed order to scale the covariance matrix"
+        )
     # Squaring w must not overflow, so a power of two comes out of it first.
     exponent = 0 if w is None else int(np.frexp(np.max(np.abs(w, dtype=np.float64), initial=0))[1])
     weights = None if w is None else np.square(np.ldexp(np.asarray(w, np.float64), -exponent))

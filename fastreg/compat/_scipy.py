@@ -82,7 +82,11 @@ def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[i
     def arrange(array: Any) -> Any:
         return np.broadcast_to(array, shape).transpose(*others, *axes).reshape(final)
 
-    return x.viewed(arrange), y.viewed(arrange), tuple(1 if k in axes else n for k, n in enumerate(shape))
+    return (
+        x.viewed(arrange),
+        y.viewed(arrange),
+        tuple(1 if k in axes else n for k, n in enumerate(shape)),
+    )
 
 
 def _lines(x: Column, y: Column, nan_policy: str) -> LineFit:
@@ -143,7 +147,14 @@ def linregress(
 def _regression(line: LineFit, alternative: str) -> tuple[Any, ...]:
     p = sided_p(line.t_statistic, line.n - 2, alternative)
     flat = line.r * 0  # SciPy has no standard errors for constant y
-    return line.slope, line.intercept, line.r, p, line.slope_stderr + flat, line.intercept_stderr + flat
+    return (
+        line.slope,
+        line.intercept,
+        line.r,
+        p,
+        line.slope_stderr + flat,
+        line.intercept_stderr + flat,
+    )
 
 
 def pearsonr(
@@ -170,8 +181,13 @@ def pearsonr(
     p = np.where(n == 2, 1 + 0 * r, sided_p(line.t_statistic, n - 2, alternative))
     p = p if resampled is None else resampled
     return stats.PearsonRResult(
-        statistic=_cast(r, dtype), pvalue=_cast(p, dtype), alternative=alternative,
-        n=np.asarray(n, dtype), x=x, y=y, axis=-1,
+        statistic=_cast(r, dtype),
+        pvalue=_cast(p, dtype),
+        alternative=alternative,
+        n=np.asarray(n, dtype),
+        x=x,
+        y=y,
+        axis=-1,
     )
 
 

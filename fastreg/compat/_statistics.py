@@ -41,7 +41,9 @@ def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
     return line_of([xs, ys], Options(intercept, "propagate", "day", None))
 
 
-def linear_regression(x: Collection[Any], y: Collection[Any], /, *, proportional: bool = False) -> Any:
+def linear_regression(
+    x: Collection[Any], y: Collection[Any], /, *, proportional: bool = False
+) -> Any:
     """As `statistics.linear_regression`: (slope, intercept)."""
     from statistics import LinearRegression
 
@@ -57,7 +59,7 @@ def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "lin
     _check_lengths(x, y, "correlation")
     if method not in ("linear", "ranked"):
         raise ValueError(f"Unknown method: {method!r}")
-    line = _line(*((_ranks(x), _ranks(y)) if method == "ranked" else (x, y)), True)
+    line = _line(_ranks(x), _ranks(y), True) if method == "ranked" else _line(x, y, True)
     r: float = line.r
     if line.status == Status.CONSTANT_X or (line.status == Status.OK and r != r):
         raise _error("at least one of the inputs is constant")

@@ -1,0 +1,121 @@
+"""`Accumulator`: a fit that takes its rows a chunk at a time."""
+
+import threading
+from typing import Any, Self
+
+from ._columns import unwrap
+from ._data import Names, names_in, resolve
+from ._errors import FitError
+from ._line_fit import LineFit
+from ._model_fit import ModelFit
+from ._options import NanPolicy, as_options
+from ._series import column_names, has_named_columns
+from ._storage import FORMAT, check_format
+from ._summary import Summary, summarise_line, summarise_model
+
+_SETTINGS = ("intercept", "nan_policy", "per")
+
+
+class Accumulator:
+    """Gathers a line or, given a 2-D X, a multiple regression, in constant memory.
+
+    The result is as accurate as `fit`'s, in any chunking and order of merging. The keywords are
+    those of `fit`. It may be shared between threads, pickled, or saved with `to_dict`.
+
+    >>> import fastreg
+    >>> total = fastreg.Accumulator().update([1, 2, 3], [1, 1, 2])
+    >>> total.merge(fastreg.Accumulator().update([4, 5], [2, 4])).result()
+    LineFit(slope=0.7, intercept=-0.1, r_squared=0.816667, n=5)
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ("_lock", "_options", "_summary")
+
+    def __init__(
+        self,
+        *,
+        intercept: bool = True,
+        nan_policy: NanPolicy = "raise",
+        per: str = "day",
+        workers: int | None = None,
+    ) -> None:
+        self._options = as_options(intercept, nan_policy, per, workers)
+        self._summary: Summary | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def n(self) -> int:
+        """The rows used so far."""
+        return int(self._summary.moments.n) if self._summary else 0
+
+    def update(self, x: Any, y: Any, weights: Any = None, *, data: Any = None) -> Self:
+        """Add rows, in place. If they are refused, the accumulator is left as it was."""
+        if data is not None and isinstance(x, list | tuple) and names_in(x):
+            x = Names(x)
+        x, y, weights = resolve(data, x, y, weights)
+        if has_named_columns(x):
+            return self._add(summarise_model((self._in_known_order(x), y, weights), self._options))
+        column = unwrap(x, "x")
+        summarise = summarise_model if column.values.ndim > 1 else summarise_line
+        return self._add(summarise((column, y, weights), self._options))
+
+    def _in_known_order(self, table: Any) -> Any:
+        given = {str(name): name for name in column_names(table)}
+        known = self._summary.terms.names if self._summary else []
+        if sorted(known) != sorted(map(str, column_names(table))):
+            return table
+        return {name: table[given[name]] for name in known}
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Add the rows of another accumulator, in place. That one is not changed."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
+        for name in _SETTINGS:
+            ours, theirs = getattr(self._options, name), getattr(other._options, name)
+            if ours != theirs:
+                raise ValueError(
+                    f"cannot merge accumulators with {name}={ours!r} and {name}={theirs!r}"
+                )
+        return self._add(other._summary) if other._summary else self
+
+    def _add(self, summary: Summary) -> Self:
+        with self._lock:
+            self._summary = self._summary.merged(summary) if self._summary else summary
+        return self
+
+    def result(self) -> LineFit | ModelFit:
+        """The fit of the rows so far. More may be added afterwards."""
+        if self._summary is None:
+            raise FitError("a fit needs at least 2 usable rows, but none has been added")
+        fitted: LineFit | ModelFit = self._summary.result(self._options)
+        return fitted
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole state, which survives JSON without losing a bit."""
+        summary = self._summary
+        return {
+            "format": FORMAT,
+            "options": self._options._asdict(),
+            "rows": summary and summary.state(),
+        }
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        """The accumulator that `to_dict` described."""
+        made = cls()
+        made.__setstate__(state)
+        return made
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.to_dict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state, "Accumulator")
+        try:
+            Accumulator.__init__(self, **state["options"])
+            self._summary = None if state["rows"] is None else Summary.from_state(state["rows"])
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"this saved Accumulator is damaged: {error!r}") from None
+
+    def __repr__(self) -> str:
+        return f"Accumulator(n={self.n})"

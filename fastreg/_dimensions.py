@@ -1,0 +1,59 @@
+"""xarray input, whose dimensions are matched by name."""
+
+import sys
+from typing import Any, NamedTuple
+
+from ._columns import Column
+from ._series import is_xarray
+
+
+class Dimensions(NamedTuple):
+    names: tuple[Any, ...]
+    coords: dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
+    labels: tuple[str | None, ...]  # of x and y
+
+
+def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensions | None]:
+    """x, y and the weights as arrays that broadcast by position, and the axis as a number."""
+    named = [value for value in (inputs[1], inputs[0], inputs[2]) if is_xarray(value)]
+    if not named:
+        if isinstance(axis, str):
+            raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
+        return inputs, axis, None
+    try:
+        sys.modules["xarray"].align(*named, join="exact", copy=False)
+    except ValueError as error:
+        raise ValueError(f"x, y and weights must have the same coordinates: {error}") from None
+    names = tuple(dict.fromkeys(name for value in named for name in value.dims))
+    if isinstance(axis, str):
+        if axis not in names:
+            raise ValueError(
+                f"axis is {axis!r}, but the dimensions are {', '.join(map(repr, names))}"
+            )
+        axis = names.index(axis)
+
+    def laid(value: Any, role: str) -> Any:
+        if not is_xarray(value):
+            return value
+        array = value.variable.set_dims(names).data
+        label = None if value.name is None else str(value.name)
+        return array if value.chunks else Column(role, array, label=label)
+
+    coords = {
+        name: (coord.dims, coord.values.copy(), dict(coord.attrs))
+        for value in reversed(named)
+        for name, coord in value.coords.items()
+    }
+    labels = tuple(str(v.name) if is_xarray(v) and v.name is not None else None for v in inputs[:2])
+    return tuple(map(laid, inputs, ("x", "y", "weights"))), axis, Dimensions(names, coords, labels)
+
+
+def by_name(data: Any, dims: list[Any], role: str) -> Any:
+    """New xarray values, with their dimensions in the order that the fits have them."""
+    if not (is_xarray(data) and dims):
+        return data
+    extra = [name for name in data.dims if name not in dims]
+    if len(extra) > dims.count(None):
+        raise ValueError(f"{role} has the dimension {extra[-1]!r}, which the fits do not")
+    order = [extra[0] if name is None else name for name in dims if extra or name is not None]
+    return data.variable.set_dims(order).values

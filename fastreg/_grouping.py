@@ -1,0 +1,135 @@
+"""Finds the distinct keys of rows, and the places of keys among them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _threads
+from ._columns import Column
+from ._core import HashKeysJob, Keys, MarkKeysJob, Source
+from ._keys import Integers, KeyColumn, check_present, key_columns
+
+_MOST_MARKS = 1 << 23  # bits in each thread's bitmap
+
+
+def _reader(columns: Sequence[Column], lowest: Sequence[int], factors: Sequence[int]) -> Keys:
+    numbers = (np.array([v % 2**64 for v in values], np.uint64) for values in (lowest, factors))
+    return Keys([Source(column.values, column.mask) for column in columns], *numbers)
+
+
+def _distinct(keys: Keys, threads: int) -> Integers:
+    bits = min(_MOST_MARKS, 1 << (16 * keys.n + 8).bit_length())
+    marks, limits = np.zeros((threads, bits // 8), np.uint8), np.iinfo(np.int64)
+    ranges = np.array([[limits.max, limits.min, 0]] * threads, np.int64)
+    _threads.run_in_slices(MarkKeysJob(keys, marks, ranges), keys.n, threads)
+    low, high = int(ranges[:, 0].min()), int(ranges[:, 1].max())
+    if high < low:
+        return np.empty(0, np.int64)
+    if high - low < bits:
+        merged = np.bitwise_or.reduce(marks)
+        used = np.flatnonzero(merged)
+        found = np.flatnonzero(np.unpackbits(merged[used], bitorder="little").view(bool))
+        marked = 8 * used[found >> 3] + (found & 7)
+        wrapped = np.roll(marked, -np.searchsorted(marked, low % bits))
+        return np.asarray(((wrapped - low % bits) & (bits - 1)) + np.int64(low), np.int64)
+    job = HashKeysJob(keys, threads)
+    _threads.run_in_slices(job, keys.n, threads)
+    found = np.sort(np.frombuffer(job.found(), np.int64))
+    return found[np.r_[True, found[1:] != found[:-1]]]
+
+
+def _offset(column: Column) -> int:
+    """Added to a key, so that uint64 orders as int64 does."""
+    return 2**63 if column.values.dtype.kind == "u" and column.values.itemsize == 8 else 0
+
+
+def find_groups(parts: Sequence[KeyColumn], threads: int) -> tuple[Keys, Integers, NDArray[Any]]:
+    """A reader of one integer key, its distinct values, and the keys that they stand for."""
+    if len(parts) == 1:
+        ((column, decode),) = parts
+        keys = _reader([column], [_offset(column)], [1])
+        distinct = _distinct(keys, threads)
+        return keys, distinct, decode(distinct ^ np.int64(-_offset(column)))
+
+    found = [find_groups([part], threads) for part in parts]
+    lows = [int(distinct[0]) if len(distinct) else 0 for _, distinct, _ in found]
+    spans = [
+        int(d[-1]) - low + 1 if len(d) else 1 for (_, d, _), low in zip(found, lows, strict=True)
+    ]
+    if prod(spans) < 2**63:
+        factors = [prod(spans[k + 1 :]) for k in range(len(parts))]
+        origins = [low + _offset(part.column) for low, part in zip(lows, parts, strict=True)]
+        keys = _reader([part.column for part in parts], origins, factors)
+        distinct = _distinct(keys, threads)
+        places = [
+            np.searchsorted(own, distinct // factor % span + np.int64(low))
+            for (_, own, _), factor, span, low in zip(found, factors, spans, lows, strict=True)
+        ]
+    else:
+        keys, distinct, places = _by_sorting(parts, [distinct for _, distinct, _ in found])
+    values = [own[place] for (_, _, own), place in zip(found, places, strict=True)]
+    return keys, distinct, _records(values, [part.column.label for part in parts])
+
+
+def _by_sorting(
+    parts: Sequence[KeyColumn], distinct: Sequence[Integers]
+) -> tuple[Keys, Integers, list[Any]]:
+    """For columns whose ranges are too wide to share one int64. Its memory grows with the rows."""
+    absent = np.zeros(len(parts[0].column.values), bool)
+    codes, places = np.zeros(len(absent), np.int64), []
+    for (column, _), own in zip(parts, distinct, strict=True):
+        absent |= np.isnan(column.values) | (False if column.mask is None else column.mask)
+        ranks = np.searchsorted(own, column.values.astype(np.int64) ^ np.int64(-_offset(column)))
+        codes = np.unique(codes * (len(own) + 1) + ranks, return_inverse=True)[1]
+        places.append(ranks)
+    used, first = np.unique(codes[~absent], return_index=True)
+    keys = _reader([Column("by", codes, absent)], [0], [1])
+    return keys, used, [ranks[~absent][first] for ranks in places]
+
+
+def _records(columns: Sequence[NDArray[Any]], labels: Sequence[str | None]) -> NDArray[Any]:
+    names = [label or f"key{k}" for k, label in enumerate(labels)]
+    if len(set(names)) < len(names):
+        names = [f"key{k}" for k in range(len(names))]
+    records = np.empty(len(columns[0]), [(n, c.dtype) for n, c in zip(names, columns, strict=True)])
+    for name, column in zip(names, columns, strict=True):
+        records[name] = column
+    return records
+
+
+def places_of(by: Any, keys: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each row's key is among `keys`."""
+    parts = key_columns(by)
+    check_present([part.column._replace(mask_omits=False) for part in parts])
+    known = [keys[name] for name in keys.dtype.names] if keys.dtype.names else [keys]
+    if len(parts) != len(known):
+        raise ValueError(f"a key has {len(known)} parts here, not {len(parts)}")
+    wanted = [decode(column.values.astype(np.int64)) for column, decode in parts]
+    for k, own in enumerate(known):
+        if own.dtype.kind == "M" and wanted[k].dtype.kind == "U":
+            wanted[k] = wanted[k].astype("M8")
+        elif own.dtype.kind == wanted[k].dtype.kind == "f":
+            wanted[k] = wanted[k].astype(own.dtype)
+        elif own.dtype.kind != wanted[k].dtype.kind:  # NumPy would compare them as floats or text
+            known[k], wanted[k] = own.astype(object), wanted[k].astype(object)
+    if len(known) == 1 and len(keys):
+        with suppress(TypeError):  # the quick way, for keys that still ascend
+            near = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
+            if (known[0][near] == wanted[0]).all():
+                return near
+    codes = np.zeros(len(keys) + len(wanted[0]), np.int64)
+    for pair in zip(known, wanted, strict=True):
+        column = key_columns(np.concatenate(pair))[0].column
+        distinct, ranks = np.unique(column.values, return_inverse=True)
+        codes = np.unique(codes * len(distinct) + ranks, return_inverse=True)[1]
+    lookup = np.full(len(codes), -1, np.intp)
+    lookup[codes[: len(keys)]] = np.arange(len(keys))
+    places: NDArray[np.intp] = lookup[codes[len(keys) :]]
+    if (places < 0).any():
+        key = ", ".join(str(column[places.argmin()]) for column in wanted)
+        raise KeyError(f"no group has the key {key}")
+    return places
