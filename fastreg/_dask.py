@@ -62,9 +62,14 @@ def _compute(parts: list[Any], combine: Callable[[list[Any]], Any], progress: bo
         with require("tqdm.dask", "progress=True").TqdmCallback(unit="task"):
             return dask.compute(combine(parts))[0]
     futures = client.compute(parts)
-    for _ in tqdm(sys.modules["distributed"].as_completed(futures), total=len(parts), unit="part"):
+    for _ in tqdm(
+        sys.modules["distributed"].as_completed(futures, loop=client.loop),
+        total=len(parts),
+        unit="part",
+    ):
         pass
-    return dask.compute(combine([dask.delayed(future) for future in futures]))[0]
+    with client.as_current():
+        return dask.compute(combine([dask.delayed(future) for future in futures]))[0]
 
 
 def _tree(parts: list[Any]) -> Any:

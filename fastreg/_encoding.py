@@ -1,6 +1,8 @@
 """Text and categorical keys as integer codes, by the library that holds them."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 
 from . import _threads
 from ._series import as_series, library_of, narwhals
+
+_WORTH_ARROW = 1 << 18
 
 Encoded = tuple[NDArray[Any], Any]  # codes, with -1 for null, and the values that they stand for
 
@@ -22,6 +26,11 @@ def encode(data: Any, workers: int | None) -> tuple[NDArray[Any], list[Any], str
     if series.dtype == nw.Boolean or not len(series):
         return None
     label = None if series.name in (None, "") else str(series.name)
+    is_long_text = series.dtype == nw.String and len(series) >= _WORTH_ARROW
+    if library_of(native) == "polars" and is_long_text and find_spec("pyarrow"):
+        # Arrow reads Polars' strings in place, and encodes them in half the time.
+        native = import_module("pyarrow").chunked_array(native)
+        series = as_series(native)
     if library_of(native) == "polars":
         codes, values = _in_polars(native)
     elif (
@@ -67,6 +76,9 @@ def _in_pieces(series: Any, threads: int) -> Encoded:
     encoded = _threads.map_in_threads(_in_one_piece, pieces)
     own = [as_series(values).alias("key").to_frame() for _, values in encoded]
     shared_codes, values = _in_one_piece(narwhals().concat(own)["key"].to_native())
+    # Numbering them in order now saves the caller a pass over the rows.
+    numbered = as_series(values).alias("key").to_frame().with_row_index("was").sort("key")
+    shared_codes = np.argsort(numbered["was"].to_numpy())[shared_codes]
     codes, ends = np.empty(len(series), np.int32), np.cumsum([0, *map(len, own)])
 
     def recode(k: int) -> None:
@@ -74,4 +86,4 @@ def _in_pieces(series: Any, threads: int) -> Encoded:
         lookup.take(encoded[k][0], out=codes[bounds[k] : bounds[k + 1]], mode="wrap")
 
     _threads.map_in_threads(recode, range(threads))
-    return codes, values
+    return codes, numbered["key"].to_native()

@@ -1,6 +1,7 @@
 """Group keys of any kind, as integers that the core can read and the values they stand for."""
 
 from collections.abc import Callable, Sequence
+from operator import lt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,8 +88,10 @@ def _from_values(column: Column) -> KeyColumn:
 
 def _ranked(column: Column, distinct: list[Any]) -> KeyColumn:
     """From codes into `distinct`, in which -1 is a gap, to ranks."""
-    is_null = _objects.is_null
-    present = [k for k, key in enumerate(distinct) if type(key) is str or not is_null(key)]
+    if set(map(type, distinct)) == {str} and all(map(lt, distinct, distinct[1:])):
+        gaps = column.values < 0
+        return KeyColumn(_with_gaps(column, column.values, gaps), _objects.narrowest(distinct).take)
+    present = [k for k, key in enumerate(distinct) if type(key) is str or not _objects.is_null(key)]
     try:
         present.sort(key=distinct.__getitem__)
     except TypeError as error:

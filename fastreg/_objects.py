@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_WIDEST_TEXT = 100
+
 
 def is_null(value: object) -> bool:
     pandas = sys.modules.get("pandas")
@@ -104,9 +106,12 @@ def describe(value: object) -> str:
 def narrowest(values: list[Any]) -> NDArray[Any]:
     """Python values as an array of their own dtype, if they have one."""
     kinds = set(map(type, values))
-    if kinds in ({str}, {bytes}, {bool}):
-        array = np.array(values)
-        if array.tolist() == values:  # NumPy drops trailing NULs
+    if kinds == {bool}:
+        return np.array(values)
+    # Every string would be as wide as the longest, and would lose any trailing NULs.
+    if kinds in ({str}, {bytes}) and max(lengths := [*map(len, values)]) <= _WIDEST_TEXT:
+        array = np.array(values, f"{'U' if str in kinds else 'S'}{max(1, *lengths)}")
+        if np.strings.str_len(array).sum() == sum(lengths):
             return array
     objects = np.fromiter(values, object, len(values))
     if (

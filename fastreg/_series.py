@@ -56,6 +56,8 @@ def unwrap_series(data: Any) -> Unwrapped | None:
     if index is not None and isinstance(data.dtype, np.dtype):
         label = None if data.name is None else str(data.name)
         return Unwrapped(data.to_numpy(), None, label, index, "")
+    if library_of(data) == "pyarrow" and str(getattr(data, "type", "")) == "double":
+        return Unwrapped(np.asarray(data), zone="")  # the usual batch of a stream, unwrapped sooner
     series = as_series(data)
     if series is None:
         return None

@@ -49,8 +49,9 @@ def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
     scanner = data.scanner(
         columns=names,
         batch_size=BATCH_ROWS,
-        batch_readahead=2,
-        fragment_readahead=2,
+        batch_readahead=1,
+        fragment_readahead=1,
+        cache_metadata=False,
         fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False)
         if is_parquet
         else None,

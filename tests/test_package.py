@@ -45,8 +45,9 @@ def test_an_unbuilt_checkout_says_what_to_do(python, tmp_path):
 def test_no_optional_package_loads_unasked(python):
     python(
         "import sys, fastreg\n"
-        "fastreg.fit_groups([1, 2], [1, 2], ['a', 'a']); fastreg.fit_multiple([1, 2, 4], [1, 2, 3])\n"
+        "fastreg.fit_groups([1, 2], [1, 2], ['a', 'a'])\n"
+        "fastreg.fit_multiple([1, 2, 4], [1, 2, 3])\n"
         "fastreg.fit_rolling([1, 2], [1, 2], 2); fastreg.Accumulator().update([1], [2])\n"
-        "optional = {'dask', 'duckdb', 'narwhals', 'pandas', 'polars', 'pyarrow', 'scipy', 'xarray'}\n"
-        "assert not optional & set(sys.modules)"
+        "optional = 'dask duckdb narwhals pandas polars pyarrow scipy xarray'.split()\n"
+        "assert not set(optional) & set(sys.modules)"
     )

@@ -32,12 +32,12 @@ def test_a_trend_for_each_pixel(chunks):
     cube = CUBE.chunk(chunks) if chunks else CUBE
     fits = fit(cube.time, cube, axis="time", **OPTIONS)
     trends = pickle.loads(pickle.dumps(fits)).to_xarray()
-    assert trends.coords.identical(CUBE.isel(time=0, drop=True).coords)
+    xr.testing.assert_identical(trends.coords, CUBE.isel(time=0, drop=True).coords)
     pixel, wanted = trends.sel(lat=20, lon=2), fit(TIME[5:], VALUES[1, 5:, 2], per="year")
     assert (pixel.n, trends.n[0, 0], trends.n[2, 2], trends.attrs["per"]) == (19, 0, 24, "year")
     assert [pixel.slope, pixel.slope_stderr] == approx([wanted.slope, wanted.slope_stderr])
     assert "sst on time" in fits.summary()
-    assert fits[1:, 2].to_xarray().identical(trends.isel(lat=np.s_[1:], lon=2))
+    xr.testing.assert_identical(fits[1:, 2].to_xarray(), trends.isel(lat=np.s_[1:], lon=2))
 
 
 def test_dimensions_are_matched_by_name():
