@@ -19,7 +19,9 @@ AVX2_SOURCE = "src/simd/path_avx2.c"
 class BuildCore(build_ext):
     def build_extension(self, ext: Extension) -> None:
         msvc = self.compiler.compiler_type == "msvc"
-        ext.extra_compile_args = MSVC_FLAGS if msvc else GNU_FLAGS + ([] if CHECKED else ["-g0"])
+        ext.extra_compile_args = (
+            MSVC_FLAGS if msvc else GNU_FLAGS + (["-O1"] if CHECKED else ["-g0"])
+        )
         # GCC and Clang take each path's instruction set from a pragma; MSVC needs a flag.
         if msvc and self.plat_name == "win-amd64":
             ext.sources = [s for s in ext.sources if not os.path.samefile(s, AVX2_SOURCE)]

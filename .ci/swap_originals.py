@@ -7,9 +7,6 @@ from scipy._lib._array_api import xp_capabilities_table
 
 from fastreg import compat
 
-# Tests that are left out, each with its reason.
-DESELECTED: dict[str, str] = {}
-
 calls = dict.fromkeys(["linregress", "pearsonr", "polyfit"], 0)
 
 
@@ -27,12 +24,6 @@ for name in ("linregress", "pearsonr"):
     xp_capabilities_table[ours] = xp_capabilities_table[getattr(scipy.stats, name)]
     setattr(scipy.stats, name, ours)
 np.polyfit = counted("polyfit")
-
-
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if reason := DESELECTED.get(f"{item.cls and item.cls.__name__}.{item.originalname}"):
-            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -66,7 +66,10 @@ def _in_one_piece(native: Any) -> Encoded:
     if pyarrow.types.is_null(native.type):
         native = native.cast(pyarrow.string())
     array = native.dictionary_encode().combine_chunks()
-    return array.indices.cast(pyarrow.int32()).fill_null(-1).to_numpy(), array.dictionary
+    values = array.dictionary
+    if pyarrow.types.is_string_view(values.type):  # which Arrow cannot sort
+        values = values.cast(pyarrow.large_string())
+    return array.indices.cast(pyarrow.int32()).fill_null(-1).to_numpy(), values
 
 
 def _in_pieces(series: Any, threads: int) -> Encoded:

@@ -9,9 +9,9 @@ INLINE double from_half(uint64_t half)
     return half >> 15 ? -size : size;
 }
 
-#define WIDEN(type, convert)                                                                      \
-    for (ptrdiff_t i = 0; i < n; i++)                                                             \
-        out[i] = convert(((const type *)source)[i]);                                              \
+#define WIDEN(type, convert)                                                                       \
+    for (ptrdiff_t i = 0; i < n; i++)                                                              \
+        out[i] = convert(((const type *)source)[i]);                                               \
     break
 
 static void widen(int kind, const void *source, ptrdiff_t n, double *out)

@@ -56,7 +56,8 @@ static void powers(const fr_block *given, const fr_basis *basis)
     memset(block.has_lo + 1, 1, (size_t)basis->degree);
     for (int column = 2; column <= basis->degree; column++) {
         for (ptrdiff_t i = 0; i < block.n; i += LANES) {
-            const pair p = pair_mul(load_column(&block, column - 1, i), load_column(&block, column, i));
+            const pair p =
+                pair_mul(load_column(&block, column - 1, i), load_column(&block, column, i));
             store_column(&block, column, i, renormalised(p.hi, p.lo));
         }
     }
@@ -142,8 +143,8 @@ INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch,
     }
 }
 
-INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi, const double *b_lo,
-                      ptrdiff_t n)
+INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi,
+                      const double *b_lo, ptrdiff_t n)
 {
     pair sum = pair_set(0, 0);
     for (ptrdiff_t i = 0; i < n;) {
@@ -160,7 +161,8 @@ INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi
 
 /* Adds the block's weighted products to the lower triangle of hi + lo. The totals are padded
    like the block. `left` is scratch for three columns. */
-static void cross(const fr_block *given, double *left, double *hi, double *lo, ptrdiff_t total_pitch)
+static void cross(const fr_block *given, double *left, double *hi, double *lo,
+                  ptrdiff_t total_pitch)
 {
     const fr_block block = *given;
     const ptrdiff_t pitch = block.pitch;
@@ -192,8 +194,8 @@ static void cross(const fr_block *given, double *left, double *hi, double *lo, p
             pair sum = pair_set(0, 0);
             for (int k = 0; k < LANES; k++) {
                 const ptrdiff_t at = (column + k) * pitch;
-                const pair dot =
-                    exact_dot(a_hi, a_lo, block.hi + at, block.lo + at, column + k <= row ? block.n : 0);
+                const pair dot = exact_dot(a_hi, a_lo, block.hi + at, block.lo + at,
+                                           column + k <= row ? block.n : 0);
                 his[k] = dot.hi;
                 los[k] = dot.lo;
             }
@@ -209,8 +211,8 @@ static void cross(const fr_block *given, double *left, double *hi, double *lo, p
 }
 
 /* The whole vectors of a double-double dot product, as `lanes` high parts, then low parts. */
-static void dot_lanes(const double *a_hi, const double *a_lo, const double *b_hi, const double *b_lo,
-                      ptrdiff_t n, double *out)
+static void dot_lanes(const double *a_hi, const double *a_lo, const double *b_hi,
+                      const double *b_lo, ptrdiff_t n, double *out)
 {
     const pair sum = exact_dot(a_hi, a_lo, b_hi, b_lo, n - n % LANES);
     v_store(out, sum.hi);

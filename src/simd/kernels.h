@@ -32,9 +32,21 @@
 
 /* How a column stores its values. */
 enum {
-    FR_FLOAT64, FR_FLOAT32, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL,
-    FR_INT8, FR_INT16, FR_INT32, FR_UINT8, FR_UINT16, FR_UINT32,
-    FR_INT64, FR_UINT64, FR_TICKS, FR_MONTHS
+    FR_FLOAT64,
+    FR_FLOAT32,
+    FR_FLOAT16,
+    FR_LONG_DOUBLE,
+    FR_BOOL,
+    FR_INT8,
+    FR_INT16,
+    FR_INT32,
+    FR_UINT8,
+    FR_UINT16,
+    FR_UINT32,
+    FR_INT64,
+    FR_UINT64,
+    FR_TICKS,
+    FR_MONTHS
 };
 
 static inline double fr_from_bits(uint64_t bits)
@@ -90,7 +102,12 @@ typedef struct {
 
 /* The values of fastreg.Status, and the mark of a fit that needs a more careful method. */
 enum {
-    FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES, FR_WEIGHT_RANGE,
+    FR_OK,
+    FR_TOO_FEW_ROWS,
+    FR_CONSTANT_X,
+    FR_MISSING_VALUES,
+    FR_INFINITE_VALUES,
+    FR_WEIGHT_RANGE,
     FR_RETRY = 7
 };
 
@@ -118,16 +135,36 @@ typedef struct {
 } fr_model;
 
 /* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. */
-enum { FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT, FR_COLUMNS };
+enum {
+    FR_SLOPE,
+    FR_INTERCEPT,
+    FR_X_MEAN,
+    FR_Y_MEAN,
+    FR_SXX,
+    FR_SSE,
+    FR_TAG,
+    FR_WEIGHT,
+    FR_COLUMNS
+};
 #define FR_TAG_BASE 4503599627370496.0
 
 /* A panel is the running sums of up to FR_PANEL fits, as FR_PANEL_FIELDS arrays FR_PITCH apart.
    They are sums as in fr_sums, about a level line through a point (X, Y) that is among the fit's
    rows, or is their mean. Each field up to FR_Y is followed by its low half. */
 enum {
-    FR_W = 0, FR_D = 2, FR_E = 4, FR_DD = 6, FR_DE = 8, FR_EE = 10, FR_X = 12, FR_Y = 14,
-    FR_N = 16, FR_FAULTS, FR_PANEL_FIELDS,
-    FR_PANEL = 256, FR_PITCH = FR_PANEL + 8
+    FR_W = 0,
+    FR_D = 2,
+    FR_E = 4,
+    FR_DD = 6,
+    FR_DE = 8,
+    FR_EE = 10,
+    FR_X = 12,
+    FR_Y = 14,
+    FR_N = 16,
+    FR_FAULTS,
+    FR_PANEL_FIELDS,
+    FR_PANEL = 256,
+    FR_PITCH = FR_PANEL + 8
 };
 
 /* Rows of a panel's fits. Row i of fit k is at [i * step + k]; a shared x is at [i * x_step].
@@ -187,8 +224,8 @@ typedef struct {
                       const double *results);
     int (*solve_panel)(const double *panel, ptrdiff_t fits, const fr_model *model, int exact,
                        double *results);
-    int (*roll)(const fr_windows *windows, const fr_model *model, double *scratch,
-                double *results, ptrdiff_t pitch);
+    int (*roll)(const fr_windows *windows, const fr_model *model, double *scratch, double *results,
+                ptrdiff_t pitch);
     int (*extent)(const double *values, ptrdiff_t n, double *range);
     void (*powers)(const fr_block *block, const fr_basis *basis);
     void (*centre)(const fr_block *block, const double *anchors, const double *pilot);

@@ -18,8 +18,12 @@ typedef struct {
     pair x, y;
 } lane_point;
 
-#define EACH_CENTRED_SUM(apply) apply(d, FR_D); apply(e, FR_E); apply(dd, FR_DD); \
-                                apply(de, FR_DE); apply(ee, FR_EE)
+#define EACH_CENTRED_SUM(apply)                                                                    \
+    apply(d, FR_D);                                                                                \
+    apply(e, FR_E);                                                                                \
+    apply(dd, FR_DD);                                                                              \
+    apply(de, FR_DE);                                                                              \
+    apply(ee, FR_EE)
 
 INLINE lane_sums no_sums(void)
 {
@@ -89,7 +93,8 @@ INLINE pair offset(pair value, pair anchor, const int staged, const int exact)
 INLINE void add_row(lane_sums *s, lane_point row, const fr_rows *rows, ptrdiff_t at,
                     lane_point anchor, const int staged, const int exact)
 {
-    const pair d = offset(row.x, anchor.x, staged, exact), e = offset(row.y, anchor.y, staged, exact);
+    const pair d = offset(row.x, anchor.x, staged, exact),
+               e = offset(row.y, anchor.y, staged, exact);
     pair wd = d, we = e;
     if (staged) {
         const pair w = pair_of(v_load(rows->w + at));
@@ -120,8 +125,8 @@ typedef struct {
 } lane_fit;
 
 /* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
-INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor,
-                          const fr_model *model, const int exact)
+INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, const fr_model *model,
+                          const int exact)
 {
     const vec zero = v_set(0.0), one = v_set(1.0);
     const vec dd = s->dd.hi, ee = s->ee.hi;
@@ -151,17 +156,20 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor,
 
     /* The sums' errors are about 1e-15 (or 1e-30) of dd, sqrt(dd ee) and ee. */
     lane_fit fit;
-    const vec centring = v_set(exact ? 1e12 : 64), sse_scale = v_fma(v_mul(slope.hi, dd), slope.hi, ee);
+    const vec centring = v_set(exact ? 1e12 : 64),
+              sse_scale = v_fma(v_mul(slope.hi, dd), slope.hi, ee);
     const mask no_freedom = v_at_most(s->n, v_set(1.0 + model->has_intercept));
     mask sse_kept = m_or(no_freedom, v_at_most(sse_scale, v_mul(sse, v_set(exact ? 1e19 : 3e4))));
-    fit.accurate = m_and(v_less(dd, v_mul(centring, sxx.hi)), v_at_most(ee, v_mul(centring, syy.hi)));
+    fit.accurate =
+        m_and(v_less(dd, v_mul(centring, sxx.hi)), v_at_most(ee, v_mul(centring, syy.hi)));
     if (exact) {
         sse_kept = m_or(sse_kept, v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
     } else {
         const vec spread = v_mul(sxx.hi, syy.hi);
         const vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, spread); /* * (1 + 100 r^2) */
         /* Below |r| = 0.09 the slope has no relative accuracy to keep. */
-        const vec factor = v_select(v_less(room, v_mul(v_set(1.81), spread)), v_set(256.0), v_set(100.0));
+        const vec factor =
+            v_select(v_less(room, v_mul(v_set(1.81), spread)), v_set(256.0), v_set(100.0));
         fit.accurate = m_and(fit.accurate, v_at_most(v_mul(dd, ee), v_mul(room, factor)));
     }
     fit.accurate = m_and(fit.accurate, sse_kept);

@@ -33,7 +33,8 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
     lane_point anchor = load_anchor(panel);
     lane_sums run = no_sums();
     if (unanchored && !staged)
-        anchor = select_point(v_equal(before, zero), strip_point(strip, start, fit, 0, shared), anchor);
+        anchor =
+            select_point(v_equal(before, zero), strip_point(strip, start, fit, 0, shared), anchor);
     for (ptrdiff_t row = start; row < stop; row++) {
         const lane_point point = strip_point(strip, row, fit, staged, shared);
         if (staged && unanchored)
@@ -67,8 +68,10 @@ INLINE void add_strip_as(const fr_strip *given, const fr_model *model, double *p
         if (exact && !any_to_retry(results + fit, FR_PITCH))
             continue;
         for (ptrdiff_t start = 0; start < strip.rows.n; start += LANE_RUN) {
-            const ptrdiff_t stop = start + LANE_RUN < strip.rows.n ? start + LANE_RUN : strip.rows.n;
-            add_run(&strip, start, stop, fit, model->has_intercept, panel + fit, staged, shared, exact);
+            const ptrdiff_t stop =
+                start + LANE_RUN < strip.rows.n ? start + LANE_RUN : strip.rows.n;
+            add_run(&strip, start, stop, fit, model->has_intercept, panel + fit, staged, shared,
+                    exact);
         }
     }
 }

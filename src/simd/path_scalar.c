@@ -9,8 +9,14 @@ typedef double vec;
 #define v_add(a, b) ((a) + (b))
 #define v_sub(a, b) ((a) - (b))
 #define v_mul(a, b) ((a) * (b))
-static inline vec v_min(vec a, vec b) { return a < b ? a : b; }
-static inline vec v_max(vec a, vec b) { return a > b ? a : b; }
+static inline vec v_min(vec a, vec b)
+{
+    return a < b ? a : b;
+}
+static inline vec v_max(vec a, vec b)
+{
+    return a > b ? a : b;
+}
 #define v_div(a, b) ((a) / (b))
 #define v_abs fabs
 

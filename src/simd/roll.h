@@ -4,7 +4,7 @@
 
 INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const int exact)
 {
-#define ADD(sum, field) \
+#define ADD(sum, field)                                                                            \
     a.sum = exact ? pair_add(a.sum, b->sum) : pair_of(v_add(a.sum.hi, b->sum.hi))
     EACH_CENTRED_SUM(ADD);
     if (staged) {
@@ -49,10 +49,17 @@ INLINE void end_run(lane_scan *scan, const int staged, const int exact)
 INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int storing,
                       const int staged, const int exact)
 {
-#define MOVE(value) \
-    if (storing) v_store(stored, value); else value = v_load(stored); \
+#define MOVE(value)                                                                                \
+    if (storing)                                                                                   \
+        v_store(stored, value);                                                                    \
+    else                                                                                           \
+        value = v_load(stored);                                                                    \
     stored += pitch
-#define MOVE_PAIR(sum, field) MOVE(s->sum.hi); if (exact) { MOVE(s->sum.lo); }
+#define MOVE_PAIR(sum, field)                                                                      \
+    MOVE(s->sum.hi);                                                                               \
+    if (exact) {                                                                                   \
+        MOVE(s->sum.lo);                                                                           \
+    }
     EACH_CENTRED_SUM(MOVE_PAIR);
     if (staged) {
         MOVE_PAIR(w, FR_W);
@@ -184,8 +191,9 @@ static int roll(const fr_windows *windows, const fr_model *model, double *scratc
     const int staged = windows->newer.w != NULL;
     int any_left = 0;
     for (ptrdiff_t first = 0; first < windows->tiles * count * LANES; first += count * LANES) {
-        int retry = staged ? roll_tile(windows, first, count, 0, model, scratch, results, pitch, 1, 0)
-                           : roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 0);
+        int retry = staged
+                        ? roll_tile(windows, first, count, 0, model, scratch, results, pitch, 1, 0)
+                        : roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 0);
         for (int from_older = 0; retry && from_older <= staged; from_older++)
             retry = roll_exactly(windows, first, from_older, model, scratch, results, pitch);
         any_left |= retry;

@@ -13,7 +13,8 @@ static int is_tame(const double *values, ptrdiff_t n)
     mask tame = every_lane();
     ptrdiff_t i = 0;
     for (; i + 2 * LANES <= n; i += 2 * LANES)
-        tame = m_and(tame, m_and(tame_lanes(v_load(values + i)), tame_lanes(v_load(values + i + LANES))));
+        tame = m_and(tame,
+                     m_and(tame_lanes(v_load(values + i)), tame_lanes(v_load(values + i + LANES))));
     for (; i < n; i += LANES)
         tame = m_and(tame, tame_lanes(v_load(padded(values, i, n, tail))));
     return m_bits(tame) == ALL_LANES;

@@ -107,10 +107,13 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_sums *out, c
     /* The odd rows first: less than a run. */
     if (whole < rows.n) {
         double x[LANES], y[LANES], w[LANES], x_lo[LANES], y_lo[LANES], live[LANES];
-        const fr_rows tail = {padded(rows.x, whole, rows.n, x), padded(rows.y, whole, rows.n, y),
+        const fr_rows tail = {padded(rows.x, whole, rows.n, x),
+                              padded(rows.y, whole, rows.n, y),
                               padded(rows.w, whole, rows.n, w),
                               padded(rows.x_lo, whole, rows.n, x_lo),
-                              padded(rows.y_lo, whole, rows.n, y_lo), NULL, LANES};
+                              padded(rows.y_lo, whole, rows.n, y_lo),
+                              NULL,
+                              LANES};
         for (int k = 0; k < LANES; k++)
             live[k] = whole + k < rows.n;
         sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped);

@@ -1,0 +1,128 @@
+"""No kernel reads a byte outside its input, however that is sized or aligned."""
+
+import ctypes
+import mmap
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from awkward import assert_same
+
+from fastreg import (
+    Accumulator,
+    FitError,
+    fit,
+    fit_groups,
+    fit_multiple,
+    fit_polynomial,
+    fit_rolling,
+)
+
+PAGE = mmap.PAGESIZE
+ROOM = 8 * PAGE
+
+
+class Fenced:
+    """Memory between two pages that cannot be read."""
+
+    def __init__(self):
+        self.bytes = np.frombuffer(mmap.mmap(-1, ROOM + 2 * PAGE), np.uint8)
+        for offset in (0, PAGE + ROOM):
+            page = ctypes.c_void_p(self.bytes.ctypes.data + offset), ctypes.c_size_t(PAGE)
+            if sys.platform == "win32":
+                assert ctypes.windll.kernel32.VirtualProtect(
+                    *page, 1, ctypes.byref(ctypes.c_ulong())
+                )
+            else:
+                assert ctypes.CDLL(None).mprotect(*page, 0) == 0
+
+    def place(self, values, gap):
+        """A copy that ends `gap` bytes before the upper fence or, for None, starts at the lower."""
+        start = PAGE if gap is None else PAGE + ROOM - gap - values.nbytes
+        copy = self.bytes[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+        copy[...] = values
+        return copy
+
+
+def answer(function, arrays):
+    try:
+        result = function(*arrays)
+    except FitError as error:
+        return str(error)
+    return np.array([result.intercept, result.sse]).tobytes()
+
+
+OMIT = {"nan_policy": "omit"}
+CALLS = {
+    "fit": ((), lambda x, y, w: fit(x, y, **OMIT)),
+    "weighted": ((), lambda x, y, w: fit(x, y, weights=w, **OMIT)),
+    "groups": ((), lambda x, y, w: fit_groups(x, y, w, **OMIT)),
+    "rolling": ((), lambda x, y, w: fit_rolling(x, y, 5, **OMIT)),
+    "polynomial": ((), lambda x, y, w: fit_polynomial(x, y, 2, weights=w, **OMIT)),
+    "multiple": ((4,), lambda x, y, w: fit_multiple(x, y[:, -1], **OMIT)),
+    "down columns": ((8,), lambda x, y, w: fit(x, y, axis=0, **OMIT)),
+    "along rows": ((5,), lambda x, y, w: fit(x, y, axis=1, **OMIT)),
+    "across columns": (
+        (3,),
+        lambda x, y, w: fit(x.reshape(3, -1), y.reshape(3, -1), axis=0, **OMIT),
+    ),
+}
+
+
+@pytest.mark.usefixtures("path")
+@pytest.mark.parametrize("name", CALLS)
+def test_every_length_and_alignment_beside_a_protected_page(name):
+    (columns, function), fences = CALLS[name], [Fenced() for _ in range(3)]
+    rng = np.random.default_rng(0)
+    for n in range(201):
+        x, noise = rng.normal(size=(2, n, *columns)) * 1000
+        y = [x + noise, 2 * x, np.where(noise > 1500, np.nan, noise)][n % 3]
+        arrays = x.astype(["f8", "f8", "f4", "i8", "i2"][n % 5]), y, rng.integers(1, 4, n)
+        wanted = answer(function, arrays)
+        # The length moves the start through every place in a cache line, and the gap every byte.
+        for gap in (None, *range(8)) if name in ("fit", "weighted") else (None, 0, 1 + n % 7):
+            placed = [fence.place(array, gap) for fence, array in zip(fences, arrays, strict=True)]
+            assert answer(function, placed) == wanted
+
+
+def test_over_two_billion_rows():
+    n = 2**31 + 5
+    x, y = np.zeros(n, np.uint8), np.zeros(n, np.uint8)  # untouched pages take no memory
+    x[-2:], y[-2:] = 2, [5, 7]
+    line = fit(x, y)
+    assert (line.n, line.slope, line.sse) == (n, 3, 2)
+    groups = fit_groups(x, y, np.broadcast_to(np.uint8(1), n))
+    assert (groups.n.tolist(), groups.slope.tolist()) == ([n], [3])
+
+
+def test_every_kind_of_fit_from_many_threads():
+    x, y = np.random.default_rng(0).normal(size=(2, 240_000))
+    by, total = (y * 9).astype(int), Accumulator()
+    calls = [
+        lambda: fit(x, y),
+        lambda: fit_groups(x, y, by),
+        lambda: fit_rolling(x, y, 600)[::997],
+        lambda: fit(x[:60], y.reshape(60, -1), axis=0),
+    ]
+    wanted = [call() for call in calls]
+
+    def work(k):
+        total.update(x, y)
+        assert_same(calls[k % 4](), wanted[k % 4])
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(48)))
+    assert total.n == 48 * len(x)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_the_gil_stays_off(python):
+    python(
+        "import sys, numpy as np, fastreg\n"
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "x = np.arange(1e6)\n"
+        "slopes = ThreadPoolExecutor(4).map(lambda k: fastreg.fit(x, k * x).slope, range(20))\n"
+        "assert list(slopes) == list(range(20)) and not sys._is_gil_enabled()"
+    )
