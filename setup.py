@@ -53,6 +53,7 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "show_performance_hints": not CHECKED,
             "freethreading_compatible": True,
         },
     ),

@@ -3,13 +3,18 @@
 import os
 
 import pytest
-import timing
-from timing import verdict
+from targets import verdict
 
 import fastreg
+from fastreg.bench import timing, workloads
 
 ROUNDS = int(os.environ.get("FASTREG_BENCH_ROUNDS", "5"))
 REPORT = []
+
+
+@pytest.fixture(scope="session")
+def xy():
+    return workloads.line(10_000_000)
 
 
 @pytest.fixture
@@ -38,6 +43,8 @@ def race(benchmark, report):
                 if name in at_least:
                     line += f"; target ≥ {at_least[name]}: "
                     line += verdict(seconds / ours >= at_least[name])
+                elif seconds < ours and name not in workloads.FLOORS:
+                    line += ": LOST"
             report(line)
         return times
 

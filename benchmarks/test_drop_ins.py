@@ -4,12 +4,8 @@ import scipy.stats
 import sklearn.linear_model
 
 from fastreg import compat
+from fastreg.bench.workloads import line
 from fastreg.sklearn import LinearRegression
-
-
-def line(n):
-    x, noise = np.random.default_rng(0).normal(size=(2, n))
-    return x, 2 * x + 1 + noise
 
 
 def beside(race, ours, original, target, *arguments, **keywords):

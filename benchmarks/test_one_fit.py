@@ -1,54 +1,114 @@
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
-import scipy.stats
-import timing
+from targets import verdict
 
-from fastreg import fit
-
-
-def line(n, noise=1.0):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=n)
-    return x, 2 * x + 1 + noise * rng.normal(size=n)
+from fastreg import _core, fit
+from fastreg.bench import timing
+from fastreg.bench.truth import correct_digits
+from fastreg.bench.workloads import line, one_fit
 
 
-def test_ten_million_rows(race):
-    x, y = line(10_000_000)
-    contenders = {
-        "fastreg": lambda: fit(x, y).slope,
-        "x @ y": lambda: x @ y,
-        "numpy.polyfit": lambda: np.polyfit(x, y, 1),
-        "scipy.stats.linregress": lambda: scipy.stats.linregress(x, y),
-    }
-    race(contenders, {"numpy.polyfit": 100, "scipy.stats.linregress": 10}, {"x @ y": 1.5})
+def naive_sums(x, y):
+    """The fastest inaccurate rival: raw sums, reordered freely."""
+    sx = sy = sxx = sxy = syy = 0.0
+    for i in numba.prange(len(x)):
+        sx += x[i]
+        sy += y[i]
+        sxx += x[i] * x[i]
+        sxy += x[i] * y[i]
+        syy += y[i] * y[i]
+    slope = (sxy - sx * sy / len(x)) / (sxx - sx * sx / len(x))
+    return slope, (sy - slope * sx) / len(x), syy
+
+
+serial, threaded = (numba.njit(naive_sums, fastmath=True, parallel=p) for p in (False, True))
+
+
+def numba_loop(x, y):
+    loop = threaded if len(x) >= 100_000 else serial
+    return lambda: loop(x, y)[0]
+
+
+def test_ten_million_rows(race, report, xy):
+    work = one_fit(*xy)
+    contenders = work.contenders() | {"Numba loop": numba_loop(*xy)}
+    faster = {"numpy.polyfit": 100, "scipy.stats.linregress": 10, "Numba loop": 1}
+    race(contenders, faster, {"x @ y": 1.2})
+    truth = work.truth()
+    for name in ("fastreg", "Numba loop"):
+        report(f"{name} has {correct_digits(contenders[name](), truth):.1f} correct digits")
 
 
 def test_ten_million_nearly_straight_rows(race):
-    x, y = line(10_000_000, noise=1e-7)
-    race({"fastreg": lambda: fit(x, y).slope, "x @ y": lambda: x @ y}, at_most={"x @ y": 3})
+    race(one_fit(*line(10_000_000, noise=1e-7)).contenders("x @ y"), at_most={"x @ y": 3})
+
+
+def test_in_cache(race):
+    race(one_fit(*line(16_384)).contenders("x @ y"), at_most={"x @ y": 3})
 
 
 def test_a_hundred_rows(race):
-    x, y = line(100)
-    contenders = {"fastreg": lambda: fit(x, y).slope, "numpy.polyfit": lambda: np.polyfit(x, y, 1)}
-    race(contenders, {"numpy.polyfit": 8})
+    race(one_fit(*line(100)).contenders("numpy.polyfit"), {"numpy.polyfit": 8})
+
+
+@pytest.mark.skipif("avx2" not in _core.available_paths(), reason="no AVX2")
+def test_avx2_forced(race, xy):
+    before = _core.current_path()
+    _core.use_path("avx2")
+    try:
+        race(one_fit(*xy).contenders("x @ y"), at_most={"x @ y": 1.6})
+    finally:
+        _core.use_path(before)
+
+
+def gappy(y):
+    return np.where(np.random.default_rng(0).random(len(y)) < 0.01, np.nan, y)
+
+
+FORMS = {
+    "float32": (lambda x, y: (x.astype("f4"), y.astype("f4"), {}), round(1 / 1.2, 3)),
+    "1% NaN": (lambda x, y: (x, gappy(y), {"nan_policy": "omit"}), 1.5),
+    "int64 x": (lambda x, y: ((x * 1e6).astype("i8"), y, {}), 1.5),
+    "datetime x": (
+        lambda x, y: (np.datetime64("2024", "ns") + np.arange(len(x)) * 10**9, y, {}),
+        1.5,
+    ),
+    "shuffled datetime x": (lambda x, y: ((x * 1e16).astype("i8").view("M8[ns]"), y, {}), 1.5),
+    "weighted": (lambda x, y: (x, y, {"weights": x - 90}), 1.8),
+    "columns of one array": (lambda x, y: (*np.c_[x, y].T, {}), 1.5),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_other_forms(race, xy, form):
+    make, target = FORMS[form]
+    x, y, options = make(*xy)
+    contenders = {"fastreg": lambda: fit(x, y, **options), "clean float64": lambda: fit(*xy)}
+    race(contenders, at_most={"clean float64": target})
+
+
+@pytest.mark.parametrize("n", [3, 1000, 60_000, 290_000, 300_000, 1_000_000, 100_000_000])
+def test_every_size(race, report, xy, n):
+    x, y = (np.resize(values, n) for values in xy)
+    contenders = one_fit(x, y).contenders("NumPy by hand") | {"Numba loop": numba_loop(x, y)}
+    times = race(contenders, {"NumPy by hand": 1})
+    report(f"{times['fastreg'] / n * 1e9:.2f} ns a row")
 
 
 @pytest.mark.parametrize(
     ("dtype", "step"), [("f8", 1), ("f8", 2), (">f8", 1), ("f4", 1), ("i2", -1), ("M8[ns]", 1)]
 )
-def test_memory_and_linear_time(race, report, dtype, step):
-    x, y = (np.tile(1000 * a, 100 * abs(step)) for a in line(1_000_000))
-    x = x.astype(np.int64).astype(dtype)[::step]
-    y = y[::step]
-    small = x[:10_000_000], y[:10_000_000]
-    times = race({"fastreg": lambda: fit(x, y), "a tenth of the rows": lambda: fit(*small)})
-    report(f"10 × the rows take {times['fastreg'] / times['a tenth of the rows']:.1f} × the time")
-    for arrays in (small, (x, y)):
+def test_memory_and_linear_time(report, dtype, step):
+    x, y = (np.tile(100 * values, 100 * abs(step)) for values in line(1_000_000))
+    x, y = x.astype(np.int64).astype(dtype)[::step], y[::step]
+    sizes = {n: lambda n=n: fit(x[:n], y[:n]) for n in (10_000_000, 100_000_000)}
+    for n, seconds in timing.race(sizes, 3).items():
         tracemalloc.start()
-        fit(*arrays)
+        sizes[n]()
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-        report(f"{len(arrays[0]):,} rows: {peak:.2f} MB; target < 8: {timing.verdict(peak < 8)}")
+        report(f"{n:,} rows: {seconds / n * 1e9:.2f} ns a row")
+        report(f"{n:,} rows: {peak:.2f} MB; target < 8: {verdict(peak < 8)}")

@@ -2,7 +2,7 @@ import io
 
 import matplotlib.pyplot as plt
 import numpy as np
-from timing import verdict
+from targets import verdict
 
 from fastreg import fit
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
-from timing import verdict
+from targets import verdict
 
 from fastreg import fit, fit_groups
 

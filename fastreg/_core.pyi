@@ -69,6 +69,7 @@ class Solution:
     def get(self, field: int, ticks: Ticks | None = None) -> float: ...
 
 MOMENTS_BYTES: int
+THREAD_COST: int
 
 class LineMoments:
     @property

@@ -7,10 +7,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from ._core import Job, SlicedJob
+from ._core import THREAD_COST, Job, SlicedJob
 
-# Waking a helper pays once each thread gets this many rows.
-_COST_PER_THREAD = 100_000
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
 
 
@@ -83,7 +81,7 @@ if hasattr(os, "register_at_fork"):
 
 def thread_count(cost: int, workers: int | None) -> int:
     """How many threads work of this cost deserves."""
-    useful = cost // _COST_PER_THREAD
+    useful = cost // THREAD_COST
     return min(useful, workers or default_workers()) if useful > 1 else 1
 
 

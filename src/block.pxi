@@ -70,9 +70,9 @@ cdef Pilot sample_pilot(const Rows* rows) noexcept nogil:
     return pilot
 
 
-cdef inline void first_sweep(const Rows* rows, Pilot* pilot, Sums* sums) noexcept nogil:
-    pilot[0] = sample_pilot(rows)
-    simd.sweep(rows, pilot, sums)
+cdef inline void first_sweep(const Reader* reader, Pilot* pilot, Sums* sums) noexcept nogil:
+    pilot[0] = sample_pilot(&reader.rows)
+    simd.sweep(&reader.rows, pilot, &reader.ahead, sums)
 
 
 cdef Centred centre_sums(const Sums* sums, const Pilot* pilot) noexcept nogil:
@@ -203,7 +203,7 @@ cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
     if not doubtful:
         if wide:
             move_origins(reader)
-        first_sweep(rows, &pilot, &sums)
+        first_sweep(reader, &pilot, &sums)
         doubtful = not (isfinite(sums.dd + sums.ee) and sums.w_min > 0)
     if doubtful:
         m.saw = screen_rows(reader)
@@ -211,7 +211,7 @@ cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
             return
         if wide:
             move_origins(reader)
-        first_sweep(rows, &pilot, &sums)
+        first_sweep(reader, &pilot, &sums)
 
     set_range(&m.x, sums.x_min, sums.x_max, rows.x, rows.x_lo, rows.n, reader.x_origin)
     set_range(&m.y, sums.y_min, sums.y_max, rows.y, rows.y_lo, rows.n, reader.y_origin)
@@ -221,7 +221,7 @@ cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
         rows.x = scaled_down(rows.x, rows.n, m.x.exponent, reader.buffers.x)
         rows.y = scaled_down(rows.y, rows.n, m.y.exponent, reader.buffers.y)
         rows.w = scaled_down(rows.w, rows.n, m.weight_exponent, reader.buffers.w)
-        first_sweep(rows, &pilot, &sums)
+        first_sweep(reader, &pilot, &sums)
 
     cdef Centred c = centre_sums(&sums, &pilot)
     for _ in range(MOST_SWEEPS):
@@ -231,13 +231,27 @@ cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
         if memcmp(&better, &pilot, sizeof(Pilot)) == 0:
             break
         pilot = better
-        simd.sweep(rows, &pilot, &sums)
+        simd.sweep(rows, &pilot, &reader.ahead, &sums)
         c = centre_sums(&sums, &pilot)
 
     m.n, m.weight = rows.n, dd(sums.w, 0)
     m.sxx, m.sxy, m.syy = c.sxx, c.sxy, c.syy
     place_mean(&m.x, reader.x_origin, pilot.x, c.dx)
     place_mean(&m.y, reader.y_origin, pilot.y, c.dy)
+
+
+cdef inline void prepare_prefetch(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n,
+                                  Reader* reader) noexcept nogil:
+    cdef bint unscreened = not reader.expects_gaps
+    cdef Rows* buffers = &reader.buffers
+    cdef Py_ssize_t k, row
+    aim_ahead(&reader.ahead, 0, &inputs.x, start, n, unscreened and reader.rows.x != buffers.x)
+    aim_ahead(&reader.ahead, 1, &inputs.y, start, n, unscreened and reader.rows.y != buffers.y)
+    aim_ahead(&reader.ahead, 2, &inputs.w, start, n, unscreened and reader.rows.w != buffers.w)
+    for k in range(SAMPLES if n == BLOCK_ROWS else 0):  # the rows that the next pilot samples
+        row = start + n + k * (n // SAMPLES) + (n // SAMPLES - 1) // 2
+        kernels.fr_prefetch(row_address(&inputs.x, row))
+        kernels.fr_prefetch(row_address(&inputs.y, row))
 
 
 cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
@@ -249,6 +263,7 @@ cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Re
     while start < stop:
         n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
         read_rows(inputs, start, n, True, reader)
+        prepare_prefetch(inputs, start, n, reader)
         block_moments(reader, &block)
         merge(total, &block)
         start += n

@@ -13,8 +13,12 @@ from cpython.pythread cimport (
 
 cdef enum:
     CACHE_LINE = 64
+    COST_PER_THREAD = 150_000  # waking a helper pays once each thread gets this many rows
     SCRATCH_GAP = 16  # the most doubles that `take` skips
     WORK_BETWEEN_SIGNAL_CHECKS = 1 << 24
+
+
+THREAD_COST = COST_PER_THREAD
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:

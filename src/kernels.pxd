@@ -29,6 +29,9 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Pilot "fr_pilot":
         double x, y, y_lo, slope
 
+    ctypedef struct Ahead "fr_ahead":
+        size_t[3] start, step
+
     ctypedef struct Sums "fr_sums":
         double w, d, e, dd, de, ee
         double x_min, x_max, y_min, y_max, w_min
@@ -64,7 +67,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
-        void (*sweep)(const Rows*, const Pilot*, Sums*) noexcept nogil
+        void (*sweep)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
         int (*screen)(const Rows*, Rows*) noexcept nogil
         void (*widen)(int, const void*, Py_ssize_t, double*) noexcept nogil
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil

@@ -10,6 +10,7 @@ from numpy import ndarray
 cdef enum:
     CHUNK_ROWS = 16 * BLOCK_ROWS
     MOST_CHUNKS = 4096
+    THREADED_ROWS = 2 * COST_PER_THREAD
 
 
 cdef inline Py_ssize_t chunk_rows_for(Py_ssize_t n) noexcept nogil:
@@ -75,11 +76,15 @@ cdef bint view_float64(array, Py_buffer* view, Column* column) noexcept:
     return True
 
 
-cdef void fit_chunk(const Inputs* inputs, Py_ssize_t n, double* memory, Line* line) noexcept nogil:
+cdef void fit_chunks(const Inputs* inputs, Py_ssize_t n, double* memory, Line* line) noexcept nogil:
     cdef Reader reader
-    cdef Moments moments
+    cdef Moments moments, chunk
+    cdef Py_ssize_t k
     init_reader(&reader, memory, min(n, <Py_ssize_t>BLOCK_ROWS))
-    accumulate(inputs, 0, n, &reader, &moments)
+    accumulate(inputs, 0, min(n, <Py_ssize_t>CHUNK_ROWS), &reader, &moments)
+    for k in range(1, ceil_div(n, CHUNK_ROWS)):
+        accumulate(inputs, k * CHUNK_ROWS, min(n, (k + 1) * CHUNK_ROWS), &reader, &chunk)
+        merge(&moments, &chunk)
     solve(&moments, line_model(True, False), line)
 
 
@@ -88,13 +93,16 @@ cdef Solution fit_inputs(const Inputs* inputs, Py_ssize_t n):
     cdef double* memory = <double*>allocate(
         BUFFERS_PER_ROW * min(n, <Py_ssize_t>BLOCK_ROWS) * sizeof(double))
     with nogil:
-        fit_chunk(inputs, n, memory, &solution.line)
+        fit_chunks(inputs, n, memory, &solution.line)
     PyMem_RawFree(memory)
     return solution if solution.line.status == FR_OK else None
 
 
 def fit_plain(x, y):
-    """LineJob's answer without its set-up, for one chunk of clean float64. Otherwise None."""
+    """LineJob's answer without its set-up, for clean float64 that is too short for threads.
+
+    For any other input it is None.
+    """
     cdef Py_buffer x_view, y_view
     cdef Inputs inputs
     memset(&inputs, 0, sizeof(Inputs))
@@ -102,7 +110,7 @@ def fit_plain(x, y):
     y_view = x_view
     try:
         if (view_float64(x, &x_view, &inputs.x) and view_float64(y, &y_view, &inputs.y)
-                and x_view.shape[0] == y_view.shape[0] <= CHUNK_ROWS):
+                and x_view.shape[0] == y_view.shape[0] < THREADED_ROWS):
             return fit_inputs(&inputs, x_view.shape[0])
         return None
     finally:

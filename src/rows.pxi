@@ -1,9 +1,10 @@
 # Reading x, y and the weights together, a block at a time, into a thread's own buffers.
-from kernels cimport Rows
+from kernels cimport Ahead, Rows
 
 cdef enum:
     BLOCK_ROWS = 4096  # long enough to hide a merge; short enough to sweep again from cache
     BUFFERS_PER_ROW = 7
+    PREFETCH_ROWS = 192
 
 
 cdef struct Inputs:
@@ -14,6 +15,7 @@ cdef struct Reader:
     Rows rows  # the current block: in the caller's arrays, or in `buffers`
     DD x_origin, y_origin
     bint expects_gaps
+    Ahead ahead
     Rows buffers
     char* raw
 
@@ -27,6 +29,7 @@ cdef void init_reader(Reader* reader, double* memory, Py_ssize_t capacity) noexc
     reader.buffers.x_lo = memory + 5 * capacity
     reader.buffers.y_lo = memory + 6 * capacity
     reader.expects_gaps = False
+    memset(&reader.ahead, 0, sizeof(Ahead))
 
 
 cdef Inputs inputs_of(Source x, Source y, Source weights):
@@ -50,6 +53,15 @@ cdef void read_rows(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, bint f
     rows.x, rows.x_lo, reader.x_origin = part.hi, part.lo, part.origin
     part = read_column(&inputs.y, start, n, from_first, buffers.y, buffers.y_lo, reader.raw)
     rows.y, rows.y_lo, reader.y_origin = part.hi, part.lo, part.origin
+
+
+cdef inline void aim_ahead(Ahead* ahead, int k, const Column* column, Py_ssize_t start,
+                           Py_ssize_t n, bint is_in_place) noexcept nogil:
+    """A little ahead of a column that is swept where it lies; else at its next block. y is half a
+    step on, so that x and y between them cover two columns of one array."""
+    start += 4 * k + (PREFETCH_ROWS if is_in_place else n)
+    ahead.start[k] = <size_t>row_address(column, start)
+    ahead.step[k] = column.stride
 
 
 cdef inline bint rows_are_tame(const Rows* rows) noexcept nogil:

@@ -49,3 +49,11 @@ def test_examples(python, script):
         pytest.importorskip(name)
     done = python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
     assert done.stdout and "nan" not in done.stdout.split()
+
+
+def test_the_reference_names_everything_public():
+    named = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    public = [name for name in fastreg.__all__ if name != "__version__"]
+    for kind in ("LineFit", "ModelFit", "CurveFit", "Line", "Accumulator"):
+        public += [name for name in dir(getattr(fastreg, kind)) if not name.startswith("_")]
+    assert set(public) <= named

@@ -39,7 +39,7 @@ def test_every_float16():
 
 
 def test_the_short_cut_matches_the_general_route():
-    for n in (2, 100, 65_536):
+    for n in (2, 100, 65_536, 290_000):
         x, y = np.random.default_rng(n).normal(size=(n, 2)).T
         assert_same(fit(x, y), fit(x, y, workers=1))
 

@@ -32,7 +32,9 @@ def test_a_trend_for_each_pixel(chunks):
     cube = CUBE.chunk(chunks) if chunks else CUBE
     fits = fit(cube.time, cube, axis="time", **OPTIONS)
     trends = pickle.loads(pickle.dumps(fits)).to_xarray()
-    xr.testing.assert_identical(trends.coords, CUBE.isel(time=0, drop=True).coords)
+    xr.testing.assert_identical(
+        trends.drop_attrs(deep=False).coords, CUBE.isel(time=0, drop=True).coords
+    )
     pixel, wanted = trends.sel(lat=20, lon=2), fit(TIME[5:], VALUES[1, 5:, 2], per="year")
     assert (pixel.n, trends.n[0, 0], trends.n[2, 2], trends.attrs["per"]) == (19, 0, 24, "year")
     assert [pixel.slope, pixel.slope_stderr] == approx([wanted.slope, wanted.slope_stderr])

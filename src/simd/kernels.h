@@ -72,10 +72,10 @@ enum { FR_SAW_MISSING = 1, FR_SAW_INFINITY = 2, FR_SAW_NEGATIVE_WEIGHT = 4, FR_M
 /* A row with a gap is missing as a whole, whatever its other values are. */
 static inline int fr_row_faults(double x, double y, double w)
 {
-    const int missing = (x != x) | (y != y) | (w != w);
-    const int infinite = (fabs(x) == HUGE_VAL) | (fabs(y) == HUGE_VAL) | (w == HUGE_VAL);
-    const int masked = (fr_to_bits(x) == FR_MASKED_BITS) | (fr_to_bits(y) == FR_MASKED_BITS) |
-                       (fr_to_bits(w) == FR_MASKED_BITS);
+    const int missing = x != x || y != y || w != w;
+    const int infinite = fabs(x) == HUGE_VAL || fabs(y) == HUGE_VAL || w == HUGE_VAL;
+    const int masked = fr_to_bits(x) == FR_MASKED_BITS || fr_to_bits(y) == FR_MASKED_BITS ||
+                       fr_to_bits(w) == FR_MASKED_BITS;
     return masked ? FR_MASKED
                   : missing * FR_SAW_MISSING | (infinite & !missing) * FR_SAW_INFINITY |
                         (w < 0) * FR_SAW_NEGATIVE_WEIGHT;
@@ -91,6 +91,13 @@ typedef struct {
 typedef struct {
     double x, y, y_lo, slope;
 } fr_pilot;
+
+/* What a sweep prefetches: for its row i, start + i * step in each of x, y and the weights.
+   Hardware prefetching stops at each page, and knows nothing of the next block of a converted
+   column. The addresses need not be valid. */
+typedef struct {
+    uintptr_t start[3], step[3];
+} fr_ahead;
 
 /* Weighted sums of 1, d, e, d*d, d*e and e*e, where d = x - pilot.x and e = y - pilot(x). */
 typedef struct {
@@ -117,7 +124,7 @@ enum {
 
 static inline int fr_is_tame(double value)
 {
-    return (fabs(value) < FR_TAME_HIGH) & ((fabs(value) > FR_TAME_LOW) | (value == 0));
+    return fabs(value) < FR_TAME_HIGH && (fabs(value) > FR_TAME_LOW || value == 0);
 }
 
 /* FR_SAW_ flags as a number that can be summed: no count of infinities reaches one gap. */
@@ -211,7 +218,7 @@ typedef struct {
 typedef struct {
     const char *name;
     int lanes;
-    void (*sweep)(const fr_rows *rows, const fr_pilot *pilot, fr_sums *sums);
+    void (*sweep)(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums);
     int (*screen)(const fr_rows *rows, fr_rows *kept);
     void (*widen)(int kind, const void *source, ptrdiff_t n, double *out);
     int (*split)(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi,

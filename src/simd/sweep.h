@@ -7,9 +7,6 @@
 /* Plain sums run over this many vectors, which bounds their rounding error; runs add exactly. */
 #define RUN 8
 
-/* Hardware prefetching stops at each page; this does not. */
-#define prefetch_ahead(address) prefetch_at(address, 192)
-
 typedef struct {
     vec w, d, e, dd, de, ee;
 } run_sums;
@@ -93,8 +90,14 @@ INLINE double lane_extreme(vec values, const int largest)
     return best;
 }
 
-INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_sums *out, const int weighted,
-                     const int sloped)
+INLINE void prefetch_eight_rows(fr_ahead *ahead, const int column)
+{
+    fr_prefetch((const void *)ahead->start[column]);
+    ahead->start[column] += 8 * ahead->step[column];
+}
+
+INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead, fr_sums *out,
+                     const int weighted, const int sloped)
 {
     const fr_rows rows = *block;
     const vec zero = v_set(0.0), top = v_set(HUGE_VAL), bottom = v_set(-HUGE_VAL);
@@ -124,17 +127,17 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_sums *out, c
     pair dd = {s.dd, zero}, de = {s.de, zero}, ee = {s.ee, zero};
 
     for (ptrdiff_t i = 0; i < runs; i += RUN * LANES) {
-        UNROLLED
-        for (int k = 0; k < RUN * LANES; k += 8) {
-            prefetch_ahead(rows.x + i + k);
-            prefetch_ahead(rows.y + i + k);
-            if (weighted)
-                prefetch_ahead(rows.w + i + k);
-        }
         s.w = s.d = s.e = s.dd = s.de = s.ee = v_set(-0.0); /* which the compiler need not add */
         UNROLLED
-        for (int k = 0; k < RUN; k++)
-            sweep_step(&rows, i + k * LANES, NULL, &pilot, &s, &seen, weighted, sloped);
+        for (int k = 0; k < RUN * LANES; k += LANES) {
+            if (k % 8 == 0) {
+                prefetch_eight_rows(&ahead, 0);
+                prefetch_eight_rows(&ahead, 1);
+                if (weighted)
+                    prefetch_eight_rows(&ahead, 2);
+            }
+            sweep_step(&rows, i + k, NULL, &pilot, &s, &seen, weighted, sloped);
+        }
         if (weighted)
             add_term(&w, s.w);
         add_term(&d, s.d);
@@ -156,14 +159,14 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_sums *out, c
     out->w_min = weighted ? lane_extreme(seen.w_min, 0) : 1.0;
 }
 
-static void sweep(const fr_rows *rows, const fr_pilot *pilot, fr_sums *sums)
+static void sweep(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums)
 {
     if (pilot->slope == 0 && !rows->w)
-        sweep_as(rows, pilot, sums, 0, 0);
+        sweep_as(rows, pilot, *ahead, sums, 0, 0);
     else if (pilot->slope == 0)
-        sweep_as(rows, pilot, sums, 1, 0);
+        sweep_as(rows, pilot, *ahead, sums, 1, 0);
     else if (!rows->w)
-        sweep_as(rows, pilot, sums, 0, 1);
+        sweep_as(rows, pilot, *ahead, sums, 0, 1);
     else
-        sweep_as(rows, pilot, sums, 1, 1);
+        sweep_as(rows, pilot, *ahead, sums, 1, 1);
 }

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping
 from statistics import median
 
 # OpenBLAS and OpenMP threads spin for about this long after a call, taking cores from the next.
-SETTLE_SECONDS = 0.15
+SETTLE_SECONDS = 0.13
 
 
-def _turn(call: Callable[[], object], seconds: float) -> float:
+def _turn(call: Callable[[], object], seconds: float, patience: float) -> float:
     """The median time of one call, over about `seconds` of calling."""
-    call()  # untimed: a virtual machine may have taken back the memory that was idle
+    start = time.perf_counter()
+    call()  # not counted: a virtual machine may have taken back the memory that was idle
+    if (first := time.perf_counter() - start) > patience:
+        return first
     times: list[float] = []
     batch, deadline = 1, time.perf_counter() + seconds
     while not times or time.perf_counter() < deadline:
@@ -23,21 +26,23 @@ def _turn(call: Callable[[], object], seconds: float) -> float:
 
 
 def race(
-    contenders: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0.1
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int,
+    seconds: float = 0.1,
+    slow: float = float("inf"),
+    tick: Callable[[str], None] = lambda name: None,
 ) -> dict[str, float]:
-    """Each contender's median seconds per call."""
+    """Each contender's median seconds per call. One that takes over `slow` gets a single turn."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
-            time.sleep(SETTLE_SECONDS)
-            times[name].append(_turn(call, seconds))
+            tick(name)
+            if not times[name] or times[name][0] <= slow:
+                time.sleep(SETTLE_SECONDS)
+                times[name].append(_turn(call, seconds, 2 * slow))
     return {name: median(turns) for name, turns in times.items()}
 
 
 def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"

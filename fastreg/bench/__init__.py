@@ -1,0 +1,1 @@
+"""Times fastreg beside its peers on this machine: `python -m fastreg.bench`."""
