@@ -70,7 +70,9 @@ def unwrap(data: Any, name: str) -> Column:
             name, frame.to_numpy(), None, False, None, index, None, library_of(data), names
         )
     if is_xarray(data):
-        return Column(name, data.values, label=None if data.name is None else str(data.name))
+        label = None if data.name is None else str(data.name)
+        index = data.indexes.get(data.dims[0]) if data.dims else None
+        return Column(name, data.values, label=label, row_labels=index)
     if isinstance(data, list | tuple) and data and isinstance(data[0], np.ndarray):
         data = np.ma.stack(data) if any(hasattr(part, "mask") for part in data) else data
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):
@@ -152,8 +154,8 @@ def check_same_index(*columns: Column) -> None:
     for other in labelled[1:]:
         if not labelled[0].row_labels.equals(other.row_labels):
             raise ValueError(
-                f"{labelled[0].name} and {other.name} have different pandas indexes or columns. "
-                "Align them first, or pass .to_numpy() to pair their rows by position"
+                f"{labelled[0].name} and {other.name} have different pandas indexes, columns or "
+                "coordinates. Align them first, or pass .to_numpy() to pair their rows by position"
             )
 
 

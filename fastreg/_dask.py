@@ -88,11 +88,14 @@ def _as_array(value: Any) -> Any:
 
 def _row_parts(inputs: Sequence[Any]) -> list[Sequence[Any]]:
     """For each input, its pieces; the same rows are in the same piece of each."""
-    lead = next(value for value in inputs if is_dask(value))
+    lead = min((value for value in inputs if is_dask(value)), key=lambda v: hasattr(v, "chunks"))
     if not hasattr(lead, "chunks"):
         given = [value for value in inputs if value is not None]
-        if not all(is_dask(v) and v.npartitions == lead.npartitions for v in given):
-            raise ValueError("Dask Series must come from one DataFrame; or pass it as data=")
+        if not all(hasattr(v, "divisions") and v.npartitions == lead.npartitions for v in given):
+            raise ValueError(
+                "beside a Dask Series, each argument must be one Series or frame of the same "
+                "DataFrame; or pass that as data=, and name its columns"
+            )
         return [[None] * lead.npartitions if v is None else v.to_delayed() for v in inputs]
 
     def pieces(value: Any) -> Any:

@@ -82,6 +82,8 @@ def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
         return arguments
     if hasattr(data, "collect_schema") and hasattr(data, "collect"):
         raise TypeError("this fit needs all its rows in memory; pass data.collect()")
+    if hasattr(type(data), "to_delayed"):
+        raise TypeError("this fit needs all its rows in memory, not in Dask; pass data.compute()")
     known, get = _columns_of(data)
 
     def column(role: str, name: Any) -> Any:
@@ -91,9 +93,14 @@ def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
         return as_column(values, f"{role} (column {name!r})")._replace(label=str(name))
 
     def resolved(role: str, value: Any) -> Any:
+        if isinstance(value, tuple) and all(map(is_name, value)) and value in known:
+            return column(role, value)  # one of a pandas frame's MultiIndex columns
         names = names_in(value)
         if names is None:
-            return value
+            is_mixed = (
+                role == "by" and isinstance(value, list | tuple) and any(map(np.ndim, value[:9]))
+            )
+            return [resolved(role, v)[v] if is_name(v) else v for v in value] if is_mixed else value
         check_names(names, known, role)
         if len(set(names)) < len(names):
             raise ValueError(f"{role} names the column {max(names, key=names.count)!r} twice")

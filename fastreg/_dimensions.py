@@ -3,6 +3,8 @@
 import sys
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ._columns import Column
 from ._series import is_xarray
 
@@ -11,6 +13,11 @@ class Dimensions(NamedTuple):
     names: tuple[Any, ...]
     coords: dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
     labels: tuple[str | None, ...]  # of x and y
+
+
+def _values_of(coord: Any) -> Any:
+    index: Any = coord.indexes.get(coord.name) if coord.dims == (coord.name,) else None
+    return index.copy() if hasattr(index, "levels") else coord.values.copy()
 
 
 def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensions | None]:
@@ -25,11 +32,14 @@ def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensio
     except ValueError as error:
         raise ValueError(f"x, y and weights must have the same coordinates: {error}") from None
     names = tuple(dict.fromkeys(name for value in named for name in value.dims))
+    listed = ", ".join(map(repr, names))
+    if axis is None and len(names) > 1:
+        raise ValueError(f"the input has the dimensions {listed}; name one to fit along with axis=")
     if isinstance(axis, str):
+        if any(np.ndim(value) > len(names) for value in inputs if not is_xarray(value)):
+            raise ValueError(f"axis is {axis!r}, but not all the input's dimensions have names")
         if axis not in names:
-            raise ValueError(
-                f"axis is {axis!r}, but the dimensions are {', '.join(map(repr, names))}"
-            )
+            raise ValueError(f"axis is {axis!r}, but the dimensions are {listed}")
         axis = names.index(axis)
 
     def laid(value: Any, role: str) -> Any:
@@ -40,7 +50,7 @@ def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensio
         return array if value.chunks else Column(role, array, label=label)
 
     coords = {
-        name: (coord.dims, coord.values.copy(), dict(coord.attrs))
+        name: (coord.dims, _values_of(coord), dict(coord.attrs))
         for value in reversed(named)
         for name, coord in value.coords.items()
     }
@@ -48,12 +58,15 @@ def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensio
     return tuple(map(laid, inputs, ("x", "y", "weights"))), axis, Dimensions(names, coords, labels)
 
 
-def by_name(data: Any, dims: list[Any], role: str) -> Any:
+def by_name(data: Any, dims: list[Any], coords: Any, role: str) -> Any:
     """New xarray values, with their dimensions in the order that the fits have them."""
     if not (is_xarray(data) and dims):
         return data
     extra = [name for name in data.dims if name not in dims]
     if len(extra) > dims.count(None):
         raise ValueError(f"{role} has the dimension {extra[-1]!r}, which the fits do not")
+    for name in set(data.indexes) & set(dims) & set(coords or ()):
+        if not np.array_equal(data[name].values, np.asarray(coords[name][1])):
+            raise ValueError(f"{role} must have the same {name!r} coordinates as the fits")
     order = [extra[0] if name is None else name for name in dims if extra or name is not None]
     return data.variable.set_dims(order).values

@@ -50,9 +50,11 @@ def _labels(layout: Layout, shape: tuple[int, ...]) -> dict[str, Any]:
     return labels
 
 
-def _storable(values: Any) -> Any:
-    """Frames have no dates coarser than seconds, and take Python objects as lists."""
+def _storable(values: Any, library: str) -> Any:
+    """Frames have few units of time, and take Python objects as lists."""
     values = np.asarray(values)
+    if values.dtype == "M8[D]" and library != "pandas":
+        return values
     if values.dtype.kind in "Mm" and np.datetime_data(values.dtype)[0] not in ("ms", "us", "ns"):
         return values.astype(f"{values.dtype.kind}8[us]")
     return values.tolist() if values.dtype.kind in "OUS" else values
@@ -62,8 +64,12 @@ def lines_to_frame(fits: "LineFit", fields: Sequence[str], library: str | None) 
     layout, library = _layout(fits), library or fits._context.library or "pandas"
     labels = _labels(layout, fits.shape)
     index = labels.pop("row") if library == library_of(labels.get("row")) == "pandas" else None
+    for name, values in list(labels.items()):
+        if hasattr(values, "levels"):  # a pandas MultiIndex
+            del labels[name]
+            labels |= {str(n or k): values.get_level_values(k) for k, n in enumerate(values.names)}
     free = {name: f"{name}_key" if name in (*fields, "status") else name for name in labels}
-    columns = {free[name]: _storable(values) for name, values in labels.items()}
+    columns = {free[name]: _storable(values, library) for name, values in labels.items()}
     frame = frame_of(columns | {name: np.ravel(getattr(fits, name)) for name in fields}, library)
 
     nw, names = narwhals(), frame_of({"status": [status.name for status in Status]}, library)
@@ -82,7 +88,12 @@ def lines_to_xarray(fits: "LineFit", fields: Sequence[str]) -> Any:
     coords = {
         name: (own, np.asarray(values), attributes)
         for name, (own, values, attributes) in (layout.coords or {}).items()
+        if not isinstance(values, tuple)  # one entry of a MultiIndex; its levels remain
     }
+    stacked = {
+        n: list(c[1].names) for n, c in (layout.coords or {}).items() if hasattr(c[1], "levels")
+    }
+    stacked = {name: levels for name, levels in stacked.items() if set(levels) <= set(coords)}
     if keys := _key_arrays(layout):
         if len(dims) == 1:
             dims = list(keys) if len(keys) == 1 else ["group"]
@@ -93,4 +104,7 @@ def lines_to_xarray(fits: "LineFit", fields: Sequence[str]) -> Any:
         "flag_meanings": " ".join(s.name for s in Status),
     }
     variables["status"] = dims, np.array(fits.status, np.int8), flags
-    return xarray.Dataset(variables, coords, {"per": fits.per} if fits.per else {})
+    coords = {name: coord for name, coord in coords.items() if name not in stacked}
+    return xarray.Dataset(variables, coords, {"per": fits.per} if fits.per else {}).set_index(
+        stacked
+    )

@@ -104,6 +104,8 @@ def _fit_lazily(
         from ._dask import fit_blocks
 
         return fit_blocks(fit_along, inputs, axis, dims, options, progress)
+    if data is not None and isinstance(inputs[1], list | tuple):
+        raise TypeError("several y columns at once need a table that is in memory")
     if axis not in (None, 0, -1):
         raise ValueError(f"axis is {axis!r}, but the input has only one dimension")
     line: LineFit = reduced(data, inputs, summarise_line, options, progress).result(options)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import _objects
 from ._columns import Column, unwrap
 from ._encoding import encode
-from ._series import column_names, has_named_columns, library_of
+from ._series import as_series, column_names, has_named_columns, library_of
 
 Integers = NDArray[np.int64]
 _STEP = 1 << 16
@@ -57,6 +57,10 @@ def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
         column = Column(name, codes, None, False, label, index, None, library_of(data))
         return _ranked(column, distinct)
     column = unwrap(data, name)._replace(name=name)
+    series = as_series(data) if column.values.dtype.kind == "f" else None
+    if series is not None and (series.dtype.is_decimal() or series.dtype.is_integer()):
+        # Decimals and 128-bit integers, which as floats might fall together.
+        column = column._replace(values=np.fromiter(series.to_list(), object), mask=None)
     if column.values.ndim != 1:
         raise ValueError(f"{name} must be 1-D, with a key for each row, not {column.values.shape}")
     dtype = column.values.dtype.newbyteorder("=") if column.values.dtype.kind != "T" else None

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._columns import Column, as_column
-from ._dimensions import by_name
+from ._dimensions import by_dimension, by_name
 from ._grid import along, check_labels
 from ._grouping import places_of
 from ._line import LineBase
+from ._series import is_xarray
 from ._table import Table
 
 
@@ -66,7 +67,7 @@ class LineArray(LineBase):
         if not self.shape:
             return super()._facing(data, name)
         layout = self._table().layout
-        column = as_column(by_name(data, layout.input_dims(), name), name)
+        column = as_column(by_name(data, layout.input_dims(), layout.coords, name), name)
         axis, rows, shape = layout.axis, layout.rows, column.values.shape
         ndim = len(self.shape) + (rows is not None)
         if axis is not None and len(shape) == 1 and ndim > 1:
@@ -86,9 +87,12 @@ class LineArray(LineBase):
         if not self.shape:
             return super()._facing_points(x, y)
         fits, ys = self._facing(y, "y")
-        xs = as_column(by_name(x, self._table().layout.input_dims(), "x"), "x")
-        axis = self._table().layout.axis
-        check_labels([xs, as_column(y, "y")], axis or 0)
+        layout, axis = self._table().layout, self._table().layout.axis
+        xs = as_column(by_name(x, layout.input_dims(), layout.coords, "x"), "x")
+        if is_xarray(y):
+            by_dimension((x, y, None), 0)  # which checks their coordinates
+        else:
+            check_labels([xs, as_column(y, "y")], axis or 0)
         if axis is not None and xs.values.ndim == 1:
             xs = along(xs, axis, ys.values.ndim) if ys.values.ndim > 1 else xs
         _check_broadcast("x", xs.values.shape, np.broadcast_shapes(ys.values.shape, fits.shape))

@@ -71,18 +71,16 @@ def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     is_pandas = library_of(native) == "pandas"
     if is_pandas and hasattr(native.dtype, "pyarrow_dtype"):
         return _values(as_series(sys.modules["pyarrow"].array(native)))
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        # By way of text, which rounds correctly where a direct cast may not.
+        scale = getattr(native.type if hasattr(native, "type") else native.dtype, "scale", 0)
+        is_whole = scale == 0 and (series.abs().max() or 0) < 2**63
+        return _values(series.cast(nw.String).cast(nw.Int64 if is_whole else nw.Float64))
     if dtype.is_integer() or dtype == nw.Boolean:
         # Left to themselves, nulls would turn the column into floats or objects.
         nulls = series.is_null().to_numpy() if series.null_count() else None
         filled = series if nulls is None else series.fill_null(False if dtype == nw.Boolean else 0)
         return np.asarray(filled.to_numpy()), nulls
-    if dtype == nw.Decimal:
-        # By way of text, which rounds correctly where a direct cast may not.
-        text = series.cast(nw.String)
-        is_whole = (native.type if hasattr(native, "type") else native.dtype).scale == 0 and (
-            series.abs().max() or 0
-        ) < 2**63
-        return _values(text.cast(nw.Int64 if is_whole else nw.Float64))
     if is_pandas and dtype == nw.Categorical and len(native.cat.categories):
         values, codes = _values(as_series(native.cat.categories))[0], native.cat.codes.to_numpy()
         if values.dtype != object:
@@ -94,6 +92,13 @@ def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     if not is_pandas and (dtype.is_float() or dtype in (nw.Datetime, nw.Duration, nw.Date)):
         return np.asarray(native), None
     values = native.astype(object) if is_pandas else series.to_list()
+    if str(getattr(native, "type", "")) == "month_day_nano_interval":  # DuckDB's durations
+        if any(value.months for value in values if value):
+            raise TypeError("an interval that counts months has no fixed length; use epoch() on it")
+        micros = (
+            "NaT" if v is None else v.days * 86_400 * 10**6 + v.nanoseconds // 1000 for v in values
+        )
+        return np.array(list(micros), "m8[us]"), None
     return np.fromiter(values, object, len(values)), None
 
 

@@ -46,8 +46,9 @@ class Summary(NamedTuple):
             typed = other if other.moments.n else self
             return typed._replace(moments=self.moments.merged(other.moments))
         ours, theirs = self.terms, other.terms
-        if ours.named and theirs.named and ours.names != theirs.names:
-            raise ValueError(f"earlier rows had the columns {ours.names}, but these {theirs.names}")
+        old, new = (terms.names + [terms.y.label] * self.is_line for terms in (ours, theirs))
+        if ours.named and theirs.named and old != new:
+            raise ValueError(f"earlier rows had the columns {old}, but these {new}")
         variables = [[*terms.xs, terms.y] for terms in (ours, theirs)]
         *xs, y = common = list(map(common_variable, *variables))
         a, b = (
@@ -96,8 +97,10 @@ def line_moments(columns: Sequence[Column], options: Options) -> LineMoments:
 
 def summarise_line(inputs: Sequence[Any], options: Options, first_row: int = 0) -> Summary:
     x, y, *weights = columns = placed(as_columns(*inputs), first_row)
-    library = y.library or x.library
-    terms = Terms([Variable.of(x)], Variable.of(y), options.per, bool(weights), library=library)
+    library, named = y.library or x.library, bool(x.label and y.label)
+    terms = Terms(
+        [Variable.of(x)], Variable.of(y), options.per, bool(weights), None, named, library
+    )
     return Summary(line_moments(columns, options), terms)
 
 

@@ -17,6 +17,7 @@ else:
     from sklearn.linear_model import LinearRegression as _Original
 
 __all__ = ["LinearRegression"]
+_DEFAULT_TOL = 1e-6
 
 
 class LinearRegression(_Original):  # type: ignore[misc]
@@ -32,7 +33,7 @@ class LinearRegression(_Original):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit y, of shape (n,) or (n, targets), on X, of shape (n, features)."""
         self._validate_params()
-        is_ordinary = not self.positive and getattr(self, "tol", 1e-6) == 1e-6
+        is_ordinary = not self.positive and getattr(self, "tol", _DEFAULT_TOL) == _DEFAULT_TOL
         if not (is_ordinary and self._fit_dense(X, y, sample_weight)):
             super().fit(X, y, sample_weight)
         return self
@@ -68,6 +69,9 @@ class LinearRegression(_Original):  # type: ignore[misc]
         with np.errstate(all="ignore"):
             factor = np.linalg.inv(found.loadings[1:, 1:])
         if not (np.isfinite(factor).all() and np.isfinite(coef).all()):
+            return False
+        # Its `tol` declares columns collinear. Judged at unit length, that is no matter of units.
+        if not np.linalg.cond(factor / np.hypot.reduce(factor, axis=0)) < 1 / _DEFAULT_TOL:
             return False
         self.rank_ = len(factor)
         singular[: self.rank_] = np.linalg.svd(factor, compute_uv=False)

@@ -113,6 +113,12 @@ def test_columns_are_matched_by_name():
     assert total.result().coef == approx(fit_multiple(WIDE, Y).coef, rel=1e-14)
 
 
+def test_a_line_refuses_other_columns():
+    table = {"a": X, "b": Y}
+    with pytest.raises(ValueError, match=r"columns \['a', 'b'\], but these \['b', 'a'\]"):
+        Accumulator().update("a", "b", data=table).update("b", "a", data=table)
+
+
 def test_merging_leaves_the_other_alone_and_may_be_with_itself():
     one, other = Accumulator().update(X, Y), Accumulator().update(X, Y)
     assert one.merge(other) is one and (one.merge(one).n, other.n) == (200, 50)

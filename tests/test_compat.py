@@ -283,3 +283,13 @@ def test_ordinary_calls_never_reach_the_originals(monkeypatch):
         compat.polyfit(x, ys[0], 1, full=True)
     with pytest.raises(AssertionError, match="handed over"):
         compat.pearsonr(x, ys[0], method=scipy.stats.PermutationMethod())
+
+
+def test_resampling_sees_no_masked_value():
+    x, y = np.random.default_rng(0).normal(size=(2, 20))
+    masked = np.ma.masked_greater(np.r_[x, 1e6], 100), np.r_[y, 1e6]
+    results = [
+        function(*pair).confidence_interval(method=scipy.stats.BootstrapMethod(99, rng=1))
+        for function, pair in [(compat.pearsonr, masked), (scipy.stats.pearsonr, (x, y))]
+    ]
+    assert results[0] == approx(results[1])

@@ -199,3 +199,22 @@ def test_mauna_loa(data_dir, reader):
     line = fit("decimal date", "average", data=data)
     assert (line.slope, line.intercept) == approx(np.polyfit(year, co2, 1), rel=1e-11)
     assert round(line.slope, 1) == 1.6 and line.n == len(year)
+
+
+def test_polars_types():
+    day = pl.Series([dt.date(2024, 1, 1 + k % 2) for k in range(4)])
+    wide = pl.Series([10**20 + k % 2 for k in range(4)], dtype=pl.Int128)
+    data = pl.DataFrame({"x": pl.Series(range(4), dtype=pl.Int128), "day": day, "wide": wide})
+    assert len(data.join(fit_groups("x", "x", "day", data=data).to_frame(), on="day")) == 4
+    assert fit_groups("x", "x", "wide", data=data).n.tolist() == [2, 2]
+
+
+def test_pandas_multi_indexes_and_mixed_keys():
+    data = TABLE.to_pandas()
+    assert_same(
+        fit_groups("t", "v", ["key", data.z > 5], data=data), fit_groups(T, V, [KEY, Z > 5])
+    )
+    long = fit_rolling("t", "v", 5, data=data.set_index(["key", "flag"])).to_frame("pyarrow")
+    assert long["key"].to_pylist() == KEY.tolist()
+    nested = pd.concat({"a": data}, axis=1)
+    assert fit(("a", "t"), ("a", "v"), data=nested).slope == fit(T, V).slope

@@ -80,3 +80,8 @@ def test_only_the_listed_cases_reach_the_original(monkeypatch):
 def test_a_missing_extra_is_named(python):
     done = python("import sys; sys.modules['sklearn'] = None; import fastreg.sklearn", check=False)
     assert "pip install scikit-learn" in done.stderr
+
+
+def test_columns_that_are_collinear_to_six_decimals():
+    x = np.c_[X[:, 0], np.round(1.8 * X[:, 0] + 32, 6)]
+    assert LinearRegression().fit(x, Y).coef_ == approx(Original().fit(x, Y).coef_)

@@ -108,3 +108,11 @@ def test_ctrl_c_stops_a_stream(python):
         "except KeyboardInterrupt: print('stopped')"
     )
     assert done.stdout == "stopped\n"
+
+
+def test_duckdb_types():
+    rows = duckdb.sql(
+        "select to_hours(36 * i) t, i, 100000000000000000000 + i % 2 g from range(8) r(i)"
+    )
+    assert fit("t", "i", data=rows).slope == approx(1 / 1.5)
+    assert fit_groups("i", "i", "g", data=rows).keys.tolist() == [10**20, 10**20 + 1]

@@ -5,7 +5,7 @@ import pytest
 from awkward import assert_same
 from pytest import approx
 
-from fastreg import fit, fit_groups, fit_rolling
+from fastreg import Accumulator, fit, fit_groups, fit_polynomial, fit_rolling
 
 xr = pytest.importorskip("xarray")
 TIME = np.arange("2000-01", "2002-01", dtype="M8[M]").astype("M8[ns]")
@@ -74,3 +74,26 @@ def test_errors():
         fit(CUBE.time[::-1], CUBE, axis="time")
     with pytest.raises(TypeError, match="only xarray input has named dimensions"):
         fit(TIME, VALUES, axis="time")
+    with pytest.raises(ValueError, match="not all the input's dimensions have names"):
+        fit(CUBE.time, VALUES, axis="time")
+    with pytest.raises(ValueError, match="name one to fit along with axis="):
+        fit(CUBE.time, CUBE)
+
+
+def test_coordinates_are_checked_everywhere():
+    t, v = CUBE.time, CUBE[2, ::-1, 2]
+    for call in (
+        lambda: fit_polynomial(t, v, 1),
+        lambda: fit_groups(v, v, t),
+        lambda: Accumulator().update(t, v),
+        lambda: fit(t, CUBE, axis="time", **OPTIONS).residuals(t, CUBE[::-1]),
+        lambda: fit(t, CUBE, axis="time", **OPTIONS).residuals(t, CUBE[:, ::-1]),
+    ):
+        with pytest.raises(ValueError, match="coordinates"):
+            call()
+
+
+def test_stacked_dimensions():
+    stacked = CUBE.drop_vars("area").stack(pixel=["lat", "lon"])
+    fits = fit(stacked.time, stacked, axis="time", **OPTIONS)
+    assert fits.to_xarray().unstack().n.sel(lat=20, lon=2) == 19

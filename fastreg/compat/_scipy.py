@@ -162,6 +162,13 @@ def pearsonr(
 ) -> Any:
     """As `scipy.stats.pearsonr`: (statistic, pvalue), with `confidence_interval()`."""
     stats = _scipy().stats
+    if (
+        (np.ma.is_masked(x) or np.ma.is_masked(y))
+        and np.ndim(x) == 1
+        and np.shape(x) == np.shape(y)
+    ):
+        kept = ~(np.ma.getmaskarray(x) | np.ma.getmaskarray(y))
+        x, y = np.asarray(x)[kept], np.asarray(y)[kept]
     options = {"alternative": alternative, "method": method, "axis": axis}
     resampled = None if method is None else stats.pearsonr(x, y, **options).pvalue
     _check_alternative(alternative)
@@ -169,7 +176,10 @@ def pearsonr(
     if line is None:
         xs, ys = _paired(_column(x, "x", ValueError), _column(y, "y", ValueError), axis)
         line, dtype = _lines(xs, ys, "propagate"), _float_type(xs, ys)
-        x, y = xs.values, ys.values
+        # SciPy resamples these for an interval; it must not see what a mask hides.
+        x, y = (
+            c.values if c.mask is None else np.where(c.mask, np.nan, c.values) for c in (xs, ys)
+        )
 
     r, n, status = line.r, line.n, line.status
     constant = (status == Status.CONSTANT_X) | ((status == Status.OK) & (r != r))
