@@ -191,18 +191,18 @@ class LineFit(LineFields):
         The line spans `xlim` and is dashed where it extrapolates. `weights` is the new point's
         weight in a prediction band. `x_on_y=True` adds the other regression line.
         """
+        self._require_one("plot")
         from . import _plot
 
-        self._require_one("plot")
         subject = _plot.Subject(self, self._context, _line_report.line_equation(self))
         other = self.x_on_y() if x_on_y else None
         return _plot.plot_fit(subject, x, y, ax, band, level, weights, xlim, other)
 
     def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the residuals against x."""
+        self._require_one("plot_residuals")
         from . import _plot
 
-        self._require_one("plot_residuals")
         return _plot.plot_residuals(self._context, x, self.residuals(x, y), ax)
 
     def __repr__(self) -> str:

@@ -2,7 +2,6 @@
 
 import doctest
 import importlib
-import pkgutil
 import re
 from pathlib import Path
 
@@ -12,7 +11,12 @@ import fastreg
 
 ROOT = Path(__file__).parent.parent
 PAGES = [p for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if ">>>" in p.read_text("utf-8")]
-MODULES = [module.name for module in pkgutil.walk_packages(fastreg.__path__, "fastreg.")]
+PACKAGE = Path(fastreg.__file__).parent
+MODULES = [
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if ">>>" in path.read_text("utf-8")
+]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -39,7 +43,7 @@ def test_docstrings(name):
     runner = doctest.DocTestRunner(optionflags=FLAGS)
     for text in {str(o.__doc__) for o in owners if "fastreg" in str(getattr(o, "__module__", ""))}:
         runner.run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
-    assert runner.failures == 0
+    assert runner.tries and not runner.failures
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -194,7 +194,7 @@ def pearsonr(
         statistic=_cast(r, dtype),
         pvalue=_cast(p, dtype),
         alternative=alternative,
-        n=np.asarray(n, dtype),
+        n=np.asarray(x.shape[-1], dtype),
         x=x,
         y=y,
         axis=-1,
