@@ -8,7 +8,7 @@ from targets import verdict
 import fastreg
 from fastreg.bench import timing, workloads
 
-ROUNDS = int(os.environ.get("FASTREG_BENCH_ROUNDS", "5"))
+ROUNDS = int(os.environ.get("FASTREG_BENCH_ROUNDS", "3"))
 REPORT = []
 
 

@@ -73,7 +73,7 @@ FORMS = {
     "1% NaN": (lambda x, y: (x, gappy(y), {"nan_policy": "omit"}), 1.5),
     "int64 x": (lambda x, y: ((x * 1e6).astype("i8"), y, {}), 1.5),
     "datetime x": (
-        lambda x, y: (np.datetime64("2024", "ns") + np.arange(len(x)) * 10**9, y, {}),
+        lambda x, y: (np.datetime64("2024", "ns") + np.arange(len(x)).astype("m8[s]"), y, {}),
         1.5,
     ),
     "shuffled datetime x": (lambda x, y: ((x * 1e16).astype("i8").view("M8[ns]"), y, {}), 1.5),

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _threads
-from ._columns import Column, as_columns
-from ._core import axis_job, fit_plain
+from ._columns import Column, as_columns, as_vectors, sources_of
+from ._core import LineJob, LineMoments, axis_job, fit_plain
 from ._data import resolve
 from ._dimensions import Dimensions, by_dimension
 from ._faults import check_rows, check_status
@@ -14,7 +14,6 @@ from ._layout import labelled
 from ._lazy import is_dask, is_lazy, reduced
 from ._line_fit import LineFit
 from ._options import NanPolicy, Options, as_options
-from ._summary import line_moments, summarise_line
 from ._table import Output, has_64_bit_integers
 from ._variables import PLAIN, Context
 
@@ -108,6 +107,8 @@ def _fit_lazily(
         raise TypeError("several y columns at once need a table that is in memory")
     if axis not in (None, 0, -1):
         raise ValueError(f"axis is {axis!r}, but the input has only one dimension")
+    from ._summary import summarise_line
+
     line: LineFit = reduced(data, inputs, summarise_line, options, progress).result(options)
     return line
 
@@ -124,6 +125,14 @@ def line_of(columns: Sequence[Column], options: Options) -> LineFit:
     """The same, but a degenerate line is NaN with a status."""
     solution = line_moments(columns, options).solve(options.intercept, options.omits)
     return LineFit(solution, Context.of_columns(columns, options.per))
+
+
+def line_moments(columns: Sequence[Column], options: Options) -> LineMoments:
+    columns = as_vectors(*columns)
+    job = LineJob(*sources_of(columns))
+    _threads.run(job, options.workers)
+    check_rows(job.saw, columns, options)
+    return job.total()
 
 
 def fit_along(

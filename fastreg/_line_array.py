@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ._columns import Column, as_column
 from ._dimensions import by_dimension, by_name
 from ._grid import along, check_labels
-from ._grouping import places_of
 from ._line import LineBase
 from ._series import is_xarray
 from ._table import Table
@@ -54,6 +53,8 @@ class LineArray(LineBase):
 
     def for_key(self, key: Any) -> Self:
         """The fit of one group or, given keys as `fit_groups` takes them, the fit of each row."""
+        from ._grouping import places_of
+
         keys = self.keys
         if keys is None:
             raise TypeError("only the result of fit_groups has keys")

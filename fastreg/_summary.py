@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from . import _threads
-from ._columns import Column, as_columns, as_vectors, sources_of
-from ._core import CrossMoments, LineJob, LineMoments
+from ._columns import Column, as_columns
+from ._core import CrossMoments, LineMoments
 from ._cross import as_design, epsilon_of, gather
-from ._faults import check_rows, check_status
+from ._faults import check_status
+from ._fit import line_moments
 from ._line_fit import LineFit
 from ._options import Options
 from ._retime import common_variable, factors, retimed
@@ -85,14 +85,6 @@ class Summary(NamedTuple):
 
 def placed(columns: Sequence[Column], first_row: int) -> list[Column]:
     return [column._replace(first_row=first_row) for column in columns] if first_row else [*columns]
-
-
-def line_moments(columns: Sequence[Column], options: Options) -> LineMoments:
-    columns = as_vectors(*columns)
-    job = LineJob(*sources_of(columns))
-    _threads.run(job, options.workers)
-    check_rows(job.saw, columns, options)
-    return job.total()
 
 
 def summarise_line(inputs: Sequence[Any], options: Options, first_row: int = 0) -> Summary:

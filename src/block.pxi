@@ -170,10 +170,12 @@ cdef void move_origins(Reader* reader) noexcept nogil:
 
 
 cdef void set_range(Margin* margin, double low, double high, const double* hi, const double* lo,
-                    Py_ssize_t n, DD origin) noexcept nogil:
-    cdef double below = 0, above = 0
+                    Py_ssize_t n, DD origin, const Margin* earlier) noexcept nogil:
+    """The low halves are searched only if the block may hold an extreme of all the rows."""
+    cdef double below = 0, above = 0, slack = 2.0 ** 15  # several ulps of any 64-bit integer
     cdef Py_ssize_t i
-    if lo != NULL:
+    if lo != NULL and not (earlier != NULL and earlier.low.hi + slack < origin.hi + low
+                           and origin.hi + high < earlier.high.hi - slack):
         below, above = SAFE_HIGH, -SAFE_HIGH
         for i in range(n):
             if hi[i] == low:
@@ -192,7 +194,17 @@ cdef inline void place_mean(Margin* margin, DD origin, double pilot, DD offset) 
     set_mean(margin, start.hi, dd_add(two_sum(start.lo, origin.lo), offset))
 
 
-cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
+cdef inline void set_sums(Moments* m, Py_ssize_t n, double weight, const Pilot* pilot,
+                          const Centred* c, DD x_origin, DD y_origin) noexcept nogil:
+    m.n, m.weight = n, dd(weight, 0)
+    m.sxx, m.sxy, m.syy = c.sxx, c.sxy, c.syy
+    place_mean(&m.x, x_origin, pilot.x, c.dx)
+    place_mean(&m.y, y_origin, pilot.y, c.dy)
+
+
+cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexcept nogil:
+    """The moments of the reader's block, fit for merging into `total`."""
+    cdef const Moments* earlier = total if total.n else NULL
     cdef Rows* rows = &reader.rows
     cdef bint wide = rows.x_lo != NULL or rows.y_lo != NULL
     cdef bint doubtful = reader.expects_gaps or (wide and rows.w != NULL)
@@ -213,8 +225,10 @@ cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
             move_origins(reader)
         first_sweep(reader, &pilot, &sums)
 
-    set_range(&m.x, sums.x_min, sums.x_max, rows.x, rows.x_lo, rows.n, reader.x_origin)
-    set_range(&m.y, sums.y_min, sums.y_max, rows.y, rows.y_lo, rows.n, reader.y_origin)
+    set_range(&m.x, sums.x_min, sums.x_max, rows.x, rows.x_lo, rows.n, reader.x_origin,
+              &earlier.x if earlier != NULL else NULL)
+    set_range(&m.y, sums.y_min, sums.y_max, rows.y, rows.y_lo, rows.n, reader.y_origin,
+              &earlier.y if earlier != NULL else NULL)
     if not SAFE_LOW <= sums.w <= SAFE_HIGH:
         m.weight_exponent = safe_exponent(rows.w[heaviest_row(rows)])
     if m.x.exponent or m.y.exponent or m.weight_exponent:
@@ -234,36 +248,4 @@ cdef void block_moments(Reader* reader, Moments* m) noexcept nogil:
         simd.sweep(rows, &pilot, &reader.ahead, &sums)
         c = centre_sums(&sums, &pilot)
 
-    m.n, m.weight = rows.n, dd(sums.w, 0)
-    m.sxx, m.sxy, m.syy = c.sxx, c.sxy, c.syy
-    place_mean(&m.x, reader.x_origin, pilot.x, c.dx)
-    place_mean(&m.y, reader.y_origin, pilot.y, c.dy)
-
-
-cdef inline void prepare_prefetch(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n,
-                                  Reader* reader) noexcept nogil:
-    cdef bint unscreened = not reader.expects_gaps
-    cdef Rows* buffers = &reader.buffers
-    cdef Py_ssize_t k, row
-    aim_ahead(&reader.ahead, 0, &inputs.x, start, n, unscreened and reader.rows.x != buffers.x)
-    aim_ahead(&reader.ahead, 1, &inputs.y, start, n, unscreened and reader.rows.y != buffers.y)
-    aim_ahead(&reader.ahead, 2, &inputs.w, start, n, unscreened and reader.rows.w != buffers.w)
-    for k in range(SAMPLES if n == BLOCK_ROWS else 0):  # the rows that the next pilot samples
-        row = start + n + k * (n // SAMPLES) + (n // SAMPLES - 1) // 2
-        kernels.fr_prefetch(row_address(&inputs.x, row))
-        kernels.fr_prefetch(row_address(&inputs.y, row))
-
-
-cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
-                     Moments* total) noexcept nogil:
-    """The moments of rows start to stop."""
-    cdef Moments block
-    cdef Py_ssize_t n
-    clear_moments(total)
-    while start < stop:
-        n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-        read_rows(inputs, start, n, True, reader)
-        prepare_prefetch(inputs, start, n, reader)
-        block_moments(reader, &block)
-        merge(total, &block)
-        start += n
+    set_sums(m, rows.n, sums.w, &pilot, &c, reader.x_origin, reader.y_origin)

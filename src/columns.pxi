@@ -108,10 +108,14 @@ cdef const char* packed(const Column* column, Py_ssize_t start, Py_ssize_t n,
             and column.kind != kernels.FR_MONTHS):
         return first
     # A constant size turns each memcpy into one move.
-    if size == 8:
+    if column.kind == kernels.FR_FLOAT64 and column.stride == 16 and <size_t>first % 8 == 0:
+        simd.every_other(<const double*>first, n, <double*>buffer)
+    elif size == 8:
         copy_items(first, column.stride, n, buffer, 8)
     elif size == 4:
         copy_items(first, column.stride, n, buffer, 4)
+    elif size == 2:
+        copy_items(first, column.stride, n, buffer, 2)
     elif size == 1:
         copy_items(first, column.stride, n, buffer, 1)
     else:

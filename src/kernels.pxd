@@ -12,6 +12,7 @@ cdef extern from "kernels.h" nogil:
         FR_WEIGHT_RANGE, FR_RETRY
         FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT, FR_COLUMNS
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
+        FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
         FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES
 
     const uint64_t FR_MASKED_BITS
@@ -68,8 +69,11 @@ cdef extern from "kernels.h" nogil:
         const char* name
         int lanes
         void (*sweep)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
+        void (*sweep_stored)(int, const void*, const void*, Py_ssize_t, const Pilot*, const Ahead*,
+                             Sums*) noexcept nogil
         int (*screen)(const Rows*, Rows*) noexcept nogil
         void (*widen)(int, const void*, Py_ssize_t, double*) noexcept nogil
+        void (*every_other)(const double*, Py_ssize_t, double*) noexcept nogil
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
         bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
         int (*stage)(const Rows*, bint, const Rows*) noexcept nogil

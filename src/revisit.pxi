@@ -104,7 +104,7 @@ cdef class RevisitJob(GroupWalk):
             reader.rows.x_lo = NULL
         if self.inputs.y.kind < kernels.FR_INT64:
             reader.rows.y_lo = NULL
-        block_moments(&reader, &block)
+        block_moments(&reader, total, &block)
         merge(total, &block)
 
     cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:

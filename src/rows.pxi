@@ -4,7 +4,7 @@ from kernels cimport Ahead, Rows
 cdef enum:
     BLOCK_ROWS = 4096  # long enough to hide a merge; short enough to sweep again from cache
     BUFFERS_PER_ROW = 7
-    PREFETCH_ROWS = 192
+    PREFETCH_ROWS = 128
 
 
 cdef struct Inputs:

@@ -74,8 +74,11 @@ cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
             gathered = part.hi
         else:
             copy_line(part.hi, length, lines_hi + k * step)
-        if part.lo != NULL:  # the lines without one have left zeros there
+        if part.lo != NULL and tile.lo == NULL:
+            copy_line(NULL, k * step, lines_lo)
             tile.lo = lo
+        if tile.lo != NULL:
+            copy_line(part.lo, length, lines_lo + k * step)
     if by_fit:
         simd.transpose(gathered, step, patch.fits, patch.rows, hi, patch.width)
         if tile.lo != NULL:

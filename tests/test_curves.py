@@ -90,9 +90,11 @@ def test_gaps_and_infinities_behave_as_in_fit():
 
 
 def test_growth_over_dates():
-    days = np.datetime64("2024-01-01") + np.arange(5)
+    days = np.datetime64("2024-01-01") + np.arange(5).astype("m8[D]")
     curve = fit_curve(days, 2.0 ** np.arange(5), "exponential")
-    assert (curve.b, curve.predict(days[0] + 10)) == approx((np.log(2), 1024), rel=1e-13)
+    assert (curve.b, curve.predict(np.datetime64("2024-01-11"))) == approx(
+        (np.log(2), 1024), rel=1e-13
+    )
     with pytest.raises(TypeError, match="x holds dates, which this model cannot transform"):
         fit_curve(days, X[:5], "power")
 

@@ -143,7 +143,7 @@ def test_calibration_is_bounded_only_where_the_slope_is_significant():
 
 
 def test_calibration_gives_dates():
-    days = np.datetime64("2024-01-01") + np.arange(30)
+    days = np.datetime64("2024-01-01") + np.arange(30).astype("m8[D]")
     found = fit(days, np.arange(30) + 0.1 * (-1) ** np.arange(30)).calibrate(14.5)
     assert found.low < found.x < found.high
     assert abs(found.x - np.datetime64("2024-01-15T12")) < np.timedelta64(1, "ms")
@@ -162,6 +162,12 @@ def test_extrapolates_to_the_nanosecond(dtype, step):
     x = EPOCH_NS + step * np.array([2, 0, 3, 1])
     at = np.array([x[1] - 1, x[1], x[2], x[2] + 1]).astype(dtype)
     assert fit(x.astype(dtype), x % 7).extrapolates(at).tolist() == [True, False, False, True]
+
+
+def test_extrapolates_to_the_nanosecond_over_many_blocks():
+    x = np.random.default_rng(0).integers(0, EPOCH_NS, 50_000)
+    at = [x.min() - 1, x.min(), x.max(), x.max() + 1]
+    assert fit(x, x % 7).extrapolates(at).tolist() == [True, False, False, True]
 
 
 def test_x_on_y_textbook():

@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from awkward import EPOCH_NS, assert_same, layouts
+from awkward import EPOCH_NS, assert_same, case, layouts
+from oracle import assert_contract, exact_line
 
-from fastreg import fit
+from fastreg import fit, fit_rolling
 
 DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 g".split()  # noqa: SIM905
 
@@ -29,6 +30,26 @@ def test_every_dtype_and_layout(dtype):
         before = [a.copy() for a in arrays]
         assert_same(fit(*arrays[:2], weights=arrays[2]), wanted)
         np.testing.assert_array_equal(arrays, before)
+
+
+@pytest.mark.usefixtures("path")
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_the_ends_of_the_integers_do_not_wrap_together(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for x in ([low, high, low + 1], [high, low, high - 1], [low + 2, low, low + 5], [3, high, 0]):
+        x, y = np.array(x, dtype), np.array([1, 5, 2])
+        assert_contract(fit(x, y), exact_line(x, y))
+        assert_contract(fit_rolling(x, y, 3)[2], exact_line(x, y), 12, 10)
+
+
+@pytest.mark.usefixtures("path")
+@pytest.mark.parametrize("name", ["noisy", "weak", "noise 0.15", "outlier last", "tiny", "sorted"])
+def test_forms_that_are_swept_as_they_are_stored(name):
+    x, y = case(name, 50_000)
+    y[30_000] = np.nan
+    assert_same(fit(*np.c_[x, y].T, nan_policy="omit"), fit(x, y, nan_policy="omit"))
+    x, y = (np.float32(values / np.nanmax(values)) for values in (x, y))
+    assert_same(fit(x, y, nan_policy="omit"), fit(np.float64(x), np.float64(y), nan_policy="omit"))
 
 
 def test_every_float16():

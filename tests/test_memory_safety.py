@@ -21,7 +21,7 @@ from fastreg import (
 )
 
 PAGE = mmap.PAGESIZE
-ROOM = 8 * PAGE
+ROOM = 16 * PAGE
 
 
 class Fenced:
@@ -85,6 +85,17 @@ def test_every_length_and_alignment_beside_a_protected_page(name):
         for gap in (None, *range(8)) if name in ("fit", "weighted") else (None, 0, 1 + n % 7):
             placed = [fence.place(array, gap) for fence, array in zip(fences, arrays, strict=True)]
             assert answer(function, placed) == wanted
+
+
+@pytest.mark.usefixtures("path")
+def test_whole_blocks_beside_a_protected_page():
+    pairs, fences = np.random.default_rng(0).normal(size=(4096, 2)), [Fenced(), Fenced()]
+    assert_same(fit(*fences[0].place(pairs, 0).T), fit(*pairs.T.copy()))
+    assert_same(fit(*fences[0].place(pairs, 0).T[::-1]), fit(*pairs.T[::-1].copy()))
+    floats = pairs.T.astype("f4")
+    assert_same(
+        fit(*(f.place(row, 0) for f, row in zip(fences, floats, strict=True))), fit(*floats)
+    )
 
 
 def test_over_two_billion_rows():

@@ -240,7 +240,10 @@ def test_times_as_predictors():
     model = fit_multiple({"day": days, "z": X[:, 0]}, np.arange(40) + 2 * X[:, 0], per="week")
     assert model.coef == approx([7, 2]) and model.per == "week"
     assert model.predict({"z": [0, 1], "day": np.datetime64("2024-01-11")}) == approx([10, 12])
-    assert model.extrapolates({"z": 3, "day": days[[0, -1]] + 10**9}).tolist() == [False, True]
+    assert model.extrapolates({"z": 3, "day": days[[0, -1]] + np.timedelta64(1, "s")}).tolist() == [
+        False,
+        True,
+    ]
 
 
 def test_the_result():

@@ -83,7 +83,7 @@ def test_bands_are_those_of_the_powers():
 
 
 def test_dates():
-    days = np.datetime64("2024-01-01", "s") + np.arange(9) * 86_400
+    days = np.datetime64("2024-01-01", "s") + np.arange(9).astype("m8[D]")
     y = np.arange(9) ** 2
     model = fit_polynomial(days, y, 2, per="week")
     assert model.coef[1] == 49 and model.predict(np.datetime64("2024-01-11")) == approx(100)

@@ -46,7 +46,7 @@ def test_months_and_years_have_their_calendar_lengths(unit):
 @pytest.mark.parametrize("row", [0, 1])
 @pytest.mark.parametrize("unit", ["D", "ns"])
 def test_nat_is_missing(path, unit, row):
-    dates = (DAYS[0] + np.arange(4)).astype(f"M8[{unit}]")
+    dates = (DAYS[0] + np.arange(4).astype("m8[D]")).astype(f"M8[{unit}]")
     dates[row] = "NaT"
     line = fit(dates, range(4), nan_policy="omit")
     assert (line.slope, line.n) == (1, 3)

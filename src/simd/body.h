@@ -31,6 +31,7 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,       sweep, screen, widen,  split,  is_tame, stage,     transpose,
-    add_strip,     solve_panel, roll,  extent, powers, centre, cross,   dot_lanes,
+    NAME_OF(PATH), LANES,   sweep,  sweep_stored, screen,    widen,       every_other,
+    split,         is_tame, stage,  transpose,    add_strip, solve_panel, roll,
+    extent,        powers,  centre, cross,        dot_lanes,
 };

@@ -34,21 +34,56 @@ static void widen(int kind, const void *source, ptrdiff_t n, double *out)
 #define UPPER_HALF(u) fr_from_bits(UINT64_C(0x4530000000000000) | (u) >> 32)
 #define LOWER_HALF(u) fr_from_bits(UINT64_C(0x4330000000000000) | ((u) & 0xFFFFFFFF))
 
-/* hi + lo = value - origin exactly, for 64-bit integers; NaT gives NaN. True if any lo is not 0. */
+/* out = value - origin, if every value is within 2^51 of it. Both are offset to be unsigned. */
+INLINE int split_close(const uint64_t *values, ptrdiff_t n, uint64_t to_unsigned, uint64_t origin,
+                       double *out)
+{
+    const uint64_t reach = UINT64_C(1) << 51, two_to_52 = UINT64_C(0x4330000000000000);
+    const uint64_t below = origin < reach ? origin : reach, base = (origin - below) ^ to_unsigned;
+    const double zero = fr_from_bits(two_to_52 | below);
+    uint64_t seen = (values[0] - base) | (values[n - 1] - base);
+    if (seen >> 52 || origin > UINT64_MAX - 2 * reach)
+        return 0;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const uint64_t step = values[i] - base;
+        seen |= step;
+        out[i] = fr_from_bits(two_to_52 | step) - zero;
+    }
+    return seen >> 52 == 0;
+}
+
+/* hi + lo = value - origin exactly, for n >= 1 64-bit integers; NaT gives NaN. If it returns
+   false, every lo is 0 and may not have been written. */
 static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi, double *lo)
 {
+    const uint64_t *values = source;
     const uint64_t to_unsigned = kind == FR_UINT64 ? 0 : UINT64_C(1) << 63;
-    const uint64_t nat_bits = kind >= FR_TICKS ? UINT64_C(0x7FF8000000000000) : 0;
+    const int may_be_nat = kind >= FR_TICKS;
+    if (!(may_be_nat && (origin ^ to_unsigned) >> 52 == 0) &&
+        split_close(values, n, to_unsigned, origin ^ to_unsigned, hi))
+        return 0;
     const double upper_origin = UPPER_HALF(origin ^ to_unsigned), lower_origin = LOWER_HALF(origin);
-    uint64_t inexact = 0;
+    uint64_t inexact = 0, zeros = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
-        const uint64_t u = ((const uint64_t *)source)[i] ^ to_unsigned;
-        const uint64_t nat = u == 0 ? nat_bits : 0;
+        const uint64_t u = values[i] ^ to_unsigned;
         const double upper = UPPER_HALF(u) - upper_origin, lower = LOWER_HALF(u) - lower_origin;
         const double sum = upper + lower, error = (upper - sum) + lower;
-        hi[i] = fr_from_bits(fr_to_bits(sum) | nat);
-        lo[i] = fr_from_bits(nat ? 0 : fr_to_bits(error));
-        inexact |= fr_to_bits(lo[i]);
+        hi[i] = sum;
+        lo[i] = error;
+        inexact |= fr_to_bits(error);
+        zeros |= (u - 1) & ~u; /* its top bit is set only by u == 0 */
     }
+    for (ptrdiff_t i = 0; may_be_nat && zeros >> 63 && i < n; i++)
+        if (values[i] == to_unsigned) {
+            hi[i] = NAN;
+            lo[i] = 0;
+        }
     return inexact << 1 != 0;
+}
+
+/* One of two interleaved columns. */
+static void every_other(const double *source, ptrdiff_t n, double *out)
+{
+    for (ptrdiff_t i = 0; i < n; i++)
+        out[i] = source[2 * i];
 }

@@ -92,6 +92,9 @@ typedef struct {
     double x, y, y_lo, slope;
 } fr_pilot;
 
+/* Forms that can be swept as they are stored: float32 x and y, or float64 x and y interleaved. */
+enum { FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS };
+
 /* What a sweep prefetches: for its row i, start + i * step in each of x, y and the weights.
    Hardware prefetching stops at each page, and knows nothing of the next block of a converted
    column. The addresses need not be valid. */
@@ -219,8 +222,11 @@ typedef struct {
     const char *name;
     int lanes;
     void (*sweep)(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums);
+    void (*sweep_stored)(int form, const void *x, const void *y, ptrdiff_t n, const fr_pilot *pilot,
+                         const fr_ahead *ahead, fr_sums *sums);
     int (*screen)(const fr_rows *rows, fr_rows *kept);
     void (*widen)(int kind, const void *source, ptrdiff_t n, double *out);
+    void (*every_other)(const double *source, ptrdiff_t n, double *out);
     int (*split)(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi,
                  double *lo);
     int (*is_tame)(const double *values, ptrdiff_t n);

@@ -33,18 +33,24 @@ typedef __m256d mask;
 #define m_or _mm256_or_pd
 #define m_bits _mm256_movemask_pd
 
+static inline void load_two_columns(const double *rows, ptrdiff_t step, vec *r)
+{
+    vec even = _mm256_castpd128_pd256(_mm_loadu_pd(rows));
+    vec odd = _mm256_castpd128_pd256(_mm_loadu_pd(rows + step));
+    even = _mm256_insertf128_pd(even, _mm_loadu_pd(rows + 2 * step), 1);
+    odd = _mm256_insertf128_pd(odd, _mm_loadu_pd(rows + 3 * step), 1);
+    r[0] = _mm256_unpacklo_pd(even, odd);
+    r[1] = _mm256_unpackhi_pd(even, odd);
+}
+
 static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 {
-    for (int k = 0; k < 4; k += 2) {
-        const double *at = rows + k;
-        vec even = _mm256_castpd128_pd256(_mm_loadu_pd(at));
-        vec odd = _mm256_castpd128_pd256(_mm_loadu_pd(at + step));
-        even = _mm256_insertf128_pd(even, _mm_loadu_pd(at + 2 * step), 1);
-        odd = _mm256_insertf128_pd(odd, _mm_loadu_pd(at + 3 * step), 1);
-        r[k] = _mm256_unpacklo_pd(even, odd);
-        r[k + 1] = _mm256_unpackhi_pd(even, odd);
-    }
+    load_two_columns(rows, step, r);
+    load_two_columns(rows + 2, step, r + 2);
 }
+
+#define v_load_floats(values) _mm256_cvtps_pd(_mm_loadu_ps(values))
+#define v_load_pairs(pairs, r) load_two_columns(pairs, 2, r)
 
 #include "body.h"
 

@@ -51,6 +51,15 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     }
 }
 
+#define v_load_floats(values) _mm512_cvtps_pd(_mm256_loadu_ps(values))
+
+static inline void v_load_pairs(const double *pairs, vec *r)
+{
+    const vec first = v_load(pairs), second = v_load(pairs + 8);
+    r[0] = _mm512_permutex2var_pd(first, _mm512_set_epi64(14, 12, 10, 8, 6, 4, 2, 0), second);
+    r[1] = _mm512_permutex2var_pd(first, _mm512_set_epi64(15, 13, 11, 9, 7, 5, 3, 1), second);
+}
+
 #include "body.h"
 
 #ifdef __clang__

@@ -30,4 +30,7 @@ typedef int mask;
 #define m_bits(m) (m)
 #define v_load_transposed(rows, step, r) ((r)[0] = *(rows))
 
+#define v_load_floats(values) ((double)*(values))
+#define v_load_pairs(pairs, r) ((r)[0] = (pairs)[0], (r)[1] = (pairs)[1])
+
 #include "body.h"

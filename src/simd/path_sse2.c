@@ -35,5 +35,9 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     r[1] = _mm_unpackhi_pd(v_load(rows), v_load(rows + step));
 }
 
+#define v_load_floats(values)                                                                      \
+    _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(values))))
+#define v_load_pairs(pairs, r) v_load_transposed(pairs, 2, r)
+
 #include "body.h"
 #endif

@@ -1,50 +1,80 @@
 /* Packs a block's usable rows together: those that are finite and have a positive weight. */
 
-INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
+INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 {
-    const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;
-    const int saw = fr_row_faults(x, y, w);
-    kept->x[kept->n] = x;
-    kept->y[kept->n] = y;
+    kept->x[kept->n] = rows->x[i];
+    kept->y[kept->n] = rows->y[i];
     if (rows->w)
-        kept->w[kept->n] = w;
+        kept->w[kept->n] = rows->w[i];
     if (rows->x_lo)
         kept->x_lo[kept->n] = rows->x_lo[i];
     if (rows->y_lo)
         kept->y_lo[kept->n] = rows->y_lo[i];
+}
+
+INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
+{
+    const double w = rows->w ? rows->w[i] : 1.0;
+    const int saw = fr_row_faults(rows->x[i], rows->y[i], w);
+    keep_row(rows, i, kept);
     kept->n += !saw && w > 0;
     return saw & ~FR_MASKED;
 }
 
-/* `out` may be the same buffers as `block`. Returns the FR_SAW_ flags of the rows left out. */
-static int screen(const fr_rows *block, fr_rows *out)
+INLINE int screen_as(const fr_rows rows, fr_rows *out)
 {
-    const fr_rows rows = *block;
     fr_rows kept = *out;
     ptrdiff_t i = 0;
     int saw = 0;
     kept.n = 0;
     for (; i + LANES <= rows.n; i += LANES) {
+        if (i % 16 == 0) { /* half of the next block; the sweep of this one fetches the rest */
+            prefetch_at(rows.x + i, rows.n);
+            prefetch_at(rows.y + i, rows.n);
+        }
         vec x = v_load(rows.x + i), y = v_load(rows.y + i);
         vec w = rows.w ? v_load(rows.w + i) : v_set(1.0);
-        vec zero_if_finite = v_mul(v_add(v_add(x, y), w), v_set(0.0));
-        if (m_bits(v_less(zero_if_finite, w)) != ALL_LANES) {
-            for (int k = 0; k < LANES; k++)
-                saw |= screen_row(&rows, i + k, &kept);
+        vec zero_if_finite = v_mul(rows.w ? v_add(v_add(x, y), w) : v_add(x, y), v_set(0.0));
+        const int usable = m_bits(v_less(zero_if_finite, w));
+        if (usable == ALL_LANES) {
+            v_store(kept.x + kept.n, x);
+            v_store(kept.y + kept.n, y);
+            if (rows.w)
+                v_store(kept.w + kept.n, w);
+            if (rows.x_lo)
+                v_store(kept.x_lo + kept.n, v_load(rows.x_lo + i));
+            if (rows.y_lo)
+                v_store(kept.y_lo + kept.n, v_load(rows.y_lo + i));
+            kept.n += LANES;
             continue;
         }
-        v_store(kept.x + kept.n, x);
-        v_store(kept.y + kept.n, y);
-        if (rows.w)
-            v_store(kept.w + kept.n, w);
-        if (rows.x_lo)
-            v_store(kept.x_lo + kept.n, v_load(rows.x_lo + i));
-        if (rows.y_lo)
-            v_store(kept.y_lo + kept.n, v_load(rows.y_lo + i));
-        kept.n += LANES;
+        /* A lone gap is the usual cause, and is dropped without branching on its lane. */
+        const int unusable = ALL_LANES - usable;
+        const int lone = !!(unusable & 0xAA) + 2 * !!(unusable & 0xCC) + 4 * !!(unusable & 0xF0);
+        const int cause = unusable & (unusable - 1)
+                              ? 0
+                              : fr_row_faults(rows.x[i + lone], rows.y[i + lone],
+                                              rows.w ? rows.w[i + lone] : 1.0);
+        if (cause) {
+            saw |= cause & ~FR_MASKED;
+            for (int k = 0; k < LANES - 1; k++, kept.n++)
+                keep_row(&rows, i + k + (k >= lone), &kept);
+        } else {
+            for (int k = 0; k < LANES; k++)
+                saw |= screen_row(&rows, i + k, &kept);
+        }
     }
     for (; i < rows.n; i++)
         saw |= screen_row(&rows, i, &kept);
     out->n = kept.n;
     return saw;
+}
+
+/* `out` may be the same buffers as `block`. Returns the FR_SAW_ flags of the rows left out. */
+static int screen(const fr_rows *block, fr_rows *out)
+{
+    const fr_rows pairs = {block->x, block->y, NULL, NULL, NULL, NULL, block->n};
+    if (block->w || block->x_lo || block->y_lo)
+        return screen_as(*block, out);
+    return screen_as(pairs, out);
 }

@@ -7,15 +7,35 @@ INLINE mask tame_lanes(vec values)
                  m_or(v_less(v_set(FR_TAME_LOW), size), v_equal(size, v_set(0.0))));
 }
 
+/* It may say no to values that are nearly too large. */
 static int is_tame(const double *values, ptrdiff_t n)
 {
+    /* Most data are cleared by a sum of squares and a least size, with no comparison each. */
+    vec squares[4], least[4];
     double tail[LANES];
-    mask tame = every_lane();
     ptrdiff_t i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES)
-        tame = m_and(tame,
-                     m_and(tame_lanes(v_load(values + i)), tame_lanes(v_load(values + i + LANES))));
-    for (; i < n; i += LANES)
+    for (int k = 0; k < 4; k++) {
+        squares[k] = v_set(0.0);
+        least[k] = v_set(1.0);
+    }
+    for (; i + 4 * LANES <= n; i += 4 * LANES) {
+        UNROLLED
+        for (int k = 0; k < 4; k++) {
+            const vec size = v_abs(v_load(values + i + k * LANES));
+            squares[k] = v_fma(size, size, squares[k]);
+            least[k] = v_min(least[k], size);
+        }
+    }
+    const vec total = v_add(v_add(squares[0], squares[1]), v_add(squares[2], squares[3]));
+    const vec smallest = v_min(v_min(least[0], least[1]), v_min(least[2], least[3]));
+    mask tame = v_less(total, v_set(0.5 * FR_TAME_HIGH * FR_TAME_HIGH));
+    if (m_bits(tame) != ALL_LANES)
+        return 0;
+    if (m_bits(v_less(v_set(FR_TAME_LOW), smallest)) != ALL_LANES)
+        i = 0;
+    for (; i + LANES <= n; i += LANES)
+        tame = m_and(tame, tame_lanes(v_load(values + i)));
+    if (i < n)
         tame = m_and(tame, tame_lanes(v_load(padded(values, i, n, tail))));
     return m_bits(tame) == ALL_LANES;
 }

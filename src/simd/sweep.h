@@ -22,9 +22,19 @@ typedef struct {
 /* Adds rows i to i + LANES. `live` is NULL, or holds 0 for the lanes that are padding. */
 INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
                        const pilot_lanes *pilot, run_sums *s, extremes *seen, const int weighted,
-                       const int sloped)
+                       const int sloped, const int form)
 {
-    vec x = v_load(rows->x + i), y = v_load(rows->y + i), d, e;
+    vec point[2], d, e;
+    if (form == FR_AS_PAIRS) {
+        v_load_pairs(rows->x + 2 * i, point);
+    } else if (form == FR_AS_FLOATS) {
+        point[0] = v_load_floats((const float *)rows->x + i);
+        point[1] = v_load_floats((const float *)rows->y + i);
+    } else {
+        point[0] = v_load(rows->x + i);
+        point[1] = v_load(rows->y + i);
+    }
+    const vec x = point[0], y = point[1];
     seen->x_min = v_min(seen->x_min, x);
     seen->x_max = v_max(seen->x_max, x);
     seen->y_min = v_min(seen->y_min, y);
@@ -97,7 +107,7 @@ INLINE void prefetch_eight_rows(fr_ahead *ahead, const int column)
 }
 
 INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead, fr_sums *out,
-                     const int weighted, const int sloped)
+                     const int weighted, const int sloped, const int form)
 {
     const fr_rows rows = *block;
     const vec zero = v_set(0.0), top = v_set(HUGE_VAL), bottom = v_set(-HUGE_VAL);
@@ -119,10 +129,10 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
                               LANES};
         for (int k = 0; k < LANES; k++)
             live[k] = whole + k < rows.n;
-        sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped);
+        sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped, FR_AS_DOUBLES);
     }
     for (ptrdiff_t i = runs; i < whole; i += LANES)
-        sweep_step(&rows, i, NULL, &pilot, &s, &seen, weighted, sloped);
+        sweep_step(&rows, i, NULL, &pilot, &s, &seen, weighted, sloped, form);
     pair w = {s.w, zero}, d = {s.d, zero}, e = {s.e, zero};
     pair dd = {s.dd, zero}, de = {s.de, zero}, ee = {s.ee, zero};
 
@@ -136,7 +146,7 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
                 if (weighted)
                     prefetch_eight_rows(&ahead, 2);
             }
-            sweep_step(&rows, i + k, NULL, &pilot, &s, &seen, weighted, sloped);
+            sweep_step(&rows, i + k, NULL, &pilot, &s, &seen, weighted, sloped, form);
         }
         if (weighted)
             add_term(&w, s.w);
@@ -162,11 +172,23 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
 static void sweep(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums)
 {
     if (pilot->slope == 0 && !rows->w)
-        sweep_as(rows, pilot, *ahead, sums, 0, 0);
+        sweep_as(rows, pilot, *ahead, sums, 0, 0, FR_AS_DOUBLES);
     else if (pilot->slope == 0)
-        sweep_as(rows, pilot, *ahead, sums, 1, 0);
+        sweep_as(rows, pilot, *ahead, sums, 1, 0, FR_AS_DOUBLES);
     else if (!rows->w)
-        sweep_as(rows, pilot, *ahead, sums, 0, 1);
+        sweep_as(rows, pilot, *ahead, sums, 0, 1, FR_AS_DOUBLES);
     else
-        sweep_as(rows, pilot, *ahead, sums, 1, 1);
+        sweep_as(rows, pilot, *ahead, sums, 1, 1, FR_AS_DOUBLES);
+}
+
+/* The same sums, to the bit, about a level pilot. x and y are aligned to 8 bytes, and n is a
+   whole number of vectors. */
+static void sweep_stored(int form, const void *x, const void *y, ptrdiff_t n, const fr_pilot *pilot,
+                         const fr_ahead *ahead, fr_sums *sums)
+{
+    const fr_rows rows = {(double *)x, (double *)y, NULL, NULL, NULL, NULL, n - n % LANES};
+    if (form == FR_AS_FLOATS)
+        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_FLOATS);
+    else
+        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_PAIRS);
 }
