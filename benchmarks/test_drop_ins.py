@@ -21,6 +21,9 @@ def test_linregress(race, n, target):
     beside(race, compat.linregress, scipy.stats.linregress, target, *line(n))
 
 
+@pytest.mark.skipif(
+    np.lib.NumpyVersion(scipy.__version__) < "1.18.0", reason="older SciPy loops over the slices"
+)
 def test_linregress_along_an_axis(race):
     x, y = line(10_000_000)
     beside(race, compat.linregress, scipy.stats.linregress, 4, x[:100, None], y.reshape(100, -1))

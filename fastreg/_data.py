@@ -87,6 +87,7 @@ def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
     known, get = _columns_of(data)
 
     def column(role: str, name: Any) -> Any:
+        check_names([name], known, role)
         values = get(name)
         if role == "by" or hasattr(values, "dims"):
             return values
@@ -100,7 +101,7 @@ def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
             is_mixed = (
                 role == "by" and isinstance(value, list | tuple) and any(map(np.ndim, value[:9]))
             )
-            return [resolved(role, v)[v] if is_name(v) else v for v in value] if is_mixed else value
+            return [column(role, v) if is_name(v) else v for v in value] if is_mixed else value
         check_names(names, known, role)
         if len(set(names)) < len(names):
             raise ValueError(f"{role} names the column {max(names, key=names.count)!r} twice")

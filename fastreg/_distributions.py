@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ._threads import map_in_threads, thread_count
+
+_P_VALUE_COST = 20
+
 
 @cache
 def _special() -> Any:
@@ -14,15 +18,25 @@ def _special() -> Any:
     return scipy.special
 
 
-def two_sided_p(t: Any, freedom: Any) -> Any:
+def _t_below(t: Any, freedom: Any, workers: int | None) -> Any:
+    stdtr = _special().stdtr
+    if type(t) is float or (threads := thread_count(_P_VALUE_COST * t.size, workers)) == 1:
+        return stdtr(freedom, t)
+    arrays = t, np.broadcast_to(freedom, t.shape), np.empty(t.shape)
+    parts = zip(*(np.array_split(a, threads, int(np.argmax(t.shape))) for a in arrays), strict=True)
+    map_in_threads(lambda part: stdtr(part[1], part[0], out=part[2]), list(parts))
+    return arrays[2]
+
+
+def two_sided_p(t: Any, freedom: Any, workers: int | None = None) -> Any:
     """Taken from the lower tail, so that small values keep their digits."""
-    return 2 * _special().stdtr(freedom, -abs(t))
+    return 2 * _t_below(-abs(t), freedom, workers)
 
 
 def sided_p(t: Any, freedom: Any, alternative: str) -> Any:
     if alternative == "two-sided":
         return two_sided_p(t, freedom)
-    return _special().stdtr(freedom, t if alternative == "less" else -t)
+    return _t_below(t if alternative == "less" else -t, freedom, None)
 
 
 def f_tail(f: Any, model_freedom: Any, freedom: Any) -> Any:

@@ -43,7 +43,10 @@ class LineFields(LineArray):
     @property
     def p_value(self) -> Any:
         """Two-sided, for the hypothesis that the slope is 0."""
-        return self._lazy("p", lambda: plain(two_sided_p(self.t_statistic, self.df_residual)))
+        workers = self._table().workers if self.shape else 1
+        return self._lazy(
+            "p", lambda: plain(two_sided_p(self.t_statistic, self.df_residual, workers))
+        )
 
     @property
     def status(self) -> Any:

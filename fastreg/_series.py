@@ -19,9 +19,9 @@ class Unwrapped(NamedTuple):
 
 def library_of(data: object) -> str | None:
     """The dataframe library that `data`'s type, or a base of it, comes from."""
-    if type(data).__module__ in ("builtins", "numpy"):
-        return None
-    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    if (home := type(data).__module__.partition(".")[0]) in _LIBRARIES:
+        return home
+    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__[1:-1])
     return next((home for home in homes if home in _LIBRARIES), None)
 
 

@@ -1,19 +1,12 @@
 # The moments of a stretch of rows, block by block, with the next block prefetched meanwhile.
 cimport kernels
-from kernels cimport FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, Pilot, Rows, Sums, fr_prefetch
+from kernels cimport FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, Pilot, Rows, Sums
 from libc.math cimport isfinite
 
 
 cdef inline Py_ssize_t sampled_row(Py_ssize_t k) noexcept nogil:
     """Of a whole block, as `sample_pilot` picks it."""
     return k * (BLOCK_ROWS // SAMPLES) + (BLOCK_ROWS // SAMPLES - 1) // 2
-
-
-cdef inline void prefetch_samples(const Inputs* inputs, Py_ssize_t start) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(SAMPLES):
-        fr_prefetch(row_address(&inputs.x, start + sampled_row(k)))
-        fr_prefetch(row_address(&inputs.y, start + sampled_row(k)))
 
 
 cdef int stored_form(const Inputs* inputs) noexcept nogil:
@@ -44,11 +37,15 @@ cdef bint stored_block_moments(const Inputs* inputs, int form, Py_ssize_t start,
     cdef Rows samples
     cdef Sums sums
     cdef Py_ssize_t k
-    for k in range(SAMPLES):
-        x[k] = stored_value(&inputs.x, start + sampled_row(k))
-        y[k] = stored_value(&inputs.y, start + sampled_row(k))
-    samples.x, samples.y, samples.w, samples.n = x, y, NULL, SAMPLES
-    cdef Pilot pilot = sample_pilot(&samples)
+    cdef Pilot pilot
+    if has_forecast(reader):
+        pilot = forecast_pilot(&reader.forecast, dd(0, 0), dd(0, 0))
+    else:
+        for k in range(SAMPLES):
+            x[k] = stored_value(&inputs.x, start + sampled_row(k))
+            y[k] = stored_value(&inputs.y, start + sampled_row(k))
+        samples.x, samples.y, samples.w, samples.n = x, y, NULL, SAMPLES
+        pilot = sample_pilot(&samples)
     if pilot.slope != 0:
         return False
     aim_ahead(&reader.ahead, 0, &inputs.x, start, BLOCK_ROWS, True)
@@ -83,12 +80,13 @@ cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Re
     cdef Moments block
     cdef Py_ssize_t n
     clear_moments(total)
+    reader.forecast.blocks = 0
     while start < stop:
         n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-        if n == BLOCK_ROWS:
-            prefetch_samples(inputs, start + n)
         if (n < BLOCK_ROWS or form == FR_AS_DOUBLES or reader.expects_gaps
                 or not stored_block_moments(inputs, form, start, reader, &block)):
             read_block_moments(inputs, start, n, reader, total, &block)
         merge(total, &block)
         start += n
+        if start < stop:
+            update_forecast(&reader.forecast, &block)

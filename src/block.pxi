@@ -1,8 +1,9 @@
 # The moments of one block of rows.
 #
-# A few sampled rows give a pilot line, and one sweep sums the block about it. The sums themselves
-# show whether that was enough: if they cancel, overflow or hold a NaN, the block, now in cache, is
-# screened, rescaled or swept again about a better line.
+# One sweep sums the block about a pilot line. That is forecast from the blocks before or, failing
+# that, found from a few sampled rows, which costs more: reading ahead upsets the CPU's prefetcher.
+# The sums themselves show whether it was enough: if they cancel, overflow or hold a NaN, the
+# block, now in cache, is screened, rescaled or swept again about a better line.
 from kernels cimport Pilot, Rows, Sums
 from libc.math cimport fabs, frexp, isfinite, ldexp
 from libc.string cimport memcmp
@@ -70,8 +71,39 @@ cdef Pilot sample_pilot(const Rows* rows) noexcept nogil:
     return pilot
 
 
+cdef inline bint has_forecast(const Reader* reader) noexcept nogil:
+    return reader.forecast.blocks >= 2
+
+
+cdef Pilot forecast_pilot(const Forecast* f, DD x_origin, DD y_origin) noexcept nogil:
+    cdef DD x = dd_add(dd_sub(dd(f.x.base, 0), x_origin), f.x.rest)
+    cdef DD y = dd_add(dd_sub(dd(f.y.base, 0), y_origin), f.y.rest)
+    cdef Pilot pilot
+    pilot.x, pilot.y, pilot.y_lo, pilot.slope = x.hi + f.x_step, y.hi + f.y_step, 0, f.slope
+    if f.slope != 0:
+        y = dd_add(y, dd_times(dd_sub(dd(pilot.x, 0), x), f.slope))
+        pilot.y, pilot.y_lo = y.hi, y.lo
+    return pilot
+
+
+cdef void update_forecast(Forecast* f, const Moments* m) noexcept nogil:
+    if f.blocks < 0:
+        return
+    if m.n == 0 or m.x.exponent or m.y.exponent or m.weight_exponent:
+        f.blocks = 0
+        return
+    if f.blocks:
+        f.x_step, f.y_step = mean_gap(&f.x, &m.x).hi, mean_gap(&f.y, &m.y).hi
+    f.x, f.y, f.blocks, f.slope = m.x, m.y, min(f.blocks + 1, 2), m.sxy.hi / m.sxx.hi
+    if not (f.slope * m.sxy.hi > (1 - STRAIGHT) * m.syy.hi and fabs(f.slope) < SAFE_HIGH ** 2):
+        f.slope = 0
+
+
 cdef inline void first_sweep(const Reader* reader, Pilot* pilot, Sums* sums) noexcept nogil:
-    pilot[0] = sample_pilot(&reader.rows)
+    if has_forecast(reader):
+        pilot[0] = forecast_pilot(&reader.forecast, reader.x_origin, reader.y_origin)
+    else:
+        pilot[0] = sample_pilot(&reader.rows)
     simd.sweep(&reader.rows, pilot, &reader.ahead, sums)
 
 
@@ -232,6 +264,7 @@ cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexce
     if not SAFE_LOW <= sums.w <= SAFE_HIGH:
         m.weight_exponent = safe_exponent(rows.w[heaviest_row(rows)])
     if m.x.exponent or m.y.exponent or m.weight_exponent:
+        reader.forecast.blocks = -1
         rows.x = scaled_down(rows.x, rows.n, m.x.exponent, reader.buffers.x)
         rows.y = scaled_down(rows.y, rows.n, m.y.exponent, reader.buffers.y)
         rows.w = scaled_down(rows.w, rows.n, m.weight_exponent, reader.buffers.w)
@@ -241,6 +274,11 @@ cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexce
     for _ in range(MOST_SWEEPS):
         if kept_digits(&sums, &pilot, &c):
             break
+        if has_forecast(reader):
+            reader.forecast.blocks = -1
+            first_sweep(reader, &pilot, &sums)
+            c = centre_sums(&sums, &pilot)
+            continue
         better = better_pilot(&sums, &pilot, &c)
         if memcmp(&better, &pilot, sizeof(Pilot)) == 0:
             break

@@ -9,12 +9,15 @@ from numpy import ndarray
 
 cdef enum:
     CHUNK_ROWS = 16 * BLOCK_ROWS
+    CHUNKS_BEFORE_GROWING = 32
     MOST_CHUNKS = 4096
     THREADED_ROWS = 2 * COST_PER_THREAD
 
 
 cdef inline Py_ssize_t chunk_rows_for(Py_ssize_t n) noexcept nogil:
-    return CHUNK_ROWS * (1 + n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS))
+    """Each chunk starts without a forecast, so long data take longer ones."""
+    cdef Py_ssize_t least = n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS)
+    return CHUNK_ROWS * (1 + max(least, min(n // (CHUNK_ROWS * CHUNKS_BEFORE_GROWING), 2)))
 
 
 cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1:

@@ -11,11 +11,19 @@ cdef struct Inputs:
     Column x, y, w
 
 
+cdef struct Forecast:
+    # Where the next block is expected to lie, from the means of the two before it.
+    int blocks  # how many are known; negative once a forecast has failed
+    Margin x, y
+    double x_step, y_step, slope
+
+
 cdef struct Reader:
     Rows rows  # the current block: in the caller's arrays, or in `buffers`
     DD x_origin, y_origin
     bint expects_gaps
     Ahead ahead
+    Forecast forecast
     Rows buffers
     char* raw
 
@@ -29,6 +37,7 @@ cdef void init_reader(Reader* reader, double* memory, Py_ssize_t capacity) noexc
     reader.buffers.x_lo = memory + 5 * capacity
     reader.buffers.y_lo = memory + 6 * capacity
     reader.expects_gaps = False
+    reader.forecast.blocks = 0
     memset(&reader.ahead, 0, sizeof(Ahead))
 
 

@@ -103,6 +103,7 @@ CASES = {
     "straight at 2^52": _following(lambda rng, n: 2.0**52 + rng.permutation(n), 2e-9),
     "coarse x and y": _coarse,
     "two values": _steps,
+    "random walks": lambda rng, n: np.cumsum(_line(rng, n), axis=1),
     "two regimes": _regimes,
     "outlier first": _outlier(0, 1e8, 3e8),
     "outlier in the middle": _outlier(0.5, 1e7, -1e7),

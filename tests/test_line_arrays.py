@@ -118,3 +118,8 @@ def test_a_slice_remembers_its_axis():
     assert fits[:2].residuals(X, Y[:, :2]) == approx(fits.residuals(X, Y)[:, :2])
     cube = fit(X, np.stack([Y, -Y]), axis=1)
     assert cube[1].predict(X) == approx(-fits.predict(X))
+
+
+def test_p_values_on_threads():
+    y = np.random.default_rng(0).normal(size=(12, 3, 20_001))
+    assert (fit(X, y, axis=0, workers=3).p_value == fit(X, y, axis=0, workers=1).p_value).all()

@@ -1,5 +1,7 @@
 """Streams give the same answers as arrays."""
 
+import gc
+
 import numpy as np
 import pytest
 from awkward import EPOCH_NS, assert_same
@@ -116,3 +118,23 @@ def test_duckdb_types():
     )
     assert fit("t", "i", data=rows).slope == approx(1 / 1.5)
     assert fit_groups("i", "i", "g", data=rows).keys.tolist() == [10**20, 10**20 + 1]
+
+
+@pytest.mark.parametrize(
+    "function", [fit, fit_multiple, lambda *xy, data: fit_groups(*xy, "key", data=data)]
+)
+def test_batches_are_freed_without_the_garbage_collector(function):
+    held, schema = [], pa.schema({"x": pa.float64(), "key": pa.int64()})
+
+    def batches():
+        for _ in range(8):
+            x = pa.compute.cumulative_sum(pa.repeat(1.0, 1 << 20))
+            held.append(pa.total_allocated_bytes())
+            yield pa.record_batch([x, pa.repeat(1, 1 << 20)], schema)
+
+    gc.disable()
+    try:
+        function("x", "x", data=pa.RecordBatchReader.from_batches(schema, batches()))
+    finally:
+        gc.enable()
+    assert held[-1] <= held[2]
