@@ -90,8 +90,9 @@ def run(job: Job, workers: int | None) -> None:
     if helpers < 1:
         job.work()
         return
-    invitations = _pool.invite(job, helpers)
+    invitations = []
     try:
+        invitations = _pool.invite(job, helpers)
         job.work()
     finally:
         job.cancel()

@@ -105,6 +105,7 @@ def test_ctrl_c_stops_a_stream(python):
     done = python(
         "import signal, threading, duckdb, fastreg\n"
         "endless = duckdb.sql('select i from range(10000000000000) rows(i)')\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()\n"
         "try: fastreg.fit('i', 'i', data=endless)\n"
         "except KeyboardInterrupt: print('stopped')"

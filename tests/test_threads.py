@@ -59,6 +59,7 @@ def test_fitting_while_the_interpreter_exits(python):
 def test_ctrl_c_stops_a_long_fit(python):
     done = python(
         SETUP + "import signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()\n"
         "endless = np.broadcast_to(1.0, 10**12)\n"
         "try: fastreg.fit(endless, endless)\n"
