@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from . import _objects
 from ._core import Source
-from ._series import is_xarray, library_of, narwhals, unwrap_series
+from ._series import is_xarray, label_of, library_of, narwhals, unwrap_series
 from ._time import Clock, clock_of, months_per_tick
 
 
@@ -70,9 +70,8 @@ def unwrap(data: Any, name: str) -> Column:
             name, frame.to_numpy(), None, False, None, index, None, library_of(data), names
         )
     if is_xarray(data):
-        label = None if data.name is None else str(data.name)
         index = data.indexes.get(data.dims[0]) if data.dims else None
-        return Column(name, data.values, label=label, row_labels=index)
+        return Column(name, data.values, label=label_of(data), row_labels=index)
     if isinstance(data, list | tuple) and data and isinstance(data[0], np.ndarray):
         data = np.ma.stack(data) if any(hasattr(part, "mask") for part in data) else data
     if isinstance(data, np.ndarray) and hasattr(data, "mask"):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._columns import Column
-from ._series import is_xarray
+from ._series import is_xarray, label_of
 
 
 class Dimensions(NamedTuple):
@@ -46,15 +46,14 @@ def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensio
         if not is_xarray(value):
             return value
         array = value.variable.set_dims(names).data
-        label = None if value.name is None else str(value.name)
-        return array if value.chunks else Column(role, array, label=label)
+        return array if value.chunks else Column(role, array, label=label_of(value))
 
     coords = {
         name: (coord.dims, _values_of(coord), dict(coord.attrs))
         for value in reversed(named)
         for name, coord in value.coords.items()
     }
-    labels = tuple(str(v.name) if is_xarray(v) and v.name is not None else None for v in inputs[:2])
+    labels = tuple(label_of(v) if is_xarray(v) else None for v in inputs[:2])
     return tuple(map(laid, inputs, ("x", "y", "weights"))), axis, Dimensions(names, coords, labels)
 
 

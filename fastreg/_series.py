@@ -30,6 +30,11 @@ def is_xarray(data: object) -> bool:
     return xarray is not None and isinstance(data, xarray.DataArray)
 
 
+def label_of(data: Any) -> str | None:
+    """The name of a pandas Series or a DataArray, as text."""
+    return None if data.name is None else str(data.name)
+
+
 def narwhals() -> Any:
     import narwhals.stable.v1
 
@@ -54,8 +59,7 @@ def unwrap_series(data: Any) -> Unwrapped | None:
     pandas = sys.modules.get("pandas")
     index = data.index if pandas and isinstance(data, pandas.Series) else None
     if index is not None and isinstance(data.dtype, np.dtype):
-        label = None if data.name is None else str(data.name)
-        return Unwrapped(data.to_numpy(), None, label, index, "")
+        return Unwrapped(data.to_numpy(), None, label_of(data), index, "")
     if library_of(data) == "pyarrow" and str(getattr(data, "type", "")) == "double":
         return Unwrapped(np.asarray(data), zone="")  # the usual batch of a stream, unwrapped sooner
     series = as_series(data)
