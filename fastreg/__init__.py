@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ._config import show_config  # first, since it explains a missing core
 
 # isort: split
+from ._csv_file import CsvFile
 from ._errors import FitError, Status
 from ._fit import fit
 from ._line import Line
@@ -42,6 +43,7 @@ _HOMES = {
 
 __all__ = [
     "Accumulator",
+    "CsvFile",
     "CurveFit",
     "FitError",
     "Line",

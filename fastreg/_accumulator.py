@@ -1,19 +1,37 @@
 """`Accumulator`: a fit that takes its rows a chunk at a time."""
 
 import threading
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 from ._columns import unwrap
-from ._data import Names, names_in, resolve
+from ._containers import column_names, has_named_columns
+from ._cross import check_width
+from ._data import Names, columns_named, names_in
+from ._dimensions import with_rows_first
 from ._errors import FitError
+from ._lazy import in_parts, reduced
 from ._line_fit import LineFit
 from ._model_fit import ModelFit
-from ._options import NanPolicy, as_options
-from ._series import column_names, has_named_columns
-from ._storage import FORMAT, check_format
+from ._options import NanPolicy, Options, as_options
+from ._storage import FORMAT, check_format, opened
 from ._summary import Summary, summarise_line, summarise_model
 
 _SETTINGS = ("intercept", "nan_policy", "per")
+
+
+def _summarise(
+    known: list[str], inputs: Sequence[Any], options: Options, first_row: int
+) -> Summary:
+    """Named columns are put in the order of those `known` from earlier rows."""
+    x, *others = inputs
+    if not has_named_columns(x):
+        x = unwrap(x, "x")
+    elif sorted(known) == sorted(map(str, column_names(x))):
+        x = columns_named(x, known, "X")
+    is_line = not has_named_columns(x) and x.values.ndim < 2
+    return (summarise_line if is_line else summarise_model)((x, *others), options, first_row)
 
 
 class Accumulator:
@@ -50,21 +68,15 @@ class Accumulator:
 
     def update(self, x: Any, y: Any, weights: Any = None, *, data: Any = None) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
-        if data is not None and isinstance(x, list | tuple) and names_in(x):
-            x = Names(x)
-        x, y, weights = resolve(data, x, y, weights)
-        if has_named_columns(x):
-            return self._add(summarise_model((self._in_known_order(x), y, weights), self._options))
-        column = unwrap(x, "x")
-        summarise = summarise_model if column.values.ndim > 1 else summarise_line
-        return self._add(summarise((column, y, weights), self._options))
-
-    def _in_known_order(self, table: Any) -> Any:
-        given = {str(name): name for name in column_names(table)}
-        known = self._summary.terms.names if self._summary else []
-        if sorted(known) != sorted(map(str, column_names(table))):
-            return table
-        return {name: table[given[name]] for name in known}
+        if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):
+            check_width(len(names))
+            x = Names(names)
+        data, (x, y, weights), is_in_parts = in_parts(data, (x, y, weights))
+        inputs, summary = (with_rows_first(x, y), y, weights), self._summary
+        summarise = partial(_summarise, summary.terms.names if summary else [])
+        if is_in_parts:
+            return self._add(reduced(data, inputs, summarise, self._options, False))
+        return self._add(summarise(inputs, self._options, 0))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another accumulator, in place. That one is not changed."""
@@ -112,9 +124,10 @@ class Accumulator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, "Accumulator")
         try:
+            state = opened(state, "Accumulator")
             Accumulator.__init__(self, **state["options"])
             self._summary = None if state["rows"] is None else Summary.from_state(state["rows"])
-        except (LookupError, TypeError, ValueError, OverflowError) as error:
+        except (LookupError, TypeError, ValueError, OverflowError, AttributeError) as error:
             raise ValueError(f"this saved Accumulator is damaged: {error!r}") from None
 
     def __repr__(self) -> str:

@@ -1,54 +1,48 @@
-"""The one input path: whatever the caller holds, as a column that the core can read."""
+"""The one door: whatever the caller holds, as a column that the core can read.
+
+It keeps the mask, every digit, the time unit and zone, the physical unit and the labels. A table
+is read column by column, and nothing is stacked or coerced before it has come through here.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _objects
+from ._column import Column
+from ._containers import (
+    columns_in,
+    has_named_columns,
+    is_dask,
+    is_xarray,
+    label_of,
+    library_of,
+    without_unit,
+)
 from ._core import Source
-from ._series import is_xarray, label_of, library_of, narwhals, unwrap_series
-from ._time import Clock, clock_of, months_per_tick
+from ._labels import check_same_index
+from ._series import unwrap_series
+from ._stacking import stacked, with_gaps_as_values
+from ._wide import EXACT_BELOW, WIDE, nearest
 
-
-class Column(NamedTuple):
-    name: str  # of the argument
-    values: NDArray[Any]
-    mask: NDArray[np.bool_] | None = None  # set where there is no value
-    mask_omits: bool = False  # such rows are left out whatever nan_policy says
-    label: str | None = None  # the caller's own name for it
-    row_labels: Any = None  # a pandas index
-    zone: str | None = None  # of dates: "" if they have none; None for NumPy's, which do not say
-    library: str | None = None  # the dataframe library that it came from
-    column_labels: Any = None  # of a frame
-    first_row: int = 0  # its place in a stream
-
-    @property
-    def clock(self) -> Clock | None:
-        return clock_of(self.values.dtype) if self.values.dtype.kind in "Mm" else None
-
-    def source(self) -> Source:
-        return Source(self.values, self.mask, self.mask_omits, months_per_tick(self.values.dtype))
-
-    def viewed(self, view: Any) -> "Column":
-        """The same column after `view` has reshaped, transposed or sliced it."""
-        return self._replace(
-            values=view(self.values), mask=None if self.mask is None else view(self.mask)
-        )
+_SEQUENCES = (list, tuple)
 
 
 def as_column(data: Any, name: str) -> Column:
     """Views `data` without a copy wherever it is already an array of numbers or times."""
-    column = Column(name, data) if type(data) is np.ndarray else unwrap(data, name)
+    column = Column(name, data) if type(data) is np.ndarray else computed(unwrap(data, name))
     values = column.values
-    if values.dtype.kind in "fiub":
+    if values.dtype.kind in "fiub" or values.dtype == WIDE:
         return column
+    if values.dtype.names:
+        return _from_table(values, name)
     if values.dtype.kind == "O":
         return _from_objects(column)
     if values.dtype.kind not in "Mm":
-        held = _objects.describe(values.flat[0]) if values.size else f"dtype {values.dtype}"
-        raise TypeError(f"{name} must hold real numbers or times, but holds {held}")
+        raise TypeError(_objects.refusal(values, column.name, column.first_row))
     if np.datetime_data(values.dtype)[0] == "generic":
         if not np.isnat(values).all():
             raise TypeError(f"{name} holds durations with no unit; give one, as in timedelta64[s]")
@@ -57,54 +51,150 @@ def as_column(data: Any, name: str) -> Column:
 
 
 def unwrap(data: Any, name: str) -> Column:
+    """Takes the container off. The values may still be text, objects or a Dask array."""
     if type(data) is Column:
         return data
-    if found := unwrap_series(data):
-        return Column(name, found.values, found.nulls, False, *found[2:], library_of(data))
-    if library_of(data) and hasattr(data, "columns"):
-        frame = narwhals().from_native(data, eager_only=True)
-        if len(frame.columns) == 1:
-            return unwrap(frame[:, 0].to_native(), name).viewed(lambda a: a[:, None])
-        index, names = getattr(data, "axes", (None, None))
-        return Column(
-            name, frame.to_numpy(), None, False, None, index, None, library_of(data), names
-        )
+    if type(data) is np.ndarray and not data.dtype.names:
+        return Column(name, data)
+    if found := unwrap_series(data, name):
+        return found
+    if has_named_columns(data):
+        return _from_table(data, name)
     if is_xarray(data):
-        index = data.indexes.get(data.dims[0]) if data.dims else None
-        return Column(name, data.values, label=label_of(data), row_labels=index)
-    if isinstance(data, list | tuple) and data and isinstance(data[0], np.ndarray):
-        data = np.ma.stack(data) if any(hasattr(part, "mask") for part in data) else data
-    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
-        mask = data.mask if np.any(data.mask) else None
-        return Column(name, np.asarray(data), mask, mask_omits=True)
+        return _from_xarray(data, name)
+    if is_dask(data):
+        return Column(name, data) if hasattr(data, "chunks") else unwrap(data.compute(), name)
+    magnitudes, unit = without_unit(data)
+    if magnitudes is not data:
+        return unwrap(magnitudes, name)._replace(unit=unit)
+    if isinstance(data, np.ndarray):
+        mask = np.asarray(data.mask) if np.any(getattr(data, "mask", False)) else None  # type: ignore[attr-defined]
+        return Column(name, np.asarray(data), mask, mask_omits=True, unit=unit)
     if isinstance(data, range) and max(abs(data.start), abs(data.stop), abs(data.step)) < 2**61:
         return Column(name, data.start + data.step * np.arange(len(data), dtype=np.int64))
+    if hasattr(data, "__array__") or isinstance(data, str | bytes | memoryview):
+        return unwrap(np.asanyarray(data), name)  # which keeps the mask of a netCDF variable
+    is_buffer = hasattr(data, "buffer_info") or isinstance(data, bytearray)
+    if isinstance(data, Sequence) and not is_buffer:
+        return _from_sequence(data, name)
+    return Column(name, np.asarray(data))
+
+
+def computed(column: Column) -> Column:
+    if not is_dask(column.values):
+        return column
+    return holding(column, column.values.compute())  # type: ignore[attr-defined]
+
+
+def holding(column: Column, block: Any) -> Column:
+    """A column of Dask's, given the values that were computed for it."""
+    inner = unwrap(block, column.name)
+    return column._replace(
+        values=inner.values,
+        mask=inner.mask,
+        mask_omits=inner.mask_omits,
+        unit=column.unit or inner.unit,
+    )
+
+
+def _from_xarray(data: Any, name: str) -> Column:
+    indexes = [data.indexes.get(dim) for dim in data.dims] if data.ndim <= 2 else []
+    rows, columns, *_ = *indexes, None, None
+    return unwrap(data.data, name)._replace(
+        label=label_of(data), row_labels=rows, column_labels=columns, library=None, dims=data.dims
+    )
+
+
+def _from_table(table: Any, name: str) -> Column:
+    library = library_of(table)
+    if library == "pandas" and table.shape[1] != 1 and _is_one_block(table):
+        rows, names = table.axes
+        return Column(name, table.to_numpy(), None, False, None, rows, "", library, names)
+    named = columns_in(table)
+    if not named:
+        raise ValueError(f"{name} has no columns")
+    parts = [as_column(values, f"{name}[{key!r}]") for key, values in named]
+    if any(part.values.ndim != 1 for part in parts):
+        raise ValueError(f"each column of {name} must be 1-D")
+    keys = np.fromiter((key for key, _ in named), object, len(named))
+    return stacked(parts, name, 1)._replace(
+        label=str(keys[0]) if len(keys) == 1 else None,
+        column_labels=table.columns if library == "pandas" else keys,
+    )
+
+
+def _is_one_block(frame: Any) -> bool:
+    dtype, *others = set(frame.dtypes) or [None]
+    return not others and isinstance(dtype, np.dtype) and dtype.kind != "O"
+
+
+def _from_sequence(data: Sequence[Any], name: str) -> Column:
+    kinds = _kinds_in(data)
+    has_masked = type(np.ma.masked) in kinds
+    if any(map(_is_container, kinds - {type(np.ma.masked)})):
+        if set(map(type, data)) != {np.ndarray} or len({part.dtype for part in data}) > 1:
+            return _from_parts(data, name)
+        return Column(name, _rectangular(data, name))
+    values = None if has_masked else _rectangular(data, name)
+    if values is None or _may_have_coerced(values, kinds):
+        is_flat = values is not None and values.ndim == 1
+        values = np.fromiter(data, object) if is_flat else np.array(data, dtype=object)
+    if not has_masked:
+        return Column(name, values)
+    mask = np.reshape([value is np.ma.masked for value in values.flat], values.shape)
+    return Column(name, values, mask, mask_omits=True)
+
+
+def _from_parts(data: Sequence[Any], name: str) -> Column:
+    parts = [computed(unwrap(part, f"{name}[{k}]")) for k, part in enumerate(data)]
+    if all(part.values.dtype.kind in "US" for part in parts):
+        return Column(name, _rectangular([part.values for part in parts], name))
+    whole = stacked([as_column(part, name) for part in parts], name, 0)
+    across = whole.row_labels if whole.values.ndim == 2 else None
+    return whole.unlabelled()._replace(column_labels=across, library=None)
+
+
+def _kinds_in(data: Sequence[Any]) -> set[type]:
+    """The types of the items, through any depth of lists."""
+    kinds = set(map(type, data))
+    if not any(issubclass(kind, _SEQUENCES) for kind in kinds):
+        return kinds
+    inner = list(chain.from_iterable(item for item in data if isinstance(item, _SEQUENCES)))
+    return {kind for kind in kinds if not issubclass(kind, _SEQUENCES)} | _kinds_in(inner)
+
+
+def _is_container(kind: type) -> bool:
+    is_array = hasattr(kind, "__array__") or hasattr(kind, "magnitude") or kind is Column
+    return is_array and not issubclass(kind, np.generic)
+
+
+def _rectangular(data: Sequence[Any], name: str) -> NDArray[Any]:
     try:
-        values = np.asarray(data)
+        return np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if isinstance(data, list | tuple) and _may_have_coerced(values):
-        values = np.fromiter(data, object) if values.ndim == 1 else np.array(data, dtype=object)
-    return Column(name, values)
 
 
-def _may_have_coerced(values: NDArray[Any]) -> bool:
-    """NumPy rounds large integers beside a NaN, makes text of numbers, and wraps mixed times."""
-    kind = values.dtype.kind
-    return kind in "USMm" or (kind == "f" and bool((np.abs(values) >= np.float64(2**53)).any()))
+def _may_have_coerced(values: NDArray[Any], kinds: set[type]) -> bool:
+    """NumPy rounds large integers beside floats, makes text of numbers, and wraps mixed times."""
+    if values.dtype.kind == "f" and any(issubclass(kind, int | np.integer) for kind in kinds):
+        return bool((np.abs(values) >= np.float64(EXACT_BELOW)).any())
+    return values.dtype.kind in "USMm"
 
 
 def _from_objects(column: Column) -> Column:
     objects, mask = column.values, column.mask
     values, nulls, zone = _objects.typed(
-        objects if mask is None else np.where(mask, np.array(None), objects), column.name
+        objects if mask is None else np.where(mask, np.array(None), objects),
+        column.name,
+        column.first_row,
     )
-    if mask is None:
-        return column._replace(values=values, mask=nulls, mask_omits=False, zone=zone)
-    if nulls is not None and (nulls != mask).any():
-        is_time = values.dtype.kind in "Mm"
-        values = np.where(nulls, np.array("NaT", values.dtype) if is_time else np.nan, values)
-    return column._replace(values=values, zone=zone)
+    typed = column._replace(values=values, mask=nulls, mask_omits=False, zone=zone)
+    if mask is None or nulls is None or not column.mask_omits:
+        return typed
+    missing = nulls & ~mask
+    typed = with_gaps_as_values(typed._replace(mask=missing)) if missing.any() else typed
+    return typed._replace(mask=mask, mask_omits=True)
 
 
 def as_columns(x: Any, y: Any, weights: Any) -> list[Column]:
@@ -130,39 +220,13 @@ def as_floats(data: Any, name: str) -> NDArray[np.float64]:
     column = as_column(data, name)
     if column.clock:
         raise TypeError(f"{name} must be numbers, not {column.clock.noun}")
-    values = column.values.astype(np.float64, copy=False)
+    values = nearest(column.values)
     return values if column.mask is None else np.where(column.mask, np.nan, values)
-
-
-def as_points(x: Any, y: Any) -> tuple[Column, Column]:
-    """x and y of one shape, which may have any rank."""
-    xs, ys = as_column(x, "x"), as_column(y, "y")
-    if xs.values.ndim == 2 and xs.values.shape == (*ys.values.shape, 1):
-        xs = xs.viewed(lambda a: a[:, 0])
-    if xs.values.shape != ys.values.shape:
-        raise ValueError(
-            f"x has shape {xs.values.shape} but y has {ys.values.shape}; they must be equal"
-        )
-    check_same_index(xs, ys)
-    return xs, ys
-
-
-def check_same_index(*columns: Column) -> None:
-    """Rows pair by position, which would silently mismatch Series that are labelled otherwise."""
-    labelled = [c for c in columns if c.row_labels is not None]
-    for other in labelled[1:]:
-        if not labelled[0].row_labels.equals(other.row_labels):
-            raise ValueError(
-                f"{labelled[0].name} and {other.name} have different pandas indexes, columns or "
-                "coordinates. Align them first, or pass .to_numpy() to pair their rows by position"
-            )
 
 
 def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
     """The columns, checked to be 1-D and of one length; x may be (n, 1)."""
-    if x.values.ndim == 2 and x.values.shape[1] == 1:
-        x = x.viewed(lambda a: a[:, 0])
-    columns = (x, *others)
+    columns = (x := x.squeezed(), *others)
     for column in columns:
         shape = column.values.shape
         if not shape:

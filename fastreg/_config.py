@@ -15,7 +15,7 @@ except ModuleNotFoundError as error:
         "or build in place with `pip install -e .`"
     ) from error
 
-from ._threads import default_workers
+from ._cpus import default_workers
 from ._version import __version__
 
 if _forced := os.environ.get("FASTREG_SIMD"):

@@ -1,16 +1,19 @@
 """Gathers the cross-products of several predictors, as precisely as their conditioning needs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _threads
-from ._columns import Column, as_column, as_vectors, as_weights, unwrap
+from ._column import Column
+from ._columns import as_column, as_vectors, as_weights, unwrap
+from ._containers import column_names, columns_in, has_named_columns
 from ._core import CrossJob, CrossMoments, Plan
 from ._faults import check_rows
 from ._options import Options
-from ._series import column_names, has_named_columns
+from ._wide import WIDE
 
 MOST_PREDICTORS = 4096
 _ALWAYS_EXACT = 1 << 21  # products; up to here, double-double takes about a millisecond
@@ -37,36 +40,48 @@ def as_predictors(data: Any) -> list[Column]:
     """A matrix, a frame, or a dictionary of columns, as 1-D columns."""
     if type(data).__module__.startswith("scipy.sparse"):
         raise TypeError("X is sparse, which is not supported; pass X.toarray()")
-    if not has_named_columns(data):
-        return _split(unwrap(data, "X"))
-    names = column_names(data)
-    _check_width(len(names))
-    if len(set(names)) < len(names):
-        raise ValueError(f"X has two columns named {max(names, key=names.count)!r}")
-    return [as_column(data[name], f"X[{name!r}]")._replace(label=str(name)) for name in names]
+    if has_named_columns(data):
+        check_width(len(column_names(data)))
+        named = columns_in(data)
+    else:
+        matrix = unwrap(data, "X")
+        if matrix.values.ndim == 1:
+            return [as_column(matrix, "X")]
+        columns = _split(matrix)
+        if matrix.column_labels is None:
+            return [as_column(column, "X") for column in columns]
+        named = list(zip(matrix.column_labels, columns, strict=True))
+    name, count = Counter(str(key) for key, _ in named).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"X has two columns named {name!r}")
+    return [as_column(values, f"X[{key!r}]")._replace(label=str(key)) for key, values in named]
 
 
 def _split(matrix: Column) -> list[Column]:
     shape = matrix.values.shape
-    if len(shape) == 1:
-        return [as_column(matrix, "X")._replace(label=matrix.label or "x0")]
     if len(shape) != 2:
         raise ValueError(f"X must have shape (rows, predictors), not {shape}")
-    _check_width(shape[1])
-    columns = (matrix.viewed(lambda a, j=j: a[:, j]) for j in range(shape[1]))
+    check_width(shape[1])
+    rest = matrix._replace(label=None, column_labels=None, dims=matrix.dims and matrix.dims[:1])
     return [
-        as_column(column._replace(name=f"X[:, {j}]", label=f"x{j}"), "X")
-        for j, column in enumerate(columns)
+        rest.viewed(lambda a, j=j: a[:, j])._replace(name=f"X[:, {j}]")  # type: ignore[misc]
+        for j in range(shape[1])
     ]
 
 
-def _check_width(count: int) -> None:
+def check_width(count: int) -> None:
     if not 1 <= count <= MOST_PREDICTORS:
         raise ValueError(f"X has {count:,} columns, but must have from 1 to {MOST_PREDICTORS:,}")
 
 
 def as_design(predictors: Any, y: Any, weights: Any) -> Design:
-    design = Design(as_predictors(predictors), as_column(y, "y"), as_weights(weights))
+    design = Design(as_predictors(predictors), as_column(y, "y").squeezed(), as_weights(weights))
+    for column in design.xs:
+        if column.is_categorical:
+            raise TypeError(
+                f"{column.name} is categorical, and a category is not a number. Make indicator "
+                "columns of it, as pandas.get_dummies does, or cast it to numbers if it is one"
+            )
     if design.y.values.ndim > 1:
         raise ValueError(
             f"y has shape {design.y.values.shape}, but must be 1-D: fit one y at a time"
@@ -82,7 +97,7 @@ def as_design(predictors: Any, y: Any, weights: Any) -> Design:
 
 def epsilon_of(column: Column) -> float:
     """How far a value may have been rounded, relative to its size, before it was given."""
-    dtype = column.values.dtype
+    dtype = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
     return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ._columns import as_columns, as_vectors
 from ._curve_fit import CurveFit
-from ._data import resolve
 from ._fit import fit_columns
+from ._lazy import loaded
 from ._options import NanPolicy, as_options
 from ._transforms import Transforms, apply, as_transforms, coded
 from ._variables import Context
@@ -43,7 +43,7 @@ def fit_curve(
     CurveFit(y = 3·x^2, n=3)
     """
     transforms, options = as_transforms(model), as_options(intercept, nan_policy, per, workers)
-    columns = xs, ys, *w = as_vectors(*as_columns(*resolve(data, x, y, weights)))
+    columns = xs, ys, *w = as_vectors(*as_columns(*loaded(data, x, y, weights)))
     masked: Any = False
     for column in columns:
         if column.mask_omits and column.mask is not None:

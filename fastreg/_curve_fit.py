@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._columns import as_column, as_floats, as_points
+from ._columns import as_floats
 from ._errors import Status
+from ._grid import broadcast_together
 from ._inference import Interval
 from ._line_fit import Band, LineFit
 from ._line_report import line_equation, summary_blocks
+from ._new_values import for_lines
+from ._placement import Placed
 from ._report import Report, equation, number
-from ._storage import FORMAT, check_format
+from ._storage import FORMAT, opened
 from ._transforms import Transforms, apply, as_transforms, coded
 from ._variables import Context, Span, plain
 
@@ -70,8 +73,9 @@ class CurveFit:
     def _a_for(self, intercept: float) -> float:
         return float(apply(np.exp if self._model in ("exponential", "power") else None, intercept))
 
-    def _coded(self, x: Any) -> Any:
-        return coded(as_transforms(self._model).x, as_column(x, "x"))
+    def _coded(self, new: Placed) -> Any:
+        self._context.x.check(new.columns["x"])
+        return coded(as_transforms(self._model).x, new.columns["x"])
 
     def _restored(self, heights: Any) -> Any:
         return apply(as_transforms(self._model).y_inverse, heights)
@@ -86,14 +90,17 @@ class CurveFit:
 
     def predict(self, x: ArrayLike) -> Any:
         """The curve's height at x. Where y was transformed, this estimates its median."""
-        return plain(self._restored(self._line.predict(self._coded(x))))
+        new = for_lines(self._context, x=x)
+        return new.label(plain(self._restored(self._line.predict(self._coded(new)))))
 
     def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
         """y − predict(x), in the original units."""
-        xs, ys = as_points(x, y)
+        new = for_lines(self._context, x=x, y=y)
+        xs, ys = self._coded(new), new.columns["y"]
+        self._context.y.check(ys)
         if as_transforms(self._model).y is None:
-            return self._line.residuals(self._coded(xs), ys)  # type: ignore[arg-type]
-        return plain(as_floats(ys, "y") - self._restored(self._line.predict(self._coded(xs))))
+            return new.label(self._line.residuals(*broadcast_together([xs, ys])))
+        return new.label(plain(as_floats(ys, "y") - self._restored(self._line.predict(xs))))
 
     def conf_int(self, level: float = 0.95) -> CurveIntervals:
         """Intervals for a and b."""
@@ -102,13 +109,18 @@ class CurveFit:
 
     def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """Where the true curve lies at each x."""
-        return self._band(self._line.confidence_band(self._coded(x), level))
+        new = for_lines(self._context, x=x)
+        band = self._band(self._line.confidence_band(self._coded(new), level))
+        return Interval._make(map(new.label, band))
 
     def prediction_band(
         self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Interval:
         """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
-        return self._band(self._line.prediction_band(self._coded(x), level, weights=weights))
+        new = for_lines(self._context, x=x, weights=weights)
+        laid: Any = new.columns.get("weights")
+        band = self._band(self._line.prediction_band(self._coded(new), level, weights=laid))
+        return Interval._make(map(new.label, band))
 
     @np.errstate(all="ignore")
     def _band(self, straight: Interval) -> Interval:
@@ -133,7 +145,8 @@ class CurveFit:
 
     def extrapolates(self, x: ArrayLike) -> Any:
         """True where x lies outside the range of the rows that were fitted."""
-        return self._context.x.outside(as_column(x, "x"), self._span)
+        new = for_lines(self._context, x=x)
+        return new.label(self._context.x.outside(new.columns["x"], self._span))
 
     def _equation(self) -> str:
         x, y, a, b = self._context.x.label, self._context.y.label, number(self.a), number(self.b)
@@ -186,7 +199,7 @@ class CurveFit:
         """Draw the residuals, in the original units, against x."""
         from . import _plot
 
-        return _plot.plot_residuals(self._context, x, self.residuals(x, y), ax)
+        return _plot.plot_residuals(self, self._context, x, y, ax)
 
     def __repr__(self) -> str:
         what = f"status={self.status.name}" if self.status else self._equation()
@@ -197,6 +210,6 @@ class CurveFit:
         return {"format": FORMAT, **parts, **self._context.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state, "CurveFit")
+        state = opened(state, "CurveFit")
         self._line, self._model, self._span = state["line"], state["model"], state["span"]
         self._context = Context.from_state(state)

@@ -1,47 +1,38 @@
 """Dask collections: each part is summarised where it lies, and only summaries travel."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ._columns import Column, as_columns
-from ._data import resolve
+from ._column import Column
+from ._columns import as_column, as_columns, holding, unwrap
+from ._containers import is_dask
+from ._dask_rows import Opaque, blocks_of, check_order, dask, row_parts, with_known_chunks
+from ._data import ROLES, needed_columns, resolve
 from ._dimensions import Dimensions
 from ._extras import require
-from ._layout import layout_of
-from ._lazy import Summarise, is_dask, needed_columns
+from ._grid import along, check_labels, check_one_x
+from ._layout import labelled
+from ._lazy import Summarise, naming
 from ._line_fit import LineFit
 from ._options import Options, as_integer
 from ._table import joined
 
-dask = require("dask", "fitting a Dask collection")
 _MERGED_AT_ONCE = 8
 
 
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    """Rows in a message are counted from the start of their own part."""
-    try:
-        yield
-    except ValueError as error:
-        raise type(error)(f"in {place}: {error}") from None
+def _summarise_part(
+    summarise: Summarise, options: Options, inputs_of: Any, number: int, *pieces: Any
+) -> Any:
+    with naming(f"partition {number}"):
+        return summarise(inputs_of(*pieces), options, 0)
 
 
-def _summarise_part(task: Callable[..., Any], number: int, *pieces: Any) -> Any:
-    with _naming(f"partition {number}"):
-        return task(*pieces)
-
-
-def _of_table(summarise: Summarise, inputs: Sequence[Any], options: Options, table: Any) -> Any:
-    return summarise(resolve(table, *inputs), options, 0)
-
-
-def _of_pieces(summarise: Summarise, options: Options, *pieces: Any) -> Any:
-    return summarise(pieces, options, 0)
+def _of_table(inputs: Sequence[Any], table: Any) -> Any:
+    return resolve(table, *inputs)
 
 
 def _merge(*summaries: Any) -> Any:
@@ -79,60 +70,82 @@ def _tree(parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _as_array(value: Any) -> Any:
-    """A Dask array. A Column is an xarray variable that is in memory."""
-    array = require("dask.array", "fitting a Dask array", "dask[array]")
-    value = value.values if isinstance(value, Column) else value
-    return value if is_dask(value) else array.from_array(np.asanyarray(value), chunks=-1)
-
-
-def _row_parts(inputs: Sequence[Any]) -> list[Sequence[Any]]:
-    """For each input, its pieces; the same rows are in the same piece of each."""
-    lead = min((value for value in inputs if is_dask(value)), key=lambda v: hasattr(v, "chunks"))
-    if not hasattr(lead, "chunks"):
-        given = [value for value in inputs if value is not None]
-        if not all(hasattr(v, "divisions") and v.npartitions == lead.npartitions for v in given):
-            raise ValueError(
-                "beside a Dask Series, each argument must be one Series or frame of the same "
-                "DataFrame; or pass that as data=, and name its columns"
-            )
-        return [[None] * lead.npartitions if v is None else v.to_delayed() for v in inputs]
-
-    def pieces(value: Any) -> Any:
-        if value is None:
-            return [None] * lead.numblocks[0]
-        array = _as_array(value)
-        is_known = not np.isnan([array.shape[0], lead.shape[0]]).any()
-        if array.shape[0] != lead.shape[0] if is_known else array.numblocks[0] != lead.numblocks[0]:
-            raise ValueError(f"the arrays' rows do not match: {lead.shape[0]} and {array.shape[0]}")
-        chunks = dict.fromkeys(range(1, array.ndim), -1) | ({0: lead.chunks[0]} if is_known else {})
-        return list((array.rechunk(chunks) if chunks else array).to_delayed().ravel())
-
-    return list(map(pieces, inputs))
-
-
 def reduce_collection(
     data: Any, inputs: Sequence[Any], summarise: Summarise, options: Options, progress: bool
 ) -> Any:
     if data is None:
-        task, pieces = partial(_of_pieces, summarise, _on_workers(options)), _row_parts(inputs)
-    elif is_dask(data) and hasattr(data, "columns"):
+        inputs_of, pieces = row_parts(inputs)
+    elif hasattr(data, "columns"):
         index = [
             name for name in [data.index.name] if name is not None and name not in data.columns
         ]
         names = [n for n in needed_columns(inputs, [*data.columns, *index]) if n not in index]
-        task = partial(_of_table, summarise, inputs, _on_workers(options))
-        pieces = [data[names].to_delayed()]
+        inputs_of, pieces = partial(_of_table, inputs), [[p] for p in data[names].to_delayed()]
     else:
         raise TypeError(f"data must be a Dask DataFrame here, not {type(data).__name__}")
-    summarise_part = dask.delayed(partial(_summarise_part, task))
-    parts = [summarise_part(k, *part) for k, part in enumerate(zip(*pieces, strict=True))]
-    return _compute(parts, _tree, progress)
+    task = dask.delayed(partial(_summarise_part, summarise, _on_workers(options), inputs_of))
+    return _compute([task(k, *part) for k, part in enumerate(pieces)], _tree, progress)
 
 
-def _fit_block(fit_along: Any, axis: int, options: Options, place: Any, *pieces: Any) -> Any:
-    with _naming(f"block {place}"):
-        return fit_along(as_columns(*pieces), axis, options)
+def _fit_block(
+    fit_along: Any, axis: int, options: Options, place: Any, columns: Opaque, *blocks: Any
+) -> Any:
+    """Each column in Dask has a list of blocks, which follow each other along the axis."""
+
+    def whole(column: Column, parts: list[Any]) -> Column:
+        is_masked = any(map(np.ma.isMaskedArray, parts))
+        join = np.ma.concatenate if is_masked else np.concatenate
+        return holding(column, join(parts, axis) if parts[1:] else parts[0]) if parts else column
+
+    with naming(f"block {place}"):
+        filled = [*map(whole, columns.value, blocks), None]
+        return fit_along(as_columns(*filled[:3]), axis, options)
+
+
+def _laid(inputs: Any, axis: Any) -> tuple[list[Column], int]:
+    """With one number of dimensions. Lengths are checked block by block, as some are unknown."""
+    columns = [unwrap(v, role) for v, role in zip(inputs, ROLES, strict=False) if v is not None]
+    columns = [c if is_dask(c.values) else as_column(c, c.name) for c in columns]
+    ndim, axis = max(column.values.ndim for column in columns), as_integer("axis", axis)
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis is {axis}, but the input has {ndim} dimensions")
+    axis %= ndim
+    check_one_x(columns[0], columns[1], axis)
+    check_labels(columns, axis)
+    return [
+        along(c, axis, ndim)
+        if c.values.ndim == 1
+        else c.viewed(lambda a: a[(None,) * (ndim - a.ndim)])
+        for c in columns
+    ], axis
+
+
+def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list[Any]]:
+    """And the chunks. Those of unknown size stay so, unless other columns must be cut to match."""
+    for k in range(columns[0].values.ndim):
+        spanning = [c.values for c in columns if c.values.shape[k] != 1]
+        counts = {a.numblocks[k] if np.isnan(a.shape[k]) else None for a in spanning}  # type: ignore[attr-defined]
+        if k != axis and len(counts) > 1:
+            columns = [c.viewed(with_known_chunks) if is_dask(c.values) else c for c in columns]
+    sizes = list(zip(*(column.values.shape for column in columns), strict=True))
+    known = [{n for n in own if n != 1 and not np.isnan(n)} for own in sizes]
+    if any(len(own) > 1 for own in known):
+        shapes = ", ".join(f"{column.name} {column.values.shape}" for column in columns)
+        raise ValueError(f"these shapes do not broadcast together: {shapes}")
+    arrays: list[Any] = [column.values for column in columns if is_dask(column.values)]
+    lead = max(reversed(arrays), key=lambda a: np.prod(np.nan_to_num(a.shape, nan=2**40)))
+    if lead.numblocks[axis] > 1 and not np.isnan(lead.shape).any():
+        lead = lead.rechunk({k: -1 if k == axis else "auto" for k in range(lead.ndim)})
+    chunks = [
+        next((a.chunks[k] for a in (lead, *arrays) if a.shape[k] != 1), (max(own, default=1),))
+        for k, own in enumerate(known)
+    ]
+
+    def rechunked(array: Any) -> Any:
+        cuts = {k: own for k, own in enumerate(chunks) if array.shape[k] == sum(own)}
+        return array.rechunk(cuts) if cuts else array
+
+    return [c.viewed(rechunked) if is_dask(c.values) else c for c in columns], chunks
 
 
 def fit_blocks(
@@ -144,40 +157,35 @@ def fit_blocks(
     progress: bool,
 ) -> LineFit:
     """Lines along an axis. Workers first bring each fit's rows together in one block."""
-    arrays = [_as_array(value) for value in inputs if value is not None]
-    ndim, axis = max(array.ndim for array in arrays), as_integer("axis", axis)
-    if not -ndim <= axis < ndim:
-        raise ValueError(f"axis is {axis}, but the input has {ndim} dimensions")
-    axis %= ndim
-    along = tuple(slice(None) if k == axis else None for k in range(ndim))
-    arrays = [a[along] if a.ndim == 1 else a[(None,) * (ndim - a.ndim)] for a in arrays]
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    lead = max(reversed(arrays), key=lambda array: array.size)
-    lead = sys.modules["dask.array"].broadcast_to(lead, shape)
-    if lead.numblocks[axis] > 1:
-        lead = lead.rechunk({k: -1 if k == axis else "auto" for k in range(ndim)})
-    blocks = [
-        a.rechunk(
-            [c if n == m else -1 for c, n, m in zip(lead.chunks, a.shape, shape, strict=True)]
-        ).to_delayed()
-        for a in arrays
-    ]
-    grid = [np.broadcast_to(own, lead.numblocks) for own in blocks]
-    fit_block = dask.delayed(partial(_fit_block, fit_along, axis, _on_workers(options)))
-    parts = [
-        fit_block(place, *(own[place] for own in grid), *[None] * (3 - len(grid)))
-        for place in np.ndindex(lead.numblocks)
-    ]
+    given, axis = _laid(inputs, axis)
+    lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
+    check_order([given[k].values for k in lazy], len(lazy) < len(given))
+    columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
+    blocks = dict(zip(lazy, blocks_of([columns[k].values for k in lazy]), strict=True))
+    ends = [np.cumsum([0, *own]) for own in chunks]
+
+    def arguments(k: int, place: tuple[int, ...]) -> tuple[Column, list[Any]]:
+        column = columns[k]
+        at = [
+            None if j == axis else 0 if n == 1 else place[j]
+            for j, n in enumerate(column.values.shape)
+        ]
+        if k in blocks:
+            index = tuple(slice(None) if j is None else j for j in at)
+            return column._replace(values=np.empty(0)), list(blocks[k][index])
+        cuts = zip(at, ends, column.values.shape, strict=True)
+        index = tuple(
+            slice(None) if j is None or n == 1 else slice(*own[j : j + 2]) for j, own, n in cuts
+        )
+        return column.viewed(lambda a: a[index]), []
+
+    grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
+    fit_block, parts = dask.delayed(partial(_fit_block, fit_along, axis, _on_workers(options))), []
+    for place in np.ndindex(*grid):
+        templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
+        parts.append(fit_block(place, Opaque(templates), *pieces))
     fits = _compute(parts, list, progress)
-    tables = (
-        np.fromiter((fit._table() for fit in fits), object).reshape(lead.numblocks).squeeze(axis)
-    )
-    table = joined(tables)._replace(
-        layout=layout_of(shape, axis, dims, False), workers=options.workers
-    )
-    context = fits[0]._context
-    x, y = (
-        v._replace(label=name or v.label)
-        for v, name in zip(context[:2], dims.labels if dims else (None, None), strict=True)
-    )
-    return LineFit(table, context._replace(x=x, y=y))
+    table = joined(np.fromiter((fit._table() for fit in fits), object).reshape(grid).squeeze(axis))
+    shape = *table.shape[:axis], table.layout.rows, *table.shape[axis:]
+    layout = labelled(given, shape, axis, dims, per_row=False)
+    return LineFit(table._replace(layout=layout, workers=options.workers), fits[0]._context)

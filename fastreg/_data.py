@@ -1,12 +1,21 @@
 """`data=`: arguments that name columns of a table."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._columns import as_column
-from ._series import column_names, has_named_columns, library_of, narwhals
+from ._columns import as_column, unwrap
+from ._containers import (
+    column_names,
+    has_named_columns,
+    is_dask,
+    is_xarray,
+    library_of,
+    native,
+    rank_of,
+)
 
 ROLES = ("x", "y", "weights", "by")
 
@@ -40,14 +49,29 @@ def names_in(value: Any) -> list[Any] | None:
 
 
 def check_names(wanted: Iterable[Any], known: Collection[Any], role: str) -> None:
+    counts = Counter(known)
     for name in wanted:
-        if (count := list(known).count(name)) > 1:
+        if (count := counts[name]) > 1:
             raise ValueError(f"{role} is {name!r}, but data has {count} columns of that name")
         if not count:
-            shown = [repr(known_name) for known_name in list(known)[:60]] + ["…"] * (
-                len(known) > 60
-            )
-            raise ValueError(f"{role} is {name!r}, but the columns of data are {', '.join(shown)}")
+            raise ValueError(f"{role} is {name!r}, but the columns of data are {_listed(known)}")
+
+
+def _listed(names: Collection[Any]) -> str:
+    return ", ".join([*map(repr, list(names)[:60]), *["…"] * (len(names) > 60)])
+
+
+def needed_columns(inputs: Sequence[Any], known: Sequence[Any] | None = None) -> list[Any]:
+    """For data that is read a part at a time."""
+    needed = []
+    for role, value in zip(ROLES, inputs, strict=False):
+        names = [] if value is None else names_in(value)
+        if names is None:
+            raise TypeError(f"{role} must be a column name, since data is read a part at a time")
+        if known is not None:
+            check_names(names, known, role)
+        needed += names
+    return list(dict.fromkeys(needed))
 
 
 def _columns_of(data: Any) -> tuple[list[Any], Any]:
@@ -61,17 +85,30 @@ def _columns_of(data: Any) -> tuple[list[Any], Any]:
             return data.index.get_level_values(name).to_series(index=data.index)
 
         return [*data.columns, *levels], get
+    if hasattr(data, "data_vars"):  # an xarray Dataset, whose coordinates count too
+        return list(data.variables), data.__getitem__
     if has_named_columns(data):
         return column_names(data), data.__getitem__
-    if hasattr(data, "data_vars"):  # an xarray Dataset
-        return list(data.variables), data.__getitem__
     raise TypeError(
-        "data must be a pandas, Polars or PyArrow table, a dictionary of columns or, for fit, "
-        f"fit_groups and fit_multiple, a stream; not {type(data).__name__}"
+        "data must be a pandas, Polars or PyArrow table, a dictionary of columns, a file's path "
+        f"or, for fit, fit_groups and fit_multiple, a stream; not {type(data).__name__}"
     )
 
 
-def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
+def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any]:
+    """The columns that a fit's variables were named after."""
+    known, get = _columns_of(native(table))
+    given, counts = {str(name): name for name in known}, Counter(map(str, known))
+    for label in labels:
+        if counts[label] != 1:
+            raise ValueError(
+                f"{role} has {counts[label] or 'no'} column{'s' * (counts[label] > 1)} {label!r}; "
+                f"it has {_listed(list(given))}. To go by position, pass .to_numpy()"
+            )
+    return {label: get(given[label]) for label in labels}
+
+
+def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
     """x, y, the weights and perhaps `by`, with each name replaced by its column."""
     if data is None:
         for role, value in zip(ROLES, arguments, strict=False):
@@ -80,18 +117,18 @@ def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
                     f"{role} is the name {value!r}, so data= must be the table that has it"
                 )
         return arguments
-    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
-        raise TypeError("this fit needs all its rows in memory; pass data.collect()")
-    if hasattr(type(data), "to_delayed"):
-        raise TypeError("this fit needs all its rows in memory, not in Dask; pass data.compute()")
     known, get = _columns_of(data)
 
     def column(role: str, name: Any) -> Any:
-        check_names([name], known, role)
         values = get(name)
-        if role == "by" or hasattr(values, "dims"):
+        if is_xarray(values):
+            return values if values.name == name else values.rename(name)
+        if role == "by" or (is_dask(values) and not hasattr(values, "chunks")):
             return values
-        return as_column(values, f"{role} (column {name!r})")._replace(label=str(name))
+        read = unwrap(values, f"{role} (column {name!r})")._replace(
+            label=str(name), first_row=first_row
+        )
+        return read if is_dask(read.values) else as_column(read, read.name)
 
     def resolved(role: str, value: Any) -> Any:
         if isinstance(value, tuple) and all(map(is_name, value)) and value in known:
@@ -99,18 +136,19 @@ def resolve(data: Any, *arguments: Any) -> tuple[Any, ...]:
         names = names_in(value)
         if names is None:
             is_mixed = (
-                role == "by" and isinstance(value, list | tuple) and any(map(np.ndim, value[:9]))
+                role == "by" and isinstance(value, list | tuple) and any(map(rank_of, value[:9]))
             )
-            return [column(role, v) if is_name(v) else v for v in value] if is_mixed else value
+            if not is_mixed:
+                return value
+            check_names(filter(is_name, value), known, role)
+            return [column(role, v) if is_name(v) else v for v in value]
         check_names(names, known, role)
         if len(set(names)) < len(names):
-            raise ValueError(f"{role} names the column {max(names, key=names.count)!r} twice")
-        if role == "by" or isinstance(value, Names):
-            return {name: column("X" if role == "x" else role, name) for name in names}
-        if is_name(value):
+            raise ValueError(
+                f"{role} names the column {Counter(names).most_common(1)[0][0]!r} twice"
+            )
+        if is_name(value) and role != "by":
             return column(role, value)
-        if library_of(data) is None:
-            return np.column_stack([get(name) for name in names])
-        return narwhals().from_native(data).select(names).to_native()
+        return {name: column("X" if isinstance(value, Names) else role, name) for name in names}
 
     return tuple(map(resolved, ROLES, arguments))

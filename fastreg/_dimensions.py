@@ -1,18 +1,21 @@
 """xarray input, whose dimensions are matched by name."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+from ._column import Column
+from ._columns import unwrap
+from ._containers import is_xarray
+from ._labels import check_same_labels, is_default_index
+from ._options import as_integer
 
-from ._columns import Column
-from ._series import is_xarray, label_of
+Coords = dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
 
 
 class Dimensions(NamedTuple):
     names: tuple[Any, ...]
-    coords: dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
-    labels: tuple[str | None, ...]  # of x and y
+    coords: Coords
 
 
 def _values_of(coord: Any) -> Any:
@@ -20,52 +23,80 @@ def _values_of(coord: Any) -> Any:
     return index.copy() if hasattr(index, "levels") else coord.values.copy()
 
 
-def by_dimension(inputs: tuple[Any, ...], axis: Any) -> tuple[Any, Any, Dimensions | None]:
-    """x, y and the weights as arrays that broadcast by position, and the axis as a number."""
-    named = [value for value in (inputs[1], inputs[0], inputs[2]) if is_xarray(value)]
+def dimensions_of(arrays: Sequence[Any], subject: str) -> tuple[Any, ...]:
+    """All their dimensions, once their coordinates are seen to agree."""
+    try:
+        sys.modules["xarray"].align(*arrays, join="exact", copy=False)
+    except ValueError as error:
+        raise ValueError(f"{subject} must have the same coordinates: {error}") from None
+    return tuple(dict.fromkeys(name for array in arrays for name in array.dims))
+
+
+def laid_out(array: Any, name: str, dims: Sequence[Any]) -> Column:
+    """A DataArray with these dimensions in this order, of length 1 where it lacks them."""
+    order = [array.dims.index(dim) for dim in dims if dim in array.dims]
+    index = tuple(slice(None) if dim in array.dims else None for dim in dims)
+    return unwrap(array, name).unlabelled().viewed(lambda a: a.transpose(order)[(*index, ...)])
+
+
+def check_against_coordinates(column: Column, dims: Sequence[Any], arrays: Sequence[Any]) -> None:
+    """For a pandas Series or frame that lies along these dimensions of the DataArrays."""
+    for labels, dim in zip((column.row_labels, column.column_labels), dims, strict=False):
+        if not is_default_index(labels):
+            indexes = [(f"the dimension {dim!r}", array.indexes.get(dim)) for array in arrays]
+            check_same_labels([(column.name, labels), *indexes])
+
+
+def by_dimension(
+    inputs: Sequence[Any], axis: Any, default: Any = None
+) -> tuple[Any, Any, Dimensions | None]:
+    """x, y and the weights, so that they broadcast by position, and the axis as a number.
+
+    Given a `default` axis, the dimension of a 1-D x comes before it.
+    """
+    x, y, weights = inputs
+    named = [value for value in (y, x, weights) if is_xarray(value)]
     if not named:
         if isinstance(axis, str):
             raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
-        return inputs, axis, None
-    try:
-        sys.modules["xarray"].align(*named, join="exact", copy=False)
-    except ValueError as error:
-        raise ValueError(f"x, y and weights must have the same coordinates: {error}") from None
-    names = tuple(dict.fromkeys(name for value in named for name in value.dims))
+        return inputs, default if axis is None else axis, None
+    names = dimensions_of(named, "x, y and weights")
+    columns = [
+        laid_out(value, role, names) if is_xarray(value) else unwrap(value, role)
+        for value, role in [(x, "x"), (y, "y"), (weights, "weights")][: 2 + (weights is not None)]
+    ]
+    is_all_named = all(column.values.ndim <= len(names) for column in columns)
     listed = ", ".join(map(repr, names))
+    if axis is None and default is not None:
+        axis = names.index(x.dims[0]) if is_xarray(x) and x.ndim == 1 else default
     if axis is None and len(names) > 1:
         raise ValueError(f"the input has the dimensions {listed}; name one to fit along with axis=")
     if isinstance(axis, str):
-        if any(np.ndim(value) > len(names) for value in inputs if not is_xarray(value)):
+        if not is_all_named:
             raise ValueError(f"axis is {axis!r}, but not all the input's dimensions have names")
         if axis not in names:
             raise ValueError(f"axis is {axis!r}, but the dimensions are {listed}")
         axis = names.index(axis)
-
-    def laid(value: Any, role: str) -> Any:
-        if not is_xarray(value):
-            return value
-        array = value.variable.set_dims(names).data
-        return array if value.chunks else Column(role, array, label=label_of(value))
+    place = 0 if axis is None else as_integer("axis", axis)
+    if len(names) == 1 or (is_all_named and -len(names) <= place < len(names)):
+        along = names[place % len(names)]
+        if is_xarray(x) and x.ndim and along not in x.dims:
+            raise ValueError(f"axis is the dimension {along!r}, but x has only {x.dims}")
+        for column in columns:
+            ndim = column.values.ndim
+            only_along = [along if ndim == 1 or k == place % ndim else None for k in range(ndim)]
+            check_against_coordinates(column, names if ndim == len(names) else only_along, named)
 
     coords = {
         name: (coord.dims, _values_of(coord), dict(coord.attrs))
         for value in reversed(named)
         for name, coord in value.coords.items()
     }
-    labels = tuple(label_of(v) if is_xarray(v) else None for v in inputs[:2])
-    return tuple(map(laid, inputs, ("x", "y", "weights"))), axis, Dimensions(names, coords, labels)
+    return [*columns, None][:3], axis, Dimensions(names, coords)
 
 
-def by_name(data: Any, dims: list[Any], coords: Any, role: str) -> Any:
-    """New xarray values, with their dimensions in the order that the fits have them."""
-    if not (is_xarray(data) and dims):
-        return data
-    extra = [name for name in data.dims if name not in dims]
-    if len(extra) > dims.count(None):
-        raise ValueError(f"{role} has the dimension {extra[-1]!r}, which the fits do not")
-    for name in set(data.indexes) & set(dims) & set(coords or ()):
-        if not np.array_equal(data[name].values, np.asarray(coords[name][1])):
-            raise ValueError(f"{role} must have the same {name!r} coordinates as the fits")
-    order = [extra[0] if name is None else name for name in dims if extra or name is not None]
-    return data.variable.set_dims(order).values
+def with_rows_first(predictors: Any, y: Any) -> Any:
+    """A 2-D DataArray of predictors, with the dimension that it shares with y as its rows."""
+    if is_xarray(predictors) and is_xarray(y) and y.dims[:1] == predictors.dims[1:]:
+        return predictors.transpose()
+    return predictors

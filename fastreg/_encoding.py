@@ -1,7 +1,6 @@
 """Text and categorical keys as integer codes, by the library that holds them."""
 
 import sys
-from importlib import import_module
 from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
@@ -10,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _threads
-from ._series import as_series, library_of, narwhals
+from ._containers import label_of, library_of, narwhals
+from ._extras import require
+from ._series import as_series
 
 _WORTH_ARROW = 1 << 18
 
@@ -23,13 +24,13 @@ def encode(data: Any, workers: int | None) -> tuple[NDArray[Any], list[Any], str
     if series is None or series.dtype.is_numeric() or series.dtype.is_temporal():
         return None
     nw, native = narwhals(), series.to_native()
-    if series.dtype == nw.Boolean or not len(series):
+    if series.dtype in (nw.Boolean, nw.Object) or not len(series):
         return None
-    label = None if series.name in (None, "") else str(series.name)
+    label = label_of(series)
     is_long_text = series.dtype == nw.String and len(series) >= _WORTH_ARROW
     if library_of(native) == "polars" and is_long_text and find_spec("pyarrow"):
         # Arrow reads Polars' strings in place, and encodes them in half the time.
-        native = import_module("pyarrow").chunked_array(native)
+        native = require("pyarrow", "text keys").chunked_array(native)
         series = as_series(native)
     if library_of(native) == "polars":
         codes, values = _in_polars(native)
@@ -44,18 +45,17 @@ def encode(data: Any, workers: int | None) -> tuple[NDArray[Any], list[Any], str
 
 
 def _in_polars(series: Any) -> Encoded:
-    polars = sys.modules["polars"]
+    """Only the values that occur are looked at: categories may be shared with other columns."""
+    polars, series = sys.modules["polars"], series.alias("key")
     if series.dtype not in (polars.Categorical, polars.Enum):
-        private = polars.Categorical(polars.Categories.random())
-        lazy = (
-            series.to_frame("key")
-            .lazy()
-            .select(polars.col("key").cast(polars.String).cast(private))
-        )
-        series = lazy.collect(engine="streaming").to_series()
-    values = series.dtype.categories
+        series = series.cast(polars.String)
+        series = series.cast(polars.Enum(series.unique().drop_nulls()))
+    values = series.unique().drop_nulls()
+    used = values.to_physical().to_numpy()
+    lookup = np.full(int(used.max(initial=0)) + 2, -1, np.int32)
+    lookup[used] = np.arange(len(used))
     codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-    return codes, values if isinstance(values, polars.Series) else values.to_series()
+    return lookup.take(codes), values.cast(polars.String)
 
 
 def _in_one_piece(native: Any) -> Encoded:
@@ -66,6 +66,8 @@ def _in_one_piece(native: Any) -> Encoded:
     if pyarrow.types.is_null(native.type):
         native = native.cast(pyarrow.string())
     array = native.dictionary_encode().combine_chunks()
+    if len(array.dictionary) > len(array):  # a few rows that keep a large table's dictionary
+        array = array.dictionary_decode().dictionary_encode()
     values = array.dictionary
     if pyarrow.types.is_string_view(values.type):  # which Arrow cannot sort
         values = values.cast(pyarrow.large_string())

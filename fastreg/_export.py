@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._containers import library_of, narwhals
 from ._errors import Status
 from ._extras import require
 from ._layout import Layout
 from ._options import check_choice
-from ._series import library_of, narwhals
 
 if TYPE_CHECKING:
     from ._line_fit import LineFit
@@ -26,7 +26,7 @@ def _layout(fits: "LineFit") -> Layout:
 
 
 def _key_arrays(layout: Layout) -> dict[str, Any]:
-    keys, names = layout.keys, [name for name, _ in layout.key_columns]
+    keys, names = layout.keys, [name for name, *_ in layout.key_columns]
     if keys is None:
         return {}
     return dict(
@@ -75,25 +75,30 @@ def lines_to_frame(fits: "LineFit", fields: Sequence[str], library: str | None) 
     nw, names = narwhals(), frame_of({"status": [status.name for status in Status]}, library)
     statuses = nw.maybe_reset_index(names[np.ravel(fits.status).astype(np.intp)])
     frame = nw.concat([frame, statuses], how="horizontal")
-    for name, zone in layout.key_columns:
+    for name, zone, _ in layout.key_columns:
         if zone:
-            in_utc = nw.col(free[name]).dt.replace_time_zone("UTC")
-            frame = frame.with_columns(in_utc.dt.convert_time_zone(zone))
+            in_utc = frame[free[name]].alias("key").dt.replace_time_zone("UTC")
+            frame = frame.with_columns(in_utc.dt.convert_time_zone(zone).alias(free[name]))
     return frame.to_native() if index is None else frame.to_native().set_axis(index)
+
+
+def coordinates(layout: Layout) -> Any:
+    """The fits' labels, as xarray holds them."""
+    xarray, known = require("xarray", "to_xarray"), layout.coords or {}
+    coords = {
+        name: (own, np.asarray(values), attributes)
+        for name, (own, values, attributes) in known.items()
+        if not isinstance(values, tuple)  # one entry of a MultiIndex; its levels remain
+    }
+    stacked = {name: list(c[1].names) for name, c in known.items() if hasattr(c[1], "levels")}
+    stacked = {name: levels for name, levels in stacked.items() if set(levels) <= set(coords)}
+    coords = {name: coord for name, coord in coords.items() if name not in stacked}
+    return xarray.Dataset(coords=coords).set_index(stacked).coords
 
 
 def lines_to_xarray(fits: "LineFit", fields: Sequence[str]) -> Any:
     xarray, layout = require("xarray", "to_xarray"), _layout(fits)
-    dims = _dims(layout, len(fits.shape))
-    coords = {
-        name: (own, np.asarray(values), attributes)
-        for name, (own, values, attributes) in (layout.coords or {}).items()
-        if not isinstance(values, tuple)  # one entry of a MultiIndex; its levels remain
-    }
-    stacked = {
-        n: list(c[1].names) for n, c in (layout.coords or {}).items() if hasattr(c[1], "levels")
-    }
-    stacked = {name: levels for name, levels in stacked.items() if set(levels) <= set(coords)}
+    dims, coords = _dims(layout, len(fits.shape)), coordinates(layout)
     if keys := _key_arrays(layout):
         if len(dims) == 1:
             dims = list(keys) if len(keys) == 1 else ["group"]
@@ -104,7 +109,4 @@ def lines_to_xarray(fits: "LineFit", fields: Sequence[str]) -> Any:
         "flag_meanings": " ".join(s.name for s in Status),
     }
     variables["status"] = dims, np.array(fits.status, np.int8), flags
-    coords = {name: coord for name, coord in coords.items() if name not in stacked}
-    return xarray.Dataset(variables, coords, {"per": fits.per} if fits.per else {}).set_index(
-        stacked
-    )
+    return xarray.Dataset(variables, coords, {"per": fits.per} if fits.per else {})

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column
+from ._column import Column, position
 from ._errors import FitError, Status
 from ._options import Options
+from ._time import is_infinite
+from ._wide import nearest
 
 _SAW_MISSING, _SAW_INFINITY, _SAW_NEGATIVE_WEIGHT = 1, 2, 4
 
@@ -25,12 +27,6 @@ def status_of_rows(saw: int, options: Options) -> Status:
     if saw & _SAW_MISSING and not options.omits:
         return Status.MISSING_VALUES
     return Status.INFINITE_VALUES if saw & _SAW_INFINITY else Status.OK
-
-
-def position(flat: int, shape: tuple[int, ...]) -> str:
-    if len(shape) <= 1:
-        return f"row {flat}"
-    return f"index {tuple(int(i) for i in np.unravel_index(flat, shape))}"
 
 
 def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
@@ -58,7 +54,7 @@ def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
 
 def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], str]]:
     with np.errstate(over="ignore"):
-        values = part.values if part.clock else part.values.astype(np.float64)
+        values = part.values if part.clock else nearest(part.values)
     faults = []
     if part.name.startswith("weights"):
         faults.append((values < 0, "has a negative value at {}; weights must be 0 or more"))
@@ -66,7 +62,8 @@ def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], st
         missing = np.isnan(values) if part.mask is None else np.isnan(values) | part.mask
         advice = 'pass nan_policy="omit" to leave such rows out'
         faults.append((missing, "has a missing value (NaN, NaT or null) at {}; " + advice))
-        faults.append((np.isinf(values), "has an infinite value at {}; remove or replace it"))
+        infinite = is_infinite(values) if part.clock else np.isinf(values)
+        faults.append((infinite, "has an infinite value at {}; remove or replace it"))
     return faults
 
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _threads
-from ._columns import Column, as_columns, as_vectors, sources_of
+from ._column import Column
+from ._columns import as_columns, as_vectors, sources_of
+from ._containers import rank_of
 from ._core import LineJob, LineMoments, axis_job, fit_plain
-from ._data import resolve
 from ._dimensions import Dimensions, by_dimension
 from ._faults import check_rows, check_status
 from ._grid import as_grid, broadcast
 from ._layout import labelled
-from ._lazy import is_dask, is_lazy, reduced
+from ._lazy import in_parts, is_file, looked_up, reduced, together
 from ._line_fit import LineFit
 from ._options import NanPolicy, Options, as_options
-from ._table import Output, has_64_bit_integers
+from ._table import Output
 from ._variables import PLAIN, Context
 
 _RAISE: NanPolicy = "raise"
@@ -40,8 +41,8 @@ def fit(
     ----------
     x, y : array-like of shape (n,)
         Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed.
-    data : frame or stream, optional
-        A table in which x, y and `weights` may then be column names.
+    data : frame, path or stream, optional
+        A table, or a CSV or Parquet file, in which x, y and `weights` may be column names.
     axis : int or str, optional
         Fit a line along this axis of y for each position on its other axes. x and `weights` are
         then 1-D along it, or broadcast to y. The result's fields are arrays, and a degenerate
@@ -85,26 +86,36 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    if is_lazy(data):
-        return _fit_lazily(data, (x, y, weights), axis, None, options, progress)
-    inputs, axis, dims = by_dimension(resolve(data, x, y, weights), axis)
-    if any(map(is_dask, inputs)):
-        return _fit_lazily(None, inputs, axis, dims, options, progress)
+    if is_file(data) and isinstance(y, list | tuple):
+        data, (x, y, weights) = None, looked_up(data, x, y, weights)
+    data, inputs, is_in_parts = in_parts(data, (x, y, weights))
+    inputs, axis, dims = by_dimension(inputs, axis)
+    if is_in_parts:
+        return _fit_in_parts(data, inputs, axis, dims, options, progress)
+    return _fit_in_memory(inputs, axis, dims, options)
+
+
+def _fit_in_memory(inputs: Any, axis: Any, dims: Dimensions | None, options: Options) -> LineFit:
     columns = as_columns(*inputs)
-    return (
-        fit_columns(columns, options) if axis is None else fit_along(columns, axis, options, dims)
-    )
+    if axis is None:
+        return fit_columns(columns, options)
+    return fit_along(columns, axis, options, dims)
 
 
-def _fit_lazily(
+def _fit_in_parts(
     data: Any, inputs: Any, axis: Any, dims: Dimensions | None, options: Options, progress: bool
 ) -> LineFit:
-    if data is None and axis is not None and any(getattr(v, "ndim", 1) > 1 for v in inputs):
+    if data is None and axis is not None:
         from ._dask import fit_blocks
+        from ._dask_rows import is_frame
 
-        return fit_blocks(fit_along, inputs, axis, dims, options, progress)
+        rank = max(map(rank_of, inputs))
+        if rank > 1 and any(isinstance(v, dict) or is_frame(v) for v in inputs):
+            return _fit_in_memory(together(inputs), axis, dims, options)
+        if rank > 1:
+            return fit_blocks(fit_along, inputs, axis, dims, options, progress)
     if data is not None and isinstance(inputs[1], list | tuple):
-        raise TypeError("several y columns at once need a table that is in memory")
+        raise TypeError("several y columns at once need a table that is in memory, or a file")
     if axis not in (None, 0, -1):
         raise ValueError(f"axis is {axis!r}, but the input has only one dimension")
     from ._summary import summarise_line
@@ -142,13 +153,12 @@ def fit_along(
     if columns[0].values.ndim == 1:
         return fit_columns(columns, options)
     grid = as_grid(columns, axis)
-    output = Output(grid.fits, has_64_bit_integers(columns[0]), len(columns) > 2, options)
+    output = Output(grid.fits, len(columns) > 2, options)
     threads = _threads.thread_count(grid.fits * (grid.rows + 16), options.workers)
     job = axis_job(*grid.sources, output.results, threads)
     _threads.run(job, threads)
     check_rows(job.saw, columns, options)
     job.finish()
-    table = output.table(
-        labelled(columns, axis, dims, per_row=False), lambda flat: grid.reshape(flat, False)
-    )
+    layout = labelled(columns, columns[0].values.shape, axis, dims, per_row=False)
+    table = output.table(layout, lambda flat: grid.reshape(flat, False))
     return LineFit(table, Context.of_columns(columns, options.per))

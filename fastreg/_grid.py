@@ -1,14 +1,16 @@
 """N-D input as the core wants it: rows first, then the fits in memory order. Nothing is copied."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ._columns import Column, check_same_index, sources_of
+from ._column import Column
+from ._columns import sources_of
 from ._core import Source
+from ._labels import check_same_labels
 from ._options import as_integer
 
 
@@ -18,11 +20,18 @@ def along(column: Column, axis: int, ndim: int) -> Column:
     return column.viewed(lambda a: a[index])
 
 
+def broadcast_together(columns: Iterable[Column]) -> list[Any]:
+    """As NumPy would broadcast them."""
+    given = list(columns)
+    shape = np.broadcast_shapes(*(column.values.shape for column in given))
+    return [column.viewed(lambda a: np.broadcast_to(a, shape)) for column in given]
+
+
 def broadcast(columns: Sequence[Column], axis: object) -> tuple[list[Column], int]:
     """The columns in one shape, and `axis` counted from 0."""
     x, y, *weights = columns
-    if y.values.ndim == 1 and x.values.shape == (len(y.values), 1):
-        x = x.viewed(lambda a: a[:, 0])
+    if x.values.shape == (*y.values.shape, 1):
+        x = x.squeezed()
     columns = [x, y, *weights]
     widest = max((y, x, *weights), key=lambda column: column.values.ndim)
     shape, place = widest.values.shape, as_integer("axis", axis)
@@ -32,6 +41,7 @@ def broadcast(columns: Sequence[Column], axis: object) -> tuple[list[Column], in
     if not -len(shape) <= place < len(shape):
         raise ValueError(f"axis is {place}, but {widest.name} has shape {shape}")
     place %= len(shape)
+    check_one_x(x, y, place)
     check_labels(columns, place)
     laid = []
     for column in columns:
@@ -42,23 +52,39 @@ def broadcast(columns: Sequence[Column], axis: object) -> tuple[list[Column], in
             )
         laid.append(along(column, place, len(shape)) if column.values.ndim == 1 else column)
     try:
-        shape = np.broadcast_shapes(*(column.values.shape for column in laid))
+        return broadcast_together(laid), place
     except ValueError:
         shapes = ", ".join(f"{column.name} {column.values.shape}" for column in columns)
         raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
-    return [column.viewed(lambda a: np.broadcast_to(a, shape)) for column in laid], place
+
+
+def check_one_x(x: Column, y: Column, axis: int) -> None:
+    """A line for each column of x is easily mistaken for one regression on them all."""
+    shapes = [c.values.shape for c in (x, y)]
+    if len(shapes[0]) != 2 or len(shapes[1]) > 2 or not shapes[0][1 - axis] > 1:
+        return
+    if len(shapes[1]) == 1 or shapes[1][1 - axis] == 1:
+        has_names = axis == 0 and x.column_labels is not None and y.label
+        call = f"{list(x.column_labels)}, {y.label!r}, data=data" if has_names else "X, y"
+        raise ValueError(
+            f"x holds {shapes[0][1 - axis]} series, but y only one. To fit y on them all "
+            f"together, call fit_multiple({call}), which has no axis or window. For a separate "
+            "line on each, broadcast y to x's shape"
+        )
 
 
 def check_labels(columns: Sequence[Column], axis: int) -> None:
     """A Series lies along the axis, so its index faces a frame's index or its columns."""
-    facing_columns = [c.values.ndim == 1 and axis == 1 for c in columns]
-    check_same_index(*(c for c, turned in zip(columns, facing_columns, strict=True) if not turned))
-    check_same_index(
-        *(
-            c if turned else c._replace(row_labels=c.column_labels)
-            for c, turned in zip(columns, facing_columns, strict=True)
-        )
-    )
+    facing: list[list[tuple[str, Any]]] = [[], []]
+    for column in columns:
+        if column.values.ndim == 1 and axis < 2:
+            facing[axis].append((column.name, column.row_labels))
+        elif column.values.ndim == 2:
+            for k, labels in enumerate([column.row_labels, column.column_labels]):
+                if column.values.shape[k] != 1:  # one that is broadcast faces them all
+                    facing[k].append((column.name, labels))
+    for labelled in facing:
+        check_same_labels(labelled)
 
 
 class Grid(NamedTuple):

@@ -10,14 +10,15 @@ from . import _threads
 from ._columns import as_columns, as_vectors, sources_of
 from ._core import MOMENTS_BYTES, GroupWalk, Ranks, RevisitJob, SumGroupsJob, merge_records
 from ._faults import check_rows
-from ._grouping import find_groups, places_of
+from ._grouping import find_groups
+from ._key_lookup import comparable, fields_of, key_variables, places_of
 from ._keys import check_present, key_columns
 from ._layout import Layout, frozen
 from ._line_fit import LineFit
 from ._options import Options
-from ._retime import common_variable
+from ._retime import check_same_unit, common_variable
 from ._summary import placed
-from ._table import Output, has_64_bit_integers
+from ._table import Output
 from ._variables import Context
 
 _COST_PER_ROW = 2
@@ -37,12 +38,14 @@ class GroupedRows:
         reader, distinct, keys = find_groups(parts, self._threads)
 
         names = keys.dtype.names or [vectors[0].label or "key"]
-        zones = [vector.zone or None for vector in vectors]
-        self.layout = Layout(keys=frozen(keys), key_columns=list(zip(names, zones, strict=True)))
+        described = [
+            (name, None if vector.has_zone is None else vector.zone, vector.unit)
+            for name, vector in zip(names, vectors, strict=True)
+        ]
+        self.layout = Layout(keys=frozen(keys), key_columns=described)
         context = Context.of_columns(columns, options.per)
         self.context = context._replace(library=context.library or vectors[0].library)
-        self.keeps_low_mean = has_64_bit_integers(columns[0])
-        self.output = Output(len(keys), self.keeps_low_mean, context.weighted, options)
+        self.output = Output(len(keys), context.weighted, options)
         self._shared = (
             *sources_of(columns),
             reader,
@@ -73,7 +76,6 @@ class GroupSummary(NamedTuple):
     records: NDArray[np.uint8]
     layout: Layout
     context: Context
-    keeps_low_mean: bool
 
     def merged(self, other: "GroupSummary") -> "GroupSummary":
         if not (len(self.keys) and len(other.keys)):
@@ -81,19 +83,30 @@ class GroupSummary(NamedTuple):
         for ours, theirs in zip(self.context[:2], other.context[:2], strict=True):
             if not common_variable(ours, theirs).clock == ours.clock == theirs.clock:
                 raise TypeError(f"{ours.label} is stored in different time units; cast it to one")
+        for pair in zip(key_variables(self.layout), key_variables(other.layout), strict=True):
+            common_variable(*pair)
+        check_same_unit("weights", self.context.weight_unit, other.context.weight_unit)
         keys, records, places = self.keys, self.records.copy(), np.arange(len(self.keys))
         if not (keys.dtype == other.keys.dtype and np.array_equal(keys, other.keys)):
-            keys = find_groups(key_columns(np.concatenate([self.keys, other.keys])), 1)[2]
-            records, places = _no_records(len(keys)), places_of(other.keys, keys)
-            records[places_of(self.keys, keys)] = self.records
+            pairs = zip(fields_of(self.keys), fields_of(other.keys), strict=True)
+            both = [np.concatenate(comparable(*pair)) for pair in pairs]
+            keys, places = regrouped(dict(zip(keys.dtype.names or ["key"], both, strict=True)))
+            records = _no_records(len(keys))
+            records[places[: len(self.keys)]], places = self.records, places[len(self.keys) :]
         merge_records(records, places.astype(np.int64), other.records)
-        keeps_low_mean = self.keeps_low_mean and other.keeps_low_mean
-        return self._replace(keys=keys, records=records, keeps_low_mean=keeps_low_mean)
+        return self._replace(keys=keys, records=records)
 
     def result(self, options: Options) -> LineFit:
-        output = Output(len(self.keys), self.keeps_low_mean, self.context.weighted, options)
+        output = Output(len(self.keys), self.context.weighted, options)
         output.results.put_records(self.records)
         return LineFit(output.table(self.layout._replace(keys=frozen(self.keys))), self.context)
+
+
+def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct keys of these rows, and each row's place among them."""
+    parts = key_columns(by)
+    keys = find_groups(parts, 1)[2]
+    return keys, places_of([decode(c.values.astype(np.int64)) for c, decode in parts], keys)
 
 
 def _no_records(count: int) -> NDArray[np.uint8]:
@@ -105,6 +118,4 @@ def summarise_groups(inputs: Sequence[Any], options: Options, first_row: int = 0
     keys = np.asarray(rows.layout.keys)
     records = _no_records(len(keys))
     rows.revisit(rows.summed(), records)
-    return GroupSummary(
-        keys, records, rows.layout._replace(keys=None), rows.context, rows.keeps_low_mean
-    )
+    return GroupSummary(keys, records, rows.layout._replace(keys=None), rows.context)

@@ -1,7 +1,6 @@
 """Finds the distinct keys of rows, and the places of keys among them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _threads
-from ._columns import Column
+from ._column import Column
 from ._core import HashKeysJob, Keys, MarkKeysJob, Source
-from ._keys import Integers, KeyColumn, check_present, key_columns
+from ._keys import Integers, KeyColumn
 
 _MOST_MARKS = 1 << 23  # bits in each thread's bitmap
 
@@ -99,37 +98,3 @@ def _records(columns: Sequence[NDArray[Any]], labels: Sequence[str | None]) -> N
     for name, column in zip(names, columns, strict=True):
         records[name] = column
     return records
-
-
-def places_of(by: Any, keys: NDArray[Any]) -> NDArray[np.intp]:
-    """Where each row's key is among `keys`."""
-    parts = key_columns(by)
-    check_present([part.column._replace(mask_omits=False) for part in parts])
-    known = [keys[name] for name in keys.dtype.names] if keys.dtype.names else [keys]
-    if len(parts) != len(known):
-        raise ValueError(f"a key has {len(known)} parts here, not {len(parts)}")
-    wanted = [decode(column.values.astype(np.int64)) for column, decode in parts]
-    for k, own in enumerate(known):
-        if own.dtype.kind == "M" and wanted[k].dtype.kind == "U":
-            wanted[k] = wanted[k].astype("M8")
-        elif own.dtype.kind == wanted[k].dtype.kind == "f":
-            wanted[k] = wanted[k].astype(own.dtype)
-        elif own.dtype.kind != wanted[k].dtype.kind:  # NumPy would compare them as floats or text
-            known[k], wanted[k] = own.astype(object), wanted[k].astype(object)
-    if len(known) == 1 and len(keys):
-        with suppress(TypeError):  # the quick way, for keys that still ascend
-            near = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
-            if (known[0][near] == wanted[0]).all():
-                return near
-    codes = np.zeros(len(keys) + len(wanted[0]), np.int64)
-    for pair in zip(known, wanted, strict=True):
-        column = key_columns(np.concatenate(pair))[0].column
-        distinct, ranks = np.unique(column.values, return_inverse=True)
-        codes = np.unique(codes * len(distinct) + ranks, return_inverse=True)[1]
-    lookup = np.full(len(codes), -1, np.intp)
-    lookup[codes[: len(keys)]] = np.arange(len(keys))
-    places: NDArray[np.intp] = lookup[codes[len(keys) :]]
-    if (places < 0).any():
-        key = ", ".join(str(column[places.argmin()]) for column in wanted)
-        raise KeyError(f"no group has the key {key}")
-    return places

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from ._data import resolve
 from ._grouped_rows import GroupedRows, summarise_groups
-from ._lazy import is_dask, is_lazy, reduced
+from ._lazy import in_parts, reduced
 from ._line_fit import LineFit
 from ._options import NanPolicy, as_options
 
@@ -43,12 +42,12 @@ def fit_groups(
     (['a', 'b'], [-1.0, 3.0])
     """
     options = as_options(intercept, nan_policy, per, workers)
-    inputs = x, y, weights, by
-    if is_lazy(data) or any(map(is_dask, inputs)):
+    data, inputs, is_in_parts = in_parts(data, (x, y, weights, by))
+    if is_in_parts:
         summary = reduced(data, inputs, summarise_groups, options, progress, _ROWS_PER_MERGE)
         lines: LineFit = summary.result(options)
         return lines
-    rows = GroupedRows(resolve(data, *inputs), options)
+    rows = GroupedRows(inputs, options)
     summed = rows.summed()
     rows.solve(summed)
     if summed.needs_revisit:

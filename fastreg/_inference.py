@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._columns import Column, as_column, as_floats, check_same_index
+from ._column import Column
+from ._columns import as_floats
 from ._report import Report, Table
-from ._variables import plain
+from ._variables import Context, Variable, plain
 
 
 class Interval(NamedTuple):
@@ -58,24 +59,17 @@ class Anova(NamedTuple):
         return self._report()._repr_html_()
 
 
-def new_point_std(residual_std: Any, weights: Any, weighted: bool, points: Column) -> Any:
-    """The scatter of new observations at these points."""
+def new_point_std(residual_std: Any, weights: Column | None, context: Context) -> Any:
+    """The scatter of new observations with these weights."""
     if weights is None:
-        if weighted:
+        if context.weighted:
             raise ValueError(
                 "this fit is weighted, so a new observation's scatter depends on its weight: "
                 "pass weights=, on the scale of those that were fitted"
             )
         return residual_std
-    column, shape = as_column(weights, "weights"), points.values.shape
-    check_same_index(points, column)
-    values = as_floats(column, "weights")
-    if values.ndim == 1 and values.size == points.values.size and len(shape) > 1:
-        values = values.reshape(shape)  # 1-D points have been laid along an axis
+    Variable("weight", unit=context.weight_unit).check(weights)
+    values = as_floats(weights, "weights")
     if not (values > 0).all():
         raise ValueError(f"weights of new points must be positive, not {values[~(values > 0)][0]}")
-    try:
-        np.broadcast_shapes(values.shape, shape, np.shape(residual_std))
-    except ValueError:
-        raise ValueError(f"weights has shape {values.shape}, but the points {shape}") from None
     return residual_std / np.sqrt(values)

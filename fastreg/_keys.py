@@ -1,16 +1,19 @@
 """Group keys of any kind, as integers that the core can read and the values they stand for."""
 
 from collections.abc import Callable, Sequence
-from operator import lt
+from itertools import compress
+from operator import lt, ne
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _objects
-from ._columns import Column, unwrap
+from ._column import Column
+from ._columns import as_column, computed, unwrap
+from ._containers import columns_in, has_named_columns, library_of, rank_of
 from ._encoding import encode
-from ._series import as_series, column_names, has_named_columns, library_of
+from ._series import as_series, index_of
 
 Integers = NDArray[np.int64]
 _STEP = 1 << 16
@@ -22,29 +25,34 @@ class KeyColumn(NamedTuple):
 
 
 def key_columns(by: Any, workers: int | None = 1) -> list[KeyColumn]:
-    parts = _split(by)
+    given = key_parts(by)
+    parts = list(given.values() if isinstance(given, dict) else given)
     if not parts:
         raise ValueError("by must have at least one column")
     names = ["by"] if len(parts) == 1 else [f"by[{k}]" for k in range(len(parts))]
     encoded = [_encoded(part, name, workers) for part, name in zip(parts, names, strict=True)]
-    if not has_named_columns(by):
+    if not isinstance(given, dict):
         return encoded
-    labelled = zip(encoded, column_names(by), strict=True)
+    labelled = zip(encoded, given, strict=True)
     return [
         KeyColumn(column._replace(label=str(name)), decode) for (column, decode), name in labelled
     ]
 
 
-def _split(by: Any) -> list[Any]:
+def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
+    """The columns of the key; in a dictionary if they have names."""
     if has_named_columns(by):
-        return [by[name] for name in column_names(by)]
+        parts = dict(named := columns_in(by))
+        if len(parts) < len(named):
+            raise ValueError("by has two columns of one name")
+        return parts
     if hasattr(by, "levels"):  # a pandas MultiIndex
         return [by.get_level_values(k) for k in range(by.nlevels)]
     if isinstance(by, str):
         raise TypeError(f"by is the name {by!r}, so data= must be the table that has it")
     if isinstance(by, np.ndarray) and by.ndim == 2:
         return list(by.T)
-    if isinstance(by, list | tuple) and by and np.ndim(by[0]) == 1:
+    if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
         is_rows = isinstance(by, list) and isinstance(by[0], tuple)
         return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)
     return [by]
@@ -53,10 +61,11 @@ def _split(by: Any) -> list[Any]:
 def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
     if found := encode(data, workers):
         codes, distinct, label = found
-        index = data.index if library_of(data) == "pandas" and hasattr(data, "iloc") else None
-        column = Column(name, codes, None, False, label, index, None, library_of(data))
+        column = Column(name, codes, None, False, label, index_of(data), None, library_of(data))
         return _ranked(column, distinct)
-    column = unwrap(data, name)._replace(name=name)
+    column = computed(unwrap(data, name))._replace(name=name)
+    if column.values.dtype == object and _objects.holds_times(column.values):
+        column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
     series = as_series(data) if column.values.dtype.kind == "f" else None
     if series is not None and (series.dtype.is_decimal() or series.dtype.is_integer()):
         # Decimals and 128-bit integers, which as floats might fall together.
@@ -101,9 +110,11 @@ def _ranked(column: Column, distinct: list[Any]) -> KeyColumn:
     except TypeError as error:
         raise TypeError(f"{column.name} holds keys that cannot be ordered: {error}") from None
     ranks = np.full(len(distinct) + 1, -1, np.int32 if len(distinct) < 2**31 else np.int64)
-    ranks[present] = np.arange(len(present))
+    ordered = [distinct[k] for k in present]
+    is_new = [True, *map(ne, ordered, ordered[1:])][: len(ordered)]  # Arrow may list a value twice
+    ranks[present] = np.cumsum(is_new) - 1
     codes: NDArray[Any] = ranks.take(column.values)
-    keys = _objects.narrowest([distinct[k] for k in present])
+    keys = _objects.narrowest(list(compress(ordered, is_new)))
     return KeyColumn(_with_gaps(column, codes, codes < 0), keys.take)
 
 
@@ -113,6 +124,12 @@ def _with_gaps(column: Column, codes: NDArray[Any], gaps: NDArray[np.bool_]) -> 
             return column._replace(values=codes)
         gaps = gaps | column.mask
     return column._replace(values=codes, mask=gaps if gaps.any() else None, mask_omits=False)
+
+
+def gaps_in(column: Column) -> Any:
+    """Of a KeyColumn: missing or masked."""
+    gaps = np.isnan(column.values)
+    return gaps if column.mask is None else gaps | column.mask
 
 
 def check_present(columns: Sequence[Column]) -> None:

@@ -1,13 +1,14 @@
 """How many fits lie beside their input, and what labels them."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column
-from ._dimensions import Dimensions
+from ._column import Column
+from ._dimensions import Coords, Dimensions
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -16,24 +17,26 @@ def frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 class Layout(NamedTuple):
-    axis: int | None = None  # the input's axis of rows; None for groups
+    axis: int | None = None  # the input's axis of rows; None for groups, until each row has its own
     rows: int | None = None  # its length, if the fits have lost that axis
     keys: NDArray[Any] | None = None
-    key_columns: Sequence[tuple[str, str | None]] = ()  # each one's name and time zone
+    key_columns: Sequence[tuple[str, str | None, str | None]] = ()  # name, time zone and unit
     dims: Sequence[Any] = ()  # a name for each dimension of the fits, if they have labels
-    coords: dict[Any, Any] | None = None  # as Dimensions has them; values may be a pandas index
+    coords: Coords | None = None  # values may be a pandas index
+    by_name: bool = False  # the dimensions are xarray's
 
-    def input_dims(self) -> list[Any]:
-        """The dimensions that the input had; `None` stands for the one that was fitted along."""
-        dims = list(self.dims)
-        if dims and self.rows is not None and self.axis is not None:
-            dims.insert(self.axis, None)
-        return dims
+    def labels(self, place: int) -> Any:
+        """Along one dimension of the fits; None if it has none."""
+        coord = (self.coords or {}).get(self.dims[place]) if self.dims else None
+        return coord and coord[1]
 
     def after(self, index: Any, ndim: int) -> "Layout":
         """The axis and labels survive indexing that takes each dimension on its own."""
         if self.keys is not None:
-            return self._replace(keys=frozen(self.keys[index]))
+            keys, rows = frozen(self.keys[index]), self._replace(keys=None).after(index, ndim)
+            is_picked = not isinstance(index, tuple) and np.asarray(index).dtype.kind in "iu"
+            axis = 0 if keys.ndim == 1 and (is_picked or self.axis == 0) else None
+            return rows._replace(axis=axis, keys=keys, key_columns=self.key_columns)
         parts = list(index) if isinstance(index, tuple) else [index]
         ranks = [0 if isinstance(part, slice) else np.ndim(part) for part in parts]
         has_integer = any(isinstance(part, int | np.integer) for part in parts)
@@ -54,45 +57,48 @@ class Layout(NamedTuple):
             )
             for name, (own, values, attributes) in (self.coords or {}).items()
         }
-        return Layout(
-            None if is_lost else sum(kept[: self.axis]), self.rows, None, (), dims, coords
-        )
+        axis = None if is_lost else sum(kept[: self.axis])
+        return self._replace(axis=axis, dims=dims, coords=coords)
 
 
 def labelled(
-    columns: Sequence[Column], axis: int, dimensions: Dimensions | None, per_row: bool
+    columns: Sequence[Column],
+    shape: Sequence[int],
+    axis: int,
+    dimensions: Dimensions | None,
+    per_row: bool,
 ) -> Layout:
-    """The layout of fits along an axis or, `per_row`, of rolling fits."""
-    shape = columns[0].values.shape
-    return layout_of(shape, axis, dimensions or _of_pandas(columns, axis), per_row)
-
-
-def layout_of(
-    shape: Sequence[int], axis: int, dimensions: Dimensions | None, per_row: bool
-) -> Layout:
-    rows = None if per_row else shape[axis]
+    """The layout of fits along an axis or, `per_row`, of rolling fits. `shape` is the input's."""
+    rows, by_name = None if per_row else shape[axis], dimensions is not None
     if dimensions is None or len(dimensions.names) != len(shape):
+        dimensions, by_name = _of_frames(columns, shape, axis, per_row), False
+    if dimensions is None:
         return Layout(axis, rows)
     dims = [name for k, name in enumerate(dimensions.names) if per_row or k != axis]
     coords = {
         name: coord for name, coord in dimensions.coords.items() if set(coord[0]) <= set(dims)
     }
-    return Layout(axis, rows, None, (), dims, coords)
+    return Layout(axis, rows, None, (), dims, coords, by_name)
 
 
-def _of_pandas(columns: Sequence[Column], axis: int) -> Dimensions | None:
-    shape = columns[0].values.shape
+def _of_frames(
+    columns: Sequence[Column], shape: Sequence[int], axis: int, per_row: bool
+) -> Dimensions | None:
     found: dict[int, Any] = {}
-    for column in columns:
-        if column.column_labels is not None:
-            found |= {0: column.row_labels, 1: column.column_labels}
-        elif column.row_labels is not None:
-            found.setdefault(axis, column.row_labels)
-    found = {k: index for k, index in found.items() if k < len(shape) and len(index) == shape[k]}
+    for column in (*columns[2:], *columns[:2]):  # y's labels prevail
+        is_frame = column.column_labels is not None
+        own = (
+            {0: column.row_labels, 1: column.column_labels}
+            if is_frame
+            else {axis: column.row_labels}
+        )
+        found |= {k: v for k, v in own.items() if v is not None and len(v) == shape[k]}
     if not found or len(shape) > 2:
         return None
     names = ("row", "column")[: len(shape)]
-    coords: dict[Any, Any] = {
-        names[k]: ((names[k],), index.copy(deep=True), {}) for k, index in found.items()
+    coords: Coords = {
+        names[k]: ((names[k],), deepcopy(labels), {})
+        for k, labels in found.items()
+        if per_row or k != axis
     }
-    return Dimensions(names, coords, (None, None))
+    return Dimensions(names, coords)

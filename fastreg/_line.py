@@ -5,11 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._columns import Column, as_column, as_floats, as_points
+from ._column import Column
+from ._columns import as_floats
 from ._core import Field, Solution
-from ._storage import FORMAT, check_format
+from ._new_values import for_lines
+from ._placement import Placed
+from ._storage import FORMAT, opened
 from ._table import Table
 from ._variables import PLAIN, Context, plain
+from ._wide import two_product, two_sum
 
 
 def field(which: Field, doc: str) -> Any:
@@ -46,20 +50,52 @@ class LineBase:
     @np.errstate(all="ignore")
     def predict(self, x: ArrayLike) -> Any:
         """The line's height at x, which may be one value or an array of any shape."""
-        line, xs = self._facing(x, "x")
-        return line._height(line._rise(line._run(xs)))
+        line, new = self._facing(x=x)
+        if not np.any(straight := line._is_straight()):
+            return new.label(line._height(line._rise(line._run(new.columns["x"]))))
+        rise, rise_lo = line._exact_rise(new.columns["x"], straight)
+        pivot, pivot_lo = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        hi, lo = two_sum(pivot, rise)
+        exact = straight & np.isfinite(lo)
+        hi, lo = np.where(exact, hi, pivot), np.where(exact, lo + rise_lo, rise) + pivot_lo
+        return new.label(self._context.y.value(hi, lo))
 
     @np.errstate(all="ignore")
     def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
         """y − predict(x); for times, in `per`."""
-        line, xs, ys = self._facing_points(x, y)
-        return plain((line._lift(ys) - line._rise(line._run(xs))) / self._context.y_ticks)
+        line, new = self._facing(x=x, y=y)
+        xs, ys = new.columns.values()
+        if not np.any(straight := line._is_straight()):
+            left = line._lift(ys) - line._rise(line._run(xs))
+        else:
+            rise, rise_lo = line._exact_rise(xs, straight)
+            pivot = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+            lift, lift_lo = _less(self._context.y.exact(ys), pivot, straight)
+            left = (lift - rise) + (lift_lo - rise_lo)
+        return new.label(plain(left / self._context.y_ticks))
 
-    def _facing(self, data: Any, name: str) -> tuple[Self, Column]:
-        return self, as_column(data, name)
+    def _facing(self, **given: Any) -> tuple[Self, Placed]:
+        """New values, and these fits, shaped so that the two broadcast."""
+        table = self._solution
+        if not isinstance(table, Table):
+            return self, for_lines(self._context, **given)
+        new = for_lines(self._context, table.shape, table.layout, **given)
+        return type(self)(table.viewed(new.view), self._context), new
 
-    def _facing_points(self, x: Any, y: Any) -> tuple[Self, Column, Column]:
-        return self, *as_points(x, y)
+    def _is_straight(self) -> Any:
+        """True where rounding a rise to float64 would show beside the scatter."""
+        return self._get(Field.UNEXPLAINED) < 1e-10
+
+    def _exact_rise(self, x: Column, wanted: Any) -> tuple[Any, Any]:
+        """As hi + lo. Where it is not `wanted`, hi is the usual rise and lo is 0."""
+        pivot = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
+        run, run_lo = _less(self._context.x.exact(x), pivot, wanted)
+        slope, slope_lo = self._get(Field.SCALED_SLOPE), self._get(Field.SCALED_SLOPE_LO)
+        run, run_lo = (np.ldexp(v, -np.intc(self._get(Field.X_EXPONENT))) for v in (run, run_lo))
+        rise, error = two_product(run, slope)
+        error = np.where(wanted & np.isfinite(error), error + run * slope_lo + run_lo * slope, 0.0)
+        exponent = np.intc(self._get(Field.Y_EXPONENT))
+        return np.ldexp(rise, exponent), np.ldexp(error, exponent)
 
     def _get(self, which: Field) -> Any:
         return self._solution.get(which, self._context.ticks)
@@ -105,11 +141,19 @@ class LineBase:
         return {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state, type(self).__name__)
+        state = opened(state, type(self).__name__)
         self._solution = (Table if "columns" in state["line"] else Solution).from_state(
             state["line"]
         )
         self._context = Context.from_state(state)
+
+
+def _less(values: tuple[Any, Any], pivot: tuple[Any, Any], exact: Any) -> tuple[Any, Any]:
+    """The difference of two hi + lo pairs. Where it is not `exact`, it is rounded and lo is 0."""
+    (hi, error), (lo, lo_error) = (two_sum(a, -b) for a, b in zip(values, pivot, strict=True))
+    total, total_error = two_sum(hi, lo)
+    error = error + total_error + lo_error
+    return total, np.where(exact & np.isfinite(error), error, 0.0)
 
 
 def _scaled(values: Any, rate: Any, from_exponent: Any, to_exponent: Any) -> Any:

@@ -1,16 +1,11 @@
-"""What a result has because it may hold many lines: a shape, indexing and broadcasting."""
+"""What a result has because it may hold many lines: a shape, indexing and keys."""
 
 from collections.abc import Iterator
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column, as_column
-from ._dimensions import by_dimension, by_name
-from ._grid import along, check_labels
 from ._line import LineBase
-from ._series import is_xarray
 from ._table import Table
 
 
@@ -52,64 +47,12 @@ class LineArray(LineBase):
         return type(self)(self._table().select(index), self._context)
 
     def for_key(self, key: Any) -> Self:
-        """The fit of one group or, given keys as `fit_groups` takes them, the fit of each row."""
-        from ._grouping import places_of
+        """The fit of one group or, given keys as `fit_groups` takes them, the fit of each row.
 
-        keys = self.keys
-        if keys is None:
+        A row whose key is missing gets a fit that is NaN.
+        """
+        from ._key_lookup import fits_for
+
+        if self.keys is None:
             raise TypeError("only the result of fit_groups has keys")
-        is_one = all(np.ndim(part) == 0 for part in key) if isinstance(key, tuple) else None
-        if is_one or (is_one is None and not isinstance(key, list) and np.ndim(key) == 0):
-            return self[int(places_of([key.item() if isinstance(key, np.void) else key], keys)[0])]
-        return self[places_of(key, keys)]
-
-    def _facing(self, data: Any, name: str) -> tuple[Self, Column]:
-        """New values, and these fits, shaped so that the two broadcast."""
-        if not self.shape:
-            return super()._facing(data, name)
-        layout = self._table().layout
-        column = as_column(by_name(data, layout.input_dims(), layout.coords, name), name)
-        axis, rows, shape = layout.axis, layout.rows, column.values.shape
-        ndim = len(self.shape) + (rows is not None)
-        if axis is not None and len(shape) == 1 and ndim > 1:
-            is_rows = shape[0] == (self.shape[axis] if rows is None else rows)
-            if rows is not None and is_rows and shape == self.shape:
-                raise ValueError(
-                    f"{name} could be one value for each fit or the same values for all. Give it "
-                    "two dimensions, with the values for one fit along the fitted axis"
-                )
-            if is_rows or (rows is not None and shape != self.shape):
-                column = along(column, axis, ndim)
-        fits = self._with_row_axis() if rows is not None and column.values.ndim == ndim else self
-        _check_broadcast(name, column.values.shape, fits.shape)
-        return fits, column
-
-    def _facing_points(self, x: Any, y: Any) -> tuple[Self, Column, Column]:
-        if not self.shape:
-            return super()._facing_points(x, y)
-        fits, ys = self._facing(y, "y")
-        layout, axis = self._table().layout, self._table().layout.axis
-        xs = as_column(by_name(x, layout.input_dims(), layout.coords, "x"), "x")
-        if is_xarray(y):
-            by_dimension((x, y, None), 0)  # which checks their coordinates
-        else:
-            check_labels([xs, as_column(y, "y")], axis or 0)
-        if axis is not None and xs.values.ndim == 1:
-            xs = along(xs, axis, ys.values.ndim) if ys.values.ndim > 1 else xs
-        _check_broadcast("x", xs.values.shape, np.broadcast_shapes(ys.values.shape, fits.shape))
-        return fits, xs, ys
-
-    def _with_row_axis(self) -> Self:
-        table = self._table()
-        axis = table.layout.axis or 0
-        return type(self)(table.viewed(lambda a: np.expand_dims(a, axis)), self._context)
-
-
-def _check_broadcast(name: str, shape: tuple[int, ...], fits: tuple[int, ...]) -> None:
-    try:
-        np.broadcast_shapes(shape, fits)
-    except ValueError:
-        raise ValueError(
-            f"{name} has shape {shape}, which does not broadcast against the fits' {fits}. "
-            f"To take every fit at each value, pass {name}[:, None]"
-        ) from None
+        return type(self)(fits_for(self._table(), key), self._context)

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _line_report
-from ._columns import Column, as_column
 from ._core import Field
 from ._distributions import t_multiplier, z_multiplier
 from ._faults import check_status
 from ._inference import Anova, Interval, around, new_point_std
 from ._line_fields import LineFields
+from ._placement import Placed
 from ._report import Report
 from ._variables import Span, plain
 
@@ -73,27 +73,28 @@ class LineFit(LineFields):
     @np.errstate(all="ignore")
     def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """Where the true line lies at each x."""
-        line, xs = self._facing(x, "x")
-        return line._band(line._run(xs), level, 0.0)
+        line, new = self._facing(x=x)
+        return line._band(new, level, 0.0)
 
     @np.errstate(all="ignore")
     def prediction_band(
         self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Interval:
         """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
-        line, xs = self._facing(x, "x")
-        return line._band(line._run(xs), level, line._scatter(weights, xs))
+        line, new = self._facing(x=x, weights=weights)
+        return line._band(new, level, line._scatter(new))
 
-    def _scatter(self, weights: ArrayLike | None, points: Column) -> Any:
-        return new_point_std(self.residual_std, weights, self._context.weighted, points)
+    def _scatter(self, new: Placed) -> Any:
+        return new_point_std(self.residual_std, new.columns.get("weights"), self._context)
 
     def _error_at_pivot(self, scatter: Any) -> Any:
         return np.hypot(self._get(Field.PIVOT_STDERR), scatter) * self._context.y_ticks
 
-    def _band(self, run: Any, level: float, scatter: Any) -> Interval:
+    def _band(self, new: Placed, level: float, scatter: Any) -> Interval:
+        run = self._run(new.columns["x"])
         error = np.hypot(self._error_at_pivot(scatter), self._rise(run, Field.SCALED_STDERR))
         rise, reach = self._rise(run), t_multiplier(level, self.df_residual) * error
-        return Interval(self._height(rise - reach), self._height(rise + reach))
+        return Interval._make(new.label(self._height(end)) for end in (rise - reach, rise + reach))
 
     @np.errstate(all="ignore")
     def calibrate(
@@ -104,8 +105,9 @@ class LineFit(LineFields):
         The interval holds every x whose prediction band contains y. For the mean of m
         replicates, pass `weights=m`; a weighted fit always needs `weights`.
         """
-        line, ys = self._facing(y, "y")
-        return line._calibration(line._lift(ys), level, line._scatter(weights, ys))
+        line, new = self._facing(y=y, weights=weights)
+        found = line._calibration(line._lift(new.columns["y"]), level, line._scatter(new))
+        return Calibration._make(map(new.label, found))
 
     def _calibration(self, lift: Any, level: float, scatter: Any) -> Calibration:
         t = t_multiplier(level, self.df_residual)
@@ -127,7 +129,8 @@ class LineFit(LineFields):
             raise ValueError(
                 "this result does not know the range of x; only a single `fit` keeps it"
             )
-        return self._context.x.outside(as_column(x, "x"), span)
+        new = self._facing(x=x)[1]
+        return new.label(self._context.x.outside(new.columns["x"], span))
 
     def _x_range(self) -> Span:
         """Infinite if it is not known."""
@@ -203,7 +206,7 @@ class LineFit(LineFields):
         self._require_one("plot_residuals")
         from . import _plot
 
-        return _plot.plot_residuals(self._context, x, self.residuals(x, y), ax)
+        return _plot.plot_residuals(self, self._context, x, y, ax)
 
     def __repr__(self) -> str:
         if self.shape:

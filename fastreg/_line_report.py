@@ -45,7 +45,7 @@ def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
             t = np.divide(fit.intercept, fit.intercept_stderr)
         test = t, float(two_sided_p(t, fit.df_residual))
         rows.insert(0, ["intercept", fit.intercept, fit.intercept_stderr, *test, *intervals[1]])
-    notes = context.time_notes() + method_notes(context.weighted, fit.has_intercept)
+    notes = context.unit_notes() + method_notes(context.weighted, fit.has_intercept)
     return [
         "\n".join([line_equation(fit), *notes]),
         coefficient_table(rows, level),
@@ -69,7 +69,7 @@ def overview(fits: "LineFit") -> Report:
     if size > 10:
         rows.insert(5, ["…"] * len(rows[0]))
     context = fits._context
-    notes = context.time_notes() + method_notes(context.weighted, fits.has_intercept)
+    notes = context.unit_notes() + method_notes(context.weighted, fits.has_intercept)
     heading = f"{size:,} fits of {context.y.label} on {context.x.label}: {statuses}"
     return Report.of("\n".join([heading, *notes]), Table(["", *names, "p_value", "status"], rows))
 
@@ -131,7 +131,7 @@ def workings(fit: "LineFit") -> Report:
         else "a = 0, since the line passes through the origin"
     ]
     steps["Correlation"] = [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"]
-    steps["Line"] = [line_equation(fit), *context.time_notes()]
+    steps["Line"] = [line_equation(fit), *context.unit_notes()]
     return Report.of(
         *(
             "\n   ".join([f"{k}. {title}", *lines])

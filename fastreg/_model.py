@@ -78,17 +78,21 @@ def names_in_words(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
+def check_enough_rows(n: int, names: Sequence[str], has_intercept: bool) -> None:
+    if n < (needed := max(len(names) + has_intercept, 2)):
+        raise FitError(
+            f"fitting {names_in_words(names)}{' with an intercept' * has_intercept} needs at "
+            f"least {needed} usable rows, but there are only {n}"
+        )
+
+
 def factored(
     moments: CrossMoments, options: Options, names: Sequence[str], epsilons: Sequence[float]
 ) -> Factored:
     p, has_intercept = moments.size - 1, options.intercept
     if status := status_of_rows(moments.saw, options):
         return failed(p, moments.n, status, has_intercept)
-    if moments.n < (needed := max(p + has_intercept, 2)):
-        raise FitError(
-            f"fitting {names_in_words(names)}{' with an intercept' * has_intercept} needs at "
-            f"least {needed} usable rows, but there are only {moments.n}"
-        )
+    check_enough_rows(moments.n, names, has_intercept)
     numbers = Factor(moments, has_intercept, epsilons).numbers()
     triangles, at_means = numbers["triangles"], numbers["at_means"]
     pivots = triangles[0].diagonal()

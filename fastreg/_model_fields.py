@@ -9,7 +9,7 @@ from ._distributions import f_tail, two_sided_p
 from ._errors import Status
 from ._layout import frozen
 from ._model import Coefficients, Solved
-from ._storage import FORMAT, check_format
+from ._storage import FORMAT, opened
 from ._terms import Terms
 from ._variables import Floats, Span
 
@@ -86,7 +86,8 @@ class ModelFields:
     @property
     def per(self) -> str | None:
         """The unit that times are counted in; None if no variable is a time."""
-        return self._terms.per if self._terms.time_notes() else None
+        terms = self._terms
+        return terms.per if any(v.clock for v in (*terms.xs, terms.y)) else None
 
     @property
     def r_squared(self) -> float:
@@ -134,7 +135,7 @@ class ModelFields:
         return {"format": FORMAT, **parts, "spans": self._spans, **self._terms.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format(state, "ModelFit")
+        state = opened(state, "ModelFit")
         solved, reported = Solved(**state["solved"]), Coefficients(**state["reported"])
         ModelFields.__init__(self, solved, reported, Terms.from_state(state), state["spans"])
 

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._columns import Column, as_column, check_same_index
+from ._column import Column
 from ._distributions import t_multiplier, two_sided_p
+from ._grid import broadcast_together
 from ._inference import Anova, Interval, around, new_point_std
 from ._line_fit import Band
 from ._model_fields import ModelFields
+from ._new_values import for_model
+from ._placement import Placed
 from ._report import Report, coefficient_table, equation, method_notes, number, quality
 from ._variables import Floats, Span, Variable, plain
 
@@ -39,37 +42,47 @@ class ModelFit(ModelFields):
     @np.errstate(all="ignore")
     def predict(self, X: Any) -> Any:
         """The model's height at X."""
-        return self._height(self._rise(self._terms.read(X)))
+        xs, new = self._read(X)
+        return new.label(self._height(self._rise(xs)))
 
     @np.errstate(all="ignore")
     def residuals(self, X: Any, y: ArrayLike) -> Any:
         """y − predict(X); for times, in `per`."""
-        xs, ys = self._terms.read(X), as_column(y, "y")
-        if ys.values.shape != xs[0].values.shape:
-            raise ValueError(f"X has rows {xs[0].values.shape}, but y has shape {ys.values.shape}")
-        check_same_index(*xs, ys)
-        (hi, lo), (pivot, pivot_lo) = self._terms.y.exact(ys), self._y_pivot()
-        return plain((((hi - pivot) - self._rise(xs)) + (lo - pivot_lo)) / self._terms.y_ticks)
+        xs, new = self._read(X, y=y)
+        return new.label(self._residuals(xs, new.columns["y"]))
 
     @np.errstate(all="ignore")
     def confidence_band(self, X: Any, level: float = 0.95) -> Interval:
         """Where the true height lies at X."""
-        return self._band(self._terms.read(X), level, 0.0)
+        xs, new = self._read(X)
+        return Interval._make(map(new.label, self._band(xs, level, 0.0)))
 
     @np.errstate(all="ignore")
     def prediction_band(
         self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Interval:
         """Where a new observation at X will fall. A weighted fit needs its `weights`."""
-        xs = self._terms.read(X)
-        scatter = new_point_std(self.residual_std, weights, self._terms.weighted, xs[0])
-        return self._band(xs, level, scatter * self._terms.y_ticks)
+        xs, new = self._read(X, weights=weights)
+        context = self._terms.context(self._terms.xs[0])
+        scatter = new_point_std(self.residual_std, new.columns.get("weights"), context)
+        return Interval._make(map(new.label, self._band(xs, level, scatter * context.y_ticks)))
 
     def extrapolates(self, X: Any) -> Any:
         """True where some predictor lies outside its own range in the rows that were fitted."""
-        is_exact = self._terms.basis is not None
-        columns = zip(self._terms.xs, self._terms.read(X), self._spans, strict=True)
-        return plain(np.any([x.outside(new, span, is_exact) for x, new, span in columns], axis=0))
+        (xs, new), is_exact = self._read(X), self._terms.basis is not None
+        columns = zip(self._terms.xs, xs, self._spans, strict=True)
+        outside = [x.outside(column, span, is_exact) for x, column, span in columns]
+        return new.label(plain(np.any(outside, axis=0)))
+
+    def _read(self, X: Any, **others: Any) -> tuple[list[Column], Placed]:
+        """A column for each predictor, all of one shape, and all the values that were given."""
+        new = for_model(self._terms, X, others)
+        return broadcast_together(list(new.columns.values())[: len(self._terms.xs)]), new
+
+    @np.errstate(all="ignore")
+    def _residuals(self, xs: Sequence[Column], ys: Column) -> Any:
+        (hi, lo), (pivot, pivot_lo) = self._terms.y.exact(ys), self._y_pivot()
+        return plain((((hi - pivot) - self._rise(xs)) + (lo - pivot_lo)) / self._terms.y_ticks)
 
     @np.errstate(all="ignore")
     def conf_int(self, level: float = 0.95) -> ModelIntervals:
@@ -131,7 +144,7 @@ class ModelFit(ModelFields):
     def _orthonormal_basis(self, X: Any) -> Floats:
         """Q, of shape (rows, 1 + p), such that the estimates for any y are loadings @ QᵀWy."""
         solved = self._solved
-        basis = (solved.whitener @ self._runs(self._terms.read(X))).T
+        basis = (solved.whitener @ self._runs(self._read(X)[0])).T
         constant = np.full(len(basis), solved.pivot_error)
         return np.asarray(np.ldexp(np.c_[constant, basis], -solved.weight_exponent // 2))
 
@@ -171,7 +184,7 @@ class ModelFit(ModelFields):
         rows = list(zip(*self._coefficient_columns(level).values(), strict=True))
         if self.status:
             return Report.of(f"No fit: {self.status.name}, with {self.n:,} usable rows")
-        notes = self._terms.time_notes() + method_notes(self._terms.weighted, self.has_intercept)
+        notes = self._terms.unit_notes() + method_notes(self._terms.weighted, self.has_intercept)
         return Report.of(
             "\n".join([self._equation(), *notes]),
             coefficient_table(rows, level),
@@ -217,11 +230,14 @@ class ModelFit(ModelFields):
         """Draw the residuals against x or, for several predictors, against the fitted values."""
         from . import _plot
 
-        terms = self._terms
-        across: tuple[Variable, Any] = terms.xs[0], terms.read(X)[0]
+        terms, (xs, new) = self._terms, self._read(X, y=y)
+        *xs, ys = broadcast_together([*xs, new.columns["y"]])
+        across: tuple[Variable, Any] = terms.xs[0], xs[0]
         if len(terms.xs) > 1:
-            across = terms.y._replace(label=f"fitted {terms.y.label}"), self.predict(X)
-        return _plot.plot_residuals(terms.context(across[0]), across[1], self.residuals(X, y), ax)
+            across = terms.y._replace(label=f"fitted {terms.y.label}"), self._height(self._rise(xs))
+        return _plot.draw_residuals(
+            terms.context(across[0]), across[1], self._residuals(xs, ys), ax
+        )
 
     def __repr__(self) -> str:
         if self.status:

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from ._data import as_list, resolve
-from ._lazy import is_dask, is_lazy, reduced
+from ._cross import check_width
+from ._data import Names, as_list
+from ._dimensions import with_rows_first
+from ._lazy import in_parts, reduced
 from ._model_fit import ModelFit
 from ._options import NanPolicy, as_options
 from ._summary import summarise_model
@@ -43,10 +45,14 @@ def fit_multiple(
     array([2., 5.])
     """
     options = as_options(intercept, nan_policy, per, workers)
-    inputs = as_list(X) if data is not None else X, y, weights
-    if is_lazy(data) or any(map(is_dask, inputs)):
+    predictors = X if data is None else as_list(X)
+    if isinstance(predictors, Names):
+        check_width(len(predictors))
+    data, inputs, is_in_parts = in_parts(data, (predictors, y, weights))
+    inputs = with_rows_first(*inputs[:2]), *inputs[1:]
+    if is_in_parts:
         summary = reduced(data, inputs, summarise_model, options, progress)
     else:
-        summary = summarise_model(resolve(data, *inputs), options)
+        summary = summarise_model(inputs, options, is_whole=True)
     model: ModelFit = summary.result(options)
     return model

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._column import position
+from ._time import in_one_unit
+from ._wide import EXACT_BELOW, unsplit
+
 _WIDEST_TEXT = 100
+_WIDEST_WHOLE = 2.0**106  # that two doubles hold
+_TOLERABLE_ROUNDING = 1e-10  # of a value that float64 cannot spell, beside its column's range
 
 
 def is_null(value: object) -> bool:
@@ -40,16 +46,10 @@ def _numpy_time(value: Any) -> Any:
 
 def _times(values: list[Any], name: str) -> NDArray[Any]:
     times = [_numpy_time(value) for value in values]
-    common = np.result_type(*{time.dtype for time in times})
-    try:
-        array = np.array(times, common)
-        wrapped = any(
-            a.astype(t.dtype) != t for a, t in zip(array, times, strict=True) if t.dtype != common
-        )
-    except OverflowError:
-        wrapped = True
-    if wrapped:
-        raise ValueError(f"{name} mixes units, and some times are beyond what {common} can hold")
+    array = np.empty(len(times), np.result_type(*(dtypes := {time.dtype for time in times})))
+    for dtype in dtypes:
+        rows = [k for k, time in enumerate(times) if time.dtype == dtype]
+        array[rows] = in_one_unit([np.array([times[k] for k in rows]), array[:0]], name)[0]
     return array
 
 
@@ -63,21 +63,58 @@ def _numbers(values: list[Any], name: str) -> NDArray[Any]:
             if np.iinfo(dtype).min <= int(min(values)) and int(max(values)) <= np.iinfo(dtype).max:
                 return np.array([*map(int, values)], dtype)
     try:
-        return np.array(values, np.float64)
+        floats = np.array(values, np.float64)
     except OverflowError:
         raise ValueError(f"{name} holds a number too large for float64") from None
+    return _unrounded(values, floats, name) if may_lose_digits(floats) else floats
+
+
+def _extent(floats: NDArray[Any]) -> tuple[float, float]:
+    """The largest size among the finite values, and their range."""
+    finite = floats[np.isfinite(floats)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    return max(-low, high), high - low
+
+
+def may_lose_digits(floats: NDArray[Any]) -> bool:
+    """False if it cannot matter that exact numbers were rounded to these."""
+    size, spread = _extent(floats)
+    return size >= EXACT_BELOW or size * 2.0**-53 > _TOLERABLE_ROUNDING * spread
+
+
+def _unrounded(values: list[Any], floats: NDArray[Any], name: str) -> NDArray[Any]:
+    """Whole numbers keep every digit. Others are rounded, or refused if that would show."""
+    from fractions import Fraction
+
+    (size, spread), rest = _extent(floats), np.zeros(len(values))
+    for k, (value, rounded) in enumerate(zip(values, floats.tolist(), strict=True)):
+        if isinstance(value, float | np.floating | np.bool_) or rounded - rounded != 0:
+            continue
+        exact = Fraction(int(value) if isinstance(value, np.integer) else value)
+        error = exact - Fraction(rounded)
+        if exact.denominator == 1 and size < _WIDEST_WHOLE:
+            rest[k] = error
+        elif abs(error) > _TOLERABLE_ROUNDING * spread and (
+            size >= EXACT_BELOW or exact != Fraction(repr(rounded))
+        ):
+            if len(set(values)) > 1:
+                raise ValueError(
+                    f"{name} holds {value}, and float64 would round away the digits in which "
+                    "its values differ; subtract a constant from them first"
+                )
+            break
+    return unsplit(floats, rest)
 
 
 def typed(
-    objects: NDArray[Any], name: str
+    objects: NDArray[Any], name: str, first_row: int = 0
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None, str | None]:
     """The values, where they are null (None if nowhere), and their time zone as Column has it."""
     nulls = np.array([is_null(value) for value in objects.flat], bool).reshape(objects.shape)
     values = objects[~nulls].tolist()
     families = {_family(kind) for kind in set(map(type, values))}
     if None in families:
-        sample = next(value for value in values if _family(type(value)) is None)
-        raise TypeError(f"{name} must hold real numbers or times, but holds {describe(sample)}")
+        raise TypeError(refusal(objects, name, first_row))
     if len(families) > 1:
         raise TypeError(f"{name} mixes {' and '.join(sorted(map(str, families)))}")
     zones = set()
@@ -91,16 +128,42 @@ def typed(
     return array, nulls if nulls.any() else None, zones.pop() if zones else None
 
 
-def describe(value: object) -> str:
+def refusal(values: NDArray[Any], name: str, first_row: int) -> str:
+    """Quotes the value that is most to blame: among text, the first that is not a number."""
+    culprit = None
+    for k, value in enumerate(values.flat):
+        if _family(type(value)) is None and not is_null(value):
+            is_number = _spells_a_number(value)
+            culprit = culprit if culprit and is_number else (k, value)
+            if not is_number:
+                break
+    if culprit is None:
+        return f"{name} must hold real numbers or times, but holds dtype {values.dtype}"
+    place = f", at {position(first_row + culprit[0], values.shape)}" * (values.ndim > 0)
+    return f"{name} must hold real numbers or times, but holds {_describe(culprit[1], place)}"
+
+
+def _spells_a_number(value: object) -> bool:
+    try:
+        return isinstance(value, str | bytes) and isinstance(float(value), float)
+    except ValueError:
+        return False
+
+
+def _describe(value: object, place: str) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str | bytes):
-        return f"text such as {value[:40]!r}; convert it to numbers or dates first"
+        return f"text such as {value[:40]!r}{place}; convert it to numbers or dates first"
     if isinstance(value, complex):
-        return f"complex numbers such as {value!r}"
+        return f"complex numbers such as {value!r}{place}"
     if hasattr(value, "to_timestamp"):
         return "periods; convert them with .to_timestamp()"
-    return f"values of type {type(value).__name__}"
+    return f"values of type {type(value).__name__}{place}"
+
+
+def holds_times(objects: NDArray[Any]) -> bool:
+    return any(_family(kind) in ("dates", "durations") for kind in set(map(type, objects.flat)))
 
 
 def narrowest(values: list[Any]) -> NDArray[Any]:
@@ -117,6 +180,7 @@ def narrowest(values: list[Any]) -> NDArray[Any]:
     if (
         {_family(kind) for kind in kinds} in ({"dates"}, {"durations"})
         or all(issubclass(kind, float | np.floating) for kind in kinds)
+        or (kinds == {int, float} and all(type(v) is float or abs(v) < EXACT_BELOW for v in values))
         or all(isinstance(v, int | np.integer) and abs(int(v)) < 2**63 for v in values)
     ):
         return typed(objects, "by")[0]

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._columns import as_column, as_points
+from ._columns import as_column
 from ._errors import FitError
 from ._extras import require
+from ._grid import broadcast_together
 from ._line_report import line_equation
+from ._new_values import for_lines
 from ._options import check_choice
 from ._plot_points import Scale, draw_points, finite_points
 from ._report import number, percent
@@ -32,7 +34,7 @@ class Subject(NamedTuple):
 
 def _axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
     if ax is None:
-        ax = require("matplotlib.pyplot", "plotting").subplots(layout="constrained")[1]
+        ax = require("matplotlib.pyplot", "plotting", "plot").subplots(layout="constrained")[1]
     x.label(ax.xaxis)
     y.label(ax.yaxis)
     return ax
@@ -77,7 +79,7 @@ def plot_fit(
     if fit.status:
         raise FitError(f"there is no fit to plot: its status is {fit.status.name}")
     across, up = Scale(context.x, context.per), Scale(context.y, context.per)
-    xs, ys = as_points(x, y)
+    xs, ys = _points(context, x, y)
     points = finite_points(across.place(xs), up.place(ys))
     span = points[0] if xlim is None else across.place(as_column(xlim, "xlim"))
     if xlim is not None and (span.shape != (2,) or not np.isfinite(span).all()):
@@ -94,7 +96,7 @@ def plot_fit(
     shown = np.s_[:] if xlim is None else (span.min() <= points[0]) & (points[0] <= span.max())
     draw_points(ax, points[0][shown], points[1][shown])
     r_squared = f"R² = {number(fit.r_squared, 4)}{subject.r_squared_note}"
-    label = "\n".join([subject.equation, *context.time_notes(), r_squared])
+    label = "\n".join([subject.equation, *context.unit_notes(), r_squared])
     keys = {label: _draw_curve(ax, places, heights, inside, FIT_COLOUR)}
     if ends is not None:
         low, high = (up.place(end) for end in ends)
@@ -119,7 +121,16 @@ def _legend(ax: "Axes", keys: dict[str, Any], place: Any) -> None:
         text.set(text=label, parse_math=False, usetex=False)
 
 
-def plot_residuals(context: Context, x: Any, residuals: Any, ax: "Axes | None") -> "Axes":
+def _points(context: Context, x: Any, y: Any) -> list[Any]:
+    return broadcast_together(for_lines(context, x=x, y=y).columns.values())
+
+
+def plot_residuals(fit: Any, context: Context, x: Any, y: Any, ax: "Axes | None") -> "Axes":
+    xs, ys = _points(context, x, y)
+    return draw_residuals(context, xs, fit.residuals(xs, ys), ax)
+
+
+def draw_residuals(context: Context, x: Any, residuals: Any, ax: "Axes | None") -> "Axes":
     across = Scale(context.x, context.per)
     unit = f" ({context.per}s)" if context.y.clock else ""
     points = finite_points(across.place(x), np.asarray(residuals))

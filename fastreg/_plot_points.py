@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._columns import Column, as_column
+from ._column import Column
+from ._columns import as_column
 from ._extras import require
 from ._time import PER
 from ._variables import Floats, Variable
 
-colors, dates = (require(f"matplotlib.{name}", "plotting") for name in ("colors", "dates"))
+colors, dates = (require(f"matplotlib.{name}", "plotting", "plot") for name in ("colors", "dates"))
 
 MOST_MARKERS = 20_000
 COLUMNS, ROWS = 320, 240

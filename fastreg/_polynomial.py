@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import Column, as_columns, as_vectors
+from ._column import Column
+from ._columns import as_columns, as_vectors
 from ._core import Field
 from ._cross import Design, gather
-from ._data import resolve
 from ._errors import FitError
 from ._fit import fit_columns
+from ._lazy import loaded
 from ._line_fit import LineFit
 from ._model import Coefficients, Dependent, Factored, coefficients, factored, failed
 from ._model_fit import ModelFit
@@ -51,11 +52,10 @@ def fit_polynomial(
     options, degree = as_options(intercept, nan_policy, per, workers), as_integer("degree", degree)
     if not 1 <= degree <= HIGHEST_DEGREE:
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
-    columns = xs, ys, *w = as_vectors(*as_columns(*resolve(data, x, y, weights)))
+    columns = xs, ys, *w = as_vectors(*as_columns(*loaded(data, x, y, weights)))
     line = fit_columns(columns, options)
     context = line._context
-    terms = Terms([context.x], context.y, per, context.weighted, _centred_powers(line, degree))
-    terms = terms._replace(named=xs.label is not None, library=context.library)
+    terms = Terms.of_line(context, per, _centred_powers(line, degree))
     if line.status:
         model = failed(degree, line.n, line.status, options.intercept)
         nans = model.estimates[0]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._column import in_unit
 from ._core import CrossMoments, LineMoments
 from ._variables import Variable
 
@@ -16,10 +17,22 @@ def common_variable(ours: Variable, theirs: Variable) -> Variable:
         raise TypeError(f"{ours.label} held {kinds[0]} in earlier rows, but {kinds[1]} in these")
     if {ours.has_zone, theirs.has_zone} == {True, False}:
         raise TypeError(f"{ours.label} has a time zone in some rows and none in others")
+    check_same_unit(ours.label, ours.unit, theirs.unit)
+    if theirs.named and not ours.named:
+        ours = ours._replace(label=theirs.label, named=True)
     if not (ours.clock and theirs.clock):
         return ours
     clock = ours.clock._replace(tick=gcd(ours.clock.tick, theirs.clock.tick))
-    return Variable(ours.label, clock, theirs.has_zone if ours.has_zone is None else ours.has_zone)
+    has_zone = theirs.has_zone if ours.has_zone is None else ours.has_zone
+    return ours._replace(clock=clock, has_zone=has_zone)
+
+
+def check_same_unit(name: str, ours: str | None, theirs: str | None) -> None:
+    if ours != theirs:
+        raise ValueError(
+            f"{name} was {in_unit(ours)} in earlier rows, but is {in_unit(theirs)} in these; "
+            "convert them to one unit"
+        )
 
 
 def factors(old: Sequence[Variable], new: Sequence[Variable]) -> list[int]:

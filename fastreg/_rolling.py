@@ -5,14 +5,14 @@ from typing import Any
 from . import _threads
 from ._columns import as_columns
 from ._core import RollingJob, tag_of_window
-from ._data import resolve
 from ._dimensions import by_dimension
 from ._faults import check_rows
 from ._grid import as_grid, broadcast
 from ._layout import labelled
+from ._lazy import loaded
 from ._line_fit import LineFit
 from ._options import NanPolicy, as_integer, as_options
-from ._table import Output, has_64_bit_integers
+from ._table import Output
 from ._variables import Context
 
 _COST_PER_ROW = 12
@@ -25,7 +25,7 @@ def fit_rolling(
     window: int | None,
     *,
     min_periods: int | None = None,
-    axis: int | str = 0,
+    axis: int | str | None = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -43,6 +43,9 @@ def fit_rolling(
         The rows in a window, at least 2. None starts every window at the first row.
     min_periods : int, optional
         Windows with fewer usable rows are NaN. By default `window`, or 2 if that is None.
+    axis : int or str, optional
+        That the windows move along: by default the dimension of x, if that is a 1-D DataArray,
+        and otherwise the first.
 
     The other arguments are those of `fit`. The result's fields have y's shape.
 
@@ -54,12 +57,11 @@ def fit_rolling(
     """
     options = as_options(intercept, nan_policy, per, workers)
     length, fewest = _window(window, min_periods)
-    inputs, place, dims = by_dimension(resolve(data, x, y, weights), axis)
-    columns, axis = broadcast(as_columns(*inputs), place)
-    grid = as_grid(columns, axis)
+    inputs, place, dims = by_dimension(loaded(data, x, y, weights), axis, default=0)
+    columns, along = broadcast(as_columns(*inputs), place)
+    grid = as_grid(columns, along)
     output = Output(
         grid.rows * grid.fits,
-        has_64_bit_integers(columns[0]),
         len(columns) > 2,
         options,
         fewest,
@@ -69,9 +71,8 @@ def fit_rolling(
     job = RollingJob(*grid.sources, output.results, length, threads)
     _threads.run(job, threads)
     check_rows(job.saw, columns, options)
-    table = output.table(
-        labelled(columns, axis, dims, per_row=True), lambda flat: grid.reshape(flat, True)
-    )
+    layout = labelled(columns, columns[0].values.shape, along, dims, per_row=True)
+    table = output.table(layout, lambda flat: grid.reshape(flat, True))
     return LineFit(table, Context.of_columns(columns, per))
 
 

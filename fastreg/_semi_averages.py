@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import Column, as_columns, as_vectors
+from ._column import Column
+from ._columns import as_columns, as_vectors
 from ._core import Field, Solution
-from ._data import resolve
 from ._fit import fit_columns
+from ._lazy import loaded
 from ._line import Line
 from ._options import NanPolicy, as_options
 
@@ -31,7 +32,7 @@ def fit_semi_averages(
     Line(intercept=1.14286, slope=2.28571)
     """
     options = as_options(True, nan_policy, per, workers)
-    xs, ys = as_vectors(*as_columns(*resolve(data, x, y, None)))
+    xs, ys = as_vectors(*as_columns(*loaded(data, x, y, None)))
     whole = fit_columns([xs, ys], options)
     slope = np.nan
     if not whole.status:

@@ -1,51 +1,28 @@
 """Columns of pandas, Polars and PyArrow as arrays, with no copy where they already are one."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_LIBRARIES = ("pandas", "polars", "pyarrow")
+from . import _objects
+from ._column import Column
+from ._containers import label_of, library_of, narwhals, native
+from ._extras import check_version
+from ._time import INFINITE_TICKS
 
+Values = tuple[NDArray[Any], NDArray[np.bool_] | None]  # and where they are null
 
-class Unwrapped(NamedTuple):
-    values: NDArray[Any]
-    nulls: NDArray[np.bool_] | None = None
-    label: str | None = None
-    index: Any = None
-    zone: str | None = None
-
-
-def library_of(data: object) -> str | None:
-    """The dataframe library that `data`'s type, or a base of it, comes from."""
-    if (home := type(data).__module__.partition(".")[0]) in _LIBRARIES:
-        return home
-    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__[1:-1])
-    return next((home for home in homes if home in _LIBRARIES), None)
-
-
-def is_xarray(data: object) -> bool:
-    xarray = sys.modules.get("xarray")
-    return xarray is not None and isinstance(data, xarray.DataArray)
-
-
-def label_of(data: Any) -> str | None:
-    """The name of a pandas Series or a DataArray, as text."""
-    return None if data.name is None else str(data.name)
-
-
-def narwhals() -> Any:
-    import narwhals.stable.v1
-
-    return narwhals.stable.v1
+_INFINITE_DAYS = 2**31 - 1  # how databases store an infinite date
 
 
 def as_series(data: Any) -> Any:
     """A Narwhals series, or None if `data` is not one column of a dataframe library."""
-    library = sys.modules.get(library_of(data) or "")
+    library = sys.modules.get(library_of(data := native(data)) or "")
     if library is None:
         return None
+    check_version(library.__name__)
     if library.__name__ == "pandas":
         if isinstance(data, library.Index | library.api.extensions.ExtensionArray):
             data = library.Series(data, copy=False)
@@ -55,65 +32,87 @@ def as_series(data: Any) -> Any:
     return series if isinstance(series, narwhals().Series) else None
 
 
-def unwrap_series(data: Any) -> Unwrapped | None:
+def index_of(data: Any) -> Any:
     pandas = sys.modules.get("pandas")
-    index = data.index if pandas and isinstance(data, pandas.Series) else None
+    return data.index if pandas and isinstance(data, pandas.Series) else None
+
+
+def unwrap_series(data: Any, name: str) -> Column | None:
+    index = index_of(data := native(data))
     if index is not None and isinstance(data.dtype, np.dtype):
-        return Unwrapped(data.to_numpy(), None, label_of(data), index, "")
-    if library_of(data) == "pyarrow" and str(getattr(data, "type", "")) == "double":
-        return Unwrapped(np.asarray(data), zone="")  # the usual batch of a stream, unwrapped sooner
+        return Column(name, data.to_numpy(), None, False, label_of(data), index, "", "pandas")
+    library = library_of(data)
+    if library == "pyarrow" and str(getattr(data, "type", "")) == "double":
+        # The usual batch of a stream, unwrapped sooner.
+        return Column(name, np.asarray(data), zone="", library=library)
     series = as_series(data)
     if series is None:
         return None
-    label = None if series.name in (None, "") else str(series.name)
-    zone = getattr(series.dtype, "time_zone", None) or ""
-    return Unwrapped(*_values(series), label, index, zone)
+    dtype, label = series.dtype, label_of(series)
+    if library == "polars":
+        series = series.alias("values")  # it would read a name such as "^a.*$" as a pattern
+    values, nulls = _values(series)
+    is_categorical = dtype in (narwhals().Categorical, narwhals().Enum)
+    zone = None if is_categorical else getattr(dtype, "time_zone", None) or ""
+    return Column(
+        name, values, nulls, False, label, index, zone, library, is_categorical=is_categorical
+    )
 
 
-def _values(series: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    nw, dtype, native = narwhals(), series.dtype, series.to_native()
-    is_pandas = library_of(native) == "pandas"
-    if is_pandas and hasattr(native.dtype, "pyarrow_dtype"):
-        return _values(as_series(sys.modules["pyarrow"].array(native)))
-    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
-        # By way of text, which rounds correctly where a direct cast may not.
-        scale = getattr(native.type if hasattr(native, "type") else native.dtype, "scale", 0)
-        is_whole = scale == 0 and (series.abs().max() or 0) < 2**63
-        return _values(series.cast(nw.String).cast(nw.Int64 if is_whole else nw.Float64))
-    if dtype.is_integer() or dtype == nw.Boolean:
+def _values(series: Any) -> Values:
+    nw, dtype, own = narwhals(), series.dtype, series.to_native()
+    is_pandas = library_of(own) == "pandas"
+    if is_pandas and hasattr(own.dtype, "pyarrow_dtype"):
+        return _values(as_series(sys.modules["pyarrow"].array(own)))
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128) and (found := _decimals(series)):
+        return found
+    if (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)) or dtype == nw.Boolean:
         # Left to themselves, nulls would turn the column into floats or objects.
         nulls = series.is_null().to_numpy() if series.null_count() else None
         filled = series if nulls is None else series.fill_null(False if dtype == nw.Boolean else 0)
         return np.asarray(filled.to_numpy()), nulls
-    if is_pandas and dtype == nw.Categorical and len(native.cat.categories):
-        values, codes = _values(as_series(native.cat.categories))[0], native.cat.codes.to_numpy()
+    if is_pandas and len(getattr(own.dtype, "categories", ())):
+        values, codes = _values(as_series(own.cat.categories))[0], own.cat.codes.to_numpy()
         if values.dtype != object:
-            return values[codes], codes < 0 if native.hasnans else None
+            return values[codes], codes < 0 if own.hasnans else None
     if is_pandas and dtype == nw.Datetime:
-        return native.to_numpy(dtype=f"M8[{dtype.time_unit}]"), None
-    if is_pandas and dtype.is_float():
+        return own.to_numpy(dtype=f"M8[{dtype.time_unit}]"), None
+    if is_pandas and (dtype.is_float() or dtype == nw.Duration):
         return series.to_numpy(), None
     if not is_pandas and (dtype.is_float() or dtype in (nw.Datetime, nw.Duration, nw.Date)):
-        return np.asarray(native), None
-    values = native.astype(object) if is_pandas else series.to_list()
-    if str(getattr(native, "type", "")) == "month_day_nano_interval":  # DuckDB's durations
-        if any(value.months for value in values if value):
-            raise TypeError("an interval that counts months has no fixed length; use epoch() on it")
-        micros = (
-            "NaT" if v is None else v.days * 86_400 * 10**6 + v.nanoseconds // 1000 for v in values
-        )
-        return np.array(list(micros), "m8[us]"), None
+        return _with_infinite_dates(np.asarray(own)), None
+    if dtype == nw.Categorical and library_of(own) == "pyarrow":
+        return _values(as_series(own.cast(own.type.value_type)))
+    values = own.astype(object) if is_pandas else series.to_list()
+    if str(getattr(own, "type", "")) == "month_day_nano_interval":  # DuckDB's durations
+        return _durations(values), None
     return np.fromiter(values, object, len(values)), None
 
 
-def has_named_columns(data: Any) -> bool:
-    """True of a dictionary of columns, a structured array and a frame."""
-    if isinstance(data, np.ndarray):
-        return data.dtype.names is not None
-    return isinstance(data, dict) or (library_of(data) is not None and hasattr(data, "columns"))
+def _decimals(series: Any) -> Values | None:
+    """By way of text, which rounds correctly where a cast may not. None if that loses digits."""
+    nw, own = narwhals(), series.to_native()
+    scale = getattr(own.type if hasattr(own, "type") else own.dtype, "scale", 0)
+    is_whole = scale == 0 and (series.abs().max() or 0) < 2**63
+    values, nulls = _values(series.cast(nw.String).cast(nw.Int64 if is_whole else nw.Float64))
+    return (values, nulls) if is_whole or not _objects.may_lose_digits(values) else None
 
 
-def column_names(table: Any) -> list[Any]:
-    if isinstance(table, dict | np.ndarray):
-        return list(table if isinstance(table, dict) else table.dtype.names or ())
-    return list(table.column_names if library_of(table) == "pyarrow" else table.columns)
+def _with_infinite_dates(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype != "M8[D]":
+        return values
+    days = values.view(np.int64)
+    is_infinite = abs(days) == _INFINITE_DAYS
+    if not is_infinite.any():
+        return values
+    return np.where(is_infinite, np.sign(days) * INFINITE_TICKS, days).view(values.dtype)
+
+
+def _durations(intervals: list[Any]) -> NDArray[Any]:
+    if any(value.months for value in intervals if value):
+        raise TypeError("an interval that counts months has no fixed length; use epoch() on it")
+    unit, tick = ("ns", 1) if any(v.nanoseconds % 1000 for v in intervals if v) else ("us", 1000)
+    ticks = (
+        "NaT" if v is None else (v.days * 86_400 * 10**9 + v.nanoseconds) // tick for v in intervals
+    )
+    return np.array(list(ticks), f"m8[{unit}]")

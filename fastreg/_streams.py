@@ -1,13 +1,15 @@
 """Reads only the needed columns of a stream, batch by batch."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, NamedTuple
 
-from ._data import resolve
-from ._extras import require
-from ._lazy import Summarise, needed_columns
+from ._containers import has_named_columns, rank_of
+from ._data import needed_columns, resolve
+from ._errors import FitError
+from ._extras import check_version, require
+from ._lazy import Summarise
 from ._options import Options
 
 BATCH_ROWS = 1 << 17
@@ -15,53 +17,79 @@ BATCH_ROWS = 1 << 17
 
 class Stream(NamedTuple):
     batches: Iterable[Any]
-    join: Callable[[list[Any]], Any]  # of any number of batches, none included
+    # Of any number of batches, none included. Without it, each batch is taken alone.
+    join: Callable[[list[Any]], Any] | None = None
     total: Callable[[], int | None] = lambda: None
+    read: Callable[[Any, int], Any] = lambda table, first_row: table  # gives its named columns
 
 
-def _arrow(reader: Any, names: list[str], total: Any = lambda: None) -> Stream:
+def arrow_stream(reader: Any, names: list[str]) -> Stream:
     pyarrow = sys.modules["pyarrow"]
     schema = pyarrow.schema([reader.schema.field(name) for name in names])
     batches = (batch.select(names) for batch in reader)
-    return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, schema), total)
+    return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, schema))
+
+
+def duckdb_reader(relation: Any) -> Any:
+    # DuckDB would import these as it runs, and swallow a Ctrl-C that came meanwhile.
+    require("pyarrow.dataset", "reading from DuckDB", "files")
+    check_version("duckdb")
+    has_new_name = hasattr(type(relation), "to_arrow_reader")  # from 1.5
+    return (relation.to_arrow_reader if has_new_name else relation.fetch_arrow_reader)(BATCH_ROWS)
 
 
 def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Stream:
+    if kind == "frames":
+        needed_columns(inputs)
+        return Stream(map(_checked_frame, data))
     if kind == "polars":
-        lazy = data.select(needed_columns(inputs, data.collect_schema().names()))
-        polars, empty = sys.modules["polars"], lazy.clear().collect()
-        batches = lazy.collect_batches(chunk_size=BATCH_ROWS)
+        polars, known = require("polars", "a LazyFrame"), data.collect_schema().names()
+        # By position, since a name such as "*" would be read as a pattern.
+        lazy = data.select(polars.nth(*map(known.index, needed_columns(inputs, known))))
+        batches, empty = lazy.collect_batches(chunk_size=BATCH_ROWS), lazy.clear().collect()
         return Stream(batches, lambda parts: polars.concat(parts or [empty]))
     names = needed_columns(inputs, data.columns if kind == "duckdb" else data.schema.names)
     if kind == "reader":
-        return _arrow(data, names)
+        return arrow_stream(data, names)
     if kind == "duckdb":
-        require("pyarrow", "reading from DuckDB")
         quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
-        return _arrow(opened.enter_context(data.project(quoted).to_arrow_reader(BATCH_ROWS)), names)
+        return arrow_stream(opened.enter_context(duckdb_reader(data.project(quoted))), names)
     return _dataset_batches(data, names, opened)
+
+
+def _checked_frame(frame: Any) -> Any:
+    if not has_named_columns(frame):
+        raise TypeError(
+            f"an iterator given as data must yield frames or dictionaries of columns, not "
+            f"{type(frame).__name__}. For a file, pass its path"
+        )
+    return frame
 
 
 def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
     dataset = require("pyarrow.dataset", "reading a dataset")
     is_parquet = isinstance(getattr(data, "format", None), dataset.ParquetFileFormat)
+    is_recent = int(sys.modules["pyarrow"].__version__.partition(".")[0]) >= 20
     # Left to itself, a scan reads ahead far faster than anything consumes it, and keeps it all.
     scanner = data.scanner(
         columns=names,
         batch_size=BATCH_ROWS,
         batch_readahead=1,
         fragment_readahead=1,
-        cache_metadata=False,
         fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False)
         if is_parquet
         else None,
+        **{"cache_metadata": False} if is_recent else {},
     )
-    reader = opened.enter_context(scanner.to_reader())
-    return _arrow(reader, names, data.count_rows if is_parquet else lambda: None)
+    stream = arrow_stream(opened.enter_context(scanner.to_reader()), names)
+    return stream._replace(total=data.count_rows) if is_parquet else stream
 
 
-def _tables(stream: Stream, fewest_rows: int) -> Generator[Any, None, None]:
-    """At least one, so that even an empty stream has its columns checked."""
+def tables_of(stream: Stream, fewest_rows: float) -> Generator[Any, None, None]:
+    """At least one if they can be joined, so that even an empty stream has its columns checked."""
+    if stream.join is None:
+        yield from stream.batches
+        return
     parts: list[Any] = []
     rows, is_first = 0, True
     for batch in stream.batches:
@@ -74,24 +102,44 @@ def _tables(stream: Stream, fewest_rows: int) -> Generator[Any, None, None]:
         yield stream.join(parts)
 
 
-def reduce_stream(
-    kind: str,
-    data: Any,
-    inputs: Sequence[Any],
-    summarise: Summarise,
-    options: Options,
-    progress: bool,
-    fewest_rows: int,
-) -> Any:
-    total, rows, bar = None, 0, None
+class Reduction(NamedTuple):
+    inputs: Sequence[Any]
+    summarise: Summarise
+    options: Options
+    fewest_rows: int
+
+    def of(self, stream: Stream, bar: Any) -> Any:
+        total, rows = None, 0
+        with closing(tables_of(stream, self.fewest_rows)) as tables:
+            for table in tables:
+                count = _length(table)
+                inputs = resolve(stream.read(table, rows), *self.inputs, first_row=rows)
+                part = self.summarise(inputs, self.options, rows)
+                total, rows = part if total is None else total.merged(part), rows + count
+                if bar is not None:
+                    bar.update(count)
+        if total is None:
+            raise FitError("data yielded no rows; an iterator can be read only once")
+        return total
+
+
+def _length(table: Any) -> int:
+    if not isinstance(table, dict):
+        return len(table)
+    return max((len(column) for column in table.values() if rank_of(column)), default=0)
+
+
+@contextmanager
+def progress_bar(wanted: bool, total: Callable[[], int | None]) -> Iterator[Any]:
+    if not wanted:
+        yield None
+        return
+    tqdm = require("tqdm.auto", "progress=True", "progress").tqdm
+    with tqdm(total=total(), unit="row", unit_scale=True) as bar:
+        yield bar
+
+
+def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Any:
     with ExitStack() as opened:
-        tqdm = require("tqdm.auto", "progress=True").tqdm if progress else None
-        stream = _open(kind, data, inputs, opened)
-        if tqdm:
-            bar = opened.enter_context(tqdm(total=stream.total(), unit="row", unit_scale=True))
-        for table in opened.enter_context(closing(_tables(stream, fewest_rows))):
-            part = summarise(resolve(table, *inputs), options, rows)
-            total, rows = part if total is None else total.merged(part), rows + len(table)
-            if bar is not None:
-                bar.update(len(table))
-    return total
+        stream = _open(kind, data, reduction.inputs, opened)
+        return reduction.of(stream, opened.enter_context(progress_bar(progress, stream.total)))

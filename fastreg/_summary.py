@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ._columns import Column, as_columns
+from ._column import Column
+from ._columns import as_columns, unwrap
+from ._containers import is_xarray
 from ._core import CrossMoments, LineMoments
 from ._cross import as_design, epsilon_of, gather
 from ._faults import check_status
 from ._fit import line_moments
 from ._line_fit import LineFit
+from ._model import check_enough_rows
 from ._options import Options
-from ._retime import common_variable, factors, retimed
-from ._series import has_named_columns
+from ._plausible import check_moments
+from ._retime import check_same_unit, common_variable, factors, retimed
 from ._solve_multiple import solve_multiple
 from ._terms import Terms
-from ._variables import Variable
+from ._variables import Context, Variable
 
 
 class Summary(NamedTuple):
@@ -46,10 +49,11 @@ class Summary(NamedTuple):
             typed = other if other.moments.n else self
             return typed._replace(moments=self.moments.merged(other.moments))
         ours, theirs = self.terms, other.terms
-        old, new = (terms.names + [terms.y.label] * self.is_line for terms in (ours, theirs))
-        if ours.named and theirs.named and old != new:
-            raise ValueError(f"earlier rows had the columns {old}, but these {new}")
         variables = [[*terms.xs, terms.y] for terms in (ours, theirs)]
+        if any(a.named and b.named and a.label != b.label for a, b in zip(*variables, strict=True)):
+            old, new = ([v.label for v in own if v.named] for own in variables)
+            raise ValueError(f"earlier rows had the columns {old}, but these {new}")
+        check_same_unit("weights", ours.weight_unit, theirs.weight_unit)
         *xs, y = common = list(map(common_variable, *variables))
         a, b = (
             retimed(s.moments, factors(v, common))
@@ -73,10 +77,11 @@ class Summary(NamedTuple):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Summary":
         kinds: dict[str, Any] = {"line": LineMoments, "multiple": CrossMoments}
-        moments, terms = (
-            kinds[state["kind"]].from_state(state["moments"]),
-            Terms.from_state(state["terms"]),
-        )
+        terms = Terms.from_state(state["terms"])
+        moments = kinds[state["kind"]].from_state(state["moments"])
+        check_moments(state["moments"], terms.weighted)
+        if not all(0 <= epsilon < 1 for epsilon in state["epsilons"]):
+            raise ValueError("a column's rounding is out of range")
         widths = {len(terms.xs), getattr(moments, "size", 2) - 1, len(state["epsilons"]) or 1}
         if len(widths) > 1:
             raise ValueError("its parts have different numbers of columns")
@@ -88,18 +93,25 @@ def placed(columns: Sequence[Column], first_row: int) -> list[Column]:
 
 
 def summarise_line(inputs: Sequence[Any], options: Options, first_row: int = 0) -> Summary:
-    x, y, *weights = columns = placed(as_columns(*inputs), first_row)
-    library, named = y.library or x.library, bool(x.label and y.label)
-    terms = Terms(
-        [Variable.of(x)], Variable.of(y), options.per, bool(weights), None, named, library
-    )
+    columns = placed(as_columns(*inputs), first_row)
+    terms = Terms.of_line(Context.of_columns(columns, options.per), options.per)
     return Summary(line_moments(columns, options), terms)
 
 
-def summarise_model(inputs: Sequence[Any], options: Options, first_row: int = 0) -> Summary:
-    design = as_design(*inputs)
+def summarise_model(
+    inputs: Sequence[Any], options: Options, first_row: int = 0, is_whole: bool = False
+) -> Summary:
+    """`is_whole` says that no more rows will come."""
+    matrix = unwrap(inputs[0], "X") if is_xarray(inputs[0]) else inputs[0]
+    design = as_design(matrix, *inputs[1:])
     design = design._replace(xs=placed(design.xs, first_row))
-    xs, y, weighted = [*map(Variable.of, design.xs)], Variable.of(design.y), bool(design.weights)
-    library = design.xs[0].library or design.y.library
-    terms = Terms(xs, y, options.per, weighted, None, has_named_columns(inputs[0]), library)
+    xs = [Variable.of(x, f"x{j}") for j, x in enumerate(design.xs)]
+    library, weights = design.xs[0].library or design.y.library, design.weights
+    dims = matrix.dims if type(matrix) is Column else None
+    terms = Terms(xs, Variable.of(design.y), options.per, bool(weights), None, library)._replace(
+        weight_unit=weights.unit if weights else None,
+        dimension=str(dims[1]) if dims and dims[1:] else None,
+    )
+    if is_whole:  # before the products of thousands of columns are given memory
+        check_enough_rows(len(design.y.values), terms.names, options.intercept)
     return Summary(gather(design, options), terms, [*map(epsilon_of, design.xs)])

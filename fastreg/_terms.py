@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._columns import Column, as_column, unwrap
+from ._columns import unwrap
+from ._containers import has_named_columns, is_xarray, library_of
 from ._cross import as_predictors
-from ._series import column_names, has_named_columns, library_of
+from ._data import columns_named
 from ._variables import Context, Variable
 
 
@@ -33,8 +34,14 @@ class Terms(NamedTuple):
     per: str
     weighted: bool
     basis: Basis | None = None
-    named: bool = False  # the predictors came with names, which new values are matched by
     library: str | None = None
+    weight_unit: str | None = None
+    dimension: str | None = None  # of a DataArray, along which the predictors lay
+
+    @classmethod
+    def of_line(cls, context: Context, per: str, basis: Basis | None = None) -> "Terms":
+        rest = context.weighted, basis, context.library, context.weight_unit
+        return cls([context.x], context.y, per, *rest)
 
     @property
     def names(self) -> list[str]:
@@ -48,41 +55,55 @@ class Terms(NamedTuple):
         return self.y.ticks_per(self.per)[0]
 
     def context(self, x: Variable) -> Context:
-        return Context.of(x, self.y, self.per, self.weighted, self.library)
+        return Context.of(x, self.y, self.per, self.weighted, self.library, self.weight_unit)
 
-    def time_notes(self) -> list[str]:
-        return list(dict.fromkeys(note for x in self.xs for note in self.context(x).time_notes()))
+    def unit_notes(self) -> list[str]:
+        return list(dict.fromkeys(note for x in self.xs for note in self.context(x).unit_notes()))
 
-    def read(self, data: Any) -> list[Column]:
-        """New values: a column for each of `xs`, all of one shape."""
-        if library_of(data) == "pandas" and np.ndim(data) == 1 and len(self.xs) > 1:
-            data = dict(data.items()) if self.named else data  # one row of a frame
-        is_named = has_named_columns(data)
-        if len(self.xs) == 1 and not is_named:
-            column = as_column(data, "x")
-            is_matrix = column.values.ndim == 2 and column.values.shape[1] == 1
-            return [column.viewed(lambda a: a[:, 0]) if is_matrix else column]
-        if is_named and self.named:
-            return self._by_name(data)
-        matrix = data if is_named else unwrap(data, "X")
-        if not is_named and matrix.values.ndim < 2:
-            row = as_predictors(matrix.viewed(lambda a: a.reshape(1, -1))._replace(row_labels=None))
-            columns = [column.viewed(lambda a: a.reshape(())) for column in row]
-        else:
+    def split(self, data: Any) -> dict[str, Any]:
+        """New values: those of each predictor, under the name that messages give them."""
+        named = all(x.named for x in self.xs)
+        if is_xarray(data) and (len(self.xs) > 1 or self.dimension in map(str, data.dims)):
+            data = self._along_dimension(data)
+            if not (named and isinstance(data, dict)):
+                return self._by_position(list(data.values() if isinstance(data, dict) else data))
+        elif library_of(data) == "pandas" and np.ndim(data) == 1 and len(self.xs) > 1 and named:
+            data = dict(data.items())  # one row of a frame
+        if has_named_columns(data):
+            return self._by_name(data) if named else self._by_position(as_predictors(data))
+        if len(self.xs) == 1:
+            return {"x": data if is_xarray(data) else unwrap(data, "x").squeezed()}
+        matrix = unwrap(data, "X")
+        if matrix.values.ndim >= 2:
             columns = as_predictors(matrix)
+            is_named = named and matrix.column_labels is not None
+            return (
+                self._by_name({c.label: c for c in columns})
+                if is_named
+                else self._by_position(columns)
+            )
+        row = as_predictors(matrix.viewed(lambda a: a.reshape(1, -1)).unlabelled())
+        return self._by_position([column.viewed(lambda a: a.reshape(())) for column in row])
+
+    def _along_dimension(self, array: Any) -> Any:
+        """Its slices across the predictors; in a dictionary if they have labels."""
+        if not array.ndim:
+            return [array]
+        names = set(self.names)
+        dims = [dim for dim in array.dims if str(dim) == self.dimension]
+        dims += [d for d in array.dims if d in array.indexes and str(array.indexes[d][0]) in names]
+        dim = [*dims, array.dims[-1]][0]
+        parts = [array.isel({dim: j}, drop=True).rename(None) for j in range(array.sizes[dim])]
+        return dict(zip(array.indexes[dim], parts, strict=True)) if dim in array.indexes else parts
+
+    def _by_position(self, columns: Sequence[Any]) -> dict[str, Any]:
         if len(columns) != len(self.xs):
             raise ValueError(f"X has {len(columns)} columns, but the model has {len(self.xs)}")
-        return columns
+        return {f"X[:, {j}]": column for j, column in enumerate(columns)}
 
-    def _by_name(self, data: Any) -> list[Column]:
-        given = {str(name): name for name in column_names(data)}
-        if missing := [x.label for x in self.xs if x.label not in given]:
-            raise ValueError(
-                f"X has no column {missing[0]!r}; it has {', '.join(map(repr, given))}"
-            )
-        columns = [as_column(data[given[x.label]], f"X[{x.label!r}]") for x in self.xs]
-        shape = np.broadcast_shapes(*(column.values.shape for column in columns))
-        return [column.viewed(lambda a: np.broadcast_to(a, shape)) for column in columns]
+    def _by_name(self, data: Any) -> dict[str, Any]:
+        found = columns_named(data, [x.label for x in self.xs], "X")
+        return {f"X[{name!r}]": part for name, part in found.items()}
 
     def state(self) -> dict[str, Any]:
         variables = [variable.state() for variable in (*self.xs, self.y)]
@@ -92,12 +113,14 @@ class Terms(NamedTuple):
             "per": self.per,
             "weighted": self.weighted,
             "basis": basis,
-            "named": self.named,
             "library": self.library,
+            "weight_unit": self.weight_unit,
+            "dimension": self.dimension,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
         basis = state["basis"] and Basis(**state["basis"])
-        return cls(xs, y, state["per"], state["weighted"], basis, state["named"], state["library"])
+        rest = (state[name] for name in ("library", "weight_unit", "dimension"))
+        return cls(xs, y, state["per"], state["weighted"], basis, *rest)

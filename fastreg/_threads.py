@@ -8,15 +8,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from ._core import THREAD_COST, Job, SlicedJob
+from ._cpus import default_workers
 
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
-
-
-def default_workers() -> int:
-    """The CPUs that this process may use, capped by OMP_NUM_THREADS."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cpus, int(limit)) if limit.isdecimal() and int(limit) > 0 else cpus
 
 
 class _Invitation:
@@ -94,10 +88,16 @@ def run(job: Job, workers: int | None) -> None:
     try:
         invitations = _pool.invite(job, helpers)
         job.work()
-    finally:
-        job.cancel()
-        for invitation in invitations:
-            invitation.close()
+        _close(invitations)
+    except BaseException:
+        job.stop()
+        _close(invitations)
+        raise
+
+
+def _close(invitations: list[_Invitation]) -> None:
+    for invitation in invitations:
+        invitation.close()
 
 
 def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:

@@ -1,5 +1,7 @@
 """Time units: what a stored tick is worth, and what a slope is reported per."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 _SECOND = 10**18
 _DAY = 86_400 * _SECOND
 _YEAR = _DAY * 36_525 // 100
+
+INFINITE_TICKS = 2**63 - 1  # with either sign, how databases store an infinite time
 
 PER = {
     "nanosecond": 10**9,
@@ -59,6 +63,26 @@ class Clock(NamedTuple):
             ticks = whole.astype(np.int64) + upper + (rest - upper).astype(np.int64)
         dtype = f"{'M' if self.is_date else 'm'}8[{unit}]"
         return np.where(fits, ticks, np.iinfo(np.int64).min).view(dtype)
+
+
+def is_infinite(times: NDArray[Any]) -> Any:
+    return abs(times.astype(np.int64)) == INFINITE_TICKS
+
+
+def in_one_unit(arrays: Sequence[NDArray[Any]], name: str) -> list[NDArray[Any]]:
+    """The finest of their units."""
+    common = np.result_type(*{array.dtype for array in arrays})
+
+    def converted(array: NDArray[Any]) -> NDArray[Any]:
+        if array.dtype == common:
+            return array
+        with suppress(OverflowError):
+            finer = array.astype(common)
+            if np.array_equal(finer.astype(array.dtype), array, equal_nan=True):
+                return finer
+        raise ValueError(f"{name} mixes units, and some times are beyond what {common} can hold")
+
+    return list(map(converted, arrays))
 
 
 def months_per_tick(dtype: np.dtype[Any]) -> int:

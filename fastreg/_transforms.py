@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._columns import Column, as_floats
-from ._faults import position
+from ._column import Column, position
+from ._columns import as_floats
 from ._variables import Floats
 
 Function = Callable[[Floats], Any]
@@ -96,4 +96,5 @@ def coded(function: Function | None, column: Column, skipped: Any = False) -> Co
                 f"outside the domain of {coded_name(function, column.name)}"
             )
         result = np.where(finite, result, values)
-    return column._replace(values=result, label=coded_name(function, column.label or column.name))
+    label = coded_name(function, column.label or column.name)
+    return column._replace(values=result, label=label, unit=None)

@@ -7,38 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import Column
-from ._time import Clock, months_per_tick
+from ._column import Column, in_unit
+from ._time import Clock, is_infinite, months_per_tick
+from ._wide import split, two_product
 
 Floats = NDArray[np.float64]
 Span = Sequence[Sequence[float]]  # the lowest and the highest value, each as (hi, lo)
 Ticks = tuple[tuple[float, float], tuple[float, float]]
 
 
-def has_zone(column: Column) -> bool | None:
-    return None if column.zone is None or column.values.dtype.kind != "M" else bool(column.zone)
-
-
 class Variable(NamedTuple):
     label: str
     clock: Clock | None = None
     has_zone: bool | None = None
+    unit: str | None = None
+    named: bool = False  # the label is the caller's own
 
     @classmethod
-    def of(cls, column: Column) -> "Variable":
-        return cls(column.label or column.name.partition(" ")[0], column.clock, has_zone(column))
+    def of(cls, column: Column, default: str | None = None) -> "Variable":
+        label = column.label or default or column.name.partition(" ")[0]
+        return cls(label, column.clock, column.has_zone, column.unit, bool(column.label))
 
     def state(self) -> list[Any]:
-        return [
-            self.label,
-            self.clock and [self.clock.is_date, str(self.clock.tick)],
-            self.has_zone,
-        ]
+        clock = self.clock and [self.clock.is_date, str(self.clock.tick)]
+        return [self.label, clock, *self[2:]]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> "Variable":
-        label, clock, has_zone = state
-        return cls(label, clock and Clock(bool(clock[0]), int(clock[1])), has_zone)
+        label, clock, has_zone, unit, named = state
+        return cls(label, clock and Clock(bool(clock[0]), int(clock[1])), has_zone, unit, named)
 
     def ticks_per(self, per: str) -> tuple[float, float]:
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
@@ -55,6 +52,21 @@ class Variable(NamedTuple):
         lo = lo * is_exact
         return plain(((hi - low) + (lo - low_lo) < 0) | ((hi - high) + (lo - high_lo) > 0))
 
+    def check(self, column: Column) -> None:
+        """Refuses new values that are measured otherwise. Bare numbers are in the fit's unit."""
+        if column.unit not in (None, self.unit):
+            advice = f".to({self.unit!r})" if self.unit else "bare numbers"
+            raise ValueError(
+                f"{column.name} is {in_unit(column.unit)}, but the fit's {self.label} is "
+                f"{in_unit(self.unit)}; convert it, with {advice}"
+            )
+        if {column.has_zone, self.has_zone} == {True, False}:
+            state = ["has no", "has a"]
+            raise TypeError(
+                f"{column.name} {state[bool(column.zone)]} time zone, but the fit's "
+                f"{self.label} {state[bool(self.has_zone)]} time zone"
+            )
+
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
         """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""
         values, clock = column.values, column.clock
@@ -64,48 +76,28 @@ class Variable(NamedTuple):
         came, needed = (c.noun if c else "numbers" for c in (clock, self.clock))
         if came != needed and not (values.size == 0 or (gaps is not None and gaps.all())):
             raise TypeError(f"{column.name} holds {came}, but the fit was made on {needed}")
-        if came == "dates" and {has_zone(column), self.has_zone} == {True, False}:
-            state = ["has no", "has a"]
-            raise TypeError(
-                f"{column.name} {state[bool(column.zone)]} time zone, but the fit's "
-                f"{self.label} {state[bool(self.has_zone)]} time zone"
-            )
-        lo: Floats | float = 0.0
+        self.check(column)
         if clock:
-            if months_per_tick(values.dtype):
-                values = values.astype("M8[D]")
-            hi, lo = _retimed(values.astype(np.int64), clock.tick, (self.clock or clock).tick)
-        elif values.dtype.kind in "iu" and values.dtype.itemsize == 8:
-            hi, lo = _split(values)
+            ticks = (values.astype("M8[D]") if months_per_tick(values.dtype) else values).astype(
+                "i8"
+            )
+            hi, lo = _retimed(ticks, clock.tick, (self.clock or clock).tick)
+            if (endless := is_infinite(values)).any():
+                hi = np.where(endless, np.copysign(np.inf, hi), hi)
         else:
-            hi = values.astype(np.float64, copy=False)
+            hi, lo = split(values)
         return hi if gaps is None else np.where(gaps, np.nan, hi), lo
-
-
-def _split(integers: NDArray[Any]) -> tuple[Floats, Floats]:
-    low_bits = integers & integers.dtype.type(2047)
-    upper, lower = (integers - low_bits).astype(np.float64), low_bits.astype(np.float64)
-    hi = upper + lower
-    return hi, (upper - hi) + lower
-
-
-def _halves(value: Any) -> tuple[Any, Any]:
-    spread = value * 134217729.0
-    hi = spread - (spread - value)
-    return hi, value - hi
 
 
 def _retimed(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Floats, Floats]:
     """ticks * old_tick / new_tick, exactly where that is a whole number."""
     if old_tick == new_tick:
-        return _split(ticks)
+        return split(ticks)
     common = gcd(old_tick, new_tick)
     factor, divisor = float(old_tick // common), new_tick // common
     whole, rest = np.divmod(ticks, divisor) if divisor < 2**63 else (0 * ticks, ticks)
-    hi, lo = _split(whole)
-    (a, b), (c, d) = _halves(hi), _halves(factor)
-    product = hi * factor
-    error = ((a * c - product) + a * d + b * c) + b * d
+    hi, lo = split(whole)
+    product, error = two_product(hi, factor)
     return product, error + (lo + rest / float(divisor)) * factor
 
 
@@ -124,33 +116,41 @@ class Context(NamedTuple):
     weighted: bool = False
     ticks: Ticks | None = None
     library: str | None = None  # the dataframe library that the input came from
+    weight_unit: str | None = None
 
     @classmethod
     def of(
-        cls, x: Variable, y: Variable, per: str | None, weighted: bool, library: str | None = None
+        cls,
+        x: Variable,
+        y: Variable,
+        per: str | None,
+        weighted: bool,
+        library: str | None = None,
+        weight_unit: str | None = None,
     ) -> "Context":
         if per is None or not (x.clock or y.clock):
-            return cls(x, y, None, weighted, None, library)
-        return cls(x, y, per, weighted, (x.ticks_per(per), y.ticks_per(per)), library)
+            return cls(x, y, None, weighted, None, library, weight_unit)
+        ticks = x.ticks_per(per), y.ticks_per(per)
+        return cls(x, y, per, weighted, ticks, library, weight_unit)
 
     @classmethod
     def of_columns(cls, columns: Sequence[Column], per: str) -> "Context":
         x, y, *weights = columns
-        return cls.of(Variable.of(x), Variable.of(y), per, bool(weights), y.library or x.library)
+        rest = bool(weights), y.library or x.library, weights[0].unit if weights else None
+        return cls.of(Variable.of(x), Variable.of(y), per, *rest)
 
     @property
     def y_ticks(self) -> float:
         return self.ticks[1][0] if self.ticks else 1.0
 
     def swapped(self) -> "Context":
-        return self.of(self.y, self.x, self.per, self.weighted, self.library)
+        return self.of(self.y, self.x, self.per, self.weighted, self.library, self.weight_unit)
 
-    def time_notes(self) -> list[str]:
-        return [
-            f"{v.label} is in {self.per}s" + " since 1970-01-01" * v.clock.is_date
-            for v in (self.x, self.y)
-            if v.clock
-        ]
+    def unit_notes(self) -> list[str]:
+        def unit(v: Variable) -> str | None:
+            return f"{self.per}s" + " since 1970-01-01" * v.clock.is_date if v.clock else v.unit
+
+        return [f"{v.label} is in {unit(v)}" for v in (self.x, self.y) if unit(v)]
 
     def state(self) -> dict[str, Any]:
         variables = [self.x.state(), self.y.state()]
@@ -159,12 +159,13 @@ class Context(NamedTuple):
             "per": self.per,
             "weighted": self.weighted,
             "library": self.library,
+            "weight_unit": self.weight_unit,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Context":
         x, y = map(Variable.from_state, state["variables"])
-        return cls.of(x, y, state["per"], state["weighted"], state["library"])
+        return cls.of(x, y, state["per"], state["weighted"], state["library"], state["weight_unit"])
 
 
 PLAIN = Context(Variable("x"), Variable("y"))

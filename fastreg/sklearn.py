@@ -4,13 +4,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ._columns import Column
+from ._column import Column
+from ._containers import library_of, rank_of
 from ._errors import FitError
 from ._extras import require
+from ._lazy import together
 from ._multiple import fit_multiple
+from ._stacking import with_gaps_as_values
+from ._wide import EXACT_BELOW, WIDE
+from .compat._arrays import as_numbers, rounded
 from .compat._targets import Targets, fit_targets
 
-_validation = require("sklearn.utils.validation", "fastreg.sklearn", "scikit-learn")
+_validation = require("sklearn.utils.validation", "fastreg.sklearn", "sklearn")
 if TYPE_CHECKING:
     _Original: Any = object
 else:
@@ -18,6 +23,44 @@ else:
 
 __all__ = ["LinearRegression"]
 _DEFAULT_TOL = 1e-6
+
+
+def _masked(data: Any) -> Column | None:
+    """None unless it has masked entries. Frames have none, and are not stacked to see that."""
+    is_dense = hasattr(data, "__array__") or isinstance(data, list | tuple)
+    column = as_numbers(data) if is_dense and library_of(data) is None else None
+    return column if column and column.mask_omits and column.mask is not None else None
+
+
+def _unmasked(*inputs: Any) -> Any:
+    """X, y and the weights, without the rows that any of them masks."""
+    inputs = tuple(together(inputs))
+    masks = [
+        c.mask.reshape(len(c.mask), -1) for c in map(_masked, inputs) if c and c.mask is not None
+    ]
+    if not masks:
+        return inputs
+    _validation.check_consistent_length(*(data for data in inputs if rank_of(data)))
+    rows = np.flatnonzero(~np.hstack(masks).any(axis=1))
+
+    def kept(data: Any) -> Any:
+        if not rank_of(data):
+            return data
+        if library_of(data) or hasattr(data, "tocsr"):
+            return require("sklearn.utils", "fastreg.sklearn")._safe_indexing(data, rows)
+        return rounded(as_numbers(data).values[rows])
+
+    return [*map(kept, inputs)]
+
+
+def _with_every_digit(given: Any, validated: Any) -> Any:
+    """The original rounds 64-bit integers that lie beside floats."""
+    if type(given) is np.ndarray and given.dtype != object:
+        return validated
+    if validated.dtype.kind != "f" or max(validated.max(), -validated.min()) < EXACT_BELOW:
+        return validated
+    values = as_numbers(given).values
+    return values if values.dtype == WIDE or values.dtype.kind in "iu" else validated
 
 
 class LinearRegression(_Original):  # type: ignore[misc]
@@ -33,18 +76,30 @@ class LinearRegression(_Original):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit y, of shape (n,) or (n, targets), on X, of shape (n, features)."""
         self._validate_params()
+        X, y, sample_weight = _unmasked(X, y, sample_weight)
         is_ordinary = not self.positive and getattr(self, "tol", _DEFAULT_TOL) == _DEFAULT_TOL
         if not (is_ordinary and self._fit_dense(X, y, sample_weight)):
             super().fit(X, y, sample_weight)
         return self
 
-    def _fit_dense(self, X: Any, y: Any, weights: Any) -> bool:
+    def predict(self, X: Any) -> Any:
+        """The original's. A masked entry is refused, as a NaN is."""
+        (X,) = together([X])
+        if (column := _masked(X)) is not None:
+            X = rounded(with_gaps_as_values(column).values)
+        return super().predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The original's R², over the rows that are not masked."""
+        return super().score(*_unmasked(X, y, sample_weight))
+
+    def _fit_dense(self, X: Any, given_y: Any, weights: Any) -> bool:
         """False if the original must answer, or raise its own error."""
         try:
             x, y = _validation.validate_data(
                 self,
                 X,
-                y,
+                given_y,
                 accept_sparse=True,
                 ensure_all_finite=False,
                 y_numeric=True,
@@ -55,8 +110,8 @@ class LinearRegression(_Original):  # type: ignore[misc]
             if weights is not None:
                 weights = np.asarray(weights, np.float64)
                 weights = np.broadcast_to(weights, len(x)) if weights.ndim == 0 else weights
-            targets = y.reshape(len(y), -1)
-            varying, found = self._solve(x, targets, weights)
+            targets = _with_every_digit(given_y, y).reshape(len(y), -1)
+            varying, found = self._solve(_with_every_digit(X, x), targets, weights)
         except (ValueError, TypeError):
             return False
 
@@ -93,7 +148,8 @@ class LinearRegression(_Original):  # type: ignore[misc]
             return np.s_[:], solve(x)
         except FitError:
             # The least-norm answer gives nothing to a column that the intercept already holds.
-            varying = np.flatnonzero((x != x[0] * self.fit_intercept).any(axis=0))
+            level = x[0] if self.fit_intercept else np.zeros_like(x[0])
+            varying = np.flatnonzero((x != level).any(axis=0))
             if len(varying) == x.shape[1] or len(x) <= x.shape[1]:
                 raise
             return varying, solve({str(j): Column("X", x[:, j]) for j in varying})

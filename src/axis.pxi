@@ -19,7 +19,7 @@ cdef class LongFitsJob(GridJob):
     cdef Moments* chunks
 
     def __cinit__(self, *_):
-        self.expect_results(self.fits)
+        self.results.expect(self.fits)
         self.chunk_rows = chunk_rows_for(self.rows)
         self.chunks_per_fit = max(1, ceil_div(self.rows, self.chunk_rows))
         self.fits_per_task = max(1, CHUNK_ROWS // (self.rows + 500))
@@ -78,7 +78,7 @@ cdef class PanelJob(GridJob):
 
     def __cinit__(self, x, y, weights, results, Py_ssize_t threads):
         cdef const Py_buffer* view = &self.y.values
-        self.expect_results(self.fits)
+        self.results.expect(self.fits)
         self.inner = view.shape[view.ndim - 1]
         self.panel_fits = FR_PANEL
         if llabs(view.strides[0]) < llabs(view.strides[view.ndim - 1]):

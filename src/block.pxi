@@ -185,7 +185,7 @@ cdef void move_origin(double* hi, double* lo, Py_ssize_t n, Py_ssize_t row,
                       DD* origin) noexcept nogil:
     """Measures integers from one of them, so that lo is negligible beside their spread."""
     cdef Py_ssize_t i
-    if lo == NULL or not fabs(hi[row]) > 0:
+    if lo == NULL or not fabs(hi[row]) >= 1:
         return
     cdef DD step = dd(hi[row], lo[row]), value
     origin[0] = exact_integer_sum(origin[0], step)

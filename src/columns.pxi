@@ -2,7 +2,7 @@
 cimport cython
 cimport kernels
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport NAN
+from libc.math cimport NAN, fabs, isinf
 from libc.stdint cimport INT64_MIN, int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -12,7 +12,10 @@ KINDS = {
     "i1": kernels.FR_INT8, "i2": kernels.FR_INT16, "i4": kernels.FR_INT32, "i8": kernels.FR_INT64,
     "u1": kernels.FR_UINT8, "u2": kernels.FR_UINT16, "u4": kernels.FR_UINT32,
     "u8": kernels.FR_UINT64, "M8": kernels.FR_TICKS, "m8": kernels.FR_TICKS,
+    "V16": kernels.FR_WIDE,
 }
+# Beside a value this large, the low halves of a fit's other rows are negligible.
+cdef double DWARFING = 2.0 ** 110
 
 
 cdef struct Column:
@@ -31,6 +34,7 @@ cdef struct Stretch:
     double* hi
     double* lo
     DD origin
+    bint must_screen  # has an infinity, which moving the origin would turn into a gap
 
 
 @cython.final
@@ -137,6 +141,22 @@ cdef inline DD integer_value(uint64_t bits, int kind) noexcept nogil:
                    <double>(bits - upper))
 
 
+cdef int split_wide(const double* pairs, Py_ssize_t n, bint is_one_fit, double* hi,
+                    double* lo) noexcept nogil:
+    """As the kernels' `split`, for values that are stored as two doubles."""
+    cdef bint has_lo = False, is_dwarfed = False, has_infinity = False
+    cdef Py_ssize_t i
+    for i in range(n):
+        hi[i], lo[i] = pairs[2 * i], pairs[2 * i + 1]
+        has_lo |= lo[i] != 0
+        if isinf(hi[i]):
+            has_infinity = True
+        elif is_one_fit and fabs(hi[i]) > DWARFING:
+            is_dwarfed = True
+    return ((has_lo and not is_dwarfed) * kernels.FR_SPLIT_LOW_HALVES
+            | has_infinity * kernels.FR_SPLIT_INFINITY)
+
+
 cdef Stretch read_column(const Column* column, Py_ssize_t start, Py_ssize_t n,
                          bint from_first, double* hi, double* lo, char* raw) noexcept nogil:
     """Reads n >= 1 rows; gaps become NaN. Clean float64 is used where it lies.
@@ -147,18 +167,23 @@ cdef Stretch read_column(const Column* column, Py_ssize_t start, Py_ssize_t n,
     cdef const char* values
     cdef uint64_t bits
     cdef double gap
+    cdef int met = 0
     cdef Py_ssize_t i
     out.hi, out.lo, out.origin = hi, NULL, dd(0, 0)
     if column.kind == kernels.FR_FLOAT64:
         out.hi = <double*>packed(column, start, n, <char*>hi)
     elif column.kind < kernels.FR_INT64:
         simd.widen(column.kind, packed(column, start, n, raw), n, hi)
+    elif column.kind == kernels.FR_WIDE:
+        met = split_wide(<const double*>packed(column, start, n, raw), n, from_first, hi, lo)
     else:
         values = packed(column, start, n, raw)
         bits = (<const uint64_t*>values)[0] if from_first else 0
         out.origin = integer_value(bits, column.kind)
-        if simd.split(column.kind, values, n, bits, hi, lo):
-            out.lo = lo
+        met = simd.split(column.kind, values, n, bits, hi, lo)
+    if met & kernels.FR_SPLIT_LOW_HALVES:
+        out.lo = lo
+    out.must_screen = met & kernels.FR_SPLIT_INFINITY
     if column.mask != NULL:
         gap = kernels.fr_from_bits(kernels.FR_MASKED_BITS) if column.mask_omits else NAN
         for i in range(n):

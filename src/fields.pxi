@@ -7,7 +7,7 @@ cpdef enum Field:
     SLOPE, INTERCEPT, R, R_SQUARED, ADJ_R_SQUARED, SLOPE_STDERR, INTERCEPT_STDERR, RESIDUAL_STD
     T_STATISTIC, X_MEAN, Y_MEAN, SXX, SXY, SYY, SSE, SSR, WEIGHT, PIVOT_STDERR, UNEXPLAINED
     X_MEAN_HI, X_MEAN_LO, Y_MEAN_HI, Y_MEAN_LO, X_EXPONENT, Y_EXPONENT, SCALED_SLOPE, SCALED_STDERR
-    X_NORM, Y_NORM, N, STATUS
+    X_NORM, Y_NORM, N, STATUS, SCALED_SLOPE_LO
 
 
 cdef struct Units:
@@ -92,6 +92,8 @@ cdef double field_of(const Line* line, Field field, const Units* units) noexcept
         return ey
     elif field == SCALED_SLOPE:
         return line.slope.hi
+    elif field == SCALED_SLOPE_LO:
+        return line.slope.lo
     elif field == SCALED_STDERR:
         return scaled_stderr(line)
     elif field == X_NORM:  # sqrt(Sxx), which is in range where Sxx may not be

@@ -46,8 +46,3 @@ cdef class GridJob(Job):
         if self.weights is not None:
             inputs.w = column_of_fit(self.weights, fit)
         return inputs
-
-    cdef int expect_results(self, Py_ssize_t count) except -1:
-        if self.results.size != count:
-            raise ValueError("the table must have a place for each line")
-        return 0

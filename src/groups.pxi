@@ -12,6 +12,7 @@ from libc.string cimport memset
 cdef enum:
     HUGE_PAGE = 1 << 21
     GROUP_BLOCK = 512
+    ROWS_BETWEEN_POLLS = 64 * GROUP_BLOCK
     GROUP_RUN = 64  # rows that a group sums plainly before they join its total
 
 
@@ -77,8 +78,9 @@ cdef class GroupWalk(SlicedJob):
 
     def __cinit__(self, Source x not None, Source y not None, Source weights, Keys keys not None,
                   Ranks ranks not None, Results results not None, Py_ssize_t threads):
-        if common_length(x, y, weights) != keys.n or results.size != ranks.count:
-            raise ValueError("the keys, the rows and the table do not match")
+        if common_length(x, y, weights) != keys.n:
+            raise ValueError("the keys and the rows do not match")
+        results.expect(ranks.count)
         self.inputs, self.memory = inputs_of(x, y, weights), [x, y, weights]
         self.keys, self.ranks, self.results = keys, ranks, results
         self.tasks, self.cost = min(threads, ranks.count), 4 * keys.n
@@ -111,7 +113,7 @@ cdef class GroupWalk(SlicedJob):
         cdef Py_ssize_t start = self.start, end = min(self.stop, self.keys.n), n, count, k
         cdef KeyBlock block
         cdef int saw = 0
-        while start < end:
+        while start < end and (start % ROWS_BETWEEN_POLLS >= GROUP_BLOCK or not self.is_stopped()):
             n = min(end - start, <Py_ssize_t>GROUP_BLOCK)
             block = self.keys.read(start, n, scratch)
             count = self.ranks.select(&block, n, first, stop, rows, groups)

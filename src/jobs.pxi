@@ -10,12 +10,19 @@ from cpython.pythread cimport (
     PyThread_release_lock,
     PyThread_type_lock,
 )
+from cpython.time cimport monotonic
+
+
+cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_ident()
+
 
 cdef enum:
     CACHE_LINE = 64
     COST_PER_THREAD = 150_000  # waking a helper pays once each thread gets this many rows
     SCRATCH_GAP = 16  # the most doubles that `take` skips
-    WORK_BETWEEN_SIGNAL_CHECKS = 1 << 24
+
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.02
 
 
 THREAD_COST = COST_PER_THREAD
@@ -60,8 +67,14 @@ cdef class Job:
     cdef readonly int saw  # FR_SAW_ flags of all the rows left out
     cdef Py_ssize_t claimed, scratch_doubles
     cdef PyThread_type_lock lock
+    cdef volatile bint stopped
+    cdef unsigned long owner  # the thread that made the job, which alone listens for signals
+    cdef double next_check
+    cdef object interruption
 
     def __cinit__(self):
+        self.owner = PyThread_get_thread_ident()
+        self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
         self.lock = PyThread_allocate_lock()
         if self.lock == NULL:
             raise MemoryError
@@ -82,24 +95,31 @@ cdef class Job:
         PyThread_release_lock(self.lock)
         return task
 
-    def cancel(self):
-        PyThread_acquire_lock(self.lock, WAIT_LOCK)
-        self.claimed = self.tasks
-        PyThread_release_lock(self.lock)
+    cdef bint is_stopped(self) noexcept nogil:
+        """True after Ctrl-C. A task that may be long asks this, and leaves its work unfinished."""
+        if PyThread_get_thread_ident() == self.owner and monotonic() > self.next_check:
+            with gil:
+                try:
+                    PyErr_CheckSignals()
+                except BaseException as error:
+                    self.interruption, self.stopped = error, True
+            self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
+        return self.stopped
+
+    def stop(self):
+        """Abandons the job, and even the tasks that have begun."""
+        self.stopped = True
 
     def work(self):
         """Does tasks until none is left. Any number of threads may call this at once."""
         cdef void* memory = allocate(self.scratch_doubles * sizeof(double) + CACHE_LINE)
-        cdef Py_ssize_t task, unchecked = 0
+        cdef Py_ssize_t task
         try:
             with nogil:
                 task = self.claim(0)
-                while task < self.tasks:
+                while task < self.tasks and not self.is_stopped():
                     task = self.claim(self.run(task, <double*>line_aligned(memory)))
-                    unchecked += self.cost // self.tasks
-                    if unchecked >= WORK_BETWEEN_SIGNAL_CHECKS:
-                        unchecked = 0
-                        with gil:
-                            PyErr_CheckSignals()
         finally:
             PyMem_RawFree(memory)
+        if self.interruption is not None and PyThread_get_thread_ident() == self.owner:
+            raise self.interruption

@@ -6,11 +6,13 @@ cdef extern from "kernels.h" nogil:
     enum:
         FR_FLOAT64, FR_FLOAT32, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL
         FR_INT8, FR_INT16, FR_INT32, FR_UINT8, FR_UINT16, FR_UINT32
-        FR_INT64, FR_UINT64, FR_TICKS, FR_MONTHS
+        FR_INT64, FR_UINT64, FR_WIDE, FR_TICKS, FR_MONTHS
+        FR_SPLIT_LOW_HALVES, FR_SPLIT_INFINITY, FR_LEFT_TO_RETRY
         FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT, FR_MASKED
         FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
         FR_WEIGHT_RANGE, FR_RETRY
-        FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT, FR_COLUMNS
+        FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT
+        FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
         FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
         FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES
@@ -38,7 +40,7 @@ cdef extern from "kernels.h" nogil:
         double x_min, x_max, y_min, y_max, w_min
 
     ctypedef struct Model "fr_model":
-        bint has_intercept, omits_missing, keeps_low_mean
+        bint has_intercept, omits_missing
         int64_t fewest_rows
 
     ctypedef struct Strip "fr_strip":
@@ -81,7 +83,7 @@ cdef extern from "kernels.h" nogil:
                           Py_ssize_t) noexcept nogil
         void (*add_strip)(const Strip*, const Model*, double*, const double*) noexcept nogil
         bint (*solve_panel)(const double*, Py_ssize_t, const Model*, bint, double*) noexcept nogil
-        bint (*roll)(const Windows*, const Model*, double*, double*, Py_ssize_t) noexcept nogil
+        int (*roll)(const Windows*, const Model*, double*, double*, Py_ssize_t) noexcept nogil
         bint (*extent)(const double*, Py_ssize_t, double*) noexcept nogil
         void (*powers)(const Block*, const Basis*) noexcept nogil
         void (*centre)(const Block*, const double*, const double*) noexcept nogil

@@ -1,4 +1,4 @@
-# A table of many lines, in at most 64 bytes each: the columns FR_SLOPE to FR_WEIGHT.
+# A table of many lines: the columns FR_SLOPE to FR_SLOPE_LO.
 #
 # A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
 # y and the weights in units of EXPONENT_STEP (6 signed bits each). A table stores each tag xor its
@@ -17,7 +17,7 @@ cdef enum:
 
 
 cdef struct Table:
-    double* column[FR_COLUMNS]  # FR_WEIGHT is NULL without weights
+    double* column[FR_COLUMNS]  # FR_WEIGHT is NULL without weights, and a low half if it is all 0
     uint64_t usual_tag
 
 
@@ -42,12 +42,14 @@ cdef inline Table table_at(double* first, Py_ssize_t pitch) noexcept nogil:
     return table
 
 
-cdef void pack_line(const Line* line, bint keeps_low_mean, const Table* table,
-                    Py_ssize_t i) noexcept nogil:
+cdef void pack_line(const Line* line, const Table* table, Py_ssize_t i) noexcept nogil:
     table.column[kernels.FR_SLOPE][i] = line.slope.hi
-    table.column[kernels.FR_INTERCEPT][i] = line.x_mean.lo if keeps_low_mean else line.intercept
+    table.column[kernels.FR_INTERCEPT][i] = line.intercept
     table.column[kernels.FR_X_MEAN][i] = line.x_mean.hi
     table.column[kernels.FR_Y_MEAN][i] = line.y_mean.hi
+    table.column[kernels.FR_X_MEAN_LO][i] = line.x_mean.lo
+    table.column[kernels.FR_Y_MEAN_LO][i] = line.y_mean.lo
+    table.column[kernels.FR_SLOPE_LO][i] = line.slope.lo
     table.column[kernels.FR_SXX][i] = line.sxx.hi
     table.column[kernels.FR_SSE][i] = line.sse
     table.column[FR_TAG][i] = fr_from_bits(fr_to_bits(FR_TAG_BASE) ^ table.usual_tag ^ (
@@ -55,6 +57,18 @@ cdef void pack_line(const Line* line, bint keeps_low_mean, const Table* table,
         | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2)))
     if table.column[kernels.FR_WEIGHT] != NULL:
         table.column[kernels.FR_WEIGHT][i] = line.weight
+
+
+cdef inline DD stored_pair(const Table* table, int hi, int lo, Py_ssize_t i) noexcept nogil:
+    return dd(table.column[hi][i], table.column[lo][i] if table.column[lo] != NULL else 0)
+
+
+cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        bits |= fr_to_bits(values[i])
+    return bits == 0
 
 
 cdef inline void unpack_line(const Table* table, Py_ssize_t i, const Model* model,
@@ -70,15 +84,12 @@ cdef inline void unpack_line(const Table* table, Py_ssize_t i, const Model* mode
     line.weight_exponent = tag_exponent(bits, 2)
     line.weight = weights[i] if weights != NULL else NAN if line.status else <double>line.n
     line.sse = table.column[kernels.FR_SSE][i]
-    line.slope, line.sxx, line.sxy = dd(slope, 0), dd(sxx, 0), dd(slope * sxx, 0)
+    line.slope = stored_pair(table, kernels.FR_SLOPE, kernels.FR_SLOPE_LO, i)
+    line.sxx, line.sxy = dd(sxx, 0), dd(slope * sxx, 0)
     line.syy = dd(line.sse + slope * line.sxy.hi, 0)
-    line.x_mean = dd(table.column[kernels.FR_X_MEAN][i], 0)
-    line.y_mean = dd(table.column[kernels.FR_Y_MEAN][i], 0)
+    line.x_mean = stored_pair(table, kernels.FR_X_MEAN, kernels.FR_X_MEAN_LO, i)
+    line.y_mean = stored_pair(table, kernels.FR_Y_MEAN, kernels.FR_Y_MEAN_LO, i)
     line.intercept = table.column[kernels.FR_INTERCEPT][i]
-    if model.keeps_low_mean:  # x holds 64-bit integers, which are never scaled
-        line.x_mean.lo = line.intercept
-        line.intercept = model.has_intercept * (
-            line.y_mean.hi - shifted(slope * line.x_mean.hi, line.y_exponent))
 
 
 cdef inline void derive_correlation(Line* line) noexcept nogil:
@@ -95,28 +106,50 @@ cdef class Results:
     cdef list views
     cdef readonly Py_ssize_t size
     cdef readonly bint scaled  # some line has an exponent
+    cdef readonly bint has_low_halves  # some were written
 
-    def __cinit__(self, columns, bint has_intercept, bint keeps_low_mean, uint64_t usual_tag,
-                  bint omits_missing=False, int64_t fewest_rows=2):
+    def __cinit__(self, columns, bint has_intercept, uint64_t usual_tag, bint omits_missing=False,
+                  int64_t fewest_rows=2):
         cdef const double[::1] view
-        if not kernels.FR_WEIGHT <= len(columns) <= FR_COLUMNS:
-            raise ValueError("a table has seven columns, or eight with weights")
+        if len(columns) != FR_COLUMNS:
+            raise ValueError("a table needs an array, or None, for each column")
         self.model = line_model(has_intercept, omits_missing)
-        self.model.keeps_low_mean, self.model.fewest_rows = keeps_low_mean, max(fewest_rows, 2)
+        self.model.fewest_rows = max(fewest_rows, 2)
         self.table.usual_tag = usual_tag
         self.size, self.views = len(columns[0]), []
         for c, view in enumerate(columns):
-            if view.shape[0] != self.size:
+            if view is None and c >= kernels.FR_WEIGHT:
+                continue
+            if view is None or view.shape[0] != self.size:
                 raise ValueError("a table's columns must have one length")
             self.views.append(view)
             self.table.column[c] = <double*>&view[0] if self.size else NULL
+
+    cdef int expect(self, Py_ssize_t count) except -1:
+        """Checks that it can take this many lines."""
+        cdef int c
+        for c in range(kernels.FR_X_MEAN_LO, FR_COLUMNS):
+            if self.size != count or (count and self.table.column[c] == NULL):
+                raise ValueError("the table must have a place for each line")
+        return 0
+
+    cdef inline bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
+        """Whether column c needs these values. Low halves start as untouched pages of zeros."""
+        if c < kernels.FR_X_MEAN_LO:
+            return self.table.column[c] != NULL
+        if is_all_zero(values, n):
+            return False
+        self.has_low_halves = True
+        return True
 
     cdef void put_moments(self, const Moments* moments, const Table* table,
                           Py_ssize_t i) noexcept nogil:
         """Solves into `table`: this one, or a part that will be copied into it."""
         cdef Line line
         solve(moments, self.model, &line)
-        pack_line(&line, self.model.keeps_low_mean, table, i)
+        pack_line(&line, table, i)
+        if not self.has_low_halves:
+            self.has_low_halves = True
         if line.x_exponent or line.y_exponent or line.weight_exponent:
             self.scaled = True
 
@@ -125,12 +158,13 @@ cdef class Results:
         """For a table whose usual tag is 0."""
         cdef int c
         for c in range(FR_COLUMNS):
-            if self.table.column[c] != NULL:
+            if self.takes(c, solved + c * FR_PITCH, count):
                 memcpy(self.table.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
 
     def put_records(self, const uint8_t[:, ::1] records):
         cdef const Moments* moments = moments_in(records, self.size)
         cdef Py_ssize_t i
+        self.expect(self.size)
         with nogil:
             for i in range(self.size):
                 self.put_moments(&moments[i], &self.table, i)
@@ -192,9 +226,8 @@ cdef class SwapJob(TableJob):
     cdef Results out
 
     def __cinit__(self, Results results not None, Results out not None):
-        if out.size != results.size:
-            raise ValueError("the output must have a place for each line")
-        self.out = out
+        out.expect(results.size)
+        self.out, out.has_low_halves = out, True
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Line line
@@ -203,7 +236,7 @@ cdef class SwapJob(TableJob):
             line.x_low = line.x_high = line.y_low = line.y_high = dd(0, 0)
             unpack_line(&self.results.table, i, &self.results.model, &line)
             swap_variables(&line)
-            pack_line(&line, False, &self.out.table, i)
+            pack_line(&line, &self.out.table, i)
 
 
 def tag_of_window(int64_t rows):

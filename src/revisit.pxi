@@ -2,7 +2,7 @@
 # taken as `fit` would take them.
 cimport cython
 cimport kernels
-from kernels cimport FR_TAG, Rows, fr_prefetch
+from kernels cimport FR_PANEL, FR_TAG, Rows, fr_prefetch
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef enum:
@@ -111,6 +111,8 @@ cdef class RevisitJob(GroupWalk):
         cdef Moments total
         cdef Py_ssize_t group
         for group in range(first, stop):
+            if group % FR_PANEL == 0 and self.is_stopped():
+                return
             if self.wanted[group]:
                 clear_moments(&total)
                 if self.held[group].total != NULL:

@@ -6,7 +6,16 @@
 # anywhere between them without changing a bit.
 cimport cython
 cimport kernels
-from kernels cimport FR_COLUMNS, FR_PANEL_FIELDS, FR_PITCH, FR_SUFFIX_VECTORS, FR_TAG, Rows, Windows
+from kernels cimport (
+    FR_COLUMNS,
+    FR_PANEL_FIELDS,
+    FR_PITCH,
+    FR_SUFFIX_VECTORS,
+    FR_TAG,
+    FR_X_MEAN_LO,
+    Rows,
+    Windows,
+)
 from libc.math cimport NAN, fabs, rint
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
@@ -145,7 +154,7 @@ cdef class RollingJob(GridJob):
 
     def __cinit__(self, x, y, weights, results, Py_ssize_t window, Py_ssize_t threads):
         """A window of 0 expands."""
-        self.expect_results(self.fits * self.rows)
+        self.results.expect(self.fits * self.rows)
         self.window, self.tile, self.middle_tiles = window, LONGEST_TILE, self.rows + 1
         if window > 0:
             self.tile = window // ceil_div(window, LONGEST_TILE)
@@ -188,6 +197,7 @@ cdef class RollingJob(GridJob):
         space.panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         space.suffixes = take(&scratch, self.suffix_doubles())
         space.solved = take(&scratch, FR_COLUMNS * self.pitch)
+        self.clear_low_halves(&space)
         space.slider.ring = <Moments*>scratch if self.ring_tiles else NULL
         space.slider.length, space.saw = self.ring_tiles, 0
         for series in range(first, min(first + self.series_per_task, self.fits)):
@@ -199,19 +209,26 @@ cdef class RollingJob(GridJob):
                           RollSpace* space) noexcept nogil:
         cdef Py_ssize_t tile, first_tile = max(0, start // self.tile - self.middle_tiles), k
         cdef Windows windows
+        cdef int met
         reset_slider(&space.slider, first_tile)
         for tile in range(first_tile, start // self.tile):
+            if self.is_stopped():
+                return
             self.pass_tile(tile * self.tile, space)
-        while start < stop:
+        while start < stop and not self.is_stopped():
             self.read_windows(start, space, &windows)
             for k in range(FR_TAG):
                 windows.upcoming[k] = self.results.table.column[k] + series * self.rows + start
             windows.upcoming[FR_TAG] = row_address(&space.inputs.x, start + self.span)
             windows.upcoming[FR_TAG + 1] = row_address(&space.inputs.y, start + self.span)
-            if simd.roll(&windows, &self.results.model, space.suffixes, space.solved, self.pitch):
+            met = simd.roll(&windows, &self.results.model, space.suffixes, space.solved, self.pitch)
+            if met & kernels.FR_LEFT_TO_RETRY:
                 for k in range(self.span // self.tile):
                     self.roll_by_merging(start, k * self.tile, space)
-            self.put_span(series * self.rows + start, min(self.span, stop - start), space)
+            self.put_span(series * self.rows + start, min(self.span, stop - start),
+                          FR_COLUMNS if met else FR_X_MEAN_LO, space)
+            if met:
+                self.clear_low_halves(space)
             start += self.span
 
     cdef inline Moments moments_of(self, Py_ssize_t start, Py_ssize_t stop,
@@ -310,7 +327,12 @@ cdef class RollingJob(GridJob):
                 merge(&suffixes[j], &total)
                 self.results.put_moments(&suffixes[j], &solved, j * simd.lanes)
 
-    cdef void put_span(self, Py_ssize_t first, Py_ssize_t count, RollSpace* space) noexcept nogil:
+    cdef inline void clear_low_halves(self, RollSpace* space) noexcept nogil:
+        copy_line(NULL, (FR_COLUMNS - FR_X_MEAN_LO) * self.pitch,
+                  space.solved + FR_X_MEAN_LO * self.pitch)
+
+    cdef void put_span(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t columns,
+                       RollSpace* space) noexcept nogil:
         cdef double* tags = space.solved + FR_TAG * self.pitch
         cdef uint64_t usual = self.results.table.usual_tag, unusual = 0
         cdef double* column
@@ -319,9 +341,10 @@ cdef class RollingJob(GridJob):
             unusual |= kernels.fr_to_bits(tags[i]) ^ usual
         for i in range(self.span if unusual else 0):
             tags[i] = kernels.fr_from_bits(kernels.fr_to_bits(tags[i]) ^ usual)
-        for c in range(FR_COLUMNS):
+        for c in range(columns):
             column = self.results.table.column[c]
-            if column != NULL and (c != FR_TAG or unusual):
+            if (c != FR_TAG or unusual) and self.results.takes(
+                    c, space.solved + c * self.pitch, self.span):
                 simd.transpose(space.solved + c * self.pitch, simd.lanes, self.lane_rows,
                                simd.lanes, column + first if count == self.span else space.staged.x,
                                self.lane_rows)

@@ -60,8 +60,10 @@ cdef void read_rows(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, bint f
         rows.w = read_column(&inputs.w, start, n, False, buffers.w, buffers.x_lo, reader.raw).hi
     part = read_column(&inputs.x, start, n, from_first, buffers.x, buffers.x_lo, reader.raw)
     rows.x, rows.x_lo, reader.x_origin = part.hi, part.lo, part.origin
+    reader.expects_gaps |= part.must_screen
     part = read_column(&inputs.y, start, n, from_first, buffers.y, buffers.y_lo, reader.raw)
     rows.y, rows.y_lo, reader.y_origin = part.hi, part.lo, part.origin
+    reader.expects_gaps |= part.must_screen
 
 
 cdef inline void aim_ahead(Ahead* ahead, int k, const Column* column, Py_ssize_t start,

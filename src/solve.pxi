@@ -13,7 +13,7 @@ cdef double UNDERFLOWED = 2.0 ** -900
 cdef inline Model line_model(bint has_intercept, bint omits_missing) noexcept nogil:
     cdef Model model
     model.has_intercept, model.omits_missing = has_intercept, omits_missing
-    model.keeps_low_mean, model.fewest_rows = False, 2
+    model.fewest_rows = 2
     return model
 
 

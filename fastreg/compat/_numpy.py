@@ -8,7 +8,10 @@ import numpy as np
 from .._core import Field, fit_plain
 from .._errors import FitError, Status
 from .._fit import fit
+from .._lazy import together
 from .._polynomial import HIGHEST_DEGREE, fit_polynomial
+from .._wide import WIDE
+from ._arrays import as_numbers, rounded, without_masked_rows
 from ._targets import Targets, fit_targets
 
 _original: Any = np.polyfit
@@ -41,17 +44,15 @@ def polyfit(
         return np.array((line.get(_SLOPE), line.get(_INTERCEPT)))
     if degree < 0:
         raise ValueError("expected deg >= 0")
-    x, y, w = (None if a is None else np.asanyarray(a) for a in (x, y, w))
-    if wanted := _unmet_shape(x, y, w):
+    columns = [None if data is None else as_numbers(data) for data in together((x, y, w))]
+    if wanted := _unmet_shape(*(column and column.values for column in columns)):
         raise TypeError(f"expected {wanted}")
-    masks = [a.mask.reshape(len(x), -1) for a in (x, y, w) if np.any(getattr(a, "mask", False))]
-    kept = ~np.hstack(masks).any(axis=1) if masks else np.s_[:]
-    x, y, w = (None if a is None else np.asarray(a)[kept] for a in (x, y, w))
-    is_real = all(a is None or a.dtype.kind in "fiub" for a in (x, y, w))
+    x, y, w = without_masked_rows(columns)
+    is_real = all(a is None or a.dtype.kind in "fiub" or a.dtype == WIDE for a in (x, y, w))
     if is_real and rcond is None and not full and degree <= HIGHEST_DEGREE and y.size:
         with suppress(FitError):
-            return _fit(x, y, degree, w, cov)
-    return _original(x, y, deg, rcond, full, w, cov)
+            return _fit(x, y, degree, rounded(w), cov)
+    return _original(rounded(x), rounded(y), deg, rcond, full, rounded(w), cov)
 
 
 def _unmet_shape(x: Any, y: Any, w: Any) -> str | None:
@@ -115,6 +116,6 @@ def _solve(x: Any, y: Any, degree: int, weights: Any, needs_loadings: bool) -> T
 
 
 def _require_design(x: Any, degree: int, weights: Any) -> None:
-    if not (np.isfinite(x).all() and (weights is None or np.isfinite(weights).all())):
+    if not (np.isfinite(rounded(x)).all() and (weights is None or np.isfinite(weights).all())):
         raise FitError("x or w is not finite")
     fit(x if degree else np.ones(len(x)), x, weights=weights, intercept=bool(degree))

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._columns import Column, as_column
+from .._column import Column
+from .._columns import as_column, as_floats
 from .._core import Field, fit_plain
 from .._distributions import sided_p
 from .._errors import Status
 from .._fit import fit_along, line_of
+from .._lazy import together
 from .._line_fit import LineFit
 from .._options import Options, check_choice
 from .._variables import PLAIN
+from .._wide import WIDE
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _POLICIES = ("propagate", "omit", "raise")
@@ -57,19 +60,18 @@ def _column(data: Any, name: str, for_complex: type[Exception]) -> Column:
         if np.iscomplexobj(data):
             raise for_complex("This function does not support complex data") from None
         raise ValueError(str(error)) from None
-    return column.viewed(np.atleast_1d)
+    return column.viewed(np.atleast_1d).unlabelled()  # SciPy pairs by position
 
 
 def _float_type(*columns: Column) -> np.dtype[Any]:
     dtypes = [column.values.dtype for column in columns]
-    if any(dtype.kind in "Mm" for dtype in dtypes):
+    if any(dtype.kind in "Mm" or dtype == WIDE for dtype in dtypes):
         return _FLOAT64
     return np.result_type(*dtypes, 0.0)
 
 
 def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[int, ...]]:
     """Both in one shape, with the rows of each fit last; and the shape that `keepdims` gives."""
-    x, y = (column._replace(row_labels=None) for column in (x, y))
     if axis is None:
         kept = (1,) * max(x.values.ndim, y.values.ndim)
         x, y, _ = _rows_last(x.viewed(np.ravel), y.viewed(np.ravel), 0)
@@ -128,6 +130,7 @@ def linregress(
         *five, last = map(np.float64, _regression(line, alternative))
         return result(*five, intercept_stderr=last)
 
+    x, y = together((x, y))
     xs, ys, kept = _rows_last(_column(x, "x", TypeError), _column(y, "y", TypeError), axis)
     check_choice("nan_policy", nan_policy, _POLICIES)
     line = _lines(xs, ys, "omit" if nan_policy == "omit" else "propagate")
@@ -162,24 +165,18 @@ def pearsonr(
 ) -> Any:
     """As `scipy.stats.pearsonr`: (statistic, pvalue), with `confidence_interval()`."""
     stats = _scipy().stats
-    if (
-        (np.ma.is_masked(x) or np.ma.is_masked(y))
-        and np.ndim(x) == 1
-        and np.shape(x) == np.shape(y)
-    ):
-        kept = ~(np.ma.getmaskarray(x) | np.ma.getmaskarray(y))
-        x, y = np.asarray(x)[kept], np.asarray(y)[kept]
+    line, dtype = _clean_line(x, y, axis), _FLOAT64
+    if line is None:
+        given = zip(together((x, y)), "xy", strict=True)
+        xs, ys = _without_masked(*(_column(values, name, ValueError) for values, name in given))
+        x, y = map(_for_scipy, (xs, ys))
     options = {"alternative": alternative, "method": method, "axis": axis}
     resampled = None if method is None else stats.pearsonr(x, y, **options).pvalue
     _check_alternative(alternative)
-    line, dtype = _clean_line(x, y, axis), _FLOAT64
     if line is None:
-        xs, ys = _paired(_column(x, "x", ValueError), _column(y, "y", ValueError), axis)
+        xs, ys = _paired(xs, ys, axis)
         line, dtype = _lines(xs, ys, "propagate"), _float_type(xs, ys)
-        # SciPy resamples these for an interval; it must not see what a mask hides.
-        x, y = (
-            c.values if c.mask is None else np.where(c.mask, np.nan, c.values) for c in (xs, ys)
-        )
+        x, y = map(_for_scipy, (xs, ys))
 
     r, n, status = line.r, line.n, line.status
     constant = (status == Status.CONSTANT_X) | ((status == Status.OK) & (r != r))
@@ -199,6 +196,22 @@ def pearsonr(
         y=y,
         axis=-1,
     )
+
+
+def _without_masked(x: Column, y: Column) -> tuple[Column, Column]:
+    masks = [c.mask for c in (x, y) if c.mask_omits and c.mask is not None]
+    if not (masks and x.values.ndim == 1 and x.values.shape == y.values.shape):
+        return x, y
+    kept = ~np.any(masks, axis=0)
+    return x.viewed(lambda a: a[kept]), y.viewed(lambda a: a[kept])
+
+
+def _for_scipy(column: Column) -> Any:
+    """It resamples these, and must not see what a mask hides."""
+    is_hidden = column.mask is not None and column.mask.any()
+    if column.clock or not (is_hidden or column.values.dtype == WIDE):
+        return column.values
+    return as_floats(column, column.name)
 
 
 def _paired(x: Column, y: Column, axis: int | None) -> tuple[Column, Column]:

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import Column, as_column
+from .._column import Column
+from .._columns import as_column
 from .._core import fit_plain
 from .._errors import Status
 from .._fit import line_of
+from .._lazy import together
 from .._line_fit import LineFit
 from .._options import Options
+from .._stacking import with_gaps_as_values
 from .._variables import PLAIN
 
 
@@ -29,9 +32,13 @@ def _check_lengths(x: Collection[Any], y: Collection[Any], subject: str) -> None
 
 def _column(data: Collection[Any], name: str) -> Column:
     column = as_column(data if hasattr(data, "__array__") else list(data), name)
-    if column.clock or column.values.ndim != 1 or (column.mask is not None and None in data):
+    if column.clock or column.values.ndim != 1 or _holds_none(data, column):
         raise TypeError(f"{name} must hold real numbers")
-    return column._replace(row_labels=None)
+    return column.unlabelled()
+
+
+def _holds_none(data: Collection[Any], column: Column) -> bool:
+    return column.mask is not None and not (column.mask_omits or column.library) and None in data
 
 
 def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
@@ -47,6 +54,7 @@ def linear_regression(
     """As `statistics.linear_regression`: (slope, intercept)."""
     from statistics import LinearRegression
 
+    x, y = together((x, y))
     _check_lengths(x, y, "linear regression")
     line = _line(x, y, not proportional)
     if line.status == Status.CONSTANT_X:
@@ -56,21 +64,34 @@ def linear_regression(
 
 def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "linear") -> float:
     """As `statistics.correlation`: Pearson's r or, with method="ranked", Spearman's."""
+    x, y = together((x, y))
     _check_lengths(x, y, "correlation")
     if method not in ("linear", "ranked"):
         raise ValueError(f"Unknown method: {method!r}")
-    line = _line(_ranks(x), _ranks(y), True) if method == "ranked" else _line(x, y, True)
+    line = _line(*_ranks(x, y), True) if method == "ranked" else _line(x, y, True)
     r: float = line.r
     if line.status == Status.CONSTANT_X or (line.status == Status.OK and r != r):
         raise _error("at least one of the inputs is constant")
     return r
 
 
-def _ranks(data: Collection[Any]) -> Any:
-    """Twice the ranks; ties share their mean. Anything that can be ordered has them."""
+def _ranks(x: Collection[Any], y: Collection[Any]) -> tuple[Any, Any]:
+    """Twice the ranks, among the rows that neither masks. Ties share their mean."""
+    columns = [_orderable(data) for data in (x, y)]
+    masks = [c.mask for c in columns if c.mask_omits and c.mask is not None]
+    kept = ~np.any(masks, axis=0) if masks else np.s_[:]
+
+    def ranked(column: Column) -> Any:
+        values = with_gaps_as_values(column).values[kept]
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        return np.where(values != values, np.nan, (2 * np.cumsum(counts) - counts)[codes])
+
+    return ranked(columns[0]), ranked(columns[1])
+
+
+def _orderable(data: Collection[Any]) -> Column:
+    """Anything that can be ordered has ranks."""
     try:
-        values = _column(data, "x").values
+        return _column(data, "x")
     except TypeError:
-        values = np.fromiter(data, object)
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.where(values != values, np.nan, (2 * np.cumsum(counts) - counts)[codes])
+        return Column("x", np.fromiter(data, object))

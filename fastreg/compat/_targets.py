@@ -7,6 +7,7 @@ import numpy as np
 
 from .._model_fit import ModelFit
 from .._variables import Floats
+from .._wide import split
 
 _MOST_FITTED_ALONE = 4
 
@@ -25,8 +26,11 @@ def fit_targets(fit: Callable[[Any], ModelFit], x: Any, y: Any, weights: Any) ->
     if not many:
         estimates = np.array([model._reported.estimates for model in models]).T
         return Targets(estimates, np.array([model.sse for model in models]), loadings)
-    basis, origin = models[0]._orthonormal_basis(x), y[0] * models[0].has_intercept
-    left = np.subtract(y, origin, dtype=np.float64)
+    basis, (hi, lo) = models[0]._orthonormal_basis(x), np.broadcast_arrays(*split(y))
+    origin, origin_lo = (half[0] * models[0].has_intercept for half in (hi, lo))
+    left = hi - origin
+    if y.dtype.kind != "f":
+        left += lo - origin_lo
     if weights is not None:
         root = np.sqrt(weights, dtype=np.float64)[:, None]
         basis, left = basis * root, left * root
@@ -36,5 +40,5 @@ def fit_targets(fit: Callable[[Any], ModelFit], x: Any, y: Any, weights: Any) ->
         left -= basis @ step
         shares += step
     estimates = loadings @ shares
-    estimates[0] += origin
+    estimates[0] += origin + origin_lo
     return Targets(estimates, np.einsum("ij,ij->j", left, left), loadings)

@@ -52,8 +52,9 @@ INLINE int split_close(const uint64_t *values, ptrdiff_t n, uint64_t to_unsigned
     return seen >> 52 == 0;
 }
 
-/* hi + lo = value - origin exactly, for n >= 1 64-bit integers; NaT gives NaN. If it returns
-   false, every lo is 0 and may not have been written. */
+/* hi + lo = value - origin exactly, for n >= 1 64-bit integers. NaT gives NaN, and the first and
+   last times, which stand for infinity in databases, give that. Returns FR_SPLIT_ flags; without
+   FR_SPLIT_LOW_HALVES, every lo is 0 and may not have been written. */
 static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi, double *lo)
 {
     const uint64_t *values = source;
@@ -63,7 +64,7 @@ static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, dou
         split_close(values, n, to_unsigned, origin ^ to_unsigned, hi))
         return 0;
     const double upper_origin = UPPER_HALF(origin ^ to_unsigned), lower_origin = LOWER_HALF(origin);
-    uint64_t inexact = 0, zeros = 0;
+    uint64_t inexact = 0, extremes = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
         const uint64_t u = values[i] ^ to_unsigned;
         const double upper = UPPER_HALF(u) - upper_origin, lower = LOWER_HALF(u) - lower_origin;
@@ -71,14 +72,18 @@ static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, dou
         hi[i] = sum;
         lo[i] = error;
         inexact |= fr_to_bits(error);
-        zeros |= (u - 1) & ~u; /* its top bit is set only by u == 0 */
+        extremes |= (u - 2) & ~(u + 1); /* its top bit is set by u = -1, 0 and 1, and few others */
     }
-    for (ptrdiff_t i = 0; may_be_nat && zeros >> 63 && i < n; i++)
-        if (values[i] == to_unsigned) {
-            hi[i] = NAN;
+    int met = inexact << 1 ? FR_SPLIT_LOW_HALVES : 0;
+    for (ptrdiff_t i = 0; may_be_nat && extremes >> 63 && i < n; i++) {
+        const uint64_t u = values[i] ^ to_unsigned;
+        if (u + 1 <= 2) {
+            hi[i] = u == 0 ? NAN : u == 1 ? -HUGE_VAL : HUGE_VAL;
             lo[i] = 0;
+            met |= u == 0 ? 0 : FR_SPLIT_INFINITY;
         }
-    return inexact << 1 != 0;
+    }
+    return met;
 }
 
 /* One of two interleaved columns. */

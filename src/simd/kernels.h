@@ -45,9 +45,13 @@ enum {
     FR_UINT32,
     FR_INT64,
     FR_UINT64,
+    FR_WIDE, /* two doubles: the nearest, and the rest of a whole number beyond 2^53 */
     FR_TICKS,
     FR_MONTHS
 };
+
+/* What splitting 64-bit integers met. */
+enum { FR_SPLIT_LOW_HALVES = 1, FR_SPLIT_INFINITY = 2 };
 
 static inline double fr_from_bits(uint64_t bits)
 {
@@ -140,11 +144,11 @@ static inline double fr_fault_of(int saw, int omits_missing)
 
 typedef struct {
     int has_intercept, omits_missing;
-    int keeps_low_mean; /* FR_INTERCEPT holds the low half of x's mean instead */
     int64_t fewest_rows;
 } fr_model;
 
-/* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. */
+/* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. The low
+   halves, from FR_X_MEAN_LO on, are 0 where no prediction would feel them. */
 enum {
     FR_SLOPE,
     FR_INTERCEPT,
@@ -154,8 +158,13 @@ enum {
     FR_SSE,
     FR_TAG,
     FR_WEIGHT,
+    FR_X_MEAN_LO,
+    FR_Y_MEAN_LO,
+    FR_SLOPE_LO,
     FR_COLUMNS
 };
+/* What a solve did. Plain solves expect the low halves to be 0, and mostly leave them so. */
+enum { FR_LEFT_TO_RETRY = 1, FR_WROTE_LOW_HALVES = 2 };
 #define FR_TAG_BASE 4503599627370496.0
 
 /* A panel is the running sums of up to FR_PANEL fits, as FR_PANEL_FIELDS arrays FR_PITCH apart.

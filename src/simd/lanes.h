@@ -121,7 +121,7 @@ INLINE void add_row(lane_sums *s, lane_point row, const fr_rows *rows, ptrdiff_t
 
 typedef struct {
     vec column[FR_COLUMNS];
-    mask accurate;
+    mask accurate, rounds_well;
 } lane_fit;
 
 /* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
@@ -159,11 +159,12 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     const vec centring = v_set(exact ? 1e12 : 64),
               sse_scale = v_fma(v_mul(slope.hi, dd), slope.hi, ee);
     const mask no_freedom = v_at_most(s->n, v_set(1.0 + model->has_intercept));
-    mask sse_kept = m_or(no_freedom, v_at_most(sse_scale, v_mul(sse, v_set(exact ? 1e19 : 3e4))));
+    mask sse_kept = v_at_most(sse_scale, v_mul(sse, v_set(exact ? 1e19 : 3e4)));
     fit.accurate =
         m_and(v_less(dd, v_mul(centring, sxx.hi)), v_at_most(ee, v_mul(centring, syy.hi)));
     if (exact) {
-        sse_kept = m_or(sse_kept, v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
+        sse_kept =
+            m_or(m_or(sse_kept, no_freedom), v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
     } else {
         const vec spread = v_mul(sxx.hi, syy.hi);
         const vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, spread); /* * (1 + 100 r^2) */
@@ -175,22 +176,33 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     fit.accurate = m_and(fit.accurate, sse_kept);
 
     vec *out = fit.column;
+    pair x_mean, y_mean;
     if (exact) {
         const pair x = pair_add(anchor.x, mx), y = pair_add(anchor.y, my);
         const vec intercept = pair_fnma(slope, x, y).hi;
-        out[FR_X_MEAN] = v_add(x.hi, x.lo);
-        out[FR_Y_MEAN] = v_add(y.hi, y.lo);
+        x_mean = two_sum(x.hi, x.lo);
+        y_mean = two_sum(y.hi, y.lo);
         out[FR_INTERCEPT] = v_select(v_at_most(v_abs(intercept), v_mul(v_abs(y.hi), v_set(8e-31))),
                                      zero, intercept);
     } else {
-        out[FR_X_MEAN] = v_add(anchor.x.hi, v_add(mx.hi, anchor.x.lo));
-        out[FR_Y_MEAN] = v_add(anchor.y.hi, v_add(my.hi, anchor.y.lo));
-        out[FR_INTERCEPT] = v_fnma(slope.hi, out[FR_X_MEAN], out[FR_Y_MEAN]);
+        /* Exact if the anchor is the larger part, and otherwise the low half is of no account. */
+        x_mean = renormalised(anchor.x.hi, v_add(mx.hi, anchor.x.lo));
+        y_mean = renormalised(anchor.y.hi, v_add(my.hi, anchor.y.lo));
+        out[FR_INTERCEPT] = v_fnma(slope.hi, x_mean.hi, y_mean.hi);
     }
+    /* Rounding moves a line by under 1e-10 of its scatter if, at the slope sqrt(Syy / Sxx), its
+       means lie within 1e6 scatters of 0. Then their pages in the table need not be touched. */
+    const vec reach = v_fma(v_mul(x_mean.hi, x_mean.hi), syy.hi,
+                            v_mul(v_fma(y_mean.hi, y_mean.hi, v_mul(syy.hi, inverse)), sxx.hi));
+    fit.rounds_well =
+        v_at_most(v_mul(reach, v_max(s->w.hi, s->n)), v_mul(v_mul(sse, sxx.hi), v_set(1e12)));
+    out[FR_X_MEAN] = x_mean.hi;
+    out[FR_Y_MEAN] = y_mean.hi;
+    out[FR_X_MEAN_LO] = x_mean.lo;
+    out[FR_Y_MEAN_LO] = y_mean.lo;
+    out[FR_SLOPE_LO] = slope.lo;
     if (!model->has_intercept)
         out[FR_INTERCEPT] = zero;
-    if (model->keeps_low_mean)
-        out[FR_INTERCEPT] = v_add(v_add(v_sub(anchor.x.hi, out[FR_X_MEAN]), anchor.x.lo), mx.hi);
     out[FR_SLOPE] = slope.hi;
     out[FR_SXX] = sxx.hi;
     out[FR_SSE] = v_select(no_freedom, zero, sse);
@@ -201,7 +213,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
 
 /* Solves into results[column * pitch]; an exact solve replaces only fits marked FR_RETRY.
    `inverse` is 1 / w, and `anchored` is set where the anchor is one of the fit's own rows.
-   True if any is left to retry. */
+   Returns FR_LEFT_TO_RETRY and FR_WROTE_LOW_HALVES. */
 INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask anchored,
                        const fr_model *model, double *results, ptrdiff_t pitch, const int exact)
 {
@@ -219,22 +231,26 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask 
         const vec tag = v_select(v_equal(status, v_set(FR_RETRY)), RETRY_TAG,
                                  v_add(fit.column[FR_TAG], status));
         UNROLLED
-        for (int c = 0; c < FR_COLUMNS; c++)
+        for (int c = 0; c < FR_X_MEAN_LO; c++)
             fit.column[c] = v_select(fine, fit.column[c], v_set(NAN));
         fit.column[FR_TAG] = tag;
-    } else if (!exact) {
+    } else if (!exact && m_bits(fit.rounds_well) == ALL_LANES) {
         UNROLLED
-        for (int c = 0; c < FR_COLUMNS; c++)
+        for (int c = 0; c < FR_X_MEAN_LO; c++)
             v_store(results + c * pitch, fit.column[c]);
         return 0;
     }
+    UNROLLED
+    for (int c = FR_X_MEAN_LO; c < FR_COLUMNS; c++)
+        fit.column[c] = v_select(fit.rounds_well, zero, v_select(fine, fit.column[c], zero));
     const mask wanted = v_equal(exact ? v_load(results + FR_TAG * pitch) : RETRY_TAG, RETRY_TAG);
     UNROLLED
     for (int c = 0; c < FR_COLUMNS; c++) {
         double *at = results + c * pitch;
         v_store(at, exact ? v_select(wanted, fit.column[c], v_load(at)) : fit.column[c]);
     }
-    return m_bits(m_and(wanted, v_equal(fit.column[FR_TAG], RETRY_TAG))) != 0;
+    const mask left = m_and(wanted, v_equal(fit.column[FR_TAG], RETRY_TAG));
+    return FR_WROTE_LOW_HALVES | (m_bits(left) ? FR_LEFT_TO_RETRY : 0);
 }
 
 INLINE int any_to_retry(const double *results, ptrdiff_t pitch)

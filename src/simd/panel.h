@@ -96,16 +96,18 @@ static void add_strip(const fr_strip *strip, const fr_model *model, double *pane
 static int solve_panel(const double *panel, ptrdiff_t fits, const fr_model *model, int exact,
                        double *results)
 {
-    int retry = 0;
+    int met = 0;
+    for (int c = FR_X_MEAN_LO; c < FR_COLUMNS && !exact; c++)
+        memset(results + c * FR_PITCH, 0, fits * sizeof(double));
     for (ptrdiff_t fit = 0; fit < fits; fit += LANES) {
         const lane_sums sums = load_sums(panel + fit);
         const lane_point anchor = load_anchor(panel + fit);
         const vec inverse = v_div(v_set(1.0), sums.w.hi);
         double *out = results + fit;
         if (!exact)
-            retry |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 0);
+            met |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 0);
         else if (any_to_retry(out, FR_PITCH))
-            retry |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 1);
+            met |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 1);
     }
-    return retry;
+    return met & FR_LEFT_TO_RETRY;
 }

@@ -44,7 +44,7 @@ INLINE void end_run(lane_scan *scan, const int staged, const int exact)
     *scan = start_scan(total, exact);
 }
 
-/* Sums are stored in as few vectors, `pitch` apart, as their kind needs: at most FR_COLUMNS if
+/* Sums are stored in as few vectors, `pitch` apart, as their kind needs: at most FR_X_MEAN_LO if
    they are plain, and FR_SUFFIX_VECTORS if they are exact. */
 INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int storing,
                       const int staged, const int exact)
@@ -85,7 +85,7 @@ INLINE lane_point find_anchor(lane_point anchor, mask wanted, const fr_rows *row
 }
 
 /* One tile's first `count` windows. Those that hold no usable row after the older ones need
-   their anchor `from_older`. True if any is left to retry. */
+   their anchor `from_older`. Returns what `solve_lanes` does. */
 INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
                      const fr_model *given_model, double *scratch, double *results, ptrdiff_t pitch,
                      const int staged, const int exact)
@@ -140,7 +140,7 @@ INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, 
     }
 
     /* A loop of its own, so that the divisions of several windows overlap. */
-    int retry = 0;
+    int met = 0;
     lane_sums window = middle;
     vec inverse = zero;
     unusable = v_select(v_equal(middle.n, zero), unusable, zero);
@@ -165,10 +165,10 @@ INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, 
         if (staged && model.has_intercept)
             anchored = from_older ? v_less(v_set((double)row), unusable)
                                   : v_at_most(unusable, v_set((double)row));
-        retry |= solve_lanes(&window, inverse, anchor, anchored, &model, results + row * LANES,
-                             pitch, exact);
+        met |= solve_lanes(&window, inverse, anchor, anchored, &model, results + row * LANES, pitch,
+                           exact);
     }
-    return retry;
+    return met;
 }
 
 static int roll_exactly(const fr_windows *windows, ptrdiff_t first, int from_older,
@@ -183,20 +183,20 @@ static int roll_exactly(const fr_windows *windows, ptrdiff_t first, int from_old
 }
 
 /* Results are laid out like the rows, with columns `pitch` apart. `scratch` holds
-   FR_SUFFIX_VECTORS vectors per window of a tile. True if any window is left to retry. */
+   FR_SUFFIX_VECTORS vectors per window of a tile. Returns what `solve_lanes` does. */
 static int roll(const fr_windows *windows, const fr_model *model, double *scratch, double *results,
                 ptrdiff_t pitch)
 {
     const ptrdiff_t count = windows->newer.n;
     const int staged = windows->newer.w != NULL;
-    int any_left = 0;
+    int all_met = 0;
     for (ptrdiff_t first = 0; first < windows->tiles * count * LANES; first += count * LANES) {
-        int retry = staged
-                        ? roll_tile(windows, first, count, 0, model, scratch, results, pitch, 1, 0)
-                        : roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 0);
-        for (int from_older = 0; retry && from_older <= staged; from_older++)
-            retry = roll_exactly(windows, first, from_older, model, scratch, results, pitch);
-        any_left |= retry;
+        int met = staged
+                      ? roll_tile(windows, first, count, 0, model, scratch, results, pitch, 1, 0)
+                      : roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 0);
+        for (int from_older = 0; met & FR_LEFT_TO_RETRY && from_older <= staged; from_older++)
+            met = roll_exactly(windows, first, from_older, model, scratch, results, pitch);
+        all_met |= met;
     }
-    return any_left;
+    return all_met;
 }

@@ -1,0 +1,33 @@
+"""A drop-in's arguments as plain arrays, by way of the one door."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._column import Column
+from .._columns import as_column
+from .._stacking import with_gaps_as_values
+from .._wide import WIDE, nearest
+
+
+def as_numbers(data: Any) -> Column:
+    """What holds no real numbers is left as NumPy sees it, for the original to judge."""
+    try:
+        return as_column(data, "the input")
+    except (TypeError, ValueError):
+        values = np.asanyarray(data)
+        mask = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+        return Column("the input", np.asarray(values), mask, mask_omits=True)
+
+
+def without_masked_rows(columns: Sequence[Column | None]) -> list[Any]:
+    """Of columns with equally many rows. Nulls become NaN."""
+    masks = [c.mask for c in columns if c and c.mask_omits and c.mask is not None]
+    kept = ~np.hstack([m.reshape(len(m), -1) for m in masks]).any(axis=1) if masks else np.s_[:]
+    return [c and (c if c.mask_omits else with_gaps_as_values(c)).values[kept] for c in columns]
+
+
+def rounded(values: Any) -> Any:
+    """In a dtype that the original takes."""
+    return nearest(values) if values is not None and values.dtype == WIDE else values
