@@ -54,10 +54,10 @@ def check_names(wanted: Iterable[Any], known: Collection[Any], role: str) -> Non
         if (count := counts[name]) > 1:
             raise ValueError(f"{role} is {name!r}, but data has {count} columns of that name")
         if not count:
-            raise ValueError(f"{role} is {name!r}, but the columns of data are {_listed(known)}")
+            raise ValueError(f"{role} is {name!r}, but the columns of data are {listed(known)}")
 
 
-def _listed(names: Collection[Any]) -> str:
+def listed(names: Collection[Any]) -> str:
     return ", ".join([*map(repr, list(names)[:60]), *["…"] * (len(names) > 60)])
 
 
@@ -103,7 +103,7 @@ def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any
         if counts[label] != 1:
             raise ValueError(
                 f"{role} has {counts[label] or 'no'} column{'s' * (counts[label] > 1)} {label!r}; "
-                f"it has {_listed(list(given))}. To go by position, pass .to_numpy()"
+                f"it has {listed(list(given))}. To go by position, pass .to_numpy()"
             )
     return {label: get(given[label]) for label in labels}
 
@@ -125,10 +125,9 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
             return values if values.name == name else values.rename(name)
         if role == "by" or (is_dask(values) and not hasattr(values, "chunks")):
             return values
-        read = unwrap(values, f"{role} (column {name!r})")._replace(
-            label=str(name), first_row=first_row
-        )
-        return read if is_dask(read.values) else as_column(read, read.name)
+        shown = f"{role} (column {name!r})"
+        read = unwrap(values, shown)._replace(name=shown, label=str(name), first_row=first_row)
+        return read if is_dask(read.values) else as_column(read, shown)
 
     def resolved(role: str, value: Any) -> Any:
         if isinstance(value, tuple) and all(map(is_name, value)) and value in known:

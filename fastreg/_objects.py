@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from ._column import position
 from ._time import in_one_unit
-from ._wide import EXACT_BELOW, unsplit
+from ._wide import EXACT_BELOW, WIDEST_WHOLE, unsplit
 
 _WIDEST_TEXT = 100
-_WIDEST_WHOLE = 2.0**106  # that two doubles hold
 _TOLERABLE_ROUNDING = 1e-10  # of a value that float64 cannot spell, beside its column's range
 
 
@@ -92,7 +91,7 @@ def _unrounded(values: list[Any], floats: NDArray[Any], name: str) -> NDArray[An
             continue
         exact = Fraction(int(value) if isinstance(value, np.integer) else value)
         error = exact - Fraction(rounded)
-        if exact.denominator == 1 and size < _WIDEST_WHOLE:
+        if exact.denominator == 1 and size < WIDEST_WHOLE:
             rest[k] = error
         elif abs(error) > _TOLERABLE_ROUNDING * spread and (
             size >= EXACT_BELOW or exact != Fraction(repr(rounded))

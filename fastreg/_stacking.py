@@ -1,6 +1,7 @@
 """Columns that were read apart, side by side in one array, with nothing lost."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ._wide import split, unsplit
 
 
 def stacked(parts: Sequence[Column], name: str, axis: int) -> Column:
+    """Side by side, along a new axis."""
     for part in parts:
         if part.values.shape != parts[0].values.shape:
             raise ValueError(
@@ -22,25 +24,32 @@ def stacked(parts: Sequence[Column], name: str, axis: int) -> Column:
     check_same_index(*parts)
     check_same_labels([(part.name, part.column_labels) for part in parts])
     labels = next((part.row_labels for part in parts if part.row_labels is not None), None)
-    if len(parts) == 1:
-        return parts[0].viewed(lambda a: np.expand_dims(a, axis))._replace(name=name, dims=None)
+    whole = concatenated([part.viewed(lambda a: a[None]) for part in parts], name)
+    return whole.viewed(lambda a: np.moveaxis(a, 0, axis))._replace(row_labels=labels, dims=None)
 
+
+def concatenated(parts: Sequence[Column], name: str) -> Column:
+    if len(parts) == 1:
+        return parts[0]._replace(name=name)
     # A column of nothing but gaps says nothing of its type.
-    typed = [part for part in parts if part.mask is None or not part.mask.all()] or parts[:1]
+    is_typed = [part.values.size and (part.mask is None or not part.mask.all()) for part in parts]
+    typed = list(compress(parts, is_typed)) or parts[:1]
     _check_alike(typed, name)
-    blank = np.zeros_like(typed[0].values)
-    parts = [p if p.mask is None or not p.mask.all() else p._replace(values=blank) for p in parts]
+    parts = [
+        part if own else part._replace(values=np.zeros(part.values.shape, typed[0].values.dtype))
+        for part, own in zip(parts, is_typed, strict=True)
+    ]
     omits = any(part.mask_omits and part.mask is not None for part in parts)
     if omits:  # one mask cannot mean both "leave out" and "missing"
         parts = [part if part.mask_omits else with_gaps_as_values(part) for part in parts]
     mask = None
     if any(part.mask is not None for part in parts):
-        masks = [np.zeros(blank.shape, bool) if p.mask is None else p.mask for p in parts]
-        mask = np.moveaxis(np.array(masks), 0, axis)
-    values = np.moveaxis(_exactly([part.values for part in parts], name), 0, axis)
+        masks = [np.zeros(p.values.shape, bool) if p.mask is None else p.mask for p in parts]
+        mask = np.concatenate(masks)
+    values = _exactly([part.values for part in parts], name)
     zone = next((part.zone for part in typed if part.zone is not None), None)
-    return Column(name, values, mask, omits, None, labels, zone, parts[0].library)._replace(
-        unit=typed[0].unit
+    return Column(
+        name, values, mask, omits, zone=zone, library=parts[0].library, unit=typed[0].unit
     )
 
 
@@ -65,15 +74,18 @@ def _check_alike(parts: Sequence[Column], name: str) -> None:
 def _exactly(arrays: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
     dtypes = {array.dtype for array in arrays}
     if arrays[0].dtype.kind in "Mm":
-        return np.stack(in_one_unit(arrays, name))
+        return np.concatenate(in_one_unit(arrays, name))
     if len(dtypes) == 1 or (
         not any(dtype.names for dtype in dtypes) and np.result_type(*dtypes).kind != "f"
     ):
-        return np.stack(arrays)
+        return np.concatenate(arrays)
     highs, lows = zip(*map(split, arrays), strict=True)
     if not any(map(np.any, lows)):
-        return np.stack(highs)
-    return unsplit(np.stack(highs), np.stack([np.broadcast_to(lo, highs[0].shape) for lo in lows]))
+        return np.concatenate(highs)
+    return unsplit(
+        np.concatenate(highs),
+        np.concatenate([np.broadcast_to(lo, hi.shape) for hi, lo in zip(highs, lows, strict=True)]),
+    )
 
 
 def with_gaps_as_values(column: Column) -> Column:

@@ -23,9 +23,10 @@ class Stream(NamedTuple):
     read: Callable[[Any, int], Any] = lambda table, first_row: table  # gives its named columns
 
 
-def arrow_stream(reader: Any, names: list[str]) -> Stream:
-    pyarrow = sys.modules["pyarrow"]
-    schema = pyarrow.schema([reader.schema.field(name) for name in names])
+def arrow_stream(reader: Any, whole: Any, names: list[str]) -> Stream:
+    """`whole` is the schema of all the columns."""
+    pyarrow = require("pyarrow", "reading batches")
+    schema = pyarrow.schema([whole.field(name) for name in names])
     batches = (batch.select(names) for batch in reader)
     return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, schema))
 
@@ -50,10 +51,11 @@ def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Str
         return Stream(batches, lambda parts: polars.concat(parts or [empty]))
     names = needed_columns(inputs, data.columns if kind == "duckdb" else data.schema.names)
     if kind == "reader":
-        return arrow_stream(data, names)
+        return arrow_stream(data, data.schema, names)
     if kind == "duckdb":
         quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
-        return arrow_stream(opened.enter_context(duckdb_reader(data.project(quoted))), names)
+        reader = opened.enter_context(duckdb_reader(data.project(quoted)))
+        return arrow_stream(reader, reader.schema, names)
     return _dataset_batches(data, names, opened)
 
 
@@ -81,7 +83,7 @@ def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
         else None,
         **{"cache_metadata": False} if is_recent else {},
     )
-    stream = arrow_stream(opened.enter_context(scanner.to_reader()), names)
+    stream = arrow_stream(opened.enter_context(scanner.to_reader()), data.schema, names)
     return stream._replace(total=data.count_rows) if is_parquet else stream
 
 

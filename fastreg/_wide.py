@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 # For such whole numbers where no integer dtype will do, as beside fractions. The core reads it.
 WIDE = np.dtype([("nearest", np.float64), ("rest", np.float64)])
-EXACT_BELOW = 2.0**53
+EXACT_BELOW, WIDEST_WHOLE = 2.0**53, 2.0**106  # whole numbers, in one double and in two
 
 
 def nearest(values: NDArray[Any]) -> NDArray[np.float64]:

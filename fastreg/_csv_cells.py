@@ -1,0 +1,54 @@
+"""What the spellings of CSV cells share. Their patterns mean the same to Python and to DuckDB.
+
+A spelling is judged from some of a column's cells, and gives the SQL that reads it. That SQL is
+NULL for a cell that is spelled otherwise, so no value rests on a guess.
+"""
+
+import re
+from collections.abc import Iterable
+
+GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
+BLANKS = " \t\xa0\u202f"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def one_of(text: str, choices: Iterable[str]) -> str:
+    return f"{text} in ({', '.join(map(literal, choices))})"
+
+
+def trimmed(cell: str) -> str:
+    return f"trim({cell}, {literal(BLANKS)})"
+
+
+def is_gap(cell: str) -> str:
+    return one_of(f"lower({trimmed(cell)})", GAPS)
+
+
+def matches(text: str, pattern: str) -> str:
+    return f"regexp_full_match({text}, {literal(pattern)})"
+
+
+def present(cells: Iterable[str | None]) -> list[str]:
+    """The distinct ones, trimmed, that are not gaps."""
+    stripped = (cell.strip(BLANKS) for cell in cells if cell is not None)
+    return [cell for cell in dict.fromkeys(stripped) if cell.lower() not in GAPS]
+
+
+def first_match(pattern: str, cells: Iterable[str]) -> str | None:
+    return next(filter(re.compile(pattern, re.ASCII).fullmatch, cells), None)
+
+
+def passing(**fields: str | bool) -> str:
+    given = ", ".join(f"{name}={value!r}" for name, value in fields.items())
+    return f"data=fastreg.CsvFile(path, {given})"
+
+
+class Doubt(Exception):
+    """Another cell of the column would settle it if it matched `pattern` and not `unless`."""
+
+    def __init__(self, message: str, pattern: str | None = None, unless: str = "") -> None:
+        super().__init__(message)
+        self.pattern, self.unless = pattern, unless
