@@ -5,41 +5,28 @@ is read again, or is refused.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ._cpus import default_workers
-from ._csv_cells import Doubt, is_gap, matches, one_of, passing, present, trimmed
+from ._csv_cells import BLANKS, Doubt, matches, passing, present, trimmed
 from ._csv_dates import Dates, SerialDates
 from ._csv_file import CsvFile
 from ._csv_numbers import Numbers, marks_shown
+from ._csv_query import Ailment, Plan, query
 from ._csv_sheet import Sheet, find_header
 from ._csv_spelling import Judge, Spelling
 from ._extras import require
 from ._streams import Stream, duckdb_reader
-from ._wide import EXACT_BELOW, WIDEST_WHOLE, unsplit
-
-_TOTALS = [
-    spell(word) + end
-    for word in ("total", "totals", "grand total", "subtotal", "sum")
-    for spell in (str.lower, str.upper, str.title, str.capitalize)
-    for end in ("", ":")
-]
-_BLANK, _LONG, _SHORT, _TOTAL, _LINE_BREAK, _WIDE, _FIRST_CELL = range(1, 8)  # what ails a row
-
-
-class _Plan(NamedTuple):
-    sheet: Sheet
-    spellings: tuple[Spelling, ...]
-    sees_all: bool = False  # reads every column, to tell a blank row from one with gaps
-    wide: bool = False  # has whole numbers that float64 would round
+from ._wide import WIDEST_WHOLE, unsplit
 
 
 class _ReadAgain(Exception):
-    def __init__(self, plan: _Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan.as_text()
 
 
 def connect(workers: int | None) -> Any:
@@ -48,6 +35,9 @@ def connect(workers: int | None) -> Any:
     settings = {"threads": workers or default_workers(), "autoinstall_known_extensions": False}
     database = duckdb.connect(config=settings)
     database.sql("set enable_progress_bar = false")
+    database.sql("set streaming_buffer_size = '16MB'")  # so that threads need not take turns
+    # These would lift the work that is meant for a few odd cells out of its CASE, onto every row.
+    database.sql("set disabled_optimizers = 'common_subexpressions,in_clause'")
     return database
 
 
@@ -69,7 +59,7 @@ def read_csv(
         plan = reading.first_plan()
         while True:
             try:
-                with duckdb_reader(database.sql(reading.query(plan))) as batches:
+                with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
                     return consume(reading.stream(plan, batches))
             except _ReadAgain as again:
                 plan = again.plan
@@ -80,6 +70,8 @@ def read_csv(
 
 
 def _more_lenient(sheet: Sheet, error: Exception) -> Sheet:
+    if sheet.doubles:
+        return sheet._replace(doubles=())
     if sheet.parallel and "parallel=false" in str(error):
         return sheet._replace(parallel=False)
     if sheet.strict and re.search("invalid state|Expected Number of Columns", str(error)):
@@ -105,16 +97,16 @@ class _Reading:
     ) -> None:
         self._database, self._file, self._values = database, file, values
         self._keys = [key for key in keys if key not in values]
-        self._header = header = find_header(database, file, [*values, *self._keys])
+        self.header = header = find_header(database, file, [*values, *self._keys])
         self._cells = [f"c{k}" for k in header.places]
         self._evidence = [present(row[k] for row in header.sample) for k in header.places]
         shown = marks_shown(present(cell for row in header.sample[:100] for cell in row))
         usual = shown[0] if len(shown) == 1 else None if header.sheet.delimiter == ";" else "."
         self._judge = Judge(database, file, usual)
 
-    def first_plan(self) -> _Plan:
+    def first_plan(self) -> Plan:
         spellings = tuple(map(self._spelling, range(len(self._values))))
-        return _Plan(self._header.sheet, spellings)
+        return Plan(self.header.sheet, spellings).parsed_directly(self.header)
 
     def _spelling(self, k: int) -> Spelling:
         """Where the cells seen so far leave a doubt, the rest of the column is searched."""
@@ -130,63 +122,12 @@ class _Reading:
     def _search(self, text: str, doubt: Doubt) -> str | None:
         if doubt.pattern is None:
             return None
-        rows = self._header.sheet._replace(strict=False, parallel=False).sql()
+        rows = self.header.sheet._replace(strict=False, parallel=False).sql()
         settles = f"{matches(text, doubt.pattern)} and not {matches(text, doubt.unless)}"
         found = self._database.sql(f"select {text} from {rows} where {settles} limit 1").fetchall()
         return found[0][0] if found else None
 
-    def _key(self, k: int) -> str:
-        """ "NA" is a gap, except among codes such as "EU"."""
-        cell, others = self._cells[k], self._evidence[k]
-        if self._file.exact_keys:
-            return f"nullif({cell}, '')"
-        is_code = all(re.fullmatch("[A-Z]{2,5}", other) for other in others)
-        gaps = ["", "n/a", "N/A", "#N/A", *["NA"] * (not is_code)]
-        text = f"nfc_normalize({trimmed(cell)})"
-        return f"case when not {one_of(trimmed(cell), gaps)} then {text} end"
-
-    def query(self, plan: _Plan) -> str:
-        """The values v0, v1, …, any rests r0, r1, …, the keys, and what ails each row."""
-        spelled = list(enumerate(zip(plan.spellings, self._cells, strict=False)))
-        values = [f"{spelling.sql(cell)} as v{k}" for k, (spelling, cell) in spelled]
-        chosen = [f"v{k}" for k, _ in spelled]
-        chosen += [f"{self._key(k)} as v{k}" for k in range(len(spelled), len(self._cells))]
-        numbers = [(k, own, cell) for k, (own, cell) in spelled if isinstance(own, Numbers)]
-        chosen += [f"{own.rest(cell, f'v{k}')} as r{k}" for k, own, cell in numbers if plan.wide]
-
-        def ails(code: int, cell: str = "''") -> str:
-            return f"'{code}:' || {cell}"
-
-        names, width = self._header.names, plan.sheet.width
-        last = (
-            f"c{max(k for k, name in enumerate(names) if name.strip() or k in self._header.places)}"
-        )
-        seen = dict.fromkeys(["c0", *self._cells, last, f"c{width}"])
-        if plan.sees_all or not plan.sheet.strict:
-            seen = dict.fromkeys(f"c{k}" for k in range(width + 1))
-        row = f"concat({', '.join(seen)})"
-        cases = {f"case when v0 is null then {trimmed(row)} = '' end": ails(_BLANK)}
-        if self._file.totals != "keep" and "c0" not in self._cells[len(spelled) :]:
-            cases[one_of("c0", _TOTALS)] = ails(_TOTAL, "c0")
-        cases[f"case when c{width} != '' then {trimmed(f'c{width}')} != '' end"] = ails(
-            _LONG, f"c{width}"
-        )
-        cases[f"{last} is null"] = ails(_SHORT, "c0")
-        if not plan.sheet.strict:  # it would read an open quote to the end of the file
-            cases[f"regexp_matches({row}, '[\\r\\n]')"] = ails(_LINE_BREAK)
-        for k, (_, cell) in spelled:
-            cases[f"case when v{k} is null then not {is_gap(cell)} end"] = ails(
-                _FIRST_CELL + k, cell
-            )
-        for k, _, _ in () if plan.wide else numbers:
-            cases[f"abs(v{k}) between {EXACT_BELOW} and {WIDEST_WHOLE}"] = ails(_WIDE)
-        ailment = " ".join(f"when {condition} then {value}" for condition, value in cases.items())
-        return (
-            f"select {', '.join(chosen)}, case {ailment} end as ailment "
-            f"from (select {', '.join([*seen, *values])} from {plan.sheet.sql()})"
-        )
-
-    def stream(self, plan: _Plan, batches: Any) -> Stream:
+    def stream(self, plan: Plan, batches: Any) -> Stream:
         table = require("pyarrow", "reading a CSV file").Table
         return Stream(
             self._sound(plan, batches),
@@ -194,7 +135,7 @@ class _Reading:
             read=lambda rows, _: self._columns(plan, rows),
         )
 
-    def _sound(self, plan: _Plan, batches: Any) -> Iterator[Any]:
+    def _sound(self, plan: Plan, batches: Any) -> Iterator[Any]:
         """The batches without their blank rows."""
         rows = 0
         for batch in batches:
@@ -209,30 +150,30 @@ class _Reading:
             rows += len(batch)
             yield batch
 
-    def _skip_or_stop(self, plan: _Plan, code: int, cell: str, row: int) -> None:
-        if code == _BLANK and not plan.sees_all:
+    def _skip_or_stop(self, plan: Plan, code: int, cell: str, row: int) -> None:
+        if code == Ailment.BLANK and not plan.sees_all:
             raise _ReadAgain(plan._replace(sees_all=True))
-        if code == _BLANK or (code == _TOTAL and self._file.totals == "omit"):
+        if code == Ailment.BLANK or (code == Ailment.TOTAL and self._file.totals == "omit"):
             return
-        if code == _WIDE:
+        if code == Ailment.WIDE:
             raise _ReadAgain(plan._replace(wide=True))
-        if code >= _FIRST_CELL:
-            self._respell_or_refuse(plan, code - _FIRST_CELL, cell, row)
-        count, shown = len(self._header.names), repr(cell[:40])
+        if code >= Ailment.CELL:
+            self._respell_or_refuse(plan, code - Ailment.CELL, cell, row)
+        count, shown = len(self.header.names), repr(cell[:40])
         raise ValueError(
             f"row {row} "
             + {
-                _TOTAL: f"starts with {shown}. Pass {passing(totals='omit')} to leave such rows "
-                "out, or totals='keep' to fit them",
-                _LONG: f"has more cells than the header's {count}; the next is {shown}. A number "
-                "or text that holds the delimiter must be in quotes",
-                _SHORT: f"has fewer cells than the header's {count}; it starts with {shown}",
-                _LINE_BREAK: "has a quote that does not close on its line, in a file whose lines "
-                "are irregular; save it again with one kind of line end",
+                Ailment.TOTAL: f"starts with {shown}. Pass {passing(totals='omit')} to leave "
+                "such rows out, or totals='keep' to fit them",
+                Ailment.LONG: f"has more cells than the header's {count}; the next is {shown}. A "
+                "number or text that holds the delimiter must be in quotes",
+                Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}",
+                Ailment.LINE_BREAK: "has a quote that does not close on its line, in a file whose "
+                "lines are irregular; save it again with one kind of line end",
             }[code]
         )
 
-    def _respell_or_refuse(self, plan: _Plan, k: int, cell: str, row: int) -> NoReturn:
+    def _respell_or_refuse(self, plan: Plan, k: int, cell: str, row: int) -> NoReturn:
         self._evidence[k] += present([cell])
         if (spelling := self._spelling(k)) != plan.spellings[k]:
             spellings = *plan.spellings[:k], spelling, *plan.spellings[k + 1 :]
@@ -242,8 +183,23 @@ class _Reading:
             f"{spelling.noun}. Mend the cell, or leave it empty as a gap"
         )
 
-    def _columns(self, plan: _Plan, rows: Any) -> dict[str, Any]:
-        columns = {key: rows[f"v{k}"] for k, key in enumerate(self._keys, len(self._values))}
+    def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
+        """Trimmed, with accents composed. "NA" is a gap, except among codes such as "EU"."""
+        pyarrow, encoded = (
+            require("pyarrow", "reading a CSV file"),
+            cells.dictionary_encode().combine_chunks(),
+        )
+        texts, gaps = encoded.dictionary.to_pylist(), {""}
+        if not self._file.exact_keys:
+            texts = [unicodedata.normalize("NFC", text.strip(BLANKS)) for text in texts]
+            is_code = all(re.fullmatch("[A-Z]{2,5}", other) for other in sample)
+            gaps |= {"n/a", "N/A", "#N/A", *["NA"] * (not is_code)}
+        keys = pyarrow.array([None if text in gaps else text for text in texts], pyarrow.string())
+        return pyarrow.DictionaryArray.from_arrays(encoded.indices, keys)
+
+    def _columns(self, plan: Plan, rows: Any) -> dict[str, Any]:
+        keys = enumerate(self._keys, len(self._values))
+        columns = {key: self._as_keys(rows[f"v{k}"], self._evidence[k]) for k, key in keys}
         for k, (name, spelling) in enumerate(zip(self._values, plan.spellings, strict=True)):
             if isinstance(spelling, Dates | SerialDates):
                 columns[name] = as_times(rows[f"v{k}"], spelling)

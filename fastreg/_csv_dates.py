@@ -1,10 +1,10 @@
-"""Dates in CSV cells. The SQL of each spelling gives ticks since 1970."""
+"""Dates in CSV cells. The SQL of each spelling gives timestamps, or their ticks."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ._csv_cells import Doubt, first_match, literal, matches, passing, trimmed
+from ._csv_cells import Doubt, first_match, literal, passing, trimmed
 from ._csv_numbers import Numbers
 
 _FIELDS = ["date", "hour", "minute", "second", "fraction", "half", "zone"]
@@ -33,38 +33,34 @@ _NUMBERED = {
     "serial": r"[3-5]\d{4}(?:[.,]\d+)?",
     "%Y%m%d": r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d",
 }
-_YEAR_1000 = -30_610_224_000 * 10**6
 
 
 def _whole(text: str) -> str:
     return f"coalesce(try_cast({text} as bigint), 0)"
 
 
-def _as_micros(text: str, formats: Sequence[str]) -> str:
-    micros = f"epoch_us(try_strptime({text}, [{', '.join(map(literal, formats))}]))"
-    # %Y would take "24" for the year 24.
-    return f"nullif(greatest({micros}, {_YEAR_1000 - 1}), {_YEAR_1000 - 1})"
+def _parsed(text: str, formats: Sequence[str]) -> str:
+    """Left alone, strptime would take words such as "epoch", and "24" for the year 24."""
+    has_digits = f"unicode({text}) between 48 and 57 or regexp_matches({text}, '[0-9]')"
+    time = f"try_strptime({text}, [{', '.join(map(literal, formats))}])"
+    return f"case when {has_digits} then nullif(greatest({time}, '0999-12-31'), '0999-12-31') end"
 
 
 class Dates(NamedTuple):
     formats: tuple[str, ...]  # of the date alone, for strptime
     unit: str = "us"
     zoned: bool = False
-    usual: str | None = None  # of the whole cell, which is quicker; "" for ISO 8601
+    usual: tuple[str, ...] = ()  # formats of the whole cell, which are quicker to try
 
     @property
     def noun(self) -> str:
         return f"a date like {self.formats[0]}, with{'out' * (not self.zoned)} a time zone"
 
     def sql(self, cell: str) -> str:
-        if self.usual is None or self.unit == "ns":
+        if not self.usual:
             return self._by_fields(cell)
-        if self.usual:
-            return f"coalesce({_as_micros(cell, [self.usual])}, {self._by_fields(cell)})"
-        time = r"([T ]\d\d:\d\d:\d\d(\.\d{1,6})?)"
-        is_iso = matches(cell, r"\d{4}-\d\d-\d\d" + time + (r"(Z|\+00:00)" if self.zoned else "?"))
-        quick = f"case when {is_iso} then epoch_us(try_cast({cell} as timestamp)) end"
-        return f"coalesce({quick}, {self._by_fields(cell)})"
+        make = "make_timestamptz" if "%z" in self.usual[0] else "make_timestamp"
+        return f"coalesce({_parsed(cell, self.usual)}, {make}({self._by_fields(cell)}))"
 
     def _by_fields(self, cell: str) -> str:
         """DuckDB's own casts cut off nanoseconds, and its releases treat an offset differently."""
@@ -84,7 +80,7 @@ class Dates(NamedTuple):
         )
         seconds = f"({hour} * 60 + {minute} - {offset}) * 60 + {second}"
         fraction = _whole(f"rpad(p.fraction, {digits}, '0')")
-        micros = f"{_as_micros('p.date', self.formats)}::hugeint + ({seconds}) * 1000000"
+        micros = f"epoch_us({_parsed('p.date', self.formats)})::hugeint + ({seconds}) * 1000000"
         ticks = f"try_cast(({micros}) * {10 ** (digits - 6)} + {fraction} as bigint)"
         parts = f"regexp_extract({trimmed(cell)}, {literal(_PARTS)}, {_FIELDS})"
         return f"list_transform([{parts}], lambda p: case when {is_valid} then {ticks} end)[1]"
@@ -111,11 +107,12 @@ def dates_spelled(cells: Sequence[str], given: str | None) -> Dates:
     formats = [given] if given else _formats([date for date, *_ in parts])
     unit = "ns" if any(part[4][6:].strip("0") for part in parts) else "us"
     if given and "%H" in given.replace("%I", "%H"):
-        return Dates((given,), "us", "%z" in given, given)
-    date, _, _, second, fraction, half, zone = parts[0]
-    usual: str | None = formats[0] + (" %H:%M" + ":%S" * bool(second)) * (cells[0] != date)
-    usual = "" if formats[0] == "%Y-%m-%d" else None if fraction or half or zone else usual
-    return Dates(tuple(formats), unit, bool(zone), usual)
+        return Dates((given,), "us", "%z" in given, (given,))
+    date, hour, _, second, fraction, half, zone = parts[0]
+    time = f"{cells[0][len(date) : len(date) + 1]}%H:%M{':%S' * bool(second)}" * bool(hour)
+    ends = [".%f", ""] if fraction else [""]
+    usual = [formats[0] + time + end + ("%z" if zone[:1] in ("+", "-") else zone) for end in ends]
+    return Dates(tuple(formats), unit, bool(zone), () if half or unit == "ns" else tuple(usual))
 
 
 def _formats(dates: Sequence[str]) -> list[str]:

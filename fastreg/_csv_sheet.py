@@ -18,25 +18,36 @@ Row = tuple[str | None, ...]  # None pads a short row
 
 
 class Sheet(NamedTuple):
-    """The cells of a file, as text in the columns c0, c1 and so on. The last is one too many."""
+    """The cells of a file, in the columns c0, c1 and so on.
+
+    Without `doubles` they are all text, there is one column too many, and NULL pads a short row.
+    """
 
     file: CsvFile
     delimiter: str
     width: int
     skip: int = 0
     strict: bool = False  # DuckDB then refuses an open quote, but also mixed line ends
-    parallel: bool = False  # and then a line break in a quoted cell
+    parallel: bool = False  # and then, where it pads, a line break in a quoted cell
+    doubles: tuple[int, ...] = ()  # the columns that it parses as numbers
+    decimal: str = "."
 
     def sql(self, options: str = "", quote: str = '"') -> str:
         """Nothing is left to DuckDB's guessing."""
-        columns = ", ".join(f"c{k}: 'VARCHAR'" for k in range(self.width + 1))
+        places, doubles = range(self.width + (not self.doubles)), set(self.doubles)
+        columns = ", ".join(f"c{k}: '{'DOUBLE' if k in doubles else 'VARCHAR'}'" for k in places)
+        if doubles:
+            texts = [f"c{k}" for k in places if k not in doubles]
+            options += f", nullstr=['', 'NA', 'n/a'], decimal_separator={literal(self.decimal)}"
+            options += f", force_not_null={texts}" * bool(texts)
+        else:
+            options += ", nullstr='\x01', null_padding=true"
         path = glob.escape(os.path.abspath(self.file.path))
         return (
             f"read_csv({literal(path)}, auto_detect=false, header=false, columns={{{columns}}}, "
             f"delim={literal(self.delimiter)}, quote={literal(quote)}, escape={literal(quote)}, "
-            f"encoding={literal(self.file.encoding)}, skip={self.skip}, nullstr='\x01', "
-            f"null_padding=true, strict_mode={self.strict}, parallel={self.parallel}, "
-            f"hive_partitioning=false{options})"
+            f"encoding={literal(self.file.encoding)}, skip={self.skip}, strict_mode={self.strict}, "
+            f"parallel={self.parallel}, hive_partitioning=false{options})"
         )
 
     def head(self, database: Any, rows: int = _HEAD_ROWS, quote: str = '"') -> list[Row]:

@@ -1,13 +1,14 @@
 """`fit_polynomial`: least squares on the powers of one x."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ._column import Column
-from ._columns import as_columns, as_vectors
+from ._columns import as_columns, as_floats, as_vectors
 from ._core import Field
 from ._cross import Design, gather
 from ._errors import FitError
@@ -22,7 +23,8 @@ from ._terms import Basis, Terms
 HIGHEST_DEGREE = 30
 _HIGHEST_PLAIN_POWER = 6
 _TOLERABLE_INFLATION = 1e8  # of centred powers; beyond it, the fit is redone in Leja's basis
-_NODE_CANDIDATES = 16_384
+_WORST_WEIGHTED_INFLATION = 1e16  # double-double has 14 digits left there
+_NODE_CANDIDATES, _ROWS_AT_ONCE = 16_384, 1 << 16
 
 
 def fit_polynomial(
@@ -70,14 +72,18 @@ def fit_polynomial(
     with suppress(Dependent):
         found = solve(terms) if degree <= _HIGHEST_PLAIN_POWER else None
     if found is None or not found.worst_inflation <= _TOLERABLE_INFLATION:
-        terms = terms._replace(basis=_leja_basis(line, xs, degree))
+        terms = terms._replace(basis=_leja_basis(line, columns, degree))
+        cause = f"{context.x.label} has too few distinct values"
+        cause += ", among the rows whose weights are not negligible," * context.weighted
         try:
             found = solve(terms)
         except Dependent as error:
             raise FitError(
-                f"{terms.names[error.column]!r} depends on the lower powers: {context.x.label} has "
-                f"too few distinct values for degree {degree}"
+                f"{terms.names[error.column]!r} depends on the lower powers: {cause} for degree "
+                f"{degree}"
             ) from None
+        if context.weighted and not found.worst_inflation <= _WORST_WEIGHTED_INFLATION:
+            raise FitError(f"{cause} to fit degree {degree} accurately")
     return ModelFit(found.solved, _in_powers_of_x(found, terms), terms, [line._x_range()])
 
 
@@ -97,17 +103,38 @@ def _centred_powers(line: LineFit, degree: int) -> Basis:
     return Basis(factors, exponent)
 
 
-def _leja_basis(line: LineFit, x: Column, degree: int) -> Basis:
-    """Each node is the x at which the polynomial so far is largest, which keeps the basis well
-    conditioned at any degree and however x is spread."""
-    exponent, span = int(line._get(Field.X_EXPONENT)), line._x_range()
-    sample = x.viewed(lambda a: a[:: max(1, len(a) // _NODE_CANDIDATES)])
-    hi, lo = np.broadcast_arrays(*line._context.x.exact(sample))
-    used = ~(np.isnan(hi) | line._context.x.outside(sample, span))
-    hi, lo = np.ldexp(np.c_[np.transpose(span), [hi[used], lo[used]]], -exponent)
-    factors, values = [], np.ones(len(hi))
+def _candidates(line: LineFit, columns: Sequence[Column]) -> Any:
+    """Some rows that were fitted: x's two halves, and the root of the weight."""
+    x, _, *weights = columns
+    step, span = max(1, len(x.values) // _NODE_CANDIDATES), line._x_range()
+
+    def rows(which: slice) -> Any:
+        some = [column.viewed(lambda a: a[which]) for column in columns]
+        weight = as_floats(some[2], "weights") if weights else 1.0
+        hi, lo, weight = np.broadcast_arrays(*line._context.x.exact(some[0]), weight)
+        has_y = ~np.isnan(line._context.y.exact(some[1])[0])
+        used = ~np.isnan(hi) & has_y & (weight > 0)
+        return np.array([hi[used], lo[used], np.sqrt(weight[used])])
+
+    if not weights:
+        return np.c_[np.r_[np.transpose(span), [[1, 1]]], rows(np.s_[::step])]
+    found = [rows(np.s_[::step])]
+    for start in range(0, len(x.values) if step > 1 else 0, _ROWS_AT_ONCE):
+        if (part := rows(np.s_[start : start + _ROWS_AT_ONCE])).size:
+            heaviest = np.argsort(-part[2])[: 2 * HIGHEST_DEGREE]
+            found.append(part[:, [part[0].argmin(), part[0].argmax(), *heaviest]])
+    return np.hstack(found)
+
+
+def _leja_basis(line: LineFit, columns: Sequence[Column], degree: int) -> Basis:
+    """Each node is the x at which the weighted polynomial so far is largest, which keeps the basis
+    well conditioned at any degree and however x and the weights are spread."""
+    exponent = int(line._get(Field.X_EXPONENT))
+    *halves, values = _candidates(line, columns)
+    hi, lo = np.ldexp(halves, -exponent)
+    factors, values = [], values / values.max()
     node, node_lo = 0.0, 0.0
-    largest = np.argmax(abs(hi - math.ldexp(line._get(Field.X_MEAN_HI), -exponent)))
+    largest = np.argmax(values * abs(hi - math.ldexp(line._get(Field.X_MEAN_HI), -exponent)))
     for k in range(degree):
         if k or line.has_intercept:
             node, node_lo = float(hi[largest]), float(lo[largest])

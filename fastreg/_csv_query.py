@@ -1,0 +1,97 @@
+"""The SQL that reads a CSV file by a plan, and marks each row that the plan does not fit."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from ._csv_cells import is_gap, matches, trimmed
+from ._csv_numbers import Numbers
+from ._csv_sheet import Header, Sheet
+from ._csv_spelling import Spelling
+from ._wide import EXACT_BELOW, WIDEST_WHOLE
+
+_TOTALS = "(?i)((grand |sub)?totals?|sum):?"
+
+
+class Ailment(IntEnum):
+    BLANK = 1
+    LONG = 2
+    SHORT = 3
+    TOTAL = 4
+    LINE_BREAK = 5
+    WIDE = 6
+    CELL = 7  # plus the number of its column among those named
+
+
+class Plan(NamedTuple):
+    sheet: Sheet
+    spellings: tuple[Spelling, ...]  # of the named columns, but for the keys that follow them
+    sees_all: bool = False  # reads every column, to tell a blank row from one with gaps
+    wide: bool = False  # has whole numbers that float64 would round
+
+    def parsed_directly(self, header: Header) -> "Plan":
+        """For a clean file, in which DuckDB parses the plainest numbers as it reads them."""
+        marks = {own.mark for own in self.spellings if isinstance(own, Numbers)} - {None}
+        mark = "," if marks == {","} else "."
+        spelled = zip(self.spellings, header.places, strict=False)
+        doubles = {place for own, place in spelled if own == Numbers(mark)}
+        doubles -= set(header.places[len(self.spellings) :])
+        return self._replace(sheet=self.sheet._replace(doubles=tuple(doubles), decimal=mark))
+
+    def as_text(self) -> "Plan":
+        return self._replace(sheet=self.sheet._replace(doubles=()))
+
+
+def query(plan: Plan, header: Header) -> str:
+    """The named columns v0, v1, …, any rests r0, r1, …, and each row's `ailment` or NULL."""
+    cells = [f"c{place}" for place in header.places]
+    values = list(cells)
+    for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
+        values[k] = cells[k] if place in plan.sheet.doubles else own.sql(cells[k])
+    chosen = [f"v{k}" for k in range(len(cells))]
+    for k, own in enumerate(plan.spellings):
+        if plan.wide and isinstance(own, Numbers):
+            chosen.append(f"{own.rest(cells[k], f'v{k}')} as r{k}")
+    seen = _seen(plan, header)
+    ailment = " ".join(
+        f"when {condition} then '{int(code)}:' || {cell}"
+        for condition, code, cell in _ailments(plan, header, seen)
+    )
+    inner = [*seen, *(f"{value} as v{k}" for k, value in enumerate(values))]
+    return (
+        f"select {', '.join(chosen)}, case {ailment} end as ailment "
+        f"from (select {', '.join(inner)} from {plan.sheet.sql()})"
+    )
+
+
+def _last_needed(header: Header) -> int:
+    return max(k for k, name in enumerate(header.names) if name.strip() or k in header.places)
+
+
+def _seen(plan: Plan, header: Header) -> list[str]:
+    """The columns that are read: those named, and those that show a row to be irregular."""
+    sheet = plan.sheet
+    places = {0, *header.places, *([] if sheet.doubles else [_last_needed(header), sheet.width])}
+    every = plan.sees_all or not sheet.strict
+    return [f"c{k}" for k in (range(sheet.width + 1) if every else sorted(places))]
+
+
+def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str, int, str]]:
+    """Each one's condition, code and cell. A CASE keeps the dear part of a test for few rows."""
+    sheet, row, nothing = plan.sheet, f"concat({', '.join(seen)})", "''"
+    yield f"case when v0 is null then {trimmed(row)} = '' end", Ailment.BLANK, nothing
+    is_label = 0 not in (*sheet.doubles, *header.places[len(plan.spellings) :])
+    if sheet.file.totals != "keep" and is_label:
+        yield f"case when c0 >= 'G' then {matches('c0', _TOTALS)} end", Ailment.TOTAL, "c0"
+    if not sheet.doubles:  # where DuckDB itself refuses a row of another length
+        spare = f"c{sheet.width}"
+        yield f"case when {spare} != '' then {trimmed(spare)} != '' end", Ailment.LONG, spare
+        yield f"c{_last_needed(header)} is null", Ailment.SHORT, "c0"
+    if not sheet.strict:  # DuckDB would read an open quote to the end of the file
+        yield f"regexp_matches({row}, '[\\r\\n]')", Ailment.LINE_BREAK, nothing
+    for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
+        if place not in sheet.doubles:
+            is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"
+            yield is_bad, Ailment.CELL + k, f"c{place}"
+        if isinstance(own, Numbers) and not plan.wide:
+            yield f"abs(v{k}) between {EXACT_BELOW} and {WIDEST_WHOLE}", Ailment.WIDE, nothing
