@@ -69,3 +69,60 @@ def test_parquet_dataset(race, report, table, tmp_path):
     for count in (2, 20):
         peak = int(subprocess.check_output([sys.executable, "-c", PEAK, *files[:count]])) / 1000
         report(f"{count * N:,} rows: peak {peak:.0f} MB; target < 500: {verdict(peak < 500)}")
+
+
+FILES = {  # the query that writes it, its options, and x as DuckDB's regr_slope takes it
+    "two.csv": ("x, y", "", "x"),
+    "five.csv": ("*", "", "x"),
+    "whole.csv": ("t, x::int x, y::int y", "", "x"),
+    "commas.csv": (
+        "replace(x::varchar, '.', ',') x, replace(y::varchar, '.', ',') y",
+        "(delimiter ';')",
+        "x",
+    ),
+    "times.csv": ("t x, y, k, shop", "", "epoch(x)"),
+    "day-first.csv": ("strftime(t, '%d/%m/%Y %H:%M:%S') x, y", "", "epoch(x)"),
+    "offsets.csv": ("strftime(t, '%Y-%m-%dT%H:%M:%S+01:00') x, y", "", "epoch(x)"),
+    "five.parquet": ("*", "", "x"),
+}
+
+
+def write(path, chosen, options="", rows=5_000_000):
+    made = (
+        "select timestamp '2024-01-01' + to_seconds(7 * i) t, 100 * random() x, x + random() y, "
+        f"i % 1000 k, 'shop ' || k shop from range({rows}) rows(i)"
+    )
+    duckdb.sql(f"copy (select {chosen} from ({made})) to '{path}' {options}")
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_file(race, tmp_path, name):
+    (chosen, options, x), path = FILES[name], tmp_path / name
+    write(path, chosen, options)
+    source = f"read_csv('{path}', decimal_separator=',')" if "commas" in name else f"'{path}'"
+    contenders = {
+        "fastreg": lambda: fit("x", "y", data=path).slope,
+        "DuckDB": lambda: duckdb.sql(f"select regr_slope(y, {x}) from {source}").fetchall(),
+    }
+    race(contenders, at_most={"DuckDB": 1.5})
+
+
+def test_groups_from_a_file(race, tmp_path):
+    write(path := tmp_path / "five.csv", "*")
+    query = f"select shop, regr_slope(y, x) from '{path}' group by shop"
+    contenders = {
+        "fastreg": lambda: fit_groups("x", "y", "shop", data=path).slope,
+        "DuckDB": lambda: duckdb.sql(query).fetchall(),
+    }
+    race(contenders, at_most={"DuckDB": 1.5})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
+@pytest.mark.parametrize("name", ["two.csv", "two.parquet"])
+def test_a_files_memory_is_flat(report, tmp_path, name):
+    code = PEAK.replace("ds.dataset(sys.argv[1:])", "sys.argv[1]")
+    for rows in (10_000_000, 50_000_000):
+        write(tmp_path / name, "x, y", rows=rows)
+        peak = int(subprocess.check_output([sys.executable, "-c", code, tmp_path / name])) / 1000
+        report(f"{rows:,} rows: peak {peak:.0f} MB")
+    (tmp_path / name).unlink()

@@ -42,6 +42,9 @@ class Column(NamedTuple):
             values=view(self.values), mask=None if self.mask is None else view(self.mask)
         )
 
+    def sliced(self, start: int, stop: int) -> "Column":
+        return self.viewed(lambda a: a[start:stop])
+
     def unlabelled(self) -> "Column":
         """For pairing by position."""
         return self._replace(row_labels=None, column_labels=None, dims=None)

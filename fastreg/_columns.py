@@ -100,7 +100,9 @@ def holding(column: Column, block: Any) -> Column:
 def _from_xarray(data: Any, name: str) -> Column:
     indexes = [data.indexes.get(dim) for dim in data.dims] if data.ndim <= 2 else []
     rows, columns, *_ = *indexes, None, None
-    return unwrap(data.data, name)._replace(
+    # Older releases hand over a coordinate with a time zone as bare integers.
+    is_zoned = data.ndim == 1 and data.dtype == object and hasattr(data.to_index(), "tz")
+    return unwrap(data.to_index() if is_zoned else data.data, name)._replace(
         label=label_of(data), row_labels=rows, column_labels=columns, library=None, dims=data.dims
     )
 

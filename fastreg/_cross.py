@@ -97,7 +97,7 @@ def as_design(predictors: Any, y: Any, weights: Any) -> Design:
 
 def epsilon_of(column: Column) -> float:
     """How far a value may have been rounded, relative to its size, before it was given."""
-    dtype = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
+    dtype: Any = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
     return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
 
 

@@ -20,8 +20,8 @@ from ._csv_query import Ailment, Plan, query
 from ._csv_sheet import Sheet, find_header
 from ._csv_spelling import Judge, Spelling
 from ._extras import require
-from ._streams import Stream, duckdb_reader
-from ._wide import WIDEST_WHOLE, unsplit
+from ._streams import Stream, duckdb_reader, evenly
+from ._wide import unrounded
 
 
 class _ReadAgain(Exception):
@@ -130,7 +130,7 @@ class _Reading:
     def stream(self, plan: Plan, batches: Any) -> Stream:
         table = require("pyarrow", "reading a CSV file").Table
         return Stream(
-            self._sound(plan, batches),
+            evenly(self._sound(plan, batches)),
             lambda parts: table.from_batches(parts, batches.schema),
             read=lambda rows, _: self._columns(plan, rows),
         )
@@ -170,7 +170,7 @@ class _Reading:
                 Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}",
                 Ailment.LINE_BREAK: "has a quote that does not close on its line, in a file whose "
                 "lines are irregular; save it again with one kind of line end",
-            }[code]
+            }[Ailment(code)]
         )
 
     def _respell_or_refuse(self, plan: Plan, k: int, cell: str, row: int) -> NoReturn:
@@ -205,12 +205,8 @@ class _Reading:
                 columns[name] = as_times(rows[f"v{k}"], spelling)
                 continue
             values = np.asarray(rows[f"v{k}"])
-            if (
-                plan.wide
-                and isinstance(spelling, Numbers)
-                and not (abs(values[np.isfinite(values)]) > WIDEST_WHOLE).any()
-            ):
-                values = unsplit(values, np.asarray(rows[f"r{k}"]))
+            if plan.wide and isinstance(spelling, Numbers):
+                values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
             columns[name] = values
         return columns
 

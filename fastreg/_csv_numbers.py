@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ._csv_cells import Doubt, first_match, literal, matches, passing, trimmed
-from ._wide import EXACT_BELOW, WIDEST_WHOLE
+from ._wide import EXACT_BELOW
 
 _OTHER = {".": ",", ",": "."}
 _SIGN, _EXPONENT, _SPACES = "[-+−]?", r"(?:[eE][-+]?\d+)?", " \xa0\u202f'’"
@@ -34,6 +34,11 @@ def marks_shown(cells: Sequence[str]) -> list[str]:
     return sorted((m for m in found if found[m]), key=lambda m: cells.index(str(found[m])))
 
 
+def may_be_rounded(value: str) -> str:
+    """Of a whole number, up to the widest that DuckDB has."""
+    return f"abs({value}) between {EXACT_BELOW} and {2.0**126}"
+
+
 class Numbers(NamedTuple):
     mark: str | None  # the decimal mark; None while neither has been seen
     grouped: bool = False  # the other mark groups thousands
@@ -55,7 +60,7 @@ class Numbers(NamedTuple):
             f"when {is_whole} then try_cast(split_part({plain}, '.', 1) as hugeint) end"
         )
         return (
-            f"case when abs({value}) between {EXACT_BELOW} and {WIDEST_WHOLE} "
+            f"case when {may_be_rounded(value)} "
             f"then coalesce({exact} - try_cast({value} as hugeint), 0)::double else 0 end"
         )
 

@@ -5,10 +5,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ._csv_cells import is_gap, matches, trimmed
-from ._csv_numbers import Numbers
+from ._csv_numbers import Numbers, may_be_rounded
 from ._csv_sheet import Header, Sheet
 from ._csv_spelling import Spelling
-from ._wide import EXACT_BELOW, WIDEST_WHOLE
 
 _TOTALS = "(?i)((grand |sub)?totals?|sum):?"
 
@@ -35,8 +34,10 @@ class Plan(NamedTuple):
         mark = "," if marks == {","} else "."
         spelled = zip(self.spellings, header.places, strict=False)
         doubles = {place for own, place in spelled if own == Numbers(mark)}
-        doubles -= set(header.places[len(self.spellings) :])
-        return self._replace(sheet=self.sheet._replace(doubles=tuple(doubles), decimal=mark))
+        keys = set(header.places[len(self.spellings) :])
+        gaps = ("",) if keys else ("", "NA", "n/a")  # DuckDB takes them as gaps in every column
+        sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, gaps=gaps)
+        return self._replace(sheet=sheet)
 
     def as_text(self) -> "Plan":
         return self._replace(sheet=self.sheet._replace(doubles=()))
@@ -94,4 +95,4 @@ def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str
             is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"
             yield is_bad, Ailment.CELL + k, f"c{place}"
         if isinstance(own, Numbers) and not plan.wide:
-            yield f"abs(v{k}) between {EXACT_BELOW} and {WIDEST_WHOLE}", Ailment.WIDE, nothing
+            yield may_be_rounded(f"v{k}"), Ailment.WIDE, nothing

@@ -31,6 +31,7 @@ class Sheet(NamedTuple):
     parallel: bool = False  # and then, where it pads, a line break in a quoted cell
     doubles: tuple[int, ...] = ()  # the columns that it parses as numbers
     decimal: str = "."
+    gaps: tuple[str, ...] = ()
 
     def sql(self, options: str = "", quote: str = '"') -> str:
         """Nothing is left to DuckDB's guessing."""
@@ -38,7 +39,7 @@ class Sheet(NamedTuple):
         columns = ", ".join(f"c{k}: '{'DOUBLE' if k in doubles else 'VARCHAR'}'" for k in places)
         if doubles:
             texts = [f"c{k}" for k in places if k not in doubles]
-            options += f", nullstr=['', 'NA', 'n/a'], decimal_separator={literal(self.decimal)}"
+            options += f", nullstr={list(self.gaps)}, decimal_separator={literal(self.decimal)}"
             options += f", force_not_null={texts}" * bool(texts)
         else:
             options += ", nullstr='\x01', null_padding=true"

@@ -186,6 +186,6 @@ def fit_blocks(
         parts.append(fit_block(place, Opaque(templates), *pieces))
     fits = _compute(parts, list, progress)
     table = joined(np.fromiter((fit._table() for fit in fits), object).reshape(grid).squeeze(axis))
-    shape = *table.shape[:axis], table.layout.rows, *table.shape[axis:]
+    shape = *table.shape[:axis], table.layout.rows or 0, *table.shape[axis:]
     layout = labelled(given, shape, axis, dims, per_row=False)
     return LineFit(table._replace(layout=layout, workers=options.workers), fits[0]._context)

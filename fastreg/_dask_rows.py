@@ -91,8 +91,7 @@ def _packed(*pieces: Any) -> tuple[Any, ...]:
 
 def _frame_parts(frames: Sequence[Any]) -> list[Any]:
     """For each partition, a tuple of the frames' pieces. Dask plans them as one query."""
-    from dask.dataframe.dask_expr._expr import are_co_aligned
-
+    are_co_aligned = require("dask.dataframe.dask_expr._expr", "a Dask frame").are_co_aligned
     first = frames[0]
     is_divided_alike = all(frame.divisions == first.divisions for frame in frames)
     if not (
@@ -130,8 +129,8 @@ def _concatenated(pieces: Sequence[Any]) -> Any:
 
 
 def blocks_of(arrays: Sequence[Any]) -> list[Any]:
-    """Each array's blocks. They are optimised together, so that what they share stays shared."""
-    return [array.to_delayed(optimize_graph=False) for array in dask.optimize(*arrays)]
+    """Optimised one by one, each array would get its own copy of the tasks that they share."""
+    return [array.to_delayed(optimize_graph=len(arrays) == 1) for array in arrays]
 
 
 def with_known_chunks(array: Any) -> Any:
@@ -202,7 +201,7 @@ def _array_parts(rebuild: Any, leaves: list[Any]) -> tuple[Any, list[Sequence[An
     blocks = [own.ravel() for own in blocks_of(arrays)]
     for k in lazy:
         leaves[k] = leaves[k]._replace(values=np.empty(0))
-    parts = [
+    parts: list[Sequence[Any]] = [
         [Opaque([_some_rows(leaf, span) for leaf in leaves]), *(own[j] for own in blocks)]
         for j, span in enumerate(spans)
     ]

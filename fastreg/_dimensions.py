@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ._column import Column
 from ._columns import unwrap
 from ._containers import is_xarray
@@ -20,7 +22,10 @@ class Dimensions(NamedTuple):
 
 def _values_of(coord: Any) -> Any:
     index: Any = coord.indexes.get(coord.name) if coord.dims == (coord.name,) else None
-    return index.copy() if hasattr(index, "levels") else coord.values.copy()
+    is_plain = isinstance(coord.dtype, np.dtype) and not (
+        hasattr(index, "levels") or getattr(index, "tz", None)
+    )
+    return coord.values.copy() if is_plain else coord.data.copy() if index is None else index.copy()
 
 
 def dimensions_of(arrays: Sequence[Any], subject: str) -> tuple[Any, ...]:

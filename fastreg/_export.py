@@ -86,7 +86,11 @@ def coordinates(layout: Layout) -> Any:
     """The fits' labels, as xarray holds them."""
     xarray, known = require("xarray", "to_xarray"), layout.coords or {}
     coords = {
-        name: (own, np.asarray(values), attributes)
+        name: (
+            own,
+            values if getattr(values, "tz", None) and own else np.asarray(values),
+            attributes,
+        )
         for name, (own, values, attributes) in known.items()
         if not isinstance(values, tuple)  # one entry of a MultiIndex; its levels remain
     }

@@ -1,6 +1,7 @@
 """Turns what the core saw into an error that names the argument and the row."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
     shape, size = columns[0].values.shape, columns[0].values.size
     step = 1 << 16  # so that even a refusal needs no memory in proportion to the rows
     for start in range(0, size, step):
-        parts = [c.viewed(lambda a, at=start: a.flat[at : at + step]) for c in columns]
+        parts = [c.viewed(attrgetter("flat")).sliced(start, start + step) for c in columns]
         counted = np.ones(len(parts[0].values), bool)
         for part in parts:
             if part.mask_omits and part.mask is not None:

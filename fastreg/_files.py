@@ -77,7 +77,8 @@ def _each(
 
 
 def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
-    file, total, has_text = checked(data), None, False
+    file, has_text = checked(data), False
+    total: Any = None
     with progress_bar(progress, lambda: None) as bar:
         consume = partial(reduction.of, bar=bar)
         for part, is_text in _each(file, reduction.inputs, reduction.options.workers, consume):

@@ -53,7 +53,7 @@ def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
     if isinstance(by, np.ndarray) and by.ndim == 2:
         return list(by.T)
     if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
-        is_rows = isinstance(by, list) and isinstance(by[0], tuple)
+        is_rows = isinstance(by, list) and isinstance(by[0], tuple) and type(by[0]) is not Column
         return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)
     return [by]
 
@@ -137,7 +137,7 @@ def check_present(columns: Sequence[Column]) -> None:
         if column.mask is None and column.values.dtype.kind not in "Mm":
             continue
         for start in range(0, len(column.values), _STEP):
-            part = column.viewed(lambda a, at=start: a[at : at + _STEP])
+            part = column.sliced(start, start + _STEP)
             gaps = np.isnan(part.values)
             if part.mask is not None:
                 gaps = gaps & ~part.mask if part.mask_omits else gaps | part.mask

@@ -129,7 +129,7 @@ class ModelFit(ModelFields):
         flat = [column.viewed(lambda a: a.reshape(-1)) for column in xs]
         out, step = np.empty(xs[0].values.size), max(64, _VALUES_AT_ONCE // len(self.coef))
         for start in range(0, len(out), step):
-            parts = [column.viewed(lambda a, at=start: a[at : at + step]) for column in flat]
+            parts = [column.sliced(start, start + step) for column in flat]
             out[start : start + step] = function(self._runs(parts))
         return np.ldexp(out, self._solved.exponents[-1]).reshape(xs[0].values.shape)
 

@@ -1,6 +1,7 @@
 """Python objects (None, Decimal, datetime, large int, pandas' scalars) as a typed array."""
 
 import datetime as dt
+import math
 import sys
 from numbers import Complex, Number, Rational, Real
 from typing import Any
@@ -10,10 +11,9 @@ from numpy.typing import NDArray
 
 from ._column import position
 from ._time import in_one_unit
-from ._wide import EXACT_BELOW, WIDEST_WHOLE, unsplit
+from ._wide import EXACT_BELOW, may_lose_digits, unrounded
 
 _WIDEST_TEXT = 100
-_TOLERABLE_ROUNDING = 1e-10  # of a value that float64 cannot spell, beside its column's range
 
 
 def is_null(value: object) -> bool:
@@ -68,41 +68,24 @@ def _numbers(values: list[Any], name: str) -> NDArray[Any]:
     return _unrounded(values, floats, name) if may_lose_digits(floats) else floats
 
 
-def _extent(floats: NDArray[Any]) -> tuple[float, float]:
-    """The largest size among the finite values, and their range."""
-    finite = floats[np.isfinite(floats)]
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    return max(-low, high), high - low
-
-
-def may_lose_digits(floats: NDArray[Any]) -> bool:
-    """False if it cannot matter that exact numbers were rounded to these."""
-    size, spread = _extent(floats)
-    return size >= EXACT_BELOW or size * 2.0**-53 > _TOLERABLE_ROUNDING * spread
-
-
 def _unrounded(values: list[Any], floats: NDArray[Any], name: str) -> NDArray[Any]:
-    """Whole numbers keep every digit. Others are rounded, or refused if that would show."""
     from fractions import Fraction
 
-    (size, spread), rest = _extent(floats), np.zeros(len(values))
+    rests, is_whole = np.zeros(len(values)), np.zeros(len(values), bool)
     for k, (value, rounded) in enumerate(zip(values, floats.tolist(), strict=True)):
-        if isinstance(value, float | np.floating | np.bool_) or rounded - rounded != 0:
+        if isinstance(value, float | np.floating | np.bool_) or not math.isfinite(rounded):
             continue
         exact = Fraction(int(value) if isinstance(value, np.integer) else value)
-        error = exact - Fraction(rounded)
-        if exact.denominator == 1 and size < WIDEST_WHOLE:
-            rest[k] = error
-        elif abs(error) > _TOLERABLE_ROUNDING * spread and (
-            size >= EXACT_BELOW or exact != Fraction(repr(rounded))
-        ):
-            if len(set(values)) > 1:
-                raise ValueError(
-                    f"{name} holds {value}, and float64 would round away the digits in which "
-                    "its values differ; subtract a constant from them first"
-                )
-            break
-    return unsplit(floats, rest)
+        is_whole[k] = exact.denominator == 1
+        # A decimal such as 0.1 is the float that is written the same way.
+        if is_whole[k] or exact != Fraction(repr(rounded)):
+            rests[k] = exact - Fraction(rounded)
+    try:
+        return unrounded(floats, rests, is_whole, name)
+    except ValueError:
+        if len(set(values)) > 1:
+            raise
+        return floats  # a constant, or a single value, has no differences to lose
 
 
 def typed(

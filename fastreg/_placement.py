@@ -113,7 +113,9 @@ def by_name(
 def _check_coordinates(role: str, array: Any, dim: Any, known: Any, size: int) -> None:
     has_other_size = array.sizes.get(dim, size) != size
     is_labelled = known is not None and dim in array.indexes
-    if has_other_size or (is_labelled and not np.array_equal(array[dim].values, np.asarray(known))):
+    if has_other_size or (
+        is_labelled and not array.indexes[dim].equals(sys.modules["pandas"].Index(known))
+    ):
         raise ValueError(
             f"{role} must have the same {dim!r} coordinates as the fits. Select the same from "
             "both, in the same order"
@@ -126,7 +128,7 @@ def by_position(
     if not shape:
         return _beside_one_fit(columns)
     axes, own, ndim = _axes(columns, shape, layout)
-    picks = {}
+    picks: dict[int, Any] = {}
     for place in range(ndim):
         labelled = [
             (role, labels)

@@ -24,6 +24,7 @@ HIGHEST_DEGREE = 30
 _HIGHEST_PLAIN_POWER = 6
 _TOLERABLE_INFLATION = 1e8  # of centred powers; beyond it, the fit is redone in Leja's basis
 _WORST_WEIGHTED_INFLATION = 1e16  # double-double has 14 digits left there
+_LEAST_ROOT_OF_WEIGHT = 1e-14  # of a node, beside the second; the intercept absorbs the first
 _NODE_CANDIDATES, _ROWS_AT_ONCE = 16_384, 1 << 16
 
 
@@ -130,9 +131,9 @@ def _leja_basis(line: LineFit, columns: Sequence[Column], degree: int) -> Basis:
     """Each node is the x at which the weighted polynomial so far is largest, which keeps the basis
     well conditioned at any degree and however x and the weights are spread."""
     exponent = int(line._get(Field.X_EXPONENT))
-    *halves, values = _candidates(line, columns)
+    *halves, roots = _candidates(line, columns)
     hi, lo = np.ldexp(halves, -exponent)
-    factors, values = [], values / values.max()
+    factors, values, chosen = [], roots / roots.max(), []
     node, node_lo = 0.0, 0.0
     largest = np.argmax(values * abs(hi - math.ldexp(line._get(Field.X_MEAN_HI), -exponent)))
     for k in range(degree):
@@ -142,6 +143,12 @@ def _leja_basis(line: LineFit, columns: Sequence[Column], degree: int) -> Basis:
         largest = np.argmax(abs(values))
         factors.append((node, node_lo, _unit_scale(values[largest])))
         values *= factors[-1][2]
+        chosen.append(roots[largest])
+    if min(chosen) < _LEAST_ROOT_OF_WEIGHT * chosen[0]:
+        raise FitError(
+            f"weights span too wide a range for degree {degree}: the highest powers would rest on "
+            "rows whose weights are lost beside those of the others"
+        )
     return Basis(factors, exponent)
 
 

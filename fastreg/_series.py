@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _objects
 from ._column import Column
 from ._containers import label_of, library_of, narwhals, native
 from ._extras import check_version
 from ._time import INFINITE_TICKS
+from ._wide import may_lose_digits
 
 Values = tuple[NDArray[Any], NDArray[np.bool_] | None]  # and where they are null
 
@@ -95,7 +95,7 @@ def _decimals(series: Any) -> Values | None:
     scale = getattr(own.type if hasattr(own, "type") else own.dtype, "scale", 0)
     is_whole = scale == 0 and (series.abs().max() or 0) < 2**63
     values, nulls = _values(series.cast(nw.String).cast(nw.Int64 if is_whole else nw.Float64))
-    return (values, nulls) if is_whole or not _objects.may_lose_digits(values) else None
+    return (values, nulls) if is_whole or not may_lose_digits(values) else None
 
 
 def _with_infinite_dates(values: NDArray[Any]) -> NDArray[Any]:

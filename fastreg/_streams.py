@@ -32,11 +32,29 @@ def arrow_stream(reader: Any, whole: Any, names: list[str]) -> Stream:
 
 
 def duckdb_reader(relation: Any) -> Any:
-    # DuckDB would import these as it runs, and swallow a Ctrl-C that came meanwhile.
-    require("pyarrow.dataset", "reading from DuckDB", "files")
     check_version("duckdb")
+    # DuckDB would import this as it runs, and swallow a Ctrl-C that came meanwhile.
+    require("pyarrow.dataset", "reading from DuckDB", "files")
     has_new_name = hasattr(type(relation), "to_arrow_reader")  # from 1.5
     return (relation.to_arrow_reader if has_new_name else relation.fetch_arrow_reader)(BATCH_ROWS)
+
+
+def evenly(batches: Iterable[Any]) -> Iterator[Any]:
+    """Cut at every BATCH_ROWS rows. DuckDB's cuts vary with its threads, and would move bits."""
+    held: list[Any] = []
+    rows = 0
+    for batch in batches:
+        while rows + len(batch) >= BATCH_ROWS:
+            head, batch = batch[: BATCH_ROWS - rows], batch[BATCH_ROWS - rows :]
+            yield _one_batch([*held, head])
+            held, rows = [], 0
+        held, rows = [*held, batch] if len(batch) else held, rows + len(batch)
+    if held:
+        yield _one_batch(held)
+
+
+def _one_batch(parts: list[Any]) -> Any:
+    return sys.modules["pyarrow"].Table.from_batches(parts).combine_chunks().to_batches()[0]
 
 
 def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Stream:
@@ -55,7 +73,7 @@ def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Str
     if kind == "duckdb":
         quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
         reader = opened.enter_context(duckdb_reader(data.project(quoted)))
-        return arrow_stream(reader, reader.schema, names)
+        return arrow_stream(evenly(reader), reader.schema, names)
     return _dataset_batches(data, names, opened)
 
 

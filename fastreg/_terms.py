@@ -63,7 +63,7 @@ class Terms(NamedTuple):
     def split(self, data: Any) -> dict[str, Any]:
         """New values: those of each predictor, under the name that messages give them."""
         named = all(x.named for x in self.xs)
-        if is_xarray(data) and (len(self.xs) > 1 or self.dimension in map(str, data.dims)):
+        if is_xarray(data) and (len(self.xs) > 1 or self.dimension in [*map(str, data.dims)]):
             data = self._along_dimension(data)
             if not (named and isinstance(data, dict)):
                 return self._by_position(list(data.values() if isinstance(data, dict) else data))

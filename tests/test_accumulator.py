@@ -13,6 +13,7 @@ from oracle import assert_contract, digits, exact_line, exact_model, model_digit
 from pytest import approx
 
 from fastreg import Accumulator, FitError, ModelFit, Status, fit, fit_multiple
+from fastreg._storage import FORMAT
 
 X, Y = awkward.case("noisy", 50)
 WIDE = np.c_[X, np.cos(np.arange(50))]
@@ -110,7 +111,7 @@ def test_mismatched_merges(other, message):
 def test_columns_are_matched_by_name():
     table = {"a": X, "b": WIDE[:, 1], "y": Y}
     total = Accumulator().update(["a", "b"], "y", data=table).update(["b", "a"], "y", data=table)
-    assert total.result().coef == approx(fit_multiple(WIDE, Y).coef, rel=1e-14)
+    assert total.result().coef == approx(fit_multiple(WIDE, Y).coef, rel=1e-14, abs=0)
 
 
 def test_a_line_refuses_other_columns():
@@ -146,7 +147,7 @@ def test_chunks_in_different_time_units(as_x):
     total = Accumulator().update(as_x(times[:20].astype("M8[D]")), Y[:20])
     total.update(as_x(times[40:]), Y[40:]).update(as_x(times[20:40].astype("M8[s]")), Y[20:40])
     got, wanted = total.result(), Accumulator().update(as_x(times), Y).result()
-    assert (got.intercept, got.sse) == approx((wanted.intercept, wanted.sse), rel=1e-13)
+    assert (got.intercept, got.sse) == approx((wanted.intercept, wanted.sse), rel=1e-13, abs=0)
     assert not got.extrapolates(as_x(times)).any()
 
 
@@ -154,14 +155,68 @@ def test_shared_between_threads():
     total = Accumulator()
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda k: total.update(X[k % 50 :][:1], Y[k % 50 :][:1]), range(4000)))
-    assert total.n == 4000 and total.result().slope == approx(fit(X, Y).slope, rel=1e-14)
+    assert total.n == 4000 and total.result().slope == approx(fit(X, Y).slope, rel=1e-14, abs=0)
 
 
 def test_unknown_formats_and_damage_are_refused():
     state = Accumulator().update(WIDE, Y).to_dict()
-    for wrong in ({**state, "format": 2}, {}, []):
+    for wrong in ({**state, "format": FORMAT + 1}, {}, []):
         with pytest.raises(ValueError, match="format version"):
             Accumulator.from_dict(wrong)
     del state["rows"]["moments"]["products"][0][-1]
     with pytest.raises(ValueError, match="damaged"):
         Accumulator.from_dict(state)
+
+
+def margin(moments):
+    return moments.get("x") or moments["margins"][0]
+
+
+def negate_a_square(moments):
+    if "sxx" in moments:
+        moments["sxx"]["hi"] *= -1
+    else:
+        moments["products"][0][0][0] *= -1
+
+
+def inflate_a_product(moments):
+    if "sxy" in moments:
+        moments["sxy"]["hi"] *= 1000
+    else:
+        moments["products"][0][-1][0] *= 1000
+
+
+@pytest.mark.parametrize("x", [X, WIDE], ids=["line", "model"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        *(lambda moments, n=n: moments.update(n=n) for n in (500, 2.5, 50.5, -50, True)),
+        lambda moments: moments.update(saw=64),
+        lambda moments: margin(moments).update(base=float("nan")),
+        lambda moments: margin(moments).update(base=1e30),
+        lambda moments: margin(moments).update(exponent=10**6),
+        lambda moments: moments["weight"].update(hi=-1.0),
+        negate_a_square,
+        inflate_a_product,
+    ],
+)
+def test_impossible_state_is_refused(x, damage):
+    state = Accumulator().update(x, Y).to_dict()
+    damage(state["rows"]["moments"])
+    with pytest.raises(ValueError, match="damaged"):
+        Accumulator.from_dict(state)
+
+
+@given(
+    awkward.samples(), st.sampled_from([None, *awkward.WEIGHTS]), st.booleans(), st.integers(1, 3)
+)
+def test_possible_state_is_never_refused(sample, weights, is_model, first):
+    x, y = sample
+    w, total = weights and awkward.weights(weights, len(x)), Accumulator()
+    for rows in np.s_[:first, first:]:
+        total.update(
+            {"x": x[rows], "k": y[::-1][rows]} if is_model else x[rows],
+            y[rows],
+            None if w is None else w[rows],
+        )
+        assert Accumulator.from_dict(total.to_dict()).to_dict() == total.to_dict()

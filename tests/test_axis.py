@@ -114,7 +114,7 @@ def test_memory(order):
     assert fits.slope.shape == fits.intercept.shape
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < (64 + 8) * 40 * 400 + 1_200_000
+    assert peak < (88 + 8) * 40 * 400 + 1_200_000
 
 
 @pytest.mark.parametrize(

@@ -252,7 +252,7 @@ def test_where_the_originals_are_wrong():
         compat.correlation(*(huge * 1e100)),
         compat.pearsonr(*huge)[0],
     )
-    assert rs == approx([0.7481900559272088] * 3, rel=1e-15)
+    assert rs == approx([0.7481900559272088] * 3, rel=1e-15, abs=0)
     assert compat.polyfit(4e9 + x, x**2, 2)[0] == 1
     with pytest.raises(statistics.StatisticsError, match="x is constant"):
         compat.linear_regression([0.1] * 3, [1, 2, 4])

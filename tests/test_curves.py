@@ -21,7 +21,7 @@ INVERSE = Transforms(y=np.reciprocal, y_inverse=np.reciprocal)
 @pytest.mark.parametrize("model", CURVES)
 def test_parameters_and_predictions_are_in_the_original_units(model):
     curve = fit_curve(X, CURVES[model](X, 2.5, -0.7), model)
-    assert (curve.a, curve.b, curve.r_squared) == approx((2.5, -0.7, 1), rel=1e-13)
+    assert (curve.a, curve.b, curve.r_squared) == approx((2.5, -0.7, 1), rel=1e-13, abs=0)
     assert curve.predict([2, 9]) == approx(CURVES[model](np.array([2, 9]), 2.5, -0.7))
     assert curve.residuals(2, 10) == approx(10 - CURVES[model](2, 2.5, -0.7))
     assert curve.extrapolates([0.4, 0.5, 6, 7]).tolist() == [True, False, False, True]
@@ -93,7 +93,7 @@ def test_growth_over_dates():
     days = np.datetime64("2024-01-01") + np.arange(5).astype("m8[D]")
     curve = fit_curve(days, 2.0 ** np.arange(5), "exponential")
     assert (curve.b, curve.predict(np.datetime64("2024-01-11"))) == approx(
-        (np.log(2), 1024), rel=1e-13
+        (np.log(2), 1024), rel=1e-13, abs=0
     )
     with pytest.raises(TypeError, match="x holds dates, which this model cannot transform"):
         fit_curve(days, X[:5], "power")

@@ -1,6 +1,8 @@
 """Dask collections, on a cluster of worker processes on loopback."""
 
 import os
+import tempfile
+from contextlib import contextmanager
 
 import awkward
 import numpy as np
@@ -9,6 +11,7 @@ from awkward import assert_same
 from oracle import assert_contract, exact_line
 from pytest import approx
 
+import fastreg
 from fastreg import fit, fit_groups, fit_multiple
 
 dask, da, dd, distributed, pd = map(
@@ -36,10 +39,23 @@ def client():
         yield client
 
 
+@contextmanager
+def on(client):
+    with (
+        client.as_current(),
+        dask.config.set({"scheduler": "distributed", "dataframe.shuffle.method": "p2p"}),
+    ):
+        yield
+
+
 @pytest.fixture(params=["cluster", "threads"])
 def scheduler(request):
-    chosen = request.getfixturevalue("client").get if request.param == "cluster" else "threads"
-    with dask.config.set(scheduler=chosen):
+    is_cluster = request.param == "cluster"
+    with (
+        on(request.getfixturevalue("client"))
+        if is_cluster
+        else dask.config.set(scheduler="threads")
+    ):
         yield
 
 
@@ -92,7 +108,7 @@ def test_rows_never_travel_to_the_client(client):
     x = da.arange(10**6, chunks=10**5).map_blocks(
         lambda rows: rows.view(StaysPut), meta=np.array([0])
     )
-    with dask.config.set(scheduler=client.get):
+    with on(client):
         assert fit(x, x).slope == 1
 
 
@@ -106,7 +122,112 @@ def test_a_worker_lost_mid_run(client, tmp_path):
         return rows[250 * number :][:250]
 
     rows = FRAME
-    with dask.config.set(scheduler=client.get):
+    with on(client):
         line = fit("x", "y", data=dd.from_map(partition, range(20), meta=FRAME[:0]))
     assert os.path.exists(marker)
+    client.wait_for_workers(2, timeout=60)
     assert_contract(line, exact_line(X, Y))
+
+
+def counted_source(folder):
+    """y = 2x in six partitions, each of which leaves a file whenever it is read."""
+    folder.mkdir()
+
+    def partition(number):
+        os.close(tempfile.mkstemp(dir=folder)[0])
+        i = np.arange(500 * number, 500 * number + 500)
+        return pd.DataFrame({"k": i % 700, "g": i % 3, "x": np.sqrt(i), "y": 2 * np.sqrt(i)})
+
+    meta = pd.DataFrame({"k": [0], "g": [0], "x": [0.0], "y": [0.0]})[:0]
+    return dd.from_map(partition, range(6), meta=meta)
+
+
+def merged(frame, _):
+    return frame.merge(dd.from_pandas(pd.DataFrame({"k": range(700), "w": 1.0}), npartitions=4))
+
+
+def through_parquet(frame, folder):
+    frame.to_parquet(folder / "rows")
+    return merged(dd.read_parquet(folder / "rows"), folder)
+
+
+STEPS = {
+    "merge": merged,
+    "shuffle": lambda frame, _: frame.shuffle("k"),
+    "parquet": through_parquet,
+}
+CALLS = [
+    lambda d: fit(d.x, d.y, weights=d.k + 1).slope,
+    lambda d: fit_groups(d.x, d.y, [d.g, d.k > 9]).slope,
+    lambda d: fit_multiple({"x": d.x, "k": d.k}, d.y).coef[0],
+    lambda d: fit_multiple(d[["x", "k"]], d.y).coef[0],
+    lambda d: fastreg.fit_polynomial(d.x, d.y, 2).coef[0],
+    lambda d: fastreg.compat.linregress(d.x, d.y).slope,
+    lambda d: 2 + fastreg.Line(intercept=0, slope=2).residuals(d.x, d.y),
+]
+
+
+@pytest.mark.usefixtures("scheduler")
+@pytest.mark.parametrize("step", STEPS)
+def test_columns_of_one_frame_are_computed_together(tmp_path, step):
+    frame = STEPS[step](counted_source(tmp_path / "reads"), tmp_path)
+    for call in CALLS:
+        before = len(os.listdir(tmp_path / "reads"))
+        assert call(frame) == approx(2, rel=1e-13, abs=0)
+        # A cluster may still hold the partitions from the last call.
+        assert 6 <= len(os.listdir(tmp_path / "reads")) <= before + 6
+
+
+@pytest.mark.usefixtures("scheduler")
+def test_rows_in_an_unknown_order_are_not_paired(tmp_path):
+    source = counted_source(tmp_path / "reads")
+    d, other = merged(source, None), source.shuffle("g")
+    for call in (
+        lambda: fit(d.x, other.y),
+        lambda: fit(d.x.to_dask_array(), d.y.to_dask_array()),
+        lambda: fit(np.arange(3000), d.y),
+        lambda: fit(np.arange(3000), d.y.to_dask_array()),
+        lambda: fit(np.arange(3000), d[["x", "y"]].to_dask_array(), axis=0),
+        lambda: fastreg.fit_polynomial(np.arange(3000), d.y, 1),
+        lambda: fit_groups([1, 2], [1, 2], [0, 0]).for_key(d.g),
+    ):
+        with pytest.raises(ValueError, match="not known to be in the same order"):
+            call()
+    both = d[["x", "y"]].to_dask_array()
+    assert fit(both[:, 0], both[:, 1]).slope == 2
+
+
+def test_arrays_share_their_source():
+    reads = []
+
+    def noise(block):
+        reads.append(len(block))
+        return np.random.default_rng().normal(size=block.shape)  # different every time
+
+    x = da.zeros((40, 2), chunks=(10, 2)).map_blocks(noise, meta=np.empty((0, 0)))
+    for call in (
+        lambda: fit(x[:, 0], 2 * x[:, 0]),
+        lambda: fit(x, 2 * x, axis=0),
+        lambda: fastreg.fit_rolling(x, 2 * x, 40)[-1],
+    ):
+        reads.clear()
+        assert np.all(call().slope == 2) and sum(reads) == 40
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_chunks_of_unknown_size(axis):
+    values = np.random.default_rng(0).normal(size=(30, 5))
+    y, kept = da.from_array(values, (7, 2)), values[values[:, 0] > 0]
+    y = y[y[:, 0] > 0]
+    x = np.arange(kept.shape[axis])
+    wanted = [float(exact_line(x, series).slope) for series in np.moveaxis(kept, axis, 1)]
+    assert fit(x, y, axis=axis).slope == approx(wanted, rel=1e-11, abs=0)
+    assert fit(y, 3 * y, axis=axis).slope == approx(3)
+    assert fit(kept, 3 * y, axis=axis).slope == approx(3)
+
+
+def test_a_masked_cube_beside_rows_in_memory():
+    y = np.ma.masked_equal(np.c_[[0, 1, 2, 3, -9999, 5.0], 1:7], -9999)
+    x = pd.Series([None, 1, 2, 3, 4, 5], dtype="Int64")
+    fits = fit(x, da.from_array(y, (4, 1)), axis=0, nan_policy="omit")
+    assert (fits.slope.tolist(), fits.n.tolist()) == ([1, 1], [4, 5])

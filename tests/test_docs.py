@@ -28,7 +28,10 @@ def classes_of(module):
 def test_manual(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = re.sub(r"^```.*$", "", page.read_text("utf-8"), flags=re.M)
-    for name in re.findall(r"^>>> (?:import|from) (\w+)", text, re.M):
+    imported = re.findall(r"^>>> (?:import|from) (\w+)", text, re.M)
+    for name in imported + ["duckdb", "pyarrow"] * bool(
+        re.search(r"^>>> .*(\.csv|duckdb)", text, re.M)
+    ):
         pytest.importorskip(name)
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=FLAGS).run(test).failed == 0

@@ -3,6 +3,7 @@
 import datetime as dt
 import tracemalloc
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -197,7 +198,7 @@ def test_mauna_loa(data_dir, reader):
             else pl.scan_csv(path, skip_rows=40)
         )
     line = fit("decimal date", "average", data=data)
-    assert (line.slope, line.intercept) == approx(np.polyfit(year, co2, 1), rel=1e-11)
+    assert (line.slope, line.intercept) == approx(np.polyfit(year, co2, 1), rel=1e-11, abs=0)
     assert round(line.slope, 1) == 1.6 and line.n == len(year)
 
 
@@ -218,3 +219,32 @@ def test_pandas_multi_indexes_and_mixed_keys():
     assert long["key"].to_pylist() == KEY.tolist()
     nested = pd.concat({"a": data}, axis=1)
     assert fit(("a", "t"), ("a", "v"), data=nested).slope == fit(T, V).slope
+
+
+def test_a_dictionary_that_lists_a_value_twice():
+    by = pa.DictionaryArray.from_arrays([0, 1, 2, 2], ["a", "b", "a"])
+    assert fit_groups(range(4), range(4), by).n.tolist() == [3, 1]
+
+
+def test_only_the_categories_that_occur_are_read():
+    unrelated = pl.Series(range(200_000)).cast(pl.String).cast(pl.Categorical)
+    by = pl.Series(["y", "x", None, "y"], dtype=pl.Categorical)
+    assert len(fastreg._encoding.encode(by, 1)[1]) == 2 < len(unrelated)
+    assert fit_groups(range(4), range(4), by, nan_policy="omit").keys.tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "hold", [list, np.array, lambda v: pd.Series(v, dtype=object), lambda v: [(t, 0) for t in v]]
+)
+def test_the_two_readings_of_a_repeated_hour_are_two_keys(hold):
+    first = dt.datetime(2023, 11, 5, 1, tzinfo=ZoneInfo("America/New_York"))
+    by = hold([first, first.replace(fold=1)] * 2)
+    fits = fit_groups([0, 0, 1, 1], [0, 0, 1, 2], by)
+    assert fits.for_key(by).slope.tolist() == [1, 2, 1, 2]
+    with pytest.raises(TypeError, match="has no time zone"):
+        fits.for_key(hold([dt.datetime(2023, 11, 5, 5)]))
+
+
+def test_a_frame_in_a_drop_in():
+    frame = pd.DataFrame([[1, 2, 3], [2, 4, 6]])
+    assert fastreg.compat.linregress(np.arange(3), frame, axis=1).slope.tolist() == [1, 2]

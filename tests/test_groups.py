@@ -53,7 +53,7 @@ def test_each_entry_is_the_fit_of_its_rows(data, n, count, spacing):
 
 def test_one_bad_group_leaves_the_others():
     fits = fit_groups([1, 2, 4, 0, 0, 0, 1], [2, 4, 9, 1, 2, 3, 1], [0, 0, 0, 1, 1, 1, 2])
-    assert fits.slope[0] == approx(33 / 14, rel=1e-15) and np.isnan(fits.slope[1:]).all()
+    assert fits.slope[0] == approx(33 / 14, rel=1e-15, abs=0) and np.isnan(fits.slope[1:]).all()
     assert fits.status.tolist() == [Status.OK, Status.CONSTANT_X, Status.TOO_FEW_ROWS]
 
 

@@ -173,7 +173,7 @@ def test_extrapolates_to_the_nanosecond_over_many_blocks():
 def test_x_on_y_textbook():
     line = fit([2, 4, 5, 8], [8, 8, 14, 18])
     assert line.x_on_y().slope == float(Fraction(34, 72))
-    assert line.slope * line.x_on_y().slope == approx(line.r_squared, rel=1e-15)
+    assert line.slope * line.x_on_y().slope == approx(line.r_squared, rel=1e-15, abs=0)
     assert line.x_on_y().extrapolates([7, 8, 18]).tolist() == [True, False, False]
     assert str(line.x_on_y().summary()).startswith("x = -0.916667 + 0.472222·y")
 

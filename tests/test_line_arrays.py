@@ -52,7 +52,7 @@ def test_inference_is_that_of_each_fit(mode, intercept, x, scale):
 def test_predict_keeps_nanoseconds(mode):
     x = EPOCH_NS + np.arange(12) ** 2
     wanted = fit(x, Y[:, 1], weights=W).predict(x[3])
-    assert MODES[mode](x, Y, W).predict(x[3])[0] == approx(wanted, rel=1e-12)
+    assert MODES[mode](x, Y, W).predict(x[3])[0] == approx(wanted, rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -75,7 +75,7 @@ def test_new_values_lie_along_the_fitted_axis(axis):
     assert fits.predict(X) == approx(heights)
     assert fits.residuals(X, y) == approx(y - heights)
     assert fits.prediction_band(X, weights=W).low.shape == y.shape
-    assert fits.predict(fits.x_mean) == approx(fits.y_mean)
+    assert fits.predict(np.expand_dims(fits.x_mean, axis)).ravel() == approx(fits.y_mean)
     windows = fit_rolling(X, y, 5, axis=axis)
     assert windows.residuals(X, y) == approx(y - windows.predict(X), nan_ok=True)
     assert windows.predict(X).take(-1, axis) == approx(fit(X[-5:], Y[-5:], axis=0).predict(X[-1]))

@@ -73,4 +73,4 @@ def test_residuals():
 def test_residuals_keep_their_digits(name):
     x, y = awkward.case(name, 100)
     line = fit(x, y)
-    assert np.sum((line.residuals(x, y) / line.residual_std) ** 2) == approx(98, rel=1e-11)
+    assert np.sum((line.residuals(x, y) / line.residual_std) ** 2) == approx(98, rel=1e-11, abs=0)

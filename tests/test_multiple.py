@@ -143,7 +143,7 @@ def test_any_width(path, p):
     x = np.random.default_rng(p).normal(size=(5000, p))
     y = x @ np.arange(1, p + 1) + np.cos(np.arange(5000))
     wanted = np.linalg.lstsq(np.c_[x, np.ones(5000)], y)[0]
-    assert fit_multiple(x, y).coef == approx(wanted[:-1], rel=1e-11)
+    assert fit_multiple(x, y).coef == approx(wanted[:-1], rel=1e-11, abs=0)
 
 
 def test_rank_does_not_depend_on_units_or_offsets(path):
@@ -168,7 +168,7 @@ def test_dependent_columns_are_named(path, n, offset):
     with pytest.raises(FitError, match="'x1' is all zeros"):
         fit_multiple(np.c_[a, np.zeros(n)], y, intercept=False)
     by_hand = fit_multiple(np.c_[d, z, 1 - d], y, intercept=False)
-    assert by_hand.coef[1] == approx(fit_multiple(np.c_[d, z], y).coef[1], rel=1e-10)
+    assert by_hand.coef[1] == approx(fit_multiple(np.c_[d, z], y).coef[1], rel=1e-10, abs=0)
 
 
 def test_dependence_up_to_float32_rounding():

@@ -1,12 +1,15 @@
 """Importing, and the choice of vector path."""
 
+import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import fastreg
 from fastreg import _core
+from fastreg._extras import FLOORS
 
 
 @pytest.mark.parametrize("name", _core.available_paths())
@@ -51,3 +54,39 @@ def test_no_optional_package_loads_unasked(python):
         "optional = 'dask duckdb narwhals pandas polars pyarrow scipy xarray'.split()\n"
         "assert not set(optional) & set(sys.modules)"
     )
+
+
+def test_the_floors_in_errors_are_those_that_are_declared():
+    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())[
+        "project"
+    ]
+    extras = project["optional-dependencies"]
+    items = [
+        item for name in extras if name not in ("test", "bench", "lint") for item in extras[name]
+    ]
+    assert dict(re.fullmatch(r"([\w-]+).*>=(.+)", item).groups() for item in items) == FLOORS
+
+
+@pytest.mark.parametrize(
+    ("package", "call"),
+    [
+        ("polars", lambda pl: fastreg.fit_groups([1], [1], pl.Series(["a"]))),
+        ("polars", lambda pl: fastreg.fit("x", "x", data=pl.LazyFrame({"x": [1]}))),
+        ("pyarrow", lambda pa: fastreg.fit("x", "x", data=pa.table({"x": [1]}).to_reader())),
+        ("duckdb", lambda duckdb: fastreg.fit("x", "x", data=duckdb.sql("select 1 x"))),
+        ("xarray", lambda xr: fastreg.fit(xr.DataArray([1]), [1])),
+    ],
+)
+def test_a_package_that_is_too_old_is_named_with_its_floor(monkeypatch, package, call):
+    module = pytest.importorskip(package)
+    monkeypatch.setattr(module, "__version__", "1.2.0")
+    with pytest.raises(
+        ImportError, match=f"needs {package} {FLOORS[package]} or later, but this is 1.2.0"
+    ):
+        call(module)
+
+
+def test_a_file_without_its_reader(python, tmp_path):
+    (tmp_path / "f.csv").write_text("x\n1\n")
+    code = "import sys, fastreg; sys.modules['duckdb'] = None; fastreg.fit('x', 'x', data='f.csv')"
+    assert "(1.3 or later), or the extra fastreg-ols[files]" in python(code, check=False).stderr

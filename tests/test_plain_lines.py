@@ -32,8 +32,8 @@ def test_semi_averages_follow_the_definition(seed):
     right = x > x.mean()
     slope = (y[right].mean() - y[~right].mean()) / (x[right].mean() - x[~right].mean())
     line = fit_semi_averages(x, y)
-    assert (line.slope, line.predict(x.mean())) == approx((slope, y.mean()), rel=1e-12)
-    assert line.intercept == approx(y.mean() - slope * x.mean(), rel=1e-12)
+    assert (line.slope, line.predict(x.mean())) == approx((slope, y.mean()), rel=1e-12, abs=0)
+    assert line.intercept == approx(y.mean() - slope * x.mean(), rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_against_exact_arithmetic(degree, n, place, intercept):
     true = exact_model(exact_powers(x, degree), y, w, intercept)
     assert min(model_digits(model, true)) >= 13
     assert np.sum((1 if w is None else w) * model.residuals(x, y) ** 2) == approx(
-        true.sse, rel=1e-11
+        true.sse, rel=1e-11, abs=0
     )
 
 
@@ -54,7 +54,7 @@ def test_against_exact_arithmetic(degree, n, place, intercept):
 def test_extreme_scales(scale):
     t, y, _ = wave(50)
     model, wanted = fit_polynomial(t * scale, y * scale, 3), fit_polynomial(t, y, 3)
-    assert model.t_statistics == approx(wanted.t_statistics, rel=1e-14)
+    assert model.t_statistics == approx(wanted.t_statistics, rel=1e-14, abs=0)
     assert model.coef[:2] == approx(wanted.coef[:2] * [1, 1 / scale], rel=1e-14, abs=0)
     assert model.confidence_band(scale / 2).low / scale == approx(wanted.confidence_band(0.5).low)
 
@@ -62,14 +62,14 @@ def test_extreme_scales(scale):
 def test_the_highest_degree():
     t, y, _ = wave(400)
     wanted = np.polynomial.Chebyshev.fit(t, y, 30)
-    assert fit_polynomial(100 + t, y, 30).predict(100 + t) == approx(wanted(t), rel=1e-11)
+    assert fit_polynomial(100 + t, y, 30).predict(100 + t) == approx(wanted(t), rel=1e-11, abs=0)
 
 
 def test_bands_are_those_of_the_powers():
     t, y, w = wave(60)
     powers = t[:, None] ** [1, 2, 3]
     model, wanted = fit_polynomial(t, y, 3, weights=w), fit_multiple(powers, y, weights=w)
-    assert model.full_covariance == approx(wanted.full_covariance, rel=1e-11)
+    assert model.full_covariance == approx(wanted.full_covariance, rel=1e-11, abs=0)
     assert model.prediction_band(t, weights=w) == approx(
         np.array(wanted.prediction_band(powers, weights=w))
     )
@@ -126,3 +126,19 @@ def test_pandas_scalars():
     pd = pytest.importorskip("pandas")
     model = fit_polynomial(pd.date_range("2020", periods=6), np.arange(6) ** 2, 2)
     assert model.predict(pd.Timestamp("2020-01-08")) == approx(49)
+
+
+@pytest.mark.parametrize(("degree", "rate", "n"), [(8, 15, 200), (12, 15, 200), (7, 3e4, 70_000)])
+def test_steep_weights(degree, rate, n):
+    x = np.linspace(0, 10, n)
+    y, w = np.sin(x) + 0.01 * np.random.default_rng(0).normal(size=n), np.exp(-rate * x)
+    true = exact_model(exact_powers(x[w > 0], degree), y[w > 0], w[w > 0])
+    assert min(model_digits(fit_polynomial(x, y, degree, weights=w), true)) >= 14
+
+
+def test_too_few_rows_of_any_weight():
+    x = np.linspace(0, 10, 200)
+    with pytest.raises(FitError, match="weights span too wide a range"):
+        fit_polynomial(x, np.sin(x), 8, weights=np.exp(-400 * x))
+    with pytest.raises(FitError, match="weights"):
+        fit_polynomial([0, 1, 2, 0, 1, 2, 3], range(7), 3, weights=[1] * 6 + [0])

@@ -60,7 +60,7 @@ def test_each_step_of_the_workings_adds_up(options):
     assert len(steps) == (2 if "intercept" in options else 8)
     for expression, result in steps:
         arithmetic = expression.replace("·", "*").replace("√", "sqrt")
-        assert eval(arithmetic, {"sqrt": math.sqrt}) == approx(float(result), rel=1e-8)
+        assert eval(arithmetic, {"sqrt": math.sqrt}) == approx(float(result), rel=1e-8, abs=0)
 
 
 def test_to_dict_survives_json():

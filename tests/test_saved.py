@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from oracle import digits, exact_line
 from pytest import approx
 
 import fastreg
@@ -39,22 +40,27 @@ def results():
 
 def assert_same_result(got, wanted, at):
     assert got.summary() == wanted.summary()
-    assert got.predict(at) == approx(wanted.predict(at), rel=1e-13, nan_ok=True)
+    assert got.predict(at) == approx(wanted.predict(at), rel=1e-13, abs=0, nan_ok=True)
     bands = [np.array(result.prediction_band(at, weights=2)) for result in (got, wanted)]
-    assert bands[0] == approx(bands[1], rel=1e-11, nan_ok=True)
+    assert bands[0] == approx(bands[1], rel=1e-11, abs=0, nan_ok=True)
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def version(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def pickled():
-    return pickle.loads((SAVED / "format-1.pickle").read_bytes())
+def pickled(version):
+    return pickle.loads((SAVED / f"format-{version}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("name", results())
-def test_results_of_format_1(pickled, name):
+def test_results(pickled, name):
     assert_same_result(pickled["results"][name], *results()[name])
 
 
-def test_a_plain_line_of_format_1(pickled):
+def test_a_plain_line(pickled):
     assert pickled["line"] == fastreg.Line(intercept=1, slope=2)
 
 
@@ -62,8 +68,31 @@ def test_a_plain_line_of_format_1(pickled):
     ("name", "rows"),
     [("line", (DAYS, Y * 2e200)), ("multiple", (COLUMNS, W)), ("empty", (X, Y))],
 )
-def test_accumulators_of_format_1(pickled, name, rows):
-    state = json.loads((SAVED / "format-1.json").read_text())[name]
+def test_accumulators(version, pickled, name, rows):
+    state = json.loads((SAVED / f"format-{version}.json").read_text())[name]
     wanted = accumulators()[name].update(*rows).result()
     for saved in (fastreg.Accumulator.from_dict(state), pickled["accumulators"][name]):
         assert_same_result(saved.update(*rows).result(), wanted, rows[0])
+
+
+@pytest.fixture(scope="module")
+def labelled(version):
+    return pickle.loads((SAVED / f"format-{version}-labelled.pickle").read_bytes())
+
+
+def test_many_fits_on_64_bit_integers(labelled):
+    fits, x = labelled["nanoseconds"], 1_700_000_000_000_000_000 + X.astype(int)
+    for k, y in enumerate([Y, Y * 1e200]):
+        true = exact_line(x, y)
+        assert digits(fits.intercept[k], true.intercept) >= 14
+        assert digits(fits.predict(x[0])[k], true.intercept + true.slope * int(x[0])) >= 14
+
+
+def test_names_and_dimensions(labelled):
+    with pytest.raises(ValueError, match="has no column 'a'"):
+        labelled["named"].predict({"b": Y})
+    rows = labelled["rows of groups"]
+    assert rows.to_dict()["keys"].tolist() == ["b", "a", "b"] and rows.for_key("a").n == 3
+    xarray = pytest.importorskip("xarray")
+    heights = labelled["cube"].predict(xarray.DataArray([1.0, 2.0], dims="t"))
+    assert (heights.dims, heights.pixel.values.tolist()) == (("t", "pixel"), [10, 20])

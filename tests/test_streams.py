@@ -1,10 +1,12 @@
 """Streams give the same answers as arrays."""
 
 import gc
+import io
 
 import numpy as np
 import pytest
 from awkward import EPOCH_NS, assert_same
+from oracle import assert_contract, exact_line
 from pytest import approx
 
 from fastreg import FitError, Status, fit, fit_groups, fit_multiple, fit_rolling
@@ -19,7 +21,7 @@ V = np.arange(N) / 1e5 + NOISE
 V[700_001] = np.nan
 KEY = np.arange(N) // 100_000 + RNG.integers(0, 3, N)
 SOURCES = {
-    "duckdb": lambda path: duckdb.connect().read_parquet(str(path)),
+    "duckdb": lambda path: duckdb.read_parquet(str(path)),
     "dataset": ds.dataset,
     "reader": lambda path: pq.read_table(path).to_reader(20_000),
     "polars": pl.scan_parquet,
@@ -139,3 +141,53 @@ def test_batches_are_freed_without_the_garbage_collector(function):
     finally:
         gc.enable()
     assert held[-1] <= held[2]
+
+
+def test_an_iterator_of_frames():
+    chunks = [
+        {"x": EPOCH_NS + np.arange(3), "y": [0, 1, 2], "k": [2**60, 2**60, 2**60 + 1]},
+        pl.DataFrame({"x": EPOCH_NS + np.arange(3, 6), "y": [3.5, 4, 5], "k": [2**60 + 1] * 3}),
+        pa.table({"x": [EPOCH_NS + 6, EPOCH_NS + 7], "y": [6, None], "k": [0.5, None]}),
+    ]
+    x, y = np.arange(7), np.array([0, 1, 2, 3.5, 4, 5, 6])
+    assert_contract(fit("x", "y", data=iter(chunks), **OPTIONS), exact_line(EPOCH_NS + x, y))
+    fits = fit_groups("x", "y", "k", data=iter(chunks), **OPTIONS)
+    assert (fits.keys.tolist(), fits.n.tolist()) == ([0.5, 2**60, 2**60 + 1], [1, 2, 4])
+    with pytest.raises(ValueError, match="at row 7"):
+        fit("x", "y", data=iter(chunks))
+    with pytest.raises(TypeError, match="cannot be ordered"):
+        fit_groups("x", "x", "k", data=iter([{"x": [1], "k": [1]}, {"x": [1], "k": ["1"]}]))
+    with pytest.raises(FitError, match="only once"):
+        fit("x", "y", data=iter([]))
+
+
+def test_chunks_of_a_pandas_reader():
+    text = io.StringIO("x,y\n0,0\n1,0\n2,0.4\n3,0.4\n")
+    with pytest.importorskip("pandas").read_csv(text, chunksize=2) as chunks:
+        assert fit("x", "y", data=chunks).slope == approx(0.16, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("sign", ["", "-"])
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamp_ns"])
+@pytest.mark.parametrize("row", [0, 3])
+def test_an_infinite_date_is_an_infinity(path, kind, sign, row):
+    rows = duckdb.sql(
+        f"select if(i = {row}, '{sign}infinity', '2024-01-0' || i + 1)::{kind} t, i "
+        "from range(6) r(i)"
+    )
+    with pytest.raises(ValueError, match=f"infinite value at row {row}"):
+        fit("t", "i", data=rows)
+    table = pa.table(rows)
+    for data in (rows, table):
+        for function in (fit, fit_multiple):
+            assert function("t", "i", data=data, **OPTIONS).status == Status.INFINITE_VALUES
+    windows = fit_rolling("t", "i", 2, data=table, **OPTIONS)
+    assert (windows.status[row + 1], windows.slope[5]) == (Status.INFINITE_VALUES, 1)
+    assert windows[5].predict(table["t"])[row] == float(f"{sign}inf")
+
+
+def test_names_are_not_patterns():
+    frame = pl.DataFrame({"*": [1, 2, 3], "^a.*$": [2, None, 6], "ab": [0, 0, 0], "^k$": [*"ppp"]})
+    for data in (frame, frame.lazy()):
+        fits = fit_groups("*", "^a.*$", "^k$", data=data, **OPTIONS)
+        assert (fits.slope.tolist(), fits.to_frame()["^k$"].to_list()) == ([2], ["p"])

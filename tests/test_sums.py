@@ -47,7 +47,7 @@ def test_rounding_in_the_sums_of_a_perfect_line_is_tolerated(n):
 @pytest.mark.parametrize("scale", [1e-150, 1e150])
 def test_extreme_scales(scale):
     line = from_sums(*sums(np.array([1, 2, 3, 5]) * scale, np.array([2, 1, 4, 4]) * scale))
-    assert line.r == approx(0.7481900559272088, rel=1e-13)
+    assert line.r == approx(0.7481900559272088, rel=1e-13, abs=0)
 
 
 def test_constants():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from awkward import assert_same
 
-from fastreg import _threads, fit
+from fastreg import _cpus, fit
 
 SETUP = """
 import os, threading, numpy as np, fastreg
@@ -74,4 +74,55 @@ def test_ctrl_c_stops_a_long_fit(python):
 def test_default_workers(monkeypatch, setting, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
-    assert _threads.default_workers() == wanted
+    monkeypatch.delenv("PYTHON_CPU_COUNT", raising=False)
+    monkeypatch.setattr(_cpus, "cpu_quota", lambda: None)
+    assert _cpus.default_workers() == wanted
+
+
+@pytest.mark.parametrize(("count", "wanted"), [("5", 5), ("default", 3), ("", 3)])
+def test_the_quota_and_python_cpu_count(monkeypatch, count, wanted):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.setattr(_cpus, "cpu_quota", lambda: 3)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setenv("PYTHON_CPU_COUNT", count)
+    assert _cpus.default_workers() == wanted
+
+
+@pytest.mark.parametrize(
+    ("group", "files", "wanted"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/pod/box", {"pod/cpu.max": "300000 100000", "pod/box/cpu.max": "800000 100000"}, 3),
+        (
+            "4:cpu,cpuacct:/hidden",
+            {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        (None, {}, None),
+    ],
+)
+def test_a_containers_quota(tmp_path, group, files, wanted):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | ({"proc/self/cgroup": group} if group else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert _cpus.cpu_quota(str(tmp_path)) == wanted
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
+    """An expanding window is one task a thread, and its last row is the last to be written."""
+    done = python(
+        SETUP + "import signal\n"
+        "from fastreg import _core, _options, _table, _threads\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "output = _table.Output(len(x), False, _options.as_options(True, 'raise', 'day', None))\n"
+        "rows = _core.Source(1e40 * x[:, None])\n"
+        f"job = _core.RollingJob(rows, rows, None, output.results, 0, {workers})\n"
+        "threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()\n"
+        f"try: _threads.run(job, {workers})\n"
+        "except KeyboardInterrupt: print(output.results.line(len(x) - 1).n != len(x))"
+    )
+    assert done.stdout == "True\n"

@@ -54,7 +54,7 @@ def test_dimensions_are_matched_by_name():
 def test_residuals_match_dimensions_by_name():
     fits = fit(CUBE.time, CUBE, axis="time", **OPTIONS)
     wanted = fits.residuals(TIME, VALUES)
-    assert fits.residuals(CUBE.time, CUBE.transpose("lon", "time", "lat")) == approx(
+    assert fits.residuals(CUBE.time, CUBE.transpose("lon", "time", "lat")).values == approx(
         wanted, nan_ok=True
     )
 
