@@ -5,17 +5,17 @@ is read again, or is refused.
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from ._column import Column
 from ._cpus import default_workers
-from ._csv_cells import BLANKS, Doubt, matches, passing, present, trimmed
+from ._csv_cells import Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
 from ._csv_dates import Dates, SerialDates
-from ._csv_file import CsvFile
-from ._csv_numbers import Numbers, marks_shown
+from ._csv_file import ENCODINGS, CsvFile
+from ._csv_numbers import Numbers
 from ._csv_query import Ailment, Plan, query
 from ._csv_sheet import Sheet, find_header
 from ._csv_spelling import Judge, Spelling
@@ -58,32 +58,35 @@ def read_csv(
         reading = _Reading(database, file, values, keys)
         plan = reading.first_plan()
         while True:
+            reading.check_quotes(plan.sheet)
             try:
                 with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
                     return consume(reading.stream(plan, batches))
             except _ReadAgain as again:
                 plan = again.plan
             except errors as error:
-                plan = plan._replace(sheet=_more_lenient(plan.sheet, error))
+                plan = _more_lenient(plan, error)
     except errors as error:
         raise ValueError(_explained(error, file)) from None
 
 
-def _more_lenient(sheet: Sheet, error: Exception) -> Sheet:
+def _more_lenient(plan: Plan, error: Exception) -> Plan:
+    sheet = plan.sheet
     if sheet.doubles:
-        return sheet._replace(doubles=())
-    if sheet.parallel and "parallel=false" in str(error):
-        return sheet._replace(parallel=False)
-    if sheet.strict and re.search("invalid state|Expected Number of Columns", str(error)):
-        return sheet._replace(strict=False)
+        return plan.as_text()
+    if sheet.padded and "in conjunction with quoted new lines" in str(error):
+        return plan._replace(sheet=sheet._replace(padded=False))
+    if sheet.padded and sheet.strict and re.search("invalid state|Expected Number", str(error)):
+        return plan._replace(sheet=sheet._replace(strict=False, line_end=None))
     raise error
 
 
 def _explained(error: Exception, file: CsvFile) -> str:
-    if "Invalid unicode" in str(error):
+    if re.search("Invalid unicode|not latin-1", str(error)):
+        others = (f"encoding={own!r}" for own in ENCODINGS if own != file.encoding)
         return (
-            f"it is not {file.encoding} text. Save it as UTF-8, or give its encoding, as in "
-            f"{passing(encoding='latin-1')} or encoding='utf-16'"
+            f'it is not {file.encoding} text. Save it as UTF-8 (in Excel, "CSV UTF-8"), or pass '
+            f"data=fastreg.CsvFile(path, …) with {' or '.join(others)}"
         )
     cause = re.split("Possible [fS]", str(error))[0].strip().splitlines()
     return "it cannot be read as CSV. " + " ".join(
@@ -99,10 +102,23 @@ class _Reading:
         self._keys = [key for key in keys if key not in values]
         self.header = header = find_header(database, file, [*values, *self._keys])
         self._cells = [f"c{k}" for k in header.places]
-        self._evidence = [present(row[k] for row in header.sample) for k in header.places]
-        shown = marks_shown(present(cell for row in header.sample[:100] for cell in row))
-        usual = shown[0] if len(shown) == 1 else None if header.sheet.delimiter == ";" else "."
-        self._judge = Judge(database, file, usual)
+        self._evidence = [self._sampled(k) for k in range(len(self._cells))]
+        self._judge = Judge.of(
+            database, file, header, dict(zip(values, self._evidence, strict=False))
+        )
+
+    def _sampled(self, k: int) -> list[str]:
+        """Of a column that starts with gaps, its first cell that is none."""
+        cells = present(row[self.header.places[k]] for row in self.header.sample)
+        return cells or present([self._search(self._cells[k], f"not {is_gap(self._cells[k])}")])
+
+    def check_quotes(self, sheet: Sheet) -> None:
+        """Unless it is strict, DuckDB takes all that follows an open quote for one cell."""
+        if not sheet.strict and sheet.open_quotes(self._database) > 2 * self.header.broken_cells:
+            raise ValueError(
+                "a quote does not close on its line, and the lines differ in their ends or their "
+                "numbers of cells. Close the quote, or save the file again"
+            )
 
     def first_plan(self) -> Plan:
         spellings = tuple(map(self._spelling, range(len(self._values))))
@@ -114,18 +130,17 @@ class _Reading:
             try:
                 return self._judge.spelling(self._values[k], self._evidence[k])
             except Doubt as doubt:
-                settling = self._search(trimmed(self._cells[k]), doubt)
+                text, pattern = trimmed(self._cells[k]), doubt.pattern
+                settles = f"{matches(text, pattern or '')} and not {matches(text, doubt.unless)}"
+                settling = self._search(text, settles) if pattern else None
                 if settling is None or settling in self._evidence[k]:
                     raise ValueError(f"column {self._values[k]!r} {doubt}") from None
                 self._evidence[k].append(settling)
 
-    def _search(self, text: str, doubt: Doubt) -> str | None:
-        if doubt.pattern is None:
-            return None
-        rows = self.header.sheet._replace(strict=False, parallel=False).sql()
-        settles = f"{matches(text, doubt.pattern)} and not {matches(text, doubt.unless)}"
-        found = self._database.sql(f"select {text} from {rows} where {settles} limit 1").fetchall()
-        return found[0][0] if found else None
+    def _search(self, text: str, condition: str) -> str | None:
+        rows = self.header.sheet._replace(strict=False, line_end=None).sql(", parallel=false")
+        found = first_value(self._database, f"select {text} from {rows} where {condition} limit 1")
+        return None if found is None else str(found)
 
     def stream(self, plan: Plan, batches: Any) -> Stream:
         table = require("pyarrow", "reading a CSV file").Table
@@ -165,11 +180,9 @@ class _Reading:
             + {
                 Ailment.TOTAL: f"starts with {shown}. Pass {passing(totals='omit')} to leave "
                 "such rows out, or totals='keep' to fit them",
-                Ailment.LONG: f"has more cells than the header's {count}; the next is {shown}. A "
-                "number or text that holds the delimiter must be in quotes",
+                Ailment.LONG: f"has more cells than the header's {count}; the next is {shown}. "
+                "Every column needs a name, and a cell that holds the delimiter needs quotes",
                 Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}",
-                Ailment.LINE_BREAK: "has a quote that does not close on its line, in a file whose "
-                "lines are irregular; save it again with one kind of line end",
             }[Ailment(code)]
         )
 
@@ -180,22 +193,15 @@ class _Reading:
             raise _ReadAgain(plan._replace(spellings=spellings))
         raise ValueError(
             f"column {self._values[k]!r} holds {cell[:40]!r} at row {row}, which is not "
-            f"{spelling.noun}. Mend the cell, or leave it empty as a gap"
+            f"{spelling.noun}. Mend the cell or remove its row; for dates spelled another way, "
+            "give their date_format to a fastreg.CsvFile"
         )
 
     def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
-        """Trimmed, with accents composed. "NA" is a gap, except among codes such as "EU"."""
-        pyarrow, encoded = (
-            require("pyarrow", "reading a CSV file"),
-            cells.dictionary_encode().combine_chunks(),
-        )
-        texts, gaps = encoded.dictionary.to_pylist(), {""}
-        if not self._file.exact_keys:
-            texts = [unicodedata.normalize("NFC", text.strip(BLANKS)) for text in texts]
-            is_code = all(re.fullmatch("[A-Z]{2,5}", other) for other in sample)
-            gaps |= {"n/a", "N/A", "#N/A", *["NA"] * (not is_code)}
-        keys = pyarrow.array([None if text in gaps else text for text in texts], pyarrow.string())
-        return pyarrow.DictionaryArray.from_arrays(encoded.indices, keys)
+        pyarrow, encoded = require("pyarrow", ""), cells.dictionary_encode().combine_chunks()
+        texts = encoded.dictionary.to_pylist()
+        keys = [text or None for text in texts] if self._file.exact_keys else as_keys(texts, sample)
+        return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(keys, "string"))
 
     def _columns(self, plan: Plan, rows: Any) -> dict[str, Any]:
         keys = enumerate(self._keys, len(self._values))
@@ -207,7 +213,9 @@ class _Reading:
             values = np.asarray(rows[f"v{k}"])
             if plan.wide and isinstance(spelling, Numbers):
                 values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
-            columns[name] = values
+            # A column of nothing but gaps may be one of dates in another file.
+            is_blank = rows[f"v{k}"].null_count == len(rows) > 0
+            columns[name] = Column(name, values, np.isnan(values) if is_blank else None)
         return columns
 
 

@@ -5,9 +5,12 @@ NULL for a cell that is spelled otherwise, so no value rests on a guess.
 """
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
+_KEY_GAPS = ("", "n/a", "N/A", "#N/A", "<NA>", "nan", "NaN", "NaT", "null", "NULL", "\\N")
 BLANKS = " \t\xa0\u202f"
 
 
@@ -39,6 +42,21 @@ def present(cells: Iterable[str | None]) -> list[str]:
 
 def first_match(pattern: str, cells: Iterable[str]) -> str | None:
     return next(filter(re.compile(pattern, re.ASCII).fullmatch, cells), None)
+
+
+def first_value(database: Any, query: str) -> Any:
+    """On a cursor of its own, since the connection may be streaming rows."""
+    with database.cursor() as cursor:
+        return [*cursor.sql(query).fetchall(), [None]][0][0]
+
+
+def as_keys(cells: Iterable[str], sample: Sequence[str]) -> list[str | None]:
+    """Trimmed, with accents composed. "NA" is a gap, except among codes such as "EU"."""
+    keys = [unicodedata.normalize("NFC", cell.strip(BLANKS)) for cell in cells]
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", other) for other in sample):
+        keys = [key.removesuffix(".0") for key in keys]  # as pandas writes integers beside a gap
+    gaps = {*_KEY_GAPS, *["NA"] * any(not re.fullmatch("[A-Z]{2,5}", other) for other in sample)}
+    return [None if key in gaps else key for key in keys]
 
 
 def passing(**fields: str | bool) -> str:

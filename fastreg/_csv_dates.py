@@ -137,7 +137,8 @@ def _formats(dates: Sequence[str]) -> list[str]:
         formats += [order.replace("?", found[2]) for found in either]
     for date in () if formats else dates:
         if short := re.fullmatch(_SHORT_YEAR, date):
-            example = f"%d?%{'b' if short[2].isalpha() else 'm'}?%y".replace("?", short[1])
+            order = "%d?%b" if short[2].isalpha() else "%m?%d" if int(short[2]) > 12 else "%d?%m"
+            example = f"{order}?%y".replace("?", short[1])
             raise Doubt(
                 f"holds dates such as {date!r}, in which the year is not clear. Give their "
                 f"format, as in {passing(date_format=example)}"

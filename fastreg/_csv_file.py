@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from ._options import check_choice
 
+ENCODINGS = ("utf-8", "utf-16", "latin-1")
+
 
 class CsvFile(NamedTuple):
     """For `data=`, where a plain path is not enough. An error says which field to set.
@@ -19,7 +21,7 @@ class CsvFile(NamedTuple):
         The decimal mark. The other one may then group thousands.
     date_format : str, optional
         As for `strptime`, such as "%d/%m/%Y". A time of day may follow the date in the file.
-        For numbers in a column named like "date": "serial" for a spreadsheet's, or "number".
+        For cells that are numbers, also "serial" for a spreadsheet's dates, or "number".
     encoding : {"utf-8", "utf-16", "latin-1"}
     totals : {"omit", "keep"}, optional
         What to do with rows that start with "Total" or the like; by default they are an error.
@@ -41,7 +43,7 @@ CsvFile.__module__ = "fastreg"
 
 def checked(data: CsvFile | str | os.PathLike[str]) -> CsvFile:
     file = data if isinstance(data, CsvFile) else CsvFile(data)
-    check_choice("encoding", file.encoding, ("utf-8", "utf-16", "latin-1"))
+    check_choice("encoding", file.encoding, ENCODINGS)
     for name, choices in (("decimal", (".", ",")), ("totals", ("omit", "keep"))):
         if getattr(file, name) is not None:
             check_choice(name, getattr(file, name), choices)

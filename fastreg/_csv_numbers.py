@@ -1,7 +1,7 @@
 """Numbers in CSV cells: their decimal mark, their thousands, and every digit of whole ones."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ._csv_cells import Doubt, first_match, literal, matches, passing, trimmed
@@ -32,6 +32,14 @@ def marks_shown(cells: Sequence[str]) -> list[str]:
     """The decimal marks that some cell proves, in the order in which they occur."""
     found = {m: first_match(f"(?!{_doubtful('.,')}$)(?:{_showing(m)})", cells) for m in _OTHER}
     return sorted((m for m in found if found[m]), key=lambda m: cells.index(str(found[m])))
+
+
+def usual_mark(columns: Iterable[Sequence[str]]) -> str | None:
+    """The one decimal mark that the columns of plain numbers show, if there is one."""
+    plain = rf"{_SIGN}\d*[.,]?\d+{_EXPONENT}"
+    numeric = (cells for cells in columns if all(re.fullmatch(plain, cell) for cell in cells))
+    shown = {mark for cells in numeric for mark in marks_shown(cells)}
+    return shown.pop() if len(shown) == 1 else None
 
 
 def may_be_rounded(value: str) -> str:
@@ -78,12 +86,16 @@ class Numbers(NamedTuple):
         return f"(case when not contains({text}, '.') then {pointed} end)"
 
 
-def numbers_spelled(cells: Sequence[str], given: str | None, usual: str | None) -> Numbers:
-    """`usual` is the mark of the file's other columns. It never turns a decimal into thousands."""
+def numbers_spelled(
+    cells: Sequence[str], given: str | None, usual: str | None, may_group_by_point: bool
+) -> Numbers:
+    """`usual` is the mark of the file's other columns. It never makes a mark one of thousands."""
     if given:
         return Numbers(given, True)
     shown = marks_shown(cells)
-    mark = [*shown, usual][0]
+    # No program writes 950 beside 1.050 and means decimals.
+    padded = first_match(rf"{_LEADING}[{',.' if may_group_by_point else ','}]\d\d0", cells)
+    mark = [*shown, None if padded and first_match(rf"{_SIGN}\d+", cells) else usual][0]
     if mark and first_match(_sure_thousands(mark), cells):
         return Numbers(mark, True)
     if cell := first_match(_doubtful(_OTHER.get(mark or "", ".,")), cells):

@@ -9,7 +9,7 @@ from ._csv_numbers import Numbers, may_be_rounded
 from ._csv_sheet import Header, Sheet
 from ._csv_spelling import Spelling
 
-_TOTALS = "(?i)((grand |sub)?totals?|sum):?"
+_TOTALS = r"\s*(?:(?i:(?:.+ |sub-?)?totals?|sum)|Total [a-z].*):?\s*"
 
 
 class Ailment(IntEnum):
@@ -17,9 +17,8 @@ class Ailment(IntEnum):
     LONG = 2
     SHORT = 3
     TOTAL = 4
-    LINE_BREAK = 5
-    WIDE = 6
-    CELL = 7  # plus the number of its column among those named
+    WIDE = 5
+    CELL = 6  # plus the number of its column among those named
 
 
 class Plan(NamedTuple):
@@ -29,18 +28,22 @@ class Plan(NamedTuple):
     wide: bool = False  # has whole numbers that float64 would round
 
     def parsed_directly(self, header: Header) -> "Plan":
-        """For a clean file, in which DuckDB parses the plainest numbers as it reads them."""
+        """For a file with no gaps or odd rows, in which DuckDB parses the plainest numbers as it reads them."""
         marks = {own.mark for own in self.spellings if isinstance(own, Numbers)} - {None}
         mark = "," if marks == {","} else "."
         spelled = zip(self.spellings, header.places, strict=False)
         doubles = {place for own, place in spelled if own == Numbers(mark)}
         keys = set(header.places[len(self.spellings) :])
-        gaps = ("",) if keys else ("", "NA", "n/a")  # DuckDB takes them as gaps in every column
-        sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, gaps=gaps)
+        if not (self.sheet.strict and doubles - keys):
+            return self
+        sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, padded=False)
         return self._replace(sheet=sheet)
 
     def as_text(self) -> "Plan":
-        return self._replace(sheet=self.sheet._replace(doubles=()))
+        sheet = self.sheet
+        return (
+            self._replace(sheet=sheet._replace(doubles=(), padded=True)) if sheet.doubles else self
+        )
 
 
 def query(plan: Plan, header: Header) -> str:
@@ -69,27 +72,42 @@ def _last_needed(header: Header) -> int:
     return max(k for k, name in enumerate(header.names) if name.strip() or k in header.places)
 
 
+def _label(header: Header) -> int:
+    """The first column, unless that is a nameless index."""
+    return int(len(header.names) > 1 and not header.names[0].strip())
+
+
 def _seen(plan: Plan, header: Header) -> list[str]:
     """The columns that are read: those named, and those that show a row to be irregular."""
     sheet = plan.sheet
-    places = {0, *header.places, *([] if sheet.doubles else [_last_needed(header), sheet.width])}
-    every = plan.sees_all or not sheet.strict
-    return [f"c{k}" for k in (range(sheet.width + 1) if every else sorted(places))]
+    places = {
+        0,
+        _label(header),
+        *header.places,
+        *[_last_needed(header), sheet.width] * sheet.padded,
+    }
+    return [
+        f"c{k}" for k in (range(sheet.width + sheet.padded) if plan.sees_all else sorted(places))
+    ]
 
 
 def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str, int, str]]:
     """Each one's condition, code and cell. A CASE keeps the dear part of a test for few rows."""
     sheet, row, nothing = plan.sheet, f"concat({', '.join(seen)})", "''"
     yield f"case when v0 is null then {trimmed(row)} = '' end", Ailment.BLANK, nothing
-    is_label = 0 not in (*sheet.doubles, *header.places[len(plan.spellings) :])
-    if sheet.file.totals != "keep" and is_label:
-        yield f"case when c0 >= 'G' then {matches('c0', _TOTALS)} end", Ailment.TOTAL, "c0"
-    if not sheet.doubles:  # where DuckDB itself refuses a row of another length
-        spare = f"c{sheet.width}"
-        yield f"case when {spare} != '' then {trimmed(spare)} != '' end", Ailment.LONG, spare
+    is_key = _label(header) in header.places[len(plan.spellings) :]  # a total is then a group
+    if _label(header) not in sheet.doubles and sheet.file.totals in (
+        "omit",
+        *[None] * (not is_key),
+    ):
+        label = f"c{_label(header)}"
+        may_be = " or ".join(
+            f"contains({label}, '{part}')" for part in ("otal", "OTAL", "um", "UM")
+        )
+        yield f"case when {may_be} then {matches(label, _TOTALS)} end", Ailment.TOTAL, label
+    if sheet.padded:  # otherwise DuckDB itself refuses a row of another length
+        yield f"c{sheet.width} is not null", Ailment.LONG, f"c{sheet.width}"
         yield f"c{_last_needed(header)} is null", Ailment.SHORT, "c0"
-    if not sheet.strict:  # DuckDB would read an open quote to the end of the file
-        yield f"regexp_matches({row}, '[\\r\\n]')", Ailment.LINE_BREAK, nothing
     for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
         if place not in sheet.doubles:
             is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"

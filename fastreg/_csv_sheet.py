@@ -2,8 +2,10 @@
 
 import glob
 import os
+import sys
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ._csv_cells import literal
@@ -12,50 +14,51 @@ from ._data import listed
 
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 500  # in which the header is sought; the rest are a sample of the cells
-_SMALL_BUFFER = ", buffer_size=2097152, max_line_size=2097152"
+_QUICK = ", parallel=false, buffer_size=2097152, max_line_size=2097152"
 
 Row = tuple[str | None, ...]  # None pads a short row
 
 
 class Sheet(NamedTuple):
-    """The cells of a file, in the columns c0, c1 and so on.
-
-    Without `doubles` they are all text, there is one column too many, and NULL pads a short row.
-    """
+    """The cells of a file, in the columns c0, c1 and so on."""
 
     file: CsvFile
     delimiter: str
     width: int
     skip: int = 0
     strict: bool = False  # DuckDB then refuses an open quote, but also mixed line ends
-    parallel: bool = False  # and then, where it pads, a line break in a quoted cell
-    doubles: tuple[int, ...] = ()  # the columns that it parses as numbers
+    padded: bool = True  # has a spare column, and NULL beyond a row's end; else rows must be whole
+    line_end: str | None = None
+    doubles: tuple[int, ...] = ()  # the columns that DuckDB parses as numbers; the rest are text
     decimal: str = "."
-    gaps: tuple[str, ...] = ()
 
     def sql(self, options: str = "", quote: str = '"') -> str:
-        """Nothing is left to DuckDB's guessing."""
-        places, doubles = range(self.width + (not self.doubles)), set(self.doubles)
+        """Nothing is left to DuckDB's guessing, and an empty cell is not NULL."""
+        places, doubles = range(self.width + self.padded), set(self.doubles)
         columns = ", ".join(f"c{k}: '{'DOUBLE' if k in doubles else 'VARCHAR'}'" for k in places)
-        if doubles:
-            texts = [f"c{k}" for k in places if k not in doubles]
-            options += f", nullstr={list(self.gaps)}, decimal_separator={literal(self.decimal)}"
-            options += f", force_not_null={texts}" * bool(texts)
-        else:
-            options += ", nullstr='\x01', null_padding=true"
+        options += f", decimal_separator={literal(self.decimal)}" * bool(doubles)
+        options += f", new_line='{self.line_end}'" * bool(self.line_end)
         path = glob.escape(os.path.abspath(self.file.path))
         return (
             f"read_csv({literal(path)}, auto_detect=false, header=false, columns={{{columns}}}, "
             f"delim={literal(self.delimiter)}, quote={literal(quote)}, escape={literal(quote)}, "
             f"encoding={literal(self.file.encoding)}, skip={self.skip}, strict_mode={self.strict}, "
-            f"parallel={self.parallel}, hive_partitioning=false{options})"
+            f"nullstr='\x01', null_padding={self.padded}, hive_partitioning=false{options})"
         )
 
     def head(self, database: Any, rows: int = _HEAD_ROWS, quote: str = '"') -> list[Row]:
-        found: list[Row] = database.sql(
-            f"from {self.sql(_SMALL_BUFFER, quote)} limit {rows}"
-        ).fetchall()
+        found: list[Row] = database.sql(f"from {self.sql(_QUICK, quote)} limit {rows}").fetchall()
         return found
+
+    def open_quotes(self, database: Any) -> int:
+        """How many lines have an odd number of quotes."""
+        lines = _lines(self.file).sql(quote="")
+        is_odd = "(strlen(c0) - strlen(replace(c0, '\"', ''))) % 2 = 1"
+        return int(database.sql(f"select count(*) from {lines} where {is_odd}").fetchall()[0][0])
+
+
+def _lines(file: CsvFile) -> Sheet:
+    return Sheet(file, "\x1f", 1)
 
 
 class Header(NamedTuple):
@@ -63,6 +66,7 @@ class Header(NamedTuple):
     names: list[str]
     places: list[int]  # of the named columns
     sample: list[Row]
+    broken_cells: int  # quoted ones with a line break, in the header and above it
 
 
 def _folded(name: str) -> str:
@@ -96,39 +100,68 @@ def header_places(header: Sequence[str], names: Sequence[str]) -> list[int]:
     return [places[0] for places in matches]
 
 
+def _cells(row: Row) -> list[str]:
+    return [cell for cell in row if cell is not None]
+
+
 def _as_header(row: Row, names: Sequence[str]) -> list[str]:
-    cells = [cell for cell in row if cell is not None] or [""]
-    if cells[0].startswith("# ") and cells[0] not in names:  # as NumPy's savetxt writes it
-        cells[0] = cells[0][2:]
-    return cells
+    """NumPy's savetxt starts it with "# "."""
+    cells = _cells(row) or [""]
+    return cells if cells[0] in names else [cells[0].removeprefix("# "), *cells[1:]]
 
 
 def find_header(database: Any, file: CsvFile, names: Sequence[str]) -> Header:
-    lines = [line or "" for line, _ in Sheet(file, "\x1f", 1).head(database, quote="")]
+    lines = [line or "" for line, _ in _lines(file).head(database, quote="")]
     if not any(map(str.strip, lines)):
         raise ValueError("the file is empty")
-    delimiters = [file.delimiter] if file.delimiter else _DELIMITERS
+    likeliest = sorted(_DELIMITERS, key=lambda d: -sum(line.count(d) for line in lines))
+    is_spaced = not any(d in line for line in lines for d in _DELIMITERS)
     best: tuple[Any, ...] = (-1,)
-    for delimiter in sorted(delimiters, key=lambda d: -sum(line.count(d) for line in lines)):
+    for delimiter in [file.delimiter] if file.delimiter else likeliest + [" "] * is_spaced:
         sheet = Sheet(file, delimiter, 1 + max(line.count(delimiter) for line in lines))
         rows = sheet.head(database)
-        for k, row in enumerate(rows):
-            header = _as_header(row, names)
-            found = sum(map(bool, _matches(header, names)))
-            if found == len(names):
-                places = header_places(header, names)
-                return _below(database, sheet, rows, k, header, places)
-            best = max(best, (found, len(header), -k, header))
+        headers = [_as_header(row[delimiter == " " and row[0] == "#" :], names) for row in rows]
+        counts = [sum(map(bool, _matches(header, names))) for header in headers]
+        if whole := [k for k, count in enumerate(counts) if count == len(names)]:
+            # A comment may list the names too.
+            at = next((k for k in whole if not str(rows[k][0]).startswith("#")), whole[-1])
+            return _below(database, sheet, rows, at, headers[at], header_places(headers[at], names))
+        ranked = (
+            (n, len(own), -k, own) for k, (n, own) in enumerate(zip(counts, headers, strict=True))
+        )
+        best = max([best, *ranked])
     raise _unmatched(best[-1], names)
 
 
 def _below(
-    database: Any, sheet: Sheet, rows: list[Row], at: int, header: list[str], places: list[int]
+    database: Any, sheet: Sheet, rows: list[Row], at: int, names: list[str], places: list[int]
 ) -> Header:
+    sample = rows[at + 1 :]
+    filled = [cells for cells in map(_cells, sample) if "".join(cells).strip()]
+    if filled and all(cells[len(names) :] == [""] for cells in filled):
+        names = [*names, ""]  # every row ends in a delimiter
+    sheet = _strictest(database, _past_the_header(database, sheet, at, sample[:1]), sample[:1])
+    breaks = sum("\n" in cell or "\r" in cell for row in rows[: at + 1] for cell in _cells(row))
+    return Header(sheet._replace(width=len(names)), names, places, sample, breaks)
+
+
+def _past_the_header(database: Any, sheet: Sheet, at: int, first: list[Row]) -> Sheet:
     """DuckDB's releases count skipped lines differently, so the count is found by trial."""
-    for skip in range(at + 1, at + 2 * _HEAD_ROWS):
-        first = sheet._replace(skip=skip).head(database, 1)
-        if first == rows[at + 1 : at + 2] or (not first and len(rows) == at + 1):
-            sheet = sheet._replace(width=len(header), skip=skip, strict=True, parallel=True)
-            return Header(sheet, header, places, rows[at + 1 :])
-    raise ValueError("the lines above the header cannot be skipped; remove them")
+    for skip in range(at + 1, _HEAD_ROWS + 2):
+        found = sheet._replace(skip=skip).head(database, 1)
+        if found == first:
+            return sheet._replace(skip=skip)
+        if not found:
+            break
+    raise ValueError("its line ends are irregular; save it again with one kind of line end")
+
+
+def _strictest(database: Any, sheet: Sheet, first: list[Row]) -> Sheet:
+    """When strict, DuckDB finds no rows at all if the first line break is unlike the later ones."""
+    for line_end in (None, r"\r\n"):
+        strict = sheet._replace(strict=True, line_end=line_end)
+        with suppress(sys.modules["duckdb"].Error):  # which the whole reading will meet in its turn
+            if strict.head(database, 1) != first:
+                continue
+        return strict
+    return sheet

@@ -61,7 +61,7 @@ def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
 def _cast(name: str, texts: list[str], file: CsvFile) -> Column | None:
     with connect(1) as database:
         try:
-            spelling = Judge(database, file, ".").spelling("", texts)
+            spelling = Judge(file, None).spelling("", texts)
         except Doubt:
             return None
         cells = database.from_arrow(require("pyarrow", "").table({"cell": texts}))

@@ -21,15 +21,29 @@ from ._lazy import naming
 from ._stacking import concatenated
 from ._streams import BATCH_ROWS, Reduction, Stream, arrow_stream, progress_bar, tables_of
 
-_OTHER_FORMATS = (".xls", ".xlsx", ".xlsm", ".ods", ".json", ".jsonl", ".feather", ".nc", ".zip")
+_OTHER_FORMATS = (
+    ".xls",
+    ".xlsx",
+    ".xlsm",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".feather",
+    ".nc",
+    ".zip",
+    ".bz2",
+    ".xz",
+)
 
 
 def _paths(pattern: Any) -> list[str]:
     """A file that has the very name comes before a glob."""
     pattern = os.path.expanduser(os.fsdecode(pattern))
     if os.path.isdir(pattern):
-        example = os.path.join(pattern, "*.parquet")
-        raise IsADirectoryError(f"data is the folder {pattern!r}; pass a glob, as in {example!r}")
+        raise IsADirectoryError(
+            f"data is the folder {pattern!r}; pass a glob, as in {os.path.join(pattern, '*.csv')!r}, "
+            "or for partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
+        )
     matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     paths = sorted(filter(os.path.isfile, matches))
     if not paths:
@@ -39,7 +53,9 @@ def _paths(pattern: Any) -> list[str]:
 
 def _is_parquet(path: str) -> bool:
     if path.lower().endswith(_OTHER_FORMATS):
-        raise ValueError("only CSV, TSV and Parquet files are read; load this one as a frame")
+        raise ValueError(
+            "only CSV, TSV and Parquet files are read, plain or in gzip; load this one as a frame"
+        )
     with open(path, "rb") as file:
         return file.read(4) == b"PAR1"
 
@@ -52,9 +68,20 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
         own = [schema.names[k] for k in header_places(schema.names, names)]
         batches = file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(own)))
         stream = arrow_stream(batches, schema, own)
-        return consume(
-            stream._replace(read=lambda table, _: dict(zip(names, table.columns, strict=True)))
-        )
+        kinds = {c["field_name"]: c for c in (schema.pandas_metadata or {}).get("columns", ())}
+
+        def read(table: Any, _: int) -> dict[str, Any]:
+            typed = (_as_pandas_meant(table.column(k), kinds.get(n)) for k, n in enumerate(own))
+            return dict(zip(names, typed, strict=True))
+
+        return consume(stream._replace(read=read))
+
+
+def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
+    """Parquet holds its periods, and its categories of numbers, as plain numbers."""
+    if kind and kind["numpy_type"].startswith("period"):
+        raise TypeError(f"column {kind['name']!r} holds periods; convert them with .to_timestamp()")
+    return column.dictionary_encode() if kind and kind["pandas_type"] == "categorical" else column
 
 
 def _each(

@@ -83,6 +83,8 @@ def _values(series: Any) -> Values:
         return _with_infinite_dates(np.asarray(own)), None
     if dtype == nw.Categorical and library_of(own) == "pyarrow":
         return _values(as_series(own.cast(own.type.value_type)))
+    if "period" in getattr(getattr(own, "type", None), "extension_name", ""):
+        raise TypeError("periods cannot be fitted; convert them with .to_timestamp()")
     values = own.astype(object) if is_pandas else series.to_list()
     if str(getattr(own, "type", "")) == "month_day_nano_interval":  # DuckDB's durations
         return _durations(values), None

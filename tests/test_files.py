@@ -62,6 +62,11 @@ SAME = {
     "typographic minus": CLEAN.replace("-3.25", "−3.25"),
     "exponents": CLEAN.replace("1200", "1.2E+03").replace(",2,", ",2.0,"),
     "decomposed accents": CLEAN.replace("ë", "e\u0308", 1),
+    "a line break in the header": CLEAN.replace("\n", ",a\r\n").replace(",a", ',"a\nb"', 1),
+    "a title with another line end": "Logger\n" + CLEAN.replace("\n", "\r\n"),
+    "a comment that lists the names": "# Columns:, shop, week, price, day\n" + CLEAN,
+    "delimiters after the rows alone": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "savetxt": "# " + CLEAN.replace(",", " "),
     "a quoted line break": CLEAN.replace("\n", ',"a\nb"\n'),
     "that, and a blank row": CLEAN.replace("\n", ',"a\nb"\n') + ",,,,\n",
 }
@@ -216,7 +221,18 @@ def test_day_or_month_first(save):
         ("x,y\n01/02/24,1\n03/02/24,2\n", "year is not clear", {"date_format": "%d/%m/%y"}, 0.5),
         ("x,y\n1,1\n2,3\nTotal,4\n", "row 2 starts with 'Total'", {"totals": "omit"}, 2),
         ("k,x,y\na,1,1\nb,2,3\nTOTAL,3,5\n", "totals='keep'", {"totals": "keep"}, 2),
-        ("x y\n1 1\n2 3\n", "no column 'x'; the columns are 'x y'", {"delimiter": " "}, 2),
+        ("x:y\n1:1\n2:3\n", "no column 'x'; the columns are 'x:y'", {"delimiter": ":"}, 2),
+        ("x\ty\n1\t950\n2\t1.050\n", "'1.050'", {"decimal": ","}, 100),
+        (
+            'x,y,ip\n1,950,10.100.200.100\n2,"1,051",10.100.200.101\n',
+            "'1,051'",
+            {"decimal": "."},
+            101,
+        ),
+        (",k,x,y\n0,a,1,1\n1,a,2,3\n2,a Total ,3,4\n", "'a Total '", {"totals": "omit"}, 2),
+        ("x,y\n1/13/24,1\n1/15/24,2\n", "'%m/%d/%y'", {"date_format": "%m/%d/%y"}, 0.5),
+        ("x,y\nJan-24,0\nFeb-24,31\n", "give their date_format", {"date_format": "%b-%y"}, 1),
+        ("x,y,€\n1,1,€\n".encode("cp1252"), "Save it as UTF-8", {}, None),
         ("x,y,é\n1,1,é\n2,3,é\n".encode("latin-1"), "not utf-8 text", {"encoding": "latin-1"}, 2),
         ("x,y\n1,1\n2,3\n".encode("utf-16"), "encoding='utf-16'", {"encoding": "utf-16"}, 2),
     ],
@@ -252,6 +268,7 @@ def test_dates_that_are_numbers(save, cells, date_format):
         ("7,1,epoch", "'epoch' at row ROW"),
         ("7,1,2024-01-01 10:00:00+01:00", "at row ROW, .* without a time zone"),
         ("7,1,349,2024-01-01", "row ROW has more cells"),
+        ("7,1,2024-01-01,", "row ROW has more cells"),
         ("7,2024-01-01", "row ROW has fewer cells"),
         ('7,"1,2024-01-01', "quote"),
         ("7,inf,2024-01-01", "infinite value at row ROW"),
@@ -267,9 +284,61 @@ def test_a_bad_row_is_quoted(save, rows, row, message):
         fastreg.fit_multiple(["x", "t"], "y", data=path)
 
 
-def test_an_open_quote_among_mixed_line_ends(save):
-    with pytest.raises(ValueError, match="quote"):
-        fit("x", "y", data=save('x,y,note\r\n1,2,a\n2,3,b\r\n3,5,"c\n4,9,d\n'))
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("rows", [1, 1_500_000])
+def test_an_open_quote_swallows_no_rows(save, rows, end):
+    top = f"x,y,note{end}" + '1,,"a"\n' + "1,2,a\n" * 1000
+    with pytest.raises(ValueError, match=r"quote|line size"):
+        fit(
+            "x",
+            "y",
+            data=save(top + '3,5,"c\n' + "4,9,some words to make it long\n" * rows),
+            nan_policy="omit",
+        )
+
+
+def test_a_doubt_that_comes_late(save):
+    path = save("x;y\n" + "1;0\n" * 700 + "2;1,250\n3;2,5\n")
+    assert fit("x", "y", data=path).slope == approx(1.25, rel=1e-14, abs=0)
+    path = save("x,y\n" + "31/01/2024,1\n" * 700 + "xx,1\n")
+    with pytest.raises(ValueError, match="'xx' at row 700"):
+        fit("x", "y", data=CsvFile(path, date_format="%d/%m/%Y"))
+
+
+@pytest.mark.parametrize(
+    ("text", "date_format"),
+    [
+        ("date,y\n202401,25001\n202402,25032\n", "%Y%m"),
+        ("date,days\n45322,1\n45353,32\n", "serial"),
+        ("when,y\n45322,40001\n45353,40032\n", "serial"),
+        ("date,y\n" + ",0\n" * 600 + "20240131,1500111\n20240201,1500112\n", "%Y%m%d"),
+    ],
+    ids=["months", "days", "when", "late"],
+)
+def test_a_date_format_is_for_the_dates_alone(save, text, date_format):
+    names = text.partition("\n")[0].split(",")
+    line = fit(*names, data=CsvFile(save(text), date_format=date_format), nan_policy="omit")
+    assert line.slope == approx(1, rel=1e-14, abs=0) and line.per == "day"
+    assert type(line.predict(dt.date(2024, 1, 1))) is float
+
+
+def test_a_file_of_gaps_among_files_of_dates(save, tmp_path):
+    save("x,y\n,1\n", "1.csv")
+    save("x,y\n2024-01-01,1\n2024-01-03,2\n", "2.csv")
+    assert fastreg.fit_polynomial("x", "y", 1, data=tmp_path / "*.csv", nan_policy="omit").coef == [
+        0.5
+    ]
+
+
+def test_parquet_keeps_what_pandas_meant(tmp_path):
+    pd = pytest.importorskip("pandas")
+    months = pd.period_range("2024-01", periods=8, freq="M")
+    frame = pd.DataFrame({"season": pd.Categorical(X % 4), "month": months, "y": Y})
+    frame.to_parquet(tmp_path / "f.parquet")
+    for data in (tmp_path / "f.parquet", pa.table(frame)):
+        for name, message in [("season", "is categorical"), ("month", "to_timestamp")]:
+            with pytest.raises(TypeError, match=message):
+                fastreg.fit_multiple([name], "y", data=data)
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "#N/A", " null "])
@@ -289,6 +358,7 @@ def test_gaps(save, gap):
         (["1.10", "1.1"], ["1.1", "1.10"]),
         (["13/02/2024", "14/01/2024"], [dt.date(2024, 1, 14), dt.date(2024, 2, 13)]),
         (["NA", "EU"], ["EU", "NA"]),
+        (["2", "1.0"], [1, 2]),
         (["a", "A"], ["A", "a"]),
         ([str(10**30 + 1), str(10**30)], [10**30, 10**30 + 1]),
     ],
