@@ -21,7 +21,7 @@ class Column(NamedTuple):
     library: str | None = None  # the dataframe library that it came from
     column_labels: Any = None  # of a frame
     first_row: int = 0  # its place in a stream
-    unit: str | None = None  # physical, as astropy or pint spells it
+    unit: str | None = None  # physical, as astropy or pint spells it; "" if dimensionless
     dims: tuple[Any, ...] | None = None  # of a DataArray
     is_categorical: bool = False
 

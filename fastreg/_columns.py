@@ -24,7 +24,7 @@ from ._containers import (
 )
 from ._core import Source
 from ._labels import check_same_index
-from ._series import unwrap_series
+from ._series import index_of, unwrap_series
 from ._stacking import stacked, with_gaps_as_values
 from ._wide import EXACT_BELOW, WIDE, nearest
 
@@ -56,10 +56,14 @@ def unwrap(data: Any, name: str) -> Column:
         return data
     if type(data) is np.ndarray and not data.dtype.names:
         return Column(name, data)
+    if type(data) in (float, int):
+        return Column(name, np.asarray(data))
+    if type(data) in _SEQUENCES:
+        return _from_sequence(data, name)
+    if index_of(data) is None and has_named_columns(data):
+        return _from_table(data, name)
     if found := unwrap_series(data, name):
         return found
-    if has_named_columns(data):
-        return _from_table(data, name)
     if is_xarray(data):
         return _from_xarray(data, name)
     if is_dask(data):
@@ -132,6 +136,8 @@ def _is_one_block(frame: Any) -> bool:
 
 def _from_sequence(data: Sequence[Any], name: str) -> Column:
     kinds = _kinds_in(data)
+    if kinds == {float}:
+        return Column(name, _rectangular(data, name))
     has_masked = type(np.ma.masked) in kinds
     if any(map(_is_container, kinds - {type(np.ma.masked)})):
         if set(map(type, data)) != {np.ndarray} or len({part.dtype for part in data}) > 1:
@@ -148,6 +154,13 @@ def _from_sequence(data: Sequence[Any], name: str) -> Column:
 
 
 def _from_parts(data: Sequence[Any], name: str) -> Column:
+    if arrays := [part for part in data if is_xarray(part) and part.ndim > 1]:
+        labels = [
+            (array.dims, [index.tolist() for index in map(array.get_index, array.dims)])
+            for array in arrays
+        ]
+        if any(own != labels[0] for own in labels):
+            raise ValueError(f"the DataArrays in {name} have different dimensions or coordinates")
     parts = [computed(unwrap(part, f"{name}[{k}]")) for k, part in enumerate(data)]
     if all(part.values.dtype.kind in "US" for part in parts):
         return Column(name, _rectangular([part.values for part in parts], name))

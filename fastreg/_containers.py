@@ -21,7 +21,7 @@ def library_of(data: object) -> str | None:
 
 
 def _is(data: object, module: str, kind: str) -> bool:
-    if not isinstance(data, getattr(sys.modules.get(module), kind, ())):
+    if module not in sys.modules or not isinstance(data, getattr(sys.modules[module], kind, ())):
         return False
     check_version(module.partition(".")[0])
     return True
@@ -72,7 +72,7 @@ def without_unit(data: Any) -> tuple[Any, str | None]:
         unit = getattr(data, "unit", getattr(data, "units", None))
     elif _is(data, "pint.facets.plain", "PlainQuantity"):
         data, unit = data.magnitude, format(data.units, "D")
-    return data, None if str(unit) in ("None", "", "dimensionless") else str(unit)
+    return data, None if unit is None else str(unit).removeprefix("dimensionless")
 
 
 def has_named_columns(data: Any) -> bool:

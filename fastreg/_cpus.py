@@ -18,7 +18,7 @@ def default_workers() -> int:
 
 
 def _count(setting: object) -> int | None:
-    text = str(setting).strip()
+    text = str(setting).strip() if setting else ""
     return int(text) or None if text.isdecimal() else None
 
 

@@ -28,7 +28,7 @@ class Plan(NamedTuple):
     wide: bool = False  # has whole numbers that float64 would round
 
     def parsed_directly(self, header: Header) -> "Plan":
-        """For a file with no gaps or odd rows, in which DuckDB parses the plainest numbers as it reads them."""
+        """For a file with no gaps or odd rows: DuckDB parses the plainest numbers as it reads."""
         marks = {own.mark for own in self.spellings if isinstance(own, Numbers)} - {None}
         mark = "," if marks == {","} else "."
         spelled = zip(self.spellings, header.places, strict=False)

@@ -89,22 +89,39 @@ def _packed(*pieces: Any) -> tuple[Any, ...]:
     return pieces
 
 
+def _packed_by_index(*pieces: Any) -> tuple[Any, ...]:
+    index = getattr(pieces[0], "index", pieces[0])
+    if not (index.is_unique and all(index.equals(getattr(p, "index", p)) for p in pieces)):
+        raise ValueError(_UNKNOWN_ORDER.format("their indexes differ, or repeat a label"))
+    return pieces
+
+
 def _frame_parts(frames: Sequence[Any]) -> list[Any]:
     """For each partition, a tuple of the frames' pieces. Dask plans them as one query."""
     are_co_aligned = require("dask.dataframe.dask_expr._expr", "a Dask frame").are_co_aligned
-    first = frames[0]
-    is_divided_alike = all(frame.divisions == first.divisions for frame in frames)
-    if not (
-        is_divided_alike and (are_co_aligned(*(f.expr for f in frames)) or first.known_divisions)
-    ):
+    first, is_one_frame = frames[0], are_co_aligned(*(frame.expr for frame in frames))
+    is_divided_alike = first.known_divisions and all(f.divisions == first.divisions for f in frames)
+    if len({f.npartitions for f in frames}) > 1 or not (is_one_frame or is_divided_alike):
         raise ValueError(_UNKNOWN_ORDER.format("they are not columns of one frame"))
     packed = sys.modules["dask.dataframe"].map_partitions(
-        _packed, *frames, meta=(None, object), enforce_metadata=False, transform_divisions=False
+        _packed if is_one_frame else _packed_by_index,
+        *frames,
+        meta=(None, object),
+        enforce_metadata=False,
+        transform_divisions=False,
     )
-    plan = packed.optimize(fuse=False)
-    if len({_shuffles_in(part) for part in plan.expr.dependencies()}) > 1:
-        raise ValueError(_UNKNOWN_ORDER.format("Dask would shuffle each on its own"))
-    return list(plan.to_delayed())
+    # The optimiser reads only the columns that are needed, but may give each argument a read or a
+    # shuffle of its own. Without it they share everything.
+    parts = packed.optimize(fuse=False).expr.dependencies()
+    is_shared = (
+        len({(part.npartitions, _shuffles_in(part), _reads_in(part)) for part in parts}) == 1
+    )
+    is_whole = {part.npartitions for part in parts} == {first.npartitions}
+    return list(packed.to_delayed(optimize_graph=is_shared if is_one_frame else is_whole))
+
+
+def _reads_in(expression: Any) -> frozenset[str]:
+    return frozenset(step._name for step in expression.walk() if not step.dependencies())
 
 
 def computed_together(inputs: Sequence[Any], faces_rows: bool) -> Sequence[Any]:
@@ -139,7 +156,7 @@ def with_known_chunks(array: Any) -> Any:
 
 def row_parts(inputs: Sequence[Any]) -> tuple[Callable[..., Sequence[Any]], list[Sequence[Any]]]:
     """A function that makes some rows of the inputs, and its arguments for each part."""
-    inputs = [*inputs[:3], *(by if is_dask(by) else key_parts(by) for by in inputs[3:])]
+    inputs = [*inputs[:3], *(by if is_frame(by) else key_parts(by) for by in inputs[3:])]
     nests = [_nest(role, value) for role, value in zip(ROLES, inputs, strict=False)]
     leaves = [leaf for _, own in nests for leaf in own]
     rebuild = partial(_rebuilt, [keys for keys, _ in nests])

@@ -76,6 +76,7 @@ def needed_columns(inputs: Sequence[Any], known: Sequence[Any] | None = None) ->
 
 def _columns_of(data: Any) -> tuple[list[Any], Any]:
     """A table's column names, and a function that gets a column."""
+    data = native(data)
     if library_of(data) == "pandas" and hasattr(data, "columns"):
         levels = [name for name in data.index.names if name is not None and name not in data]
 
@@ -97,7 +98,7 @@ def _columns_of(data: Any) -> tuple[list[Any], Any]:
 
 def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any]:
     """The columns that a fit's variables were named after."""
-    known, get = _columns_of(native(table))
+    known, get = _columns_of(table)
     given, counts = {str(name): name for name in known}, Counter(map(str, known))
     for label in labels:
         if counts[label] != 1:

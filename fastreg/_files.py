@@ -41,8 +41,8 @@ def _paths(pattern: Any) -> list[str]:
     pattern = os.path.expanduser(os.fsdecode(pattern))
     if os.path.isdir(pattern):
         raise IsADirectoryError(
-            f"data is the folder {pattern!r}; pass a glob, as in {os.path.join(pattern, '*.csv')!r}, "
-            "or for partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
+            f"data is the folder {pattern!r}; pass a glob, as in 'folder/*.csv', or for "
+            "partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
         )
     matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     paths = sorted(filter(os.path.isfile, matches))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _threads
 from ._column import Column
 from ._columns import as_columns, as_vectors, sources_of
@@ -20,6 +22,7 @@ from ._variables import PLAIN, Context
 
 _RAISE: NanPolicy = "raise"
 _DAY = "day"
+_BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
 
 
 def fit(
@@ -86,6 +89,8 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
+    if data is None and axis is None and _BARE.issuperset(map(type, (x, y, weights))):
+        return fit_columns(as_columns(x, y, weights), options)
     if is_file(data) and isinstance(y, list | tuple):
         data, (x, y, weights) = None, looked_up(data, x, y, weights)
     data, inputs, is_in_parts = in_parts(data, (x, y, weights))

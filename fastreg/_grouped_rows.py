@@ -16,7 +16,7 @@ from ._keys import check_present, key_columns
 from ._layout import Layout, frozen
 from ._line_fit import LineFit
 from ._options import Options
-from ._retime import check_same_unit, common_variable
+from ._retime import common_unit, common_variable
 from ._summary import placed
 from ._table import Output
 from ._variables import Context
@@ -85,7 +85,7 @@ class GroupSummary(NamedTuple):
                 raise TypeError(f"{ours.label} is stored in different time units; cast it to one")
         for pair in zip(key_variables(self.layout), key_variables(other.layout), strict=True):
             common_variable(*pair)
-        check_same_unit("weights", self.context.weight_unit, other.context.weight_unit)
+        common_unit("weights", self.context.weight_unit, other.context.weight_unit)
         keys, records, places = self.keys, self.records.copy(), np.arange(len(self.keys))
         if not (keys.dtype == other.keys.dtype and np.array_equal(keys, other.keys)):
             pairs = zip(fields_of(self.keys), fields_of(other.keys), strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from operator import lt, ne
+from operator import itemgetter, lt, ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,8 +50,9 @@ def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
         return [by.get_level_values(k) for k in range(by.nlevels)]
     if isinstance(by, str):
         raise TypeError(f"by is the name {by!r}, so data= must be the table that has it")
-    if isinstance(by, np.ndarray) and by.ndim == 2:
-        return list(by.T)
+    if type(by) not in (list, tuple) and rank_of(by) == 2:
+        matrix = unwrap(by, "by")._replace(label=None, column_labels=None)
+        return [matrix.viewed(itemgetter((slice(None), k))) for k in range(matrix.values.shape[1])]
     if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
         is_rows = isinstance(by, list) and isinstance(by[0], tuple) and type(by[0]) is not Column
         return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)

@@ -44,6 +44,8 @@ def check_same_labels(labelled: Sequence[tuple[str, Any]]) -> None:
 
 def check_same_index(*columns: Column) -> None:
     """For columns whose first dimensions are paired."""
+    if all(column.row_labels is None and column.dims is None for column in columns):
+        return
     check_same_labels([(column.name, column.row_labels) for column in columns])
     named = [(column.name, column.dims[0]) for column in columns if column.dims]
     for name, dim in named[1:]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ._column import Column
-from ._containers import is_dask, is_xarray, native, without_unit
+from ._containers import is_dask, is_xarray, without_unit
 from ._csv_file import CsvFile
 from ._data import resolve
 from ._options import Options, as_flag
@@ -18,7 +18,7 @@ _MOST_LISTED = 4096  # a longer list holds values, not columns
 
 
 def is_file(data: object) -> bool:
-    return isinstance(data, str | os.PathLike | CsvFile)
+    return data is not None and isinstance(data, (str, CsvFile, os.PathLike))
 
 
 def stream_kind(data: object) -> str | None:
@@ -84,7 +84,7 @@ def looked_up(data: Any, *inputs: Any) -> Sequence[Any]:
         how = "data.compute()" if is_dask(data) else "a table, or the path of a file"
         how = "data.collect()" if stream_kind(data) == "polars" else how
         raise TypeError(f"this fit needs all its rows in memory, not in a stream; pass {how}")
-    return resolve(native(data), *inputs)
+    return resolve(data, *inputs)
 
 
 def loaded(data: Any, *inputs: Any) -> Sequence[Any]:

@@ -51,7 +51,7 @@ class LineBase:
     def predict(self, x: ArrayLike) -> Any:
         """The line's height at x, which may be one value or an array of any shape."""
         line, new = self._facing(x=x)
-        if not np.any(straight := line._is_straight()):
+        if not _any(straight := line._is_straight()):
             return new.label(line._height(line._rise(line._run(new.columns["x"]))))
         rise, rise_lo = line._exact_rise(new.columns["x"], straight)
         pivot, pivot_lo = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
@@ -65,14 +65,15 @@ class LineBase:
         """y − predict(x); for times, in `per`."""
         line, new = self._facing(x=x, y=y)
         xs, ys = new.columns.values()
-        if not np.any(straight := line._is_straight()):
+        if not _any(straight := line._is_straight()):
             left = line._lift(ys) - line._rise(line._run(xs))
         else:
             rise, rise_lo = line._exact_rise(xs, straight)
             pivot = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
             lift, lift_lo = _less(self._context.y.exact(ys), pivot, straight)
             left = (lift - rise) + (lift_lo - rise_lo)
-        return new.label(plain(left / self._context.y_ticks))
+        left /= self._context.y_ticks
+        return new.label(plain(left))
 
     def _facing(self, **given: Any) -> tuple[Self, Placed]:
         """New values, and these fits, shaped so that the two broadcast."""
@@ -148,6 +149,11 @@ class LineBase:
         self._context = Context.from_state(state)
 
 
+def _any(values: Any) -> bool:
+    """As `np.any`, which is slow for one number."""
+    return bool(values.any() if isinstance(values, np.ndarray) else values)
+
+
 def _less(values: tuple[Any, Any], pivot: tuple[Any, Any], exact: Any) -> tuple[Any, Any]:
     """The difference of two hi + lo pairs. Where it is not `exact`, it is rounded and lo is 0."""
     (hi, error), (lo, lo_error) = (two_sum(a, -b) for a, b in zip(values, pivot, strict=True))
@@ -157,7 +163,7 @@ def _less(values: tuple[Any, Any], pivot: tuple[Any, Any], exact: Any) -> tuple[
 
 
 def _scaled(values: Any, rate: Any, from_exponent: Any, to_exponent: Any) -> Any:
-    if not (np.any(from_exponent) or np.any(to_exponent)):
+    if not (_any(from_exponent) or _any(to_exponent)):
         return values * rate
     return np.ldexp(np.ldexp(values, -np.intc(from_exponent)) * rate, np.intc(to_exponent))
 

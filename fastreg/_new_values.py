@@ -1,6 +1,6 @@
 """Values given after the fit: matched to it by name and label, or refused."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ._column import Column
@@ -26,10 +26,13 @@ def for_lines(
     given = {role: data for role, data in given.items() if role != "weights" or data is not None}
     values = together(list(given.values()), faces_rows=bool(shape))
     given = dict(zip(given, values, strict=True))
-    for role, own, other in (("x", context.x, context.y), ("y", context.y, context.x)):
+    for role, own in (("x", context.x), ("y", context.y)):
         if role in given:
-            given[role] = _picked(given[role], role, own, layout, shape)
-            _check_not_swapped(given[role], role, own, other)
+            given[role] = _picked(given[role], role, own, layout)
+    if "x" in given:
+        _check_not_swapped(given["x"], "x", context.x, context.y)
+    else:
+        _check_not_swapped(given["y"], "y", context.y, context.x)
     return _placed(given, shape, layout)
 
 
@@ -41,9 +44,7 @@ def for_model(terms: "Terms", predictors: Any, others: Mapping[str, Any]) -> Pla
     if "x" in given:
         _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
     if "y" in given:
-        y = _picked(given["y"], "y", terms.y, ONE_FIT, ())
-        for x in terms.xs:
-            _check_not_swapped(y, "y", terms.y, x)
+        y = _picked(given["y"], "y", terms.y, ONE_FIT)
         given["y"] = y if is_xarray(y) else as_column(y, "y").squeezed()
     return _placed(given)
 
@@ -58,18 +59,25 @@ def _placed(
     return by_position(columns, arrays, shape, layout)
 
 
-def _picked(data: Any, role: str, own: Variable, layout: Layout, shape: Sequence[int]) -> Any:
+def _picked(data: Any, role: str, own: Variable, layout: Layout) -> Any:
     """From a table, the variable's own column; or the table, if its columns face the fits."""
+    faced: Any = layout.labels(-1) if "column" in layout.dims and not layout.by_name else None
     if not has_named_columns(data):
+        name = getattr(data, "name", None) if role == "y" and faced is not None else None
+        if name is not None and len(faced) > 1 and places_among(faced, [name])[0] >= 0:
+            raise ValueError(
+                f"y is the column {name!r}, which has a fit of its own. Pass it as a frame of one "
+                "column for that fit, or as an array for every fit"
+            )
         return data
     names = column_names(data)
-    faced = layout.labels(-1) if shape and not layout.by_name else None
-    faces_fits = faced is not None and (places_among(faced, names) >= 0).any()
-    if own.named and not faces_fits:
+    if own.named and (own.label in map(str, names) or not (layout.by_name and role == "y")):
         column = columns_named(data, [own.label], role)[own.label]
-        is_alone = len(names) == 1 and not shape and not is_xarray(column)
-        return as_column(column, role).viewed(lambda a: a[..., None]) if is_alone else column
-    if len(names) == 1 and role == "x" and not faces_fits:
+        has_a_fit_for_each_row = layout.rows is None and layout.axis is not None
+        if len(names) > 1 or has_a_fit_for_each_row or is_xarray(column):
+            return column
+        return as_column(column, role).viewed(lambda a: a[..., None])
+    if len(names) == 1 and role == "x" and (faced is None or places_among(faced, names)[0] < 0):
         return as_column(data, role)._replace(column_labels=None)
     return data
 

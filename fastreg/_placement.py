@@ -80,6 +80,7 @@ def by_name(
     extra = [dim for dim in dimensions_of(ordered, " and ".join(arrays)) if dim not in own]
     most = int(layout.rows is not None) if shape else ordered[0].ndim
     if len(extra) > most:
+        extra.sort(key=lambda dim: -sum(dim in array.dims for array in ordered))
         role = next(role for role, array in arrays.items() if extra[-1] in array.dims)
         others = "the fits do" if shape else "the other values do"
         raise ValueError(f"{role} has the dimension {extra[-1]!r}, which {others} not")
@@ -155,13 +156,16 @@ def by_position(
     if layout.axis is not None and len(shape) > 1:
         advice = ". 1-D values lie along the fitted axis; give others an axis of length 1 there"
     whole = _common_shape(laid.values(), view(np.broadcast_to(0, shape)).shape, advice)
-    if not arrays:
-        return Placed(laid, view, _unchanged)
-    dims = _names(arrays, axes, whole, dict(zip(own, layout.dims, strict=False)), own)
-    return Placed(laid, view, _labeller(dims, whole, arrays, Layout()))
+    dims = _names(arrays, axes, whole)
+    # xarray would take a made-up name for a new dimension, and broadcast against it.
+    label = _labeller(dims, whole, arrays, Layout()) if None not in dims else _unchanged
+    return Placed(laid, view, label)
 
 
 def _beside_one_fit(columns: dict[str, Column]) -> Placed:
+    shapes = {column.values.shape for column in columns.values()}
+    if len(shapes) == 1 and all(c.row_labels is c.column_labels is None for c in columns.values()):
+        return Placed(columns, _unchanged, _unchanged)
     ranks = {role: column.values.ndim for role, column in columns.items()}
     if ranks.get("y") == 1:
         columns = {role: column.squeezed() for role, column in columns.items()}
@@ -223,7 +227,8 @@ def _matching(role: str, labels: Any, layout: Layout, place: int) -> Any:
     """The fits that these labels pick along one dimension; None to take them as they are."""
     known = layout.labels(place)
     is_row = layout.rows is None and place == layout.axis
-    if is_default_index(labels) and not (is_row and not layout.by_name):
+    is_numbered = known is not None and not layout.by_name and known.dtype.kind in "iu"
+    if is_default_index(labels) and not (is_numbered or (is_row and not layout.by_name)):
         return None
     if layout.keys is not None and layout.axis is None:
         from ._key_lookup import places_of_labels
@@ -245,10 +250,8 @@ def _names(
     arrays: Mapping[str, Any],
     axes: Mapping[str, list[int]],
     shape: Sequence[int],
-    fits_dims: Mapping[int, Any],
-    own: list[int],
 ) -> list[Any]:
-    """For the answer's dimensions, where the fits had no names to match by."""
+    """For the answer's dimensions, where the fits had no names to match by; None if unknown."""
     names: dict[int, Any] = {}
     for role, array in arrays.items():
         for k, (dim, size) in zip(axes[role], array.sizes.items(), strict=True):
@@ -257,8 +260,6 @@ def _names(
                     f"the dimensions of {role}, {dict(array.sizes)}, do not line up with the fits "
                     "and the other values. The fits have no dimension names, so order counts"
                 )
-    defaults = {k: fits_dims.get(k, f"dim_{j}") for j, k in enumerate(own)}
-    dims = [names.get(k, defaults.get(k, f"axis_{k}")) for k in range(len(shape))]
-    if len(set(dims)) < len(dims):
-        raise ValueError(f"the dimensions of these values do not line up with the fits: {dims}")
-    return dims
+    if len(set(names.values())) < len(names):
+        raise ValueError(f"the dimensions of these values do not line up: {[*names.values()]}")
+    return [names.get(k) for k in range(len(shape))]

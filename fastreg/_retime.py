@@ -8,6 +8,7 @@ import numpy as np
 
 from ._column import in_unit
 from ._core import CrossMoments, LineMoments
+from ._storage import UNRECORDED
 from ._variables import Variable
 
 
@@ -17,7 +18,7 @@ def common_variable(ours: Variable, theirs: Variable) -> Variable:
         raise TypeError(f"{ours.label} held {kinds[0]} in earlier rows, but {kinds[1]} in these")
     if {ours.has_zone, theirs.has_zone} == {True, False}:
         raise TypeError(f"{ours.label} has a time zone in some rows and none in others")
-    check_same_unit(ours.label, ours.unit, theirs.unit)
+    ours = ours._replace(unit=common_unit(ours.label, ours.unit, theirs.unit))
     if theirs.named and not ours.named:
         ours = ours._replace(label=theirs.label, named=True)
     if not (ours.clock and theirs.clock):
@@ -27,12 +28,15 @@ def common_variable(ours: Variable, theirs: Variable) -> Variable:
     return ours._replace(clock=clock, has_zone=has_zone)
 
 
-def check_same_unit(name: str, ours: str | None, theirs: str | None) -> None:
-    if ours != theirs:
+def common_unit(name: str, ours: str | None, theirs: str | None) -> str | None:
+    if UNRECORDED in (ours, theirs):
+        return theirs if ours == UNRECORDED else ours
+    if (ours or None) != (theirs or None):
         raise ValueError(
             f"{name} was {in_unit(ours)} in earlier rows, but is {in_unit(theirs)} in these; "
             "convert them to one unit"
         )
+    return ours
 
 
 def factors(old: Sequence[Variable], new: Sequence[Variable]) -> list[int]:

@@ -40,7 +40,7 @@ def index_of(data: Any) -> Any:
 def unwrap_series(data: Any, name: str) -> Column | None:
     index = index_of(data := native(data))
     if index is not None and isinstance(data.dtype, np.dtype):
-        return Column(name, data.to_numpy(), None, False, label_of(data), index, "", "pandas")
+        return Column(name, data.values, None, False, label_of(data), index, "", "pandas")
     library = library_of(data)
     if library == "pyarrow" and str(getattr(data, "type", "")) == "double":
         # The usual batch of a stream, unwrapped sooner.

@@ -62,7 +62,7 @@ def _check_alike(parts: Sequence[Column], name: str) -> None:
                 f"{name} mixes {ours}, in {first.name}, with {theirs}, in {part.name}; "
                 "fit them apart"
             )
-        if first.unit != part.unit:
+        if (first.unit or None) != (part.unit or None):
             raise ValueError(
                 f"{first.name} is {in_unit(first.unit)}, but {part.name} is {in_unit(part.unit)}; "
                 "convert them to one unit, or fit them apart"

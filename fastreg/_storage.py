@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 FORMAT = 2
+UNRECORDED = "?"  # the physical unit of what format 1 saved, which agrees with any
 
 
 def opened(state: Any, what: str) -> dict[str, Any]:
@@ -28,11 +29,11 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     if "options" in state:  # an Accumulator
         rows = state["rows"]
         return state | {"rows": rows and rows | {"terms": _from_format_1(rows["terms"])}}
-    # It kept no units, and did not mark the labels that fastreg had made up.
-    variables = [[*v, None, not re.fullmatch(r"[xy]\d*", v[0])] for v in state["variables"]]
+    # It did not mark the labels that fastreg had made up.
+    variables = [[*v, UNRECORDED, not re.fullmatch(r"[xy]\d*", v[0])] for v in state["variables"]]
     for predictor in variables[:-1] if "named" in state else ():
         predictor[-1] = state["named"]
-    state = state | {"variables": variables, "weight_unit": None, "dimension": None}
+    state = state | {"variables": variables, "weight_unit": UNRECORDED, "dimension": None}
     table = state.get("line")
     if isinstance(table, dict) and "columns" in table:
         layout = _layout_from_format_1(table["layout"], state["library"])
@@ -54,10 +55,10 @@ def _columns_from_format_1(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _layout_from_format_1(layout: dict[str, Any], library: str | None) -> dict[str, Any]:
-    keys, dims = layout["keys"], set(layout["dims"])
-    is_per_row = keys is not None and keys.ndim == 1 and len(set(keys.tolist())) < len(keys)
+    """It did not tell groups from the rows of `for_key`, so both take values by position."""
+    dims = set(layout["dims"])
     return layout | {
-        "axis": 0 if is_per_row else layout["axis"],
-        "key_columns": [(*column, None) for column in layout["key_columns"]],
+        "axis": layout["axis"] if layout["keys"] is None else 0,
+        "key_columns": [(*column, UNRECORDED) for column in layout["key_columns"]],
         "by_name": bool(dims) and (library is None or not dims <= {"row", "column"}),
     }

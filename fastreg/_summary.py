@@ -14,7 +14,7 @@ from ._line_fit import LineFit
 from ._model import check_enough_rows
 from ._options import Options
 from ._plausible import check_moments
-from ._retime import check_same_unit, common_variable, factors, retimed
+from ._retime import common_unit, common_variable, factors, retimed
 from ._solve_multiple import solve_multiple
 from ._terms import Terms
 from ._variables import Context, Variable
@@ -53,13 +53,15 @@ class Summary(NamedTuple):
         if any(a.named and b.named and a.label != b.label for a, b in zip(*variables, strict=True)):
             old, new = ([v.label for v in own if v.named] for own in variables)
             raise ValueError(f"earlier rows had the columns {old}, but these {new}")
-        check_same_unit("weights", ours.weight_unit, theirs.weight_unit)
+        weight_unit = common_unit("weights", ours.weight_unit, theirs.weight_unit)
         *xs, y = common = list(map(common_variable, *variables))
         a, b = (
             retimed(s.moments, factors(v, common))
             for s, v in zip((self, other), variables, strict=True)
         )
-        terms = ours._replace(xs=xs, y=y, weighted=ours.weighted or theirs.weighted)
+        terms = ours._replace(
+            xs=xs, y=y, weighted=ours.weighted or theirs.weighted, weight_unit=weight_unit
+        )
         return Summary(a.merged(b), terms, list(map(max, self.epsilons, other.epsilons)))
 
     def result(self, options: Options) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._column import Column, in_unit
+from ._storage import UNRECORDED
 from ._time import Clock, is_infinite, months_per_tick
 from ._wide import split, two_product
 
@@ -54,7 +55,7 @@ class Variable(NamedTuple):
 
     def check(self, column: Column) -> None:
         """Refuses new values that are measured otherwise. Bare numbers are in the fit's unit."""
-        if column.unit not in (None, self.unit):
+        if column.unit not in (None, self.unit or "") and self.unit != UNRECORDED:
             advice = f".to({self.unit!r})" if self.unit else "bare numbers"
             raise ValueError(
                 f"{column.name} is {in_unit(column.unit)}, but the fit's {self.label} is "
@@ -150,7 +151,11 @@ class Context(NamedTuple):
         def unit(v: Variable) -> str | None:
             return f"{self.per}s" + " since 1970-01-01" * v.clock.is_date if v.clock else v.unit
 
-        return [f"{v.label} is in {unit(v)}" for v in (self.x, self.y) if unit(v)]
+        return [
+            f"{v.label} is in {unit(v)}"
+            for v in (self.x, self.y)
+            if unit(v) not in (None, "", UNRECORDED)
+        ]
 
     def state(self) -> dict[str, Any]:
         variables = [self.x.state(), self.y.state()]

@@ -11,7 +11,7 @@ from ._extras import require
 from ._lazy import together
 from ._multiple import fit_multiple
 from ._stacking import with_gaps_as_values
-from ._wide import EXACT_BELOW, WIDE
+from ._wide import EXACT_BELOW, WIDE, split
 from .compat._arrays import as_numbers, rounded
 from .compat._targets import Targets, fit_targets
 
@@ -46,11 +46,21 @@ def _unmasked(*inputs: Any) -> Any:
     def kept(data: Any) -> Any:
         if not rank_of(data):
             return data
-        if library_of(data) or hasattr(data, "tocsr"):
+        if hasattr(data, "tocsr"):
+            return data.tocsr()[rows]
+        if library_of(data):
             return require("sklearn.utils", "fastreg.sklearn")._safe_indexing(data, rows)
         return rounded(as_numbers(data).values[rows])
 
     return [*map(kept, inputs)]
+
+
+def _has_wide_integers(values: Any) -> bool:
+    is_whole = values.dtype.kind in "iu"
+    return bool(
+        values.dtype == WIDE
+        or (is_whole and max(int(values.max()), -int(values.min())) >= EXACT_BELOW)
+    )
 
 
 def _with_every_digit(given: Any, validated: Any) -> Any:
@@ -73,9 +83,12 @@ class LinearRegression(_Original):  # type: ignore[misc]
     array([2., 5.])
     """
 
+    _anchor: Any = None  # a row of X as hi and lo, and the height there, if X has wide integers
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit y, of shape (n,) or (n, targets), on X, of shape (n, features)."""
         self._validate_params()
+        self._anchor = None
         X, y, sample_weight = _unmasked(X, y, sample_weight)
         is_ordinary = not self.positive and getattr(self, "tol", _DEFAULT_TOL) == _DEFAULT_TOL
         if not (is_ordinary and self._fit_dense(X, y, sample_weight)):
@@ -83,11 +96,15 @@ class LinearRegression(_Original):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
-        """The original's. A masked entry is refused, as a NaN is."""
+        """As the original, but 64-bit integers keep their digits, and a masked entry is refused."""
         (X,) = together([X])
         if (column := _masked(X)) is not None:
             X = rounded(with_gaps_as_values(column).values)
-        return super().predict(X)
+        heights = super().predict(X)
+        if self._anchor is None:
+            return heights
+        (hi, lo), (at, at_lo, height) = split(as_numbers(X).values), self._anchor
+        return ((hi - at) + (lo - at_lo)) @ self.coef_.T + height
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The original's R², over the rows that are not masked."""
@@ -111,7 +128,8 @@ class LinearRegression(_Original):  # type: ignore[misc]
                 weights = np.asarray(weights, np.float64)
                 weights = np.broadcast_to(weights, len(x)) if weights.ndim == 0 else weights
             targets = _with_every_digit(given_y, y).reshape(len(y), -1)
-            varying, found = self._solve(_with_every_digit(X, x), targets, weights)
+            design = _with_every_digit(X, x)
+            varying, found = self._solve(design, targets, weights)
         except (ValueError, TypeError):
             return False
 
@@ -135,6 +153,11 @@ class LinearRegression(_Original):  # type: ignore[misc]
         self.intercept_ = (
             (intercepts if y.ndim > 1 else intercepts[0]) if self.fit_intercept else 0.0
         )
+        if self.fit_intercept and _has_wide_integers(design):
+            hi, lo = np.broadcast_arrays(*split(design))
+            run = np.average((hi - hi[0]) + (lo - lo[0]), axis=0, weights=weights)
+            height = np.average(y, axis=0, weights=weights) - run @ self.coef_.T
+            self._anchor = hi[0].copy(), lo[0].copy(), height
         return True
 
     def _solve(self, x: Any, y: Any, weights: Any) -> tuple[Any, Targets]:

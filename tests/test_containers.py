@@ -129,9 +129,9 @@ def correlation(x, y, kept):
     return [exact_line(x[kept], y[kept]).r]
 
 
-def sklearn_coef(x, y, _):
+def sklearn_fit(x, y):
     need("sklearn")
-    return import_module("fastreg.sklearn").LinearRegression().fit(x, y).coef_
+    return import_module("fastreg.sklearn").LinearRegression().fit(x, y)
 
 
 # Each takes x and y as they are held, `hold` for further columns, and the options.
@@ -280,7 +280,7 @@ def test_masked_rows_in_scikit_learn_and_ranks(holder):
     held = MASKING[holder](y, GAP)
     spearman = need("scipy.stats").spearmanr(Z[~GAP], y[~GAP]).statistic
     assert compat.correlation(Z, held, method="ranked") == approx(spearman, rel=1e-13, abs=0)
-    assert_exact(sklearn_coef(x[:, None], held, None), one_slope(x, y, ~GAP))
+    assert_exact(sklearn_fit(x[:, None], held).coef_, one_slope(x, y, ~GAP))
 
 
 def pandas_frame(columns):
@@ -326,7 +326,12 @@ def test_large_integers_beside_floats(kind, path):
 @pytest.mark.parametrize("kind", ["pandas", "Polars"])
 def test_scikit_learn_keeps_large_integers_beside_floats(kind):
     table = TABLES[kind]({"big": BIG, "z": Z**2})
-    assert_exact(sklearn_coef(table, T, None), exact_model([BIG, Z**2], T).estimates[1:])
+    model, true = sklearn_fit(table, T), exact_model([BIG, Z**2], T).estimates
+    assert_exact(model.coef_, true[1:])
+    heights = [
+        true[0] + true[1] * int(a) + true[2] * Fraction(b) for a, b in zip(BIG, Z**2, strict=True)
+    ]
+    assert_exact(model.predict(table), heights)
 
 
 @pytest.mark.parametrize("kind", TABLES)

@@ -231,3 +231,30 @@ def test_a_masked_cube_beside_rows_in_memory():
     x = pd.Series([None, 1, 2, 3, 4, 5], dtype="Int64")
     fits = fit(x, da.from_array(y, (4, 1)), axis=0, nan_policy="omit")
     assert (fits.slope.tolist(), fits.n.tolist()) == ([1, 1], [4, 5])
+
+
+def test_arguments_that_the_optimiser_would_plan_apart(tmp_path):
+    source = counted_source(tmp_path / "reads")
+    source.assign(**dict.fromkeys("abcdef", 0.0)).to_parquet(tmp_path / "rows", write_index=False)
+    rows = dd.read_parquet(tmp_path / "rows")
+    for d in (rows, merged(rows, None)):
+        assert fit(d.map_partitions(lambda part: part.x), d.y).slope == 2
+        assert not fit("x", "y", data=d).residuals(d, d.y).any()
+    indexed = source.set_index("x", divisions=[0.0, 20.0, 60.0])
+    assert fit(indexed.index, indexed.y).slope == 2
+    days = dd.from_pandas(FRAME.set_axis(pd.date_range("2000", periods=5000)), npartitions=3)
+    assert len(fit_groups(days.x, days.y, days.index.year)) == 14
+
+
+def test_separate_frames_need_an_index_that_tells_rows_apart():
+    x, y = (dd.from_pandas(FRAME[name], npartitions=3) for name in "xy")
+    assert_contract(fit(x, y), exact_line(X, Y))
+    x, y = (dd.from_pandas(FRAME[name].set_axis(FRAME.row // 2), npartitions=3) for name in "xy")
+    with pytest.raises(ValueError, match="repeat a label"):
+        fit(x, y)
+
+
+def test_a_matrix_of_keys():
+    keys = np.c_[X % 2, X % 3]
+    fits = fit_groups(X, Y, da.from_array(keys, (900, 1)))
+    assert fits.n.tolist() == np.unique(keys, axis=0, return_counts=True)[1].tolist()

@@ -179,7 +179,7 @@ def test_a_data_array_in_gives_one_out(xr, cube):
         xr.testing.assert_allclose(fitted.residuals(t, v), 0 * v)
     xr.testing.assert_equal(fit(t, v).extrapolates(t + 1), t > 4)
     xr.testing.assert_equal(fit(t, v).residuals(t, cube.T.rename(None)), cube.T - 2 * t)
-    assert fit(T, cube.values, axis=0).predict(t).dims == ("t", "dim_0", "dim_1")
+    xr.testing.assert_equal(cube - fit(T, cube.values, axis=0).predict(t), 0 * cube)
     with pytest.raises(ValueError, match="order counts"):
         fit(T, cube.values, axis=0).residuals(t, cube.T)
 
@@ -255,3 +255,25 @@ def test_chunks_take_the_first_names_that_come():
     for names in ("pq", "qp"):
         total.update({name: {"p": T, "q": T**2}[name] for name in names}, 2 * T + 3 * T**2)
     assert total.result().coef == approx([2, 3])
+
+
+def test_numbered_rows_are_labels_too():
+    frame = pd.DataFrame([3 * T, T, 2 * T])
+    assert (fit(T, frame.sort_values(5), axis=1).residuals(T, frame) == 0).all()
+
+
+def test_one_column_beside_many_fits():
+    groups = fit_groups("a", "b", T > 2, data=FRAME)
+    assert groups.predict(pd.DataFrame({"a": [10, 20]})).tolist() == [[50, 50], [100, 100]]
+    assert groups.for_key(T > 2).predict(FRAME[["a"]]).tolist() == FRAME.b.tolist()
+    with pytest.raises(ValueError, match="'b', which has a fit of its own"):
+        fit(T, FRAME, axis=0).residuals(T, FRAME.b)
+    with pytest.raises(ValueError, match="has no column 'a'"):
+        fit(FRAME.a, FRAME[["b"]], axis=0).predict(FRAME[["b"]])
+    assert fit(T, pd.concat([FRAME.b] * 2, axis=1), axis=0).slope.tolist() == [5, 5]
+
+
+def test_a_list_of_cubes(cube):
+    for other in (cube.T, cube.isel(x=np.s_[::-1])):
+        with pytest.raises(ValueError, match="different dimensions or coordinates"):
+            fit(T, [cube, other], axis=1)

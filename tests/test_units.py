@@ -1,6 +1,7 @@
 """A physical unit is kept by the fit, and other units are refused."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,6 +66,20 @@ def test_other_arguments(of):
         with pytest.raises(ValueError, match=BOTH):
             call()
     assert fit_groups(X, X, m).for_key(of(2.0, "m")).n == 1
+
+
+def test_a_ratio_is_not_a_percentage(of):
+    with pytest.raises(ValueError, match="without a unit"):
+        fit(of(X, "percent"), X).predict(of(0.02, ""))
+    assert float(fit(X, X).predict(of(0.02, ""))) == pytest.approx(0.02)
+
+
+def test_format_1_did_not_record_units_and_takes_any(of):
+    saved = pickle.loads((Path(__file__).parent / "saved" / "format-1.pickle").read_bytes())
+    curve = saved["results"]["polynomial"]
+    assert float(curve.predict(of(3.0, "m"))) == curve.predict(3.0)
+    days = np.arange(4).astype("M8[D]")
+    assert saved["accumulators"]["line"].update(days, of(X, "m")).n == 10
 
 
 def test_a_summary_gives_the_units(of):
