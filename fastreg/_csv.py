@@ -29,9 +29,12 @@ class _ReadAgain(Exception):
         self.plan = plan.as_text()
 
 
+def _package(name: str) -> Any:
+    return require(name, "reading a CSV file", "files")
+
+
 def connect(workers: int | None) -> Any:
-    duckdb = require("duckdb", "reading a CSV file", "files")
-    require("pyarrow", "reading a CSV file", "files")
+    duckdb, _ = _package("duckdb"), _package("pyarrow")
     settings = {"threads": workers or default_workers(), "autoinstall_known_extensions": False}
     database = duckdb.connect(config=settings)
     database.sql("set enable_progress_bar = false")
@@ -49,11 +52,7 @@ def read_csv(
     consume: Callable[[Stream], Any],
 ) -> Any:
     """`consume` may be called more than once, and only its last answer counts."""
-    errors = (
-        require("duckdb", "reading a CSV file").Error,
-        OSError,
-        require("pyarrow", "").ArrowInvalid,
-    )
+    errors = _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
     try:
         reading = _Reading(database, file, values, keys)
         plan = reading.first_plan()
@@ -143,7 +142,7 @@ class _Reading:
         return None if found is None else str(found)
 
     def stream(self, plan: Plan, batches: Any) -> Stream:
-        table = require("pyarrow", "reading a CSV file").Table
+        table = _package("pyarrow").Table
         return Stream(
             evenly(self._sound(plan, batches)),
             lambda parts: table.from_batches(parts, batches.schema),
@@ -198,7 +197,7 @@ class _Reading:
         )
 
     def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
-        pyarrow, encoded = require("pyarrow", ""), cells.dictionary_encode().combine_chunks()
+        pyarrow, encoded = _package("pyarrow"), cells.dictionary_encode().combine_chunks()
         texts = encoded.dictionary.to_pylist()
         keys = [text or None for text in texts] if self._file.exact_keys else as_keys(texts, sample)
         return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(keys, "string"))
@@ -220,5 +219,5 @@ class _Reading:
 
 
 def as_times(ticks: Any, spelling: Dates | SerialDates) -> Any:
-    pyarrow = require("pyarrow", "reading a CSV file")
+    pyarrow = _package("pyarrow")
     return ticks.cast(pyarrow.timestamp(spelling.unit, "UTC" if spelling.zoned else None))

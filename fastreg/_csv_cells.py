@@ -54,7 +54,9 @@ def as_keys(cells: Iterable[str], sample: Sequence[str]) -> list[str | None]:
     """Trimmed, with accents composed. "NA" is a gap, except among codes such as "EU"."""
     keys = [unicodedata.normalize("NFC", cell.strip(BLANKS)) for cell in cells]
     if all(re.fullmatch(r"-?\d+(\.\d+)?", other) for other in sample):
-        keys = [key.removesuffix(".0") for key in keys]  # as pandas writes integers beside a gap
+        keys = [
+            re.sub(r"^(-?\d+)\.0$", r"\1", key) for key in keys
+        ]  # pandas' integers beside a gap
     gaps = {*_KEY_GAPS, *["NA"] * any(not re.fullmatch("[A-Z]{2,5}", other) for other in sample)}
     return [None if key in gaps else key for key in keys]
 

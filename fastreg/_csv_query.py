@@ -80,15 +80,10 @@ def _label(header: Header) -> int:
 def _seen(plan: Plan, header: Header) -> list[str]:
     """The columns that are read: those named, and those that show a row to be irregular."""
     sheet = plan.sheet
-    places = {
-        0,
-        _label(header),
-        *header.places,
-        *[_last_needed(header), sheet.width] * sheet.padded,
-    }
-    return [
-        f"c{k}" for k in (range(sheet.width + sheet.padded) if plan.sees_all else sorted(places))
-    ]
+    if plan.sees_all:
+        return [f"c{k}" for k in range(sheet.width + sheet.padded)]
+    ends = [_last_needed(header), sheet.width] if sheet.padded else []
+    return [f"c{k}" for k in sorted({0, _label(header), *header.places, *ends})]
 
 
 def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str, int, str]]:
@@ -96,10 +91,8 @@ def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str
     sheet, row, nothing = plan.sheet, f"concat({', '.join(seen)})", "''"
     yield f"case when v0 is null then {trimmed(row)} = '' end", Ailment.BLANK, nothing
     is_key = _label(header) in header.places[len(plan.spellings) :]  # a total is then a group
-    if _label(header) not in sheet.doubles and sheet.file.totals in (
-        "omit",
-        *[None] * (not is_key),
-    ):
+    is_sought = sheet.file.totals == "omit" or (sheet.file.totals is None and not is_key)
+    if is_sought and _label(header) not in sheet.doubles:
         label = f"c{_label(header)}"
         may_be = " or ".join(
             f"contains({label}, '{part}')" for part in ("otal", "OTAL", "um", "UM")

@@ -61,10 +61,10 @@ def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
 def _cast(name: str, texts: list[str], file: CsvFile) -> Column | None:
     with connect(1) as database:
         try:
-            spelling = Judge(file, None).spelling("", texts)
+            spelling = Judge(file).spelling("", texts)
         except Doubt:
             return None
-        cells = database.from_arrow(require("pyarrow", "").table({"cell": texts}))
+        cells = database.from_arrow(require("pyarrow", "reading a CSV file").table({"cell": texts}))
         values = duckdb_reader(cells.project(spelling.sql("cell"))).read_all().column(0)
     if values.null_count:
         return None

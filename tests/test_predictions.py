@@ -46,8 +46,11 @@ MODES = {  # each is one fit of all the rows, in an array of fits
 
 
 def assert_predicts(fits, x, y, true):
-    """To 1e-6 of the scatter or 2 units in y's last place, of which 64-bit integers have none."""
-    scatter = true.residual_std / 10**6
+    """To 1e-6 of the scatter or 2 units in y's last place, of which 64-bit integers have none.
+
+    Double-double holds nothing below about 1e-29 of the largest y.
+    """
+    scatter = max(true.residual_std / 10**6, Fraction(float(np.abs(y).max())) / 10**29)
     found = zip(
         *(
             np.ravel(v).tolist()
