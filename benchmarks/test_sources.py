@@ -76,7 +76,7 @@ FILES = {  # the query that writes it, its options, and x as DuckDB's regr_slope
     "five.csv": ("*", "", "x"),
     "whole.csv": ("t, x::int x, y::int y", "", "x"),
     "commas.csv": (
-        "replace(x::varchar, '.', ',') x, replace(y::varchar, '.', ',') y",
+        "replace(printf('%.9f', x), '.', ',') x, replace(printf('%.9f', y), '.', ',') y",
         "(delimiter ';')",
         "x",
     ),
@@ -89,7 +89,7 @@ FILES = {  # the query that writes it, its options, and x as DuckDB's regr_slope
 
 def write(path, chosen, options="", rows=5_000_000):
     made = (
-        "select timestamp '2024-01-01' + to_seconds(7 * i) t, 100 * random() x, x + random() y, "
+        "select timestamp '2024-01-01' + to_seconds(7 * i) t, 100 * random() x, random() y, "
         f"i % 1000 k, 'shop ' || k shop from range({rows}) rows(i)"
     )
     duckdb.sql(f"copy (select {chosen} from ({made})) to '{path}' {options}")
@@ -99,7 +99,9 @@ def write(path, chosen, options="", rows=5_000_000):
 def test_file(race, tmp_path, name):
     (chosen, options, x), path = FILES[name], tmp_path / name
     write(path, chosen, options)
-    source = f"read_csv('{path}', decimal_separator=',')" if "commas" in name else f"'{path}'"
+    source = (
+        f"read_csv('{path}', delim=';', decimal_separator=',')" if "commas" in name else f"'{path}'"
+    )
     contenders = {
         "fastreg": lambda: fit("x", "y", data=path).slope,
         "DuckDB": lambda: duckdb.sql(f"select regr_slope(y, {x}) from {source}").fetchall(),

@@ -24,7 +24,7 @@ from ._containers import (
 )
 from ._core import Source
 from ._labels import check_same_index
-from ._series import index_of, unwrap_series
+from ._series import unwrap_series
 from ._stacking import stacked, with_gaps_as_values
 from ._wide import EXACT_BELOW, WIDE, nearest
 
@@ -33,7 +33,8 @@ _SEQUENCES = (list, tuple)
 
 def as_column(data: Any, name: str) -> Column:
     """Views `data` without a copy wherever it is already an array of numbers or times."""
-    column = Column(name, data) if type(data) is np.ndarray else computed(unwrap(data, name))
+    column = Column(name, data) if type(data) is np.ndarray else unwrap(data, name)
+    column = column if type(column.values) is np.ndarray else computed(column)
     values = column.values
     if values.dtype.kind in "fiub" or values.dtype == WIDE:
         return column
@@ -60,10 +61,10 @@ def unwrap(data: Any, name: str) -> Column:
         return Column(name, np.asarray(data))
     if type(data) in _SEQUENCES:
         return _from_sequence(data, name)
-    if index_of(data) is None and has_named_columns(data):
-        return _from_table(data, name)
     if found := unwrap_series(data, name):
         return found
+    if has_named_columns(data):
+        return _from_table(data, name)
     if is_xarray(data):
         return _from_xarray(data, name)
     if is_dask(data):

@@ -1,6 +1,7 @@
 """Tells containers apart, and finds their parts, without importing any library."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ _LIBRARIES = ("pandas", "polars", "pyarrow")
 
 def library_of(data: object) -> str | None:
     """The dataframe library that `data`'s type, or a base of it, comes from."""
-    if (home := type(data).__module__.partition(".")[0]) in _LIBRARIES:
-        return home
-    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__[1:-1])
+    return _home(type(data))  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _home(kind: type) -> str | None:
+    homes = (base.__module__.partition(".")[0] for base in kind.__mro__[:-1])
     return next((home for home in homes if home in _LIBRARIES), None)
 
 
@@ -32,7 +36,7 @@ def is_xarray(data: object) -> bool:
 
 
 def is_dask(data: object) -> bool:
-    return hasattr(type(data), "to_delayed")
+    return type(data) is not np.ndarray and hasattr(type(data), "to_delayed")
 
 
 def rank_of(value: Any) -> int:

@@ -28,6 +28,7 @@ _MONTH_FIRST = rf"{_A_MONTH}[-/.]{_ONLY_A_DAY}[-/.]\d{{4}}"
 _SHORT_YEAR = rf"\d\d?([-/. ])(\d\d?|{_MONTH})[-/. ]\d\d"
 ANY_DATE = f"(?:{'|'.join([*_CLEAR, _EITHER_ORDER, _SHORT_YEAR])}){_TIME}"
 
+_YEAR_1000 = -30_610_224_000 * 10**6
 _DATE_NAME = "(?i:(?<![a-z])(date|day|time|datetime|timestamp)s?(?![a-z]))|[a-z](Date|Time)"
 _NUMBERED = {
     "serial": r"[3-5]\d{4}(?:[.,]\d+)?",
@@ -40,10 +41,10 @@ def _whole(text: str) -> str:
 
 
 def _parsed(text: str, formats: Sequence[str]) -> str:
-    """Left alone, strptime would take words such as "epoch", and "24" for the year 24."""
+    """Left alone, strptime would take words such as "epoch"."""
     has_digits = f"unicode({text}) between 48 and 57 or regexp_matches({text}, '[0-9]')"
     time = f"try_strptime({text}, [{', '.join(map(literal, formats))}])"
-    return f"case when {has_digits} then nullif(greatest({time}, '0999-12-31'), '0999-12-31') end"
+    return f"case when {has_digits} then {time} end"
 
 
 class Dates(NamedTuple):
@@ -61,6 +62,12 @@ class Dates(NamedTuple):
             return self._by_fields(cell)
         make = "make_timestamptz" if "%z" in self.usual[0] else "make_timestamp"
         return f"coalesce({_parsed(cell, self.usual)}, {make}({self._by_fields(cell)}))"
+
+    def is_too_early(self, value: str) -> str:
+        """strptime takes "24" for the year 24. Nanoseconds do not reach so far back."""
+        if self.unit == "ns":
+            return "false"
+        return f"{value} < " + ("'1000-01-01'" if self.usual else str(_YEAR_1000))
 
     def _by_fields(self, cell: str) -> str:
         """DuckDB's own casts cut off nanoseconds, and its releases treat an offset differently."""

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ._csv_cells import is_gap, matches, trimmed
+from ._csv_dates import Dates
 from ._csv_numbers import Numbers, may_be_rounded
 from ._csv_sheet import Header, Sheet
 from ._csv_spelling import Spelling
@@ -94,9 +95,10 @@ def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str
     is_sought = sheet.file.totals == "omit" or (sheet.file.totals is None and not is_key)
     if is_sought and _label(header) not in sheet.doubles:
         label = f"c{_label(header)}"
-        may_be = " or ".join(
-            f"contains({label}, '{part}')" for part in ("otal", "OTAL", "um", "UM")
-        )
+        # A number or a date is none, and is passed over cheaply.
+        may_be = f"{label} >= 'A' or contains({label}, 'otal')"
+        if _label(header) in header.places[: len(plan.spellings)]:
+            may_be = f"v{header.places.index(_label(header))} is null"
         yield f"case when {may_be} then {matches(label, _TOTALS)} end", Ailment.TOTAL, label
     if sheet.padded:  # otherwise DuckDB itself refuses a row of another length
         yield f"c{sheet.width} is not null", Ailment.LONG, f"c{sheet.width}"
@@ -105,5 +107,7 @@ def _ailments(plan: Plan, header: Header, seen: list[str]) -> Iterator[tuple[str
         if place not in sheet.doubles:
             is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"
             yield is_bad, Ailment.CELL + k, f"c{place}"
+        if isinstance(own, Dates):
+            yield own.is_too_early(f"v{k}"), Ailment.CELL + k, f"c{place}"
         if isinstance(own, Numbers) and not plan.wide:
             yield may_be_rounded(f"v{k}"), Ailment.WIDE, nothing

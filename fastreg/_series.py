@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._column import Column
-from ._containers import label_of, library_of, narwhals, native
+from ._containers import has_named_columns, label_of, library_of, narwhals, native
 from ._extras import check_version
 from ._time import INFINITE_TICKS
 from ._wide import may_lose_digits
@@ -23,6 +23,8 @@ def as_series(data: Any) -> Any:
     if library is None:
         return None
     check_version(library.__name__)
+    if has_named_columns(data):
+        return None
     if library.__name__ == "pandas":
         if isinstance(data, library.Index | library.api.extensions.ExtensionArray):
             data = library.Series(data, copy=False)
@@ -42,9 +44,12 @@ def unwrap_series(data: Any, name: str) -> Column | None:
     if index is not None and isinstance(data.dtype, np.dtype):
         return Column(name, data.values, None, False, label_of(data), index, "", "pandas")
     library = library_of(data)
+    # The usual columns of a frame or a stream are unwrapped sooner. Their nulls become NaN.
     if library == "pyarrow" and str(getattr(data, "type", "")) == "double":
-        # The usual batch of a stream, unwrapped sooner.
         return Column(name, np.asarray(data), zone="", library=library)
+    if library == "polars" and str(getattr(data, "dtype", "")) == "Float64":
+        check_version(library)
+        return Column(name, data.to_numpy(), label=label_of(data), zone="", library=library)
     series = as_series(data)
     if series is None:
         return None
