@@ -90,7 +90,9 @@ NULLABLE = {
     "DataArray": lambda v, gaps: need("xarray").DataArray(np.array(objects(v, gaps)), dims="row"),
 }
 WHOLE = {
-    "DataArray on Dask": lambda v, _: need("xarray").DataArray(v, dims="row").chunk(5),
+    "DataArray on Dask": lambda v, _: (
+        need("dask.array") and need("xarray").DataArray(v, dims="row").chunk(5)
+    ),
     "pint on Dask": lambda v, _: need("pint").Quantity(need("dask.array").from_array(v, 5), "m"),
 }
 HOLDERS = MASKING | NULLABLE | WHOLE
