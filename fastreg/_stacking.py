@@ -94,7 +94,9 @@ def with_gaps_as_values(column: Column) -> Column:
     if mask is None:
         return column
     if column.clock:
-        return column._replace(values=np.where(mask, values.dtype.type("NaT"), values), mask=None)
+        return column._replace(
+            values=np.where(mask, np.array("NaT", values.dtype), values), mask=None
+        )
     hi, lo = split(values)
     values = unsplit(np.where(mask, np.nan, hi), np.where(mask, 0.0, lo))
     return column._replace(values=values, mask=None)

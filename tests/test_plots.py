@@ -52,7 +52,7 @@ def test_the_other_line():
 
 @pytest.mark.parametrize("unit", ["D", "ns"])
 def test_dates_get_a_time_axis(unit):
-    days = (np.datetime64("2024-01-01") + 30 * X).astype(f"M8[{unit}]")
+    days = (np.datetime64("2024-01-01") + (30 * X).astype("m8[D]")).astype(f"M8[{unit}]")
     ax = fit(days, Y).plot(days, Y, x_on_y=True)
     ax.figure.canvas.draw()
     assert "May" in [label.get_text() for label in ax.get_xticklabels()]
