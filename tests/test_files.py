@@ -202,7 +202,10 @@ def test_day_or_month_first(save):
     )
     assert fit("t", "y", data=CsvFile(path, date_format="%d/%m/%Y")).slope == 1
     path = save(columns(t=[*firsts * 60, "1/13/2024"], y=[*range(12)] * 60 + [0]))
-    true = exact_line(np.r_[np.tile(days, 60), days[0] + 12], np.r_[np.tile(range(12), 60), 0])
+    true = exact_line(
+        np.r_[np.tile(days, 60), days[0] + np.timedelta64(12, "D")],
+        np.r_[np.tile(range(12), 60), 0],
+    )
     assert_contract(fit("t", "y", data=path), true)
 
 
