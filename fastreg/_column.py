@@ -33,6 +33,11 @@ class Column(NamedTuple):
     def has_zone(self) -> bool | None:
         return None if self.zone is None or self.values.dtype.kind != "M" else bool(self.zone)
 
+    @property
+    def omitted(self) -> NDArray[np.bool_] | None:
+        """The mask, if it leaves rows out and does not merely mark gaps."""
+        return self.mask if self.mask_omits else None
+
     def source(self) -> Source:
         return Source(self.values, self.mask, self.mask_omits, months_per_tick(self.values.dtype))
 

@@ -17,6 +17,7 @@ from ._containers import (
     columns_in,
     has_named_columns,
     is_dask,
+    is_dask_frame,
     is_xarray,
     label_of,
     library_of,
@@ -68,7 +69,7 @@ def unwrap(data: Any, name: str) -> Column:
     if is_xarray(data):
         return _from_xarray(data, name)
     if is_dask(data):
-        return Column(name, data) if hasattr(data, "chunks") else unwrap(data.compute(), name)
+        return unwrap(data.compute(), name) if is_dask_frame(data) else Column(name, data)
     magnitudes, unit = without_unit(data)
     if magnitudes is not data:
         return unwrap(magnitudes, name)._replace(unit=unit)

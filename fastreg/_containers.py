@@ -39,6 +39,15 @@ def is_dask(data: object) -> bool:
     return type(data) is not np.ndarray and hasattr(type(data), "to_delayed")
 
 
+def is_dask_frame(data: object) -> bool:
+    """True of a Dask Series too, but not of a Dask array."""
+    return is_dask(data) and not hasattr(data, "chunks")
+
+
+def is_dict_or_dataset(data: object) -> bool:
+    return isinstance(data, dict) or hasattr(type(data), "data_vars")
+
+
 def rank_of(value: Any) -> int:
     """As `np.ndim`, but it converts and computes nothing."""
     if type(value) is Column:

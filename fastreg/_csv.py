@@ -146,7 +146,7 @@ class _Reading:
         return Stream(
             evenly(self._sound(plan, batches)),
             lambda parts: table.from_batches(parts, batches.schema),
-            read=lambda rows, _: self._columns(plan, rows),
+            read=lambda rows: self._columns(plan, rows),
         )
 
     def _sound(self, plan: Plan, batches: Any) -> Iterator[Any]:

@@ -46,8 +46,8 @@ def fit_curve(
     columns = xs, ys, *w = as_vectors(*as_columns(*loaded(data, x, y, weights)))
     masked: Any = False
     for column in columns:
-        if column.mask_omits and column.mask is not None:
-            masked = masked | column.mask
+        if column.omitted is not None:
+            masked = masked | column.omitted
     line = fit_columns(
         [coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), *w], options
     )

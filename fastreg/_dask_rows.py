@@ -11,7 +11,7 @@ import numpy as np
 
 from ._column import Column
 from ._columns import holding, unwrap
-from ._containers import is_dask, is_xarray, library_of
+from ._containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, library_of
 from ._data import ROLES
 from ._extras import require
 from ._keys import key_parts
@@ -33,13 +33,13 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
         return value
     if type(value) in (list, tuple):
         return type(value)(_mapped(function, item) for item in value)
-    if isinstance(value, dict) or hasattr(type(value), "data_vars"):
+    if is_dict_or_dataset(value):
         return {name: _mapped(function, item) for name, item in value.items()}
     return function(value)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict) or hasattr(type(value), "data_vars"):
+    if is_dict_or_dataset(value):
         value = list(value.values())
     elif not (type(value) in (list, tuple) and holds_dask(value)):
         yield value
@@ -58,12 +58,8 @@ def _refilled(wrapper: Any, values: Any) -> Any:
     return type(wrapper)(values, wrapper.units)
 
 
-def is_frame(collection: Any) -> bool:
-    return is_dask(collection) and not hasattr(collection, "chunks")
-
-
 def _shuffles(collection: Any) -> frozenset[str]:
-    if is_frame(collection):
+    if is_dask_frame(collection):
         return _shuffles_in(collection.optimize(fuse=False).expr)
     layers = getattr(collection.dask, "layers", {}).values()
     keys = (key for layer in layers if layer.is_materialized() for key in layer)
@@ -128,12 +124,14 @@ def computed_together(inputs: Sequence[Any], faces_rows: bool) -> Sequence[Any]:
     leaves = [leaf for value in inputs for leaf in _leaves(value)]
     collections = [found for found in map(dask_within, leaves) if found is not None]
     faces_rows |= any(dask_within(leaf) is None and _has_rows(leaf) for leaf in leaves)
-    frames, arrays = ([c for c in collections if is_frame(c) == kind] for kind in (True, False))
+    frames, arrays = (
+        [c for c in collections if is_dask_frame(c) == kind] for kind in (True, False)
+    )
     check_order([*frames[:1], *(array for array in arrays if array.ndim)], faces_rows)
     parts, blocks = dask.compute(_frame_parts(frames) if frames else [], arrays)
     whole = {False: iter(blocks), True: map(_concatenated, zip(*parts, strict=True))}
     return _mapped(  # type: ignore[no-any-return]
-        lambda leaf: _refilled(leaf, next(whole[is_frame(dask_within(leaf))])), tuple(inputs)
+        lambda leaf: _refilled(leaf, next(whole[is_dask_frame(dask_within(leaf))])), tuple(inputs)
     )
 
 
@@ -156,13 +154,13 @@ def with_known_chunks(array: Any) -> Any:
 
 def row_parts(inputs: Sequence[Any]) -> tuple[Callable[..., Sequence[Any]], list[Sequence[Any]]]:
     """A function that makes some rows of the inputs, and its arguments for each part."""
-    inputs = [*inputs[:3], *(by if is_frame(by) else key_parts(by) for by in inputs[3:])]
+    inputs = [*inputs[:3], *(by if is_dask_frame(by) else key_parts(by) for by in inputs[3:])]
     nests = [_nest(role, value) for role, value in zip(ROLES, inputs, strict=False)]
     leaves = [leaf for _, own in nests for leaf in own]
     rebuild = partial(_rebuilt, [keys for keys, _ in nests])
-    if not any(map(is_frame, leaves)):
+    if not any(map(is_dask_frame, leaves)):
         return _array_parts(rebuild, leaves)
-    if not all(map(is_frame, leaves)):
+    if not all(map(is_dask_frame, leaves)):
         raise ValueError(_UNKNOWN_ORDER.format("only some are Dask Series or frames"))
     return rebuild, [[part] for part in _frame_parts(leaves)]
 
@@ -171,7 +169,7 @@ def _nest(role: str, value: Any) -> tuple[Any, list[Any]]:
     """How an input is made of columns (their names, their number or ...), and those columns."""
     if value is None:
         return None, []
-    if isinstance(value, dict) or hasattr(type(value), "data_vars"):
+    if is_dict_or_dataset(value):
         return list(value), [_opened(part, f"{role}[{key!r}]") for key, part in value.items()]
     if role == "by" and type(value) is list:
         return len(value), [_opened(part, role) for part in value]
@@ -179,7 +177,7 @@ def _nest(role: str, value: Any) -> tuple[Any, list[Any]]:
 
 
 def _opened(value: Any, name: str) -> Any:
-    return unwrap(value, name) if holds_dask(value) and not is_frame(value) else value
+    return unwrap(value, name) if holds_dask(value) and not is_dask_frame(value) else value
 
 
 def _rebuilt(nests: Sequence[Any], pieces: Sequence[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from ._containers import (
     column_names,
     has_named_columns,
     is_dask,
+    is_dask_frame,
     is_xarray,
     library_of,
     native,
@@ -124,7 +125,7 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
         values = get(name)
         if is_xarray(values):
             return values if values.name == name else values.rename(name)
-        if role == "by" or (is_dask(values) and not hasattr(values, "chunks")):
+        if role == "by" or is_dask_frame(values):
             return values
         shown = f"{role} (column {name!r})"
         read = unwrap(values, shown)._replace(name=shown, label=str(name), first_row=first_row)

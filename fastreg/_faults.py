@@ -37,8 +37,8 @@ def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
         parts = [c.viewed(attrgetter("flat")).sliced(start, start + step) for c in columns]
         counted = np.ones(len(parts[0].values), bool)
         for part in parts:
-            if part.mask_omits and part.mask is not None:
-                counted &= ~part.mask
+            if part.omitted is not None:
+                counted &= ~part.omitted
         faults = [
             (int(rows.argmax()), order, message)
             for order, part in enumerate(parts)

@@ -61,7 +61,7 @@ def _is_parquet(path: str) -> bool:
 
 
 def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any]) -> Any:
-    """By PyArrow, since DuckDB reads durations as integers and cuts zoned times to microseconds."""
+    """By PyArrow, since DuckDB reads durations as integers (and 1.3 cuts zoned times to µs)."""
     parquet = require("pyarrow.parquet", "reading a Parquet file", "files")
     with parquet.ParquetFile(path, pre_buffer=False) as file:
         schema = file.schema_arrow
@@ -70,7 +70,7 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
         stream = arrow_stream(batches, schema, own)
         kinds = {c["field_name"]: c for c in (schema.pandas_metadata or {}).get("columns", ())}
 
-        def read(table: Any, _: int) -> dict[str, Any]:
+        def read(table: Any) -> dict[str, Any]:
             typed = (_as_pandas_meant(table.column(k), kinds.get(n)) for k, n in enumerate(own))
             return dict(zip(names, typed, strict=True))
 
@@ -123,7 +123,7 @@ def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
         (table,) = tables_of(stream, math.inf)
         return {
             name: as_column(values, f"column {name!r}")
-            for name, values in columns_in(stream.read(table, 0))
+            for name, values in columns_in(stream.read(table))
         }
 
     named = [name for value in inputs for name in names_in(value) or ()]

@@ -8,7 +8,7 @@ import numpy as np
 from . import _threads
 from ._column import Column
 from ._columns import as_columns, as_vectors, sources_of
-from ._containers import rank_of
+from ._containers import is_dask_frame, rank_of
 from ._core import LineJob, LineMoments, axis_job, fit_plain
 from ._dimensions import Dimensions, by_dimension
 from ._faults import check_rows, check_status
@@ -112,10 +112,9 @@ def _fit_in_parts(
 ) -> LineFit:
     if data is None and axis is not None:
         from ._dask import fit_blocks
-        from ._dask_rows import is_frame
 
         rank = max(map(rank_of, inputs))
-        if rank > 1 and any(isinstance(v, dict) or is_frame(v) for v in inputs):
+        if rank > 1 and any(isinstance(v, dict) or is_dask_frame(v) for v in inputs):
             return _fit_in_memory(together(inputs), axis, dims, options)
         if rank > 1:
             return fit_blocks(fit_along, inputs, axis, dims, options, progress)

@@ -106,7 +106,7 @@ def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct keys of these rows, and each row's place among them."""
     parts = key_columns(by)
     keys = find_groups(parts, 1)[2]
-    return keys, places_of([decode(c.values.astype(np.int64)) for c, decode in parts], keys)
+    return keys, places_of([part.decoded() for part in parts], keys)
 
 
 def _no_records(count: int) -> NDArray[np.uint8]:

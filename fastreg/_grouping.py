@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import _threads
 from ._column import Column
 from ._core import HashKeysJob, Keys, MarkKeysJob, Source
-from ._keys import Integers, KeyColumn
+from ._keys import Integers, KeyColumn, gaps_in
 
 _MOST_MARKS = 1 << 23  # bits in each thread's bitmap
 
@@ -81,7 +81,7 @@ def _by_sorting(
     absent = np.zeros(len(parts[0].column.values), bool)
     codes, places = np.zeros(len(absent), np.int64), []
     for (column, _), own in zip(parts, distinct, strict=True):
-        absent |= np.isnan(column.values) | (False if column.mask is None else column.mask)
+        absent |= gaps_in(column)
         ranks = np.searchsorted(own, column.values.astype(np.int64) ^ np.int64(-_offset(column)))
         codes = np.unique(codes * (len(own) + 1) + ranks, return_inverse=True)[1]
         places.append(ranks)

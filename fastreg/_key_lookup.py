@@ -29,7 +29,7 @@ def fits_for(table: Table, key: Any) -> Table | Solution:
     check_same_index(*(part.column for part in parts))
     gaps = np.any([gaps_in(part.column) for part in parts], axis=0)
     rows = np.flatnonzero(~gaps) if gaps.any() else np.s_[:]
-    wanted = [decode(column.values[rows].astype(np.int64)) for column, decode in parts]
+    wanted = [part.decoded(rows) for part in parts]
     places = np.full(len(gaps), -1)
     places[rows] = found = places_of(wanted, np.asarray(layout.keys))
     if (found < 0).any():
@@ -99,7 +99,7 @@ def places_of_labels(labels: Any, layout: Layout) -> Places:
         parts = _parts(labels, layout)
         if not any(gaps_in(part.column).any() for part in parts):
             with suppress(TypeError, ValueError):  # labels of another kind
-                return places_of([decode(c.values.astype(np.int64)) for c, decode in parts], keys)
+                return places_of([part.decoded() for part in parts], keys)
     return np.full(len(labels), -1, np.intp)
 
 

@@ -23,6 +23,10 @@ class KeyColumn(NamedTuple):
     column: Column  # integers or times that order as the keys do
     decode: Callable[[Integers], NDArray[Any]]
 
+    def decoded(self, rows: Any = np.s_[:]) -> NDArray[Any]:
+        """The keys themselves, of rows that are not gaps."""
+        return self.decode(self.column.values[rows].astype(np.int64))
+
 
 def key_columns(by: Any, workers: int | None = 1) -> list[KeyColumn]:
     given = key_parts(by)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ._column import Column
-from ._containers import is_dask, is_xarray, without_unit
+from ._containers import is_dask, is_dict_or_dataset, is_xarray, without_unit
 from ._csv_file import CsvFile
 from ._data import resolve
 from ._options import Options, as_flag
@@ -54,7 +54,7 @@ def holds_dask(value: Any) -> bool:
     """Also through dictionaries and lists of columns."""
     if "dask" not in sys.modules:
         return False
-    if isinstance(value, dict) or hasattr(type(value), "data_vars"):
+    if is_dict_or_dataset(value):
         return any(map(holds_dask, value.values()))
     if type(value) in (list, tuple):
         is_nested = len(value) <= _MOST_LISTED and not set(map(type, value)) <= {int, float, str}

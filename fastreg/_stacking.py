@@ -39,7 +39,7 @@ def concatenated(parts: Sequence[Column], name: str) -> Column:
         part if own else part._replace(values=np.zeros(part.values.shape, typed[0].values.dtype))
         for part, own in zip(parts, is_typed, strict=True)
     ]
-    omits = any(part.mask_omits and part.mask is not None for part in parts)
+    omits = any(part.omitted is not None for part in parts)
     if omits:  # one mask cannot mean both "leave out" and "missing"
         parts = [part if part.mask_omits else with_gaps_as_values(part) for part in parts]
     mask = None

@@ -20,7 +20,7 @@ class Stream(NamedTuple):
     # Of any number of batches, none included. Without it, each batch is taken alone.
     join: Callable[[list[Any]], Any] | None = None
     total: Callable[[], int | None] = lambda: None
-    read: Callable[[Any, int], Any] = lambda table, first_row: table  # gives its named columns
+    read: Callable[[Any], Any] = lambda table: table  # gives its named columns
 
 
 def arrow_stream(reader: Any, whole: Any, names: list[str]) -> Stream:
@@ -133,7 +133,7 @@ class Reduction(NamedTuple):
         with closing(tables_of(stream, self.fewest_rows)) as tables:
             for table in tables:
                 count = _length(table)
-                inputs = resolve(stream.read(table, rows), *self.inputs, first_row=rows)
+                inputs = resolve(stream.read(table), *self.inputs, first_row=rows)
                 part = self.summarise(inputs, self.options, rows)
                 total, rows = part if total is None else total.merged(part), rows + count
                 if bar is not None:

@@ -12,7 +12,7 @@ from ._lazy import together
 from ._multiple import fit_multiple
 from ._stacking import with_gaps_as_values
 from ._wide import EXACT_BELOW, WIDE, split
-from .compat._arrays import as_numbers, rounded
+from .compat._arrays import as_numbers, rounded, unmasked_rows
 from .compat._targets import Targets, fit_targets
 
 _validation = require("sklearn.utils.validation", "fastreg.sklearn", "sklearn")
@@ -29,19 +29,17 @@ def _masked(data: Any) -> Column | None:
     """None unless it has masked entries. Frames have none, and are not stacked to see that."""
     is_dense = hasattr(data, "__array__") or isinstance(data, list | tuple)
     column = as_numbers(data) if is_dense and library_of(data) is None else None
-    return column if column and column.mask_omits and column.mask is not None else None
+    return column if column and column.omitted is not None else None
 
 
 def _unmasked(*inputs: Any) -> Any:
     """X, y and the weights, without the rows that any of them masks."""
     inputs = tuple(together(inputs))
-    masks = [
-        c.mask.reshape(len(c.mask), -1) for c in map(_masked, inputs) if c and c.mask is not None
-    ]
-    if not masks:
+    masked = [*map(_masked, inputs)]
+    if not any(masked):
         return inputs
     _validation.check_consistent_length(*(data for data in inputs if rank_of(data)))
-    rows = np.flatnonzero(~np.hstack(masks).any(axis=1))
+    rows = np.flatnonzero(unmasked_rows(masked))
 
     def kept(data: Any) -> Any:
         if not rank_of(data):

@@ -1,6 +1,6 @@
 """A drop-in's arguments as plain arrays, by way of the one door."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,15 @@ def as_numbers(data: Any) -> Column:
         return Column("the input", np.asarray(values), mask, mask_omits=True)
 
 
+def unmasked_rows(columns: Iterable[Column | None]) -> Any:
+    """An index of the rows that none of these columns masks: a slice, if none has a mask."""
+    masks = [c.omitted for c in columns if c and c.omitted is not None]
+    return ~np.hstack([m.reshape(len(m), -1) for m in masks]).any(axis=1) if masks else np.s_[:]
+
+
 def without_masked_rows(columns: Sequence[Column | None]) -> list[Any]:
     """Of columns with equally many rows. Nulls become NaN."""
-    masks = [c.mask for c in columns if c and c.mask_omits and c.mask is not None]
-    kept = ~np.hstack([m.reshape(len(m), -1) for m in masks]).any(axis=1) if masks else np.s_[:]
+    kept = unmasked_rows(columns)
     return [c and (c if c.mask_omits else with_gaps_as_values(c)).values[kept] for c in columns]
 
 

@@ -20,6 +20,7 @@ from .._line_fit import LineFit
 from .._options import Options, check_choice
 from .._variables import PLAIN
 from .._wide import WIDE
+from ._arrays import unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _POLICIES = ("propagate", "omit", "raise")
@@ -169,7 +170,8 @@ def pearsonr(
     if line is None:
         given = zip(together((x, y)), "xy", strict=True)
         xs, ys = _without_masked(*(_column(values, name, ValueError) for values, name in given))
-        x, y = map(_for_scipy, (xs, ys))
+        if method is not None:
+            x, y = map(_for_scipy, (xs, ys))
     options = {"alternative": alternative, "method": method, "axis": axis}
     resampled = None if method is None else stats.pearsonr(x, y, **options).pvalue
     _check_alternative(alternative)
@@ -199,10 +201,9 @@ def pearsonr(
 
 
 def _without_masked(x: Column, y: Column) -> tuple[Column, Column]:
-    masks = [c.mask for c in (x, y) if c.mask_omits and c.mask is not None]
-    if not (masks and x.values.ndim == 1 and x.values.shape == y.values.shape):
+    if x.values.ndim != 1 or x.values.shape != y.values.shape:
         return x, y
-    kept = ~np.any(masks, axis=0)
+    kept = unmasked_rows((x, y))
     return x.viewed(lambda a: a[kept]), y.viewed(lambda a: a[kept])
 
 

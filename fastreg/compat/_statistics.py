@@ -15,6 +15,7 @@ from .._line_fit import LineFit
 from .._options import Options
 from .._stacking import with_gaps_as_values
 from .._variables import PLAIN
+from ._arrays import unmasked_rows
 
 
 def _error(message: str) -> Exception:
@@ -78,8 +79,7 @@ def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "lin
 def _ranks(x: Collection[Any], y: Collection[Any]) -> tuple[Any, Any]:
     """Twice the ranks, among the rows that neither masks. Ties share their mean."""
     columns = [_orderable(data) for data in (x, y)]
-    masks = [c.mask for c in columns if c.mask_omits and c.mask is not None]
-    kept = ~np.any(masks, axis=0) if masks else np.s_[:]
+    kept = unmasked_rows(columns)
 
     def ranked(column: Column) -> Any:
         values = with_gaps_as_values(column).values[kept]
