@@ -1,7 +1,11 @@
 """Builds the compiled core. Everything else about the package is in pyproject.toml."""
 
 import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from glob import glob
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -12,49 +16,67 @@ CHECKED = os.environ.get("FASTREG_CHECKED") == "1"
 
 # Error-free sums break if the compiler fuses or reorders arithmetic.
 GNU_FLAGS = ["-O3", "-ffp-contract=off", "-fno-fast-math", "-fno-math-errno", "-fvisibility=hidden"]
+GNU_FLAGS += ["-Wno-unused-function", "-O1" if CHECKED else "-g0"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
-AVX2_SOURCE = "src/simd/path_avx2.c"
+AVX2_SOURCE = "path_avx2.c"
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "binding": False,
+    "show_performance_hints": not CHECKED,
+    "freethreading_compatible": True,
+}
+
+
+def generated_sources() -> list[str]:
+    """C for each part. Cython finds a .pxd by its module's name, so src/ is copied to that path."""
+    root = Path("build", "checked" if CHECKED else "cython")
+    package, core = root / "fastreg", root / "fastreg" / "_core"
+    shutil.copytree("src", core, dirs_exist_ok=True)
+    shutil.copy2("src/_core.pyx", package)
+    for folder in [package, *core.glob("**/")]:
+        if not (folder / "__init__.pxd").exists():  # or Cython misses that a .pxd has changed
+            (folder / "__init__.pxd").touch()
+
+    def part(path: Path) -> Extension:
+        return Extension(".".join(path.relative_to(root).with_suffix("").parts), [str(path)])
+
+    # Cython's own code for memoryviews, which every part would otherwise repeat.
+    shared = part(core / "runtime" / "memoryviews.c")
+    parts = [part(core / path.relative_to("src")) for path in sorted(Path("src").glob("*/*.pyx"))]
+    to_c = partial(cythonize, include_path=[str(root)], compiler_directives=DIRECTIVES, quiet=True)
+    modules = to_c([part(package / "_core.pyx")])
+    modules += to_c([*parts, shared], shared_utility_qualified_name=shared.name)
+    return [source for module in modules for source in module.sources]
 
 
 class BuildCore(build_ext):
     def build_extension(self, ext: Extension) -> None:
         msvc = self.compiler.compiler_type == "msvc"
-        ext.extra_compile_args = (
-            MSVC_FLAGS if msvc else GNU_FLAGS + (["-O1"] if CHECKED else ["-g0"])
-        )
-        # GCC and Clang take each path's instruction set from a pragma; MSVC needs a flag.
-        if msvc and self.plat_name == "win-amd64":
-            ext.sources = [s for s in ext.sources if not os.path.samefile(s, AVX2_SOURCE)]
-            ext.extra_objects = self.compiler.compile(
-                [AVX2_SOURCE],
+        flags = MSVC_FLAGS if msvc else GNU_FLAGS
+
+        def compiled(source: str) -> str:
+            # GCC and Clang take each path's instruction set from a pragma; MSVC needs a flag.
+            is_avx2 = msvc and self.plat_name == "win-amd64" and source.endswith(AVX2_SOURCE)
+            return self.compiler.compile(
+                [source],
                 output_dir=self.build_temp,
-                extra_postargs=[*MSVC_FLAGS, "/arch:AVX2"],
-            )
+                include_dirs=ext.include_dirs,
+                extra_postargs=flags + ["/arch:AVX2"] * is_avx2,
+            )[0]
+
+        first, *others = [*generated_sources(), *ext.sources[1:]]
+        ext.extra_objects = [compiled(first)]  # alone, since MSVC sets itself up on first use
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            ext.extra_objects += pool.map(compiled, reversed(others))
+        ext.sources, ext.extra_compile_args, self.force = ext.sources[:1], flags, True
         super().build_extension(ext)
 
 
-core = Extension(
-    "fastreg._core",
-    sources=["src/_core.pyx", *sorted(glob("src/simd/*.c"))],
-    depends=sorted(glob("src/simd/*.h")),
-    include_dirs=["src/simd"],
-)
-
-setup(
-    cmdclass={"build_ext": BuildCore},
-    ext_modules=cythonize(
-        [core],
-        build_dir="build/checked" if CHECKED else "build/cython",
-        include_path=["src"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-            "show_performance_hints": not CHECKED,
-            "freethreading_compatible": True,
-        },
-    ),
-)
+if __name__ == "__main__":
+    core = Extension("fastreg._core", sorted(glob("src/simd/*.c")), include_dirs=["src/simd"])
+    setup(cmdclass={"build_ext": BuildCore}, ext_modules=[core])

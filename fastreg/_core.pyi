@@ -103,7 +103,7 @@ class LineJob(Job):
 
 def fit_plain(x: object, y: object) -> Solution | None: ...
 
-class Results:
+class LineStore:
     def __init__(
         self,
         columns: Sequence[NDArray[np.float64] | None],
@@ -125,11 +125,11 @@ def tag_of_window(rows: int) -> int: ...
 
 class FieldJob(Job):
     def __init__(
-        self, results: Results, field: int, ticks: Ticks | None, out: NDArray[np.float64]
+        self, results: LineStore, field: int, ticks: Ticks | None, out: NDArray[np.float64]
     ) -> None: ...
 
 class SwapJob(Job):
-    def __init__(self, results: Results, out: Results) -> None: ...
+    def __init__(self, results: LineStore, out: LineStore) -> None: ...
 
 class GridJob(Job):
     def finish(self) -> None: ...
@@ -140,13 +140,13 @@ class RollingJob(GridJob):
         x: Source,
         y: Source,
         weights: Source | None,
-        results: Results,
+        results: LineStore,
         window: int,
         threads: int,
     ) -> None: ...
 
 def axis_job(
-    x: Source, y: Source, weights: Source | None, results: Results, threads: int
+    x: Source, y: Source, weights: Source | None, results: LineStore, threads: int
 ) -> GridJob: ...
 
 class Keys:
@@ -177,7 +177,7 @@ class GroupWalk(SlicedJob):
         weights: Source | None,
         keys: Keys,
         ranks: Ranks,
-        results: Results,
+        results: LineStore,
         threads: int,
     ) -> None: ...
     def select_solving(self) -> None: ...

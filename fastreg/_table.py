@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _threads
-from ._core import Field, FieldJob, Results, Solution, SwapJob, tag_of_window
+from ._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window
 from ._errors import Status
 from ._layout import Layout, frozen
 from ._options import Options
@@ -24,8 +24,8 @@ COLUMNS = ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag", "weigh
 _FLAGS = ("has_intercept", "usual_tag", "scaled")
 
 
-def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> Results:
-    return Results([columns.get(name) for name in COLUMNS], *settings)
+def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
+    return LineStore([columns.get(name) for name in COLUMNS], *settings)
 
 
 def _unfilled(size: int, weighted: bool) -> dict[str, Floats]:
@@ -82,7 +82,7 @@ class Table(NamedTuple):
                 stored |= {Field.SLOPE: slope, Field.SXX: sxx, Field.SSE: sse}
         return stored.get(field)
 
-    def _results(self) -> tuple[Results, Callable[[Floats], Floats]]:
+    def _results(self) -> tuple[LineStore, Callable[[Floats], Floats]]:
         """The core's view of the table, in memory order, and how to reshape what it gives."""
         order = np.argsort([-abs(step) for step in self.columns["slope"].strides], kind="stable")
         shape = [self.shape[axis] for axis in order]

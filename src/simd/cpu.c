@@ -41,6 +41,8 @@ static int has_avx2(void)
 }
 #endif
 
+const fr_kernels *fr_simd;
+
 const fr_kernels *fr_path(int rank)
 {
     const fr_kernels *paths[4];

@@ -145,7 +145,7 @@ static inline double fr_fault_of(int saw, int omits_missing)
 typedef struct {
     int has_intercept, omits_missing;
     int64_t fewest_rows;
-} fr_model;
+} fr_rules;
 
 /* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. The low
    halves, from FR_X_MEAN_LO on, are 0 where no prediction would feel them. */
@@ -242,11 +242,11 @@ typedef struct {
     int (*stage)(const fr_rows *rows, int omits_missing, const fr_rows *out);
     void (*transpose)(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
                       ptrdiff_t columns, double *out, ptrdiff_t out_step);
-    void (*add_strip)(const fr_strip *strip, const fr_model *model, double *panel,
+    void (*add_strip)(const fr_strip *strip, const fr_rules *rules, double *panel,
                       const double *results);
-    int (*solve_panel)(const double *panel, ptrdiff_t fits, const fr_model *model, int exact,
+    int (*solve_panel)(const double *panel, ptrdiff_t fits, const fr_rules *rules, int exact,
                        double *results);
-    int (*roll)(const fr_windows *windows, const fr_model *model, double *scratch, double *results,
+    int (*roll)(const fr_windows *windows, const fr_rules *rules, double *scratch, double *results,
                 ptrdiff_t pitch);
     int (*extent)(const double *values, ptrdiff_t n, double *range);
     void (*powers)(const fr_block *block, const fr_basis *basis);
@@ -260,5 +260,9 @@ extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;
 
 /* The paths that this CPU can run, fastest first; NULL past the last. */
 const fr_kernels *fr_path(int rank);
+
+/* The one in use. */
+extern const fr_kernels *fr_simd;
+#define fr_use(path) (fr_simd = (path))
 
 #endif

@@ -125,7 +125,7 @@ typedef struct {
 } lane_fit;
 
 /* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
-INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, const fr_model *model,
+INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, const fr_rules *rules,
                           const int exact)
 {
     const vec zero = v_set(0.0), one = v_set(1.0);
@@ -136,7 +136,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     if (exact) {
         mx = pair_div(s->d, s->w, inverse);
         my = pair_div(s->e, s->w, inverse);
-        if (model->has_intercept) {
+        if (rules->has_intercept) {
             sxx = pair_fnma(mx, s->d, sxx);
             sxy = pair_fnma(mx, s->e, sxy);
             syy = pair_fnma(my, s->e, syy);
@@ -145,7 +145,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
         sse = pair_fnma(slope, sxy, syy).hi;
         sse = v_select(v_at_most(sse, v_mul(ee, v_set(8e-31))), zero, sse); /* only rounding */
     } else {
-        if (model->has_intercept) {
+        if (rules->has_intercept) {
             sxx.hi = v_fnma(mx.hi, s->d.hi, dd);
             sxy.hi = v_fnma(mx.hi, s->e.hi, sxy.hi);
             syy.hi = v_fnma(my.hi, s->e.hi, ee);
@@ -158,7 +158,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     lane_fit fit;
     const vec centring = v_set(exact ? 1e12 : 64),
               sse_scale = v_fma(v_mul(slope.hi, dd), slope.hi, ee);
-    const mask no_freedom = v_at_most(s->n, v_set(1.0 + model->has_intercept));
+    const mask no_freedom = v_at_most(s->n, v_set(1.0 + rules->has_intercept));
     mask sse_kept = v_at_most(sse_scale, v_mul(sse, v_set(exact ? 1e19 : 3e4)));
     fit.accurate =
         m_and(v_less(dd, v_mul(centring, sxx.hi)), v_at_most(ee, v_mul(centring, syy.hi)));
@@ -201,7 +201,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     out[FR_X_MEAN_LO] = x_mean.lo;
     out[FR_Y_MEAN_LO] = y_mean.lo;
     out[FR_SLOPE_LO] = slope.lo;
-    if (!model->has_intercept)
+    if (!rules->has_intercept)
         out[FR_INTERCEPT] = zero;
     out[FR_SLOPE] = slope.hi;
     out[FR_SXX] = sxx.hi;
@@ -215,10 +215,10 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
    `inverse` is 1 / w, and `anchored` is set where the anchor is one of the fit's own rows.
    Returns FR_LEFT_TO_RETRY and FR_WROTE_LOW_HALVES. */
 INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask anchored,
-                       const fr_model *model, double *results, ptrdiff_t pitch, const int exact)
+                       const fr_rules *rules, double *results, ptrdiff_t pitch, const int exact)
 {
-    lane_fit fit = lane_line(s, inverse, anchor, model, exact);
-    const vec zero = v_set(0.0), fewest = v_set((double)model->fewest_rows);
+    lane_fit fit = lane_line(s, inverse, anchor, rules, exact);
+    const vec zero = v_set(0.0), fewest = v_set((double)rules->fewest_rows);
     const mask fine = m_and(m_and(fit.accurate, anchored),
                             m_and(v_equal(s->faults, zero), v_at_most(fewest, s->n)));
     if (m_bits(fine) != ALL_LANES) {

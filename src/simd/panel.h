@@ -60,7 +60,7 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
 #undef ADD
 }
 
-INLINE void add_strip_as(const fr_strip *given, const fr_model *model, double *panel,
+INLINE void add_strip_as(const fr_strip *given, const fr_rules *rules, double *panel,
                          const double *results, const int staged, const int shared, const int exact)
 {
     const fr_strip strip = *given;
@@ -70,30 +70,30 @@ INLINE void add_strip_as(const fr_strip *given, const fr_model *model, double *p
         for (ptrdiff_t start = 0; start < strip.rows.n; start += LANE_RUN) {
             const ptrdiff_t stop =
                 start + LANE_RUN < strip.rows.n ? start + LANE_RUN : strip.rows.n;
-            add_run(&strip, start, stop, fit, model->has_intercept, panel + fit, staged, shared,
+            add_run(&strip, start, stop, fit, rules->has_intercept, panel + fit, staged, shared,
                     exact);
         }
     }
 }
 
 /* Given `results`, it sums exactly, and only the fits that are marked FR_RETRY there. */
-static void add_strip(const fr_strip *strip, const fr_model *model, double *panel,
+static void add_strip(const fr_strip *strip, const fr_rules *rules, double *panel,
                       const double *results)
 {
     if (results && strip->rows.w)
-        add_strip_as(strip, model, panel, results, 1, 0, 1);
+        add_strip_as(strip, rules, panel, results, 1, 0, 1);
     else if (results)
-        add_strip_as(strip, model, panel, results, 0, strip->x_is_shared, 1);
+        add_strip_as(strip, rules, panel, results, 0, strip->x_is_shared, 1);
     else if (strip->rows.w)
-        add_strip_as(strip, model, panel, NULL, 1, 0, 0);
+        add_strip_as(strip, rules, panel, NULL, 1, 0, 0);
     else if (strip->x_is_shared)
-        add_strip_as(strip, model, panel, NULL, 0, 1, 0);
+        add_strip_as(strip, rules, panel, NULL, 0, 1, 0);
     else
-        add_strip_as(strip, model, panel, NULL, 0, 0, 0);
+        add_strip_as(strip, rules, panel, NULL, 0, 0, 0);
 }
 
 /* Results have columns FR_PITCH apart. True if any fit is left to retry. */
-static int solve_panel(const double *panel, ptrdiff_t fits, const fr_model *model, int exact,
+static int solve_panel(const double *panel, ptrdiff_t fits, const fr_rules *rules, int exact,
                        double *results)
 {
     int met = 0;
@@ -105,9 +105,9 @@ static int solve_panel(const double *panel, ptrdiff_t fits, const fr_model *mode
         const vec inverse = v_div(v_set(1.0), sums.w.hi);
         double *out = results + fit;
         if (!exact)
-            met |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 0);
+            met |= solve_lanes(&sums, inverse, anchor, every_lane(), rules, out, FR_PITCH, 0);
         else if (any_to_retry(out, FR_PITCH))
-            met |= solve_lanes(&sums, inverse, anchor, every_lane(), model, out, FR_PITCH, 1);
+            met |= solve_lanes(&sums, inverse, anchor, every_lane(), rules, out, FR_PITCH, 1);
     }
     return met & FR_LEFT_TO_RETRY;
 }

@@ -87,16 +87,16 @@ INLINE lane_point find_anchor(lane_point anchor, mask wanted, const fr_rows *row
 /* One tile's first `count` windows. Those that hold no usable row after the older ones need
    their anchor `from_older`. Returns what `solve_lanes` does. */
 INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
-                     const fr_model *given_model, double *scratch, double *results, ptrdiff_t pitch,
+                     const fr_rules *given_model, double *scratch, double *results, ptrdiff_t pitch,
                      const int staged, const int exact)
 {
     const fr_rows older = given->older, newer = given->newer;
-    const fr_model model = *given_model;
+    const fr_rules rules = *given_model;
     const vec zero = v_set(0.0), one = v_set(1.0);
     const lane_point origin = {pair_of(zero), pair_of(zero)};
     lane_sums middle = given->middle ? load_sums(given->middle) : no_sums();
     lane_point anchor = given->middle ? load_anchor(given->middle) : origin;
-    if (model.has_intercept) {
+    if (rules.has_intercept) {
         const mask wanted = v_equal(middle.n, zero);
         anchor = from_older ? find_anchor(anchor, wanted, &older, first, older.n - 1, -1, staged)
                             : find_anchor(anchor, wanted, &newer, first, 0, 1, staged);
@@ -162,29 +162,29 @@ INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, 
         move_sums(sums + row * step, sum_pitch, &window, 0, staged, exact);
         if (staged)
             inverse = v_div(one, window.w.hi);
-        if (staged && model.has_intercept)
+        if (staged && rules.has_intercept)
             anchored = from_older ? v_less(v_set((double)row), unusable)
                                   : v_at_most(unusable, v_set((double)row));
-        met |= solve_lanes(&window, inverse, anchor, anchored, &model, results + row * LANES, pitch,
+        met |= solve_lanes(&window, inverse, anchor, anchored, &rules, results + row * LANES, pitch,
                            exact);
     }
     return met;
 }
 
 static int roll_exactly(const fr_windows *windows, ptrdiff_t first, int from_older,
-                        const fr_model *model, double *scratch, double *results, ptrdiff_t pitch)
+                        const fr_rules *rules, double *scratch, double *results, ptrdiff_t pitch)
 {
     ptrdiff_t count = windows->newer.n;
     while (!any_to_retry(results + first + (count - 1) * LANES, pitch))
         count--;
     if (windows->newer.w)
-        return roll_tile(windows, first, count, from_older, model, scratch, results, pitch, 1, 1);
-    return roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 1);
+        return roll_tile(windows, first, count, from_older, rules, scratch, results, pitch, 1, 1);
+    return roll_tile(windows, first, count, 0, rules, scratch, results, pitch, 0, 1);
 }
 
 /* Results are laid out like the rows, with columns `pitch` apart. `scratch` holds
    FR_SUFFIX_VECTORS vectors per window of a tile. Returns what `solve_lanes` does. */
-static int roll(const fr_windows *windows, const fr_model *model, double *scratch, double *results,
+static int roll(const fr_windows *windows, const fr_rules *rules, double *scratch, double *results,
                 ptrdiff_t pitch)
 {
     const ptrdiff_t count = windows->newer.n;
@@ -192,10 +192,10 @@ static int roll(const fr_windows *windows, const fr_model *model, double *scratc
     int all_met = 0;
     for (ptrdiff_t first = 0; first < windows->tiles * count * LANES; first += count * LANES) {
         int met = staged
-                      ? roll_tile(windows, first, count, 0, model, scratch, results, pitch, 1, 0)
-                      : roll_tile(windows, first, count, 0, model, scratch, results, pitch, 0, 0);
+                      ? roll_tile(windows, first, count, 0, rules, scratch, results, pitch, 1, 0)
+                      : roll_tile(windows, first, count, 0, rules, scratch, results, pitch, 0, 0);
         for (int from_older = 0; met & FR_LEFT_TO_RETRY && from_older <= staged; from_older++)
-            met = roll_exactly(windows, first, from_older, model, scratch, results, pitch);
+            met = roll_exactly(windows, first, from_older, rules, scratch, results, pitch);
         all_met |= met;
     }
     return all_met;

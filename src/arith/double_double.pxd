@@ -1,0 +1,98 @@
+# Double-double arithmetic: hi + lo carries about 32 digits.
+# A sum's error is relative to its operands, not to the result.
+from libc.math cimport ldexp, sqrt
+
+
+cdef extern from *:
+    """
+    #define NOISE 0x1p-100
+    #define NEGLIGIBLE 0x1p-60
+    """
+    # A difference this small beside its terms is double-double's rounding, and is reported as 0.
+    const double NOISE
+    # Float64's rounding errors in a part of a sum this small are below double-double's own.
+    const double NEGLIGIBLE
+
+
+cdef struct DD:
+    double hi
+    double lo
+
+
+cdef inline DD dd(double hi, double lo) noexcept nogil:
+    cdef DD value
+    value.hi = hi
+    value.lo = lo
+    return value
+
+
+cdef inline DD two_sum(double a, double b) noexcept nogil:
+    cdef double total = a + b
+    cdef double b_part = total - a
+    return dd(total, (a - (total - b_part)) + (b - b_part))
+
+
+cdef inline DD renormalised(double large, double small) noexcept nogil:
+    cdef double total = large + small
+    return dd(total, small - (total - large))
+
+
+cdef inline DD halves(double a) noexcept nogil:
+    cdef double spread = a * 134217729.0  # 2^27 + 1
+    cdef double hi = spread - (spread - a)
+    return dd(hi, a - hi)
+
+
+cdef inline DD two_product(double a, double b) noexcept nogil:
+    cdef DD p = halves(a), q = halves(b)
+    cdef double product = a * b
+    return dd(product, ((p.hi * q.hi - product) + p.hi * q.lo + p.lo * q.hi) + p.lo * q.lo)
+
+
+cdef inline DD dd_add(DD a, DD b) noexcept nogil:
+    cdef DD total = two_sum(a.hi, b.hi)
+    return renormalised(total.hi, total.lo + (a.lo + b.lo))
+
+
+cdef inline DD dd_neg(DD a) noexcept nogil:
+    return dd(-a.hi, -a.lo)
+
+
+cdef inline DD dd_sub(DD a, DD b) noexcept nogil:
+    return dd_add(a, dd_neg(b))
+
+
+cdef inline DD dd_mul(DD a, DD b) noexcept nogil:
+    cdef DD product = two_product(a.hi, b.hi)
+    return renormalised(product.hi, product.lo + (a.hi * b.lo + a.lo * b.hi))
+
+
+cdef inline DD dd_times(DD a, double b) noexcept nogil:
+    cdef DD product = two_product(a.hi, b)
+    return renormalised(product.hi, product.lo + a.lo * b)
+
+
+cdef inline DD dd_div(DD a, DD b) noexcept nogil:
+    cdef double guess = a.hi / b.hi
+    cdef DD product = two_product(guess, b.hi)
+    return renormalised(guess, (((a.hi - product.hi) - product.lo) + a.lo - guess * b.lo) / b.hi)
+
+
+cdef inline DD dd_sqrt(DD a) noexcept nogil:
+    cdef double guess = sqrt(a.hi)
+    if guess == 0:
+        return dd(0, 0)
+    cdef DD square = two_product(guess, guess)
+    return renormalised(guess, (((a.hi - square.hi) - square.lo) + a.lo) / (2 * guess))
+
+
+cdef inline double shifted(double value, int exponent) noexcept nogil:
+    return ldexp(value, exponent) if exponent else value
+
+
+cdef inline DD dd_shifted(DD a, int exponent) noexcept nogil:
+    return dd(shifted(a.hi, exponent), shifted(a.lo, exponent))
+
+
+cdef inline bint dd_less(DD a, DD b) noexcept nogil:
+    return a.hi < b.hi or (a.hi == b.hi and a.lo < b.lo)

@@ -1,0 +1,38 @@
+# Keeping products within float64's range, by powers of two.
+from libc.math cimport frexp, ldexp
+
+
+cdef extern from *:
+    """
+    #define SAFE_LOW 0x1p-150
+    #define SAFE_HIGH 0x1p150
+    #define UNDERFLOWED 0x1p-900
+    """
+    # Between these, products of three values neither overflow nor lose their low halves.
+    const double SAFE_LOW, SAFE_HIGH
+    # A sum of squares is this small, though its variable varies, only if weights hundreds of
+    # decades apart have underflowed.
+    const double UNDERFLOWED
+
+
+cdef enum:
+    EXPONENT_STEP = 64
+
+
+cdef inline int safe_exponent(double size) noexcept nogil:
+    """The power of two to divide by, so that values up to `size` are safe to multiply."""
+    cdef int exponent = 0
+    if size == 0 or SAFE_LOW <= size <= SAFE_HIGH:
+        return 0
+    frexp(size, &exponent)
+    return exponent // EXPONENT_STEP * EXPONENT_STEP
+
+
+cdef inline double* scaled_down(double* values, Py_ssize_t n, int exponent, double* out) noexcept nogil:
+    if exponent == 0:
+        return values
+    cdef double half = ldexp(1, -exponent // 2)  # 2^-exponent itself may not be a double
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = values[i] * half * half
+    return out

@@ -1,0 +1,17 @@
+from ..arith.moments cimport Moments
+from ..read.rows cimport BLOCK_ROWS, Inputs, Reader
+
+cdef enum:
+    CHUNK_ROWS = 16 * BLOCK_ROWS
+    CHUNKS_BEFORE_GROWING = 32
+    MOST_CHUNKS = 4096
+
+
+cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
+                     Moments* total) noexcept nogil
+
+
+cdef inline Py_ssize_t chunk_rows_for(Py_ssize_t n) noexcept nogil:
+    """Each chunk starts without a forecast, so long data take longer ones."""
+    cdef Py_ssize_t least = n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS)
+    return CHUNK_ROWS * (1 + max(least, min(n // (CHUNK_ROWS * CHUNKS_BEFORE_GROWING), 2)))

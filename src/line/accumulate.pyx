@@ -1,0 +1,102 @@
+# The moments of a stretch of rows, block by block, with the next block prefetched meanwhile.
+from libc.math cimport isfinite
+
+from ..arith.double_double cimport dd
+from ..arith.moments cimport Moments, clear_moments, merge
+from ..read.columns cimport ColumnView, row_address
+from ..read.rows cimport BLOCK_ROWS, Inputs, Reader, aim_ahead, read_rows
+from ..simd.kernels cimport (
+    FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, FR_FLOAT32, FR_FLOAT64, Pilot, Rows, Sums, simd,
+)
+from .block cimport (
+    SAMPLES, Centred, block_moments, centre_sums, forecast_pilot, has_forecast, kept_digits,
+    sample_pilot, set_range, set_sums, update_forecast,
+)
+
+
+cdef inline Py_ssize_t sampled_row(Py_ssize_t k) noexcept nogil:
+    """Of a whole block, as `sample_pilot` picks it."""
+    return k * (BLOCK_ROWS // SAMPLES) + (BLOCK_ROWS // SAMPLES - 1) // 2
+
+
+cdef int stored_form(const Inputs* inputs) noexcept nogil:
+    cdef const ColumnView* x = &inputs.x
+    cdef const ColumnView* y = &inputs.y
+    if (inputs.w.data != NULL or x.mask != NULL or y.mask != NULL or x.swapped or y.swapped
+            or x.kind != y.kind or x.stride != y.stride or (<size_t>x.data | <size_t>y.data) % 8):
+        return FR_AS_DOUBLES
+    if x.kind == FR_FLOAT32 and x.stride == 4:
+        return FR_AS_FLOATS
+    if x.kind == FR_FLOAT64 and x.stride == 16 and <size_t>y.data == <size_t>x.data + 8:
+        return FR_AS_PAIRS
+    return FR_AS_DOUBLES
+
+
+cdef inline double stored_value(const ColumnView* column, Py_ssize_t row) noexcept nogil:
+    cdef const void* value = column.data + row * column.stride
+    return (<const float*>value)[0] if column.itemsize == 4 else (<const double*>value)[0]
+
+
+cdef bint stored_block_moments(const Inputs* inputs, int form, Py_ssize_t start, Reader* reader,
+                               Moments* m) noexcept nogil:
+    """What `block_moments` would give for a whole block, without converting it first.
+
+    False if the block needs more than one sweep about a level pilot.
+    """
+    cdef double[SAMPLES] x, y
+    cdef Rows samples
+    cdef Sums sums
+    cdef Py_ssize_t k
+    cdef Pilot pilot
+    if has_forecast(reader):
+        pilot = forecast_pilot(&reader.forecast, dd(0, 0), dd(0, 0))
+    else:
+        for k in range(SAMPLES):
+            x[k] = stored_value(&inputs.x, start + sampled_row(k))
+            y[k] = stored_value(&inputs.y, start + sampled_row(k))
+        samples.x, samples.y, samples.w, samples.n = x, y, NULL, SAMPLES
+        pilot = sample_pilot(&samples)
+    if pilot.slope != 0:
+        return False
+    aim_ahead(&reader.ahead, 0, &inputs.x, start, BLOCK_ROWS, True)
+    aim_ahead(&reader.ahead, 1, &inputs.y, start, BLOCK_ROWS, True)
+    simd.sweep_stored(form, row_address(&inputs.x, start), row_address(&inputs.y, start),
+                      BLOCK_ROWS, &pilot, &reader.ahead, &sums)
+    if not isfinite(sums.dd + sums.ee):
+        return False
+    cdef Centred c = centre_sums(&sums, &pilot)
+    clear_moments(m)
+    set_range(&m.x, sums.x_min, sums.x_max, NULL, NULL, 0, dd(0, 0), NULL)
+    set_range(&m.y, sums.y_min, sums.y_max, NULL, NULL, 0, dd(0, 0), NULL)
+    set_sums(m, BLOCK_ROWS, sums.w, &pilot, &c, dd(0, 0), dd(0, 0))
+    return m.x.exponent == m.y.exponent == 0 and kept_digits(&sums, &pilot, &c)
+
+
+cdef void read_block_moments(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, Reader* reader,
+                             const Moments* total, Moments* m) noexcept nogil:
+    cdef bint unscreened = not reader.expects_gaps
+    cdef Rows* buffers = &reader.buffers
+    read_rows(inputs, start, n, True, reader)
+    aim_ahead(&reader.ahead, 0, &inputs.x, start, n, unscreened and reader.rows.x != buffers.x)
+    aim_ahead(&reader.ahead, 1, &inputs.y, start, n, unscreened and reader.rows.y != buffers.y)
+    aim_ahead(&reader.ahead, 2, &inputs.w, start, n, unscreened and reader.rows.w != buffers.w)
+    block_moments(reader, total, m)
+
+
+cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
+                     Moments* total) noexcept nogil:
+    """The moments of rows start to stop."""
+    cdef int form = stored_form(inputs) if start % 2 == 0 else FR_AS_DOUBLES
+    cdef Moments block
+    cdef Py_ssize_t n
+    clear_moments(total)
+    reader.forecast.blocks = 0
+    while start < stop:
+        n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
+        if (n < BLOCK_ROWS or form == FR_AS_DOUBLES or reader.expects_gaps
+                or not stored_block_moments(inputs, form, start, reader, &block)):
+            read_block_moments(inputs, start, n, reader, total, &block)
+        merge(total, &block)
+        start += n
+        if start < stop:
+            update_forecast(&reader.forecast, &block)

@@ -1,0 +1,31 @@
+cimport cython
+
+from ..arith.double_double cimport DD, dd
+from .solve cimport SolvedLine
+
+
+cpdef enum Field:
+    SLOPE, INTERCEPT, R, R_SQUARED, ADJ_R_SQUARED, SLOPE_STDERR, INTERCEPT_STDERR, RESIDUAL_STD
+    T_STATISTIC, X_MEAN, Y_MEAN, SXX, SXY, SYY, SSE, SSR, WEIGHT, PIVOT_STDERR, UNEXPLAINED
+    X_MEAN_HI, X_MEAN_LO, Y_MEAN_HI, Y_MEAN_LO, X_EXPONENT, Y_EXPONENT, SCALED_SLOPE, SCALED_STDERR
+    X_NORM, Y_NORM, N, STATUS, SCALED_SLOPE_LO
+
+
+cdef struct Units:
+    # Stored ticks per reported unit: 1, except for times.
+    DD x, y
+
+
+@cython.final
+cdef class Solution:
+    cdef SolvedLine line
+
+
+cdef double field_of(const SolvedLine* line, Field field, const Units* units) noexcept nogil
+
+
+cdef inline Units units_of(ticks):
+    if ticks is None:
+        return Units(dd(1, 0), dd(1, 0))
+    (x_hi, x_lo), (y_hi, y_lo) = ticks
+    return Units(dd(x_hi, x_lo), dd(y_hi, y_lo))

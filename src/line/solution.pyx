@@ -1,0 +1,145 @@
+# The numbers that users read, each derived from a solved line when it is asked for.
+cimport cython
+from libc.math cimport NAN, hypot, sqrt
+from libc.stdint cimport int64_t
+
+from ..arith.double_double cimport DD, dd, dd_div, dd_mul, shifted
+from ..simd.kernels cimport FR_OK
+from .solve cimport SolvedLine, fail_line, swap_variables
+
+
+cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
+    cdef int64_t freedom = line.n - 1 - line.has_intercept
+    return line.sse / freedom if freedom > 0 else NAN
+
+
+cdef inline double scaled_stderr(const SolvedLine* line) noexcept nogil:
+    return sqrt(residual_variance(line)) / sqrt(line.sxx.hi)
+
+
+cdef inline double pivot_stderr(const SolvedLine* line) noexcept nogil:
+    """Of the line's height where that is best known: at the mean of x, or at the origin."""
+    return sqrt(residual_variance(line) / line.weight) * line.has_intercept
+
+
+cdef inline double in_units(DD value, DD ticks) noexcept nogil:
+    return value.hi if ticks.hi == 1 else dd_div(value, ticks).hi
+
+
+cdef double field_of(const SolvedLine* line, Field field, const Units* units) noexcept nogil:
+    cdef int ex = line.x_exponent, ey = line.y_exponent, ew = line.weight_exponent
+    cdef double ux = units.x.hi, uy = units.y.hi
+    if field == SLOPE:
+        return shifted(line.slope.hi if ux == uy else
+                       dd_div(dd_mul(line.slope, units.x), units.y).hi, ey - ex)
+    elif field == INTERCEPT:
+        return line.intercept / uy
+    elif field == R:
+        return line.r
+    elif field == R_SQUARED:
+        return line.r_squared
+    elif field == UNEXPLAINED:  # 1 - r^2, with all its digits
+        return line.sse / line.syy.hi
+    elif field == ADJ_R_SQUARED:
+        return 1 - residual_variance(line) / line.syy.hi * (line.n - line.has_intercept)
+    elif field == SLOPE_STDERR:  # s / sqrt(Sxx)
+        return shifted(scaled_stderr(line) * (ux / uy), ey - ex)
+    elif field == INTERCEPT_STDERR:  # s sqrt(1/W + mean(x)^2 / Sxx)
+        return shifted(hypot(pivot_stderr(line), line.has_intercept * scaled_stderr(line)
+                             * shifted(line.x_mean.hi, -ex)) / uy, ey)
+    elif field == PIVOT_STDERR:
+        return shifted(pivot_stderr(line) / uy, ey)
+    elif field == RESIDUAL_STD:
+        return shifted(sqrt(residual_variance(line)) / uy, ey + ew // 2)
+    elif field == T_STATISTIC:
+        return line.slope.hi / scaled_stderr(line)
+    elif field == X_MEAN:
+        return in_units(line.x_mean, units.x)
+    elif field == Y_MEAN:
+        return in_units(line.y_mean, units.y)
+    elif field == SXX:
+        return shifted(line.sxx.hi / ux / ux, ew + 2 * ex)
+    elif field == SXY:
+        return shifted(line.sxy.hi / ux / uy, ew + ex + ey)
+    elif field == SYY:
+        return shifted(line.syy.hi / uy / uy, ew + 2 * ey)
+    elif field == SSE:
+        return shifted(line.sse / uy / uy, ew + 2 * ey)
+    elif field == SSR:
+        return shifted(line.slope.hi * line.sxy.hi / uy / uy, ew + 2 * ey)
+    elif field == WEIGHT:
+        return shifted(line.weight, ew)
+    elif field == X_MEAN_HI:
+        return line.x_mean.hi
+    elif field == X_MEAN_LO:
+        return line.x_mean.lo
+    elif field == Y_MEAN_HI:
+        return line.y_mean.hi
+    elif field == Y_MEAN_LO:
+        return line.y_mean.lo
+    elif field == X_EXPONENT:
+        return ex
+    elif field == Y_EXPONENT:
+        return ey
+    elif field == SCALED_SLOPE:
+        return line.slope.hi
+    elif field == SCALED_SLOPE_LO:
+        return line.slope.lo
+    elif field == SCALED_STDERR:
+        return scaled_stderr(line)
+    elif field == X_NORM:  # sqrt(Sxx), which is in range where Sxx may not be
+        return shifted(sqrt(line.sxx.hi) / ux, ex + ew // 2)
+    elif field == Y_NORM:
+        return shifted(sqrt(line.syy.hi) / uy, ey + ew // 2)
+    elif field == N:
+        return <double>line.n
+    return line.status
+
+
+@cython.final
+@cython.no_gc
+cdef class Solution:
+    """One solved line."""
+
+    @staticmethod
+    def from_state(state):
+        cdef Solution solution = Solution.__new__(Solution)
+        solution.line = state
+        return solution
+
+    @staticmethod
+    def through(x, y, double slope):
+        """A line that was not fitted, through a point given as two (hi, lo) pairs."""
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef SolvedLine* line = &solution.line
+        fail_line(line, 0, FR_OK, True)
+        line.x_mean, line.y_mean, line.slope = dd(x[0], x[1]), dd(y[0], y[1]), dd(slope, 0)
+        line.intercept = (line.y_mean.hi - slope * line.x_mean.hi) + (
+            line.y_mean.lo - slope * line.x_mean.lo)
+        return solution
+
+    def state(self):
+        return self.line
+
+    def swapped(self):
+        cdef Solution other = Solution.__new__(Solution)
+        other.line = self.line
+        swap_variables(&other.line)
+        return other
+
+    @property
+    def n(self):
+        return self.line.n
+
+    @property
+    def status(self):
+        return self.line.status
+
+    @property
+    def has_intercept(self):
+        return self.line.has_intercept
+
+    def get(self, int field, ticks=None):
+        """A Field, given the ticks per unit of x and y as two (hi, lo) pairs."""
+        cdef Units units = units_of(ticks)
+        return field_of(&self.line, <Field>field, &units)

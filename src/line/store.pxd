@@ -1,0 +1,36 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from ..arith.moments cimport Moments
+from ..simd.kernels cimport FR_COLUMNS, Rules
+
+
+cdef struct LineColumns:
+    double* column[FR_COLUMNS]  # FR_WEIGHT is NULL without weights, and a low half if it is all 0
+    uint64_t usual_tag
+
+
+@cython.final
+cdef class LineStore:
+    cdef LineColumns lines
+    cdef Rules rules
+    cdef list views
+    cdef readonly Py_ssize_t size
+    cdef readonly bint scaled  # some line has an exponent
+    cdef readonly bint has_low_halves  # some were written
+
+    cdef int expect(self, Py_ssize_t count) except -1
+    cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil
+    cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
+                          Py_ssize_t i) noexcept nogil
+    cdef void put_panel(self, const double* solved, Py_ssize_t first,
+                        Py_ssize_t count) noexcept nogil
+
+
+cdef inline LineColumns columns_at(double* first, Py_ssize_t pitch) noexcept nogil:
+    cdef LineColumns lines
+    cdef int c
+    lines.usual_tag = 0
+    for c in range(FR_COLUMNS):
+        lines.column[c] = first + c * pitch
+    return lines

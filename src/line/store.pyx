@@ -1,0 +1,230 @@
+# The store of many lines: the columns FR_SLOPE to FR_SLOPE_LO.
+#
+# A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
+# y and the weights in units of EXPONENT_STEP (6 signed bits each). A store holds each tag xor its
+# usual one, so that pages of usual tags stay zero and are never touched. Saved results hold tags.
+cimport cython
+from libc.math cimport INFINITY, NAN, copysign, sqrt
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from ..arith.double_double cimport DD, dd
+from ..arith.integers cimport ceil_div
+from ..arith.moments cimport Moments
+from ..arith.scaling cimport EXPONENT_STEP
+from ..runtime.jobs cimport Job
+from ..simd.kernels cimport (
+    FR_COLUMNS, FR_INTERCEPT, FR_PITCH, FR_SLOPE, FR_SLOPE_LO, FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE,
+    FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO, FR_Y_MEAN, FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
+)
+from .solution cimport R_SQUARED, Field, R, Solution, Units, field_of, units_of
+from .solve cimport SolvedLine, line_rules, solve, swap_variables
+from .summaries cimport moments_in
+
+cdef enum:
+    N_SHIFT = 3
+    EXPONENT_SHIFT = 45
+    RECORDS_PER_TASK = 1 << 18
+
+
+cdef inline uint64_t exponent_bits(int exponent, int place) noexcept nogil:
+    return <uint64_t>(exponent // EXPONENT_STEP & 63) << EXPONENT_SHIFT + 6 * place
+
+
+cdef inline int tag_exponent(uint64_t bits, int place) noexcept nogil:
+    return ((<int>(bits >> EXPONENT_SHIFT + 6 * place & 63) ^ 32) - 32) * EXPONENT_STEP
+
+
+cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t i) noexcept nogil:
+    lines.column[FR_SLOPE][i] = line.slope.hi
+    lines.column[FR_INTERCEPT][i] = line.intercept
+    lines.column[FR_X_MEAN][i] = line.x_mean.hi
+    lines.column[FR_Y_MEAN][i] = line.y_mean.hi
+    lines.column[FR_X_MEAN_LO][i] = line.x_mean.lo
+    lines.column[FR_Y_MEAN_LO][i] = line.y_mean.lo
+    lines.column[FR_SLOPE_LO][i] = line.slope.lo
+    lines.column[FR_SXX][i] = line.sxx.hi
+    lines.column[FR_SSE][i] = line.sse
+    lines.column[FR_TAG][i] = fr_from_bits(fr_to_bits(FR_TAG_BASE) ^ lines.usual_tag ^ (
+        <uint64_t>line.status | <uint64_t>line.n << N_SHIFT | exponent_bits(line.x_exponent, 0)
+        | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2)))
+    if lines.column[FR_WEIGHT] != NULL:
+        lines.column[FR_WEIGHT][i] = line.weight
+
+
+cdef inline DD stored_pair(const LineColumns* lines, int hi, int lo, Py_ssize_t i) noexcept nogil:
+    return dd(lines.column[hi][i], lines.column[lo][i] if lines.column[lo] != NULL else 0)
+
+
+cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        bits |= fr_to_bits(values[i])
+    return bits == 0
+
+
+cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules* rules,
+                             SolvedLine* line) noexcept nogil:
+    """All but r, r_squared and the ranges."""
+    cdef uint64_t bits = fr_to_bits(lines.column[FR_TAG][i]) ^ lines.usual_tag ^ fr_to_bits(
+        FR_TAG_BASE)
+    cdef double slope = lines.column[FR_SLOPE][i], sxx = lines.column[FR_SXX][i]
+    cdef const double* weights = lines.column[FR_WEIGHT]
+    line.status, line.has_intercept = bits & 7, rules.has_intercept
+    line.n = (bits & (<uint64_t>1 << EXPONENT_SHIFT) - 1) >> N_SHIFT
+    line.x_exponent, line.y_exponent = tag_exponent(bits, 0), tag_exponent(bits, 1)
+    line.weight_exponent = tag_exponent(bits, 2)
+    line.weight = weights[i] if weights != NULL else NAN if line.status else <double>line.n
+    line.sse = lines.column[FR_SSE][i]
+    line.slope = stored_pair(lines, FR_SLOPE, FR_SLOPE_LO, i)
+    line.sxx, line.sxy = dd(sxx, 0), dd(slope * sxx, 0)
+    line.syy = dd(line.sse + slope * line.sxy.hi, 0)
+    line.x_mean = stored_pair(lines, FR_X_MEAN, FR_X_MEAN_LO, i)
+    line.y_mean = stored_pair(lines, FR_Y_MEAN, FR_Y_MEAN_LO, i)
+    line.intercept = lines.column[FR_INTERCEPT][i]
+
+
+cdef inline void derive_correlation(SolvedLine* line) noexcept nogil:
+    line.r_squared = line.slope.hi * line.sxy.hi / line.syy.hi
+    line.r = copysign(sqrt(line.r_squared), line.slope.hi)
+
+
+@cython.final
+cdef class LineStore:
+    """The columns of a store, as flat float64 arrays, and how to read them."""
+
+    def __cinit__(self, columns, bint has_intercept, uint64_t usual_tag, bint omits_missing=False,
+                  int64_t fewest_rows=2):
+        cdef const double[::1] view
+        if len(columns) != FR_COLUMNS:
+            raise ValueError("a store needs an array, or None, for each column")
+        self.rules = line_rules(has_intercept, omits_missing)
+        self.rules.fewest_rows = max(fewest_rows, 2)
+        self.lines.usual_tag = usual_tag
+        self.size, self.views = len(columns[0]), []
+        for c, view in enumerate(columns):
+            if view is None and c >= FR_WEIGHT:
+                continue
+            if view is None or view.shape[0] != self.size:
+                raise ValueError("a store's columns must have one length")
+            self.views.append(view)
+            self.lines.column[c] = <double*>&view[0] if self.size else NULL
+
+    cdef int expect(self, Py_ssize_t count) except -1:
+        """Checks that it can take this many lines."""
+        cdef int c
+        for c in range(FR_X_MEAN_LO, FR_COLUMNS):
+            if self.size != count or (count and self.lines.column[c] == NULL):
+                raise ValueError("the store must have a place for each line")
+        return 0
+
+    cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
+        """Whether column c needs these values. Low halves start as untouched pages of zeros."""
+        if c < FR_X_MEAN_LO:
+            return self.lines.column[c] != NULL
+        if is_all_zero(values, n):
+            return False
+        self.has_low_halves = True
+        return True
+
+    cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
+                          Py_ssize_t i) noexcept nogil:
+        """Solves into `lines`: this one, or a part that will be copied into it."""
+        cdef SolvedLine line
+        solve(moments, self.rules, &line)
+        pack_line(&line, lines, i)
+        if not self.has_low_halves:
+            self.has_low_halves = True
+        if line.x_exponent or line.y_exponent or line.weight_exponent:
+            self.scaled = True
+
+    cdef void put_panel(self, const double* solved, Py_ssize_t first,
+                        Py_ssize_t count) noexcept nogil:
+        """For a store whose usual tag is 0."""
+        cdef int c
+        for c in range(FR_COLUMNS):
+            if self.takes(c, solved + c * FR_PITCH, count):
+                memcpy(self.lines.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
+
+    def put_records(self, const uint8_t[:, ::1] records):
+        cdef const Moments* moments = moments_in(records, self.size)
+        cdef Py_ssize_t i
+        self.expect(self.size)
+        with nogil:
+            for i in range(self.size):
+                self.put_moments(&moments[i], &self.lines, i)
+
+    def line(self, Py_ssize_t i):
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef SolvedLine* line = &solution.line
+        if not 0 <= i < self.size:
+            raise IndexError(i)
+        unpack_line(&self.lines, i, &self.rules, line)
+        derive_correlation(line)
+        line.x_low = line.y_low = dd(-INFINITY, 0)
+        line.x_high = line.y_high = dd(INFINITY, 0)
+        return solution
+
+
+cdef class StoreJob(Job):
+    """Visits every line of a store."""
+
+    cdef LineStore store
+
+    def __cinit__(self, LineStore store not None, *_):
+        self.store = store
+        self.tasks, self.cost = ceil_div(store.size, RECORDS_PER_TASK), 8 * store.size
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t start = task * RECORDS_PER_TASK
+        self.visit(start, min(start + RECORDS_PER_TASK, self.store.size))
+        return 0
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        pass
+
+
+@cython.final
+cdef class FieldJob(StoreJob):
+    cdef Field field
+    cdef Units units
+    cdef double[::1] out
+
+    def __cinit__(self, LineStore store not None, int field, ticks, double[::1] out not None):
+        if out.shape[0] != store.size:
+            raise ValueError("the output must have a place for each line")
+        self.field, self.out = <Field>field, out
+        self.units = units_of(ticks)
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef SolvedLine line
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            unpack_line(&self.store.lines, i, &self.store.rules, &line)
+            if self.field == R or self.field == R_SQUARED:
+                derive_correlation(&line)
+            self.out[i] = field_of(&line, self.field, &self.units)
+
+
+@cython.final
+cdef class SwapJob(StoreJob):
+    cdef LineStore out
+
+    def __cinit__(self, LineStore store not None, LineStore out not None):
+        out.expect(store.size)
+        self.out, out.has_low_halves = out, True
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef SolvedLine line
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            line.x_low = line.x_high = line.y_low = line.y_high = dd(0, 0)
+            unpack_line(&self.store.lines, i, &self.store.rules, &line)
+            swap_variables(&line)
+            pack_line(&line, &self.out.lines, i)
+
+
+def tag_of_window(int64_t rows):
+    """The tag of a fit that has this many rows and no fault."""
+    return fr_to_bits(FR_TAG_BASE + 8.0 * rows)

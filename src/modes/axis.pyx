@@ -1,0 +1,197 @@
+# A line along an axis, for every position on the others.
+cimport cython
+from libc.stdlib cimport llabs
+from libc.string cimport memset
+
+from ..arith.integers cimport ceil_div, round_up
+from ..arith.moments cimport Moments, clear_moments, merge
+from ..line.accumulate cimport CHUNK_ROWS, accumulate, chunk_rows_for
+from ..line.panel cimport needs_retry
+from ..line.store cimport LineColumns, LineStore, columns_at
+from ..read.columns cimport Source
+from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, take_rows
+from ..read.tiles cimport (
+    Patch, Tile, aim_at_next_tile, flatten, mask_padding, read_tile, tile_is_tame,
+)
+from ..runtime.scratch cimport SCRATCH_GAP, take
+from ..simd.kernels cimport (
+    FR_COLUMNS, FR_MOST_LANES, FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, FR_TAG, Rows, Rules, Strip,
+    simd,
+)
+from .grid cimport GridJob
+
+cdef enum:
+    STRIP_ROWS = 16  # strips are whole numbers of the kernel's runs, so their shape changes no bit
+    LONG_FIT = 256  # from here on, a fit that lies along memory is quicker taken alone
+
+
+@cython.final
+cdef class LongFitsJob(GridJob):
+    """Takes each fit as `fit` would."""
+
+    cdef Py_ssize_t chunk_rows, chunks_per_fit, fits_per_task
+    cdef Moments[::1] chunks  # if a fit has several
+
+    def __cinit__(self, *_):
+        self.store.expect(self.fits)
+        self.chunk_rows = chunk_rows_for(self.rows)
+        self.chunks_per_fit = max(1, ceil_div(self.rows, self.chunk_rows))
+        self.fits_per_task = max(1, CHUNK_ROWS // (self.rows + 500))
+        self.tasks = ceil_div(self.fits, self.fits_per_task) * self.chunks_per_fit
+        self.cost = self.fits * (self.rows + 500)
+        self.scratch_doubles = BUFFERS_PER_ROW * BLOCK_ROWS
+        if self.chunks_per_fit > 1 and self.fits:
+            self.chunks = <Moments[:self.tasks]>self.zeroed(self.tasks * sizeof(Moments))
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        # Neighbouring tasks take the same rows of different fits, which may share cache lines.
+        cdef Py_ssize_t batches = self.tasks // self.chunks_per_fit, fit
+        cdef Py_ssize_t first = task % batches * self.fits_per_task
+        cdef Py_ssize_t start = task // batches * self.chunk_rows
+        cdef Reader reader
+        cdef Inputs inputs
+        cdef Moments moments
+        cdef int saw = 0
+        init_reader(&reader, scratch, BLOCK_ROWS)
+        for fit in range(first, min(first + self.fits_per_task, self.fits)):
+            inputs = self.inputs_of_fit(fit)
+            accumulate(&inputs, start, min(start + self.chunk_rows, self.rows), &reader, &moments)
+            saw |= moments.saw
+            if self.chunks_per_fit > 1:
+                self.chunks[task] = moments
+            else:
+                self.store.put_moments(&moments, &self.store.lines, fit)
+        return saw
+
+    def finish(self):
+        cdef Py_ssize_t fit, chunk
+        cdef Moments total
+        with nogil:
+            for fit in range(self.fits if self.chunks_per_fit > 1 else 0):
+                clear_moments(&total)
+                for chunk in range(self.chunks_per_fit):
+                    merge(&total, &self.chunks[chunk * self.fits + fit])
+                self.store.put_moments(&total, &self.store.lines, fit)
+
+
+cdef struct PanelSpace:
+    Reader reader
+    Rows flat
+    double* panel
+    double* solved
+
+
+@cython.final
+cdef class PanelJob(GridJob):
+    """Takes fits side by side, one to a vector lane."""
+
+    cdef Py_ssize_t inner, panel_fits, strip_rows, panels_per_run, panels, panels_per_task
+
+    def __cinit__(self, x, y, weights, store, Py_ssize_t threads):
+        cdef const Py_buffer* view = &self.y.values
+        self.store.expect(self.fits)
+        self.inner = view.shape[view.ndim - 1]
+        self.panel_fits = FR_PANEL
+        if llabs(view.strides[0]) < llabs(view.strides[view.ndim - 1]):
+            self.panel_fits = BLOCK_ROWS // round_up(min(max(self.rows, 1), LONG_FIT), STRIP_ROWS)
+            self.panel_fits -= self.panel_fits % FR_MOST_LANES
+        self.panel_fits = min(self.panel_fits, round_up(
+            max(1, min(self.inner, self.fits // max(threads, 1))), FR_MOST_LANES))
+        self.strip_rows = BLOCK_ROWS // self.panel_fits // STRIP_ROWS * STRIP_ROWS
+        self.panels_per_run = ceil_div(self.inner, self.panel_fits)
+        self.panels = self.fits // self.inner * self.panels_per_run if self.fits else 0
+        self.panels_per_task = max(1, 2 * CHUNK_ROWS // (self.panel_fits * (self.rows + 16)))
+        self.tasks = ceil_div(self.panels, self.panels_per_task)
+        self.cost = self.fits * (self.rows + 16)
+        self.scratch_doubles = ((BUFFERS_PER_ROW + 6) * BLOCK_ROWS + 9 * SCRATCH_GAP
+                                + (FR_PANEL_FIELDS + FR_COLUMNS) * FR_PITCH)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef PanelSpace space
+        cdef Py_ssize_t panel, first
+        cdef int saw = 0
+        init_reader(&space.reader, take(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
+        take_rows(&space.flat, &scratch, BLOCK_ROWS)
+        space.panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
+        space.solved = take(&scratch, FR_COLUMNS * FR_PITCH)
+        for panel in range(task * self.panels_per_task,
+                           min((task + 1) * self.panels_per_task, self.panels)):
+            first = panel % self.panels_per_run * self.panel_fits
+            saw |= self.fit_panel(panel // self.panels_per_run * self.inner + first,
+                                  min(self.panel_fits, self.inner - first), &space)
+        return saw
+
+    cdef int fit_panel(self, Py_ssize_t first, Py_ssize_t count, PanelSpace* space) noexcept nogil:
+        """Plain sums; exact ones for the fits that cancelled; then `fit`'s way for the rest."""
+        cdef const Rules* rules = &self.store.rules
+        cdef LineColumns solved = columns_at(space.solved, FR_PITCH)
+        cdef const double* tags = solved.column[FR_TAG]
+        cdef Py_ssize_t start = 0, stop = count, k
+        cdef Inputs inputs
+        cdef Moments moments
+        cdef int saw = self.sum_panel(first, count, NULL, space)
+        if simd.solve_panel(space.panel, count, rules, False, space.solved):
+            while start < stop and not needs_retry(tags[start]):
+                start += 1
+            while start < stop and not needs_retry(tags[stop - 1]):
+                stop -= 1
+            start = start - start % simd.lanes if start < stop else stop
+            self.sum_panel(first + start, stop - start, space.solved + start, space)
+            simd.solve_panel(space.panel, stop - start, rules, True, space.solved + start)
+            for k in range(start, stop):
+                if needs_retry(tags[k]):
+                    inputs = self.inputs_of_fit(first + k)
+                    accumulate(&inputs, 0, self.rows, &space.reader, &moments)
+                    self.store.put_moments(&moments, &solved, k)
+        self.store.put_panel(space.solved, first, count)
+        return saw
+
+    cdef int sum_panel(self, Py_ssize_t first, Py_ssize_t count, const double* to_retry,
+                       PanelSpace* space) noexcept nogil:
+        cdef Patch patch
+        cdef Strip strip
+        cdef int saw = 0, field
+        patch.row, patch.fit, patch.fits, patch.width = 0, first, count, round_up(count, simd.lanes)
+        for field in range(FR_PANEL_FIELDS):
+            memset(space.panel + field * FR_PITCH, 0, patch.width * sizeof(double))
+        while count and patch.row < self.rows:
+            patch.rows = min(self.strip_rows, self.rows - patch.row)
+            saw |= self.read_strip(&patch, space, &strip)
+            simd.add_strip(&strip, &self.store.rules, space.panel, to_retry)
+            patch.row += patch.rows
+        return saw
+
+    cdef int read_strip(self, const Patch* patch, PanelSpace* space, Strip* strip) noexcept nogil:
+        cdef Rows* flat = &space.flat
+        cdef Rows given
+        cdef Tile x, y, w
+        x = read_tile(self.x, patch, flat.x, flat.x_lo, &space.reader)
+        y = read_tile(self.y, patch, flat.y, flat.y_lo, &space.reader)
+        strip.fits = patch.width
+        aim_at_next_tile(self.y, patch, strip)
+        if (self.weights is None and not y.shared and tile_is_tame(&x, patch)
+                and tile_is_tame(&y, patch)):
+            strip.rows.x, strip.rows.y, strip.rows.w, strip.rows.n = x.hi, y.hi, NULL, patch.rows
+            strip.x_step, strip.y_step, strip.x_is_shared = x.step, y.step, x.shared
+            return 0
+        given.x, given.y = flatten(x.hi, &x, patch, flat.x), flatten(y.hi, &y, patch, flat.y)
+        given.w, given.n = NULL, patch.rows * patch.width
+        if self.weights is not None:
+            w = read_tile(self.weights, patch, flat.w, flat.faults, &space.reader)
+            given.w = flatten(w.hi, &w, patch, flat.w)
+        strip.rows, strip.x_step, strip.y_step = flat[0], patch.width, patch.width
+        strip.rows.n, strip.x_is_shared = patch.rows, False
+        strip.rows.x_lo = flatten(x.lo, &x, patch, flat.x_lo)
+        strip.rows.y_lo = flatten(y.lo, &y, patch, flat.y_lo)
+        # Padding must not pair a zero with a shared fault that every real fit has masked.
+        mask_padding(&given, flat, patch)
+        return simd.stage(&given, self.store.rules.omits_missing, flat)
+
+
+def axis_job(Source x, Source y not None, Source weights, LineStore store, Py_ssize_t threads):
+    cdef const Py_buffer* view = &y.values
+    cdef Py_ssize_t inner = view.shape[view.ndim - 1]
+    cdef bint side_by_side = llabs(view.strides[view.ndim - 1]) <= llabs(view.strides[0])
+    if view.shape[0] <= LONG_FIT or (side_by_side and inner >= 16):
+        return PanelJob(x, y, weights, store, threads)
+    return LongFitsJob(x, y, weights, store)

@@ -1,0 +1,131 @@
+# Groups whose plain sums were not enough. Their rows are collected into short blocks, which are
+# taken as `fit` would take them.
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from ..arith.double_double cimport dd
+from ..arith.moments cimport Moments, clear_moments, merge, moments_doubles
+from ..line.block cimport block_moments
+from ..line.panel cimport needs_retry
+from ..line.summaries cimport moments_in
+from ..read.keys cimport LOOK_AHEAD
+from ..read.rows cimport BUFFERS_PER_ROW, Reader, init_reader
+from ..simd.kernels cimport FR_INT64, FR_MASKED, FR_PANEL, FR_TAG, Rows, fr_prefetch, simd
+from .groups cimport GroupWalk, SumGroupsJob, low_half
+
+cdef enum:
+    HELD_ROWS = 48
+
+
+cdef struct Held:
+    # Its place in the pool has `capacity` rows of `width` values. For a group of several blocks,
+    # the moments of those swept so far follow.
+    Py_ssize_t place
+    int32_t count, capacity
+
+
+@cython.final
+cdef class RevisitJob(GroupWalk):
+    cdef Held[::1] held
+    cdef uint8_t[::1] wanted  # 0, 1 for a group of one block, or 2
+    cdef double[::1] pool
+    cdef Moments* records
+    cdef int width
+
+    def __cinit__(self, *_):
+        self.width = 5 if self.has_integers() else 3 if self.inputs.w.data != NULL else 2
+        self.held = <Held[:self.room]>self.zeroed(self.room * sizeof(Held))
+        self.wanted = <uint8_t[:self.room]>self.zeroed(self.room)
+
+    def prepare(self, SumGroupsJob summed not None, uint8_t[:, ::1] records=None):
+        """Given `records`, every group is revisited, and its moments go there unsolved."""
+        cdef Py_ssize_t group, size = 0
+        if summed.store is not self.store:
+            raise ValueError("the two passes must share a store")
+        if records is not None:
+            self.records = moments_in(records, self.ranks.count)
+            self.memory.append(records)
+        for group in range(self.ranks.count):
+            if records is not None:
+                self.records[group].saw = summed.faults[group] & ~FR_MASKED
+            if records is not None or needs_retry(self.store.lines.column[FR_TAG][group]):
+                self.wanted[group] = 1 + (summed.runs[group].n > HELD_ROWS)
+                self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
+                self.held[group].place = size
+                size += self.doubles_for(group)
+        self.pool = <double[:size + 1]>self.zeroed((size + 1) * sizeof(double))
+
+    cdef inline Moments* total_of(self, const Held* held) noexcept nogil:
+        return <Moments*>&self.pool[held.place + self.width * HELD_ROWS]
+
+    cdef inline Py_ssize_t doubles_for(self, Py_ssize_t group) noexcept nogil:
+        return self.held[group].capacity * self.width + (self.wanted[group] - 1) * moments_doubles()
+
+    cdef Py_ssize_t narrow(self, int32_t* rows, int64_t* groups, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t k, kept = 0
+        for k in range(count):
+            rows[kept], groups[kept] = rows[k], groups[k]
+            kept += self.wanted[groups[k]] != 0
+        return kept
+
+    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
+                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
+        cdef Held* held
+        cdef double* slot
+        cdef double x, y, w
+        cdef Py_ssize_t k
+        for k in range(count):
+            fr_prefetch(&self.held[groups[k + LOOK_AHEAD]])
+            held = &self.held[groups[k + LOOK_AHEAD // 2]]
+            fr_prefetch(&self.pool[held.place + held.count * self.width])
+            held = &self.held[groups[k]]
+            x, y, w = block.x[rows[k]], block.y[rows[k]], block.w[rows[k]] if block.w else 1
+            if held.count == held.capacity or not (w > 0 and x - x == y - y):
+                continue
+            slot = &self.pool[held.place + held.count * self.width]
+            slot[0], slot[1] = x, y
+            if self.width > 2:
+                slot[2] = w
+            if self.width > 3:
+                slot[3], slot[4] = low_half(block.x_lo, rows[k]), low_half(block.y_lo, rows[k])
+            held.count += 1
+            if held.count == held.capacity and self.wanted[groups[k]] == 2:
+                self.sweep(held, self.total_of(held))
+        return 0
+
+    cdef void sweep(self, Held* held, Moments* total) noexcept nogil:
+        cdef double[BUFFERS_PER_ROW * HELD_ROWS] memory
+        cdef Reader reader
+        cdef Moments block
+        if held.count == 0:
+            return
+        init_reader(&reader, memory, HELD_ROWS)
+        # The buffers lie in the order of a held row: x, y, w, x_lo, y_lo.
+        simd.transpose(&self.pool[held.place], self.width, held.count, self.width, reader.buffers.x,
+                       HELD_ROWS)
+        reader.rows, reader.x_origin, reader.y_origin = reader.buffers, dd(0, 0), dd(0, 0)
+        reader.rows.n, held.count = held.count, 0
+        if self.inputs.w.data == NULL:
+            reader.rows.w = NULL
+        if self.inputs.x.kind < FR_INT64:
+            reader.rows.x_lo = NULL
+        if self.inputs.y.kind < FR_INT64:
+            reader.rows.y_lo = NULL
+        block_moments(&reader, total, &block)
+        merge(total, &block)
+
+    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Moments total
+        cdef Py_ssize_t group
+        for group in range(first, stop):
+            if group % FR_PANEL == 0 and self.is_stopped():
+                return
+            if self.wanted[group]:
+                clear_moments(&total)
+                if self.wanted[group] == 2:
+                    total = self.total_of(&self.held[group])[0]
+                self.sweep(&self.held[group], &total)
+                if self.records != NULL:
+                    merge(&self.records[group], &total)
+                else:
+                    self.store.put_moments(&total, &self.store.lines, group)

@@ -1,0 +1,27 @@
+from cpython.pythread cimport PyThread_type_lock
+
+cdef enum:
+    HUGE_PAGE = 1 << 21
+    COST_PER_THREAD = 150_000  # waking a helper pays once each thread gets this many rows
+
+
+cdef class Job:
+    cdef readonly Py_ssize_t tasks
+    cdef readonly Py_ssize_t cost  # of all tasks, in the time that one fit spends on a row
+    cdef readonly int saw  # FR_SAW_ flags of all the rows left out
+    cdef Py_ssize_t claimed, scratch_doubles
+    cdef PyThread_type_lock lock
+    cdef volatile bint stopped
+    cdef unsigned long owner  # the thread that made the job, which alone listens for signals
+    cdef double next_check
+    cdef object interruption
+    cdef list memory
+
+    cdef void* zeroed(self, size_t size) except NULL
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
+    cdef Py_ssize_t claim(self, int saw) noexcept nogil
+    cdef bint is_stopped(self) noexcept nogil
+
+
+cdef class SlicedJob(Job):
+    cdef Py_ssize_t start, stop

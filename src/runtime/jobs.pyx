@@ -1,0 +1,98 @@
+# Work that threads share. Tasks are cut by the data's shape alone and write to places of their
+# own, so the result does not depend on how many threads there are or on which takes what.
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_RawFree
+from cpython.pythread cimport (
+    WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
+    PyThread_release_lock,
+)
+from cpython.time cimport monotonic
+from libc.stdint cimport uint8_t
+
+from .scratch cimport CACHE_LINE, allocate, line_aligned, remove_fences
+
+
+cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_ident()
+
+
+cdef object zeros
+
+from numpy import zeros
+
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.02
+
+THREAD_COST = COST_PER_THREAD
+
+
+cdef class Job:
+    def __cinit__(self):
+        self.owner = PyThread_get_thread_ident()
+        self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
+        self.lock = PyThread_allocate_lock()
+        if self.lock == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        if self.lock != NULL:
+            PyThread_free_lock(self.lock)
+
+    cdef void* zeroed(self, size_t size) except NULL:
+        """Memory that lasts as long as the job, to be held as a typed memoryview.
+
+        NumPy asks for huge pages, and pages that are never touched cost nothing.
+        """
+        cdef size_t unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
+        cdef uint8_t[::1] view = zeros(size + 2 * unit, "u1")
+        self.memory = [*(self.memory or ()), view]
+        return &view[0] + (unit - <size_t>&view[0] % unit)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Does one task, and returns the FR_SAW_ flags of its rows."""
+        return 0
+
+    cdef Py_ssize_t claim(self, int saw) noexcept nogil:
+        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        cdef Py_ssize_t task = self.claimed
+        self.claimed += task < self.tasks
+        self.saw |= saw
+        PyThread_release_lock(self.lock)
+        return task
+
+    cdef bint is_stopped(self) noexcept nogil:
+        """True after Ctrl-C. A task that may be long asks this, and leaves its work unfinished."""
+        if PyThread_get_thread_ident() == self.owner and monotonic() > self.next_check:
+            with gil:
+                try:
+                    PyErr_CheckSignals()
+                except BaseException as error:
+                    self.interruption, self.stopped = error, True
+            self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
+        return self.stopped
+
+    def stop(self):
+        """Abandons the job, and even the tasks that have begun."""
+        self.stopped = True
+
+    def work(self):
+        """Does tasks until none is left. Any number of threads may call this at once."""
+        cdef size_t size = self.scratch_doubles * sizeof(double) + CACHE_LINE
+        cdef void* memory = allocate(size)
+        cdef Py_ssize_t task
+        try:
+            with nogil:
+                task = self.claim(0)
+                while task < self.tasks and not self.is_stopped():
+                    task = self.claim(self.run(task, <double*>line_aligned(memory)))
+                    remove_fences(memory, size)
+        finally:
+            PyMem_RawFree(memory)
+        if self.interruption is not None and PyThread_get_thread_ident() == self.owner:
+            raise self.interruption
+
+
+cdef class SlicedJob(Job):
+    """Has a task for each thread, and is run on slice after slice so that Ctrl-C is heard."""
+
+    def select_rows(self, Py_ssize_t start, Py_ssize_t stop):
+        self.start, self.stop, self.claimed = start, stop, 0

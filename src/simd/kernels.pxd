@@ -1,0 +1,102 @@
+# The vector loops; kernels.h documents them.
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+
+cdef extern from "kernels.h" nogil:
+    enum:
+        FR_FLOAT64, FR_FLOAT32, FR_FLOAT16, FR_LONG_DOUBLE, FR_BOOL
+        FR_INT8, FR_INT16, FR_INT32, FR_UINT8, FR_UINT16, FR_UINT32
+        FR_INT64, FR_UINT64, FR_WIDE, FR_TICKS, FR_MONTHS
+        FR_SPLIT_LOW_HALVES, FR_SPLIT_INFINITY, FR_LEFT_TO_RETRY
+        FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT, FR_MASKED
+        FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
+        FR_WEIGHT_RANGE, FR_RETRY
+        FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT
+        FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS
+        FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
+        FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
+        FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES
+
+    const uint64_t FR_MASKED_BITS
+    const double FR_TAG_BASE
+
+    ctypedef struct Rows "fr_rows":
+        double* x
+        double* y
+        double* w
+        double* x_lo
+        double* y_lo
+        double* faults
+        Py_ssize_t n
+
+    ctypedef struct Pilot "fr_pilot":
+        double x, y, y_lo, slope
+
+    ctypedef struct Ahead "fr_ahead":
+        size_t[3] start, step
+
+    ctypedef struct Sums "fr_sums":
+        double w, d, e, dd, de, ee
+        double x_min, x_max, y_min, y_max, w_min
+
+    ctypedef struct Rules "fr_rules":
+        bint has_intercept, omits_missing
+        int64_t fewest_rows
+
+    ctypedef struct Strip "fr_strip":
+        Rows rows
+        Py_ssize_t fits, x_step, y_step
+        bint x_is_shared
+        size_t upcoming, upcoming_row, upcoming_fit
+
+    ctypedef struct Windows "fr_windows":
+        Rows older, newer
+        const double* middle
+        Py_ssize_t tiles
+        const void** upcoming
+
+    ctypedef struct Block "fr_block":
+        double* hi
+        double* lo
+        double* w
+        uint8_t* has_lo
+        Py_ssize_t n, columns, pitch
+        bint exact
+
+    ctypedef struct Basis "fr_basis":
+        int degree
+        double[30] nodes, nodes_lo, scales
+
+    ctypedef struct Kernels "fr_kernels":
+        const char* name
+        int lanes
+        void (*sweep)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
+        void (*sweep_stored)(int, const void*, const void*, Py_ssize_t, const Pilot*, const Ahead*,
+                             Sums*) noexcept nogil
+        int (*screen)(const Rows*, Rows*) noexcept nogil
+        void (*widen)(int, const void*, Py_ssize_t, double*) noexcept nogil
+        void (*every_other)(const double*, Py_ssize_t, double*) noexcept nogil
+        int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
+        bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
+        int (*stage)(const Rows*, bint, const Rows*) noexcept nogil
+        void (*transpose)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*,
+                          Py_ssize_t) noexcept nogil
+        void (*add_strip)(const Strip*, const Rules*, double*, const double*) noexcept nogil
+        bint (*solve_panel)(const double*, Py_ssize_t, const Rules*, bint, double*) noexcept nogil
+        int (*roll)(const Windows*, const Rules*, double*, double*, Py_ssize_t) noexcept nogil
+        bint (*extent)(const double*, Py_ssize_t, double*) noexcept nogil
+        void (*powers)(const Block*, const Basis*) noexcept nogil
+        void (*centre)(const Block*, const double*, const double*) noexcept nogil
+        void (*cross)(const Block*, double*, double*, double*, Py_ssize_t) noexcept nogil
+        void (*dot_lanes)(const double*, const double*, const double*, const double*, Py_ssize_t,
+                          double*) noexcept nogil
+
+    const Kernels* simd "fr_simd"
+    void fr_use(const Kernels* path)
+    const Kernels* fr_path(int rank)
+    int fr_row_faults(double x, double y, double w)
+    bint fr_is_tame(double value)
+    double fr_fault_of(int saw, bint omits_missing)
+    double fr_from_bits(uint64_t bits)
+    uint64_t fr_to_bits(double value)
+    void fr_prefetch(const void* address)
