@@ -3,42 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._config import show_config  # first, since it explains a missing core
+from ._base.config import show_config  # first, since it explains a missing core
 
 # isort: split
-from ._csv_file import CsvFile
-from ._errors import FitError, Status
-from ._fit import fit
-from ._line import Line
-from ._line_fit import LineFit
+from ._base.errors import FitError, Status
+from ._fits.line import fit
+from ._results.line import Line
+from ._results.line_fit import LineFit
+from ._sources.csv.file import CsvFile
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._accumulator import Accumulator
-    from ._curve import fit_curve
-    from ._curve_fit import CurveFit
-    from ._groups import fit_groups
-    from ._model_fit import ModelFit
-    from ._multiple import fit_multiple
-    from ._polynomial import fit_polynomial
-    from ._rolling import fit_rolling
-    from ._semi_averages import fit_semi_averages
-    from ._sums import from_sums
-    from ._transforms import Transforms
+    from ._fits.accumulator import Accumulator
+    from ._fits.curve import fit_curve
+    from ._fits.groups import fit_groups
+    from ._fits.multiple import fit_multiple
+    from ._fits.polynomial import fit_polynomial
+    from ._fits.rolling import fit_rolling
+    from ._fits.semi_averages import fit_semi_averages
+    from ._fits.sums import from_sums
+    from ._input.transforms import Transforms
+    from ._results.curve_fit import CurveFit
+    from ._results.model_fit import ModelFit
 
 # These load on first use, which keeps `import fastreg` quick.
 _HOMES = {
-    "Accumulator": "_accumulator",
-    "CurveFit": "_curve_fit",
-    "ModelFit": "_model_fit",
-    "Transforms": "_transforms",
-    "fit_curve": "_curve",
-    "fit_groups": "_groups",
-    "fit_multiple": "_multiple",
-    "fit_polynomial": "_polynomial",
-    "fit_rolling": "_rolling",
-    "fit_semi_averages": "_semi_averages",
-    "from_sums": "_sums",
+    "Accumulator": "_fits.accumulator",
+    "CurveFit": "_results.curve_fit",
+    "ModelFit": "_results.model_fit",
+    "Transforms": "_input.transforms",
+    "fit_curve": "_fits.curve",
+    "fit_groups": "_fits.groups",
+    "fit_multiple": "_fits.multiple",
+    "fit_polynomial": "_fits.polynomial",
+    "fit_rolling": "_fits.rolling",
+    "fit_semi_averages": "_fits.semi_averages",
+    "from_sums": "_fits.sums",
 }
 
 __all__ = [

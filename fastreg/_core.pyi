@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._variables import Ticks
+from ._input.variables import Ticks
 
 def available_paths() -> list[str]: ...
 def current_path() -> str: ...

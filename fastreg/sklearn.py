@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ._column import Column
-from ._containers import library_of, rank_of
-from ._errors import FitError
-from ._extras import require
-from ._lazy import together
-from ._multiple import fit_multiple
-from ._stacking import with_gaps_as_values
-from ._wide import EXACT_BELOW, WIDE, split
+from ._base.errors import FitError
+from ._base.extras import require
+from ._base.wide import EXACT_BELOW, WIDE, split
+from ._fits.multiple import fit_multiple
+from ._input.column import Column
+from ._input.containers import library_of, rank_of
+from ._input.stacking import with_gaps_as_values
+from ._sources.driver import together
 from .compat._arrays import as_numbers, rounded, unmasked_rows
 from .compat._targets import Targets, fit_targets
 

@@ -9,7 +9,7 @@ import pytest
 
 import fastreg
 from fastreg import _core
-from fastreg._extras import FLOORS
+from fastreg._base.extras import FLOORS
 
 
 @pytest.mark.parametrize("name", _core.available_paths())

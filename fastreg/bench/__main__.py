@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import show_config
-from .._extras import require
+from .._base.extras import require
 from . import workloads
 from .timing import duration, race
 from .truth import correct_digits

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._extras import require
+from .._base.extras import require
 from .timing import duration
 from .workloads import FLOORS, OURS
 

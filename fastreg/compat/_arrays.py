@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._column import Column
-from .._columns import as_column
-from .._stacking import with_gaps_as_values
-from .._wide import WIDE, nearest
+from .._base.wide import WIDE, nearest
+from .._input.column import Column
+from .._input.door import as_column
+from .._input.stacking import with_gaps_as_values
 
 
 def as_numbers(data: Any) -> Column:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import FitError, Status
+from .._base.wide import WIDE
 from .._core import Field, fit_plain
-from .._errors import FitError, Status
-from .._fit import fit
-from .._lazy import together
-from .._polynomial import HIGHEST_DEGREE, fit_polynomial
-from .._wide import WIDE
+from .._fits.line import fit
+from .._fits.polynomial import HIGHEST_DEGREE, fit_polynomial
+from .._sources.driver import together
 from ._arrays import as_numbers, rounded, without_masked_rows
 from ._targets import Targets, fit_targets
 

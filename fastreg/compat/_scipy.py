@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._column import Column
-from .._columns import as_column, as_floats
+from .._base.errors import Status
+from .._base.options import Options, check_choice
+from .._base.wide import WIDE
 from .._core import Field, fit_plain
-from .._distributions import sided_p
-from .._errors import Status
-from .._fit import fit_along, line_of
-from .._lazy import together
-from .._line_fit import LineFit
-from .._options import Options, check_choice
-from .._variables import PLAIN
-from .._wide import WIDE
+from .._fits.line import fit_along, line_of
+from .._input.column import Column
+from .._input.door import as_column, as_floats
+from .._input.variables import PLAIN
+from .._results.distributions import sided_p
+from .._results.line_fit import LineFit
+from .._sources.driver import together
 from ._arrays import unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._column import Column
-from .._columns import as_column
+from .._base.errors import Status
+from .._base.options import Options
 from .._core import fit_plain
-from .._errors import Status
-from .._fit import line_of
-from .._lazy import together
-from .._line_fit import LineFit
-from .._options import Options
-from .._stacking import with_gaps_as_values
-from .._variables import PLAIN
+from .._fits.line import line_of
+from .._input.column import Column
+from .._input.door import as_column
+from .._input.stacking import with_gaps_as_values
+from .._input.variables import PLAIN
+from .._results.line_fit import LineFit
+from .._sources.driver import together
 from ._arrays import unmasked_rows
 
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model_fit import ModelFit
-from .._variables import Floats
-from .._wide import split
+from .._base.wide import split
+from .._input.variables import Floats
+from .._results.model_fit import ModelFit
 
 _MOST_FITTED_ALONE = 4
 

@@ -1,0 +1,1 @@
+"""Errors, options, time units, threads and optional packages."""

@@ -1,0 +1,145 @@
+"""Finds given keys among those of a grouped fit."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Solution
+from .._input.containers import has_named_columns, rank_of
+from .._input.door import unwrap
+from .._input.keys import KeyColumn, gaps_in, key_columns
+from .._input.labels import check_same_index
+from .._input.layout import Layout
+from .._input.names import columns_named
+from .._input.variables import Variable
+from .._sources.driver import together
+from .line_array import Table
+
+Places = NDArray[np.intp]
+
+
+def fits_for(table: Table, key: Any) -> Table | Solution:
+    (key,), layout = together([key], faces_rows=True), table.layout
+    is_one, parts = _is_one(key), _parts(key, layout)
+    if len({len(part.column.values) for part in parts}) > 1:
+        raise ValueError("the parts of these keys have different lengths")
+    check_same_index(*(part.column for part in parts))
+    gaps = np.any([gaps_in(part.column) for part in parts], axis=0)
+    rows = np.flatnonzero(~gaps) if gaps.any() else np.s_[:]
+    wanted = [part.decoded(rows) for part in parts]
+    places = np.full(len(gaps), -1)
+    places[rows] = found = places_of(wanted, np.asarray(layout.keys))
+    if (found < 0).any():
+        shown = ", ".join(str(column[found.argmin()]) for column in wanted)
+        raise KeyError(f"no group has the key {shown}")
+    chosen = (table.ending_with_a_gap() if gaps.any() else table).select(
+        int(places[0]) if is_one else places
+    )
+    if not isinstance(chosen, Table):
+        return chosen
+    index = next((c.row_labels for c, _ in parts if c.row_labels is not None), None)
+    labels: Any = {"dims": (), "coords": None}
+    if index is not None:
+        labels = {"dims": ["row"], "coords": {"row": (("row",), index.copy(deep=True), {})}}
+    return chosen._replace(layout=chosen.layout._replace(axis=0, **labels))
+
+
+def key_variables(layout: Layout) -> list[Variable]:
+    return [
+        Variable(name, None, None if zone is None else bool(zone), unit)
+        for name, zone, unit in layout.key_columns
+    ]
+
+
+def _items(key: Any) -> Any:
+    key = key.item() if isinstance(key, np.void) else key
+    return key.values() if isinstance(key, dict) else key if type(key) is tuple else [key]
+
+
+def _is_one(key: Any) -> bool:
+    return not any(map(rank_of, _items(key)))
+
+
+def _as_one_row(value: Any) -> Any:
+    is_wrapped = hasattr(value, "ndim") and not isinstance(value, np.generic)
+    return unwrap(value, "by").viewed(np.atleast_1d) if is_wrapped else [value]
+
+
+def _parts(key: Any, layout: Layout) -> list[KeyColumn]:
+    """In the order of the fit's key columns, with which they must agree."""
+    names = [name for name, *_ in layout.key_columns]
+    is_named = names not in (["key"], [f"key{k}" for k in range(len(names))])
+    is_one = _is_one(key)
+    if is_named and isinstance(key, np.void) and key.dtype.names:
+        key = dict(zip(key.dtype.names, key.item(), strict=True))
+    if is_named and has_named_columns(key):
+        key = columns_named(key, names, "the key")
+    if is_one:
+        key = tuple(map(_as_one_row, _items(key)))
+    parts = key_columns(key)
+    if len(parts) != len(names):
+        raise ValueError(f"a key has {len(names)} parts here, not {len(parts)}")
+    labels = [part.column.label for part in parts]
+    if is_named and set(labels) == set(names):
+        parts = [parts[labels.index(name)] for name in names]
+    for (column, _), variable in zip(parts, key_variables(layout), strict=True):
+        if is_named and column.label in names and column.label != variable.label:
+            raise ValueError(f"the parts of a key are {names}, but these are named {labels}")
+        variable.check(column)
+    return parts
+
+
+def places_of_labels(labels: Any, layout: Layout) -> Places:
+    """For values that come one to a group, under a pandas index of the keys."""
+    keys = np.asarray(layout.keys)
+    if len(labels) == len(keys) and getattr(labels, "nlevels", 1) == len(layout.key_columns):
+        parts = _parts(labels, layout)
+        if not any(gaps_in(part.column).any() for part in parts):
+            with suppress(TypeError, ValueError):  # labels of another kind
+                return places_of([part.decoded() for part in parts], keys)
+    return np.full(len(labels), -1, np.intp)
+
+
+def fields_of(keys: NDArray[Any]) -> list[NDArray[Any]]:
+    return [keys[name] for name in keys.dtype.names] if keys.dtype.names else [keys]
+
+
+def comparable(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Left alone, NumPy would compare keys of two kinds as floats or as text."""
+    if ours.dtype.kind == theirs.dtype.kind:
+        return ours, theirs
+    return _as_objects(ours), _as_objects(theirs)
+
+
+def _as_objects(keys: NDArray[Any]) -> NDArray[Any]:
+    return np.fromiter(keys, object, len(keys)) if keys.dtype.kind in "Mm" else keys.astype(object)
+
+
+def places_of(given: Sequence[NDArray[Any]], keys: NDArray[Any]) -> Places:
+    """Where each row's key, given part by part, is among `keys`; -1 if it is not."""
+    known, wanted = fields_of(keys), list(given)
+    if not (len(keys) and len(wanted[0])):
+        return np.full(len(wanted[0]), -1, np.intp)
+    for k, own in enumerate(known):
+        if own.dtype.kind == "M" and wanted[k].dtype.kind == "U":
+            wanted[k] = wanted[k].astype("M8")
+        elif own.dtype.kind == wanted[k].dtype.kind == "f":
+            wanted[k] = wanted[k].astype(own.dtype)
+        known[k], wanted[k] = comparable(own, wanted[k])
+    if len(known) == 1:
+        with suppress(TypeError):  # the quick way, for keys that still ascend
+            near = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
+            if (known[0][near] == wanted[0]).all():
+                return near
+    codes = np.zeros(len(keys) + len(wanted[0]), np.int64)
+    for pair in zip(known, wanted, strict=True):
+        column = key_columns(np.concatenate(pair))[0].column
+        distinct, ranks = np.unique(column.values, return_inverse=True)
+        codes = np.unique(codes * len(distinct) + ranks, return_inverse=True)[1]
+    lookup = np.full(len(codes), -1, np.intp)
+    lookup[codes[: len(keys)]] = np.arange(len(keys))
+    places: Places = lookup[codes[len(keys) :]]
+    return places

@@ -1,0 +1,154 @@
+"""Group keys of any kind, as integers that the core can read and the values they stand for."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from operator import itemgetter, lt, ne
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import objects
+from .column import Column
+from .containers import columns_in, has_named_columns, library_of, rank_of
+from .door import as_column, computed, unwrap
+from .encoding import encode
+from .series import as_series, index_of
+
+Integers = NDArray[np.int64]
+_STEP = 1 << 16
+
+
+class KeyColumn(NamedTuple):
+    column: Column  # integers or times that order as the keys do
+    decode: Callable[[Integers], NDArray[Any]]
+
+    def decoded(self, rows: Any = np.s_[:]) -> NDArray[Any]:
+        """The keys themselves, of rows that are not gaps."""
+        return self.decode(self.column.values[rows].astype(np.int64))
+
+
+def key_columns(by: Any, workers: int | None = 1) -> list[KeyColumn]:
+    given = key_parts(by)
+    parts = list(given.values() if isinstance(given, dict) else given)
+    if not parts:
+        raise ValueError("by must have at least one column")
+    names = ["by"] if len(parts) == 1 else [f"by[{k}]" for k in range(len(parts))]
+    encoded = [_encoded(part, name, workers) for part, name in zip(parts, names, strict=True)]
+    if not isinstance(given, dict):
+        return encoded
+    labelled = zip(encoded, given, strict=True)
+    return [
+        KeyColumn(column._replace(label=str(name)), decode) for (column, decode), name in labelled
+    ]
+
+
+def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
+    """The columns of the key; in a dictionary if they have names."""
+    if has_named_columns(by):
+        parts = dict(named := columns_in(by))
+        if len(parts) < len(named):
+            raise ValueError("by has two columns of one name")
+        return parts
+    if hasattr(by, "levels"):  # a pandas MultiIndex
+        return [by.get_level_values(k) for k in range(by.nlevels)]
+    if isinstance(by, str):
+        raise TypeError(f"by is the name {by!r}, so data= must be the table that has it")
+    if type(by) not in (list, tuple) and rank_of(by) == 2:
+        matrix = unwrap(by, "by")._replace(label=None, column_labels=None)
+        return [matrix.viewed(itemgetter((slice(None), k))) for k in range(matrix.values.shape[1])]
+    if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
+        is_rows = isinstance(by, list) and isinstance(by[0], tuple) and type(by[0]) is not Column
+        return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)
+    return [by]
+
+
+def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
+    if found := encode(data, workers):
+        codes, distinct, label = found
+        column = Column(name, codes, None, False, label, index_of(data), None, library_of(data))
+        return _ranked(column, distinct)
+    column = computed(unwrap(data, name))._replace(name=name)
+    if column.values.dtype == object and objects.holds_times(column.values):
+        column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
+    series = as_series(data) if column.values.dtype.kind == "f" else None
+    if series is not None and (series.dtype.is_decimal() or series.dtype.is_integer()):
+        # Decimals and 128-bit integers, which as floats might fall together.
+        column = column._replace(values=np.fromiter(series.to_list(), object), mask=None)
+    if column.values.ndim != 1:
+        raise ValueError(f"{name} must be 1-D, with a key for each row, not {column.values.shape}")
+    dtype = column.values.dtype.newbyteorder("=") if column.values.dtype.kind != "T" else None
+    if dtype is None or dtype.kind not in "biuMm":
+        return _from_values(column)
+    return KeyColumn(column, lambda codes: codes.astype(dtype))
+
+
+def _from_values(column: Column) -> KeyColumn:
+    values = column.values
+    if values.dtype.kind == "f":
+        distinct = np.unique(values)
+        gaps = np.isnan(values)
+        return KeyColumn(_with_gaps(column, np.searchsorted(distinct, values), gaps), distinct.take)
+    if values.dtype.kind not in "OUST":
+        raise TypeError(f"{column.name} cannot group by {values.dtype}")
+    numbers: dict[Any, int] = {}
+    codes = np.empty(len(values), np.int64)
+    try:
+        for start in range(0, len(values), _STEP):
+            part = values[start : start + _STEP].tolist()
+            for key in dict.fromkeys(part):
+                numbers.setdefault(key, len(numbers))
+            codes[start : start + _STEP] = np.fromiter(map(numbers.__getitem__, part), np.int64)
+    except TypeError as error:
+        raise TypeError(f"{column.name} holds a value that cannot be a key: {error}") from None
+    return _ranked(column._replace(values=codes), list(numbers))
+
+
+def _ranked(column: Column, distinct: list[Any]) -> KeyColumn:
+    """From codes into `distinct`, in which -1 is a gap, to ranks."""
+    if set(map(type, distinct)) == {str} and all(map(lt, distinct, distinct[1:])):
+        gaps = column.values < 0
+        return KeyColumn(_with_gaps(column, column.values, gaps), objects.narrowest(distinct).take)
+    present = [k for k, key in enumerate(distinct) if type(key) is str or not objects.is_null(key)]
+    try:
+        present.sort(key=distinct.__getitem__)
+    except TypeError as error:
+        raise TypeError(f"{column.name} holds keys that cannot be ordered: {error}") from None
+    ranks = np.full(len(distinct) + 1, -1, np.int32 if len(distinct) < 2**31 else np.int64)
+    ordered = [distinct[k] for k in present]
+    is_new = [True, *map(ne, ordered, ordered[1:])][: len(ordered)]  # Arrow may list a value twice
+    ranks[present] = np.cumsum(is_new) - 1
+    codes: NDArray[Any] = ranks.take(column.values)
+    keys = objects.narrowest(list(compress(ordered, is_new)))
+    return KeyColumn(_with_gaps(column, codes, codes < 0), keys.take)
+
+
+def _with_gaps(column: Column, codes: NDArray[Any], gaps: NDArray[np.bool_]) -> Column:
+    if column.mask is not None:
+        if not (gaps & ~column.mask).any():
+            return column._replace(values=codes)
+        gaps = gaps | column.mask
+    return column._replace(values=codes, mask=gaps if gaps.any() else None, mask_omits=False)
+
+
+def gaps_in(column: Column) -> Any:
+    """Of a KeyColumn: missing or masked."""
+    gaps = np.isnan(column.values)
+    return gaps if column.mask is None else gaps | column.mask
+
+
+def check_present(columns: Sequence[Column]) -> None:
+    for column in columns:
+        if column.mask is None and column.values.dtype.kind not in "Mm":
+            continue
+        for start in range(0, len(column.values), _STEP):
+            part = column.sliced(start, start + _STEP)
+            gaps = np.isnan(part.values)
+            if part.mask is not None:
+                gaps = gaps & ~part.mask if part.mask_omits else gaps | part.mask
+            if gaps.any():
+                row = column.first_row + start + gaps.argmax()
+                raise ValueError(
+                    f"{column.name} has a missing key at row {row}; "
+                    'pass nan_policy="omit" to leave such rows out'
+                )

@@ -1,0 +1,92 @@
+"""Values given after the fit: matched to it by name and label, or refused."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._sources.driver import together
+from .column import Column
+from .containers import column_names, has_named_columns, is_xarray, label_of
+from .door import as_column
+from .labels import places_among
+from .layout import Layout
+from .names import columns_named
+from .placement import Placed, by_name, by_position
+from .variables import Context, Variable
+
+if TYPE_CHECKING:
+    from .terms import Terms
+
+ONE_FIT = Layout()
+
+
+def for_lines(
+    context: Context, shape: tuple[int, ...] = (), layout: Layout = ONE_FIT, **given: Any
+) -> Placed:
+    """Takes x, y and weights, or some of them, and lays them beside fits of this shape."""
+    given = {role: data for role, data in given.items() if role != "weights" or data is not None}
+    values = together(list(given.values()), faces_rows=bool(shape))
+    given = dict(zip(given, values, strict=True))
+    for role, own in (("x", context.x), ("y", context.y)):
+        if role in given:
+            given[role] = _picked(given[role], role, own, layout)
+    if "x" in given:
+        _check_not_swapped(given["x"], "x", context.x, context.y)
+    else:
+        _check_not_swapped(given["y"], "y", context.y, context.x)
+    return _placed(given, shape, layout)
+
+
+def for_model(terms: "Terms", predictors: Any, others: Mapping[str, Any]) -> Placed:
+    """The predictors come first. The `others` are y or the weights."""
+    others = {role: data for role, data in others.items() if role != "weights" or data is not None}
+    predictors, *values = together([predictors, *others.values()])
+    given = terms.split(predictors) | dict(zip(others, values, strict=True))
+    if "x" in given:
+        _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
+    if "y" in given:
+        y = _picked(given["y"], "y", terms.y, ONE_FIT)
+        given["y"] = y if is_xarray(y) else as_column(y, "y").squeezed()
+    return _placed(given)
+
+
+def _placed(
+    given: Mapping[str, Any], shape: tuple[int, ...] = (), layout: Layout = ONE_FIT
+) -> Placed:
+    arrays = {role: data for role, data in given.items() if is_xarray(data)}
+    if arrays and (layout.by_name or not shape):
+        return by_name(given, arrays, shape, layout)
+    columns = {role: as_column(data, role) for role, data in given.items()}
+    return by_position(columns, arrays, shape, layout)
+
+
+def _picked(data: Any, role: str, own: Variable, layout: Layout) -> Any:
+    """From a table, the variable's own column; or the table, if its columns face the fits."""
+    faced: Any = layout.labels(-1) if "column" in layout.dims and not layout.by_name else None
+    if not has_named_columns(data):
+        name = getattr(data, "name", None) if role == "y" and faced is not None else None
+        if name is not None and len(faced) > 1 and places_among(faced, [name])[0] >= 0:
+            raise ValueError(
+                f"y is the column {name!r}, which has a fit of its own. Pass it as a frame of one "
+                "column for that fit, or as an array for every fit"
+            )
+        return data
+    names = column_names(data)
+    if own.named and (own.label in map(str, names) or not (layout.by_name and role == "y")):
+        column = columns_named(data, [own.label], role)[own.label]
+        has_a_fit_for_each_row = layout.rows is None and layout.axis is not None
+        if len(names) > 1 or has_a_fit_for_each_row or is_xarray(column):
+            return column
+        return as_column(column, role).viewed(lambda a: a[..., None])
+    if len(names) == 1 and role == "x" and (faced is None or places_among(faced, names)[0] < 0):
+        return as_column(data, role)._replace(column_labels=None)
+    return data
+
+
+def _check_not_swapped(data: Any, role: str, own: Variable, other: Variable) -> None:
+    """A Series may have any name but that of the fit's other variable."""
+    label = label_of(data) if hasattr(type(data), "name") and type(data) is not Column else None
+    if other.named and label == other.label != own.label:
+        raise ValueError(
+            f"{role} is named {label!r}, like the fit's other variable; its {role} is "
+            f"{own.label!r}. If these are the values you mean, pass .to_numpy()"
+        )

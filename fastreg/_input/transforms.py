@@ -1,0 +1,100 @@
+"""The codings that straighten a curve."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .column import Column, position
+from .door import as_floats
+from .variables import Floats
+
+Function = Callable[[Floats], Any]
+
+
+class Transforms(NamedTuple):
+    """A model for `fit_curve`: y(y) = a + b × x(x). Each function maps an array to an array.
+
+    Leave out `x` or `y` to use that variable as it is. `y` must be monotonic, and comes with
+    its inverse.
+    """
+
+    x: Function | None = None
+    y: Function | None = None
+    y_inverse: Function | None = None
+
+
+Transforms.__module__ = "fastreg"
+
+MODELS = {
+    "exponential": Transforms(y=np.log, y_inverse=np.exp),
+    "power": Transforms(x=np.log, y=np.log, y_inverse=np.exp),
+    "logarithmic": Transforms(x=np.log),
+    "reciprocal": Transforms(x=np.reciprocal),
+}
+
+
+def as_transforms(model: object) -> Transforms:
+    if isinstance(model, str) and model in MODELS:
+        return MODELS[model]
+    if not isinstance(model, Transforms):
+        raise ValueError(
+            f"model must be one of {', '.join(map(repr, MODELS))} or a fastreg.Transforms, "
+            f"not {model!r}"
+        )
+    for name, function in model._asdict().items():
+        if function is not None and not callable(function):
+            raise TypeError(f"model.{name} must be a function, not {function!r}")
+    if (model.y is None) != (model.y_inverse is None):
+        raise ValueError("model needs both y and y_inverse, to predict in the original units")
+    return model
+
+
+def coded_name(function: Function | None, label: str) -> str:
+    if function is None:
+        return label
+    name = {"log": "ln", "<lambda>": "f"}.get(own := getattr(function, "__name__", "f"), own)
+    return f"(1/{label})" if function is np.reciprocal else f"{name}({label})"
+
+
+@np.errstate(all="ignore")
+def apply(function: Function | None, values: Any) -> Any:
+    if function is None:
+        return values
+    # A function that works in place must not reach the caller's array.
+    given = values if isinstance(function, np.ufunc) else np.array(values)
+    try:
+        result = as_floats(function(given), "a transform's result")
+    except TypeError as error:
+        raise TypeError(
+            f"the model's {coded_name(function, '…')} must map an array to an array of numbers, "
+            f"as np.log does: {error}"
+        ) from error
+    if result.shape != np.shape(values):
+        raise ValueError(f"a transform turned shape {np.shape(values)} into {result.shape}")
+    return result
+
+
+def coded(function: Function | None, column: Column, skipped: Any = False) -> Column:
+    """The column, transformed. Gaps and infinities stay as they are, for the fit to judge."""
+    if function is None:
+        return column
+    if column.clock:
+        raise TypeError(
+            f"{column.name} holds {column.clock.noun}, which this model cannot transform. Give "
+            'elapsed time as numbers, as in (t - start) / np.timedelta64(1, "D")'
+        )
+    values = as_floats(column, column.name)
+    result = apply(function, values)
+    finite = np.isfinite(values)
+    if not (finite.all() and np.isfinite(result).all()):
+        outside = finite & ~np.isfinite(result) & np.logical_not(skipped)
+        if outside.any():
+            at = int(outside.argmax())
+            raise ValueError(
+                f"{column.name} is {values.flat[at]:g} at {position(at, values.shape)}, "
+                f"outside the domain of {coded_name(function, column.name)}"
+            )
+        result = np.where(finite, result, values)
+    label = coded_name(function, column.label or column.name)
+    return column._replace(values=result, label=label, unit=None)

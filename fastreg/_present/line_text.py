@@ -1,0 +1,140 @@
+"""A fitted line in words: its equation, summary and workings."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.errors import Status
+from .._core import Field
+from .._results.distributions import two_sided_p
+from .report import (
+    Report,
+    Table,
+    coefficient_table,
+    digits_lost,
+    equation,
+    method_notes,
+    number,
+    quality,
+)
+
+if TYPE_CHECKING:
+    from .._results.line_fit import LineFit
+
+
+def line_equation(fit: "LineFit") -> str:
+    context = fit._context
+    intercept = fit.intercept if fit.has_intercept else None
+    terms = [(fit.slope, f"·{context.x.label}")]
+    return equation(context.y.label, intercept, terms, 6 + max(_digits_lost(fit) - 1, 0))
+
+
+def _digits_lost(fit: "LineFit") -> int:
+    spread = (fit.syy / fit._get(Field.WEIGHT)) ** 0.5
+    return digits_lost(max(abs(fit.intercept), abs(fit.y_mean)), spread)
+
+
+def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
+    context, intervals = fit._context, fit.conf_int(level)
+    if fit.status:
+        return [f"No line: {fit.status.name}, with {fit.n:,} usable rows"]
+    slope = fit.slope, fit.slope_stderr, fit.t_statistic, fit.p_value, *intervals.slope
+    rows = [[context.x.label, *slope]]
+    if fit.has_intercept:
+        with np.errstate(all="ignore"):
+            t = np.divide(fit.intercept, fit.intercept_stderr)
+        test = t, float(two_sided_p(t, fit.df_residual))
+        rows.insert(0, ["intercept", fit.intercept, fit.intercept_stderr, *test, *intervals[1]])
+    notes = context.unit_notes() + method_notes(context.weighted, fit.has_intercept)
+    return [
+        "\n".join([line_equation(fit), *notes]),
+        coefficient_table(rows, level),
+        f"{quality(fit)}   r = {number(fit.r)}",
+    ]
+
+
+def overview(fits: "LineFit") -> Report:
+    """A count of each status, and the first and last few of many fits."""
+    counts = np.bincount(fits.status.ravel())
+    statuses = ", ".join(f"{count:,} {Status(k).name}" for k, count in enumerate(counts) if count)
+    size, names = int(counts.sum()), ["n", "slope", "intercept", "slope_stderr", "r_squared"]
+    rows: list[list[Any]] = []
+    for flat in range(size) if size <= 10 else [*range(5), *range(size - 5, size)]:
+        index = tuple(int(k) for k in np.unravel_index(flat, fits.shape))
+        label = ", ".join(map(str, index)) if fits.keys is None else str(fits.keys[index])
+        line = fits[index]
+        rows.append(
+            [label, *(getattr(line, name) for name in names), line.p_value, line.status.name]
+        )
+    if size > 10:
+        rows.insert(5, ["…"] * len(rows[0]))
+    context = fits._context
+    notes = context.unit_notes() + method_notes(context.weighted, fits.has_intercept)
+    heading = f"{size:,} fits of {context.y.label} on {context.x.label}: {statuses}"
+    return Report.of("\n".join([heading, *notes]), Table(["", *names, "p_value", "status"], rows))
+
+
+def workings(fit: "LineFit") -> Report:
+    if fit.status:
+        return fit.summary()
+    # Enough that a reader who repeats a step gets its result.
+    digits = min(10 + _digits_lost(fit), 16)
+
+    def figure(value: float) -> str:
+        return number(float(value), digits)
+
+    def operand(value: float) -> str:
+        return f"({figure(value)})" if value < 0 else figure(value)
+
+    context, weight = fit._context, fit._get(Field.WEIGHT)
+    w, count = ("w", "Σw") if context.weighted else ("", "n")
+    x, y = weight * fit.x_mean, weight * fit.y_mean
+    totals = {"x": x, "y": y}
+    centred = {"xx": fit.sxx, "xy": fit.sxy, "yy": fit.syy}
+    shifts = {"xx": x * fit.x_mean, "xy": x * fit.y_mean, "yy": y * fit.y_mean}
+    raw = {pair: centred[pair] + (shifts[pair] if fit.has_intercept else 0) for pair in centred}
+    names = {"xx": f"Σ{w}x²", "xy": f"Σ{w}xy", "yy": f"Σ{w}y²"}
+
+    sums = [f"n = {fit.n}"] + [f"Σw = {figure(weight)}"] * context.weighted
+    sums += [f"Σ{w}{v} = {figure(total)}" for v, total in totals.items()]
+    sums += [f"{names[pair]} = {figure(total)}" for pair, total in raw.items()]
+    steps = {"Sums": ["   ".join(sums)]}
+    if fit.has_intercept:
+        steps["Means"] = [
+            f"{bar} = Σ{w}{v} / {count} = {figure(totals[v])} / {figure(weight)} = {figure(mean)}"
+            for bar, v, mean in (("x̄", "x", fit.x_mean), ("ȳ", "y", fit.y_mean))
+        ]
+        steps["Sums about the means"] = [
+            f"S{pair} = {names[pair]} - Σ{w}{pair[0]}·Σ{w}{pair[1]} / {count}"
+            f" = {figure(raw[pair])}"
+            f" - {operand(totals[pair[0]])}·{operand(totals[pair[1]])} / {figure(weight)}"
+            f" = {figure(value)}"
+            for pair, value in centred.items()
+        ]
+        if max(digits_lost(raw[pair], centred[pair]) for pair in ("xx", "yy")) > 3:
+            # The short cut would cancel all the digits that can be shown.
+            deviation = {"x": "(x - x̄)", "y": "(y - ȳ)"}
+            steps["Sums about the means"] = [
+                f"S{pair} = Σ{w}{deviation[pair[0]]}{deviation[pair[1]]} = {figure(value)}"
+                for pair, value in centred.items()
+            ]
+    else:
+        steps["Sums about the origin"] = [
+            f"S{pair} = {names[pair]} = {figure(value)}" for pair, value in centred.items()
+        ]
+    sxx, sxy, syy = map(figure, centred.values())
+    steps["Slope"] = [f"b = Sxy / Sxx = {sxy} / {sxx} = {figure(fit.slope)}"]
+    steps["Intercept"] = [
+        f"a = ȳ - b·x̄ = {figure(fit.y_mean)} - {operand(fit.slope)}·{operand(fit.x_mean)}"
+        f" = {figure(fit.intercept)}"
+        if fit.has_intercept
+        else "a = 0, since the line passes through the origin"
+    ]
+    steps["Correlation"] = [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"]
+    steps["Line"] = [line_equation(fit), *context.unit_notes()]
+    return Report.of(
+        *(
+            "\n   ".join([f"{k}. {title}", *lines])
+            for k, (title, lines) in enumerate(steps.items(), 1)
+        )
+    )

@@ -1,0 +1,120 @@
+"""Puts values on an axis, and points on a plot: as a density when there are many."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.extras import require
+from .._base.time_units import PER
+from .._input.column import Column
+from .._input.door import as_column
+from .._input.variables import Floats, Variable
+
+colors, dates = (require(f"matplotlib.{name}", "plotting", "plot") for name in ("colors", "dates"))
+
+MOST_MARKERS = 20_000
+COLUMNS, ROWS = 320, 240
+SPARSE = 4  # occupied cells, of the 25 around a point, below which it gets a marker
+_STEP = 1 << 16
+
+
+class Scale(NamedTuple):
+    """Dates are plotted as Matplotlib's day numbers, and durations in `per`."""
+
+    variable: Variable
+    per: str | None
+
+    def _ticks_and_zero(self) -> tuple[float, float]:
+        clock = self.variable.clock
+        if clock and clock.is_date:
+            return PER["day"] / clock.tick, dates.date2num(np.datetime64(0, "s"))
+        return PER[self.per] / clock.tick if clock and self.per else 1.0, 0.0
+
+    def place(self, values: Any) -> Floats:
+        column: Column = as_column(values, self.variable.label)
+        ticks, zero = self._ticks_and_zero()
+        hi = self.variable.exact(column)[0]
+        return hi / ticks + zero if self.variable.clock else hi
+
+    def values_at(self, places: Floats) -> Any:
+        ticks, zero = self._ticks_and_zero()
+        return self.variable.value((places - zero) * ticks, 0.0)
+
+    def label(self, axis: Any) -> None:
+        clock, text = self.variable.clock, self.variable.label
+        if clock and clock.is_date:
+            axis.axis_date()
+            axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
+            text += " (UTC)" * bool(self.variable.has_zone)
+        elif clock:
+            text += f" ({self.per}s)"
+        axis.set_label_text(text, parse_math=False, usetex=False)
+
+
+def finite_points(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    x, y = x.ravel(), y.ravel()
+    finite = np.isfinite(x) & np.isfinite(y)
+    if not finite.any():
+        raise ValueError("there is no point to plot: every row has a gap or an infinite value")
+    return (x, y) if finite.all() else (x[finite], y[finite])
+
+
+def draw_points(ax: Any, x: Floats, y: Floats) -> None:
+    if len(x) <= MOST_MARKERS:
+        few = len(x) <= 300
+        ax.scatter(x, y, s=22 if few else 7, alpha=0.85 if few else 0.45, color="C0", linewidths=0)
+        return
+    if ax.get_xscale() == "log":
+        x, y = x[x > 0], y[x > 0]
+    if ax.get_yscale() == "log":
+        x, y = x[y > 0], y[y > 0]
+    across, up = Bins.of(ax.xaxis, x, COLUMNS), Bins.of(ax.yaxis, y, ROWS)
+    counts, examples = np.zeros(ROWS * COLUMNS, np.intp), np.zeros(ROWS * COLUMNS, np.intp)
+    for start in range(0, len(x), _STEP):
+        part = slice(start, start + _STEP)
+        cells = up.of_values(y[part]) * COLUMNS + across.of_values(x[part])
+        counts += np.bincount(cells, minlength=counts.size)
+        examples[cells] = np.arange(start, start + len(cells))
+    mesh = ax.pcolormesh(
+        across.edges(),
+        up.edges(),
+        np.ma.masked_equal(counts.reshape(ROWS, COLUMNS), 0),
+        cmap=colors.LinearSegmentedColormap.from_list("density", ["#8fbbdd", "#08306b"]),
+        norm=colors.LogNorm(1, max(2, counts.max())),
+        rasterized=True,
+    )
+    mesh.sticky_edges.x[:] = mesh.sticky_edges.y[:] = []  # leave a margin round the outliers
+    lone = examples[_isolated(counts.reshape(ROWS, COLUMNS)).ravel()]
+    ax.scatter(x[lone], y[lone], s=7, color="C0", linewidths=0)
+
+
+def _isolated(counts: Any) -> Any:
+    """Occupied cells with few occupied neighbours. As single pixels they would be missed."""
+    occupied = np.pad(counts > 0, 2)
+    neighbours = np.lib.stride_tricks.sliding_window_view(occupied, (5, 5)).sum(axis=(2, 3))
+    return (counts > 0) & (neighbours <= SPARSE)
+
+
+class Bins(NamedTuple):
+    """Of equal width as the axis shows them."""
+
+    transform: Any
+    low: float
+    high: float
+    size: int
+
+    @classmethod
+    def of(cls, axis: Any, values: Floats, size: int) -> "Bins":
+        transform = axis.get_transform()
+        low, high = transform.transform(np.array([values.min(), values.max()]))
+        pad = 0 if low < high else abs(low) / 100 or 0.5
+        return cls(transform, low - pad, high + pad, size)
+
+    def of_values(self, values: Floats) -> Any:
+        places = (self.transform.transform(values) - self.low) * (
+            self.size / (self.high - self.low)
+        )
+        return np.minimum(places.astype(np.intp), self.size - 1)
+
+    def edges(self) -> Any:
+        return self.transform.inverted().transform(np.linspace(self.low, self.high, self.size + 1))

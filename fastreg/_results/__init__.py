@@ -1,0 +1,1 @@
+"""What a fit returns: its fields, its inference, and how it is saved."""

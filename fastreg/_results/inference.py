@@ -1,0 +1,75 @@
+"""Intervals and the ANOVA table, shared by every kind of result."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._input.column import Column
+from .._input.door import as_floats
+from .._input.variables import Context, Variable, plain
+from .._present.report import Report, Table
+
+
+class Interval(NamedTuple):
+    low: Any
+    high: Any
+
+
+def around(estimate: Any, reach: Any) -> Interval:
+    return Interval(plain(estimate - reach), plain(estimate + reach))
+
+
+class Anova(NamedTuple):
+    """The regression's analysis of variance. Without an intercept, sums are about 0."""
+
+    ss_explained: Any
+    ss_residual: Any
+    ss_total: Any
+    df_explained: Any
+    df_residual: Any
+    df_total: Any
+    f_statistic: Any
+    p_value: Any
+
+    @property
+    @np.errstate(all="ignore")
+    def ms_explained(self) -> Any:
+        return plain(np.divide(self.ss_explained, self.df_explained))
+
+    @property
+    @np.errstate(all="ignore")
+    def ms_residual(self) -> Any:
+        return plain(np.divide(self.ss_residual, self.df_residual))
+
+    def _report(self) -> Report:
+        if np.ndim(self.ss_total):
+            return Report.of(f"ANOVA of {np.size(self.ss_total):,} fits: {', '.join(self._fields)}")
+        test = self.f_statistic, self.p_value
+        rows = [
+            ["explained", self.df_explained, self.ss_explained, self.ms_explained, *test],
+            ["residual", self.df_residual, self.ss_residual, self.ms_residual, "", ""],
+            ["total", self.df_total, self.ss_total, "", "", ""],
+        ]
+        return Report.of(Table(["", "df", "sum of squares", "mean square", "F", "p"], rows))
+
+    def __repr__(self) -> str:
+        return str(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report()._repr_html_()
+
+
+def new_point_std(residual_std: Any, weights: Column | None, context: Context) -> Any:
+    """The scatter of new observations with these weights."""
+    if weights is None:
+        if context.weighted:
+            raise ValueError(
+                "this fit is weighted, so a new observation's scatter depends on its weight: "
+                "pass weights=, on the scale of those that were fitted"
+            )
+        return residual_std
+    Variable("weight", unit=context.weight_unit).check(weights)
+    values = as_floats(weights, "weights")
+    if not (values > 0).all():
+        raise ValueError(f"weights of new points must be positive, not {values[~(values > 0)][0]}")
+    return residual_std / np.sqrt(values)

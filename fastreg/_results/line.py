@@ -1,0 +1,209 @@
+"""A straight line, fitted or given: its heights and its residuals."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base.wide import two_product, two_sum
+from .._core import Field, Solution
+from .._engine.line_array import Table
+from .._input.column import Column
+from .._input.door import as_floats
+from .._input.new_values import for_lines
+from .._input.placement import Placed
+from .._input.variables import PLAIN, Context, plain
+from .saving import FORMAT, opened
+
+
+def field(which: Field, doc: str) -> Any:
+    code = int(which)
+
+    def read(self: "LineBase") -> Any:
+        return self._solution.get(code, self._context.ticks)
+
+    return property(read, doc=doc)
+
+
+class LineBase:
+    """Heights are measured from the line's pivot, so that an offset in x or y costs no digits."""
+
+    __slots__ = ("_context", "_solution")
+
+    def __init__(self, solution: Solution | Table, context: Context) -> None:
+        self._solution = solution
+        self._context = context
+
+    slope = field(Field.SLOPE, "Change in y per unit of x; for times, per `per`.")
+    intercept = field(Field.INTERCEPT, "y at x = 0; for dates, at the Unix epoch.")
+
+    @property
+    def has_intercept(self) -> bool:
+        """False for a line through the origin."""
+        return self._solution.has_intercept
+
+    @property
+    def per(self) -> str | None:
+        """The unit that times are counted in; None if neither x nor y is a time."""
+        return self._context.per
+
+    @np.errstate(all="ignore")
+    def predict(self, x: ArrayLike) -> Any:
+        """The line's height at x, which may be one value or an array of any shape."""
+        line, new = self._facing(x=x)
+        if not _any(straight := line._is_straight()):
+            return new.label(line._height(line._rise(line._run(new.columns["x"]))))
+        rise, rise_lo = line._exact_rise(new.columns["x"], straight)
+        pivot, pivot_lo = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        hi, lo = two_sum(pivot, rise)
+        exact = straight & np.isfinite(lo)
+        hi, lo = np.where(exact, hi, pivot), np.where(exact, lo + rise_lo, rise) + pivot_lo
+        return new.label(self._context.y.value(hi, lo))
+
+    @np.errstate(all="ignore")
+    def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
+        """y − predict(x); for times, in `per`."""
+        line, new = self._facing(x=x, y=y)
+        xs, ys = new.columns.values()
+        if not _any(straight := line._is_straight()):
+            left = line._lift(ys) - line._rise(line._run(xs))
+        else:
+            rise, rise_lo = line._exact_rise(xs, straight)
+            pivot = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+            lift, lift_lo = _less(self._context.y.exact(ys), pivot, straight)
+            left = (lift - rise) + (lift_lo - rise_lo)
+        left /= self._context.y_ticks
+        return new.label(plain(left))
+
+    def _facing(self, **given: Any) -> tuple[Self, Placed]:
+        """New values, and these fits, shaped so that the two broadcast."""
+        table = self._solution
+        if not isinstance(table, Table):
+            return self, for_lines(self._context, **given)
+        new = for_lines(self._context, table.shape, table.layout, **given)
+        return type(self)(table.viewed(new.view), self._context), new
+
+    def _is_straight(self) -> Any:
+        """True where rounding a rise to float64 would show beside the scatter."""
+        return self._get(Field.UNEXPLAINED) < 1e-10
+
+    def _exact_rise(self, x: Column, wanted: Any) -> tuple[Any, Any]:
+        """As hi + lo. Where it is not `wanted`, hi is the usual rise and lo is 0."""
+        pivot = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
+        run, run_lo = _less(self._context.x.exact(x), pivot, wanted)
+        slope, slope_lo = self._get(Field.SCALED_SLOPE), self._get(Field.SCALED_SLOPE_LO)
+        run, run_lo = (np.ldexp(v, -np.intc(self._get(Field.X_EXPONENT))) for v in (run, run_lo))
+        rise, error = two_product(run, slope)
+        error = np.where(wanted & np.isfinite(error), error + run * slope_lo + run_lo * slope, 0.0)
+        exponent = np.intc(self._get(Field.Y_EXPONENT))
+        return np.ldexp(rise, exponent), np.ldexp(error, exponent)
+
+    def _get(self, which: Field) -> Any:
+        return self._solution.get(which, self._context.ticks)
+
+    def _pivot(self, hi: Field, lo: Field) -> tuple[Any, Any]:
+        """A coordinate of the point that the line turns about: the mean, or the origin."""
+        return (self._get(hi), self._get(lo)) if self.has_intercept else (0.0, 0.0)
+
+    def _run(self, x: Column) -> Any:
+        """x − pivot, in stored ticks."""
+        hi, lo = self._context.x.exact(x)
+        pivot, pivot_lo = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
+        return np.subtract(hi, pivot) + (lo - pivot_lo)
+
+    def _lift(self, y: Column) -> Any:
+        """y − pivot, in stored ticks."""
+        hi, lo = self._context.y.exact(y)
+        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        return np.subtract(hi, pivot) + (lo - pivot_lo)
+
+    def _rise(self, run: Any, rate: Field = Field.SCALED_SLOPE) -> Any:
+        """rate × run. The rate is kept scaled, since alone it may be outside float64's range."""
+        return _scaled(
+            run, self._get(rate), self._get(Field.X_EXPONENT), self._get(Field.Y_EXPONENT)
+        )
+
+    def _run_for(self, rise: Any) -> Any:
+        rate = np.divide(1, self._get(Field.SCALED_SLOPE))
+        return _scaled(rise, rate, self._get(Field.Y_EXPONENT), self._get(Field.X_EXPONENT))
+
+    def _height(self, rise: Any) -> Any:
+        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        return self._context.y.value(pivot, rise + pivot_lo)
+
+    def _position(self, run: Any) -> Any:
+        pivot, pivot_lo = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
+        return self._context.x.value(pivot, run + pivot_lo)
+
+    def _slope_text(self) -> str:
+        return f"{self.slope:.6g}" + (f" per {self.per}" if self._context.x.clock else "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = opened(state, type(self).__name__)
+        self._solution = (Table if "columns" in state["line"] else Solution).from_state(
+            state["line"]
+        )
+        self._context = Context.from_state(state)
+
+
+def _any(values: Any) -> bool:
+    """As `np.any`, which is slow for one number."""
+    return bool(values.any() if isinstance(values, np.ndarray) else values)
+
+
+def _less(values: tuple[Any, Any], pivot: tuple[Any, Any], exact: Any) -> tuple[Any, Any]:
+    """The difference of two hi + lo pairs. Where it is not `exact`, it is rounded and lo is 0."""
+    (hi, error), (lo, lo_error) = (two_sum(a, -b) for a, b in zip(values, pivot, strict=True))
+    total, total_error = two_sum(hi, lo)
+    error = error + total_error + lo_error
+    return total, np.where(exact & np.isfinite(error), error, 0.0)
+
+
+def _scaled(values: Any, rate: Any, from_exponent: Any, to_exponent: Any) -> Any:
+    if not (_any(from_exponent) or _any(to_exponent)):
+        return values * rate
+    return np.ldexp(np.ldexp(values, -np.intc(from_exponent)) * rate, np.intc(to_exponent))
+
+
+class Line(LineBase):
+    """The line y = intercept + slope × x, with no statistics.
+
+    >>> import fastreg
+    >>> round(fastreg.Line(intercept=0.33, slope=0.33).residuals(155, 51), 2)
+    -0.48
+    """
+
+    __module__ = "fastreg"
+    __slots__ = ()
+
+    def __init__(self, *, intercept: float, slope: float) -> None:
+        height, rate = _coefficient(intercept, "intercept"), _coefficient(slope, "slope")
+        super().__init__(Solution.through((0, 0), (height, 0), rate), PLAIN)
+
+    @classmethod
+    def _of(cls, solution: Solution, context: Context) -> Self:
+        line = cls.__new__(cls)
+        LineBase.__init__(line, solution, context)
+        return line
+
+    def __repr__(self) -> str:
+        return f"Line(intercept={self.intercept:.6g}, slope={self._slope_text()})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Line) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[float, float, str | None]:
+        return self.intercept, self.slope, self.per
+
+
+def _coefficient(value: object, name: str) -> float:
+    number = as_floats(value, name)
+    if number.ndim or not np.isfinite(number):
+        raise ValueError(f"{name} must be one finite number, not {value!r}")
+    return float(number)

@@ -1,0 +1,221 @@
+"""The result of fitting a line."""
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import Field
+from .._engine.faults import check_status
+from .._input.placement import Placed
+from .._input.variables import Span, plain
+from .._present import line_text
+from .._present.report import Report
+from .distributions import t_multiplier, z_multiplier
+from .inference import Anova, Interval, around, new_point_std
+from .line_fields import LineFields
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Band = Literal["confidence", "prediction"] | None
+
+NUMBER_FIELDS = (
+    *("n", "slope", "intercept", "r", "r_squared", "adj_r_squared", "slope_stderr"),
+    *("intercept_stderr", "residual_std", "t_statistic", "p_value", "x_mean", "y_mean"),
+    *("sxx", "sxy", "syy", "sse"),
+)
+
+
+class LineIntervals(NamedTuple):
+    slope: Interval
+    intercept: Interval
+    r: Interval
+
+
+class Calibration(NamedTuple):
+    """Where `bounded` is False the slope is too uncertain, and low and high are infinite."""
+
+    x: Any
+    low: Any
+    high: Any
+    bounded: Any
+
+
+class LineFit(LineFields):
+    """A least-squares line, or an array of them. It is immutable and picklable."""
+
+    __module__ = "fastreg"
+    __slots__ = ()
+
+    @np.errstate(all="ignore")
+    def conf_int(self, level: float = 0.95) -> LineIntervals:
+        """Intervals for the slope and intercept (Student's t) and for r (Fisher's z)."""
+        freedom, r = self.df_residual, self.r
+        t = t_multiplier(level, freedom)
+        # atanh(r), from 1 − r² itself, which keeps its digits when r rounds to 1.
+        z = np.sign(r) * (np.log1p(abs(r)) - np.log(self._get(Field.UNEXPLAINED)) / 2)
+        reach = z_multiplier(level) / np.sqrt(freedom - 1)
+        z = np.where(np.isinf(reach), 0 * r, z)
+        return LineIntervals(
+            around(self.slope, t * self.slope_stderr),
+            around(self.intercept, t * self.intercept_stderr),
+            Interval(plain(np.tanh(z - reach)), plain(np.tanh(z + reach))),
+        )
+
+    @np.errstate(all="ignore")
+    def anova(self) -> Anova:
+        """Explained, residual and total sums of squares, with the F test of the slope."""
+        freedom, f = self.df_residual, plain(np.square(self.t_statistic))
+        explained = self._get(Field.SSR)
+        return Anova(explained, self.sse, self.syy, 1, freedom, freedom + 1, f, self.p_value)
+
+    @np.errstate(all="ignore")
+    def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
+        """Where the true line lies at each x."""
+        line, new = self._facing(x=x)
+        return line._band(new, level, 0.0)
+
+    @np.errstate(all="ignore")
+    def prediction_band(
+        self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+    ) -> Interval:
+        """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
+        line, new = self._facing(x=x, weights=weights)
+        return line._band(new, level, line._scatter(new))
+
+    def _scatter(self, new: Placed) -> Any:
+        return new_point_std(self.residual_std, new.columns.get("weights"), self._context)
+
+    def _error_at_pivot(self, scatter: Any) -> Any:
+        return np.hypot(self._get(Field.PIVOT_STDERR), scatter) * self._context.y_ticks
+
+    def _band(self, new: Placed, level: float, scatter: Any) -> Interval:
+        run = self._run(new.columns["x"])
+        error = np.hypot(self._error_at_pivot(scatter), self._rise(run, Field.SCALED_STDERR))
+        rise, reach = self._rise(run), t_multiplier(level, self.df_residual) * error
+        return Interval._make(new.label(self._height(end)) for end in (rise - reach, rise + reach))
+
+    @np.errstate(all="ignore")
+    def calibrate(
+        self, y: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+    ) -> Calibration:
+        """The x at which a new y was observed, with Fieller's interval.
+
+        The interval holds every x whose prediction band contains y. For the mean of m
+        replicates, pass `weights=m`; a weighted fit always needs `weights`.
+        """
+        line, new = self._facing(y=y, weights=weights)
+        found = line._calibration(line._lift(new.columns["y"]), level, line._scatter(new))
+        return Calibration._make(map(new.label, found))
+
+    def _calibration(self, lift: Any, level: float, scatter: Any) -> Calibration:
+        t = t_multiplier(level, self.df_residual)
+        # The ends u solve (run − u)² = reach² + g·u².
+        run, reach = self._run_for(lift), self._run_for(t * self._error_at_pivot(scatter))
+        flat = self._get(Field.SCALED_SLOPE) == 0
+        g = np.where(flat, np.inf + t, np.square(t / self.t_statistic))
+        half = np.hypot(np.sqrt(g) * run, np.sqrt(1 - g) * reach)
+        unbounded = (g >= 1) & ~np.isnan(lift)
+        low = np.where(unbounded, -np.inf, (run - half) / (1 - g))
+        high = np.where(unbounded, np.inf, (run + half) / (1 - g))
+        ends = (self._position(u) for u in (np.where(flat, np.nan, run), low, high))
+        return Calibration._make([*ends, plain(np.isfinite(low) & np.isfinite(high))])
+
+    def extrapolates(self, x: ArrayLike) -> Any:
+        """True where x lies outside the range of the rows that were fitted."""
+        span = None if self.shape else self._x_range()
+        if span is None or span[1][0] == np.inf:
+            raise ValueError(
+                "this result does not know the range of x; only a single `fit` keeps it"
+            )
+        new = self._facing(x=x)[1]
+        return new.label(self._context.x.outside(new.columns["x"], span))
+
+    def _x_range(self) -> Span:
+        """Infinite if it is not known."""
+        state = self._solution.state()
+        return [(state[end]["hi"], state[end]["lo"]) for end in ("x_low", "x_high")]
+
+    def x_on_y(self) -> "LineFit":
+        """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R²."""
+        other = LineFit(self._solution.swapped(), self._context.swapped())
+        if not self.shape and not self.status:
+            check_status(other.status, other.n, other.has_intercept, "y")
+        return other
+
+    def summary(self, level: float = 0.95) -> Report:
+        """The equation and a table of its coefficients: text, or HTML in a notebook."""
+        if self.shape:
+            return line_text.overview(self)
+        return Report.of(*line_text.summary_blocks(self, level))
+
+    def workings(self) -> Report:
+        """The textbook calculation, step by step, with this fit's numbers."""
+        self._require_one("workings")
+        return line_text.workings(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""
+        names = (*NUMBER_FIELDS, "status", "has_intercept", "per")
+        keys = {} if self.keys is None else {"keys": self.keys}
+        return keys | {name: getattr(self, name) for name in names}
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A tidy table with a row for each fit, beside its group's keys or its pandas index.
+
+        It is in the library that the input came from, else pandas; or name "pandas", "polars"
+        or "pyarrow".
+        """
+        from .._present.export import lines_to_frame
+
+        return lines_to_frame(self, NUMBER_FIELDS, library)
+
+    def to_xarray(self) -> Any:
+        """A Dataset of the fields, with the dimensions and coordinates that the input had."""
+        from .._present.export import lines_to_xarray
+
+        return lines_to_xarray(self, NUMBER_FIELDS)
+
+    def plot(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        ax: "Axes | None" = None,
+        band: Band = "confidence",
+        level: float = 0.95,
+        weights: float | None = None,
+        x_on_y: bool = False,
+        xlim: ArrayLike | None = None,
+    ) -> "Axes":
+        """Draw the points, the line, its band and its equation.
+
+        The line spans `xlim` and is dashed where it extrapolates. `weights` is the new point's
+        weight in a prediction band. `x_on_y=True` adds the other regression line.
+        """
+        self._require_one("plot")
+        from .._present import plot
+
+        subject = plot.Subject(self, self._context, line_text.line_equation(self))
+        other = self.x_on_y() if x_on_y else None
+        return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim, other)
+
+    def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the residuals against x."""
+        self._require_one("plot_residuals")
+        from .._present import plot
+
+        return plot.plot_residuals(self, self._context, x, y, ax)
+
+    def __repr__(self) -> str:
+        if self.shape:
+            slopes = np.array2string(self.slope, precision=6, threshold=6, edgeitems=2)
+            per = f" per {self.per}" if self._context.x.clock else ""
+            return f"LineFit(shape={self.shape}, slope={' '.join(slopes.split())}{per})"
+        if self.status:
+            return f"LineFit(status={self.status.name}, n={self.n})"
+        return (
+            f"LineFit(slope={self._slope_text()}, intercept={self.intercept:.6g}, "
+            f"r_squared={self.r_squared:.6g}, n={self.n})"
+        )

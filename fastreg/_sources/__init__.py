@@ -1,0 +1,1 @@
+"""The one driver, and where rows come from: memory, files, streams and Dask."""

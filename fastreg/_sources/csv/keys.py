@@ -1,0 +1,93 @@
+"""A CSV file's keys are grouped as text. Only once all are known can they be given a type."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.extras import require
+from ..._engine.grouped_lines import GroupSummary, regrouped
+from ..._engine.key_lookup import fields_of
+from ..._input.column import Column
+from ..._input.door import as_column
+from ..._input.objects import narrowest
+from ..streams import duckdb_reader
+from .cells import Doubt, passing
+from .dates import ANY_DATE, Dates
+from .file import CsvFile
+from .reader import as_times, connect
+from .spelling import Judge
+
+_WHOLE = r"0|-?[1-9]\d*"  # "007" is a name
+_DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
+
+
+def with_typed_keys(summary: GroupSummary, file: CsvFile) -> GroupSummary:
+    if file.exact_keys or not len(summary.keys):
+        return summary
+    names = [name for name, *_ in summary.layout.key_columns]
+    fields = zip(names, fields_of(summary.keys), strict=True)
+    columns = {name: _typed(name, keys, file) for name, keys in fields}
+    keys, places = regrouped(columns)
+    described = [
+        (name, zone if column.zone is None else column.zone, unit)
+        for (name, zone, unit), column in zip(
+            summary.layout.key_columns, columns.values(), strict=True
+        )
+    ]
+    layout = summary.layout._replace(key_columns=described)
+    return summary._replace(keys=keys, records=summary.records[np.argsort(places)], layout=layout)
+
+
+def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
+    """Numbers or dates if every key is one, and if that keeps them all apart."""
+    if keys.dtype.kind not in "UO" or not isinstance(keys[0], str):
+        return Column(name, keys)
+    distinct, places = np.unique(keys, return_inverse=True)
+    texts = distinct.tolist()
+    if all(re.fullmatch(_WHOLE, text, re.ASCII) for text in texts):
+        return Column(name, narrowest([*map(int, texts)])[places])
+    if all(re.fullmatch(f"{_DECIMAL}|{ANY_DATE}", text, re.ASCII) for text in texts):
+        column = _cast(name, texts, file)
+        if column is not None and len(np.unique(column.values)) == len(texts):
+            return column.viewed(lambda values: values[places])
+    _check_no_slips(name, texts)
+    return Column(name, keys)
+
+
+def _cast(name: str, texts: list[str], file: CsvFile) -> Column | None:
+    with connect(1) as database:
+        try:
+            spelling = Judge(file).spelling("", texts)
+        except Doubt:
+            return None
+        cells = database.from_arrow(require("pyarrow", "reading a CSV file").table({"cell": texts}))
+        values = duckdb_reader(cells.project(spelling.sql("cell"))).read_all().column(0)
+    if values.null_count:
+        return None
+    if not isinstance(spelling, Dates):
+        return as_column(values, name)
+    column = as_column(as_times(values, spelling), name)
+    days = column.values.astype("M8[D]")
+    return (
+        column._replace(values=days)
+        if (days == column.values).all() and not column.zone
+        else column
+    )
+
+
+def _check_no_slips(name: str, texts: Sequence[str]) -> None:
+    """Words that differ only as a typist would make them. Codes such as "aB3x" may differ so."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        word = unicodedata.normalize("NFKC", text).removesuffix(".")
+        is_word = len(word) > 2 and word.replace(" ", "").isalpha()
+        cases = word.lower(), word.upper(), word.title(), word.capitalize()
+        if is_word and word in cases and (other := seen.setdefault(word.casefold(), text)) != text:
+            raise ValueError(
+                f"column {name!r} has the keys {other!r} and {text!r}, which may be one. Mend "
+                f"the file, or pass {passing(exact_keys=True)} to keep them apart"
+            )

@@ -1,0 +1,119 @@
+"""Numbers in CSV cells: their decimal mark, their thousands, and every digit of whole ones."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..._base.wide import EXACT_BELOW
+from .cells import Doubt, first_match, literal, matches, passing, trimmed
+
+_OTHER = {".": ",", ",": "."}
+_SIGN, _EXPONENT, _SPACES = "[-+−]?", r"(?:[eE][-+]?\d+)?", " \xa0\u202f'’"
+_LEADING = _SIGN + r"[1-9]\d{0,2}"
+ANY_NUMBER = rf"{_SIGN}(?:[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}|(?i:inf|infinity))"
+
+
+def _doubtful(marks: str) -> str:
+    """Thousands, or three decimals."""
+    return rf"{_LEADING}[{marks}]\d{{3}}"
+
+
+def _sure_thousands(mark: str) -> str:
+    group, decimals = rf"[{_OTHER[mark]}]\d{{3}}", rf"[{mark}]\d+"
+    return f"{_LEADING}{group}(?:(?:{group})+(?:{decimals})?|{decimals})"
+
+
+def _showing(mark: str) -> str:
+    """Proves that this is the decimal mark, unless it is doubtful."""
+    return rf"{_SIGN}[\d{_SPACES}]*[{mark}]\d+{_EXPONENT}|{_sure_thousands(mark)}"
+
+
+def marks_shown(cells: Sequence[str]) -> list[str]:
+    """The decimal marks that some cell proves, in the order in which they occur."""
+    found = {m: first_match(f"(?!{_doubtful('.,')}$)(?:{_showing(m)})", cells) for m in _OTHER}
+    return sorted((m for m in found if found[m]), key=lambda m: cells.index(str(found[m])))
+
+
+def usual_mark(columns: Iterable[Sequence[str]]) -> str | None:
+    """The one decimal mark that the columns of plain numbers show, if there is one."""
+    plain = rf"{_SIGN}\d*[.,]?\d+{_EXPONENT}"
+    numeric = (cells for cells in columns if all(re.fullmatch(plain, cell) for cell in cells))
+    shown = {mark for cells in numeric for mark in marks_shown(cells)}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def may_be_rounded(value: str) -> str:
+    """Of a whole number, up to the widest that DuckDB has."""
+    return f"abs({value}) between {EXACT_BELOW} and {2.0**126}"
+
+
+class Numbers(NamedTuple):
+    mark: str | None  # the decimal mark; None while neither has been seen
+    grouped: bool = False  # the other mark groups thousands
+
+    @property
+    def noun(self) -> str:
+        return "a number" + " with a decimal comma" * (self.mark == ",")
+
+    def sql(self, cell: str) -> str:
+        quick, thorough = self._with_a_point(cell), self._plain(cell)
+        return f"coalesce(try_cast({quick} as double), try_cast({thorough} as double))"
+
+    def rest(self, cell: str, value: str) -> str:
+        """What float64 loses of a whole number that is written out."""
+        plain = self._plain(cell)
+        is_whole = matches(plain, r"[-+]?\d+(\.0*)?")
+        exact = (
+            f"case when {matches(cell, '-?[0-9]+')} then try_cast({cell} as hugeint) "
+            f"when {is_whole} then try_cast(split_part({plain}, '.', 1) as hugeint) end"
+        )
+        return (
+            f"case when {may_be_rounded(value)} "
+            f"then coalesce({exact} - try_cast({value} as hugeint), 0)::double else 0 end"
+        )
+
+    def _plain(self, cell: str) -> str:
+        text, mark = f"replace({trimmed(cell)}, '−', '-')", self.mark or "."
+        between = _SPACES + _OTHER[mark] * self.grouped
+        is_grouped = matches(text, rf"{_LEADING}(?:[{between}]\d{{3}})+(?:[{mark}]\d*)?")
+        bare = f"regexp_replace({text}, {literal(f'[{between}]')}, '', 'g')"
+        return self._with_a_point(f"(case when {is_grouped} then {bare} else {text} end)")
+
+    def _with_a_point(self, text: str) -> str:
+        if self.mark == ".":
+            return text
+        pointed = f"replace({text}, ',', '.')" if self.mark else text
+        return f"(case when not contains({text}, '.') then {pointed} end)"
+
+
+def numbers_spelled(
+    cells: Sequence[str], given: str | None, usual: str | None, may_group_by_point: bool
+) -> Numbers:
+    """`usual` is the mark of the file's other columns. It never makes a mark one of thousands."""
+    if given:
+        return Numbers(given, True)
+    shown = marks_shown(cells)
+    # No program writes 950 beside 1.050 and means decimals.
+    padded = first_match(rf"{_LEADING}[{',.' if may_group_by_point else ','}]\d\d0", cells)
+    mark = [*shown, None if padded and first_match(rf"{_SIGN}\d+", cells) else usual][0]
+    if mark and first_match(_sure_thousands(mark), cells):
+        return Numbers(mark, True)
+    if cell := first_match(_doubtful(_OTHER.get(mark or "", ".,")), cells):
+        seen = re.findall("[.,]", cell)[0]
+        raise Doubt(
+            f"holds {cell!r}, which may be {cell.replace(seen, '')} or {cell.replace(seen, '.')}. "
+            f"Pass {passing(decimal=_OTHER[seen])} for the first, "
+            f"or decimal={seen!r} for the second",
+            _sure_thousands(_OTHER[seen]) if shown else f"{_showing('.')}|{_showing(',')}",
+            _doubtful(".,"),
+        )
+    return Numbers(mark)
+
+
+class Booleans(NamedTuple):
+    @property
+    def noun(self) -> str:
+        return "true or false"
+
+    def sql(self, cell: str) -> str:
+        return f"(case lower({trimmed(cell)}) when 'true' then 1 when 'false' then 0 end)::double"

@@ -1,0 +1,223 @@
+"""Reads the named columns of a CSV file as text, and casts them as their own cells show.
+
+The top of the file gives a plan. A row that the plan does not fit either improves it, and the file
+is read again, or is refused.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..._base.cpus import default_workers
+from ..._base.extras import require
+from ..._base.wide import unrounded
+from ..._input.column import Column
+from ..streams import Stream, duckdb_reader, evenly
+from .cells import Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
+from .dates import Dates, SerialDates
+from .file import ENCODINGS, CsvFile
+from .numbers import Numbers
+from .query import Ailment, QueryPlan, query
+from .sheet import Sheet, find_header
+from .spelling import Judge, Spelling
+
+
+class _ReadAgain(Exception):
+    def __init__(self, plan: QueryPlan) -> None:
+        self.plan = plan.as_text()
+
+
+def _package(name: str) -> Any:
+    return require(name, "reading a CSV file", "files")
+
+
+def connect(workers: int | None) -> Any:
+    duckdb, _ = _package("duckdb"), _package("pyarrow")
+    settings = {"threads": workers or default_workers(), "autoinstall_known_extensions": False}
+    database = duckdb.connect(config=settings)
+    database.sql("set enable_progress_bar = false")
+    database.sql("set streaming_buffer_size = '16MB'")  # so that threads need not take turns
+    # These would lift the work that is meant for a few odd cells out of its CASE, onto every row.
+    database.sql("set disabled_optimizers = 'common_subexpressions,in_clause'")
+    return database
+
+
+def read_csv(
+    database: Any,
+    file: CsvFile,
+    values: Sequence[str],
+    keys: Sequence[str],
+    consume: Callable[[Stream], Any],
+) -> Any:
+    """`consume` may be called more than once, and only its last answer counts."""
+    errors = _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
+    try:
+        reading = _Reading(database, file, values, keys)
+        plan = reading.first_plan()
+        while True:
+            reading.check_quotes(plan.sheet)
+            try:
+                with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
+                    return consume(reading.stream(plan, batches))
+            except _ReadAgain as again:
+                plan = again.plan
+            except errors as error:
+                plan = _more_lenient(plan, error)
+    except errors as error:
+        raise ValueError(_explained(error, file)) from None
+
+
+def _more_lenient(plan: QueryPlan, error: Exception) -> QueryPlan:
+    sheet = plan.sheet
+    if sheet.doubles:
+        return plan.as_text()
+    if sheet.padded and "in conjunction with quoted new lines" in str(error):
+        return plan._replace(sheet=sheet._replace(padded=False))
+    if sheet.padded and sheet.strict and re.search("invalid state|Expected Number", str(error)):
+        return plan._replace(sheet=sheet._replace(strict=False, line_end=None))
+    raise error
+
+
+def _explained(error: Exception, file: CsvFile) -> str:
+    if re.search("Invalid unicode|not latin-1", str(error)):
+        others = (f"encoding={own!r}" for own in ENCODINGS if own != file.encoding)
+        return (
+            f'it is not {file.encoding} text. Save it as UTF-8 (in Excel, "CSV UTF-8"), or pass '
+            f"data=fastreg.CsvFile(path, …) with {' or '.join(others)}"
+        )
+    cause = re.split("Possible [fS]", str(error))[0].strip().splitlines()
+    return "it cannot be read as CSV. " + " ".join(
+        line[:200] for line in cause[:3] + cause[3:][-1:] if line
+    )
+
+
+class _Reading:
+    def __init__(
+        self, database: Any, file: CsvFile, values: Sequence[str], keys: Sequence[str]
+    ) -> None:
+        self._database, self._file, self._values = database, file, values
+        self._keys = [key for key in keys if key not in values]
+        self.header = header = find_header(database, file, [*values, *self._keys])
+        self._cells = [f"c{k}" for k in header.places]
+        self._evidence = [self._sampled(k) for k in range(len(self._cells))]
+        self._judge = Judge.of(
+            database, file, header, dict(zip(values, self._evidence, strict=False))
+        )
+
+    def _sampled(self, k: int) -> list[str]:
+        """Of a column that starts with gaps, its first cell that is none."""
+        cells = present(row[self.header.places[k]] for row in self.header.sample)
+        return cells or present([self._search(self._cells[k], f"not {is_gap(self._cells[k])}")])
+
+    def check_quotes(self, sheet: Sheet) -> None:
+        """Unless it is strict, DuckDB takes all that follows an open quote for one cell."""
+        if not sheet.strict and sheet.open_quotes(self._database) > 2 * self.header.broken_cells:
+            raise ValueError(
+                "a quote does not close on its line, and the lines differ in their ends or their "
+                "numbers of cells. Close the quote, or save the file again"
+            )
+
+    def first_plan(self) -> QueryPlan:
+        spellings = tuple(map(self._spelling, range(len(self._values))))
+        return QueryPlan(self.header.sheet, spellings).parsed_directly(self.header)
+
+    def _spelling(self, k: int) -> Spelling:
+        """Where the cells seen so far leave a doubt, the rest of the column is searched."""
+        while True:
+            try:
+                return self._judge.spelling(self._values[k], self._evidence[k])
+            except Doubt as doubt:
+                text, pattern = trimmed(self._cells[k]), doubt.pattern
+                settles = f"{matches(text, pattern or '')} and not {matches(text, doubt.unless)}"
+                settling = self._search(text, settles) if pattern else None
+                if settling is None or settling in self._evidence[k]:
+                    raise ValueError(f"column {self._values[k]!r} {doubt}") from None
+                self._evidence[k].append(settling)
+
+    def _search(self, text: str, condition: str) -> str | None:
+        rows = self.header.sheet._replace(strict=False, line_end=None).sql(", parallel=false")
+        found = first_value(self._database, f"select {text} from {rows} where {condition} limit 1")
+        return None if found is None else str(found)
+
+    def stream(self, plan: QueryPlan, batches: Any) -> Stream:
+        table = _package("pyarrow").Table
+        return Stream(
+            evenly(self._sound(plan, batches)),
+            lambda parts: table.from_batches(parts, batches.schema),
+            read=lambda rows: self._columns(plan, rows),
+        )
+
+    def _sound(self, plan: QueryPlan, batches: Any) -> Iterator[Any]:
+        """The batches without their blank rows."""
+        rows = 0
+        for batch in batches:
+            ailments = batch["ailment"]
+            if ailments.null_count < len(batch):
+                is_sound = ailments.is_null()
+                places = np.flatnonzero(~is_sound.to_numpy(zero_copy_only=False))
+                for k, ailment in enumerate(ailments.drop_null().to_pylist()):
+                    code, _, cell = ailment.partition(":")
+                    self._skip_or_stop(plan, int(code), cell, rows + int(places[k]) - k)
+                batch = batch.filter(is_sound)
+            rows += len(batch)
+            yield batch
+
+    def _skip_or_stop(self, plan: QueryPlan, code: int, cell: str, row: int) -> None:
+        if code == Ailment.BLANK and not plan.sees_all:
+            raise _ReadAgain(plan._replace(sees_all=True))
+        if code == Ailment.BLANK or (code == Ailment.TOTAL and self._file.totals == "omit"):
+            return
+        if code == Ailment.WIDE:
+            raise _ReadAgain(plan._replace(wide=True))
+        if code >= Ailment.CELL:
+            self._respell_or_refuse(plan, code - Ailment.CELL, cell, row)
+        count, shown = len(self.header.names), repr(cell[:40])
+        raise ValueError(
+            f"row {row} "
+            + {
+                Ailment.TOTAL: f"starts with {shown}. Pass {passing(totals='omit')} to leave "
+                "such rows out, or totals='keep' to fit them",
+                Ailment.LONG: f"has more cells than the header's {count}; the next is {shown}. "
+                "Every column needs a name, and a cell that holds the delimiter needs quotes",
+                Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}",
+            }[Ailment(code)]
+        )
+
+    def _respell_or_refuse(self, plan: QueryPlan, k: int, cell: str, row: int) -> NoReturn:
+        self._evidence[k] += present([cell])
+        if (spelling := self._spelling(k)) != plan.spellings[k]:
+            spellings = *plan.spellings[:k], spelling, *plan.spellings[k + 1 :]
+            raise _ReadAgain(plan._replace(spellings=spellings))
+        raise ValueError(
+            f"column {self._values[k]!r} holds {cell[:40]!r} at row {row}, which is not "
+            f"{spelling.noun}. Mend the cell or remove its row; for dates spelled another way, "
+            "give their date_format to a fastreg.CsvFile"
+        )
+
+    def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
+        pyarrow, encoded = _package("pyarrow"), cells.dictionary_encode().combine_chunks()
+        texts = encoded.dictionary.to_pylist()
+        keys = [text or None for text in texts] if self._file.exact_keys else as_keys(texts, sample)
+        return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(keys, "string"))
+
+    def _columns(self, plan: QueryPlan, rows: Any) -> dict[str, Any]:
+        keys = enumerate(self._keys, len(self._values))
+        columns = {key: self._as_keys(rows[f"v{k}"], self._evidence[k]) for k, key in keys}
+        for k, (name, spelling) in enumerate(zip(self._values, plan.spellings, strict=True)):
+            if isinstance(spelling, Dates | SerialDates):
+                columns[name] = as_times(rows[f"v{k}"], spelling)
+                continue
+            values = np.asarray(rows[f"v{k}"])
+            if plan.wide and isinstance(spelling, Numbers):
+                values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
+            # A column of nothing but gaps may be one of dates in another file.
+            is_blank = rows[f"v{k}"].null_count == len(rows) > 0
+            columns[name] = Column(name, values, np.isnan(values) if is_blank else None)
+        return columns
+
+
+def as_times(ticks: Any, spelling: Dates | SerialDates) -> Any:
+    pyarrow = _package("pyarrow")
+    return ticks.cast(pyarrow.timestamp(spelling.unit, "UTC" if spelling.zoned else None))

@@ -1,0 +1,165 @@
+"""Reads only the needed columns of a stream, batch by batch."""
+
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, NamedTuple
+
+from .._base.errors import FitError
+from .._base.extras import check_version, require
+from .._base.options import Options
+from .._input.containers import has_named_columns, rank_of
+from .._input.names import needed_columns, resolve
+from .driver import Summarise
+
+BATCH_ROWS = 1 << 17
+
+
+class Stream(NamedTuple):
+    batches: Iterable[Any]
+    # Of any number of batches, none included. Without it, each batch is taken alone.
+    join: Callable[[list[Any]], Any] | None = None
+    total: Callable[[], int | None] = lambda: None
+    read: Callable[[Any], Any] = lambda table: table  # gives its named columns
+
+
+def arrow_stream(reader: Any, whole: Any, names: list[str]) -> Stream:
+    """`whole` is the schema of all the columns."""
+    pyarrow = require("pyarrow", "reading batches")
+    schema = pyarrow.schema([whole.field(name) for name in names])
+    batches = (batch.select(names) for batch in reader)
+    return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, schema))
+
+
+def duckdb_reader(relation: Any) -> Any:
+    check_version("duckdb")
+    # DuckDB would import this as it runs, and swallow a Ctrl-C that came meanwhile.
+    require("pyarrow.dataset", "reading from DuckDB", "files")
+    has_new_name = hasattr(type(relation), "to_arrow_reader")  # from 1.5
+    return (relation.to_arrow_reader if has_new_name else relation.fetch_arrow_reader)(BATCH_ROWS)
+
+
+def evenly(batches: Iterable[Any]) -> Iterator[Any]:
+    """Cut at every BATCH_ROWS rows. DuckDB's cuts vary with its threads, and would move bits."""
+    held: list[Any] = []
+    rows = 0
+    for batch in batches:
+        while rows + len(batch) >= BATCH_ROWS:
+            head, batch = batch[: BATCH_ROWS - rows], batch[BATCH_ROWS - rows :]
+            yield _one_batch([*held, head])
+            held, rows = [], 0
+        held, rows = [*held, batch] if len(batch) else held, rows + len(batch)
+    if held:
+        yield _one_batch(held)
+
+
+def _one_batch(parts: list[Any]) -> Any:
+    return sys.modules["pyarrow"].Table.from_batches(parts).combine_chunks().to_batches()[0]
+
+
+def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Stream:
+    if kind == "frames":
+        needed_columns(inputs)
+        return Stream(map(_checked_frame, data))
+    if kind == "polars":
+        polars, known = require("polars", "a LazyFrame"), data.collect_schema().names()
+        # By position, since a name such as "*" would be read as a pattern.
+        lazy = data.select(polars.nth(*map(known.index, needed_columns(inputs, known))))
+        batches, empty = lazy.collect_batches(chunk_size=BATCH_ROWS), lazy.clear().collect()
+        return Stream(batches, lambda parts: polars.concat(parts or [empty]))
+    names = needed_columns(inputs, data.columns if kind == "duckdb" else data.schema.names)
+    if kind == "reader":
+        return arrow_stream(data, data.schema, names)
+    if kind == "duckdb":
+        quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
+        reader = opened.enter_context(duckdb_reader(data.project(quoted)))
+        return arrow_stream(evenly(reader), reader.schema, names)
+    return _dataset_batches(data, names, opened)
+
+
+def _checked_frame(frame: Any) -> Any:
+    if not has_named_columns(frame):
+        raise TypeError(
+            f"an iterator given as data must yield frames or dictionaries of columns, not "
+            f"{type(frame).__name__}. For a file, pass its path"
+        )
+    return frame
+
+
+def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
+    dataset = require("pyarrow.dataset", "reading a dataset")
+    is_parquet = isinstance(getattr(data, "format", None), dataset.ParquetFileFormat)
+    is_recent = int(sys.modules["pyarrow"].__version__.partition(".")[0]) >= 20
+    # Left to itself, a scan reads ahead far faster than anything consumes it, and keeps it all.
+    scanner = data.scanner(
+        columns=names,
+        batch_size=BATCH_ROWS,
+        batch_readahead=1,
+        fragment_readahead=1,
+        fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False)
+        if is_parquet
+        else None,
+        **{"cache_metadata": False} if is_recent else {},
+    )
+    stream = arrow_stream(opened.enter_context(scanner.to_reader()), data.schema, names)
+    return stream._replace(total=data.count_rows) if is_parquet else stream
+
+
+def tables_of(stream: Stream, fewest_rows: float) -> Generator[Any, None, None]:
+    """At least one if they can be joined, so that even an empty stream has its columns checked."""
+    if stream.join is None:
+        yield from stream.batches
+        return
+    parts: list[Any] = []
+    rows, is_first = 0, True
+    for batch in stream.batches:
+        parts.append(batch)
+        rows += len(batch)
+        if rows >= fewest_rows:
+            yield stream.join(parts)
+            parts, rows, is_first = [], 0, False
+    if rows or is_first:
+        yield stream.join(parts)
+
+
+class Reduction(NamedTuple):
+    inputs: Sequence[Any]
+    summarise: Summarise
+    options: Options
+    fewest_rows: int
+
+    def of(self, stream: Stream, bar: Any) -> Any:
+        total, rows = None, 0
+        with closing(tables_of(stream, self.fewest_rows)) as tables:
+            for table in tables:
+                count = _length(table)
+                inputs = resolve(stream.read(table), *self.inputs, first_row=rows)
+                part = self.summarise(inputs, self.options, rows)
+                total, rows = part if total is None else total.merged(part), rows + count
+                if bar is not None:
+                    bar.update(count)
+        if total is None:
+            raise FitError("data yielded no rows; an iterator can be read only once")
+        return total
+
+
+def _length(table: Any) -> int:
+    if not isinstance(table, dict):
+        return len(table)
+    return max((len(column) for column in table.values() if rank_of(column)), default=0)
+
+
+@contextmanager
+def progress_bar(wanted: bool, total: Callable[[], int | None]) -> Iterator[Any]:
+    if not wanted:
+        yield None
+        return
+    tqdm = require("tqdm.auto", "progress=True", "progress").tqdm
+    with tqdm(total=total(), unit="row", unit_scale=True) as bar:
+        yield bar
+
+
+def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Any:
+    with ExitStack() as opened:
+        stream = _open(kind, data, reduction.inputs, opened)
+        return reduction.of(stream, opened.enter_context(progress_bar(progress, stream.total)))
