@@ -3,52 +3,59 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._base.config import show_config  # first, since it explains a missing core
-
-# isort: split
+from ._base.config import show_config
 from ._base.errors import FitError, Status
+from ._fits.curve import fit_curve
+from ._fits.groups import fit_groups
 from ._fits.line import fit
+from ._fits.multiple import fit_multiple
+from ._fits.polynomial import fit_polynomial
+from ._fits.rolling import fit_rolling
+from ._input.transforms import Transforms
+from ._present.report import Report
+from ._results.curve_fit import CurveFit
+from ._results.inference import (
+    Anova,
+    Calibration,
+    CurveIntervals,
+    Interval,
+    LineIntervals,
+    ModelIntervals,
+)
 from ._results.line import Line
 from ._results.line_fit import LineFit
+from ._results.model_fit import ModelFit
+from ._results.old_modules import restore_old_modules
 from ._sources.csv.file import CsvFile
 from ._version import __version__
 
 if TYPE_CHECKING:
     from ._fits.accumulator import Accumulator
-    from ._fits.curve import fit_curve
-    from ._fits.groups import fit_groups
-    from ._fits.multiple import fit_multiple
-    from ._fits.polynomial import fit_polynomial
-    from ._fits.rolling import fit_rolling
     from ._fits.semi_averages import fit_semi_averages
     from ._fits.sums import from_sums
-    from ._input.transforms import Transforms
-    from ._results.curve_fit import CurveFit
-    from ._results.model_fit import ModelFit
 
 # These load on first use, which keeps `import fastreg` quick.
 _HOMES = {
     "Accumulator": "_fits.accumulator",
-    "CurveFit": "_results.curve_fit",
-    "ModelFit": "_results.model_fit",
-    "Transforms": "_input.transforms",
-    "fit_curve": "_fits.curve",
-    "fit_groups": "_fits.groups",
-    "fit_multiple": "_fits.multiple",
-    "fit_polynomial": "_fits.polynomial",
-    "fit_rolling": "_fits.rolling",
     "fit_semi_averages": "_fits.semi_averages",
     "from_sums": "_fits.sums",
 }
 
 __all__ = [
     "Accumulator",
+    "Anova",
+    "Calibration",
     "CsvFile",
     "CurveFit",
+    "CurveIntervals",
     "FitError",
+    "Interval",
     "Line",
     "LineFit",
+    "LineIntervals",
     "ModelFit",
+    "ModelIntervals",
+    "Report",
     "Status",
     "Transforms",
     "__version__",
@@ -62,6 +69,8 @@ __all__ = [
     "from_sums",
     "show_config",
 ]
+
+restore_old_modules()
 
 
 def __getattr__(name: str) -> object:

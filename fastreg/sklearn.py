@@ -11,9 +11,9 @@ from ._fits.multiple import fit_multiple
 from ._input.column import Column
 from ._input.containers import library_of, rank_of
 from ._input.stacking import with_gaps_as_values
-from ._sources.driver import together
+from ._input.together import together
+from ._results.model_fit import ModelFit
 from .compat._arrays import as_numbers, rounded, unmasked_rows
-from .compat._targets import Targets, fit_targets
 
 _validation = require("sklearn.utils.validation", "fastreg.sklearn", "sklearn")
 if TYPE_CHECKING:
@@ -136,9 +136,11 @@ class LinearRegression(_Original):  # type: ignore[misc]
             np.zeros((targets.shape[1], x.shape[1]), dtype),
             np.zeros(x.shape[1], dtype),
         )
-        coef[:, varying] = found.estimates[1:].T
+        estimates = found._models.estimates.reshape(targets.shape[1], -1)
+        coef[:, varying] = estimates[:, 1:]
+        loadings = (found[0] if found.shape else found)._models.get("loadings")
         with np.errstate(all="ignore"):
-            factor = np.linalg.inv(found.loadings[1:, 1:])
+            factor = np.linalg.inv(loadings[1:, 1:])
         if not (np.isfinite(factor).all() and np.isfinite(coef).all()):
             return False
         # Its `tol` declares columns collinear. Judged at unit length, that is no matter of units.
@@ -147,7 +149,7 @@ class LinearRegression(_Original):  # type: ignore[misc]
         self.rank_ = len(factor)
         singular[: self.rank_] = np.linalg.svd(factor, compute_uv=False)
         self.singular_ = singular
-        self.coef_, intercepts = coef if y.ndim > 1 else coef[0], found.estimates[0].astype(dtype)
+        self.coef_, intercepts = coef if y.ndim > 1 else coef[0], estimates[:, 0].astype(dtype)
         self.intercept_ = (
             (intercepts if y.ndim > 1 else intercepts[0]) if self.fit_intercept else 0.0
         )
@@ -158,12 +160,15 @@ class LinearRegression(_Original):  # type: ignore[misc]
             self._anchor = hi[0].copy(), lo[0].copy(), height
         return True
 
-    def _solve(self, x: Any, y: Any, weights: Any) -> tuple[Any, Targets]:
+    def _solve(self, x: Any, y: Any, weights: Any) -> tuple[Any, ModelFit]:
         """The columns that were used, and their fit."""
 
-        def solve(design: Any) -> Targets:
-            options: dict[str, Any] = {"weights": weights, "intercept": self.fit_intercept}
-            return fit_targets(lambda t: fit_multiple(design, t, **options), design, y, weights)
+        def solve(design: Any) -> ModelFit:
+            axis = 0 if y.shape[1] > 1 else None
+            fits = fit_multiple(design, y, axis=axis, weights=weights, intercept=self.fit_intercept)
+            if np.any(fits.status):
+                raise FitError("the design does not determine a fit")
+            return fits
 
         try:
             return np.s_[:], solve(x)

@@ -8,16 +8,26 @@ import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from importlib.util import module_from_spec
 
-from fastreg._core.simd.kernels cimport fr_path, fr_use, simd
+from fastreg._core.simd.kernels cimport (
+    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_HIGHEST_DEGREE, FR_INFINITE_VALUES, FR_MISSING_VALUES,
+    FR_OK, FR_SAW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS, FR_WEIGHT_RANGE, fr_path, fr_use, simd,
+)
 
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs
-    read.columns read.tiles read.keys
-    line.block line.accumulate line.solution line.summaries line.one_fit line.store
-    model.cross_moments model.factor model.cross
+    read.columns read.tiles read.blocks read.keys
+    line.block line.accumulate line.solution line.one_fit line.store
+    model.form model.basis model.powers model.factor model.finish model.gather model.plain
+    model.shared model.one_model model.records model.heights
     modes.grid modes.axis modes.rolling modes.groups modes.revisit
+    modes.segments modes.many_models modes.shared_axis
 """.split()
+
+OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X
+MISSING_VALUES, INFINITE_VALUES = FR_MISSING_VALUES, FR_INFINITE_VALUES
+WEIGHT_RANGE, DEPENDENT_COLUMNS = FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS
+SAW_NEGATIVE_WEIGHT, HIGHEST_DEGREE = FR_SAW_NEGATIVE_WEIGHT, FR_HIGHEST_DEGREE
 
 fr_use(fr_path(0))
 
@@ -40,11 +50,13 @@ def use_path(name):
 
 
 def _load(name):
-    folder = name.rpartition(".")[0]
+    folder, _, own = name.rpartition(".")
     sys.modules[folder] = module_from_spec(ModuleSpec(folder, None, is_package=True))
     loader = ExtensionFileLoader(name, __file__)
     part = sys.modules[name] = module_from_spec(ModuleSpec(name, loader, origin=__file__))
     loader.exec_module(part)
+    if sys.modules.get(own) is part:  # Cython's shared code also files itself under its last name
+        del sys.modules[own]
     globals().update({key: value for key, value in vars(part).items() if key[0] != "_"})
 
 

@@ -169,21 +169,15 @@ def test_unknown_formats_and_damage_are_refused():
 
 
 def margin(moments):
-    return moments.get("x") or moments["margins"][0]
+    return moments["margins"][0]
 
 
 def negate_a_square(moments):
-    if "sxx" in moments:
-        moments["sxx"]["hi"] *= -1
-    else:
-        moments["products"][0][0][0] *= -1
+    moments["products"][0][0][0] *= -1
 
 
 def inflate_a_product(moments):
-    if "sxy" in moments:
-        moments["sxy"]["hi"] *= 1000
-    else:
-        moments["products"][0][-1][0] *= 1000
+    moments["products"][0][-1][0] *= 1000
 
 
 @pytest.mark.parametrize("x", [X, WIDE], ids=["line", "model"])

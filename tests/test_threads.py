@@ -7,7 +7,7 @@ import pytest
 from awkward import assert_same
 
 from fastreg import fit
-from fastreg._base import cpus
+from fastreg._base import limits
 
 SETUP = """
 import os, threading, numpy as np, fastreg
@@ -76,17 +76,17 @@ def test_default_workers(monkeypatch, setting, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     monkeypatch.delenv("PYTHON_CPU_COUNT", raising=False)
-    monkeypatch.setattr(cpus, "cpu_quota", lambda: None)
-    assert cpus.default_workers() == wanted
+    monkeypatch.setattr(limits, "cpu_quota", lambda: None)
+    assert limits.default_workers() == wanted
 
 
 @pytest.mark.parametrize(("count", "wanted"), [("5", 5), ("default", 3), ("", 3)])
 def test_the_quota_and_python_cpu_count(monkeypatch, count, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
-    monkeypatch.setattr(cpus, "cpu_quota", lambda: 3)
+    monkeypatch.setattr(limits, "cpu_quota", lambda: 3)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("PYTHON_CPU_COUNT", count)
-    assert cpus.default_workers() == wanted
+    assert limits.default_workers() == wanted
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_containers_quota(tmp_path, group, files, wanted):
     for name, text in (files | ({"proc/self/cgroup": group} if group else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert cpus.cpu_quota(str(tmp_path)) == wanted
+    assert limits.cpu_quota(str(tmp_path)) == wanted
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -121,11 +121,12 @@ def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
         "from fastreg._base import options, pool\n"
         "from fastreg._engine import line_array\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "output = line_array.Output(len(x), False, options.as_options(True, 'raise', 'day', None))\n"
+        "settings = options.as_options(True, 'raise', 'day', None)\n"
+        "output = line_array.LineOutput(len(x), False, settings)\n"
         "rows = _core.Source(1e40 * x[:, None])\n"
-        f"job = _core.RollingJob(rows, rows, None, output.results, 0, {workers})\n"
+        f"job = _core.RollingJob(rows, rows, None, output.store, 0, {workers})\n"
         "threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()\n"
         f"try: pool.run(job, {workers})\n"
-        "except KeyboardInterrupt: print(output.results.line(len(x) - 1).n != len(x))"
+        "except KeyboardInterrupt: print(output.store.line(len(x) - 1).n != len(x))"
     )
     assert done.stdout == "True\n"

@@ -1,4 +1,4 @@
-"""Loads the compiled core, picks its vector path, and reports both."""
+"""Picks the compiled core's vector path, and reports it."""
 
 import os
 import sys
@@ -6,17 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-try:
-    import fastreg._core as _core
-except ModuleNotFoundError as error:
-    raise ImportError(
-        f"fastreg was imported from {os.path.dirname(os.path.dirname(__file__))}, which has no compiled core. "
-        "A source checkout hides the installed package: run Python from another directory, "
-        "or build in place with `pip install -e .`"
-    ) from error
-
+from .. import _core
 from .._version import __version__
-from .cpus import default_workers
+from .limits import default_workers
 
 if _forced := os.environ.get("FASTREG_SIMD"):
     if _forced.lower() not in _core.available_paths():

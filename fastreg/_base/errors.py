@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from .. import _core
+
 
 class FitError(ValueError):
     """The data are well formed, but do not determine a fit."""
@@ -14,9 +16,10 @@ class Status(IntEnum):
 
     __module__ = "fastreg"
 
-    OK = 0
-    TOO_FEW_ROWS = 1
-    CONSTANT_X = 2
-    MISSING_VALUES = 3
-    INFINITE_VALUES = 4
-    WEIGHT_RANGE = 5
+    OK = _core.OK
+    TOO_FEW_ROWS = _core.TOO_FEW_ROWS
+    CONSTANT_X = _core.CONSTANT_X
+    MISSING_VALUES = _core.MISSING_VALUES
+    INFINITE_VALUES = _core.INFINITE_VALUES
+    WEIGHT_RANGE = _core.WEIGHT_RANGE
+    DEPENDENT_COLUMNS = _core.DEPENDENT_COLUMNS

@@ -2,13 +2,14 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
 from .._core import THREAD_COST, Job, SlicedJob
-from .cpus import default_workers
+from .limits import default_workers
 
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
 
@@ -16,8 +17,8 @@ _COST_PER_SLICE = 1 << 28  # a fraction of a second
 class _Invitation:
     """A helper joins a job only if it gets here before the caller has finished it."""
 
-    def __init__(self, job: Job) -> None:
-        self._job: Job | None = job
+    def __init__(self, job: "Job | _Calls") -> None:
+        self._job: Job | _Calls | None = job
         self._lock = threading.Lock()
 
     def accept(self) -> None:
@@ -43,7 +44,7 @@ class _Pool:
         self._queue: SimpleQueue[_Invitation | None] = SimpleQueue()
         self._helpers: list[threading.Thread] = []
 
-    def invite(self, job: Job, count: int) -> list[_Invitation]:
+    def invite(self, job: "Job | _Calls", count: int) -> list[_Invitation]:
         with self._lock:
             with suppress(RuntimeError):  # out of threads, or shutting down: make do
                 while len(self._helpers) < count:
@@ -83,7 +84,11 @@ def run(job: Job, workers: int | None) -> None:
     helpers = min(job.tasks, thread_count(job.cost, workers)) - 1
     if helpers < 1:
         job.work()
-        return
+    else:
+        _share(job, helpers)
+
+
+def _share(job: "Job | _Calls", helpers: int) -> None:
     invitations = []
     try:
         invitations = _pool.invite(job, helpers)
@@ -107,11 +112,33 @@ def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
         run(job, workers)
 
 
-def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """For other libraries' functions that release the GIL."""
-    if len(items) == 1:
-        return [function(items[0])]
-    from concurrent.futures import ThreadPoolExecutor
+class _Calls:
+    """Work in Python, which the pool shares out as it does a job's tasks."""
 
-    with ThreadPoolExecutor(len(items)) as pool:
-        return list(pool.map(function, items))
+    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        self._function, self._left = function, deque(enumerate(items))
+        self.results: list[Any] = [None] * len(items)
+        self.errors: list[Exception] = []
+
+    def work(self) -> None:
+        while not self.errors:
+            try:
+                k, item = self._left.popleft()
+            except IndexError:
+                return
+            try:
+                self.results[k] = self._function(item)
+            except Exception as error:
+                self.errors.append(error)
+
+    def stop(self) -> None:
+        self._left.clear()
+
+
+def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """For other libraries' functions that release the GIL. Each item may get a thread."""
+    calls = _Calls(function, items)
+    _share(calls, len(items) - 1)
+    if calls.errors:
+        raise calls.errors[0]
+    return calls.results

@@ -11,23 +11,17 @@ from .._base.errors import FitError, Status
 from .._base.options import Options
 from .._base.time_units import is_infinite
 from .._base.wide import nearest
+from .._core import SAW_NEGATIVE_WEIGHT
 from .._input.column import Column, position
-
-_SAW_MISSING, _SAW_INFINITY, _SAW_NEGATIVE_WEIGHT = 1, 2, 4
+from .._input.terms import Terms
 
 
 def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:
     """Raises if the core left out rows that the options do not let it. Columns share a shape."""
     if saw and options.nan_policy == "raise":
         raise ValueError(_first_fault(columns, only_negative=False))
-    if saw & _SAW_NEGATIVE_WEIGHT:
+    if saw & SAW_NEGATIVE_WEIGHT:
         raise ValueError(_first_fault(columns, only_negative=True))
-
-
-def status_of_rows(saw: int, options: Options) -> Status:
-    if saw & _SAW_MISSING and not options.omits:
-        return Status.MISSING_VALUES
-    return Status.INFINITE_VALUES if saw & _SAW_INFINITY else Status.OK
 
 
 def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
@@ -48,7 +42,7 @@ def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
         if faults:
             row, order, message = min(faults)
             return f"{columns[order].name} " + message.format(
-                position(columns[0].first_row + start + row, shape)
+                position(start + row, shape, columns[0].first_row)
             )
     return "the input changed while it was being fitted"
 
@@ -84,3 +78,47 @@ def check_status(status: int, n: int, has_intercept: bool, x_name: str = "x") ->
 
 def _are(n: int) -> str:
     return "is 1" if n == 1 else f"are {n}"
+
+
+def names_in_words(names: Sequence[str]) -> str:
+    shown = [repr(name) for name in names[:8]] + [f"{len(names) - 8} more"] * (len(names) > 8)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def check_enough_rows(n: int, names: Sequence[str], has_intercept: bool) -> None:
+    if n < (needed := max(len(names) + has_intercept, 2)):
+        raise FitError(
+            f"fitting {names_in_words(names)}{' with an intercept' * has_intercept} needs at "
+            f"least {needed} usable rows, but there are only {n}"
+        )
+
+
+def check_model_status(status: int, n: int, terms: Terms, has_intercept: bool) -> None:
+    """As `check_status`, for all that a model's `dependence` does not explain."""
+    if status == Status.TOO_FEW_ROWS:
+        check_enough_rows(n, terms.names, has_intercept)
+    if status == Status.WEIGHT_RANGE and terms.degree:
+        raise FitError(
+            f"weights span too wide a range for degree {terms.degree}: the highest powers would "
+            "rest on rows whose weights are lost beside those of the others"
+        )
+    check_status(status, n, has_intercept)
+
+
+def dependence(terms: Terms, column: int, shares: NDArray[Any], has_intercept: bool) -> FitError:
+    """`shares` says how much of that column each one before it makes up."""
+    names, sources = terms.names, np.flatnonzero(shares > 1e-6 * shares.max(initial=0))
+    name = repr(names[column])
+    if terms.degree:
+        among = ", among the rows whose weights are not negligible," * terms.weighted
+        return FitError(
+            f"{name} depends on the lower powers: {names[0]} has too few distinct values{among} "
+            f"for degree {terms.degree}"
+        )
+    if not len(sources):
+        cause = "constant, like the intercept" if has_intercept else "all zeros"
+        return FitError(f"column {name} is {cause}, over the rows used; leave it out")
+    return FitError(
+        f"column {name} is a linear combination of {names_in_words([names[k] for k in sources])}"
+        f"{' (and perhaps a constant)' * has_intercept}, to within rounding; leave one of them out"
+    )

@@ -1,27 +1,33 @@
 """Many solved lines, behind the same interface as the core's one `Solution`."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.errors import Status
+from .._base.limits import check_room
 from .._base.options import Options
-from .._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window
+from .._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
 from .._input.layout import Layout, frozen
 from .._input.variables import Floats, Ticks
+from .fit_array import FitArray
 
-# The core's columns, as they are saved. Only weighted fits have "weight", and a table has the low
-# halves only if rounding the means or the slope would move some fit's predictions.
+# The core's columns. Only weighted fits have "weight", and an array has the low halves only if
+# rounding the means or the slope would move some fit's predictions.
 LOW_HALVES = {
     "x_mean_lo": Field.X_MEAN_LO,
     "y_mean_lo": Field.Y_MEAN_LO,
     "slope_lo": Field.SCALED_SLOPE_LO,
 }
 COLUMNS = ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag", "weight", *LOW_HALVES)
-_FLAGS = ("has_intercept", "usual_tag", "scaled")
+BYTES_A_LINE = 56
+_EXPONENTS = {
+    "x_exponent": Field.X_EXPONENT,
+    "y_exponent": Field.Y_EXPONENT,
+    "weight_exponent": Field.WEIGHT_EXPONENT,
+}
 
 
 def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
@@ -29,36 +35,23 @@ def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
 
 
 def _unfilled(size: int, weighted: bool) -> dict[str, Floats]:
+    check_room(size, BYTES_A_LINE + 8 * weighted)
     names = (name for name in COLUMNS if weighted or name != "weight")
     return {n: (np.zeros if n in ("tag", *LOW_HALVES) else np.empty)(size) for n in names}
 
 
-class Table(NamedTuple):
-    columns: dict[str, Floats]  # of one shape and one memory order
+class LineArray(FitArray):
     has_intercept: bool
     usual_tag: int
-    scaled: bool
-    layout: Layout
-    workers: int | None
-    cache: dict[Any, Any]
+    scaled: bool  # some line has an exponent
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.columns["slope"].shape
-
-    @property
-    def n(self) -> NDArray[np.int64]:
+    def n(self) -> Any:
         return self.cached("n", lambda: self._derive(Field.N, None).astype(np.int64))
 
     @property
-    def status(self) -> NDArray[np.int8]:
+    def status(self) -> Any:
         return self.cached("status", lambda: self._derive(Field.STATUS, None).astype(np.int8))
-
-    def cached(self, key: Any, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        if key not in self.cache:
-            self.cache[key] = frozen(make())
-        array: NDArray[Any] = self.cache[key]
-        return array
 
     def get(self, field: int, ticks: Ticks | None = None) -> Any:
         stored = self._stored(field, ticks)
@@ -82,94 +75,96 @@ class Table(NamedTuple):
                 stored |= {Field.SLOPE: slope, Field.SXX: sxx, Field.SSE: sse}
         return stored.get(field)
 
-    def _results(self) -> tuple[LineStore, Callable[[Floats], Floats]]:
-        """The core's view of the table, in memory order, and how to reshape what it gives."""
+    def _store(self) -> tuple[LineStore, Callable[[Floats], Floats]]:
+        """The core's view of them, in memory order, and how to reshape what it gives."""
         order = np.argsort([-abs(step) for step in self.columns["slope"].strides], kind="stable")
         shape = [self.shape[axis] for axis in order]
         flat = {name: column.transpose(order).ravel() for name, column in self.columns.items()}
-        results = _for_the_core(flat, self.has_intercept, self.usual_tag)
-        return results, lambda values: values.reshape(shape).transpose(np.argsort(order))
+        store = _for_the_core(flat, self.has_intercept, self.usual_tag)
+        return store, lambda values: values.reshape(shape).transpose(np.argsort(order))
 
     def _derive(self, field: int, ticks: Ticks | None) -> Floats:
-        results, reshape = self._results()
-        out = np.empty(results.size)
-        pool.run(FieldJob(results, field, ticks, out), self.workers)
+        store, reshape = self._store()
+        out = np.empty(store.size)
+        pool.run(FieldJob(store, field, ticks, out), self.workers)
         return reshape(out)
 
-    def swapped(self) -> "Table":
-        results, reshape = self._results()
-        flat = _unfilled(results.size, "weight" in self.columns)
+    def swapped(self) -> Self:
+        store, reshape = self._store()
+        flat = _unfilled(store.size, "weight" in self.columns)
         out = _for_the_core(flat, self.has_intercept, self.usual_tag)
-        pool.run(SwapJob(results, out), self.workers)
-        return self._replace(columns=flat).viewed(reshape)
+        pool.run(SwapJob(store, out), self.workers)
+        return self.replaced(columns=flat).viewed(reshape)
 
-    def viewed(self, view: Callable[[Any], Any]) -> "Table":
-        columns = {name: frozen(view(column)) for name, column in self.columns.items()}
-        return self._replace(columns=columns, cache={})
+    def _entry(self, index: Any) -> Solution:
+        # Through integers, since a tag need not be a valid float.
+        record = {
+            name: np.array([column.view(np.uint64)[index]]).view(np.float64)
+            for name, column in self.columns.items()
+        }
+        return _for_the_core(record, self.has_intercept, self.usual_tag).line(0)
 
-    def select(self, index: Any) -> "Table | Solution":
-        if np.ndim(self.columns["slope"][index]) == 0:
-            # Through integers, since a tag need not be a valid float.
-            record = {
-                name: np.array([column.view(np.uint64)[index]]).view(np.float64)
-                for name, column in self.columns.items()
-            }
-            return _for_the_core(record, self.has_intercept, self.usual_tag).line(0)
-        layout = self.layout.after(index, len(self.shape))
-        return self.viewed(lambda column: column[index])._replace(layout=layout)
-
-    def ending_with_a_gap(self) -> "Table":
-        """A 1-D table with one more fit, which is NaN."""
+    def _ending_with_a_gap(self) -> Self:
         bits = tag_of_window(0) ^ self.usual_tag ^ Status.MISSING_VALUES
         gap = dict.fromkeys(LOW_HALVES, 0.0) | {"tag": np.array([bits], np.uint64).view(np.float64)}
-        columns = {name: np.append(c, gap.get(name, np.nan)) for name, c in self.columns.items()}
-        return self._replace(columns=columns, layout=Layout(), cache={})
-
-    def state(self) -> dict[str, Any]:
-        flags = {name: getattr(self, name) for name in _FLAGS}
-        return {"columns": self.columns, **flags, "layout": self.layout._asdict()}
+        columns = {
+            name: np.concatenate([column, np.full((1, *self.shape[1:]), gap.get(name, np.nan))])
+            for name, column in self.columns.items()
+        }
+        return self.replaced(columns=columns)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Table":
-        columns = {n: frozen(np.asarray(c, np.float64)) for n, c in state["columns"].items()}
-        layout = Layout(**state["layout"])
-        if layout.keys is not None:
-            frozen(layout.keys)
-        flags = {name: state[name] for name in _FLAGS}
-        return cls(columns, layout=layout, workers=None, cache={}, **flags)
+    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+        names = {name for array in arrays for name in array.columns}
+        scaled = any(array.scaled for array in arrays)
+        return [
+            a.replaced(columns=dict.fromkeys(names, np.zeros(a.shape)) | a.columns, scaled=scaled)
+            for a in arrays
+        ]
+
+    def state(self) -> dict[str, Any]:
+        """What a tag packs is saved as numbers of its own."""
+        columns = {name: column for name, column in self.columns.items() if name != "tag"}
+        n = self.n.astype(np.min_scalar_type(self.n.max(initial=0)))
+        columns |= {"n": n, "status": self.status}
+        for name, field in _EXPONENTS.items() if self.scaled else ():
+            columns[name] = self._derive(field, None).astype(np.int16)
+        layout = self.layout.state()
+        return {"columns": columns, "has_intercept": self.has_intercept, "layout": layout}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        saved = state["columns"]
+        parts = np.zeros((5, *saved["n"].shape), np.int64)
+        for part, name in zip(parts, ("n", "status", *_EXPONENTS), strict=True):
+            part[...] = saved.get(name, 0)
+        tags = np.empty(saved["n"].shape, np.uint64)
+        write_tags(parts.reshape(5, -1), tags.reshape(-1))
+        saved = saved | {"tag": tags.view(np.float64)}
+        columns = {n: frozen(np.asarray(saved[n], np.float64, "C")) for n in COLUMNS if n in saved}
+        flags = {"has_intercept": state["has_intercept"], "scaled": bool(parts[2:].any())}
+        return cls(columns, Layout.from_state(state["layout"]), None).replaced(usual_tag=0, **flags)
 
 
-class Output:
-    """A table for the core to fill."""
+class LineOutput:
+    """Lines for the core to fill."""
 
     def __init__(
         self, size: int, weighted: bool, options: Options, fewest_rows: int = 2, usual_tag: int = 0
     ) -> None:
         self._options, self._usual_tag = options, usual_tag
         self._flat = _unfilled(size, weighted)
-        self.results = _for_the_core(
+        self.store = _for_the_core(
             self._flat, options.intercept, usual_tag, options.omits, fewest_rows
         )
 
-    def table(self, layout: Layout, reshape: Callable[[Floats], Floats] = lambda a: a) -> Table:
+    def array(self, layout: Layout, reshape: Callable[[Floats], Floats]) -> LineArray:
         columns = {
             name: reshape(frozen(column))
             for name, column in self._flat.items()
-            if self.results.has_low_halves or name not in LOW_HALVES
+            if self.store.has_low_halves or name not in LOW_HALVES
         }
-        flags = self._options.intercept, self._usual_tag, self.results.scaled
-        return Table(columns, *flags, layout, self._options.workers, {})
-
-
-def joined(blocks: NDArray[Any]) -> Table:
-    """One table from an object array of tables that tile it."""
-
-    def whole(name: str) -> Floats:
-        def part(table: Table) -> Floats:
-            return table.columns[name] if name in table.columns else np.zeros(table.shape)
-
-        return frozen(np.block(np.frompyfunc(part, 1, 1)(blocks).tolist()))
-
-    first: Table = blocks.flat[0]
-    columns = {name: whole(name) for name in {n for table in blocks.flat for n in table.columns}}
-    return first._replace(columns=columns, scaled=any(t.scaled for t in blocks.flat), cache={})
+        lines = LineArray(columns, layout, self._options.workers)
+        lines.has_intercept, lines.usual_tag = self._options.intercept, self._usual_tag
+        lines.scaled = self.store.scaled
+        return lines

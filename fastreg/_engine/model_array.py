@@ -1,160 +1,182 @@
-"""From cross-products to the numbers of a solved model."""
+"""Solved models, one or many. Each entry is the place of a row that the core wrote."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 
-from .._base.errors import FitError, Status
-from .._base.options import Options
-from .._core import CrossMoments, Factor
+from .._base.errors import Status
+from .._base.limits import check_room
+from .._core import ModelForm, model_heights
+from .._input.layout import ONE_FIT, Layout, frozen
+from .._input.terms import Terms
 from .._input.variables import Floats
-from .faults import status_of_rows
+from .fit_array import FitArray
+
+_ONLY = {"place": frozen(np.zeros((), np.int64))}
+_form = lru_cache(64)(ModelForm)
 
 
-class Solved(NamedTuple):
-    """A model of y on the columns that the core saw, in its units: each is scaled by 2^-exponent.
+def form_of(terms: Terms, has_intercept: bool, omits: bool, is_single: bool) -> ModelForm:
+    ticks = tuple(variable.ticks_per(terms.per) for variable in terms.variables)
+    epsilons = tuple(terms.epsilons) or (0.0,) * len(terms.xs)
+    return _form(epsilons, ticks, terms.degree, has_intercept, omits, is_single)
 
-    Arrays over variables end with y. A first dimension of 2 is a double-double's two halves.
-    """
 
-    n: int
-    status: int
-    has_intercept: bool
-    exponents: Any
-    weight_exponent: int
-    weight: float
-    pivot_point: Floats  # the means, or the origin without an intercept
-    means: Floats
-    slopes: Floats
-    whitener: Floats  # R, lower triangular, with RᵀR the inverse of the predictors' products
-    explained: float
-    sse: float
-    syy: float
+def unfilled(form: ModelForm, fits: int, shares_design: bool = False) -> tuple[Floats, Floats]:
+    outcome, design = form.sizes
+    check_room(fits, 8 * (1 + outcome + design * (not shares_design)))
+    return np.empty((fits, outcome)), np.empty((1 if shares_design else fits, design))
+
+
+class ModelArray(FitArray):
+    """`designs` has a row for each of the `outcomes`, or one for them all."""
+
+    def __init__(
+        self,
+        form: ModelForm,
+        outcomes: Floats,
+        designs: Floats,
+        places: Any = None,
+        layout: Layout = ONE_FIT,
+        workers: int | None = None,
+    ) -> None:
+        super().__init__(_ONLY if places is None else {"place": places}, layout, workers)
+        self.form, self.outcomes, self.designs = form, outcomes, designs
+        self._saved: dict[str, Floats] = {}  # what format 1 held instead of what it is derived from
 
     @property
-    def freedom(self) -> int:
-        return max(self.n - len(self.slopes) - self.has_intercept, 0)
+    def estimates(self) -> Floats:
+        """As reported: the intercept, then the rest."""
+        if self.columns is _ONLY:
+            return frozen(self.outcomes[0, self.form.estimates])
+        estimates: Floats = self.get("estimates")
+        return estimates
 
-    @property
-    def scatter(self) -> float:
-        return (self.sse / self.freedom) ** 0.5 if self.freedom else np.nan
+    def get(self, name: str) -> Any:
+        """For each fit: one of the form's places, or "errors", "t", "loadings" or "scatter"."""
+        return self.cached(name, lambda: self._for_each_fit(self._numbers(name)))
 
-    @property
-    def pivot_error(self) -> float:
-        """The standard error of the height at the pivot, per unit of scatter."""
-        return float(self.has_intercept * self.weight**-0.5)
+    def _for_each_fit(self, numbers: Any) -> Any:
+        if len(numbers) == 1:
+            return np.broadcast_to(numbers[0], self.shape + numbers.shape[1:])
+        return numbers[self.columns["place"]]
 
+    def _numbers(self, name: str) -> Any:
+        """For each row, or once for them all."""
+        for rows, places in zip((self.outcomes, self.designs), self.form.places(), strict=True):
+            if name in places:
+                return rows[:, places[name]]
+        with np.errstate(all="ignore"):
+            return self._saved[name] if name in self._saved else getattr(self, f"_{name}")()
 
-class Coefficients(NamedTuple):
-    """As reported: the intercept, then the rest. The covariance is s² × loadings @ loadingsᵀ."""
+    def _scatter(self) -> Floats:
+        """The residuals' standard deviation, in the scaled units."""
+        freedom = self._numbers("n") - self.form.predictors - self.form.has_intercept
+        scatter: Floats = np.sqrt(self._numbers("sse") / np.where(freedom > 0, freedom, np.nan))
+        return scatter
 
-    estimates: Floats
-    errors: Floats
-    t: Floats
-    loadings: Floats
+    def _directions_by_row(self) -> list[Floats]:
+        packed = self._numbers("power_directions" if self.form.degree else "directions")
+        return np.split(packed, np.arange(1, self.form.predictors + 1).cumsum(), axis=1)
 
+    def _scaled_errors(self) -> Any:
+        variances = np.zeros((len(self.designs), self.form.predictors + 1))
+        for row in self._directions_by_row():
+            variances[:, : row.shape[1]] += np.square(row)
+        return np.sqrt(variances) * self._scatter()[:, None]
 
-class Factored(NamedTuple):
-    """The model, and exactly what its coefficients are derived from."""
+    def _per_unit_of_x(self) -> tuple[Any, Any]:
+        """The factor and the power of two that give each coefficient its predictor's units."""
+        if self.form.degree:
+            return 1.0, self._numbers("power_exponents").astype(np.intc)
+        exponents = np.pad(-self._numbers("exponents").astype(np.intc), [(0, 0), (1, 0)])
+        return np.r_[1.0, self.form.ticks[:-1]], exponents
 
-    solved: Solved
-    estimates: Floats  # (2, 1 + p): the intercept and the slopes
-    directions: Floats  # (2, 1 + p, 1 + p); times `lengths`, their covariance's square root
-    lengths: Floats
-    ranges: Floats
-    worst_inflation: float = np.nan
+    def _errors(self) -> Any:
+        factors, exponents = self._per_unit_of_x()
+        exponents = exponents + self._numbers("y_exponent").astype(np.intc)[:, None]
+        return np.ldexp(self._scaled_errors() * factors / self.form.ticks[-1], exponents)
 
+    def _t(self) -> Any:
+        return self._numbers("scaled_estimates") / self._scaled_errors()
 
-class Dependent(Exception):
-    """Becomes a FitError in the caller's own terms."""
+    def _loadings(self) -> Any:
+        """The covariance of the estimates is residual_std² × loadings @ loadingsᵀ."""
+        size, (factors, exponents) = self.form.predictors + 1, self._per_unit_of_x()
+        check_room(len(self.designs), 16 * size**2)
+        transposed = np.zeros((len(self.designs), size, size))
+        for j, row in enumerate(self._directions_by_row()):
+            transposed[:, j, : j + 1] = row
+        exponents = exponents - self._numbers("weight_exponent").astype(np.intc)[:, None] // 2
+        return np.ldexp(transposed * factors, exponents[:, None, :]).swapaxes(1, 2)
 
-    def __init__(self, column: int, sources: list[int]) -> None:
-        self.column, self.sources = column, sources
+    def heights(self, places: Any, points: Floats, with_errors: bool) -> Floats:
+        """See `model_heights`."""
+        out = np.empty((2 + with_errors, len(places)))
+        model_heights(self.form, self.outcomes, self.designs, places, points, out)
+        return out
 
+    def _with_rows(self, rows: Callable[[Floats], Floats], places: Any) -> Self:
+        designs = self.designs if len(self.designs) == 1 else rows(self.designs)
+        columns = {"place": frozen(places)}
+        return self.replaced(outcomes=rows(self.outcomes), designs=designs, columns=columns)
 
-def names_in_words(names: Sequence[str]) -> str:
-    shown = [repr(name) for name in names[:8]] + [f"{len(names) - 8} more"] * (len(names) > 8)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    def _entry(self, index: Any) -> Self:
+        return self.viewed(lambda places: places[index])._compacted().replaced(layout=ONE_FIT)
 
+    def _compacted(self) -> Self:
+        places = self.columns["place"]
+        if places.size >= len(self.outcomes) or not places.size:
+            return self
+        in_order = np.arange(places.size).reshape(places.shape)
+        return self._with_rows(lambda rows: rows[places.ravel()], in_order)
 
-def check_enough_rows(n: int, names: Sequence[str], has_intercept: bool) -> None:
-    if n < (needed := max(len(names) + has_intercept, 2)):
-        raise FitError(
-            f"fitting {names_in_words(names)}{' with an intercept' * has_intercept} needs at "
-            f"least {needed} usable rows, but there are only {n}"
+    def _ending_with_a_gap(self) -> Self:
+        outcome, design = self.form.failed(Status.MISSING_VALUES)
+        places = np.full((1, *self.shape[1:]), len(self.outcomes))
+        is_shared = len(self.designs) == 1
+        return self.replaced(
+            outcomes=np.concatenate([self.outcomes, outcome]),
+            designs=self.designs if is_shared else np.concatenate([self.designs, design]),
+            columns={"place": np.concatenate([self.columns["place"], places])},
         )
 
+    @classmethod
+    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+        outcomes, designs = np.concatenate([a.outcomes for a in arrays]), arrays[0].designs
+        if not all(len(a.designs) == 1 and np.array_equal(a.designs, designs) for a in arrays):
+            check_room(len(outcomes), 8 * sum(arrays[0].form.sizes))
+            shapes = [(len(a.outcomes), designs.shape[1]) for a in arrays]
+            designs = np.concatenate([*map(np.broadcast_to, (a.designs for a in arrays), shapes)])
+        starts = np.cumsum([0, *(len(a.outcomes) for a in arrays)])
+        return [
+            a.replaced(
+                outcomes=outcomes, designs=designs, columns={"place": start + a.columns["place"]}
+            )
+            for a, start in zip(arrays, starts, strict=False)
+        ]
 
-def factored(
-    moments: CrossMoments, options: Options, names: Sequence[str], epsilons: Sequence[float]
-) -> Factored:
-    p, has_intercept = moments.size - 1, options.intercept
-    if status := status_of_rows(moments.saw, options):
-        return failed(p, moments.n, status, has_intercept)
-    check_enough_rows(moments.n, names, has_intercept)
-    numbers = Factor(moments, has_intercept, epsilons).numbers()
-    triangles, at_means = numbers["triangles"], numbers["at_means"]
-    pivots = triangles[0].diagonal()
-    ranges = np.array(numbers["ranges"])[:p]
-    if has_intercept and p > 1 and (flat := _constant_but_for_rounding(ranges, epsilons)).any():
-        raise Dependent(int(flat.argmax()), [])
-    if not pivots[:p].all():
-        column = int(np.argmin(pivots[:p] != 0))
-        shares = abs(triangles[0, :column, column]) * numbers["spreads"][:column]
-        raise Dependent(column, np.flatnonzero(shares > 1e-6 * shares.max(initial=0)).tolist())
+    def state(self) -> dict[str, Any]:
+        """Each number under its name, so that nothing rests on its place in a row."""
+        names = [name for places in self.form.places() for name in places]
+        return {
+            "numbers": {name: np.array(self._numbers(name)) for name in names} | self._saved,
+            "places": self.columns["place"],
+            "has_intercept": self.form.has_intercept,
+            "layout": self.layout.state(),
+        }
 
-    estimates = np.c_[at_means[:, p], 0.0 - triangles[:, :p, p]]
-    directions = np.zeros((2, p + 1, p + 1))
-    directions[:, 0, 1:], directions[:, 1:, 1:] = -at_means[:, :p], np.triu(triangles[:, :p, :p], 1)
-    np.fill_diagonal(directions[0], 1)
-    lengths = np.r_[has_intercept * numbers["weight"] ** -0.5, pivots[:p] ** -0.5]
-    solved = Solved(
-        *(moments.n, 0, has_intercept, np.intc(numbers["exponents"]), numbers["weight_exponent"]),
-        *(numbers["weight"], numbers["pivot_point"].copy(), np.array(numbers["means"])),
-        slopes=estimates[0, 1:].copy(),
-        whitener=(directions[0, 1:, 1:] * lengths[1:]).T,
-        explained=numbers["explained"],
-        sse=float(pivots[p]) if moments.n > p + has_intercept else 0.0,
-        syy=numbers["total"],
-    )
-    inflation = np.square(solved.whitener * numbers["spreads"][:p]).sum(axis=0).max()
-    return Factored(solved, estimates, directions, lengths, ranges, inflation)
-
-
-def _constant_but_for_rounding(ranges: Floats, epsilons: Sequence[float]) -> Any:
-    """Such as a total of shares. Whole numbers are taken to be exact, at any offset."""
-    low, high = ranges.T / 2
-    is_narrow = high - low < 8 * np.array(epsilons) * np.maximum(-low, high)
-    return is_narrow & (ranges != np.rint(ranges)).any(axis=1)
-
-
-def failed(p: int, n: int, status: Status, has_intercept: bool) -> Factored:
-    def nans(*shape: int) -> Floats:
-        return np.full(shape, np.nan)
-
-    scales = np.zeros(p + 1, np.intc), 0, np.nan
-    arrays = nans(2, p + 1), nans(p + 1), nans(p), nans(p, p)
-    solved = Solved(n, int(status), has_intercept, *scales, *arrays, np.nan, np.nan, np.nan)
-    return Factored(solved, nans(2, p + 1), nans(2, p + 1, p + 1), nans(p + 1), nans(p, 2))
-
-
-@np.errstate(all="ignore")
-def coefficients(
-    model: Factored,
-    estimates: Floats,
-    directions: Floats,
-    factors: Any,
-    exponents: Any,
-    y_ticks: float,
-) -> Coefficients:
-    """Row k of the estimates and directions gets x's units from factors[k] × 2^exponents[k]."""
-    solved, loadings = model.solved, directions * model.lengths
-    errors = np.hypot.reduce(loadings, axis=1) * solved.scatter
-    exponents = np.intc(exponents)
-    return Coefficients(
-        np.ldexp(estimates * factors / y_ticks, exponents + solved.exponents[-1]),
-        np.ldexp(errors * factors / y_ticks, exponents + solved.exponents[-1]),
-        estimates / errors,
-        np.ldexp(loadings.T * factors, exponents - solved.weight_exponent // 2).T,
-    )
+    @classmethod
+    def from_state(cls, state: dict[str, Any], terms: Terms) -> Self:
+        numbers = dict(state["numbers"])
+        form = form_of(terms, state["has_intercept"], False, "ranges" in numbers)
+        blocks = unfilled(form, len(numbers["n"]), len(numbers["weight"]) == 1)
+        for rows, places in zip(blocks, form.places(), strict=True):
+            for name, place in places.items():
+                rows[:, place] = numbers.pop(name)
+        entries = frozen(np.array(state["places"], np.int64))
+        models = cls(form, *blocks, entries, Layout.from_state(state["layout"]))
+        models._saved = numbers
+        return models

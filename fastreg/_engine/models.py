@@ -1,126 +1,138 @@
-"""Gathers the cross-products of several predictors, as precisely as their conditioning needs."""
+"""The general path, for any terms over any segments; and the quicker one for a shared design."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from .._base import pool
+from .._base.errors import Status
+from .._base.limits import check_room
 from .._base.options import Options
-from .._base.wide import WIDE
-from .._core import CrossJob, CrossMoments, Plan
+from .._core import (
+    SAW_NEGATIVE_WEIGHT,
+    ModelForm,
+    ModelJob,
+    SegmentsJob,
+    SharedAxisJob,
+    SolveJob,
+    fit_plain_model,
+    record_size,
+)
 from .._input.column import Column
-from .._input.containers import column_names, columns_in, has_named_columns
-from .._input.door import as_column, as_vectors, as_weights, unwrap
-from .faults import check_rows
+from .._input.design import Design
+from .._input.layout import ONE_FIT, Layout
+from .._input.terms import Terms
+from .._input.variables import Floats, Variable
+from .faults import check_model_status, dependence
+from .grid import Grid
+from .model_array import ModelArray, form_of, unfilled
+from .problem import Problem
+from .records import Records, as_records
 
-MOST_PREDICTORS = 4096
-_ALWAYS_EXACT = 1 << 21  # products; up to here, double-double takes about a millisecond
-_MOST_PASSES = 24  # one is usual, after the sample; only extreme weights need over four
-
-
-class Design(NamedTuple):
-    xs: Sequence[Column]
-    y: Column
-    weights: Column | None
-
-    @property
-    def columns(self) -> list[Column]:
-        return [*self.xs, self.y, *([self.weights] if self.weights else [])]
-
-    def every(self, step: int) -> "Design":
-        def thin(column: Column) -> Column:
-            return column.viewed(lambda a: a[::step])
-
-        return Design([*map(thin, self.xs)], thin(self.y), self.weights and thin(self.weights))
+_FEWEST_SHARING = 8  # series side by side; fewer are quicker fitted one by one
+_MOST_PLAIN_PREDICTORS = 64
 
 
-def as_predictors(data: Any) -> list[Column]:
-    """A matrix, a frame, or a dictionary of columns, as 1-D columns."""
-    if type(data).__module__.startswith("scipy.sparse"):
-        raise TypeError("X is sparse, which is not supported; pass X.toarray()")
-    if has_named_columns(data):
-        check_width(len(column_names(data)))
-        named = columns_in(data)
-    else:
-        matrix = unwrap(data, "X")
-        if matrix.values.ndim == 1:
-            return [as_column(matrix, "X")]
-        columns = _split(matrix)
-        if matrix.column_labels is None:
-            return [as_column(column, "X") for column in columns]
-        named = list(zip(matrix.column_labels, columns, strict=True))
-    name, count = Counter(str(key) for key, _ in named).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"X has two columns named {name!r}")
-    return [as_column(values, f"X[{key!r}]")._replace(label=str(key)) for key, values in named]
+def form_for(terms: Terms, options: Options, is_single: bool = False) -> ModelForm:
+    return form_of(terms, options.intercept, options.omits, is_single)
 
 
-def _split(matrix: Column) -> list[Column]:
-    shape = matrix.values.shape
-    if len(shape) != 2:
-        raise ValueError(f"X must have shape (rows, predictors), not {shape}")
-    check_width(shape[1])
-    rest = matrix._replace(label=None, column_labels=None, dims=matrix.dims and matrix.dims[:1])
-    return [
-        rest.viewed(lambda a, j=j: a[:, j])._replace(name=f"X[:, {j}]")  # type: ignore[misc]
-        for j in range(shape[1])
-    ]
+def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | None:
+    """With default options, for clean float64 that is too small for threads; else None."""
+    if type(x) is not np.ndarray or x.ndim != 2 - bool(degree):
+        return None
+    count = 1 if degree else x.shape[1]
+    if not 1 <= count <= _MOST_PLAIN_PREDICTORS:
+        return None
+    form, terms = _plain_model(count, degree)
+    rows = fit_plain_model(form, x, y)
+    return rows and (ModelArray(form, *rows), terms)
 
 
-def check_width(count: int) -> None:
-    if not 1 <= count <= MOST_PREDICTORS:
-        raise ValueError(f"X has {count:,} columns, but must have from 1 to {MOST_PREDICTORS:,}")
+@lru_cache
+def _plain_model(count: int, degree: int) -> tuple[ModelForm, Terms]:
+    xs = [Variable("x")] if degree else [Variable(f"x{j}") for j in range(count)]
+    terms = Terms("polynomial" if degree else "multiple", xs, Variable("y"), "day", False)
+    terms = terms._replace(degree=degree, epsilons=() if degree else [2.0**-52] * count)
+    return form_of(terms, True, False, True), terms
 
 
-def as_design(predictors: Any, y: Any, weights: Any) -> Design:
-    design = Design(as_predictors(predictors), as_column(y, "y").squeezed(), as_weights(weights))
-    for column in design.xs:
-        if column.is_categorical:
-            raise TypeError(
-                f"{column.name} is categorical, and a category is not a number. Make indicator "
-                "columns of it, as pandas.get_dummies does, or cast it to numbers if it is one"
-            )
-    if design.y.values.ndim > 1:
-        raise ValueError(
-            f"y has shape {design.y.values.shape}, but must be 1-D: fit one y at a time"
+def _gathered(job: ModelJob, options: Options, check: Callable[[int], None]) -> Records:
+    while job.advance():
+        pool.run(job, options.workers)
+        check(job.saw)
+    return as_records(job.record())
+
+
+def gather_records(problem: Problem, is_part: bool) -> Records:
+    """One for each fit, in the core's order."""
+    form, options = form_for(problem.terms, problem.options), problem.options
+    if problem.grid is None:
+        return _gathered(
+            ModelJob(form, problem.design.sources(), is_part), options, problem.check_rows
         )
-    if design.y.values.shape == (len(design.xs),) != design.xs[0].values.shape:
-        raise ValueError(
-            f"X has {len(design.xs[0].values)} rows but y has {len(design.xs)}; X looks "
-            "transposed, since it needs a row for each value of y"
-        )
-    as_vectors(*design.columns)
-    return design
+    check_room(problem.fits, record_size(form))
+    records = np.empty((problem.fits, record_size(form)), np.uint8)
+    job = SegmentsJob(form, problem.grid.design.sources(), problem.segments(), None, None, records)
+    pool.run(job, options.workers)
+    problem.check_rows(job.saw)
+    return records
 
 
-def epsilon_of(column: Column) -> float:
-    """How far a value may have been rounded, relative to its size, before it was given."""
-    dtype: Any = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
-    return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
+def solve_records(
+    records: Records, terms: Terms, options: Options, places: Any = None, layout: Layout = ONE_FIT
+) -> ModelArray:
+    """Without `places` it is a single fit, which raises if it is degenerate."""
+    form = form_for(terms, options, places is None)
+    rows = unfilled(form, len(records))
+    job = SolveJob(form, records, *rows)
+    pool.run(job, options.workers)
+    models = ModelArray(form, *rows, places, layout, options.workers)
+    if places is None and (status := int(models.get("status"))):
+        if status == Status.DEPENDENT_COLUMNS:
+            raise dependence(terms, job.culprit, job.sources_of_culprit(), options.intercept)
+        check_model_status(status, int(models.get("n")), terms, options.intercept)
+    return models
 
 
-def gather(design: Design, options: Options, basis: Any = None) -> CrossMoments:
-    """With a polynomial `basis`, the predictors are its polynomials in the one x."""
-    width, rows = basis.degree if basis else len(design.xs), len(design.y.values)
-    plan = Plan(width, rows * (width + 2) ** 2 <= _ALWAYS_EXACT or rows <= width + 1)
-    step = rows // max(1024, 8 * width)
-    if step >= 4:
-        _refine(design.every(step | 1), plan, options._replace(nan_policy="omit"), basis, False)
-    return _refine(design, plan, options, basis, True)
+def solve_many(problem: Problem, grid: Grid) -> ModelArray:
+    form, options = form_for(problem.terms, problem.options), problem.options
+    rows = None if problem.groups else _solve_shared(problem, grid, form)
+    if rows is None:
+        rows = unfilled(form, problem.fits)
+        job = SegmentsJob(form, grid.design.sources(), problem.segments(), *rows, None)
+        pool.run(job, options.workers)
+        problem.check_rows(job.saw)
+    places = problem.shaped(np.arange(problem.fits, dtype=np.int64))
+    return ModelArray(form, *rows, places, problem.layout, options.workers)
 
 
-def _refine(
-    design: Design, plan: Plan, options: Options, basis: Any, is_whole: bool
-) -> CrossMoments:
-    xs, y = [column.source() for column in design.xs], design.y.source()
-    weights = design.weights.source() if design.weights else None
-    for _ in range(_MOST_PASSES):
-        job = CrossJob(xs, y, weights, plan, *(basis or ()))
-        pool.run_in_slices(job, len(design.y.values), options.workers)
-        if is_whole:
-            check_rows(job.saw, design.columns, options)
-        if job.review():
-            break
-    return job.moments
+def _solve_shared(problem: Problem, grid: Grid, form: ModelForm) -> tuple[Floats, Floats] | None:
+    """None unless the series share their predictors and weights, and those suit it."""
+    design, options = grid.design, problem.options
+    shared = [*design.xs, *filter(None, [design.weights])]
+    arrays = [a for column in shared for a in (column.values, column.mask) if a is not None]
+    is_wide = grid.series and design.y.values.shape[-1] >= _FEWEST_SHARING
+    if not (is_wide and grid.rows) or any(any(array.strides[1:]) for array in arrays):
+        return None
+    rows = unfilled(form, grid.series, shares_design=True)
+    first = np.s_[:, *[0] * (design.y.values.ndim - 1)]
+    alone = Design(design.xs, design.xs[0], design.weights).mapped(
+        lambda column: column.viewed(lambda a: a[first])
+    )
+    alone = alone._replace(y=Column("y", np.broadcast_to(0.0, grid.rows)))
+    gathering = ModelJob(form, alone.sources(), False, True)
+    record = _gathered(gathering, options, lambda saw: None)
+    threads = pool.thread_count(2 * grid.series * grid.rows, options.workers)
+    job = SharedAxisJob(form, design.sources(), record[0], threads)
+    if not job.is_usable or gathering.saw & SAW_NEGATIVE_WEIGHT:
+        return None
+    while True:
+        job.select_output(*rows)
+        pool.run(job, options.workers)
+        problem.check_rows(job.saw)
+        if not job.needs_designs:
+            return rows
+        rows = unfilled(form, grid.series)

@@ -1,119 +1,113 @@
-"""All that some rows leave behind: their moments, and what their variables were."""
+"""All that some rows leave behind, to be merged with later rows: their records, and what of."""
 
-from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._base.limits import check_room
 from .._base.options import Options
-from .._core import CrossMoments, LineMoments
-from .._fits.line import line_moments
-from .._input.column import Column
-from .._input.containers import is_xarray
-from .._input.door import as_columns, unwrap
+from .._core import Solution, count_rows, merge_records, stretch_records
+from .._input.key_lookup import comparable, fields_of, key_variables
+from .._input.layout import ONE_FIT, Layout
 from .._input.terms import Terms
-from .._input.variables import Context, Variable
-from .._results.line_fit import LineFit
-from .._results.plausible import check_moments
+from .._input.variables import common_variable
 from .faults import check_status
-from .model_array import check_enough_rows
-from .models import as_design, epsilon_of, gather
-from .retime import common_unit, common_variable, factors, retimed
-from .solve_multiple import solve_multiple
+from .groups import regrouped
+from .line_array import LineOutput
+from .model_array import form_of
+from .models import solve_records
+from .records import Records
 
 
-class Summary(NamedTuple):
-    moments: Any  # LineMoments or CrossMoments
+class Tally(NamedTuple):
+    records: Records  # of the fits, in C order
     terms: Terms
-    epsilons: Sequence[float] = ()
+    has_intercept: bool
+    shape: tuple[int, ...] = ()
+    layout: Layout = ONE_FIT
 
     @property
-    def is_line(self) -> bool:
-        return isinstance(self.moments, LineMoments)
-
-    @property
-    def is_blank(self) -> bool:
-        return not (self.moments.n or self.moments.saw)
+    def n(self) -> int:
+        return count_rows(self.records)[0]
 
     def _describe(self) -> str:
-        count = len(self.terms.xs)
-        return "a line" if self.is_line else f"a model of {count} column{'s' * (count > 1)}"
+        count, shape = len(self.terms.xs), self.shape[self.layout.keys is not None :]
+        what = f"a model of {count} column{'s' * (count > 1)}"
+        return ("a line" if self.terms.kind == "line" else what) + f" to each of {shape}" * any(
+            shape
+        )
 
-    def merged(self, other: "Summary") -> "Summary":
+    def merged(self, later: "Tally") -> "Tally":
         """Rows that were all left out say nothing of their variables, which may be untyped."""
-        if self._describe() != other._describe():
-            if self.is_blank or other.is_blank:
-                return other if self.is_blank and not other.is_blank else self
+        ours, theirs = count_rows(self.records), count_rows(later.records)
+        if self._describe() != later._describe():
+            if not (any(ours) and any(theirs)):
+                return later if any(theirs) else self
             raise ValueError(
-                f"earlier rows were for {self._describe()}, but these for {other._describe()}"
+                f"earlier rows were for {self._describe()}, but these for {later._describe()}"
             )
-        if not (self.moments.n and other.moments.n):
-            typed = other if other.moments.n else self
-            return typed._replace(moments=self.moments.merged(other.moments))
-        ours, theirs = self.terms, other.terms
-        variables = [[*terms.xs, terms.y] for terms in (ours, theirs)]
-        if any(a.named and b.named and a.label != b.label for a, b in zip(*variables, strict=True)):
-            old, new = ([v.label for v in own if v.named] for own in variables)
-            raise ValueError(f"earlier rows had the columns {old}, but these {new}")
-        weight_unit = common_unit("weights", ours.weight_unit, theirs.weight_unit)
-        *xs, y = common = list(map(common_variable, *variables))
-        a, b = (
-            retimed(s.moments, factors(v, common))
-            for s, v in zip((self, other), variables, strict=True)
-        )
-        terms = ours._replace(
-            xs=xs, y=y, weighted=ours.weighted or theirs.weighted, weight_unit=weight_unit
-        )
-        return Summary(a.merged(b), terms, list(map(max, self.epsilons, other.epsilons)))
+        if self.layout.keys is not None and not (self.shape[0] and later.shape[0]):
+            return self if self.shape[0] else later
+        terms = later.terms if theirs[0] else self.terms
+        if ours[0] and theirs[0]:
+            terms = self.terms.merged(later.terms)
+        form = form_of(terms, self.has_intercept, False, False)
+        total, places = self._in_units(terms, form)._with_room_for(later)
+        merge_records(form, total.records, places, later._in_units(terms, form).records)
+        if self.layout.rows is not None and later.layout.rows is not None:
+            total = total._replace(
+                layout=self.layout._replace(rows=self.layout.rows + later.layout.rows)
+            )
+        return total
 
-    def result(self, options: Options) -> Any:
-        if not self.is_line:
-            return solve_multiple(self.moments, self.terms, self.epsilons, options)
-        solution = self.moments.solve(options.intercept, options.omits)
+    def _in_units(self, terms: Terms, form: Any) -> "Tally":
+        """Chunks may be stored in different time units."""
+        records = self.records
+        for j, (old, new) in enumerate(zip(self.terms.variables, terms.variables, strict=True)):
+            if old.clock and new.clock and old.clock.tick > new.clock.tick:
+                records = records.copy()
+                stretch_records(form, records, j, old.clock.tick // new.clock.tick)
+        return self._replace(records=records, terms=terms)
+
+    def _with_room_for(self, later: "Tally") -> tuple["Tally", Any]:
+        """With records of its own for the keys of both, and the places of the later ones'."""
+        ours, theirs = self.layout.keys, later.layout.keys
+        for pair in zip(key_variables(self.layout), key_variables(later.layout), strict=True):
+            common_variable(*pair)
+        if (
+            ours is None
+            or theirs is None
+            or (ours.dtype == theirs.dtype and np.array_equal(ours, theirs))
+        ):
+            return self._replace(records=self.records.copy()), np.arange(len(self.records))
+        pairs = zip(fields_of(ours), fields_of(theirs), strict=True)
+        both = [np.concatenate(comparable(*pair)) for pair in pairs]
+        keys, places = regrouped(dict(zip(ours.dtype.names or ["key"], both, strict=True)))
+        total = self.regrouped(keys, places[: len(ours)])
+        return total, self._rows_of(places[len(ours) :])
+
+    def _rows_of(self, groups: Any) -> Any:
+        series = prod(self.shape[1:])
+        return (groups[:, None] * series + np.arange(series, dtype=np.int64)).ravel()
+
+    def regrouped(self, keys: Any, places: Any) -> "Tally":
+        """Its groups at these places among other keys."""
+        shape = len(keys), *self.shape[1:]
+        check_room(prod(shape), self.records.shape[1])
+        records = np.zeros((prod(shape), self.records.shape[1]), np.uint8)
+        records[self._rows_of(places)] = self.records
+        return self._replace(records=records, shape=shape, layout=self.layout.with_keys(keys))
+
+    def solved(self, options: Options) -> Any:
+        """A single fit raises if it is degenerate."""
+        if self.terms.kind != "line":
+            places = np.arange(len(self.records)).reshape(self.shape) if self.shape else None
+            return solve_records(self.records, self.terms, options, places, self.layout)
+        if self.shape:
+            output = LineOutput(len(self.records), self.terms.weighted, options)
+            output.store.put_records(self.records)
+            return output.array(self.layout, lambda flat: flat.reshape(self.shape))
+        solution = Solution.of_record(self.records[0], options.intercept, options.omits)
         check_status(solution.status, solution.n, options.intercept)
-        return LineFit(solution, self.terms.context(self.terms.xs[0]))
-
-    def state(self) -> dict[str, Any]:
-        kind = "line" if self.is_line else "multiple"
-        rest = {"terms": self.terms.state(), "epsilons": list(self.epsilons)}
-        return {"kind": kind, "moments": self.moments.state(), **rest}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Summary":
-        kinds: dict[str, Any] = {"line": LineMoments, "multiple": CrossMoments}
-        terms = Terms.from_state(state["terms"])
-        moments = kinds[state["kind"]].from_state(state["moments"])
-        check_moments(state["moments"], terms.weighted)
-        if not all(0 <= epsilon < 1 for epsilon in state["epsilons"]):
-            raise ValueError("a column's rounding is out of range")
-        widths = {len(terms.xs), getattr(moments, "size", 2) - 1, len(state["epsilons"]) or 1}
-        if len(widths) > 1:
-            raise ValueError("its parts have different numbers of columns")
-        return cls(moments, terms, [float(epsilon) for epsilon in state["epsilons"]])
-
-
-def placed(columns: Sequence[Column], first_row: int) -> list[Column]:
-    return [column._replace(first_row=first_row) for column in columns] if first_row else [*columns]
-
-
-def summarise_line(inputs: Sequence[Any], options: Options, first_row: int = 0) -> Summary:
-    columns = placed(as_columns(*inputs), first_row)
-    terms = Terms.of_line(Context.of_columns(columns, options.per), options.per)
-    return Summary(line_moments(columns, options), terms)
-
-
-def summarise_model(
-    inputs: Sequence[Any], options: Options, first_row: int = 0, is_whole: bool = False
-) -> Summary:
-    """`is_whole` says that no more rows will come."""
-    matrix = unwrap(inputs[0], "X") if is_xarray(inputs[0]) else inputs[0]
-    design = as_design(matrix, *inputs[1:])
-    design = design._replace(xs=placed(design.xs, first_row))
-    xs = [Variable.of(x, f"x{j}") for j, x in enumerate(design.xs)]
-    library, weights = design.xs[0].library or design.y.library, design.weights
-    dims = matrix.dims if type(matrix) is Column else None
-    terms = Terms(xs, Variable.of(design.y), options.per, bool(weights), None, library)._replace(
-        weight_unit=weights.unit if weights else None,
-        dimension=str(dims[1]) if dims and dims[1:] else None,
-    )
-    if is_whole:  # before the products of thousands of columns are given memory
-        check_enough_rows(len(design.y.values), terms.names, options.intercept)
-    return Summary(gather(design, options), terms, [*map(epsilon_of, design.xs)])
+        return solution

@@ -7,31 +7,31 @@ from typing import Any, Self
 
 from .._base.errors import FitError
 from .._base.options import NanPolicy, Options, as_options
-from .._engine.models import check_width
-from .._engine.tally import Summary, summarise_line, summarise_model
+from .._engine.tally import Tally
+from .._input.choices import ALL_ROWS, LINE, MULTIPLE
 from .._input.containers import column_names, has_named_columns
-from .._input.dimensions import with_rows_first
+from .._input.design import check_width
 from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
+from .._results.saved_tally import tally_from, tally_state
 from .._results.saving import FORMAT, check_format, opened
-from .._sources.driver import in_parts, reduced
+from .._results.wrapping import as_result
+from .._sources.driver import tally_all, tally_inputs
 
 _SETTINGS = ("intercept", "nan_policy", "per")
 
 
-def _summarise(
-    known: list[str], inputs: Sequence[Any], options: Options, first_row: int
-) -> Summary:
+def _tally(known: list[str], inputs: Sequence[Any], options: Options, first_row: int) -> Tally:
     """Named columns are put in the order of those `known` from earlier rows."""
     x, *others = inputs
     if not has_named_columns(x):
         x = unwrap(x, "x")
     elif sorted(known) == sorted(map(str, column_names(x))):
         x = columns_named(x, known, "X")
-    is_line = not has_named_columns(x) and x.values.ndim < 2
-    return (summarise_line if is_line else summarise_model)((x, *others), options, first_row)
+    model = LINE if not has_named_columns(x) and x.values.ndim < 2 else MULTIPLE
+    return tally_inputs(model, ALL_ROWS, (x, *others), options, first_row)
 
 
 class Accumulator:
@@ -47,7 +47,7 @@ class Accumulator:
     """
 
     __module__ = "fastreg"
-    __slots__ = ("_lock", "_options", "_summary")
+    __slots__ = ("_lock", "_options", "_total")
 
     def __init__(
         self,
@@ -58,25 +58,21 @@ class Accumulator:
         workers: int | None = None,
     ) -> None:
         self._options = as_options(intercept, nan_policy, per, workers)
-        self._summary: Summary | None = None
+        self._total: Tally | None = None
         self._lock = threading.Lock()
 
     @property
     def n(self) -> int:
         """The rows used so far."""
-        return int(self._summary.moments.n) if self._summary else 0
+        return self._total.n if self._total else 0
 
     def update(self, x: Any, y: Any, weights: Any = None, *, data: Any = None) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
         if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):
             check_width(len(names))
             x = Names(names)
-        data, (x, y, weights), is_in_parts = in_parts(data, (x, y, weights))
-        inputs, summary = (with_rows_first(x, y), y, weights), self._summary
-        summarise = partial(_summarise, summary.terms.names if summary else [])
-        if is_in_parts:
-            return self._add(reduced(data, inputs, summarise, self._options, False))
-        return self._add(summarise(inputs, self._options, 0))
+        tally_part = partial(_tally, self._total.terms.names if self._total else [])
+        return self._add(tally_all(data, (x, y, weights), tally_part, self._options))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another accumulator, in place. That one is not changed."""
@@ -88,27 +84,27 @@ class Accumulator:
                 raise ValueError(
                     f"cannot merge accumulators with {name}={ours!r} and {name}={theirs!r}"
                 )
-        return self._add(other._summary) if other._summary else self
+        return self._add(other._total) if other._total else self
 
-    def _add(self, summary: Summary) -> Self:
+    def _add(self, tally: Tally) -> Self:
         with self._lock:
-            self._summary = self._summary.merged(summary) if self._summary else summary
+            self._total = self._total.merged(tally) if self._total else tally
         return self
 
     def result(self) -> LineFit | ModelFit:
         """The fit of the rows so far. More may be added afterwards."""
-        if self._summary is None:
+        if (tally := self._total) is None:
             raise FitError("a fit needs at least 2 usable rows, but none has been added")
-        fitted: LineFit | ModelFit = self._summary.result(self._options)
+        fitted: LineFit | ModelFit = as_result(tally.solved(self._options), tally.terms)
         return fitted
 
     def to_dict(self) -> dict[str, Any]:
         """The whole state, which survives JSON without losing a bit."""
-        summary = self._summary
+        tally = self._total
         return {
             "format": FORMAT,
-            "options": self._options._asdict(),
-            "rows": summary and summary.state(),
+            "options": {name: getattr(self._options, name) for name in (*_SETTINGS, "workers")},
+            "rows": tally and tally_state(tally),
         }
 
     @classmethod
@@ -126,7 +122,8 @@ class Accumulator:
         try:
             state = opened(state, "Accumulator")
             Accumulator.__init__(self, **state["options"])
-            self._summary = None if state["rows"] is None else Summary.from_state(state["rows"])
+            rows = state["rows"]
+            self._total = None if rows is None else tally_from(rows, self._options.intercept)
         except (LookupError, TypeError, ValueError, OverflowError, AttributeError) as error:
             raise ValueError(f"this saved Accumulator is damaged: {error!r}") from None
 

@@ -2,15 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._base.options import NanPolicy, as_options
-from .._input.door import as_columns, as_vectors
-from .._input.transforms import Transforms, apply, as_transforms, coded
-from .._input.variables import Context
+from .._input.choices import Model, WhichRows, inputs_of
+from .._input.transforms import Transforms, as_transforms
 from .._results.curve_fit import CurveFit
-from .._sources.driver import loaded
-from .line import fit_columns
+from .._sources.driver import run
 
 
 def fit_curve(
@@ -18,12 +14,15 @@ def fit_curve(
     y: Any,
     model: str | Transforms,
     *,
+    axis: int | str | None = None,
+    by: Any = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
     workers: int | None = None,
+    progress: bool = False,
 ) -> CurveFit:
     """Fit a curve by straightening it. The squares are minimised in the transformed space.
 
@@ -35,6 +34,7 @@ def fit_curve(
 
     The other arguments are those of `fit`; `weights` and `intercept` apply to the straightened
     line. A value outside a transform's domain is a ValueError, whatever `nan_policy` says.
+    Among many fits that is so only for "raise"; otherwise it counts as infinite in its own fit.
 
     Examples
     --------
@@ -42,24 +42,8 @@ def fit_curve(
     >>> fastreg.fit_curve([1, 2, 4], [3, 12, 48], "power")
     CurveFit(y = 3·x^2, n=3)
     """
-    transforms, options = as_transforms(model), as_options(intercept, nan_policy, per, workers)
-    columns = xs, ys, *w = as_vectors(*as_columns(*loaded(data, x, y, weights)))
-    masked: Any = False
-    for column in columns:
-        if column.omitted is not None:
-            masked = masked | column.omitted
-    line = fit_columns(
-        [coded(transforms.x, xs, masked), coded(transforms.y, ys, masked), *w], options
-    )
-    if transforms.y and not line.status:
-        _check_inverse(transforms, line._solution.state()["y_low"]["hi"])
-        _check_inverse(transforms, line._solution.state()["y_high"]["hi"])
-    # A transform of x need not be monotonic, so the range of x is taken from the plain line.
-    span = fit_columns(columns, options) if transforms.x else line
-    return CurveFit(line, model, Context.of_columns(columns, per), span._x_range())
-
-
-def _check_inverse(transforms: Transforms, value: float) -> None:
-    back = apply(transforms.y, apply(transforms.y_inverse, np.array([value])))[0]
-    if not np.isclose(back, value, rtol=1e-6):
-        raise ValueError(f"model.y_inverse does not undo model.y: {value:g} comes back as {back:g}")
+    as_transforms(model)
+    options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(x, y, weights, by)
+    straightened = Model("line", curve=model)
+    curve: CurveFit = run(inputs, straightened, WhichRows(axis), options, data, progress)
+    return curve

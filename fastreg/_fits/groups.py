@@ -3,11 +3,9 @@
 from typing import Any
 
 from .._base.options import NanPolicy, as_options
-from .._engine.grouped_lines import GroupedRows, summarise_groups
+from .._input.choices import ALL_ROWS, LINE
 from .._results.line_fit import LineFit
-from .._sources.driver import in_parts, reduced
-
-_ROWS_PER_MERGE = 1 << 20  # of a stream; each merge costs in proportion to the groups
+from .._sources.driver import run
 
 
 def fit_groups(
@@ -23,7 +21,7 @@ def fit_groups(
     workers: int | None = None,
     progress: bool = False,
 ) -> LineFit:
-    """Fit a line to each group of rows.
+    """Fit a line to each group of rows; short for `fit(x, y, by=by)`.
 
     Parameters
     ----------
@@ -42,14 +40,5 @@ def fit_groups(
     (['a', 'b'], [-1.0, 3.0])
     """
     options = as_options(intercept, nan_policy, per, workers)
-    data, inputs, is_in_parts = in_parts(data, (x, y, weights, by))
-    if is_in_parts:
-        summary = reduced(data, inputs, summarise_groups, options, progress, _ROWS_PER_MERGE)
-        lines: LineFit = summary.result(options)
-        return lines
-    rows = GroupedRows(inputs, options)
-    summed = rows.summed()
-    rows.solve(summed)
-    if summed.needs_revisit:
-        rows.revisit(summed)
-    return LineFit(rows.output.table(rows.layout), rows.context)
+    lines: LineFit = run((x, y, weights, by), LINE, ALL_ROWS, options, data, progress)
+    return lines

@@ -1,24 +1,18 @@
 """`fit`: the least-squares line."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._base import pool
 from .._base.options import NanPolicy, Options, as_options
-from .._core import LineJob, LineMoments, axis_job, fit_plain
-from .._engine.faults import check_rows, check_status
-from .._engine.grid import as_grid, broadcast
-from .._engine.line_array import Output
-from .._input.column import Column
-from .._input.containers import is_dask_frame, rank_of
-from .._input.dimensions import Dimensions, by_dimension
-from .._input.door import as_columns, as_vectors, sources_of
-from .._input.layout import labelled
-from .._input.variables import PLAIN, Context
+from .._core import fit_plain
+from .._engine.faults import check_status
+from .._engine.lines import solve_line
+from .._input.choices import LINE, WhichRows, inputs_of, line_context
+from .._input.design import Design
+from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
-from .._sources.driver import in_parts, is_file, looked_up, reduced, together
+from .._sources.driver import run
 
 _RAISE: NanPolicy = "raise"
 _DAY = "day"
@@ -30,6 +24,7 @@ def fit(
     y: Any,
     *,
     axis: int | str | None = None,
+    by: Any = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -50,6 +45,9 @@ def fit(
         Fit a line along this axis of y for each position on its other axes. x and `weights` are
         then 1-D along it, or broadcast to y. The result's fields are arrays, and a degenerate
         fit is NaN with a `status` rather than an error.
+    by : array-like of shape (n,), or a list of them, optional
+        Fit a line to each group of rows that share a key; see `fit_groups`. If y has other axes,
+        the groups come first in the result's shape, and they run along `axis`, by default 0.
     weights : array-like of shape (n,), optional
         Precision weights, 1/σ². Rows of weight 0 are not counted.
     intercept : bool
@@ -79,6 +77,7 @@ def fit(
     """
     if (
         axis is None
+        and by is None
         and data is None
         and weights is None
         and intercept is True
@@ -89,80 +88,18 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    if data is None and axis is None and _BARE.issuperset(map(type, (x, y, weights))):
-        return fit_columns(as_columns(x, y, weights), options)
-    if is_file(data) and isinstance(y, list | tuple):
-        data, (x, y, weights) = None, looked_up(data, x, y, weights)
-    data, inputs, is_in_parts = in_parts(data, (x, y, weights))
-    inputs, axis, dims = by_dimension(inputs, axis)
-    if is_in_parts:
-        return _fit_in_parts(data, inputs, axis, dims, options, progress)
-    return _fit_in_memory(inputs, axis, dims, options)
-
-
-def _fit_in_memory(inputs: Any, axis: Any, dims: Dimensions | None, options: Options) -> LineFit:
-    columns = as_columns(*inputs)
-    if axis is None:
-        return fit_columns(columns, options)
-    return fit_along(columns, axis, options, dims)
-
-
-def _fit_in_parts(
-    data: Any, inputs: Any, axis: Any, dims: Dimensions | None, options: Options, progress: bool
-) -> LineFit:
-    if data is None and axis is not None:
-        from .._sources.dask import fit_blocks
-
-        rank = max(map(rank_of, inputs))
-        if rank > 1 and any(isinstance(v, dict) or is_dask_frame(v) for v in inputs):
-            return _fit_in_memory(together(inputs), axis, dims, options)
-        if rank > 1:
-            return fit_blocks(fit_along, inputs, axis, dims, options, progress)
-    if data is not None and isinstance(inputs[1], list | tuple):
-        raise TypeError("several y columns at once need a table that is in memory, or a file")
-    if axis not in (None, 0, -1):
-        raise ValueError(f"axis is {axis!r}, but the input has only one dimension")
-    from .._engine.tally import summarise_line
-
-    line: LineFit = reduced(data, inputs, summarise_line, options, progress).result(options)
+    if data is axis is by is None and _BARE.issuperset(map(type, (x, y, weights))):
+        return fit_vectors(Design.of_line(x, y, weights), options)
+    line: LineFit = run(
+        inputs_of(x, y, weights, by), LINE, WhichRows(axis), options, data, progress
+    )
     return line
 
 
-def fit_columns(columns: Sequence[Column], options: Options) -> LineFit:
-    """One line, from x, y and perhaps weights."""
-    line = line_of(columns, options)
-    if line._solution.status:
-        check_status(line.status, line.n, options.intercept)
-    return line
-
-
-def line_of(columns: Sequence[Column], options: Options) -> LineFit:
-    """The same, but a degenerate line is NaN with a status."""
-    solution = line_moments(columns, options).solve(options.intercept, options.omits)
-    return LineFit(solution, Context.of_columns(columns, options.per))
-
-
-def line_moments(columns: Sequence[Column], options: Options) -> LineMoments:
-    columns = as_vectors(*columns)
-    job = LineJob(*sources_of(columns))
-    pool.run(job, options.workers)
-    check_rows(job.saw, columns, options)
-    return job.total()
-
-
-def fit_along(
-    columns: Sequence[Column], axis: Any, options: Options, dims: Dimensions | None = None
-) -> LineFit:
-    columns, axis = broadcast(columns, axis)
-    if columns[0].values.ndim == 1:
-        return fit_columns(columns, options)
-    grid = as_grid(columns, axis)
-    output = Output(grid.fits, len(columns) > 2, options)
-    threads = pool.thread_count(grid.fits * (grid.rows + 16), options.workers)
-    job = axis_job(*grid.sources, output.results, threads)
-    pool.run(job, threads)
-    check_rows(job.saw, columns, options)
-    job.finish()
-    layout = labelled(columns, columns[0].values.shape, axis, dims, per_row=False)
-    table = output.table(layout, lambda flat: grid.reshape(flat, False))
-    return LineFit(table, Context.of_columns(columns, options.per))
+def fit_vectors(design: Design, options: Options, raises: bool = True) -> LineFit:
+    """One line, for callers whose columns are in memory. Unless it `raises`, it may be NaN."""
+    design = design.as_vectors()
+    solution = solve_line(design, options)
+    if raises and solution.status:
+        check_status(solution.status, solution.n, options.intercept)
+    return LineFit(solution, line_context(design, options.per))

@@ -3,18 +3,18 @@
 from typing import Any
 
 from .._base.options import NanPolicy, as_options
-from .._engine.models import check_width
-from .._engine.tally import summarise_model
-from .._input.dimensions import with_rows_first
-from .._input.names import Names, as_list
+from .._engine.models import fit_plain_arrays
+from .._input.choices import MULTIPLE, WhichRows, inputs_of
 from .._results.model_fit import ModelFit
-from .._sources.driver import in_parts, reduced
+from .._sources.driver import run
 
 
 def fit_multiple(
     X: Any,
     y: Any,
     *,
+    axis: int | str | None = None,
+    by: Any = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -29,14 +29,16 @@ def fit_multiple(
     ----------
     X : array-like of shape (n, p), a frame, or a dictionary of columns
         Up to 4,096 predictors, of any dtype and memory order. It is not copied. With `data`, a
-        list of column names.
+        list of column names. With `axis`, a matrix or a frame is shared by all the series of y,
+        and each entry of a dictionary is 1-D along the axis or broadcasts to y.
 
     The other arguments are those of `fit`; a gap in any column is a gap in the whole row.
 
     Raises
     ------
     FitError
-        If a column is constant or depends on others, or there are too few rows.
+        If a column is constant or depends on others, or there are too few rows. Among many fits,
+        that one is NaN with a `status` instead.
 
     Examples
     --------
@@ -44,15 +46,12 @@ def fit_multiple(
     >>> fastreg.fit_multiple([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]).coef
     array([2., 5.])
     """
-    options = as_options(intercept, nan_policy, per, workers)
-    predictors = X if data is None else as_list(X)
-    if isinstance(predictors, Names):
-        check_width(len(predictors))
-    data, inputs, is_in_parts = in_parts(data, (predictors, y, weights))
-    inputs = with_rows_first(*inputs[:2]), *inputs[1:]
-    if is_in_parts:
-        summary = reduced(data, inputs, summarise_model, options, progress)
-    else:
-        summary = summarise_model(inputs, options, is_whole=True)
-    model: ModelFit = summary.result(options)
+    if (
+        axis is by is data is weights is workers is None
+        and (intercept is True and nan_policy == "raise" and per == "day")
+        and (fitted := fit_plain_arrays(X, y, 0))
+    ):
+        return ModelFit(*fitted)
+    options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(X, y, weights, by)
+    model: ModelFit = run(inputs, MULTIPLE, WhichRows(axis), options, data, progress)
     return model

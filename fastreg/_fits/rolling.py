@@ -2,20 +2,11 @@
 
 from typing import Any
 
-from .._base import pool
 from .._base.options import NanPolicy, as_integer, as_options
-from .._core import RollingJob, tag_of_window
-from .._engine.faults import check_rows
-from .._engine.grid import as_grid, broadcast
-from .._engine.line_array import Output
-from .._input.dimensions import by_dimension
-from .._input.door import as_columns
-from .._input.layout import labelled
-from .._input.variables import Context
+from .._input.choices import LINE, WhichRows, Window
 from .._results.line_fit import LineFit
-from .._sources.driver import loaded
+from .._sources.driver import run
 
-_COST_PER_ROW = 12
 _LONGEST = 2**60  # no array is this long, so every longer window behaves alike
 
 
@@ -56,31 +47,16 @@ def fit_rolling(
     array([nan, nan, 2. , 0.5])
     """
     options = as_options(intercept, nan_policy, per, workers)
-    length, fewest = _window(window, min_periods)
-    inputs, place, dims = by_dimension(loaded(data, x, y, weights), axis, default=0)
-    columns, along = broadcast(as_columns(*inputs), place)
-    grid = as_grid(columns, along)
-    output = Output(
-        grid.rows * grid.fits,
-        len(columns) > 2,
-        options,
-        fewest,
-        tag_of_window(min(length, grid.rows)),
-    )
-    threads = pool.thread_count(_COST_PER_ROW * grid.rows * grid.fits, options.workers)
-    job = RollingJob(*grid.sources, output.results, length, threads)
-    pool.run(job, threads)
-    check_rows(job.saw, columns, options)
-    layout = labelled(columns, columns[0].values.shape, along, dims, per_row=True)
-    table = output.table(layout, lambda flat: grid.reshape(flat, True))
-    return LineFit(table, Context.of_columns(columns, per))
+    rows = WhichRows(axis, _window(window, min_periods))
+    lines: LineFit = run((x, y, weights), LINE, rows, options, data)
+    return lines
 
 
-def _window(window: object, min_periods: object) -> tuple[int, int]:
+def _window(window: object, min_periods: object) -> Window:
     length = 0 if window is None else as_integer("window", window)
     if window is not None and length < 2:
         raise ValueError(f"window must be at least 2 rows, or None to expand, not {length}")
     fewest = length if min_periods is None else as_integer("min_periods", min_periods)
     if fewest < 0 or 0 < length < fewest:
         raise ValueError(f"min_periods must be between 0 and window ({window}), not {fewest}")
-    return min(length, _LONGEST), min(fewest, _LONGEST)
+    return Window(min(length, _LONGEST), min(fewest, _LONGEST))

@@ -7,10 +7,10 @@ import numpy as np
 from .._base.options import NanPolicy, as_options
 from .._core import Field, Solution
 from .._input.column import Column
-from .._input.door import as_columns, as_vectors
+from .._input.design import Design
 from .._results.line import Line
 from .._sources.driver import loaded
-from .line import fit_columns
+from .line import fit_vectors
 
 
 def fit_semi_averages(
@@ -32,8 +32,8 @@ def fit_semi_averages(
     Line(intercept=1.14286, slope=2.28571)
     """
     options = as_options(True, nan_policy, per, workers)
-    xs, ys = as_vectors(*as_columns(*loaded(data, x, y, None)))
-    whole = fit_columns([xs, ys], options)
+    design = Design.of_line(*loaded(data, (x, y))).as_vectors()
+    (xs,), ys, whole = design.xs, design.y, fit_vectors(design, options)
     slope = np.nan
     if not whole.status:
         with np.errstate(all="ignore"):
@@ -46,7 +46,9 @@ def fit_semi_averages(
         slack = min(epsilon * max(-low, high), shorter_side / 1000)
         side = Column("side", run > 0, ~(used & (abs(run) > slack)), mask_omits=True)
         # The slope on a variable that is 0 or 1 is the difference of the two means.
-        across, up = (fit_columns([side, Column("", v)], options).slope for v in (run, lift))
+        across, up = (
+            fit_vectors(Design([side], Column("", v)), options).slope for v in (run, lift)
+        )
         slope = up / across
     centre = (
         whole._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO),

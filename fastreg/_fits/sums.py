@@ -7,8 +7,9 @@ import numpy as np
 
 from .._base.errors import FitError, Status
 from .._base.options import as_flag
-from .._core import LineMoments
+from .._core import Solution
 from .._engine.faults import check_status
+from .._engine.records import record_from
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
 
@@ -52,18 +53,19 @@ def from_sums(
         raise FitError("x is constant, or its spread is lost in the rounding of these sums")
 
     x_exponent, y_exponent = _exponent(xx), _exponent(yy)
+    products = [
+        [_pair(sxx, 2 * x_exponent)],
+        [_pair(sxy, x_exponent + y_exponent), _pair(syy, 2 * y_exponent)],
+    ]
     moments = {
         "n": int(count),
         "saw": 0,
         "weight_exponent": 0,
         "weight": _pair(count, 0),
-        "x": _margin(x / count, sxx, x_exponent),
-        "y": _margin(y / count, syy, y_exponent),
-        "sxx": _pair(sxx, 2 * x_exponent),
-        "sxy": _pair(sxy, x_exponent + y_exponent),
-        "syy": _pair(syy, 2 * y_exponent),
+        "margins": [_margin(x / count, sxx, x_exponent), _margin(y / count, syy, y_exponent)],
+        "products": [[[pair[half] for pair in row] for row in products] for half in ("hi", "lo")],
     }
-    solution = LineMoments.from_state(moments).solve(intercept, False)
+    solution = Solution.of_record(record_from(moments)[0], intercept, False)
     check_status(solution.status, solution.n, intercept)
     return LineFit(solution, PLAIN)
 

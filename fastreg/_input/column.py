@@ -24,6 +24,7 @@ class Column(NamedTuple):
     unit: str | None = None  # physical, as astropy or pint spells it; "" if dimensionless
     dims: tuple[Any, ...] | None = None  # of a DataArray
     is_categorical: bool = False
+    across: str | None = None  # the dimension of the DataArray that it was one slice of
 
     @property
     def clock(self) -> Clock | None:
@@ -62,10 +63,11 @@ class Column(NamedTuple):
         return self.viewed(lambda a: a[:, 0])._replace(column_labels=None, dims=dims)
 
 
-def position(flat: int, shape: tuple[int, ...]) -> str:
+def position(flat: int, shape: tuple[int, ...], first_row: int = 0) -> str:
     if len(shape) <= 1:
-        return f"row {flat}"
-    return f"index {tuple(int(i) for i in np.unravel_index(flat, shape))}"
+        return f"row {first_row + flat}"
+    row, *others = map(int, np.unravel_index(flat, shape))
+    return f"index {(first_row + row, *others)}"
 
 
 def in_unit(unit: str | None) -> str:

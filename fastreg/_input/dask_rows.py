@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._base.extras import require
-from .._sources.driver import dask_within, holds_dask
 from .column import Column
 from .containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, library_of
 from .door import holding, unwrap
 from .keys import key_parts
+from .lazy import dask_within, holds_dask
 from .names import ROLES
 
 dask = require("dask", "fitting a Dask collection", "dask")

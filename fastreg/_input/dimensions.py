@@ -8,9 +8,11 @@ import numpy as np
 
 from .._base.options import as_integer
 from .column import Column
-from .containers import is_xarray
+from .containers import is_dict_or_dataset, is_xarray, rank_of
+from .design import Unnamed, check_distinct, check_width, predictors_in
 from .door import unwrap
 from .labels import check_same_labels, is_default_index
+from .series import index_of
 
 Coords = dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
 
@@ -53,51 +55,109 @@ def check_against_coordinates(column: Column, dims: Sequence[Any], arrays: Seque
 
 
 def by_dimension(
-    inputs: Sequence[Any], axis: Any, default: Any = None
-) -> tuple[Any, Any, Dimensions | None]:
-    """x, y and the weights, so that they broadcast by position, and the axis as a number.
+    inputs: Sequence[Any], axis: Any, is_matrix: bool = False, has_default: bool = False
+) -> tuple[Sequence[Any], Any, Dimensions | None]:
+    """x, y, the weights and any keys, so that they broadcast by position; and the axis as a number.
 
-    Given a `default` axis, the dimension of a 1-D x comes before it.
+    `is_matrix` says that x holds several predictors. Where the axis `has_default`, that is the
+    dimension of a 1-D x or of the keys, and otherwise 0.
     """
-    x, y, weights = inputs
-    named = [value for value in (y, x, weights) if is_xarray(value)]
-    if not named:
+    x, y, weights, *by = inputs
+    if not any(map(_holds_xarray, (x, y, weights))):
         if isinstance(axis, str):
             raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
-        return inputs, default if axis is None else axis, None
-    names = dimensions_of(named, "x, y and weights")
-    columns = [
-        laid_out(value, role, names) if is_xarray(value) else unwrap(value, role)
-        for value, role in [(x, "x"), (y, "y"), (weights, "weights")][: 2 + (weights is not None)]
-    ]
+        return inputs, 0 if axis is None and has_default else axis, None
+    xs, across = _predictors(x, y, axis) if is_matrix else ({"x": x}, None)
+    keys = [part for value in by for part in _parts(value)]
+    given = [(_role(key), value) for key, value in xs.items()] if is_matrix else [("x", x)]
+    given += [("y", y), ("weights", weights)][: 1 + (weights is not None)]
+    named = [value for value in (y, *xs.values(), weights) if is_xarray(value)]
+    dimensions_of([*named, *filter(is_xarray, keys)], "x, y and weights" + " and by" * bool(by))
+    names = tuple(dict.fromkeys(name for array in named for name in array.dims))
+    columns = [laid_out(v, role, names) if is_xarray(v) else unwrap(v, role) for role, v in given]
     is_all_named = all(column.values.ndim <= len(names) for column in columns)
-    listed = ", ".join(map(repr, names))
-    if axis is None and default is not None:
-        axis = names.index(x.dims[0]) if is_xarray(x) and x.ndim == 1 else default
-    if axis is None and len(names) > 1:
-        raise ValueError(f"the input has the dimensions {listed}; name one to fit along with axis=")
-    if isinstance(axis, str):
-        if not is_all_named:
-            raise ValueError(f"axis is {axis!r}, but not all the input's dimensions have names")
-        if axis not in names:
-            raise ValueError(f"axis is {axis!r}, but the dimensions are {listed}")
-        axis = names.index(axis)
+    if axis is None and has_default:
+        vectors = [v for v in (*xs.values(), *keys) if is_xarray(v) and v.ndim == 1]
+        axis = next((names.index(v.dims[0]) for v in vectors if v.dims[0] in names), 0)
+    axis = _numbered(axis, names, is_all_named)
     place = 0 if axis is None else as_integer("axis", axis)
     if len(names) == 1 or (is_all_named and -len(names) <= place < len(names)):
         along = names[place % len(names)]
-        if is_xarray(x) and x.ndim and along not in x.dims:
-            raise ValueError(f"axis is the dimension {along!r}, but x has only {x.dims}")
+        for role, value in (*given[: len(xs)], *(("by", key) for key in keys)):
+            if is_xarray(value) and value.ndim and along not in value.dims:
+                raise ValueError(
+                    f"axis is the dimension {along!r}, but {role} has only {value.dims}"
+                )
         for column in columns:
             ndim = column.values.ndim
             only_along = [along if ndim == 1 or k == place % ndim else None for k in range(ndim)]
             check_against_coordinates(column, names if ndim == len(names) else only_along, named)
+        for key in keys:
+            labels = Column("by", np.empty(0), row_labels=index_of(key))
+            check_against_coordinates(labels, [along], named)
 
     coords = {
         name: (coord.dims, _values_of(coord), dict(coord.attrs))
         for value in reversed(named)
         for name, coord in value.coords.items()
     }
-    return [*columns, None][:3], axis, Dimensions(names, coords)
+    x = columns[0]
+    if is_matrix:
+        x = {
+            key: c._replace(across=across or c.across) for key, c in zip(xs, columns, strict=False)
+        }
+    y, weights = [*columns[len(xs) :], None][:2]
+    return (x, y, weights, *by), axis, Dimensions(names, coords)
+
+
+def _holds_xarray(value: Any) -> bool:
+    return is_xarray(value) or (is_dict_or_dataset(value) and any(map(is_xarray, value.values())))
+
+
+def _parts(by: Any) -> list[Any]:
+    if is_dict_or_dataset(by):
+        return list(by.values())
+    return list(by) if type(by) in (list, tuple) and by and rank_of(by[0]) else [by]
+
+
+def _role(key: Any) -> str:
+    return f"X[:, {key}]" if type(key) is Unnamed else f"X[{key!r}]"
+
+
+def _predictors(x: Any, y: Any, axis: Any) -> tuple[dict[Any, Any], str | None]:
+    """Each on its own, and the dimension that they lay along: the one that y lacks."""
+    if is_xarray(x) and (is_xarray(y) or x.ndim == 2):
+        rows = y.dims if is_xarray(y) else [axis] if isinstance(axis, str) else x.dims[:1]
+        own = [dim for dim in x.dims if dim not in rows]
+        if len(own) > 1:
+            raise ValueError(f"X has the dimensions {own}, which y lacks; one is for predictors")
+        if not own:
+            return {Unnamed(0) if x.name is None else x.name: x}, None
+        parts = slices_along(x, own[0])
+        keys = x.indexes[own[0]] if own[0] in x.indexes else [*map(Unnamed, range(len(parts)))]
+        dimension = str(own[0])
+    else:
+        (keys, parts), dimension = predictors_in(x), None
+    check_distinct(keys)
+    return dict(zip(keys, parts, strict=True)), dimension
+
+
+def slices_along(array: Any, dim: Any) -> Sequence[Any]:
+    check_width(array.sizes[dim])
+    return [array.isel({dim: j}, drop=True).rename(None) for j in range(array.sizes[dim])]
+
+
+def _numbered(axis: Any, names: Sequence[Any], is_all_named: bool) -> Any:
+    listed = ", ".join(map(repr, names))
+    if axis is None and len(names) > 1:
+        raise ValueError(f"the input has the dimensions {listed}; name one to fit along with axis=")
+    if not isinstance(axis, str):
+        return axis
+    if not is_all_named:
+        raise ValueError(f"axis is {axis!r}, but not all the input's dimensions have names")
+    if axis not in names:
+        raise ValueError(f"axis is {axis!r}, but the dimensions are {listed}")
+    return names.index(axis)
 
 
 def with_rows_first(predictors: Any, y: Any) -> Any:

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.wide import EXACT_BELOW, WIDE, nearest
-from .._core import Source
 from . import objects
 from .column import Column
 from .containers import (
@@ -214,24 +213,6 @@ def _from_objects(column: Column) -> Column:
     return typed._replace(mask=mask, mask_omits=True)
 
 
-def as_columns(x: Any, y: Any, weights: Any) -> list[Column]:
-    """x, y and, if there are any, the weights."""
-    columns = [as_column(x, "x"), as_column(y, "y")]
-    return [*columns, w] if (w := as_weights(weights)) else columns
-
-
-def as_weights(weights: Any) -> Column | None:
-    column = None if weights is None else as_column(weights, "weights")
-    if column and column.clock:
-        raise TypeError(f"weights must be numbers, not {column.clock.noun}")
-    return column
-
-
-def sources_of(columns: Sequence[Column]) -> tuple[Source, Source, Source | None]:
-    x, y, *weights = (column.source() for column in columns)
-    return x, y, weights[0] if weights else None
-
-
 def as_floats(data: Any, name: str) -> NDArray[np.float64]:
     """Numbers as float64, with NaN for gaps."""
     column = as_column(data, name)
@@ -250,8 +231,8 @@ def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
             raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
         if len(shape) > 1:
             raise ValueError(
-                f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, use fit "
-                "with axis= for a line to each slice, or use fit_multiple for several predictors"
+                f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, pass axis= "
+                "for a fit to each slice, or use fit_multiple for several predictors"
             )
         if shape != x.values.shape:
             raise ValueError(

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .column import Column
+from .._base.extras import require
+from .design import Design
 from .dimensions import Coords, Dimensions
 
 
@@ -24,6 +25,7 @@ class Layout(NamedTuple):
     dims: Sequence[Any] = ()  # a name for each dimension of the fits, if they have labels
     coords: Coords | None = None  # values may be a pandas index
     by_name: bool = False  # the dimensions are xarray's
+    keyed_axis: int = 0  # the input's axis of rows, where the keys are for the first of several
 
     def labels(self, place: int) -> Any:
         """Along one dimension of the fits; None if it has none."""
@@ -32,19 +34,14 @@ class Layout(NamedTuple):
 
     def after(self, index: Any, ndim: int) -> "Layout":
         """The axis and labels survive indexing that takes each dimension on its own."""
-        if self.keys is not None:
+        parts = _for_each_dimension(index, ndim)
+        if self.keys is not None and self.keys.ndim == ndim:
             keys, rows = frozen(self.keys[index]), self._replace(keys=None).after(index, ndim)
             is_picked = not isinstance(index, tuple) and np.asarray(index).dtype.kind in "iu"
             axis = 0 if keys.ndim == 1 and (is_picked or self.axis == 0) else None
             return rows._replace(axis=axis, keys=keys, key_columns=self.key_columns)
-        parts = list(index) if isinstance(index, tuple) else [index]
-        ranks = [0 if isinstance(part, slice) else np.ndim(part) for part in parts]
-        has_integer = any(isinstance(part, int | np.integer) for part in parts)
-        if sum(ranks) > 1 - has_integer or any(part is None for part in parts):
+        if parts is None:
             return Layout()
-        at = next((k for k, part in enumerate(parts) if part is Ellipsis), len(parts))
-        parts[at : at + 1] = []
-        parts[at:at] = [slice(None)] * (ndim - len(parts))
         kept = [not isinstance(part, int | np.integer) for part in parts]
         is_lost = self.axis is None or (self.rows is None and not kept[self.axis])
         dims = [name for name, keep in zip(self.dims, kept, strict=False) if keep]
@@ -58,20 +55,80 @@ class Layout(NamedTuple):
             for name, (own, values, attributes) in (self.coords or {}).items()
         }
         axis = None if is_lost else sum(kept[: self.axis])
-        return self._replace(axis=axis, dims=dims, coords=coords)
+        layout = self._replace(axis=axis, dims=dims, coords=coords)
+        if self.keys is None:
+            return layout
+        axis = sum(kept[1 : 1 + self.keyed_axis])
+        if kept[0]:
+            return layout._replace(keys=frozen(self.keys[parts[0]]), keyed_axis=axis)
+        return Layout(axis, UNKNOWN_ROWS, None, (), dims, coords, self.by_name)
+
+    def grouped(self, keys: NDArray[Any], key_columns: Sequence[Any]) -> "Layout":
+        """Fits along an axis, with a first dimension for the groups."""
+        name = key_columns[0][0] if len(key_columns) == 1 else "group"
+        while name in self.dims or name in (self.coords or ()):
+            name += "_key"
+        dims = [name, *self.dims] if self.dims else ()
+        grouped = Layout(None, None, None, key_columns, dims, self.coords, self.by_name)
+        return grouped._replace(keyed_axis=self.axis or 0).with_keys(keys)
+
+    def with_keys(self, keys: NDArray[Any]) -> "Layout":
+        coords = self.coords
+        if self.by_name and not keys.dtype.names:
+            coords = (coords or {}) | {self.dims[0]: ((self.dims[0],), keys, {})}
+        return self._replace(keys=frozen(keys), coords=coords)
+
+    def coordinates(self) -> Any:
+        """The fits' labels, as xarray holds them."""
+        xarray, known = require("xarray", "to_xarray"), self.coords or {}
+        coords = {
+            name: (
+                own,
+                values if getattr(values, "tz", None) and own else np.asarray(values),
+                attributes,
+            )
+            for name, (own, values, attributes) in known.items()
+            if not isinstance(values, tuple)  # one entry of a MultiIndex; its levels remain
+        }
+        stacked = {name: list(c[1].names) for name, c in known.items() if hasattr(c[1], "levels")}
+        stacked = {name: levels for name, levels in stacked.items() if set(levels) <= set(coords)}
+        coords = {name: coord for name, coord in coords.items() if name not in stacked}
+        return xarray.Dataset(coords=coords).set_index(stacked).coords
+
+    def state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SAVED}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Layout":
+        layout = cls(**{name: state[name] for name in _SAVED})
+        return layout if layout.keys is None else layout._replace(keys=frozen(layout.keys))
+
+
+_SAVED = "axis", "rows", "keys", "key_columns", "dims", "coords", "by_name", "keyed_axis"
+ONE_FIT = Layout()
+UNKNOWN_ROWS = -1
+
+
+def _for_each_dimension(index: Any, ndim: int) -> list[Any] | None:
+    """None if the index adds a dimension, or takes several together."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    ranks = [0 if isinstance(part, slice) else np.ndim(part) for part in parts]
+    has_integer = any(isinstance(part, int | np.integer) for part in parts)
+    if sum(ranks) > 1 - has_integer or any(part is None for part in parts):
+        return None
+    at = next((k for k, part in enumerate(parts) if part is Ellipsis), len(parts))
+    parts[at : at + 1] = []
+    parts[at:at] = [slice(None)] * (ndim - len(parts))
+    return parts
 
 
 def labelled(
-    columns: Sequence[Column],
-    shape: Sequence[int],
-    axis: int,
-    dimensions: Dimensions | None,
-    per_row: bool,
+    design: Design, shape: Sequence[int], axis: int, dimensions: Dimensions | None, per_row: bool
 ) -> Layout:
     """The layout of fits along an axis or, `per_row`, of rolling fits. `shape` is the input's."""
     rows, by_name = None if per_row else shape[axis], dimensions is not None
     if dimensions is None or len(dimensions.names) != len(shape):
-        dimensions, by_name = _of_frames(columns, shape, axis, per_row), False
+        dimensions, by_name = _of_frames(design, shape, axis, per_row), False
     if dimensions is None:
         return Layout(axis, rows)
     dims = [name for k, name in enumerate(dimensions.names) if per_row or k != axis]
@@ -81,11 +138,9 @@ def labelled(
     return Layout(axis, rows, None, (), dims, coords, by_name)
 
 
-def _of_frames(
-    columns: Sequence[Column], shape: Sequence[int], axis: int, per_row: bool
-) -> Dimensions | None:
+def _of_frames(design: Design, shape: Sequence[int], axis: int, per_row: bool) -> Dimensions | None:
     found: dict[int, Any] = {}
-    for column in (*columns[2:], *columns[:2]):  # y's labels prevail
+    for column in filter(None, (design.weights, *design.xs, design.y)):  # y's labels prevail
         is_frame = column.column_labels is not None
         own = (
             {0: column.row_labels, 1: column.column_labels}

@@ -93,7 +93,7 @@ def _columns_of(data: Any) -> tuple[list[Any], Any]:
         return column_names(data), data.__getitem__
     raise TypeError(
         "data must be a pandas, Polars or PyArrow table, a dictionary of columns, a file's path "
-        f"or, for fit, fit_groups and fit_multiple, a stream; not {type(data).__name__}"
+        f"or a stream; not {type(data).__name__}"
     )
 
 

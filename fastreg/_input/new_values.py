@@ -1,22 +1,18 @@
 """Values given after the fit: matched to it by name and label, or refused."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._sources.driver import together
 from .column import Column
 from .containers import column_names, has_named_columns, is_xarray, label_of
 from .door import as_column
 from .labels import places_among
-from .layout import Layout
+from .layout import ONE_FIT, Layout
 from .names import columns_named
 from .placement import Placed, by_name, by_position
+from .terms import Terms
+from .together import together
 from .variables import Context, Variable
-
-if TYPE_CHECKING:
-    from .terms import Terms
-
-ONE_FIT = Layout()
 
 
 def for_lines(
@@ -36,22 +32,24 @@ def for_lines(
     return _placed(given, shape, layout)
 
 
-def for_model(terms: "Terms", predictors: Any, others: Mapping[str, Any]) -> Placed:
+def for_model(
+    terms: Terms, shape: tuple[int, ...], layout: Layout, predictors: Any, others: Mapping[str, Any]
+) -> Placed:
     """The predictors come first. The `others` are y or the weights."""
+    if shape and terms.degree:
+        return for_lines(terms.context(), shape, layout, x=predictors, **others)
     others = {role: data for role, data in others.items() if role != "weights" or data is not None}
-    predictors, *values = together([predictors, *others.values()])
-    given = terms.split(predictors) | dict(zip(others, values, strict=True))
+    predictors, *values = together([predictors, *others.values()], faces_rows=bool(shape))
+    given = terms.split(predictors, bool(shape)) | dict(zip(others, values, strict=True))
     if "x" in given:
         _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
     if "y" in given:
-        y = _picked(given["y"], "y", terms.y, ONE_FIT)
-        given["y"] = y if is_xarray(y) else as_column(y, "y").squeezed()
-    return _placed(given)
+        y = _picked(given["y"], "y", terms.y, layout)
+        given["y"] = y if shape or is_xarray(y) else as_column(y, "y").squeezed()
+    return _placed(given, shape, layout)
 
 
-def _placed(
-    given: Mapping[str, Any], shape: tuple[int, ...] = (), layout: Layout = ONE_FIT
-) -> Placed:
+def _placed(given: Mapping[str, Any], shape: tuple[int, ...], layout: Layout) -> Placed:
     arrays = {role: data for role, data in given.items() if is_xarray(data)}
     if arrays and (layout.by_name or not shape):
         return by_name(given, arrays, shape, layout)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.grid import check_labels
+from .broadcasting import check_labels
 from .column import Column
 from .dimensions import check_against_coordinates, dimensions_of, laid_out
 from .door import as_column
+from .key_lookup import places_of_labels
 from .labels import check_same_labels, is_default_index, places_among, same_labels
 from .layout import Layout
 
@@ -56,9 +57,7 @@ def _as_data_array(dims: Sequence[Any], shape: Any, coords: Any, values: Any) ->
 def _labeller(
     dims: Sequence[Any], shape: Any, arrays: Mapping[str, Any], layout: Layout
 ) -> Callable[[Any], Any]:
-    from .._present.export import coordinates
-
-    coords = coordinates(layout).to_dataset()
+    coords = layout.coordinates().to_dataset()
     for array in arrays.values():
         # A scalar coordinate of the new values gives way to the fits' own.
         new = array.coords.to_dataset().drop_vars(coords.coords, errors="ignore")
@@ -230,9 +229,7 @@ def _matching(role: str, labels: Any, layout: Layout, place: int) -> Any:
     is_numbered = known is not None and not layout.by_name and known.dtype.kind in "iu"
     if is_default_index(labels) and not (is_numbered or (is_row and not layout.by_name)):
         return None
-    if layout.keys is not None and layout.axis is None:
-        from .._engine.key_lookup import places_of_labels
-
+    if layout.keys is not None and layout.axis is None and place == 0:
         places = places_of_labels(labels, layout)
     elif known is None or same_labels(known, labels):
         return None

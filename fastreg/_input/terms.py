@@ -1,66 +1,73 @@
-"""What a model's columns are, and how to form them from new values."""
+"""What a model's variables are, and how to find them among new values."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.models import as_predictors
 from .containers import has_named_columns, is_xarray, library_of
+from .design import as_predictors, split_last
+from .dimensions import slices_along
 from .door import unwrap
 from .names import columns_named
-from .variables import Context, Variable
-
-
-class Basis(NamedTuple):
-    """Newton's polynomials in x × 2^-x_exponent: each is the last times (x − node) × scale."""
-
-    factors: Sequence[Sequence[float]]  # a node's two halves, and the scale
-    x_exponent: int
-
-    @property
-    def degree(self) -> int:
-        return len(self.factors)
-
-    def at(self, hi: Any, lo: Any) -> Any:
-        hi = np.ldexp(hi, -self.x_exponent)
-        factors = [((hi - node) + (lo - node_lo)) * scale for node, node_lo, scale in self.factors]
-        return np.cumprod(factors, axis=0)
+from .transforms import Curve
+from .variables import Context, Variable, common_unit, common_variable
 
 
 class Terms(NamedTuple):
+    kind: str  # "line", "multiple" or "polynomial"
     xs: Sequence[Variable]
     y: Variable
     per: str
     weighted: bool
-    basis: Basis | None = None
     library: str | None = None
     weight_unit: str | None = None
+    degree: int = 0  # of a polynomial
+    epsilons: Sequence[float] = ()  # in a multiple regression, each predictor's rounding
     dimension: str | None = None  # of a DataArray, along which the predictors lay
-
-    @classmethod
-    def of_line(cls, context: Context, per: str, basis: Basis | None = None) -> "Terms":
-        rest = context.weighted, basis, context.library, context.weight_unit
-        return cls([context.x], context.y, per, *rest)
+    curve: Curve | None = None  # that the variables of this line straighten
 
     @property
     def names(self) -> list[str]:
-        if self.basis is None:
+        if not self.degree:
             return [x.label for x in self.xs]
         label = self.xs[0].label
-        return [label, *(f"{label}^{k}" for k in range(2, self.basis.degree + 1))]
+        return [label, *(f"{label}^{k}" for k in range(2, self.degree + 1))]
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [*self.xs, self.y]
+
+    def merged(self, later: "Terms") -> "Terms":
+        """Of earlier rows and later ones."""
+        pairs = list(zip(self.variables, later.variables, strict=True))
+        if any(a.named and b.named and a.label != b.label for a, b in pairs):
+            old, new = ([v.label for v in terms.variables if v.named] for terms in (self, later))
+            raise ValueError(f"earlier rows had the columns {old}, but these {new}")
+        weight_unit = common_unit("weights", self.weight_unit, later.weight_unit)
+        *xs, y = (common_variable(*pair) for pair in pairs)
+        return self._replace(
+            xs=xs,
+            y=y,
+            weighted=self.weighted or later.weighted,
+            weight_unit=weight_unit,
+            epsilons=list(map(max, self.epsilons, later.epsilons)),
+            curve=self.curve and later.curve and self.curve.merged(later.curve),
+        )
 
     @property
     def y_ticks(self) -> float:
         return self.y.ticks_per(self.per)[0]
 
-    def context(self, x: Variable) -> Context:
-        return Context.of(x, self.y, self.per, self.weighted, self.library, self.weight_unit)
+    def context(self, x: Variable | None = None) -> Context:
+        return Context.of(
+            x or self.xs[0], self.y, self.per, self.weighted, self.library, self.weight_unit
+        )
 
     def unit_notes(self) -> list[str]:
         return list(dict.fromkeys(note for x in self.xs for note in self.context(x).unit_notes()))
 
-    def split(self, data: Any) -> dict[str, Any]:
+    def split(self, data: Any, is_for_many: bool = False) -> dict[str, Any]:
         """New values: those of each predictor, under the name that messages give them."""
         named = all(x.named for x in self.xs)
         if is_xarray(data) and (len(self.xs) > 1 or self.dimension in [*map(str, data.dims)]):
@@ -72,8 +79,14 @@ class Terms(NamedTuple):
         if has_named_columns(data):
             return self._by_name(data) if named else self._by_position(as_predictors(data))
         if len(self.xs) == 1:
-            return {"x": data if is_xarray(data) else unwrap(data, "x").squeezed()}
+            if is_xarray(data):
+                return {"x": data}
+            column = unwrap(data, "x")
+            is_matrix = is_for_many and column.values.ndim > 2 and column.values.shape[-1] == 1
+            return {"x": split_last(column)[0] if is_matrix else column.squeezed()}
         matrix = unwrap(data, "X")
+        if is_for_many and matrix.values.ndim > 2:
+            return self._by_position(split_last(matrix))
         if matrix.values.ndim >= 2:
             columns = as_predictors(matrix)
             is_named = named and matrix.column_labels is not None
@@ -93,7 +106,7 @@ class Terms(NamedTuple):
         dims = [dim for dim in array.dims if str(dim) == self.dimension]
         dims += [d for d in array.dims if d in array.indexes and str(array.indexes[d][0]) in names]
         dim = [*dims, array.dims[-1]][0]
-        parts = [array.isel({dim: j}, drop=True).rename(None) for j in range(array.sizes[dim])]
+        parts = slices_along(array, dim)
         return dict(zip(array.indexes[dim], parts, strict=True)) if dim in array.indexes else parts
 
     def _by_position(self, columns: Sequence[Any]) -> dict[str, Any]:
@@ -106,21 +119,20 @@ class Terms(NamedTuple):
         return {f"X[{name!r}]": part for name, part in found.items()}
 
     def state(self) -> dict[str, Any]:
-        variables = [variable.state() for variable in (*self.xs, self.y)]
-        basis = self.basis and self.basis._asdict()
         return {
-            "variables": variables,
+            "kind": self.kind,
+            "variables": [variable.state() for variable in self.variables],
             "per": self.per,
             "weighted": self.weighted,
-            "basis": basis,
             "library": self.library,
             "weight_unit": self.weight_unit,
+            "degree": self.degree,
+            "epsilons": list(self.epsilons),
             "dimension": self.dimension,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
-        basis = state["basis"] and Basis(**state["basis"])
-        rest = (state[name] for name in ("library", "weight_unit", "dimension"))
-        return cls(xs, y, state["per"], state["weighted"], basis, *rest)
+        names = "per", "weighted", "library", "weight_unit", "degree", "epsilons", "dimension"
+        return cls(state["kind"], xs, y, **{name: state[name] for name in names})

@@ -7,7 +7,7 @@ import numpy as np
 
 from .column import Column, position
 from .door import as_floats
-from .variables import Floats
+from .variables import Floats, Span, Variable, common_variable
 
 Function = Callable[[Floats], Any]
 
@@ -75,8 +75,25 @@ def apply(function: Function | None, values: Any) -> Any:
     return result
 
 
-def coded(function: Function | None, column: Column, skipped: Any = False) -> Column:
-    """The column, transformed. Gaps and infinities stay as they are, for the fit to judge."""
+def check_inverse(transforms: Transforms, straightened: Column) -> None:
+    values = straightened.values
+    finite: Any = {"where": np.isfinite(values)}
+    ends = np.min(values, initial=np.inf, **finite), np.max(values, initial=-np.inf, **finite)
+    for value in filter(np.isfinite, ends):
+        back = apply(transforms.y, apply(transforms.y_inverse, np.array([value])))[0]
+        if not np.isclose(back, value, rtol=1e-6):
+            raise ValueError(
+                f"model.y_inverse does not undo model.y: {value:g} comes back as {back:g}"
+            )
+
+
+def coded(
+    function: Function | None, column: Column, skipped: Any = False, refuses: bool = True
+) -> Column:
+    """The column, transformed. Gaps and infinities stay as they are, for the fit to judge.
+
+    Unless it `refuses` them, values outside the domain become infinite.
+    """
     if function is None:
         return column
     if column.clock:
@@ -84,17 +101,41 @@ def coded(function: Function | None, column: Column, skipped: Any = False) -> Co
             f"{column.name} holds {column.clock.noun}, which this model cannot transform. Give "
             'elapsed time as numbers, as in (t - start) / np.timedelta64(1, "D")'
         )
-    values = as_floats(column, column.name)
+    shape = column.values.shape
+    values = as_floats(column.viewed(_once), column.name)
     result = apply(function, values)
     finite = np.isfinite(values)
     if not (finite.all() and np.isfinite(result).all()):
-        outside = finite & ~np.isfinite(result) & np.logical_not(skipped)
-        if outside.any():
+        outside = np.broadcast_to(finite & ~np.isfinite(result) & np.logical_not(skipped), shape)
+        if refuses and outside.any():
             at = int(outside.argmax())
             raise ValueError(
-                f"{column.name} is {values.flat[at]:g} at {position(at, values.shape)}, "
-                f"outside the domain of {coded_name(function, column.name)}"
+                f"{column.name} is {np.broadcast_to(values, shape).flat[at]:g} at "
+                f"{position(at, shape, column.first_row)}, outside the domain of "
+                f"{coded_name(function, column.name)}"
             )
-        result = np.where(finite, result, values)
+        result = np.where(finite, np.where(np.isnan(result), np.inf, result), values)
     label = coded_name(function, column.label or column.name)
-    return column._replace(values=result, label=label, unit=None)
+    return column._replace(values=np.broadcast_to(result, shape), label=label, unit=None)
+
+
+def _once(array: Any) -> Any:
+    """Without the repeats that broadcasting made."""
+    return array[(*(slice(None if step else 1) for step in array.strides), ...)]
+
+
+class Curve(NamedTuple):
+    """What the straightened line does not know."""
+
+    model: str | Transforms
+    x: Variable  # as they were given
+    y: Variable
+    span: Span | None  # of x, if that was transformed and this is a single fit
+
+    def merged(self, later: "Curve") -> "Curve":
+        span = None
+        if self.span and later.span:
+            ends = sorted(map(tuple, [*self.span, *later.span]))
+            span = [ends[0], ends[-1]]
+        variables = common_variable(self.x, later.x), common_variable(self.y, later.y)
+        return Curve(self.model, *variables, span)

@@ -9,12 +9,21 @@ from numpy.typing import NDArray
 
 from .._base.time_units import Clock, is_infinite, months_per_tick
 from .._base.wide import split, two_product
-from .._results.saving import UNRECORDED
 from .column import Column, in_unit
+
+UNRECORDED = "?"  # the physical unit of what format 1 saved, which agrees with any
 
 Floats = NDArray[np.float64]
 Span = Sequence[Sequence[float]]  # the lowest and the highest value, each as (hi, lo)
 Ticks = tuple[tuple[float, float], tuple[float, float]]
+
+UNKNOWN_SPAN: Span = [(-np.inf, 0.0), (np.inf, 0.0)]
+
+
+def known_span(span: Span) -> Span:
+    if span[1][0] == np.inf:
+        raise ValueError("this result does not know the range of x; only a single fit keeps it")
+    return span
 
 
 class Variable(NamedTuple):
@@ -90,6 +99,34 @@ class Variable(NamedTuple):
         return hi if gaps is None else np.where(gaps, np.nan, hi), lo
 
 
+def common_variable(ours: Variable, theirs: Variable) -> Variable:
+    """Of earlier rows and later ones, in the finer of their time units."""
+    kinds = [v.clock.noun if v.clock else "numbers" for v in (ours, theirs)]
+    if kinds[0] != kinds[1]:
+        raise TypeError(f"{ours.label} held {kinds[0]} in earlier rows, but {kinds[1]} in these")
+    if {ours.has_zone, theirs.has_zone} == {True, False}:
+        raise TypeError(f"{ours.label} has a time zone in some rows and none in others")
+    ours = ours._replace(unit=common_unit(ours.label, ours.unit, theirs.unit))
+    if theirs.named and not ours.named:
+        ours = ours._replace(label=theirs.label, named=True)
+    if not (ours.clock and theirs.clock):
+        return ours
+    clock = ours.clock._replace(tick=gcd(ours.clock.tick, theirs.clock.tick))
+    has_zone = theirs.has_zone if ours.has_zone is None else ours.has_zone
+    return ours._replace(clock=clock, has_zone=has_zone)
+
+
+def common_unit(name: str, ours: str | None, theirs: str | None) -> str | None:
+    if UNRECORDED in (ours, theirs):
+        return theirs if ours == UNRECORDED else ours
+    if (ours or None) != (theirs or None):
+        raise ValueError(
+            f"{name} was {in_unit(ours)} in earlier rows, but is {in_unit(theirs)} in these; "
+            "convert them to one unit"
+        )
+    return ours
+
+
 def _retimed(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Floats, Floats]:
     """ticks * old_tick / new_tick, exactly where that is a whole number."""
     if old_tick == new_tick:
@@ -133,12 +170,6 @@ class Context(NamedTuple):
             return cls(x, y, None, weighted, None, library, weight_unit)
         ticks = x.ticks_per(per), y.ticks_per(per)
         return cls(x, y, per, weighted, ticks, library, weight_unit)
-
-    @classmethod
-    def of_columns(cls, columns: Sequence[Column], per: str) -> "Context":
-        x, y, *weights = columns
-        rest = bool(weights), y.library or x.library, weights[0].unit if weights else None
-        return cls.of(Variable.of(x), Variable.of(y), per, *rest)
 
     @property
     def y_ticks(self) -> float:

@@ -1,7 +1,8 @@
 """Results as tables and xarray Datasets."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +12,11 @@ from .._base.options import check_choice
 from .._input.containers import library_of, narwhals
 from .._input.layout import Layout
 
-if TYPE_CHECKING:
-    from .._results.line_fit import LineFit
-
 
 def frame_of(columns: dict[str, Any], library: str | None) -> Any:
     library = library or "pandas"
     check_choice("library", library, ("pandas", "polars", "pyarrow"))
     return narwhals().from_dict(columns, backend=require(library, "to_frame"))
-
-
-def _layout(fits: "LineFit") -> Layout:
-    return fits._table().layout if fits.shape else Layout()
 
 
 def _key_arrays(layout: Layout) -> dict[str, Any]:
@@ -40,13 +34,17 @@ def _dims(layout: Layout, ndim: int) -> Sequence[Any]:
 
 def _labels(layout: Layout, shape: tuple[int, ...]) -> dict[str, Any]:
     """For each dimension, every fit's label along it, in C order."""
-    if layout.keys is not None:
-        return {name: values.ravel() for name, values in _key_arrays(layout).items()}
-    labels, coords = {}, layout.coords or {}
-    for dim, places in zip(_dims(layout, len(shape)), np.indices(shape, sparse=True), strict=True):
+    keyed = 0 if layout.keys is None else layout.keys.ndim
+    labels = {
+        name: np.repeat(values.ravel(), prod(shape[keyed:]))
+        for name, values in _key_arrays(layout).items()
+    }
+    dims, coords = _dims(layout, len(shape)), layout.coords or {}
+    for dim, places in [*zip(dims, np.indices(shape, sparse=True), strict=True)][keyed:]:
         places = np.broadcast_to(places, shape).ravel()
         if dim in coords or len(shape) > 1:
-            labels[str(dim)] = coords[dim][1][places] if dim in coords else places
+            name = f"{dim}_index" if str(dim) in labels else str(dim)
+            labels[name] = coords[dim][1][places] if dim in coords else places
     return labels
 
 
@@ -60,9 +58,9 @@ def _storable(values: Any, library: str) -> Any:
     return values.tolist() if values.dtype.kind in "OUS" else values
 
 
-def lines_to_frame(fits: "LineFit", fields: Sequence[str], library: str | None) -> Any:
-    layout, library = _layout(fits), library or fits._context.library or "pandas"
-    labels = _labels(layout, fits.shape)
+def fits_to_frame(fields: dict[str, Any], status: Any, layout: Layout, library: str | None) -> Any:
+    """Each field has the fits' shape."""
+    labels, library = _labels(layout, np.shape(status)), library or "pandas"
     index = labels.pop("row") if library == library_of(labels.get("row")) == "pandas" else None
     for name, values in list(labels.items()):
         if hasattr(values, "levels"):  # a pandas MultiIndex
@@ -70,10 +68,10 @@ def lines_to_frame(fits: "LineFit", fields: Sequence[str], library: str | None) 
             labels |= {str(n or k): values.get_level_values(k) for k, n in enumerate(values.names)}
     free = {name: f"{name}_key" if name in (*fields, "status") else name for name in labels}
     columns = {free[name]: _storable(values, library) for name, values in labels.items()}
-    frame = frame_of(columns | {name: np.ravel(getattr(fits, name)) for name in fields}, library)
+    frame = frame_of(columns | {name: np.ravel(values) for name, values in fields.items()}, library)
 
-    nw, names = narwhals(), frame_of({"status": [status.name for status in Status]}, library)
-    statuses = nw.maybe_reset_index(names[np.ravel(fits.status).astype(np.intp)])
+    nw, names = narwhals(), frame_of({"status": [known.name for known in Status]}, library)
+    statuses = nw.maybe_reset_index(names[np.ravel(status).astype(np.intp)])
     frame = nw.concat([frame, statuses], how="horizontal")
     for name, zone, _ in layout.key_columns:
         if zone:
@@ -82,35 +80,32 @@ def lines_to_frame(fits: "LineFit", fields: Sequence[str], library: str | None) 
     return frame.to_native() if index is None else frame.to_native().set_axis(index)
 
 
-def coordinates(layout: Layout) -> Any:
-    """The fits' labels, as xarray holds them."""
-    xarray, known = require("xarray", "to_xarray"), layout.coords or {}
-    coords = {
-        name: (
-            own,
-            values if getattr(values, "tz", None) and own else np.asarray(values),
-            attributes,
-        )
-        for name, (own, values, attributes) in known.items()
-        if not isinstance(values, tuple)  # one entry of a MultiIndex; its levels remain
+def fits_to_xarray(
+    fields: dict[str, Any], status: Any, layout: Layout, per: str | None, terms: Sequence[str] = ()
+) -> Any:
+    """A field that has one more dimension than the fits has an entry for each of the `terms`."""
+    xarray, ndim = require("xarray", "to_xarray"), np.ndim(status)
+    dims, coords = list(_dims(layout, ndim)), layout.coordinates()
+    if layout.keys is not None:
+        keys, keyed = _key_arrays(layout), layout.keys.ndim
+        if keyed == 1 and not layout.by_name:
+            dims[0] = (
+                next(iter(keys)) if len(keys) == 1 and not set(keys) & {*dims[1:]} else "group"
+            )
+        others = coords.to_dataset().drop_dims(layout.dims[:keyed], errors="ignore")
+        own = {name: (dims[:keyed], values) for name, values in keys.items()}
+        coords = others.assign_coords(
+            {(dims[0] if name in dims[keyed:] else name): c for name, c in own.items()}
+        ).coords
+    term = "term" + "_of_model" * ("term" in {*dims, *coords})
+    variables: dict[str, Any] = {
+        name: ([*dims, term][: np.ndim(values)], np.array(values))
+        for name, values in fields.items()
     }
-    stacked = {name: list(c[1].names) for name, c in known.items() if hasattr(c[1], "levels")}
-    stacked = {name: levels for name, levels in stacked.items() if set(levels) <= set(coords)}
-    coords = {name: coord for name, coord in coords.items() if name not in stacked}
-    return xarray.Dataset(coords=coords).set_index(stacked).coords
-
-
-def lines_to_xarray(fits: "LineFit", fields: Sequence[str]) -> Any:
-    xarray, layout = require("xarray", "to_xarray"), _layout(fits)
-    dims, coords = _dims(layout, len(fits.shape)), coordinates(layout)
-    if keys := _key_arrays(layout):
-        if len(dims) == 1:
-            dims = list(keys) if len(keys) == 1 else ["group"]
-        coords = {name: (dims, values, {}) for name, values in keys.items()}
-    variables: dict[str, Any] = {name: (dims, np.array(getattr(fits, name))) for name in fields}
     flags = {
         "flag_values": [int(s) for s in Status],
         "flag_meanings": " ".join(s.name for s in Status),
     }
-    variables["status"] = dims, np.array(fits.status, np.int8), flags
-    return xarray.Dataset(variables, coords, {"per": fits.per} if fits.per else {})
+    variables["status"] = dims, np.array(status, np.int8), flags
+    dataset = xarray.Dataset(variables, coords, {"per": per} if per else {})
+    return dataset.assign_coords({term: list(terms)}) if terms else dataset

@@ -1,15 +1,14 @@
-"""A fitted line in words: its equation, summary and workings."""
+"""A fitted line in words: its equation, summary and workings.
 
-from typing import TYPE_CHECKING, Any
+Its numbers are its fields, its total `weight` and its `context`.
+"""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
-from .._base.errors import Status
-from .._core import Field
-from .._results.distributions import two_sided_p
 from .report import (
+    Numbers,
     Report,
-    Table,
     coefficient_table,
     digits_lost,
     equation,
@@ -18,34 +17,23 @@ from .report import (
     quality,
 )
 
-if TYPE_CHECKING:
-    from .._results.line_fit import LineFit
 
-
-def line_equation(fit: "LineFit") -> str:
-    context = fit._context
+def line_equation(fit: Numbers) -> str:
+    context = fit.context
     intercept = fit.intercept if fit.has_intercept else None
     terms = [(fit.slope, f"·{context.x.label}")]
     return equation(context.y.label, intercept, terms, 6 + max(_digits_lost(fit) - 1, 0))
 
 
-def _digits_lost(fit: "LineFit") -> int:
-    spread = (fit.syy / fit._get(Field.WEIGHT)) ** 0.5
+def _digits_lost(fit: Numbers) -> int:
+    spread = (fit.syy / fit.weight) ** 0.5
     return digits_lost(max(abs(fit.intercept), abs(fit.y_mean)), spread)
 
 
-def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
-    context, intervals = fit._context, fit.conf_int(level)
+def summary_blocks(fit: Numbers, rows: Sequence[Any], level: float) -> list[Any]:
     if fit.status:
         return [f"No line: {fit.status.name}, with {fit.n:,} usable rows"]
-    slope = fit.slope, fit.slope_stderr, fit.t_statistic, fit.p_value, *intervals.slope
-    rows = [[context.x.label, *slope]]
-    if fit.has_intercept:
-        with np.errstate(all="ignore"):
-            t = np.divide(fit.intercept, fit.intercept_stderr)
-        test = t, float(two_sided_p(t, fit.df_residual))
-        rows.insert(0, ["intercept", fit.intercept, fit.intercept_stderr, *test, *intervals[1]])
-    notes = context.unit_notes() + method_notes(context.weighted, fit.has_intercept)
+    notes = fit.context.unit_notes() + method_notes(fit.context.weighted, fit.has_intercept)
     return [
         "\n".join([line_equation(fit), *notes]),
         coefficient_table(rows, level),
@@ -53,30 +41,7 @@ def summary_blocks(fit: "LineFit", level: float) -> list[Any]:
     ]
 
 
-def overview(fits: "LineFit") -> Report:
-    """A count of each status, and the first and last few of many fits."""
-    counts = np.bincount(fits.status.ravel())
-    statuses = ", ".join(f"{count:,} {Status(k).name}" for k, count in enumerate(counts) if count)
-    size, names = int(counts.sum()), ["n", "slope", "intercept", "slope_stderr", "r_squared"]
-    rows: list[list[Any]] = []
-    for flat in range(size) if size <= 10 else [*range(5), *range(size - 5, size)]:
-        index = tuple(int(k) for k in np.unravel_index(flat, fits.shape))
-        label = ", ".join(map(str, index)) if fits.keys is None else str(fits.keys[index])
-        line = fits[index]
-        rows.append(
-            [label, *(getattr(line, name) for name in names), line.p_value, line.status.name]
-        )
-    if size > 10:
-        rows.insert(5, ["…"] * len(rows[0]))
-    context = fits._context
-    notes = context.unit_notes() + method_notes(context.weighted, fits.has_intercept)
-    heading = f"{size:,} fits of {context.y.label} on {context.x.label}: {statuses}"
-    return Report.of("\n".join([heading, *notes]), Table(["", *names, "p_value", "status"], rows))
-
-
-def workings(fit: "LineFit") -> Report:
-    if fit.status:
-        return fit.summary()
+def workings(fit: Numbers) -> Report:
     # Enough that a reader who repeats a step gets its result.
     digits = min(10 + _digits_lost(fit), 16)
 
@@ -86,7 +51,7 @@ def workings(fit: "LineFit") -> Report:
     def operand(value: float) -> str:
         return f"({figure(value)})" if value < 0 else figure(value)
 
-    context, weight = fit._context, fit._get(Field.WEIGHT)
+    context, weight = fit.context, fit.weight
     w, count = ("w", "Σw") if context.weighted else ("", "n")
     x, y = weight * fit.x_mean, weight * fit.y_mean
     totals = {"x": x, "y": y}

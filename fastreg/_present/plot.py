@@ -5,30 +5,30 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import FitError
+from .._base.errors import FitError, Status
 from .._base.extras import require
 from .._base.options import check_choice
-from .._engine.grid import broadcast_together
+from .._input.broadcasting import broadcast_together
 from .._input.door import as_column
 from .._input.new_values import for_lines
-from .._input.variables import Context, Floats, Variable
-from .line_text import line_equation
+from .._input.variables import Context, Floats, Span, Variable
 from .plot_points import Scale, draw_points, finite_points
-from .report import number, percent
+from .report import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .._results.line_fit import LineFit
 
 FIT_COLOUR, OTHER_COLOUR = "C3", "C2"
 
 
 class Subject(NamedTuple):
-    fit: Any  # has predict, the two bands, r_squared, status, and _x_range
     context: Context
     equation: str
-    r_squared_note: str = ""
+    quality: str
+    status: Status
+    span: Span  # of x; infinite if it is not known
+    heights: Callable[[Any], Any]
+    bands: dict[str, Callable[..., Any]]  # by name; each takes x, the level and perhaps weights
     in_domain: Callable[[Any], Any] = lambda x: x
 
 
@@ -49,12 +49,12 @@ def _draw_curve(ax: "Axes", x: Floats, y: Floats, inside: Any, colour: str) -> A
     return solid
 
 
-def _grid(fit: Any, scale: Scale, span: Floats) -> tuple[Floats, Any]:
+def _grid(fitted: Span, scale: Scale, span: Floats) -> tuple[Floats, Any]:
     """Places to draw at, which include the ends of the fitted range, and which lie inside it."""
     places = np.linspace(span.min(), span.max(), 257)
-    if fit._x_range()[1][0] == np.inf:
+    if fitted[1][0] == np.inf:
         return places, np.ones(len(places), bool)
-    low, high = (float(scale.place(scale.variable.value(*end))) for end in fit._x_range())
+    low, high = (float(scale.place(scale.variable.value(*end))) for end in fitted)
     places = np.union1d(places, np.clip([low, high], places[0], places[-1]))
     slack = 1e-9 * (high - low)
     return places, (low - slack <= places) & (places <= high + slack)
@@ -69,43 +69,42 @@ def plot_fit(
     level: float,
     weights: Any,
     xlim: Any,
-    other: "LineFit | None" = None,
+    other: Subject | None = None,
 ) -> "Axes":
-    fit, context = subject.fit, subject.context
+    context = subject.context
     if band is not None:
         check_choice("band", band, ("confidence", "prediction"))
     if np.ndim(weights):
         raise ValueError("weights must be one number here: the weight of a new point")
-    if fit.status:
-        raise FitError(f"there is no fit to plot: its status is {fit.status.name}")
+    if subject.status:
+        raise FitError(f"there is no fit to plot: its status is {subject.status.name}")
     across, up = Scale(context.x, context.per), Scale(context.y, context.per)
     xs, ys = _points(context, x, y)
     points = finite_points(across.place(xs), up.place(ys))
     span = points[0] if xlim is None else across.place(as_column(xlim, "xlim"))
     if xlim is not None and (span.shape != (2,) or not np.isfinite(span).all()):
         raise ValueError(f"xlim must be two values of x, (left, right), not {xlim!r}")
-    places, inside = _grid(fit, across, span)
+    places, inside = _grid(subject.span, across, span)
     at = subject.in_domain(across.values_at(places))
-    heights, ends = up.place(fit.predict(at)), None
+    heights, ends = up.place(subject.heights(at)), None
     if band == "confidence":
-        ends = fit.confidence_band(at, level)
+        ends = subject.bands[band](at, level)
     elif band == "prediction":
-        ends = fit.prediction_band(at, level, weights=weights)
+        ends = subject.bands[band](at, level, weights=weights)
 
     ax = _axes(ax, across, up)
     shown = np.s_[:] if xlim is None else (span.min() <= points[0]) & (points[0] <= span.max())
     draw_points(ax, points[0][shown], points[1][shown])
-    r_squared = f"R² = {number(fit.r_squared, 4)}{subject.r_squared_note}"
-    label = "\n".join([subject.equation, *context.unit_notes(), r_squared])
+    label = "\n".join([subject.equation, *context.unit_notes(), subject.quality])
     keys = {label: _draw_curve(ax, places, heights, inside, FIT_COLOUR)}
     if ends is not None:
         low, high = (up.place(end) for end in ends)
         shade = ax.fill_between(places, low, high, color=FIT_COLOUR, alpha=0.18, linewidth=0)
         keys[f"{percent(level)} {band} band"] = shade
     if other is not None:
-        levels, within = _grid(other, up, points[1])
-        positions = across.place(other.predict(up.values_at(levels)))
-        keys[line_equation(other)] = _draw_curve(ax, positions, levels, within, OTHER_COLOUR)
+        levels, within = _grid(other.span, up, points[1])
+        positions = across.place(other.heights(up.values_at(levels)))
+        keys[other.equation] = _draw_curve(ax, positions, levels, within, OTHER_COLOUR)
     if xlim is not None:
         ax.set_xlim(*span)
     _legend(ax, keys, "upper left" if heights[-1] >= heights[0] else "upper right")
@@ -125,9 +124,11 @@ def _points(context: Context, x: Any, y: Any) -> list[Any]:
     return broadcast_together(for_lines(context, x=x, y=y).columns.values())
 
 
-def plot_residuals(fit: Any, context: Context, x: Any, y: Any, ax: "Axes | None") -> "Axes":
+def plot_residuals(
+    residuals: Callable[[Any, Any], Any], context: Context, x: Any, y: Any, ax: "Axes | None"
+) -> "Axes":
     xs, ys = _points(context, x, y)
-    return draw_residuals(context, xs, fit.residuals(xs, ys), ax)
+    return draw_residuals(context, xs, residuals(xs, ys), ax)
 
 
 def draw_residuals(context: Context, x: Any, residuals: Any, ax: "Axes | None") -> "Axes":

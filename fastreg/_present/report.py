@@ -1,11 +1,18 @@
 """Text that is a table in a terminal and in a notebook alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 
-class Table(NamedTuple):
+from .._base.errors import Status
+
+Numbers = SimpleNamespace  # a single fit's fields, by name
+
+
+class TextTable(NamedTuple):
     """The first column holds names; the rest hold numbers."""
 
     header: Sequence[str]
@@ -42,13 +49,21 @@ def equation(
 class Report(str):
     """A string that shows itself unquoted, and as HTML in notebooks."""
 
-    _blocks: tuple[str | Table, ...]
+    __module__ = "fastreg"
+    _blocks: tuple[str | TextTable, ...]
 
     @classmethod
-    def of(cls, *blocks: str | Table) -> Self:
+    def of(cls, *blocks: str | TextTable) -> Self:
         report = cls("\n\n".join(b if isinstance(b, str) else _as_text(b) for b in blocks))
         report._blocks = blocks
         return report
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A table is saved as a plain pair, so that no private name is."""
+        return {"_blocks": [b if isinstance(b, str) else tuple(b) for b in self._blocks]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._blocks = tuple(b if isinstance(b, str) else TextTable(*b) for b in state["_blocks"])
 
     def __repr__(self) -> str:
         return str(self)
@@ -72,7 +87,7 @@ class Report(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _as_text(table: Table) -> str:
+def _as_text(table: TextTable) -> str:
     cells = table.cells()
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return "\n".join(
@@ -81,16 +96,16 @@ def _as_text(table: Table) -> str:
     )
 
 
-def coefficient_table(rows: Sequence[Sequence[Any]], level: float) -> Table:
+def coefficient_table(rows: Sequence[Sequence[Any]], level: float) -> TextTable:
     """Each row is a name, estimate, standard error, t, p and the interval's two ends."""
     ends = [f"{percent(level)} {end}" for end in ("low", "high")]
-    return Table(
+    return TextTable(
         ["", "estimate", "std error", "t", "p", *ends],
         [[*row[:3], number(row[3], 4), number(row[4], 3), *row[5:]] for row in rows],
     )
 
 
-def quality(fit: Any) -> str:
+def quality(fit: Numbers) -> str:
     """The line of a summary that every least-squares result has."""
     return (
         f"n = {fit.n:,}   R² = {number(fit.r_squared)}   "
@@ -102,3 +117,25 @@ def method_notes(weighted: bool, has_intercept: bool) -> list[str]:
     return ["Weighted least squares"] * weighted + ["Through the origin; R² is uncentred"] * (
         not has_intercept
     )
+
+
+def overview(
+    subject: str, notes: Sequence[str], statuses: Any, keys: Any, row_at: Callable[[Any], Any]
+) -> Report:
+    """A count of each status, and the first and last few of many fits.
+
+    `row_at` gives the heading and the number of each column, for the fit at an index.
+    """
+    counts = np.bincount(statuses.ravel())
+    listed = ", ".join(f"{count:,} {Status(k).name}" for k, count in enumerate(counts) if count)
+    heading, size = f"{statuses.size:,} fits of {subject}: {listed}", statuses.size
+    header: list[str] = []
+    rows: list[list[Any]] = []
+    for flat in range(size) if size <= 10 else [*range(5), *range(size - 5, size)]:
+        index = tuple(int(k) for k in np.unravel_index(flat, statuses.shape))
+        label = index if keys is None else (keys[index[: keys.ndim]], *index[keys.ndim :])
+        header, numbers = map(list, zip(*row_at(index), strict=True))
+        rows.append([", ".join(map(str, label)), *numbers, Status(statuses[index]).name])
+    if size > 10:
+        rows.insert(5, ["…"] * len(rows[0]))
+    return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows))

@@ -1,34 +1,34 @@
 """The result of fitting a curve, in the original units."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.errors import Status
-from .._engine.grid import broadcast_together
+from .._input.column import Column
 from .._input.door import as_floats
-from .._input.new_values import for_lines
+from .._input.layout import frozen
 from .._input.placement import Placed
 from .._input.transforms import Transforms, apply, as_transforms, coded
-from .._input.variables import Context, Span, plain
-from .._present.line_text import line_equation, summary_blocks
-from .._present.report import Report, equation, number
-from .inference import Interval
-from .line_fit import Band, LineFit
+from .._input.variables import Context, Span, known_span, plain
+from .._present.report import Report, equation, method_notes, number, overview
+from .inference import CurveIntervals, Interval
+from .line_fit import LineFit
+from .plotting import Band, plot_subject
 from .saving import FORMAT, opened
+from .shaped import Shaped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
-class CurveIntervals(NamedTuple):
-    a: Interval
-    b: Interval
+_FIELDS = "a", "b", "n", "r_squared"
 
 
-class CurveFit:
-    """A curve, as `fit_curve` returns it. It is immutable, and picklable if its model is."""
+class CurveFit(Shaped):
+    """What `fit_curve` returns: a curve, or an array of them.
+
+    It is immutable, and picklable if its model is.
+    """
 
     __module__ = "fastreg"
     __slots__ = ("_context", "_line", "_model", "_span")
@@ -37,6 +37,12 @@ class CurveFit:
         self, line: LineFit, model: str | Transforms, context: Context, span: Span
     ) -> None:
         self._line, self._model, self._context, self._span = line, model, context, span
+
+    def _solved(self) -> Any:
+        return self._line._solved()
+
+    def _holding(self, solved: Any) -> Self:
+        return type(self)(self._line._holding(solved), self._model, self._context, self._span)
 
     @property
     def line(self) -> LineFit:
@@ -48,34 +54,37 @@ class CurveFit:
         return self._model
 
     @property
-    def a(self) -> float:
+    def a(self) -> Any:
         """The factor of an exponential or power curve; otherwise the line's intercept."""
         return self._a_for(self._line.intercept)
 
     @property
-    def b(self) -> float:
+    def b(self) -> Any:
         """The straightened line's slope."""
-        return float(self._line.slope)
+        return self._line.slope
 
     @property
-    def n(self) -> int:
-        return int(self._line.n)
+    def n(self) -> Any:
+        return self._line.n
 
     @property
-    def r_squared(self) -> float:
+    def r_squared(self) -> Any:
         """Of the straightened line."""
-        return float(self._line.r_squared)
+        return self._line.r_squared
 
     @property
-    def status(self) -> Status:
-        return Status(self._line.status)
+    def status(self) -> Any:
+        return self._line.status
 
-    def _a_for(self, intercept: float) -> float:
-        return float(apply(np.exp if self._model in ("exponential", "power") else None, intercept))
+    def _a_for(self, intercept: Any) -> Any:
+        a = apply(np.exp if self._model in ("exponential", "power") else None, intercept)
+        return frozen(a) if self.shape else float(a)
 
-    def _coded(self, new: Placed) -> Any:
+    def _facing(self, **given: Any) -> tuple[LineFit, Column, Placed]:
+        """The straightened lines and x, shaped to broadcast together; and all the new values."""
+        line, new = self._line._facing(self._context, **given)
         self._context.x.check(new.columns["x"])
-        return coded(as_transforms(self._model).x, new.columns["x"])
+        return line, coded(as_transforms(self._model).x, new.columns["x"]), new
 
     def _restored(self, heights: Any) -> Any:
         return apply(as_transforms(self._model).y_inverse, heights)
@@ -90,17 +99,16 @@ class CurveFit:
 
     def predict(self, x: ArrayLike) -> Any:
         """The curve's height at x. Where y was transformed, this estimates its median."""
-        new = for_lines(self._context, x=x)
-        return new.label(plain(self._restored(self._line.predict(self._coded(new)))))
+        line, xs, new = self._facing(x=x)
+        return new.label(plain(self._restored(line._predict(xs))))
 
     def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
         """y − predict(x), in the original units."""
-        new = for_lines(self._context, x=x, y=y)
-        xs, ys = self._coded(new), new.columns["y"]
-        self._context.y.check(ys)
+        line, xs, new = self._facing(x=x, y=y)
+        self._context.y.check(ys := new.columns["y"])
         if as_transforms(self._model).y is None:
-            return new.label(self._line.residuals(*broadcast_together([xs, ys])))
-        return new.label(plain(as_floats(ys, "y") - self._restored(self._line.predict(xs))))
+            return new.label(line._residuals(xs, ys))
+        return new.label(plain(as_floats(ys, "y") - self._restored(line._predict(xs))))
 
     def conf_int(self, level: float = 0.95) -> CurveIntervals:
         """Intervals for a and b."""
@@ -109,17 +117,15 @@ class CurveFit:
 
     def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """Where the true curve lies at each x."""
-        new = for_lines(self._context, x=x)
-        band = self._band(self._line.confidence_band(self._coded(new), level))
-        return Interval._make(map(new.label, band))
+        line, xs, new = self._facing(x=x)
+        return Interval._make(map(new.label, self._band(line._band(xs, level, 0.0))))
 
     def prediction_band(
         self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Interval:
         """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
-        new = for_lines(self._context, x=x, weights=weights)
-        laid: Any = new.columns.get("weights")
-        band = self._band(self._line.prediction_band(self._coded(new), level, weights=laid))
+        line, xs, new = self._facing(x=x, weights=weights)
+        band = self._band(line._band(xs, level, line._scatter(new)))
         return Interval._make(map(new.label, band))
 
     @np.errstate(all="ignore")
@@ -145,8 +151,8 @@ class CurveFit:
 
     def extrapolates(self, x: ArrayLike) -> Any:
         """True where x lies outside the range of the rows that were fitted."""
-        new = for_lines(self._context, x=x)
-        return new.label(self._context.x.outside(new.columns["x"], self._span))
+        span, new = known_span(self._span), self._line._facing(self._context, x=x)[1]
+        return new.label(self._context.x.outside(new.columns["x"], span))
 
     def _equation(self) -> str:
         x, y, a, b = self._context.x.label, self._context.y.label, number(self.a), number(self.b)
@@ -156,25 +162,47 @@ class CurveFit:
             return f"{y} = {a}·{x}^{b}"
         if self._model == "reciprocal":
             return equation(y, self.a if self._line.has_intercept else None, [(self.b, f"/{x}")])
-        return line_equation(self._line)
+        return self._line._equation()
 
     def summary(self, level: float = 0.95) -> Report:
         """The curve's equation, then the summary of its straightened line."""
+        if self.shape:
+            context, has_intercept = self._context, self._line.has_intercept
+            return overview(
+                f"{context.y.label} on {context.x.label} ({self._name()})",
+                context.unit_notes() + method_notes(context.weighted, has_intercept),
+                self.status,
+                self.keys,
+                lambda index: self[index]._fields().items(),
+            )
         heading = f"{self._equation()}\nFitted by least squares as the straight line:"
-        return Report.of(*[heading] * (not self.status), *summary_blocks(self._line, level))
+        return Report.of(*[heading] * (not self.status), *self._line._summary_blocks(level))
+
+    def _name(self) -> str:
+        return self._model if isinstance(self._model, str) else "custom"
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS}
 
     def to_dict(self) -> dict[str, Any]:
         """The model's name, a and b, and the straightened line's own `to_dict()`."""
-        name = self._model if isinstance(self._model, str) else "custom"
-        return {"model": name, "a": self.a, "b": self.b, "line": self._line.to_dict()}
+        return {"model": self._name(), "a": self.a, "b": self.b, "line": self._line.to_dict()}
 
     def to_frame(self, library: str | None = None) -> Any:
-        """A table of one row; see `LineFit.to_frame`."""
-        from .._present.export import frame_of
+        """A table with a row for each fit; see `LineFit.to_frame`."""
+        from .._present.export import fits_to_frame, frame_of
 
-        fields = {name: [getattr(self, name)] for name in ("a", "b", "n", "r_squared")}
-        columns = {"model": [self.to_dict()["model"]], **fields}
-        return frame_of(columns, library or self._context.library).to_native()
+        library = library or self._context.library
+        if self.shape:
+            return fits_to_frame(self._fields(), self.status, self._layout(), library)
+        fields = {"model": self._name()} | self._fields()
+        return frame_of({name: [value] for name, value in fields.items()}, library).to_native()
+
+    def to_xarray(self) -> Any:
+        """A Dataset of a, b, n, R² and the status; see `LineFit.to_xarray`."""
+        from .._present.export import fits_to_xarray
+
+        return fits_to_xarray(self._fields(), self.status, self._layout(), self._context.per)
 
     def plot(
         self,
@@ -190,18 +218,22 @@ class CurveFit:
         """Draw the points, the curve and its band in the original units; see `LineFit.plot`."""
         from .._present import plot
 
-        subject = plot.Subject(
-            self, self._context, self._equation(), " (straightened)", self._in_domain
-        )
+        self._require_one("plot")
+        subject = plot_subject(self, self._context, " (straightened)")
+        subject = subject._replace(in_domain=self._in_domain)
         return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim)
 
     def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the residuals, in the original units, against x."""
         from .._present import plot
 
-        return plot.plot_residuals(self, self._context, x, y, ax)
+        self._require_one("plot_residuals")
+        return plot.plot_residuals(self.residuals, self._context, x, y, ax)
 
     def __repr__(self) -> str:
+        if self.shape:
+            b = np.array2string(self.b, precision=6, threshold=6, edgeitems=2)
+            return f"CurveFit({self._name()}, shape={self.shape}, b={' '.join(b.split())})"
         what = f"status={self.status.name}" if self.status else self._equation()
         return f"CurveFit({what}, n={self.n})"
 

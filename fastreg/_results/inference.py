@@ -7,12 +7,37 @@ import numpy as np
 from .._input.column import Column
 from .._input.door import as_floats
 from .._input.variables import Context, Variable, plain
-from .._present.report import Report, Table
+from .._present.report import Report, TextTable
 
 
 class Interval(NamedTuple):
     low: Any
     high: Any
+
+
+class LineIntervals(NamedTuple):
+    slope: Interval
+    intercept: Interval
+    r: Interval
+
+
+class ModelIntervals(NamedTuple):
+    coef: Interval
+    intercept: Interval
+
+
+class CurveIntervals(NamedTuple):
+    a: Interval
+    b: Interval
+
+
+class Calibration(NamedTuple):
+    """Where `bounded` is False the slope is too uncertain, and low and high are infinite."""
+
+    x: Any
+    low: Any
+    high: Any
+    bounded: Any
 
 
 def around(estimate: Any, reach: Any) -> Interval:
@@ -50,13 +75,18 @@ class Anova(NamedTuple):
             ["residual", self.df_residual, self.ss_residual, self.ms_residual, "", ""],
             ["total", self.df_total, self.ss_total, "", "", ""],
         ]
-        return Report.of(Table(["", "df", "sum of squares", "mean square", "F", "p"], rows))
+        return Report.of(TextTable(["", "df", "sum of squares", "mean square", "F", "p"], rows))
 
     def __repr__(self) -> str:
         return str(self._report())
 
     def _repr_html_(self) -> str:
         return self._report()._repr_html_()
+
+
+# A pickle names a class by its module, and this is the one that will not move.
+for _kind in (Interval, LineIntervals, ModelIntervals, CurveIntervals, Calibration, Anova):
+    _kind.__module__ = "fastreg"
 
 
 def new_point_std(residual_std: Any, weights: Column | None, context: Context) -> Any:

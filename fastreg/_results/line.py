@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._base.wide import two_product, two_sum
 from .._core import Field, Solution
-from .._engine.line_array import Table
+from .._engine.line_array import LineArray
 from .._input.column import Column
 from .._input.door import as_floats
 from .._input.new_values import for_lines
@@ -30,7 +30,7 @@ class LineBase:
 
     __slots__ = ("_context", "_solution")
 
-    def __init__(self, solution: Solution | Table, context: Context) -> None:
+    def __init__(self, solution: Solution | LineArray, context: Context) -> None:
         self._solution = solution
         self._context = context
 
@@ -47,41 +47,46 @@ class LineBase:
         """The unit that times are counted in; None if neither x nor y is a time."""
         return self._context.per
 
-    @np.errstate(all="ignore")
     def predict(self, x: ArrayLike) -> Any:
         """The line's height at x, which may be one value or an array of any shape."""
         line, new = self._facing(x=x)
-        if not _any(straight := line._is_straight()):
-            return new.label(line._height(line._rise(line._run(new.columns["x"]))))
-        rise, rise_lo = line._exact_rise(new.columns["x"], straight)
-        pivot, pivot_lo = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
-        hi, lo = two_sum(pivot, rise)
-        exact = straight & np.isfinite(lo)
-        hi, lo = np.where(exact, hi, pivot), np.where(exact, lo + rise_lo, rise) + pivot_lo
-        return new.label(self._context.y.value(hi, lo))
+        return new.label(line._predict(new.columns["x"]))
 
-    @np.errstate(all="ignore")
     def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
         """y − predict(x); for times, in `per`."""
         line, new = self._facing(x=x, y=y)
-        xs, ys = new.columns.values()
-        if not _any(straight := line._is_straight()):
-            left = line._lift(ys) - line._rise(line._run(xs))
+        return new.label(line._residuals(*new.columns.values()))
+
+    @np.errstate(all="ignore")
+    def _predict(self, x: Column) -> Any:
+        if not _any(straight := self._is_straight()):
+            return self._height(self._rise(self._run(x)))
+        rise, rise_lo = self._exact_rise(x, straight)
+        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+        hi, lo = two_sum(pivot, rise)
+        exact = straight & np.isfinite(lo)
+        hi, lo = np.where(exact, hi, pivot), np.where(exact, lo + rise_lo, rise) + pivot_lo
+        return self._context.y.value(hi, lo)
+
+    @np.errstate(all="ignore")
+    def _residuals(self, x: Column, y: Column) -> Any:
+        if not _any(straight := self._is_straight()):
+            left = self._lift(y) - self._rise(self._run(x))
         else:
-            rise, rise_lo = line._exact_rise(xs, straight)
-            pivot = line._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
-            lift, lift_lo = _less(self._context.y.exact(ys), pivot, straight)
+            rise, rise_lo = self._exact_rise(x, straight)
+            pivot = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
+            lift, lift_lo = _less(self._context.y.exact(y), pivot, straight)
             left = (lift - rise) + (lift_lo - rise_lo)
         left /= self._context.y_ticks
-        return new.label(plain(left))
+        return plain(left)
 
-    def _facing(self, **given: Any) -> tuple[Self, Placed]:
+    def _facing(self, context: Context | None = None, **given: Any) -> tuple[Self, Placed]:
         """New values, and these fits, shaped so that the two broadcast."""
-        table = self._solution
-        if not isinstance(table, Table):
-            return self, for_lines(self._context, **given)
-        new = for_lines(self._context, table.shape, table.layout, **given)
-        return type(self)(table.viewed(new.view), self._context), new
+        lines, context = self._solution, context or self._context
+        if not isinstance(lines, LineArray):
+            return self, for_lines(context, **given)
+        new = for_lines(context, lines.shape, lines.layout, **given)
+        return type(self)(lines.viewed(new.view), self._context), new
 
     def _is_straight(self) -> Any:
         """True where rounding a rise to float64 would show beside the scatter."""
@@ -142,8 +147,8 @@ class LineBase:
         return {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = opened(state, type(self).__name__)
-        self._solution = (Table if "columns" in state["line"] else Solution).from_state(
+        state = opened(state, "LineFit")
+        self._solution = (LineArray if "columns" in state["line"] else Solution).from_state(
             state["line"]
         )
         self._context = Context.from_state(state)

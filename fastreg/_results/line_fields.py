@@ -1,7 +1,7 @@
 """The number fields of a fitted line."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,12 +9,18 @@ from .._base.errors import Status
 from .._core import Field
 from .._input.variables import plain
 from .distributions import two_sided_p
-from .line import field
-from .shaped import LineArray
+from .line import LineBase, field
+from .shaped import Shaped
 
 
-class LineFields(LineArray):
+class LineFields(LineBase, Shaped):
     __slots__ = ()
+
+    def _solved(self) -> Any:
+        return self._solution
+
+    def _holding(self, solved: Any) -> Self:
+        return type(self)(solved, self._context)
 
     r = field(Field.R, "Pearson's correlation; uncentred without an intercept.")
     r_squared = field(Field.R_SQUARED, "The share of `syy` that the line explains.")
@@ -43,7 +49,7 @@ class LineFields(LineArray):
     @property
     def p_value(self) -> Any:
         """Two-sided, for the hypothesis that the slope is 0."""
-        workers = self._table().workers if self.shape else 1
+        workers = self._array().workers if self.shape else 1
         return self._lazy(
             "p", lambda: plain(two_sided_p(self.t_statistic, self.df_residual, workers))
         )
@@ -54,4 +60,4 @@ class LineFields(LineArray):
         return self._solution.status if self.shape else Status(int(self._solution.status))
 
     def _lazy(self, name: str, make: Callable[[], Any]) -> Any:
-        return self._table().cached(name, make) if self.shape else make()
+        return self._array().cached(name, make) if self.shape else make()

@@ -1,45 +1,31 @@
 """The result of fitting a line."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import Field
 from .._engine.faults import check_status
+from .._input.column import Column
 from .._input.placement import Placed
-from .._input.variables import Span, plain
+from .._input.variables import UNKNOWN_SPAN, Span, known_span, plain
 from .._present import line_text
-from .._present.report import Report
-from .distributions import t_multiplier, z_multiplier
-from .inference import Anova, Interval, around, new_point_std
+from .._present.report import Numbers, Report, method_notes, overview
+from .distributions import t_multiplier, two_sided_p, z_multiplier
+from .inference import Anova, Calibration, Interval, LineIntervals, around, new_point_std
 from .line_fields import LineFields
+from .plotting import Band, plot_subject
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Band = Literal["confidence", "prediction"] | None
 
 NUMBER_FIELDS = (
     *("n", "slope", "intercept", "r", "r_squared", "adj_r_squared", "slope_stderr"),
     *("intercept_stderr", "residual_std", "t_statistic", "p_value", "x_mean", "y_mean"),
     *("sxx", "sxy", "syy", "sse"),
 )
-
-
-class LineIntervals(NamedTuple):
-    slope: Interval
-    intercept: Interval
-    r: Interval
-
-
-class Calibration(NamedTuple):
-    """Where `bounded` is False the slope is too uncertain, and low and high are infinite."""
-
-    x: Any
-    low: Any
-    high: Any
-    bounded: Any
 
 
 class LineFit(LineFields):
@@ -70,19 +56,18 @@ class LineFit(LineFields):
         explained = self._get(Field.SSR)
         return Anova(explained, self.sse, self.syy, 1, freedom, freedom + 1, f, self.p_value)
 
-    @np.errstate(all="ignore")
     def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """Where the true line lies at each x."""
         line, new = self._facing(x=x)
-        return line._band(new, level, 0.0)
+        return Interval._make(map(new.label, line._band(new.columns["x"], level, 0.0)))
 
-    @np.errstate(all="ignore")
     def prediction_band(
         self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
     ) -> Interval:
         """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
         line, new = self._facing(x=x, weights=weights)
-        return line._band(new, level, line._scatter(new))
+        band = line._band(new.columns["x"], level, line._scatter(new))
+        return Interval._make(map(new.label, band))
 
     def _scatter(self, new: Placed) -> Any:
         return new_point_std(self.residual_std, new.columns.get("weights"), self._context)
@@ -90,11 +75,12 @@ class LineFit(LineFields):
     def _error_at_pivot(self, scatter: Any) -> Any:
         return np.hypot(self._get(Field.PIVOT_STDERR), scatter) * self._context.y_ticks
 
-    def _band(self, new: Placed, level: float, scatter: Any) -> Interval:
-        run = self._run(new.columns["x"])
+    @np.errstate(all="ignore")
+    def _band(self, x: Column, level: float, scatter: Any) -> Interval:
+        run = self._run(x)
         error = np.hypot(self._error_at_pivot(scatter), self._rise(run, Field.SCALED_STDERR))
         rise, reach = self._rise(run), t_multiplier(level, self.df_residual) * error
-        return Interval._make(new.label(self._height(end)) for end in (rise - reach, rise + reach))
+        return Interval(self._height(rise - reach), self._height(rise + reach))
 
     @np.errstate(all="ignore")
     def calibrate(
@@ -124,18 +110,15 @@ class LineFit(LineFields):
 
     def extrapolates(self, x: ArrayLike) -> Any:
         """True where x lies outside the range of the rows that were fitted."""
-        span = None if self.shape else self._x_range()
-        if span is None or span[1][0] == np.inf:
-            raise ValueError(
-                "this result does not know the range of x; only a single `fit` keeps it"
-            )
+        span = known_span(self._x_range())
         new = self._facing(x=x)[1]
         return new.label(self._context.x.outside(new.columns["x"], span))
 
     def _x_range(self) -> Span:
-        """Infinite if it is not known."""
+        if self.shape:
+            return UNKNOWN_SPAN
         state = self._solution.state()
-        return [(state[end]["hi"], state[end]["lo"]) for end in ("x_low", "x_high")]
+        return [state["x_low"], state["x_high"]]
 
     def x_on_y(self) -> "LineFit":
         """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R²."""
@@ -146,20 +129,56 @@ class LineFit(LineFields):
 
     def summary(self, level: float = 0.95) -> Report:
         """The equation and a table of its coefficients: text, or HTML in a notebook."""
-        if self.shape:
-            return line_text.overview(self)
-        return Report.of(*line_text.summary_blocks(self, level))
+        if not self.shape:
+            return Report.of(*self._summary_blocks(level))
+        context, names = (
+            self._context,
+            ["n", "slope", "intercept", "slope_stderr", "r_squared", "p_value"],
+        )
+        return overview(
+            f"{context.y.label} on {context.x.label}",
+            context.unit_notes() + method_notes(context.weighted, self.has_intercept),
+            self.status,
+            self.keys,
+            lambda index: self[index]._fields(names).items(),
+        )
+
+    def _fields(self, names: Iterable[str] = NUMBER_FIELDS) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _numbers(self) -> Numbers:
+        """p_value is left out, since it would load SciPy for an equation."""
+        names = {*NUMBER_FIELDS, "status", "has_intercept"} - {"p_value"}
+        return Numbers(**self._fields(names), weight=self._get(Field.WEIGHT), context=self._context)
+
+    def _equation(self) -> str:
+        return line_text.line_equation(self._numbers())
+
+    @np.errstate(all="ignore")
+    def _summary_blocks(self, level: float) -> list[Any]:
+        intervals, t = self.conf_int(level), np.divide(self.intercept, self.intercept_stderr)
+        slope = self.slope, self.slope_stderr, self.t_statistic, self.p_value
+        intercept = (
+            self.intercept,
+            self.intercept_stderr,
+            t,
+            float(two_sided_p(t, self.df_residual)),
+        )
+        rows = [
+            ["intercept", *intercept, *intervals.intercept],
+            [self._context.x.label, *slope, *intervals.slope],
+        ]
+        return line_text.summary_blocks(self._numbers(), rows[not self.has_intercept :], level)
 
     def workings(self) -> Report:
         """The textbook calculation, step by step, with this fit's numbers."""
         self._require_one("workings")
-        return line_text.workings(self)
+        return self.summary() if self.status else line_text.workings(self._numbers())
 
     def to_dict(self) -> dict[str, Any]:
         """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""
-        names = (*NUMBER_FIELDS, "status", "has_intercept", "per")
         keys = {} if self.keys is None else {"keys": self.keys}
-        return keys | {name: getattr(self, name) for name in names}
+        return keys | self._fields((*NUMBER_FIELDS, "status", "has_intercept", "per"))
 
     def to_frame(self, library: str | None = None) -> Any:
         """A tidy table with a row for each fit, beside its group's keys or its pandas index.
@@ -167,15 +186,16 @@ class LineFit(LineFields):
         It is in the library that the input came from, else pandas; or name "pandas", "polars"
         or "pyarrow".
         """
-        from .._present.export import lines_to_frame
+        from .._present.export import fits_to_frame
 
-        return lines_to_frame(self, NUMBER_FIELDS, library)
+        library = library or self._context.library
+        return fits_to_frame(self._fields(), self.status, self._layout(), library)
 
     def to_xarray(self) -> Any:
         """A Dataset of the fields, with the dimensions and coordinates that the input had."""
-        from .._present.export import lines_to_xarray
+        from .._present.export import fits_to_xarray
 
-        return lines_to_xarray(self, NUMBER_FIELDS)
+        return fits_to_xarray(self._fields(), self.status, self._layout(), self.per)
 
     def plot(
         self,
@@ -197,8 +217,8 @@ class LineFit(LineFields):
         self._require_one("plot")
         from .._present import plot
 
-        subject = plot.Subject(self, self._context, line_text.line_equation(self))
-        other = self.x_on_y() if x_on_y else None
+        subject = plot_subject(self, self._context)
+        other = plot_subject(self.x_on_y(), self._context.swapped()) if x_on_y else None
         return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim, other)
 
     def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
@@ -206,7 +226,7 @@ class LineFit(LineFields):
         self._require_one("plot_residuals")
         from .._present import plot
 
-        return plot.plot_residuals(self, self._context, x, y, ax)
+        return plot.plot_residuals(self.residuals, self._context, x, y, ax)
 
     def __repr__(self) -> str:
         if self.shape:

@@ -1,27 +1,32 @@
-"""The number fields of a fitted model."""
+"""The number fields of a fitted model, or of an array of them."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._base.errors import Status
-from .._engine.model_array import Coefficients, Solved
+from .._engine.model_array import ModelArray
 from .._input.layout import frozen
 from .._input.terms import Terms
-from .._input.variables import Floats, Span
+from .._input.variables import Floats, plain
 from .distributions import f_tail, two_sided_p
 from .saving import FORMAT, opened
+from .shaped import Shaped
 
 
-class ModelFields:
-    __slots__ = ("_reported", "_solved", "_spans", "_terms")
+class ModelFields(Shaped):
+    """For many fits each field has their `shape`, and then any dimensions of its own."""
 
-    def __init__(
-        self, solved: Solved, reported: Coefficients, terms: Terms, spans: Sequence[Span]
-    ) -> None:
-        self._solved, self._terms, self._spans = solved, terms, spans
-        self._reported = Coefficients._make(map(frozen, reported))
+    __slots__ = ("_models", "_terms")
+
+    def __init__(self, models: ModelArray, terms: Terms) -> None:
+        self._models, self._terms = models, terms
+
+    def _solved(self) -> ModelArray:
+        return self._models
+
+    def _holding(self, solved: ModelArray) -> Self:
+        return type(self)(solved, self._terms)
 
     @property
     def names(self) -> list[str]:
@@ -31,115 +36,129 @@ class ModelFields:
     @property
     def coef(self) -> Floats:
         """The coefficients, without the intercept. A polynomial's run x¹, x², …"""
-        return self._reported.estimates[1:]
+        return self._models.estimates[..., 1:]
 
     @property
     def coef_stderr(self) -> Floats:
-        return self._reported.errors[1:]
+        return self._array_of("errors")[..., 1:]
 
     @property
     def t_statistics(self) -> Floats:
         """coef / coef_stderr."""
-        return self._reported.t[1:]
+        return self._array_of("t")[..., 1:]
 
     @property
     def p_values(self) -> Floats:
         """Two-sided, for the hypothesis that each coefficient is 0."""
-        return frozen(two_sided_p(self.t_statistics, self.df_residual))
+        freedom, models = np.asarray(self.df_residual)[..., None], self._models
+        values: Floats = models.cached(
+            "p_values", lambda: two_sided_p(self.t_statistics, freedom, models.workers)
+        )
+        return values
 
     @property
-    def intercept(self) -> float:
-        return float(self._reported.estimates[0])
+    def intercept(self) -> Any:
+        return plain(self._models.estimates[..., 0])
 
     @property
-    def intercept_stderr(self) -> float:
-        return float(self._reported.errors[0])
+    def intercept_stderr(self) -> Any:
+        return plain(self._array_of("errors")[..., 0])
 
     @property
     def covariance(self) -> Floats:
         """Of `coef`: p × p."""
-        return self.full_covariance[1:, 1:]
+        return self.full_covariance[..., 1:, 1:]
 
     @property
     @np.errstate(all="ignore")
     def full_covariance(self) -> Floats:
         """Of the intercept and then `coef`: (p + 1) × (p + 1)."""
-        loadings = self._reported.loadings * self.residual_std
-        return frozen(loadings @ loadings.T)
+        loadings = self._array_of("loadings") * np.asarray(self.residual_std)[..., None, None]
+        return frozen(loadings @ loadings.swapaxes(-1, -2))
 
     @property
-    def n(self) -> int:
-        return self._solved.n
+    def n(self) -> Any:
+        """The rows used: not those that were missing, masked or of weight 0."""
+        return _field(self._array_of("n").astype(np.int64))
 
     @property
-    def df_residual(self) -> int:
-        return self._solved.freedom
+    def df_residual(self) -> Any:
+        return _field(np.maximum(self.n - self._models.form.predictors - self.has_intercept, 0))
 
     @property
-    def status(self) -> Status:
-        return Status(self._solved.status)
+    def status(self) -> Any:
+        """`Status.OK`, or why the fit is NaN. For many fits, an int8 array of such values."""
+        statuses = _field(self._array_of("status").astype(np.int8))
+        return statuses if self.shape else Status(statuses)
 
     @property
     def has_intercept(self) -> bool:
-        return self._solved.has_intercept
+        return self._models.form.has_intercept
 
     @property
     def per(self) -> str | None:
         """The unit that times are counted in; None if no variable is a time."""
-        terms = self._terms
-        return terms.per if any(v.clock for v in (*terms.xs, terms.y)) else None
+        return self._terms.per if any(v.clock for v in self._terms.variables) else None
 
     @property
-    def r_squared(self) -> float:
+    @np.errstate(all="ignore")
+    def r_squared(self) -> Any:
         """The share of `syy` that the model explains; uncentred without an intercept."""
-        explained = self._solved.explained
-        return _ratio(explained, explained + self._solved.sse)
+        explained = self._array_of("explained")
+        return _field(explained / (explained + self._array_of("sse")))
 
     @property
-    def adj_r_squared(self) -> float:
-        return 1 - _ratio(self._solved.scatter**2 * (self.n - self.has_intercept), self._solved.syy)
+    @np.errstate(all="ignore")
+    def adj_r_squared(self) -> Any:
+        variance = np.square(self._array_of("scatter"))
+        return _field(1 - variance * (self.n - self.has_intercept) / self._array_of("syy"))
 
     @property
-    def f_statistic(self) -> float:
+    @np.errstate(all="ignore")
+    def f_statistic(self) -> Any:
         """For the hypothesis that all of `coef` are 0."""
-        return _ratio(self._solved.explained / len(self.coef), self._solved.scatter**2)
+        explained = self._array_of("explained") / self._models.form.predictors
+        return _field(explained / np.square(self._array_of("scatter")))
 
     @property
-    def p_value(self) -> float:
+    def p_value(self) -> Any:
         """Of `f_statistic`."""
-        return float(f_tail(self.f_statistic, len(self.coef), self.df_residual))
+        return _field(f_tail(self.f_statistic, self._models.form.predictors, self.df_residual))
 
     @property
-    def residual_std(self) -> float:
-        return self._in_y_units(self._solved.scatter, 1, self._solved.weight_exponent // 2)
+    def residual_std(self) -> Any:
+        return self._in_y_units("scatter", 1, 0.5)
 
     @property
-    def sse(self) -> float:
-        return self._in_y_units(self._solved.sse, 2, self._solved.weight_exponent)
+    def sse(self) -> Any:
+        return self._in_y_units("sse", 2, 1)
 
     @property
-    def syy(self) -> float:
-        return self._in_y_units(self._solved.syy, 2, self._solved.weight_exponent)
+    def syy(self) -> Any:
+        return self._in_y_units("syy", 2, 1)
 
     @property
-    def y_mean(self) -> float:
-        return self._in_y_units(self._solved.means[-1], 1, 0)
+    def y_mean(self) -> Any:
+        return self._in_y_units("y_mean", 1, 0)
+
+    def _array_of(self, name: str) -> Floats:
+        values: Floats = self._models.get(name)
+        return values
 
     @np.errstate(all="ignore")
-    def _in_y_units(self, value: float, power: int, exponent: int) -> float:
-        exponent += power * int(self._solved.exponents[-1])
-        return float(np.ldexp(value / self._terms.y_ticks**power, exponent))
+    def _in_y_units(self, name: str, power: int, weight_power: float) -> Any:
+        exponent: Any = power * self._array_of("y_exponent")
+        exponent = np.intc(exponent + weight_power * self._array_of("weight_exponent"))
+        return _field(np.ldexp(self._array_of(name) / self._terms.y_ticks**power, exponent))
 
     def __getstate__(self) -> dict[str, Any]:
-        parts = {"solved": self._solved._asdict(), "reported": self._reported._asdict()}
-        return {"format": FORMAT, **parts, "spans": self._spans, **self._terms.state()}
+        return {"format": FORMAT, "models": self._models.state(), **self._terms.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = opened(state, "ModelFit")
-        solved, reported = Solved(**state["solved"]), Coefficients(**state["reported"])
-        ModelFields.__init__(self, solved, reported, Terms.from_state(state), state["spans"])
+        self._terms = Terms.from_state(state)
+        self._models = ModelArray.from_state(state["models"], self._terms)
 
 
-@np.errstate(all="ignore")
-def _ratio(top: float, bottom: float) -> float:
-    return float(np.divide(top, bottom))
+def _field(values: Any) -> Any:
+    return frozen(values) if np.ndim(values) else plain(values)

@@ -1,31 +1,43 @@
-"""What a result has because it may hold many lines: a shape, indexing and keys."""
+"""What a result has because it may hold many fits: a shape, indexing and keys."""
 
 from collections.abc import Iterator
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from .._engine.line_array import Table
-from .line import LineBase
+from .._engine.fit_array import FitArray
+from .._input.key_lookup import find_keys
+from .._input.layout import ONE_FIT, Layout
 
 
-class LineArray(LineBase):
+class Shaped:
     __slots__ = ()
+
+    def _solved(self) -> Any:
+        """A FitArray or, for a single line, the core's Solution."""
+        raise NotImplementedError
+
+    def _holding(self, solved: Any) -> Self:
+        """The same kind of result, of other fits."""
+        raise NotImplementedError
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of each field: () for one fit."""
-        return self._solution.shape if isinstance(self._solution, Table) else ()
+        """Of the fits: () for one."""
+        return solved.shape if isinstance(solved := self._solved(), FitArray) else ()
 
     @property
     def keys(self) -> NDArray[Any] | None:
         """The groups, ascending, as records if there are several key columns; else None."""
-        return self._solution.layout.keys if isinstance(self._solution, Table) else None
+        return self._layout().keys
 
-    def _table(self) -> Table:
-        if not isinstance(self._solution, Table):
+    def _layout(self) -> Layout:
+        return solved.layout if isinstance(solved := self._solved(), FitArray) else ONE_FIT
+
+    def _array(self) -> Any:
+        if not self.shape:
             raise TypeError("this is a single fit, which has no length and cannot be indexed")
-        return self._solution
+        return self._solved()
 
     def _require_one(self, method: str) -> None:
         if self.shape:
@@ -35,7 +47,7 @@ class LineArray(LineBase):
         return True
 
     def __len__(self) -> int:
-        return self._table().shape[0]
+        return int(self._array().shape[0])
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
@@ -44,15 +56,13 @@ class LineArray(LineBase):
         """Fits by position, as NumPy indexes an array. For groups by key, see `for_key`."""
         if isinstance(index, str):
             raise TypeError(f"fits are indexed by position; for a group, use for_key({index!r})")
-        return type(self)(self._table().select(index), self._context)
+        return self._holding(self._array().select(index))
 
     def for_key(self, key: Any) -> Self:
-        """The fit of one group or, given keys as `fit_groups` takes them, the fit of each row.
+        """The fit of one group or, given keys as `by` takes them, the fit of each row.
 
         A row whose key is missing gets a fit that is NaN.
         """
-        from .._engine.key_lookup import fits_for
-
         if self.keys is None:
-            raise TypeError("only the result of fit_groups has keys")
-        return type(self)(fits_for(self._table(), key), self._context)
+            raise TypeError("only fits by group, as from by= or fit_groups, have keys")
+        return self._holding(self._array().for_keys(find_keys(key, self._layout())))

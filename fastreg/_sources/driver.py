@@ -1,27 +1,149 @@
-"""Chooses how the rows are read: from memory, from files, from a stream or on Dask."""
+"""The one driver. It alone decides how rows are read: from memory, files, a stream or Dask."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from .._base.options import Options, as_flag
-from .._input.column import Column
-from .._input.containers import is_dask, is_dict_or_dataset, is_xarray, without_unit
-from .._input.names import resolve
+from .._engine.dispatch import solved, tallied
+from .._engine.problem import posed
+from .._engine.tally import Tally
+from .._input.choices import Model, WhichRows
+from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
+from .._input.design import Design, check_width
+from .._input.dimensions import by_dimension, with_rows_first
+from .._input.lazy import holds_dask
+from .._input.names import Names, as_list, names_in, resolve
+from .._input.together import together
+from .._results.wrapping import as_result
 from .csv.file import CsvFile
+from .parts import TallyPart
 
-Summarise = Callable[[Sequence[Any], Options, int], Any]
-
-_MOST_LISTED = 4096  # a longer list holds values, not columns
-
-
-def is_file(data: object) -> bool:
-    return data is not None and isinstance(data, (str, CsvFile, os.PathLike))
+_ROWS_PER_MERGE = 1 << 16
+_ROWS_PER_MERGE_OF_GROUPS = 1 << 20  # each merge costs in proportion to the groups
 
 
-def stream_kind(data: object) -> str | None:
+def run(
+    inputs: Sequence[Any],
+    model: Model,
+    rows: WhichRows,
+    options: Options,
+    data: Any = None,
+    progress: bool = False,
+) -> Any:
+    """The inputs are x, y, the weights or None, and any keys."""
+    if data is not None:
+        inputs = _with_named_predictors(inputs, model)
+        if rows.window or _needs_whole_rows(inputs, rows):
+            data, inputs = None, _looked_up(data, inputs)
+    data, inputs, is_in_parts = _in_parts(data, inputs)
+    if rows.window and is_in_parts:
+        inputs, is_in_parts = together(inputs), False
+    if data is None:
+        inputs, rows = _aligned(inputs, model, rows)
+    elif rows.axis is None and inputs[3:] and isinstance(inputs[1], list | tuple):
+        rows = rows._replace(axis=0)
+    if not is_in_parts:
+        return _in_memory(model.design(inputs), inputs[3:], model, rows, options)
+    progress = as_flag("progress", progress)
+    if data is None and rows.axis is not None and _rank(inputs, model) > 1:
+        return _of_dask_arrays(inputs, model, rows, options, progress)
+    if rows.axis not in (None, 0, -1):
+        raise ValueError(f"axis is {rows.axis!r}, but the input has only one dimension")
+    tally = _reduced(data, inputs, partial(tally_inputs, model, rows), options, progress)
+    return as_result(tally.solved(options), tally.terms)
+
+
+def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options) -> Tally:
+    """Of one fit, from any source."""
+    data, (x, *others), is_in_parts = _in_parts(data, inputs)
+    inputs = with_rows_first(x, others[0]), *others
+    if is_in_parts:
+        return _reduced(data, inputs, tally_part, options, False)
+    return tally_part(inputs, options, 0)
+
+
+def tally_inputs(
+    model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
+) -> Tally:
+    design = model.design(inputs)
+    if first_row:
+        design = design.mapped(lambda column: column._replace(first_row=first_row))
+    return tallied(posed(model, design, inputs[3:], rows, options))
+
+
+def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
+    """For a fit that needs all its rows in memory."""
+    return together(_looked_up(data, inputs))
+
+
+def _in_memory(
+    design: Design, by: Sequence[Any], model: Model, rows: WhichRows, options: Options
+) -> Any:
+    problem = posed(model, design, by, rows, options)
+    return as_result(solved(problem), problem.terms)
+
+
+def _with_named_predictors(inputs: Sequence[Any], model: Model) -> Sequence[Any]:
+    predictors = as_list(inputs[0]) if model.is_multiple else inputs[0]
+    if isinstance(predictors, Names):
+        check_width(len(predictors))
+    return predictors, *inputs[1:]
+
+
+def _needs_whole_rows(inputs: Sequence[Any], rows: WhichRows) -> bool:
+    """As a fit across the columns of each row does."""
+    return (
+        rows.axis not in (None, 0)
+        and isinstance(inputs[1], list | tuple)
+        and bool(names_in(inputs[1]))
+    )
+
+
+def _rank(inputs: Sequence[Any], model: Model) -> int:
+    x, y, weights = inputs[:3]
+    if model.is_multiple:
+        x = max(x.values(), key=rank_of, default=None) if is_dict_or_dataset(x) else None
+    return max(map(rank_of, (x, y, weights)))
+
+
+def _aligned(inputs: Sequence[Any], model: Model, rows: WhichRows) -> tuple[Any, WhichRows]:
+    """With xarray's dimensions matched, and the axis a number; None if there is one series."""
+    has_default = bool(rows.window) or (len(inputs) > 3 and rank_of(inputs[1]) > 1)
+    if rows.axis is not None or has_default or (model.kind == "line" and len(inputs) == 3):
+        inputs, axis, dims = by_dimension(inputs, rows.axis, model.is_multiple, has_default)
+        return inputs, WhichRows(axis, rows.window, dims)
+    if model.is_multiple and is_xarray(inputs[0]):
+        return (with_rows_first(*inputs[:2]), *inputs[1:]), rows
+    return inputs, rows
+
+
+def _of_dask_arrays(
+    inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
+) -> Any:
+    """N-D input with an axis."""
+    from .dask_blocks import fit_blocks, tally_groups
+
+    tables = inputs[model.is_multiple : 3]
+    if any(map(is_dask_frame, _leaves(inputs[:3]))) or any(isinstance(v, dict) for v in tables):
+        inputs = together(inputs)
+        return _in_memory(model.design(inputs), inputs[3:], model, rows, options)
+    if len(inputs) == 3:
+        return as_result(*fit_blocks(inputs, model, rows, options, progress))
+    tally = tally_groups(inputs, model, rows, options, progress)
+    return as_result(tally.solved(options), tally.terms)
+
+
+def _leaves(inputs: Sequence[Any]) -> list[Any]:
+    return [v for value in inputs for v in (value.values() if isinstance(value, dict) else [value])]
+
+
+def _is_file(data: object) -> bool:
+    return isinstance(data, (str, CsvFile, os.PathLike))
+
+
+def _stream_kind(data: object) -> str | None:
     home, kind = type(data).__module__.lstrip("_").partition(".")[0], type(data)
     if home == "duckdb" and hasattr(kind, "project"):
         return "duckdb"
@@ -34,106 +156,49 @@ def stream_kind(data: object) -> str | None:
     return "frames" if isinstance(data, Iterator) else None
 
 
-def is_lazy(data: object) -> bool:
-    return data is not None and (is_dask(data) or is_file(data) or stream_kind(data) is not None)
+def _is_lazy(data: object) -> bool:
+    return data is not None and (is_dask(data) or _is_file(data) or _stream_kind(data) is not None)
 
 
-def dask_within(value: Any) -> Any:
-    """The Dask collection that a value is or wraps; None if there is none."""
-    if type(value) is Column:
-        return dask_within(value.values)
-    if is_dask(value):
-        return value
-    if not hasattr(type(value), "__dask_graph__"):
-        return None
-    inner = value.data if is_xarray(value) else without_unit(value)[0]
-    return None if inner is value else dask_within(inner)
-
-
-def holds_dask(value: Any) -> bool:
-    """Also through dictionaries and lists of columns."""
-    if "dask" not in sys.modules:
-        return False
-    if is_dict_or_dataset(value):
-        return any(map(holds_dask, value.values()))
-    if type(value) in (list, tuple):
-        is_nested = len(value) <= _MOST_LISTED and not set(map(type, value)) <= {int, float, str}
-        return is_nested and any(map(holds_dask, value))
-    return dask_within(value) is not None
-
-
-def together(inputs: Sequence[Any], faces_rows: bool = False) -> Sequence[Any]:
-    """The inputs in memory, with all that is in Dask computed in one graph.
-
-    `faces_rows` says that they will be paired with rows that are in memory already.
-    """
-    if not holds_dask(tuple(inputs)):
-        return inputs
-    from .._input.dask_rows import computed_together
-
-    return computed_together(inputs, faces_rows)
-
-
-def looked_up(data: Any, *inputs: Any) -> Sequence[Any]:
+def _looked_up(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     """With each name replaced by its column, which is loaded if it is in a file."""
-    if is_file(data):
+    if data is not None and _is_file(data):
         from .files import load
 
         data = load(data, inputs)
-    elif is_lazy(data):
+    elif _is_lazy(data):
         how = "data.compute()" if is_dask(data) else "a table, or the path of a file"
-        how = "data.collect()" if stream_kind(data) == "polars" else how
+        how = "data.collect()" if _stream_kind(data) == "polars" else how
         raise TypeError(f"this fit needs all its rows in memory, not in a stream; pass {how}")
     return resolve(data, *inputs)
 
 
-def loaded(data: Any, *inputs: Any) -> Sequence[Any]:
-    """For a fit that needs all its rows in memory."""
-    return together(looked_up(data, *inputs))
+def _in_parts(data: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any], bool]:
+    """`data` and the inputs, and whether they come a part at a time. If not, they are in memory."""
+    if _is_lazy(data):
+        return data, inputs, True
+    inputs = resolve(data, *inputs)
+    if not holds_dask(tuple(inputs)):
+        return None, inputs, False
+    if any(type(value) in (list, tuple) and holds_dask(value) for value in inputs[:3]):
+        return None, together(inputs), False
+    return None, inputs, True
 
 
-def reduced(
-    data: Any,
-    inputs: Sequence[Any],
-    summarise: Summarise,
-    options: Options,
-    progress: bool,
-    fewest_rows: int = 1 << 16,
-) -> Any:
-    """The summary of a lazy source or, without one, of inputs that hold Dask collections.
-
-    Batches are joined until they have `fewest_rows`.
-    """
-    progress = as_flag("progress", progress)
+def _reduced(
+    data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options, progress: bool
+) -> Tally:
+    """Of a lazy source or, without one, of inputs that hold Dask collections."""
     if data is None or is_dask(data):
         from .dask import reduce_collection
 
-        return reduce_collection(data, inputs, summarise, options, progress)
+        return reduce_collection(data, inputs, tally_part, options, progress)
     from .streams import Reduction, reduce_stream
 
-    reduction = Reduction(inputs, summarise, options, fewest_rows)
-    if is_file(data):
+    fewest_rows = _ROWS_PER_MERGE_OF_GROUPS if inputs[3:] else _ROWS_PER_MERGE
+    reduction = Reduction(inputs, tally_part, options, fewest_rows)
+    if _is_file(data):
         from .files import reduce_files
 
         return reduce_files(data, reduction, progress)
-    return reduce_stream(str(stream_kind(data)), data, reduction, progress)
-
-
-def in_parts(data: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any], bool]:
-    """`data` and the inputs, and whether they are for `reduced`. If not, they are in memory."""
-    if is_lazy(data):
-        return data, inputs, True
-    inputs = looked_up(data, *inputs)
-    if any(type(value) in (list, tuple) and holds_dask(value) for value in inputs[:3]):
-        return None, together(inputs), False
-    return None, inputs, holds_dask(tuple(inputs))
-
-
-@contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Rows in a message are counted from the start of their own part."""
-    try:
-        yield
-    except ValueError as error:
-        kind = type(error) if type(error).__module__ == "fastreg" else ValueError
-        raise kind(f"in {place}: {error}") from None
+    return reduce_stream(str(_stream_kind(data)), data, reduction, progress)

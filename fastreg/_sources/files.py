@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._base.extras import require
-from .._engine.grouped_lines import GroupSummary
+from .._engine.tally import Tally
 from .._input.containers import columns_in
 from .._input.door import as_column
 from .._input.names import Names, names_in, needed_columns
@@ -18,7 +18,7 @@ from .csv.file import CsvFile, checked
 from .csv.keys import with_typed_keys
 from .csv.reader import connect, read_csv
 from .csv.sheet import header_places
-from .driver import naming
+from .parts import naming
 from .streams import BATCH_ROWS, Reduction, Stream, arrow_stream, progress_bar, tables_of
 
 _OTHER_FORMATS = (
@@ -103,17 +103,15 @@ def _each(
             yield part, is_text
 
 
-def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
+def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Tally:
     file, has_text = checked(data), False
     total: Any = None
     with progress_bar(progress, lambda: None) as bar:
         consume = partial(reduction.of, bar=bar)
         for part, is_text in _each(file, reduction.inputs, reduction.options.workers, consume):
             total, has_text = part if total is None else total.merged(part), has_text or is_text
-    if isinstance(total, GroupSummary):
-        total = with_typed_keys(total, file) if has_text else total
-        return total._replace(context=total.context._replace(library=None))
-    return total._replace(terms=total.terms._replace(library=None))
+    tally: Tally = with_typed_keys(total, file) if has_text else total
+    return tally._replace(terms=tally.terms._replace(library=None))
 
 
 def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from .._base.errors import FitError
 from .._base.extras import check_version, require
 from .._base.options import Options
+from .._engine.tally import Tally
 from .._input.containers import has_named_columns, rank_of
 from .._input.names import needed_columns, resolve
-from .driver import Summarise
+from .parts import TallyPart
 
 BATCH_ROWS = 1 << 17
 
@@ -124,17 +125,18 @@ def tables_of(stream: Stream, fewest_rows: float) -> Generator[Any, None, None]:
 
 class Reduction(NamedTuple):
     inputs: Sequence[Any]
-    summarise: Summarise
+    tally_part: TallyPart
     options: Options
     fewest_rows: int
 
-    def of(self, stream: Stream, bar: Any) -> Any:
-        total, rows = None, 0
+    def of(self, stream: Stream, bar: Any) -> Tally:
+        total: Tally | None = None
+        rows = 0
         with closing(tables_of(stream, self.fewest_rows)) as tables:
             for table in tables:
                 count = _length(table)
                 inputs = resolve(stream.read(table), *self.inputs, first_row=rows)
-                part = self.summarise(inputs, self.options, rows)
+                part = self.tally_part(inputs, self.options, rows)
                 total, rows = part if total is None else total.merged(part), rows + count
                 if bar is not None:
                     bar.update(count)
@@ -159,7 +161,7 @@ def progress_bar(wanted: bool, total: Callable[[], int | None]) -> Iterator[Any]
         yield bar
 
 
-def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Any:
+def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Tally:
     with ExitStack() as opened:
         stream = _open(kind, data, reduction.inputs, opened)
         return reduction.of(stream, opened.enter_context(progress_bar(progress, stream.total)))

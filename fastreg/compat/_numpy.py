@@ -7,12 +7,12 @@ import numpy as np
 
 from .._base.errors import FitError, Status
 from .._base.wide import WIDE
-from .._core import Field, fit_plain
+from .._core import HIGHEST_DEGREE, Field, fit_plain
+from .._engine.models import fit_plain_arrays
 from .._fits.line import fit
-from .._fits.polynomial import HIGHEST_DEGREE, fit_polynomial
-from .._sources.driver import together
+from .._fits.polynomial import fit_polynomial
+from .._input.together import together
 from ._arrays import as_numbers, rounded, without_masked_rows
-from ._targets import Targets, fit_targets
 
 _original: Any = np.polyfit
 _SLOPE, _INTERCEPT = int(Field.SLOPE), int(Field.INTERCEPT)
@@ -34,14 +34,11 @@ def polyfit(
     array([ 2., -1.,  1.])
     """
     degree = int(deg)
-    if (
-        degree == 1
-        and w is None
-        and rcond is None
-        and not (full or cov)
-        and (line := fit_plain(x, y))
-    ):
-        return np.array((line.get(_SLOPE), line.get(_INTERCEPT)))
+    if w is None and rcond is None and not (full or cov):
+        if degree == 1 and (line := fit_plain(x, y)):
+            return np.array((line.get(_SLOPE), line.get(_INTERCEPT)))
+        if 1 < degree <= HIGHEST_DEGREE and (fitted := fit_plain_arrays(x, y, degree)):
+            return fitted[0].estimates[::-1].copy()
     if degree < 0:
         raise ValueError("expected deg >= 0")
     columns = [None if data is None else as_numbers(data) for data in together((x, y, w))]
@@ -89,30 +86,26 @@ def _fit(x: Any, y: Any, degree: int, w: Any, cov: bool | str) -> Any:
     return coefficients, inverse * factor if y.ndim == 1 else inverse[:, :, None] * factor
 
 
-def _solve(x: Any, y: Any, degree: int, weights: Any, needs_loadings: bool) -> Targets:
-    """Raises FitError for whatever NumPy should answer: lost rank, or gaps in x or w."""
-    options: dict[str, Any] = {"weights": weights, "nan_policy": "propagate"}
+def _solve(x: Any, y: Any, degree: int, weights: Any, needs_loadings: bool) -> tuple[Any, Any, Any]:
+    """Estimates from the constant up, sse, and loadings: times their transpose, the inverse of the
+    design's products. Raises FitError for what NumPy should answer: lost rank, or gaps in x or w.
+    """
+    options: dict[str, Any] = {"weights": weights, "nan_policy": "propagate", "axis": 0}
     if degree == 0 or (degree == 1 and not needs_loadings):
         xs = x if degree else np.broadcast_to(1.0, x.shape)
-        lines = fit(xs, y, axis=0, intercept=bool(degree), **options)
+        lines = fit(xs, y, intercept=bool(degree), **options)
         if np.any(lines.status != Status.OK) or not degree:
             _require_design(x, degree, weights)
         estimates = [lines.intercept, lines.slope] if degree else [lines.slope]
         root = np.array([[len(x) if weights is None else weights.sum()]]) ** -0.5
-        return Targets(np.array(estimates), np.reshape(lines.sse, -1), root)
+        return np.array(estimates), np.reshape(lines.sse, -1), root
 
-    columns = y.reshape(len(y), -1)
-
-    def fit_one(column: Any) -> Any:
-        return fit_polynomial(x, column, degree, **options)
-
-    with np.errstate(invalid="ignore"):
-        found = fit_targets(fit_one, x, columns, weights)
-        if np.isnan(found.loadings).any():  # the first column has a gap; the others may not
-            _require_design(x, degree, weights)
-            found = fit_targets(fit_one, x, np.c_[np.zeros(len(y)), columns], weights)
-            return Targets(found.estimates[:, 1:], found.sse[1:], found.loadings)
-    return found
+    first = models = fit_polynomial(x, y, degree, **options)
+    if np.any(models.status != Status.OK):  # a column may have a gap, though the design is sound
+        _require_design(x, degree, weights)
+        first = fit_polynomial(x, np.zeros(len(x)), degree, **options)
+    loadings = (first[0] if first.shape else first)._models.get("loadings")
+    return models._models.estimates.T, np.reshape(models.sse, -1), loadings
 
 
 def _require_design(x: Any, degree: int, weights: Any) -> None:

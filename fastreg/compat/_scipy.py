@@ -13,13 +13,14 @@ from .._base.errors import Status
 from .._base.options import Options, check_choice
 from .._base.wide import WIDE
 from .._core import Field, fit_plain
-from .._fits.line import fit_along, line_of
+from .._fits.line import fit, fit_vectors
 from .._input.column import Column
+from .._input.design import Design
 from .._input.door import as_column, as_floats
+from .._input.together import together
 from .._input.variables import PLAIN
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
-from .._sources.driver import together
 from ._arrays import unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
@@ -92,10 +93,11 @@ def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[i
     )
 
 
-def _lines(x: Column, y: Column, nan_policy: str) -> LineFit:
+def _lines(x: Column, y: Column, nan_policy: Any) -> LineFit:
     """Degenerate fits are NaN with a status, even a single one."""
-    options = Options(True, nan_policy, "day", None)
-    return line_of([x, y], options) if x.values.ndim == 1 else fit_along([x, y], -1, options)
+    if x.values.ndim == 1:
+        return fit_vectors(Design([x], y), Options(True, nan_policy, "day", None), False)
+    return fit(x, y, axis=-1, nan_policy=nan_policy)
 
 
 def _warn_if(flags: Any, message: str, category: type[Warning]) -> None:

@@ -8,13 +8,14 @@ import numpy as np
 from .._base.errors import Status
 from .._base.options import Options
 from .._core import fit_plain
-from .._fits.line import line_of
+from .._fits.line import fit_vectors
 from .._input.column import Column
+from .._input.design import Design
 from .._input.door import as_column
 from .._input.stacking import with_gaps_as_values
+from .._input.together import together
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
-from .._sources.driver import together
 from ._arrays import unmasked_rows
 
 
@@ -46,7 +47,7 @@ def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
     xs, ys = _column(x, "x"), _column(y, "y")
     if intercept and xs.mask is ys.mask is None and (solution := fit_plain(xs.values, ys.values)):
         return LineFit(solution, PLAIN)
-    return line_of([xs, ys], Options(intercept, "propagate", "day", None))
+    return fit_vectors(Design([xs], ys), Options(intercept, "propagate", "day", None), False)
 
 
 def linear_regression(

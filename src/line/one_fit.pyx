@@ -1,12 +1,12 @@
 # One line through all the rows.
 cimport cython
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBuffer_Release
 from cpython.mem cimport PyMem_RawFree
-from libc.string cimport memset, strcmp
+from libc.string cimport memset
 
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, merge
-from ..read.columns cimport ColumnView, Source, common_length
+from ..read.columns cimport Source, common_length, view_float64
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, inputs_of
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
@@ -14,12 +14,6 @@ from ..simd.kernels cimport FR_OK
 from .accumulate cimport CHUNK_ROWS, accumulate, chunk_rows_for
 from .solution cimport Solution
 from .solve cimport SolvedLine, line_rules, solve
-from .summaries cimport LineMoments
-
-cdef object ndarray
-
-from numpy import ndarray
-
 
 cdef enum:
     THREADED_ROWS = 2 * COST_PER_THREAD
@@ -56,28 +50,22 @@ cdef class LineJob(Job):
             self.first = chunk
         return chunk.saw
 
-    def total(self):
-        cdef LineMoments total = LineMoments.__new__(LineMoments)
+    cdef Moments total(self):
+        cdef Moments total = self.first
         cdef Py_ssize_t task
-        total.moments = self.first
         for task in range(1, self.tasks):
-            merge(&total.moments, &self.others[task - 1])
+            merge(&total, &self.others[task - 1])
         return total
 
+    def record(self):
+        cdef Moments total = self.total()
+        return (<char*>&total)[:sizeof(Moments)]
 
-cdef bint view_float64(array, Py_buffer* view, ColumnView* column) noexcept:
-    """Acquires `view` if `array` is a plain 1-D float64 array."""
-    if type(array) is not ndarray:
-        return False
-    try:
-        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
-    except (ValueError, BufferError):  # a dtype that buffers cannot describe
-        return False
-    if view.ndim != 1 or strcmp(view.format, "d") != 0:
-        PyBuffer_Release(view)
-        return False
-    column.data, column.stride, column.itemsize = <const char*>view.buf, view.strides[0], 8
-    return True
+    def solution(self, bint has_intercept, bint omits_missing):
+        cdef Solution solution = Solution.__new__(Solution)
+        cdef Moments total = self.total()
+        solve(&total, line_rules(has_intercept, omits_missing), &solution.line)
+        return solution
 
 
 cdef void fit_chunks(const Inputs* inputs, Py_ssize_t n, double* memory, SolvedLine* line) noexcept nogil:
@@ -113,7 +101,7 @@ def fit_plain(x, y):
     memset(&x_view, 0, sizeof(Py_buffer))  # releasing an empty view does nothing
     y_view = x_view
     try:
-        if (view_float64(x, &x_view, &inputs.x) and view_float64(y, &y_view, &inputs.y)
+        if (view_float64(x, 1, &x_view, &inputs.x) and view_float64(y, 1, &y_view, &inputs.y)
                 and x_view.shape[0] == y_view.shape[0] < THREADED_ROWS):
             return fit_inputs(&inputs, x_view.shape[0])
         return None

@@ -1,11 +1,14 @@
 # The numbers that users read, each derived from a solved line when it is asked for.
 cimport cython
 from libc.math cimport NAN, hypot, sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from ..arith.double_double cimport DD, dd, dd_div, dd_mul, shifted
+from ..arith.moments cimport Moments
 from ..simd.kernels cimport FR_OK
-from .solve cimport SolvedLine, fail_line, swap_variables
+from .solve cimport SolvedLine, fail_line, line_rules, solve, swap_variables
+
+PAIRS = "slope sxx sxy syy x_mean y_mean x_low x_high y_low y_high".split()
 
 
 cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
@@ -81,6 +84,8 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
         return ex
     elif field == Y_EXPONENT:
         return ey
+    elif field == WEIGHT_EXPONENT:
+        return ew
     elif field == SCALED_SLOPE:
         return line.slope.hi
     elif field == SCALED_SLOPE_LO:
@@ -104,7 +109,24 @@ cdef class Solution:
     @staticmethod
     def from_state(state):
         cdef Solution solution = Solution.__new__(Solution)
-        solution.line = state
+        cdef SolvedLine* line = &solution.line
+        line.n, line.status = state["n"], state["status"]
+        line.has_intercept = state["has_intercept"]
+        line.x_exponent, line.y_exponent = state["x_exponent"], state["y_exponent"]
+        line.weight_exponent, line.weight = state["weight_exponent"], state["weight"]
+        line.sse, line.intercept = state["sse"], state["intercept"]
+        line.r, line.r_squared = state["r"], state["r_squared"]
+        (line.slope, line.sxx, line.sxy, line.syy, line.x_mean, line.y_mean, line.x_low,
+         line.x_high, line.y_low, line.y_high) = [
+            {"hi": state[name][0], "lo": state[name][1]} for name in PAIRS]
+        return solution
+
+    @staticmethod
+    def of_record(const uint8_t[::1] record, bint has_intercept, bint omits_missing):
+        cdef Solution solution = Solution.__new__(Solution)
+        if record.shape[0] != sizeof(Moments):
+            raise ValueError("this is not the record of a line")
+        solve(<const Moments*>&record[0], line_rules(has_intercept, omits_missing), &solution.line)
         return solution
 
     @staticmethod
@@ -119,7 +141,17 @@ cdef class Solution:
         return solution
 
     def state(self):
-        return self.line
+        """Under the names that are saved."""
+        cdef const SolvedLine* line = &self.line
+        pairs = (line.slope, line.sxx, line.sxy, line.syy, line.x_mean, line.y_mean, line.x_low,
+                 line.x_high, line.y_low, line.y_high)
+        return {
+            "n": line.n, "status": line.status, "has_intercept": line.has_intercept,
+            "x_exponent": line.x_exponent, "y_exponent": line.y_exponent,
+            "weight_exponent": line.weight_exponent, "weight": line.weight, "sse": line.sse,
+            "intercept": line.intercept, "r": line.r, "r_squared": line.r_squared,
+            **{name: (pair["hi"], pair["lo"]) for name, pair in zip(PAIRS, pairs)},
+        }
 
     def swapped(self):
         cdef Solution other = Solution.__new__(Solution)

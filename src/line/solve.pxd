@@ -5,12 +5,9 @@ from libc.stdint cimport int64_t
 from ..arith.double_double cimport (
     DD, NOISE, dd, dd_add, dd_div, dd_mul, dd_shifted, dd_sqrt, dd_sub, shifted,
 )
-from ..arith.moments cimport Moments, is_constant, is_zero, mean_of
+from ..arith.moments cimport Moments, is_constant, is_zero, mean_of, status_of_rows
 from ..arith.scaling cimport UNDERFLOWED
-from ..simd.kernels cimport (
-    FR_CONSTANT_X, FR_INFINITE_VALUES, FR_MISSING_VALUES, FR_OK, FR_SAW_INFINITY, FR_SAW_MISSING,
-    FR_TOO_FEW_ROWS, FR_WEIGHT_RANGE, Rules,
-)
+from ..simd.kernels cimport FR_CONSTANT_X, FR_OK, FR_WEIGHT_RANGE, Rules
 
 
 cdef inline Rules line_rules(bint has_intercept, bint omits_missing) noexcept nogil:
@@ -31,14 +28,6 @@ cdef struct SolvedLine:
     # Unscaled.
     double intercept, r, r_squared
     DD x_mean, y_mean, x_low, x_high, y_low, y_high
-
-
-cdef inline int status_of_rows(int64_t n, int saw, Rules rules) noexcept nogil:
-    if saw & FR_SAW_MISSING and not rules.omits_missing:
-        return FR_MISSING_VALUES
-    if saw & FR_SAW_INFINITY:
-        return FR_INFINITE_VALUES
-    return FR_TOO_FEW_ROWS if n < rules.fewest_rows else FR_OK
 
 
 cdef inline void fail_line(SolvedLine* line, int64_t n, int status, bint has_intercept) noexcept nogil:
@@ -71,7 +60,7 @@ cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept
         sxy = dd_add(sxy, dd_mul(x_total, y_mean))
         syy = dd_add(syy, dd_mul(dd_mul(m.weight, y_mean), y_mean))
 
-    cdef int status = status_of_rows(m.n, m.saw, rules)
+    cdef int status = status_of_rows(m.n, m.saw, rules.omits_missing, rules.fewest_rows)
     if status == FR_OK and (is_constant(&m.x) if rules.has_intercept else is_zero(&m.x)):
         status = FR_CONSTANT_X
     cdef bint in_range = sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))

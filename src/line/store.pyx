@@ -2,7 +2,7 @@
 #
 # A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
 # y and the weights in units of EXPONENT_STEP (6 signed bits each). A store holds each tag xor its
-# usual one, so that pages of usual tags stay zero and are never touched. Saved results hold tags.
+# usual one, so that pages of usual tags stay zero and are never touched.
 cimport cython
 from libc.math cimport INFINITY, NAN, copysign, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -12,14 +12,13 @@ from ..arith.double_double cimport DD, dd
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments
 from ..arith.scaling cimport EXPONENT_STEP
-from ..runtime.jobs cimport Job
+from ..runtime.jobs cimport Job, check_records
 from ..simd.kernels cimport (
     FR_COLUMNS, FR_INTERCEPT, FR_PITCH, FR_SLOPE, FR_SLOPE_LO, FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE,
     FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO, FR_Y_MEAN, FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
 from .solution cimport R_SQUARED, Field, R, Solution, Units, field_of, units_of
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
-from .summaries cimport moments_in
 
 cdef enum:
     N_SHIFT = 3
@@ -35,6 +34,12 @@ cdef inline int tag_exponent(uint64_t bits, int place) noexcept nogil:
     return ((<int>(bits >> EXPONENT_SHIFT + 6 * place & 63) ^ 32) - 32) * EXPONENT_STEP
 
 
+cdef inline uint64_t tag_of(const SolvedLine* line) noexcept nogil:
+    return fr_to_bits(FR_TAG_BASE) ^ (
+        <uint64_t>line.status | <uint64_t>line.n << N_SHIFT | exponent_bits(line.x_exponent, 0)
+        | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2))
+
+
 cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t i) noexcept nogil:
     lines.column[FR_SLOPE][i] = line.slope.hi
     lines.column[FR_INTERCEPT][i] = line.intercept
@@ -45,9 +50,7 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
     lines.column[FR_SLOPE_LO][i] = line.slope.lo
     lines.column[FR_SXX][i] = line.sxx.hi
     lines.column[FR_SSE][i] = line.sse
-    lines.column[FR_TAG][i] = fr_from_bits(fr_to_bits(FR_TAG_BASE) ^ lines.usual_tag ^ (
-        <uint64_t>line.status | <uint64_t>line.n << N_SHIFT | exponent_bits(line.x_exponent, 0)
-        | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2)))
+    lines.column[FR_TAG][i] = fr_from_bits(tag_of(line) ^ lines.usual_tag)
     if lines.column[FR_WEIGHT] != NULL:
         lines.column[FR_WEIGHT][i] = line.weight
 
@@ -148,12 +151,12 @@ cdef class LineStore:
                 memcpy(self.lines.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
 
     def put_records(self, const uint8_t[:, ::1] records):
-        cdef const Moments* moments = moments_in(records, self.size)
         cdef Py_ssize_t i
+        check_records(records, self.size, sizeof(Moments))
         self.expect(self.size)
         with nogil:
             for i in range(self.size):
-                self.put_moments(&moments[i], &self.lines, i)
+                self.put_moments(<const Moments*>&records[i, 0], &self.lines, i)
 
     def line(self, Py_ssize_t i):
         cdef Solution solution = Solution.__new__(Solution)
@@ -228,3 +231,15 @@ cdef class SwapJob(StoreJob):
 def tag_of_window(int64_t rows):
     """The tag of a fit that has this many rows and no fault."""
     return fr_to_bits(FR_TAG_BASE + 8.0 * rows)
+
+
+def write_tags(const int64_t[:, :] parts not None, uint64_t[::1] tags not None):
+    """From rows of n, the status, and the exponents of x, y and the weights."""
+    cdef SolvedLine line
+    cdef Py_ssize_t i
+    if parts.shape[0] != 5 or parts.shape[1] != tags.shape[0]:
+        raise ValueError("each tag needs five numbers")
+    for i in range(tags.shape[0]):
+        line.n, line.status, line.x_exponent = parts[0, i], <int>parts[1, i], <int>parts[2, i]
+        line.y_exponent, line.weight_exponent = <int>parts[3, i], <int>parts[4, i]
+        tags[i] = tag_of(&line)

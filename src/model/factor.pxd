@@ -1,20 +1,45 @@
-cimport cython
+from libc.math cimport rint
 
-from ..arith.double_double cimport DD
-from .cross_moments cimport CrossMoments
+from ..arith.double_double cimport DD, dd
+from ..arith.moments cimport Moments
+from ..runtime.scratch cimport Arena
+from .basis cimport Basis
+from .layout cimport Form
 
 
-@cython.final
-cdef class Factor:
-    cdef CrossMoments moments
-    cdef Py_ssize_t size
-    cdef bint has_intercept
-    cdef double[:, :, ::1] triangles  # L below the diagonal, D on it, and M transposed above it
-    cdef double[:, :, ::1] vectors  # a row of L D, then the means that the model is centred on
-    cdef double[::1] spreads, roundings
-    cdef DD explained, total
+cdef struct Factor:
+    Py_ssize_t size
+    # Squares of high and low parts: L below the diagonal, D on it, and M transposed above it.
+    double* hi
+    double* lo
+    double* row  # of L D: its high parts, then its low parts
+    double* spreads
+    double* roundings
+    DD explained, total
+    Py_ssize_t culprit  # the first predictor that depends on those before it
+    bint is_flat  # that one is constant, but for rounding
 
-    cdef DD product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil
-    cdef DD scaled_row_dot(self, Py_ssize_t row) noexcept nogil
-    cdef void add_row(self, Py_ssize_t j) noexcept nogil
-    cdef double worst_inflation(self) noexcept nogil
+
+cdef void carve_factor(Factor* f, Arena* arena, Py_ssize_t size) noexcept nogil
+cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const double* b_lo,
+               Py_ssize_t n) noexcept nogil
+cdef void factorise(Factor* f, const Moments* m, bint centred, const double* epsilons,
+                    void* job) noexcept nogil
+cdef double worst_inflation(const Factor* f) noexcept nogil
+cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const Basis* basis,
+                          void* job) noexcept nogil
+
+
+cdef inline DD factor_entry(const Factor* f, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return dd(f.hi[i * f.size + j], f.lo[i * f.size + j])
+
+
+cdef inline double remainder_of(const Factor* f, Py_ssize_t j) noexcept nogil:
+    return f.hi[j * f.size + j]
+
+
+cdef inline bint is_flat(const Form* form, Py_ssize_t j, double low, double high) noexcept nogil:
+    """Constant but for rounding, as a total of shares is. Whole numbers are taken to be exact."""
+    return (form.has_intercept and form.stored > 1
+            and high / 2 - low / 2 < 4 * form.epsilons[j] * max(-low, high)
+            and (low != rint(low) or high != rint(high)))

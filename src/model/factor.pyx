@@ -1,121 +1,148 @@
-# Solving a model: C = L D L^T in double-double, with y as the last variable.
+# Solving a record: C = L D L^T in double-double, with y as the last variable.
 #
 # Row j of M = L^-1 is what is left of variable j when those before it are regressed out, and D[j]
-# is the sum of squares of that. So y's row holds the coefficients, and its pivot the residual sum.
-cimport cython
-from cpython.exc cimport PyErr_CheckSignals
+# is the sum of squares of that. So y's row holds the coefficients, and its remainder is the sse.
 from libc.math cimport fabs, sqrt
 
-from ..arith.double_double cimport DD, NOISE, dd, dd_add, dd_div, dd_mul, dd_neg, dd_sub
-from ..arith.moments cimport Margin, mean_of
-from .cross_moments cimport CrossMoments, dd_dot, entry, set_entry
-
-from numpy import zeros
+from ..arith.double_double cimport DD, NOISE, dd, dd_add, dd_div, dd_less, dd_mul, dd_neg, dd_sub
+from ..arith.moments cimport Margin, Moments, margins_of, mean_of, products_of, triangle
+from ..arith.scaling cimport UNDERFLOWED
+from ..runtime.jobs cimport was_stopped
+from ..runtime.scratch cimport Arena, carve_doubles
+from ..simd.kernels cimport (
+    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_MOST_LANES, FR_OK, FR_WEIGHT_RANGE, simd,
+)
+from .basis cimport Basis, rests_on_lost_weights
+from .layout cimport Form, status_of_model
 
 # A remainder this small beside the columns that it came from is the factorisation's own rounding.
 cdef double FACTOR_NOISE = 4e-15
 # A remainder this large beside its own column is never put down to the rounding of the input.
 cdef double CLEARLY_INDEPENDENT = 1.0 / 32
+cdef double WORST_WEIGHTED_INFLATION = 1e16  # double-double has 14 digits left there
 
 
-@cython.final
-cdef class Factor:
-    def __cinit__(self, CrossMoments moments not None, bint has_intercept, epsilons):
-        """`epsilons` is the relative rounding of each predictor's values as they were given."""
-        cdef Py_ssize_t j
-        cdef DD mean
-        self.moments, self.size, self.has_intercept = moments, moments.size, has_intercept
-        self.triangles, self.vectors = zeros((2, self.size, self.size)), zeros((2, 2, self.size))
-        self.spreads, self.roundings = zeros(self.size), zeros(self.size)
-        for j in range(self.size):
-            mean = mean_of(&moments.margins[j])
-            if has_intercept:
-                set_entry(self.vectors, 1, j, mean)
-            self.spreads[j] = sqrt(max(self.product(j, j).hi, 0.0))
-            if j < self.size - 1:
-                self.roundings[j] = epsilons[j] * sqrt(
-                    fabs(moments.products[0, j, j]) + moments.weight.hi * mean.hi * mean.hi)
-            with nogil:
-                self.add_row(j)
-            PyErr_CheckSignals()
+cdef inline void set_entry(Factor* f, Py_ssize_t i, Py_ssize_t j, DD value) noexcept nogil:
+    f.hi[i * f.size + j], f.lo[i * f.size + j] = value.hi, value.lo
 
-    cdef DD product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        cdef DD centred = entry(self.moments.products, i, j)
-        if self.has_intercept:
-            return centred
-        cdef DD total = dd_mul(self.moments.weight, mean_of(&self.moments.margins[i]))
-        return dd_add(centred, dd_mul(total, mean_of(&self.moments.margins[j])))
 
-    cdef DD scaled_row_dot(self, Py_ssize_t row) noexcept nogil:
-        return dd_dot(&self.vectors[0, 0, 0], &self.vectors[1, 0, 0], &self.triangles[0, row, 0],
-                      &self.triangles[1, row, 0], row)
+cdef void carve_factor(Factor* f, Arena* arena, Py_ssize_t size) noexcept nogil:
+    f.size = size
+    f.hi, f.lo = carve_doubles(arena, size * size), carve_doubles(arena, size * size)
+    f.row = carve_doubles(arena, 2 * size)
+    f.spreads, f.roundings = carve_doubles(arena, size), carve_doubles(arena, size)
 
-    cdef void add_row(self, Py_ssize_t j) noexcept nogil:
-        """A variable that depends on those before it gets the pivot 0 and no further part."""
-        cdef double[:, :, ::1] t = self.triangles
-        cdef double sources = self.spreads[j], rounding = self.roundings[j], limit
-        cdef DD value
-        cdef Py_ssize_t k
+
+cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const double* b_lo,
+               Py_ssize_t n) noexcept nogil:
+    cdef double[2 * FR_MOST_LANES] lanes
+    cdef Py_ssize_t whole = n - n % simd.lanes if n >= 2 * simd.lanes else 0, k
+    cdef DD total = dd(0, 0)
+    if whole:
+        simd.dot_lanes(a_hi, a_lo, b_hi, b_lo, whole, lanes)
+        for k in range(simd.lanes):
+            total = dd_add(total, dd(lanes[k], lanes[simd.lanes + k]))
+    for k in range(whole, n):
+        total = dd_add(total, dd_mul(dd(a_hi[k], a_lo[k]), dd(b_hi[k], b_lo[k])))
+    return total
+
+
+cdef inline DD product_of(const Moments* m, Py_ssize_t size, bint centred, Py_ssize_t i,
+                          Py_ssize_t j) noexcept nogil:
+    cdef DD product = products_of(m, size)[triangle(i) + j]
+    if centred:
+        return product
+    cdef DD total = dd_mul(m.weight, mean_of(&margins_of(m)[i]))
+    return dd_add(product, dd_mul(total, mean_of(&margins_of(m)[j])))
+
+
+cdef inline DD scaled_row_dot(const Factor* f, Py_ssize_t row) noexcept nogil:
+    return dd_dot(f.row, f.row + f.size, f.hi + row * f.size, f.lo + row * f.size, row)
+
+
+cdef void add_variable(Factor* f, const Moments* m, bint centred, Py_ssize_t j) noexcept nogil:
+    """One that depends on those before it gets the remainder 0 and no further part."""
+    cdef double sources = f.spreads[j], rounding = f.roundings[j], limit
+    cdef Py_ssize_t k, ours, theirs
+    cdef DD value
+    for k in range(j):
+        value = dd(0, 0)
+        if remainder_of(f, k):
+            value = dd_sub(product_of(m, f.size, centred, j, k), scaled_row_dot(f, k))
+        f.row[k], f.row[f.size + k] = value.hi, value.lo
+        set_entry(f, j, k, dd_div(value, factor_entry(f, k, k)) if remainder_of(f, k) else value)
+    for k in range(j):
+        ours, theirs = j * f.size + k + 1, k * f.size + k + 1
+        value = dd_add(factor_entry(f, j, k),
+                       dd_dot(f.hi + ours, f.lo + ours, f.hi + theirs, f.lo + theirs, j - k - 1))
+        set_entry(f, k, j, dd_neg(value))
+        sources += fabs(value.hi) * f.spreads[k]
+        rounding += fabs(value.hi) * f.roundings[k]
+    f.total, f.explained = product_of(m, f.size, centred, j, j), scaled_row_dot(f, j)
+    value = dd_sub(f.total, f.explained)
+    if j < f.size - 1:
+        limit = FACTOR_NOISE * sources + min(rounding, CLEARLY_INDEPENDENT * f.spreads[j])
+    else:
+        limit = sqrt(NOISE) * sources
         for k in range(j):
-            value = dd_sub(self.product(j, k), self.scaled_row_dot(k)) if t[0, k, k] else dd(0, 0)
-            set_entry(self.vectors, 0, k, value)
-            set_entry(t, j, k, dd_div(value, entry(t, k, k)) if t[0, k, k] else value)
-        for k in range(j):
-            value = dd_add(entry(t, j, k), dd_dot(&t[0, j, k + 1], &t[1, j, k + 1], &t[0, k, k + 1],
-                                                  &t[1, k, k + 1], j - k - 1))
-            set_entry(t, k, j, dd_neg(value))
-            sources += fabs(value.hi) * self.spreads[k]
-            rounding += fabs(value.hi) * self.roundings[k]
-        self.total, self.explained = self.product(j, j), self.scaled_row_dot(j)
-        value = dd_sub(self.total, self.explained)
-        if j < self.size - 1:
-            limit = FACTOR_NOISE * sources + min(rounding, CLEARLY_INDEPENDENT * self.spreads[j])
-        else:
-            limit = sqrt(NOISE) * sources
-            for k in range(j):
-                if fabs(t[0, k, j]) * self.spreads[k] <= NOISE * sources:
-                    set_entry(t, k, j, dd(-0.0, 0))
-        set_entry(t, j, j, value if value.hi > limit * limit else dd(0, 0))
+            if fabs(f.hi[k * f.size + j]) * f.spreads[k] <= NOISE * sources:
+                set_entry(f, k, j, dd(-0.0, -0.0))
+    set_entry(f, j, j, value if value.hi > limit * limit else dd(0, 0))
 
-    cdef double worst_inflation(self) noexcept nogil:
-        """The largest variance inflation factor among the predictors that are not constant."""
-        cdef double worst = 0, inverse
-        cdef Py_ssize_t j, k
-        for j in range(self.size - 1):
-            if self.spreads[j] == 0:
-                continue
-            inverse = 1 / self.triangles[0, j, j]
-            for k in range(j + 1, self.size - 1):
-                if self.triangles[0, k, k]:
-                    inverse += self.triangles[0, j, k] ** 2 / self.triangles[0, k, k]
-            worst = max(worst, inverse * self.spreads[j] ** 2)
-        return worst
 
-    def numbers(self):
-        """In the moments' scaled units. Double-doubles have a first dimension of 2."""
-        cdef double[:, :, ::1] at_means = zeros((2, 1, self.size))
-        cdef Py_ssize_t j, k
-        cdef DD value
-        with nogil:
-            for j in range(self.size):
-                value = entry(self.vectors, 1, j)
-                for k in range(j):
-                    value = dd_add(value, dd_mul(entry(self.triangles, k, j),
-                                                 entry(self.vectors, 1, k)))
-                if fabs(value.hi) <= NOISE * fabs(self.vectors[0, 1, j]):
-                    value = dd(0, 0)
-                set_entry(at_means, 0, j, value)
-        cdef Margin* margins = self.moments.margins
-        return {
-            "triangles": self.triangles.base,
-            "pivot_point": self.vectors.base[:, 1],
-            "at_means": at_means.base[:, 0],  # M times that point; for y, the intercept
-            "spreads": self.spreads.base,
-            "explained": self.explained.hi,
-            "total": self.total.hi,
-            "weight": self.moments.weight.hi,
-            "weight_exponent": self.moments.weight_exponent,
-            "exponents": [margins[j].exponent for j in range(self.size)],
-            "means": [mean_of(&margins[j]).hi for j in range(self.size)],
-            "ranges": [(margins[j].low.hi, margins[j].high.hi) for j in range(self.size)],
-        }
+cdef void factorise(Factor* f, const Moments* m, bint centred, const double* epsilons,
+                    void* job) noexcept nogil:
+    """Without `epsilons`, the predictors are taken to be exact."""
+    cdef Py_ssize_t j
+    cdef double mean
+    for j in range(f.size):
+        f.spreads[j], f.roundings[j] = sqrt(max(product_of(m, f.size, centred, j, j).hi, 0.0)), 0
+        if epsilons != NULL and j < f.size - 1:
+            mean = margins_of(m)[j].base
+            f.roundings[j] = epsilons[j] * sqrt(
+                fabs(product_of(m, f.size, True, j, j).hi) + m.weight.hi * mean * mean)
+        if j > 64 and was_stopped(job):
+            return
+        add_variable(f, m, centred, j)
+
+
+cdef double worst_inflation(const Factor* f) noexcept nogil:
+    """The largest variance inflation factor among the predictors that are not constant."""
+    cdef double worst = 0, inverse
+    cdef Py_ssize_t j, k
+    for j in range(f.size - 1):
+        if f.spreads[j] == 0:
+            continue
+        inverse = 1 / remainder_of(f, j)
+        for k in range(j + 1, f.size - 1):
+            if remainder_of(f, k):
+                inverse += f.hi[j * f.size + k] ** 2 / remainder_of(f, k)
+        worst = max(worst, inverse * f.spreads[j] ** 2)
+    return worst
+
+
+cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const Basis* basis,
+                          void* job) noexcept nogil:
+    cdef int status = status_of_model(form, m.n, m.saw)
+    cdef const Margin* margins = margins_of(m)
+    cdef Py_ssize_t j
+    if status != FR_OK:
+        return status
+    if form.degree and not dd_less(basis.low, basis.high) and (
+            form.has_intercept or basis.low.hi == 0):
+        return FR_CONSTANT_X
+    for j in range(form.stored):
+        f.culprit, f.is_flat = j, is_flat(form, j, margins[j].low.hi, margins[j].high.hi)
+        if f.is_flat:
+            return FR_DEPENDENT_COLUMNS
+    if form.degree and basis.live == form.degree and rests_on_lost_weights(basis, form.degree):
+        return FR_WEIGHT_RANGE
+    factorise(f, m, form.has_intercept,
+              <const double*>NULL if form.degree else form.epsilons, job)
+    for j in range(form.predictors):
+        f.culprit = j
+        if not remainder_of(f, j) > UNDERFLOWED:
+            return FR_WEIGHT_RANGE if remainder_of(f, j) > 0 else FR_DEPENDENT_COLUMNS
+    if form.degree and m.weight.hi != m.n and not worst_inflation(f) <= WORST_WEIGHTED_INFLATION:
+        return FR_WEIGHT_RANGE
+    return FR_OK

@@ -1,8 +1,8 @@
 # What the jobs that fit lines to N-D input share.
-from libc.string cimport memcmp, memset
+from libc.string cimport memset
 
 from ..line.store cimport LineStore
-from ..read.columns cimport ColumnView, Source, column_of_fit
+from ..read.columns cimport ColumnView, Source, check_sources, column_of_fit
 from ..read.rows cimport Inputs
 from ..runtime.jobs cimport Job
 
@@ -10,15 +10,10 @@ from ..runtime.jobs cimport Job
 cdef class GridJob(Job):
     def __cinit__(self, Source x not None, Source y not None, Source weights,
                   LineStore store not None, *_):
-        cdef Source other
         self.x, self.y, self.weights, self.store = x, y, weights, store
-        self.rows, self.fits = y.values.shape[0], 1
-        for other in (x, weights or x):
-            if other.values.ndim != y.values.ndim or y.values.ndim < 2 or memcmp(
-                    other.values.shape, y.values.shape, y.values.ndim * sizeof(Py_ssize_t)):
-                raise ValueError("columns must have one shape, of two or more dimensions")
-        for dim in range(1, y.values.ndim):
-            self.fits *= y.values.shape[dim]
+        self.rows, self.fits = y.values.shape[0], check_sources([weights, x, y], 3)
+        if y.values.ndim < 2:
+            raise ValueError("columns must have two or more dimensions")
 
     def finish(self):
         """Does what is left once every task has run."""

@@ -7,9 +7,9 @@ from ..arith.double_double cimport dd
 from ..arith.moments cimport Moments, clear_moments, merge, moments_doubles
 from ..line.block cimport block_moments
 from ..line.panel cimport needs_retry
-from ..line.summaries cimport moments_in
 from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BUFFERS_PER_ROW, Reader, init_reader
+from ..runtime.jobs cimport check_records
 from ..simd.kernels cimport FR_INT64, FR_MASKED, FR_PANEL, FR_TAG, Rows, fr_prefetch, simd
 from .groups cimport GroupWalk, SumGroupsJob, low_half
 
@@ -29,7 +29,7 @@ cdef class RevisitJob(GroupWalk):
     cdef Held[::1] held
     cdef uint8_t[::1] wanted  # 0, 1 for a group of one block, or 2
     cdef double[::1] pool
-    cdef Moments* records
+    cdef uint8_t[:, ::1] records
     cdef int width
 
     def __cinit__(self, *_):
@@ -42,12 +42,12 @@ cdef class RevisitJob(GroupWalk):
         cdef Py_ssize_t group, size = 0
         if summed.store is not self.store:
             raise ValueError("the two passes must share a store")
+        self.records = records
         if records is not None:
-            self.records = moments_in(records, self.ranks.count)
-            self.memory.append(records)
+            check_records(records, self.ranks.count, sizeof(Moments))
         for group in range(self.ranks.count):
             if records is not None:
-                self.records[group].saw = summed.faults[group] & ~FR_MASKED
+                (<Moments*>&records[group, 0]).saw = summed.faults[group] & ~FR_MASKED
             if records is not None or needs_retry(self.store.lines.column[FR_TAG][group]):
                 self.wanted[group] = 1 + (summed.runs[group].n > HELD_ROWS)
                 self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
@@ -125,7 +125,7 @@ cdef class RevisitJob(GroupWalk):
                 if self.wanted[group] == 2:
                     total = self.total_of(&self.held[group])[0]
                 self.sweep(&self.held[group], &total)
-                if self.records != NULL:
-                    merge(&self.records[group], &total)
+                if self.records is not None:
+                    merge(<Moments*>&self.records[group, 0], &total)
                 else:
                     self.store.put_moments(&total, &self.store.lines, group)

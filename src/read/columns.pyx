@@ -1,9 +1,9 @@
 # Reading a stretch of a column, of any dtype, byte order, stride or alignment, as doubles.
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport NAN, fabs, isinf
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy, strcmp
 
 from ..arith.double_double cimport DD, dd, two_sum
 from ..simd.kernels cimport (
@@ -12,7 +12,9 @@ from ..simd.kernels cimport (
     FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64, FR_WIDE, fr_from_bits, simd,
 )
 
-from numpy import zeros
+cdef object ndarray
+
+from numpy import ndarray, zeros
 KINDS = {
     "f8": FR_FLOAT64, "f4": FR_FLOAT32, "f2": FR_FLOAT16,
     "f12": FR_LONG_DOUBLE, "f16": FR_LONG_DOUBLE, "b1": FR_BOOL,
@@ -189,3 +191,33 @@ cdef uint8_t[:, ::1] views_of(sources):
         if source is not None:
             (<ColumnView*>&views[k, 0])[0] = source.column
     return views
+
+
+cdef bint view_float64(array, int ndim, Py_buffer* view, ColumnView* column) noexcept:
+    """Acquires `view` if `array` is a plain float64 array, and points at its first column."""
+    if type(array) is not ndarray:
+        return False
+    try:
+        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
+    except (ValueError, BufferError):  # a dtype that buffers cannot describe
+        return False
+    if view.ndim != ndim or strcmp(view.format, "d") != 0:
+        PyBuffer_Release(view)
+        return False
+    column.data, column.stride, column.itemsize = <const char*>view.buf, view.strides[0], 8
+    return True
+
+
+cdef Py_ssize_t check_sources(list sources, Py_ssize_t count) except -1:
+    """That all have one shape, though the first may be None. Returns how many fits that holds."""
+    cdef Source source, first = sources[1]
+    cdef Py_ssize_t fits = 1
+    cdef int dim
+    for source in sources[sources[0] is None:]:
+        if (len(sources) != count or source is None or source.values.ndim != first.values.ndim
+                or memcmp(source.values.shape, first.values.shape,
+                          first.values.ndim * sizeof(Py_ssize_t))):
+            raise ValueError("the columns must be those of the model, and have one shape")
+    for dim in range(1, first.values.ndim):
+        fits *= first.values.shape[dim]
+    return fits

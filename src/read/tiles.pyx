@@ -78,7 +78,7 @@ cdef void aim_at_next_tile(Source source, const Patch* patch, Strip* strip) noex
     cdef size_t across = source.values.strides[source.values.ndim - 1]
     strip.upcoming_row, strip.upcoming_fit = down.stride, across
     if llabs(down.stride) < llabs(<Py_ssize_t>across):
-        strip.upcoming = <size_t>down.data + patch.fits * across
+        strip.upcoming = <size_t>row_address(&down, patch.row) + patch.fits * across
         strip.upcoming_row *= simd.lanes
     else:
         strip.upcoming = <size_t>row_address(&down, patch.row + patch.rows)

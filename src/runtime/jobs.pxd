@@ -1,4 +1,5 @@
 from cpython.pythread cimport PyThread_type_lock
+from libc.stdint cimport uint8_t
 
 cdef enum:
     HUGE_PAGE = 1 << 21
@@ -21,7 +22,16 @@ cdef class Job:
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
     cdef Py_ssize_t claim(self, int saw) noexcept nogil
     cdef bint is_stopped(self) noexcept nogil
+    cdef int raise_if_interrupted(self) except -1
 
 
 cdef class SlicedJob(Job):
     cdef Py_ssize_t start, stop
+
+
+cdef int check_records(const uint8_t[:, ::1] records, Py_ssize_t count, size_t size) except -1
+
+
+cdef inline bint was_stopped(void* job) noexcept nogil:
+    """For code that may also run outside a job, which is then NULL."""
+    return job != NULL and (<Job>job).is_stopped()

@@ -87,8 +87,12 @@ cdef class Job:
                     remove_fences(memory, size)
         finally:
             PyMem_RawFree(memory)
+        self.raise_if_interrupted()
+
+    cdef int raise_if_interrupted(self) except -1:
         if self.interruption is not None and PyThread_get_thread_ident() == self.owner:
             raise self.interruption
+        return 0
 
 
 cdef class SlicedJob(Job):
@@ -96,3 +100,10 @@ cdef class SlicedJob(Job):
 
     def select_rows(self, Py_ssize_t start, Py_ssize_t stop):
         self.start, self.stop, self.claimed = start, stop, 0
+
+
+cdef int check_records(const uint8_t[:, ::1] records, Py_ssize_t count, size_t size) except -1:
+    """Many records are held as the rows of an array of bytes; zeros are those of no rows."""
+    if records.shape[0] != count or <size_t>records.shape[1] != size:
+        raise ValueError("the records do not match")
+    return 0

@@ -22,6 +22,12 @@ cdef enum:
     SCRATCH_GAP = 16  # the most doubles that `take` skips
 
 
+cdef struct Arena:
+    char* base  # NULL, to find how many bytes will be `used`
+    size_t used
+    bint is_scratch
+
+
 cdef inline double* take(double** scratch, Py_ssize_t count) noexcept nogil:
     """The next `count` doubles of a task's scratch. Parts start on different cache sets."""
     cdef double* part = scratch[0]
@@ -39,3 +45,17 @@ cdef inline void* allocate(size_t size) except NULL:
 
 cdef inline void* line_aligned(void* memory) noexcept nogil:
     return <char*>memory + (CACHE_LINE - <size_t>memory % CACHE_LINE) % CACHE_LINE
+
+
+cdef inline void* carve(Arena* arena, size_t size) noexcept nogil:
+    """As `take`, for `size` bytes."""
+    cdef char* part = arena.base + arena.used if arena.base != NULL else NULL
+    cdef size_t gap = 2 * CACHE_LINE - size % CACHE_LINE
+    arena.used += size + gap
+    if arena.is_scratch:
+        fence(part + size, gap)
+    return part
+
+
+cdef inline double* carve_doubles(Arena* arena, Py_ssize_t count) noexcept nogil:
+    return <double*>carve(arena, count * sizeof(double))

@@ -22,6 +22,7 @@
 
 #include "cross.h"
 #include "panel.h"
+#include "project.h"
 #include "roll.h"
 #include "stage.h"
 
@@ -33,5 +34,5 @@
 const fr_kernels TABLE_OF(PATH) = {
     NAME_OF(PATH), LANES,   sweep,  sweep_stored, screen,    widen,       every_other,
     split,         is_tame, stage,  transpose,    add_strip, solve_panel, roll,
-    extent,        powers,  centre, cross,        dot_lanes,
+    extent,        powers,  centre, cross,        dot_lanes, shift, whiten, project,
 };

@@ -38,14 +38,14 @@ INLINE pair pair_set(double hi, double lo)
 }
 
 /* Replaces x, in column 1, with the basis polynomials, in columns 1 to degree. */
-static void powers(const fr_block *given, const fr_basis *basis)
+static void powers(const fr_block *given, const fr_node *nodes, int degree)
 {
     const fr_block block = *given;
     /* Each factor goes into its own column, the one that holds x last; then they multiply up. */
-    for (int k = basis->degree - 1; k >= 0; k--) {
-        const pair node = pair_set(basis->nodes[k], basis->nodes_lo[k]);
-        const vec scale = v_set(basis->scales[k]);
-        const int wide = block.has_lo[1] || basis->nodes_lo[k] != 0;
+    for (int k = degree - 1; k >= 0; k--) {
+        const pair node = pair_set(nodes[k].hi, nodes[k].lo);
+        const vec scale = v_set(nodes[k].scale);
+        const int wide = block.has_lo[1] || nodes[k].lo != 0;
         for (ptrdiff_t i = 0; i < block.n; i += LANES) {
             const pair x = load_column(&block, 1, i);
             const pair d = wide ? offset(x, node, 1, 1) : offset(x, node, 0, 1);
@@ -53,8 +53,8 @@ static void powers(const fr_block *given, const fr_basis *basis)
             store_column(&block, k + 1, i, factor);
         }
     }
-    memset(block.has_lo + 1, 1, (size_t)basis->degree);
-    for (int column = 2; column <= basis->degree; column++) {
+    memset(block.has_lo + 1, 1, (unsigned)degree);
+    for (int column = 2; column <= degree; column++) {
         for (ptrdiff_t i = 0; i < block.n; i += LANES) {
             const pair p =
                 pair_mul(load_column(&block, column - 1, i), load_column(&block, column, i));
@@ -92,6 +92,21 @@ static void centre(const fr_block *given, const double *anchors, const double *p
     for (ptrdiff_t i = 0; i < block.n; i += LANES) {
         const ptrdiff_t at = last * block.pitch + i;
         store_column(&block, last, i, two_sum(v_load(block.hi + at), v_load(block.lo + at)));
+    }
+}
+
+/* Takes each column's anchor off it plainly, and clears its padding, where the ones are 0. */
+static void shift(const fr_block *given, const double *anchors)
+{
+    const fr_block block = *given;
+    for (ptrdiff_t column = 1; column < block.columns; column++) {
+        const vec anchor = v_set(anchors[column]);
+        double *hi = block.hi + column * block.pitch;
+        const double *lo = block.has_lo[column] ? block.lo + column * block.pitch : NULL;
+        for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+            const vec d = v_sub(v_load(hi + i), anchor);
+            v_store(hi + i, v_mul(lo ? v_add(d, v_load(lo + i)) : d, v_load(block.hi + i)));
+        }
     }
 }
 

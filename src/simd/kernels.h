@@ -122,7 +122,8 @@ enum {
     FR_MISSING_VALUES,
     FR_INFINITE_VALUES,
     FR_WEIGHT_RANGE,
-    FR_RETRY = 7
+    FR_DEPENDENT_COLUMNS,
+    FR_RETRY
 };
 
 /* A tame value is 0 or has a size between these, so that no lane can overflow or underflow. */
@@ -210,7 +211,7 @@ typedef struct {
 } fr_windows;
 
 /* Columns `pitch` apart: ones, the predictors and y, then zeros up to a whole number of
-   FR_MOST_LANES, at least two. n is a multiple of 2 FR_MOST_LANES. w may be NULL. */
+   FR_MOST_LANES, at least two. n is a multiple of two vectors. w may be NULL. */
 typedef struct {
     double *hi, *lo, *w;
     uint8_t *has_lo; /* for each column, whether `lo` holds anything before it is centred */
@@ -218,14 +219,39 @@ typedef struct {
     int exact;
 } fr_block;
 
-/* Newton's basis: P(0) = 1, and P(k + 1) = P(k) (x - nodes[k] - nodes_lo[k]) scales[k], where
-   each scale is a power of two. */
+/* Newton's basis: P(0) = 1, and P(k + 1) = P(k) (x - hi - lo) scale, with node k's values. Each
+   scale is a power of two. */
 enum { FR_HIGHEST_DEGREE = 30 };
 
 typedef struct {
-    int degree;
-    double nodes[FR_HIGHEST_DEGREE], nodes_lo[FR_HIGHEST_DEGREE], scales[FR_HIGHEST_DEGREE];
-} fr_basis;
+    double hi, lo, scale;
+} fr_node;
+
+enum { FR_PROJECTED_ROWS = 32 }; /* are summed plainly before they join a total */
+
+/* Rows of series that share a design; row i of series k is at y[i * step + k]. Their distances from
+   their pilots are projected on the basis, which is weighted, lies like the design's block and is
+   followed by two columns of zeros. A value that is not finite counts as the distance 0.
+
+   Each series has pairs of high and low parts, FR_PITCH apart. Its pilot is a height and, if
+   `is_sloped`, slopes on the centred design; a height that is NaN is set from the first values.
+   Its sums are one for each column of the basis, then the weighted squares. */
+typedef struct {
+    const fr_block *design;
+    const double *basis, *y, *y_lo;
+    ptrdiff_t first_row, rows, fits, step; /* the first is a row of the block */
+    int is_sloped;
+    double *pilots, *sums;
+    uint32_t *gaps; /* for each vector that has some: i << 16 | its first k << 8 | their lanes */
+    uintptr_t upcoming, upcoming_row, upcoming_fit; /* as in fr_strip */
+} fr_projection;
+
+/* Of eight, at least one of which is set. */
+static inline int fr_lowest_bit(unsigned bits)
+{
+    const unsigned bit = bits & (0u - bits);
+    return ((bit & 0xAA) != 0) | ((bit & 0xCC) != 0) << 1 | ((bit & 0xF0) != 0) << 2;
+}
 
 typedef struct {
     const char *name;
@@ -249,11 +275,15 @@ typedef struct {
     int (*roll)(const fr_windows *windows, const fr_rules *rules, double *scratch, double *results,
                 ptrdiff_t pitch);
     int (*extent)(const double *values, ptrdiff_t n, double *range);
-    void (*powers)(const fr_block *block, const fr_basis *basis);
+    void (*powers)(const fr_block *block, const fr_node *nodes, int degree);
     void (*centre)(const fr_block *block, const double *anchors, const double *pilot);
     void (*cross)(const fr_block *block, double *left, double *hi, double *lo, ptrdiff_t pitch);
     void (*dot_lanes)(const double *a_hi, const double *a_lo, const double *b_hi,
                       const double *b_lo, ptrdiff_t n, double *out);
+    void (*shift)(const fr_block *block, const double *anchors);
+    void (*whiten)(const fr_block *block, ptrdiff_t column, const double *hi, const double *lo,
+                   ptrdiff_t step, double length, double *out);
+    ptrdiff_t (*project)(const fr_projection *projection);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

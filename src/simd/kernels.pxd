@@ -1,5 +1,5 @@
 # The vector loops; kernels.h documents them.
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -10,12 +10,12 @@ cdef extern from "kernels.h" nogil:
         FR_SPLIT_LOW_HALVES, FR_SPLIT_INFINITY, FR_LEFT_TO_RETRY
         FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT, FR_MASKED
         FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
-        FR_WEIGHT_RANGE, FR_RETRY
+        FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_RETRY
         FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT
         FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
         FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
-        FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES
+        FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
 
     const uint64_t FR_MASKED_BITS
     const double FR_TAG_BASE
@@ -63,9 +63,20 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t n, columns, pitch
         bint exact
 
-    ctypedef struct Basis "fr_basis":
-        int degree
-        double[30] nodes, nodes_lo, scales
+    ctypedef struct Node "fr_node":
+        double hi, lo, scale
+
+    ctypedef struct Projection "fr_projection":
+        const Block* design
+        const double* basis
+        const double* y
+        const double* y_lo
+        Py_ssize_t first_row, rows, fits, step
+        bint is_sloped
+        double* pilots
+        double* sums
+        uint32_t* gaps
+        size_t upcoming, upcoming_row, upcoming_fit
 
     ctypedef struct Kernels "fr_kernels":
         const char* name
@@ -85,16 +96,21 @@ cdef extern from "kernels.h" nogil:
         bint (*solve_panel)(const double*, Py_ssize_t, const Rules*, bint, double*) noexcept nogil
         int (*roll)(const Windows*, const Rules*, double*, double*, Py_ssize_t) noexcept nogil
         bint (*extent)(const double*, Py_ssize_t, double*) noexcept nogil
-        void (*powers)(const Block*, const Basis*) noexcept nogil
+        void (*powers)(const Block*, const Node*, int) noexcept nogil
         void (*centre)(const Block*, const double*, const double*) noexcept nogil
         void (*cross)(const Block*, double*, double*, double*, Py_ssize_t) noexcept nogil
         void (*dot_lanes)(const double*, const double*, const double*, const double*, Py_ssize_t,
                           double*) noexcept nogil
+        void (*shift)(const Block*, const double*) noexcept nogil
+        void (*whiten)(const Block*, Py_ssize_t, const double*, const double*, Py_ssize_t, double,
+                       double*) noexcept nogil
+        Py_ssize_t (*project)(const Projection*) noexcept nogil
 
     const Kernels* simd "fr_simd"
     void fr_use(const Kernels* path)
     const Kernels* fr_path(int rank)
     int fr_row_faults(double x, double y, double w)
+    int fr_lowest_bit(unsigned bits)
     bint fr_is_tame(double value)
     double fr_fault_of(int saw, bint omits_missing)
     double fr_from_bits(uint64_t bits)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.extras import require
-from ..._engine.grouped_lines import GroupSummary, regrouped
-from ..._engine.key_lookup import fields_of
+from ..._engine.groups import regrouped
+from ..._engine.tally import Tally
 from ..._input.column import Column
 from ..._input.door import as_column
+from ..._input.key_lookup import fields_of
 from ..._input.objects import narrowest
 from ..streams import duckdb_reader
 from .cells import Doubt, passing
@@ -25,21 +26,21 @@ _WHOLE = r"0|-?[1-9]\d*"  # "007" is a name
 _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
 
 
-def with_typed_keys(summary: GroupSummary, file: CsvFile) -> GroupSummary:
-    if file.exact_keys or not len(summary.keys):
-        return summary
-    names = [name for name, *_ in summary.layout.key_columns]
-    fields = zip(names, fields_of(summary.keys), strict=True)
+def with_typed_keys(tally: Tally, file: CsvFile) -> Tally:
+    if file.exact_keys or tally.layout.keys is None or not tally.shape[0]:
+        return tally
+    names = [name for name, *_ in tally.layout.key_columns]
+    fields = zip(names, fields_of(tally.layout.keys), strict=True)
     columns = {name: _typed(name, keys, file) for name, keys in fields}
     keys, places = regrouped(columns)
     described = [
         (name, zone if column.zone is None else column.zone, unit)
         for (name, zone, unit), column in zip(
-            summary.layout.key_columns, columns.values(), strict=True
+            tally.layout.key_columns, columns.values(), strict=True
         )
     ]
-    layout = summary.layout._replace(key_columns=described)
-    return summary._replace(keys=keys, records=summary.records[np.argsort(places)], layout=layout)
+    layout = tally.layout._replace(key_columns=described)
+    return tally._replace(layout=layout).regrouped(keys, places)
 
 
 def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:

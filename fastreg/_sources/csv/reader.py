@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..._base.cpus import default_workers
 from ..._base.extras import require
+from ..._base.limits import default_workers
 from ..._base.wide import unrounded
 from ..._input.column import Column
 from ..streams import Stream, duckdb_reader, evenly

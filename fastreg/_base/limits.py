@@ -1,4 +1,4 @@
-"""How many threads a fit may use when it is not told."""
+"""What this process may use: CPUs and memory."""
 
 import math
 import os
@@ -26,7 +26,7 @@ def _count(setting: object) -> int | None:
 def cpu_quota(root: str = "") -> int | None:
     """The tightest limit of this process's control groups, in whole CPUs."""
     quotas = []
-    for folder in _control_groups(root):
+    for folder in _control_groups(root, "cpu"):
         for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError, ValueError):  # no limit is "max", or -1 in version 1
                 quota, period = map(int, " ".join(_read(f"{folder}/{f}") for f in files).split())
@@ -34,13 +34,37 @@ def cpu_quota(root: str = "") -> int | None:
     return min(quotas, default=None)
 
 
-def _control_groups(root: str) -> Iterator[str]:
+@cache
+def memory_limit(root: str = "") -> float:
+    """In bytes. Where it is unknown, as on Windows, an allocation that is too large just fails."""
+    limits = [math.inf]
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for folder in _control_groups(root, "memory"):
+        for file in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):
+                limits.append(int(_read(f"{folder}/{file}")))
+    return min(limit for limit in limits if limit > 0)
+
+
+def check_room(fits: int, bytes_each: int) -> None:
+    """The system would grant the memory, and kill the process once it was filled."""
+    if fits * bytes_each > 1 << 24 and fits * bytes_each > (limit := memory_limit()):
+        raise MemoryError(
+            f"the result would take {fits * bytes_each / 1e9:,.1f} GB ({fits:,} fits of "
+            f"{bytes_each:,} bytes), but this process has {limit / 1e9:,.1f} GB; "
+            "fit fewer at a time"
+        )
+
+
+def _control_groups(root: str, controller: str) -> Iterator[str]:
     """Its own folders and those above. A container may show its group as the topmost."""
     with suppress(OSError, ValueError):
         for line in _read(f"{root}/proc/self/cgroup").splitlines():
             _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                steps = [f"{root}/sys/fs/cgroup" + "/cpu" * bool(controllers), *path.split("/")]
+            if not controllers or controller in controllers.split(","):
+                top = f"{root}/sys/fs/cgroup" + f"/{controller}" * bool(controllers)
+                steps = [top, *path.split("/")]
                 yield from ("/".join(steps[:k]) for k in range(2, len(steps) + 1))
 
 

@@ -1,12 +1,37 @@
-"""Refuses saved moments that no rows could have left."""
+"""An accumulator's tally as it is saved. One that no rows could have left is refused."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from .._engine.records import record_from, record_state
+from .._engine.tally import Tally
+from .._input.terms import Terms
+
 _SLACK = 1e-9  # for rounding
 _UNDERFLOWED = 2.0**-800
+
+
+def tally_state(tally: Tally) -> dict[str, Any]:
+    moments = record_state(tally.records, len(tally.terms.variables))
+    return {"moments": moments, "terms": tally.terms.state()}
+
+
+def tally_from(state: dict[str, Any], has_intercept: bool) -> Tally:
+    terms, moments = Terms.from_state(state["terms"]), state["moments"]
+    _check_moments(moments, terms.weighted)
+    _require([0 <= epsilon < 1 for epsilon in terms.epsilons], "a column's rounding is impossible")
+    count = len(moments["margins"]) - 1
+    shape = terms.kind, len(terms.xs), len(terms.epsilons), terms.degree
+    is_whole = shape == ("multiple", count, count, 0) or shape == ("line", count, 0, 0) == (
+        "line",
+        1,
+        0,
+        0,
+    )
+    _require(is_whole and count, "its parts have different numbers of columns")
+    return Tally(record_from(moments), terms, has_intercept)
 
 
 def _require(holds: Any, what: str) -> None:
@@ -25,9 +50,6 @@ def _total(pair: dict[str, float]) -> float:
 
 def _products(moments: dict[str, Any]) -> Any:
     """The centred products, as a lower triangle."""
-    if "products" not in moments:
-        xx, xy, yy = (moments[name]["hi"] + moments[name]["lo"] for name in ("sxx", "sxy", "syy"))
-        return np.array([[xx, 0], [xy, yy]])
     products = np.zeros((len(moments["margins"]),) * 2)
     for plane in moments["products"]:
         for i, row in enumerate(plane):
@@ -36,8 +58,8 @@ def _products(moments: dict[str, Any]) -> Any:
 
 
 @np.errstate(all="ignore")
-def check_moments(moments: dict[str, Any], weighted: bool) -> None:
-    n, margins = moments["n"], moments.get("margins") or [moments["x"], moments["y"]]
+def _check_moments(moments: dict[str, Any], weighted: bool) -> None:
+    n, margins = moments["n"], moments["margins"]
     _require(_is_whole(n, 0, 2**63 - 1), f"n is {n!r}, which is no count of rows")
     _require(_is_whole(moments["saw"], 0, 7), "its record of gaps is not one")
     exponents = [moments["weight_exponent"], *(margin["exponent"] for margin in margins)]

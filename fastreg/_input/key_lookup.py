@@ -2,27 +2,31 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Solution
-from .._input.containers import has_named_columns, rank_of
-from .._input.door import unwrap
-from .._input.keys import KeyColumn, gaps_in, key_columns
-from .._input.labels import check_same_index
-from .._input.layout import Layout
-from .._input.names import columns_named
-from .._input.variables import Variable
-from .._sources.driver import together
-from .line_array import Table
+from .containers import has_named_columns, rank_of
+from .door import unwrap
+from .keys import KeyColumn, gaps_in, key_columns
+from .labels import check_same_index
+from .layout import Layout
+from .names import columns_named
+from .together import together
+from .variables import Variable
 
 Places = NDArray[np.intp]
 
 
-def fits_for(table: Table, key: Any) -> Table | Solution:
-    (key,), layout = together([key], faces_rows=True), table.layout
+class Found(NamedTuple):
+    places: Any  # among the groups: one integer, or an array with -1 for a key that is missing
+    labels: Any  # the pandas index of the keys that were given, or None
+    dimension: Any  # that of a DataArray of them, or None
+
+
+def find_keys(key: Any, layout: Layout) -> Found:
+    (key,) = together([key], faces_rows=True)
     is_one, parts = _is_one(key), _parts(key, layout)
     if len({len(part.column.values) for part in parts}) > 1:
         raise ValueError("the parts of these keys have different lengths")
@@ -35,16 +39,9 @@ def fits_for(table: Table, key: Any) -> Table | Solution:
     if (found < 0).any():
         shown = ", ".join(str(column[found.argmin()]) for column in wanted)
         raise KeyError(f"no group has the key {shown}")
-    chosen = (table.ending_with_a_gap() if gaps.any() else table).select(
-        int(places[0]) if is_one else places
-    )
-    if not isinstance(chosen, Table):
-        return chosen
     index = next((c.row_labels for c, _ in parts if c.row_labels is not None), None)
-    labels: Any = {"dims": (), "coords": None}
-    if index is not None:
-        labels = {"dims": ["row"], "coords": {"row": (("row",), index.copy(deep=True), {})}}
-    return chosen._replace(layout=chosen.layout._replace(axis=0, **labels))
+    dimension = next((c.dims[0] for c, _ in parts if c.dims), None)
+    return Found(int(places[0]) if is_one else places, index, dimension)
 
 
 def key_variables(layout: Layout) -> list[Variable]:

@@ -1,0 +1,56 @@
+"""Chooses the path that a problem takes, to solved fits or to a tally."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base.limits import check_room
+from .._input.choices import Model
+from .faults import check_enough_rows, check_status
+from .line_array import BYTES_A_LINE
+from .lines import GroupedLines, solve_along, solve_line, sum_line
+from .models import gather_records, solve_many, solve_records
+from .problem import Problem
+from .records import as_records
+from .tally import Tally
+
+
+def solved(problem: Problem) -> Any:
+    """A Solution, a LineArray or a ModelArray. A single fit raises if it is degenerate."""
+    design, terms, options, _, grid, groups, _ = problem
+    if terms.kind != "line":
+        if grid:
+            return solve_many(problem, grid)
+        # Before the products of thousands of columns are given memory.
+        check_enough_rows(len(design.y.values), terms.names, options.intercept)
+        return solve_records(gather_records(problem, False), terms, options)
+    if not grid:
+        solution = solve_line(design, options)
+        check_status(solution.status, solution.n, options.intercept)
+        return solution
+    if not groups:
+        return solve_along(problem, grid)
+    if len(grid.shape) == 1:
+        return GroupedLines(problem, groups).solved()
+    return tallied(problem).solved(options)
+
+
+def tallied(problem: Problem) -> Tally:
+    design, terms, options, layout, grid, groups, _ = problem
+    is_one_line = terms.kind == "line" and design.y.values.ndim == 1
+    if not is_one_line:
+        records = gather_records(problem, True)
+    elif groups:
+        records = GroupedLines(problem, groups).records()
+    else:
+        records = as_records(sum_line(design, options).record())
+    if not grid:
+        return Tally(records, terms, options.intercept)
+    places = problem.shaped(np.arange(len(records)))
+    records = records if places.flags.c_contiguous else records[places.ravel()]
+    return Tally(records, terms, options.intercept, places.shape, layout)
+
+
+def check_result_size(model: Model, stored: int, fits: int) -> None:
+    """By the least that it could take, for fits that will be made a block at a time."""
+    check_room(fits, BYTES_A_LINE if model.kind == "line" else 24 * (model.degree or stored) + 88)

@@ -1,0 +1,96 @@
+"""The one container of solved fits, in any shape. Lines and models differ in their columns."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._input.key_lookup import Found
+from .._input.layout import Layout, frozen
+
+
+class FitArray:
+    def __init__(self, columns: dict[str, Any], layout: Layout, workers: int | None) -> None:
+        self.columns = columns  # arrays of the fits' shape, in one memory order
+        self.layout, self.workers = layout, workers
+        self._cache: dict[Any, Any] = {}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape: tuple[int, ...] = next(iter(self.columns.values())).shape
+        return shape
+
+    def cached(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._cache:
+            value = make()
+            self._cache[key] = frozen(value) if isinstance(value, np.ndarray) else value
+        return self._cache[key]
+
+    def replaced(self, **changes: Any) -> Self:
+        other = copy(self)
+        vars(other).update(changes, _cache={})
+        return other
+
+    def viewed(self, view: Callable[[Any], Any]) -> Self:
+        """With the layout as it was."""
+        columns = {name: frozen(np.asarray(view(c))) for name, c in self.columns.items()}
+        return self.replaced(columns=columns)
+
+    def select(self, index: Any) -> Any:
+        """As NumPy indexes an array."""
+        if np.ndim(next(iter(self.columns.values()))[index]) == 0:
+            return self._entry(index)
+        chosen = self.viewed(lambda column: column[index])
+        return chosen._compacted().replaced(layout=self.layout.after(index, len(self.shape)))
+
+    def for_keys(self, found: Found) -> Any:
+        """One group's fits; or each row's, laid out as the input was."""
+        places, layout, fits = found.places, self.layout, self
+        if np.any(places < 0):
+            fits = self._ending_with_a_gap().replaced(layout=Layout())
+        chosen = fits.select(places)
+        if not np.ndim(places):
+            return chosen
+        is_flat, axis = len(self.shape) == 1, layout.keyed_axis
+        row = found.dimension if layout.by_name and found.dimension is not None else "row"
+        dims = list(layout.dims[1:]) or ["column"] * (len(self.shape) == 2)
+        coords = {n: c for n, c in (layout.coords or {}).items() if set(c[0]) <= set(dims)}
+        if found.labels is not None:
+            coords[row] = (row,), found.labels.copy(deep=True), {}
+        dims.insert(axis, row)
+        labels: Any = {"dims": dims, "coords": coords}
+        if not layout.by_name and not (coords and len(dims) == len(self.shape)):
+            labels = {"dims": (), "coords": None}
+        if is_flat:
+            return chosen.replaced(layout=chosen.layout._replace(axis=0, by_name=False, **labels))
+        layout = Layout(axis, by_name=layout.by_name, **labels)
+        return chosen.viewed(lambda column: np.moveaxis(column, 0, axis)).replaced(layout=layout)
+
+    def _entry(self, index: Any) -> Any:
+        raise NotImplementedError
+
+    def _compacted(self) -> Self:
+        """Without what only the fits that were not selected needed."""
+        return self
+
+    def _ending_with_a_gap(self) -> Self:
+        """With one more entry along the first dimension, whose fits are NaN."""
+        raise NotImplementedError
+
+    @classmethod
+    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+        """The same fits, in arrays that differ only in their columns' values."""
+        raise NotImplementedError
+
+
+def joined(blocks: NDArray[Any]) -> Any:
+    """One array from an object array of those that tile it."""
+    arrays = blocks.flat[0]._pooled(list(blocks.flat))
+
+    def whole(name: str) -> Any:
+        parts = np.fromiter((array.columns[name] for array in arrays), object, len(arrays))
+        return frozen(np.block(parts.reshape(blocks.shape).tolist()))
+
+    return arrays[0].replaced(columns={name: whole(name) for name in arrays[0].columns})

@@ -1,0 +1,84 @@
+"""Rows by key: the groups that there are, and each one's rows as a segment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base import pool
+from .._base.options import Options
+from .._core import BoundsJob, OrderJob, Ranks, Segments
+from .._input.broadcasting import along, check_labels
+from .._input.column import Column
+from .._input.design import Design
+from .._input.door import as_vectors
+from .._input.key_lookup import places_of
+from .._input.keys import check_present, key_columns
+from .distinct_keys import find_groups
+
+_COST_PER_ROW = 2
+_MOST_COUNTS = 1 << 22  # of each task's rows in each group, while they are put in order
+
+
+class Groups:
+    def __init__(self, by: Any, design: Design, axis: int, options: Options) -> None:
+        parts, shape = key_columns(by, options.workers), design.y.values.shape
+        vectors = [part.column._replace(first_row=design.y.first_row) for part in parts]
+        if len(shape) == 1:
+            as_vectors(*design.columns, *vectors)
+        else:
+            _check_along(as_vectors(*vectors), design, axis)
+        if not options.omits:
+            check_present(vectors)
+        self.threads = pool.thread_count(_COST_PER_ROW * shape[axis], options.workers)
+        self.reader, self.distinct, self.keys = find_groups(parts, self.threads)
+        names = self.keys.dtype.names or [vectors[0].label or "key"]
+        self.key_columns = [
+            (name, None if vector.has_zone is None else vector.zone, vector.unit)
+            for name, vector in zip(names, vectors, strict=True)
+        ]
+        self.library = vectors[0].library
+        # A row whose key is masked has no fault to name.
+        self.masks = [
+            along(vector, axis, len(shape)).viewed(lambda a: np.broadcast_to(a, shape))
+            for vector in vectors
+            if vector.mask_omits
+        ]
+
+    def segments(self) -> Segments:
+        rows, count = self.reader.n, len(self.distinct)
+        bounds = np.zeros(count + 1, np.int64)
+        job = BoundsJob(self.reader, self.distinct, bounds)
+        pool.run(job, self.threads)
+        if not job.is_unsorted:
+            bounds[-1] = rows
+            return Segments(rows, bounds)
+        counts = np.zeros((min(self.threads, 2 + _MOST_COUNTS // (count + 1)), count), np.int64)
+        sort = OrderJob(self.reader, Ranks(self.distinct), counts)
+        pool.run(sort, self.threads)
+        np.cumsum(counts.sum(axis=0), out=bounds[1:])
+        counts[:] = bounds[:-1] + counts.cumsum(axis=0) - counts
+        order: Any = np.zeros(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
+        sort.select_placing(order)
+        pool.run(sort, self.threads)
+        return Segments(rows, bounds, order)
+
+
+def _check_along(keys: Sequence[Column], design: Design, axis: int) -> None:
+    shape = design.y.values.shape
+    if len(keys[0].values) != shape[axis]:
+        raise ValueError(
+            f"{keys[0].name} has {len(keys[0].values)} rows, but {design.y.name} has "
+            f"{shape[axis]} along axis {axis} of its shape {shape}"
+        )
+    for column in design.columns:  # broadcast, so only a frame has column labels
+        is_frame = column.column_labels is not None
+        check_labels([column if is_frame else column._replace(values=keys[0].values), *keys], axis)
+
+
+def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct keys of these rows, and each row's place among them."""
+    parts = key_columns(by)
+    keys = find_groups(parts, 1)[2]
+    return keys, places_of([part.decoded() for part in parts], keys)

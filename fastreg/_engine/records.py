@@ -1,0 +1,54 @@
+"""A record under the names that are saved, and back."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import record_dtype
+
+Records = NDArray[np.uint8]  # one in each row
+
+
+def as_records(record: bytes) -> Records:
+    return np.frombuffer(record, np.uint8).reshape(1, -1)
+
+
+def _pair(pair: Any) -> dict[str, float]:
+    return {"hi": float(pair["hi"]), "lo": float(pair["lo"])}
+
+
+def record_state(records: Records, size: int) -> dict[str, Any]:
+    """Of one record of `size` variables. Its products are rows of high, then of low parts."""
+    record = records[0].view(record_dtype(size))[0]
+    margins = [
+        {"base": float(margin["base"]), "exponent": int(margin["exponent"])}
+        | {name: _pair(margin[name]) for name in ("rest", "low", "high")}
+        for margin in record["margins"]
+    ]
+    ends = np.arange(1, size).cumsum()
+    products = [
+        [row.tolist() for row in np.split(record["products"][half], ends)] for half in _HALVES
+    ]
+    counts = {name: int(record[name]) for name in _COUNTS}
+    return counts | {"weight": _pair(record["weight"]), "margins": margins, "products": products}
+
+
+def record_from(state: dict[str, Any]) -> Records:
+    record = np.zeros(1, record_dtype(len(state["margins"])))
+    for name in _COUNTS:
+        record[name] = state[name]
+    margins = record["margins"][0]
+    for name in ("base", "exponent"):
+        margins[name] = [margin[name] for margin in state["margins"]]
+    for half, rows in zip(_HALVES, state["products"], strict=True):
+        if [*map(len, rows)] != [*range(1, len(margins) + 1)]:
+            raise ValueError("its products are not a triangle")
+        record["weight"][half] = state["weight"][half]
+        record["products"][half] = np.concatenate(rows)
+        for name in ("rest", "low", "high"):
+            margins[name][half] = [margin[name][half] for margin in state["margins"]]
+    return record.view(np.uint8).reshape(1, -1)
+
+
+_COUNTS, _HALVES = ("n", "saw", "weight_exponent"), ("hi", "lo")

@@ -1,0 +1,132 @@
+"""The columns of a fit: its predictors, y and the weights."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.wide import WIDE
+from .._core import Source
+from .column import Column
+from .containers import column_names, columns_in, has_named_columns
+from .door import as_column, as_vectors, unwrap
+
+MOST_PREDICTORS = 4096
+
+Read = Callable[[Any, str], Column]  # `as_column`, or `unwrap` to leave Dask arrays as they are
+
+
+class Design(NamedTuple):
+    xs: Sequence[Column]
+    y: Column
+    weights: Column | None = None
+
+    @classmethod
+    def of_line(cls, x: Any, y: Any, weights: Any = None, read: Read = as_column) -> "Design":
+        return cls([read(x, "x")], read(y, "y"), _weights(weights, read))
+
+    @classmethod
+    def of_multiple(cls, x: Any, y: Any, weights: Any = None, read: Read = as_column) -> "Design":
+        design = cls(as_predictors(x, read), read(y, "y"), _weights(weights, read))
+        for column in design.xs:
+            if column.is_categorical:
+                raise TypeError(
+                    f"{column.name} is categorical, and a category is not a number. Make indicator "
+                    "columns of it, as pandas.get_dummies does, or cast it to numbers if it is one"
+                )
+        return design
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.xs, self.y, self.weights] if self.weights else [*self.xs, self.y]
+
+    def holding(self, columns: Sequence[Column]) -> "Design":
+        """Other columns in the same roles."""
+        count = len(self.xs)
+        return Design(columns[:count], *columns[count:])
+
+    def mapped(self, function: Callable[[Column], Column]) -> "Design":
+        return self.holding([*map(function, self.columns)])
+
+    def as_vectors(self) -> "Design":
+        return self.holding(as_vectors(*self.columns))
+
+    def sources(self) -> list[Source | None]:
+        """In the order that the core's models take them."""
+        return [self.weights and self.weights.source(), *(c.source() for c in (*self.xs, self.y))]
+
+    def line_sources(self) -> tuple[Source, Source, Source | None]:
+        return self.xs[0].source(), self.y.source(), self.weights and self.weights.source()
+
+
+def _weights(weights: Any, read: Read) -> Column | None:
+    column = None if weights is None else read(weights, "weights")
+    if column and column.clock:
+        raise TypeError(f"weights must be numbers, not {column.clock.noun}")
+    return column
+
+
+class Unnamed(int):
+    """In a dictionary of predictors, the key of one that is known only by its place."""
+
+
+def as_predictors(data: Any, read: Read = as_column) -> list[Column]:
+    """A matrix, a frame, or a dictionary of columns, as one column each."""
+    keys, parts = predictors_in(data)
+    check_distinct(keys)
+    return [
+        read(values, "X")
+        if type(key) is Unnamed
+        else read(values, f"X[{key!r}]")._replace(label=str(key))
+        for key, values in zip(keys, parts, strict=True)
+    ]
+
+
+def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Their keys, and their values as they are held."""
+    if type(data).__module__.startswith("scipy.sparse"):
+        raise TypeError("X is sparse, which is not supported; pass X.toarray()")
+    if has_named_columns(data):
+        check_width(len(column_names(data)))
+        keys, values = zip(*columns_in(data), strict=True)
+        return keys, values
+    matrix = unwrap(data, "X")
+    if matrix.values.ndim == 1:
+        return [Unnamed(0)], [matrix]
+    if matrix.values.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, predictors), not {matrix.values.shape}. For predictors "
+            "that are shaped like y, pass a dictionary of them"
+        )
+    columns = split_last(matrix)
+    labels = matrix.column_labels
+    return list(map(Unnamed, range(len(columns))) if labels is None else labels), columns
+
+
+def split_last(matrix: Column) -> list[Column]:
+    """Along its last dimension, which is that of the predictors."""
+    check_width(matrix.values.shape[-1])
+    rest = matrix._replace(label=None, column_labels=None, dims=matrix.dims and matrix.dims[:-1])
+    rest = rest._replace(across=str(matrix.dims[-1]) if matrix.dims else None)
+    return [
+        rest.viewed(lambda a, j=j: a[..., j])._replace(name=f"X[:, {j}]")  # type: ignore[misc]
+        for j in range(matrix.values.shape[-1])
+    ]
+
+
+def check_distinct(keys: Sequence[Any]) -> None:
+    name, count = Counter(map(str, keys)).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"X has two columns named {name!r}")
+
+
+def check_width(count: int) -> None:
+    if not 1 <= count <= MOST_PREDICTORS:
+        raise ValueError(f"X has {count:,} columns, but must have from 1 to {MOST_PREDICTORS:,}")
+
+
+def epsilon_of(column: Column) -> float:
+    """How far a value may have been rounded, relative to its size, before it was given."""
+    dtype: Any = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
+    return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0

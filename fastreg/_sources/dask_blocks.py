@@ -1,0 +1,158 @@
+"""N-D Dask arrays. Workers bring each series' rows together, or tally some rows of them all."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._base.options import Options, as_integer
+from .._engine.dispatch import check_result_size, solved, tallied
+from .._engine.fit_array import joined
+from .._engine.problem import posed
+from .._engine.tally import Tally
+from .._input.broadcasting import along, check_labels, check_one_x
+from .._input.choices import Model, WhichRows
+from .._input.column import Column
+from .._input.containers import is_dask
+from .._input.dask_rows import Opaque, blocks_of, check_order, dask, with_known_chunks
+from .._input.design import Design
+from .._input.door import as_column, holding, unwrap
+from .._input.layout import labelled
+from .._input.terms import Terms
+from .dask import compute, on_workers, reduce_collection
+from .parts import naming
+
+
+def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Design, int]:
+    """With one number of dimensions. Lengths are checked block by block, as some are unknown."""
+    design = model.design(inputs, unwrap)
+    design = design.mapped(lambda c: c if is_dask(c.values) else as_column(c, c.name))
+    ndim, axis = max(column.values.ndim for column in design.columns), as_integer("axis", axis)
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis is {axis}, but the input has {ndim} dimensions")
+    axis %= ndim
+    if not model.is_multiple:
+        check_one_x(design.xs[0], design.y, axis)
+    check_labels(design.columns, axis)
+    return design.mapped(
+        lambda c: (
+            along(c, axis, ndim)
+            if c.values.ndim == 1
+            else c.viewed(lambda a: a[(None,) * (ndim - a.ndim)])
+        )
+    ), axis
+
+
+def _read(design: Design) -> Design:
+    return design.mapped(lambda column: as_column(column, column.name))
+
+
+def _tally_rows(
+    model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
+) -> Tally:
+    """The inputs have their rows first, and the predictors in a dictionary."""
+    design = _read(Design(list(inputs[0].values()), *inputs[1:3]))
+    design = design.mapped(lambda column: column.viewed(lambda a: np.moveaxis(a, 0, rows.axis)))
+    return tallied(posed(model, design, inputs[3:], rows, options))
+
+
+def tally_groups(
+    inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
+) -> Tally:
+    design, axis = _laid(inputs, model, rows.axis)
+    length = design.y.values.shape[axis]
+
+    def rows_first(array: Any) -> Any:
+        array = np.moveaxis(array, axis, 0)
+        return np.broadcast_to(array, (length, *array.shape[1:])) if array.shape[0] == 1 else array
+
+    xs, y, weights = design.mapped(lambda column: column.unlabelled().viewed(rows_first))
+    inputs = dict(enumerate(xs)), y, weights, inputs[3]
+    tally_part = partial(_tally_rows, model, rows._replace(axis=axis))
+    return reduce_collection(None, inputs, tally_part, options, progress)
+
+
+def _fit_block(
+    model: Model, axis: int, options: Options, place: Any, design: Opaque, *blocks: Any
+) -> tuple[Any, Terms]:
+    """Each column in Dask has a list of blocks, which follow each other along the axis."""
+
+    def whole(column: Column, parts: list[Any]) -> Column:
+        is_masked = any(map(np.ma.isMaskedArray, parts))
+        join = np.ma.concatenate if is_masked else np.concatenate
+        return holding(column, join(parts, axis) if parts[1:] else parts[0]) if parts else column
+
+    with naming(f"block {place}"):
+        filled = design.value.holding([*map(whole, design.value.columns, blocks)])
+        problem = posed(model, _read(filled), (), WhichRows(axis), options)
+        return solved(problem), problem.terms
+
+
+def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list[Any]]:
+    """And the chunks. Those of unknown size stay so, unless other columns must be cut to match."""
+    for k in range(columns[0].values.ndim):
+        spanning = [c.values for c in columns if c.values.shape[k] != 1]
+        counts = {a.numblocks[k] if np.isnan(a.shape[k]) else None for a in spanning}  # type: ignore[attr-defined]
+        if k != axis and len(counts) > 1:
+            columns = [c.viewed(with_known_chunks) if is_dask(c.values) else c for c in columns]
+    sizes = list(zip(*(column.values.shape for column in columns), strict=True))
+    known = [{n for n in own if n != 1 and not np.isnan(n)} for own in sizes]
+    if any(len(own) > 1 for own in known):
+        shapes = ", ".join(f"{column.name} {column.values.shape}" for column in columns)
+        raise ValueError(f"these shapes do not broadcast together: {shapes}")
+    arrays: list[Any] = [column.values for column in columns if is_dask(column.values)]
+    lead = max(reversed(arrays), key=lambda a: np.prod(np.nan_to_num(a.shape, nan=2**40)))
+    if lead.numblocks[axis] > 1 and not np.isnan(lead.shape).any():
+        lead = lead.rechunk({k: -1 if k == axis else "auto" for k in range(lead.ndim)})
+    chunks = [
+        next((a.chunks[k] for a in (lead, *arrays) if a.shape[k] != 1), (max(own, default=1),))
+        for k, own in enumerate(known)
+    ]
+
+    def rechunked(array: Any) -> Any:
+        cuts = {k: own for k, own in enumerate(chunks) if array.shape[k] == sum(own)}
+        return array.rechunk(cuts) if cuts else array
+
+    return [c.viewed(rechunked) if is_dask(c.values) else c for c in columns], chunks
+
+
+def fit_blocks(
+    inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
+) -> tuple[Any, Terms]:
+    """A fit for each series."""
+    design, axis = _laid(inputs, model, rows.axis)
+    given = design.columns
+    lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
+    check_order([given[k].values for k in lazy], len(lazy) < len(given))
+    columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
+    blocks = dict(zip(lazy, blocks_of([columns[k].values for k in lazy]), strict=True))
+    ends = [np.cumsum([0, *own]) for own in chunks]
+
+    def arguments(k: int, place: tuple[int, ...]) -> tuple[Column, list[Any]]:
+        column = columns[k]
+        at = [
+            None if j == axis else 0 if n == 1 else place[j]
+            for j, n in enumerate(column.values.shape)
+        ]
+        if k in blocks:
+            index = tuple(slice(None) if j is None else j for j in at)
+            return column._replace(values=np.empty(0)), list(blocks[k][index])
+        cuts = zip(at, ends, column.values.shape, strict=True)
+        index = tuple(
+            slice(None) if j is None or n == 1 else slice(*own[j : j + 2]) for j, own, n in cuts
+        )
+        return column.viewed(lambda a: a[index]), []
+
+    grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
+    series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis], dtype=float)
+    check_result_size(model, len(design.xs), int(np.nan_to_num(series)))
+    fit_block, parts = dask.delayed(partial(_fit_block, model, axis, on_workers(options))), []
+    for place in np.ndindex(*grid):
+        templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
+        parts.append(fit_block(place, Opaque(design.holding(templates)), *pieces))
+    arrays, terms = zip(*compute(parts, list, progress), strict=True)
+    fits = joined(np.fromiter(arrays, object).reshape(grid).squeeze(axis))
+    shape = *fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:]
+    layout = labelled(design, shape, axis, rows.dims, per_row=False)
+    return fits.replaced(layout=layout, workers=options.workers), terms[0]

@@ -1,0 +1,24 @@
+from ..arith.double_double cimport DD
+from ..arith.moments cimport Moments
+from ..read.blocks cimport BlockReader, Segment
+from ..simd.kernels cimport FR_HIGHEST_DEGREE, Node
+from .layout cimport Form
+
+
+cdef struct Basis:
+    int exponent  # the nodes are values of x * 2^-exponent
+    int live  # how many of its polynomials are not 0 at every row that competed
+    bint is_complete  # every row did
+    DD low, high  # of x
+    # The winners: a node for each factor, and the row at which the last polynomial is largest.
+    Node[FR_HIGHEST_DEGREE + 1] nodes
+    double[FR_HIGHEST_DEGREE + 1] roots  # of their weights; 0 where there is none
+
+
+cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* form, Basis* basis,
+                       void* job) noexcept nogil
+cdef bint rests_on_lost_weights(const Basis* basis, int degree) noexcept nogil
+cdef void rebase(Moments* m, const Basis* old, DD stretch, const Basis* new,
+                 int degree) noexcept nogil
+cdef void share_basis(const Form* form, Moments* a, Basis* a_basis, Moments* b,
+                      const Basis* b_basis) noexcept nogil

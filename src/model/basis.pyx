@@ -1,0 +1,157 @@
+# A polynomial's basis: Newton's, on Leja's choice of nodes among the rows.
+#
+# Each node is the x at which the weighted polynomial so far is largest, which keeps the basis well
+# conditioned at any degree and however x and the weights are spread. Rows compete a block at a time
+# with the winners so far, so the choice needs no memory, and two choices merge in the same way.
+from libc.math cimport fabs, frexp, ldexp, sqrt
+from libc.string cimport memcpy, memset
+
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_shifted, dd_times, shifted, two_sum
+from ..arith.moments cimport (
+    Margin, Moments, margins_of, mean_of, products_of, set_mean, triangle, widen_range,
+)
+from ..arith.scaling cimport safe_exponent, scaled_down
+from ..read.blocks cimport BlockReader, Segment, load_block
+from ..runtime.jobs cimport was_stopped
+from ..simd.kernels cimport FR_HIGHEST_DEGREE, FR_MOST_LANES, Block, Node
+from .layout cimport Form
+
+cdef enum:
+    MOST_RIVALS = 64 * FR_MOST_LANES + FR_HIGHEST_DEGREE + 1
+
+
+# A node's root below this share of the second's is lost; the intercept absorbs the first.
+cdef double LEAST_ROOT = 1e-14
+
+
+cdef struct Rivals:
+    double[MOST_RIVALS] hi, lo, roots, values
+    Py_ssize_t count
+
+
+cdef void add_winners(Rivals* rivals, const Basis* basis, int degree) noexcept nogil:
+    cdef int k
+    for k in range(degree + 1):
+        if basis.roots[k]:
+            rivals.hi[rivals.count] = shifted(basis.nodes[k].hi, basis.exponent)
+            rivals.lo[rivals.count] = shifted(basis.nodes[k].lo, basis.exponent)
+            rivals.roots[rivals.count] = basis.roots[k]
+            rivals.count += 1
+
+
+cdef inline double unit_scale(double size) noexcept nogil:
+    cdef int exponent = 0
+    frexp(size, &exponent)
+    return ldexp(1, min(-exponent, 1000))
+
+
+cdef void choose_nodes(Rivals* r, const Form* form, Basis* basis) noexcept nogil:
+    cdef Py_ssize_t i, best = 0
+    cdef double size = 0, scale, value
+    cdef Node node
+    cdef int k
+    for i in range(r.count):
+        size = max(size, fabs(r.hi[i]))
+        if r.roots[i] > r.roots[best] or (r.roots[i] == r.roots[best] and r.hi[i] < r.hi[best]):
+            best = i
+    basis.exponent, basis.live, scale = safe_exponent(size), 0, 1 / r.roots[best]
+    scaled_down(r.hi, r.count, basis.exponent, r.hi)
+    scaled_down(r.lo, r.count, basis.exponent, r.lo)
+    memcpy(r.values, r.roots, r.count * sizeof(double))
+    for k in range(form.degree + 1):
+        # Without an intercept every polynomial must vanish at 0, so that is the first node.
+        node = Node(r.hi[best], r.lo[best], 1) if k or form.has_intercept else Node(0, 0, 1)
+        basis.nodes[k] = node
+        basis.roots[k] = r.roots[best] if basis.live == k and (k or form.has_intercept) else 0
+        size = 0
+        for i in range(r.count if k < form.degree else 0):
+            value = r.values[i] = r.values[i] * scale * ((r.hi[i] - node.hi) + (r.lo[i] - node.lo))
+            if fabs(value) > size:
+                size, best = fabs(value), i
+        scale = basis.nodes[k].scale = unit_scale(size)
+        basis.live += size > 0
+
+
+cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* form, Basis* basis,
+                       void* job) noexcept nogil:
+    cdef const Block* block = &reader.block
+    cdef Py_ssize_t start = 0, i
+    cdef Rivals rivals
+    memset(basis, 0, sizeof(Basis))
+    while start < rows.count and not (start % 16384 == 8192 and was_stopped(job)):
+        if load_block(reader, rows, start, rows.count):
+            rivals.count = 0
+            add_winners(&rivals, basis, form.degree)
+            for i in range(reader.rows):
+                rivals.hi[rivals.count + i] = block.hi[block.pitch + i]
+                rivals.lo[rivals.count + i] = block.lo[block.pitch + i] if block.has_lo[1] else 0
+                rivals.roots[rivals.count + i] = sqrt(block.w[i]) if block.w != NULL else 1
+            rivals.count += reader.rows
+            choose_nodes(&rivals, form, basis)
+        start += reader.rows
+
+
+cdef bint rests_on_lost_weights(const Basis* basis, int degree) noexcept nogil:
+    cdef int k
+    for k in range(2, degree + 1):
+        if basis.roots[k] < LEAST_ROOT * basis.roots[1]:
+            return True
+    return False
+
+
+cdef void rebase(Moments* m, const Basis* old, DD stretch, const Basis* new,
+                 int degree) noexcept nogil:
+    """Restates a record in another basis, whose x is the old one's times `stretch`."""
+    cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] t  # Q(k) is the sum of t[k][j] P(j)
+    cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] half
+    cdef DD* products = products_of(m, degree + 1)
+    cdef Margin* margins = margins_of(m)
+    cdef DD value
+    cdef int i, j, k
+    stretch, t[0][0] = dd_shifted(stretch, old.exponent - new.exponent), dd(1, 0)
+    for k in range(degree):  # x P(j) = P(j + 1) / scale(j) + node(j) P(j)
+        for j in range(k + 2):
+            value = dd(0, 0)
+            if k < new.live and j <= min(k, old.live):
+                value = dd_mul(dd(old.nodes[j].hi, old.nodes[j].lo), stretch)
+                value = dd_add(two_sum(value.hi, -new.nodes[k].hi),
+                               two_sum(value.lo, -new.nodes[k].lo))
+                value = dd_mul(value, t[k][j])
+            if k < new.live and 0 < j <= old.live:
+                value = dd_add(value, dd_times(dd_mul(t[k][j - 1], stretch),
+                                               1 / old.nodes[j - 1].scale))
+            t[k + 1][j] = dd_times(value, new.nodes[k].scale)
+    for k in range(degree, 0, -1):
+        value = t[k][0]
+        for j in range(1, k + 1):
+            value = dd_add(value, dd_mul(t[k][j], mean_of(&margins[j - 1])))
+        set_mean(&margins[k - 1], 0, value)
+    for i in range(degree + 1):  # the products of each old variable with each new predictor
+        for k in range(degree):
+            half[i][k] = dd(0, 0)
+            for j in range(k + 1):
+                half[i][k] = dd_add(half[i][k], dd_mul(
+                    t[k + 1][j + 1], products[triangle(max(i, j)) + min(i, j)]))
+    for i in range(degree):
+        products[triangle(degree) + i] = half[degree][i]
+        for k in range(i + 1):
+            value = dd(0, 0)
+            for j in range(i + 1):
+                value = dd_add(value, dd_mul(t[i + 1][j + 1], half[j][k]))
+            products[triangle(i) + k] = value
+
+
+cdef void share_basis(const Form* form, Moments* a, Basis* a_basis, Moments* b,
+                      const Basis* b_basis) noexcept nogil:
+    """Restates two records in a basis that suits the rows of both, which becomes `a_basis`."""
+    cdef Basis shared = a_basis[0]
+    cdef Rivals rivals
+    rivals.count = 0
+    add_winners(&rivals, a_basis, form.degree)
+    add_winners(&rivals, b_basis, form.degree)
+    if rivals.count:
+        choose_nodes(&rivals, form, &shared)
+    widen_range(&shared.low, &shared.high, b_basis.low, b_basis.high)
+    rebase(a, a_basis, dd(1, 0), &shared, form.degree)
+    rebase(b, b_basis, dd(1, 0), &shared, form.degree)
+    a_basis[0] = shared

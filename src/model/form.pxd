@@ -1,0 +1,13 @@
+cimport cython
+
+from .layout cimport Form
+
+
+@cython.final
+cdef class ModelForm:
+    cdef Form form
+    cdef const double[::1] epsilons
+    cdef const double[:, ::1] tick_pairs
+
+    cdef int check(self, const double[:, ::1] outcomes, const double[:, ::1] designs,
+                   Py_ssize_t fits, bint may_share) except -1

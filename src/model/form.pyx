@@ -1,0 +1,104 @@
+# A model's Form, and the arrays of solved models, as Python holds them.
+cimport cython
+
+from ..arith.double_double cimport DD
+from ..simd.kernels cimport FR_HIGHEST_DEGREE
+from .layout cimport (
+    EXPLAINED, FIT_STATUS, RESIDUAL, ROWS_USED, SCALED, TOTAL, TOTAL_WEIGHT, WEIGHT_SCALE, X_SCALES,
+    Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, fail_model, lay_out,
+)
+
+from numpy import array, empty
+
+
+@cython.final
+cdef class ModelForm:
+    def __cinit__(self, epsilons, ticks, int degree, bint has_intercept, bint omits_missing,
+                  bint keeps_ranges):
+        """Takes a number for each stored predictor, and a (hi, lo) pair for each and for y."""
+        cdef Form* form = &self.form
+        self.epsilons, self.tick_pairs = array(epsilons, float), array(ticks, float)
+        form.stored, form.degree = self.epsilons.shape[0], degree
+        if (form.stored < 1 or self.tick_pairs.shape[0] != form.stored + 1
+                or self.tick_pairs.shape[1] != 2
+                or not 0 <= degree <= (FR_HIGHEST_DEGREE if form.stored == 1 else 0)):
+            raise ValueError("these are not the parts of a model")
+        form.predictors, form.keeps_ranges = degree or form.stored, keeps_ranges
+        form.has_intercept, form.omits_missing = has_intercept, omits_missing
+        form.epsilons, form.ticks = &self.epsilons[0], <const DD*>&self.tick_pairs[0, 0]
+        lay_out(form)
+
+    def __reduce__(self):
+        return ModelForm, (array(self.epsilons), array(self.tick_pairs), self.form.degree,
+                           self.form.has_intercept, self.form.omits_missing, self.form.keeps_ranges)
+
+    @property
+    def predictors(self):
+        return self.form.predictors
+
+    @property
+    def degree(self):
+        return self.form.degree
+
+    @property
+    def has_intercept(self):
+        return self.form.has_intercept
+
+    @property
+    def ticks(self):
+        """Per reported unit, of each stored column and of y."""
+        return array(self.tick_pairs)[:, 0]
+
+    @property
+    def keeps_ranges(self):
+        return self.form.keeps_ranges
+
+    @property
+    def sizes(self):
+        """The doubles in an outcome and in a design."""
+        return self.form.outcome_size, self.form.design_size
+
+    @property
+    def estimates(self):
+        return slice(self.form.estimates, self.form.outcome_size)
+
+    def places(self):
+        """Where each named number lies in an outcome, and in a design."""
+        cdef const Form* f = &self.form
+        outcome = {
+            "n": ROWS_USED, "status": FIT_STATUS, "y_exponent": Y_SCALE, "y_mean": Y_CENTRE,
+            "y_mean_lo": Y_CENTRE_LO, "explained": EXPLAINED, "sse": RESIDUAL, "syy": TOTAL,
+            "scaled_estimates": slice(SCALED, SCALED + f.predictors + 1),
+            "slopes": slice(f.slopes, f.slopes_lo), "slopes_lo": slice(f.slopes_lo, f.estimates),
+            "estimates": self.estimates,
+        }
+        design = {
+            "weight": TOTAL_WEIGHT, "weight_exponent": WEIGHT_SCALE,
+            "exponents": slice(X_SCALES, f.centres), "pivot": slice(f.centres, f.centres_lo),
+            "pivot_lo": slice(f.centres_lo, f.directions),
+            "directions": slice(f.directions, f.x_scale),
+        }
+        if f.degree:
+            design |= {
+                "x_exponent": f.x_scale, "nodes": slice(f.nodes, f.power_directions),
+                "power_directions": slice(f.power_directions, f.power_scales),
+                "power_exponents": slice(f.power_scales, f.ranges),
+            }
+        if f.keeps_ranges:
+            design["ranges"] = slice(f.ranges, f.design_size)
+        return outcome, design
+
+    def failed(self, int status):
+        """The outcome and the design of a fit that had no rows."""
+        cdef double[:, ::1] outcome = empty((1, self.form.outcome_size))
+        cdef double[:, ::1] design = empty((1, self.form.design_size))
+        fail_model(&self.form, 0, status, &outcome[0, 0], &design[0, 0])
+        return outcome.base, design.base
+
+    cdef int check(self, const double[:, ::1] outcomes, const double[:, ::1] designs,
+                   Py_ssize_t fits, bint may_share) except -1:
+        if (outcomes.shape[0] != fits or outcomes.shape[1] != self.form.outcome_size
+                or designs.shape[1] != self.form.design_size
+                or not (designs.shape[0] == fits or (may_share and designs.shape[0] == 1))):
+            raise ValueError("the arrays must have a row for each model")
+        return 0

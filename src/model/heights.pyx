@@ -1,0 +1,116 @@
+# The heights of solved models at new points, and their standard errors.
+from libc.math cimport NAN, fabs, isfinite, sqrt
+from libc.stdint cimport int64_t
+
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_shifted, dd_times, shifted, two_sum
+from ..arith.moments cimport triangle
+from ..simd.kernels cimport Node
+from .form cimport ModelForm
+from .layout cimport (
+    RESIDUAL, ROWS_USED, TOTAL_WEIGHT, X_SCALES, Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, centre_of,
+    coefficient_count, slope_of,
+)
+
+from numpy import empty
+
+
+cdef double plain_runs(const Form* form, const double* outcome, const double* design,
+                       const DD* point, double* runs, double* size) noexcept nogil:
+    """Sets each predictor's distance from the pivot. Returns the rise, and sets the `size` of the
+    terms that it was left from."""
+    cdef const Node* nodes = <const Node*>(design + form.nodes)
+    cdef double rise = 0, power = 1
+    cdef Py_ssize_t j
+    size[0] = 0
+    for j in range(form.predictors):
+        if form.degree:
+            power *= ((point[0].hi - nodes[j].hi) + (point[0].lo - nodes[j].lo)) * nodes[j].scale
+            runs[j] = (power - design[form.centres + j]) - design[form.centres_lo + j]
+        else:
+            power = 0
+            runs[j] = (point[j].hi - design[form.centres + j]) + (
+                point[j].lo - design[form.centres_lo + j])
+        rise += outcome[form.slopes + j] * runs[j]
+        size[0] += fabs(outcome[form.slopes + j]) * (fabs(runs[j]) + fabs(power))
+    return rise
+
+
+cdef DD exact_rise(const Form* form, const double* outcome, const double* design,
+                   const DD* point) noexcept nogil:
+    cdef const Node* nodes = <const Node*>(design + form.nodes)
+    cdef DD rise = dd(0, 0), term = dd(1, 0)
+    cdef Py_ssize_t j
+    for j in range(form.predictors):
+        if form.degree:
+            term = dd_mul(term, dd_times(distance(point[0], dd(nodes[j].hi, nodes[j].lo)),
+                                         nodes[j].scale))
+        else:
+            term = point[j]
+        rise = dd_add(rise, dd_mul(slope_of(form, outcome, j),
+                                   distance(term, centre_of(form, design, j))))
+    return rise
+
+
+cdef inline DD distance(DD a, DD b) noexcept nogil:
+    return dd_add(two_sum(a.hi, -b.hi), two_sum(a.lo, -b.lo))
+
+
+cdef double leverage_of(const Form* form, const double* design, const double* runs) noexcept nogil:
+    """The height's variance, per unit of the scatter's."""
+    cdef const double* direction = design + form.directions
+    cdef double total = direction[0] * direction[0], share
+    cdef Py_ssize_t j, k
+    for j in range(form.predictors):
+        direction, share = design + form.directions + triangle(j + 1) + 1, 0
+        for k in range(j + 1):
+            share += direction[k] * runs[k]
+        total += share * share
+    return total
+
+
+def model_heights(ModelForm model not None, const double[:, ::1] outcomes not None,
+                  const double[:, ::1] designs not None, const int64_t[::1] places not None,
+                  const double[:, :, ::1] points not None, double[:, ::1] out not None):
+    """Point i has a high and a low half points[:, j, i] for each stored column, and belongs to the
+    model places[i]. out[:, i] gets the halves of its height, in ticks of y, and if it has a third
+    row their standard error."""
+    cdef const Form* form = &model.form
+    cdef Py_ssize_t count = places.shape[0], i, j
+    cdef double[::1] spare = empty(3 * form.predictors)
+    cdef double* runs = &spare[2 * form.predictors]
+    cdef DD* point = <DD*>&spare[0]
+    cdef const double* outcome
+    cdef const double* design
+    cdef double rise, size, freedom
+    cdef DD height, pivot
+    cdef int exponent
+    model.check(outcomes, designs, outcomes.shape[0], True)
+    if not (points.shape[0] == 2 <= out.shape[0] and points.shape[1] == form.stored
+            and points.shape[2] == out.shape[1] == count):
+        raise ValueError("the points do not match")
+    for i in range(count):
+        if not 0 <= places[i] < outcomes.shape[0]:
+            raise IndexError(places[i])
+    with nogil:
+        for i in range(count):
+            outcome = &outcomes[places[i], 0]
+            design = &designs[min(places[i], designs.shape[0] - 1), 0]
+            for j in range(form.stored):
+                exponent = <int>design[form.x_scale if form.degree else X_SCALES + j]
+                point[j] = dd_shifted(dd(points[0, j, i], points[1, j, i]), -exponent)
+            pivot = dd(outcome[Y_CENTRE], outcome[Y_CENTRE_LO]) if form.has_intercept else dd(0, 0)
+            rise = plain_runs(form, outcome, design, point, runs, &size)
+            # Exactly, where rounding the terms would move it by over 1e-11 of the scatter.
+            if size * size * max(design[TOTAL_WEIGHT], outcome[ROWS_USED]) < (
+                    1e10 * outcome[RESIDUAL]):
+                height = dd_add(pivot, dd(rise, 0))
+            else:
+                height = dd_add(pivot, exact_rise(form, outcome, design, point))
+            if not isfinite(height.lo):
+                height = dd(pivot.hi + rise, 0)
+            exponent = <int>outcome[Y_SCALE]
+            out[0, i], out[1, i] = shifted(height.hi, exponent), shifted(height.lo, exponent)
+            if out.shape[0] > 2:
+                freedom = outcome[ROWS_USED] - coefficient_count(form)
+                out[2, i] = shifted(sqrt(outcome[RESIDUAL] / freedom if freedom > 0 else NAN)
+                                    * sqrt(leverage_of(form, design, runs)), exponent)

@@ -1,0 +1,99 @@
+# What a model is made of, and the two rows of doubles that hold it once it is solved.
+#
+# The row of its `design` depends on the predictors and the weights alone, so fits may share one.
+# The row of its `outcome` has all that depends on y. Each variable is scaled by 2^-exponent.
+from libc.math cimport NAN
+from libc.stdint cimport int64_t
+
+from ..arith.double_double cimport DD, dd
+from ..arith.moments cimport status_of_rows, triangle
+
+cdef enum:
+    # The start of an outcome.
+    ROWS_USED, FIT_STATUS, Y_SCALE, Y_CENTRE, Y_CENTRE_LO, EXPLAINED, RESIDUAL, TOTAL, SCALED
+
+
+cdef enum:
+    # The start of a design.
+    TOTAL_WEIGHT, WEIGHT_SCALE, X_SCALES
+
+
+cdef struct Form:
+    Py_ssize_t predictors
+    Py_ssize_t stored  # how many columns they are made from: as many, or one for a polynomial
+    int degree  # 0 unless it is a polynomial
+    bint has_intercept, omits_missing, keeps_ranges
+    const double* epsilons  # the relative rounding of each stored column, as it was given
+    const DD* ticks  # per reported unit, of each stored column and of y
+
+    # Places in an outcome. SCALED has the coefficients as reported, intercept first, but for their
+    # units; `estimates` has them in full. `slopes` are on the predictors that were summed.
+    Py_ssize_t slopes, slopes_lo, estimates, outcome_size
+    # Places in a design. Row j of the lower triangle `directions` holds what each coefficient,
+    # intercept first, gains from the j-th orthonormal direction of y. A polynomial also has that
+    # for the powers of x, each with its own scale.
+    Py_ssize_t centres, centres_lo, directions, x_scale, nodes, power_directions, power_scales
+    Py_ssize_t ranges, design_size
+
+
+cdef inline void lay_out(Form* form) noexcept nogil:
+    cdef Py_ssize_t p = form.predictors, powers = p + 1 if form.degree else 0
+    form.slopes = SCALED + max(powers, 1)
+    form.slopes_lo = form.slopes + p
+    form.estimates = form.slopes_lo + p
+    form.outcome_size = form.estimates + p + 1
+    form.centres = X_SCALES + p
+    form.centres_lo = form.centres + p
+    form.directions = form.centres_lo + p
+    form.x_scale = form.directions + triangle(p + 1)
+    form.nodes = form.x_scale + (form.degree > 0)
+    form.power_directions = form.nodes + 3 * form.degree
+    form.power_scales = form.power_directions + triangle(powers)
+    form.ranges = form.power_scales + powers
+    form.design_size = form.ranges + 4 * form.stored * form.keeps_ranges
+
+
+cdef inline int64_t coefficient_count(const Form* form) noexcept nogil:
+    return form.predictors + form.has_intercept
+
+
+cdef inline int status_of_model(const Form* form, int64_t n, int saw) noexcept nogil:
+    return status_of_rows(n, saw, form.omits_missing, max(coefficient_count(form), 2))
+
+
+cdef inline void fill(double* values, Py_ssize_t n, double value) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        values[i] = value
+
+
+cdef inline int fail_model(const Form* form, int64_t n, int status, double* outcome,
+                           double* design) noexcept nogil:
+    """`design` may be NULL. Returns the status."""
+    fill(outcome, form.outcome_size, NAN)
+    outcome[ROWS_USED], outcome[FIT_STATUS], outcome[Y_SCALE] = <double>n, status, 0
+    if design != NULL:
+        fill(design, form.design_size, NAN)
+        fill(design + WEIGHT_SCALE, 1 + form.predictors, 0)
+        fill(design + form.x_scale, form.nodes - form.x_scale, 0)
+        fill(design + form.power_scales, form.ranges - form.power_scales, 0)
+    return status
+
+
+cdef inline DD slope_of(const Form* form, const double* outcome, Py_ssize_t j) noexcept nogil:
+    return dd(outcome[form.slopes + j], outcome[form.slopes_lo + j])
+
+
+cdef inline void set_slope(const Form* form, double* outcome, Py_ssize_t j,
+                           DD slope) noexcept nogil:
+    outcome[form.slopes + j], outcome[form.slopes_lo + j] = slope.hi, slope.lo
+
+
+cdef inline DD centre_of(const Form* form, const double* design, Py_ssize_t j) noexcept nogil:
+    """A coordinate of the pivot: the predictor's mean, or 0 without an intercept."""
+    return dd(design[form.centres + j], design[form.centres_lo + j])
+
+
+cdef inline void set_centre(const Form* form, double* design, Py_ssize_t j,
+                            DD centre) noexcept nogil:
+    design[form.centres + j], design[form.centres_lo + j] = centre.hi, centre.lo

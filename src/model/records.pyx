@@ -1,0 +1,162 @@
+# Records that outlive one call, as the rows of an array of bytes: merging and solving them.
+cimport cython
+from libc.math cimport fabs, frexp, ldexp
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
+
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_product
+from ..arith.integers cimport ceil_div
+from ..arith.moments cimport (
+    Margin, Moments, margins_of, merge_moments, products_of, set_mean, triangle,
+)
+from ..runtime.jobs cimport Job, check_records
+from ..runtime.scratch cimport Arena
+from ..simd.kernels cimport FR_DEPENDENT_COLUMNS, Node
+from .basis cimport Basis, rebase, share_basis
+from .factor cimport Factor, carve_factor, factor_entry
+from .finish cimport solve_record
+from .form cimport ModelForm
+from .gather cimport basis_of, record_bytes
+from .layout cimport Form
+
+from numpy import dtype, zeros
+PAIR = dtype([("hi", float), ("lo", float)], align=True)
+MARGIN = dtype([("base", float), ("rest", PAIR), ("exponent", "intc"), ("low", PAIR),
+                ("high", PAIR)], align=True)
+
+
+def record_size(ModelForm model not None):
+    return record_bytes(&model.form)
+
+
+def record_dtype(Py_ssize_t size):
+    """Of the Moments of `size` variables."""
+    return dtype([("n", "i8"), ("saw", "intc"), ("weight_exponent", "intc"), ("weight", PAIR),
+                  ("margins", MARGIN, (size,)), ("products", PAIR, (triangle(size),))], align=True)
+
+
+def count_rows(const uint8_t[:, ::1] records):
+    """The rows that they used, and the FR_SAW_ flags of the others."""
+    cdef Py_ssize_t k
+    cdef int64_t n = 0
+    cdef int saw = 0
+    if <size_t>records.shape[1] < sizeof(Moments):
+        raise ValueError("these are not records")
+    for k in range(records.shape[0]):
+        n += (<const Moments*>&records[k, 0]).n
+        saw |= (<const Moments*>&records[k, 0]).saw
+    return n, saw
+
+
+def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_t[::1] places,
+                  const uint8_t[:, ::1] parts):
+    """Merges each part into the total at its place."""
+    cdef const Form* form = &model.form
+    cdef size_t size = record_bytes(form)
+    cdef Py_ssize_t variables = form.predictors + 1, k
+    cdef double[::1] spare = zeros(
+        (variables * (sizeof(Margin) + sizeof(DD)) + (size if form.degree else 0)) // 8)
+    cdef Margin* merged = <Margin*>&spare[0]
+    cdef DD* gaps = <DD*>(merged + variables)
+    cdef Moments* total
+    cdef Moments* part
+    check_records(totals, totals.shape[0], size)
+    check_records(parts, places.shape[0], size)
+    with nogil:
+        for k in range(places.shape[0]):
+            if not 0 <= places[k] < totals.shape[0]:
+                continue
+            total, part = <Moments*>&totals[places[k], 0], <Moments*>&parts[k, 0]
+            if form.degree and part.n and total.n:
+                part = <Moments*>memcpy(gaps + variables, part, size)
+                share_basis(form, total, basis_of(form, total), part, basis_of(form, part))
+            elif form.degree and part.n:
+                basis_of(form, total)[0] = basis_of(form, part)[0]
+            merge_moments(total, part, variables, merged, gaps)
+
+
+cdef void stretch_variable(Moments* m, Py_ssize_t size, Py_ssize_t j, DD factor) noexcept nogil:
+    cdef Margin* margin = &margins_of(m)[j]
+    cdef DD* products = products_of(m, size)
+    cdef DD top = two_product(margin.base, factor.hi)
+    cdef Py_ssize_t i, at
+    set_mean(margin, top.hi, dd_add(dd_add(dd(top.lo, 0), two_product(margin.base, factor.lo)),
+                                    dd_mul(margin.rest, factor)))
+    margin.low, margin.high = dd_mul(margin.low, factor), dd_mul(margin.high, factor)
+    for i in range(size):
+        at = triangle(max(i, j)) + min(i, j)
+        products[at] = dd_mul(products[at], dd_mul(factor, factor) if i == j else factor)
+
+
+cdef void stretch_basis(Moments* m, Basis* basis, int degree, DD factor) noexcept nogil:
+    cdef Basis old = basis[0]
+    cdef int k, exponent = 0
+    cdef DD node
+    frexp(factor.hi, &exponent)
+    basis.low, basis.high = dd_mul(old.low, factor), dd_mul(old.high, factor)
+    for k in range(degree + 1):
+        node = dd_mul(dd(old.nodes[k].hi, old.nodes[k].lo), factor)
+        basis.nodes[k] = Node(node.hi, node.lo, ldexp(old.nodes[k].scale, -exponent))
+    rebase(m, &old, factor, basis, degree)
+
+
+def stretch_records(ModelForm model not None, uint8_t[:, ::1] records, Py_ssize_t column, factor):
+    """Multiplies a stored column, or after them y, by a whole number."""
+    cdef const Form* form = &model.form
+    cdef DD exact = dd(float(factor), float(factor - int(float(factor))))
+    cdef Moments* m
+    cdef Py_ssize_t k
+    check_records(records, records.shape[0], record_bytes(form))
+    if not 0 <= column <= form.stored:
+        raise IndexError(column)
+    for k in range(records.shape[0]):
+        m = <Moments*>&records[k, 0]
+        if form.degree and column == 0:
+            stretch_basis(m, basis_of(form, m), form.degree, exact)
+        else:
+            stretch_variable(m, form.predictors + 1, column + form.predictors - form.stored, exact)
+
+
+@cython.final
+cdef class SolveJob(Job):
+    cdef ModelForm model
+    cdef const uint8_t[:, ::1] records
+    cdef double[:, ::1] outcomes, designs
+    cdef Py_ssize_t per_task
+    cdef readonly Py_ssize_t culprit  # for a single model: the column that depends on others
+    cdef double[::1] shares
+
+    def __cinit__(self, ModelForm model not None, const uint8_t[:, ::1] records not None,
+                  double[:, ::1] outcomes not None, double[:, ::1] designs not None):
+        cdef Py_ssize_t size = model.form.predictors + 1, each = 1000 + 2 * size ** 3
+        cdef Arena arena = Arena(NULL, 0, False)
+        cdef Factor factor
+        check_records(records, records.shape[0], record_bytes(&model.form))
+        model.check(outcomes, designs, records.shape[0], False)
+        self.model, self.records, self.outcomes, self.designs = model, records, outcomes, designs
+        carve_factor(&factor, &arena, size)
+        self.scratch_doubles, self.per_task = arena.used // sizeof(double), 1 + 200_000 // each
+        self.tasks, self.cost = ceil_div(records.shape[0], self.per_task), each * records.shape[0]
+        self.shares = zeros(size)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef const Form* form = &self.model.form
+        cdef Arena arena = Arena(<char*>scratch, 0, True)
+        cdef Py_ssize_t count = self.records.shape[0], k, j
+        cdef const Moments* m
+        cdef Factor f
+        cdef int status
+        carve_factor(&f, &arena, form.predictors + 1)
+        for k in range(task * self.per_task, min((task + 1) * self.per_task, count)):
+            m = <const Moments*>&self.records[k, 0]
+            status = solve_record(form, &f, m, basis_of(form, m), &self.outcomes[k, 0],
+                                  &self.designs[k, 0], <void*>self)
+            if status == FR_DEPENDENT_COLUMNS and count == 1:
+                self.culprit = f.culprit
+                for j in range(0 if f.is_flat else f.culprit):
+                    self.shares[j] = fabs(factor_entry(&f, j, f.culprit).hi) * f.spreads[j]
+        return 0
+
+    def sources_of_culprit(self):
+        """How much of it each column before it makes up."""
+        return self.shares.base[:self.culprit]

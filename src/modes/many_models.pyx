@@ -1,0 +1,100 @@
+# A model for each segment of each series, one after another.
+cimport cython
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
+
+from ..arith.integers cimport ceil_div
+from ..model.form cimport ModelForm
+from ..model.gather cimport Gatherer, carve_gatherer, gather, record_bytes
+from ..model.plain cimport carve_plain_solve, fit_segment
+from ..read.blocks cimport BlockReader, Segment, inspect_views
+from ..read.columns cimport Source, check_sources, column_of_fit
+from ..runtime.jobs cimport Job, check_records
+from ..runtime.scratch cimport Arena
+from .segments cimport Segments
+
+from numpy import zeros
+
+
+cdef enum:
+    MANY_EXACT = 1 << 15  # products; up to here, exact sums cost less than finding a pilot
+    TASK_COST = 800_000
+
+
+cdef class ModelsJob(Job):
+    """What the jobs that fit models to N-D input share."""
+
+    def __cinit__(self, ModelForm model not None, sources, *_):
+        """Takes the weights or None, each stored predictor, and y."""
+        cdef Source source
+        cdef Py_ssize_t j
+        self.model, self.sources = model, list(sources)
+        self.series = check_sources(self.sources, model.form.stored + 2)
+        self.rows = (<Source>self.sources[1]).values.shape[0]
+        self.addresses = zeros(len(self.sources), "uintp")
+        for j, source in enumerate(self.sources):
+            self.addresses[j] = <size_t><void*>source if source is not None else 0
+
+    cdef void carve_fitter(self, Fitter* fitter, Arena* arena, Py_ssize_t most_rows) noexcept nogil:
+        carve_gatherer(&fitter.gatherer, arena, &self.model.form, most_rows, <void*>self)
+        carve_plain_solve(&fitter.plain, arena, self.model.form.predictors)
+        fitter.gatherer.is_part, fitter.gatherer.exact_products = False, MANY_EXACT
+
+    cdef void aim(self, BlockReader* reader, Py_ssize_t series) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(reader.stored):
+            if self.addresses[j]:
+                reader.views[j] = column_of_fit(<Source><void*>self.addresses[j], series)
+        inspect_views(reader)
+
+
+@cython.final
+cdef class SegmentsJob(ModelsJob):
+    """Fit k is of segment k // series. It is solved or, given `records`, left there as a part."""
+
+    cdef Segments segments
+    cdef uint8_t[:, ::1] records
+    cdef Py_ssize_t fits, per_task
+
+    def __cinit__(self, model, sources, Segments segments not None, double[:, ::1] outcomes,
+                  double[:, ::1] designs, uint8_t[:, ::1] records):
+        cdef Py_ssize_t columns = self.model.form.predictors + 2
+        cdef Arena arena = Arena(NULL, 0, False)
+        cdef Fitter fitter
+        self.segments, self.fits = segments, segments.count * self.series
+        if segments.whole.count != self.rows:
+            raise ValueError("the segments and the rows do not match")
+        if records is None:
+            self.model.check(outcomes, designs, self.fits, False)
+        else:
+            check_records(records, self.fits, record_bytes(&self.model.form))
+        self.outcomes, self.designs, self.records = outcomes, designs, records
+        self.cost = self.rows * self.series * (2 * columns + columns ** 2 // 16) + self.fits * (
+            500 + columns ** 3)
+        self.per_task = max(1, min(self.fits // 64, <Py_ssize_t>(
+            <double>TASK_COST * self.fits / max(self.cost, 1))))
+        self.tasks = ceil_div(self.fits, self.per_task)
+        self.carve_fitter(&fitter, &arena, segments.longest)
+        self.scratch_doubles = arena.used // sizeof(double)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
+        cdef Py_ssize_t first = task * self.per_task, fit
+        cdef Fitter fitter
+        cdef Gatherer* g = &fitter.gatherer
+        cdef Segment rows
+        cdef int saw = 0
+        self.carve_fitter(&fitter, &arena, self.segments.longest)
+        g.is_part = self.records is not None
+        for fit in range(first, min(first + self.per_task, self.fits)):
+            if fit == first or self.series > 1:
+                self.aim(&g.reader, fit % self.series)
+            rows = self.segments.at(fit // self.series)
+            if g.is_part:
+                gather(g, &rows)
+                memcpy(&self.records[fit, 0], g.record, self.records.shape[1])
+                saw |= g.record.saw
+            else:
+                saw |= fit_segment(g, &fitter.plain, &rows, &self.outcomes[fit, 0],
+                                   &self.designs[fit, 0])
+        return saw

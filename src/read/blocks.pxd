@@ -1,0 +1,64 @@
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+
+from ..arith.integers cimport ceil_div, round_up
+from ..runtime.scratch cimport Arena
+from ..simd.kernels cimport FR_MOST_LANES, Block
+from .columns cimport ColumnView
+
+
+cdef struct Segment:
+    # Rows start, start + step, ... of the input or, if there is an order, of that.
+    Py_ssize_t start, count, step
+    const uint32_t* order
+    const int64_t* long_order
+    Py_ssize_t last_row
+
+
+cdef struct BlockReader:
+    ColumnView* views  # the weights (perhaps not given), each stored predictor, and y
+    Py_ssize_t stored  # how many those are
+    bint side_by_side  # the predictors are neighbouring columns of a float64 matrix
+    Block block  # y is its last column, and may leave room before it for powers
+    Py_ssize_t capacity, padded, rows, ones
+    double* extents  # the block's lowest and highest value in each view
+    uint8_t* faults  # of each row, if `has_gaps`
+    bint has_gaps
+    int saw
+    double* weights
+    double* spare  # three columns
+    char* picked
+    char* picked_mask
+    int64_t* indices
+
+
+cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
+                       Py_ssize_t most_rows) noexcept nogil
+cdef void inspect_views(BlockReader* reader) noexcept nogil
+cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
+                           Py_ssize_t stop) noexcept nogil
+
+
+cdef inline Segment whole_rows(Py_ssize_t n) noexcept nogil:
+    return Segment(0, n, 1, NULL, NULL, n - 1)
+
+
+cdef inline Segment every(const Segment* rows, Py_ssize_t step) noexcept nogil:
+    cdef Segment some = rows[0]
+    some.count, some.step = ceil_div(rows.count, step), rows.step * step
+    return some
+
+
+cdef inline Py_ssize_t padded_columns(Py_ssize_t predictors) noexcept nogil:
+    return round_up(predictors + 4, FR_MOST_LANES)
+
+
+cdef inline Py_ssize_t place_of(const BlockReader* reader, Py_ssize_t view) noexcept nogil:
+    return reader.block.columns - 1 if view == reader.stored - 1 else view
+
+
+cdef inline void clear_padding(BlockReader* reader) noexcept nogil:
+    cdef Block* block = &reader.block
+    cdef Py_ssize_t i, j
+    for i in range(reader.rows, block.n):
+        for j in range(1, block.columns):
+            block.hi[j * block.pitch + i] = block.lo[j * block.pitch + i] = 0

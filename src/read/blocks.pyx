@@ -1,0 +1,193 @@
+# Reading a segment's rows of several columns, a block at a time, with their gaps made harmless.
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from ..arith.integers cimport round_up
+from ..runtime.scratch cimport Arena, carve, carve_doubles
+from ..simd.kernels cimport (
+    FR_FLOAT64, FR_MASKED, FR_MOST_LANES, FR_SAW_INFINITY, FR_SAW_MISSING, Block, fr_row_faults,
+    simd,
+)
+from .columns cimport ColumnView, Stretch, copy_line, read_column
+
+
+cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
+                       Py_ssize_t most_rows) noexcept nogil:
+    """The arena must hold zeros."""
+    cdef Block* block = &reader.block
+    reader.stored, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
+    reader.capacity = min(64 * simd.lanes, round_up(max(most_rows, 1), 2 * FR_MOST_LANES))
+    block.columns, block.pitch = predictors + 2, reader.capacity + 8
+    block.hi = carve_doubles(arena, reader.padded * block.pitch)
+    block.lo = carve_doubles(arena, block.columns * block.pitch)
+    block.has_lo = <uint8_t*>carve(arena, reader.padded)
+    reader.views = <ColumnView*>carve(arena, reader.stored * sizeof(ColumnView))
+    reader.extents = carve_doubles(arena, 2 * reader.stored)
+    reader.faults = <uint8_t*>carve(arena, reader.capacity)
+    reader.weights = carve_doubles(arena, block.pitch)
+    reader.spare = carve_doubles(arena, 3 * block.pitch)
+    reader.picked = <char*>carve(arena, 16 * reader.capacity)
+    reader.picked_mask = <char*>carve(arena, reader.capacity)
+    reader.indices = <int64_t*>carve_doubles(arena, reader.capacity)
+
+
+cdef void inspect_views(BlockReader* reader) noexcept nogil:
+    """Call it once they are set."""
+    cdef const ColumnView* view
+    cdef const ColumnView* first = &reader.views[1]
+    cdef Py_ssize_t j
+    reader.side_by_side = reader.stored > 3 and (<size_t>first.data | first.stride) % 8 == 0
+    for j in range(reader.stored - 2):
+        view = first + j
+        reader.side_by_side &= (is_plain(view) and view.stride == first.stride
+                                and <size_t>view.data == <size_t>first.data + 8 * j)
+
+
+cdef inline bint is_plain(const ColumnView* view) noexcept nogil:
+    return view.kind == FR_FLOAT64 and not view.swapped and view.mask == NULL
+
+
+cdef inline void pick_items(const char* source, Py_ssize_t stride, const int64_t* indices,
+                            Py_ssize_t n, char* out, size_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        memcpy(out + i * size, source + indices[i] * stride, size)
+
+
+cdef bint read_view(BlockReader* reader, Py_ssize_t j, const Segment* rows, Py_ssize_t first,
+                    double* hi, double* lo) noexcept nogil:
+    """True if it has low halves."""
+    cdef ColumnView view = reader.views[j]
+    cdef Py_ssize_t n = reader.rows
+    if rows.order == NULL and rows.long_order == NULL:
+        view.data += first * view.stride
+        view.stride *= rows.step
+        if view.mask != NULL:
+            view.mask += first * view.mask_stride
+            view.mask_stride *= rows.step
+    elif is_plain(&view):
+        pick_items(view.data, view.stride, reader.indices, n, <char*>hi, 8)
+        return False
+    else:
+        if view.itemsize == 4:
+            pick_items(view.data, view.stride, reader.indices, n, reader.picked, 4)
+        elif view.itemsize == 8:
+            pick_items(view.data, view.stride, reader.indices, n, reader.picked, 8)
+        else:
+            pick_items(view.data, view.stride, reader.indices, n, reader.picked, view.itemsize)
+        view.data, view.stride = reader.picked, view.itemsize
+        if view.mask != NULL:
+            pick_items(view.mask, view.mask_stride, reader.indices, n, reader.picked_mask, 1)
+            view.mask, view.mask_stride = reader.picked_mask, 1
+    cdef Stretch part = read_column(&view, 0, n, False, hi, lo, <char*>reader.spare)
+    copy_line(part.hi, n, hi)
+    return part.lo != NULL
+
+
+cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil:
+    cdef Block* block = &reader.block
+    cdef const ColumnView* x = &reader.views[1]
+    cdef Py_ssize_t first = rows.start + start * rows.step, i, j, at, done = 1
+    if rows.order != NULL:
+        for i in range(reader.rows):
+            reader.indices[i] = min(<int64_t>rows.order[first + i * rows.step], rows.last_row)
+    elif rows.long_order != NULL:
+        for i in range(reader.rows):
+            reader.indices[i] = max(min(rows.long_order[first + i * rows.step], rows.last_row), 0)
+    elif reader.side_by_side:
+        simd.transpose(<const double*>(x.data + first * x.stride), x.stride // 8 * rows.step,
+                       reader.rows, reader.stored - 2, block.hi + block.pitch, block.pitch)
+        done = reader.stored - 1
+        memset(block.has_lo, 0, done)
+    block.w = NULL
+    if reader.views[0].data != NULL:
+        block.w = reader.weights
+        read_view(reader, 0, rows, first, block.w, block.lo + (block.columns - 1) * block.pitch)
+    for j in range(done, reader.stored):
+        at = place_of(reader, j)
+        block.has_lo[at] = read_view(reader, j, rows, first, block.hi + at * block.pitch,
+                                     block.lo + at * block.pitch)
+
+
+cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
+                          Py_ssize_t stop) noexcept nogil:
+    cdef Block* block = &reader.block
+    cdef Py_ssize_t i, j, at
+    for j in range(1, reader.stored):
+        at = place_of(reader, j) * block.pitch
+        for i in range(start, stop):
+            block.hi[at + i], block.lo[at + i] = block.hi[at + row], block.lo[at + row]
+
+
+cdef bint find_extents(BlockReader* reader) noexcept nogil:
+    """False if a value is not finite, or a weight not positive."""
+    cdef const Block* block = &reader.block
+    cdef bint fine = True
+    cdef Py_ssize_t j
+    reader.extents[0] = reader.extents[1] = 1
+    if block.w != NULL:
+        fine = simd.extent(block.w, block.n, reader.extents) and reader.extents[0] > 0
+    for j in range(1, reader.stored):
+        fine &= simd.extent(block.hi + place_of(reader, j) * block.pitch, block.n,
+                            &reader.extents[2 * j])
+    return fine
+
+
+cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
+    """Makes rows that do not count into copies of one that does, of weight 0. Returns how many
+    do count."""
+    cdef Block* block = &reader.block
+    cdef double* checks = reader.spare
+    cdef double* weights = reader.weights
+    cdef const double* column
+    cdef Py_ssize_t i, j, good = 0, kept = 0
+    cdef int faults
+    memset(checks, 0, reader.rows * sizeof(double))
+    for j in range(1, reader.stored):
+        column = block.hi + place_of(reader, j) * block.pitch
+        for i in range(reader.rows):
+            checks[i] += column[i] - column[i]
+    for i in range(reader.rows):
+        weights[i] = weights[i] if block.w != NULL else 1
+        faults = 0 if 0 <= weights[i] < INFINITY else fr_row_faults(0, 0, weights[i])
+        for j in range(1, reader.stored if checks[i] != 0 else 0):
+            faults |= fr_row_faults(block.hi[place_of(reader, j) * block.pitch + i], 0, 1)
+        if faults & FR_SAW_MISSING:
+            faults &= ~FR_SAW_INFINITY
+        reader.faults[i] = faults
+        reader.saw |= 0 if faults & FR_MASKED else faults
+        if faults or weights[i] == 0:
+            weights[i] = 0
+        else:
+            good, kept = i, kept + 1
+    block.w = weights
+    memset(weights + reader.rows, 0, (block.n - reader.rows) * sizeof(double))
+    for i in range(block.n if kept else 0):
+        if weights[i] == 0:
+            copy_row(reader, good, i, i + 1)
+    return kept
+
+
+cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
+                           Py_ssize_t stop) noexcept nogil:
+    """Reads up to `capacity` of the segment's rows start to stop, and returns how many count.
+
+    The block is padded with copies of a row, which `clear_padding` must remove before it is summed.
+    """
+    cdef Block* block = &reader.block
+    cdef Py_ssize_t n = min(stop - start, reader.capacity), kept = n, i
+    reader.rows, block.n = n, round_up(n, 2 * simd.lanes)
+    read_views(reader, rows, start)
+    copy_row(reader, 0, n, block.n)
+    for i in range(n, block.n):
+        block.hi[i], reader.weights[i] = 0, reader.weights[0]
+    for i in range(reader.ones, n):
+        block.hi[i] = 1
+    reader.ones = n
+    reader.has_gaps = not find_extents(reader)
+    if reader.has_gaps:
+        kept = clear_gaps(reader)
+        if kept:
+            find_extents(reader)
+    return kept

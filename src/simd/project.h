@@ -1,0 +1,150 @@
+/* Series that share a design, one to a lane. */
+
+#define WIDE (4 * LANES) /* series whose projections are held in registers together */
+
+/* `length` times what is left of a centred column when hi[k * step] + lo[k * step] times each
+   predictor k before it is added, exactly. */
+static void whiten(const fr_block *given, ptrdiff_t column, const double *hi, const double *lo,
+                   ptrdiff_t step, double length, double *out)
+{
+    const fr_block block = *given;
+    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+        const ptrdiff_t own = column * block.pitch + i;
+        pair left = {v_load(block.hi + own), v_load(block.lo + own)};
+        for (ptrdiff_t k = 0; k < column - 1; k++) {
+            const ptrdiff_t at = (k + 1) * block.pitch + i;
+            const pair value = {v_load(block.hi + at), v_load(block.lo + at)};
+            left = pair_add(left, pair_mul(value, pair_set(hi[k * step], lo[k * step])));
+        }
+        v_store(out + i, v_mul(v_add(left.hi, left.lo), v_set(length)));
+    }
+}
+
+INLINE mask finite_lanes(vec values)
+{
+    return v_less(v_abs(values), v_set(HUGE_VAL));
+}
+
+/* The pilots' heights. Those that have none get the mean of these rows, if any counts. */
+INLINE pair pilot_heights(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit)
+{
+    const vec zero = v_set(0.0);
+    pair height = load_pair(p->pilots + fit, 0);
+    const mask known = v_equal(height.hi, height.hi);
+    if (m_bits(known) == ALL_LANES)
+        return height;
+    vec total = zero, weight = zero;
+    for (ptrdiff_t row = start; row < stop; row++) {
+        const vec y = v_load(p->y + row * p->step + fit);
+        const vec w = v_set(p->design->w ? p->design->w[p->first_row + row] : 1.0);
+        total = v_fma(w, v_select(finite_lanes(y), y, zero), total);
+        weight = v_add(weight, v_select(finite_lanes(y), w, zero));
+    }
+    height.hi = v_select(known, height.hi, v_div(total, weight));
+    store_pair(p->pilots + fit, 0, height);
+    height.hi = v_select(v_equal(height.hi, height.hi), height.hi, zero);
+    return height;
+}
+
+INLINE vec exact_distance(const fr_projection *p, pair y, pair height, ptrdiff_t row, ptrdiff_t fit)
+{
+    const fr_block *design = p->design;
+    pair rise = pair_set(0, 0);
+    for (int column = 1; column < design->columns - 1; column++) {
+        const ptrdiff_t at = column * design->pitch + p->first_row + row;
+        const pair run = pair_set(design->hi[at], design->lo[at]);
+        rise = pair_add(rise, pair_mul(run, load_pair(p->pilots + fit, 2 * column)));
+    }
+    const pair left = offset(offset(y, height, 1, 1), rise, 1, 1);
+    return v_add(left.hi, left.lo);
+}
+
+INLINE void add_to_sums(double *sums, ptrdiff_t which, vec term)
+{
+    pair total = load_pair(sums, 2 * (int)which);
+    add_term(&total, term);
+    store_pair(sums, 2 * (int)which, total);
+}
+
+/* Writes one vector of series' distances WIDE apart, sums their squares and lists their gaps. */
+INLINE uint32_t *find_distances(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop,
+                                ptrdiff_t fit, double *out, uint32_t *gaps, const int usual)
+{
+    const pair height = pilot_heights(p, start, stop, fit);
+    const double *w = p->design->w;
+    vec squares = v_set(0.0);
+    for (ptrdiff_t row = start; row < stop; row++) {
+        const ptrdiff_t at = row * p->step + fit;
+        const pair y = {v_load(p->y + at), !usual && p->y_lo ? v_load(p->y_lo + at) : v_set(0.0)};
+        const mask finite = finite_lanes(y.hi);
+        vec e = v_sub(y.hi, height.hi);
+        if (!usual)
+            e = p->is_sloped ? exact_distance(p, y, height, row, fit) : v_add(e, y.lo);
+        e = v_select(finite, e, v_set(0.0));
+        fr_prefetch((const void *)(p->upcoming + (uintptr_t)row * p->upcoming_row +
+                                   (uintptr_t)fit * p->upcoming_fit));
+        v_store(out + (row - start) * WIDE, e);
+        squares = v_fma(!usual && w ? v_mul(e, v_set(w[p->first_row + row])) : e, e, squares);
+        const unsigned lanes = (unsigned)m_bits(finite) ^ ALL_LANES;
+        *gaps = (uint32_t)(row << 16 | fit << 8) | lanes;
+        gaps += lanes != 0;
+    }
+    add_to_sums(p->sums + fit, p->design->columns - 1, squares);
+    return gaps;
+}
+
+/* Three columns of the basis against WIDE series, of which `fits` are real. */
+INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *distances,
+                         ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t fits, double *sums)
+{
+    vec totals[3][4];
+    UNROLLED
+    for (int k = 0; k < 4; k++)
+        totals[0][k] = totals[1][k] = totals[2][k] = v_set(0.0);
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        const vec a = v_set(basis[row]), b = v_set(basis[pitch + row]);
+        const vec c = v_set(basis[2 * pitch + row]);
+        UNROLLED
+        for (int k = 0; k < 4; k++) {
+            const vec e = v_load(distances + row * WIDE + k * LANES);
+            totals[0][k] = v_fma(a, e, totals[0][k]);
+            totals[1][k] = v_fma(b, e, totals[1][k]);
+            totals[2][k] = v_fma(c, e, totals[2][k]);
+        }
+    }
+    UNROLLED
+    for (int column = 0; column < 3; column++) {
+        UNROLLED
+        for (int k = 0; k < 4; k++)
+            if (column < columns && k * LANES < fits)
+                add_to_sums(sums + k * LANES, column, totals[column][k]);
+    }
+}
+
+/* Returns how many entries it made in `gaps`. */
+static ptrdiff_t project(const fr_projection *given)
+{
+    const fr_projection p = *given;
+    const ptrdiff_t columns = p.design->columns - 1, pitch = p.design->pitch;
+    const int usual = !(p.y_lo || p.design->w || p.is_sloped);
+    double distances[FR_PROJECTED_ROWS * WIDE];
+    uint32_t *gaps = p.gaps;
+    if (p.fits % WIDE)
+        memset(distances, 0, sizeof distances);
+    for (ptrdiff_t start = 0; start < p.rows; start += FR_PROJECTED_ROWS) {
+        const ptrdiff_t stop =
+            start + FR_PROJECTED_ROWS < p.rows ? start + FR_PROJECTED_ROWS : p.rows;
+        for (ptrdiff_t first = 0; first < p.fits; first += WIDE) {
+            for (ptrdiff_t fit = first; fit < first + WIDE && fit < p.fits; fit += LANES) {
+                double *out = distances + (fit - first);
+                gaps = usual ? find_distances(&p, start, stop, fit, out, gaps, 1)
+                             : find_distances(&p, start, stop, fit, out, gaps, 0);
+            }
+            for (ptrdiff_t column = 0; column < columns; column += 3)
+                project_tile(p.basis + column * pitch + p.first_row + start, pitch, distances,
+                             stop - start, columns - column, p.fits - first,
+                             p.sums + 2 * column * FR_PITCH + first);
+        }
+    }
+    return gaps - p.gaps;
+}
