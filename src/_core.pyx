@@ -16,7 +16,7 @@ from fastreg._core.simd.kernels cimport (
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs
-    read.columns read.tiles read.blocks read.keys
+    read.columns read.tiles read.blocks read.keys read.runs
     line.block line.accumulate line.solution line.one_fit line.store
     model.form model.basis model.powers model.factor model.finish model.gather model.plain
     model.shared model.one_model model.records model.heights

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import HashKeysJob, Keys, MarkKeysJob, Source
+from .._core import HashKeysJob, Keys, MarkKeysJob, RunsJob, Source
 from .._input.column import Column
 from .._input.keys import Integers, KeyColumn, gaps_in
 
@@ -20,7 +20,20 @@ def _reader(columns: Sequence[Column], lowest: Sequence[int], factors: Sequence[
     return Keys([Source(column.values, column.mask) for column in columns], *numbers)
 
 
-def _distinct(keys: Keys, threads: int) -> Integers:
+class DistinctKeys(NamedTuple):
+    reader: Keys  # of one integer key
+    integers: Integers  # its distinct values
+    keys: NDArray[Any]  # that they stand for
+    bounds: Integers | None  # of each one's rows, if those are in order
+
+
+def _distinct(keys: Keys, threads: int) -> tuple[Integers, Integers | None]:
+    job = RunsJob(keys)
+    pool.run(job, threads)
+    return job.found() or (_distinct_in_any_order(keys, threads), None)
+
+
+def _distinct_in_any_order(keys: Keys, threads: int) -> Integers:
     bits = min(_MOST_MARKS, 1 << (16 * keys.n + 8).bit_length())
     marks, limits = np.zeros((threads, bits // 8), np.uint8), np.iinfo(np.int64)
     ranges = np.array([[limits.max, limits.min, 0]] * threads, np.int64)
@@ -46,15 +59,15 @@ def _offset(column: Column) -> int:
     return 2**63 if column.values.dtype.kind == "u" and column.values.itemsize == 8 else 0
 
 
-def find_groups(parts: Sequence[KeyColumn], threads: int) -> tuple[Keys, Integers, NDArray[Any]]:
-    """A reader of one integer key, its distinct values, and the keys that they stand for."""
+def find_groups(parts: Sequence[KeyColumn], threads: int) -> DistinctKeys:
     if len(parts) == 1:
         ((column, decode),) = parts
         keys = _reader([column], [_offset(column)], [1])
-        distinct = _distinct(keys, threads)
-        return keys, distinct, decode(distinct ^ np.int64(-_offset(column)))
+        distinct, bounds = _distinct(keys, threads)
+        decoded = decode(distinct ^ np.int64(-_offset(column)))
+        return DistinctKeys(keys, distinct, decoded, bounds)
 
-    found = [find_groups([part], threads) for part in parts]
+    found, bounds = [find_groups([part], threads)[:3] for part in parts], None
     lows = [int(distinct[0]) if len(distinct) else 0 for _, distinct, _ in found]
     spans = [
         int(d[-1]) - low + 1 if len(d) else 1 for (_, d, _), low in zip(found, lows, strict=True)
@@ -63,7 +76,7 @@ def find_groups(parts: Sequence[KeyColumn], threads: int) -> tuple[Keys, Integer
         factors = [prod(spans[k + 1 :]) for k in range(len(parts))]
         origins = [low + _offset(part.column) for low, part in zip(lows, parts, strict=True)]
         keys = _reader([part.column for part in parts], origins, factors)
-        distinct = _distinct(keys, threads)
+        distinct, bounds = _distinct(keys, threads)
         places = [
             np.searchsorted(own, distinct // factor % span + np.int64(low))
             for (_, own, _), factor, span, low in zip(found, factors, spans, lows, strict=True)
@@ -71,7 +84,7 @@ def find_groups(parts: Sequence[KeyColumn], threads: int) -> tuple[Keys, Integer
     else:
         keys, distinct, places = _by_sorting(parts, [distinct for _, distinct, _ in found])
     values = [own[place] for (_, _, own), place in zip(found, places, strict=True)]
-    return keys, distinct, _records(values, [part.column.label for part in parts])
+    return DistinctKeys(keys, distinct, _records(values, [c.label for c, _ in parts]), bounds)
 
 
 def _by_sorting(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import BoundsJob, OrderJob, Ranks, Segments
+from .._core import OrderJob, Ranks, Segments
 from .._input.broadcasting import along, check_labels
 from .._input.column import Column
 from .._input.design import Design
@@ -32,7 +32,7 @@ class Groups:
         if not options.omits:
             check_present(vectors)
         self.threads = pool.thread_count(_COST_PER_ROW * shape[axis], options.workers)
-        self.reader, self.distinct, self.keys = find_groups(parts, self.threads)
+        self.reader, self.distinct, self.keys, self._bounds = find_groups(parts, self.threads)
         names = self.keys.dtype.names or [vectors[0].label or "key"]
         self.key_columns = [
             (name, None if vector.has_zone is None else vector.zone, vector.unit)
@@ -48,12 +48,9 @@ class Groups:
 
     def segments(self) -> Segments:
         rows, count = self.reader.n, len(self.distinct)
+        if self._bounds is not None:
+            return Segments(rows, self._bounds)
         bounds = np.zeros(count + 1, np.int64)
-        job = BoundsJob(self.reader, self.distinct, bounds)
-        pool.run(job, self.threads)
-        if not job.is_unsorted:
-            bounds[-1] = rows
-            return Segments(rows, bounds)
         counts = np.zeros((min(self.threads, 2 + _MOST_COUNTS // (count + 1)), count), np.int64)
         sort = OrderJob(self.reader, Ranks(self.distinct), counts)
         pool.run(sort, self.threads)
@@ -80,5 +77,5 @@ def _check_along(keys: Sequence[Column], design: Design, axis: int) -> None:
 def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct keys of these rows, and each row's place among them."""
     parts = key_columns(by)
-    keys = find_groups(parts, 1)[2]
+    keys = find_groups(parts, 1).keys
     return keys, places_of([part.decoded() for part in parts], keys)

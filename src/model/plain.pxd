@@ -1,15 +1,8 @@
 from ..read.blocks cimport Segment
 from ..runtime.scratch cimport Arena
+from ..simd.kernels cimport simd
 from .gather cimport Gatherer
 from .layout cimport Form
-
-
-cdef extern from *:
-    """
-    #define SUM_ERROR 1.5e-15
-    """
-    # Of a sum of products, relative to the root of the product of the two sums of squares.
-    const double SUM_ERROR
 
 
 cdef struct PlainSolve:
@@ -19,12 +12,19 @@ cdef struct PlainSolve:
     double* estimates
     double* variances  # the diagonal of the products' inverse
     double sse
+    double* anchors  # what each column was summed about
+    double* pilot  # and the estimates that were taken off y first
 
 
 cdef void carve_plain_solve(PlainSolve* s, Arena* arena, Py_ssize_t predictors) noexcept nogil
-cdef void solve_plainly(PlainSolve* s, const Form* form, const double* sums,
-                        Py_ssize_t pitch) noexcept nogil
 cdef bint meets_contract(const Form* form, const double* outcome, const double* design,
-                         double error, double inflation, double squares) noexcept nogil
+                         double share_error, double sse_error) noexcept nogil
 cdef int fit_segment(Gatherer* g, PlainSolve* s, const Segment* rows, double* outcome,
                      double* design) noexcept nogil
+
+
+cdef inline void solve_plainly(PlainSolve* s, const Form* form, const double* sums,
+                               Py_ssize_t pitch) noexcept nogil:
+    """A dependent column leaves NaN or infinity."""
+    s.sse = simd.orthogonalise(sums, pitch, not form.has_intercept, form.predictors + 1,
+                               s.directions, s.shares, s.estimates, s.variances)

@@ -1,10 +1,9 @@
 # One of many models, in plain float64. The solve bounds its own error from how much the sums
 # cancel, and a model that would miss the contract is left to the general path.
-from libc.math cimport sqrt
-from libc.stdint cimport int64_t
+from libc.math cimport NAN, isnan, sqrt
 from libc.string cimport memcpy
 
-from ..arith.double_double cimport DD, dd, dd_less, two_sum
+from ..arith.double_double cimport DD, dd_less, two_sum
 from ..arith.moments cimport triangle
 from ..arith.scaling cimport SAFE_HIGH, SAFE_LOW, UNDERFLOWED
 from ..read.blocks cimport BlockReader, Segment, load_block
@@ -20,8 +19,12 @@ from .layout cimport (
     status_of_model,
 )
 
+# Of a sum of products, relative to the root of the product of the two sums of squares.
+cdef double SUM_ERROR = 1.5e-15
 # Below this no column can depend on others to within rounding; see CLEARLY_INDEPENDENT.
 cdef double PLAIN_SOLVE_INFLATION = 1000
+# Below this 1 - R^2, a plain distance from the pilot has too few digits to be worth a pass.
+cdef double TOO_STRAIGHT = 1e-10
 
 
 cdef void carve_plain_solve(PlainSolve* s, Arena* arena, Py_ssize_t predictors) noexcept nogil:
@@ -29,46 +32,18 @@ cdef void carve_plain_solve(PlainSolve* s, Arena* arena, Py_ssize_t predictors) 
     s.shares = carve_doubles(arena, predictors + 1)
     s.estimates = carve_doubles(arena, predictors + 1)
     s.variances = carve_doubles(arena, predictors + 1)
-
-
-cdef void solve_plainly(PlainSolve* s, const Form* form, const double* sums,
-                        Py_ssize_t pitch) noexcept nogil:
-    """Gram and Schmidt's method, on the products. A dependent column leaves NaN or infinity."""
-    cdef Py_ssize_t size = form.predictors + 1, first = not form.has_intercept, i, j, k
-    cdef const double* row
-    cdef const double* earlier
-    cdef double* own
-    cdef double share, left = 0
-    fill(s.variances, size, 0)
-    s.directions[0] = s.shares[0] = 0
-    for j in range(first, size + 1):
-        row, own = sums + j * pitch, s.directions + triangle(j) if j < size else s.estimates
-        left, own[0] = row[j], 0
-        for k in range(first, j):
-            earlier, share = s.directions + triangle(k), 0
-            for i in range(k + 1):
-                share += earlier[i] * row[i]
-            s.shares[k], own[k] = share, 0
-            left -= share * share
-            for i in range(k + 1):
-                own[i] += share * earlier[i]
-        if j < size:
-            own[j], share = -1, -1 / sqrt(left)
-            for i in range(j + 1):
-                own[i] *= share
-                s.variances[i] += own[i] * own[i]
-    s.sse = left
+    s.anchors, s.pilot = carve_doubles(arena, predictors + 2), carve_doubles(arena, predictors + 1)
 
 
 cdef bint meets_contract(const Form* form, const double* outcome, const double* design,
-                         double error, double inflation, double squares) noexcept nogil:
+                         double share_error, double sse_error) noexcept nogil:
     """Whether the estimates have 12 digits, of their standard errors if those are larger, and the
-    sse 10. Each product was off by `error`; `squares` is what the sse was left from."""
-    cdef double doubt = (error * 1e12) ** 2 * inflation * squares, variance
+    sse 10. `share_error` is that of y's share along any one direction."""
+    cdef double doubt = (share_error * 1e12) ** 2, variance
     cdef const double* directions = design + (
         form.power_directions if form.degree else form.directions)
     cdef Py_ssize_t j, k
-    if not error * squares <= 1e-10 * outcome[RESIDUAL]:
+    if not sse_error <= 1e-10 * outcome[RESIDUAL]:
         return False
     if doubt * (outcome[ROWS_USED] - coefficient_count(form)) <= outcome[RESIDUAL]:
         return True
@@ -81,8 +56,12 @@ cdef bint meets_contract(const Form* form, const double* outcome, const double* 
     return True
 
 
-cdef bint sum_plainly(Gatherer* g, const Segment* rows) noexcept nogil:
-    """About the mean of a few of the first rows. False if a value is out of the safe range."""
+cdef bint sum_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_t stop,
+                      bint is_sloped) noexcept nogil:
+    """Of the first `stop` rows, about the mean of a few; y also about the pilot, if it `is_sloped`.
+
+    False if a value is out of the safe range.
+    """
     cdef BlockReader* reader = &g.reader
     cdef Block* block = &reader.block
     cdef Py_ssize_t start = 0, kept, j, step
@@ -90,19 +69,19 @@ cdef bint sum_plainly(Gatherer* g, const Segment* rows) noexcept nogil:
     cdef double size
     clear_sums(&g.sums, reader)
     reader.saw, block.exact = 0, False
-    while start < rows.count and not (start % 16384 == 8192 and was_stopped(g.job)):
-        kept = load_block(reader, rows, start, rows.count)
+    while start < stop and not (start % 16384 == 8192 and was_stopped(g.job)):
+        kept = load_block(reader, rows, start, stop)
         start += reader.rows
         if kept == 0:
             continue
         step = reader.rows // 4
-        for j in range(1, 0 if g.sums.counts[0] else block.columns):
+        for j in range(1, 0 if g.sums.counts[0] or is_sloped else block.columns):
             values = block.hi + j * block.pitch + step // 2
-            g.plan.pilot[j] = g.form.has_intercept * 0.25 * (
+            s.anchors[j] = g.form.has_intercept * 0.25 * (
                 (values[0] + values[step]) + (values[2 * step] + values[3 * step]))
         g.sums.counts[0] += kept
         note_ranges(&g.sums, reader)
-        simd.shift(block, g.plan.pilot)
+        simd.shift(block, s.anchors, s.pilot if is_sloped else NULL)
         simd.cross(block, reader.spare, g.sums.hi, g.sums.lo, reader.padded)
     for j in range(reader.stored):
         size = max(-g.sums.ranges[2 * j].hi, g.sums.ranges[2 * j + 1].hi)
@@ -111,26 +90,68 @@ cdef bint sum_plainly(Gatherer* g, const Segment* rows) noexcept nogil:
     return True
 
 
-cdef void write_plain_model(const Gatherer* g, const PlainSolve* s, double* outcome,
+cdef double solve_sums(const Gatherer* g, PlainSolve* s) noexcept nogil:
+    """Returns the sum of the variance inflation factors; NaN if the general path must judge."""
+    cdef const Form* form = g.form
+    cdef const DD* ranges = g.sums.ranges
+    cdef Py_ssize_t diagonal = g.reader.padded + 1, y = form.predictors + 1, j
+    cdef double inflation = 0, own
+    if not g.sums.hi[y * diagonal] > UNDERFLOWED and dd_less(ranges[2 * y], ranges[2 * y + 1]):
+        return NAN
+    solve_plainly(s, form, g.sums.hi, g.reader.padded)
+    for j in range(not form.has_intercept, y):
+        own = g.sums.hi[j * diagonal]
+        if not (own > UNDERFLOWED and 0 < own * s.variances[j] <= PLAIN_SOLVE_INFLATION) or (
+                j and is_flat(form, j - 1, ranges[2 * j].hi, ranges[2 * j + 1].hi)):
+            return NAN
+        inflation += own * s.variances[j]
+    return inflation
+
+
+cdef double term_squares(const Gatherer* g, const double* coefficients) noexcept nogil:
+    """The sums of squares of y's column, and of each term that these would take off it."""
+    cdef Py_ssize_t diagonal = g.reader.padded + 1, y = g.form.predictors + 1, j
+    cdef double squares = g.sums.hi[y * diagonal]
+    for j in range(y):
+        squares += g.sums.hi[j * diagonal] * coefficients[j] * coefficients[j]
+    return squares
+
+
+cdef double explained_by(const Gatherer* g, const double* slopes) noexcept nogil:
+    cdef const double* sums = g.sums.hi
+    cdef Py_ssize_t pitch = g.reader.padded, i, j
+    cdef double squares = 0, total = 0, row
+    for i in range(g.form.predictors):
+        row = 0.5 * sums[(i + 1) * pitch + i + 1] * slopes[i]
+        for j in range(i):
+            row += sums[(i + 1) * pitch + j + 1] * slopes[j]
+        squares += 2 * row * slopes[i]
+        total += sums[(i + 1) * pitch] * slopes[i]
+    return max(squares - g.form.has_intercept * total * total / sums[0], 0.0)
+
+
+cdef void write_plain_model(const Gatherer* g, const PlainSolve* s, bint is_sloped, double* outcome,
                             double* design) noexcept nogil:
     cdef const Form* form = g.form
     cdef const double* sums = g.sums.hi
-    cdef const double* anchors = g.plan.pilot
     cdef Py_ssize_t pitch = g.reader.padded, y = form.predictors + 1, j, k
-    cdef double inverse = 1 / sums[0], explained = 0
-    cdef DD mean = two_sum(anchors[y], sums[y * pitch] * inverse)
+    cdef double inverse = 1 / sums[0], explained = 0, lift = sums[y * pitch] * inverse
     cdef double* direction
     design[TOTAL_WEIGHT] = sums[0]
     fill(design + WEIGHT_SCALE, y, 0)
     memcpy(design + form.directions, s.directions, triangle(y) * sizeof(double))
     for j in range(1, y):
         set_centre(form, design, j - 1,
-                   two_sum(anchors[j], form.has_intercept * sums[j * pitch] * inverse))
-        set_slope(form, outcome, j - 1, dd(s.estimates[j], 0))
+                   two_sum(s.anchors[j], form.has_intercept * sums[j * pitch] * inverse))
+        set_slope(form, outcome, j - 1, two_sum(s.estimates[j], s.pilot[j] if is_sloped else 0))
         explained += s.shares[j] * s.shares[j]
+        lift += s.pilot[j] * sums[j * pitch] * inverse if is_sloped else 0
         direction = design + form.directions + triangle(j)
         for k in range(1, j + 1):
-            direction[0] -= anchors[k] * direction[k]
+            direction[0] -= s.anchors[k] * direction[k]
+    if is_sloped:
+        explained = explained_by(g, outcome + form.slopes)
+    cdef DD mean = two_sum(s.anchors[y], lift + s.pilot[0] if is_sloped else lift)
     outcome[ROWS_USED], outcome[FIT_STATUS], outcome[Y_SCALE] = <double>g.sums.counts[0], FR_OK, 0
     outcome[Y_CENTRE], outcome[Y_CENTRE_LO] = mean.hi, mean.lo
     outcome[EXPLAINED], outcome[RESIDUAL], outcome[TOTAL] = explained, s.sse, explained + s.sse
@@ -139,30 +160,39 @@ cdef void write_plain_model(const Gatherer* g, const PlainSolve* s, double* outc
 
 cdef bint fit_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, double* outcome,
                       double* design) noexcept nogil:
-    """False if the general path must answer."""
+    """About a level plane, then about the one that that finds. False if neither is accurate."""
     cdef const Form* form = g.form
-    cdef bint is_safe = sum_plainly(g, rows)
-    cdef int64_t n = g.sums.counts[0]
-    cdef int status = status_of_model(form, n, g.reader.saw)
-    if status != FR_OK:
-        fail_model(form, n, status, outcome, design)
-        return True
-    if not is_safe or n == coefficient_count(form):
-        return False
-    cdef Py_ssize_t diagonal = g.reader.padded + 1, y = form.predictors + 1, j
-    cdef double inflation = 0, squares = g.sums.hi[y * diagonal], own
-    if not squares > UNDERFLOWED and dd_less(g.sums.ranges[2 * y], g.sums.ranges[2 * y + 1]):
-        return False
-    solve_plainly(s, form, g.sums.hi, g.reader.padded)
-    for j in range(not form.has_intercept, y):
-        own = g.sums.hi[j * diagonal]
-        if not (own > UNDERFLOWED and own * s.variances[j] <= PLAIN_SOLVE_INFLATION) or (
-                j and is_flat(form, j - 1, g.sums.ranges[2 * j].hi, g.sums.ranges[2 * j + 1].hi)):
+    cdef Py_ssize_t size = form.predictors + 1, trial = max(g.reader.capacity, 4 * size), j
+    cdef double inflation, squares, shear_error
+    cdef bint is_safe, is_sloped = False
+    cdef int status
+    # A long segment's first rows give its pilot, which saves it a second pass.
+    if rows.count >= 4 * trial and sum_plainly(g, s, rows, trial, False):
+        is_sloped = g.sums.counts[0] > 2 * size and solve_sums(g, s) > 0
+        memcpy(s.pilot, s.estimates, size * sizeof(double))
+    for _ in range(2):
+        is_safe = sum_plainly(g, s, rows, rows.count, is_sloped)
+        status = status_of_model(form, g.sums.counts[0], g.reader.saw)
+        if status != FR_OK:
+            fail_model(form, g.sums.counts[0], status, outcome, design)
+            return True
+        inflation = solve_sums(g, s) if is_safe else NAN
+        if isnan(inflation) or g.sums.counts[0] == coefficient_count(form):
             return False
-        inflation += own * s.variances[j]
-        squares += own * s.estimates[j] * s.estimates[j]
-    write_plain_model(g, s, outcome, design)
-    return meets_contract(form, outcome, design, SUM_ERROR, inflation, squares)
+        write_plain_model(g, s, is_sloped, outcome, design)
+        squares, shear_error = term_squares(g, s.estimates), 0
+        if is_sloped:  # of each row's distance from the pilot, were they all to point one way
+            shear_error = 2e-16 * sqrt((1 + size / 4.0) * term_squares(g, s.pilot))
+        if meets_contract(form, outcome, design,
+                          SUM_ERROR * sqrt(inflation * squares) + shear_error,
+                          SUM_ERROR * squares + 2 * shear_error * sqrt(s.sse)):
+            return True
+        if not s.sse > TOO_STRAIGHT * outcome[TOTAL]:
+            return False
+        for j in range(size):
+            s.pilot[j] = s.estimates[j] + (s.pilot[j] if is_sloped else 0)
+        is_sloped = True
+    return False
 
 
 cdef int fit_segment(Gatherer* g, PlainSolve* s, const Segment* rows, double* outcome,

@@ -5,7 +5,7 @@ from libc.math cimport fabs, frexp, isfinite
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_neg, dd_shifted, shifted
 from ..arith.moments cimport triangle
 from ..simd.kernels cimport FR_HIGHEST_DEGREE, Node
-from .layout cimport SCALED, Y_SCALE, Form, slope_of
+from .layout cimport RESIDUAL, SCALED, Y_SCALE, Form, slope_of
 
 
 cdef struct Ranged:
@@ -80,16 +80,19 @@ cdef void expand_estimates(const Form* form, DD constant, const double* design,
                            double* outcome) noexcept nogil:
     cdef DD[FR_HIGHEST_DEGREE + 1] terms
     cdef Ranged[FR_HIGHEST_DEGREE + 1] powers, sizes
+    cdef bint seeks_zeros = form.keeps_ranges or outcome[RESIDUAL] == 0  # a single or an exact fit
     cdef double value
     cdef int k
     terms[0] = constant
     for k in range(form.degree):
         terms[k + 1] = slope_of(form, outcome, k)
     expand(form, design, terms, form.degree, False, powers)
-    expand(form, design, terms, form.degree, True, sizes)
+    if seeks_zeros:
+        expand(form, design, terms, form.degree, True, sizes)
     for k in range(form.degree + 1):
         value = powers[k].value.hi
-        if fabs(shifted(value, powers[k].exponent - sizes[k].exponent)) < 1e-30 * sizes[k].value.hi:
+        if seeks_zeros and fabs(shifted(value, powers[k].exponent - sizes[k].exponent)) < (
+                1e-30 * sizes[k].value.hi):
             value = 0  # only rounding
         outcome[SCALED + k] = shifted(
             value, powers[k].exponent - <int>design[form.power_scales + k])

@@ -14,8 +14,10 @@ from .layout cimport (
     EXPLAINED, FIT_STATUS, RESIDUAL, ROWS_USED, TOTAL, TOTAL_WEIGHT, Y_CENTRE, Y_CENTRE_LO, Y_SCALE,
     Form, centre_of, fill, set_centre, set_slope,
 )
-from .plain cimport SUM_ERROR, PlainSolve, carve_plain_solve, meets_contract, solve_plainly
+from .plain cimport PlainSolve, carve_plain_solve, meets_contract, solve_plainly
 
+# As a share of a series' length; less than in the plain sums of products, as the runs are shorter.
+cdef double PROJECTION_ERROR = 8e-16
 # Beyond this, what a series' gaps leave of the basis is too far from orthonormal.
 cdef double MOST_DOWNDATED_VARIANCE = 100
 
@@ -44,24 +46,26 @@ cdef inline void add_to_pilot(Series* series, Py_ssize_t j, DD step) noexcept no
 
 cdef double solve_on_basis(const Form* form, const Series* series,
                            SeriesSpace* space) noexcept nogil:
-    """Returns the sum of the estimates' variances there; NaN if one is too large."""
+    """Returns the largest of the estimates' variances there; NaN if one is too large."""
     cdef Py_ssize_t size = form.predictors + 1, first = not form.has_intercept, i, j
     cdef PlainSolve* s = &space.plain
-    cdef double variances = 0
+    cdef double largest = 0
     if series.gaps == 0:
         s.sse, s.estimates[0] = sum_of(series, size), 0
         for j in range(first, size):
             s.shares[j] = s.estimates[j] = sum_of(series, j)
             s.sse -= s.shares[j] * s.shares[j]
-        return size
+        return 1
     for i in range(size + 1):
         space.products[size * (size + 1) + i] = sum_of(series, i)
         for j in range(i + 1 if i < size else 0):
             space.products[i * (size + 1) + j] = (i == j) - series.lost[triangle(i) + j]
     solve_plainly(s, form, space.products, size + 1)
     for j in range(first, size):
-        variances += s.variances[j] if s.variances[j] <= MOST_DOWNDATED_VARIANCE else NAN
-    return variances if 1 - series.lost[0] > 1 / MOST_DOWNDATED_VARIANCE else NAN
+        if not 0 < s.variances[j] <= MOST_DOWNDATED_VARIANCE:
+            return NAN
+        largest = max(largest, s.variances[j])
+    return largest if 1 - series.lost[0] > 1 / MOST_DOWNDATED_VARIANCE else NAN
 
 
 cdef void move_pilot(const SharedDesign* shared, Series* series, SeriesSpace* space) noexcept nogil:
@@ -131,8 +135,8 @@ cdef int solve_series(const SharedDesign* shared, Series* series, bint is_first_
     cdef const Form* form = shared.form
     cdef const PlainSolve* s = &space.plain
     cdef Py_ssize_t p = form.predictors, j
-    cdef double squares = sum_of(series, p + 1), error = SUM_ERROR
-    cdef double variances = solve_on_basis(form, series, space)
+    cdef double squares = sum_of(series, p + 1), share, error = PROJECTION_ERROR
+    cdef double variance = solve_on_basis(form, series, space)
     if is_first_round:
         series.explained = 0
         for j in range(1, p + 1):
@@ -145,8 +149,9 @@ cdef int solve_series(const SharedDesign* shared, Series* series, bint is_first_
     for j in range(p + 1):
         squares += s.estimates[j] * s.estimates[j]
         if series.gaps:  # the lost products are summed one row after another
-            error = max(error, SUM_ERROR + 6e-17 * series.gaps * series.lost[triangle(j) + j])
-    if not error * variances <= 2e-11:
+            share = series.lost[triangle(j) + j]
+            error = max(error, PROJECTION_ERROR + 6e-17 * series.gaps * share)
+    if not error * variance <= 1e-11:
         return NEEDS_GENERAL_PATH
 
     move_pilot(shared, series, space)
@@ -166,6 +171,7 @@ cdef int solve_series(const SharedDesign* shared, Series* series, bint is_first_
     outcome[EXPLAINED], outcome[TOTAL] = series.explained, series.total
     outcome[RESIDUAL] = 0 if is_exact else s.sse
     report_estimates(form, design, outcome)
-    if is_exact or meets_contract(form, outcome, design, error, variances, squares):
+    if is_exact or meets_contract(form, outcome, design, error * sqrt(variance * squares),
+                                  error * squares):
         return SOLVED
     return NEEDS_ROUND

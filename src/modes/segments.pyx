@@ -1,17 +1,14 @@
 # Groups as segments: bounds among the rows if the keys ascend, or else among an order of them.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memchr
 
 from ..arith.integers cimport ceil_div
 from ..read.blocks cimport Segment, whole_rows
-from ..read.keys cimport KEY_DOUBLES, KeyBlock, Keys, Ranks, run_length
+from ..read.keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock, Keys, Ranks
 from ..read.rows cimport BLOCK_ROWS
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport SCRATCH_GAP, take
-
-cdef enum:
-    BOUNDS_ROWS = 64 * BLOCK_ROWS
+from ..simd.kernels cimport fr_prefetch
 
 
 @cython.final
@@ -42,55 +39,6 @@ cdef class Segments:
 
 
 @cython.final
-cdef class BoundsJob(Job):
-    """Finds each group's first row, unless a key is absent or is less than the one before it."""
-
-    cdef Keys keys
-    cdef const int64_t[::1] distinct
-    cdef int64_t[::1] bounds
-    cdef readonly bint is_unsorted
-
-    def __cinit__(self, Keys keys not None, const int64_t[::1] distinct not None,
-                  int64_t[::1] bounds not None):
-        if bounds.shape[0] < distinct.shape[0]:
-            raise ValueError("each group needs a bound")
-        self.keys, self.distinct, self.bounds = keys, distinct, bounds
-        self.tasks, self.cost = ceil_div(keys.n, BOUNDS_ROWS), keys.n
-        self.scratch_doubles = KEY_DOUBLES
-
-    cdef Py_ssize_t groups_up_to(self, int64_t key) noexcept nogil:
-        cdef Py_ssize_t low = 0, high = self.distinct.shape[0], middle
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if self.distinct[middle] <= key else (low, middle)
-        return low
-
-    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Py_ssize_t start = task * BOUNDS_ROWS, stop = min(start + BOUNDS_ROWS, self.keys.n)
-        cdef int64_t key = self.keys.read(max(start - 1, 0), 1, scratch).keys[0]
-        cdef Py_ssize_t group = self.groups_up_to(key), n, i
-        cdef KeyBlock block
-        if start == 0 and group != 1:
-            self.is_unsorted = True
-        while start < stop and not self.is_unsorted:
-            n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-            block = self.keys.read(start, n, scratch)
-            if block.absent != NULL and memchr(block.absent, 1, n) != NULL:
-                self.is_unsorted = True
-            i = run_length(block.keys, n, key)
-            while i < n:
-                key = block.keys[i]
-                if group == self.distinct.shape[0] or self.distinct[group] != key:
-                    self.is_unsorted = True
-                    break
-                self.bounds[group] = start + i
-                group += 1
-                i += 1 + run_length(block.keys + i + 1, n - i - 1, key)
-            start += n
-        return 0
-
-
-@cython.final
 cdef class OrderJob(Job):
     """A counting sort, so each group's rows keep their order however many tasks there are.
 
@@ -104,7 +52,7 @@ cdef class OrderJob(Job):
     cdef uint32_t[::1] order
     cdef int64_t[::1] long_order
     cdef Py_ssize_t length  # of the order; 0 while counting
-    cdef bint is_long
+    cdef size_t address, itemsize
 
     def __cinit__(self, Keys keys not None, Ranks ranks not None, int64_t[:, ::1] cursors not None):
         if cursors.shape[1] != ranks.count:
@@ -114,8 +62,9 @@ cdef class OrderJob(Job):
         self.scratch_doubles = KEY_DOUBLES + 2 * (BLOCK_ROWS + SCRATCH_GAP)
 
     def select_placing(self, order):
-        self.is_long, self.length, self.claimed = order.itemsize == 8, len(order), 0
-        if self.is_long:
+        self.address, self.itemsize = order.ctypes.data, order.itemsize
+        self.length, self.claimed = len(order), 0
+        if self.itemsize == 8:
             self.long_order = order
         else:
             self.order = order
@@ -127,7 +76,7 @@ cdef class OrderJob(Job):
         cdef Py_ssize_t share = ceil_div(self.keys.n, self.tasks), n, count, k
         cdef Py_ssize_t start = task * share, stop = min(start + share, self.keys.n)
         cdef KeyBlock block
-        cdef int64_t group
+        cdef int64_t group, ahead
         while start < stop and not self.is_stopped():
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
@@ -137,9 +86,11 @@ cdef class OrderJob(Job):
                 groups[k] = cursors[group]
                 cursors[group] += 1
             for k in range(count if self.length else 0):
+                ahead = groups[min(k + 2 * LOOK_AHEAD, count - 1)]
+                fr_prefetch(<void*>(self.address + self.itemsize * ahead))
                 if <size_t>groups[k] >= <size_t>self.length:  # another thread has changed the keys
                     continue
-                if self.is_long:
+                if self.itemsize == 8:
                     self.long_order[groups[k]] = start + rows[k]
                 else:
                     self.order[groups[k]] = <uint32_t>(start + rows[k])

@@ -6,7 +6,7 @@ cimport cython
 from libc.math cimport NAN, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport llabs
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memchr, memcmp, memcpy, memset
 
 from ..arith.double_double cimport DD
 from ..arith.integers cimport ceil_div, round_up
@@ -25,13 +25,13 @@ from ..model.shared cimport (
     solve_series,
 )
 from ..read.blocks cimport BlockReader, Segment, carve_reader, load_block, whole_rows
-from ..read.columns cimport ColumnView, Source
+from ..read.columns cimport ColumnView, Source, offset_of
 from ..read.rows cimport BLOCK_ROWS, Reader
-from ..read.tiles cimport Patch, Tile, aim_at_next_tile, flatten, read_tile
+from ..read.tiles cimport Patch, Tile, flatten, read_tile
 from ..runtime.scratch cimport Arena, carve, carve_doubles
 from ..simd.kernels cimport (
     FR_MASKED, FR_MOST_LANES, FR_OK, FR_PANEL, FR_PITCH, FR_PROJECTED_ROWS, Block, Projection,
-    Strip, fr_lowest_bit, fr_row_faults, simd,
+    fr_lowest_bit, fr_row_faults, simd,
 )
 from .many_models cimport Fitter, ModelsJob
 
@@ -54,6 +54,7 @@ cdef struct SharedSpace:
     Projection projection
     SeriesSpace solving
     Series* series
+    uint8_t* is_wanted  # in this round
     double* y
     double* y_lo
     double* pilots
@@ -156,6 +157,7 @@ cdef class SharedAxisJob(ModelsJob):
         s.plan.anchors = <DD*>carve_doubles(arena, 2 * (size + 1))
         s.plan.pilot = carve_doubles(arena, size + 1)
         s.series = <Series*>carve(arena, self.panel_fits * sizeof(Series))
+        s.is_wanted = <uint8_t*>carve(arena, FR_PITCH)
         s.pilots = carve_doubles(arena, 2 * size * FR_PITCH)
         s.sums = carve_doubles(arena, 2 * (size + 1) * FR_PITCH)
         s.lost = carve_doubles(arena, self.panel_fits * self.lost_size)
@@ -190,7 +192,6 @@ cdef class SharedAxisJob(ModelsJob):
         cdef Py_ssize_t first = task % self.panels_per_run * self.panel_fits, k
         cdef Py_ssize_t count = min(self.panel_fits, self.inner - first)
         cdef int saw = 0, done
-        cdef bint is_wanted = True
         cdef SharedSpace s
         first += task // self.panels_per_run * self.inner
         self.carve_space(&s, &arena)
@@ -200,9 +201,11 @@ cdef class SharedAxisJob(ModelsJob):
             s.series[k] = Series(s.pilots + k, s.sums + k, s.lost + k * self.lost_size, 0, 0,
                                  NEEDS_ROUND, 0, 0, 0)
         for done in range(MOST_ROUNDS):
-            if is_wanted:
+            for k in range(count):
+                s.is_wanted[k] = s.series[k].state == NEEDS_ROUND and not self.needs_designs
+            if memchr(s.is_wanted, True, count) != NULL:
                 self.project_panel(first, count, done == 0, &s)
-                is_wanted = self.solve_panel(first, count, done == 0, &s)
+                self.solve_panel(first, count, done == 0, &s)
         for k in range(count):
             saw |= s.series[k].saw
             if s.series[k].state != SOLVED and not (self.needs_designs or self.is_stopped()):
@@ -228,46 +231,52 @@ cdef class SharedAxisJob(ModelsJob):
     cdef void project_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_round,
                             SharedSpace* s) noexcept nogil:
         cdef Segment rows = whole_rows(self.rows)
-        cdef Py_ssize_t start = 0, row, fit, step = BLOCK_ROWS // self.tile_fits, gaps
-        cdef Projection* p = &s.projection
-        cdef bint has_rows
+        cdef Block* block = &s.reader.block
+        cdef Py_ssize_t start = 0, row, fit, step = BLOCK_ROWS // self.tile_fits
+        cdef size_t size = self.shared.factor.size * sizeof(double)
         cdef Patch patch
-        cdef Strip upcoming
-        cdef Tile tile
-        memset(s.sums, 0, 2 * (self.shared.factor.size + 1) * FR_PITCH * sizeof(double))
-        p.design, p.is_sloped = &s.reader.block, not is_first_round
+        memset(s.sums, 0, 2 * (size + sizeof(double)) * FR_PITCH)
+        s.projection.design, s.projection.is_sloped = block, not is_first_round
         while start < self.rows and not self.is_stopped():
-            has_rows = load_block(&s.reader, &rows, start, self.rows) > 0
-            if has_rows:
+            if load_block(&s.reader, &rows, start, self.rows):
                 self.make_basis(s)
-            else:  # its series are still read, for their faults
-                p.basis = <double*>memset(s.weighted_basis, 0, 8 * self.shared.factor.size
-                                          * s.reader.block.pitch)
-                memset(s.reader.block.hi + s.reader.block.pitch, 0,
-                       8 * self.shared.factor.size * s.reader.block.pitch)
+            else:  # the series are still read, for their faults
+                s.projection.basis = <double*>memset(s.weighted_basis, 0, size * block.pitch)
+                memset(block.hi + block.pitch, 0, size * block.pitch)
+                memset(block.lo + block.pitch, 0, size * block.pitch)
             memset(s.has_products, 0, s.reader.rows)
-            row = 0
-            while row < s.reader.rows:
-                patch.row, patch.rows, fit = start + row, min(step, s.reader.rows - row), 0
-                while fit < count:
-                    patch.fit, patch.fits = first + fit, min(self.tile_fits, count - fit)
+            for row in range(ceil_div(s.reader.rows, step)):
+                s.projection.first_row, patch.row = row * step, start + row * step
+                patch.rows = min(step, s.reader.rows - row * step)
+                for fit in range(ceil_div(count, self.tile_fits)):
+                    patch.fit = first + fit * self.tile_fits
+                    patch.fits = min(self.tile_fits, first + count - patch.fit)
                     patch.width = round_up(patch.fits, simd.lanes)
-                    tile = read_tile(self.y, &patch, s.y, s.y_lo, &s.tiles)
-                    tile.hi = flatten(tile.hi, &tile, &patch, s.y) if tile.shared else tile.hi
-                    tile.lo = flatten(tile.lo, &tile, &patch, s.y_lo)
-                    aim_at_next_tile(self.y, &patch, &upcoming)
-                    p.upcoming, p.upcoming_row = upcoming.upcoming, upcoming.upcoming_row
-                    p.upcoming_fit = upcoming.upcoming_fit
-                    p.y, p.y_lo = tile.hi, tile.lo
-                    p.step = patch.width if tile.shared else tile.step
-                    p.first_row, p.rows, p.fits = row, patch.rows, patch.width
-                    p.pilots, p.sums = s.pilots + fit, s.sums + fit
-                    gaps = simd.project(p)
-                    if is_first_round:
-                        self.note_gaps(gaps, s.series + fit, patch.fits, s)
-                    fit += patch.fits
-                row += patch.rows
+                    self.project_patch(&patch, patch.fit - first, s)
             start += s.reader.rows
+
+    cdef void project_patch(self, const Patch* patch, Py_ssize_t lane,
+                            SharedSpace* s) noexcept nogil:
+        """`lane` is its first series' place in the panel."""
+        cdef const Py_buffer* view = &self.y.values
+        cdef Py_ssize_t down = view.strides[0], across = view.strides[view.ndim - 1]
+        cdef Projection* p = &s.projection
+        if memchr(s.is_wanted + lane, True, patch.fits) == NULL:
+            return
+        cdef Tile tile = read_tile(self.y, patch, s.y, s.y_lo, &s.tiles)
+        p.y = flatten(tile.hi, &tile, patch, s.y) if tile.shared else tile.hi
+        p.y_lo = flatten(tile.lo, &tile, patch, s.y_lo)
+        p.rows, p.fits, p.step = patch.rows, patch.width, patch.width if tile.shared else tile.step
+        p.pilots, p.sums, p.is_wanted = s.pilots + lane, s.sums + lane, s.is_wanted + lane
+        p.upcoming = <size_t>view.buf + offset_of(view, patch.fit) + patch.row * down
+        p.upcoming_row, p.upcoming_fit, p.upcoming_lane = down, across, 0
+        if llabs(down) < llabs(across):
+            p.upcoming, p.upcoming_lane = p.upcoming + patch.fits * across, across
+        else:
+            p.upcoming += patch.rows * down
+        cdef Py_ssize_t gaps = simd.project(p)
+        if not p.is_sloped:
+            self.note_gaps(gaps, s.series + lane, patch.fits, s)
 
     cdef void note_gaps(self, Py_ssize_t count, Series* series, Py_ssize_t fits,
                         SharedSpace* s) noexcept nogil:
@@ -306,11 +315,9 @@ cdef class SharedAxisJob(ModelsJob):
     cdef inline double* own_design(self, Py_ssize_t fit) noexcept nogil:
         return &self.designs[fit, 0] if self.designs.shape[0] == self.series else NULL
 
-    cdef bint solve_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_round,
+    cdef void solve_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_round,
                           SharedSpace* s) noexcept nogil:
-        """True if some series needs another round."""
         cdef const Form* form = self.shared.form
-        cdef bint is_wanted = False
         cdef Series* series
         cdef double* design
         cdef Py_ssize_t k
@@ -327,13 +334,11 @@ cdef class SharedAxisJob(ModelsJob):
                 series.state = SOLVED
             elif series.gaps and design == NULL:
                 self.needs_designs = True
-                return False
+                return
             elif n > coefficient_count(form) and (self.lost_size or not series.gaps):
                 series.state = solve_series(
                     &self.shared, series, is_first_round, &s.solving, &self.outcomes[first + k, 0],
                     design if design != NULL else self.shared.design)
-            is_wanted |= series.state == NEEDS_ROUND
-        return is_wanted
 
     cdef void fit_alone(self, Py_ssize_t fit, SharedSpace* s) noexcept nogil:
         cdef const Form* form = self.shared.form

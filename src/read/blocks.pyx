@@ -4,12 +4,11 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport round_up
-from ..runtime.scratch cimport Arena, carve, carve_doubles
+from ..runtime.scratch cimport CACHE_LINE, Arena, carve, carve_doubles
 from ..simd.kernels cimport (
-    FR_FLOAT64, FR_MASKED, FR_MOST_LANES, FR_SAW_INFINITY, FR_SAW_MISSING, Block, fr_row_faults,
-    simd,
+    FR_MASKED, FR_MOST_LANES, FR_SAW_INFINITY, FR_SAW_MISSING, Block, fr_row_faults, simd,
 )
-from .columns cimport ColumnView, Stretch, copy_line, read_column
+from .columns cimport ColumnView, Stretch, copy_line, is_plain, read_column, row_address
 
 
 cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
@@ -29,6 +28,7 @@ cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_
     reader.spare = carve_doubles(arena, 3 * block.pitch)
     reader.picked = <char*>carve(arena, 16 * reader.capacity)
     reader.picked_mask = <char*>carve(arena, reader.capacity)
+    block.upcoming = <size_t*>carve(arena, (reader.stored * (reader.capacity // 4 + 1) + 1) * 8)
     reader.indices = <int64_t*>carve_doubles(arena, reader.capacity)
 
 
@@ -42,10 +42,6 @@ cdef void inspect_views(BlockReader* reader) noexcept nogil:
         view = first + j
         reader.side_by_side &= (is_plain(view) and view.stride == first.stride
                                 and <size_t>view.data == <size_t>first.data + 8 * j)
-
-
-cdef inline bint is_plain(const ColumnView* view) noexcept nogil:
-    return view.kind == FR_FLOAT64 and not view.swapped and view.mask == NULL
 
 
 cdef inline void pick_items(const char* source, Py_ssize_t stride, const int64_t* indices,
@@ -110,6 +106,25 @@ cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start)
                                      block.lo + at * block.pitch)
 
 
+cdef void list_upcoming(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil:
+    """The cache lines of as many rows again, where those follow on closely in memory."""
+    cdef Block* block = &reader.block
+    cdef Py_ssize_t j = 0, count = 0, width, lines, k
+    cdef const ColumnView* view
+    cdef size_t first
+    while j < reader.stored and rows.step == 1 and rows.order == NULL and rows.long_order == NULL:
+        view, width = &reader.views[j], reader.stored - 2 if j == 1 and reader.side_by_side else 1
+        if view.data != NULL and 0 < view.stride <= 16 * width:
+            first = <size_t>row_address(view, rows.start + start + reader.rows)
+            lines = (reader.rows * view.stride + CACHE_LINE - 1) >> 6
+            for k in range(lines):
+                block.upcoming[count + k] = first + CACHE_LINE * k
+            count += lines
+        j += width
+    # An address that is not mapped would cost a walk of the page tables at each prefetch.
+    block.upcoming_count, block.upcoming[count] = count, <size_t>block.hi
+
+
 cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
                           Py_ssize_t stop) noexcept nogil:
     cdef Block* block = &reader.block
@@ -117,7 +132,9 @@ cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
     for j in range(1, reader.stored):
         at = place_of(reader, j) * block.pitch
         for i in range(start, stop):
-            block.hi[at + i], block.lo[at + i] = block.hi[at + row], block.lo[at + row]
+            block.hi[at + i] = block.hi[at + row]
+        for i in range(start, stop if block.has_lo[place_of(reader, j)] else 0):
+            block.lo[at + i] = block.lo[at + row]
 
 
 cdef bint find_extents(BlockReader* reader) noexcept nogil:
@@ -179,6 +196,7 @@ cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t 
     cdef Py_ssize_t n = min(stop - start, reader.capacity), kept = n, i
     reader.rows, block.n = n, round_up(n, 2 * simd.lanes)
     read_views(reader, rows, start)
+    list_upcoming(reader, rows, start)
     copy_row(reader, 0, n, block.n)
     for i in range(n, block.n):
         block.hi[i], reader.weights[i] = 0, reader.weights[0]

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from ..arith.double_double cimport DD, dd
 from ..arith.moments cimport Margin
-from ..simd.kernels cimport FR_INT64
+from ..simd.kernels cimport FR_FLOAT64, FR_INT64
 
 
 cdef struct ColumnView:
@@ -80,3 +80,7 @@ cdef inline ColumnView column_of_fit(Source source, Py_ssize_t fit) noexcept nog
     if column.mask != NULL:
         column.mask += offset_of(&source.mask, fit)
     return column
+
+
+cdef inline bint is_plain(const ColumnView* view) noexcept nogil:
+    return view.kind == FR_FLOAT64 and not view.swapped and view.mask == NULL

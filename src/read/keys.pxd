@@ -46,14 +46,3 @@ cdef class Ranks:
 
     cdef Py_ssize_t select(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,
                            Py_ssize_t stop, int32_t* rows, int64_t* groups) noexcept nogil
-
-
-cdef inline Py_ssize_t run_length(const int64_t* keys, Py_ssize_t n, int64_t key) noexcept nogil:
-    """How many of the first keys equal this one."""
-    cdef Py_ssize_t i = 0
-    while i + 4 <= n and not (keys[i] ^ key | keys[i + 1] ^ key | keys[i + 2] ^ key
-                              | keys[i + 3] ^ key):
-        i += 4
-    while i < n and keys[i] == key:
-        i += 1
-    return i

@@ -177,7 +177,6 @@ cdef class MarkKeysJob(SlicedJob):
         cdef Py_ssize_t start = self.start + task * share
         cdef Py_ssize_t stop = min(start + share, self.stop, self.keys.n)
         cdef KeyBlock block
-        cdef bint has_runs
         while start < stop and (high < low or <uint64_t>high - <uint64_t>low <= last_bit):
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
@@ -185,8 +184,7 @@ cdef class MarkKeysJob(SlicedJob):
             if marked and marked - 1 == <uint64_t>high - <uint64_t>low and all_between(
                     block.keys, n, low, high):
                 continue
-            has_runs, i = block.absent == NULL and n > 8 and block.keys[0] == block.keys[8], 0
-            while i < n:
+            for i in range(n):
                 key = block.keys[i]
                 bit = <uint64_t>key & last_bit
                 if (block.absent == NULL or not block.absent[i]) and not (
@@ -194,7 +192,6 @@ cdef class MarkKeysJob(SlicedJob):
                     marks[bit >> 3] |= 1 << (bit & 7)
                     low, high = min(low, key), max(high, key)
                     marked += 1
-                i += 1 + (run_length(block.keys + i + 1, n - i - 1, key) if has_runs else 0)
         self.ranges[task, 0], self.ranges[task, 1], self.ranges[task, 2] = low, high, marked
         return 0
 

@@ -1,9 +1,9 @@
 # Reading some rows of neighbouring fits, so that they lie side by side whatever the memory order.
 from libc.stdlib cimport llabs
 
-from ..simd.kernels cimport FR_FLOAT64, Strip, simd
+from ..simd.kernels cimport Strip, simd
 from .columns cimport (
-    ColumnView, Source, Stretch, column_of_fit, copy_line, read_column, row_address,
+    ColumnView, Source, Stretch, column_of_fit, copy_line, is_plain, read_column, row_address,
 )
 from .rows cimport Reader
 
@@ -29,8 +29,8 @@ cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
         part = read_column(&down, patch.row, patch.rows, False, hi, lo, reader.raw)
         tile.hi, tile.lo, tile.step, tile.shared = part.hi, part.lo, 1, True
         return tile
-    if (down.kind == FR_FLOAT64 and across == 8 and not down.swapped and down.mask == NULL
-            and (<size_t>down.data | down.stride) % 8 == 0 and patch.fits == patch.width):
+    cdef bint is_in_place = is_plain(&down) and (<size_t>down.data | down.stride | across) % 8 == 0
+    if is_in_place and across == 8 and patch.fits == patch.width:
         tile.hi, tile.step = <double*>(down.data + patch.row * down.stride), down.stride // 8
         return tile
 
@@ -42,7 +42,10 @@ cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
     cdef double* lines_hi = reader.buffers.x if by_fit else hi
     cdef double* lines_lo = reader.buffers.x_lo if by_fit else lo
     cdef const double* gathered = lines_hi
-    if by_fit and across == patch.rows * down.stride and down.mask == NULL:
+    if by_fit and is_in_place and down.stride == 8:
+        lines, step = 0, across // 8
+        gathered = <const double*>(down.data + patch.row * down.stride)
+    elif by_fit and across == patch.rows * down.stride and down.mask == NULL:
         lines, length = 1, patch.fits * patch.rows
     if not by_fit:
         line.stride, line.mask_stride = across, mask_across
@@ -78,7 +81,7 @@ cdef void aim_at_next_tile(Source source, const Patch* patch, Strip* strip) noex
     cdef size_t across = source.values.strides[source.values.ndim - 1]
     strip.upcoming_row, strip.upcoming_fit = down.stride, across
     if llabs(down.stride) < llabs(<Py_ssize_t>across):
-        strip.upcoming = <size_t>row_address(&down, patch.row) + patch.fits * across
+        strip.upcoming = <size_t>down.data + patch.fits * across
         strip.upcoming_row *= simd.lanes
     else:
         strip.upcoming = <size_t>row_address(&down, patch.row + patch.rows)

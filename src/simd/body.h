@@ -4,9 +4,11 @@
 #ifdef _MSC_VER
 #define INLINE static __forceinline
 #define UNROLLED
+#define FEW_UNROLLED
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define FEW_UNROLLED _Pragma("GCC unroll 7")
 #endif
 /* The address need not be valid, so it is not formed as a pointer sum. */
 #define prefetch_at(values, i) fr_prefetch((const void *)((uintptr_t)(values) + 8 * (uintptr_t)(i)))
@@ -21,6 +23,7 @@
 #include "lanes.h"
 
 #include "cross.h"
+#include "orthogonalise.h"
 #include "panel.h"
 #include "project.h"
 #include "roll.h"
@@ -32,7 +35,7 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,   sweep,  sweep_stored, screen,    widen,       every_other,
-    split,         is_tame, stage,  transpose,    add_strip, solve_panel, roll,
-    extent,        powers,  centre, cross,        dot_lanes, shift, whiten, project,
+    NAME_OF(PATH), LANES, sweep,     sweep_stored, screen,      widen,         every_other, split,
+    is_tame,       stage, transpose, add_strip,    solve_panel, roll,          extent,      powers,
+    centre,        cross, dot_lanes, shift,        whiten,      orthogonalise, project,
 };

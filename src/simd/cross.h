@@ -95,17 +95,25 @@ static void centre(const fr_block *given, const double *anchors, const double *p
     }
 }
 
-/* Takes each column's anchor off it plainly, and clears its padding, where the ones are 0. */
-static void shift(const fr_block *given, const double *anchors)
+/* As `centre`, but plainly, and with pilot[0] for the constant; the pilot may be NULL. It also
+   clears the padding, where the ones are 0. */
+static void shift(const fr_block *given, const double *anchors, const double *pilot)
 {
     const fr_block block = *given;
-    for (ptrdiff_t column = 1; column < block.columns; column++) {
-        const vec anchor = v_set(anchors[column]);
+    const ptrdiff_t last = block.columns - 1;
+    double *y = block.hi + last * block.pitch;
+    for (ptrdiff_t column = last; column >= 0; column--) {
         double *hi = block.hi + column * block.pitch;
         const double *lo = block.has_lo[column] ? block.lo + column * block.pitch : NULL;
-        for (ptrdiff_t i = 0; i < block.n; i += LANES) {
-            const vec d = v_sub(v_load(hi + i), anchor);
-            v_store(hi + i, v_mul(lo ? v_add(d, v_load(lo + i)) : d, v_load(block.hi + i)));
+        const vec anchor = v_set(column ? anchors[column] : 0);
+        const int shears = pilot && column < last;
+        const vec factor = v_set(shears ? pilot[column] : 0);
+        for (ptrdiff_t i = 0; i < block.n && (column || shears); i += LANES) {
+            vec d = v_sub(v_load(hi + i), anchor);
+            d = v_mul(lo ? v_add(d, v_load(lo + i)) : d, v_load(block.hi + i));
+            v_store(hi + i, d);
+            if (shears)
+                v_store(y + i, v_fnma(factor, d, v_load(y + i)));
         }
     }
 }
@@ -120,6 +128,17 @@ INLINE void across_lanes(vec *vectors)
     v_load_transposed(square, LANES, vectors);
 }
 
+/* Lane k is the sum of vector k's lanes. */
+INLINE vec sum_of_each(vec *vectors)
+{
+    across_lanes(vectors);
+    vec sum = vectors[0];
+    UNROLLED
+    for (int k = 1; k < LANES; k++)
+        sum = v_add(sum, vectors[k]);
+    return sum;
+}
+
 INLINE void add_to_totals(double *hi, double *lo, pair term)
 {
     const pair so_far = {v_load(hi), v_load(lo)}, sum = pair_add(so_far, term);
@@ -128,9 +147,15 @@ INLINE void add_to_totals(double *hi, double *lo, pair term)
     v_store(lo, total.lo);
 }
 
+/* A place among a block's upcoming addresses, and its step; both in 65536ths. */
+typedef struct {
+    const uintptr_t *addresses;
+    uint64_t place, step;
+} prefetcher;
+
 /* Three weighted columns against LANES columns. */
 INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch, ptrdiff_t n,
-                       double *hi, double *lo, ptrdiff_t total_pitch)
+                       double *hi, double *lo, ptrdiff_t total_pitch, prefetcher *ahead)
 {
     vec sums[3][LANES];
     UNROLLED
@@ -139,6 +164,8 @@ INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch,
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         const vec a = v_load(left + i), b = v_load(left + pitch + i);
         const vec c = v_load(left + 2 * pitch + i);
+        fr_prefetch((const void *)ahead->addresses[ahead->place >> 16]);
+        ahead->place += ahead->step;
         UNROLLED
         for (int k = 0; k < LANES; k++) {
             const vec value = v_load(right + k * pitch + i);
@@ -148,14 +175,9 @@ INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch,
         }
     }
     UNROLLED
-    for (int row = 0; row < 3; row++) {
-        across_lanes(sums[row]);
-        vec sum = sums[row][0];
-        UNROLLED
-        for (int k = 1; k < LANES; k++)
-            sum = v_add(sum, sums[row][k]);
-        add_to_totals(hi + row * total_pitch, lo + row * total_pitch, pair_of(sum));
-    }
+    for (int row = 0; row < 3; row++)
+        add_to_totals(hi + row * total_pitch, lo + row * total_pitch,
+                      pair_of(sum_of_each(sums[row])));
 }
 
 INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi,
@@ -174,43 +196,62 @@ INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi
     return sum;
 }
 
-/* Adds the block's weighted products to the lower triangle of hi + lo. The totals are padded
-   like the block. `left` is scratch for three columns. */
-static void cross(const fr_block *given, double *left, double *hi, double *lo,
-                  ptrdiff_t total_pitch)
+/* The first column's own product is only the weight, so tiles start at the second. */
+INLINE void plain_cross(const fr_block *block, double *left, double *hi, double *lo,
+                        ptrdiff_t total_pitch)
 {
-    const fr_block block = *given;
-    const ptrdiff_t pitch = block.pitch;
-    for (ptrdiff_t row = 0; row < block.columns; row += block.exact ? 1 : 3) {
-        const double *a_hi = block.hi + row * pitch, *a_lo = block.lo + row * pitch;
-        double *row_hi = hi + row * total_pitch, *row_lo = lo + row * total_pitch;
-        if (block.w) {
-            for (ptrdiff_t i = 0; i < block.n; i += LANES) {
-                const vec w = v_load(block.w + i);
-                if (block.exact) {
-                    const pair value = {v_load(a_hi + i), v_load(a_lo + i)};
-                    const pair product = pair_mul(pair_of(w), value);
-                    v_store(left + i, product.hi);
-                    v_store(left + pitch + i, product.lo);
-                } else {
-                    for (int k = 0; k < 3; k++)
-                        v_store(left + k * pitch + i, v_mul(w, v_load(a_hi + k * pitch + i)));
-                }
+    const ptrdiff_t pitch = block->pitch, columns = block->columns;
+    ptrdiff_t tiles = 0;
+    for (ptrdiff_t row = 1; row < columns; row += 3)
+        tiles += ((row + 3 < columns ? row + 3 : columns) + LANES - 1) / LANES;
+    prefetcher ahead = {block->upcoming, 0, 0};
+    ahead.step =
+        (uint64_t)(65536.0 * LANES * (double)block->upcoming_count / (double)(tiles * block->n));
+
+    vec weights[LANES], weight = v_set(0.0);
+    for (ptrdiff_t i = 0; i < block->n; i += LANES)
+        weight = block->w ? v_fma(v_load(block->w + i), v_load(block->hi + i), weight)
+                          : v_add(weight, v_load(block->hi + i));
+    for (int k = 0; k < LANES; k++)
+        weights[k] = k ? v_set(0.0) : weight;
+    add_to_totals(hi, lo, pair_of(sum_of_each(weights)));
+
+    for (ptrdiff_t row = 1; row < columns; row += 3) {
+        const double *three = block->hi + row * pitch;
+        for (ptrdiff_t i = 0; block->w && i < block->n; i += LANES)
+            for (int k = 0; k < 3; k++)
+                v_store(left + k * pitch + i,
+                        v_mul(v_load(block->w + i), v_load(three + k * pitch + i)));
+        for (ptrdiff_t column = 0; column < row + 3 && column < columns; column += LANES)
+            plain_tile(block->w ? left : three, block->hi + column * pitch, pitch, block->n,
+                       hi + row * total_pitch + column, lo + row * total_pitch + column,
+                       total_pitch, &ahead);
+    }
+}
+
+INLINE void exact_cross(const fr_block *block, double *left, double *hi, double *lo,
+                        ptrdiff_t total_pitch)
+{
+    const ptrdiff_t pitch = block->pitch;
+    for (ptrdiff_t row = 0; row < block->columns; row++) {
+        const double *a_hi = block->hi + row * pitch, *a_lo = block->lo + row * pitch;
+        if (block->w) {
+            for (ptrdiff_t i = 0; i < block->n; i += LANES) {
+                const pair value = {v_load(a_hi + i), v_load(a_lo + i)};
+                const pair product = pair_mul(pair_of(v_load(block->w + i)), value);
+                v_store(left + i, product.hi);
+                v_store(left + pitch + i, product.lo);
             }
             a_hi = left;
             a_lo = left + pitch;
         }
-        for (ptrdiff_t column = 0; !block.exact && column < row + 3 && column < block.columns;
-             column += LANES)
-            plain_tile(a_hi, block.hi + column * pitch, pitch, block.n, row_hi + column,
-                       row_lo + column, total_pitch);
-        for (ptrdiff_t column = 0; block.exact && column <= row; column += LANES) {
+        for (ptrdiff_t column = 0; column <= row; column += LANES) {
             vec his[LANES], los[LANES];
             pair sum = pair_set(0, 0);
             for (int k = 0; k < LANES; k++) {
-                const ptrdiff_t at = (column + k) * pitch;
-                const pair dot = exact_dot(a_hi, a_lo, block.hi + at, block.lo + at,
-                                           column + k <= row ? block.n : 0);
+                const ptrdiff_t at = (column + k <= row ? column + k : 0) * pitch;
+                const pair dot = exact_dot(a_hi, a_lo, block->hi + at, block->lo + at,
+                                           column + k <= row ? block->n : 0);
                 his[k] = dot.hi;
                 los[k] = dot.lo;
             }
@@ -220,9 +261,21 @@ static void cross(const fr_block *given, double *left, double *hi, double *lo,
                 const pair lane = {his[k], los[k]};
                 sum = pair_add(sum, lane);
             }
-            add_to_totals(row_hi + column, row_lo + column, sum);
+            add_to_totals(hi + row * total_pitch + column, lo + row * total_pitch + column, sum);
         }
     }
+}
+
+/* Adds the block's weighted products to the lower triangle of hi + lo. The totals are padded
+   like the block. `left` is scratch for three columns. */
+static void cross(const fr_block *given, double *left, double *hi, double *lo,
+                  ptrdiff_t total_pitch)
+{
+    const fr_block block = *given;
+    if (block.exact)
+        exact_cross(&block, left, hi, lo, total_pitch);
+    else
+        plain_cross(&block, left, hi, lo, total_pitch);
 }
 
 /* The whole vectors of a double-double dot product, as `lanes` high parts, then low parts. */

@@ -217,6 +217,9 @@ typedef struct {
     uint8_t *has_lo; /* for each column, whether `lo` holds anything before it is centred */
     ptrdiff_t n, columns, pitch;
     int exact;
+    /* Memory to prefetch while it is summed. The array has one entry more. */
+    uintptr_t *upcoming;
+    ptrdiff_t upcoming_count;
 } fr_block;
 
 /* Newton's basis: P(0) = 1, and P(k + 1) = P(k) (x - hi - lo) scale, with node k's values. Each
@@ -243,7 +246,9 @@ typedef struct {
     int is_sloped;
     double *pilots, *sums;
     uint32_t *gaps; /* for each vector that has some: i << 16 | its first k << 8 | their lanes */
-    uintptr_t upcoming, upcoming_row, upcoming_fit; /* as in fr_strip */
+    const uint8_t *is_wanted; /* a series that is not may be left out */
+    /* As in fr_strip, with a step for each lane as they take turns. */
+    uintptr_t upcoming, upcoming_row, upcoming_fit, upcoming_lane;
 } fr_projection;
 
 /* Of eight, at least one of which is set. */
@@ -280,9 +285,12 @@ typedef struct {
     void (*cross)(const fr_block *block, double *left, double *hi, double *lo, ptrdiff_t pitch);
     void (*dot_lanes)(const double *a_hi, const double *a_lo, const double *b_hi,
                       const double *b_lo, ptrdiff_t n, double *out);
-    void (*shift)(const fr_block *block, const double *anchors);
+    void (*shift)(const fr_block *block, const double *anchors, const double *pilot);
     void (*whiten)(const fr_block *block, ptrdiff_t column, const double *hi, const double *lo,
                    ptrdiff_t step, double length, double *out);
+    double (*orthogonalise)(const double *sums, ptrdiff_t pitch, ptrdiff_t first, ptrdiff_t size,
+                            double *directions, double *shares, double *estimates,
+                            double *variances);
     ptrdiff_t (*project)(const fr_projection *projection);
 } fr_kernels;
 

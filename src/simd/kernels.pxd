@@ -62,6 +62,8 @@ cdef extern from "kernels.h" nogil:
         uint8_t* has_lo
         Py_ssize_t n, columns, pitch
         bint exact
+        size_t* upcoming
+        Py_ssize_t upcoming_count
 
     ctypedef struct Node "fr_node":
         double hi, lo, scale
@@ -76,7 +78,8 @@ cdef extern from "kernels.h" nogil:
         double* pilots
         double* sums
         uint32_t* gaps
-        size_t upcoming, upcoming_row, upcoming_fit
+        const uint8_t* is_wanted
+        size_t upcoming, upcoming_row, upcoming_fit, upcoming_lane
 
     ctypedef struct Kernels "fr_kernels":
         const char* name
@@ -101,9 +104,11 @@ cdef extern from "kernels.h" nogil:
         void (*cross)(const Block*, double*, double*, double*, Py_ssize_t) noexcept nogil
         void (*dot_lanes)(const double*, const double*, const double*, const double*, Py_ssize_t,
                           double*) noexcept nogil
-        void (*shift)(const Block*, const double*) noexcept nogil
+        void (*shift)(const Block*, const double*, const double*) noexcept nogil
         void (*whiten)(const Block*, Py_ssize_t, const double*, const double*, Py_ssize_t, double,
                        double*) noexcept nogil
+        double (*orthogonalise)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*, double*,
+                                double*, double*) noexcept nogil
         Py_ssize_t (*project)(const Projection*) noexcept nogil
 
     const Kernels* simd "fr_simd"

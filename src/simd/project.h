@@ -82,7 +82,8 @@ INLINE uint32_t *find_distances(const fr_projection *p, ptrdiff_t start, ptrdiff
             e = p->is_sloped ? exact_distance(p, y, height, row, fit) : v_add(e, y.lo);
         e = v_select(finite, e, v_set(0.0));
         fr_prefetch((const void *)(p->upcoming + (uintptr_t)row * p->upcoming_row +
-                                   (uintptr_t)fit * p->upcoming_fit));
+                                   (uintptr_t)fit * p->upcoming_fit +
+                                   (uintptr_t)(row & (LANES - 1)) * p->upcoming_lane));
         v_store(out + (row - start) * WIDE, e);
         squares = v_fma(!usual && w ? v_mul(e, v_set(w[p->first_row + row])) : e, e, squares);
         const unsigned lanes = (unsigned)m_bits(finite) ^ ALL_LANES;
@@ -121,6 +122,14 @@ INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *dis
     }
 }
 
+INLINE int any_wanted(const fr_projection *p, ptrdiff_t first)
+{
+    int wanted = 0;
+    for (ptrdiff_t fit = first; fit < first + WIDE && fit < p->fits; fit++)
+        wanted |= p->is_wanted[fit];
+    return wanted;
+}
+
 /* Returns how many entries it made in `gaps`. */
 static ptrdiff_t project(const fr_projection *given)
 {
@@ -135,6 +144,8 @@ static ptrdiff_t project(const fr_projection *given)
         const ptrdiff_t stop =
             start + FR_PROJECTED_ROWS < p.rows ? start + FR_PROJECTED_ROWS : p.rows;
         for (ptrdiff_t first = 0; first < p.fits; first += WIDE) {
+            if (p.is_sloped && !any_wanted(&p, first))
+                continue;
             for (ptrdiff_t fit = first; fit < first + WIDE && fit < p.fits; fit += LANES) {
                 double *out = distances + (fit - first);
                 gaps = usual ? find_distances(&p, start, stop, fit, out, gaps, 1)
