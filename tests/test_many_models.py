@@ -107,7 +107,9 @@ def assert_residuals_keep_contract(entry, given_x, columns, y, true):
     values = [[Fraction(v, scale) for v in tops] for tops, scale in pairs]
     intercept, *slopes = true.estimates if entry.has_intercept else [0, *true.estimates]
     slack = 1e-6 * entry.residual_std + 1e-29 * float(abs(y).max())
-    for got, (*row, value) in zip(entry.residuals(given_x, y), zip(*values, strict=True), strict=True):
+    for got, (*row, value) in zip(
+        entry.residuals(given_x, y), zip(*values, strict=True), strict=True
+    ):
         wanted = value - intercept - sum(b * x for b, x in zip(slopes, row, strict=True))
         assert abs(got - wanted) <= max(slack, 2 * np.spacing(abs(float(wanted))))
 
@@ -308,7 +310,11 @@ def test_degenerate_polynomials_and_curves():
 @pytest.mark.parametrize("degree", [0, 2])
 def test_workers_change_no_bit(degree):
     rng = np.random.default_rng(0)
-    x, y, by = rng.normal(size=(2, 300)), rng.normal(size=(300, 1500)), rng.integers(0, 900, 450_000)
+    x, y, by = (
+        rng.normal(size=(2, 300)),
+        rng.normal(size=(300, 1500)),
+        rng.integers(0, 900, 450_000),
+    )
     y[rng.random(y.shape) < 0.01], y[:, ::7] = np.nan, x[:1].T + 1e-6 * y[:, ::7]
     calls = [
         lambda **options: fit_model(x, y, degree, axis=0, **options),
@@ -346,7 +352,10 @@ def test_inference_agrees_with_statsmodels(is_gappy):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_a_cube_along_any_axis_and_by_group(order, axis):
-    cube, by = np.asarray(np.moveaxis(Y.reshape(24, 2, 10), 0, axis), order=order), np.arange(24) % 3
+    cube, by = (
+        np.asarray(np.moveaxis(Y.reshape(24, 2, 10), 0, axis), order=order),
+        np.arange(24) % 3,
+    )
 
     def solved(rows):
         coef = np.linalg.lstsq(np.c_[X, np.ones(24)][rows], Y[rows])[0][:2]

@@ -71,7 +71,10 @@ def in_units(folder):
     """Each part stores its times in another unit."""
     parts = zip(np.array_split(np.arange(N), 3), ["h", "ns", "s"], strict=True)
     return (
-        {name: column[rows] for name, column in (TABLE | {"t": TIMES.astype(f"M8[{unit}]")}).items()}
+        {
+            name: column[rows]
+            for name, column in (TABLE | {"t": TIMES.astype(f"M8[{unit}]")}).items()
+        }
         for rows, unit in parts
     )
 

@@ -62,6 +62,12 @@ CALLS = {
     "rolling": ((), lambda x, y, w: fit_rolling(x, y, 5, **OMIT)),
     "polynomial": ((), lambda x, y, w: fit_polynomial(x, y, 2, weights=w, **OMIT)),
     "multiple": ((4,), lambda x, y, w: fit_multiple(x, y[:, -1], **OMIT)),
+    "models by group": ((4,), lambda x, y, w: fit_multiple(x[:, :2], y[:, -1], by=w, **OMIT)),
+    "one design": ((9,), lambda x, y, w: fit_multiple(x[:, :2], y, axis=0, weights=w, **OMIT)),
+    "one design, by rows": (
+        (9,),
+        lambda x, y, w: fit_polynomial(np.arange(9), y, 2, axis=1, **OMIT),
+    ),
     "down columns": ((8,), lambda x, y, w: fit(x, y, axis=0, **OMIT)),
     "along rows": ((5,), lambda x, y, w: fit(x, y, axis=1, **OMIT)),
     "across columns": (

@@ -96,3 +96,92 @@ def test_names_and_dimensions(labelled):
     xarray = pytest.importorskip("xarray")
     heights = labelled["cube"].predict(xarray.DataArray([1.0, 2.0], dims="t"))
     assert (heights.dims, heights.pixel.values.tolist()) == (("t", "pixel"), [10, 20])
+
+
+def returned_values():
+    line, many = fastreg.fit(X, Y), fastreg.fit(X, np.c_[Y, W], axis=0)
+    model, curve = fastreg.fit_multiple({"a": X, "b": W}, Y), fastreg.fit_curve(X, Y, "power")
+    return {
+        "line intervals": line.conf_int(),
+        "many intervals": many.conf_int(),
+        "band": line.confidence_band(X),
+        "anova": line.anova(),
+        "calibration": line.calibrate(4.0),
+        "summary": line.summary(),
+        "workings": line.workings(),
+        "overview": many.summary(),
+        "model intervals": model.conf_int(),
+        "model anova": model.anova(),
+        "model summary": model.summary(),
+        "curve intervals": curve.conf_int(),
+        "curve summary": curve.summary(),
+    }
+
+
+def awkward_models():
+    """Each with values to predict at."""
+    gap, wide = np.r_[Y[1:], np.nan], np.c_[X, W * 1e200]
+    return {
+        "tiny x": (fastreg.fit_polynomial(X * 1e-200, Y, 2), X * 1e-200),
+        "dates": (fastreg.fit_polynomial(DAYS, Y, 2, weights=W * 1e-200, per="week"), DAYS),
+        "origin": (fastreg.fit_multiple(wide, Y, intercept=False), wide),
+        "failed": (fastreg.fit_polynomial(X, gap, 2, nan_policy="propagate"), X),
+        "leja": (fastreg.fit_polynomial(np.arange(12.0), np.r_[Y, W], 7), X),
+        "transforms": (fastreg.fit_curve(X, Y, fastreg.Transforms(x=np.sqrt)), X),
+    }
+
+
+@pytest.fixture(scope="module")
+def returned(version):
+    return pickle.loads((SAVED / f"format-{version}-returned.pickle").read_bytes())
+
+
+def numbers_in(value):
+    return np.hstack([*map(numbers_in, value)]) if isinstance(value, tuple) else np.ravel(value)
+
+
+@pytest.mark.parametrize("name", returned_values())
+def test_what_a_result_returned(returned, name):
+    got, wanted = returned["returned"][name], returned_values()[name]
+    assert type(got) is type(wanted) is getattr(fastreg, type(got).__name__)
+    if isinstance(got, str):
+        assert (got, got._repr_html_()) == (wanted, wanted._repr_html_())
+    else:
+        assert numbers_in(got) == approx(numbers_in(wanted), rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("name", awkward_models())
+def test_awkward_models_open_and_are_saved_again(returned, name):
+    wanted, at = awkward_models()[name]
+    for got in (returned["models"][name], pickle.loads(pickle.dumps(returned["models"][name]))):
+        assert_same_result(got, wanted, at)
+        assert not got.extrapolates(at).any()
+        for field in ("t_statistics", "full_covariance") if name != "transforms" else ():
+            assert getattr(got, field) == approx(
+                getattr(wanted, field), rel=1e-11, abs=0, nan_ok=True
+            )
+
+
+def many_models():
+    ys, by = np.c_[Y, W], [*"aaabbb"]
+    return {
+        "groups": (fastreg.fit_multiple({"day": DAYS}, ys, by=by), {"day": DAYS[2]}),
+        "series": (fastreg.fit_polynomial(X, np.tile(ys, 5), 2, axis=0, weights=W), 3),
+        "curves": (fastreg.fit_curve(X, Y, "power", by=by), 3),
+    }
+
+
+@pytest.mark.parametrize("name", many_models())
+def test_many_models(name):
+    saved = pickle.loads((SAVED / "format-2-many.pickle").read_bytes())
+    assert_same_result(saved[name], *many_models()[name])
+
+
+def test_nothing_that_is_saved_names_a_private_module():
+    everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
+    assert b"fastreg." not in pickle.dumps(everything)
+
+
+def test_a_private_name_opens_before_fastreg_is_imported(python):
+    path = str(SAVED / "format-1-returned.pickle")
+    python(f"import pathlib, pickle; pickle.loads(pathlib.Path({path!r}).read_bytes())")

@@ -19,7 +19,7 @@ _form = lru_cache(64)(ModelForm)
 
 
 def form_of(terms: Terms, has_intercept: bool, omits: bool, is_single: bool) -> ModelForm:
-    ticks = tuple(variable.ticks_per(terms.per) for variable in terms.variables)
+    ticks = tuple([variable.ticks_per(terms.per) for variable in terms.variables])
     epsilons = tuple(terms.epsilons) or (0.0,) * len(terms.xs)
     return _form(epsilons, ticks, terms.degree, has_intercept, omits, is_single)
 
@@ -59,6 +59,8 @@ class ModelArray(FitArray):
         return self.cached(name, lambda: self._for_each_fit(self._numbers(name)))
 
     def _for_each_fit(self, numbers: Any) -> Any:
+        if len(numbers) == 1 and not self.shape:
+            return numbers[0, ...]
         if len(numbers) == 1:
             return np.broadcast_to(numbers[0], self.shape + numbers.shape[1:])
         return numbers[self.columns["place"]]

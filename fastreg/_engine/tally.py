@@ -40,46 +40,50 @@ class Tally(NamedTuple):
 
     def merged(self, later: "Tally") -> "Tally":
         """Rows that were all left out say nothing of their variables, which may be untyped."""
-        ours, theirs = count_rows(self.records), count_rows(later.records)
-        if self._describe() != later._describe():
-            if not (any(ours) and any(theirs)):
-                return later if any(theirs) else self
-            raise ValueError(
-                f"earlier rows were for {self._describe()}, but these for {later._describe()}"
-            )
-        if self.layout.keys is not None and not (self.shape[0] and later.shape[0]):
+        terms = self.terms
+        if (terms, self.shape) != (later.terms, later.shape):
+            ours, theirs = count_rows(self.records), count_rows(later.records)
+            if self._describe() != later._describe():
+                if not (any(ours) and any(theirs)):
+                    return later if any(theirs) else self
+                raise ValueError(
+                    f"earlier rows were for {self._describe()}, but these for {later._describe()}"
+                )
+            if theirs[0]:
+                terms = terms.merged(later.terms) if ours[0] else later.terms
+            return self._in_units(terms)._with(later._in_units(terms))
+        return self._with(later)
+
+    def _with(self, later: "Tally") -> "Tally":
+        """Their terms are the same."""
+        form, layout = form_of(self.terms, self.has_intercept, False, False), self.layout
+        if layout.keys is None or later.layout.keys is None:
+            if layout.rows is not None and later.layout.rows is not None:
+                layout = layout._replace(rows=layout.rows + later.layout.rows)
+            total = Tally(self.records.copy(), self.terms, self.has_intercept, self.shape, layout)
+            places = np.arange(len(self.records))
+        elif not (self.shape[0] and later.shape[0]):
             return self if self.shape[0] else later
-        terms = later.terms if theirs[0] else self.terms
-        if ours[0] and theirs[0]:
-            terms = self.terms.merged(later.terms)
-        form = form_of(terms, self.has_intercept, False, False)
-        total, places = self._in_units(terms, form)._with_room_for(later)
-        merge_records(form, total.records, places, later._in_units(terms, form).records)
-        if self.layout.rows is not None and later.layout.rows is not None:
-            total = total._replace(
-                layout=self.layout._replace(rows=self.layout.rows + later.layout.rows)
-            )
+        else:
+            total, places = self._with_room_for(later.layout.keys, later.layout)
+        merge_records(form, total.records, places, later.records)
         return total
 
-    def _in_units(self, terms: Terms, form: Any) -> "Tally":
+    def _in_units(self, terms: Terms) -> "Tally":
         """Chunks may be stored in different time units."""
-        records = self.records
+        records, form = self.records, form_of(terms, self.has_intercept, False, False)
         for j, (old, new) in enumerate(zip(self.terms.variables, terms.variables, strict=True)):
             if old.clock and new.clock and old.clock.tick > new.clock.tick:
                 records = records.copy()
                 stretch_records(form, records, j, old.clock.tick // new.clock.tick)
         return self._replace(records=records, terms=terms)
 
-    def _with_room_for(self, later: "Tally") -> tuple["Tally", Any]:
-        """With records of its own for the keys of both, and the places of the later ones'."""
-        ours, theirs = self.layout.keys, later.layout.keys
-        for pair in zip(key_variables(self.layout), key_variables(later.layout), strict=True):
+    def _with_room_for(self, theirs: Any, layout: Layout) -> tuple["Tally", Any]:
+        """With records of its own for these keys too, and the places of those."""
+        ours: Any = self.layout.keys
+        for pair in zip(key_variables(self.layout), key_variables(layout), strict=True):
             common_variable(*pair)
-        if (
-            ours is None
-            or theirs is None
-            or (ours.dtype == theirs.dtype and np.array_equal(ours, theirs))
-        ):
+        if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
             return self._replace(records=self.records.copy()), np.arange(len(self.records))
         pairs = zip(fields_of(ours), fields_of(theirs), strict=True)
         both = [np.concatenate(comparable(*pair)) for pair in pairs]

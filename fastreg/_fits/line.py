@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._base.options import NanPolicy, Options, as_options
+from .._base.options import NanPolicy, as_options
 from .._core import fit_plain
-from .._engine.faults import check_status
-from .._engine.lines import solve_line
-from .._input.choices import LINE, WhichRows, inputs_of, line_context
+from .._input.choices import LINE, WhichRows, inputs_of
 from .._input.design import Design
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
-from .._sources.driver import run
+from .._sources.driver import fit_vectors, run
 
 _RAISE: NanPolicy = "raise"
 _DAY = "day"
@@ -94,12 +92,3 @@ def fit(
         inputs_of(x, y, weights, by), LINE, WhichRows(axis), options, data, progress
     )
     return line
-
-
-def fit_vectors(design: Design, options: Options, raises: bool = True) -> LineFit:
-    """One line, for callers whose columns are in memory. Unless it `raises`, it may be NaN."""
-    design = design.as_vectors()
-    solution = solve_line(design, options)
-    if raises and solution.status:
-        check_status(solution.status, solution.n, options.intercept)
-    return LineFit(solution, line_context(design, options.per))

@@ -9,8 +9,7 @@ from .._core import Field, Solution
 from .._input.column import Column
 from .._input.design import Design
 from .._results.line import Line
-from .._sources.driver import loaded
-from .line import fit_vectors
+from .._sources.driver import fit_vectors, loaded
 
 
 def fit_semi_averages(

@@ -50,7 +50,8 @@ class Design(NamedTuple):
         return self.holding([*map(function, self.columns)])
 
     def as_vectors(self) -> "Design":
-        return self.holding(as_vectors(*self.columns))
+        columns = as_vectors(*self.columns)
+        return self if columns[0] is self.xs[0] else self.holding(columns)
 
     def sources(self) -> list[Source | None]:
         """In the order that the core's models take them."""

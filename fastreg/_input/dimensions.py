@@ -63,7 +63,7 @@ def by_dimension(
     dimension of a 1-D x or of the keys, and otherwise 0.
     """
     x, y, weights, *by = inputs
-    if not any(map(_holds_xarray, (x, y, weights))):
+    if "xarray" not in sys.modules or not any(map(_holds_xarray, (x, y, weights))):
         if isinstance(axis, str):
             raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
         return inputs, 0 if axis is None and has_default else axis, None

@@ -7,15 +7,18 @@ from typing import Any
 
 from .._base.options import Options, as_flag
 from .._engine.dispatch import solved, tallied
+from .._engine.faults import check_status
+from .._engine.lines import solve_line
 from .._engine.problem import posed
 from .._engine.tally import Tally
-from .._input.choices import Model, WhichRows
+from .._input.choices import LINE, Model, WhichRows, line_context
 from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
 from .._input.design import Design, check_width
 from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
 from .._input.names import Names, as_list, names_in, resolve
 from .._input.together import together
+from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
 from .csv.file import CsvFile
 from .parts import TallyPart
@@ -78,9 +81,20 @@ def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     return together(_looked_up(data, inputs))
 
 
+def fit_vectors(design: Design, options: Options, raises: bool = True) -> LineFit:
+    """One line, for callers whose columns are in memory. Unless it `raises`, it may be NaN."""
+    design = design.as_vectors()
+    solution = solve_line(design, options)
+    if raises and solution.status:
+        check_status(solution.status, solution.n, options.intercept)
+    return LineFit(solution, line_context(design, options.per))
+
+
 def _in_memory(
     design: Design, by: Sequence[Any], model: Model, rows: WhichRows, options: Options
 ) -> Any:
+    if model is LINE and rows.axis is None and not by:
+        return fit_vectors(design, options)
     problem = posed(model, design, by, rows, options)
     return as_result(solved(problem), problem.terms)
 

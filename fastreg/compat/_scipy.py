@@ -13,7 +13,7 @@ from .._base.errors import Status
 from .._base.options import Options, check_choice
 from .._base.wide import WIDE
 from .._core import Field, fit_plain
-from .._fits.line import fit, fit_vectors
+from .._fits.line import fit
 from .._input.column import Column
 from .._input.design import Design
 from .._input.door import as_column, as_floats
@@ -21,6 +21,7 @@ from .._input.together import together
 from .._input.variables import PLAIN
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
+from .._sources.driver import fit_vectors
 from ._arrays import unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")

@@ -8,7 +8,6 @@ import numpy as np
 from .._base.errors import Status
 from .._base.options import Options
 from .._core import fit_plain
-from .._fits.line import fit_vectors
 from .._input.column import Column
 from .._input.design import Design
 from .._input.door import as_column
@@ -16,6 +15,7 @@ from .._input.stacking import with_gaps_as_values
 from .._input.together import together
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
+from .._sources.driver import fit_vectors
 from ._arrays import unmasked_rows
 
 

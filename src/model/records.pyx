@@ -54,9 +54,8 @@ def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_
     cdef const Form* form = &model.form
     cdef size_t size = record_bytes(form)
     cdef Py_ssize_t variables = form.predictors + 1, k
-    cdef double[::1] spare = zeros(
-        (variables * (sizeof(Margin) + sizeof(DD)) + (size if form.degree else 0)) // 8)
-    cdef Margin* merged = <Margin*>&spare[0]
+    spare = bytearray(variables * (sizeof(Margin) + sizeof(DD)) + (size if form.degree else 0))
+    cdef Margin* merged = <Margin*><char*>spare
     cdef DD* gaps = <DD*>(merged + variables)
     cdef Moments* total
     cdef Moments* part

@@ -172,6 +172,6 @@ cdef int solve_series(const SharedDesign* shared, Series* series, bint is_first_
     outcome[RESIDUAL] = 0 if is_exact else s.sse
     report_estimates(form, design, outcome)
     if is_exact or meets_contract(form, outcome, design, error * sqrt(variance * squares),
-                                  error * squares):
+                                  2 * error * squares):
         return SOLVED
     return NEEDS_ROUND

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from ..arith.double_double cimport DD, dd
+from ..arith.double_double cimport dd
 from ..line.store cimport LineStore
 from ..read.keys cimport Keys, Ranks
 from ..read.rows cimport Inputs
@@ -15,15 +15,6 @@ cdef struct GroupRun:
     double d, e, dd, de, ee
 
 
-cdef struct GroupExtra:
-    # Touched only for weights, and for integers beyond 2^53.
-    double w, x_lo, y_lo
-
-
-cdef struct GroupTotal:
-    DD w, d, e, dd, de, ee
-
-
 cdef class GroupWalk(SlicedJob):
     cdef Inputs inputs
     cdef Keys keys
@@ -32,6 +23,8 @@ cdef class GroupWalk(SlicedJob):
     cdef tuple sources
     cdef Py_ssize_t room  # for the groups; a memoryview cannot be empty
     cdef bint solving
+    cdef GroupRun[::1] runs  # these two are the first pass's, and the second reads them
+    cdef uint8_t[::1] faults
 
     cdef bint has_integers(self) noexcept nogil
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
@@ -39,23 +32,6 @@ cdef class GroupWalk(SlicedJob):
     cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
                       Py_ssize_t count, const int64_t* keys) noexcept nogil
     cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil
-
-
-cdef class SumGroupsJob(GroupWalk):
-    cdef GroupRun[::1] runs
-    cdef GroupExtra[::1] extras
-    cdef GroupTotal[::1] totals
-    cdef uint8_t[::1] faults
-    cdef bint has_extras
-    cdef readonly bint needs_revisit
-
-    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count, const int64_t* keys) noexcept nogil
-    cdef void add_plain_row(self, Py_ssize_t group, double x, double y) noexcept nogil
-    cdef int add_any_row(self, const Rows* block, Py_ssize_t row,
-                                Py_ssize_t group) noexcept nogil
-    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil
-    cdef void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil
 
 
 cdef inline double low_half(const double* lo, Py_ssize_t row) noexcept nogil:

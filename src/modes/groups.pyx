@@ -2,6 +2,7 @@
 #
 # Each thread reads all the keys but owns a range of the groups, so a group's rows are summed in
 # their own order however many threads there are.
+cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
@@ -26,6 +27,15 @@ cdef enum:
     GROUP_BLOCK = 512
     ROWS_BETWEEN_POLLS = 64 * GROUP_BLOCK
     GROUP_RUN = 64  # rows that a group sums plainly before they join its total
+
+
+cdef struct GroupExtra:
+    # Touched only for weights, and for integers beyond 2^53.
+    double w, x_lo, y_lo
+
+
+cdef struct GroupTotal:
+    DD w, d, e, dd, de, ee
 
 
 cdef inline void move_term(DD* total, double* term) noexcept nogil:
@@ -114,7 +124,13 @@ cdef class GroupWalk(SlicedJob):
         pass
 
 
+@cython.final
 cdef class SumGroupsJob(GroupWalk):
+    cdef GroupExtra[::1] extras
+    cdef GroupTotal[::1] totals
+    cdef bint has_extras
+    cdef readonly bint needs_revisit
+
     def __cinit__(self, *_):
         self.runs = <GroupRun[:self.room]>self.zeroed(self.room * sizeof(GroupRun))
         self.extras = <GroupExtra[:self.room]>self.zeroed(self.room * sizeof(GroupExtra))
@@ -150,7 +166,7 @@ cdef class SumGroupsJob(GroupWalk):
                 saw |= self.add_any_row(block, rows[k], groups[k])
         return saw
 
-    cdef void add_plain_row(self, Py_ssize_t group, double x, double y) noexcept nogil:
+    cdef inline void add_plain_row(self, Py_ssize_t group, double x, double y) noexcept nogil:
         cdef GroupRun* run = &self.runs[group]
         if (run.n + 1) % GROUP_RUN < 2:
             if run.n % GROUP_RUN:
@@ -162,7 +178,7 @@ cdef class SumGroupsJob(GroupWalk):
                 run.x, run.y = x, y
         add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
 
-    cdef int add_any_row(self, const Rows* block, Py_ssize_t row,
+    cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row,
                                 Py_ssize_t group) noexcept nogil:
         cdef GroupRun* run = &self.runs[group]
         cdef GroupExtra* extra = &self.extras[group]
@@ -199,7 +215,7 @@ cdef class SumGroupsJob(GroupWalk):
             self.store.put_panel(scratch, first, count)
             first += count
 
-    cdef void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
+    cdef inline void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
         cdef GroupRun run = self.runs[group]
         cdef GroupExtra extra
         cdef GroupTotal total

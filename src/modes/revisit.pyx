@@ -11,7 +11,7 @@ from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BUFFERS_PER_ROW, Reader, init_reader
 from ..runtime.jobs cimport check_records
 from ..simd.kernels cimport FR_INT64, FR_MASKED, FR_PANEL, FR_TAG, Rows, fr_prefetch, simd
-from .groups cimport GroupWalk, SumGroupsJob, low_half
+from .groups cimport GroupWalk, low_half
 
 cdef enum:
     HELD_ROWS = 48
@@ -37,10 +37,10 @@ cdef class RevisitJob(GroupWalk):
         self.held = <Held[:self.room]>self.zeroed(self.room * sizeof(Held))
         self.wanted = <uint8_t[:self.room]>self.zeroed(self.room)
 
-    def prepare(self, SumGroupsJob summed not None, uint8_t[:, ::1] records=None):
+    def prepare(self, GroupWalk summed not None, uint8_t[:, ::1] records=None):
         """Given `records`, every group is revisited, and its moments go there unsolved."""
         cdef Py_ssize_t group, size = 0
-        if summed.store is not self.store:
+        if summed.store is not self.store or isinstance(summed, RevisitJob):
             raise ValueError("the two passes must share a store")
         self.records = records
         if records is not None:
