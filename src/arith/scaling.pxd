@@ -28,7 +28,8 @@ cdef inline int safe_exponent(double size) noexcept nogil:
     return exponent // EXPONENT_STEP * EXPONENT_STEP
 
 
-cdef inline double* scaled_down(double* values, Py_ssize_t n, int exponent, double* out) noexcept nogil:
+cdef inline double* scaled_down(double* values, Py_ssize_t n, int exponent,
+                                double* out) noexcept nogil:
     if exponent == 0:
         return values
     cdef double half = ldexp(1, -exponent // 2)  # 2^-exponent itself may not be a double

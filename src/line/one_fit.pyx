@@ -101,7 +101,8 @@ def fit_plain(x, y):
     memset(&x_view, 0, sizeof(Py_buffer))  # releasing an empty view does nothing
     y_view = x_view
     try:
-        if (view_float64(x, 1, &x_view, &inputs.x) and view_float64(y, 1, &y_view, &inputs.y)
+        if (view_float64(x, 1, &x_view, &inputs.x)
+                and view_float64(y, 1, &y_view, &inputs.y)
                 and x_view.shape[0] == y_view.shape[0] < THREADED_ROWS):
             return fit_inputs(&inputs, x_view.shape[0])
         return None

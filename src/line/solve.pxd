@@ -30,7 +30,8 @@ cdef struct SolvedLine:
     DD x_mean, y_mean, x_low, x_high, y_low, y_high
 
 
-cdef inline void fail_line(SolvedLine* line, int64_t n, int status, bint has_intercept) noexcept nogil:
+cdef inline void fail_line(SolvedLine* line, int64_t n, int status,
+                           bint has_intercept) noexcept nogil:
     line.n, line.status, line.has_intercept = n, status, has_intercept
     line.x_exponent = line.y_exponent = line.weight_exponent = 0
     line.weight = line.sse = NAN
