@@ -240,3 +240,76 @@ def test_a_dask_matrix_and_blocks_that_share_a_design():
     y[0, 31] = np.nan
     fits = fit_multiple(x, da.from_array(y, (N, 16)), axis=0, nan_policy="propagate")
     assert fits.coef[:31] == approx(wanted[:31]) and fits.status[31] == Status.MISSING_VALUES
+
+
+T, BY = np.arange(6.0), pd.Series([*"aaabbb"])
+PAIR, MIXED = pd.DataFrame({"y": T**2, "z": -T}), [0, 3, 1, 4, 2, 5]
+
+
+def test_dask_by_group_keeps_labels():
+    da = pytest.importorskip("dask.array")
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        fit(pd.Series(T), da.from_array(PAIR.to_numpy(), 3), by=BY.iloc[MIXED])
+    fits = fit(da.from_array(T, 3), PAIR, by=BY)
+    assert fits.for_key("a").residuals(T, PAIR[["z", "y"]])[1] == approx([0, -2 / 3])
+    with pytest.raises(ValueError, match="has 1 rows"):
+        fit_multiple([[1, 2]], da.from_array(PAIR.to_numpy(), 3), axis=0)
+
+
+def test_one_predictor_takes_new_values_as_it_was_given():
+    at, heights = np.array([10.0, 20]), [[59 / 3, 194 / 3], [119 / 3, 434 / 3]]
+    assert fit_multiple(T, PAIR.y, by=BY).predict(at[:, None]) == approx(np.array(heights))
+    matrix = fit_multiple(T[:, None], PAIR.y, by=BY)
+    assert matrix.predict(at[:, None]) == approx(np.diag(heights))
+    assert matrix.predict(at[:, None, None]) == approx(np.array(heights))
+    assert matrix.for_key(BY).residuals(T[:, None], PAIR.y) == approx(np.tile([1, -2, 1], 2) / 3)
+
+
+def test_each_row_of_groups_and_series_is_found_by_its_labels():
+    across = pd.DataFrame(np.outer([1, 2, 3], T), index=[2, 1, 0])
+    rows = fit(T, across, axis=1, by=BY).for_key(BY)
+    assert abs(rows.residuals(T, across[::-1])).max() == 0
+    assert dict(rows.to_frame()["slope"].groupby(level=0).max()) == {2: 1, 1: 2, 0: 3}
+    cube = fit(T, PAIR.to_numpy()[..., None], by=BY).for_key(BY.iloc[MIXED])
+    assert cube.predict(pd.Series(T))[:, 0, 0] == approx(T**2 - np.tile([1, -2, 1], 2) / 3)
+
+
+def test_a_series_faces_the_groups_or_the_columns_by_its_index():
+    fits = fit(T, PAIR, by=BY)
+    for_each_group, for_each_column = pd.Series({"b": 9, "a": 0}), pd.Series({"z": 9, "y": 0})
+    assert fits.predict(for_each_group) == approx(np.array([[170 / 3, -9], [-1 / 3, 0]]))
+    assert fits.predict(for_each_column) == approx(np.array([[-9, -1 / 3], [-9, -46 / 3]]))
+    with pytest.raises(ValueError, match="does not pick out one fit"):
+        fits.predict(pd.Series({"q": 0, "r": 1}))
+    with pytest.raises(ValueError, match="could be the groups' keys or the series' names"):
+        fit(T, PAIR.set_axis([*"ab"], axis=1), by=BY).predict(for_each_group)
+
+
+def test_indexing_groups_and_series_keeps_their_labels():
+    fits = fit_polynomial(T, PAIR, 1, by=BY)
+    assert fits[0, [1, 0]].residuals(T, PAIR)[1] == approx([-2 / 3, 0])
+    assert fits[[1, 0], 1].keys.tolist() == [*"ba"] and fits[:, 0][1:].keys.tolist() == ["b"]
+    assert fits[:, 0].for_key(BY).coef[:, 0] == approx([2, 2, 2, 8, 8, 8])
+    assert fits[np.array(1)].coef[:, 0] == approx([8, -1])
+
+
+def test_the_parts_of_a_stream_must_hold_the_same_series():
+    xr = pytest.importorskip("xarray")
+    part = xr.Dataset({"x": ("t", T[:3]), "y": (("t", "s"), np.outer(T[:3], [1, 2, 3]))})
+    part = part.assign_coords(s=[*"pqr"])
+    fits = fit("x", "y", data=iter([part, part.transpose()]), axis="t")
+    assert fits.to_xarray().slope.sel(s="r") == 3 and fits.n.tolist() == [6] * 3
+    with pytest.raises(ValueError, match="other names or another order"):
+        fit("x", "y", data=iter([part, part.isel(s=[2, 1, 0])]), axis=0)
+    with pytest.raises(ValueError, match="x has only"):
+        fit("x", "y", data=iter([part.transpose("s", "t")]), axis=0)
+    with pytest.raises(ValueError, match="follow each other along axis 0"):
+        fit("x", "y", data=iter([part.transpose("s", "t")]), axis=1)
+    with pytest.raises(ValueError, match="must have a key for each row"):
+        fit(part.x, part.y, by=part.y > 0)
+
+
+def test_a_key_named_like_a_field_in_xarray():
+    pytest.importorskip("xarray")
+    curves = fit_curve(T, 2**T, "exponential", by=BY.rename("a"))
+    assert curves.to_xarray().a.sel(a_key="b") == approx(1)

@@ -53,20 +53,11 @@ class FitArray:
         chosen = fits.select(places)
         if not np.ndim(places):
             return chosen
-        is_flat, axis = len(self.shape) == 1, layout.keyed_axis
-        row = found.dimension if layout.by_name and found.dimension is not None else "row"
-        dims = list(layout.dims[1:]) or ["column"] * (len(self.shape) == 2)
-        coords = {n: c for n, c in (layout.coords or {}).items() if set(c[0]) <= set(dims)}
-        if found.labels is not None:
-            coords[row] = (row,), found.labels.copy(deep=True), {}
-        dims.insert(axis, row)
-        labels: Any = {"dims": dims, "coords": coords}
-        if not layout.by_name and not (coords and len(dims) == len(self.shape)):
-            labels = {"dims": (), "coords": None}
-        if is_flat:
-            return chosen.replaced(layout=chosen.layout._replace(axis=0, by_name=False, **labels))
-        layout = Layout(axis, by_name=layout.by_name, **labels)
-        return chosen.viewed(lambda column: np.moveaxis(column, 0, axis)).replaced(layout=layout)
+        if len(self.shape) == 1:
+            return chosen.replaced(layout=chosen.layout._replace(**_of_rows(layout, found, 1)))
+        layout = Layout(**_of_rows(layout, found, len(self.shape)))
+        moved = chosen.viewed(lambda column: np.moveaxis(column, 0, self.layout.keyed_axis))
+        return moved.replaced(layout=layout)
 
     def _entry(self, index: Any) -> Any:
         raise NotImplementedError
@@ -83,6 +74,21 @@ class FitArray:
     def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
         """The same fits, in arrays that differ only in their columns' values."""
         raise NotImplementedError
+
+
+def _of_rows(layout: Layout, found: Found, ndim: int) -> dict[str, Any]:
+    """The axis and labels of fits by group, once each row has its own."""
+    axis, others, by_name = layout.keyed_axis, layout.dims[1:], layout.by_name and ndim > 1
+    coords = {n: c for n, c in (layout.coords or {}).items() if set(c[0]) <= set(others)}
+    if by_name:
+        own = "row" + "_of_key" * ("row" in others) if found.dimension is None else found.dimension
+        dims = [*others[:axis], own, *others[axis:]]
+    else:
+        dims = ["row", "column"][:ndim] if ndim < 3 else [f"dim_{k}" for k in range(ndim)]
+    if found.labels is not None:
+        coords[dims[axis]] = (dims[axis],), found.labels.copy(deep=True), {}
+    labels = {"dims": dims, "coords": coords} if by_name or coords else {"dims": (), "coords": None}
+    return {"axis": axis, "by_name": by_name, **labels}
 
 
 def joined(blocks: NDArray[Any]) -> Any:

@@ -57,6 +57,10 @@ class Tally(NamedTuple):
     def _with(self, later: "Tally") -> "Tally":
         """Their terms are the same."""
         form, layout = form_of(self.terms, self.has_intercept, False, False), self.layout
+        if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
+            raise ValueError(
+                "these rows' series have other names or another order than earlier ones"
+            )
         if layout.keys is None or later.layout.keys is None:
             if layout.rows is not None and later.layout.rows is not None:
                 layout = layout._replace(rows=layout.rows + later.layout.rows)

@@ -53,7 +53,7 @@ def laid_along(column: Column, widest: Column, axis: int) -> Column:
     shape = widest.values.shape
     if column.values.ndim != 1:
         return column
-    if len(column.values) != shape[axis]:
+    if abs(column.values.shape[0] - shape[axis]) > 0:  # Dask's may be unknown, and NaN
         raise ValueError(
             f"{column.name} has {len(column.values)} rows, but {widest.name} has "
             f"{shape[axis]} along axis {axis} of its shape {shape}"

@@ -32,7 +32,7 @@ class Model(NamedTuple):
         else:
             xs, library, epsilons = [Variable.of(x)], y.library or x.library, []
         rest = bool(weights), library, weights.unit if weights else None, self.degree, epsilons
-        return Terms(self.kind, xs, Variable.of(y), per, *rest, x.across)
+        return Terms(self.kind, xs, Variable.of(y), per, *rest, x.across, x.name == "X")
 
 
 LINE, MULTIPLE = Model("line"), Model("multiple")

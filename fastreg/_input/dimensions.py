@@ -11,8 +11,8 @@ from .column import Column
 from .containers import is_dict_or_dataset, is_xarray, rank_of
 from .design import Unnamed, check_distinct, check_width, predictors_in
 from .door import unwrap
+from .keys import key_labels
 from .labels import check_same_labels, is_default_index
-from .series import index_of
 
 Coords = dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
 
@@ -74,6 +74,9 @@ def by_dimension(
     named = [value for value in (y, *xs.values(), weights) if is_xarray(value)]
     dimensions_of([*named, *filter(is_xarray, keys)], "x, y and weights" + " and by" * bool(by))
     names = tuple(dict.fromkeys(name for array in named for name in array.dims))
+    for key in filter(is_xarray, keys):
+        if len(set(key.dims) & set(names)) > 1:
+            raise ValueError(f"by has the dimensions {key.dims}, but must have a key for each row")
     columns = [laid_out(v, role, names) if is_xarray(v) else unwrap(v, role) for role, v in given]
     is_all_named = all(column.values.ndim <= len(names) for column in columns)
     if axis is None and has_default:
@@ -92,8 +95,7 @@ def by_dimension(
             ndim = column.values.ndim
             only_along = [along if ndim == 1 or k == place % ndim else None for k in range(ndim)]
             check_against_coordinates(column, names if ndim == len(names) else only_along, named)
-        for key in keys:
-            labels = Column("by", np.empty(0), row_labels=index_of(key))
+        for labels in key_labels(by[0]) if by else ():
             check_against_coordinates(labels, [along], named)
 
     coords = {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import objects
 from .column import Column
-from .containers import columns_in, has_named_columns, library_of, rank_of
+from .containers import columns_in, has_named_columns, is_dask, library_of, rank_of
 from .door import as_column, computed, unwrap
 from .encoding import encode
 from .series import as_series, index_of
@@ -61,6 +61,13 @@ def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
         is_rows = isinstance(by, list) and isinstance(by[0], tuple) and type(by[0]) is not Column
         return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)
     return [by]
+
+
+def key_labels(by: Any) -> list[Column]:
+    """The pandas index of each part that has one, as a column of no values, without reading it."""
+    parts = [] if is_dask(by) else key_parts(by)
+    indexes = map(index_of, parts.values() if isinstance(parts, dict) else parts)
+    return [Column("by", np.empty(0), row_labels=index) for index in indexes if index is not None]
 
 
 def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:

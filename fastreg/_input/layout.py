@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from .._base.extras import require
 from .design import Design
 from .dimensions import Coords, Dimensions
+from .labels import same_labels
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -49,7 +51,7 @@ class Layout(NamedTuple):
         coords = {
             name: (
                 tuple(dim for dim in own if dim in dims),
-                values[chosen[own[0]] if len(own) == 1 else tuple(chosen[dim] for dim in own)],
+                _indexed(values, [chosen[dim] for dim in own]),
                 attributes,
             )
             for name, (own, values, attributes) in (self.coords or {}).items()
@@ -62,6 +64,16 @@ class Layout(NamedTuple):
         if kept[0]:
             return layout._replace(keys=frozen(self.keys[parts[0]]), keyed_axis=axis)
         return Layout(axis, UNKNOWN_ROWS, None, (), dims, coords, self.by_name)
+
+    def has_series_of(self, other: "Layout") -> bool:
+        """Whether their dimensions are labelled alike, the groups' apart."""
+        first = self.keys is not None
+        pairs = ((self.labels(k), other.labels(k)) for k in range(first, len(self.dims)))
+        return list(self.dims[first:]) == list(other.dims[first:]) and all(
+            ours is theirs
+            or (ours is not None and theirs is not None and same_labels(ours, theirs))
+            for ours, theirs in pairs
+        )
 
     def grouped(self, keys: NDArray[Any], key_columns: Sequence[Any]) -> "Layout":
         """Fits along an axis, with a first dimension for the groups."""
@@ -113,13 +125,23 @@ def _for_each_dimension(index: Any, ndim: int) -> list[Any] | None:
     """None if the index adds a dimension, or takes several together."""
     parts = list(index) if isinstance(index, tuple) else [index]
     ranks = [0 if isinstance(part, slice) else np.ndim(part) for part in parts]
-    has_integer = any(isinstance(part, int | np.integer) for part in parts)
-    if sum(ranks) > 1 - has_integer or any(part is None for part in parts):
+    if sum(ranks) > 1 or any(part is None or isinstance(part, bool | np.bool_) for part in parts):
         return None
+    # Where an array and an integer lie apart, NumPy puts the array's dimension first.
+    picks = [k for k, part in enumerate(parts) if not isinstance(part, slice | EllipsisType)]
+    if 1 in ranks and picks[-1] - picks[0] >= len(picks) and {*range(ranks.index(1))} - {*picks}:
+        return None
+    parts = [part if k not in picks or ranks[k] else int(part) for k, part in enumerate(parts)]
     at = next((k for k, part in enumerate(parts) if part is Ellipsis), len(parts))
     parts[at : at + 1] = []
     parts[at:at] = [slice(None)] * (ndim - len(parts))
     return parts
+
+
+def _indexed(values: Any, parts: Sequence[Any]) -> Any:
+    for k, part in reversed(list(enumerate(parts))):
+        values = values[(*[slice(None)] * k, part) if k else part]
+    return values
 
 
 def labelled(

@@ -36,7 +36,7 @@ def for_model(
     terms: Terms, shape: tuple[int, ...], layout: Layout, predictors: Any, others: Mapping[str, Any]
 ) -> Placed:
     """The predictors come first. The `others` are y or the weights."""
-    if shape and terms.degree:
+    if shape and (terms.degree or terms.is_vector):
         return for_lines(terms.context(), shape, layout, x=predictors, **others)
     others = {role: data for role, data in others.items() if role != "weights" or data is not None}
     predictors, *values = together([predictors, *others.values()], faces_rows=bool(shape))

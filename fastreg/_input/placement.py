@@ -34,6 +34,11 @@ def _spread(array: Any, axes: Sequence[int], ndim: int) -> Any:
     return array[(*(slice(None) if k in axes else None for k in range(ndim)), ...)]
 
 
+def _whole(column: Column) -> str:
+    """The argument that it is, or is a column of."""
+    return "X" if column.name.startswith("X[") else column.name
+
+
 def _common_shape(columns: Iterable[Column], fits: tuple[int, ...], advice: str = "") -> Any:
     shape = fits
     for column in columns:
@@ -43,7 +48,7 @@ def _common_shape(columns: Iterable[Column], fits: tuple[int, ...], advice: str 
             faced = f"the fits' {shape}" if fits else f"the points' {shape}"
             raise ValueError(
                 f"{column.name} has shape {column.values.shape}, which does not broadcast "
-                f"against {faced}" + advice.format(column.name)
+                f"against {faced}" + advice.format(_whole(column))
             ) from None
     return shape
 
@@ -202,9 +207,30 @@ def _axes(
     def axes_of(role: str, rank: int) -> list[int]:
         if role in along:
             return [axis]
+        if rank == 1 and _faces_groups(columns[role], len(shape), layout):
+            return own[:1]
         return own[len(own) - rank :] if rank <= len(own) else list(range(ndim - rank, ndim))
 
     return {role: axes_of(role, rank) for role, rank in ranks.items()}, own, ndim
+
+
+def _faces_groups(column: Column, ndim: int, layout: Layout) -> bool:
+    """Of 1-D values beside fits of groups and series: whether their labels are not the series'."""
+    labels, known = column.row_labels, layout.labels(-1)
+    if (
+        layout.keys is None
+        or layout.keys.ndim == ndim
+        or labels is None
+        or is_default_index(labels)
+    ):
+        return False
+    is_of_series = known is not None and (places_among(known, labels) >= 0).all()
+    if is_of_series and (places_of_labels(labels, layout) >= 0).all():
+        raise ValueError(
+            f"the index of {column.name} could be the groups' keys or the series' names. As an "
+            f"array, pass {_whole(column)}[:, None] for the first, or {_whole(column)}[None, :]"
+        )
+    return not is_of_series
 
 
 def _is_one_for_each(column: Column, count: int, layout: Layout) -> bool:
@@ -213,7 +239,7 @@ def _is_one_for_each(column: Column, count: int, layout: Layout) -> bool:
     is_labelled = known is not None and labels is not None and labels.dtype.kind not in "iuf"
     faces_fits = is_labelled and (places_among(known, labels) >= 0).any()
     if (size == layout.rows) if faces_fits else (size == count > 1):
-        spellings = [f"{column.name}[:, None]", f"{column.name}[None, :]"]
+        spellings = [f"{_whole(column)}[:, None]", f"{_whole(column)}[None, :]"]
         every, each = spellings[:: -1 if layout.axis else 1]
         raise ValueError(
             f"{column.name} could be one value for each fit or the same values for all. As an "

@@ -13,6 +13,11 @@ from .names import columns_named
 from .transforms import Curve
 from .variables import Context, Variable, common_unit, common_variable
 
+_SAVED = (
+    *("kind", "per", "weighted", "library", "weight_unit"),
+    *("degree", "epsilons", "dimension", "is_vector"),
+)
+
 
 class Terms(NamedTuple):
     kind: str  # "line", "multiple" or "polynomial"
@@ -25,6 +30,7 @@ class Terms(NamedTuple):
     degree: int = 0  # of a polynomial
     epsilons: Sequence[float] = ()  # in a multiple regression, each predictor's rounding
     dimension: str | None = None  # of a DataArray, along which the predictors lay
+    is_vector: bool = False  # a multiple regression's X was one 1-D array, and not a table
     curve: Curve | None = None  # that the variables of this line straighten
 
     @property
@@ -104,7 +110,7 @@ class Terms(NamedTuple):
             return [array]
         names = set(self.names)
         dims = [dim for dim in array.dims if str(dim) == self.dimension]
-        dims += [d for d in array.dims if d in array.indexes and str(array.indexes[d][0]) in names]
+        dims += [d for d in array.dims if names & {*map(str, array.indexes.get(d, ())[:1])}]
         dim = [*dims, array.dims[-1]][0]
         parts = slices_along(array, dim)
         return dict(zip(array.indexes[dim], parts, strict=True)) if dim in array.indexes else parts
@@ -119,20 +125,10 @@ class Terms(NamedTuple):
         return {f"X[{name!r}]": part for name, part in found.items()}
 
     def state(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "variables": [variable.state() for variable in self.variables],
-            "per": self.per,
-            "weighted": self.weighted,
-            "library": self.library,
-            "weight_unit": self.weight_unit,
-            "degree": self.degree,
-            "epsilons": list(self.epsilons),
-            "dimension": self.dimension,
-        }
+        variables = [variable.state() for variable in self.variables]
+        return {"variables": variables} | {name: getattr(self, name) for name in _SAVED}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
-        names = "per", "weighted", "library", "weight_unit", "degree", "epsilons", "dimension"
-        return cls(state["kind"], xs, y, **{name: state[name] for name in names})
+        return cls(xs=xs, y=y, **{name: state[name] for name in _SAVED})

@@ -107,5 +107,10 @@ def fits_to_xarray(
         "flag_meanings": " ".join(s.name for s in Status),
     }
     variables["status"] = dims, np.array(status, np.int8), flags
+    taken = {name: f"{name}_key" for name in {*dims, *coords} if name in variables}
+    coords = coords.to_dataset().rename({n: new for n, new in taken.items() if n in coords}).coords
+    variables = {
+        n: ([taken.get(d, d) for d in own], *rest) for n, (own, *rest) in variables.items()
+    }
     dataset = xarray.Dataset(variables, coords, {"per": per} if per else {})
     return dataset.assign_coords({term: list(terms)}) if terms else dataset

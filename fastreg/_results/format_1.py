@@ -15,7 +15,8 @@ def _variables(state: State) -> State:
     variables = [[*v, UNRECORDED, not re.fullmatch(r"[xy]\d*", v[0])] for v in state["variables"]]
     for predictor in variables[:-1] if "named" in state else ():
         predictor[-1] = state["named"]
-    return state | {"variables": variables, "weight_unit": UNRECORDED, "dimension": None}
+    unrecorded = {"weight_unit": UNRECORDED, "dimension": None, "is_vector": False}
+    return state | {"variables": variables} | unrecorded
 
 
 def _accumulator(state: State) -> State:

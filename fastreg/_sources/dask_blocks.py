@@ -11,13 +11,14 @@ from .._engine.dispatch import check_result_size, solved, tallied
 from .._engine.fit_array import joined
 from .._engine.problem import posed
 from .._engine.tally import Tally
-from .._input.broadcasting import along, check_labels, check_one_x
+from .._input.broadcasting import check_labels, check_one_x, laid_along
 from .._input.choices import Model, WhichRows
 from .._input.column import Column
 from .._input.containers import is_dask
 from .._input.dask_rows import Opaque, blocks_of, check_order, dask, with_known_chunks
 from .._input.design import Design
 from .._input.door import as_column, holding, unwrap
+from .._input.keys import key_labels
 from .._input.layout import labelled
 from .._input.terms import Terms
 from .dask import compute, on_workers, reduce_collection
@@ -34,10 +35,11 @@ def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Design, int]:
     axis %= ndim
     if not model.is_multiple:
         check_one_x(design.xs[0], design.y, axis)
-    check_labels(design.columns, axis)
+    check_labels([*design.columns, *(key_labels(inputs[3]) if inputs[3:] else ())], axis)
+    widest = max((design.y, *design.columns), key=lambda column: column.values.ndim)
     return design.mapped(
         lambda c: (
-            along(c, axis, ndim)
+            laid_along(c, widest, axis)
             if c.values.ndim == 1
             else c.viewed(lambda a: a[(None,) * (ndim - a.ndim)])
         )
@@ -70,7 +72,10 @@ def tally_groups(
     xs, y, weights = design.mapped(lambda column: column.unlabelled().viewed(rows_first))
     inputs = dict(enumerate(xs)), y, weights, inputs[3]
     tally_part = partial(_tally_rows, model, rows._replace(axis=axis))
-    return reduce_collection(None, inputs, tally_part, options, progress)
+    tally = reduce_collection(None, inputs, tally_part, options, progress)
+    shape = *tally.shape[1 : axis + 1], length, *tally.shape[axis + 1 :]
+    layout, keys = labelled(design, shape, axis, rows.dims, per_row=False), tally.layout.keys
+    return tally._replace(layout=layout.grouped(np.asarray(keys), tally.layout.key_columns))
 
 
 def _fit_block(

@@ -45,16 +45,13 @@ def run(
         inputs, is_in_parts = together(inputs), False
     if data is None:
         inputs, rows = _aligned(inputs, model, rows)
-    elif rows.axis is None and inputs[3:] and isinstance(inputs[1], list | tuple):
-        rows = rows._replace(axis=0)
     if not is_in_parts:
         return _in_memory(model.design(inputs), inputs[3:], model, rows, options)
     progress = as_flag("progress", progress)
     if data is None and rows.axis is not None and _rank(inputs, model) > 1:
         return _of_dask_arrays(inputs, model, rows, options, progress)
-    if rows.axis not in (None, 0, -1):
-        raise ValueError(f"axis is {rows.axis!r}, but the input has only one dimension")
-    tally = _reduced(data, inputs, partial(tally_inputs, model, rows), options, progress)
+    tally_part = partial(tally_inputs if data is None else _tally_table, model, rows)
+    tally = _reduced(data, inputs, tally_part, options, progress)
     return as_result(tally.solved(options), tally.terms)
 
 
@@ -74,6 +71,17 @@ def tally_inputs(
     if first_row:
         design = design.mapped(lambda column: column._replace(first_row=first_row))
     return tallied(posed(model, design, inputs[3:], rows, options))
+
+
+def _tally_table(
+    model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
+) -> Tally:
+    if rows.axis not in (None, 0) and not isinstance(rows.axis, str) and _rank(inputs, model) > 1:
+        raise ValueError(
+            f"axis is {rows.axis}, but a stream's parts follow each other along axis 0"
+        )
+    inputs, rows = _aligned(inputs, model, rows)
+    return tally_inputs(model, rows, inputs, options, first_row)
 
 
 def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -125,7 +133,7 @@ def _rank(inputs: Sequence[Any], model: Model) -> int:
 def _aligned(inputs: Sequence[Any], model: Model, rows: WhichRows) -> tuple[Any, WhichRows]:
     """With xarray's dimensions matched, and the axis a number; None if there is one series."""
     has_default = bool(rows.window) or (len(inputs) > 3 and rank_of(inputs[1]) > 1)
-    if rows.axis is not None or has_default or (model.kind == "line" and len(inputs) == 3):
+    if rows.axis is not None or has_default or (model == LINE and len(inputs) == 3):
         inputs, axis, dims = by_dimension(inputs, rows.axis, model.is_multiple, has_default)
         return inputs, WhichRows(axis, rows.window, dims)
     if model.is_multiple and is_xarray(inputs[0]):
