@@ -181,6 +181,24 @@ def test_polynomials(path, way, offset):
         assert_residuals_keep_contract(entry, x, exact_powers(x, degree), y, true)
 
 
+@ways
+@pytest.mark.parametrize(("outlier", "degree"), [(1e6, 10), (1e12, 6), (-1e20, 5), (1e36, 4)])
+def test_a_polynomial_with_a_far_outlier(way, outlier, degree):
+    x, y = np.random.default_rng(0).normal(size=(2, 60))
+    x[10], x[-1] = outlier, -4  # a stream meets the lowest x after the outlier
+    assert_keeps_contract(way([x], y, None, degree=degree), exact_model(exact_powers(x, degree), y))
+
+
+@ways
+def test_rows_at_the_ends_of_the_range_of_floats(way):
+    x, y = np.random.default_rng(0).normal(size=(2, 40))
+    tiny, w = np.r_[np.zeros(3), x[3:] * 1e-310], np.where(np.arange(40) < 3, 1e-200, 1e200)
+    assert_keeps_contract(way([tiny], y, None, degree=2), exact_model(exact_powers(tiny, 2), y))
+    entry = way([x], y, w)
+    assert entry.n == 40
+    assert_keeps_contract(entry, exact_model([x], y, w))
+
+
 NIST = {"Norris": 1, "NoInt1": 1, "Pontius": 2, "Filip": 10, "Longley": 0}
 NIST |= {f"Wampler{k}": 5 for k in range(1, 6)}
 

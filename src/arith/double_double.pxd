@@ -96,3 +96,8 @@ cdef inline DD dd_shifted(DD a, int exponent) noexcept nogil:
 
 cdef inline bint dd_less(DD a, DD b) noexcept nogil:
     return a.hi < b.hi or (a.hi == b.hi and a.lo < b.lo)
+
+
+cdef inline DD distance(DD a, DD b) noexcept nogil:
+    """a - b, with an error relative to the result even where they share an offset."""
+    return dd_add(two_sum(a.hi, -b.hi), two_sum(a.lo, -b.lo))

@@ -6,13 +6,14 @@
 from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.string cimport memcpy, memset
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_shifted, dd_times, shifted, two_sum
+from ..arith.double_double cimport (
+    DD, dd, dd_add, dd_div, dd_mul, dd_shifted, dd_sub, dd_times, distance, shifted,
+)
 from ..arith.moments cimport (
     Margin, Moments, margins_of, mean_of, products_of, set_mean, triangle, widen_range,
 )
 from ..arith.scaling cimport safe_exponent, scaled_down
-from ..read.blocks cimport BlockReader, Segment, load_block
-from ..runtime.jobs cimport was_stopped
+from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
 from ..simd.kernels cimport FR_HIGHEST_DEGREE, FR_MOST_LANES, Block, Node
 from .layout cimport Form
 
@@ -78,7 +79,7 @@ cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* for
     cdef Py_ssize_t start = 0, i
     cdef Rivals rivals
     memset(basis, 0, sizeof(Basis))
-    while start < rows.count and not (start % 16384 == 8192 and was_stopped(job)):
+    while start < rows.count and not must_stop(reader, start, job):
         if load_block(reader, rows, start, rows.count):
             rivals.count = 0
             add_winners(&rivals, basis, form.degree)
@@ -99,28 +100,38 @@ cdef bint rests_on_lost_weights(const Basis* basis, int degree) noexcept nogil:
     return False
 
 
+cdef void evaluate(const Basis* basis, DD x, int degree, DD* values) noexcept nogil:
+    cdef const Node* node
+    cdef int k
+    values[0] = dd(1, 0)
+    for k in range(degree):
+        node = &basis.nodes[k]
+        values[k + 1] = dd(0, 0) if k >= basis.live else dd_mul(
+            values[k], dd_times(distance(x, dd(node.hi, node.lo)), node.scale))
+
+
 cdef void rebase(Moments* m, const Basis* old, DD stretch, const Basis* new,
                  int degree) noexcept nogil:
-    """Restates a record in another basis, whose x is the old one's times `stretch`."""
+    """Restates a record in another basis, whose x is the old one's times `stretch`.
+
+    The new polynomials are interpolated at the old nodes. Their values there are products, which
+    keep every digit even beside a far outlier, where a recurrence on the coefficients would cancel.
+    """
     cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] t  # Q(k) is the sum of t[k][j] P(j)
     cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] half
+    cdef DD[FR_HIGHEST_DEGREE + 1] olds, news
     cdef DD* products = products_of(m, degree + 1)
     cdef Margin* margins = margins_of(m)
     cdef DD value
     cdef int i, j, k
-    stretch, t[0][0] = dd_shifted(stretch, old.exponent - new.exponent), dd(1, 0)
-    for k in range(degree):  # x P(j) = P(j + 1) / scale(j) + node(j) P(j)
-        for j in range(k + 2):
-            value = dd(0, 0)
-            if k < new.live and j <= min(k, old.live):
-                value = dd_mul(dd(old.nodes[j].hi, old.nodes[j].lo), stretch)
-                value = dd_add(two_sum(value.hi, -new.nodes[k].hi),
-                               two_sum(value.lo, -new.nodes[k].lo))
-                value = dd_mul(value, t[k][j])
-            if k < new.live and 0 < j <= old.live:
-                value = dd_add(value, dd_times(dd_mul(t[k][j - 1], stretch),
-                                               1 / old.nodes[j - 1].scale))
-            t[k + 1][j] = dd_times(value, new.nodes[k].scale)
+    for j in range(degree + 1):
+        value = dd(old.nodes[j].hi, old.nodes[j].lo)
+        evaluate(old, value, j, olds)
+        evaluate(new, dd_shifted(dd_mul(value, stretch), old.exponent - new.exponent), degree, news)
+        for k in range(j, degree + 1):
+            for i in range(j):
+                news[k] = dd_sub(news[k], dd_mul(t[k][i], olds[i]))
+            t[k][j] = dd_div(news[k], olds[j]) if j <= old.live else dd(0, 0)
     for k in range(degree, 0, -1):
         value = t[k][0]
         for j in range(1, k + 1):

@@ -15,7 +15,8 @@ from ..arith.moments cimport (
 )
 from ..arith.scaling cimport SAFE_HIGH, SAFE_LOW, safe_exponent, scaled_down
 from ..read.blocks cimport (
-    BlockReader, Segment, carve_reader, clear_padding, every, load_block, padded_columns, place_of,
+    BlockReader, Segment, carve_reader, clear_padding, every, load_block, must_stop, padded_columns,
+    place_of,
 )
 from ..read.columns cimport anchor_of
 from ..runtime.jobs cimport was_stopped
@@ -34,7 +35,6 @@ cdef double SAMPLED_BASIS_INFLATION = 1e8
 cdef enum:
     MOST_PASSES = 24  # one is usual, after the sample; only extreme weights need over four
     BASIS_SAMPLE = 16384
-    POLLED_ROWS = 1 << 12
 
 
 cdef void carve_sums(CrossSums* sums, Arena* arena, const Form* form) noexcept nogil:
@@ -104,11 +104,9 @@ cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) no
 cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, const Segment* rows,
                    Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil:
     cdef Py_ssize_t kept, first = start
-    cdef Py_ssize_t polled = POLLED_ROWS if form.predictors < 64 else reader.capacity
     clear_sums(sums, reader)
     reader.saw, reader.block.exact = 0, plan.exact
-    while start < stop and not (start > first and (start - first) % polled == 0
-                                and was_stopped(job)):
+    while start < stop and not must_stop(reader, start - first, job):
         kept = load_block(reader, rows, start, stop)
         start += reader.rows
         if kept:

@@ -2,7 +2,7 @@
 from libc.math cimport NAN, fabs, isfinite, sqrt
 from libc.stdint cimport int64_t
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_shifted, dd_times, shifted, two_sum
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_shifted, dd_times, distance, shifted
 from ..arith.moments cimport triangle
 from ..simd.kernels cimport Node
 from .form cimport ModelForm
@@ -49,10 +49,6 @@ cdef DD exact_rise(const Form* form, const double* outcome, const double* design
         rise = dd_add(rise, dd_mul(slope_of(form, outcome, j),
                                    distance(term, centre_of(form, design, j))))
     return rise
-
-
-cdef inline DD distance(DD a, DD b) noexcept nogil:
-    return dd_add(two_sum(a.hi, -b.hi), two_sum(a.lo, -b.lo))
 
 
 cdef double leverage_of(const Form* form, const double* design, const double* runs) noexcept nogil:

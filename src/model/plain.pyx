@@ -6,8 +6,7 @@ from libc.string cimport memcpy
 from ..arith.double_double cimport DD, dd_less, two_sum
 from ..arith.moments cimport triangle
 from ..arith.scaling cimport SAFE_HIGH, SAFE_LOW, UNDERFLOWED
-from ..read.blocks cimport BlockReader, Segment, load_block
-from ..runtime.jobs cimport was_stopped
+from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
 from ..runtime.scratch cimport Arena, carve_doubles
 from ..simd.kernels cimport FR_OK, Block, simd
 from .factor cimport is_flat
@@ -25,6 +24,10 @@ cdef double SUM_ERROR = 1.5e-15
 cdef double PLAIN_SOLVE_INFLATION = 1000
 # Below this 1 - R^2, a plain distance from the pilot has too few digits to be worth a pass.
 cdef double TOO_STRAIGHT = 1e-10
+
+
+cdef enum:
+    MOST_PLAIN_PREDICTORS = 512  # the plain solve does not listen for Ctrl-C
 
 
 cdef void carve_plain_solve(PlainSolve* s, Arena* arena, Py_ssize_t predictors) noexcept nogil:
@@ -69,7 +72,7 @@ cdef bint sum_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_
     cdef double size
     clear_sums(&g.sums, reader)
     reader.saw, block.exact = 0, False
-    while start < stop and not (start % 16384 == 8192 and was_stopped(g.job)):
+    while start < stop and not must_stop(reader, start, g.job):
         kept = load_block(reader, rows, start, stop)
         start += reader.rows
         if kept == 0:
@@ -198,7 +201,8 @@ cdef bint fit_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, double* o
 cdef int fit_segment(Gatherer* g, PlainSolve* s, const Segment* rows, double* outcome,
                      double* design) noexcept nogil:
     """One of many models, by the quickest way that is accurate. Returns its FR_SAW_ flags."""
-    if not g.form.degree and fit_plainly(g, s, rows, outcome, design):
+    if (not g.form.degree and g.form.predictors <= MOST_PLAIN_PREDICTORS
+            and fit_plainly(g, s, rows, outcome, design)):
         return g.reader.saw
     gather(g, rows)
     solve_record(g.form, &g.factor, g.record, g.plan.basis, outcome, design, g.job)

@@ -1,5 +1,6 @@
 # Records that outlive one call, as the rows of an array of bytes: merging and solving them.
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
@@ -54,6 +55,7 @@ def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_
     cdef const Form* form = &model.form
     cdef size_t size = record_bytes(form)
     cdef Py_ssize_t variables = form.predictors + 1, k
+    cdef Py_ssize_t between_polls = 1 + (1 << 18) // (variables * variables * max(form.degree, 1))
     spare = bytearray(variables * (sizeof(Margin) + sizeof(DD)) + (size if form.degree else 0))
     cdef Margin* merged = <Margin*><char*>spare
     cdef DD* gaps = <DD*>(merged + variables)
@@ -63,6 +65,9 @@ def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_
     check_records(parts, places.shape[0], size)
     with nogil:
         for k in range(places.shape[0]):
+            if k % between_polls == between_polls - 1:
+                with gil:
+                    PyErr_CheckSignals()
             if not 0 <= places[k] < totals.shape[0]:
                 continue
             total, part = <Moments*>&totals[places[k], 0], <Moments*>&parts[k, 0]
@@ -109,6 +114,7 @@ def stretch_records(ModelForm model not None, uint8_t[:, ::1] records, Py_ssize_
     if not 0 <= column <= form.stored:
         raise IndexError(column)
     for k in range(records.shape[0]):
+        PyErr_CheckSignals()
         m = <Moments*>&records[k, 0]
         if form.degree and column == 0:
             stretch_basis(m, basis_of(form, m), form.degree, exact)

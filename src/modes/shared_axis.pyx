@@ -64,6 +64,7 @@ cdef struct SharedSpace:
     double* weighted_basis
     double* row_products  # the basis's, for each row of the block that `has_products`
     uint8_t* has_products
+    uint8_t* is_counted
     double* design
 
 
@@ -165,6 +166,7 @@ cdef class SharedAxisJob(ModelsJob):
         s.weighted_basis = carve_doubles(arena, (size + 2) * s.reader.block.pitch)
         s.row_products = carve_doubles(arena, s.reader.capacity * self.lost_size)
         s.has_products = <uint8_t*>carve(arena, s.reader.capacity)
+        s.is_counted = <uint8_t*>carve(arena, s.reader.capacity)
         s.design = carve_doubles(arena, form.design_size)
         s.projection.gaps = <uint32_t*>carve(arena, (BLOCK_ROWS + 1) * sizeof(uint32_t))
         s.y, s.y_lo = carve_doubles(arena, BLOCK_ROWS), carve_doubles(arena, BLOCK_ROWS)
@@ -203,7 +205,7 @@ cdef class SharedAxisJob(ModelsJob):
         for done in range(MOST_ROUNDS):
             for k in range(count):
                 s.is_wanted[k] = s.series[k].state == NEEDS_ROUND and not self.needs_designs
-            if memchr(s.is_wanted, True, count) != NULL:
+            if memchr(s.is_wanted, True, count) != NULL and not self.is_stopped():
                 self.project_panel(first, count, done == 0, &s)
                 self.solve_panel(first, count, done == 0, &s)
         for k in range(count):
@@ -217,16 +219,18 @@ cdef class SharedAxisJob(ModelsJob):
         cdef Block* block = &s.reader.block
         cdef const Factor* f = &self.shared.factor
         cdef Py_ssize_t i, j
+        s.projection.basis = s.weighted_basis if block.w != NULL else s.basis
         form_terms(&s.reader, self.shared.form, &s.plan)
         simd.centre(block, <const double*>s.plan.anchors, s.plan.pilot)
         fill(s.basis, block.n, self.shared.lengths[0])
         for j in range(1, f.size):
+            if j > 64 and self.is_stopped():
+                return
             simd.whiten(block, j, f.hi + j - 1, f.lo + j - 1, f.size, self.shared.lengths[j],
                         s.basis + j * block.pitch)
         for j in range(f.size if block.w != NULL else 0):
             for i in range(block.n):
                 s.weighted_basis[j * block.pitch + i] = block.w[i] * s.basis[j * block.pitch + i]
-        s.projection.basis = s.weighted_basis if block.w != NULL else s.basis
 
     cdef void project_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_round,
                             SharedSpace* s) noexcept nogil:
@@ -234,11 +238,15 @@ cdef class SharedAxisJob(ModelsJob):
         cdef Block* block = &s.reader.block
         cdef Py_ssize_t start = 0, row, fit, step = BLOCK_ROWS // self.tile_fits
         cdef size_t size = self.shared.factor.size * sizeof(double)
+        cdef bint has_rows
         cdef Patch patch
         memset(s.sums, 0, 2 * (size + sizeof(double)) * FR_PITCH)
         s.projection.design, s.projection.is_sloped = block, not is_first_round
         while start < self.rows and not self.is_stopped():
-            if load_block(&s.reader, &rows, start, self.rows):
+            has_rows = load_block(&s.reader, &rows, start, self.rows) > 0
+            for row in range(s.reader.rows):  # before a weight is scaled, and perhaps underflows
+                s.is_counted[row] = block.w == NULL or block.w[row] != 0
+            if has_rows:
                 self.make_basis(s)
             else:  # the series are still read, for their faults
                 s.projection.basis = <double*>memset(s.weighted_basis, 0, size * block.pitch)
@@ -261,7 +269,8 @@ cdef class SharedAxisJob(ModelsJob):
         cdef const Py_buffer* view = &self.y.values
         cdef Py_ssize_t down = view.strides[0], across = view.strides[view.ndim - 1]
         cdef Projection* p = &s.projection
-        if memchr(s.is_wanted + lane, True, patch.fits) == NULL:
+        if memchr(s.is_wanted + lane, True, patch.fits) == NULL or (
+                self.shared.factor.size > 64 and self.is_stopped()):
             return
         cdef Tile tile = read_tile(self.y, patch, s.y, s.y_lo, &s.tiles)
         p.y = flatten(tile.hi, &tile, patch, s.y) if tile.shared else tile.hi
@@ -281,7 +290,6 @@ cdef class SharedAxisJob(ModelsJob):
     cdef void note_gaps(self, Py_ssize_t count, Series* series, Py_ssize_t fits,
                         SharedSpace* s) noexcept nogil:
         cdef const Projection* p = &s.projection
-        cdef const double* weights = s.reader.block.w
         cdef Py_ssize_t k, i, row, fit, size = self.lost_size
         cdef const double* products
         cdef double* lost
@@ -295,7 +303,7 @@ cdef class SharedAxisJob(ModelsJob):
                     break
                 series[fit].saw |= ~FR_MASKED & fr_row_faults(
                     0, p.y[(row - p.first_row) * p.step + fit], 1)
-                if weights == NULL or weights[row]:
+                if s.is_counted[row]:
                     series[fit].gaps += 1
                     products, lost = self.products_of_row(row, s), series[fit].lost
                     for i in range(size):

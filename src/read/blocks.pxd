@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from ..arith.integers cimport ceil_div, round_up
+from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport FR_MOST_LANES, Block
 from .columns cimport ColumnView
@@ -54,6 +55,11 @@ cdef inline Py_ssize_t padded_columns(Py_ssize_t predictors) noexcept nogil:
 
 cdef inline Py_ssize_t place_of(const BlockReader* reader, Py_ssize_t view) noexcept nogil:
     return reader.block.columns - 1 if view == reader.stored - 1 else view
+
+
+cdef inline bint must_stop(const BlockReader* reader, Py_ssize_t done, void* job) noexcept nogil:
+    """Listens for Ctrl-C every few thousand rows or, if they are wide, after every block."""
+    return done > 0 and (done % 4096 == 0 or reader.block.columns > 64) and was_stopped(job)
 
 
 cdef inline void clear_padding(BlockReader* reader) noexcept nogil:
