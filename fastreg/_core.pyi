@@ -84,6 +84,7 @@ WEIGHT_RANGE: int
 DEPENDENT_COLUMNS: int
 SAW_NEGATIVE_WEIGHT: int
 HIGHEST_DEGREE: int
+SCATTERED_PREDICTORS: int
 THREAD_COST: int
 
 class Job:
@@ -270,6 +271,19 @@ class SegmentsJob(Job):
         designs: Floats | None,
         records: Bytes | None,
     ) -> None: ...
+
+class ScatteredJob(Job):
+    def __init__(
+        self,
+        model: ModelForm,
+        sources: Sequence[Source | None],
+        keys: Keys,
+        ranks: Ranks,
+        outcomes: Floats,
+        designs: Floats,
+        threads: int,
+    ) -> None: ...
+    def left(self) -> NDArray[np.intp]: ...
 
 class SharedAxisJob(Job):
     def __init__(

@@ -21,7 +21,7 @@ PARTS = """
     model.form model.basis model.powers model.factor model.finish model.gather model.plain
     model.shared model.one_model model.records model.heights
     modes.grid modes.axis modes.rolling modes.groups modes.revisit
-    modes.segments modes.many_models modes.shared_axis
+    modes.segments modes.many_models modes.shared_axis modes.scattered
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X

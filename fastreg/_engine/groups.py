@@ -32,7 +32,7 @@ class Groups:
         if not options.omits:
             check_present(vectors)
         self.threads = pool.thread_count(_COST_PER_ROW * shape[axis], options.workers)
-        self.reader, self.distinct, self.keys, self._bounds = find_groups(parts, self.threads)
+        self.reader, self.distinct, self.keys, self.bounds = find_groups(parts, self.threads)
         names = self.keys.dtype.names or [vectors[0].label or "key"]
         self.key_columns = [
             (name, None if vector.has_zone is None else vector.zone, vector.unit)
@@ -47,12 +47,16 @@ class Groups:
         ]
 
     def segments(self) -> Segments:
-        rows, count = self.reader.n, len(self.distinct)
-        if self._bounds is not None:
-            return Segments(rows, self._bounds)
+        if self.bounds is None:
+            return self.segments_of(self.distinct)
+        return Segments(self.reader.n, self.bounds)
+
+    def segments_of(self, distinct: NDArray[np.int64]) -> Segments:
+        """Of some of the groups, in an order of just their rows."""
+        rows, count = self.reader.n, len(distinct)
         bounds = np.zeros(count + 1, np.int64)
         counts = np.zeros((min(self.threads, 2 + _MOST_COUNTS // (count + 1)), count), np.int64)
-        sort = OrderJob(self.reader, Ranks(self.distinct), counts)
+        sort = OrderJob(self.reader, Ranks(distinct), counts)
         pool.run(sort, self.threads)
         np.cumsum(counts.sum(axis=0), out=bounds[1:])
         counts[:] = bounds[:-1] + counts.cumsum(axis=0) - counts

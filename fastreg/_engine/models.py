@@ -1,4 +1,4 @@
-"""The general path, for any terms over any segments; and the quicker one for a shared design."""
+"""The general path, for any terms over any segments; and the choice of a quicker one."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,8 +12,12 @@ from .._base.limits import check_room
 from .._base.options import Options
 from .._core import (
     SAW_NEGATIVE_WEIGHT,
+    SCATTERED_PREDICTORS,
     ModelForm,
     ModelJob,
+    Ranks,
+    ScatteredJob,
+    Segments,
     SegmentsJob,
     SharedAxisJob,
     SolveJob,
@@ -27,11 +31,13 @@ from .._input.terms import Terms
 from .._input.variables import Floats, Variable
 from .faults import check_model_status, dependence
 from .grid import Grid
+from .groups import Groups
 from .model_array import ModelArray, form_of, unfilled
 from .problem import Problem
 from .records import Records, as_records
 
 _FEWEST_SHARING = 8  # series side by side; fewer are quicker fitted one by one
+_FEWEST_SCATTERED = 12  # rows a group; with fewer, its sums outweigh its rows
 _MOST_PLAIN_PREDICTORS = 64
 
 
@@ -99,14 +105,43 @@ def solve_records(
 
 def solve_many(problem: Problem, grid: Grid) -> ModelArray:
     form, options = form_for(problem.terms, problem.options), problem.options
-    rows = None if problem.groups else _solve_shared(problem, grid, form)
+    if problem.groups:
+        rows = _solve_scattered(problem, grid, problem.groups, form)
+    else:
+        rows = _solve_shared(problem, grid, form)
     if rows is None:
         rows = unfilled(form, problem.fits)
-        job = SegmentsJob(form, grid.design.sources(), problem.segments(), *rows, None)
-        pool.run(job, options.workers)
-        problem.check_rows(job.saw)
+        _solve_segments(problem, grid, form, problem.segments(), rows)
     places = problem.shaped(np.arange(problem.fits, dtype=np.int64))
     return ModelArray(form, *rows, places, problem.layout, options.workers)
+
+
+def _solve_segments(
+    problem: Problem, grid: Grid, form: ModelForm, segments: Segments, rows: tuple[Floats, Floats]
+) -> None:
+    job = SegmentsJob(form, grid.design.sources(), segments, *rows, None)
+    pool.run(job, problem.options.workers)
+    problem.check_rows(job.saw)
+
+
+def _solve_scattered(
+    problem: Problem, grid: Grid, groups: Groups, form: ModelForm
+) -> tuple[Floats, Floats] | None:
+    """None unless these are small models of one series, whose keys are in no order."""
+    is_small = not form.degree and form.predictors <= SCATTERED_PREDICTORS and grid.series == 1
+    if not (
+        is_small and groups.bounds is None and 0 < problem.fits * _FEWEST_SCATTERED <= grid.rows
+    ):
+        return None
+    rows, sources = unfilled(form, problem.fits), grid.design.sources()
+    job = ScatteredJob(form, sources, groups.reader, Ranks(groups.distinct), *rows, groups.threads)
+    pool.run(job, groups.threads)
+    problem.check_rows(job.saw)
+    if len(left := job.left()):
+        own = unfilled(form, len(left))
+        _solve_segments(problem, grid, form, groups.segments_of(groups.distinct[left]), own)
+        rows[0][left], rows[1][left] = own
+    return rows
 
 
 def _solve_shared(problem: Problem, grid: Grid, form: ModelForm) -> tuple[Floats, Floats] | None:

@@ -14,11 +14,11 @@ from ..arith.moments cimport (
 )
 from ..arith.scaling cimport safe_exponent, scaled_down
 from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
-from ..simd.kernels cimport FR_HIGHEST_DEGREE, FR_MOST_LANES, Block, Node
+from ..simd.kernels cimport FR_BLOCK_VECTORS, FR_HIGHEST_DEGREE, FR_MOST_LANES, Block, Node
 from .layout cimport Form
 
 cdef enum:
-    MOST_RIVALS = 64 * FR_MOST_LANES + FR_HIGHEST_DEGREE + 1
+    MOST_RIVALS = FR_BLOCK_VECTORS * FR_MOST_LANES + FR_HIGHEST_DEGREE + 1
 
 
 # A node's root below this share of the second's is lost; the intercept absorbs the first.

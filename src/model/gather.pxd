@@ -42,7 +42,6 @@ cdef void carve_sums(CrossSums* sums, Arena* arena, const Form* form) noexcept n
 cdef void carve_gatherer(Gatherer* g, Arena* arena, const Form* form, Py_ssize_t most_rows,
                          void* job) noexcept nogil
 cdef void clear_sums(CrossSums* sums, const BlockReader* reader) noexcept nogil
-cdef void note_ranges(CrossSums* sums, const BlockReader* reader) noexcept nogil
 cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) noexcept nogil
 cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, const Segment* rows,
                    Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil

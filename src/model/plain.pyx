@@ -1,17 +1,16 @@
 # One of many models, in plain float64. The solve bounds its own error from how much the sums
 # cancel, and a model that would miss the contract is left to the general path.
-from libc.math cimport NAN, isnan, sqrt
+from libc.math cimport NAN, fabs, isfinite, isnan, sqrt
 from libc.string cimport memcpy
 
-from ..arith.double_double cimport DD, dd_less, two_sum
+from ..arith.double_double cimport DD, two_sum
 from ..arith.moments cimport triangle
-from ..arith.scaling cimport SAFE_HIGH, SAFE_LOW, UNDERFLOWED
+from ..arith.scaling cimport SAFE_HIGH, SAFE_LOW
 from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
 from ..runtime.scratch cimport Arena, carve_doubles
 from ..simd.kernels cimport FR_OK, Block, simd
-from .factor cimport is_flat
 from .finish cimport report_estimates, solve_record
-from .gather cimport Gatherer, clear_sums, gather, note_ranges
+from .gather cimport Gatherer, clear_sums, gather
 from .layout cimport (
     EXPLAINED, FIT_STATUS, RESIDUAL, ROWS_USED, SCALED, TOTAL, TOTAL_WEIGHT, WEIGHT_SCALE, Y_CENTRE,
     Y_CENTRE_LO, Y_SCALE, Form, coefficient_count, fail_model, fill, set_centre, set_slope,
@@ -31,6 +30,7 @@ cdef enum:
 
 
 cdef void carve_plain_solve(PlainSolve* s, Arena* arena, Py_ssize_t predictors) noexcept nogil:
+    s.expects_gaps = False
     s.directions = carve_doubles(arena, triangle(predictors + 1))
     s.shares = carve_doubles(arena, predictors + 1)
     s.estimates = carve_doubles(arena, predictors + 1)
@@ -59,17 +59,14 @@ cdef bint meets_contract(const Form* form, const double* outcome, const double* 
     return True
 
 
-cdef bint sum_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_t stop,
-                      bint is_sloped) noexcept nogil:
-    """Of the first `stop` rows, about the mean of a few; y also about the pilot, if it `is_sloped`.
-
-    False if a value is out of the safe range.
-    """
+cdef bint sum_blocks(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_t stop,
+                     bint is_sloped) noexcept nogil:
+    """False if the reader was trusting, and should not have been."""
     cdef BlockReader* reader = &g.reader
     cdef Block* block = &reader.block
     cdef Py_ssize_t start = 0, kept, j, step
     cdef const double* values
-    cdef double size
+    cdef double total
     clear_sums(&g.sums, reader)
     reader.saw, block.exact = 0, False
     while start < stop and not must_stop(reader, start, g.job):
@@ -77,35 +74,49 @@ cdef bint sum_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_
         start += reader.rows
         if kept == 0:
             continue
-        step = reader.rows // 4
+        step, total = reader.rows // 4, 0
         for j in range(1, 0 if g.sums.counts[0] or is_sloped else block.columns):
             values = block.hi + j * block.pitch + step // 2
             s.anchors[j] = g.form.has_intercept * 0.25 * (
                 (values[0] + values[step]) + (values[2 * step] + values[3 * step]))
         g.sums.counts[0] += kept
-        note_ranges(&g.sums, reader)
         simd.shift(block, s.anchors, s.pilot if is_sloped else NULL)
         simd.cross(block, reader.spare, g.sums.hi, g.sums.lo, reader.padded)
-    for j in range(reader.stored):
-        size = max(-g.sums.ranges[2 * j].hi, g.sums.ranges[2 * j + 1].hi)
-        if size and not SAFE_LOW <= size <= SAFE_HIGH:
+        for j in range(block.columns):
+            total += g.sums.hi[j * reader.padded]
+        if reader.trusts and not isfinite(total):
             return False
     return True
+
+
+cdef void sum_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_t stop,
+                      bint is_sloped) noexcept nogil:
+    """The first `stop` rows, about the mean of a few; y also about the pilot, if it `is_sloped`.
+
+    Until a task has met a gap, the sums are the only check for one.
+    """
+    g.reader.trusts = not s.expects_gaps
+    if not sum_blocks(g, s, rows, stop, is_sloped):
+        s.expects_gaps, g.reader.trusts = True, False
+        sum_blocks(g, s, rows, stop, is_sloped)
+    g.reader.trusts, g.sums.counts[1] = False, g.reader.saw
 
 
 cdef double solve_sums(const Gatherer* g, PlainSolve* s) noexcept nogil:
     """Returns the sum of the variance inflation factors; NaN if the general path must judge."""
     cdef const Form* form = g.form
-    cdef const DD* ranges = g.sums.ranges
+    cdef const double* sums = g.sums.hi
     cdef Py_ssize_t diagonal = g.reader.padded + 1, y = form.predictors + 1, j
-    cdef double inflation = 0, own
-    if not g.sums.hi[y * diagonal] > UNDERFLOWED and dd_less(ranges[2 * y], ranges[2 * y + 1]):
-        return NAN
-    solve_plainly(s, form, g.sums.hi, g.reader.padded)
+    cdef double inflation = 0, own, rounding
+    for j in range(y + 1):
+        if not (SAFE_LOW ** 2 < sums[j * diagonal] < SAFE_HIGH ** 2
+                and fabs(s.anchors[j]) < SAFE_HIGH):
+            return NAN
+    solve_plainly(s, form, sums, g.reader.padded)
     for j in range(not form.has_intercept, y):
-        own = g.sums.hi[j * diagonal]
-        if not (own > UNDERFLOWED and 0 < own * s.variances[j] <= PLAIN_SOLVE_INFLATION) or (
-                j and is_flat(form, j - 1, ranges[2 * j].hi, ranges[2 * j + 1].hi)):
+        own, rounding = sums[j * diagonal], 16 * form.epsilons[j - 1] * s.anchors[j] if j else 0
+        # A column that varies by no more than its rounding may be flat.
+        if not 0 < own * s.variances[j] <= PLAIN_SOLVE_INFLATION or own < sums[0] * rounding ** 2:
             return NAN
         inflation += own * s.variances[j]
     return inflation
@@ -161,41 +172,45 @@ cdef void write_plain_model(const Gatherer* g, const PlainSolve* s, bint is_slop
     report_estimates(form, design, outcome)
 
 
+cdef int finish_plainly(const Gatherer* g, PlainSolve* s, bint is_sloped, double* outcome,
+                        double* design) noexcept nogil:
+    """Solves the gatherer's sums, and says what the model needs. For a round, it sets the pilot."""
+    cdef const Form* form = g.form
+    cdef Py_ssize_t size = form.predictors + 1, j
+    cdef int status = status_of_model(form, g.sums.counts[0], <int>g.sums.counts[1])
+    if status != FR_OK:
+        fail_model(form, g.sums.counts[0], status, outcome, design)
+        return SOLVED
+    cdef double inflation = solve_sums(g, s), shear_error = 0
+    if isnan(inflation) or g.sums.counts[0] == coefficient_count(form):
+        return NEEDS_GENERAL_PATH
+    write_plain_model(g, s, is_sloped, outcome, design)
+    cdef double squares = term_squares(g, s.estimates)
+    if is_sloped:  # of each row's distance from the pilot, were they all to point one way
+        shear_error = 2e-16 * sqrt((1 + size / 4.0) * term_squares(g, s.pilot))
+    if meets_contract(form, outcome, design, SUM_ERROR * sqrt(inflation * squares) + shear_error,
+                      SUM_ERROR * squares + 2 * shear_error * sqrt(s.sse)):
+        return SOLVED
+    for j in range(size):
+        s.pilot[j] = s.estimates[j] + (s.pilot[j] if is_sloped else 0)
+    return NEEDS_ROUND if s.sse > TOO_STRAIGHT * outcome[TOTAL] else NEEDS_GENERAL_PATH
+
+
 cdef bint fit_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, double* outcome,
                       double* design) noexcept nogil:
     """About a level plane, then about the one that that finds. False if neither is accurate."""
-    cdef const Form* form = g.form
-    cdef Py_ssize_t size = form.predictors + 1, trial = max(g.reader.capacity, 4 * size), j
-    cdef double inflation, squares, shear_error
-    cdef bint is_safe, is_sloped = False
-    cdef int status
-    # A long segment's first rows give its pilot, which saves it a second pass.
-    if rows.count >= 4 * trial and sum_plainly(g, s, rows, trial, False):
+    cdef Py_ssize_t size = g.form.predictors + 1, trial = max(g.reader.capacity, 4 * size)
+    cdef bint is_sloped = False
+    if rows.count >= 4 * trial:  # its first rows give the pilot, which saves it a second pass
+        sum_plainly(g, s, rows, trial, False)
         is_sloped = g.sums.counts[0] > 2 * size and solve_sums(g, s) > 0
         memcpy(s.pilot, s.estimates, size * sizeof(double))
-    for _ in range(2):
-        is_safe = sum_plainly(g, s, rows, rows.count, is_sloped)
-        status = status_of_model(form, g.sums.counts[0], g.reader.saw)
-        if status != FR_OK:
-            fail_model(form, g.sums.counts[0], status, outcome, design)
-            return True
-        inflation = solve_sums(g, s) if is_safe else NAN
-        if isnan(inflation) or g.sums.counts[0] == coefficient_count(form):
-            return False
-        write_plain_model(g, s, is_sloped, outcome, design)
-        squares, shear_error = term_squares(g, s.estimates), 0
-        if is_sloped:  # of each row's distance from the pilot, were they all to point one way
-            shear_error = 2e-16 * sqrt((1 + size / 4.0) * term_squares(g, s.pilot))
-        if meets_contract(form, outcome, design,
-                          SUM_ERROR * sqrt(inflation * squares) + shear_error,
-                          SUM_ERROR * squares + 2 * shear_error * sqrt(s.sse)):
-            return True
-        if not s.sse > TOO_STRAIGHT * outcome[TOTAL]:
-            return False
-        for j in range(size):
-            s.pilot[j] = s.estimates[j] + (s.pilot[j] if is_sloped else 0)
-        is_sloped = True
-    return False
+    sum_plainly(g, s, rows, rows.count, is_sloped)
+    cdef int need = finish_plainly(g, s, is_sloped, outcome, design)
+    if need == NEEDS_ROUND:
+        sum_plainly(g, s, rows, rows.count, True)
+        need = finish_plainly(g, s, True, outcome, design)
+    return need == SOLVED
 
 
 cdef int fit_segment(Gatherer* g, PlainSolve* s, const Segment* rows, double* outcome,

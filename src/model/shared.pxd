@@ -6,9 +6,6 @@ from .factor cimport Factor
 from .layout cimport Form
 from .plain cimport PlainSolve
 
-cdef enum:
-    SOLVED, NEEDS_ROUND, NEEDS_GENERAL_PATH
-
 
 cdef struct SharedDesign:
     const Form* form

@@ -14,7 +14,10 @@ from .layout cimport (
     EXPLAINED, FIT_STATUS, RESIDUAL, ROWS_USED, TOTAL, TOTAL_WEIGHT, Y_CENTRE, Y_CENTRE_LO, Y_SCALE,
     Form, centre_of, fill, set_centre, set_slope,
 )
-from .plain cimport PlainSolve, carve_plain_solve, meets_contract, solve_plainly
+from .plain cimport (
+    NEEDS_GENERAL_PATH, NEEDS_ROUND, SOLVED, PlainSolve, carve_plain_solve, meets_contract,
+    solve_plainly,
+)
 
 # As a share of a series' length; less than in the plain sums of products, as the runs are shorter.
 cdef double PROJECTION_ERROR = 8e-16

@@ -19,11 +19,8 @@ from ..model.layout cimport (
     FIT_STATUS, ROWS_USED, WEIGHT_SCALE, X_SCALES, Form, centre_of, coefficient_count, fail_model,
     fill, status_of_model,
 )
-from ..model.plain cimport fit_segment
-from ..model.shared cimport (
-    NEEDS_GENERAL_PATH, NEEDS_ROUND, SOLVED, Series, SeriesSpace, SharedDesign, carve_series_space,
-    solve_series,
-)
+from ..model.plain cimport NEEDS_GENERAL_PATH, NEEDS_ROUND, SOLVED, fit_segment
+from ..model.shared cimport Series, SeriesSpace, SharedDesign, carve_series_space, solve_series
 from ..read.blocks cimport BlockReader, Segment, carve_reader, load_block, whole_rows
 from ..read.columns cimport ColumnView, Source, offset_of
 from ..read.rows cimport BLOCK_ROWS, Reader

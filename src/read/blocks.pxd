@@ -24,6 +24,7 @@ cdef struct BlockReader:
     double* extents  # the block's lowest and highest value in each view
     uint8_t* faults  # of each row, if `has_gaps`
     bint has_gaps
+    bint trusts  # that rows without weights have no gap, and then finds no extents
     int saw
     double* weights
     double* spare  # three columns

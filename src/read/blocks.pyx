@@ -6,7 +6,8 @@ from libc.string cimport memcpy, memset
 from ..arith.integers cimport round_up
 from ..runtime.scratch cimport CACHE_LINE, Arena, carve, carve_doubles
 from ..simd.kernels cimport (
-    FR_MASKED, FR_MOST_LANES, FR_SAW_INFINITY, FR_SAW_MISSING, Block, fr_row_faults, simd,
+    FR_BLOCK_VECTORS, FR_MASKED, FR_MOST_LANES, FR_SAW_INFINITY, FR_SAW_MISSING, Block,
+    fr_row_faults, simd,
 )
 from .columns cimport ColumnView, Stretch, copy_line, is_plain, read_column, row_address
 
@@ -16,7 +17,9 @@ cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_
     """The arena must hold zeros."""
     cdef Block* block = &reader.block
     reader.stored, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
-    reader.capacity = min(64 * simd.lanes, round_up(max(most_rows, 1), 2 * FR_MOST_LANES))
+    reader.trusts = False
+    reader.capacity = min(<Py_ssize_t>FR_BLOCK_VECTORS * simd.lanes,
+                          round_up(max(most_rows, 1), 2 * FR_MOST_LANES))
     block.columns, block.pitch = predictors + 2, reader.capacity + 8
     block.hi = carve_doubles(arena, reader.padded * block.pitch)
     block.lo = carve_doubles(arena, block.columns * block.pitch)
@@ -203,7 +206,7 @@ cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t 
     for i in range(reader.ones, n):
         block.hi[i] = 1
     reader.ones = n
-    reader.has_gaps = not find_extents(reader)
+    reader.has_gaps = not ((reader.trusts and block.w == NULL) or find_extents(reader))
     if reader.has_gaps:
         kept = clear_gaps(reader)
         if kept:

@@ -29,6 +29,8 @@
 #include "roll.h"
 #include "stage.h"
 
+#include "scatter.h"
+
 #define QUOTE(name) #name
 #define NAME_OF(path) QUOTE(path)
 #define JOIN(prefix, name) prefix##name
@@ -37,5 +39,5 @@
 const fr_kernels TABLE_OF(PATH) = {
     NAME_OF(PATH), LANES, sweep,     sweep_stored, screen,      widen,         every_other, split,
     is_tame,       stage, transpose, add_strip,    solve_panel, roll,          extent,      powers,
-    centre,        cross, dot_lanes, shift,        whiten,      orthogonalise, project,
+    centre,        cross, dot_lanes, shift,        whiten,      orthogonalise, project,     scatter,
 };

@@ -210,6 +210,8 @@ typedef struct {
     const void *upcoming[FR_UPCOMING];
 } fr_windows;
 
+enum { FR_BLOCK_VECTORS = 64 }; /* the most in a block's column */
+
 /* Columns `pitch` apart: ones, the predictors and y, then zeros up to a whole number of
    FR_MOST_LANES, at least two. n is a multiple of two vectors. w may be NULL. */
 typedef struct {
@@ -250,6 +252,22 @@ typedef struct {
     /* As in fr_strip, with a step for each lane as they take turns. */
     uintptr_t upcoming, upcoming_row, upcoming_fit, upcoming_lane;
 } fr_projection;
+
+enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_RUN = 64 };
+
+/* Where the first `rows` of a block are summed: row i in groups[i], which is read 8 past its end.
+
+   A group's run is FR_SCATTERED_COLUMNS anchors and then `size` sums: for each vector of columns,
+   its products with every column from its first on. After FR_SCATTERED_RUN rows those join its
+   totals, which are `size` high parts and then low parts. Its pilot, if any, is as in `shift`. */
+typedef struct {
+    const int64_t *groups;
+    ptrdiff_t rows, run_size, size;
+    int64_t *counts;
+    double *runs, *totals;
+    const double *pilots;
+    int sets_anchors; /* to each group's first row */
+} fr_scatter;
 
 /* Of eight, at least one of which is set. */
 static inline int fr_lowest_bit(unsigned bits)
@@ -292,6 +310,7 @@ typedef struct {
                             double *directions, double *shares, double *estimates,
                             double *variances);
     ptrdiff_t (*project)(const fr_projection *projection);
+    void (*scatter)(const fr_block *block, const fr_scatter *scatter);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

@@ -16,6 +16,7 @@ cdef extern from "kernels.h" nogil:
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
         FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
         FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
+        FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_RUN
 
     const uint64_t FR_MASKED_BITS
     const double FR_TAG_BASE
@@ -81,6 +82,15 @@ cdef extern from "kernels.h" nogil:
         const uint8_t* is_wanted
         size_t upcoming, upcoming_row, upcoming_fit, upcoming_lane
 
+    ctypedef struct Scatter "fr_scatter":
+        const int64_t* groups
+        Py_ssize_t rows, run_size, size
+        int64_t* counts
+        double* runs
+        double* totals
+        const double* pilots
+        bint sets_anchors
+
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
@@ -110,6 +120,7 @@ cdef extern from "kernels.h" nogil:
         double (*orthogonalise)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*, double*,
                                 double*, double*) noexcept nogil
         Py_ssize_t (*project)(const Projection*) noexcept nogil
+        void (*scatter)(const Block*, const Scatter*) noexcept nogil
 
     const Kernels* simd "fr_simd"
     void fr_use(const Kernels* path)

@@ -1,0 +1,63 @@
+/* Rows of many small models, each added to its own group's sums. */
+
+enum { ROWS_AHEAD = 8 };
+
+INLINE void close_run(double *sums, double *totals, ptrdiff_t size)
+{
+    for (ptrdiff_t k = 0; k < size; k += LANES) {
+        add_to_totals(totals + k, totals + size + k, pair_of(v_load(sums + k)));
+        v_store(sums + k, v_set(0.0));
+    }
+}
+
+INLINE void scatter_row(const fr_scatter *s, const double *row, double w, int64_t group,
+                        const int columns)
+{
+    double *anchors = s->runs + group * s->run_size, *sums = anchors + FR_SCATTERED_COLUMNS;
+    double d[FR_SCATTERED_COLUMNS];
+    const int64_t count = ++s->counts[group];
+    if (count == 1 && s->sets_anchors)
+        memcpy(anchors + 1, row + 1, (FR_SCATTERED_COLUMNS - 1) * sizeof(double));
+    UNROLLED
+    for (int k = 0; k < FR_SCATTERED_COLUMNS; k += LANES)
+        v_store(d + k, v_sub(v_load(row + k), v_load(anchors + k)));
+    for (int j = 0; s->pilots && j < columns - 1; j++)
+        d[columns - 1] -= s->pilots[group * FR_SCATTERED_COLUMNS + j] * d[j];
+    double *sum = sums;
+    UNROLLED
+    for (int k = 0; k < columns; k += LANES) {
+        const vec weighted = v_mul(v_load(d + k), v_set(w));
+        UNROLLED
+        for (int i = k; i < columns; i++, sum += LANES)
+            v_store(sum, v_fma(weighted, v_set(d[i]), v_load(sum)));
+    }
+    if (count % FR_SCATTERED_RUN == 0)
+        close_run(sums, s->totals + 2 * group * s->size, s->size);
+}
+
+INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double *rows,
+                       const int columns)
+{
+    for (ptrdiff_t i = 0; i < s->rows; i++) {
+        const double w = block->w ? block->w[i] : 1.0;
+        for (ptrdiff_t k = 0; k < s->run_size; k += 8)
+            fr_prefetch(s->runs + s->groups[i + ROWS_AHEAD] * s->run_size + k);
+        if (w != 0)
+            scatter_row(s, rows + i * FR_SCATTERED_COLUMNS, w, s->groups[i], columns);
+    }
+}
+
+static void scatter(const fr_block *block, const fr_scatter *given)
+{
+    const fr_scatter s = *given;
+    double rows[FR_BLOCK_VECTORS * LANES * FR_SCATTERED_COLUMNS];
+    transpose(block->hi, block->pitch, FR_SCATTERED_COLUMNS, block->n, rows, FR_SCATTERED_COLUMNS);
+    switch (block->columns) {
+    case 3: scatter_as(block, &s, rows, 3); break;
+    case 4: scatter_as(block, &s, rows, 4); break;
+    case 5: scatter_as(block, &s, rows, 5); break;
+    case 6: scatter_as(block, &s, rows, 6); break;
+    case 7: scatter_as(block, &s, rows, 7); break;
+    default: scatter_as(block, &s, rows, FR_SCATTERED_COLUMNS);
+    }
+}
