@@ -35,12 +35,20 @@ def as_sorted_group(xs, y, w, **options):
     return fit_model([*map(thrice, xs)], thrice(y), weights=thrice(w), by=by, **options)[1]
 
 
-def as_scattered_group(xs, y, w, **options):
+def as_scattered_group(xs, y, w, others=3, **options):
     def interleaved(values):
         return None if values is None else np.c_[values, np.sort(values)].ravel()
 
-    by, xs = np.tile([7, 3], len(y)), [*map(interleaved, xs)]
+    by, xs = (
+        np.stack(np.broadcast_arrays(7, np.resize(others, len(y))), 1).ravel(),
+        [*map(interleaved, xs)],
+    )
     return fit_model(xs, interleaved(y), weights=interleaved(w), by=by, **options).for_key(7)
+
+
+def as_gathered_group(xs, y, w, **options):
+    """Among groups so small that each one's rows are fetched."""
+    return as_scattered_group(xs, y, w, 8 + np.arange(len(y)), **options)
 
 
 def as_streamed_group(xs, y, w, degree=0, **options):
@@ -79,6 +87,7 @@ ways = pytest.mark.parametrize(
     [
         as_sorted_group,
         as_scattered_group,
+        as_gathered_group,
         as_streamed_group,
         as_sharing_series,
         as_series_with_gaps,
@@ -287,12 +296,15 @@ def bits(fits):
     return np.c_[fits.coef, fits.coef_stderr, fits.intercept, fits.sse].tobytes()
 
 
-def test_a_degenerate_group_disturbs_no_other(path):
+@pytest.mark.parametrize(
+    "order", [np.arange(240), RNG.permutation(240)], ids=["sorted", "shuffled"]
+)
+def test_a_degenerate_group_disturbs_no_other(path, order):
     by, x, y = np.arange(240) // 40, np.tile(X, (10, 1)), Y[:, :10].ravel()
-    clean = fit_multiple(x, y, by=by)
+    clean = fit_multiple(x[order], y[order], by=by[order])
     x[:40, 1], x[40:80, 0], x[80, 0], y[120] = 3 * x[:40, 0], 0.1, np.nan, np.inf
     w = np.where((by == 4) & (np.arange(240) % 40 > 1), 0, 1)
-    fits = fit_multiple(x, y, by=by, weights=w, nan_policy="propagate")
+    fits = fit_multiple(x[order], y[order], by=by[order], weights=w[order], nan_policy="propagate")
     assert [Status(status).name for status in fits.status] == [
         *("DEPENDENT_COLUMNS", "DEPENDENT_COLUMNS", "MISSING_VALUES", "INFINITE_VALUES"),
         *("TOO_FEW_ROWS", "OK"),
@@ -460,7 +472,7 @@ def test_scratch_does_not_grow_with_the_rows(mode):
         if mode == "axis":
             fit_multiple(x[:, :2], x, axis=0, workers=1)
         else:
-            fit_model(x.T[:2], x[:, 2], 2 * (mode == "polynomial"), by=by, workers=1)
+            fit_model(x.T[:2], x[:, 2], 2 * (mode != "sorted"), by=by, workers=1)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

@@ -62,7 +62,8 @@ CALLS = {
     "rolling": ((), lambda x, y, w: fit_rolling(x, y, 5, **OMIT)),
     "polynomial": ((), lambda x, y, w: fit_polynomial(x, y, 2, weights=w, **OMIT)),
     "multiple": ((4,), lambda x, y, w: fit_multiple(x, y[:, -1], **OMIT)),
-    "models by group": ((4,), lambda x, y, w: fit_multiple(x[:, :2], y[:, -1], by=w, **OMIT)),
+    "models by group": ((4,), lambda x, y, w: fit_polynomial(x[:, -1], y, 2, by=w, **OMIT)),
+    "scattered models": ((4,), lambda x, y, w: fit_multiple(x, y[:, 0], by=w, weights=w, **OMIT)),
     "one design": ((9,), lambda x, y, w: fit_multiple(x[:, :2], y, axis=0, weights=w, **OMIT)),
     "one design, by rows": (
         (9,),

@@ -57,13 +57,22 @@ def test_fitting_while_the_interpreter_exits(python):
     )
 
 
-def test_ctrl_c_stops_a_long_fit(python):
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fit(endless, endless)",
+        "fit_polynomial(endless, endless, 2)",
+        "fit_multiple(endless, np.broadcast_to(1.0, (10**12, 2)), axis=0)",
+        "fit_multiple(x[:10**5], np.broadcast_to(x[:10**5, None], (10**5, 10**6)), axis=0)",
+    ],
+)
+def test_ctrl_c_stops_a_long_fit(python, call):
     done = python(
         SETUP + "import signal\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()\n"
         "endless = np.broadcast_to(1.0, 10**12)\n"
-        "try: fastreg.fit(endless, endless)\n"
+        f"try: fastreg.{call}\n"
         "except KeyboardInterrupt: print(slope())"
     )
     assert done.stdout == "2.0\n"
@@ -110,6 +119,17 @@ def test_a_containers_quota(tmp_path, group, files, wanted):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert limits.cpu_quota(str(tmp_path)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [("0::/job", "job/memory.max"), ("4:memory:/job", "memory/memory.limit_in_bytes")],
+)
+def test_a_containers_memory_limit(tmp_path, membership, file):
+    for name, text in {"proc/self/cgroup": membership, f"sys/fs/cgroup/{file}": "5000\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert limits.memory_limit(str(tmp_path)) == 5000
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -17,15 +17,15 @@ from .tally import Tally
 
 def solved(problem: Problem) -> Any:
     """A Solution, a LineArray or a ModelArray. A single fit raises if it is degenerate."""
-    design, terms, options, _, grid, groups, _ = problem
+    observed, terms, options, _, grid, groups, _ = problem
     if terms.kind != "line":
         if grid:
             return solve_many(problem, grid)
         # Before the products of thousands of columns are given memory.
-        check_enough_rows(len(design.y.values), terms.names, options.intercept)
+        check_enough_rows(len(observed.y.values), terms.names, options.intercept)
         return solve_records(gather_records(problem, False), terms, options)
     if not grid:
-        solution = solve_line(design, options)
+        solution = solve_line(observed, options)
         check_status(solution.status, solution.n, options.intercept)
         return solution
     if not groups:
@@ -36,14 +36,14 @@ def solved(problem: Problem) -> Any:
 
 
 def tallied(problem: Problem) -> Tally:
-    design, terms, options, layout, grid, groups, _ = problem
-    is_one_line = terms.kind == "line" and design.y.values.ndim == 1
+    observed, terms, options, layout, grid, groups, _ = problem
+    is_one_line = terms.kind == "line" and observed.y.values.ndim == 1
     if not is_one_line:
         records = gather_records(problem, True)
     elif groups:
         records = GroupedLines(problem, groups).records()
     else:
-        records = as_records(sum_line(design, options).record())
+        records = as_records(sum_line(observed, options).record())
     if not grid:
         return Tally(records, terms, options.intercept)
     places = problem.shaped(np.arange(len(records)))

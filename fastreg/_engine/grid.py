@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .._input.design import Design
+from .._input.observations import Observations
 
 
 class Grid(NamedTuple):
-    design: Design
+    observed: Observations
     shape: tuple[int, ...]  # of the input
     axis: int
     others: list[int]  # its other axes, in the order that the core takes them
@@ -35,10 +35,12 @@ class Grid(NamedTuple):
         return flat.reshape(shape).transpose(np.argsort(order))
 
 
-def as_grid(design: Design, axis: int) -> Grid:
-    shape = design.y.values.shape
-    arrays = [a for column in design.columns for a in (column.values, column.mask) if a is not None]
-    x_strides, y_strides = design.xs[0].values.strides, design.y.values.strides
+def as_grid(observed: Observations, axis: int) -> Grid:
+    shape = observed.y.values.shape
+    arrays = [
+        a for column in observed.columns for a in (column.values, column.mask) if a is not None
+    ]
+    x_strides, y_strides = observed.xs[0].values.strides, observed.y.values.strides
     others = sorted(
         (k for k in range(len(shape)) if k != axis),
         key=lambda k: -abs(y_strides[k] or x_strides[k]),
@@ -58,4 +60,4 @@ def as_grid(design: Design, axis: int) -> Grid:
             array, (shape[axis], *sizes), (array.strides[axis], *strides), False, False
         )
 
-    return Grid(design.mapped(lambda column: column.viewed(merged)), shape, axis, others)
+    return Grid(observed.mapped(lambda column: column.viewed(merged)), shape, axis, others)

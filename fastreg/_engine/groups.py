@@ -11,10 +11,10 @@ from .._base.options import Options
 from .._core import OrderJob, Ranks, Segments
 from .._input.broadcasting import along, check_labels
 from .._input.column import Column
-from .._input.design import Design
 from .._input.door import as_vectors
 from .._input.key_lookup import places_of
 from .._input.keys import check_present, key_columns
+from .._input.observations import Observations
 from .distinct_keys import find_groups
 
 _COST_PER_ROW = 2
@@ -22,13 +22,13 @@ _MOST_COUNTS = 1 << 22  # of each task's rows in each group, while they are put 
 
 
 class Groups:
-    def __init__(self, by: Any, design: Design, axis: int, options: Options) -> None:
-        parts, shape = key_columns(by, options.workers), design.y.values.shape
-        vectors = [part.column._replace(first_row=design.y.first_row) for part in parts]
+    def __init__(self, by: Any, observed: Observations, axis: int, options: Options) -> None:
+        parts, shape = key_columns(by, options.workers), observed.y.values.shape
+        vectors = [part.column._replace(first_row=observed.y.first_row) for part in parts]
         if len(shape) == 1:
-            as_vectors(*design.columns, *vectors)
+            as_vectors(*observed.columns, *vectors)
         else:
-            _check_along(as_vectors(*vectors), design, axis)
+            _check_along(as_vectors(*vectors), observed, axis)
         if not options.omits:
             check_present(vectors)
         self.threads = pool.thread_count(_COST_PER_ROW * shape[axis], options.workers)
@@ -66,14 +66,14 @@ class Groups:
         return Segments(rows, bounds, order)
 
 
-def _check_along(keys: Sequence[Column], design: Design, axis: int) -> None:
-    shape = design.y.values.shape
+def _check_along(keys: Sequence[Column], observed: Observations, axis: int) -> None:
+    shape = observed.y.values.shape
     if len(keys[0].values) != shape[axis]:
         raise ValueError(
-            f"{keys[0].name} has {len(keys[0].values)} rows, but {design.y.name} has "
+            f"{keys[0].name} has {len(keys[0].values)} rows, but {observed.y.name} has "
             f"{shape[axis]} along axis {axis} of its shape {shape}"
         )
-    for column in design.columns:  # broadcast, so only a frame has column labels
+    for column in observed.columns:  # broadcast, so only a frame has column labels
         is_frame = column.column_labels is not None
         check_labels([column if is_frame else column._replace(values=keys[0].values), *keys], axis)
 

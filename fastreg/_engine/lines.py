@@ -17,7 +17,7 @@ from .._core import (
     record_dtype,
     tag_of_window,
 )
-from .._input.design import Design
+from .._input.observations import Observations
 from .faults import check_rows
 from .grid import Grid
 from .groups import Groups
@@ -28,23 +28,27 @@ from .records import Records
 _ROLLING_COST = 12
 
 
-def sum_line(design: Design, options: Options) -> LineJob:
+def sum_line(observed: Observations, options: Options) -> LineJob:
     """Of 1-D columns."""
-    job = LineJob(*design.line_sources())
+    job = LineJob(*observed.line_sources())
     pool.run(job, options.workers)
     if job.saw:
-        check_rows(job.saw, design.columns, options)
+        check_rows(job.saw, observed.columns, options)
     return job
 
 
-def solve_line(design: Design, options: Options) -> Solution:
+def solve_line(observed: Observations, options: Options) -> Solution:
     """A degenerate line is NaN with a status."""
-    return sum_line(design, options).solution(options.intercept, options.omits)
+    return sum_line(observed, options).solution(options.intercept, options.omits)
 
 
 def solve_along(problem: Problem, grid: Grid) -> LineArray:
     """For each series, or each window of each."""
-    options, weighted, sources = problem.options, problem.terms.weighted, grid.design.line_sources()
+    options, weighted, sources = (
+        problem.options,
+        problem.terms.weighted,
+        grid.observed.line_sources(),
+    )
     job: GridJob
     if window := problem.window:
         usual_tag = tag_of_window(min(window.length, grid.rows))
@@ -69,7 +73,7 @@ class GroupedLines:
         self._problem, self._rows, self._threads = problem, groups.reader.n, groups.threads
         self._output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
         self._shared = (
-            *problem.design.line_sources(),
+            *problem.observed.line_sources(),
             groups.reader,
             Ranks(groups.distinct),
             self._output.store,

@@ -25,8 +25,8 @@ from .._core import (
     record_size,
 )
 from .._input.column import Column
-from .._input.design import Design
 from .._input.layout import ONE_FIT, Layout
+from .._input.observations import Observations
 from .._input.terms import Terms
 from .._input.variables import Floats, Variable
 from .faults import check_model_status, dependence
@@ -77,11 +77,13 @@ def gather_records(problem: Problem, is_part: bool) -> Records:
     form, options = form_for(problem.terms, problem.options), problem.options
     if problem.grid is None:
         return _gathered(
-            ModelJob(form, problem.design.sources(), is_part), options, problem.check_rows
+            ModelJob(form, problem.observed.sources(), is_part), options, problem.check_rows
         )
     check_room(problem.fits, record_size(form))
     records = np.empty((problem.fits, record_size(form)), np.uint8)
-    job = SegmentsJob(form, problem.grid.design.sources(), problem.segments(), None, None, records)
+    job = SegmentsJob(
+        form, problem.grid.observed.sources(), problem.segments(), None, None, records
+    )
     pool.run(job, options.workers)
     problem.check_rows(job.saw)
     return records
@@ -119,7 +121,7 @@ def solve_many(problem: Problem, grid: Grid) -> ModelArray:
 def _solve_segments(
     problem: Problem, grid: Grid, form: ModelForm, segments: Segments, rows: tuple[Floats, Floats]
 ) -> None:
-    job = SegmentsJob(form, grid.design.sources(), segments, *rows, None)
+    job = SegmentsJob(form, grid.observed.sources(), segments, *rows, None)
     pool.run(job, problem.options.workers)
     problem.check_rows(job.saw)
 
@@ -133,7 +135,7 @@ def _solve_scattered(
         is_small and groups.bounds is None and 0 < problem.fits * _FEWEST_SCATTERED <= grid.rows
     ):
         return None
-    rows, sources = unfilled(form, problem.fits), grid.design.sources()
+    rows, sources = unfilled(form, problem.fits), grid.observed.sources()
     job = ScatteredJob(form, sources, groups.reader, Ranks(groups.distinct), *rows, groups.threads)
     pool.run(job, groups.threads)
     problem.check_rows(job.saw)
@@ -146,22 +148,22 @@ def _solve_scattered(
 
 def _solve_shared(problem: Problem, grid: Grid, form: ModelForm) -> tuple[Floats, Floats] | None:
     """None unless the series share their predictors and weights, and those suit it."""
-    design, options = grid.design, problem.options
-    shared = [*design.xs, *filter(None, [design.weights])]
+    observed, options = grid.observed, problem.options
+    shared = [*observed.xs, *filter(None, [observed.weights])]
     arrays = [a for column in shared for a in (column.values, column.mask) if a is not None]
-    is_wide = grid.series and design.y.values.shape[-1] >= _FEWEST_SHARING
+    is_wide = grid.series and observed.y.values.shape[-1] >= _FEWEST_SHARING
     if not (is_wide and grid.rows) or any(any(array.strides[1:]) for array in arrays):
         return None
     rows = unfilled(form, grid.series, shares_design=True)
-    first = np.s_[:, *[0] * (design.y.values.ndim - 1)]
-    alone = Design(design.xs, design.xs[0], design.weights).mapped(
+    first = np.s_[:, *[0] * (observed.y.values.ndim - 1)]
+    alone = Observations(observed.xs, observed.xs[0], observed.weights).mapped(
         lambda column: column.viewed(lambda a: a[first])
     )
     alone = alone._replace(y=Column("y", np.broadcast_to(0.0, grid.rows)))
     gathering = ModelJob(form, alone.sources(), False, True)
     record = _gathered(gathering, options, lambda saw: None)
     threads = pool.thread_count(2 * grid.series * grid.rows, options.workers)
-    job = SharedAxisJob(form, design.sources(), record[0], threads)
+    job = SharedAxisJob(form, observed.sources(), record[0], threads)
     if not job.is_usable or gathering.saw & SAW_NEGATIVE_WEIGHT:
         return None
     while True:

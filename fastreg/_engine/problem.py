@@ -9,8 +9,8 @@ from .._base.options import Options
 from .._core import Segments
 from .._input.broadcasting import broadcast
 from .._input.choices import Model, WhichRows, Window
-from .._input.design import Design
 from .._input.layout import ONE_FIT, Layout, labelled
+from .._input.observations import Observations
 from .._input.terms import Terms
 from .curves import straightened
 from .faults import check_rows
@@ -19,7 +19,7 @@ from .groups import Groups
 
 
 class Problem(NamedTuple):
-    design: Design  # its columns have one shape
+    observed: Observations  # its columns have one shape
     terms: Terms
     options: Options
     layout: Layout = ONE_FIT
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     def check_rows(self, saw: int) -> None:
         if saw:
             masks = self.groups.masks if self.groups else []
-            check_rows(saw, [*self.design.columns, *masks], self.options)
+            check_rows(saw, [*self.observed.columns, *masks], self.options)
 
     @property
     def fits(self) -> int:
@@ -54,41 +54,41 @@ class Problem(NamedTuple):
 
 
 def posed(
-    model: Model, design: Design, by: Sequence[Any], rows: WhichRows, options: Options
+    model: Model, observed: Observations, by: Sequence[Any], rows: WhichRows, options: Options
 ) -> Problem:
     """`by` is empty, or holds the keys."""
     axis = 0
     if rows.axis is None:
-        design = _as_one_series(design, model)
+        observed = _as_one_series(observed, model)
     else:
-        design, axis = broadcast(design, rows.axis, not model.is_multiple)
-    shape = design.y.values.shape
+        observed, axis = broadcast(observed, rows.axis, not model.is_multiple)
+    shape = observed.y.values.shape
     is_single = len(shape) == 1 and not (by or rows.window)
     curve = None
     if model.curve is not None:
-        design, curve = straightened(model.curve, design, is_single, options)
-    terms = model.terms(design, options.per)
+        observed, curve = straightened(model.curve, observed, is_single, options)
+    terms = model.terms(observed, options.per)
     if curve:
         terms = terms._replace(curve=curve)
     if is_single:
-        return Problem(design, terms, options)
+        return Problem(observed, terms, options)
     layout, groups = Layout(), None
     if len(shape) > 1 or rows.window:
-        layout = labelled(design, shape, axis, rows.dims, per_row=bool(rows.window))
+        layout = labelled(observed, shape, axis, rows.dims, per_row=bool(rows.window))
     if by:
-        groups = Groups(by[0], design, axis, options)
+        groups = Groups(by[0], observed, axis, options)
         layout = layout.grouped(groups.keys, groups.key_columns)
         terms = terms._replace(library=terms.library or groups.library)
-    return Problem(design, terms, options, layout, as_grid(design, axis), groups, rows.window)
+    return Problem(observed, terms, options, layout, as_grid(observed, axis), groups, rows.window)
 
 
-def _as_one_series(design: Design, model: Model) -> Design:
+def _as_one_series(observed: Observations, model: Model) -> Observations:
     if not model.is_multiple:
-        return design.as_vectors()
-    design = design._replace(y=design.y.squeezed())
-    if design.y.values.shape == (len(design.xs),) != design.xs[0].values.shape:
+        return observed.as_vectors()
+    observed = observed._replace(y=observed.y.squeezed())
+    if observed.y.values.shape == (len(observed.xs),) != observed.xs[0].values.shape:
         raise ValueError(
-            f"X has {len(design.xs[0].values)} rows but y has {len(design.xs)}; X looks "
+            f"X has {len(observed.xs[0].values)} rows but y has {len(observed.xs)}; X looks "
             "transposed, since it needs a row for each value of y"
         )
-    return design.as_vectors()
+    return observed.as_vectors()

@@ -10,9 +10,9 @@ from .._base.options import NanPolicy, Options, as_options
 from .._engine.tally import Tally
 from .._input.choices import ALL_ROWS, LINE, MULTIPLE
 from .._input.containers import column_names, has_named_columns
-from .._input.design import check_width
 from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
+from .._input.observations import check_width
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
 from .._results.saved_tally import tally_from, tally_state

@@ -7,7 +7,7 @@ import numpy as np
 from .._base.options import NanPolicy, as_options
 from .._core import fit_plain
 from .._input.choices import LINE, WhichRows, inputs_of
-from .._input.design import Design
+from .._input.observations import Observations
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
 from .._sources.driver import fit_vectors, run
@@ -87,7 +87,7 @@ def fit(
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
     if data is axis is by is None and _BARE.issuperset(map(type, (x, y, weights))):
-        return fit_vectors(Design.of_line(x, y, weights), options)
+        return fit_vectors(Observations.of_line(x, y, weights), options)
     line: LineFit = run(
         inputs_of(x, y, weights, by), LINE, WhichRows(axis), options, data, progress
     )

@@ -7,7 +7,7 @@ import numpy as np
 from .._base.options import NanPolicy, as_options
 from .._core import Field, Solution
 from .._input.column import Column
-from .._input.design import Design
+from .._input.observations import Observations
 from .._results.line import Line
 from .._sources.driver import fit_vectors, loaded
 
@@ -31,8 +31,8 @@ def fit_semi_averages(
     Line(intercept=1.14286, slope=2.28571)
     """
     options = as_options(True, nan_policy, per, workers)
-    design = Design.of_line(*loaded(data, (x, y))).as_vectors()
-    (xs,), ys, whole = design.xs, design.y, fit_vectors(design, options)
+    observed = Observations.of_line(*loaded(data, (x, y))).as_vectors()
+    (xs,), ys, whole = observed.xs, observed.y, fit_vectors(observed, options)
     slope = np.nan
     if not whole.status:
         with np.errstate(all="ignore"):
@@ -46,7 +46,7 @@ def fit_semi_averages(
         side = Column("side", run > 0, ~(used & (abs(run) > slack)), mask_omits=True)
         # The slope on a variable that is 0 or 1 is the difference of the two means.
         across, up = (
-            fit_vectors(Design([side], Column("", v)), options).slope for v in (run, lift)
+            fit_vectors(Observations([side], Column("", v)), options).slope for v in (run, lift)
         )
         slope = up / across
     centre = (

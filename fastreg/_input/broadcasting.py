@@ -7,8 +7,8 @@ import numpy as np
 
 from .._base.options import as_integer
 from .column import Column
-from .design import Design
 from .labels import check_same_labels
+from .observations import Observations
 
 
 def along(column: Column, axis: int, ndim: int) -> Column:
@@ -24,25 +24,27 @@ def broadcast_together(columns: Iterable[Column]) -> list[Any]:
     return [column.viewed(lambda a: np.broadcast_to(a, shape)) for column in given]
 
 
-def broadcast(design: Design, axis: object, has_one_x: bool = True) -> tuple[Design, int]:
+def broadcast(
+    observed: Observations, axis: object, has_one_x: bool = True
+) -> tuple[Observations, int]:
     """The columns in one shape, and `axis` counted from 0."""
-    if has_one_x and design.xs[0].values.shape == (*design.y.values.shape, 1):
-        design = design._replace(xs=[design.xs[0].squeezed()])
-    columns = design.columns
-    widest = max((design.y, *columns), key=lambda column: column.values.ndim)
+    if has_one_x and observed.xs[0].values.shape == (*observed.y.values.shape, 1):
+        observed = observed._replace(xs=[observed.xs[0].squeezed()])
+    columns = observed.columns
+    widest = max((observed.y, *columns), key=lambda column: column.values.ndim)
     shape, place = widest.values.shape, as_integer("axis", axis)
-    for column in (*design.xs, design.y):
+    for column in (*observed.xs, observed.y):
         if column.values.ndim == 0:
             raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
     if not -len(shape) <= place < len(shape):
         raise ValueError(f"axis is {place}, but {widest.name} has shape {shape}")
     place %= len(shape)
     if has_one_x:
-        check_one_x(design.xs[0], design.y, place)
+        check_one_x(observed.xs[0], observed.y, place)
     check_labels(columns, place)
     laid = [laid_along(column, widest, place) for column in columns]
     try:
-        return design.holding(broadcast_together(laid)), place
+        return observed.holding(broadcast_together(laid)), place
     except ValueError:
         shapes = ", ".join(f"{column.name} {column.values.shape}" for column in columns)
         raise ValueError(f"these shapes do not broadcast together: {shapes}") from None

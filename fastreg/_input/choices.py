@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .design import Design, Read, epsilon_of
 from .dimensions import Dimensions
 from .door import as_column
+from .observations import Observations, Read, epsilon_of
 from .terms import Terms
 from .transforms import Transforms
 from .variables import Context, Variable
@@ -20,15 +20,17 @@ class Model(NamedTuple):
     def is_multiple(self) -> bool:
         return self.kind == "multiple"
 
-    def design(self, inputs: Sequence[Any], read: Read = as_column) -> Design:
+    def observed(self, inputs: Sequence[Any], read: Read = as_column) -> Observations:
         x, y, weights = inputs[:3]
-        return (Design.of_multiple if self.is_multiple else Design.of_line)(x, y, weights, read)
+        return (Observations.of_multiple if self.is_multiple else Observations.of_line)(
+            x, y, weights, read
+        )
 
-    def terms(self, design: Design, per: str) -> Terms:
-        (x, *_), y, weights = design
+    def terms(self, observed: Observations, per: str) -> Terms:
+        (x, *_), y, weights = observed
         if self.is_multiple:
-            xs = [Variable.of(column, f"x{j}") for j, column in enumerate(design.xs)]
-            library, epsilons = x.library or y.library, [*map(epsilon_of, design.xs)]
+            xs = [Variable.of(column, f"x{j}") for j, column in enumerate(observed.xs)]
+            library, epsilons = x.library or y.library, [*map(epsilon_of, observed.xs)]
         else:
             xs, library, epsilons = [Variable.of(x)], y.library or x.library, []
         rest = bool(weights), library, weights.unit if weights else None, self.degree, epsilons
@@ -58,8 +60,8 @@ def inputs_of(x: Any, y: Any, weights: Any, by: Any) -> Sequence[Any]:
     return (x, y, weights) if by is None else (x, y, weights, by)
 
 
-def line_context(design: Design, per: str) -> Context:
-    """As `LINE.terms(design, per).context()`, but sooner."""
-    (x,), y, weights = design
+def line_context(observed: Observations, per: str) -> Context:
+    """As `LINE.terms(observed, per).context()`, but sooner."""
+    (x,), y, weights = observed
     rest = bool(weights), y.library or x.library, weights.unit if weights else None
     return Context.of(Variable.of(x), Variable.of(y), per, *rest)

@@ -9,10 +9,10 @@ import numpy as np
 from .._base.options import as_integer
 from .column import Column
 from .containers import is_dict_or_dataset, is_xarray, rank_of
-from .design import Unnamed, check_distinct, check_width, predictors_in
 from .door import unwrap
 from .keys import key_labels
 from .labels import check_same_labels, is_default_index
+from .observations import Unnamed, check_distinct, check_width, predictors_in
 
 Coords = dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.extras import require
-from .design import Design
 from .dimensions import Coords, Dimensions
 from .labels import same_labels
+from .observations import Observations
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
@@ -145,12 +145,16 @@ def _indexed(values: Any, parts: Sequence[Any]) -> Any:
 
 
 def labelled(
-    design: Design, shape: Sequence[int], axis: int, dimensions: Dimensions | None, per_row: bool
+    observed: Observations,
+    shape: Sequence[int],
+    axis: int,
+    dimensions: Dimensions | None,
+    per_row: bool,
 ) -> Layout:
     """The layout of fits along an axis or, `per_row`, of rolling fits. `shape` is the input's."""
     rows, by_name = None if per_row else shape[axis], dimensions is not None
     if dimensions is None or len(dimensions.names) != len(shape):
-        dimensions, by_name = _of_frames(design, shape, axis, per_row), False
+        dimensions, by_name = _of_frames(observed, shape, axis, per_row), False
     if dimensions is None:
         return Layout(axis, rows)
     dims = [name for k, name in enumerate(dimensions.names) if per_row or k != axis]
@@ -160,9 +164,11 @@ def labelled(
     return Layout(axis, rows, None, (), dims, coords, by_name)
 
 
-def _of_frames(design: Design, shape: Sequence[int], axis: int, per_row: bool) -> Dimensions | None:
+def _of_frames(
+    observed: Observations, shape: Sequence[int], axis: int, per_row: bool
+) -> Dimensions | None:
     found: dict[int, Any] = {}
-    for column in filter(None, (design.weights, *design.xs, design.y)):  # y's labels prevail
+    for column in filter(None, (observed.weights, *observed.xs, observed.y)):  # y's labels prevail
         is_frame = column.column_labels is not None
         own = (
             {0: column.row_labels, 1: column.column_labels}

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .containers import has_named_columns, is_xarray, library_of
-from .design import as_predictors, split_last
 from .dimensions import slices_along
 from .door import unwrap
 from .names import columns_named
+from .observations import as_predictors, split_last
 from .transforms import Curve
 from .variables import Context, Variable, common_unit, common_variable
 

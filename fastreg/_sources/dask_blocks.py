@@ -16,28 +16,28 @@ from .._input.choices import Model, WhichRows
 from .._input.column import Column
 from .._input.containers import is_dask
 from .._input.dask_rows import Opaque, blocks_of, check_order, dask, with_known_chunks
-from .._input.design import Design
 from .._input.door import as_column, holding, unwrap
 from .._input.keys import key_labels
 from .._input.layout import labelled
+from .._input.observations import Observations
 from .._input.terms import Terms
 from .dask import compute, on_workers, reduce_collection
 from .parts import naming
 
 
-def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Design, int]:
+def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Observations, int]:
     """With one number of dimensions. Lengths are checked block by block, as some are unknown."""
-    design = model.design(inputs, unwrap)
-    design = design.mapped(lambda c: c if is_dask(c.values) else as_column(c, c.name))
-    ndim, axis = max(column.values.ndim for column in design.columns), as_integer("axis", axis)
+    observed = model.observed(inputs, unwrap)
+    observed = observed.mapped(lambda c: c if is_dask(c.values) else as_column(c, c.name))
+    ndim, axis = max(column.values.ndim for column in observed.columns), as_integer("axis", axis)
     if not -ndim <= axis < ndim:
         raise ValueError(f"axis is {axis}, but the input has {ndim} dimensions")
     axis %= ndim
     if not model.is_multiple:
-        check_one_x(design.xs[0], design.y, axis)
-    check_labels([*design.columns, *(key_labels(inputs[3]) if inputs[3:] else ())], axis)
-    widest = max((design.y, *design.columns), key=lambda column: column.values.ndim)
-    return design.mapped(
+        check_one_x(observed.xs[0], observed.y, axis)
+    check_labels([*observed.columns, *(key_labels(inputs[3]) if inputs[3:] else ())], axis)
+    widest = max((observed.y, *observed.columns), key=lambda column: column.values.ndim)
+    return observed.mapped(
         lambda c: (
             laid_along(c, widest, axis)
             if c.values.ndim == 1
@@ -46,40 +46,40 @@ def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Design, int]:
     ), axis
 
 
-def _read(design: Design) -> Design:
-    return design.mapped(lambda column: as_column(column, column.name))
+def _read(observed: Observations) -> Observations:
+    return observed.mapped(lambda column: as_column(column, column.name))
 
 
 def _tally_rows(
     model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
 ) -> Tally:
     """The inputs have their rows first, and the predictors in a dictionary."""
-    design = _read(Design(list(inputs[0].values()), *inputs[1:3]))
-    design = design.mapped(lambda column: column.viewed(lambda a: np.moveaxis(a, 0, rows.axis)))
-    return tallied(posed(model, design, inputs[3:], rows, options))
+    observed = _read(Observations(list(inputs[0].values()), *inputs[1:3]))
+    observed = observed.mapped(lambda column: column.viewed(lambda a: np.moveaxis(a, 0, rows.axis)))
+    return tallied(posed(model, observed, inputs[3:], rows, options))
 
 
 def tally_groups(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
 ) -> Tally:
-    design, axis = _laid(inputs, model, rows.axis)
-    length = design.y.values.shape[axis]
+    observed, axis = _laid(inputs, model, rows.axis)
+    length = observed.y.values.shape[axis]
 
     def rows_first(array: Any) -> Any:
         array = np.moveaxis(array, axis, 0)
         return np.broadcast_to(array, (length, *array.shape[1:])) if array.shape[0] == 1 else array
 
-    xs, y, weights = design.mapped(lambda column: column.unlabelled().viewed(rows_first))
+    xs, y, weights = observed.mapped(lambda column: column.unlabelled().viewed(rows_first))
     inputs = dict(enumerate(xs)), y, weights, inputs[3]
     tally_part = partial(_tally_rows, model, rows._replace(axis=axis))
     tally = reduce_collection(None, inputs, tally_part, options, progress)
     shape = *tally.shape[1 : axis + 1], length, *tally.shape[axis + 1 :]
-    layout, keys = labelled(design, shape, axis, rows.dims, per_row=False), tally.layout.keys
+    layout, keys = labelled(observed, shape, axis, rows.dims, per_row=False), tally.layout.keys
     return tally._replace(layout=layout.grouped(np.asarray(keys), tally.layout.key_columns))
 
 
 def _fit_block(
-    model: Model, axis: int, options: Options, place: Any, design: Opaque, *blocks: Any
+    model: Model, axis: int, options: Options, place: Any, observed: Opaque, *blocks: Any
 ) -> tuple[Any, Terms]:
     """Each column in Dask has a list of blocks, which follow each other along the axis."""
 
@@ -89,7 +89,7 @@ def _fit_block(
         return holding(column, join(parts, axis) if parts[1:] else parts[0]) if parts else column
 
     with naming(f"block {place}"):
-        filled = design.value.holding([*map(whole, design.value.columns, blocks)])
+        filled = observed.value.holding([*map(whole, observed.value.columns, blocks)])
         problem = posed(model, _read(filled), (), WhichRows(axis), options)
         return solved(problem), problem.terms
 
@@ -126,8 +126,8 @@ def fit_blocks(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
 ) -> tuple[Any, Terms]:
     """A fit for each series."""
-    design, axis = _laid(inputs, model, rows.axis)
-    given = design.columns
+    observed, axis = _laid(inputs, model, rows.axis)
+    given = observed.columns
     lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
     check_order([given[k].values for k in lazy], len(lazy) < len(given))
     columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
@@ -151,13 +151,13 @@ def fit_blocks(
 
     grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
     series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis], dtype=float)
-    check_result_size(model, len(design.xs), int(np.nan_to_num(series)))
+    check_result_size(model, len(observed.xs), int(np.nan_to_num(series)))
     fit_block, parts = dask.delayed(partial(_fit_block, model, axis, on_workers(options))), []
     for place in np.ndindex(*grid):
         templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
-        parts.append(fit_block(place, Opaque(design.holding(templates)), *pieces))
+        parts.append(fit_block(place, Opaque(observed.holding(templates)), *pieces))
     arrays, terms = zip(*compute(parts, list, progress), strict=True)
     fits = joined(np.fromiter(arrays, object).reshape(grid).squeeze(axis))
     shape = *fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:]
-    layout = labelled(design, shape, axis, rows.dims, per_row=False)
+    layout = labelled(observed, shape, axis, rows.dims, per_row=False)
     return fits.replaced(layout=layout, workers=options.workers), terms[0]

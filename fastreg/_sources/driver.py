@@ -13,10 +13,10 @@ from .._engine.problem import posed
 from .._engine.tally import Tally
 from .._input.choices import LINE, Model, WhichRows, line_context
 from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
-from .._input.design import Design, check_width
 from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
 from .._input.names import Names, as_list, names_in, resolve
+from .._input.observations import Observations, check_width
 from .._input.together import together
 from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
@@ -46,7 +46,7 @@ def run(
     if data is None:
         inputs, rows = _aligned(inputs, model, rows)
     if not is_in_parts:
-        return _in_memory(model.design(inputs), inputs[3:], model, rows, options)
+        return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
     progress = as_flag("progress", progress)
     if data is None and rows.axis is not None and _rank(inputs, model) > 1:
         return _of_dask_arrays(inputs, model, rows, options, progress)
@@ -67,10 +67,10 @@ def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: 
 def tally_inputs(
     model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
 ) -> Tally:
-    design = model.design(inputs)
+    observed = model.observed(inputs)
     if first_row:
-        design = design.mapped(lambda column: column._replace(first_row=first_row))
-    return tallied(posed(model, design, inputs[3:], rows, options))
+        observed = observed.mapped(lambda column: column._replace(first_row=first_row))
+    return tallied(posed(model, observed, inputs[3:], rows, options))
 
 
 def _tally_table(
@@ -89,21 +89,21 @@ def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     return together(_looked_up(data, inputs))
 
 
-def fit_vectors(design: Design, options: Options, raises: bool = True) -> LineFit:
+def fit_vectors(observed: Observations, options: Options, raises: bool = True) -> LineFit:
     """One line, for callers whose columns are in memory. Unless it `raises`, it may be NaN."""
-    design = design.as_vectors()
-    solution = solve_line(design, options)
+    observed = observed.as_vectors()
+    solution = solve_line(observed, options)
     if raises and solution.status:
         check_status(solution.status, solution.n, options.intercept)
-    return LineFit(solution, line_context(design, options.per))
+    return LineFit(solution, line_context(observed, options.per))
 
 
 def _in_memory(
-    design: Design, by: Sequence[Any], model: Model, rows: WhichRows, options: Options
+    observed: Observations, by: Sequence[Any], model: Model, rows: WhichRows, options: Options
 ) -> Any:
     if model is LINE and rows.axis is None and not by:
-        return fit_vectors(design, options)
-    problem = posed(model, design, by, rows, options)
+        return fit_vectors(observed, options)
+    problem = posed(model, observed, by, rows, options)
     return as_result(solved(problem), problem.terms)
 
 
@@ -150,7 +150,7 @@ def _of_dask_arrays(
     tables = inputs[model.is_multiple : 3]
     if any(map(is_dask_frame, _leaves(inputs[:3]))) or any(isinstance(v, dict) for v in tables):
         inputs = together(inputs)
-        return _in_memory(model.design(inputs), inputs[3:], model, rows, options)
+        return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
     if len(inputs) == 3:
         return as_result(*fit_blocks(inputs, model, rows, options, progress))
     tally = tally_groups(inputs, model, rows, options, progress)

@@ -15,8 +15,8 @@ from .._base.wide import WIDE
 from .._core import Field, fit_plain
 from .._fits.line import fit
 from .._input.column import Column
-from .._input.design import Design
 from .._input.door import as_column, as_floats
+from .._input.observations import Observations
 from .._input.together import together
 from .._input.variables import PLAIN
 from .._results.distributions import sided_p
@@ -97,7 +97,7 @@ def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[i
 def _lines(x: Column, y: Column, nan_policy: Any) -> LineFit:
     """Degenerate fits are NaN with a status, even a single one."""
     if x.values.ndim == 1:
-        return fit_vectors(Design([x], y), Options(True, nan_policy, "day", None), False)
+        return fit_vectors(Observations([x], y), Options(True, nan_policy, "day", None), False)
     return fit(x, y, axis=-1, nan_policy=nan_policy)
 
 

@@ -9,8 +9,8 @@ from .._base.errors import Status
 from .._base.options import Options
 from .._core import fit_plain
 from .._input.column import Column
-from .._input.design import Design
 from .._input.door import as_column
+from .._input.observations import Observations
 from .._input.stacking import with_gaps_as_values
 from .._input.together import together
 from .._input.variables import PLAIN
@@ -47,7 +47,7 @@ def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
     xs, ys = _column(x, "x"), _column(y, "y")
     if intercept and xs.mask is ys.mask is None and (solution := fit_plain(xs.values, ys.values)):
         return LineFit(solution, PLAIN)
-    return fit_vectors(Design([xs], ys), Options(intercept, "propagate", "day", None), False)
+    return fit_vectors(Observations([xs], ys), Options(intercept, "propagate", "day", None), False)
 
 
 def linear_regression(

@@ -5,8 +5,8 @@ from libc.math cimport ldexp, sqrt
 
 cdef extern from *:
     """
-    #define NOISE 0x1p-100
-    #define NEGLIGIBLE 0x1p-60
+    #define NOISE 7.888609052210118e-31 /* 2^-100 */
+    #define NEGLIGIBLE 8.673617379884035e-19 /* 2^-60 */
     """
     # A difference this small beside its terms is double-double's rounding, and is reported as 0.
     const double NOISE

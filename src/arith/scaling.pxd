@@ -4,9 +4,9 @@ from libc.math cimport frexp, ldexp
 
 cdef extern from *:
     """
-    #define SAFE_LOW 0x1p-150
-    #define SAFE_HIGH 0x1p150
-    #define UNDERFLOWED 0x1p-900
+    #define SAFE_LOW 7.006492321624085e-46 /* 2^-150 */
+    #define SAFE_HIGH 1.42724769270596e+45 /* 2^150 */
+    #define UNDERFLOWED 1.1830521861667747e-271 /* 2^-900 */
     """
     # Between these, products of three values neither overflow nor lose their low halves.
     const double SAFE_LOW, SAFE_HIGH

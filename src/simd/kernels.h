@@ -255,7 +255,7 @@ typedef struct {
 
 enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_RUN = 64 };
 
-/* Where the first `rows` of a block are summed: row i in groups[i], which is read 8 past its end.
+/* Where the first `rows` of a block are summed: row i in groups[i], which is read 12 past its end.
 
    A group's run is FR_SCATTERED_COLUMNS anchors and then `size` sums: for each vector of columns,
    its products with every column from its first on. After FR_SCATTERED_RUN rows those join its

@@ -1,6 +1,6 @@
 /* Rows of many small models, each added to its own group's sums. */
 
-enum { ROWS_AHEAD = 8 };
+enum { ROWS_AHEAD = 12 };
 
 INLINE void close_run(double *sums, double *totals, ptrdiff_t size)
 {

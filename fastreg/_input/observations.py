@@ -17,39 +17,41 @@ MOST_PREDICTORS = 4096
 Read = Callable[[Any, str], Column]  # `as_column`, or `unwrap` to leave Dask arrays as they are
 
 
-class Design(NamedTuple):
+class Observations(NamedTuple):
     xs: Sequence[Column]
     y: Column
     weights: Column | None = None
 
     @classmethod
-    def of_line(cls, x: Any, y: Any, weights: Any = None, read: Read = as_column) -> "Design":
+    def of_line(cls, x: Any, y: Any, weights: Any = None, read: Read = as_column) -> "Observations":
         return cls([read(x, "x")], read(y, "y"), _weights(weights, read))
 
     @classmethod
-    def of_multiple(cls, x: Any, y: Any, weights: Any = None, read: Read = as_column) -> "Design":
-        design = cls(as_predictors(x, read), read(y, "y"), _weights(weights, read))
-        for column in design.xs:
+    def of_multiple(
+        cls, x: Any, y: Any, weights: Any = None, read: Read = as_column
+    ) -> "Observations":
+        observed = cls(as_predictors(x, read), read(y, "y"), _weights(weights, read))
+        for column in observed.xs:
             if column.is_categorical:
                 raise TypeError(
                     f"{column.name} is categorical, and a category is not a number. Make indicator "
                     "columns of it, as pandas.get_dummies does, or cast it to numbers if it is one"
                 )
-        return design
+        return observed
 
     @property
     def columns(self) -> list[Column]:
         return [*self.xs, self.y, self.weights] if self.weights else [*self.xs, self.y]
 
-    def holding(self, columns: Sequence[Column]) -> "Design":
+    def holding(self, columns: Sequence[Column]) -> "Observations":
         """Other columns in the same roles."""
         count = len(self.xs)
-        return Design(columns[:count], *columns[count:])
+        return Observations(columns[:count], *columns[count:])
 
-    def mapped(self, function: Callable[[Column], Column]) -> "Design":
+    def mapped(self, function: Callable[[Column], Column]) -> "Observations":
         return self.holding([*map(function, self.columns)])
 
-    def as_vectors(self) -> "Design":
+    def as_vectors(self) -> "Observations":
         columns = as_vectors(*self.columns)
         return self if columns[0] is self.xs[0] else self.holding(columns)
 
