@@ -5,15 +5,8 @@ from typing import TYPE_CHECKING
 
 from ._base.config import show_config
 from ._base.errors import FitError, Status
-from ._fits.curve import fit_curve
-from ._fits.groups import fit_groups
 from ._fits.line import fit
-from ._fits.multiple import fit_multiple
-from ._fits.polynomial import fit_polynomial
-from ._fits.rolling import fit_rolling
-from ._input.transforms import Transforms
 from ._present.report import Report
-from ._results.curve_fit import CurveFit
 from ._results.inference import (
     Anova,
     Calibration,
@@ -24,19 +17,35 @@ from ._results.inference import (
 )
 from ._results.line import Line
 from ._results.line_fit import LineFit
-from ._results.model_fit import ModelFit
 from ._results.old_modules import restore_old_modules
-from ._sources.csv.file import CsvFile
 from ._version import __version__
 
 if TYPE_CHECKING:
     from ._fits.accumulator import Accumulator
+    from ._fits.curve import fit_curve
+    from ._fits.groups import fit_groups
+    from ._fits.multiple import fit_multiple
+    from ._fits.polynomial import fit_polynomial
+    from ._fits.rolling import fit_rolling
     from ._fits.semi_averages import fit_semi_averages
     from ._fits.sums import from_sums
+    from ._input.transforms import Transforms
+    from ._results.curve_fit import CurveFit
+    from ._results.model_fit import ModelFit
+    from ._sources.csv.file import CsvFile
 
 # These load on first use, which keeps `import fastreg` quick.
 _HOMES = {
     "Accumulator": "_fits.accumulator",
+    "CsvFile": "_sources.csv.file",
+    "CurveFit": "_results.curve_fit",
+    "ModelFit": "_results.model_fit",
+    "Transforms": "_input.transforms",
+    "fit_curve": "_fits.curve",
+    "fit_groups": "_fits.groups",
+    "fit_multiple": "_fits.multiple",
+    "fit_polynomial": "_fits.polynomial",
+    "fit_rolling": "_fits.rolling",
     "fit_semi_averages": "_fits.semi_averages",
     "from_sums": "_fits.sums",
 }

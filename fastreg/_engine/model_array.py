@@ -70,8 +70,14 @@ class ModelArray(FitArray):
         for rows, places in zip((self.outcomes, self.designs), self.form.places(), strict=True):
             if name in places:
                 return rows[:, places[name]]
+        derive = {
+            "scatter": self._scatter,
+            "errors": self._errors,
+            "t": self._t,
+            "loadings": self._loadings,
+        }
         with np.errstate(all="ignore"):
-            return self._saved[name] if name in self._saved else getattr(self, f"_{name}")()
+            return self._saved[name] if name in self._saved else derive[name]()
 
     def _scatter(self) -> Floats:
         """The residuals' standard deviation, in the scaled units."""

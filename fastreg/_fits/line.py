@@ -1,5 +1,6 @@
 """`fit`: the least-squares line."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,18 @@ from .._input.choices import LINE, WhichRows, inputs_of
 from .._input.observations import Observations
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
-from .._sources.driver import fit_vectors, run
 
 _RAISE: NanPolicy = "raise"
 _DAY = "day"
 _BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
+
+
+@cache
+def _driver() -> Any:
+    """It loads on first use, which keeps `import fastreg` quick."""
+    from .._sources import driver
+
+    return driver
 
 
 def fit(
@@ -86,9 +94,10 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
+    line: LineFit
     if data is axis is by is None and _BARE.issuperset(map(type, (x, y, weights))):
-        return fit_vectors(Observations.of_line(x, y, weights), options)
-    line: LineFit = run(
-        inputs_of(x, y, weights, by), LINE, WhichRows(axis), options, data, progress
-    )
+        line = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
+    else:
+        inputs = inputs_of(x, y, weights, by)
+        line = _driver().run(inputs, LINE, WhichRows(axis), options, data, progress)
     return line

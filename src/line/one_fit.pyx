@@ -68,7 +68,8 @@ cdef class LineJob(Job):
         return solution
 
 
-cdef void fit_chunks(const Inputs* inputs, Py_ssize_t n, double* memory, SolvedLine* line) noexcept nogil:
+cdef void fit_chunks(const Inputs* inputs, Py_ssize_t n, double* memory,
+                     SolvedLine* line) noexcept nogil:
     cdef Reader reader
     cdef Moments moments, chunk
     cdef Py_ssize_t k
