@@ -94,9 +94,8 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    line: LineFit
     if data is axis is by is None and _BARE.issuperset(map(type, (x, y, weights))):
-        line = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
+        line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
     else:
         inputs = inputs_of(x, y, weights, by)
         line = _driver().run(inputs, LINE, WhichRows(axis), options, data, progress)
