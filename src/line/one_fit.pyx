@@ -2,6 +2,7 @@
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.mem cimport PyMem_RawFree
+from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from ..arith.integers cimport ceil_div
@@ -15,6 +16,11 @@ from .accumulate cimport CHUNK_ROWS, accumulate, chunk_rows_for
 from .solution cimport Solution
 from .solve cimport SolvedLine, line_rules, solve
 
+cdef object empty
+
+from numpy import empty
+
+
 cdef enum:
     THREADED_ROWS = 2 * COST_PER_THREAD
 
@@ -25,7 +31,7 @@ cdef class LineJob(Job):
     cdef Inputs inputs
     cdef Py_ssize_t n, chunk_rows, capacity
     cdef Moments first
-    cdef Moments[::1] others  # a view is slow to make, so a job of one chunk has none
+    cdef uint8_t[:, ::1] others  # records; a view is slow to make, so one chunk has none
 
     def __cinit__(self, Source x not None, Source y not None, Source weights):
         self.sources = (x, y, weights)
@@ -36,7 +42,7 @@ cdef class LineJob(Job):
         self.capacity = min(self.n, <Py_ssize_t>BLOCK_ROWS)
         self.scratch_doubles = BUFFERS_PER_ROW * self.capacity
         if self.tasks > 1:
-            self.others = <Moments[:self.tasks - 1]>self.zeroed(self.tasks * sizeof(Moments))
+            self.others = empty((self.tasks - 1, sizeof(Moments)), "u1")
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Reader reader
@@ -45,7 +51,7 @@ cdef class LineJob(Job):
         init_reader(&reader, scratch, self.capacity)
         accumulate(&self.inputs, start, min(start + self.chunk_rows, self.n), &reader, &chunk)
         if task:
-            self.others[task - 1] = chunk
+            (<Moments*>&self.others[task - 1, 0])[0] = chunk
         else:
             self.first = chunk
         return chunk.saw
@@ -54,7 +60,7 @@ cdef class LineJob(Job):
         cdef Moments total = self.first
         cdef Py_ssize_t task
         for task in range(1, self.tasks):
-            merge(&total, &self.others[task - 1])
+            merge(&total, <Moments*>&self.others[task - 1, 0])
         return total
 
     def record(self):

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_product
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport (
-    Margin, Moments, margins_of, merge_moments, products_of, set_mean, triangle,
+    Margin, Moments, margins_of, merge, merge_moments, products_of, set_mean, triangle,
 )
 from ..runtime.jobs cimport Job, check_records
 from ..runtime.scratch cimport Arena
@@ -59,13 +59,15 @@ def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_
     spare = bytearray(variables * (sizeof(Margin) + sizeof(DD)) + (size if form.degree else 0))
     cdef Margin* merged = <Margin*><char*>spare
     cdef DD* gaps = <DD*>(merged + variables)
+    cdef Py_ssize_t next_poll = between_polls
     cdef Moments* total
     cdef Moments* part
     check_records(totals, totals.shape[0], size)
     check_records(parts, places.shape[0], size)
     with nogil:
         for k in range(places.shape[0]):
-            if k % between_polls == between_polls - 1:
+            if k == next_poll:
+                next_poll += between_polls
                 with gil:
                     PyErr_CheckSignals()
             if not 0 <= places[k] < totals.shape[0]:
@@ -76,7 +78,10 @@ def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_
                 share_basis(form, total, basis_of(form, total), part, basis_of(form, part))
             elif form.degree and part.n:
                 basis_of(form, total)[0] = basis_of(form, part)[0]
-            merge_moments(total, part, variables, merged, gaps)
+            if variables == 2:
+                merge(total, part)
+            else:
+                merge_moments(total, part, variables, merged, gaps)
 
 
 cdef void stretch_variable(Moments* m, Py_ssize_t size, Py_ssize_t j, DD factor) noexcept nogil:
