@@ -27,7 +27,7 @@ SCATTERED_PREDICTORS = FR_SCATTERED_COLUMNS - 2
 cdef class ScatteredJob(ModelsJob):
     cdef Keys keys
     cdef Ranks ranks
-    cdef double[:, ::1] runs, totals, pilots
+    cdef double[:, ::1] runs, totals, totals_lo, pilots
     cdef int64_t[::1] counts
     cdef uint8_t[::1] faults, needs
     cdef Py_ssize_t size  # of a group's sums
@@ -47,7 +47,8 @@ cdef class ScatteredJob(ModelsJob):
         self.size = round_up(self.sum_place(columns - 1, columns - 1) + 1, simd.lanes)
         width = round_up(FR_SCATTERED_COLUMNS + self.size, 8)
         self.runs = <double[:count, :width]>self.zeroed(8 * count * width)
-        self.totals = <double[:count, :2 * self.size]>self.zeroed(16 * count * self.size)
+        self.totals = <double[:count, :self.size]>self.zeroed(8 * count * self.size)
+        self.totals_lo = <double[:count, :self.size]>self.zeroed(8 * count * self.size)
         self.pilots = empty((count, FR_SCATTERED_COLUMNS))
         self.counts = <int64_t[:count]>self.zeroed(8 * count)
         self.faults = <uint8_t[:count]>self.zeroed(count)
@@ -120,6 +121,7 @@ cdef class ScatteredJob(ModelsJob):
         scatter.groups, scatter.rows, scatter.counts = groups, reader.rows, &self.counts[0]
         scatter.runs, scatter.run_size = &self.runs[0, 0], self.runs.shape[1]
         scatter.totals, scatter.size = &self.totals[0, 0], self.size
+        scatter.totals_lo = &self.totals_lo[0, 0]
         scatter.pilots = &self.pilots[0, 0] if is_sloped else NULL
         scatter.sets_anchors = self.model.form.has_intercept and not is_sloped
         if kept:
@@ -129,7 +131,7 @@ cdef class ScatteredJob(ModelsJob):
                            Fitter* fitter) noexcept nogil:
         """True if some group needs another round, for which it is now ready."""
         cdef Gatherer* g = &fitter.gatherer
-        cdef Py_ssize_t columns = g.form.predictors + 2, group, i, j, at
+        cdef Py_ssize_t columns = g.form.predictors + 2, group, i, j, at, closed
         cdef Py_ssize_t[FR_SCATTERED_COLUMNS][FR_SCATTERED_COLUMNS] places
         cdef bint is_wanted = False
         for i in range(columns):
@@ -141,14 +143,15 @@ cdef class ScatteredJob(ModelsJob):
             if is_sloped and self.needs[group] != NEEDS_ROUND:
                 continue
             g.sums.counts[0], g.sums.counts[1] = self.counts[group], self.faults[group]
+            closed = self.counts[group] // FR_SCATTERED_RUN
             for i in range(columns):
                 fitter.plain.anchors[i] = self.runs[group, i]
                 for j in range(i + 1):
                     at = places[i][j]
-                    g.sums.hi[i * g.reader.padded + j] = self.runs[group, FR_SCATTERED_COLUMNS + at]
-                    if self.counts[group] >= FR_SCATTERED_RUN:
-                        g.sums.hi[i * g.reader.padded + j] += (
-                            self.totals[group, at] + self.totals[group, self.size + at])
+                    g.sums.hi[i * g.reader.padded + j] = (
+                        self.runs[group, FR_SCATTERED_COLUMNS + at]
+                        + (self.totals_lo[group, at] if closed > 1 else 0)
+                        + (self.totals[group, at] if closed else 0))
             if is_sloped:
                 memcpy(fitter.plain.pilot, &self.pilots[group, 0], 8 * (columns - 1))
             self.needs[group] = finish_plainly(g, &fitter.plain, is_sloped,
@@ -156,7 +159,7 @@ cdef class ScatteredJob(ModelsJob):
             if self.needs[group] == NEEDS_ROUND and not is_sloped:
                 memcpy(&self.pilots[group, 0], fitter.plain.pilot, 8 * (columns - 1))
                 memset(&self.runs[group, FR_SCATTERED_COLUMNS], 0, 8 * self.size)
-                if self.counts[group] >= FR_SCATTERED_RUN:
-                    memset(&self.totals[group, 0], 0, 16 * self.size)
+                if closed > 1:
+                    memset(&self.totals_lo[group, 0], 0, 8 * self.size)
                 self.counts[group], is_wanted = 0, True
         return is_wanted

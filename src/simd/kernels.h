@@ -259,12 +259,12 @@ enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_RUN = 64 };
 
    A group's run is FR_SCATTERED_COLUMNS anchors and then `size` sums: for each vector of columns,
    its products with every column from its first on. After FR_SCATTERED_RUN rows those join its
-   totals, which are `size` high parts and then low parts. Its pilot, if any, is as in `shift`. */
+   totals. Its pilot, if any, is as in `shift`. */
 typedef struct {
     const int64_t *groups;
     ptrdiff_t rows, run_size, size;
     int64_t *counts;
-    double *runs, *totals;
+    double *runs, *totals, *totals_lo;
     const double *pilots;
     int sets_anchors; /* to each group's first row */
 } fr_scatter;

@@ -88,6 +88,7 @@ cdef extern from "kernels.h" nogil:
         int64_t* counts
         double* runs
         double* totals
+        double* totals_lo
         const double* pilots
         bint sets_anchors
 

@@ -2,10 +2,14 @@
 
 enum { ROWS_AHEAD = 12 };
 
-INLINE void close_run(double *sums, double *totals, ptrdiff_t size)
+/* The first is only copied, so short groups never touch the pages of the low parts. */
+INLINE void close_run(double *sums, double *hi, double *lo, ptrdiff_t size, int is_first)
 {
     for (ptrdiff_t k = 0; k < size; k += LANES) {
-        add_to_totals(totals + k, totals + size + k, pair_of(v_load(sums + k)));
+        if (is_first)
+            v_store(hi + k, v_load(sums + k));
+        else
+            add_to_totals(hi + k, lo + k, pair_of(v_load(sums + k)));
         v_store(sums + k, v_set(0.0));
     }
 }
@@ -32,7 +36,8 @@ INLINE void scatter_row(const fr_scatter *s, const double *row, double w, int64_
             v_store(sum, v_fma(weighted, v_set(d[i]), v_load(sum)));
     }
     if (count % FR_SCATTERED_RUN == 0)
-        close_run(sums, s->totals + 2 * group * s->size, s->size);
+        close_run(sums, s->totals + group * s->size, s->totals_lo + group * s->size, s->size,
+                  count == FR_SCATTERED_RUN);
 }
 
 INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double *rows,
@@ -42,6 +47,7 @@ INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double 
         const double w = block->w ? block->w[i] : 1.0;
         for (ptrdiff_t k = 0; k < s->run_size; k += 8)
             fr_prefetch(s->runs + s->groups[i + ROWS_AHEAD] * s->run_size + k);
+        fr_prefetch(s->counts + s->groups[i + ROWS_AHEAD]);
         if (w != 0)
             scatter_row(s, rows + i * FR_SCATTERED_COLUMNS, w, s->groups[i], columns);
     }
