@@ -177,8 +177,9 @@ def test_masked_keys_and_values():
 @pytest.fixture(params=[None, {"pixel": 2}, {"time": 25, "pixel": 1}], ids=str)
 def cube(request):
     xr = pytest.importorskip("xarray")
-    variables = {name: ("time", TABLE[name]) for name in ("t", "a", "b", "w")}
-    coords = {"time": TIMES, "pixel": [10, 20, 30], "key": ("time", KEY)}
+    times = TIMES.astype("M8[ns]")  # older xarray warns of any other unit
+    variables = {name: ("time", TABLE[name]) for name in "abw"} | {"t": ("time", times)}
+    coords = {"time": times, "pixel": [10, 20, 30], "key": ("time", KEY)}
     data = xr.Dataset(variables | {"y": (("pixel", "time"), YS.T)}, coords)
     if request.param:
         pytest.importorskip("dask.array")
