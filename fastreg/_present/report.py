@@ -26,6 +26,11 @@ def number(value: Any, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value)
 
 
+def a_few(values: Any) -> str:
+    """The ends of an array on one line, for the repr of many fits."""
+    return " ".join(np.array2string(values, precision=6, threshold=6, edgeitems=2).split())
+
+
 def digits_lost(size: float, spread: float) -> int:
     """To an offset: so many more must be printed for an equation to give the right y."""
     return int(min(11, math.log10(size / spread))) if size > spread > 0 else 0

@@ -11,7 +11,7 @@ from .._input.layout import frozen
 from .._input.placement import Placed
 from .._input.transforms import Transforms, apply, as_transforms, coded
 from .._input.variables import Context, Span, known_span, plain
-from .._present.report import Report, equation, method_notes, number, overview
+from .._present.report import Report, a_few, equation, method_notes, number, overview
 from .inference import CurveIntervals, Interval
 from .line_fit import LineFit
 from .plotting import Band, plot_subject
@@ -232,8 +232,7 @@ class CurveFit(Shaped):
 
     def __repr__(self) -> str:
         if self.shape:
-            b = np.array2string(self.b, precision=6, threshold=6, edgeitems=2)
-            return f"CurveFit({self._name()}, shape={self.shape}, b={' '.join(b.split())})"
+            return f"CurveFit({self._name()}, shape={self.shape}, b={a_few(self.b)})"
         what = f"status={self.status.name}" if self.status else self._equation()
         return f"CurveFit({what}, n={self.n})"
 

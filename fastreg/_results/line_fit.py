@@ -12,7 +12,7 @@ from .._input.column import Column
 from .._input.placement import Placed
 from .._input.variables import UNKNOWN_SPAN, Span, known_span, plain
 from .._present import line_text
-from .._present.report import Numbers, Report, method_notes, overview
+from .._present.report import Numbers, Report, a_few, method_notes, overview
 from .distributions import t_multiplier, two_sided_p, z_multiplier
 from .inference import Anova, Calibration, Interval, LineIntervals, around, new_point_std
 from .line_fields import LineFields
@@ -230,9 +230,8 @@ class LineFit(LineFields):
 
     def __repr__(self) -> str:
         if self.shape:
-            slopes = np.array2string(self.slope, precision=6, threshold=6, edgeitems=2)
             per = f" per {self.per}" if self._context.x.clock else ""
-            return f"LineFit(shape={self.shape}, slope={' '.join(slopes.split())}{per})"
+            return f"LineFit(shape={self.shape}, slope={a_few(self.slope)}{per})"
         if self.status:
             return f"LineFit(status={self.status.name}, n={self.n})"
         return (

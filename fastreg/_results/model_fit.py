@@ -10,6 +10,7 @@ from .._input.variables import UNKNOWN_SPAN, Span, Variable, known_span, plain
 from .._present.report import (
     Numbers,
     Report,
+    a_few,
     coefficient_table,
     equation,
     method_notes,
@@ -224,8 +225,7 @@ class ModelFit(ModelFields):
 
     def __repr__(self) -> str:
         if self.shape:
-            coef = np.array2string(self.coef, precision=6, threshold=6, edgeitems=2)
-            return f"ModelFit(shape={self.shape}, coef={' '.join(coef.split())})"
+            return f"ModelFit(shape={self.shape}, coef={a_few(self.coef)})"
         if self.status:
             return f"ModelFit(status={self.status.name}, n={self.n})"
         return f"ModelFit({self._equation()}, r_squared={self.r_squared:.6g}, n={self.n})"
