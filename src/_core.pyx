@@ -16,12 +16,13 @@ from fastreg._core.simd.kernels cimport (
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs
-    read.columns read.tiles read.blocks read.keys read.runs
+    read.columns read.tiles read.blocks read.staging read.keys read.runs
     line.block line.accumulate line.solution line.one_fit line.store
     model.form model.basis model.powers model.factor model.finish model.gather model.plain
-    model.shared model.one_model model.records model.heights
+    model.shared model.one_model model.merging model.fading model.records model.heights
     modes.grid modes.axis modes.rolling modes.groups modes.revisit
     modes.segments modes.many_models modes.shared_axis modes.scattered
+    windows.stints windows.middles windows.batches windows.outputs
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X

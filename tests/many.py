@@ -1,11 +1,13 @@
 """Checks shared by the tests of axis, group and rolling fits."""
 
+from fractions import Fraction
+
 import numpy as np
 from hypothesis import strategies as st
-from oracle import assert_contract, exact_line
+from oracle import assert_contract, digits, exact_line, model_digits
 from pytest import approx
 
-from fastreg import FitError, Status, fit
+from fastreg import FitError, Status, fit, fit_multiple, fit_polynomial
 
 
 def assert_entry_keeps_contract(entry, x, y, weights=None, intercept=True):
@@ -63,3 +65,45 @@ def messy(draw, shape):
 
 def part(values, index):
     return None if values is None else values[index]
+
+
+def fit_model(xs, y, degree=0, **options):
+    if degree:
+        return fit_polynomial(xs[0], y, degree, **options)
+    return fit_multiple({f"x{j}": x for j, x in enumerate(xs)}, y, **options)
+
+
+def assert_estimates_keep_contract(entry, true):
+    assert entry.status == Status.OK
+    estimates = [entry.intercept, *entry.coef][not entry.has_intercept :]
+    for got, wanted, error in zip(estimates, true.estimates, true.errors, strict=True):
+        slack = Fraction(error) / 10**12
+        assert digits(got, wanted) >= 12 or abs(Fraction(got) - Fraction(wanted)) <= slack
+
+
+def assert_keeps_contract(entry, true):
+    assert_estimates_keep_contract(entry, true)
+    if 1 - entry.r_squared > 1e-15 or entry.sse >= 1e-17 * entry.syy > 0:
+        assert model_digits(entry, true)[1] >= 10 and digits(entry.sse, true.sse) >= 10
+
+
+def assert_entry_is_a_single_fit(entry, xs, y, w, **options):
+    try:
+        alone = fit_model(xs, y, weights=w, **options)
+    except FitError as error:
+        causes = {Status.TOO_FEW_ROWS, Status.MISSING_VALUES, Status.INFINITE_VALUES}
+        if "usable rows" not in str(error):
+            causes = {Status.DEPENDENT_COLUMNS, Status.CONSTANT_X}
+        assert entry.status in causes
+        assert np.isnan([*entry.coef, *entry.coef_stderr, entry.r_squared]).all()
+        return
+    assert (entry.status, entry.n) == (alone.status, alone.n)
+    slack = np.nan_to_num(1e-11 * alone.coef_stderr) + 1e-11 * abs(alone.coef).max()
+    if alone.status or alone.sse < 1e-17 * alone.syy:
+        assert np.isnan(entry.coef).all() == bool(alone.status)
+        return
+    assert (abs(entry.coef - alone.coef) <= slack).all()
+    for name in ("coef_stderr", "intercept_stderr", "sse", "syy"):
+        assert getattr(entry, name) == approx(getattr(alone, name), rel=1e-9, abs=0, nan_ok=True)
+    assert entry.r_squared == approx(alone.r_squared, abs=1e-11, nan_ok=True)
+    assert entry.y_mean == approx(alone.y_mean, rel=1e-12, abs=1e-11 * alone.syy**0.5)

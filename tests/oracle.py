@@ -11,7 +11,9 @@ HUGE, TINY = Fraction(2) ** 1023, Fraction(1, 2**1022)
 
 
 def integers(values):
-    """Whole numbers, and the one denominator that they share."""
+    """Whole numbers, and the one denominator that they share. Such a pair is left as it is."""
+    if isinstance(values, tuple):
+        return values
     values = np.asarray(values)
     if values.dtype.kind in "Mm":
         values = values.astype(np.int64)
@@ -29,7 +31,7 @@ def root(value):
     )
 
 
-def exact_line(x, y, weights=None, intercept=True):
+def exact_line(x, y, weights=None, intercept=True, effective=None):
     """None if there is no line; fields that are undefined are None too."""
     (xs, dx), (ys, dy) = integers(x), integers(y)
     ws, dw = ([1] * len(xs), 1) if weights is None else integers(weights)
@@ -51,7 +53,7 @@ def exact_line(x, y, weights=None, intercept=True):
     line.r_squared = slope * sxy / syy if syy else None
     line.r = root(line.r_squared) * (1 if slope > 0 else -1) if syy else None
     line.residual_std = line.slope_stderr = line.intercept_stderr = None
-    if freedom := n - 1 - intercept:
+    if (freedom := (effective or n) - 1 - intercept) > 0:
         variance = line.sse / freedom
         line.residual_std, line.slope_stderr = root(variance), root(variance / sxx)
         line.intercept_stderr = intercept * root(variance * (1 / total + mx * mx / sxx))
@@ -95,11 +97,11 @@ def assert_contract(fit, true, slope_digits=14, error_digits=12):
         assert found >= needed, f"{name} has {found:.1f} correct digits of {needed}"
 
 
-def exact_model(columns, y, weights=None, intercept=True):
+def exact_model(columns, y, weights=None, intercept=True, effective=None):
     """Columns are arrays, or (whole numbers, denominator) pairs. The intercept comes first."""
     ws, dw = ([1] * len(y), 1) if weights is None else integers(weights)
     variables = [([1] * len(ws), 1)] * intercept
-    variables += [c if isinstance(c, tuple) else integers(c) for c in [*columns, y]]
+    variables += map(integers, [*columns, y])
     rows = []
     for values, scale in variables:
         weighted = list(map(mul, ws, values))
@@ -111,9 +113,18 @@ def exact_model(columns, y, weights=None, intercept=True):
         for row in rows[:k] + rows[k + 1 :]:
             factor, row[k] = row[k], 0
             row[:] = [value - factor * other for value, other in zip(row, rows[k], strict=True)]
-    sse, freedom = rows[size][size], sum(w > 0 for w in ws) - size
-    errors = [root(sse / freedom * rows[k][k]) for k in range(size)]
+    sse, freedom = rows[size][size], (effective or sum(w > 0 for w in ws)) - size
+    errors = [root(sse / freedom * rows[k][k]) if freedom > 0 else 0 for k in range(size)]
     return SimpleNamespace(estimates=[row[size] for row in rows[:size]], errors=errors, sse=sse)
+
+
+def decay_factors(ages):
+    """2^-age for ages given as fractions, each to 52 bits however small it is."""
+    wholes = [math.ceil(age) for age in ages]
+    oldest = max(wholes)
+    pairs = zip(ages, wholes, strict=True)
+    tops = [round(2.0 ** float(52 + whole - age)) << (oldest - whole) for age, whole in pairs]
+    return tops, 1 << (52 + oldest)
 
 
 def exact_powers(x, degree):

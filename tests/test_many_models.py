@@ -12,19 +12,21 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from many import assert_entry_keeps_contract, messy, part
-from oracle import digits, exact_model, exact_powers, integers, model_digits
+from many import (
+    assert_entry_is_a_single_fit,
+    assert_entry_keeps_contract,
+    assert_estimates_keep_contract,
+    assert_keeps_contract,
+    fit_model,
+    messy,
+    part,
+)
+from oracle import exact_model, exact_powers, integers, model_digits
 from pytest import approx
 
-from fastreg import FitError, Status, fit, fit_curve, fit_multiple, fit_polynomial
+from fastreg import Status, fit, fit_curve, fit_multiple, fit_polynomial
 
 SERIES = 9  # enough to share a design
-
-
-def fit_model(xs, y, degree=0, **options):
-    if degree:
-        return fit_polynomial(xs[0], y, degree, **options)
-    return fit_multiple({f"x{j}": x for j, x in enumerate(xs)}, y, **options)
 
 
 def as_sorted_group(xs, y, w, **options):
@@ -82,6 +84,22 @@ def as_series_of_its_own(xs, y, w, **options):
     return fit_model(xs, np.c_[y, y], weights=w, axis=0, **options)[1]
 
 
+def after_others(values):
+    return None if values is None else np.r_[values[:7], values[::-1], values]
+
+
+def as_window_of_rows(xs, y, w, **options):
+    """It straddles two laps."""
+    *xs, ys, w = (after_others(values) for values in (*xs, y, w))
+    return fit_model(xs, ys, weights=w, window=len(y), min_periods=0, **options)[-1]
+
+
+def as_window_of_time(xs, y, w, **options):
+    on = np.r_[np.zeros(7 + len(y)), 10 + np.arange(len(y)) * 9 // len(y)]
+    *xs, y, w = (after_others(values) for values in (*xs, y, w))
+    return fit_model(xs, y, weights=w, window=14.5, on=on, **options)[-1]
+
+
 ways = pytest.mark.parametrize(
     "way",
     [
@@ -92,27 +110,15 @@ ways = pytest.mark.parametrize(
         as_sharing_series,
         as_series_with_gaps,
         as_series_of_its_own,
+        as_window_of_rows,
+        as_window_of_time,
     ],
     ids=lambda way: way.__name__,
 )
 
 
-def assert_estimates_keep_contract(entry, true):
-    assert entry.status == Status.OK
-    estimates = [entry.intercept, *entry.coef][not entry.has_intercept :]
-    for got, wanted, error in zip(estimates, true.estimates, true.errors, strict=True):
-        slack = Fraction(error) / 10**12
-        assert digits(got, wanted) >= 12 or abs(Fraction(got) - Fraction(wanted)) <= slack
-
-
-def assert_keeps_contract(entry, true):
-    assert_estimates_keep_contract(entry, true)
-    if 1 - entry.r_squared > 1e-15 or entry.sse >= 1e-17 * entry.syy > 0:
-        assert model_digits(entry, true)[1] >= 10 and digits(entry.sse, true.sse) >= 10
-
-
 def assert_residuals_keep_contract(entry, given_x, columns, y, true):
-    pairs = [c if isinstance(c, tuple) else integers(c) for c in [*columns, y]]
+    pairs = map(integers, [*columns, y])
     values = [[Fraction(v, scale) for v in tops] for tops, scale in pairs]
     intercept, *slopes = true.estimates if entry.has_intercept else [0, *true.estimates]
     slack = 1e-6 * entry.residual_std + 1e-29 * float(abs(y).max())
@@ -228,28 +234,6 @@ def test_an_exact_fit_has_no_residual(path, way):
     x = np.arange(20.0)
     entry = way([x, x % 3, x % 7], 4 + 2 * x - 5 * (x % 7), None)
     assert (entry.intercept, *entry.coef, entry.sse, entry.r_squared) == (4, 2, 0, -5, 0, 1)
-
-
-def assert_entry_is_a_single_fit(entry, xs, y, w, **options):
-    try:
-        alone = fit_model(xs, y, weights=w, **options)
-    except FitError as error:
-        causes = {Status.TOO_FEW_ROWS, Status.MISSING_VALUES, Status.INFINITE_VALUES}
-        if "usable rows" not in str(error):
-            causes = {Status.DEPENDENT_COLUMNS, Status.CONSTANT_X}
-        assert entry.status in causes
-        assert np.isnan([*entry.coef, *entry.coef_stderr, entry.r_squared]).all()
-        return
-    assert (entry.status, entry.n) == (alone.status, alone.n)
-    slack = np.nan_to_num(1e-11 * alone.coef_stderr) + 1e-11 * abs(alone.coef).max()
-    if alone.status or alone.sse < 1e-17 * alone.syy:
-        assert np.isnan(entry.coef).all() == bool(alone.status)
-        return
-    assert (abs(entry.coef - alone.coef) <= slack).all()
-    for name in ("coef_stderr", "intercept_stderr", "sse", "syy"):
-        assert getattr(entry, name) == approx(getattr(alone, name), rel=1e-9, abs=0, nan_ok=True)
-    assert entry.r_squared == approx(alone.r_squared, abs=1e-11, nan_ok=True)
-    assert entry.y_mean == approx(alone.y_mean, rel=1e-12, abs=1e-11 * alone.syy**0.5)
 
 
 @given(st.data(), st.sampled_from([0, 1, 5, 40, 300]), st.sampled_from([0, 0, 2]), st.booleans())

@@ -132,7 +132,8 @@ def test_no_rows():
     [
         ({"window": 1}, ValueError, "window must be at least 2"),
         ({"window": 0}, ValueError, "window must be at least 2"),
-        ({"window": "3D"}, TypeError, "window must be an integer, not '3D'"),
+        ({"window": 2.5}, TypeError, "window must be an integer, not 2.5"),
+        ({}, TypeError, "needs a window or a halflife"),
         ({"window": 3, "min_periods": 4}, ValueError, "min_periods must be between"),
         ({"window": None, "min_periods": -1}, ValueError, "min_periods must be between"),
         ({"window": 3}, ValueError, r"x has a missing .* row 4"),

@@ -6,6 +6,8 @@ import numpy as np
 
 from .._base.limits import check_room
 from .._input.choices import Model
+from .._input.spans import Window
+from .decay import faded_record
 from .faults import check_enough_rows, check_status
 from .line_array import BYTES_A_LINE
 from .lines import GroupedLines, solve_along, solve_line, sum_line
@@ -13,11 +15,14 @@ from .models import gather_records, solve_many, solve_records
 from .problem import Problem
 from .records import as_records
 from .tally import Tally
+from .windows import solve_windows
 
 
 def solved(problem: Problem) -> Any:
     """A Solution, a LineArray or a ModelArray. A single fit raises if it is degenerate."""
-    observed, terms, options, _, grid, groups, _ = problem
+    observed, terms, options, _, grid, groups, window = problem
+    if grid and window:
+        return solve_windows(problem, grid, window)
     if terms.kind != "line":
         if grid:
             return solve_many(problem, grid)
@@ -49,6 +54,11 @@ def tallied(problem: Problem) -> Tally:
     places = problem.shaped(np.arange(len(records)))
     records = records if places.flags.c_contiguous else records[places.ravel()]
     return Tally(records, terms, options.intercept, places.shape, layout)
+
+
+def tallied_with_decay(problem: Problem, window: Window) -> Tally:
+    record, decay = faded_record(problem, window)
+    return Tally(record, problem.terms, problem.options.intercept, decay=decay)
 
 
 def check_result_size(model: Model, stored: int, fits: int) -> None:

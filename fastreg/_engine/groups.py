@@ -1,6 +1,5 @@
 """Rows by key: the groups that there are, and each one's rows as a segment."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ from numpy.typing import NDArray
 from .._base import pool
 from .._base.options import Options
 from .._core import OrderJob, Ranks, Segments
-from .._input.broadcasting import along, check_labels
-from .._input.column import Column
+from .._input.broadcasting import along, check_along
 from .._input.door import as_vectors
 from .._input.key_lookup import places_of
 from .._input.keys import check_present, key_columns
@@ -28,7 +26,7 @@ class Groups:
         if len(shape) == 1:
             as_vectors(*observed.columns, *vectors)
         else:
-            _check_along(as_vectors(*vectors), observed, axis)
+            check_along(as_vectors(*vectors), observed, axis)
         if not options.omits:
             check_present(vectors)
         self.threads = pool.thread_count(_COST_PER_ROW * shape[axis], options.workers)
@@ -64,18 +62,6 @@ class Groups:
         sort.select_placing(order)
         pool.run(sort, self.threads)
         return Segments(rows, bounds, order)
-
-
-def _check_along(keys: Sequence[Column], observed: Observations, axis: int) -> None:
-    shape = observed.y.values.shape
-    if len(keys[0].values) != shape[axis]:
-        raise ValueError(
-            f"{keys[0].name} has {len(keys[0].values)} rows, but {observed.y.name} has "
-            f"{shape[axis]} along axis {axis} of its shape {shape}"
-        )
-    for column in observed.columns:  # broadcast, so only a frame has column labels
-        is_frame = column.column_labels is not None
-        check_labels([column if is_frame else column._replace(values=keys[0].values), *keys], axis)
 
 
 def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:

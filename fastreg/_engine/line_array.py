@@ -11,6 +11,7 @@ from .._base.limits import check_room
 from .._base.options import Options
 from .._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
 from .._input.layout import Layout, frozen
+from .._input.spans import Window
 from .._input.variables import Floats, Ticks
 from .fit_array import FitArray
 
@@ -21,7 +22,11 @@ LOW_HALVES = {
     "y_mean_lo": Field.Y_MEAN_LO,
     "slope_lo": Field.SCALED_SLOPE_LO,
 }
-COLUMNS = ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag", "weight", *LOW_HALVES)
+_ALWAYS, _DECAY = (
+    ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag"),
+    ("effective", "unit"),
+)
+COLUMNS = (*_ALWAYS, "weight", *LOW_HALVES, *_DECAY)
 BYTES_A_LINE = 56
 _EXPONENTS = {
     "x_exponent": Field.X_EXPONENT,
@@ -34,10 +39,17 @@ def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
     return LineStore([columns.get(name) for name in COLUMNS], *settings)
 
 
-def _unfilled(size: int, weighted: bool) -> dict[str, Floats]:
-    check_room(size, BYTES_A_LINE + 8 * weighted)
-    names = (name for name in COLUMNS if weighted or name != "weight")
+def _unfilled(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
+    check_room(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
+    names = (*_ALWAYS, *["weight"] * weighted, *LOW_HALVES, *_DECAY * decays)
     return {n: (np.zeros if n in ("tag", *LOW_HALVES) else np.empty)(size) for n in names}
+
+
+def _gap(usual_tag: int) -> dict[str, Any]:
+    """The columns of a line that has no rows, since it has no key."""
+    tag = np.array([tag_of_window(0) ^ usual_tag ^ Status.MISSING_VALUES], np.uint64)
+    gap = {name: 0.0 if name in LOW_HALVES else np.nan for name in COLUMNS}
+    return gap | {"tag": tag.view(np.float64)}
 
 
 class LineArray(FitArray):
@@ -52,6 +64,10 @@ class LineArray(FitArray):
     @property
     def status(self) -> Any:
         return self.cached("status", lambda: self._derive(Field.STATUS, None).astype(np.int8))
+
+    @property
+    def decays(self) -> bool:
+        return "unit" in self.columns
 
     def get(self, field: int, ticks: Ticks | None = None) -> Any:
         stored = self._stored(field, ticks)
@@ -72,7 +88,8 @@ class LineArray(FitArray):
         if ticks is None:
             stored |= {Field.X_MEAN: x_mean, Field.Y_MEAN: y_mean, Field.INTERCEPT: intercept}
             if not self.scaled:
-                stored |= {Field.SLOPE: slope, Field.SXX: sxx, Field.SSE: sse}
+                sums: dict[int, Any] = {} if self.decays else {Field.SXX: sxx, Field.SSE: sse}
+                stored |= {Field.SLOPE: slope, **sums}
         return stored.get(field)
 
     def _store(self) -> tuple[LineStore, Callable[[Floats], Floats]]:
@@ -91,7 +108,7 @@ class LineArray(FitArray):
 
     def swapped(self) -> Self:
         store, reshape = self._store()
-        flat = _unfilled(store.size, "weight" in self.columns)
+        flat = _unfilled(store.size, "weight" in self.columns, self.decays)
         out = _for_the_core(flat, self.has_intercept, self.usual_tag)
         pool.run(SwapJob(store, out), self.workers)
         return self.replaced(columns=flat).viewed(reshape)
@@ -105,10 +122,9 @@ class LineArray(FitArray):
         return _for_the_core(record, self.has_intercept, self.usual_tag).line(0)
 
     def _ending_with_a_gap(self) -> Self:
-        bits = tag_of_window(0) ^ self.usual_tag ^ Status.MISSING_VALUES
-        gap = dict.fromkeys(LOW_HALVES, 0.0) | {"tag": np.array([bits], np.uint64).view(np.float64)}
+        gap = _gap(self.usual_tag)
         columns = {
-            name: np.concatenate([column, np.full((1, *self.shape[1:]), gap.get(name, np.nan))])
+            name: np.concatenate([column, np.full((1, *self.shape[1:]), gap[name])])
             for name, column in self.columns.items()
         }
         return self.replaced(columns=columns)
@@ -150,13 +166,24 @@ class LineOutput:
     """Lines for the core to fill."""
 
     def __init__(
-        self, size: int, weighted: bool, options: Options, fewest_rows: int = 2, usual_tag: int = 0
+        self,
+        size: int,
+        weighted: bool,
+        options: Options,
+        window: Window | None = None,
+        usual_tag: int = 0,
     ) -> None:
         self._options, self._usual_tag = options, usual_tag
-        self._flat = _unfilled(size, weighted)
+        self._flat = _unfilled(size, weighted, bool(window and window.decays))
+        fewest_rows = window.fewest_rows if window else 0
         self.store = _for_the_core(
             self._flat, options.intercept, usual_tag, options.omits, fewest_rows
         )
+
+    def leave_out(self, places: Any) -> None:
+        gap = _gap(self._usual_tag)
+        for name, column in self._flat.items():
+            column[places] = gap[name]
 
     def array(self, layout: Layout, reshape: Callable[[Floats], Floats]) -> LineArray:
         columns = {

@@ -1,21 +1,18 @@
-"""The tuned kernels for one predictor: one line, along an axis, by group and in windows."""
+"""The tuned kernels for one predictor: one line, along an axis and by group."""
 
 import numpy as np
 
 from .._base import pool
 from .._base.options import Options
 from .._core import (
-    GridJob,
     GroupWalk,
     LineJob,
     Ranks,
     RevisitJob,
-    RollingJob,
     Solution,
     SumGroupsJob,
     axis_job,
     record_dtype,
-    tag_of_window,
 )
 from .._input.observations import Observations
 from .faults import check_rows
@@ -24,8 +21,6 @@ from .groups import Groups
 from .line_array import LineArray, LineOutput
 from .problem import Problem
 from .records import Records
-
-_ROLLING_COST = 12
 
 
 def sum_line(observed: Observations, options: Options) -> LineJob:
@@ -43,23 +38,9 @@ def solve_line(observed: Observations, options: Options) -> Solution:
 
 
 def solve_along(problem: Problem, grid: Grid) -> LineArray:
-    """For each series, or each window of each."""
-    options, weighted, sources = (
-        problem.options,
-        problem.terms.weighted,
-        grid.observed.line_sources(),
-    )
-    job: GridJob
-    if window := problem.window:
-        usual_tag = tag_of_window(min(window.length, grid.rows))
-        size = grid.rows * grid.series
-        output = LineOutput(size, weighted, options, window.fewest_rows, usual_tag)
-        threads = pool.thread_count(_ROLLING_COST * size, options.workers)
-        job = RollingJob(*sources, output.store, window.length, threads)
-    else:
-        output = LineOutput(grid.series, weighted, options)
-        threads = pool.thread_count(grid.series * (grid.rows + 16), options.workers)
-        job = axis_job(*sources, output.store, threads)
+    output = LineOutput(grid.series, problem.terms.weighted, problem.options)
+    threads = pool.thread_count(grid.series * (grid.rows + 16), problem.options.workers)
+    job = axis_job(*grid.observed.line_sources(), output.store, threads)
     pool.run(job, threads)
     problem.check_rows(job.saw)
     job.finish()

@@ -18,10 +18,12 @@ _ONLY = {"place": frozen(np.zeros((), np.int64))}
 _form = lru_cache(64)(ModelForm)
 
 
-def form_of(terms: Terms, has_intercept: bool, omits: bool, is_single: bool) -> ModelForm:
+def form_of(
+    terms: Terms, has_intercept: bool, omits: bool, is_single: bool, decays: bool = False
+) -> ModelForm:
     ticks = tuple([variable.ticks_per(terms.per) for variable in terms.variables])
     epsilons = tuple(terms.epsilons) or (0.0,) * len(terms.xs)
-    return _form(epsilons, ticks, terms.degree, has_intercept, omits, is_single)
+    return _form(epsilons, ticks, terms.degree, has_intercept, omits, is_single, decays)
 
 
 def unfilled(form: ModelForm, fits: int, shares_design: bool = False) -> tuple[Floats, Floats]:
@@ -45,6 +47,10 @@ class ModelArray(FitArray):
         super().__init__(_ONLY if places is None else {"place": places}, layout, workers)
         self.form, self.outcomes, self.designs = form, outcomes, designs
         self._saved: dict[str, Floats] = {}  # what format 1 held instead of what it is derived from
+
+    @property
+    def decays(self) -> bool:
+        return self.form.decays
 
     @property
     def estimates(self) -> Floats:
@@ -71,6 +77,7 @@ class ModelArray(FitArray):
             if name in places:
                 return rows[:, places[name]]
         derive = {
+            "effective": lambda: self._numbers("n"),
             "scatter": self._scatter,
             "errors": self._errors,
             "t": self._t,
@@ -81,7 +88,7 @@ class ModelArray(FitArray):
 
     def _scatter(self) -> Floats:
         """The residuals' standard deviation, in the scaled units."""
-        freedom = self._numbers("n") - self.form.predictors - self.form.has_intercept
+        freedom = self._numbers("effective") - self.form.predictors - self.form.has_intercept
         scatter: Floats = np.sqrt(self._numbers("sse") / np.where(freedom > 0, freedom, np.nan))
         return scatter
 
@@ -179,7 +186,7 @@ class ModelArray(FitArray):
     @classmethod
     def from_state(cls, state: dict[str, Any], terms: Terms) -> Self:
         numbers = dict(state["numbers"])
-        form = form_of(terms, state["has_intercept"], False, "ranges" in numbers)
+        form = form_of(terms, state["has_intercept"], False, "ranges" in numbers, "unit" in numbers)
         blocks = unfilled(form, len(numbers["n"]), len(numbers["weight"]) == 1)
         for rows, places in zip(blocks, form.places(), strict=True):
             for name, place in places.items():

@@ -41,8 +41,10 @@ _FEWEST_SCATTERED = 12  # rows a group; with fewer, its sums outweigh its rows
 _MOST_PLAIN_PREDICTORS = 64
 
 
-def form_for(terms: Terms, options: Options, is_single: bool = False) -> ModelForm:
-    return form_of(terms, options.intercept, options.omits, is_single)
+def form_for(
+    terms: Terms, options: Options, is_single: bool = False, decays: bool = False
+) -> ModelForm:
+    return form_of(terms, options.intercept, options.omits, is_single, decays)
 
 
 def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | None:
@@ -90,13 +92,23 @@ def gather_records(problem: Problem, is_part: bool) -> Records:
 
 
 def solve_records(
-    records: Records, terms: Terms, options: Options, places: Any = None, layout: Layout = ONE_FIT
+    records: Records,
+    terms: Terms,
+    options: Options,
+    places: Any = None,
+    layout: Layout = ONE_FIT,
+    decay: tuple[float, float] | None = None,
 ) -> ModelArray:
-    """Without `places` it is a single fit, which raises if it is degenerate."""
-    form = form_for(terms, options, places is None)
+    """Without `places` it is a single fit, which raises if it is degenerate.
+
+    `decay` is what `normalise_record` gave for it.
+    """
+    form = form_for(terms, options, places is None, decay is not None)
     rows = unfilled(form, len(records))
     job = SolveJob(form, records, *rows)
     pool.run(job, options.workers)
+    for name, value in zip(("effective", "unit"), decay or (), strict=False):
+        rows[0][0, form.places()[0][name]] = value
     models = ModelArray(form, *rows, places, layout, options.workers)
     if places is None and (status := int(models.get("status"))):
         if status == Status.DEPENDENT_COLUMNS:

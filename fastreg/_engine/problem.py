@@ -8,10 +8,12 @@ import numpy as np
 from .._base.options import Options
 from .._core import Segments
 from .._input.broadcasting import broadcast
-from .._input.choices import Model, WhichRows, Window
+from .._input.choices import Model, WhichRows
 from .._input.layout import ONE_FIT, Layout, labelled
 from .._input.observations import Observations
+from .._input.spans import Window
 from .._input.terms import Terms
+from .._input.times import with_times
 from .curves import straightened
 from .faults import check_rows
 from .grid import Grid, as_grid
@@ -34,10 +36,11 @@ class Problem(NamedTuple):
 
     @property
     def fits(self) -> int:
-        """Of a problem that has no window."""
-        return (self.grid.series if self.grid else 1) * (
-            len(self.groups.keys) if self.groups else 1
-        )
+        if self.grid is None:
+            return 1
+        if self.window:
+            return self.grid.series * self.grid.rows
+        return self.grid.series * (len(self.groups.keys) if self.groups else 1)
 
     def segments(self) -> Segments:
         assert self.grid is not None
@@ -64,7 +67,11 @@ def posed(
         observed, axis = broadcast(observed, rows.axis, not model.is_multiple)
     shape = observed.y.values.shape
     is_single = len(shape) == 1 and not (by or rows.window)
-    curve = None
+    layout, window, curve, groups = Layout(), rows.window, None, None
+    if len(shape) > 1 or window:
+        layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
+    if window:
+        window = with_times(window, observed, axis, layout.labels(axis))
     if model.curve is not None:
         observed, curve = straightened(model.curve, observed, is_single, options)
     terms = model.terms(observed, options.per)
@@ -72,14 +79,11 @@ def posed(
         terms = terms._replace(curve=curve)
     if is_single:
         return Problem(observed, terms, options)
-    layout, groups = Layout(), None
-    if len(shape) > 1 or rows.window:
-        layout = labelled(observed, shape, axis, rows.dims, per_row=bool(rows.window))
     if by:
         groups = Groups(by[0], observed, axis, options)
-        layout = layout.grouped(groups.keys, groups.key_columns)
+        layout = layout if window else layout.grouped(groups.keys, groups.key_columns)
         terms = terms._replace(library=terms.library or groups.library)
-    return Problem(observed, terms, options, layout, as_grid(observed, axis), groups, rows.window)
+    return Problem(observed, terms, options, layout, as_grid(observed, axis), groups, window)
 
 
 def _as_one_series(observed: Observations, model: Model) -> Observations:

@@ -7,11 +7,21 @@ import numpy as np
 
 from .._base.limits import check_room
 from .._base.options import Options
-from .._core import Solution, count_rows, merge_records, stretch_records
+from .._core import (
+    ModelForm,
+    Solution,
+    count_rows,
+    fade_record,
+    merge_faded,
+    merge_records,
+    normalise_record,
+    stretch_records,
+)
 from .._input.key_lookup import comparable, fields_of, key_variables
 from .._input.layout import ONE_FIT, Layout
 from .._input.terms import Terms
 from .._input.variables import common_variable
+from .decay import Decay
 from .faults import check_status
 from .groups import regrouped
 from .line_array import LineOutput
@@ -26,6 +36,7 @@ class Tally(NamedTuple):
     has_intercept: bool
     shape: tuple[int, ...] = ()
     layout: Layout = ONE_FIT
+    decay: Decay | None = None  # of a single fit
 
     @property
     def n(self) -> int:
@@ -38,7 +49,19 @@ class Tally(NamedTuple):
             shape
         )
 
+    @property
+    def _form(self) -> ModelForm:
+        return form_of(self.terms, self.has_intercept, False, False)
+
     def merged(self, later: "Tally") -> "Tally":
+        if not (self.decay and later.decay):
+            return self._joined(later)
+        (decay, halflives), records = self.decay.followed_by(later.decay), self.records.copy()
+        fade = fade_record(self._form, records, decay.fade, halflives)
+        aged = self._replace(records=records, decay=decay._replace(fade=fade))
+        return aged._joined(later._replace(decay=decay._replace(fade=later.decay.fade)))
+
+    def _joined(self, later: "Tally") -> "Tally":
         """Rows that were all left out say nothing of their variables, which may be untyped."""
         terms = self.terms
         if (terms, self.shape) != (later.terms, later.shape):
@@ -56,7 +79,11 @@ class Tally(NamedTuple):
 
     def _with(self, later: "Tally") -> "Tally":
         """Their terms are the same."""
-        form, layout = form_of(self.terms, self.has_intercept, False, False), self.layout
+        form, layout = self._form, self.layout
+        if self.decay and later.decay:
+            records = self.records.copy()
+            fade = merge_faded(form, records, self.decay.fade, later.records, later.decay.fade)
+            return self._replace(records=records, decay=self.decay._replace(fade=fade))
         if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
             raise ValueError(
                 "these rows' series have other names or another order than earlier ones"
@@ -109,13 +136,17 @@ class Tally(NamedTuple):
 
     def solved(self, options: Options) -> Any:
         """A single fit raises if it is degenerate."""
+        records, decay = self.records, None
+        if self.decay:
+            records = records.copy()
+            decay = normalise_record(self._form, records, self.decay.fade)
         if self.terms.kind != "line":
             places = np.arange(len(self.records)).reshape(self.shape) if self.shape else None
-            return solve_records(self.records, self.terms, options, places, self.layout)
+            return solve_records(records, self.terms, options, places, self.layout, decay)
         if self.shape:
             output = LineOutput(len(self.records), self.terms.weighted, options)
             output.store.put_records(self.records)
             return output.array(self.layout, lambda flat: flat.reshape(self.shape))
-        solution = Solution.of_record(self.records[0], options.intercept, options.omits)
+        solution = Solution.of_record(records[0], options.intercept, options.omits)
         check_status(solution.status, solution.n, options.intercept)
-        return solution
+        return solution.decayed(*decay) if decay else solution

@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import partial
 from typing import Any, Self
 
 from .._base.errors import FitError
 from .._base.options import NanPolicy, Options, as_options
 from .._engine.tally import Tally
-from .._input.choices import ALL_ROWS, LINE, MULTIPLE
+from .._input.choices import LINE, MULTIPLE, WhichRows
 from .._input.containers import column_names, has_named_columns
 from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
 from .._input.observations import check_width
+from .._input.spans import Window, as_span
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
 from .._results.saved_tally import tally_from, tally_state
@@ -23,7 +25,9 @@ from .._sources.driver import tally_all, tally_inputs
 _SETTINGS = ("intercept", "nan_policy", "per")
 
 
-def _tally(known: list[str], inputs: Sequence[Any], options: Options, first_row: int) -> Tally:
+def _tally(
+    known: list[str], rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
+) -> Tally:
     """Named columns are put in the order of those `known` from earlier rows."""
     x, *others = inputs
     if not has_named_columns(x):
@@ -31,7 +35,7 @@ def _tally(known: list[str], inputs: Sequence[Any], options: Options, first_row:
     elif sorted(known) == sorted(map(str, column_names(x))):
         x = columns_named(x, known, "X")
     model = LINE if not has_named_columns(x) and x.values.ndim < 2 else MULTIPLE
-    return tally_inputs(model, ALL_ROWS, (x, *others), options, first_row)
+    return tally_inputs(model, rows, (x, *others), options, first_row)
 
 
 class Accumulator:
@@ -40,6 +44,8 @@ class Accumulator:
     The result is as accurate as `fit`'s, in any chunking and order of merging. The keywords are
     those of `fit`. It may be shared between threads, pickled, or saved with `to_dict`.
 
+    With a `halflife`, rows decay as they do in `fit`, so they must come in their order.
+
     >>> import fastreg
     >>> total = fastreg.Accumulator().update([1, 2, 3], [1, 1, 2])
     >>> total.merge(fastreg.Accumulator().update([4, 5], [2, 4])).result()
@@ -47,17 +53,19 @@ class Accumulator:
     """
 
     __module__ = "fastreg"
-    __slots__ = ("_lock", "_options", "_total")
+    __slots__ = ("_halflife", "_lock", "_options", "_total")
 
     def __init__(
         self,
         *,
+        halflife: Any = None,
         intercept: bool = True,
         nan_policy: NanPolicy = "raise",
         per: str = "day",
         workers: int | None = None,
     ) -> None:
         self._options = as_options(intercept, nan_policy, per, workers)
+        self._halflife = None if halflife is None else as_span("halflife", halflife)
         self._total: Tally | None = None
         self._lock = threading.Lock()
 
@@ -66,25 +74,38 @@ class Accumulator:
         """The rows used so far."""
         return self._total.n if self._total else 0
 
-    def update(self, x: Any, y: Any, weights: Any = None, *, data: Any = None) -> Self:
+    def update(
+        self, x: Any, y: Any, weights: Any = None, *, on: Any = None, data: Any = None
+    ) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
+        rows, inputs = WhichRows(), [x, y, weights]
+        if self._halflife:
+            rows, inputs = WhichRows(window=Window(self._halflife)), [*inputs, None, on]
+        elif on is not None:
+            raise ValueError("on needs an Accumulator that has a halflife")
         if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):
             check_width(len(names))
-            x = Names(names)
-        tally_part = partial(_tally, self._total.terms.names if self._total else [])
-        return self._add(tally_all(data, (x, y, weights), tally_part, self._options))
+            inputs[0] = Names(names)
+        tally_part = partial(_tally, self._total.terms.names if self._total else [], rows)
+        return self._add(tally_all(data, inputs, tally_part, self._options))
 
     def merge(self, other: "Accumulator") -> Self:
-        """Add the rows of another accumulator, in place. That one is not changed."""
+        """Add the rows of another accumulator, in place, as the later ones. It is not changed."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
-        for name in _SETTINGS:
-            ours, theirs = getattr(self._options, name), getattr(other._options, name)
+        for (name, ours), theirs in zip(
+            self._settings().items(), other._settings().values(), strict=True
+        ):
             if ours != theirs:
                 raise ValueError(
                     f"cannot merge accumulators with {name}={ours!r} and {name}={theirs!r}"
                 )
         return self._add(other._total) if other._total else self
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self._options, name) for name in _SETTINGS} | {
+            "halflife": self._halflife
+        }
 
     def _add(self, tally: Tally) -> Self:
         with self._lock:
@@ -100,12 +121,12 @@ class Accumulator:
 
     def to_dict(self) -> dict[str, Any]:
         """The whole state, which survives JSON without losing a bit."""
-        tally = self._total
+        tally, halflife = self._total, self._halflife
         return {
             "format": FORMAT,
             "options": {name: getattr(self._options, name) for name in (*_SETTINGS, "workers")},
             "rows": tally and tally_state(tally),
-        }
+        } | ({"halflife": [str(halflife.size), halflife.is_time]} if halflife else {})
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:
@@ -122,9 +143,14 @@ class Accumulator:
         try:
             state = opened(state, "Accumulator")
             Accumulator.__init__(self, **state["options"])
+            if "halflife" in state:
+                size, is_time = state["halflife"]
+                self._halflife = as_span("halflife", Fraction(size))._replace(is_time=bool(is_time))
             rows = state["rows"]
-            self._total = None if rows is None else tally_from(rows, self._options.intercept)
-        except (LookupError, TypeError, ValueError, OverflowError, AttributeError) as error:
+            self._total = (
+                None if rows is None else tally_from(rows, self._options.intercept, self._halflife)
+            )
+        except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
             raise ValueError(f"this saved Accumulator is damaged: {error!r}") from None
 
     def __repr__(self) -> str:

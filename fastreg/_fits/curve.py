@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._base.options import NanPolicy, as_options
-from .._input.choices import Model, WhichRows, inputs_of
+from .._input.choices import Model, inputs_of, which_rows
 from .._input.transforms import Transforms, as_transforms
 from .._results.curve_fit import CurveFit
 from .._sources.driver import run
@@ -16,6 +16,10 @@ def fit_curve(
     *,
     axis: int | str | None = None,
     by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -43,7 +47,8 @@ def fit_curve(
     CurveFit(y = 3·x^2, n=3)
     """
     as_transforms(model)
+    rows = which_rows(axis, window, halflife, on, min_periods)
     options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(x, y, weights, by)
     straightened = Model("line", curve=model)
-    curve: CurveFit = run(inputs, straightened, WhichRows(axis), options, data, progress)
+    curve: CurveFit = run(inputs, straightened, rows, options, data, progress)
     return curve

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.options import NanPolicy, as_options
 from .._core import fit_plain
-from .._input.choices import LINE, WhichRows, inputs_of
+from .._input.choices import LINE, inputs_of, which_rows
 from .._input.observations import Observations
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
@@ -31,6 +31,10 @@ def fit(
     *,
     axis: int | str | None = None,
     by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -46,7 +50,7 @@ def fit(
     x, y : array-like of shape (n,)
         Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed.
     data : frame, path or stream, optional
-        A table, or a CSV or Parquet file, in which x, y and `weights` may be column names.
+        A table, or a CSV or Parquet file, whose columns the other arguments may name.
     axis : int or str, optional
         Fit a line along this axis of y for each position on its other axes. x and `weights` are
         then 1-D along it, or broadcast to y. The result's fields are arrays, and a degenerate
@@ -54,6 +58,16 @@ def fit(
     by : array-like of shape (n,), or a list of them, optional
         Fit a line to each group of rows that share a key; see `fit_groups`. If y has other axes,
         the groups come first in the result's shape, and they run along `axis`, by default 0.
+    window : int, str or timedelta, optional
+        Fit the window that ends at each row: so many rows, "expanding" for all so far, or a span
+        such as "30D". The result's fields have y's shape. With `by`, each key has its own windows.
+    halflife : float, str or timedelta, optional
+        Instead, weight all the rows so far by 2^(−age / halflife), in rows or as a span.
+    on : array-like of shape (n,), optional
+        The times or numbers that `window` or `halflife` is a span of; they must not go back within
+        a key. A span of time defaults to x, if that holds times, and otherwise to a time index.
+    min_periods : int, optional
+        Windows with fewer usable rows are NaN. By default, a window of rows must be full.
     weights : array-like of shape (n,), optional
         Precision weights, 1/σ². Rows of weight 0 are not counted.
     intercept : bool
@@ -84,6 +98,7 @@ def fit(
     if (
         axis is None
         and by is None
+        and window is halflife is on is min_periods is None
         and data is None
         and weights is None
         and intercept is True
@@ -94,9 +109,10 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    if data is axis is by is None and _BARE.issuperset(map(type, (x, y, weights))):
+    rows = which_rows(axis, window, halflife, on, min_periods)
+    if data is axis is by is rows.window is None and _BARE.issuperset(map(type, (x, y, weights))):
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
     else:
         inputs = inputs_of(x, y, weights, by)
-        line = _driver().run(inputs, LINE, WhichRows(axis), options, data, progress)
+        line = _driver().run(inputs, LINE, rows, options, data, progress)
     return line

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._base.options import NanPolicy, as_options
 from .._engine.models import fit_plain_arrays
-from .._input.choices import MULTIPLE, WhichRows, inputs_of
+from .._input.choices import MULTIPLE, inputs_of, which_rows
 from .._results.model_fit import ModelFit
 from .._sources.driver import run
 
@@ -15,6 +15,10 @@ def fit_multiple(
     *,
     axis: int | str | None = None,
     by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -48,10 +52,12 @@ def fit_multiple(
     """
     if (
         axis is by is data is weights is workers is None
+        and window is halflife is on is min_periods is None
         and (intercept is True and nan_policy == "raise" and per == "day")
         and (fitted := fit_plain_arrays(X, y, 0))
     ):
         return ModelFit(*fitted)
+    rows = which_rows(axis, window, halflife, on, min_periods)
     options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(X, y, weights, by)
-    model: ModelFit = run(inputs, MULTIPLE, WhichRows(axis), options, data, progress)
+    model: ModelFit = run(inputs, MULTIPLE, rows, options, data, progress)
     return model

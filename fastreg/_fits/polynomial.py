@@ -5,7 +5,7 @@ from typing import Any
 from .._base.options import NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
 from .._engine.models import fit_plain_arrays
-from .._input.choices import Model, WhichRows, inputs_of
+from .._input.choices import Model, inputs_of, which_rows
 from .._results.model_fit import ModelFit
 from .._sources.driver import run
 
@@ -17,6 +17,10 @@ def fit_polynomial(
     *,
     axis: int | str | None = None,
     by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -41,11 +45,13 @@ def fit_polynomial(
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
         axis is by is data is weights is workers is None
+        and window is halflife is on is min_periods is None
         and (intercept is True and nan_policy == "raise" and per == "day")
         and (fitted := fit_plain_arrays(x, y, degree))
     ):
         return ModelFit(*fitted)
+    rows = which_rows(axis, window, halflife, on, min_periods)
     options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(x, y, weights, by)
     model = Model("polynomial", degree)
-    polynomial: ModelFit = run(inputs, model, WhichRows(axis), options, data, progress)
+    polynomial: ModelFit = run(inputs, model, rows, options, data, progress)
     return polynomial

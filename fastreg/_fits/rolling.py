@@ -2,21 +2,22 @@
 
 from typing import Any
 
-from .._base.options import NanPolicy, as_integer, as_options
-from .._input.choices import LINE, WhichRows, Window
+from .._base.options import NanPolicy, as_options
+from .._input.choices import LINE, inputs_of, which_rows
 from .._results.line_fit import LineFit
 from .._sources.driver import run
-
-_LONGEST = 2**60  # no array is this long, so every longer window behaves alike
 
 
 def fit_rolling(
     x: Any,
     y: Any,
-    window: int | None,
+    window: Any = ...,
     *,
+    halflife: Any = None,
+    on: Any = None,
     min_periods: int | None = None,
     axis: int | str | None = None,
+    by: Any = None,
     data: Any = None,
     weights: Any = None,
     intercept: bool = True,
@@ -24,16 +25,14 @@ def fit_rolling(
     per: str = "day",
     workers: int | None = None,
 ) -> LineFit:
-    """Fit a line to the window of rows that ends at each row.
+    """Fit a line to the window that ends at each row; short for `fit(x, y, window=window)`.
 
     Parameters
     ----------
     x, y : array-like
         y may have any rank. x is 1-D along `axis`, or broadcasts to y.
-    window : int or None
-        The rows in a window, at least 2. None starts every window at the first row.
-    min_periods : int, optional
-        Windows with fewer usable rows are NaN. By default `window`, or 2 if that is None.
+    window : int, str, timedelta or None
+        As in `fit`, except that None means "expanding". Leave it out to pass `halflife`.
     axis : int or str, optional
         That the windows move along: by default the dimension of x, if that is a 1-D DataArray,
         and otherwise the first.
@@ -46,17 +45,11 @@ def fit_rolling(
     >>> fastreg.fit_rolling([1, 2, 3, 4], [1, 3, 5, 4], window=3).slope
     array([nan, nan, 2. , 0.5])
     """
+    if window is ... and halflife is None:
+        raise TypeError("fit_rolling needs a window or a halflife")
+    if window is None or window is ...:
+        window = "expanding" if halflife is None else None
     options = as_options(intercept, nan_policy, per, workers)
-    rows = WhichRows(axis, _window(window, min_periods))
-    lines: LineFit = run((x, y, weights), LINE, rows, options, data)
+    rows = which_rows(axis, window, halflife, on, min_periods)
+    lines: LineFit = run(inputs_of(x, y, weights, by), LINE, rows, options, data)
     return lines
-
-
-def _window(window: object, min_periods: object) -> Window:
-    length = 0 if window is None else as_integer("window", window)
-    if window is not None and length < 2:
-        raise ValueError(f"window must be at least 2 rows, or None to expand, not {length}")
-    fewest = length if min_periods is None else as_integer("min_periods", min_periods)
-    if fewest < 0 or 0 < length < fewest:
-        raise ValueError(f"min_periods must be between 0 and window ({window}), not {fewest}")
-    return Window(min(length, _LONGEST), min(fewest, _LONGEST))

@@ -73,8 +73,8 @@ def check_one_x(x: Column, y: Column, axis: int) -> None:
         call = f"{list(x.column_labels)}, {y.label!r}, data=data" if has_names else "X, y"
         raise ValueError(
             f"x holds {shapes[0][1 - axis]} series, but y only one. To fit y on them all "
-            f"together, call fit_multiple({call}), which has no window. For a separate fit "
-            "on each, broadcast y to x's shape"
+            f"together, call fit_multiple({call}) with the same axis or window. For a "
+            "separate fit on each, broadcast y to x's shape"
         )
 
 
@@ -90,3 +90,12 @@ def check_labels(columns: Sequence[Column], axis: int) -> None:
                     facing[k].append((column.name, labels))
     for labelled in facing:
         check_same_labels(labelled)
+
+
+def check_along(vectors: Sequence[Column], observed: Observations, axis: int) -> None:
+    """That keys or times have a value for each row, under the same labels."""
+    laid_along(vectors[0], observed.y, axis)
+    for column in observed.columns:  # broadcast, so only a frame has column labels
+        is_frame = column.column_labels is not None
+        vector = column if is_frame else column._replace(values=vectors[0].values)
+        check_labels([vector, *vectors], axis)

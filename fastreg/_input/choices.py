@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from .dimensions import Dimensions
 from .door import as_column
 from .observations import Observations, Read, epsilon_of
+from .spans import Window, as_window
 from .terms import Terms
 from .transforms import Transforms
 from .variables import Context, Variable
@@ -40,11 +41,6 @@ class Model(NamedTuple):
 LINE, MULTIPLE = Model("line"), Model("multiple")
 
 
-class Window(NamedTuple):
-    length: int  # 0 to expand
-    fewest_rows: int
-
-
 class WhichRows(NamedTuple):
     """Group keys are not here: they have a value for each row, so they are the fourth input."""
 
@@ -54,6 +50,10 @@ class WhichRows(NamedTuple):
 
 
 ALL_ROWS = WhichRows()
+
+
+def which_rows(axis: Any, window: Any, halflife: Any, on: Any, min_periods: Any) -> WhichRows:
+    return WhichRows(axis, as_window(window, halflife, on, min_periods))
 
 
 def inputs_of(x: Any, y: Any, weights: Any, by: Any) -> Sequence[Any]:

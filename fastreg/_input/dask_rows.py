@@ -154,7 +154,8 @@ def with_known_chunks(array: Any) -> Any:
 
 def row_parts(inputs: Sequence[Any]) -> tuple[Callable[..., Sequence[Any]], list[Sequence[Any]]]:
     """A function that makes some rows of the inputs, and its arguments for each part."""
-    inputs = [*inputs[:3], *(by if is_dask_frame(by) else key_parts(by) for by in inputs[3:])]
+    keys = [by if by is None or is_dask_frame(by) else key_parts(by) for by in inputs[3:4]]
+    inputs = [*inputs[:3], *keys, *inputs[4:]]
     nests = [_nest(role, value) for role, value in zip(ROLES, inputs, strict=False)]
     leaves = [leaf for _, own in nests for leaf in own]
     rebuild = partial(_rebuilt, [keys for keys, _ in nests])

@@ -55,12 +55,16 @@ def check_against_coordinates(column: Column, dims: Sequence[Any], arrays: Seque
 
 
 def by_dimension(
-    inputs: Sequence[Any], axis: Any, is_matrix: bool = False, has_default: bool = False
+    inputs: Sequence[Any],
+    axis: Any,
+    is_matrix: bool = False,
+    has_default: bool = False,
+    on: Any = None,
 ) -> tuple[Sequence[Any], Any, Dimensions | None]:
     """x, y, the weights and any keys, so that they broadcast by position; and the axis as a number.
 
     `is_matrix` says that x holds several predictors. Where the axis `has_default`, that is the
-    dimension of a 1-D x or of the keys, and otherwise 0.
+    dimension of a 1-D x, of the keys or of the times `on`, and otherwise 0.
     """
     x, y, weights, *by = inputs
     if "xarray" not in sys.modules or not any(map(_holds_xarray, (x, y, weights))):
@@ -68,15 +72,23 @@ def by_dimension(
             raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
         return inputs, 0 if axis is None and has_default else axis, None
     xs, across = _predictors(x, y, axis) if is_matrix else ({"x": x}, None)
-    keys = [part for value in by for part in _parts(value)]
+    per_row = [("by", part) for value in by for part in _parts(value)] + [("on", on)] * (
+        on is not None
+    )
+    keys = [value for _, value in per_row]
     given = [(_role(key), value) for key, value in xs.items()] if is_matrix else [("x", x)]
     given += [("y", y), ("weights", weights)][: 1 + (weights is not None)]
     named = [value for value in (y, *xs.values(), weights) if is_xarray(value)]
-    dimensions_of([*named, *filter(is_xarray, keys)], "x, y and weights" + " and by" * bool(by))
+    dimensions_of(
+        [*named, *filter(is_xarray, keys)], " and ".join(["x, y and weights", *dict(per_row)])
+    )
     names = tuple(dict.fromkeys(name for array in named for name in array.dims))
-    for key in filter(is_xarray, keys):
-        if len(set(key.dims) & set(names)) > 1:
-            raise ValueError(f"by has the dimensions {key.dims}, but must have a key for each row")
+    for role, key in per_row:
+        if is_xarray(key) and len(set(key.dims) & set(names)) > 1:
+            what = "key" if role == "by" else "time"
+            raise ValueError(
+                f"{role} has the dimensions {key.dims}, but must have a {what} for each row"
+            )
     columns = [laid_out(v, role, names) if is_xarray(v) else unwrap(v, role) for role, v in given]
     is_all_named = all(column.values.ndim <= len(names) for column in columns)
     if axis is None and has_default:
@@ -86,7 +98,7 @@ def by_dimension(
     place = 0 if axis is None else as_integer("axis", axis)
     if len(names) == 1 or (is_all_named and -len(names) <= place < len(names)):
         along = names[place % len(names)]
-        for role, value in (*given[: len(xs)], *(("by", key) for key in keys)):
+        for role, value in (*given[: len(xs)], *per_row):
             if is_xarray(value) and value.ndim and along not in value.dims:
                 raise ValueError(
                     f"axis is the dimension {along!r}, but {role} has only {value.dims}"
@@ -97,6 +109,8 @@ def by_dimension(
             check_against_coordinates(column, names if ndim == len(names) else only_along, named)
         for labels in key_labels(by[0]) if by else ():
             check_against_coordinates(labels, [along], named)
+        if not (on is None or is_xarray(on)):
+            check_against_coordinates(unwrap(on, "on"), [along], named)
 
     coords = {
         name: (coord.dims, _values_of(coord), dict(coord.attrs))
@@ -110,6 +124,11 @@ def by_dimension(
         }
     y, weights = [*columns[len(xs) :], None][:2]
     return (x, y, weights, *by), axis, Dimensions(names, coords)
+
+
+def coordinate_named(name: str, values: Sequence[Any]) -> Any:
+    """Of the first DataArray that has it; or else the name."""
+    return next((v.coords[name] for v in values if is_xarray(v) and name in v.coords), name)
 
 
 def _holds_xarray(value: Any) -> bool:

@@ -18,7 +18,7 @@ from .containers import (
 )
 from .door import as_column, unwrap
 
-ROLES = ("x", "y", "weights", "by")
+ROLES = ("x", "y", "weights", "by", "on")
 
 
 class Names(list[Any]):
@@ -111,7 +111,7 @@ def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any
 
 
 def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
-    """x, y, the weights and perhaps `by`, with each name replaced by its column."""
+    """x, y, the weights and perhaps `by` and `on`, with each name replaced by its column."""
     if data is None:
         for role, value in zip(ROLES, arguments, strict=False):
             if isinstance(value, str):

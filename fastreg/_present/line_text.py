@@ -1,6 +1,6 @@
 """A fitted line in words: its equation, summary and workings.
 
-Its numbers are its fields, its total `weight` and its `context`.
+Its numbers are its fields, its total `weight`, its `context` and whether it `decays`.
 """
 
 from collections.abc import Sequence
@@ -26,14 +26,16 @@ def line_equation(fit: Numbers) -> str:
 
 
 def _digits_lost(fit: Numbers) -> int:
-    spread = (fit.syy / fit.weight) ** 0.5
+    spread = (fit.syy / fit.weight) ** 0.5 if fit.weight else 0
     return digits_lost(max(abs(fit.intercept), abs(fit.y_mean)), spread)
 
 
 def summary_blocks(fit: Numbers, rows: Sequence[Any], level: float) -> list[Any]:
     if fit.status:
         return [f"No line: {fit.status.name}, with {fit.n:,} usable rows"]
-    notes = fit.context.unit_notes() + method_notes(fit.context.weighted, fit.has_intercept)
+    notes = fit.context.unit_notes() + method_notes(
+        fit.context.weighted, fit.has_intercept, fit.decays
+    )
     return [
         "\n".join([line_equation(fit), *notes]),
         coefficient_table(rows, level),
@@ -51,8 +53,8 @@ def workings(fit: Numbers) -> Report:
     def operand(value: float) -> str:
         return f"({figure(value)})" if value < 0 else figure(value)
 
-    context, weight = fit.context, fit.weight
-    w, count = ("w", "Σw") if context.weighted else ("", "n")
+    context, weight, is_weighted = fit.context, fit.weight, fit.context.weighted or fit.decays
+    w, count = ("w", "Σw") if is_weighted else ("", "n")
     x, y = weight * fit.x_mean, weight * fit.y_mean
     totals = {"x": x, "y": y}
     centred = {"xx": fit.sxx, "xy": fit.sxy, "yy": fit.syy}
@@ -60,7 +62,7 @@ def workings(fit: Numbers) -> Report:
     raw = {pair: centred[pair] + (shifts[pair] if fit.has_intercept else 0) for pair in centred}
     names = {"xx": f"Σ{w}x²", "xy": f"Σ{w}xy", "yy": f"Σ{w}y²"}
 
-    sums = [f"n = {fit.n}"] + [f"Σw = {figure(weight)}"] * context.weighted
+    sums = [f"n = {fit.n}"] + [f"Σw = {figure(weight)}"] * is_weighted
     sums += [f"Σ{w}{v} = {figure(total)}" for v, total in totals.items()]
     sums += [f"{names[pair]} = {figure(total)}" for pair, total in raw.items()]
     steps = {"Sums": ["   ".join(sums)]}

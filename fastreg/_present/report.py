@@ -112,16 +112,20 @@ def coefficient_table(rows: Sequence[Sequence[Any]], level: float) -> TextTable:
 
 def quality(fit: Numbers) -> str:
     """The line of a summary that every least-squares result has."""
+    effective = f" ({number(fit.n_effective)} effective)" if "n_effective" in vars(fit) else ""
     return (
-        f"n = {fit.n:,}   R² = {number(fit.r_squared)}   "
+        f"n = {fit.n:,}{effective}   R² = {number(fit.r_squared)}   "
         f"adjusted R² = {number(fit.adj_r_squared)}   residual std = {number(fit.residual_std)}"
     )
 
 
-def method_notes(weighted: bool, has_intercept: bool) -> list[str]:
-    return ["Weighted least squares"] * weighted + ["Through the origin; R² is uncentred"] * (
-        not has_intercept
-    )
+def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]:
+    notes = {
+        "Weighted least squares": weighted,
+        "Older rows count for less; errors use the effective number of rows": decays,
+        "Through the origin; R² is uncentred": not has_intercept,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def overview(

@@ -68,6 +68,10 @@ class CurveFit(Shaped):
         return self._line.n
 
     @property
+    def n_effective(self) -> Any:
+        return self._line.n_effective
+
+    @property
     def r_squared(self) -> Any:
         """Of the straightened line."""
         return self._line.r_squared
@@ -170,19 +174,16 @@ class CurveFit(Shaped):
             context, has_intercept = self._context, self._line.has_intercept
             return overview(
                 f"{context.y.label} on {context.x.label} ({self._name()})",
-                context.unit_notes() + method_notes(context.weighted, has_intercept),
+                context.unit_notes() + method_notes(context.weighted, has_intercept, self._decays),
                 self.status,
                 self.keys,
-                lambda index: self[index]._fields().items(),
+                lambda index: self[index]._fields(*_FIELDS).items(),
             )
         heading = f"{self._equation()}\nFitted by least squares as the straight line:"
         return Report.of(*[heading] * (not self.status), *self._line._summary_blocks(level))
 
     def _name(self) -> str:
         return self._model if isinstance(self._model, str) else "custom"
-
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
 
     def to_dict(self) -> dict[str, Any]:
         """The model's name, a and b, and the straightened line's own `to_dict()`."""
@@ -194,15 +195,17 @@ class CurveFit(Shaped):
 
         library = library or self._context.library
         if self.shape:
-            return fits_to_frame(self._fields(), self.status, self._layout(), library)
-        fields = {"model": self._name()} | self._fields()
+            return fits_to_frame(self._fields(*_FIELDS), self.status, self._layout(), library)
+        fields = {"model": self._name()} | self._fields(*_FIELDS)
         return frame_of({name: [value] for name, value in fields.items()}, library).to_native()
 
     def to_xarray(self) -> Any:
         """A Dataset of a, b, n, R² and the status; see `LineFit.to_xarray`."""
         from .._present.export import fits_to_xarray
 
-        return fits_to_xarray(self._fields(), self.status, self._layout(), self._context.per)
+        return fits_to_xarray(
+            self._fields(*_FIELDS), self.status, self._layout(), self._context.per
+        )
 
     def plot(
         self,

@@ -27,7 +27,9 @@ class LineFields(LineBase, Shaped):
     adj_r_squared = field(Field.ADJ_R_SQUARED, "R², adjusted for degrees of freedom.")
     slope_stderr = field(Field.SLOPE_STDERR, "The slope's standard error.")
     intercept_stderr = field(Field.INTERCEPT_STDERR, "The intercept's standard error.")
-    residual_std = field(Field.RESIDUAL_STD, "sqrt(sse / df_residual): the scatter at weight 1.")
+    residual_std = field(
+        Field.RESIDUAL_STD, "The scatter at weight 1: without decay, sqrt(sse / df_residual)."
+    )
     t_statistic = field(Field.T_STATISTIC, "slope / slope_stderr.")
     x_mean = field(Field.X_MEAN, "The weighted mean of x; for times, counted in `per`.")
     y_mean = field(Field.Y_MEAN, "The weighted mean of y; for times, counted in `per`.")
@@ -42,9 +44,15 @@ class LineFields(LineBase, Shaped):
         return self._solution.n
 
     @property
+    def n_effective(self) -> Any:
+        """The rows that errors count: n or, with `halflife`, (Σd)² / Σd² of its factors d."""
+        return self._get(Field.EFFECTIVE) if self._decays else self.n
+
+    @property
     def df_residual(self) -> Any:
-        """Residual degrees of freedom: n − 2, or n − 1 without an intercept."""
-        return self._lazy("df", lambda: plain(np.maximum(self.n - 1 - self.has_intercept, 0)))
+        """Residual degrees of freedom: `n_effective` less 2, or less 1 without an intercept."""
+        used = 1 + self.has_intercept
+        return self._lazy("df", lambda: plain(np.fmax(self.n_effective - used, 0)))
 
     @property
     def p_value(self) -> Any:

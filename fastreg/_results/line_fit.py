@@ -1,6 +1,5 @@
 """The result of fitting a line."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -137,19 +136,21 @@ class LineFit(LineFields):
         )
         return overview(
             f"{context.y.label} on {context.x.label}",
-            context.unit_notes() + method_notes(context.weighted, self.has_intercept),
+            context.unit_notes() + method_notes(context.weighted, self.has_intercept, self._decays),
             self.status,
             self.keys,
-            lambda index: self[index]._fields(names).items(),
+            lambda index: self[index]._fields(*names).items(),
         )
-
-    def _fields(self, names: Iterable[str] = NUMBER_FIELDS) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
 
     def _numbers(self) -> Numbers:
         """p_value is left out, since it would load SciPy for an equation."""
         names = {*NUMBER_FIELDS, "status", "has_intercept"} - {"p_value"}
-        return Numbers(**self._fields(names), weight=self._get(Field.WEIGHT), context=self._context)
+        return Numbers(
+            **self._fields(*names),
+            weight=self._get(Field.WEIGHT),
+            context=self._context,
+            decays=self._decays,
+        )
 
     def _equation(self) -> str:
         return line_text.line_equation(self._numbers())
@@ -178,7 +179,7 @@ class LineFit(LineFields):
     def to_dict(self) -> dict[str, Any]:
         """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""
         keys = {} if self.keys is None else {"keys": self.keys}
-        return keys | self._fields((*NUMBER_FIELDS, "status", "has_intercept", "per"))
+        return keys | self._fields(*NUMBER_FIELDS, "status", "has_intercept", "per")
 
     def to_frame(self, library: str | None = None) -> Any:
         """A tidy table with a row for each fit, beside its group's keys or its pandas index.
@@ -189,13 +190,13 @@ class LineFit(LineFields):
         from .._present.export import fits_to_frame
 
         library = library or self._context.library
-        return fits_to_frame(self._fields(), self.status, self._layout(), library)
+        return fits_to_frame(self._fields(*NUMBER_FIELDS), self.status, self._layout(), library)
 
     def to_xarray(self) -> Any:
         """A Dataset of the fields, with the dimensions and coordinates that the input had."""
         from .._present.export import fits_to_xarray
 
-        return fits_to_xarray(self._fields(), self.status, self._layout(), self.per)
+        return fits_to_xarray(self._fields(*NUMBER_FIELDS), self.status, self._layout(), self.per)
 
     def plot(
         self,

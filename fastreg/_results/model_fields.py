@@ -82,8 +82,16 @@ class ModelFields(Shaped):
         return _field(self._array_of("n").astype(np.int64))
 
     @property
+    def n_effective(self) -> Any:
+        """The rows that errors count; see `LineFit.n_effective`."""
+        if not self._decays:
+            return self.n
+        return _field(np.where(self._array_of("status"), np.nan, self._array_of("effective")))
+
+    @property
     def df_residual(self) -> Any:
-        return _field(np.maximum(self.n - self._models.form.predictors - self.has_intercept, 0))
+        used = self._models.form.predictors + self.has_intercept
+        return _field(np.fmax(self.n_effective - used, 0))
 
     @property
     def status(self) -> Any:
@@ -111,7 +119,9 @@ class ModelFields(Shaped):
     @np.errstate(all="ignore")
     def adj_r_squared(self) -> Any:
         variance = np.square(self._array_of("scatter"))
-        return _field(1 - variance * (self.n - self.has_intercept) / self._array_of("syy"))
+        return _field(
+            1 - variance * (self.n_effective - self.has_intercept) / self._array_of("syy")
+        )
 
     @property
     @np.errstate(all="ignore")
@@ -149,7 +159,10 @@ class ModelFields(Shaped):
     def _in_y_units(self, name: str, power: int, weight_power: float) -> Any:
         exponent: Any = power * self._array_of("y_exponent")
         exponent = np.intc(exponent + weight_power * self._array_of("weight_exponent"))
-        return _field(np.ldexp(self._array_of(name) / self._terms.y_ticks**power, exponent))
+        values = self._array_of(name) / self._terms.y_ticks**power
+        if weight_power == 1 and self._decays:
+            values = values * self._array_of("unit")
+        return _field(np.ldexp(values, exponent))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": FORMAT, "models": self._models.state(), **self._terms.state()}

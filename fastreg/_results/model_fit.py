@@ -130,9 +130,6 @@ class ModelFit(ModelFields):
         }
         return {name: values[not self.has_intercept :] for name, values in columns.items()}
 
-    def _fields(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
     def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
         """A tidy table with a row for each coefficient; see `LineFit.to_frame`.
 
@@ -159,7 +156,9 @@ class ModelFit(ModelFields):
 
     def summary(self, level: float = 0.95) -> Report:
         """The equation and a table of its coefficients: text, or HTML in a notebook."""
-        notes = self._terms.unit_notes() + method_notes(self._terms.weighted, self.has_intercept)
+        notes = self._terms.unit_notes() + method_notes(
+            self._terms.weighted, self.has_intercept, self._decays
+        )
         if self.shape:
             shown = self.names[:_MOST_TERMS_SHOWN] + ["…"] * (len(self.names) > _MOST_TERMS_SHOWN)
             subject = f"{self._terms.y.label} on {', '.join(shown)}"

@@ -1,26 +1,57 @@
 """An accumulator's tally as it is saved. One that no rows could have left is refused."""
 
 import math
+from copy import deepcopy
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from .._engine.decay import Decay, Period
 from .._engine.records import record_from, record_state
 from .._engine.tally import Tally
+from .._input.spans import Span
 from .._input.terms import Terms
+from .._input.variables import Variable
 
 _SLACK = 1e-9  # for rounding
+_OLDEST = 2**21  # as an exponent of two
 _UNDERFLOWED = 2.0**-800
 
 
 def tally_state(tally: Tally) -> dict[str, Any]:
     moments = record_state(tally.records, len(tally.terms.variables))
-    return {"moments": moments, "terms": tally.terms.state()}
+    state = {"moments": moments, "terms": tally.terms.state()}
+    return state | {"decay": _decay_state(tally.decay)} if tally.decay else state
 
 
-def tally_from(state: dict[str, Any], has_intercept: bool) -> Tally:
+def _decay_state(decay: Decay) -> dict[str, Any]:
+    period = decay.period and [decay.period.on.state(), *map(str, decay.period[1:])]
+    return {"fade": deepcopy(decay.fade), "rows": decay.rows, "period": period}
+
+
+def _decay_from(state: dict[str, Any], halflife: Span, moments: dict[str, Any]) -> Decay:
+    fade, rows, period = deepcopy(state["fade"]), state["rows"], state["period"]
+    period = period and Period(Variable.from_state(period[0]), *map(Fraction, period[1:]))
+    _require(_is_whole(rows, moments["n"], 2**63 - 1), f"{rows!r} is no count of its rows")
+    _require(not period or period.first <= period.last, "its times go backwards")
+    _require(bool(period) or not (rows and halflife.is_time), "it has no times")
+    exponents = [_is_whole(fade["exponent"], -_OLDEST, 0), _is_whole(fade["lift"], 0, _OLDEST)]
+    _require(exponents, "an exponent is out of range")
+    total, squares = _total(fade["total"]), _total(fade["squares"])
+    if n := moments["n"]:
+        is_possible = 0 < squares < math.inf and 1 - _SLACK <= total**2 / squares <= n * (
+            1 + _SLACK
+        )
+        _require(is_possible, "its effective number of rows is impossible")
+    return Decay(halflife, fade, int(rows), period)
+
+
+def tally_from(state: dict[str, Any], has_intercept: bool, halflife: Span | None) -> Tally:
     terms, moments = Terms.from_state(state["terms"]), state["moments"]
-    _check_moments(moments, terms.weighted)
+    _require(("decay" in state) == bool(halflife), "its rows and its half-life do not go together")
+    decay = halflife and _decay_from(state["decay"], halflife, moments)
+    _check_moments(moments, terms.weighted or bool(decay), decay.fade["exponent"] if decay else 0)
     _require([0 <= epsilon < 1 for epsilon in terms.epsilons], "a column's rounding is impossible")
     count = len(moments["margins"]) - 1
     shape = terms.kind, len(terms.xs), len(terms.epsilons), terms.degree
@@ -31,7 +62,7 @@ def tally_from(state: dict[str, Any], has_intercept: bool) -> Tally:
         0,
     )
     _require(is_whole and count, "its parts have different numbers of columns")
-    return Tally(record_from(moments), terms, has_intercept)
+    return Tally(record_from(moments), terms, has_intercept, decay=decay)
 
 
 def _require(holds: Any, what: str) -> None:
@@ -58,11 +89,11 @@ def _products(moments: dict[str, Any]) -> Any:
 
 
 @np.errstate(all="ignore")
-def _check_moments(moments: dict[str, Any], weighted: bool) -> None:
+def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
     n, margins = moments["n"], moments["margins"]
     _require(_is_whole(n, 0, 2**63 - 1), f"n is {n!r}, which is no count of rows")
     _require(_is_whole(moments["saw"], 0, 7), "its record of gaps is not one")
-    exponents = [moments["weight_exponent"], *(margin["exponent"] for margin in margins)]
+    exponents = [moments["weight_exponent"] - age, *(margin["exponent"] for margin in margins)]
     _require([_is_whole(e, -1200, 1200) for e in exponents], "an exponent is out of range")
     if n == 0:
         return

@@ -31,6 +31,15 @@ class Shaped:
         """The groups, ascending, as records if there are several key columns; else None."""
         return self._layout().keys
 
+    @property
+    def _decays(self) -> bool:
+        return bool(self._solved().decays)
+
+    def _fields(self, *names: str) -> dict[str, Any]:
+        """With decay, `n_effective` follows `n`."""
+        also = {"n": ["n", "n_effective"]} if self._decays else {}
+        return {each: getattr(self, each) for name in names for each in also.get(name, [name])}
+
     def _layout(self) -> Layout:
         return solved.layout if isinstance(solved := self._solved(), FitArray) else ONE_FIT
 

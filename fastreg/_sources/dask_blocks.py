@@ -21,6 +21,7 @@ from .._input.keys import key_labels
 from .._input.layout import labelled
 from .._input.observations import Observations
 from .._input.terms import Terms
+from .._input.times import with_times
 from .dask import compute, on_workers, reduce_collection
 from .parts import naming
 
@@ -79,18 +80,26 @@ def tally_groups(
 
 
 def _fit_block(
-    model: Model, axis: int, options: Options, place: Any, observed: Opaque, *blocks: Any
+    model: Model,
+    rows: WhichRows,
+    by: Opaque,
+    options: Options,
+    place: Any,
+    observed: Opaque,
+    *blocks: Any,
 ) -> tuple[Any, Terms]:
     """Each column in Dask has a list of blocks, which follow each other along the axis."""
 
     def whole(column: Column, parts: list[Any]) -> Column:
         is_masked = any(map(np.ma.isMaskedArray, parts))
         join = np.ma.concatenate if is_masked else np.concatenate
-        return holding(column, join(parts, axis) if parts[1:] else parts[0]) if parts else column
+        return (
+            holding(column, join(parts, rows.axis) if parts[1:] else parts[0]) if parts else column
+        )
 
     with naming(f"block {place}"):
         filled = observed.value.holding([*map(whole, observed.value.columns, blocks)])
-        problem = posed(model, _read(filled), (), WhichRows(axis), options)
+        problem = posed(model, _read(filled), by.value, rows, options)
         return solved(problem), problem.terms
 
 
@@ -125,11 +134,20 @@ def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list
 def fit_blocks(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
 ) -> tuple[Any, Terms]:
-    """A fit for each series."""
+    """A fit for each series, or for each of its windows. Any keys and times are in memory."""
     observed, axis = _laid(inputs, model, rows.axis)
+    window, by = rows.window, inputs[3:]
+    if window:
+        whole = observed.mapped(lambda c: c.viewed(with_known_chunks) if is_dask(c.values) else c)
+        shape = np.broadcast_shapes(*(column.values.shape for column in whole.columns))
+        labels = labelled(whole, shape, axis, rows.dims, per_row=True).labels(axis)
+        window, observed = with_times(window, whole, axis, labels), whole
     given = observed.columns
     lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
-    check_order([given[k].values for k in lazy], len(lazy) < len(given))
+    check_order(
+        [given[k].values for k in lazy],
+        len(lazy) < len(given) or bool(by or (window and window.on)),
+    )
     columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
     blocks = dict(zip(lazy, blocks_of([columns[k].values for k in lazy]), strict=True))
     ends = [np.cumsum([0, *own]) for own in chunks]
@@ -150,14 +168,22 @@ def fit_blocks(
         return column.viewed(lambda a: a[index]), []
 
     grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
-    series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis], dtype=float)
+    series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis or window], dtype=float)
     check_result_size(model, len(observed.xs), int(np.nan_to_num(series)))
-    fit_block, parts = dask.delayed(partial(_fit_block, model, axis, on_workers(options))), []
+    fit_block, parts = (
+        dask.delayed(
+            partial(_fit_block, model, WhichRows(axis, window), Opaque(by), on_workers(options))
+        ),
+        [],
+    )
     for place in np.ndindex(*grid):
         templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
         parts.append(fit_block(place, Opaque(observed.holding(templates)), *pieces))
     arrays, terms = zip(*compute(parts, list, progress), strict=True)
-    fits = joined(np.fromiter(arrays, object).reshape(grid).squeeze(axis))
-    shape = *fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:]
-    layout = labelled(observed, shape, axis, rows.dims, per_row=False)
+    tiles = np.fromiter(arrays, object).reshape(grid)
+    fits = joined(tiles if window else tiles.squeeze(axis))
+    shape = (
+        fits.shape if window else (*fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:])
+    )
+    layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
     return fits.replaced(layout=layout, workers=options.workers), terms[0]

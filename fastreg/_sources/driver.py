@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from .._base.options import Options, as_flag
-from .._engine.dispatch import solved, tallied
+from .._engine.dispatch import solved, tallied, tallied_with_decay
 from .._engine.faults import check_status
 from .._engine.lines import solve_line
 from .._engine.problem import posed
 from .._engine.tally import Tally
-from .._input.choices import LINE, Model, WhichRows, line_context
+from .._input.choices import ALL_ROWS, LINE, Model, WhichRows, inputs_of, line_context
 from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
-from .._input.dimensions import by_dimension, with_rows_first
+from .._input.dimensions import by_dimension, coordinate_named, with_rows_first
 from .._input.lazy import holds_dask
 from .._input.names import Names, as_list, names_in, resolve
 from .._input.observations import Observations, check_width
@@ -38,11 +38,11 @@ def run(
     """The inputs are x, y, the weights or None, and any keys."""
     if data is not None:
         inputs = _with_named_predictors(inputs, model)
-        if rows.window or _needs_whole_rows(inputs, rows):
-            data, inputs = None, _looked_up(data, inputs)
+    if rows.window:
+        return _in_windows(inputs, model, rows, options, data, progress)
+    if data is not None and _needs_whole_rows(inputs, rows):
+        data, inputs = None, _looked_up(data, inputs)
     data, inputs, is_in_parts = _in_parts(data, inputs)
-    if rows.window and is_in_parts:
-        inputs, is_in_parts = together(inputs), False
     if data is None:
         inputs, rows = _aligned(inputs, model, rows)
     if not is_in_parts:
@@ -67,9 +67,13 @@ def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: 
 def tally_inputs(
     model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
 ) -> Tally:
+    """With a half-life, the inputs are x, y, the weights, no keys, and `on`."""
     observed = model.observed(inputs)
     if first_row:
         observed = observed.mapped(lambda column: column._replace(first_row=first_row))
+    if rows.window:
+        problem = posed(model, observed, (), ALL_ROWS, options)
+        return tallied_with_decay(problem, rows.window._replace(on=inputs[4]))
     return tallied(posed(model, observed, inputs[3:], rows, options))
 
 
@@ -107,6 +111,45 @@ def _in_memory(
     return as_result(solved(problem), problem.terms)
 
 
+def _in_windows(
+    inputs: Sequence[Any],
+    model: Model,
+    rows: WhichRows,
+    options: Options,
+    data: Any,
+    progress: bool,
+) -> Any:
+    """Each series must be whole, so only Dask arrays of many are read a part at a time."""
+    assert rows.window is not None
+    by, on = [*inputs[3:], None][0], rows.window.on
+    if data is None and isinstance(on, str):
+        on = coordinate_named(on, inputs[:2])
+    given = _looked_up(data, (*inputs[:3], by, on))
+    is_in_blocks = holds_dask(tuple(given[:3])) and _stays_in_blocks(given, model)
+    given = (*given[:3], *together(given[3:], True)) if is_in_blocks else together(given)
+    rows = rows._replace(window=rows.window._replace(on=given[4]))
+    inputs, rows = _aligned(inputs_of(*given[:4]), model, rows)
+    if not is_in_blocks:
+        return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
+    from .dask_blocks import fit_blocks
+
+    return as_result(*fit_blocks(inputs, model, rows, options, as_flag("progress", progress)))
+
+
+def _stays_in_blocks(inputs: Sequence[Any], model: Model) -> bool:
+    """Of inputs that hold Dask: whether they are N-D arrays, and not frames or lists of columns."""
+    tables = inputs[model.is_multiple : 3]
+    return _rank(inputs, model) > 1 and not (
+        any(map(is_dask_frame, _leaves(inputs)))
+        or any(isinstance(value, dict) for value in tables)
+        or _lists_dask(inputs)
+    )
+
+
+def _lists_dask(inputs: Sequence[Any]) -> bool:
+    return any(type(value) in (list, tuple) and holds_dask(value) for value in inputs[:3])
+
+
 def _with_named_predictors(inputs: Sequence[Any], model: Model) -> Sequence[Any]:
     predictors = as_list(inputs[0]) if model.is_multiple else inputs[0]
     if isinstance(predictors, Names):
@@ -134,7 +177,9 @@ def _aligned(inputs: Sequence[Any], model: Model, rows: WhichRows) -> tuple[Any,
     """With xarray's dimensions matched, and the axis a number; None if there is one series."""
     has_default = bool(rows.window) or (len(inputs) > 3 and rank_of(inputs[1]) > 1)
     if rows.axis is not None or has_default or (model == LINE and len(inputs) == 3):
-        inputs, axis, dims = by_dimension(inputs, rows.axis, model.is_multiple, has_default)
+        inputs, axis, dims = by_dimension(
+            inputs, rows.axis, model.is_multiple, has_default, rows.window and rows.window.on
+        )
         return inputs, WhichRows(axis, rows.window, dims)
     if model.is_multiple and is_xarray(inputs[0]):
         return (with_rows_first(*inputs[:2]), *inputs[1:]), rows
@@ -147,8 +192,7 @@ def _of_dask_arrays(
     """N-D input with an axis."""
     from .dask_blocks import fit_blocks, tally_groups
 
-    tables = inputs[model.is_multiple : 3]
-    if any(map(is_dask_frame, _leaves(inputs[:3]))) or any(isinstance(v, dict) for v in tables):
+    if not _stays_in_blocks(inputs[:3], model):
         inputs = together(inputs)
         return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
     if len(inputs) == 3:
@@ -202,7 +246,7 @@ def _in_parts(data: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any], boo
     inputs = resolve(data, *inputs)
     if not holds_dask(tuple(inputs)):
         return None, inputs, False
-    if any(type(value) in (list, tuple) and holds_dask(value) for value in inputs[:3]):
+    if _lists_dask(inputs):
         return None, together(inputs), False
     return None, inputs, True
 
@@ -217,7 +261,7 @@ def _reduced(
         return reduce_collection(data, inputs, tally_part, options, progress)
     from .streams import Reduction, reduce_stream
 
-    fewest_rows = _ROWS_PER_MERGE_OF_GROUPS if inputs[3:] else _ROWS_PER_MERGE
+    fewest_rows = _ROWS_PER_MERGE_OF_GROUPS if len(inputs) == 4 else _ROWS_PER_MERGE
     reduction = Reduction(inputs, tally_part, options, fewest_rows)
     if _is_file(data):
         from .files import reduce_files

@@ -88,7 +88,7 @@ def _each(
     file: CsvFile, inputs: Sequence[Any], workers: int | None, consume: Callable[[Stream], Any]
 ) -> Iterator[tuple[Any, bool]]:
     """What `consume` makes of each file, and whether that file was text."""
-    names, values, keys = map(needed_columns, (inputs, inputs[:3], inputs[3:]))
+    names, values, keys = map(needed_columns, (inputs, [*inputs[:3], *inputs[4:]], inputs[3:4]))
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:

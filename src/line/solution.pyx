@@ -1,7 +1,7 @@
 # The numbers that users read, each derived from a solved line when it is asked for.
 cimport cython
 from libc.math cimport NAN, hypot, sqrt
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport uint8_t
 
 from ..arith.double_double cimport DD, dd, dd_div, dd_mul, shifted
 from ..arith.moments cimport Moments
@@ -11,8 +11,12 @@ from .solve cimport SolvedLine, fail_line, line_rules, solve, swap_variables
 PAIRS = "slope sxx sxy syy x_mean y_mean x_low x_high y_low y_high".split()
 
 
+cdef inline double effective_rows(const SolvedLine* line) noexcept nogil:
+    return line.effective if line.effective != 0 else <double>line.n
+
+
 cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
-    cdef int64_t freedom = line.n - 1 - line.has_intercept
+    cdef double freedom = effective_rows(line) - 1 - line.has_intercept
     return line.sse / freedom if freedom > 0 else NAN
 
 
@@ -44,7 +48,8 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     elif field == UNEXPLAINED:  # 1 - r^2, with all its digits
         return line.sse / line.syy.hi
     elif field == ADJ_R_SQUARED:
-        return 1 - residual_variance(line) / line.syy.hi * (line.n - line.has_intercept)
+        return 1 - residual_variance(line) / line.syy.hi * (
+            effective_rows(line) - line.has_intercept)
     elif field == SLOPE_STDERR:  # s / sqrt(Sxx)
         return shifted(scaled_stderr(line) * (ux / uy), ey - ex)
     elif field == INTERCEPT_STDERR:  # s sqrt(1/W + mean(x)^2 / Sxx)
@@ -61,17 +66,17 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     elif field == Y_MEAN:
         return in_units(line.y_mean, units.y)
     elif field == SXX:
-        return shifted(line.sxx.hi / ux / ux, ew + 2 * ex)
+        return shifted(line.sxx.hi / ux / ux * line.unit, ew + 2 * ex)
     elif field == SXY:
-        return shifted(line.sxy.hi / ux / uy, ew + ex + ey)
+        return shifted(line.sxy.hi / ux / uy * line.unit, ew + ex + ey)
     elif field == SYY:
-        return shifted(line.syy.hi / uy / uy, ew + 2 * ey)
+        return shifted(line.syy.hi / uy / uy * line.unit, ew + 2 * ey)
     elif field == SSE:
-        return shifted(line.sse / uy / uy, ew + 2 * ey)
+        return shifted(line.sse / uy / uy * line.unit, ew + 2 * ey)
     elif field == SSR:
-        return shifted(line.slope.hi * line.sxy.hi / uy / uy, ew + 2 * ey)
+        return shifted(line.slope.hi * line.sxy.hi / uy / uy * line.unit, ew + 2 * ey)
     elif field == WEIGHT:
-        return shifted(line.weight, ew)
+        return shifted(line.weight * line.unit, ew)
     elif field == X_MEAN_HI:
         return line.x_mean.hi
     elif field == X_MEAN_LO:
@@ -96,6 +101,8 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
         return shifted(sqrt(line.sxx.hi) / ux, ex + ew // 2)
     elif field == Y_NORM:
         return shifted(sqrt(line.syy.hi) / uy, ey + ew // 2)
+    elif field == EFFECTIVE:
+        return effective_rows(line)
     elif field == N:
         return <double>line.n
     return line.status
@@ -116,6 +123,7 @@ cdef class Solution:
         line.weight_exponent, line.weight = state["weight_exponent"], state["weight"]
         line.sse, line.intercept = state["sse"], state["intercept"]
         line.r, line.r_squared = state["r"], state["r_squared"]
+        line.effective, line.unit = state.get("decay", (0, 1))
         (line.slope, line.sxx, line.sxy, line.syy, line.x_mean, line.y_mean, line.x_low,
          line.x_high, line.y_low, line.y_high) = [
             {"hi": state[name][0], "lo": state[name][1]} for name in PAIRS]
@@ -151,7 +159,15 @@ cdef class Solution:
             "weight_exponent": line.weight_exponent, "weight": line.weight, "sse": line.sse,
             "intercept": line.intercept, "r": line.r, "r_squared": line.r_squared,
             **{name: (pair["hi"], pair["lo"]) for name, pair in zip(PAIRS, pairs)},
+            **({"decay": (line.effective, line.unit)} if self.decays else {}),
         }
+
+    def decayed(self, double effective, double unit):
+        """Of a record that `normalise_record` has scaled."""
+        cdef Solution other = Solution.__new__(Solution)
+        other.line = self.line
+        other.line.effective, other.line.unit = NAN if self.line.status else effective, unit
+        return other
 
     def swapped(self):
         cdef Solution other = Solution.__new__(Solution)
@@ -170,6 +186,10 @@ cdef class Solution:
     @property
     def has_intercept(self):
         return self.line.has_intercept
+
+    @property
+    def decays(self):
+        return self.line.effective != 0
 
     def get(self, int field, ticks=None):
         """A Field, given the ticks per unit of x and y as two (hi, lo) pairs."""

@@ -25,6 +25,8 @@ cdef struct SolvedLine:
     # In units of 2^exponent. Without an intercept the sums are about the origin.
     DD slope, sxx, sxy, syy
     double weight, sse
+    # With decay, as in model/fading.pyx. Without it `effective` is 0 and `unit` is 1.
+    double effective, unit
     # Unscaled.
     double intercept, r, r_squared
     DD x_mean, y_mean, x_low, x_high, y_low, y_high
@@ -35,6 +37,7 @@ cdef inline void fail_line(SolvedLine* line, int64_t n, int status,
     line.n, line.status, line.has_intercept = n, status, has_intercept
     line.x_exponent = line.y_exponent = line.weight_exponent = 0
     line.weight = line.sse = NAN
+    line.effective, line.unit = 0, 1
     line.intercept = line.r = line.r_squared = NAN
     line.slope = line.sxx = line.sxy = line.syy = line.x_mean = line.y_mean = dd(NAN, 0)
     line.x_low = line.x_high = line.y_low = line.y_high = dd(NAN, 0)
@@ -76,7 +79,7 @@ cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept
     line.n, line.status, line.has_intercept = m.n, FR_OK, rules.has_intercept
     line.x_exponent, line.y_exponent = m.x.exponent, m.y.exponent
     line.weight_exponent = m.weight_exponent
-    line.slope, line.weight = slope, m.weight.hi
+    line.slope, line.weight, line.effective, line.unit = slope, m.weight.hi, 0, 1
     line.sxx, line.sxy, line.syy = sxx, sxy, syy
     line.sse = max(difference(syy, explained), 0.0) if m.n > 1 + rules.has_intercept else 0
     set_intercept(line, x_mean, y_mean)

@@ -2,11 +2,12 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from ..arith.moments cimport Moments
-from ..simd.kernels cimport FR_COLUMNS, Rules
+from ..simd.kernels cimport FR_COLUMNS, FR_MOST_COLUMNS, Rules
 
 
 cdef struct LineColumns:
-    double* column[FR_COLUMNS]  # FR_WEIGHT is NULL without weights, and a low half if it is all 0
+    # NULL are FR_WEIGHT without weights, a low half if it is all 0, and the last two without decay.
+    double* column[FR_MOST_COLUMNS]
     uint64_t usual_tag
 
 
@@ -31,6 +32,6 @@ cdef inline LineColumns columns_at(double* first, Py_ssize_t pitch) noexcept nog
     cdef LineColumns lines
     cdef int c
     lines.usual_tag = 0
-    for c in range(FR_COLUMNS):
-        lines.column[c] = first + c * pitch
+    for c in range(FR_MOST_COLUMNS):
+        lines.column[c] = first + c * pitch if c < FR_COLUMNS else NULL
     return lines

@@ -1,4 +1,4 @@
-# The store of many lines: the columns FR_SLOPE to FR_SLOPE_LO.
+# The store of many lines: the columns FR_SLOPE to FR_UNIT.
 #
 # A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
 # y and the weights in units of EXPONENT_STEP (6 signed bits each). A store holds each tag xor its
@@ -14,8 +14,9 @@ from ..arith.moments cimport Moments
 from ..arith.scaling cimport EXPONENT_STEP
 from ..runtime.jobs cimport Job, check_records
 from ..simd.kernels cimport (
-    FR_COLUMNS, FR_INTERCEPT, FR_PITCH, FR_SLOPE, FR_SLOPE_LO, FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE,
-    FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO, FR_Y_MEAN, FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
+    FR_COLUMNS, FR_EFFECTIVE, FR_INTERCEPT, FR_MOST_COLUMNS, FR_PITCH, FR_SLOPE, FR_SLOPE_LO,
+    FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE, FR_UNIT, FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO, FR_Y_MEAN,
+    FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
 from .solution cimport R_SQUARED, Field, R, Solution, Units, field_of, units_of
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
@@ -53,6 +54,8 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
     lines.column[FR_TAG][i] = fr_from_bits(tag_of(line) ^ lines.usual_tag)
     if lines.column[FR_WEIGHT] != NULL:
         lines.column[FR_WEIGHT][i] = line.weight
+    if lines.column[FR_UNIT] != NULL:
+        lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i] = line.effective, line.unit
 
 
 cdef inline DD stored_pair(const LineColumns* lines, int hi, int lo, Py_ssize_t i) noexcept nogil:
@@ -78,7 +81,12 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
     line.n = (bits & (<uint64_t>1 << EXPONENT_SHIFT) - 1) >> N_SHIFT
     line.x_exponent, line.y_exponent = tag_exponent(bits, 0), tag_exponent(bits, 1)
     line.weight_exponent = tag_exponent(bits, 2)
-    line.weight = weights[i] if weights != NULL else NAN if line.status else <double>line.n
+    line.weight, line.effective, line.unit = NAN if line.status else <double>line.n, 0, 1
+    if lines.column[FR_UNIT] != NULL:
+        line.weight = line.effective = NAN if line.status else lines.column[FR_EFFECTIVE][i]
+        line.unit = lines.column[FR_UNIT][i]
+    if weights != NULL:
+        line.weight = weights[i]
     line.sse = lines.column[FR_SSE][i]
     line.slope = stored_pair(lines, FR_SLOPE, FR_SLOPE_LO, i)
     line.sxx, line.sxy = dd(sxx, 0), dd(slope * sxx, 0)
@@ -100,7 +108,8 @@ cdef class LineStore:
     def __cinit__(self, columns, bint has_intercept, uint64_t usual_tag, bint omits_missing=False,
                   int64_t fewest_rows=2):
         cdef const double[::1] view
-        if len(columns) != FR_COLUMNS:
+        if len(columns) != FR_MOST_COLUMNS or (
+                (columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None)):
             raise ValueError("a store needs an array, or None, for each column")
         self.rules = line_rules(has_intercept, omits_missing)
         self.rules.fewest_rows = max(fewest_rows, 2)
@@ -124,7 +133,7 @@ cdef class LineStore:
 
     cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
         """Whether column c needs these values. Low halves start as untouched pages of zeros."""
-        if c < FR_X_MEAN_LO:
+        if not FR_X_MEAN_LO <= c < FR_COLUMNS:
             return self.lines.column[c] != NULL
         if is_all_zero(values, n):
             return False

@@ -17,6 +17,8 @@ cdef struct Basis:
 
 cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* form, Basis* basis,
                        void* job) noexcept nogil
+cdef void basis_of_row(const Form* form, DD x, double root, Basis* basis,
+                       Moments* m) noexcept nogil
 cdef bint rests_on_lost_weights(const Basis* basis, int degree) noexcept nogil
 cdef void rebase(Moments* m, const Basis* old, DD stretch, const Basis* new,
                  int degree) noexcept nogil

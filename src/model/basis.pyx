@@ -110,6 +110,20 @@ cdef void evaluate(const Basis* basis, DD x, int degree, DD* values) noexcept no
             values[k], dd_times(distance(x, dd(node.hi, node.lo)), node.scale))
 
 
+cdef void basis_of_row(const Form* form, DD x, double root, Basis* basis,
+                       Moments* m) noexcept nogil:
+    """Also sets the means of the record's terms."""
+    cdef DD[FR_HIGHEST_DEGREE + 1] terms
+    cdef Rivals rival
+    cdef int k
+    rival.hi[0], rival.lo[0], rival.roots[0], rival.count = x.hi, x.lo, root, 1
+    choose_nodes(&rival, form, basis)
+    basis.low, basis.high, basis.is_complete = x, x, True
+    evaluate(basis, dd_shifted(x, -basis.exponent), form.degree, terms)
+    for k in range(form.degree):
+        set_mean(&margins_of(m)[k], 0, terms[k + 1])
+
+
 cdef void rebase(Moments* m, const Basis* old, DD stretch, const Basis* new,
                  int degree) noexcept nogil:
     """Restates a record in another basis, whose x is the old one's times `stretch`.

@@ -14,7 +14,7 @@ from numpy import array, empty
 @cython.final
 cdef class ModelForm:
     def __cinit__(self, epsilons, ticks, int degree, bint has_intercept, bint omits_missing,
-                  bint keeps_ranges):
+                  bint keeps_ranges, bint decays):
         """Takes a number for each stored predictor, and a (hi, lo) pair for each and for y."""
         cdef Form* form = &self.form
         self.epsilons, self.tick_pairs = array(epsilons, float), array(ticks, float)
@@ -26,11 +26,13 @@ cdef class ModelForm:
         form.predictors, form.keeps_ranges = degree or form.stored, keeps_ranges
         form.has_intercept, form.omits_missing = has_intercept, omits_missing
         form.epsilons, form.ticks = &self.epsilons[0], <const DD*>&self.tick_pairs[0, 0]
+        form.decays = decays
         lay_out(form)
 
     def __reduce__(self):
         return ModelForm, (array(self.epsilons), array(self.tick_pairs), self.form.degree,
-                           self.form.has_intercept, self.form.omits_missing, self.form.keeps_ranges)
+                           self.form.has_intercept, self.form.omits_missing, self.form.keeps_ranges,
+                           self.form.decays)
 
     @property
     def predictors(self):
@@ -54,6 +56,10 @@ cdef class ModelForm:
         return self.form.keeps_ranges
 
     @property
+    def decays(self):
+        return self.form.decays
+
+    @property
     def sizes(self):
         """The doubles in an outcome and in a design."""
         return self.form.outcome_size, self.form.design_size
@@ -69,9 +75,11 @@ cdef class ModelForm:
             "n": ROWS_USED, "status": FIT_STATUS, "y_exponent": Y_SCALE, "y_mean": Y_CENTRE,
             "y_mean_lo": Y_CENTRE_LO, "explained": EXPLAINED, "sse": RESIDUAL, "syy": TOTAL,
             "scaled_estimates": slice(SCALED, SCALED + f.predictors + 1),
-            "slopes": slice(f.slopes, f.slopes_lo), "slopes_lo": slice(f.slopes_lo, f.estimates),
-            "estimates": self.estimates,
+            "slopes": slice(f.slopes, f.slopes_lo), "estimates": self.estimates,
+            "slopes_lo": slice(f.slopes_lo, f.slopes_lo + f.predictors),
         }
+        if f.decays:
+            outcome |= {"effective": f.effective, "unit": f.effective + 1}
         design = {
             "weight": TOTAL_WEIGHT, "weight_exponent": WEIGHT_SCALE,
             "exponents": slice(X_SCALES, f.centres), "pivot": slice(f.centres, f.centres_lo),

@@ -107,6 +107,6 @@ def model_heights(ModelForm model not None, const double[:, ::1] outcomes not No
             exponent = <int>outcome[Y_SCALE]
             out[0, i], out[1, i] = shifted(height.hi, exponent), shifted(height.lo, exponent)
             if out.shape[0] > 2:
-                freedom = outcome[ROWS_USED] - coefficient_count(form)
+                freedom = outcome[form.effective] - coefficient_count(form)
                 out[2, i] = shifted(sqrt(outcome[RESIDUAL] / freedom if freedom > 0 else NAN)
                                     * sqrt(leverage_of(form, design, runs)), exponent)

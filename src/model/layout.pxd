@@ -8,27 +8,29 @@ from libc.stdint cimport int64_t
 from ..arith.double_double cimport DD, dd
 from ..arith.moments cimport status_of_rows, triangle
 
-cdef enum:
-    # The start of an outcome.
-    ROWS_USED, FIT_STATUS, Y_SCALE, Y_CENTRE, Y_CENTRE_LO, EXPLAINED, RESIDUAL, TOTAL, SCALED
 
-
-cdef enum:
-    # The start of a design.
-    TOTAL_WEIGHT, WEIGHT_SCALE, X_SCALES
+cdef extern from "kernels.h":
+    enum:
+        # The start of an outcome.
+        ROWS_USED "FR_ROWS_USED", FIT_STATUS "FR_FIT_STATUS", Y_SCALE "FR_Y_SCALE"
+        Y_CENTRE "FR_Y_CENTRE", Y_CENTRE_LO "FR_Y_CENTRE_LO", EXPLAINED "FR_EXPLAINED"
+        RESIDUAL "FR_RESIDUAL", TOTAL "FR_TOTAL", SCALED "FR_SCALED"
+        # The start of a design.
+        TOTAL_WEIGHT "FR_TOTAL_WEIGHT", WEIGHT_SCALE "FR_WEIGHT_SCALE", X_SCALES "FR_X_SCALES"
 
 
 cdef struct Form:
     Py_ssize_t predictors
     Py_ssize_t stored  # how many columns they are made from: as many, or one for a polynomial
     int degree  # 0 unless it is a polynomial
-    bint has_intercept, omits_missing, keeps_ranges
+    bint has_intercept, omits_missing, keeps_ranges, decays
     const double* epsilons  # the relative rounding of each stored column, as it was given
     const DD* ticks  # per reported unit, of each stored column and of y
 
     # Places in an outcome. SCALED has the coefficients as reported, intercept first, but for their
     # units; `estimates` has them in full. `slopes` are on the predictors that were summed.
-    Py_ssize_t slopes, slopes_lo, estimates, outcome_size
+    # `effective` is the rows that errors count: with decay a number of its own, and then its unit.
+    Py_ssize_t slopes, slopes_lo, effective, estimates, outcome_size
     # Places in a design. Row j of the lower triangle `directions` holds what each coefficient,
     # intercept first, gains from the j-th orthonormal direction of y. A polynomial also has that
     # for the powers of x, each with its own scale.
@@ -40,7 +42,8 @@ cdef inline void lay_out(Form* form) noexcept nogil:
     cdef Py_ssize_t p = form.predictors, powers = p + 1 if form.degree else 0
     form.slopes = SCALED + max(powers, 1)
     form.slopes_lo = form.slopes + p
-    form.estimates = form.slopes_lo + p
+    form.effective = form.slopes_lo + p if form.decays else ROWS_USED
+    form.estimates = form.slopes_lo + p + 2 * form.decays
     form.outcome_size = form.estimates + p + 1
     form.centres = X_SCALES + p
     form.centres_lo = form.centres + p

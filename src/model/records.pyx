@@ -3,22 +3,21 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcpy
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_product
 from ..arith.integers cimport ceil_div
-from ..arith.moments cimport (
-    Margin, Moments, margins_of, merge, merge_moments, products_of, set_mean, triangle,
-)
+from ..arith.moments cimport Margin, Moments, margins_of, products_of, set_mean, triangle
 from ..runtime.jobs cimport Job, check_records
 from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport FR_DEPENDENT_COLUMNS, Node
-from .basis cimport Basis, rebase, share_basis
+from .basis cimport Basis, rebase
 from .factor cimport Factor, carve_factor, factor_entry
+from .fading cimport Fade, age_record, append_part, normalise
 from .finish cimport solve_record
 from .form cimport ModelForm
 from .gather cimport basis_of, record_bytes
 from .layout cimport Form
+from .merging cimport Merger, carve_merger, merge_part
 
 from numpy import dtype, zeros
 PAIR = dtype([("hi", float), ("lo", float)], align=True)
@@ -49,39 +48,61 @@ def count_rows(const uint8_t[:, ::1] records):
     return n, saw
 
 
+cdef object new_merger(Merger* merger, const Form* form):
+    """Returns its memory, which must be kept."""
+    cdef Arena arena = Arena(NULL, 0, False)
+    carve_merger(merger, &arena, form)
+    memory = bytearray(arena.used)
+    arena = Arena(<char*>memory, 0, False)
+    carve_merger(merger, &arena, form)
+    return memory
+
+
 def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_t[::1] places,
                   const uint8_t[:, ::1] parts):
     """Merges each part into the total at its place."""
     cdef const Form* form = &model.form
-    cdef size_t size = record_bytes(form)
     cdef Py_ssize_t variables = form.predictors + 1, k
     cdef Py_ssize_t between_polls = 1 + (1 << 18) // (variables * variables * max(form.degree, 1))
-    spare = bytearray(variables * (sizeof(Margin) + sizeof(DD)) + (size if form.degree else 0))
-    cdef Margin* merged = <Margin*><char*>spare
-    cdef DD* gaps = <DD*>(merged + variables)
     cdef Py_ssize_t next_poll = between_polls
-    cdef Moments* total
-    cdef Moments* part
-    check_records(totals, totals.shape[0], size)
-    check_records(parts, places.shape[0], size)
+    cdef Merger merger
+    _memory = new_merger(&merger, form)
+    check_records(totals, totals.shape[0], merger.size)
+    check_records(parts, places.shape[0], merger.size)
     with nogil:
         for k in range(places.shape[0]):
             if k == next_poll:
                 next_poll += between_polls
                 with gil:
                     PyErr_CheckSignals()
-            if not 0 <= places[k] < totals.shape[0]:
-                continue
-            total, part = <Moments*>&totals[places[k], 0], <Moments*>&parts[k, 0]
-            if form.degree and part.n and total.n:
-                part = <Moments*>memcpy(gaps + variables, part, size)
-                share_basis(form, total, basis_of(form, total), part, basis_of(form, part))
-            elif form.degree and part.n:
-                basis_of(form, total)[0] = basis_of(form, part)[0]
-            if variables == 2:
-                merge(total, part)
-            else:
-                merge_moments(total, part, variables, merged, gaps)
+            if 0 <= places[k] < totals.shape[0]:
+                merge_part(&merger, <Moments*>&totals[places[k], 0], <Moments*>&parts[k, 0])
+
+
+def fade_record(ModelForm model not None, uint8_t[:, ::1] record, Fade fade, double halflives):
+    """Ages it in place, and returns its new fade."""
+    check_records(record, 1, record_bytes(&model.form))
+    age_record(&model.form, <Moments*>&record[0, 0], &fade, halflives)
+    return fade
+
+
+def merge_faded(ModelForm model not None, uint8_t[:, ::1] total, Fade fade,
+                const uint8_t[:, ::1] later, Fade later_fade):
+    """Of two records that are aged to the same time. Returns the total's new fade."""
+    cdef Merger merger
+    _memory = new_merger(&merger, &model.form)
+    check_records(total, 1, merger.size)
+    check_records(later, 1, merger.size)
+    append_part(&merger, <Moments*>&total[0, 0], &fade, <Moments*>&later[0, 0], &later_fade)
+    return fade
+
+
+def normalise_record(ModelForm model not None, uint8_t[:, ::1] record, Fade fade):
+    """Scales it for solving, in place. Returns its effective rows and its unit."""
+    cdef double effective, unit
+    check_records(record, 1, record_bytes(&model.form))
+    normalise(&model.form, <Moments*>&record[0, 0], &fade, 1, &effective, &unit)
+    return effective, unit
 
 
 cdef void stretch_variable(Moments* m, Py_ssize_t size, Py_ssize_t j, DD factor) noexcept nogil:

@@ -11,5 +11,6 @@ cdef class Segments:
     cdef const int64_t[::1] long_order
     cdef Segment whole
     cdef readonly Py_ssize_t count, longest
+    cdef readonly tuple arrays  # the bounds, and the order or None
 
     cdef Segment at(self, Py_ssize_t k) noexcept nogil

@@ -16,6 +16,7 @@ cdef class Segments:
     def __cinit__(self, Py_ssize_t rows, const int64_t[::1] bounds not None, order=None):
         cdef Py_ssize_t k
         self.bounds, self.count, self.whole = bounds, bounds.shape[0] - 1, whole_rows(rows)
+        self.arrays = bounds.base, order
         if order is not None and len(order) > rows:
             raise ValueError("an order cannot have more rows than the input")
         if order is not None and len(order) and order.itemsize == 4:

@@ -13,6 +13,7 @@ cdef struct Segment:
     const uint32_t* order
     const int64_t* long_order
     Py_ssize_t last_row
+    const double* factors  # NULL, or what to multiply the weights by, from `start` on
 
 
 cdef struct BlockReader:
@@ -36,12 +37,13 @@ cdef struct BlockReader:
 cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
                        Py_ssize_t most_rows) noexcept nogil
 cdef void inspect_views(BlockReader* reader) noexcept nogil
+cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil
 cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
                            Py_ssize_t stop) noexcept nogil
 
 
 cdef inline Segment whole_rows(Py_ssize_t n) noexcept nogil:
-    return Segment(0, n, 1, NULL, NULL, n - 1)
+    return Segment(0, n, 1, NULL, NULL, n - 1, NULL)
 
 
 cdef inline Segment every(const Segment* rows, Py_ssize_t step) noexcept nogil:

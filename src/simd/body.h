@@ -29,7 +29,10 @@
 #include "roll.h"
 #include "stage.h"
 
+#include "lane_model.h"
 #include "scatter.h"
+
+#include "stints.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(path) QUOTE(path)
@@ -37,7 +40,8 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES, sweep,     sweep_stored, screen,      widen,         every_other, split,
-    is_tame,       stage, transpose, add_strip,    solve_panel, roll,          extent,      powers,
-    centre,        cross, dot_lanes, shift,        whiten,      orthogonalise, project,     scatter,
+    NAME_OF(PATH), LANES,   sweep,   sweep_stored, screen,    widen,       every_other,
+    split,         is_tame, stage,   transpose,    add_strip, solve_panel, roll,
+    extent,        powers,  centre,  cross,        dot_lanes, shift,       whiten,
+    orthogonalise, project, scatter, scan_stints,  deal,
 };

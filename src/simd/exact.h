@@ -108,3 +108,35 @@ INLINE pair pair_div(pair a, pair b, vec inverse)
     vec rest = v_add(exact_fnma(guess, b.hi, a.hi), v_fnma(guess, b.lo, a.lo));
     return renormalised(guess, v_mul(rest, inverse));
 }
+
+/* The same, for code that is written once for plain numbers and for `exact` ones. */
+
+INLINE pair sum_as(pair a, pair b, const int exact)
+{
+    return exact ? pair_add(a, b) : pair_of(v_add(a.hi, b.hi));
+}
+
+INLINE pair product_as(pair a, pair b, const int exact)
+{
+    return exact ? pair_mul(a, b) : pair_of(v_mul(a.hi, b.hi));
+}
+
+/* c + a*b */
+INLINE pair fma_as(pair a, pair b, pair c, const int exact)
+{
+    return exact ? pair_add(c, pair_mul(a, b)) : pair_of(v_fma(a.hi, b.hi, c.hi));
+}
+
+/* c - a*b */
+INLINE pair fnma_as(pair a, pair b, pair c, const int exact)
+{
+    return exact ? pair_fnma(a, b, c) : pair_of(v_fnma(a.hi, b.hi, c.hi));
+}
+
+/* A plain number's low half is neither written nor read. */
+INLINE void set_as(pair *place, pair value, const int exact)
+{
+    place->hi = value.hi;
+    if (exact)
+        place->lo = value.lo;
+}

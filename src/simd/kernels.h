@@ -162,7 +162,11 @@ enum {
     FR_X_MEAN_LO,
     FR_Y_MEAN_LO,
     FR_SLOPE_LO,
-    FR_COLUMNS
+    FR_COLUMNS,
+    /* Only fits that decay have these two; see model/fading.pyx. */
+    FR_EFFECTIVE = FR_COLUMNS,
+    FR_UNIT,
+    FR_MOST_COLUMNS
 };
 /* What a solve did. Plain solves expect the low halves to be 0, and mostly leave them so. */
 enum { FR_LEFT_TO_RETRY = 1, FR_WROTE_LOW_HALVES = 2 };
@@ -269,6 +273,64 @@ typedef struct {
     int sets_anchors; /* to each group's first row */
 } fr_scatter;
 
+/* The start of a solved model's outcome, and of its design; see model/layout.pxd. */
+enum {
+    FR_ROWS_USED,
+    FR_FIT_STATUS,
+    FR_Y_SCALE,
+    FR_Y_CENTRE,
+    FR_Y_CENTRE_LO,
+    FR_EXPLAINED,
+    FR_RESIDUAL,
+    FR_TOTAL,
+    FR_SCALED
+};
+enum { FR_TOTAL_WEIGHT, FR_WEIGHT_SCALE, FR_X_SCALES };
+
+/* Where the rest of a multiple regression's numbers lie, and the rows that take them. */
+typedef struct {
+    ptrdiff_t slopes, slopes_lo, effective, estimates, outcome_size;
+    ptrdiff_t centres, centres_lo, directions, design_size;
+    const double *epsilons, *ticks; /* as in its Form; each tick is a pair */
+    double *outcomes, *designs;
+} fr_models;
+
+/* Rows for windows, with the predictors and y `pitch` apart. lo, w, faults and factors may be NULL.
+   w is as `stage` leaves it, times the row's factor of decay. */
+typedef struct {
+    double *hi, *lo, *w, *faults, *factors;
+    int32_t *held;   /* how many older rows the window that ends here holds */
+    int64_t *places; /* of each row's result; NULL if a stint's are consecutive */
+    ptrdiff_t variables, pitch;
+} fr_staged;
+
+/* The fields of a middle, FR_MOST_LANES apart. After them come a pair for each variable's anchor,
+   and one for each sum of products about those, as the lower triangle of ones and the variables. */
+enum { FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_MIDDLE_ANCHORS };
+
+/* A stint in each lane. Its window j is the `held` staged rows before older_stop, its middle, and
+   the rows first to first + j. Any lane may read as far as the longest does.
+
+   Results lie as in fr_windows. Models go to their own rows, and leave only FR_TAG there. */
+typedef struct {
+    const fr_staged *rows;
+    ptrdiff_t first[FR_MOST_LANES], count[FR_MOST_LANES], older_stop[FR_MOST_LANES];
+    ptrdiff_t place[FR_MOST_LANES]; /* of its first result, if they are consecutive */
+    ptrdiff_t longest, most_held;
+    const double *middles; /* NULL if no lane has one */
+    fr_rules rules;
+    const fr_models *models; /* NULL for lines */
+    double *results;
+    ptrdiff_t pitch;
+    double *space;    /* fr_stint_vectors, aligned */
+    double *suffixes; /* 2 + 2 sums vectors, for 0 to most_held older rows */
+} fr_stints;
+
+static inline ptrdiff_t fr_stint_vectors(ptrdiff_t variables, ptrdiff_t model_size)
+{
+    return 4 * (variables + 1) * (variables + 2) + 12 * (variables + 1) + model_size;
+}
+
 /* Of eight, at least one of which is set. */
 static inline int fr_lowest_bit(unsigned bits)
 {
@@ -311,6 +373,8 @@ typedef struct {
                             double *variances);
     ptrdiff_t (*project)(const fr_projection *projection);
     void (*scatter)(const fr_block *block, const fr_scatter *scatter);
+    int (*scan_stints)(const fr_stints *stints);
+    void (*deal)(const fr_stints *stints, const double *values, double *out);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

@@ -1,5 +1,5 @@
 # The vector loops; kernels.h documents them.
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -12,14 +12,15 @@ cdef extern from "kernels.h" nogil:
         FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
         FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_RETRY
         FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT
-        FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS
+        FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS, FR_EFFECTIVE, FR_UNIT, FR_MOST_COLUMNS
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
         FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
         FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
         FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_RUN
+        FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_MIDDLE_ANCHORS
 
     const uint64_t FR_MASKED_BITS
-    const double FR_TAG_BASE
+    const double FR_TAG_BASE, FR_MISSING_FAULT
 
     ctypedef struct Rows "fr_rows":
         double* x
@@ -92,6 +93,36 @@ cdef extern from "kernels.h" nogil:
         const double* pilots
         bint sets_anchors
 
+    ctypedef struct Models "fr_models":
+        Py_ssize_t slopes, slopes_lo, effective, estimates, outcome_size
+        Py_ssize_t centres, centres_lo, directions, design_size
+        const double* epsilons
+        const double* ticks
+        double* outcomes
+        double* designs
+
+    ctypedef struct Staged "fr_staged":
+        double* hi
+        double* lo
+        double* w
+        double* faults
+        double* factors
+        int32_t* held
+        int64_t* places
+        Py_ssize_t variables, pitch
+
+    ctypedef struct Stints "fr_stints":
+        const Staged* rows
+        Py_ssize_t[FR_MOST_LANES] first, count, older_stop, place
+        Py_ssize_t longest, most_held
+        const double* middles
+        Rules rules
+        const Models* models
+        double* results
+        Py_ssize_t pitch
+        double* space
+        double* suffixes
+
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
@@ -122,11 +153,14 @@ cdef extern from "kernels.h" nogil:
                                 double*, double*) noexcept nogil
         Py_ssize_t (*project)(const Projection*) noexcept nogil
         void (*scatter)(const Block*, const Scatter*) noexcept nogil
+        int (*scan_stints)(const Stints*) noexcept nogil
+        void (*deal)(const Stints*, const double*, double*) noexcept nogil
 
     const Kernels* simd "fr_simd"
     void fr_use(const Kernels* path)
     const Kernels* fr_path(int rank)
     int fr_row_faults(double x, double y, double w)
+    Py_ssize_t fr_stint_vectors(Py_ssize_t variables, Py_ssize_t model_size)
     int fr_lowest_bit(unsigned bits)
     bint fr_is_tame(double value)
     double fr_fault_of(int saw, bint omits_missing)

@@ -211,6 +211,17 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     return fit;
 }
 
+/* `is_constant` fits get the status `constant`, and others that are not `fine` FR_RETRY. */
+INLINE vec lane_status(mask fine, mask is_constant, int constant, vec n, vec faults,
+                       const fr_rules *rules)
+{
+    const vec zero = v_set(0.0);
+    vec status = v_select(is_constant, v_set(constant), v_select(fine, zero, v_set(FR_RETRY)));
+    status = v_select(v_less(n, v_set((double)rules->fewest_rows)), v_set(FR_TOO_FEW_ROWS), status);
+    status = v_select(v_less(zero, faults), v_set(FR_INFINITE_VALUES), status);
+    return v_select(v_at_most(v_set(FR_MISSING_FAULT), faults), v_set(FR_MISSING_VALUES), status);
+}
+
 /* Solves into results[column * pitch]; an exact solve replaces only fits marked FR_RETRY.
    `inverse` is 1 / w, and `anchored` is set where the anchor is one of the fit's own rows.
    Returns FR_LEFT_TO_RETRY and FR_WROTE_LOW_HALVES. */
@@ -222,12 +233,8 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask 
     const mask fine = m_and(m_and(fit.accurate, anchored),
                             m_and(v_equal(s->faults, zero), v_at_most(fewest, s->n)));
     if (m_bits(fine) != ALL_LANES) {
-        vec status = v_select(fine, zero, v_set(FR_RETRY));
-        status = v_select(m_and(anchored, v_equal(s->dd.hi, zero)), v_set(FR_CONSTANT_X), status);
-        status = v_select(v_less(s->n, fewest), v_set(FR_TOO_FEW_ROWS), status);
-        status = v_select(v_less(zero, s->faults), v_set(FR_INFINITE_VALUES), status);
-        status = v_select(v_at_most(v_set(FR_MISSING_FAULT), s->faults), v_set(FR_MISSING_VALUES),
-                          status);
+        const vec status = lane_status(fine, m_and(anchored, v_equal(s->dd.hi, zero)),
+                                       FR_CONSTANT_X, s->n, s->faults, rules);
         const vec tag = v_select(v_equal(status, v_set(FR_RETRY)), RETRY_TAG,
                                  v_add(fit.column[FR_TAG], status));
         UNROLLED

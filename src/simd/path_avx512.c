@@ -22,6 +22,7 @@ typedef __m512d vec;
 #define v_fma _mm512_fmadd_pd
 #define v_fnma _mm512_fnmadd_pd
 #define v_div _mm512_div_pd
+#define v_sqrt _mm512_sqrt_pd
 #define v_abs _mm512_abs_pd
 
 typedef __mmask8 mask;
@@ -51,6 +52,9 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     }
 }
 
+#define v_gather(v, at)                                                                            \
+    _mm512_set_pd((v)[at[7]], (v)[at[6]], (v)[at[5]], (v)[at[4]], (v)[at[3]], (v)[at[2]],          \
+                  (v)[at[1]], (v)[at[0]])
 #define v_load_floats(values) _mm512_cvtps_pd(_mm256_loadu_ps(values))
 
 static inline void v_load_pairs(const double *pairs, vec *r)

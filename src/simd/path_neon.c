@@ -16,6 +16,7 @@ typedef float64x2_t vec;
 #define v_fma(a, b, c) vfmaq_f64(c, a, b)
 #define v_fnma(a, b, c) vfmsq_f64(c, a, b)
 #define v_div vdivq_f64
+#define v_sqrt vsqrtq_f64
 #define v_abs vabsq_f64
 
 typedef uint64x2_t mask;
@@ -37,6 +38,7 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     r[1] = vzip2q_f64(v_load(rows), v_load(rows + step));
 }
 
+#define v_gather(v, at) vcombine_f64(vld1_f64((v) + at[0]), vld1_f64((v) + at[1]))
 #define v_load_floats(values) vcvt_f64_f32(vld1_f32(values))
 #define v_load_pairs(pairs, r) v_load_transposed(pairs, 2, r)
 

@@ -18,6 +18,7 @@ static inline vec v_max(vec a, vec b)
     return a > b ? a : b;
 }
 #define v_div(a, b) ((a) / (b))
+#define v_sqrt sqrt
 #define v_abs fabs
 
 typedef int mask;
@@ -30,6 +31,7 @@ typedef int mask;
 #define m_bits(m) (m)
 #define v_load_transposed(rows, step, r) ((r)[0] = *(rows))
 
+#define v_gather(v, at) ((v)[at[0]])
 #define v_load_floats(values) ((double)*(values))
 #define v_load_pairs(pairs, r) ((r)[0] = (pairs)[0], (r)[1] = (pairs)[1])
 

@@ -14,6 +14,7 @@ typedef __m128d vec;
 #define v_min _mm_min_pd
 #define v_max _mm_max_pd
 #define v_div _mm_div_pd
+#define v_sqrt _mm_sqrt_pd
 #define v_abs(a) _mm_andnot_pd(v_set(-0.0), a)
 
 typedef __m128d mask;
@@ -35,6 +36,7 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     r[1] = _mm_unpackhi_pd(v_load(rows), v_load(rows + step));
 }
 
+#define v_gather(v, at) _mm_setr_pd((v)[at[0]], (v)[at[1]])
 #define v_load_floats(values)                                                                      \
     _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(values))))
 #define v_load_pairs(pairs, r) v_load_transposed(pairs, 2, r)

@@ -1,0 +1,143 @@
+"""`on=`: the times, or numbers, that windows are measured in."""
+
+import sys
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.time_units import is_infinite, months_per_tick
+from .._base.wide import WIDE
+from .broadcasting import check_along
+from .column import Column
+from .door import as_column, as_vectors
+from .observations import Observations
+from .spans import Span, Window
+
+
+class Times(NamedTuple):
+    column: Column
+    values: NDArray[Any]  # int64 or float64, in the same order
+    origin: int = 0  # what was taken off them
+
+    @property
+    def tick(self) -> int:
+        """In the units of a span."""
+        return self.column.clock.tick if self.column.clock else 1
+
+    def at(self, row: int) -> Fraction:
+        """In the units of a span."""
+        return (Fraction(self.values[row].item()) + self.origin) * self.tick
+
+
+def with_times(window: Window, observed: Observations, axis: int, labels: Any) -> Window:
+    """With `on` as a 1-D column, if it needs one. `labels` are the rows'."""
+    if not window.is_timed:
+        return window
+    if window.on is None:
+        on = _default(window, observed, axis, labels)
+    else:
+        (on,) = as_vectors(as_column(window.on, "on"))
+        check_along([on], observed, axis)
+    _check_kind(window.span, on)
+    return window._replace(on=on.unlabelled())
+
+
+def _default(window: Window, observed: Observations, axis: int, labels: Any) -> Column:
+    x, *others = observed.xs
+    if x.clock and not others:
+        steps = getattr(x.values, "strides", x.values.shape)
+        across = (k for k, n in enumerate(x.values.shape) if k != axis and n != 1 and steps[k])
+        if any(k >= 0 for k in across):
+            raise ValueError("x has times of its own for each series; pass 1-D times as on=")
+        if x.values.size or not x.values.shape[axis]:
+            first = tuple(slice(None) if k == axis else 0 for k in range(x.values.ndim))
+            return as_column(x.viewed(lambda a: a[first]), x.name)
+    if len(found := [*filter(_holds_times, _levels(labels))]) == 1:
+        return as_column(found[0], "the index")
+    assert window.span is not None
+    raise ValueError(
+        f"{window.span.argument} is the span {window.span}, but there are no times to measure it "
+        "on; pass them as on="
+    )
+
+
+def _levels(labels: Any) -> Iterable[Any]:
+    if hasattr(labels, "levels"):  # a pandas MultiIndex
+        return map(labels.get_level_values, range(labels.nlevels))
+    return [] if labels is None else [labels]
+
+
+def _holds_times(labels: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    is_boxed = pandas is not None and labels.dtype == object
+    return labels.dtype.kind in "Mm" or (
+        is_boxed
+        and pandas is not None
+        and pandas.api.types.infer_dtype(labels) in ("date", "datetime")
+    )
+
+
+def _check_kind(span: Span | None, on: Column) -> None:
+    if on.is_categorical or on.values.dtype.kind == "b":
+        raise TypeError(f"{on.name} must hold times or numbers, not categories or booleans")
+    if span is None or span.is_time == bool(on.clock) or not len(on.values):
+        return
+    if on.clock:
+        raise TypeError(
+            f"{on.name} holds {on.clock.noun}, so {span.argument} must be a span such as "
+            f'"30D", not {span}. To count rows, leave on= out'
+        )
+    raise TypeError(
+        f"{span.argument} is the span {span}, but {on.name} holds numbers; give a number in "
+        "their units"
+    )
+
+
+def ordered_times(on: Column, bounds: NDArray[np.int64], order: Any, is_keyed: bool) -> Times:
+    """Group by group, once they are seen to be there and never to go back."""
+    values, origin = on.values, 0
+    if values.dtype == WIDE:
+        raise ValueError(f"{on.name} holds whole numbers beyond 64 bits; take an origin off them")
+    if on.clock:
+        values = values.astype("M8[D]") if months_per_tick(values.dtype) else values
+        values = values.view(np.dtype(np.int64).newbyteorder(values.dtype.byteorder))
+    elif values.dtype.kind == "u" and values.itemsize == 8:
+        values, origin = (values ^ np.uint64(2**63)).view(np.int64), 2**63
+    values = values if order is None else values[order]
+    values = np.require(values, np.float64 if values.dtype.kind == "f" else np.int64, ["C", "A"])
+
+    def rows_at(places: Any) -> Any:
+        return places if order is None else order[places]
+
+    is_forward = values[1:] >= values[:-1]
+    inner = bounds[(bounds > 0) & (bounds < len(values))]
+    is_forward[inner - 1] = True
+    # If none goes back, a gap or an infinity can only be at an end of its group.
+    ends = np.r_[inner, inner - 1, [0, len(values) - 1][: 2 * len(values)]].astype(np.intp)
+    is_fine = is_forward.all()
+    _check_present(on, rows_at(ends if is_fine and on.mask is None else np.arange(len(values))))
+    if not is_fine:
+        back = np.flatnonzero(~is_forward)
+        place = back[np.argmin(rows_at(back + 1))]
+        earlier, row = rows_at(place), rows_at(place + 1)
+        raise ValueError(
+            f"{on.name} goes backwards at row {on.first_row + row}: {on.values[row]} comes after "
+            f"{on.values[earlier]}{f' at row {earlier}, which has the same key' * is_keyed}. "
+            f"Sort the rows by it"
+        )
+    return Times(on, values, origin)
+
+
+def _check_present(on: Column, rows: NDArray[np.intp]) -> None:
+    some = on.viewed(lambda a: a[rows])
+    missing = np.isnan(some.values) | (False if some.mask is None else some.mask)
+    infinite = is_infinite(some.values) if on.clock else np.isinf(some.values)
+    for found, what in ((missing, "a missing"), (infinite, "an infinite")):
+        if found.any():
+            raise ValueError(
+                f"{on.name} has {what} time at row {on.first_row + rows[found].min()}. Every row "
+                "needs one, whatever nan_policy says; drop such rows first"
+            )

@@ -1,0 +1,211 @@
+/* One multiple regression to a lane. As with lines, a solve bounds its own error, and marks for a
+   more careful method any fit that might miss the contract or that has a doubtful column. */
+
+#define TRIANGLE(size) ((size) * ((size) + 1) / 2)
+
+/* Column 0 is of ones, and the last is y's. */
+typedef struct {
+    pair *anchors; /* from column 1 on */
+    pair *
+        sums; /* of products about those. The factor replaces them: L below the diagonal, D on it */
+    pair *inverse; /* of L: row j is what is left of column j when those before it are taken off */
+    pair *row;
+    vec *squares, *reciprocals,
+        *variances; /* the sums' diagonal, 1 / D, and the inverse's diagonal */
+    vec *fit;       /* an outcome, then a design */
+    vec n, faults, effective, unit;
+} lane_model;
+
+/* Returns the squares of y that the predictors explain. */
+INLINE vec factor_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t y, const int exact)
+{
+    vec explained = v_set(0.0);
+    m->squares[0] = m->sums[0].hi;
+    for (ptrdiff_t j = first; j <= y; j++) {
+        pair *own = m->sums + TRIANGLE(j), *inverse = m->inverse + TRIANGLE(j), left = own[j];
+        m->squares[j] = left.hi;
+        explained = v_set(0.0);
+        for (ptrdiff_t k = first; k < j; k++) {
+            const pair *earlier = m->sums + TRIANGLE(k);
+            pair share = own[k];
+            for (ptrdiff_t i = first; i < k; i++)
+                share = fnma_as(m->row[i], earlier[i], share, exact);
+            const pair part = exact ? pair_div(share, earlier[k], m->reciprocals[k])
+                                    : pair_of(v_mul(share.hi, m->reciprocals[k]));
+            set_as(m->row + k, share, exact);
+            set_as(own + k, part, exact);
+            left = fnma_as(share, part, left, exact);
+            if (k)
+                explained = v_fma(share.hi, part.hi, explained);
+        }
+        set_as(own + j, left, exact);
+        m->reciprocals[j] = v_div(v_set(1.0), left.hi);
+        /* Stored negated, so that y's row is its coefficients. */
+        for (ptrdiff_t k = j - 1; k >= first; k--) {
+            pair entry = own[k];
+            for (ptrdiff_t i = j - 1; i > k; i--)
+                entry = fnma_as(inverse[i], m->sums[TRIANGLE(i) + k], entry, exact);
+            set_as(inverse + k, entry, exact);
+        }
+    }
+    return explained;
+}
+
+/* What row j of the inverse takes off its own column, where every other column is 0. */
+INLINE vec height_at_origin(const lane_model *m, ptrdiff_t j, const int exact)
+{
+    const pair *inverse = m->inverse + TRIANGLE(j);
+    pair height = sum_as(m->anchors[j], inverse[0], exact);
+    for (ptrdiff_t k = 1; k < j; k++)
+        height = fnma_as(inverse[k], m->anchors[k], height, exact);
+    return exact ? v_add(height.hi, height.lo) : height.hi;
+}
+
+INLINE pair lane_mean(const lane_model *m, ptrdiff_t j, const int exact)
+{
+    const pair step = m->sums[TRIANGLE(j)];
+    const pair mean = pair_add(m->anchors[j], exact ? step : pair_of(step.hi));
+    return two_sum(mean.hi, mean.lo);
+}
+
+/* Also sets the variances, that of the intercept about the anchors. Returns the intercept's own. */
+INLINE vec lane_design(const lane_model *m, const fr_models *to, int has_intercept,
+                       const ptrdiff_t y, const int exact)
+{
+    const vec zero = v_set(0.0);
+    vec *design = m->fit + to->outcome_size;
+    vec about_anchors = has_intercept ? m->reciprocals[0] : zero, at_origin = about_anchors;
+    design[FR_TOTAL_WEIGHT] = m->squares[0];
+    design[to->directions] = v_sqrt(at_origin);
+    for (ptrdiff_t j = 1; j < y; j++) {
+        const pair *inverse = m->inverse + TRIANGLE(j);
+        const pair centre = has_intercept ? lane_mean(m, j, exact) : pair_of(zero);
+        const vec length = v_sqrt(m->reciprocals[j]), back = v_sub(zero, length);
+        vec *direction = design + to->directions + TRIANGLE(j);
+        design[to->centres + j - 1] = centre.hi;
+        design[to->centres_lo + j - 1] = centre.lo;
+        direction[0] = zero;
+        if (has_intercept) {
+            direction[0] = v_mul(height_at_origin(m, j, exact), back);
+            at_origin = v_fma(direction[0], direction[0], at_origin);
+            const vec step = v_mul(inverse[0].hi, length);
+            about_anchors = v_fma(step, step, about_anchors);
+        }
+        for (ptrdiff_t k = 1; k < j; k++) {
+            direction[k] = v_mul(inverse[k].hi, back);
+            m->variances[k] = v_fma(direction[k], direction[k], m->variances[k]);
+        }
+        direction[j] = length;
+        m->variances[j] = v_mul(length, length); /* NaN if rounding has left less than nothing */
+    }
+    m->variances[0] = about_anchors;
+    return at_origin;
+}
+
+/* Fills m->fit, and returns where it meets the contract. The bounds are those of model/plain.pyx.
+ */
+INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_intercept,
+                         const ptrdiff_t y, const int exact)
+{
+    const vec zero = v_set(0.0), error = v_set(exact ? 2e-30 : 1.5e-15);
+    const pair *estimates = m->inverse + TRIANGLE(y);
+    vec *outcome = m->fit;
+    const vec explained = factor_lanes(m, !has_intercept, y, exact);
+    const vec intercept_variance = lane_design(m, to, has_intercept, y, exact);
+
+    /* `rounding` is below 1 if no column can be flat, or dependent to within its rounding. */
+    vec inflation = zero, squares = m->squares[y], rounding = zero;
+    for (ptrdiff_t j = !has_intercept; j < y; j++) {
+        inflation = v_fma(m->squares[j], m->variances[j], inflation);
+        squares = v_fma(v_mul(m->squares[j], estimates[j].hi), estimates[j].hi, squares);
+        if (j) {
+            const vec size =
+                v_fma(v_mul(m->anchors[j].hi, m->anchors[j].hi), m->squares[0], m->squares[j]);
+            const double share = 512 * (double)y * to->epsilons[j - 1] * to->epsilons[j - 1];
+            rounding = v_fma(v_mul(size, v_set(share)), m->variances[j], rounding);
+        }
+    }
+    const vec coefficients = v_set((double)(y - !has_intercept)), sse_error = v_mul(error, squares);
+    vec sse = m->sums[TRIANGLE(y) + y].hi;
+    mask accurate = v_at_most(sse_error, v_mul(sse, v_set(1e-10)));
+    if (exact) {
+        const mask no_freedom = v_at_most(m->n, coefficients);
+        sse = v_select(m_or(no_freedom, v_at_most(sse, sse_error)), zero, sse);
+        accurate = m_or(m_or(accurate, no_freedom),
+                        v_at_most(squares, v_mul(v_add(explained, sse), v_set(128.0))));
+    }
+    accurate = m_and(m_and(accurate, v_less(rounding, v_set(1.0))),
+                     v_at_most(v_mul(inflation, error), v_set(1e-11)));
+
+    const vec doubt = v_mul(v_mul(inflation, sse_error), v_mul(error, v_set(1e24)));
+    const vec intercept = has_intercept ? height_at_origin(m, y, exact) : zero;
+    const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
+    mask are_large = v_at_most(v_mul(doubt, intercept_variance), v_mul(intercept, intercept));
+    outcome[FR_SCALED] = intercept;
+    outcome[to->estimates] = v_div(intercept, y_ticks);
+    for (ptrdiff_t j = 1; j < y; j++) {
+        const vec slope = estimates[j].hi;
+        are_large = m_and(are_large, v_at_most(v_mul(doubt, m->variances[j]), v_mul(slope, slope)));
+        outcome[to->slopes + j - 1] = slope;
+        outcome[to->slopes_lo + j - 1] = exact ? estimates[j].lo : zero;
+        outcome[to->estimates + j] = v_div(v_mul(slope, v_set(to->ticks[2 * (j - 1)])), y_ticks);
+    }
+    const pair mean = has_intercept ? lane_mean(m, y, exact)
+                                    : pair_of(v_div(m->sums[TRIANGLE(y)].hi, m->squares[0]));
+    outcome[FR_Y_CENTRE] = mean.hi;
+    outcome[FR_Y_CENTRE_LO] = mean.lo;
+    outcome[FR_EXPLAINED] = explained;
+    outcome[FR_RESIDUAL] = sse;
+    outcome[FR_TOTAL] = v_add(explained, sse);
+    if (to->effective) {
+        outcome[to->effective] = m->effective;
+        outcome[to->effective + 1] = m->unit;
+    }
+    const vec freedom = v_max(v_sub(m->effective, coefficients), v_set(1.0));
+    return m_and(accurate, m_or(are_large, v_at_most(v_mul(doubt, freedom), sse)));
+}
+
+/* Lane k of the vectors goes to rows[places[k]], if it is among the `wanted`. size >= LANES. */
+INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const ptrdiff_t *places,
+                       int wanted)
+{
+    for (ptrdiff_t start = 0; start < size; start += LANES) {
+        const ptrdiff_t at = start + LANES <= size ? start : size - LANES;
+        vec square[LANES];
+        v_load_transposed((const double *)(values + at), LANES, square);
+        UNROLLED
+        for (int k = 0; k < LANES; k++)
+            if (wanted >> k & 1)
+                v_store(rows + places[k] * size + at, square[k]);
+    }
+}
+
+/* As `solve_lanes`, for the lanes that are `wanted`. It sets their `tags` to RETRY_TAG or not. */
+INLINE int solve_model_lanes(const lane_model *m, mask anchored, mask wanted, const fr_stints *t,
+                             const ptrdiff_t *places, double *tags, const ptrdiff_t y,
+                             const int exact)
+{
+    const fr_models *to = t->models;
+    const vec zero = v_set(0.0);
+    vec *outcome = m->fit, *design = m->fit + to->outcome_size;
+    const mask fine = m_and(anchored, lane_outcome(m, to, t->rules.has_intercept, y, exact));
+    mask is_constant = v_equal(m->squares[1], zero);
+    for (ptrdiff_t j = 2; j < y; j++)
+        is_constant = m_or(is_constant, v_equal(m->squares[j], zero));
+    const vec status = lane_status(fine, m_and(anchored, is_constant), FR_DEPENDENT_COLUMNS, m->n,
+                                   m->faults, &t->rules);
+    const mask is_solved = v_equal(status, zero);
+    const mask left = m_and(wanted, v_equal(status, v_set(FR_RETRY)));
+    if (m_bits(is_solved) != ALL_LANES)
+        for (ptrdiff_t i = 0; i < to->outcome_size + to->design_size; i++)
+            m->fit[i] = v_select(is_solved, m->fit[i], v_set(NAN));
+    outcome[FR_ROWS_USED] = m->n;
+    outcome[FR_FIT_STATUS] = status;
+    outcome[FR_Y_SCALE] = zero;
+    for (ptrdiff_t j = 0; j < y; j++)
+        design[FR_WEIGHT_SCALE + j] = zero;
+    store_rows(outcome, to->outcome_size, to->outcomes, places, m_bits(wanted));
+    store_rows(design, to->design_size, to->designs, places, m_bits(wanted));
+    v_store(tags, v_select(left, RETRY_TAG, zero));
+    return m_bits(left) ? FR_LEFT_TO_RETRY : 0;
+}

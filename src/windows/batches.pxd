@@ -1,0 +1,58 @@
+from ..arith.moments cimport Moments
+from ..model.fading cimport Fade
+from ..modes.many_models cimport ModelsJob
+from ..modes.segments cimport Segments
+from ..read.staging cimport Stage
+from ..simd.kernels cimport FR_MOST_LANES, Models, Rules, Stints
+from .middles cimport Middles
+from .stints cimport Reach
+
+cdef enum:
+    LANE_LOAD = 128  # a batch is full once it has this many rows for each lane
+    STINT_LOAD = 3  # and a stint counts as so many more
+    MOST_STINTS = FR_MOST_LANES * (LANE_LOAD // (STINT_LOAD + 1) + 2)
+
+
+cdef struct StagedStint:
+    Py_ssize_t first, count, older_stop, held  # among the staged rows
+    Py_ssize_t place  # of its first result, unless the rows are in an order
+    Py_ssize_t middle  # which of the batch's; -1 for none
+
+
+cdef struct Batch:
+    Middles middles
+    Stage stage
+    StagedStint[MOST_STINTS] stints
+    Py_ssize_t count, load, middle_count
+    Py_ssize_t newer_stop, older_stop  # of the staged rows
+    Py_ssize_t series, unread, unread_count  # its rows that have a place, but are not yet there
+    char* records  # the middles, and then one of no rows
+    Fade[2 * FR_MOST_LANES + 1] fades
+    Stints lanes
+    double* middle_fields
+    char* suffixes  # for `solve_by_merging`, as are the rest
+    Moments* prefix
+    Moments* row
+    Moments* window
+
+
+cdef class WindowsJob(ModelsJob):
+    cdef Segments segments
+    cdef Reach reach
+    cdef Rules rules
+    cdef Models places  # left empty for lines
+    cdef bint uses_lanes
+    cdef Py_ssize_t positions, task_rows, chunks, series_per_task
+    cdef Py_ssize_t most_windows, most_held, lap_pieces, older_start, zeroed_bytes
+
+    cdef void carve(self, Batch* batch, char* memory) noexcept nogil
+    cdef void add_series(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void read_unread(self, Batch* batch) noexcept nogil
+    cdef void solve_batch(self, Batch* batch) noexcept nogil
+    cdef void solve_lanes(self, Batch* batch, const StagedStint* stints,
+                          Py_ssize_t count) noexcept nogil
+    cdef void solve_by_merging(self, Batch* batch, const StagedStint* stint,
+                               Py_ssize_t lane) noexcept nogil
+    cdef void put_record(self, Batch* batch, Py_ssize_t lane, Py_ssize_t i, double effective,
+                         double unit) noexcept nogil
+    cdef void put_lanes(self, Batch* batch, bint has_low_halves) noexcept nogil

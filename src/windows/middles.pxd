@@ -1,0 +1,36 @@
+from ..arith.moments cimport Moments
+from ..model.fading cimport Fade
+from ..model.gather cimport Gatherer
+from ..model.layout cimport Form
+from ..model.merging cimport Merger
+from ..read.blocks cimport Segment
+from ..read.rows cimport Reader
+from ..runtime.scratch cimport Arena
+from .stints cimport Stint, Walk
+
+
+cdef struct Middles:
+    Gatherer gatherer
+    Reader line_reader
+    Merger merger
+    Segment rows  # of all the groups
+    char* older  # record k is of the lap's pieces from k on
+    Py_ssize_t older_lap  # which they are of; -1 for none
+    Moments* newer  # the lap's rows before the next stint
+    Fade fade
+    Py_ssize_t latest  # the stint that those are weighted for, by its first row
+    int saw
+
+
+cdef void carve_middles(Middles* m, Arena* arena, const Form* form, Py_ssize_t most_rows,
+                        void* job) noexcept nogil
+cdef void reach_stint(Middles* m, const Walk* walk, const Stint* stint) noexcept nogil
+cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint,
+                      Moments* middle) noexcept nogil
+cdef void pass_stint(Middles* m, const Stint* stint, const double* factors) noexcept nogil
+cdef void set_middle(const Middles* m, const Moments* middle, const Fade* fade,
+                     double* fields) noexcept nogil
+
+
+cdef inline bint has_middle(const Walk* walk, const Stint* stint) noexcept nogil:
+    return stint.first > walk.lap_first or stint.piece + 1 < walk.pieces

@@ -1,0 +1,189 @@
+# The rows that all of a stint's windows hold, as one record: whole pieces of older rows, and then
+# the stints of its own lap so far. Both are only ever added to.
+from libc.math cimport NAN, fabs
+from libc.string cimport memset
+
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_sum
+from ..arith.moments cimport (
+    Margin, Moments, clear_moments, is_constant, margins_of, merge, products_of, triangle,
+)
+from ..line.block cimport block_moments
+from ..model.fading cimport Fade, age_record, append_part
+from ..model.gather cimport carve_gatherer, gather
+from ..model.layout cimport Form
+from ..model.merging cimport carve_merger, copy_record, merge_part
+from ..read.blocks cimport BlockReader, Segment, load_block
+from ..read.columns cimport anchor_of
+from ..read.rows cimport BUFFERS_PER_ROW, init_reader
+from ..runtime.jobs cimport was_stopped
+from ..runtime.scratch cimport Arena, carve, carve_doubles
+from ..simd.kernels cimport (
+    FR_MIDDLE_ANCHORS, FR_MIDDLE_FACTORS, FR_MIDDLE_FAULTS, FR_MIDDLE_N, FR_MIDDLE_SQUARES,
+    FR_MOST_LANES, Block, Rows, fr_fault_of, fr_is_tame,
+)
+from .stints cimport Stint, Walk, age_between
+
+cdef enum:
+    EXACT_PRODUCTS = 1 << 15
+
+
+cdef void carve_middles(Middles* m, Arena* arena, const Form* form, Py_ssize_t most_rows,
+                        void* job) noexcept nogil:
+    """All but `older`. The arena must hold zeros."""
+    carve_gatherer(&m.gatherer, arena, form, most_rows, job)
+    m.gatherer.is_part, m.gatherer.exact_products = True, EXACT_PRODUCTS
+    carve_merger(&m.merger, arena, form)
+    m.newer, m.saw = <Moments*>carve(arena, m.merger.size), 0
+    cdef double* memory = carve_doubles(arena, BUFFERS_PER_ROW * m.gatherer.reader.capacity)
+    if memory != NULL:
+        init_reader(&m.line_reader, memory, m.gatherer.reader.capacity)
+
+
+cdef inline double* low_halves(const BlockReader* reader, Py_ssize_t j) noexcept nogil:
+    """Beside a value beyond any integer's range, they are negligible."""
+    cdef const Block* block = &reader.block
+    if block.has_lo[j] and max(-reader.extents[2 * j], reader.extents[2 * j + 1]) < 2.0 ** 110:
+        return block.lo + j * block.pitch
+    return NULL
+
+
+cdef void gather_line(Middles* m, const Segment* piece) noexcept nogil:
+    """As `gather`, by the tuned sweep."""
+    cdef BlockReader* reader = &m.gatherer.reader
+    cdef const Block* block = &reader.block
+    cdef Rows* rows = &m.line_reader.rows
+    cdef Py_ssize_t start = 0
+    cdef Moments part
+    clear_moments(m.gatherer.record)
+    reader.saw = 0
+    while start < piece.count:
+        if load_block(reader, piece, start, piece.count):
+            rows.x, rows.y, rows.w = block.hi + block.pitch, block.hi + 2 * block.pitch, block.w
+            rows.x_lo, rows.y_lo, rows.n = low_halves(reader, 1), low_halves(reader, 2), reader.rows
+            m.line_reader.x_origin = m.line_reader.y_origin = dd(0, 0)
+            m.line_reader.expects_gaps, m.line_reader.forecast.blocks = reader.has_gaps, 0
+            block_moments(&m.line_reader, m.gatherer.record, &part)
+            merge(m.gatherer.record, &part)
+        start += reader.rows
+    m.gatherer.record.saw = reader.saw
+
+
+cdef inline Segment some_rows(const Middles* m, Py_ssize_t first, Py_ssize_t count,
+                              const double* factors) noexcept nogil:
+    cdef Segment rows = m.rows
+    rows.start, rows.count, rows.factors = first, count, factors
+    return rows
+
+
+cdef const Moments* record_of(Middles* m, const Segment* piece) noexcept nogil:
+    if m.merger.form.predictors == 1 and not m.merger.form.degree:
+        gather_line(m, piece)
+    else:
+        gather(&m.gatherer, piece)
+    m.saw |= m.gatherer.record.saw
+    return m.gatherer.record
+
+
+cdef inline Moments* older_from(const Middles* m, Py_ssize_t piece) noexcept nogil:
+    return <Moments*>(m.older + piece * m.merger.size)
+
+
+cdef void reach_stint(Middles* m, const Walk* walk, const Stint* stint) noexcept nogil:
+    """Makes `newer` that of this stint."""
+    if stint.first == walk.lap_first:
+        copy_record(&m.merger, NULL, m.newer)
+        memset(&m.fade, 0, sizeof(Fade))
+    elif walk.ruler.halflife:
+        age_record(m.merger.form, m.newer, &m.fade, age_between(walk.ruler, m.latest, stint.first))
+    m.latest = stint.first
+
+
+cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint,
+                      Moments* middle) noexcept nogil:
+    cdef Py_ssize_t k = walk.pieces - 1, first
+    cdef Segment piece
+    while m.older_lap != walk.lap_first and k > stint.piece:
+        if was_stopped(m.gatherer.job):
+            copy_record(&m.merger, NULL, middle)
+            return
+        first = walk.oldest + k * walk.piece_rows
+        piece = some_rows(m, first, min(walk.piece_rows, walk.lap_first - first), NULL)
+        copy_record(&m.merger, record_of(m, &piece), older_from(m, k))
+        if k + 1 < walk.pieces:
+            merge_part(&m.merger, older_from(m, k), older_from(m, k + 1))
+        k -= 1
+    m.older_lap = walk.lap_first
+    copy_record(&m.merger, m.newer, middle)
+    if stint.piece + 1 < walk.pieces:
+        merge_part(&m.merger, middle, older_from(m, stint.piece + 1))
+
+
+cdef Fade fade_of(Middles* m, const Segment* piece, bint has_gaps) noexcept nogil:
+    cdef BlockReader* reader = &m.gatherer.reader
+    cdef const double* factors = piece.factors
+    cdef double[4] totals = [0, 0, 0, 0], squares = [0, 0, 0, 0]
+    cdef Py_ssize_t start = 0, whole = 0 if has_gaps else piece.count - piece.count % 4, i, k
+    for i in range(0, whole, 4):
+        for k in range(4):
+            totals[k] += factors[i + k]
+            squares[k] += factors[i + k] * factors[i + k]
+    for i in range(whole, piece.count):
+        if has_gaps and i % reader.capacity == 0:
+            start = i
+            load_block(reader, piece, start, piece.count)
+        if not has_gaps or reader.weights[i - start] != 0:
+            totals[0] += factors[i]
+            squares[0] += factors[i] * factors[i]
+    return Fade(dd(totals[0] + totals[1] + totals[2] + totals[3], 0),
+                dd(squares[0] + squares[1] + squares[2] + squares[3], 0), 0, 0)
+
+
+cdef void pass_stint(Middles* m, const Stint* stint, const double* factors) noexcept nogil:
+    """Adds its rows to `newer`. Without decay there are no `factors`."""
+    cdef Segment piece = some_rows(m, stint.first, stint.count, factors)
+    cdef const Moments* record = record_of(m, &piece)
+    cdef Fade fade
+    if factors == NULL:
+        merge_part(&m.merger, m.newer, record)
+    else:
+        fade = fade_of(m, &piece, record.n < piece.count)
+        append_part(&m.merger, m.newer, &m.fade, record, &fade)
+
+
+cdef inline void set_pair(double* fields, Py_ssize_t k, DD value) noexcept nogil:
+    fields[(FR_MIDDLE_ANCHORS + 2 * k) * FR_MOST_LANES] = value.hi
+    fields[(FR_MIDDLE_ANCHORS + 2 * k + 1) * FR_MOST_LANES] = value.lo
+
+
+cdef void set_middle(const Middles* m, const Moments* middle, const Fade* fade,
+                     double* fields) noexcept nogil:
+    """As the kernel's first lane takes it. One that is not tame has NaN for its sums."""
+    cdef const Form* form = m.merger.form
+    cdef Py_ssize_t size = form.predictors + 1, i, j
+    cdef const DD* products = products_of(middle, size)
+    cdef const Margin* margin
+    cdef DD* steps = m.merger.gaps
+    cdef DD anchor, total, weight = middle.weight
+    if middle.weight_exponent or fade.exponent or fade.lift or not fr_is_tame(weight.hi):
+        weight.hi = NAN
+    for i in range(size):
+        margin = &margins_of(middle)[i]
+        if margin.exponent or not (fr_is_tame(fabs(margin.base) + 1) and (
+                2.0 ** -470 < products[triangle(i) + i].hi < 2.0 ** 400
+                or is_constant(margin) and fr_is_tame(margin.base))):
+            weight.hi = NAN
+    fields[FR_MIDDLE_N * FR_MOST_LANES] = <double>middle.n
+    fields[FR_MIDDLE_FAULTS * FR_MOST_LANES] = fr_fault_of(middle.saw, form.omits_missing)
+    fields[FR_MIDDLE_FACTORS * FR_MOST_LANES] = fade.total.hi
+    fields[FR_MIDDLE_SQUARES * FR_MOST_LANES] = fade.squares.hi
+    set_pair(fields, size, weight)
+    for i in range(size):
+        margin = &margins_of(middle)[i]
+        anchor = anchor_of(margin, &m.gatherer.reader.views[i + 1], form.has_intercept)
+        steps[i] = dd_add(two_sum(margin.base - anchor.hi, -anchor.lo), margin.rest)
+        total = dd_mul(weight, steps[i])
+        set_pair(fields, i, anchor)
+        set_pair(fields, size + triangle(i + 1), total)
+        for j in range(i + 1):
+            set_pair(fields, size + triangle(i + 1) + j + 1,
+                     dd_add(products[triangle(i) + j], dd_mul(total, steps[j])))
