@@ -114,7 +114,7 @@ class LineStore:
         self,
         columns: Sequence[Floats | None],
         has_intercept: bool,
-        usual_tag: int,
+        usual: tuple[int, float, float],
         omits_missing: bool = False,
         fewest_rows: int = 2,
     ) -> None: ...
@@ -197,6 +197,8 @@ class RevisitJob(GroupWalk):
 class Segments:
     def __init__(self, rows: int, bounds: Integers, order: NDArray[Any] | None = None) -> None: ...
     @property
+    def rows(self) -> int: ...
+    @property
     def arrays(self) -> tuple[Integers, NDArray[Any] | None]: ...
 
 class RunsJob(Job):
@@ -206,6 +208,11 @@ class RunsJob(Job):
 class OrderJob(Job):
     def __init__(self, keys: Keys, ranks: Ranks, cursors: Integers) -> None: ...
     def select_placing(self, order: NDArray[Any]) -> None: ...
+
+class ReorderJob(Job):
+    def __init__(
+        self, segments: Segments, values: Integers, out: Integers, goes_back: bool
+    ) -> None: ...
 
 class ModelForm:
     def __init__(

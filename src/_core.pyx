@@ -21,7 +21,7 @@ PARTS = """
     model.form model.basis model.powers model.factor model.finish model.gather model.plain
     model.shared model.one_model model.merging model.fading model.records model.heights
     modes.grid modes.axis modes.rolling modes.groups modes.revisit
-    modes.segments modes.many_models modes.shared_axis modes.scattered
+    modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.stints windows.middles windows.batches windows.outputs
 """.split()
 

@@ -404,8 +404,7 @@ def test_many_x_for_one_y():
             fit(x, y, axis=axis)
     assert fit_multiple(["a", "b"], "y", data=data).coef == approx([2, 3], rel=1e-14, abs=0)
     assert fit_multiple(np.c_[a, b], data["y"][:, None]).coef == approx([2, 3], rel=1e-14, abs=0)
-    with pytest.raises(TypeError, match="window"):
-        fit_multiple(["a", "b"], "y", data=data, window=5)
+    assert fit_multiple(["a", "b"], "y", data=data, window=5).coef[-1] == approx([2, 3])
 
 
 @pytest.mark.parametrize("kind", ["pandas", "Arrow", "Dask"])

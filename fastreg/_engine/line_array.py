@@ -1,7 +1,7 @@
 """Many solved lines, behind the same interface as the core's one `Solution`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,17 @@ _EXPONENTS = {
 }
 
 
+class Usual(NamedTuple):
+    """What the core stores as 0, so that the pages that would hold it are never touched."""
+
+    tag: int = 0
+    effective: float = 0.0
+    unit: float = 0.0
+
+
+_NO_USUAL = Usual()
+
+
 def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
     return LineStore([columns.get(name) for name in COLUMNS], *settings)
 
@@ -42,19 +53,19 @@ def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
 def _unfilled(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
     check_room(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
     names = (*_ALWAYS, *["weight"] * weighted, *LOW_HALVES, *_DECAY * decays)
-    return {n: (np.zeros if n in ("tag", *LOW_HALVES) else np.empty)(size) for n in names}
+    return {n: (np.zeros if n in ("tag", *LOW_HALVES, *_DECAY) else np.empty)(size) for n in names}
 
 
-def _gap(usual_tag: int) -> dict[str, Any]:
+def _gap(usual: Usual) -> dict[str, Any]:
     """The columns of a line that has no rows, since it has no key."""
-    tag = np.array([tag_of_window(0) ^ usual_tag ^ Status.MISSING_VALUES], np.uint64)
+    tag = np.array([tag_of_window(0) ^ usual.tag ^ Status.MISSING_VALUES], np.uint64)
     gap = {name: 0.0 if name in LOW_HALVES else np.nan for name in COLUMNS}
     return gap | {"tag": tag.view(np.float64)}
 
 
 class LineArray(FitArray):
     has_intercept: bool
-    usual_tag: int
+    usual: Usual
     scaled: bool  # some line has an exponent
 
     @property
@@ -97,7 +108,7 @@ class LineArray(FitArray):
         order = np.argsort([-abs(step) for step in self.columns["slope"].strides], kind="stable")
         shape = [self.shape[axis] for axis in order]
         flat = {name: column.transpose(order).ravel() for name, column in self.columns.items()}
-        store = _for_the_core(flat, self.has_intercept, self.usual_tag)
+        store = _for_the_core(flat, self.has_intercept, self.usual)
         return store, lambda values: values.reshape(shape).transpose(np.argsort(order))
 
     def _derive(self, field: int, ticks: Ticks | None) -> Floats:
@@ -109,7 +120,7 @@ class LineArray(FitArray):
     def swapped(self) -> Self:
         store, reshape = self._store()
         flat = _unfilled(store.size, "weight" in self.columns, self.decays)
-        out = _for_the_core(flat, self.has_intercept, self.usual_tag)
+        out = _for_the_core(flat, self.has_intercept, self.usual)
         pool.run(SwapJob(store, out), self.workers)
         return self.replaced(columns=flat).viewed(reshape)
 
@@ -119,10 +130,10 @@ class LineArray(FitArray):
             name: np.array([column.view(np.uint64)[index]]).view(np.float64)
             for name, column in self.columns.items()
         }
-        return _for_the_core(record, self.has_intercept, self.usual_tag).line(0)
+        return _for_the_core(record, self.has_intercept, self.usual).line(0)
 
     def _ending_with_a_gap(self) -> Self:
-        gap = _gap(self.usual_tag)
+        gap = _gap(self.usual)
         columns = {
             name: np.concatenate([column, np.full((1, *self.shape[1:]), gap[name])])
             for name, column in self.columns.items()
@@ -143,6 +154,9 @@ class LineArray(FitArray):
         columns = {name: column for name, column in self.columns.items() if name != "tag"}
         n = self.n.astype(np.min_scalar_type(self.n.max(initial=0)))
         columns |= {"n": n, "status": self.status}
+        for name in _DECAY * self.decays:
+            is_usual = columns[name].view(np.uint64) == 0
+            columns[name] = np.where(is_usual, getattr(self.usual, name), columns[name])
         for name, field in _EXPONENTS.items() if self.scaled else ():
             columns[name] = self._derive(field, None).astype(np.int16)
         layout = self.layout.state()
@@ -159,7 +173,9 @@ class LineArray(FitArray):
         saved = saved | {"tag": tags.view(np.float64)}
         columns = {n: frozen(np.asarray(saved[n], np.float64, "C")) for n in COLUMNS if n in saved}
         flags = {"has_intercept": state["has_intercept"], "scaled": bool(parts[2:].any())}
-        return cls(columns, Layout.from_state(state["layout"]), None).replaced(usual_tag=0, **flags)
+        return cls(columns, Layout.from_state(state["layout"]), None).replaced(
+            usual=_NO_USUAL, **flags
+        )
 
 
 class LineOutput:
@@ -171,14 +187,12 @@ class LineOutput:
         weighted: bool,
         options: Options,
         window: Window | None = None,
-        usual_tag: int = 0,
+        usual: Usual = _NO_USUAL,
     ) -> None:
-        self._options, self._usual_tag = options, usual_tag
+        self._options, self._usual_tag = options, usual
         self._flat = _unfilled(size, weighted, bool(window and window.decays))
         fewest_rows = window.fewest_rows if window else 0
-        self.store = _for_the_core(
-            self._flat, options.intercept, usual_tag, options.omits, fewest_rows
-        )
+        self.store = _for_the_core(self._flat, options.intercept, usual, options.omits, fewest_rows)
 
     def leave_out(self, places: Any) -> None:
         gap = _gap(self._usual_tag)
@@ -192,6 +206,6 @@ class LineOutput:
             if self.store.has_low_halves or name not in LOW_HALVES
         }
         lines = LineArray(columns, layout, self._options.workers)
-        lines.has_intercept, lines.usual_tag = self._options.intercept, self._usual_tag
+        lines.has_intercept, lines.usual = self._options.intercept, self._usual_tag
         lines.scaled = self.store.scaled
         return lines

@@ -46,6 +46,7 @@ class ModelArray(FitArray):
     ) -> None:
         super().__init__(_ONLY if places is None else {"place": places}, layout, workers)
         self.form, self.outcomes, self.designs = form, outcomes, designs
+        self._all_in_order: Any = None  # the places, while they are known to be 0, 1, 2, ...
         self._saved: dict[str, Floats] = {}  # what format 1 held instead of what it is derived from
 
     @property
@@ -69,7 +70,10 @@ class ModelArray(FitArray):
             return numbers[0, ...]
         if len(numbers) == 1:
             return np.broadcast_to(numbers[0], self.shape + numbers.shape[1:])
-        return numbers[self.columns["place"]]
+        places = self.columns["place"]
+        if places is self._all_in_order:
+            return numbers.reshape(places.shape + numbers.shape[1:])
+        return numbers[places]
 
     def _numbers(self, name: str) -> Any:
         """For each row, or once for them all."""

@@ -1,7 +1,7 @@
 """`on=`: the times, or numbers, that windows are measured in."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -96,7 +96,13 @@ def _check_kind(span: Span | None, on: Column) -> None:
     )
 
 
-def ordered_times(on: Column, bounds: NDArray[np.int64], order: Any, is_keyed: bool) -> Times:
+def ordered_times(
+    on: Column,
+    bounds: NDArray[np.int64],
+    order: Any,
+    is_keyed: bool,
+    by_key: Callable[[Any], Any] = np.asarray,
+) -> Times:
     """Group by group, once they are seen to be there and never to go back."""
     values, origin = on.values, 0
     if values.dtype == WIDE:
@@ -106,7 +112,7 @@ def ordered_times(on: Column, bounds: NDArray[np.int64], order: Any, is_keyed: b
         values = values.view(np.dtype(np.int64).newbyteorder(values.dtype.byteorder))
     elif values.dtype.kind == "u" and values.itemsize == 8:
         values, origin = (values ^ np.uint64(2**63)).view(np.int64), 2**63
-    values = values if order is None else values[order]
+    values = by_key(values)[: bounds[-1]]
     values = np.require(values, np.float64 if values.dtype.kind == "f" else np.int64, ["C", "A"])
 
     def rows_at(places: Any) -> Any:

@@ -13,7 +13,7 @@ from ..simd.kernels cimport FR_CONSTANT_X, FR_OK, FR_WEIGHT_RANGE, Rules
 cdef inline Rules line_rules(bint has_intercept, bint omits_missing) noexcept nogil:
     cdef Rules rules
     rules.has_intercept, rules.omits_missing = has_intercept, omits_missing
-    rules.fewest_rows = 2
+    rules.fewest_rows, rules.decays = 2, False
     return rules
 
 

@@ -9,6 +9,7 @@ cdef struct LineColumns:
     # NULL are FR_WEIGHT without weights, a low half if it is all 0, and the last two without decay.
     double* column[FR_MOST_COLUMNS]
     uint64_t usual_tag
+    double usual_effective, usual_unit  # what a 0 stands for
 
 
 @cython.final
@@ -31,7 +32,7 @@ cdef class LineStore:
 cdef inline LineColumns columns_at(double* first, Py_ssize_t pitch) noexcept nogil:
     cdef LineColumns lines
     cdef int c
-    lines.usual_tag = 0
+    lines.usual_tag, lines.usual_effective, lines.usual_unit = 0, 0, 0
     for c in range(FR_MOST_COLUMNS):
         lines.column[c] = first + c * pitch if c < FR_COLUMNS else NULL
     return lines

@@ -2,7 +2,8 @@
 #
 # A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
 # y and the weights in units of EXPONENT_STEP (6 signed bits each). A store holds each tag xor its
-# usual one, so that pages of usual tags stay zero and are never touched.
+# usual one, so that pages of usual tags stay zero and are never touched. For the same reason,
+# 0 stands for the effective rows and the unit that a steady decay settles at.
 cimport cython
 from libc.math cimport INFINITY, NAN, copysign, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -55,7 +56,7 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
     if lines.column[FR_WEIGHT] != NULL:
         lines.column[FR_WEIGHT][i] = line.weight
     if lines.column[FR_UNIT] != NULL:
-        lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i] = line.effective, line.unit
+        lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i] = line.effective, line.unit or -0.0
 
 
 cdef inline DD stored_pair(const LineColumns* lines, int hi, int lo, Py_ssize_t i) noexcept nogil:
@@ -83,8 +84,9 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
     line.weight_exponent = tag_exponent(bits, 2)
     line.weight, line.effective, line.unit = NAN if line.status else <double>line.n, 0, 1
     if lines.column[FR_UNIT] != NULL:
-        line.weight = line.effective = NAN if line.status else lines.column[FR_EFFECTIVE][i]
-        line.unit = lines.column[FR_UNIT][i]
+        line.effective, line.unit = lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i]
+        line.weight = line.effective = NAN if line.status else line.effective or lines.usual_effective
+        line.unit = line.unit if fr_to_bits(line.unit) else lines.usual_unit
     if weights != NULL:
         line.weight = weights[i]
     line.sse = lines.column[FR_SSE][i]
@@ -105,15 +107,16 @@ cdef inline void derive_correlation(SolvedLine* line) noexcept nogil:
 cdef class LineStore:
     """The columns of a store, as flat float64 arrays, and how to read them."""
 
-    def __cinit__(self, columns, bint has_intercept, uint64_t usual_tag, bint omits_missing=False,
+    def __cinit__(self, columns, bint has_intercept, usual, bint omits_missing=False,
                   int64_t fewest_rows=2):
+        """`usual` is the tag, the effective rows and the unit."""
         cdef const double[::1] view
         if len(columns) != FR_MOST_COLUMNS or (
                 (columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None)):
             raise ValueError("a store needs an array, or None, for each column")
         self.rules = line_rules(has_intercept, omits_missing)
         self.rules.fewest_rows = max(fewest_rows, 2)
-        self.lines.usual_tag = usual_tag
+        self.lines.usual_tag, self.lines.usual_effective, self.lines.usual_unit = usual
         self.size, self.views = len(columns[0]), []
         for c, view in enumerate(columns):
             if view is None and c >= FR_WEIGHT:
@@ -132,12 +135,13 @@ cdef class LineStore:
         return 0
 
     cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
-        """Whether column c needs these values. Low halves start as untouched pages of zeros."""
-        if not FR_X_MEAN_LO <= c < FR_COLUMNS:
+        """Whether column c needs these values. The last few start as untouched pages of zeros."""
+        if c < FR_X_MEAN_LO or self.lines.column[c] == NULL:
             return self.lines.column[c] != NULL
         if is_all_zero(values, n):
             return False
-        self.has_low_halves = True
+        if c < FR_COLUMNS:
+            self.has_low_halves = True
         return True
 
     cdef void put_moments(self, const Moments* moments, const LineColumns* lines,

@@ -11,6 +11,10 @@ from ..runtime.scratch cimport SCRATCH_GAP, take
 from ..simd.kernels cimport fr_prefetch
 
 
+cdef enum:
+    CACHED_GROUPS = 4096  # so many can each keep a line of the order in cache
+
+
 @cython.final
 cdef class Segments:
     def __cinit__(self, Py_ssize_t rows, const int64_t[::1] bounds not None, order=None):
@@ -32,6 +36,10 @@ cdef class Segments:
             if bounds[k] > bounds[k + 1]:
                 raise ValueError("the input changed while it was being fitted")
             self.longest = max(self.longest, bounds[k + 1] - bounds[k])
+
+    @property
+    def rows(self):
+        return self.whole.count
 
     cdef Segment at(self, Py_ssize_t k) noexcept nogil:
         cdef Segment rows = self.whole
@@ -78,22 +86,27 @@ cdef class OrderJob(Job):
         cdef Py_ssize_t start = task * share, stop = min(start + share, self.keys.n)
         cdef KeyBlock block
         cdef int64_t group, ahead
+        cdef size_t address = self.address, itemsize = self.itemsize, length = self.length
+        cdef bint is_far = self.ranks.count > CACHED_GROUPS
         while start < stop and not self.is_stopped():
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
             count = self.ranks.select(&block, n, 0, self.ranks.count, rows, groups)
-            for k in range(count):  # each row's group gives way to its place
+            for k in range(0 if length else count):
+                cursors[groups[k]] += 1
+            for k in range(count if length else 0):  # each row's group gives way to its place
                 group = groups[k]
                 groups[k] = cursors[group]
                 cursors[group] += 1
-            for k in range(count if self.length else 0):
-                ahead = groups[min(k + 2 * LOOK_AHEAD, count - 1)]
-                fr_prefetch(<void*>(self.address + self.itemsize * ahead))
-                if <size_t>groups[k] >= <size_t>self.length:  # another thread has changed the keys
+            for k in range(count if length else 0):
+                if is_far:
+                    ahead = groups[min(k + 2 * LOOK_AHEAD, count - 1)]
+                    fr_prefetch(<void*>(address + itemsize * ahead))
+                if <size_t>groups[k] >= length:  # another thread has changed the keys
                     continue
-                if self.itemsize == 8:
-                    self.long_order[groups[k]] = start + rows[k]
+                if itemsize == 8:
+                    (<int64_t*>address)[groups[k]] = start + rows[k]
                 else:
-                    self.order[groups[k]] = <uint32_t>(start + rows[k])
+                    (<uint32_t*>address)[groups[k]] = <uint32_t>(start + rows[k])
             start += n
         return 0

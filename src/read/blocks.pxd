@@ -65,6 +65,14 @@ cdef inline bint must_stop(const BlockReader* reader, Py_ssize_t done, void* job
     return done > 0 and (done % 4096 == 0 or reader.block.columns > 64) and was_stopped(job)
 
 
+cdef inline void scale_by_factors(double* weights, const double* factors, Py_ssize_t step,
+                                  Py_ssize_t n) noexcept nogil:
+    """The NaN that marks a masked weight keeps its bits."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        weights[i] = weights[i] * factors[i * step] if weights[i] == weights[i] else weights[i]
+
+
 cdef inline void clear_padding(BlockReader* reader) noexcept nogil:
     cdef Block* block = &reader.block
     cdef Py_ssize_t i, j

@@ -189,19 +189,6 @@ cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
     return kept
 
 
-cdef void apply_factors(BlockReader* reader, const double* factors, Py_ssize_t step) noexcept nogil:
-    cdef Block* block = &reader.block
-    cdef double* weights = reader.weights
-    cdef Py_ssize_t i
-    if block.w == NULL:
-        for i in range(reader.rows):
-            weights[i] = factors[i * step]
-    else:
-        for i in range(reader.rows):
-            weights[i] *= factors[i * step]
-    block.w = weights
-
-
 cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
                            Py_ssize_t stop) noexcept nogil:
     """Reads up to `capacity` of the segment's rows start to stop, and returns how many count.
@@ -213,7 +200,10 @@ cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t 
     reader.rows, block.n = n, round_up(n, 2 * simd.lanes)
     read_views(reader, rows, start)
     if rows.factors != NULL:
-        apply_factors(reader, rows.factors + start * rows.step, rows.step)
+        for i in range(n if block.w == NULL else 0):
+            reader.weights[i] = 1
+        block.w = reader.weights
+        scale_by_factors(block.w, rows.factors + start * rows.step, rows.step, n)
     list_upcoming(reader, rows, start)
     copy_row(reader, 0, n, block.n)
     for i in range(n, block.n):

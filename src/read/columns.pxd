@@ -8,6 +8,14 @@ from ..arith.moments cimport Margin
 from ..simd.kernels cimport FR_FLOAT64, FR_INT64
 
 
+cdef extern from *:
+    """
+    #define DWARFING 1.298074214633707e33 /* 2^110 */
+    """
+    # Beside a value this large, the low halves of a fit's other rows are negligible.
+    const double DWARFING
+
+
 cdef struct ColumnView:
     const char* data  # NULL for a column that was not given
     Py_ssize_t stride, itemsize

@@ -24,9 +24,6 @@ KINDS = {
     "V16": FR_WIDE,
 }
 
-# Beside a value this large, the low halves of a fit's other rows are negligible.
-cdef double DWARFING = 2.0 ** 110
-
 
 @cython.final
 cdef class Source:

@@ -17,14 +17,12 @@ cdef struct Stage:
 cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
                       Py_ssize_t capacity) noexcept nogil
 cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* rows,
-                     Py_ssize_t first_place, Py_ssize_t at) noexcept nogil
+                     Py_ssize_t at) noexcept nogil
 cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
                      bint omits_missing) noexcept nogil
 
 
-cdef inline void clear_stage(Stage* stage, bint is_ordered, bint decays) noexcept nogil:
+cdef inline void clear_stage(Stage* stage, bint decays) noexcept nogil:
     stage.rows, stage.has_lo, stage.is_tame = stage.buffers, False, True
-    if not is_ordered:
-        stage.rows.places = NULL
     if not decays:
         stage.rows.factors = NULL

@@ -1,6 +1,6 @@
 # Laying stretches of a segment's rows side by side, for the windows that will hold them.
 from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from ..runtime.scratch cimport Arena, carve, carve_doubles
@@ -26,17 +26,16 @@ cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
         buffers.hi, buffers.lo = buffers.hi + buffers.pitch, buffers.lo + buffers.pitch
     buffers.w, buffers.faults = carve_doubles(arena, capacity), carve_doubles(arena, capacity)
     buffers.factors, stage.weights = carve_doubles(arena, capacity), carve_doubles(arena, capacity)
-    buffers.places = <int64_t*>carve_doubles(arena, capacity)
     buffers.held = <int32_t*>carve(arena, capacity * sizeof(int32_t))
     stage.flags = <uint8_t*>carve(arena, capacity)
 
 
 cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* rows,
-                     Py_ssize_t first_place, Py_ssize_t at) noexcept nogil:
-    """From `at` on. The result of the input's first row will go to `first_place`."""
+                     Py_ssize_t at) noexcept nogil:
+    """From `at` on."""
     cdef const Staged* buffers = &stage.buffers
     cdef BlockReader into = reader[0]
-    cdef Py_ssize_t start = 0, pitch = buffers.pitch, i, j, n
+    cdef Py_ssize_t start = 0, pitch = buffers.pitch, j, n
     cdef bint is_wide = False
     for j in range(1, reader.stored):
         is_wide |= reader.views[j].kind >= FR_INT64
@@ -53,8 +52,6 @@ cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* row
             elif is_wide:
                 memset(buffers.lo + j * pitch + at, 0, n * sizeof(double))
             stage.is_tame = stage.is_tame and simd.is_tame(buffers.hi + j * pitch + at, n)
-        for i in range(n if stage.rows.places != NULL else 0):
-            buffers.places[at + i] = first_place + into.indices[i]
         start, at = start + n, at + n
 
 

@@ -144,7 +144,7 @@ static inline double fr_fault_of(int saw, int omits_missing)
 }
 
 typedef struct {
-    int has_intercept, omits_missing;
+    int has_intercept, omits_missing, decays;
     int64_t fewest_rows;
 } fr_rules;
 
@@ -299,8 +299,7 @@ typedef struct {
    w is as `stage` leaves it, times the row's factor of decay. */
 typedef struct {
     double *hi, *lo, *w, *faults, *factors;
-    int32_t *held;   /* how many older rows the window that ends here holds */
-    int64_t *places; /* of each row's result; NULL if a stint's are consecutive */
+    int32_t *held; /* how many older rows the window that ends here holds */
     ptrdiff_t variables, pitch;
 } fr_staged;
 
@@ -311,15 +310,20 @@ enum { FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_M
 /* A stint in each lane. Its window j is the `held` staged rows before older_stop, its middle, and
    the rows first to first + j. Any lane may read as far as the longest does.
 
-   Results lie as in fr_windows. Models go to their own rows, and leave only FR_TAG there. */
+   Results lie as in fr_windows. Models go to their own rows, and leave only
+   FR_TAG there. */
 typedef struct {
     const fr_staged *rows;
     ptrdiff_t first[FR_MOST_LANES], count[FR_MOST_LANES], older_stop[FR_MOST_LANES];
-    ptrdiff_t place[FR_MOST_LANES]; /* of its first result, if they are consecutive */
+    ptrdiff_t place[FR_MOST_LANES]; /* of its first result */
     ptrdiff_t longest, most_held;
+    int is_regular; /* every lane holds most_held older rows at first, and then one fewer each time
+                     */
     const double *middles; /* NULL if no lane has one */
     fr_rules rules;
-    const fr_models *models; /* NULL for lines */
+    const fr_models *models;               /* NULL for lines */
+    double usual_effective, usual_unit;    /* a line has 0 for these */
+    const void *upcoming[FR_UPCOMING + 1]; /* as in fr_windows */
     double *results;
     ptrdiff_t pitch;
     double *space;    /* fr_stint_vectors, aligned */

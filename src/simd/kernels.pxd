@@ -42,7 +42,7 @@ cdef extern from "kernels.h" nogil:
         double x_min, x_max, y_min, y_max, w_min
 
     ctypedef struct Rules "fr_rules":
-        bint has_intercept, omits_missing
+        bint has_intercept, omits_missing, decays
         int64_t fewest_rows
 
     ctypedef struct Strip "fr_strip":
@@ -108,16 +108,18 @@ cdef extern from "kernels.h" nogil:
         double* faults
         double* factors
         int32_t* held
-        int64_t* places
         Py_ssize_t variables, pitch
 
     ctypedef struct Stints "fr_stints":
         const Staged* rows
         Py_ssize_t[FR_MOST_LANES] first, count, older_stop, place
         Py_ssize_t longest, most_held
+        bint is_regular
         const double* middles
         Rules rules
         const Models* models
+        double usual_effective, usual_unit
+        const void** upcoming
         double* results
         Py_ssize_t pitch
         double* space

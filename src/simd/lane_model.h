@@ -180,10 +180,10 @@ INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const pt
     }
 }
 
-/* As `solve_lanes`, for the lanes that are `wanted`. It sets their `tags` to RETRY_TAG or not. */
+/* As `solve_lanes`, for window i of the lanes that are `wanted`. It sets `tags` to RETRY_TAG or
+ * not. */
 INLINE int solve_model_lanes(const lane_model *m, mask anchored, mask wanted, const fr_stints *t,
-                             const ptrdiff_t *places, double *tags, const ptrdiff_t y,
-                             const int exact)
+                             ptrdiff_t i, double *tags, const ptrdiff_t y, const int exact)
 {
     const fr_models *to = t->models;
     const vec zero = v_set(0.0);
@@ -197,15 +197,17 @@ INLINE int solve_model_lanes(const lane_model *m, mask anchored, mask wanted, co
     const mask is_solved = v_equal(status, zero);
     const mask left = m_and(wanted, v_equal(status, v_set(FR_RETRY)));
     if (m_bits(is_solved) != ALL_LANES)
-        for (ptrdiff_t i = 0; i < to->outcome_size + to->design_size; i++)
-            m->fit[i] = v_select(is_solved, m->fit[i], v_set(NAN));
+        for (ptrdiff_t k = 0; k < to->outcome_size + to->design_size; k++)
+            m->fit[k] = v_select(is_solved, m->fit[k], v_set(NAN));
     outcome[FR_ROWS_USED] = m->n;
     outcome[FR_FIT_STATUS] = status;
     outcome[FR_Y_SCALE] = zero;
     for (ptrdiff_t j = 0; j < y; j++)
         design[FR_WEIGHT_SCALE + j] = zero;
-    store_rows(outcome, to->outcome_size, to->outcomes, places, m_bits(wanted));
-    store_rows(design, to->design_size, to->designs, places, m_bits(wanted));
+    store_rows(outcome, to->outcome_size, to->outcomes + i * to->outcome_size, t->place,
+               m_bits(wanted));
+    store_rows(design, to->design_size, to->designs + i * to->design_size, t->place,
+               m_bits(wanted));
     v_store(tags, v_select(left, RETRY_TAG, zero));
     return m_bits(left) ? FR_LEFT_TO_RETRY : 0;
 }

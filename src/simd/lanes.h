@@ -12,6 +12,7 @@
 typedef struct {
     pair w, d, e, dd, de, ee;
     vec n, faults;
+    vec n_decayed; /* with decay, its effective rows */
 } lane_sums;
 
 typedef struct {
@@ -28,7 +29,7 @@ typedef struct {
 INLINE lane_sums no_sums(void)
 {
     const pair zero = pair_of(v_set(0.0));
-    const lane_sums s = {zero, zero, zero, zero, zero, zero, zero.hi, zero.hi};
+    const lane_sums s = {zero, zero, zero, zero, zero, zero, zero.hi, zero.hi, zero.hi};
     return s;
 }
 
@@ -52,7 +53,7 @@ INLINE lane_point load_anchor(const double *panel)
 
 INLINE lane_sums load_sums(const double *panel)
 {
-    lane_sums s;
+    lane_sums s = no_sums();
 #define LOAD(sum, field) s.sum = load_pair(panel, field), s.sum = two_sum(s.sum.hi, s.sum.lo)
     LOAD(w, FR_W);
     EACH_CENTRED_SUM(LOAD);
@@ -194,8 +195,9 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
        means lie within 1e6 scatters of 0. Then their pages in the table need not be touched. */
     const vec reach = v_fma(v_mul(x_mean.hi, x_mean.hi), syy.hi,
                             v_mul(v_fma(y_mean.hi, y_mean.hi, v_mul(syy.hi, inverse)), sxx.hi));
+    const vec count = rules->decays ? s->n_decayed : s->n;
     fit.rounds_well =
-        v_at_most(v_mul(reach, v_max(s->w.hi, s->n)), v_mul(v_mul(sse, sxx.hi), v_set(1e12)));
+        v_at_most(v_mul(reach, v_max(s->w.hi, count)), v_mul(v_mul(sse, sxx.hi), v_set(1e12)));
     out[FR_X_MEAN] = x_mean.hi;
     out[FR_Y_MEAN] = y_mean.hi;
     out[FR_X_MEAN_LO] = x_mean.lo;
@@ -257,7 +259,8 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask 
         v_store(at, exact ? v_select(wanted, fit.column[c], v_load(at)) : fit.column[c]);
     }
     const mask left = m_and(wanted, v_equal(fit.column[FR_TAG], RETRY_TAG));
-    return FR_WROTE_LOW_HALVES | (m_bits(left) ? FR_LEFT_TO_RETRY : 0);
+    const int wrote = exact || m_bits(fine) & ~m_bits(fit.rounds_well);
+    return (wrote ? FR_WROTE_LOW_HALVES : 0) | (m_bits(left) ? FR_LEFT_TO_RETRY : 0);
 }
 
 INLINE int any_to_retry(const double *results, ptrdiff_t pitch)

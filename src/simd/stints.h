@@ -4,6 +4,7 @@
    point that only its own rows have a say in. Here each window may start anywhere in the suffix. */
 
 enum { LINE_SUMS = 6 };
+enum { ANY_ROWS, CLEAN_WINDOWS, CLEAN_DECAY };
 
 /* A running sum in two levels, for each product. */
 typedef struct {
@@ -58,16 +59,15 @@ INLINE vec choose_anchors(const fr_stints *t, int from_older, pair *anchors, con
     return t->rules.has_intercept ? v_select(has_no_middle, v_load(unusable), zero) : zero;
 }
 
-/* Adds row at[k] + i in lane k, and returns 1 where it counts. */
+/* Adds row at[k] + i in lane k, and returns its weight. */
 INLINE vec add_products(product_scan *scan, const fr_staged *rows, const ptrdiff_t *at, ptrdiff_t i,
                         const lane_model *m, const ptrdiff_t y, const int exact)
 {
     const vec zero = v_set(0.0), one = v_set(1.0);
     const pair w = pair_of(rows->w ? v_gather(rows->w + i, at) : one);
-    const vec counts = rows->faults ? v_select(v_equal(w.hi, zero), zero, one) : one;
+    scan->n = v_add(scan->n, rows->faults ? v_select(v_equal(w.hi, zero), zero, one) : one);
     if (rows->faults)
         scan->faults = v_add(scan->faults, v_gather(rows->faults + i, at));
-    scan->n = v_add(scan->n, counts);
     set_as(scan->run, sum_as(scan->run[0], w, exact), exact);
     for (ptrdiff_t j = 1; j <= y; j++) {
         const pair value = staged_value(rows, (j - 1) * rows->pitch + i, at);
@@ -78,7 +78,7 @@ INLINE vec add_products(product_scan *scan, const fr_staged *rows, const ptrdiff
         for (ptrdiff_t k = 1; k <= j; k++)
             set_as(sums + k, fma_as(wd, m->row[k], sums[k], exact), exact);
     }
-    return counts;
+    return w.hi;
 }
 
 INLINE void end_product_run(product_scan *scan, const ptrdiff_t sums, const int exact)
@@ -90,6 +90,27 @@ INLINE void end_product_run(product_scan *scan, const ptrdiff_t sums, const int 
     }
 }
 
+INLINE void start_products(product_scan *scan, const fr_stints *t, const ptrdiff_t y,
+                           const int from_middle)
+{
+    const vec zero = v_set(0.0);
+    scan->n = from_middle ? middle_field(t, FR_MIDDLE_N) : zero;
+    scan->faults = from_middle ? middle_field(t, FR_MIDDLE_FAULTS) : zero;
+    for (ptrdiff_t k = 0; k < TRIANGLE(y + 1); k++) {
+        scan->run[k] = pair_of(zero);
+        scan->base[k] = from_middle && t->middles ? middle_pair(t, y + k) : scan->run[k];
+    }
+}
+
+INLINE void total_products(const product_scan *scan, lane_model *m, const ptrdiff_t sums,
+                           const int exact)
+{
+    m->n = scan->n;
+    m->faults = scan->faults;
+    for (ptrdiff_t k = 0; k < sums; k++)
+        set_as(m->sums + k, sum_as(scan->base[k], scan->run[k], exact), exact);
+}
+
 /* Entry h of the table is the middle and the last h older rows: n, the faults, and each sum. */
 INLINE void scan_older(const fr_stints *t, const fr_staged *rows, product_scan scan,
                        const lane_model *m, const ptrdiff_t y, const int exact)
@@ -99,12 +120,6 @@ INLINE void scan_older(const fr_stints *t, const fr_staged *rows, product_scan s
     ptrdiff_t at[LANES];
     for (int k = 0; k < LANES; k++)
         at[k] = t->older_stop[k];
-    scan.n = middle_field(t, FR_MIDDLE_N);
-    scan.faults = middle_field(t, FR_MIDDLE_FAULTS);
-    for (ptrdiff_t k = 0; k < sums; k++) {
-        scan.run[k] = pair_of(v_set(0.0));
-        scan.base[k] = t->middles ? middle_pair(t, y + k) : scan.run[k];
-    }
     for (ptrdiff_t held = 0;; held++) {
         *entry++ = scan.n;
         *entry++ = scan.faults;
@@ -122,106 +137,191 @@ INLINE void scan_older(const fr_stints *t, const fr_staged *rows, product_scan s
     }
 }
 
-/* The sums of the window that ends at newer row i, into the model's. */
-INLINE void join_window(const fr_stints *t, const ptrdiff_t *first, ptrdiff_t i,
-                        const product_scan *scan, lane_model *m, const ptrdiff_t y, const int exact)
+/* Adds in lane k the entry at suffixes[at[k]] or, without `at`, the first in every lane. */
+INLINE void add_suffix(const double *suffixes, const ptrdiff_t *at, const fr_staged *rows,
+                       lane_model *m, const ptrdiff_t sums, const int exact)
 {
-    const ptrdiff_t sums = TRIANGLE(y + 1), entry_size = (2 + (1 + exact) * sums) * LANES;
-    const double *suffixes = t->suffixes;
-    ptrdiff_t at[LANES];
-    for (int k = 0; k < LANES; k++)
-        at[k] = t->rows->held[first[k] + i] * entry_size + k;
-    m->n = v_add(scan->n, v_gather(suffixes, at));
-    m->faults = v_add(scan->faults, v_gather(suffixes + LANES, at));
+#define SUFFIX(k) (at ? v_gather(suffixes + (k) * LANES, at) : v_load(suffixes + (k) * LANES))
+    m->n = v_add(m->n, SUFFIX(0));
+    m->faults = rows->faults ? v_add(m->faults, SUFFIX(1)) : v_load(suffixes + LANES);
     for (ptrdiff_t k = 0; k < sums; k++) {
-        const double *entry = suffixes + (2 + (1 + exact) * k) * LANES;
-        pair sum = pair_of(v_gather(entry, at));
+        pair sum = pair_of(SUFFIX(2 + (1 + exact) * k));
         if (exact)
-            sum.lo = v_gather(entry + LANES, at);
-        sum = sum_as(sum, sum_as(scan->base[k], scan->run[k], exact), exact);
-        set_as(m->sums + k, exact ? two_sum(sum.hi, sum.lo) : sum, exact);
+            sum.lo = SUFFIX(3 + 2 * k);
+        set_as(m->sums + k, sum_as(sum, m->sums[k], exact), exact);
     }
+#undef SUFFIX
 }
 
-INLINE int solve_line_lanes(const lane_model *m, mask anchored, const fr_rules *rules,
-                            double *results, ptrdiff_t pitch, const int exact)
+/* Sets the effective rows and the unit, and returns what to scale the sums by. */
+INLINE vec decay_scale(lane_model *m, vec factors, vec squares, vec latest)
+{
+    const vec scale = v_div(factors, squares);
+    m->effective = v_mul(factors, scale);
+    m->unit = v_div(squares, v_mul(factors, latest));
+    return scale;
+}
+
+INLINE mask is_about(vec values, vec usual)
+{
+    return v_at_most(v_abs(v_sub(values, usual)), v_mul(usual, v_set(5e-14)));
+}
+
+/* Stores a line's effective rows and unit, unless they are the usual ones or it is not there. */
+INLINE int store_decay(const fr_stints *t, vec factors, vec squares, vec latest, mask is_there,
+                       double *results)
+{
+    const vec zero = v_set(0.0), unit = v_mul(latest, v_set(t->usual_unit));
+    const vec total = v_mul(unit, v_set(t->usual_effective));
+    const mask is_usual = m_and(is_about(factors, total), is_about(squares, v_mul(total, unit)));
+    if (!(m_bits(is_there) & ~m_bits(is_usual)))
+        return 0;
+    lane_model m;
+    decay_scale(&m, factors, squares, latest);
+    v_store(results + FR_EFFECTIVE * t->pitch, v_select(is_usual, zero, m.effective));
+    v_store(results + FR_UNIT * t->pitch, v_select(is_usual, zero, m.unit));
+    return FR_WROTE_LOW_HALVES;
+}
+
+/* Plain lines wait until their run is summed, so that the divisions of several overlap. */
+typedef struct {
+    vec sums[LINE_SUMS], n, faults, factors, scale, inverse;
+} waiting_line;
+
+INLINE int solve_line_lanes(const lane_model *m, vec inverse, mask anchored, const fr_stints *t,
+                            ptrdiff_t i, const int exact)
 {
     const pair *s = m->sums;
-    const lane_sums sums = {s[0], s[1], s[3], s[2], s[4], s[5], m->n, m->faults};
+    const lane_sums sums = {s[0], s[1], s[3], s[2], s[4], s[5], m->n, m->faults, m->effective};
     const lane_point anchor = {m->anchors[1], m->anchors[2]};
-    return solve_lanes(&sums, v_div(v_set(1.0), s[0].hi), anchor, anchored, rules, results, pitch,
-                       exact);
+    return solve_lanes(&sums, inverse, anchor, anchored, &t->rules, t->results + i * LANES,
+                       t->pitch, exact);
 }
 
-/* The first `count` windows of each lane. An exact scan replaces only those marked FR_RETRY. */
-INLINE int scan_windows(const fr_stints *t, ptrdiff_t count, int from_older, product_scan scan,
-                        lane_model *m, const ptrdiff_t y, const int is_line, const int exact)
+INLINE int solve_waiting_lines(const fr_stints *t, const waiting_line *line, ptrdiff_t start,
+                               ptrdiff_t stop, lane_model *m, vec unusable)
 {
-    const fr_staged rows = *t->rows;
-    const fr_rules rules = t->rules;
-    const ptrdiff_t sums = TRIANGLE(y + 1), pitch = t->pitch;
-    const vec zero = v_set(0.0), unusable = choose_anchors(t, from_older, m->anchors, y);
-    vec factors = middle_field(t, FR_MIDDLE_FACTORS), squares = middle_field(t, FR_MIDDLE_SQUARES);
-    ptrdiff_t first[LANES], places[LANES];
-    double counts[LANES];
+    vec row = v_set((double)start);
     int met = 0;
-    if (from_older && !m_bits(v_less(zero, unusable)))
-        return FR_LEFT_TO_RETRY;
-    for (int k = 0; k < LANES; k++) {
-        first[k] = t->first[k];
-        counts[k] = (double)t->count[k];
-    }
-    scan_older(t, &rows, scan, m, y, exact);
-    scan.n = scan.faults = zero;
-    for (ptrdiff_t k = 0; k < sums; k++)
-        scan.base[k] = scan.run[k] = pair_of(zero);
-
-    for (ptrdiff_t i = 0; i < count; i++) {
-        double *results = t->results + i * LANES;
-        if (i % LANE_RUN == LANE_RUN - 1)
-            end_product_run(&scan, sums, exact);
-        const vec counted = add_products(&scan, &rows, first, i, m, y, exact);
-        const vec factor = rows.factors ? v_gather(rows.factors + i, first) : zero;
-        factors = v_fma(factor, counted, factors);
-        squares = v_fma(v_mul(factor, factor), counted, squares);
-        if (exact && !any_to_retry(results, pitch))
-            continue;
-        const vec row = v_set((double)i);
-        const mask is_there = v_less(row, v_load(counts));
-        const mask anchored = from_older ? v_less(row, unusable) : v_at_most(unusable, row);
-        join_window(t, first, i, &scan, m, y, exact);
-        m->effective = m->n = v_select(is_there, m->n, zero);
-        if (rows.factors) {
-            const pair scale = pair_of(v_div(factors, squares));
-            for (ptrdiff_t k = 0; k < sums; k++)
-                set_as(m->sums + k, product_as(m->sums[k], scale, exact), exact);
-            m->effective = v_mul(factors, scale.hi);
-            m->unit = v_div(squares, v_mul(factors, factor));
+    for (ptrdiff_t i = start; i < stop; i++, line++, row = v_add(row, v_set(1.0))) {
+        if (i * LANES % 8 == 0) {
+            UNROLLED
+            for (int k = 0; k < FR_UPCOMING + 1; k++)
+                prefetch_at(t->upcoming[k], i * LANES);
         }
-        if (is_line && rows.factors && !exact) {
-            v_store(results + FR_EFFECTIVE * pitch, m->effective);
-            v_store(results + FR_UNIT * pitch, m->unit);
-        }
-        if (is_line) {
-            met |= solve_line_lanes(m, anchored, &rules, results, pitch, exact);
-            continue;
-        }
-        double *tags = results + FR_TAG * pitch;
-        for (int k = 0; k < LANES; k++)
-            places[k] = rows.places ? (ptrdiff_t)rows.places[first[k] + i] : t->place[k] + i;
-        met |= solve_model_lanes(m, anchored, exact ? v_equal(v_load(tags), RETRY_TAG) : is_there,
-                                 t, places, tags, y, exact);
+        for (int k = 0; k < LINE_SUMS; k++)
+            m->sums[k].hi = t->rules.decays ? v_mul(line->sums[k], line->scale) : line->sums[k];
+        m->n = line->n;
+        m->faults = line->faults;
+        m->effective = t->rules.decays ? v_mul(line->factors, line->scale) : m->n;
+        met |= solve_line_lanes(m, line->inverse, v_at_most(unusable, row), t, i, 0);
     }
     return met;
 }
 
-/* A line's sums are few enough to be held in registers. */
-INLINE int scan_lines(const fr_stints *t, ptrdiff_t count, int from_older, const int exact)
+/* The first `count` windows of each lane. An exact scan replaces only those marked FR_RETRY. */
+INLINE int scan_windows(const fr_stints t, const fr_staged rows, ptrdiff_t count, int from_older,
+                        product_scan scan, lane_model *m, const ptrdiff_t y, const int is_line,
+                        const int exact)
+{
+    const ptrdiff_t sums = TRIANGLE(y + 1), entry_size = (2 + (1 + exact) * sums) * LANES;
+    const vec zero = v_set(0.0), one = v_set(1.0);
+    const vec unusable = choose_anchors(&t, from_older, m->anchors, y);
+    vec factors = middle_field(&t, FR_MIDDLE_FACTORS),
+        squares = middle_field(&t, FR_MIDDLE_SQUARES);
+    vec row = zero;
+    waiting_line waiting[LANE_RUN];
+    ptrdiff_t at[LANES];
+    double counts[LANES];
+    int met = 0;
+    if (from_older && !m_bits(v_less(zero, unusable)))
+        return FR_LEFT_TO_RETRY;
+    for (int k = 0; k < LANES; k++)
+        counts[k] = (double)t.count[k];
+    start_products(&scan, &t, y, 1);
+    if (!t.rules.decays) { /* with decay, the middle is all that comes before */
+        scan_older(&t, &rows, scan, m, y, exact);
+        start_products(&scan, &t, y, 0);
+    }
+
+    for (ptrdiff_t start = 0; start < count; start += LANE_RUN) {
+        const ptrdiff_t stop = start + LANE_RUN < count ? start + LANE_RUN : count;
+        for (ptrdiff_t i = start; i < stop; i++, row = v_add(row, one)) {
+            double *results = t.results + i * LANES, *tags = results + FR_TAG * t.pitch;
+            const vec weight = add_products(&scan, &rows, t.first, i, m, y, exact);
+            vec factor = weight, counted = weight;
+            if (t.rules.decays && rows.faults) {
+                factor = v_gather(rows.factors + i, t.first);
+                counted = v_select(v_equal(weight, zero), zero, factor);
+            }
+            factors = v_add(factors, counted);
+            squares = v_fma(counted, counted, squares);
+            if (exact && !any_to_retry(results, t.pitch))
+                continue;
+            total_products(&scan, m, sums, exact);
+            if (!t.rules.decays && t.is_regular) {
+                const ptrdiff_t held = t.most_held > i ? t.most_held - i : 0;
+                add_suffix(t.suffixes + held * entry_size, NULL, &rows, m, sums, exact);
+            } else if (!t.rules.decays) {
+                for (int k = 0; k < LANES; k++)
+                    at[k] = rows.held[t.first[k] + i] * entry_size + k;
+                add_suffix(t.suffixes, at, &rows, m, sums, exact);
+            }
+            const mask is_there = v_less(row, v_load(counts));
+            const mask anchored = from_older ? v_less(row, unusable) : v_at_most(unusable, row);
+            m->effective = m->n = v_select(is_there, m->n, zero);
+
+            if (is_line && !exact) {
+                waiting_line *line = waiting + (i - start);
+                for (int k = 0; k < LINE_SUMS; k++)
+                    line->sums[k] = m->sums[k].hi;
+                line->n = m->n;
+                line->faults = m->faults;
+                line->inverse = t.rules.decays ? v_div(squares, v_mul(factors, m->sums[0].hi))
+                                               : v_div(one, m->sums[0].hi);
+                if (t.rules.decays) {
+                    line->factors = factors;
+                    line->scale = v_div(factors, squares);
+                    met |= store_decay(&t, factors, squares, factor, is_there, results);
+                }
+                continue;
+            }
+            const vec scale = t.rules.decays ? decay_scale(m, factors, squares, factor) : one;
+            for (ptrdiff_t k = 0; k < sums && (exact || t.rules.decays); k++) {
+                const pair sum = exact ? two_sum(m->sums[k].hi, m->sums[k].lo) : m->sums[k];
+                set_as(m->sums + k, t.rules.decays ? product_as(sum, pair_of(scale), exact) : sum,
+                       exact);
+            }
+            if (is_line)
+                met |= solve_line_lanes(m, v_div(one, m->sums[0].hi), anchored, &t, i, 1);
+            else
+                met |= solve_model_lanes(m, anchored,
+                                         exact ? v_equal(v_load(tags), RETRY_TAG) : is_there, &t, i,
+                                         tags, y, exact);
+        }
+        end_product_run(&scan, sums, exact);
+        if (is_line && !exact)
+            met |= solve_waiting_lines(&t, waiting, start, stop, m, unusable);
+    }
+    return met;
+}
+
+/* A line's sums are few enough to be held in registers. `clean` rows have no weights of their own,
+   gaps or low halves; with them, it is known at compile time whether they decay. */
+INLINE int scan_lines(const fr_stints *given, ptrdiff_t count, int from_older, const int clean,
+                      const int exact)
 {
     pair base[LINE_SUMS], run[LINE_SUMS], sums[LINE_SUMS], anchors[3], row[3];
     const product_scan scan = {base, run, v_set(0.0), v_set(0.0)};
     lane_model m = {.anchors = anchors, .sums = sums, .row = row};
-    return scan_windows(t, count, from_older, scan, &m, 2, 1, exact);
+    fr_stints t = *given;
+    fr_staged rows = *t.rows;
+    if (clean) {
+        t.rules.decays = clean == CLEAN_DECAY;
+        rows.w = t.rules.decays ? rows.factors : NULL;
+        rows.lo = rows.faults = NULL;
+    }
+    return scan_windows(t, rows, count, from_older, scan, &m, 2, 1, exact);
 }
 
 INLINE int scan_models(const fr_stints *t, ptrdiff_t count, int from_older, const ptrdiff_t y,
@@ -239,7 +339,25 @@ INLINE int scan_models(const fr_stints *t, ptrdiff_t count, int from_older, cons
                     .reciprocals = vectors + y + 1,
                     .variances = vectors + 2 * (y + 1),
                     .fit = vectors + 3 * (y + 1)};
-    return scan_windows(t, count, from_older, scan, &m, y, 0, exact);
+    return scan_windows(*t, *t->rows, count, from_older, scan, &m, y, 0, exact);
+}
+
+static int scan_plainly(const fr_stints *t)
+{
+    if (!t->models && (t->rows->lo || t->rows->faults))
+        return scan_lines(t, t->longest, 0, ANY_ROWS, 0);
+    if (!t->models)
+        return t->rules.decays ? scan_lines(t, t->longest, 0, CLEAN_DECAY, 0)
+                               : scan_lines(t, t->longest, 0, CLEAN_WINDOWS, 0);
+#ifdef IS_FUSED /* on the paths that are in wide use, a few sizes have their loops unrolled */
+    switch (t->rows->variables) {
+    case 3: return scan_models(t, t->longest, 0, 3, 0);
+    case 4: return scan_models(t, t->longest, 0, 4, 0);
+    case 5: return scan_models(t, t->longest, 0, 5, 0);
+    case 6: return scan_models(t, t->longest, 0, 6, 0);
+    }
+#endif
+    return scan_models(t, t->longest, 0, t->rows->variables, 0);
 }
 
 static int scan_exactly(const fr_stints *t, int from_older)
@@ -248,14 +366,13 @@ static int scan_exactly(const fr_stints *t, int from_older)
     while (!any_to_retry(t->results + (count - 1) * LANES, t->pitch))
         count--;
     return t->models ? scan_models(t, count, from_older, t->rows->variables, 1)
-                     : scan_lines(t, count, from_older, 1);
+                     : scan_lines(t, count, from_older, ANY_ROWS, 1);
 }
 
 /* Returns what `solve_lanes` does. */
 static int scan_stints(const fr_stints *t)
 {
-    int met = t->models ? scan_models(t, t->longest, 0, t->rows->variables, 0)
-                        : scan_lines(t, t->longest, 0, 0);
+    int met = scan_plainly(t);
     for (int from_older = 0; met & FR_LEFT_TO_RETRY && from_older < 2; from_older++)
         met = scan_exactly(t, from_older);
     return met;
@@ -264,8 +381,7 @@ static int scan_stints(const fr_stints *t)
 /* Copies a column of results out of the lanes, each to its place. */
 static void deal(const fr_stints *t, const double *values, double *out)
 {
-    const int64_t *places = t->rows->places;
-    ptrdiff_t whole = places ? 0 : t->longest;
+    ptrdiff_t whole = t->longest;
     double *outs[LANES];
     for (int k = 0; k < LANES; k++) {
         whole = t->count[k] < whole ? t->count[k] : whole;
@@ -279,9 +395,7 @@ static void deal(const fr_stints *t, const double *values, double *out)
         for (int k = 0; k < LANES; k++)
             v_store(outs[k] + i, square[k]);
     }
-    for (int k = 0; k < LANES; k++) {
-        const ptrdiff_t count = t->count[k], first = t->first[k];
-        for (ptrdiff_t i = whole; i < count; i++)
-            *(places ? out + places[first + i] : outs[k] + i) = values[i * LANES + k];
-    }
+    for (int k = 0; k < LANES; k++)
+        for (ptrdiff_t i = whole; i < t->count[k]; i++)
+            outs[k][i] = values[i * LANES + k];
 }

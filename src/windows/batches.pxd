@@ -15,7 +15,7 @@ cdef enum:
 
 cdef struct StagedStint:
     Py_ssize_t first, count, older_stop, held  # among the staged rows
-    Py_ssize_t place  # of its first result, unless the rows are in an order
+    Py_ssize_t place  # of its first result
     Py_ssize_t middle  # which of the batch's; -1 for none
 
 
@@ -25,7 +25,8 @@ cdef struct Batch:
     StagedStint[MOST_STINTS] stints
     Py_ssize_t count, load, middle_count
     Py_ssize_t newer_stop, older_stop  # of the staged rows
-    Py_ssize_t series, unread, unread_count  # its rows that have a place, but are not yet there
+    Py_ssize_t series, run_first  # the first of its rows among the newer ones; -1 for none
+    Py_ssize_t unread, unread_stop  # so many of those have a place but are not yet there, up to there
     char* records  # the middles, and then one of no rows
     Fade[2 * FR_MOST_LANES + 1] fades
     Stints lanes
@@ -46,6 +47,7 @@ cdef class WindowsJob(ModelsJob):
     cdef Py_ssize_t most_windows, most_held, lap_pieces, older_start, zeroed_bytes
 
     cdef void carve(self, Batch* batch, char* memory) noexcept nogil
+    cdef Py_ssize_t chunk_start(self, Py_ssize_t chunk) noexcept nogil
     cdef void add_series(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void read_unread(self, Batch* batch) noexcept nogil
     cdef void solve_batch(self, Batch* batch) noexcept nogil
@@ -53,6 +55,7 @@ cdef class WindowsJob(ModelsJob):
                           Py_ssize_t count) noexcept nogil
     cdef void solve_by_merging(self, Batch* batch, const StagedStint* stint,
                                Py_ssize_t lane) noexcept nogil
+    cdef void aim_lanes(self, Batch* batch) noexcept nogil
     cdef void put_record(self, Batch* batch, Py_ssize_t lane, Py_ssize_t i, double effective,
                          double unit) noexcept nogil
     cdef void put_lanes(self, Batch* batch, bint has_low_halves) noexcept nogil

@@ -31,6 +31,9 @@ cdef enum:
     TASK_ROWS = 1 << 15
 
 
+cdef double SUMMING_COST = 0.12  # of a row, beside that of fitting its window
+
+
 cdef inline Moments* middle_of(const Batch* batch, Py_ssize_t k) noexcept nogil:
     return <Moments*>(batch.records + (k + 1) * batch.middles.merger.size)
 
@@ -50,7 +53,7 @@ cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
 
 
 cdef class WindowsJob(ModelsJob):
-    """The result for row i of series k goes to the place k * rows + i."""
+    """The results lie series by series, and each one's in the order of the segments' rows."""
 
     def __cinit__(self, model, sources, Segments segments not None, Reach reach not None,
                   Py_ssize_t fewest_rows, Py_ssize_t threads, *_):
@@ -58,12 +61,13 @@ cdef class WindowsJob(ModelsJob):
         cdef Py_ssize_t longest = segments.longest, columns = form.predictors + 2
         cdef Batch batch
         self.segments, self.reach, self.positions = segments, reach, segments.bounds[segments.count]
-        if (segments.whole.count != self.rows or segments.bounds[0] or form.keeps_ranges
+        if (segments.whole.count != self.rows or segments.arrays[1] is not None or segments.bounds[0] or form.keeps_ranges
                 or reach.times not in (-1, self.positions)
                 or form.decays != (reach.ruler.halflife > 0)):
             raise ValueError("the model, the segments, the times and the rows do not match")
         self.rules.has_intercept, self.rules.omits_missing = form.has_intercept, form.omits_missing
         self.rules.fewest_rows = max(fewest_rows, coefficient_count(form), 2)
+        self.rules.decays = form.decays
         self.uses_lanes = not form.degree and form.predictors <= MOST_LANE_PREDICTORS
 
         if reach.times < 0 < reach.ruler.length:
@@ -91,6 +95,8 @@ cdef class WindowsJob(ModelsJob):
                                     self.positions * self.series_per_task)
         cdef Py_ssize_t older_start = self.most_held + newer + self.most_windows + 1
         carve_middles(&batch.middles, &arena, form, self.segments.longest, <void*>self)
+        batch.middles.ruler, batch.middles.stage = &self.reach.ruler, &batch.stage
+        batch.middles.rows = self.segments.whole
         carve_stage(&batch.stage, &arena, form.stored + 1,
                     older_start + (lanes * (LANE_LOAD + self.most_held) if self.most_held else 0))
         batch.lanes.pitch = (self.most_windows + 1) * lanes | 8
@@ -110,12 +116,19 @@ cdef class WindowsJob(ModelsJob):
             self.older_start, self.zeroed_bytes = older_start, zeroed
             self.scratch_doubles = arena.used // sizeof(double)
 
+    cdef Py_ssize_t chunk_start(self, Py_ssize_t chunk) noexcept nogil:
+        """Within one lap, a chunk must first sum all those before it, and so is given fewer rows."""
+        cdef double kept = 1 - SUMMING_COST
+        if chunk < self.chunks and self.segments.count == 1 and not self.most_held:
+            return <Py_ssize_t>(self.positions * (1 - kept ** chunk) / (1 - kept ** self.chunks))
+        return min(chunk * self.task_rows, self.positions)
+
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Py_ssize_t start = task % self.chunks * self.task_rows, series
+        cdef Py_ssize_t chunk = task % self.chunks, series
         cdef Py_ssize_t first = task // self.chunks * self.series_per_task
         cdef Batch batch
         self.carve(&batch, <char*>memset(scratch, 0, self.zeroed_bytes))
-        batch.middles.rows, batch.count, batch.unread_count = self.segments.whole, 0, 0
+        batch.count = 0
         batch.lanes.rows, batch.lanes.rules = &batch.stage.rows, self.rules
         batch.lanes.models = &self.places if self.places.outcome_size else NULL
         copy_record(&batch.middles.merger, NULL, middle_of(&batch, -1))
@@ -123,8 +136,8 @@ cdef class WindowsJob(ModelsJob):
         self.solve_batch(&batch)
         for series in range(first, min(first + self.series_per_task, self.series)):
             self.aim(&batch.middles.gatherer.reader, series)
-            batch.series, batch.middles.older_lap = series, -1
-            self.add_series(&batch, start, min(start + self.task_rows, self.positions))
+            batch.series, batch.middles.older_lap, batch.run_first = series, -1, -1
+            self.add_series(&batch, self.chunk_start(chunk), self.chunk_start(chunk + 1))
             self.read_unread(&batch)
         self.solve_batch(&batch)
         return batch.stage.saw
@@ -134,55 +147,56 @@ cdef class WindowsJob(ModelsJob):
         cdef const Staged* rows = &batch.stage.buffers
         cdef Segment older = self.segments.whole
         cdef StagedStint* staged
-        cdef double* factors
+        cdef Py_ssize_t at
         cdef Stint stint
         cdef Walk walk
+        if start == stop:
+            return
         start_walk(&walk, &self.reach.ruler, &self.segments.bounds[0], self.segments.count, start)
         while walk.row < stop and not self.stopped:
-            factors = rows.factors + batch.newer_stop if self.model.form.decays else NULL
-            next_stint(&walk, &stint, rows.held + batch.newer_stop, factors)
+            at = batch.newer_stop
+            next_stint(&walk, &stint, rows.held + at, rows.factors + at)
             if stint.first > walk.lap_first or walk.row < walk.lap_stop or walk.pieces > 1:
                 reach_stint(&batch.middles, &walk, &stint)
             if stint.first >= start:
                 staged = &batch.stints[batch.count]
-                staged[0] = StagedStint(batch.newer_stop, stint.count, 0, stint.held,
+                staged[0] = StagedStint(at, stint.count, 0, stint.held,
                                         batch.series * self.rows + stint.first, -1)
-                if batch.unread_count == 0:
-                    batch.unread = stint.first
+                if batch.run_first < 0:
+                    batch.run_first = stint.first
                 older.start, older.count = stint.older_stop - stint.held, stint.held
-                if older.start >= batch.unread or not stint.held:
+                if older.start >= batch.run_first or not stint.held:
                     staged.older_stop = staged.first - (stint.held and stint.first - stint.older_stop)
                 else:
-                    stage_rows(&batch.stage, &batch.middles.gatherer.reader, &older, 0,
-                               batch.older_stop)
+                    stage_rows(&batch.stage, &batch.middles.gatherer.reader, &older, batch.older_stop)
                     batch.older_stop = staged.older_stop = batch.older_stop + stint.held
                     batch.load += stint.held
                 if has_middle(&walk, &stint):
                     staged.middle, batch.middle_count = batch.middle_count, batch.middle_count + 1
-                    find_middle(&batch.middles, &walk, &stint, middle_of(batch, staged.middle))
+                    find_middle(&batch.middles, &walk, &stint, at, middle_of(batch, staged.middle))
                     batch.fades[staged.middle + 1] = batch.middles.fade
                     batch.load += LANE_LOAD
                 batch.count, batch.load = batch.count + 1, batch.load + stint.count + STINT_LOAD
                 batch.newer_stop += stint.count
-                batch.unread_count += stint.count
+                batch.unread_stop, batch.unread = walk.row, batch.unread + stint.count
             elif self.is_stopped():
                 return
             if walk.row < walk.lap_stop:
-                pass_stint(&batch.middles, &stint, factors)
+                self.read_unread(batch)
+                pass_stint(&batch.middles, &stint, at, stint.first >= start)
             if batch.load >= LANE_LOAD * simd.lanes and batch.count % simd.lanes == 0:
                 self.solve_batch(batch)
 
     cdef void read_unread(self, Batch* batch) noexcept nogil:
         cdef Segment rows = self.segments.whole
-        rows.start, rows.count = batch.unread, batch.unread_count
+        rows.start, rows.count = batch.unread_stop - batch.unread, batch.unread
         if rows.count:
             stage_rows(&batch.stage, &batch.middles.gatherer.reader, &rows,
-                       batch.series * self.rows, batch.newer_stop - rows.count)
-        batch.unread_count = 0
+                       batch.newer_stop - rows.count)
+        batch.unread = 0
 
     cdef void solve_batch(self, Batch* batch) noexcept nogil:
         """And starts the next."""
-        cdef const Segment* whole = &self.segments.whole
         cdef Py_ssize_t k = 0
         if batch.count and not self.is_stopped():
             self.read_unread(batch)
@@ -191,10 +205,10 @@ cdef class WindowsJob(ModelsJob):
             while k < batch.count:
                 self.solve_lanes(batch, batch.stints + k, min(batch.count - k, simd.lanes))
                 k += simd.lanes
-        batch.count = batch.load = batch.middle_count = batch.unread_count = 0
+        batch.count = batch.load = batch.middle_count = batch.unread = 0
+        batch.run_first = -1
         batch.newer_stop, batch.older_stop = self.most_held, self.older_start
-        clear_stage(&batch.stage, whole.order != NULL or whole.long_order != NULL,
-                    self.model.form.decays)
+        clear_stage(&batch.stage, self.model.form.decays)
 
     cdef void solve_lanes(self, Batch* batch, const StagedStint* stints,
                           Py_ssize_t count) noexcept nogil:
@@ -203,12 +217,14 @@ cdef class WindowsJob(ModelsJob):
         cdef int met = FR_LEFT_TO_RETRY
         cdef Py_ssize_t k
         lanes.longest, lanes.most_held, lanes.middles = 0, 0, NULL
+        lanes.is_regular = self.reach.times < 0 or not self.most_held
         for k in range(simd.lanes):
             stint = &stints[min(k, count - 1)]
             lanes.first[k], lanes.count[k] = stint.first, stint.count * (k < count)
             lanes.older_stop[k], lanes.place[k] = stint.older_stop, stint.place
             lanes.longest = max(lanes.longest, stint.count)
             lanes.most_held = max(lanes.most_held, stint.held)
+            lanes.is_regular &= stint.held == stints[0].held
             if stint.middle >= 0 and self.uses_lanes:
                 lanes.middles = batch.middle_fields
         for k in range(simd.lanes if lanes.middles != NULL else 0):
@@ -216,6 +232,7 @@ cdef class WindowsJob(ModelsJob):
             set_middle(&batch.middles, middle_of(batch, stint.middle),
                        &batch.fades[stint.middle + 1], batch.middle_fields + k)
         if self.uses_lanes:
+            self.aim_lanes(batch)
             met = simd.scan_stints(lanes)
         for k in range(count if met & FR_LEFT_TO_RETRY else 0):
             self.solve_by_merging(batch, &stints[k], k)
@@ -260,6 +277,9 @@ cdef class WindowsJob(ModelsJob):
             if rows.factors != NULL:
                 normalise(merger.form, batch.window, &fade, rows.factors[at], &effective, &unit)
             self.put_record(batch, lane, i, effective, unit)
+
+    cdef void aim_lanes(self, Batch* batch) noexcept nogil:
+        """Before the kernel runs."""
 
     cdef void put_record(self, Batch* batch, Py_ssize_t lane, Py_ssize_t i, double effective,
                          double unit) noexcept nogil:

@@ -5,12 +5,15 @@ from ..model.layout cimport Form
 from ..model.merging cimport Merger
 from ..read.blocks cimport Segment
 from ..read.rows cimport Reader
+from ..read.staging cimport Stage
 from ..runtime.scratch cimport Arena
-from .stints cimport Stint, Walk
+from .stints cimport Ruler, Stint, Walk
 
 
 cdef struct Middles:
     Gatherer gatherer
+    const Ruler* ruler
+    Stage* stage
     Reader line_reader
     Merger merger
     Segment rows  # of all the groups
@@ -19,15 +22,17 @@ cdef struct Middles:
     Moments* newer  # the lap's rows before the next stint
     Fade fade
     Py_ssize_t latest  # the stint that those are weighted for, by its first row
+    Fade steady  # of any stint of so many counted rows, with no gap
+    Py_ssize_t steady_rows
     int saw
 
 
 cdef void carve_middles(Middles* m, Arena* arena, const Form* form, Py_ssize_t most_rows,
                         void* job) noexcept nogil
 cdef void reach_stint(Middles* m, const Walk* walk, const Stint* stint) noexcept nogil
-cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint,
+cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint, Py_ssize_t at,
                       Moments* middle) noexcept nogil
-cdef void pass_stint(Middles* m, const Stint* stint, const double* factors) noexcept nogil
+cdef void pass_stint(Middles* m, const Stint* stint, Py_ssize_t at, bint is_staged) noexcept nogil
 cdef void set_middle(const Middles* m, const Moments* middle, const Fade* fade,
                      double* fields) noexcept nogil
 

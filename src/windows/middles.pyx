@@ -1,27 +1,26 @@
 # The rows that all of a stint's windows hold, as one record: whole pieces of older rows, and then
 # the stints of its own lap so far. Both are only ever added to.
-from libc.math cimport NAN, fabs
-from libc.string cimport memset
+from libc.math cimport INFINITY, NAN, fabs
+from libc.string cimport memcpy, memset
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_sum
-from ..arith.moments cimport (
-    Margin, Moments, clear_moments, is_constant, margins_of, merge, products_of, triangle,
-)
+from ..arith.moments cimport Margin, Moments, is_constant, margins_of, products_of, triangle
 from ..line.block cimport block_moments
 from ..model.fading cimport Fade, age_record, append_part
 from ..model.gather cimport carve_gatherer, gather
 from ..model.layout cimport Form
 from ..model.merging cimport carve_merger, copy_record, merge_part
-from ..read.blocks cimport BlockReader, Segment, load_block
-from ..read.columns cimport anchor_of
-from ..read.rows cimport BUFFERS_PER_ROW, init_reader
+from ..read.blocks cimport BlockReader, Segment, load_block, scale_by_factors
+from ..read.columns cimport DWARFING, ColumnView, anchor_of
+from ..read.rows cimport BUFFERS_PER_ROW, Reader, aim_ahead, init_reader
+from ..read.staging cimport stage_rows
 from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, carve, carve_doubles
 from ..simd.kernels cimport (
     FR_MIDDLE_ANCHORS, FR_MIDDLE_FACTORS, FR_MIDDLE_FAULTS, FR_MIDDLE_N, FR_MIDDLE_SQUARES,
-    FR_MOST_LANES, Block, Rows, fr_fault_of, fr_is_tame,
+    FR_MOST_LANES, Rows, Staged, fr_fault_of, fr_is_tame,
 )
-from .stints cimport Stint, Walk, age_between
+from .stints cimport MOST_WINDOWS, Stint, Walk, age_between
 
 cdef enum:
     EXACT_PRODUCTS = 1 << 15
@@ -29,43 +28,56 @@ cdef enum:
 
 cdef void carve_middles(Middles* m, Arena* arena, const Form* form, Py_ssize_t most_rows,
                         void* job) noexcept nogil:
-    """All but `older`. The arena must hold zeros."""
+    """All but `ruler`, `stage`, `rows` and `older`. The arena must hold zeros."""
     carve_gatherer(&m.gatherer, arena, form, most_rows, job)
     m.gatherer.is_part, m.gatherer.exact_products = True, EXACT_PRODUCTS
     carve_merger(&m.merger, arena, form)
-    m.newer, m.saw = <Moments*>carve(arena, m.merger.size), 0
-    cdef double* memory = carve_doubles(arena, BUFFERS_PER_ROW * m.gatherer.reader.capacity)
+    m.newer, m.saw, m.steady_rows = <Moments*>carve(arena, m.merger.size), 0, 0
+    cdef double* memory = carve_doubles(arena, BUFFERS_PER_ROW * MOST_WINDOWS)
     if memory != NULL:
-        init_reader(&m.line_reader, memory, m.gatherer.reader.capacity)
+        init_reader(&m.line_reader, memory, MOST_WINDOWS)
 
 
-cdef inline double* low_halves(const BlockReader* reader, Py_ssize_t j) noexcept nogil:
-    """Beside a value beyond any integer's range, they are negligible."""
-    cdef const Block* block = &reader.block
-    if block.has_lo[j] and max(-reader.extents[2 * j], reader.extents[2 * j + 1]) < 2.0 ** 110:
-        return block.lo + j * block.pitch
-    return NULL
+cdef double* own_copy(const double* values, Py_ssize_t n, double* out) noexcept nogil:
+    return <double*>memcpy(out, values, n * sizeof(double))
 
 
-cdef void gather_line(Middles* m, const Segment* piece) noexcept nogil:
-    """As `gather`, by the tuned sweep."""
-    cdef BlockReader* reader = &m.gatherer.reader
-    cdef const Block* block = &reader.block
-    cdef Rows* rows = &m.line_reader.rows
-    cdef Py_ssize_t start = 0
-    cdef Moments part
-    clear_moments(m.gatherer.record)
-    reader.saw = 0
-    while start < piece.count:
-        if load_block(reader, piece, start, piece.count):
-            rows.x, rows.y, rows.w = block.hi + block.pitch, block.hi + 2 * block.pitch, block.w
-            rows.x_lo, rows.y_lo, rows.n = low_halves(reader, 1), low_halves(reader, 2), reader.rows
-            m.line_reader.x_origin = m.line_reader.y_origin = dd(0, 0)
-            m.line_reader.expects_gaps, m.line_reader.forecast.blocks = reader.has_gaps, 0
-            block_moments(&m.line_reader, m.gatherer.record, &part)
-            merge(m.gatherer.record, &part)
-        start += reader.rows
-    m.gatherer.record.saw = reader.saw
+cdef bint has_low_halves(const double* hi, const double* lo, Py_ssize_t n) noexcept nogil:
+    cdef bint has_lo = False, is_dwarfed = False
+    cdef Py_ssize_t i
+    for i in range(n):
+        has_lo |= lo[i] != 0
+        is_dwarfed |= DWARFING < fabs(hi[i]) < INFINITY
+    return has_lo and not is_dwarfed
+
+
+cdef void gather_line(Middles* m, const Segment* piece, Py_ssize_t at) noexcept nogil:
+    """As `gather`, by the tuned sweep, for rows that are staged there."""
+    cdef const Staged* staged = &m.stage.buffers
+    cdef Reader* reader = &m.line_reader
+    cdef Rows* rows = &reader.rows
+    cdef Py_ssize_t n = piece.count, y_at = at + staged.pitch
+    cdef const ColumnView* views = m.gatherer.reader.views
+    cdef Moments none
+    cdef int k
+    rows[0] = Rows(staged.hi + at, staged.hi + y_at, <double*>piece.factors, NULL, NULL, NULL, n)
+    if m.stage.is_weighted:
+        rows.w = own_copy(m.stage.weights + at, n, reader.buffers.w)
+        if piece.factors != NULL:
+            scale_by_factors(rows.w, piece.factors, 1, n)
+    if m.stage.has_lo and has_low_halves(rows.x, staged.lo + at, n):
+        rows.x = own_copy(rows.x, n, reader.buffers.x)
+        rows.x_lo = own_copy(staged.lo + at, n, reader.buffers.x_lo)
+    if m.stage.has_lo and has_low_halves(rows.y, staged.lo + y_at, n):
+        rows.y = own_copy(rows.y, n, reader.buffers.y)
+        rows.y_lo = own_copy(staged.lo + y_at, n, reader.buffers.y_lo)
+    for k in range(3):
+        aim_ahead(&reader.ahead, k, &views[(k + 1) % 3 or not m.stage.is_weighted], piece.start, n,
+                  False)
+    reader.x_origin = reader.y_origin = dd(0, 0)
+    reader.expects_gaps, reader.forecast.blocks, none.n = (
+        rows.x_lo != NULL or rows.y_lo != NULL), 0, 0
+    block_moments(reader, &none, m.gatherer.record)
 
 
 cdef inline Segment some_rows(const Middles* m, Py_ssize_t first, Py_ssize_t count,
@@ -75,11 +87,14 @@ cdef inline Segment some_rows(const Middles* m, Py_ssize_t first, Py_ssize_t cou
     return rows
 
 
-cdef const Moments* record_of(Middles* m, const Segment* piece) noexcept nogil:
-    if m.merger.form.predictors == 1 and not m.merger.form.degree:
-        gather_line(m, piece)
-    else:
+cdef const Moments* record_of(Middles* m, const Segment* piece, Py_ssize_t at,
+                              bint is_staged) noexcept nogil:
+    if m.merger.form.predictors > 1 or m.merger.form.degree:
         gather(&m.gatherer, piece)
+    else:
+        if not is_staged:
+            stage_rows(m.stage, &m.gatherer.reader, piece, at)
+        gather_line(m, piece, at)
     m.saw |= m.gatherer.record.saw
     return m.gatherer.record
 
@@ -98,8 +113,9 @@ cdef void reach_stint(Middles* m, const Walk* walk, const Stint* stint) noexcept
     m.latest = stint.first
 
 
-cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint,
+cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint, Py_ssize_t at,
                       Moments* middle) noexcept nogil:
+    """The stage must be free from `at` on."""
     cdef Py_ssize_t k = walk.pieces - 1, first
     cdef Segment piece
     while m.older_lap != walk.lap_first and k > stint.piece:
@@ -108,7 +124,7 @@ cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint,
             return
         first = walk.oldest + k * walk.piece_rows
         piece = some_rows(m, first, min(walk.piece_rows, walk.lap_first - first), NULL)
-        copy_record(&m.merger, record_of(m, &piece), older_from(m, k))
+        copy_record(&m.merger, record_of(m, &piece, at, False), older_from(m, k))
         if k + 1 < walk.pieces:
             merge_part(&m.merger, older_from(m, k), older_from(m, k + 1))
         k -= 1
@@ -138,15 +154,21 @@ cdef Fade fade_of(Middles* m, const Segment* piece, bint has_gaps) noexcept nogi
                 dd(squares[0] + squares[1] + squares[2] + squares[3], 0), 0, 0)
 
 
-cdef void pass_stint(Middles* m, const Stint* stint, const double* factors) noexcept nogil:
-    """Adds its rows to `newer`. Without decay there are no `factors`."""
+cdef void pass_stint(Middles* m, const Stint* stint, Py_ssize_t at, bint is_staged) noexcept nogil:
+    """Adds its rows to `newer`. Their place on the stage, where any factors are, is `at`."""
+    cdef const double* factors = m.stage.buffers.factors + at if m.merger.form.decays else NULL
     cdef Segment piece = some_rows(m, stint.first, stint.count, factors)
-    cdef const Moments* record = record_of(m, &piece)
+    cdef const Moments* record = record_of(m, &piece, at, is_staged)
+    cdef bint is_steady
     cdef Fade fade
     if factors == NULL:
         merge_part(&m.merger, m.newer, record)
     else:
-        fade = fade_of(m, &piece, record.n < piece.count)
+        is_steady = m.ruler.factors != NULL and record.n == piece.count
+        fade = m.steady if is_steady and m.steady_rows == record.n else fade_of(
+            m, &piece, record.n < piece.count)
+        if is_steady:
+            m.steady, m.steady_rows = fade, record.n
         append_part(&m.merger, m.newer, &m.fade, record, &fade)
 
 

@@ -10,10 +10,10 @@ from ..model.finish cimport solve_record
 from ..model.gather cimport basis_of, record_bytes
 from ..model.layout cimport Form, fail_model
 from ..model.merging cimport copy_record
-from ..read.columns cimport copy_line
+from ..read.columns cimport ColumnView, copy_line, row_address
 from ..runtime.jobs cimport check_records
 from ..simd.kernels cimport (
-    FR_COLUMNS, FR_EFFECTIVE, FR_MOST_COLUMNS, FR_OK, FR_TAG, FR_UNIT, FR_X_MEAN_LO, Models, Stints,
+    FR_EFFECTIVE, FR_MOST_COLUMNS, FR_OK, FR_TAG, FR_UNIT, FR_X_MEAN_LO, Models, Stints,
     fr_from_bits, fr_to_bits, simd,
 )
 from .batches cimport Batch, WindowsJob
@@ -24,12 +24,11 @@ from .stints cimport FADE_SPAN, Stint, Walk, age_between, next_stint, start_walk
 cdef bint has_unusual_tags(const Stints* lanes, uint64_t usual) noexcept nogil:
     """If so, they are made ready for the store."""
     cdef double* tags = lanes.results + FR_TAG * lanes.pitch
-    cdef Py_ssize_t width = simd.lanes, i, k
+    cdef Py_ssize_t size = lanes.longest * simd.lanes if usual else 0, i
     cdef uint64_t unusual = usual == 0
-    for k in range(width if usual else 0):
-        for i in range(lanes.count[k]):
-            unusual |= fr_to_bits(tags[i * width + k]) ^ usual
-    for i in range(lanes.longest * width if usual and unusual else 0):
+    for i in range(size):
+        unusual |= fr_to_bits(tags[i]) ^ usual
+    for i in range(size if unusual else 0):
         tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
     return unusual != 0
 
@@ -45,13 +44,24 @@ cdef class LineWindowsJob(WindowsJob):
             raise ValueError("this is not a line")
         self.store = store
 
+    cdef void aim_lanes(self, Batch* batch) noexcept nogil:
+        cdef Stints* lanes = &batch.lanes
+        cdef const LineColumns* lines = &self.store.lines
+        cdef const ColumnView* views = batch.middles.gatherer.reader.views
+        cdef int c
+        lanes.usual_effective, lanes.usual_unit = lines.usual_effective, lines.usual_unit
+        for c in range(FR_TAG + 1):  # pages of usual tags are better left alone
+            lanes.upcoming[c] = lines.column[0 if c == FR_TAG and lines.usual_tag else c] + lanes.place[0]
+        for c in range(2):
+            lanes.upcoming[FR_TAG + 1 + c] = row_address(&views[1 + c], batch.unread_stop)
+
     cdef void put_record(self, Batch* batch, Py_ssize_t lane, Py_ssize_t i, double effective,
                          double unit) noexcept nogil:
         cdef double* results = batch.lanes.results + i * simd.lanes + lane
         cdef LineColumns solved = columns_at(results, batch.lanes.pitch)
         self.store.put_moments(batch.window, &solved, 0)
         results[FR_EFFECTIVE * batch.lanes.pitch] = effective
-        results[FR_UNIT * batch.lanes.pitch] = unit
+        results[FR_UNIT * batch.lanes.pitch] = unit or -0.0
 
     cdef void put_lanes(self, Batch* batch, bint has_low_halves) noexcept nogil:
         cdef const Stints* lanes = &batch.lanes
@@ -60,7 +70,7 @@ cdef class LineWindowsJob(WindowsJob):
         cdef bint is_low
         cdef int c
         for c in range(FR_MOST_COLUMNS):
-            values, is_low = lanes.results + c * lanes.pitch, FR_X_MEAN_LO <= c < FR_COLUMNS
+            values, is_low = lanes.results + c * lanes.pitch, c >= FR_X_MEAN_LO
             if (is_low and not has_low_halves) or not self.store.takes(c, values, size):
                 continue
             if c != FR_TAG or has_unusual_tags(lanes, self.store.lines.usual_tag):
@@ -87,8 +97,6 @@ cdef class ModelWindowsJob(WindowsJob):
         cdef const Form* form = &self.model.form
         cdef const Moments* m = batch.window
         cdef Py_ssize_t place = batch.lanes.place[lane] + i
-        if batch.stage.rows.places != NULL:
-            place = batch.stage.rows.places[batch.lanes.first[lane] + i]
         cdef double* outcome = &self.outcomes[place, 0]
         cdef int status = status_of_rows(m.n, m.saw, form.omits_missing, self.rules.fewest_rows)
         if status != FR_OK:
@@ -119,12 +127,11 @@ cdef class FadedRecordJob(WindowsJob):
         cdef Walk walk
         self.carve(&batch, <char*>memset(scratch, 0, self.zeroed_bytes))
         self.aim(&batch.middles.gatherer.reader, 0)
-        batch.middles.rows = self.segments.whole
         start_walk(&walk, &self.reach.ruler, &self.segments.bounds[0], 1, 0)
         while walk.row < self.positions and not self.is_stopped():
             next_stint(&walk, &stint, NULL, batch.stage.buffers.factors)
             reach_stint(&batch.middles, &walk, &stint)
-            pass_stint(&batch.middles, &stint, batch.stage.buffers.factors)
+            pass_stint(&batch.middles, &stint, 0, False)
         if self.stopped:
             return 0
         copy_record(&batch.middles.merger, batch.middles.newer, total)

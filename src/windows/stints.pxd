@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef enum:
     PIECE_ROWS = 256
-    MOST_WINDOWS = 384  # in a stint
+    MOST_WINDOWS = 512  # in a stint
     FADE_SPAN = 16  # the half-lives that a stint may last
 
 
@@ -22,7 +22,7 @@ cdef class Reach:
     cdef Ruler ruler
     cdef const int64_t[::1] ticks
     cdef const double[::1] numbers
-    cdef double[PIECE_ROWS] factors
+    cdef double[MOST_WINDOWS] factors
     cdef Py_ssize_t times  # how many there are; -1 if rows are counted
 
 

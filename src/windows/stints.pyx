@@ -11,6 +11,8 @@ from libc.string cimport memcpy
 
 from ..arith.double_double cimport DD, dd, dd_less, two_sum
 from ..arith.integers cimport ceil_div
+from ..modes.segments cimport segment_holding
+from ..simd.kernels cimport fr_prefetch
 
 
 cdef inline double factor_at(double age) noexcept nogil:
@@ -34,7 +36,7 @@ cdef class Reach:
             self.ruler.ticks = &self.ticks[0]
         elif times is None:
             self.ruler.length, self.ruler.factors = length, self.factors
-        for i in range(PIECE_ROWS if halflife and times is None else 0):
+        for i in range(MOST_WINDOWS if halflife and times is None else 0):
             self.factors[i] = factor_at(min(i / halflife, <double>FADE_SPAN))
 
 
@@ -60,14 +62,9 @@ cdef inline bint counts_rows(const Ruler* r) noexcept nogil:
 cdef inline Py_ssize_t later_start(const Ruler* r, Py_ssize_t start, Py_ssize_t stop,
                                    Py_ssize_t row) noexcept nogil:
     """Of the row's window, from `start` up to `stop`."""
-    cdef int left = 4
     if counts_rows(r):
         return min(max(start, row + 1 - <Py_ssize_t>r.length), stop)
-    while left == 4 and start + 4 <= stop:  # with no branch for each row, which would be a guess
-        left = (has_left(r, start, row) + has_left(r, start + 1, row)
-                + has_left(r, start + 2, row) + has_left(r, start + 3, row))
-        start += left
-    while left == 4 and start < stop and has_left(r, start, row):
+    while start < stop and has_left(r, start, row):
         start += 1
     return start
 
@@ -81,9 +78,21 @@ cdef Py_ssize_t window_start(const Walk* walk, Py_ssize_t row) noexcept nogil:
     return start
 
 
+cdef Py_ssize_t first_far(const Ruler* r, Py_ssize_t row, Py_ssize_t near, Py_ssize_t stop,
+                          uint64_t length, DD span) noexcept nogil:
+    """The first after `near` that is not near this row; or else `stop`."""
+    cdef Py_ssize_t step = 1
+    while near + step < stop and is_near(r, row, near + step, length, span):
+        near, step = near + step, 2 * step
+    while step > 1:
+        step //= 2
+        near += step * (near + step < stop and is_near(r, row, near + step, length, span))
+    return near + 1
+
+
 cdef Py_ssize_t lap_stop(const Walk* walk, Py_ssize_t row) noexcept nogil:
     cdef const Ruler* r = walk.ruler
-    cdef Py_ssize_t stop = walk.bounds[1], near = row, step = 1
+    cdef Py_ssize_t stop = walk.bounds[1]
     cdef uint64_t length = 0
     cdef DD span = dd(0, 0)
     if not (r.length or r.span):
@@ -95,21 +104,13 @@ cdef Py_ssize_t lap_stop(const Walk* walk, Py_ssize_t row) noexcept nogil:
     else:
         span.hi = fmod(r.numbers[row], r.span)
         span = two_sum(r.span if span.hi >= 0 else 0, -span.hi)
-    while near + step < stop and is_near(r, row, near + step, length, span):
-        near, step = near + step, 2 * step
-    while step > 1:
-        step //= 2
-        near += step * (near + step < stop and is_near(r, row, near + step, length, span))
-    return near + 1
+    return first_far(r, row, row, stop, length, span)
 
 
 cdef void start_walk(Walk* walk, const Ruler* ruler, const int64_t* bounds, Py_ssize_t groups,
                      Py_ssize_t row) noexcept nogil:
     """At the first row of the lap that this row is in."""
-    cdef Py_ssize_t half
-    while groups > 1:
-        half = groups // 2
-        bounds, groups = (bounds + half, groups - half) if bounds[half] <= row else (bounds, half)
+    bounds += segment_holding(bounds, groups, row)
     walk.ruler, walk.bounds = ruler, bounds
     walk.row = walk.start = bounds[0]
     if ruler.length or ruler.span:
@@ -148,29 +149,55 @@ cdef Py_ssize_t set_factors(const Ruler* r, Py_ssize_t first, Py_ssize_t most,
     return count
 
 
+cdef void set_held(const Ruler* r, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first,
+                         Py_ssize_t most, int32_t* held) noexcept nogil:
+    """For `most` timed windows, the first of which starts at `start`.
+
+    It merges the two runs of times with no branch, which would be a guess, and from both ends at
+    once, since each step waits for the one before.
+    """
+    cdef Py_ssize_t low = 0, high = most - 1, end = stop - 1
+    cdef bint is_out, is_in
+    while low < high and start < end:
+        is_out, is_in = has_left(r, start, first + low), not has_left(r, end, first + high)
+        held[low], held[high] = <int32_t>(stop - start), <int32_t>(stop - 1 - end)
+        start, low = start + is_out, low + 1 - is_out
+        end, high = end - is_in, high - 1 + is_in
+    for low in range(low, high + 1):
+        start = later_start(r, start, stop, first + low)
+        held[low] = <int32_t>(stop - start)
+
+
+cdef Py_ssize_t windows_holding(const Ruler* r, Py_ssize_t row, Py_ssize_t first,
+                                Py_ssize_t stop) noexcept nogil:
+    """How many of these, of which the first does."""
+    if counts_rows(r):
+        return min(row + <Py_ssize_t>r.length, stop) - first
+    return first_far(r, row, first, stop, r.length, dd(r.span, 0)) - first
+
+
 cdef void next_stint(Walk* walk, Stint* stint, int32_t* held, double* factors) noexcept nogil:
     """Also sets, for each of its windows, the older rows held and any factor of decay."""
     cdef Ruler r = walk.ruler[0]
     if walk.row == walk.lap_stop:
         start_lap(walk)
-    cdef Py_ssize_t first = walk.row, lap_first = walk.lap_first, count = 0, i
+    cdef Py_ssize_t first = walk.row, lap_first = walk.lap_first, i
     cdef Py_ssize_t start = later_start(&r, walk.start, lap_first, first)
     cdef Py_ssize_t piece = 0 if walk.pieces == 1 else (start - walk.oldest) // walk.piece_rows
     cdef Py_ssize_t stop = min(walk.oldest + (piece + 1) * walk.piece_rows, lap_first)
-    cdef Py_ssize_t most = min(walk.lap_stop - first,
-                               <Py_ssize_t>(MOST_WINDOWS if start < stop else PIECE_ROWS))
+    cdef Py_ssize_t count = min(walk.lap_stop - first, <Py_ssize_t>MOST_WINDOWS)
     stint.first, stint.older_stop, stint.held, stint.piece = first, stop, stop - start, piece
+    cdef size_t times = <size_t>r.ticks | <size_t>r.numbers
+    for i in range(0, count if times else 0, 8):  # for the searches that leap ahead
+        fr_prefetch(<void*>(times + 8 * (first + MOST_WINDOWS + i)))
+    if stop < lap_first:
+        count = windows_holding(&r, stop - 1, first, first + count)
     if r.halflife:
-        count = set_factors(&r, first, most, factors)
+        count = set_factors(&r, first, count, factors)
     elif counts_rows(&r):
-        count = most
-        if stop < lap_first:
-            count = min(stint.held, most)
         for i in range(count):
             held[i] = <int32_t>max(stint.held - i, 0)
     else:
-        while count < most and (start < stop or stop == lap_first):
-            held[count], count = <int32_t>(stop - start), count + 1
-            if count < most:
-                start = later_start(&r, start, stop, first + count)
+        set_held(&r, start, stop, first, count, held)
+        start = stop - held[count - 1]
     stint.count, walk.row, walk.start = count, first + count, start

@@ -1,0 +1,76 @@
+# Moving 8-byte values between the rows' own order and that of their segments.
+#
+# Where keys take turns, each of a group's rows lies on a page of its own, which its neighbours
+# share. So a few groups cross the input together, while the processor still knows those pages.
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..arith.integers cimport ceil_div
+from ..read.blocks cimport Segment
+from ..runtime.jobs cimport Job
+from .segments cimport Segments, segment_holding
+
+cdef enum:
+    TASK_ROWS = 1 << 18
+    GROUPS_TOGETHER = 32
+    PAGES_AT_ONCE = 512
+
+
+@cython.final
+cdef class ReorderJob(Job):
+    """Each has a row for each series. Rows that are in no segment are left as they are."""
+
+    cdef Segments segments
+    cdef const int64_t[:, :] values
+    cdef int64_t[:, ::1] out
+    cdef bint goes_back
+    cdef Py_ssize_t length, parts
+
+    def __cinit__(self, Segments segments not None, const int64_t[:, :] values not None,
+                  int64_t[:, ::1] out not None, bint goes_back):
+        if not (values.shape[0] == out.shape[0] and segments.arrays[1] is not None
+                and values.shape[1] == out.shape[1] == segments.whole.count):
+            raise ValueError("each series needs a value and a place for each row of an order")
+        self.segments, self.values, self.out, self.goes_back = segments, values, out, goes_back
+        self.length = segments.bounds[segments.count]
+        self.parts = ceil_div(self.length, TASK_ROWS)
+        self.tasks, self.cost = self.parts * out.shape[0], 2 * self.length * out.shape[0]
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef const int64_t* bounds = &self.segments.bounds[0]
+        cdef Py_ssize_t start = task % self.parts * TASK_ROWS, rows = self.out.shape[1]
+        cdef Py_ssize_t stop = min(start + TASK_ROWS, self.length), count, longest, steps, step, k
+        cdef Py_ssize_t[GROUPS_TOGETHER] cursors, stops
+        bounds += segment_holding(bounds, self.segments.count, start)
+        while start < stop:
+            count = longest = 0
+            while start < stop and count < GROUPS_TOGETHER:
+                cursors[count], stops[count] = start, min(bounds[1], stop)
+                start, longest = stops[count], max(longest, stops[count] - start)
+                count, bounds = count + 1, bounds + 1
+            steps = ceil_div(longest, PAGES_AT_ONCE)
+            for step in range(1, steps + 1):
+                for k in range(count):
+                    cursors[k] = self.move(task // self.parts, cursors[k], stops[k],
+                                           min(step * ceil_div(rows, steps), rows))
+        return 0
+
+    cdef Py_ssize_t move(self, Py_ssize_t series, Py_ssize_t start, Py_ssize_t stop,
+                         size_t end) noexcept nogil:
+        """A segment's values from `start` on, up to the row `end`. Returns where it stopped."""
+        cdef Segment whole = self.segments.whole
+        cdef const char* values = <const char*>&self.values[series, 0]
+        cdef int64_t* out = &self.out[series, 0]
+        cdef Py_ssize_t stride = self.values.strides[1]
+        cdef bint goes_back = self.goes_back
+        cdef size_t row
+        while start < stop:
+            row = whole.order[start] if whole.order != NULL else whole.long_order[start]
+            if row >= end:
+                break
+            if goes_back:
+                out[row] = (<const int64_t*>(values + start * stride))[0]
+            else:
+                out[start] = (<const int64_t*>(values + <Py_ssize_t>row * stride))[0]
+            start += 1
+        return start
