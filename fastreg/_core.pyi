@@ -90,6 +90,7 @@ DEPENDENT_COLUMNS: int
 SAW_NEGATIVE_WEIGHT: int
 HIGHEST_DEGREE: int
 SCATTERED_PREDICTORS: int
+ORDERED_ROWS: int
 THREAD_COST: int
 
 class Job:
@@ -196,6 +197,8 @@ class RevisitJob(GroupWalk):
 
 class Segments:
     def __init__(self, rows: int, bounds: Integers, order: NDArray[Any] | None = None) -> None: ...
+    @property
+    def longest(self) -> int: ...
     @property
     def rows(self) -> int: ...
     @property

@@ -25,9 +25,12 @@ def test_a_run(tmp_path, capsys):
     files = ["--json", str(tmp_path / "run.json"), "--plot", str(tmp_path / "run.png")]
     assert bench.main(["--rows", "2000", *files]) == 0
     printed, report = capsys.readouterr().out, json.loads((tmp_path / "run.json").read_text())
-    assert len(report["workloads"]) == 6 and (tmp_path / "run.png").stat().st_size > 10_000
-    assert report["machine"]["simd"] in printed and "DISAGREES" not in printed
-    for workload in report["workloads"]:
+    assert len(report["workloads"]) == 7 and (tmp_path / "run.png").stat().st_size > 10_000
+    assert report["machine"]["simd"] in printed
+    *easy, hard = report["workloads"]
+    ours, *peers = hard["contenders"]
+    assert ours["digits"] >= 12 and printed.count("DISAGREES") == len(peers) > 0
+    for workload in easy:
         ours, *peers = workload["contenders"]
         assert ours["digits"] >= 14 and ours["ratio"] == 1 and workload["title"] in printed
         assert all(peer["name"] in workloads.FLOORS or peer["digits"] > 6 for peer in peers)

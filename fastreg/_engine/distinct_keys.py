@@ -34,7 +34,7 @@ def _distinct(keys: Keys, threads: int) -> tuple[Integers, Integers | None]:
 
 
 def _distinct_in_any_order(keys: Keys, threads: int) -> Integers:
-    bits = min(_MOST_MARKS, 1 << (16 * keys.n + 8).bit_length())
+    bits = min(_MOST_MARKS, 1 << (16 * keys.n + 32).bit_length())
     marks, limits = np.zeros((threads, bits // 8), np.uint8), np.iinfo(np.int64)
     ranges = np.array([[limits.max, limits.min, 0]] * threads, np.int64)
     pool.run_in_slices(MarkKeysJob(keys, marks, ranges), keys.n, threads)
@@ -42,10 +42,12 @@ def _distinct_in_any_order(keys: Keys, threads: int) -> Integers:
     if high < low:
         return np.empty(0, np.int64)
     if high - low < bits:
-        merged = np.bitwise_or.reduce(marks)
+        merged = np.bitwise_or.reduce(marks.view(np.uint64))
         used = np.flatnonzero(merged)
-        found = np.flatnonzero(np.unpackbits(merged[used], bitorder="little").view(bool))
-        marked = 8 * used[found >> 3] + (found & 7)
+        found = np.flatnonzero(
+            np.unpackbits(merged[used].view(np.uint8), bitorder="little").view(bool)
+        )
+        marked = 64 * used[found >> 6] + (found & 63)
         wrapped = np.roll(marked, -np.searchsorted(marked, low % bits))
         return np.asarray(((wrapped - low % bits) & (bits - 1)) + np.int64(low), np.int64)
     job = HashKeysJob(keys, threads)

@@ -58,7 +58,7 @@ class Groups:
         pool.run(sort, self.threads)
         np.cumsum(counts.sum(axis=0), out=bounds[1:])
         counts[:] = bounds[:-1] + counts.cumsum(axis=0) - counts
-        order: Any = np.zeros(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
+        order: Any = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
         sort.select_placing(order)
         pool.run(sort, self.threads)
         return Segments(rows, bounds, order)

@@ -9,7 +9,15 @@ import numpy as np
 
 from .._base import pool
 from .._base.errors import Status
-from .._core import LineWindowsJob, ModelWindowsJob, Reach, RollingJob, Segments, tag_of_window
+from .._core import (
+    ORDERED_ROWS,
+    LineWindowsJob,
+    ModelWindowsJob,
+    Reach,
+    RollingJob,
+    Segments,
+    tag_of_window,
+)
 from .._input.spans import Window
 from .._input.times import Times, ordered_times
 from .grid import Grid
@@ -34,8 +42,7 @@ def solve_windows(problem: Problem, grid: Grid, window: Window) -> LineArray | M
     times = window.on and ordered_times(
         window.on, bounds, order, bool(problem.groups), reordering.by_key
     )
-    sources = grid.observed.mapped(lambda column: column.viewed(reordering.by_key)).sources()
-    given = form, sources, Segments(grid.rows, bounds), reach_of(window, times)
+    given = form, *_in_key_order(grid, reordering), reach_of(window, times)
     keyless = (
         np.arange(grid.series)[:, None] * grid.rows + np.arange(bounds[-1], grid.rows)
     ).ravel()
@@ -64,6 +71,16 @@ def solve_windows(problem: Problem, grid: Grid, window: Window) -> LineArray | M
         if order is None and places.flags.c_contiguous
         else models
     )
+
+
+def _in_key_order(grid: Grid, reordering: Reordering) -> tuple[Any, Segments]:
+    """The core orders short groups of plain columns as it goes. Others are copied here."""
+    observed, segments = grid.observed, reordering.segments
+    is_plain = all(c.values.itemsize == 8 and c.mask is None for c in observed.columns)
+    if is_plain and segments.longest <= ORDERED_ROWS:
+        return observed.sources(), segments
+    copies = observed.mapped(lambda column: column.viewed(reordering.by_key))
+    return copies.sources(), Segments(grid.rows, segments.arrays[0])
 
 
 def _usual(window: Window, grid: Grid) -> Usual:

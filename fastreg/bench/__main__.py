@@ -38,6 +38,7 @@ def plan(rows: int) -> list[Callable[[], Workload]]:
         lambda: workloads.groups(x, y, workloads.random_keys(rows, rows // 100)),
         lambda: workloads.rolling(x, y, 250),
         lambda: workloads.multiple(rows // 5, 5),
+        lambda: workloads.rolling_model(max(rows // 10, 1000), 3, 250),
     ]
 
 

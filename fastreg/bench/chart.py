@@ -18,7 +18,8 @@ def save_chart(report: dict[str, Any], path: str) -> None:
         names, times = [row["name"] for row in rows], [row["seconds"] for row in rows]
         colours = ["C3" if n == OURS else "0.8" if n in FLOORS else "C0" for n in names]
         labels = [
-            duration(row["seconds"]) + (f", {row['digits']:.0f} digits" if row["digits"] else "")
+            duration(row["seconds"])
+            + (f", {row['digits']:.0f} digits" if row["digits"] is not None else "")
             for row in rows
         ]
         ax.bar_label(ax.barh(names, times, color=colours), labels, padding=3, fontsize="small")

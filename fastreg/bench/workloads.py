@@ -198,3 +198,41 @@ def multiple(n: int, p: int, collinearity: float = 1.0) -> Workload:
     }
     title = f"Multiple regression, {n:,} x {p}"
     return Workload(title, makers, lambda: dict(enumerate(exact_slopes(list(x.T), y))))
+
+
+def rolling_model(n: int, p: int, window: int) -> Workload:
+    """Hard input: predictors offset by 1e6, and an outlier before the windows that are checked."""
+    rng, offset = np.random.default_rng(0), 1e6
+    x = offset + rng.standard_normal((p, n))
+    y = on_grid(np.resize([1.0, -2, 1.5, -0.5], p) @ (x - offset) + rng.standard_normal(n))
+    x[0, window // 2] = 1e12
+    columns = {f"x{j}": column for j, column in enumerate(x)}
+
+    def running_sums() -> Any:
+        design = np.c_[x.T - offset, np.ones(n), y]
+        sums = (design[:, :-1, None] * design[:, None, :]).cumsum(axis=0)
+        sums[window:] -= sums[:-window].copy()
+        # Lost digits may leave a matrix singular, which would stop them all.
+        squares = sums[:, :, :-1] + 1e-20 * np.eye(p + 1)
+        squares[:window] = np.eye(p + 1)
+        return np.linalg.solve(squares, sums[:, :, -1:])[:, :p, 0]
+
+    def with_polars_ols(_: Any) -> Call:
+        pl = import_module("polars")
+        frame = pl.DataFrame(columns | {"y": y})
+        coef = pl.col("y").least_squares.rolling_ols(
+            *columns, window_size=window, add_intercept=True, mode="coefficients"
+        )
+        return lambda: frame.select(coef).to_series().struct.unnest()[list(columns)]
+
+    def truth() -> dict[int, Fraction]:
+        rows = {k: np.s_[k + 1 - window : k + 1] for k in _some(n, 2 * window)}
+        slopes = {k: exact_slopes(list(x[:, at] - offset), y[at]) for k, at in rows.items()}
+        return {k * p + j: slope for k, own in slopes.items() for j, slope in enumerate(own)}
+
+    makers = {
+        OURS: _plain(lambda: fit_multiple(columns, y, window=window).coef),
+        "NumPy running sums": _plain(running_sums),
+        "polars-ols": ("polars_ols", with_polars_ols),
+    }
+    return Workload(f"Rolling model, {n:,} x {p}, hard input", makers, truth)

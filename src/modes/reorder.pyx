@@ -4,6 +4,7 @@
 # share. So a few groups cross the input together, while the processor still knows those pages.
 cimport cython
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from ..arith.integers cimport ceil_div
 from ..read.blocks cimport Segment
@@ -14,6 +15,42 @@ cdef enum:
     TASK_ROWS = 1 << 18
     GROUPS_TOGETHER = 32
     PAGES_AT_ONCE = 512
+
+
+cdef inline Py_ssize_t move_up_to(const Segment* whole, Move move, Py_ssize_t first,
+                                  Py_ssize_t start, Py_ssize_t stop, size_t end) noexcept nogil:
+    """A segment's values from `start` on, up to the row `end`. Returns where it stopped."""
+    cdef size_t row
+    while start < stop:
+        row = whole.order[start] if whole.order != NULL else whole.long_order[start]
+        if row >= end:
+            break
+        if move.goes_back:
+            memcpy(move.out + row, move.values + start * move.stride, 8)
+        else:
+            memcpy(move.out + (start - first), move.values + <Py_ssize_t>row * move.stride, 8)
+        start += 1
+    return start
+
+
+cdef void reorder(Segments segments, Move move, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Those that the segments' order has from `start` to `stop`."""
+    cdef const int64_t* bounds = &segments.bounds[0]
+    cdef Segment whole = segments.whole
+    cdef Py_ssize_t first = start, count, longest, steps, step, end, k
+    cdef Py_ssize_t[GROUPS_TOGETHER] cursors, stops
+    bounds += segment_holding(bounds, segments.count, start)
+    while start < stop:
+        count = longest = 0
+        while start < stop and count < GROUPS_TOGETHER:
+            cursors[count], stops[count] = start, min(bounds[1], stop)
+            start, longest = stops[count], max(longest, stops[count] - start)
+            count, bounds = count + 1, bounds + 1
+        steps = ceil_div(longest, PAGES_AT_ONCE)
+        for step in range(1, steps + 1):
+            end = min(step * ceil_div(whole.count, steps), whole.count)
+            for k in range(count):
+                cursors[k] = move_up_to(&whole, move, first, cursors[k], stops[k], end)
 
 
 @cython.final
@@ -37,40 +74,8 @@ cdef class ReorderJob(Job):
         self.tasks, self.cost = self.parts * out.shape[0], 2 * self.length * out.shape[0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef const int64_t* bounds = &self.segments.bounds[0]
-        cdef Py_ssize_t start = task % self.parts * TASK_ROWS, rows = self.out.shape[1]
-        cdef Py_ssize_t stop = min(start + TASK_ROWS, self.length), count, longest, steps, step, k
-        cdef Py_ssize_t[GROUPS_TOGETHER] cursors, stops
-        bounds += segment_holding(bounds, self.segments.count, start)
-        while start < stop:
-            count = longest = 0
-            while start < stop and count < GROUPS_TOGETHER:
-                cursors[count], stops[count] = start, min(bounds[1], stop)
-                start, longest = stops[count], max(longest, stops[count] - start)
-                count, bounds = count + 1, bounds + 1
-            steps = ceil_div(longest, PAGES_AT_ONCE)
-            for step in range(1, steps + 1):
-                for k in range(count):
-                    cursors[k] = self.move(task // self.parts, cursors[k], stops[k],
-                                           min(step * ceil_div(rows, steps), rows))
+        cdef Py_ssize_t series = task // self.parts, start = task % self.parts * TASK_ROWS
+        cdef Move move = Move(<const char*>&self.values[series, 0], self.values.strides[1],
+                              &self.out[series, 0 if self.goes_back else start], self.goes_back)
+        reorder(self.segments, move, start, min(start + TASK_ROWS, self.length))
         return 0
-
-    cdef Py_ssize_t move(self, Py_ssize_t series, Py_ssize_t start, Py_ssize_t stop,
-                         size_t end) noexcept nogil:
-        """A segment's values from `start` on, up to the row `end`. Returns where it stopped."""
-        cdef Segment whole = self.segments.whole
-        cdef const char* values = <const char*>&self.values[series, 0]
-        cdef int64_t* out = &self.out[series, 0]
-        cdef Py_ssize_t stride = self.values.strides[1]
-        cdef bint goes_back = self.goes_back
-        cdef size_t row
-        while start < stop:
-            row = whole.order[start] if whole.order != NULL else whole.long_order[start]
-            if row >= end:
-                break
-            if goes_back:
-                out[row] = (<const int64_t*>(values + start * stride))[0]
-            else:
-                out[start] = (<const int64_t*>(values + <Py_ssize_t>row * stride))[0]
-            start += 1
-        return start

@@ -24,8 +24,6 @@ INLINE pair renormalised(vec large, vec small)
 }
 
 #ifdef v_fma
-#define IS_FUSED
-
 /* c - a*b, rounded once */
 #define exact_fnma v_fnma
 

@@ -8,45 +8,39 @@ typedef struct {
     pair *anchors; /* from column 1 on */
     pair *
         sums; /* of products about those. The factor replaces them: L below the diagonal, D on it */
-    pair *inverse; /* of L: row j is what is left of column j when those before it are taken off */
+    pair *inverse; /* row j has the coefficients of column j on those before it */
     pair *row;
     vec *squares, *reciprocals,
         *variances; /* the sums' diagonal, 1 / D, and the inverse's diagonal */
     vec *fit;       /* an outcome, then a design */
     vec n, faults, effective, unit;
+    vec error; /* of a plain sum, relative to the root of the product of its sums of squares */
 } lane_model;
 
-/* Returns the squares of y that the predictors explain. */
+/* Takes each column in turn off all the later ones, in steps that do not wait for each other.
+   Returns the squares of y that the predictors explain. */
 INLINE vec factor_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t y, const int exact)
 {
     vec explained = v_set(0.0);
-    m->squares[0] = m->sums[0].hi;
-    for (ptrdiff_t j = first; j <= y; j++) {
-        pair *own = m->sums + TRIANGLE(j), *inverse = m->inverse + TRIANGLE(j), left = own[j];
-        m->squares[j] = left.hi;
-        explained = v_set(0.0);
-        for (ptrdiff_t k = first; k < j; k++) {
-            const pair *earlier = m->sums + TRIANGLE(k);
-            pair share = own[k];
-            for (ptrdiff_t i = first; i < k; i++)
-                share = fnma_as(m->row[i], earlier[i], share, exact);
-            const pair part = exact ? pair_div(share, earlier[k], m->reciprocals[k])
-                                    : pair_of(v_mul(share.hi, m->reciprocals[k]));
-            set_as(m->row + k, share, exact);
+    for (ptrdiff_t j = 0; j <= y; j++)
+        m->squares[j] = m->sums[TRIANGLE(j) + j].hi;
+    for (ptrdiff_t k = first; k < y; k++) {
+        const pair pivot = m->sums[TRIANGLE(k) + k], *earlier = m->inverse + TRIANGLE(k);
+        const vec reciprocal = m->reciprocals[k] = v_div(v_set(1.0), pivot.hi);
+        for (ptrdiff_t j = k + 1; j <= y; j++) {
+            pair *own = m->sums + TRIANGLE(j), *inverse = m->inverse + TRIANGLE(j);
+            const pair part =
+                exact ? pair_div(own[k], pivot, reciprocal) : pair_of(v_mul(own[k].hi, reciprocal));
+            set_as(m->row + j, own[k], exact);
+            set_as(inverse + k, part, exact);
             set_as(own + k, part, exact);
-            left = fnma_as(share, part, left, exact);
-            if (k)
-                explained = v_fma(share.hi, part.hi, explained);
+            for (ptrdiff_t i = k + 1; i <= j; i++)
+                set_as(own + i, fnma_as(part, m->row[i], own[i], exact), exact);
+            for (ptrdiff_t i = first; i < k; i++)
+                set_as(inverse + i, fnma_as(part, earlier[i], inverse[i], exact), exact);
         }
-        set_as(own + j, left, exact);
-        m->reciprocals[j] = v_div(v_set(1.0), left.hi);
-        /* Stored negated, so that y's row is its coefficients. */
-        for (ptrdiff_t k = j - 1; k >= first; k--) {
-            pair entry = own[k];
-            for (ptrdiff_t i = j - 1; i > k; i--)
-                entry = fnma_as(inverse[i], m->sums[TRIANGLE(i) + k], entry, exact);
-            set_as(inverse + k, entry, exact);
-        }
+        if (k)
+            explained = v_fma(m->row[y].hi, m->sums[TRIANGLE(y) + k].hi, explained);
     }
     return explained;
 }
@@ -107,7 +101,7 @@ INLINE vec lane_design(const lane_model *m, const fr_models *to, int has_interce
 INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_intercept,
                          const ptrdiff_t y, const int exact)
 {
-    const vec zero = v_set(0.0), error = v_set(exact ? 2e-30 : 1.5e-15);
+    const vec zero = v_set(0.0), error = exact ? v_set(2e-30) : m->error;
     const pair *estimates = m->inverse + TRIANGLE(y);
     vec *outcome = m->fit;
     const vec explained = factor_lanes(m, !has_intercept, y, exact);
@@ -125,7 +119,8 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
             rounding = v_fma(v_mul(size, v_set(share)), m->variances[j], rounding);
         }
     }
-    const vec coefficients = v_set((double)(y - !has_intercept)), sse_error = v_mul(error, squares);
+    const vec coefficients = v_set((double)(y - !has_intercept)),
+              sse_error = v_mul(v_set(exact ? 2e-30 : 1.5e-15), squares);
     vec sse = m->sums[TRIANGLE(y) + y].hi;
     mask accurate = v_at_most(sse_error, v_mul(sse, v_set(1e-10)));
     if (exact) {
@@ -137,7 +132,7 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
     accurate = m_and(m_and(accurate, v_less(rounding, v_set(1.0))),
                      v_at_most(v_mul(inflation, error), v_set(1e-11)));
 
-    const vec doubt = v_mul(v_mul(inflation, sse_error), v_mul(error, v_set(1e24)));
+    const vec doubt = v_mul(v_mul(inflation, squares), v_mul(v_mul(error, v_set(1e24)), error));
     const vec intercept = has_intercept ? height_at_origin(m, y, exact) : zero;
     const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
     mask are_large = v_at_most(v_mul(doubt, intercept_variance), v_mul(intercept, intercept));

@@ -81,12 +81,15 @@ INLINE vec add_products(product_scan *scan, const fr_staged *rows, const ptrdiff
     return w.hi;
 }
 
+/* A plain run starts with what the base could not take of the last one. */
 INLINE void end_product_run(product_scan *scan, const ptrdiff_t sums, const int exact)
 {
     for (ptrdiff_t k = 0; k < sums; k++) {
-        const pair total = sum_as(scan->base[k], scan->run[k], exact);
-        set_as(scan->base + k, exact ? two_sum(total.hi, total.lo) : total, exact);
-        set_as(scan->run + k, pair_of(v_set(0.0)), exact);
+        pair total = exact ? pair_add(scan->base[k], scan->run[k])
+                           : renormalised(scan->base[k].hi, scan->run[k].hi);
+        total = exact ? two_sum(total.hi, total.lo) : total;
+        set_as(scan->base + k, total, exact);
+        set_as(scan->run + k, pair_of(exact ? v_set(0.0) : total.lo), exact);
     }
 }
 
@@ -151,6 +154,17 @@ INLINE void add_suffix(const double *suffixes, const ptrdiff_t *at, const fr_sta
         set_as(m->sums + k, sum_as(sum, m->sums[k], exact), exact);
     }
 #undef SUFFIX
+}
+
+/* Of a window's plain sums, as SUM_ERROR in model/plain.pyx. Those that are nearly all the middle's
+   have been rounded only a few times. */
+INLINE vec plain_error(const fr_stints *t, const lane_model *m, const ptrdiff_t y)
+{
+    mask is_middle = t->middles ? every_lane() : v_less(m->n, m->n);
+    for (ptrdiff_t j = 0; t->middles && j <= y; j++)
+        is_middle = m_and(is_middle, v_at_most(v_mul(m->sums[TRIANGLE(j) + j].hi, v_set(0.9)),
+                                               middle_pair(t, y + TRIANGLE(j) + j).hi));
+    return v_select(is_middle, v_set(6e-16), v_set(1.5e-15));
 }
 
 /* Sets the effective rows and the unit, and returns what to scale the sums by. */
@@ -286,6 +300,8 @@ INLINE int scan_windows(const fr_stints t, const fr_staged rows, ptrdiff_t count
                 }
                 continue;
             }
+            if (!is_line && !exact)
+                m->error = plain_error(&t, m, y);
             const vec scale = t.rules.decays ? decay_scale(m, factors, squares, factor) : one;
             for (ptrdiff_t k = 0; k < sums && (exact || t.rules.decays); k++) {
                 const pair sum = exact ? two_sum(m->sums[k].hi, m->sums[k].lo) : m->sums[k];
@@ -349,14 +365,6 @@ static int scan_plainly(const fr_stints *t)
     if (!t->models)
         return t->rules.decays ? scan_lines(t, t->longest, 0, CLEAN_DECAY, 0)
                                : scan_lines(t, t->longest, 0, CLEAN_WINDOWS, 0);
-#ifdef IS_FUSED /* on the paths that are in wide use, a few sizes have their loops unrolled */
-    switch (t->rows->variables) {
-    case 3: return scan_models(t, t->longest, 0, 3, 0);
-    case 4: return scan_models(t, t->longest, 0, 4, 0);
-    case 5: return scan_models(t, t->longest, 0, 5, 0);
-    case 6: return scan_models(t, t->longest, 0, 6, 0);
-    }
-#endif
     return scan_models(t, t->longest, 0, t->rows->variables, 0);
 }
 

@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from ..arith.moments cimport Moments
 from ..model.fading cimport Fade
 from ..modes.many_models cimport ModelsJob
@@ -29,6 +31,7 @@ cdef struct Batch:
     Py_ssize_t unread, unread_stop  # so many of those have a place but are not yet there, up to there
     char* records  # the middles, and then one of no rows
     Fade[2 * FR_MOST_LANES + 1] fades
+    int64_t* ordered
     Stints lanes
     double* middle_fields
     char* suffixes  # for `solve_by_merging`, as are the rest
@@ -43,11 +46,12 @@ cdef class WindowsJob(ModelsJob):
     cdef Rules rules
     cdef Models places  # left empty for lines
     cdef bint uses_lanes
-    cdef Py_ssize_t positions, task_rows, chunks, series_per_task
+    cdef Py_ssize_t positions, task_rows, chunks, series_per_task, ordered_rows
     cdef Py_ssize_t most_windows, most_held, lap_pieces, older_start, zeroed_bytes
 
     cdef void carve(self, Batch* batch, char* memory) noexcept nogil
     cdef Py_ssize_t chunk_start(self, Py_ssize_t chunk) noexcept nogil
+    cdef void put_in_order(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void add_series(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void read_unread(self, Batch* batch) noexcept nogil
     cdef void solve_batch(self, Batch* batch) noexcept nogil

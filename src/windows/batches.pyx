@@ -3,6 +3,7 @@
 # The kernel solves what it can of a batch, and the rest is solved from records, a merge for each
 # row. That general path takes any model and any values. Laps and stints are fixed by the rows
 # alone, so tasks may be cut anywhere without changing a bit.
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ..arith.double_double cimport dd, two_product
@@ -13,8 +14,10 @@ from ..model.fading cimport Fade, append_part, normalise
 from ..model.layout cimport Form, coefficient_count
 from ..model.merging cimport Merger, copy_record, merge_part, record_of_row
 from ..modes.many_models cimport ModelsJob
-from ..modes.segments cimport Segments
-from ..read.blocks cimport Segment
+from ..modes.reorder cimport Move, reorder
+from ..modes.segments cimport Segments, segment_holding
+from ..read.blocks cimport Segment, whole_rows
+from ..read.columns cimport ColumnView, Source
 from ..read.staging cimport Stage, carve_stage, clear_stage, stage_rows, weigh_rows
 from ..runtime.scratch cimport Arena, carve, carve_doubles
 from ..simd.kernels cimport (
@@ -31,6 +34,7 @@ cdef enum:
     TASK_ROWS = 1 << 15
 
 
+ORDERED_ROWS = 1 << 16  # a task copies about so many, and then no group should be longer
 cdef double SUMMING_COST = 0.12  # of a row, beside that of fitting its window
 
 
@@ -61,7 +65,7 @@ cdef class WindowsJob(ModelsJob):
         cdef Py_ssize_t longest = segments.longest, columns = form.predictors + 2
         cdef Batch batch
         self.segments, self.reach, self.positions = segments, reach, segments.bounds[segments.count]
-        if (segments.whole.count != self.rows or segments.arrays[1] is not None or segments.bounds[0] or form.keeps_ranges
+        if (segments.whole.count != self.rows or segments.bounds[0] or form.keeps_ranges
                 or reach.times not in (-1, self.positions)
                 or form.decays != (reach.ruler.halflife > 0)):
             raise ValueError("the model, the segments, the times and the rows do not match")
@@ -79,6 +83,12 @@ cdef class WindowsJob(ModelsJob):
         # A task first reads the lap before it, so it should be several laps long.
         cdef Py_ssize_t share = ceil_div(self.positions, ceil_div(max(threads, 1), self.series or 1))
         self.task_rows = max(1, min(max(min(share // 4, 1 << 20), TASK_ROWS, 4 * longest), share))
+        if segments.arrays[1] is not None:
+            if not all(source is None or (<Source>source).column.itemsize == 8 and (
+                    <Source>source).column.mask == NULL for source in self.sources):
+                raise ValueError("only plain columns of 8 bytes can be put in order here")
+            self.task_rows = max(1, min(self.task_rows, ORDERED_ROWS))
+            self.ordered_rows = self.task_rows + segments.longest
         self.chunks = ceil_div(self.positions, self.task_rows)
         self.series_per_task = max(1, min(8 * TASK_ROWS // self.task_rows,
                                           self.series // max(threads, 1)))
@@ -96,7 +106,7 @@ cdef class WindowsJob(ModelsJob):
         cdef Py_ssize_t older_start = self.most_held + newer + self.most_windows + 1
         carve_middles(&batch.middles, &arena, form, self.segments.longest, <void*>self)
         batch.middles.ruler, batch.middles.stage = &self.reach.ruler, &batch.stage
-        batch.middles.rows = self.segments.whole
+        batch.middles.rows = whole_rows(self.rows)
         carve_stage(&batch.stage, &arena, form.stored + 1,
                     older_start + (lanes * (LANE_LOAD + self.most_held) if self.most_held else 0))
         batch.lanes.pitch = (self.most_windows + 1) * lanes | 8
@@ -112,6 +122,7 @@ cdef class WindowsJob(ModelsJob):
         batch.middles.older = <char*>carve(&arena, self.lap_pieces * size)
         batch.prefix, batch.row = <Moments*>carve(&arena, size), <Moments*>carve(&arena, size)
         batch.window = <Moments*>carve(&arena, size)
+        batch.ordered = <int64_t*>carve_doubles(&arena, (form.stored + 2) * self.ordered_rows)
         if memory == NULL:
             self.older_start, self.zeroed_bytes = older_start, zeroed
             self.scratch_doubles = arena.used // sizeof(double)
@@ -119,6 +130,9 @@ cdef class WindowsJob(ModelsJob):
     cdef Py_ssize_t chunk_start(self, Py_ssize_t chunk) noexcept nogil:
         """Within one lap, a chunk must first sum all those before it, and so is given fewer rows."""
         cdef double kept = 1 - SUMMING_COST
+        cdef const int64_t* bounds = &self.segments.bounds[0]
+        if chunk < self.chunks and self.ordered_rows:
+            return bounds[segment_holding(bounds, self.segments.count, chunk * self.task_rows)]
         if chunk < self.chunks and self.segments.count == 1 and not self.most_held:
             return <Py_ssize_t>(self.positions * (1 - kept ** chunk) / (1 - kept ** self.chunks))
         return min(chunk * self.task_rows, self.positions)
@@ -142,16 +156,29 @@ cdef class WindowsJob(ModelsJob):
         self.solve_batch(&batch)
         return batch.stage.saw
 
+    cdef void put_in_order(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Copies these whole groups, and aims the reader at the copies."""
+        cdef ColumnView* views = batch.middles.gatherer.reader.views
+        cdef int64_t* copy
+        cdef Py_ssize_t j
+        for j in range(views[0].data == NULL, self.model.form.stored + 2):
+            copy = batch.ordered + j * self.ordered_rows
+            reorder(self.segments, Move(views[j].data, views[j].stride, copy, False), start, stop)
+            views[j].data, views[j].stride = <const char*>(<size_t>copy - 8 * start), 8
+        batch.middles.gatherer.reader.side_by_side = False
+
     cdef void add_series(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """The stints that begin among these rows."""
         cdef const Staged* rows = &batch.stage.buffers
-        cdef Segment older = self.segments.whole
+        cdef Segment older = whole_rows(self.rows)
         cdef StagedStint* staged
         cdef Py_ssize_t at
         cdef Stint stint
         cdef Walk walk
         if start == stop:
             return
+        if self.ordered_rows:
+            self.put_in_order(batch, start, stop)
         start_walk(&walk, &self.reach.ruler, &self.segments.bounds[0], self.segments.count, start)
         while walk.row < stop and not self.stopped:
             at = batch.newer_stop
@@ -188,7 +215,7 @@ cdef class WindowsJob(ModelsJob):
                 self.solve_batch(batch)
 
     cdef void read_unread(self, Batch* batch) noexcept nogil:
-        cdef Segment rows = self.segments.whole
+        cdef Segment rows = whole_rows(self.rows)
         rows.start, rows.count = batch.unread_stop - batch.unread, batch.unread
         if rows.count:
             stage_rows(&batch.stage, &batch.middles.gatherer.reader, &rows,
