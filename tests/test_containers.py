@@ -163,6 +163,20 @@ FITS = {
         lambda x, y, kept: slopes(x, y, [kept & (key == KEY) for key in (0, 1)]),
     ),
     "rolling": (lambda x, y, hold, o: fit_rolling(x, y, None, **o).slope[-1], one_slope),
+    "windows by key": (
+        lambda x, y, hold, o: fit(x, y, window=50, on=hold(STEPS), by=hold(KEY), **o).slope[-2],
+        lambda x, y, kept: slopes(x, y, [kept & (KEY == 0) & (STEPS > 8)]),
+    ),
+    "decay": (
+        lambda x, y, hold, o: fit_multiple({"a": x}, y, halflife=1, **o).coef[-1],
+        lambda x, y, kept: [exact_line(x[kept], y[kept], 2 ** np.arange(12)[kept]).slope],
+    ),
+    "update with decay": (
+        lambda x, y, hold, o: (
+            Accumulator(halflife=1, **o).update(x, y, on=hold(STEPS // 9)).result().slope
+        ),
+        lambda x, y, kept: [exact_line(x[kept], y[kept], 2 ** (STEPS // 9)[kept]).slope],
+    ),
     "multiple": (
         lambda x, y, hold, o: fit_multiple({"a": x, "z": hold(Z**2)}, y, **o).coef,
         two_predictors,

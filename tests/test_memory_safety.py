@@ -60,6 +60,12 @@ CALLS = {
     "weighted": ((), lambda x, y, w: fit(x, y, weights=w, **OMIT)),
     "groups": ((), lambda x, y, w: fit_groups(x, y, w, **OMIT)),
     "rolling": ((), lambda x, y, w: fit_rolling(x, y, 5, **OMIT)),
+    "windows by key": ((), lambda x, y, w: fit(x, y, window=5, by=w, weights=w, **OMIT)),
+    "models over time": (
+        (4,),
+        lambda x, y, w: fit_multiple(x, y[:, 0], window=30, on=w.cumsum(), **OMIT),
+    ),
+    "decay": ((2,), lambda x, y, w: fit(x, y, halflife=3, weights=w, **OMIT)),
     "polynomial": ((), lambda x, y, w: fit_polynomial(x, y, 2, weights=w, **OMIT)),
     "multiple": ((4,), lambda x, y, w: fit_multiple(x, y[:, -1], **OMIT)),
     "models by group": ((4,), lambda x, y, w: fit_polynomial(x[:, -1], y, 2, by=w, **OMIT)),
@@ -122,13 +128,14 @@ def test_every_kind_of_fit_from_many_threads():
         lambda: fit(x, y),
         lambda: fit_groups(x, y, by),
         lambda: fit_rolling(x, y, 600)[::997],
+        lambda: fit(x, y, by=by, halflife=9)[::997],
         lambda: fit(x[:60], y.reshape(60, -1), axis=0),
     ]
     wanted = [call() for call in calls]
 
     def work(k):
         total.update(x, y)
-        assert_same(calls[k % 4](), wanted[k % 4])
+        assert_same(calls[k % len(calls)](), wanted[k % len(calls)])
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(48)))

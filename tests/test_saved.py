@@ -177,9 +177,26 @@ def test_many_models(name):
     assert_same_result(saved[name], *many_models()[name])
 
 
+def with_decay():
+    return {
+        "lines": (fastreg.fit(X, Y, halflife=2, by=[*"ababab"]), 3),
+        "line": (fastreg.fit(DAYS, Y, halflife="2D", weights=W)[-1], DAYS[2]),
+        "models": (fastreg.fit_multiple(COLUMNS, Y, halflife=4), COLUMNS),
+    }
+
+
+def test_decay():
+    saved = pickle.loads((SAVED / "format-2-decay.pickle").read_bytes())
+    for name, (wanted, at) in with_decay().items():
+        assert_same_result(saved[name], wanted, at)
+    total = saved["accumulator"].update(DAYS[4:], Y[4:], W[4:])
+    wanted = fastreg.Accumulator(halflife="2D").update(DAYS, Y, W)
+    assert_same_result(total.result(), wanted.result(), DAYS[2])
+
+
 def test_nothing_that_is_saved_names_a_private_module():
     everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
-    assert b"fastreg." not in pickle.dumps(everything)
+    assert b"fastreg." not in pickle.dumps((everything, with_decay()))
 
 
 def test_a_private_name_opens_before_fastreg_is_imported(python):

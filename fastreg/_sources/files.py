@@ -15,7 +15,7 @@ from .._input.door import as_column
 from .._input.names import Names, names_in, needed_columns
 from .._input.stacking import concatenated
 from .csv.file import CsvFile, checked
-from .csv.keys import with_typed_keys
+from .csv.keys import joined_keys, with_typed_keys
 from .csv.reader import connect, read_csv
 from .csv.sheet import header_places
 from .parts import naming
@@ -115,22 +115,29 @@ def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Tally:
 
 
 def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
-    """The columns that the inputs name, whole."""
+    """The columns that the inputs name, whole. A CSV file's keys stay text."""
+    values, keys = (
+        [name for value in some for name in names_in(value) or ()]
+        for some in ([*inputs[:3], *inputs[4:]], inputs[3:4])
+    )
+    keys, file = [key for key in keys if key not in values], checked(data)
+    if not (values or keys):
+        raise TypeError("data is a file, but no argument names one of its columns")
 
     def consume(stream: Stream) -> dict[str, Any]:
         (table,) = tables_of(stream, math.inf)
         return {
-            name: as_column(values, f"column {name!r}")
-            for name, values in columns_in(stream.read(table))
+            name: own if name in keys else as_column(own, f"column {name!r}")
+            for name, own in columns_in(stream.read(table))
         }
 
-    named = [name for value in inputs for name in names_in(value) or ()]
-    if not named:
-        raise TypeError("data is a file, but no argument names one of its columns")
-    tables = [table for table, _ in _each(checked(data), [Names(named)], None, consume)]
-    return {
+    named = Names(values), None, None, Names(keys)
+    tables, are_text = zip(*_each(file, named, None, consume), strict=True)
+    columns = {
         name: concatenated([table[name] for table in tables], f"column {name!r}")._replace(
             library=None
         )
-        for name in tables[0]
+        for name in values
     }
+    checks_text = any(are_text) and not file.exact_keys
+    return columns | {key: joined_keys(key, [t[key] for t in tables], checks_text) for key in keys}

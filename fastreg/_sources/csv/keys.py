@@ -14,6 +14,7 @@ from ..._engine.tally import Tally
 from ..._input.column import Column
 from ..._input.door import as_column
 from ..._input.key_lookup import fields_of
+from ..._input.keys import key_columns
 from ..._input.objects import narrowest
 from ..streams import duckdb_reader
 from .cells import Doubt, passing
@@ -41,6 +42,20 @@ def with_typed_keys(tally: Tally, file: CsvFile) -> Tally:
     ]
     layout = tally.layout._replace(key_columns=described)
     return tally._replace(layout=layout).regrouped(keys, places)
+
+
+def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Column:
+    """A key for each row of some files, where only whether two are equal matters."""
+    pyarrow = require("pyarrow", "reading a file", "files")
+    plain = (p.cast(p.type.value_type) if hasattr(p.type, "value_type") else p for p in parts)
+    try:
+        tables = [pyarrow.table({"key": part}) for part in plain]
+        keys = pyarrow.concat_tables(tables, promote_options="permissive")["key"]
+    except pyarrow.ArrowTypeError as error:
+        raise TypeError(f"column {name!r} has keys of other types in some files: {error}") from None
+    if checks_text:
+        _check_no_slips(name, sorted(keys.unique().drop_null().to_pylist()))
+    return key_columns(keys)[0].column._replace(library=None)
 
 
 def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
