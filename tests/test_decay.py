@@ -147,6 +147,7 @@ def test_a_gap_of_any_length():
     assert fits.slope[-1] == approx(fit(x[20:], y[20:], halflife=2).slope[-1], rel=1e-12)
     assert fit(x, y, halflife=1e-9).slope[1:] == approx(np.diff(y) / np.diff(x), rel=1e-12)
     assert "y = " in fits[20].summary() and fits.n_effective[20] == 1
+    assert fits[20].workings() == fits[20].summary() and not np.signbit(fits.sxx[20])
 
 
 def test_dropped_rows_age_the_others_without_end(path):
@@ -187,6 +188,25 @@ def test_a_variable_that_stops_varying(path):
     assert_model(fit_multiple(np.c_[stuck, z], y, halflife=2)[2999], [stuck, z], y, ROWS, 2999, 2)
     recent = fit_model([stuck[2700:]], y[2700:], 2, halflife=0.5).coef[-1]
     assert fit_model([stuck], y, 2, halflife=0.5).coef[-1] == approx(recent, rel=1e-10)
+
+
+@pytest.mark.parametrize("last", [0, 1, 1e6])
+def test_a_coefficient_is_right_or_missing_while_its_predictor_stands_still(path, last):
+    x, z = np.round(9 * noisy(1300, 0)[0]), np.where(ROWS[:1300] < 40, ROWS[:1300] % 2, last)
+    gap = ROWS[:50] + 500 * (ROWS[:50] > 45)
+    for slopes, status in [
+        ((lines := fit(z, 1 + 5 * z, halflife=1)).slope, lines.status),
+        (
+            (models := fit_multiple(np.c_[x, z], 1 + 2 * x + 5 * z, halflife=1)).coef[:, 1],
+            models.status,
+        ),
+    ]:
+        assert not status[3:800].any() and status[1100:].all()
+        assert slopes[status == 0] == approx(5, rel=1e-12)
+    y = 1 + 2 * x[:50] + 5 * z[:50]
+    assert fit_multiple(np.c_[x, z][:50], y, halflife=1, on=gap).coef[-1] == approx(
+        [2, 5], rel=1e-12
+    )
 
 
 def test_the_rounding_of_many_small_steps_does_not_add_up():
@@ -305,7 +325,7 @@ def test_what_an_accumulator_refuses():
     before = total.to_dict()
     earlier = Accumulator(halflife=3).update([1], [1], on=[0])
     for refused, error, message in [
-        (lambda: total.update([4], [5], on=[6]), ValueError, "times go backwards"),
+        (lambda: total.update([4], [5], on=[6]), ValueError, "after 3 rows: 6.0 comes after 7.0"),
         (lambda: total.merge(earlier), ValueError, "times go backwards"),
         (lambda: total.update([4, 5], [5, 6], on=[9, 8]), ValueError, "backwards at row 1"),
         (lambda: total.update([4], [5]), ValueError, "some without"),

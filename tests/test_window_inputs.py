@@ -67,6 +67,15 @@ def test_a_long_table(kind, tmp_path):
     assert live.slope == approx(float(exact_line(X, Y, weights).slope), rel=1e-12)
 
 
+def test_on_may_name_an_index_and_by_may_mix_names_and_arrays(tmp_path):
+    frame = importorskip("pandas").DataFrame(TABLE).set_index(["ticker", "day"])
+    rows, x = {"on": "day", "window": "40D"}, frame[["mkt", "size"]]
+    lines = fit("mkt", "ret", data=as_files(tmp_path, "csv"), by=["ticker", np.zeros(N)], **rows)
+    assert_betas(lines, fit_multiple(x, frame.ret, by=TICKER, **rows))
+    live = Accumulator(halflife="9D").update(frame.mkt, frame.ret, on="day").result()
+    assert live.slope == approx(fit(X, Y, halflife="9D", on=DAYS).slope[-1])
+
+
 def test_slips_in_a_files_keys(tmp_path):
     importorskip("duckdb"), importorskip("pyarrow")
     (path := tmp_path / "a.csv").write_text("k,x,y\nNorth,1,1\nnorth,2,3\n,3,4\n")
@@ -253,6 +262,12 @@ def test_refusals_of_containers():
             fit_multiple(["mkt"], "ret", data=iter([TABLE]), **rows)
     with pytest.raises(ValueError, match="different pandas indexes"):
         fit(X, pd.Series(Y), window=3, on=pd.Series(STEPS, STEPS[::-1]))
+    with pytest.raises(ValueError, match="on and by have different pandas indexes"):
+        fit(X, Y, window=3, on=pd.Series(STEPS), by=pd.Series(TICKER)[::-1])
+    with pytest.raises(ValueError, match="several levels of times"):
+        fit(X, pd.Series(Y, [DAYS, DAYS]), window="3D")
+    with pytest.raises(TypeError, match="to_timestamp"):
+        fit(X, pd.Series(Y, pd.period_range("2024", periods=N, freq="D")), window="3D")
     with pytest.raises(ValueError, match="x has times of its own for each series"):
         fit(np.c_[DAYS, DAYS], np.c_[Y, Y], window="3D")
     for offset in (pd.DateOffset(months=1), pd.offsets.MonthEnd(), pd.offsets.QuarterEnd(2)):

@@ -23,6 +23,10 @@ class Period(NamedTuple):
     first: Fraction  # in the units of a span
     last: Fraction
 
+    def shown(self, time: Fraction) -> Any:
+        ticks = time / (self.on.clock.tick if self.on.clock else 1)
+        return self.on.value(float(ticks), float(ticks - Fraction(float(ticks))))
+
 
 class Decay(NamedTuple):
     halflife: Span
@@ -39,8 +43,9 @@ class Decay(NamedTuple):
             age = theirs.last - ours.last
             if theirs.first < ours.last:
                 raise ValueError(
-                    "the times go backwards: the first of the later rows comes before the last of "
-                    "the earlier ones. Add and merge rows in their order"
+                    f"the times go backwards after {self.rows:,} rows: "
+                    f"{theirs.shown(theirs.first)} comes after {ours.shown(ours.last)}. Add and "
+                    "merge rows in their order"
                 )
         elif period and self.rows and later.rows:
             raise ValueError("some of these rows were given with on=, and some without")

@@ -23,11 +23,6 @@ class Grid(NamedTuple):
     def series(self) -> int:
         return prod(self.shape[k] for k in self.others)
 
-    def per_row(self, flat: Any) -> Any:
-        """The core's output for each row of each series, in the input's shape."""
-        order = [*self.others, self.axis]
-        return flat.reshape([self.shape[k] for k in order]).transpose(np.argsort(order))
-
     def per_series(self, flat: Any, *groups: int) -> Any:
         """The core's output for each series, or for each group and series."""
         order = [*[-1] * len(groups), *self.others]

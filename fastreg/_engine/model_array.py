@@ -46,7 +46,6 @@ class ModelArray(FitArray):
     ) -> None:
         super().__init__(_ONLY if places is None else {"place": places}, layout, workers)
         self.form, self.outcomes, self.designs = form, outcomes, designs
-        self._all_in_order: Any = None  # the places, while they are known to be 0, 1, 2, ...
         self._saved: dict[str, Floats] = {}  # what format 1 held instead of what it is derived from
 
     @property
@@ -61,6 +60,11 @@ class ModelArray(FitArray):
         estimates: Floats = self.get("estimates")
         return estimates
 
+    def known_in_order(self) -> Self:
+        """Until they are next selected, its places are 0, 1, 2, …, so that fields can be views."""
+        self._cache["in order"] = True
+        return self
+
     def get(self, name: str) -> Any:
         """For each fit: one of the form's places, or "errors", "t", "loadings" or "scatter"."""
         return self.cached(name, lambda: self._for_each_fit(self._numbers(name)))
@@ -71,7 +75,7 @@ class ModelArray(FitArray):
         if len(numbers) == 1:
             return np.broadcast_to(numbers[0], self.shape + numbers.shape[1:])
         places = self.columns["place"]
-        if places is self._all_in_order:
+        if "in order" in self._cache:
             return numbers.reshape(places.shape + numbers.shape[1:])
         return numbers[places]
 

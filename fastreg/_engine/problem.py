@@ -49,10 +49,8 @@ class Problem(NamedTuple):
         return Segments(self.grid.rows, np.array([0, self.grid.rows], np.int64))
 
     def shaped(self, flat: Any) -> Any:
-        """The core's output, in the shape of the fits."""
+        """The core's output, in the shape of the fits. Those of windows need a `Reordering`."""
         assert self.grid is not None
-        if self.window:
-            return self.grid.per_row(flat)
         return self.grid.per_series(flat, *[len(self.groups.keys)] if self.groups else ())
 
 
@@ -71,7 +69,7 @@ def posed(
     if len(shape) > 1 or window:
         layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
     if window:
-        window = with_times(window, observed, axis, layout.labels(axis))
+        window = with_times(window, observed, axis, layout.labels(axis), by)
     if model.curve is not None:
         observed, curve = straightened(model.curve, observed, is_single, options)
     terms = model.terms(observed, options.per)

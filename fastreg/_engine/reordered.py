@@ -4,7 +4,6 @@ Putting every column back would cost half as much as the fit. So that is done fo
 read, and for them all only when the fits are indexed, saved or given new values.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,7 +18,8 @@ from .line_array import LineArray
 
 class Reordering(NamedTuple):
     segments: Segments
-    shaped: Callable[[Any], Any]
+    shape: tuple[int, ...]  # of the input
+    axes: list[int]  # in the core's order, which has the rows last
     workers: int | None
 
     def by_key(self, array: Any) -> Any:
@@ -35,27 +35,30 @@ class Reordering(NamedTuple):
             out[: len(order)] = own[order]
         return np.broadcast_to(out, array.shape)
 
-    def __call__(self, flat: Any) -> Any:
+    def by_row(self, flat: Any) -> Any:
         """Results of 8 bytes, in the input's shape. A series ends with those of keyless rows."""
         _, order = self.segments.arrays
         if order is None or not flat.size:
-            return self.shaped(flat)
+            return self._shaped(flat)
         values = flat.view(np.int64).reshape(-1, self.segments.rows)
         out = np.empty_like(values)
         if len(order) < self.segments.rows:
             out[...] = values[:, -1:]
         self._move(values, out, True)
-        return self.shaped(out.view(flat.dtype))
+        return self._shaped(out.view(flat.dtype))
+
+    def _shaped(self, flat: Any) -> Any:
+        return flat.reshape([self.shape[k] for k in self.axes]).transpose(np.argsort(self.axes))
 
     def _move(self, values: Any, out: Any, goes_back: bool) -> None:
         pool.run(ReorderJob(self.segments, values, out, goes_back), self.workers)
 
 
 class ReorderedLines(LineArray):
-    def __init__(self, by_key: LineArray, reordering: Reordering, shape: tuple[int, ...]) -> None:
+    def __init__(self, by_key: LineArray, reordering: Reordering) -> None:
         vars(self).update(vars(by_key), _cache={})
         del self.columns
-        self._shape, self._decays = shape, by_key.decays
+        self._shape, self._decays = reordering.shape, by_key.decays
         self._waiting: tuple[LineArray, Reordering] | None = by_key, reordering
 
     @cached_property
@@ -63,7 +66,7 @@ class ReorderedLines(LineArray):
         if (waiting := self._waiting) is None:  # another thread has just done this
             return self.columns
         by_key, reordering = waiting
-        self.columns = {name: frozen(reordering(c)) for name, c in by_key.columns.items()}
+        self.columns = {name: frozen(reordering.by_row(c)) for name, c in by_key.columns.items()}
         self._waiting = None
         return self.columns
 
@@ -83,7 +86,7 @@ class ReorderedLines(LineArray):
             return super()._derive(field, ticks)
         by_key, reordering = waiting
         stored = by_key._stored(field, ticks)
-        return reordering(stored if np.ndim(stored) else by_key._derive(field, ticks))
+        return reordering.by_row(stored if np.ndim(stored) else by_key._derive(field, ticks))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is an ordinary array."""

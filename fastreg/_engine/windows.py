@@ -11,11 +11,14 @@ from .._base import pool
 from .._base.errors import Status
 from .._core import (
     ORDERED_ROWS,
+    Job,
     LineWindowsJob,
+    ModelForm,
     ModelWindowsJob,
     Reach,
     RollingJob,
     Segments,
+    Source,
     tag_of_window,
 )
 from .._input.spans import Window
@@ -31,56 +34,69 @@ _COST_OF_A_LINE = 12
 
 
 def solve_windows(problem: Problem, grid: Grid, window: Window) -> LineArray | ModelArray:
-    _, terms, options, layout, *_ = problem
-    form = form_for(terms, options, decays=window.decays)
-    cost = _COST_OF_A_LINE * problem.fits * (200 if form.degree else 1) * form.predictors**2
-    threads = pool.thread_count(cost, options.workers)
-    is_plain = not (problem.groups or window.is_timed or window.decays)
-    # Of the grid only the shape is kept, and not the input.
-    segments, shaped = problem.segments(), grid._replace(observed=None).per_row  # type: ignore[arg-type]
-    (bounds, order), reordering = segments.arrays, Reordering(segments, shaped, options.workers)
-    times = window.on and ordered_times(
-        window.on, bounds, order, bool(problem.groups), reordering.by_key
-    )
-    given = form, *_in_key_order(grid, reordering), reach_of(window, times)
-    keyless = (
-        np.arange(grid.series)[:, None] * grid.rows + np.arange(bounds[-1], grid.rows)
-    ).ravel()
+    windows = _Windows(problem, grid, window)
+    return windows.lines() if problem.terms.kind == "line" else windows.models()
 
-    def run(job: Any) -> None:
-        pool.run(job, threads)
-        problem.check_rows(job.saw)
 
-    if terms.kind == "line":
-        output = LineOutput(problem.fits, terms.weighted, options, window, _usual(window, grid))
-        if is_plain:
-            run(RollingJob(*grid.observed.line_sources(), output.store, window.rows, threads))
+class _Windows:
+    def __init__(self, problem: Problem, grid: Grid, window: Window) -> None:
+        self._problem, self._grid, self._window = problem, grid, window
+        self._form = form = form_for(problem.terms, problem.options, decays=window.decays)
+        cost = _COST_OF_A_LINE * problem.fits * (200 if form.degree else 1) * form.predictors**2
+        self._threads = pool.thread_count(cost, problem.options.workers)
+        axes = [*grid.others, grid.axis]
+        self._reordering = Reordering(problem.segments(), grid.shape, axes, problem.options.workers)
+        self._bounds, self._order = self._reordering.segments.arrays
+
+    def lines(self) -> LineArray:
+        (_, terms, options, layout, *_), grid, window = self._problem, self._grid, self._window
+        output = LineOutput(
+            self._problem.fits, terms.weighted, options, window, _usual(window, grid)
+        )
+        if self._problem.groups or window.is_timed or window.decays:
+            self._run(LineWindowsJob(*self._arguments(), output.store))
         else:
-            run(LineWindowsJob(*given, window.fewest_rows, threads, output.store))
-        if order is None:
-            return output.array(layout, shaped)
-        output.leave_out(keyless)
-        return ReorderedLines(output.array(layout, lambda flat: flat), reordering, grid.shape)
-    outcomes, designs = unfilled(form, problem.fits)
-    run(ModelWindowsJob(*given, window.fewest_rows, threads, outcomes, designs))
-    outcomes[keyless], designs[keyless] = form.failed(Status.MISSING_VALUES)
-    places = reordering(np.arange(problem.fits, dtype=np.int64))
-    models = ModelArray(form, outcomes, designs, places, layout, options.workers)
-    return (
-        models.replaced(_all_in_order=places)
-        if order is None and places.flags.c_contiguous
-        else models
-    )
+            sources = grid.observed.line_sources()
+            self._run(RollingJob(*sources, output.store, window.rows, self._threads))
+        if self._order is None:
+            return output.array(layout, self._reordering.by_row)
+        output.leave_out(self._keyless())
+        return ReorderedLines(output.array(layout, lambda flat: flat), self._reordering)
 
+    def models(self) -> ModelArray:
+        problem, form = self._problem, self._form
+        outcomes, designs = unfilled(form, problem.fits)
+        self._run(ModelWindowsJob(*self._arguments(), outcomes, designs))
+        keyless = self._keyless()
+        outcomes[keyless], designs[keyless] = form.failed(Status.MISSING_VALUES)
+        places = self._reordering.by_row(np.arange(problem.fits, dtype=np.int64))
+        models = ModelArray(
+            form, outcomes, designs, places, problem.layout, problem.options.workers
+        )
+        return (
+            models.known_in_order() if self._order is None and places.flags.c_contiguous else models
+        )
 
-def _in_key_order(grid: Grid, reordering: Reordering) -> tuple[Any, Segments]:
-    """The core orders short groups of plain columns as it goes. Others are copied here."""
-    observed, segments = grid.observed, reordering.segments
-    is_plain = all(c.values.itemsize == 8 and c.mask is None for c in observed.columns)
-    if is_plain and segments.longest <= ORDERED_ROWS:
-        return observed.sources(), segments
-    copies = observed.mapped(lambda column: column.viewed(reordering.by_key))
-    return copies.sources(), Segments(grid.rows, segments.arrays[0])
+    def _arguments(self) -> tuple[ModelForm, list[Source | None], Segments, Reach, int, int]:
+        """The core orders short groups of plain columns as it goes. Others are copied here."""
+        observed, window, by_key = self._grid.observed, self._window, self._reordering.by_key
+        is_keyed, segments = self._problem.groups is not None, self._reordering.segments
+        times = window.on and ordered_times(window.on, self._bounds, self._order, is_keyed, by_key)
+        is_plain = all(c.values.itemsize == 8 and c.mask is None for c in observed.columns)
+        if not is_plain or segments.longest > ORDERED_ROWS:
+            observed = observed.mapped(lambda column: column.viewed(by_key))
+            segments = Segments(segments.rows, self._bounds)
+        reach = reach_of(window, times)
+        return self._form, observed.sources(), segments, reach, window.fewest_rows, self._threads
+
+    def _run(self, job: Job) -> None:
+        pool.run(job, self._threads)
+        self._problem.check_rows(job.saw)
+
+    def _keyless(self) -> Any:
+        """The places that the core leaves empty, since some rows are in no group."""
+        rows = self._grid.rows
+        return np.add.outer(np.arange(self._grid.series) * rows, np.arange(self._bounds[-1], rows))
 
 
 def _usual(window: Window, grid: Grid) -> Usual:

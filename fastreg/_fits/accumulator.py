@@ -15,6 +15,7 @@ from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
 from .._input.observations import check_width
 from .._input.spans import Window, as_span
+from .._input.times import times_named
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
 from .._results.saved_tally import tally_from, tally_state
@@ -80,7 +81,8 @@ class Accumulator:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
         rows, inputs = WhichRows(), [x, y, weights]
         if self._halflife:
-            rows, inputs = WhichRows(window=Window(self._halflife)), [*inputs, None, on]
+            rows = WhichRows(window=Window(self._halflife))
+            inputs += [None, times_named(on, (x, y) if data is None else ())]
         elif on is not None:
             raise ValueError("on needs an Accumulator that has a halflife")
         if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):

@@ -126,11 +126,6 @@ def by_dimension(
     return (x, y, weights, *by), axis, Dimensions(names, coords)
 
 
-def coordinate_named(name: str, values: Sequence[Any]) -> Any:
-    """Of the first DataArray that has it; or else the name."""
-    return next((v.coords[name] for v in values if is_xarray(v) and name in v.coords), name)
-
-
 def _holds_xarray(value: Any) -> bool:
     return is_xarray(value) or (is_dict_or_dataset(value) and any(map(is_xarray, value.values())))
 

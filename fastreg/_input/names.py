@@ -49,6 +49,12 @@ def names_in(value: Any) -> list[Any] | None:
     return list(value) if is_list else None
 
 
+def key_names(by: Any) -> list[Any]:
+    """The columns that `by` names. In a list, names may stand beside arrays."""
+    is_mixed = isinstance(by, list | tuple) and any(map(rank_of, by[:9]))
+    return names_in(by) or ([*filter(is_name, by)] if is_mixed else [])
+
+
 def check_names(wanted: Iterable[Any], known: Collection[Any], role: str) -> None:
     counts = Counter(known)
     for name in wanted:
@@ -136,12 +142,9 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
             return column(role, value)  # one of a pandas frame's MultiIndex columns
         names = names_in(value)
         if names is None:
-            is_mixed = (
-                role == "by" and isinstance(value, list | tuple) and any(map(rank_of, value[:9]))
-            )
-            if not is_mixed:
+            if role != "by" or not key_names(value):
                 return value
-            check_names(filter(is_name, value), known, role)
+            check_names(key_names(value), known, role)
             return [column(role, v) if is_name(v) else v for v in value]
         check_names(names, known, role)
         if len(set(names)) < len(names):

@@ -38,10 +38,10 @@ class Span(NamedTuple):
 
     def __repr__(self) -> str:
         if not self.is_time:
-            return f"{float(self.size):g}"
+            return f"{float(self.size):.15g}"
         whole = (unit for unit in reversed(_SPELLINGS) if self.size % PER[unit] == 0)
         unit = next(whole, "nanosecond")
-        return repr(f"{float(self.size / PER[unit]):g}{_SPELLINGS[unit].split()[0]}")
+        return repr(f"{float(self.size / PER[unit]):.15g}{_SPELLINGS[unit].split()[0]}")
 
 
 class Window(NamedTuple):

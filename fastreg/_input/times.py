@@ -1,7 +1,6 @@
 """`on=`: the times, or numbers, that windows are measured in."""
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,8 +11,12 @@ from .._base.time_units import is_infinite, months_per_tick
 from .._base.wide import WIDE
 from .broadcasting import check_along
 from .column import Column
+from .containers import is_xarray, library_of
 from .door import as_column, as_vectors
+from .keys import key_labels
+from .labels import check_same_index
 from .observations import Observations
+from .series import index_of
 from .spans import Span, Window
 
 
@@ -32,52 +35,63 @@ class Times(NamedTuple):
         return (Fraction(self.values[row].item()) + self.origin) * self.tick
 
 
-def with_times(window: Window, observed: Observations, axis: int, labels: Any) -> Window:
-    """With `on` as a 1-D column, if it needs one. `labels` are the rows'."""
+def times_named(on: Any, values: Sequence[Any]) -> Any:
+    """Without `data`, a name may be that of a coordinate or an index of x or y."""
+    for value in values if isinstance(on, str) else ():
+        if is_xarray(value) and on in value.coords:
+            return value.coords[on]
+        if library_of(value) == "pandas" and on in getattr(index := index_of(value), "names", ()):
+            return index.get_level_values(on)
+    return on
+
+
+def with_times(
+    window: Window, observed: Observations, axis: int, labels: Any, by: Sequence[Any] = ()
+) -> Window:
+    """With `on` as a 1-D column, if it needs one. `labels` are the rows'; `by` holds any keys."""
     if not window.is_timed:
         return window
     if window.on is None:
-        on = _default(window, observed, axis, labels)
+        on = _own_times(observed, axis) or _index_times(window, axis, labels)
     else:
         (on,) = as_vectors(as_column(window.on, "on"))
         check_along([on], observed, axis)
+        check_same_index(on, *(key_labels(by[0]) if by else ()))
     _check_kind(window.span, on)
     return window._replace(on=on.unlabelled())
 
 
-def _default(window: Window, observed: Observations, axis: int, labels: Any) -> Column:
+def _own_times(observed: Observations, axis: int) -> Column | None:
+    """Those of x, if it is the only predictor."""
     x, *others = observed.xs
-    if x.clock and not others:
-        steps = getattr(x.values, "strides", x.values.shape)
-        across = (k for k, n in enumerate(x.values.shape) if k != axis and n != 1 and steps[k])
-        if any(k >= 0 for k in across):
-            raise ValueError("x has times of its own for each series; pass 1-D times as on=")
-        if x.values.size or not x.values.shape[axis]:
-            first = tuple(slice(None) if k == axis else 0 for k in range(x.values.ndim))
-            return as_column(x.viewed(lambda a: a[first]), x.name)
-    if len(found := [*filter(_holds_times, _levels(labels))]) == 1:
+    shape = x.values.shape
+    if others or not x.clock or (shape[axis] and not x.values.size):
+        return None
+    steps = getattr(x.values, "strides", shape)  # Dask has none, and is not yet broadcast
+    if any(k != axis and shape[k] > 1 and steps[k] for k in range(len(shape))):
+        raise ValueError("x has times of its own for each series; pass 1-D times as on=")
+    first = tuple(slice(None) if k == axis else 0 for k in range(len(shape)))
+    return as_column(x.viewed(lambda a: a[first]), x.name)
+
+
+def _index_times(window: Window, axis: int, labels: Any) -> Column:
+    levels = [] if labels is None else [labels]
+    if hasattr(labels, "levels"):  # a pandas MultiIndex
+        levels = [labels.get_level_values(k) for k in range(labels.nlevels)]
+    if len(found := [*filter(_holds_times, levels)]) == 1:
         return as_column(found[0], "the index")
     assert window.span is not None
+    cause = f"there are no times to measure it on along axis {axis}; pass them as on="
     raise ValueError(
-        f"{window.span.argument} is the span {window.span}, but there are no times to measure it "
-        "on; pass them as on="
+        f"{window.span.argument} is the span {window.span}, but "
+        + ("the index has several levels of times; name one with on=" if found else cause)
     )
-
-
-def _levels(labels: Any) -> Iterable[Any]:
-    if hasattr(labels, "levels"):  # a pandas MultiIndex
-        return map(labels.get_level_values, range(labels.nlevels))
-    return [] if labels is None else [labels]
 
 
 def _holds_times(labels: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    is_boxed = pandas is not None and labels.dtype == object
-    return labels.dtype.kind in "Mm" or (
-        is_boxed
-        and pandas is not None
-        and pandas.api.types.infer_dtype(labels) in ("date", "datetime")
-    )
+    """Of a pandas index, or the array of an xarray coordinate."""
+    kind = getattr(labels, "inferred_type", None)
+    return labels.dtype.kind in "Mm" or kind in ("date", "datetime", "period")
 
 
 def _check_kind(span: Span | None, on: Column) -> None:
@@ -132,7 +146,7 @@ def ordered_times(
         raise ValueError(
             f"{on.name} goes backwards at row {on.first_row + row}: {on.values[row]} comes after "
             f"{on.values[earlier]}{f' at row {earlier}, which has the same key' * is_keyed}. "
-            f"Sort the rows by it"
+            "Sort the rows by it"
         )
     return Times(on, values, origin)
 

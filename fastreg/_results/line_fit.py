@@ -174,7 +174,8 @@ class LineFit(LineFields):
     def workings(self) -> Report:
         """The textbook calculation, step by step, with this fit's numbers."""
         self._require_one("workings")
-        return self.summary() if self.status else line_text.workings(self._numbers())
+        is_faded = self.n_effective == 1 or not self._get(Field.WEIGHT)  # as after a long gap
+        return self.summary() if self.status or is_faded else line_text.workings(self._numbers())
 
     def to_dict(self) -> dict[str, Any]:
         """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""

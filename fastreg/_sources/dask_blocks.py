@@ -141,7 +141,7 @@ def fit_blocks(
         whole = observed.mapped(lambda c: c.viewed(with_known_chunks) if is_dask(c.values) else c)
         shape = np.broadcast_shapes(*(column.values.shape for column in whole.columns))
         labels = labelled(whole, shape, axis, rows.dims, per_row=True).labels(axis)
-        window, observed = with_times(window, whole, axis, labels), whole
+        window, observed = with_times(window, whole, axis, labels, by), whole
     given = observed.columns
     lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
     check_order(

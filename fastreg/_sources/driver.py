@@ -13,10 +13,11 @@ from .._engine.problem import posed
 from .._engine.tally import Tally
 from .._input.choices import ALL_ROWS, LINE, Model, WhichRows, inputs_of, line_context
 from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
-from .._input.dimensions import by_dimension, coordinate_named, with_rows_first
+from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
 from .._input.names import Names, as_list, names_in, resolve
 from .._input.observations import Observations, check_width
+from .._input.times import times_named
 from .._input.together import together
 from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
@@ -121,9 +122,8 @@ def _in_windows(
 ) -> Any:
     """Each series must be whole, so only Dask arrays of many are read a part at a time."""
     assert rows.window is not None
-    by, on = [*inputs[3:], None][0], rows.window.on
-    if data is None and isinstance(on, str):
-        on = coordinate_named(on, inputs[:2])
+    by = inputs[3] if inputs[3:] else None
+    on = times_named(rows.window.on, inputs[:2] if data is None else ())
     given = _looked_up(data, (*inputs[:3], by, on))
     is_in_blocks = holds_dask(tuple(given[:3])) and _stays_in_blocks(given, model)
     given = (*given[:3], *together(given[3:], True)) if is_in_blocks else together(given)

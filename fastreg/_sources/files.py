@@ -12,7 +12,7 @@ from .._base.extras import require
 from .._engine.tally import Tally
 from .._input.containers import columns_in
 from .._input.door import as_column
-from .._input.names import Names, names_in, needed_columns
+from .._input.names import Names, key_names, names_in, needed_columns
 from .._input.stacking import concatenated
 from .csv.file import CsvFile, checked
 from .csv.keys import joined_keys, with_typed_keys
@@ -116,11 +116,9 @@ def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Tally:
 
 def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
     """The columns that the inputs name, whole. A CSV file's keys stay text."""
-    values, keys = (
-        [name for value in some for name in names_in(value) or ()]
-        for some in ([*inputs[:3], *inputs[4:]], inputs[3:4])
-    )
-    keys, file = [key for key in keys if key not in values], checked(data)
+    values = [name for value in (*inputs[:3], *inputs[4:]) for name in names_in(value) or ()]
+    keys = [name for by in inputs[3:4] for name in key_names(by) if name not in values]
+    file = checked(data)
     if not (values or keys):
         raise TypeError("data is a file, but no argument names one of its columns")
 

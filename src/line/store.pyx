@@ -3,9 +3,9 @@
 # A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
 # y and the weights in units of EXPONENT_STEP (6 signed bits each). A store holds each tag xor its
 # usual one, so that pages of usual tags stay zero and are never touched. For the same reason,
-# 0 stands for the effective rows and the unit that a steady decay settles at.
+# 0 stands for the effective rows and the unit that a steady decay settles at; a unit of 0 is -0.
 cimport cython
-from libc.math cimport INFINITY, NAN, copysign, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
@@ -85,8 +85,9 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
     line.weight, line.effective, line.unit = NAN if line.status else <double>line.n, 0, 1
     if lines.column[FR_UNIT] != NULL:
         line.effective, line.unit = lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i]
-        line.weight = line.effective = NAN if line.status else line.effective or lines.usual_effective
-        line.unit = line.unit if fr_to_bits(line.unit) else lines.usual_unit
+        line.effective = NAN if line.status else line.effective or lines.usual_effective
+        line.weight = line.effective
+        line.unit = fabs(line.unit) if fr_to_bits(line.unit) else lines.usual_unit
     if weights != NULL:
         line.weight = weights[i]
     line.sse = lines.column[FR_SSE][i]

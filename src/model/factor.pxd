@@ -16,6 +16,7 @@ cdef struct Factor:
     double* spreads
     double* roundings
     DD explained, total
+    double sources  # the sizes of y and of its terms, added
     Py_ssize_t culprit  # the first predictor that depends on those before it
     bint is_flat  # that one is constant, but for rounding
 
@@ -25,6 +26,7 @@ cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const
                Py_ssize_t n) noexcept nogil
 cdef void factorise(Factor* f, const Moments* m, bint centred, const double* epsilons,
                     void* job) noexcept nogil
+cdef void drop_noise(Factor* f) noexcept nogil
 cdef double worst_inflation(const Factor* f) noexcept nogil
 cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const Basis* basis,
                           void* job) noexcept nogil

@@ -83,10 +83,7 @@ cdef void add_variable(Factor* f, const Moments* m, bint centred, Py_ssize_t j) 
     if j < f.size - 1:
         limit = FACTOR_NOISE * sources + min(rounding, CLEARLY_INDEPENDENT * f.spreads[j])
     else:
-        limit = sqrt(NOISE) * sources
-        for k in range(j):
-            if fabs(f.hi[k * f.size + j]) * f.spreads[k] <= NOISE * sources:
-                set_entry(f, k, j, dd(-0.0, -0.0))
+        limit, f.sources = sqrt(NOISE) * sources, sources
     set_entry(f, j, j, value if value.hi > limit * limit else dd(0, 0))
 
 
@@ -104,6 +101,14 @@ cdef void factorise(Factor* f, const Moments* m, bint centred, const double* eps
         if j > 64 and was_stopped(job):
             return
         add_variable(f, m, centred, j)
+
+
+cdef void drop_noise(Factor* f) noexcept nogil:
+    """A coefficient whose term is within the factorisation's rounding becomes 0."""
+    cdef Py_ssize_t y = f.size - 1, k
+    for k in range(y):
+        if fabs(f.hi[k * f.size + y]) * f.spreads[k] <= NOISE * f.sources:
+            set_entry(f, k, y, dd(-0.0, -0.0))
 
 
 cdef double worst_inflation(const Factor* f) noexcept nogil:
@@ -145,4 +150,6 @@ cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const B
             return FR_WEIGHT_RANGE if remainder_of(f, j) > 0 else FR_DEPENDENT_COLUMNS
     if form.degree and m.weight.hi != m.n and not worst_inflation(f) <= WORST_WEIGHTED_INFLATION:
         return FR_WEIGHT_RANGE
+    if not form.decays:  # there a term is as small as that once its predictor stops varying
+        drop_noise(f)
     return FR_OK

@@ -1,12 +1,14 @@
 # Records whose rows decay. Age goes into exponents, so that no gap in time makes one underflow.
 #
-# With factors d, a record is solved with its weights times sum(d) / sum(d^2). The factors then total
-# the effective number of rows, and every formula for errors holds with that in place of n. Sums are
-# reported times a `unit`, which gives the latest row the factor 1.
+# With factors d, a record is solved with its weights times sum(d) / sum(d^2). The factors then
+# total the effective number of rows, and every formula for errors holds with that in place of n.
+# Sums are reported times a `unit`, which gives the latest row the factor 1.
 from libc.math cimport expm1, fabs, frexp, ldexp, rint, sqrt
 from libc.stdint cimport int64_t
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_div, dd_mul, dd_shifted, shifted, two_sum
+from ..arith.double_double cimport (
+    DD, NEGLIGIBLE, dd, dd_add, dd_div, dd_mul, dd_shifted, shifted, two_sum,
+)
 from ..arith.moments cimport (
     Margin, Moments, is_constant, is_zero, margins_of, mean_gap, products_of, rescaled, set_mean,
     shared_exponent, triangle,
@@ -24,7 +26,6 @@ cdef enum:
     OLDEST = 1 << 20  # no row counts for less, nor would it show if it did
     FAINT = 256  # beside later rows, earlier ones this light only settle what those leave open
     FORGOTTEN = 768  # and a polynomial's basis could not hold them
-    LEAST_EXPONENT = -1088
 
 
 cdef inline int magnitude(double value) noexcept nogil:
@@ -80,8 +81,12 @@ cdef void shift_products(const Form* form, Moments* m, const DD* shifts) noexcep
                 products[triangle(i) + j], <int>(shifts[i].hi + shifts[j].hi))
 
 
-cdef void follow_sizes(const Merger* merger, Moments* m, int lift) noexcept nogil:
-    """Lowers the exponents of variables whose large values have faded, and undoes a lift."""
+cdef void follow_sizes(const Merger* merger, Moments* m, const Moments* later,
+                       int lift) noexcept nogil:
+    """Lowers the exponents of variables whose large values have faded, and undoes a lift.
+
+    They follow the later rows' sizes, and not a spread that only fades.
+    """
     cdef const Form* form = merger.form
     cdef const DD* products = products_of(m, form.predictors + 1)
     cdef Margin* margin
@@ -94,7 +99,8 @@ cdef void follow_sizes(const Merger* merger, Moments* m, int lift) noexcept nogi
         if j < form.degree or max(fabs(margin.base), shifted(spread, -lift // 2)) >= SAFE_LOW:
             continue
         exponent = margin.exponent + max(magnitude(margin.base), magnitude(spread) - lift // 2)
-        exponent = min(max(usual_exponent(exponent), <int>LEAST_EXPONENT), margin.exponent)
+        exponent = max(usual_exponent(exponent), min(margins_of(later)[j].exponent, 0))
+        exponent = min(exponent, margin.exponent)
         merger.gaps[j].hi += margin.exponent - exponent
         margin[0], most = rescaled(margin, exponent), ldexp(1, exponent + FAINT)
         margin.low = dd(-most, 0) if margin.low.hi < -most else margin.low
@@ -102,22 +108,25 @@ cdef void follow_sizes(const Merger* merger, Moments* m, int lift) noexcept nogi
     shift_products(form, m, merger.gaps)
 
 
-cdef void settle_constants(const Form* form, Moments* m) noexcept nogil:
-    """A variable counts as constant once all that it varied by has faded out of float64's range."""
+cdef void make_constant(const Form* form, Moments* m, Py_ssize_t j) noexcept nogil:
+    """A variable whose spread has faded out of float64's range; and any that still goes with it,
+    which must have stopped at about the same time, and would be fitted wrongly without it."""
     cdef DD* products = products_of(m, form.predictors + 1)
-    cdef Margin* margin
-    cdef Py_ssize_t i, j
-    cdef double value
-    for j in range(form.degree, form.predictors + 1):
-        margin = &margins_of(m)[j]
-        if products[triangle(j) + j].hi > UNDERFLOWED or is_constant(margin):
-            continue
-        if fabs(margin.rest.hi) < SAFE_LOW * SAFE_LOW:
-            margin.rest.hi = 0
-        value, margin.rest.lo = shifted(margin.base, margin.exponent), 0
-        margin.low = margin.high = dd(value, shifted(margin.rest.hi, margin.exponent))
-        for i in range(form.predictors + 1):
-            products[triangle(max(i, j)) + min(i, j)] = dd(0, 0)
+    cdef Margin* margin = &margins_of(m)[j]
+    cdef double norm = sqrt(max(products[triangle(j) + j].hi, ldexp(1, -1000))), shared
+    cdef Py_ssize_t i, at
+    if j >= form.degree and is_constant(margin):
+        return
+    if j >= form.degree:  # a polynomial's terms keep no range
+        margin.rest = dd(margin.rest.hi if fabs(margin.rest.hi) > SAFE_LOW * SAFE_LOW else 0, 0)
+        margin.base = margin.base if fabs(margin.base) > SAFE_LOW * SAFE_LOW else 0
+        margin.low = margin.high = dd_shifted(dd(margin.base, margin.rest.hi), margin.exponent)
+    products[triangle(j) + j] = dd(0, 0)
+    for i in range(form.predictors + 1):
+        at = triangle(max(i, j)) + min(i, j)
+        shared, products[at] = fabs(products[at].hi), dd(0, 0)
+        if shared > NEGLIGIBLE * norm * sqrt(fabs(products[triangle(i) + i].hi)):
+            make_constant(form, m, i)
 
 
 cdef void draw_mean(Margin* own, const Margin* to, int power, int exponent) noexcept nogil:
@@ -174,7 +183,7 @@ cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Mo
                       - fade.exponent - magnitude(fade.total.hi))
     cdef int excess = max(depth - FAINT, 0) // (2 * EXPONENT_STEP) * 2 * EXPONENT_STEP
     if fade.lift:
-        follow_sizes(merger, total, fade.lift)
+        follow_sizes(merger, total, part, fade.lift)
     fade.lift = part_fade.lift or excess * (part.n == 1 and form.has_intercept and not form.degree)
     total.weight_exponent += fade.lift
     if form.degree and depth > FORGOTTEN:
@@ -187,8 +196,10 @@ cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Mo
         draw_mean(&margins_of(total)[j], &margins_of(part)[j], fade.lift,
                   margins_of(total)[j].exponent)
     if not fade.lift:
-        follow_sizes(merger, total, 0)
-        settle_constants(form, total)
+        follow_sizes(merger, total, part, 0)
+        for j in range(form.degree, form.predictors + 1):
+            if products_of(total, form.predictors + 1)[triangle(j) + j].hi <= UNDERFLOWED:
+                make_constant(form, total, j)
     cdef int exponent = max(fade.exponent, part_fade.exponent)
     cdef int ours = fade.exponent - exponent, theirs = part_fade.exponent - exponent
     fade.total = dd_add(dd_shifted(fade.total, ours), dd_shifted(part_fade.total, theirs))

@@ -23,7 +23,9 @@ from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, carve, carve_doubles
 from ..simd.kernels cimport Block, simd
 from .basis cimport choose_basis, rests_on_lost_weights
-from .factor cimport carve_factor, factor_entry, factorise, remainder_of, worst_inflation
+from .factor cimport (
+    carve_factor, drop_noise, factor_entry, factorise, remainder_of, worst_inflation,
+)
 from .layout cimport Form, fill
 
 # Plain sums lose log10 of the variance inflation factor in digits; beyond this they are not used.
@@ -203,6 +205,7 @@ cdef bint improve_plan(Gatherer* g) noexcept nogil:
     fill(plan.pilot, y + 2, 0)
     if accurate and not plan.exact:
         factorise(&g.factor, g.record, True, NULL, g.job)
+        drop_noise(&g.factor)
         plan.exact = not worst_inflation(&g.factor) <= PLAIN_INFLATION
         accurate = not plan.exact and sum_at(g, y + 1, y + 1).hi <= (
             16 * remainder_of(&g.factor, y) + NEGLIGIBLE * products[triangle(y) + y].hi)

@@ -32,7 +32,7 @@ cdef void merge_part(const Merger* merger, Moments* total, const Moments* part) 
 
 cdef void record_of_row(const Merger* merger, const double* hi, const double* lo, Py_ssize_t pitch,
                         double weight, double factor, Moments* m) noexcept nogil:
-    """Its stored columns and y lie `pitch` apart, and `lo` may be NULL. It weighs weight * factor."""
+    """Its values lie `pitch` apart, and `lo` may be NULL. It weighs weight * factor."""
     cdef const Form* form = merger.form
     cdef Margin* margin
     cdef Py_ssize_t j

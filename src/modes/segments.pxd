@@ -21,5 +21,8 @@ cdef inline Py_ssize_t segment_holding(const int64_t* bounds, Py_ssize_t count,
     cdef Py_ssize_t first = 0, half
     while count > 1:
         half = count // 2
-        first, count = (first + half, count - half) if bounds[first + half] <= row else (first, half)
+        if bounds[first + half] <= row:
+            first, count = first + half, count - half
+        else:
+            count = half
     return first

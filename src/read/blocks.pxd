@@ -46,6 +46,12 @@ cdef inline Segment whole_rows(Py_ssize_t n) noexcept nogil:
     return Segment(0, n, 1, NULL, NULL, n - 1, NULL)
 
 
+cdef inline Segment stretch_of(Py_ssize_t n, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef Segment some = whole_rows(n)
+    some.start, some.count = start, count
+    return some
+
+
 cdef inline Segment every(const Segment* rows, Py_ssize_t step) noexcept nogil:
     cdef Segment some = rows[0]
     some.count, some.step = ceil_div(rows.count, step), rows.step * step

@@ -132,18 +132,27 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
     accurate = m_and(m_and(accurate, v_less(rounding, v_set(1.0))),
                      v_at_most(v_mul(inflation, error), v_set(1e-11)));
 
-    const vec doubt = v_mul(v_mul(inflation, squares), v_mul(v_mul(error, v_set(1e24)), error));
-    const vec intercept = has_intercept ? height_at_origin(m, y, exact) : zero;
+    /* Times a coefficient's variance, `noise` is the square of its error. */
+    const vec noise = v_mul(v_mul(v_mul(inflation, squares), error), error);
     const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
-    mask are_large = v_at_most(v_mul(doubt, intercept_variance), v_mul(intercept, intercept));
-    outcome[FR_SCALED] = intercept;
-    outcome[to->estimates] = v_div(intercept, y_ticks);
-    for (ptrdiff_t j = 1; j < y; j++) {
-        const vec slope = estimates[j].hi;
-        are_large = m_and(are_large, v_at_most(v_mul(doubt, m->variances[j]), v_mul(slope, slope)));
-        outcome[to->slopes + j - 1] = slope;
-        outcome[to->slopes_lo + j - 1] = exact ? estimates[j].lo : zero;
-        outcome[to->estimates + j] = v_div(v_mul(slope, v_set(to->ticks[2 * (j - 1)])), y_ticks);
+    const mask is_perfect = m_and(v_equal(sse, zero), v_at_most(inflation, v_set(1000.0)));
+    mask are_large = every_lane();
+    for (ptrdiff_t j = 0; j < y; j++) {
+        pair value =
+            j ? estimates[j] : pair_of(has_intercept ? height_at_origin(m, y, exact) : zero);
+        const vec size = v_mul(value.hi, value.hi);
+        const vec doubt = v_mul(noise, j ? m->variances[j] : intercept_variance);
+        are_large = m_and(are_large, v_at_most(v_mul(doubt, v_set(1e24)), size));
+        if (exact && !to->effective) { /* as `drop_noise` does */
+            const mask is_noise = m_and(is_perfect, v_at_most(size, doubt));
+            value.hi = v_select(is_noise, zero, value.hi);
+            value.lo = v_select(is_noise, zero, value.lo);
+        }
+        outcome[j ? to->slopes + j - 1 : FR_SCALED] = value.hi;
+        if (j)
+            outcome[to->slopes_lo + j - 1] = exact ? value.lo : zero;
+        outcome[to->estimates + j] =
+            v_div(j ? v_mul(value.hi, v_set(to->ticks[2 * (j - 1)])) : value.hi, y_ticks);
     }
     const pair mean = has_intercept ? lane_mean(m, y, exact)
                                     : pair_of(v_div(m->sums[TRIANGLE(y)].hi, m->squares[0]));
@@ -157,7 +166,8 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
         outcome[to->effective + 1] = m->unit;
     }
     const vec freedom = v_max(v_sub(m->effective, coefficients), v_set(1.0));
-    return m_and(accurate, m_or(are_large, v_at_most(v_mul(doubt, freedom), sse)));
+    const mask is_noisy = v_at_most(v_mul(v_mul(noise, v_set(1e24)), freedom), sse);
+    return m_and(accurate, m_or(exact ? m_or(are_large, is_perfect) : are_large, is_noisy));
 }
 
 /* Lane k of the vectors goes to rows[places[k]], if it is among the `wanted`. size >= LANES. */

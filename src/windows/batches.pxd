@@ -7,7 +7,7 @@ from ..modes.segments cimport Segments
 from ..read.staging cimport Stage
 from ..simd.kernels cimport FR_MOST_LANES, Models, Rules, Stints
 from .middles cimport Middles
-from .stints cimport Reach
+from .stints cimport Reach, Stint, Walk
 
 cdef enum:
     LANE_LOAD = 128  # a batch is full once it has this many rows for each lane
@@ -28,7 +28,7 @@ cdef struct Batch:
     Py_ssize_t count, load, middle_count
     Py_ssize_t newer_stop, older_stop  # of the staged rows
     Py_ssize_t series, run_first  # the first of its rows among the newer ones; -1 for none
-    Py_ssize_t unread, unread_stop  # so many of those have a place but are not yet there, up to there
+    Py_ssize_t unread, unread_stop  # the last of those, which have a place but are not yet in it
     char* records  # the middles, and then one of no rows
     Fade[2 * FR_MOST_LANES + 1] fades
     int64_t* ordered
@@ -49,10 +49,11 @@ cdef class WindowsJob(ModelsJob):
     cdef Py_ssize_t positions, task_rows, chunks, series_per_task, ordered_rows
     cdef Py_ssize_t most_windows, most_held, lap_pieces, older_start, zeroed_bytes
 
-    cdef void carve(self, Batch* batch, char* memory) noexcept nogil
+    cdef void carve_batch(self, Batch* batch, char* memory) noexcept nogil
     cdef Py_ssize_t chunk_start(self, Py_ssize_t chunk) noexcept nogil
     cdef void put_in_order(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void add_series(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void add_stint(self, Batch* batch, const Walk* walk, const Stint* stint) noexcept nogil
     cdef void read_unread(self, Batch* batch) noexcept nogil
     cdef void solve_batch(self, Batch* batch) noexcept nogil
     cdef void solve_lanes(self, Batch* batch, const StagedStint* stints,

@@ -16,7 +16,7 @@ from ..model.merging cimport Merger, copy_record, merge_part, record_of_row
 from ..modes.many_models cimport ModelsJob
 from ..modes.reorder cimport Move, reorder
 from ..modes.segments cimport Segments, segment_holding
-from ..read.blocks cimport Segment, whole_rows
+from ..read.blocks cimport Segment, stretch_of
 from ..read.columns cimport ColumnView, Source
 from ..read.staging cimport Stage, carve_stage, clear_stage, stage_rows, weigh_rows
 from ..runtime.scratch cimport Arena, carve, carve_doubles
@@ -81,7 +81,8 @@ cdef class WindowsJob(ModelsJob):
             self.most_held = min(longest, <Py_ssize_t>PIECE_ROWS)
             self.lap_pieces = ceil_div(longest, PIECE_ROWS)
         # A task first reads the lap before it, so it should be several laps long.
-        cdef Py_ssize_t share = ceil_div(self.positions, ceil_div(max(threads, 1), self.series or 1))
+        threads = max(threads, 1)
+        cdef Py_ssize_t share = ceil_div(self.positions, ceil_div(threads, self.series or 1))
         self.task_rows = max(1, min(max(min(share // 4, 1 << 20), TASK_ROWS, 4 * longest), share))
         if segments.arrays[1] is not None:
             if not all(source is None or (<Source>source).column.itemsize == 8 and (
@@ -90,13 +91,12 @@ cdef class WindowsJob(ModelsJob):
             self.task_rows = max(1, min(self.task_rows, ORDERED_ROWS))
             self.ordered_rows = self.task_rows + segments.longest
         self.chunks = ceil_div(self.positions, self.task_rows)
-        self.series_per_task = max(1, min(8 * TASK_ROWS // self.task_rows,
-                                          self.series // max(threads, 1)))
+        self.series_per_task = max(1, min(8 * TASK_ROWS // self.task_rows, self.series // threads))
         self.tasks = self.chunks * ceil_div(self.series, self.series_per_task)
         self.cost = self.positions * self.series * columns ** 2 * (2 if self.uses_lanes else 200)
-        self.carve(&batch, NULL)
+        self.carve_batch(&batch, NULL)
 
-    cdef void carve(self, Batch* batch, char* memory) noexcept nogil:
+    cdef void carve_batch(self, Batch* batch, char* memory) noexcept nogil:
         """Without memory, it finds how much is needed."""
         cdef const Form* form = &self.model.form
         cdef Arena arena = Arena(memory, 0, memory != NULL)
@@ -106,7 +106,7 @@ cdef class WindowsJob(ModelsJob):
         cdef Py_ssize_t older_start = self.most_held + newer + self.most_windows + 1
         carve_middles(&batch.middles, &arena, form, self.segments.longest, <void*>self)
         batch.middles.ruler, batch.middles.stage = &self.reach.ruler, &batch.stage
-        batch.middles.rows = whole_rows(self.rows)
+        batch.middles.rows = self.rows
         carve_stage(&batch.stage, &arena, form.stored + 1,
                     older_start + (lanes * (LANE_LOAD + self.most_held) if self.most_held else 0))
         batch.lanes.pitch = (self.most_windows + 1) * lanes | 8
@@ -128,7 +128,7 @@ cdef class WindowsJob(ModelsJob):
             self.scratch_doubles = arena.used // sizeof(double)
 
     cdef Py_ssize_t chunk_start(self, Py_ssize_t chunk) noexcept nogil:
-        """Within one lap, a chunk must first sum all those before it, and so is given fewer rows."""
+        """Within one lap a chunk must first sum all those before it, so it gets fewer rows."""
         cdef double kept = 1 - SUMMING_COST
         cdef const int64_t* bounds = &self.segments.bounds[0]
         if chunk < self.chunks and self.ordered_rows:
@@ -140,8 +140,11 @@ cdef class WindowsJob(ModelsJob):
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Py_ssize_t chunk = task % self.chunks, series
         cdef Py_ssize_t first = task // self.chunks * self.series_per_task
+        cdef Py_ssize_t start = self.chunk_start(chunk), stop = self.chunk_start(chunk + 1)
         cdef Batch batch
-        self.carve(&batch, <char*>memset(scratch, 0, self.zeroed_bytes))
+        if start == stop:
+            return 0
+        self.carve_batch(&batch, <char*>memset(scratch, 0, self.zeroed_bytes))
         batch.count = 0
         batch.lanes.rows, batch.lanes.rules = &batch.stage.rows, self.rules
         batch.lanes.models = &self.places if self.places.outcome_size else NULL
@@ -151,8 +154,7 @@ cdef class WindowsJob(ModelsJob):
         for series in range(first, min(first + self.series_per_task, self.series)):
             self.aim(&batch.middles.gatherer.reader, series)
             batch.series, batch.middles.older_lap, batch.run_first = series, -1, -1
-            self.add_series(&batch, self.chunk_start(chunk), self.chunk_start(chunk + 1))
-            self.read_unread(&batch)
+            self.add_series(&batch, start, stop)
         self.solve_batch(&batch)
         return batch.stage.saw
 
@@ -170,42 +172,19 @@ cdef class WindowsJob(ModelsJob):
     cdef void add_series(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """The stints that begin among these rows."""
         cdef const Staged* rows = &batch.stage.buffers
-        cdef Segment older = whole_rows(self.rows)
-        cdef StagedStint* staged
         cdef Py_ssize_t at
         cdef Stint stint
         cdef Walk walk
-        if start == stop:
-            return
         if self.ordered_rows:
             self.put_in_order(batch, start, stop)
         start_walk(&walk, &self.reach.ruler, &self.segments.bounds[0], self.segments.count, start)
         while walk.row < stop and not self.stopped:
             at = batch.newer_stop
             next_stint(&walk, &stint, rows.held + at, rows.factors + at)
-            if stint.first > walk.lap_first or walk.row < walk.lap_stop or walk.pieces > 1:
+            if has_middle(&walk, &stint) or walk.row < walk.lap_stop:
                 reach_stint(&batch.middles, &walk, &stint)
             if stint.first >= start:
-                staged = &batch.stints[batch.count]
-                staged[0] = StagedStint(at, stint.count, 0, stint.held,
-                                        batch.series * self.rows + stint.first, -1)
-                if batch.run_first < 0:
-                    batch.run_first = stint.first
-                older.start, older.count = stint.older_stop - stint.held, stint.held
-                if older.start >= batch.run_first or not stint.held:
-                    staged.older_stop = staged.first - (stint.held and stint.first - stint.older_stop)
-                else:
-                    stage_rows(&batch.stage, &batch.middles.gatherer.reader, &older, batch.older_stop)
-                    batch.older_stop = staged.older_stop = batch.older_stop + stint.held
-                    batch.load += stint.held
-                if has_middle(&walk, &stint):
-                    staged.middle, batch.middle_count = batch.middle_count, batch.middle_count + 1
-                    find_middle(&batch.middles, &walk, &stint, at, middle_of(batch, staged.middle))
-                    batch.fades[staged.middle + 1] = batch.middles.fade
-                    batch.load += LANE_LOAD
-                batch.count, batch.load = batch.count + 1, batch.load + stint.count + STINT_LOAD
-                batch.newer_stop += stint.count
-                batch.unread_stop, batch.unread = walk.row, batch.unread + stint.count
+                self.add_stint(batch, &walk, &stint)
             elif self.is_stopped():
                 return
             if walk.row < walk.lap_stop:
@@ -213,10 +192,34 @@ cdef class WindowsJob(ModelsJob):
                 pass_stint(&batch.middles, &stint, at, stint.first >= start)
             if batch.load >= LANE_LOAD * simd.lanes and batch.count % simd.lanes == 0:
                 self.solve_batch(batch)
+        self.read_unread(batch)
+
+    cdef void add_stint(self, Batch* batch, const Walk* walk, const Stint* stint) noexcept nogil:
+        """Its older rows are staged apart, unless they are among the batch's newer ones."""
+        cdef Py_ssize_t at = batch.newer_stop
+        cdef StagedStint* staged = &batch.stints[batch.count]
+        cdef Segment older = stretch_of(self.rows, stint.older_stop - stint.held, stint.held)
+        staged[0] = StagedStint(at, stint.count, at, stint.held,
+                                batch.series * self.rows + stint.first, -1)
+        if batch.run_first < 0:
+            batch.run_first = stint.first
+        if stint.held and older.start >= batch.run_first:
+            staged.older_stop = at - (stint.first - stint.older_stop)
+        elif stint.held:
+            stage_rows(&batch.stage, &batch.middles.gatherer.reader, &older, batch.older_stop)
+            batch.older_stop = staged.older_stop = batch.older_stop + stint.held
+            batch.load += stint.held
+        if has_middle(walk, stint):
+            staged.middle, batch.middle_count = batch.middle_count, batch.middle_count + 1
+            find_middle(&batch.middles, walk, stint, at, middle_of(batch, staged.middle))
+            batch.fades[staged.middle + 1] = batch.middles.fade
+            batch.load += LANE_LOAD
+        batch.count, batch.load = batch.count + 1, batch.load + stint.count + STINT_LOAD
+        batch.newer_stop += stint.count
+        batch.unread_stop, batch.unread = walk.row, batch.unread + stint.count
 
     cdef void read_unread(self, Batch* batch) noexcept nogil:
-        cdef Segment rows = whole_rows(self.rows)
-        rows.start, rows.count = batch.unread_stop - batch.unread, batch.unread
+        cdef Segment rows = stretch_of(self.rows, batch.unread_stop - batch.unread, batch.unread)
         if rows.count:
             stage_rows(&batch.stage, &batch.middles.gatherer.reader, &rows,
                        batch.newer_stop - rows.count)

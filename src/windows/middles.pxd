@@ -3,7 +3,6 @@ from ..model.fading cimport Fade
 from ..model.gather cimport Gatherer
 from ..model.layout cimport Form
 from ..model.merging cimport Merger
-from ..read.blocks cimport Segment
 from ..read.rows cimport Reader
 from ..read.staging cimport Stage
 from ..runtime.scratch cimport Arena
@@ -16,7 +15,7 @@ cdef struct Middles:
     Stage* stage
     Reader line_reader
     Merger merger
-    Segment rows  # of all the groups
+    Py_ssize_t rows  # of the input
     char* older  # record k is of the lap's pieces from k on
     Py_ssize_t older_lap  # which they are of; -1 for none
     Moments* newer  # the lap's rows before the next stint

@@ -10,7 +10,7 @@ from ..model.fading cimport Fade, age_record, append_part
 from ..model.gather cimport carve_gatherer, gather
 from ..model.layout cimport Form
 from ..model.merging cimport carve_merger, copy_record, merge_part
-from ..read.blocks cimport BlockReader, Segment, load_block, scale_by_factors
+from ..read.blocks cimport BlockReader, Segment, load_block, scale_by_factors, stretch_of
 from ..read.columns cimport DWARFING, ColumnView, anchor_of
 from ..read.rows cimport BUFFERS_PER_ROW, Reader, aim_ahead, init_reader
 from ..read.staging cimport stage_rows
@@ -80,13 +80,6 @@ cdef void gather_line(Middles* m, const Segment* piece, Py_ssize_t at) noexcept 
     block_moments(reader, &none, m.gatherer.record)
 
 
-cdef inline Segment some_rows(const Middles* m, Py_ssize_t first, Py_ssize_t count,
-                              const double* factors) noexcept nogil:
-    cdef Segment rows = m.rows
-    rows.start, rows.count, rows.factors = first, count, factors
-    return rows
-
-
 cdef const Moments* record_of(Middles* m, const Segment* piece, Py_ssize_t at,
                               bint is_staged) noexcept nogil:
     if m.merger.form.predictors > 1 or m.merger.form.degree:
@@ -123,7 +116,7 @@ cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint, Py_ssize
             copy_record(&m.merger, NULL, middle)
             return
         first = walk.oldest + k * walk.piece_rows
-        piece = some_rows(m, first, min(walk.piece_rows, walk.lap_first - first), NULL)
+        piece = stretch_of(m.rows, first, min(walk.piece_rows, walk.lap_first - first))
         copy_record(&m.merger, record_of(m, &piece, at, False), older_from(m, k))
         if k + 1 < walk.pieces:
             merge_part(&m.merger, older_from(m, k), older_from(m, k + 1))
@@ -134,41 +127,37 @@ cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint, Py_ssize
         merge_part(&m.merger, middle, older_from(m, stint.piece + 1))
 
 
-cdef Fade fade_of(Middles* m, const Segment* piece, bint has_gaps) noexcept nogil:
+cdef Fade fade_of(Middles* m, const Segment* piece, Py_ssize_t used) noexcept nogil:
+    """Of those of its rows that were `used`."""
     cdef BlockReader* reader = &m.gatherer.reader
-    cdef const double* factors = piece.factors
-    cdef double[4] totals = [0, 0, 0, 0], squares = [0, 0, 0, 0]
-    cdef Py_ssize_t start = 0, whole = 0 if has_gaps else piece.count - piece.count % 4, i, k
-    for i in range(0, whole, 4):
-        for k in range(4):
-            totals[k] += factors[i + k]
-            squares[k] += factors[i + k] * factors[i + k]
-    for i in range(whole, piece.count):
-        if has_gaps and i % reader.capacity == 0:
+    cdef bint has_gaps = used < piece.count, is_steady = m.ruler.factors != NULL and not has_gaps
+    cdef double total = 0, squares = 0, factor
+    cdef Py_ssize_t start = 0, i
+    if is_steady and m.steady_rows == used:
+        return m.steady
+    for i in range(piece.count):
+        if has_gaps and (i == 0 or i - start == reader.capacity):
             start = i
             load_block(reader, piece, start, piece.count)
-        if not has_gaps or reader.weights[i - start] != 0:
-            totals[0] += factors[i]
-            squares[0] += factors[i] * factors[i]
-    return Fade(dd(totals[0] + totals[1] + totals[2] + totals[3], 0),
-                dd(squares[0] + squares[1] + squares[2] + squares[3], 0), 0, 0)
+        factor = 0 if has_gaps and reader.weights[i - start] == 0 else piece.factors[i]
+        total, squares = total + factor, squares + factor * factor
+    cdef Fade fade = Fade(dd(total, 0), dd(squares, 0), 0, 0)
+    if is_steady:
+        m.steady, m.steady_rows = fade, used
+    return fade
 
 
 cdef void pass_stint(Middles* m, const Stint* stint, Py_ssize_t at, bint is_staged) noexcept nogil:
     """Adds its rows to `newer`. Their place on the stage, where any factors are, is `at`."""
-    cdef const double* factors = m.stage.buffers.factors + at if m.merger.form.decays else NULL
-    cdef Segment piece = some_rows(m, stint.first, stint.count, factors)
-    cdef const Moments* record = record_of(m, &piece, at, is_staged)
-    cdef bint is_steady
+    cdef Segment piece = stretch_of(m.rows, stint.first, stint.count)
     cdef Fade fade
-    if factors == NULL:
+    if m.merger.form.decays:
+        piece.factors = m.stage.buffers.factors + at
+    cdef const Moments* record = record_of(m, &piece, at, is_staged)
+    if piece.factors == NULL:
         merge_part(&m.merger, m.newer, record)
     else:
-        is_steady = m.ruler.factors != NULL and record.n == piece.count
-        fade = m.steady if is_steady and m.steady_rows == record.n else fade_of(
-            m, &piece, record.n < piece.count)
-        if is_steady:
-            m.steady, m.steady_rows = fade, record.n
+        fade = fade_of(m, &piece, record.n)
         append_part(&m.merger, m.newer, &m.fade, record, &fade)
 
 

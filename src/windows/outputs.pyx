@@ -51,7 +51,8 @@ cdef class LineWindowsJob(WindowsJob):
         cdef int c
         lanes.usual_effective, lanes.usual_unit = lines.usual_effective, lines.usual_unit
         for c in range(FR_TAG + 1):  # pages of usual tags are better left alone
-            lanes.upcoming[c] = lines.column[0 if c == FR_TAG and lines.usual_tag else c] + lanes.place[0]
+            lanes.upcoming[c] = lanes.place[0] + lines.column[
+                0 if c == FR_TAG and lines.usual_tag else c]
         for c in range(2):
             lanes.upcoming[FR_TAG + 1 + c] = row_address(&views[1 + c], batch.unread_stop)
 
@@ -125,7 +126,7 @@ cdef class FadedRecordJob(WindowsJob):
         cdef Batch batch
         cdef Stint stint
         cdef Walk walk
-        self.carve(&batch, <char*>memset(scratch, 0, self.zeroed_bytes))
+        self.carve_batch(&batch, <char*>memset(scratch, 0, self.zeroed_bytes))
         self.aim(&batch.middles.gatherer.reader, 0)
         start_walk(&walk, &self.reach.ruler, &self.segments.bounds[0], 1, 0)
         while walk.row < self.positions and not self.is_stopped():

@@ -150,7 +150,7 @@ cdef Py_ssize_t set_factors(const Ruler* r, Py_ssize_t first, Py_ssize_t most,
 
 
 cdef void set_held(const Ruler* r, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first,
-                         Py_ssize_t most, int32_t* held) noexcept nogil:
+                   Py_ssize_t most, int32_t* held) noexcept nogil:
     """For `most` timed windows, the first of which starts at `start`.
 
     It merges the two runs of times with no branch, which would be a guess, and from both ends at
