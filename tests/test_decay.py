@@ -209,6 +209,12 @@ def test_a_coefficient_is_right_or_missing_while_its_predictor_stands_still(path
     )
 
 
+def test_an_exact_fit_has_no_residual(path):
+    x = np.c_[ROWS, ROWS % 3, ROWS % 7][:700]
+    fits = fit_multiple(x, 4 + x @ [2, 0, -5], halflife=30)[10:]
+    assert (fits.coef == [2, 0, -5]).all() and (fits.intercept == 4).all() and not fits.sse.any()
+
+
 def test_the_rounding_of_many_small_steps_does_not_add_up():
     n, halflife = 3_000_000, 700_000
     x, y = np.sin(np.arange(n)), np.sin(np.arange(n)) * np.linspace(0, 9, n) ** 3

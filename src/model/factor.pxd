@@ -26,7 +26,7 @@ cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const
                Py_ssize_t n) noexcept nogil
 cdef void factorise(Factor* f, const Moments* m, bint centred, const double* epsilons,
                     void* job) noexcept nogil
-cdef void drop_noise(Factor* f) noexcept nogil
+cdef void drop_noise(Factor* f, const Moments* decayed) noexcept nogil
 cdef double worst_inflation(const Factor* f) noexcept nogil
 cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const Basis* basis,
                           void* job) noexcept nogil

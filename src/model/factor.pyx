@@ -4,7 +4,9 @@
 # is the sum of squares of that. So y's row holds the coefficients, and its remainder is the sse.
 from libc.math cimport fabs, sqrt
 
-from ..arith.double_double cimport DD, NOISE, dd, dd_add, dd_div, dd_less, dd_mul, dd_neg, dd_sub
+from ..arith.double_double cimport (
+    DD, NEGLIGIBLE, NOISE, dd, dd_add, dd_div, dd_less, dd_mul, dd_neg, dd_sub,
+)
 from ..arith.moments cimport Margin, Moments, margins_of, mean_of, products_of, triangle
 from ..arith.scaling cimport UNDERFLOWED
 from ..runtime.jobs cimport was_stopped
@@ -103,11 +105,17 @@ cdef void factorise(Factor* f, const Moments* m, bint centred, const double* eps
         add_variable(f, m, centred, j)
 
 
-cdef void drop_noise(Factor* f) noexcept nogil:
-    """A coefficient whose term is within the factorisation's rounding becomes 0."""
+cdef void drop_noise(Factor* f, const Moments* decayed) noexcept nogil:
+    """A coefficient whose term is within the factorisation's rounding becomes 0.
+
+    In a `decayed` record, a predictor that has long stood still has as small a term, but also as
+    small a product with y; and its coefficient is right.
+    """
     cdef Py_ssize_t y = f.size - 1, k
     for k in range(y):
-        if fabs(f.hi[k * f.size + y]) * f.spreads[k] <= NOISE * f.sources:
+        if fabs(f.hi[k * f.size + y]) * f.spreads[k] <= NOISE * f.sources and not (
+                decayed != NULL and fabs(products_of(decayed, f.size)[triangle(y) + k].hi)
+                < NEGLIGIBLE * f.spreads[k] * f.spreads[y]):
             set_entry(f, k, y, dd(-0.0, -0.0))
 
 
@@ -150,6 +158,5 @@ cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const B
             return FR_WEIGHT_RANGE if remainder_of(f, j) > 0 else FR_DEPENDENT_COLUMNS
     if form.degree and m.weight.hi != m.n and not worst_inflation(f) <= WORST_WEIGHTED_INFLATION:
         return FR_WEIGHT_RANGE
-    if not form.decays:  # there a term is as small as that once its predictor stops varying
-        drop_noise(f)
+    drop_noise(f, m if form.decays else <const Moments*>NULL)
     return FR_OK

@@ -205,7 +205,7 @@ cdef bint improve_plan(Gatherer* g) noexcept nogil:
     fill(plan.pilot, y + 2, 0)
     if accurate and not plan.exact:
         factorise(&g.factor, g.record, True, NULL, g.job)
-        drop_noise(&g.factor)
+        drop_noise(&g.factor, NULL)
         plan.exact = not worst_inflation(&g.factor) <= PLAIN_INFLATION
         accurate = not plan.exact and sum_at(g, y + 1, y + 1).hi <= (
             16 * remainder_of(&g.factor, y) + NEGLIGIBLE * products[triangle(y) + y].hi)

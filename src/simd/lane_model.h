@@ -135,7 +135,11 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
     /* Times a coefficient's variance, `noise` is the square of its error. */
     const vec noise = v_mul(v_mul(v_mul(inflation, squares), error), error);
     const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
-    const mask is_perfect = m_and(v_equal(sse, zero), v_at_most(inflation, v_set(1000.0)));
+    /* A perfect fit's coefficients are as right as any method makes them, once noise is dropped.
+       That is left to `drop_noise` where a term may only be faint, from decay or from weights. */
+    const mask is_perfect =
+        m_and(m_and(v_equal(sse, zero), v_at_most(inflation, v_set(1000.0))),
+              v_equal(m->squares[0], exact && !to->effective ? m->n : v_set(-1.0)));
     mask are_large = every_lane();
     for (ptrdiff_t j = 0; j < y; j++) {
         pair value =
@@ -143,7 +147,7 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
         const vec size = v_mul(value.hi, value.hi);
         const vec doubt = v_mul(noise, j ? m->variances[j] : intercept_variance);
         are_large = m_and(are_large, v_at_most(v_mul(doubt, v_set(1e24)), size));
-        if (exact && !to->effective) { /* as `drop_noise` does */
+        if (exact) {
             const mask is_noise = m_and(is_perfect, v_at_most(size, doubt));
             value.hi = v_select(is_noise, zero, value.hi);
             value.lo = v_select(is_noise, zero, value.lo);
@@ -167,7 +171,7 @@ INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_inter
     }
     const vec freedom = v_max(v_sub(m->effective, coefficients), v_set(1.0));
     const mask is_noisy = v_at_most(v_mul(v_mul(noise, v_set(1e24)), freedom), sse);
-    return m_and(accurate, m_or(exact ? m_or(are_large, is_perfect) : are_large, is_noisy));
+    return m_and(accurate, m_or(m_or(are_large, is_perfect), is_noisy));
 }
 
 /* Lane k of the vectors goes to rows[places[k]], if it is among the `wanted`. size >= LANES. */
