@@ -11,7 +11,6 @@ from .._base.limits import check_room
 from .._base.options import Options
 from .._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
 from .._input.layout import Layout, frozen
-from .._input.spans import Window
 from .._input.variables import Floats, Ticks
 from .fit_array import FitArray
 
@@ -186,12 +185,12 @@ class LineOutput:
         size: int,
         weighted: bool,
         options: Options,
-        window: Window | None = None,
+        fewest_rows: int = 2,
+        decays: bool = False,
         usual: Usual = _NO_USUAL,
     ) -> None:
         self._options, self._usual_tag = options, usual
-        self._flat = _unfilled(size, weighted, bool(window and window.decays))
-        fewest_rows = window.fewest_rows if window else 0
+        self._flat = _unfilled(size, weighted, decays)
         self.store = _for_the_core(self._flat, options.intercept, usual, options.omits, fewest_rows)
 
     def leave_out(self, places: Any) -> None:

@@ -50,9 +50,8 @@ class _Windows:
 
     def lines(self) -> LineArray:
         (_, terms, options, layout, *_), grid, window = self._problem, self._grid, self._window
-        output = LineOutput(
-            self._problem.fits, terms.weighted, options, window, _usual(window, grid)
-        )
+        settings = window.fewest_rows, window.decays, _usual(window, grid)
+        output = LineOutput(self._problem.fits, terms.weighted, options, *settings)
         if self._problem.groups or window.is_timed or window.decays:
             self._run(LineWindowsJob(*self._arguments(), output.store))
         else:

@@ -95,11 +95,9 @@ def fit(
     >>> round(line.predict(6), 6)
     4.1
     """
+    is_one_fit = axis is by is data is window is halflife is on is min_periods is None
     if (
-        axis is None
-        and by is None
-        and window is halflife is on is min_periods is None
-        and data is None
+        is_one_fit
         and weights is None
         and intercept is True
         and nan_policy is _RAISE
@@ -109,10 +107,9 @@ def fit(
     ):
         return LineFit(solution, PLAIN)
     options = as_options(intercept, nan_policy, per, workers)
-    rows = which_rows(axis, window, halflife, on, min_periods)
-    if data is axis is by is rows.window is None and _BARE.issuperset(map(type, (x, y, weights))):
+    if is_one_fit and _BARE.issuperset(map(type, (x, y, weights))):
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
     else:
-        inputs = inputs_of(x, y, weights, by)
-        line = _driver().run(inputs, LINE, rows, options, data, progress)
+        rows = which_rows(axis, window, halflife, on, min_periods)
+        line = _driver().run(inputs_of(x, y, weights, by), LINE, rows, options, data, progress)
     return line

@@ -1,15 +1,17 @@
 """Two of a fit's choices: what is fitted, and over which rows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .dimensions import Dimensions
 from .door import as_column
 from .observations import Observations, Read, epsilon_of
-from .spans import Window, as_window
 from .terms import Terms
 from .transforms import Transforms
 from .variables import Context, Variable
+
+if TYPE_CHECKING:
+    from .spans import Window
 
 
 class Model(NamedTuple):
@@ -45,7 +47,7 @@ class WhichRows(NamedTuple):
     """Group keys are not here: they have a value for each row, so they are the fourth input."""
 
     axis: Any = None
-    window: Window | None = None
+    window: "Window | None" = None
     dims: Dimensions | None = None  # of xarray input, once it has been laid out
 
 
@@ -53,6 +55,10 @@ ALL_ROWS = WhichRows()
 
 
 def which_rows(axis: Any, window: Any, halflife: Any, on: Any, min_periods: Any) -> WhichRows:
+    if window is halflife is on is min_periods is None:
+        return WhichRows(axis)
+    from .spans import as_window  # on first use, which keeps `import fastreg` quick
+
     return WhichRows(axis, as_window(window, halflife, on, min_periods))
 
 

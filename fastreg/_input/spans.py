@@ -65,12 +65,10 @@ class Window(NamedTuple):
         return min(int(self.span.size), _LONGEST) if self.span and is_fixed else 0
 
 
-def as_window(window: Any, halflife: Any, on: Any, min_periods: Any) -> Window | None:
+def as_window(window: Any, halflife: Any, on: Any, min_periods: Any) -> Window:
+    """Not all of them are None."""
     if window is None and halflife is None:
-        for name, value in (("on", on), ("min_periods", min_periods)):
-            if value is not None:
-                raise ValueError(f"{name} needs window= or halflife=")
-        return None
+        raise ValueError(f"{'min_periods' if on is None else 'on'} needs window= or halflife=")
     if window is not None and halflife is not None:
         raise ValueError(
             "pass window or halflife, not both: with halflife, every row so far has a weight"
