@@ -48,7 +48,7 @@ def test_contract_for_lines(path, name):
     for rows, weights in [
         ({"window": 40, "on": on}, w),
         ({"window": 700, "on": on}, None),
-        ({"window": 300, "by": by}, None),
+        ({"window": 430, "by": by}, None),
         ({"window": "expanding", "by": by}, None),
     ]:
         fits = fit(x, y, min_periods=2, weights=weights, **rows)
@@ -60,7 +60,7 @@ def test_contract_for_lines(path, name):
 @st.composite
 def windows(draw, n):
     kind = draw(st.sampled_from(["rows", "ticks", "numbers", "expanding"]))
-    size = draw(st.sampled_from([2, 3, 7, 33, 257, 258, 600, 10**30]))
+    size = draw(st.sampled_from([2, 3, 7, 33, 417, 418, 900, 10**30]))
     rows = {"window": "expanding" if kind == "expanding" else size}
     if kind in ("ticks", "numbers"):
         scale = 1 if kind == "ticks" else 0.1
@@ -107,11 +107,11 @@ def bits(fits):
     return np.c_[slopes, fits.intercept, fits.intercept_stderr, fits.sse, fits.status].tobytes()
 
 
-@pytest.mark.parametrize("window", [30, 300])
+@pytest.mark.parametrize("window", [30, 450])
 def test_models_before_within_and_past_an_outlier(path, window):
     x, y = factors(900)
     x[0, 400], y[401] = 1e15, -1e12
-    fits = fit_multiple(x.T, y, window=window)
+    fits = fit_multiple(x.T, y, window=window, min_periods=0)
     for end in (399, 400, 401, 399 + window, 400 + window, 401 + window):
         at = rows_of(end, window)
         assert_keeps_contract(fits[end], exact_model(x[:, at], y[at]))
@@ -125,18 +125,18 @@ def test_any_number_of_predictors(path, p):
     assert_keeps_contract(fits[100], exact_model(x[:, 41:101], y[41:101]))
 
 
-@pytest.mark.parametrize("window", [20, 300])
+@pytest.mark.parametrize("window", [20, 450])
 def test_windows_that_are_constant_or_collinear_for_a_while(path, window):
-    x, y = factors(1500, offset=0)
-    x[1, 50:400], x[2, 600:950], y[1100:1450] = 0.1, x[0, 600:950] / 3, 7
+    x, y = factors(1700, offset=0)
+    x[1, 50:550], x[2, 600:1100], y[1150:1650] = 0.1, x[0, 600:1100] / 3, 7
     fits = fit_multiple(x.T, y, window=window)
-    dependent = np.r_[49 + window : 400, 599 + window : 950]
+    dependent = np.r_[49 + window : 550, 599 + window : 1100]
     assert np.flatnonzero(fits.status == Status.DEPENDENT_COLUMNS).tolist() == dependent.tolist()
     assert np.isnan(fits.coef[dependent]).all()
-    for end in (48 + window, 400, 598 + window, 950):
+    for end in (48 + window, 550, 598 + window, 1100):
         at = rows_of(end, window)
         assert_keeps_contract(fits[end], exact_model(x[:, at], y[at]))
-    assert (*fits.coef[1449], fits.intercept[1449], fits.sse[1449]) == (0, 0, 0, 7, 0)
+    assert (*fits.coef[1649], fits.intercept[1649], fits.sse[1649]) == (0, 0, 0, 7, 0)
 
 
 @pytest.mark.parametrize("degree", [2, 5])
@@ -178,7 +178,7 @@ def test_a_window_depends_on_its_own_rows_alone(path, degree, window):
 def test_other_keys_and_the_order_of_keys_change_no_bit(path):
     (x, y), by = factors(3000), np.random.default_rng(0).integers(0, 4, 3000)
     y[by == 1] *= np.where(np.arange((by == 1).sum()) % 7, 1e200, np.nan)
-    for window in (10, 300, "expanding"):
+    for window in (10, 450, "expanding"):
         fits = fit_multiple(x.T, y, by=by, window=window, nan_policy="omit")
         alone = fit_multiple(x.T[by == 2], y[by == 2], window=window)
         assert bits(fits[by == 2]) == bits(alone) and fits.keys is None

@@ -12,7 +12,8 @@
 typedef struct {
     pair w, d, e, dd, de, ee;
     vec n, faults;
-    vec n_decayed; /* with decay, its effective rows */
+    vec factors,
+        scale; /* with decay: the total of its factors, and what its sums are stored times */
 } lane_sums;
 
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
 INLINE lane_sums no_sums(void)
 {
     const pair zero = pair_of(v_set(0.0));
-    const lane_sums s = {zero, zero, zero, zero, zero, zero, zero.hi, zero.hi, zero.hi};
+    const lane_sums s = {zero, zero, zero, zero, zero, zero, zero.hi, zero.hi, zero.hi, zero.hi};
     return s;
 }
 
@@ -195,7 +196,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
        means lie within 1e6 scatters of 0. Then their pages in the table need not be touched. */
     const vec reach = v_fma(v_mul(x_mean.hi, x_mean.hi), syy.hi,
                             v_mul(v_fma(y_mean.hi, y_mean.hi, v_mul(syy.hi, inverse)), sxx.hi));
-    const vec count = rules->decays ? s->n_decayed : s->n;
+    const vec count = rules->decays ? s->factors : s->n;
     fit.rounds_well =
         v_at_most(v_mul(reach, v_max(s->w.hi, count)), v_mul(v_mul(sse, sxx.hi), v_set(1e12)));
     out[FR_X_MEAN] = x_mean.hi;
@@ -210,6 +211,11 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
     out[FR_SSE] = v_select(no_freedom, zero, sse);
     out[FR_TAG] = v_fma(s->n, v_set(8.0), v_set(FR_TAG_BASE));
     out[FR_WEIGHT] = s->w.hi;
+    if (rules->decays) {
+        out[FR_SXX] = v_mul(out[FR_SXX], s->scale);
+        out[FR_SSE] = v_mul(out[FR_SSE], s->scale);
+        out[FR_WEIGHT] = v_mul(out[FR_WEIGHT], s->scale);
+    }
     return fit;
 }
 

@@ -202,11 +202,11 @@ typedef struct {
     vec sums[LINE_SUMS], n, faults, factors, scale, inverse;
 } waiting_line;
 
-INLINE int solve_line_lanes(const lane_model *m, vec inverse, mask anchored, const fr_stints *t,
-                            ptrdiff_t i, const int exact)
+INLINE int solve_line_lanes(const lane_model *m, vec inverse, vec factors, vec scale, mask anchored,
+                            const fr_stints *t, ptrdiff_t i, const int exact)
 {
     const pair *s = m->sums;
-    const lane_sums sums = {s[0], s[1], s[3], s[2], s[4], s[5], m->n, m->faults, m->effective};
+    const lane_sums sums = {s[0], s[1], s[3], s[2], s[4], s[5], m->n, m->faults, factors, scale};
     const lane_point anchor = {m->anchors[1], m->anchors[2]};
     return solve_lanes(&sums, inverse, anchor, anchored, &t->rules, t->results + i * LANES,
                        t->pitch, exact);
@@ -224,11 +224,13 @@ INLINE int solve_waiting_lines(const fr_stints *t, const waiting_line *line, ptr
                 prefetch_at(t->upcoming[k], i * LANES);
         }
         for (int k = 0; k < LINE_SUMS; k++)
-            m->sums[k].hi = t->rules.decays ? v_mul(line->sums[k], line->scale) : line->sums[k];
+            m->sums[k].hi = line->sums[k];
         m->n = line->n;
         m->faults = line->faults;
-        m->effective = t->rules.decays ? v_mul(line->factors, line->scale) : m->n;
-        met |= solve_line_lanes(m, line->inverse, v_at_most(unusable, row), t, i, 0);
+        const vec factors = t->rules.decays ? line->factors : m->n;
+        const vec scale = t->rules.decays ? line->scale : v_set(1.0);
+        met |=
+            solve_line_lanes(m, line->inverse, factors, scale, v_at_most(unusable, row), t, i, 0);
     }
     return met;
 }
@@ -291,8 +293,7 @@ INLINE int scan_windows(const fr_stints t, const fr_staged rows, ptrdiff_t count
                     line->sums[k] = m->sums[k].hi;
                 line->n = m->n;
                 line->faults = m->faults;
-                line->inverse = t.rules.decays ? v_div(squares, v_mul(factors, m->sums[0].hi))
-                                               : v_div(one, m->sums[0].hi);
+                line->inverse = v_div(one, m->sums[0].hi);
                 if (t.rules.decays) {
                     line->factors = factors;
                     line->scale = v_div(factors, squares);
@@ -300,20 +301,20 @@ INLINE int scan_windows(const fr_stints t, const fr_staged rows, ptrdiff_t count
                 }
                 continue;
             }
-            if (!is_line && !exact)
-                m->error = plain_error(&t, m, y);
+            for (ptrdiff_t k = 0; exact && k < sums; k++)
+                m->sums[k] = two_sum(m->sums[k].hi, m->sums[k].lo);
             const vec scale = t.rules.decays ? decay_scale(m, factors, squares, factor) : one;
-            for (ptrdiff_t k = 0; k < sums && (exact || t.rules.decays); k++) {
-                const pair sum = exact ? two_sum(m->sums[k].hi, m->sums[k].lo) : m->sums[k];
-                set_as(m->sums + k, t.rules.decays ? product_as(sum, pair_of(scale), exact) : sum,
-                       exact);
+            if (is_line) {
+                met |= solve_line_lanes(m, v_div(one, m->sums[0].hi), factors, scale, anchored, &t,
+                                        i, 1);
+                continue;
             }
-            if (is_line)
-                met |= solve_line_lanes(m, v_div(one, m->sums[0].hi), anchored, &t, i, 1);
-            else
-                met |= solve_model_lanes(m, anchored,
-                                         exact ? v_equal(v_load(tags), RETRY_TAG) : is_there, &t, i,
-                                         tags, y, exact);
+            if (!exact)
+                m->error = plain_error(&t, m, y);
+            for (ptrdiff_t k = 0; t.rules.decays && k < sums; k++)
+                set_as(m->sums + k, product_as(m->sums[k], pair_of(scale), exact), exact);
+            const mask wanted = exact ? v_equal(v_load(tags), RETRY_TAG) : is_there;
+            met |= solve_model_lanes(m, anchored, wanted, &t, i, tags, y, exact);
         }
         end_product_run(&scan, sums, exact);
         if (is_line && !exact)

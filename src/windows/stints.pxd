@@ -2,8 +2,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef enum:
-    PIECE_ROWS = 256
-    MOST_WINDOWS = 512  # in a stint
+    PIECE_ROWS = 416
+    MOST_WINDOWS = 496  # in a stint; at 512 the lanes would compete for the same cache sets
     FADE_SPAN = 16  # the half-lives that a stint may last
 
 
