@@ -115,7 +115,7 @@ class LineStore:
         self,
         columns: Sequence[Floats | None],
         has_intercept: bool,
-        usual: tuple[int, float, float],
+        usual: tuple[int, int, float, float],
         omits_missing: bool = False,
         fewest_rows: int = 2,
     ) -> None: ...

@@ -106,12 +106,17 @@ def test_results_line_up_with_a_frame_in_any_order_of_keys():
 
 def test_fields_read_before_and_after_the_fits_are_put_in_order():
     names = "slope", "intercept", "slope_stderr", "n", "status", "sse", "p_value", "n_effective"
-    for rows in ({"window": 9}, {"halflife": 4}):
-        early, late = (fit(X, np.c_[Y, Z], by=TICKER, **rows) for _ in range(2))
+    gappy = np.where(np.arange(N) == 70, np.nan, Y)[:, None]
+    for y, rows in [
+        (np.c_[Y, Z], {"window": 9, "by": TICKER}),
+        (np.c_[Y, Z], {"halflife": 4, "by": TICKER}),
+        (gappy, {"halflife": 4, "nan_policy": "omit"}),
+    ]:
+        early, late = (fit(X, y, **rows) for _ in range(2))
         for other in (late[:], late, pickle.loads(pickle.dumps(late)), late.x_on_y().x_on_y()):
             for name in names:
                 assert getattr(other, name) == approx(getattr(early, name), 1e-12, nan_ok=True)
-        assert not early.slope.flags.writeable and early.shape == late.shape == (N, 2)
+        assert not early.slope.flags.writeable and early.shape == late.shape == y.shape
 
 
 def test_agrees_with_pandas_over_time():

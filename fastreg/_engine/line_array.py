@@ -38,6 +38,7 @@ class Usual(NamedTuple):
     """What the core stores as 0, so that the pages that would hold it are never touched."""
 
     tag: int = 0
+    tag_step: int = 0  # from each line to the next; only lines that are still waiting have one
     effective: float = 0.0
     unit: float = 0.0
 

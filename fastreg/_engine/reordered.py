@@ -1,4 +1,4 @@
-"""Windows of interleaved keys. The core solves them key by key, and they wait in that order.
+"""Windows as the core leaves them: those of interleaved keys are solved, and wait, key by key.
 
 Putting every column back would cost half as much as the fit. So that is done for a field when it is
 read, and for them all only when the fits are indexed, saved or given new values.
@@ -54,10 +54,15 @@ class Reordering(NamedTuple):
         pool.run(ReorderJob(self.segments, values, out, goes_back), self.workers)
 
 
-class ReorderedLines(LineArray):
+class WaitingLines(LineArray):
+    """In the core's order, or with tags that depend on their places."""
+
     def __init__(self, by_key: LineArray, reordering: Reordering) -> None:
         vars(self).update(vars(by_key), _cache={})
         del self.columns
+        self.usual = (
+            by_key.usual._replace(tag=0, tag_step=0) if by_key.usual.tag_step else by_key.usual
+        )
         self._shape, self._decays = reordering.shape, by_key.decays
         self._waiting: tuple[LineArray, Reordering] | None = by_key, reordering
 
@@ -66,7 +71,11 @@ class ReorderedLines(LineArray):
         if (waiting := self._waiting) is None:  # another thread has just done this
             return self.columns
         by_key, reordering = waiting
-        self.columns = {name: frozen(reordering.by_row(c)) for name, c in by_key.columns.items()}
+        columns, (tag, step, *_) = dict(by_key.columns), by_key.usual
+        if step:
+            usual = np.arange(len(columns["tag"]), dtype=np.uint64) * step + tag
+            columns["tag"] = (usual ^ columns["tag"].view(np.uint64)).view(np.float64)
+        self.columns = {name: frozen(reordering.by_row(c)) for name, c in columns.items()}
         self._waiting = None
         return self.columns
 

@@ -28,7 +28,7 @@ from .line_array import LineArray, LineOutput, Usual
 from .model_array import ModelArray, unfilled
 from .models import form_for
 from .problem import Problem
-from .reordered import ReorderedLines, Reordering
+from .reordered import Reordering, WaitingLines
 
 _COST_OF_A_LINE = 12
 
@@ -50,17 +50,18 @@ class _Windows:
 
     def lines(self) -> LineArray:
         (_, terms, options, layout, *_), grid, window = self._problem, self._grid, self._window
-        settings = window.fewest_rows, window.decays, _usual(window, grid)
+        usual = _usual(window, grid, self._problem.groups is not None)
+        settings = window.fewest_rows, window.decays, usual
         output = LineOutput(self._problem.fits, terms.weighted, options, *settings)
         if self._problem.groups or window.is_timed or window.decays:
             self._run(LineWindowsJob(*self._arguments(), output.store))
         else:
             sources = grid.observed.line_sources()
             self._run(RollingJob(*sources, output.store, window.rows, self._threads))
-        if self._order is None:
+        if self._order is None and not usual.tag_step:
             return output.array(layout, self._reordering.by_row)
         output.leave_out(self._keyless())
-        return ReorderedLines(output.array(layout, lambda flat: flat), self._reordering)
+        return WaitingLines(output.array(layout, lambda flat: flat), self._reordering)
 
     def models(self) -> ModelArray:
         problem, form = self._problem, self._form
@@ -98,14 +99,18 @@ class _Windows:
         return np.add.outer(np.arange(self._grid.series) * rows, np.arange(self._bounds[-1], rows))
 
 
-def _usual(window: Window, grid: Grid) -> Usual:
+def _usual(window: Window, grid: Grid, is_keyed: bool) -> Usual:
     """Of a full window with no gap."""
-    if not window.span or window.is_timed:
-        return Usual()
     if not window.decays:
-        return Usual(tag_of_window(min(window.rows, grid.rows)))
+        return Usual(tag_of_window(min(window.rows, grid.rows)) if window.rows else 0)
+    assert window.span is not None
+    usual = Usual()
+    if grid.series == 1 and not is_keyed:
+        usual = Usual(tag_of_window(1), tag_of_window(2) - tag_of_window(1))
+    if window.is_timed:
+        return usual
     loss = -expm1(-log(2) / _nearest(window.span.size))  # of a row's weight at each step
-    return Usual(0, min((2 - loss) / loss, 2.0**62), 1 / (2 - loss))
+    return usual._replace(effective=min((2 - loss) / loss, 2.0**62), unit=1 / (2 - loss))
 
 
 def _nearest(size: Fraction) -> float:

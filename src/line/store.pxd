@@ -8,7 +8,7 @@ from ..simd.kernels cimport FR_COLUMNS, FR_MOST_COLUMNS, Rules
 cdef struct LineColumns:
     # NULL are FR_WEIGHT without weights, a low half if it is all 0, and the last two without decay.
     double* column[FR_MOST_COLUMNS]
-    uint64_t usual_tag
+    uint64_t usual_tag, tag_step  # of the first line, and from each to the next
     double usual_effective, usual_unit  # what a 0 stands for
 
 
@@ -29,10 +29,14 @@ cdef class LineStore:
                         Py_ssize_t count) noexcept nogil
 
 
+cdef inline uint64_t usual_tag_at(const LineColumns* lines, Py_ssize_t i) noexcept nogil:
+    return lines.usual_tag + lines.tag_step * i
+
+
 cdef inline LineColumns columns_at(double* first, Py_ssize_t pitch) noexcept nogil:
     cdef LineColumns lines
     cdef int c
-    lines.usual_tag, lines.usual_effective, lines.usual_unit = 0, 0, 0
+    lines.usual_tag, lines.tag_step, lines.usual_effective, lines.usual_unit = 0, 0, 0, 0
     for c in range(FR_MOST_COLUMNS):
         lines.column[c] = first + c * pitch if c < FR_COLUMNS else NULL
     return lines

@@ -52,7 +52,7 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
     lines.column[FR_SLOPE_LO][i] = line.slope.lo
     lines.column[FR_SXX][i] = line.sxx.hi
     lines.column[FR_SSE][i] = line.sse
-    lines.column[FR_TAG][i] = fr_from_bits(tag_of(line) ^ lines.usual_tag)
+    lines.column[FR_TAG][i] = fr_from_bits(tag_of(line) ^ usual_tag_at(lines, i))
     if lines.column[FR_WEIGHT] != NULL:
         lines.column[FR_WEIGHT][i] = line.weight
     if lines.column[FR_UNIT] != NULL:
@@ -74,7 +74,7 @@ cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
 cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules* rules,
                              SolvedLine* line) noexcept nogil:
     """All but r, r_squared and the ranges."""
-    cdef uint64_t bits = fr_to_bits(lines.column[FR_TAG][i]) ^ lines.usual_tag ^ fr_to_bits(
+    cdef uint64_t bits = fr_to_bits(lines.column[FR_TAG][i]) ^ usual_tag_at(lines, i) ^ fr_to_bits(
         FR_TAG_BASE)
     cdef double slope = lines.column[FR_SLOPE][i], sxx = lines.column[FR_SXX][i]
     cdef const double* weights = lines.column[FR_WEIGHT]
@@ -110,14 +110,15 @@ cdef class LineStore:
 
     def __cinit__(self, columns, bint has_intercept, usual, bint omits_missing=False,
                   int64_t fewest_rows=2):
-        """`usual` is the tag, the effective rows and the unit."""
+        """`usual` is the tag and its step, the effective rows and the unit."""
         cdef const double[::1] view
         if len(columns) != FR_MOST_COLUMNS or (
                 (columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None)):
             raise ValueError("a store needs an array, or None, for each column")
         self.rules = line_rules(has_intercept, omits_missing)
         self.rules.fewest_rows = max(fewest_rows, 2)
-        self.lines.usual_tag, self.lines.usual_effective, self.lines.usual_unit = usual
+        self.lines.usual_tag, self.lines.tag_step = usual[:2]
+        self.lines.usual_effective, self.lines.usual_unit = usual[2:]
         self.size, self.views = len(columns[0]), []
         for c, view in enumerate(columns):
             if view is None and c >= FR_WEIGHT:

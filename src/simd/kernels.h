@@ -378,6 +378,7 @@ typedef struct {
     ptrdiff_t (*project)(const fr_projection *projection);
     void (*scatter)(const fr_block *block, const fr_scatter *scatter);
     int (*scan_stints)(const fr_stints *stints);
+    int (*has_tags)(const fr_stints *stints, double first, double step);
     void (*deal)(const fr_stints *stints, const double *values, double *out);
 } fr_kernels;
 

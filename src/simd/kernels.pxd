@@ -156,6 +156,7 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t (*project)(const Projection*) noexcept nogil
         void (*scatter)(const Block*, const Scatter*) noexcept nogil
         int (*scan_stints)(const Stints*) noexcept nogil
+        bint (*has_tags)(const Stints*, double, double) noexcept nogil
         void (*deal)(const Stints*, const double*, double*) noexcept nogil
 
     const Kernels* simd "fr_simd"

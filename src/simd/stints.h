@@ -387,6 +387,19 @@ static int scan_stints(const fr_stints *t)
     return met;
 }
 
+/* Whether the line at each place has the tag first + place * step. */
+static int has_tags(const fr_stints *t, double first, double step)
+{
+    double starts[LANES];
+    for (int k = 0; k < LANES; k++)
+        starts[k] = first + (double)t->place[k] * step;
+    vec wanted = v_load(starts);
+    mask same = every_lane();
+    for (ptrdiff_t i = 0; i < t->longest; i++, wanted = v_add(wanted, v_set(step)))
+        same = m_and(same, v_equal(v_load(t->results + FR_TAG * t->pitch + i * LANES), wanted));
+    return m_bits(same) == ALL_LANES;
+}
+
 /* Copies a column of results out of the lanes, each to its place. */
 static void deal(const fr_stints *t, const double *values, double *out)
 {

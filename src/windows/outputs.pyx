@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memset
 
 from ..arith.moments cimport Moments, status_of_rows
-from ..line.store cimport LineColumns, LineStore, columns_at
+from ..line.store cimport LineColumns, LineStore, columns_at, usual_tag_at
 from ..model.fading cimport Fade, age_record
 from ..model.finish cimport solve_record
 from ..model.gather cimport basis_of, record_bytes
@@ -21,16 +21,23 @@ from .middles cimport pass_stint, reach_stint
 from .stints cimport FADE_SPAN, Stint, Walk, age_between, next_stint, start_walk
 
 
-cdef bint has_unusual_tags(const Stints* lanes, uint64_t usual) noexcept nogil:
+cdef bint has_unusual_tags(const Stints* lanes, const LineColumns* lines) noexcept nogil:
     """If so, they are made ready for the store."""
     cdef double* tags = lanes.results + FR_TAG * lanes.pitch
-    cdef Py_ssize_t size = lanes.longest * simd.lanes if usual else 0, i
-    cdef uint64_t unusual = usual == 0
-    for i in range(size):
-        unusual |= fr_to_bits(tags[i]) ^ usual
-    for i in range(size if unusual else 0):
+    cdef Py_ssize_t width = simd.lanes, i, k
+    cdef uint64_t usual = lines.usual_tag
+    if usual == 0:
+        return True
+    if simd.has_tags(lanes, fr_from_bits(usual), lines.tag_step):
+        return False
+    for i in range(0 if lines.tag_step else lanes.longest * width):
         tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
-    return unusual != 0
+    for k in range(width if lines.tag_step else 0):
+        usual = usual_tag_at(lines, lanes.place[k])
+        for i in range(lanes.count[k]):
+            tags[i * width + k] = fr_from_bits(fr_to_bits(tags[i * width + k]) ^ usual)
+            usual += lines.tag_step
+    return True
 
 
 @cython.final
@@ -74,7 +81,7 @@ cdef class LineWindowsJob(WindowsJob):
             values, is_low = lanes.results + c * lanes.pitch, c >= FR_X_MEAN_LO
             if (is_low and not has_low_halves) or not self.store.takes(c, values, size):
                 continue
-            if c != FR_TAG or has_unusual_tags(lanes, self.store.lines.usual_tag):
+            if c != FR_TAG or has_unusual_tags(lanes, &self.store.lines):
                 simd.deal(lanes, values, self.store.lines.column[c])
             if is_low:
                 copy_line(NULL, size, values)
