@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 N = 90
 X, Z, NOISE = RNG.normal(size=(3, N)).round(3)
 Y = 2 * X - Z + NOISE
-DAYS = np.datetime64("2024-01-01", "s") + RNG.integers(0, 3, N).cumsum() * np.timedelta64(1, "D")
+DAYS = np.datetime64("2024-01-01", "ns") + RNG.integers(0, 3, N).cumsum() * np.timedelta64(1, "D")
 TICKER = RNG.choice(["AAA", "BB", "C"], N)
 TABLE = {"day": DAYS, "ticker": TICKER, "mkt": X, "size": Z, "ret": Y}
 

@@ -14,17 +14,15 @@ from .._input.layout import Layout, frozen
 from .._input.variables import Floats, Ticks
 from .fit_array import FitArray
 
-# The core's columns. Only weighted fits have "weight", and an array has the low halves only if
-# rounding the means or the slope would move some fit's predictions.
+# The core's columns. Only weighted fits have "weight", and only those that decay the last two. An
+# array has the low halves only if rounding the means or the slope would move some prediction.
 LOW_HALVES = {
     "x_mean_lo": Field.X_MEAN_LO,
     "y_mean_lo": Field.Y_MEAN_LO,
     "slope_lo": Field.SCALED_SLOPE_LO,
 }
-_ALWAYS, _DECAY = (
-    ("slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag"),
-    ("effective", "unit"),
-)
+_ALWAYS = "slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag"
+_DECAY = "effective", "unit"
 COLUMNS = (*_ALWAYS, "weight", *LOW_HALVES, *_DECAY)
 BYTES_A_LINE = 56
 _EXPONENTS = {
@@ -172,10 +170,10 @@ class LineArray(FitArray):
         write_tags(parts.reshape(5, -1), tags.reshape(-1))
         saved = saved | {"tag": tags.view(np.float64)}
         columns = {n: frozen(np.asarray(saved[n], np.float64, "C")) for n in COLUMNS if n in saved}
-        flags = {"has_intercept": state["has_intercept"], "scaled": bool(parts[2:].any())}
-        return cls(columns, Layout.from_state(state["layout"]), None).replaced(
-            usual=_NO_USUAL, **flags
-        )
+        lines = cls(columns, Layout.from_state(state["layout"]), None)
+        lines.has_intercept, lines.scaled = state["has_intercept"], bool(parts[2:].any())
+        lines.usual = _NO_USUAL
+        return lines
 
 
 class LineOutput:
@@ -190,12 +188,12 @@ class LineOutput:
         decays: bool = False,
         usual: Usual = _NO_USUAL,
     ) -> None:
-        self._options, self._usual_tag = options, usual
+        self._options, self._usual = options, usual
         self._flat = _unfilled(size, weighted, decays)
         self.store = _for_the_core(self._flat, options.intercept, usual, options.omits, fewest_rows)
 
     def leave_out(self, places: Any) -> None:
-        gap = _gap(self._usual_tag)
+        gap = _gap(self._usual)
         for name, column in self._flat.items():
             column[places] = gap[name]
 
@@ -206,6 +204,6 @@ class LineOutput:
             if self.store.has_low_halves or name not in LOW_HALVES
         }
         lines = LineArray(columns, layout, self._options.workers)
-        lines.has_intercept, lines.usual = self._options.intercept, self._usual_tag
+        lines.has_intercept, lines.usual = self._options.intercept, self._usual
         lines.scaled = self.store.scaled
         return lines

@@ -144,10 +144,8 @@ def fit_blocks(
         window, observed = with_times(window, whole, axis, labels, by), whole
     given = observed.columns
     lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
-    check_order(
-        [given[k].values for k in lazy],
-        len(lazy) < len(given) or bool(by or (window and window.on)),
-    )
+    faces_rows = len(lazy) < len(given) or bool(by or (window and window.on))
+    check_order([given[k].values for k in lazy], faces_rows)
     columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
     blocks = dict(zip(lazy, blocks_of([columns[k].values for k in lazy]), strict=True))
     ends = [np.cumsum([0, *own]) for own in chunks]
@@ -170,20 +168,15 @@ def fit_blocks(
     grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
     series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis or window], dtype=float)
     check_result_size(model, len(observed.xs), int(np.nan_to_num(series)))
-    fit_block, parts = (
-        dask.delayed(
-            partial(_fit_block, model, WhichRows(axis, window), Opaque(by), on_workers(options))
-        ),
-        [],
-    )
+    settings = model, WhichRows(axis, window), Opaque(by), on_workers(options)
+    fit_block, parts = dask.delayed(partial(_fit_block, *settings)), []
     for place in np.ndindex(*grid):
         templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
         parts.append(fit_block(place, Opaque(observed.holding(templates)), *pieces))
     arrays, terms = zip(*compute(parts, list, progress), strict=True)
     tiles = np.fromiter(arrays, object).reshape(grid)
     fits = joined(tiles if window else tiles.squeeze(axis))
-    shape = (
-        fits.shape if window else (*fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:])
-    )
+    if not window:
+        shape = *fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:]
     layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
     return fits.replaced(layout=layout, workers=options.workers), terms[0]

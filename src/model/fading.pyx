@@ -72,7 +72,7 @@ cdef void age_record(const Form* form, Moments* m, Fade* fade, double halflives)
 
 
 cdef void shift_products(const Form* form, Moments* m, const DD* shifts) noexcept nogil:
-    """By a power of two for each variable."""
+    """By a power of two for each variable, in the high halves of a merger's `gaps`."""
     cdef DD* products = products_of(m, form.predictors + 1)
     cdef Py_ssize_t i, j
     for i in range(form.predictors + 1):
@@ -115,9 +115,9 @@ cdef void make_constant(const Form* form, Moments* m, Py_ssize_t j) noexcept nog
     cdef Margin* margin = &margins_of(m)[j]
     cdef double norm = sqrt(max(products[triangle(j) + j].hi, ldexp(1, -1000))), shared
     cdef Py_ssize_t i, at
-    if j >= form.degree and is_constant(margin):
-        return
     if j >= form.degree:  # a polynomial's terms keep no range
+        if is_constant(margin):
+            return
         margin.rest = dd(margin.rest.hi if fabs(margin.rest.hi) > SAFE_LOW * SAFE_LOW else 0, 0)
         margin.base = margin.base if fabs(margin.base) > SAFE_LOW * SAFE_LOW else 0
         margin.low = margin.high = dd_shifted(dd(margin.base, margin.rest.hi), margin.exponent)

@@ -168,7 +168,8 @@ enum {
     FR_UNIT,
     FR_MOST_COLUMNS
 };
-/* What a solve did. Plain solves expect the low halves to be 0, and mostly leave them so. */
+/* What a solve did. Plain solves expect the low halves to be 0, and mostly leave them so.
+   FR_EFFECTIVE and FR_UNIT count among them. */
 enum { FR_LEFT_TO_RETRY = 1, FR_WROTE_LOW_HALVES = 2 };
 #define FR_TAG_BASE 4503599627370496.0
 

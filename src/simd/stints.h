@@ -243,8 +243,8 @@ INLINE int scan_windows(const fr_stints t, const fr_staged rows, ptrdiff_t count
     const ptrdiff_t sums = TRIANGLE(y + 1), entry_size = (2 + (1 + exact) * sums) * LANES;
     const vec zero = v_set(0.0), one = v_set(1.0);
     const vec unusable = choose_anchors(&t, from_older, m->anchors, y);
-    vec factors = middle_field(&t, FR_MIDDLE_FACTORS),
-        squares = middle_field(&t, FR_MIDDLE_SQUARES);
+    vec factors = middle_field(&t, FR_MIDDLE_FACTORS);
+    vec squares = middle_field(&t, FR_MIDDLE_SQUARES);
     vec row = zero;
     waiting_line waiting[LANE_RUN];
     ptrdiff_t at[LANES];
