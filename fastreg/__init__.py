@@ -11,9 +11,11 @@ from ._results.inference import (
     Anova,
     Calibration,
     CurveIntervals,
+    Influence,
     Interval,
     LineIntervals,
     ModelIntervals,
+    WaldTest,
 )
 from ._results.line import Line
 from ._results.line_fit import LineFit
@@ -23,6 +25,7 @@ from ._version import __version__
 if TYPE_CHECKING:
     from ._fits.accumulator import Accumulator
     from ._fits.curve import fit_curve
+    from ._fits.formula import fit_formula
     from ._fits.groups import fit_groups
     from ._fits.multiple import fit_multiple
     from ._fits.polynomial import fit_polynomial
@@ -42,6 +45,7 @@ _HOMES = {
     "ModelFit": "_results.model_fit",
     "Transforms": "_input.transforms",
     "fit_curve": "_fits.curve",
+    "fit_formula": "_fits.formula",
     "fit_groups": "_fits.groups",
     "fit_multiple": "_fits.multiple",
     "fit_polynomial": "_fits.polynomial",
@@ -58,6 +62,7 @@ __all__ = [
     "CurveFit",
     "CurveIntervals",
     "FitError",
+    "Influence",
     "Interval",
     "Line",
     "LineFit",
@@ -67,9 +72,11 @@ __all__ = [
     "Report",
     "Status",
     "Transforms",
+    "WaldTest",
     "__version__",
     "fit",
     "fit_curve",
+    "fit_formula",
     "fit_groups",
     "fit_multiple",
     "fit_polynomial",

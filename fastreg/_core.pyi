@@ -58,7 +58,11 @@ class Source:
         mask: NDArray[np.bool_] | None = None,
         mask_omits: bool = False,
         months_per_tick: int = 0,
+        level: int | None = None,
+        is_sigma: bool = False,
     ) -> None: ...
+    @property
+    def rows(self) -> int: ...
 
 class Solution:
     @staticmethod
@@ -87,11 +91,14 @@ MISSING_VALUES: int
 INFINITE_VALUES: int
 WEIGHT_RANGE: int
 DEPENDENT_COLUMNS: int
+SAW_MISSING: int
 SAW_NEGATIVE_WEIGHT: int
 HIGHEST_DEGREE: int
 SCATTERED_PREDICTORS: int
 ORDERED_ROWS: int
 THREAD_COST: int
+KEY_MEANS_START: int
+SIGMA_LIMIT: float
 
 class Job:
     @property
@@ -164,6 +171,17 @@ class Keys:
 
 class Ranks:
     def __init__(self, distinct: Integers) -> None: ...
+
+class Numbering:
+    def __init__(self, keys: Keys, ranks: Ranks) -> None: ...
+    @property
+    def count(self) -> int: ...
+
+class KeyMeans:
+    def __init__(self, numbering: Numbering, table: Floats) -> None: ...
+
+class KeyMeansJob(Job):
+    def __init__(self, sources: Sequence[Source | None], means: KeyMeans, threads: int) -> None: ...
 
 class SlicedJob(Job):
     def select_rows(self, start: int, stop: int) -> None: ...
@@ -274,6 +292,7 @@ class ModelJob(Job):
         sources: Sequence[Source | None],
         is_part: bool,
         is_exact: bool = False,
+        key_means: KeyMeans | None = None,
     ) -> None: ...
     def advance(self) -> bool: ...
     def record(self) -> bytes: ...
@@ -361,3 +380,30 @@ class FadedRecordJob(Job):
     ) -> None: ...
     @property
     def fade(self) -> Fade: ...
+
+class ScoresJob(Job):
+    def __init__(
+        self,
+        model: ModelForm,
+        sources: Sequence[Source | None],
+        segments: Segments,
+        rows: tuple[Floats, Floats],
+        which: Integers,
+        key_means: KeyMeans | None,
+        parts: int,
+        *own: Any,
+    ) -> None: ...
+    def seen(self) -> tuple[Integers, Floats]: ...
+
+class ProductsJob(ScoresJob):
+    def products(self) -> Floats: ...
+
+class LagsJob(ProductsJob):
+    def ends(self) -> tuple[Floats, Floats]: ...
+
+class ClustersJob(ScoresJob):
+    def cells(self) -> tuple[Floats, Integers, Integers]: ...
+
+class LineScoresJob(Job):
+    def __init__(self, x: Source, y: Source, lines: Floats, lags: int) -> None: ...
+    def products(self) -> Floats: ...

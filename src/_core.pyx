@@ -10,25 +10,29 @@ from importlib.util import module_from_spec
 
 from fastreg._core.simd.kernels cimport (
     FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_HIGHEST_DEGREE, FR_INFINITE_VALUES, FR_MISSING_VALUES,
-    FR_OK, FR_SAW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS, FR_WEIGHT_RANGE, fr_path, fr_use, simd,
+    FR_OK, FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS, FR_WEIGHT_RANGE, fr_path,
+    fr_use, simd,
 )
 
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs
-    read.columns read.tiles read.blocks read.staging read.keys read.runs
+    read.columns read.tiles read.blocks read.staging read.keys read.numbering read.runs
     line.block line.accumulate line.solution line.one_fit line.store
-    model.form model.basis model.powers model.factor model.finish model.gather model.plain
-    model.shared model.one_model model.merging model.fading model.records model.heights
+    model.form model.basis model.powers model.factor model.finish model.key_means
+    model.gather model.plain model.shared model.one_model
+    model.merging model.fading model.records model.heights
     modes.grid modes.axis modes.rolling modes.groups modes.revisit
     modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.stints windows.middles windows.batches windows.outputs
+    scores.scoring scores.estimators scores.line_scores
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X
 MISSING_VALUES, INFINITE_VALUES = FR_MISSING_VALUES, FR_INFINITE_VALUES
 WEIGHT_RANGE, DEPENDENT_COLUMNS = FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS
-SAW_NEGATIVE_WEIGHT, HIGHEST_DEGREE = FR_SAW_NEGATIVE_WEIGHT, FR_HIGHEST_DEGREE
+SAW_MISSING, SAW_NEGATIVE_WEIGHT = FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT
+HIGHEST_DEGREE = FR_HIGHEST_DEGREE
 
 fr_use(fr_path(0))
 

@@ -421,16 +421,6 @@ def test_many_x_for_one_y():
     assert fit_multiple(["a", "b"], "y", data=data, window=5).coef[-1] == approx([2, 3])
 
 
-@pytest.mark.parametrize("kind", ["pandas", "Arrow", "Dask"])
-def test_a_category_is_no_predictor(kind):
-    frame = pandas_frame({"t": T, "season": STEPS % 4 + 1, "y": Z}).astype({"season": "category"})
-    data = need("pyarrow").table(frame) if kind == "Arrow" else frame
-    data = need("dask.dataframe").from_pandas(frame, npartitions=2) if kind == "Dask" else data
-    for call in (fit_multiple, Accumulator().update):
-        with pytest.raises(TypeError, match=r"'season'.* is categorical"):
-            call(["t", "season"], "y", data=data)
-
-
 def test_a_model_past_the_limits_is_refused_before_any_work():
     names = [f"c{k}" for k in range(30_000)]
     with pytest.raises(ValueError, match="30,000 columns"):

@@ -339,9 +339,10 @@ def test_parquet_keeps_what_pandas_meant(tmp_path):
     frame = pd.DataFrame({"season": pd.Categorical(X % 4), "month": months, "y": Y})
     frame.to_parquet(tmp_path / "f.parquet")
     for data in (tmp_path / "f.parquet", pa.table(frame)):
-        for name, message in [("season", "is categorical"), ("month", "to_timestamp")]:
-            with pytest.raises(TypeError, match=message):
-                fastreg.fit_multiple([name], "y", data=data)
+        names = fastreg.fit_multiple(["season"], "y", data=data).names
+        assert names == [f"season[{level:g}]" for level in np.unique(X % 4)[1:]]
+        with pytest.raises(TypeError, match="to_timestamp"):
+            fastreg.fit_multiple(["month"], "y", data=data)
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "#N/A", " null "])

@@ -123,8 +123,6 @@ def test_errors_name_the_column(hold):
         fit("t", "V", data=data)
     with pytest.raises(TypeError, match=r"x \(column 'key'\) must hold .* text such as 'b'"):
         fit("key", "v", data=data)
-    with pytest.raises(TypeError, match=r"X \(column 'key'\) must hold"):
-        fit_multiple(["t", "key"], "v", data=data)
     with pytest.raises(TypeError, match="x is the name 't', so data= must be"):
         fit("t", "v")
 

@@ -182,8 +182,8 @@ def test_a_cube(is_lazy):
 
 def test_dask_arrays_stay_in_blocks(monkeypatch):
     da, blocks = importorskip("dask.array"), importorskip("fastreg._sources.dask_blocks")
-    shapes, solved = [], blocks.solved
-    monkeypatch.setattr(blocks, "solved", lambda p: shapes.append(p.grid.shape) or solved(p))
+    shapes, fitted = [], blocks.fitted
+    monkeypatch.setattr(blocks, "fitted", lambda p, s: shapes.append(p.grid.shape) or fitted(p, s))
     y = da.from_array(np.tile(Y[:, None], 7), (N, 3))
     rows = {"window": "40D", "on": da.from_array(DAYS, 30), "by": TICKER}
     assert_betas(fit(X, y, **rows)[:, 6], fit_multiple(np.c_[X, Z], y, **rows)[:, 6])

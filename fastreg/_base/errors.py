@@ -23,3 +23,8 @@ class Status(IntEnum):
     INFINITE_VALUES = _core.INFINITE_VALUES
     WEIGHT_RANGE = _core.WEIGHT_RANGE
     DEPENDENT_COLUMNS = _core.DEPENDENT_COLUMNS
+    # With these, the coefficients stand, and it is standard errors that are NaN.
+    TOO_FEW_CLUSTERS = 7
+    TOO_MANY_LAGS = 8
+    FULL_LEVERAGE = 9
+    NEGATIVE_VARIANCE = 10

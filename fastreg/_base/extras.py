@@ -11,6 +11,7 @@ FLOORS = {
     "astropy": "6.1",
     "dask": "2025.1",
     "duckdb": "1.3",
+    "formulaic": "1.2",
     "matplotlib": "3.9",
     "pandas": "2.2.2",
     "pint": "0.24.4",

@@ -6,7 +6,7 @@ from .._base import pool
 from .._base.options import Options
 from .._core import LineJob
 from .._input.observations import Observations
-from .._input.transforms import Curve, Transforms, as_transforms, check_inverse, coded
+from .._input.transforms import Curve, Transforms, as_transforms, check_inverse, coded, coded_errors
 from .._input.variables import Span, Variable
 from .records import as_records, record_state
 
@@ -24,6 +24,8 @@ def straightened(
     straight = observed._replace(
         xs=[coded(transforms.x, x, masked, refuses)], y=coded(transforms.y, y, masked, refuses)
     )
+    if transforms.y and observed.weights and observed.weights.is_sigma:
+        straight = straight._replace(weights=coded_errors(transforms.y, y, observed.weights))
     if transforms.y and not isinstance(model, str):
         check_inverse(transforms, straight.y)
     span = _span(observed, options) if is_single and transforms.x else None

@@ -7,6 +7,7 @@ import numpy as np
 from .._base.limits import check_room
 from .._input.choices import Model
 from .._input.spans import Window
+from .absorbing import gather_within
 from .decay import faded_record
 from .faults import check_enough_rows, check_status
 from .line_array import BYTES_A_LINE
@@ -20,7 +21,7 @@ from .windows import solve_windows
 
 def solved(problem: Problem) -> Any:
     """A Solution, a LineArray or a ModelArray. A single fit raises if it is degenerate."""
-    observed, terms, options, _, grid, groups, window = problem
+    observed, terms, options, _, grid, groups, window, _ = problem
     if grid and window:
         return solve_windows(problem, grid, window)
     if terms.kind != "line":
@@ -41,7 +42,10 @@ def solved(problem: Problem) -> Any:
 
 
 def tallied(problem: Problem) -> Tally:
-    observed, terms, options, layout, grid, groups, _ = problem
+    observed, terms, options, layout, grid, groups, _, keys = problem
+    if "absorb" in keys:
+        records, absorbed = gather_within(problem)
+        return Tally(records, terms, True, absorbed=absorbed)
     is_one_line = terms.kind == "line" and observed.y.values.ndim == 1
     if not is_one_line:
         records = gather_records(problem, True)

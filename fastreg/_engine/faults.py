@@ -11,7 +11,7 @@ from .._base.errors import FitError, Status
 from .._base.options import Options
 from .._base.time_units import is_infinite
 from .._base.wide import nearest
-from .._core import SAW_NEGATIVE_WEIGHT
+from .._core import SAW_NEGATIVE_WEIGHT, SIGMA_LIMIT
 from .._input.column import Column, position
 from .._input.terms import Terms
 
@@ -51,7 +51,12 @@ def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], st
     with np.errstate(over="ignore"):
         values = part.values if part.clock else nearest(part.values)
     faults = []
-    if part.name.startswith("weights"):
+    if part.is_sigma:
+        is_wrong = (values < 1 / SIGMA_LIMIT) | ((values > SIGMA_LIMIT) & (values < np.inf))
+        is_wrong &= True if part.mask is None else ~part.mask
+        limits = f"from {1 / SIGMA_LIMIT:g} to {SIGMA_LIMIT:g}"
+        faults.append((is_wrong, f"must be positive ({limits}), but is not at {{}}"))
+    elif part.name.startswith("weights"):
         faults.append((values < 0, "has a negative value at {}; weights must be 0 or more"))
     if not only_negative:
         missing = np.isnan(values) if part.mask is None else np.isnan(values) | part.mask

@@ -1,5 +1,6 @@
 """Rows by key: the groups that there are, and each one's rows as a segment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,11 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import OrderJob, Ranks, Segments
-from .._input.broadcasting import along, check_along
+from .._core import Numbering, OrderJob, Ranks, Segments
+from .._input.broadcasting import check_along
 from .._input.door import as_vectors
-from .._input.key_lookup import places_of
-from .._input.keys import check_present, key_columns
+from .._input.key_lookup import comparable, fields_of, places_of
+from .._input.keys import KeyColumn, check_present, key_columns
 from .._input.observations import Observations
 from .distinct_keys import find_groups
 
@@ -19,17 +20,24 @@ _COST_PER_ROW = 2
 _MOST_COUNTS = 1 << 22  # of each task's rows in each group, while they are put in order
 
 
+def checked_keys(
+    role: str, keys: Any, observed: Observations, axis: int, options: Options
+) -> list[KeyColumn]:
+    parts = key_columns(keys, options.workers, role)
+    vectors = [part.column._replace(first_row=observed.y.first_row) for part in parts]
+    if observed.y.values.ndim == 1:
+        as_vectors(*observed.columns, *vectors)
+    else:
+        check_along(as_vectors(*vectors), observed, axis)
+    if not options.omits:
+        check_present(vectors)
+    return parts
+
+
 class Groups:
-    def __init__(self, by: Any, observed: Observations, axis: int, options: Options) -> None:
-        parts, shape = key_columns(by, options.workers), observed.y.values.shape
-        vectors = [part.column._replace(first_row=observed.y.first_row) for part in parts]
-        if len(shape) == 1:
-            as_vectors(*observed.columns, *vectors)
-        else:
-            check_along(as_vectors(*vectors), observed, axis)
-        if not options.omits:
-            check_present(vectors)
-        self.threads = pool.thread_count(_COST_PER_ROW * shape[axis], options.workers)
+    def __init__(self, parts: Sequence[KeyColumn], workers: int | None) -> None:
+        vectors, self.parts = [part.column for part in parts], parts
+        self.threads = pool.thread_count(_COST_PER_ROW * len(vectors[0].values), workers)
         self.reader, self.distinct, self.keys, self.bounds = find_groups(parts, self.threads)
         names = self.keys.dtype.names or [vectors[0].label or "key"]
         self.key_columns = [
@@ -37,12 +45,9 @@ class Groups:
             for name, vector in zip(names, vectors, strict=True)
         ]
         self.library = vectors[0].library
-        # A row whose key is masked has no fault to name.
-        self.masks = [
-            along(vector, axis, len(shape)).viewed(lambda a: np.broadcast_to(a, shape))
-            for vector in vectors
-            if vector.mask_omits
-        ]
+
+    def numbering(self) -> Numbering:
+        return Numbering(self.reader, Ranks(self.distinct))
 
     def segments(self) -> Segments:
         if self.bounds is None:
@@ -69,3 +74,13 @@ def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     parts = key_columns(by)
     keys = find_groups(parts, 1).keys
     return keys, places_of([part.decoded() for part in parts], keys)
+
+
+def united(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], Any, Any]:
+    """The distinct keys of two lists of them, and the places of each list's among those."""
+    if not (len(ours) and len(theirs)):
+        return ours if len(ours) else theirs, np.arange(len(ours)), np.arange(len(theirs))
+    pairs = zip(fields_of(ours), fields_of(theirs), strict=True)
+    both = [np.concatenate(comparable(*pair)) for pair in pairs]
+    keys, places = regrouped(dict(zip(ours.dtype.names or ["key"], both, strict=True)))
+    return keys, places[: len(ours)], places[len(ours) :]

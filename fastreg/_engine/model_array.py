@@ -35,6 +35,9 @@ def unfilled(form: ModelForm, fits: int, shares_design: bool = False) -> tuple[F
 class ModelArray(FitArray):
     """`designs` has a row for each of the `outcomes`, or one for them all."""
 
+    absorbed = 0  # intercepts beyond the one that it reports
+    is_known = False  # the scatter at weight 1 is 1, whatever the residuals are
+
     def __init__(
         self,
         form: ModelForm,
@@ -53,6 +56,11 @@ class ModelArray(FitArray):
         return self.form.decays
 
     @property
+    def coefficients(self) -> int:
+        """How many were fitted."""
+        return self.form.predictors + self.form.has_intercept + self.absorbed
+
+    @property
     def estimates(self) -> Floats:
         """As reported: the intercept, then the rest."""
         if self.columns is _ONLY:
@@ -66,8 +74,8 @@ class ModelArray(FitArray):
         return self
 
     def get(self, name: str) -> Any:
-        """For each fit: one of the form's places, or "errors", "t", "loadings" or "scatter"."""
-        return self.cached(name, lambda: self._for_each_fit(self._numbers(name)))
+        """For each fit: one of the form's places, or something derived from them."""
+        return self.cached(name, lambda: self._for_each_fit(self.by_row(name)))
 
     def _for_each_fit(self, numbers: Any) -> Any:
         if len(numbers) == 1 and not self.shape:
@@ -79,14 +87,17 @@ class ModelArray(FitArray):
             return numbers.reshape(places.shape + numbers.shape[1:])
         return numbers[places]
 
-    def _numbers(self, name: str) -> Any:
+    def by_row(self, name: str) -> Any:
         """For each row, or once for them all."""
         for rows, places in zip((self.outcomes, self.designs), self.form.places(), strict=True):
             if name in places:
                 return rows[:, places[name]]
         derive = {
-            "effective": lambda: self._numbers("n"),
+            "effective": lambda: self.by_row("n"),
             "scatter": self._scatter,
+            "assumed_scatter": self._assumed_scatter,
+            "scaled_loadings": self.scaled_loadings,
+            "slope_loadings": lambda: self.scaled_loadings("directions")[:, 1:],
             "errors": self._errors,
             "t": self._t,
             "loadings": self._loadings,
@@ -96,50 +107,70 @@ class ModelArray(FitArray):
 
     def _scatter(self) -> Floats:
         """The residuals' standard deviation, in the scaled units."""
-        freedom = self._numbers("effective") - self.form.predictors - self.form.has_intercept
-        scatter: Floats = np.sqrt(self._numbers("sse") / np.where(freedom > 0, freedom, np.nan))
+        freedom = self.by_row("effective") - self.coefficients
+        scatter: Floats = np.sqrt(self.by_row("sse") / np.where(freedom > 0, freedom, np.nan))
         return scatter
 
-    def _directions_by_row(self) -> list[Floats]:
-        packed = self._numbers("power_directions" if self.form.degree else "directions")
+    def _assumed_scatter(self) -> Any:
+        """That standard errors rest on."""
+        if not self.is_known:
+            return self._scatter()
+        exponent = self.by_row("y_exponent") + self.by_row("weight_exponent") // 2
+        return np.ldexp(self.form.ticks[-1], -exponent.astype(np.intc))
+
+    def _directions_by_row(self, name: str | None = None) -> list[Floats]:
+        packed = self.by_row(name or ("power_directions" if self.form.degree else "directions"))
         return np.split(packed, np.arange(1, self.form.predictors + 1).cumsum(), axis=1)
 
     def _scaled_errors(self) -> Any:
         variances = np.zeros((len(self.designs), self.form.predictors + 1))
         for row in self._directions_by_row():
             variances[:, : row.shape[1]] += np.square(row)
-        return np.sqrt(variances) * self._scatter()[:, None]
+        return np.sqrt(variances) * self._assumed_scatter()[:, None]
 
     def _per_unit_of_x(self) -> tuple[Any, Any]:
         """The factor and the power of two that give each coefficient its predictor's units."""
         if self.form.degree:
-            return 1.0, self._numbers("power_exponents").astype(np.intc)
-        exponents = np.pad(-self._numbers("exponents").astype(np.intc), [(0, 0), (1, 0)])
+            return 1.0, self.by_row("power_exponents").astype(np.intc)
+        exponents = np.pad(-self.by_row("exponents").astype(np.intc), [(0, 0), (1, 0)])
         return np.r_[1.0, self.form.ticks[:-1]], exponents
 
     def _errors(self) -> Any:
         factors, exponents = self._per_unit_of_x()
-        exponents = exponents + self._numbers("y_exponent").astype(np.intc)[:, None]
+        exponents = exponents + self.by_row("y_exponent").astype(np.intc)[:, None]
         return np.ldexp(self._scaled_errors() * factors / self.form.ticks[-1], exponents)
 
     def _t(self) -> Any:
-        return self._numbers("scaled_estimates") / self._scaled_errors()
+        return self.by_row("scaled_estimates") / self._scaled_errors()
+
+    def scaled_loadings(self, name: str | None = None) -> Floats:
+        """For each design, what each coefficient (a row) gains from each direction of y."""
+        size = self.form.predictors + 1
+        check_room(len(self.designs), 16 * size**2)
+        transposed = np.zeros((len(self.designs), size, size))
+        for j, row in enumerate(self._directions_by_row(name)):
+            transposed[:, j, : j + 1] = row
+        return transposed.swapaxes(1, 2)
 
     def _loadings(self) -> Any:
         """The covariance of the estimates is residual_std² × loadings @ loadingsᵀ."""
-        size, (factors, exponents) = self.form.predictors + 1, self._per_unit_of_x()
-        check_room(len(self.designs), 16 * size**2)
-        transposed = np.zeros((len(self.designs), size, size))
-        for j, row in enumerate(self._directions_by_row()):
-            transposed[:, j, : j + 1] = row
-        exponents = exponents - self._numbers("weight_exponent").astype(np.intc)[:, None] // 2
+        transposed = self.scaled_loadings().swapaxes(1, 2)
+        factors, exponents = self._per_unit_of_x()
+        exponents = exponents - self.by_row("weight_exponent").astype(np.intc)[:, None] // 2
         return np.ldexp(transposed * factors, exponents[:, None, :]).swapaxes(1, 2)
 
-    def heights(self, places: Any, points: Floats, with_errors: bool) -> Floats:
+    def heights(self, places: Any, points: Floats, with_coordinates: bool) -> Floats:
         """See `model_heights`."""
-        out = np.empty((2 + with_errors, len(places)))
+        out = np.empty((2 + with_coordinates * (self.form.predictors + 1), len(places)))
         model_heights(self.form, self.outcomes, self.designs, places, points, out)
         return out
+
+    def through_the_origin(self) -> Self:
+        """With the same slopes and directions, for points that have lost their means."""
+        rows = self.outcomes.copy(), self.designs.copy()
+        for own, places, name in zip(rows, self.form.places(), ("y_mean", "pivot"), strict=True):
+            own[:, places[name]] = own[:, places[f"{name}_lo"]] = 0
+        return self.replaced(outcomes=rows[0], designs=rows[1])
 
     def _with_rows(self, rows: Callable[[Floats], Floats], places: Any) -> Self:
         designs = self.designs if len(self.designs) == 1 else rows(self.designs)
@@ -185,10 +216,12 @@ class ModelArray(FitArray):
         """Each number under its name, so that nothing rests on its place in a row."""
         names = [name for places in self.form.places() for name in places]
         return {
-            "numbers": {name: np.array(self._numbers(name)) for name in names} | self._saved,
+            "numbers": {name: np.array(self.by_row(name)) for name in names} | self._saved,
             "places": self.columns["place"],
             "has_intercept": self.form.has_intercept,
             "layout": self.layout.state(),
+            "absorbed": self.absorbed,
+            "is_known": self.is_known,
         }
 
     @classmethod
@@ -202,4 +235,5 @@ class ModelArray(FitArray):
         entries = frozen(np.array(state["places"], np.int64))
         models = cls(form, *blocks, entries, Layout.from_state(state["layout"]))
         models._saved = numbers
+        models.absorbed, models.is_known = state.get("absorbed", 0), state.get("is_known", False)
         return models

@@ -39,6 +39,7 @@ from .records import Records, as_records
 _FEWEST_SHARING = 8  # series side by side; fewer are quicker fitted one by one
 _FEWEST_SCATTERED = 12  # rows a group; with fewer, its sums outweigh its rows
 _MOST_PLAIN_PREDICTORS = 64
+_DEFAULTS = True, "raise", "day", "classical"
 
 
 def form_for(
@@ -47,8 +48,18 @@ def form_for(
     return form_of(terms, options.intercept, options.omits, is_single, decays)
 
 
-def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | None:
-    """With default options, for clean float64 that is too small for threads; else None."""
+def fit_plain_arrays(
+    x: Any, y: Any, degree: int, settings: tuple[Any, ...] = _DEFAULTS, *others: Any
+) -> tuple[ModelArray, Terms] | None:
+    """For clean float64 that is too small for threads; else None.
+
+    The `settings` (intercept, nan_policy, per and cov) must be the defaults, and the `others` None.
+    """
+    for other in others:
+        if other is not None:
+            return None
+    if settings[0] is not True or settings != _DEFAULTS:
+        return None
     if type(x) is not np.ndarray or x.ndim != 2 - bool(degree):
         return None
     count = 1 if degree else x.shape[1]
@@ -67,7 +78,9 @@ def _plain_model(count: int, degree: int) -> tuple[ModelForm, Terms]:
     return form_of(terms, True, False, True), terms
 
 
-def _gathered(job: ModelJob, options: Options, check: Callable[[int], None]) -> Records:
+def gathered(
+    job: ModelJob, options: Options, check: Callable[[int], None] = lambda saw: None
+) -> Records:
     while job.advance():
         pool.run(job, options.workers)
         check(job.saw)
@@ -78,7 +91,7 @@ def gather_records(problem: Problem, is_part: bool) -> Records:
     """One for each fit, in the core's order."""
     form, options = form_for(problem.terms, problem.options), problem.options
     if problem.grid is None:
-        return _gathered(
+        return gathered(
             ModelJob(form, problem.observed.sources(), is_part), options, problem.check_rows
         )
     check_room(problem.fits, record_size(form))
@@ -173,7 +186,7 @@ def _solve_shared(problem: Problem, grid: Grid, form: ModelForm) -> tuple[Floats
     )
     alone = alone._replace(y=Column("y", np.broadcast_to(0.0, grid.rows)))
     gathering = ModelJob(form, alone.sources(), False, True)
-    record = _gathered(gathering, options, lambda saw: None)
+    record = gathered(gathering, options)
     threads = pool.thread_count(2 * grid.series * grid.rows, options.workers)
     job = SharedAxisJob(form, observed.sources(), record[0], threads)
     if not job.is_usable or gathering.saw & SAW_NEGATIVE_WEIGHT:

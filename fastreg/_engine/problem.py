@@ -1,23 +1,27 @@
 """What the engine is asked: a model's columns, checked and shaped, and the fits wanted of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.options import Options
 from .._core import Segments
-from .._input.broadcasting import broadcast
+from .._input.broadcasting import along, broadcast
 from .._input.choices import Model, WhichRows
+from .._input.column import Column, in_unit
+from .._input.factors import factors_of, rows_used, with_indicators, with_references
+from .._input.keys import KeyColumn, gaps_in
 from .._input.layout import ONE_FIT, Layout, labelled
 from .._input.observations import Observations
 from .._input.spans import Window
+from .._input.stacking import with_gaps_as_values
 from .._input.terms import Terms
 from .._input.times import with_times
 from .curves import straightened
 from .faults import check_rows
 from .grid import Grid, as_grid
-from .groups import Groups
+from .groups import Groups, checked_keys
 
 
 class Problem(NamedTuple):
@@ -28,11 +32,16 @@ class Problem(NamedTuple):
     grid: Grid | None = None  # None for a single fit
     groups: Groups | None = None
     window: Window | None = None
+    keys: Mapping[str, Sequence[KeyColumn]] = {}  # by role
 
     def check_rows(self, saw: int) -> None:
-        if saw:
-            masks = self.groups.masks if self.groups else []
-            check_rows(saw, [*self.observed.columns, *masks], self.options)
+        if not saw:
+            return
+        masks = []
+        if self.groups:  # a row whose key is masked has no fault to name
+            keys = [part.column for part in self.groups.parts if part.column.mask_omits]
+            masks = [_laid(key, self.observed, self.grid.axis if self.grid else 0) for key in keys]
+        check_rows(saw, [*self.observed.columns, *masks], self.options)
 
     @property
     def fits(self) -> int:
@@ -43,22 +52,28 @@ class Problem(NamedTuple):
         return self.grid.series * (len(self.groups.keys) if self.groups else 1)
 
     def segments(self) -> Segments:
-        assert self.grid is not None
         if self.groups:
             return self.groups.segments()
-        return Segments(self.grid.rows, np.array([0, self.grid.rows], np.int64))
+        rows = self.grid.rows if self.grid else len(self.observed.y.values)
+        return Segments(rows, np.array([0, rows], np.int64))
 
     def shaped(self, flat: Any) -> Any:
         """The core's output, in the shape of the fits. Those of windows need a `Reordering`."""
-        assert self.grid is not None
+        if self.grid is None:
+            return flat.reshape(())
         return self.grid.per_series(flat, *[len(self.groups.keys)] if self.groups else ())
 
 
 def posed(
-    model: Model, observed: Observations, by: Sequence[Any], rows: WhichRows, options: Options
+    model: Model,
+    observed: Observations,
+    keys: Mapping[str, Any],
+    rows: WhichRows,
+    options: Options,
+    is_part: bool = False,
 ) -> Problem:
-    """`by` is empty, or holds the keys."""
-    axis = 0
+    """`keys` are by role. A part's factors have no reference yet, since later rows may bring it."""
+    axis, by = 0, [keys["by"]] if "by" in keys else []
     if rows.axis is None:
         observed = _as_one_series(observed, model)
     else:
@@ -70,18 +85,64 @@ def posed(
         layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
     if window:
         window = with_times(window, observed, axis, layout.labels(axis), by)
+    if model.sure.kind == "sigma":
+        observed = _with_sigma(observed, model.sure.sigma)
+    parts = {role: checked_keys(role, own, observed, axis, options) for role, own in keys.items()}
+    if parts:
+        _check_counts(parts)
+        others = [part for role, own in parts.items() if role != "by" for part in own]
+        observed = _without_keyless(observed, others, axis)
     if model.curve is not None:
         observed, curve = straightened(model.curve, observed, is_single, options)
-    terms = model.terms(observed, options.per)
+    factors = model.factors or ()
+    if model.factors is None and any(x.levels for x in observed.xs):
+        counted = _without_keyless(observed, parts.get("by", ()), axis)
+        used = rows_used(counted.columns, counted.weights, options.omits)
+        factors = factors_of(observed.xs, used)
+        factors = factors if is_part else with_references(factors, options.intercept)
+    terms = model.terms(observed, options.per, factors)
+    observed = with_indicators(observed, factors)
     if curve:
         terms = terms._replace(curve=curve)
     if is_single:
-        return Problem(observed, terms, options)
+        return Problem(observed, terms, options, keys=parts)
     if by:
-        groups = Groups(by[0], observed, axis, options)
+        groups = Groups(parts["by"], options.workers)
         layout = layout if window else layout.grouped(groups.keys, groups.key_columns)
         terms = terms._replace(library=terms.library or groups.library)
-    return Problem(observed, terms, options, layout, as_grid(observed, axis), groups, window)
+    grid = as_grid(observed, axis)
+    return Problem(observed, terms, options, layout, grid, groups, window, parts)
+
+
+def _laid(column: Column, observed: Observations, axis: int) -> Column:
+    shape = observed.y.values.shape
+    return along(column, axis, len(shape)).viewed(lambda a: np.broadcast_to(a, shape))
+
+
+def _check_counts(parts: Mapping[str, Sequence[KeyColumn]]) -> None:
+    if len(parts.get("cluster", ())) > 2:
+        raise ValueError(f"cluster takes one key or two, not {len(parts['cluster'])}")
+    if len(parts.get("absorb", ())) > 1:
+        raise ValueError("absorb takes one key; put a second factor in X, as a categorical column")
+
+
+def _without_keyless(observed: Observations, keys: Sequence[KeyColumn], axis: int) -> Observations:
+    """With y masked in the rows that lack a key."""
+    y, gaps = observed.y, [gaps_in(c) for c, _ in keys if c.mask is not None or c.clock]
+    if not any(map(np.any, gaps)):
+        return observed
+    mask = _laid(Column("gaps", np.any(gaps, axis=0)), observed, axis).values
+    y = y if y.mask_omits else with_gaps_as_values(y)
+    mask = mask if y.mask is None else mask | y.mask
+    return observed._replace(y=y._replace(mask=mask, mask_omits=True))
+
+
+def _with_sigma(observed: Observations, constant: float | None) -> Observations:
+    y = observed.y
+    sigma = observed.weights or Column("sigma", np.broadcast_to(constant or 0.0, y.values.shape))
+    if sigma.unit not in (None, y.unit or ""):
+        raise ValueError(f"sigma is {in_unit(sigma.unit)}, but y is {in_unit(y.unit)}; convert it")
+    return observed._replace(weights=sigma._replace(is_sigma=True, unit=None))
 
 
 def _as_one_series(observed: Observations, model: Model) -> Observations:

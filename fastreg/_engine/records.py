@@ -1,10 +1,12 @@
-"""A record under the names that are saved, and back."""
+"""Records as Python sees them: under the names that are saved, and with other variables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.limits import check_room
 from .._core import record_dtype
 
 Records = NDArray[np.uint8]  # one in each row
@@ -20,7 +22,7 @@ def _pair(pair: Any) -> dict[str, float]:
 
 def record_state(records: Records, size: int) -> dict[str, Any]:
     """Of one record of `size` variables. Its products are rows of high, then of low parts."""
-    record = records[0].view(record_dtype(size))[0]
+    record = fields_of_records(records, size)[0]
     margins = [
         {"base": float(margin["base"]), "exponent": int(margin["exponent"])}
         | {name: _pair(margin[name]) for name in ("rest", "low", "high")}
@@ -52,3 +54,23 @@ def record_from(state: dict[str, Any]) -> Records:
 
 
 _COUNTS, _HALVES = ("n", "saw", "weight_exponent"), ("hi", "lo")
+
+
+def fields_of_records(records: Records, size: int) -> Any:
+    """A view, by name, of records of `size` variables."""
+    return records.view(record_dtype(size))[:, 0]
+
+
+def with_variables(records: Records, size: int, sources: Sequence[int]) -> Records:
+    """Of other variables: each is the old one at that place or, for -1, is 0 in every row."""
+    check_room(len(records), record_dtype(len(sources)).itemsize)
+    old, places = fields_of_records(records, size), np.asarray(sources)
+    new = np.zeros(len(records), record_dtype(len(sources)))
+    for name in (*_COUNTS, "weight"):
+        new[name] = old[name]
+    new["margins"][:, places >= 0] = old["margins"][:, places[places >= 0]]
+    pairs = places[np.array(np.tril_indices(len(places)))]
+    row, column = pairs.max(axis=0), pairs.min(axis=0)
+    at = (row * (row + 1) // 2 + column)[column >= 0]
+    new["products"][:, column >= 0] = old["products"][:, at]
+    return new.view(np.uint8).reshape(len(records), new.itemsize)

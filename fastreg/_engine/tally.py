@@ -1,5 +1,6 @@
 """All that some rows leave behind, to be merged with later rows: their records, and what of."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from .._base.limits import check_room
 from .._base.options import Options
 from .._core import (
+    SAW_MISSING,
     ModelForm,
     Solution,
     count_rows,
@@ -17,17 +19,19 @@ from .._core import (
     normalise_record,
     stretch_records,
 )
-from .._input.key_lookup import comparable, fields_of, key_variables
+from .._input.factors import Factor, with_references
+from .._input.key_lookup import key_variables
 from .._input.layout import ONE_FIT, Layout
 from .._input.terms import Terms
 from .._input.variables import common_variable
+from .absorbing import KeyTable, kept_factors, with_grand_means
 from .decay import Decay
 from .faults import check_status
-from .groups import regrouped
+from .groups import united
 from .line_array import LineOutput
 from .model_array import form_of
 from .models import solve_records
-from .records import Records
+from .records import Records, with_variables
 
 
 class Tally(NamedTuple):
@@ -37,6 +41,9 @@ class Tally(NamedTuple):
     shape: tuple[int, ...] = ()
     layout: Layout = ONE_FIT
     decay: Decay | None = None  # of a single fit
+    absorbed: KeyTable | None = None  # then the record is of products within its keys
+    errors: Any = None  # a table of robust ones, once all the rows have been read again
+    cluster_label: str = ""
 
     @property
     def n(self) -> int:
@@ -63,6 +70,8 @@ class Tally(NamedTuple):
 
     def _joined(self, later: "Tally") -> "Tally":
         """Rows that were all left out say nothing of their variables, which may be untyped."""
+        if self.terms.factors or later.terms.factors:
+            self, later = _with_common_levels(self, later)
         terms = self.terms
         if (terms, self.shape) != (later.terms, later.shape):
             ours, theirs = count_rows(self.records), count_rows(later.records)
@@ -84,6 +93,13 @@ class Tally(NamedTuple):
             records = self.records.copy()
             fade = merge_faded(form, records, self.decay.fade, later.records, later.decay.fade)
             return self._replace(records=records, decay=self.decay._replace(fade=fade))
+        if self.absorbed and later.absorbed:
+            (absorbed, across), records = (
+                self.absorbed.merged(later.absorbed, form),
+                self.records.copy(),
+            )
+            merge_records(form, records, np.zeros(2, np.int64), np.r_[later.records, across])
+            return self._replace(records=records, absorbed=absorbed)
         if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
             raise ValueError(
                 "these rows' series have other names or another order than earlier ones"
@@ -102,12 +118,21 @@ class Tally(NamedTuple):
 
     def _in_units(self, terms: Terms) -> "Tally":
         """Chunks may be stored in different time units."""
-        records, form = self.records, form_of(terms, self.has_intercept, False, False)
+        records, absorbed = self.records, self.absorbed
+        form = form_of(terms, self.has_intercept, False, False)
         for j, (old, new) in enumerate(zip(self.terms.variables, terms.variables, strict=True)):
             if old.clock and new.clock and old.clock.tick > new.clock.tick:
-                records = records.copy()
-                stretch_records(form, records, j, old.clock.tick // new.clock.tick)
-        return self._replace(records=records, terms=terms)
+                records, factor = records.copy(), old.clock.tick // new.clock.tick
+                stretch_records(form, records, j, factor)
+                absorbed = absorbed and absorbed.stretched(j, factor)
+        return self._replace(records=records, terms=terms, absorbed=absorbed)
+
+    def with_variables(self, terms: Terms, sources: Sequence[int]) -> "Tally":
+        if list(sources) == [*range(len(self.terms.variables))]:
+            return self._replace(terms=terms)
+        records = with_variables(self.records, len(self.terms.variables), sources)
+        absorbed = self.absorbed and self.absorbed.with_variables(sources)
+        return self._replace(records=records, terms=terms, absorbed=absorbed)
 
     def _with_room_for(self, theirs: Any, layout: Layout) -> tuple["Tally", Any]:
         """With records of its own for these keys too, and the places of those."""
@@ -116,11 +141,8 @@ class Tally(NamedTuple):
             common_variable(*pair)
         if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
             return self._replace(records=self.records.copy()), np.arange(len(self.records))
-        pairs = zip(fields_of(ours), fields_of(theirs), strict=True)
-        both = [np.concatenate(comparable(*pair)) for pair in pairs]
-        keys, places = regrouped(dict(zip(ours.dtype.names or ["key"], both, strict=True)))
-        total = self.regrouped(keys, places[: len(ours)])
-        return total, self._rows_of(places[len(ours) :])
+        keys, our_places, their_places = united(ours, theirs)
+        return self.regrouped(keys, our_places), self._rows_of(their_places)
 
     def _rows_of(self, groups: Any) -> Any:
         series = prod(self.shape[1:])
@@ -132,7 +154,24 @@ class Tally(NamedTuple):
         check_room(prod(shape), self.records.shape[1])
         records = np.zeros((prod(shape), self.records.shape[1]), np.uint8)
         records[self._rows_of(places)] = self.records
-        return self._replace(records=records, shape=shape, layout=self.layout.with_keys(keys))
+        errors, layout = self.errors, self.layout.with_keys(keys)
+        if errors is not None:
+            errors = np.zeros(len(records), errors.dtype)
+            errors[self._rows_of(places)] = self.errors
+        return self._replace(records=records, shape=shape, layout=layout, errors=errors)
+
+    def settled(self, options: Options) -> "Tally":
+        """Ready to solve, and no longer to merge: with its references and its grand means."""
+        tally, factors, keys = self, self.terms.factors, self.absorbed
+        is_spoiled = count_rows(self.records)[1] & ~(SAW_MISSING * options.omits)
+        if factors:
+            factors = kept_factors(keys, self.terms) if keys and not is_spoiled else factors
+            factors = with_references(factors, self.has_intercept)
+            tally = self.with_variables(*self.terms.with_factors(factors))
+        if not tally.absorbed or is_spoiled:
+            return tally
+        records, terms = with_grand_means(tally.records, tally.absorbed, tally.terms)
+        return tally._replace(records=records, terms=terms)
 
     def solved(self, options: Options) -> Any:
         """A single fit raises if it is degenerate."""
@@ -142,7 +181,9 @@ class Tally(NamedTuple):
             decay = normalise_record(self._form, records, self.decay.fade)
         if self.terms.kind != "line":
             places = np.arange(len(self.records)).reshape(self.shape) if self.shape else None
-            return solve_records(records, self.terms, options, places, self.layout, decay)
+            models = solve_records(records, self.terms, options, places, self.layout, decay)
+            models.absorbed = int(self.absorbed.is_kept.sum()) - 1 if self.absorbed else 0
+            return models
         if self.shape:
             output = LineOutput(len(self.records), self.terms.weighted, options)
             output.store.put_records(self.records)
@@ -150,3 +191,17 @@ class Tally(NamedTuple):
         solution = Solution.of_record(records[0], options.intercept, options.omits)
         check_status(solution.status, solution.n, options.intercept)
         return solution.decayed(*decay) if decay else solution
+
+
+def _with_common_levels(ours: Tally, theirs: Tally) -> list[Tally]:
+    """A level that some rows lack has the indicator 0 in them all."""
+    places = [[factor.place for factor in tally.terms.factors] for tally in (ours, theirs)]
+    if places[0] == places[1]:
+        factors = [*map(Factor.merged, ours.terms.factors, theirs.terms.factors)]
+        return [own.with_variables(*own.terms.with_factors(factors)) for own in (ours, theirs)]
+    if ours.n and theirs.n:
+        names = [[factor.label for factor in own.terms.factors] for own in (ours, theirs)]
+        raise TypeError(f"{names[0]} were categorical in earlier rows, but {names[1]} in these")
+    terms = max(ours, theirs, key=lambda own: (own.n, len(own.terms.factors))).terms
+    nothing = [-1] * len(terms.variables)
+    return [own if own.n else own.with_variables(terms, nothing) for own in (ours, theirs)]

@@ -8,20 +8,23 @@ from typing import Any, Self
 
 from .._base.errors import FitError
 from .._base.options import NanPolicy, Options, as_options
+from .._engine.dispatch import tallied, tallied_with_decay
+from .._engine.fitting import fitted_from
 from .._engine.tally import Tally
-from .._input.choices import LINE, MULTIPLE, WhichRows
+from .._input.choices import ALL_ROWS, LINE, MULTIPLE, WhichRows
 from .._input.containers import column_names, has_named_columns
 from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
 from .._input.observations import check_width
 from .._input.spans import Window, as_span
+from .._input.sureness import CLASSICAL
 from .._input.times import times_named
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
 from .._results.saved_tally import tally_from, tally_state
 from .._results.saving import FORMAT, check_format, opened
 from .._results.wrapping import as_result
-from .._sources.driver import tally_all, tally_inputs
+from .._sources.driver import of_inputs, tally_all
 
 _SETTINGS = ("intercept", "nan_policy", "per")
 
@@ -36,7 +39,11 @@ def _tally(
     elif sorted(known) == sorted(map(str, column_names(x))):
         x = columns_named(x, known, "X")
     model = LINE if not has_named_columns(x) and x.values.ndim < 2 else MULTIPLE
-    return tally_inputs(model, rows, (x, *others), options, first_row)
+    consume: Any = tallied
+    if rows.window:
+        consume = partial(tallied_with_decay, window=rows.window._replace(on=inputs[4]))
+    tally: Tally = of_inputs(consume, model, ALL_ROWS, (x, *others), options, first_row)
+    return tally
 
 
 class Accumulator:
@@ -88,7 +95,9 @@ class Accumulator:
         if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):
             check_width(len(names))
             inputs[0] = Names(names)
-        tally_part = partial(_tally, self._total.terms.names if self._total else [], rows)
+        tally_part = partial(
+            _tally, self._total.terms.as_given().names if self._total else [], rows
+        )
         return self._add(tally_all(data, inputs, tally_part, self._options))
 
     def merge(self, other: "Accumulator") -> Self:
@@ -118,7 +127,8 @@ class Accumulator:
         """The fit of the rows so far. More may be added afterwards."""
         if (tally := self._total) is None:
             raise FitError("a fit needs at least 2 usable rows, but none has been added")
-        fitted: LineFit | ModelFit = as_result(tally.solved(self._options), tally.terms)
+        found = fitted_from(tally.settled(self._options), CLASSICAL, self._options)
+        fitted: LineFit | ModelFit = as_result(found)
         return fitted
 
     def to_dict(self) -> dict[str, Any]:

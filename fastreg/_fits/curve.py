@@ -4,6 +4,7 @@ from typing import Any
 
 from .._base.options import NanPolicy, as_options
 from .._input.choices import Model, inputs_of, which_rows
+from .._input.sureness import Cov, how_sure
 from .._input.transforms import Transforms, as_transforms
 from .._results.curve_fit import CurveFit
 from .._sources.driver import run
@@ -22,6 +23,10 @@ def fit_curve(
     min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -37,8 +42,9 @@ def fit_curve(
         "reciprocal" (a + b/x), or your own `Transforms`.
 
     The other arguments are those of `fit`; `weights` and `intercept` apply to the straightened
-    line. A value outside a transform's domain is a ValueError, whatever `nan_policy` says.
-    Among many fits that is so only for "raise"; otherwise it counts as infinite in its own fit.
+    line, but `sigma` is in y's own units. A value outside a transform's domain is a ValueError,
+    whatever `nan_policy` says. Among many fits that is so only for "raise"; otherwise it counts as
+    infinite in its own fit.
 
     Examples
     --------
@@ -48,7 +54,9 @@ def fit_curve(
     """
     as_transforms(model)
     rows = which_rows(axis, window, halflife, on, min_periods)
-    options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(x, y, weights, by)
-    straightened = Model("line", curve=model)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    options = as_options(intercept, nan_policy, per, workers)
+    inputs = inputs_of(x, y, weights, by, cluster)
+    straightened = Model("line", curve=model, sure=sure)
     curve: CurveFit = run(inputs, straightened, rows, options, data, progress)
     return curve

@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._base.options import NanPolicy, as_options
-from .._input.choices import ALL_ROWS, LINE
+from .._input.choices import ALL_ROWS, Model, inputs_of
+from .._input.sureness import Cov, how_sure
 from .._results.line_fit import LineFit
 from .._sources.driver import run
 
@@ -15,6 +16,10 @@ def fit_groups(
     *,
     data: Any = None,
     weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -40,5 +45,9 @@ def fit_groups(
     (['a', 'b'], [-1.0, 3.0])
     """
     options = as_options(intercept, nan_policy, per, workers)
-    lines: LineFit = run((x, y, weights, by), LINE, ALL_ROWS, options, data, progress)
+    if by is None:
+        raise TypeError("by must have a key for each row; for one line, call fit")
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    inputs = inputs_of(x, y, weights, by, cluster)
+    lines: LineFit = run(inputs, Model("line", sure=sure), ALL_ROWS, options, data, progress)
     return lines

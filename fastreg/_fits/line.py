@@ -7,13 +7,15 @@ import numpy as np
 
 from .._base.options import NanPolicy, as_options
 from .._core import fit_plain
-from .._input.choices import LINE, inputs_of, which_rows
+from .._input.choices import Model, inputs_of, which_rows
 from .._input.observations import Observations
+from .._input.sureness import Cov, how_sure
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
 
 _RAISE: NanPolicy = "raise"
 _DAY = "day"
+_CLASSICAL: Cov = "classical"
 _BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
 
 
@@ -37,6 +39,10 @@ def fit(
     min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
+    cov: Cov = _CLASSICAL,
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = _RAISE,
     per: str = _DAY,
@@ -70,6 +76,16 @@ def fit(
         Windows with fewer usable rows are NaN. By default, a window of rows must be full.
     weights : array-like of shape (n,), optional
         Precision weights, 1/σ². Rows of weight 0 are not counted.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}
+        The standard errors to report: for independent noise of one variance, White's for any
+        variances, or Newey and West's for noise that is also correlated with that of nearby rows.
+    lags : int, optional
+        How many rows apart that is, for "HAC". By default, ⌊4 (n / 100)^(2/9)⌋.
+    cluster : array-like of shape (n,), or a list of two, optional
+        Keys within which the noise may be correlated in any way.
+    sigma : array-like of shape (n,) or float, optional
+        Known standard errors of y, in place of `weights`. The fit's errors then rest on these,
+        and not on its scatter.
     intercept : bool
         False fits a line through the origin.
     nan_policy : {"raise", "omit", "propagate"}
@@ -95,7 +111,19 @@ def fit(
     >>> round(line.predict(6), 6)
     4.1
     """
-    is_one_fit = axis is by is data is window is halflife is on is min_periods is None
+    is_one_fit = cov is _CLASSICAL and (
+        axis
+        is by
+        is data
+        is window
+        is halflife
+        is on
+        is min_periods
+        is lags
+        is cluster
+        is sigma
+        is None
+    )
     if (
         is_one_fit
         and weights is None
@@ -111,5 +139,7 @@ def fit(
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
     else:
         rows = which_rows(axis, window, halflife, on, min_periods)
-        line = _driver().run(inputs_of(x, y, weights, by), LINE, rows, options, data, progress)
+        sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+        inputs, model = inputs_of(x, y, weights, by, cluster), Model("line", sure=sure)
+        line = _driver().run(inputs, model, rows, options, data, progress)
     return line

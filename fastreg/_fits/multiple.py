@@ -4,7 +4,8 @@ from typing import Any
 
 from .._base.options import NanPolicy, as_options
 from .._engine.models import fit_plain_arrays
-from .._input.choices import MULTIPLE, inputs_of, which_rows
+from .._input.choices import Model, inputs_of, which_rows
+from .._input.sureness import Cov, how_sure
 from .._results.model_fit import ModelFit
 from .._sources.driver import run
 
@@ -21,6 +22,11 @@ def fit_multiple(
     min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    absorb: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -34,7 +40,10 @@ def fit_multiple(
     X : array-like of shape (n, p), a frame, or a dictionary of columns
         Up to 4,096 predictors, of any dtype and memory order. It is not copied. With `data`, a
         list of column names. With `axis`, a matrix or a frame is shared by all the series of y,
-        and each entry of a dictionary is 1-D along the axis or broadcasts to y.
+        and each entry of a dictionary is 1-D along the axis or broadcasts to y. A column of
+        text or categories gets a coefficient for each level after its first.
+    absorb : array-like of shape (n,), optional
+        Give each of these keys its own intercept. Keys that have a single row are left out.
 
     The other arguments are those of `fit`; a gap in any column is a gap in the whole row.
 
@@ -50,14 +59,14 @@ def fit_multiple(
     >>> fastreg.fit_multiple([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]).coef
     array([2., 5.])
     """
-    if (
-        axis is by is data is weights is workers is None
-        and window is halflife is on is min_periods is None
-        and (intercept is True and nan_policy == "raise" and per == "day")
-        and (fitted := fit_plain_arrays(X, y, 0))
+    others = axis, by, window, halflife, on, min_periods, data, weights, lags, cluster, sigma
+    if fitted := fit_plain_arrays(
+        X, y, 0, (intercept, nan_policy, per, cov), workers, absorb, *others
     ):
         return ModelFit(*fitted)
     rows = which_rows(axis, window, halflife, on, min_periods)
-    options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(X, y, weights, by)
-    model: ModelFit = run(inputs, MULTIPLE, rows, options, data, progress)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    options = as_options(intercept, nan_policy, per, workers)
+    inputs = inputs_of(X, y, weights, by, cluster, absorb)
+    model: ModelFit = run(inputs, Model("multiple", sure=sure), rows, options, data, progress)
     return model

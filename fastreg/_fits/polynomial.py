@@ -6,6 +6,7 @@ from .._base.options import NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
 from .._engine.models import fit_plain_arrays
 from .._input.choices import Model, inputs_of, which_rows
+from .._input.sureness import Cov, how_sure
 from .._results.model_fit import ModelFit
 from .._sources.driver import run
 
@@ -23,6 +24,10 @@ def fit_polynomial(
     min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -43,15 +48,15 @@ def fit_polynomial(
     """
     if not 1 <= (degree := as_integer("degree", degree)) <= HIGHEST_DEGREE:
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
-    if (
-        axis is by is data is weights is workers is None
-        and window is halflife is on is min_periods is None
-        and (intercept is True and nan_policy == "raise" and per == "day")
-        and (fitted := fit_plain_arrays(x, y, degree))
+    others = axis, by, window, halflife, on, min_periods, data, weights, lags, cluster, sigma
+    if fitted := fit_plain_arrays(
+        x, y, degree, (intercept, nan_policy, per, cov), workers, *others
     ):
         return ModelFit(*fitted)
     rows = which_rows(axis, window, halflife, on, min_periods)
-    options, inputs = as_options(intercept, nan_policy, per, workers), inputs_of(x, y, weights, by)
-    model = Model("polynomial", degree)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    options = as_options(intercept, nan_policy, per, workers)
+    inputs = inputs_of(x, y, weights, by, cluster)
+    model = Model("polynomial", degree, sure=sure)
     polynomial: ModelFit = run(inputs, model, rows, options, data, progress)
     return polynomial

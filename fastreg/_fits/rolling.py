@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._base.options import NanPolicy, as_options
-from .._input.choices import LINE, inputs_of, which_rows
+from .._input.choices import Model, inputs_of, which_rows
+from .._input.sureness import Cov, how_sure
 from .._results.line_fit import LineFit
 from .._sources.driver import run
 
@@ -20,6 +21,10 @@ def fit_rolling(
     by: Any = None,
     data: Any = None,
     weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str = "day",
@@ -51,5 +56,8 @@ def fit_rolling(
         window = "expanding" if halflife is None else None
     options = as_options(intercept, nan_policy, per, workers)
     rows = which_rows(axis, window, halflife, on, min_periods)
-    lines: LineFit = run(inputs_of(x, y, weights, by), LINE, rows, options, data)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    lines: LineFit = run(
+        inputs_of(x, y, weights, by, cluster), Model("line", sure=sure), rows, options, data
+    )
     return lines

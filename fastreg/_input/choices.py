@@ -1,11 +1,15 @@
-"""Two of a fit's choices: what is fitted, and over which rows."""
+"""A fit's choices: what is fitted, over which rows, and which of those go together."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .dimensions import Dimensions
-from .door import as_column
+from .door import as_column, unwrap
+from .factors import Factor, spread
+from .names import keys_in
 from .observations import Observations, Read, epsilon_of
+from .sureness import CLASSICAL, HowSure
 from .terms import Terms
 from .transforms import Transforms
 from .variables import Context, Variable
@@ -18,6 +22,8 @@ class Model(NamedTuple):
     kind: str  # as in Terms
     degree: int = 0
     curve: str | Transforms | None = None  # that straightens into the line
+    sure: HowSure = CLASSICAL
+    factors: Sequence[Factor] | None = None  # if they are settled before these rows are seen
 
     @property
     def is_multiple(self) -> bool:
@@ -25,26 +31,34 @@ class Model(NamedTuple):
 
     def observed(self, inputs: Sequence[Any], read: Read = as_column) -> Observations:
         x, y, weights = inputs[:3]
+        if weights is not None and self.sure.kind == "sigma":
+            weights = unwrap(weights, "sigma")
+            weights = weights._replace(name=re.sub("^weights", "sigma", weights.name))
         return (Observations.of_multiple if self.is_multiple else Observations.of_line)(
             x, y, weights, read
         )
 
-    def terms(self, observed: Observations, per: str) -> Terms:
+    def terms(self, observed: Observations, per: str, factors: Sequence[Factor] = ()) -> Terms:
         (x, *_), y, weights = observed
         if self.is_multiple:
             xs = [Variable.of(column, f"x{j}") for j, column in enumerate(observed.xs)]
-            library, epsilons = x.library or y.library, [*map(epsilon_of, observed.xs)]
+            xs = spread(xs, factors, lambda factor, _: factor.variables())
+            epsilons = [*map(epsilon_of, observed.xs)]
+            epsilons = spread(epsilons, factors, lambda factor, _: [0.0] * len(factor.indicated))
+            library = x.library or y.library
         else:
             xs, library, epsilons = [Variable.of(x)], y.library or x.library, []
         rest = bool(weights), library, weights.unit if weights else None, self.degree, epsilons
-        return Terms(self.kind, xs, Variable.of(y), per, *rest, x.across, x.name == "X")
+        return Terms(
+            self.kind, xs, Variable.of(y), per, *rest, x.across, x.name == "X", None, factors
+        )
 
 
 LINE, MULTIPLE = Model("line"), Model("multiple")
 
 
 class WhichRows(NamedTuple):
-    """Group keys are not here: they have a value for each row, so they are the fourth input."""
+    """Group keys are not here: they have a value for each row, so they are among the inputs."""
 
     axis: Any = None
     window: "Window | None" = None
@@ -62,8 +76,28 @@ def which_rows(axis: Any, window: Any, halflife: Any, on: Any, min_periods: Any)
     return WhichRows(axis, as_window(window, halflife, on, min_periods))
 
 
-def inputs_of(x: Any, y: Any, weights: Any, by: Any) -> Sequence[Any]:
-    return (x, y, weights) if by is None else (x, y, weights, by)
+def inputs_of(
+    x: Any, y: Any, weights: Any, by: Any, cluster: Any = None, absorb: Any = None
+) -> Sequence[Any]:
+    """In the order of ROLES."""
+    if cluster is absorb is None:
+        return (x, y, weights) if by is None else (x, y, weights, by)
+    return x, y, weights, by, None, cluster, absorb
+
+
+def check_combination(
+    inputs: Sequence[Any], model: Model, rows: WhichRows, intercept: bool
+) -> None:
+    sure, keys, window = model.sure, keys_in(inputs), rows.window
+    moving = window and ("halflife=" if window.decays else "window=")
+    if window and (sure.is_robust or (window.decays and sure.kind == "sigma")):
+        raise ValueError(f"{sure.keyword} is not supported with {moving}")
+    if "absorb" not in keys:
+        return
+    if other := moving or ("by=" if "by" in keys else "axis=" * (rows.axis is not None)):
+        raise ValueError(f"absorb= is not supported with {other}; it is for a single model")
+    if not intercept:
+        raise ValueError("absorb= gives each key an intercept, so it cannot have intercept=False")
 
 
 def line_context(observed: Observations, per: str) -> Context:

@@ -1,6 +1,6 @@
 """What every argument becomes: its values, and all that its container said about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,13 @@ from numpy.typing import NDArray
 
 from .._base.time_units import Clock, clock_of, months_per_tick
 from .._core import Source
+
+
+class Levels(NamedTuple):
+    """What the codes of a categorical predictor stand for."""
+
+    values: Sequence[Any]
+    order: Sequence[Any] | None  # that its container gives them; without one, they are sorted
 
 
 class Column(NamedTuple):
@@ -25,6 +32,9 @@ class Column(NamedTuple):
     dims: tuple[Any, ...] | None = None  # of a DataArray
     is_categorical: bool = False
     across: str | None = None  # the dimension of the DataArray that it was one slice of
+    levels: Levels | None = None  # if the values are codes
+    level: int | None = None  # the core reads 1 where the code is this, and 0 elsewhere
+    is_sigma: bool = False  # the core reads the weights 1 / value²
 
     @property
     def clock(self) -> Clock | None:
@@ -40,7 +50,8 @@ class Column(NamedTuple):
         return self.mask if self.mask_omits else None
 
     def source(self) -> Source:
-        return Source(self.values, self.mask, self.mask_omits, months_per_tick(self.values.dtype))
+        months = months_per_tick(self.values.dtype)
+        return Source(self.values, self.mask, self.mask_omits, months, self.level, self.is_sigma)
 
     def viewed(self, view: Callable[[Any], Any]) -> "Column":
         """The same column after `view` has reshaped, transposed or sliced it."""

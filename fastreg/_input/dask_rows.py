@@ -15,7 +15,7 @@ from .containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, l
 from .door import holding, unwrap
 from .keys import key_parts
 from .lazy import dask_within, holds_dask
-from .names import ROLES
+from .names import KEY_ROLES, ROLES, keys_in
 
 dask = require("dask", "fitting a Dask collection", "dask")
 
@@ -154,8 +154,8 @@ def with_known_chunks(array: Any) -> Any:
 
 def row_parts(inputs: Sequence[Any]) -> tuple[Callable[..., Sequence[Any]], list[Sequence[Any]]]:
     """A function that makes some rows of the inputs, and its arguments for each part."""
-    keys = [by if by is None or is_dask_frame(by) else key_parts(by) for by in inputs[3:4]]
-    inputs = [*inputs[:3], *keys, *inputs[4:]]
+    keys = {r: key_parts(own, r) for r, own in keys_in(inputs).items() if not is_dask_frame(own)}
+    inputs = [keys.get(role, value) for role, value in zip(ROLES, inputs, strict=False)]
     nests = [_nest(role, value) for role, value in zip(ROLES, inputs, strict=False)]
     leaves = [leaf for _, own in nests for leaf in own]
     rebuild = partial(_rebuilt, [keys for keys, _ in nests])
@@ -172,7 +172,7 @@ def _nest(role: str, value: Any) -> tuple[Any, list[Any]]:
         return None, []
     if is_dict_or_dataset(value):
         return list(value), [_opened(part, f"{role}[{key!r}]") for key, part in value.items()]
-    if role == "by" and type(value) is list:
+    if role in KEY_ROLES and type(value) is list:
         return len(value), [_opened(part, role) for part in value]
     return ..., [_opened(value, role)]
 

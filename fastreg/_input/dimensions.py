@@ -2,17 +2,20 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.options import as_integer
+from .categories import as_predictor
 from .column import Column
 from .containers import is_dict_or_dataset, is_xarray, rank_of
 from .door import unwrap
 from .keys import key_labels
 from .labels import check_same_labels, is_default_index
-from .observations import Unnamed, check_distinct, check_width, predictors_in
+from .names import keys_in
+from .observations import Read, Unnamed, check_distinct, check_width, predictors_in
 
 Coords = dict[Any, tuple[tuple[Any, ...], Any, dict[Any, Any]]]  # dimensions, values, attributes
 
@@ -39,11 +42,11 @@ def dimensions_of(arrays: Sequence[Any], subject: str) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(name for array in arrays for name in array.dims))
 
 
-def laid_out(array: Any, name: str, dims: Sequence[Any]) -> Column:
+def laid_out(array: Any, name: str, dims: Sequence[Any], read: Read = unwrap) -> Column:
     """A DataArray with these dimensions in this order, of length 1 where it lacks them."""
     order = [array.dims.index(dim) for dim in dims if dim in array.dims]
     index = tuple(slice(None) if dim in array.dims else None for dim in dims)
-    return unwrap(array, name).unlabelled().viewed(lambda a: a.transpose(order)[(*index, ...)])
+    return read(array, name).unlabelled().viewed(lambda a: a.transpose(order)[(*index, ...)])
 
 
 def check_against_coordinates(column: Column, dims: Sequence[Any], arrays: Sequence[Any]) -> None:
@@ -66,15 +69,14 @@ def by_dimension(
     `is_matrix` says that x holds several predictors. Where the axis `has_default`, that is the
     dimension of a 1-D x, of the keys or of the times `on`, and otherwise 0.
     """
-    x, y, weights, *by = inputs
+    x, y, weights, *others = inputs
     if "xarray" not in sys.modules or not any(map(_holds_xarray, (x, y, weights))):
         if isinstance(axis, str):
             raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
         return inputs, 0 if axis is None and has_default else axis, None
     xs, across = _predictors(x, y, axis) if is_matrix else ({"x": x}, None)
-    per_row = [("by", part) for value in by for part in _parts(value)] + [("on", on)] * (
-        on is not None
-    )
+    per_row = [(role, part) for role, value in keys_in(inputs).items() for part in _parts(value)]
+    per_row += [("on", on)] * (on is not None)
     keys = [value for _, value in per_row]
     given = [(_role(key), value) for key, value in xs.items()] if is_matrix else [("x", x)]
     given += [("y", y), ("weights", weights)][: 1 + (weights is not None)]
@@ -85,11 +87,15 @@ def by_dimension(
     names = tuple(dict.fromkeys(name for array in named for name in array.dims))
     for role, key in per_row:
         if is_xarray(key) and len(set(key.dims) & set(names)) > 1:
-            what = "key" if role == "by" else "time"
+            what = "time" if role == "on" else "key"
             raise ValueError(
                 f"{role} has the dimensions {key.dims}, but must have a {what} for each row"
             )
-    columns = [laid_out(v, role, names) if is_xarray(v) else unwrap(v, role) for role, v in given]
+    reads = [partial(as_predictor, read=unwrap) if is_matrix else unwrap] * len(xs) + [unwrap] * 2
+    columns = [
+        laid_out(value, role, names, read) if is_xarray(value) else read(value, role)
+        for (role, value), read in zip(given, reads, strict=False)
+    ]
     is_all_named = all(column.values.ndim <= len(names) for column in columns)
     if axis is None and has_default:
         vectors = [v for v in (*xs.values(), *keys) if is_xarray(v) and v.ndim == 1]
@@ -107,8 +113,9 @@ def by_dimension(
             ndim = column.values.ndim
             only_along = [along if ndim == 1 or k == place % ndim else None for k in range(ndim)]
             check_against_coordinates(column, names if ndim == len(names) else only_along, named)
-        for labels in key_labels(by[0]) if by else ():
-            check_against_coordinates(labels, [along], named)
+        for role, value in keys_in(inputs).items():
+            for labels in key_labels(value, role):
+                check_against_coordinates(labels, [along], named)
         if not (on is None or is_xarray(on)):
             check_against_coordinates(unwrap(on, "on"), [along], named)
 
@@ -123,7 +130,7 @@ def by_dimension(
             key: c._replace(across=across or c.across) for key, c in zip(xs, columns, strict=False)
         }
     y, weights = [*columns[len(xs) :], None][:2]
-    return (x, y, weights, *by), axis, Dimensions(names, coords)
+    return (x, y, weights, *others), axis, Dimensions(names, coords)
 
 
 def _holds_xarray(value: Any) -> bool:

@@ -28,12 +28,12 @@ class KeyColumn(NamedTuple):
         return self.decode(self.column.values[rows].astype(np.int64))
 
 
-def key_columns(by: Any, workers: int | None = 1) -> list[KeyColumn]:
-    given = key_parts(by)
+def key_columns(by: Any, workers: int | None = 1, role: str = "by") -> list[KeyColumn]:
+    given = key_parts(by, role)
     parts = list(given.values() if isinstance(given, dict) else given)
     if not parts:
-        raise ValueError("by must have at least one column")
-    names = ["by"] if len(parts) == 1 else [f"by[{k}]" for k in range(len(parts))]
+        raise ValueError(f"{role} must have at least one column")
+    names = [role] if len(parts) == 1 else [f"{role}[{k}]" for k in range(len(parts))]
     encoded = [_encoded(part, name, workers) for part, name in zip(parts, names, strict=True)]
     if not isinstance(given, dict):
         return encoded
@@ -43,19 +43,19 @@ def key_columns(by: Any, workers: int | None = 1) -> list[KeyColumn]:
     ]
 
 
-def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
+def key_parts(by: Any, role: str = "by") -> list[Any] | dict[Any, Any]:
     """The columns of the key; in a dictionary if they have names."""
     if has_named_columns(by):
         parts = dict(named := columns_in(by))
         if len(parts) < len(named):
-            raise ValueError("by has two columns of one name")
+            raise ValueError(f"{role} has two columns of one name")
         return parts
     if hasattr(by, "levels"):  # a pandas MultiIndex
         return [by.get_level_values(k) for k in range(by.nlevels)]
     if isinstance(by, str):
-        raise TypeError(f"by is the name {by!r}, so data= must be the table that has it")
+        raise TypeError(f"{role} is the name {by!r}, so data= must be the table that has it")
     if type(by) not in (list, tuple) and rank_of(by) == 2:
-        matrix = unwrap(by, "by")._replace(label=None, column_labels=None)
+        matrix = unwrap(by, role)._replace(label=None, column_labels=None)
         return [matrix.viewed(itemgetter((slice(None), k))) for k in range(matrix.values.shape[1])]
     if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
         is_rows = isinstance(by, list) and isinstance(by[0], tuple) and type(by[0]) is not Column
@@ -63,11 +63,11 @@ def key_parts(by: Any) -> list[Any] | dict[Any, Any]:
     return [by]
 
 
-def key_labels(by: Any) -> list[Column]:
+def key_labels(by: Any, role: str = "by") -> list[Column]:
     """The pandas index of each part that has one, as a column of no values, without reading it."""
-    parts = [] if is_dask(by) else key_parts(by)
+    parts = [] if is_dask(by) else key_parts(by, role)
     indexes = map(index_of, parts.values() if isinstance(parts, dict) else parts)
-    return [Column("by", np.empty(0), row_labels=index) for index in indexes if index is not None]
+    return [Column(role, np.empty(0), row_labels=index) for index in indexes if index is not None]
 
 
 def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:

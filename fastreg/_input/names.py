@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .categories import as_predictor
 from .containers import (
     column_names,
     has_named_columns,
@@ -18,11 +19,18 @@ from .containers import (
 )
 from .door import as_column, unwrap
 
-ROLES = ("x", "y", "weights", "by", "on")
+ROLES = ("x", "y", "weights", "by", "on", "cluster", "absorb")  # of the inputs; the last may be cut
+KEY_ROLES = ("by", "cluster", "absorb")
 
 
 class Names(list[Any]):
     """Column names that stand for a table of those columns, even if there is only one."""
+
+
+def keys_in(inputs: Sequence[Any]) -> dict[str, Any]:
+    """Those that were given, by role."""
+    given = zip(ROLES[3:], inputs[3:], strict=False)
+    return {role: keys for role, keys in given if role in KEY_ROLES and keys is not None}
 
 
 def is_name(value: object) -> bool:
@@ -103,6 +111,12 @@ def _columns_of(data: Any) -> tuple[list[Any], Any]:
     )
 
 
+def known_columns(data: Any) -> list[str] | None:
+    """None unless it is a table in memory."""
+    is_table = has_named_columns(data) and not hasattr(type(native(data)), "collect")
+    return [name for name in _columns_of(data)[0] if isinstance(name, str)] if is_table else None
+
+
 def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any]:
     """The columns that a fit's variables were named after."""
     known, get = _columns_of(table)
@@ -117,7 +131,7 @@ def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any
 
 
 def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
-    """x, y, the weights and perhaps `by` and `on`, with each name replaced by its column."""
+    """The inputs, with each name replaced by its column."""
     if data is None:
         for role, value in zip(ROLES, arguments, strict=False):
             if isinstance(value, str):
@@ -131,10 +145,11 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
         values = get(name)
         if is_xarray(values):
             return values if values.name == name else values.rename(name)
-        if role == "by" or is_dask_frame(values):
+        if role in KEY_ROLES or is_dask_frame(values):
             return values
         shown = f"{role} (column {name!r})"
-        read = unwrap(values, shown)._replace(name=shown, label=str(name), first_row=first_row)
+        read = as_predictor(values, shown, unwrap) if role == "X" else unwrap(values, shown)
+        read = read._replace(name=shown, label=str(name), first_row=first_row)
         return read if is_dask(read.values) else as_column(read, shown)
 
     def resolved(role: str, value: Any) -> Any:
@@ -142,7 +157,7 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
             return column(role, value)  # one of a pandas frame's MultiIndex columns
         names = names_in(value)
         if names is None:
-            if role != "by" or not key_names(value):
+            if role not in KEY_ROLES or not key_names(value):
                 return value
             check_names(key_names(value), known, role)
             return [column(role, v) if is_name(v) else v for v in value]
@@ -151,7 +166,7 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
             raise ValueError(
                 f"{role} names the column {Counter(names).most_common(1)[0][0]!r} twice"
             )
-        if is_name(value) and role != "by":
+        if is_name(value) and role not in KEY_ROLES:
             return column(role, value)
         return {name: column("X" if isinstance(value, Names) else role, name) for name in names}
 

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from .column import Column
 from .containers import column_names, has_named_columns, is_xarray, label_of
 from .door import as_column
+from .key_lookup import find_keys
 from .labels import places_among
 from .layout import ONE_FIT, Layout
-from .names import columns_named
+from .names import columns_named, known_columns
 from .placement import Placed, by_name, by_position
 from .terms import Terms
 from .together import together
@@ -35,8 +38,8 @@ def for_lines(
 def for_model(
     terms: Terms, shape: tuple[int, ...], layout: Layout, predictors: Any, others: Mapping[str, Any]
 ) -> Placed:
-    """The predictors come first. The `others` are y or the weights."""
-    if shape and (terms.degree or terms.is_vector):
+    """The predictors come first. The `others` are y, the weights or the places of absorbed keys."""
+    if shape and (terms.degree or (terms.is_vector and not terms.factors)):
         return for_lines(terms.context(), shape, layout, x=predictors, **others)
     others = {role: data for role, data in others.items() if role != "weights" or data is not None}
     predictors, *values = together([predictors, *others.values()], faces_rows=bool(shape))
@@ -44,9 +47,32 @@ def for_model(
     if "x" in given:
         _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
     if "y" in given:
+        if terms.formula and has_named_columns(given["y"]):
+            given["y"] = terms.formula.response(given["y"])
         y = _picked(given["y"], "y", terms.y, layout)
         given["y"] = y if shape or is_xarray(y) else as_column(y, "y").squeezed()
     return _placed(given, shape, layout)
+
+
+def with_absorbed_keys(
+    layout: Layout, predictors: Any, others: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """With the places of the keys under "absorb", or else of those among the predictors."""
+    predictors, *values = together([predictors, *others.values()])
+    given, name = dict(zip(others, values, strict=True)), layout.key_columns[0][0]
+    keys = given["absorb"]
+    if keys is None and name in (known_columns(predictors) or ()):
+        keys = columns_named(predictors, [name], "X")[name]
+    if keys is None:
+        raise ValueError(
+            f"each key has its own intercept, so pass the points' keys: as absorb=, or as the "
+            f"column {name!r} of a table"
+        )
+    found = find_keys(keys, layout)
+    places = Column("absorb", np.asarray(found.places), row_labels=found.labels)
+    return predictors, given | {
+        "absorb": keys.copy(data=places.values) if is_xarray(keys) else places
+    }
 
 
 def _placed(given: Mapping[str, Any], shape: tuple[int, ...], layout: Layout) -> Placed:

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.wide import WIDE
 from .._core import Source
+from .categories import as_predictor
 from .column import Column
 from .containers import column_names, columns_in, has_named_columns
 from .door import as_column, as_vectors, unwrap
+from .series import as_series
 
 MOST_PREDICTORS = 4096
 
@@ -30,14 +33,8 @@ class Observations(NamedTuple):
     def of_multiple(
         cls, x: Any, y: Any, weights: Any = None, read: Read = as_column
     ) -> "Observations":
-        observed = cls(as_predictors(x, read), read(y, "y"), _weights(weights, read))
-        for column in observed.xs:
-            if column.is_categorical:
-                raise TypeError(
-                    f"{column.name} is categorical, and a category is not a number. Make indicator "
-                    "columns of it, as pandas.get_dummies does, or cast it to numbers if it is one"
-                )
-        return observed
+        xs = as_predictors(x, partial(as_predictor, read=read))
+        return cls(xs, read(y, "y"), _weights(weights, read))
 
     @property
     def columns(self) -> list[Column]:
@@ -66,7 +63,7 @@ class Observations(NamedTuple):
 def _weights(weights: Any, read: Read) -> Column | None:
     column = None if weights is None else read(weights, "weights")
     if column and column.clock:
-        raise TypeError(f"weights must be numbers, not {column.clock.noun}")
+        raise TypeError(f"{column.name} must be numbers, not {column.clock.noun}")
     return column
 
 
@@ -94,6 +91,8 @@ def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
         check_width(len(column_names(data)))
         keys, values = zip(*columns_in(data), strict=True)
         return keys, values
+    if as_series(data) is not None:  # whose categories are still to be read
+        return [Unnamed(0)], [data]
     matrix = unwrap(data, "X")
     if matrix.values.ndim == 1:
         return [Unnamed(0)], [matrix]
@@ -102,6 +101,8 @@ def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
             f"X must have shape (rows, predictors), not {matrix.values.shape}. For predictors "
             "that are shaped like y, pass a dictionary of them"
         )
+    if matrix.values.dtype.kind in "UT":  # NumPy has made text of any numbers in it too
+        as_column(matrix, "X")
     columns = split_last(matrix)
     labels = matrix.column_labels
     return list(map(Unnamed, range(len(columns))) if labels is None else labels), columns

@@ -8,6 +8,7 @@ import numpy as np
 from .containers import has_named_columns, is_xarray, library_of
 from .dimensions import slices_along
 from .door import unwrap
+from .factors import Factor, spread
 from .names import columns_named
 from .observations import as_predictors, split_last
 from .transforms import Curve
@@ -32,6 +33,36 @@ class Terms(NamedTuple):
     dimension: str | None = None  # of a DataArray, along which the predictors lay
     is_vector: bool = False  # a multiple regression's X was one 1-D array, and not a table
     curve: Curve | None = None  # that the variables of this line straighten
+    factors: Sequence[Factor] = ()  # the predictors that some of `xs` are the indicators of
+    formula: Any = None  # the Formula that makes `xs` from a table
+
+    def per_predictor(self, items: Sequence[Any]) -> list[Any]:
+        """From an item for each of `xs`, one for each predictor as given: a factor's is a list."""
+        given = list(items)
+        for factor in self.factors:
+            own = slice(factor.place, factor.place + len(factor.indicated))
+            given[own] = [given[own]]
+        return given
+
+    def as_given(self) -> "Terms":
+        """With a variable for each factor, and none for its indicators."""
+        xs = self.per_predictor(self.xs)
+        for factor in self.factors:
+            xs[factor.place] = Variable(factor.label, named=factor.named)
+        return self._replace(xs=xs, factors=())
+
+    def with_factors(self, factors: Sequence[Factor]) -> tuple["Terms", list[int]]:
+        """With other levels; and where each new variable was among the old ones, or -1."""
+        old = {factor.place: factor.indicated for factor in self.factors}
+
+        def places(factor: Factor, own: list[int]) -> list[int]:
+            known = dict(zip(old[factor.place], own, strict=True))
+            return [known.get(level, -1) for level in factor.indicated]
+
+        sources = spread(self.per_predictor(range(len(self.xs))), factors, places)
+        xs = spread(self.as_given().xs, factors, lambda factor, _: factor.variables())
+        epsilons = [self.epsilons[k] if k >= 0 else 0.0 for k in sources]
+        return self._replace(xs=xs, epsilons=epsilons, factors=factors), [*sources, len(self.xs)]
 
     @property
     def names(self) -> list[str]:
@@ -75,6 +106,14 @@ class Terms(NamedTuple):
 
     def split(self, data: Any, is_for_many: bool = False) -> dict[str, Any]:
         """New values: those of each predictor, under the name that messages give them."""
+        if self.formula:
+            return self._by_name(self.formula.predictors(data))
+        if self.factors:
+            given = list(self.as_given().split(data, is_for_many).items())
+            for factor in self.factors:
+                name, values = given[factor.place]
+                given[factor.place] = name, factor.codes_of(values, name)
+            return dict(given)
         named = all(x.named for x in self.xs)
         if is_xarray(data) and (len(self.xs) > 1 or self.dimension in [*map(str, data.dims)]):
             data = self._along_dimension(data)
@@ -83,7 +122,7 @@ class Terms(NamedTuple):
         elif library_of(data) == "pandas" and np.ndim(data) == 1 and len(self.xs) > 1 and named:
             data = dict(data.items())  # one row of a frame
         if has_named_columns(data):
-            return self._by_name(data) if named else self._by_position(as_predictors(data))
+            return self._by_name(data) if named else self._by_position(as_predictors(data, unwrap))
         if len(self.xs) == 1:
             if is_xarray(data):
                 return {"x": data}
@@ -94,14 +133,14 @@ class Terms(NamedTuple):
         if is_for_many and matrix.values.ndim > 2:
             return self._by_position(split_last(matrix))
         if matrix.values.ndim >= 2:
-            columns = as_predictors(matrix)
+            columns = as_predictors(matrix, unwrap)
             is_named = named and matrix.column_labels is not None
             return (
                 self._by_name({c.label: c for c in columns})
                 if is_named
                 else self._by_position(columns)
             )
-        row = as_predictors(matrix.viewed(lambda a: a.reshape(1, -1)).unlabelled())
+        row = as_predictors(matrix.viewed(lambda a: a.reshape(1, -1)).unlabelled(), unwrap)
         return self._by_position([column.viewed(lambda a: a.reshape(())) for column in row])
 
     def _along_dimension(self, array: Any) -> Any:
@@ -126,9 +165,17 @@ class Terms(NamedTuple):
 
     def state(self) -> dict[str, Any]:
         variables = [variable.state() for variable in self.variables]
-        return {"variables": variables} | {name: getattr(self, name) for name in _SAVED}
+        state = {"variables": variables} | {name: getattr(self, name) for name in _SAVED}
+        if self.factors:
+            state["factors"] = [factor._asdict() for factor in self.factors]
+        return state | {"formula": self.formula.state()} if self.formula else state
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
-        return cls(xs=xs, y=y, **{name: state[name] for name in _SAVED})
+        terms = cls(xs=xs, y=y, **{name: state[name] for name in _SAVED})
+        if "formula" in state:
+            from .formula import Formula
+
+            terms = terms._replace(formula=Formula.from_state(state["formula"]))
+        return terms._replace(factors=[Factor(**factor) for factor in state.get("factors", ())])

@@ -10,6 +10,7 @@ from .door import as_floats
 from .variables import Floats, Span, Variable, common_variable
 
 Function = Callable[[Floats], Any]
+_STEP = 6e-6  # the cube root of float64's rounding, which is best for a central difference
 
 
 class Transforms(NamedTuple):
@@ -117,6 +118,21 @@ def coded(
         result = np.where(finite, np.where(np.isnan(result), np.inf, result), values)
     label = coded_name(function, column.label or column.name)
     return column._replace(values=np.broadcast_to(result, shape), label=label, unit=None)
+
+
+@np.errstate(all="ignore")
+def coded_errors(function: Function, y: Column, sigma: Column) -> Column:
+    """Known errors of y, carried through its transform to first order."""
+    values, errors = as_floats(y, y.name), as_floats(sigma, sigma.name)
+    if function is np.log:
+        rate = 1 / values
+    else:
+        step = _STEP * np.where(values == 0, errors, values)
+        low, high = values - step, values + step
+        rate = (apply(function, high) - apply(function, low)) / (high - low)
+    # Where y has a fault of its own, or sigma, that is the one to report.
+    is_sound = np.isfinite(apply(function, values)) & (errors > 0)
+    return sigma._replace(values=np.where(is_sound, errors * abs(rate), errors))
 
 
 def _once(array: Any) -> Any:

@@ -81,6 +81,7 @@ class Variable(NamedTuple):
         """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""
         values, clock = column.values, column.clock
         gaps = column.mask
+        lo: Floats | float
         if clock:
             gaps = np.isnat(values) if gaps is None else gaps | np.isnat(values)
         came, needed = (c.noun if c else "numbers" for c in (clock, self.clock))
@@ -94,6 +95,8 @@ class Variable(NamedTuple):
             hi, lo = _retimed(ticks, clock.tick, (self.clock or clock).tick)
             if (endless := is_infinite(values)).any():
                 hi = np.where(endless, np.copysign(np.inf, hi), hi)
+        elif column.level is not None:
+            hi, lo = np.where(np.isnan(values), np.nan, values == column.level), 0.0
         else:
             hi, lo = split(values)
         return hi if gaps is None else np.where(gaps, np.nan, hi), lo
@@ -170,6 +173,10 @@ class Context(NamedTuple):
             return cls(x, y, None, weighted, None, library, weight_unit)
         ticks = x.ticks_per(per), y.ticks_per(per)
         return cls(x, y, per, weighted, ticks, library, weight_unit)
+
+    @property
+    def x_ticks(self) -> float:
+        return self.ticks[0][0] if self.ticks else 1.0
 
     @property
     def y_ticks(self) -> float:

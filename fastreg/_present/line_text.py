@@ -9,6 +9,7 @@ from typing import Any
 from .report import (
     Numbers,
     Report,
+    chi_squared,
     coefficient_table,
     digits_lost,
     equation,
@@ -30,7 +31,7 @@ def _digits_lost(fit: Numbers) -> int:
     return digits_lost(max(abs(fit.intercept), abs(fit.y_mean)), spread)
 
 
-def summary_blocks(fit: Numbers, rows: Sequence[Any], level: float) -> list[Any]:
+def summary_blocks(fit: Numbers, rows: Sequence[Any], level: float, errors: str) -> list[Any]:
     if fit.status:
         return [f"No line: {fit.status.name}, with {fit.n:,} usable rows"]
     notes = fit.context.unit_notes() + method_notes(
@@ -39,7 +40,8 @@ def summary_blocks(fit: Numbers, rows: Sequence[Any], level: float) -> list[Any]
     return [
         "\n".join([line_equation(fit), *notes]),
         coefficient_table(rows, level),
-        f"{quality(fit)}   r = {number(fit.r)}",
+        f"{quality(fit)}   r = {number(fit.r)}{chi_squared(fit)}",
+        errors,
     ]
 
 

@@ -32,7 +32,7 @@ class Subject(NamedTuple):
     in_domain: Callable[[Any], Any] = lambda x: x
 
 
-def _axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
+def labelled_axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
     if ax is None:
         ax = require("matplotlib.pyplot", "plotting", "plot").subplots(layout="constrained")[1]
     x.label(ax.xaxis)
@@ -92,7 +92,7 @@ def plot_fit(
     elif band == "prediction":
         ends = subject.bands[band](at, level, weights=weights)
 
-    ax = _axes(ax, across, up)
+    ax = labelled_axes(ax, across, up)
     shown = np.s_[:] if xlim is None else (span.min() <= points[0]) & (points[0] <= span.max())
     draw_points(ax, points[0][shown], points[1][shown])
     label = "\n".join([subject.equation, *context.unit_notes(), subject.quality])
@@ -107,16 +107,16 @@ def plot_fit(
         keys[other.equation] = _draw_curve(ax, positions, levels, within, OTHER_COLOUR)
     if xlim is not None:
         ax.set_xlim(*span)
-    _legend(ax, keys, "upper left" if heights[-1] >= heights[0] else "upper right")
+    legend(ax, keys, "upper left" if heights[-1] >= heights[0] else "upper right")
     return ax
 
 
-def _legend(ax: "Axes", keys: dict[str, Any], place: Any) -> None:
+def legend(ax: "Axes", keys: dict[str, Any], place: Any) -> None:
     # Set afterwards, since Matplotlib gives "$" and a leading "_" in labels a meaning.
-    legend = ax.legend(
+    box = ax.legend(
         list(keys.values()), ["-"] * len(keys), loc=place, fontsize="small", frameon=False
     )
-    for text, label in zip(legend.get_texts(), keys, strict=True):
+    for text, label in zip(box.get_texts(), keys, strict=True):
         text.set(text=label, parse_math=False, usetex=False)
 
 
@@ -135,7 +135,7 @@ def draw_residuals(context: Context, x: Any, residuals: Any, ax: "Axes | None") 
     across = Scale(context.x, context.per)
     unit = f" ({context.per}s)" if context.y.clock else ""
     points = finite_points(across.place(x), np.asarray(residuals))
-    ax = _axes(ax, across, Scale(Variable(f"residual of {context.y.label}{unit}"), None))
+    ax = labelled_axes(ax, across, Scale(Variable(f"residual of {context.y.label}{unit}"), None))
     draw_points(ax, *points)
     ax.axhline(0, color=FIT_COLOUR)
     return ax

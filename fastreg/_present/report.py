@@ -110,13 +110,20 @@ def coefficient_table(rows: Sequence[Sequence[Any]], level: float) -> TextTable:
     )
 
 
-def quality(fit: Numbers) -> str:
+def quality(fit: Numbers, is_within: bool = False) -> str:
     """The line of a summary that every least-squares result has."""
     effective = f" ({number(fit.n_effective)} effective)" if "n_effective" in vars(fit) else ""
     return (
-        f"n = {fit.n:,}{effective}   R² = {number(fit.r_squared)}   "
+        f"n = {fit.n:,}{effective}   {'within ' * is_within}R² = {number(fit.r_squared)}   "
         f"adjusted R² = {number(fit.adj_r_squared)}   residual std = {number(fit.residual_std)}"
     )
+
+
+def chi_squared(fit: Numbers) -> str:
+    """A line of its own, if y's errors are known."""
+    if "chi_squared" not in vars(fit):
+        return ""
+    return f"\nχ² = {number(fit.chi_squared)}   p = {number(fit.chi_squared_p_value, 3)}"
 
 
 def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]:
@@ -128,8 +135,27 @@ def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]
     return [note for note, applies in notes.items() if applies]
 
 
+def errors_note(cov: str, label: str, counts: Any, status: Status) -> str:
+    """`counts` are the lags or the clusters, and `label` names those."""
+    ends = np.unique(counts)[[0, -1]] if counts is not None and np.size(counts) else [0]
+    count = " to ".join(f"{end:,}" for end in dict.fromkeys(ends))
+    plural = "s" * (count != "1")
+    kind = {
+        "classical": "classical, for independent noise of one variance",
+        "sigma": "from the known errors of y",
+        "HAC": f"HAC (Newey and West), {count} lag{plural}",
+        "cluster": f"clustered{f' by {label}' * bool(label)}, {count} cluster{plural}",
+    }.get(cov, f"{cov}, for independent noise of any variance")
+    return f"Standard errors: {kind}" + f"; NaN for {status.name}" * bool(status)
+
+
 def overview(
-    subject: str, notes: Sequence[str], statuses: Any, keys: Any, row_at: Callable[[Any], Any]
+    subject: str,
+    notes: Sequence[str],
+    errors: str,
+    statuses: Any,
+    keys: Any,
+    row_at: Callable[[Any], Any],
 ) -> Report:
     """A count of each status, and the first and last few of many fits.
 
@@ -147,4 +173,4 @@ def overview(
         rows.append([", ".join(map(str, label)), *numbers, Status(statuses[index]).name])
     if size > 10:
         rows.insert(5, ["…"] * len(rows[0]))
-    return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows))
+    return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows), errors)

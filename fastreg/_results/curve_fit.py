@@ -1,5 +1,6 @@
 """The result of fitting a curve, in the original units."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,14 +10,14 @@ from .._input.column import Column
 from .._input.door import as_floats
 from .._input.layout import frozen
 from .._input.placement import Placed
-from .._input.transforms import Transforms, apply, as_transforms, coded
+from .._input.transforms import Transforms, apply, as_transforms, coded, coded_errors
 from .._input.variables import Context, Span, known_span, plain
 from .._present.report import Report, a_few, equation, method_notes, number, overview
+from .diagnostics import Diagnosable, Rows
 from .inference import CurveIntervals, Interval
 from .line_fit import LineFit
 from .plotting import Band, plot_subject
 from .saving import FORMAT, opened
-from .shaped import Shaped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,11 @@ if TYPE_CHECKING:
 _FIELDS = "a", "b", "n", "r_squared"
 
 
-class CurveFit(Shaped):
+def _of_line(name: str) -> Any:
+    return property(lambda self: getattr(self._line, name), doc="That of the straightened line.")
+
+
+class CurveFit(Diagnosable):
     """What `fit_curve` returns: a curve, or an array of them.
 
     It is immutable, and picklable if its model is.
@@ -41,8 +46,8 @@ class CurveFit(Shaped):
     def _solved(self) -> Any:
         return self._line._solved()
 
-    def _holding(self, solved: Any) -> Self:
-        return type(self)(self._line._holding(solved), self._model, self._context, self._span)
+    def _picked(self, pick: Callable[[Any], Any]) -> Self:
+        return type(self)(self._line._picked(pick), self._model, self._context, self._span)
 
     @property
     def line(self) -> LineFit:
@@ -63,22 +68,23 @@ class CurveFit(Shaped):
         """The straightened line's slope."""
         return self._line.slope
 
-    @property
-    def n(self) -> Any:
-        return self._line.n
+    n, n_effective, status = _of_line("n"), _of_line("n_effective"), _of_line("status")
+    r_squared, cov = _of_line("r_squared"), _of_line("cov")
+    lags, n_clusters = _of_line("lags"), _of_line("n_clusters")
+    chi_squared, chi_squared_p_value = _of_line("chi_squared"), _of_line("chi_squared_p_value")
+    _fit_status = _of_line("_fit_status")
 
-    @property
-    def n_effective(self) -> Any:
-        return self._line.n_effective
+    def _beside_n(self) -> list[str]:
+        return self._line._beside_n()
 
-    @property
-    def r_squared(self) -> Any:
+    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
         """Of the straightened line."""
-        return self._line.r_squared
-
-    @property
-    def status(self) -> Any:
-        return self._line.status
+        line, xs, new = self._facing(x=x, y=y, weights=weights)
+        self._context.y.check(ys := new.columns["y"])
+        function = as_transforms(self._model).y
+        if is_sigma and function:
+            new.columns["weights"] = coded_errors(function, ys, new.columns["weights"])
+        return line._rows_at(xs, coded(function, ys), new, absorb)._replace(fit=self._line)
 
     def _a_for(self, intercept: Any) -> Any:
         a = apply(np.exp if self._model in ("exponential", "power") else None, intercept)
@@ -175,12 +181,13 @@ class CurveFit(Shaped):
             return overview(
                 f"{context.y.label} on {context.x.label} ({self._name()})",
                 context.unit_notes() + method_notes(context.weighted, has_intercept, self._decays),
+                self._line._errors_note(),
                 self.status,
                 self.keys,
                 lambda index: self[index]._fields(*_FIELDS).items(),
             )
         heading = f"{self._equation()}\nFitted by least squares as the straight line:"
-        return Report.of(*[heading] * (not self.status), *self._line._summary_blocks(level))
+        return Report.of(*[heading] * (not self._fit_status), *self._line._summary_blocks(level))
 
     def _name(self) -> str:
         return self._model if isinstance(self._model, str) else "custom"
@@ -236,7 +243,7 @@ class CurveFit(Shaped):
     def __repr__(self) -> str:
         if self.shape:
             return f"CurveFit({self._name()}, shape={self.shape}, b={a_few(self.b)})"
-        what = f"status={self.status.name}" if self.status else self._equation()
+        what = f"status={self.status.name}" if self._fit_status else self._equation()
         return f"CurveFit({what}, n={self.n})"
 
     def __getstate__(self) -> dict[str, Any]:

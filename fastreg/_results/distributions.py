@@ -18,7 +18,13 @@ def _special() -> Any:
     return scipy.special
 
 
+def _is_normal(freedom: Any) -> bool:
+    return isinstance(freedom, float) and freedom == np.inf
+
+
 def _t_below(t: Any, freedom: Any, workers: int | None) -> Any:
+    if _is_normal(freedom):
+        return _special().ndtr(t)
     stdtr = _special().stdtr
     if type(t) is float or (threads := thread_count(_P_VALUE_COST * t.size, workers)) == 1:
         return stdtr(freedom, t)
@@ -40,7 +46,13 @@ def sided_p(t: Any, freedom: Any, alternative: str) -> Any:
 
 
 def f_tail(f: Any, model_freedom: Any, freedom: Any) -> Any:
+    if _is_normal(freedom):
+        return chi_squared_tail(f * model_freedom, model_freedom)
     return _special().fdtrc(model_freedom, freedom, f)
+
+
+def chi_squared_tail(value: Any, freedom: Any) -> Any:
+    return np.where(freedom > 0, _special().chdtrc(freedom, value), np.nan)
 
 
 def _tail(level: object) -> float:
@@ -51,6 +63,8 @@ def _tail(level: object) -> float:
 
 def t_multiplier(level: object, freedom: Any) -> Any:
     """How many standard errors a two-sided interval reaches; NaN with no degrees of freedom."""
+    if _is_normal(freedom):
+        return z_multiplier(level)
     tail = _tail(level)
     if np.ndim(freedom) == 0:
         return -_special().stdtrit(freedom, tail)

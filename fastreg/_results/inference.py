@@ -40,6 +40,25 @@ class Calibration(NamedTuple):
     bounded: Any
 
 
+class WaldTest(NamedTuple):
+    """With known errors of y, `df_inference` is infinite, and F is χ² / `df_tested`."""
+
+    f_statistic: Any
+    p_value: Any
+    df_tested: int
+    df_inference: Any
+    t_statistic: Any  # None unless one coefficient is tested
+
+
+class Influence(NamedTuple):
+    """For each row; NaN for one that was left out."""
+
+    leverage: Any
+    standardized_residuals: Any  # over their own standard deviations
+    studentized_residuals: Any  # with the scatter that the other rows give
+    cooks_distance: Any
+
+
 def around(estimate: Any, reach: Any) -> Interval:
     return Interval(plain(estimate - reach), plain(estimate + reach))
 
@@ -85,7 +104,16 @@ class Anova(NamedTuple):
 
 
 # A pickle names a class by its module, and this is the one that will not move.
-for _kind in (Interval, LineIntervals, ModelIntervals, CurveIntervals, Calibration, Anova):
+for _kind in (
+    Interval,
+    LineIntervals,
+    ModelIntervals,
+    CurveIntervals,
+    Calibration,
+    Anova,
+    WaldTest,
+    Influence,
+):
     _kind.__module__ = "fastreg"
 
 
@@ -95,7 +123,7 @@ def new_point_std(residual_std: Any, weights: Column | None, context: Context) -
         if context.weighted:
             raise ValueError(
                 "this fit is weighted, so a new observation's scatter depends on its weight: "
-                "pass weights=, on the scale of those that were fitted"
+                "pass weights=, on the scale of those that were fitted (after sigma=, 1 / sigma**2)"
             )
         return residual_std
     Variable("weight", unit=context.weight_unit).check(weights)

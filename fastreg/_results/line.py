@@ -1,5 +1,6 @@
 """A straight line, fitted or given: its heights and its residuals."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._base.wide import two_product, two_sum
 from .._core import Field, Solution
+from .._engine.error_array import ErrorArray
 from .._engine.line_array import LineArray
 from .._input.column import Column
 from .._input.door import as_floats
@@ -28,11 +30,17 @@ def field(which: Field, doc: str) -> Any:
 class LineBase:
     """Heights are measured from the line's pivot, so that an offset in x or y costs no digits."""
 
-    __slots__ = ("_context", "_solution")
+    __slots__ = ("_context", "_errors", "_solution")
 
-    def __init__(self, solution: Solution | LineArray, context: Context) -> None:
+    def __init__(
+        self, solution: Solution | LineArray, context: Context, errors: ErrorArray | None = None
+    ) -> None:
         self._solution = solution
         self._context = context
+        self._errors = errors
+
+    def _picked(self, pick: Callable[[Any], Any]) -> Self:
+        return type(self)(pick(self._solution), self._context, self._errors and pick(self._errors))
 
     slope = field(Field.SLOPE, "Change in y per unit of x; for times, per `per`.")
     intercept = field(Field.INTERCEPT, "y at x = 0; for dates, at the Unix epoch.")
@@ -86,7 +94,7 @@ class LineBase:
         if not isinstance(lines, LineArray):
             return self, for_lines(context, **given)
         new = for_lines(context, lines.shape, lines.layout, **given)
-        return type(self)(lines.viewed(new.view), self._context), new
+        return self._picked(lambda fits: fits.viewed(new.view)), new
 
     def _is_straight(self) -> Any:
         """True where rounding a rise to float64 would show beside the scatter."""
@@ -122,11 +130,10 @@ class LineBase:
         pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
         return np.subtract(hi, pivot) + (lo - pivot_lo)
 
-    def _rise(self, run: Any, rate: Field = Field.SCALED_SLOPE) -> Any:
-        """rate × run. The rate is kept scaled, since alone it may be outside float64's range."""
-        return _scaled(
-            run, self._get(rate), self._get(Field.X_EXPONENT), self._get(Field.Y_EXPONENT)
-        )
+    def _rise(self, run: Any, rate: Any = None) -> Any:
+        """run × the slope, or another rate that is scaled as it is, to stay in float64's range."""
+        rate = self._get(Field.SCALED_SLOPE) if rate is None else rate
+        return _scaled(run, rate, self._get(Field.X_EXPONENT), self._get(Field.Y_EXPONENT))
 
     def _run_for(self, rise: Any) -> Any:
         rate = np.divide(1, self._get(Field.SCALED_SLOPE))
@@ -144,7 +151,8 @@ class LineBase:
         return f"{self.slope:.6g}" + (f" per {self.per}" if self._context.x.clock else "")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
+        state = {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
+        return state | {"errors": self._errors.state()} if self._errors else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = opened(state, "LineFit")
@@ -152,6 +160,7 @@ class LineBase:
             state["line"]
         )
         self._context = Context.from_state(state)
+        self._errors = ErrorArray.from_state(state.get("errors"), self._solution)
 
 
 def _any(values: Any) -> bool:

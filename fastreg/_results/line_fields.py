@@ -1,42 +1,97 @@
 """The number fields of a fitted line."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from .._base.errors import Status
 from .._core import Field
 from .._input.variables import plain
 from .distributions import two_sided_p
 from .line import LineBase, field
-from .shaped import Shaped
+from .uncertainty import Uncertain, as_field
 
 
-class LineFields(LineBase, Shaped):
+class LineFields(LineBase, Uncertain):
     __slots__ = ()
 
     def _solved(self) -> Any:
         return self._solution
 
-    def _holding(self, solved: Any) -> Self:
-        return type(self)(solved, self._context)
-
     r = field(Field.R, "Pearson's correlation; uncentred without an intercept.")
     r_squared = field(Field.R_SQUARED, "The share of `syy` that the line explains.")
     adj_r_squared = field(Field.ADJ_R_SQUARED, "R², adjusted for degrees of freedom.")
-    slope_stderr = field(Field.SLOPE_STDERR, "The slope's standard error.")
-    intercept_stderr = field(Field.INTERCEPT_STDERR, "The intercept's standard error.")
     residual_std = field(
         Field.RESIDUAL_STD, "The scatter at weight 1: without decay, sqrt(sse / df_residual)."
     )
-    t_statistic = field(Field.T_STATISTIC, "slope / slope_stderr.")
     x_mean = field(Field.X_MEAN, "The weighted mean of x; for times, counted in `per`.")
     y_mean = field(Field.Y_MEAN, "The weighted mean of y; for times, counted in `per`.")
     sxx = field(Field.SXX, "Σw(x − x̄)²; without an intercept, Σwx².")
     sxy = field(Field.SXY, "Σw(x − x̄)(y − ȳ); without an intercept, Σwxy.")
     syy = field(Field.SYY, "Σw(y − ȳ)²; without an intercept, Σwy².")
     sse = field(Field.SSE, "The weighted sum of squared residuals.")
+    _total_weight = field(Field.WEIGHT, "Σw.")
+
+    @property
+    def slope_stderr(self) -> Any:
+        """The slope's standard error."""
+        if self._errors is None:
+            return self._get(Field.SLOPE_STDERR)
+        return self._lazy("slope error", lambda: self._inflated(self._classical()[1], 1))
+
+    @property
+    def intercept_stderr(self) -> Any:
+        """The intercept's standard error."""
+        if self._errors is None:
+            return self._get(Field.INTERCEPT_STDERR)
+        return self._lazy(
+            "intercept error", lambda: self._inflated(np.hypot(*self._intercept_loadings()), 0)
+        )
+
+    @property
+    def t_statistic(self) -> Any:
+        """slope / slope_stderr."""
+        if self._errors is None:
+            return self._get(Field.T_STATISTIC)
+        with np.errstate(all="ignore"):
+            error = self._inflated(self._scaled_slope_error(), 1)
+            return self._lazy("t", lambda: plain(np.divide(self._get(Field.SCALED_SLOPE), error)))
+
+    @property
+    @np.errstate(all="ignore")
+    def intercept_t_statistic(self) -> Any:
+        """intercept / intercept_stderr; NaN for a line through the origin."""
+        return as_field(np.divide(self.intercept, self.intercept_stderr))
+
+    @property
+    def vif(self) -> Any:
+        """1, since a line's x shares its variance with no other predictor."""
+        return as_field(np.where(self._fit_status, np.nan, 1.0))
+
+    @np.errstate(all="ignore")
+    def _classical(self) -> tuple[Any, Any]:
+        """The errors of the height at the pivot and of the slope, but for any robust inflation."""
+        if self.cov != "sigma":
+            return self._get(Field.PIVOT_STDERR), self._get(Field.SLOPE_STDERR)
+        return self.has_intercept / np.sqrt(self._total_weight), np.divide(
+            1, self._get(Field.X_NORM)
+        )
+
+    def _intercept_loadings(self) -> tuple[Any, Any]:
+        at_pivot, of_slope = self._classical()
+        return at_pivot, -of_slope * self.x_mean * self.has_intercept
+
+    def _scaled_slope_error(self) -> Any:
+        """As `_classical` has it, in the units of the scaled slope."""
+        if self.cov != "sigma":
+            return self._get(Field.SCALED_STDERR)
+        exponent = np.intc(self._get(Field.X_EXPONENT) - self._get(Field.Y_EXPONENT))
+        ticks = self._context.y_ticks / self._context.x_ticks
+        return np.ldexp(self._classical()[1], exponent) * ticks
+
+    def _inflated(self, error: Any, coefficient: int) -> Any:
+        inflation = self._inflation()
+        return plain(error if inflation is None else error * inflation[..., coefficient])
 
     @property
     def n(self) -> Any:
@@ -51,7 +106,7 @@ class LineFields(LineBase, Shaped):
     @property
     def df_residual(self) -> Any:
         """Residual degrees of freedom: `n_effective` less 2, or less 1 without an intercept."""
-        used = 1 + self.has_intercept
+        used = self._coefficient_count
         return self._lazy("df", lambda: plain(np.fmax(self.n_effective - used, 0)))
 
     @property
@@ -59,13 +114,16 @@ class LineFields(LineBase, Shaped):
         """Two-sided, for the hypothesis that the slope is 0."""
         workers = self._array().workers if self.shape else 1
         return self._lazy(
-            "p", lambda: plain(two_sided_p(self.t_statistic, self.df_residual, workers))
+            "p", lambda: plain(two_sided_p(self.t_statistic, self.df_inference, workers))
         )
 
     @property
-    def status(self) -> Any:
-        """`Status.OK`, or why the fit is NaN. For many fits, an int8 array of such values."""
-        return self._solution.status if self.shape else Status(int(self._solution.status))
+    def _fit_status(self) -> Any:
+        return self._solution.status
+
+    @property
+    def _coefficient_count(self) -> int:
+        return 1 + self.has_intercept
 
     def _lazy(self, name: str, make: Callable[[], Any]) -> Any:
         return self._array().cached(name, make) if self.shape else make()

@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base.errors import Status
 from .._core import Field
+from .._engine.error_array import root_of, variance_ratios
 from .._engine.faults import check_status
 from .._input.column import Column
+from .._input.door import as_floats
 from .._input.placement import Placed
 from .._input.variables import UNKNOWN_SPAN, Span, known_span, plain
 from .._present import line_text
 from .._present.report import Numbers, Report, a_few, method_notes, overview
-from .distributions import t_multiplier, two_sided_p, z_multiplier
-from .inference import Anova, Calibration, Interval, LineIntervals, around, new_point_std
+from .diagnostics import Diagnosable, Rows
+from .distributions import t_multiplier, z_multiplier
+from .inference import Anova, Calibration, Interval, LineIntervals, WaldTest, around, new_point_std
 from .line_fields import LineFields
 from .plotting import Band, plot_subject
 
@@ -27,7 +31,7 @@ NUMBER_FIELDS = (
 )
 
 
-class LineFit(LineFields):
+class LineFit(LineFields, Diagnosable):
     """A least-squares line, or an array of them. It is immutable and picklable."""
 
     __module__ = "fastreg"
@@ -37,7 +41,7 @@ class LineFit(LineFields):
     def conf_int(self, level: float = 0.95) -> LineIntervals:
         """Intervals for the slope and intercept (Student's t) and for r (Fisher's z)."""
         freedom, r = self.df_residual, self.r
-        t = t_multiplier(level, freedom)
+        t = t_multiplier(level, self.df_inference)
         # atanh(r), from 1 − r² itself, which keeps its digits when r rounds to 1.
         z = np.sign(r) * (np.log1p(abs(r)) - np.log(self._get(Field.UNEXPLAINED)) / 2)
         reach = z_multiplier(level) / np.sqrt(freedom - 1)
@@ -55,6 +59,34 @@ class LineFit(LineFields):
         explained = self._get(Field.SSR)
         return Anova(explained, self.sse, self.syy, 1, freedom, freedom + 1, f, self.p_value)
 
+    def test(self, *, slope: Any = None, intercept: Any = None) -> WaldTest:
+        """Whether the slope, the intercept or both have these values, given the chosen errors."""
+        given = {"intercept": intercept, "slope": slope}
+        given = {name: as_floats(value, name) for name, value in given.items() if value is not None}
+        if not given or (intercept is not None and not self.has_intercept):
+            raise ValueError("test needs a slope, or an intercept if the line has one, or both")
+
+        def loadings() -> Any:
+            of_slope = self._classical()[1]
+            rows = np.array([self._intercept_loadings(), (0 * of_slope, of_slope)])
+            return np.moveaxis(rows, (0, 1), (-2, -1))
+
+        differences = [getattr(self, name) - value for name, value in given.items()]
+        return self._tested(differences, getattr(self, f"{next(iter(given))}_stderr"), loadings)
+
+    @np.errstate(all="ignore")
+    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
+        line, new = self._facing(x=x, y=y, weights=weights)
+        return line._rows_at(new.columns["x"], new.columns["y"], new, absorb)._replace(fit=self)
+
+    def _rows_at(self, x: Column, y: Column, new: Placed, absorb: Any) -> Rows:
+        if absorb is not None:
+            raise ValueError("this fit absorbed no keys")
+        tilt = self._run(x) / self._context.x_ticks / self._get(Field.X_NORM)
+        leverages = self.has_intercept / self._total_weight + tilt**2
+        residuals = self._residuals(x, y)
+        return Rows(self, self._context, new, lambda: self._predict(x), residuals, leverages)
+
     def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
         """Where the true line lies at each x."""
         line, new = self._facing(x=x)
@@ -69,16 +101,18 @@ class LineFit(LineFields):
         return Interval._make(map(new.label, band))
 
     def _scatter(self, new: Placed) -> Any:
-        return new_point_std(self.residual_std, new.columns.get("weights"), self._context)
-
-    def _error_at_pivot(self, scatter: Any) -> Any:
-        return np.hypot(self._get(Field.PIVOT_STDERR), scatter) * self._context.y_ticks
+        return new_point_std(self._assumed_scatter, new.columns.get("weights"), self._context)
 
     @np.errstate(all="ignore")
     def _band(self, x: Column, level: float, scatter: Any) -> Interval:
-        run = self._run(x)
-        error = np.hypot(self._error_at_pivot(scatter), self._rise(run, Field.SCALED_STDERR))
-        rise, reach = self._rise(run), t_multiplier(level, self.df_residual) * error
+        run, y_ticks = self._run(x), self._context.y_ticks
+        parts = self._classical()[0] * y_ticks, self._rise(run, self._scaled_slope_error())
+        error = np.hypot(*parts)
+        if self._ratios is not None:
+            loadings = np.stack(np.broadcast_arrays(*parts), -1)[..., None, :]
+            error = error * root_of(variance_ratios(loadings, self._ratios)[..., 0], "the line")
+        error = np.hypot(error, scatter * y_ticks)
+        rise, reach = self._rise(run), t_multiplier(level, self.df_inference) * error
         return Interval(self._height(rise - reach), self._height(rise + reach))
 
     @np.errstate(all="ignore")
@@ -95,17 +129,29 @@ class LineFit(LineFields):
         return Calibration._make(map(new.label, found))
 
     def _calibration(self, lift: Any, level: float, scatter: Any) -> Calibration:
-        t = t_multiplier(level, self.df_residual)
-        # The ends u solve (run − u)² = reach² + g·u².
-        run, reach = self._run_for(lift), self._run_for(t * self._error_at_pivot(scatter))
+        t, (waist, error) = t_multiplier(level, self.df_inference), self._waist()
+        # From the waist, the ends u solve (run − u)² = reach² + g·u².
+        reach = self._run_for(t * np.hypot(error, scatter) * self._context.y_ticks)
+        run = self._run_for(lift) - waist
         flat = self._get(Field.SCALED_SLOPE) == 0
         g = np.where(flat, np.inf + t, np.square(t / self.t_statistic))
         half = np.hypot(np.sqrt(g) * run, np.sqrt(1 - g) * reach)
         unbounded = (g >= 1) & ~np.isnan(lift)
         low = np.where(unbounded, -np.inf, (run - half) / (1 - g))
         high = np.where(unbounded, np.inf, (run + half) / (1 - g))
-        ends = (self._position(u) for u in (np.where(flat, np.nan, run), low, high))
+        ends = (self._position(u + waist) for u in (np.where(flat, np.nan, run), low, high))
         return Calibration._make([*ends, plain(np.isfinite(low) & np.isfinite(high))])
+
+    def _waist(self) -> tuple[Any, Any]:
+        """The run at which the line's height is best known, and its error there."""
+        (error, of_slope), ratios = self._classical(), self._ratios
+        if ratios is None:
+            return 0.0, error
+        lean = np.nan_to_num(ratios[..., 0, 1] / ratios[..., 1, 1], posinf=0, neginf=0)
+        loadings = np.stack([np.ones_like(lean), -lean], -1)[..., None, :]
+        least = variance_ratios(loadings, ratios)[..., 0] * (1 + lean**2)
+        run = np.where(lean == 0, 0, -lean * error / of_slope * self._context.x_ticks)
+        return run, error * root_of(least, "the line")
 
     def extrapolates(self, x: ArrayLike) -> Any:
         """True where x lies outside the range of the rows that were fitted."""
@@ -120,9 +166,12 @@ class LineFit(LineFields):
         return [state["x_low"], state["x_high"]]
 
     def x_on_y(self) -> "LineFit":
-        """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R²."""
+        """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R².
+
+        Its errors are classical.
+        """
         other = LineFit(self._solution.swapped(), self._context.swapped())
-        if not self.shape and not self.status:
+        if not self.shape and not self._fit_status:
             check_status(other.status, other.n, other.has_intercept, "y")
         return other
 
@@ -137,6 +186,7 @@ class LineFit(LineFields):
         return overview(
             f"{context.y.label} on {context.x.label}",
             context.unit_notes() + method_notes(context.weighted, self.has_intercept, self._decays),
+            self._errors_note(),
             self.status,
             self.keys,
             lambda index: self[index]._fields(*names).items(),
@@ -144,10 +194,11 @@ class LineFit(LineFields):
 
     def _numbers(self) -> Numbers:
         """p_value is left out, since it would load SciPy for an equation."""
-        names = {*NUMBER_FIELDS, "status", "has_intercept"} - {"p_value"}
+        names = {*NUMBER_FIELDS, "has_intercept"} - {"p_value"}
         return Numbers(
             **self._fields(*names),
-            weight=self._get(Field.WEIGHT),
+            status=Status(self._fit_status),
+            weight=self._total_weight,
             context=self._context,
             decays=self._decays,
         )
@@ -157,30 +208,38 @@ class LineFit(LineFields):
 
     @np.errstate(all="ignore")
     def _summary_blocks(self, level: float) -> list[Any]:
-        intervals, t = self.conf_int(level), np.divide(self.intercept, self.intercept_stderr)
+        intervals = self.conf_int(level)
         slope = self.slope, self.slope_stderr, self.t_statistic, self.p_value
         intercept = (
             self.intercept,
             self.intercept_stderr,
-            t,
-            float(two_sided_p(t, self.df_residual)),
+            self.intercept_t_statistic,
+            self.intercept_p_value,
         )
         rows = [
             ["intercept", *intercept, *intervals.intercept],
             [self._context.x.label, *slope, *intervals.slope],
         ]
-        return line_text.summary_blocks(self._numbers(), rows[not self.has_intercept :], level)
+        return line_text.summary_blocks(
+            self._numbers(), rows[not self.has_intercept :], level, self._errors_note()
+        )
 
     def workings(self) -> Report:
         """The textbook calculation, step by step, with this fit's numbers."""
         self._require_one("workings")
         is_faded = self.n_effective == 1 or not self._get(Field.WEIGHT)  # as after a long gap
-        return self.summary() if self.status or is_faded else line_text.workings(self._numbers())
+        return (
+            self.summary() if self._fit_status or is_faded else line_text.workings(self._numbers())
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""
         keys = {} if self.keys is None else {"keys": self.keys}
-        return keys | self._fields(*NUMBER_FIELDS, "status", "has_intercept", "per")
+        return (
+            keys
+            | self._fields(*NUMBER_FIELDS, "status", "has_intercept", "per")
+            | self._cov_entry()
+        )
 
     def to_frame(self, library: str | None = None) -> Any:
         """A tidy table with a row for each fit, beside its group's keys or its pandas index.
@@ -234,7 +293,7 @@ class LineFit(LineFields):
         if self.shape:
             per = f" per {self.per}" if self._context.x.clock else ""
             return f"LineFit(shape={self.shape}, slope={a_few(self.slope)}{per})"
-        if self.status:
+        if self._fit_status:
             return f"LineFit(status={self.status.name}, n={self.n})"
         return (
             f"LineFit(slope={self._slope_text()}, intercept={self.intercept:.6g}, "

@@ -1,32 +1,40 @@
 """The number fields of a fitted model, or of an array of them."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from .._base.errors import Status
+from .._engine.absorbing import KeyTable
+from .._engine.error_array import ErrorArray
 from .._engine.model_array import ModelArray
 from .._input.layout import frozen
 from .._input.terms import Terms
 from .._input.variables import Floats, plain
 from .distributions import f_tail, two_sided_p
 from .saving import FORMAT, opened
-from .shaped import Shaped
+from .uncertainty import Uncertain, as_field, wald
 
 
-class ModelFields(Shaped):
+class ModelFields(Uncertain):
     """For many fits each field has their `shape`, and then any dimensions of its own."""
 
-    __slots__ = ("_models", "_terms")
+    __slots__ = ("_absorbed", "_errors", "_models", "_terms")
 
-    def __init__(self, models: ModelArray, terms: Terms) -> None:
-        self._models, self._terms = models, terms
+    def __init__(
+        self,
+        models: ModelArray,
+        terms: Terms,
+        errors: ErrorArray | None = None,
+        absorbed: KeyTable | None = None,
+    ) -> None:
+        self._models, self._terms, self._errors, self._absorbed = models, terms, errors, absorbed
 
     def _solved(self) -> ModelArray:
         return self._models
 
-    def _holding(self, solved: ModelArray) -> Self:
-        return type(self)(solved, self._terms)
+    def _picked(self, pick: Callable[[Any], Any]) -> Self:
+        return type(self)(pick(self._models), self._terms, self._errors and pick(self._errors))
 
     @property
     def names(self) -> list[str]:
@@ -40,17 +48,20 @@ class ModelFields(Shaped):
 
     @property
     def coef_stderr(self) -> Floats:
-        return self._array_of("errors")[..., 1:]
+        errors: Floats = self._all_errors()[..., 1:]
+        return errors
 
     @property
     def t_statistics(self) -> Floats:
         """coef / coef_stderr."""
-        return self._array_of("t")[..., 1:]
+        t: Floats = self._all_t()[..., 1:]
+        return t
 
     @property
     def p_values(self) -> Floats:
         """Two-sided, for the hypothesis that each coefficient is 0."""
-        freedom, models = np.asarray(self.df_residual)[..., None], self._models
+        freedom, models = self.df_inference, self._models
+        freedom = freedom[..., None] if np.ndim(freedom) else freedom
         values: Floats = models.cached(
             "p_values", lambda: two_sided_p(self.t_statistics, freedom, models.workers)
         )
@@ -62,7 +73,36 @@ class ModelFields(Shaped):
 
     @property
     def intercept_stderr(self) -> Any:
-        return plain(self._array_of("errors")[..., 0])
+        return plain(self._all_errors()[..., 0])
+
+    @property
+    def intercept_t_statistic(self) -> Any:
+        """NaN for a model through the origin."""
+        return plain(self._all_t()[..., 0])
+
+    def _all_errors(self) -> Any:
+        errors, inflation = self._array_of("errors"), self._inflation()
+        return errors if inflation is None else frozen(errors * inflation)
+
+    @np.errstate(all="ignore")
+    def _all_t(self) -> Any:
+        t, inflation = self._array_of("t"), self._inflation()
+        return t if inflation is None else frozen(t / inflation)
+
+    def _loadings(self) -> Any:
+        """Classical errors make the covariance of the estimates loadings @ loadingsᵀ."""
+        return self._array_of("loadings") * np.asarray(self._assumed_scatter)[..., None, None]
+
+    @property
+    @np.errstate(all="ignore")
+    def vif(self) -> Floats:
+        """By how much its correlation with the others multiplies each coefficient's variance."""
+        rows = self._array_of("loadings")[..., 1:, 1:]
+        rows = rows / abs(rows).max(axis=-1, keepdims=True)
+        is_known = np.isfinite(rows).all(axis=(-1, -2))[..., None]
+        inverse = np.linalg.inv(np.where(is_known[..., None], rows, np.eye(len(self.names))))
+        factors = np.square(rows).sum(axis=-1) * np.square(inverse).sum(axis=-2)
+        return frozen(np.where(is_known, factors, np.nan))
 
     @property
     def covariance(self) -> Floats:
@@ -73,31 +113,39 @@ class ModelFields(Shaped):
     @np.errstate(all="ignore")
     def full_covariance(self) -> Floats:
         """Of the intercept and then `coef`: (p + 1) × (p + 1)."""
-        loadings = self._array_of("loadings") * np.asarray(self.residual_std)[..., None, None]
-        return frozen(loadings @ loadings.swapaxes(-1, -2))
+        loadings, ratios = self._loadings(), self._ratios
+        if ratios is None:
+            return frozen(loadings @ loadings.swapaxes(-1, -2))
+        covariance = loadings @ ratios @ loadings.swapaxes(-1, -2)
+        return frozen((covariance + covariance.swapaxes(-1, -2)) / 2)
 
     @property
     def n(self) -> Any:
         """The rows used: not those that were missing, masked or of weight 0."""
-        return _field(self._array_of("n").astype(np.int64))
+        return as_field(self._array_of("n").astype(np.int64))
 
     @property
     def n_effective(self) -> Any:
         """The rows that errors count; see `LineFit.n_effective`."""
         if not self._decays:
             return self.n
-        return _field(np.where(self._array_of("status"), np.nan, self._array_of("effective")))
+        return as_field(np.where(self._array_of("status"), np.nan, self._array_of("effective")))
 
     @property
     def df_residual(self) -> Any:
-        used = self._models.form.predictors + self.has_intercept
-        return _field(np.fmax(self.n_effective - used, 0))
+        return as_field(np.fmax(self.n_effective - self._coefficient_count, 0))
 
     @property
-    def status(self) -> Any:
-        """`Status.OK`, or why the fit is NaN. For many fits, an int8 array of such values."""
-        statuses = _field(self._array_of("status").astype(np.int8))
-        return statuses if self.shape else Status(statuses)
+    def _fit_status(self) -> Any:
+        return as_field(self._array_of("status").astype(np.int8))
+
+    @property
+    def _coefficient_count(self) -> int:
+        return self._models.coefficients
+
+    @property
+    def _total_weight(self) -> Any:
+        return self._in_y_units("weight", 0, 1)
 
     @property
     def has_intercept(self) -> bool:
@@ -111,29 +159,40 @@ class ModelFields(Shaped):
     @property
     @np.errstate(all="ignore")
     def r_squared(self) -> Any:
-        """The share of `syy` that the model explains; uncentred without an intercept."""
+        """The share of `syy` that the model explains; uncentred without an intercept.
+
+        With `absorb`, both are within the keys.
+        """
         explained = self._array_of("explained")
-        return _field(explained / (explained + self._array_of("sse")))
+        return as_field(explained / (explained + self._array_of("sse")))
 
     @property
     @np.errstate(all="ignore")
     def adj_r_squared(self) -> Any:
         variance = np.square(self._array_of("scatter"))
-        return _field(
-            1 - variance * (self.n_effective - self.has_intercept) / self._array_of("syy")
-        )
+        freedom = self.n_effective - self.has_intercept - self._models.absorbed
+        return as_field(1 - variance * freedom / self._array_of("syy"))
 
     @property
     @np.errstate(all="ignore")
     def f_statistic(self) -> Any:
-        """For the hypothesis that all of `coef` are 0."""
-        explained = self._array_of("explained") / self._models.form.predictors
-        return _field(explained / np.square(self._array_of("scatter")))
+        """For the hypothesis that all of `coef` are 0: with robust errors, Wald's.
+
+        That is NaN unless there are more clusters than coefficients to test.
+        """
+        scatter, ratios = self._array_of("assumed_scatter"), self._ratios
+        if ratios is None:
+            explained = self._array_of("explained") / self._models.form.predictors
+            return as_field(explained / np.square(scatter))
+        loadings = self._array_of("slope_loadings") * scatter[..., None, None]
+        return as_field(
+            self._models.cached("f", lambda: wald(self._array_of("slopes"), loadings, ratios))
+        )
 
     @property
     def p_value(self) -> Any:
         """Of `f_statistic`."""
-        return _field(f_tail(self.f_statistic, self._models.form.predictors, self.df_residual))
+        return as_field(f_tail(self.f_statistic, self._models.form.predictors, self.df_inference))
 
     @property
     def residual_std(self) -> Any:
@@ -162,16 +221,16 @@ class ModelFields(Shaped):
         values = self._array_of(name) / self._terms.y_ticks**power
         if weight_power == 1 and self._decays:
             values = values * self._array_of("unit")
-        return _field(np.ldexp(values, exponent))
+        return as_field(np.ldexp(values, exponent))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "models": self._models.state(), **self._terms.state()}
+        state = {"format": FORMAT, "models": self._models.state(), **self._terms.state()}
+        parts = {"errors": self._errors, "absorbed": self._absorbed}
+        return state | {name: part.state() for name, part in parts.items() if part}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = opened(state, "ModelFit")
         self._terms = Terms.from_state(state)
         self._models = ModelArray.from_state(state["models"], self._terms)
-
-
-def _field(values: Any) -> Any:
-    return frozen(values) if np.ndim(values) else plain(values)
+        self._errors = ErrorArray.from_state(state.get("errors"), self._models)
+        self._absorbed = KeyTable.from_state(state["absorbed"]) if "absorbed" in state else None

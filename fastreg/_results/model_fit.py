@@ -1,16 +1,21 @@
 """The result of a multiple or polynomial regression."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._engine.absorbing import KeyTable
+from .._input.door import as_floats
+from .._input.layout import frozen
+from .._input.names import listed
 from .._input.variables import UNKNOWN_SPAN, Span, Variable, known_span, plain
 from .._present.report import (
     Numbers,
     Report,
     a_few,
+    chi_squared,
     coefficient_table,
     equation,
     method_notes,
@@ -18,10 +23,11 @@ from .._present.report import (
     overview,
     quality,
 )
+from .diagnostics import Diagnosable, Rows
 from .distributions import t_multiplier, two_sided_p
-from .inference import Anova, Interval, ModelIntervals, around, new_point_std
+from .inference import Anova, Interval, ModelIntervals, WaldTest, around, new_point_std
 from .model_fields import ModelFields
-from .model_points import ModelPoints
+from .model_points import ModelPoints, within_keys
 from .plotting import Band, plot_subject
 
 if TYPE_CHECKING:
@@ -35,48 +41,108 @@ _OF_EACH_FIT = (
 )
 
 
-class ModelFit(ModelFields):
+class ModelFit(ModelFields, Diagnosable):
     """What `fit_multiple` and `fit_polynomial` return: a model, or an array of them.
 
     It is immutable and picklable. New values `X` are rows of predictors, one such row, or named
-    columns. For a polynomial or a single predictor they are values of x, in any shape.
+    columns. For a polynomial or a single predictor they are values of x, in any shape. After
+    `absorb`, they need their keys: as a column of that name, or as `absorb=` again.
     """
 
     __module__ = "fastreg"
     __slots__ = ()
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, absorb: Any = None) -> Any:
         """The model's height at X."""
-        points = self._points(X)
+        points = self._points(X, absorb)
         return points.new.label(points.heights())
 
-    def residuals(self, X: Any, y: ArrayLike) -> Any:
+    def residuals(self, X: Any, y: ArrayLike, *, absorb: Any = None) -> Any:
         """y − predict(X); for times, in `per`."""
-        points = self._points(X, y=y)
+        points = self._points(X, absorb, y=y)
         return points.new.label(points.residuals())
 
-    def confidence_band(self, X: Any, level: float = 0.95) -> Interval:
+    def confidence_band(self, X: Any, level: float = 0.95, *, absorb: Any = None) -> Interval:
         """Where the true height lies at X."""
-        return self._points(X).band(t_multiplier(level, self.df_residual), 0.0)
+        return self._band(self._points(X, absorb), level, 0.0)
 
     def prediction_band(
-        self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None
+        self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None, absorb: Any = None
     ) -> Interval:
         """Where a new observation at X will fall. A weighted fit needs its `weights`."""
-        points, context = self._points(X, weights=weights), self._terms.context()
-        scatter = points.beside(self.residual_std) * context.y_ticks
+        points, context = self._points(X, absorb, weights=weights), self._terms.context()
+        scatter = points.beside(self._assumed_scatter) * context.y_ticks
         scatter = new_point_std(scatter, points.new.columns.get("weights"), context)
-        return points.band(t_multiplier(level, self.df_residual), scatter)
+        return self._band(points, level, scatter)
+
+    def _band(self, points: ModelPoints, level: float, scatter: Any) -> Interval:
+        if self._absorbed and self._ratios is not None:
+            raise ValueError(
+                "bands are not supported with both absorb= and robust errors, which give no error "
+                "for one key's intercept"
+            )
+        return points.band(t_multiplier(level, self.df_inference), scatter, self._errors)
+
+    @property
+    def absorbed_keys(self) -> Any:
+        """Those that have an intercept, ascending; None without `absorb`."""
+        keys = self._absorbed
+        return frozen(np.asarray(keys.layout.keys)[keys.is_kept]) if keys else None
+
+    @property
+    def intercepts(self) -> Any:
+        """For each of `absorbed_keys`. Their weighted mean is `intercept`."""
+        if not self._absorbed:
+            return None
+        keys = np.flatnonzero(self._absorbed.is_kept)
+        origins = np.zeros((2, len(self.names), len(keys)))
+        models = self._models.through_the_origin()
+        heights = within_keys(models, self._absorbed, keys, origins, False).sum(axis=0)
+        return frozen(heights / self._terms.y_ticks)
+
+    def test(self, values: Mapping[str, Any]) -> WaldTest:
+        """Whether the named coefficients all have these values, given the chosen errors.
+
+        The names are those of `names`, or "intercept". That of a categorical predictor stands for
+        each of its coefficients.
+        """
+        if not isinstance(values, Mapping) or not values:
+            raise TypeError(f"test takes a dictionary such as {{{self.names[0]!r}: 0}}")
+        terms = self._terms
+        wanted: dict[int, Any] = {}
+        known = {"intercept": [0]} if self.has_intercept else {}
+        of_factors = terms.per_predictor(range(1, len(self.names) + 1))
+        known |= {factor.label: of_factors[factor.place] for factor in terms.factors}
+        known |= {name: [k] for k, name in enumerate(self.names, 1)}
+        for name, value in values.items():
+            if str(name) not in known:
+                raise ValueError(f"there is no coefficient {name!r}; there are {listed(known)}")
+            wanted |= dict.fromkeys(known[str(name)], as_floats(value, f"the value of {name!r}"))
+        places = sorted(wanted)
+        differences = [self._models.estimates[..., k] - wanted[k] for k in places]
+        error = self._all_errors()[..., places[0]]
+        return self._tested(differences, error, lambda: self._loadings()[..., places, :])
+
+    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
+        points = self._points(x, absorb, y=y, weights=weights)
+        context, numbers = self._terms.context(), points.residuals_and_leverages()
+        return Rows(self, context, points.new, points.heights, *numbers)
 
     def extrapolates(self, X: Any) -> Any:
         """True where some predictor lies outside its own range in the rows that were fitted."""
-        spans, points = [*map(known_span, self._spans())], self._points(X)
+        spans, points = (
+            [*map(known_span, self._spans())],
+            ModelPoints(self._models, self._terms, X, {}),
+        )
         columns = zip(self._terms.xs, points.xs, spans, strict=True)
         outside = [x.outside(column, span, bool(self._terms.degree)) for x, column, span in columns]
         return points.new.label(plain(np.any(outside, axis=0)))
 
-    def _points(self, X: Any, **others: Any) -> ModelPoints:
-        return ModelPoints(self._models, self._terms, X, others)
+    def _points(self, X: Any, absorb: Any, **others: Any) -> ModelPoints:
+        if absorb is not None and not self._absorbed:
+            raise ValueError("this fit absorbed no keys")
+        others |= {"absorb": absorb} if self._absorbed else {}
+        return ModelPoints(self._models, self._terms, X, others, self._absorbed)
 
     def _spans(self) -> Sequence[Span]:
         """A multiple regression's are rounded to float64, as format 1 saved them."""
@@ -91,7 +157,7 @@ class ModelFit(ModelFields):
     @np.errstate(all="ignore")
     def conf_int(self, level: float = 0.95) -> ModelIntervals:
         """Intervals for `coef` (as two arrays) and the intercept."""
-        t = np.asarray(t_multiplier(level, self.df_residual))
+        t = np.asarray(t_multiplier(level, self.df_inference))
         return ModelIntervals(
             around(self.coef, t[..., None] * self.coef_stderr),
             around(self.intercept, t * self.intercept_stderr),
@@ -115,8 +181,8 @@ class ModelFit(ModelFields):
 
     @np.errstate(all="ignore")
     def _coefficient_columns(self, level: float) -> dict[str, Any]:
-        estimates, errors, t = map(self._array_of, ("estimates", "errors", "t"))
-        low, high = around(estimates, t_multiplier(level, self.df_residual) * errors)
+        estimates, errors, t = self._models.estimates, self._all_errors(), self._all_t()
+        low, high = around(estimates, t_multiplier(level, self.df_inference) * errors)
         columns: dict[str, Any] = {
             "term": ["intercept", *self.names],
             "estimate": estimates,
@@ -124,7 +190,7 @@ class ModelFit(ModelFields):
         }
         columns |= {
             "t_statistic": t,
-            "p_value": two_sided_p(t, self.df_residual),
+            "p_value": two_sided_p(t, self.df_inference),
             "low": low,
             "high": high,
         }
@@ -159,19 +225,40 @@ class ModelFit(ModelFields):
         notes = self._terms.unit_notes() + method_notes(
             self._terms.weighted, self.has_intercept, self._decays
         )
+        if self._absorbed:
+            notes.append(self._absorbed_note(self._absorbed))
         if self.shape:
             shown = self.names[:_MOST_TERMS_SHOWN] + ["…"] * (len(self.names) > _MOST_TERMS_SHOWN)
             subject = f"{self._terms.y.label} on {', '.join(shown)}"
-            return overview(subject, notes, self.status, self.keys, lambda at: self[at]._brief())
+            return overview(
+                subject,
+                notes,
+                self._errors_note(),
+                self.status,
+                self.keys,
+                lambda at: self[at]._brief(),
+            )
         rows = list(zip(*self._coefficient_columns(level).values(), strict=True))
-        if self.status:
+        if self._fit_status:
             return Report.of(f"No fit: {self.status.name}, with {self.n:,} usable rows")
         numbers = Numbers(**self._fields(*_OF_EACH_FIT))
+        test = f"F = {number(self.f_statistic)}   p = {number(self.p_value, 3)}"
+        if self._ratios is not None and np.isnan(self.f_statistic):
+            test = (
+                "No F: the coefficients' covariance is singular or negative, as with few clusters"
+            )
         return Report.of(
             "\n".join([self._equation(), *notes]),
             coefficient_table(rows, level),
-            f"{quality(numbers)}\nF = {number(self.f_statistic)}   p = {number(self.p_value, 3)}",
+            f"{quality(numbers, bool(self._absorbed))}\n{test}{chi_squared(numbers)}",
+            self._errors_note(),
         )
+
+    @staticmethod
+    def _absorbed_note(keys: KeyTable) -> str:
+        name, alone = keys.layout.key_columns[0][0], int((keys.counts == 1).sum())
+        note = f"An intercept for each {name} ({keys.is_kept.sum():,}), whose mean is shown"
+        return note + f"; {alone:,} with a single row left out" * bool(alone)
 
     def _brief(self) -> list[tuple[str, Any]]:
         terms = zip(self.names[:_MOST_TERMS_SHOWN], self.coef.tolist(), strict=False)
@@ -189,6 +276,7 @@ class ModelFit(ModelFields):
             | {"names": self.names}
             | (arrays if self.shape else {name: array.tolist() for name, array in arrays.items()})
             | self._fields(*_OF_EACH_FIT, "status", "has_intercept", "per")
+            | self._cov_entry()
         )
 
     def plot(
@@ -206,25 +294,30 @@ class ModelFit(ModelFields):
         from .._present import plot
 
         self._require_one("plot")
-        if len(self._terms.xs) > 1:
+        if len(self._terms.xs) > 1 or not self._has_plain_x():
             raise ValueError("plot needs a model of one x; for several, use plot_residuals")
         subject = plot_subject(self, self._terms.context())
         return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim)
 
-    def plot_residuals(self, X: Any, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_residuals(
+        self, X: Any, y: ArrayLike, *, ax: "Axes | None" = None, absorb: Any = None
+    ) -> "Axes":
         """Draw the residuals against x or, for several predictors, against the fitted values."""
         from .._present import plot
 
         self._require_one("plot_residuals")
-        terms, points = self._terms, self._points(X, y=y)
+        terms, points = self._terms, self._points(X, absorb, y=y)
         across: tuple[Variable, Any] = terms.xs[0], points.xs[0]
-        if len(terms.xs) > 1:
+        if len(terms.xs) > 1 or not self._has_plain_x():
             across = terms.y._replace(label=f"fitted {terms.y.label}"), points.heights()
         return plot.draw_residuals(terms.context(across[0]), across[1], points.residuals(), ax)
+
+    def _has_plain_x(self) -> bool:
+        return not (self._terms.factors or self._terms.formula or self._absorbed)
 
     def __repr__(self) -> str:
         if self.shape:
             return f"ModelFit(shape={self.shape}, coef={a_few(self.coef)})"
-        if self.status:
+        if self._fit_status:
             return f"ModelFit(status={self.status.name}, n={self.n})"
         return f"ModelFit({self._equation()}, r_squared={self.r_squared:.6g}, n={self.n})"

@@ -1,6 +1,6 @@
 """What a result has because it may hold many fits: a shape, indexing and keys."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -17,8 +17,8 @@ class Shaped:
         """A FitArray or, for a single line, the core's Solution."""
         raise NotImplementedError
 
-    def _holding(self, solved: Any) -> Self:
-        """The same kind of result, of other fits."""
+    def _picked(self, pick: Callable[[Any], Any]) -> Self:
+        """The same kind of result, of the fits that this takes from each of its FitArrays."""
         raise NotImplementedError
 
     @property
@@ -35,9 +35,12 @@ class Shaped:
     def _decays(self) -> bool:
         return bool(self._solved().decays)
 
+    def _beside_n(self) -> list[str]:
+        """The fields that only some kinds of fit have."""
+        return ["n_effective"] * self._decays
+
     def _fields(self, *names: str) -> dict[str, Any]:
-        """With decay, `n_effective` follows `n`."""
-        also = {"n": ["n", "n_effective"]} if self._decays else {}
+        also = {"n": ["n", *self._beside_n()]}
         return {each: getattr(self, each) for name in names for each in also.get(name, [name])}
 
     def _layout(self) -> Layout:
@@ -65,7 +68,8 @@ class Shaped:
         """Fits by position, as NumPy indexes an array. For groups by key, see `for_key`."""
         if isinstance(index, str):
             raise TypeError(f"fits are indexed by position; for a group, use for_key({index!r})")
-        return self._holding(self._array().select(index))
+        self._array()
+        return self._picked(lambda fits: fits.select(index))
 
     def for_key(self, key: Any) -> Self:
         """The fit of one group or, given keys as `by` takes them, the fit of each row.
@@ -74,4 +78,5 @@ class Shaped:
         """
         if self.keys is None:
             raise TypeError("only fits by group, as from by= or fit_groups, have keys")
-        return self._holding(self._array().for_keys(find_keys(key, self._layout())))
+        found = find_keys(key, self._layout())
+        return self._picked(lambda fits: fits.for_keys(found))

@@ -7,7 +7,6 @@ from typing import Any
 
 from .._base.extras import require
 from .._base.options import Options
-from .._engine.tally import Tally
 from .._input.dask_rows import dask, row_parts
 from .._input.names import needed_columns, resolve
 from .parts import TallyPart, naming
@@ -63,7 +62,7 @@ def _tree(parts: list[Any]) -> Any:
 
 def reduce_collection(
     data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options, progress: bool
-) -> Tally:
+) -> Any:
     if data is None:
         inputs_of, pieces = row_parts(inputs)
     elif hasattr(data, "columns"):
@@ -75,5 +74,4 @@ def reduce_collection(
     else:
         raise TypeError(f"data must be a Dask DataFrame here, not {type(data).__name__}")
     task = dask.delayed(partial(_tally_partition, tally_part, on_workers(options), inputs_of))
-    tally: Tally = compute([task(k, *part) for k, part in enumerate(pieces)], _tree, progress)
-    return tally
+    return compute([task(k, *part) for k, part in enumerate(pieces)], _tree, progress)

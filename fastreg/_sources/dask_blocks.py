@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._base.options import Options, as_integer
-from .._engine.dispatch import check_result_size, solved, tallied
+from .._engine.dispatch import check_result_size
 from .._engine.fit_array import joined
+from .._engine.fitting import Fitted, fitted
 from .._engine.problem import posed
 from .._engine.tally import Tally
 from .._input.broadcasting import check_labels, check_one_x, laid_along
@@ -17,13 +18,14 @@ from .._input.column import Column
 from .._input.containers import is_dask
 from .._input.dask_rows import Opaque, blocks_of, check_order, dask, with_known_chunks
 from .._input.door import as_column, holding, unwrap
+from .._input.factors import factors_of, rows_used, with_references
 from .._input.keys import key_labels
 from .._input.layout import labelled
+from .._input.names import keys_in
 from .._input.observations import Observations
-from .._input.terms import Terms
 from .._input.times import with_times
 from .dask import compute, on_workers, reduce_collection
-from .parts import naming
+from .parts import Consume, naming, tallied_parts
 
 
 def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Observations, int]:
@@ -36,7 +38,8 @@ def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Observations,
     axis %= ndim
     if not model.is_multiple:
         check_one_x(observed.xs[0], observed.y, axis)
-    check_labels([*observed.columns, *(key_labels(inputs[3]) if inputs[3:] else ())], axis)
+    keys = [own for role, key in keys_in(inputs).items() for own in key_labels(key, role)]
+    check_labels([*observed.columns, *keys], axis)
     widest = max((observed.y, *observed.columns), key=lambda column: column.values.ndim)
     return observed.mapped(
         lambda c: (
@@ -51,13 +54,18 @@ def _read(observed: Observations) -> Observations:
     return observed.mapped(lambda column: as_column(column, column.name))
 
 
-def _tally_rows(
-    model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
-) -> Tally:
+def _of_rows(
+    consume: Consume,
+    model: Model,
+    rows: WhichRows,
+    inputs: Sequence[Any],
+    options: Options,
+    first_row: int,
+) -> Any:
     """The inputs have their rows first, and the predictors in a dictionary."""
     observed = _read(Observations(list(inputs[0].values()), *inputs[1:3]))
     observed = observed.mapped(lambda column: column.viewed(lambda a: np.moveaxis(a, 0, rows.axis)))
-    return tallied(posed(model, observed, inputs[3:], rows, options))
+    return consume(posed(model, observed, keys_in(inputs), rows, options, is_part=True))
 
 
 def tally_groups(
@@ -71,9 +79,13 @@ def tally_groups(
         return np.broadcast_to(array, (length, *array.shape[1:])) if array.shape[0] == 1 else array
 
     xs, y, weights = observed.mapped(lambda column: column.unlabelled().viewed(rows_first))
-    inputs = dict(enumerate(xs)), y, weights, inputs[3]
-    tally_part = partial(_tally_rows, model, rows._replace(axis=axis))
-    tally = reduce_collection(None, inputs, tally_part, options, progress)
+    inputs = dict(enumerate(xs)), y, weights, *inputs[3:]
+
+    def read(model: Model, consume: Consume) -> Any:
+        each = partial(_of_rows, consume, model, rows._replace(axis=axis))
+        return reduce_collection(None, inputs, each, options, progress)
+
+    tally = tallied_parts(read, model, options)
     shape = *tally.shape[1 : axis + 1], length, *tally.shape[axis + 1 :]
     layout, keys = labelled(observed, shape, axis, rows.dims, per_row=False), tally.layout.keys
     return tally._replace(layout=layout.grouped(np.asarray(keys), tally.layout.key_columns))
@@ -82,12 +94,12 @@ def tally_groups(
 def _fit_block(
     model: Model,
     rows: WhichRows,
-    by: Opaque,
+    keys: Opaque,
     options: Options,
     place: Any,
     observed: Opaque,
     *blocks: Any,
-) -> tuple[Any, Terms]:
+) -> Fitted:
     """Each column in Dask has a list of blocks, which follow each other along the axis."""
 
     def whole(column: Column, parts: list[Any]) -> Column:
@@ -99,8 +111,7 @@ def _fit_block(
 
     with naming(f"block {place}"):
         filled = observed.value.holding([*map(whole, observed.value.columns, blocks)])
-        problem = posed(model, _read(filled), by.value, rows, options)
-        return solved(problem), problem.terms
+        return fitted(posed(model, _read(filled), keys.value, rows, options), model.sure)
 
 
 def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list[Any]]:
@@ -133,10 +144,14 @@ def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list
 
 def fit_blocks(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
-) -> tuple[Any, Terms]:
+) -> Fitted:
     """A fit for each series, or for each of its windows. Any keys and times are in memory."""
     observed, axis = _laid(inputs, model, rows.axis)
-    window, by = rows.window, inputs[3:]
+    window, keys = rows.window, keys_in(inputs)
+    by = [keys["by"]] if "by" in keys else []
+    # Every block must have the same levels, so those are all that occur.
+    factors = factors_of(observed.xs, rows_used([], None, False))
+    model = model._replace(factors=with_references(factors, options.intercept))
     if window:
         whole = observed.mapped(lambda c: c.viewed(with_known_chunks) if is_dask(c.values) else c)
         shape = np.broadcast_shapes(*(column.values.shape for column in whole.columns))
@@ -144,7 +159,7 @@ def fit_blocks(
         window, observed = with_times(window, whole, axis, labels, by), whole
     given = observed.columns
     lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
-    faces_rows = len(lazy) < len(given) or bool(by or (window and window.on))
+    faces_rows = len(lazy) < len(given) or bool(keys or (window and window.on))
     check_order([given[k].values for k in lazy], faces_rows)
     columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
     blocks = dict(zip(lazy, blocks_of([columns[k].values for k in lazy]), strict=True))
@@ -168,15 +183,20 @@ def fit_blocks(
     grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
     series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis or window], dtype=float)
     check_result_size(model, len(observed.xs), int(np.nan_to_num(series)))
-    settings = model, WhichRows(axis, window), Opaque(by), on_workers(options)
+    settings = model, WhichRows(axis, window), Opaque(keys), on_workers(options)
     fit_block, parts = dask.delayed(partial(_fit_block, *settings)), []
     for place in np.ndindex(*grid):
         templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
         parts.append(fit_block(place, Opaque(observed.holding(templates)), *pieces))
-    arrays, terms = zip(*compute(parts, list, progress), strict=True)
-    tiles = np.fromiter(arrays, object).reshape(grid)
-    fits = joined(tiles if window else tiles.squeeze(axis))
+    arrays, terms, errors, _ = zip(*compute(parts, list, progress), strict=True)
+
+    def whole_of(arrays: Sequence[Any]) -> Any:
+        tiles = np.fromiter(arrays, object).reshape(grid)
+        return joined(tiles if window else tiles.squeeze(axis))
+
+    fits = whole_of(arrays)
     if not window:
         shape = *fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:]
     layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
-    return fits.replaced(layout=layout, workers=options.workers), terms[0]
+    fits = fits.replaced(layout=layout, workers=options.workers)
+    return Fitted(fits, terms[0], errors[0] and whole_of(errors).replaced(layout=layout))

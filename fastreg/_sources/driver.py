@@ -6,23 +6,23 @@ from functools import partial
 from typing import Any
 
 from .._base.options import Options, as_flag
-from .._engine.dispatch import solved, tallied, tallied_with_decay
 from .._engine.faults import check_status
+from .._engine.fitting import fitted, fitted_from
 from .._engine.lines import solve_line
 from .._engine.problem import posed
 from .._engine.tally import Tally
-from .._input.choices import ALL_ROWS, LINE, Model, WhichRows, inputs_of, line_context
+from .._input.choices import LINE, Model, WhichRows, check_combination, inputs_of, line_context
 from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
 from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
-from .._input.names import Names, as_list, names_in, resolve
+from .._input.names import Names, as_list, keys_in, names_in, resolve
 from .._input.observations import Observations, check_width
 from .._input.times import times_named
 from .._input.together import together
 from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
 from .csv.file import CsvFile
-from .parts import TallyPart
+from .parts import Consume, TallyPart, tallied_parts
 
 _ROWS_PER_MERGE = 1 << 16
 _ROWS_PER_MERGE_OF_GROUPS = 1 << 20  # each merge costs in proportion to the groups
@@ -36,7 +36,8 @@ def run(
     data: Any = None,
     progress: bool = False,
 ) -> Any:
-    """The inputs are x, y, the weights or None, and any keys."""
+    """The inputs are x, y, the weights or None, and any keys; see ROLES."""
+    check_combination(inputs, model, rows, options.intercept)
     if data is not None:
         inputs = _with_named_predictors(inputs, model)
     if rows.window:
@@ -47,13 +48,26 @@ def run(
     if data is None:
         inputs, rows = _aligned(inputs, model, rows)
     if not is_in_parts:
-        return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
+        return _in_memory(inputs, model, rows, options)
     progress = as_flag("progress", progress)
     if data is None and rows.axis is not None and _rank(inputs, model) > 1:
         return _of_dask_arrays(inputs, model, rows, options, progress)
-    tally_part = partial(tally_inputs if data is None else _tally_table, model, rows)
-    tally = _reduced(data, inputs, tally_part, options, progress)
-    return as_result(tally.solved(options), tally.terms)
+    if model.sure.is_robust and _stream_kind(data) in ("frames", "reader"):
+        raise TypeError(
+            f"{model.sure.keyword} reads the rows twice, but this data can be read only once; "
+            "pass a table, a file, a LazyFrame, a dataset or a Dask frame"
+        )
+
+    def read(model: Model, consume: Consume) -> Any:
+        each = partial(of_inputs if data is None else _of_table, consume, model, rows)
+        return _reduced(data, inputs, each, options, progress)
+
+    tally = tallied_parts(read, model, options)
+    if _is_file(data):
+        from .files import as_files_meant
+
+        tally = as_files_meant(tally, data)
+    return as_result(fitted_from(tally, model.sure, options))
 
 
 def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options) -> Tally:
@@ -61,32 +75,45 @@ def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: 
     data, (x, *others), is_in_parts = _in_parts(data, inputs)
     inputs = with_rows_first(x, others[0]), *others
     if is_in_parts:
-        return _reduced(data, inputs, tally_part, options, False)
-    return tally_part(inputs, options, 0)
+        tally: Tally = _reduced(data, inputs, tally_part, options, False)
+        if not _is_file(data):
+            return tally
+        from .files import as_files_meant
+
+        return as_files_meant(tally, data)
+    tally = tally_part(inputs, options, 0)
+    return tally
 
 
-def tally_inputs(
-    model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
-) -> Tally:
-    """With a half-life, the inputs are x, y, the weights, no keys, and `on`."""
+def of_inputs(
+    consume: Consume,
+    model: Model,
+    rows: WhichRows,
+    inputs: Sequence[Any],
+    options: Options,
+    first_row: int,
+) -> Any:
+    """What `consume` makes of a part's problem."""
     observed = model.observed(inputs)
     if first_row:
         observed = observed.mapped(lambda column: column._replace(first_row=first_row))
-    if rows.window:
-        problem = posed(model, observed, (), ALL_ROWS, options)
-        return tallied_with_decay(problem, rows.window._replace(on=inputs[4]))
-    return tallied(posed(model, observed, inputs[3:], rows, options))
+    return consume(posed(model, observed, keys_in(inputs), rows, options, is_part=True))
 
 
-def _tally_table(
-    model: Model, rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
-) -> Tally:
+def _of_table(
+    consume: Consume,
+    model: Model,
+    rows: WhichRows,
+    inputs: Sequence[Any],
+    options: Options,
+    first_row: int,
+) -> Any:
     if rows.axis not in (None, 0) and not isinstance(rows.axis, str) and _rank(inputs, model) > 1:
         raise ValueError(
             f"axis is {rows.axis}, but a stream's parts follow each other along axis 0"
         )
     inputs, rows = _aligned(inputs, model, rows)
-    return tally_inputs(model, rows, inputs, options, first_row)
+    return of_inputs(consume, model, rows, inputs, options, first_row)
 
 
 def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
@@ -103,13 +130,11 @@ def fit_vectors(observed: Observations, options: Options, raises: bool = True) -
     return LineFit(solution, line_context(observed, options.per))
 
 
-def _in_memory(
-    observed: Observations, by: Sequence[Any], model: Model, rows: WhichRows, options: Options
-) -> Any:
-    if model is LINE and rows.axis is None and not by:
+def _in_memory(inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options) -> Any:
+    observed, keys = model.observed(inputs), keys_in(inputs)
+    if rows.axis is None and not keys and model == LINE:
         return fit_vectors(observed, options)
-    problem = posed(model, observed, by, rows, options)
-    return as_result(solved(problem), problem.terms)
+    return as_result(fitted(posed(model, observed, keys, rows, options), model.sure))
 
 
 def _in_windows(
@@ -130,10 +155,10 @@ def _in_windows(
     rows = rows._replace(window=rows.window._replace(on=given[4]))
     inputs, rows = _aligned(inputs_of(*given[:4]), model, rows)
     if not is_in_blocks:
-        return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
+        return _in_memory(inputs, model, rows, options)
     from .dask_blocks import fit_blocks
 
-    return as_result(*fit_blocks(inputs, model, rows, options, as_flag("progress", progress)))
+    return as_result(fit_blocks(inputs, model, rows, options, as_flag("progress", progress)))
 
 
 def _stays_in_blocks(inputs: Sequence[Any], model: Model) -> bool:
@@ -175,8 +200,9 @@ def _rank(inputs: Sequence[Any], model: Model) -> int:
 
 def _aligned(inputs: Sequence[Any], model: Model, rows: WhichRows) -> tuple[Any, WhichRows]:
     """With xarray's dimensions matched, and the axis a number; None if there is one series."""
-    has_default = bool(rows.window) or (len(inputs) > 3 and rank_of(inputs[1]) > 1)
-    if rows.axis is not None or has_default or (model == LINE and len(inputs) == 3):
+    is_grouped, is_line = "by" in keys_in(inputs), model.kind == "line" and model.curve is None
+    has_default = bool(rows.window) or (is_grouped and rank_of(inputs[1]) > 1)
+    if rows.axis is not None or has_default or (is_line and not is_grouped):
         inputs, axis, dims = by_dimension(
             inputs, rows.axis, model.is_multiple, has_default, rows.window and rows.window.on
         )
@@ -193,12 +219,12 @@ def _of_dask_arrays(
     from .dask_blocks import fit_blocks, tally_groups
 
     if not _stays_in_blocks(inputs[:3], model):
-        inputs = together(inputs)
-        return _in_memory(model.observed(inputs), inputs[3:], model, rows, options)
-    if len(inputs) == 3:
-        return as_result(*fit_blocks(inputs, model, rows, options, progress))
+        return _in_memory(together(inputs), model, rows, options)
+    if "by" not in keys_in(inputs):
+        inputs = *inputs[:3], *together(inputs[3:], True)
+        return as_result(fit_blocks(inputs, model, rows, options, progress))
     tally = tally_groups(inputs, model, rows, options, progress)
-    return as_result(tally.solved(options), tally.terms)
+    return as_result(fitted_from(tally, model.sure, options))
 
 
 def _leaves(inputs: Sequence[Any]) -> list[Any]:
@@ -253,7 +279,7 @@ def _in_parts(data: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any], boo
 
 def _reduced(
     data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options, progress: bool
-) -> Tally:
+) -> Any:
     """Of a lazy source or, without one, of inputs that hold Dask collections."""
     if data is None or is_dask(data):
         from .dask import reduce_collection
@@ -261,7 +287,7 @@ def _reduced(
         return reduce_collection(data, inputs, tally_part, options, progress)
     from .streams import Reduction, reduce_stream
 
-    fewest_rows = _ROWS_PER_MERGE_OF_GROUPS if len(inputs) == 4 else _ROWS_PER_MERGE
+    fewest_rows = _ROWS_PER_MERGE_OF_GROUPS if keys_in(inputs) else _ROWS_PER_MERGE
     reduction = Reduction(inputs, tally_part, options, fewest_rows)
     if _is_file(data):
         from .files import reduce_files

@@ -3,20 +3,24 @@
 import glob
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from .._base.extras import require
 from .._engine.tally import Tally
+from .._input.categories import as_predictor
+from .._input.column import Column
 from .._input.containers import columns_in
 from .._input.door import as_column
-from .._input.names import Names, key_names, names_in, needed_columns
+from .._input.keys import key_columns
+from .._input.names import ROLES, Names, key_names, keys_in, names_in, needed_columns
 from .._input.stacking import concatenated
 from .csv.file import CsvFile, checked
 from .csv.keys import joined_keys, with_typed_keys
-from .csv.reader import connect, read_csv
+from .csv.reader import Wanted, connect, read_csv
 from .csv.sheet import header_places
 from .parts import naming
 from .streams import BATCH_ROWS, Reduction, Stream, arrow_stream, progress_bar, tables_of
@@ -78,64 +82,93 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
 
 
 def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
-    """Parquet holds its periods, and its categories of numbers, as plain numbers."""
+    """Parquet holds its periods, and its categories of numbers, as plain numbers. Its categories
+    of text are in their own order, whether or not pandas called them ordered."""
     if kind and kind["numpy_type"].startswith("period"):
         raise TypeError(f"column {kind['name']!r} holds periods; convert them with .to_timestamp()")
-    return column.dictionary_encode() if kind and kind["pandas_type"] == "categorical" else column
+    if not kind or kind["pandas_type"] != "categorical":
+        return column
+    if not hasattr(column.type, "index_type"):
+        return column.dictionary_encode()
+    pyarrow = require("pyarrow", "reading a Parquet file", "files")
+    ordered = pyarrow.dictionary(column.type.index_type, column.type.value_type, ordered=True)
+    return column.cast(ordered)
+
+
+def _wanted(inputs: Sequence[Any]) -> Wanted:
+    given, keyed = zip(ROLES, inputs, strict=False), keys_in(inputs)
+    values = [name for role, value in given if role not in keyed for name in names_in(value) or ()]
+    keys = [name for own in keyed.values() for name in key_names(own) if name not in values]
+    labels = inputs[0] if isinstance(inputs[0], Names) else []
+    labels = [name for name in labels if values.count(name) == 1]
+    return Wanted(
+        [*dict.fromkeys(values)], [*dict.fromkeys(keys)], labels, key_names(keyed.get("by"))
+    )
 
 
 def _each(
-    file: CsvFile, inputs: Sequence[Any], workers: int | None, consume: Callable[[Stream], Any]
-) -> Iterator[tuple[Any, bool]]:
-    """What `consume` makes of each file, and whether that file was text."""
-    names, values, keys = map(needed_columns, (inputs, [*inputs[:3], *inputs[4:]], inputs[3:4]))
+    file: CsvFile, wanted: Wanted, workers: int | None, consume: Callable[[Stream], Any]
+) -> Iterator[Any]:
+    """What `consume` makes of each file."""
+    names = [*wanted.values, *wanted.keys]
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
         database = None
         for path in _paths(file.path):
             with naming(path):
-                if is_text := not _is_parquet(path):
+                if not _is_parquet(path):
                     database = database or opened.enter_context(connect(workers))
-                    part = read_csv(database, file._replace(path=path), values, keys, consume)
+                    part = read_csv(database, file._replace(path=path), wanted, consume)
                 else:
                     part = _read_parquet(path, names, consume)
-            yield part, is_text
+            yield part
 
 
-def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Tally:
-    file, has_text = checked(data), False
-    total: Any = None
+def _has_text(file: CsvFile) -> bool:
+    return not all(map(_is_parquet, _paths(file.path)))
+
+
+def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
+    needed_columns(reduction.inputs)
     with progress_bar(progress, lambda: None) as bar:
-        consume = partial(reduction.of, bar=bar)
-        for part, is_text in _each(file, reduction.inputs, reduction.options.workers, consume):
-            total, has_text = part if total is None else total.merged(part), has_text or is_text
-    tally: Tally = with_typed_keys(total, file) if has_text else total
+        consume, workers = partial(reduction.of, bar=bar), reduction.options.workers
+        parts = _each(checked(data), _wanted(reduction.inputs), workers, consume)
+        return reduce(lambda total, part: total.merged(part), parts)
+
+
+def as_files_meant(tally: Tally, data: Any) -> Tally:
+    """Once they have all been read."""
+    tally = with_typed_keys(tally, file) if _has_text(file := checked(data)) else tally
     return tally._replace(terms=tally.terms._replace(library=None))
 
 
 def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
     """The columns that the inputs name, whole. A CSV file's keys stay text."""
-    values = [name for value in (*inputs[:3], *inputs[4:]) for name in names_in(value) or ()]
-    keys = [name for by in inputs[3:4] for name in key_names(by) if name not in values]
-    file = checked(data)
-    if not (values or keys):
+    file, wanted = checked(data), _wanted(inputs)
+    if not (wanted.values or wanted.keys):
         raise TypeError("data is a file, but no argument names one of its columns")
+
+    def read(name: str, own: Any) -> Any:
+        is_labels = name in wanted.labels and re.search(
+            "string|dict", str(getattr(own, "type", ""))
+        )
+        return own if is_labels or name in wanted.keys else as_column(own, f"column {name!r}")
 
     def consume(stream: Stream) -> dict[str, Any]:
         (table,) = tables_of(stream, math.inf)
-        return {
-            name: own if name in keys else as_column(own, f"column {name!r}")
-            for name, own in columns_in(stream.read(table))
-        }
+        return {name: read(name, own) for name, own in columns_in(stream.read(table))}
 
-    named = Names(values), None, None, Names(keys)
-    tables, are_text = zip(*_each(file, named, None, consume), strict=True)
-    columns = {
-        name: concatenated([table[name] for table in tables], f"column {name!r}")._replace(
-            library=None
-        )
-        for name in values
-    }
-    checks_text = any(are_text) and not file.exact_keys
-    return columns | {key: joined_keys(key, [t[key] for t in tables], checks_text) for key in keys}
+    tables = list(_each(file, wanted, None, consume))
+    checks_text = _has_text(file) and not file.exact_keys
+
+    def whole(name: str) -> Any:
+        parts = [table[name] for table in tables]
+        if all(type(part) is Column for part in parts):
+            return concatenated(parts, f"column {name!r}")._replace(library=None)
+        joined = joined_keys(name, parts, checks_text)
+        if name in wanted.keys:
+            return key_columns(joined)[0].column._replace(library=None)
+        return as_predictor(joined, f"column {name!r}")._replace(library=None)
+
+    return {name: whole(name) for name in tables[0]}

@@ -5,9 +5,24 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._base.options import Options
+from .._engine.dispatch import tallied
+from .._engine.fitting import scored
+from .._engine.problem import Problem
 from .._engine.tally import Tally
+from .._input.choices import Model
 
-TallyPart = Callable[[Sequence[Any], Options, int], Tally]  # of inputs that start at that row
+# Both give a Tally or Scores, which later ones are `merged` into.
+TallyPart = Callable[[Sequence[Any], Options, int], Any]  # of inputs that start at that row
+Consume = Callable[[Problem], Any]
+
+
+def tallied_parts(read: Callable[[Model, Consume], Any], model: Model, options: Options) -> Tally:
+    """`read` goes through the source once. Robust errors need it twice."""
+    tally: Tally = read(model, tallied).settled(options)
+    if not model.sure.is_robust:
+        return tally
+    model = model._replace(factors=tally.terms.factors)
+    return scored(tally, model.sure, options, lambda scorer: read(model, scorer.scores))
 
 
 @contextmanager

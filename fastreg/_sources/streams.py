@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from .._base.errors import FitError
 from .._base.extras import check_version, require
 from .._base.options import Options
-from .._engine.tally import Tally
 from .._input.containers import has_named_columns, rank_of
 from .._input.names import needed_columns, resolve
 from .parts import TallyPart
@@ -129,8 +128,8 @@ class Reduction(NamedTuple):
     options: Options
     fewest_rows: int
 
-    def of(self, stream: Stream, bar: Any) -> Tally:
-        total: Tally | None = None
+    def of(self, stream: Stream, bar: Any) -> Any:
+        total: Any = None
         rows = 0
         with closing(tables_of(stream, self.fewest_rows)) as tables:
             for table in tables:
@@ -161,7 +160,7 @@ def progress_bar(wanted: bool, total: Callable[[], int | None]) -> Iterator[Any]
         yield bar
 
 
-def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Tally:
+def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Any:
     with ExitStack() as opened:
         stream = _open(kind, data, reduction.inputs, opened)
         return reduction.of(stream, opened.enter_context(progress_bar(progress, stream.total)))

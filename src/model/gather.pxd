@@ -16,6 +16,7 @@ cdef struct Plan:
     double* pilot
     bint exact
     Basis* basis
+    void* key_means  # NULL, or the KeyMeans to take off the rows first
 
 
 cdef struct CrossSums:

@@ -19,6 +19,7 @@ from ..read.blocks cimport (
     place_of,
 )
 from ..read.columns cimport anchor_of
+from ..read.numbering cimport MOST_BLOCK_ROWS
 from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, carve, carve_doubles
 from ..simd.kernels cimport Block, simd
@@ -26,6 +27,7 @@ from .basis cimport choose_basis, rests_on_lost_weights
 from .factor cimport (
     carve_factor, drop_noise, factor_entry, factorise, remainder_of, worst_inflation,
 )
+from .key_means cimport KeyMeans
 from .layout cimport Form, fill
 
 # Plain sums lose log10 of the variance inflation factor in digits; beyond this they are not used.
@@ -50,7 +52,7 @@ cdef void carve_gatherer(Gatherer* g, Arena* arena, const Form* form, Py_ssize_t
                          void* job) noexcept nogil:
     """The arena must hold zeros."""
     cdef Py_ssize_t columns = form.predictors + 2
-    g.form, g.job = form, job
+    g.form, g.job, g.plan.key_means = form, job, NULL
     carve_reader(&g.reader, arena, form.stored, form.predictors, most_rows)
     g.plan.exponents = <int*>carve(arena, columns * sizeof(int))
     g.plan.anchors = <DD*>carve_doubles(arena, 2 * columns)
@@ -103,6 +105,13 @@ cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) no
         simd.powers(block, plan.basis.nodes, form.degree)
 
 
+cdef inline void absorb_keys(BlockReader* reader, const Plan* plan, const Segment* rows,
+                             Py_ssize_t start) noexcept nogil:
+    cdef int64_t[MOST_BLOCK_ROWS] keys
+    if plan.key_means != NULL:
+        (<KeyMeans>plan.key_means).take_off(reader, rows, start, keys)
+
+
 cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, const Segment* rows,
                    Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil:
     cdef Py_ssize_t kept, first = start
@@ -114,6 +123,7 @@ cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, cons
         if kept:
             sums.counts[0] += kept
             note_ranges(sums, reader)
+            absorb_keys(reader, plan, rows, start - reader.rows)
             form_terms(reader, form, plan)
             simd.centre(&reader.block, <const double*>plan.anchors, plan.pilot)
             clear_padding(reader)
@@ -245,6 +255,7 @@ cdef void seed_anchors(Gatherer* g, const Segment* rows) noexcept nogil:
     cdef double mean
     if n == 0 or load_block(&g.reader, &some, 0, n) == 0:
         return
+    absorb_keys(&g.reader, &g.plan, &some, 0)
     form_terms(&g.reader, g.form, &g.plan)
     for j in range(1, block.columns):
         values, mean, best = block.hi + j * block.pitch, 0, 0

@@ -1,5 +1,5 @@
-# The heights of solved models at new points, and their standard errors.
-from libc.math cimport NAN, fabs, isfinite, sqrt
+# The heights of solved models at new points, and the coordinates that their errors come from.
+from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_shifted, dd_times, distance, shifted
@@ -8,7 +8,7 @@ from ..simd.kernels cimport Node
 from .form cimport ModelForm
 from .layout cimport (
     RESIDUAL, ROWS_USED, TOTAL_WEIGHT, X_SCALES, Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, centre_of,
-    coefficient_count, slope_of,
+    slope_of,
 )
 
 from numpy import empty
@@ -51,25 +51,26 @@ cdef DD exact_rise(const Form* form, const double* outcome, const double* design
     return rise
 
 
-cdef double leverage_of(const Form* form, const double* design, const double* runs) noexcept nogil:
-    """The height's variance, per unit of the scatter's."""
-    cdef const double* direction = design + form.directions
-    cdef double total = direction[0] * direction[0], share
+cdef void set_coordinates(const Form* form, const double* design, const double* runs, double* out,
+                          Py_ssize_t step) noexcept nogil:
+    """What the height gains from each orthonormal direction of y."""
+    cdef const double* direction
+    cdef double share
     cdef Py_ssize_t j, k
+    out[0] = design[form.directions]
     for j in range(form.predictors):
         direction, share = design + form.directions + triangle(j + 1) + 1, 0
         for k in range(j + 1):
             share += direction[k] * runs[k]
-        total += share * share
-    return total
+        out[(j + 1) * step] = share
 
 
 def model_heights(ModelForm model not None, const double[:, ::1] outcomes not None,
                   const double[:, ::1] designs not None, const int64_t[::1] places not None,
                   const double[:, :, ::1] points not None, double[:, ::1] out not None):
     """Point i has a high and a low half points[:, j, i] for each stored column, and belongs to the
-    model places[i]. out[:, i] gets the halves of its height, in ticks of y, and if it has a third
-    row their standard error."""
+    model places[i]. out[:, i] gets the halves of its height, in ticks of y, and then if it has
+    room its coordinates."""
     cdef const Form* form = &model.form
     cdef Py_ssize_t count = places.shape[0], i, j
     cdef double[::1] spare = empty(3 * form.predictors)
@@ -77,11 +78,12 @@ def model_heights(ModelForm model not None, const double[:, ::1] outcomes not No
     cdef DD* point = <DD*>&spare[0]
     cdef const double* outcome
     cdef const double* design
-    cdef double rise, size, freedom
+    cdef double rise, size
     cdef DD height, pivot
     cdef int exponent
     model.check(outcomes, designs, outcomes.shape[0], True)
-    if not (points.shape[0] == 2 <= out.shape[0] and points.shape[1] == form.stored
+    if not (points.shape[0] == 2 and points.shape[1] == form.stored
+            and out.shape[0] in (2, form.predictors + 3)
             and points.shape[2] == out.shape[1] == count):
         raise ValueError("the points do not match")
     for i in range(count):
@@ -107,6 +109,4 @@ def model_heights(ModelForm model not None, const double[:, ::1] outcomes not No
             exponent = <int>outcome[Y_SCALE]
             out[0, i], out[1, i] = shifted(height.hi, exponent), shifted(height.lo, exponent)
             if out.shape[0] > 2:
-                freedom = outcome[form.effective] - coefficient_count(form)
-                out[2, i] = shifted(sqrt(outcome[RESIDUAL] / freedom if freedom > 0 else NAN)
-                                    * sqrt(leverage_of(form, design, runs)), exponent)
+                set_coordinates(form, design, runs, &out[2, i], count)

@@ -18,6 +18,7 @@ from .gather cimport (
     CrossSums, Gatherer, add_sums, begin_gathering, carve_gatherer, carve_sums, gather,
     record_bytes, review_pass, sum_rows,
 )
+from .key_means cimport KeyMeans
 from .layout cimport Form
 
 cdef object empty
@@ -42,9 +43,11 @@ cdef class ModelJob(Job):
     cdef Gatherer gatherer
     cdef uint8_t[::1] own
     cdef uint8_t[:, ::1] parts  # the sums of each task but the first, which has the gatherer's
+    cdef KeyMeans key_means
     cdef bint has_begun
 
-    def __cinit__(self, ModelForm model not None, sources, bint is_part, bint is_exact=False):
+    def __cinit__(self, ModelForm model not None, sources, bint is_part, bint is_exact=False,
+                  KeyMeans key_means=None):
         """Takes the weights or None, each stored predictor, and y."""
         cdef const Form* form = &model.form
         cdef Gatherer* g = &self.gatherer
@@ -59,6 +62,9 @@ cdef class ModelJob(Job):
         arena = Arena(<char*>line_aligned(&self.own[0]), 0, False)
         carve_gatherer(g, &arena, form, self.rows.count, <void*>self)
         g.is_part, g.exact_products = is_part, PY_SSIZE_T_MAX if is_exact else ALWAYS_EXACT
+        if key_means is not None:
+            key_means.expect(self.rows.count, -1 if form.degree else form.stored + 1)
+            self.key_means, g.plan.key_means = key_means, <void*>key_means
         for j, source in enumerate(self.sources):
             if source is not None:
                 g.reader.views[j] = source.column

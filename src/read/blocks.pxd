@@ -58,6 +58,14 @@ cdef inline Segment every(const Segment* rows, Py_ssize_t step) noexcept nogil:
     return some
 
 
+cdef inline Py_ssize_t row_of(const Segment* rows, Py_ssize_t i) noexcept nogil:
+    """Among the input's. Whatever another thread does to the order, it is one of them."""
+    cdef Py_ssize_t at = rows.start + i * rows.step
+    if rows.order != NULL:
+        return min(<Py_ssize_t>rows.order[at], rows.last_row)
+    return at if rows.long_order == NULL else max(min(rows.long_order[at], rows.last_row), 0)
+
+
 cdef inline Py_ssize_t padded_columns(Py_ssize_t predictors) noexcept nogil:
     return round_up(predictors + 4, FR_MOST_LANES)
 

@@ -88,12 +88,10 @@ cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start)
     cdef Block* block = &reader.block
     cdef const ColumnView* x = &reader.views[1]
     cdef Py_ssize_t first = rows.start + start * rows.step, i, j, at, done = 1
-    if rows.order != NULL:
+    cdef Segment own = rows[0]  # which the indices cannot alias
+    if own.order != NULL or own.long_order != NULL:
         for i in range(reader.rows):
-            reader.indices[i] = min(<int64_t>rows.order[first + i * rows.step], rows.last_row)
-    elif rows.long_order != NULL:
-        for i in range(reader.rows):
-            reader.indices[i] = max(min(rows.long_order[first + i * rows.step], rows.last_row), 0)
+            reader.indices[i] = row_of(&own, start + i)
     elif reader.side_by_side:
         simd.transpose(<const double*>(x.data + first * x.stride), x.stride // 8 * rows.step,
                        reader.rows, reader.stored - 2, block.hi + block.pitch, block.pitch)

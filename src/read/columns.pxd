@@ -16,6 +16,11 @@ cdef extern from *:
     const double DWARFING
 
 
+cdef enum:
+    # The value itself; 1 where it equals the `level`, else 0; or the weight of so large an error.
+    AS_STORED, AS_INDICATOR, AS_PRECISION
+
+
 cdef struct ColumnView:
     const char* data  # NULL for a column that was not given
     Py_ssize_t stride, itemsize
@@ -25,6 +30,8 @@ cdef struct ColumnView:
     const char* mask  # NULL, or a byte per row that is set where there is no value
     Py_ssize_t mask_stride
     bint mask_omits  # such rows are left out, rather than missing
+    int coding  # what is read in place of each value
+    double level
 
 
 cdef struct Stretch:
@@ -91,4 +98,4 @@ cdef inline ColumnView column_of_fit(Source source, Py_ssize_t fit) noexcept nog
 
 
 cdef inline bint is_plain(const ColumnView* view) noexcept nogil:
-    return view.kind == FR_FLOAT64 and not view.swapped and view.mask == NULL
+    return view.kind == FR_FLOAT64 and not (view.swapped or view.coding) and view.mask == NULL

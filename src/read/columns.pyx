@@ -1,7 +1,7 @@
 # Reading a stretch of a column, of any dtype, byte order, stride or alignment, as doubles.
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport NAN, fabs, isinf
+from libc.math cimport INFINITY, NAN, fabs, isinf
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, strcmp
 
@@ -15,6 +15,10 @@ from ..simd.kernels cimport (
 cdef object ndarray
 
 from numpy import ndarray, zeros
+
+cdef double LARGEST_SIGMA = 1e150
+SIGMA_LIMIT = LARGEST_SIGMA
+
 KINDS = {
     "f8": FR_FLOAT64, "f4": FR_FLOAT32, "f2": FR_FLOAT16,
     "f12": FR_LONG_DOUBLE, "f16": FR_LONG_DOUBLE, "b1": FR_BOOL,
@@ -29,7 +33,8 @@ KINDS = {
 cdef class Source:
     """Holds a column's buffers for as long as the kernels read them."""
 
-    def __cinit__(self, values, mask=None, bint mask_omits=False, int64_t months_per_tick=0):
+    def __cinit__(self, values, mask=None, bint mask_omits=False, int64_t months_per_tick=0,
+                  level=None, bint is_sigma=False):
         dtype = values.dtype
         PyObject_GetBuffer(values, &self.values, PyBUF_STRIDES)
         if self.values.ndim == 0:
@@ -42,6 +47,9 @@ cdef class Source:
         )
         self.column.swapped = not dtype.isnative
         self.column.months_per_tick = months_per_tick
+        self.column.coding = AS_PRECISION if is_sigma else AS_STORED
+        if level is not None:
+            self.column.coding, self.column.level = AS_INDICATOR, level
         if mask is not None:
             if mask.shape != values.shape:
                 raise ValueError("a mask must have its column's shape")
@@ -49,6 +57,10 @@ cdef class Source:
             self.column.mask = <const char*>self.mask.buf
             self.column.mask_stride = self.mask.strides[0]
             self.column.mask_omits = mask_omits
+
+    @property
+    def rows(self):
+        return self.values.shape[0]
 
     def __dealloc__(self):
         PyBuffer_Release(&self.values)
@@ -137,6 +149,23 @@ cdef int split_wide(const double* pairs, Py_ssize_t n, bint is_one_fit, double* 
             | has_infinity * FR_SPLIT_INFINITY)
 
 
+cdef inline double precision_of(double sigma) noexcept nogil:
+    """1 / sigma^2. One that cannot be is negative, which is a fault under every policy."""
+    if sigma != sigma or sigma == INFINITY:
+        return sigma
+    return 1 / (sigma * sigma) if 1 / LARGEST_SIGMA <= sigma <= LARGEST_SIGMA else -1
+
+
+cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
+                 double* out) noexcept nogil:
+    cdef double level = column.level
+    cdef Py_ssize_t i
+    for i in range(n if column.coding == AS_INDICATOR else 0):
+        out[i] = 1.0 if values[i] == level else 0.0
+    for i in range(n if column.coding == AS_PRECISION else 0):
+        out[i] = precision_of(values[i])
+
+
 cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                          bint from_first, double* hi, double* lo, char* raw) noexcept nogil:
     """Reads n >= 1 rows; gaps become NaN. Clean float64 is used where it lies.
@@ -164,6 +193,9 @@ cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t 
     if met & FR_SPLIT_LOW_HALVES:
         out.lo = lo
     out.must_screen = met & FR_SPLIT_INFINITY
+    if column.coding:
+        recode(column, out.hi, n, hi)
+        out.hi, out.lo = hi, NULL
     if column.mask != NULL:
         gap = fr_from_bits(FR_MASKED_BITS) if column.mask_omits else NAN
         for i in range(n):

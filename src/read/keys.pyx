@@ -79,7 +79,7 @@ cdef class Keys:
 
     cdef KeyBlock read(self, Py_ssize_t start, Py_ssize_t n, double* scratch) noexcept nogil:
         cdef uint64_t* total = <uint64_t*>scratch
-        cdef uint8_t* absent = <uint8_t*>(scratch + 3 * BLOCK_ROWS)
+        cdef uint8_t* absent = <uint8_t*>(scratch + 3 * n)
         cdef const ColumnView* column
         cdef const int64_t* values
         cdef uint64_t lowest, factor
@@ -89,8 +89,8 @@ cdef class Keys:
         for k in range(self.count):
             column = <ColumnView*>&self.columns[k, 0]
             lowest, factor = self.lowest[k], self.factors[k]
-            values = read_key_column(column, start, n, <int64_t*>scratch + BLOCK_ROWS,
-                                     <char*>(scratch + 2 * BLOCK_ROWS))
+            values = read_key_column(column, start, n, <int64_t*>scratch + n,
+                                     <char*>(scratch + 2 * n))
             if self.count == 1 and lowest == 0 and factor == 1:
                 block.keys = values
             else:

@@ -336,6 +336,25 @@ static inline ptrdiff_t fr_stint_vectors(ptrdiff_t variables, ptrdiff_t model_si
     return 4 * (variables + 1) * (variables + 2) + 12 * (variables + 1) + model_size;
 }
 
+/* A panel of lines whose scores are summed has these fields, FR_PITCH apart: each line, the moving
+   sums of its two scores, and their products. Then come both scores of the last `span` rows. */
+enum {
+    FR_PIVOT_X,
+    FR_PIVOT_Y,
+    FR_RATE,
+    FR_LEVEL,
+    FR_TILT,
+    FR_LEVEL_SQUARES,
+    FR_LEVEL_TILT,
+    FR_TILT_SQUARES,
+    FR_SCORE_FIELDS
+};
+
+typedef struct {
+    double *panel;
+    ptrdiff_t span, first_row;
+} fr_line_scores;
+
 /* Of eight, at least one of which is set. */
 static inline int fr_lowest_bit(unsigned bits)
 {
@@ -381,6 +400,9 @@ typedef struct {
     int (*scan_stints)(const fr_stints *stints);
     int (*has_tags)(const fr_stints *stints, double first, double step);
     void (*deal)(const fr_stints *stints, const double *values, double *out);
+    double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
+                    int power, double *squares);
+    void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.extras import require
+from ..._engine.absorbing import KeyTable
 from ..._engine.groups import regrouped
 from ..._engine.tally import Tally
 from ..._input.column import Column
 from ..._input.door import as_column
 from ..._input.key_lookup import fields_of
-from ..._input.keys import key_columns
+from ..._input.layout import Layout
 from ..._input.objects import narrowest
 from ..streams import duckdb_reader
 from .cells import Doubt, passing
@@ -28,34 +29,47 @@ _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
 
 
 def with_typed_keys(tally: Tally, file: CsvFile) -> Tally:
-    if file.exact_keys or tally.layout.keys is None or not tally.shape[0]:
+    if file.exact_keys:
         return tally
-    names = [name for name, *_ in tally.layout.key_columns]
-    fields = zip(names, fields_of(tally.layout.keys), strict=True)
+    for factor in tally.terms.factors:
+        _check_no_slips(factor.label, [level for level in factor.levels if isinstance(level, str)])
+    if tally.absorbed and len(table := tally.absorbed.table):
+        layout, places = _typed_layout(tally.absorbed.layout, file)
+        return tally._replace(absorbed=KeyTable(layout, table[np.argsort(places)]))
+    if tally.layout.keys is None or not tally.shape[0]:
+        return tally
+    layout, places = _typed_layout(tally.layout, file)
+    return tally._replace(layout=layout).regrouped(layout.keys, places)
+
+
+def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, Any]:
+    """And the place that each key moves to."""
+    names = [name for name, *_ in layout.key_columns]
+    fields = zip(names, fields_of(np.asarray(layout.keys)), strict=True)
     columns = {name: _typed(name, keys, file) for name, keys in fields}
     keys, places = regrouped(columns)
     described = [
         (name, zone if column.zone is None else column.zone, unit)
-        for (name, zone, unit), column in zip(
-            tally.layout.key_columns, columns.values(), strict=True
-        )
+        for (name, zone, unit), column in zip(layout.key_columns, columns.values(), strict=True)
     ]
-    layout = tally.layout._replace(key_columns=described)
-    return tally._replace(layout=layout).regrouped(keys, places)
+    return layout._replace(key_columns=described).with_keys(keys), places
 
 
-def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Column:
-    """A key for each row of some files, where only whether two are equal matters."""
+def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
+    """A key or a label for each row of some files, as one Arrow column."""
     pyarrow = require("pyarrow", "reading a file", "files")
-    plain = (p.cast(p.type.value_type) if hasattr(p.type, "value_type") else p for p in parts)
     try:
-        tables = [pyarrow.table({"key": part}) for part in plain]
+        tables = [pyarrow.table({"key": part}) for part in parts]
+        if len({table.schema for table in tables}) > 1:
+            plain = (p.cast(getattr(p.type, "value_type", p.type)) for p in parts)
+            tables = [pyarrow.table({"key": part}) for part in plain]
         keys = pyarrow.concat_tables(tables, promote_options="permissive")["key"]
-    except pyarrow.ArrowTypeError as error:
+    except (pyarrow.ArrowTypeError, TypeError, AttributeError) as error:
         raise TypeError(f"column {name!r} has keys of other types in some files: {error}") from None
     if checks_text:
-        _check_no_slips(name, sorted(keys.unique().drop_null().to_pylist()))
-    return key_columns(keys)[0].column._replace(library=None)
+        texts = keys.cast(getattr(keys.type, "value_type", keys.type)).unique().drop_null()
+        _check_no_slips(name, sorted(texts.to_pylist()))
+    return keys
 
 
 def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:

@@ -25,6 +25,7 @@ class Ailment(IntEnum):
 class QueryPlan(NamedTuple):
     sheet: Sheet
     spellings: tuple[Spelling, ...]  # of the named columns, but for the keys that follow them
+    groups: tuple[int, ...]  # the places of the keys that get a fit for each value
     sees_all: bool = False  # reads every column, to tell a blank row from one with gaps
     wide: bool = False  # has whole numbers that float64 would round
 
@@ -91,7 +92,7 @@ def _ailments(plan: QueryPlan, header: Header, seen: list[str]) -> Iterator[tupl
     """Each one's condition, code and cell. A CASE keeps the dear part of a test for few rows."""
     sheet, row, nothing = plan.sheet, f"concat({', '.join(seen)})", "''"
     yield f"case when v0 is null then {trimmed(row)} = '' end", Ailment.BLANK, nothing
-    is_key = _label(header) in header.places[len(plan.spellings) :]  # a total is then a group
+    is_key = _label(header) in plan.groups  # a total is then a group
     is_sought = sheet.file.totals == "omit" or (sheet.file.totals is None and not is_key)
     if is_sought and _label(header) not in sheet.doubles:
         label = f"c{_label(header)}"

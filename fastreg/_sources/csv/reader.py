@@ -6,7 +6,7 @@ is read again, or is refused.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,7 +21,16 @@ from .file import ENCODINGS, CsvFile
 from .numbers import Numbers
 from .query import Ailment, QueryPlan, query
 from .sheet import Sheet, find_header
-from .spelling import Judge, Spelling
+from .spelling import Judge, Spelling, holds_labels
+
+
+class Wanted(NamedTuple):
+    """The names of a file's columns."""
+
+    values: Sequence[str]
+    keys: Sequence[str]  # that are not among those
+    labels: Sequence[str]  # the values that may be text, as categorical predictors are
+    groups: Sequence[str]  # the keys that give each of their values a fit of its own
 
 
 class _ReadAgain(Exception):
@@ -44,17 +53,11 @@ def connect(workers: int | None) -> Any:
     return database
 
 
-def read_csv(
-    database: Any,
-    file: CsvFile,
-    values: Sequence[str],
-    keys: Sequence[str],
-    consume: Callable[[Stream], Any],
-) -> Any:
+def read_csv(database: Any, file: CsvFile, wanted: Wanted, consume: Callable[[Stream], Any]) -> Any:
     """`consume` may be called more than once, and only its last answer counts."""
     errors = _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
     try:
-        reading = _Reading(database, file, values, keys)
+        reading = _Reading(database, file, wanted)
         plan = reading.first_plan()
         while True:
             reading.check_quotes(plan.sheet)
@@ -94,22 +97,26 @@ def _explained(error: Exception, file: CsvFile) -> str:
 
 
 class _Reading:
-    def __init__(
-        self, database: Any, file: CsvFile, values: Sequence[str], keys: Sequence[str]
-    ) -> None:
-        self._database, self._file, self._values = database, file, values
-        self._keys = [key for key in keys if key not in values]
-        self.header = header = find_header(database, file, [*values, *self._keys])
+    def __init__(self, database: Any, file: CsvFile, wanted: Wanted) -> None:
+        self._database, self._file = database, file
+        names = [*wanted.values, *wanted.keys]
+        self.header = header = find_header(database, file, names)
+        places = dict(zip(names, header.places, strict=True))
+        samples = {name: self._sampled(place) for name, place in places.items()}
+        labels = [name for name in wanted.labels if holds_labels(database, file, samples[name])]
+        self._values = [name for name in wanted.values if name not in labels]
+        self._keys = [*labels, *wanted.keys]
+        self._groups = tuple(places[name] for name in wanted.groups if name in wanted.keys)
+        names = [*self._values, *self._keys]
+        self.header = header = header._replace(places=[places[name] for name in names])
         self._cells = [f"c{k}" for k in header.places]
-        self._evidence = [self._sampled(k) for k in range(len(self._cells))]
-        self._judge = Judge.of(
-            database, file, header, dict(zip(values, self._evidence, strict=False))
-        )
+        self._evidence = [samples[name] for name in names]
+        self._judge = Judge.of(database, file, header, {n: samples[n] for n in self._values})
 
-    def _sampled(self, k: int) -> list[str]:
+    def _sampled(self, place: int) -> list[str]:
         """Of a column that starts with gaps, its first cell that is none."""
-        cells = present(row[self.header.places[k]] for row in self.header.sample)
-        return cells or present([self._search(self._cells[k], f"not {is_gap(self._cells[k])}")])
+        cells = present(row[place] for row in self.header.sample)
+        return cells or present([self._search(f"c{place}", f"not {is_gap(f'c{place}')}")])
 
     def check_quotes(self, sheet: Sheet) -> None:
         """Unless it is strict, DuckDB takes all that follows an open quote for one cell."""
@@ -121,7 +128,7 @@ class _Reading:
 
     def first_plan(self) -> QueryPlan:
         spellings = tuple(map(self._spelling, range(len(self._values))))
-        return QueryPlan(self.header.sheet, spellings).parsed_directly(self.header)
+        return QueryPlan(self.header.sheet, spellings, self._groups).parsed_directly(self.header)
 
     def _spelling(self, k: int) -> Spelling:
         """Where the cells seen so far leave a doubt, the rest of the column is searched."""

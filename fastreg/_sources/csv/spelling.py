@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from .cells import Doubt, first_match, first_value, literal, passing, present
@@ -20,6 +21,7 @@ from .sheet import Header
 Spelling = Numbers | Booleans | Dates | SerialDates
 
 _BOOLEAN = "(?i:true|false)"
+_ANY_VALUE = f"{ANY_DATE}|{ANY_NUMBER}|{_BOOLEAN}"
 
 
 class Judge(NamedTuple):
@@ -44,7 +46,7 @@ class Judge(NamedTuple):
         """The first cell that is a value of any kind says which kind. It may raise Doubt."""
         given = self.file.date_format
         own = given if given and "%" in given else None
-        first = first_match(f"{ANY_DATE}|{ANY_NUMBER}|{_BOOLEAN}", cells) or ""
+        first = first_match(_ANY_VALUE, cells) or ""
         if re.fullmatch(ANY_DATE, first):
             is_iso = re.match(r"\d{4}-\d\d-\d\d", first) and not str(own).startswith("%Y-")
             dates = [cell for cell in cells if re.fullmatch(ANY_DATE, cell)]
@@ -64,19 +66,27 @@ class Judge(NamedTuple):
         return SerialDates(numbers) if name in self.numbered_dates else numbers
 
 
+def holds_labels(database: Any, file: CsvFile, cells: Sequence[str]) -> bool:
+    """True if no cell is a value of any kind."""
+    if not cells or first_match(_ANY_VALUE, cells):
+        return False
+    return not ("%" in (given := file.date_format or "") and _fits(database, given, cells[0]))
+
+
+def _fits(database: Any, date_format: str, cell: str) -> bool:
+    if date_format == "serial":
+        return bool(re.fullmatch(r"\d{4,5}([.,]\d+)?", cell))
+    sql = dates_spelled([cell], date_format).sql(literal(cell))
+    return first_value(database, f"select {sql} is not null") is True
+
+
 def _numbered_dates(
     database: Any, given: str | None, samples: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """Those that look like such dates and are named so. Failing any dates at all, x."""
-    if given in (None, "number"):
+    if given is None or given == "number":
         return []
-
-    def fits(cell: str) -> bool:
-        if given == "serial":
-            return bool(re.fullmatch(r"\d{4,5}([.,]\d+)?", cell))
-        sql = dates_spelled([cell], given).sql(literal(cell))
-        return first_value(database, f"select {sql} is not null") is True
-
+    fits = partial(_fits, database, given)
     firsts = {name: cells[0] for name, cells in samples.items() if cells}
     numbers = [name for name, cell in firsts.items() if re.fullmatch(ANY_NUMBER, cell)]
     named = [name for name in numbers if is_named_like_a_date(name) and fits(firsts[name])]

@@ -1,0 +1,181 @@
+"""An intercept for each key: the model is fitted to the rows' distances from their keys' means."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import pool
+from .._base.errors import FitError
+from .._base.limits import check_room
+from .._base.options import Options
+from .._base.wide import WIDE, two_product
+from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob, merge_records
+from .._input.column import Column
+from .._input.key_lookup import key_variables
+from .._input.keys import KeyColumn, key_columns
+from .._input.layout import Layout
+from .._input.observations import Observations
+from .._input.terms import Terms
+from .._input.variables import Floats, common_variable
+from .groups import Groups, united
+from .models import form_for, gathered
+from .problem import Problem
+from .records import Records, fields_of_records
+
+_COST_PER_ROW = 16
+_EXACT = 1e-28  # the rounding of double-double means
+_ALONE = Options(True, "raise", "day", 1)
+_ONLY = np.zeros(1, np.int64)
+
+
+class KeyTable(NamedTuple):
+    layout: Layout  # has the keys
+    table: Floats  # for each, as the core's KeyMeans has it
+
+    @property
+    def counts(self) -> Floats:
+        return self.table[:, 0]
+
+    @property
+    def weights(self) -> Floats:
+        return self.table[:, 1]
+
+    @property
+    def means(self) -> Any:
+        """Of each predictor and of y, in two halves."""
+        return self.table[:, KEY_MEANS_START:].view(WIDE)
+
+    @property
+    def is_kept(self) -> Any:
+        """A key with a single row says nothing of the slopes."""
+        return self.counts > 1
+
+    def for_a_result(self) -> "KeyTable":
+        """In place: the keys that were left out lose their means."""
+        self.table[~self.is_kept, KEY_MEANS_START:] = np.nan
+        return self
+
+    def state(self) -> dict[str, Any]:
+        numbers = {"counts": self.counts, "weights": self.weights}
+        numbers |= {"means": self.means["nearest"], "means_lo": self.means["rest"]}
+        return {"layout": self.layout.state()} | {k: np.array(v) for k, v in numbers.items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "KeyTable":
+        count, size = state["means"].shape
+        keys = cls(
+            Layout.from_state(state["layout"]), np.zeros((count, KEY_MEANS_START + 2 * size))
+        )
+        keys.counts[:], keys.weights[:] = state["counts"], state["weights"]
+        keys.means["nearest"], keys.means["rest"] = state["means"], state["means_lo"]
+        return keys
+
+    def with_variables(self, sources: Sequence[int]) -> "KeyTable":
+        """As `records.with_variables`."""
+        table = np.zeros((len(self.table), KEY_MEANS_START + 2 * len(sources)))
+        table[:, :KEY_MEANS_START], places = self.table[:, :KEY_MEANS_START], np.asarray(sources)
+        other = self._replace(table=table)
+        other.means[:, places >= 0] = self.means[:, places[places >= 0]]
+        return other
+
+    def stretched(self, variable: int, factor: int) -> "KeyTable":
+        other = self._replace(table=self.table.copy())
+        means = other.means[:, variable]
+        hi, lo = two_product(means["nearest"], float(factor))
+        means["nearest"], means["rest"] = hi, lo + means["rest"] * factor
+        return other
+
+    def as_rows(self, weights: Floats) -> Observations:
+        *xs, y = (Column("means", means) for means in self.means.T)
+        return Observations(xs, y, Column("weights", weights))
+
+    def merged(self, later: "KeyTable", form: ModelForm) -> tuple["KeyTable", Records]:
+        """And the products of the two parts' means about those of both, as if they were rows."""
+        common_variable(*key_variables(self.layout), *key_variables(later.layout))
+        keys, *places = united(np.asarray(self.layout.keys), np.asarray(later.layout.keys))
+        both, rows = np.concatenate(places), self._replace(table=np.r_[self.table, later.table])
+        record, total = _within(rows.as_rows(rows.weights), key_columns(both), form, _ALONE)
+        total.counts[:] = np.bincount(both, rows.counts)
+        return total._replace(layout=self.layout.with_keys(keys)), record
+
+
+def _within(
+    observed: Observations,
+    key: Sequence[KeyColumn],
+    form: ModelForm,
+    options: Options,
+    check: Callable[[int], None] = lambda saw: None,
+) -> tuple[Records, KeyTable]:
+    groups, sources = Groups(key, options.workers), observed.sources()
+    width = KEY_MEANS_START + 2 * (len(observed.xs) + 1)
+    check_room(len(groups.keys), 8 * width)
+    table = np.zeros((len(groups.keys), width))
+    means = KeyMeans(groups.numbering(), table)
+    threads = pool.thread_count(_COST_PER_ROW * groups.reader.n, options.workers)
+    pool.run(job := KeyMeansJob(sources, means, threads), threads)
+    check(job.saw)
+    if not np.isfinite(table.sum(axis=0)).all():
+        raise ValueError("absorb= needs values and weights whose sums are below 1e290")
+    record = gathered(ModelJob(form, sources, True, False, means), options, check)
+    return record, KeyTable(Layout().grouped(groups.keys, groups.key_columns), table)
+
+
+def gather_within(problem: Problem) -> tuple[Records, KeyTable]:
+    """The record has the products within keys, and awaits `with_grand_means`."""
+    form, key = form_for(problem.terms, problem.options), problem.keys["absorb"]
+    return _within(problem.observed, key, form, problem.options, problem.check_rows)
+
+
+def kept_factors(keys: KeyTable, terms: Terms) -> list[Any]:
+    """Without the levels that only keys with a single row have."""
+    factors, places = [], terms.per_predictor(range(len(terms.xs)))
+    for factor in terms.factors:
+        shares = keys.means["nearest"][np.ix_(keys.is_kept, places[factor.place])]
+        occurs = [*[(shares.sum(axis=1) < 1 - 1e-14).any()] * factor.has_reference, *shares.any(0)]
+        factors.append(factor.among(np.array(factor.levels, object)[occurs]))
+    return factors
+
+
+def with_grand_means(within: Records, keys: KeyTable, terms: Terms) -> tuple[Records, Terms]:
+    """A record to solve, whose intercept is the weighted mean of the keys' own."""
+    size, n, count = len(terms.variables), int(keys.counts[keys.is_kept].sum()), keys.is_kept.sum()
+    if n < count + len(terms.xs):
+        raise FitError(
+            f"too few rows share a key: {n} usable rows are in {count} keys that have two or more, "
+            f"which cannot give {len(terms.xs)} coefficient{'s' * (size > 2)} and an intercept each"
+        )
+    form = form_for(terms, _ALONE)
+    rows = keys.as_rows(keys.weights * keys.is_kept).sources()
+    between = gathered(ModelJob(form, rows, True), _ALONE)
+
+    def joined(has_between: bool) -> Records:
+        total, part = between.copy(), within.copy()
+        fields_of_records(part, size)["weight"] = 0, 0  # so that it moves no mean
+        if not has_between:
+            fields_of_records(total, size)["products"] = 0, 0
+        merge_records(form, total, _ONLY, part)
+        fields_of_records(total, size)["n"] = n
+        return total
+
+    record = joined(False)
+    return record, terms._replace(epsilons=_roundings(record, joined(True), terms))
+
+
+@np.errstate(all="ignore")
+def _roundings(within: Records, total: Records, terms: Terms) -> list[float]:
+    """A value was rounded in proportion to its size with its key's mean, which is gone."""
+    size = len(terms.variables)
+    own, whole = (fields_of_records(record, size)[0] for record in (within, total))
+    margins, diagonal = own["margins"][:-1], np.arange(1, size).cumsum() - 1
+    level = own["weight"]["hi"] * np.square(margins["base"])
+    left, raw = (record["products"]["hi"][diagonal] for record in (own, whole))
+    is_whole = (margins["low"]["hi"] % 1 == 0) & (margins["high"]["hi"] % 1 == 0)
+    noise = np.where(is_whole, _EXACT, np.fmax(4 * np.array(terms.epsilons), _EXACT))
+    if (is_flat := left <= np.square(noise) * (raw + level)).any():
+        raise FitError(
+            f"column {terms.names[is_flat.argmax()]!r} is constant within each key of absorb, so "
+            "it cannot be told from their intercepts; leave it out"
+        )
+    ratios = np.sqrt((raw + level) / (left + level))
+    return list(np.minimum(terms.epsilons * ratios, np.fmax(terms.epsilons, 1e-3)).tolist())

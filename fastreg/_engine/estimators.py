@@ -1,0 +1,137 @@
+"""Each robust covariance: its sums of scores, how later rows join them, and its factor.
+
+The sums have a row for each fit. Their directions are in the core's order, with the pivot's last.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.errors import Status
+from .._input.variables import Floats
+from .groups import united
+
+LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
+_NO_HOME, _MANY_HOMES = -1, -2
+
+
+class Estimate(NamedTuple):
+    """For each fit, the covariance of y's shares along the directions; or why there is none."""
+
+    covariance: Floats
+    count: Any = 0  # of lags or clusters
+    status: Any = Status.OK
+
+
+def default_lags(n: Any) -> Any:
+    return np.floor(4 * (n / 100) ** (2 / 9) + 1e-9).astype(np.int64)
+
+
+class White(NamedTuple):
+    kind: str
+    products: Floats
+    least_rest: Floats  # of 1 − leverage
+
+    def merged(self, later: "White") -> "White":
+        rest = np.minimum(self.least_rest, later.least_rest)
+        return White(self.kind, self.products + later.products, rest)
+
+    def estimate(self, n: Any, coefficients: int, absorbed: int) -> Estimate:
+        factor = n / (n - coefficients) if self.kind == "HC1" else np.ones(len(n))
+        is_full = (self.least_rest <= FULL_LEVERAGE) & (LEVERAGE_POWERS[self.kind] > 0)
+        return Estimate(self.products * factor[:, None, None], 0, is_full * Status.FULL_LEVERAGE)
+
+
+class NeweyWest(NamedTuple):
+    wanted: Any  # the lags that were asked for; those that leave no rows are summed as 0
+    lags: Any
+    products: Floats  # of the moving sums over lags + 1 rows
+    rows: Any
+    heads: Floats  # the first scores
+    tails: Floats  # the last, backwards
+
+    def merged(self, later: "NeweyWest") -> "NeweyWest":
+        """The i-th score from the end and the j-th of the later rows share lags − i − j sums."""
+        places = self.lags[:, None] - 1 - np.arange(self.heads.shape[1])
+        weighted = _taken(later.heads.cumsum(axis=1).cumsum(axis=1), places)
+        across = np.einsum("fli,flj->fij", self.tails, weighted)
+        return self._replace(
+            products=self.products + later.products + across + across.swapaxes(1, 2),
+            rows=self.rows + later.rows,
+            heads=_followed(self.heads, self.rows, later.heads),
+            tails=_followed(later.tails, later.rows, self.tails),
+        )
+
+    def estimate(self, n: Any, coefficients: int, absorbed: int) -> Estimate:
+        factor = n / (n - coefficients) / (self.lags + 1)
+        status = (self.wanted >= n) * Status.TOO_MANY_LAGS
+        return Estimate(self.products * factor[:, None, None], self.wanted, status)
+
+
+def _taken(scores: Floats, places: Any) -> Any:
+    """0 for a place that is negative."""
+    found = np.take_along_axis(scores, np.maximum(places, 0)[..., None], axis=1)
+    return np.where(places[..., None] >= 0, found, 0.0)
+
+
+def _followed(first: Floats, count: Any, second: Floats) -> Any:
+    return first + _taken(second, np.arange(first.shape[1]) - count[:, None])
+
+
+class Cells(NamedTuple):
+    """Those of one way of clustering. A cell holds a cluster's rows within one group."""
+
+    keys: NDArray[Any]
+    sums: Floats  # for each cell and series: its scores, and then its count of rows
+    owners: Any  # each cell's group
+    homes: Any  # for each absorbed key, the one cell that has all its rows
+
+    def merged(self, later: "Cells") -> "Cells":
+        if self.keys is later.keys:
+            homes = _shared_homes(self.homes, later.homes)
+            return self._replace(sums=self.sums + later.sums, homes=homes)
+        keys, *places = united(self.keys, later.keys)
+        sums, owners = np.zeros((len(keys), *self.sums.shape[1:])), np.zeros(len(keys), np.int64)
+        homes = []
+        for part, own in zip((self, later), places, strict=True):
+            sums[own] += part.sums
+            owners[own] = np.maximum(owners[own], part.owners)
+            homes.append(np.r_[own, _MANY_HOMES, _NO_HOME][part.homes])
+        return Cells(keys, sums, owners, _shared_homes(*homes))
+
+    def products(self, fits: int) -> tuple[Floats, Any]:
+        """For each fit, the products of its cells' sums, and how many of those have rows."""
+        series, size = self.sums.shape[1], self.sums.shape[2] - 1
+        scores, is_used = self.sums[..., :size], self.sums[..., size] > 0
+        if fits == 1:
+            return (scores[:, 0].T @ scores[:, 0])[None], np.array([is_used.sum()])
+        owners = (self.owners[:, None] * series + np.arange(series)).ravel()
+        products = np.empty((fits, size, size))
+        for i, j in zip(*np.tril_indices(size), strict=True):
+            each = (scores[..., i] * scores[..., j]).ravel()
+            products[:, i, j] = products[:, j, i] = np.bincount(owners, each, fits)
+        return products, np.bincount(owners[is_used.ravel()], minlength=fits)
+
+
+def _shared_homes(ours: Any, theirs: Any) -> Any:
+    agreed = np.where((theirs == _NO_HOME) | (ours == theirs), ours, _MANY_HOMES)
+    return np.where(ours == _NO_HOME, theirs, agreed)
+
+
+class Clustered(NamedTuple):
+    ways: Sequence[Cells]  # by one key; or by each of two, and then by both
+
+    def merged(self, later: "Clustered") -> "Clustered":
+        return Clustered([*map(Cells.merged, self.ways, later.ways)])
+
+    def estimate(self, n: Any, coefficients: int, absorbed: int) -> Estimate:
+        """Intercepts that nest in the clusters cost one degree of freedom between them."""
+        products, counts = zip(*(way.products(len(n)) for way in self.ways), strict=True)
+        clusters = np.min(counts[:2], axis=0)
+        is_nested = any((way.homes != _MANY_HOMES).all() for way in self.ways[:2])
+        factor = clusters / (clusters - 1) * (n - 1) / (n - coefficients + absorbed * is_nested)
+        covariance = (sum(products[:2]) - sum(products[2:])) * factor[:, None, None]
+        return Estimate(covariance, clusters, (clusters < 2) * Status.TOO_FEW_CLUSTERS)

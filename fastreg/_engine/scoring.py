@@ -1,0 +1,203 @@
+"""The second pass over the rows, which gives solved models their robust errors."""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import pool
+from .._base.errors import FitError, Status
+from .._base.limits import check_room
+from .._base.wide import unsplit
+from .._core import ClustersJob, KeyMeans, LagsJob, ProductsJob, ScoresJob
+from .._input.column import Column
+from .._input.key_lookup import fields_of, places_of
+from .._input.observations import Observations
+from .._input.sureness import HowSure
+from .._input.terms import Terms
+from .._input.variables import Floats, Variable
+from .absorbing import KeyTable
+from .error_array import error_table, root_of, variance_ratios
+from .estimators import LEVERAGE_POWERS, Cells, Clustered, Estimate, NeweyWest, White, default_lags
+from .faults import names_in_words
+from .grid import as_grid
+from .groups import Groups
+from .model_array import ModelArray
+from .problem import Problem
+
+_MOST_PARTS = 32
+_VALUES_PER_PART = 1 << 18
+_PARTS_BYTES = 1 << 26
+_CHANGED = (
+    "data gave other rows when it was read a second time, as robust errors need; load it first"
+)
+
+
+class Scores(NamedTuple):
+    counts: Any  # of the rows that each fit used
+    sums: Any  # an estimator's
+    label: str = ""  # of the clusters
+
+    def merged(self, later: "Scores") -> "Scores":
+        return Scores(self.counts + later.counts, self.sums.merged(later.sums), self.label)
+
+
+class Scorer(NamedTuple):
+    models: ModelArray
+    terms: Terms
+    sure: HowSure
+    absorbed: KeyTable | None = None
+    is_in_parts: bool = False  # each problem has only some of the models' rows
+
+    def scores(self, problem: Problem) -> Scores:
+        observed = _in_ticks_of(self.terms, problem)
+        if problem.grid:
+            observed = as_grid(observed, problem.grid.axis).observed
+        means, keys = self._key_means(problem)
+        shared = (
+            *(self.models.form, observed.sources(), problem.segments()),
+            *((self.models.outcomes, self.models.designs), self._which(problem), means),
+        )
+        if self.sure.kind == "cluster":
+            return self._of_clusters(problem, shared, keys)
+        return (self._of_lags if self.sure.kind == "HAC" else self._of_rows)(problem, shared)
+
+    def _which(self, problem: Problem) -> Any:
+        """For each of the problem's fits, in the core's order, its row among the models."""
+        places = self.models.columns["place"]
+        if problem.groups and self.is_in_parts:
+            places = places[_found(problem.groups, self.models.layout.keys)]
+        which = np.empty(problem.fits, np.int64)
+        if problem.fits:
+            which[problem.shaped(np.arange(problem.fits))] = places
+        return which
+
+    def _key_means(self, problem: Problem) -> tuple[KeyMeans | None, Any]:
+        """Of the absorbed keys that these rows have, and their places among them all."""
+        if not self.absorbed:
+            return None, np.s_[:]
+        groups = Groups(problem.keys["absorb"], problem.options.workers)
+        keys = _found(groups, self.absorbed.layout.keys) if self.is_in_parts else np.s_[:]
+        return KeyMeans(groups.numbering(), self.absorbed.table[keys]), keys
+
+    def _parts(self, problem: Problem, rows_kept: int) -> int:
+        """How many to cut each fit's rows into, if each part keeps so many rows of sums."""
+        size, fits = self.models.form.predictors + 2, len(self.models.outcomes)
+        kept, rows = (rows_kept + fits * size) * size * 8, problem.observed.y.values.size
+        check_room(1, kept)
+        most = min(_MOST_PARTS // max(fits, 1), max(2, _PARTS_BYTES // max(kept, 1)))
+        return max(1, min(most, rows * size // _VALUES_PER_PART, rows // (16 * rows_kept + 1)))
+
+    def _run(self, job: ScoresJob, problem: Problem) -> tuple[Any, Floats]:
+        pool.run(job, problem.options.workers)
+        return job.seen()
+
+    def _of_rows(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
+        job = ProductsJob(*shared, self._parts(problem, 0), LEVERAGE_POWERS[self.sure.kind])
+        counts, rests = self._run(job, problem)
+        with np.errstate(invalid="ignore"):
+            return Scores(counts.sum(0), White(self.sure.kind, job.products().sum(0), rests.min(0)))
+
+    def _of_lags(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
+        wanted, lags = lags_for(self.sure, self.models.by_row("n"))
+        parts = self._parts(problem, 2 * int(lags.max(initial=0)) * len(lags))
+        job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
+        counts, _ = self._run(job, problem)
+        each = zip(job.products(), counts, *job.ends(), strict=True)
+        sums = reduce(NeweyWest.merged, (NeweyWest(wanted, lags, *own) for own in each))
+        return Scores(counts.sum(0), sums)
+
+    def _of_clusters(self, problem: Problem, shared: tuple[Any, ...], keys: Any) -> Scores:
+        by, clusters = problem.keys.get("by", ()), problem.keys["cluster"]
+        chosen = [[key] for key in clusters] + [list(clusters)] * (len(clusters) > 1)
+        ways = [Groups([*by, *own], problem.options.workers) for own in chosen]
+        ends, absorbed = np.cumsum([len(way.keys) for way in ways]), self.absorbed
+        count = len(absorbed.table) if absorbed else 0
+        kept = int(ends[-1]) * (problem.grid.series if problem.grid else 1) + count // 2
+        job = ClustersJob(*shared, self._parts(problem, kept), [w.numbering() for w in ways])
+        counts, _ = self._run(job, problem)
+        sums, owners, homes = job.cells()
+        cells = []
+        for k, (way, end) in enumerate(zip(ways, ends, strict=True)):
+            own, all_homes = np.s_[end - len(way.keys) : end], np.full((len(sums), count), -1)
+            if k < homes.shape[1]:
+                all_homes[:, keys] = homes[:, k]
+            parts = zip(sums[:, own], all_homes, strict=True)
+            cells.append(
+                reduce(Cells.merged, (Cells(way.keys, s, owners[own], h) for s, h in parts))
+            )
+        label = " and ".join(key.column.label or "" for key in clusters)
+        is_named = all(key.column.label for key in clusters)
+        return Scores(counts.sum(0), Clustered(cells), label * is_named)
+
+    def table(self, scores: Scores) -> Any:
+        """Of the models' errors. A single fit raises if it has none."""
+        models = self.models
+        n, is_solved = models.by_row("n"), models.by_row("status") == Status.OK
+        if (scores.counts != n)[is_solved].any():
+            raise ValueError(_CHANGED)
+        with np.errstate(all="ignore"):
+            estimate = scores.sums.estimate(n, models.coefficients, models.absorbed)
+        estimate = estimate._replace(covariance=np.roll(estimate.covariance, 1, (1, 2)))
+        variances = np.square(models.by_row("scatter"))
+        table = table_of(estimate, variances, models.by_row("scaled_loadings"))
+        table["status"] *= is_solved
+        if not models.shape:
+            self._check(table[0], int(n[0]))
+        return table
+
+    def _check(self, errors: Any, n: int) -> None:
+        if errors["status"] == Status.NEGATIVE_VARIANCE:
+            names = np.array(["intercept", *self.terms.names])[np.isnan(errors["inflation"])]
+            root_of(-1.0, names_in_words(names.tolist()))
+        elif errors["status"]:
+            raise FitError(
+                {
+                    Status.TOO_FEW_CLUSTERS: "clustered errors need at least 2 clusters, but the "
+                    "rows used are all in one",
+                    Status.TOO_MANY_LAGS: f"lags is {errors['count']}, but must be less than the "
+                    f"{n} rows used",
+                    Status.FULL_LEVERAGE: f"a row has a leverage of 1, so {self.sure.keyword} "
+                    "would divide by 0: it alone sets a coefficient, as the one row of a level "
+                    "does. Leave it out, or pass cov='HC1'",
+                }[Status(errors["status"])]
+            )
+
+
+def lags_for(sure: HowSure, n: Any) -> tuple[Any, Any]:
+    """For each fit, those that are wanted and those to sum."""
+    wanted = default_lags(n) if sure.lags is None else np.full(len(n), min(sure.lags, 2**62))
+    return wanted, np.where(wanted < n, wanted, 0)
+
+
+@np.errstate(all="ignore")
+def table_of(estimate: Estimate, variances: Floats, loadings: Floats) -> Any:
+    """`variances` are the classical ones. Where they are 0, so is every residual."""
+    table = error_table(*estimate.covariance.shape[:2])
+    ratios = estimate.covariance / variances[:, None, None]
+    ratios[variances == 0] = np.eye(ratios.shape[1])
+    table["count"], table["status"] = estimate.count, estimate.status
+    ratios[table["status"] != 0] = np.nan
+    squares = variance_ratios(loadings, ratios)
+    table["status"][(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
+    table["ratios"], table["inflation"] = ratios, np.sqrt(squares)
+    return table
+
+
+def _found(groups: Groups, keys: Any) -> Any:
+    places = places_of(fields_of(groups.keys), keys)
+    if (places < 0).any():
+        raise ValueError(_CHANGED)
+    return places
+
+
+def _in_ticks_of(terms: Terms, problem: Problem) -> Observations:
+    """A part may store its times in a coarser unit than the rows do as a whole."""
+
+    def retimed(variable: Variable, column: Column) -> Column:
+        if not (variable.clock and column.clock) or variable.clock == column.clock:
+            return column
+        return column._replace(values=unsplit(*variable.exact(column)))
+
+    *xs, y = map(retimed, terms.variables, problem.observed.columns)
+    return problem.observed._replace(xs=xs, y=y)

@@ -1,0 +1,40 @@
+"""`fit_formula`: a multiple regression, written as a formula."""
+
+import inspect
+from typing import Any
+
+from .._input.formula import Formula
+from .._input.names import Names, known_columns
+from .._results.model_fit import ModelFit
+from .._sources.driver import loaded
+from .multiple import fit_multiple
+
+_PER_ROW = "weights", "by", "on", "cluster", "absorb"  # in the order of the inputs
+
+
+def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
+    """Fit a formula such as "cnt ~ temp * C(season) + np.log(hum)". It needs formulaic.
+
+    Parameters
+    ----------
+    formula : str
+        In formulaic's grammar. It is run as Python, and may name the caller's functions and
+        constants, so it must not come from someone you do not trust. "- 1" drops the intercept.
+    data : frame or path
+        Its columns are loaded, and the formula's are made in memory.
+
+    The keywords are those of `fit_multiple`. The result's methods take a table of the columns that
+    the formula names, in place of X or of y.
+    """
+    caller: Any = inspect.currentframe()
+    scope = {**caller.f_back.f_globals, **caller.f_back.f_locals}
+    parsed = Formula.of(formula, known_columns(data), scope)
+    has_sigmas = isinstance(keywords.get("sigma"), str) and keywords.get("weights") is None
+    roles = ["sigma" if has_sigmas and role == "weights" else role for role in _PER_ROW]
+    given, _, *others = loaded(data, (Names(parsed.columns), None, *map(keywords.get, roles)))
+    parsed, xs, y, has_intercept = parsed.fitted(given, keywords.get("nan_policy", "raise"))
+    if keywords.setdefault("intercept", has_intercept) != has_intercept:
+        raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
+    model = fit_multiple(xs, y, **keywords | dict(zip(roles, others, strict=True)))
+    model._terms = model._terms._replace(formula=parsed)
+    return model

@@ -1,0 +1,119 @@
+"""Text and categorical predictors, as codes and the levels that they stand for."""
+
+import datetime as dt
+import re
+from typing import Any
+
+import numpy as np
+
+from . import objects
+from .column import Column, Levels
+from .containers import is_dask, label_of, library_of, narwhals
+from .door import as_column, unwrap
+from .keys import key_columns
+from .series import as_series, index_of
+
+Level = str | float | bool
+
+_NUMBER = re.compile(r"\s*[-+]?(\d+|\d*(?P<fraction>[.,]\d+)+)([eE][-+]?\d+)?\s*")
+
+
+def as_level(value: Any) -> Level:
+    """As it is named, compared and saved."""
+    if isinstance(value, dt.date | np.datetime64):
+        time = objects.typed(np.array([value], object), "a level")[0][0]
+        return str(np.datetime_as_string(time, "auto"))
+    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # as pandas holds whole numbers beside a gap
+    return value if type(value) in (str, int, float, bool) else str(value)
+
+
+def as_predictor(data: Any, name: str, read: Any = as_column) -> Column:
+    """Codes if it holds text or categories; otherwise what `read` makes of it."""
+    if type(data) is Column and (data.levels or not _is_labels(data)):
+        return read(data, name)  # type: ignore[no-any-return]
+    column = _of_series(data, name)
+    if column is None:
+        column = unwrap(data, name)
+        if not _is_labels(column):
+            return read(column, name)  # type: ignore[no-any-return]
+        column = coded(column)
+    if column.levels and not column.is_categorical:
+        _check_not_numbers(column.name, column.levels)
+    return column
+
+
+def as_labels(data: Any, name: str) -> Column:
+    """New values of a categorical predictor, in which numbers are labels too."""
+    column = data if type(data) is Column and data.levels else _of_series(data, name)
+    return column or coded(unwrap(data, name))
+
+
+def _is_labels(column: Column) -> bool:
+    values = column.values
+    if values.dtype.kind != "O" or is_dask(values):
+        return column.is_categorical or (values.dtype.kind in "UT" and not is_dask(values))
+    present = (value for value in values.flat if not objects.is_null(value))
+    return isinstance(next(present, None), str) and all(isinstance(v, str) for v in present)
+
+
+def coded(column: Column) -> Column:
+    shape = column.values.shape
+    flat = column.viewed(np.ravel)
+    if flat.values.dtype.kind not in "OUT":
+        flat = flat._replace(values=np.fromiter(flat.values, object))
+    return _with_levels(flat, column.name).viewed(lambda a: a.reshape(shape))
+
+
+def _with_levels(data: Any, name: str) -> Column:
+    """Sorted, as keys are."""
+    ((column, decode),) = key_columns(data, None, name)
+    if column.clock:
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        column = column._replace(values=codes, mask=np.isnat(column.values), zone=None)
+    else:
+        distinct = decode(np.arange(int(column.values.max(initial=-1)) + 1))
+    return column._replace(levels=Levels([*map(as_level, distinct)], None))
+
+
+def _of_series(data: Any, name: str) -> Column | None:
+    dtype = getattr(data, "type" if library_of(data) == "pyarrow" else "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return None
+    series = None if str(dtype) in ("Float64", "double") else as_series(data)
+    if series is None or series.dtype not in ((nw := narwhals()).String, nw.Categorical, nw.Enum):
+        return None
+    own, is_categorical = series.to_native(), series.dtype != nw.String
+    if hasattr(getattr(own, "array", None), "codes"):  # pandas' own are read where they lie
+        codes, values = own.array.codes, [*map(as_level, own.array.categories)]
+        gaps = codes < 0 if codes.min(initial=0) < 0 else None
+        column = Column(name, codes, gaps, False, label_of(own), index_of(own), None, "pandas")
+        return column._replace(levels=Levels(values, values), is_categorical=True)
+    column = _with_levels(own, name)
+    assert column.levels is not None
+    levels = column.levels._replace(order=_own_order(own))
+    return column._replace(levels=levels, is_categorical=is_categorical)
+
+
+def _own_order(own: Any) -> list[Level] | None:
+    """Of a Polars Enum or an ordered Arrow dictionary. Others list their values as they came."""
+    if library_of(own) == "polars":
+        is_enum = as_series(own).dtype == narwhals().Enum
+        return own.dtype.categories.to_list() if is_enum else None
+    if not getattr(getattr(own, "type", None), "ordered", False):
+        return None
+    values = (value for chunk in own.chunks for value in chunk.dictionary.to_pylist())
+    return [*map(as_level, dict.fromkeys(values))]
+
+
+def _check_not_numbers(name: str, levels: Levels) -> None:
+    """Measurements that were read as text would silently get a coefficient each."""
+    found = [match for level in levels.values if (match := _NUMBER.fullmatch(str(level)))]
+    fraction = next((match[0] for match in found if match["fraction"]), None)
+    if fraction and 2 * len(found) > len(levels.values):
+        odd = [level for level in levels.values if not _NUMBER.fullmatch(str(level))]
+        raise TypeError(
+            f"{name} holds text such as {[*odd, fraction][0]!r}, and most of it spells numbers. "
+            "Convert it to numbers or, if these are labels, to a categorical type"
+        )

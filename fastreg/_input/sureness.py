@@ -1,0 +1,56 @@
+"""The third of a fit's choices: how sure it is."""
+
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+from .._base.options import as_integer, check_choice
+
+Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]
+_COVS = "classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"
+
+
+class HowSure(NamedTuple):
+    """Cluster keys are not here, nor a sigma for each row: they are among the inputs."""
+
+    kind: str = "classical"  # as `cov`, or "sigma"
+    lags: int | None = None
+    sigma: float | None = None  # if it is one for all the rows
+
+    @property
+    def is_robust(self) -> bool:
+        """It then needs a second pass over the rows."""
+        return self.kind not in ("classical", "sigma")
+
+    @property
+    def keyword(self) -> str:
+        return f"{self.kind}=" if self.kind in ("cluster", "sigma") else f"cov={self.kind!r}"
+
+
+CLASSICAL = HowSure()
+
+
+def how_sure(cov: str, lags: Any, cluster: Any, sigma: Any, weights: Any) -> tuple[HowSure, Any]:
+    """And what takes the place of the weights among the inputs."""
+    check_choice("cov", cov, _COVS)
+    if lags is not None:
+        if cov != "HAC":
+            raise ValueError('lags needs cov="HAC"')
+        if (lags := as_integer("lags", lags)) < 0:
+            raise ValueError(f"lags must be 0 or more, not {lags}")
+    if cluster is None and cov == "cluster":
+        raise ValueError('cov="cluster" needs the keys, as cluster=')
+    if cluster is not None and cov not in ("classical", "cluster"):
+        raise ValueError(f"cluster= chooses a covariance of its own; leave out cov={cov!r}")
+    sure = HowSure(cov if cluster is None else "cluster", lags)
+    if sigma is None:
+        return sure, weights
+    if weights is not None:
+        raise ValueError("sigma sets the weights, to 1 / sigma²; pass one or the other")
+    if sure.is_robust:
+        raise ValueError(
+            f"sigma takes y's errors as known, but {sure.keyword} estimates them; for both, "
+            "pass weights=1 / sigma**2 instead"
+        )
+    if isinstance(sigma, Real):
+        return HowSure("sigma", sigma=float(sigma)), None
+    return HowSure("sigma"), sigma

@@ -1,0 +1,178 @@
+"""What lines and models share that depends on the choice of errors, or on their likelihood."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.errors import FitError, Status
+from .._engine.error_array import ROUNDING, ErrorArray
+from .._input.layout import frozen
+from .._input.variables import Floats, plain
+from .._present.report import errors_note
+from .distributions import chi_squared_tail, f_tail, two_sided_p
+from .inference import WaldTest
+from .shaped import Shaped
+
+_BESIDE_N = {
+    "HAC": ["lags"],
+    "cluster": ["n_clusters"],
+    "sigma": ["chi_squared", "chi_squared_p_value"],
+}
+
+
+def as_field(values: Any) -> Any:
+    return frozen(values) if np.ndim(values) else plain(values)
+
+
+class Uncertain(Shaped):
+    __slots__ = ()
+
+    # A subclass has these.
+    _errors: ErrorArray | None
+    _coefficient_count: Any
+    _fit_status: Any  # without regard to the errors
+    _total_weight: Any
+    df_residual: Any
+    intercept_t_statistic: Any
+    n_effective: Any
+    residual_std: Any
+    sse: Any
+
+    @property
+    def status(self) -> Any:
+        """`Status.OK`, or why fields are NaN. For many fits, an int8 array of such values."""
+        status = self._fit_status
+        if self._errors is not None:
+            status = as_field(np.where(status, status, self._errors.get("status")))
+        return status if self.shape else Status(int(status))
+
+    @property
+    def cov(self) -> str:
+        """The kind of standard errors: as `cov=` names them, or "cluster" or "sigma"."""
+        return "classical" if self._errors is None else self._errors.kind
+
+    @property
+    def lags(self) -> Any:
+        """Of "HAC" errors; else None."""
+        return self._count_of("HAC")
+
+    @property
+    def n_clusters(self) -> Any:
+        """That have a row that was used; of two keys, the fewer. None without `cluster`."""
+        return self._count_of("cluster")
+
+    def _count_of(self, kind: str) -> Any:
+        errors = self._errors
+        return as_field(errors.get("count")) if errors and errors.kind == kind else None
+
+    @property
+    def df_inference(self) -> Any:
+        """The degrees of freedom of t: `df_residual`, one less than the clusters, or infinite."""
+        if self.cov == "cluster":
+            return as_field(np.maximum(self.n_clusters - 1, 0))
+        return np.inf if self.cov == "sigma" else self.df_residual
+
+    @property
+    def chi_squared(self) -> Any:
+        """Σ(residual / sigma)²; None without `sigma`."""
+        return self.sse if self.cov == "sigma" else None
+
+    @property
+    def chi_squared_p_value(self) -> Any:
+        """The chance of so large a χ² if the model and `sigma` are right."""
+        if self.cov != "sigma":
+            return None
+        return as_field(chi_squared_tail(self.sse, self.df_residual))
+
+    @property
+    def intercept_p_value(self) -> Any:
+        """Two-sided, for the hypothesis that the intercept is 0."""
+        return as_field(two_sided_p(self.intercept_t_statistic, self.df_inference))
+
+    @property
+    @np.errstate(all="ignore")
+    def log_likelihood(self) -> Any:
+        """Under normal noise. Weights count as if they had been scaled to a mean of 1."""
+        n, weight = self.n_effective, np.log(self._total_weight)
+        if self.cov == "sigma":
+            return as_field(-(n * (np.log(2 * np.pi * n) - weight) + self.sse) / 2)
+        return as_field(-n / 2 * (np.log(2 * np.pi) + np.log(self.sse) - weight + 1))
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion. It counts the coefficients, and not the variance."""
+        return as_field(2 * self._coefficient_count - 2 * self.log_likelihood)
+
+    @property
+    @np.errstate(all="ignore")
+    def bic(self) -> Any:
+        """Schwarz's criterion."""
+        penalty = np.log(self.n_effective) * self._coefficient_count
+        return as_field(penalty - 2 * self.log_likelihood)
+
+    def _beside_n(self) -> list[str]:
+        return super()._beside_n() + _BESIDE_N.get(self.cov, [])
+
+    def _cov_entry(self) -> dict[str, str]:
+        return {} if self._errors is None else {"cov": self.cov}
+
+    @property
+    def _assumed_scatter(self) -> Any:
+        """At weight 1: that standard errors and new points rest on."""
+        return 1.0 if self.cov == "sigma" else self.residual_std
+
+    @property
+    def _ratios(self) -> Any:
+        """See `ErrorArray`. None unless the errors are robust."""
+        errors = self._errors
+        return errors.get("ratios") if errors and errors.is_robust else None
+
+    def _inflation(self) -> Any:
+        """Of the intercept's error, then of the others."""
+        errors = self._errors
+        return errors.get("inflation") if errors and errors.is_robust else None
+
+    def _errors_note(self) -> str:
+        counts = self.lags if self.cov == "HAC" else self.n_clusters
+        label, status = self._errors.label if self._errors else "", self.status
+        return errors_note(self.cov, label, counts, Status.OK if self.shape else status)
+
+    @np.errstate(all="ignore")
+    def _tested(self, differences: Sequence[Any], error: Any, loadings: Any) -> WaldTest:
+        """`error` is the first's, and `loadings` a function that gives the classical ones."""
+        count, freedom = len(differences), self.df_inference
+        if count == 1:
+            t = as_field(np.divide(differences[0], error))
+            return WaldTest(as_field(t * t), as_field(two_sided_p(t, freedom)), 1, freedom, t)
+        f = wald(np.stack(np.broadcast_arrays(*differences), -1), loadings(), self._ratios)
+        if not self.shape and self._ratios is not None and np.isnan(f) and error > 0:
+            raise FitError(
+                f"the covariance of these {count} coefficients is singular or negative, as when "
+                "there are no more clusters than that; test fewer"
+            )
+        return WaldTest(as_field(f), as_field(f_tail(f, count, freedom)), count, freedom, None)
+
+
+@np.errstate(all="ignore")
+def wald(differences: Floats, loadings: Floats, ratios: Floats | None) -> Any:
+    """F, where the covariance is loadings @ ratios @ loadingsᵀ; NaN if that has no inverse.
+
+    It is never formed, since that would square its condition number.
+    """
+    count, size = loadings.shape[-2:]
+    sizes = abs(loadings).max(axis=-1)
+    is_known = (np.isfinite(sizes) & (sizes > 0)).all(axis=-1)
+    rows = np.where(is_known[..., None, None], loadings / sizes[..., None], np.eye(count, size))
+    basis, triangle = np.linalg.qr(rows.swapaxes(-1, -2))
+    shares = np.linalg.solve(triangle.swapaxes(-1, -2), (differences / sizes)[..., None])
+    variances = np.ones(count)
+    if ratios is not None:
+        is_known = is_known & np.isfinite(ratios).all(axis=(-1, -2))
+        ratios = np.nan_to_num(ratios)
+        variances, turn = np.linalg.eigh(basis.swapaxes(-1, -2) @ ratios @ basis)
+        shares = turn.swapaxes(-1, -2) @ shares
+        is_known &= variances[..., 0] > ROUNDING * abs(ratios).max(axis=(-1, -2))
+    f = (np.square(shares[..., 0]) / variances).mean(axis=-1)
+    is_exact = (sizes == 0).all(axis=-1) & (differences != 0).any(axis=-1)
+    return np.where(is_known, f, np.where(is_exact, np.inf, np.nan))

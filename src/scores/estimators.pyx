@@ -1,0 +1,300 @@
+# What each robust covariance needs of the scores. Python applies the estimators' factors.
+#
+# The rows of a fit are cut into `parts`, and every output has an entry for each.
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from ..arith.integers cimport ceil_div, round_up
+from ..model.gather cimport CrossSums, carve_sums, clear_sums
+from ..model.key_means cimport KeyMeans
+from ..model.layout cimport FIT_STATUS, fill
+from ..modes.many_models cimport ModelsJob
+from ..modes.segments cimport Segments
+from ..read.blocks cimport BlockReader, Segment, clear_padding, must_stop
+from ..read.keys cimport LOOK_AHEAD
+from ..read.numbering cimport MOST_BLOCK_ROWS, Numbering
+from ..runtime.scratch cimport Arena, carve_doubles
+from ..simd.kernels cimport FR_OK, Block, fr_prefetch, simd
+from .scoring cimport Scorer, aim_at_model, carve_scorer, score_block
+
+from numpy import cumsum, zeros
+
+
+cdef enum:
+    TASK_COST = 800_000
+    NO_HOME = -1
+    MANY_HOMES = -2
+
+
+cdef struct Work:
+    Scorer scorer
+    Segment rows
+    Py_ssize_t part, row  # of the outputs
+    CrossSums sums
+    # For lags: the scores of the last `span` rows, in a ring; and their sum.
+    double* past
+    double* moving
+    Py_ssize_t span, slot, seen
+
+
+cdef class ScoresJob(ModelsJob):
+    """Fit k is of segment k // series. Its model, and its place in each output, is `which[k]`.
+
+    `counts` gets the rows that it used, and `rests` their least 1 - leverage.
+    """
+
+    cdef Segments segments
+    cdef KeyMeans key_means
+    cdef const double[:, ::1] solved, solved_designs
+    cdef const int64_t[::1] which
+    cdef int64_t[:, ::1] counts
+    cdef double[:, ::1] rests
+    cdef Py_ssize_t parts, per_task, size, longest_span
+    cdef int power
+
+    def __cinit__(self, model, sources, Segments segments not None, rows,
+                  const int64_t[::1] which not None, KeyMeans key_means, Py_ssize_t parts, *_):
+        """`rows` are the models' outcomes and designs."""
+        cdef Py_ssize_t fits = segments.count * self.series, k
+        self.solved, self.solved_designs = rows
+        self.model.check(self.solved, self.solved_designs, self.solved.shape[0], True)
+        if segments.whole.count != self.rows or which.shape[0] != fits or parts < 1:
+            raise ValueError("the segments, the rows and the models do not match")
+        for k in range(fits):
+            if not 0 <= which[k] < self.solved.shape[0]:
+                raise IndexError(which[k])
+        self.size = self.model.form.predictors + 1
+        if key_means is not None:
+            key_means.expect(self.rows, -1 if self.model.form.degree else self.size)
+        self.segments, self.which, self.key_means, self.parts = segments, which, key_means, parts
+        self.counts = zeros((parts, self.solved.shape[0]), "i8")
+        self.rests = zeros((parts, self.solved.shape[0])) + 1
+        self.cost = self.rows * self.series * (4 * self.size + self.size ** 2 // 4) + 500 * fits
+        self.per_task = max(1, min(fits // 64, <Py_ssize_t>(
+            <double>TASK_COST * fits / max(self.cost, 1))))
+        self.tasks = parts * ceil_div(fits, self.per_task)
+
+    def __init__(self, *_):
+        cdef Arena arena = Arena(NULL, 0, False)
+        cdef Work work
+        self.carve_work(&work, &arena)
+        self.scratch_doubles = arena.used // sizeof(double)
+
+    def seen(self):
+        return self.counts.base, self.rests.base
+
+    cdef void carve_work(self, Work* work, Arena* arena) noexcept nogil:
+        carve_scorer(&work.scorer, arena, &self.model.form, self.segments.longest)
+        carve_sums(&work.sums, arena, &self.model.form)
+        work.past = carve_doubles(arena, self.longest_span * self.size)
+        work.moving, work.scorer.power = carve_doubles(arena, self.size), self.power
+        if self.key_means is not None:
+            work.scorer.plan.key_means = <void*>self.key_means
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
+        cdef Py_ssize_t first = task // self.parts * self.per_task, fit
+        cdef Work work
+        self.carve_work(&work, &arena)
+        work.part = task % self.parts
+        for fit in range(first, min(first + self.per_task, self.which.shape[0])):
+            if fit == first or self.series > 1:
+                self.aim(&work.scorer.reader, fit % self.series)
+            work.rows, work.row = self.segments.at(fit // self.series), self.which[fit]
+            if self.solved[work.row, FIT_STATUS] == FR_OK:
+                self.score_part(&work)
+        return 0
+
+    cdef void score_part(self, Work* work) noexcept nogil:
+        cdef Scorer* s = &work.scorer
+        cdef Py_ssize_t share = round_up(ceil_div(work.rows.count, self.parts), 64)
+        cdef Py_ssize_t first = work.part * share, start = first
+        cdef Py_ssize_t stop = min(first + share, work.rows.count)
+        aim_at_model(s, &self.solved[work.row, 0],
+                     &self.solved_designs[min(work.row, self.solved_designs.shape[0] - 1), 0])
+        self.begin(work)
+        while start < stop and not must_stop(&s.reader, start - first, <void*>self):
+            if score_block(s, &work.rows, start, stop):
+                self.add(work, start)
+            start += s.reader.rows
+        self.end(work)
+        self.counts[work.part, work.row] = s.rows_used
+        self.rests[work.part, work.row] = s.least_rest
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        pass
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        """The scores of the block that starts there."""
+
+    cdef void end(self, Work* work) noexcept nogil:
+        pass
+
+
+cdef class ProductsJob(ScoresJob):
+    """White's: the products of each row's scores."""
+
+    cdef double[:, :, :, ::1] sums
+
+    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, int power, *_):
+        self.power = power
+        self.sums = zeros((parts, self.solved.shape[0], self.size, self.size))
+
+    def products(self):
+        return self.sums.base
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        clear_sums(&work.sums, &work.scorer.reader)
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef BlockReader* reader = &work.scorer.reader
+        reader.block.w = NULL
+        simd.cross(&reader.block, reader.spare, work.sums.hi, work.sums.lo, reader.padded)
+
+    cdef void end(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t i, j
+        for i in range(self.size):
+            for j in range(self.size):
+                self.sums[work.part, work.row, i, j] = work.sums.hi[
+                    (max(i, j) + 1) * work.scorer.reader.padded + min(i, j) + 1]
+
+
+@cython.final
+cdef class LagsJob(ProductsJob):
+    """Newey and West's: the products of the scores' moving sums over lags + 1 rows.
+
+    A part is taken to have no rows before or after it. If it `keeps_ends`, its first scores and,
+    backwards, its last are kept, which are all that joining it to others needs.
+    """
+
+    cdef const int64_t[::1] lags
+    cdef double[:, :, :, ::1] heads, tails
+
+    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, power,
+                  const int64_t[::1] lags not None, bint keeps_ends):
+        if lags.shape[0] != self.solved.shape[0] or lags.base.min(initial=0) < 0:
+            raise ValueError("each model needs its lags")
+        self.lags, self.longest_span = lags.base.copy(), lags.base.max(initial=0) + 1
+        shape = parts, lags.shape[0], (self.longest_span - 1) * keeps_ends, self.size
+        self.heads, self.tails = zeros(shape), zeros(shape)
+
+    def ends(self):
+        return self.heads.base, self.tails.base
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        ProductsJob.begin(self, work)
+        work.span, work.slot, work.seen = self.lags[work.row] + 1, 0, 0
+        fill(work.past, work.span * self.size, 0)
+        fill(work.moving, self.size, 0)
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef BlockReader* reader = &work.scorer.reader
+        cdef Py_ssize_t pitch = reader.block.pitch, size = self.size, kept = 0, i, j
+        cdef double* scores = reader.block.hi + pitch
+        cdef double* moving = work.moving
+        cdef double* past
+        cdef double score
+        for i in range(reader.rows):
+            if reader.block.w[i] == 0:
+                continue
+            past = work.past + work.slot * size
+            for j in range(size):
+                score = scores[j * pitch + i]
+                moving[j] += score - past[j]
+                past[j], scores[j * pitch + kept] = score, moving[j]
+            if work.seen < self.heads.shape[2]:
+                memcpy(&self.heads[work.part, work.row, work.seen, 0], past, 8 * size)
+            work.slot = work.slot + 1 if work.slot + 1 < work.span else 0
+            work.seen, kept = work.seen + 1, kept + 1
+        for j in range(size):
+            fill(scores + j * pitch + kept, reader.block.n - kept, 0)
+        ProductsJob.add(self, work, start)
+
+    cdef void end(self, Work* work) noexcept nogil:
+        cdef BlockReader* reader = &work.scorer.reader
+        cdef Py_ssize_t left = work.span - 1 if work.seen else 0, i
+        for i in range(min(left, self.tails.shape[2])):
+            memcpy(&self.tails[work.part, work.row, i, 0],
+                   work.past + (work.slot + work.span - 1 - i) % work.span * self.size,
+                   8 * self.size)
+        while left:  # rows whose scores are 0, until the sums have emptied
+            reader.rows, reader.block.w = 0, reader.weights
+            reader.block.n = round_up(min(left, reader.capacity), 2 * simd.lanes)
+            clear_padding(reader)
+            reader.rows = min(left, reader.capacity)
+            fill(reader.block.w, reader.rows, 1)
+            left -= reader.rows
+            self.add(work, 0)
+        ProductsJob.end(self, work)
+
+
+@cython.final
+cdef class ClustersJob(ScoresJob):
+    """The sum of the scores in each cell of each way of clustering, and then its count of rows.
+
+    No cell may have rows in two segments. An absorbed key's home is the one cell that has its rows.
+    """
+
+    cdef list ways
+    cdef size_t[::1] numberings
+    cdef Py_ssize_t[::1] firsts  # of each way's cells
+    cdef double[:, :, :, ::1] sums
+    cdef int64_t[::1] owners
+    cdef int64_t[:, :, ::1] homes
+
+    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, ways):
+        cdef Numbering way
+        cdef Py_ssize_t k, keys = 0 if key_means is None else self.key_means.table.shape[0]
+        self.ways, self.numberings = list(ways), zeros(len(ways), "uintp")
+        for k, way in enumerate(self.ways):
+            if way is None or way.keys.n != self.rows:
+                raise ValueError("each row needs a cluster")
+            self.numberings[k] = <size_t><void*>way
+        self.firsts = cumsum([0] + [way.count for way in self.ways], dtype="intp")
+        self.sums = zeros((parts, self.firsts[len(ways)], self.series, self.size + 1))
+        self.owners = zeros(self.sums.shape[1], "i8")
+        self.homes = zeros((parts, min(len(ways), 2), keys), "i8") + NO_HOME
+
+    def cells(self):
+        """The sums, the group that each cell is of, and the homes; all with the ways together."""
+        return self.sums.base, self.owners.base, self.homes.base
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef int64_t[MOST_BLOCK_ROWS] cells
+        cdef Py_ssize_t way
+        for way in range(self.numberings.shape[0]):
+            (<Numbering><void*>self.numberings[way]).number(
+                &work.rows, start, work.scorer.reader.rows, cells)
+            if self.firsts[way] < self.firsts[way + 1]:
+                self.add_to_cells(work, cells, self.firsts[way])
+            if way < self.homes.shape[1] and self.homes.shape[2]:
+                note_homes(&work.scorer, cells, &self.homes[work.part, way, 0])
+
+    cdef void add_to_cells(self, Work* work, const int64_t* cells, Py_ssize_t first) noexcept nogil:
+        cdef Block block = work.scorer.reader.block
+        cdef Py_ssize_t n = work.scorer.reader.rows, size = self.size, i, j
+        cdef Py_ssize_t step = self.series * (size + 1), group = work.row // self.series
+        cdef double* table = &self.sums[work.part, first, work.row % self.series, 0]
+        cdef double* cell
+        for i in range(n):
+            cell = table + max(cells[min(i + LOOK_AHEAD, n - 1)], 0) * step
+            fr_prefetch(cell)
+            fr_prefetch(cell + size)
+            if block.w[i] == 0 or cells[i] < 0:
+                continue
+            cell = table + cells[i] * step
+            for j in range(size):
+                cell[j] += block.hi[(j + 1) * block.pitch + i]
+            cell[size] += 1
+            if group:
+                self.owners[first + cells[i]] = group
+
+
+cdef void note_homes(const Scorer* s, const int64_t* cells, int64_t* homes) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int64_t home
+    for i in range(s.reader.rows):
+        if s.reader.block.w[i] != 0:
+            home = homes[s.keys[i]]
+            homes[s.keys[i]] = cells[i] if home in (NO_HOME, cells[i]) else <int64_t>MANY_HOMES

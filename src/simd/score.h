@@ -1,0 +1,105 @@
+/* A row's scores: its weighted residual, times its place along each orthonormal direction. */
+
+/* Two vectors of rows at a time, so that one sum need not wait for the other. */
+INLINE void orthonormalise(const fr_block *block, const double *directions, ptrdiff_t column,
+                           double *squares)
+{
+    const double *factors = directions + column * (column + 1) / 2;
+    for (ptrdiff_t i = 0; i < block->n; i += 2 * LANES) {
+        vec a = v_set(0.0), b = a;
+        for (ptrdiff_t k = 1; k <= column; k++) {
+            const vec factor = v_set(factors[k]);
+            a = v_fma(factor, v_load(block->hi + k * block->pitch + i), a);
+            b = v_fma(factor, v_load(block->hi + k * block->pitch + i + LANES), b);
+        }
+        v_store(block->hi + column * block->pitch + i, a);
+        v_store(block->hi + column * block->pitch + i + LANES, b);
+        v_store(squares + i, v_fma(a, a, v_load(squares + i)));
+        v_store(squares + i + LANES, v_fma(b, b, v_load(squares + i + LANES)));
+    }
+}
+
+/* Turns a block that has weights, and was centred on a model's plane, into scores; that of the
+   pivot's height takes y's place. Each residual is divided by (1 - leverage)^(power / 2).
+   `squares` starts as the leverage that the intercept gives, per unit of weight.
+   Returns the least 1 - leverage. */
+static double score(const fr_block *given, const double *slopes_lo, const double *directions,
+                    int power, double *squares)
+{
+    const fr_block block = *given;
+    const ptrdiff_t last = block.columns - 1;
+    double *y = block.hi + last * block.pitch;
+    vec least = v_set(1.0);
+    for (ptrdiff_t column = last - 1; column > 0; column--) {
+        const vec slope = v_set(slopes_lo[column - 1]);
+        const double *runs = block.hi + column * block.pitch;
+        for (ptrdiff_t i = 0; i < block.n; i += LANES)
+            v_store(y + i, v_fnma(slope, v_load(runs + i), v_load(y + i)));
+        orthonormalise(&block, directions, column, squares);
+    }
+    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+        const vec w = v_load(block.w + i), rest = v_fnma(w, v_load(squares + i), v_set(1.0));
+        vec pull = v_mul(w, v_load(y + i));
+        least = v_min(least, rest);
+        if (power)
+            pull = v_div(pull, power == 1 ? v_sqrt(rest) : rest);
+        for (ptrdiff_t column = 1; column < last; column++) {
+            double *place = block.hi + column * block.pitch + i;
+            v_store(place, v_mul(pull, v_load(place)));
+        }
+        v_store(y + i, v_mul(pull, v_set(directions[0])));
+    }
+    return lane_extreme(least, 0);
+}
+
+/* The same for lines that lie side by side, with the products of their scores' moving sums. */
+INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, const int has_rows,
+                           const int shared)
+{
+    for (ptrdiff_t fit = 0; fit < strip->fits; fit += LANES) {
+        double *fields = lines->panel + fit;
+        vec f[FR_SCORE_FIELDS];
+        UNROLLED
+        for (int k = 0; k < FR_SCORE_FIELDS; k++)
+            f[k] = k < FR_LEVEL_SQUARES ? v_load(fields + k * FR_PITCH) : v_set(0.0);
+        ptrdiff_t slot = lines->first_row % lines->span;
+        for (ptrdiff_t row = 0; row < strip->rows.n; row++) {
+            double *past = fields + (FR_SCORE_FIELDS + 2 * slot) * FR_PITCH;
+            vec level = v_set(0.0), tilt = level;
+            if (has_rows) {
+                const lane_point point = strip_point(strip, row, fit, 0, shared);
+                const vec run = v_sub(point.x.hi, f[FR_PIVOT_X]);
+                level = v_fnma(f[FR_RATE], run, v_sub(point.y.hi, f[FR_PIVOT_Y]));
+                tilt = v_mul(level, run);
+                fr_prefetch((const void *)(strip->upcoming + (uintptr_t)row * strip->upcoming_row +
+                                           (uintptr_t)fit * strip->upcoming_fit));
+            }
+            f[FR_LEVEL] = v_add(f[FR_LEVEL], v_sub(level, v_load(past)));
+            f[FR_TILT] = v_add(f[FR_TILT], v_sub(tilt, v_load(past + FR_PITCH)));
+            v_store(past, level);
+            v_store(past + FR_PITCH, tilt);
+            f[FR_LEVEL_SQUARES] = v_fma(f[FR_LEVEL], f[FR_LEVEL], f[FR_LEVEL_SQUARES]);
+            f[FR_LEVEL_TILT] = v_fma(f[FR_LEVEL], f[FR_TILT], f[FR_LEVEL_TILT]);
+            f[FR_TILT_SQUARES] = v_fma(f[FR_TILT], f[FR_TILT], f[FR_TILT_SQUARES]);
+            slot = slot + 1 == lines->span ? 0 : slot + 1;
+        }
+        UNROLLED
+        for (int k = FR_LEVEL; k < FR_SCORE_FIELDS; k++) {
+            double *field = fields + k * FR_PITCH;
+            v_store(field, k < FR_LEVEL_SQUARES ? f[k] : v_add(v_load(field), f[k]));
+        }
+    }
+}
+
+/* A strip with no y stands for rows past the end, whose scores are 0. */
+static void score_lines(const fr_strip *given, const fr_line_scores *given_lines)
+{
+    const fr_strip strip = *given;
+    const fr_line_scores lines = *given_lines;
+    if (!strip.rows.y)
+        score_lines_as(&strip, &lines, 0, 0);
+    else if (strip.x_is_shared)
+        score_lines_as(&strip, &lines, 1, 1);
+    else
+        score_lines_as(&strip, &lines, 1, 0);
+}
