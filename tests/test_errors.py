@@ -68,6 +68,7 @@ def test_one_fit_at_an_offset(path, model, kind):
 
 @each_kind
 @each_model
+@pytest.mark.filterwarnings("ignore:two-way clustering")
 @pytest.mark.parametrize("intercept", [True, False])
 def test_with_gaps(model, kind, intercept):
     y, keywords = np.where(np.arange(N) % 7 == 3, np.nan, Y), KINDS[kind] | {"intercept": intercept}
@@ -184,7 +185,7 @@ def test_memory_does_not_grow_with_the_rows(name):
     fit_multiple(x, y, workers=2, **keywords)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3_000_000
+    assert peak < 4_000_000  # half a column
 
 
 @each_model

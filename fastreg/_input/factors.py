@@ -82,7 +82,7 @@ def factors_of(xs: Sequence[Column], used: Any) -> list[Factor]:
             if occurs.all():
                 break
         factor = Factor(place, column.label or f"x{place}", bool(column.label), (), order)
-        factors.append(factor.among(values[k] for k in np.flatnonzero(occurs)))
+        factors.append(factor.among(values[k] for k in np.flatnonzero(occurs).tolist()))
     return factors
 
 

@@ -62,11 +62,7 @@ def run(
         each = partial(of_inputs if data is None else _of_table, consume, model, rows)
         return _reduced(data, inputs, each, options, progress)
 
-    tally = tallied_parts(read, model, options)
-    if _is_file(data):
-        from .files import as_files_meant
-
-        tally = as_files_meant(tally, data)
+    tally = _as_meant(tallied_parts(read, model, options), data)
     return as_result(fitted_from(tally, model.sure, options))
 
 
@@ -75,14 +71,17 @@ def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: 
     data, (x, *others), is_in_parts = _in_parts(data, inputs)
     inputs = with_rows_first(x, others[0]), *others
     if is_in_parts:
-        tally: Tally = _reduced(data, inputs, tally_part, options, False)
-        if not _is_file(data):
-            return tally
-        from .files import as_files_meant
-
-        return as_files_meant(tally, data)
-    tally = tally_part(inputs, options, 0)
+        return _as_meant(_reduced(data, inputs, tally_part, options, False), data)
+    tally: Tally = tally_part(inputs, options, 0)
     return tally
+
+
+def _as_meant(tally: Tally, data: Any) -> Tally:
+    if not _is_file(data):
+        return tally
+    from .files import as_files_meant
+
+    return as_files_meant(tally, data)
 
 
 def of_inputs(

@@ -136,7 +136,7 @@ cdef class KeyMeansJob(Job):
         cdef KeyBlock block
         cdef Lists lists
         self.carve_lists(&lists, &arena)
-        lists.reader.views, lists.reader.saw = <ColumnView*>&self.views[0, 0], 0
+        lists.reader.views = <ColumnView*>&self.views[0, 0]
         while start < self.rows and not self.is_stopped():
             n = min(self.rows - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.means.numbering.keys.read(start, n, lists.scratch)

@@ -77,7 +77,6 @@ cdef class ScatteredJob(ModelsJob):
         cdef Arena arena = Arena(<char*>scratch, 0, True)
         self.carve_fitter(&fitter, &arena, self.rows)
         self.aim(&fitter.gatherer.reader, 0)
-        fitter.gatherer.reader.saw = 0
         self.sum_groups(first, stop, False, &fitter.gatherer.reader, lists)
         if self.solve_groups(first, stop, False, &fitter):
             self.sum_groups(first, stop, True, &fitter.gatherer.reader, lists)
