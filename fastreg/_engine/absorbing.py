@@ -115,7 +115,7 @@ def _within(
     threads = pool.thread_count(_COST_PER_ROW * groups.reader.n, options.workers)
     pool.run(job := KeyMeansJob(sources, means, threads), threads)
     check(job.saw)
-    if not np.isfinite(table.sum(axis=0)).all():
+    if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")
     record = gathered(ModelJob(form, sources, True, False, means), options, check)
     return record, KeyTable(Layout().grouped(groups.keys, groups.key_columns), table)

@@ -6,7 +6,7 @@ directions, the pivot's first. Those have no unit, and are the identity for clas
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,19 +18,36 @@ from .fit_array import FitArray
 ROUNDING = 1e-13  # of a ratio
 
 
-def error_table(fits: int, size: int) -> Any:
-    """`inflation` is each standard error over the classical one; `count`, the lags or clusters."""
-    fields = [("ratios", "f8", (size, size)), ("inflation", "f8", (size,))]
-    return np.zeros(fits, [*fields, ("count", "i8"), ("status", "i1")])
+class ErrorTable(NamedTuple):
+    """Each has a row for each fit."""
+
+    ratios: Floats
+    inflation: Floats  # each standard error, the intercept's first, over the classical one
+    counts: Any  # of lags or clusters
+    status: Any
+
+    @classmethod
+    def blank(cls, size: int, status: Status) -> "ErrorTable":
+        numbers = np.full((1, size, size), np.nan), np.full((1, size), np.nan)
+        return cls(*numbers, np.zeros(1, np.int64), np.array([status], np.int8))
+
+    @classmethod
+    def joined(cls, *tables: "ErrorTable") -> "ErrorTable":
+        return cls(*map(np.concatenate, zip(*tables, strict=True)))
+
+    def taken(self, rows: Any) -> "ErrorTable":
+        return ErrorTable(*(column[rows] for column in self))
 
 
 @np.errstate(all="ignore")
 def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
     """Of quantities that each gain a row of `loadings` from the directions."""
-    unit = loadings / abs(loadings).max(axis=-1, keepdims=True)
-    found = np.vecdot(unit @ ratios, unit) / np.vecdot(unit, unit)
-    is_fixed = ~loadings.any(axis=-1)  # as the intercept of a fit through the origin is
-    return np.where(is_fixed, 1.0, np.where((found < 0) & (found > -ROUNDING), 0.0, found))
+    squares = np.vecdot(loadings, loadings)
+    found = np.vecdot(loadings @ ratios, loadings) / squares
+    found[(found < 0) & (found > -ROUNDING)] = 0
+    # Nothing moves the intercept of a fit through the origin.
+    np.copyto(found, 1.0, where=squares == 0)
+    return found
 
 
 def root_of(ratio: Any, what: str) -> Any:
@@ -47,7 +64,9 @@ def root_of(ratio: Any, what: str) -> Any:
 class ErrorArray(FitArray):
     """Each entry is the place of a row of its table. It is laid out and picked as its fits are."""
 
-    def __init__(self, kind: str, label: str, table: Any, places: Any, layout: Layout) -> None:
+    def __init__(
+        self, kind: str, label: str, table: ErrorTable, places: Any, layout: Layout
+    ) -> None:
         super().__init__({"place": frozen(np.asarray(places))}, layout, None)
         self.kind, self.label, self.table = kind, label, table  # the label names the clusters
 
@@ -55,42 +74,44 @@ class ErrorArray(FitArray):
     def known(cls, solved: Any) -> Self:
         """For these fits, whose errors rest on known ones of y."""
         shape, layout = getattr(solved, "shape", ()), getattr(solved, "layout", ONE_FIT)
-        return cls("sigma", "", error_table(1, 0), np.broadcast_to(np.int64(0), shape), layout)
+        return cls(
+            "sigma", "", ErrorTable.blank(0, Status.OK), np.broadcast_to(np.int64(0), shape), layout
+        )
 
     @property
     def is_robust(self) -> bool:
         return self.kind != "sigma"
 
     def get(self, name: str) -> Any:
-        return self.cached(name, lambda: self.table[name][self.columns["place"]])
+        return self.cached(name, lambda: getattr(self.table, name)[self.columns["place"]])
 
     def _entry(self, index: Any) -> Self:
         return self.viewed(lambda places: places[index])._compacted().replaced(layout=ONE_FIT)
 
     def _compacted(self) -> Self:
         places = self.columns["place"]
-        if places.size >= len(self.table):
+        if places.size >= len(self.table.status):
             return self
         in_order = frozen(np.arange(places.size).reshape(places.shape))
-        return self.replaced(table=self.table[places.ravel()], columns={"place": in_order})
+        return self.replaced(table=self.table.taken(places.ravel()), columns={"place": in_order})
 
     def _ending_with_a_gap(self) -> Self:
-        gap = np.array([(np.nan, np.nan, 0, Status.MISSING_VALUES)], self.table.dtype)
-        places = np.full((1, *self.shape[1:]), len(self.table))
+        gap = ErrorTable.blank(self.table.inflation.shape[1], Status.MISSING_VALUES)
+        places = np.full((1, *self.shape[1:]), len(self.table.status))
         columns = {"place": np.concatenate([self.columns["place"], places])}
-        return self.replaced(table=np.concatenate([self.table, gap]), columns=columns)
+        return self.replaced(table=ErrorTable.joined(self.table, gap), columns=columns)
 
     @classmethod
     def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
-        table = np.concatenate([array.table for array in arrays])
-        starts = np.cumsum([0, *(len(array.table) for array in arrays)])
+        table = ErrorTable.joined(*(array.table for array in arrays))
+        starts = np.cumsum([0, *(len(array.table.status) for array in arrays)])
         return [
             array.replaced(table=table, columns={"place": start + array.columns["place"]})
             for array, start in zip(arrays, starts, strict=False)
         ]
 
     def state(self) -> dict[str, Any]:
-        numbers = {name: np.array(self.table[name]) for name in self.table.dtype.names}
+        numbers = self.table._asdict()
         places = self.columns["place"] if self.is_robust else None
         return {"kind": self.kind, "label": self.label, "numbers": numbers, "places": places}
 
@@ -99,7 +120,5 @@ class ErrorArray(FitArray):
         if state is None or state["kind"] == "sigma":
             return None if state is None else cls.known(solved)
         layout = getattr(solved, "layout", ONE_FIT)
-        table = error_table(*state["numbers"]["inflation"].shape)
-        for name in table.dtype.names:
-            table[name] = state["numbers"][name]
+        table = ErrorTable(**state["numbers"])
         return cls(state["kind"], state["label"], table, np.array(state["places"]), layout)

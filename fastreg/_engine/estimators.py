@@ -22,11 +22,14 @@ class Estimate(NamedTuple):
     """For each fit, the covariance of y's shares along the directions; or why there is none."""
 
     covariance: Floats
-    count: Any = 0  # of lags or clusters
+    counts: Any = 0  # of lags or clusters
     status: Any = Status.OK
 
 
-def default_lags(n: Any) -> Any:
+def lags_for(given: int | None, n: Any) -> Any:
+    """For fits of so many rows."""
+    if given is not None:
+        return np.full(len(n), min(given, 2**62))
     return np.floor(4 * (n / 100) ** (2 / 9) + 1e-9).astype(np.int64)
 
 
@@ -106,8 +109,9 @@ class Cells(NamedTuple):
         """For each fit, the products of its cells' sums, and how many of those have rows."""
         series, size = self.sums.shape[1], self.sums.shape[2] - 1
         scores, is_used = self.sums[..., :size], self.sums[..., size] > 0
-        if fits == 1:
-            return (scores[:, 0].T @ scores[:, 0])[None], np.array([is_used.sum()])
+        if fits == 1:  # BLAS only if it is wide, since its threads would spin on into the next fit
+            own = np.einsum("csi,csj->ij", scores, scores, optimize=size > 32)
+            return own[None], np.array([is_used.sum()])
         owners = (self.owners[:, None] * series + np.arange(series)).ravel()
         products = np.empty((fits, size, size))
         for i, j in zip(*np.tril_indices(size), strict=True):

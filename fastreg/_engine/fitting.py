@@ -71,7 +71,7 @@ def fitted_from(tally: Tally, sure: HowSure, options: Options) -> Fitted:
     found = Fitted(tally.solved(options), tally.terms, None, tally.absorbed)
     if tally.errors is None:
         return _with_errors(found, sure)
-    places = np.arange(len(tally.errors)).reshape(tally.shape)
+    places = np.arange(len(tally.records)).reshape(tally.shape)
     errors = ErrorArray(sure.kind, tally.cluster_label, tally.errors, places, tally.layout)
     return found._replace(errors=errors)
 

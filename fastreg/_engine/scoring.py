@@ -17,8 +17,8 @@ from .._input.sureness import HowSure
 from .._input.terms import Terms
 from .._input.variables import Floats, Variable
 from .absorbing import KeyTable
-from .error_array import error_table, root_of, variance_ratios
-from .estimators import LEVERAGE_POWERS, Cells, Clustered, Estimate, NeweyWest, White, default_lags
+from .error_array import ErrorTable, root_of, variance_ratios
+from .estimators import LEVERAGE_POWERS, Cells, Clustered, Estimate, NeweyWest, White, lags_for
 from .faults import names_in_words
 from .grid import as_grid
 from .groups import Groups
@@ -99,7 +99,8 @@ class Scorer(NamedTuple):
             return Scores(counts.sum(0), White(self.sure.kind, job.products().sum(0), rests.min(0)))
 
     def _of_lags(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
-        wanted, lags = lags_for(self.sure, self.models.by_row("n"))
+        wanted = lags_for(self.sure.lags, n := self.models.by_row("n"))
+        lags = np.where(wanted < n, wanted, 0)
         parts = self._parts(problem, 2 * int(lags.max(initial=0)) * len(lags))
         job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
         counts, _ = self._run(job, problem)
@@ -130,7 +131,7 @@ class Scorer(NamedTuple):
         is_named = all(key.column.label for key in clusters)
         return Scores(counts.sum(0), Clustered(cells), label * is_named)
 
-    def table(self, scores: Scores) -> Any:
+    def table(self, scores: Scores) -> ErrorTable:
         """Of the models' errors. A single fit raises if it has none."""
         models = self.models
         n, is_solved = models.by_row("n"), models.by_row("status") == Status.OK
@@ -140,48 +141,42 @@ class Scorer(NamedTuple):
             estimate = scores.sums.estimate(n, models.coefficients, models.absorbed)
         estimate = estimate._replace(covariance=np.roll(estimate.covariance, 1, (1, 2)))
         variances = np.square(models.by_row("scatter"))
-        table = table_of(estimate, variances, models.by_row("scaled_loadings"))
-        table["status"] *= is_solved
+        table = _table_of(estimate, variances, models.by_row("scaled_loadings"))
+        table.status[~is_solved] = Status.OK  # they have one of their own
         if not models.shape:
-            self._check(table[0], int(n[0]))
+            self._check(table.taken(0), int(n[0]))
         return table
 
-    def _check(self, errors: Any, n: int) -> None:
-        if errors["status"] == Status.NEGATIVE_VARIANCE:
-            names = np.array(["intercept", *self.terms.names])[np.isnan(errors["inflation"])]
+    def _check(self, errors: ErrorTable, n: int) -> None:
+        if errors.status == Status.NEGATIVE_VARIANCE:
+            names = np.array(["intercept", *self.terms.names])[np.isnan(errors.inflation)]
             root_of(-1.0, names_in_words(names.tolist()))
-        elif errors["status"]:
+        elif errors.status:
             raise FitError(
                 {
                     Status.TOO_FEW_CLUSTERS: "clustered errors need at least 2 clusters, but the "
                     "rows used are all in one",
-                    Status.TOO_MANY_LAGS: f"lags is {errors['count']}, but must be less than the "
+                    Status.TOO_MANY_LAGS: f"lags is {errors.counts}, but must be less than the "
                     f"{n} rows used",
                     Status.FULL_LEVERAGE: f"a row has a leverage of 1, so {self.sure.keyword} "
                     "would divide by 0: it alone sets a coefficient, as the one row of a level "
                     "does. Leave it out, or pass cov='HC1'",
-                }[Status(errors["status"])]
+                }[Status(errors.status)]
             )
 
 
-def lags_for(sure: HowSure, n: Any) -> tuple[Any, Any]:
-    """For each fit, those that are wanted and those to sum."""
-    wanted = default_lags(n) if sure.lags is None else np.full(len(n), min(sure.lags, 2**62))
-    return wanted, np.where(wanted < n, wanted, 0)
-
-
 @np.errstate(all="ignore")
-def table_of(estimate: Estimate, variances: Floats, loadings: Floats) -> Any:
+def _table_of(estimate: Estimate, variances: Floats, loadings: Floats) -> ErrorTable:
     """`variances` are the classical ones. Where they are 0, so is every residual."""
-    table = error_table(*estimate.covariance.shape[:2])
-    ratios = estimate.covariance / variances[:, None, None]
+    counts, status = np.zeros(len(variances), np.int64), np.zeros(len(variances), np.int8)
+    ratios, counts[:], status[:] = estimate
+    ratios /= variances[:, None, None]
     ratios[variances == 0] = np.eye(ratios.shape[1])
-    table["count"], table["status"] = estimate.count, estimate.status
-    ratios[table["status"] != 0] = np.nan
+    ratios[status != 0] = np.nan
     squares = variance_ratios(loadings, ratios)
-    table["status"][(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
-    table["ratios"], table["inflation"] = ratios, np.sqrt(squares)
-    return table
+    if (squares < 0).any():
+        status[(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
+    return ErrorTable(ratios, np.sqrt(squares, out=squares), counts, status)
 
 
 def _found(groups: Groups, keys: Any) -> Any:

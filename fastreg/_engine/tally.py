@@ -26,6 +26,7 @@ from .._input.terms import Terms
 from .._input.variables import common_variable
 from .absorbing import KeyTable, kept_factors, with_grand_means
 from .decay import Decay
+from .error_array import ErrorTable
 from .faults import check_status
 from .groups import united
 from .line_array import LineOutput
@@ -42,7 +43,7 @@ class Tally(NamedTuple):
     layout: Layout = ONE_FIT
     decay: Decay | None = None  # of a single fit
     absorbed: KeyTable | None = None  # then the record is of products within its keys
-    errors: Any = None  # a table of robust ones, once all the rows have been read again
+    errors: ErrorTable | None = None  # robust ones, once all the rows have been read again
     cluster_label: str = ""
 
     @property
@@ -154,10 +155,9 @@ class Tally(NamedTuple):
         check_room(prod(shape), self.records.shape[1])
         records = np.zeros((prod(shape), self.records.shape[1]), np.uint8)
         records[self._rows_of(places)] = self.records
-        errors, layout = self.errors, self.layout.with_keys(keys)
-        if errors is not None:
-            errors = np.zeros(len(records), errors.dtype)
-            errors[self._rows_of(places)] = self.errors
+        # Only a whole tally has errors, so its keys can only change their order.
+        errors = self.errors and self.errors.taken(np.argsort(self._rows_of(places)))
+        layout = self.layout.with_keys(keys)
         return self._replace(records=records, shape=shape, layout=layout, errors=errors)
 
     def settled(self, options: Options) -> "Tally":

@@ -109,7 +109,7 @@ class LineFit(LineFields, Diagnosable):
         parts = self._classical()[0] * y_ticks, self._rise(run, self._scaled_slope_error())
         error = np.hypot(*parts)
         if self._ratios is not None:
-            loadings = np.stack(np.broadcast_arrays(*parts), -1)[..., None, :]
+            loadings = np.nan_to_num(np.stack([part / error for part in parts], -1))[..., None, :]
             error = error * root_of(variance_ratios(loadings, self._ratios)[..., 0], "the line")
         error = np.hypot(error, scatter * y_ticks)
         rise, reach = self._rise(run), t_multiplier(level, self.df_inference) * error

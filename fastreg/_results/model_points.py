@@ -102,7 +102,7 @@ class ModelPoints:
                 return classical
             rows = self.beside(errors.columns["place"])
             rows = np.broadcast_to(rows, self._places.shape)[block] if errors.shape else rows
-            found = variance_ratios(coordinates[..., None, :], errors.table["ratios"][rows])
+            found = variance_ratios(coordinates[..., None, :], errors.table.ratios[rows])
             return classical * root_of(found[..., 0], "the model's height")
 
         hi, lo, error = self._evaluated(length)

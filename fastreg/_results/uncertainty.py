@@ -64,7 +64,7 @@ class Uncertain(Shaped):
 
     def _count_of(self, kind: str) -> Any:
         errors = self._errors
-        return as_field(errors.get("count")) if errors and errors.kind == kind else None
+        return as_field(errors.get("counts")) if errors and errors.kind == kind else None
 
     @property
     def df_inference(self) -> Any:

@@ -4,15 +4,15 @@ from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_div, dd_times, two_sum
+from ..arith.double_double cimport DD, dd, dd_add, dd_div, dd_times
 from ..read.blocks cimport BlockReader, Segment, carve_reader, load_block, whole_rows
 from ..read.columns cimport ColumnView, check_sources, views_of
 from ..read.keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock
-from ..read.numbering cimport Numbering
+from ..read.numbering cimport MOST_BLOCK_ROWS, Numbering
 from ..read.rows cimport BLOCK_ROWS
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport Arena, carve_doubles
-from ..simd.kernels cimport Block, fr_prefetch
+from ..simd.kernels cimport Block, fr_prefetch, simd
 
 # A mean's low half is the rounding of its sums if it is this small, so constants stay exact.
 cdef double SUMS_NOISE = 2.0 ** -90
@@ -41,51 +41,45 @@ cdef class KeyMeans:
     cdef void take_off(self, BlockReader* reader, const Segment* rows, Py_ssize_t start,
                        int64_t* keys) noexcept nogil:
         """Of the block that was just loaded from there. It also gives each row's key."""
-        cdef Block block = reader.block
-        cdef Py_ssize_t n = reader.rows, width = self.table.shape[1], i, j, at
-        cdef const double* table
-        cdef const DD* means
-        cdef DD left
-        self.numbering.number(rows, start, n, keys)
+        cdef Py_ssize_t[MOST_BLOCK_ROWS] places
+        cdef Py_ssize_t width = self.table.shape[1], i
+        self.numbering.number(rows, start, reader.rows, keys)
         if self.table.shape[0] == 0:
             return
-        table = &self.table[0, 0]
-        for j in range(1, block.columns):
-            if not block.has_lo[j]:
-                memset(block.lo + j * block.pitch, 0, block.n * sizeof(double))
-            block.has_lo[j] = True
-        for i in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
-            prefetch_key(table + max(keys[i], 0) * width, width)
-        for i in range(n):
-            prefetch_key(table + max(keys[min(i + LOOK_AHEAD, n - 1)], 0) * width, width)
-            means = <const DD*>(table + max(keys[i], 0) * width + KEY_MEANS)
-            for j in range(block.columns - 1):
-                at = (j + 1) * block.pitch + i
-                left = two_sum(block.hi[at], -means[j].hi)
-                block.hi[at], block.lo[at] = left.hi, left.lo + (block.lo[at] - means[j].lo)
+        for i in range(reader.block.n):
+            places[i] = max(keys[i], 0) * width if i < reader.rows else 0
+        for i in range(min(reader.rows, <Py_ssize_t>LOOK_AHEAD)):
+            prefetch_key(&self.table[0, 0] + places[i], width)
+        simd.take_means(&reader.block, &self.table[0, KEY_MEANS], places)
+
+
+cdef inline double add_weight(double* key, double w) noexcept nogil:
+    """Returns it in a unit of the key's own, so that no product with it leaves float64's range."""
+    cdef DD* weight = <DD*>(key + KEY_WEIGHT)
+    cdef int exponent = 0
+    if key[KEY_ROWS] == 0:
+        frexp(w, &exponent)
+        key[KEY_WEIGHT_UNIT] = ldexp(1, min(1 - exponent, 1000))
+    weight[0] = dd_add(weight[0], dd(w * key[KEY_WEIGHT_UNIT], 0))
+    return w * key[KEY_WEIGHT_UNIT]
 
 
 cdef inline void add_row(double* key, const Block* block, Py_ssize_t i, double w) noexcept nogil:
     cdef DD* sums = <DD*>(key + KEY_MEANS)
-    cdef DD* weight = <DD*>(key + KEY_WEIGHT)
     cdef Py_ssize_t j, at
-    cdef int exponent = 0
     cdef DD value
-    if key[KEY_ROWS] == 0:  # so that no weight times a value leaves float64's range
-        frexp(w, &exponent)
-        key[KEY_WEIGHT_UNIT] = ldexp(1, min(1 - exponent, 1000))
     key[KEY_ROWS] += 1
-    w *= key[KEY_WEIGHT_UNIT]
-    weight[0] = dd_add(weight[0], dd(w, 0))
     for j in range(1, block.columns):
         at = j * block.pitch + i
-        value = dd(block.hi[at], block.lo[at] if block.has_lo[j] else 0)
+        value = dd(block.hi[at], block.lo[at] if block.has_lo[j] else -0.0)
         sums[j - 1] = dd_add(sums[j - 1], value if w == 1 else dd_times(value, w))
 
 
 cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
     cdef DD* means = <DD*>(key + KEY_MEANS)
     cdef Py_ssize_t j
+    if key[KEY_WEIGHT_UNIT] == 0:  # it has no weights
+        key[KEY_WEIGHT], key[KEY_WEIGHT_UNIT] = key[KEY_ROWS], 1
     for j in range(variables):
         means[j] = dd_div(means[j], (<DD*>(key + KEY_WEIGHT))[0])
         means[j].lo *= fabs(means[j].lo) > SUMS_NOISE * fabs(means[j].hi)
@@ -158,6 +152,8 @@ cdef class KeyMeansJob(Job):
         cdef double* table = &self.means.table[0, 0]
         cdef Py_ssize_t width = self.means.table.shape[1], done = 0, i
         cdef const int64_t* keys
+        cdef bint is_weighted = lists.reader.views[0].data != NULL
+        cdef double* key
         cdef Block block
         chosen.long_order = lists.order
         while done < count:
@@ -165,8 +161,7 @@ cdef class KeyMeansJob(Job):
             block, keys = lists.reader.block, lists.keys + done
             for i in range(lists.reader.rows):
                 prefetch_key(table + keys[i + LOOK_AHEAD] * width, width)
-                if block.w == NULL:
-                    add_row(table + keys[i] * width, &block, i, 1)
-                elif block.w[i] > 0:
-                    add_row(table + keys[i] * width, &block, i, block.w[i])
+                key = table + keys[i] * width
+                if block.w == NULL or block.w[i] > 0:
+                    add_row(key, &block, i, add_weight(key, block.w[i]) if is_weighted else 1)
             done += lists.reader.rows

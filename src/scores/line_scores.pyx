@@ -1,5 +1,6 @@
 # A quicker score pass for lines along an axis that have no weights and no gaps: one to a lane.
 cimport cython
+from libc.math cimport fabs, sqrt
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memset
 
@@ -10,11 +11,13 @@ from ..read.tiles cimport Patch, Tile, aim_at_next_tile, flatten, read_tile
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport SCRATCH_GAP, take
 from ..simd.kernels cimport (
-    FR_LEVEL_SQUARES, FR_PANEL, FR_PITCH, FR_PIVOT_X, FR_SCORE_FIELDS, LineScores, Rows, Strip,
-    simd,
+    FR_LEVEL_SQUARES, FR_LEVEL_TILT, FR_PANEL, FR_PITCH, FR_PIVOT_X, FR_PIVOT_Y, FR_RATE,
+    FR_SCORE_FIELDS, FR_TILT_SQUARES, LineScores, Rows, Strip, simd,
 )
 
 from numpy import empty
+
+cdef double MOST_CANCELLED = 3e4  # plain residuals, about rounded means, then keep 11 digits
 
 
 cdef enum:
@@ -24,21 +27,29 @@ cdef enum:
 
 @cython.final
 cdef class LineScoresJob(Job):
-    """`lines` has rows of the pivots' x and y and of the slopes. With e for a row's residual and d
-    for its run, it sums the three products of the moving sums of e and of e d."""
+    """Gives the ratios and the inflation of an ErrorTable, with `factor` for the estimator's.
+
+    It `has_failed` if a line has gaps, or an offset at which its rounded means would show.
+    """
 
     cdef Source x, y
-    cdef const double[:, ::1] lines
-    cdef double[:, ::1] sums
+    cdef const double[::1] x_means, y_means, slopes, sxx, sse
+    cdef double[:, :, ::1] ratios
+    cdef double[:, ::1] inflation
     cdef Py_ssize_t rows, span, inner, panel_fits, panels_per_run, panels, panels_per_task
+    cdef double factor
+    cdef bint has_intercept
+    cdef readonly bint has_failed
 
-    def __cinit__(self, Source x not None, Source y not None, const double[:, ::1] lines not None,
-                  Py_ssize_t lags):
+    def __cinit__(self, Source x not None, Source y not None, lines, bint has_intercept,
+                  Py_ssize_t lags, double factor):
         cdef const Py_buffer* view = &y.values
         cdef Py_ssize_t fits = check_sources([None, x, y], 3)
-        if view.ndim < 2 or lines.shape[0] != 3 or not 0 < fits == lines.shape[1] or lags < 0:
+        if view.ndim < 2 or {*map(len, lines)} != {fits} or fits == 0 or lags < 0:
             raise ValueError("each series needs a line")
-        self.x, self.y, self.lines, self.sums = x, y, lines, empty((3, fits))
+        self.x, self.y, self.has_intercept, self.factor = x, y, has_intercept, factor
+        self.x_means, self.y_means, self.slopes, self.sxx, self.sse = lines
+        self.ratios, self.inflation = empty((fits, 2, 2)), empty((fits, 2))
         self.rows, self.span, self.inner = view.shape[0], lags + 1, view.shape[view.ndim - 1]
         self.panel_fits = FR_PANEL
         if llabs(view.strides[0]) < llabs(view.strides[view.ndim - 1]):
@@ -50,8 +61,8 @@ cdef class LineScoresJob(Job):
         self.scratch_doubles = ((BUFFERS_PER_ROW + 6) * BLOCK_ROWS + 8 * SCRATCH_GAP
                                 + (FR_SCORE_FIELDS + 2 * self.span) * FR_PITCH)
 
-    def products(self):
-        return self.sums.base
+    def found(self):
+        return self.ratios.base, self.inflation.base
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Py_ssize_t panel, first
@@ -77,10 +88,12 @@ cdef class LineScoresJob(Job):
         cdef Tile x, y
         for k in range(FR_SCORE_FIELDS + 2 * self.span):
             memset(panel + k * FR_PITCH, 0, 8 * patch.width)
-        for k in range(3):
-            memcpy(panel + (FR_PIVOT_X + k) * FR_PITCH, &self.lines[k, patch.fit], 8 * patch.fits)
+        if self.has_intercept:
+            memcpy(panel + FR_PIVOT_X * FR_PITCH, &self.x_means[patch.fit], 8 * patch.fits)
+            memcpy(panel + FR_PIVOT_Y * FR_PITCH, &self.y_means[patch.fit], 8 * patch.fits)
+        memcpy(panel + FR_RATE * FR_PITCH, &self.slopes[patch.fit], 8 * patch.fits)
         strip.fits = patch.width
-        while patch.row < self.rows and not (patch.row and self.is_stopped()):
+        while patch.row < self.rows and not (self.has_failed or self.is_stopped()):
             patch.rows = min(BLOCK_ROWS // self.panel_fits, self.rows - patch.row)
             x = read_tile(self.x, patch, flat.x, flat.x_lo, reader)
             y = read_tile(self.y, patch, flat.y, flat.y_lo, reader)
@@ -93,6 +106,25 @@ cdef class LineScoresJob(Job):
             patch.row = lines.first_row = patch.row + patch.rows
         strip.rows.y, strip.rows.n = NULL, self.span - 1
         simd.score_lines(&strip, &lines)
-        for k in range(3):
-            memcpy(&self.sums[k, patch.fit], panel + (FR_LEVEL_SQUARES + k) * FR_PITCH,
-                   8 * patch.fits)
+        for k in range(patch.fits):
+            self.finish_line(patch.fit + k, panel + k)
+
+    cdef void finish_line(self, Py_ssize_t fit, const double* fields) noexcept nogil:
+        cdef double x = fields[FR_PIVOT_X * FR_PITCH], spread = sqrt(self.sxx[fit] / self.rows)
+        cdef double variance = self.sse[fit] / (self.rows - 1 - self.has_intercept)
+        cdef double scale = self.factor / (variance * self.rows), lean = -x / spread
+        cdef double level = scale * fields[FR_LEVEL_SQUARES * FR_PITCH] * self.has_intercept
+        cdef double both = scale * fields[FR_LEVEL_TILT * FR_PITCH] * self.has_intercept / spread
+        cdef double tilt = scale * fields[FR_TILT_SQUARES * FR_PITCH] / (spread * spread)
+        cdef double size = fabs(fields[FR_PIVOT_Y * FR_PITCH]) + fabs(self.slopes[fit]) * (
+            fabs(x) + spread)
+        if variance == 0:
+            level, both, tilt = 1, 0, 1
+        elif variance > 0 and not (tilt >= 0 and fabs(lean) <= MOST_CANCELLED
+                                   and size * size <= MOST_CANCELLED ** 2 * variance):
+            self.has_failed = True
+        self.ratios[fit, 0, 0], self.ratios[fit, 1, 1] = level, tilt
+        self.ratios[fit, 0, 1] = self.ratios[fit, 1, 0] = both
+        self.inflation[fit, 0] = sqrt(
+            fabs(level + lean * (2 * both + lean * tilt)) / (1 + lean * lean))
+        self.inflation[fit, 1] = sqrt(tilt)

@@ -41,9 +41,9 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,    sweep,   sweep_stored,  screen,      widen,
-    every_other,   split,    is_tame, stage,         transpose,   add_strip,
-    solve_panel,   roll,     extent,  powers,        centre,      cross,
-    dot_lanes,     shift,    whiten,  orthogonalise, project,     scatter,
-    scan_stints,   has_tags, deal,    score,         score_lines,
+    NAME_OF(PATH), LANES,    sweep,   sweep_stored,  screen,    widen,
+    every_other,   split,    is_tame, stage,         transpose, add_strip,
+    solve_panel,   roll,     extent,  powers,        centre,    cross,
+    dot_lanes,     shift,    whiten,  orthogonalise, project,   scatter,
+    scan_stints,   has_tags, deal,    take_means,    score,     score_lines,
 };

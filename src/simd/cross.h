@@ -95,6 +95,26 @@ static void centre(const fr_block *given, const double *anchors, const double *p
     }
 }
 
+/* Takes each row's own means off its columns, exactly. They are pairs, from means + places[i]. */
+static void take_means(const fr_block *given, const double *means, const ptrdiff_t *places)
+{
+    const fr_block block = *given;
+    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
+        for (ptrdiff_t k = i + 16; k < i + 16 + LANES && k < block.n; k++)
+            for (ptrdiff_t at = 0; at < 2 * block.columns + 4; at += 7)
+                prefetch_at(means, places[k] + at);
+        for (ptrdiff_t column = 1; column < block.columns; column++) {
+            const double *own = means + 2 * (column - 1);
+            const ptrdiff_t *at = places + i;
+            const pair value = load_column(&block, column, i);
+            pair left = two_sum(value.hi, v_sub(v_set(-0.0), v_gather(own, at)));
+            left.lo = v_add(left.lo, v_sub(value.lo, v_gather(own + 1, at)));
+            store_column(&block, column, i, left);
+        }
+    }
+    memset(block.has_lo + 1, 1, (size_t)block.columns - 1);
+}
+
 /* As `centre`, but plainly, and with pilot[0] for the constant; the pilot may be NULL. It also
    clears the padding, where the ones are 0. */
 static void shift(const fr_block *given, const double *anchors, const double *pilot)

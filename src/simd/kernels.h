@@ -400,6 +400,7 @@ typedef struct {
     int (*scan_stints)(const fr_stints *stints);
     int (*has_tags)(const fr_stints *stints, double first, double step);
     void (*deal)(const fr_stints *stints, const double *values, double *out);
+    void (*take_means)(const fr_block *block, const double *means, const ptrdiff_t *places);
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
                     int power, double *squares);
     void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);

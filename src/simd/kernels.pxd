@@ -18,7 +18,8 @@ cdef extern from "kernels.h" nogil:
         FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
         FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_RUN
         FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_MIDDLE_ANCHORS
-        FR_PIVOT_X, FR_LEVEL_SQUARES, FR_SCORE_FIELDS
+        FR_PIVOT_X, FR_PIVOT_Y, FR_RATE, FR_LEVEL_SQUARES, FR_LEVEL_TILT, FR_TILT_SQUARES
+        FR_SCORE_FIELDS
 
     const uint64_t FR_MASKED_BITS
     const double FR_TAG_BASE, FR_MISSING_FAULT
@@ -163,6 +164,7 @@ cdef extern from "kernels.h" nogil:
         int (*scan_stints)(const Stints*) noexcept nogil
         bint (*has_tags)(const Stints*, double, double) noexcept nogil
         void (*deal)(const Stints*, const double*, double*) noexcept nogil
+        void (*take_means)(const Block*, const double*, const Py_ssize_t*) noexcept nogil
         double (*score)(const Block*, const double*, const double*, int, double*) noexcept nogil
         void (*score_lines)(const Strip*, const LineScores*) noexcept nogil
 
