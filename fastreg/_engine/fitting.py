@@ -30,7 +30,7 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
     if not problem.grid and (sure.is_robust or "absorb" in problem.keys):
         tally = tallied(problem).settled(problem.options)
         if sure.is_robust:
-            tally = scored(tally, sure, problem.options, lambda s: s.scores(problem), False)
+            tally = scored(tally, sure, problem.options, lambda score: score(problem), False)
         return fitted_from(tally, sure, problem.options)
     fits, terms = solved(problem), problem.terms
     if not sure.is_robust:
@@ -54,7 +54,7 @@ def scored(
     tally: Tally,
     sure: HowSure,
     options: Options,
-    read: Callable[[Scorer], Scores],
+    read: Callable[[Callable[[Problem], Scores]], Scores],
     is_in_parts: bool = True,
 ) -> Tally:
     """A settled tally, with robust errors from the second reading of its rows."""
@@ -62,17 +62,17 @@ def scored(
         tally.solved(options)  # whose refusals are in a line's words
     models = tally._replace(terms=_as_model(tally.terms)).solved(options)
     scorer = Scorer(models, tally.terms, sure, tally.absorbed, is_in_parts)
-    scores = read(scorer)
-    return tally._replace(errors=scorer.table(scores), cluster_label=scores.label)
+    scores = read(scorer.scores)
+    return tally._replace(errors=scorer.table(scores), scores=scores)
 
 
 def fitted_from(tally: Tally, sure: HowSure, options: Options) -> Fitted:
     """Of a settled tally."""
     found = Fitted(tally.solved(options), tally.terms, None, tally.absorbed)
-    if tally.errors is None:
+    if tally.errors is None or tally.scores is None:
         return _with_errors(found, sure)
     places = np.arange(len(tally.records)).reshape(tally.shape)
-    errors = ErrorArray(sure.kind, tally.cluster_label, tally.errors, places, tally.layout)
+    errors = ErrorArray(sure.kind, tally.scores.label, tally.errors, places, tally.layout)
     return found._replace(errors=errors)
 
 

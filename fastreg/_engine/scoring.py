@@ -1,5 +1,6 @@
 """The second pass over the rows, which gives solved models their robust errors."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from .._base.limits import check_room
 from .._base.wide import unsplit
 from .._core import ClustersJob, KeyMeans, LagsJob, ProductsJob, ScoresJob
 from .._input.column import Column
+from .._input.factors import with_indicators
 from .._input.key_lookup import fields_of, places_of
 from .._input.observations import Observations
 from .._input.sureness import HowSure
@@ -36,10 +38,20 @@ _CHANGED = (
 class Scores(NamedTuple):
     counts: Any  # of the rows that each fit used
     sums: Any  # an estimator's
-    label: str = ""  # of the clusters
+    labels: Sequence[str | None] = ()  # of the keys of the clusters
+
+    @property
+    def label(self) -> str:
+        return " and ".join(map(str, self.labels)) if all(self.labels) else ""
+
+    @property
+    def clusters(self) -> dict[str | None, Any]:
+        """The keys that occur, by their label."""
+        ways = self.sums.ways if self.labels else ()
+        return {name: fields_of(way.keys)[-1] for name, way in zip(self.labels, ways, strict=False)}
 
     def merged(self, later: "Scores") -> "Scores":
-        return Scores(self.counts + later.counts, self.sums.merged(later.sums), self.label)
+        return Scores(self.counts + later.counts, self.sums.merged(later.sums), self.labels)
 
 
 class Scorer(NamedTuple):
@@ -50,7 +62,7 @@ class Scorer(NamedTuple):
     is_in_parts: bool = False  # each problem has only some of the models' rows
 
     def scores(self, problem: Problem) -> Scores:
-        observed = _in_ticks_of(self.terms, problem)
+        observed = _as_fitted(self.terms, problem)
         if problem.grid:
             observed = as_grid(observed, problem.grid.axis).observed
         means, keys = self._key_means(problem)
@@ -127,9 +139,7 @@ class Scorer(NamedTuple):
             cells.append(
                 reduce(Cells.merged, (Cells(way.keys, s, owners[own], h) for s, h in parts))
             )
-        label = " and ".join(key.column.label or "" for key in clusters)
-        is_named = all(key.column.label for key in clusters)
-        return Scores(counts.sum(0), Clustered(cells), label * is_named)
+        return Scores(counts.sum(0), Clustered(cells), [key.column.label for key in clusters])
 
     def table(self, scores: Scores) -> ErrorTable:
         """Of the models' errors. A single fit raises if it has none."""
@@ -186,13 +196,17 @@ def _found(groups: Groups, keys: Any) -> Any:
     return places
 
 
-def _in_ticks_of(terms: Terms, problem: Problem) -> Observations:
-    """A part may store its times in a coarser unit than the rows do as a whole."""
+def _as_fitted(terms: Terms, problem: Problem) -> Observations:
+    """Some rows may have other levels than the fit has, and a coarser unit of time."""
 
     def retimed(variable: Variable, column: Column) -> Column:
         if not (variable.clock and column.clock) or variable.clock == column.clock:
             return column
         return column._replace(values=unsplit(*variable.exact(column)))
 
-    *xs, y = map(retimed, terms.variables, problem.observed.columns)
-    return problem.observed._replace(xs=xs, y=y)
+    given = problem.terms.per_predictor(problem.observed.xs)
+    given = [own[0] if type(own) is list else own for own in given]
+    observed = with_indicators(problem.observed._replace(xs=given), terms.factors)
+    pairs = zip(terms.variables, [*observed.xs, observed.y], strict=True)
+    *xs, y = (retimed(*pair) for pair in pairs)
+    return observed._replace(xs=xs, y=y)

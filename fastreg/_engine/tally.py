@@ -33,6 +33,7 @@ from .line_array import LineOutput
 from .model_array import form_of
 from .models import solve_records
 from .records import Records, with_variables
+from .scoring import Scores
 
 
 class Tally(NamedTuple):
@@ -44,7 +45,7 @@ class Tally(NamedTuple):
     decay: Decay | None = None  # of a single fit
     absorbed: KeyTable | None = None  # then the record is of products within its keys
     errors: ErrorTable | None = None  # robust ones, once all the rows have been read again
-    cluster_label: str = ""
+    scores: Scores | None = None  # that those came from
 
     @property
     def n(self) -> int:

@@ -1,5 +1,8 @@
 """Formulas, by formulaic. It is handed columns that have come through the door."""
 
+import ast
+import builtins
+import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
@@ -9,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.extras import require
-from .._base.wide import nearest
+from .._base.wide import EXACT_BELOW, nearest
 from .categories import as_predictor
 from .column import Column
 from .containers import has_named_columns
@@ -17,6 +20,7 @@ from .door import as_vectors
 from .names import columns_named
 
 _INTERCEPT = "Intercept"
+_QUOTED = re.compile(r"""`([^`]*)`|\bQ\(["']([^"']*)["']\)""")
 
 
 def _package(name: str = "formulaic") -> Any:
@@ -40,9 +44,17 @@ def _parsed(text: str, columns: Collection[str]) -> Any:
 
 
 def _names_in(side: Any, known: Collection[str]) -> list[str]:
-    """Of `t.dt.month`, that is t."""
-    names = map(str, side.required_variables)
-    return sorted({name if name in known else name.partition(".")[0] for name in names})
+    """Of columns, or of the caller's own. formulaic's list lacks those inside `center` and such."""
+    built_in, names = {*_package("formulaic.transforms").TRANSFORMS, *vars(builtins)}, set()
+    for factor in (factor for term in side for factor in term.factors):
+        if factor.eval_method.value == "lookup":
+            names.add(factor.expr)
+        elif factor.eval_method.value == "python":
+            names |= {"".join(quoted) for quoted in _QUOTED.findall(factor.expr)}
+            nodes = ast.walk(ast.parse(_QUOTED.sub("(0)", factor.expr).strip()))
+            used = {node.id for node in nodes if isinstance(node, ast.Name)}
+            names |= {name for name in used if name in known or name not in built_in}
+    return sorted(names)
 
 
 class Formula(NamedTuple):
@@ -65,7 +77,10 @@ class Formula(NamedTuple):
             is_code = callable(scope[name]) or isinstance(scope[name], ModuleType)
             return is_code or (known is not None and not np.ndim(getattr(scope[name], "T", 0)))
 
-        names = _names_in(_parsed(text, known or ()), known or ())
+        parsed = _parsed(text, known or ())
+        if all(str(term) == "1" for term in parsed.rhs):
+            raise ValueError(f"a formula needs a predictor, but {text!r} has none")
+        names = _names_in([*parsed.lhs, *parsed.rhs], known or ())
         context = {name: scope[name] for name in names if is_callers(name)}
         order = {name: k for k, name in enumerate(known or ())}
         columns = sorted(set(names) - set(context), key=lambda name: (order.get(name, -1), name))
@@ -136,18 +151,20 @@ class Formula(NamedTuple):
         frame = frame[~gaps].reset_index(drop=True)
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()
-        errors, undefined = _package("formulaic.errors"), set[int]()
+        errors = _package("formulaic.errors")
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", errors.DataMismatchWarning)
             try:
-                made = spec.get_model_matrix(frame, context=self.context, drop_rows=undefined)
+                made = spec.get_model_matrix(frame, context=self.context)
             except errors.DataMismatchWarning as warning:
                 unseen = str(warning).partition("): ")[2].partition(". They")[0]
                 raise ValueError(f"{unseen} is not among the levels that were fitted") from None
             except errors.FormulaicError as error:
                 raise ValueError(f"the formula cannot be evaluated: {error}") from None
-        dropped = np.zeros(len(gaps), bool)
-        dropped[np.flatnonzero(~gaps)[list(undefined)]] = True
+        dropped = ~gaps
+        dropped[np.flatnonzero(dropped)[(made if hasattr(made, "columns") else made.rhs).index]] = (
+            False
+        )
         _refuse_gaps(dropped * refuses, "the formula gives NaN")
         return made, gaps | dropped
 
@@ -178,8 +195,9 @@ def _series(column: Column) -> Any:
         codes = values if mask is None else np.where(mask, -1, values)
         categories = pandas.Categorical.from_codes(codes, list(levels))
         return pandas.Series(categories.set_categories(order) if order else categories)
-    if values.dtype.names or (values.dtype.kind in "iu" and values.itemsize < 8):
-        values = nearest(values) if values.dtype.names else values.astype(np.int64)  # x**2 wraps
+    is_small = values.dtype.kind in "iu" and abs(nearest(values)).max(initial=0) < EXACT_BELOW
+    if values.dtype.names or is_small:
+        values = nearest(values)  # as integers, x**3 would wrap round
     series = pandas.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
     series = series.dt.tz_localize("UTC").dt.tz_convert(column.zone) if column.has_zone else series
     return series if mask is None else series.mask(mask)
@@ -193,5 +211,6 @@ def _columns(matrix: Any, gaps: Any, omits: bool) -> dict[str, Column]:
         if gaps.any():
             values = np.zeros(len(gaps), made.dtype)
             values[~gaps] = made
-        columns[str(name)] = Column(f"X[{name!r}]", values, gaps if gaps.any() else None, omits)
+        label = re.sub(r"(\[(?:[A-Z]\.)?-?\d+)\.0\]", r"\1]", str(name))  # the level 2, not 2.0
+        columns[label] = Column(f"X[{label!r}]", values, gaps if gaps.any() else None, omits)
     return columns

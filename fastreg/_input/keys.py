@@ -50,7 +50,7 @@ def key_parts(by: Any, role: str = "by") -> list[Any] | dict[Any, Any]:
         if len(parts) < len(named):
             raise ValueError(f"{role} has two columns of one name")
         return parts
-    if hasattr(by, "levels"):  # a pandas MultiIndex
+    if library_of(by) == "pandas" and hasattr(by, "levels"):  # a MultiIndex
         return [by.get_level_values(k) for k in range(by.nlevels)]
     if isinstance(by, str):
         raise TypeError(f"{role} is the name {by!r}, so data= must be the table that has it")

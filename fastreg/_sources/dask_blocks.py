@@ -81,11 +81,11 @@ def tally_groups(
     xs, y, weights = observed.mapped(lambda column: column.unlabelled().viewed(rows_first))
     inputs = dict(enumerate(xs)), y, weights, *inputs[3:]
 
-    def read(model: Model, consume: Consume) -> Any:
+    def read(consume: Consume) -> Any:
         each = partial(_of_rows, consume, model, rows._replace(axis=axis))
         return reduce_collection(None, inputs, each, options, progress)
 
-    tally = tallied_parts(read, model, options)
+    tally = tallied_parts(read, model.sure, options)
     shape = *tally.shape[1 : axis + 1], length, *tally.shape[axis + 1 :]
     layout, keys = labelled(observed, shape, axis, rows.dims, per_row=False), tally.layout.keys
     return tally._replace(layout=layout.grouped(np.asarray(keys), tally.layout.key_columns))

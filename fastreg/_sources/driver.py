@@ -58,11 +58,11 @@ def run(
             "pass a table, a file, a LazyFrame, a dataset or a Dask frame"
         )
 
-    def read(model: Model, consume: Consume) -> Any:
+    def read(consume: Consume) -> Any:
         each = partial(of_inputs if data is None else _of_table, consume, model, rows)
         return _reduced(data, inputs, each, options, progress)
 
-    tally = _as_meant(tallied_parts(read, model, options), data)
+    tally = _as_meant(tallied_parts(read, model.sure, options), data)
     return as_result(fitted_from(tally, model.sure, options))
 
 

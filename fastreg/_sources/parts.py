@@ -9,20 +9,17 @@ from .._engine.dispatch import tallied
 from .._engine.fitting import scored
 from .._engine.problem import Problem
 from .._engine.tally import Tally
-from .._input.choices import Model
+from .._input.sureness import HowSure
 
 # Both give a Tally or Scores, which later ones are `merged` into.
 TallyPart = Callable[[Sequence[Any], Options, int], Any]  # of inputs that start at that row
 Consume = Callable[[Problem], Any]
 
 
-def tallied_parts(read: Callable[[Model, Consume], Any], model: Model, options: Options) -> Tally:
+def tallied_parts(read: Callable[[Consume], Any], sure: HowSure, options: Options) -> Tally:
     """`read` goes through the source once. Robust errors need it twice."""
-    tally: Tally = read(model, tallied).settled(options)
-    if not model.sure.is_robust:
-        return tally
-    model = model._replace(factors=tally.terms.factors)
-    return scored(tally, model.sure, options, lambda scorer: read(model, scorer.scores))
+    tally: Tally = read(tallied).settled(options)
+    return scored(tally, sure, options, read) if sure.is_robust else tally
 
 
 @contextmanager

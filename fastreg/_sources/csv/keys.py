@@ -31,8 +31,9 @@ _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
 def with_typed_keys(tally: Tally, file: CsvFile) -> Tally:
     if file.exact_keys:
         return tally
-    for factor in tally.terms.factors:
-        _check_no_slips(factor.label, [level for level in factor.levels if isinstance(level, str)])
+    labels = [(factor.label, factor.levels) for factor in tally.terms.factors]
+    for name, values in [*labels, *(tally.scores.clusters.items() if tally.scores else ())]:
+        _check_no_slips(str(name), sorted({str(v) for v in values if isinstance(v, str)}))
     if tally.absorbed and len(table := tally.absorbed.table):
         layout, places = _typed_layout(tally.absorbed.layout, file)
         return tally._replace(absorbed=KeyTable(layout, table[np.argsort(places)]))

@@ -1,0 +1,117 @@
+"""`fit_formula`, against the columns that its formulas mean."""
+
+import pickle
+
+import numpy as np
+import pytest
+from oracle import exact_model, model_digits
+from pytest import approx, importorskip
+from sandwich import assert_errors, exact_errors
+
+from fastreg import fit_formula
+
+pd = importorskip("pandas")
+importorskip("formulaic")
+
+N = 40
+RNG = np.random.default_rng(9)
+X, H, Y = RNG.uniform(1, 9, (3, N))
+K, FIRM = np.arange(N) % 3 + 1, RNG.integers(0, 5, N)
+TABLE = {"x": X, "h": H, "k": K, "firm": FIRM, "y": Y, "s": np.array([*"ab"])[K % 2]}
+TEXT = "y ~ x * C(k) + np.log(h)"
+COLUMNS = [X, K == 2, K == 3, np.log(H), X * (K == 2), X * (K == 3)]
+
+
+def csv(path):
+    importorskip("duckdb"), importorskip("pyarrow")
+    pd.DataFrame(TABLE).to_csv(path, index=False)
+    return path
+
+
+HOLDERS = {
+    "dictionary": lambda _: TABLE,
+    "pandas": lambda _: pd.DataFrame(TABLE, index=np.arange(N)[::-1] // 2),
+    "Polars": lambda _: importorskip("polars").DataFrame(TABLE),
+    "Arrow": lambda _: importorskip("pyarrow").table(TABLE),
+    "CSV": csv,
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_each_container(holder, tmp_path):
+    data = HOLDERS[holder](tmp_path / "f.csv")
+    model = fit_formula(TEXT, data, cluster="firm", weights="h")
+    assert model.names[:2] == ["x", "C(k)[T.2]"]
+    assert_errors(model, exact_errors(COLUMNS, Y, H, cluster=FIRM))
+    assert fit_formula("y ~ s", data).coef == approx([Y[K != 2].mean() - Y[K == 2].mean()])
+    assert fit_formula("y ~ x", data, sigma="h").chi_squared == approx(
+        float(exact_model([X], Y, H**-2).sse)
+    )
+
+
+def test_new_values_take_the_fitted_state_even_after_saving():
+    power, root = 2, np.sqrt  # noqa: F841
+    model = fit_formula("np.log(y) ~ center(x) + C(k) + root(h) + I(h**power)", TABLE)
+    design = np.c_[np.ones(N), X, K == 2, K == 3, H**0.5, H**2]
+    wanted = design @ np.linalg.lstsq(design, np.log(Y))[0]
+    for same in (model, pickle.loads(pickle.dumps(model))):
+        assert same.predict({"x": X[2:4], "k": K[2:4], "h": H[2:4]}) == approx(wanted[2:4])
+    assert b"formulaic" not in pickle.dumps(model)
+
+
+def test_new_values():
+    model = fit_formula("np.log(y) ~ x + C(k)", TABLE)
+    wanted = model.predict(TABLE)
+    assert model.predict({"x": X[4], "k": 2}) == wanted[4]
+    assert model.residuals(TABLE, TABLE) == approx(np.log(Y) - wanted)
+    assert np.isnan(model.predict({"x": [1, None], "k": [1, 1]})).tolist() == [False, True]
+    assert model.influence(TABLE, TABLE).leverage.sum() == approx(4)
+    with pytest.raises(ValueError, match=r"7.* not among the levels"):
+        model.predict({"x": [1], "k": [7]})
+    with pytest.raises(ValueError, match="has no column 'k'"):
+        model.predict({"x": [1]})
+
+
+def test_gaps():
+    gap = K == 1
+    data = TABLE | {"x": np.where(gap, np.nan, X), "h": np.where(np.arange(N) == 1, -1, H)}
+    with pytest.raises(ValueError, match=r"'x'\) has a missing value at row 0"):
+        fit_formula(TEXT, data)
+    with pytest.raises(ValueError, match="the formula gives NaN at row 1"):
+        fit_formula("y ~ np.log(h)", data)
+    model = fit_formula("y ~ center(x) + C(k) + np.log(h)", data, nan_policy="omit", weights=Y)
+    kept = ~gap & (np.arange(N) != 1)
+    true = exact_model([X[kept], K[kept] == 3, np.log(H[kept])], Y[kept], Y[kept])
+    assert model.coef == approx([*map(float, true.estimates[1:])], rel=1e-12)
+    assert np.isnan(fit_formula("y ~ x", data, nan_policy="propagate").coef)
+    assert fit_formula("y ~ x", TABLE | {"x": np.ma.array(X, mask=gap)}).n == (~gap).sum()
+
+
+def test_other_keywords_and_forms():
+    origin = fit_formula("y ~ . - 1", {name: TABLE[name] for name in "xhy"})
+    assert min(model_digits(origin, exact_model([X, H], Y, intercept=False))) >= 12
+    groups = fit_formula("y ~ x", TABLE, by="k")
+    assert min(model_digits(groups.for_key(2), exact_model([X[K == 2]], Y[K == 2]))) >= 12
+    absorbed = fit_formula("y ~ np.log(h)", TABLE, absorb="k")
+    design = np.c_[np.log(H), K == 1, K == 2, K == 3]
+    assert absorbed.predict(TABLE) == approx(design @ np.linalg.lstsq(design, Y)[0])
+    small = {"x": (X * 10).astype("i1"), "y": Y}
+    true = exact_model([small["x"].astype(int) ** 2], Y)
+    assert min(model_digits(fit_formula("y ~ I(x**2)", small), true)) >= 12
+
+
+@pytest.mark.parametrize(
+    ("text", "keywords", "message"),
+    [
+        ("x + h", {}, "has one ~"),
+        ("y ~ x | firm", {}, "pass absorb="),
+        ("y ~ x +* h", {}, "cannot be read"),
+        ("y ~ X", {}, "'X', but the columns of data are"),
+        ("y + h ~ x", {}, "one column of numbers"),
+        ("y ~ 1", {}, "needs a predictor"),
+        ("y ~ x", {"intercept": False}, "the formula decides"),
+    ],
+)
+def test_refusals(text, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        fit_formula(text, TABLE, **keywords)
