@@ -13,10 +13,11 @@ from setuptools.command.build_ext import build_ext
 
 # FASTREG_CHECKED=1 turns Cython's bounds checks on, for sanitizer runs.
 CHECKED = os.environ.get("FASTREG_CHECKED") == "1"
+QUICK = CHECKED or os.environ.get("FASTREG_QUICK_BUILD") == "1"  # half the time, and slower fits
 
 # Error-free sums break if the compiler fuses or reorders arithmetic.
 GNU_FLAGS = ["-O3", "-ffp-contract=off", "-fno-fast-math", "-fno-math-errno", "-fvisibility=hidden"]
-GNU_FLAGS += ["-Wno-unused-function", "-O1" if CHECKED else "-g0"]
+GNU_FLAGS += ["-Wno-unused-function", *["-g0"] * (not CHECKED), *["-O1"] * QUICK]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 AVX2_SOURCE = "path_avx2.c"
 DIRECTIVES = {

@@ -170,6 +170,7 @@ def test_indicators_are_not_expanded():
         ({"s": [None, *SEASON[1:]]}, ValueError, r"X\['s'\] has a missing value .* row 0"),
         ({"s": SEASON, "t": SEASON}, FitError, r"'t\[spring\]' is a linear combination"),
         ({"s": ["***", *map(str, Y[1:])]}, TypeError, r"'\*\*\*', and most of it spells numbers"),
+        ({"s": [f"${k}" for k in CODES]}, TypeError, r"'\$0', and most of it spells numbers"),
         ({"s": ["a", *Y[1:]]}, TypeError, "must hold real numbers"),
         (np.c_[CODES, SEASON], TypeError, "must hold real numbers"),
     ],

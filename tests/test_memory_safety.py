@@ -51,7 +51,7 @@ def answer(function, arrays):
         result = function(*arrays)
     except FitError as error:
         return str(error)
-    return np.array([result.intercept, result.sse]).tobytes()
+    return np.array([result.intercept, result.sse, result.intercept_stderr]).tobytes()
 
 
 OMIT = {"nan_policy": "omit"}
@@ -75,6 +75,13 @@ CALLS = {
         (9,),
         lambda x, y, w: fit_polynomial(np.arange(9), y, 2, axis=1, **OMIT),
     ),
+    "absorbed, with lags": (
+        (4,),
+        lambda x, y, w: fit_multiple(x, y[:, -1], absorb=w, cov="HAC", lags=9, **OMIT),
+    ),
+    "clusters": ((2,), lambda x, y, w: fit(x, y, by=w % 2, cluster=w, weights=w, **OMIT)),
+    "known errors": ((), lambda x, y, w: fit(x, y, sigma=w, **OMIT)),
+    "scores down columns": ((8,), lambda x, y, w: fit(x, y, axis=0, cov="HAC", **OMIT)),
     "down columns": ((8,), lambda x, y, w: fit(x, y, axis=0, **OMIT)),
     "along rows": ((5,), lambda x, y, w: fit(x, y, axis=1, **OMIT)),
     "across columns": (

@@ -145,7 +145,8 @@ def test_what_a_result_returned(returned, name):
     got, wanted = returned["returned"][name], returned_values()[name]
     assert type(got) is type(wanted) is getattr(fastreg, type(got).__name__)
     if isinstance(got, str):
-        wanted = fastreg.Report.of(*wanted._blocks[:-1])  # these do not name their errors
+        # The saved summaries do not end by naming their errors.
+        wanted = fastreg.Report.of(*wanted._blocks[: None if name == "workings" else -1])
         assert (got, got._repr_html_()) == (wanted, wanted._repr_html_())
     else:
         assert numbers_in(got) == approx(numbers_in(wanted), rel=1e-12, abs=0)
@@ -195,9 +196,35 @@ def test_decay():
     assert_same_result(total.result(), wanted.result(), DAYS[2])
 
 
+def with_errors():
+    pairs, labels = [*"aabbcc"], {"x": X, "kind": [*"pqqppq"]}
+    return {
+        "lines": (fastreg.fit(X, np.c_[Y, W], axis=0, cov="HAC", lags=1), 3),
+        "curve": (fastreg.fit_curve(X, Y, "power", cluster=pairs), 3),
+        "known": (fastreg.fit_polynomial(DAYS, Y, 2, sigma=W), DAYS[2]),
+        "factor": (fastreg.fit_multiple(labels, Y, cov="HC3"), labels),
+        "absorbed": (fastreg.fit_multiple({"x": X}, Y, absorb=pairs), {"x": 3, "key": "b"}),
+    }
+
+
+def test_errors_factors_and_absorbed_keys():
+    saved = pickle.loads((SAVED / "format-2-errors.pickle").read_bytes())
+    for name, (wanted, at) in with_errors().items():
+        assert_same_result(saved[name], wanted, at)
+    total = saved["accumulator"].update({"x": X[3:], "kind": [*"ppq"]}, Y[3:])
+    assert total.result().coef == approx(saved["factor"].coef, rel=1e-13)
+
+
+def test_a_formula():
+    pytest.importorskip("formulaic")
+    saved = pickle.loads((SAVED / "format-2-errors.pickle").read_bytes())["formula"]
+    table = {"x": X, "k": W, "y": Y}
+    assert_same_result(saved, fastreg.fit_formula("y ~ scale(x) + C(k)", table), {"x": 3, "k": 2})
+
+
 def test_nothing_that_is_saved_names_a_private_module():
     everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
-    assert b"fastreg." not in pickle.dumps((everything, with_decay()))
+    assert b"fastreg." not in pickle.dumps((everything, with_decay(), with_errors()))
 
 
 def test_a_private_name_opens_before_fastreg_is_imported(python):

@@ -187,6 +187,9 @@ def test_labels_in_a_csv_file(tmp_path):
     exact = CsvFile(path, exact_keys=True)
     assert fit_multiple(["x", "area"], "y", data=exact).names == ["x", "area[South]", "area[north]"]
     assert fit_multiple(["x", "area"], "y", data=exact, window=5).coef[-1] == approx([0.8, 4, 0])
+    (tmp_path / "units.csv").write_text("x,y\n1.5 kg,2\n2.5 kg,5\n1.5 kg,3\n")
+    with pytest.raises(ValueError, match=r"'1\.5 kg' at row 0, which is not a number"):
+        fit_multiple("x", "y", data=tmp_path / "units.csv")
     path.write_text(path.read_text().replace("north", "North") + "Total,15,23\n")
     with pytest.raises(ValueError, match="starts with 'Total'"):
         fit("x", "y", data=path, cluster="area")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from .series import as_series, index_of
 
 Level = str | float | bool
 
-_NUMBER = re.compile(r"\s*[-+]?(\d+|\d*(?P<fraction>[.,]\d+)+)([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(r"[-+−$€£¥\s]*[\d.,]*\d([eE][-+]?\d+)?\D{0,7}")  # perhaps with a unit
+_MEASURED = re.compile(r"\d[.,]\d|[$€£¥%]")  # as no code or count is
 
 
 def as_level(value: Any) -> Level:
@@ -39,8 +41,12 @@ def as_predictor(data: Any, name: str, read: Any = as_column) -> Column:
         if not _is_labels(column):
             return read(column, name)  # type: ignore[no-any-return]
         column = coded(column)
-    if column.levels and not column.is_categorical:
-        _check_not_numbers(column.name, column.levels)
+    if column.levels and not column.is_categorical and spells_measurements(column.levels.values):
+        text = min(column.levels.values, key=lambda text: bool(_NUMBER.fullmatch(str(text))))
+        raise TypeError(
+            f"{column.name} holds text such as {text!r}, and most of it spells numbers. Convert "
+            "it to numbers or, if these are labels, to a categorical type"
+        )
     return column
 
 
@@ -107,13 +113,7 @@ def _own_order(own: Any) -> list[Level] | None:
     return [*map(as_level, dict.fromkeys(values))]
 
 
-def _check_not_numbers(name: str, levels: Levels) -> None:
-    """Measurements that were read as text would silently get a coefficient each."""
-    found = [match for level in levels.values if (match := _NUMBER.fullmatch(str(level)))]
-    fraction = next((match[0] for match in found if match["fraction"]), None)
-    if fraction and 2 * len(found) > len(levels.values):
-        odd = [level for level in levels.values if not _NUMBER.fullmatch(str(level))]
-        raise TypeError(
-            f"{name} holds text such as {[*odd, fraction][0]!r}, and most of it spells numbers. "
-            "Convert it to numbers or, if these are labels, to a categorical type"
-        )
+def spells_measurements(texts: Sequence[Any]) -> bool:
+    """As labels, such text would silently get a coefficient for each value."""
+    numbers = [text for text in map(str, texts) if _NUMBER.fullmatch(text)]
+    return 2 * len(numbers) > len(texts) and any(map(_MEASURED.search, numbers))

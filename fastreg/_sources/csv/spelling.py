@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..._input.categories import spells_measurements
 from .cells import Doubt, first_match, first_value, literal, passing, present
 from .dates import (
     ANY_DATE,
@@ -67,8 +68,10 @@ class Judge(NamedTuple):
 
 
 def holds_labels(database: Any, file: CsvFile, cells: Sequence[str]) -> bool:
-    """True if no cell is a value of any kind."""
+    """True if no cell is a value of any kind, and most are not amounts with units, such as $7.50."""
     if not cells or first_match(_ANY_VALUE, cells):
+        return False
+    if not file.exact_keys and spells_measurements(cells):
         return False
     return not ("%" in (given := file.date_format or "") and _fits(database, given, cells[0]))
 
