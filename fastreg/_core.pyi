@@ -387,13 +387,13 @@ class ScoresJob(Job):
         model: ModelForm,
         sources: Sequence[Source | None],
         segments: Segments,
-        rows: tuple[Floats, Floats],
+        rows: tuple[Floats, Floats, Floats | None],
         which: Integers,
         key_means: KeyMeans | None,
         parts: int,
         *own: Any,
     ) -> None: ...
-    def seen(self) -> tuple[Integers, Floats]: ...
+    def seen(self) -> tuple[Integers, Floats, Floats]: ...
 
 class ProductsJob(ScoresJob):
     def products(self) -> Floats: ...

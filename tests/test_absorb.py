@@ -134,6 +134,12 @@ def test_a_level_that_only_lone_rows_have(lone):
     assert_slopes(model, exact_errors(columns, Y[KEPT], intercept=False, cov="HC1"), 10)
 
 
+def test_a_reference_level_of_little_weight():
+    labels = np.array([*"abc"])[YEAR % 3]
+    model = fit_multiple({"k": labels}, Y, absorb=KEY, weights=np.where(labels == "a", 1e-15, 1))
+    assert model.names == ["k[b]", "k[c]"]
+
+
 @pytest.mark.parametrize("weights", [None, np.exp(Z)])
 @pytest.mark.parametrize(
     "size",

@@ -77,7 +77,11 @@ def test_refusals():
     for call, message in [
         (lambda: fit(X, Y, weights=Z**2).influence(X, Y), "pass its rows' weights"),
         (lambda: line.influence(X, Y, weights=Z**2), "has no weights"),
-        (lambda: fit(X, Y, sigma=1).influence(X, Y, sigma=Z), "sigma more than 0"),
+        (lambda: fit(X, Y, sigma=1).influence(X, Y, sigma=Z), "sigma must be positive"),
+        (lambda: fit(X, Y, sigma=2).influence(X, Y, weights=2), "not the rows, or not the weights"),
+        (lambda: fit(X[1:], Y[1:]).durbin_watson(X, Y), "40 of these rows are usable"),
+        (lambda: fit(X, Y, by=X > 0).influence(X, Y), "call this on for_key"),
+        (lambda: line.test(slope=[1, 2]), "one finite number"),
         (lambda: line.influence(X, Y, absorb=X), "absorbed no keys"),
         (lambda: fit(X, Y, halflife=9)[-1].influence(X, Y), "not supported with halflife"),
         (line.test, "needs a slope"),

@@ -144,6 +144,28 @@ def test_any_small_fit(data, n, offset, kind):
     assert_errors(fit(x, y, **keywords), exact_errors([x], y, **keywords))
 
 
+@pytest.mark.parametrize("kind", [*KINDS][:6])
+@pytest.mark.parametrize("quiet", [1e-3, 1e-6])
+def test_a_coefficient_that_is_far_better_known_than_the_rest(kind, quiet):
+    y = NOISE * np.where(GROUP, 1, quiet)
+    true = exact_errors([GROUP], y, **KINDS[kind])
+    for found in (fit(GROUP, y, **KINDS[kind]), fit(GROUP, np.c_[Y, y], axis=0, **KINDS[kind])[1]):
+        assert_errors(found, true)
+    columns = np.c_[GROUP, GROUP * X, ~GROUP.astype(bool) * Z]
+    assert_errors(
+        fit_multiple(columns, y, **KINDS[kind]), exact_errors(columns.T, y, **KINDS[kind])
+    )
+
+
+def test_a_variance_of_zero_is_not_negative():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        keys = rng.integers(20, size=200_000)
+        line = fit(keys > 0, rng.normal(size=20)[keys] + rng.normal(size=len(keys)), cluster=keys)
+        assert line.status is Status.OK and line.intercept_stderr < 1e-13
+        assert line.confidence_band(0) == approx([line.intercept] * 2, abs=1e-7)
+
+
 def long_rows(n=400_000):
     rng = np.random.default_rng(2)
     x = rng.standard_normal((n, 3))
@@ -211,11 +233,12 @@ def test_known_errors_use_the_normal_distribution():
     assert line.conf_int().slope.high == approx(line.slope + stats.norm.ppf(0.975) * error)
     chi_squared = (line.residuals(X, Y) ** 2).sum() / 4
     assert line.chi_squared_p_value == approx(stats.chi2.sf(chi_squared, N - 2), rel=1e-10)
-    low, high = line.prediction_band(X.mean(), weights=1 / 9)
+    low, high = line.prediction_band(X.mean(), sigma=3)
     assert (high - low) / 2 == approx(stats.norm.ppf(0.975) * np.sqrt(9 + 4 / N))
     model = fit_multiple(X, Y, sigma=2)
     assert (model.p_value, model.p_values[0]) == approx([line.p_value] * 2, rel=1e-10, abs=0)
-    assert model.prediction_band(X.mean(), weights=1 / 9) == approx((low, high))
+    assert model.prediction_band(X.mean(), sigma=3) == approx((low, high))
+    assert line.calibrate(1.0, sigma=3) == line.calibrate(1.0, weights=1 / 9)
     assert fit([0, 1], [0, 3], sigma=1).slope_stderr == approx(np.sqrt(2))  # with no freedom left
 
 
@@ -238,6 +261,45 @@ def test_a_curve_takes_sigma_in_the_units_of_y(curve):
     weights = (W * rate) ** -2
     error = np.sum(weights * (X - np.average(X, weights=weights)) ** 2) ** -0.5
     assert fit_curve(X, y, curve, sigma=W).line.slope_stderr == approx(error, rel=1e-9)
+
+
+def test_sigma_near_the_edge_of_a_transform():
+    p = 1 / (1 + np.exp(-2.6 * np.linspace(1, 5, N)))
+    logit = fastreg.Transforms(
+        y=lambda v: np.log(v / (1 - v)), y_inverse=lambda v: 1 / (1 + np.exp(-v))
+    )
+    error = np.sum((100 * p) ** 2 * (X - np.average(X, weights=p**2)) ** 2) ** -0.5
+    assert fit_curve(X, p, logit, sigma=(1 - p) / 100).line.slope_stderr == approx(error, rel=1e-6)
+    with pytest.raises(ValueError, match="no slope at 0"):
+        fit_curve(X, abs(Y) * ~LONE, fastreg.Transforms(y=np.sqrt, y_inverse=np.square), sigma=1)
+
+
+def test_a_curves_new_point_takes_sigma_in_the_units_of_y():
+    curve = fit_curve(X, np.exp(X + 3), "exponential", sigma=np.exp(X + 3) / 100)
+    low, high = curve.prediction_band(X.mean(), sigma=np.exp(X.mean() + 3) / 100)
+    assert np.log(high / low) / 2 == approx(1.959964 * np.sqrt(1 + 1 / N) / 100)
+
+
+def test_physical_units():
+    u = pytest.importorskip("astropy.units")
+    x, y = X * u.s, Y * u.m
+    line = fit(x, y, sigma=0.5 * u.m)
+    assert line.slope_stderr == approx(0.5 / np.sqrt(N * X.var()))
+    for call, message in [
+        (lambda: fit(x, y, sigma=W * u.cm), "sigma is in 'cm'"),
+        (lambda: line.influence(x, y, sigma=50 * u.cm), "sigma is in 'cm'"),
+        (lambda: line.prediction_band(x, sigma=50 * u.cm), "sigma is in 'cm'"),
+        (lambda: line.test(slope=200 * u.cm / u.s), "pass a bare number"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_messages_about_sigma_name_it():
+    with pytest.raises(ValueError, match="sigma is 'sd', but the columns"):
+        fit("x", "y", data={"x": X, "y": Y}, sigma="sd")
+    with pytest.raises(TypeError, match="sigma must be numbers, not durations"):
+        fit(X, Y, sigma=np.timedelta64(1, "D"))
 
 
 @each_kind
@@ -288,8 +350,9 @@ def test_a_negative_two_way_variance_is_not_silent(call):
     x, a, b = np.array([[-1, 1] * 4, [0, 0, 1, 1] * 2, [0] * 4 + [1] * 4])
     y = x * np.where(a == b, 1.0, -1.0) + a / 8 + b / 4
     assert exact_errors([x], y, cluster=[a, b]).errors[1] is None
-    with pytest.warns(RuntimeWarning, match="gives 'x0?' a negative variance"):
+    with pytest.warns(RuntimeWarning, match="gives 'x0?' a negative variance") as caught:
         found = call(x, y, cluster=[a, b])
+    assert caught[0].filename == __file__
     assert found.status is Status.NEGATIVE_VARIANCE and "NEGATIVE_VARIANCE" in found.summary()
     assert np.isnan(errors_of(found)).tolist() == [False, True]
     with pytest.warns(RuntimeWarning, match="negative variance"):

@@ -53,11 +53,25 @@ HOLDERS = {
         LEVELS,
     ),
     "Arrow text": (lambda: importorskip("pyarrow").array(SEASON), SORTED),
-    "Arrow dictionary": (lambda: importorskip("pyarrow").array(SEASON).dictionary_encode(), SORTED),
+    "Arrow dictionary": (
+        lambda: importorskip("pyarrow").array(SEASON).dictionary_encode(),
+        [*dict.fromkeys(SEASON)],
+    ),
     "Arrow ordered": (
         lambda: importorskip("pyarrow").array(categorical(SEASON, ordered=True)),
         LEVELS,
     ),
+    "pandas on Arrow": (
+        lambda: (
+            importorskip("pyarrow")
+            .table({"s": categorical(SEASON)})
+            .to_pandas(types_mapper=importorskip("pandas").ArrowDtype)
+            .s
+        ),
+        LEVELS,
+    ),
+    "bytes": (lambda: SEASON.astype("S"), SORTED),
+    "xarray of a category": (lambda: importorskip("xarray").DataArray(categorical(SEASON)), LEVELS),
     "xarray": (lambda: importorskip("xarray").DataArray(SEASON), SORTED),
 }
 
@@ -87,6 +101,8 @@ def test_levels_are_those_of_the_fitted_rows(how):
     assert_right(model, SORTED[1:], kept)
     with pytest.raises(ValueError, match="season holds 'autumn', which is not among the levels"):
         model.predict({"x": X, "season": SEASON})
+    found = model.influence({"x": X, "season": season}, y, weights=keywords.get("weights"))
+    assert (np.isnan(found.leverage) == ~kept).all()
 
 
 def test_new_values():
@@ -171,6 +187,8 @@ def test_indicators_are_not_expanded():
         ({"s": SEASON, "t": SEASON}, FitError, r"'t\[spring\]' is a linear combination"),
         ({"s": ["***", *map(str, Y[1:])]}, TypeError, r"'\*\*\*', and most of it spells numbers"),
         ({"s": [f"${k}" for k in CODES]}, TypeError, r"'\$0', and most of it spells numbers"),
+        ({"s": ["?", *map(str, range(1, N))]}, TypeError, r"'\?', and most of it spells"),
+        ({"s": (np.datetime64("2024-01-01") + CODES).astype(str)}, TypeError, "numbers or dates"),
         ({"s": ["a", *Y[1:]]}, TypeError, "must hold real numbers"),
         (np.c_[CODES, SEASON], TypeError, "must hold real numbers"),
     ],

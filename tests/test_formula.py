@@ -63,7 +63,8 @@ def test_new_values():
     model = fit_formula("np.log(y) ~ x + C(k)", TABLE)
     wanted = model.predict(TABLE)
     assert model.predict({"x": X[4], "k": 2}) == wanted[4]
-    assert model.residuals(TABLE, TABLE) == approx(np.log(Y) - wanted)
+    for y in (TABLE, pd.Series(Y, name="y"), np.log(Y)):
+        assert model.residuals(TABLE, y) == approx(np.log(Y) - wanted)
     assert np.isnan(model.predict({"x": [1, None], "k": [1, 1]})).tolist() == [False, True]
     assert model.influence(TABLE, TABLE).leverage.sum() == approx(4)
     with pytest.raises(ValueError, match=r"7.* not among the levels"):
@@ -85,6 +86,79 @@ def test_gaps():
     assert model.coef == approx([*map(float, true.estimates[1:])], rel=1e-12)
     assert np.isnan(fit_formula("y ~ x", data, nan_policy="propagate").coef)
     assert fit_formula("y ~ x", TABLE | {"x": np.ma.array(X, mask=gap)}).n == (~gap).sum()
+
+
+def assert_means(text, data, columns, rows=np.s_[:], **keywords):
+    model = fit_formula(text, data, **keywords)
+    true = exact_model([np.asarray(column)[rows] for column in columns], Y[rows])
+    assert model.coef == approx([*map(float, true.estimates[1:])], rel=1e-11)
+    return model
+
+
+def test_every_row_is_evaluated_before_gaps_are_dropped():
+    rows, omit = np.arange(N), {"nan_policy": "omit"}
+    data = TABLE | {"y": np.where(rows == 5, np.nan, Y), "h": np.where(K == 1, np.nan, H)}
+    kept = (rows > 0) & (rows != 5)
+    assert_means("y ~ lag(x)", data, [np.roll(X, 1)], kept, **omit)
+    assert_means(
+        "y ~ x.shift(1) + scale(h, scale=False)", data, [np.roll(X, 1), H], kept & (K > 1), **omit
+    )
+    assert_means("y ~ h.fillna(0)", data | {"y": Y}, [H * (K > 1)])
+
+
+def test_levels_are_those_of_the_fitted_rows():
+    data = pd.DataFrame(TABLE | {"g": pd.Categorical(np.array(["1", "1.0", "a"])[K - 1])})
+    assert len(assert_means("y ~ g", data, [K == 2, K == 3]).names) == 2
+    for text in ("y ~ g", "y ~ C(k)"):
+        assert_means(text, data, [K == 3], K > 1, weights=K > 1)
+        negative, logs = data.assign(h=H * np.sign(K - 1.5)), np.log(H)
+        assert_means(text + " + np.log(h)", negative, [K == 3, logs], K > 1, nan_policy="omit")
+        with pytest.raises(ValueError, match="is constant over the rows used"):
+            fit_formula(text + " + x", data[K == 1])
+
+
+def test_columns_keep_their_meaning():
+    sizes, knots = {"a": 1, "b": 7}, np.array([5.0])  # noqa: F841
+    model = fit_formula("y ~ I(s.map(sizes)) + x.map(lambda v: v * v) + I(x > knots[0])", TABLE)
+    assert min(model_digits(model, exact_model([1 + 6 * (K % 2), X * X, X > 5], Y))) >= 12
+    gap, omit = np.arange(N) == 3, {"nan_policy": "omit"}
+    wide, flag = (pd.Series(values).convert_dtypes().mask(gap) for values in (2**60 + K, X > 5))
+    data = TABLE | {"id": wide, "flag": flag}
+    model = assert_means("y ~ C(id) + flag", data, [K == 2, K == 3, X > 5], ~gap, **omit)
+    assert model.predict({"id": 2**60 + 1, "flag": False}) == approx(model.intercept)
+    model = fit_formula("y ~ k", pd.DataFrame(TABLE).astype({"k": "category"}))
+    assert model.predict({"k": 2}) == approx(Y[K == 2].mean()) and np.isnan(
+        model.predict({"k": [None]})
+    )
+    assert model.test({"k": 0}).p_value == approx(model.p_value)
+    with pytest.raises(ValueError, match=r"9.* not among the levels"):
+        model.predict({"k": 9})
+
+
+def test_times():
+    days = pd.date_range("2024-01-01", periods=N, freq="2D", tz="Asia/Tokyo")
+    columns = [np.arange(N) * 2 / 7, days.month == 2, days.month == 3]
+    model = assert_means("y ~ t + C(t.dt.month)", {"t": days, "y": Y}, columns, per="week")
+    assert model.names == ["t", "C(t.dt.month)[T.2]", "C(t.dt.month)[T.3]"]
+    assert model.residuals({"t": days}, Y).sum() == approx(0, abs=1e-9)
+
+
+def test_a_files_columns_may_be_named_like_python(tmp_path):
+    importorskip("duckdb"), importorskip("pyarrow")
+    pd.DataFrame({"id": K, "max": X, "pickle": H, "y": Y}).to_csv(tmp_path / "f.csv")
+    text = "y ~ C(id) + np.log(max) + pickle"
+    assert_means(text, tmp_path / "f.csv", [K == 2, K == 3, np.log(X), H])
+
+
+def test_a_dataset():
+    assert_means("y ~ x", importorskip("xarray").Dataset.from_dataframe(pd.DataFrame(TABLE)), [X])
+
+
+@pytest.mark.parametrize("text", ["y ~ name", "y ~ C(id)"])
+def test_too_many_levels_are_refused_before_they_are_made(text):
+    ids = np.arange(100_000)
+    with pytest.raises(ValueError, match=r"100,000 levels.* absorb="):
+        fit_formula(text, {"id": ids, "name": np.char.add("k", ids.astype(str)), "y": ids})
 
 
 def test_other_keywords_and_forms():

@@ -122,9 +122,10 @@ def test_a_source_that_can_be_read_once_is_refused_unread(keywords):
     assert len(list(parts)) == 3 and len(reader.read_all()) == N
 
 
-def test_a_source_that_changes_between_its_readings():
-    dd, lengths = importorskip("dask.dataframe"), iter([40, 30])
-    data = dd.from_map(lambda _: USED[: next(lengths)], [0], meta=USED[:0])
+@pytest.mark.parametrize("second", [USED[:30], USED[5:45]], ids=["fewer", "as many"])
+def test_a_source_that_changes_between_its_readings(second):
+    dd, readings = importorskip("dask.dataframe"), iter([USED[:40], second])
+    data = dd.from_map(lambda _: next(readings), [0], meta=USED[:0])
     with pytest.raises(ValueError, match="other rows when it was read a second time"):
         fit("x", "y", data=data, cov="HC0")
 
@@ -200,3 +201,27 @@ def test_parquet_keeps_the_order_of_categories(tmp_path):
     for keywords in ({}, {"window": 40}):
         model = fit_multiple(["kind"], "y", data=tmp_path / "f.parquet", **keywords)
         assert model.names == ["kind[a]", "kind[b]"]
+
+
+def test_an_enum_keeps_its_order():
+    relation = importorskip("duckdb").from_df(USED).project("kind::enum('c', 'a', 'b') as kind, y")
+    assert fit_multiple("kind", "y", data=relation).names == ["kind[a]", "kind[b]"]
+
+
+def test_a_file_whose_only_label_looks_like_a_gap(tmp_path):
+    importorskip("duckdb")
+    for name, ys in {"AS": (1, 3), "NA": (5, 9), "EU": (0, 2), "": ()}.items():
+        (tmp_path / f"_{name}.csv").write_text("area,y\n" + "".join(f"{name},{y}\n" for y in ys))
+    for keywords in ({}, {"window": 6}):
+        model = fit_multiple("area", "y", data=tmp_path / "*.csv", nan_policy="omit", **keywords)
+        assert model.names == ["area[EU]", "area[NA]"] and model.coef.ravel()[-2:] == approx(
+            [-1, 5]
+        )
+
+
+def test_labels_that_look_like_values(tmp_path):
+    importorskip("duckdb")
+    (path := tmp_path / "f.csv").write_text("kids,y\n2,1\n3+,4\n1,2\n3+,6\n")
+    with pytest.raises(ValueError, match=r"'3\+' at row 1.* For labels, pass .*exact_keys"):
+        fit_multiple("kids", "y", data=path)
+    assert fit_multiple("kids", "y", data=CsvFile(path, exact_keys=True)).coef == approx([-1, 3])

@@ -9,7 +9,7 @@ from .._base import pool
 from .._base.errors import FitError
 from .._base.limits import check_room
 from .._base.options import Options
-from .._base.wide import WIDE, two_product
+from .._base.wide import WIDE, two_product, two_sum
 from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob, merge_records
 from .._input.column import Column
 from .._input.key_lookup import key_variables
@@ -25,6 +25,7 @@ from .records import Records, fields_of_records
 
 _COST_PER_ROW = 16
 _EXACT = 1e-28  # the rounding of double-double means
+_SHARE_NOISE = 1e-24
 _ALONE = Options(True, "raise", "day", 1)
 _ONLY = np.zeros(1, np.int64)
 
@@ -131,8 +132,13 @@ def kept_factors(keys: KeyTable, terms: Terms) -> list[Any]:
     """Without the levels that only keys with a single row have."""
     factors, places = [], terms.per_predictor(range(len(terms.xs)))
     for factor in terms.factors:
-        shares = keys.means["nearest"][np.ix_(keys.is_kept, places[factor.place])]
-        occurs = [*[(shares.sum(axis=1) < 1 - 1e-14).any()] * factor.has_reference, *shares.any(0)]
+        shares = keys.means[np.ix_(keys.is_kept, places[factor.place])]
+        left: Any = 1.0, 0.0  # the reference's share
+        for share in shares.T:
+            hi, lo = two_sum(left[0], -share["nearest"])
+            left = hi, left[1] + (lo - share["rest"])
+        has_first = [(np.add(*left) > _SHARE_NOISE).any()] * factor.has_reference
+        occurs = [*has_first, *shares["nearest"].any(axis=0)]
         factors.append(factor.among(np.array(factor.levels, object)[occurs]))
     return factors
 

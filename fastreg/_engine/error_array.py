@@ -4,6 +4,7 @@ A robust covariance is held as its `ratios` to the classical variance along the 
 directions, the pivot's first. Those have no unit, and are the identity for classical errors.
 """
 
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,7 @@ from .._input.layout import ONE_FIT, Layout, frozen
 from .._input.variables import Floats
 from .fit_array import FitArray
 
-ROUNDING = 1e-13  # of a ratio
+ROUNDING = 1e-13  # of a ratio, beside the largest
 
 
 class ErrorTable(NamedTuple):
@@ -44,7 +45,7 @@ def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
     """Of quantities that each gain a row of `loadings` from the directions."""
     squares = np.vecdot(loadings, loadings)
     found = np.vecdot(loadings @ ratios, loadings) / squares
-    found[(found < 0) & (found > -ROUNDING)] = 0
+    found[(found < 0) & (found > -ROUNDING * abs(ratios).max(axis=(-1, -2))[..., None])] = 0
     # Nothing moves the intercept of a fit through the origin.
     np.copyto(found, 1.0, where=squares == 0)
     return found
@@ -52,11 +53,14 @@ def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
 
 def root_of(ratio: Any, what: str) -> Any:
     if np.any(ratio < 0):
+        depth = 0  # of the caller, to whom the warning belongs
+        while sys._getframe(depth).f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
+            depth += 1
         warnings.warn(
             f"two-way clustering gives {what} a negative variance, and so NaN for an error. That "
             "happens with few clusters; cluster by the key that has fewer, alone",
             RuntimeWarning,
-            stacklevel=2,
+            stacklevel=depth + 1,
         )
     return np.sqrt(np.where(ratio < 0, np.nan, ratio))
 

@@ -1,6 +1,5 @@
 """Solved fits, with the errors that were chosen and any absorbed keys."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from .error_array import ErrorArray
 from .line_scoring import table_of_lines
 from .model_array import ModelArray
 from .problem import Problem
-from .scoring import Scorer, Scores
+from .scoring import Read, Scorer
 from .tally import Tally
 
 
@@ -38,9 +37,8 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
     label, table = "", table_of_lines(problem, fits, sure) if terms.kind == "line" else None
     if table is None:
         models = solved(problem._replace(terms=_as_model(terms))) if terms.kind == "line" else fits
-        scorer = Scorer(models, terms, sure)
-        scores = scorer.scores(problem)
-        label, table = scores.label, scorer.table(scores)
+        table, scores = Scorer(models, terms, sure).errors(lambda score: score(problem))
+        label = scores.label
     places = problem.shaped(np.arange(problem.fits))
     return Fitted(fits, terms, ErrorArray(sure.kind, label, table, places, fits.layout))
 
@@ -54,16 +52,15 @@ def scored(
     tally: Tally,
     sure: HowSure,
     options: Options,
-    read: Callable[[Callable[[Problem], Scores]], Scores],
+    read: Read,
     is_in_parts: bool = True,
 ) -> Tally:
     """A settled tally, with robust errors from the second reading of its rows."""
     if tally.terms.kind == "line" and not tally.shape:
         tally.solved(options)  # whose refusals are in a line's words
     models = tally._replace(terms=_as_model(tally.terms)).solved(options)
-    scorer = Scorer(models, tally.terms, sure, tally.absorbed, is_in_parts)
-    scores = read(scorer.scores)
-    return tally._replace(errors=scorer.table(scores), scores=scores)
+    errors, scores = Scorer(models, tally.terms, sure, tally.absorbed, is_in_parts).errors(read)
+    return tally._replace(errors=errors, scores=scores)
 
 
 def fitted_from(tally: Tally, sure: HowSure, options: Options) -> Fitted:

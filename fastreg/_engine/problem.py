@@ -9,7 +9,7 @@ from .._base.options import Options
 from .._core import Segments
 from .._input.broadcasting import along, broadcast
 from .._input.choices import Model, WhichRows
-from .._input.column import Column, in_unit
+from .._input.column import Column
 from .._input.factors import factors_of, rows_used, with_indicators, with_references
 from .._input.keys import KeyColumn, gaps_in
 from .._input.layout import ONE_FIT, Layout, labelled
@@ -18,6 +18,7 @@ from .._input.spans import Window
 from .._input.stacking import with_gaps_as_values
 from .._input.terms import Terms
 from .._input.times import with_times
+from .._input.variables import Variable
 from .curves import straightened
 from .faults import check_rows
 from .grid import Grid, as_grid
@@ -140,12 +141,14 @@ def _without_keyless(observed: Observations, keys: Sequence[KeyColumn], axis: in
 def _with_sigma(observed: Observations, constant: float | None) -> Observations:
     y = observed.y
     sigma = observed.weights or Column("sigma", np.broadcast_to(constant or 0.0, y.values.shape))
-    if sigma.unit not in (None, y.unit or ""):
-        raise ValueError(f"sigma is {in_unit(sigma.unit)}, but y is {in_unit(y.unit)}; convert it")
+    Variable.of(y).check(sigma)
     return observed._replace(weights=sigma._replace(is_sigma=True, unit=None))
 
 
 def _as_one_series(observed: Observations, model: Model) -> Observations:
+    if model.sure.kind == "sigma" and (one := observed.weights) and not one.values.ndim:
+        rows = observed.y.values.shape[:1]
+        observed = observed._replace(weights=one.viewed(lambda a: np.broadcast_to(a, rows)))
     if not model.is_multiple:
         return observed.as_vectors()
     observed = observed._replace(y=observed.y.squeezed())

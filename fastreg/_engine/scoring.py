@@ -1,6 +1,6 @@
 """The second pass over the rows, which gives solved models their robust errors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from .._input.sureness import HowSure
 from .._input.terms import Terms
 from .._input.variables import Floats, Variable
 from .absorbing import KeyTable
-from .error_array import ErrorTable, root_of, variance_ratios
+from .error_array import ROUNDING, ErrorTable, root_of, variance_ratios
 from .estimators import LEVERAGE_POWERS, Cells, Clustered, Estimate, NeweyWest, White, lags_for
 from .faults import names_in_words
 from .grid import as_grid
@@ -30,6 +30,7 @@ from .problem import Problem
 _MOST_PARTS = 32
 _VALUES_PER_PART = 1 << 18
 _PARTS_BYTES = 1 << 26
+_MOST_CANCELLED = 1e4  # in a coefficient's variance, which then keeps 11 digits
 _CHANGED = (
     "data gave other rows when it was read a second time, as robust errors need; load it first"
 )
@@ -37,6 +38,7 @@ _CHANGED = (
 
 class Scores(NamedTuple):
     counts: Any  # of the rows that each fit used
+    sse: Floats
     sums: Any  # an estimator's
     labels: Sequence[str | None] = ()  # of the keys of the clusters
 
@@ -51,7 +53,11 @@ class Scores(NamedTuple):
         return {name: fields_of(way.keys)[-1] for name, way in zip(self.labels, ways, strict=False)}
 
     def merged(self, later: "Scores") -> "Scores":
-        return Scores(self.counts + later.counts, self.sums.merged(later.sums), self.labels)
+        sums = self.sums.merged(later.sums)
+        return Scores(self.counts + later.counts, self.sse + later.sse, sums, self.labels)
+
+
+Read = Callable[[Callable[[Problem], Scores]], Scores]  # goes through all the rows once
 
 
 class Scorer(NamedTuple):
@@ -60,6 +66,7 @@ class Scorer(NamedTuple):
     sure: HowSure
     absorbed: KeyTable | None = None
     is_in_parts: bool = False  # each problem has only some of the models' rows
+    loadings: Floats | None = None  # given these, the scores are those of the coefficients
 
     def scores(self, problem: Problem) -> Scores:
         observed = _as_fitted(self.terms, problem)
@@ -68,7 +75,11 @@ class Scorer(NamedTuple):
         means, keys = self._key_means(problem)
         shared = (
             *(self.models.form, observed.sources(), problem.segments()),
-            *((self.models.outcomes, self.models.designs), self._which(problem), means),
+            *(
+                (self.models.outcomes, self.models.designs, self.loadings),
+                self._which(problem),
+                means,
+            ),
         )
         if self.sure.kind == "cluster":
             return self._of_clusters(problem, shared, keys)
@@ -100,25 +111,27 @@ class Scorer(NamedTuple):
         most = min(_MOST_PARTS // max(fits, 1), max(2, _PARTS_BYTES // max(kept, 1)))
         return max(1, min(most, rows * size // _VALUES_PER_PART, rows // (16 * rows_kept + 1)))
 
-    def _run(self, job: ScoresJob, problem: Problem) -> tuple[Any, Floats]:
+    def _run(self, job: ScoresJob, problem: Problem) -> tuple[Any, Floats, Floats]:
+        """For each part, the rows that each fit used; and for them all, the sse and least rest."""
         pool.run(job, problem.options.workers)
-        return job.seen()
+        counts, sse, rests = job.seen()
+        return counts, sse.sum(axis=0), rests.min(axis=0)
 
     def _of_rows(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
         job = ProductsJob(*shared, self._parts(problem, 0), LEVERAGE_POWERS[self.sure.kind])
-        counts, rests = self._run(job, problem)
+        counts, sse, rests = self._run(job, problem)
         with np.errstate(invalid="ignore"):
-            return Scores(counts.sum(0), White(self.sure.kind, job.products().sum(0), rests.min(0)))
+            return Scores(counts.sum(0), sse, White(self.sure.kind, job.products().sum(0), rests))
 
     def _of_lags(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
         wanted = lags_for(self.sure.lags, n := self.models.by_row("n"))
         lags = np.where(wanted < n, wanted, 0)
         parts = self._parts(problem, 2 * int(lags.max(initial=0)) * len(lags))
         job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
-        counts, _ = self._run(job, problem)
+        counts, sse, _ = self._run(job, problem)
         each = zip(job.products(), counts, *job.ends(), strict=True)
         sums = reduce(NeweyWest.merged, (NeweyWest(wanted, lags, *own) for own in each))
-        return Scores(counts.sum(0), sums)
+        return Scores(counts.sum(0), sse, sums)
 
     def _of_clusters(self, problem: Problem, shared: tuple[Any, ...], keys: Any) -> Scores:
         by, clusters = problem.keys.get("by", ()), problem.keys["cluster"]
@@ -128,7 +141,7 @@ class Scorer(NamedTuple):
         count = len(absorbed.table) if absorbed else 0
         kept = int(ends[-1]) * (problem.grid.series if problem.grid else 1) + count // 2
         job = ClustersJob(*shared, self._parts(problem, kept), [w.numbering() for w in ways])
-        counts, _ = self._run(job, problem)
+        counts, sse, _ = self._run(job, problem)
         sums, owners, homes = job.cells()
         cells = []
         for k, (way, end) in enumerate(zip(ways, ends, strict=True)):
@@ -139,23 +152,41 @@ class Scorer(NamedTuple):
             cells.append(
                 reduce(Cells.merged, (Cells(way.keys, s, owners[own], h) for s, h in parts))
             )
-        return Scores(counts.sum(0), Clustered(cells), [key.column.label for key in clusters])
+        return Scores(counts.sum(0), sse, Clustered(cells), [key.column.label for key in clusters])
 
-    def table(self, scores: Scores) -> ErrorTable:
-        """Of the models' errors. A single fit raises if it has none."""
+    def errors(self, read: Read) -> tuple[ErrorTable, Scores]:
+        """A single fit raises if it has none."""
+        loadings, scores = self.models.by_row("scaled_loadings"), read(self.scores)
+        ratios, counts, status = self._estimate(scores)
+        squares = variance_ratios(loadings, ratios)
+        largest = abs(ratios.diagonal(axis1=1, axis2=2)).max(axis=1, keepdims=True)
+        if (is_lost := abs(squares) * _MOST_CANCELLED < largest).any():
+            with np.errstate(invalid="ignore"):
+                units = np.nan_to_num(loadings / np.linalg.norm(loadings, axis=2, keepdims=True))
+            own = self._estimate(read(self._replace(loadings=np.ascontiguousarray(units)).scores))
+            squares[is_lost] = own.covariance.diagonal(axis1=1, axis2=2)[is_lost]
+        squares[(squares < 0) & (squares > -ROUNDING * largest)] = 0
+        status[(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
+        table = ErrorTable(ratios, np.sqrt(np.where(squares < 0, np.nan, squares)), counts, status)
+        if not self.models.shape:
+            self._check(table.taken(0), int(scores.counts[0]))
+        return table, scores
+
+    @np.errstate(all="ignore")
+    def _estimate(self, scores: Scores) -> Estimate:
+        """With the pivot's direction first, and over the classical variance."""
         models = self.models
-        n, is_solved = models.by_row("n"), models.by_row("status") == Status.OK
-        if (scores.counts != n)[is_solved].any():
+        n, sse, is_solved = models.by_row("n"), models.by_row("sse"), models.by_row("status") == 0
+        has_changed = abs(scores.sse - sse) > 1e-4 * sse + 1e-20 * models.by_row("syy")
+        if ((scores.counts != n) | (has_changed & (sse > 0) & self.is_in_parts))[is_solved].any():
             raise ValueError(_CHANGED)
-        with np.errstate(all="ignore"):
-            estimate = scores.sums.estimate(n, models.coefficients, models.absorbed)
-        estimate = estimate._replace(covariance=np.roll(estimate.covariance, 1, (1, 2)))
+        covariance, counts, status = scores.sums.estimate(n, models.coefficients, models.absorbed)
         variances = np.square(models.by_row("scatter"))
-        table = _table_of(estimate, variances, models.by_row("scaled_loadings"))
-        table.status[~is_solved] = Status.OK  # they have one of their own
-        if not models.shape:
-            self._check(table.taken(0), int(n[0]))
-        return table
+        ratios = np.roll(covariance, 1, (1, 2)) / variances[:, None, None]
+        ratios[variances == 0] = np.eye(ratios.shape[1])  # so is every residual
+        status = (status * is_solved).astype(np.int8)  # the others have one of their own
+        ratios[status != 0] = np.nan
+        return Estimate(ratios, np.broadcast_to(counts, len(n)), status)
 
     def _check(self, errors: ErrorTable, n: int) -> None:
         if errors.status == Status.NEGATIVE_VARIANCE:
@@ -173,20 +204,6 @@ class Scorer(NamedTuple):
                     "does. Leave it out, or pass cov='HC1'",
                 }[Status(errors.status)]
             )
-
-
-@np.errstate(all="ignore")
-def _table_of(estimate: Estimate, variances: Floats, loadings: Floats) -> ErrorTable:
-    """`variances` are the classical ones. Where they are 0, so is every residual."""
-    counts, status = np.zeros(len(variances), np.int64), np.zeros(len(variances), np.int8)
-    ratios, counts[:], status[:] = estimate
-    ratios /= variances[:, None, None]
-    ratios[variances == 0] = np.eye(ratios.shape[1])
-    ratios[status != 0] = np.nan
-    squares = variance_ratios(loadings, ratios)
-    if (squares < 0).any():
-        status[(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
-    return ErrorTable(ratios, np.sqrt(squares, out=squares), counts, status)
 
 
 def _found(groups: Groups, keys: Any) -> Any:

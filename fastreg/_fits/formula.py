@@ -3,8 +3,12 @@
 import inspect
 from typing import Any
 
+from .._base.options import check_choice
+from .._base.time_units import PER
+from .._input.door import as_floats
 from .._input.formula import Formula
-from .._input.names import Names, known_columns
+from .._input.formula_text import columns_and_context
+from .._input.names import Names, check_names, known_columns
 from .._results.model_fit import ModelFit
 from .._sources.driver import loaded
 from .multiple import fit_multiple
@@ -28,11 +32,17 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     """
     caller: Any = inspect.currentframe()
     scope = {**caller.f_back.f_globals, **caller.f_back.f_locals}
-    parsed = Formula.of(formula, known_columns(data), scope)
+    per, known = keywords.get("per", "day"), known_columns(data)
+    check_choice("per", per, PER)
+    parsed = Formula(formula, *columns_and_context(formula, known, scope), per)
+    check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
     has_sigmas = isinstance(keywords.get("sigma"), str) and keywords.get("weights") is None
     roles = ["sigma" if has_sigmas and role == "weights" else role for role in _PER_ROW]
     given, _, *others = loaded(data, (Names(parsed.columns), None, *map(keywords.get, roles)))
-    parsed, xs, y, has_intercept = parsed.fitted(given, keywords.get("nan_policy", "raise"))
+    weights = None if has_sigmas else others[0]
+    weightless = weights is not None and ~(as_floats(weights, "weights") > 0)
+    policy = keywords.get("nan_policy", "raise")
+    parsed, xs, y, has_intercept = parsed.fitted(given, policy, weightless)
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
         raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
     model = fit_multiple(xs, y, **keywords | dict(zip(roles, others, strict=True)))

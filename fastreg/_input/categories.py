@@ -9,15 +9,17 @@ import numpy as np
 
 from . import objects
 from .column import Column, Levels
-from .containers import is_dask, label_of, library_of, narwhals
+from .containers import is_dask, is_xarray, label_of, library_of, narwhals
 from .door import as_column, unwrap
 from .keys import key_columns
 from .series import as_series, index_of
 
 Level = str | float | bool
 
-_NUMBER = re.compile(r"[-+−$€£¥\s]*[\d.,]*\d([eE][-+]?\d+)?\D{0,7}")  # perhaps with a unit
-_MEASURED = re.compile(r"\d[.,]\d|[$€£¥%]")  # as no code or count is
+_NUMBER = re.compile(r"[-+−$€£¥\s]*[\d.,\s]*\d([eE][-+]?\d+)?\D{0,7}")  # perhaps with a unit
+_MEASURED = re.compile(r"\d[.,]\d|\d[eE][-+]\d|[$€£¥%]")  # as no code or count is
+_DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b")
+_MOST_SCALE_POINTS = 12  # as in 1, 2, 3 and "none"; beside more numbers, a word marks a gap
 
 
 def as_level(value: Any) -> Level:
@@ -26,6 +28,8 @@ def as_level(value: Any) -> Level:
         time = objects.typed(np.array([value], object), "a level")[0][0]
         return str(np.datetime_as_string(time, "auto"))
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, float) and value.is_integer():
         return int(value)  # as pandas holds whole numbers beside a gap
     return value if type(value) in (str, int, float, bool) else str(value)
@@ -42,10 +46,10 @@ def as_predictor(data: Any, name: str, read: Any = as_column) -> Column:
             return read(column, name)  # type: ignore[no-any-return]
         column = coded(column)
     if column.levels and not column.is_categorical and spells_measurements(column.levels.values):
-        text = min(column.levels.values, key=lambda text: bool(_NUMBER.fullmatch(str(text))))
+        text = min(column.levels.values, key=_is_measurement)
         raise TypeError(
-            f"{column.name} holds text such as {text!r}, and most of it spells numbers. Convert "
-            "it to numbers or, if these are labels, to a categorical type"
+            f"{column.name} holds text such as {text!r}, and most of it spells numbers or dates. "
+            "Convert it to those or, if these are labels, to a categorical type"
         )
     return column
 
@@ -59,7 +63,7 @@ def as_labels(data: Any, name: str) -> Column:
 def _is_labels(column: Column) -> bool:
     values = column.values
     if values.dtype.kind != "O" or is_dask(values):
-        return column.is_categorical or (values.dtype.kind in "UT" and not is_dask(values))
+        return column.is_categorical or (values.dtype.kind in "UST" and not is_dask(values))
     present = (value for value in values.flat if not objects.is_null(value))
     return isinstance(next(present, None), str) and all(isinstance(v, str) for v in present)
 
@@ -67,7 +71,7 @@ def _is_labels(column: Column) -> bool:
 def coded(column: Column) -> Column:
     shape = column.values.shape
     flat = column.viewed(np.ravel)
-    if flat.values.dtype.kind not in "OUT":
+    if flat.values.dtype.kind not in "OUST":
         flat = flat._replace(values=np.fromiter(flat.values, object))
     return _with_levels(flat, column.name).viewed(lambda a: a.reshape(shape))
 
@@ -84,6 +88,11 @@ def _with_levels(data: Any, name: str) -> Column:
 
 
 def _of_series(data: Any, name: str) -> Column | None:
+    if is_xarray(data) and library_of(data.data) == "pandas":  # a Categorical within
+        column = _of_series(data.data, name)
+        return column and unwrap(data.copy(data=column.values), name)._replace(
+            mask=column.mask, levels=column.levels, is_categorical=column.is_categorical
+        )
     dtype = getattr(data, "type" if library_of(data) == "pyarrow" else "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return None
@@ -103,17 +112,27 @@ def _of_series(data: Any, name: str) -> Column | None:
 
 
 def _own_order(own: Any) -> list[Level] | None:
-    """Of a Polars Enum or an ordered Arrow dictionary. Others list their values as they came."""
+    """Of a Polars Enum, or an Arrow dictionary that all the chunks share."""
     if library_of(own) == "polars":
         is_enum = as_series(own).dtype == narwhals().Enum
         return own.dtype.categories.to_list() if is_enum else None
-    if not getattr(getattr(own, "type", None), "ordered", False):
+    if hasattr(getattr(getattr(own, "dtype", None), "pyarrow_dtype", None), "index_type"):
+        own = own.array.__arrow_array__()
+    if not hasattr(getattr(own, "type", None), "index_type"):
         return None
-    values = (value for chunk in own.chunks for value in chunk.dictionary.to_pylist())
-    return [*map(as_level, dict.fromkeys(values))]
+    each = [chunk.dictionary for chunk in own.chunks if len(chunk)]
+    is_shared = each and all(map(each[0].equals, each))
+    return [*map(as_level, dict.fromkeys(each[0].to_pylist()))] if is_shared else None
 
 
 def spells_measurements(texts: Sequence[Any]) -> bool:
     """As labels, such text would silently get a coefficient for each value."""
-    numbers = [text for text in map(str, texts) if _NUMBER.fullmatch(text)]
-    return 2 * len(numbers) > len(texts) and any(map(_MEASURED.search, numbers))
+    numbers = [text for text in map(str, texts) if _is_measurement(text)]
+    has_stray = _MOST_SCALE_POINTS < len(numbers) < len(texts)
+    return 2 * len(numbers) > len(texts) and (
+        has_stray or any(_MEASURED.search(text) or _DATE.match(text) for text in numbers)
+    )
+
+
+def _is_measurement(text: object) -> bool:
+    return bool(_NUMBER.fullmatch(str(text)) or _DATE.match(str(text)))

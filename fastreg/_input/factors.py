@@ -47,18 +47,18 @@ class Factor(NamedTuple):
         factor = self if self.order == later.order else self._replace(order=None)
         return factor.among([*self.levels, *later.levels])
 
-    def codes_of(self, data: Any, name: str) -> Any:
-        """New values, as their places among the levels; NaN for a gap."""
+    def codes_of(self, data: Any, name: str, unseen: float = -1) -> Any:
+        """New values, as their places among the levels; NaN for a gap. -1 is refused."""
         column = as_labels(data, name)
         assert column.levels is not None
         known = {level: k for k, level in enumerate(self.levels)}
-        places = np.array([*(known.get(level, -1) for level in column.levels.values), np.nan])
+        places = np.array([*(known.get(level, unseen) for level in column.levels.values), np.nan])
         gaps = False if column.mask is None else column.mask
         codes = np.asarray(places[np.where(gaps, -1, column.values)])
         if (codes < 0).any():
-            unseen = column.levels.values[column.values.flat[(codes < 0).argmax()]]
+            first = column.levels.values[column.values.flat[(codes < 0).argmax()]]
             raise ValueError(
-                f"{self.label} holds {unseen!r}, which is not among the levels that were fitted: "
+                f"{self.label} holds {first!r}, which is not among the levels that were fitted: "
                 f"{listed(self.levels)}"
             )
         if is_xarray(data):
@@ -115,18 +115,22 @@ def with_references(factors: Sequence[Factor], has_intercept: bool) -> list[Fact
     return [f._replace(has_reference=has_intercept or k > 0) for k, f in enumerate(factors)]
 
 
+def check_count(label: str, levels: int, columns: int | None = None) -> None:
+    if (columns := columns or levels - 1) > MOST_PREDICTORS:
+        raise ValueError(
+            f"{label} has {levels:,} levels, so X would have {columns:,} columns, but may have "
+            f"{MOST_PREDICTORS:,}; for an intercept for each level, pass it as absorb="
+        )
+
+
 def spread(given: Sequence[Any], factors: Sequence[Factor], indicators: Any) -> list[Any]:
     """Something for each column of the model, from something for each predictor as given."""
     if not factors:
         return list(given)
     own = {factor.place: factor for factor in factors}
     count = len(given) + sum(len(factor.indicated) - 1 for factor in factors)
-    if count > MOST_PREDICTORS:
-        widest = max(factors, key=lambda factor: len(factor.levels))
-        raise ValueError(
-            f"{widest.label} has {len(widest.levels):,} levels, so X would have {count:,} columns, "
-            f"but may have {MOST_PREDICTORS:,}; for an intercept for each level, pass it as absorb="
-        )
+    widest = max(factors, key=lambda factor: len(factor.levels))
+    check_count(widest.label, len(widest.levels), count)
     return [
         each
         for place, item in enumerate(given)

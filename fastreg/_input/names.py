@@ -113,7 +113,7 @@ def _columns_of(data: Any) -> tuple[list[Any], Any]:
 
 def known_columns(data: Any) -> list[str] | None:
     """None unless it is a table in memory."""
-    is_table = has_named_columns(data) and not hasattr(type(native(data)), "collect")
+    is_table = not hasattr(type(native(data)), "collect") and has_named_columns(data)
     return [name for name in _columns_of(data)[0] if isinstance(name, str)] if is_table else None
 
 

@@ -47,8 +47,8 @@ def for_model(
     if "x" in given:
         _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
     if "y" in given:
-        if terms.formula and has_named_columns(given["y"]):
-            given["y"] = terms.formula.response(given["y"])
+        if terms.formula:
+            given["y"] = terms.formula.response(given["y"], terms.y.label)
         y = _picked(given["y"], "y", terms.y, layout)
         given["y"] = y if shape or is_xarray(y) else as_column(y, "y").squeezed()
     return _placed(given, shape, layout)
@@ -68,7 +68,12 @@ def with_absorbed_keys(
             f"each key has its own intercept, so pass the points' keys: as absorb=, or as the "
             f"column {name!r} of a table"
         )
-    found = find_keys(keys, layout)
+    try:
+        found = find_keys(keys, layout)
+    except KeyError as error:
+        raise KeyError(
+            error.args[0].replace("no group has", "no intercept was fitted for")
+        ) from None
     places = Column("absorb", np.asarray(found.places), row_labels=found.labels)
     return predictors, given | {
         "absorb": keys.copy(data=places.values) if is_xarray(keys) else places

@@ -11,7 +11,7 @@ from .._base.wide import WIDE
 from .._core import Source
 from .categories import as_predictor
 from .column import Column
-from .containers import column_names, columns_in, has_named_columns
+from .containers import column_names, columns_in, has_named_columns, is_xarray
 from .door import as_column, as_vectors, unwrap
 from .series import as_series
 
@@ -91,7 +91,9 @@ def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
         check_width(len(column_names(data)))
         keys, values = zip(*columns_in(data), strict=True)
         return keys, values
-    if as_series(data) is not None:  # whose categories are still to be read
+    if as_series(data) is not None or (
+        is_xarray(data) and data.ndim == 1
+    ):  # whose categories are still to be read
         return [Unnamed(0)], [data]
     matrix = unwrap(data, "X")
     if matrix.values.ndim == 1:
@@ -101,7 +103,7 @@ def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
             f"X must have shape (rows, predictors), not {matrix.values.shape}. For predictors "
             "that are shaped like y, pass a dictionary of them"
         )
-    if matrix.values.dtype.kind in "UT":  # NumPy has made text of any numbers in it too
+    if matrix.values.dtype.kind in "UST":  # NumPy has made text of any numbers in it too
         as_column(matrix, "X")
     columns = split_last(matrix)
     labels = matrix.column_labels

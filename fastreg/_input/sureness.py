@@ -3,10 +3,15 @@
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from .._base.options import as_integer, check_choice
 
 Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]
 _COVS = "classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"
+
+
+ONE_OR_THE_OTHER = "sigma sets the weights, to 1 / sigma²; pass one or the other"
 
 
 class HowSure(NamedTuple):
@@ -45,12 +50,12 @@ def how_sure(cov: str, lags: Any, cluster: Any, sigma: Any, weights: Any) -> tup
     if sigma is None:
         return sure, weights
     if weights is not None:
-        raise ValueError("sigma sets the weights, to 1 / sigma²; pass one or the other")
+        raise ValueError(ONE_OR_THE_OTHER)
     if sure.is_robust:
         raise ValueError(
             f"sigma takes y's errors as known, but {sure.keyword} estimates them; for both, "
             "pass weights=1 / sigma**2 instead"
         )
-    if isinstance(sigma, Real):
+    if isinstance(sigma, Real) and not isinstance(sigma, np.timedelta64):
         return HowSure("sigma", sigma=float(sigma)), None
     return HowSure("sigma"), sigma

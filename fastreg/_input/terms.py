@@ -35,6 +35,7 @@ class Terms(NamedTuple):
     curve: Curve | None = None  # that the variables of this line straighten
     factors: Sequence[Factor] = ()  # the predictors that some of `xs` are the indicators of
     formula: Any = None  # the Formula that makes `xs` from a table
+    passes_unseen: bool = False  # takes a label that was not fitted for a gap; never saved
 
     def per_predictor(self, items: Sequence[Any]) -> list[Any]:
         """From an item for each of `xs`, one for each predictor as given: a factor's is a list."""
@@ -112,7 +113,10 @@ class Terms(NamedTuple):
             given = list(self.as_given().split(data, is_for_many).items())
             for factor in self.factors:
                 name, values = given[factor.place]
-                given[factor.place] = name, factor.codes_of(values, name)
+                given[factor.place] = (
+                    name,
+                    factor.codes_of(values, name, np.nan if self.passes_unseen else -1),
+                )
             return dict(given)
         named = all(x.named for x in self.xs)
         if is_xarray(data) and (len(self.xs) > 1 or self.dimension in [*map(str, data.dims)]):

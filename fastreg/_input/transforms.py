@@ -127,11 +127,15 @@ def coded_errors(function: Function, y: Column, sigma: Column) -> Column:
     if function is np.log:
         rate = 1 / values
     else:
-        step = _STEP * np.where(values == 0, errors, values)
-        low, high = values - step, values + step
+        # Well within sigma, over which the transform must be nearly straight anyway.
+        step = np.clip(errors / 1000, 1e-9 * abs(values), _STEP * abs(values))
+        low, high = (values + side * np.where(step > 0, step, errors / 1000) for side in (-1, 1))
         rate = (apply(function, high) - apply(function, low)) / (high - low)
     # Where y has a fault of its own, or sigma, that is the one to report.
-    is_sound = np.isfinite(apply(function, values)) & (errors > 0)
+    is_sound = np.isfinite(apply(function, values + 0 * errors)) & (errors > 0)
+    if (has_none := is_sound & ~(abs(np.log(abs(rate))) < np.inf)).any():
+        at = np.broadcast_to(values, has_none.shape)[has_none][0]
+        raise ValueError(f"sigma cannot pass through y's transform, which has no slope at {at:g}")
     return sigma._replace(values=np.where(is_sound, errors * abs(rate), errors))
 
 

@@ -14,7 +14,7 @@ from .._input.transforms import Transforms, apply, as_transforms, coded, coded_e
 from .._input.variables import Context, Span, known_span, plain
 from .._present.report import Report, a_few, equation, method_notes, number, overview
 from .diagnostics import Diagnosable, Rows
-from .inference import CurveIntervals, Interval
+from .inference import CurveIntervals, Interval, weights_or_sigma
 from .line_fit import LineFit
 from .plotting import Band, plot_subject
 from .saving import FORMAT, opened
@@ -81,10 +81,15 @@ class CurveFit(Diagnosable):
         """Of the straightened line."""
         line, xs, new = self._facing(x=x, y=y, weights=weights)
         self._context.y.check(ys := new.columns["y"])
-        function = as_transforms(self._model).y
-        if is_sigma and function:
-            new.columns["weights"] = coded_errors(function, ys, new.columns["weights"])
-        return line._rows_at(xs, coded(function, ys), new, absorb)._replace(fit=self._line)
+        if is_sigma:
+            self._straighten_sigma(new, ys)
+        ys = coded(as_transforms(self._model).y, ys)
+        return line._rows_at(xs, ys, new, absorb)._replace(fit=self._line)
+
+    def _straighten_sigma(self, new: Placed, y: Column) -> None:
+        if function := as_transforms(self._model).y:
+            self._context.y.check(sigma := new.columns["weights"])
+            new.columns["weights"] = coded_errors(function, y, sigma)._replace(unit=None)
 
     def _a_for(self, intercept: Any) -> Any:
         a = apply(np.exp if self._model in ("exponential", "power") else None, intercept)
@@ -131,11 +136,18 @@ class CurveFit(Diagnosable):
         return Interval._make(map(new.label, self._band(line._band(xs, level, 0.0))))
 
     def prediction_band(
-        self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+        self,
+        x: ArrayLike,
+        level: float = 0.95,
+        *,
+        weights: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> Interval:
-        """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
-        line, xs, new = self._facing(x=x, weights=weights)
-        band = self._band(line._band(xs, level, line._scatter(new)))
+        """Where a new observation at x will fall. A weighted fit needs `weights` or `sigma`."""
+        line, xs, new = self._facing(x=x, weights=weights_or_sigma(weights, sigma))
+        if sigma is not None:
+            self._straighten_sigma(new, Column("y", np.asarray(self._restored(line._predict(xs)))))
+        band = self._band(line._band(xs, level, line._scatter(new, sigma is not None)))
         return Interval._make(map(new.label, band))
 
     @np.errstate(all="ignore")

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.errors import FitError
 from .._engine.estimators import FULL_LEVERAGE
-from .._input.door import as_floats
 from .._input.placement import Placed
-from .._input.variables import Context, Variable, plain
-from .inference import Influence
+from .._input.variables import Context, plain
+from .inference import Influence, weights_in, weights_or_sigma
 from .shaped import Shaped
 from .uncertainty import Uncertain, as_field
 
@@ -36,9 +36,9 @@ class Diagnosable(Shaped):
         """With residuals at weight 1, and each row's own leverage."""
         if self._decays:
             raise ValueError("diagnostics are not supported with halflife=")
-        if weights is not None and sigma is not None:
-            raise ValueError("sigma sets the weights, to 1 / sigma²; pass one or the other")
-        rows = self._rows(x, y, weights if sigma is None else sigma, sigma is not None, absorb)
+        if self.keys is not None and self._layout().axis is None:
+            raise ValueError("each row needs its own group's fit, so call this on for_key(keys)")
+        rows = self._rows(x, y, weights_or_sigma(weights, sigma), sigma is not None, absorb)
         column = rows.new.columns.get("weights")
         if rows.context.weighted != bool(column):
             raise ValueError(
@@ -46,16 +46,14 @@ class Diagnosable(Shaped):
                 if rows.context.weighted
                 else "this fit has no weights, so its rows take none"
             )
-        w: Any = 1.0
-        if column and sigma is None:
-            Variable("weight", unit=rows.context.weight_unit).check(column)
-        if column:
-            w = as_floats(column, "weights")
-            if (w < 0 if sigma is None else w <= 0).any():
-                raise ValueError("weights must be 0 or more, and sigma more than 0")
-            w = np.where(w > 0, w if sigma is None else w**-2, np.nan)
+        w = weights_in(column, rows.context, sigma is not None) if column else np.ones(())
+        if (w < 0).any():
+            raise ValueError("weights must be 0 or more")
+        w = np.where(w > 0, w, np.nan)
         residuals = rows.residuals * np.sqrt(w)
         leverages = np.where(np.isnan(residuals), np.nan, rows.leverages * w)
+        if not (self.shape or rows.fit._fit_status):
+            _check_fitted(leverages, rows.fit)
         return rows._replace(residuals=residuals, leverages=leverages)
 
     def influence(
@@ -108,9 +106,23 @@ class Diagnosable(Shaped):
 
         self._require_one("plot_diagnostics")
         rows = self._weighed(x, y, weights, sigma, absorb)
+        if rows.fit._fit_status:
+            raise FitError(f"there is no fit to plot: its status is {rows.fit.status.name}")
         leverages, scaled, *_ = _influence(rows)
         numbers = rows.heights(), rows.residuals, scaled, leverages
         return plot_diagnostics(rows.context, *numbers, rows.fit._coefficient_count, axes)
+
+
+def _check_fitted(leverages: Any, fit: Uncertain) -> None:
+    """Those of all a fit's rows add up to its number of coefficients. Fewer rows may be given."""
+    count, n = np.isfinite(leverages).sum(), fit.n_effective
+    if count > n:
+        raise ValueError(
+            f"{count:,} of these rows are usable, but the fit used {n:,}. Pass the rows that were "
+            "fitted, with NaN for y in any that a missing key left out"
+        )
+    if count == n and abs(np.nansum(leverages) / fit._coefficient_count - 1) > 0.01:
+        raise ValueError("these are not the rows, or not the weights, that were fitted")
 
 
 @np.errstate(all="ignore")

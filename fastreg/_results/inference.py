@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.column import Column
-from .._input.door import as_floats
+from .._input.column import Column, in_unit
+from .._input.door import as_column, as_floats
+from .._input.sureness import ONE_OR_THE_OTHER
 from .._input.variables import Context, Variable, plain
 from .._present.report import Report, TextTable
 
@@ -117,17 +118,50 @@ for _kind in (
     _kind.__module__ = "fastreg"
 
 
-def new_point_std(residual_std: Any, weights: Column | None, context: Context) -> Any:
-    """The scatter of new observations with these weights."""
-    if weights is None:
+def weights_or_sigma(weights: Any, sigma: Any) -> Any:
+    if weights is not None and sigma is not None:
+        raise ValueError(ONE_OR_THE_OTHER)
+    return weights if sigma is None else sigma
+
+
+@np.errstate(divide="ignore")
+def weights_in(column: Column, context: Context, is_sigma: bool) -> Any:
+    """Of rows that are given after the fit."""
+    column = column._replace(name="sigma") if is_sigma else column
+    Variable(
+        "y" if is_sigma else "weight", unit=context.y.unit if is_sigma else context.weight_unit
+    ).check(column)
+    values = as_floats(column, column.name)
+    if is_sigma and (values <= 0).any():
+        raise ValueError(f"sigma must be positive, not {values[values <= 0][0]}")
+    return values**-2.0 if is_sigma else values
+
+
+def new_point_std(
+    residual_std: Any, column: Column | None, context: Context, is_sigma: bool
+) -> Any:
+    """The scatter of new observations with these weights, or this sigma."""
+    if column is None:
         if context.weighted:
             raise ValueError(
                 "this fit is weighted, so a new observation's scatter depends on its weight: "
-                "pass weights=, on the scale of those that were fitted (after sigma=, 1 / sigma**2)"
+                "pass weights=, on the scale of those that were fitted, or its sigma="
             )
         return residual_std
-    Variable("weight", unit=context.weight_unit).check(weights)
-    values = as_floats(weights, "weights")
+    values = weights_in(column, context, is_sigma)
     if not (values > 0).all():
         raise ValueError(f"weights of new points must be positive, not {values[~(values > 0)][0]}")
     return residual_std / np.sqrt(values)
+
+
+def hypothesised(value: Any, name: str, shape: tuple[int, ...]) -> Any:
+    """A coefficient's value to test, for fits of this shape."""
+    column = as_column(value, name)
+    values = as_floats(column, name)
+    if column.unit:
+        raise ValueError(
+            f"{name} is {in_unit(column.unit)}; pass a bare number, in the fit's units"
+        )
+    if values.shape not in ((), shape) or not np.isfinite(values).all():
+        raise ValueError(f"{name} must be one finite number, or one for each fit, not {value!r}")
+    return values

@@ -10,14 +10,23 @@ from .._core import Field
 from .._engine.error_array import root_of, variance_ratios
 from .._engine.faults import check_status
 from .._input.column import Column
-from .._input.door import as_floats
 from .._input.placement import Placed
 from .._input.variables import UNKNOWN_SPAN, Span, known_span, plain
 from .._present import line_text
 from .._present.report import Numbers, Report, a_few, method_notes, overview
 from .diagnostics import Diagnosable, Rows
 from .distributions import t_multiplier, z_multiplier
-from .inference import Anova, Calibration, Interval, LineIntervals, WaldTest, around, new_point_std
+from .inference import (
+    Anova,
+    Calibration,
+    Interval,
+    LineIntervals,
+    WaldTest,
+    around,
+    hypothesised,
+    new_point_std,
+    weights_or_sigma,
+)
 from .line_fields import LineFields
 from .plotting import Band, plot_subject
 
@@ -62,7 +71,11 @@ class LineFit(LineFields, Diagnosable):
     def test(self, *, slope: Any = None, intercept: Any = None) -> WaldTest:
         """Whether the slope, the intercept or both have these values, given the chosen errors."""
         given = {"intercept": intercept, "slope": slope}
-        given = {name: as_floats(value, name) for name, value in given.items() if value is not None}
+        given = {
+            name: hypothesised(value, name, self.shape)
+            for name, value in given.items()
+            if value is not None
+        }
         if not given or (intercept is not None and not self.has_intercept):
             raise ValueError("test needs a slope, or an intercept if the line has one, or both")
 
@@ -93,15 +106,22 @@ class LineFit(LineFields, Diagnosable):
         return Interval._make(map(new.label, line._band(new.columns["x"], level, 0.0)))
 
     def prediction_band(
-        self, x: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+        self,
+        x: ArrayLike,
+        level: float = 0.95,
+        *,
+        weights: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> Interval:
-        """Where a new observation at each x will fall. A weighted fit needs its `weights`."""
-        line, new = self._facing(x=x, weights=weights)
-        band = line._band(new.columns["x"], level, line._scatter(new))
+        """Where a new observation at x will fall. A weighted fit needs `weights` or `sigma`."""
+        line, new = self._facing(x=x, weights=weights_or_sigma(weights, sigma))
+        band = line._band(new.columns["x"], level, line._scatter(new, sigma is not None))
         return Interval._make(map(new.label, band))
 
-    def _scatter(self, new: Placed) -> Any:
-        return new_point_std(self._assumed_scatter, new.columns.get("weights"), self._context)
+    def _scatter(self, new: Placed, is_sigma: bool) -> Any:
+        return new_point_std(
+            self._assumed_scatter, new.columns.get("weights"), self._context, is_sigma
+        )
 
     @np.errstate(all="ignore")
     def _band(self, x: Column, level: float, scatter: Any) -> Interval:
@@ -117,15 +137,22 @@ class LineFit(LineFields, Diagnosable):
 
     @np.errstate(all="ignore")
     def calibrate(
-        self, y: ArrayLike, level: float = 0.95, *, weights: ArrayLike | None = None
+        self,
+        y: ArrayLike,
+        level: float = 0.95,
+        *,
+        weights: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
     ) -> Calibration:
         """The x at which a new y was observed, with Fieller's interval.
 
         The interval holds every x whose prediction band contains y. For the mean of m
-        replicates, pass `weights=m`; a weighted fit always needs `weights`.
+        replicates, pass `weights=m`; a weighted fit always needs `weights` or `sigma`.
         """
-        line, new = self._facing(y=y, weights=weights)
-        found = line._calibration(line._lift(new.columns["y"]), level, line._scatter(new))
+        line, new = self._facing(y=y, weights=weights_or_sigma(weights, sigma))
+        found = line._calibration(
+            line._lift(new.columns["y"]), level, line._scatter(new, sigma is not None)
+        )
         return Calibration._make(map(new.label, found))
 
     def _calibration(self, lift: Any, level: float, scatter: Any) -> Calibration:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._engine.absorbing import KeyTable
-from .._input.door import as_floats
 from .._input.layout import frozen
 from .._input.names import listed
 from .._input.variables import UNKNOWN_SPAN, Span, Variable, known_span, plain
@@ -25,7 +24,16 @@ from .._present.report import (
 )
 from .diagnostics import Diagnosable, Rows
 from .distributions import t_multiplier, two_sided_p
-from .inference import Anova, Interval, ModelIntervals, WaldTest, around, new_point_std
+from .inference import (
+    Anova,
+    Interval,
+    ModelIntervals,
+    WaldTest,
+    around,
+    hypothesised,
+    new_point_std,
+    weights_or_sigma,
+)
 from .model_fields import ModelFields
 from .model_points import ModelPoints, within_keys
 from .plotting import Band, plot_subject
@@ -67,12 +75,23 @@ class ModelFit(ModelFields, Diagnosable):
         return self._band(self._points(X, absorb), level, 0.0)
 
     def prediction_band(
-        self, X: Any, level: float = 0.95, *, weights: ArrayLike | None = None, absorb: Any = None
+        self,
+        X: Any,
+        level: float = 0.95,
+        *,
+        weights: ArrayLike | None = None,
+        sigma: ArrayLike | None = None,
+        absorb: Any = None,
     ) -> Interval:
-        """Where a new observation at X will fall. A weighted fit needs its `weights`."""
-        points, context = self._points(X, absorb, weights=weights), self._terms.context()
+        """Where a new observation at X will fall. A weighted fit needs `weights` or `sigma`."""
+        points, context = (
+            self._points(X, absorb, weights=weights_or_sigma(weights, sigma)),
+            self._terms.context(),
+        )
         scatter = points.beside(self._assumed_scatter) * context.y_ticks
-        scatter = new_point_std(scatter, points.new.columns.get("weights"), context)
+        scatter = new_point_std(
+            scatter, points.new.columns.get("weights"), context, sigma is not None
+        )
         return self._band(points, level, scatter)
 
     def _band(self, points: ModelPoints, level: float, scatter: Any) -> Interval:
@@ -103,8 +122,8 @@ class ModelFit(ModelFields, Diagnosable):
     def test(self, values: Mapping[str, Any]) -> WaldTest:
         """Whether the named coefficients all have these values, given the chosen errors.
 
-        The names are those of `names`, or "intercept". That of a categorical predictor stands for
-        each of its coefficients.
+        The names are those of `names`, or "intercept". That of a categorical predictor, or a
+        formula's term, stands for each of its coefficients.
         """
         if not isinstance(values, Mapping) or not values:
             raise TypeError(f"test takes a dictionary such as {{{self.names[0]!r}: 0}}")
@@ -113,18 +132,27 @@ class ModelFit(ModelFields, Diagnosable):
         known = {"intercept": [0]} if self.has_intercept else {}
         of_factors = terms.per_predictor(range(1, len(self.names) + 1))
         known |= {factor.label: of_factors[factor.place] for factor in terms.factors}
-        known |= {name: [k] for k, name in enumerate(self.names, 1)}
+        own = {name: k for k, name in enumerate(self.names, 1)}
+        for term, names in terms.formula.terms.items() if terms.formula else ():
+            known[term] = [own[name] for name in names]
+        known |= {name: [k] for name, k in own.items()}
         for name, value in values.items():
             if str(name) not in known:
                 raise ValueError(f"there is no coefficient {name!r}; there are {listed(known)}")
-            wanted |= dict.fromkeys(known[str(name)], as_floats(value, f"the value of {name!r}"))
+            wanted |= dict.fromkeys(
+                known[str(name)], hypothesised(value, f"the value of {name!r}", self.shape)
+            )
         places = sorted(wanted)
         differences = [self._models.estimates[..., k] - wanted[k] for k in places]
         error = self._all_errors()[..., places[0]]
         return self._tested(differences, error, lambda: self._loadings()[..., places, :])
 
     def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
-        points = self._points(x, absorb, y=y, weights=weights)
+        # A row that the fit left out may have a level of its own.
+        terms = self._terms._replace(passes_unseen=True)
+        points = type(self)(self._models, terms, None, self._absorbed)._points(
+            x, absorb, y=y, weights=weights
+        )
         context, numbers = self._terms.context(), points.residuals_and_leverages()
         return Rows(self, context, points.new, points.heights, *numbers)
 

@@ -1,6 +1,7 @@
 """The one driver. It alone decides how rows are read: from memory, files, a stream or Dask."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -38,6 +39,22 @@ def run(
 ) -> Any:
     """The inputs are x, y, the weights or None, and any keys; see ROLES."""
     check_combination(inputs, model, rows, options.intercept)
+    try:
+        return _run(inputs, model, rows, options, data, progress)
+    except (TypeError, ValueError) as error:
+        if model.sure.kind == "sigma":  # which has taken the weights' place among the inputs
+            error.args = (re.sub(r"^weights (?=is |must |\()", "sigma ", str(error)),)
+        raise
+
+
+def _run(
+    inputs: Sequence[Any],
+    model: Model,
+    rows: WhichRows,
+    options: Options,
+    data: Any,
+    progress: bool,
+) -> Any:
     if data is not None:
         inputs = _with_named_predictors(inputs, model)
     if rows.window:

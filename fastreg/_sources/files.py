@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 from .._base.extras import require
@@ -20,10 +20,18 @@ from .._input.names import ROLES, Names, key_names, keys_in, names_in, needed_co
 from .._input.stacking import concatenated
 from .csv.file import CsvFile, checked
 from .csv.keys import joined_keys, with_typed_keys
-from .csv.reader import Wanted, connect, read_csv
+from .csv.reader import Wanted, connect, read_csv, sample_of
 from .csv.sheet import header_places
 from .parts import naming
-from .streams import BATCH_ROWS, Reduction, Stream, arrow_stream, progress_bar, tables_of
+from .streams import (
+    BATCH_ROWS,
+    Reduction,
+    Stream,
+    arrow_stream,
+    as_categories,
+    progress_bar,
+    tables_of,
+)
 
 _OTHER_FORMATS = (
     ".xls",
@@ -82,17 +90,13 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
 
 
 def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
-    """Parquet holds its periods, and its categories of numbers, as plain numbers. Its categories
-    of text are in their own order, whether or not pandas called them ordered."""
+    """Parquet holds its periods, and its categories of numbers, as plain numbers."""
     if kind and kind["numpy_type"].startswith("period"):
         raise TypeError(f"column {kind['name']!r} holds periods; convert them with .to_timestamp()")
-    if not kind or kind["pandas_type"] != "categorical":
-        return column
-    if not hasattr(column.type, "index_type"):
-        return column.dictionary_encode()
-    pyarrow = require("pyarrow", "reading a Parquet file", "files")
-    ordered = pyarrow.dictionary(column.type.index_type, column.type.value_type, ordered=True)
-    return column.cast(ordered)
+    is_lost = (
+        kind and kind["pandas_type"] == "categorical" and not hasattr(column.type, "index_type")
+    )
+    return as_categories(column) if is_lost else column
 
 
 def _wanted(inputs: Sequence[Any]) -> Wanted:
@@ -114,12 +118,20 @@ def _each(
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
-        database = None
-        for path in _paths(file.path):
+        database, paths = None, _paths(file.path)
+
+        @cache
+        def elsewhere(name: str) -> list[str]:
+            others = (file._replace(path=path) for path in paths if not _is_parquet(path))
+            return next(
+                filter(None, (sample_of(database, own, wanted, name) for own in others)), []
+            )
+
+        for path in paths:
             with naming(path):
                 if not _is_parquet(path):
                     database = database or opened.enter_context(connect(workers))
-                    part = read_csv(database, file._replace(path=path), wanted, consume)
+                    part = read_csv(database, file._replace(path=path), wanted, elsewhere, consume)
                 else:
                     part = _read_parquet(path, names, consume)
             yield part

@@ -31,6 +31,14 @@ def arrow_stream(reader: Any, whole: Any, names: list[str]) -> Stream:
     return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, schema))
 
 
+def as_categories(column: Any) -> Any:
+    """An Arrow column as a dictionary, in sorted order."""
+    compute = require("pyarrow.compute", "reading a file", "files")
+    values = column.unique().drop_null().sort()
+    places = compute.index_in(column, values).combine_chunks()
+    return sys.modules["pyarrow"].DictionaryArray.from_arrays(places, values)
+
+
 def duckdb_reader(relation: Any) -> Any:
     check_version("duckdb")
     # DuckDB would import this as it runs, and swallow a Ctrl-C that came meanwhile.

@@ -41,23 +41,24 @@ cdef struct Work:
 cdef class ScoresJob(ModelsJob):
     """Fit k is of segment k // series. Its model, and its place in each output, is `which[k]`.
 
-    `counts` gets the rows that it used, and `rests` their least 1 - leverage.
+    Each fit notes the rows that it used, their sse and their least 1 - leverage.
     """
 
     cdef Segments segments
     cdef KeyMeans key_means
     cdef const double[:, ::1] solved, solved_designs
     cdef const int64_t[::1] which
+    cdef const double[:, :, ::1] loadings
     cdef int64_t[:, ::1] counts
-    cdef double[:, ::1] rests
+    cdef double[:, ::1] sse, rests
     cdef Py_ssize_t parts, per_task, size, longest_span
     cdef int power
 
     def __cinit__(self, model, sources, Segments segments not None, rows,
                   const int64_t[::1] which not None, KeyMeans key_means, Py_ssize_t parts, *_):
-        """`rows` are the models' outcomes and designs."""
+        """`rows` are the models' outcomes and designs; and None, or each design's loadings."""
         cdef Py_ssize_t fits = segments.count * self.series, k
-        self.solved, self.solved_designs = rows
+        self.solved, self.solved_designs, self.loadings = rows
         self.model.check(self.solved, self.solved_designs, self.solved.shape[0], True)
         if segments.whole.count != self.rows or which.shape[0] != fits or parts < 1:
             raise ValueError("the segments, the rows and the models do not match")
@@ -65,11 +66,14 @@ cdef class ScoresJob(ModelsJob):
             if not 0 <= which[k] < self.solved.shape[0]:
                 raise IndexError(which[k])
         self.size = self.model.form.predictors + 1
+        if rows[2] is not None and rows[2].shape != (len(rows[1]), self.size, self.size):
+            raise ValueError("each design needs its loadings")
         if key_means is not None:
             key_means.expect(self.rows, -1 if self.model.form.degree else self.size)
         self.segments, self.which, self.key_means, self.parts = segments, which, key_means, parts
         self.counts = zeros((parts, self.solved.shape[0]), "i8")
-        self.rests = zeros((parts, self.solved.shape[0])) + 1
+        self.sse = zeros((parts, self.solved.shape[0]))
+        self.rests = self.sse.base + 1
         self.cost = self.rows * self.series * (4 * self.size + self.size ** 2 // 4) + 500 * fits
         self.per_task = max(1, min(fits // 64, <Py_ssize_t>(
             <double>TASK_COST * fits / max(self.cost, 1))))
@@ -82,7 +86,7 @@ cdef class ScoresJob(ModelsJob):
         self.scratch_doubles = arena.used // sizeof(double)
 
     def seen(self):
-        return self.counts.base, self.rests.base
+        return self.counts.base, self.sse.base, self.rests.base
 
     cdef void carve_work(self, Work* work, Arena* arena) noexcept nogil:
         carve_scorer(&work.scorer, arena, &self.model.form, self.segments.longest)
@@ -111,8 +115,10 @@ cdef class ScoresJob(ModelsJob):
         cdef Py_ssize_t share = round_up(ceil_div(work.rows.count, self.parts), 64)
         cdef Py_ssize_t first = work.part * share, start = first
         cdef Py_ssize_t stop = min(first + share, work.rows.count)
-        aim_at_model(s, &self.solved[work.row, 0],
-                     &self.solved_designs[min(work.row, self.solved_designs.shape[0] - 1), 0])
+        cdef Py_ssize_t design = min(work.row, self.solved_designs.shape[0] - 1)
+        aim_at_model(s, &self.solved[work.row, 0], &self.solved_designs[design, 0])
+        if self.loadings is not None:
+            s.loadings = &self.loadings[design, 0, 0]
         self.begin(work)
         while start < stop and not must_stop(&s.reader, start - first, <void*>self):
             if score_block(s, &work.rows, start, stop):
@@ -120,7 +126,7 @@ cdef class ScoresJob(ModelsJob):
             start += s.reader.rows
         self.end(work)
         self.counts[work.part, work.row] = s.rows_used
-        self.rests[work.part, work.row] = s.least_rest
+        self.sse[work.part, work.row], self.rests[work.part, work.row] = s.sse, s.least_rest
 
     cdef void begin(self, Work* work) noexcept nogil:
         pass

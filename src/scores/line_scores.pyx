@@ -17,7 +17,7 @@ from ..simd.kernels cimport (
 
 from numpy import empty
 
-cdef double MOST_CANCELLED = 3e4  # plain residuals, about rounded means, then keep 11 digits
+cdef double MOST_CANCELLED = 3e4  # plain arithmetic, about rounded means, then keeps 11 digits
 
 
 cdef enum:
@@ -29,7 +29,7 @@ cdef enum:
 cdef class LineScoresJob(Job):
     """Gives the ratios and the inflation of an ErrorTable, with `factor` for the estimator's.
 
-    It `has_failed` if a line has gaps, or an offset at which its rounded means would show.
+    It `has_failed` if a line has gaps, or if its residuals or its intercept's variance cancel.
     """
 
     cdef Source x, y
@@ -118,13 +118,15 @@ cdef class LineScoresJob(Job):
         cdef double tilt = scale * fields[FR_TILT_SQUARES * FR_PITCH] / (spread * spread)
         cdef double size = fabs(fields[FR_PIVOT_Y * FR_PITCH]) + fabs(self.slopes[fit]) * (
             fabs(x) + spread)
+        cdef double at_zero = (level + lean * (2 * both + lean * tilt)) / (1 + lean * lean)
+        if not self.has_intercept:
+            at_zero = 1
         if variance == 0:
-            level, both, tilt = 1, 0, 1
-        elif variance > 0 and not (tilt >= 0 and fabs(lean) <= MOST_CANCELLED
+            level, both, tilt, at_zero = 1, 0, 1, 1
+        elif variance > 0 and not (at_zero * MOST_CANCELLED >= (level + tilt) * self.has_intercept
+                                   and fabs(lean) <= MOST_CANCELLED and tilt >= 0
                                    and size * size <= MOST_CANCELLED ** 2 * variance):
             self.has_failed = True
         self.ratios[fit, 0, 0], self.ratios[fit, 1, 1] = level, tilt
         self.ratios[fit, 0, 1] = self.ratios[fit, 1, 0] = both
-        self.inflation[fit, 0] = sqrt(
-            fabs(level + lean * (2 * both + lean * tilt)) / (1 + lean * lean))
-        self.inflation[fit, 1] = sqrt(tilt)
+        self.inflation[fit, 0], self.inflation[fit, 1] = sqrt(at_zero), sqrt(tilt)

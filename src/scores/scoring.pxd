@@ -11,12 +11,13 @@ cdef struct Scorer:
     const double* outcome
     const double* design
     int power  # each residual is divided by (1 - leverage)^(power / 2)
+    const double* loadings  # NULL; or to turn the scores into the coefficients', intercept first
     Plan plan
     BlockReader reader  # its block gets the scores in columns 1 on, with the pivot's last
     int64_t* keys  # of the block's rows, if one is absorbed
     double* squares
     int64_t rows_used
-    double least_rest  # of 1 - leverage
+    double sse, least_rest  # the second, of 1 - leverage
 
 
 cdef void carve_scorer(Scorer* s, Arena* arena, const Form* form,

@@ -20,7 +20,7 @@ cdef void carve_scorer(Scorer* s, Arena* arena, const Form* form,
                        Py_ssize_t most_rows) noexcept nogil:
     """The arena must hold zeros."""
     cdef Py_ssize_t columns = form.predictors + 2
-    s.form, s.plan.key_means = form, NULL
+    s.form, s.plan.key_means, s.loadings = form, NULL, NULL
     carve_reader(&s.reader, arena, form.stored, form.predictors, most_rows)
     s.plan.exponents = <int*>carve(arena, columns * sizeof(int))
     s.plan.anchors = <DD*>carve_doubles(arena, 2 * columns)
@@ -33,7 +33,7 @@ cdef void carve_scorer(Scorer* s, Arena* arena, const Form* form,
 cdef void aim_at_model(Scorer* s, const double* outcome, const double* design) noexcept nogil:
     cdef const Form* form = s.form
     cdef Py_ssize_t y = form.predictors + 1, j
-    s.outcome, s.design, s.rows_used, s.least_rest = outcome, design, 0, 1
+    s.outcome, s.design, s.rows_used, s.sse, s.least_rest = outcome, design, 0, 0, 1
     s.plan.exponents[0], s.plan.exponents[y] = <int>design[WEIGHT_SCALE], <int>outcome[Y_SCALE]
     for j in range(form.predictors):
         s.plan.exponents[j + 1] = <int>design[X_SCALES + j]
@@ -62,6 +62,19 @@ cdef Py_ssize_t absorb(Scorer* s, KeyMeans means, const Segment* rows,
     return kept
 
 
+cdef void turn_scores(const Block* block, const double* loadings) noexcept nogil:
+    """Coefficient k gains from the directions from k on, so each can take its own one's place."""
+    cdef Py_ssize_t size = block.columns - 1, i, j, k
+    cdef double* own
+    for k in range(size):
+        own = block.hi + (k or size) * block.pitch
+        for i in range(block.n):
+            own[i] *= loadings[k * size + k]
+        for j in range(k + 1, size):
+            for i in range(block.n):
+                own[i] += loadings[k * size + j] * block.hi[j * block.pitch + i]
+
+
 cdef bint score_block(Scorer* s, const Segment* rows, Py_ssize_t start,
                       Py_ssize_t stop) noexcept nogil:
     """False if no row counts. Otherwise those that do are those of non-zero weight."""
@@ -82,5 +95,7 @@ cdef bint score_block(Scorer* s, const Segment* rows, Py_ssize_t start,
     clear_padding(&s.reader)
     s.rows_used += kept
     s.least_rest = min(s.least_rest, simd.score(
-        block, s.outcome + s.form.slopes_lo, directions, s.power, s.squares))
+        block, s.outcome + s.form.slopes_lo, directions, s.power, s.squares, &s.sse))
+    if s.loadings != NULL:
+        turn_scores(block, s.loadings)
     return True

@@ -402,7 +402,7 @@ typedef struct {
     void (*deal)(const fr_stints *stints, const double *values, double *out);
     void (*take_means)(const fr_block *block, const double *means, const ptrdiff_t *places);
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
-                    int power, double *squares);
+                    int power, double *squares, double *sse);
     void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);
 } fr_kernels;
 

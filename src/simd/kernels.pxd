@@ -165,7 +165,8 @@ cdef extern from "kernels.h" nogil:
         bint (*has_tags)(const Stints*, double, double) noexcept nogil
         void (*deal)(const Stints*, const double*, double*) noexcept nogil
         void (*take_means)(const Block*, const double*, const Py_ssize_t*) noexcept nogil
-        double (*score)(const Block*, const double*, const double*, int, double*) noexcept nogil
+        double (*score)(const Block*, const double*, const double*, int, double*,
+                        double*) noexcept nogil
         void (*score_lines)(const Strip*, const LineScores*) noexcept nogil
 
     const Kernels* simd "fr_simd"

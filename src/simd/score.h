@@ -22,14 +22,15 @@ INLINE void orthonormalise(const fr_block *block, const double *directions, ptrd
 /* Turns a block that has weights, and was centred on a model's plane, into scores; that of the
    pivot's height takes y's place. Each residual is divided by (1 - leverage)^(power / 2).
    `squares` starts as the leverage that the intercept gives, per unit of weight.
-   Returns the least 1 - leverage. */
+   Returns the least 1 - leverage, and adds the weighted squared residuals to `sse`. */
 static double score(const fr_block *given, const double *slopes_lo, const double *directions,
-                    int power, double *squares)
+                    int power, double *squares, double *sse)
 {
     const fr_block block = *given;
     const ptrdiff_t last = block.columns - 1;
     double *y = block.hi + last * block.pitch;
-    vec least = v_set(1.0);
+    vec least = v_set(1.0), total = v_set(0.0);
+    double lanes[LANES];
     for (ptrdiff_t column = last - 1; column > 0; column--) {
         const vec slope = v_set(slopes_lo[column - 1]);
         const double *runs = block.hi + column * block.pitch;
@@ -41,6 +42,7 @@ static double score(const fr_block *given, const double *slopes_lo, const double
         const vec w = v_load(block.w + i), rest = v_fnma(w, v_load(squares + i), v_set(1.0));
         vec pull = v_mul(w, v_load(y + i));
         least = v_min(least, rest);
+        total = v_fma(pull, v_load(y + i), total);
         if (power)
             pull = v_div(pull, power == 1 ? v_sqrt(rest) : rest);
         for (ptrdiff_t column = 1; column < last; column++) {
@@ -49,6 +51,9 @@ static double score(const fr_block *given, const double *slopes_lo, const double
         }
         v_store(y + i, v_mul(pull, v_set(directions[0])));
     }
+    v_store(lanes, total);
+    for (int k = 0; k < LANES; k++)
+        *sse += lanes[k];
     return lane_extreme(least, 0);
 }
 

@@ -14,13 +14,13 @@ from ..._base.extras import require
 from ..._base.limits import default_workers
 from ..._base.wide import unrounded
 from ..._input.column import Column
-from ..streams import Stream, duckdb_reader, evenly
+from ..streams import Stream, as_categories, duckdb_reader, evenly
 from .cells import Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
 from .dates import Dates, SerialDates
 from .file import ENCODINGS, CsvFile
 from .numbers import Numbers
 from .query import Ailment, QueryPlan, query
-from .sheet import Sheet, find_header
+from .sheet import Header, Sheet, find_header
 from .spelling import Judge, Spelling, holds_labels
 
 
@@ -31,6 +31,9 @@ class Wanted(NamedTuple):
     keys: Sequence[str]  # that are not among those
     labels: Sequence[str]  # the values that may be text, as categorical predictors are
     groups: Sequence[str]  # the keys that give each of their values a fit of its own
+
+
+Sampler = Callable[[str], list[str]]
 
 
 class _ReadAgain(Exception):
@@ -53,11 +56,20 @@ def connect(workers: int | None) -> Any:
     return database
 
 
-def read_csv(database: Any, file: CsvFile, wanted: Wanted, consume: Callable[[Stream], Any]) -> Any:
-    """`consume` may be called more than once, and only its last answer counts."""
+def read_csv(
+    database: Any,
+    file: CsvFile,
+    wanted: Wanted,
+    elsewhere: Sampler,
+    consume: Callable[[Stream], Any],
+) -> Any:
+    """`consume` may be called more than once, and only its last answer counts.
+
+    `elsewhere` gives cells from other files, for a column that has only gaps in this one.
+    """
     errors = _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
     try:
-        reading = _Reading(database, file, wanted)
+        reading = _Reading(database, file, wanted, elsewhere)
         plan = reading.first_plan()
         while True:
             reading.check_quotes(plan.sheet)
@@ -96,14 +108,37 @@ def _explained(error: Exception, file: CsvFile) -> str:
     )
 
 
+def sample_of(database: Any, file: CsvFile, wanted: Wanted, name: str) -> list[str]:
+    names = [*wanted.values, *wanted.keys]
+    header = find_header(database, file, names)
+    return _sampled(database, header, header.places[names.index(name)])
+
+
+def _sampled(database: Any, header: Header, place: int) -> list[str]:
+    """Of a column that starts with gaps, its first cell that is none."""
+    cells, cell = present(row[place] for row in header.sample), f"c{place}"
+    return cells or present([_search(database, header, cell, f"not {is_gap(cell)}")])
+
+
+def _search(database: Any, header: Header, text: str, condition: str) -> str | None:
+    rows = header.sheet._replace(strict=False, line_end=None).sql(", parallel=false")
+    found = first_value(database, f"select {text} from {rows} where {condition} limit 1")
+    return None if found is None else str(found)
+
+
 class _Reading:
-    def __init__(self, database: Any, file: CsvFile, wanted: Wanted) -> None:
+    def __init__(self, database: Any, file: CsvFile, wanted: Wanted, elsewhere: Sampler) -> None:
         self._database, self._file = database, file
         names = [*wanted.values, *wanted.keys]
         self.header = header = find_header(database, file, names)
         places = dict(zip(names, header.places, strict=True))
-        samples = {name: self._sampled(place) for name, place in places.items()}
-        labels = [name for name in wanted.labels if holds_labels(database, file, samples[name])]
+        samples = {name: _sampled(database, header, place) for name, place in places.items()}
+        shown = {name: samples[name] or elsewhere(name) for name in wanted.labels}
+        self._labels = labels = [n for n, own in shown.items() if holds_labels(database, file, own)]
+        self._may_be_labels, samples = (
+            wanted.labels,
+            samples | {name: shown[name] for name in labels},
+        )
         self._values = [name for name in wanted.values if name not in labels]
         self._keys = [*labels, *wanted.keys]
         self._groups = tuple(places[name] for name in wanted.groups if name in wanted.keys)
@@ -112,11 +147,6 @@ class _Reading:
         self._cells = [f"c{k}" for k in header.places]
         self._evidence = [samples[name] for name in names]
         self._judge = Judge.of(database, file, header, {n: samples[n] for n in self._values})
-
-    def _sampled(self, place: int) -> list[str]:
-        """Of a column that starts with gaps, its first cell that is none."""
-        cells = present(row[place] for row in self.header.sample)
-        return cells or present([self._search(f"c{place}", f"not {is_gap(f'c{place}')}")])
 
     def check_quotes(self, sheet: Sheet) -> None:
         """Unless it is strict, DuckDB takes all that follows an open quote for one cell."""
@@ -138,15 +168,10 @@ class _Reading:
             except Doubt as doubt:
                 text, pattern = trimmed(self._cells[k]), doubt.pattern
                 settles = f"{matches(text, pattern or '')} and not {matches(text, doubt.unless)}"
-                settling = self._search(text, settles) if pattern else None
+                settling = _search(self._database, self.header, text, settles) if pattern else None
                 if settling is None or settling in self._evidence[k]:
                     raise ValueError(f"column {self._values[k]!r} {doubt}") from None
                 self._evidence[k].append(settling)
-
-    def _search(self, text: str, condition: str) -> str | None:
-        rows = self.header.sheet._replace(strict=False, line_end=None).sql(", parallel=false")
-        found = first_value(self._database, f"select {text} from {rows} where {condition} limit 1")
-        return None if found is None else str(found)
 
     def stream(self, plan: QueryPlan, batches: Any) -> Stream:
         table = _package("pyarrow").Table
@@ -197,10 +222,13 @@ class _Reading:
         if (spelling := self._spelling(k)) != plan.spellings[k]:
             spellings = *plan.spellings[:k], spelling, *plan.spellings[k + 1 :]
             raise _ReadAgain(plan._replace(spellings=spellings))
+        labels = f". For labels, pass {passing(exact_keys=True)}"
         raise ValueError(
             f"column {self._values[k]!r} holds {cell[:40]!r} at row {row}, which is not "
             f"{spelling.noun}. Mend the cell or remove its row; for dates spelled another way, "
             "give their date_format to a fastreg.CsvFile"
+            + labels
+            * (self._values[k] in self._may_be_labels and not self._file.exact_keys)
         )
 
     def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
@@ -212,6 +240,9 @@ class _Reading:
     def _columns(self, plan: QueryPlan, rows: Any) -> dict[str, Any]:
         keys = enumerate(self._keys, len(self._values))
         columns = {key: self._as_keys(rows[f"v{k}"], self._evidence[k]) for k, key in keys}
+        for name in self._labels:  # as text, they are still checked for measurements
+            text = _package("pyarrow").chunked_array([columns[name].cast("string")])
+            columns[name] = as_categories(text) if self._file.exact_keys else text
         for k, (name, spelling) in enumerate(zip(self._values, plan.spellings, strict=True)):
             if isinstance(spelling, Dates | SerialDates):
                 columns[name] = as_times(rows[f"v{k}"], spelling)

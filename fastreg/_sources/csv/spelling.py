@@ -68,10 +68,11 @@ class Judge(NamedTuple):
 
 
 def holds_labels(database: Any, file: CsvFile, cells: Sequence[str]) -> bool:
-    """True if no cell is a value of any kind, and most are not amounts with units, such as $7.50."""
-    if not cells or first_match(_ANY_VALUE, cells):
-        return False
-    if not file.exact_keys and spells_measurements(cells):
+    """No cell is a value, nor are most such as $7.50; or with `exact_keys`, some cell is none."""
+    values = [cell for cell in cells if first_match(_ANY_VALUE, [cell])]
+    if len(values) == len(cells) or (
+        not file.exact_keys and (values or spells_measurements(cells))
+    ):
         return False
     return not ("%" in (given := file.date_format or "") and _fits(database, given, cells[0]))
 
