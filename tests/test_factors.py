@@ -201,3 +201,9 @@ def test_refusals(x, kind, message):
 def test_too_many_levels_are_refused_at_once():
     with pytest.raises(ValueError, match=r"id has 9,000 levels.* absorb="):
         fit_multiple({"id": [f"k{k}" for k in range(9000)]}, np.ones(9000))
+
+
+def test_a_part_with_no_rows_leaves_the_order_alone():
+    table = importorskip("pyarrow").table({"x": X, "season": categorical(SEASON), "y": Y})
+    parts = iter([table[:0], table[:30], table[:0], table[30:]])
+    assert_right(fit_multiple(["x", "season"], "y", data=parts), LEVELS)

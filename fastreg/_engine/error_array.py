@@ -16,6 +16,7 @@ from .._input.layout import ONE_FIT, Layout, frozen
 from .._input.variables import Floats
 from .fit_array import FitArray
 
+FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
 ROUNDING = 1e-13  # of a ratio, beside the largest
 
 
@@ -51,17 +52,21 @@ def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
     return found
 
 
+def warn_of_negative(what: str) -> None:
+    depth = 0  # of the caller, to whom the warning belongs
+    while sys._getframe(depth).f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
+        depth += 1
+    warnings.warn(
+        f"two-way clustering gives {what} a negative variance, and so NaN for an error. That "
+        "happens with few clusters; cluster by the key that has fewer, alone",
+        RuntimeWarning,
+        stacklevel=depth + 1,
+    )
+
+
 def root_of(ratio: Any, what: str) -> Any:
     if np.any(ratio < 0):
-        depth = 0  # of the caller, to whom the warning belongs
-        while sys._getframe(depth).f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
-            depth += 1
-        warnings.warn(
-            f"two-way clustering gives {what} a negative variance, and so NaN for an error. That "
-            "happens with few clusters; cluster by the key that has fewer, alone",
-            RuntimeWarning,
-            stacklevel=depth + 1,
-        )
+        warn_of_negative(what)
     return np.sqrt(np.where(ratio < 0, np.nan, ratio))
 
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from .._base.errors import Status
 from .._input.variables import Floats
+from .error_array import FULL_LEVERAGE
 from .groups import united
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
 _NO_HOME, _MANY_HOMES = -1, -2
 
 

@@ -13,7 +13,8 @@ from .error_array import ErrorArray
 from .line_scoring import table_of_lines
 from .model_array import ModelArray
 from .problem import Problem
-from .scoring import Read, Scorer
+from .robust import Read, robust_errors
+from .scoring import Scorer
 from .tally import Tally
 
 
@@ -37,7 +38,7 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
     label, table = "", table_of_lines(problem, fits, sure) if terms.kind == "line" else None
     if table is None:
         models = solved(problem._replace(terms=_as_model(terms))) if terms.kind == "line" else fits
-        table, scores = Scorer(models, terms, sure).errors(lambda score: score(problem))
+        table, scores = robust_errors(Scorer(models, terms, sure), lambda score: score(problem))
         label = scores.label
     places = problem.shaped(np.arange(problem.fits))
     return Fitted(fits, terms, ErrorArray(sure.kind, label, table, places, fits.layout))
@@ -49,17 +50,14 @@ def _as_model(terms: Terms) -> Terms:
 
 
 def scored(
-    tally: Tally,
-    sure: HowSure,
-    options: Options,
-    read: Read,
-    is_in_parts: bool = True,
+    tally: Tally, sure: HowSure, options: Options, read: Read, is_in_parts: bool = True
 ) -> Tally:
     """A settled tally, with robust errors from the second reading of its rows."""
     if tally.terms.kind == "line" and not tally.shape:
         tally.solved(options)  # whose refusals are in a line's words
     models = tally._replace(terms=_as_model(tally.terms)).solved(options)
-    errors, scores = Scorer(models, tally.terms, sure, tally.absorbed, is_in_parts).errors(read)
+    scorer = Scorer(models, tally.terms, sure, tally.absorbed, is_in_parts)
+    errors, scores = robust_errors(scorer, read)
     return tally._replace(errors=errors, scores=scores)
 
 

@@ -39,7 +39,6 @@ from .records import Records, as_records
 _FEWEST_SHARING = 8  # series side by side; fewer are quicker fitted one by one
 _FEWEST_SCATTERED = 12  # rows a group; with fewer, its sums outweigh its rows
 _MOST_PLAIN_PREDICTORS = 64
-_DEFAULTS = True, "raise", "day", "classical"
 
 
 def form_for(
@@ -48,18 +47,8 @@ def form_for(
     return form_of(terms, options.intercept, options.omits, is_single, decays)
 
 
-def fit_plain_arrays(
-    x: Any, y: Any, degree: int, settings: tuple[Any, ...] = _DEFAULTS, *others: Any
-) -> tuple[ModelArray, Terms] | None:
-    """For clean float64 that is too small for threads; else None.
-
-    The `settings` (intercept, nan_policy, per and cov) must be the defaults, and the `others` None.
-    """
-    for other in others:
-        if other is not None:
-            return None
-    if settings[0] is not True or settings != _DEFAULTS:
-        return None
+def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | None:
+    """With default options, for clean float64 that is too small for threads; else None."""
     if type(x) is not np.ndarray or x.ndim != 2 - bool(degree):
         return None
     count = 1 if degree else x.shape[1]

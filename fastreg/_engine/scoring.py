@@ -1,13 +1,12 @@
-"""The second pass over the rows, which gives solved models their robust errors."""
+"""The second pass over the rows, which sums the scores of solved models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base import pool
-from .._base.errors import FitError, Status
 from .._base.limits import check_room
 from .._base.wide import unsplit
 from .._core import ClustersJob, KeyMeans, LagsJob, ProductsJob, ScoresJob
@@ -19,9 +18,7 @@ from .._input.sureness import HowSure
 from .._input.terms import Terms
 from .._input.variables import Floats, Variable
 from .absorbing import KeyTable
-from .error_array import ROUNDING, ErrorTable, root_of, variance_ratios
-from .estimators import LEVERAGE_POWERS, Cells, Clustered, Estimate, NeweyWest, White, lags_for
-from .faults import names_in_words
+from .estimators import LEVERAGE_POWERS, Cells, Clustered, NeweyWest, White, lags_for
 from .grid import as_grid
 from .groups import Groups
 from .model_array import ModelArray
@@ -30,8 +27,7 @@ from .problem import Problem
 _MOST_PARTS = 32
 _VALUES_PER_PART = 1 << 18
 _PARTS_BYTES = 1 << 26
-_MOST_CANCELLED = 1e4  # in a coefficient's variance, which then keeps 11 digits
-_CHANGED = (
+CHANGED = (
     "data gave other rows when it was read a second time, as robust errors need; load it first"
 )
 
@@ -57,9 +53,6 @@ class Scores(NamedTuple):
         return Scores(self.counts + later.counts, self.sse + later.sse, sums, self.labels)
 
 
-Read = Callable[[Callable[[Problem], Scores]], Scores]  # goes through all the rows once
-
-
 class Scorer(NamedTuple):
     models: ModelArray
     terms: Terms
@@ -73,14 +66,9 @@ class Scorer(NamedTuple):
         if problem.grid:
             observed = as_grid(observed, problem.grid.axis).observed
         means, keys = self._key_means(problem)
-        shared = (
-            *(self.models.form, observed.sources(), problem.segments()),
-            *(
-                (self.models.outcomes, self.models.designs, self.loadings),
-                self._which(problem),
-                means,
-            ),
-        )
+        rows = self.models.outcomes, self.models.designs, self.loadings
+        which = self._which(problem)
+        shared = self.models.form, observed.sources(), problem.segments(), rows, which, means
         if self.sure.kind == "cluster":
             return self._of_clusters(problem, shared, keys)
         return (self._of_lags if self.sure.kind == "HAC" else self._of_rows)(problem, shared)
@@ -154,62 +142,11 @@ class Scorer(NamedTuple):
             )
         return Scores(counts.sum(0), sse, Clustered(cells), [key.column.label for key in clusters])
 
-    def errors(self, read: Read) -> tuple[ErrorTable, Scores]:
-        """A single fit raises if it has none."""
-        loadings, scores = self.models.by_row("scaled_loadings"), read(self.scores)
-        ratios, counts, status = self._estimate(scores)
-        squares = variance_ratios(loadings, ratios)
-        largest = abs(ratios.diagonal(axis1=1, axis2=2)).max(axis=1, keepdims=True)
-        if (is_lost := abs(squares) * _MOST_CANCELLED < largest).any():
-            with np.errstate(invalid="ignore"):
-                units = np.nan_to_num(loadings / np.linalg.norm(loadings, axis=2, keepdims=True))
-            own = self._estimate(read(self._replace(loadings=np.ascontiguousarray(units)).scores))
-            squares[is_lost] = own.covariance.diagonal(axis1=1, axis2=2)[is_lost]
-        squares[(squares < 0) & (squares > -ROUNDING * largest)] = 0
-        status[(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
-        table = ErrorTable(ratios, np.sqrt(np.where(squares < 0, np.nan, squares)), counts, status)
-        if not self.models.shape:
-            self._check(table.taken(0), int(scores.counts[0]))
-        return table, scores
-
-    @np.errstate(all="ignore")
-    def _estimate(self, scores: Scores) -> Estimate:
-        """With the pivot's direction first, and over the classical variance."""
-        models = self.models
-        n, sse, is_solved = models.by_row("n"), models.by_row("sse"), models.by_row("status") == 0
-        has_changed = abs(scores.sse - sse) > 1e-4 * sse + 1e-20 * models.by_row("syy")
-        if ((scores.counts != n) | (has_changed & (sse > 0) & self.is_in_parts))[is_solved].any():
-            raise ValueError(_CHANGED)
-        covariance, counts, status = scores.sums.estimate(n, models.coefficients, models.absorbed)
-        variances = np.square(models.by_row("scatter"))
-        ratios = np.roll(covariance, 1, (1, 2)) / variances[:, None, None]
-        ratios[variances == 0] = np.eye(ratios.shape[1])  # so is every residual
-        status = (status * is_solved).astype(np.int8)  # the others have one of their own
-        ratios[status != 0] = np.nan
-        return Estimate(ratios, np.broadcast_to(counts, len(n)), status)
-
-    def _check(self, errors: ErrorTable, n: int) -> None:
-        if errors.status == Status.NEGATIVE_VARIANCE:
-            names = np.array(["intercept", *self.terms.names])[np.isnan(errors.inflation)]
-            root_of(-1.0, names_in_words(names.tolist()))
-        elif errors.status:
-            raise FitError(
-                {
-                    Status.TOO_FEW_CLUSTERS: "clustered errors need at least 2 clusters, but the "
-                    "rows used are all in one",
-                    Status.TOO_MANY_LAGS: f"lags is {errors.counts}, but must be less than the "
-                    f"{n} rows used",
-                    Status.FULL_LEVERAGE: f"a row has a leverage of 1, so {self.sure.keyword} "
-                    "would divide by 0: it alone sets a coefficient, as the one row of a level "
-                    "does. Leave it out, or pass cov='HC1'",
-                }[Status(errors.status)]
-            )
-
 
 def _found(groups: Groups, keys: Any) -> Any:
     places = places_of(fields_of(groups.keys), keys)
     if (places < 0).any():
-        raise ValueError(_CHANGED)
+        raise ValueError(CHANGED)
     return places
 
 

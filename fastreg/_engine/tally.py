@@ -96,10 +96,8 @@ class Tally(NamedTuple):
             fade = merge_faded(form, records, self.decay.fade, later.records, later.decay.fade)
             return self._replace(records=records, decay=self.decay._replace(fade=fade))
         if self.absorbed and later.absorbed:
-            (absorbed, across), records = (
-                self.absorbed.merged(later.absorbed, form),
-                self.records.copy(),
-            )
+            absorbed, across = self.absorbed.merged(later.absorbed, form)
+            records = self.records.copy()
             merge_records(form, records, np.zeros(2, np.int64), np.r_[later.records, across])
             return self._replace(records=records, absorbed=absorbed)
         if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):

@@ -59,9 +59,11 @@ def fit_multiple(
     >>> fastreg.fit_multiple([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]).coef
     array([2., 5.])
     """
-    others = axis, by, window, halflife, on, min_periods, data, weights, lags, cluster, sigma
-    if fitted := fit_plain_arrays(
-        X, y, 0, (intercept, nan_policy, per, cov), workers, absorb, *others
+    if (
+        axis is by is data is weights is workers is lags is cluster is sigma is absorb is None
+        and window is halflife is on is min_periods is None
+        and (intercept is True and nan_policy == "raise" and per == "day" and cov == "classical")
+        and (fitted := fit_plain_arrays(X, y, 0))
     ):
         return ModelFit(*fitted)
     rows = which_rows(axis, window, halflife, on, min_periods)

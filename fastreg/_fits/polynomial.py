@@ -48,9 +48,11 @@ def fit_polynomial(
     """
     if not 1 <= (degree := as_integer("degree", degree)) <= HIGHEST_DEGREE:
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
-    others = axis, by, window, halflife, on, min_periods, data, weights, lags, cluster, sigma
-    if fitted := fit_plain_arrays(
-        x, y, degree, (intercept, nan_policy, per, cov), workers, *others
+    if (
+        axis is by is data is weights is workers is lags is cluster is sigma is None
+        and window is halflife is on is min_periods is None
+        and (intercept is True and nan_policy == "raise" and per == "day" and cov == "classical")
+        and (fitted := fit_plain_arrays(x, y, degree))
     ):
         return ModelFit(*fitted)
     rows = which_rows(axis, window, halflife, on, min_periods)

@@ -16,9 +16,9 @@ from .series import as_series, index_of
 
 Level = str | float | bool
 
-_NUMBER = re.compile(r"[-+−$€£¥\s]*[\d.,\s]*\d([eE][-+]?\d+)?\D{0,7}")  # perhaps with a unit
-_MEASURED = re.compile(r"\d[.,]\d|\d[eE][-+]\d|[$€£¥%]")  # as no code or count is
-_DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b")
+_NUMBER = r"[-+−$€£¥\s]*[\d.,\s]*\d([eE][-+]?\d+)?\D{0,7}"  # perhaps with a unit
+_MEASURED = r"\d[.,]\d|\d[eE][-+]\d|[$€£¥%]"  # as no code or count is
+_DATE = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b"
 _MOST_SCALE_POINTS = 12  # as in 1, 2, 3 and "none"; beside more numbers, a word marks a gap
 
 
@@ -130,9 +130,9 @@ def spells_measurements(texts: Sequence[Any]) -> bool:
     numbers = [text for text in map(str, texts) if _is_measurement(text)]
     has_stray = _MOST_SCALE_POINTS < len(numbers) < len(texts)
     return 2 * len(numbers) > len(texts) and (
-        has_stray or any(_MEASURED.search(text) or _DATE.match(text) for text in numbers)
+        has_stray or any(re.search(_MEASURED, text) or re.match(_DATE, text) for text in numbers)
     )
 
 
 def _is_measurement(text: object) -> bool:
-    return bool(_NUMBER.fullmatch(str(text)) or _DATE.match(str(text)))
+    return bool(re.fullmatch(_NUMBER, str(text)) or re.match(_DATE, str(text)))

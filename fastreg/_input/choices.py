@@ -42,10 +42,10 @@ class Model(NamedTuple):
         (x, *_), y, weights = observed
         if self.is_multiple:
             xs = [Variable.of(column, f"x{j}") for j, column in enumerate(observed.xs)]
-            xs = spread(xs, factors, lambda factor, _: factor.variables())
-            epsilons = [*map(epsilon_of, observed.xs)]
-            epsilons = spread(epsilons, factors, lambda factor, _: [0.0] * len(factor.indicated))
-            library = x.library or y.library
+            library, epsilons = x.library or y.library, [*map(epsilon_of, observed.xs)]
+            if factors:
+                xs = spread(xs, factors, lambda factor, _: factor.variables())
+                epsilons = spread(epsilons, factors, lambda own, _: [0.0] * len(own.indicated))
         else:
             xs, library, epsilons = [Variable.of(x)], y.library or x.library, []
         rest = bool(weights), library, weights.unit if weights else None, self.degree, epsilons

@@ -44,6 +44,8 @@ class Factor(NamedTuple):
 
     def merged(self, later: "Factor") -> "Factor":
         """Parts that order their levels differently have no one order."""
+        if None in self.levels or None in later.levels:
+            return later if None in self.levels else self
         factor = self if self.order == later.order else self._replace(order=None)
         return factor.among([*self.levels, *later.levels])
 

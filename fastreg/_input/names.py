@@ -29,6 +29,8 @@ class Names(list[Any]):
 
 def keys_in(inputs: Sequence[Any]) -> dict[str, Any]:
     """Those that were given, by role."""
+    if len(inputs) <= 3:
+        return {}
     given = zip(ROLES[3:], inputs[3:], strict=False)
     return {role: keys for role, keys in given if role in KEY_ROLES and keys is not None}
 

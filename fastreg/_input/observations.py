@@ -33,7 +33,8 @@ class Observations(NamedTuple):
     def of_multiple(
         cls, x: Any, y: Any, weights: Any = None, read: Read = as_column
     ) -> "Observations":
-        xs = as_predictors(x, partial(as_predictor, read=read))
+        is_numbers = type(x) is np.ndarray and x.dtype.kind in "fiub"
+        xs = as_predictors(x, read if is_numbers else partial(as_predictor, read=read))
         return cls(xs, read(y, "y"), _weights(weights, read))
 
     @property

@@ -37,6 +37,8 @@ CLASSICAL = HowSure()
 def how_sure(cov: str, lags: Any, cluster: Any, sigma: Any, weights: Any) -> tuple[HowSure, Any]:
     """And what takes the place of the weights among the inputs."""
     check_choice("cov", cov, _COVS)
+    if cov == "classical" and lags is cluster is sigma is None:
+        return CLASSICAL, weights
     if lags is not None:
         if cov != "HAC":
             raise ValueError('lags needs cov="HAC"')

@@ -45,6 +45,15 @@ class Terms(NamedTuple):
             given[own] = [given[own]]
         return given
 
+    def places_by_name(self) -> dict[str, list[int]]:
+        """Of the coefficients, from 1; and of all those of each factor or term of a formula."""
+        own = {name: k for k, name in enumerate(self.names, 1)}
+        given = self.per_predictor(range(1, len(own) + 1))
+        places = {factor.label: given[factor.place] for factor in self.factors}
+        for term, names in self.formula.terms.items() if self.formula else ():
+            places[term] = [own[name] for name in names]
+        return places | {name: [k] for name, k in own.items()}
+
     def as_given(self) -> "Terms":
         """With a variable for each factor, and none for its indicators."""
         xs = self.per_predictor(self.xs)

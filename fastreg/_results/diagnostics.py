@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.errors import FitError
-from .._engine.estimators import FULL_LEVERAGE
+from .._engine.error_array import FULL_LEVERAGE
 from .._input.placement import Placed
 from .._input.variables import Context, plain
 from .inference import Influence, weights_in, weights_or_sigma

@@ -11,6 +11,10 @@ from .distributions import two_sided_p
 from .line import LineBase, field
 from .uncertainty import Uncertain, as_field
 
+# An enum's member takes as long to look up as the field does to read.
+_SLOPE_STDERR, _INTERCEPT_STDERR = int(Field.SLOPE_STDERR), int(Field.INTERCEPT_STDERR)
+_T = int(Field.T_STATISTIC)
+
 
 class LineFields(LineBase, Uncertain):
     __slots__ = ()
@@ -36,14 +40,14 @@ class LineFields(LineBase, Uncertain):
     def slope_stderr(self) -> Any:
         """The slope's standard error."""
         if self._errors is None:
-            return self._get(Field.SLOPE_STDERR)
+            return self._solution.get(_SLOPE_STDERR, self._context.ticks)
         return self._lazy("slope error", lambda: self._inflated(self._classical()[1], 1))
 
     @property
     def intercept_stderr(self) -> Any:
         """The intercept's standard error."""
         if self._errors is None:
-            return self._get(Field.INTERCEPT_STDERR)
+            return self._solution.get(_INTERCEPT_STDERR, self._context.ticks)
         return self._lazy(
             "intercept error", lambda: self._inflated(np.hypot(*self._intercept_loadings()), 0)
         )
@@ -52,7 +56,7 @@ class LineFields(LineBase, Uncertain):
     def t_statistic(self) -> Any:
         """slope / slope_stderr."""
         if self._errors is None:
-            return self._get(Field.T_STATISTIC)
+            return self._solution.get(_T, self._context.ticks)
         with np.errstate(all="ignore"):
             error = self._inflated(self._scaled_slope_error(), 1)
             return self._lazy("t", lambda: plain(np.divide(self._get(Field.SCALED_SLOPE), error)))

@@ -12,6 +12,7 @@ from .._input.layout import frozen
 from .._input.terms import Terms
 from .._input.variables import Floats, plain
 from .distributions import f_tail, two_sided_p
+from .model_points import within_keys
 from .saving import FORMAT, opened
 from .uncertainty import Uncertain, as_field, wald
 
@@ -74,6 +75,23 @@ class ModelFields(Uncertain):
     @property
     def intercept_stderr(self) -> Any:
         return plain(self._all_errors()[..., 0])
+
+    @property
+    def absorbed_keys(self) -> Any:
+        """Those that have an intercept, ascending; None without `absorb`."""
+        keys = self._absorbed
+        return frozen(np.asarray(keys.layout.keys)[keys.is_kept]) if keys else None
+
+    @property
+    def intercepts(self) -> Any:
+        """For each of `absorbed_keys`. Their weighted mean is `intercept`."""
+        if not self._absorbed:
+            return None
+        keys = np.flatnonzero(self._absorbed.is_kept)
+        origins = np.zeros((2, len(self.names), len(keys)))
+        models = self._models.through_the_origin()
+        heights = within_keys(models, self._absorbed, keys, origins, False).sum(axis=0)
+        return frozen(heights / self._terms.y_ticks)
 
     @property
     def intercept_t_statistic(self) -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._engine.absorbing import KeyTable
-from .._input.layout import frozen
 from .._input.names import listed
 from .._input.variables import UNKNOWN_SPAN, Span, Variable, known_span, plain
 from .._present.report import (
@@ -35,7 +34,7 @@ from .inference import (
     weights_or_sigma,
 )
 from .model_fields import ModelFields
-from .model_points import ModelPoints, within_keys
+from .model_points import ModelPoints
 from .plotting import Band, plot_subject
 
 if TYPE_CHECKING:
@@ -84,10 +83,8 @@ class ModelFit(ModelFields, Diagnosable):
         absorb: Any = None,
     ) -> Interval:
         """Where a new observation at X will fall. A weighted fit needs `weights` or `sigma`."""
-        points, context = (
-            self._points(X, absorb, weights=weights_or_sigma(weights, sigma)),
-            self._terms.context(),
-        )
+        points = self._points(X, absorb, weights=weights_or_sigma(weights, sigma))
+        context = self._terms.context()
         scatter = points.beside(self._assumed_scatter) * context.y_ticks
         scatter = new_point_std(
             scatter, points.new.columns.get("weights"), context, sigma is not None
@@ -102,23 +99,6 @@ class ModelFit(ModelFields, Diagnosable):
             )
         return points.band(t_multiplier(level, self.df_inference), scatter, self._errors)
 
-    @property
-    def absorbed_keys(self) -> Any:
-        """Those that have an intercept, ascending; None without `absorb`."""
-        keys = self._absorbed
-        return frozen(np.asarray(keys.layout.keys)[keys.is_kept]) if keys else None
-
-    @property
-    def intercepts(self) -> Any:
-        """For each of `absorbed_keys`. Their weighted mean is `intercept`."""
-        if not self._absorbed:
-            return None
-        keys = np.flatnonzero(self._absorbed.is_kept)
-        origins = np.zeros((2, len(self.names), len(keys)))
-        models = self._models.through_the_origin()
-        heights = within_keys(models, self._absorbed, keys, origins, False).sum(axis=0)
-        return frozen(heights / self._terms.y_ticks)
-
     def test(self, values: Mapping[str, Any]) -> WaldTest:
         """Whether the named coefficients all have these values, given the chosen errors.
 
@@ -127,15 +107,8 @@ class ModelFit(ModelFields, Diagnosable):
         """
         if not isinstance(values, Mapping) or not values:
             raise TypeError(f"test takes a dictionary such as {{{self.names[0]!r}: 0}}")
-        terms = self._terms
+        known = ({"intercept": [0]} if self.has_intercept else {}) | self._terms.places_by_name()
         wanted: dict[int, Any] = {}
-        known = {"intercept": [0]} if self.has_intercept else {}
-        of_factors = terms.per_predictor(range(1, len(self.names) + 1))
-        known |= {factor.label: of_factors[factor.place] for factor in terms.factors}
-        own = {name: k for k, name in enumerate(self.names, 1)}
-        for term, names in terms.formula.terms.items() if terms.formula else ():
-            known[term] = [own[name] for name in names]
-        known |= {name: [k] for name, k in own.items()}
         for name, value in values.items():
             if str(name) not in known:
                 raise ValueError(f"there is no coefficient {name!r}; there are {listed(known)}")
@@ -158,10 +131,8 @@ class ModelFit(ModelFields, Diagnosable):
 
     def extrapolates(self, X: Any) -> Any:
         """True where some predictor lies outside its own range in the rows that were fitted."""
-        spans, points = (
-            [*map(known_span, self._spans())],
-            ModelPoints(self._models, self._terms, X, {}),
-        )
+        spans = [*map(known_span, self._spans())]
+        points = ModelPoints(self._models, self._terms, X, {})
         columns = zip(self._terms.xs, points.xs, spans, strict=True)
         outside = [x.outside(column, span, bool(self._terms.degree)) for x, column, span in columns]
         return points.new.label(plain(np.any(outside, axis=0)))
@@ -322,8 +293,8 @@ class ModelFit(ModelFields, Diagnosable):
         from .._present import plot
 
         self._require_one("plot")
-        if len(self._terms.xs) > 1 or not self._has_plain_x():
-            raise ValueError("plot needs a model of one x; for several, use plot_residuals")
+        if not self._has_one_x():
+            raise ValueError("plot needs a model of one x; for others, use plot_residuals")
         subject = plot_subject(self, self._terms.context())
         return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim)
 
@@ -336,12 +307,13 @@ class ModelFit(ModelFields, Diagnosable):
         self._require_one("plot_residuals")
         terms, points = self._terms, self._points(X, absorb, y=y)
         across: tuple[Variable, Any] = terms.xs[0], points.xs[0]
-        if len(terms.xs) > 1 or not self._has_plain_x():
+        if not self._has_one_x():
             across = terms.y._replace(label=f"fitted {terms.y.label}"), points.heights()
         return plot.draw_residuals(terms.context(across[0]), across[1], points.residuals(), ax)
 
-    def _has_plain_x(self) -> bool:
-        return not (self._terms.factors or self._terms.formula or self._absorbed)
+    def _has_one_x(self) -> bool:
+        terms = self._terms
+        return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._absorbed)
 
     def __repr__(self) -> str:
         if self.shape:

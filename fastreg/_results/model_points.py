@@ -88,7 +88,7 @@ class ModelPoints:
     @np.errstate(all="ignore")
     def residuals_and_leverages(self) -> tuple[Any, Any]:
         """The second are per unit of weight."""
-        hi, lo, squares = self._evaluated(lambda places, _: np.vecdot(places, places))
+        hi, lo, squares = self._evaluated(lambda coordinates, _: _squares(coordinates))
         exponent = np.intc(self.beside(self._models.get("weight_exponent")))
         return self._residuals(hi, lo), np.ldexp(squares, -exponent)
 
@@ -97,7 +97,7 @@ class ModelPoints:
         """`t` has the fits' shape; `scatter` is that of new points, beside them."""
 
         def length(coordinates: Floats, block: Any) -> Any:
-            classical = np.sqrt(np.vecdot(coordinates, coordinates))
+            classical = np.sqrt(_squares(coordinates))
             if not (errors and errors.is_robust):
                 return classical
             rows = self.beside(errors.columns["place"])
@@ -112,6 +112,10 @@ class ModelPoints:
         reach = self.beside(t) * np.hypot(np.ldexp(error * own, np.intc(exponent)), scatter)
         ends = (self._terms.y.value(hi, lo + side * reach) for side in (-1, 1))
         return Interval._make(map(self.new.label, ends))
+
+
+def _squares(coordinates: Floats) -> Any:
+    return np.einsum("...i,...i", coordinates, coordinates)
 
 
 def within_keys(

@@ -5,7 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_div, dd_times
-from ..read.blocks cimport BlockReader, Segment, carve_reader, load_block, whole_rows
+from ..read.blocks cimport (
+    BlockReader, Segment, carve_reader, inspect_views, load_block, whole_rows,
+)
 from ..read.columns cimport ColumnView, check_sources, views_of
 from ..read.keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock
 from ..read.numbering cimport MOST_BLOCK_ROWS, Numbering
@@ -131,6 +133,7 @@ cdef class KeyMeansJob(Job):
         cdef Lists lists
         self.carve_lists(&lists, &arena)
         lists.reader.views = <ColumnView*>&self.views[0, 0]
+        inspect_views(&lists.reader)
         while start < self.rows and not self.is_stopped():
             n = min(self.rows - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.means.numbering.keys.read(start, n, lists.scratch)
