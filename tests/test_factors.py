@@ -35,6 +35,13 @@ def categorical(values, **keywords):
     return importorskip("pandas").Categorical(values, ["unused", *LEVELS], **keywords)
 
 
+def categorical_cube():
+    cube = importorskip("xarray").DataArray(categorical(SEASON))
+    if cube.dtype == object:
+        pytest.skip("this xarray keeps only the labels of a Categorical")
+    return cube
+
+
 HOLDERS = {
     "list": (lambda: SEASON.tolist(), SORTED),
     "NumPy": (lambda: SEASON, SORTED),
@@ -71,7 +78,7 @@ HOLDERS = {
         LEVELS,
     ),
     "bytes": (lambda: SEASON.astype("S"), SORTED),
-    "xarray of a category": (lambda: importorskip("xarray").DataArray(categorical(SEASON)), LEVELS),
+    "xarray of a category": (categorical_cube, LEVELS),
     "xarray": (lambda: importorskip("xarray").DataArray(SEASON), SORTED),
 }
 
@@ -124,7 +131,7 @@ def test_a_category_of_numbers_or_dates():
     numbers = fit_multiple({"k": pd.Categorical(CODES * 5.0)}, Y)
     assert numbers.names == ["k[5]", "k[10]", "k[15]"]
     assert numbers.predict([15, 15.0]) == approx([Y[CODES == 3].mean()] * 2)
-    days = np.datetime64("2024-01-01") + CODES
+    days = np.datetime64("2024-01-01") + CODES.astype("m8[D]")
     dated = fit_multiple({"day": pd.Categorical(days)}, Y)
     assert dated.names[0] == "day[2024-01-02]"
     assert dated.predict(days[:1].astype("M8[ns]")) == approx([Y[CODES == 3].mean()])
@@ -188,7 +195,11 @@ def test_indicators_are_not_expanded():
         ({"s": ["***", *map(str, Y[1:])]}, TypeError, r"'\*\*\*', and most of it spells numbers"),
         ({"s": [f"${k}" for k in CODES]}, TypeError, r"'\$0', and most of it spells numbers"),
         ({"s": ["?", *map(str, range(1, N))]}, TypeError, r"'\?', and most of it spells"),
-        ({"s": (np.datetime64("2024-01-01") + CODES).astype(str)}, TypeError, "numbers or dates"),
+        (
+            {"s": (np.datetime64("2024-01-01") + CODES.astype("m8[D]")).astype(str)},
+            TypeError,
+            "numbers or dates",
+        ),
         ({"s": ["a", *Y[1:]]}, TypeError, "must hold real numbers"),
         (np.c_[CODES, SEASON], TypeError, "must hold real numbers"),
     ],
