@@ -35,13 +35,6 @@ def categorical(values, **keywords):
     return importorskip("pandas").Categorical(values, ["unused", *LEVELS], **keywords)
 
 
-def categorical_cube():
-    cube = importorskip("xarray").DataArray(categorical(SEASON))
-    if cube.dtype == object:
-        pytest.skip("this xarray keeps only the labels of a Categorical")
-    return cube
-
-
 HOLDERS = {
     "list": (lambda: SEASON.tolist(), SORTED),
     "NumPy": (lambda: SEASON, SORTED),
@@ -78,7 +71,7 @@ HOLDERS = {
         LEVELS,
     ),
     "bytes": (lambda: SEASON.astype("S"), SORTED),
-    "xarray of a category": (categorical_cube, LEVELS),
+    "xarray of a category": (lambda: importorskip("xarray").DataArray(categorical(SEASON)), LEVELS),
     "xarray": (lambda: importorskip("xarray").DataArray(SEASON), SORTED),
 }
 

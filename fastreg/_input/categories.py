@@ -88,8 +88,8 @@ def _with_levels(data: Any, name: str) -> Column:
 
 
 def _of_series(data: Any, name: str) -> Column | None:
-    if is_xarray(data) and library_of(data.data) == "pandas":  # a Categorical within
-        column = _of_series(data.data, name)
+    if is_xarray(data) and library_of(data.dtype) == "pandas":  # a Categorical within
+        column = _of_series(getattr(data.data, "array", data.data), name)  # older xarray wraps it
         return column and unwrap(data.copy(data=column.values), name)._replace(
             mask=column.mask, levels=column.levels, is_categorical=column.is_categorical
         )
