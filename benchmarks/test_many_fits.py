@@ -2,6 +2,7 @@ import numbagg
 import numpy as np
 import pytest
 
+from fastreg import fit
 from fastreg.bench import workloads
 
 
@@ -9,6 +10,23 @@ from fastreg.bench import workloads
 def test_axis(race, order):
     contenders = workloads.axis(100_000, order=order).contenders()
     race(contenders, {"NumPy by hand": 3, "numpy.polyfit": 20}, {"one read of y": 2.5})
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("sea", [1, 0.7, "gaps"])
+def test_axis_with_an_ocean_mask(race, order, sea):
+    rng = np.random.default_rng(0)
+    x, y = np.arange(100.0), rng.standard_normal((100, 100_000)).copy(order)
+    masked = y.copy("K")
+    if sea == "gaps":
+        masked[rng.random(y.shape) < 0.01] = np.nan
+    else:
+        masked[:, np.arange(y.shape[1]) % 300 < 300 * sea] = np.nan
+    contenders = {
+        "fastreg": lambda: fit(x, masked, axis=0, nan_policy="omit").slope,
+        "clean": lambda: fit(x, y, axis=0).slope,
+    }
+    race(contenders, at_most={} if sea == "gaps" else {"clean": 1.5})
 
 
 def test_groups(race, xy):
@@ -32,7 +50,7 @@ def test_rolling(race, xy):
         return slope, numbagg.move_mean(y, window=250) - slope * numbagg.move_mean(x, window=250)
 
     contenders = workloads.rolling(x, y, 250).contenders() | {"numbagg": with_numbagg}
-    race(contenders, {"bottleneck": 2.5, "numbagg": 2.5, "Polars": 8, "pandas": 8})
+    race(contenders, {"bottleneck": 3.2, "numbagg": 3.2, "Polars": 8, "pandas": 8})
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from targets import verdict
 
@@ -36,7 +37,7 @@ def test_ten_million_rows(race, report, xy):
     work = one_fit(*xy)
     contenders = work.contenders() | {"Numba loop": numba_loop(*xy)}
     faster = {"numpy.polyfit": 100, "scipy.stats.linregress": 10, "Numba loop": 1}
-    race(contenders, faster, {"x @ y": 1.2})
+    race(contenders, faster, {"x @ y": 1.1})
     truth = work.truth()
     for name in ("fastreg", "Numba loop"):
         report(f"{name} has {correct_digits(contenders[name](), truth):.1f} correct digits")
@@ -46,12 +47,30 @@ def test_ten_million_nearly_straight_rows(race):
     race(one_fit(*line(10_000_000, noise=1e-7)).contenders("x @ y"), at_most={"x @ y": 3})
 
 
-def test_in_cache(race):
-    race(one_fit(*line(16_384)).contenders("x @ y"), at_most={"x @ y": 3})
+@pytest.mark.parametrize("n", [16_384, 100_000, 300_000, 1_000_000, 3_000_000])
+def test_in_cache(race, n):
+    race(one_fit(*line(n)).contenders("x @ y"), at_most={"x @ y": 2.7 if n < 100_000 else 2})
 
 
 def test_a_hundred_rows(race):
     race(one_fit(*line(100)).contenders("numpy.polyfit"), {"numpy.polyfit": 8})
+
+
+@pytest.mark.parametrize("keyword", ["nan_policy", "weights", "intercept", "workers", "sigma"])
+def test_a_hundred_rows_with_a_keyword(race, keyword):
+    x, y = line(100)
+    value = {"nan_policy": "omit", "intercept": False, "workers": 1}.get(keyword, x - 90)
+    options = {keyword: value}
+    contenders = {
+        "fastreg": lambda: fit(x, y, **options).slope,
+        "numpy.polyfit": lambda: np.polyfit(x, y, 1)[0],
+    }
+    race(contenders, {"numpy.polyfit": 15})
+
+
+def test_a_hundred_rows_from_pandas(race):
+    frame = pd.DataFrame(dict(zip("xy", line(100), strict=True)))
+    race(one_fit(frame["x"], frame["y"]).contenders("numpy.polyfit"), {"numpy.polyfit": 8})
 
 
 @pytest.mark.skipif("avx2" not in _core.available_paths(), reason="no AVX2")
@@ -69,8 +88,8 @@ def gappy(y):
 
 
 FORMS = {
-    "float32": (lambda x, y: (x.astype("f4"), y.astype("f4"), {}), round(1 / 1.2, 3)),
-    "1% NaN": (lambda x, y: (x, gappy(y), {"nan_policy": "omit"}), 1.5),
+    "float32": (lambda x, y: (x.astype("f4"), y.astype("f4"), {}), 1 / 1.6),
+    "1% NaN": (lambda x, y: (x, gappy(y), {"nan_policy": "omit"}), 1.25),
     "int64 x": (lambda x, y: ((x * 1e6).astype("i8"), y, {}), 1.5),
     "datetime x": (
         lambda x, y: (np.datetime64("2024", "ns") + np.arange(len(x)).astype("m8[s]"), y, {}),

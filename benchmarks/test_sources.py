@@ -43,7 +43,17 @@ def test_string_keys(race, table, library):
         "DuckDB": lambda: database.sql(query).to_arrow_table(),
         "Polars": lambda: in_polars.group_by("key").agg(slope, pl.mean("x"), pl.mean("y")),
     }
-    race(contenders, {"DuckDB": 1, "Polars": 1})
+    race(contenders, {"DuckDB": 2, "Polars": 1})
+
+
+def test_groups_from_a_stream(race, table):
+    keys = np.random.default_rng(1).integers(0, 2_000_000, 4 * N)
+    whole = pa.concat_tables([table] * 4).combine_chunks().append_column("key", pa.array(keys))
+    contenders = {
+        "fastreg": lambda: fit_groups("x", "y", "key", data=whole.to_reader(1 << 17)).slope,
+        "in memory": lambda: fit_groups("x", "y", "key", data=whole).slope,
+    }
+    race(contenders, at_most={"in memory": 3})
 
 
 PEAK = """

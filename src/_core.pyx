@@ -16,7 +16,7 @@ from fastreg._core.simd.kernels cimport (
 
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
-    runtime.memoryviews runtime.jobs
+    runtime.memoryviews runtime.jobs runtime.crew
     read.columns read.tiles read.blocks read.staging read.keys read.numbering read.runs
     line.block line.accumulate line.solution line.one_fit line.store
     model.form model.basis model.powers model.factor model.finish model.key_means

@@ -2,35 +2,14 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any
 
-from .._core import THREAD_COST, Job, SlicedJob
+from .._core import THREAD_COST, CallsJob, Crew, Job, SlicedJob
 from .limits import default_workers
 
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
-
-
-class _Invitation:
-    """A helper joins a job only if it gets here before the caller has finished it."""
-
-    def __init__(self, job: "Job | _Calls") -> None:
-        self._job: Job | _Calls | None = job
-        self._lock = threading.Lock()
-
-    def accept(self) -> None:
-        with self._lock:
-            if self._job is not None:
-                # A helper with no memory for its buffers has claimed no task.
-                with suppress(MemoryError):
-                    self._job.work()
-
-    def close(self) -> None:
-        with self._lock:
-            self._job = None
 
 
 class _Pool:
@@ -40,32 +19,28 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._queue: SimpleQueue[_Invitation | None] = SimpleQueue()
+        self._lock, self._crew = threading.Lock(), Crew()
         self._helpers: list[threading.Thread] = []
 
-    def invite(self, job: "Job | _Calls", count: int) -> list[_Invitation]:
-        with self._lock:
-            with suppress(RuntimeError):  # out of threads, or shutting down: make do
-                while len(self._helpers) < count:
-                    helper = threading.Thread(target=self._serve, name="fastreg", daemon=True)
-                    helper.start()
-                    self._helpers.append(helper)
-            invitations = [_Invitation(job) for _ in self._helpers[:count]]
-            for invitation in invitations:
-                self._queue.put(invitation)
-        return invitations
+    def share(self, job: Job, helpers: int) -> None:
+        if len(self._helpers) < helpers:
+            self._hire(helpers)
+        self._crew.share(job, helpers)
+
+    def _hire(self, count: int) -> None:
+        with self._lock, suppress(RuntimeError):  # out of threads, or shutting down: make do
+            self._crew.most_idle = default_workers() - 1
+            while len(self._helpers) < count:
+                helper = threading.Thread(target=self._crew.serve, name="fastreg", daemon=True)
+                helper.start()
+                self._helpers.append(helper)
 
     def retire(self) -> None:
         with self._lock:
-            for _ in self._helpers:
-                self._queue.put(None)
+            self._crew.dismiss()
+            self._crew = Crew()
             while self._helpers:
                 self._helpers.pop().join()
-
-    def _serve(self) -> None:
-        for invitation in iter(self._queue.get, None):
-            invitation.accept()
 
 
 _pool = _Pool()
@@ -85,24 +60,7 @@ def run(job: Job, workers: int | None) -> None:
     if helpers < 1:
         job.work()
     else:
-        _share(job, helpers)
-
-
-def _share(job: "Job | _Calls", helpers: int) -> None:
-    invitations = []
-    try:
-        invitations = _pool.invite(job, helpers)
-        job.work()
-        _close(invitations)
-    except BaseException:
-        job.stop()
-        _close(invitations)
-        raise
-
-
-def _close(invitations: list[_Invitation]) -> None:
-    for invitation in invitations:
-        invitation.close()
+        _pool.share(job, helpers)
 
 
 def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
@@ -112,33 +70,8 @@ def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
         run(job, workers)
 
 
-class _Calls:
-    """Work in Python, which the pool shares out as it does a job's tasks."""
-
-    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        self._function, self._left = function, deque(enumerate(items))
-        self.results: list[Any] = [None] * len(items)
-        self.errors: list[Exception] = []
-
-    def work(self) -> None:
-        while not self.errors:
-            try:
-                k, item = self._left.popleft()
-            except IndexError:
-                return
-            try:
-                self.results[k] = self._function(item)
-            except Exception as error:
-                self.errors.append(error)
-
-    def stop(self) -> None:
-        self._left.clear()
-
-
 def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """For other libraries' functions that release the GIL. Each item may get a thread."""
-    calls = _Calls(function, items)
-    _share(calls, len(items) - 1)
-    if calls.errors:
-        raise calls.errors[0]
-    return calls.results
+    job = CallsJob(function, items)
+    run(job, len(items))
+    return job.results

@@ -6,17 +6,25 @@ from typing import Any
 import numpy as np
 
 from .._base.options import NanPolicy, as_options
-from .._core import fit_plain
+from .._base.pool import run
+from .._base.time_units import PER
+from .._core import fit_arrays
+from .._engine.error_array import ErrorArray
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.observations import Observations
+from .._input.plain import as_plain
 from .._input.sureness import Cov, how_sure
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
 
-_RAISE: NanPolicy = "raise"
-_DAY = "day"
+_ARRAY, _DAY = np.ndarray, "day"
 _CLASSICAL: Cov = "classical"
 _BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
+
+
+@cache
+def _known_errors() -> ErrorArray:
+    return ErrorArray.known(None)
 
 
 @cache
@@ -44,7 +52,7 @@ def fit(
     cluster: Any = None,
     sigma: Any = None,
     intercept: bool = True,
-    nan_policy: NanPolicy = _RAISE,
+    nan_policy: NanPolicy = "raise",
     per: str = _DAY,
     workers: int | None = None,
     progress: bool = False,
@@ -111,35 +119,27 @@ def fit(
     >>> round(line.predict(6), 6)
     4.1
     """
-    is_one_fit = cov is _CLASSICAL and (
-        axis
-        is by
-        is data
-        is window
-        is halflife
-        is on
-        is min_periods
-        is lags
-        is cluster
-        is sigma
-        is None
+    is_one_fit = (
+        axis is by is data is window is halflife is on is min_periods is lags is cluster is None
+        and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
     )
-    if (
-        is_one_fit
-        and weights is None
-        and intercept is True
-        and nan_policy is _RAISE
-        and per is _DAY
-        and workers is None
-        and (solution := fit_plain(x, y)) is not None
-    ):
-        return LineFit(solution, PLAIN)
+    if is_one_fit and (per is _DAY or (type(per) is str and per in PER)):
+        if weights is sigma is None and type(x) is _ARRAY:
+            solution = fit_arrays(x, y, None, False, intercept, nan_policy, workers, run)
+            if solution is not None:
+                return LineFit(solution, PLAIN)
+        elif weights is None or sigma is None:
+            is_sigma = sigma is not None
+            xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
+            solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, run)
+            if solution is not None:
+                return LineFit(solution, context, _known_errors() if is_sigma else None)
     options = as_options(intercept, nan_policy, per, workers)
-    if is_one_fit and _BARE.issuperset(map(type, (x, y, weights))):
+    if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
-    else:
-        rows = which_rows(axis, window, halflife, on, min_periods)
-        sure, weights = how_sure(cov, lags, cluster, sigma, weights)
-        inputs, model = inputs_of(x, y, weights, by, cluster), Model("line", sure=sure)
-        line = _driver().run(inputs, model, rows, options, data, progress)
-    return line
+        return line
+    rows = which_rows(axis, window, halflife, on, min_periods)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    inputs, model = inputs_of(x, y, weights, by, cluster), Model("line", sure=sure)
+    fitted: LineFit = _driver().run(inputs, model, rows, options, data, progress)
+    return fitted

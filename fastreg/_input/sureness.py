@@ -1,15 +1,14 @@
 """The third of a fit's choices: how sure it is."""
 
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from .._base.options import as_integer, check_choice
 
 Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]
-_COVS = "classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"
-
+_COVS = get_args(Cov)
 
 ONE_OR_THE_OTHER = "sigma sets the weights, to 1 / sigma²; pass one or the other"
 

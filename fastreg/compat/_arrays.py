@@ -5,10 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from .._base.pool import run
 from .._base.wide import WIDE, nearest
+from .._core import Solution, fit_arrays
 from .._input.column import Column
 from .._input.door import as_column
 from .._input.stacking import with_gaps_as_values
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def fit_plain(x: Any, y: Any) -> Solution | None:
+    """None unless they are clean float64, whose answer needs no other dtype."""
+    if type(x) is type(y) is np.ndarray and x.dtype is y.dtype is _FLOAT64:
+        return fit_arrays(x, y, None, False, True, "raise", None, run)
+    return None
 
 
 def as_numbers(data: Any) -> Column:

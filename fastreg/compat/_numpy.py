@@ -7,12 +7,12 @@ import numpy as np
 
 from .._base.errors import FitError, Status
 from .._base.wide import WIDE
-from .._core import HIGHEST_DEGREE, Field, fit_plain
+from .._core import HIGHEST_DEGREE, Field
 from .._engine.models import fit_plain_arrays
 from .._fits.line import fit
 from .._fits.polynomial import fit_polynomial
 from .._input.together import together
-from ._arrays import as_numbers, rounded, without_masked_rows
+from ._arrays import as_numbers, fit_plain, rounded, without_masked_rows
 
 _original: Any = np.polyfit
 _SLOPE, _INTERCEPT = int(Field.SLOPE), int(Field.INTERCEPT)

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .._base.errors import Status
 from .._base.options import Options, check_choice
 from .._base.wide import WIDE
-from .._core import Field, fit_plain
+from .._core import Field
 from .._fits.line import fit
 from .._input.column import Column
 from .._input.door import as_column, as_floats
@@ -22,7 +22,7 @@ from .._input.variables import PLAIN
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
 from .._sources.driver import fit_vectors
-from ._arrays import unmasked_rows
+from ._arrays import fit_plain, unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _POLICIES = ("propagate", "omit", "raise")

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._base.errors import Status
 from .._base.options import Options
-from .._core import fit_plain
 from .._input.column import Column
 from .._input.door import as_column
 from .._input.observations import Observations
@@ -16,7 +15,7 @@ from .._input.together import together
 from .._input.variables import PLAIN
 from .._results.line_fit import LineFit
 from .._sources.driver import fit_vectors
-from ._arrays import unmasked_rows
+from ._arrays import fit_plain, unmasked_rows
 
 
 def _error(message: str) -> Exception:

@@ -1,6 +1,4 @@
 # The moments of a stretch of rows, block by block, with the next block prefetched meanwhile.
-from libc.math cimport isfinite
-
 from ..arith.double_double cimport dd
 from ..arith.moments cimport Moments, clear_moments, merge
 from ..read.columns cimport ColumnView, row_address
@@ -9,8 +7,8 @@ from ..simd.kernels cimport (
     FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, FR_FLOAT32, FR_FLOAT64, Pilot, Rows, Sums, simd,
 )
 from .block cimport (
-    SAMPLES, Centred, block_moments, centre_sums, forecast_pilot, has_forecast, kept_digits,
-    sample_pilot, set_range, set_sums, update_forecast,
+    SAMPLES, block_moments, forecast_pilot, has_forecast, sample_pilot, took_one_sweep,
+    update_forecast,
 )
 
 
@@ -62,19 +60,12 @@ cdef bint stored_block_moments(const Inputs* inputs, int form, Py_ssize_t start,
     aim_ahead(&reader.ahead, 1, &inputs.y, start, BLOCK_ROWS, True)
     simd.sweep_stored(form, row_address(&inputs.x, start), row_address(&inputs.y, start),
                       BLOCK_ROWS, &pilot, &reader.ahead, &sums)
-    if not isfinite(sums.dd + sums.ee):
-        return False
-    cdef Centred c = centre_sums(&sums, &pilot)
-    clear_moments(m)
-    set_range(&m.x, sums.x_min, sums.x_max, NULL, NULL, 0, dd(0, 0), NULL)
-    set_range(&m.y, sums.y_min, sums.y_max, NULL, NULL, 0, dd(0, 0), NULL)
-    set_sums(m, BLOCK_ROWS, sums.w, &pilot, &c, dd(0, 0), dd(0, 0))
-    return m.x.exponent == m.y.exponent == 0 and kept_digits(&sums, &pilot, &c)
+    return took_one_sweep(&sums, &pilot, dd(0, 0), dd(0, 0), m)
 
 
 cdef void read_block_moments(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, Reader* reader,
                              const Moments* total, Moments* m) noexcept nogil:
-    cdef bint unscreened = not reader.expects_gaps
+    cdef bint unscreened = not reader.expects_gaps or inputs.w.data == NULL
     cdef Rows* buffers = &reader.buffers
     read_rows(inputs, start, n, True, reader)
     aim_ahead(&reader.ahead, 0, &inputs.x, start, n, unscreened and reader.rows.x != buffers.x)

@@ -3,17 +3,17 @@
 # One sweep sums the block about a pilot line. That is forecast from the blocks before or, failing
 # that, found from a few sampled rows, which costs more: reading ahead upsets the CPU's prefetcher.
 # The sums themselves show whether it was enough: if they cancel, overflow or hold a NaN, the
-# block, now in cache, is screened, rescaled or swept again about a better line.
+# block, now in cache, is swept again: past its gaps, screened, rescaled or about a better line.
 from libc.math cimport fabs, isfinite
 from libc.string cimport memcmp
 
 from ..arith.double_double cimport (
     DD, NEGLIGIBLE, dd, dd_add, dd_div, dd_neg, dd_sub, dd_times, two_sum,
 )
-from ..arith.moments cimport Margin, Moments, clear_moments, mean_gap
+from ..arith.moments cimport Margin, Moments, clear_moments, mean_gap, place_mean
 from ..arith.scaling cimport SAFE_HIGH, SAFE_LOW, safe_exponent, scaled_down
 from ..read.rows cimport Forecast, Reader, screen_rows
-from ..simd.kernels cimport Pilot, Rows, Sums, simd
+from ..simd.kernels cimport FR_SAW_MISSING, Pilot, Rows, Sums, simd
 
 # How far a raw sum of squares may exceed the centred one, and the residual one.
 cdef double CENTRING_LOSS = 2.25, RESIDUAL_LOSS = 128
@@ -86,6 +86,21 @@ cdef void update_forecast(Forecast* f, const Moments* m) noexcept nogil:
         f.slope = 0
 
 
+cdef struct Centred:
+    # A sweep's sums, moved to the block's mean and turned back from e to y.
+    DD dx, dy  # the mean, measured from the pilot's point
+    DD sxx, sxy, syy
+    double slope, sse
+
+
+cdef inline void set_sums(Moments* m, Py_ssize_t n, double weight, const Pilot* pilot,
+                          const Centred* c, DD x_origin, DD y_origin) noexcept nogil:
+    m.n, m.weight = n, dd(weight, 0)
+    m.sxx, m.sxy, m.syy = c.sxx, c.sxy, c.syy
+    place_mean(&m.x, x_origin, pilot.x, c.dx)
+    place_mean(&m.y, y_origin, pilot.y, c.dy)
+
+
 cdef inline void first_sweep(const Reader* reader, Pilot* pilot, Sums* sums) noexcept nogil:
     if has_forecast(reader):
         pilot[0] = forecast_pilot(&reader.forecast, reader.x_origin, reader.y_origin)
@@ -94,7 +109,7 @@ cdef inline void first_sweep(const Reader* reader, Pilot* pilot, Sums* sums) noe
     simd.sweep(&reader.rows, pilot, &reader.ahead, sums)
 
 
-cdef Centred centre_sums(const Sums* sums, const Pilot* pilot) noexcept nogil:
+cdef inline Centred centre_sums(const Sums* sums, const Pilot* pilot) noexcept nogil:
     cdef Centred c
     cdef double b = pilot.slope
     c.dx = dd_div(dd(sums.d, 0), dd(sums.w, 0))
@@ -113,7 +128,7 @@ cdef Centred centre_sums(const Sums* sums, const Pilot* pilot) noexcept nogil:
     return c
 
 
-cdef bint kept_digits(const Sums* sums, const Pilot* pilot, const Centred* c) noexcept nogil:
+cdef inline bint kept_digits(const Sums* sums, const Pilot* pilot, const Centred* c) noexcept nogil:
     # Moving to the mean takes this share of sqrt(Sxx Syy), squared, off a sum as small as r.
     cdef double cross_loss = (sums.dd / c.sxx.hi - 1) * (sums.ee / c.syy.hi - 1)
     if cross_loss > 0.1 + (c.sxy.hi / c.sxx.hi) * (c.sxy.hi / c.syy.hi):
@@ -169,7 +184,7 @@ cdef void move_origins(Reader* reader) noexcept nogil:
     move_origin(rows.y, rows.y_lo, rows.n, row, &reader.y_origin)
 
 
-cdef void set_range(Margin* margin, double low, double high, const double* hi, const double* lo,
+cdef inline void set_range(Margin* margin, double low, double high, const double* hi, const double* lo,
                     Py_ssize_t n, DD origin, const Margin* earlier) noexcept nogil:
     """The low halves are searched only if the block may hold an extreme of all the rows."""
     cdef double below = 0, above = 0, slack = 2.0 ** 15  # several ulps of any 64-bit integer
@@ -189,6 +204,54 @@ cdef void set_range(Margin* margin, double low, double high, const double* hi, c
     margin.exponent = safe_exponent(max(-low, high))
 
 
+cdef bint took_one_sweep(const Sums* sums, const Pilot* pilot, DD x_origin, DD y_origin,
+                         Moments* m) noexcept nogil:
+    """Of rows with no weights or low halves. False if `block_moments` would do more."""
+    if not (isfinite(sums.dd + sums.ee) and sums.w > 0):
+        return False
+    cdef Centred c = centre_sums(sums, pilot)
+    clear_moments(m)
+    set_range(&m.x, sums.x_min, sums.x_max, NULL, NULL, 0, x_origin, NULL)
+    set_range(&m.y, sums.y_min, sums.y_max, NULL, NULL, 0, y_origin, NULL)
+    set_sums(m, <Py_ssize_t>sums.w, sums.w, pilot, &c, x_origin, y_origin)
+    return m.x.exponent == m.y.exponent == 0 and kept_digits(sums, pilot, &c)
+
+
+cdef bint sample_past_gaps(const Rows* rows, Pilot* pilot) noexcept nogil:
+    """As `sample_pilot`, but a gap gives way to the next row. False if it found none."""
+    cdef Py_ssize_t count = min(rows.n, <Py_ssize_t>SAMPLES), step = rows.n // count
+    cdef Py_ssize_t first = (rows.n - 1 - (count - 1) * step) // 2, k, i
+    cdef double[SAMPLES] x, y
+    cdef Rows samples
+    samples.x, samples.y, samples.w, samples.n = x, y, NULL, 0
+    for k in range(count):
+        for i in range(first + k * step, min(first + (k + 1) * step, rows.n)):
+            if rows.x[i] == rows.x[i] and rows.y[i] == rows.y[i]:
+                x[samples.n], y[samples.n], samples.n = rows.x[i], rows.y[i], samples.n + 1
+                break
+    if samples.n:
+        pilot[0] = sample_pilot(&samples)
+    return samples.n > 0
+
+
+cdef bint swept_past_gaps(Reader* reader, Moments* m) noexcept nogil:
+    """Without packing the other rows together first. False if they need that."""
+    cdef Pilot pilot
+    cdef Sums sums
+    if has_forecast(reader):
+        pilot = forecast_pilot(&reader.forecast, reader.x_origin, reader.y_origin)
+    elif not sample_past_gaps(&reader.rows, &pilot):
+        return False
+    simd.sweep_present(&reader.rows, &pilot, &reader.ahead, &sums)
+    if not took_one_sweep(&sums, &pilot, reader.x_origin, reader.y_origin, m):
+        clear_moments(m)
+        return False
+    reader.expects_gaps = m.n < reader.rows.n
+    if reader.expects_gaps:
+        m.saw = screen_rows(reader) if reader.has_masks else FR_SAW_MISSING
+    return True
+
+
 cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexcept nogil:
     """The moments of the reader's block, fit for merging into `total`."""
     cdef const Moments* earlier = total if total.n else NULL
@@ -205,6 +268,8 @@ cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexce
         first_sweep(reader, &pilot, &sums)
         doubtful = not (isfinite(sums.dd + sums.ee) and sums.w_min > 0)
     if doubtful:
+        if not wide and rows.w == NULL and swept_past_gaps(reader, m):
+            return
         m.saw = screen_rows(reader)
         if rows.n == 0:
             return

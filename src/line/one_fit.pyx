@@ -2,65 +2,73 @@
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.mem cimport PyMem_RawFree
-from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, merge
-from ..read.columns cimport Source, common_length, view_float64
+from ..read.columns cimport AS_PRECISION, Source, common_length, view_numbers
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, inputs_of
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
-from ..simd.kernels cimport FR_OK
-from .accumulate cimport CHUNK_ROWS, accumulate, chunk_rows_for
+from ..simd.kernels cimport FR_FLOAT64, FR_MISSING_VALUES, FR_OK, FR_SAW_NEGATIVE_WEIGHT, Rules
+from .accumulate cimport accumulate, chunk_rows_for
 from .solution cimport Solution
-from .solve cimport SolvedLine, line_rules, solve
-
-cdef object empty
-
-from numpy import empty
+from .solve cimport line_rules, solve
 
 
 cdef enum:
     THREADED_ROWS = 2 * COST_PER_THREAD
 
 
+cdef Moments chunk_moments(const Inputs* inputs, Py_ssize_t n, Py_ssize_t chunk,
+                           double* scratch) noexcept nogil:
+    cdef Reader reader
+    cdef Moments moments
+    cdef Py_ssize_t size = chunk_rows_for(n)
+    init_reader(&reader, scratch, min(n, <Py_ssize_t>BLOCK_ROWS))
+    accumulate(inputs, chunk * size, min((chunk + 1) * size, n), &reader, &moments)
+    return moments
+
+
+cdef inline Py_ssize_t scratch_for(Py_ssize_t n) noexcept nogil:
+    return BUFFERS_PER_ROW * min(n, <Py_ssize_t>BLOCK_ROWS)
+
+
+cdef Solution solution_of(const Moments* total, Rules rules):
+    cdef Solution solution = Solution.__new__(Solution)
+    solve(total, rules, &solution.line)
+    return solution
+
+
 @cython.final
 cdef class LineJob(Job):
     cdef tuple sources
     cdef Inputs inputs
-    cdef Py_ssize_t n, chunk_rows, capacity
-    cdef Moments first
-    cdef uint8_t[:, ::1] others  # records; a view is slow to make, so one chunk has none
+    cdef Moments* chunks
 
-    def __cinit__(self, Source x not None, Source y not None, Source weights):
+    def __init__(self, Source x not None, Source y not None, Source weights):
         self.sources = (x, y, weights)
-        self.inputs = inputs_of(x, y, weights)
-        self.n = self.cost = common_length(x, y, weights)
-        self.chunk_rows = chunk_rows_for(self.n)
-        self.tasks = ceil_div(self.n, self.chunk_rows)
-        self.capacity = min(self.n, <Py_ssize_t>BLOCK_ROWS)
-        self.scratch_doubles = BUFFERS_PER_ROW * self.capacity
-        if self.tasks > 1:
-            self.others = empty((self.tasks - 1, sizeof(Moments)), "u1")
+        self.aim(inputs_of(x, y, weights), common_length(x, y, weights))
+
+    def __dealloc__(self):
+        PyMem_RawFree(self.chunks)
+
+    cdef int aim(self, Inputs inputs, Py_ssize_t n) except -1:
+        cdef Py_ssize_t tasks = ceil_div(n, chunk_rows_for(n)), size = tasks * sizeof(Moments)
+        self.chunks = <Moments*>memset(allocate(size), 0, size)
+        self.inputs, self.cost, self.tasks, self.scratch_doubles = inputs, n, tasks, scratch_for(n)
+        return 0
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Reader reader
-        cdef Moments chunk
-        cdef Py_ssize_t start = task * self.chunk_rows
-        init_reader(&reader, scratch, self.capacity)
-        accumulate(&self.inputs, start, min(start + self.chunk_rows, self.n), &reader, &chunk)
-        if task:
-            (<Moments*>&self.others[task - 1, 0])[0] = chunk
-        else:
-            self.first = chunk
-        return chunk.saw
+        self.chunks[task] = chunk_moments(&self.inputs, self.cost, task, scratch)
+        return self.chunks[task].saw
 
     cdef Moments total(self):
-        cdef Moments total = self.first
+        cdef Moments total
         cdef Py_ssize_t task
-        for task in range(1, self.tasks):
-            merge(&total, <Moments*>&self.others[task - 1, 0])
+        memset(&total, 0, sizeof(Moments))
+        for task in range(self.tasks):
+            merge(&total, &self.chunks[task])
         return total
 
     def record(self):
@@ -68,51 +76,71 @@ cdef class LineJob(Job):
         return (<char*>&total)[:sizeof(Moments)]
 
     def solution(self, bint has_intercept, bint omits_missing):
-        cdef Solution solution = Solution.__new__(Solution)
         cdef Moments total = self.total()
-        solve(&total, line_rules(has_intercept, omits_missing), &solution.line)
-        return solution
+        return solution_of(&total, line_rules(has_intercept, omits_missing))
 
 
-cdef void fit_chunks(const Inputs* inputs, Py_ssize_t n, double* memory,
-                     SolvedLine* line) noexcept nogil:
-    cdef Reader reader
-    cdef Moments moments, chunk
+cdef int sum_alone(const Inputs* inputs, Py_ssize_t n, Moments* total) except -1:
+    """As LineJob, without its set-up."""
+    cdef double* scratch = <double*>allocate(scratch_for(n) * sizeof(double))
+    cdef Moments chunk
     cdef Py_ssize_t k
-    init_reader(&reader, memory, min(n, <Py_ssize_t>BLOCK_ROWS))
-    accumulate(inputs, 0, min(n, <Py_ssize_t>CHUNK_ROWS), &reader, &moments)
-    for k in range(1, ceil_div(n, CHUNK_ROWS)):
-        accumulate(inputs, k * CHUNK_ROWS, min(n, (k + 1) * CHUNK_ROWS), &reader, &chunk)
-        merge(&moments, &chunk)
-    solve(&moments, line_rules(True, False), line)
-
-
-cdef Solution fit_inputs(const Inputs* inputs, Py_ssize_t n):
-    cdef Solution solution = Solution.__new__(Solution)
-    cdef double* memory = <double*>allocate(
-        BUFFERS_PER_ROW * min(n, <Py_ssize_t>BLOCK_ROWS) * sizeof(double))
     with nogil:
-        fit_chunks(inputs, n, memory, &solution.line)
-    PyMem_RawFree(memory)
-    return solution if solution.line.status == FR_OK else None
+        total[0] = chunk_moments(inputs, n, 0, scratch)
+        for k in range(1, ceil_div(n, chunk_rows_for(n))):
+            chunk = chunk_moments(inputs, n, k, scratch)
+            merge(total, &chunk)
+    PyMem_RawFree(scratch)
+    return 0
 
 
-def fit_plain(x, y):
-    """LineJob's answer without its set-up, for clean float64 that is too short for threads.
+cdef inline bint are_usual(intercept, nan_policy, workers):
+    return ((intercept is True or intercept is False)
+            and type(nan_policy) is str and nan_policy in ("raise", "omit", "propagate")
+            and (workers is None or (type(workers) is int and (workers > 0 or workers == -1))))
 
-    For any other input it is None.
+
+def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run):
+    """The line of plain 1-D arrays; a sigma may be one float. Long ones go to run(job, workers).
+
+    It is None for any other input or options, and for a fit that has something to raise.
     """
-    cdef Py_buffer x_view, y_view
-    cdef Inputs inputs
-    memset(&inputs, 0, sizeof(Inputs))
-    memset(&x_view, 0, sizeof(Py_buffer))  # releasing an empty view does nothing
-    y_view = x_view
-    try:
-        if (view_float64(x, 1, &x_view, &inputs.x)
-                and view_float64(y, 1, &y_view, &inputs.y)
-                and x_view.shape[0] == y_view.shape[0] < THREADED_ROWS):
-            return fit_inputs(&inputs, x_view.shape[0])
+    if not are_usual(intercept, nan_policy, workers):
         return None
+    cdef Py_buffer[3] views
+    cdef Inputs inputs
+    cdef Moments total
+    cdef Py_ssize_t n, k
+    cdef double sigma
+    cdef LineJob job
+    memset(&inputs, 0, sizeof(Inputs))
+    memset(views, 0, sizeof(views))  # releasing an empty view does nothing
+    try:
+        if not (view_numbers(x, 1, &views[0], &inputs.x)
+                and view_numbers(y, 1, &views[1], &inputs.y)
+                and views[0].shape[0] == views[1].shape[0]):
+            return None
+        n = views[0].shape[0]
+        if is_sigma and type(weights) is float:
+            sigma = weights
+            inputs.w.data, inputs.w.itemsize, inputs.w.kind = <char*>&sigma, 8, FR_FLOAT64
+        elif weights is not None and not (view_numbers(weights, 1, &views[2], &inputs.w)
+                                          and views[2].shape[0] == n):
+            return None
+        if is_sigma:
+            inputs.w.coding = AS_PRECISION
+        if n < THREADED_ROWS:
+            sum_alone(&inputs, n, &total)
+        else:
+            job = LineJob.__new__(LineJob)
+            job.aim(inputs, n)
+            run(job, None if workers == -1 else workers)
+            total = job.total()
     finally:
-        PyBuffer_Release(&x_view)
-        PyBuffer_Release(&y_view)
+        for k in range(3):
+            PyBuffer_Release(&views[k])
+    if total.saw and (total.saw & FR_SAW_NEGATIVE_WEIGHT or nan_policy == "raise"):
+        return None
+    cdef Solution solution = solution_of(
+        &total, line_rules(intercept, total.saw and nan_policy == "omit"))
+    return solution if solution.line.status in (FR_OK, FR_MISSING_VALUES) else None

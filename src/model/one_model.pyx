@@ -126,7 +126,7 @@ cdef class ModelJob(Job):
                 is_final = review_pass(&self.gatherer, &self.rows)
             else:
                 begin_gathering(&self.gatherer, &self.rows)
-        self.raise_if_interrupted()
+        self.raise_if_failed(True)
         self.has_begun, self.tasks, self.parts = True, 0, None
         if not is_final:
             self.share_out()

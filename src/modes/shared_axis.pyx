@@ -137,7 +137,7 @@ cdef class SharedAxisJob(ModelsJob):
                 shared.lengths[0] = 1 / sqrt(shared.record.weight.hi)
                 for j in range(shared.form.predictors):
                     shared.lengths[j + 1] = 1 / sqrt(remainder_of(&shared.factor, j))
-        return self.raise_if_interrupted()
+        return self.raise_if_failed(True)
 
     def select_output(self, double[:, ::1] outcomes not None, double[:, ::1] designs not None):
         self.model.check(outcomes, designs, self.series, True)

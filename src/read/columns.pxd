@@ -54,8 +54,12 @@ cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t 
                          bint from_first, double* hi, double* lo, char* raw) noexcept nogil
 cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1
 cdef uint8_t[:, ::1] views_of(sources)
-cdef bint view_float64(array, int ndim, Py_buffer* view, ColumnView* column) noexcept
+cdef bint view_numbers(array, int ndim, Py_buffer* view, ColumnView* column) noexcept
 cdef Py_ssize_t check_sources(list sources, Py_ssize_t count) except -1
+
+
+cdef inline bint view_float64(array, int ndim, Py_buffer* view, ColumnView* column) noexcept:
+    return view_numbers(array, ndim, view, column) and column.kind == FR_FLOAT64
 
 
 cdef inline const void* row_address(const ColumnView* column, Py_ssize_t row) noexcept nogil:

@@ -3,7 +3,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, NAN, fabs, isinf
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memcpy, strcmp
+from libc.string cimport memcmp, memcpy
 
 from ..arith.double_double cimport DD, dd, two_sum
 from ..simd.kernels cimport (
@@ -222,18 +222,30 @@ cdef uint8_t[:, ::1] views_of(sources):
     return views
 
 
-cdef bint view_float64(array, int ndim, Py_buffer* view, ColumnView* column) noexcept:
-    """Acquires `view` if `array` is a plain float64 array, and points at its first column."""
+cdef int kind_of(const Py_buffer* view) noexcept:
+    """-1 unless it holds aligned numbers, of a usual type and in native order."""
+    cdef char code = view.format[0] if view.format[0] and not view.format[1] else 0
+    cdef Py_ssize_t size = view.itemsize
+    if code in b"bhilq":
+        return FR_INT64 if size == 8 else FR_INT8 + size // 2
+    if code in b"BHILQ":
+        return FR_UINT64 if size == 8 else FR_UINT8 + size // 2
+    return FR_FLOAT64 if code == b"d" else FR_FLOAT32 if code == b"f" else -1
+
+
+cdef bint view_numbers(array, int ndim, Py_buffer* view, ColumnView* column) noexcept:
+    """Acquires `view` if `array` is a plain array of them, and points at its first column."""
     if type(array) is not ndarray:
         return False
     try:
         PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
     except (ValueError, BufferError):  # a dtype that buffers cannot describe
         return False
-    if view.ndim != ndim or strcmp(view.format, "d") != 0:
+    if view.ndim != ndim or kind_of(view) < 0:
         PyBuffer_Release(view)
         return False
-    column.data, column.stride, column.itemsize = <const char*>view.buf, view.strides[0], 8
+    column.data, column.stride = <const char*>view.buf, view.strides[0]
+    column.itemsize, column.kind = view.itemsize, kind_of(view)
     return True
 
 

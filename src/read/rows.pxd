@@ -28,6 +28,7 @@ cdef struct Reader:
     Rows rows  # the current block: in the caller's arrays, or in `buffers`
     DD x_origin, y_origin
     bint expects_gaps
+    bint has_masks  # so a gap may be no fault
     Ahead ahead
     Forecast forecast
     Rows buffers
@@ -42,7 +43,7 @@ cdef inline void init_reader(Reader* reader, double* memory, Py_ssize_t capacity
     reader.buffers.w = memory + 4 * capacity
     reader.buffers.x_lo = memory + 5 * capacity
     reader.buffers.y_lo = memory + 6 * capacity
-    reader.expects_gaps = False
+    reader.expects_gaps = reader.has_masks = False
     reader.forecast.blocks = 0
     memset(&reader.ahead, 0, sizeof(Ahead))
 
@@ -62,6 +63,7 @@ cdef inline void read_rows(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n,
     cdef Rows* buffers = &reader.buffers
     cdef Stretch part
     rows.n, rows.w = n, NULL
+    reader.has_masks = inputs.x.mask_omits or inputs.y.mask_omits
     if inputs.w.data != NULL:
         rows.w = read_column(&inputs.w, start, n, False, buffers.w, buffers.x_lo, reader.raw).hi
     part = read_column(&inputs.x, start, n, from_first, buffers.x, buffers.x_lo, reader.raw)

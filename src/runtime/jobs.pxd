@@ -1,9 +1,9 @@
-from cpython.pythread cimport PyThread_type_lock
+from cpython.pythread cimport NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_type_lock
 from libc.stdint cimport uint8_t
 
 cdef enum:
     HUGE_PAGE = 1 << 21
-    COST_PER_THREAD = 150_000  # waking a helper pays once each thread gets this many rows
+    COST_PER_THREAD = 40_000  # a helper pays once each thread gets this many rows
 
 
 cdef class Job:
@@ -22,14 +22,24 @@ cdef class Job:
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
     cdef Py_ssize_t claim(self, int saw) noexcept nogil
     cdef bint is_stopped(self) noexcept nogil
-    cdef int raise_if_interrupted(self) except -1
+    cdef bint do_tasks(self) noexcept nogil
+    cdef int raise_if_failed(self, bint had_memory) except -1
 
 
 cdef class SlicedJob(Job):
     cdef Py_ssize_t start, stop
 
 
+cdef PyThread_type_lock new_lock() except NULL
 cdef int check_records(const uint8_t[:, ::1] records, Py_ssize_t count, size_t size) except -1
+
+
+cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:
+    """Of one that is held for far less time than it takes to sleep and wake."""
+    for _ in range(64):
+        if PyThread_acquire_lock(lock, NOWAIT_LOCK):
+            return
+    PyThread_acquire_lock(lock, WAIT_LOCK)
 
 
 cdef inline bint was_stopped(void* job) noexcept nogil:

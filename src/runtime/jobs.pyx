@@ -1,15 +1,13 @@
 # Work that threads share. Tasks are cut by the data's shape alone and write to places of their
 # own, so the result does not depend on how many threads there are or on which takes what.
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree
-from cpython.pythread cimport (
-    WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
-    PyThread_release_lock,
-)
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock
 from cpython.time cimport monotonic
 from libc.stdint cimport uint8_t
 
-from .scratch cimport CACHE_LINE, allocate, line_aligned, remove_fences
+from .scratch cimport CACHE_LINE, line_aligned, remove_fences
 
 
 cdef extern from "pythread.h" nogil:
@@ -25,13 +23,18 @@ cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.02
 THREAD_COST = COST_PER_THREAD
 
 
+cdef PyThread_type_lock new_lock() except NULL:
+    cdef PyThread_type_lock lock = PyThread_allocate_lock()
+    if lock == NULL:
+        raise MemoryError
+    return lock
+
+
 cdef class Job:
     def __cinit__(self):
         self.owner = PyThread_get_thread_ident()
         self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
-        self.lock = PyThread_allocate_lock()
-        if self.lock == NULL:
-            raise MemoryError
+        self.lock = new_lock()
 
     def __dealloc__(self):
         if self.lock != NULL:
@@ -52,7 +55,7 @@ cdef class Job:
         return 0
 
     cdef Py_ssize_t claim(self, int saw) noexcept nogil:
-        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        acquire(self.lock)
         cdef Py_ssize_t task = self.claimed
         self.claimed += task < self.tasks
         self.saw |= saw
@@ -70,28 +73,55 @@ cdef class Job:
             self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
         return self.stopped
 
-    def stop(self):
-        """Abandons the job, and even the tasks that have begun."""
-        self.stopped = True
+    cdef bint do_tasks(self) noexcept nogil:
+        """Until none is left. Any number of threads may call this. False if memory ran out."""
+        cdef size_t size = self.scratch_doubles * sizeof(double) + CACHE_LINE
+        cdef void* memory = PyMem_RawMalloc(size)
+        if memory == NULL:
+            return False
+        cdef Py_ssize_t task = self.claim(0)
+        while task < self.tasks and not self.is_stopped():
+            task = self.claim(self.run(task, <double*>line_aligned(memory)))
+            remove_fences(memory, size)
+        PyMem_RawFree(memory)
+        return True
 
     def work(self):
-        """Does tasks until none is left. Any number of threads may call this at once."""
-        cdef size_t size = self.scratch_doubles * sizeof(double) + CACHE_LINE
-        cdef void* memory = allocate(size)
-        cdef Py_ssize_t task
-        try:
-            with nogil:
-                task = self.claim(0)
-                while task < self.tasks and not self.is_stopped():
-                    task = self.claim(self.run(task, <double*>line_aligned(memory)))
-                    remove_fences(memory, size)
-        finally:
-            PyMem_RawFree(memory)
-        self.raise_if_interrupted()
+        """Does it all on this thread."""
+        cdef bint had_memory
+        with nogil:
+            had_memory = self.do_tasks()
+        self.raise_if_failed(had_memory)
 
-    cdef int raise_if_interrupted(self) except -1:
-        if self.interruption is not None and PyThread_get_thread_ident() == self.owner:
+    cdef int raise_if_failed(self, bint had_memory) except -1:
+        if not had_memory:
+            raise MemoryError(f"fastreg could not allocate {8 * self.scratch_doubles:,} bytes")
+        if self.interruption is not None:
             raise self.interruption
+        return 0
+
+
+@cython.final
+cdef class CallsJob(Job):
+    """Calls a function on each item. It stops at the first error."""
+
+    cdef object function
+    cdef readonly list results
+
+    def __cinit__(self, function, items):
+        self.function, self.results = function, list(items)
+        self.tasks, self.cost = len(self.results), COST_PER_THREAD * len(self.results)
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        with gil:
+            try:
+                self.results[task] = self.function(self.results[task])
+            except BaseException as error:
+                acquire(self.lock)
+                is_first, self.stopped = not self.stopped, True
+                PyThread_release_lock(self.lock)
+                if is_first:
+                    self.interruption = error
         return 0
 
 

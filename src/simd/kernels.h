@@ -366,6 +366,8 @@ typedef struct {
     const char *name;
     int lanes;
     void (*sweep)(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums);
+    void (*sweep_present)(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead,
+                          fr_sums *sums);
     void (*sweep_stored)(int form, const void *x, const void *y, ptrdiff_t n, const fr_pilot *pilot,
                          const fr_ahead *ahead, fr_sums *sums);
     int (*screen)(const fr_rows *rows, fr_rows *kept);

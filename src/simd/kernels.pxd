@@ -135,6 +135,7 @@ cdef extern from "kernels.h" nogil:
         const char* name
         int lanes
         void (*sweep)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
+        void (*sweep_present)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
         void (*sweep_stored)(int, const void*, const void*, Py_ssize_t, const Pilot*, const Ahead*,
                              Sums*) noexcept nogil
         int (*screen)(const Rows*, Rows*) noexcept nogil

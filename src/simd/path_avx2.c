@@ -30,6 +30,9 @@ typedef __m256d mask;
 #define v_at_most(a, b) _mm256_cmp_pd(a, b, _CMP_LE_OQ)
 #define v_equal(a, b) _mm256_cmp_pd(a, b, _CMP_EQ_OQ)
 #define v_select(m, yes, no) _mm256_blendv_pd(no, yes, m)
+#define v_either_nan(a, b) _mm256_cmp_pd(a, b, _CMP_UNORD_Q)
+#define v_or_nan _mm256_or_pd
+#define v_unless _mm256_andnot_pd
 #define m_and _mm256_and_pd
 #define m_or _mm256_or_pd
 #define m_bits _mm256_movemask_pd

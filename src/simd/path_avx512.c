@@ -30,6 +30,7 @@ typedef __mmask8 mask;
 #define v_at_most(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
 #define v_equal(a, b) _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ)
 #define v_select(m, yes, no) _mm512_mask_blend_pd(m, no, yes)
+#define v_either_nan(a, b) _mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q)
 #define m_and(a, b) ((mask)((a) & (b)))
 #define m_or(a, b) ((mask)((a) | (b)))
 #define m_bits(m) ((int)(m))

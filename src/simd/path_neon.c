@@ -13,6 +13,8 @@ typedef float64x2_t vec;
 #define v_mul vmulq_f64
 #define v_min vminq_f64
 #define v_max vmaxq_f64
+#define v_min_number vminnmq_f64
+#define v_max_number vmaxnmq_f64
 #define v_fma(a, b, c) vfmaq_f64(c, a, b)
 #define v_fnma(a, b, c) vfmsq_f64(c, a, b)
 #define v_div vdivq_f64
@@ -24,6 +26,8 @@ typedef uint64x2_t mask;
 #define v_at_most vcleq_f64
 #define v_equal vceqq_f64
 #define v_select vbslq_f64
+#define v_either_nan(a, b)                                                                         \
+    veorq_u64(vandq_u64(vceqq_f64(a, a), vceqq_f64(b, b)), vdupq_n_u64(~0ULL))
 #define m_and vandq_u64
 #define m_or vorrq_u64
 

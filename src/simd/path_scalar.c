@@ -26,6 +26,7 @@ typedef int mask;
 #define v_at_most(a, b) ((a) <= (b))
 #define v_equal(a, b) ((a) == (b))
 #define v_select(m, yes, no) ((m) ? (yes) : (no))
+#define v_either_nan(a, b) ((a) != (a) || (b) != (b))
 #define m_and(a, b) ((a) & (b))
 #define m_or(a, b) ((a) | (b))
 #define m_bits(m) (m)

@@ -21,6 +21,9 @@ typedef __m128d mask;
 #define v_less _mm_cmplt_pd
 #define v_at_most _mm_cmple_pd
 #define v_equal _mm_cmpeq_pd
+#define v_either_nan _mm_cmpunord_pd
+#define v_or_nan _mm_or_pd
+#define v_unless _mm_andnot_pd
 #define m_and _mm_and_pd
 #define m_or _mm_or_pd
 #define m_bits _mm_movemask_pd

@@ -5,7 +5,7 @@
    straight the data are. */
 
 /* Plain sums run over this many vectors, which bounds their rounding error; runs add exactly. */
-#define RUN 8
+#define RUN 16
 
 typedef struct {
     vec w, d, e, dd, de, ee;
@@ -15,14 +15,37 @@ typedef struct {
     vec x_min, x_max, y_min, y_max, w_min;
 } extremes;
 
+/* Compilers keep eight of these in half as many vectors as doubles would take. */
 typedef struct {
-    vec minus_x, minus_y, y_lo, slope;
+    float low[8], high[8];
+} float_extremes;
+
+INLINE void see_eight_floats(float_extremes *seen, const float *values)
+{
+    NOT_UNROLLED
+    for (int k = 0; k < 8; k++) {
+        seen->low[k] = seen->low[k] < values[k] ? seen->low[k] : values[k];
+        seen->high[k] = seen->high[k] > values[k] ? seen->high[k] : values[k];
+    }
+}
+
+INLINE void put_extremes(const float_extremes *seen, double *low, double *high)
+{
+    for (int k = 0; k < 8; k++) {
+        *low = seen->low[k] < *low ? seen->low[k] : *low;
+        *high = seen->high[k] > *high ? seen->high[k] : *high;
+    }
+}
+
+typedef struct {
+    vec x, y, y_lo, slope;
 } pilot_lanes;
 
-/* Adds rows i to i + LANES. `live` is NULL, or holds 0 for the lanes that are padding. */
+/* Adds rows i to i + LANES. `live` is NULL, or holds 0 for the lanes that are padding. If it
+   `skips` the rows that have a NaN, it counts the others in w. */
 INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
                        const pilot_lanes *pilot, run_sums *s, extremes *seen, const int weighted,
-                       const int sloped, const int form)
+                       const int sloped, const int form, const int skips)
 {
     vec point[2], d, e;
     if (form == FR_AS_PAIRS) {
@@ -34,13 +57,18 @@ INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
         point[0] = v_load(rows->x + i);
         point[1] = v_load(rows->y + i);
     }
-    const vec x = point[0], y = point[1];
-    seen->x_min = v_min(seen->x_min, x);
-    seen->x_max = v_max(seen->x_max, x);
-    seen->y_min = v_min(seen->y_min, y);
-    seen->y_max = v_max(seen->y_max, y);
+    const mask gap = v_either_nan(point[0], point[1]);
+    const vec x = skips ? v_or_nan(gap, point[0]) : point[0];
+    const vec y = skips ? v_or_nan(gap, point[1]) : point[1];
+    if (form != FR_AS_FLOATS) {
+        seen->x_min = v_min_number(x, seen->x_min);
+        seen->x_max = v_max_number(x, seen->x_max);
+        seen->y_min = v_min_number(y, seen->y_min);
+        seen->y_max = v_max_number(y, seen->y_max);
+    }
     if (sloped) {
-        pair dx = two_sum(x, pilot->minus_x), dy = two_sum(y, pilot->minus_y);
+        pair dx = two_sum(x, v_sub(v_set(-0.0), pilot->x));
+        pair dy = two_sum(y, v_sub(v_set(-0.0), pilot->y));
         vec rise = v_sub(dy.hi, pilot->y_lo);
         dy.lo = v_add(dy.lo, v_sub(v_sub(dy.hi, rise), pilot->y_lo));
         if (rows->x_lo)
@@ -50,8 +78,13 @@ INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
         d = dx.hi;
         e = v_add(exact_fnma(pilot->slope, d, rise), v_fnma(pilot->slope, dx.lo, dy.lo));
     } else {
-        d = v_add(x, pilot->minus_x);
-        e = v_add(y, pilot->minus_y);
+        d = v_sub(x, pilot->x);
+        e = v_sub(y, pilot->y);
+    }
+    if (skips) {
+        d = v_unless(gap, d);
+        e = v_unless(gap, e);
+        s->w = v_add(s->w, v_unless(gap, live ? v_load(live) : v_set(1.0)));
     }
     vec wd = d, we = e;
     if (weighted || live) {
@@ -59,7 +92,8 @@ INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
         seen->w_min = v_min(seen->w_min, w);
         if (live)
             w = v_mul(w, v_load(live));
-        s->w = v_add(s->w, w);
+        if (!skips)
+            s->w = v_add(s->w, w);
         wd = v_mul(w, d);
         we = v_mul(w, e);
     }
@@ -107,15 +141,20 @@ INLINE void prefetch_eight_rows(fr_ahead *ahead, const int column)
 }
 
 INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead, fr_sums *out,
-                     const int weighted, const int sloped, const int form)
+                     const int weighted, const int sloped, const int form, const int skips)
 {
     const fr_rows rows = *block;
     const vec zero = v_set(0.0), top = v_set(HUGE_VAL), bottom = v_set(-HUGE_VAL);
-    const pilot_lanes pilot = {v_set(-line->x), v_set(-line->y), v_set(line->y_lo),
+    const pilot_lanes pilot = {v_set(line->x), v_set(line->y), v_set(line->y_lo),
                                v_set(line->slope)};
     const ptrdiff_t whole = rows.n - rows.n % LANES, runs = rows.n - rows.n % (RUN * LANES);
     extremes seen = {top, bottom, top, bottom, top};
     run_sums s = {zero, zero, zero, zero, zero, zero};
+    float_extremes xs, ys;
+    for (int k = 0; k < 8; k++) {
+        xs.low[k] = ys.low[k] = HUGE_VALF;
+        xs.high[k] = ys.high[k] = -HUGE_VALF;
+    }
 
     /* The odd rows first: less than a run. */
     if (whole < rows.n) {
@@ -129,24 +168,31 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
                               LANES};
         for (int k = 0; k < LANES; k++)
             live[k] = whole + k < rows.n;
-        sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped, FR_AS_DOUBLES);
+        sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped, FR_AS_DOUBLES, skips);
     }
     for (ptrdiff_t i = runs; i < whole; i += LANES)
-        sweep_step(&rows, i, NULL, &pilot, &s, &seen, weighted, sloped, form);
+        sweep_step(&rows, i, NULL, &pilot, &s, &seen, weighted, sloped, form, skips);
     pair w = {s.w, zero}, d = {s.d, zero}, e = {s.e, zero};
     pair dd = {s.dd, zero}, de = {s.de, zero}, ee = {s.ee, zero};
 
-    for (ptrdiff_t i = 0; i < runs; i += RUN * LANES) {
-        s.w = s.d = s.e = s.dd = s.de = s.ee = v_set(-0.0); /* which the compiler need not add */
-        UNROLLED
-        for (int k = 0; k < RUN * LANES; k += LANES) {
-            if (k % 8 == 0) {
-                prefetch_eight_rows(&ahead, 0);
-                prefetch_eight_rows(&ahead, 1);
-                if (weighted)
-                    prefetch_eight_rows(&ahead, 2);
+    for (ptrdiff_t i = 0; i < runs;) {
+        s.d = s.e = s.dd = s.de = s.ee = zero;
+        if (weighted)
+            s.w = zero;
+        /* Unrolled further, GCC puts off the additions and spills their terms. */
+        NOT_UNROLLED
+        for (const ptrdiff_t stop = i + RUN * LANES; i < stop; i += 8) {
+            prefetch_eight_rows(&ahead, 0);
+            prefetch_eight_rows(&ahead, 1);
+            if (weighted)
+                prefetch_eight_rows(&ahead, 2);
+            if (form == FR_AS_FLOATS) {
+                see_eight_floats(&xs, (const float *)rows.x + i);
+                see_eight_floats(&ys, (const float *)rows.y + i);
             }
-            sweep_step(&rows, i + k, NULL, &pilot, &s, &seen, weighted, sloped, form);
+            UNROLLED
+            for (int k = 0; k < 8; k += LANES)
+                sweep_step(&rows, i + k, NULL, &pilot, &s, &seen, weighted, sloped, form, skips);
         }
         if (weighted)
             add_term(&w, s.w);
@@ -156,7 +202,7 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
         add_term(&de, s.de);
         add_term(&ee, s.ee);
     }
-    out->w = weighted ? lane_total(w) : (double)rows.n;
+    out->w = weighted ? lane_total(w) : skips ? lane_total(pair_of(s.w)) : (double)rows.n;
     out->d = lane_total(d);
     out->e = lane_total(e);
     out->dd = lane_total(dd);
@@ -167,28 +213,42 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
     out->y_min = lane_extreme(seen.y_min, 0);
     out->y_max = lane_extreme(seen.y_max, 1);
     out->w_min = weighted ? lane_extreme(seen.w_min, 0) : 1.0;
+    if (form == FR_AS_FLOATS) {
+        put_extremes(&xs, &out->x_min, &out->x_max);
+        put_extremes(&ys, &out->y_min, &out->y_max);
+    }
 }
 
 static void sweep(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums)
 {
     if (pilot->slope == 0 && !rows->w)
-        sweep_as(rows, pilot, *ahead, sums, 0, 0, FR_AS_DOUBLES);
+        sweep_as(rows, pilot, *ahead, sums, 0, 0, FR_AS_DOUBLES, 0);
     else if (pilot->slope == 0)
-        sweep_as(rows, pilot, *ahead, sums, 1, 0, FR_AS_DOUBLES);
+        sweep_as(rows, pilot, *ahead, sums, 1, 0, FR_AS_DOUBLES, 0);
     else if (!rows->w)
-        sweep_as(rows, pilot, *ahead, sums, 0, 1, FR_AS_DOUBLES);
+        sweep_as(rows, pilot, *ahead, sums, 0, 1, FR_AS_DOUBLES, 0);
     else
-        sweep_as(rows, pilot, *ahead, sums, 1, 1, FR_AS_DOUBLES);
+        sweep_as(rows, pilot, *ahead, sums, 1, 1, FR_AS_DOUBLES, 0);
 }
 
-/* The same sums, to the bit, about a level pilot. x and y are aligned to 8 bytes, and n is a
-   whole number of vectors. */
+/* Of the rows that have no NaN, without weights. w is their count. */
+static void sweep_present(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead,
+                          fr_sums *sums)
+{
+    if (pilot->slope == 0)
+        sweep_as(rows, pilot, *ahead, sums, 0, 0, FR_AS_DOUBLES, 1);
+    else
+        sweep_as(rows, pilot, *ahead, sums, 0, 1, FR_AS_DOUBLES, 1);
+}
+
+/* The sums of `sweep`, to the bit, about a level pilot. x and y are aligned to 8 bytes, and n is a
+   whole number of runs. */
 static void sweep_stored(int form, const void *x, const void *y, ptrdiff_t n, const fr_pilot *pilot,
                          const fr_ahead *ahead, fr_sums *sums)
 {
-    const fr_rows rows = {(double *)x, (double *)y, NULL, NULL, NULL, NULL, n - n % LANES};
+    const fr_rows rows = {(double *)x, (double *)y, NULL, NULL, NULL, NULL, n - n % (RUN * LANES)};
     if (form == FR_AS_FLOATS)
-        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_FLOATS);
+        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_FLOATS, 0);
     else
-        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_PAIRS);
+        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_PAIRS, 0);
 }

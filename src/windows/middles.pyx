@@ -74,7 +74,7 @@ cdef void gather_line(Middles* m, const Segment* piece, Py_ssize_t at) noexcept 
     for k in range(3):
         aim_ahead(&reader.ahead, k, &views[(k + 1) % 3 or not m.stage.is_weighted], piece.start, n,
                   False)
-    reader.x_origin = reader.y_origin = dd(0, 0)
+    reader.x_origin, reader.y_origin, reader.has_masks = dd(0, 0), dd(0, 0), True
     reader.expects_gaps, reader.forecast.blocks, none.n = (
         rows.x_lo != NULL or rows.y_lo != NULL), 0, 0
     block_moments(reader, &none, m.gatherer.record)

@@ -1,0 +1,70 @@
+"""Sixteen threads need not have a core each to show how much work they repeat."""
+
+import time
+from statistics import median
+
+import numpy as np
+import pytest
+from targets import verdict
+
+from fastreg import fit, fit_multiple, fit_polynomial
+from fastreg.bench import timing, workloads
+
+N = 10_000_000
+
+
+def keys(count, n=N):
+    return workloads.random_keys(n, count)
+
+
+def predictors(n):
+    return dict(zip("abc", np.random.default_rng(2).standard_normal((3, n)), strict=True))
+
+
+def text_keys():
+    import pyarrow as pa
+
+    return pa.array([f"customer-{k:06}" for k in range(100_000)]).take(keys(100_000))
+
+
+WORK = {  # from x and y, the function, its arguments and its keywords
+    "1,000 groups": lambda x, y: (fit, (x, y), {"by": keys(1000)}),
+    "100,000 groups": lambda x, y: (fit, (x, y), {"by": keys(100_000)}),
+    "1,000,000 groups": lambda x, y: (fit, (x, y), {"by": keys(1_000_000)}),
+    "sorted groups": lambda x, y: (fit, (x, y), {"by": np.sort(keys(100_000))}),
+    "sparse keys": lambda x, y: (fit, (x, y), {"by": keys(100_000) * 1_000_003}),
+    "text keys": lambda x, y: (fit, (x, y), {"by": text_keys()}),
+    "weighted groups": lambda x, y: (fit, (x, y), {"by": keys(100_000), "weights": x}),
+    "straight groups": lambda x, y: (fit, (x, 2 * x + 1), {"by": keys(100_000)}),
+    "models by group": lambda x, y: (fit_multiple, (predictors(N), y), {"by": keys(50_000)}),
+    "models in 100 groups": lambda x, y: (fit_multiple, (predictors(N), y), {"by": keys(100)}),
+    "parabolas by group": lambda x, y: (fit_polynomial, (x, y, 2), {"by": keys(10_000)}),
+    "absorbed keys": lambda x, y: (fit_multiple, (predictors(N), y), {"absorb": keys(100_000)}),
+    "clusters": lambda x, y: (fit, (x, y), {"cluster": keys(10_000)}),
+    "windows by key": lambda x, y: (fit, (x, y), {"by": keys(2000), "window": 250}),
+    "axis": lambda x, y: (fit, (x[:100], y.reshape(100, -1)), {"axis": 0}),
+    "rolling": lambda x, y: (fit, (x, y), {"window": 250}),
+    "half-life": lambda x, y: (fit, (x, y), {"halflife": 50}),
+    "one model": lambda x, y: (fit_multiple, (predictors(N), y), {}),
+}
+
+
+def cpu_seconds(call):
+    start = time.process_time()
+    call()
+    return time.process_time() - start
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_scaling(report, xy, work):
+    function, arguments, keywords = WORK[work](*xy)
+    calls = {k: lambda k=k: function(*arguments, **keywords, workers=k) for k in (1, 2, 16)}
+    wall = timing.race({k: calls[k] for k in (1, 2)}, 3)
+    turns = [[cpu_seconds(calls[k]) for k in (1, 16)] for _ in range(5)]
+    one, many = map(median, zip(*turns, strict=True))
+    gain = wall[1] / wall[2]
+    report(
+        f"1 thread {timing.duration(wall[1])}; 2 are {gain:.2f} × as fast; "
+        f"target ≥ 1.6: {verdict(gain >= 1.6)}"
+    )
+    report(f"16 use {many / one:.2f} × the CPU time; target ≤ 1.5: {verdict(many <= 1.5 * one)}")

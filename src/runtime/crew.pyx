@@ -1,0 +1,157 @@
+# The helper threads. They take up jobs without the GIL, and stay awake briefly after each, since
+# waking one takes as long as fitting 100,000 rows and most jobs have another behind them.
+cimport cython
+from cpython.pythread cimport (
+    WAIT_LOCK, PyThread_acquire_lock, PyThread_free_lock, PyThread_release_lock,
+    PyThread_type_lock,
+)
+from cpython.time cimport monotonic
+
+from .jobs cimport Job, acquire, new_lock
+
+
+cdef extern from "pythread.h" nogil:
+    int PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, int heeds)
+
+
+cdef double LINGERING_SECONDS = 1e-4
+
+
+cdef struct Offer:
+    void* job
+    int seats
+    volatile int seated
+    bint is_awaited  # the last helper to leave must ring the alarm
+    PyThread_type_lock alarm
+    Offer* next
+
+
+cdef struct Sleeper:
+    PyThread_type_lock alarm
+    Sleeper* next
+
+
+cdef PyThread_type_lock new_alarm() except NULL:
+    """Acquiring it waits until another thread has released it."""
+    cdef PyThread_type_lock alarm = new_lock()
+    PyThread_acquire_lock(alarm, WAIT_LOCK)
+    return alarm
+
+
+@cython.final
+cdef class Crew:
+    cdef PyThread_type_lock lock  # of all the rest
+    cdef Offer* offers  # that have seats left
+    cdef Sleeper* sleepers
+    cdef volatile int seats  # in all the offers
+    cdef int idle  # helpers that are awake, with no job
+    cdef public int most_idle  # more would take CPUs from those that work
+    cdef bint is_dismissed
+
+    def __cinit__(self):
+        self.lock = new_lock()
+
+    def __dealloc__(self):
+        if self.lock != NULL:
+            PyThread_free_lock(self.lock)
+
+    cdef void unlock_and_wake(self) noexcept nogil:
+        """One sleeper if any is needed, who wakes the next."""
+        cdef Sleeper* sleeper = self.sleepers
+        if sleeper != NULL and (self.seats > self.idle or self.is_dismissed):
+            self.sleepers, self.idle = sleeper.next, self.idle + 1
+        else:
+            sleeper = NULL
+        PyThread_release_lock(self.lock)
+        if sleeper != NULL:
+            PyThread_release_lock(sleeper.alarm)
+
+    cdef void withdraw(self, Offer* offer) noexcept nogil:
+        cdef Offer** link = &self.offers
+        while link[0] != offer:
+            link = &link[0].next
+        link[0], self.seats, offer.seats = offer.next, self.seats - offer.seats, 0
+
+    cdef void help_with(self, Offer* offer) noexcept nogil:
+        """The lock is held before and after."""
+        offer.seats, offer.seated = offer.seats - 1, offer.seated + 1
+        self.seats, self.idle = self.seats - 1, self.idle - 1
+        if offer.seats == 0:
+            self.withdraw(offer)
+        self.unlock_and_wake()
+        (<Job>offer.job).do_tasks()  # one with no memory for its buffers claims none
+        acquire(self.lock)
+        if offer.seats:
+            self.withdraw(offer)
+        offer.seated, self.idle = offer.seated - 1, self.idle + 1
+        if offer.seated == 0 and offer.is_awaited:
+            PyThread_release_lock(offer.alarm)
+
+    def serve(self):
+        """A helper's whole life."""
+        cdef Sleeper own = Sleeper(new_alarm(), NULL)
+        cdef double bedtime = 0
+        with nogil:
+            acquire(self.lock)
+            self.idle += 1
+            while not self.is_dismissed:
+                if self.offers != NULL:
+                    self.help_with(self.offers)
+                    bedtime = monotonic() + LINGERING_SECONDS
+                    continue
+                if self.idle <= self.most_idle and monotonic() < bedtime:
+                    PyThread_release_lock(self.lock)
+                    while self.seats == 0 and monotonic() < bedtime:
+                        pass
+                else:
+                    own.next, self.sleepers, self.idle = self.sleepers, &own, self.idle - 1
+                    PyThread_release_lock(self.lock)
+                    PyThread_acquire_lock(own.alarm, WAIT_LOCK)
+                    bedtime = monotonic() + LINGERING_SECONDS
+                acquire(self.lock)
+            self.idle -= 1
+            self.unlock_and_wake()
+        PyThread_free_lock(own.alarm)
+
+    def dismiss(self):
+        """Each helper returns once it has left its job. Callers then work alone."""
+        with nogil:
+            acquire(self.lock)
+            self.is_dismissed = True
+            self.unlock_and_wake()
+
+    cdef void close(self, Offer* offer) noexcept nogil:
+        """Waits for the helpers that came in time, and listens for Ctrl-C meanwhile."""
+        cdef double bedtime = monotonic() + LINGERING_SECONDS
+        acquire(self.lock)
+        if offer.seats:
+            self.withdraw(offer)
+        cdef bint lingers = offer.seated <= self.most_idle
+        PyThread_release_lock(self.lock)
+        while lingers and offer.seated and monotonic() < bedtime:
+            pass
+        acquire(self.lock)
+        offer.is_awaited = offer.seated > 0
+        PyThread_release_lock(self.lock)
+        if offer.is_awaited:
+            while not PyThread_acquire_lock_timed(offer.alarm, 20_000, 0):
+                (<Job>offer.job).is_stopped()
+            acquire(self.lock)  # which the last one holds until it has done with the offer
+            PyThread_release_lock(self.lock)
+
+    def share(self, Job job not None, int helpers):
+        """Does the job, with up to so many helpers."""
+        cdef Offer offer
+        cdef bint had_memory
+        offer.job, offer.seats, offer.seated = <void*>job, max(helpers, 1), 0
+        offer.is_awaited, offer.alarm = False, new_alarm()
+        with nogil:
+            acquire(self.lock)
+            offer.next, self.offers, self.seats = self.offers, &offer, self.seats + offer.seats
+            self.unlock_and_wake()
+            had_memory = job.do_tasks()
+            if not had_memory:
+                job.stopped = True
+            self.close(&offer)
+        PyThread_free_lock(offer.alarm)
+        job.raise_if_failed(had_memory)
