@@ -96,6 +96,7 @@ SAW_NEGATIVE_WEIGHT: int
 HIGHEST_DEGREE: int
 SCATTERED_PREDICTORS: int
 ORDERED_ROWS: int
+MOST_GROUP_PARTS: int
 THREAD_COST: int
 KEY_MEANS_START: int
 SIGMA_LIMIT: float
@@ -199,37 +200,40 @@ class Numbering:
 class KeyMeans:
     def __init__(self, numbering: Numbering, table: Floats) -> None: ...
 
-class KeyMeansJob(Job):
-    def __init__(self, sources: Sequence[Source | None], means: KeyMeans, threads: int) -> None: ...
+class PlacesJob(Job):
+    def __init__(self, numbering: Numbering, listed: Integers, out: Integers) -> None: ...
+
+class WalkJob(Job):
+    def __init__(
+        self,
+        sources: Sequence[Source | None],
+        keys: Keys,
+        ranks: Ranks,
+        bounds: Integers | None,
+        parts: int,
+        threads: int,
+        *own: Any,
+    ) -> None: ...
+
+class KeyMeansJob(WalkJob): ...
 
 class SlicedJob(Job):
     def select_rows(self, start: int, stop: int) -> None: ...
 
-class MarkKeysJob(SlicedJob):
-    def __init__(self, keys: Keys, marks: Bytes, ranges: Integers) -> None: ...
+class MarkKeysJob(Job):
+    def __init__(self, keys: Keys, marks: Bytes) -> None: ...
+    @property
+    def range(self) -> tuple[int, int]: ...
 
 class HashKeysJob(SlicedJob):
     def __init__(self, keys: Keys, threads: int) -> None: ...
     def found(self) -> bytearray: ...
 
-class GroupWalk(SlicedJob):
-    def __init__(
-        self,
-        x: Source,
-        y: Source,
-        weights: Source | None,
-        keys: Keys,
-        ranks: Ranks,
-        store: LineStore,
-        threads: int,
-    ) -> None: ...
-    def select_solving(self) -> None: ...
-
-class SumGroupsJob(GroupWalk):
+class SumGroupsJob(WalkJob):
     @property
     def needs_revisit(self) -> bool: ...
 
-class RevisitJob(GroupWalk):
+class RevisitJob(WalkJob):
     def prepare(self, summed: SumGroupsJob, records: Bytes | None = None) -> None: ...
 
 class Segments:
@@ -335,17 +339,8 @@ class SegmentsJob(Job):
         records: Bytes | None,
     ) -> None: ...
 
-class ScatteredJob(Job):
-    def __init__(
-        self,
-        model: ModelForm,
-        sources: Sequence[Source | None],
-        keys: Keys,
-        ranks: Ranks,
-        outcomes: Floats,
-        designs: Floats,
-        threads: int,
-    ) -> None: ...
+class ScatteredJob(WalkJob):
+    def select_sloped(self) -> bool: ...
     def left(self) -> NDArray[np.intp]: ...
 
 class SharedAxisJob(Job):

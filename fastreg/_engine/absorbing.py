@@ -23,7 +23,6 @@ from .models import form_for, gathered
 from .problem import Problem
 from .records import Records, fields_of_records
 
-_COST_PER_ROW = 16
 _EXACT = 1e-28  # the rounding of double-double means
 _SHARE_NOISE = 1e-24
 _ALONE = Options(True, "raise", "day", 1)
@@ -113,8 +112,7 @@ def _within(
     check_room(len(groups.keys), 8 * width)
     table = np.zeros((len(groups.keys), width))
     means = KeyMeans(groups.numbering(), table)
-    threads = pool.thread_count(_COST_PER_ROW * groups.reader.n, options.workers)
-    pool.run(job := KeyMeansJob(sources, means, threads), threads)
+    pool.run(job := KeyMeansJob(*groups.walk(observed), table), groups.threads)
     check(job.saw)
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")

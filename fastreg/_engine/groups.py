@@ -1,6 +1,7 @@
 """Rows by key: the groups that there are, and each one's rows as a segment."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import Numbering, OrderJob, Ranks, Segments
+from .._core import Keys, Numbering, OrderJob, Ranks, Segments, Source
 from .._input.broadcasting import check_along
+from .._input.distinct_keys import find_groups
 from .._input.door import as_vectors
 from .._input.key_lookup import comparable, fields_of, places_of
 from .._input.keys import KeyColumn, check_present, key_columns
 from .._input.observations import Observations
-from .distinct_keys import find_groups
 
 _COST_PER_ROW = 2
 _MOST_COUNTS = 1 << 22  # of each task's rows in each group, while they are put in order
@@ -46,8 +47,18 @@ class Groups:
         ]
         self.library = vectors[0].library
 
+    @cached_property
+    def ranks(self) -> Ranks:
+        return Ranks(self.distinct)
+
     def numbering(self) -> Numbering:
-        return Numbering(self.reader, Ranks(self.distinct))
+        return Numbering(self.reader, self.ranks)
+
+    def walk(
+        self, observed: Observations, parts: int = 1
+    ) -> tuple[list[Source | None], Keys, Ranks, Any, int, int]:
+        """The first arguments of a WalkJob."""
+        return observed.sources(), self.reader, self.ranks, self.bounds, parts, self.threads
 
     def segments(self) -> Segments:
         if self.bounds is None:

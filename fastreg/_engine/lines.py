@@ -5,9 +5,8 @@ import numpy as np
 from .._base import pool
 from .._base.options import Options
 from .._core import (
-    GroupWalk,
+    MOST_GROUP_PARTS,
     LineJob,
-    Ranks,
     RevisitJob,
     Solution,
     SumGroupsJob,
@@ -21,6 +20,9 @@ from .groups import Groups
 from .line_array import LineArray, LineOutput
 from .problem import Problem
 from .records import Records
+
+_ROWS_A_PART, _ROWS_A_SUM = 1 << 15, 24  # with fewer, joining the parts outweighs them
+_MOST_SUMS = 1 << 20
 
 
 def sum_line(observed: Observations, options: Options) -> LineJob:
@@ -47,25 +49,27 @@ def solve_along(problem: Problem, grid: Grid) -> LineArray:
     return output.array(problem.layout, problem.shaped)
 
 
+def _parts_for(groups: Groups) -> int:
+    """Of the rows, each with sums of its own for every group. The threads have no say in it."""
+    rows, count = groups.reader.n, max(len(groups.keys), 1)
+    most = min(
+        rows // max(_ROWS_A_PART, _ROWS_A_SUM * count), _MOST_SUMS // count, MOST_GROUP_PARTS
+    )
+    return 1 if groups.bounds is not None else 1 << max(most.bit_length() - 1, 0)
+
+
 class GroupedLines:
     """The passes over 1-D columns, which need no order of the rows."""
 
     def __init__(self, problem: Problem, groups: Groups) -> None:
-        self._problem, self._rows, self._threads = problem, groups.reader.n, groups.threads
+        self._problem, self._groups = problem, groups
         self._output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
-        self._shared = (
-            *problem.observed.line_sources(),
-            groups.reader,
-            Ranks(groups.distinct),
-            self._output.store,
-            groups.threads,
-        )
-        self._summed = SumGroupsJob(*self._shared)
-        pool.run_in_slices(self._summed, self._rows, self._threads)
+        walk = groups.walk(problem.observed, _parts_for(groups))
+        self._summed = SumGroupsJob(*walk, self._output.store)
+        pool.run(self._summed, groups.threads)
         problem.check_rows(self._summed.saw)
 
     def solved(self) -> LineArray:
-        self._solve(self._summed)
         if self._summed.needs_revisit:
             self._revisit(None)
         return self._output.array(self._problem.layout, lambda flat: flat)
@@ -75,12 +79,7 @@ class GroupedLines:
         self._revisit(records)
         return records
 
-    def _solve(self, job: GroupWalk) -> None:
-        job.select_solving()
-        pool.run(job, self._threads)
-
     def _revisit(self, records: Records | None) -> None:
-        job = RevisitJob(*self._shared)
+        job = RevisitJob(*self._groups.walk(self._problem.observed), self._output.store)
         job.prepare(self._summed, records)
-        pool.run_in_slices(job, self._rows, self._threads)
-        self._solve(job)
+        pool.run(job, self._groups.threads)

@@ -15,7 +15,6 @@ from .._core import (
     SCATTERED_PREDICTORS,
     ModelForm,
     ModelJob,
-    Ranks,
     ScatteredJob,
     Segments,
     SegmentsJob,
@@ -149,10 +148,12 @@ def _solve_scattered(
         is_small and groups.bounds is None and 0 < problem.fits * _FEWEST_SCATTERED <= grid.rows
     ):
         return None
-    rows, sources = unfilled(form, problem.fits), grid.observed.sources()
-    job = ScatteredJob(form, sources, groups.reader, Ranks(groups.distinct), *rows, groups.threads)
+    rows = unfilled(form, problem.fits)
+    job = ScatteredJob(*groups.walk(grid.observed), form, *rows)
     pool.run(job, groups.threads)
     problem.check_rows(job.saw)
+    if job.select_sloped():
+        pool.run(job, groups.threads)
     if len(left := job.left()):
         own = unfilled(form, len(left))
         _solve_segments(problem, grid, form, groups.segments_of(groups.distinct[left]), own)

@@ -1,19 +1,15 @@
 # Absorbing a key: one pass finds each key's means, and later ones take them off its rows.
 cimport cython
 from libc.math cimport fabs, frexp, ldexp
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_div, dd_times
-from ..read.blocks cimport (
-    BlockReader, Segment, carve_reader, inspect_views, load_block, whole_rows,
-)
-from ..read.columns cimport ColumnView, check_sources, views_of
-from ..read.keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock
+from ..read.blocks cimport BlockReader, Segment, carve_reader, load_block
+from ..read.keys cimport LOOK_AHEAD
 from ..read.numbering cimport MOST_BLOCK_ROWS, Numbering
-from ..read.rows cimport BLOCK_ROWS
-from ..runtime.jobs cimport Job
-from ..runtime.scratch cimport Arena, carve_doubles
+from ..read.walk cimport Cursor, WalkJob, aim_at_rows
+from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport Block, fr_prefetch, simd
 
 # A mean's low half is the rounding of its sums if it is this small, so constants stay exact.
@@ -88,83 +84,55 @@ cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
     key[KEY_WEIGHT] /= key[KEY_WEIGHT_UNIT]
 
 
-cdef struct Lists:
-    BlockReader reader
-    double* scratch
-    int32_t* rows
-    int64_t* keys
-    int64_t* order
-
-
 @cython.final
-cdef class KeyMeansJob(Job):
-    """Fills a table of zeros. Each thread owns a range of the keys, and takes only their rows."""
+cdef class KeyMeansJob(WalkJob):
+    """Fills a table of zeros."""
 
-    cdef KeyMeans means
-    cdef list sources
-    cdef uint8_t[:, ::1] views
-    cdef Py_ssize_t rows, predictors
+    cdef double[:, ::1] table
+    cdef Py_ssize_t predictors
+    cdef size_t reader_bytes
 
-    def __cinit__(self, sources, KeyMeans means not None, Py_ssize_t threads):
-        """Takes the weights or None, each predictor, and y."""
+    def __cinit__(self, sources, keys, ranks, bounds, parts, threads,
+                  double[:, ::1] table not None):
         cdef Arena arena = Arena(NULL, 0, False)
-        cdef Lists lists
-        self.sources, self.means, self.predictors = list(sources), means, len(sources) - 2
-        check_sources(self.sources, len(self.sources))
-        self.views, self.rows = views_of(self.sources), sources[1].rows
-        means.expect(self.rows, self.predictors + 1)
-        self.tasks, self.cost = min(threads, means.table.shape[0]), 16 * self.rows
-        self.carve_lists(&lists, &arena)
-        self.scratch_doubles = arena.used // sizeof(double)
+        cdef BlockReader reader
+        self.table, self.predictors = table, len(self.sources) - 2
+        if (table.shape[0] != self.ranks.count or self.parts > 1
+                or table.shape[1] != KEY_MEANS + 2 * (self.predictors + 1)):
+            raise ValueError("the table does not match the keys and the columns")
+        carve_reader(&reader, &arena, self.predictors, self.predictors, self.keys.n)
+        self.reader_bytes = arena.used
+        self.scratch_doubles += arena.used // sizeof(double)
 
-    cdef void carve_lists(self, Lists* lists, Arena* arena) noexcept nogil:
-        carve_reader(&lists.reader, arena, self.predictors, self.predictors, self.rows)
-        lists.scratch = carve_doubles(arena, KEY_DOUBLES)
-        lists.rows = <int32_t*>carve_doubles(arena, BLOCK_ROWS)
-        lists.keys = <int64_t*>carve_doubles(arena, BLOCK_ROWS + LOOK_AHEAD)
-        lists.order = <int64_t*>carve_doubles(arena, BLOCK_ROWS)
+    cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>memset(scratch, 0, self.reader_bytes), 0, True)
+        cdef BlockReader reader
+        cdef Segment rows
+        cdef Py_ssize_t done
+        carve_reader(&reader, &arena, self.predictors, self.predictors, self.keys.n)
+        while self.next_rows(cursor):
+            rows, done = aim_at_rows(&reader, cursor), 0
+            while done < rows.count:
+                load_block(&reader, &rows, done, rows.count)
+                self.add_block(&reader, cursor.groups + done)
+                done += reader.rows
+        return reader.saw
 
-    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
-        cdef Py_ssize_t first = self.means.table.shape[0] * task // self.tasks
-        cdef Py_ssize_t stop = self.means.table.shape[0] * (task + 1) // self.tasks
-        cdef Py_ssize_t start = 0, n, count, k
-        cdef KeyBlock block
-        cdef Lists lists
-        self.carve_lists(&lists, &arena)
-        lists.reader.views = <ColumnView*>&self.views[0, 0]
-        inspect_views(&lists.reader)
-        while start < self.rows and not self.is_stopped():
-            n = min(self.rows - start, <Py_ssize_t>BLOCK_ROWS)
-            block = self.means.numbering.keys.read(start, n, lists.scratch)
-            count = self.means.numbering.ranks.select(
-                &block, n, first, stop, lists.rows, lists.keys)
-            for k in range(count):
-                lists.order[k] = start + lists.rows[k]
-            for k in range(count, count + LOOK_AHEAD):
-                lists.keys[k] = first
-            self.add_rows(&lists, count)
-            start += n
-        for k in range(first, stop):
-            if self.means.table[k, KEY_ROWS]:
-                divide_sums(&self.means.table[k, 0], self.predictors + 1)
-        return lists.reader.saw
-
-    cdef void add_rows(self, Lists* lists, Py_ssize_t count) noexcept nogil:
-        cdef Segment chosen = whole_rows(self.rows)
-        cdef double* table = &self.means.table[0, 0]
-        cdef Py_ssize_t width = self.means.table.shape[1], done = 0, i
-        cdef const int64_t* keys
-        cdef bint is_weighted = lists.reader.views[0].data != NULL
+    cdef void add_block(self, const BlockReader* reader, const int64_t* keys) noexcept nogil:
+        cdef double* table = &self.table[0, 0]
+        cdef Py_ssize_t width = self.table.shape[1], i
+        cdef bint is_weighted = reader.views[0].data != NULL
+        cdef Block block = reader.block
         cdef double* key
-        cdef Block block
-        chosen.long_order = lists.order
-        while done < count:
-            load_block(&lists.reader, &chosen, done, count)
-            block, keys = lists.reader.block, lists.keys + done
-            for i in range(lists.reader.rows):
-                prefetch_key(table + keys[i + LOOK_AHEAD] * width, width)
-                key = table + keys[i] * width
-                if block.w == NULL or block.w[i] > 0:
-                    add_row(key, &block, i, add_weight(key, block.w[i]) if is_weighted else 1)
-            done += lists.reader.rows
+        for i in range(reader.rows):
+            prefetch_key(table + keys[i + LOOK_AHEAD] * width, width)
+            key = table + keys[i] * width
+            if block.w == NULL or block.w[i] > 0:
+                add_row(key, &block, i, add_weight(key, block.w[i]) if is_weighted else 1)
+
+    cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
+                            double* scratch) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(first, stop):
+            if self.table[k, KEY_ROWS]:
+                divide_sums(&self.table[k, 0], self.predictors + 1)

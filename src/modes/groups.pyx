@@ -1,22 +1,17 @@
-# A line for each group, without sorting.
-#
-# Each thread reads all the keys but owns a range of the groups, so a group's rows are summed in
-# their own order however many threads there are.
+# A line for each group, without sorting: each row is added to its group's plain sums.
 cimport cython
-from libc.math cimport NAN
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.math cimport NAN, sqrt
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from ..arith.double_double cimport DD, dd, two_sum
 from ..line.panel cimport set_field
 from ..line.store cimport LineStore
-from ..read.columns cimport Source, common_length
-from ..read.keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock, Keys, Ranks
-from ..read.rows cimport (
-    BLOCK_ROWS, BUFFERS_PER_ROW, Reader, init_reader, inputs_of, read_rows, rows_are_tame,
-)
-from ..runtime.jobs cimport SlicedJob
-from ..runtime.scratch cimport SCRATCH_GAP, take
+from ..read.columns cimport ColumnView
+from ..read.keys cimport LOOK_AHEAD
+from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows
+from ..read.walk cimport Cursor, WalkJob
+from ..runtime.scratch cimport take
 from ..simd.kernels cimport (
     FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_FAULTS, FR_INT64, FR_MASKED, FR_N, FR_PANEL,
     FR_PANEL_FIELDS, FR_PITCH, FR_W, FR_X, FR_Y, Rows, fr_fault_of, fr_is_tame, fr_prefetch,
@@ -24,9 +19,10 @@ from ..simd.kernels cimport (
 )
 
 cdef enum:
-    GROUP_BLOCK = 512
-    ROWS_BETWEEN_POLLS = 64 * GROUP_BLOCK
     GROUP_RUN = 64  # rows that a group sums plainly before they join its total
+    MOST_PARTS = 32
+
+MOST_GROUP_PARTS = MOST_PARTS
 
 
 cdef struct GroupExtra:
@@ -38,9 +34,20 @@ cdef struct GroupTotal:
     DD w, d, e, dd, de, ee
 
 
+cdef struct GroupSums:
+    # All of a group's rows in one part, about the point (x, y).
+    DD x, y
+    GroupTotal total
+    uint64_t n
+
+
 cdef inline void move_term(DD* total, double* term) noexcept nogil:
     cdef DD sum = two_sum(total.hi, term[0])
     total.hi, total.lo, term[0] = sum.hi, total.lo + sum.lo, 0
+
+
+cdef inline DD tidy(DD total) noexcept nogil:
+    return two_sum(total.hi, total.lo)
 
 
 cdef void close_run(GroupRun* run, GroupTotal* total) noexcept nogil:
@@ -60,68 +67,88 @@ cdef inline void add_to_run(GroupRun* run, double d, double e, double wd, double
     run.n += 1
 
 
-cdef inline void prefetch_next_block(const void* value) noexcept nogil:
-    fr_prefetch(<const void*>(<size_t>value + 8 * GROUP_BLOCK))
+cdef inline void add_plain_row(GroupRun* run, GroupTotal* total, double x, double y,
+                               bint has_intercept) noexcept nogil:
+    if (run.n + 1) % GROUP_RUN < 2:
+        if run.n % GROUP_RUN:
+            fr_prefetch(&total.d)
+            fr_prefetch(&total.ee.lo)
+        elif run.n:
+            close_run(run, total)
+        elif has_intercept:
+            run.x, run.y = x, y
+    add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
 
 
-cdef class GroupWalk(SlicedJob):
-    """Run it over all the rows, then call `select_solving` and run it once more."""
+cdef GroupSums joined(const GroupSums* parts, Py_ssize_t count, bint has_intercept) noexcept nogil:
+    """Of parts that have rows. The solve judges its error by how much the sums cancel, so these are
+    about a point so far from the mean that they cancel as much as the parts' own did."""
+    cdef const GroupSums* heaviest = parts
+    cdef const GroupTotal* t
+    cdef GroupSums whole
+    cdef double[MOST_PARTS] xs, ys  # each part's point, from the heaviest one's
+    cdef double w = 0, x = 0, y = 0, dd_all = 0, ee_all = 0, sxx = 0, sxy = 0, syy = 0, u, v
+    cdef Py_ssize_t k
+    memset(&whole, 0, sizeof(GroupSums))
+    for k in range(count):
+        heaviest = parts + k if parts[k].total.w.hi > heaviest.total.w.hi else heaviest
+    for k in range(count):
+        t = &parts[k].total
+        xs[k] = (parts[k].x.hi - heaviest.x.hi) + (parts[k].x.lo - heaviest.x.lo)
+        ys[k] = (parts[k].y.hi - heaviest.y.hi) + (parts[k].y.lo - heaviest.y.lo)
+        x += t.d.hi + t.w.hi * xs[k]
+        y += t.e.hi + t.w.hi * ys[k]
+        w, dd_all, ee_all = w + t.w.hi, dd_all + t.dd.hi, ee_all + t.ee.hi
+        whole.n += parts[k].n
+    whole.total.w.hi, whole.total.d.hi, whole.total.e.hi = w, x, y
+    x, y = x / w * has_intercept, y / w * has_intercept
+    for k in range(count):
+        t, u, v = &parts[k].total, xs[k] - x, ys[k] - y
+        sxx += t.dd.hi + u * (2 * t.d.hi + t.w.hi * u)
+        sxy += t.de.hi + u * (t.e.hi + t.w.hi * v) + v * t.d.hi
+        syy += t.ee.hi + v * (2 * t.e.hi + t.w.hi * v)
+    u, v = sqrt(max(dd_all - sxx, 0.0) / w), sqrt(max(ee_all - syy, 0.0) / w)
+    if has_intercept:
+        whole.x = dd(heaviest.x.hi, heaviest.x.lo + (x - u))
+        whole.y = dd(heaviest.y.hi, heaviest.y.lo + (y - v))
+        whole.total.d.hi, whole.total.e.hi = w * u, w * v
+    whole.total.dd.hi, whole.total.ee.hi = sxx + w * u * u, syy + w * v * v
+    whole.total.de.hi = sxy + w * u * v
+    return whole
 
-    def __cinit__(self, Source x not None, Source y not None, Source weights, Keys keys not None,
-                  Ranks ranks not None, LineStore store not None, Py_ssize_t threads):
-        if common_length(x, y, weights) != keys.n:
-            raise ValueError("the keys and the rows do not match")
-        store.expect(ranks.count)
-        self.inputs, self.sources = inputs_of(x, y, weights), (x, y, weights)
-        self.room = max(ranks.count, 1)
-        self.keys, self.ranks, self.store = keys, ranks, store
-        self.tasks, self.cost = min(threads, ranks.count), 4 * keys.n
-        self.scratch_doubles = (KEY_DOUBLES + (BUFFERS_PER_ROW + 2) * BLOCK_ROWS + LOOK_AHEAD
-                                + 3 * SCRATCH_GAP)
 
-    def select_solving(self):
-        self.solving, self.claimed, self.cost = True, 0, 30 * self.ranks.count
+cdef inline void prefetch_item(const void* values, Py_ssize_t k) noexcept nogil:
+    fr_prefetch(<const void*>(<size_t>values + 8 * k))
 
-    cdef bint has_integers(self) noexcept nogil:
-        return self.inputs.x.kind >= FR_INT64 or self.inputs.y.kind >= FR_INT64
 
-    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Py_ssize_t first = self.ranks.count * task // self.tasks
-        cdef Py_ssize_t stop = self.ranks.count * (task + 1) // self.tasks
-        if self.solving:
-            self.solve_groups(first, stop, scratch)
-            return 0
+cdef class GroupWalk(WalkJob):
+    """What the two passes share."""
+
+    def __cinit__(self, sources, keys, ranks, bounds, parts, threads, LineStore store not None):
+        cdef const ColumnView* views = <ColumnView*>&self.views[0, 0]
+        if len(self.sources) != 3 or self.parts > MOST_PARTS:
+            raise ValueError("a line needs the weights or None, x and y, in a few parts")
+        store.expect(self.ranks.count)
+        self.store, self.room = store, max(self.ranks.count * self.parts, 1)
+        self.is_weighted = self.sources[0] is not None
+        self.x_is_wide, self.y_is_wide = views[1].kind >= FR_INT64, views[2].kind >= FR_INT64
+        self.scratch_doubles += BUFFERS_PER_ROW * BLOCK_ROWS
+
+    cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil:
         cdef Reader reader
-        init_reader(&reader, take(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
-        cdef int32_t* rows = <int32_t*>take(&scratch, BLOCK_ROWS)
-        cdef int64_t* groups = <int64_t*>take(&scratch, BLOCK_ROWS + LOOK_AHEAD)
-        cdef Py_ssize_t start = self.start, end = min(self.stop, self.keys.n), n, count, k
-        cdef KeyBlock block
+        cdef Inputs inputs
         cdef int saw = 0
-        while start < end and (start % ROWS_BETWEEN_POLLS >= GROUP_BLOCK or not self.is_stopped()):
-            n = min(end - start, <Py_ssize_t>GROUP_BLOCK)
-            block = self.keys.read(start, n, scratch)
-            count = self.ranks.select(&block, n, first, stop, rows, groups)
-            count = self.narrow(rows, groups, count)
-            if count:
-                for k in range(count, count + LOOK_AHEAD):
-                    groups[k] = first
-                read_rows(&self.inputs, start, n, False, &reader)
-                saw |= self.add_rows(&reader.rows, rows, groups, count, block.keys)
-            start += n
+        init_reader(&reader, scratch, BLOCK_ROWS)
+        while self.next_rows(cursor):
+            inputs.w, inputs.x, inputs.y = cursor.views[0], cursor.views[1], cursor.views[2]
+            read_rows(&inputs, cursor.start, cursor.n, False, &reader)
+            saw |= self.add_rows(&reader.rows, cursor.groups, cursor.next_keys)
         return saw
 
-    cdef Py_ssize_t narrow(self, int32_t* rows, int64_t* groups, Py_ssize_t count) noexcept nogil:
-        """Drops listed rows that this pass does not need, and returns how many are left."""
-        return count
-
-    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
-        """Row rows[k] of the block is in groups[k], which may be read LOOK_AHEAD past its end."""
+    cdef int add_rows(self, const Rows* block, const int64_t* groups,
+                      const void* next_keys) noexcept nogil:
+        """As the cursor has them."""
         return 0
-
-    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
-        pass
 
 
 @cython.final
@@ -137,55 +164,51 @@ cdef class SumGroupsJob(GroupWalk):
         self.totals = <GroupTotal[:self.room]>self.zeroed(self.room * sizeof(GroupTotal))
         self.faults = <uint8_t[:self.room]>self.zeroed(self.room)
 
-    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
+    cdef int add_rows(self, const Rows* block, const int64_t* groups,
+                      const void* next_keys) noexcept nogil:
         cdef const double* xs = block.x
         cdef const double* ys = block.y
-        if block.w != NULL or block.x_lo != NULL or block.y_lo != NULL:
+        cdef GroupRun* runs = &self.runs[0]
+        cdef GroupTotal* totals = &self.totals[0]
+        cdef Py_ssize_t n = block.n, done = 0, k, j
+        cdef int64_t[4] own
+        if not self.has_extras and (block.w != NULL or block.x_lo != NULL or block.y_lo != NULL):
             self.has_extras = True  # for good: a group's first row may have had a low half
-        cdef bint plain = not self.has_extras, tame = plain and rows_are_tame(block)
-        cdef double x, y
-        cdef Py_ssize_t k
+        cdef bint plain = not self.has_extras, has_intercept = self.store.rules.has_intercept
+        cdef bint tame = simd.is_tame(xs, n) and simd.is_tame(ys, n)
         cdef int saw = 0
-        if tame:
-            for k in range(count):
-                fr_prefetch(&self.runs[groups[k + LOOK_AHEAD]])
-                if k % 4 == 0:
-                    prefetch_next_block(xs + rows[k])
-                    prefetch_next_block(ys + rows[k])
-                    prefetch_next_block(keys + rows[k])
-                self.add_plain_row(groups[k], xs[rows[k]], ys[rows[k]])
-            return 0
-        for k in range(count):
-            fr_prefetch(&self.runs[groups[k + LOOK_AHEAD]])
-            x, y = xs[rows[k]], ys[rows[k]]
-            if plain and fr_is_tame(x) and fr_is_tame(y):
-                self.add_plain_row(groups[k], x, y)
+        for k in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
+            fr_prefetch(runs + groups[k])
+        if plain and tame:
+            done = n - n % 4
+            for k in range(0, done, 4):
+                if next_keys != NULL and k % 8 == 0:
+                    prefetch_item(xs, n + k)
+                    prefetch_item(ys, n + k)
+                    prefetch_item(next_keys, k)
+                for j in range(4):  # before any store, which might hold these loads up
+                    own[j] = groups[k + j]
+                    fr_prefetch(runs + groups[k + j + LOOK_AHEAD])
+                for j in range(4):
+                    add_plain_row(runs + own[j], totals + own[j], xs[k + j], ys[k + j], has_intercept)
+        tame = tame and (block.w == NULL or simd.is_tame(block.w, n))
+        for k in range(done, n):
+            fr_prefetch(runs + groups[k + LOOK_AHEAD])
+            if plain and fr_is_tame(xs[k]) and fr_is_tame(ys[k]):
+                add_plain_row(runs + groups[k], totals + groups[k], xs[k], ys[k], has_intercept)
             else:
                 fr_prefetch(&self.extras[groups[k + LOOK_AHEAD]])
-                saw |= self.add_any_row(block, rows[k], groups[k])
+                saw |= self.add_any_row(block, k, groups[k], tame)
         return saw
 
-    cdef inline void add_plain_row(self, Py_ssize_t group, double x, double y) noexcept nogil:
-        cdef GroupRun* run = &self.runs[group]
-        if (run.n + 1) % GROUP_RUN < 2:
-            if run.n % GROUP_RUN:
-                fr_prefetch(&self.totals[group].d)
-                fr_prefetch(&self.totals[group].ee.lo)
-            elif run.n:
-                close_run(run, &self.totals[group])
-            elif self.store.rules.has_intercept:
-                run.x, run.y = x, y
-        add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
-
-    cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row,
-                                Py_ssize_t group) noexcept nogil:
+    cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row, Py_ssize_t group,
+                                bint is_tame) noexcept nogil:
         cdef GroupRun* run = &self.runs[group]
         cdef GroupExtra* extra = &self.extras[group]
         cdef double x = block.x[row], y = block.y[row], w = block.w[row] if block.w != NULL else 1
         cdef double x_lo = low_half(block.x_lo, row), y_lo = low_half(block.y_lo, row)
         cdef int saw
-        if not (fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w) & (w > 0)):
+        if not (w > 0 and (is_tame or fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w))):
             saw = fr_row_faults(x, y, w)
             if saw or w == 0:
                 self.faults[group] |= saw
@@ -201,7 +224,8 @@ cdef class SumGroupsJob(GroupWalk):
         extra.w += w
         return 0
 
-    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+    cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
+                            double* scratch) noexcept nogil:
         cdef double* panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         cdef Py_ssize_t count, k
         while first < stop:
@@ -215,27 +239,43 @@ cdef class SumGroupsJob(GroupWalk):
             self.store.put_panel(scratch, first, count)
             first += count
 
-    cdef inline void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
-        cdef GroupRun run = self.runs[group]
-        cdef GroupExtra extra
-        cdef GroupTotal total
-        memset(&extra, 0, sizeof(GroupExtra))
-        memset(&total, 0, sizeof(GroupTotal))
-        if self.has_extras:
-            extra = self.extras[group]
+    cdef inline void read_sums(self, Py_ssize_t entry, GroupSums* sums) noexcept nogil:
+        cdef GroupRun run = self.runs[entry]
+        cdef GroupExtra extra = self.extras[entry] if self.has_extras else GroupExtra(0, 0, 0)
+        cdef GroupTotal total = GroupTotal(dd(extra.w, 0), dd(run.d, 0), dd(run.e, 0),
+                                           dd(run.dd, 0), dd(run.de, 0), dd(run.ee, 0))
         if run.n > GROUP_RUN:
-            total = self.totals[group]
-        close_run(&run, &total)
-        move_term(&total.w, &extra.w)
-        set_field(panel, FR_W,
-                  total.w if self.inputs.w.data != NULL else dd(<double>run.n, 0))
-        set_field(panel, FR_D, total.d)
-        set_field(panel, FR_E, total.e)
-        set_field(panel, FR_DD, total.dd)
-        set_field(panel, FR_DE, total.de)
-        set_field(panel, FR_EE, total.ee)
-        set_field(panel, FR_X, dd(run.x, extra.x_lo))
-        set_field(panel, FR_Y, dd(run.y, extra.y_lo))
-        panel[FR_N * FR_PITCH] = <double>run.n
-        panel[FR_FAULTS * FR_PITCH] = fr_fault_of(
-            self.faults[group], self.store.rules.omits_missing)
+            total = self.totals[entry]
+            close_run(&run, &total)
+            move_term(&total.w, &extra.w)
+            total = GroupTotal(tidy(total.w), tidy(total.d), tidy(total.e), tidy(total.dd),
+                               tidy(total.de), tidy(total.ee))
+        if not self.is_weighted:
+            total.w = dd(<double><int64_t>run.n, 0)
+        sums[0] = GroupSums(dd(run.x, extra.x_lo), dd(run.y, extra.y_lo), total, run.n)
+
+    cdef inline void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
+        """It leaves the whole group's count and faults with the first part's."""
+        cdef GroupSums[MOST_PARTS] parts
+        cdef GroupSums* sums = parts
+        self.read_sums(group, parts)
+        cdef Py_ssize_t part, count = sums.n > 0
+        cdef int faults = self.faults[group]
+        for part in range(1, self.parts):
+            self.read_sums(part * self.ranks.count + group, &parts[count])
+            faults |= self.faults[part * self.ranks.count + group]
+            count += parts[count].n > 0
+        if count > 1:
+            parts[0] = joined(parts, count, self.store.rules.has_intercept)
+        if self.parts > 1:
+            self.runs[group].n, self.faults[group] = sums.n, faults
+        set_field(panel, FR_W, sums.total.w)
+        set_field(panel, FR_D, sums.total.d)
+        set_field(panel, FR_E, sums.total.e)
+        set_field(panel, FR_DD, sums.total.dd)
+        set_field(panel, FR_DE, sums.total.de)
+        set_field(panel, FR_EE, sums.total.ee)
+        set_field(panel, FR_X, sums.x)
+        set_field(panel, FR_Y, sums.y)
+        panel[FR_N * FR_PITCH] = <double>sums.n
+        panel[FR_FAULTS * FR_PITCH] = fr_fault_of(faults, self.store.rules.omits_missing)

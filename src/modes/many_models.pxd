@@ -1,5 +1,6 @@
 from ..model.form cimport ModelForm
 from ..model.gather cimport Gatherer
+from ..model.layout cimport Form
 from ..model.plain cimport PlainSolve
 from ..read.blocks cimport BlockReader
 from ..runtime.jobs cimport Job
@@ -18,5 +19,8 @@ cdef class ModelsJob(Job):
     cdef Py_ssize_t rows, series
     cdef double[:, ::1] outcomes, designs
 
-    cdef void carve_fitter(self, Fitter* fitter, Arena* arena, Py_ssize_t most_rows) noexcept nogil
     cdef void aim(self, BlockReader* reader, Py_ssize_t series) noexcept nogil
+
+
+cdef void carve_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t most_rows,
+                       void* job) noexcept nogil

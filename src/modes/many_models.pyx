@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 from ..arith.integers cimport ceil_div
 from ..model.form cimport ModelForm
 from ..model.gather cimport Gatherer, carve_gatherer, gather, record_bytes
+from ..model.layout cimport Form
 from ..model.plain cimport carve_plain_solve, fit_segment
 from ..read.blocks cimport BlockReader, Segment, inspect_views
 from ..read.columns cimport Source, check_sources, column_of_fit
@@ -21,6 +22,13 @@ cdef enum:
     TASK_COST = 800_000
 
 
+cdef void carve_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t most_rows,
+                       void* job) noexcept nogil:
+    carve_gatherer(&fitter.gatherer, arena, form, most_rows, job)
+    carve_plain_solve(&fitter.plain, arena, form.predictors)
+    fitter.gatherer.is_part, fitter.gatherer.exact_products = False, MANY_EXACT
+
+
 cdef class ModelsJob(Job):
     """What the jobs that fit models to N-D input share."""
 
@@ -34,11 +42,6 @@ cdef class ModelsJob(Job):
         self.addresses = zeros(len(self.sources), "uintp")
         for j, source in enumerate(self.sources):
             self.addresses[j] = <size_t><void*>source if source is not None else 0
-
-    cdef void carve_fitter(self, Fitter* fitter, Arena* arena, Py_ssize_t most_rows) noexcept nogil:
-        carve_gatherer(&fitter.gatherer, arena, &self.model.form, most_rows, <void*>self)
-        carve_plain_solve(&fitter.plain, arena, self.model.form.predictors)
-        fitter.gatherer.is_part, fitter.gatherer.exact_products = False, MANY_EXACT
 
     cdef void aim(self, BlockReader* reader, Py_ssize_t series) noexcept nogil:
         cdef Py_ssize_t j
@@ -74,7 +77,7 @@ cdef class SegmentsJob(ModelsJob):
         self.per_task = max(1, min(self.fits // 64, <Py_ssize_t>(
             <double>TASK_COST * self.fits / max(self.cost, 1))))
         self.tasks = ceil_div(self.fits, self.per_task)
-        self.carve_fitter(&fitter, &arena, segments.longest)
+        carve_fitter(&fitter, &arena, &self.model.form, segments.longest, <void*>self)
         self.scratch_doubles = arena.used // sizeof(double)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
@@ -84,7 +87,7 @@ cdef class SegmentsJob(ModelsJob):
         cdef Gatherer* g = &fitter.gatherer
         cdef Segment rows
         cdef int saw = 0
-        self.carve_fitter(&fitter, &arena, self.segments.longest)
+        carve_fitter(&fitter, &arena, &self.model.form, self.segments.longest, <void*>self)
         g.is_part = self.records is not None
         for fit in range(first, min(first + self.per_task, self.fits)):
             if fit == first or self.series > 1:

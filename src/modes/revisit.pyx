@@ -10,7 +10,7 @@ from ..line.panel cimport needs_retry
 from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BUFFERS_PER_ROW, Reader, init_reader
 from ..runtime.jobs cimport check_records
-from ..simd.kernels cimport FR_INT64, FR_MASKED, FR_PANEL, FR_TAG, Rows, fr_prefetch, simd
+from ..simd.kernels cimport FR_MASKED, FR_PANEL, FR_TAG, Rows, fr_prefetch, simd
 from .groups cimport GroupWalk, low_half
 
 cdef enum:
@@ -27,21 +27,21 @@ cdef struct Held:
 @cython.final
 cdef class RevisitJob(GroupWalk):
     cdef Held[::1] held
-    cdef uint8_t[::1] wanted  # 0, 1 for a group of one block, or 2
+    cdef uint8_t[::1] blocks  # 0, 1 for a group of one block, or 2
     cdef double[::1] pool
     cdef uint8_t[:, ::1] records
     cdef int width
 
     def __cinit__(self, *_):
-        self.width = 5 if self.has_integers() else 3 if self.inputs.w.data != NULL else 2
+        self.width = 5 if self.x_is_wide or self.y_is_wide else 2 + self.is_weighted
         self.held = <Held[:self.room]>self.zeroed(self.room * sizeof(Held))
-        self.wanted = <uint8_t[:self.room]>self.zeroed(self.room)
+        self.blocks = <uint8_t[:self.room]>self.zeroed(self.room)
 
     def prepare(self, GroupWalk summed not None, uint8_t[:, ::1] records=None):
         """Given `records`, every group is revisited, and its moments go there unsolved."""
         cdef Py_ssize_t group, size = 0
-        if summed.store is not self.store or isinstance(summed, RevisitJob):
-            raise ValueError("the two passes must share a store")
+        if summed.store is not self.store or isinstance(summed, RevisitJob) or self.parts > 1:
+            raise ValueError("the two passes must share a store, and this one have one part")
         self.records = records
         if records is not None:
             check_records(records, self.ranks.count, sizeof(Moments))
@@ -49,37 +49,31 @@ cdef class RevisitJob(GroupWalk):
             if records is not None:
                 (<Moments*>&records[group, 0]).saw = summed.faults[group] & ~FR_MASKED
             if records is not None or needs_retry(self.store.lines.column[FR_TAG][group]):
-                self.wanted[group] = 1 + (summed.runs[group].n > HELD_ROWS)
+                self.blocks[group] = 1 + (summed.runs[group].n > HELD_ROWS)
                 self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
                 self.held[group].place = size
                 size += self.doubles_for(group)
+        self.wanted = &self.blocks[0] if records is None else NULL
         self.pool = <double[:size + 1]>self.zeroed((size + 1) * sizeof(double))
 
     cdef inline Moments* total_of(self, const Held* held) noexcept nogil:
         return <Moments*>&self.pool[held.place + self.width * HELD_ROWS]
 
     cdef inline Py_ssize_t doubles_for(self, Py_ssize_t group) noexcept nogil:
-        return self.held[group].capacity * self.width + (self.wanted[group] - 1) * moments_doubles()
+        return self.held[group].capacity * self.width + (self.blocks[group] - 1) * moments_doubles()
 
-    cdef Py_ssize_t narrow(self, int32_t* rows, int64_t* groups, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t k, kept = 0
-        for k in range(count):
-            rows[kept], groups[kept] = rows[k], groups[k]
-            kept += self.wanted[groups[k]] != 0
-        return kept
-
-    cdef int add_rows(self, const Rows* block, const int32_t* rows, const int64_t* groups,
-                      Py_ssize_t count, const int64_t* keys) noexcept nogil:
+    cdef int add_rows(self, const Rows* block, const int64_t* groups,
+                      const void* next_keys) noexcept nogil:
         cdef Held* held
         cdef double* slot
         cdef double x, y, w
         cdef Py_ssize_t k
-        for k in range(count):
+        for k in range(block.n):
             fr_prefetch(&self.held[groups[k + LOOK_AHEAD]])
             held = &self.held[groups[k + LOOK_AHEAD // 2]]
             fr_prefetch(&self.pool[held.place + held.count * self.width])
             held = &self.held[groups[k]]
-            x, y, w = block.x[rows[k]], block.y[rows[k]], block.w[rows[k]] if block.w else 1
+            x, y, w = block.x[k], block.y[k], block.w[k] if block.w else 1
             if held.count == held.capacity or not (w > 0 and x - x == y - y):
                 continue
             slot = &self.pool[held.place + held.count * self.width]
@@ -87,9 +81,9 @@ cdef class RevisitJob(GroupWalk):
             if self.width > 2:
                 slot[2] = w
             if self.width > 3:
-                slot[3], slot[4] = low_half(block.x_lo, rows[k]), low_half(block.y_lo, rows[k])
+                slot[3], slot[4] = low_half(block.x_lo, k), low_half(block.y_lo, k)
             held.count += 1
-            if held.count == held.capacity and self.wanted[groups[k]] == 2:
+            if held.count == held.capacity and self.blocks[groups[k]] == 2:
                 self.sweep(held, self.total_of(held))
         return 0
 
@@ -105,24 +99,25 @@ cdef class RevisitJob(GroupWalk):
                        HELD_ROWS)
         reader.rows, reader.x_origin, reader.y_origin = reader.buffers, dd(0, 0), dd(0, 0)
         reader.rows.n, held.count = held.count, 0
-        if self.inputs.w.data == NULL:
+        if not self.is_weighted:
             reader.rows.w = NULL
-        if self.inputs.x.kind < FR_INT64:
+        if not self.x_is_wide:
             reader.rows.x_lo = NULL
-        if self.inputs.y.kind < FR_INT64:
+        if not self.y_is_wide:
             reader.rows.y_lo = NULL
         block_moments(&reader, total, &block)
         merge(total, &block)
 
-    cdef void solve_groups(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+    cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
+                            double* scratch) noexcept nogil:
         cdef Moments total
         cdef Py_ssize_t group
         for group in range(first, stop):
             if group % FR_PANEL == 0 and self.is_stopped():
                 return
-            if self.wanted[group]:
+            if self.blocks[group]:
                 clear_moments(&total)
-                if self.wanted[group] == 2:
+                if self.blocks[group] == 2:
                     total = self.total_of(&self.held[group])[0]
                 self.sweep(&self.held[group], &total)
                 if self.records is not None:

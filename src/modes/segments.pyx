@@ -1,6 +1,6 @@
 # Groups as segments: bounds among the rows if the keys ascend, or else among an order of them.
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
 from ..arith.integers cimport ceil_div
 from ..read.blocks cimport Segment, whole_rows
@@ -68,7 +68,7 @@ cdef class OrderJob(Job):
             raise ValueError("each task needs a count for each group")
         self.keys, self.ranks, self.cursors = keys, ranks, cursors
         self.tasks, self.cost = cursors.shape[0] if ranks.count else 0, 4 * keys.n
-        self.scratch_doubles = KEY_DOUBLES + 2 * (BLOCK_ROWS + SCRATCH_GAP)
+        self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS + SCRATCH_GAP
 
     def select_placing(self, order):
         self.address, self.itemsize = order.ctypes.data, order.itemsize
@@ -79,10 +79,9 @@ cdef class OrderJob(Job):
             self.order = order
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef int32_t* rows = <int32_t*>take(&scratch, BLOCK_ROWS)
         cdef int64_t* groups = <int64_t*>take(&scratch, BLOCK_ROWS)
         cdef int64_t* cursors = &self.cursors[task, 0]
-        cdef Py_ssize_t share = ceil_div(self.keys.n, self.tasks), n, count, k
+        cdef Py_ssize_t share = ceil_div(self.keys.n, self.tasks), n, k
         cdef Py_ssize_t start = task * share, stop = min(start + share, self.keys.n)
         cdef KeyBlock block
         cdef int64_t group, ahead
@@ -91,22 +90,21 @@ cdef class OrderJob(Job):
         while start < stop and not self.is_stopped():
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
-            count = self.ranks.select(&block, n, 0, self.ranks.count, rows, groups)
-            for k in range(0 if length else count):
-                cursors[groups[k]] += 1
-            for k in range(count if length else 0):  # each row's group gives way to its place
+            self.ranks.number(&block, n, 0, self.ranks.count, groups)
+            for k in range(n):  # each row's group gives way to its place
                 group = groups[k]
-                groups[k] = cursors[group]
-                cursors[group] += 1
-            for k in range(count if length else 0):
+                if group >= 0:
+                    groups[k] = cursors[group]
+                    cursors[group] += 1
+            for k in range(n if length else 0):
                 if is_far:
-                    ahead = groups[min(k + 2 * LOOK_AHEAD, count - 1)]
+                    ahead = groups[min(k + 2 * LOOK_AHEAD, n - 1)]
                     fr_prefetch(<void*>(address + itemsize * ahead))
-                if <size_t>groups[k] >= length:  # another thread has changed the keys
+                if <size_t>groups[k] >= length:  # it has no key, or another thread changed it
                     continue
                 if itemsize == 8:
-                    (<int64_t*>address)[groups[k]] = start + rows[k]
+                    (<int64_t*>address)[groups[k]] = start + k
                 else:
-                    (<uint32_t*>address)[groups[k]] = <uint32_t>(start + rows[k])
+                    (<uint32_t*>address)[groups[k]] = <uint32_t>(start + k)
             start += n
         return 0

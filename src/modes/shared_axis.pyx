@@ -30,7 +30,7 @@ from ..simd.kernels cimport (
     FR_MASKED, FR_MOST_LANES, FR_OK, FR_PANEL, FR_PITCH, FR_PROJECTED_ROWS, Block, Projection,
     fr_lowest_bit, fr_row_faults, simd,
 )
-from .many_models cimport Fitter, ModelsJob
+from .many_models cimport Fitter, ModelsJob, carve_fitter
 
 from numpy import zeros
 
@@ -149,7 +149,7 @@ cdef class SharedAxisJob(ModelsJob):
         cdef const Form* form = &self.model.form
         cdef Py_ssize_t size = form.predictors + 1
         carve_reader(&s.reader, arena, form.stored, form.predictors, self.rows)
-        self.carve_fitter(&s.fitter, arena, self.rows)
+        carve_fitter(&s.fitter, arena, &self.model.form, self.rows, <void*>self)
         carve_series_space(&s.solving, arena, form, self.lost_size > 0)
         s.plan.exponents = <int*>carve(arena, (size + 1) * sizeof(int))
         s.plan.anchors = <DD*>carve_doubles(arena, 2 * (size + 1))

@@ -44,5 +44,5 @@ cdef class Ranks:
     cdef int32_t[::1] direct  # by key - lowest, for keys that are close but not consecutive
     cdef KeyMap table  # for keys that are far apart
 
-    cdef Py_ssize_t select(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,
-                           Py_ssize_t stop, int32_t* rows, int64_t* groups) noexcept nogil
+    cdef bint number(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop,
+                     int64_t* groups) noexcept nogil

@@ -1,13 +1,14 @@
 # Group keys: reading them as int64, finding the distinct ones, and numbering rows by them.
 cimport cython
 from cpython.mem cimport PyMem_RawFree
+from cpython.pythread cimport PyThread_release_lock
 from libc.stdint cimport (
-    INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+    INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
-from libc.string cimport memset
+from libc.string cimport memchr, memset
 
 from ..arith.integers cimport ceil_div
-from ..runtime.jobs cimport SlicedJob
+from ..runtime.jobs cimport Job, SlicedJob, acquire
 from ..simd.kernels cimport (
     FR_BOOL, FR_INT8, FR_INT16, FR_INT32, FR_TICKS, FR_UINT8, FR_UINT16, FR_UINT32, fr_prefetch,
 )
@@ -19,6 +20,10 @@ from numpy import full, zeros
 
 cdef extern from "Python.h" nogil:
     void* PyMem_RawCalloc(size_t count, size_t size)
+
+
+cdef enum:
+    MARKED_ROWS = 16 * BLOCK_ROWS
 
 
 ctypedef fused small_integer:
@@ -154,45 +159,75 @@ cdef inline bint all_between(const int64_t* keys, Py_ssize_t n, uint64_t low,
     return signs >> 63 == 0
 
 
+cdef struct Marked:
+    int64_t low, high
+    uint64_t count
+
+
 @cython.final
-cdef class MarkKeysJob(SlicedJob):
-    """Each task sets the bit of each key modulo the length of its bitmap, and notes the lowest
-    key, the highest and the count. That finds the keys if their range fits in the bitmap."""
+cdef class MarkKeysJob(Job):
+    """Sets the bit of each key modulo the length of the bitmap, and notes the lowest and the
+    highest. That finds the keys if their range fits in the bitmap; if not, it gives up."""
 
     cdef Keys keys
-    cdef uint8_t[:, ::1] marks
-    cdef int64_t[:, ::1] ranges
+    cdef uint8_t[::1] marks  # written under the lock; to read a stale 0 only costs time
+    cdef Marked marked
 
-    def __cinit__(self, Keys keys not None, uint8_t[:, ::1] marks, int64_t[:, ::1] ranges):
-        if marks.shape[0] != ranges.shape[0] or ranges.shape[1] != 3 or marks.shape[1] == 0:
-            raise ValueError("each task needs a bitmap and a range")
-        self.keys, self.marks, self.ranges = keys, marks, ranges
-        self.tasks, self.cost, self.scratch_doubles = marks.shape[0], keys.n, KEY_DOUBLES
+    def __cinit__(self, Keys keys not None, uint8_t[::1] marks not None):
+        if marks.shape[0] == 0 or marks.shape[0] & (marks.shape[0] - 1):
+            raise ValueError("the bitmap's length must be a power of two")
+        self.keys, self.marks, self.marked = keys, marks, Marked(INT64_MAX, INT64_MIN, 0)
+        self.tasks, self.cost = ceil_div(keys.n, MARKED_ROWS), keys.n
+        self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS
+
+    @property
+    def range(self):
+        return self.marked.low, self.marked.high
+
+    cdef Marked mark(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
+        cdef uint8_t* marks = &self.marks[0]
+        cdef uint64_t last_bit = 8 * self.marks.shape[0] - 1, bit
+        cdef Py_ssize_t i
+        acquire(self.lock)
+        cdef Marked m = self.marked
+        for i in range(n):
+            bit = <uint64_t>keys[i] & last_bit
+            m.count += ~marks[bit >> 3] >> (bit & 7) & 1
+            marks[bit >> 3] |= 1 << (bit & 7)
+            m.low, m.high = min(m.low, keys[i]), max(m.high, keys[i])
+        self.marked = m
+        PyThread_release_lock(self.lock)
+        return m
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef uint8_t* marks = &self.marks[task, 0]
-        cdef uint64_t last_bit = 8 * self.marks.shape[1] - 1, bit, marked = self.ranges[task, 2]
-        cdef int64_t low = self.ranges[task, 0], high = self.ranges[task, 1], key
-        cdef Py_ssize_t share = ceil_div(self.stop - self.start, self.tasks), n, i
-        cdef Py_ssize_t start = self.start + task * share
-        cdef Py_ssize_t stop = min(start + share, self.stop, self.keys.n)
+        cdef const uint8_t* marks = &self.marks[0]
+        cdef int64_t* fresh = <int64_t*>scratch + KEY_DOUBLES
+        cdef uint64_t last_bit = 8 * self.marks.shape[0] - 1, reach, key
+        cdef Py_ssize_t start = task * MARKED_ROWS, stop = min(start + MARKED_ROWS, self.keys.n)
+        cdef Py_ssize_t n, i, count
+        cdef uint8_t[BLOCK_ROWS] is_known
+        cdef Marked m = self.mark(NULL, 0)
         cdef KeyBlock block
-        while start < stop and (high < low or <uint64_t>high - <uint64_t>low <= last_bit):
+        while start < stop:
+            reach = <uint64_t>m.high - <uint64_t>m.low
+            if m.count and reach > last_bit:
+                break
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-            block = self.keys.read(start, n, scratch)
+            block, count = self.keys.read(start, n, scratch), 0
             start += n
-            if marked and marked - 1 == <uint64_t>high - <uint64_t>low and all_between(
-                    block.keys, n, low, high):
+            if m.count == reach + 1 and all_between(block.keys, n, m.low, m.high):
                 continue
+            reach = (reach + 1) * (m.count > 0)
             for i in range(n):
                 key = block.keys[i]
-                bit = <uint64_t>key & last_bit
-                if (block.absent == NULL or not block.absent[i]) and not (
-                        low <= key <= high and marks[bit >> 3] >> (bit & 7) & 1):
-                    marks[bit >> 3] |= 1 << (bit & 7)
-                    low, high = min(low, key), max(high, key)
-                    marked += 1
-        self.ranges[task, 0], self.ranges[task, 1], self.ranges[task, 2] = low, high, marked
+                is_known[i] = (key - m.low < reach) & marks[(key & last_bit) >> 3] >> (key & 7)
+            for i in range(n if block.absent != NULL else 0):
+                is_known[i] |= block.absent[i] != 0
+            for i in range(n if memchr(is_known, 0, n) != NULL else 0):
+                if not is_known[i]:
+                    fresh[count], count = block.keys[i], count + 1
+            if count:
+                m = self.mark(fresh, count)
         return 0
 
 
@@ -283,34 +318,34 @@ cdef class Ranks:
     def __dealloc__(self):
         PyMem_RawFree(self.table.slots)
 
-    cdef Py_ssize_t select(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,
-                           Py_ssize_t stop, int32_t* rows, int64_t* groups) noexcept nogil:
-        """Lists the rows of groups first to stop, and each one's group. Returns how many.
+    cdef bint number(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop,
+                     int64_t* groups) noexcept nogil:
+        """Each row's group, or -1 unless that is from `first` to `stop`. True if none is -1.
 
-        Each key is read once and checked, so another thread that changes it can do no harm.
+        Each key is copied before it is checked, so another thread that changes it can do no harm.
         """
-        cdef uint64_t lowest = self.distinct[0], low = self.distinct[first], key
-        cdef uint64_t reach = <uint64_t>self.distinct[stop - 1] - low
-        cdef const volatile int64_t* keys = block.keys
-        cdef Py_ssize_t i, count = 0, kept = 0
-        cdef int64_t group
+        cdef const uint8_t* absent = block.absent
+        cdef const int32_t* direct = &self.direct[0] if self.is_direct else NULL
+        cdef KeyMap table = self.table
+        cdef uint64_t lowest = self.distinct[0] if self.count and table.slots == NULL else 0, reach
+        cdef const int64_t* keys = block.keys
+        cdef Py_ssize_t i
         for i in range(n):
-            key = <uint64_t>keys[i] - low
-            rows[count], groups[count] = <int32_t>i, key
-            count += key <= reach
-        for i in range(count):
-            groups[i] = <uint64_t>groups[i] + (low - lowest)
-        if not self.is_direct and self.table.slots == NULL and block.absent == NULL:
-            return count
-        for i in range(count):
-            group = groups[i]
-            if self.is_direct:
-                fr_prefetch(&self.direct[groups[min(i + 2 * LOOK_AHEAD, count - 1)]])
-                group = self.direct[group]
-            elif self.table.slots != NULL:
-                key = <uint64_t>groups[min(i + LOOK_AHEAD, count - 1)] + lowest
-                fr_prefetch(&self.table.slots[home_of(&self.table, key)])
-                group = slot_of(&self.table, <uint64_t>group + lowest).number - 1
-            rows[kept], groups[kept] = rows[i], group
-            kept += group >= 0 and (block.absent == NULL or not block.absent[rows[i]])
-        return kept
+            groups[i] = <uint64_t>keys[i] - lowest
+        if direct != NULL:
+            reach = self.direct.shape[0]
+            for i in range(n):
+                groups[i] = direct[groups[i]] if <uint64_t>groups[i] < reach else -1
+        elif table.slots != NULL:
+            for i in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
+                fr_prefetch(&table.slots[home_of(&table, groups[i])])
+            for i in range(n):
+                fr_prefetch(&table.slots[home_of(&table, groups[min(i + LOOK_AHEAD, n - 1)])])
+                groups[i] = slot_of(&table, groups[i]).number - 1
+        for i in range(n if absent != NULL else 0):
+            groups[i] |= -<int64_t>(absent[i] != 0)
+        if first < stop and all_between(groups, n, first, stop - 1):
+            return True
+        for i in range(n):
+            groups[i] |= -<int64_t>(<uint64_t>groups[i] - first >= <uint64_t>(stop - first))
+        return n == 0

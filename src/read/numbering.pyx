@@ -1,9 +1,14 @@
 # The place of each of a block's rows among the distinct values of some key.
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
+from ..arith.integers cimport ceil_div
+from ..runtime.jobs cimport HUGE_PAGE, Job
 from .blocks cimport Segment, row_of
 from .keys cimport KeyBlock, Keys, Ranks
+
+cdef enum:
+    PLACED_ROWS = HUGE_PAGE // 8
 
 
 @cython.final
@@ -27,15 +32,33 @@ cdef class Numbering:
 
     cdef void number_run(self, Py_ssize_t first, Py_ssize_t n, int64_t* out) noexcept nogil:
         cdef double[4 * MOST_BLOCK_ROWS] scratch
-        cdef int32_t[MOST_BLOCK_ROWS] rows
         cdef KeyBlock block = self.keys.read(first, n, scratch)
-        cdef Py_ssize_t found = 0
-        if self.ranks.count:
-            found = self.ranks.select(&block, n, 0, self.ranks.count, rows, out)
-        while found < n:  # from the end, since each moves to a later place
-            n -= 1
-            if found and rows[found - 1] == n:
-                found -= 1
-                out[n] = out[found]
-            else:
-                out[n] = -1
+        self.ranks.number(&block, n, 0, self.ranks.count, out)
+
+
+@cython.final
+cdef class PlacesJob(Job):
+    """Gives each row the place that is listed for its key or, if it has none, -1."""
+
+    cdef Numbering numbering
+    cdef const int64_t[::1] listed
+    cdef int64_t[::1] out
+
+    def __cinit__(self, Numbering numbering not None, const int64_t[::1] listed not None,
+                  int64_t[::1] out not None):
+        if listed.shape[0] != numbering.ranks.count or out.shape[0] != numbering.keys.n:
+            raise ValueError("each key needs a place, and each row room for one")
+        self.numbering, self.listed, self.out = numbering, listed, out
+        self.tasks, self.cost = ceil_div(out.shape[0], PLACED_ROWS), 2 * out.shape[0]
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t start = task * PLACED_ROWS, n, i
+        cdef Py_ssize_t stop = min(start + PLACED_ROWS, self.out.shape[0])
+        cdef int64_t[MOST_BLOCK_ROWS] groups
+        while start < stop:
+            n = min(stop - start, <Py_ssize_t>MOST_BLOCK_ROWS)
+            self.numbering.number_run(start, n, groups)
+            for i in range(n):
+                self.out[start + i] = self.listed[groups[i]] if groups[i] >= 0 else -1
+            start += n
+        return 0

@@ -7,7 +7,7 @@ from cpython.pythread cimport (
 )
 from cpython.time cimport monotonic
 
-from .jobs cimport Job, acquire, new_lock
+from .jobs cimport Job, Workspace, acquire, give_up, new_lock
 
 
 cdef extern from "pythread.h" nogil:
@@ -72,14 +72,14 @@ cdef class Crew:
             link = &link[0].next
         link[0], self.seats, offer.seats = offer.next, self.seats - offer.seats, 0
 
-    cdef void help_with(self, Offer* offer) noexcept nogil:
+    cdef void help_with(self, Offer* offer, Workspace* space) noexcept nogil:
         """The lock is held before and after."""
         offer.seats, offer.seated = offer.seats - 1, offer.seated + 1
         self.seats, self.idle = self.seats - 1, self.idle - 1
         if offer.seats == 0:
             self.withdraw(offer)
         self.unlock_and_wake()
-        (<Job>offer.job).do_tasks()  # one with no memory for its buffers claims none
+        (<Job>offer.job).do_tasks(space)  # one with no memory for that claims none
         acquire(self.lock)
         if offer.seats:
             self.withdraw(offer)
@@ -90,13 +90,14 @@ cdef class Crew:
     def serve(self):
         """A helper's whole life."""
         cdef Sleeper own = Sleeper(new_alarm(), NULL)
+        cdef Workspace space = Workspace(NULL, 0)
         cdef double bedtime = 0
         with nogil:
             acquire(self.lock)
             self.idle += 1
             while not self.is_dismissed:
                 if self.offers != NULL:
-                    self.help_with(self.offers)
+                    self.help_with(self.offers, &space)
                     bedtime = monotonic() + LINGERING_SECONDS
                     continue
                 if self.idle <= self.most_idle and monotonic() < bedtime:
@@ -106,11 +107,13 @@ cdef class Crew:
                 else:
                     own.next, self.sleepers, self.idle = self.sleepers, &own, self.idle - 1
                     PyThread_release_lock(self.lock)
+                    give_up(&space)
                     PyThread_acquire_lock(own.alarm, WAIT_LOCK)
                     bedtime = monotonic() + LINGERING_SECONDS
                 acquire(self.lock)
             self.idle -= 1
             self.unlock_and_wake()
+        give_up(&space)
         PyThread_free_lock(own.alarm)
 
     def dismiss(self):
@@ -139,19 +142,30 @@ cdef class Crew:
             acquire(self.lock)  # which the last one holds until it has done with the offer
             PyThread_release_lock(self.lock)
 
+    cdef bint share_round(self, Offer* offer, int helpers, Workspace* space) noexcept nogil:
+        """False if memory ran out."""
+        offer.seats = <int>max(min(helpers, (<Job>offer.job).tasks - 1), 0)
+        offer.seated, offer.is_awaited = 0, False
+        if offer.seats:
+            acquire(self.lock)
+            offer.next, self.offers, self.seats = self.offers, offer, self.seats + offer.seats
+            self.unlock_and_wake()
+        cdef bint had_memory = (<Job>offer.job).do_tasks(space)
+        if not had_memory:
+            (<Job>offer.job).stopped = True
+        self.close(offer)
+        return had_memory
+
     def share(self, Job job not None, int helpers):
         """Does the job, with up to so many helpers."""
+        cdef Workspace space = Workspace(NULL, 0)
         cdef Offer offer
         cdef bint had_memory
-        offer.job, offer.seats, offer.seated = <void*>job, max(helpers, 1), 0
-        offer.is_awaited, offer.alarm = False, new_alarm()
+        offer.job, offer.alarm = <void*>job, new_alarm()
         with nogil:
-            acquire(self.lock)
-            offer.next, self.offers, self.seats = self.offers, &offer, self.seats + offer.seats
-            self.unlock_and_wake()
-            had_memory = job.do_tasks()
-            if not had_memory:
-                job.stopped = True
-            self.close(&offer)
+            had_memory = self.share_round(&offer, helpers, &space)
+            while not job.stopped and job.next_round():
+                had_memory = self.share_round(&offer, helpers, &space)
+            give_up(&space)
         PyThread_free_lock(offer.alarm)
         job.raise_if_failed(had_memory)

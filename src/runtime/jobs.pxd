@@ -1,9 +1,16 @@
+from cpython.mem cimport PyMem_RawFree
 from cpython.pythread cimport NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_type_lock
 from libc.stdint cimport uint8_t
 
 cdef enum:
     HUGE_PAGE = 1 << 21
     COST_PER_THREAD = 40_000  # a helper pays once each thread gets this many rows
+
+
+cdef struct Workspace:
+    # A thread's scratch, which it keeps from one round or job to the next.
+    void* memory
+    size_t size
 
 
 cdef class Job:
@@ -22,7 +29,8 @@ cdef class Job:
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
     cdef Py_ssize_t claim(self, int saw) noexcept nogil
     cdef bint is_stopped(self) noexcept nogil
-    cdef bint do_tasks(self) noexcept nogil
+    cdef bint next_round(self) noexcept nogil
+    cdef bint do_tasks(self, Workspace* space) noexcept nogil
     cdef int raise_if_failed(self, bint had_memory) except -1
 
 
@@ -40,6 +48,11 @@ cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:
         if PyThread_acquire_lock(lock, NOWAIT_LOCK):
             return
     PyThread_acquire_lock(lock, WAIT_LOCK)
+
+
+cdef inline void give_up(Workspace* space) noexcept nogil:
+    PyMem_RawFree(space.memory)
+    space.memory, space.size = NULL, 0
 
 
 cdef inline bint was_stopped(void* job) noexcept nogil:

@@ -2,7 +2,7 @@
 # own, so the result does not depend on how many threads there are or on which takes what.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawMalloc
 from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock
 from cpython.time cimport monotonic
 from libc.stdint cimport uint8_t
@@ -73,24 +73,34 @@ cdef class Job:
             self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
         return self.stopped
 
-    cdef bint do_tasks(self) noexcept nogil:
+    cdef bint next_round(self) noexcept nogil:
+        """Once every task is done, it may set up more. True if it has."""
+        return False
+
+    cdef bint do_tasks(self, Workspace* space) noexcept nogil:
         """Until none is left. Any number of threads may call this. False if memory ran out."""
         cdef size_t size = self.scratch_doubles * sizeof(double) + CACHE_LINE
-        cdef void* memory = PyMem_RawMalloc(size)
-        if memory == NULL:
-            return False
+        if space.size < size:
+            give_up(space)
+            space.memory = PyMem_RawMalloc(size)
+            if space.memory == NULL:
+                return False
+            space.size = size
         cdef Py_ssize_t task = self.claim(0)
         while task < self.tasks and not self.is_stopped():
-            task = self.claim(self.run(task, <double*>line_aligned(memory)))
-            remove_fences(memory, size)
-        PyMem_RawFree(memory)
+            task = self.claim(self.run(task, <double*>line_aligned(space.memory)))
+            remove_fences(space.memory, size)
         return True
 
     def work(self):
         """Does it all on this thread."""
+        cdef Workspace space = Workspace(NULL, 0)
         cdef bint had_memory
         with nogil:
-            had_memory = self.do_tasks()
+            had_memory = self.do_tasks(&space)
+            while had_memory and not self.stopped and self.next_round():
+                had_memory = self.do_tasks(&space)
+            give_up(&space)
         self.raise_if_failed(had_memory)
 
     cdef int raise_if_failed(self, bint had_memory) except -1:

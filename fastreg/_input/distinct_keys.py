@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._core import HashKeysJob, Keys, MarkKeysJob, RunsJob, Source
-from .._input.column import Column
-from .._input.keys import Integers, KeyColumn, gaps_in
+from .column import Column
+from .keys import Integers, KeyColumn, gaps_in
 
-_MOST_MARKS = 1 << 23  # bits in each thread's bitmap
+_MOST_MARKS = 1 << 23  # bits
 
 
 def _reader(columns: Sequence[Column], lowest: Sequence[int], factors: Sequence[int]) -> Keys:
@@ -35,17 +35,15 @@ def _distinct(keys: Keys, threads: int) -> tuple[Integers, Integers | None]:
 
 def _distinct_in_any_order(keys: Keys, threads: int) -> Integers:
     bits = min(_MOST_MARKS, 1 << (16 * keys.n + 32).bit_length())
-    marks, limits = np.zeros((threads, bits // 8), np.uint8), np.iinfo(np.int64)
-    ranges = np.array([[limits.max, limits.min, 0]] * threads, np.int64)
-    pool.run_in_slices(MarkKeysJob(keys, marks, ranges), keys.n, threads)
-    low, high = int(ranges[:, 0].min()), int(ranges[:, 1].max())
+    marks = np.zeros(bits // 64, np.uint64)
+    pool.run(marking := MarkKeysJob(keys, marks.view(np.uint8)), threads)
+    low, high = marking.range
     if high < low:
         return np.empty(0, np.int64)
     if high - low < bits:
-        merged = np.bitwise_or.reduce(marks.view(np.uint64))
-        used = np.flatnonzero(merged)
+        used = np.flatnonzero(marks != 0)
         found = np.flatnonzero(
-            np.unpackbits(merged[used].view(np.uint8), bitorder="little").view(bool)
+            np.unpackbits(marks[used].view(np.uint8), bitorder="little").view(bool)
         )
         marked = 64 * used[found >> 6] + (found & 63)
         wrapped = np.roll(marked, -np.searchsorted(marked, low % bits))

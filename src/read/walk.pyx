@@ -1,0 +1,332 @@
+# A walk gives each group its rows in their own order, whatever the number of threads.
+#
+# Where it can, each task reads some rows where they lie: those of its own groups, if keys ascend,
+# or one of the parts that the caller has asked for. Otherwise the rows go by in waves. In each
+# round some tasks deal the next wave into piles by group, a hand of rows at a time, while the
+# others each take up one pile of every hand of the wave before. A last round finishes the groups.
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from ..arith.integers cimport ceil_div, round_up
+from ..runtime.jobs cimport Job
+from ..runtime.scratch cimport CACHE_LINE, SCRATCH_GAP, take
+from ..simd.kernels cimport fr_prefetch
+from .columns cimport ColumnView, check_sources, views_of
+from .keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock, Keys, Ranks
+from .rows cimport BLOCK_ROWS
+
+from itertools import pairwise
+
+from numpy import array, empty, linspace, searchsorted, zeros
+
+cdef enum:
+    MOST_PILES = 64
+    GROUPS_AT = 4 * (MOST_PILES + 16)  # a hand has its piles' bounds, the groups, then the strands
+    HANDS_PER_THREAD = 8
+    HAND_BYTES = 1 << 19
+    ROWS_IN_PLACE = 512
+
+
+cdef inline void pick_items(const char* values, Py_ssize_t stride, const uint16_t* order,
+                            Py_ssize_t n, char* out, size_t size, size_t upcoming) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(n // 8):
+        fr_prefetch(<const void*>(upcoming + i * CACHE_LINE))
+        fr_prefetch(<const void*>(<size_t>out + 8 * CACHE_LINE))
+        for k in range(8):
+            memcpy(out + k * size, values + order[k] * stride, size)
+        out, order = out + 8 * size, order + 8
+    for k in range(n % 8):
+        memcpy(out + k * size, values + order[k] * stride, size)
+
+
+cdef inline void pick_groups(const int64_t* groups, const uint16_t* order, Py_ssize_t n,
+                             uint32_t* out, const char* upcoming) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        if i % 8 == 0:
+            fr_prefetch(<const void*>(<size_t>upcoming + 8 * i))
+            fr_prefetch(<const void*>(<size_t>(out + i) + 8 * CACHE_LINE))
+        out[i] = <uint32_t>groups[order[i]]
+
+
+cdef Py_ssize_t keep_grouped(int64_t* groups, Py_ssize_t n, uint16_t* rows) noexcept nogil:
+    """Packs those that are not -1 together, and lists their rows. Returns how many."""
+    cdef int64_t[4] own
+    cdef Py_ssize_t i, k, count = 0
+    for k in range(3):
+        groups[n + k] = -1
+    for i in range(ceil_div(n, 4)):
+        for k in range(4):
+            own[k] = groups[4 * i + k]
+        for k in range(4 if own[0] & own[1] & own[2] & own[3] >= 0 else 0):
+            groups[count], rows[count] = own[k], <uint16_t>(4 * i + k)
+            count += own[k] >= 0
+    return count
+
+
+cdef void order_by_pile(const int64_t* groups, Py_ssize_t n, int shift, Py_ssize_t piles,
+                        uint16_t* order, int32_t* bounds) noexcept nogil:
+    """A counting sort, in which the quarters of the rows take turns. Each turn loads all before it
+    stores, since a processor may hold a load until it knows where every earlier store goes."""
+    cdef uint8_t[BLOCK_ROWS] chosen
+    cdef uint32_t[4][MOST_PILES + 1] counts
+    cdef uint32_t[4] own, places
+    cdef Py_ssize_t quarter = ceil_div(n, 4), i, k, pile
+    cdef uint32_t last = <uint32_t>piles - 1, total = 0
+    for i in range(n):
+        chosen[i] = <uint8_t>(<uint32_t>groups[i] >> shift & last)
+    memset(&chosen[0] + n, <int>piles, 4 * quarter - n)
+    memset(counts, 0, sizeof(counts))
+    for i in range(quarter):
+        for k in range(4):
+            own[k] = chosen[k * quarter + i]
+        for k in range(4):
+            counts[k][own[k]] += 1
+    for pile in range(piles + 1):
+        bounds[pile] = total
+        for k in range(4):
+            counts[k][pile], total = total, total + counts[k][pile]
+    for i in range(quarter):
+        for k in range(4):
+            own[k] = chosen[k * quarter + i]
+            places[k] = counts[k][own[k]]
+        for k in range(4):
+            counts[k][own[k]], order[places[k]] = places[k] + 1, <uint16_t>(k * quarter + i)
+
+
+cdef uint8_t[:, ::1] strands_of(uint8_t[:, ::1] views):
+    """Of each view that has data, its values and then any mask."""
+    cdef uint8_t[:, ::1] rows = zeros((2 * views.shape[0], sizeof(Strand)), "u1")
+    cdef Strand* strands = <Strand*>&rows[0, 0]
+    cdef const ColumnView* view
+    cdef Py_ssize_t j, count = 0
+    for j in range(views.shape[0]):
+        view = <ColumnView*>&views[j, 0]
+        strands[count] = Strand(view.data, view.stride, view.itemsize, 0)
+        count += view.itemsize > 0
+        strands[count] = Strand(view.mask, view.mask_stride, 1, 0)
+        count += view.mask != NULL
+    return rows[:count]
+
+
+cdef void aim_at_hand(ColumnView* views, Py_ssize_t count, const Strand* strand,
+                      const char* hand) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        if views[j].itemsize:
+            views[j].data, views[j].stride = hand + strand.offset, strand.itemsize
+            strand += 1
+        if views[j].mask != NULL:
+            views[j].mask, views[j].mask_stride = hand + strand.offset, 1
+            strand += 1
+
+
+cdef class WalkJob(Job):
+    """Takes the weights or None, each predictor, and y; and the groups' bounds, if keys ascend.
+
+    Group g of part k has the number k × groups + g, until the groups are finished.
+    A subclass adds its own scratch to `scratch_doubles`.
+    """
+
+    def __cinit__(self, sources, Keys keys not None, Ranks ranks not None, bounds,
+                  Py_ssize_t parts, Py_ssize_t threads, *_):
+        cdef Py_ssize_t count = ranks.count, row_bytes = 4, k
+        cdef Strand* strand
+        self.sources, self.keys, self.ranks = list(sources), keys, ranks
+        if check_sources(self.sources, len(self.sources)) != 1 or self.sources[1].rows != keys.n:
+            raise ValueError("the keys and the rows do not match")
+        self.views = views_of(self.sources)
+        self.strands = strands_of(self.views)
+        for k in range(self.strands.shape[0]):
+            row_bytes += (<Strand*>&self.strands[k, 0]).itemsize
+        self.hand_rows = ROWS_IN_PLACE
+        while self.hand_rows < min(HAND_BYTES // row_bytes, keys.n, <Py_ssize_t>BLOCK_ROWS):
+            self.hand_rows *= 2
+        self.hand_bytes = GROUPS_AT + 4 * self.hand_rows
+        for k in range(self.strands.shape[0]):
+            strand = <Strand*>&self.strands[k, 0]
+            strand.offset = self.hand_bytes  # a line apart, so that they use different cache sets
+            self.hand_bytes += strand.itemsize * self.hand_rows + CACHE_LINE
+        self.walk_doubles = (self.views.nbytes + self.hand_bytes) // sizeof(double)
+        self.scratch_doubles = (self.walk_doubles + KEY_DOUBLES + BLOCK_ROWS + LOOK_AHEAD
+                                + 4 * SCRATCH_GAP)
+        self.part_rows = round_up(max(ceil_div(keys.n, max(parts, 1)), 1), BLOCK_ROWS)
+        self.parts = max(ceil_div(keys.n, self.part_rows), 1)
+        if count * self.parts >= UINT32_MAX:
+            raise MemoryError(f"fastreg takes under 4,294,967,295 groups, not {count:,}")
+        self.finished_at_once = min(round_up(count // (2 * max(threads, 1)) + 1, 256), 1 << 18)
+        if threads > 1 and bounds is not None and self.parts == 1:
+            firsts = searchsorted(bounds, linspace(0, keys.n, 8 * threads + 1))
+            self.cuts = array([(a, b, bounds[a], bounds[b]) for a, b in pairwise(firsts)], "i8")
+        elif threads <= self.parts ** 2 or count < 2:  # dealing may double the cost of a row
+            self.cuts = array([
+                (0, count, k * self.part_rows, min((k + 1) * self.part_rows, keys.n))
+                for k in range(self.parts)], "i8")
+        else:
+            self.plan_waves(threads, max(1, HANDS_PER_THREAD * 20 // max(row_bytes, 20)))
+        self.cost = 16 * keys.n
+        self.restart()
+
+    cdef int plan_waves(self, Py_ssize_t threads, Py_ssize_t hands_each) except -1:
+        cdef Py_ssize_t hands = min(threads * hands_each, ceil_div(self.keys.n, self.hand_rows))
+        self.piles = 2
+        while self.piles < min(2 * threads, self.ranks.count, <Py_ssize_t>MOST_PILES):
+            self.piles *= 2
+        while self.piles << self.shift + 4 <= self.ranks.count:
+            self.shift += 1  # neighbours share cache lines and pages, so they share a pile
+        self.hands = empty((2, hands, self.hand_bytes), "u1")
+        self.waves = ceil_div(self.keys.n, max(hands, 1) * self.hand_rows)
+        return 0
+
+    cdef void restart(self) noexcept nogil:
+        self.wave, self.claimed, self.is_finishing = 0, 0, False
+        self.takers = 0 if self.piles else self.cuts.shape[0]
+        self.tasks = self.takers + self.hands_in(0)
+
+    cdef Py_ssize_t hands_in(self, Py_ssize_t wave) noexcept nogil:
+        if wave >= self.waves:
+            return 0
+        return min(ceil_div(self.keys.n, self.hand_rows) - wave * self.hands.shape[1],
+                   self.hands.shape[1])
+
+    cdef bint next_round(self) noexcept nogil:
+        if self.is_finishing:
+            return False
+        self.is_finishing, self.takers = self.wave == self.waves, self.piles
+        self.wave, self.claimed = self.wave + 1, 0
+        self.tasks = (ceil_div(self.ranks.count, self.finished_at_once) if self.is_finishing
+                      else self.takers + self.hands_in(self.wave))
+        return True
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Cursor cursor
+        cdef Py_ssize_t start, n
+        cursor.own_views = <ColumnView*>take(&scratch, self.walk_doubles)
+        cursor.own_hand = <char*>(cursor.own_views + self.views.shape[0])
+        cursor.groups = <int64_t*>take(&scratch, BLOCK_ROWS + LOOK_AHEAD)
+        cursor.scratch = take(&scratch, KEY_DOUBLES)
+        if self.is_finishing:
+            start = task * self.finished_at_once
+            self.finish_groups(start, min(start + self.finished_at_once, self.ranks.count), scratch)
+            return 0
+        if task >= self.takers:
+            task -= self.takers
+            start = (self.wave * self.hands.shape[1] + task) * self.hand_rows
+            n = min(self.hand_rows, self.keys.n - start)
+            self.deal(&cursor, start, n, self.number(&cursor, start, n),
+                      <char*>&self.hands[self.wave % 2, task, 0])
+            return 0
+        memcpy(cursor.own_views, &self.views[0, 0], self.views.shape[0] * sizeof(ColumnView))
+        aim_at_hand(cursor.own_views, self.views.shape[0], <Strand*>&self.strands[0, 0],
+                    cursor.own_hand)
+        cursor.task, cursor.next = task, 0 if self.piles else self.cuts[task, 2]
+        return self.take_rows(&cursor, scratch)
+
+    cdef bint number(self, Cursor* cursor, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+        """Rows that the walk has no use for get -1. True if there are none."""
+        cdef KeyBlock block = self.keys.read(start, n, cursor.scratch)
+        cdef int64_t* groups = cursor.groups
+        cdef const uint8_t* wanted = self.wanted
+        cdef int64_t signs = 0, offset = start // self.part_rows * self.ranks.count
+        cdef Py_ssize_t first = 0, stop = self.ranks.count, i
+        if not self.piles:
+            first, stop = self.cuts[cursor.task, 0], self.cuts[cursor.task, 1]
+        cdef bint has_all = self.ranks.number(&block, n, first, stop, groups)
+        cursor.next_keys = <const void*>(<size_t>block.keys + 8 * n)
+        for i in range(n if wanted != NULL else 0):
+            groups[i] |= -<int64_t>(wanted[max(groups[i], 0)] == 0)
+            signs |= groups[i]
+        for i in range(n if offset else 0):
+            groups[i] += offset & (<uint64_t>groups[i] >> 63) - 1
+        return has_all and signs >= 0
+
+    cdef void deal(self, Cursor* cursor, Py_ssize_t start, Py_ssize_t n, bint has_all,
+                   char* hand) noexcept nogil:
+        """Rows that have just been numbered. It leaves out those of no use."""
+        cdef const int64_t* groups = cursor.groups
+        cdef uint16_t* order = <uint16_t*>cursor.scratch
+        cdef const Strand* s = <Strand*>&self.strands[0, 0]
+        cdef const Strand* last = s + self.strands.shape[0] - 1
+        cdef const char* values
+        cdef size_t upcoming
+        cdef uint16_t* rows = order + BLOCK_ROWS
+        cdef Py_ssize_t k
+        if not has_all:
+            n = keep_grouped(cursor.groups, n, rows)
+        order_by_pile(groups, n, self.shift, max(self.piles, 1), order, pile_bounds(hand))
+        pick_groups(groups, order, n, <uint32_t*>(hand + GROUPS_AT), s.data + start * s.stride)
+        for k in range(0 if has_all else n):
+            order[k] = rows[order[k]]
+        while n and s <= last:
+            values = s.data + start * s.stride
+            upcoming = <size_t>(s[1].data + start * s[1].stride if s < last else cursor.next_keys)
+            if s.itemsize == 8 and s.stride == 8:  # constants turn each memcpy into one move
+                pick_items(values, 8, order, n, hand + s.offset, 8, upcoming)
+            elif s.itemsize == 8:
+                pick_items(values, s.stride, order, n, hand + s.offset, 8, upcoming)
+            elif s.itemsize == 4:
+                pick_items(values, s.stride, order, n, hand + s.offset, 4, upcoming)
+            elif s.itemsize == 1:
+                pick_items(values, s.stride, order, n, hand + s.offset, 1, upcoming)
+            else:
+                pick_items(values, s.stride, order, n, hand + s.offset, s.itemsize, upcoming)
+            s += 1
+
+    cdef void pick_up(self, Cursor* cursor, const char* hand, Py_ssize_t pile) noexcept nogil:
+        """Adds a pile to the cursor's own hand, where it may lie already."""
+        cdef Py_ssize_t first = pile_bounds(hand)[pile], n = pile_bounds(hand)[pile + 1] - first, k
+        cdef const uint32_t* groups = <const uint32_t*>(hand + GROUPS_AT) + first
+        cdef int64_t* out = cursor.groups + cursor.n
+        cdef const Strand* s
+        for k in range(n):
+            out[k] = groups[k]
+        for k in range(self.strands.shape[0] if hand != cursor.own_hand else 0):
+            s = <Strand*>&self.strands[k, 0]
+            memcpy(cursor.own_hand + s.offset + cursor.n * s.itemsize,
+                   hand + s.offset + first * s.itemsize, n * s.itemsize)
+        cursor.n += n
+
+    cdef void next_in_place(self, Cursor* cursor) noexcept nogil:
+        cdef Py_ssize_t stop = self.cuts[cursor.task, 3], start, n
+        while cursor.n == 0 and cursor.next < stop:
+            start, n = cursor.next, min(stop - cursor.next, <Py_ssize_t>ROWS_IN_PLACE)
+            cursor.next += n
+            if start % (64 * ROWS_IN_PLACE) < ROWS_IN_PLACE and self.is_stopped():
+                return
+            if self.number(cursor, start, n):
+                cursor.views, cursor.start, cursor.n = <ColumnView*>&self.views[0, 0], start, n
+            else:
+                self.deal(cursor, start, n, False, cursor.own_hand)
+                self.pick_up(cursor, cursor.own_hand, 0)
+
+    cdef void next_dealt(self, Cursor* cursor) noexcept nogil:
+        cdef const char* hand
+        cdef const int32_t* bounds
+        while cursor.next < self.hands_in(self.wave - 1):
+            hand = <char*>&self.hands[(self.wave - 1) % 2, cursor.next, 0]
+            bounds = pile_bounds(hand) + cursor.task
+            if cursor.n + bounds[1] - bounds[0] > self.hand_rows:
+                return
+            self.pick_up(cursor, hand, cursor.task)
+            cursor.next += 1
+
+    cdef bint next_rows(self, Cursor* cursor) noexcept nogil:
+        """Up to BLOCK_ROWS of them. False if the task has no more."""
+        cdef Py_ssize_t k
+        cursor.views, cursor.start, cursor.n, cursor.next_keys = cursor.own_views, 0, 0, NULL
+        if self.piles:
+            self.next_dealt(cursor)
+        else:
+            self.next_in_place(cursor)
+        for k in range(LOOK_AHEAD if cursor.n else 0):
+            cursor.groups[cursor.n + k] = cursor.groups[0]
+        return cursor.n > 0
+
+    cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil:
+        """Calls `next_rows` until it is False, and returns their FR_SAW_ flags."""
+        return 0
+
+    cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
+                            double* scratch) noexcept nogil:
+        pass
