@@ -26,7 +26,7 @@ def test_axis_with_an_ocean_mask(race, order, sea):
         "fastreg": lambda: fit(x, masked, axis=0, nan_policy="omit").slope,
         "clean": lambda: fit(x, y, axis=0).slope,
     }
-    race(contenders, at_most={} if sea == "gaps" else {"clean": 1.5})
+    race(contenders, at_most={"clean": 1.5})
 
 
 def test_groups(race, xy):

@@ -18,15 +18,15 @@ from fastreg._core.simd.kernels cimport (
 PARTS = """
     runtime.memoryviews runtime.jobs runtime.crew
     read.columns read.tiles read.blocks read.staging read.keys read.numbering read.runs
-    read.walk
-    line.block line.accumulate line.solution line.one_fit line.store
+    read.text read.walk read.elements
+    line.block line.accumulate line.solution line.one_fit line.store line.points
     model.form model.basis model.powers model.factor model.finish model.key_means
     model.gather model.plain model.shared model.one_model
     model.merging model.fading model.records model.heights
     modes.grid modes.axis modes.rolling modes.groups modes.revisit
     modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.stints windows.middles windows.batches windows.outputs
-    scores.scoring scores.estimators scores.line_scores
+    scores.scoring scores.estimators scores.line_scores scores.tails
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X

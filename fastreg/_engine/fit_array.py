@@ -48,14 +48,16 @@ class FitArray:
     def for_keys(self, found: Found) -> Any:
         """One group's fits; or each row's, laid out as the input was."""
         places, layout, fits = found.places, self.layout, self
-        if np.any(places < 0):
+        if found.has_gaps:
             fits = self._ending_with_a_gap().replaced(layout=Layout())
         chosen = fits.select(places)
         if not np.ndim(places):
             return chosen
         if len(self.shape) == 1:
-            return chosen.replaced(layout=chosen.layout._replace(**_of_rows(layout, found, 1)))
-        layout = Layout(**_of_rows(layout, found, len(self.shape)))
+            return chosen.replaced(
+                layout=chosen.layout._replace(**layout_of_rows(layout, found, 1))
+            )
+        layout = Layout(**layout_of_rows(layout, found, len(self.shape)))
         moved = chosen.viewed(lambda column: np.moveaxis(column, 0, self.layout.keyed_axis))
         return moved.replaced(layout=layout)
 
@@ -76,7 +78,7 @@ class FitArray:
         raise NotImplementedError
 
 
-def _of_rows(layout: Layout, found: Found, ndim: int) -> dict[str, Any]:
+def layout_of_rows(layout: Layout, found: Found, ndim: int) -> dict[str, Any]:
     """The axis and labels of fits by group, once each row has its own."""
     axis, others, by_name = layout.keyed_axis, layout.dims[1:], layout.by_name and ndim > 1
     coords = {n: c for n, c in (layout.coords or {}).items() if set(c[0]) <= set(others)}

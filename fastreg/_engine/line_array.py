@@ -101,7 +101,7 @@ class LineArray(FitArray):
                 stored |= {Field.SLOPE: slope, **sums}
         return stored.get(field)
 
-    def _store(self) -> tuple[LineStore, Callable[[Floats], Floats]]:
+    def _store(self) -> tuple[LineStore, Callable[[Any], Any]]:
         """The core's view of them, in memory order, and how to reshape what it gives."""
         order = np.argsort([-abs(step) for step in self.columns["slope"].strides], kind="stable")
         shape = [self.shape[axis] for axis in order]
@@ -109,11 +109,21 @@ class LineArray(FitArray):
         store = _for_the_core(flat, self.has_intercept, self.usual)
         return store, lambda values: values.reshape(shape).transpose(np.argsort(order))
 
+    def placed(self) -> tuple[LineStore, Any]:
+        """A store that holds the lines, and each one's place in it."""
+        store, reshape = self._store()
+        return store, reshape(np.arange(store.size))
+
+    @property
+    def placing(self) -> Layout:
+        """As much of the layout as says where new values go."""
+        return self.layout
+
     def _derive(self, field: int, ticks: Ticks | None) -> Floats:
         store, reshape = self._store()
         out = np.empty(store.size)
         pool.run(FieldJob(store, field, ticks, out), self.workers)
-        return reshape(out)
+        return np.asarray(reshape(out))
 
     def swapped(self) -> Self:
         store, reshape = self._store()
@@ -146,6 +156,12 @@ class LineArray(FitArray):
             a.replaced(columns=dict.fromkeys(names, np.zeros(a.shape)) | a.columns, scaled=scaled)
             for a in arrays
         ]
+
+    def _as_ordinary(self) -> tuple[Any, ...]:
+        """How to copy a subclass that makes its columns only when they are needed."""
+        names = "columns", "layout", "workers", "has_intercept", "usual", "scaled"
+        state = {name: getattr(self, name) for name in names}
+        return LineArray, (self.columns, self.layout, self.workers), state
 
     def state(self) -> dict[str, Any]:
         """What a tag packs is saved as numbers of its own."""

@@ -36,7 +36,9 @@ def sum_line(observed: Observations, options: Options) -> LineJob:
 
 def solve_line(observed: Observations, options: Options) -> Solution:
     """A degenerate line is NaN with a status."""
-    return sum_line(observed, options).solution(options.intercept, options.omits)
+    solution = sum_line(observed, options).solution(options.intercept, options.omits)
+    solution.workers = options.workers
+    return solution
 
 
 def solve_along(problem: Problem, grid: Grid) -> LineArray:

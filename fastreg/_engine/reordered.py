@@ -98,7 +98,4 @@ class WaitingLines(LineArray):
         return reordering.by_row(stored if np.ndim(stored) else by_key._derive(field, ticks))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is an ordinary array."""
-        names = "layout", "workers", "has_intercept", "usual", "scaled"
-        state = {name: getattr(self, name) for name in names} | {"columns": self.columns}
-        return LineArray, (self.columns, self.layout, self.workers), state
+        return self._as_ordinary()

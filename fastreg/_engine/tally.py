@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import pool
 from .._base.limits import check_room
 from .._base.options import Options
 from .._core import (
     SAW_MISSING,
     ModelForm,
     Solution,
+    SolveLinesJob,
     count_rows,
     fade_record,
     merge_faded,
@@ -185,9 +187,10 @@ class Tally(NamedTuple):
             return models
         if self.shape:
             output = LineOutput(len(self.records), self.terms.weighted, options)
-            output.store.put_records(self.records)
+            pool.run(SolveLinesJob(output.store, self.records), options.workers)
             return output.array(self.layout, lambda flat: flat.reshape(self.shape))
         solution = Solution.of_record(records[0], options.intercept, options.omits)
+        solution.workers = options.workers
         check_status(solution.status, solution.n, options.intercept)
         return solution.decayed(*decay) if decay else solution
 

@@ -1,4 +1,4 @@
-"""Text and categorical keys as integer codes, by the library that holds them."""
+"""Text and categorical keys as integer codes, by the core or by the library that holds them."""
 
 import sys
 from importlib.util import find_spec
@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.extras import require
+from .._core import TextTable
 from .containers import label_of, library_of, narwhals
 from .series import as_series
 
 _WORTH_ARROW = 1 << 18
+_STEP = 1 << 16
+_ROWS_FOR_MANY_KEYS = 1 << 21  # a thread with fewer would spend its time on a table of its own
+_INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
 
 Encoded = tuple[NDArray[Any], Any]  # codes, with -1 for null, and the values that they stand for
 
@@ -29,18 +33,17 @@ def encode(data: Any, workers: int | None) -> tuple[NDArray[Any], list[Any], str
     label = label_of(series)
     is_long_text = series.dtype == nw.String and len(series) >= _WORTH_ARROW
     if library_of(native) == "polars" and is_long_text and find_spec("pyarrow"):
-        # Arrow reads Polars' strings in place, and encodes them in half the time.
-        native = require("pyarrow", "text keys").chunked_array(native)
-        series = as_series(native)
+        native = require("pyarrow", "text keys").chunked_array(native)  # which shares its strings
+    elif library_of(native) == "pandas" and series.dtype == nw.String and _is_arrow_backed(native):
+        native = native.array.__arrow_array__()
     if library_of(native) == "polars":
         codes, values = _in_polars(native)
-    elif (
-        series.dtype == nw.String
-        and getattr(getattr(native, "dtype", None), "name", "") != "object"
-    ):
-        codes, values = _in_pieces(series, pool.thread_count(len(series), workers))
+    elif library_of(native) == "pandas":
+        codes, values = native.factorize()
     else:
-        codes, values = _in_one_piece(native)
+        codes, values = (
+            _of_text(native, workers) if series.dtype == nw.String else _in_arrow(native)
+        )
     return codes, as_series(values).to_list(), label
 
 
@@ -58,10 +61,11 @@ def _in_polars(series: Any) -> Encoded:
     return lookup.take(codes), values.cast(polars.String)
 
 
-def _in_one_piece(native: Any) -> Encoded:
-    if library_of(native) == "pandas":
-        codes, values = native.factorize()
-        return codes, values
+def _is_arrow_backed(series: Any) -> bool:
+    return isinstance(series.array, sys.modules["pandas"].arrays.ArrowExtensionArray)
+
+
+def _in_arrow(native: Any) -> Encoded:
     pyarrow = sys.modules["pyarrow"]
     if pyarrow.types.is_null(native.type):
         native = native.cast(pyarrow.string())
@@ -74,21 +78,37 @@ def _in_one_piece(native: Any) -> Encoded:
     return array.indices.cast(pyarrow.int32()).fill_null(-1).to_numpy(), values
 
 
-def _in_pieces(series: Any, threads: int) -> Encoded:
-    """Arrow, which also holds pandas' strings, encodes on one thread but releases the GIL."""
-    bounds = np.linspace(0, len(series), threads + 1).astype(int).tolist()
-    pieces = [series[start:stop].to_native() for start, stop in pairwise(bounds)]
-    encoded = pool.map_in_threads(_in_one_piece, pieces)
-    own = [as_series(values).alias("key").to_frame() for _, values in encoded]
-    shared_codes, values = _in_one_piece(narwhals().concat(own)["key"].to_native())
-    # Numbering them in order now saves the caller a pass over the rows.
-    numbered = as_series(values).alias("key").to_frame().with_row_index("was").sort("key")
-    shared_codes = np.argsort(numbered["was"].to_numpy())[shared_codes]
-    codes, ends = np.empty(len(series), np.int32), np.cumsum([0, *map(len, own)])
+def _numbered(table: TextTable, text: Any, codes: NDArray[np.int32]) -> Any:
+    """Fills in the codes of a chunked array, and returns all the table's texts so far."""
+    pyarrow, start = sys.modules["pyarrow"], 0
+    for chunk in text.chunks:
+        own, start = codes[start : start + len(chunk)], start + len(chunk)
+        table.encode(chunk.buffers(), _INDEX_BYTES[str(text.type)], chunk.offset, own)
+    offsets, data = table.distinct()
+    return pyarrow.LargeStringArray.from_buffers(
+        len(offsets) - 1, *map(pyarrow.py_buffer, (offsets, data))
+    )
+
+
+def _of_text(text: Any, workers: int | None) -> Encoded:
+    """Each thread numbers a piece in a table of its own. Then all are numbered in their order."""
+    codes, threads = np.empty(len(text), np.int32), pool.thread_count(len(text), workers)
+    if threads > 2 and len(_numbered(TextTable(), text[:_STEP], codes)) > _STEP // 4:
+        threads = max(min(threads, len(text) // _ROWS_FOR_MANY_KEYS), 2)
+    bounds = np.linspace(0, len(text), threads + 1).astype(int).tolist()
+    pieces = [slice(*pair) for pair in pairwise(bounds)]
+    own = pool.map_in_threads(lambda at: _numbered(TextTable(), text[at], codes[at]), pieces)
+    ends = np.cumsum([0, *map(len, own)])
+    shared = np.empty(ends[-1], np.int32)
+    values = _numbered(TextTable(), sys.modules["pyarrow"].chunked_array(own), shared)
+    order = require("pyarrow.compute", "text keys").sort_indices(values)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order.to_numpy()] = np.arange(len(order))
 
     def recode(k: int) -> None:
-        lookup = np.r_[shared_codes[ends[k] : ends[k + 1]], -1].astype(np.int32)
-        lookup.take(encoded[k][0], out=codes[bounds[k] : bounds[k + 1]], mode="wrap")
+        lookup, piece = np.r_[ranks[shared[ends[k] : ends[k + 1]]], np.int32(-1)], codes[pieces[k]]
+        for start in range(0, len(piece), _STEP):
+            piece[start : start + _STEP] = lookup.take(piece[start : start + _STEP], mode="wrap")
 
     pool.map_in_threads(recode, range(threads))
-    return codes, numbered["key"].to_native()
+    return codes, values.take(order)

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base import pool
+from .._core import Numbering, PlacesJob, Ranks
 from .containers import has_named_columns, rank_of
+from .distinct_keys import find_groups
 from .door import unwrap
 from .keys import KeyColumn, gaps_in, key_columns
 from .labels import check_same_index
@@ -23,25 +26,34 @@ class Found(NamedTuple):
     places: Any  # among the groups: one integer, or an array with -1 for a key that is missing
     labels: Any  # the pandas index of the keys that were given, or None
     dimension: Any  # that of a DataArray of them, or None
+    has_gaps: bool
 
 
-def find_keys(key: Any, layout: Layout) -> Found:
+def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> Found:
     (key,) = together([key], faces_rows=True)
-    is_one, parts = _is_one(key), _parts(key, layout)
+    is_one, parts = _is_one(key), _parts(key, layout, workers)
     if len({len(part.column.values) for part in parts}) > 1:
         raise ValueError("the parts of these keys have different lengths")
     check_same_index(*(part.column for part in parts))
-    gaps = np.any([gaps_in(part.column) for part in parts], axis=0)
-    rows = np.flatnonzero(~gaps) if gaps.any() else np.s_[:]
-    wanted = [part.decoded(rows) for part in parts]
-    places = np.full(len(gaps), -1)
-    places[rows] = found = places_of(wanted, np.asarray(layout.keys))
-    if (found < 0).any():
-        shown = ", ".join(str(column[found.argmin()]) for column in wanted)
-        raise KeyError(f"no group has the key {shown}")
+    places = _places_of_rows(parts, np.asarray(layout.keys), workers)
+    may_have_gaps = any(column.mask is not None or column.clock for column, _ in parts)
+    has_gaps = may_have_gaps and bool((places < 0).any())
     index = next((c.row_labels for c, _ in parts if c.row_labels is not None), None)
     dimension = next((c.dims[0] for c, _ in parts if c.dims), None)
-    return Found(int(places[0]) if is_one else places, index, dimension)
+    return Found(int(places[0]) if is_one else places, index, dimension, has_gaps)
+
+
+def _places_of_rows(parts: Sequence[KeyColumn], keys: NDArray[Any], workers: int | None) -> Any:
+    """Only their distinct keys are looked up."""
+    places = np.empty(len(parts[0].column.values), np.int64)
+    given = find_groups(parts, threads := pool.thread_count(2 * len(places), workers))
+    wanted = fields_of(given.keys)
+    if ((listed := places_of(wanted, keys)) < 0).any():
+        shown = ", ".join(str(column[listed.argmin()]) for column in wanted)
+        raise KeyError(f"no group has the key {shown}")
+    numbering = Numbering(given.reader, Ranks(given.integers))
+    pool.run(PlacesJob(numbering, listed.astype(np.int64), places), threads)
+    return places
 
 
 def key_variables(layout: Layout) -> list[Variable]:
@@ -65,7 +77,7 @@ def _as_one_row(value: Any) -> Any:
     return unwrap(value, "by").viewed(np.atleast_1d) if is_wrapped else [value]
 
 
-def _parts(key: Any, layout: Layout) -> list[KeyColumn]:
+def _parts(key: Any, layout: Layout, workers: int | None = 1) -> list[KeyColumn]:
     """In the order of the fit's key columns, with which they must agree."""
     names = [name for name, *_ in layout.key_columns]
     is_named = names not in (["key"], [f"key{k}" for k in range(len(names))])
@@ -76,7 +88,7 @@ def _parts(key: Any, layout: Layout) -> list[KeyColumn]:
         key = columns_named(key, names, "the key")
     if is_one:
         key = tuple(map(_as_one_row, _items(key)))
-    parts = key_columns(key)
+    parts = key_columns(key, workers)
     if len(parts) != len(names):
         raise ValueError(f"a key has {len(names)} parts here, not {len(parts)}")
     labels = [part.column.label for part in parts]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.time_units import Clock, is_infinite, months_per_tick
-from .._base.wide import split, two_product
+from .._base.wide import split, two_product, unsplit
 from .column import Column, in_unit
 
 UNRECORDED = "?"  # the physical unit of what format 1 saved, which agrees with any
@@ -76,6 +76,13 @@ class Variable(NamedTuple):
                 f"{column.name} {state[bool(column.zone)]} time zone, but the fit's "
                 f"{self.label} {state[bool(self.has_zone)]} time zone"
             )
+
+    def readable(self, column: Column) -> Column:
+        """New values for the core, which reads any dtype but only in the ticks that were fitted."""
+        if column.clock != self.clock or column.level is not None:
+            return Column(column.name, unsplit(*self.exact(column)))
+        self.check(column)
+        return column._replace(mask_omits=False) if column.mask_omits else column
 
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
         """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""

@@ -1,4 +1,4 @@
-"""Tail areas and quantiles. SciPy is slow to import, so it loads on first use."""
+"""Tail areas and quantiles. All but t's tails are SciPy's, which loads slowly and on first use."""
 
 from functools import cache
 from numbers import Real
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.pool import map_in_threads, thread_count
-
-_P_VALUE_COST = 20
+from .._core import TailsJob, t_tails
+from .._engine.elements import at_each_element
+from .._input.column import Column
 
 
 @cache
@@ -22,27 +22,18 @@ def _is_normal(freedom: Any) -> bool:
     return isinstance(freedom, float) and freedom == np.inf
 
 
-def _t_below(t: Any, freedom: Any, workers: int | None) -> Any:
-    if _is_normal(freedom):
-        return _special().ndtr(t)
-    stdtr = _special().stdtr
-    if type(t) is float or (threads := thread_count(_P_VALUE_COST * t.size, workers)) == 1:
-        return stdtr(freedom, t)
-    arrays = t, np.broadcast_to(freedom, t.shape), np.empty(t.shape)
-    parts = zip(*(np.array_split(a, threads, int(np.argmax(t.shape))) for a in arrays), strict=True)
-    map_in_threads(lambda part: stdtr(part[1], part[0], out=part[2]), list(parts))
-    return arrays[2]
-
-
 def two_sided_p(t: Any, freedom: Any, workers: int | None = None) -> Any:
-    """Taken from the lower tail, so that small values keep their digits."""
-    return 2 * _t_below(-abs(t), freedom, workers)
+    if isinstance(t, float) and isinstance(freedom, int | float):
+        return t_tails(t, freedom)
+    columns = Column("t", np.asarray(t)), Column("freedom", np.asarray(freedom))
+    return at_each_element(TailsJob, columns, 1, workers)[0]
 
 
 def sided_p(t: Any, freedom: Any, alternative: str) -> Any:
+    both = two_sided_p(t, freedom)
     if alternative == "two-sided":
-        return two_sided_p(t, freedom)
-    return _t_below(t if alternative == "less" else -t, freedom, None)
+        return both
+    return np.where((t < 0) == (alternative == "less"), both / 2, 1 - both / 2)
 
 
 def f_tail(f: Any, model_freedom: Any, freedom: Any) -> Any:

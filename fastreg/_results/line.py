@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.wide import two_product, two_sum
-from .._core import Field, Solution
+from .._core import Field, PointsJob, Solution
+from .._engine.elements import at_each_element
 from .._engine.error_array import ErrorArray
 from .._engine.line_array import LineArray
 from .._input.column import Column
@@ -65,51 +65,34 @@ class LineBase:
         line, new = self._facing(x=x, y=y)
         return new.label(line._residuals(*new.columns.values()))
 
-    @np.errstate(all="ignore")
     def _predict(self, x: Column) -> Any:
-        if not _any(straight := self._is_straight()):
-            return self._height(self._rise(self._run(x)))
-        rise, rise_lo = self._exact_rise(x, straight)
-        pivot, pivot_lo = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
-        hi, lo = two_sum(pivot, rise)
-        exact = straight & np.isfinite(lo)
-        hi, lo = np.where(exact, hi, pivot), np.where(exact, lo + rise_lo, rise) + pivot_lo
-        return self._context.y.value(hi, lo)
+        y = self._context.y
+        if y.clock:
+            return y.value(*self._at_points([self._context.x.readable(x)], 2))
+        return plain(self._at_points([self._context.x.readable(x)], 1)[0])
 
-    @np.errstate(all="ignore")
     def _residuals(self, x: Column, y: Column) -> Any:
-        if not _any(straight := self._is_straight()):
-            left = self._lift(y) - self._rise(self._run(x))
-        else:
-            rise, rise_lo = self._exact_rise(x, straight)
-            pivot = self._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO)
-            lift, lift_lo = _less(self._context.y.exact(y), pivot, straight)
-            left = (lift - rise) + (lift_lo - rise_lo)
-        left /= self._context.y_ticks
+        context = self._context
+        (left,) = self._at_points([context.x.readable(x), context.y.readable(y)], 1)
+        if context.y.clock:
+            left /= context.y_ticks
         return plain(left)
+
+    def _at_points(self, columns: list[Column], outputs: int) -> list[Any]:
+        lines: Any = self._solution
+        workers = lines.workers
+        if isinstance(lines, LineArray):
+            lines, places = lines.placed()
+            columns = [*columns, Column("places", places)]
+        return at_each_element(PointsJob, columns, outputs, workers, lines)
 
     def _facing(self, context: Context | None = None, **given: Any) -> tuple[Self, Placed]:
         """New values, and these fits, shaped so that the two broadcast."""
         lines, context = self._solution, context or self._context
         if not isinstance(lines, LineArray):
             return self, for_lines(context, **given)
-        new = for_lines(context, lines.shape, lines.layout, **given)
+        new = for_lines(context, lines.shape, lines.placing, **given)
         return self._picked(lambda fits: fits.viewed(new.view)), new
-
-    def _is_straight(self) -> Any:
-        """True where rounding a rise to float64 would show beside the scatter."""
-        return self._get(Field.UNEXPLAINED) < 1e-10
-
-    def _exact_rise(self, x: Column, wanted: Any) -> tuple[Any, Any]:
-        """As hi + lo. Where it is not `wanted`, hi is the usual rise and lo is 0."""
-        pivot = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
-        run, run_lo = _less(self._context.x.exact(x), pivot, wanted)
-        slope, slope_lo = self._get(Field.SCALED_SLOPE), self._get(Field.SCALED_SLOPE_LO)
-        run, run_lo = (np.ldexp(v, -np.intc(self._get(Field.X_EXPONENT))) for v in (run, run_lo))
-        rise, error = two_product(run, slope)
-        error = np.where(wanted & np.isfinite(error), error + run * slope_lo + run_lo * slope, 0.0)
-        exponent = np.intc(self._get(Field.Y_EXPONENT))
-        return np.ldexp(rise, exponent), np.ldexp(error, exponent)
 
     def _get(self, which: Field) -> Any:
         return self._solution.get(which, self._context.ticks)
@@ -166,14 +149,6 @@ class LineBase:
 def _any(values: Any) -> bool:
     """As `np.any`, which is slow for one number."""
     return bool(values.any() if isinstance(values, np.ndarray) else values)
-
-
-def _less(values: tuple[Any, Any], pivot: tuple[Any, Any], exact: Any) -> tuple[Any, Any]:
-    """The difference of two hi + lo pairs. Where it is not `exact`, it is rounded and lo is 0."""
-    (hi, error), (lo, lo_error) = (two_sum(a, -b) for a, b in zip(values, pivot, strict=True))
-    total, total_error = two_sum(hi, lo)
-    error = error + total_error + lo_error
-    return total, np.where(exact & np.isfinite(error), error, 0.0)
 
 
 def _scaled(values: Any, rate: Any, from_exponent: Any, to_exponent: Any) -> Any:

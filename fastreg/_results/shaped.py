@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from .._engine.chosen_lines import for_each_row
 from .._engine.fit_array import FitArray
 from .._input.key_lookup import find_keys
 from .._input.layout import ONE_FIT, Layout
@@ -78,5 +79,5 @@ class Shaped:
         """
         if self.keys is None:
             raise TypeError("only fits by group, as from by= or fit_groups, have keys")
-        found = find_keys(key, self._layout())
-        return self._picked(lambda fits: fits.for_keys(found))
+        found = find_keys(key, self._layout(), self._solved().workers)
+        return self._picked(lambda fits: for_each_row(fits, found))

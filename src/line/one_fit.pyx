@@ -107,6 +107,7 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
     """
     if not are_usual(intercept, nan_policy, workers):
         return None
+    workers = None if workers == -1 else workers
     cdef Py_buffer[3] views
     cdef Inputs inputs
     cdef Moments total
@@ -134,7 +135,7 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
         else:
             job = LineJob.__new__(LineJob)
             job.aim(inputs, n)
-            run(job, None if workers == -1 else workers)
+            run(job, workers)
             total = job.total()
     finally:
         for k in range(3):
@@ -143,4 +144,5 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
         return None
     cdef Solution solution = solution_of(
         &total, line_rules(intercept, total.saw and nan_policy == "omit"))
+    solution.workers = workers
     return solution if solution.line.status in (FR_OK, FR_MISSING_VALUES) else None

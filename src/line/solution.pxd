@@ -1,4 +1,5 @@
 cimport cython
+from libc.math cimport NAN, sqrt
 
 from ..arith.double_double cimport DD, dd
 from .solve cimport SolvedLine
@@ -19,6 +20,7 @@ cdef struct Units:
 @cython.final
 cdef class Solution:
     cdef SolvedLine line
+    cdef public object workers  # as its fit was given, for work at many new points
 
 
 cdef double field_of(const SolvedLine* line, Field field, const Units* units) noexcept nogil
@@ -29,3 +31,20 @@ cdef inline Units units_of(ticks):
         return Units(dd(1, 0), dd(1, 0))
     (x_hi, x_lo), (y_hi, y_lo) = ticks
     return Units(dd(x_hi, x_lo), dd(y_hi, y_lo))
+
+
+cdef inline double effective_rows(const SolvedLine* line) noexcept nogil:
+    return line.effective if line.effective != 0 else <double>line.n
+
+
+cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
+    cdef double freedom = effective_rows(line) - 1 - line.has_intercept
+    return line.sse / freedom if freedom > 0 else NAN
+
+
+cdef inline double scaled_stderr(const SolvedLine* line) noexcept nogil:
+    return sqrt(residual_variance(line)) / sqrt(line.sxx.hi)
+
+
+cdef inline double t_statistic(const SolvedLine* line) noexcept nogil:
+    return line.slope.hi / scaled_stderr(line)

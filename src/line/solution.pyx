@@ -11,19 +11,6 @@ from .solve cimport SolvedLine, fail_line, line_rules, solve, swap_variables
 PAIRS = "slope sxx sxy syy x_mean y_mean x_low x_high y_low y_high".split()
 
 
-cdef inline double effective_rows(const SolvedLine* line) noexcept nogil:
-    return line.effective if line.effective != 0 else <double>line.n
-
-
-cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
-    cdef double freedom = effective_rows(line) - 1 - line.has_intercept
-    return line.sse / freedom if freedom > 0 else NAN
-
-
-cdef inline double scaled_stderr(const SolvedLine* line) noexcept nogil:
-    return sqrt(residual_variance(line)) / sqrt(line.sxx.hi)
-
-
 cdef inline double pivot_stderr(const SolvedLine* line) noexcept nogil:
     """Of the line's height where that is best known: at the mean of x, or at the origin."""
     return sqrt(residual_variance(line) / line.weight) * line.has_intercept
@@ -60,7 +47,7 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     elif field == RESIDUAL_STD:
         return shifted(sqrt(residual_variance(line)) / uy, ey + ew // 2)
     elif field == T_STATISTIC:
-        return line.slope.hi / scaled_stderr(line)
+        return t_statistic(line)
     elif field == X_MEAN:
         return in_units(line.x_mean, units.x)
     elif field == Y_MEAN:
@@ -165,13 +152,13 @@ cdef class Solution:
     def decayed(self, double effective, double unit):
         """Of a record that `normalise_record` has scaled."""
         cdef Solution other = Solution.__new__(Solution)
-        other.line = self.line
+        other.line, other.workers = self.line, self.workers
         other.line.effective, other.line.unit = NAN if self.line.status else effective, unit
         return other
 
     def swapped(self):
         cdef Solution other = Solution.__new__(Solution)
-        other.line = self.line
+        other.line, other.workers = self.line, self.workers
         swap_variables(&other.line)
         return other
 

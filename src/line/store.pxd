@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 
 from ..arith.moments cimport Moments
 from ..simd.kernels cimport FR_COLUMNS, FR_MOST_COLUMNS, Rules
+from .solve cimport SolvedLine
 
 
 cdef struct LineColumns:
@@ -22,6 +23,7 @@ cdef class LineStore:
     cdef readonly bint has_low_halves  # some were written
 
     cdef int expect(self, Py_ssize_t count) except -1
+    cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil
     cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil
     cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
                           Py_ssize_t i) noexcept nogil

@@ -19,13 +19,16 @@ from ..simd.kernels cimport (
     FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE, FR_UNIT, FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO, FR_Y_MEAN,
     FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
-from .solution cimport R_SQUARED, Field, R, Solution, Units, field_of, units_of
+from .solution cimport (
+    R_SQUARED, T_STATISTIC, Field, N, R, Solution, Units, field_of, t_statistic, units_of,
+)
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
 
 cdef enum:
     N_SHIFT = 3
     EXPONENT_SHIFT = 45
-    RECORDS_PER_TASK = 1 << 18
+    LINES_PER_TASK = 1 << 18
+    FEWEST_TASKS = 16
 
 
 cdef inline uint64_t exponent_bits(int exponent, int place) noexcept nogil:
@@ -136,6 +139,9 @@ cdef class LineStore:
                 raise ValueError("the store must have a place for each line")
         return 0
 
+    cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil:
+        unpack_line(&self.lines, i, &self.rules, line)
+
     cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
         """Whether column c needs these values. The last few start as untouched pages of zeros."""
         if c < FR_X_MEAN_LO or self.lines.column[c] == NULL:
@@ -165,14 +171,6 @@ cdef class LineStore:
             if self.takes(c, solved + c * FR_PITCH, count):
                 memcpy(self.lines.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
 
-    def put_records(self, const uint8_t[:, ::1] records):
-        cdef Py_ssize_t i
-        check_records(records, self.size, sizeof(Moments))
-        self.expect(self.size)
-        with nogil:
-            for i in range(self.size):
-                self.put_moments(<const Moments*>&records[i, 0], &self.lines, i)
-
     def line(self, Py_ssize_t i):
         cdef Solution solution = Solution.__new__(Solution)
         cdef SolvedLine* line = &solution.line
@@ -189,14 +187,15 @@ cdef class StoreJob(Job):
     """Visits every line of a store."""
 
     cdef LineStore store
+    cdef Py_ssize_t per_task
 
     def __cinit__(self, LineStore store not None, *_):
-        self.store = store
-        self.tasks, self.cost = ceil_div(store.size, RECORDS_PER_TASK), 8 * store.size
+        self.store, self.per_task = store, min(store.size // FEWEST_TASKS + 1024, LINES_PER_TASK)
+        self.tasks, self.cost = ceil_div(store.size, self.per_task), 8 * store.size
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Py_ssize_t start = task * RECORDS_PER_TASK
-        self.visit(start, min(start + RECORDS_PER_TASK, self.store.size))
+        cdef Py_ssize_t start = task * self.per_task
+        self.visit(start, min(start + self.per_task, self.store.size))
         return 0
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -218,11 +217,43 @@ cdef class FieldJob(StoreJob):
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef SolvedLine line
         cdef Py_ssize_t i
+        cdef LineColumns lines = self.store.lines
+        cdef Rules rules = self.store.rules
+        cdef double* out = &self.out[0]
+        if self.field == N:  # a p-value's two have loops that unpack only what they need
+            for i in range(start, stop):
+                unpack_line(&lines, i, &rules, &line)
+                out[i] = <double>line.n
+        elif self.field == T_STATISTIC:
+            for i in range(start, stop):
+                unpack_line(&lines, i, &rules, &line)
+                out[i] = t_statistic(&line)
+        else:
+            self.visit_for_any(start, stop)
+
+    cdef void visit_for_any(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef SolvedLine line
+        cdef Py_ssize_t i
         for i in range(start, stop):
             unpack_line(&self.store.lines, i, &self.store.rules, &line)
             if self.field == R or self.field == R_SQUARED:
                 derive_correlation(&line)
             self.out[i] = field_of(&line, self.field, &self.units)
+
+
+@cython.final
+cdef class SolveLinesJob(StoreJob):
+    cdef const uint8_t[:, ::1] records
+
+    def __cinit__(self, LineStore store not None, const uint8_t[:, ::1] records not None):
+        check_records(records, store.size, sizeof(Moments))
+        store.expect(store.size)
+        self.records, self.cost = records, 200 * store.size
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            self.store.put_moments(<const Moments*>&self.records[i, 0], &self.store.lines, i)
 
 
 @cython.final

@@ -11,12 +11,13 @@ from ..line.store cimport LineColumns, LineStore, columns_at
 from ..read.columns cimport Source
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, take_rows
 from ..read.tiles cimport (
-    Patch, Tile, aim_at_next_tile, flatten, mask_padding, read_tile, tile_is_tame,
+    Patch, Tile, aim_at_next_tile, flatten, is_only_masked, mask_padding, read_tile, tameness_of,
+    tile_is_tame,
 )
 from ..runtime.scratch cimport SCRATCH_GAP, take
 from ..simd.kernels cimport (
-    FR_COLUMNS, FR_MOST_LANES, FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, FR_TAG, Rows, Rules, Strip,
-    simd,
+    FR_ALL_TAME, FR_COLUMNS, FR_MOST_LANES, FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, FR_SAW_MISSING,
+    FR_TAG, FR_TAME_BUT_GAPS, Rows, Rules, Strip, fr_fault_of, simd,
 )
 from .grid cimport GridJob
 
@@ -79,6 +80,7 @@ cdef struct PanelSpace:
     Rows flat
     double* panel
     double* solved
+    bint expects_gaps
 
 
 @cython.final
@@ -114,6 +116,7 @@ cdef class PanelJob(GridJob):
         take_rows(&space.flat, &scratch, BLOCK_ROWS)
         space.panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         space.solved = take(&scratch, FR_COLUMNS * FR_PITCH)
+        space.expects_gaps = False
         for panel in range(task * self.panels_per_task,
                            min((task + 1) * self.panels_per_task, self.panels)):
             first = panel % self.panels_per_run * self.panel_fits
@@ -161,19 +164,34 @@ cdef class PanelJob(GridJob):
             patch.row += patch.rows
         return saw
 
+    cdef bint takes_in_place(self, const Tile* y, const Patch* patch,
+                             PanelSpace* space) noexcept nogil:
+        """Then `expects_gaps` says whether it has any. They are all missing, or all masked."""
+        if not space.expects_gaps and tile_is_tame(y, patch):
+            return True
+        cdef int tameness = tameness_of(y, patch)
+        space.expects_gaps = tameness != FR_ALL_TAME
+        if tameness == FR_TAME_BUT_GAPS and self.y.column.mask_omits:
+            return is_only_masked(y, patch)
+        return tameness != 0
+
     cdef int read_strip(self, const Patch* patch, PanelSpace* space, Strip* strip) noexcept nogil:
         cdef Rows* flat = &space.flat
         cdef Rows given
         cdef Tile x, y, w
+        cdef int saw
         x = read_tile(self.x, patch, flat.x, flat.x_lo, &space.reader)
         y = read_tile(self.y, patch, flat.y, flat.y_lo, &space.reader)
         strip.fits = patch.width
         aim_at_next_tile(self.y, patch, strip)
         if (self.weights is None and not y.shared and tile_is_tame(&x, patch)
-                and tile_is_tame(&y, patch)):
+                and self.takes_in_place(&y, patch, space)):
             strip.rows.x, strip.rows.y, strip.rows.w, strip.rows.n = x.hi, y.hi, NULL, patch.rows
             strip.x_step, strip.y_step, strip.x_is_shared = x.step, y.step, x.shared
-            return 0
+            saw = FR_SAW_MISSING if space.expects_gaps and not self.y.column.mask_omits else 0
+            strip.has_gaps = space.expects_gaps
+            strip.fault = fr_fault_of(saw, self.store.rules.omits_missing)
+            return saw
         given.x, given.y = flatten(x.hi, &x, patch, flat.x), flatten(y.hi, &y, patch, flat.y)
         given.w, given.n = NULL, patch.rows * patch.width
         if self.weights is not None:

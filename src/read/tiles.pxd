@@ -20,6 +20,8 @@ cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
                     Reader* reader) noexcept nogil
 cdef void aim_at_next_tile(Source source, const Patch* patch, Strip* strip) noexcept nogil
 cdef bint tile_is_tame(const Tile* tile, const Patch* patch) noexcept nogil
+cdef int tameness_of(const Tile* tile, const Patch* patch) noexcept nogil
+cdef bint is_only_masked(const Tile* tile, const Patch* patch) noexcept nogil
 cdef double* flatten(double* values, const Tile* tile, const Patch* patch,
                      double* out) noexcept nogil
 

@@ -1,7 +1,8 @@
 # Reading some rows of neighbouring fits, so that they lie side by side whatever the memory order.
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport llabs
 
-from ..simd.kernels cimport Strip, simd
+from ..simd.kernels cimport FR_ALL_TAME, FR_MASKED_BITS, Strip, fr_to_bits, simd
 from .columns cimport (
     ColumnView, Source, Stretch, column_of_fit, copy_line, is_plain, read_column, row_address,
 )
@@ -97,6 +98,27 @@ cdef bint tile_is_tame(const Tile* tile, const Patch* patch) noexcept nogil:
         if not simd.is_tame(tile.hi + row * tile.step, patch.width):
             return False
     return True
+
+
+cdef int tameness_of(const Tile* tile, const Patch* patch) noexcept nogil:
+    """Of one that is not shared."""
+    cdef int found = FR_ALL_TAME if tile.lo == NULL else 0
+    cdef Py_ssize_t row
+    if found and tile.step == patch.width:
+        return simd.tameness(tile.hi, patch.rows * tile.step)
+    for row in range(patch.rows if found else 0):
+        found &= simd.tameness(tile.hi + row * tile.step, patch.width)
+    return found
+
+
+cdef bint is_only_masked(const Tile* tile, const Patch* patch) noexcept nogil:
+    """Whether no NaN in it is a missing value. It has been read through a mask, so it is packed."""
+    cdef uint64_t others = 0, bits
+    cdef Py_ssize_t i
+    for i in range(patch.rows * patch.width):
+        bits = fr_to_bits(tile.hi[i])
+        others |= (bits ^ FR_MASKED_BITS) & -(((bits >> 52 & 2047) + 1) >> 11)
+    return others == 0
 
 
 cdef double* flatten(double* values, const Tile* tile, const Patch* patch,

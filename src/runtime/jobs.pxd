@@ -28,6 +28,7 @@ cdef class Job:
     cdef void* zeroed(self, size_t size) except NULL
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
     cdef Py_ssize_t claim(self, int saw) noexcept nogil
+    cdef void check_signals(self) noexcept with gil
     cdef bint is_stopped(self) noexcept nogil
     cdef bint next_round(self) noexcept nogil
     cdef bint do_tasks(self, Workspace* space) noexcept nogil
@@ -39,6 +40,7 @@ cdef class SlicedJob(Job):
 
 
 cdef PyThread_type_lock new_lock() except NULL
+cdef object zeroed(size_t size)
 cdef int check_records(const uint8_t[:, ::1] records, Py_ssize_t count, size_t size) except -1
 
 

@@ -30,6 +30,14 @@ cdef PyThread_type_lock new_lock() except NULL:
     return lock
 
 
+cdef object zeroed(size_t size):
+    """Aligned bytes. NumPy asks for huge pages, and pages that are never touched cost nothing."""
+    cdef size_t unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
+    memory = zeros(size + 2 * unit, "u1")
+    cdef uint8_t[::1] view = memory
+    return memory[unit - <size_t>&view[0] % unit:]
+
+
 cdef class Job:
     def __cinit__(self):
         self.owner = PyThread_get_thread_ident()
@@ -41,14 +49,10 @@ cdef class Job:
             PyThread_free_lock(self.lock)
 
     cdef void* zeroed(self, size_t size) except NULL:
-        """Memory that lasts as long as the job, to be held as a typed memoryview.
-
-        NumPy asks for huge pages, and pages that are never touched cost nothing.
-        """
-        cdef size_t unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
-        cdef uint8_t[::1] view = zeros(size + 2 * unit, "u1")
+        """Memory that lasts as long as the job, to be held as a typed memoryview."""
+        cdef uint8_t[::1] view = zeroed(size)
         self.memory = [*(self.memory or ()), view]
-        return &view[0] + (unit - <size_t>&view[0] % unit)
+        return &view[0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         """Does one task, and returns the FR_SAW_ flags of its rows."""
@@ -62,14 +66,17 @@ cdef class Job:
         PyThread_release_lock(self.lock)
         return task
 
+    cdef void check_signals(self) noexcept with gil:
+        """Apart from `is_stopped`, which with a Python variable would take the GIL at each call."""
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            self.interruption, self.stopped = error, True
+
     cdef bint is_stopped(self) noexcept nogil:
         """True after Ctrl-C. A task that may be long asks this, and leaves its work unfinished."""
         if PyThread_get_thread_ident() == self.owner and monotonic() > self.next_check:
-            with gil:
-                try:
-                    PyErr_CheckSignals()
-                except BaseException as error:
-                    self.interruption, self.stopped = error, True
+            self.check_signals()
             self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
         return self.stopped
 

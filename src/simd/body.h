@@ -45,6 +45,8 @@
 #include "score.h"
 
 #include "stints.h"
+#include "points.h"
+#include "tails.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(path) QUOTE(path)
@@ -52,9 +54,9 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,         sweep,       sweep_present, sweep_stored, screen,    widen,
-    every_other,   split,         is_tame,     stage,         transpose,    add_strip, solve_panel,
-    roll,          extent,        powers,      centre,        cross,        dot_lanes, shift,
-    whiten,        orthogonalise, project,     scatter,       scan_stints,  has_tags,  deal,
-    take_means,    score,         score_lines,
+    NAME_OF(PATH), LANES,      sweep,         sweep_present, sweep_stored, screen,      widen,
+    every_other,   split,      is_tame,       tameness,      stage,        transpose,   add_strip,
+    solve_panel,   roll,       extent,        powers,        centre,       cross,       dot_lanes,
+    shift,         whiten,     orthogonalise, project,       scatter,      scan_stints, has_tags,
+    deal,          take_means, score,         score_lines,   put_points,   t_tails,
 };

@@ -135,6 +135,8 @@ static inline int fr_is_tame(double value)
     return fabs(value) < FR_TAME_HIGH && (fabs(value) > FR_TAME_LOW || value == 0);
 }
 
+enum { FR_TAME_BUT_GAPS = 1, FR_ALL_TAME = 3 }; /* so that & joins them */
+
 /* FR_SAW_ flags as a number that can be summed: no count of infinities reaches one gap. */
 #define FR_MISSING_FAULT 1e30
 
@@ -193,11 +195,13 @@ enum {
 };
 
 /* Rows of a panel's fits. Row i of fit k is at [i * step + k]; a shared x is at [i * x_step].
-   If rows.w is NULL they are all tame. If not they are staged, and all have y_step. */
+   If rows.w is NULL they are all tame, but for y's NaNs if it `has_gaps`. If not they are staged,
+   and all have y_step. */
 typedef struct {
     fr_rows rows;
     ptrdiff_t fits, x_step, y_step;
-    int x_is_shared;
+    int x_is_shared, has_gaps;
+    double fault; /* of each gap */
     /* Memory to prefetch meanwhile, in steps of bytes. The addresses need not be valid. */
     uintptr_t upcoming, upcoming_row, upcoming_fit;
 } fr_strip;
@@ -355,6 +359,16 @@ typedef struct {
     ptrdiff_t span, first_row;
 } fr_line_scores;
 
+/* A solved line in one cache line: pairs for its pivot and its slope, which the exponents scale. */
+typedef struct {
+    double x[2], y[2], slope[2];
+    int x_exponent, y_exponent;
+    int64_t is_straight; /* then its heights need double-double */
+} fr_pivoted;
+
+enum { FR_TAILS = 256 };
+#define FR_NORMAL_FREEDOM 1e14 /* no fit has so many rows, so it stands for infinity */
+
 /* Of eight, at least one of which is set. */
 static inline int fr_lowest_bit(unsigned bits)
 {
@@ -376,6 +390,7 @@ typedef struct {
     int (*split)(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi,
                  double *lo);
     int (*is_tame)(const double *values, ptrdiff_t n);
+    int (*tameness)(const double *values, ptrdiff_t n);
     int (*stage)(const fr_rows *rows, int omits_missing, const fr_rows *out);
     void (*transpose)(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
                       ptrdiff_t columns, double *out, ptrdiff_t out_step);
@@ -406,6 +421,8 @@ typedef struct {
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
                     int power, double *squares, double *sse);
     void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);
+    void (*put_points)(const fr_pivoted *line, const fr_rows *rows, double *out);
+    void (*t_tails)(const double *ts, const double *freedoms, ptrdiff_t n, double *out);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

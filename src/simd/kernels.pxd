@@ -19,7 +19,7 @@ cdef extern from "kernels.h" nogil:
         FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_RUN
         FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_MIDDLE_ANCHORS
         FR_PIVOT_X, FR_PIVOT_Y, FR_RATE, FR_LEVEL_SQUARES, FR_LEVEL_TILT, FR_TILT_SQUARES
-        FR_SCORE_FIELDS
+        FR_SCORE_FIELDS, FR_TAILS, FR_TAME_BUT_GAPS, FR_ALL_TAME
 
     const uint64_t FR_MASKED_BITS
     const double FR_TAG_BASE, FR_MISSING_FAULT
@@ -50,7 +50,8 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Strip "fr_strip":
         Rows rows
         Py_ssize_t fits, x_step, y_step
-        bint x_is_shared
+        bint x_is_shared, has_gaps
+        double fault
         size_t upcoming, upcoming_row, upcoming_fit
 
     ctypedef struct Windows "fr_windows":
@@ -131,6 +132,11 @@ cdef extern from "kernels.h" nogil:
         double* panel
         Py_ssize_t span, first_row
 
+    ctypedef struct Pivoted "fr_pivoted":
+        double[2] x, y, slope
+        int x_exponent, y_exponent
+        int64_t is_straight
+
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
@@ -143,6 +149,7 @@ cdef extern from "kernels.h" nogil:
         void (*every_other)(const double*, Py_ssize_t, double*) noexcept nogil
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
         bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
+        int (*tameness)(const double*, Py_ssize_t) noexcept nogil
         int (*stage)(const Rows*, bint, const Rows*) noexcept nogil
         void (*transpose)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*,
                           Py_ssize_t) noexcept nogil
@@ -169,6 +176,8 @@ cdef extern from "kernels.h" nogil:
         double (*score)(const Block*, const double*, const double*, int, double*,
                         double*) noexcept nogil
         void (*score_lines)(const Strip*, const LineScores*) noexcept nogil
+        void (*put_points)(const Pivoted*, const Rows*, double*) noexcept nogil
+        void (*t_tails)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
 
     const Kernels* simd "fr_simd"
     void fr_use(const Kernels* path)

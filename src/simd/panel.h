@@ -23,7 +23,38 @@ INLINE void add_to_panel(double *panel, int field, pair term, const int exact)
     store_pair(panel, field, total);
 }
 
-/* A fit's anchor is its first row of non-zero weight. */
+/* The lanes in which none of these rows has a y. */
+INLINE mask empty_lanes(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit)
+{
+    vec least = v_set(HUGE_VAL);
+    for (ptrdiff_t row = start; row < stop; row++)
+        least = v_min_number(v_load(strip->rows.y + row * strip->y_step + fit), least);
+    return v_equal(least, v_set(HUGE_VAL));
+}
+
+/* Of rows that are not staged, as staging would have it. A gap stands at the anchor. */
+INLINE lane_sums sum_past_gaps(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop,
+                               ptrdiff_t fit, mask unanchored, lane_point *anchor, const int shared,
+                               const int exact)
+{
+    lane_sums run = no_sums();
+    for (ptrdiff_t row = start; row < stop && m_bits(unanchored); row++) {
+        const lane_point point = strip_point(strip, row, fit, 0, shared);
+        *anchor = select_point(unanchored, point, *anchor);
+        unanchored = m_and(unanchored, v_either_nan(point.y.hi, point.y.hi));
+    }
+    anchor->y.hi = v_unless(unanchored, anchor->y.hi);
+    for (ptrdiff_t row = start; row < stop; row++) {
+        const lane_point point = strip_point(strip, row, fit, 0, shared);
+        const mask gap = v_either_nan(point.y.hi, point.y.hi);
+        add_row(&run, select_point(gap, *anchor, point), &strip->rows, 0, *anchor, 0, exact);
+        run.n = v_add(run.n, v_unless(gap, v_set(1.0)));
+    }
+    return run;
+}
+
+/* A fit's anchor is its first row of non-zero weight. Rows with gaps are first summed as if they
+   had none, which serves where a fit has either all its rows or no row, as under a mask of land. */
 INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit,
                     int has_intercept, double *panel, const int staged, const int shared,
                     const int exact)
@@ -43,16 +74,33 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
                                    (uintptr_t)fit * strip->upcoming_fit));
         add_row(&run, point, &strip->rows, row * strip->y_step + fit, anchor, staged, exact);
     }
+    if (!staged)
+        run.n = v_set((double)(stop - start));
+    const mask spoiled = v_either_nan(run.e.hi, run.e.hi);
+    if (!staged && strip->has_gaps && m_bits(spoiled)) {
+        const vec rows = run.n;
+        if (!exact && m_bits(spoiled) == m_bits(empty_lanes(strip, start, stop, fit))) {
+#define CLEAR(sum, field) run.sum.hi = v_unless(spoiled, run.sum.hi)
+            EACH_CENTRED_SUM(CLEAR);
+#undef CLEAR
+            run.n = v_unless(spoiled, rows);
+            anchor.y.hi = v_unless(v_either_nan(anchor.y.hi, anchor.y.hi), anchor.y.hi);
+        } else {
+            const mask wanted = v_equal(before, v_set(has_intercept ? 0.0 : -1.0));
+            run = sum_past_gaps(strip, start, stop, fit, wanted, &anchor, shared, exact);
+        }
+        run.faults = v_mul(v_sub(rows, run.n), v_set(strip->fault));
+    }
     if (unanchored) {
         store_pair(panel, FR_X, anchor.x);
         store_pair(panel, FR_Y, anchor.y);
     }
-    if (staged) {
+    if (staged || strip->has_gaps) {
         double *faults = panel + FR_FAULTS * FR_PITCH;
         v_store(faults, v_add(v_load(faults), run.faults));
-    } else {
-        run.n = run.w.hi = v_set((double)(stop - start));
     }
+    if (!staged)
+        run.w.hi = run.n;
     v_store(panel + FR_N * FR_PITCH, v_add(before, run.n));
 #define ADD(sum, field) add_to_panel(panel, field, run.sum, exact)
     ADD(w, FR_W);

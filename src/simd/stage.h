@@ -40,6 +40,37 @@ static int is_tame(const double *values, ptrdiff_t n)
     return m_bits(tame) == ALL_LANES;
 }
 
+/* FR_ALL_TAME, FR_TAME_BUT_GAPS if the others are NaN, or 0. n is a whole number of vectors. */
+static int tameness(const double *values, ptrdiff_t n)
+{
+    vec total[2], least[2], most[2];
+    ptrdiff_t i = 0;
+    for (int k = 0; k < 2; k++) {
+        total[k] = most[k] = v_set(0.0);
+        least[k] = v_set(1.0);
+    }
+    for (; i + 2 * LANES <= n; i += 2 * LANES) {
+        UNROLLED
+        for (int k = 0; k < 2; k++) {
+            const vec size = v_abs(v_load(values + i + k * LANES));
+            total[k] = v_add(total[k], size);
+            least[k] = v_min_number(size, least[k]);
+            most[k] = v_max_number(size, most[k]);
+        }
+    }
+    mask gaps = v_either_nan(total[0], total[1]);
+    mask tame = v_less(v_max(most[0], most[1]), v_set(FR_TAME_HIGH));
+    if (m_bits(v_less(v_set(FR_TAME_LOW), v_min(least[0], least[1]))) != ALL_LANES)
+        i = 0;
+    for (; i < n; i += LANES) {
+        const vec some = v_load(values + i);
+        const mask gap = v_either_nan(some, some);
+        tame = m_and(tame, m_or(gap, tame_lanes(some)));
+        gaps = m_or(gaps, gap);
+    }
+    return m_bits(tame) != ALL_LANES ? 0 : m_bits(gaps) ? FR_TAME_BUT_GAPS : FR_ALL_TAME;
+}
+
 INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const fr_rows *out)
 {
     const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;

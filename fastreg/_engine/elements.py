@@ -1,0 +1,31 @@
+"""Runs a function of the core over columns that broadcast together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base import pool
+from .._core import ElementsJob
+from .._input.column import Column
+
+_SHORTEST_RUN = 32  # along memory; a shorter one costs more to start than strides would
+
+
+def at_each_element(
+    job: type[ElementsJob], columns: Sequence[Column], outputs: int, workers: int | None, *own: Any
+) -> list[Any]:
+    """The outputs, which lie in memory as the columns do."""
+    arrays = [a for column in columns for a in (column.values, column.mask) if a is not None]
+    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * outputs
+    dtypes: Any = [None] * len(arrays) + [float] * outputs
+    together = np.nditer([*arrays, *[None] * outputs], ["zerosize_ok"], modes, dtypes)
+    if together.itersize:
+        views = [np.atleast_1d(view) for view in together.itviews]
+        shape = views[0].shape
+        along = len(shape) - 1 if shape[-1] >= _SHORTEST_RUN else shape.index(max(shape))
+        order = along, *(k for k in range(len(shape)) if k != along)
+        laid = (view.transpose(order) for view in views)
+        sources = [column.viewed(lambda _: next(laid)).source() for column in columns]
+        pool.run(job(sources, list(laid), *own), workers)
+    return list(together.operands[len(arrays) :])

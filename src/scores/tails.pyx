@@ -1,0 +1,32 @@
+# Two-sided p-values of t. Degrees of freedom need not be whole, and may be infinite.
+cimport cython
+
+from ..read.columns cimport Stretch
+from ..read.elements cimport ElementsJob
+from ..simd.kernels cimport FR_TAILS, simd
+
+cdef enum:
+    TAILS_COST = 30
+
+
+def t_tails(double t, double freedom):
+    cdef double p
+    simd.t_tails(&t, &freedom, 1, &p)
+    return p
+
+
+@cython.final
+cdef class TailsJob(ElementsJob):
+    """Takes t and the degrees of freedom."""
+
+    def __cinit__(self, operands, outputs):
+        if self.operands != 2:
+            raise ValueError("each t needs its degrees of freedom")
+        self.cost *= TAILS_COST
+
+    cdef void apply(self, const Stretch* operands, Py_ssize_t n, double** outs) noexcept nogil:
+        cdef Py_ssize_t start = 0
+        while start < n:
+            simd.t_tails(operands[0].hi + start, operands[1].hi + start,
+                         min(n - start, <Py_ssize_t>FR_TAILS), outs[0] + start)
+            start += FR_TAILS
