@@ -44,6 +44,7 @@ WORK = {  # from x and y, the function, its arguments and its keywords
     "windows by key": lambda x, y: (fit, (x, y), {"by": keys(2000), "window": 250}),
     "axis": lambda x, y: (fit, (x[:100], y.reshape(100, -1)), {"axis": 0}),
     "rolling": lambda x, y: (fit, (x, y), {"window": 250}),
+    "expanding": lambda x, y: (fit, (x, y), {"window": "expanding"}),
     "half-life": lambda x, y: (fit, (x, y), {"halflife": 50}),
     "one model": lambda x, y: (fit_multiple, (predictors(N), y), {}),
 }

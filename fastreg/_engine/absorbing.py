@@ -10,7 +10,7 @@ from .._base.errors import FitError
 from .._base.limits import check_room
 from .._base.options import Options
 from .._base.wide import WIDE, two_product, two_sum
-from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob, merge_records
+from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob
 from .._input.column import Column
 from .._input.key_lookup import key_variables
 from .._input.keys import KeyColumn, key_columns
@@ -21,12 +21,11 @@ from .._input.variables import Floats, common_variable
 from .groups import Groups, united
 from .models import form_for, gathered
 from .problem import Problem
-from .records import Records, fields_of_records
+from .records import Records, fields_of_records, merged_records
 
 _EXACT = 1e-28  # the rounding of double-double means
 _SHARE_NOISE = 1e-24
 _ALONE = Options(True, "raise", "day", 1)
-_ONLY = np.zeros(1, np.int64)
 
 
 class KeyTable(NamedTuple):
@@ -158,7 +157,7 @@ def with_grand_means(within: Records, keys: KeyTable, terms: Terms) -> tuple[Rec
         fields_of_records(part, size)["weight"] = 0, 0  # so that it moves no mean
         if not has_between:
             fields_of_records(total, size)["products"] = 0, 0
-        merge_records(form, total, _ONLY, part)
+        total = merged_records(form, total, part)
         fields_of_records(total, size)["n"] = n
         return total
 

@@ -11,7 +11,7 @@ from .absorbing import gather_within
 from .decay import faded_record
 from .faults import check_enough_rows, check_status
 from .line_array import BYTES_A_LINE
-from .lines import GroupedLines, solve_along, solve_line, sum_line
+from .lines import solve_along, solve_groups, solve_line, sum_groups, sum_line
 from .models import gather_records, solve_many, solve_records
 from .problem import Problem
 from .records import as_records
@@ -37,7 +37,7 @@ def solved(problem: Problem) -> Any:
     if not groups:
         return solve_along(problem, grid)
     if len(grid.shape) == 1:
-        return GroupedLines(problem, groups).solved()
+        return solve_groups(problem, groups)
     return tallied(problem).solved(options)
 
 
@@ -50,14 +50,14 @@ def tallied(problem: Problem) -> Tally:
     if not is_one_line:
         records = gather_records(problem, True)
     elif groups:
-        records = GroupedLines(problem, groups).records()
+        records = sum_groups(problem, groups)
     else:
         records = as_records(sum_line(observed, options).record())
     if not grid:
         return Tally(records, terms, options.intercept)
     places = problem.shaped(np.arange(len(records)))
     records = records if places.flags.c_contiguous else records[places.ravel()]
-    return Tally(records, terms, options.intercept, places.shape, layout)
+    return Tally(records, terms, options.intercept, places.shape, layout, workers=options.workers)
 
 
 def tallied_with_decay(problem: Problem, window: Window) -> Tally:

@@ -13,7 +13,7 @@ from .._core import Keys, Numbering, OrderJob, Ranks, Segments, Source
 from .._input.broadcasting import check_along
 from .._input.distinct_keys import find_groups
 from .._input.door import as_vectors
-from .._input.key_lookup import comparable, fields_of, places_of
+from .._input.key_lookup import comparable, fields_of
 from .._input.keys import KeyColumn, check_present, key_columns
 from .._input.observations import Observations
 
@@ -82,9 +82,8 @@ class Groups:
 
 def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct keys of these rows, and each row's place among them."""
-    parts = key_columns(by)
-    keys = find_groups(parts, 1).keys
-    return keys, places_of([part.decoded() for part in parts], keys)
+    found = find_groups(key_columns(by), 1)
+    return found.keys, found.places(np.arange(len(found.keys)), 1)
 
 
 def united(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], Any, Any]:

@@ -60,28 +60,26 @@ def _parts_for(groups: Groups) -> int:
     return 1 if groups.bounds is not None else 1 << max(most.bit_length() - 1, 0)
 
 
-class GroupedLines:
-    """The passes over 1-D columns, which need no order of the rows."""
+def _walk_groups(problem: Problem, groups: Groups, records: Records | None) -> LineOutput:
+    """The passes over 1-D columns, which need no order of the rows. They fill either."""
+    output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
+    summed = SumGroupsJob(*groups.walk(problem.observed, _parts_for(groups)), output.store)
+    if records is not None:
+        summed.select_records(records)
+    pool.run(summed, groups.threads)
+    problem.check_rows(summed.saw)
+    if summed.needs_revisit:
+        revisit = RevisitJob(*groups.walk(problem.observed), output.store)
+        revisit.prepare(summed)
+        pool.run(revisit, groups.threads)
+    return output
 
-    def __init__(self, problem: Problem, groups: Groups) -> None:
-        self._problem, self._groups = problem, groups
-        self._output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
-        walk = groups.walk(problem.observed, _parts_for(groups))
-        self._summed = SumGroupsJob(*walk, self._output.store)
-        pool.run(self._summed, groups.threads)
-        problem.check_rows(self._summed.saw)
 
-    def solved(self) -> LineArray:
-        if self._summed.needs_revisit:
-            self._revisit(None)
-        return self._output.array(self._problem.layout, lambda flat: flat)
+def solve_groups(problem: Problem, groups: Groups) -> LineArray:
+    return _walk_groups(problem, groups, None).array(problem.layout, lambda flat: flat)
 
-    def records(self) -> Records:
-        records = np.zeros((self._output.store.size, record_dtype(2).itemsize), np.uint8)
-        self._revisit(records)
-        return records
 
-    def _revisit(self, records: Records | None) -> None:
-        job = RevisitJob(*self._groups.walk(self._problem.observed), self._output.store)
-        job.prepare(self._summed, records)
-        pool.run(job, self._groups.threads)
+def sum_groups(problem: Problem, groups: Groups) -> Records:
+    records = np.zeros((len(groups.keys), record_dtype(2).itemsize), np.uint8)
+    _walk_groups(problem, groups, records)
+    return records

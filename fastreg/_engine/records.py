@@ -6,14 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base import pool
 from .._base.limits import check_room
-from .._core import record_dtype
+from .._core import MergeJob, ModelForm, record_dtype
 
 Records = NDArray[np.uint8]  # one in each row
 
 
 def as_records(record: bytes) -> Records:
     return np.frombuffer(record, np.uint8).reshape(1, -1)
+
+
+def merged_records(
+    form: ModelForm, ours: Records, theirs: Records, places: Any = None, workers: int | None = 1
+) -> Records:
+    """Each with the one beside it, or the two that each row of `places` names; -1 is none."""
+    places = (
+        np.arange(2 * len(ours), dtype=np.int64).reshape(-1, 2) // 2 if places is None else places
+    )
+    check_room(len(places), ours.shape[1])
+    records = np.empty((len(places), ours.shape[1]), np.uint8)
+    pool.run(MergeJob(form, ours, theirs, places, records), workers)
+    return records
 
 
 def _pair(pair: Any) -> dict[str, float]:

@@ -17,7 +17,6 @@ from .._core import (
     count_rows,
     fade_record,
     merge_faded,
-    merge_records,
     normalise_record,
     stretch_records,
 )
@@ -34,7 +33,7 @@ from .groups import united
 from .line_array import LineOutput
 from .model_array import form_of
 from .models import solve_records
-from .records import Records, with_variables
+from .records import Records, merged_records, with_variables
 from .scoring import Scores
 
 
@@ -48,13 +47,25 @@ class Tally(NamedTuple):
     absorbed: KeyTable | None = None  # then the record is of products within its keys
     errors: ErrorTable | None = None  # robust ones, once all the rows have been read again
     scores: Scores | None = None  # that those came from
+    workers: int | None = 1  # for merging
 
     @property
     def n(self) -> int:
         return count_rows(self.records)[0]
 
+    @property
+    def rows_worth(self) -> int:
+        """Merging costs in proportion to its size, so it pays only for about so many more rows."""
+        size = self.records.nbytes + (self.absorbed.table.nbytes if self.absorbed else 0)
+        row_size = 8 * (len(self.terms.variables) * prod(self.shape[1:]) + 1)
+        return 2 * size // row_size if self.absorbed or self.layout.keys is not None else 0
+
+    @property
+    def _series(self) -> tuple[int, ...]:
+        return self.shape[self.layout.keys is not None :]
+
     def _describe(self) -> str:
-        count, shape = len(self.terms.xs), self.shape[self.layout.keys is not None :]
+        count, shape = len(self.terms.xs), self._series
         what = f"a model of {count} column{'s' * (count > 1)}"
         return ("a line" if self.terms.kind == "line" else what) + f" to each of {shape}" * any(
             shape
@@ -77,7 +88,7 @@ class Tally(NamedTuple):
         if self.terms.factors or later.terms.factors:
             self, later = _with_common_levels(self, later)
         terms = self.terms
-        if (terms, self.shape) != (later.terms, later.shape):
+        if (terms, self._series) != (later.terms, later._series):
             ours, theirs = count_rows(self.records), count_rows(later.records)
             if self._describe() != later._describe():
                 if not (any(ours) and any(theirs)):
@@ -99,8 +110,9 @@ class Tally(NamedTuple):
             return self._replace(records=records, decay=self.decay._replace(fade=fade))
         if self.absorbed and later.absorbed:
             absorbed, across = self.absorbed.merged(later.absorbed, form)
-            records = self.records.copy()
-            merge_records(form, records, np.zeros(2, np.int64), np.r_[later.records, across])
+            records = merged_records(
+                form, merged_records(form, self.records, later.records), across
+            )
             return self._replace(records=records, absorbed=absorbed)
         if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
             raise ValueError(
@@ -109,14 +121,14 @@ class Tally(NamedTuple):
         if layout.keys is None or later.layout.keys is None:
             if layout.rows is not None and later.layout.rows is not None:
                 layout = layout._replace(rows=layout.rows + later.layout.rows)
-            total = Tally(self.records.copy(), self.terms, self.has_intercept, self.shape, layout)
-            places = np.arange(len(self.records))
+            places = None
         elif not (self.shape[0] and later.shape[0]):
             return self if self.shape[0] else later
         else:
-            total, places = self._with_room_for(later.layout.keys, later.layout)
-        merge_records(form, total.records, places, later.records)
-        return total
+            layout, places = self._beside(later)
+        shape = self.shape if places is None else (len(np.asarray(layout.keys)), *self.shape[1:])
+        records = merged_records(form, self.records, later.records, places, self.workers)
+        return Tally(records, self.terms, self.has_intercept, shape, layout, workers=self.workers)
 
     def _in_units(self, terms: Terms) -> "Tally":
         """Chunks may be stored in different time units."""
@@ -136,15 +148,18 @@ class Tally(NamedTuple):
         absorbed = self.absorbed and self.absorbed.with_variables(sources)
         return self._replace(records=records, terms=terms, absorbed=absorbed)
 
-    def _with_room_for(self, theirs: Any, layout: Layout) -> tuple["Tally", Any]:
-        """With records of its own for these keys too, and the places of those."""
-        ours: Any = self.layout.keys
-        for pair in zip(key_variables(self.layout), key_variables(layout), strict=True):
+    def _beside(self, later: "Tally") -> tuple[Layout, Any]:
+        """For the keys of both, and the places of each one's records, unless they are the same."""
+        ours, theirs = np.asarray(self.layout.keys), np.asarray(later.layout.keys)
+        for pair in zip(key_variables(self.layout), key_variables(later.layout), strict=True):
             common_variable(*pair)
         if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
-            return self._replace(records=self.records.copy()), np.arange(len(self.records))
-        keys, our_places, their_places = united(ours, theirs)
-        return self.regrouped(keys, our_places), self._rows_of(their_places)
+            return self.layout, None
+        keys, *groups = united(ours, theirs)
+        places = np.full((len(keys) * prod(self.shape[1:]), 2), -1, np.int64)
+        for side, rows in enumerate(map(self._rows_of, groups)):
+            places[rows, side] = np.arange(len(rows))
+        return self.layout.with_keys(keys), places
 
     def _rows_of(self, groups: Any) -> Any:
         series = prod(self.shape[1:])

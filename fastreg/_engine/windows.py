@@ -31,6 +31,9 @@ from .problem import Problem
 from .reordered import Reordering, WaitingLines
 
 _COST_OF_A_LINE = 12
+# Where no row ever leaves, each thread first sums all the rows before its own. More than so many
+# would spend over a third of their time on that.
+_MOST_THREADS_A_SERIES = 5
 
 
 def solve_windows(problem: Problem, grid: Grid, window: Window) -> LineArray | ModelArray:
@@ -44,6 +47,8 @@ class _Windows:
         self._form = form = form_for(problem.terms, problem.options, decays=window.decays)
         cost = _COST_OF_A_LINE * problem.fits * (200 if form.degree else 1) * form.predictors**2
         self._threads = pool.thread_count(cost, problem.options.workers)
+        if not (problem.groups or form.degree) and (window.decays or window.span is None):
+            self._threads = min(self._threads, _MOST_THREADS_A_SERIES * max(grid.series, 1))
         axes = [*grid.others, grid.axis]
         self._reordering = Reordering(problem.segments(), grid.shape, axes, problem.options.workers)
         self._bounds, self._order = self._reordering.segments.arrays

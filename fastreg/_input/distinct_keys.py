@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import HashKeysJob, Keys, MarkKeysJob, RunsJob, Source
+from .._core import HashKeysJob, Keys, MarkKeysJob, Numbering, PlacesJob, Ranks, RunsJob, Source
 from .column import Column
+from .encoding import ROWS_FOR_A_TABLE
 from .keys import Integers, KeyColumn, gaps_in
 
 _MOST_MARKS = 1 << 23  # bits
@@ -26,6 +27,15 @@ class DistinctKeys(NamedTuple):
     keys: NDArray[Any]  # that they stand for
     bounds: Integers | None  # of each one's rows, if those are in order
 
+    def places(self, listed: NDArray[Any], threads: int) -> Integers:
+        """For each row, what is listed for its key; -1 if it has none."""
+        numbering, places = (
+            Numbering(self.reader, Ranks(self.integers)),
+            np.empty(self.reader.n, np.int64),
+        )
+        pool.run(PlacesJob(numbering, listed.astype(np.int64, copy=False), places), threads)
+        return places
+
 
 def _distinct(keys: Keys, threads: int) -> tuple[Integers, Integers | None]:
     job = RunsJob(keys)
@@ -35,20 +45,10 @@ def _distinct(keys: Keys, threads: int) -> tuple[Integers, Integers | None]:
 
 def _distinct_in_any_order(keys: Keys, threads: int) -> Integers:
     bits = min(_MOST_MARKS, 1 << (16 * keys.n + 32).bit_length())
-    marks = np.zeros(bits // 64, np.uint64)
-    pool.run(marking := MarkKeysJob(keys, marks.view(np.uint8)), threads)
-    low, high = marking.range
-    if high < low:
-        return np.empty(0, np.int64)
-    if high - low < bits:
-        used = np.flatnonzero(marks != 0)
-        found = np.flatnonzero(
-            np.unpackbits(marks[used].view(np.uint8), bitorder="little").view(bool)
-        )
-        marked = 64 * used[found >> 6] + (found & 63)
-        wrapped = np.roll(marked, -np.searchsorted(marked, low % bits))
-        return np.asarray(((wrapped - low % bits) & (bits - 1)) + np.int64(low), np.int64)
-    job = HashKeysJob(keys, threads)
+    pool.run(marking := MarkKeysJob(keys, np.zeros(bits // 8, np.uint8)), threads)
+    if (marked := marking.found()) is not None:
+        return marked
+    job = HashKeysJob(keys, min(threads, max(keys.n // ROWS_FOR_A_TABLE, 2)))
     pool.run_in_slices(job, keys.n, threads)
     found = np.sort(np.frombuffer(job.found(), np.int64))
     return found[np.r_[True, found[1:] != found[:-1]]]

@@ -16,7 +16,7 @@ from .series import as_series
 
 _WORTH_ARROW = 1 << 18
 _STEP = 1 << 16
-_ROWS_FOR_MANY_KEYS = 1 << 21  # a thread with fewer would spend its time on a table of its own
+ROWS_FOR_A_TABLE = 1 << 21  # of many keys; a thread with fewer would spend its time filling it
 _INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
 
 Encoded = tuple[NDArray[Any], Any]  # codes, with -1 for null, and the values that they stand for
@@ -94,7 +94,7 @@ def _of_text(text: Any, workers: int | None) -> Encoded:
     """Each thread numbers a piece in a table of its own. Then all are numbered in their order."""
     codes, threads = np.empty(len(text), np.int32), pool.thread_count(len(text), workers)
     if threads > 2 and len(_numbered(TextTable(), text[:_STEP], codes)) > _STEP // 4:
-        threads = max(min(threads, len(text) // _ROWS_FOR_MANY_KEYS), 2)
+        threads = max(min(threads, len(text) // ROWS_FOR_A_TABLE), 2)
     bounds = np.linspace(0, len(text), threads + 1).astype(int).tolist()
     pieces = [slice(*pair) for pair in pairwise(bounds)]
     own = pool.map_in_threads(lambda at: _numbered(TextTable(), text[at], codes[at]), pieces)

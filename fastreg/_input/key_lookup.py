@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import Numbering, PlacesJob, Ranks
 from .containers import has_named_columns, rank_of
 from .distinct_keys import find_groups
 from .door import unwrap
@@ -45,15 +44,13 @@ def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> Found:
 
 def _places_of_rows(parts: Sequence[KeyColumn], keys: NDArray[Any], workers: int | None) -> Any:
     """Only their distinct keys are looked up."""
-    places = np.empty(len(parts[0].column.values), np.int64)
-    given = find_groups(parts, threads := pool.thread_count(2 * len(places), workers))
+    threads = pool.thread_count(2 * len(parts[0].column.values), workers)
+    given = find_groups(parts, threads)
     wanted = fields_of(given.keys)
     if ((listed := places_of(wanted, keys)) < 0).any():
         shown = ", ".join(str(column[listed.argmin()]) for column in wanted)
         raise KeyError(f"no group has the key {shown}")
-    numbering = Numbering(given.reader, Ranks(given.integers))
-    pool.run(PlacesJob(numbering, listed.astype(np.int64), places), threads)
-    return places
+    return given.places(listed, threads)
 
 
 def key_variables(layout: Layout) -> list[Variable]:

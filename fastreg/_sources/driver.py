@@ -26,7 +26,7 @@ from .csv.file import CsvFile
 from .parts import Consume, TallyPart, tallied_parts
 
 _ROWS_PER_MERGE = 1 << 16
-_ROWS_PER_MERGE_OF_GROUPS = 1 << 20  # each merge costs in proportion to the groups
+_ROWS_PER_MERGE_OF_GROUPS = 1 << 20  # or more, if the groups are many
 
 
 def run(

@@ -168,7 +168,7 @@ def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
         return own if is_labels or name in wanted.keys else as_column(own, f"column {name!r}")
 
     def consume(stream: Stream) -> dict[str, Any]:
-        (table,) = tables_of(stream, math.inf)
+        (table,) = tables_of(stream, lambda: math.inf)
         return {name: read(name, own) for name, own in columns_in(stream.read(table))}
 
     tables = list(_each(file, wanted, None, consume))

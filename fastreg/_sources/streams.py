@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import reduce
 from typing import Any, NamedTuple
 
 from .._base.errors import FitError
 from .._base.extras import check_version, require
 from .._base.options import Options
+from .._engine.tally import Tally
 from .._input.containers import has_named_columns, rank_of
 from .._input.names import needed_columns, resolve
 from .parts import TallyPart
@@ -113,7 +115,7 @@ def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
     return stream._replace(total=data.count_rows) if is_parquet else stream
 
 
-def tables_of(stream: Stream, fewest_rows: float) -> Generator[Any, None, None]:
+def tables_of(stream: Stream, fewest_rows: Callable[[], float]) -> Generator[Any, None, None]:
     """At least one if they can be joined, so that even an empty stream has its columns checked."""
     if stream.join is None:
         yield from stream.batches
@@ -123,7 +125,7 @@ def tables_of(stream: Stream, fewest_rows: float) -> Generator[Any, None, None]:
     for batch in stream.batches:
         parts.append(batch)
         rows += len(batch)
-        if rows >= fewest_rows:
+        if rows >= fewest_rows():
             yield stream.join(parts)
             parts, rows, is_first = [], 0, False
     if rows or is_first:
@@ -137,19 +139,35 @@ class Reduction(NamedTuple):
     fewest_rows: int
 
     def of(self, stream: Stream, bar: Any) -> Any:
-        total: Any = None
+        """A part that is small beside the total so far first merges with later ones."""
+        totals: list[Any] = []
         rows = 0
-        with closing(tables_of(stream, self.fewest_rows)) as tables:
+
+        def fewest_rows() -> int:
+            return max([self.fewest_rows, *map(_rows_worth, totals)])
+
+        with closing(tables_of(stream, fewest_rows)) as tables:
             for table in tables:
                 count = _length(table)
                 inputs = resolve(stream.read(table), *self.inputs, first_row=rows)
-                part = self.tally_part(inputs, self.options, rows)
-                total, rows = part if total is None else total.merged(part), rows + count
+                totals.append(self.tally_part(inputs, self.options, rows))
+                del table, inputs  # before the next is gathered
+                while totals[1:] and _are_alike(*totals[-2:]):
+                    totals[-2:] = [totals[-2].merged(totals[-1])]
+                rows += count
                 if bar is not None:
                     bar.update(count)
-        if total is None:
+        if not totals:
             raise FitError("data yielded no rows; an iterator can be read only once")
-        return total
+        return reduce(lambda later, earlier: earlier.merged(later), reversed(totals))
+
+
+def _are_alike(earlier: Any, later: Any) -> bool:
+    return _rows_worth(earlier) <= 2 * _rows_worth(later) + BATCH_ROWS
+
+
+def _rows_worth(total: Any) -> int:
+    return total.rows_worth if isinstance(total, Tally) else 0
 
 
 def _length(table: Any) -> int:

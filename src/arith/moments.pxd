@@ -16,7 +16,7 @@ cdef struct Margin:
     double base
     DD rest
     int exponent
-    DD low, high  # the smallest and largest value, unscaled
+    DD low, high  # the smallest and largest value, unscaled; of a group, perhaps only unequal
 
 
 cdef struct Moments:

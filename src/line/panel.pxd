@@ -1,6 +1,12 @@
 # The panels in which the vector loops sum and solve many lines; simd/kernels.h describes them.
-from ..arith.double_double cimport DD
-from ..simd.kernels cimport FR_PITCH, FR_RETRY, FR_TAG_BASE
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int64_t
+
+from ..arith.double_double cimport DD, dd, dd_add, two_sum
+from ..arith.moments cimport Margin, Moments, mean_of, set_mean
+from ..simd.kernels cimport (
+    FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_N, FR_PITCH, FR_RETRY, FR_TAG_BASE, FR_W, FR_X, FR_Y,
+)
 
 
 cdef inline bint needs_retry(double tag) noexcept nogil:
@@ -10,3 +16,23 @@ cdef inline bint needs_retry(double tag) noexcept nogil:
 cdef inline void set_field(double* panel, int field, DD value) noexcept nogil:
     panel[field * FR_PITCH] = value.hi
     panel[(field + 1) * FR_PITCH] = value.lo
+
+
+cdef inline void set_margin(Margin* margin, const double* anchor, double offset,
+                            double variance) noexcept nogil:
+    """A panel keeps no range. A deviation each way says as well whether the values differ."""
+    cdef double reach = sqrt(variance) + (variance > 0) * 1e-20 * fabs(anchor[0])
+    set_mean(margin, anchor[0], two_sum(anchor[FR_PITCH], offset))
+    margin.low = dd_add(mean_of(margin), dd(-reach, 0))
+    margin.high = dd_add(mean_of(margin), dd(reach, 0))
+
+
+cdef inline void set_moments(const double* panel, Moments* m) noexcept nogil:
+    """From a panel's first fit, whose plain sums did not cancel."""
+    cdef double w = panel[FR_W * FR_PITCH], d = panel[FR_D * FR_PITCH], e = panel[FR_E * FR_PITCH]
+    m.n, m.weight = <int64_t>panel[FR_N * FR_PITCH], dd(w, 0)
+    m.sxx = dd(panel[FR_DD * FR_PITCH] - d / w * d, 0)
+    m.sxy = dd(panel[FR_DE * FR_PITCH] - d / w * e, 0)
+    m.syy = dd(panel[FR_EE * FR_PITCH] - e / w * e, 0)
+    set_margin(&m.x, panel + FR_X * FR_PITCH, d / w, m.sxx.hi / w)
+    set_margin(&m.y, panel + FR_Y * FR_PITCH, e / w, m.syy.hi / w)

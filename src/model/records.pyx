@@ -17,7 +17,7 @@ from .finish cimport solve_record
 from .form cimport ModelForm
 from .gather cimport basis_of, record_bytes
 from .layout cimport Form
-from .merging cimport Merger, carve_merger, merge_part
+from .merging cimport Merger, carve_merger, copy_record, merge_part
 
 from numpy import dtype, zeros
 PAIR = dtype([("hi", float), ("lo", float)], align=True)
@@ -58,25 +58,47 @@ cdef object new_merger(Merger* merger, const Form* form):
     return memory
 
 
-def merge_records(ModelForm model not None, uint8_t[:, ::1] totals, const int64_t[::1] places,
-                  const uint8_t[:, ::1] parts):
-    """Merges each part into the total at its place."""
-    cdef const Form* form = &model.form
-    cdef Py_ssize_t variables = form.predictors + 1, k
-    cdef Py_ssize_t between_polls = 1 + (1 << 18) // (variables * variables * max(form.degree, 1))
-    cdef Py_ssize_t next_poll = between_polls
-    cdef Merger merger
-    _memory = new_merger(&merger, form)
-    check_records(totals, totals.shape[0], merger.size)
-    check_records(parts, places.shape[0], merger.size)
-    with nogil:
-        for k in range(places.shape[0]):
-            if k == next_poll:
-                next_poll += between_polls
-                with gil:
-                    PyErr_CheckSignals()
-            if 0 <= places[k] < totals.shape[0]:
-                merge_part(&merger, <Moments*>&totals[places[k], 0], <Moments*>&parts[k, 0])
+@cython.final
+cdef class MergeJob(Job):
+    """Each record of `out` becomes the merge of the two at its row of `places`; -1 is none."""
+
+    cdef ModelForm model
+    cdef const uint8_t[:, ::1] ours, theirs
+    cdef const int64_t[:, ::1] places
+    cdef uint8_t[:, ::1] out
+    cdef Py_ssize_t per_task
+
+    def __cinit__(self, ModelForm model not None, const uint8_t[:, ::1] ours not None,
+                  const uint8_t[:, ::1] theirs not None, const int64_t[:, ::1] places not None,
+                  uint8_t[:, ::1] out not None):
+        cdef Py_ssize_t each = 50 * (model.form.predictors + 1) ** 2 * max(model.form.degree, 1)
+        cdef Arena arena = Arena(NULL, 0, False)
+        cdef Merger merger
+        carve_merger(&merger, &arena, &model.form)
+        check_records(ours, ours.shape[0], merger.size)
+        check_records(theirs, theirs.shape[0], merger.size)
+        check_records(out, places.shape[0] if places.shape[1] == 2 else -1, merger.size)
+        self.model, self.ours, self.theirs, self.places, self.out = model, ours, theirs, places, out
+        self.per_task, self.scratch_doubles = 1 + (1 << 22) // each, arena.used // sizeof(double)
+        self.tasks, self.cost = ceil_div(out.shape[0], self.per_task), each * out.shape[0]
+
+    cdef inline const Moments* record_at(self, bint is_theirs, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t place = self.places[k, <int>is_theirs]
+        if is_theirs:
+            return <Moments*>&self.theirs[place, 0] if 0 <= place < self.theirs.shape[0] else NULL
+        return <Moments*>&self.ours[place, 0] if 0 <= place < self.ours.shape[0] else NULL
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>scratch, 0, True)
+        cdef Py_ssize_t k
+        cdef Moments* total
+        cdef Merger merger
+        carve_merger(&merger, &arena, &self.model.form)
+        for k in range(task * self.per_task, min((task + 1) * self.per_task, self.out.shape[0])):
+            total = copy_record(&merger, self.record_at(False, k), <Moments*>&self.out[k, 0])
+            if self.record_at(True, k) != NULL:
+                merge_part(&merger, total, self.record_at(True, k))
+        return 0
 
 
 def fade_record(ModelForm model not None, uint8_t[:, ::1] record, Fade fade, double halflives):

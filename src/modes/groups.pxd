@@ -16,8 +16,9 @@ cdef class GroupWalk(WalkJob):
     cdef LineStore store
     cdef Py_ssize_t room  # for the groups; a memoryview cannot be empty
     cdef bint is_weighted, x_is_wide, y_is_wide
-    cdef GroupRun[::1] runs  # these two are the first pass's, and the second reads them
-    cdef uint8_t[::1] faults
+    cdef GroupRun[::1] runs  # these three are the first pass's, and the second reads them
+    cdef uint8_t[::1] is_left
+    cdef uint8_t[:, ::1] records  # None, or where the groups go unsolved
 
     cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil
     cdef int add_rows(self, const Rows* block, const int64_t* groups,

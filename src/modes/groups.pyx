@@ -2,20 +2,22 @@
 cimport cython
 from libc.math cimport NAN, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memchr, memset
 
 from ..arith.double_double cimport DD, dd, two_sum
-from ..line.panel cimport set_field
+from ..arith.moments cimport Moments
+from ..line.panel cimport needs_retry, set_field, set_moments
 from ..line.store cimport LineStore
 from ..read.columns cimport ColumnView
 from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows
 from ..read.walk cimport Cursor, WalkJob
+from ..runtime.jobs cimport check_records
 from ..runtime.scratch cimport take
 from ..simd.kernels cimport (
     FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_FAULTS, FR_INT64, FR_MASKED, FR_N, FR_PANEL,
-    FR_PANEL_FIELDS, FR_PITCH, FR_W, FR_X, FR_Y, Rows, fr_fault_of, fr_is_tame, fr_prefetch,
-    fr_row_faults, simd,
+    FR_PANEL_FIELDS, FR_PITCH, FR_SLOPE, FR_TAG, FR_W, FR_X, FR_Y, Rows, fr_fault_of, fr_is_tame,
+    fr_prefetch, fr_row_faults, simd,
 )
 
 cdef enum:
@@ -129,6 +131,7 @@ cdef class GroupWalk(WalkJob):
         if len(self.sources) != 3 or self.parts > MOST_PARTS:
             raise ValueError("a line needs the weights or None, x and y, in a few parts")
         store.expect(self.ranks.count)
+        self.records = None
         self.store, self.room = store, max(self.ranks.count * self.parts, 1)
         self.is_weighted = self.sources[0] is not None
         self.x_is_wide, self.y_is_wide = views[1].kind >= FR_INT64, views[2].kind >= FR_INT64
@@ -155,14 +158,20 @@ cdef class GroupWalk(WalkJob):
 cdef class SumGroupsJob(GroupWalk):
     cdef GroupExtra[::1] extras
     cdef GroupTotal[::1] totals
+    cdef uint8_t[::1] faults
     cdef bint has_extras
-    cdef readonly bint needs_revisit
 
     def __cinit__(self, *_):
         self.runs = <GroupRun[:self.room]>self.zeroed(self.room * sizeof(GroupRun))
         self.extras = <GroupExtra[:self.room]>self.zeroed(self.room * sizeof(GroupExtra))
         self.totals = <GroupTotal[:self.room]>self.zeroed(self.room * sizeof(GroupTotal))
         self.faults = <uint8_t[:self.room]>self.zeroed(self.room)
+        self.is_left = <uint8_t[:self.room]>self.zeroed(self.room)
+
+    def select_records(self, uint8_t[:, ::1] records not None):
+        """Zeros, for a stream's part."""
+        check_records(records, self.ranks.count, sizeof(Moments))
+        self.records = records
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
@@ -228,16 +237,36 @@ cdef class SumGroupsJob(GroupWalk):
                             double* scratch) noexcept nogil:
         cdef double* panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         cdef Py_ssize_t count, k
+        cdef const double* tags = scratch + FR_TAG * FR_PITCH
         while first < stop:
             count = min(stop - first, <Py_ssize_t>FR_PANEL)
             if count < FR_PANEL:
                 memset(panel, 0, FR_PANEL_FIELDS * FR_PITCH * sizeof(double))
             for k in range(count):
                 self.put_sums(first + k, panel + k)
-            if simd.solve_panel(panel, count, &self.store.rules, False, scratch):
-                self.needs_revisit = True
-            self.store.put_panel(scratch, first, count)
+            simd.solve_panel(panel, count, &self.store.rules, False, scratch)
+            if self.records is None:
+                self.store.put_panel(scratch, first, count)
+            for k in range(count):
+                if (needs_retry(tags[k]) if self.records is None else not self.put_record(
+                        first + k, panel + k, scratch[FR_SLOPE * FR_PITCH + k])):
+                    self.is_left[first + k] = True
             first += count
+
+    @property
+    def needs_revisit(self):
+        return memchr(&self.is_left[0], True, self.ranks.count) != NULL
+
+    cdef inline bint put_record(self, Py_ssize_t group, const double* panel,
+                                double slope) noexcept nogil:
+        """Sums that give a part's own line to enough digits also do for any that it merges into."""
+        cdef Moments* m = <Moments*>&self.records[group, 0]
+        cdef double n = panel[FR_N * FR_PITCH]
+        m.saw = self.faults[group] & ~FR_MASKED
+        if self.store.rules.has_intercept and (
+                slope == slope or (n == 1 and panel[FR_DD * FR_PITCH] == 0)):
+            set_moments(panel, m)
+        return m.n == n
 
     cdef inline void read_sums(self, Py_ssize_t entry, GroupSums* sums) noexcept nogil:
         cdef GroupRun run = self.runs[entry]

@@ -6,11 +6,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from ..arith.double_double cimport dd
 from ..arith.moments cimport Moments, clear_moments, merge, moments_doubles
 from ..line.block cimport block_moments
-from ..line.panel cimport needs_retry
 from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BUFFERS_PER_ROW, Reader, init_reader
-from ..runtime.jobs cimport check_records
-from ..simd.kernels cimport FR_MASKED, FR_PANEL, FR_TAG, Rows, fr_prefetch, simd
+from ..simd.kernels cimport FR_PANEL, Rows, fr_prefetch, simd
 from .groups cimport GroupWalk, low_half
 
 cdef enum:
@@ -29,7 +27,6 @@ cdef class RevisitJob(GroupWalk):
     cdef Held[::1] held
     cdef uint8_t[::1] blocks  # 0, 1 for a group of one block, or 2
     cdef double[::1] pool
-    cdef uint8_t[:, ::1] records
     cdef int width
 
     def __cinit__(self, *_):
@@ -37,23 +34,18 @@ cdef class RevisitJob(GroupWalk):
         self.held = <Held[:self.room]>self.zeroed(self.room * sizeof(Held))
         self.blocks = <uint8_t[:self.room]>self.zeroed(self.room)
 
-    def prepare(self, GroupWalk summed not None, uint8_t[:, ::1] records=None):
-        """Given `records`, every group is revisited, and its moments go there unsolved."""
+    def prepare(self, GroupWalk summed not None):
         cdef Py_ssize_t group, size = 0
         if summed.store is not self.store or isinstance(summed, RevisitJob) or self.parts > 1:
             raise ValueError("the two passes must share a store, and this one have one part")
-        self.records = records
-        if records is not None:
-            check_records(records, self.ranks.count, sizeof(Moments))
+        self.records = summed.records
         for group in range(self.ranks.count):
-            if records is not None:
-                (<Moments*>&records[group, 0]).saw = summed.faults[group] & ~FR_MASKED
-            if records is not None or needs_retry(self.store.lines.column[FR_TAG][group]):
+            if summed.is_left[group]:
                 self.blocks[group] = 1 + (summed.runs[group].n > HELD_ROWS)
                 self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
                 self.held[group].place = size
                 size += self.doubles_for(group)
-        self.wanted = &self.blocks[0] if records is None else NULL
+        self.wanted = &self.blocks[0]
         self.pool = <double[:size + 1]>self.zeroed((size + 1) * sizeof(double))
 
     cdef inline Moments* total_of(self, const Held* held) noexcept nogil:

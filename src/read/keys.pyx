@@ -15,7 +15,7 @@ from ..simd.kernels cimport (
 from .columns cimport ColumnView, Source, common_length, packed, views_of
 from .rows cimport BLOCK_ROWS
 
-from numpy import full, zeros
+from numpy import empty, full, zeros
 
 
 cdef extern from "Python.h" nogil:
@@ -180,9 +180,21 @@ cdef class MarkKeysJob(Job):
         self.tasks, self.cost = ceil_div(keys.n, MARKED_ROWS), keys.n
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS
 
-    @property
-    def range(self):
-        return self.marked.low, self.marked.high
+    def found(self):
+        """The distinct keys, ascending; None if it gave up."""
+        cdef uint64_t last_bit = 8 * self.marks.shape[0] - 1, key = self.marked.low
+        cdef Py_ssize_t count = 0
+        if self.marked.count and <uint64_t>self.marked.high - key > last_bit:
+            return None
+        cdef int64_t[::1] distinct = empty(self.marked.count, "i8")
+        with nogil:
+            while count < distinct.shape[0]:
+                if self.marks[(key & last_bit) >> 3] == 0:
+                    key |= 7
+                distinct[count] = key
+                count += self.marks[(key & last_bit) >> 3] >> (key & 7) & 1
+                key += 1
+        return distinct.base
 
     cdef Marked mark(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
         cdef uint8_t* marks = &self.marks[0]

@@ -21,18 +21,24 @@ static double inverse_beta(double a)
 /* The sums over k of y^k (a + 1/2)_k / (3/2)_k, two vectors at a time. */
 INLINE void central_series(const double *ts, const double *vs, double *sums)
 {
-    vec a[2], y[2], term[2], sum[2];
+#define FOUR(k) 1 / (k + 1.5), 1 / (k + 2.5), 1 / (k + 3.5), 1 / (k + 4.5)
+#define SIXTEEN(k) FOUR(k), FOUR(k + 4), FOUR(k + 8), FOUR(k + 12)
+    enum { MOST_TERMS = 64 }; /* y is at most 1/2 */
+    static const double inverses[MOST_TERMS] = {SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48)};
+    vec rising[2], y[2], term[2], sum[2];
     for (int j = 0; j < 2; j++) {
         const vec t = v_load(ts + j * LANES), v = v_load(vs + j * LANES);
-        a[j] = v_mul(v, v_set(0.5));
+        rising[j] = v_fma(v, v_set(0.5), v_set(-0.5));
         y[j] = v_div(v_mul(t, t), v_fma(t, t, v));
         term[j] = sum[j] = v_set(1.0);
     }
-    for (int k = 0; m_bits(v_less(v_set(5e-17), v_max(term[0], term[1]))); k++) {
-        const vec rising = v_set(k + 0.5), inverse = v_set(1 / (k + 1.5));
+    for (int k = 0; k < MOST_TERMS && m_bits(v_less(v_set(5e-17), v_max(term[0], term[1])));
+         k += 4) {
         UNROLLED
-        for (int j = 0; j < 2; j++) {
-            term[j] = v_mul(term[j], v_mul(v_add(a[j], rising), v_mul(y[j], inverse)));
+        for (int step = 0; step < 8; step++) {
+            const int j = step % 2;
+            rising[j] = v_add(rising[j], v_set(1.0));
+            term[j] = v_mul(term[j], v_mul(rising[j], v_mul(y[j], v_set(inverses[k + step / 2]))));
             sum[j] = v_add(sum[j], term[j]);
         }
     }
@@ -126,12 +132,12 @@ static void t_tails(const double *given, const double *given_freedoms, ptrdiff_t
     uint8_t kinds[FR_TAILS];
     for (int i = 0; i < n; i++) {
         const double t = ts[i] = fabs(given[i]), v = freedoms[i] = given_freedoms[i];
-        kinds[i] = OUTER_T - ((t * t <= CENTRE_OF_T) & (t * t <= v));
-        if (!(t < 1e100 && v > 1e-90 && v < FR_NORMAL_FREEDOM)) {
-            kinds[i] = 0;
-            out[i] = rare_tails(t, v);
-        }
+        const int is_usual = (t < 1e100) & (v > 1e-90) & (v < FR_NORMAL_FREEDOM);
+        kinds[i] = (uint8_t)(is_usual * (OUTER_T - ((t * t <= CENTRE_OF_T) & (t * t <= v))));
     }
+    for (int i = 0; i < n; i++)
+        if (!kinds[i])
+            out[i] = rare_tails(ts[i], freedoms[i]);
     tails_of_kind(ts, freedoms, kinds, (int)n, out, 1);
     tails_of_kind(ts, freedoms, kinds, (int)n, out, 0);
 }
