@@ -158,3 +158,29 @@ def test_the_gil_stays_off(python):
         "slopes = ThreadPoolExecutor(4).map(lambda k: fastreg.fit(x, k * x).slope, range(20))\n"
         "assert list(slopes) == list(range(20)) and not sys._is_gil_enabled()"
     )
+
+
+@pytest.mark.parametrize(
+    ("index", "message"),
+    [
+        (np.array([0, 2, 9], "i4"), "outside"),
+        (np.array([3, 2, 4], "i8"), "outside"),
+        (np.array([-1, 2, 4], "i4"), "outside"),
+        (np.array([0, 2], "i4"), "longer than"),
+        (np.array([[13, 0, 1, 0]] * 2, "i4"), "outside"),
+        (np.array([[13, 0, 0, 0]] * 2, "i4"), "outside"),
+    ],
+)
+def test_a_corrupt_array_of_text_is_refused(index, message):
+    with pytest.raises(ValueError, match=message):
+        _core.TextTable().encode([None, index, b"abcd"], index[0].nbytes, 0, np.empty(2, "i4"))
+
+
+def test_text_that_ends_with_its_buffer():
+    texts = [b"k" * (k % 40) + b"%d" % (k % 700) for k in range(3000)] + [b"", b"z"]
+    offsets, codes = np.cumsum([0, *map(len, texts)]), np.empty(len(texts), "i4")
+    table = _core.TextTable()
+    table.encode([None, offsets, np.frombuffer(b"".join(texts), "u1").copy()], 8, 0, codes)
+    ends, data = table.distinct()
+    assert [data[ends[k] : ends[k + 1]] for k in codes] == texts
+    assert len(ends) - 1 == len(set(texts))

@@ -7,7 +7,7 @@ import pytest
 from awkward import assert_same
 
 from fastreg import fit
-from fastreg._base import limits
+from fastreg._base import limits, pool
 
 SETUP = """
 import os, threading, numpy as np, fastreg
@@ -150,3 +150,37 @@ def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
         "except KeyboardInterrupt: print(output.store.line(len(x) - 1).n != len(x))"
     )
     assert done.stdout == "True\n"
+
+
+def test_tasks_need_no_gil(python):
+    """This thread keeps the GIL until another has done all of a job's tasks."""
+    python(
+        SETUP + "import sys, time\n"
+        "from fastreg import _core\n"
+        "out, deadline = np.zeros(len(x)), time.monotonic() + 30\n"
+        "job = _core.TailsJob([_core.Source(x + 1)] * 2, [out])\n"
+        "out[:] = -1\n"
+        "sys.setswitchinterval(1000)\n"
+        "threading.Thread(target=job.work).start()\n"
+        "while out[0] < 0: time.sleep(0)\n"
+        "while out[-1] < 0: assert time.monotonic() < deadline"
+    )
+
+
+def test_an_error_on_any_thread_reaches_the_caller():
+    assert pool.map_in_threads(abs, [-1, -2, -3]) == [1, 2, 3]
+    for items in ([0, 1, 1], [1, 1, 0]):
+        with pytest.raises(ZeroDivisionError):
+            pool.map_in_threads(lambda item: 1 / item, items)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_helpers_retire_while_other_threads_fit(python):
+    python(
+        SETUP + "from fastreg._base import pool\n"
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "def work(k):\n"
+        "    if k % 10 == 0: pool._pool.retire()\n"
+        "    return fastreg.fit(x[:200_000], 2 * x[:200_000], workers=2 + k % 4).slope\n"
+        "assert set(ThreadPoolExecutor(4).map(work, range(400))) == {2}"
+    )

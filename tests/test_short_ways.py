@@ -1,0 +1,173 @@
+"""The quicker special cases of lines, against the oracle and against the general way."""
+
+import pickle
+
+import awkward
+import numpy as np
+import pytest
+from awkward import assert_same
+from many import assert_entry_is_fit, assert_entry_keeps_contract
+from oracle import assert_contract, exact_line
+
+from fastreg import Status, fit, fit_groups
+
+X, Y = awkward.case("noisy", 100)
+W = awkward.weights("uniform", 100)
+KEYWORDS = [
+    {},
+    {"weights": W},
+    {"weights": np.arange(100, dtype="u2"), "intercept": False},
+    {"sigma": W},
+    {"sigma": 0.5},
+    {"nan_policy": "omit", "per": "year", "workers": -1},
+]
+
+
+def by_the_driver(x, y, **options):
+    return fit("x", "y", data={"x": x, "y": y}, **options)
+
+
+@pytest.mark.parametrize("options", KEYWORDS)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_arrays_with_keywords(dtype, options):
+    top = np.iinfo(dtype).max if "f" not in dtype else 1000
+    x = (np.array(top, dtype) - (np.argsort(X) % 100).astype(dtype))[::-1]
+    line, w = fit(x, Y, **options), options.get("weights")
+    assert_same(line, by_the_driver(x, Y, **options))
+    assert line.cov == ("sigma" if "sigma" in options else "classical")
+    if "sigma" not in options:
+        assert_contract(line, exact_line(x, Y, w, options.get("intercept", True)))
+
+
+@pytest.mark.parametrize("options", KEYWORDS)
+@pytest.mark.parametrize("names", [("dose", "effect"), (None, 0), ("", ("a", 1))])
+def test_series_give_what_the_general_way_does(names, options):
+    pd = pytest.importorskip("pandas")
+    index = pd.Index(np.arange(100)[::-1])
+    x, y = (pd.Series(v, index.copy(), name=name) for v, name in zip((X, Y), names, strict=True))
+    options = {k: pd.Series(v, index) if np.ndim(v) else v for k, v in options.items()}
+    general = type("Subclass", (pd.Series,), {})(x, name=x.name)
+    assert pickle.dumps(fit(x, y, **options)) == pickle.dumps(fit(general, y, **options))
+    for name in {"weights", "sigma"} & {k for k, v in options.items() if np.ndim(v)}:
+        with pytest.raises(ValueError, match="different pandas indexes"):
+            fit(x, y, **{name: options[name].reset_index(drop=True)})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": W - 1, "nan_policy": "omit"}, "negative"),
+        ({"sigma": 0.0}, "positive"),
+        ({"weights": 2.0}, "single value"),
+        ({"weights": W, "sigma": W}, "one or the other"),
+        ({"intercept": 1}, "True or False"),
+        ({"workers": 0}, "at least 1"),
+        ({"workers": True}, "integer"),
+        ({"per": "fortnight"}, "one of"),
+        ({"nan_policy": ["omit"]}, "one of"),
+    ],
+)
+def test_refusals_are_those_of_the_general_way(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fit(X, Y, **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["weak", "noise 1e-07", "offset both", "sorted", "float32", "huge"]
+)
+def test_gaps_that_the_sweep_skips(path, name):
+    x, y = awkward.case(name, 12_301)
+    gaps = np.random.default_rng(0).random((2, len(x))) < 0.02
+    gaps[1, [x.argmin(), x.argmax(), -1]] = gaps[0, 4096:4700] = True
+    kept = ~gaps.any(axis=0)
+    x[gaps[0]], y[gaps[1]] = np.nan, np.nan
+    y[4100] = np.inf  # in a row that is missing anyway
+    line = fit(x, y, nan_policy="omit")
+    assert_contract(line, exact_line(x[kept], y[kept]))
+    ends = np.array([x[kept].min(), x[kept].max()], float)
+    assert not line.extrapolates(ends).any()
+    assert line.extrapolates(np.nextafter(ends, [-np.inf, np.inf])).all()
+    assert fit(x, y, nan_policy="propagate").status == Status.MISSING_VALUES
+    assert_same(fit(np.ma.array(x, mask=gaps[0]), np.ma.array(y, mask=gaps[1])), line)
+    with pytest.raises(ValueError, match="y has a missing value"):
+        fit(np.ma.array(x, mask=gaps[0]), y)
+
+
+@pytest.mark.parametrize("row", range(4096, 4104))
+def test_the_range_of_float32(path, row):
+    x, y = awkward.case("float32", 8192)
+    x[row], y[8199 - row] = 1010.1, 980.3
+    wide = fit(x.astype(float), y.astype(float))
+    assert fit(x, y).__getstate__()["line"] == wide.__getstate__()["line"]
+
+
+def test_long_runs_of_one_value(path):
+    """Their roundings all go one way, which is the worst case for a run of plain sums."""
+    for seed in range(12):
+        xs, ys = np.random.default_rng(seed).normal(size=(2, 2))
+        x, y = (np.repeat(v, [288, 224, 224, 288]) for v in (xs[[0, 0, 1, 1]], ys[[0, 1, 0, 1]]))
+        assert_contract(fit(x, y), exact_line(x, y))
+
+
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"nan_policy": "propagate"}])
+@pytest.mark.parametrize("layout", ["C", "F", "f4", "masked", "masked and missing"])
+def test_series_with_gaps_beside_whole_ones(path, layout, options):
+    rng, options = np.random.default_rng(0), {"nan_policy": "omit"} | options
+    x = 1e6 + np.arange(70.0)
+    y = 3 * x[:, None] + rng.normal(size=(70, 27)) * np.tile([1, 1e-6, 99], 9)
+    gaps = np.zeros(y.shape, bool)
+    gaps[:, [0, 1, 2, 3, 9, 26]] = gaps[:16, 5] = gaps[:37, 7] = gaps[16:32, 13] = True
+    gaps[:, 16:22], gaps[1:, 22] = rng.random((70, 6)) < 0.3, True
+    y = y.astype("f4" if layout == "f4" else "f8", order="F" if layout == "F" else "C")
+    held = np.ma.array(y, mask=gaps, copy=True) if "masked" in layout else y.copy("K")
+    held[gaps & ("masked" not in layout)] = np.nan
+    held[50, 12] = np.nan if "missing" in layout else y[50, 12]
+    gaps[50, 12] = "missing" in layout
+    fits = fit(x, held, axis=0, **options)
+    assert_same(fits, fit(x, held, axis=0, weights=np.ones(70), **options))
+    for k, entry in enumerate(fits):
+        assert_entry_is_fit(entry, x, held[:, k], **options)
+        if not entry.status:
+            rows = ~gaps[:, k]
+            assert_entry_keeps_contract(entry, x[rows], y[rows, k], None, entry.has_intercept)
+
+
+@pytest.mark.parametrize(
+    "name", ["noisy", "noise 1e-07", "huge and straight", "epoch ns, straight"]
+)
+def test_many_points_get_what_each_would_alone(path, name):
+    x, y = awkward.case(name, 45)
+    line, lines = fit(x, y), fit_groups(x, y, np.arange(45) % 2)
+    if x.dtype == float:
+        x[:4] = np.nan, np.inf, -np.inf, 1e308
+    for fits, each in ((line, [line] * 45), (lines.for_key(np.arange(45) % 2), [*lines] * 23)):
+        alone = [(f.predict(a), f.residuals(a, b)) for a, b, f in zip(x, y, each, strict=False)]
+        np.testing.assert_array_equal(np.c_[fits.predict(x), fits.residuals(x, y)], alone)
+
+
+@pytest.mark.parametrize("shape", [(0,), (3, 0), (40, 3), (3, 40), (2, 33, 2), (90_001,)])
+def test_points_in_any_shape_and_order(shape):
+    line, x = fit([0, 1, 2], [1, 3, 5]), np.arange(np.prod(shape)).reshape(shape)
+    masked = np.ma.array(x, mask=x % 7 == 0)
+    for values in (x, x.T, x[::-1], x.astype(">f4"), np.broadcast_to(x, (2, *shape)), masked):
+        wanted = np.ma.filled(2.0 * values + 1, np.nan)
+        np.testing.assert_array_equal(line.predict(values), wanted, strict=values.dtype == int)
+        np.testing.assert_array_equal(line.residuals(values, 2 * values), 0 * wanted - 1)
+
+
+def test_each_rows_fit_is_its_groups():
+    by = np.array(list("cab"))[np.arange(100) % 3]
+    lines = fit_groups(X, Y, by, weights=W)
+    wanted = lines[np.searchsorted(lines.keys, by)]
+    for change in (
+        lambda fits: fits,
+        lambda fits: fits[5:50:2],
+        lambda fits: fits.x_on_y(),
+        lambda fits: pickle.loads(pickle.dumps(fits)),
+    ):
+        got, same = change(lines.for_key(by)), change(wanted)
+        assert_same(got, same)
+        x = X[: len(got)]
+        np.testing.assert_array_equal(got.confidence_band(x), same.confidence_band(x))
+        assert got.keys.tolist() == same.keys.tolist() and not got.slope.flags.writeable
+    assert_same(lines.for_key(by)[4], lines.for_key("a"))
