@@ -13,6 +13,7 @@ from awkward import assert_same
 from fastreg import (
     Accumulator,
     FitError,
+    _core,
     fit,
     fit_groups,
     fit_multiple,

@@ -53,3 +53,9 @@ def test_many_keys_on_many_threads(holder):
     elif holder == "polars":
         by = pytest.importorskip("polars").Series(keys)
     assert_grouped(by, keys, workers=5)
+
+
+def test_slices_that_share_many_buffers():
+    keys = [f"a customer with a long name, {k % 50}" for k in range(4000)]
+    whole = pa.array(keys, pa.string_view())
+    assert_grouped(pa.chunked_array([whole[k : k + 40] for k in range(0, 4000, 40)]), keys)

@@ -184,3 +184,29 @@ def test_helpers_retire_while_other_threads_fit(python):
         "    return fastreg.fit(x[:200_000], 2 * x[:200_000], workers=2 + k % 4).slope\n"
         "assert set(ThreadPoolExecutor(4).map(work, range(400))) == {2}"
     )
+
+
+def test_what_follows_a_fit_keeps_its_workers(python):
+    python(
+        SETUP + "lines = fastreg.fit(x, x**2, by=x // 10, workers=1)\n"
+        "lines.for_key(x // 10).residuals(x, x), lines.p_value\n"
+        "alone = fastreg.fit(x, x, workers=1), fastreg.fit_semi_averages(x, x, workers=1)\n"
+        "for line in (*alone, lines[0], lines.for_key(1.0), alone[0].x_on_y()): line.predict(x)\n"
+        "assert threading.active_count() == 1"
+    )
+
+
+def test_daemon_threads_that_are_fitting_at_exit(python):
+    """Python ends them where they next listen for Ctrl-C, and their stacks may then be unmapped."""
+    python(
+        SETUP + "import time\n"
+        "class Slow:\n"
+        "    def __del__(self, sleep=time.sleep): sleep(0.2)\n"
+        "def fit_for_ever():\n"
+        "    while True: fastreg.fit_polynomial(x, x, 6, workers=2)\n"
+        "fastreg.fit_polynomial(x[:9], x[:9], 2, workers=2)\n"
+        "for _ in range(3): threading.Thread(target=fit_for_ever, daemon=True).start()\n"
+        "time.sleep(0.2)\n"
+        "np.slow = Slow()",
+        GLIBC_TUNABLES="glibc.pthread.stack_cache_size=0",
+    )

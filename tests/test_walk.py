@@ -146,3 +146,10 @@ def test_small_parts_after_a_large_one():
     fits = fit_groups("x", "y", "k", data=({"x": x[at], "y": y[at], "k": by[at]} for at in pieces))
     assert [fits.keys.tolist(), fits.n.tolist()] == np.array(np.unique_counts(by)).tolist()
     assert_entry_keeps_contract(fits.for_key(5), x[by == 5], y[by == 5])
+
+
+def test_straight_parts_that_merge_into_a_weak_line():
+    """Each starts with an outlier, so its sums cancel as much as its own r would allow."""
+    x, y = np.zeros((2, 120))
+    x[[0, 60]], y[[0, 59, 60, 119]] = (-1.42, -1.16), (-1.09, 0.12 * 1.09, 1.05, -0.12 * 1.05)
+    assert_entry_keeps_contract(streamed(x, y, None, [60])[0], x, y)

@@ -66,11 +66,13 @@ class ChosenLines(LineArray):
         return self._groups.get(field, ticks)[self._places]
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """So `replaced`, too, gives an ordinary array."""
         return self._as_ordinary()
 
 
 def for_each_row(fits: FitArray, found: Found) -> Any:
-    is_flat = len(fits.shape) == np.ndim(found.places) == 1
-    if type(fits) is LineArray and is_flat and not found.has_gaps:
+    """A few rows get copies, so as neither to keep all the groups nor to derive their fields."""
+    are_many = len(fits.shape) == np.ndim(found.places) == 1 and len(found.places) > fits.shape[0]
+    if type(fits) is LineArray and are_many and not found.has_gaps:
         return ChosenLines(fits, found.places, layout_of_rows(fits.layout, found, 1))
     return fits.for_keys(found)

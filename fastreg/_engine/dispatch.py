@@ -41,7 +41,8 @@ def solved(problem: Problem) -> Any:
     return tallied(problem).solved(options)
 
 
-def tallied(problem: Problem) -> Tally:
+def tallied(problem: Problem, is_scored: bool = False) -> Tally:
+    """Residuals that will be scored need more digits of a line than the contract asks."""
     observed, terms, options, layout, grid, groups, _, keys = problem
     if "absorb" in keys:
         records, absorbed = gather_within(problem)
@@ -50,7 +51,7 @@ def tallied(problem: Problem) -> Tally:
     if not is_one_line:
         records = gather_records(problem, True)
     elif groups:
-        records = sum_groups(problem, groups)
+        records = sum_groups(problem, groups, is_scored)
     else:
         records = as_records(sum_line(observed, options).record())
     if not grid:

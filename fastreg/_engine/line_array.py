@@ -138,7 +138,9 @@ class LineArray(FitArray):
             name: np.array([column.view(np.uint64)[index]]).view(np.float64)
             for name, column in self.columns.items()
         }
-        return _for_the_core(record, self.has_intercept, self.usual).line(0)
+        line = _for_the_core(record, self.has_intercept, self.usual).line(0)
+        line.workers = self.workers
+        return line
 
     def _ending_with_a_gap(self) -> Self:
         gap = _gap(self.usual)

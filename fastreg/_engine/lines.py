@@ -60,12 +60,14 @@ def _parts_for(groups: Groups) -> int:
     return 1 if groups.bounds is not None else 1 << max(most.bit_length() - 1, 0)
 
 
-def _walk_groups(problem: Problem, groups: Groups, records: Records | None) -> LineOutput:
-    """The passes over 1-D columns, which need no order of the rows. They fill either."""
+def _walk_groups(
+    problem: Problem, groups: Groups, records: Records | None = None, is_exact: bool = False
+) -> LineOutput:
+    """Of 1-D columns, with no order of the rows. Given `records`, it fills those instead."""
     output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
     summed = SumGroupsJob(*groups.walk(problem.observed, _parts_for(groups)), output.store)
     if records is not None:
-        summed.select_records(records)
+        summed.select_records(records, is_exact)
     pool.run(summed, groups.threads)
     problem.check_rows(summed.saw)
     if summed.needs_revisit:
@@ -76,10 +78,10 @@ def _walk_groups(problem: Problem, groups: Groups, records: Records | None) -> L
 
 
 def solve_groups(problem: Problem, groups: Groups) -> LineArray:
-    return _walk_groups(problem, groups, None).array(problem.layout, lambda flat: flat)
+    return _walk_groups(problem, groups).array(problem.layout, lambda flat: flat)
 
 
-def sum_groups(problem: Problem, groups: Groups) -> Records:
+def sum_groups(problem: Problem, groups: Groups, is_exact: bool) -> Records:
     records = np.zeros((len(groups.keys), record_dtype(2).itemsize), np.uint8)
-    _walk_groups(problem, groups, records)
+    _walk_groups(problem, groups, records, is_exact)
     return records

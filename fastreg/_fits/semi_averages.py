@@ -53,4 +53,6 @@ def fit_semi_averages(
         whole._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO),
         whole._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO),
     )
-    return Line._of(Solution.through(*centre, slope), whole._context)
+    solution = Solution.through(*centre, slope)
+    solution.workers = whole._solution.workers
+    return Line._of(solution, whole._context)

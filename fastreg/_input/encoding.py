@@ -16,6 +16,7 @@ from .series import as_series
 
 _WORTH_ARROW = 1 << 18
 _STEP = 1 << 16
+_ROWS_A_BUFFER = 200  # take as long to number as it does to open
 ROWS_FOR_A_TABLE = 1 << 21  # of many keys; a thread with fewer would spend its time filling it
 _INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
 
@@ -39,11 +40,11 @@ def encode(data: Any, workers: int | None) -> tuple[NDArray[Any], list[Any], str
     if library_of(native) == "polars":
         codes, values = _in_polars(native)
     elif library_of(native) == "pandas":
-        codes, values = native.factorize()
+        codes, values = _in_pandas(native)
+    elif series.dtype == nw.String and not _has_many_buffers(native):
+        codes, values = _of_text(native, workers)
     else:
-        codes, values = (
-            _of_text(native, workers) if series.dtype == nw.String else _in_arrow(native)
-        )
+        codes, values = _in_arrow(native)
     return codes, as_series(values).to_list(), label
 
 
@@ -61,6 +62,14 @@ def _in_polars(series: Any) -> Encoded:
     return lookup.take(codes), values.cast(polars.String)
 
 
+def _in_pandas(series: Any) -> Encoded:
+    """A category has codes already, but a few rows may keep a large table's categories."""
+    if series.dtype == "category" and len(series.array.categories) <= len(series):
+        return series.array.codes, series.array.categories
+    codes, values = series.factorize()
+    return codes, values
+
+
 def _is_arrow_backed(series: Any) -> bool:
     return isinstance(series.array, sys.modules["pandas"].arrays.ArrowExtensionArray)
 
@@ -76,6 +85,12 @@ def _in_arrow(native: Any) -> Encoded:
     if pyarrow.types.is_string_view(values.type):  # which Arrow cannot sort
         values = values.cast(pyarrow.large_string())
     return array.indices.cast(pyarrow.int32()).fill_null(-1).to_numpy(), values
+
+
+def _has_many_buffers(text: Any) -> bool:
+    """As short slices of an array of views do, since each keeps all of that array's."""
+    buffers: int = text.num_chunks * len(text.chunk(0).buffers()[3:])
+    return buffers * _ROWS_A_BUFFER > len(text)
 
 
 def _numbered(table: TextTable, text: Any, codes: NDArray[np.int32]) -> Any:

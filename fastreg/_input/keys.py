@@ -23,9 +23,9 @@ class KeyColumn(NamedTuple):
     column: Column  # integers or times that order as the keys do
     decode: Callable[[Integers], NDArray[Any]]
 
-    def decoded(self, rows: Any = np.s_[:]) -> NDArray[Any]:
-        """The keys themselves, of rows that are not gaps."""
-        return self.decode(self.column.values[rows].astype(np.int64))
+    def decoded(self) -> NDArray[Any]:
+        """The keys themselves, if none is a gap."""
+        return self.decode(self.column.values.astype(np.int64))
 
 
 def key_columns(by: Any, workers: int | None = 1, role: str = "by") -> list[KeyColumn]:
@@ -121,11 +121,11 @@ def _ranked(column: Column, distinct: list[Any]) -> KeyColumn:
         present.sort(key=distinct.__getitem__)
     except TypeError as error:
         raise TypeError(f"{column.name} holds keys that cannot be ordered: {error}") from None
-    ranks = np.full(len(distinct) + 1, -1, np.int32 if len(distinct) < 2**31 else np.int64)
+    ranks = np.full(len(distinct) + 1, -1, np.min_scalar_type(-1 - len(distinct)))
     ordered = [distinct[k] for k in present]
     is_new = [True, *map(ne, ordered, ordered[1:])][: len(ordered)]  # Arrow may list a value twice
     ranks[present] = np.cumsum(is_new) - 1
-    codes: NDArray[Any] = ranks.take(column.values)
+    codes: NDArray[Any] = ranks[column.values]  # `take` would first widen them all
     keys = objects.narrowest(list(compress(ordered, is_new)))
     return KeyColumn(_with_gaps(column, codes, codes < 0), keys.take)
 

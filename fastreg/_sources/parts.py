@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from .._base.options import Options
@@ -18,7 +19,7 @@ Consume = Callable[[Problem], Any]
 
 def tallied_parts(read: Callable[[Consume], Any], sure: HowSure, options: Options) -> Tally:
     """`read` goes through the source once. Robust errors need it twice."""
-    tally: Tally = read(tallied).settled(options)
+    tally: Tally = read(partial(tallied, is_scored=sure.is_robust)).settled(options)
     return scored(tally, sure, options, read) if sure.is_robust else tally
 
 

@@ -184,8 +184,9 @@ cdef void move_origins(Reader* reader) noexcept nogil:
     move_origin(rows.y, rows.y_lo, rows.n, row, &reader.y_origin)
 
 
-cdef inline void set_range(Margin* margin, double low, double high, const double* hi, const double* lo,
-                    Py_ssize_t n, DD origin, const Margin* earlier) noexcept nogil:
+cdef inline void set_range(Margin* margin, double low, double high, const double* hi,
+                           const double* lo, Py_ssize_t n, DD origin,
+                           const Margin* earlier) noexcept nogil:
     """The low halves are searched only if the block may hold an extreme of all the rows."""
     cdef double below = 0, above = 0, slack = 2.0 ** 15  # several ulps of any 64-bit integer
     cdef Py_ssize_t i

@@ -1,6 +1,7 @@
 # One line through all the rows.
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree
 from libc.string cimport memset
 
@@ -112,7 +113,8 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
     cdef Inputs inputs
     cdef Moments total
     cdef Py_ssize_t n, k
-    cdef double sigma
+    cdef double one
+    cdef bytes sigma  # helpers may outlive this thread's stack
     cdef LineJob job
     memset(&inputs, 0, sizeof(Inputs))
     memset(views, 0, sizeof(views))  # releasing an empty view does nothing
@@ -123,8 +125,9 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
             return None
         n = views[0].shape[0]
         if is_sigma and type(weights) is float:
-            sigma = weights
-            inputs.w.data, inputs.w.itemsize, inputs.w.kind = <char*>&sigma, 8, FR_FLOAT64
+            one = weights
+            sigma = PyBytes_FromStringAndSize(<char*>&one, 8)
+            inputs.w.data, inputs.w.itemsize, inputs.w.kind = sigma, 8, FR_FLOAT64
         elif weights is not None and not (view_numbers(weights, 1, &views[2], &inputs.w)
                                           and views[2].shape[0] == n):
             return None

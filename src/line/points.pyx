@@ -143,13 +143,15 @@ cdef class PointsJob(ElementsJob):
         cdef double count = <double>self.store.size, place
         cdef Pivoted own
         cdef Py_ssize_t i
-        for i in range(n if table == NULL else 0):
-            place = places[i]
-            own = self.stored_line(<Py_ssize_t>place) if 0 <= place < count else self.line
-            put_point(&own, operands, y, i, outs[0], outs[1])
-        for i in range(n + LINES_AHEAD if table != NULL else 0):
+        if table == NULL:
+            for i in range(n):
+                place = places[i]
+                own = self.stored_line(<Py_ssize_t>place) if 0 <= place < count else self.line
+                put_point(&own, operands, y, i, outs[0], outs[1])
+            return
+        for i in range(n + LINES_AHEAD):
             place = places[min(i, n - 1)]
             lines[i] = table + <Py_ssize_t>place if 0 <= place < count else &self.line
-        for i in range(n if table != NULL else 0):
+        for i in range(n):
             fr_prefetch(lines[i + LINES_AHEAD])
             put_point(lines[i], operands, y, i, outs[0], outs[1])

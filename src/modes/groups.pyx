@@ -1,6 +1,6 @@
 # A line for each group, without sorting: each row is added to its group's plain sums.
 cimport cython
-from libc.math cimport NAN, sqrt
+from libc.math cimport NAN, isnan, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memset
 
@@ -159,7 +159,7 @@ cdef class SumGroupsJob(GroupWalk):
     cdef GroupExtra[::1] extras
     cdef GroupTotal[::1] totals
     cdef uint8_t[::1] faults
-    cdef bint has_extras
+    cdef bint has_extras, is_exact
 
     def __cinit__(self, *_):
         self.runs = <GroupRun[:self.room]>self.zeroed(self.room * sizeof(GroupRun))
@@ -168,10 +168,10 @@ cdef class SumGroupsJob(GroupWalk):
         self.faults = <uint8_t[:self.room]>self.zeroed(self.room)
         self.is_left = <uint8_t[:self.room]>self.zeroed(self.room)
 
-    def select_records(self, uint8_t[:, ::1] records not None):
-        """Zeros, for a stream's part."""
+    def select_records(self, uint8_t[:, ::1] records not None, bint is_exact):
+        """Zeros, for a stream's part. If it `is_exact`, all are left to the second pass."""
         check_records(records, self.ranks.count, sizeof(Moments))
-        self.records = records
+        self.records, self.is_exact = records, is_exact or not self.store.rules.has_intercept
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
@@ -199,7 +199,8 @@ cdef class SumGroupsJob(GroupWalk):
                     own[j] = groups[k + j]
                     fr_prefetch(runs + groups[k + j + LOOK_AHEAD])
                 for j in range(4):
-                    add_plain_row(runs + own[j], totals + own[j], xs[k + j], ys[k + j], has_intercept)
+                    add_plain_row(runs + own[j], totals + own[j], xs[k + j], ys[k + j],
+                                  has_intercept)
         tame = tame and (block.w == NULL or simd.is_tame(block.w, n))
         for k in range(done, n):
             fr_prefetch(runs + groups[k + LOOK_AHEAD])
@@ -259,14 +260,22 @@ cdef class SumGroupsJob(GroupWalk):
 
     cdef inline bint put_record(self, Py_ssize_t group, const double* panel,
                                 double slope) noexcept nogil:
-        """Sums that give a part's own line to enough digits also do for any that it merges into."""
+        """False if the plain sums will not do, for any line that the part may merge into."""
         cdef Moments* m = <Moments*>&self.records[group, 0]
-        cdef double n = panel[FR_N * FR_PITCH]
+        cdef double n = panel[FR_N * FR_PITCH], squares = panel[FR_DD * FR_PITCH]
+        cdef Moments plain
         m.saw = self.faults[group] & ~FR_MASKED
-        if self.store.rules.has_intercept and (
-                slope == slope or (n == 1 and panel[FR_DD * FR_PITCH] == 0)):
-            set_moments(panel, m)
-        return m.n == n
+        if n == 0:
+            return True
+        if self.is_exact or (isnan(slope) and not (n == 1 and squares == 0)):
+            return False
+        plain = m[0]
+        set_moments(panel, &plain)
+        # The solve allowed for the part's own r, but the whole line's may be as low as 0.1.
+        if squares * panel[FR_EE * FR_PITCH] > 200 * plain.sxx.hi * plain.syy.hi:
+            return False
+        m[0] = plain
+        return True
 
     cdef inline void read_sums(self, Py_ssize_t entry, GroupSums* sums) noexcept nogil:
         cdef GroupRun run = self.runs[entry]

@@ -6,6 +6,11 @@ from ..runtime.jobs cimport HUGE_PAGE, Job
 from ..runtime.scratch cimport SCRATCH_GAP, take
 from .columns cimport ColumnView, Source, Stretch, check_sources, column_of_fit, read_column
 
+cdef object FLOAT64
+
+from numpy import dtype
+FLOAT64 = dtype(float)
+
 cdef enum:
     FEWEST_TASKS = 32
 
@@ -18,8 +23,7 @@ cdef class ElementsJob(Job):
         cdef Py_ssize_t k
         self.operands, self.outputs = len(operands), len(outputs)
         if not (0 < self.operands <= MOST_OPERANDS and 0 < self.outputs <= 2 and all(
-                out.dtype == float and out.flags.writeable and out.flags.aligned
-                for out in outputs)):
+                out.dtype is FLOAT64 and out.flags.behaved for out in outputs)):
             raise ValueError("this needs a few operands, and one or two arrays to fill")
         self.sources = [*operands, *map(Source, outputs)]
         self.rows = self.sources[0].rows
@@ -56,8 +60,9 @@ cdef class ElementsJob(Job):
             self.apply(operands, n, outs)
             for k in range(self.outputs):
                 out = &views[self.operands + k]
-                for i in range(n if out.stride != 8 else 0):
-                    memcpy(<char*>out.data + (start + i) * out.stride, outs[k] + i, 8)
+                if out.stride != 8:
+                    for i in range(n):
+                        memcpy(<char*>out.data + (start + i) * out.stride, outs[k] + i, 8)
             done += n
         return 0
 

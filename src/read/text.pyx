@@ -58,7 +58,7 @@ cdef inline uint64_t hash_of(const uint64_t* head, const char* data, int64_t len
 
 cdef inline size_t home_of(uint64_t hash, int bits) noexcept nogil:
     """The first of the two slots in a cache line, which are tried together."""
-    return hash >> 65 - bits << 1
+    return (hash >> (65 - bits)) << 1
 
 
 cdef inline bint starts_alike(const TextSlot* slot, const Text* text) noexcept nogil:
@@ -141,7 +141,7 @@ cdef class TextTable:
             if old.number:
                 at = home_of(hash_of(old.head, self.texts + old.start, old.length), bits)
                 while slots[at].number:
-                    at = at + 1 & (<size_t>1 << bits) - 1
+                    at = (at + 1) & ((<size_t>1 << bits) - 1)
                 slots[at] = old[0]
 
     cdef bint make_room(self, int64_t length) noexcept nogil:
@@ -159,9 +159,10 @@ cdef class TextTable:
         memcpy(self.texts + self.size, text.data, text.length)
         memcpy(slot.head, text.head, HEAD_BYTES)
         self.count += 1
-        slot.start, slot.length, slot.number = self.size, <uint32_t>text.length, <uint32_t>self.count
+        slot.start, slot.length = self.size, <uint32_t>text.length
+        slot.number = <uint32_t>self.count
         self.size += text.length
-        if self.count >> self.bits - 1 and not self.resize(self.bits + 1 + (self.bits < 18)):
+        if self.count >> (self.bits - 1) and not self.resize(self.bits + 1 + (self.bits < 18)):
             return 0
         return self.count
 
@@ -177,7 +178,7 @@ cdef class TextTable:
             if starts_alike(slot, text) and (text.length <= HEAD_BYTES or memcmp(
                     self.texts + slot.start, text.data, text.length) == 0):
                 return slot.number
-            at = at + 1 & (<size_t>1 << self.bits) - 1
+            at = (at + 1) & ((<size_t>1 << self.bits) - 1)
             slot = self.slots + at
         return self.add(text, slot)
 
@@ -202,7 +203,8 @@ cdef class TextTable:
             done += count
         return 0
 
-    def encode(self, buffers, Py_ssize_t index_bytes, Py_ssize_t first, int32_t[::1] codes not None):
+    def encode(self, buffers, Py_ssize_t index_bytes, Py_ssize_t first,
+               int32_t[::1] codes not None):
         """Rows of an Arrow array, whose index has offsets of 4 or 8 bytes, or views. Null is -1."""
         cdef const uint8_t[::1] view
         cdef Py_ssize_t k, n = codes.shape[0]
@@ -214,13 +216,15 @@ cdef class TextTable:
             if view.shape[0]:
                 spans[k].data = <const char*>&view[0]
         cdef Chunk chunk = Chunk(spans, len(views), index_bytes)
-        if n and not (first >= 0 and index_bytes in (4, 8, VIEW_BYTES) and (
-                first + n + (index_bytes < VIEW_BYTES)) * index_bytes <= <int64_t>spans[1].size and (
-                spans[0].size == 0 or first + n <= 8 * <int64_t>spans[0].size)):
+        cdef int64_t entries = first + n + (index_bytes < VIEW_BYTES)
+        if n == 0:
+            return
+        if (first < 0 or index_bytes not in (4, 8, VIEW_BYTES)
+                or entries * index_bytes > <int64_t>spans[1].size
+                or 0 < 8 * <int64_t>spans[0].size < first + n):
             raise ValueError("an array of text is longer than its buffers")
-        if n:
-            with nogil:
-                self.number_rows(chunk, first, n, &codes[0])
+        with nogil:
+            self.number_rows(chunk, first, n, &codes[0])
 
     def distinct(self):
         """Their offsets and their bytes."""

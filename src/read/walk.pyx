@@ -159,7 +159,8 @@ cdef class WalkJob(Job):
         if threads > 1 and bounds is not None and self.parts == 1:
             firsts = searchsorted(bounds, linspace(0, keys.n, 8 * threads + 1))
             self.cuts = array([(a, b, bounds[a], bounds[b]) for a, b in pairwise(firsts)], "i8")
-        elif threads <= self.parts ** 2 or count < 2:  # dealing may double the cost of a row
+        elif threads <= self.parts ** 2 or count < 2:
+            # Dealing makes a light row cost 2 or 3 times as much, so it needs far more threads.
             self.cuts = array([
                 (0, count, k * self.part_rows, min((k + 1) * self.part_rows, keys.n))
                 for k in range(self.parts)], "i8")
@@ -238,7 +239,7 @@ cdef class WalkJob(Job):
             groups[i] |= -<int64_t>(wanted[max(groups[i], 0)] == 0)
             signs |= groups[i]
         for i in range(n if offset else 0):
-            groups[i] += offset & (<uint64_t>groups[i] >> 63) - 1
+            groups[i] += offset & ((<uint64_t>groups[i] >> 63) - 1)  # -1 stays as it is
         return has_all and signs >= 0
 
     cdef void deal(self, Cursor* cursor, Py_ssize_t start, Py_ssize_t n, bint has_all,

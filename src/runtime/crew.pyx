@@ -1,11 +1,13 @@
 # The helper threads. They take up jobs without the GIL, and stay awake briefly after each, since
 # waking one takes as long as fitting 100,000 rows and most jobs have another behind them.
 cimport cython
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pythread cimport (
     WAIT_LOCK, PyThread_acquire_lock, PyThread_free_lock, PyThread_release_lock,
     PyThread_type_lock,
 )
-from cpython.time cimport monotonic
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.time cimport perf_counter
 
 from .jobs cimport Job, Workspace, acquire, give_up, new_lock
 
@@ -98,18 +100,18 @@ cdef class Crew:
             while not self.is_dismissed:
                 if self.offers != NULL:
                     self.help_with(self.offers, &space)
-                    bedtime = monotonic() + LINGERING_SECONDS
+                    bedtime = perf_counter() + LINGERING_SECONDS
                     continue
-                if self.idle <= self.most_idle and monotonic() < bedtime:
+                if self.idle <= self.most_idle and perf_counter() < bedtime:
                     PyThread_release_lock(self.lock)
-                    while self.seats == 0 and monotonic() < bedtime:
+                    while self.seats == 0 and perf_counter() < bedtime:
                         pass
                 else:
                     own.next, self.sleepers, self.idle = self.sleepers, &own, self.idle - 1
                     PyThread_release_lock(self.lock)
                     give_up(&space)
                     PyThread_acquire_lock(own.alarm, WAIT_LOCK)
-                    bedtime = monotonic() + LINGERING_SECONDS
+                    bedtime = perf_counter() + LINGERING_SECONDS
                 acquire(self.lock)
             self.idle -= 1
             self.unlock_and_wake()
@@ -125,13 +127,13 @@ cdef class Crew:
 
     cdef void close(self, Offer* offer) noexcept nogil:
         """Waits for the helpers that came in time, and listens for Ctrl-C meanwhile."""
-        cdef double bedtime = monotonic() + LINGERING_SECONDS
+        cdef double bedtime = perf_counter() + LINGERING_SECONDS
         acquire(self.lock)
         if offer.seats:
             self.withdraw(offer)
         cdef bint lingers = offer.seated <= self.most_idle
         PyThread_release_lock(self.lock)
-        while lingers and offer.seated and monotonic() < bedtime:
+        while lingers and offer.seated and perf_counter() < bedtime:
             pass
         acquire(self.lock)
         offer.is_awaited = offer.seated > 0
@@ -159,13 +161,21 @@ cdef class Crew:
     def share(self, Job job not None, int helpers):
         """Does the job, with up to so many helpers."""
         cdef Workspace space = Workspace(NULL, 0)
-        cdef Offer offer
         cdef bint had_memory
-        offer.job, offer.alarm = <void*>job, new_alarm()
+        cdef PyThread_type_lock alarm = new_alarm()
+        # Not on the stack: at exit Python may end a daemon thread here, while its helpers go on.
+        cdef Offer* offer = <Offer*>PyMem_RawMalloc(sizeof(Offer))
+        if offer == NULL:
+            PyThread_free_lock(alarm)
+            raise MemoryError
+        offer.job, offer.alarm = <void*>job, alarm
+        Py_INCREF(job)
         with nogil:
-            had_memory = self.share_round(&offer, helpers, &space)
+            had_memory = self.share_round(offer, helpers, &space)
             while not job.stopped and job.next_round():
-                had_memory = self.share_round(&offer, helpers, &space)
+                had_memory = self.share_round(offer, helpers, &space)
             give_up(&space)
-        PyThread_free_lock(offer.alarm)
+        Py_DECREF(job)
+        PyThread_free_lock(alarm)
+        PyMem_RawFree(offer)
         job.raise_if_failed(had_memory)
