@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from fastreg import fit
-from fastreg.bench import workloads
+from fastreg._base import pool
+from fastreg.bench import timing, workloads
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -42,8 +43,16 @@ def test_other_groups(race, xy, kind):
     race(workloads.groups(x, y, by).contenders("DuckDB", *["numpy.bincount"] * (kind != "sparse")))
 
 
-def test_rolling(race, xy):
+def test_rolling(race, report, xy):
     x, y = xy
+
+    def fill_six_columns():
+        """As many as the result has, from two threads."""
+        columns = [np.empty(len(x)) for _ in range(6)]
+        pool.map_in_threads(lambda own: [np.copyto(c, x) for c in own], [columns[:3], columns[3:]])
+
+    floor = timing.race({"floor": fill_six_columns}, 3)["floor"]
+    report(f"only to fill six new columns takes {timing.duration(floor)}")
 
     def with_numbagg():
         slope = numbagg.move_cov(x, y, window=250) / numbagg.move_var(x, window=250)

@@ -1,4 +1,5 @@
 import tracemalloc
+from statistics import median
 
 import numba
 import numpy as np
@@ -37,7 +38,7 @@ def test_ten_million_rows(race, report, xy):
     work = one_fit(*xy)
     contenders = work.contenders() | {"Numba loop": numba_loop(*xy)}
     faster = {"numpy.polyfit": 100, "scipy.stats.linregress": 10, "Numba loop": 1}
-    race(contenders, faster, {"x @ y": 1.1})
+    race(contenders, faster)
     truth = work.truth()
     for name in ("fastreg", "Numba loop"):
         report(f"{name} has {correct_digits(contenders[name](), truth):.1f} correct digits")
@@ -47,9 +48,20 @@ def test_ten_million_nearly_straight_rows(race):
     race(one_fit(*line(10_000_000, noise=1e-7)).contenders("x @ y"), at_most={"x @ y": 3})
 
 
-@pytest.mark.parametrize("n", [16_384, 100_000, 300_000, 1_000_000, 3_000_000])
-def test_in_cache(race, n):
-    race(one_fit(*line(n)).contenders("x @ y"), at_most={"x @ y": 2.7 if n < 100_000 else 2})
+@pytest.mark.parametrize(
+    ("n", "target"),
+    [(16_384, 2.7), *((n, 2) for n in (100_000, 300_000, 10**6, 3 * 10**6)), (10**7, 1.1)],
+)
+def test_beside_the_floor(report, n, target):
+    """The median of seven races, each on arrays of its own: where they lie moves `x @ y`."""
+    races = [timing.race(one_fit(*line(n)).contenders("x @ y"), 3, 0.05) for _ in range(7)]
+    ratios = sorted(times["fastreg"] / times["x @ y"] for times in races)
+    for name in races[0]:
+        report(f"{name:24}{timing.duration(median(times[name] for times in races)):>10}")
+    report(
+        f"fastreg takes {ratios[3]:.2f} × this ({ratios[0]:.2f} to {ratios[-1]:.2f}); "
+        f"target ≤ {target}: {verdict(ratios[3] <= target)}"
+    )
 
 
 def test_a_hundred_rows(race):

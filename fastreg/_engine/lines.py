@@ -54,9 +54,9 @@ def solve_along(problem: Problem, grid: Grid) -> LineArray:
 def _parts_for(groups: Groups) -> int:
     """Of the rows, each with sums of its own for every group. The threads have no say in it."""
     rows, count = groups.reader.n, max(len(groups.keys), 1)
-    most = min(
-        rows // max(_ROWS_A_PART, _ROWS_A_SUM * count), _MOST_SUMS // count, MOST_GROUP_PARTS
-    )
+    # A second part, which saves two threads from dealing, pays with a quarter of the rows.
+    most = max(rows // (_ROWS_A_SUM * count), min(4 * rows // (_ROWS_A_SUM * count), 2))
+    most = min(most, rows // _ROWS_A_PART, _MOST_SUMS // count, MOST_GROUP_PARTS)
     return 1 if groups.bounds is not None else 1 << max(most.bit_length() - 1, 0)
 
 
