@@ -13,7 +13,7 @@ from many import (
     messy,
     part,
 )
-from oracle import exact_model
+from oracle import digits, exact_model
 
 from fastreg import Status, fit_groups, fit_multiple
 
@@ -153,3 +153,18 @@ def test_straight_parts_that_merge_into_a_weak_line():
     x, y = np.zeros((2, 120))
     x[[0, 60]], y[[0, 59, 60, 119]] = (-1.42, -1.16), (-1.09, 0.12 * 1.09, 1.05, -0.12 * 1.05)
     assert_entry_keeps_contract(streamed(x, y, None, [60])[0], x, y)
+
+
+@pytest.mark.parametrize("scale", [None, 1e-200, 1e200])
+def test_absorbed_keys_in_parts(scale):
+    """The key 0 is missing from the first part, and the weights' unit differs among the others."""
+    rng, rows = np.random.default_rng(0), np.arange(0, ROWS, 512)
+    keys, w = np.where(rows < ROWS // 4, 1, rows // 512 % 3), np.zeros(ROWS)
+    x, y = 1e9 * keys + rng.normal(size=(2, len(rows)))
+    w[rows] = (scale or 1) * (8.0 ** (rows // (ROWS // 4)) if scale else 1)
+    spread = [np.ma.array(np.repeat(v, 512), mask=w == 0) for v in (x, y)]
+    model = fit_multiple(
+        {"x": spread[0]}, spread[1], absorb=np.repeat(keys, 512), weights=scale and w
+    )
+    true = exact_model([x, 1.0 * (keys == 1), 1.0 * (keys == 2)], y, w[rows])
+    assert digits(model.coef[0], true.estimates[1]) >= 14 and digits(model.sse, true.sse) >= 12

@@ -108,11 +108,13 @@ def _within(
 ) -> tuple[Records, KeyTable]:
     groups, sources = Groups(key, options.workers), observed.sources()
     width = KEY_MEANS_START + 2 * (len(observed.xs) + 1)
-    check_room(len(groups.keys), 8 * width)
-    table = np.zeros((len(groups.keys), width))
-    means = KeyMeans(groups.numbering(), table)
-    pool.run(job := KeyMeansJob(*groups.walk(observed), table), groups.threads)
+    count, parts = len(groups.keys), groups.parts_for(8 * width)
+    check_room(count, 8 * width)
+    table = np.zeros((parts * count, width))
+    pool.run(job := KeyMeansJob(*groups.walk(observed, parts), table), groups.threads)
     check(job.saw)
+    table = table if parts == 1 else table[:count].copy()
+    means = KeyMeans(groups.numbering(), table)
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")
     record = gathered(ModelJob(form, sources, True, False, means), options, check)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import Keys, Numbering, OrderJob, Ranks, Segments, Source
+from .._core import MOST_GROUP_PARTS, Keys, Numbering, OrderJob, Ranks, Segments, Source
 from .._input.broadcasting import check_along
 from .._input.distinct_keys import find_groups
 from .._input.door import as_vectors
@@ -18,6 +18,8 @@ from .._input.keys import KeyColumn, check_present, key_columns
 from .._input.observations import Observations
 
 _COST_PER_ROW = 2
+_ROWS_A_PART, _ROWS_A_SUM = 1 << 15, 24  # with fewer, joining the parts outweighs them
+_PARTS_BYTES = 1 << 26
 _MOST_COUNTS = 1 << 22  # of each task's rows in each group, while they are put in order
 
 
@@ -53,6 +55,16 @@ class Groups:
 
     def numbering(self) -> Numbering:
         return Numbering(self.reader, self.ranks)
+
+    def parts_for(self, bytes_each: int) -> int:
+        """Of the rows, each with sums of its own for every group. The threads have no say in it."""
+        rows, count = self.reader.n, max(len(self.keys), 1)
+        # A second part, which saves two threads from dealing, pays with a quarter of the rows.
+        most = max(rows // (_ROWS_A_SUM * count), min(4 * rows // (_ROWS_A_SUM * count), 2))
+        most = min(
+            most, rows // _ROWS_A_PART, _PARTS_BYTES // (bytes_each * count), MOST_GROUP_PARTS
+        )
+        return 1 if self.bounds is not None else 1 << max(most.bit_length() - 1, 0)
 
     def walk(
         self, observed: Observations, parts: int = 1

@@ -5,7 +5,6 @@ import numpy as np
 from .._base import pool
 from .._base.options import Options
 from .._core import (
-    MOST_GROUP_PARTS,
     LineJob,
     RevisitJob,
     Solution,
@@ -21,8 +20,7 @@ from .line_array import LineArray, LineOutput
 from .problem import Problem
 from .records import Records
 
-_ROWS_A_PART, _ROWS_A_SUM = 1 << 15, 24  # with fewer, joining the parts outweighs them
-_MOST_SUMS = 1 << 20
+_BYTES_A_SUM = 64  # of a group's, that each row touches
 
 
 def sum_line(observed: Observations, options: Options) -> LineJob:
@@ -51,21 +49,14 @@ def solve_along(problem: Problem, grid: Grid) -> LineArray:
     return output.array(problem.layout, problem.shaped)
 
 
-def _parts_for(groups: Groups) -> int:
-    """Of the rows, each with sums of its own for every group. The threads have no say in it."""
-    rows, count = groups.reader.n, max(len(groups.keys), 1)
-    # A second part, which saves two threads from dealing, pays with a quarter of the rows.
-    most = max(rows // (_ROWS_A_SUM * count), min(4 * rows // (_ROWS_A_SUM * count), 2))
-    most = min(most, rows // _ROWS_A_PART, _MOST_SUMS // count, MOST_GROUP_PARTS)
-    return 1 if groups.bounds is not None else 1 << max(most.bit_length() - 1, 0)
-
-
 def _walk_groups(
     problem: Problem, groups: Groups, records: Records | None = None, is_exact: bool = False
 ) -> LineOutput:
     """Of 1-D columns, with no order of the rows. Given `records`, it fills those instead."""
     output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
-    summed = SumGroupsJob(*groups.walk(problem.observed, _parts_for(groups)), output.store)
+    summed = SumGroupsJob(
+        *groups.walk(problem.observed, groups.parts_for(_BYTES_A_SUM)), output.store
+    )
     if records is not None:
         summed.select_records(records, is_exact)
     pool.run(summed, groups.threads)

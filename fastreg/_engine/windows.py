@@ -33,7 +33,7 @@ from .reordered import Reordering, WaitingLines
 _COST_OF_A_LINE = 12
 # Where no row ever leaves, each thread first sums all the rows before its own. More than so many
 # would spend over a third of their time on that.
-_MOST_THREADS_A_SERIES = 5
+_MOST_THREADS_A_SERIES = 4
 
 
 def solve_windows(problem: Problem, grid: Grid, window: Window) -> LineArray | ModelArray:

@@ -116,10 +116,12 @@ class LineFields(LineBase, Uncertain):
     @property
     def p_value(self) -> Any:
         """Two-sided, for the hypothesis that the slope is 0."""
-        workers = self._array().workers if self.shape else 1
-        return self._lazy(
-            "p", lambda: plain(two_sided_p(self.t_statistic, self.df_inference, workers))
-        )
+
+        def tails() -> Any:
+            freedom = self._get(Field.FREEDOM) if self._errors is None else self.df_inference
+            return plain(two_sided_p(self.t_statistic, freedom, self._solution.workers))
+
+        return self._lazy("p", tails)
 
     @property
     def _fit_status(self) -> Any:

@@ -9,7 +9,7 @@ cpdef enum Field:
     SLOPE, INTERCEPT, R, R_SQUARED, ADJ_R_SQUARED, SLOPE_STDERR, INTERCEPT_STDERR, RESIDUAL_STD
     T_STATISTIC, X_MEAN, Y_MEAN, SXX, SXY, SYY, SSE, SSR, WEIGHT, PIVOT_STDERR, UNEXPLAINED
     X_MEAN_HI, X_MEAN_LO, Y_MEAN_HI, Y_MEAN_LO, X_EXPONENT, Y_EXPONENT, SCALED_SLOPE, SCALED_STDERR
-    X_NORM, Y_NORM, N, STATUS, SCALED_SLOPE_LO, WEIGHT_EXPONENT, EFFECTIVE
+    X_NORM, Y_NORM, N, STATUS, SCALED_SLOPE_LO, WEIGHT_EXPONENT, EFFECTIVE, FREEDOM
 
 
 cdef struct Units:
@@ -37,8 +37,12 @@ cdef inline double effective_rows(const SolvedLine* line) noexcept nogil:
     return line.effective if line.effective != 0 else <double>line.n
 
 
+cdef inline double freedom_of(const SolvedLine* line) noexcept nogil:
+    return effective_rows(line) - 1 - line.has_intercept
+
+
 cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
-    cdef double freedom = effective_rows(line) - 1 - line.has_intercept
+    cdef double freedom = freedom_of(line)
     return line.sse / freedom if freedom > 0 else NAN
 
 

@@ -90,6 +90,8 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
         return shifted(sqrt(line.syy.hi) / uy, ey + ew // 2)
     elif field == EFFECTIVE:
         return effective_rows(line)
+    elif field == FREEDOM:
+        return freedom_of(line)
     elif field == N:
         return <double>line.n
     return line.status

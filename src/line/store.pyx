@@ -20,7 +20,8 @@ from ..simd.kernels cimport (
     FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
 from .solution cimport (
-    R_SQUARED, T_STATISTIC, Field, N, R, Solution, Units, field_of, t_statistic, units_of,
+    FREEDOM, R_SQUARED, T_STATISTIC, Field, R, Solution, Units, field_of, freedom_of, t_statistic,
+    units_of,
 )
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
 
@@ -220,10 +221,10 @@ cdef class FieldJob(StoreJob):
         cdef LineColumns lines = self.store.lines
         cdef Rules rules = self.store.rules
         cdef double* out = &self.out[0]
-        if self.field == N:  # a p-value's two have loops that unpack only what they need
+        if self.field == FREEDOM:  # a p-value's two have loops that unpack only what they need
             for i in range(start, stop):
                 unpack_line(&lines, i, &rules, &line)
-                out[i] = <double>line.n
+                out[i] = freedom_of(&line)
         elif self.field == T_STATISTIC:
             for i in range(start, stop):
                 unpack_line(&lines, i, &rules, &line)

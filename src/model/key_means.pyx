@@ -73,6 +73,18 @@ cdef inline void add_row(double* key, const Block* block, Py_ssize_t i, double w
         sums[j - 1] = dd_add(sums[j - 1], value if w == 1 else dd_times(value, w))
 
 
+cdef inline void add_sums(double* key, const double* later, Py_ssize_t variables) noexcept nogil:
+    if key[KEY_ROWS] == 0:
+        key[KEY_WEIGHT_UNIT] = later[KEY_WEIGHT_UNIT]
+    cdef double unit = later[KEY_WEIGHT_UNIT], scale = key[KEY_WEIGHT_UNIT] / unit if unit else 1
+    cdef Py_ssize_t j, at
+    key[KEY_ROWS] += later[KEY_ROWS]
+    for j in range(variables + 1):
+        at = KEY_MEANS + 2 * j if j < variables else <Py_ssize_t>KEY_WEIGHT
+        (<DD*>(key + at))[0] = dd_add((<DD*>(key + at))[0],
+                                      dd(later[at] * scale, later[at + 1] * scale))
+
+
 cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
     cdef DD* means = <DD*>(key + KEY_MEANS)
     cdef Py_ssize_t j
@@ -86,7 +98,7 @@ cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
 
 @cython.final
 cdef class KeyMeansJob(WalkJob):
-    """Fills a table of zeros."""
+    """Fills a table of zeros, with a row for each key of each part. The first has the means."""
 
     cdef double[:, ::1] table
     cdef Py_ssize_t predictors
@@ -97,7 +109,7 @@ cdef class KeyMeansJob(WalkJob):
         cdef Arena arena = Arena(NULL, 0, False)
         cdef BlockReader reader
         self.table, self.predictors = table, len(self.sources) - 2
-        if (table.shape[0] != self.ranks.count or self.parts > 1
+        if (table.shape[0] < self.ranks.count * self.parts
                 or table.shape[1] != KEY_MEANS + 2 * (self.predictors + 1)):
             raise ValueError("the table does not match the keys and the columns")
         carve_reader(&reader, &arena, self.predictors, self.predictors, self.keys.n)
@@ -132,7 +144,10 @@ cdef class KeyMeansJob(WalkJob):
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, part
         for k in range(first, stop):
+            for part in range(1, self.parts):
+                add_sums(&self.table[k, 0], &self.table[part * self.ranks.count + k, 0],
+                         self.predictors + 1)
             if self.table[k, KEY_ROWS]:
                 divide_sums(&self.table[k, 0], self.predictors + 1)

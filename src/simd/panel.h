@@ -57,7 +57,7 @@ INLINE lane_sums sum_past_gaps(const fr_strip *strip, ptrdiff_t start, ptrdiff_t
    had none, which serves where a fit has either all its rows or no row, as under a mask of land. */
 INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit,
                     int has_intercept, double *panel, const int staged, const int shared,
-                    const int exact)
+                    const int gappy, const int exact)
 {
     const vec zero = v_set(0.0), before = v_load(panel + FR_N * FR_PITCH);
     const int unanchored = has_intercept && m_bits(v_equal(before, zero));
@@ -77,7 +77,7 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
     if (!staged)
         run.n = v_set((double)(stop - start));
     const mask spoiled = v_either_nan(run.e.hi, run.e.hi);
-    if (!staged && strip->has_gaps && m_bits(spoiled)) {
+    if (gappy && m_bits(spoiled)) {
         const vec rows = run.n;
         if (!exact && m_bits(spoiled) == m_bits(empty_lanes(strip, start, stop, fit))) {
 #define CLEAR(sum, field) run.sum.hi = v_unless(spoiled, run.sum.hi)
@@ -95,7 +95,7 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
         store_pair(panel, FR_X, anchor.x);
         store_pair(panel, FR_Y, anchor.y);
     }
-    if (staged || strip->has_gaps) {
+    if (staged || gappy) {
         double *faults = panel + FR_FAULTS * FR_PITCH;
         v_store(faults, v_add(v_load(faults), run.faults));
     }
@@ -109,7 +109,8 @@ INLINE void add_run(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrd
 }
 
 INLINE void add_strip_as(const fr_strip *given, const fr_rules *rules, double *panel,
-                         const double *results, const int staged, const int shared, const int exact)
+                         const double *results, const int staged, const int shared, const int gappy,
+                         const int exact)
 {
     const fr_strip strip = *given;
     for (ptrdiff_t fit = 0; fit < strip.fits; fit += LANES) {
@@ -119,7 +120,7 @@ INLINE void add_strip_as(const fr_strip *given, const fr_rules *rules, double *p
             const ptrdiff_t stop =
                 start + LANE_RUN < strip.rows.n ? start + LANE_RUN : strip.rows.n;
             add_run(&strip, start, stop, fit, rules->has_intercept, panel + fit, staged, shared,
-                    exact);
+                    gappy, exact);
         }
     }
 }
@@ -129,15 +130,17 @@ static void add_strip(const fr_strip *strip, const fr_rules *rules, double *pane
                       const double *results)
 {
     if (results && strip->rows.w)
-        add_strip_as(strip, rules, panel, results, 1, 0, 1);
+        add_strip_as(strip, rules, panel, results, 1, 0, 0, 1);
     else if (results)
-        add_strip_as(strip, rules, panel, results, 0, strip->x_is_shared, 1);
+        add_strip_as(strip, rules, panel, results, 0, strip->x_is_shared, strip->has_gaps, 1);
     else if (strip->rows.w)
-        add_strip_as(strip, rules, panel, NULL, 1, 0, 0);
+        add_strip_as(strip, rules, panel, NULL, 1, 0, 0, 0);
+    else if (strip->has_gaps)
+        add_strip_as(strip, rules, panel, NULL, 0, strip->x_is_shared, 1, 0);
     else if (strip->x_is_shared)
-        add_strip_as(strip, rules, panel, NULL, 0, 1, 0);
+        add_strip_as(strip, rules, panel, NULL, 0, 1, 0, 0);
     else
-        add_strip_as(strip, rules, panel, NULL, 0, 0, 0);
+        add_strip_as(strip, rules, panel, NULL, 0, 0, 0, 0);
 }
 
 /* Results have columns FR_PITCH apart. True if any fit is left to retry. */
