@@ -92,17 +92,20 @@ class Groups:
         return Segments(rows, bounds, order)
 
 
-def regrouped(by: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def regrouped(by: dict[str, Any], threads: int = 1) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct keys of these rows, and each row's place among them."""
-    found = find_groups(key_columns(by), 1)
-    return found.keys, found.places(np.arange(len(found.keys)), 1)
+    found = find_groups(key_columns(by), threads)
+    return found.keys, found.places(np.arange(len(found.keys)), threads)
 
 
-def united(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], Any, Any]:
+def united(
+    ours: NDArray[Any], theirs: NDArray[Any], workers: int | None = 1
+) -> tuple[NDArray[Any], Any, Any]:
     """The distinct keys of two lists of them, and the places of each list's among those."""
     if not (len(ours) and len(theirs)):
         return ours if len(ours) else theirs, np.arange(len(ours)), np.arange(len(theirs))
     pairs = zip(fields_of(ours), fields_of(theirs), strict=True)
     both = [np.concatenate(comparable(*pair)) for pair in pairs]
-    keys, places = regrouped(dict(zip(ours.dtype.names or ["key"], both, strict=True)))
+    by = dict(zip(ours.dtype.names or ["key"], both, strict=True))
+    keys, places = regrouped(by, pool.thread_count(_COST_PER_ROW * len(both[0]), workers))
     return keys, places[: len(ours)], places[len(ours) :]

@@ -155,7 +155,7 @@ class Tally(NamedTuple):
             common_variable(*pair)
         if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
             return self.layout, None
-        keys, *groups = united(ours, theirs)
+        keys, *groups = united(ours, theirs, self.workers)
         places = np.full((len(keys) * prod(self.shape[1:]), 2), -1, np.int64)
         for side, rows in enumerate(map(self._rows_of, groups)):
             places[rows, side] = np.arange(len(rows))

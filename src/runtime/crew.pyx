@@ -1,5 +1,5 @@
-# The helper threads. They take up jobs without the GIL, and stay awake briefly after each, since
-# waking one takes as long as fitting 100,000 rows and most jobs have another behind them.
+# The helper threads. They take up jobs without the GIL. While jobs follow closely on each other they
+# stay awake in between, since waking one takes as long as fitting 100,000 rows.
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pythread cimport (
@@ -48,6 +48,8 @@ cdef class Crew:
     cdef volatile int seats  # in all the offers
     cdef int idle  # helpers that are awake, with no job
     cdef public int most_idle  # more would take CPUs from those that work
+    cdef double last_closed
+    cdef bint is_busy  # the latest offer came soon after the one before
     cdef bint is_dismissed
 
     def __cinit__(self):
@@ -102,7 +104,7 @@ cdef class Crew:
                     self.help_with(self.offers, &space)
                     bedtime = perf_counter() + LINGERING_SECONDS
                     continue
-                if self.idle <= self.most_idle and perf_counter() < bedtime:
+                if self.is_busy and self.idle <= self.most_idle and perf_counter() < bedtime:
                     PyThread_release_lock(self.lock)
                     while self.seats == 0 and perf_counter() < bedtime:
                         pass
@@ -136,12 +138,13 @@ cdef class Crew:
         while lingers and offer.seated and perf_counter() < bedtime:
             pass
         acquire(self.lock)
-        offer.is_awaited = offer.seated > 0
+        offer.is_awaited, self.last_closed = offer.seated > 0, perf_counter()
         PyThread_release_lock(self.lock)
         if offer.is_awaited:
             while not PyThread_acquire_lock_timed(offer.alarm, 20_000, 0):
                 (<Job>offer.job).is_stopped()
             acquire(self.lock)  # which the last one holds until it has done with the offer
+            self.last_closed = perf_counter()
             PyThread_release_lock(self.lock)
 
     cdef bint share_round(self, Offer* offer, int helpers, Workspace* space) noexcept nogil:
@@ -150,6 +153,7 @@ cdef class Crew:
         offer.seated, offer.is_awaited = 0, False
         if offer.seats:
             acquire(self.lock)
+            self.is_busy = perf_counter() < self.last_closed + LINGERING_SECONDS
             offer.next, self.offers, self.seats = self.offers, offer, self.seats + offer.seats
             self.unlock_and_wake()
         cdef bint had_memory = (<Job>offer.job).do_tasks(space)
