@@ -59,3 +59,11 @@ def test_slices_that_share_many_buffers():
     keys = [f"a customer with a long name, {k % 50}" for k in range(4000)]
     whole = pa.array(keys, pa.string_view())
     assert_grouped(pa.chunked_array([whole[k : k + 40] for k in range(0, 4000, 40)]), keys)
+
+
+@pytest.mark.parametrize("unused", [[], [1], ["a longer name"]])
+def test_categories_that_no_row_has(unused):
+    pd, keys = pytest.importorskip("pandas"), ["b", "a", None, "b", "a", "b"]
+    by = pd.Series(pd.Categorical(keys, ["b", "a", *unused]))
+    assert_grouped(by, keys)
+    assert fit_groups(range(6), range(6), by, nan_policy="omit").keys.dtype == "U1"

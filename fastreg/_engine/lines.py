@@ -54,9 +54,8 @@ def _walk_groups(
 ) -> LineOutput:
     """Of 1-D columns, with no order of the rows. Given `records`, it fills those instead."""
     output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
-    summed = SumGroupsJob(
-        *groups.walk(problem.observed, groups.parts_for(_BYTES_A_SUM)), output.store
-    )
+    walk = groups.walk(problem.observed, groups.parts_for(_BYTES_A_SUM))
+    summed = SumGroupsJob(*walk, output.store)
     if records is not None:
         summed.select_records(records, is_exact)
     pool.run(summed, groups.threads)

@@ -21,9 +21,8 @@ def merged_records(
     form: ModelForm, ours: Records, theirs: Records, places: Any = None, workers: int | None = 1
 ) -> Records:
     """Each with the one beside it, or the two that each row of `places` names; -1 is none."""
-    places = (
-        np.arange(2 * len(ours), dtype=np.int64).reshape(-1, 2) // 2 if places is None else places
-    )
+    if places is None:
+        places = np.arange(2 * len(ours), dtype=np.int64).reshape(-1, 2) // 2
     check_room(len(places), ours.shape[1])
     records = np.empty((len(places), ours.shape[1]), np.uint8)
     pool.run(MergeJob(form, ours, theirs, places, records), workers)

@@ -110,9 +110,8 @@ class Tally(NamedTuple):
             return self._replace(records=records, decay=self.decay._replace(fade=fade))
         if self.absorbed and later.absorbed:
             absorbed, across = self.absorbed.merged(later.absorbed, form)
-            records = merged_records(
-                form, merged_records(form, self.records, later.records), across
-            )
+            within = merged_records(form, self.records, later.records)
+            records = merged_records(form, within, across)
             return self._replace(records=records, absorbed=absorbed)
         if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
             raise ValueError(

@@ -29,10 +29,8 @@ class DistinctKeys(NamedTuple):
 
     def places(self, listed: NDArray[Any], threads: int) -> Integers:
         """For each row, what is listed for its key; -1 if it has none."""
-        numbering, places = (
-            Numbering(self.reader, Ranks(self.integers)),
-            np.empty(self.reader.n, np.int64),
-        )
+        numbering = Numbering(self.reader, Ranks(self.integers))
+        places = np.empty(self.reader.n, np.int64)
         pool.run(PlacesJob(numbering, listed.astype(np.int64, copy=False), places), threads)
         return places
 

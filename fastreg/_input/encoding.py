@@ -63,9 +63,12 @@ def _in_polars(series: Any) -> Encoded:
 
 
 def _in_pandas(series: Any) -> Encoded:
-    """A category has codes already, but a few rows may keep a large table's categories."""
-    if series.dtype == "category" and len(series.array.categories) <= len(series):
-        return series.array.codes, series.array.categories
+    """A category has codes already, but one that no row has must have no say in the keys' type."""
+    if series.dtype == "category":
+        occurs = np.zeros(len(series.array.categories) + 1, bool)  # the last is for gaps
+        occurs[series.array.codes] = True
+        if occurs[:-1].all():
+            return series.array.codes, series.array.categories
     codes, values = series.factorize()
     return codes, values
 
