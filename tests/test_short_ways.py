@@ -171,3 +171,14 @@ def test_each_rows_fit_is_its_groups():
         np.testing.assert_array_equal(got.confidence_band(x), same.confidence_band(x))
         assert got.keys.tolist() == same.keys.tolist() and not got.slope.flags.writeable
     assert_same(lines.for_key(by)[4], lines.for_key("a"))
+
+
+def test_signalling_nans_hide_no_value(path):
+    """R's missing value is one. NEON's minimum and maximum do not pass over them."""
+    x, y = np.arange(32.0), np.random.default_rng(0).normal(size=(32, 8))
+    y[3], y[9, 1] = 1e200, 1e-200
+    y.view(np.uint64)[[4, 10]] = 0x7FF00000000007A2
+    fits, kept = fit(x, y, axis=0, nan_policy="omit"), ~np.isin(x, [4, 10])
+    for k, entry in enumerate(fits):
+        assert_entry_keeps_contract(entry, x[kept], y[kept, k])
+        assert_contract(fit(x, y[:, k], nan_policy="omit"), exact_line(x[kept], y[kept, k]))

@@ -20,7 +20,8 @@
 #define v_or_nan(m, a) v_select(m, v_set(NAN), a)
 #define v_unless(m, a) v_select(m, v_set(0.0), a)
 #endif
-#ifndef v_min_number /* these give their second argument if the first is NaN */
+#ifndef v_min_number /* these give their second argument if the first is a quiet NaN */
+#define v_quiet(a) (a)
 #define v_min_number v_min
 #define v_max_number v_max
 #endif

@@ -15,6 +15,7 @@ typedef float64x2_t vec;
 #define v_max vmaxq_f64
 #define v_min_number vminnmq_f64
 #define v_max_number vmaxnmq_f64
+#define v_quiet(a) vbslq_f64(vceqq_f64(a, a), a, vdupq_n_f64(NAN))
 #define v_fma(a, b, c) vfmaq_f64(c, a, b)
 #define v_fnma(a, b, c) vfmsq_f64(c, a, b)
 #define v_div vdivq_f64

@@ -52,7 +52,7 @@ static int tameness(const double *values, ptrdiff_t n)
     for (; i + 2 * LANES <= n; i += 2 * LANES) {
         UNROLLED
         for (int k = 0; k < 2; k++) {
-            const vec size = v_abs(v_load(values + i + k * LANES));
+            const vec given = v_load(values + i + k * LANES), size = v_abs(v_quiet(given));
             total[k] = v_add(total[k], size);
             least[k] = v_min_number(size, least[k]);
             most[k] = v_max_number(size, most[k]);
