@@ -5,6 +5,13 @@
 
 #define CENTRE_OF_T 4.5 /* in t^2; 1 less the series then loses a digit and a half at most */
 
+/* MinGW takes a whole power by squaring, which loses as many digits as the exponent has. */
+#if defined(__MINGW32__) && defined(FR_X86)
+#define power_of(x, a) ((double)expl((a) * logl(x)))
+#else
+#define power_of pow
+#endif
+
 /* 1 / B(a, 1/2) = Gamma(a + 1/2) / (Gamma(a) sqrt(pi)), by its expansion in a - 1/4. */
 static double inverse_beta(double a)
 {
@@ -104,7 +111,7 @@ INLINE void tails_of_kind(const double *all_ts, const double *freedoms, const ui
             known = vs[i];
             beta = inverse_beta(known / 2);
         }
-        const double area = pow(xs[i], known / 2) * (rests[i] * beta);
+        const double area = power_of(xs[i], known / 2) * (rests[i] * beta);
         out[places[i]] = is_central ? 1 - area : area < 1 ? area : 1;
     }
 }
