@@ -10,6 +10,7 @@ from ._present.report import Report
 from ._results.inference import (
     Anova,
     Calibration,
+    Coefficient,
     CurveIntervals,
     Influence,
     Interval,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from ._fits.semi_averages import fit_semi_averages
     from ._fits.sums import from_sums
     from ._input.transforms import Transforms
+    from ._results.comparing import compare
     from ._results.curve_fit import CurveFit
     from ._results.model_fit import ModelFit
     from ._sources.csv.file import CsvFile
@@ -44,6 +46,7 @@ _HOMES = {
     "CurveFit": "_results.curve_fit",
     "ModelFit": "_results.model_fit",
     "Transforms": "_input.transforms",
+    "compare": "_results.comparing",
     "fit_curve": "_fits.curve",
     "fit_formula": "_fits.formula",
     "fit_groups": "_fits.groups",
@@ -58,6 +61,7 @@ __all__ = [
     "Accumulator",
     "Anova",
     "Calibration",
+    "Coefficient",
     "CsvFile",
     "CurveFit",
     "CurveIntervals",
@@ -74,6 +78,7 @@ __all__ = [
     "Transforms",
     "WaldTest",
     "__version__",
+    "compare",
     "fit",
     "fit_curve",
     "fit_formula",

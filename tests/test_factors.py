@@ -172,11 +172,17 @@ def test_indicators_are_not_expanded():
     pd, rng = importorskip("pandas"), np.random.default_rng(0)
     key, y = pd.Categorical(rng.integers(0, 30, 500_000)), rng.standard_normal(500_000)
     fit_multiple({"key": key[:999]}, y[:999])
-    tracemalloc.start()
-    model = fit_multiple({"key": key}, y, workers=2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2_000_000 and model.intercept == approx(y[key == 0].mean())
+
+    def peak(rows, workers):
+        tracemalloc.start()
+        model = fit_multiple({"key": key[:rows]}, y[:rows], workers=workers)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert model.intercept == approx(y[:rows][key[:rows] == 0].mean())
+        return most
+
+    # Each further thread has scratch as wide as the vector path, but nothing grows with the rows.
+    assert peak(500_000, 1) < 2_000_000 and peak(500_000, 2) - peak(300_000, 2) < 50_000
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Why a fit has no answer."""
 
+import sys
+import warnings
 from enum import IntEnum
 
 from .. import _core
@@ -9,6 +11,13 @@ class FitError(ValueError):
     """The data are well formed, but do not determine a fit."""
 
     __module__ = "fastreg"
+
+
+def warn(message: str) -> None:
+    depth = 0  # of the caller, to whom the warning belongs
+    while sys._getframe(depth).f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
+        depth += 1
+    warnings.warn(message, RuntimeWarning, stacklevel=depth + 1)
 
 
 class Status(IntEnum):

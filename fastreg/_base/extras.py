@@ -9,6 +9,7 @@ from typing import Any
 # The extras in pyproject.toml declare the same.
 FLOORS = {
     "astropy": "6.1",
+    "cftime": "1.6.4",
     "dask": "2025.1",
     "duckdb": "1.3",
     "formulaic": "1.2",

@@ -31,6 +31,12 @@ def as_integer(name: str, value: object) -> int:
     return int(value)
 
 
+def as_digits(value: object) -> int:
+    if not 1 <= (digits := as_integer("digits", value)) <= 17:
+        raise ValueError(f"digits must be from 1 to 17, not {digits}")
+    return digits
+
+
 def as_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")

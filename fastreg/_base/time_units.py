@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .extras import require
+
 # Every length is a whole number of attoseconds, NumPy's smallest unit.
 _SECOND = 10**18
 _DAY = 86_400 * _SECOND
@@ -14,7 +16,11 @@ _YEAR = _DAY * 36_525 // 100
 
 INFINITE_TICKS = 2**63 - 1  # with either sign, how databases store an infinite time
 
-PER = {
+# Of a year, in the calendars of climate models that have one of their own.
+CALENDAR_DAYS = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
+CF_TICKS = "microseconds since 1970-01-01"
+
+_FIXED = {
     "nanosecond": 10**9,
     "microsecond": 10**12,
     "millisecond": 10**15,
@@ -23,15 +29,21 @@ PER = {
     "hour": 3_600 * _SECOND,
     "day": _DAY,
     "week": 7 * _DAY,
-    "year": _YEAR,
 }
+_MONTHS = {"month": 1, "year": 12, "decade": 120, "century": 1200}
+PER = _FIXED | {name: _YEAR * months // 12 for name, months in _MONTHS.items()}
 _TICKS = {
     "as": 1,
     "fs": 10**3,
     "ps": 10**6,
-    **dict(zip(["ns", "us", "ms", "s", "m", "h", "D", "W", "Y"], PER.values(), strict=True)),
-    "M": _YEAR // 12,
+    **dict(zip(["ns", "us", "ms", "s", "m", "h", "D", "W"], _FIXED.values(), strict=True)),
+    "M": PER["month"],
+    "Y": _YEAR,
 }
+
+
+def plural(per: str | None) -> str:
+    return "centuries" if per == "century" else f"{per}s"
 
 
 class Clock(NamedTuple):
@@ -39,16 +51,26 @@ class Clock(NamedTuple):
 
     is_date: bool
     tick: int  # attoseconds
+    calendar: str | None = None  # one of CALENDAR_DAYS; dates then count from its own 1970
 
     @property
     def noun(self) -> str:
+        if self.calendar:
+            return f"dates of the {self.calendar} calendar"
         return "dates" if self.is_date else "durations"
+
+    def length(self, per: str) -> int:
+        """In attoseconds."""
+        if self.calendar and per in _MONTHS:
+            return int(4 * CALENDAR_DAYS[self.calendar]) * _DAY * _MONTHS[per] // 48
+        return PER[per]
 
     def ticks_per(self, per: str) -> tuple[float, float]:
         """Ticks in one `per`, as a double-double."""
-        hi = PER[per] / self.tick
+        length = self.length(per)
+        hi = length / self.tick
         top, bottom = hi.as_integer_ratio()
-        return hi, (PER[per] * bottom - top * self.tick) / (self.tick * bottom)
+        return hi, (length * bottom - top * self.tick) / (self.tick * bottom)
 
     def times(self, hi: Any, lo: Any) -> NDArray[Any]:
         """hi + lo ticks as NumPy times, to the microsecond or finer; NaT if they do not fit."""
@@ -62,7 +84,17 @@ class Clock(NamedTuple):
             upper = np.trunc(rest / 2).astype(np.int64)
             ticks = whole.astype(np.int64) + upper + (rest - upper).astype(np.int64)
         dtype = f"{'M' if self.is_date else 'm'}8[{unit}]"
-        return np.where(fits, ticks, np.iinfo(np.int64).min).view(dtype)
+        return self.as_given(np.where(fits, ticks, np.iinfo(np.int64).min).view(dtype))
+
+    def as_given(self, times: NDArray[Any]) -> NDArray[Any]:
+        """The dates of another calendar are cftime's objects again, with None for NaT."""
+        if not self.calendar:
+            return times
+        dates, is_known = np.full(times.shape, None), ~np.isnat(times)
+        if is_known.any():
+            cftime = require("cftime", self.noun)
+            dates[is_known] = cftime.num2date(times[is_known].astype("i8"), CF_TICKS, self.calendar)
+        return dates
 
 
 def is_infinite(times: NDArray[Any]) -> Any:
@@ -93,6 +125,7 @@ def months_per_tick(dtype: np.dtype[Any]) -> int:
     return {"M": count, "Y": 12 * count}.get(unit, 0)
 
 
-def clock_of(dtype: np.dtype[Any]) -> Clock:
+def clock_of(dtype: np.dtype[Any], calendar: str | None = None) -> Clock:
     unit, count = np.datetime_data(dtype)
-    return Clock(dtype.kind == "M", _DAY if months_per_tick(dtype) else _TICKS[unit] * count)
+    tick = _DAY if months_per_tick(dtype) else _TICKS[unit] * count
+    return Clock(dtype.kind == "M", tick, calendar)

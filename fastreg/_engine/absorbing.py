@@ -96,7 +96,7 @@ class KeyTable(NamedTuple):
         both, rows = np.concatenate(places), self._replace(table=np.r_[self.table, later.table])
         record, total = _within(rows.as_rows(rows.weights), key_columns(both), form, _ALONE)
         total.counts[:] = np.bincount(both, rows.counts)
-        return total._replace(layout=self.layout.with_keys(keys)), record
+        return total._replace(layout=self.layout.merged(later.layout, keys)), record
 
 
 def _within(
@@ -118,7 +118,7 @@ def _within(
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")
     record = gathered(ModelJob(form, sources, True, False, means), options, check)
-    return record, KeyTable(Layout().grouped(groups.keys, groups.key_columns), table)
+    return record, KeyTable(groups.layout(Layout()), table)
 
 
 def gather_within(problem: Problem) -> tuple[Records, KeyTable]:

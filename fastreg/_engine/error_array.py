@@ -4,14 +4,12 @@ A robust covariance is held as its `ratios` to the classical variance along the 
 directions, the pivot's first. Those have no unit, and are the identity for classical errors.
 """
 
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base.errors import Status
+from .._base.errors import Status, warn
 from .._input.layout import ONE_FIT, Layout, frozen
 from .._input.variables import Floats
 from .fit_array import FitArray
@@ -53,14 +51,9 @@ def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
 
 
 def warn_of_negative(what: str) -> None:
-    depth = 0  # of the caller, to whom the warning belongs
-    while sys._getframe(depth).f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
-        depth += 1
-    warnings.warn(
+    warn(
         f"two-way clustering gives {what} a negative variance, and so NaN for an error. That "
-        "happens with few clusters; cluster by the key that has fewer, alone",
-        RuntimeWarning,
-        stacklevel=depth + 1,
+        "happens with few clusters; cluster by the key that has fewer, alone"
     )
 
 

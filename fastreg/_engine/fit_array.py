@@ -22,6 +22,11 @@ class FitArray:
         shape: tuple[int, ...] = next(iter(self.columns.values())).shape
         return shape
 
+    @property
+    def placing(self) -> Layout:
+        """As much of the layout as says where new values go."""
+        return self.layout
+
     def cached(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._cache:
             value = make()

@@ -15,6 +15,7 @@ from .._input.distinct_keys import find_groups
 from .._input.door import as_vectors
 from .._input.key_lookup import comparable, fields_of
 from .._input.keys import KeyColumn, check_present, key_columns
+from .._input.layout import Layout
 from .._input.observations import Observations
 
 _COST_PER_ROW = 2
@@ -47,7 +48,12 @@ class Groups:
             (name, None if vector.has_zone is None else vector.zone, vector.unit)
             for name, vector in zip(names, vectors, strict=True)
         ]
+        orders = [vector.key_order for vector in vectors]
+        self.key_orders = orders if any(order is not None for order in orders) else []
         self.library = vectors[0].library
+
+    def layout(self, of_series: Layout) -> Layout:
+        return of_series.grouped(self.keys, self.key_columns, self.key_orders)
 
     @cached_property
     def ranks(self) -> Ranks:

@@ -114,11 +114,6 @@ class LineArray(FitArray):
         store, reshape = self._store()
         return store, reshape(np.arange(store.size))
 
-    @property
-    def placing(self) -> Layout:
-        """As much of the layout as says where new values go."""
-        return self.layout
-
     def _derive(self, field: int, ticks: Ticks | None) -> Floats:
         store, reshape = self._store()
         out = np.empty(store.size)

@@ -19,6 +19,7 @@ from .._input.stacking import with_gaps_as_values
 from .._input.terms import Terms
 from .._input.times import with_times
 from .._input.variables import Variable
+from .._input.weight_function import weights_at
 from .curves import straightened
 from .faults import check_rows
 from .grid import Grid, as_grid
@@ -86,6 +87,9 @@ def posed(
         layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
     if window:
         window = with_times(window, observed, axis, layout.labels(axis), by)
+    if callable(function := model.remembered.weights):
+        weights = weights_at(function, observed.xs, model.remembered.is_sigma)
+        observed = observed._replace(weights=weights)
     if model.sure.kind == "sigma":
         observed = _with_sigma(observed, model.sure.sigma)
     parts = {role: checked_keys(role, own, observed, axis, options) for role, own in keys.items()}
@@ -109,7 +113,7 @@ def posed(
         return Problem(observed, terms, options, keys=parts)
     if by:
         groups = Groups(parts["by"], options.workers)
-        layout = layout if window else layout.grouped(groups.keys, groups.key_columns)
+        layout = layout if window else groups.layout(layout)
         terms = terms._replace(library=terms.library or groups.library)
     grid = as_grid(observed, axis)
     return Problem(observed, terms, options, layout, grid, groups, window, parts)

@@ -153,12 +153,12 @@ class Tally(NamedTuple):
         for pair in zip(key_variables(self.layout), key_variables(later.layout), strict=True):
             common_variable(*pair)
         if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
-            return self.layout, None
+            return self.layout.merged(later.layout, ours), None
         keys, *groups = united(ours, theirs, self.workers)
         places = np.full((len(keys) * prod(self.shape[1:]), 2), -1, np.int64)
         for side, rows in enumerate(map(self._rows_of, groups)):
             places[rows, side] = np.arange(len(rows))
-        return self.layout.with_keys(keys), places
+        return self.layout.merged(later.layout, keys), places
 
     def _rows_of(self, groups: Any) -> Any:
         series = prod(self.shape[1:])

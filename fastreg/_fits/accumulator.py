@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from .._base.errors import FitError
 from .._base.options import NanPolicy, Options, as_options
@@ -16,6 +16,7 @@ from .._input.containers import column_names, has_named_columns
 from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
 from .._input.observations import check_width
+from .._input.remembered import NOTHING, Remembered
 from .._input.spans import Window, as_span
 from .._input.sureness import CLASSICAL
 from .._input.times import times_named
@@ -30,20 +31,28 @@ _SETTINGS = ("intercept", "nan_policy", "per")
 
 
 def _tally(
-    known: list[str], rows: WhichRows, inputs: Sequence[Any], options: Options, first_row: int
+    known: list[str],
+    weighs: Any,
+    rows: WhichRows,
+    inputs: Sequence[Any],
+    options: Options,
+    first_row: int,
 ) -> Tally:
-    """Named columns are put in the order of those `known` from earlier rows."""
+    """Named columns are put in the order of those `known` from earlier rows.
+
+    `weighs` is any function for the weights. It is not remembered, since later rows may lack it.
+    """
     x, *others = inputs
     if not has_named_columns(x):
         x = unwrap(x, "x")
     elif sorted(known) == sorted(map(str, column_names(x))):
         x = columns_named(x, known, "X")
     model = LINE if not has_named_columns(x) and x.values.ndim < 2 else MULTIPLE
-    consume: Any = tallied
+    model, consume = model._replace(remembered=Remembered(weighs)), cast(Any, tallied)
     if rows.window:
         consume = partial(tallied_with_decay, window=rows.window._replace(on=inputs[4]))
     tally: Tally = of_inputs(consume, model, ALL_ROWS, (x, *others), options, first_row)
-    return tally
+    return tally._replace(terms=tally.terms._replace(remembered=NOTHING))
 
 
 class Accumulator:
@@ -86,7 +95,8 @@ class Accumulator:
         self, x: Any, y: Any, weights: Any = None, *, on: Any = None, data: Any = None
     ) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
-        rows, inputs = WhichRows(), [x, y, weights]
+        weighs = weights if callable(weights) else None
+        rows, inputs = WhichRows(), [x, y, None if weighs else weights]
         if self._halflife:
             rows = WhichRows(window=Window(self._halflife))
             inputs += [None, times_named(on, (x, y) if data is None else ())]
@@ -96,7 +106,7 @@ class Accumulator:
             check_width(len(names))
             inputs[0] = Names(names)
         tally_part = partial(
-            _tally, self._total.terms.as_given().names if self._total else [], rows
+            _tally, self._total.terms.as_given().names if self._total else [], weighs, rows
         )
         return self._add(tally_all(data, inputs, tally_part, self._options))
 
@@ -123,7 +133,7 @@ class Accumulator:
             self._total = self._total.merged(tally) if self._total else tally
         return self
 
-    def result(self) -> LineFit | ModelFit:
+    def result(self) -> LineFit[float] | ModelFit[float]:
         """The fit of the rows so far. More may be added afterwards."""
         if (tally := self._total) is None:
             raise FitError("a fit needs at least 2 usable rows, but none has been added")

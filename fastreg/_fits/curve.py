@@ -1,15 +1,25 @@
 """`fit_curve`: curves that become lines when x or y is transformed."""
 
-from typing import Any
+from typing import Any, Unpack, overload
 
 from .._base.options import NanPolicy, as_options
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.sureness import Cov, how_sure
 from .._input.transforms import Transforms, as_transforms
+from .._input.variables import Floats
 from .._results.curve_fit import CurveFit
 from .._sources.driver import run
+from .keywords import ForMany, ForOne
 
 
+@overload
+def fit_curve(
+    x: Any, y: Any, model: str | Transforms, *, data: Any = ..., **keywords: Unpack[ForOne]
+) -> CurveFit[float]: ...
+@overload
+def fit_curve(
+    x: Any, y: Any, model: str | Transforms, *, data: Any = ..., **keywords: Unpack[ForMany]
+) -> CurveFit[Floats]: ...
 def fit_curve(
     x: Any,
     y: Any,

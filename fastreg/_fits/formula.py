@@ -1,21 +1,31 @@
 """`fit_formula`: a multiple regression, written as a formula."""
 
 import inspect
-from typing import Any
+from typing import Any, Unpack, overload
 
 from .._base.options import check_choice
 from .._base.time_units import PER
 from .._input.door import as_floats
 from .._input.formula import Formula
 from .._input.formula_text import columns_and_context
-from .._input.names import Names, check_names, known_columns
+from .._input.names import Names, check_names, key_names, known_columns
+from .._input.variables import Floats
 from .._results.model_fit import ModelFit
 from .._sources.driver import loaded
+from .keywords import ForMany, ForOne
 from .multiple import fit_multiple
 
 _PER_ROW = "weights", "by", "on", "cluster", "absorb"  # in the order of the inputs
 
 
+@overload
+def fit_formula(
+    formula: str, data: Any, *, absorb: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_formula(
+    formula: str, data: Any, *, absorb: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
 def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     """Fit a formula such as "cnt ~ temp * C(season) + np.log(hum)". It needs formulaic.
 
@@ -36,6 +46,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     check_choice("per", per, PER)
     parsed = Formula(formula, *columns_and_context(formula, known, scope), per)
     check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
+    if callable(keywords.get("weights")) or callable(keywords.get("sigma")):
+        raise TypeError("a formula has no one x for weights or sigma to be a function of")
     has_sigmas = isinstance(keywords.get("sigma"), str) and keywords.get("weights") is None
     roles = ["sigma" if has_sigmas and role == "weights" else role for role in _PER_ROW]
     given, _, *others = loaded(data, (Names(parsed.columns), None, *map(keywords.get, roles)))
@@ -46,5 +58,14 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
         raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
     model = fit_multiple(xs, y, **keywords | dict(zip(roles, others, strict=True)))
-    model._terms = model._terms._replace(formula=parsed)
+    named = {role: [*map(str, key_names(keywords.get(role)))] for role in roles}
+    kept = model._terms.remembered
+    kept = kept._replace(
+        weights=next(iter(named[roles[0]]), kept.weights),
+        is_sigma=kept.is_sigma or has_sigmas,
+        cluster=named["cluster"],
+        on=next(iter(named["on"]), None),
+        by=None if kept.by is None else named["by"],
+    )
+    model._terms = model._terms._replace(formula=parsed, remembered=kept)
     return model

@@ -5,6 +5,7 @@ from typing import Any
 from .._base.options import NanPolicy, as_options
 from .._input.choices import ALL_ROWS, Model, inputs_of
 from .._input.sureness import Cov, how_sure
+from .._input.variables import Floats
 from .._results.line_fit import LineFit
 from .._sources.driver import run
 
@@ -25,7 +26,7 @@ def fit_groups(
     per: str = "day",
     workers: int | None = None,
     progress: bool = False,
-) -> LineFit:
+) -> LineFit[Floats]:
     """Fit a line to each group of rows; short for `fit(x, y, by=by)`.
 
     Parameters

@@ -1,7 +1,7 @@
 """`fit`: the least-squares line."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from .._engine.error_array import ErrorArray
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.observations import Observations
 from .._input.plain import as_plain
+from .._input.remembered import Remembered
 from .._input.sureness import Cov, how_sure
-from .._input.variables import PLAIN
+from .._input.variables import PLAIN, Floats
 from .._results.line_fit import LineFit
+from .keywords import ForMany, ForOne
 
 _ARRAY, _DAY = np.ndarray, "day"
 _CLASSICAL: Cov = "classical"
@@ -35,6 +37,10 @@ def _driver() -> Any:
     return driver
 
 
+@overload
+def fit(x: Any, y: Any, *, data: Any = ..., **keywords: Unpack[ForOne]) -> LineFit[float]: ...
+@overload
+def fit(x: Any, y: Any, *, data: Any = ..., **keywords: Unpack[ForMany]) -> LineFit[Floats]: ...
 def fit(
     x: Any,
     y: Any,
@@ -82,28 +88,33 @@ def fit(
         a key. A span of time defaults to x, if that holds times, and otherwise to a time index.
     min_periods : int, optional
         Windows with fewer usable rows are NaN. By default, a window of rows must be full.
-    weights : array-like of shape (n,), optional
-        Precision weights, 1/σ². Rows of weight 0 are not counted.
-    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}
+    weights : array-like of shape (n,) or function of x, optional
+        Precision weights, 1/σ². Rows of weight 0 are not counted. A function is kept for the bands,
+        the plots and `calibrate`.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
         The standard errors to report: for independent noise of one variance, White's for any
         variances, or Newey and West's for noise that is also correlated with that of nearby rows.
+        "cluster" is implied by `cluster`.
     lags : int, optional
         How many rows apart that is, for "HAC". By default, ⌊4 (n / 100)^(2/9)⌋.
     cluster : array-like of shape (n,), or a list of two, optional
         Keys within which the noise may be correlated in any way.
-    sigma : array-like of shape (n,) or float, optional
+    sigma : array-like of shape (n,), float or function of x, optional
         Known standard errors of y, in place of `weights`. The fit's errors then rest on these,
         and not on its scatter.
     intercept : bool
         False fits a line through the origin.
     nan_policy : {"raise", "omit", "propagate"}
         Whether a missing value is an error, drops its row, or makes the fit NaN.
-    per : {"nanosecond", ..., "second", "minute", "hour", "day", "week", "year"}
-        The unit that times are counted in. A year is 365.25 days.
+    per : str
+        The unit that times are counted in: "nanosecond" to "second", "minute", "hour", "day",
+        "week", "month", "year", "decade" or "century". A year is 365.25 days, or that of a cftime
+        calendar, and a month is a twelfth of it.
     workers : int, optional
         The most threads to use; by default, all CPUs. It never changes the result.
     progress : bool
-        Show a progress bar while reading a stream or a Dask collection.
+        Show a progress bar while reading a stream or a Dask collection. A Dask-backed cube is then
+        fitted at once; otherwise its fits are lazy.
 
     Raises
     ------
@@ -132,8 +143,12 @@ def fit(
             is_sigma = sigma is not None
             xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
             solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, run)
+            if solution is not None and not is_sigma:
+                return LineFit(solution, context)
             if solution is not None:
-                return LineFit(solution, context, _known_errors() if is_sigma else None)
+                if not isinstance(ws, _ARRAY):
+                    context = context._replace(remembered=Remembered(float(ws), True))
+                return LineFit(solution, context, _known_errors())
     options = as_options(intercept, nan_policy, per, workers)
     if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)

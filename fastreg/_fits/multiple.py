@@ -1,15 +1,25 @@
 """`fit_multiple`: least squares on several predictors."""
 
-from typing import Any
+from typing import Any, Unpack, overload
 
 from .._base.options import NanPolicy, as_options
 from .._engine.models import fit_plain_arrays
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.sureness import Cov, how_sure
+from .._input.variables import Floats
 from .._results.model_fit import ModelFit
 from .._sources.driver import run
+from .keywords import ForMany, ForOne
 
 
+@overload
+def fit_multiple(
+    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_multiple(
+    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
 def fit_multiple(
     X: Any,
     y: Any,

@@ -1,16 +1,26 @@
 """`fit_polynomial`: least squares on the powers of one x."""
 
-from typing import Any
+from typing import Any, Unpack, overload
 
 from .._base.options import NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
 from .._engine.models import fit_plain_arrays
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.sureness import Cov, how_sure
+from .._input.variables import Floats
 from .._results.model_fit import ModelFit
 from .._sources.driver import run
+from .keywords import ForMany, ForOne
 
 
+@overload
+def fit_polynomial(
+    x: Any, y: Any, degree: int, *, data: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_polynomial(
+    x: Any, y: Any, degree: int, *, data: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
 def fit_polynomial(
     x: Any,
     y: Any,

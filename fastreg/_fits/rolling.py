@@ -5,6 +5,7 @@ from typing import Any
 from .._base.options import NanPolicy, as_options
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.sureness import Cov, how_sure
+from .._input.variables import Floats
 from .._results.line_fit import LineFit
 from .._sources.driver import run
 
@@ -29,7 +30,7 @@ def fit_rolling(
     nan_policy: NanPolicy = "raise",
     per: str = "day",
     workers: int | None = None,
-) -> LineFit:
+) -> LineFit[Floats]:
     """Fit a line to the window that ends at each row; short for `fit(x, y, window=window)`.
 
     Parameters

@@ -26,7 +26,7 @@ def from_sums(
     sum_yy: float,
     *,
     intercept: bool = True,
-) -> LineFit:
+) -> LineFit[float]:
     """The least-squares line of data known only by n, Σx, Σy, Σx², Σxy and Σy².
 
     The arithmetic is exact, but cannot bring back digits that the sums have lost: give them as

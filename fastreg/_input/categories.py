@@ -10,7 +10,8 @@ import numpy as np
 from . import objects
 from .column import Column, Levels
 from .containers import is_dask, is_xarray, label_of, library_of, narwhals
-from .door import as_column, unwrap
+from .door import as_column, computed, unwrap
+from .encoding import own_order
 from .keys import key_columns
 from .series import as_series, index_of
 
@@ -57,7 +58,7 @@ def as_predictor(data: Any, name: str, read: Any = as_column) -> Column:
 def as_labels(data: Any, name: str) -> Column:
     """New values of a categorical predictor, in which numbers are labels too."""
     column = data if type(data) is Column and data.levels else _of_series(data, name)
-    return column or coded(unwrap(data, name))
+    return column or coded(computed(unwrap(data, name)))
 
 
 def _is_labels(column: Column) -> bool:
@@ -107,22 +108,9 @@ def _of_series(data: Any, name: str) -> Column | None:
         return column._replace(levels=Levels(values, values), is_categorical=True)
     column = _with_levels(own, name)
     assert column.levels is not None
-    levels = column.levels._replace(order=_own_order(own))
+    order = own_order(own)
+    levels = column.levels._replace(order=order and [*map(as_level, order)])
     return column._replace(levels=levels, is_categorical=is_categorical)
-
-
-def _own_order(own: Any) -> list[Level] | None:
-    """Of a Polars Enum, or an Arrow dictionary that all the chunks share."""
-    if library_of(own) == "polars":
-        is_enum = as_series(own).dtype == narwhals().Enum
-        return own.dtype.categories.to_list() if is_enum else None
-    if hasattr(getattr(getattr(own, "dtype", None), "pyarrow_dtype", None), "index_type"):
-        own = own.array.__arrow_array__()
-    if not hasattr(getattr(own, "type", None), "index_type"):
-        return None
-    each = [chunk.dictionary for chunk in own.chunks if len(chunk)]
-    is_shared = each and all(map(each[0].equals, each))
-    return [*map(as_level, dict.fromkeys(each[0].to_pylist()))] if is_shared else None
 
 
 def spells_measurements(texts: Sequence[Any]) -> bool:

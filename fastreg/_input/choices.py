@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .dimensions import Dimensions
 from .door import as_column, unwrap
 from .factors import Factor, spread
-from .names import keys_in
+from .names import is_name, key_names, keys_in
 from .observations import Observations, Read, epsilon_of
+from .remembered import NOTHING, Remembered
 from .sureness import CLASSICAL, HowSure
 from .terms import Terms
 from .transforms import Transforms
@@ -24,6 +25,7 @@ class Model(NamedTuple):
     curve: str | Transforms | None = None  # that straightens into the line
     sure: HowSure = CLASSICAL
     factors: Sequence[Factor] | None = None  # if they are settled before these rows are seen
+    remembered: Remembered = NOTHING
 
     @property
     def is_multiple(self) -> bool:
@@ -49,9 +51,8 @@ class Model(NamedTuple):
         else:
             xs, library, epsilons = [Variable.of(x)], y.library or x.library, []
         rest = bool(weights), library, weights.unit if weights else None, self.degree, epsilons
-        return Terms(
-            self.kind, xs, Variable.of(y), per, *rest, x.across, x.name == "X", None, factors
-        )
+        laid = x.across, x.name == "X", None, factors
+        return Terms(self.kind, xs, Variable.of(y), per, *rest, *laid, remembered=self.remembered)
 
 
 LINE, MULTIPLE = Model("line"), Model("multiple")
@@ -83,6 +84,22 @@ def inputs_of(
     if cluster is absorb is None:
         return (x, y, weights) if by is None else (x, y, weights, by)
     return x, y, weights, by, None, cluster, absorb
+
+
+def remembered(inputs: Sequence[Any], sure: HowSure, rows: WhichRows, data: Any) -> Remembered:
+    weights, keys = inputs[2], keys_in(inputs)
+
+    def names(value: Any) -> list[str]:
+        return [] if data is None else [*map(str, key_names(value))]
+
+    if not callable(weights):
+        weights = str(weights) if is_name(weights) and data is not None else sure.sigma
+    kept = Remembered(weights, weights is not None and sure.kind == "sigma")
+    kept = kept._replace(cluster=tuple(names(keys.get("cluster"))))
+    if not rows.window:
+        return kept
+    on = str(rows.window.on) if is_name(rows.window.on) else None
+    return kept._replace(on=on, by=names(keys["by"]) if "by" in keys else None)
 
 
 def check_combination(

@@ -35,10 +35,14 @@ class Column(NamedTuple):
     levels: Levels | None = None  # if the values are codes
     level: int | None = None  # the core reads 1 where the code is this, and 0 elsewhere
     is_sigma: bool = False  # the core reads the weights 1 / value²
+    calendar: str | None = None  # of dates, as in Clock
+    key_order: Any = None  # of keys that are ordered categories: all of those, as an array
+    noted_unit: str | None = None  # a DataArray's attribute, which is shown but never checked
 
     @property
     def clock(self) -> Clock | None:
-        return clock_of(self.values.dtype) if self.values.dtype.kind in "Mm" else None
+        dtype = self.values.dtype
+        return clock_of(dtype, self.calendar) if dtype.kind in "Mm" else None
 
     @property
     def has_zone(self) -> bool | None:

@@ -107,7 +107,11 @@ def _from_xarray(data: Any, name: str) -> Column:
     rows, columns, *_ = *indexes, None, None
     # Older releases hand over a coordinate with a time zone as bare integers.
     is_zoned = data.ndim == 1 and data.dtype == object and hasattr(data.to_index(), "tz")
-    return unwrap(data.to_index() if is_zoned else data.data, name)._replace(
+    column, noted = (
+        unwrap(data.to_index() if is_zoned else data.data, name),
+        data.attrs.get("units"),
+    )
+    return column._replace(noted_unit=None if noted is None else str(noted))._replace(
         label=label_of(data), row_labels=rows, column_labels=columns, library=None, dims=data.dims
     )
 
@@ -200,12 +204,14 @@ def _may_have_coerced(values: NDArray[Any], kinds: set[type]) -> bool:
 
 def _from_objects(column: Column) -> Column:
     items, mask = column.values, column.mask
-    values, nulls, zone = objects.typed(
+    values, nulls, zone, calendar = objects.typed(
         items if mask is None else np.where(mask, np.array(None), items),
         column.name,
         column.first_row,
     )
-    typed = column._replace(values=values, mask=nulls, mask_omits=False, zone=zone)
+    typed = column._replace(
+        values=values, mask=nulls, mask_omits=False, zone=zone, calendar=calendar
+    )
     if mask is None or nulls is None or not column.mask_omits:
         return typed
     missing = nulls & ~mask

@@ -48,6 +48,26 @@ def encode(data: Any, workers: int | None) -> tuple[NDArray[Any], list[Any], str
     return codes, as_series(values).to_list(), label
 
 
+def own_order(data: Any, is_strict: bool = False) -> list[Any] | None:
+    """The categories of pandas, of a Polars Enum, or of a dictionary that Arrow's chunks share.
+
+    If it `is_strict`, they must be marked as ordered.
+    """
+    series = as_series(data)
+    own = series.to_native()
+    if library_of(own) == "polars":
+        return own.dtype.categories.to_list() if series.dtype == narwhals().Enum else None
+    if hasattr(getattr(own, "dtype", None), "ordered"):
+        return own.dtype.categories.tolist() if own.dtype.ordered or not is_strict else None
+    if hasattr(getattr(getattr(own, "dtype", None), "pyarrow_dtype", None), "index_type"):
+        own = own.array.__arrow_array__()
+    if not hasattr(getattr(own, "type", None), "index_type") or (is_strict > own.type.ordered):
+        return None
+    each = [chunk.dictionary for chunk in own.chunks if len(chunk)]
+    is_shared = each and all(map(each[0].equals, each))
+    return list(dict.fromkeys(each[0].to_pylist())) if is_shared else None
+
+
 def _in_polars(series: Any) -> Encoded:
     """Only the values that occur are looked at: categories may be shared with other columns."""
     polars, series = sys.modules["polars"], series.alias("key")

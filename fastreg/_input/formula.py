@@ -196,6 +196,9 @@ def _series(column: Column, categories: Sequence[Any] | None) -> Any:
             return pandas.Series(labels, dtype=object)
         unseen = [value for value in pandas.unique(labels) if value not in {*categories, None}]
         return pandas.Series(pandas.Categorical(labels, [*categories, *unseen], ordered=True))
+    if column.clock and column.calendar:  # pandas' `.dt` would read them in its own calendar
+        series = pandas.Series(column.clock.as_given(values))
+        return series if mask is None else series.mask(mask)
     is_whole, has_gaps = values.dtype.kind in "iu", mask is not None and mask.any()
     if is_whole and abs(nearest(values)).max(initial=0) >= EXACT_BELOW:
         values = values.astype(values.dtype.newbyteorder("="))

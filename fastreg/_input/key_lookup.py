@@ -12,9 +12,9 @@ from .containers import has_named_columns, rank_of
 from .distinct_keys import find_groups
 from .door import unwrap
 from .keys import KeyColumn, gaps_in, key_columns
-from .labels import check_same_index
+from .labels import check_same_index, places_among
 from .layout import Layout
-from .names import columns_named
+from .names import columns_named, listed
 from .together import together
 from .variables import Variable
 
@@ -47,10 +47,10 @@ def _places_of_rows(parts: Sequence[KeyColumn], keys: NDArray[Any], workers: int
     threads = pool.thread_count(2 * len(parts[0].column.values), workers)
     given = find_groups(parts, threads)
     wanted = fields_of(given.keys)
-    if ((listed := places_of(wanted, keys)) < 0).any():
-        shown = ", ".join(str(column[listed.argmin()]) for column in wanted)
+    if ((places := places_of(wanted, keys)) < 0).any():
+        shown = ", ".join(str(column[places.argmin()]) for column in wanted)
         raise KeyError(f"no group has the key {shown}")
-    return given.places(listed, threads)
+    return given.places(places, threads)
 
 
 def key_variables(layout: Layout) -> list[Variable]:
@@ -107,6 +107,30 @@ def places_of_labels(labels: Any, layout: Layout) -> Places:
             with suppress(TypeError, ValueError):  # labels of another kind
                 return places_of([part.decoded() for part in parts], keys)
     return np.full(len(labels), -1, np.intp)
+
+
+def in_own_order(layout: Layout) -> Places:
+    """How to take ascending keys, so that ordered categories come in their order."""
+    ranks = [
+        np.unique(keys, return_inverse=True)[1] if order is None else places_of([keys], order)
+        for keys, order in zip(fields_of(np.asarray(layout.keys)), layout.key_orders, strict=True)
+    ]
+    return np.lexsort(ranks[::-1])
+
+
+def find_columns(key: Any, names: Any) -> Any:
+    """The place of one of a frame's columns, or those of a list of them."""
+    is_one = isinstance(key, tuple) or not rank_of(key)
+    wanted = [key] if is_one else list(key)
+    if ((places := places_among(list(names), wanted)) < 0).any():
+        missing = wanted[places.argmin()]
+        count = list(names).count(missing)
+        raise KeyError(
+            "some columns have the same name, so index the fits by position"
+            if count
+            else f"no column is named {missing!r}; there are {listed(names, missing)}"
+        )
+    return int(places[0]) if is_one else places
 
 
 def fields_of(keys: NDArray[Any]) -> list[NDArray[Any]]:

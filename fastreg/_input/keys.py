@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from . import objects
 from .column import Column
-from .containers import columns_in, has_named_columns, is_dask, library_of, rank_of
+from .containers import columns_in, has_named_columns, is_dask, library_of, narwhals, rank_of
 from .door import as_column, computed, unwrap
-from .encoding import encode
+from .encoding import encode, own_order
 from .series import as_series, index_of
 
 Integers = NDArray[np.int64]
@@ -74,13 +74,17 @@ def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
     if found := encode(data, workers):
         codes, distinct, label = found
         column = Column(name, codes, None, False, label, index_of(data), None, library_of(data))
+        order = own_order(data, is_strict=True)
+        column = column._replace(key_order=objects.narrowest(order) if order else None)
         return _ranked(column, distinct)
     column = computed(unwrap(data, name))._replace(name=name)
     if column.values.dtype == object and objects.holds_times(column.values):
         column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
-    series = as_series(data) if column.values.dtype.kind == "f" else None
-    if series is not None and (series.dtype.is_decimal() or series.dtype.is_integer()):
-        # Decimals and 128-bit integers, which as floats might fall together.
+    series = as_series(data) if column.values.dtype.kind in "fm" else None
+    if series is not None and (
+        series.dtype.is_decimal() or series.dtype.is_integer() or series.dtype == narwhals().Time
+    ):
+        # Decimals and 128-bit integers might fall together as floats, and times of day stay so.
         column = column._replace(values=np.fromiter(series.to_list(), object), mask=None)
     if column.values.ndim != 1:
         raise ValueError(f"{name} must be 1-D, with a key for each row, not {column.values.shape}")

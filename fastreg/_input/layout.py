@@ -28,11 +28,29 @@ class Layout(NamedTuple):
     coords: Coords | None = None  # values may be a pandas index
     by_name: bool = False  # the dimensions are xarray's
     keyed_axis: int = 0  # the input's axis of rows, where the keys are for the first of several
+    key_orders: Sequence[Any] = ()  # each key column's ordered categories, or None; if any has them
 
     def labels(self, place: int) -> Any:
         """Along one dimension of the fits; None if it has none."""
         coord = (self.coords or {}).get(self.dims[place]) if self.dims else None
         return coord and coord[1]
+
+    @property
+    def column_names(self) -> Any:
+        """Of fits along a frame's columns, whose last dimension those are; else None."""
+        return self.labels(-1) if "column" in self.dims and not self.by_name else None
+
+    @property
+    def has_a_fit_for_each_row(self) -> bool:
+        return self.rows is None and self.axis is not None
+
+    def name_at(self, index: Sequence[int]) -> str:
+        """Of one fit: its key, and its label or its place along each other dimension."""
+        keyed = 0 if self.keys is None else self.keys.ndim
+        parts = [] if self.keys is None else [self.keys[tuple(index[:keyed])]]
+        for k, place in list(enumerate(index))[keyed:]:
+            parts.append(place if (labels := self.labels(k)) is None else labels[place])
+        return ", ".join(map(str, parts))
 
     def after(self, index: Any, ndim: int) -> "Layout":
         """The axis and labels survive indexing that takes each dimension on its own."""
@@ -75,14 +93,24 @@ class Layout(NamedTuple):
             for ours, theirs in pairs
         )
 
-    def grouped(self, keys: NDArray[Any], key_columns: Sequence[Any]) -> "Layout":
+    def grouped(
+        self, keys: NDArray[Any], key_columns: Sequence[Any], key_orders: Sequence[Any]
+    ) -> "Layout":
         """Fits along an axis, with a first dimension for the groups."""
         name = key_columns[0][0] if len(key_columns) == 1 else "group"
         while name in self.dims or name in (self.coords or ()):
             name += "_key"
         dims = [name, *self.dims] if self.dims else ()
         grouped = Layout(None, None, None, key_columns, dims, self.coords, self.by_name)
-        return grouped._replace(keyed_axis=self.axis or 0).with_keys(keys)
+        return grouped._replace(keyed_axis=self.axis or 0, key_orders=key_orders).with_keys(keys)
+
+    def merged(self, later: "Layout", keys: NDArray[Any]) -> "Layout":
+        """With the keys of both. Parts that order their categories differently have no order."""
+        orders = [
+            ours if np.array_equal(ours, theirs) else None
+            for ours, theirs in zip(self.key_orders, later.key_orders, strict=False)
+        ]
+        return self._replace(key_orders=orders).with_keys(keys)
 
     def with_keys(self, keys: NDArray[Any]) -> "Layout":
         coords = self.coords
@@ -108,11 +136,13 @@ class Layout(NamedTuple):
         return xarray.Dataset(coords=coords).set_index(stacked).coords
 
     def state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SAVED}
+        return {name: getattr(self, name) for name in (*_SAVED, "key_orders")}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Layout":
-        layout = cls(**{name: state[name] for name in _SAVED})
+        layout = cls(
+            **{name: state[name] for name in _SAVED}, key_orders=state.get("key_orders", ())
+        )
         return layout if layout.keys is None else layout._replace(keys=frozen(layout.keys))
 
 

@@ -21,6 +21,13 @@ def dask_within(value: Any) -> Any:
     return None if inner is value else dask_within(inner)
 
 
+def is_cube(value: Any) -> bool:
+    """True if all that it holds in Dask is in DataArrays of numbers or times, of known shapes."""
+    if is_dict_or_dataset(value):
+        return all(map(is_cube, value.values()))
+    return not holds_dask(value) or (is_xarray(value) and value.size > 0 and value.dtype != object)
+
+
 def holds_dask(value: Any) -> bool:
     """Also through dictionaries and lists of columns."""
     if "dask" not in sys.modules:

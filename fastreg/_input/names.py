@@ -71,11 +71,21 @@ def check_names(wanted: Iterable[Any], known: Collection[Any], role: str) -> Non
         if (count := counts[name]) > 1:
             raise ValueError(f"{role} is {name!r}, but data has {count} columns of that name")
         if not count:
-            raise ValueError(f"{role} is {name!r}, but the columns of data are {listed(known)}")
+            raise ValueError(
+                f"{role} is {name!r}, but the columns of data are {listed(known, name)}"
+            )
 
 
-def listed(names: Collection[Any]) -> str:
-    return ", ".join([*map(repr, list(names)[:60]), *["…"] * (len(names) > 60)])
+def listed(names: Collection[Any], missing: Any = None) -> str:
+    """And then the one that is nearest to a missing name, if any is near."""
+    text = ", ".join([*map(repr, list(names)[:60]), *["…"] * (len(names) > 60)])
+    if missing is None:
+        return text
+    from difflib import get_close_matches
+
+    spellings = {str(name).casefold(): name for name in names}
+    nearest = get_close_matches(str(missing).casefold(), spellings, 1)
+    return f"{text}. Did you mean {spellings[nearest[0]]!r}?" if nearest else text
 
 
 def needed_columns(inputs: Sequence[Any], known: Sequence[Any] | None = None) -> list[Any]:
@@ -91,7 +101,7 @@ def needed_columns(inputs: Sequence[Any], known: Sequence[Any] | None = None) ->
     return list(dict.fromkeys(needed))
 
 
-def _columns_of(data: Any) -> tuple[list[Any], Any]:
+def columns_of(data: Any) -> tuple[list[Any], Any]:
     """A table's column names, and a function that gets a column."""
     data = native(data)
     if library_of(data) == "pandas" and hasattr(data, "columns"):
@@ -116,18 +126,25 @@ def _columns_of(data: Any) -> tuple[list[Any], Any]:
 def known_columns(data: Any) -> list[str] | None:
     """None unless it is a table in memory."""
     is_table = not hasattr(type(native(data)), "collect") and has_named_columns(data)
-    return [name for name in _columns_of(data)[0] if isinstance(name, str)] if is_table else None
+    return [name for name in columns_of(data)[0] if isinstance(name, str)] if is_table else None
+
+
+def known_labels(table: Any) -> list[str]:
+    """Its columns' names, as a fit remembers them."""
+    return [*map(str, table.columns if is_dask_frame(table) else columns_of(table)[0])]
 
 
 def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any]:
     """The columns that a fit's variables were named after."""
-    known, get = _columns_of(table)
+    known, get = columns_of(table)
     given, counts = {str(name): name for name in known}, Counter(map(str, known))
     for label in labels:
         if counts[label] != 1:
+            names = listed(list(given), None if counts[label] else label)
+            advice = "." * (names[-1:] != "?") + " To go by position, pass .to_numpy()"
             raise ValueError(
-                f"{role} has {counts[label] or 'no'} column{'s' * (counts[label] > 1)} {label!r}; "
-                f"it has {listed(list(given))}. To go by position, pass .to_numpy()"
+                f"{role} has {counts[label] or 'no'} column{'s' * (counts[label] > 1)} {label!r}"
+                f"; it has {names}{advice * (role != 'data')}"
             )
     return {label: get(given[label]) for label in labels}
 
@@ -141,7 +158,7 @@ def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
                     f"{role} is the name {value!r}, so data= must be the table that has it"
                 )
         return arguments
-    known, get = _columns_of(data)
+    known, get = columns_of(data)
 
     def column(role: str, name: Any) -> Any:
         values = get(name)

@@ -11,6 +11,7 @@ from .door import as_column
 from .key_lookup import find_keys
 from .labels import places_among
 from .layout import ONE_FIT, Layout
+from .lazy import is_cube
 from .names import columns_named, known_columns
 from .placement import Placed, by_name, by_position
 from .terms import Terms
@@ -18,12 +19,25 @@ from .together import together
 from .variables import Context, Variable
 
 
+def _brought(values: list[Any], shape: tuple[int, ...], layout: Layout, waits: bool) -> Any:
+    if waits and (layout.by_name or not shape) and all(map(is_cube, values)):
+        return values
+    return together(values, faces_rows=bool(shape))
+
+
 def for_lines(
-    context: Context, shape: tuple[int, ...] = (), layout: Layout = ONE_FIT, **given: Any
+    context: Context,
+    shape: tuple[int, ...] = (),
+    layout: Layout = ONE_FIT,
+    waits: bool = False,
+    **given: Any,
 ) -> Placed:
-    """Takes x, y and weights, or some of them, and lays them beside fits of this shape."""
+    """Takes x, y and weights, or some of them, and lays them beside fits of this shape.
+
+    If it `waits`, DataArrays stay in Dask.
+    """
     given = {role: data for role, data in given.items() if role != "weights" or data is not None}
-    values = together(list(given.values()), faces_rows=bool(shape))
+    values = _brought(list(given.values()), shape, layout, waits)
     given = dict(zip(given, values, strict=True))
     for role, own in (("x", context.x), ("y", context.y)):
         if role in given:
@@ -36,13 +50,14 @@ def for_lines(
 
 
 def for_model(
-    terms: Terms, shape: tuple[int, ...], layout: Layout, predictors: Any, others: Mapping[str, Any]
+    terms: Terms, shape: tuple[int, ...], layout: Layout, waits: bool, **others: Any
 ) -> Placed:
-    """The predictors come first. The `others` are y, the weights or the places of absorbed keys."""
-    if shape and (terms.degree or (terms.is_vector and not terms.factors)):
-        return for_lines(terms.context(), shape, layout, x=predictors, **others)
+    """As `for_lines`, with any places of absorbed keys. The predictors, from x, come first."""
+    if "x" not in others or (shape and (terms.degree or (terms.is_vector and not terms.factors))):
+        return for_lines(terms.context(), shape, layout, waits, **others)
+    predictors, waits = others.pop("x"), waits and not terms.formula
     others = {role: data for role, data in others.items() if role != "weights" or data is not None}
-    predictors, *values = together([predictors, *others.values()], faces_rows=bool(shape))
+    predictors, *values = _brought([predictors, *others.values()], shape, layout, waits)
     given = terms.split(predictors, bool(shape)) | dict(zip(others, values, strict=True))
     if "x" in given:
         _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
@@ -54,13 +69,10 @@ def for_model(
     return _placed(given, shape, layout)
 
 
-def with_absorbed_keys(
-    layout: Layout, predictors: Any, others: Mapping[str, Any]
-) -> tuple[Any, dict[str, Any]]:
+def with_absorbed_keys(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:
     """With the places of the keys under "absorb", or else of those among the predictors."""
-    predictors, *values = together([predictors, *others.values()])
-    given, name = dict(zip(others, values, strict=True)), layout.key_columns[0][0]
-    keys = given["absorb"]
+    given = dict(zip(given, together(list(given.values())), strict=True))
+    predictors, keys, name = given["x"], given.get("absorb"), layout.key_columns[0][0]
     if keys is None and name in (known_columns(predictors) or ()):
         keys = columns_named(predictors, [name], "X")[name]
     if keys is None:
@@ -75,9 +87,7 @@ def with_absorbed_keys(
             error.args[0].replace("no group has", "no intercept was fitted for")
         ) from None
     places = Column("absorb", np.asarray(found.places), row_labels=found.labels)
-    return predictors, given | {
-        "absorb": keys.copy(data=places.values) if is_xarray(keys) else places
-    }
+    return given | {"absorb": keys.copy(data=places.values) if is_xarray(keys) else places}
 
 
 def _placed(given: Mapping[str, Any], shape: tuple[int, ...], layout: Layout) -> Placed:
@@ -90,7 +100,7 @@ def _placed(given: Mapping[str, Any], shape: tuple[int, ...], layout: Layout) ->
 
 def _picked(data: Any, role: str, own: Variable, layout: Layout) -> Any:
     """From a table, the variable's own column; or the table, if its columns face the fits."""
-    faced: Any = layout.labels(-1) if "column" in layout.dims and not layout.by_name else None
+    faced: Any = layout.column_names
     if not has_named_columns(data):
         name = getattr(data, "name", None) if role == "y" and faced is not None else None
         if name is not None and len(faced) > 1 and places_among(faced, [name])[0] >= 0:
@@ -102,8 +112,7 @@ def _picked(data: Any, role: str, own: Variable, layout: Layout) -> Any:
     names = column_names(data)
     if own.named and (own.label in map(str, names) or not (layout.by_name and role == "y")):
         column = columns_named(data, [own.label], role)[own.label]
-        has_a_fit_for_each_row = layout.rows is None and layout.axis is not None
-        if len(names) > 1 or has_a_fit_for_each_row or is_xarray(column):
+        if len(names) > 1 or layout.has_a_fit_for_each_row or is_xarray(column):
             return column
         return as_column(column, role).viewed(lambda a: a[..., None])
     if len(names) == 1 and role == "x" and (faced is None or places_among(faced, names)[0] < 0):

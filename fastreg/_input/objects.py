@@ -4,13 +4,14 @@ import datetime as dt
 import math
 import sys
 from numbers import Complex, Number, Rational, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.time_units import in_one_unit
 from .._base.wide import EXACT_BELOW, may_lose_digits, unrounded
+from . import calendars
 from .column import position
 
 _WIDEST_TEXT = 100
@@ -30,7 +31,7 @@ def _family(kind: type) -> str | None:
         return "durations"
     if issubclass(kind, Complex) and not issubclass(kind, Real):
         return None
-    return "numbers" if issubclass(kind, Number | np.bool_) else None
+    return "numbers" if issubclass(kind, Number | np.bool_) else calendars.family(kind)
 
 
 def _numpy_time(value: Any) -> Any:
@@ -88,10 +89,16 @@ def _unrounded(values: list[Any], floats: NDArray[Any], name: str) -> NDArray[An
         return floats  # a constant, or a single value, has no differences to lose
 
 
-def typed(
-    objects: NDArray[Any], name: str, first_row: int = 0
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None, str | None]:
-    """The values, where they are null (None if nowhere), and their time zone as Column has it."""
+class Typed(NamedTuple):
+    """As a Column has them."""
+
+    values: NDArray[Any]
+    mask: NDArray[np.bool_] | None
+    zone: str | None
+    calendar: str | None
+
+
+def typed(objects: NDArray[Any], name: str, first_row: int = 0) -> Typed:
     nulls = np.array([is_null(value) for value in objects.flat], bool).reshape(objects.shape)
     values = objects[~nulls].tolist()
     families = {_family(kind) for kind in set(map(type, values))}
@@ -104,10 +111,15 @@ def typed(
         zones = {"UTC" * bool(getattr(v, "tzinfo", None)) for v in values if isinstance(v, dt.date)}
     if len(zones) > 1:
         raise TypeError(f"{name} mixes times with and without a time zone")
-    present = _numbers(values, name) if families <= {"numbers"} else _times(values, name)
+    if families <= {"numbers"}:
+        present, calendar = _numbers(values, name), None
+    elif families <= {"dates", "durations"}:
+        present, calendar = _times(values, name), None
+    else:
+        (present, calendar), zones = calendars.as_numpy_times(values, name), {""}
     array = np.zeros(objects.shape, present.dtype)
     array[~nulls] = present
-    return array, nulls if nulls.any() else None, zones.pop() if zones else None
+    return Typed(array, nulls if nulls.any() else None, zones.pop() if zones else None, calendar)
 
 
 def refusal(values: NDArray[Any], name: str, first_row: int) -> str:
@@ -139,8 +151,6 @@ def _describe(value: object, place: str) -> str:
         return f"text such as {value[:40]!r}{place}; convert it to numbers or dates first"
     if isinstance(value, complex):
         return f"complex numbers such as {value!r}{place}"
-    if hasattr(value, "to_timestamp"):
-        return "periods; convert them with .to_timestamp()"
     return f"values of type {type(value).__name__}{place}"
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .broadcasting import check_labels
 from .column import Column
+from .containers import is_dask
 from .dimensions import check_against_coordinates, dimensions_of, laid_out
 from .door import as_column
 from .key_lookup import places_of_labels
@@ -23,10 +24,16 @@ class Placed(NamedTuple):
     columns: dict[str, Column]
     view: Callable[[Any], Any]  # of an array of the fits' shape
     label: Callable[[Any], Any]  # an answer, as a DataArray if one came in
+    axes: Sequence[int] | None = None  # of the answer, that are the fits'; None if labels pick fits
 
 
 def _unchanged(values: Any) -> Any:
     return values
+
+
+def as_they_lie(**columns: Column) -> Placed:
+    """Beside a single fit."""
+    return Placed(columns, _unchanged, _unchanged)
 
 
 def _spread(array: Any, axes: Sequence[int], ndim: int) -> Any:
@@ -98,7 +105,8 @@ def by_name(
     along = at if shape and layout.axis is not None and (extra or layout.rows is None) else None
     columns = {}
     for role, data in given.items():
-        column = as_column(laid_out(data, role, dims) if role in arrays else data, role)
+        column = laid_out(data, role, dims) if role in arrays else as_column(data, role)
+        column = column if is_dask(column.values) else as_column(column, role)
         ndim = column.values.ndim
         if role not in arrays and ndim:
             if not ((ndim == 1 and along is not None) or (ndim == len(dims) and is_in_order)):
@@ -106,13 +114,14 @@ def by_name(
                     f"{role} has no dimension names to match with {tuple(dims)}; make it a "
                     "DataArray too"
                 )
-            axes = range(ndim) if ndim == len(dims) else [at]
-            check_against_coordinates(column, [dims[k] for k in axes], ordered)
-            column = column.viewed(partial(_spread, axes=axes, ndim=len(dims)))
+            lies = range(ndim) if ndim == len(dims) else [at]
+            check_against_coordinates(column, [dims[k] for k in lies], ordered)
+            column = column.viewed(partial(_spread, axes=lies, ndim=len(dims)))
         columns[role] = column
-    view = partial(_spread, axes=[dims.index(dim) for dim in own], ndim=len(dims))
+    axes = [dims.index(dim) for dim in own]
+    view = partial(_spread, axes=axes, ndim=len(dims))
     whole = _common_shape(columns.values(), view(np.broadcast_to(0, shape)).shape if shape else ())
-    return Placed(columns, view, _labeller(dims, whole, arrays, layout))
+    return Placed(columns, view, _labeller(dims, whole, arrays, layout), axes)
 
 
 def _check_coordinates(role: str, array: Any, dim: Any, known: Any, size: int) -> None:
@@ -163,7 +172,9 @@ def by_position(
     dims = _names(arrays, axes, whole)
     # xarray would take a made-up name for a new dimension, and broadcast against it.
     label = _labeller(dims, whole, arrays, Layout()) if None not in dims else _unchanged
-    return Placed(laid, view, label)
+    if picks:
+        return Placed(laid, view, label)
+    return Placed(laid, partial(_spread, axes=own, ndim=ndim), label, own)
 
 
 def _beside_one_fit(columns: dict[str, Column]) -> Placed:

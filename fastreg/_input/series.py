@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._base.extras import check_version
 from .._base.time_units import INFINITE_TICKS
 from .._base.wide import may_lose_digits
+from .calendars import starts_of
 from .column import Column
 from .containers import has_named_columns, label_of, library_of, narwhals, native
 
@@ -28,6 +29,8 @@ def as_series(data: Any) -> Any:
     if library.__name__ == "pandas":
         if isinstance(data, library.Index | library.api.extensions.ExtensionArray):
             data = library.Series(data, copy=False)
+    elif "period" in getattr(getattr(data, "type", None), "extension_name", ""):
+        data = data.to_pandas()
     elif library.__name__ == "pyarrow" and isinstance(data, library.Array):
         data = library.chunked_array([data])
     series = narwhals().from_native(data, allow_series=True, pass_through=True)
@@ -80,6 +83,8 @@ def _values(series: Any) -> Values:
         values, codes = _values(as_series(own.cat.categories))[0], own.cat.codes.to_numpy()
         if values.dtype != object:
             return values[codes], codes < 0 if own.hasnans else None
+    if is_pandas and str(own.dtype).startswith("period"):
+        return starts_of(own.array), None
     if is_pandas and dtype == nw.Datetime:
         return own.to_numpy(dtype=f"M8[{dtype.time_unit}]"), None
     if is_pandas and (dtype.is_float() or dtype == nw.Duration):
@@ -88,8 +93,8 @@ def _values(series: Any) -> Values:
         return _with_infinite_dates(np.asarray(own)), None
     if dtype == nw.Categorical and library_of(own) == "pyarrow":
         return _values(as_series(own.cast(own.type.value_type)))
-    if "period" in getattr(getattr(own, "type", None), "extension_name", ""):
-        raise TypeError("periods cannot be fitted; convert them with .to_timestamp()")
+    if not is_pandas and dtype == nw.Time:
+        return _since_midnight(own), None
     values = own.astype(object) if is_pandas else series.to_list()
     if str(getattr(own, "type", "")) == "month_day_nano_interval":  # DuckDB's durations
         return _durations(values), None
@@ -103,6 +108,14 @@ def _decimals(series: Any) -> Values | None:
     is_whole = scale == 0 and (series.abs().max() or 0) < 2**63
     values, nulls = _values(series.cast(nw.String).cast(nw.Int64 if is_whole else nw.Float64))
     return (values, nulls) if is_whole or not may_lose_digits(values) else None
+
+
+def _since_midnight(times: Any) -> NDArray[Any]:
+    if library_of(times) == "polars":
+        return np.asarray(times.cast(sys.modules["polars"].Duration("ns")))
+    pyarrow = sys.modules["pyarrow"]
+    ticks = times.cast(f"int{times.type.bit_width}").cast("int64")
+    return np.asarray(ticks.cast(pyarrow.duration(times.type.unit)))
 
 
 def _with_infinite_dates(values: NDArray[Any]) -> NDArray[Any]:

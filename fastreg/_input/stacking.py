@@ -48,9 +48,8 @@ def concatenated(parts: Sequence[Column], name: str) -> Column:
         mask = np.concatenate(masks)
     values = _exactly([part.values for part in parts], name)
     zone = next((part.zone for part in typed if part.zone is not None), None)
-    return Column(
-        name, values, mask, omits, zone=zone, library=parts[0].library, unit=typed[0].unit
-    )
+    whole = Column(name, values, mask, omits, zone=zone, library=parts[0].library)
+    return whole._replace(unit=typed[0].unit, calendar=typed[0].calendar)
 
 
 def _check_alike(parts: Sequence[Column], name: str) -> None:

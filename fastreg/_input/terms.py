@@ -11,6 +11,7 @@ from .door import unwrap
 from .factors import Factor, spread
 from .names import columns_named
 from .observations import as_predictors, split_last
+from .remembered import NOTHING, Remembered
 from .transforms import Curve
 from .variables import Context, Variable, common_unit, common_variable
 
@@ -36,6 +37,7 @@ class Terms(NamedTuple):
     factors: Sequence[Factor] = ()  # the predictors that some of `xs` are the indicators of
     formula: Any = None  # the Formula that makes `xs` from a table
     passes_unseen: bool = False  # takes a label that was not fitted for a gap; never saved
+    remembered: Remembered = NOTHING
 
     def per_predictor(self, items: Sequence[Any]) -> list[Any]:
         """From an item for each of `xs`, one for each predictor as given: a factor's is a list."""
@@ -107,9 +109,8 @@ class Terms(NamedTuple):
         return self.y.ticks_per(self.per)[0]
 
     def context(self, x: Variable | None = None) -> Context:
-        return Context.of(
-            x or self.xs[0], self.y, self.per, self.weighted, self.library, self.weight_unit
-        )
+        rest = self.per, self.weighted, self.library, self.weight_unit, self.remembered
+        return Context.of(x or self.xs[0], self.y, *rest)
 
     def unit_notes(self) -> list[str]:
         return list(dict.fromkeys(note for x in self.xs for note in self.context(x).unit_notes()))
@@ -179,6 +180,7 @@ class Terms(NamedTuple):
     def state(self) -> dict[str, Any]:
         variables = [variable.state() for variable in self.variables]
         state = {"variables": variables} | {name: getattr(self, name) for name in _SAVED}
+        state |= self.remembered.state()
         if self.factors:
             state["factors"] = [factor._asdict() for factor in self.factors]
         return state | {"formula": self.formula.state()} if self.formula else state
@@ -187,6 +189,7 @@ class Terms(NamedTuple):
     def from_state(cls, state: dict[str, Any]) -> "Terms":
         *xs, y = map(Variable.from_state, state["variables"])
         terms = cls(xs=xs, y=y, **{name: state[name] for name in _SAVED})
+        terms = terms._replace(remembered=Remembered.from_state(state))
         if "formula" in state:
             from .formula import Formula
 

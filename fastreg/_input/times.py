@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._base.time_units import is_infinite, months_per_tick
 from .._base.wide import WIDE
+from . import calendars
 from .broadcasting import check_along
 from .column import Column
 from .containers import is_xarray, library_of
@@ -78,7 +79,7 @@ def _index_times(window: Window, axis: int, labels: Any) -> Column:
     levels = [] if labels is None else [labels]
     if hasattr(labels, "levels"):  # a pandas MultiIndex
         levels = [labels.get_level_values(k) for k in range(labels.nlevels)]
-    if len(found := [*filter(_holds_times, levels)]) == 1:
+    if len(found := [*filter(holds_times, levels)]) == 1:
         return as_column(found[0], "the index")
     assert window.span is not None
     cause = f"there are no times to measure it on along axis {axis}; pass them as on="
@@ -88,10 +89,12 @@ def _index_times(window: Window, axis: int, labels: Any) -> Column:
     )
 
 
-def _holds_times(labels: Any) -> bool:
+def holds_times(labels: Any) -> bool:
     """Of a pandas index, or the array of an xarray coordinate."""
     kind = getattr(labels, "inferred_type", None)
-    return labels.dtype.kind in "Mm" or kind in ("date", "datetime", "period")
+    if labels.dtype.kind in "Mm" or kind in ("date", "datetime"):
+        return True
+    return bool(len(labels) and calendars.family(type(labels[0])))
 
 
 def _check_kind(span: Span | None, on: Column) -> None:
@@ -143,9 +146,11 @@ def ordered_times(
         back = np.flatnonzero(~is_forward)
         place = back[np.argmin(rows_at(back + 1))]
         earlier, row = rows_at(place), rows_at(place + 1)
+        pair = on.values[[row, earlier]]
+        pair = on.clock.as_given(pair) if on.clock else pair
         raise ValueError(
-            f"{on.name} goes backwards at row {on.first_row + row}: {on.values[row]} comes after "
-            f"{on.values[earlier]}{f' at row {earlier}, which has the same key' * is_keyed}. "
+            f"{on.name} goes backwards at row {on.first_row + row}: {pair[0]} comes after "
+            f"{pair[1]}{f' at row {earlier}, which has the same key' * is_keyed}. "
             "Sort the rows by it"
         )
     return Times(on, values, origin)

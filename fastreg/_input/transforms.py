@@ -103,7 +103,7 @@ def coded(
             'elapsed time as numbers, as in (t - start) / np.timedelta64(1, "D")'
         )
     shape = column.values.shape
-    values = as_floats(column.viewed(_once), column.name)
+    values = as_floats(column.viewed(without_repeats), column.name)
     result = apply(function, values)
     finite = np.isfinite(values)
     if not (finite.all() and np.isfinite(result).all()):
@@ -139,8 +139,8 @@ def coded_errors(function: Function, y: Column, sigma: Column) -> Column:
     return sigma._replace(values=np.where(is_sound, errors * abs(rate), errors))
 
 
-def _once(array: Any) -> Any:
-    """Without the repeats that broadcasting made."""
+def without_repeats(array: Any) -> Any:
+    """That broadcasting made."""
     return array[(*(slice(None if step else 1) for step in array.strides), ...)]
 
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.time_units import Clock, is_infinite, months_per_tick
+from .._base.time_units import Clock, is_infinite, months_per_tick, plural
 from .._base.wide import split, two_product, unsplit
 from .column import Column, in_unit
+from .remembered import NOTHING, Remembered
 
 UNRECORDED = "?"  # the physical unit of what format 1 saved, which agrees with any
 
@@ -32,20 +33,29 @@ class Variable(NamedTuple):
     has_zone: bool | None = None
     unit: str | None = None
     named: bool = False  # the label is the caller's own
+    noted_unit: str | None = None
 
     @classmethod
     def of(cls, column: Column, default: str | None = None) -> "Variable":
         label = column.label or default or column.name.partition(" ")[0]
-        return cls(label, column.clock, column.has_zone, column.unit, bool(column.label))
+        named = bool(column.label)
+        return cls(label, column.clock, column.has_zone, column.unit, named, column.noted_unit)
 
     def state(self) -> list[Any]:
-        clock = self.clock and [self.clock.is_date, str(self.clock.tick)]
+        clock = self.clock and [self.clock.is_date, str(self.clock.tick), self.clock.calendar]
         return [self.label, clock, *self[2:]]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> "Variable":
-        label, clock, has_zone, unit, named = state
-        return cls(label, clock and Clock(bool(clock[0]), int(clock[1])), has_zone, unit, named)
+        label, clock, *rest = state
+        return cls(label, clock and Clock(bool(clock[0]), int(clock[1]), *clock[2:]), *rest)
+
+    def shown_unit(self, per: str | None) -> str | None:
+        """Of a difference of two values."""
+        if self.clock:
+            return per
+        unit = self.noted_unit if self.unit in (None, UNRECORDED) else self.unit
+        return unit.partition(" since ")[0] if unit else None
 
     def ticks_per(self, per: str) -> tuple[float, float]:
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
@@ -165,6 +175,7 @@ class Context(NamedTuple):
     ticks: Ticks | None = None
     library: str | None = None  # the dataframe library that the input came from
     weight_unit: str | None = None
+    remembered: Remembered = NOTHING
 
     @classmethod
     def of(
@@ -175,11 +186,12 @@ class Context(NamedTuple):
         weighted: bool,
         library: str | None = None,
         weight_unit: str | None = None,
+        remembered: Remembered = NOTHING,
     ) -> "Context":
         if per is None or not (x.clock or y.clock):
-            return cls(x, y, None, weighted, None, library, weight_unit)
+            return cls(x, y, None, weighted, None, library, weight_unit, remembered)
         ticks = x.ticks_per(per), y.ticks_per(per)
-        return cls(x, y, per, weighted, ticks, library, weight_unit)
+        return cls(x, y, per, weighted, ticks, library, weight_unit, remembered)
 
     @property
     def x_ticks(self) -> float:
@@ -190,11 +202,17 @@ class Context(NamedTuple):
         return self.ticks[1][0] if self.ticks else 1.0
 
     def swapped(self) -> "Context":
-        return self.of(self.y, self.x, self.per, self.weighted, self.library, self.weight_unit)
+        kept = self.remembered
+        kept = kept._replace(weights=None) if callable(kept.weights) else kept  # of the other x
+        rest = self.per, self.weighted, self.library, self.weight_unit
+        return self.of(self.y, self.x, *rest, kept)
 
     def unit_notes(self) -> list[str]:
         def unit(v: Variable) -> str | None:
-            return f"{self.per}s" + " since 1970-01-01" * v.clock.is_date if v.clock else v.unit
+            if not v.clock:
+                return v.unit
+            calendar = f" ({v.clock.calendar} calendar)" * bool(v.clock.calendar)
+            return plural(self.per) + " since 1970-01-01" * v.clock.is_date + calendar
 
         return [
             f"{v.label} is in {unit(v)}"
@@ -210,12 +228,13 @@ class Context(NamedTuple):
             "weighted": self.weighted,
             "library": self.library,
             "weight_unit": self.weight_unit,
-        }
+        } | self.remembered.state()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Context":
         x, y = map(Variable.from_state, state["variables"])
-        return cls.of(x, y, state["per"], state["weighted"], state["library"], state["weight_unit"])
+        rest = state["per"], state["weighted"], state["library"], state["weight_unit"]
+        return cls.of(x, y, *rest, Remembered.from_state(state))
 
 
 PLAIN = Context(Variable("x"), Variable("y"))

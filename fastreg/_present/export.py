@@ -1,6 +1,7 @@
 """Results as tables and xarray Datasets."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -9,14 +10,34 @@ import numpy as np
 from .._base.errors import Status
 from .._base.extras import require
 from .._base.options import check_choice
-from .._input.containers import library_of, narwhals
+from .._input.containers import is_dask, is_xarray, library_of, narwhals
+from .._input.key_lookup import places_of
 from .._input.layout import Layout
+from .._input.terms import Terms
+from .._input.variables import Context
 
 
 def frame_of(columns: dict[str, Any], library: str | None) -> Any:
     library = library or "pandas"
     check_choice("library", library, ("pandas", "polars", "pyarrow"))
     return narwhals().from_dict(columns, backend=require(library, "to_frame"))
+
+
+def side_by_side(fields: dict[str, Any], library: str | None) -> Any:
+    """Of Series, 1-D arrays or single values."""
+    first = next(iter(fields.values()))
+    if is_xarray(first):
+        fields = {name: values.to_series() for name, values in fields.items()}
+    elif len(getattr(first, "shape", ())) > 1:
+        raise ValueError(f"to_frame needs 1-D values, but these have the shape {first.shape}")
+    first = next(iter(fields.values()))
+    own = library_of(first)
+    if own and library in (None, own):
+        series = {name: narwhals().from_native(v, series_only=True) for name, v in fields.items()}
+        frame = frame_of(series, own).to_native()
+        return frame.set_axis(first.index) if own == "pandas" else frame
+    columns = {name: np.atleast_1d(values) for name, values in fields.items()}
+    return frame_of(columns, library).to_native()
 
 
 def _key_arrays(layout: Layout) -> dict[str, Any]:
@@ -77,13 +98,60 @@ def fits_to_frame(fields: dict[str, Any], status: Any, layout: Layout, library: 
         if zone:
             in_utc = frame[free[name]].alias("key").dt.replace_time_zone("UTC")
             frame = frame.with_columns(in_utc.dt.convert_time_zone(zone).alias(free[name]))
+    for (name, keys), order in zip(_key_arrays(layout).items(), layout.key_orders, strict=False):
+        if order is not None and keys.dtype.kind not in "Mm":
+            ordered = _categories(places_of([labels[name]], order), order.tolist(), library)
+            frame = frame.with_columns(nw.from_native(ordered, series_only=True).alias(free[name]))
     return frame.to_native() if index is None else frame.to_native().set_axis(index)
 
 
+def _categories(codes: Any, order: list[Any], library: str) -> Any:
+    package = require(library, "to_frame")
+    if library == "pandas":
+        return package.Series(package.Categorical.from_codes(codes, order, ordered=True))
+    if library == "pyarrow":
+        array = package.DictionaryArray.from_arrays(codes.astype(np.int32), order, ordered=True)
+        return package.chunked_array([array])
+    is_text = all(isinstance(value, str) for value in order)  # as an Enum must be
+    return package.Series(order, dtype=package.Enum(order) if is_text else None).gather(codes)
+
+
+def _rate(context: Context, power: int = 1) -> str | None:
+    """y's unit per that of x, as UDUNITS and pint read it; None if neither has one."""
+    top, bottom = (variable.shown_unit(context.per) for variable in (context.y, context.x))
+    if not bottom:
+        return top
+    bottom = bottom if re.fullmatch(r"\w+", bottom) else f"({bottom})"
+    return f"{top or 1}/{bottom}" + f"^{power}" * (power > 1)
+
+
+def units_of(context: Context, heights: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
+    """For the fields of those names. A time's is left out, or readers would decode the field."""
+    height = None if context.y.clock else context.y.shown_unit(None)
+    slope = None if context.y.clock and not context.x.shown_unit(context.per) else _rate(context)
+    units = dict.fromkeys(heights, height) | dict.fromkeys(slopes, slope)
+    return {name: unit for name, unit in units.items() if unit}
+
+
+def term_units(terms: Terms) -> list[str | None]:
+    if terms.degree:
+        return [_rate(terms.context(), power) for power in range(1, terms.degree + 1)]
+    return [_rate(terms.context(x)) for x in terms.xs]
+
+
 def fits_to_xarray(
-    fields: dict[str, Any], status: Any, layout: Layout, per: str | None, terms: Sequence[str] = ()
+    fields: dict[str, Any],
+    layout: Layout,
+    per: str | None,
+    units: Mapping[str, str],
+    terms: Mapping[str, str | None] = {},
 ) -> Any:
-    """A field that has one more dimension than the fits has an entry for each of the `terms`."""
+    """A field with one more dimension than the status has an entry for each of the `terms`.
+
+    Those are names with their units.
+    """
+    fields = {name: own if is_dask(own) else np.array(own) for name, own in fields.items()}
+    status = fields.pop("status").astype(np.int8)
     xarray, ndim = require("xarray", "to_xarray"), np.ndim(status)
     dims, coords = list(_dims(layout, ndim)), layout.coordinates()
     if layout.keys is not None:
@@ -99,18 +167,24 @@ def fits_to_xarray(
         ).coords
     term = "term" + "_of_model" * ("term" in {*dims, *coords})
     variables: dict[str, Any] = {
-        name: ([*dims, term][: np.ndim(values)], np.array(values))
+        name: (
+            [*dims, term][: values.ndim],
+            values,
+            {"units": units[name]} if name in units else {},
+        )
         for name, values in fields.items()
     }
     flags = {
         "flag_values": [int(s) for s in Status],
         "flag_meanings": " ".join(s.name for s in Status),
     }
-    variables["status"] = dims, np.array(status, np.int8), flags
+    variables["status"] = dims, status, flags
     taken = {name: f"{name}_key" for name in {*dims, *coords} if name in variables}
     coords = coords.to_dataset().rename({n: new for n, new in taken.items() if n in coords}).coords
     variables = {
         n: ([taken.get(d, d) for d in own], *rest) for n, (own, *rest) in variables.items()
     }
     dataset = xarray.Dataset(variables, coords, {"per": per} if per else {})
+    if any(terms.values()):
+        dataset = dataset.assign_coords(coef_units=(term, [unit or "" for unit in terms.values()]))
     return dataset.assign_coords({term: list(terms)}) if terms else dataset

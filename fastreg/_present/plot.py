@@ -1,35 +1,76 @@
-"""Plots of any fitted line or curve."""
+"""Plots of fitted lines and curves, of their residuals, and of coefficients that drift."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import FitError, Status
 from .._base.extras import require
-from .._base.options import check_choice
-from .._input.broadcasting import broadcast_together
+from .._base.time_units import plural
+from .._input.column import Column
 from .._input.door import as_column
-from .._input.new_values import for_lines
 from .._input.variables import Context, Floats, Span, Variable
-from .plot_points import Scale, draw_points, finite_points
+from .plot_labels import Equation, as_text, described, in_maths
+from .plot_legend import show_legend
+from .plot_points import Scale, colors, draw_points, finite_points
 from .report import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FIT_COLOUR, OTHER_COLOUR = "C3", "C2"
+GUIDE = {"color": "0.35", "linewidth": 0.8}
+_MOST_BAND_PLACES = 4000
+
+
+class Style(NamedTuple):
+    band: str | None
+    level: float
+    color: Any
+    label: str | None
+    digits: int
+    xlim: Any
+
+    def colours(self, count: int) -> Sequence[Any]:
+        """None stands for the next in the axes' cycle."""
+        if self.color is None or colors.is_color_like(self.color):
+            return [self.color] * count
+        if isinstance(self.color, str) or len(self.color) < count:
+            raise ValueError(f"color must be a colour, or a list of {count}; not {self.color!r}")
+        return list(self.color)[:count]
+
+    def named(self, *names: str) -> str:
+        return ", ".join(map(as_text, filter(None, [str(self.label or ""), *names])))
+
+    def span(self, scale: Scale) -> Any:
+        if self.xlim is None:
+            return None
+        span = scale.place(as_column(self.xlim, "xlim"))
+        if span.shape != (2,) or not np.isfinite(span).all():
+            raise ValueError(f"xlim must be two values of x, (left, right), not {self.xlim!r}")
+        return span
 
 
 class Subject(NamedTuple):
     context: Context
-    equation: str
-    quality: str
-    status: Status
+    name: str  # among several
+    x: Column
+    y: Column
     span: Span  # of x; infinite if it is not known
+    equation: Equation | None  # None if there is no fit
+    r_squared: float
+    is_straightened: bool
     heights: Callable[[Any], Any]
-    bands: dict[str, Callable[..., Any]]  # by name; each takes x, the level and perhaps weights
-    in_domain: Callable[[Any], Any] = lambda x: x
+    bands: dict[str, Callable[..., Any]]  # by name; each takes x and the level
+    in_domain: Callable[[Any], Any]
+    other: "Subject | None"  # x on y
+
+
+class Drift(NamedTuple):
+    context: Context
+    term: str
+    name: str  # of its key or its series, if there are several
+    times: Column
+    coefficient: Callable[[float], Any]  # takes the level
 
 
 def labelled_axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
@@ -40,102 +81,126 @@ def labelled_axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
     return ax
 
 
-def _draw_curve(ax: "Axes", x: Floats, y: Floats, inside: Any, colour: str) -> Any:
-    """Solid where `inside`, and dashed elsewhere."""
-    (solid,) = ax.plot(x, np.where(inside, y, np.nan), color=colour)
+def _draw_curve(ax: "Axes", x: Floats, y: Floats, inside: Any, colour: Any, label: str) -> Any:
+    """Solid where `inside`, and dashed elsewhere. It returns the colour."""
+    (solid,) = ax.plot(x, np.where(inside, y, np.nan), color=colour, label=label)
     if not inside.all():
         beyond = np.convolve(~inside, [1, 1, 1], "same") > 0  # so that the two styles meet
-        ax.plot(x, np.where(beyond, y, np.nan), color=colour, linestyle="--")
-    return solid
+        ax.plot(x, np.where(beyond, y, np.nan), color=solid.get_color(), linestyle="--")
+    return solid.get_color()
+
+
+def _draw_band(ax: "Axes", places: Floats, ends: Any, colour: Any, style: Style) -> None:
+    """The legend names each kind once."""
+    label = f"{percent(style.level)} {style.band} band"
+    label = "" if label in [drawn.get_label() for drawn in ax.collections] else label
+    ax.fill_between(places, *ends, color=colour, alpha=0.18, linewidth=0, label=label)
 
 
 def _grid(fitted: Span, scale: Scale, span: Floats) -> tuple[Floats, Any]:
     """Places to draw at, which include the ends of the fitted range, and which lie inside it."""
-    places = np.linspace(span.min(), span.max(), 257)
+    first, last = span.min(), span.max()
+    places = np.linspace(first, last, 257)
+    if 0 < 10 * first < last:  # for a power's bend, and for a logarithmic axis
+        places = np.union1d(places, np.geomspace(first, last, 129))
     if fitted[1][0] == np.inf:
         return places, np.ones(len(places), bool)
     low, high = (float(scale.place(scale.variable.value(*end))) for end in fitted)
-    places = np.union1d(places, np.clip([low, high], places[0], places[-1]))
+    places = np.union1d(places, np.clip([low, high], first, last))
     slack = 1e-9 * (high - low)
     return places, (low - slack <= places) & (places <= high + slack)
 
 
-def plot_fit(
-    subject: Subject,
-    x: Any,
-    y: Any,
-    ax: "Axes | None",
-    band: str | None,
-    level: float,
-    weights: Any,
-    xlim: Any,
-    other: Subject | None = None,
-) -> "Axes":
-    context = subject.context
-    if band is not None:
-        check_choice("band", band, ("confidence", "prediction"))
-    if np.ndim(weights):
-        raise ValueError("weights must be one number here: the weight of a new point")
-    if subject.status:
-        raise FitError(f"there is no fit to plot: its status is {subject.status.name}")
-    across, up = Scale(context.x, context.per), Scale(context.y, context.per)
-    xs, ys = _points(context, x, y)
-    points = finite_points(across.place(xs), up.place(ys))
-    span = points[0] if xlim is None else across.place(as_column(xlim, "xlim"))
-    if xlim is not None and (span.shape != (2,) or not np.isfinite(span).all()):
-        raise ValueError(f"xlim must be two values of x, (left, right), not {xlim!r}")
-    places, inside = _grid(subject.span, across, span)
-    at = subject.in_domain(across.values_at(places))
-    heights, ends = up.place(subject.heights(at)), None
-    if band == "confidence":
-        ends = subject.bands[band](at, level)
-    elif band == "prediction":
-        ends = subject.bands[band](at, level, weights=weights)
-
-    ax = labelled_axes(ax, across, up)
-    shown = np.s_[:] if xlim is None else (span.min() <= points[0]) & (points[0] <= span.max())
-    draw_points(ax, points[0][shown], points[1][shown])
-    label = "\n".join([subject.equation, *context.unit_notes(), subject.quality])
-    keys = {label: _draw_curve(ax, places, heights, inside, FIT_COLOUR)}
-    if ends is not None:
-        low, high = (up.place(end) for end in ends)
-        shade = ax.fill_between(places, low, high, color=FIT_COLOUR, alpha=0.18, linewidth=0)
-        keys[f"{percent(level)} {band} band"] = shade
-    if other is not None:
-        levels, within = _grid(other.span, up, points[1])
-        positions = across.place(other.heights(up.values_at(levels)))
-        keys[other.equation] = _draw_curve(ax, positions, levels, within, OTHER_COLOUR)
-    if xlim is not None:
+def plot_fits(subjects: Sequence[Subject], ax: "Axes | None", style: Style) -> "Axes":
+    context, is_one = subjects[0].context, len(subjects) == 1
+    is_shared = len({subject.context.y.label for subject in subjects}) == 1
+    across = Scale(context.x, context.per)
+    up = Scale(context.y if is_shared else context.y._replace(label="y"), context.per)
+    span = style.span(across)
+    # All that can be refused comes before anything is drawn.
+    drawings = [_drawing(subject, across, up, span, style, is_one) for subject in subjects]
+    colours, ax = style.colours(len(subjects)), labelled_axes(ax, across, up)
+    for draw, colour in zip(drawings, colours, strict=True):
+        draw(ax, colour)
+    if span is not None:
         ax.set_xlim(*span)
-    legend(ax, keys, "upper left" if heights[-1] >= heights[0] else "upper right")
+    show_legend(ax)
     return ax
 
 
-def legend(ax: "Axes", keys: dict[str, Any], place: Any) -> None:
-    # Set afterwards, since Matplotlib gives "$" and a leading "_" in labels a meaning.
-    box = ax.legend(
-        list(keys.values()), ["-"] * len(keys), loc=place, fontsize="small", frameon=False
-    )
-    for text, label in zip(box.get_texts(), keys, strict=True):
-        text.set(text=label, parse_math=False, usetex=False)
+def _drawing(
+    subject: Subject, across: Scale, up: Scale, span: Any, style: Style, is_alone: bool
+) -> Callable[["Axes", Any], None]:
+    x, y = finite_points(across.place(subject.x), up.place(subject.y), is_alone)
+    shown = np.s_[:] if span is None else (span.min() <= x) & (x <= span.max())
+    name = style.named(subject.name)
+    if subject.equation is None or not len(x):
+        label = f"{name}: no {'rows' if subject.equation else 'fit'}"
+        return lambda ax, colour: draw_points(ax, x[shown], y[shown], colour, label)
+    places, inside = _grid(subject.span, across, x if span is None else span)
+    at = subject.in_domain(across.values_at(places))
+    heights = up.place(subject.heights(at))
+    ends = style.band and [up.place(end) for end in subject.bands[style.band](at, style.level)]
+    lines = described(subject, subject.equation, style.digits, is_alone)
+    if is_alone:
+        fit = f"$R^2 = {in_maths(subject.r_squared, style.digits, near_one=True)}$"
+        lines += [fit + " (straightened)" * subject.is_straightened] * (subject.r_squared >= 0)
+    label = f"{name}: " * bool(name) + "\n".join(lines)
+
+    def draw(ax: "Axes", colour: Any) -> None:
+        colour = _draw_curve(ax, places, heights, inside, colour, label)
+        draw_points(ax, x[shown], y[shown], colour, is_under_a_fit=True)
+        if ends:
+            _draw_band(ax, places, ends, colour, style)
+        if (other := subject.other) and other.equation:
+            levels, within = _grid(other.span, up, y)
+            positions = across.place(other.heights(up.values_at(levels)))
+            text = "\n".join(described(other, other.equation, style.digits, is_alone, "yx"))
+            _draw_curve(ax, positions, levels, within, None, text)
+
+    return draw
 
 
-def _points(context: Context, x: Any, y: Any) -> list[Any]:
-    return broadcast_together(for_lines(context, x=x, y=y).columns.values())
+def plot_drift(drifts: Sequence[Drift], ax: "Axes | None", style: Style) -> "Axes":
+    context, term, _, times, _ = drifts[0]
+    across = Scale(Variable.of(times), context.per or "day")
+    has_one_term = len({drift.term for drift in drifts}) == 1
+    title = f"coefficient of {term}" if has_one_term else "coefficient"
+    if has_one_term and term in ("slope", "intercept"):
+        title = term + f" (per {context.per})" * bool(term == "slope" and context.x.clock)
+    span, colours = style.span(across), style.colours(len(drifts))
+    found = [drift.coefficient(style.level) for drift in drifts]
+    ax = labelled_axes(ax, across, Scale(Variable(title), None))
+    for drift, own, colour in zip(drifts, found, colours, strict=True):
+        places = across.place(drift.times)
+        label = style.named(drift.name, drift.term * (not has_one_term))
+        (line,) = ax.plot(places, own.estimate, color=colour, label=label, linewidth=1.2)
+        if style.band:
+            starts = np.arange(0, len(places), len(places) // _MOST_BAND_PLACES + 1)
+            ends = np.fmin.reduceat(own.low, starts), np.fmax.reduceat(own.high, starts)
+            _draw_band(ax, places[starts], ends, line.get_color(), style)
+    if span is not None:
+        ax.set_xlim(*span)
+    show_legend(ax)
+    return ax
 
 
 def plot_residuals(
-    residuals: Callable[[Any, Any], Any], context: Context, x: Any, y: Any, ax: "Axes | None"
+    context: Context,
+    x: Column,
+    residuals: Any,
+    name: str | None,
+    ax: "Axes | None",
+    colour: Any,
+    label: str | None,
 ) -> "Axes":
-    xs, ys = _points(context, x, y)
-    return draw_residuals(context, xs, residuals(xs, ys), ax)
-
-
-def draw_residuals(context: Context, x: Any, residuals: Any, ax: "Axes | None") -> "Axes":
     across = Scale(context.x, context.per)
-    unit = f" ({context.per}s)" if context.y.clock else ""
+    unit = f" ({plural(context.per)})" if context.y.clock else ""
     points = finite_points(across.place(x), np.asarray(residuals))
-    ax = labelled_axes(ax, across, Scale(Variable(f"residual of {context.y.label}{unit}"), None))
-    draw_points(ax, *points)
-    ax.axhline(0, color=FIT_COLOUR)
+    up = Scale(Variable(name or f"residual of {context.y.label}{unit}"), None)
+    ax = labelled_axes(ax, across, up)
+    draw_points(ax, *points, colour, as_text(str(label or "")))
+    ax.axhline(0, **GUIDE)  # type: ignore[arg-type]
+    if label:
+        show_legend(ax)
     return ax

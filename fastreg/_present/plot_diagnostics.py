@@ -7,7 +7,8 @@ from scipy.special import ndtri
 
 from .._base.extras import require
 from .._input.variables import Context, Variable
-from .plot import FIT_COLOUR, labelled_axes, legend
+from .plot import GUIDE, labelled_axes
+from .plot_legend import show_legend
 from .plot_points import Scale, draw_points, finite_points
 
 _COOKS_DISTANCES = {0.5: "--", 1.0: ":"}
@@ -48,10 +49,10 @@ def plot_diagnostics(
     for ax, (title, (across, up, *points)) in zip(axes.flat, panels.items(), strict=True):
         draw_points(labelled_axes(ax, across, up), *finite_points(*points))
         ax.set_title(title)
-    axes[0, 0].axhline(0, color=FIT_COLOUR)
-    axes[0, 1].axline((0, 0), slope=1, color=FIT_COLOUR)
-    axes[1, 0].axhline(np.sqrt(abs(ordered)).mean(), color=FIT_COLOUR)
-    axes[1, 1].axhline(0, color=FIT_COLOUR)
+    axes[0, 0].axhline(0, **GUIDE)
+    axes[0, 1].axline((0, 0), slope=1, **GUIDE)
+    axes[1, 0].axhline(np.sqrt(abs(ordered)).mean(), **GUIDE)
+    axes[1, 1].axhline(0, **GUIDE)
     _draw_cooks_distances(axes[1, 1], coefficients)
     return axes
 
@@ -59,12 +60,11 @@ def plot_diagnostics(
 def _draw_cooks_distances(ax: Any, coefficients: int) -> None:
     """Those that pass through the points' region, which they leave as it is."""
     (_, right), ends = ax.get_xlim(), ax.get_ylim()
-    leverages, keys = np.linspace(0, min(right, 1), 200)[1:], {}
+    leverages = np.linspace(0, min(right, 1), 200)[1:]
     for distance, style in _COOKS_DISTANCES.items():
         reach = np.sqrt(distance * coefficients * (1 - leverages) / leverages)
         if reach.min() < np.abs(ends).max():
             lines = ax.plot(leverages, np.c_[reach, -reach], color="0.5", linestyle=style)
-            keys[f"Cook's distance {distance:g}"] = lines[0]
+            lines[0].set_label(f"Cook's distance {distance:g}")
     ax.set(xlim=(0, right), ylim=ends)
-    if keys:
-        legend(ax, keys, "best" if len(ax.collections) == 1 else "lower right")
+    show_legend(ax)

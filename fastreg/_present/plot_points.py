@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.extras import require
-from .._base.time_units import PER
+from .._base.time_units import PER, plural
 from .._input.column import Column
 from .._input.door import as_column
 from .._input.variables import Floats, Variable
@@ -19,13 +19,15 @@ _STEP = 1 << 16
 
 
 class Scale(NamedTuple):
-    """Dates are plotted as Matplotlib's day numbers, and durations in `per`."""
+    """Dates are Matplotlib's day numbers, or another calendar's years; durations are in `per`."""
 
     variable: Variable
     per: str | None
 
     def _ticks_and_zero(self) -> tuple[float, float]:
         clock = self.variable.clock
+        if clock and clock.calendar:
+            return clock.ticks_per("year")[0], 1970.0
         if clock and clock.is_date:
             return PER["day"] / clock.tick, dates.date2num(np.datetime64(0, "s"))
         return PER[self.per] / clock.tick if clock and self.per else 1.0, 0.0
@@ -42,28 +44,42 @@ class Scale(NamedTuple):
 
     def label(self, axis: Any) -> None:
         clock, text = self.variable.clock, self.variable.label
-        if clock and clock.is_date:
+        if clock and clock.calendar:
+            text += f" (year of the {clock.calendar} calendar)"
+        elif clock and clock.is_date:
             axis.axis_date()
+            if isinstance(axis.get_major_locator(), dates.AutoDateLocator):
+                axis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
             axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
             text += " (UTC)" * bool(self.variable.has_zone)
         elif clock:
-            text += f" ({self.per}s)"
+            text += f" ({plural(self.per)})"
         axis.set_label_text(text, parse_math=False, usetex=False)
 
 
-def finite_points(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def finite_points(x: Floats, y: Floats, needs_one: bool = True) -> tuple[Floats, Floats]:
     x, y = x.ravel(), y.ravel()
     finite = np.isfinite(x) & np.isfinite(y)
-    if not finite.any():
+    if needs_one and not finite.any():
         raise ValueError("there is no point to plot: every row has a gap or an infinite value")
     return (x, y) if finite.all() else (x[finite], y[finite])
 
 
-def draw_points(ax: Any, x: Floats, y: Floats) -> None:
+def draw_points(
+    ax: Any, x: Floats, y: Floats, colour: Any = None, label: str = "", is_under_a_fit: bool = False
+) -> None:
+    """Many points under a fit are paler than its line, which has their colour."""
+    if colour is None:  # lines and markers have cycles of their own, and this takes the lines'
+        (probe,) = ax.plot([], [])
+        colour = probe.get_color()
+        probe.remove()
+    markers = {"color": colour, "linewidths": 0, "label": label}
     if len(x) <= MOST_MARKERS:
         few = len(x) <= 300
-        ax.scatter(x, y, s=22 if few else 7, alpha=0.85 if few else 0.45, color="C0", linewidths=0)
+        markers["color"] = colour if few or not is_under_a_fit else _paler(colour, 0.45)
+        ax.scatter(x, y, s=16 if few else 6, alpha=0.75 if few else 0.5, **markers)
         return
+    shades = [_paler(colour, 0.8), _paler(colour, 0.3) if is_under_a_fit else colour]
     if ax.get_xscale() == "log":
         x, y = x[x > 0], y[x > 0]
     if ax.get_yscale() == "log":
@@ -79,13 +95,17 @@ def draw_points(ax: Any, x: Floats, y: Floats) -> None:
         across.edges(),
         up.edges(),
         np.ma.masked_equal(counts.reshape(ROWS, COLUMNS), 0),
-        cmap=colors.LinearSegmentedColormap.from_list("density", ["#8fbbdd", "#08306b"]),
+        cmap=colors.LinearSegmentedColormap.from_list("density", shades),
         norm=colors.LogNorm(1, max(2, counts.max())),
         rasterized=True,
     )
     mesh.sticky_edges.x[:] = mesh.sticky_edges.y[:] = []  # leave a margin round the outliers
     lone = examples[_isolated(counts.reshape(ROWS, COLUMNS)).ravel()]
-    ax.scatter(x[lone], y[lone], s=7, color="C0", linewidths=0)
+    ax.scatter(x[lone], y[lone], s=6, **markers)
+
+
+def _paler(colour: Any, share: float) -> Any:
+    return (1 - share) * np.array(colors.to_rgb(colour)) + share
 
 
 def _isolated(counts: Any) -> Any:

@@ -52,7 +52,7 @@ def equation(
 
 
 class Report(str):
-    """A string that shows itself unquoted, and as HTML in notebooks."""
+    """A string that shows itself unquoted, and as HTML in notebooks. Names stay text in all."""
 
     __module__ = "fastreg"
     _blocks: tuple[str | TextTable, ...]
@@ -72,6 +72,23 @@ class Report(str):
 
     def __repr__(self) -> str:
         return str(self)
+
+    def _parts(self) -> list[str | list[list[str]]]:
+        return [
+            block if isinstance(block, str) else block.cells() for block in self._blocks if block
+        ]
+
+    def to_latex(self) -> str:
+        """Paragraphs and `tabular`s for a LaTeX document. They need no package."""
+        from .markup import as_latex
+
+        return as_latex(self._parts())
+
+    def to_markdown(self) -> str:
+        """Paragraphs and pipe tables, as GitHub, Jupyter and pandoc read them."""
+        from .markup import as_markdown
+
+        return as_markdown(self._parts())
 
     def _repr_html_(self) -> str:
         from html import escape
@@ -154,7 +171,7 @@ def overview(
     notes: Sequence[str],
     errors: str,
     statuses: Any,
-    keys: Any,
+    layout: Any,
     row_at: Callable[[Any], Any],
 ) -> Report:
     """A count of each status, and the first and last few of many fits.
@@ -168,9 +185,8 @@ def overview(
     rows: list[list[Any]] = []
     for flat in range(size) if size <= 10 else [*range(5), *range(size - 5, size)]:
         index = tuple(int(k) for k in np.unravel_index(flat, statuses.shape))
-        label = index if keys is None else (keys[index[: keys.ndim]], *index[keys.ndim :])
         header, numbers = map(list, zip(*row_at(index), strict=True))
-        rows.append([", ".join(map(str, label)), *numbers, Status(statuses[index]).name])
+        rows.append([layout.name_at(index), *numbers, Status(statuses[index]).name])
     if size > 10:
         rows.insert(5, ["…"] * len(rows[0]))
     return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows), errors)

@@ -1,38 +1,46 @@
 """The result of fitting a curve, in the original units."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._input.column import Column
 from .._input.door import as_floats
 from .._input.layout import frozen
 from .._input.placement import Placed
-from .._input.transforms import Transforms, apply, as_transforms, coded, coded_errors
-from .._input.variables import Context, Span, known_span, plain
+from .._input.transforms import Transforms, apply, as_transforms, coded, coded_errors, coded_name
+from .._input.variables import Context, Floats, Span, Variable, plain
 from .._present.report import Report, a_few, equation, method_notes, number, overview
-from .diagnostics import Diagnosable, Rows
-from .inference import CurveIntervals, Interval, weights_or_sigma
+from . import kinds
+from .at_x import Banded
+from .diagnostics import Rows
+from .inference import Coefficient, CurveIntervals, Interval
+from .kinds import N
 from .line_fit import LineFit
-from .plotting import Band, plot_subject
+from .plotting import Plotted
 from .saving import FORMAT, opened
+from .weighting import Weighting
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from .._present.plot_labels import Equation
 
 _FIELDS = "a", "b", "n", "r_squared"
 
 
-def _of_line(name: str) -> Any:
-    return property(lambda self: getattr(self._line, name), doc="That of the straightened line.")
+def _of_line(name: str) -> Callable[[Any], Any]:
+    def read(self: Any) -> Any:
+        """That of the straightened line."""
+        return getattr(self._line, name)
+
+    return read
 
 
-class CurveFit(Diagnosable):
+class CurveFit(Banded[N], Plotted[N]):
     """What `fit_curve` returns: a curve, or an array of them.
 
-    It is immutable, and picklable if its model is.
+    It is immutable, and picklable if its model is. It answers in the original units, and where y
+    was transformed `predict` estimates its median. Diagnostics are of the straightened line.
     """
 
     __module__ = "fastreg"
@@ -49,57 +57,80 @@ class CurveFit(Diagnosable):
     def _picked(self, pick: Callable[[Any], Any]) -> Self:
         return type(self)(self._line._picked(pick), self._model, self._context, self._span)
 
+    @overload
+    def __getitem__(self, index: str) -> Coefficient[N]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "CurveFit[Floats]": ...
+    @overload
+    def __getitem__(self, index: object) -> "CurveFit[Any]": ...
+    def __getitem__(self, index: Any) -> Any:
+        """A coefficient of the straightened line; or some of many fits, as NumPy would index."""
+        return self._item(index)
+
+    def _by_name(self, name: str) -> Any:
+        return self._line.coefficient(name)
+
     @property
-    def line(self) -> LineFit:
+    def line(self) -> LineFit[N]:
         """The straightened fit, of the transformed y on the transformed x."""
         return self._line
 
     @property
     def model(self) -> str | Transforms:
+        """As it was given to `fit_curve`."""
         return self._model
 
-    @property
+    @kinds.number
     def a(self) -> Any:
         """The factor of an exponential or power curve; otherwise the line's intercept."""
         return self._a_for(self._line.intercept)
 
-    @property
+    @kinds.number
     def b(self) -> Any:
         """The straightened line's slope."""
         return self._line.slope
 
-    n, n_effective, status = _of_line("n"), _of_line("n_effective"), _of_line("status")
-    r_squared, cov = _of_line("r_squared"), _of_line("cov")
-    lags, n_clusters = _of_line("lags"), _of_line("n_clusters")
-    chi_squared, chi_squared_p_value = _of_line("chi_squared"), _of_line("chi_squared_p_value")
-    _fit_status = _of_line("_fit_status")
+    n = kinds.count(_of_line("n"))
+    n_effective = kinds.number(_of_line("n_effective"))
+    r_squared = kinds.number(_of_line("r_squared"))
+    status = kinds.outcome(_of_line("status"))
+    lags = kinds.optional_count(_of_line("lags"))
+    n_clusters = kinds.optional_count(_of_line("n_clusters"))
+    chi_squared = kinds.optional_number(_of_line("chi_squared"))
+    chi_squared_p_value = kinds.optional_number(_of_line("chi_squared_p_value"))
+    _fit_status = property(_of_line("_fit_status"))
+
+    @property
+    def cov(self) -> str:
+        """That of the straightened line."""
+        return self._line.cov
 
     def _beside_n(self) -> list[str]:
         return self._line._beside_n()
 
-    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
+    def _rows(self, new: Placed, weighting: Weighting) -> Rows:
         """Of the straightened line."""
-        line, xs, new = self._facing(x=x, y=y, weights=weights)
-        self._context.y.check(ys := new.columns["y"])
-        if is_sigma:
-            self._straighten_sigma(new, ys)
-        ys = coded(as_transforms(self._model).y, ys)
-        return line._rows_at(xs, ys, new, absorb)._replace(fit=self._line)
+        self._context.y.check(y := new.columns["y"])
+        x, weights = self._straight_x(new), self._straight_weights(new, weighting, lambda: y)
+        return self._line._rows_at(x, coded(as_transforms(self._model).y, y), weights, new)
 
-    def _straighten_sigma(self, new: Placed, y: Column) -> None:
-        if function := as_transforms(self._model).y:
-            self._context.y.check(sigma := new.columns["weights"])
-            new.columns["weights"] = coded_errors(function, y, sigma)._replace(unit=None)
+    def _straight_x(self, new: Placed) -> Column:
+        self._context.x.check(x := new.columns["x"])
+        return coded(as_transforms(self._model).x, x)
+
+    def _straight_weights(
+        self, new: Placed, weighting: Weighting, y: Callable[[], Column]
+    ) -> Column | None:
+        """sigma is in y's own units."""
+        column, function = weighting.column(new, [new.columns["x"]]), as_transforms(self._model).y
+        if not (column and weighting.is_sigma and function):
+            return column
+        self._context.y.check(column)
+        return coded_errors(function, y(), column)._replace(unit=None)
 
     def _a_for(self, intercept: Any) -> Any:
         a = apply(np.exp if self._model in ("exponential", "power") else None, intercept)
         return frozen(a) if self.shape else float(a)
-
-    def _facing(self, **given: Any) -> tuple[LineFit, Column, Placed]:
-        """The straightened lines and x, shaped to broadcast together; and all the new values."""
-        line, new = self._line._facing(self._context, **given)
-        self._context.x.check(new.columns["x"])
-        return line, coded(as_transforms(self._model).x, new.columns["x"]), new
 
     def _restored(self, heights: Any) -> Any:
         return apply(as_transforms(self._model).y_inverse, heights)
@@ -112,46 +143,36 @@ class CurveFit(Diagnosable):
     def _x_range(self) -> Span:
         return self._span
 
-    def predict(self, x: ArrayLike) -> Any:
-        """The curve's height at x. Where y was transformed, this estimates its median."""
-        line, xs, new = self._facing(x=x)
-        return new.label(plain(self._restored(line._predict(xs))))
+    def _heights(self, new: Placed) -> Any:
+        return plain(self._restored(self._line._beside(new)._predict(self._straight_x(new))))
 
-    def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
-        """y − predict(x), in the original units."""
-        line, xs, new = self._facing(x=x, y=y)
-        self._context.y.check(ys := new.columns["y"])
+    def _residuals(self, new: Placed) -> Any:
+        self._context.y.check(y := new.columns["y"])
         if as_transforms(self._model).y is None:
-            return new.label(line._residuals(xs, ys))
-        return new.label(plain(as_floats(ys, "y") - self._restored(line._predict(xs))))
+            return self._line._beside(new)._left_over(self._straight_x(new), y)
+        return plain(as_floats(y, "y") - self._heights(new))
 
-    def conf_int(self, level: float = 0.95) -> CurveIntervals:
+    def conf_int(self, level: float = 0.95) -> CurveIntervals[N]:
         """Intervals for a and b."""
         intervals = self._line.conf_int(level)
         return CurveIntervals(Interval(*map(self._a_for, intervals.intercept)), intervals.slope)
 
-    def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
-        """Where the true curve lies at each x."""
-        line, xs, new = self._facing(x=x)
-        return Interval._make(map(new.label, self._band(line._band(xs, level, 0.0))))
+    def _band(self, new: Placed, level: float, weighting: Weighting | None) -> Interval:
+        line, scatter = self._line._beside(new), 0.0
+        if weighting:
+            weights = self._straight_weights(
+                new, weighting, lambda: Column("y", np.asarray(self._heights(new)))
+            )
+            scatter = line._scatter(weighting, weights)
+        return self._restored_band(line._ends(self._straight_x(new), level, scatter))
 
-    def prediction_band(
-        self,
-        x: ArrayLike,
-        level: float = 0.95,
-        *,
-        weights: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-    ) -> Interval:
-        """Where a new observation at x will fall. A weighted fit needs `weights` or `sigma`."""
-        line, xs, new = self._facing(x=x, weights=weights_or_sigma(weights, sigma))
-        if sigma is not None:
-            self._straighten_sigma(new, Column("y", np.asarray(self._restored(line._predict(xs)))))
-        band = self._band(line._band(xs, level, line._scatter(new, sigma is not None)))
-        return Interval._make(map(new.label, band))
+    def _calibration(self, new: Placed, level: float, weighting: Weighting, within: Any) -> Any:
+        from .calibration import searched
+
+        return searched(self, new, level, weighting, within)
 
     @np.errstate(all="ignore")
-    def _band(self, straight: Interval) -> Interval:
+    def _restored_band(self, straight: Interval) -> Interval:
         """An end that y's transform cannot reach, as past the pole of 1/y, is infinite."""
         forward = as_transforms(self._model).y
         if forward is None:
@@ -170,11 +191,6 @@ class CurveFit(Diagnosable):
                 np.where(reached | np.isnan(end) | (value == centre), value, outward * np.inf)
             )
         return Interval(plain(np.minimum(*ends)), plain(np.maximum(*ends)))
-
-    def extrapolates(self, x: ArrayLike) -> Any:
-        """True where x lies outside the range of the rows that were fitted."""
-        span, new = known_span(self._span), self._line._facing(self._context, x=x)[1]
-        return new.label(self._context.x.outside(new.columns["x"], span))
 
     def _equation(self) -> str:
         x, y, a, b = self._context.x.label, self._context.y.label, number(self.a), number(self.b)
@@ -195,7 +211,7 @@ class CurveFit(Diagnosable):
                 context.unit_notes() + method_notes(context.weighted, has_intercept, self._decays),
                 self._line._errors_note(),
                 self.status,
-                self.keys,
+                self._layout(),
                 lambda index: self[index]._fields(*_FIELDS).items(),
             )
         heading = f"{self._equation()}\nFitted by least squares as the straight line:"
@@ -220,37 +236,25 @@ class CurveFit(Diagnosable):
 
     def to_xarray(self) -> Any:
         """A Dataset of a, b, n, R² and the status; see `LineFit.to_xarray`."""
-        from .._present.export import fits_to_xarray
+        from .._present.export import fits_to_xarray, units_of
 
-        return fits_to_xarray(
-            self._fields(*_FIELDS), self.status, self._layout(), self._context.per
-        )
+        context, (across, up, _) = self._context, as_transforms(self._model)
+        pure = Variable("")  # as a logarithm is; other transforms leave units that are not known
+        straight = context._replace(x=pure if across else context.x, y=pure if up else context.y)
+        is_known = isinstance(self._model, str) and self._model != "reciprocal"
+        units = units_of(straight, [], ["b"] * is_known)
+        return fits_to_xarray(self._exported(*_FIELDS), self._layout(), context.per, units)
 
-    def plot(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        *,
-        ax: "Axes | None" = None,
-        band: Band = "confidence",
-        level: float = 0.95,
-        weights: float | None = None,
-        xlim: ArrayLike | None = None,
-    ) -> "Axes":
-        """Draw the points, the curve and its band in the original units; see `LineFit.plot`."""
-        from .._present import plot
+    def _plot_equation(self) -> "Equation":
+        from .._present.plot_labels import Equation
 
-        self._require_one("plot")
-        subject = plot_subject(self, self._context, " (straightened)")
-        subject = subject._replace(in_domain=self._in_domain)
-        return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim)
+        (across, up, _), line = as_transforms(self._model), self._line
+        names = coded_name(across, "{}"), coded_name(up, "{}")
+        numbers = [line.intercept, line.slope]
+        return Equation(self._name(), numbers, line.has_intercept, *names, up)
 
-    def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the residuals, in the original units, against x."""
-        from .._present import plot
-
-        self._require_one("plot_residuals")
-        return plot.plot_residuals(self.residuals, self._context, x, y, ax)
+    def _straightened(self) -> Any:
+        return self._line
 
     def __repr__(self) -> str:
         if self.shape:

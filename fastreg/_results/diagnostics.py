@@ -7,11 +7,15 @@ import numpy as np
 
 from .._base.errors import FitError
 from .._engine.error_array import FULL_LEVERAGE
+from .._input.column import Column
 from .._input.placement import Placed
 from .._input.variables import Context, plain
-from .inference import Influence, weights_in, weights_or_sigma
+from .answers import Asked
+from .inference import Influence
+from .kinds import N
 from .shaped import Shaped
 from .uncertainty import Uncertain, as_field
+from .weighting import Weighting, weighting_of
 
 
 class Rows(NamedTuple):
@@ -23,54 +27,84 @@ class Rows(NamedTuple):
     heights: Callable[[], Any]
     residuals: Any
     leverages: Any  # per unit of weight
+    weights: Column | None
+    factors: Any = None  # those as numbers, once the rows have been weighed
 
 
-class Diagnosable(Shaped):
+class Diagnosable(Shaped[N]):
     __slots__ = ()
 
-    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
+    def _rows(self, new: Placed, weighting: Weighting) -> Rows:
         raise NotImplementedError
 
+    def _passing_unseen(self) -> Any:
+        return self
+
     @np.errstate(all="ignore")
-    def _weighed(self, x: Any, y: Any, weights: Any, sigma: Any, absorb: Any) -> Rows:
+    def _weighed(self, data: Any, weights: Any, sigma: Any, **given: Any) -> tuple[Rows, Asked]:
         """With residuals at weight 1, and each row's own leverage."""
         if self._decays:
             raise ValueError("diagnostics are not supported with halflife=")
-        if self.keys is not None and self._layout().axis is None:
-            raise ValueError("each row needs its own group's fit, so call this on for_key(keys)")
-        rows = self._rows(x, y, weights_or_sigma(weights, sigma), sigma is not None, absorb)
-        column = rows.new.columns.get("weights")
+        if data is None and self._layout().keys is not None and self._layout().axis is None:
+            raise ValueError(
+                "each row needs its own group's fit, so pass data=, or call this on for_key(keys)"
+            )
+        weighting, given["weights"] = weighting_of(self._context, weights, sigma, data)
+        asked = self._passing_unseen()._asked(data, **given)
+        rows = asked.fit._rows(asked.new, weighting)
+        column = rows.weights
         if rows.context.weighted != bool(column):
             raise ValueError(
                 "this fit is weighted, so pass its rows' weights= or sigma= too"
                 if rows.context.weighted
                 else "this fit has no weights, so its rows take none"
             )
-        w = weights_in(column, rows.context, sigma is not None) if column else np.ones(())
+        w = weighting.values(column, rows.context) if column else np.ones(())
         if (w < 0).any():
             raise ValueError("weights must be 0 or more")
         w = np.where(w > 0, w, np.nan)
+        if data is not None and rows.context.remembered.cluster:
+            from .tables import rows_without_clusters
+
+            gaps = rows_without_clusters(asked.table, rows.context)
+            w = np.where(gaps.reshape(gaps.shape + (1,) * (rows.residuals.ndim - 1)), np.nan, w)
         residuals = rows.residuals * np.sqrt(w)
         leverages = np.where(np.isnan(residuals), np.nan, rows.leverages * w)
         if not (self.shape or rows.fit._fit_status):
             _check_fitted(leverages, rows.fit)
-        return rows._replace(residuals=residuals, leverages=leverages)
+        return rows._replace(residuals=residuals, leverages=leverages, factors=w), asked
 
     def influence(
-        self, x: Any, y: Any, *, weights: Any = None, sigma: Any = None, absorb: Any = None
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
     ) -> Influence:
         """Each fitted row's leverage, scaled residuals and Cook's distance.
 
-        Pass the `weights`, `sigma` or keys to `absorb` that the fit had. These rest on the scatter,
-        or on `sigma`, whatever `cov` was. A row whose leverage is 1 has NaN for the others.
+        Pass the `data` that was fitted, or else any `weights`, `sigma` or keys to `absorb` that the
+        fit had. These rest on the scatter, or on `sigma`, whatever `cov` was. A row whose leverage
+        is 1 has NaN for the others.
         """
-        rows = self._weighed(x, y, weights, sigma, absorb)
-        return Influence._make(rows.new.label(plain(values)) for values in _influence(rows))
+        rows, asked = self._weighed(data, weights, sigma, x=x, y=y, absorb=absorb)
+        found: Influence = asked.labelled(Influence._make(map(plain, influence_of(rows))))
+        return found
 
     @np.errstate(all="ignore")
     def durbin_watson(
-        self, x: Any, y: Any, *, weights: Any = None, sigma: Any = None, absorb: Any = None
-    ) -> Any:
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
+    ) -> N:
         """About 2 (1 − ρ), where ρ is the correlation of each residual with the one before.
 
         It takes the fitted rows in their order, and passes over those that were left out.
@@ -78,24 +112,27 @@ class Diagnosable(Shaped):
         layout = self._layout()
         if self.shape and layout.rows is None:
             self._require_one("durbin_watson of groups or windows")
-        residuals = np.asarray(self._weighed(x, y, weights, sigma, absorb).residuals)
+        rows, _ = self._weighed(data, weights, sigma, x=x, y=y, absorb=absorb)
+        residuals = np.asarray(rows.residuals)
         if residuals.ndim != len(self.shape) + 1:
             raise ValueError("durbin_watson needs the rows in the shape in which they were fitted")
         residuals = np.moveaxis(residuals, (layout.axis or 0) if self.shape else 0, -1)
         residuals = residuals / np.fmax.reduce(abs(residuals), axis=-1, keepdims=True)
-        rows = np.where(np.isnan(residuals), 0, np.arange(residuals.shape[-1]))
-        latest = np.take_along_axis(residuals, np.maximum.accumulate(rows, axis=-1), axis=-1)
+        used = np.where(np.isnan(residuals), 0, np.arange(residuals.shape[-1]))
+        latest = np.take_along_axis(residuals, np.maximum.accumulate(used, axis=-1), axis=-1)
         steps = np.nansum(np.square(np.diff(latest)), axis=-1)
-        return as_field(steps / np.nansum(np.square(residuals), axis=-1))
+        ratio: N = as_field(steps / np.nansum(np.square(residuals), axis=-1))
+        return ratio
 
     def plot_diagnostics(
         self,
-        x: Any,
-        y: Any,
+        x: Any = None,
+        y: Any = None,
         *,
         weights: Any = None,
         sigma: Any = None,
         absorb: Any = None,
+        data: Any = None,
         axes: Any = None,
     ) -> Any:
         """Draw the residuals, their normal quantiles, their scale and their leverage.
@@ -105,10 +142,10 @@ class Diagnosable(Shaped):
         from .._present.plot_diagnostics import plot_diagnostics
 
         self._require_one("plot_diagnostics")
-        rows = self._weighed(x, y, weights, sigma, absorb)
+        rows, _ = self._weighed(data, weights, sigma, x=x, y=y, absorb=absorb)
         if rows.fit._fit_status:
             raise FitError(f"there is no fit to plot: its status is {rows.fit.status.name}")
-        leverages, scaled, *_ = _influence(rows)
+        leverages, scaled, *_ = influence_of(rows)
         numbers = rows.heights(), rows.residuals, scaled, leverages
         return plot_diagnostics(rows.context, *numbers, rows.fit._coefficient_count, axes)
 
@@ -126,7 +163,7 @@ def _check_fitted(leverages: Any, fit: Uncertain) -> None:
 
 
 @np.errstate(all="ignore")
-def _influence(rows: Rows) -> tuple[Any, ...]:
+def influence_of(rows: Rows) -> tuple[Any, ...]:
     def beside(values: Any) -> Any:
         return rows.new.view(values) if np.ndim(values) else values
 

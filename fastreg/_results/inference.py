@@ -1,92 +1,143 @@
 """Intervals and the ANOVA table, shared by every kind of result."""
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from .._input.column import Column, in_unit
+from .._input.column import in_unit
 from .._input.door import as_column, as_floats
-from .._input.sureness import ONE_OR_THE_OTHER
-from .._input.variables import Context, Variable, plain
+from .._input.variables import Floats, plain
 from .._present.report import Report, TextTable
+from .kinds import N
 
 
-class Interval(NamedTuple):
-    low: Any
-    high: Any
+def _side_by_side(fields: dict[str, Any], library: str | None) -> Any:
+    from .._present.export import side_by_side
+
+    return side_by_side(fields, library)
 
 
-class LineIntervals(NamedTuple):
-    slope: Interval
-    intercept: Interval
-    r: Interval
+class Interval(NamedTuple, Generic[N]):
+    """The two ends of an interval or of a band."""
+
+    low: N
+    high: N
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A table with a column for each field, under the index that those have."""
+        return _side_by_side(self._asdict(), library)
 
 
-class ModelIntervals(NamedTuple):
-    coef: Interval
-    intercept: Interval
+class LineIntervals(NamedTuple, Generic[N]):
+    """What `LineFit.conf_int` returns."""
+
+    slope: Interval[N]
+    intercept: Interval[N]
+    r: Interval[N]
 
 
-class CurveIntervals(NamedTuple):
-    a: Interval
-    b: Interval
+class ModelIntervals(NamedTuple, Generic[N]):
+    """What `ModelFit.conf_int` returns."""
+
+    coef: Interval[Floats]
+    intercept: Interval[N]
 
 
-class Calibration(NamedTuple):
-    """Where `bounded` is False the slope is too uncertain, and low and high are infinite."""
+class CurveIntervals(NamedTuple, Generic[N]):
+    """What `CurveFit.conf_int` returns."""
 
-    x: Any
-    low: Any
-    high: Any
+    a: Interval[N]
+    b: Interval[N]
+
+
+class Coefficient(NamedTuple, Generic[N]):
+    """One coefficient, the two-sided test that it is 0, and its interval."""
+
+    estimate: N
+    stderr: N
+    t_statistic: N
+    p_value: N
+    low: N
+    high: N
+
+    @property
+    def interval(self) -> Interval[N]:
+        """`low` and `high`."""
+        return Interval(self.low, self.high)
+
+
+class Calibration(NamedTuple, Generic[N]):
+    """The x of each reading, and its interval. Unless that is `bounded`, an end is infinite."""
+
+    x: N
+    low: N
+    high: N
     bounded: Any
 
+    def to_frame(self, library: str | None = None) -> Any:
+        """As `Interval.to_frame`."""
+        return _side_by_side(self._asdict(), library)
 
-class WaldTest(NamedTuple):
-    """With known errors of y, `df_inference` is infinite, and F is χ² / `df_tested`."""
 
-    f_statistic: Any
-    p_value: Any
+class WaldTest(NamedTuple, Generic[N]):
+    """What `test` returns. `t_statistic` is None unless one coefficient is tested.
+
+    With known errors of y, `df_inference` is infinite, and F is χ² / `df_tested`.
+    """
+
+    f_statistic: N
+    p_value: N
     df_tested: int
     df_inference: Any
-    t_statistic: Any  # None unless one coefficient is tested
+    t_statistic: N | None
 
 
 class Influence(NamedTuple):
-    """For each row; NaN for one that was left out."""
+    """For each row; NaN for one that was left out.
+
+    Standardised residuals are over their own standard deviations, and studentised ones over those
+    that the scatter of the other rows gives.
+    """
 
     leverage: Any
-    standardized_residuals: Any  # over their own standard deviations
-    studentized_residuals: Any  # with the scatter that the other rows give
+    standardized_residuals: Any
+    studentized_residuals: Any
     cooks_distance: Any
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """As `Interval.to_frame`."""
+        return _side_by_side(self._asdict(), library)
 
 
 def around(estimate: Any, reach: Any) -> Interval:
     return Interval(plain(estimate - reach), plain(estimate + reach))
 
 
-class Anova(NamedTuple):
+class Anova(NamedTuple, Generic[N]):
     """The regression's analysis of variance. Without an intercept, sums are about 0."""
 
-    ss_explained: Any
-    ss_residual: Any
-    ss_total: Any
-    df_explained: Any
+    ss_explained: N
+    ss_residual: N
+    ss_total: N
+    df_explained: int
     df_residual: Any
     df_total: Any
-    f_statistic: Any
-    p_value: Any
+    f_statistic: N
+    p_value: N
 
     @property
     @np.errstate(all="ignore")
-    def ms_explained(self) -> Any:
+    def ms_explained(self: "Anova") -> Any:
+        """`ss_explained` / `df_explained`."""
         return plain(np.divide(self.ss_explained, self.df_explained))
 
     @property
     @np.errstate(all="ignore")
-    def ms_residual(self) -> Any:
+    def ms_residual(self: "Anova") -> Any:
+        """`ss_residual` / `df_residual`."""
         return plain(np.divide(self.ss_residual, self.df_residual))
 
-    def _report(self) -> Report:
+    def _report(self: "Anova") -> Report:
         if np.ndim(self.ss_total):
             return Report.of(f"ANOVA of {np.size(self.ss_total):,} fits: {', '.join(self._fields)}")
         test = self.f_statistic, self.p_value
@@ -96,6 +147,14 @@ class Anova(NamedTuple):
             ["total", self.df_total, self.ss_total, "", "", ""],
         ]
         return Report.of(TextTable(["", "df", "sum of squares", "mean square", "F", "p"], rows))
+
+    def to_latex(self) -> str:
+        """As `Report.to_latex`."""
+        return self._report().to_latex()
+
+    def to_markdown(self) -> str:
+        """As `Report.to_markdown`."""
+        return self._report().to_markdown()
 
     def __repr__(self) -> str:
         return str(self._report())
@@ -110,48 +169,13 @@ for _kind in (
     LineIntervals,
     ModelIntervals,
     CurveIntervals,
+    Coefficient,
     Calibration,
     Anova,
     WaldTest,
     Influence,
 ):
     _kind.__module__ = "fastreg"
-
-
-def weights_or_sigma(weights: Any, sigma: Any) -> Any:
-    if weights is not None and sigma is not None:
-        raise ValueError(ONE_OR_THE_OTHER)
-    return weights if sigma is None else sigma
-
-
-@np.errstate(divide="ignore")
-def weights_in(column: Column, context: Context, is_sigma: bool) -> Any:
-    """Of rows that are given after the fit."""
-    column = column._replace(name="sigma") if is_sigma else column
-    Variable(
-        "y" if is_sigma else "weight", unit=context.y.unit if is_sigma else context.weight_unit
-    ).check(column)
-    values = as_floats(column, column.name)
-    if is_sigma and (values <= 0).any():
-        raise ValueError(f"sigma must be positive, not {values[values <= 0][0]}")
-    return values**-2.0 if is_sigma else values
-
-
-def new_point_std(
-    residual_std: Any, column: Column | None, context: Context, is_sigma: bool
-) -> Any:
-    """The scatter of new observations with these weights, or this sigma."""
-    if column is None:
-        if context.weighted:
-            raise ValueError(
-                "this fit is weighted, so a new observation's scatter depends on its weight: "
-                "pass weights=, on the scale of those that were fitted, or its sigma="
-            )
-        return residual_std
-    values = weights_in(column, context, is_sigma)
-    if not (values > 0).all():
-        raise ValueError(f"weights of new points must be positive, not {values[~(values > 0)][0]}")
-    return residual_std / np.sqrt(values)
 
 
 def hypothesised(value: Any, name: str, shape: tuple[int, ...]) -> Any:

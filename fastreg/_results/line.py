@@ -1,10 +1,9 @@
 """A straight line, fitted or given: its heights and its residuals."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._core import Field, PointsJob, Solution
 from .._engine.elements import at_each_element
@@ -12,22 +11,27 @@ from .._engine.error_array import ErrorArray
 from .._engine.line_array import LineArray
 from .._input.column import Column
 from .._input.door import as_floats
-from .._input.new_values import for_lines
+from .._input.layout import ONE_FIT, Layout
 from .._input.placement import Placed
-from .._input.variables import PLAIN, Context, plain
+from .._input.variables import PLAIN, Context, Floats, plain
+from .at_x import Predicting
+from .kinds import N
 from .saving import FORMAT, opened
 
+if TYPE_CHECKING:
+    from .kinds import Either
 
-def field(which: Field, doc: str) -> Any:
+
+def field(which: Field, doc: str) -> "Either[float, Floats]":
     code = int(which)
 
     def read(self: "LineBase") -> Any:
         return self._solution.get(code, self._context.ticks)
 
-    return property(read, doc=doc)
+    return property(read, doc=doc)  # type: ignore[return-value]
 
 
-class LineBase:
+class LineBase(Predicting[N]):
     """Heights are measured from the line's pivot, so that an offset in x or y costs no digits."""
 
     __slots__ = ("_context", "_errors", "_solution")
@@ -55,15 +59,20 @@ class LineBase:
         """The unit that times are counted in; None if neither x nor y is a time."""
         return self._context.per
 
-    def predict(self, x: ArrayLike) -> Any:
-        """The line's height at x, which may be one value or an array of any shape."""
-        line, new = self._facing(x=x)
-        return new.label(line._predict(new.columns["x"]))
+    def _placing(self) -> Layout:
+        return self._solution.placing if isinstance(self._solution, LineArray) else ONE_FIT
 
-    def residuals(self, x: ArrayLike, y: ArrayLike) -> Any:
-        """y − predict(x); for times, in `per`."""
-        line, new = self._facing(x=x, y=y)
-        return new.label(line._residuals(*new.columns.values()))
+    def _beside(self, new: Placed) -> Self:
+        """These fits, shaped so that they broadcast against the new values."""
+        if not isinstance(self._solution, LineArray):
+            return self
+        return self._picked(lambda fits: fits.viewed(new.view))
+
+    def _heights(self, new: Placed) -> Any:
+        return self._beside(new)._predict(new.columns["x"])
+
+    def _residuals(self, new: Placed) -> Any:
+        return self._beside(new)._left_over(new.columns["x"], new.columns["y"])
 
     def _predict(self, x: Column) -> Any:
         y = self._context.y
@@ -71,7 +80,7 @@ class LineBase:
             return y.value(*self._at_points([self._context.x.readable(x)], 2))
         return plain(self._at_points([self._context.x.readable(x)], 1)[0])
 
-    def _residuals(self, x: Column, y: Column) -> Any:
+    def _left_over(self, x: Column, y: Column) -> Any:
         context = self._context
         (left,) = self._at_points([context.x.readable(x), context.y.readable(y)], 1)
         if context.y.clock:
@@ -85,14 +94,6 @@ class LineBase:
             lines, places = lines.placed()
             columns = [*columns, Column("places", places)]
         return at_each_element(PointsJob, columns, outputs, workers, lines)
-
-    def _facing(self, context: Context | None = None, **given: Any) -> tuple[Self, Placed]:
-        """New values, and these fits, shaped so that the two broadcast."""
-        lines, context = self._solution, context or self._context
-        if not isinstance(lines, LineArray):
-            return self, for_lines(context, **given)
-        new = for_lines(context, lines.shape, lines.placing, **given)
-        return self._picked(lambda fits: fits.viewed(new.view)), new
 
     def _get(self, which: Field) -> Any:
         return self._solution.get(which, self._context.ticks)
@@ -157,7 +158,7 @@ def _scaled(values: Any, rate: Any, from_exponent: Any, to_exponent: Any) -> Any
     return np.ldexp(np.ldexp(values, -np.intc(from_exponent)) * rate, np.intc(to_exponent))
 
 
-class Line(LineBase):
+class Line(LineBase[float]):
     """The line y = intercept + slope × x, with no statistics.
 
     >>> import fastreg

@@ -8,6 +8,7 @@ import numpy as np
 from .._core import Field
 from .._input.variables import plain
 from .distributions import two_sided_p
+from .kinds import N, count, number
 from .line import LineBase, field
 from .uncertainty import Uncertain, as_field
 
@@ -16,7 +17,7 @@ _SLOPE_STDERR, _INTERCEPT_STDERR = int(Field.SLOPE_STDERR), int(Field.INTERCEPT_
 _T = int(Field.T_STATISTIC)
 
 
-class LineFields(LineBase, Uncertain):
+class LineFields(LineBase[N], Uncertain[N]):
     __slots__ = ()
 
     def _solved(self) -> Any:
@@ -36,14 +37,14 @@ class LineFields(LineBase, Uncertain):
     sse = field(Field.SSE, "The weighted sum of squared residuals.")
     _total_weight = field(Field.WEIGHT, "Σw.")
 
-    @property
+    @number
     def slope_stderr(self) -> Any:
         """The slope's standard error."""
         if self._errors is None:
             return self._solution.get(_SLOPE_STDERR, self._context.ticks)
         return self._lazy("slope error", lambda: self._inflated(self._classical()[1], 1))
 
-    @property
+    @number
     def intercept_stderr(self) -> Any:
         """The intercept's standard error."""
         if self._errors is None:
@@ -52,7 +53,7 @@ class LineFields(LineBase, Uncertain):
             "intercept error", lambda: self._inflated(np.hypot(*self._intercept_loadings()), 0)
         )
 
-    @property
+    @number
     def t_statistic(self) -> Any:
         """slope / slope_stderr."""
         if self._errors is None:
@@ -61,13 +62,13 @@ class LineFields(LineBase, Uncertain):
             error = self._inflated(self._scaled_slope_error(), 1)
             return self._lazy("t", lambda: plain(np.divide(self._get(Field.SCALED_SLOPE), error)))
 
-    @property
+    @number
     @np.errstate(all="ignore")
     def intercept_t_statistic(self) -> Any:
         """intercept / intercept_stderr; NaN for a line through the origin."""
         return as_field(np.divide(self.intercept, self.intercept_stderr))
 
-    @property
+    @number
     def vif(self) -> Any:
         """1, since a line's x shares its variance with no other predictor."""
         return as_field(np.where(self._fit_status, np.nan, 1.0))
@@ -97,23 +98,23 @@ class LineFields(LineBase, Uncertain):
         inflation = self._inflation()
         return plain(error if inflation is None else error * inflation[..., coefficient])
 
-    @property
+    @count
     def n(self) -> Any:
         """The rows used: not those that were missing, masked or of weight 0."""
         return self._solution.n
 
-    @property
+    @number
     def n_effective(self) -> Any:
         """The rows that errors count: n or, with `halflife`, (Σd)² / Σd² of its factors d."""
         return self._get(Field.EFFECTIVE) if self._decays else self.n
 
-    @property
+    @number
     def df_residual(self) -> Any:
         """Residual degrees of freedom: `n_effective` less 2, or less 1 without an intercept."""
         used = self._coefficient_count
         return self._lazy("df", lambda: plain(np.fmax(self.n_effective - used, 0)))
 
-    @property
+    @number
     def p_value(self) -> Any:
         """Two-sided, for the hypothesis that the slope is 0."""
 
@@ -130,6 +131,17 @@ class LineFields(LineBase, Uncertain):
     @property
     def _coefficient_count(self) -> int:
         return 1 + self.has_intercept
+
+    def _coefficient_places(self) -> dict[str, int]:
+        return ({"intercept": 0} if self.has_intercept else {}) | {
+            "slope": 1,
+            self._context.x.label: 1,
+        }
+
+    def _estimate(self, place: int) -> tuple[Any, Any, Any]:
+        if place:
+            return self.slope, self.slope_stderr, self.t_statistic
+        return self.intercept, self.intercept_stderr, self.intercept_t_statistic
 
     def _lazy(self, name: str, make: Callable[[], Any]) -> Any:
         return self._array().cached(name, make) if self.shape else make()

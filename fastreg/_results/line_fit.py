@@ -1,53 +1,54 @@
 """The result of fitting a line."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._base.errors import Status
 from .._core import Field
-from .._engine.error_array import root_of, variance_ratios
 from .._engine.faults import check_status
 from .._input.column import Column
 from .._input.placement import Placed
-from .._input.variables import UNKNOWN_SPAN, Span, known_span, plain
+from .._input.variables import UNKNOWN_SPAN, Floats, Span, plain
 from .._present import line_text
 from .._present.report import Numbers, Report, a_few, method_notes, overview
-from .diagnostics import Diagnosable, Rows
+from .diagnostics import Rows
 from .distributions import t_multiplier, z_multiplier
-from .inference import (
-    Anova,
-    Calibration,
-    Interval,
-    LineIntervals,
-    WaldTest,
-    around,
-    hypothesised,
-    new_point_std,
-    weights_or_sigma,
-)
-from .line_fields import LineFields
-from .plotting import Band, plot_subject
+from .inference import Anova, Coefficient, Interval, LineIntervals, WaldTest, around, hypothesised
+from .kinds import N
+from .line_bands import LineBands
+from .plotting import Plotted
+from .weighting import Weighting
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from .._present.plot_labels import Equation
 
 NUMBER_FIELDS = (
     *("n", "slope", "intercept", "r", "r_squared", "adj_r_squared", "slope_stderr"),
     *("intercept_stderr", "residual_std", "t_statistic", "p_value", "x_mean", "y_mean"),
     *("sxx", "sxy", "syy", "sse"),
 )
+_IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
 
 
-class LineFit(LineFields, Diagnosable):
+class LineFit(LineBands[N], Plotted[N]):
     """A least-squares line, or an array of them. It is immutable and picklable."""
 
     __module__ = "fastreg"
     __slots__ = ()
 
+    @overload
+    def __getitem__(self, index: str) -> Coefficient[N]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "LineFit[Floats]": ...
+    @overload
+    def __getitem__(self, index: object) -> "LineFit[Any]": ...
+    def __getitem__(self, index: Any) -> Any:
+        """A `coefficient` by name; or some of many fits, as NumPy indexes an array."""
+        return self._item(index)
+
     @np.errstate(all="ignore")
-    def conf_int(self, level: float = 0.95) -> LineIntervals:
+    def conf_int(self, level: float = 0.95) -> LineIntervals[N]:
         """Intervals for the slope and intercept (Student's t) and for r (Fisher's z)."""
         freedom, r = self.df_residual, self.r
         t = t_multiplier(level, self.df_inference)
@@ -62,13 +63,13 @@ class LineFit(LineFields, Diagnosable):
         )
 
     @np.errstate(all="ignore")
-    def anova(self) -> Anova:
+    def anova(self) -> Anova[N]:
         """Explained, residual and total sums of squares, with the F test of the slope."""
         freedom, f = self.df_residual, plain(np.square(self.t_statistic))
         explained = self._get(Field.SSR)
         return Anova(explained, self.sse, self.syy, 1, freedom, freedom + 1, f, self.p_value)
 
-    def test(self, *, slope: Any = None, intercept: Any = None) -> WaldTest:
+    def test(self, *, slope: Any = None, intercept: Any = None) -> WaldTest[N]:
         """Whether the slope, the intercept or both have these values, given the chosen errors."""
         given = {"intercept": intercept, "slope": slope}
         given = {
@@ -87,104 +88,16 @@ class LineFit(LineFields, Diagnosable):
         differences = [getattr(self, name) - value for name, value in given.items()]
         return self._tested(differences, getattr(self, f"{next(iter(given))}_stderr"), loadings)
 
-    @np.errstate(all="ignore")
-    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
-        line, new = self._facing(x=x, y=y, weights=weights)
-        return line._rows_at(new.columns["x"], new.columns["y"], new, absorb)._replace(fit=self)
-
-    def _rows_at(self, x: Column, y: Column, new: Placed, absorb: Any) -> Rows:
-        if absorb is not None:
-            raise ValueError("this fit absorbed no keys")
-        tilt = self._run(x) / self._context.x_ticks / self._get(Field.X_NORM)
-        leverages = self.has_intercept / self._total_weight + tilt**2
-        residuals = self._residuals(x, y)
-        return Rows(self, self._context, new, lambda: self._predict(x), residuals, leverages)
-
-    def confidence_band(self, x: ArrayLike, level: float = 0.95) -> Interval:
-        """Where the true line lies at each x."""
-        line, new = self._facing(x=x)
-        return Interval._make(map(new.label, line._band(new.columns["x"], level, 0.0)))
-
-    def prediction_band(
-        self,
-        x: ArrayLike,
-        level: float = 0.95,
-        *,
-        weights: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-    ) -> Interval:
-        """Where a new observation at x will fall. A weighted fit needs `weights` or `sigma`."""
-        line, new = self._facing(x=x, weights=weights_or_sigma(weights, sigma))
-        band = line._band(new.columns["x"], level, line._scatter(new, sigma is not None))
-        return Interval._make(map(new.label, band))
-
-    def _scatter(self, new: Placed, is_sigma: bool) -> Any:
-        return new_point_std(
-            self._assumed_scatter, new.columns.get("weights"), self._context, is_sigma
-        )
+    def _rows(self, new: Placed, weighting: Weighting) -> Rows:
+        x, y = new.columns["x"], new.columns["y"]
+        return self._rows_at(x, y, weighting.column(new, [x]), new)
 
     @np.errstate(all="ignore")
-    def _band(self, x: Column, level: float, scatter: Any) -> Interval:
-        run, y_ticks = self._run(x), self._context.y_ticks
-        parts = self._classical()[0] * y_ticks, self._rise(run, self._scaled_slope_error())
-        error = np.hypot(*parts)
-        if self._ratios is not None:
-            loadings = np.nan_to_num(np.stack([part / error for part in parts], -1))[..., None, :]
-            error = error * root_of(variance_ratios(loadings, self._ratios)[..., 0], "the line")
-        error = np.hypot(error, scatter * y_ticks)
-        rise, reach = self._rise(run), t_multiplier(level, self.df_inference) * error
-        return Interval(self._height(rise - reach), self._height(rise + reach))
-
-    @np.errstate(all="ignore")
-    def calibrate(
-        self,
-        y: ArrayLike,
-        level: float = 0.95,
-        *,
-        weights: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-    ) -> Calibration:
-        """The x at which a new y was observed, with Fieller's interval.
-
-        The interval holds every x whose prediction band contains y. For the mean of m
-        replicates, pass `weights=m`; a weighted fit always needs `weights` or `sigma`.
-        """
-        line, new = self._facing(y=y, weights=weights_or_sigma(weights, sigma))
-        found = line._calibration(
-            line._lift(new.columns["y"]), level, line._scatter(new, sigma is not None)
-        )
-        return Calibration._make(map(new.label, found))
-
-    def _calibration(self, lift: Any, level: float, scatter: Any) -> Calibration:
-        t, (waist, error) = t_multiplier(level, self.df_inference), self._waist()
-        # From the waist, the ends u solve (run − u)² = reach² + g·u².
-        reach = self._run_for(t * np.hypot(error, scatter) * self._context.y_ticks)
-        run = self._run_for(lift) - waist
-        flat = self._get(Field.SCALED_SLOPE) == 0
-        g = np.where(flat, np.inf + t, np.square(t / self.t_statistic))
-        half = np.hypot(np.sqrt(g) * run, np.sqrt(1 - g) * reach)
-        unbounded = (g >= 1) & ~np.isnan(lift)
-        low = np.where(unbounded, -np.inf, (run - half) / (1 - g))
-        high = np.where(unbounded, np.inf, (run + half) / (1 - g))
-        ends = (self._position(u + waist) for u in (np.where(flat, np.nan, run), low, high))
-        return Calibration._make([*ends, plain(np.isfinite(low) & np.isfinite(high))])
-
-    def _waist(self) -> tuple[Any, Any]:
-        """The run at which the line's height is best known, and its error there."""
-        (error, of_slope), ratios = self._classical(), self._ratios
-        if ratios is None:
-            return 0.0, error
-        lean = np.nan_to_num(ratios[..., 0, 1] / ratios[..., 1, 1], posinf=0, neginf=0)
-        loadings = np.stack([np.ones_like(lean), -lean], -1)[..., None, :]
-        least = variance_ratios(loadings, ratios)[..., 0] * (1 + lean**2)
-        run = np.where(lean == 0, 0, -lean * error / of_slope * self._context.x_ticks)
-        return run, error * root_of(least, "the line")
-
-    def extrapolates(self, x: ArrayLike) -> Any:
-        """True where x lies outside the range of the rows that were fitted."""
-        span = known_span(self._x_range())
-        new = self._facing(x=x)[1]
-        return new.label(self._context.x.outside(new.columns["x"], span))
+    def _rows_at(self, x: Column, y: Column, weights: Column | None, new: Placed) -> Rows:
+        line = self._beside(new)
+        tilt = line._run(x) / line._context.x_ticks / line._get(Field.X_NORM)
+        numbers = line._left_over(x, y), line.has_intercept / line._total_weight + tilt**2
+        return Rows(self, self._context, new, lambda: line._predict(x), *numbers, weights)
 
     def _x_range(self) -> Span:
         if self.shape:
@@ -192,12 +105,12 @@ class LineFit(LineFields, Diagnosable):
         state = self._solution.state()
         return [state["x_low"], state["x_high"]]
 
-    def x_on_y(self) -> "LineFit":
+    def x_on_y(self) -> "LineFit[N]":
         """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R².
 
         Its errors are classical.
         """
-        other = LineFit(self._solution.swapped(), self._context.swapped())
+        other: LineFit = LineFit(self._solution.swapped(), self._context.swapped())
         if not self.shape and not self._fit_status:
             check_status(other.status, other.n, other.has_intercept, "y")
         return other
@@ -215,7 +128,7 @@ class LineFit(LineFields, Diagnosable):
             context.unit_notes() + method_notes(context.weighted, self.has_intercept, self._decays),
             self._errors_note(),
             self.status,
-            self.keys,
+            self._layout(),
             lambda index: self[index]._fields(*names).items(),
         )
 
@@ -233,31 +146,51 @@ class LineFit(LineFields, Diagnosable):
     def _equation(self) -> str:
         return line_text.line_equation(self._numbers())
 
-    @np.errstate(all="ignore")
     def _summary_blocks(self, level: float) -> list[Any]:
-        intervals = self.conf_int(level)
-        slope = self.slope, self.slope_stderr, self.t_statistic, self.p_value
-        intercept = (
-            self.intercept,
-            self.intercept_stderr,
-            self.intercept_t_statistic,
-            self.intercept_p_value,
-        )
-        rows = [
-            ["intercept", *intercept, *intervals.intercept],
-            [self._context.x.label, *slope, *intervals.slope],
-        ]
         return line_text.summary_blocks(
-            self._numbers(), rows[not self.has_intercept :], level, self._errors_note()
+            self._numbers(), self._coefficient_rows(level), level, self._errors_note()
         )
 
-    def workings(self) -> Report:
-        """The textbook calculation, step by step, with this fit's numbers."""
+    def _coefficient_rows(self, level: float) -> list[Any]:
+        names = list(enumerate(["intercept", self._context.x.label]))[not self.has_intercept :]
+        return [(name, *self._coefficient_at(place, level)) for place, name in names]
+
+    def workings(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        data: Any = None,
+    ) -> Report:
+        """The textbook calculation, step by step with this fit's numbers, to the standard errors.
+
+        Given the rows that were fitted, it starts with their table of x, y, x², xy and y².
+        """
+        from .._present.workings import workings
+
         self._require_one("workings")
         is_faded = self.n_effective == 1 or not self._get(Field.WEIGHT)  # as after a long gap
-        return (
-            self.summary() if self._fit_status or is_faded else line_text.workings(self._numbers())
-        )
+        if self._fit_status or is_faded:
+            return self.summary()
+        has_rows = any(value is not None for value in (x, y, data))
+        rows = self._used_rows(data, weights, sigma, x=x, y=y) if has_rows else None
+        numbers = self._numbers()
+        numbers.df_residual, numbers.cov = self.df_residual, self.cov
+        return workings(numbers, rows, self._errors_note())
+
+    def _used_rows(self, data: Any, weights: Any, sigma: Any, **given: Any) -> Any:
+        """x, y and the weights as numbers."""
+        rows, context = self._weighed(data, weights, sigma, **given)[0], self._context
+        x = np.add(*context.x.exact(rows.new.columns["x"])) / context.x_ticks
+        y = np.add(*context.y.exact(rows.new.columns["y"])) / context.y_ticks
+        is_used = np.isfinite(rows.residuals)
+        sse = np.square(rows.residuals[is_used]).sum()
+        rounding = 1e-20 * self._total_weight * self.y_mean**2
+        if is_used.sum() != self.n or abs(sse - self.sse) > 1e-6 * self.syy + rounding:
+            raise ValueError(f"these are not the {self.n:,} rows that were fitted")
+        return [np.broadcast_to(own, is_used.shape)[is_used] for own in (x, y, rows.factors)]
 
     def to_dict(self) -> dict[str, Any]:
         """The number fields, with `status`, `has_intercept`, `per` and any `keys`."""
@@ -280,41 +213,19 @@ class LineFit(LineFields, Diagnosable):
         return fits_to_frame(self._fields(*NUMBER_FIELDS), self.status, self._layout(), library)
 
     def to_xarray(self) -> Any:
-        """A Dataset of the fields, with the dimensions and coordinates that the input had."""
-        from .._present.export import fits_to_xarray
+        """A Dataset of the fields, with the input's dimensions, coordinates and `units`.
 
-        return fits_to_xarray(self._fields(*NUMBER_FIELDS), self.status, self._layout(), self.per)
-
-    def plot(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        *,
-        ax: "Axes | None" = None,
-        band: Band = "confidence",
-        level: float = 0.95,
-        weights: float | None = None,
-        x_on_y: bool = False,
-        xlim: ArrayLike | None = None,
-    ) -> "Axes":
-        """Draw the points, the line, its band and its equation.
-
-        The line spans `xlim` and is dashed where it extrapolates. `weights` is the new point's
-        weight in a prediction band. `x_on_y=True` adds the other regression line.
+        That of a Dask-backed cube is backed by Dask too.
         """
-        self._require_one("plot")
-        from .._present import plot
+        from .._present.export import fits_to_xarray, units_of
 
-        subject = plot_subject(self, self._context)
-        other = plot_subject(self.x_on_y(), self._context.swapped()) if x_on_y else None
-        return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim, other)
+        units = units_of(self._context, _IN_UNITS_OF_Y, ["slope", "slope_stderr"])
+        return fits_to_xarray(self._exported(*NUMBER_FIELDS), self._layout(), self.per, units)
 
-    def plot_residuals(self, x: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the residuals against x."""
-        self._require_one("plot_residuals")
-        from .._present import plot
+    def _plot_equation(self) -> "Equation":
+        from .._present.plot_labels import Equation
 
-        return plot.plot_residuals(self.residuals, self._context, x, y, ax)
+        return Equation("polynomial", [self.intercept, self.slope], self.has_intercept)
 
     def __repr__(self) -> str:
         if self.shape:

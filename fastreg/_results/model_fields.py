@@ -4,20 +4,22 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._engine.absorbing import KeyTable
 from .._engine.error_array import ErrorArray
 from .._engine.model_array import ModelArray
 from .._input.layout import frozen
 from .._input.terms import Terms
-from .._input.variables import Floats, plain
+from .._input.variables import Context, Floats, plain
 from .distributions import f_tail, two_sided_p
+from .kinds import N, count, number
 from .model_points import within_keys
 from .saving import FORMAT, opened
 from .uncertainty import Uncertain, as_field, wald
 
 
-class ModelFields(Uncertain):
+class ModelFields(Uncertain[N]):
     """For many fits each field has their `shape`, and then any dimensions of its own."""
 
     __slots__ = ("_absorbed", "_errors", "_models", "_terms")
@@ -37,6 +39,25 @@ class ModelFields(Uncertain):
     def _picked(self, pick: Callable[[Any], Any]) -> Self:
         return type(self)(pick(self._models), self._terms, self._errors and pick(self._errors))
 
+    def _like(self, terms: Terms, absorbed: KeyTable | None) -> Self:
+        return type(self)(self._models, terms, self._errors, absorbed)
+
+    @property
+    def _context(self) -> Context:  # type: ignore[override]
+        return self._terms.context()
+
+    def _with_y_named(self, name: str) -> Self:
+        self._terms = self._terms._replace(y=self._terms.y._replace(label=name, named=True))
+        return self
+
+    def _coefficient_places(self) -> dict[str, int]:
+        own = {name: place for place, name in enumerate(self.names, 1)}
+        return ({"intercept": 0} if self.has_intercept else {}) | own
+
+    def _estimate(self, place: int) -> tuple[Any, Any, Any]:
+        errors, t = self._all_errors(), self._all_t()
+        return self._models.estimates[..., place], errors[..., place], t[..., place]
+
     @property
     def names(self) -> list[str]:
         """Of the predictors, in the order of `coef`."""
@@ -49,6 +70,7 @@ class ModelFields(Uncertain):
 
     @property
     def coef_stderr(self) -> Floats:
+        """The standard errors of `coef`."""
         errors: Floats = self._all_errors()[..., 1:]
         return errors
 
@@ -68,22 +90,24 @@ class ModelFields(Uncertain):
         )
         return values
 
-    @property
+    @number
     def intercept(self) -> Any:
+        """y where every predictor is 0; with `absorb`, the weighted mean of `intercepts`."""
         return plain(self._models.estimates[..., 0])
 
-    @property
+    @number
     def intercept_stderr(self) -> Any:
+        """The intercept's standard error."""
         return plain(self._all_errors()[..., 0])
 
     @property
-    def absorbed_keys(self) -> Any:
-        """Those that have an intercept, ascending; None without `absorb`."""
+    def absorbed_keys(self) -> NDArray[Any] | None:
+        """Those that have an intercept, in the order of any `keys`; None without `absorb`."""
         keys = self._absorbed
         return frozen(np.asarray(keys.layout.keys)[keys.is_kept]) if keys else None
 
     @property
-    def intercepts(self) -> Any:
+    def intercepts(self) -> Floats | None:
         """For each of `absorbed_keys`. Their weighted mean is `intercept`."""
         if not self._absorbed:
             return None
@@ -93,7 +117,7 @@ class ModelFields(Uncertain):
         heights = within_keys(models, self._absorbed, keys, origins, False).sum(axis=0)
         return frozen(heights / self._terms.y_ticks)
 
-    @property
+    @number
     def intercept_t_statistic(self) -> Any:
         """NaN for a model through the origin."""
         return plain(self._all_t()[..., 0])
@@ -137,20 +161,21 @@ class ModelFields(Uncertain):
         covariance = loadings @ ratios @ loadings.swapaxes(-1, -2)
         return frozen((covariance + covariance.swapaxes(-1, -2)) / 2)
 
-    @property
+    @count
     def n(self) -> Any:
         """The rows used: not those that were missing, masked or of weight 0."""
         return as_field(self._array_of("n").astype(np.int64))
 
-    @property
+    @number
     def n_effective(self) -> Any:
         """The rows that errors count; see `LineFit.n_effective`."""
         if not self._decays:
             return self.n
         return as_field(np.where(self._array_of("status"), np.nan, self._array_of("effective")))
 
-    @property
+    @number
     def df_residual(self) -> Any:
+        """Residual degrees of freedom: `n_effective` less the coefficients."""
         return as_field(np.fmax(self.n_effective - self._coefficient_count, 0))
 
     @property
@@ -167,6 +192,7 @@ class ModelFields(Uncertain):
 
     @property
     def has_intercept(self) -> bool:
+        """False for a model through the origin."""
         return self._models.form.has_intercept
 
     @property
@@ -174,7 +200,7 @@ class ModelFields(Uncertain):
         """The unit that times are counted in; None if no variable is a time."""
         return self._terms.per if any(v.clock for v in self._terms.variables) else None
 
-    @property
+    @number
     @np.errstate(all="ignore")
     def r_squared(self) -> Any:
         """The share of `syy` that the model explains; uncentred without an intercept.
@@ -184,14 +210,15 @@ class ModelFields(Uncertain):
         explained = self._array_of("explained")
         return as_field(explained / (explained + self._array_of("sse")))
 
-    @property
+    @number
     @np.errstate(all="ignore")
     def adj_r_squared(self) -> Any:
+        """R², adjusted for degrees of freedom."""
         variance = np.square(self._array_of("scatter"))
         freedom = self.n_effective - self.has_intercept - self._models.absorbed
         return as_field(1 - variance * freedom / self._array_of("syy"))
 
-    @property
+    @number
     @np.errstate(all="ignore")
     def f_statistic(self) -> Any:
         """For the hypothesis that all of `coef` are 0: with robust errors, Wald's.
@@ -207,25 +234,29 @@ class ModelFields(Uncertain):
             self._models.cached("f", lambda: wald(self._array_of("slopes"), loadings, ratios))
         )
 
-    @property
+    @number
     def p_value(self) -> Any:
         """Of `f_statistic`."""
         return as_field(f_tail(self.f_statistic, self._models.form.predictors, self.df_inference))
 
-    @property
+    @number
     def residual_std(self) -> Any:
+        """The scatter at weight 1: without decay, sqrt(sse / df_residual)."""
         return self._in_y_units("scatter", 1, 0.5)
 
-    @property
+    @number
     def sse(self) -> Any:
+        """The weighted sum of squared residuals."""
         return self._in_y_units("sse", 2, 1)
 
-    @property
+    @number
     def syy(self) -> Any:
+        """Σw(y − ȳ)²; without an intercept, Σwy²."""
         return self._in_y_units("syy", 2, 1)
 
-    @property
+    @number
     def y_mean(self) -> Any:
+        """The weighted mean of y; for times, counted in `per`."""
         return self._in_y_units("y_mean", 1, 0)
 
     def _array_of(self, name: str) -> Floats:

@@ -1,14 +1,13 @@
 """The result of a multiple or polynomial regression."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._engine.absorbing import KeyTable
 from .._input.names import listed
-from .._input.variables import UNKNOWN_SPAN, Span, Variable, known_span, plain
+from .._input.variables import Floats
 from .._present.report import (
     Numbers,
     Report,
@@ -21,24 +20,16 @@ from .._present.report import (
     overview,
     quality,
 )
-from .diagnostics import Diagnosable, Rows
+from .at_rows import ModelAnswers
 from .distributions import t_multiplier, two_sided_p
-from .inference import (
-    Anova,
-    Interval,
-    ModelIntervals,
-    WaldTest,
-    around,
-    hypothesised,
-    new_point_std,
-    weights_or_sigma,
-)
-from .model_fields import ModelFields
-from .model_points import ModelPoints
-from .plotting import Band, plot_subject
+from .inference import Anova, Coefficient, ModelIntervals, WaldTest, around, hypothesised
+from .kinds import N
+from .plotting import Plotted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from .._present.plot_labels import Equation
 
 _MOST_TERMS_SHOWN = 6
 _OF_EACH_TERM = "coef", "coef_stderr", "t_statistics", "p_values"
@@ -48,7 +39,7 @@ _OF_EACH_FIT = (
 )
 
 
-class ModelFit(ModelFields, Diagnosable):
+class ModelFit(ModelAnswers[N], Plotted[N]):
     """What `fit_multiple` and `fit_polynomial` return: a model, or an array of them.
 
     It is immutable and picklable. New values `X` are rows of predictors, one such row, or named
@@ -59,47 +50,17 @@ class ModelFit(ModelFields, Diagnosable):
     __module__ = "fastreg"
     __slots__ = ()
 
-    def predict(self, X: Any, *, absorb: Any = None) -> Any:
-        """The model's height at X."""
-        points = self._points(X, absorb)
-        return points.new.label(points.heights())
+    @overload
+    def __getitem__(self, index: str) -> Coefficient[N]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "ModelFit[Floats]": ...
+    @overload
+    def __getitem__(self, index: object) -> "ModelFit[Any]": ...
+    def __getitem__(self, index: Any) -> Any:
+        """A `coefficient` by name; or some of many fits, as NumPy indexes an array."""
+        return self._item(index)
 
-    def residuals(self, X: Any, y: ArrayLike, *, absorb: Any = None) -> Any:
-        """y − predict(X); for times, in `per`."""
-        points = self._points(X, absorb, y=y)
-        return points.new.label(points.residuals())
-
-    def confidence_band(self, X: Any, level: float = 0.95, *, absorb: Any = None) -> Interval:
-        """Where the true height lies at X."""
-        return self._band(self._points(X, absorb), level, 0.0)
-
-    def prediction_band(
-        self,
-        X: Any,
-        level: float = 0.95,
-        *,
-        weights: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-        absorb: Any = None,
-    ) -> Interval:
-        """Where a new observation at X will fall. A weighted fit needs `weights` or `sigma`."""
-        points = self._points(X, absorb, weights=weights_or_sigma(weights, sigma))
-        context = self._terms.context()
-        scatter = points.beside(self._assumed_scatter) * context.y_ticks
-        scatter = new_point_std(
-            scatter, points.new.columns.get("weights"), context, sigma is not None
-        )
-        return self._band(points, level, scatter)
-
-    def _band(self, points: ModelPoints, level: float, scatter: Any) -> Interval:
-        if self._absorbed and self._ratios is not None:
-            raise ValueError(
-                "bands are not supported with both absorb= and robust errors, which give no error "
-                "for one key's intercept"
-            )
-        return points.band(t_multiplier(level, self.df_inference), scatter, self._errors)
-
-    def test(self, values: Mapping[str, Any]) -> WaldTest:
+    def test(self, values: Mapping[str, Any]) -> WaldTest[N]:
         """Whether the named coefficients all have these values, given the chosen errors.
 
         The names are those of `names`, or "intercept". That of a categorical predictor, or a
@@ -111,7 +72,9 @@ class ModelFit(ModelFields, Diagnosable):
         wanted: dict[int, Any] = {}
         for name, value in values.items():
             if str(name) not in known:
-                raise ValueError(f"there is no coefficient {name!r}; there are {listed(known)}")
+                raise ValueError(
+                    f"there is no coefficient {name!r}; there are {listed(known, name)}"
+                )
             wanted |= dict.fromkeys(
                 known[str(name)], hypothesised(value, f"the value of {name!r}", self.shape)
             )
@@ -120,41 +83,8 @@ class ModelFit(ModelFields, Diagnosable):
         error = self._all_errors()[..., places[0]]
         return self._tested(differences, error, lambda: self._loadings()[..., places, :])
 
-    def _rows(self, x: Any, y: Any, weights: Any, is_sigma: bool, absorb: Any) -> Rows:
-        # A row that the fit left out may have a level of its own.
-        terms = self._terms._replace(passes_unseen=True)
-        points = type(self)(self._models, terms, None, self._absorbed)._points(
-            x, absorb, y=y, weights=weights
-        )
-        context, numbers = self._terms.context(), points.residuals_and_leverages()
-        return Rows(self, context, points.new, points.heights, *numbers)
-
-    def extrapolates(self, X: Any) -> Any:
-        """True where some predictor lies outside its own range in the rows that were fitted."""
-        spans = [*map(known_span, self._spans())]
-        points = ModelPoints(self._models, self._terms, X, {})
-        columns = zip(self._terms.xs, points.xs, spans, strict=True)
-        outside = [x.outside(column, span, bool(self._terms.degree)) for x, column, span in columns]
-        return points.new.label(plain(np.any(outside, axis=0)))
-
-    def _points(self, X: Any, absorb: Any, **others: Any) -> ModelPoints:
-        if absorb is not None and not self._absorbed:
-            raise ValueError("this fit absorbed no keys")
-        others |= {"absorb": absorb} if self._absorbed else {}
-        return ModelPoints(self._models, self._terms, X, others, self._absorbed)
-
-    def _spans(self) -> Sequence[Span]:
-        """A multiple regression's are rounded to float64, as format 1 saved them."""
-        if not self._models.form.keeps_ranges:
-            return [UNKNOWN_SPAN] * len(self._terms.xs)
-        spans = self._array_of("ranges").reshape(-1, 2, 2) * [1, bool(self._terms.degree)]
-        return list(spans.tolist())
-
-    def _x_range(self) -> Span:
-        return self._spans()[0]
-
     @np.errstate(all="ignore")
-    def conf_int(self, level: float = 0.95) -> ModelIntervals:
+    def conf_int(self, level: float = 0.95) -> ModelIntervals[N]:
         """Intervals for `coef` (as two arrays) and the intercept."""
         t = np.asarray(t_multiplier(level, self.df_inference))
         return ModelIntervals(
@@ -162,7 +92,7 @@ class ModelFit(ModelFields, Diagnosable):
             around(self.intercept, t * self.intercept_stderr),
         )
 
-    def anova(self) -> Anova:
+    def anova(self) -> Anova[N]:
         """Explained, residual and total sums of squares, with the F test of all of `coef`."""
         explained, p, freedom = (
             self._in_y_units("explained", 2, 1),
@@ -195,6 +125,9 @@ class ModelFit(ModelFields, Diagnosable):
         }
         return {name: values[not self.has_intercept :] for name, values in columns.items()}
 
+    def _coefficient_rows(self, level: float) -> list[Any]:
+        return list(zip(*self._coefficient_columns(level).values(), strict=True))
+
     def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
         """A tidy table with a row for each coefficient; see `LineFit.to_frame`.
 
@@ -213,11 +146,13 @@ class ModelFit(ModelFields, Diagnosable):
         return fits_to_frame(fields, self.status, self._layout(), library)
 
     def to_xarray(self) -> Any:
-        """A Dataset of the fields, with the input's dimensions and one more, `term`."""
-        from .._present.export import fits_to_xarray
+        """As `LineFit.to_xarray`, with the dimension `term` and, along it, any `coef_units`."""
+        from .._present.export import fits_to_xarray, term_units, units_of
 
-        fields = self._fields(*_OF_EACH_TERM, *_OF_EACH_FIT)
-        return fits_to_xarray(fields, self.status, self._layout(), self.per, self.names)
+        fields = self._exported(*_OF_EACH_TERM, *_OF_EACH_FIT)
+        units = units_of(self._context, ["intercept", "intercept_stderr", "y_mean"], [])
+        terms = dict(zip(self.names, term_units(self._terms), strict=True))
+        return fits_to_xarray(fields, self._layout(), self.per, units, terms)
 
     def summary(self, level: float = 0.95) -> Report:
         """The equation and a table of its coefficients: text, or HTML in a notebook."""
@@ -234,10 +169,10 @@ class ModelFit(ModelFields, Diagnosable):
                 notes,
                 self._errors_note(),
                 self.status,
-                self.keys,
+                self._layout(),
                 lambda at: self[at]._brief(),
             )
-        rows = list(zip(*self._coefficient_columns(level).values(), strict=True))
+        rows = self._coefficient_rows(level)
         if self._fit_status:
             return Report.of(f"No fit: {self.status.name}, with {self.n:,} usable rows")
         numbers = Numbers(**self._fields(*_OF_EACH_FIT))
@@ -278,42 +213,27 @@ class ModelFit(ModelFields, Diagnosable):
             | self._cov_entry()
         )
 
-    def plot(
+    def plot_residuals(
         self,
-        x: ArrayLike,
-        y: ArrayLike,
+        X: Any = None,
+        y: Any = None,
         *,
         ax: "Axes | None" = None,
-        band: Band = "confidence",
-        level: float = 0.95,
-        weights: float | None = None,
-        xlim: ArrayLike | None = None,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
+        color: Any = None,
+        label: str | None = None,
     ) -> "Axes":
-        """Draw the points, the polynomial and its band; see `LineFit.plot`."""
-        from .._present import plot
+        """As `LineFit.plot_residuals`; for several predictors, against the fitted values."""
+        given = {"x": X, "y": y, "absorb": absorb}
+        return self._plot_residuals(data, weights, sigma, given, ax, color, label)
 
-        self._require_one("plot")
-        if not self._has_one_x():
-            raise ValueError("plot needs a model of one x; for others, use plot_residuals")
-        subject = plot_subject(self, self._terms.context())
-        return plot.plot_fit(subject, x, y, ax, band, level, weights, xlim)
+    def _plot_equation(self) -> "Equation":
+        from .._present.plot_labels import Equation
 
-    def plot_residuals(
-        self, X: Any, y: ArrayLike, *, ax: "Axes | None" = None, absorb: Any = None
-    ) -> "Axes":
-        """Draw the residuals against x or, for several predictors, against the fitted values."""
-        from .._present import plot
-
-        self._require_one("plot_residuals")
-        terms, points = self._terms, self._points(X, absorb, y=y)
-        across: tuple[Variable, Any] = terms.xs[0], points.xs[0]
-        if not self._has_one_x():
-            across = terms.y._replace(label=f"fitted {terms.y.label}"), points.heights()
-        return plot.draw_residuals(terms.context(across[0]), across[1], points.residuals(), ax)
-
-    def _has_one_x(self) -> bool:
-        terms = self._terms
-        return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._absorbed)
+        return Equation("polynomial", [self.intercept, *self.coef.tolist()], self.has_intercept)
 
     def __repr__(self) -> str:
         if self.shape:

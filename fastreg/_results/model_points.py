@@ -1,6 +1,6 @@
 """New values of a model's predictors, each beside its own fit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from .._engine.absorbing import KeyTable
 from .._engine.error_array import root_of, variance_ratios
 from .._engine.model_array import ModelArray
 from .._input.factors import spread
-from .._input.new_values import for_model, with_absorbed_keys
+from .._input.placement import Placed
 from .._input.terms import Terms
 from .._input.variables import Floats, plain
 from .inference import Interval
@@ -22,19 +22,11 @@ Reduce = Callable[[Floats, Any], Any]  # takes a block's coordinates, which come
 
 class ModelPoints:
     def __init__(
-        self,
-        models: ModelArray,
-        terms: Terms,
-        X: Any,
-        others: Mapping[str, Any],
-        absorbed: KeyTable | None = None,
+        self, models: ModelArray, terms: Terms, new: Placed, absorbed: KeyTable | None = None
     ) -> None:
-        """With `absorbed`, the `others` have "absorb": the points' keys, or None if X has them."""
-        self._models, self._terms, self._absorbed = models, terms, absorbed
-        if absorbed:
-            X, others = with_absorbed_keys(absorbed.layout, X, others)
-            self._models = models.through_the_origin()
-        self.new = for_model(terms, models.shape, models.layout, X, others)
+        """With `absorbed`, the `new` values have "absorb": the places of the points' keys."""
+        self._models = models.through_the_origin() if absorbed else models
+        self._terms, self.new, self._absorbed = terms, new, absorbed
         given = list(self.new.columns.values())[: len(terms.per_predictor(terms.xs))]
         places = self.beside(models.columns["place"])
         keys = self.new.columns["absorb"].values if absorbed else np.zeros((), int)
@@ -111,7 +103,7 @@ class ModelPoints:
         )
         reach = self.beside(t) * np.hypot(np.ldexp(error * own, np.intc(exponent)), scatter)
         ends = (self._terms.y.value(hi, lo + side * reach) for side in (-1, 1))
-        return Interval._make(map(self.new.label, ends))
+        return Interval._make(ends)
 
 
 def _squares(coordinates: Floats) -> Any:

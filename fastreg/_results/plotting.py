@@ -1,28 +1,149 @@
-"""What a plot is told of a fit of one x."""
+"""The plots of every kind of result, and what those are told."""
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._base.errors import Status
-from .._input.variables import Context
-from .._present.report import number
+import numpy as np
+
+from .._base.errors import FitError
+from .._base.options import as_digits, check_choice
+from .._input.broadcasting import broadcast_together
+from .._input.door import as_column
+from .._input.variables import Variable
+from .diagnostics import Diagnosable, influence_of
+from .kinds import N
+from .weighting import weighting_of
 
 if TYPE_CHECKING:
-    from .._present.plot import Subject
+    from matplotlib.axes import Axes
 
 Band = Literal["confidence", "prediction"] | None
 
 
-def plot_subject(fit: Any, context: Context, r_squared_note: str = "") -> "Subject":
-    from .._present.plot import Subject
+class Plotted(Diagnosable[N]):
+    __slots__ = ()
 
-    bands = {"confidence": fit.confidence_band, "prediction": fit.prediction_band}
-    quality = f"R² = {number(fit.r_squared, 4)}{r_squared_note}"
-    return Subject(
-        context,
-        fit._equation(),
-        quality,
-        Status(fit._fit_status),
-        fit._x_range(),
-        fit.predict,
-        bands,
-    )
+    def _has_one_x(self) -> bool:
+        return True
+
+    def _in_domain(self, x: Any) -> Any:
+        """x, with NaN where the fit is not defined."""
+        return x
+
+    def _straightened(self) -> Any:
+        """A curve's lines; any other fits as they are."""
+        return self
+
+    def plot(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        data: Any = None,
+        ax: "Axes | None" = None,
+        band: Band = "confidence",
+        level: float = 0.95,
+        color: Any = None,
+        label: str | None = None,
+        digits: int = 3,
+        weights: Any = None,
+        sigma: Any = None,
+        x_on_y: bool = False,
+        xlim: Any = None,
+        by: Any = None,
+        on: Any = None,
+        terms: str | list[str] | None = None,
+    ) -> "Axes":
+        """Draw the points, the fit, its band and its equation; for windows, the coefficients.
+
+        Up to ten groups, or series, are drawn together. It needs Matplotlib.
+
+        Parameters
+        ----------
+        x, y, data
+            The rows, as `residuals` takes them. Windows need none.
+        band : {"confidence", "prediction", None}
+            The band to shade, at this `level`.
+        color : colour or list of them, optional
+            By default, the next in the cycle of `ax`.
+        label : str, optional
+            Text to put before the equation in the legend.
+        digits : int
+            Significant ones, in the equation.
+        weights, sigma : float or function of x, optional
+            Of a new point, for the prediction band of a weighted fit.
+        x_on_y : bool
+            Add the other regression line.
+        xlim : (left, right), optional
+            The span to draw over. The fit is dashed where it extrapolates.
+        by, on : array-like, optional
+            Each row's key, and for windows its time, where `data` does not give them.
+        terms : str or list of them, optional
+            The coefficients to draw for windows; by default, all but the intercept.
+        """
+        from .._present import plot
+        from . import plot_subjects
+
+        if band is not None:
+            check_choice("band", band, ("confidence", "prediction"))
+        style = plot.Style(band, level, color, label, as_digits(digits), xlim)
+        layout = self._layout()
+        if self.shape and layout.has_a_fit_for_each_row and layout.keys is None:
+            if band == "prediction":
+                raise ValueError(
+                    "a plot of windows shows coefficients, which have no prediction band"
+                )
+            return plot.plot_drift(plot_subjects.drifts(self, x, data, by, on, terms), ax, style)
+        if on is not None or terms is not None:
+            raise ValueError("on and terms are for a plot of windows")
+        if not self._has_one_x():
+            raise ValueError("plot needs a model of one x; for others, use plot_residuals")
+        if np.ndim(weights) or np.ndim(sigma) or isinstance(weights or sigma, str):
+            raise ValueError("weights must be one number here, or a function: that of a new point")
+        if not self.shape and (fit := self._straightened())._fit_status:
+            raise FitError(f"there is no fit to plot: its status is {fit.status.name}")
+        new_point = {"weights": weights, "sigma": sigma}
+        subjects = plot_subjects.of_fits(self, x, y, data, by, new_point, x_on_y)
+        return plot.plot_fits(subjects, ax, style)
+
+    def plot_residuals(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        ax: "Axes | None" = None,
+        weights: Any = None,
+        sigma: Any = None,
+        data: Any = None,
+        color: Any = None,
+        label: str | None = None,
+    ) -> "Axes":
+        """Draw the residuals against x.
+
+        Those of a weighted fit are standardised, as in `influence`, wherever the rows' weights are
+        known: from `data`, from the fit's own function, or as `weights` or `sigma`.
+        """
+        return self._plot_residuals(data, weights, sigma, {"x": x, "y": y}, ax, color, label)
+
+    def _plot_residuals(
+        self, data: Any, weights: Any, sigma: Any, given: Any, ax: Any, *style: Any
+    ) -> "Axes":
+        from .._present import plot
+
+        if data is None or self._layout().keys is None or len(self.shape) > 1:
+            self._require_one("plot_residuals")
+        context = self._context
+        weighting, values = weighting_of(context, weights, sigma, data)
+        if weighting.function or values is not None:
+            rows, (fit, new, _) = self._weighed(data, weights, sigma, **given)
+            residuals, name = influence_of(rows)[1], "standardised residual"
+        else:
+            fit, new, _ = self._asked(data, **given)
+            residuals, name = fit._residuals(new), None
+        across: Variable = context.x
+        if self._has_one_x():
+            x = next(iter(new.columns.values()))
+        else:
+            across = context.y._replace(label=f"fitted {context.y.label}")
+            x = as_column(fit._heights(new), "x")
+        x, left = broadcast_together([x, as_column(residuals, "y")])
+        return plot.plot_residuals(context._replace(x=across), x, left.values, name, ax, *style)

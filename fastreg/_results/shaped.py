@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from .._engine.chosen_lines import for_each_row
 from .._engine.fit_array import FitArray
-from .._input.key_lookup import find_keys
-from .._input.layout import ONE_FIT, Layout
+from .._input.key_lookup import find_columns, find_keys
+from .._input.layout import ONE_FIT, Layout, frozen
+from .._input.objects import narrowest
+from .answers import Answering
+from .kinds import N
 
 
-class Shaped:
+class Shaped(Answering[N]):
     __slots__ = ()
 
     def _solved(self) -> Any:
@@ -29,8 +32,18 @@ class Shaped:
 
     @property
     def keys(self) -> NDArray[Any] | None:
-        """The groups, ascending, as records if there are several key columns; else None."""
-        return self._layout().keys
+        """The groups, as records if there are several key columns; or a frame's columns; or None.
+
+        Groups ascend, and ordered categories do so in their own order.
+        """
+        layout = self._layout()
+        if layout.keys is None and len(layout.dims) == 1 and layout.column_names is not None:
+            return frozen(narrowest(list(layout.column_names)))
+        return layout.keys
+
+    def compute(self, *, progress: bool = False) -> Self:
+        """These fits in memory. Only those of a Dask-backed cube are not there already."""
+        return self
 
     @property
     def _decays(self) -> bool:
@@ -44,8 +57,16 @@ class Shaped:
         also = {"n": ["n", *self._beside_n()]}
         return {each: getattr(self, each) for name in names for each in also.get(name, [name])}
 
+    def _exported(self, *names: str) -> dict[str, Any]:
+        """These fields and the status, which stay in Dask if the fits are lazy."""
+        return self._fields(*names, "status")
+
     def _layout(self) -> Layout:
         return solved.layout if isinstance(solved := self._solved(), FitArray) else ONE_FIT
+
+    def _placing(self) -> Layout:
+        solved = self._solved()
+        return solved.placing if isinstance(solved, FitArray) else ONE_FIT
 
     def _array(self) -> Any:
         if not self.shape:
@@ -62,22 +83,55 @@ class Shaped:
     def __len__(self) -> int:
         return int(self._array().shape[0])
 
-    def __iter__(self) -> Iterator[Self]:
-        return map(self.__getitem__, range(len(self)))
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._entries, range(len(self)))
 
-    def __getitem__(self, index: Any) -> Self:
-        """Fits by position, as NumPy indexes an array. For groups by key, see `for_key`."""
-        if isinstance(index, str):
-            raise TypeError(f"fits are indexed by position; for a group, use for_key({index!r})")
+    def _entries(self, index: Any) -> Any:
+        """The fit of one of a frame's columns takes its name for y."""
         self._array()
-        return self._picked(lambda fits: fits.select(index))
+        picked, layout = self._picked(lambda fits: fits.select(index)), self._placing()
+        if layout.column_names is None:
+            return picked
+        dims, name, _ = (layout.after(index, len(self.shape)).coords or {}).get("column", (1, 0, 0))
+        return picked if dims else picked._with_y_named(str(name))
 
-    def for_key(self, key: Any) -> Self:
+    def _with_y_named(self, name: str) -> Self:
+        """In place, so only for a result that is still being made."""
+        y = self._context.y._replace(label=name, named=True)
+        self._context = self._context._replace(y=y)  # type: ignore[misc]
+        return self
+
+    def _by_name(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def _item(self, index: Any) -> Any:
+        if not isinstance(index, str):
+            return self._entries(index)
+        try:
+            return self._by_name(index)
+        except KeyError:
+            layout = self._layout()
+            if layout.keys is None and layout.column_names is None:
+                raise
+        raise TypeError(f"fits are indexed by position; for a group, use for_key({index!r})")
+
+    def for_key(self, key: Any) -> Any:
         """The fit of one group or, given keys as `by` takes them, the fit of each row.
 
-        A row whose key is missing gets a fit that is NaN.
+        A row whose key is missing gets a fit that is NaN. Fits along a frame's columns take the
+        name of one, or a list of names.
         """
-        if self.keys is None:
-            raise TypeError("only fits by group, as from by= or fit_groups, have keys")
-        found = find_keys(key, self._layout(), self._solved().workers)
-        return self._picked(lambda fits: for_each_row(fits, found))
+        layout = self._layout()
+        if layout.keys is not None:
+            found = find_keys(key, layout, self._solved().workers)
+            return self._picked(lambda fits: for_each_row(fits, found))
+        if layout.column_names is None:
+            raise TypeError("only fits by group, or along a frame's columns, have keys")
+        return self._entries((..., find_columns(key, layout.column_names)))
+
+    def _for_rows_of(self, table: Any) -> Self:
+        from .tables import keys_in_table
+
+        layout = self._layout()
+        fits: Self = self if layout.keys is None else self.for_key(keys_in_table(table, layout))
+        return fits

@@ -8,10 +8,12 @@ import numpy as np
 from .._base.errors import FitError, Status
 from .._engine.error_array import ROUNDING, ErrorArray
 from .._input.layout import frozen
+from .._input.names import listed
 from .._input.variables import Floats, plain
 from .._present.report import errors_note
-from .distributions import chi_squared_tail, f_tail, two_sided_p
-from .inference import WaldTest
+from .distributions import chi_squared_tail, f_tail, t_multiplier, two_sided_p
+from .inference import Coefficient, WaldTest, around
+from .kinds import N, number, optional_count, optional_number, outcome
 from .shaped import Shaped
 
 _BESIDE_N = {
@@ -25,7 +27,7 @@ def as_field(values: Any) -> Any:
     return frozen(values) if np.ndim(values) else plain(values)
 
 
-class Uncertain(Shaped):
+class Uncertain(Shaped[N]):
     __slots__ = ()
 
     # A subclass has these.
@@ -39,7 +41,7 @@ class Uncertain(Shaped):
     residual_std: Any
     sse: Any
 
-    @property
+    @outcome
     def status(self) -> Any:
         """`Status.OK`, or why fields are NaN. For many fits, an int8 array of such values."""
         status = self._fit_status
@@ -52,12 +54,12 @@ class Uncertain(Shaped):
         """The kind of standard errors: as `cov=` names them, or "cluster" or "sigma"."""
         return "classical" if self._errors is None else self._errors.kind
 
-    @property
+    @optional_count
     def lags(self) -> Any:
         """Of "HAC" errors; else None."""
         return self._count_of("HAC")
 
-    @property
+    @optional_count
     def n_clusters(self) -> Any:
         """That have a row that was used; of two keys, the fewer. None without `cluster`."""
         return self._count_of("cluster")
@@ -66,31 +68,31 @@ class Uncertain(Shaped):
         errors = self._errors
         return as_field(errors.get("counts")) if errors and errors.kind == kind else None
 
-    @property
+    @number
     def df_inference(self) -> Any:
         """The degrees of freedom of t: `df_residual`, one less than the clusters, or infinite."""
         if self.cov == "cluster":
             return as_field(np.maximum(self.n_clusters - 1, 0))
         return np.inf if self.cov == "sigma" else self.df_residual
 
-    @property
+    @optional_number
     def chi_squared(self) -> Any:
         """Σ(residual / sigma)²; None without `sigma`."""
         return self.sse if self.cov == "sigma" else None
 
-    @property
+    @optional_number
     def chi_squared_p_value(self) -> Any:
         """The chance of so large a χ² if the model and `sigma` are right."""
         if self.cov != "sigma":
             return None
         return as_field(chi_squared_tail(self.sse, self.df_residual))
 
-    @property
+    @number
     def intercept_p_value(self) -> Any:
         """Two-sided, for the hypothesis that the intercept is 0."""
         return as_field(two_sided_p(self.intercept_t_statistic, self.df_inference))
 
-    @property
+    @number
     @np.errstate(all="ignore")
     def log_likelihood(self) -> Any:
         """Under normal noise. Weights count as if they had been scaled to a mean of 1."""
@@ -99,17 +101,43 @@ class Uncertain(Shaped):
             return as_field(-(n * (np.log(2 * np.pi * n) - weight) + self.sse) / 2)
         return as_field(-n / 2 * (np.log(2 * np.pi) + np.log(self.sse) - weight + 1))
 
-    @property
+    @number
     def aic(self) -> Any:
         """Akaike's criterion. It counts the coefficients, and not the variance."""
         return as_field(2 * self._coefficient_count - 2 * self.log_likelihood)
 
-    @property
+    @number
     @np.errstate(all="ignore")
     def bic(self) -> Any:
         """Schwarz's criterion."""
         penalty = np.log(self.n_effective) * self._coefficient_count
         return as_field(penalty - 2 * self.log_likelihood)
+
+    def _coefficient_places(self) -> dict[str, int]:
+        """By name, as `_estimate` takes them."""
+        raise NotImplementedError
+
+    def _estimate(self, place: int) -> tuple[Any, Any, Any]:
+        """Of the intercept, at 0, or another coefficient: with its standard error and its t."""
+        raise NotImplementedError
+
+    def coefficient(self, name: str, level: float = 0.95) -> Coefficient[N]:
+        """The estimate, error, t, p and interval of a predictor's coefficient, or of "intercept".
+
+        `fit[name]` is short for this.
+        """
+        if name not in (places := self._coefficient_places()):
+            raise KeyError(f"there is no coefficient {name!r}; there are {listed(places, name)}")
+        return self._coefficient_at(places[name], level)
+
+    @np.errstate(all="ignore")
+    def _coefficient_at(self, place: int, level: float) -> Coefficient[Any]:
+        (estimate, error, t), freedom = self._estimate(place), self.df_inference
+        ends = around(estimate, t_multiplier(level, freedom) * error)
+        return Coefficient(*map(as_field, (estimate, error, t, two_sided_p(t, freedom), *ends)))
+
+    def _by_name(self, name: str) -> Any:
+        return self.coefficient(name)
 
     def _beside_n(self) -> list[str]:
         return super()._beside_n() + _BESIDE_N.get(self.cov, [])
@@ -139,7 +167,7 @@ class Uncertain(Shaped):
         return errors_note(self.cov, label, counts, Status.OK if self.shape else status)
 
     @np.errstate(all="ignore")
-    def _tested(self, differences: Sequence[Any], error: Any, loadings: Any) -> WaldTest:
+    def _tested(self, differences: Sequence[Any], error: Any, loadings: Any) -> WaldTest[Any]:
         """`error` is the first's, and `loadings` a function that gives the classical ones."""
         count, freedom = len(differences), self.df_inference
         if count == 1:

@@ -2,7 +2,11 @@
 
 from typing import Any
 
+from .._engine.absorbing import KeyTable
 from .._engine.fitting import Fitted
+from .._input.key_lookup import in_own_order
+from .._input.layout import ONE_FIT
+from .._input.remembered import NOTHING
 from .._input.variables import Context
 from .curve_fit import CurveFit
 from .line_fit import LineFit
@@ -10,12 +14,28 @@ from .model_fit import ModelFit
 
 
 def as_result(fitted: Fitted) -> Any:
-    solved, terms, errors, absorbed = fitted
+    solved, terms, errors, absorbed = _in_order(fitted)
     if terms.kind != "line":
         return ModelFit(solved, terms, errors, absorbed and absorbed.for_a_result())
-    line = LineFit(solved, terms.context(), errors)
     if not (curve := terms.curve):
-        return line
-    rest = terms.per, terms.weighted, terms.library, terms.weight_unit
+        return LineFit(solved, terms.context(), errors)
+    line: LineFit = LineFit(solved, terms._replace(remembered=NOTHING).context(), errors)
+    rest = terms.per, terms.weighted, terms.library, terms.weight_unit, terms.remembered
     context = Context.of(curve.x, curve.y, *rest)
     return CurveFit(line, curve.model, context, curve.span or line._x_range())
+
+
+def _in_order(fitted: Fitted) -> Fitted:
+    """Keys ascend while parts are merged. Ordered categories take their own order at the end."""
+    solved, terms, errors, absorbed = fitted
+    layout = absorbed.layout if absorbed else getattr(solved, "placing", ONE_FIT)
+    if not layout.key_orders or layout.keys is None:
+        return fitted
+    places = in_own_order(layout)
+    layout = layout.with_keys(layout.keys[places])
+    if absorbed:
+        return fitted._replace(absorbed=KeyTable(layout, absorbed.table[places]))
+    solved, errors = (
+        own and own.select(places).replaced(layout=layout) for own in (solved, errors)
+    )
+    return Fitted(solved, terms, errors)

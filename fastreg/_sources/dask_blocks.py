@@ -1,6 +1,7 @@
 """N-D Dask arrays. Workers bring each series' rows together, or tally some rows of them all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -15,17 +16,22 @@ from .._engine.tally import Tally
 from .._input.broadcasting import check_labels, check_one_x, laid_along
 from .._input.choices import Model, WhichRows
 from .._input.column import Column
-from .._input.containers import is_dask
-from .._input.dask_rows import Opaque, blocks_of, check_order, dask, with_known_chunks
-from .._input.door import as_column, holding, unwrap
+from .._input.containers import is_dask, rank_of
+from .._input.dask_rows import check_order, with_known_chunks
+from .._input.dask_tiles import Cutter, detached, of_objects, sample_of, taken
+from .._input.door import as_column, unwrap
 from .._input.factors import factors_of, rows_used, with_references
 from .._input.keys import key_labels
-from .._input.layout import labelled
+from .._input.layout import Layout, labelled
 from .._input.names import keys_in
 from .._input.observations import Observations
 from .._input.times import with_times
+from .._results.lazy import Plan, lazy_result
+from .._results.wrapping import as_result
 from .dask import compute, on_workers, reduce_collection
 from .parts import Consume, naming, tallied_parts
+
+_SMALLEST_BLOCK = 1 << 23  # bytes; with less, Dask's own work outweighs the fits
 
 
 def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Observations, int]:
@@ -87,31 +93,26 @@ def tally_groups(
 
     tally = tallied_parts(read, model.sure, options)
     shape = *tally.shape[1 : axis + 1], length, *tally.shape[axis + 1 :]
-    layout, keys = labelled(observed, shape, axis, rows.dims, per_row=False), tally.layout.keys
-    return tally._replace(layout=layout.grouped(np.asarray(keys), tally.layout.key_columns))
+    layout, own = labelled(observed, shape, axis, rows.dims, per_row=False), tally.layout
+    grouped = layout.grouped(np.asarray(own.keys), own.key_columns, own.key_orders)
+    return tally._replace(layout=grouped)
 
 
 def _fit_block(
     model: Model,
     rows: WhichRows,
-    keys: Opaque,
+    keys: Mapping[str, Any],
     options: Options,
-    place: Any,
-    observed: Opaque,
-    *blocks: Any,
+    predictors: int,
+    columns: Sequence[Column],
 ) -> Fitted:
-    """Each column in Dask has a list of blocks, which follow each other along the axis."""
+    observed = _read(Observations(columns[:predictors], *columns[predictors:]))
+    return fitted(posed(model, observed, keys, rows, options), model.sure)
 
-    def whole(column: Column, parts: list[Any]) -> Column:
-        is_masked = any(map(np.ma.isMaskedArray, parts))
-        join = np.ma.concatenate if is_masked else np.concatenate
-        return (
-            holding(column, join(parts, rows.axis) if parts[1:] else parts[0]) if parts else column
-        )
 
+def _named(place: Any, fit: Callable[[Any], Fitted], columns: Sequence[Column]) -> Fitted:
     with naming(f"block {place}"):
-        filled = observed.value.holding([*map(whole, observed.value.columns, blocks)])
-        return fitted(posed(model, _read(filled), keys.value, rows, options), model.sure)
+        return fit(columns)
 
 
 def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list[Any]]:
@@ -129,23 +130,24 @@ def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list
     arrays: list[Any] = [column.values for column in columns if is_dask(column.values)]
     lead = max(reversed(arrays), key=lambda a: np.prod(np.nan_to_num(a.shape, nan=2**40)))
     if lead.numblocks[axis] > 1 and not np.isnan(lead.shape).any():
-        lead = lead.rechunk({k: -1 if k == axis else "auto" for k in range(lead.ndim)})
+        # Blocks as large as the source's, which its owner has sized for the workers' memory.
+        size = max(np.prod(lead.chunksize) * lead.dtype.itemsize, _SMALLEST_BLOCK)
+        wanted = {k: -1 if k == axis else "auto" for k in range(lead.ndim)}
+        lead = lead.rechunk(wanted, block_size_limit=size)
     chunks = [
         next((a.chunks[k] for a in (lead, *arrays) if a.shape[k] != 1), (max(own, default=1),))
         for k, own in enumerate(known)
     ]
-
-    def rechunked(array: Any) -> Any:
-        cuts = {k: own for k, own in enumerate(chunks) if array.shape[k] == sum(own)}
-        return array.rechunk(cuts) if cuts else array
-
-    return [c.viewed(rechunked) if is_dask(c.values) else c for c in columns], chunks
+    return columns, chunks
 
 
 def fit_blocks(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
-) -> Fitted:
-    """A fit for each series, or for each of its windows. Any keys and times are in memory."""
+) -> Any:
+    """The result for each series, or for its groups or windows. Keys and times are in memory.
+
+    That of DataArrays is lazy, unless its `progress` is to be shown.
+    """
     observed, axis = _laid(inputs, model, rows.axis)
     window, keys = rows.window, keys_in(inputs)
     by = [keys["by"]] if "by" in keys else []
@@ -157,46 +159,58 @@ def fit_blocks(
         shape = np.broadcast_shapes(*(column.values.shape for column in whole.columns))
         labels = labelled(whole, shape, axis, rows.dims, per_row=True).labels(axis)
         window, observed = with_times(window, whole, axis, labels, by), whole
-    given = observed.columns
-    lazy = [k for k, column in enumerate(given) if is_dask(column.values)]
-    faces_rows = len(lazy) < len(given) or bool(keys or (window and window.on))
-    check_order([given[k].values for k in lazy], faces_rows)
-    columns, chunks = _chunked_alike([column.unlabelled() for column in given], axis)
-    blocks = dict(zip(lazy, blocks_of([columns[k].values for k in lazy]), strict=True))
-    ends = [np.cumsum([0, *own]) for own in chunks]
+    lazy = [column.values for column in observed.columns if is_dask(column.values)]
+    check_order(lazy, len(lazy) < len(observed.columns) or bool(keys or (window and window.on)))
+    columns, chunks = _chunked_alike([column.unlabelled() for column in observed.columns], axis)
+    sizes = [sum(own) for own in chunks]
+    waits = is_lazy_cube(inputs, rows, progress) and all(size > 0 for size in sizes)
+    if waits:
+        columns, (keys, window) = [*map(detached, columns)], deepcopy((keys, window))
+    cutter = Cutter(columns, chunks, axis)
+    settings = model, WhichRows(axis, window), keys, on_workers(options), len(observed.xs)
+    fit = partial(_fit_block, *settings)
 
-    def arguments(k: int, place: tuple[int, ...]) -> tuple[Column, list[Any]]:
-        column = columns[k]
-        at = [
-            None if j == axis else 0 if n == 1 else place[j]
-            for j, n in enumerate(column.values.shape)
-        ]
-        if k in blocks:
-            index = tuple(slice(None) if j is None else j for j in at)
-            return column._replace(values=np.empty(0)), list(blocks[k][index])
-        cuts = zip(at, ends, column.values.shape, strict=True)
-        index = tuple(
-            slice(None) if j is None or n == 1 else slice(*own[j : j + 2]) for j, own, n in cuts
-        )
-        return column.viewed(lambda a: a[index]), []
+    def of_fits(items: Sequence[Any], of_rows: Any) -> list[Any]:
+        """From an item for each of the input's dimensions, one for each of the fits'."""
+        others = [*items[:axis], *items[axis + 1 :]]
+        return [*others[:axis], of_rows, *others[axis:]] if window else [of_rows] * len(by) + others
 
-    grid = [1 if k == axis else len(own) for k, own in enumerate(chunks)]
-    series = np.prod([own[-1] for k, own in enumerate(ends) if k != axis or window], dtype=float)
-    check_result_size(model, len(observed.xs), int(np.nan_to_num(series)))
-    settings = model, WhichRows(axis, window), Opaque(keys), on_workers(options)
-    fit_block, parts = dask.delayed(partial(_fit_block, *settings)), []
-    for place in np.ndindex(*grid):
-        templates, pieces = zip(*(arguments(k, place) for k in range(len(columns))), strict=True)
-        parts.append(fit_block(place, Opaque(observed.holding(templates)), *pieces))
-    arrays, terms, errors, _ = zip(*compute(parts, list, progress), strict=True)
+    def task(place: tuple[int, ...]) -> Any:
+        at = dict(zip(of_fits(range(len(chunks)), axis), place, strict=True))
+        place = tuple(at.get(k, 0) for k in range(len(chunks)))
+        return cutter.task(partial(_named, place, fit), place)
 
-    def whole_of(arrays: Sequence[Any]) -> Any:
-        tiles = np.fromiter(arrays, object).reshape(grid)
-        return joined(tiles if window else tiles.squeeze(axis))
+    tiles = of_objects("fit", task, of_fits(chunks, [1]), cutter.sources)
 
-    fits = whole_of(arrays)
-    if not window:
-        shape = *fits.shape[:axis], fits.layout.rows or 0, *fits.shape[axis:]
-    layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
-    fits = fits.replaced(layout=layout, workers=options.workers)
-    return Fitted(fits, terms[0], errors[0] and whole_of(errors).replaced(layout=layout))
+    def layout_for(part: Layout, shape: Sequence[int]) -> Layout:
+        layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
+        if part.keys is None:
+            return layout
+        return layout.grouped(part.keys, part.key_columns, part.key_orders)
+
+    def gathered(progress: bool) -> Any:
+        count = np.prod(of_fits(sizes, sizes[axis] if window else 1), dtype=float)
+        check_result_size(model, len(observed.xs), int(np.nan_to_num(count)))
+        parts = compute(list(tiles.to_delayed().flat), list, progress)
+        arrays, terms, errors, _ = zip(*parts, strict=True)
+        fits = joined(np.fromiter(arrays, object).reshape(tiles.shape))
+        found = dict(zip(of_fits(range(len(chunks)), axis), fits.shape, strict=True))
+        shape = [found.get(k, fits.layout.rows or 0) for k in range(len(chunks))]
+        layout = layout_for(fits.layout, shape)
+        fits = fits.replaced(layout=layout, workers=options.workers)
+        robust = errors[0] and joined(np.fromiter(errors, object).reshape(tiles.shape))
+        return as_result(Fitted(fits, terms[0], robust and robust.replaced(layout=layout)))
+
+    if not waits:
+        return gathered(progress)
+    sample = as_result(fit([sample_of(column, axis, sizes[axis]) for column in columns]))
+    own = of_fits(chunks, (sizes[axis] if window else len(sample),))
+    results = taken("result", as_result, tiles, tiles.chunks, object)
+    layout = layout_for(sample._layout(), sizes)
+    return lazy_result(Plan(results, own, sizes[axis], layout, sample, gathered))
+
+
+def is_lazy_cube(inputs: Sequence[Any], rows: WhichRows, progress: bool) -> bool:
+    """Of inputs that have been aligned: whether every dimension has a name."""
+    ranks = (rank_of(value) for value in inputs[1:3])
+    return not progress and rows.dims is not None and max(ranks) == len(rows.dims.names)

@@ -12,7 +12,15 @@ from .._engine.fitting import fitted, fitted_from
 from .._engine.lines import solve_line
 from .._engine.problem import posed
 from .._engine.tally import Tally
-from .._input.choices import LINE, Model, WhichRows, check_combination, inputs_of, line_context
+from .._input.choices import (
+    LINE,
+    Model,
+    WhichRows,
+    check_combination,
+    inputs_of,
+    line_context,
+    remembered,
+)
 from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
 from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
@@ -39,6 +47,9 @@ def run(
 ) -> Any:
     """The inputs are x, y, the weights or None, and any keys; see ROLES."""
     check_combination(inputs, model, rows, options.intercept)
+    if data is not None or callable(inputs[2]) or model.sure.sigma or rows.window:
+        model = model._replace(remembered=remembered(inputs, model.sure, rows, data))
+        inputs = (*inputs[:2], None, *inputs[3:]) if callable(inputs[2]) else inputs
     try:
         return _run(inputs, model, rows, options, data, progress)
     except (TypeError, ValueError) as error:
@@ -174,7 +185,7 @@ def _in_windows(
         return _in_memory(inputs, model, rows, options)
     from .dask_blocks import fit_blocks
 
-    return as_result(fit_blocks(inputs, model, rows, options, as_flag("progress", progress)))
+    return fit_blocks(inputs, model, rows, options, as_flag("progress", progress))
 
 
 def _stays_in_blocks(inputs: Sequence[Any], model: Model) -> bool:
@@ -232,13 +243,13 @@ def _of_dask_arrays(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
 ) -> Any:
     """N-D input with an axis."""
-    from .dask_blocks import fit_blocks, tally_groups
+    from .dask_blocks import fit_blocks, is_lazy_cube, tally_groups
 
     if not _stays_in_blocks(inputs[:3], model):
         return _in_memory(together(inputs), model, rows, options)
-    if "by" not in keys_in(inputs):
+    if "by" not in keys_in(inputs) or is_lazy_cube(inputs, rows, progress):
         inputs = *inputs[:3], *together(inputs[3:], True)
-        return as_result(fit_blocks(inputs, model, rows, options, progress))
+        return fit_blocks(inputs, model, rows, options, progress)
     tally = tally_groups(inputs, model, rows, options, progress)
     return as_result(fitted_from(tally, model.sure, options))
 

@@ -92,7 +92,9 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
 def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
     """Parquet holds its periods, and its categories of numbers, as plain numbers."""
     if kind and kind["numpy_type"].startswith("period"):
-        raise TypeError(f"column {kind['name']!r} holds periods; convert them with .to_timestamp()")
+        pandas = require("pandas", "reading periods")
+        ordinals = column.cast("int64").fill_null(pandas.NaT.value).to_numpy(zero_copy_only=False)
+        return pandas.Series(pandas.arrays.PeriodArray(ordinals, kind["numpy_type"]))
     is_lost = (
         kind and kind["pandas_type"] == "categorical" and not hasattr(column.type, "index_type")
     )

@@ -88,8 +88,9 @@ def _unmatched(header: Sequence[str], names: Sequence[str]) -> ValueError:
         p for p in zip(names, _matches(header, names), strict=True) if len(p[1]) != 1
     )
     count = f"{len(places)} columns" if places else "no column"
+    known = listed(header, None if places else name)
     return ValueError(
-        f"there {'are' if places else 'is'} {count} {name!r}; the columns are {listed(header)}"
+        f"there {'are' if places else 'is'} {count} {name!r}; the columns are {known}"
     )
 
 

@@ -1,0 +1,90 @@
+"""How every result answers at new values: in a table, in a cube or as arrays; now or lazily."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+from .._input.containers import is_dask, is_dask_frame, is_xarray
+from .._input.layout import ONE_FIT, Layout
+from .._input.new_values import for_lines
+from .._input.placement import Placed
+from .._input.variables import Context, Variable
+from .kinds import N, OneOrMany
+
+
+class Asked(NamedTuple):
+    fit: Any  # for each row of a table, that of its own key
+    new: Placed
+    table: Any
+
+    def labelled(self, values: Any, name: str = "", variable: Variable | None = None) -> Any:
+        """One answer, or a named tuple of them. They may be values of a `variable`."""
+        if isinstance(values, tuple):
+            parts = zip(values, values._fields, strict=True)  # type: ignore[attr-defined]
+            return type(values)(*(self.labelled(*part, variable) for part in parts))
+        is_value = variable is not None and name != "bounded"
+        if is_xarray(values := self.new.label(values)):
+            values.name = name
+            if is_value and variable and not variable.clock and (unit := variable.shown_unit(None)):
+                values.attrs["units"] = unit
+        if self.table is None:
+            return values
+        from .tables import answer_in
+
+        has_zone = is_value and name != "residual" and bool(variable and variable.has_zone)
+        return answer_in(self.table, values, name, self.fit._placing().column_names, has_zone)
+
+
+class Answering(OneOrMany[N]):
+    __slots__ = ()
+
+    _context: Context  # a subclass has it
+
+    def _placing(self) -> Layout:
+        """As much of the layout as says where new values go."""
+        return ONE_FIT
+
+    def _placed(self, waits: bool, absorb: Any = None, **given: Any) -> Placed:
+        """If it `waits`, DataArrays stay in Dask."""
+        if absorb is not None:
+            raise ValueError("this fit absorbed no keys")
+        return for_lines(self._context, getattr(self, "shape", ()), self._placing(), waits, **given)
+
+    def _for_rows_of(self, table: Any) -> Self:
+        return self
+
+    def _in_table(self, table: Any, given: dict[str, Any]) -> dict[str, Any]:
+        from .tables import values_in_table
+
+        return values_in_table(table, self._context, self._placing(), given)
+
+    def _asked(self, data: Any, waits: bool = False, **given: Any) -> Asked:
+        if data is not None:
+            from .tables import checked_table
+
+            fit = self._for_rows_of(table := checked_table(data))
+            return Asked(fit, fit._placed(waits, **fit._in_table(table, given)), table)
+        for role, value in given.items():
+            if value is None and role in ("x", "y"):
+                raise TypeError(f"pass the values of {role}, or data= with a table that has them")
+        return Asked(self, self._placed(waits, **given), None)
+
+    def _answer(
+        self, question: Callable[[Any, Placed], Any], name: str, data: Any, **given: Any
+    ) -> Any:
+        """The `question` is put to these fits, or to each block of them."""
+        if data is not None and is_dask_frame(data):
+            from .tables import by_partition
+
+            return by_partition(data, partial(self._answer, question, name, **given))
+        asked, context = self._asked(data, True, **given), self._context
+        found = asked.fit._evaluated(question, asked.new)
+        variable = None if name == "extrapolates" else context.y if "x" in given else context.x
+        return asked.labelled(found, name, variable)
+
+    def _evaluated(self, question: Callable[[Any, Placed], Any], new: Placed) -> Any:
+        if new.axes is None or not any(is_dask(column.values) for column in new.columns.values()):
+            return question(self, new)
+        from .lazy_answers import in_blocks
+
+        return in_blocks(question, self, new)
