@@ -280,7 +280,8 @@ def test_drop_ins(holder, case, entry):
 def test_new_values(case, method):
     _, y, hold, (_, plain_y, kept) = case
     for function, extra in [(fit, ()), (fastreg.fit_polynomial, (1,))]:
-        if hasattr(held := function(hold(plain_y), hold(plain_y[::-1]), *extra), method):
+        held = function(hold(plain_y), hold(plain_y[::-1]), *extra)
+        if method != "calibrate" or function is fit:  # a polynomial reaches few of these values
             got = np.array(getattr(held, method)(y), float)
             wanted = np.array(
                 getattr(function(plain_y, plain_y[::-1], *extra), method)(plain_y), float

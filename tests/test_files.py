@@ -341,8 +341,10 @@ def test_parquet_keeps_what_pandas_meant(tmp_path):
     for data in (tmp_path / "f.parquet", pa.table(frame)):
         names = fastreg.fit_multiple(["season"], "y", data=data).names
         assert names == [f"season[{level:g}]" for level in np.unique(X % 4)[1:]]
-        with pytest.raises(TypeError, match="to_timestamp"):
-            fastreg.fit_multiple(["month"], "y", data=data)
+        slope = np.polyfit(months.to_timestamp().day_of_year, Y, 1)[0]
+        assert fastreg.fit_multiple(["month"], "y", data=data).coef == approx([slope])
+        assert fastreg.fit("month", "y", data=data, window="expanding").slope[-1] == approx(slope)
+        assert fastreg.fit("y", "y", data=data, by="month").keys.tolist() == months.tolist()
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "#N/A", " null "])

@@ -170,7 +170,7 @@ X, Y = [1.0, 2, 4], [1.0, 3, 4]
         ({"weights": np.ones(3, "m8[s]")}, TypeError, "weights must be numbers, not durations"),
         ({"intercept": 0.5}, TypeError, "intercept must be True or False, not 0.5"),
         ({"nan_policy": "drop"}, ValueError, "nan_policy must be one of 'raise', .* not 'drop'"),
-        ({"per": "month"}, ValueError, "per must be one of .*'year', not 'month'"),
+        ({"per": "week "}, ValueError, "per must be one of .*'century', not 'week '"),
         ({"workers": 0}, ValueError, "workers must be at least 1"),
         ({"workers": 1.5}, TypeError, "workers must be an integer, not 1.5"),
     ],

@@ -34,7 +34,7 @@ def test_points_line_band_and_equation():
     ((x, y),) = map(drawn, ax.lines)
     assert y == approx(LINE.predict(x)) and (x[0], x[-1]) == (2, 8)
     assert band.get_paths()[0].vertices[:, 1].max() == approx(LINE.prediction_band(8, 0.9).high)
-    assert legend(ax) == ["y = 3.38667 + 1.81333·x\nR² = 0.8563", "90% prediction band"]
+    assert legend(ax) == ["$y = 3.39 + 1.81\\:x$\n$R^2 = 0.856$", "90% prediction band"]
 
 
 def test_dashed_where_it_extrapolates():
@@ -110,12 +110,156 @@ def test_a_curve_is_drawn_only_where_it_is_defined():
     assert 0 not in drawn(fit_curve(x, Y, "reciprocal").plot(x, Y).lines[0])[0]
 
 
-def test_names_stay_text():
-    pd = pytest.importorskip("pandas")
-    x, y = pd.Series(X, name=r"$\bad{$"), pd.Series(Y, name="_cost in $")
-    ax = fit(x, y).plot(x, y)
-    assert (ax.get_xlabel(), ax.get_ylabel()) == (x.name, y.name)
-    assert legend(ax)[0].startswith("_cost in $ = ")
+def glyphs(ax):
+    """Of each legend entry, as Matplotlib will set them; and those that are italic."""
+    from matplotlib.mathtext import MathTextParser
+
+    lines = [line for label in legend(ax) for line in label.splitlines()]
+    parsed = [glyph for line in lines for glyph in MathTextParser("path").parse(line).glyphs]
+    italic = [chr(glyph[2]) for glyph in parsed if "Oblique" in glyph[0].postscript_name]
+    return "".join(chr(glyph[2]) for glyph in parsed), "".join(italic)
+
+
+@pytest.mark.parametrize("name", [r"$\bad{$", "_cost in $", "a_b^2", "$x$", "dir\\", r"\$ 5%"])
+def test_names_stay_text(name):
+    data = {name: X, f"{name}!": Y, "key": [name] * 4}
+    for fitted in (fit, lambda *a, **k: fit_curve(*a, "power", **k)):
+        ax = fitted(name, f"{name}!", data=data).plot(data=data, band=None)
+        assert (ax.get_xlabel(), ax.get_ylabel()) == (name, f"{name}!")
+        shown, italic = glyphs(ax)
+        assert shown.count(name) == 2 and italic == "R"
+    ax = fit(name, f"{name}!", data=data, by="key").plot(data=data, label=name, band=None)
+    assert glyphs(ax)[0].count(name) == 2 and ax.legend().get_texts()
+
+
+def test_a_second_plot_keeps_the_first_and_takes_the_next_colour():
+    ax = plt.subplots()[1]
+    ax.set(prop_cycle=plt.cycler(color=["red", "green", "blue"]), xlabel="mine")
+    ax.plot([2], [8], label="own")
+    LINE.plot(X, Y, ax=ax, label="first")
+    fit(X, 2 * Y).plot(X, 2 * Y, ax=ax, digits=5)
+    LINE.plot(X, Y, ax=ax, color="black")
+    assert [line.get_color() for line in ax.lines] == ["red", "green", "blue", "black"]
+    assert tuple(ax.collections[2].get_facecolor()[0, :3]) == (0, 0, 1)
+    own, first, second, _, band = legend(ax)
+    assert (own, band, ax.get_xlabel()) == ("own", "95% confidence band", "mine")
+    assert first.startswith("first: $y = 3.39") and "6.7733 + 3.6267" in second
+
+
+RNG = np.random.default_rng(0)
+DAYS = np.arange("2020-01-01", "2024-01-01", 10, dtype="M8[D]")
+T = np.arange(len(DAYS)) * 10 / 365.25
+CLOUD = {
+    "a long name for the dose (mg/kg)": RNG.uniform(0, 1, len(T)),
+    "a long name for what it does (mmol/L)": RNG.uniform(1, 2, len(T)),
+    "day": DAYS,
+    "site": np.resize(["north", "south", "east"], len(T)),
+}
+DOSE, EFFECT, *_ = CLOUD
+
+
+@pytest.mark.parametrize(("width", "panels"), [(3.3, 1), (7, 2)])
+@pytest.mark.parametrize(
+    "result",
+    [
+        fit(DOSE, EFFECT, data=CLOUD),
+        fit_curve("day", EFFECT, "exponential", data=CLOUD),
+        fit_polynomial(DOSE, EFFECT, 5, data=CLOUD),
+        fit(DOSE, EFFECT, data=CLOUD, by="site"),
+    ],
+)
+def test_the_legend_is_off_the_points_and_out_of_the_layout(result, width, panels):
+    figure, axes = plt.subplots(1, panels, figsize=(width, 2.6), layout="constrained")
+    for ax in np.ravel(axes):
+        result.plot(data=CLOUD, ax=ax)
+    figure.canvas.draw()
+    for ax in np.ravel(axes):
+        box, frame = ax.get_legend().get_window_extent(), ax.get_window_extent()
+        assert (
+            frame.width > 0.7 * figure.bbox.width / panels
+            and frame.count_contains(box.corners()) == 4
+        )
+        points = np.concatenate([drawn.get_offsets() for drawn in ax.collections[::2]])
+        assert len(points) == len(T) and not box.count_contains(ax.transData.transform(points))
+
+
+def test_over_dates_the_rate_and_the_first_value():
+    def label(function, y, *extra):
+        return legend(function(DAYS, y, *extra, per="year").plot(DAYS, y))[0].split("\n")[:2]
+
+    assert label(fit, 310 - 1.5 * T) == ["$y = 310$ on 2020-01-01", "${-}1.50$ per year"]
+    assert label(fit_curve, 20 * 1.07**T, "exponential")[1] == "${+}7.00$% per year"
+    growth = label(fit_curve, 20 * 9.0**T, "exponential")
+    assert growth == ["$y = 20.0$ on 2020-01-01", r"${\times}9.00$ per year"]
+    bend = label(fit_polynomial, 5 + 2 * T - 3 * T**2, 2)
+    assert bend == [r"$y = 5.00 + 2.00\:t - 3.00\:t{}^{2}$", "$t$ in years since 2020-01-01"]
+    ax = fit(2000 + T, 310 + 1.5 * T).plot(2000 + T, 310 + 1.5 * T)
+    assert legend(ax)[0].startswith(r"$y = 310 + 1.50\:(x - 2000)$")
+
+
+def test_another_calendar():
+    dates = [pytest.importorskip("cftime").Datetime360Day(1850 + k, 7, 1) for k in X]
+    ax = fit(dates, Y, per="year").plot(dates, Y)
+    assert drawn(ax.lines[0])[0][[0, -1]] == approx([1852.5, 1858.5])
+    assert "on 1852-07-01\n${+}1.81$ per year" in legend(ax)[0]
+
+
+def test_a_weighted_fit_has_standardised_residuals():
+    sm, root = pytest.importorskip("statsmodels.api"), 1 / X
+    known = sm.OLS(Y * root, np.c_[root, X * root]).fit().get_influence()
+    data = {"x": X, "y": Y, "w": root**2}
+    for ax in (
+        fit(X, Y, weights=lambda x: x**-2).plot_residuals(X, Y),
+        fit(X, Y, weights=root**2).plot_residuals(X, Y, weights=root**2),
+        fit_polynomial("x", "y", 1, data=data, weights="w").plot_residuals(data=data),
+    ):
+        shown = np.asarray(ax.collections[0].get_offsets())
+        assert shown[:, 1] == approx(known.resid_studentized_internal)
+        assert ax.get_ylabel() == "standardised residual"
+    assert fit(X, Y, weights=X).plot_residuals(X, Y).get_ylabel() == "residual of y"
+
+
+def test_windows_plot_their_coefficients_over_time():
+    stats = pytest.importorskip("scipy.stats")
+    last = stats.linregress(CLOUD[DOSE][-30:], CLOUD[EFFECT][-30:])
+    ax = fit(DOSE, EFFECT, data=CLOUD, window="300D", on="day").plot(data=CLOUD)
+    x, y = drawn(ax.lines[0])
+    assert (x[-1], y[-1]) == approx((ax.convert_xunits(DAYS[-1]), last.slope))
+    edge = ax.collections[0].get_paths()[0].vertices
+    high = last.slope + stats.t.ppf(0.975, 28) * last.stderr
+    assert edge[edge[:, 0] == x[-1], 1].max() == approx(high) and ax.get_xlabel() == "day"
+    ax = fit_multiple({"a": T, "b": CLOUD[DOSE]}, CLOUD[EFFECT], halflife=20).plot()
+    assert legend(ax) == ["a", "b", "95% confidence band"] and ax.get_xlabel() == "row"
+    keyed = fit(DOSE, EFFECT, data=CLOUD, window=9, by="site")
+    ax = keyed.plot(data=CLOUD, terms="intercept", on="day")
+    south = np.polyfit(CLOUD[DOSE][1::3][-9:], CLOUD[EFFECT][1::3][-9:], 1)[1]
+    assert legend(ax)[:3] == ["east", "north", "south"] and drawn(ax.lines[2])[1][-1] == approx(
+        south
+    )
+    with pytest.raises(TypeError, match="each key has its own windows"):
+        keyed.plot()
+
+
+def test_windows_of_a_frame_use_its_index_and_its_names():
+    frame = pytest.importorskip("pandas").DataFrame({"p": T**2, "q": -T}, DAYS)
+    ax = fit(T, frame, window=5).plot()
+    assert legend(ax)[:2] == ["p", "q"] and drawn(ax.lines[1])[1] == approx(-1)
+    assert drawn(ax.lines[1])[0][0] == approx(ax.convert_xunits(DAYS[4]))
+
+
+def test_a_few_groups_or_series_plot_together():
+    fits = fit(DOSE, EFFECT, data=CLOUD, by="site")
+    x, y = CLOUD[DOSE], CLOUD[EFFECT]
+    for ax in (fits[1:].plot(data=CLOUD), fits[1:].plot(x, y, by=CLOUD["site"])):
+        assert [label.split(":")[0] for label in legend(ax)[:2]] == ["north", "south"]
+        across, up = drawn(ax.lines[1])
+        assert up == approx(np.polyval(np.polyfit(x[1::3], y[1::3], 1), across))
+        assert np.asarray(ax.collections[2].get_offsets()) == approx(np.c_[x, y][1::3])
+    ax = fit(X, np.c_[Y, -Y], axis=0).plot(X, np.c_[Y, -Y], color=["red", "blue"])
+    assert ax.collections[2].get_offsets()[:, 1].tolist() == (-Y).tolist()
+    assert "b: no fit" in legend(fit(X, Y, by=[*"aaab"]).plot(X, Y, by=[*"aaab"]))
+    with pytest.raises(ValueError, match="up to 10 fits together, but these are 11"):
+        fit(T, T, by=np.arange(len(T)) % 11).plot(T, T)
 
 
 def test_bad_options():

@@ -9,7 +9,7 @@ import pytest
 from awkward import FIELDS
 from pytest import approx
 
-from fastreg import fit, fit_curve
+from fastreg import compare, fit, fit_curve, fit_multiple, fit_polynomial
 
 X, Y = [2, 4, 5, 8], [8, 8, 14, 18]
 
@@ -56,10 +56,10 @@ def test_workings_show_the_textbook_numbers():
 @pytest.mark.parametrize("options", [{}, {"weights": [1, 2, 0.5, 3]}, {"intercept": False}])
 def test_each_step_of_the_workings_adds_up(options):
     text = fit(np.negative(X), Y, **options).workings()
-    steps = re.findall(r" = ([-\d(][-\d.·/()√ ]+) = (\S+)$", text, re.M)
-    assert len(steps) == (2 if "intercept" in options else 8)
+    steps = re.findall(r" = ([-\d(√][-+\d.·/()√² ]+) = (\S+)$", text, re.M)
+    assert len(steps) == (6 if "intercept" in options else 13)
     for expression, result in steps:
-        arithmetic = expression.replace("·", "*").replace("√", "sqrt")
+        arithmetic = expression.replace("·", "*").replace("√", "sqrt").replace("²", "**2")
         assert eval(arithmetic, {"sqrt": math.sqrt}) == approx(float(result), rel=1e-8, abs=0)
 
 
@@ -73,3 +73,110 @@ def test_reports_keep_the_digits_that_an_offset_needs():
     line = fit(np.arange(1, 6) + 1e9, [1, 1, 2, 2, 4])
     assert line.summary().startswith("y = -700000000.1 + 0.7·x")
     assert "Sxx = Σ(x - x̄)(x - x̄) = 10" in line.workings()
+
+
+def words(report):
+    return [line.split() for line in report.splitlines()]
+
+
+def test_workings_start_with_the_table_of_the_rows():
+    line = fit([*X, 9], [*Y, None], nan_policy="omit")
+    table = words(line.workings([*X, 9], [*Y, None]))[:6]
+    assert table[0] == ["x", "y", "x²", "xy", "y²"] and table[3] == [
+        "3",
+        "5",
+        "14",
+        "25",
+        "70",
+        "196",
+    ]
+    assert table[5] == ["Σ", "19", "48", "109", "262", "648"]
+    data = {"a": X, "b": Y, "w": [1, 2, 1, 3]}
+    table = words(fit("a", "b", data=data, weights="w").workings(data=data))
+    assert table[2] == ["2", "4", "8", "2", "8", "16", "32", "64", "128"] and table[5][:3] == [
+        "Σ",
+        "7",
+        "39",
+    ]
+    for x, y in [(X[:3], Y[:3]), (X, Y[::-1])]:
+        with pytest.raises(ValueError, match="not the 4 rows that were fitted"):
+            fit(X, Y).workings(x, y)
+    long = np.arange(1000)
+    assert len(fit(long, long % 7).workings(long, long % 7).split("\n\n")[0].splitlines()) == 53
+
+
+def test_workings_end_with_the_standard_errors():
+    known = pytest.importorskip("scipy.stats").linregress(X, Y)
+    found = dict(re.findall(r"^ +(SE\(.\)) = .* = (\S+)$", fit(X, Y).workings(), re.M))
+    assert [*map(float, found.values())] == approx([known.stderr, known.intercept_stderr])
+    assert "s = 1, since" in fit(X, Y, sigma=2.0).workings()
+    robust = fit(X, Y, cov="HC1")
+    assert f"SE(b) = {robust.slope_stderr:.10g}" in robust.workings().partition("HC1")[2]
+    assert "need another row" in fit(X[:2], Y[1:3]).workings()
+
+
+AWKWARD = r"- a_1 & <b>|50% $x$ {#} \z ~^ [k] *β*"
+
+
+def awkward_reports():
+    data = {AWKWARD: np.multiply(X, 1e7), "1. y": Y}
+    line = fit(AWKWARD, "1. y", data=data)
+    return line.summary(), line.workings(data=data), compare({AWKWARD: line})
+
+
+def test_markdown_renders_as_the_same_table_and_text():
+    render = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable("table").render
+    for report in awkward_reports():
+        page = ElementTree.fromstring(f"<div>{render(report.to_markdown())}</div>")
+        tags = {element.tag for element in page.iter()}
+        assert tags <= {"div", "p", "br", "table", "thead", "tbody", "tr", "th", "td"}
+        assert "".join(page.itertext()).split() == report.split()
+        assert len({len(row) for row in page.iter("tr")}) == 1
+
+
+def test_latex():
+    summary = awkward_reports()[0].to_latex()
+    assert (
+        r"- a\_1 \& $<$b$>$$|$50\% \$x\$ \{\#\} \textbackslash{}z "
+        r"\textasciitilde{}\textasciicircum{} {[}k{]} {*}$\beta${*} & $1.81333 \times 10^{-7}$ &"
+    ) in summary
+    assert r"\begin{tabular}{lrrrrrr}" in summary and "R$^2$ = 0.856296" in summary
+    assert all(report.to_latex().isascii() for report in awkward_reports())
+    assert r"total & $3$ & $72$" in fit(X, Y).anova().to_latex()
+
+
+def test_compare_against_statsmodels():
+    sm, rng = pytest.importorskip("statsmodels.api"), np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 60))
+    data = {"a": a, "b": b, "y": 1 + a + 0.3 * b + noise, "firm": np.arange(60) % 6}
+    fits = [
+        fit("a", "y", data=data),
+        fit_multiple(["b", "a"], "y", data=data, cov="HC1"),
+        fit_multiple(["a"], "y", data=data, absorb="firm"),
+    ]
+    known = [
+        sm.OLS(data["y"], sm.add_constant(a)).fit(),
+        sm.OLS(data["y"], sm.add_constant(np.c_[a, b])).fit(cov_type="HC1", use_t=True),
+    ]
+    report = compare(fits)
+    rows = words(report)
+    assert [row[0] for row in rows[2:8:2]] == ["a", "b", "intercept"]
+    assert rows[2][1:3] == [f"{own.params[1]:#.4g}***" for own in known]
+    assert rows[3][:2] == [f"({own.bse[1]:#.4g})" for own in known]
+    stars = "*" * sum(known[1].pvalues[2] < level for level in (0.05, 0.01, 0.001))
+    assert rows[4] == ["b", f"{known[1].params[2]:#.4g}{stars}"]
+    assert ["R²", *(f"{own.rsquared:#.4g}" for own in known)] in rows
+    for note in ("(2): Standard errors: HC1", "(3): An intercept for each firm (6)", "within R²"):
+        assert note in report
+    assert "*" not in compare(fits, stars=False)
+    assert words(compare(fit("a", "y", data=data, by="firm")))[0] == [*"012345"]
+    assert "ln(y)" in compare([fit_curve(X, Y, "power"), fit_polynomial(X, Y, 2)])
+
+
+def test_what_compare_refuses():
+    with pytest.raises(TypeError, match="not int"):
+        compare([fit(X, Y), 3])
+    with pytest.raises(ValueError, match="needs a single fit"):
+        compare([fit(X, Y, window=3)])
+    with pytest.raises(ValueError, match="at least one"):
+        compare([])

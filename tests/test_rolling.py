@@ -114,6 +114,7 @@ def test_workers_never_change_a_bit(window):
 
 def test_memory():
     x, y = awkward.case("noisy", 1_000_000)
+    fit_rolling(x[:9], y[:9], 3)  # so that no import is counted
     tracemalloc.start()
     fits = fit_rolling(x, y, 10_000, weights=np.broadcast_to(1.0, x.shape), workers=2)
     assert fits.slope.shape == fits.intercept.shape

@@ -145,8 +145,8 @@ def test_what_a_result_returned(returned, name):
     got, wanted = returned["returned"][name], returned_values()[name]
     assert type(got) is type(wanted) is getattr(fastreg, type(got).__name__)
     if isinstance(got, str):
-        # The saved summaries do not end by naming their errors.
-        wanted = fastreg.Report.of(*wanted._blocks[: None if name == "workings" else -1])
+        # The saved summaries do not end by naming their errors, nor the workings with theirs.
+        wanted = fastreg.Report.of(*wanted._blocks[: -2 if name == "workings" else -1])
         assert (got, got._repr_html_()) == (wanted, wanted._repr_html_())
     else:
         assert numbers_in(got) == approx(numbers_in(wanted), rel=1e-12, abs=0)

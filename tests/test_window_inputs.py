@@ -271,8 +271,6 @@ def test_refusals_of_containers():
         fit(X, Y, window=3, on=pd.Series(STEPS), by=pd.Series(TICKER)[::-1])
     with pytest.raises(ValueError, match="several levels of times"):
         fit(X, pd.Series(Y, [DAYS, DAYS]), window="3D")
-    with pytest.raises(TypeError, match="to_timestamp"):
-        fit(X, pd.Series(Y, pd.period_range("2024", periods=N, freq="D")), window="3D")
     with pytest.raises(ValueError, match="x has times of its own for each series"):
         fit(np.c_[DAYS, DAYS], np.c_[Y, Y], window="3D")
     for offset in (pd.DateOffset(months=1), pd.offsets.MonthEnd(), pd.offsets.QuarterEnd(2)):

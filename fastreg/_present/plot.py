@@ -112,13 +112,13 @@ def _grid(fitted: Span, scale: Scale, span: Floats) -> tuple[Floats, Any]:
 
 
 def plot_fits(subjects: Sequence[Subject], ax: "Axes | None", style: Style) -> "Axes":
-    context, is_one = subjects[0].context, len(subjects) == 1
+    context = subjects[0].context
     is_shared = len({subject.context.y.label for subject in subjects}) == 1
     across = Scale(context.x, context.per)
     up = Scale(context.y if is_shared else context.y._replace(label="y"), context.per)
     span = style.span(across)
     # All that can be refused comes before anything is drawn.
-    drawings = [_drawing(subject, across, up, span, style, is_one) for subject in subjects]
+    drawings = [_drawing(subject, across, up, span, style, len(subjects)) for subject in subjects]
     colours, ax = style.colours(len(subjects)), labelled_axes(ax, across, up)
     for draw, colour in zip(drawings, colours, strict=True):
         draw(ax, colour)
@@ -129,9 +129,9 @@ def plot_fits(subjects: Sequence[Subject], ax: "Axes | None", style: Style) -> "
 
 
 def _drawing(
-    subject: Subject, across: Scale, up: Scale, span: Any, style: Style, is_alone: bool
+    subject: Subject, across: Scale, up: Scale, span: Any, style: Style, count: int
 ) -> Callable[["Axes", Any], None]:
-    x, y = finite_points(across.place(subject.x), up.place(subject.y), is_alone)
+    x, y = finite_points(across.place(subject.x), up.place(subject.y), count == 1)
     shown = np.s_[:] if span is None else (span.min() <= x) & (x <= span.max())
     name = style.named(subject.name)
     if subject.equation is None or not len(x):
@@ -141,21 +141,21 @@ def _drawing(
     at = subject.in_domain(across.values_at(places))
     heights = up.place(subject.heights(at))
     ends = style.band and [up.place(end) for end in subject.bands[style.band](at, style.level)]
-    lines = described(subject, subject.equation, style.digits, is_alone)
-    if is_alone:
+    lines = described(subject, subject.equation, style.digits, not name)
+    if count == 1:
         fit = f"$R^2 = {in_maths(subject.r_squared, style.digits, near_one=True)}$"
         lines += [fit + " (straightened)" * subject.is_straightened] * (subject.r_squared >= 0)
     label = f"{name}: " * bool(name) + "\n".join(lines)
 
     def draw(ax: "Axes", colour: Any) -> None:
         colour = _draw_curve(ax, places, heights, inside, colour, label)
-        draw_points(ax, x[shown], y[shown], colour, is_under_a_fit=True)
+        draw_points(ax, x[shown], y[shown], colour, fits=count)
         if ends:
             _draw_band(ax, places, ends, colour, style)
         if (other := subject.other) and other.equation:
             levels, within = _grid(other.span, up, y)
             positions = across.place(other.heights(up.values_at(levels)))
-            text = "\n".join(described(other, other.equation, style.digits, is_alone, "yx"))
+            text = "\n".join(described(other, other.equation, style.digits, not name, "yx"))
             _draw_curve(ax, positions, levels, within, None, text)
 
     return draw

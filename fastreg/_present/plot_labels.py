@@ -36,7 +36,8 @@ def in_maths(value: float, digits: int, near_one: bool = False) -> str:
     """A share that is `near_one` gets the digits to show that it is not 1."""
     if near_one and 0 < 1 - value < 1:
         digits = min(max(digits, 1 - math.floor(math.log10(1 - value))), max(digits, 8))
-    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    mantissa, _, exponent = f"{value + 0.0:#.{digits}g}".partition("e")
+    mantissa = mantissa.removesuffix(".") if value else "0"
     if exponent and 0 < int(exponent) < 5:
         return f"{float(f'{mantissa}e{exponent}'):.0f}"
     return rf"{mantissa}{{\times}}10^{{{int(exponent)}}}" if exponent else mantissa
@@ -124,15 +125,15 @@ def described(
             return [f"{_line(f'{y} = {first}')} on {date}", f"{rate} per {context.per}", *notes]
         x, notes = "t", [f"$t$ in {plural(context.per)} since {date}", *notes]
     elif is_moved:
-        x = f"({x} {'-' if origin > 0 else '+'} {in_maths(abs(origin), 15)})"
+        x = f"({x} {'-' if origin > 0 else '+'} {abs(origin):.15g})"
     elif context.x.clock:
         notes = [f"{letters[0]} in {plural(context.per)}", *notes]
     rate = in_maths(numbers[1], digits)
     if kind == "exponential":
-        return [_line(rf"{y} = {first}\,\exp({rate}\,{x})"), *notes]
+        return [_line(rf"{y} = {first}\,\exp({rate}\:{x})"), *notes]
     if kind == "power":
-        return [_line(rf"{y} = {first}\,{x}{{}}^{{{rate}}}"), *notes]
-    x = f"/{x}" if kind == "reciprocal" else rf"\,{_formed(equation.x_form, x)}"
+        return [_line(rf"{y} = {first}\:{x}{{}}^{{{rate}}}"), *notes]
+    x = f"/{x}" if kind == "reciprocal" else rf"\:{_formed(equation.x_form, x)}"
     terms = [first] * (equation.has_intercept or is_moved)
     for power, value in enumerate(numbers[1:], 1):
         sign = "-" if value < 0 else "+" * bool(terms)

@@ -14,6 +14,12 @@ def show_legend(ax: Any) -> None:
     handles, labels = _entries(ax)
     if not handles:
         return
+    if _place(ax, handles, labels):
+        _place(ax, handles, labels)  # the new ticks may have narrowed the axes
+
+
+def _place(ax: Any, handles: Any, labels: Any) -> bool:
+    """True if the y axis had to grow."""
     _lay_out(ax.figure)
     size = None
     while True:
@@ -33,13 +39,16 @@ def show_legend(ax: Any) -> None:
         growth = max(reach.max(initial=0) / (1 - min(height, _MOST_SHARE)), 1)
         return growth if can_grow else 1, int((reach > 1 - height).sum())
 
+    # Room below would often show values, such as negative counts, that cannot be.
     corner = min(_CORNERS, key=shortfall)
+    if shortfall(corner)[0] > 1:
+        corner = min(_CORNERS[:2], key=shortfall)
     _legend(ax, handles, labels, corner, size)
     if (growth := shortfall(corner)[0]) > 1:
         # As data, so that the room stays when the axes next scale themselves.
-        place = 0.5, growth if "upper" in corner else 1 - growth
-        ax.update_datalim([(ax.transAxes - ax.transData).transform(place)], updatex=False)
+        ax.update_datalim([(ax.transAxes - ax.transData).transform((0.5, growth))], updatex=False)
         ax.autoscale_view()
+    return growth > 1
 
 
 def _entries(ax: Any) -> tuple[list[Any], list[str]]:

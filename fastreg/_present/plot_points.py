@@ -15,6 +15,7 @@ colors, dates = (require(f"matplotlib.{name}", "plotting", "plot") for name in (
 MOST_MARKERS = 20_000
 COLUMNS, ROWS = 320, 240
 SPARSE = 4  # occupied cells, of the 25 around a point, below which it gets a marker
+_FEW = 300
 _STEP = 1 << 16
 
 
@@ -49,12 +50,19 @@ class Scale(NamedTuple):
         elif clock and clock.is_date:
             axis.axis_date()
             if isinstance(axis.get_major_locator(), dates.AutoDateLocator):
-                axis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=7))
+                axis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=6))
             axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
             text += " (UTC)" * bool(self.variable.has_zone)
         elif clock:
             text += f" ({plural(self.per)})"
-        axis.set_label_text(text, parse_math=False, usetex=False)
+        # An earlier plot's label is added to, and the user's own is left. The gid tells them apart.
+        if (earlier := axis.get_label_text()) in ("", axis.label.get_gid()):
+            text = (
+                earlier
+                if f", {text}, " in f", {earlier}, "
+                else f"{earlier}, " * bool(earlier) + text
+            )
+            axis.set_label_text(text, parse_math=False, usetex=False, gid=text)
 
 
 def finite_points(x: Floats, y: Floats, needs_one: bool = True) -> tuple[Floats, Floats]:
@@ -66,20 +74,21 @@ def finite_points(x: Floats, y: Floats, needs_one: bool = True) -> tuple[Floats,
 
 
 def draw_points(
-    ax: Any, x: Floats, y: Floats, colour: Any = None, label: str = "", is_under_a_fit: bool = False
+    ax: Any, x: Floats, y: Floats, colour: Any = None, label: str = "", fits: int = 0
 ) -> None:
-    """Many points under a fit are paler than its line, which has their colour."""
+    """Where they crowd under so many `fits`, they are paler than the line of their colour."""
     if colour is None:  # lines and markers have cycles of their own, and this takes the lines'
         (probe,) = ax.plot([], [])
         colour = probe.get_color()
         probe.remove()
+    few = len(x) * max(fits, 1) <= _FEW
+    if fits and not few:
+        colour = _paler(colour, 0.4)
     markers = {"color": colour, "linewidths": 0, "label": label}
     if len(x) <= MOST_MARKERS:
-        few = len(x) <= 300
-        markers["color"] = colour if few or not is_under_a_fit else _paler(colour, 0.45)
         ax.scatter(x, y, s=16 if few else 6, alpha=0.75 if few else 0.5, **markers)
         return
-    shades = [_paler(colour, 0.8), _paler(colour, 0.3) if is_under_a_fit else colour]
+    shades = [_paler(colour, 0.6), colour]
     if ax.get_xscale() == "log":
         x, y = x[x > 0], y[x > 0]
     if ax.get_yscale() == "log":
@@ -101,7 +110,7 @@ def draw_points(
     )
     mesh.sticky_edges.x[:] = mesh.sticky_edges.y[:] = []  # leave a margin round the outliers
     lone = examples[_isolated(counts.reshape(ROWS, COLUMNS)).ravel()]
-    ax.scatter(x[lone], y[lone], s=6, **markers)
+    ax.scatter(x[lone], y[lone], s=5, **markers)
 
 
 def _paler(colour: Any, share: float) -> Any:

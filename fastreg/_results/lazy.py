@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engine.chosen_lines import for_each_row
 from .._engine.fit_array import layout_of_rows
-from .._input.dask_tiles import Chunks, of_objects, taken
+from .._input.dask_tiles import Chunks, Cutter, Place, of_objects, taken
 from .._input.key_lookup import Found, find_keys
 from .._input.layout import Layout
 from .._input.placement import Placed
@@ -70,6 +70,18 @@ class _Lazy:
             self._whole = self._plan.gathered(progress)
         return self._whole
 
+    def _current(self) -> Plan:
+        """Once the fits have been gathered, its tiles are slices of them, and read no source."""
+        plan, whole = self._plan, self._whole
+        if whole is None:
+            return plan
+        cutter = Cutter([], plan.chunks)
+
+        def task(place: Place) -> Any:
+            return (partial(_itself, whole._entries(tuple(cutter.slices(place)))),)
+
+        return plan._replace(tiles=of_objects("gathered", task, plan.chunks, []))
+
     def _picked(self, pick: Callable[[Any], Any]) -> Any:
         return self.compute()._picked(pick)
 
@@ -79,10 +91,10 @@ class _Lazy:
     def _evaluated(self, question: Callable[[Any, Placed], Any], new: Placed) -> Any:
         if new.axes is None or not all(column.values.size for column in new.columns.values()):
             return self.compute()._evaluated(question, new)
-        return in_blocks(question, self, new, self._plan)
+        return in_blocks(question, self, new, self._current())
 
     def _exported(self, *names: str) -> dict[str, Any]:
-        plan = self._plan
+        plan = self._current()
         return {
             name: taken(
                 name,
@@ -95,7 +107,7 @@ class _Lazy:
         }
 
     def for_key(self, key: Any) -> Any:
-        plan = self._plan
+        plan = self._current()
         if plan.layout.keys is None:
             return plan.sample.for_key(key)  # which refuses
         found, chunks = find_keys(key, plan.layout), list(plan.chunks[1:])
@@ -106,7 +118,7 @@ class _Lazy:
             layout, rows = plan.layout.after(found.places, len(plan.chunks)), len(chunks)
         pick = partial(_for_rows, found)
 
-        def task(place: tuple[int, ...]) -> Any:
+        def task(place: Place) -> Any:
             return pick, (plan.tiles.name, 0, *place[:rows], *place[rows + 1 :])
 
         def gathered(progress: bool) -> Any:
@@ -120,6 +132,10 @@ class _Lazy:
 
     def __repr__(self) -> str:
         return f"{self._kind.__name__}(shape={self.shape}, lazy)"
+
+
+def _itself(fits: Any) -> Any:
+    return fits
 
 
 def _field(name: str, fits: Any) -> Any:

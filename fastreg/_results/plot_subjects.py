@@ -137,9 +137,9 @@ def _times(fits: Any, x: Any, table: Any, on: Any) -> Column:
     elif on is None and context.x.clock and fits._has_one_x():
         on = context.x.label if x is None and context.x.label in known else x
     if on is not None:
-        (on,) = together([column_of(table, on) if isinstance(on, str) and known else on])
-        column = as_column(on, "on")
-        return column._replace(label=column.label or ("time" if column.clock else "on"))
+        name = on if isinstance(on, str) and known else None
+        column = as_column(column_of(table, name) if name else on, "on")
+        return column._replace(label=name or column.label or ("time" if column.clock else "on"))
     if hasattr(labels, "levels"):  # a pandas MultiIndex
         levels = [*filter(holds_times, map(labels.get_level_values, range(labels.nlevels)))]
         labels = levels[0] if len(levels) == 1 else None

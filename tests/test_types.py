@@ -1,0 +1,25 @@
+"""`typed.py` says what type checkers see; this says that they see the truth."""
+
+import inspect
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastreg
+from fastreg._fits.keywords import ForMany, ForOne
+
+
+def test_values_have_the_types_that_are_declared():
+    found = runpy.run_path(str(Path(__file__).with_name("typed.py")))
+    assert {*map(type, found["floats"])} == {float} and {*map(type, found["integers"])} == {int}
+    assert {array.dtype for array in found["arrays"]} == {np.dtype(np.float64)}
+    assert {array.dtype for array in found["counts"]} == {np.dtype(np.int64)}
+
+
+@pytest.mark.parametrize("name", ["fit", "fit_curve", "fit_multiple", "fit_polynomial"])
+def test_the_overloads_have_every_keyword(name):
+    parameters = inspect.signature(getattr(fastreg, name)).parameters.values()
+    keywords = {own.name for own in parameters if own.kind is own.KEYWORD_ONLY}
+    assert keywords - {"data", "absorb"} == ForOne.__optional_keys__ == ForMany.__optional_keys__
