@@ -29,7 +29,12 @@ def resolved(requirement: str, foreign: list[str]) -> str | None:
 
 
 extras = tomllib.loads(Path("pyproject.toml").read_text())["project"]["optional-dependencies"]
-wanted = [item for name, items in extras.items() if name not in ("bench", "lint") for item in items]
+wanted = [
+    item
+    for name, items in extras.items()
+    if name not in ("bench", "docs", "lint")
+    for item in items
+]
 pins = []
 for item in dict.fromkeys(item for item in wanted if not item.startswith("fastreg-ols")):
     pin = resolved(item, sys.argv[1:])

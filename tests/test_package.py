@@ -62,7 +62,10 @@ def test_the_floors_in_errors_are_those_that_are_declared():
     ]
     extras = project["optional-dependencies"]
     items = [
-        item for name in extras if name not in ("test", "bench", "lint") for item in extras[name]
+        item
+        for name in extras
+        if name not in ("test", "bench", "docs", "lint")
+        for item in extras[name]
     ]
     assert dict(re.fullmatch(r"([\w-]+).*>=(.+)", item).groups() for item in items) == FLOORS
 

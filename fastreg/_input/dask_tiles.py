@@ -12,6 +12,8 @@ from .column import Column
 from .containers import is_dask
 from .door import as_column, holding
 
+_SMALLEST_BLOCK = 1 << 23  # bytes; with less, Dask's own work outweighs the fits
+
 Chunks = Sequence[Sequence[int]]
 Place = tuple[int, ...]  # of a tile
 
@@ -43,7 +45,15 @@ def rechunked(column: Column, chunks: Chunks) -> Column:
     """Along each dimension that it spans, and whose chunks are known."""
     array: Any = column.values
     cuts = {k: own for k, own in enumerate(chunks) if array.shape[k] == sum(own)}
-    return column._replace(values=array.rechunk(cuts)) if cuts and is_dask(array) else column
+    if not (cuts and is_dask(array)):
+        return column
+    return column._replace(values=array.rechunk(cuts, block_size_limit=block_limit(array)))
+
+
+def block_limit(array: Any) -> int:
+    """In bytes: that of its own blocks, which its owner has sized for the workers' memory."""
+    size = np.prod(np.nan_to_num(array.chunksize)) * array.dtype.itemsize
+    return max(int(size), _SMALLEST_BLOCK)
 
 
 class Cutter:
@@ -53,6 +63,7 @@ class Cutter:
         self.columns, self._axis = [rechunked(column, chunks) for column in columns], axis
         self.sources = [column.values for column in self.columns if is_dask(column.values)]
         self._ends = [np.cumsum([0, *own]) for own in chunks]
+        self._pieces: dict[Any, Column] = {}  # tasks that share one object have it sent once
 
     def slices(self, place: Place) -> list[slice]:
         return [slice(*own[j : j + 2]) for j, own in zip(place, self._ends, strict=True)]
@@ -65,11 +76,12 @@ class Cutter:
     def _piece(self, column: Column, place: Place) -> tuple[Column, list[Any]]:
         array: Any = column.values
         is_whole = [k == self._axis or n == 1 for k, n in enumerate(array.shape)]
+        first = tuple(0 if whole else j for j, whole in zip(place, is_whole, strict=True))
         if not is_dask(array):
             cuts = zip(self.slices(place), is_whole, strict=True)
             index = (*(slice(None) if whole else cut for cut, whole in cuts), ...)
-            return column.viewed(lambda a: a[index]), []
-        first = [0 if whole else j for j, whole in zip(place, is_whole, strict=True)]
+            piece = column.viewed(lambda a: a[index])
+            return self._pieces.setdefault((id(column), first), piece), []
         count = 1 if self._axis is None else array.numblocks[self._axis]
         keys = [
             (array.name, *(step if k == self._axis else j for k, j in enumerate(first)))

@@ -18,7 +18,7 @@ from .._input.choices import Model, WhichRows
 from .._input.column import Column
 from .._input.containers import is_dask, rank_of
 from .._input.dask_rows import check_order, with_known_chunks
-from .._input.dask_tiles import Cutter, detached, of_objects, sample_of, taken
+from .._input.dask_tiles import Cutter, block_limit, detached, of_objects, sample_of, taken
 from .._input.door import as_column, unwrap
 from .._input.factors import factors_of, rows_used, with_references
 from .._input.keys import key_labels
@@ -30,8 +30,6 @@ from .._results.lazy import Plan, lazy_result
 from .._results.wrapping import as_result
 from .dask import compute, on_workers, reduce_collection
 from .parts import Consume, naming, tallied_parts
-
-_SMALLEST_BLOCK = 1 << 23  # bytes; with less, Dask's own work outweighs the fits
 
 
 def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Observations, int]:
@@ -130,10 +128,8 @@ def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list
     arrays: list[Any] = [column.values for column in columns if is_dask(column.values)]
     lead = max(reversed(arrays), key=lambda a: np.prod(np.nan_to_num(a.shape, nan=2**40)))
     if lead.numblocks[axis] > 1 and not np.isnan(lead.shape).any():
-        # Blocks as large as the source's, which its owner has sized for the workers' memory.
-        size = max(np.prod(lead.chunksize) * lead.dtype.itemsize, _SMALLEST_BLOCK)
         wanted = {k: -1 if k == axis else "auto" for k in range(lead.ndim)}
-        lead = lead.rechunk(wanted, block_size_limit=size)
+        lead = lead.rechunk(wanted, block_size_limit=block_limit(lead))
     chunks = [
         next((a.chunks[k] for a in (lead, *arrays) if a.shape[k] != 1), (max(own, default=1),))
         for k, own in enumerate(known)
