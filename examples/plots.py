@@ -1,4 +1,4 @@
-"""Draw a fit, its residuals, a curve over dates, and a million points. Saves plots.png."""
+"""Draw a fit, a curve over dates, groups, and a slope that drifts. Saves plots.png."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,23 +6,25 @@ import numpy as np
 import fastreg
 
 rng = np.random.default_rng(3)
-figure, axes = plt.subplots(2, 2, figsize=(11, 7.5), layout="constrained")
-
-x = rng.uniform(10, 30, 40)
-y = 4 + 1.5 * x + rng.normal(0, 5, x.size)
-line = fastreg.fit(x, y)
-line.plot(x, y, ax=axes[0, 0], x_on_y=True, xlim=(2, 38))
-line.plot_residuals(x, y, ax=axes[0, 1])
-
-weeks = np.arange("2024-01", "2025-01", 7, dtype="datetime64[D]")
-users = 200 * np.exp(0.04 * np.arange(weeks.size) + rng.normal(0, 0.1, weeks.size))
-growth = fastreg.fit_curve(weeks, users, "exponential", per="year")
-span = np.array(["2023-12", "2025-04"], "datetime64[D]")
-growth.plot(weeks, users, ax=axes[1, 0], band="prediction", xlim=span)
+figure, axes = plt.subplots(2, 2, figsize=(7, 5.4), layout="constrained")
 
 x = rng.normal(size=1_000_000)
-y = 2 * x + rng.standard_t(6, x.size)
-fastreg.fit(x, y).plot(x, y, ax=axes[1, 1], band="prediction")
+y = 1 + 2 * x + rng.standard_t(6, x.size)
+fastreg.fit(x, y).plot(x, y, ax=axes[0, 0], band="prediction")
 
-figure.savefig("plots.png", dpi=80)
+weeks = np.arange("2024-01", "2025-01", 7, dtype="datetime64[D]")
+site = {"week": weeks, "users": 200 * np.exp(0.04 * np.arange(53) + rng.normal(0, 0.1, 53))}
+growth = fastreg.fit_curve("week", "users", "exponential", data=site, per="week")
+span = np.array(["2023-12", "2025-03"], "datetime64[D]")
+growth.plot(data=site, ax=axes[0, 1], band="prediction", xlim=span)
+
+trial = {"dose": rng.uniform(0, 10, 60), "arm": np.repeat(["drug", "placebo"], 30)}
+trial["effect"] = 2 + np.repeat([1.2, 0.1], 30) * trial["dose"] + rng.normal(0, 1.5, 60)
+fastreg.fit("dose", "effect", by="arm", data=trial).plot(data=trial, ax=axes[1, 0])
+
+days, market = np.arange("2021", "2025", dtype="datetime64[D]"), rng.normal(size=1461)
+stock = (1 + 0.5 * np.sin(np.arange(1461) / 200)) * market + rng.normal(size=1461)
+fastreg.fit(market, stock, window=120).plot(on=days, ax=axes[1, 1])
+
+figure.savefig("plots.png", dpi=110)
 print("Saved plots.png")

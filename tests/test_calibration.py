@@ -1,5 +1,6 @@
 """Weights that are a function of x, and calibration of every fit of one x."""
 
+import math
 import pickle
 
 import numpy as np
@@ -46,7 +47,7 @@ class Textbook:
         return row @ self.coefficients + side * reach
 
     def calibration(self, y, low=1, high=100):
-        """The ends are the outermost crossings; infinite if the band holds y at `low` or `high`."""
+        """The ends are the outermost crossings."""
         y, grid = self.g(y), np.linspace(low, high, 100)
         x = brentq(lambda x: self.band(x, 0) - y, low, high)
 
@@ -54,8 +55,7 @@ class Textbook:
             return min(y - self.band(x, -1), self.band(x, 1) - y)
 
         held = [x, *(place for place in grid if slack(place) >= 0)]
-        first = -np.inf if min(held) == low else brentq(slack, low, min(held))
-        return [x, first, np.inf if max(held) == high else brentq(slack, max(held), high)]
+        return [x, brentq(slack, low, min(held)), brentq(slack, max(held), high)]
 
 
 def powers(degree):
@@ -75,8 +75,11 @@ FITS = {
 }
 
 
-@pytest.mark.parametrize("weight", [None, inverse_square, np.reciprocal])
-@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize(
+    ("name", "weight"),
+    [(name, weight) for name in FITS for weight in (None, np.reciprocal)]
+    + [("line", inverse_square), ("parabola", lambda x: 4 / x**2)],
+)
 def test_bands_and_calibration(name, weight):
     function, extra, columns, options = FITS[name]
     result = pickle.loads(pickle.dumps(function(X, Y, *extra, weights=weight)))
@@ -87,9 +90,7 @@ def test_bands_and_calibration(name, weight):
     found = result.calibrate([*readings, np.nan])
     truth = np.transpose([known.calibration(y) for y in readings])
     assert np.array(found[:3])[:, :2] == approx(truth, rel=1e-9)
-    assert found.bounded.tolist() == [*np.isfinite(truth).all(axis=0), False] and np.isnan(
-        found.x[2]
-    )
+    assert found.bounded.tolist() == [True, True, False] and np.isnan(found.x[2])
     assert result.calibrate(readings[0])[:3] == approx(truth[:, 0], rel=1e-9)
 
 
@@ -135,7 +136,7 @@ def test_a_function_serves_every_mode_and_source():
 
 
 def test_what_a_function_cannot_do():
-    with pytest.raises(ValueError, match=r"weights \(the function of x\) .*infinite.* row 0"):
+    with pytest.raises(ValueError, match=r"weights \(the function at x = 0.0\) .*infinite.* row 0"):
         fit(X - 1, Y, weights=inverse_square)
     with pytest.raises(ValueError, match="x has a missing value"):
         fit([*X, None], [*Y, 1], weights=inverse_square)
@@ -143,6 +144,17 @@ def test_what_a_function_cannot_do():
         fit(X, Y, weights=lambda x: x[:3])
     with pytest.raises(TypeError, match="only where there is one x"):
         fit_multiple(np.c_[X, X**2], Y, weights=inverse_square)
+    with pytest.raises(ValueError, match="must depend on that x alone"):
+        fit(X, Y, weights=lambda x: x**-2 / np.mean(x**-2))
+    with pytest.raises(TypeError, match="function for weights must map any array"):
+        fit(X, Y, weights=math.sqrt)
+    power = 2
+    line = fit(X, Y, weights=lambda x: x**-power)
+    power = 1
+    with pytest.raises(ValueError, match=r"gave 0.0001 at x = 100.0, but then 0.01"):
+        line.calibrate(9)
+    with pytest.raises((pickle.PicklingError, AttributeError)):
+        pickle.dumps(fit(X, Y, weights=lambda x: 1 / np.maximum(x, 0.5) ** 2))
     x = X * 1.0
     fit(x, Y, weights=lambda x: np.reciprocal(x, out=x))
     assert (x == X).all()
@@ -180,12 +192,17 @@ def test_an_answer_that_is_not_unique():
 def test_the_ends_of_the_range():
     curve = fit_curve(X, Y, "power")
     first, last = (curve.calibrate(curve.predict(x)) for x in (1, 100))
-    assert (first.x, first.low, last.x, last.high) == approx((1, -np.inf, 100, np.inf))
-    assert not first.bounded and 1 < first.high < 2
+    for found, x in ((first, 1), (last, 100)):
+        known = Textbook(logs, g=np.log).calibration(curve.predict(x), 0.1, 999)
+        assert found[:3] == approx(known) and found.bounded
     with pytest.warns(RuntimeWarning, match="does not reach them"):
         assert np.isnan(curve.calibrate([99]).x).all()
     wider = Textbook(logs, g=np.log).calibration(99, 1, 999)
     assert curve.calibrate(99, within=(1, 999))[:3] == approx(wider)
+    assert curve.calibrate(curve.predict([0.01, 3]), within=(-5, 1e6)).x == approx([0.01, 3])
+    t = np.linspace(0, 10, 12)
+    with pytest.raises(FitError, match=r"at 2.768\d* and 7.225\d* and 3000"):
+        fit_polynomial(t, t * (10 - t) * (1 - t / 3000), 3).calibrate(20, within=(0, 1e4))
 
 
 def test_a_pole_is_no_answer():
@@ -208,12 +225,30 @@ def test_dates_and_tables():
     )
 
 
+def test_a_curve_for_each_analyte():
+    data = {"c": [*X, *X, 1], "s": [*Y, *2 * Y, 1], "analyte": [*"a" * 21, *"b" * 21, "c"]}
+    curves = fit_polynomial("c", "s", 2, data=data, by="analyte", weights=inverse_square)
+    samples = {"s": [18, 9, 20, 9], "analyte": [*"babc"]}
+    known = Textbook(powers(2), inverse_square)
+    truth = [known.calibration(9)] * 2 + [known.calibration(10), [np.nan] * 3]
+    found = curves.calibrate(data=samples, within=(1, 100))
+    assert np.transpose(found[:3]) == approx(np.array(truth), nan_ok=True)
+    each = fit_polynomial(X, np.c_[Y, 2 * Y], 2, axis=0, weights=inverse_square)
+    assert each.calibrate(np.array([[9, 20]]), within=(1, 100)).low[0] == approx(
+        [t[1] for t in truth[1:3]]
+    )
+
+
+def test_a_reading_below_the_blank():
+    known = Textbook(powers(1), lambda x: 1 / abs(x))
+    found = fit(X, Y, weights=lambda x: 1 / x).calibrate(0.1)
+    assert found.x < 0 and found[:3] == approx(known.calibration(0.1, -9.5, 9))
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="a model of one x"):
         fit_multiple(np.c_[X, X**2], Y).calibrate(3)
     many = fit_polynomial(X, np.c_[Y, Y], 2, axis=0)
-    with pytest.raises(ValueError, match="needs a single fit"):
-        many.calibrate(9)
     with pytest.raises(ValueError, match="pass within="):
         many[0].calibrate(9)
     with pytest.raises(ValueError, match="within must be two values"):

@@ -80,6 +80,7 @@ def test_fields_are_gathered_once_and_then_spare_the_source():
     assert fits[1, 2].slope == approx(slopes[1, 2]) and "24 fits" in fits.summary()
     saved = pickle.loads(pickle.dumps(fits))
     assert type(saved) is type(fits.compute()) is fastreg.LineFit and saved.slope == approx(slopes)
+    assert type(fits.predict(0)) is np.ndarray and "units" not in fits.to_xarray().slope.attrs
     assert fits.predict(YEARS).compute() == approx(heights) and set(reads.values()) == {1}
     left = saved.residuals(YEARS, cube)
     assert set(reads.values()) == {1} and left.chunks == cube.chunks

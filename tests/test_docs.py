@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import re
 from pathlib import Path
 
@@ -58,9 +59,11 @@ def test_examples(python, script):
     assert done.stdout and "nan" not in done.stdout.split()
 
 
-def test_the_reference_names_everything_public():
-    named = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text("utf-8")))
-    public = [name for name in fastreg.__all__ if name != "__version__"]
-    for kind in ("LineFit", "ModelFit", "CurveFit", "Line", "Accumulator"):
-        public += [name for name in dir(getattr(fastreg, kind)) if not name.startswith("_")]
+def test_the_reference_has_everything_public():
+    named = set(re.findall(r":: fastreg\.(\w+)", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    public = {name: getattr(fastreg, name) for name in fastreg.__all__ if name != "__version__"}
     assert set(public) <= named
+    for kind in ("LineFit", "ModelFit", "CurveFit", "Line", "Accumulator"):
+        members = inspect.getmembers(public[kind])
+        public |= {f"{kind}.{name}": own for name, own in members if not name.startswith("_")}
+    assert not [name for name, own in public.items() if not own.__doc__]

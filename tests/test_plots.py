@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from fastreg import fit, fit_curve, fit_multiple, fit_polynomial, from_sums
+from fastreg import fit, fit_curve, fit_formula, fit_multiple, fit_polynomial, from_sums
 
 plt = pytest.importorskip("matplotlib.pyplot")
 X, Y = np.array([2, 4, 5, 8]), np.array([8, 8, 14, 18])
@@ -153,6 +153,7 @@ CLOUD = {
     "a long name for the dose (mg/kg)": RNG.uniform(0, 1, len(T)),
     "a long name for what it does (mmol/L)": RNG.uniform(1, 2, len(T)),
     "day": DAYS,
+    "ward": np.arange(len(T)) % 8,
     "site": np.resize(["north", "south", "east"], len(T)),
 }
 DOSE, EFFECT, *_ = CLOUD
@@ -166,6 +167,7 @@ DOSE, EFFECT, *_ = CLOUD
         fit_curve("day", EFFECT, "exponential", data=CLOUD),
         fit_polynomial(DOSE, EFFECT, 5, data=CLOUD),
         fit(DOSE, EFFECT, data=CLOUD, by="site"),
+        fit("day", EFFECT, data=CLOUD, by="ward", per="year"),
     ],
 )
 def test_the_legend_is_off_the_points_and_out_of_the_layout(result, width, panels):
@@ -260,6 +262,33 @@ def test_a_few_groups_or_series_plot_together():
     assert "b: no fit" in legend(fit(X, Y, by=[*"aaab"]).plot(X, Y, by=[*"aaab"]))
     with pytest.raises(ValueError, match="up to 10 fits together, but these are 11"):
         fit(T, T, by=np.arange(len(T)) % 11).plot(T, T)
+
+
+def test_tables_in_another_order_and_one_group_of_them():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(CLOUD)
+    moving = fit(DOSE, EFFECT, data=frame, by="site", window="400D", on="day")
+    straight, shuffled = (moving.plot(data=own) for own in (frame, frame.sort_values(DOSE)))
+    assert drawn(shuffled.lines[1]).tolist() == drawn(straight.lines[1]).tolist()
+    north = fit(DOSE, EFFECT, data=frame, by="site").for_key("north")
+    for ax in (north.plot(data=frame), north.plot_residuals(data=frame)):
+        assert ax.collections[0].get_offsets()[:, 0].tolist() == CLOUD[DOSE][::3].tolist()
+    months = pd.DataFrame({"y": Y}, pd.date_range("2020", periods=4, freq="MS", name="t"))
+    with pytest.raises(ValueError, match="x_compat=True"):
+        fit("t", "y", data=months).plot(data=months, ax=months.plot(ax=plt.subplots()[1]))
+    ax = fit("t", "y", data=months).plot(data=months, ax=months.plot(x_compat=True))
+    assert legend(ax)[0] == "y" and drawn(ax.lines[1])[0][0] == drawn(ax.lines[0])[0][0]
+
+
+def test_a_formula_of_one_column_and_a_legend_made_by_hand():
+    pytest.importorskip("formulaic")
+    data, ax = {"y": X, "a_very_long_name": Y}, plt.subplots()[1]
+    ax.legend(ax.plot([2], [8]), ["by hand"])
+    for _ in range(2):
+        fit_formula("a_very_long_name ~ y", data).plot(data=data, ax=ax, band=None)
+    ax.lines[1].set_label("renamed")
+    LINE.plot(X, Y, ax=ax, band=None)
+    assert legend(ax) == ["by hand", "renamed", *["$y = 3.39 + 1.81\\:x$\n$R^2 = 0.856$"] * 2]
 
 
 def test_bad_options():

@@ -112,6 +112,7 @@ def test_workings_end_with_the_standard_errors():
     assert "s = 1, since" in fit(X, Y, sigma=2.0).workings()
     robust = fit(X, Y, cov="HC1")
     assert f"SE(b) = {robust.slope_stderr:.10g}" in robust.workings().partition("HC1")[2]
+    assert "Σy = 0 " in fit([-2, -1, 0, 1, 2], [0.1, 0.2, 0.3, -0.4, -0.2]).workings()
     assert "need another row" in fit(X[:2], Y[1:3]).workings()
 
 
@@ -168,6 +169,9 @@ def test_compare_against_statsmodels():
     assert ["R²", *(f"{own.rsquared:#.4g}" for own in known)] in rows
     for note in ("(2): Standard errors: HC1", "(3): An intercept for each firm (6)", "within R²"):
         assert note in report
+    assert "AIC" in report and "AIC" not in compare([fit(X, Y), fit(X, Y, weights=X)])
+    twins = compare([fit_multiple({"intercept": X}, Y)])
+    assert [row[0] for row in words(twins)[2:6:2]] == ["intercept"] * 2
     assert "*" not in compare(fits, stars=False)
     assert words(compare(fit("a", "y", data=data, by="firm")))[0] == [*"012345"]
     assert "ln(y)" in compare([fit_curve(X, Y, "power"), fit_polynomial(X, Y, 2)])

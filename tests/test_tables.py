@@ -208,13 +208,43 @@ def test_the_nearest_name_is_suggested(tmp_path):
         fit("temp", "sld", data=tmp_path / "f.csv")
 
 
+def test_a_series_is_not_taken_for_the_column_whose_name_it_kept():
+    for role, result in [
+        ("x", fit(np.log(FRAME.temp), "sold", data=FRAME)),
+        ("x", fit_multiple(FRAME[["temp", "wind"]] ** 2, "sold", data=FRAME)),
+        ("y", fit("temp", 100 * FRAME.sold, data=FRAME)),
+        ("by", fit("temp", "sold", data=FRAME, by=FRAME.wind > 0)),
+        ("absorb", fit_multiple("temp", "sold", data=FRAME, absorb=FRAME.wind > 0)),
+        ("x", Accumulator().update("temp", "sold", data=FRAME).update(TEMP, SOLD).result()),
+    ]:
+        with pytest.raises(TypeError, match=f"not given {role} as a name"):
+            result.residuals(data=FRAME)
+    left = fit(FRAME.temp, FRAME.sold).residuals("temp", "sold", data=FRAME)
+    assert left.to_numpy() == approx(wanted([ONES, TEMP])[1])
+
+
+@pytest.mark.parametrize("keywords", [{"by": "size", "window": 4}, {"on": "t", "window": "9D"}])
+def test_windows_refuse_rows_that_are_not_theirs(keywords):
+    data = FRAME.reset_index().assign(t=pd.date_range("2020", periods=N))
+    moving, shuffled = fit("temp", "sold", data=data, **keywords), data.sort_values("wind")
+    left = moving.residuals(data=data).to_numpy()
+    assert moving.residuals(data=shuffled).sort_index().to_numpy() == approx(left, nan_ok=True)
+    assert moving[5:].residuals(data=data[5:]).to_numpy() == approx(left[5:], nan_ok=True)
+    assert np.asarray(moving.residuals(data=HOLDERS["dict"](data))) == approx(left, nan_ok=True)
+    for other in (shuffled.reset_index(), shuffled[:7].reset_index(), HOLDERS["dict"](shuffled)):
+        with pytest.raises(ValueError, match="does not hold the fitted rows"):
+            moving.predict(data=other)
+
+
+def test_one_group_knows_its_own_rows():
+    fits, rows = fit("temp", "sold", data=FRAME, by="size"), DUMMIES[:, 2]
+    for one in (fits.for_key("large"), pickle.loads(pickle.dumps(fits[0]))):
+        leverages = one.influence(data=FRAME).leverage.to_numpy()
+        truth = textbook([ONES[rows], TEMP[rows]], SOLD[rows], ONES[rows])[1]
+        assert leverages[rows] == approx(truth) and np.isnan(leverages[~rows]).all()
+
+
 def test_refusals():
-    with pytest.raises(TypeError, match="x had no name"):
-        fit(TEMP, SOLD).predict(data=FRAME)
-    with pytest.raises(TypeError, match="predictors had no names"):
-        fit_multiple(np.c_[TEMP, WIND], SOLD).predict(data=FRAME[["wind", "temp"]])
-    with pytest.raises(ValueError, match="keys had no names"):
-        fit(FRAME.temp, FRAME.sold, by=DUMMIES[:, 0]).predict(data=FRAME)
     with pytest.raises(TypeError, match="a table in memory"):
         fit("temp", "sold", data=FRAME).predict(data="sales.csv")
     with pytest.raises(TypeError, match="pass the values of y, or data="):

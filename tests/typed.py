@@ -76,7 +76,8 @@ arrays += [
     assert_type(models["x"].estimate, Floats),
     assert_type(curves.b, Floats),
 ]
-assert_type(fastreg.compare([line, model, curve]).to_latex(), str)
+mixed = {"line": line, "model": model, "curve": curve}
+assert_type(fastreg.compare(mixed).to_latex(), str)
 
 
 def takes_either(fit: LineFit) -> object:

@@ -13,13 +13,13 @@ from .._input.column import Column
 from .._input.factors import factors_of, rows_used, with_indicators, with_references
 from .._input.keys import KeyColumn, gaps_in
 from .._input.layout import ONE_FIT, Layout, labelled
+from .._input.marks import marked_rows, marks_of
 from .._input.observations import Observations
 from .._input.spans import Window
 from .._input.stacking import with_gaps_as_values
 from .._input.terms import Terms
 from .._input.times import with_times
 from .._input.variables import Variable
-from .._input.weight_function import weights_at
 from .curves import straightened
 from .faults import check_rows
 from .grid import Grid, as_grid
@@ -87,9 +87,8 @@ def posed(
         layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
     if window:
         window = with_times(window, observed, axis, layout.labels(axis), by)
-    if callable(function := model.remembered.weights):
-        weights = weights_at(function, observed.xs, model.remembered.is_sigma)
-        observed = observed._replace(weights=weights)
+    if function := model.remembered.function:
+        observed = observed._replace(weights=function.at(observed.xs))
     if model.sure.kind == "sigma":
         observed = _with_sigma(observed, model.sure.sigma)
     parts = {role: checked_keys(role, own, observed, axis, options) for role, own in keys.items()}
@@ -109,6 +108,11 @@ def posed(
     observed = with_indicators(observed, factors)
     if curve:
         terms = terms._replace(curve=curve)
+    if window and ((kept := model.remembered).by or kept.on):
+        named = dict(zip(kept.by or (), parts.get("by", ()), strict=False))
+        named |= {kept.on: window.on} if kept.on else {}
+        marks = {name: marks_of(own, marked_rows(shape[axis])) for name, own in named.items()}
+        terms = terms._replace(remembered=kept._replace(marks=marks))
     if is_single:
         return Problem(observed, terms, options, keys=parts)
     if by:

@@ -11,12 +11,12 @@ from .._base.options import NanPolicy, Options, as_options
 from .._engine.dispatch import tallied, tallied_with_decay
 from .._engine.fitting import fitted_from
 from .._engine.tally import Tally
-from .._input.choices import ALL_ROWS, LINE, MULTIPLE, WhichRows
+from .._input.choices import ALL_ROWS, LINE, MULTIPLE, WhichRows, remembered
 from .._input.containers import column_names, has_named_columns
 from .._input.door import unwrap
 from .._input.names import Names, columns_named, names_in
 from .._input.observations import check_width
-from .._input.remembered import NOTHING, Remembered
+from .._input.remembered import Remembered
 from .._input.spans import Window, as_span
 from .._input.sureness import CLASSICAL
 from .._input.times import times_named
@@ -32,7 +32,7 @@ _SETTINGS = ("intercept", "nan_policy", "per")
 
 def _tally(
     known: list[str],
-    weighs: Any,
+    kept: Remembered,
     rows: WhichRows,
     inputs: Sequence[Any],
     options: Options,
@@ -40,7 +40,7 @@ def _tally(
 ) -> Tally:
     """Named columns are put in the order of those `known` from earlier rows.
 
-    `weighs` is any function for the weights. It is not remembered, since later rows may lack it.
+    The weights are not remembered, since later rows may have others.
     """
     x, *others = inputs
     if not has_named_columns(x):
@@ -48,11 +48,11 @@ def _tally(
     elif sorted(known) == sorted(map(str, column_names(x))):
         x = columns_named(x, known, "X")
     model = LINE if not has_named_columns(x) and x.values.ndim < 2 else MULTIPLE
-    model, consume = model._replace(remembered=Remembered(weighs)), cast(Any, tallied)
+    model, consume = model._replace(remembered=kept), cast(Any, tallied)
     if rows.window:
         consume = partial(tallied_with_decay, window=rows.window._replace(on=inputs[4]))
     tally: Tally = of_inputs(consume, model, ALL_ROWS, (x, *others), options, first_row)
-    return tally._replace(terms=tally.terms._replace(remembered=NOTHING))
+    return tally._replace(terms=tally.terms._replace(remembered=Remembered(kept.named)))
 
 
 class Accumulator:
@@ -95,8 +95,7 @@ class Accumulator:
         self, x: Any, y: Any, weights: Any = None, *, on: Any = None, data: Any = None
     ) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
-        weighs = weights if callable(weights) else None
-        rows, inputs = WhichRows(), [x, y, None if weighs else weights]
+        rows, inputs = WhichRows(), [x, y, None if callable(weights) else weights]
         if self._halflife:
             rows = WhichRows(window=Window(self._halflife))
             inputs += [None, times_named(on, (x, y) if data is None else ())]
@@ -105,8 +104,9 @@ class Accumulator:
         if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):
             check_width(len(names))
             inputs[0] = Names(names)
+        kept = remembered((*inputs[:2], weights), CLASSICAL, ALL_ROWS, data)
         tally_part = partial(
-            _tally, self._total.terms.as_given().names if self._total else [], weighs, rows
+            _tally, self._total.terms.as_given().names if self._total else [], kept, rows
         )
         return self._add(tally_all(data, inputs, tally_part, self._options))
 

@@ -51,6 +51,8 @@ def fit_curve(
         "exponential" (a·e^(bx)), "power" (a·x^b), "logarithmic" (a + b·ln x),
         "reciprocal" (a + b/x), or your own `Transforms`.
 
+    Notes
+    -----
     The other arguments are those of `fit`; `weights` and `intercept` apply to the straightened
     line, but `sigma` is in y's own units. A value outside a transform's domain is a ValueError,
     whatever `nan_policy` says. Among many fits that is so only for "raise"; otherwise it counts as

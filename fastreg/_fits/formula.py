@@ -5,10 +5,12 @@ from typing import Any, Unpack, overload
 
 from .._base.options import check_choice
 from .._base.time_units import PER
+from .._input.choices import remembered, which_rows
 from .._input.door import as_floats
 from .._input.formula import Formula
 from .._input.formula_text import columns_and_context
-from .._input.names import Names, check_names, key_names, known_columns
+from .._input.names import Names, check_names, known_columns
+from .._input.sureness import HowSure
 from .._input.variables import Floats
 from .._results.model_fit import ModelFit
 from .._sources.driver import loaded
@@ -37,6 +39,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     data : frame or path
         Its columns are loaded, and the formula's are made in memory.
 
+    Notes
+    -----
     The keywords are those of `fit_multiple`. The result's methods take a table of the columns that
     the formula names, in place of X or of y.
     """
@@ -58,14 +62,9 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
         raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
     model = fit_multiple(xs, y, **keywords | dict(zip(roles, others, strict=True)))
-    named = {role: [*map(str, key_names(keywords.get(role)))] for role in roles}
-    kept = model._terms.remembered
-    kept = kept._replace(
-        weights=next(iter(named[roles[0]]), kept.weights),
-        is_sigma=kept.is_sigma or has_sigmas,
-        cluster=named["cluster"],
-        on=next(iter(named["on"]), None),
-        by=None if kept.by is None else named["by"],
-    )
+    weights, by, on, cluster, absorb = map(keywords.get, roles)
+    sure = HowSure(model.cov, sigma=model._terms.remembered.weights)
+    rows = which_rows(None, keywords.get("window"), keywords.get("halflife"), on, None)
+    kept = remembered(("X", "y", weights, by, None, cluster, absorb), sure, rows, data)
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     return model

@@ -35,6 +35,8 @@ def fit_groups(
         Each row's key, in any order: integers, booleans, strings or dates. A missing key is an
         error unless `nan_policy="omit"`.
 
+    Notes
+    -----
     The other arguments are those of `fit`. The result's fields have an entry for each of its
     `keys`, which ascend.
 

@@ -147,7 +147,7 @@ def fit(
                 return LineFit(solution, context)
             if solution is not None:
                 if not isinstance(ws, _ARRAY):
-                    context = context._replace(remembered=Remembered(float(ws), True))
+                    context = context._replace(remembered=Remembered((), float(ws), True))
                 return LineFit(solution, context, _known_errors())
     options = as_options(intercept, nan_policy, per, workers)
     if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):

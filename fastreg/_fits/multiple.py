@@ -55,6 +55,8 @@ def fit_multiple(
     absorb : array-like of shape (n,), optional
         Give each of these keys its own intercept. Keys that have a single row are left out.
 
+    Notes
+    -----
     The other arguments are those of `fit`; a gap in any column is a gap in the whole row.
 
     Raises

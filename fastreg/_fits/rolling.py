@@ -43,6 +43,8 @@ def fit_rolling(
         That the windows move along: by default the dimension of x, if that is a 1-D DataArray,
         and otherwise the first.
 
+    Notes
+    -----
     The other arguments are those of `fit`. The result's fields have y's shape.
 
     Examples

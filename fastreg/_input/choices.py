@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .dimensions import Dimensions
 from .door import as_column, unwrap
 from .factors import Factor, spread
-from .names import is_name, key_names, keys_in
+from .names import ROLES, is_name, keys_in, names_in
 from .observations import Observations, Read, epsilon_of
 from .remembered import NOTHING, Remembered
 from .sureness import CLASSICAL, HowSure
 from .terms import Terms
 from .transforms import Transforms
 from .variables import Context, Variable
+from .weight_function import WeightFunction
 
 if TYPE_CHECKING:
     from .spans import Window
@@ -87,19 +88,23 @@ def inputs_of(
 
 
 def remembered(inputs: Sequence[Any], sure: HowSure, rows: WhichRows, data: Any) -> Remembered:
-    weights, keys = inputs[2], keys_in(inputs)
-
-    def names(value: Any) -> list[str]:
-        return [] if data is None else [*map(str, key_names(value))]
-
-    if not callable(weights):
-        weights = str(weights) if is_name(weights) and data is not None else sure.sigma
-    kept = Remembered(weights, weights is not None and sure.kind == "sigma")
-    kept = kept._replace(cluster=tuple(names(keys.get("cluster"))))
+    weights, is_sigma = inputs[2], sure.kind == "sigma"
+    given = dict(zip(ROLES, inputs, strict=False)) | {"on": rows.window and rows.window.on}
+    names = {
+        role: tuple(map(str, names_in(value) or ()))
+        for role, value in given.items()
+        if data is not None and value is not None
+    }
+    if callable(weights):
+        weights = WeightFunction(weights, is_sigma)
+    else:
+        weights = str(weights) if names.get("weights") and is_name(weights) else sure.sigma
+    named = tuple(role for role in ("x", "y", "by", "absorb") if names.get(role))
+    kept = Remembered(named, weights, is_sigma and weights is not None, names.get("cluster", ()))
     if not rows.window:
         return kept
-    on = str(rows.window.on) if is_name(rows.window.on) else None
-    return kept._replace(on=on, by=names(keys["by"]) if "by" in keys else None)
+    by = None if given.get("by") is None else names.get("by", ())
+    return kept._replace(on=next(iter(names.get("on", ())), None), by=by)
 
 
 def check_combination(

@@ -66,6 +66,10 @@ class Column(NamedTuple):
     def sliced(self, start: int, stop: int) -> "Column":
         return self.viewed(lambda a: a[start:stop])
 
+    def without_repeats(self) -> "Column":
+        """That broadcasting made."""
+        return self.viewed(lambda a: a[(*(slice(None if step else 1) for step in a.strides), ...)])
+
     def unlabelled(self) -> "Column":
         """For pairing by position."""
         return self._replace(row_labels=None, column_labels=None, dims=None)

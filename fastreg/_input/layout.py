@@ -47,10 +47,14 @@ class Layout(NamedTuple):
     def name_at(self, index: Sequence[int]) -> str:
         """Of one fit: its key, and its label or its place along each other dimension."""
         keyed = 0 if self.keys is None else self.keys.ndim
-        parts = [] if self.keys is None else [self.keys[tuple(index[:keyed])]]
+        parts: list[Any] = [] if self.keys is None else [self.keys[tuple(index[:keyed])]]
+        parts = list(parts[0]) if self.keys is not None and self.keys.dtype.names else parts
         for k, place in list(enumerate(index))[keyed:]:
             parts.append(place if (labels := self.labels(k)) is None else labels[place])
-        return ", ".join(map(str, parts))
+        return ", ".join(
+            np.datetime_as_string(part, "auto") if isinstance(part, np.datetime64) else str(part)
+            for part in parts
+        )
 
     def after(self, index: Any, ndim: int) -> "Layout":
         """The axis and labels survive indexing that takes each dimension on its own."""

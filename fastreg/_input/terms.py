@@ -102,6 +102,9 @@ class Terms(NamedTuple):
             weight_unit=weight_unit,
             epsilons=list(map(max, self.epsilons, later.epsilons)),
             curve=self.curve and later.curve and self.curve.merged(later.curve),
+            remembered=self.remembered._replace(
+                named=tuple(r for r in self.remembered.named if r in later.remembered.named)
+            ),
         )
 
     @property

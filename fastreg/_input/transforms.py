@@ -103,7 +103,7 @@ def coded(
             'elapsed time as numbers, as in (t - start) / np.timedelta64(1, "D")'
         )
     shape = column.values.shape
-    values = as_floats(column.viewed(without_repeats), column.name)
+    values = as_floats(column.without_repeats(), column.name)
     result = apply(function, values)
     finite = np.isfinite(values)
     if not (finite.all() and np.isfinite(result).all()):
@@ -137,11 +137,6 @@ def coded_errors(function: Function, y: Column, sigma: Column) -> Column:
         at = np.broadcast_to(values, has_none.shape)[has_none][0]
         raise ValueError(f"sigma cannot pass through y's transform, which has no slope at {at:g}")
     return sigma._replace(values=np.where(is_sound, errors * abs(rate), errors))
-
-
-def without_repeats(array: Any) -> Any:
-    """That broadcasting made."""
-    return array[(*(slice(None if step else 1) for step in array.strides), ...)]
 
 
 class Curve(NamedTuple):

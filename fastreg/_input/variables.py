@@ -203,7 +203,7 @@ class Context(NamedTuple):
 
     def swapped(self) -> "Context":
         kept = self.remembered
-        kept = kept._replace(weights=None) if callable(kept.weights) else kept  # of the other x
+        kept = kept._replace(weights=None) if kept.function else kept  # of the other x
         rest = self.per, self.weighted, self.library, self.weight_unit
         return self.of(self.y, self.x, *rest, kept)
 

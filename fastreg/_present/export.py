@@ -117,10 +117,10 @@ def _categories(codes: Any, order: list[Any], library: str) -> Any:
 
 
 def _rate(context: Context, power: int = 1) -> str | None:
-    """y's unit per that of x, as UDUNITS and pint read it; None if neither has one."""
+    """y's unit per that of x, as UDUNITS and pint read it; None if x's is not known."""
     top, bottom = (variable.shown_unit(context.per) for variable in (context.y, context.x))
-    if not bottom:
-        return top
+    if not bottom or bottom == "1":
+        return top if bottom and not context.y.clock else None
     bottom = bottom if re.fullmatch(r"\w+", bottom) else f"({bottom})"
     return f"{top or 1}/{bottom}" + f"^{power}" * (power > 1)
 
@@ -128,8 +128,8 @@ def _rate(context: Context, power: int = 1) -> str | None:
 def units_of(context: Context, heights: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
     """For the fields of those names. A time's is left out, or readers would decode the field."""
     height = None if context.y.clock else context.y.shown_unit(None)
-    slope = None if context.y.clock and not context.x.shown_unit(context.per) else _rate(context)
-    units = dict.fromkeys(heights, height) | dict.fromkeys(slopes, slope)
+    heights = [*heights, *["residual_std"] * (not context.weighted)]
+    units = dict.fromkeys(heights, height) | dict.fromkeys(slopes, _rate(context))
     return {name: unit for name, unit in units.items() if unit}
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 GUIDE = {"color": "0.35", "linewidth": 0.8}
 _MOST_BAND_PLACES = 4000
+_LONGEST_IN_LINE = 16  # characters of a label, before its equation
 
 
 class Style(NamedTuple):
@@ -76,6 +77,12 @@ class Drift(NamedTuple):
 def labelled_axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
     if ax is None:
         ax = require("matplotlib.pyplot", "plotting", "plot").subplots(layout="constrained")[1]
+    counted = getattr(getattr(ax, "freq", None), "freqstr", getattr(ax, "freq", "D"))
+    if x.variable.clock and counted != "D":
+        raise ValueError(
+            "pandas drew these axes in periods of its own; plot the fit on new axes, or pass "
+            "x_compat=True to pandas' plot"
+        )
     x.label(ax.xaxis)
     y.label(ax.yaxis)
     return ax
@@ -145,7 +152,8 @@ def _drawing(
     if count == 1:
         fit = f"$R^2 = {in_maths(subject.r_squared, style.digits, near_one=True)}$"
         lines += [fit + " (straightened)" * subject.is_straightened] * (subject.r_squared >= 0)
-    label = f"{name}: " * bool(name) + "\n".join(lines)
+    start = f"{name}:" + (" " if len(name) <= _LONGEST_IN_LINE else "\n")
+    label = start * bool(name) + ("\n" if count <= 2 or len(lines) > 2 else ", ").join(lines)
 
     def draw(ax: "Axes", colour: Any) -> None:
         colour = _draw_curve(ax, places, heights, inside, colour, label)

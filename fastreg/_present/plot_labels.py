@@ -96,7 +96,9 @@ def _about(subject: Any, equation: Equation, origin: Any, rest: Any, width: floa
 def _date(variable: Variable, hi: Any, lo: Any) -> str:
     date = variable.value(hi, lo)
     text = np.datetime_as_string(date, "s") if isinstance(date, np.datetime64) else date.isoformat()
-    return re.sub(r"(T00:00)?:00$", "", str(text)).replace("T", " ")
+    return re.sub(r"(T00:00)?:00$", "", str(text)).replace("T", " ") + " UTC" * bool(
+        variable.has_zone
+    )
 
 
 def described(
@@ -106,6 +108,7 @@ def described(
     context, kind, numbers = subject.context, equation.kind, list(equation.coefficients)
     x = _symbol(context.x, letters[0], shows_names)
     y = _symbol(context.y, letters[1], shows_names)
+    x, y = (letters[0], letters[1]) if x == y else (x, y)
     origin, rest, width = _origin(subject)
     is_moved = origin is not None and equation.x_form == "{}" and width > 0
     is_dated = is_moved and bool(context.x.clock)

@@ -7,15 +7,18 @@ import numpy as np
 _CORNERS = "upper left", "upper right", "lower right", "lower left"
 _SMALLEST_FONT = 6
 _CLEARANCE = 0.04  # of the axes, which may still shrink as the rest of the figure is drawn
-_MOST_SHARE = 0.6  # of their height, that is given up to make room
+_ROOMY, _MOST_SHARE = 0.5, 0.8  # of their height: past which the type shrinks; that it may have
 
 
 def show_legend(ax: Any) -> None:
-    handles, labels = _entries(ax)
-    if not handles:
+    own = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=_is_band)
+    kept = _made_by_hand(ax.get_legend(), {label for _, label in own})
+    if not kept + own:
         return
+    handles, labels = zip(*kept, *own, strict=True)
     if _place(ax, handles, labels):
         _place(ax, handles, labels)  # the new ticks may have narrowed the axes
+    ax.get_legend().made_by_hand = kept
 
 
 def _place(ax: Any, handles: Any, labels: Any) -> bool:
@@ -26,7 +29,7 @@ def _place(ax: Any, handles: Any, labels: Any) -> bool:
         legend = _legend(ax, handles, labels, _CORNERS[0], size)
         width, height = _size(legend, ax)
         size = legend.get_texts()[0].get_fontsize()
-        if (width < 1 and height < _MOST_SHARE) or size <= _SMALLEST_FONT:
+        if (width < 1 and height < _ROOMY) or size <= _SMALLEST_FONT:
             break
         size = max(size - 1, _SMALLEST_FONT)
     x, y = _occupied(ax).T
@@ -51,15 +54,16 @@ def _place(ax: Any, handles: Any, labels: Any) -> bool:
     return growth > 1
 
 
-def _entries(ax: Any) -> tuple[list[Any], list[str]]:
-    """Those of an earlier legend that no artist has, then the lines, then the rest."""
-    pairs = list(zip(*ax.get_legend_handles_labels(), strict=True))
-    pairs.sort(key=lambda pair: pair[1].endswith(" band"))
-    if earlier := ax.get_legend():
-        texts, known = (text.get_text() for text in earlier.get_texts()), {p[1] for p in pairs}
-        own = zip(earlier.legend_handles, texts, strict=True)
-        pairs = [pair for pair in own if pair[1] not in known] + pairs
-    return [handle for handle, _ in pairs], [label for _, label in pairs]
+def _is_band(entry: tuple[Any, str]) -> bool:
+    return entry[1].endswith(" band")
+
+
+def _made_by_hand(legend: Any, labels: set[str]) -> list[Any]:
+    """The entries of an earlier legend that no artist's label would bring back."""
+    if legend is None or hasattr(legend, "made_by_hand"):
+        return getattr(legend, "made_by_hand", [])
+    entries = zip(legend.legend_handles, (t.get_text() for t in legend.get_texts()), strict=True)
+    return [entry for entry in entries if entry[1] not in labels]
 
 
 def _lay_out(figure: Any) -> None:

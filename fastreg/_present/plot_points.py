@@ -48,7 +48,8 @@ class Scale(NamedTuple):
         if clock and clock.calendar:
             text += f" (year of the {clock.calendar} calendar)"
         elif clock and clock.is_date:
-            axis.axis_date()
+            if not axis.have_units():
+                axis.axis_date()
             if isinstance(axis.get_major_locator(), dates.AutoDateLocator):
                 axis.set_major_locator(dates.AutoDateLocator(minticks=3, maxticks=6))
             axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))

@@ -79,7 +79,7 @@ class Report(str):
         ]
 
     def to_latex(self) -> str:
-        """Paragraphs and `tabular`s for a LaTeX document. They need no package."""
+        """Paragraphs and tables for a LaTeX document. They need no package."""
         from .markup import as_latex
 
         return as_latex(self._parts())

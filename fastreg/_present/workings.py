@@ -19,6 +19,9 @@ Figure = Callable[[float], str]
 
 def workings(fit: Numbers, rows: Any, errors: str) -> Report:
     """`rows` are x, y and the weights, or None."""
+    for mean, squares in (("x_mean", fit.sxx), ("y_mean", fit.syy), ("intercept", fit.syy)):
+        if abs(getattr(fit, mean)) < 1e-15 * (squares / fit.weight) ** 0.5:
+            setattr(fit, mean, 0.0)  # all that is left is the rounding of decimals such as 0.1
     # Enough that a reader who repeats a step gets its result.
     digits = min(10 + lost_digits(fit), 16)
 

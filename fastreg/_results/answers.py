@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from .._input.containers import is_dask, is_dask_frame, is_xarray
 from .._input.layout import ONE_FIT, Layout
 from .._input.new_values import for_lines
@@ -16,6 +18,15 @@ class Asked(NamedTuple):
     fit: Any  # for each row of a table, that of its own key
     new: Placed
     table: Any
+
+    def left_out(self, values: Any) -> Any:
+        """Beside these values of a table's rows: True in any that the fit is known not to have."""
+        if self.table is None:
+            return np.False_
+        from .tables import rows_left_out
+
+        is_out = rows_left_out(self.table, self.fit._context)
+        return is_out.reshape(is_out.shape + (1,) * (np.ndim(values) - 1))
 
     def labelled(self, values: Any, name: str = "", variable: Variable | None = None) -> Any:
         """One answer, or a named tuple of them. They may be values of a `variable`."""

@@ -133,10 +133,14 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
 
     def _in_table(self, table: Any, given: dict[str, Any]) -> dict[str, Any]:
         """The terms find their own columns in it."""
+        from .tables import check_named
+
         terms = self._terms
+        if self._absorbed and given.get("absorb") is None:
+            check_named(self._context, "absorb", "pass the keys, or their name, as absorb=")
+            given = given | {"absorb": self._absorbed.layout.key_columns[0][0]}
         if given.get("x", ...) is None and not terms.degree:
-            if not all(x.named for x in terms.xs):
-                raise TypeError("this fit's predictors had no names to find in data; pass X")
+            check_named(self._context, "x", "it cannot find those columns; pass X")
             given = given | {"x": table}
         if terms.formula and given.get("y", ...) is None:
             given = given | {"y": table}
@@ -171,6 +175,14 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
     def _has_one_x(self) -> bool:
         terms = self._terms
         return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._absorbed)
+
+    def _for_a_plot(self) -> Any:
+        """A formula of one column on another is a model of one x."""
+        terms = self._terms
+        columns = {variable.label for variable in terms.variables}
+        if terms.formula and len(terms.xs) == 1 and columns <= set(terms.formula.columns):
+            return self._like(terms._replace(formula=None), self._absorbed)
+        return self
 
     def _passing_unseen(self) -> Any:
         """A row that the fit left out may have a level of its own."""

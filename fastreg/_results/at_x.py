@@ -114,10 +114,12 @@ class Calibrating(Answering[N]):
         Parameters
         ----------
         weights, sigma : float, array-like or function of x, optional
-            Of the new observations. A weighted fit needs one, unless its own was a function. For
-            the mean of m replicates in an unweighted fit, pass `weights=m`.
+            Of the new observations. A weighted fit needs one, unless its own was a function. The
+            mean of m replicates has m times the weight of one: `weights=m` in an unweighted fit,
+            and otherwise as in `weights=lambda x: m / x**2`.
         within : (low, high), optional
             Where to look for x on a curve or a polynomial; by default, in the range of the fit.
+            Many fits keep no range, and so need it.
 
         Raises
         ------

@@ -1,5 +1,7 @@
 """Calibration of a curve or a polynomial, which must be searched for each reading."""
 
+import math
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,25 @@ from .._base.errors import FitError, warn
 from .._input.broadcasting import broadcast_together
 from .._input.column import Column
 from .._input.door import as_column
+from .._input.key_lookup import fields_of, places_of
 from .._input.placement import Placed, as_they_lie
 from .._input.variables import Floats, Span, plain
 from .._present.report import number
 from .inference import Calibration
-from .roots import root_between
+from .roots import first_root_from, root_between
 from .weighting import Weighting
 
 _PLACES = 513
 _ZOOMS, _MOST_TURNS = 5, 64
-_READINGS_AT_ONCE = 4096
+_READINGS_AT_ONCE = 1024
+
+
+def _x_at(fit: Any, span: Span, places: Any) -> Any:
+    """The range's last place is its very end."""
+    start, end = span
+    is_end = places == (end[0] - start[0]) + (end[1] - start[1])
+    hi, lo = (np.where(is_end, *pair) for pair in zip(end, start, strict=True))
+    return fit._context.x.value(hi, lo + np.where(is_end, 0, places))
 
 
 class _Search:
@@ -36,10 +47,7 @@ class _Search:
         self._is_whole = np.isfinite(low + high) & ~is_pole  # each step from a place to the next
 
     def x_at(self, places: Any) -> Any:
-        """The range's last place is its very end."""
-        is_end = places == self.width
-        hi, lo = (np.where(is_end, *pair) for pair in zip(self._end, self._start, strict=True))
-        return self._fit._context.x.value(hi, lo + np.where(is_end, 0, places))
+        return _x_at(self._fit, (self._start, self._end), places)
 
     def _at(self, places: Any, **others: Column) -> Placed:
         x = self._fit._in_domain(self.x_at(places))
@@ -51,19 +59,25 @@ class _Search:
     def _heights(self, places: Any) -> Any:
         return self.ticks(self._fit._heights(self._at(places)))
 
-    def _first_places(self) -> Floats:
-        """Even, and also even in the logarithm, as a dilution series is."""
-        places, low = np.linspace(0, self.width, _PLACES), self._start[0]
-        if 0 < 10 * low < self.width:
-            places = np.union1d(places, np.geomspace(low, self._end[0], _PLACES)[1:-1] - low)
-        return places
+    def _first_places(self) -> Any:
+        """Even over the range and over the fit's own; and in the logarithm, as dilutions are."""
+        start, fitted = self._start[0], [hi for hi, _ in self._fit._x_range()]
+        sizes = np.geomspace(1e-12, 1, _PLACES) * max(abs(start), abs(self._end[0]))
+        others = np.r_[sizes, -sizes, np.linspace(*fitted, _PLACES)] - start  # type: ignore[call-overload]
+        inside = others[(others > 0) & (others < self.width)]
+        places = np.union1d(np.linspace(0, self.width, _PLACES), inside)
+        # Heights at places that differ only by rounding need not be in order.
+        is_apart = np.diff(places) > 1e-6 * np.minimum(abs(places[1:] + start), self.width)
+        return np.r_[0, places[1:-1][is_apart[:-1] & is_apart[1:]], self.width]
 
     def _around_turns(self, places: Floats) -> Floats:
-        """So that a reading just below a peak is seen on both its sides."""
+        """So that a reading near a peak, or near the edge of the domain, is not passed over."""
         for _ in range(_ZOOMS):
             rises = np.sign(np.diff(self._heights(places)))
-            turns = np.flatnonzero(rises[:-1] * rises[1:] < 0)[:_MOST_TURNS]
-            places = np.union1d(places, np.linspace(places[turns], places[turns + 2], 17))
+            is_edge = np.isnan(rises[:-1]) != np.isnan(rises[1:])
+            turns = np.flatnonzero((rises[:-1] * rises[1:] < 0) | is_edge)[:_MOST_TURNS]
+            closer = np.linspace(places[turns], places[turns + 2], 19)[1:-1]
+            places = np.union1d(places, np.delete(closer, 8, axis=0))  # the middle may be there
         return places
 
     def crossings(self, y: Floats) -> Any:
@@ -84,7 +98,7 @@ class _Search:
         return np.minimum(y - self.ticks(band.low), self.ticks(band.high) - y)
 
     def ends(self, y: Floats, found: Floats, weights: dict[str, Column]) -> tuple[Any, Any]:
-        """The first and last places whose band holds each reading; infinite at the range's ends."""
+        """The first and last places whose band holds each reading, past the range if need be."""
         beside = {role: column.viewed(lambda a: a[:, None]) for role, column in weights.items()}
         places, holds = self.places, self._slack(self.places, y[:, None], beside) >= 0
         is_known = ~np.isnan(found + self._slack(found, y, weights))
@@ -96,7 +110,11 @@ class _Search:
             inner = np.where(is_known, inner, np.nan)
             outer = np.where(is_open, inner, places.take(beyond, mode="clip"))
             root = root_between(lambda at: self._slack(at, y, weights), inner, outer)
-            return np.where(is_open & is_known, side * np.inf, root)
+            if not (is_open := is_open & is_known).any():
+                return root
+            step = np.where(is_open, side * 1e-9 * self.width, np.nan)
+            further = first_root_from(lambda at: self._slack(inner + at, y, weights), step)
+            return np.where(is_open, inner + further, root)
 
         before, after = np.searchsorted(places, low) - 1, np.searchsorted(places, high, "right")
         return end(low, before, -1), end(high, after, 1)
@@ -105,7 +123,7 @@ class _Search:
 def _span(fit: Any, within: Any) -> Span:
     if within is None:
         if (span := fit._x_range())[1][0] == np.inf:
-            raise ValueError("one of many fits keeps no range of x; pass within=(low, high)")
+            raise ValueError("many fits keep no range of x; pass within=(low, high)")
         return span  # type: ignore[no-any-return]
     hi, lo = np.broadcast_arrays(*fit._context.x.exact(as_column(within, "within")))
     if hi.shape != (2,) or not 0 < np.diff(hi) + np.diff(lo) < np.inf:
@@ -115,26 +133,40 @@ def _span(fit: Any, within: Any) -> Span:
 
 @np.errstate(all="ignore")
 def searched(fit: Any, new: Placed, level: float, weighting: Weighting, within: Any) -> Calibration:
-    fit._require_one("calibrate, of curves and polynomials,")
-    if fit._fit_status:
+    if not fit.shape and fit._fit_status:
         raise FitError(f"there is no fit to calibrate with: its status is {fit.status.name}")
-    search = _Search(fit, _span(fit, within), level, weighting)
-    given = dict(zip(new.columns, broadcast_together(new.columns.values()), strict=True))
-    shape = given["y"].values.shape
-    given = {role: column.viewed(np.ravel) for role, column in given.items()}
-    readings = search.ticks(given.pop("y"))
-    places, counts = np.empty((3, readings.size)), np.empty(readings.size, int)
-    for start in range(0, readings.size or 1, _READINGS_AT_ONCE):
-        part = slice(start, start + _READINGS_AT_ONCE)
-        y, steps = readings[part], search.crossings(readings[part])
-        counts[part] = steps.sum(axis=1)
-        found = np.where(counts[part] == 1, search.solved(y, steps.argmax(axis=1)), np.nan)
-        weights = {role: c.sliced(part.start, part.stop) for role, c in given.items()}
-        places[:, part] = found, *search.ends(y, found, weights)
-    _report(search, readings, np.where(np.isnan(readings), 1, counts), shape)
+    span = _span(fit, within)
+    *columns, owners = broadcast_together([*new.columns.values(), _owners(fit, new)])
+    given = {role: c.viewed(np.ravel) for role, c in zip(new.columns, columns, strict=True)}
+    shape, owners = owners.values.shape, owners.values.ravel()
+    readings = np.add(*fit._context.y.exact(given.pop("y")))
+    places, counts = np.full((3, readings.size), np.nan), np.ones(readings.size, int)
+    order = np.argsort(owners, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if order.size else ():
+        one = fit._entries(np.unravel_index(owners[rows[0]], fit.shape)) if fit.shape else fit
+        if one._fit_status:
+            continue
+        search = _Search(one, span, level, weighting)
+        for part in np.array_split(rows, len(rows) // _READINGS_AT_ONCE + 1):
+            y, steps = readings[part], search.crossings(readings[part])
+            counts[part] = np.where(np.isnan(y), 1, steps.sum(axis=1))
+            found = np.where(steps.sum(axis=1) == 1, search.solved(y, steps.argmax(axis=1)), np.nan)
+            weights = {role: c.viewed(itemgetter(part)) for role, c in given.items()}
+            places[:, part] = found, *search.ends(y, found, weights)
+    if (counts != 1).any():
+        _report(search, readings, counts, shape)
     places = places.reshape(3, *shape)
     bounded = plain(np.isfinite(places[1:]).all(axis=0))
-    return Calibration._make([*map(search.x_at, places), bounded])
+    return Calibration._make([*(_x_at(fit, span, own) for own in places), bounded])
+
+
+def _owners(fit: Any, new: Placed) -> Column:
+    """The place of each reading's fit. Rows that have one key share one."""
+    places, keys = np.arange(math.prod(fit.shape)), fit._layout().keys
+    if keys is not None and keys.shape == fit.shape:
+        places = places_of(fields_of(keys.ravel()), keys.ravel()) if keys.size else places
+    places = places.reshape(fit.shape)
+    return Column("fits", new.view(places) if fit.shape else places)
 
 
 def _report(search: _Search, readings: Floats, counts: Any, shape: tuple[int, ...]) -> None:

@@ -7,17 +7,17 @@ from .._base.options import as_digits, as_flag
 from .._present.comparison import comparison
 from .._present.report import Numbers, Report, method_notes
 from .curve_fit import CurveFit
-from .line_fit import LineFit
-from .model_fit import ModelFit
+from .shaped import Shaped
 
-Fit = LineFit | ModelFit | CurveFit
 _MOST_FITS = 50
 
 
 def compare(
-    fits: Iterable[Fit] | Mapping[Any, Fit], *, digits: int = 4, stars: bool = True
+    fits: Iterable[Shaped] | Mapping[Any, Shaped], *, digits: int = 4, stars: bool = True
 ) -> Report:
-    """Set fits side by side: each coefficient over its standard error, then n, R² and AIC.
+    """Set fits side by side: each coefficient over its standard error, then n and R².
+
+    AIC is shown only where it can be compared: for one y, the same number of rows, and no weights.
 
     Parameters
     ----------
@@ -43,21 +43,21 @@ def compare(
                             (0.13)
     """
     if isinstance(fits, Mapping):
-        titled = {str(title): fit for title, fit in fits.items()}
-    elif isinstance(fits, Fit):
+        titled = [(str(title), fit) for title, fit in fits.items()]
+    elif isinstance(fits, Shaped):
         if len(fits.shape) != 1 or len(fits) > _MOST_FITS:
             raise ValueError(f"compare takes a list of single fits, or up to {_MOST_FITS} in a row")
-        titled = {fits._layout().name_at([k]): fit for k, fit in enumerate(fits)}
+        titled = [(fits._layout().name_at([k]), fit) for k, fit in enumerate(fits)]
     else:
-        titled = {f"({k})": fit for k, fit in enumerate(fits, 1)}
+        titled = [(f"({k})", fit) for k, fit in enumerate(fits, 1)]
     if not titled:
         raise ValueError("compare needs at least one fit")
-    numbers = {title: _numbers(fit) for title, fit in titled.items()}
+    numbers = [_numbers(*pair) for pair in titled]
     return comparison(numbers, as_digits(digits), as_flag("stars", stars))
 
 
-def _numbers(given: Any) -> Numbers:
-    if not isinstance(given, Fit):
+def _numbers(title: str, given: Any) -> Numbers:
+    if not isinstance(given, Shaped):
         raise TypeError(f"compare takes the results of fits, not {type(given).__name__}")
     given._require_one("each column of compare")
     fit: Any = given.line if isinstance(given, CurveFit) else given
@@ -69,4 +69,9 @@ def _numbers(given: Any) -> Numbers:
     within = "within_" * bool(absorbed)
     figures = {f"{within}r_squared": fit.r_squared, f"adj_{within}r_squared": fit.adj_r_squared}
     figures |= fit._fields("n", "residual_std", "aic")
-    return Numbers(y=context.y.label, rows=fit._coefficient_rows(0.95), notes=notes, **figures)
+    rows = fit._coefficient_rows(0.95)
+    rows = [(None, *rows[0][1:]), *rows[1:]] if fit.has_intercept else rows
+    is_weighted = context.weighted or fit._decays
+    return Numbers(
+        title=title, y=context.y.label, rows=rows, notes=notes, is_weighted=is_weighted, **figures
+    )

@@ -68,7 +68,7 @@ class CurveFit(Banded[N], Plotted[N]):
         return self._item(index)
 
     def _by_name(self, name: str) -> Any:
-        return self._line.coefficient(name)
+        return self._line.coefficient("slope" if name == "b" else name)
 
     @property
     def line(self) -> LineFit[N]:
@@ -239,10 +239,13 @@ class CurveFit(Banded[N], Plotted[N]):
         from .._present.export import fits_to_xarray, units_of
 
         context, (across, up, _) = self._context, as_transforms(self._model)
-        pure = Variable("")  # as a logarithm is; other transforms leave units that are not known
+        pure = Variable(
+            "", unit="1"
+        )  # as a logarithm is; other transforms leave units that are not known
         straight = context._replace(x=pure if across else context.x, y=pure if up else context.y)
         is_known = isinstance(self._model, str) and self._model != "reciprocal"
-        units = units_of(straight, [], ["b"] * is_known)
+        units = units_of(context, ["a"] * (self._model == "exponential"), [])
+        units |= units_of(straight, [], ["b"] * is_known)
         return fits_to_xarray(self._exported(*_FIELDS), self._layout(), context.per, units)
 
     def _plot_equation(self) -> "Equation":

@@ -63,11 +63,7 @@ class Diagnosable(Shaped[N]):
         if (w < 0).any():
             raise ValueError("weights must be 0 or more")
         w = np.where(w > 0, w, np.nan)
-        if data is not None and rows.context.remembered.cluster:
-            from .tables import rows_without_clusters
-
-            gaps = rows_without_clusters(asked.table, rows.context)
-            w = np.where(gaps.reshape(gaps.shape + (1,) * (rows.residuals.ndim - 1)), np.nan, w)
+        w = np.where(asked.left_out(rows.residuals), np.nan, w)
         residuals = rows.residuals * np.sqrt(w)
         leverages = np.where(np.isnan(residuals), np.nan, rows.leverages * w)
         if not (self.shape or rows.fit._fit_status):

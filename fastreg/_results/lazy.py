@@ -9,6 +9,7 @@ import numpy as np
 
 from .._engine.chosen_lines import for_each_row
 from .._engine.fit_array import layout_of_rows
+from .._input.containers import is_xarray, rank_of
 from .._input.dask_tiles import Chunks, Cutter, Place, of_objects, taken
 from .._input.key_lookup import Found, find_keys
 from .._input.layout import Layout
@@ -87,6 +88,12 @@ class _Lazy:
 
     def _passing_unseen(self) -> Any:
         return self.compute()._passing_unseen()
+
+    def _asked(self, data: Any, waits: bool = False, **given: Any) -> Any:
+        """A bare value gets an array, as a field does."""
+        if data is None and not any(rank_of(own) or is_xarray(own) for own in given.values()):
+            return self.compute()._asked(data, waits, **given)
+        return super()._asked(data, waits, **given)  # type: ignore[misc]
 
     def _evaluated(self, question: Callable[[Any, Placed], Any], new: Placed) -> Any:
         if new.axes is None or not all(column.values.size for column in new.columns.values()):

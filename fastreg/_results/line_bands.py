@@ -82,7 +82,8 @@ class LineBands(LineFields[N], Banded[N]):
 
         def slack(step: Any) -> Any:
             x = as_column(self._position(run + step), "x")
-            scatter = self._scatter(weighting, weighting.column(as_they_lie(), [x]))
+            weights: Any = weighting.column(as_they_lie(), [x])
+            scatter = self._scatter(weighting, weights.viewed(abs))  # as 1 / x is, below a blank
             return t * self._error_at(run + step, scatter) - abs(self._rise(step))
 
         guess = abs(self._run_for(slack(0 * run)))

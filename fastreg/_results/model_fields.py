@@ -10,6 +10,7 @@ from .._engine.absorbing import KeyTable
 from .._engine.error_array import ErrorArray
 from .._engine.model_array import ModelArray
 from .._input.layout import frozen
+from .._input.remembered import Remembered
 from .._input.terms import Terms
 from .._input.variables import Context, Floats, plain
 from .distributions import f_tail, two_sided_p
@@ -48,6 +49,10 @@ class ModelFields(Uncertain[N]):
 
     def _with_y_named(self, name: str) -> Self:
         self._terms = self._terms._replace(y=self._terms.y._replace(label=name, named=True))
+        return self
+
+    def _remembering(self, remembered: Remembered) -> Self:
+        self._terms = self._terms._replace(remembered=remembered)
         return self
 
     def _coefficient_places(self) -> dict[str, int]:

@@ -9,15 +9,16 @@ from .._input.broadcasting import broadcast_together
 from .._input.column import Column
 from .._input.distinct_keys import find_groups
 from .._input.door import as_column, as_vectors
-from .._input.key_lookup import fields_of, places_of
+from .._input.key_lookup import fields_of, in_own_order, places_of
 from .._input.keys import key_columns
-from .._input.layout import ONE_FIT
+from .._input.layout import ONE_FIT, Layout
 from .._input.names import columns_named, known_labels
 from .._input.new_values import for_lines
 from .._input.times import holds_times
 from .._input.together import together
+from .._input.variables import Span
 from .._present.plot import Drift, Subject
-from .tables import checked_table, column_of, keys_in_table, values_in_table
+from .tables import checked_table, column_of, keys_in_table, values_in_table, windows_of_rows
 
 MOST_FITS = 10  # the colours in Matplotlib's own cycle
 
@@ -28,6 +29,14 @@ def _check_count(count: int) -> None:
             f"plot draws up to {MOST_FITS} fits together, but these are {count:,}; pick some, as "
             "in fits[:5], or a single fit with for_key"
         )
+
+
+def _span(fit: Any, x: Column, y: Column, is_one_of_many: bool) -> Span:
+    """One of many fits keeps no range, so its points give it."""
+    ticks, heights = fit._context.x.exact(x)[0], fit._context.y.exact(y)[0]
+    if not (is_one_of_many and (ticks := ticks[np.isfinite(ticks + heights)]).size):
+        return fit._x_range()  # type: ignore[no-any-return]
+    return [(ticks.min(), 0.0), (ticks.max(), 0.0)]
 
 
 def _subject(fit: Any, name: str, x: Column, y: Column, new_point: Any, x_on_y: bool) -> Subject:
@@ -44,7 +53,7 @@ def _subject(fit: Any, name: str, x: Column, y: Column, new_point: Any, x_on_y: 
             name,
             x,
             y,
-            fit._x_range(),
+            _span(fit, x, y, bool(name)),
             None if fit._fit_status else fit._plot_equation(),
         ),
         *(fit.r_squared, fit._straightened() is not fit, fit.predict, bands, fit._in_domain, other),
@@ -62,9 +71,11 @@ def of_fits(
         if len(fits.shape) > 1 or layout.keys is layout.rows is None:
             fits._require_one("plot")
     if layout.keys is None:
-        new = fits._asked(data, x=x, y=y).new
+        new = (asked := fits._asked(data, x=x, y=y)).new
         given = broadcast_together([next(iter(new.columns.values())), new.columns["y"]])
         if not fits.shape:
+            if (is_out := asked.left_out(given[0].values)).any():
+                given = [column.viewed(lambda a: a[~is_out.ravel()]) for column in given]
             return [_subject(fits, "", *given, new_point, x_on_y)]  # type: ignore[call-arg]
         across = -1 if new.view(np.empty(fits.shape)).shape[-1] == len(fits) else -2
         places = new.view(np.arange(len(fits))).ravel()  # labels may have put them in an order
@@ -88,7 +99,7 @@ def _rows_by_key(fits: Any, x: Any, y: Any, data: Any, by: Any) -> tuple[Any, An
     given, layout = {"x": x, "y": y, "by": by}, fits._layout()
     if data is not None:
         given = values_in_table(table := checked_table(data), fits._context, ONE_FIT, given)
-        given["by"] = keys_in_table(table, layout) if by is None else given["by"]
+        given["by"] = keys_in_table(table, fits._context, layout) if by is None else given["by"]
     if any(value is None for value in given.values()):
         raise TypeError("a plot of groups needs data=, or x, y and each row's key as by=")
     x, y, by = together(list(given.values()))
@@ -104,11 +115,20 @@ def drifts(fits: Any, x: Any, data: Any, by: Any, on: Any, terms: Any) -> list[D
     layout, lines = fits._layout(), fits._straightened()
     table = None if data is None else checked_table(data)
     rows = fits.shape[layout.axis]
-    times, parts = _times(fits, x, table, on), _parts_by_key(fits, table, by, rows)
+    (times, is_in_table), parts = _times(fits, x, table, on), _parts_by_key(fits, table, by, rows)
     if times.values.shape != (rows,):
         raise ValueError(
             f"there are {rows:,} windows, but the times have the shape {times.values.shape}"
         )
+    if table is not None:
+        places = windows_of_rows(table, fits._context, layout, fits.shape)
+        if not np.array_equal(np.sort(places), np.arange(rows)):
+            raise ValueError("data must hold all the rows that were fitted, in any order")
+        if is_in_table:
+            times = times.viewed(lambda a: a[np.argsort(places)])
+        parts = {
+            key: own if type(own) is slice else np.sort(places[own]) for key, own in parts.items()
+        }
     names = [terms] if isinstance(terms, str) else terms or getattr(lines, "names", ["slope"])
     others = [size for k, size in enumerate(fits.shape) if k != layout.axis]
     _check_count(len(names) * len(parts) * int(np.prod(others)))
@@ -128,26 +148,32 @@ def drifts(fits: Any, x: Any, data: Any, by: Any, on: Any, terms: Any) -> list[D
     return found
 
 
-def _times(fits: Any, x: Any, table: Any, on: Any) -> Column:
-    """Those that the windows were measured in, or else x's, the index or the rows' numbers."""
+def _times(fits: Any, x: Any, table: Any, on: Any) -> tuple[Column, bool]:
+    """Those that the windows were measured in, or else x's, the index or the rows' numbers.
+
+    And whether they were given, and so lie as the rows of any table do.
+    """
     context, layout = fits._context, fits._layout()
     labels, known = layout.labels(layout.axis), () if table is None else known_labels(table)
     if on is None and context.remembered.on in known:
         on = context.remembered.on
     elif on is None and context.x.clock and fits._has_one_x():
-        on = context.x.label if x is None and context.x.label in known else x
+        is_found = "x" in context.remembered.named and context.x.label in known
+        on = context.x.label if x is None and is_found else x
     if on is not None:
         name = on if isinstance(on, str) and known else None
         column = as_column(column_of(table, name) if name else on, "on")
-        return column._replace(label=name or column.label or ("time" if column.clock else "on"))
+        return column._replace(
+            label=name or column.label or ("time" if column.clock else "on")
+        ), True
     if hasattr(labels, "levels"):  # a pandas MultiIndex
         levels = [*filter(holds_times, map(labels.get_level_values, range(labels.nlevels)))]
         labels = levels[0] if len(levels) == 1 else None
     if labels is None or not (holds_times(labels) or labels.dtype.kind in "iuf"):
-        return Column("row", np.arange(fits.shape[layout.axis]))
+        return Column("row", np.arange(fits.shape[layout.axis])), False
     column, name = as_column(labels, "row"), layout.dims[layout.axis]
     name = "time" if column.clock and not layout.by_name else str(name)
-    return column._replace(label=column.label or name)
+    return column._replace(label=column.label or name), False
 
 
 def _parts_by_key(fits: Any, table: Any, by: Any, rows: int) -> dict[str, Any]:
@@ -158,8 +184,9 @@ def _parts_by_key(fits: Any, table: Any, by: Any, rows: int) -> dict[str, Any]:
         by = columns_named(table, names if by is None else [by], "data")
     if by is None:
         raise TypeError("each key has its own windows, so pass data=, or each row's key as by=")
-    found = find_groups(key_columns(*together([by])), 1)
+    found = find_groups(keys := key_columns(*together([by])), 1)
     _check_count(len(found.keys))
     if len(places := found.places(np.arange(len(found.keys)), 1)) != rows:
         raise ValueError(f"there are {rows:,} windows, but {len(places):,} keys")
-    return {str(key): np.flatnonzero(places == k) for k, key in enumerate(found.keys)}
+    layout = Layout(keys=found.keys, key_orders=[key.column.key_order for key in keys])
+    return {layout.name_at([k]): np.flatnonzero(places == k) for k in in_own_order(layout)}

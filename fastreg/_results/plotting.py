@@ -8,7 +8,6 @@ from .._base.errors import FitError
 from .._base.options import as_digits, check_choice
 from .._input.broadcasting import broadcast_together
 from .._input.door import as_column
-from .._input.variables import Variable
 from .diagnostics import Diagnosable, influence_of
 from .kinds import N
 from .weighting import weighting_of
@@ -28,6 +27,9 @@ class Plotted(Diagnosable[N]):
     def _in_domain(self, x: Any) -> Any:
         """x, with NaN where the fit is not defined."""
         return x
+
+    def _for_a_plot(self) -> Any:
+        return self
 
     def _straightened(self) -> Any:
         """A curve's lines; any other fits as they are."""
@@ -95,14 +97,14 @@ class Plotted(Diagnosable[N]):
             return plot.plot_drift(plot_subjects.drifts(self, x, data, by, on, terms), ax, style)
         if on is not None or terms is not None:
             raise ValueError("on and terms are for a plot of windows")
-        if not self._has_one_x():
+        if not (fits := self._for_a_plot())._has_one_x():
             raise ValueError("plot needs a model of one x; for others, use plot_residuals")
         if np.ndim(weights) or np.ndim(sigma) or isinstance(weights or sigma, str):
             raise ValueError("weights must be one number here, or a function: that of a new point")
         if not self.shape and (fit := self._straightened())._fit_status:
             raise FitError(f"there is no fit to plot: its status is {fit.status.name}")
         new_point = {"weights": weights, "sigma": sigma}
-        subjects = plot_subjects.of_fits(self, x, y, data, by, new_point, x_on_y)
+        subjects = plot_subjects.of_fits(fits, x, y, data, by, new_point, x_on_y)
         return plot.plot_fits(subjects, ax, style)
 
     def plot_residuals(
@@ -119,8 +121,9 @@ class Plotted(Diagnosable[N]):
     ) -> "Axes":
         """Draw the residuals against x.
 
-        Those of a weighted fit are standardised, as in `influence`, wherever the rows' weights are
-        known: from `data`, from the fit's own function, or as `weights` or `sigma`.
+        Those of a weighted fit are standardised, as in `influence`, with the weights from `data`,
+        from the fit's own function, or given as `weights` or `sigma`. Bare x and y, with none of
+        those, get plain residuals.
         """
         return self._plot_residuals(data, weights, sigma, {"x": x, "y": y}, ax, color, label)
 
@@ -129,17 +132,18 @@ class Plotted(Diagnosable[N]):
     ) -> "Axes":
         from .._present import plot
 
-        if data is None or self._layout().keys is None or len(self.shape) > 1:
+        if data is None or self._layout().column_names is not None or len(self.shape) > 1:
             self._require_one("plot_residuals")
         context = self._context
         weighting, values = weighting_of(context, weights, sigma, data)
-        if weighting.function or values is not None:
-            rows, (fit, new, _) = self._weighed(data, weights, sigma, **given)
+        if weighting.function or values is not None or (context.weighted and data is not None):
+            rows, asked = self._weighed(data, weights, sigma, **given)
             residuals, name = influence_of(rows)[1], "standardised residual"
         else:
-            fit, new, _ = self._asked(data, **given)
-            residuals, name = fit._residuals(new), None
-        across: Variable = context.x
+            asked, name = self._asked(data, **given), None
+            residuals = asked.fit._residuals(asked.new)
+            residuals = np.where(asked.left_out(residuals), np.nan, residuals)
+        (fit, new, _), across = asked, context.x
         if self._has_one_x():
             x = next(iter(new.columns.values()))
         else:

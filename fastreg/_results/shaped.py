@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.chosen_lines import for_each_row
 from .._engine.fit_array import FitArray
-from .._input.key_lookup import find_columns, find_keys
+from .._input.key_lookup import fields_of, find_columns, find_keys
 from .._input.layout import ONE_FIT, Layout, frozen
+from .._input.marks import mark_of
 from .._input.objects import narrowest
+from .._input.remembered import Remembered
 from .answers import Answering
 from .kinds import N
 
@@ -90,6 +93,10 @@ class Shaped(Answering[N]):
         """The fit of one of a frame's columns takes its name for y."""
         self._array()
         picked, layout = self._picked(lambda fits: fits.select(index)), self._placing()
+        if (kept := self._context.remembered).marks and not _keeps_rows(index, layout):
+            picked = picked._remembering(kept._replace(marks={}))
+        if layout.keys is not None:
+            picked = picked._knowing_its_key(layout, index)
         if layout.column_names is None:
             return picked
         dims, name, _ = (layout.after(index, len(self.shape)).coords or {}).get("column", (1, 0, 0))
@@ -100,6 +107,22 @@ class Shaped(Answering[N]):
         y = self._context.y._replace(label=name, named=True)
         self._context = self._context._replace(y=y)  # type: ignore[misc]
         return self
+
+    def _remembering(self, remembered: Remembered) -> Self:
+        """In place too."""
+        self._context = self._context._replace(remembered=remembered)  # type: ignore[misc]
+        return self
+
+    def _knowing_its_key(self, layout: Layout, place: Any) -> Self:
+        """Of one group, so that a table's other rows are not taken for its own."""
+        kept = self._context.remembered
+        if "by" not in kept.named or not isinstance(place, int | np.integer):
+            return self
+        keys = fields_of(np.asarray(layout.keys)[[int(place)]])
+        key = {
+            name: mark_of(own[0]) for (name, *_), own in zip(layout.key_columns, keys, strict=True)
+        }
+        return self._remembering(kept._replace(key=key))
 
     def _by_name(self, name: str) -> Any:
         raise NotImplementedError
@@ -124,14 +147,26 @@ class Shaped(Answering[N]):
         layout = self._layout()
         if layout.keys is not None:
             found = find_keys(key, layout, self._solved().workers)
-            return self._picked(lambda fits: for_each_row(fits, found))
+            picked = self._picked(lambda fits: for_each_row(fits, found))
+            return picked._knowing_its_key(layout, found.places)
         if layout.column_names is None:
             raise TypeError("only fits by group, or along a frame's columns, have keys")
         return self._entries((..., find_columns(key, layout.column_names)))
 
     def _for_rows_of(self, table: Any) -> Self:
-        from .tables import keys_in_table
+        from .tables import keys_in_table, windows_of_rows
 
-        layout = self._layout()
-        fits: Self = self if layout.keys is None else self.for_key(keys_in_table(table, layout))
+        layout, context = self._layout(), self._context
+        if layout.keys is None:
+            if context.remembered.marks and layout.has_a_fit_for_each_row:
+                windows_of_rows(table, context, layout, self.shape)
+            return self
+        fits: Self = self.for_key(keys_in_table(table, context, layout))
         return fits
+
+
+def _keeps_rows(index: Any, layout: Layout) -> bool:
+    first = index[0] if isinstance(index, tuple) and index else index
+    return not layout.axis and (
+        first is Ellipsis or (type(first) is slice and first == slice(None))
+    )

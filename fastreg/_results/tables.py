@@ -1,7 +1,7 @@
 """`data=` after a fit: columns are found by the names that were fitted, and answered in kind."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,12 @@ from .._input.containers import (
     narwhals,
     native,
 )
+from .._input.distinct_keys import find_groups
+from .._input.door import as_column
 from .._input.keys import gaps_in, key_columns
+from .._input.labels import places_among, same_labels
 from .._input.layout import Layout
+from .._input.marks import mark_of, marked_rows, marks_of
 from .._input.names import columns_named, known_labels
 from .._input.variables import Context
 
@@ -35,13 +39,43 @@ def column_of(table: Any, name: str) -> Any:
     return columns_named(table, [name], "data")[name]
 
 
-def keys_in_table(table: Any, layout: Layout) -> dict[str, Any]:
-    names = [name for name, *_ in layout.key_columns]
-    if names in (["key"], [f"key{k}" for k in range(len(names))]) and (
-        names[0] not in known_labels(table)
+def check_named(context: Context, role: str, advice: str) -> None:
+    if role not in context.remembered.named:
+        raise TypeError(f"this fit was not given {role} as a name in data=, so {advice}")
+
+
+def keys_in_table(table: Any, context: Context, layout: Layout) -> dict[str, Any]:
+    check_named(context, "by", "it cannot find the rows' keys; pass them with for_key")
+    return columns_named(table, [name for name, *_ in layout.key_columns], "data")
+
+
+def windows_of_rows(table: Any, context: Context, layout: Layout, shape: Sequence[int]) -> Any:
+    """The place of each row's window, by its label or position, once its key and time agree."""
+    count, labels = shape[layout.axis or 0], layout.labels(layout.axis or 0)
+    if layout.by_name:
+        return np.arange(count)
+    places = np.arange(_length(table))
+    if (
+        library_of(table) == "pandas"
+        and labels is not None
+        and not same_labels(labels, table.index)
     ):
-        raise ValueError("this fit's keys had no names to find in data; call this on for_key(keys)")
-    return columns_named(table, names, "data")
+        places = places_among(labels, table.index)
+    elif len(places) != count:
+        raise ValueError(f"data has {len(places):,} rows, but there are {count:,} windows")
+    marked, kept = marked_rows(count), context.remembered
+    rows = np.flatnonzero(np.isin(places, marked))
+    for name in set(kept.marks) & set(known_labels(table)):
+        column = column_of(table, name)
+        column = as_column(column, name) if name == kept.on else key_columns(column)[0]
+        fitted = [kept.marks[name][k] for k in np.searchsorted(marked, places[rows])]
+        if marks_of(column, rows) != fitted:
+            raise ValueError(
+                f"each row has its own window, but {name!r} shows that data does not hold the "
+                "fitted rows in their order or under their index. For new rows, pick a window by "
+                "position, as in fits[-1]"
+            )
+    return places
 
 
 def values_in_table(
@@ -55,10 +89,11 @@ def values_in_table(
             return column_of(table, value)
         if value is not None or role not in ("x", "y"):
             return value
+        check_named(context, role, "it cannot find that column; pass its name or its values")
         if role == "y" and names is not None:
             return {name: column_of(table, str(name)) for name in names}
         if not (variable := context.x if role == "x" else context.y).named:
-            raise TypeError(f"this fit's {role} had no name; pass that of its column in data")
+            raise TypeError(f"this fit's {role} was several columns; pass its values")
         return column_of(table, variable.label)
 
     values = {role: found(role, value) for role, value in given.items()}
@@ -68,11 +103,16 @@ def values_in_table(
     return values
 
 
-def rows_without_clusters(table: Any, context: Context) -> Any:
-    """They were left out of the fit."""
-    names = [name for name in context.remembered.cluster if name in known_labels(table)]
-    keys = key_columns(columns_named(table, names, "data"), role="cluster") if names else []
-    return np.any([gaps_in(column) for column, _ in keys], axis=0)
+def rows_left_out(table: Any, context: Context) -> Any:
+    """Those that lack a cluster, or whose key is not that of the one group that was picked."""
+    kept, known, is_out = context.remembered, known_labels(table), np.zeros((), bool)
+    for name in filter(known.__contains__, kept.cluster):
+        is_out = is_out | gaps_in(key_columns(column_of(table, name), role="cluster")[0].column)
+    for name in filter(known.__contains__, kept.key):
+        found = find_groups(key_columns(column_of(table, name)), 1)
+        is_own = np.array([mark_of(key) == kept.key[name] for key in found.keys])
+        is_out = is_out | (found.places(is_own, 1) < 1)
+    return is_out
 
 
 def _length(table: Any) -> int:

@@ -1,6 +1,6 @@
 """The weights of rows that come after the fit: given, remembered, or a function of x."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +11,16 @@ from .._input.names import known_labels
 from .._input.placement import Placed
 from .._input.sureness import ONE_OR_THE_OTHER
 from .._input.variables import Context, Variable
-from .._input.weight_function import weights_at
+from .._input.weight_function import WeightFunction
 
 
 class Weighting(NamedTuple):
-    function: Callable[[Any], Any] | None = None  # without one, any weights are placed beside x
+    function: WeightFunction | None = None  # without one, any weights are placed beside x
     is_sigma: bool = False
     is_strict: bool = True  # a weight that is not positive is an error, rather than a gap
 
     def column(self, new: Placed, xs: Sequence[Column]) -> Column | None:
-        if self.function:
-            return weights_at(self.function, xs, self.is_sigma)
-        return new.columns.get("weights")
+        return self.function.at(xs) if self.function else new.columns.get("weights")
 
     @np.errstate(divide="ignore")
     def values(self, column: Column, context: Context) -> Any:
@@ -62,6 +60,7 @@ def weighting_of(context: Context, weights: Any, sigma: Any, data: Any) -> tuple
         given, is_sigma = context.remembered.weights, context.remembered.is_sigma
         if isinstance(given, str) and (data is None or given not in known_labels(data)):
             given = None
-    if callable(given):
+    given = WeightFunction(given, is_sigma) if callable(given) else given
+    if isinstance(given, WeightFunction):
         return Weighting(given, is_sigma, False), None
     return Weighting(None, is_sigma and given is not None, is_strict), given

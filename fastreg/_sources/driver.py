@@ -26,6 +26,7 @@ from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
 from .._input.names import Names, as_list, keys_in, names_in, resolve
 from .._input.observations import Observations, check_width
+from .._input.remembered import NOTHING
 from .._input.times import times_named
 from .._input.together import together
 from .._results.line_fit import LineFit
@@ -47,9 +48,6 @@ def run(
 ) -> Any:
     """The inputs are x, y, the weights or None, and any keys; see ROLES."""
     check_combination(inputs, model, rows, options.intercept)
-    if data is not None or callable(inputs[2]) or model.sure.sigma or rows.window:
-        model = model._replace(remembered=remembered(inputs, model.sure, rows, data))
-        inputs = (*inputs[:2], None, *inputs[3:]) if callable(inputs[2]) else inputs
     try:
         return _run(inputs, model, rows, options, data, progress)
     except (TypeError, ValueError) as error:
@@ -68,6 +66,9 @@ def _run(
 ) -> Any:
     if data is not None:
         inputs = _with_named_predictors(inputs, model)
+    if data is not None or callable(inputs[2]) or model.sure.sigma or rows.window:
+        model = model._replace(remembered=remembered(inputs, model.sure, rows, data))
+        inputs = (*inputs[:2], None, *inputs[3:]) if callable(inputs[2]) else inputs
     if rows.window:
         return _in_windows(inputs, model, rows, options, data, progress)
     if data is not None and _needs_whole_rows(inputs, rows):
@@ -159,8 +160,9 @@ def fit_vectors(observed: Observations, options: Options, raises: bool = True) -
 
 def _in_memory(inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options) -> Any:
     observed, keys = model.observed(inputs), keys_in(inputs)
-    if rows.axis is None and not keys and model == LINE:
-        return fit_vectors(observed, options)
+    is_plain = model._replace(remembered=NOTHING) == LINE and not model.remembered.function
+    if rows.axis is None and not keys and is_plain:
+        return fit_vectors(observed, options)._remembering(model.remembered)
     return as_result(fitted(posed(model, observed, keys, rows, options), model.sure))
 
 
