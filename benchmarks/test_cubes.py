@@ -3,9 +3,11 @@
 It needs Linux, and 30 GB of temporary disk.
 """
 
+import os
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import dask.array as da
 import numpy as np
@@ -39,7 +41,11 @@ def test_detrending_under_a_memory_cap(chunks, tmp_path, report):
     values = xr.DataArray(values, {"time": TIME}, ("time", "lat", "lon"), "tas")
     values.to_zarr(source, consolidated=False, encoding={"tas": raw})
     cluster = {"n_workers": WORKERS, "threads_per_worker": 1, "memory_limit": LIMIT}
-    with Client(**cluster, dashboard_address=None, local_directory=tmp_path) as client:
+    # A local cluster sets OMP_NUM_THREADS here too, which would hold later benchmarks to 1 thread.
+    with (
+        patch.dict(os.environ),
+        Client(**cluster, dashboard_address=None, local_directory=tmp_path) as client,
+    ):
         cube = xr.open_zarr(source, consolidated=False).tas
         series = cube[:, -1, -1].values
         cube.data = cube.data.map_blocks(logged, log, meta=np.empty((0, 0, 0)))

@@ -20,6 +20,8 @@ from fastreg import (
     fit_multiple,
     fit_polynomial,
 )
+from fastreg._results.calibration import _Search
+from fastreg._results.weighting import Weighting
 
 X = np.repeat([1, 2, 5, 10, 20, 50, 100], 3)
 NOISE = np.random.default_rng(2).normal(size=X.size)
@@ -261,3 +263,12 @@ def test_calibration_undoes_prediction(x, offset, scale):
     found = cubic.calibrate(cubic.predict(x + offset))
     assert found.x - offset == approx(x, abs=1e-11 + 2e-16 * abs(offset))
     assert found.low < found.x < found.high
+
+
+@given(st.floats(-0.999, 0.999), st.sampled_from([0.1, -1234.567, 1e6 + 0.3]))
+def test_every_crossing_of_a_wiggle_is_seen(y, start):
+    """Chebyshev's ninth polynomial takes each value between -1 and 1 nine times."""
+    u = np.linspace(-1, 1, 40)
+    wiggle = fit_polynomial(start + 3.7 * (u + 1), np.cos(9 * np.arccos(u)), 9)
+    search = _Search(wiggle, wiggle._x_range(), 0.95, Weighting())
+    assert search.crossings(np.array([y])).sum() == 9 and np.diff(search.places).max() < 7.4 / 500

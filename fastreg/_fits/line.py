@@ -1,5 +1,7 @@
 """`fit`: the least-squares line."""
 
+from __future__ import annotations
+
 from functools import cache
 from typing import Any, Unpack, overload
 
@@ -13,7 +15,6 @@ from .._engine.error_array import ErrorArray
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.observations import Observations
 from .._input.plain import as_plain
-from .._input.remembered import Remembered
 from .._input.sureness import Cov, how_sure
 from .._input.variables import PLAIN, Floats
 from .._results.line_fit import LineFit
@@ -143,12 +144,8 @@ def fit(
             is_sigma = sigma is not None
             xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
             solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, run)
-            if solution is not None and not is_sigma:
-                return LineFit(solution, context)
             if solution is not None:
-                if not isinstance(ws, _ARRAY):
-                    context = context._replace(remembered=Remembered((), float(ws), True))
-                return LineFit(solution, context, _known_errors())
+                return LineFit(solution, context, _known_errors() if is_sigma else None)
     options = as_options(intercept, nan_policy, per, workers)
     if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)

@@ -1,5 +1,7 @@
 """How every result answers at new values: in a table, in a cube or as arrays; now or lazily."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self

@@ -1,5 +1,7 @@
 """The methods that models have for new values of their predictors."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack, overload
 

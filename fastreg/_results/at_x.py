@@ -1,5 +1,7 @@
 """The methods that lines and curves have for new values of their one x."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, overload
 

@@ -68,7 +68,7 @@ class _Search:
         places = np.union1d(np.linspace(0, self.width, _PLACES), inside)
         # Heights at places that differ only by rounding need not be in order.
         is_apart = np.diff(places) > 1e-6 * np.minimum(abs(places[1:] + start), self.width)
-        return np.r_[0, places[1:-1][is_apart[:-1] & is_apart[1:]], self.width]
+        return np.r_[0, places[1:][is_apart][:-1], self.width]
 
     def _around_turns(self, places: Floats) -> Floats:
         """So that a reading near a peak, or near the edge of the domain, is not passed over."""

@@ -1,5 +1,7 @@
 """Checks of a fit against its rows, which must be given again, since a result keeps none."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

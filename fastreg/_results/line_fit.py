@@ -1,5 +1,7 @@
 """The result of fitting a line."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -40,9 +42,9 @@ class LineFit(LineBands[N], Plotted[N]):
     @overload
     def __getitem__(self, index: str) -> Coefficient[N]: ...
     @overload
-    def __getitem__(self, index: slice) -> "LineFit[Floats]": ...
+    def __getitem__(self, index: slice) -> LineFit[Floats]: ...
     @overload
-    def __getitem__(self, index: object) -> "LineFit[Any]": ...
+    def __getitem__(self, index: object) -> LineFit[Any]: ...
     def __getitem__(self, index: Any) -> Any:
         """A `coefficient` by name; or some of many fits, as NumPy indexes an array."""
         return self._item(index)
@@ -105,7 +107,7 @@ class LineFit(LineBands[N], Plotted[N]):
         state = self._solution.state()
         return [state["x_low"], state["x_high"]]
 
-    def x_on_y(self) -> "LineFit[N]":
+    def x_on_y(self) -> LineFit[N]:
         """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R².
 
         Its errors are classical.
@@ -222,7 +224,7 @@ class LineFit(LineBands[N], Plotted[N]):
         units = units_of(self._context, _IN_UNITS_OF_Y, ["slope", "slope_stderr"])
         return fits_to_xarray(self._exported(*NUMBER_FIELDS), self._layout(), self.per, units)
 
-    def _plot_equation(self) -> "Equation":
+    def _plot_equation(self) -> Equation:
         from .._present.plot_labels import Equation
 
         return Equation("polynomial", [self.intercept, self.slope], self.has_intercept)

@@ -1,5 +1,6 @@
 """From a result and its rows to what a plot draws: a subject for each fit, or each drift."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from .._input.names import columns_named, known_labels
 from .._input.new_values import for_lines
 from .._input.times import holds_times
 from .._input.together import together
-from .._input.variables import Span
+from .._input.variables import UNKNOWN_SPAN, Context, Span
 from .._present.plot import Drift, Subject
 from .tables import checked_table, column_of, keys_in_table, values_in_table, windows_of_rows
 
@@ -31,32 +32,36 @@ def _check_count(count: int) -> None:
         )
 
 
-def _span(fit: Any, x: Column, y: Column, is_one_of_many: bool) -> Span:
+def _span_of(context: Context, x: Column, y: Column) -> Span:
     """One of many fits keeps no range, so its points give it."""
-    ticks, heights = fit._context.x.exact(x)[0], fit._context.y.exact(y)[0]
-    if not (is_one_of_many and (ticks := ticks[np.isfinite(ticks + heights)]).size):
-        return fit._x_range()  # type: ignore[no-any-return]
-    return [(ticks.min(), 0.0), (ticks.max(), 0.0)]
+    ticks = context.x.exact(x)[0]
+    ticks = ticks[np.isfinite(ticks + context.y.exact(y)[0])]
+    return [(ticks.min(), 0.0), (ticks.max(), 0.0)] if ticks.size else UNKNOWN_SPAN
 
 
-def _subject(fit: Any, name: str, x: Column, y: Column, new_point: Any, x_on_y: bool) -> Subject:
+def _subject(
+    fit: Any, name: str, points: Sequence[Column], new_point: Any, x_on_y: bool
+) -> Subject:
     if x_on_y and not hasattr(fit, "x_on_y"):
         raise ValueError("x_on_y is for straight lines")
-    other = _subject(fit.x_on_y(), "", y, x, {}, False) if x_on_y and not fit._fit_status else None
+    (x, y), is_fitted = points, not fit._fit_status
     bands = {
         "confidence": fit.confidence_band,
         "prediction": partial(fit.prediction_band, **new_point),
     }
     return Subject(
-        *(
-            fit._context,
-            name,
-            x,
-            y,
-            _span(fit, x, y, bool(name)),
-            None if fit._fit_status else fit._plot_equation(),
-        ),
-        *(fit.r_squared, fit._straightened() is not fit, fit.predict, bands, fit._in_domain, other),
+        context=fit._context,
+        name=name,
+        x=x,
+        y=y,
+        span=_span_of(fit._context, x, y) if name else fit._x_range(),
+        equation=fit._plot_equation() if is_fitted else None,
+        r_squared=fit.r_squared,
+        is_straightened=fit._straightened() is not fit,
+        heights=fit.predict,
+        bands=bands,
+        in_domain=fit._in_domain,
+        other=_subject(fit.x_on_y(), "", [y, x], {}, False) if x_on_y and is_fitted else None,
     )
 
 
@@ -76,7 +81,7 @@ def of_fits(
         if not fits.shape:
             if (is_out := asked.left_out(given[0].values)).any():
                 given = [column.viewed(lambda a: a[~is_out.ravel()]) for column in given]
-            return [_subject(fits, "", *given, new_point, x_on_y)]  # type: ignore[call-arg]
+            return [_subject(fits, "", given, new_point, x_on_y)]
         across = -1 if new.view(np.empty(fits.shape)).shape[-1] == len(fits) else -2
         places = new.view(np.arange(len(fits))).ravel()  # labels may have put them in an order
         parts = [
@@ -88,10 +93,7 @@ def of_fits(
         parts = [
             (k, [c.viewed(lambda a, k=k: a[places == k]) for c in given]) for k in range(len(fits))
         ]
-    return [
-        _subject(fits[int(k)], layout.name_at([k]), *own, new_point, x_on_y)  # type: ignore[call-arg]
-        for k, own in parts
-    ]
+    return [_subject(fits[int(k)], layout.name_at([k]), own, new_point, x_on_y) for k, own in parts]
 
 
 def _rows_by_key(fits: Any, x: Any, y: Any, data: Any, by: Any) -> tuple[Any, Any]:

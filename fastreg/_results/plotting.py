@@ -1,5 +1,7 @@
 """The plots of every kind of result, and what those are told."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -41,7 +43,7 @@ class Plotted(Diagnosable[N]):
         y: Any = None,
         *,
         data: Any = None,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         band: Band = "confidence",
         level: float = 0.95,
         color: Any = None,
@@ -54,7 +56,7 @@ class Plotted(Diagnosable[N]):
         by: Any = None,
         on: Any = None,
         terms: str | list[str] | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the points, the fit, its band and its equation; for windows, the coefficients.
 
         Up to ten groups, or series, are drawn together. It needs Matplotlib.
@@ -112,13 +114,13 @@ class Plotted(Diagnosable[N]):
         x: Any = None,
         y: Any = None,
         *,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         weights: Any = None,
         sigma: Any = None,
         data: Any = None,
         color: Any = None,
         label: str | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the residuals against x.
 
         Those of a weighted fit are standardised, as in `influence`, with the weights from `data`,
@@ -129,7 +131,7 @@ class Plotted(Diagnosable[N]):
 
     def _plot_residuals(
         self, data: Any, weights: Any, sigma: Any, given: Any, ax: Any, *style: Any
-    ) -> "Axes":
+    ) -> Axes:
         from .._present import plot
 
         if data is None or self._layout().column_names is not None or len(self.shape) > 1:

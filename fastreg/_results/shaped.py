@@ -1,5 +1,7 @@
 """What a result has because it may hold many fits: a shape, indexing and keys."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -99,8 +101,10 @@ class Shaped(Answering[N]):
             picked = picked._knowing_its_key(layout, index)
         if layout.column_names is None:
             return picked
-        dims, name, _ = (layout.after(index, len(self.shape)).coords or {}).get("column", (1, 0, 0))
-        return picked if dims else picked._with_y_named(str(name))
+        column = (layout.after(index, len(self.shape)).coords or {}).get("column")
+        if column is None or column[0]:  # it still has its dimension
+            return picked
+        return picked._with_y_named(str(column[1]))
 
     def _with_y_named(self, name: str) -> Self:
         """In place, so only for a result that is still being made."""

@@ -1,5 +1,7 @@
 """What lines and models share that depends on the choice of errors, or on their likelihood."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
