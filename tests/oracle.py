@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from operator import mul
+from operator import lshift, mul
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,9 +19,13 @@ def integers(values):
         values = values.astype(np.int64)
     if values.dtype.kind in "iub":
         return [int(v) for v in values.tolist()], 1
-    ratios = [v.as_integer_ratio() for v in values.astype(np.float64).tolist()]
-    scale = max(bottom for _, bottom in ratios)
-    return [top * (scale // bottom) for top, bottom in ratios], scale
+    assert np.isfinite(values).all()
+    mantissas, exponents = np.frexp(values.astype(np.float64))
+    tops = np.ldexp(mantissas, 53).astype(np.int64)
+    zeros = np.frexp(tops & -tops)[1] - 1  # trailing bits, which would only lengthen the numbers
+    tops, exponents = tops >> zeros.clip(0), np.where(tops, exponents - 53 + zeros, 0)
+    lowest = int(exponents.min(initial=0))
+    return list(map(lshift, tops.tolist(), (exponents - lowest).tolist())), 1 << -lowest
 
 
 def root(value):
@@ -38,7 +42,7 @@ def exact_line(x, y, weights=None, intercept=True, effective=None):
     n = sum(w > 0 for w in ws)
     if n < 2:
         return None
-    wx, wy = list(map(mul, ws, xs)), list(map(mul, ws, ys))
+    wx, wy = (xs, ys) if weights is None else ([*map(mul, ws, xs)], [*map(mul, ws, ys)])
     total = Fraction(sum(ws), dw)
     mx, my = Fraction(sum(wx), dw * dx) / total, Fraction(sum(wy), dw * dy) / total
     sxx = Fraction(sum(map(mul, wx, xs)), dw * dx * dx) - intercept * total * mx * mx
@@ -103,9 +107,10 @@ def exact_model(columns, y, weights=None, intercept=True, effective=None):
     variables = [([1] * len(ws), 1)] * intercept
     variables += map(integers, [*columns, y])
     rows = []
-    for values, scale in variables:
-        weighted = list(map(mul, ws, values))
-        rows.append([Fraction(sum(map(mul, weighted, v)), dw * scale * d) for v, d in variables])
+    for k, (values, scale) in enumerate(variables):
+        weighted = values if weights is None else list(map(mul, ws, values))
+        own = [Fraction(sum(map(mul, weighted, v)), dw * scale * d) for v, d in variables[k:]]
+        rows.append([row[k] for row in rows] + own)
     size = len(rows) - 1
     for k in range(size):  # the sweep operator, which leaves the inverse in place
         pivot, rows[k][k] = rows[k][k], Fraction(1)

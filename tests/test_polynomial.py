@@ -1,4 +1,5 @@
 import pickle
+from functools import cache
 
 import nist
 import numpy as np
@@ -28,6 +29,14 @@ def test_nist(data_dir, name):
     assert model.residual_std == approx(float(data.residual_std), rel=1e-12, abs=1e-14)
 
 
+@cache
+def solved_wave(degree, n, place, intercept):
+    """Once for all the vector paths."""
+    t, y, w = wave(n)
+    x, w = place(t), w if n < 100 else None
+    return x, y, w, exact_model(exact_powers(x, degree), y, w, intercept)
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(("degree", "n"), [(1, 9), (3, 9), (6, 99), (7, 99), (14, 99), (3, 90_000)])
 @pytest.mark.parametrize(
@@ -40,10 +49,8 @@ def test_nist(data_dir, name):
     ],
 )
 def test_against_exact_arithmetic(degree, n, place, intercept):
-    t, y, w = wave(n)
-    x, w = place(t), w if n < 100 else None
+    x, y, w, true = solved_wave(degree, n, place, intercept)
     model = fit_polynomial(x, y, degree, weights=w, intercept=intercept)
-    true = exact_model(exact_powers(x, degree), y, w, intercept)
     assert min(model_digits(model, true)) >= 13
     assert np.sum((1 if w is None else w) * model.residuals(x, y) ** 2) == approx(
         true.sse, rel=1e-11, abs=0

@@ -1,3 +1,4 @@
+import time
 import tracemalloc
 
 import awkward
@@ -118,6 +119,7 @@ def test_memory():
     tracemalloc.start()
     fits = fit_rolling(x, y, 10_000, weights=np.broadcast_to(1.0, x.shape), workers=2)
     assert fits.slope.shape == fits.intercept.shape
+    time.sleep(0.1)  # a helper frees its scratch just after the call returns
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     untouched = 24 * 1_000_000  # reserved for low halves, which these fits do not need

@@ -1,5 +1,5 @@
-# The helper threads. They take up jobs without the GIL. While jobs follow closely on each other they
-# stay awake in between, since waking one takes as long as fitting 100,000 rows.
+# The helper threads. They take up jobs without the GIL. While jobs follow closely on each other
+# they stay awake in between, since waking one takes as long as fitting 100,000 rows.
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pythread cimport (
