@@ -1,7 +1,6 @@
 """Windows of rows and of time, by key or not, for every model, against exact arithmetic."""
 
 import pickle
-import time
 import tracemalloc
 from fractions import Fraction
 
@@ -282,7 +281,6 @@ def test_scratch_is_small_beside_the_result():
     (x, y), on = factors(600_000, 2), np.arange(600_000)
     tracemalloc.start()
     fits = fit_multiple(x.T, y, window=200_000, on=on, workers=1)
-    time.sleep(0.1)  # a helper frees its scratch just after the call returns
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert fits.n[-1] == 200_000 and kept < 600_000 * 250 and peak - kept < 3_000_000
