@@ -1,5 +1,6 @@
 """Each asset's exposure to two factors, over the whole sample and as it drifts."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -20,4 +21,5 @@ print("Specific risk a year:", betas.residuals(data=returns).std() * 252**0.5, s
 moving = fastreg.fit_multiple(factors, "bank", data=returns, window=250)
 returns["bank_beta"] = moving["market"].estimate
 print(returns.bank_beta.iloc[249::250])
-moving.plot().figure.savefig("betas.png")
+moving.plot()
+plt.savefig("betas.png")

@@ -25,13 +25,16 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+PATHS = _core.available_paths()[: None if os.environ.get("FASTREG_EVERY_PATH") == "1" else 1]
+
+
 def pytest_report_header():
-    return f"fastreg paths on {platform.machine()}: {', '.join(_core.available_paths())}"
+    return f"fastreg paths on {platform.machine()}: {', '.join(PATHS)}"
 
 
-@pytest.fixture(params=_core.available_paths())
+@pytest.fixture(params=PATHS)
 def path(request):
-    """Runs the test once on each vector path that this machine has."""
+    """Runs the test on the fastest vector path or, as in CI, on each that this machine has."""
     before = _core.current_path()
     _core.use_path(request.param)
     yield request.param

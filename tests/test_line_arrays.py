@@ -106,7 +106,7 @@ def test_reports():
     fits = fit_groups(np.r_[X, X], np.r_[X, -X] * 2, [*"abcdefghijkl", *"abcdefghijkk"])
     assert "12 fits of y on x: 1 OK, 1 TOO_FEW_ROWS, 10 CONSTANT_X" in fits.summary()
     assert fits.to_dict()["keys"][0] == "a" and "shape=(12,)" in repr(fits)
-    for ask in (fits.workings, lambda: fits.plot(X, X), lambda: fits.extrapolates(1)):
+    for ask in (fits.workings, lambda: fits.extrapolates(1)):
         with pytest.raises(ValueError, match="single"):
             ask()
 

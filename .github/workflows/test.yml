@@ -37,3 +37,5 @@ jobs:
       - run: python -m pip install -e . hypothesis pytest
       - run: python .ci/optional.py
       - run: python -m pytest
+        env:
+          FASTREG_EVERY_PATH: "1"
