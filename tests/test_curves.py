@@ -112,3 +112,12 @@ def test_growth_over_dates():
 def test_bad_models(model, message):
     with pytest.raises(ValueError, match=message):
         fit_curve(X, X, model)
+
+
+@pytest.mark.parametrize("model", ["exponential", "power"])
+def test_a_subnormal_factor_is_not_printed_with_digits_that_it_lacks(model):
+    straight = np.arange(20.0, 25)
+    x = straight if model == "exponential" else np.exp(straight)
+    curve = fit_curve(x, np.exp(-744 + 36 * straight), model)
+    assert 0 < curve.a < 1e-322
+    assert "ln(y) = -744 + 36·" in repr(curve)

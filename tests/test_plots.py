@@ -302,3 +302,9 @@ def test_a_missing_extra_is_named(python):
     code = "import sys, fastreg; sys.modules['matplotlib'] = None\n"
     done = python(code + "fastreg.fit([1, 2], [1, 3]).plot([1], [1])", check=False)
     assert "ImportError: plotting needs matplotlib: pip install matplotlib" in done.stderr
+
+
+def test_a_subnormal_factor_is_set_as_a_power_of_e():
+    logs = np.arange(20.0, 25)
+    x, y = np.exp(logs), np.exp(-744 + 36 * logs)
+    assert "e^{-744.000}" in legend(fit_curve(x, y, "power").plot(x, y))[0]

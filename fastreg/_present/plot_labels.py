@@ -11,7 +11,7 @@ from .._base.time_units import plural
 from .._input.door import as_column
 from .._input.transforms import apply
 from .._input.variables import Variable
-from .report import digits_lost
+from .report import digits_lost, is_printable
 
 _LONGEST_NAME = 12  # a longer one is left to its axis
 _TERMS_A_LINE = 3
@@ -157,7 +157,7 @@ def _height(subject: Any, equation: Equation, numbers: Any, width: float, digits
         lost = max(digits_lost(abs(numbers[0]), rise) - 1, 0) * is_plain
         return in_maths(numbers[0], digits + lost * (subject.r_squared > 0.1))
     factor = float(np.exp(numbers[0]))
-    return in_maths(factor, digits) if 0 < factor < np.inf else f"e^{{{in_maths(numbers[0], 6)}}}"
+    return in_maths(factor, digits) if is_printable(factor) else f"e^{{{in_maths(numbers[0], 6)}}}"
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,7 @@
 """Text that is a table in a terminal and in a notebook alike."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
@@ -24,6 +25,11 @@ class TextTable(NamedTuple):
 
 def number(value: Any, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def is_printable(factor: float) -> bool:
+    """e^intercept has lost digits if it is subnormal, and all of them beyond a float's range."""
+    return sys.float_info.min <= factor < math.inf
 
 
 def a_few(values: Any) -> str:

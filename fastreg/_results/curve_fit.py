@@ -11,7 +11,7 @@ from .._input.layout import frozen
 from .._input.placement import Placed
 from .._input.transforms import Transforms, apply, as_transforms, coded, coded_errors, coded_name
 from .._input.variables import Context, Floats, Span, Variable, plain
-from .._present.report import Report, a_few, equation, method_notes, number, overview
+from .._present.report import Report, a_few, equation, is_printable, method_notes, number, overview
 from . import kinds
 from .at_x import Banded
 from .diagnostics import Rows
@@ -194,9 +194,9 @@ class CurveFit(Banded[N], Plotted[N]):
 
     def _equation(self) -> str:
         x, y, a, b = self._context.x.label, self._context.y.label, number(self.a), number(self.b)
-        if self._model == "exponential" and 0 < self.a < np.inf:
+        if self._model == "exponential" and is_printable(self.a):
             return f"{y} = {a}·e^({b}·{x})"
-        if self._model == "power" and 0 < self.a < np.inf:
+        if self._model == "power" and is_printable(self.a):
             return f"{y} = {a}·{x}^{b}"
         if self._model == "reciprocal":
             return equation(y, self.a if self._line.has_intercept else None, [(self.b, f"/{x}")])
