@@ -1,6 +1,7 @@
 """Checks shared by the tests of axis, group and rolling fits."""
 
 from fractions import Fraction
+from unittest.mock import patch
 
 import numpy as np
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from oracle import assert_contract, digits, exact_line, model_digits
 from pytest import approx
 
 from fastreg import FitError, Status, fit, fit_multiple, fit_polynomial
+from fastreg._engine import models
 
 
 def assert_entry_keeps_contract(entry, x, y, weights=None, intercept=True):
@@ -65,6 +67,11 @@ def messy(draw, shape):
 
 def part(values, index):
     return None if values is None else values[index]
+
+
+def in_parts(count):
+    """Short groups are then gathered as long ones are."""
+    return patch.object(models, "_parts_of_rows", lambda problem, form: count)
 
 
 def fit_model(xs, y, degree=0, **options):

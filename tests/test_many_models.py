@@ -18,6 +18,7 @@ from many import (
     assert_estimates_keep_contract,
     assert_keeps_contract,
     fit_model,
+    in_parts,
     messy,
     part,
 )
@@ -51,6 +52,11 @@ def as_scattered_group(xs, y, w, others=3, **options):
 def as_gathered_group(xs, y, w, **options):
     """Among groups so small that each one's rows are fetched."""
     return as_scattered_group(xs, y, w, 8 + np.arange(len(y)), **options)
+
+
+def as_long_group(xs, y, w, **options):
+    with in_parts(5):
+        return as_scattered_group(xs, y, w, **options)
 
 
 def as_streamed_group(xs, y, w, degree=0, **options):
@@ -106,6 +112,7 @@ ways = pytest.mark.parametrize(
         as_sorted_group,
         as_scattered_group,
         as_gathered_group,
+        as_long_group,
         as_streamed_group,
         as_sharing_series,
         as_series_with_gaps,

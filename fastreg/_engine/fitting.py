@@ -40,7 +40,7 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
         models = solved(problem._replace(terms=_as_model(terms))) if terms.kind == "line" else fits
         table, scores = robust_errors(Scorer(models, terms, sure), lambda score: score(problem))
         label = scores.label
-    places = problem.shaped(np.arange(problem.fits))
+    places = problem.places()
     return Fitted(fits, terms, ErrorArray(sure.kind, label, table, places, fits.layout))
 
 

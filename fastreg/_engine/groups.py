@@ -83,15 +83,16 @@ class Groups:
             return self.segments_of(self.distinct)
         return Segments(self.reader.n, self.bounds)
 
-    def segments_of(self, distinct: NDArray[np.int64]) -> Segments:
-        """Of some of the groups, in an order of just their rows."""
+    def segments_of(self, distinct: NDArray[np.int64], parts: int = 1) -> Segments:
+        """Of some of the groups, in an order of just their rows; for each part of those in turn."""
         rows, count = self.reader.n, len(distinct)
-        bounds = np.zeros(count + 1, np.int64)
-        counts = np.zeros((min(self.threads, 2 + _MOST_COUNTS // (count + 1)), count), np.int64)
-        sort = OrderJob(self.reader, Ranks(distinct), counts)
+        tasks = min(self.threads, 2 + _MOST_COUNTS // (count + 1)) if parts == 1 else 1
+        bounds = np.zeros(parts * count + 1, np.int64)
+        counts = np.zeros((parts, tasks, count), np.int64)
+        sort = OrderJob(self.reader, Ranks(distinct), counts.reshape(parts * tasks, count))
         pool.run(sort, self.threads)
-        np.cumsum(counts.sum(axis=0), out=bounds[1:])
-        counts[:] = bounds[:-1] + counts.cumsum(axis=0) - counts
+        np.cumsum(counts.sum(axis=1), out=bounds[1:])
+        counts[:] = bounds[:-1].reshape(parts, 1, count) + counts.cumsum(axis=1) - counts
         order: Any = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
         sort.select_placing(order)
         pool.run(sort, self.threads)

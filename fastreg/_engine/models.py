@@ -33,11 +33,14 @@ from .grid import Grid
 from .groups import Groups
 from .model_array import ModelArray, form_of, unfilled
 from .problem import Problem
-from .records import Records, as_records
+from .records import Records, as_records, joined_parts
 
 _FEWEST_SHARING = 8  # series side by side; fewer are quicker fitted one by one
 _FEWEST_SCATTERED = 12  # rows a group; with fewer, its sums outweigh its rows
 _MOST_PLAIN_PREDICTORS = 64
+_LONG_GROUP = 1 << 15  # rows; from here plain sums seldom have 12 digits of a standard error
+_SHORTEST_PART, _LONGEST_PART = 1 << 16, 1 << 21  # rows
+_FEWEST_IN_A_PART = 512  # rows a group
 
 
 def form_for(
@@ -75,6 +78,20 @@ def gathered(
     return as_records(job.record())
 
 
+def _parts_of_rows(problem: Problem, form: ModelForm) -> int:
+    """Long groups in no order are fetched from one part at a time, which stays in cache.
+
+    A polynomial gains nothing, since its parts must be summed in double-double.
+    """
+    groups = problem.groups
+    if not groups or groups.bounds is not None or form.degree:
+        return 1
+    rows, count = groups.reader.n, len(groups.keys)
+    length = max(count * max(_FEWEST_IN_A_PART, record_size(form)), _SHORTEST_PART)
+    is_worthwhile = 0 < count * _LONG_GROUP <= rows and length <= _LONGEST_PART
+    return max(rows // length, 1) if is_worthwhile else 1
+
+
 def gather_records(problem: Problem, is_part: bool) -> Records:
     """One for each fit, in the core's order."""
     form, options = form_for(problem.terms, problem.options), problem.options
@@ -82,14 +99,16 @@ def gather_records(problem: Problem, is_part: bool) -> Records:
         return gathered(
             ModelJob(form, problem.observed.sources(), is_part), options, problem.check_rows
         )
-    check_room(problem.fits, record_size(form))
-    records = np.empty((problem.fits, record_size(form)), np.uint8)
-    job = SegmentsJob(
-        form, problem.grid.observed.sources(), problem.segments(), None, None, records
+    groups, parts = problem.groups, _parts_of_rows(problem, form)
+    check_room(problem.fits, parts * record_size(form))
+    records = np.empty((parts * problem.fits, record_size(form)), np.uint8)
+    rows = (
+        groups.segments_of(groups.distinct, parts) if groups and parts > 1 else problem.segments()
     )
+    job = SegmentsJob(form, problem.grid.observed.sources(), rows, None, None, records)
     pool.run(job, options.workers)
     problem.check_rows(job.saw)
-    return records
+    return joined_parts(form, records, problem.fits, options.workers)
 
 
 def solve_records(
@@ -120,6 +139,9 @@ def solve_records(
 
 def solve_many(problem: Problem, grid: Grid) -> ModelArray:
     form, options = form_for(problem.terms, problem.options), problem.options
+    if _parts_of_rows(problem, form) > 1:
+        records = gather_records(problem, True)
+        return solve_records(records, problem.terms, options, problem.places(), problem.layout)
     if problem.groups:
         rows = _solve_scattered(problem, grid, problem.groups, form)
     else:
@@ -127,8 +149,7 @@ def solve_many(problem: Problem, grid: Grid) -> ModelArray:
     if rows is None:
         rows = unfilled(form, problem.fits)
         _solve_segments(problem, grid, form, problem.segments(), rows)
-    places = problem.shaped(np.arange(problem.fits, dtype=np.int64))
-    return ModelArray(form, *rows, places, problem.layout, options.workers)
+    return ModelArray(form, *rows, problem.places(), problem.layout, options.workers)
 
 
 def _solve_segments(

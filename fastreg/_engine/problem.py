@@ -65,6 +65,10 @@ class Problem(NamedTuple):
             return flat.reshape(())
         return self.grid.per_series(flat, *[len(self.groups.keys)] if self.groups else ())
 
+    def places(self) -> Any:
+        """Of each fit among the core's output."""
+        return self.shaped(np.arange(self.fits, dtype=np.int64))
+
 
 def posed(
     model: Model,

@@ -29,6 +29,16 @@ def merged_records(
     return records
 
 
+def joined_parts(form: ModelForm, records: Records, fits: int, workers: int | None) -> Records:
+    """Of a record for each fit, for one part of the rows after another."""
+    while len(records) > fits:
+        half = (len(records) // fits + 1) // 2 * fits
+        places = np.arange(half, dtype=np.int64)[:, None] + [0, half]
+        places[places >= len(records)] = -1
+        records = merged_records(form, records, records, places, workers)
+    return records
+
+
 def _pair(pair: Any) -> dict[str, float]:
     return {"hi": float(pair["hi"]), "lo": float(pair["lo"])}
 

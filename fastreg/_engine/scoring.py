@@ -80,7 +80,7 @@ class Scorer(NamedTuple):
             places = places[_found(problem.groups, self.models.layout.keys)]
         which = np.empty(problem.fits, np.int64)
         if problem.fits:
-            which[problem.shaped(np.arange(problem.fits))] = places
+            which[problem.places()] = places
         return which
 
     def _key_means(self, problem: Problem) -> tuple[KeyMeans | None, Any]:
