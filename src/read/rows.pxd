@@ -11,6 +11,7 @@ cdef enum:
     BLOCK_ROWS = 4096  # long enough to hide a merge; short enough to sweep again from cache
     BUFFERS_PER_ROW = 7
     PREFETCH_ROWS = 128
+    WIDE_PREFETCH_ROWS = 768  # with 8 lanes, the sweep outruns memory's latency at the shorter one
 
 
 cdef struct Inputs:
@@ -78,7 +79,8 @@ cdef inline void aim_ahead(Ahead* ahead, int k, const ColumnView* column, Py_ssi
                            Py_ssize_t n, bint is_in_place) noexcept nogil:
     """A little ahead of a column that is swept where it lies; else at its next block. y is half a
     step on, so that x and y between them cover two columns of one array."""
-    start += 4 * k + (PREFETCH_ROWS if is_in_place else n)
+    cdef Py_ssize_t lead = WIDE_PREFETCH_ROWS if simd.lanes == 8 else PREFETCH_ROWS
+    start += 4 * k + (lead if is_in_place else n)
     ahead.start[k] = <size_t>row_address(column, start)
     ahead.step[k] = column.stride
 
