@@ -168,7 +168,7 @@ def test_an_accumulator_meets_levels_as_they_come():
     assert_right(total.result())
 
 
-def test_indicators_are_not_expanded():
+def test_indicators_are_not_expanded(path):
     pd, rng = importorskip("pandas"), np.random.default_rng(0)
     key, y = pd.Categorical(rng.integers(0, 30, 500_000)), rng.standard_normal(500_000)
     fit_multiple({"key": key[:999]}, y[:999])
@@ -181,8 +181,9 @@ def test_indicators_are_not_expanded():
         assert model.intercept == approx(y[:rows][key[:rows] == 0].mean())
         return most
 
-    # Each further thread has scratch as wide as the vector path, but nothing grows with the rows.
-    assert peak(500_000, 1) < 2_000_000 and peak(500_000, 2) - peak(300_000, 2) < 50_000
+    # A thread's scratch is as wide as the vector path, but nothing grows with the rows.
+    assert peak(500_000, 1 if path == "avx512" else 2) < 2_000_000
+    assert peak(500_000, 2) - peak(300_000, 2) < 50_000
 
 
 @pytest.mark.parametrize(
