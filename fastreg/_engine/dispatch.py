@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._base.limits import check_room
 from .._input.choices import Model
 from .._input.spans import Window
@@ -56,7 +54,7 @@ def tallied(problem: Problem, is_scored: bool = False) -> Tally:
         records = as_records(sum_line(observed, options).record())
     if not grid:
         return Tally(records, terms, options.intercept)
-    places = problem.shaped(np.arange(len(records)))
+    places = problem.places()
     records = records if places.flags.c_contiguous else records[places.ravel()]
     return Tally(records, terms, options.intercept, places.shape, layout, workers=options.workers)
 

@@ -42,9 +42,8 @@ def _of_cftime(dates: list[Any], name: str) -> tuple[NDArray[Any], str | None]:
     if others:
         raise TypeError(f"{name} mixes the calendars {calendar!r} and {others[0]!r}")
     ticks = require("cftime", "its dates").date2num(dates, CF_TICKS, calendar)
-    return np.asarray(ticks, np.int64).view(
-        "M8[us]"
-    ), calendar if calendar in CALENDAR_DAYS else None
+    times = np.asarray(ticks, np.int64).view("M8[us]")
+    return times, calendar if calendar in CALENDAR_DAYS else None
 
 
 def _since_midnight(times: list[dt.time], name: str) -> NDArray[Any]:

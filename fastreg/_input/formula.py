@@ -126,7 +126,7 @@ class Formula(NamedTuple):
         for name, column in given.items():
             if column.clock:
                 time = Variable.of(column)
-                columns[name + _COUNTED] = np.add(*time.exact(column)) / time.ticks_per(self.per)[0]
+                columns[name + _COUNTED] = time.in_ticks(column) / time.ticks_per(self.per)[0]
         return package("pandas").DataFrame(columns)
 
     def _matrix(self, side: Any, frame: Any, unused: Any) -> Any:

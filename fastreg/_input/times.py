@@ -75,11 +75,16 @@ def _own_times(observed: Observations, axis: int) -> Column | None:
     return as_column(x.viewed(lambda a: a[first]), x.name)
 
 
-def _index_times(window: Window, axis: int, labels: Any) -> Column:
+def time_levels(labels: Any) -> list[Any]:
+    """Of an index, those that hold times."""
     levels = [] if labels is None else [labels]
     if hasattr(labels, "levels"):  # a pandas MultiIndex
         levels = [labels.get_level_values(k) for k in range(labels.nlevels)]
-    if len(found := [*filter(holds_times, levels)]) == 1:
+    return [*filter(_holds_times, levels)]
+
+
+def _index_times(window: Window, axis: int, labels: Any) -> Column:
+    if len(found := time_levels(labels)) == 1:
         return as_column(found[0], "the index")
     assert window.span is not None
     cause = f"there are no times to measure it on along axis {axis}; pass them as on="
@@ -89,7 +94,7 @@ def _index_times(window: Window, axis: int, labels: Any) -> Column:
     )
 
 
-def holds_times(labels: Any) -> bool:
+def _holds_times(labels: Any) -> bool:
     """Of a pandas index, or the array of an xarray coordinate."""
     kind = getattr(labels, "inferred_type", None)
     if labels.dtype.kind in "Mm" or kind in ("date", "datetime"):

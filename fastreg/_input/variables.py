@@ -94,6 +94,10 @@ class Variable(NamedTuple):
         self.check(column)
         return column._replace(mask_omits=False) if column.mask_omits else column
 
+    def in_ticks(self, column: Column) -> Any:
+        """`exact`, rounded to one float."""
+        return np.add(*self.exact(column))
+
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
         """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""
         values, clock = column.values, column.clock

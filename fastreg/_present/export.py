@@ -16,6 +16,8 @@ from .._input.layout import Layout
 from .._input.terms import Terms
 from .._input.variables import Context
 
+IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
+
 
 def frame_of(columns: dict[str, Any], library: str | None) -> Any:
     library = library or "pandas"

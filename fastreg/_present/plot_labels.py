@@ -69,7 +69,7 @@ def _origin(subject: Any) -> tuple[Any, Any, float]:
     context = subject.context
     (low, low_lo), (high, _) = subject.span
     if high == np.inf:
-        ticks = np.add(*context.x.exact(subject.x))
+        ticks = context.x.in_ticks(subject.x)
         ticks = ticks[np.isfinite(ticks)]
         low, low_lo, high = ticks.min(), 0.0, ticks.max()
     width = high - low
@@ -85,7 +85,7 @@ def _about(subject: Any, equation: Equation, origin: Any, rest: Any, width: floa
     context, degree = subject.context, len(equation.coefficients) - 1
     steps = width * (1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2
     heights = subject.heights(context.x.value(origin, rest + steps))
-    heights = np.add(*context.y.exact(as_column(heights, "y"))) / context.y_ticks
+    heights = context.y.in_ticks(as_column(heights, "y")) / context.y_ticks
     heights = apply(equation.straighten, heights)
     if degree == 1:
         return [heights[0], equation.coefficients[1]]

@@ -169,11 +169,6 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
             scatter = weighting.scatter(at_weight_1, weighting.column(new, points.xs), context)
         return points.band(t_multiplier(level, self.df_inference), scatter, self._errors)
 
-    def _calibration(self, new: Placed, level: float, weighting: Weighting, within: Any) -> Any:
-        from .calibration import searched
-
-        return searched(self, new, level, weighting, within)
-
     def _has_one_x(self) -> bool:
         terms = self._terms
         return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._absorbed)

@@ -10,7 +10,7 @@ from .._input.variables import Floats, known_span
 from .answers import Answering
 from .inference import Calibration, Interval
 from .kinds import Booleans, Labelled, N, OneOrMany, Scalar, Values
-from .weighting import weighting_of
+from .weighting import Weighting, weighting_of
 
 Question = Callable[[Any, Placed], Any]
 
@@ -131,6 +131,12 @@ class Calibrating(Answering[N]):
         """
         weighting, values = weighting_of(self._context, weights, sigma, data)
         return self._answer(calibration(level, weighting, within), "", data, y=y, weights=values)
+
+    def _calibration(self, new: Placed, level: float, weighting: Weighting, within: Any) -> Any:
+        """By a search; a line has a formula instead."""
+        from .calibration import searched
+
+        return searched(self, new, level, weighting, within)
 
 
 class Banded(Predicting[N], Calibrating[N]):

@@ -23,10 +23,15 @@ _ZOOMS, _MOST_TURNS = 5, 64
 _READINGS_AT_ONCE = 1024
 
 
+def _width(span: Span) -> Any:
+    start, end = span
+    return (end[0] - start[0]) + (end[1] - start[1])
+
+
 def _x_at(fit: Any, span: Span, places: Any) -> Any:
     """The range's last place is its very end."""
     start, end = span
-    is_end = places == (end[0] - start[0]) + (end[1] - start[1])
+    is_end = places == _width(span)
     hi, lo = (np.where(is_end, *pair) for pair in zip(end, start, strict=True))
     return fit._context.x.value(hi, lo + np.where(is_end, 0, places))
 
@@ -36,9 +41,7 @@ class _Search:
 
     def __init__(self, fit: Any, span: Span, level: float, weighting: Weighting) -> None:
         self._fit, self._level, self._weighting = fit, level, weighting
-        self._start, (high, high_lo) = span
-        self.width = (high - self._start[0]) + (high_lo - self._start[1])
-        self._end = span[1]
+        self._span, self.width = span, _width(span)
         self.places = self._around_turns(self._first_places())
         self.heights = self._heights(self.places)
         middles = self._heights(self.places[:-1] / 2 + self.places[1:] / 2)
@@ -47,22 +50,22 @@ class _Search:
         self._is_whole = np.isfinite(low + high) & ~is_pole  # each step from a place to the next
 
     def x_at(self, places: Any) -> Any:
-        return _x_at(self._fit, (self._start, self._end), places)
+        return _x_at(self._fit, self._span, places)
 
     def _at(self, places: Any, **others: Column) -> Placed:
         x = self._fit._in_domain(self.x_at(places))
         return as_they_lie(x=as_column(x, "x"), **others)
 
     def ticks(self, y: Any) -> Any:
-        return np.add(*self._fit._context.y.exact(as_column(y, "y")))
+        return self._fit._context.y.in_ticks(as_column(y, "y"))
 
     def _heights(self, places: Any) -> Any:
         return self.ticks(self._fit._heights(self._at(places)))
 
     def _first_places(self) -> Any:
         """Even over the range and over the fit's own; and in the logarithm, as dilutions are."""
-        start, fitted = self._start[0], [hi for hi, _ in self._fit._x_range()]
-        sizes = np.geomspace(1e-12, 1, _PLACES) * max(abs(start), abs(self._end[0]))
+        ((start, _), (end, _)), fitted = self._span, [hi for hi, _ in self._fit._x_range()]
+        sizes = np.geomspace(1e-12, 1, _PLACES) * max(abs(start), abs(end))
         others = np.r_[sizes, -sizes, np.linspace(*fitted, _PLACES)] - start  # type: ignore[call-overload]
         inside = others[(others > 0) & (others < self.width)]
         places = np.union1d(np.linspace(0, self.width, _PLACES), inside)
@@ -139,7 +142,7 @@ def searched(fit: Any, new: Placed, level: float, weighting: Weighting, within: 
     *columns, owners = broadcast_together([*new.columns.values(), _owners(fit, new)])
     given = {role: c.viewed(np.ravel) for role, c in zip(new.columns, columns, strict=True)}
     shape, owners = owners.values.shape, owners.values.ravel()
-    readings = np.add(*fit._context.y.exact(given.pop("y")))
+    readings = fit._context.y.in_ticks(given.pop("y"))
     places, counts = np.full((3, readings.size), np.nan), np.ones(readings.size, int)
     order = np.argsort(owners, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if order.size else ():
@@ -149,8 +152,8 @@ def searched(fit: Any, new: Placed, level: float, weighting: Weighting, within: 
         search = _Search(one, span, level, weighting)
         for part in np.array_split(rows, len(rows) // _READINGS_AT_ONCE + 1):
             y, steps = readings[part], search.crossings(readings[part])
-            counts[part] = np.where(np.isnan(y), 1, steps.sum(axis=1))
-            found = np.where(steps.sum(axis=1) == 1, search.solved(y, steps.argmax(axis=1)), np.nan)
+            counts[part] = np.where(np.isnan(y), 1, reached := steps.sum(axis=1))
+            found = np.where(reached == 1, search.solved(y, steps.argmax(axis=1)), np.nan)
             weights = {role: c.viewed(itemgetter(part)) for role, c in given.items()}
             places[:, part] = found, *search.ends(y, found, weights)
     if (counts != 1).any():

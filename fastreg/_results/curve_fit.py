@@ -166,11 +166,6 @@ class CurveFit(Banded[N], Plotted[N]):
             scatter = line._scatter(weighting, weights)
         return self._restored_band(line._ends(self._straight_x(new), level, scatter))
 
-    def _calibration(self, new: Placed, level: float, weighting: Weighting, within: Any) -> Any:
-        from .calibration import searched
-
-        return searched(self, new, level, weighting, within)
-
     @np.errstate(all="ignore")
     def _restored_band(self, straight: Interval) -> Interval:
         """An end that y's transform cannot reach, as past the pole of 1/y, is infinite."""
@@ -239,9 +234,8 @@ class CurveFit(Banded[N], Plotted[N]):
         from .._present.export import fits_to_xarray, units_of
 
         context, (across, up, _) = self._context, as_transforms(self._model)
-        pure = Variable(
-            "", unit="1"
-        )  # as a logarithm is; other transforms leave units that are not known
+        # As a logarithm is. Other transforms leave units that are not known.
+        pure = Variable("", unit="1")
         straight = context._replace(x=pure if across else context.x, y=pure if up else context.y)
         is_known = isinstance(self._model, str) and self._model != "reciprocal"
         units = units_of(context, ["a"] * (self._model == "exponential"), [])

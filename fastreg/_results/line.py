@@ -11,7 +11,6 @@ from .._engine.error_array import ErrorArray
 from .._engine.line_array import LineArray
 from .._input.column import Column
 from .._input.door import as_floats
-from .._input.layout import ONE_FIT, Layout
 from .._input.placement import Placed
 from .._input.variables import PLAIN, Context, Floats, plain
 from .at_x import Predicting
@@ -58,9 +57,6 @@ class LineBase(Predicting[N]):
     def per(self) -> str | None:
         """The unit that times are counted in; None if neither x nor y is a time."""
         return self._context.per
-
-    def _placing(self) -> Layout:
-        return self._solution.placing if isinstance(self._solution, LineArray) else ONE_FIT
 
     def _beside(self, new: Placed) -> Self:
         """These fits, shaped so that they broadcast against the new values."""

@@ -30,7 +30,6 @@ NUMBER_FIELDS = (
     *("intercept_stderr", "residual_std", "t_statistic", "p_value", "x_mean", "y_mean"),
     *("sxx", "sxy", "syy", "sse"),
 )
-_IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
 
 
 class LineFit(LineBands[N], Plotted[N]):
@@ -185,8 +184,8 @@ class LineFit(LineBands[N], Plotted[N]):
     def _used_rows(self, data: Any, weights: Any, sigma: Any, **given: Any) -> Any:
         """x, y and the weights as numbers."""
         rows, context = self._weighed(data, weights, sigma, **given)[0], self._context
-        x = np.add(*context.x.exact(rows.new.columns["x"])) / context.x_ticks
-        y = np.add(*context.y.exact(rows.new.columns["y"])) / context.y_ticks
+        x = context.x.in_ticks(rows.new.columns["x"]) / context.x_ticks
+        y = context.y.in_ticks(rows.new.columns["y"]) / context.y_ticks
         is_used = np.isfinite(rows.residuals)
         sse = np.square(rows.residuals[is_used]).sum()
         rounding = 1e-20 * self._total_weight * self.y_mean**2
@@ -219,9 +218,9 @@ class LineFit(LineBands[N], Plotted[N]):
 
         That of a Dask-backed cube is backed by Dask too.
         """
-        from .._present.export import fits_to_xarray, units_of
+        from .._present.export import IN_UNITS_OF_Y, fits_to_xarray, units_of
 
-        units = units_of(self._context, _IN_UNITS_OF_Y, ["slope", "slope_stderr"])
+        units = units_of(self._context, IN_UNITS_OF_Y, ["slope", "slope_stderr"])
         return fits_to_xarray(self._exported(*NUMBER_FIELDS), self._layout(), self.per, units)
 
     def _plot_equation(self) -> Equation:

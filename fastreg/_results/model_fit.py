@@ -147,10 +147,10 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
 
     def to_xarray(self) -> Any:
         """As `LineFit.to_xarray`, with the dimension `term` and, along it, any `coef_units`."""
-        from .._present.export import fits_to_xarray, term_units, units_of
+        from .._present.export import IN_UNITS_OF_Y, fits_to_xarray, term_units, units_of
 
         fields = self._exported(*_OF_EACH_TERM, *_OF_EACH_FIT)
-        units = units_of(self._context, ["intercept", "intercept_stderr", "y_mean"], [])
+        units = units_of(self._context, IN_UNITS_OF_Y, [])
         terms = dict(zip(self.names, term_units(self._terms), strict=True))
         return fits_to_xarray(fields, self._layout(), self.per, units, terms)
 

@@ -15,7 +15,7 @@ from .._input.keys import key_columns
 from .._input.layout import ONE_FIT, Layout
 from .._input.names import columns_named, known_labels
 from .._input.new_values import for_lines
-from .._input.times import holds_times
+from .._input.times import time_levels
 from .._input.together import together
 from .._input.variables import UNKNOWN_SPAN, Context, Span
 from .._present.plot import Drift, Subject
@@ -168,10 +168,9 @@ def _times(fits: Any, x: Any, table: Any, on: Any) -> tuple[Column, bool]:
         return column._replace(
             label=name or column.label or ("time" if column.clock else "on")
         ), True
-    if hasattr(labels, "levels"):  # a pandas MultiIndex
-        levels = [*filter(holds_times, map(labels.get_level_values, range(labels.nlevels)))]
-        labels = levels[0] if len(levels) == 1 else None
-    if labels is None or not (holds_times(labels) or labels.dtype.kind in "iuf"):
+    if len(levels := time_levels(labels)) == 1:
+        (labels,) = levels
+    elif labels is None or labels.dtype.kind not in "iuf":
         return Column("row", np.arange(fits.shape[layout.axis])), False
     column, name = as_column(labels, "row"), layout.dims[layout.axis]
     name = "time" if column.clock and not layout.by_name else str(name)

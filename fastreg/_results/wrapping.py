@@ -7,7 +7,6 @@ from .._engine.fitting import Fitted
 from .._input.key_lookup import in_own_order
 from .._input.layout import ONE_FIT
 from .._input.remembered import NOTHING
-from .._input.variables import Context
 from .curve_fit import CurveFit
 from .line_fit import LineFit
 from .model_fit import ModelFit
@@ -20,8 +19,7 @@ def as_result(fitted: Fitted) -> Any:
     if not (curve := terms.curve):
         return LineFit(solved, terms.context(), errors)
     line: LineFit = LineFit(solved, terms._replace(remembered=NOTHING).context(), errors)
-    rest = terms.per, terms.weighted, terms.library, terms.weight_unit, terms.remembered
-    context = Context.of(curve.x, curve.y, *rest)
+    context = terms._replace(y=curve.y).context(curve.x)
     return CurveFit(line, curve.model, context, curve.span or line._x_range())
 
 
