@@ -67,6 +67,8 @@ class Source:
 
 class Solution:
     workers: int | None
+    @property
+    def mean_log_sigma(self) -> float: ...
     @staticmethod
     def from_state(state: dict[str, Any]) -> Solution: ...
     @staticmethod
@@ -93,6 +95,7 @@ MISSING_VALUES: int
 INFINITE_VALUES: int
 WEIGHT_RANGE: int
 DEPENDENT_COLUMNS: int
+DIGITS_LOST: int
 SAW_MISSING: int
 SAW_NEGATIVE_WEIGHT: int
 HIGHEST_DEGREE: int
@@ -102,6 +105,10 @@ MOST_GROUP_PARTS: int
 THREAD_COST: int
 KEY_MEANS_START: int
 SIGMA_LIMIT: float
+TINY: float
+SAMPLED_ROWS: int
+
+def magnitudes(source: Source) -> tuple[float, float]: ...
 
 class Job:
     @property
@@ -120,7 +127,7 @@ class CallsJob(Job):
 class Crew:
     most_idle: int
     def serve(self) -> None: ...
-    def dismiss(self) -> None: ...
+    def dismiss_if_idle(self) -> bool: ...
     def share(self, job: Job, helpers: int) -> None: ...
 
 class LineJob(Job):
@@ -419,6 +426,10 @@ class FadedRecordJob(Job):
     @property
     def fade(self) -> Fade: ...
 
+class LogSigmasJob(Job):
+    def __init__(self, sources: Sequence[Source], groups: Numbering | None, parts: int) -> None: ...
+    def found(self) -> Floats: ...
+
 class ScoresJob(Job):
     def __init__(
         self,
@@ -437,7 +448,9 @@ class ProductsJob(ScoresJob):
     def products(self) -> Floats: ...
 
 class LagsJob(ProductsJob):
-    def ends(self) -> tuple[Floats, Floats]: ...
+    def ends(self) -> tuple[Integers, Floats, Floats]: ...
+
+class PanelLagsJob(LagsJob): ...
 
 class ClustersJob(ScoresJob):
     def cells(self) -> tuple[Floats, Integers, Integers]: ...

@@ -9,16 +9,16 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from importlib.util import module_from_spec
 
 from fastreg._core.simd.kernels cimport (
-    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_HIGHEST_DEGREE, FR_INFINITE_VALUES, FR_MISSING_VALUES,
-    FR_OK, FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS, FR_WEIGHT_RANGE, fr_path,
-    fr_use, simd,
+    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_DIGITS_LOST, FR_HIGHEST_DEGREE, FR_INFINITE_VALUES,
+    FR_MISSING_VALUES, FR_OK, FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS,
+    FR_WEIGHT_RANGE, fr_path, fr_use, simd,
 )
 
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs runtime.crew
     read.columns read.tiles read.blocks read.staging read.keys read.numbering read.runs
-    read.text read.walk read.elements
+    read.text read.walk read.elements read.log_sigmas read.magnitudes
     line.block line.accumulate line.solution line.one_fit line.store line.points
     model.form model.basis model.powers model.factor model.finish model.key_means
     model.gather model.plain model.shared model.one_model
@@ -31,7 +31,7 @@ PARTS = """
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X
 MISSING_VALUES, INFINITE_VALUES = FR_MISSING_VALUES, FR_INFINITE_VALUES
-WEIGHT_RANGE, DEPENDENT_COLUMNS = FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS
+WEIGHT_RANGE, DEPENDENT_COLUMNS, DIGITS_LOST = FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_DIGITS_LOST
 SAW_MISSING, SAW_NEGATIVE_WEIGHT = FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT
 HIGHEST_DEGREE = FR_HIGHEST_DEGREE
 

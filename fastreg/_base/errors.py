@@ -37,3 +37,8 @@ class Status(IntEnum):
     TOO_MANY_LAGS = 8
     FULL_LEVERAGE = 9
     NEGATIVE_VARIANCE = 10
+    # As with the first few, all the fields are NaN.
+    DIGITS_LOST = _core.DIGITS_LOST
+    # With these, the coefficients stand again.
+    ZERO_VARIANCE = 12
+    SWAPPED_VARIABLES = 13

@@ -14,6 +14,7 @@ class Options(NamedTuple):
     nan_policy: str
     per: str
     workers: int | None
+    has_per: bool = False  # the caller chose it, so some variable must hold times
 
     @property
     def omits(self) -> bool:
@@ -43,13 +44,13 @@ def as_flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def as_options(intercept: object, nan_policy: str, per: str, workers: int | None) -> Options:
+def as_options(intercept: object, nan_policy: str, per: str | None, workers: int | None) -> Options:
     check_choice("nan_policy", nan_policy, ("raise", "omit", "propagate"))
-    check_choice("per", per, PER)
+    if per is not None:
+        check_choice("per", per, PER)
     if workers is not None:
         workers = as_integer("workers", workers)
         if workers < 1 and workers != -1:
             raise ValueError(f"workers must be at least 1, or None for all CPUs, not {workers}")
-    return Options(
-        as_flag("intercept", intercept), nan_policy, per, None if workers == -1 else workers
-    )
+    workers = None if workers == -1 else workers
+    return Options(as_flag("intercept", intercept), nan_policy, per or "day", workers, bool(per))

@@ -10,6 +10,17 @@ from .._core import THREAD_COST, CallsJob, Crew, Job, SlicedJob
 from .limits import default_workers
 
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
+_START_SECONDS = 0.25
+
+
+class _Started(threading.Event):
+    """The event that `Thread.start` waits for, with a time limit.
+
+    A new thread that cannot get the memory to run Python ends without ever setting it.
+    """
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return super().wait(_START_SECONDS)
 
 
 class _Pool:
@@ -28,19 +39,25 @@ class _Pool:
         self._crew.share(job, helpers)
 
     def _hire(self, count: int) -> None:
-        with self._lock, suppress(RuntimeError):  # out of threads, or shutting down: make do
+        # Out of threads or of memory, or shutting down: make do with the helpers that there are.
+        with self._lock, suppress(RuntimeError, MemoryError):
             self._crew.most_idle = default_workers() - 1
             while len(self._helpers) < count:
                 helper = threading.Thread(target=self._crew.serve, name="fastreg", daemon=True)
+                helper._started = _Started()  # type: ignore[attr-defined]
                 helper.start()
-                self._helpers.append(helper)
+                self._helpers.append(helper)  # even if it failed, so that no later fit waits for it
+                if not helper.is_alive():
+                    break
 
     def retire(self) -> None:
+        """End the helpers, unless they are at work for another thread, which may take long."""
         with self._lock:
-            self._crew.dismiss()
-            self._crew = Crew()
-            while self._helpers:
-                self._helpers.pop().join()
+            if not self._crew.dismiss_if_idle():
+                return
+            helpers, self._helpers, self._crew = self._helpers, [], Crew()
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
 
 
 _pool = _Pool()

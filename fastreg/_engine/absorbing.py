@@ -9,7 +9,7 @@ from .._base import pool
 from .._base.errors import FitError
 from .._base.limits import check_room
 from .._base.options import Options
-from .._base.wide import WIDE, two_product, two_sum
+from .._base.wide import WIDE, two_product, two_sum, unsplit
 from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob
 from .._input.column import Column
 from .._input.key_lookup import key_variables
@@ -17,7 +17,7 @@ from .._input.keys import KeyColumn, key_columns
 from .._input.layout import Layout
 from .._input.observations import Observations
 from .._input.terms import Terms
-from .._input.variables import Floats, common_variable
+from .._input.variables import Floats, Variable, common_variable
 from .groups import Groups, united
 from .models import form_for, gathered
 from .problem import Problem
@@ -25,12 +25,14 @@ from .records import Records, fields_of_records, merged_records
 
 _EXACT = 1e-28  # the rounding of double-double means
 _SHARE_NOISE = 1e-24
+_NARROW_RANGE = 1e-3  # of a column, beside its offset
 _ALONE = Options(True, "raise", "day", 1)
 
 
 class KeyTable(NamedTuple):
     layout: Layout  # has the keys
     table: Floats  # for each, as the core's KeyMeans has it
+    origins: Any = 0.0  # what each variable's means are measured from, until all parts are merged
 
     @property
     def counts(self) -> Floats:
@@ -74,12 +76,24 @@ class KeyTable(NamedTuple):
         """As `records.with_variables`."""
         table = np.zeros((len(self.table), KEY_MEANS_START + 2 * len(sources)))
         table[:, :KEY_MEANS_START], places = self.table[:, :KEY_MEANS_START], np.asarray(sources)
-        other = self._replace(table=table)
+        origins = np.where(
+            places >= 0, np.broadcast_to(self.origins, self.means.shape[1])[places], 0
+        )
+        other = self._replace(table=table, origins=origins)
         other.means[:, places >= 0] = self.means[:, places[places >= 0]]
         return other
 
+    def moved_to(self, origins: Any) -> "KeyTable":
+        """Return the same keys with their means measured from other origins."""
+        if np.all(self.origins == origins):
+            return self
+        other = self._replace(table=self.table.copy(), origins=origins)
+        for step in two_sum(self.origins, -origins):
+            _add(other.means, ("nearest", "rest"), step)
+        return other
+
     def stretched(self, variable: int, factor: int) -> "KeyTable":
-        other = self._replace(table=self.table.copy())
+        other = self._replace(table=self.table.copy()).moved_to(0.0)
         means = other.means[:, variable]
         hi, lo = two_product(means["nearest"], float(factor))
         means["nearest"], means["rest"] = hi, lo + means["rest"] * factor
@@ -93,10 +107,15 @@ class KeyTable(NamedTuple):
         """And the products of the two parts' means about those of both, as if they were rows."""
         common_variable(*key_variables(self.layout), *key_variables(later.layout))
         keys, *places = united(np.asarray(self.layout.keys), np.asarray(later.layout.keys))
-        both, rows = np.concatenate(places), self._replace(table=np.r_[self.table, later.table])
+        origins = np.where(abs(self.origins) < abs(later.origins), self.origins, later.origins)
+        if not (self.counts.any() and later.counts.any()):
+            origins = self.origins if self.counts.any() else later.origins
+        tables = [own.moved_to(origins).table for own in (self, later)]
+        both, rows = np.concatenate(places), self._replace(table=np.concatenate(tables))
         record, total = _within(rows.as_rows(rows.weights), key_columns(both), form, _ALONE)
         total.counts[:] = np.bincount(both, rows.counts)
-        return total._replace(layout=self.layout.merged(later.layout, keys)), record
+        total = KeyTable(self.layout.merged(later.layout, keys), total.table, origins)
+        return total, _with_ranges_moved(record, total)
 
 
 def _within(
@@ -124,7 +143,46 @@ def _within(
 def gather_within(problem: Problem) -> tuple[Records, KeyTable]:
     """The record has the products within keys, and awaits `with_grand_means`."""
     form, key = form_for(problem.terms, problem.options), problem.keys["absorb"]
-    return _within(problem.observed, key, form, problem.options, problem.check_rows)
+    observed, origins = problem.observed, np.zeros(len(problem.terms.variables))
+    if problem.is_part and observed.weights:
+        (*xs, y), own = zip(*map(_from_origin, [*observed.xs, observed.y]), strict=True)
+        observed, origins = observed._replace(xs=xs, y=y), np.array(own)
+    record, keys = _within(observed, key, form, problem.options, problem.check_rows)
+    keys = keys._replace(origins=origins)
+    return _with_ranges_moved(record, keys), keys
+
+
+@np.errstate(invalid="ignore")
+def _from_origin(column: Column) -> tuple[Column, float]:
+    """Return the column less an origin, and that origin, which is 0 unless it has a large offset.
+
+    Parts merge through the differences of their keys' means. Heavy weights multiply the rounding
+    of those, so the offset must not use up any of a mean's 32 digits.
+    """
+    if column.level is not None:
+        return column, 0.0
+    hi, lo = Variable.of(column).exact(column)
+    low, high = np.fmin.reduce(hi, initial=np.inf), np.fmax.reduce(hi, initial=-np.inf)
+    if not 0 <= high - low < _NARROW_RANGE * abs(low) < np.inf:
+        return column, 0.0
+    return column._replace(values=unsplit(*two_sum(hi - low, lo))), float(low)
+
+
+def _with_ranges_moved(record: Records, keys: KeyTable) -> Records:
+    """Return a record of values that were measured from the keys' origins, with true ranges."""
+    if not (np.any(keys.origins) and keys.counts.any()):
+        return record
+    record = record.copy()
+    margins = fields_of_records(record, keys.means.shape[1])["margins"]
+    for end in ("low", "high"):
+        _add(margins[end], ("hi", "lo"), keys.origins)
+    return record
+
+
+def _add(pairs: Any, halves: tuple[str, str], step: Any) -> None:
+    """Add to double-double numbers in place. `halves` names their two fields."""
+    hi, lo = two_sum(pairs[halves[0]], step)
+    pairs[halves[0]], pairs[halves[1]] = two_sum(hi, lo + pairs[halves[1]])
 
 
 def kept_factors(keys: KeyTable, terms: Terms) -> list[Any]:

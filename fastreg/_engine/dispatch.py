@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._base.limits import check_room
+from .._core import count_rows
 from .._input.choices import Model
 from .._input.spans import Window
 from .absorbing import gather_within
@@ -10,6 +11,8 @@ from .decay import faded_record
 from .faults import check_enough_rows, check_status
 from .line_array import BYTES_A_LINE
 from .lines import solve_along, solve_groups, solve_line, sum_groups, sum_line
+from .log_sigmas import sum_log_sigmas
+from .lost_digits import least_size
 from .models import gather_records, solve_many, solve_records
 from .problem import Problem
 from .records import as_records
@@ -19,7 +22,7 @@ from .windows import solve_windows
 
 def solved(problem: Problem) -> Any:
     """A Solution, a LineArray or a ModelArray. A single fit raises if it is degenerate."""
-    observed, terms, options, _, grid, groups, window, _ = problem
+    observed, terms, options, _, grid, groups, window, *_ = problem
     if grid and window:
         return solve_windows(problem, grid, window)
     if terms.kind != "line":
@@ -41,27 +44,37 @@ def solved(problem: Problem) -> Any:
 
 def tallied(problem: Problem, is_scored: bool = False) -> Tally:
     """Residuals that will be scored need more digits of a line than the contract asks."""
-    observed, terms, options, layout, grid, groups, _, keys = problem
+    observed, terms, options, layout, grid, groups, _, keys, _ = problem
+    absorbed, is_one_line = None, terms.kind == "line" and observed.y.values.ndim == 1
     if "absorb" in keys:
         records, absorbed = gather_within(problem)
-        return Tally(records, terms, True, absorbed=absorbed)
-    is_one_line = terms.kind == "line" and observed.y.values.ndim == 1
-    if not is_one_line:
+    elif not is_one_line:
         records = gather_records(problem, True)
     elif groups:
         records = sum_groups(problem, groups, is_scored)
     else:
         records = as_records(sum_line(observed, options).record())
+    logs = None
+    if observed.weights and observed.weights.is_sigma:
+        logs = sum_log_sigmas(problem, count_rows(records)[0])
+    least = least_size(observed.y) if problem.is_part else None
+    tally = Tally(
+        records, terms, options.intercept, absorbed=absorbed, log_sigmas=logs, least_y=least
+    )
     if not grid:
-        return Tally(records, terms, options.intercept)
+        return tally
     places = problem.places()
-    records = records if places.flags.c_contiguous else records[places.ravel()]
-    return Tally(records, terms, options.intercept, places.shape, layout, workers=options.workers)
+    tally = tally._replace(shape=places.shape, layout=layout, workers=options.workers)
+    if places.flags.c_contiguous:
+        return tally
+    order = places.ravel()
+    return tally._replace(records=records[order], log_sigmas=None if logs is None else logs[order])
 
 
 def tallied_with_decay(problem: Problem, window: Window) -> Tally:
     record, decay = faded_record(problem, window)
-    return Tally(record, problem.terms, problem.options.intercept, decay=decay)
+    least = least_size(problem.observed.y)
+    return Tally(record, problem.terms, problem.options.intercept, decay=decay, least_y=least)
 
 
 def check_result_size(model: Model, stored: int, fits: int) -> None:

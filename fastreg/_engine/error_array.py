@@ -4,7 +4,8 @@ A robust covariance is held as its `ratios` to the classical variance along the 
 directions, the pivot's first. Those have no unit, and are the identity for classical errors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from .fit_array import FitArray
 
 FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
 ROUNDING = 1e-13  # of a ratio, beside the largest
+LEAST_RATIO = 1e-20  # a smaller one cannot be told from 0, given the rounding of the residuals
 
 
 class ErrorTable(NamedTuple):
@@ -39,12 +41,20 @@ class ErrorTable(NamedTuple):
         return ErrorTable(*(column[rows] for column in self))
 
 
+def rounding_of(ratios: Floats) -> Any:
+    """Return, for each fit, the size below which a variance formed from its ratios is noise."""
+    return np.maximum(ROUNDING * abs(ratios).max(axis=(-1, -2)), LEAST_RATIO)
+
+
 @np.errstate(all="ignore")
 def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
-    """Of quantities that each gain a row of `loadings` from the directions."""
+    """Return the robust variance over the classical one, or 0 where it is lost in rounding.
+
+    Each row of `loadings` says what one quantity gains from each of the fit's directions.
+    """
     squares = np.vecdot(loadings, loadings)
     found = np.vecdot(loadings @ ratios, loadings) / squares
-    found[(found < 0) & (found > -ROUNDING * abs(ratios).max(axis=(-1, -2))[..., None])] = 0
+    found[abs(found) <= rounding_of(ratios)[..., None]] = 0
     # Nothing moves the intercept of a fit through the origin.
     np.copyto(found, 1.0, where=squares == 0)
     return found
@@ -58,13 +68,16 @@ def warn_of_negative(what: str) -> None:
 
 
 def root_of(ratio: Any, what: str) -> Any:
+    """Return the factor of a standard error, which is NaN unless the variance is positive."""
     if np.any(ratio < 0):
         warn_of_negative(what)
-    return np.sqrt(np.where(ratio < 0, np.nan, ratio))
+    return np.sqrt(np.where(ratio > 0, ratio, np.nan))
 
 
 class ErrorArray(FitArray):
     """Each entry is the place of a row of its table. It is laid out and picked as its fits are."""
+
+    is_robust = True
 
     def __init__(
         self, kind: str, label: str, table: ErrorTable, places: Any, layout: Layout
@@ -72,17 +85,11 @@ class ErrorArray(FitArray):
         super().__init__({"place": frozen(np.asarray(places))}, layout, None)
         self.kind, self.label, self.table = kind, label, table  # the label names the clusters
 
-    @classmethod
-    def known(cls, solved: Any) -> Self:
-        """For these fits, whose errors rest on known ones of y."""
-        shape, layout = getattr(solved, "shape", ()), getattr(solved, "layout", ONE_FIT)
-        return cls(
-            "sigma", "", ErrorTable.blank(0, Status.OK), np.broadcast_to(np.int64(0), shape), layout
-        )
-
-    @property
-    def is_robust(self) -> bool:
-        return self.kind != "sigma"
+    def without_errors(self, status: Status) -> Self:
+        """Return the same array with every error NaN, for the reason that `status` gives."""
+        ratios, inflation, counts, statuses = self.table
+        blank = (np.full_like(numbers, np.nan) for numbers in (ratios, inflation))
+        return self.replaced(table=ErrorTable(*blank, counts, np.full_like(statuses, status)))
 
     def get(self, name: str) -> Any:
         return self.cached(name, lambda: getattr(self.table, name)[self.columns["place"]])
@@ -113,14 +120,51 @@ class ErrorArray(FitArray):
         ]
 
     def state(self) -> dict[str, Any]:
-        numbers = self.table._asdict()
-        places = self.columns["place"] if self.is_robust else None
+        numbers, places = self.table._asdict(), self.columns["place"]
         return {"kind": self.kind, "label": self.label, "numbers": numbers, "places": places}
 
+
+class KnownErrors(ErrorArray):
+    """The errors of fits with `sigma`. It needs no table, and holds each fit's mean of ln σ."""
+
+    kind, label, is_robust, layout = "sigma", "", False, ONE_FIT
+
+    def __init__(self, means: Any | Callable[[], Floats], layout: Layout | None = None) -> None:
+        """`means` has the fits' shape, or is a function that is called when it is first needed."""
+        self._means = means
+        if layout is not None:
+            self.layout = layout
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:  # type: ignore[override]
+        means = self._means() if callable(self._means) else self._means
+        self._means = means  # which frees what the function held
+        return {"mean_log_sigma": frozen(np.asarray(means))}
+
+    def get(self, name: str) -> Any:
+        return np.int8(Status.OK) if name == "status" else self.columns[name]
+
+    def _compacted(self) -> Self:
+        return self.replaced(_means=None)
+
+    def _ending_with_a_gap(self) -> Self:
+        gap = np.full((1, *self.shape[1:]), np.nan)
+        return type(self)(np.concatenate([self.get("mean_log_sigma"), gap]), self.layout)
+
     @classmethod
-    def from_state(cls, state: dict[str, Any] | None, solved: Any) -> Self | None:
-        if state is None or state["kind"] == "sigma":
-            return None if state is None else cls.known(solved)
-        layout = getattr(solved, "layout", ONE_FIT)
-        table = ErrorTable(**state["numbers"])
-        return cls(state["kind"], state["label"], table, np.array(state["places"]), layout)
+    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+        return arrays
+
+    def state(self) -> dict[str, Any]:
+        return {"kind": self.kind, "mean_log_sigma": self.get("mean_log_sigma")}
+
+
+def errors_from_state(state: dict[str, Any] | None, solved: Any) -> ErrorArray | None:
+    """Return the errors that were saved with the fits `solved`."""
+    if state is None:
+        return None
+    shape, layout = getattr(solved, "shape", ()), getattr(solved, "layout", ONE_FIT)
+    if state["kind"] == "sigma":
+        return KnownErrors(np.broadcast_to(state["mean_log_sigma"], shape), layout)
+    table = ErrorTable(**state["numbers"])
+    return ErrorArray(state["kind"], state["label"], table, np.array(state["places"]), layout)

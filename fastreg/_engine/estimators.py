@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._base.errors import Status
 from .._input.variables import Floats
-from .error_array import FULL_LEVERAGE
+from .error_array import ROUNDING
 from .groups import united
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -36,19 +36,18 @@ def lags_for(given: int | None, n: Any) -> Any:
 class White(NamedTuple):
     kind: str
     products: Floats
-    least_rest: Floats  # of 1 − leverage
 
     def merged(self, later: "White") -> "White":
-        rest = np.minimum(self.least_rest, later.least_rest)
-        return White(self.kind, self.products + later.products, rest)
+        return White(self.kind, self.products + later.products)
 
     def estimate(self, n: Any, coefficients: int, absorbed: int) -> Estimate:
         factor = n / (n - coefficients) if self.kind == "HC1" else np.ones(len(n))
-        is_full = (self.least_rest <= FULL_LEVERAGE) & (LEVERAGE_POWERS[self.kind] > 0)
-        return Estimate(self.products * factor[:, None, None], 0, is_full * Status.FULL_LEVERAGE)
+        return Estimate(self.products * factor[:, None, None])
 
 
 class NeweyWest(NamedTuple):
+    """The last three fields have a row for each series: each fit, or each key of a panel."""
+
     wanted: Any  # the lags that were asked for; those that leave no rows are summed as 0
     lags: Any
     products: Floats  # of the moving sums over lags + 1 rows
@@ -60,9 +59,10 @@ class NeweyWest(NamedTuple):
         """The i-th score from the end and the j-th of the later rows share lags − i − j sums."""
         places = self.lags[:, None] - 1 - np.arange(self.heads.shape[1])
         weighted = _taken(later.heads.cumsum(axis=1).cumsum(axis=1), places)
-        across = np.einsum("fli,flj->fij", self.tails, weighted)
+        summed = "fij" if len(self.tails) == len(self.products) else "ij"
+        across = np.einsum(f"fli,flj->{summed}", self.tails, weighted)
         return self._replace(
-            products=self.products + later.products + across + across.swapaxes(1, 2),
+            products=self.products + later.products + across + across.swapaxes(-1, -2),
             rows=self.rows + later.rows,
             heads=_followed(self.heads, self.rows, later.heads),
             tails=_followed(later.tails, later.rows, self.tails),
@@ -137,5 +137,9 @@ class Clustered(NamedTuple):
         clusters = np.min(counts[:2], axis=0)
         is_nested = any((way.homes != _MANY_HOMES).all() for way in self.ways[:2])
         factor = clusters / (clusters - 1) * (n - 1) / (n - coefficients + absorbed * is_nested)
-        covariance = (sum(products[:2]) - sum(products[2:])) * factor[:, None, None]
-        return Estimate(covariance, clusters, (clusters < 2) * Status.TOO_FEW_CLUSTERS)
+        covariance = sum(products[:2]) - sum(products[2:])
+        if products[2:]:  # what is left when the two ways cancel is rounding
+            sizes = np.sqrt(np.einsum("fii->fi", products[0] + products[1]))
+            covariance[abs(covariance) <= ROUNDING * sizes[:, :, None] * sizes[:, None, :]] = 0
+        status = (clusters < 2) * Status.TOO_FEW_CLUSTERS
+        return Estimate(covariance * factor[:, None, None], clusters, status)

@@ -1,21 +1,30 @@
 """Solved fits, with the errors that were chosen and any absorbed keys."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.options import Options
+from .._input.layout import ONE_FIT
 from .._input.sureness import HowSure
 from .._input.terms import Terms
 from .absorbing import KeyTable
 from .dispatch import solved, tallied
-from .error_array import ErrorArray
+from .error_array import ErrorArray, ErrorTable, KnownErrors
 from .line_scoring import table_of_lines
+from .log_sigmas import mean_log_sigmas
+from .lost_digits import checked_against_rows
 from .model_array import ModelArray
+from .models import gather_records, solve_records
 from .problem import Problem
 from .robust import Read, robust_errors
 from .scoring import Scorer
 from .tally import Tally
+
+# A robust error that is less than this share of the classical one needs more digits of the
+# coefficients than the quicker solves of many models give.
+_LEAST_INFLATION = 1e-2
 
 
 class Fitted(NamedTuple):
@@ -31,17 +40,37 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
         tally = tallied(problem).settled(problem.options)
         if sure.is_robust:
             tally = scored(tally, sure, problem.options, lambda score: score(problem), False)
-        return fitted_from(tally, sure, problem.options)
-    fits, terms = solved(problem), problem.terms
+        found = fitted_from(tally, sure, problem.options)
+        checked_against_rows(problem, found.solved)
+        return found
+    fits, terms = checked_against_rows(problem, solved(problem)), problem.terms
+    if sure.kind == "sigma":
+        return _with_known_errors(Fitted(fits, terms), sure, lambda: mean_log_sigmas(problem, fits))
     if not sure.is_robust:
-        return _with_errors(Fitted(fits, terms), sure)
+        return Fitted(fits, terms)
     label, table = "", table_of_lines(problem, fits, sure) if terms.kind == "line" else None
     if table is None:
-        models = solved(problem._replace(terms=_as_model(terms))) if terms.kind == "line" else fits
-        table, scores = robust_errors(Scorer(models, terms, sure), lambda score: score(problem))
-        label = scores.label
+        table, label = _table_of_models(problem, fits, sure)
     places = problem.places()
     return Fitted(fits, terms, ErrorArray(sure.kind, label, table, places, fits.layout))
+
+
+def _table_of_models(problem: Problem, fits: Any, sure: HowSure) -> tuple[ErrorTable, str]:
+    """Return the robust errors of many fits in the core's order, and the clusters' label."""
+    general = problem._replace(terms=_as_model(problem.terms))
+
+    def errors_of(models: ModelArray) -> tuple[ErrorTable, str]:
+        scorer = Scorer(models, problem.terms, sure)
+        table, scores = robust_errors(scorer, lambda score: score(problem))
+        return table, scores.label
+
+    table, label = errors_of(fits if isinstance(fits, ModelArray) else solved(general))
+    if (is_small := (table.inflation < _LEAST_INFLATION).any(axis=1)).any():
+        records, places = gather_records(general, True), problem.places()
+        exact = solve_records(records, general.terms, problem.options, places, problem.layout)
+        rows = np.arange(problem.fits) + problem.fits * is_small
+        table = ErrorTable.joined(table, errors_of(exact)[0]).taken(rows)
+    return table, label
 
 
 def _as_model(terms: Terms) -> Terms:
@@ -64,18 +93,20 @@ def scored(
 def fitted_from(tally: Tally, sure: HowSure, options: Options) -> Fitted:
     """Of a settled tally."""
     found = Fitted(tally.solved(options), tally.terms, None, tally.absorbed)
+    if sure.kind == "sigma":
+        return _with_known_errors(found, sure, tally.mean_log_sigmas)
     if tally.errors is None or tally.scores is None:
-        return _with_errors(found, sure)
+        return found
     places = np.arange(len(tally.records)).reshape(tally.shape)
     errors = ErrorArray(sure.kind, tally.scores.label, tally.errors, places, tally.layout)
     return found._replace(errors=errors)
 
 
-def _with_errors(found: Fitted, sure: HowSure) -> Fitted:
-    """That need no second pass."""
+def _with_known_errors(found: Fitted, sure: HowSure, mean_logs: Callable[[], Any]) -> Fitted:
+    """Add the errors that `sigma` gives. `mean_logs` returns each fit's mean of ln σ."""
     fits = found.solved
-    if sure.kind != "sigma":
-        return found
     if isinstance(fits, ModelArray):
         fits.is_known = True
-    return found._replace(errors=ErrorArray.known(fits))
+    shape, layout = getattr(fits, "shape", ()), getattr(fits, "layout", ONE_FIT)
+    means = np.broadcast_to(np.log(sure.sigma), shape) if sure.sigma else mean_logs()
+    return found._replace(errors=KnownErrors(means, layout))

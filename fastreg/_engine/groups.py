@@ -50,10 +50,12 @@ class Groups:
         ]
         orders = [vector.key_order for vector in vectors]
         self.key_orders = orders if any(order is not None for order in orders) else []
+        self.key_types = [vector.key_type for vector in vectors]
         self.library = vectors[0].library
 
     def layout(self, of_series: Layout) -> Layout:
-        return of_series.grouped(self.keys, self.key_columns, self.key_orders)
+        own = Layout(keys=self.keys, key_columns=self.key_columns, key_orders=self.key_orders)
+        return of_series.grouped(own._replace(key_types=self.key_types))
 
     @cached_property
     def ranks(self) -> Ranks:

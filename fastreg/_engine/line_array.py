@@ -54,6 +54,12 @@ def _unfilled(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
     return {n: (np.zeros if n in ("tag", *LOW_HALVES, *_DECAY) else np.empty)(size) for n in names}
 
 
+def _status_bits(status: Status) -> Any:
+    tags = np.empty(2, np.uint64)
+    write_tags(np.array([[0, 0], [Status.OK, status], *[[0, 0]] * 3], np.int64), tags)
+    return tags[0] ^ tags[1]
+
+
 def _gap(usual: Usual) -> dict[str, Any]:
     """The columns of a line that has no rows, since it has no key."""
     tag = np.array([tag_of_window(0) ^ usual.tag ^ Status.MISSING_VALUES], np.uint64)
@@ -65,6 +71,7 @@ class LineArray(FitArray):
     has_intercept: bool
     usual: Usual
     scaled: bool  # some line has an exponent
+    has_low_halves = True  # False only if it is known that no line has any
 
     @property
     def n(self) -> Any:
@@ -126,6 +133,16 @@ class LineArray(FitArray):
         out = _for_the_core(flat, self.has_intercept, self.usual)
         pool.run(SwapJob(store, out), self.workers)
         return self.replaced(columns=flat).viewed(reshape)
+
+    def failed_where(self, is_failed: Any, status: Status) -> Self:
+        """Return the same lines, with those that `is_failed` marks NaN for this reason."""
+        columns = {name: column.copy("K") for name, column in self.columns.items()}
+        for name, column in columns.items():
+            if name == "tag":
+                column.view(np.uint64)[is_failed] ^= _status_bits(status)
+            else:
+                column[is_failed] = _gap(self.usual)[name]
+        return self.replaced(columns={name: frozen(own) for name, own in columns.items()})
 
     def _entry(self, index: Any) -> Solution:
         # Through integers, since a tag need not be a valid float.
@@ -218,5 +235,5 @@ class LineOutput:
         }
         lines = LineArray(columns, layout, self._options.workers)
         lines.has_intercept, lines.usual = self._options.intercept, self._usual
-        lines.scaled = self.store.scaled
+        lines.scaled, lines.has_low_halves = self.store.scaled, self.store.has_low_halves
         return lines

@@ -5,6 +5,7 @@ import numpy as np
 from .._base import pool
 from .._core import LineScoresJob
 from .._input.sureness import HowSure
+from .date_order import are_all_rows_ordered
 from .error_array import ErrorTable
 from .estimators import lags_for
 from .line_array import LineArray
@@ -20,6 +21,8 @@ def table_of_lines(problem: Problem, lines: LineArray, sure: HowSure) -> ErrorTa
         return None
     n, lags = grid.rows, int(lags_for(sure.lags, np.array([grid.rows]))[0]) * (sure.kind == "HAC")
     if sure.kind not in ("HC0", "HC1", "HAC") or lags > _MOST_LAGS or n < lags + 3:
+        return None
+    if sure.kind == "HAC" and not are_all_rows_ordered(problem, problem.segments()):
         return None
     factor = 1 if sure.kind == "HC0" else n / (n - 1 - has_intercept) / (lags + 1)
     numbers = [lines.columns[k].ravel("K") for k in ("x_mean", "y_mean", "slope", "sxx", "sse")]

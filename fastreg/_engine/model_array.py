@@ -172,6 +172,13 @@ class ModelArray(FitArray):
             own[:, places[name]] = own[:, places[f"{name}_lo"]] = 0
         return self.replaced(outcomes=rows[0], designs=rows[1])
 
+    def failed_where(self, is_failed: Any, status: Status) -> Self:
+        """Return the same models, with those that `is_failed` marks NaN for this reason."""
+        outcomes, rows = self.outcomes.copy(), self.columns["place"][is_failed]
+        outcomes[rows], n = self.form.failed(status)[0], self.form.places()[0]["n"]
+        outcomes[rows, n] = self.outcomes[rows, n]
+        return self.replaced(outcomes=outcomes)
+
     def _with_rows(self, rows: Callable[[Floats], Floats], places: Any) -> Self:
         designs = self.designs if len(self.designs) == 1 else rows(self.designs)
         columns = {"place": frozen(places)}

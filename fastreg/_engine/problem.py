@@ -13,8 +13,8 @@ from .._input.column import Column
 from .._input.factors import factors_of, rows_used, with_indicators, with_references
 from .._input.keys import KeyColumn, gaps_in
 from .._input.layout import ONE_FIT, Layout, labelled
-from .._input.marks import marked_rows, marks_of
-from .._input.observations import Observations
+from .._input.marks import with_marks
+from .._input.observations import Observations, check_has_times
 from .._input.spans import Window
 from .._input.stacking import with_gaps_as_values
 from .._input.terms import Terms
@@ -35,6 +35,7 @@ class Problem(NamedTuple):
     groups: Groups | None = None
     window: Window | None = None
     keys: Mapping[str, Sequence[KeyColumn]] = {}  # by role
+    is_part: bool = False  # its rows are only some of those that will be fitted
 
     def check_rows(self, saw: int) -> None:
         if not saw:
@@ -79,11 +80,13 @@ def posed(
     is_part: bool = False,
 ) -> Problem:
     """`keys` are by role. A part's factors have no reference yet, since later rows may bring it."""
-    axis, by = 0, [keys["by"]] if "by" in keys else []
+    given, axis, by = observed, 0, [keys["by"]] if "by" in keys else []
     if rows.axis is None:
         observed = _as_one_series(observed, model)
     else:
         observed, axis = broadcast(observed, rows.axis, not model.is_multiple)
+    if options.has_per:
+        check_has_times(observed, options.per, is_part)
     shape = observed.y.values.shape
     is_single = len(shape) == 1 and not (by or rows.window)
     layout, window, curve, groups = Layout(), rows.window, None, None
@@ -112,19 +115,18 @@ def posed(
     observed = with_indicators(observed, factors)
     if curve:
         terms = terms._replace(curve=curve)
-    if window and ((kept := model.remembered).by or kept.on):
-        named = dict(zip(kept.by or (), parts.get("by", ()), strict=False))
-        named |= {kept.on: window.on} if kept.on else {}
-        marks = {name: marks_of(own, marked_rows(shape[axis])) for name, own in named.items()}
-        terms = terms._replace(remembered=kept._replace(marks=marks))
+    if window and ((kept := model.remembered).named or kept.on) and not layout.by_name:
+        variables = [given.y] * ("y" in kept.named) + [*given.xs] * ("x" in kept.named)
+        kept = with_marks(kept, parts.get("by", ()), window.on, variables)
+        terms = terms._replace(remembered=kept)
     if is_single:
-        return Problem(observed, terms, options, keys=parts)
+        return Problem(observed, terms, options, keys=parts, is_part=is_part)
     if by:
         groups = Groups(parts["by"], options.workers)
         layout = layout if window else groups.layout(layout)
         terms = terms._replace(library=terms.library or groups.library)
     grid = as_grid(observed, axis)
-    return Problem(observed, terms, options, layout, grid, groups, window, parts)
+    return Problem(observed, terms, options, layout, grid, groups, window, parts, is_part)
 
 
 def _laid(column: Column, observed: Observations, axis: int) -> Column:

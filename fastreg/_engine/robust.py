@@ -1,12 +1,14 @@
 """From the sums of scores to a table of robust errors, or to why there are none."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from .._base.errors import FitError, Status
-from .error_array import ROUNDING, ErrorTable, variance_ratios, warn_of_negative
-from .estimators import Estimate
+from .._base.errors import FitError, Status, warn
+from .date_order import date_variables
+from .error_array import FULL_LEVERAGE, LEAST_RATIO, ErrorTable, variance_ratios, warn_of_negative
+from .estimators import LEVERAGE_POWERS, Estimate
 from .faults import names_in_words
 from .problem import Problem
 from .scoring import CHANGED, Scorer, Scores
@@ -19,7 +21,10 @@ Read = Callable[[Callable[[Problem], Scores]], Scores]  # goes through all the r
 def robust_errors(scorer: Scorer, read: Read) -> tuple[ErrorTable, Scores]:
     """A single fit raises if it has none."""
     loadings, scores = scorer.models.by_row("scaled_loadings"), read(scorer.scores)
+    _check_dates(scorer, scores)
     ratios, counts, status = _estimate(scorer, scores)
+    if not scorer.models.shape:
+        _check_defined(scorer, status[0], counts[0], scores.counts[0])
     with np.errstate(invalid="ignore"):
         units = np.nan_to_num(loadings / np.linalg.norm(loadings, axis=2, keepdims=True))
     squares, sizes = variance_ratios(units, ratios), abs(ratios.diagonal(axis1=1, axis2=2))
@@ -27,12 +32,23 @@ def robust_errors(scorer: Scorer, read: Read) -> tuple[ErrorTable, Scores]:
     if (is_lost := abs(squares) * _MOST_CANCELLED < uncancelled).any():
         own = read(scorer._replace(loadings=np.ascontiguousarray(units)).scores)
         squares[is_lost] = _estimate(scorer, own).covariance.diagonal(axis1=1, axis2=2)[is_lost]
-    squares[(squares < 0) & (squares > -ROUNDING * sizes.max(axis=1, keepdims=True))] = 0
-    status[(squares < 0).any(axis=1)] = Status.NEGATIVE_VARIANCE
-    table = ErrorTable(ratios, np.sqrt(np.where(squares < 0, np.nan, squares)), counts, status)
+    is_zero = abs(squares) <= LEAST_RATIO * np.maximum(sizes.max(axis=1, keepdims=True), 1)
+    is_negative, inflation = (squares < 0) & ~is_zero, np.sqrt(abs(squares))
+    inflation[is_zero | is_negative] = np.nan
+    if scorer.absorbed:  # whose mean intercept has no variance of its own when keys are clusters
+        is_zero[:, 0] = False
+    status = np.where(is_zero.any(axis=1), _cause_of_zero(scorer, scores), status).astype(np.int8)
+    status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
     if not scorer.models.shape:
-        _check(scorer, table.taken(0), int(scores.counts[0]))
-    return table, scores
+        _warn(scorer, is_zero[0], is_negative[0])
+    return ErrorTable(ratios, inflation, counts, status), scores
+
+
+def _cause_of_zero(scorer: Scorer, scores: Scores) -> Any:
+    """Return the status that each fit has if one of its coefficients has a variance of 0."""
+    if scorer.sure.kind == "cluster":
+        return Status.TOO_FEW_CLUSTERS
+    return np.where(scores.least_rest <= FULL_LEVERAGE, Status.FULL_LEVERAGE, Status.ZERO_VARIANCE)
 
 
 @np.errstate(all="ignore")
@@ -47,23 +63,50 @@ def _estimate(scorer: Scorer, scores: Scores) -> Estimate:
     variances = np.square(models.by_row("scatter"))
     ratios = np.roll(covariance, 1, (1, 2)) / variances[:, None, None]
     ratios[variances == 0] = np.eye(ratios.shape[1])  # so is every residual
+    if LEVERAGE_POWERS.get(scorer.sure.kind):
+        status = (scores.least_rest <= FULL_LEVERAGE) * Status.FULL_LEVERAGE
     status = (status * is_solved).astype(np.int8)  # the others have one of their own
     ratios[status != 0] = np.nan
     return Estimate(ratios, np.broadcast_to(counts, len(n)), status)
 
 
-def _check(scorer: Scorer, errors: ErrorTable, n: int) -> None:
-    if errors.status == Status.TOO_FEW_CLUSTERS:
+def _check_dates(scorer: Scorer, scores: Scores) -> None:
+    """Raise if a predictor's dates show that the rows of some fit are not in order of time."""
+    if scores.dates and (~scores.dates.is_ordered & (scorer.models.by_row("status") == 0)).any():
+        names = names_in_words([x.label for x in date_variables(scorer.terms.xs)])
+        where = "a key of absorb" if scorer.absorbed else "a fit"
+        raise ValueError(
+            f'cov="HAC" counts lags in the order of the rows, but the dates in {names} repeat or '
+            f"are out of order within {where}. Sort the rows by date. If several series share the "
+            "dates, pass their key as by= or absorb=, or cluster by it instead"
+        )
+
+
+def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:
+    """Raise if a single fit has no errors at all."""
+    if status == Status.TOO_FEW_CLUSTERS:
         raise FitError(
             "clustered errors need at least 2 clusters, but the rows used are all in one"
         )
-    if errors.status == Status.TOO_MANY_LAGS:
-        raise FitError(f"lags is {errors.counts}, but must be less than the {n} rows used")
-    if errors.status == Status.FULL_LEVERAGE:
+    if status == Status.TOO_MANY_LAGS:
+        raise FitError(f"lags is {lags}, but must be less than the {n} rows used")
+    if status == Status.FULL_LEVERAGE:
         raise FitError(
             f"a row has a leverage of 1, so {scorer.sure.keyword} would divide by 0: it alone sets "
             "a coefficient, as the one row of a level does. Leave it out, or pass cov='HC1'"
         )
-    if errors.status == Status.NEGATIVE_VARIANCE:
-        names = np.array(["intercept", *scorer.terms.names])[np.isnan(errors.inflation)]
-        warn_of_negative(names_in_words(names.tolist()))
+
+
+def _warn(scorer: Scorer, is_zero: Any, is_negative: Any) -> None:
+    """Name the coefficients of a single fit that have no error, while its others may."""
+    names = np.array(["intercept", *scorer.terms.names])
+    if is_negative.any():
+        warn_of_negative(names_in_words(names[is_negative].tolist()))
+    if is_zero.any():
+        cause = "rows that are fitted exactly, such as the one row of a level"
+        if scorer.sure.kind == "cluster":
+            cause = "whole clusters whose residuals must sum to 0, so it needs more clusters"
+        warn(
+            f"{scorer.sure.keyword} gives {names_in_words(names[is_zero].tolist())} a variance of "
+            f"0, and so NaN for an error: such a coefficient rests on {cause}"
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from .._base import pool
 from .._base.limits import check_room
 from .._base.wide import unsplit
-from .._core import ClustersJob, KeyMeans, LagsJob, ProductsJob, ScoresJob
+from .._core import ClustersJob, KeyMeans, LagsJob, PanelLagsJob, ProductsJob, ScoresJob, Segments
 from .._input.column import Column
 from .._input.factors import with_indicators
 from .._input.key_lookup import fields_of, places_of
@@ -18,6 +18,7 @@ from .._input.sureness import HowSure
 from .._input.terms import Terms
 from .._input.variables import Floats, Variable
 from .absorbing import KeyTable
+from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
 from .estimators import LEVERAGE_POWERS, Cells, Clustered, NeweyWest, White, lags_for
 from .grid import as_grid
 from .groups import Groups
@@ -35,8 +36,10 @@ CHANGED = (
 class Scores(NamedTuple):
     counts: Any  # of the rows that each fit used
     sse: Floats
+    least_rest: Floats  # of 1 − leverage
     sums: Any  # an estimator's
     labels: Sequence[str | None] = ()  # of the keys of the clusters
+    dates: DateOrder | None = None  # for lags, unless they are known to be in order
 
     @property
     def label(self) -> str:
@@ -49,8 +52,15 @@ class Scores(NamedTuple):
         return {name: fields_of(way.keys)[-1] for name, way in zip(self.labels, ways, strict=False)}
 
     def merged(self, later: "Scores") -> "Scores":
-        sums = self.sums.merged(later.sums)
-        return Scores(self.counts + later.counts, self.sse + later.sse, sums, self.labels)
+        both = self.dates and later.dates and self.dates.merged(later.dates)
+        return Scores(
+            self.counts + later.counts,
+            self.sse + later.sse,
+            np.minimum(self.least_rest, later.least_rest),
+            self.sums.merged(later.sums),
+            self.labels,
+            both or self.dates or later.dates,
+        )
 
 
 class Scorer(NamedTuple):
@@ -65,13 +75,20 @@ class Scorer(NamedTuple):
         observed = _as_fitted(self.terms, problem)
         if problem.grid:
             observed = as_grid(observed, problem.grid.axis).observed
-        means, keys = self._key_means(problem)
+        groups = Groups(problem.keys["absorb"], problem.options.workers) if self.absorbed else None
+        means, keys = self._key_means(groups)
         rows = self.models.outcomes, self.models.designs, self.loadings
-        which = self._which(problem)
-        shared = self.models.form, observed.sources(), problem.segments(), rows, which, means
+        if groups and self.sure.kind == "HAC":
+            segments, which = groups.segments(), np.zeros(len(groups.keys), np.int64)
+        else:
+            segments, which = problem.segments(), self._which(problem)
+        shared = self.models.form, observed.sources(), segments, rows, which, means
         if self.sure.kind == "cluster":
             return self._of_clusters(problem, shared, keys)
-        return (self._of_lags if self.sure.kind == "HAC" else self._of_rows)(problem, shared)
+        if self.sure.kind != "HAC":
+            return self._of_rows(problem, shared)
+        scores = self._of_lags(problem, shared, keys)
+        return scores._replace(dates=self._dates(problem, segments, keys if groups else which))
 
     def _which(self, problem: Problem) -> Any:
         """For each of the problem's fits, in the core's order, its row among the models."""
@@ -83,11 +100,10 @@ class Scorer(NamedTuple):
             which[problem.places()] = places
         return which
 
-    def _key_means(self, problem: Problem) -> tuple[KeyMeans | None, Any]:
-        """Of the absorbed keys that these rows have, and their places among them all."""
-        if not self.absorbed:
+    def _key_means(self, groups: Groups | None) -> tuple[KeyMeans | None, Any]:
+        """Return the means of the absorbed keys that some rows have, and their places among all."""
+        if not (self.absorbed and groups):
             return None, np.s_[:]
-        groups = Groups(problem.keys["absorb"], problem.options.workers)
         keys = _found(groups, self.absorbed.layout.keys) if self.is_in_parts else np.s_[:]
         return KeyMeans(groups.numbering(), self.absorbed.table[keys]), keys
 
@@ -100,26 +116,46 @@ class Scorer(NamedTuple):
         return max(1, min(most, rows * size // _VALUES_PER_PART, rows // (16 * rows_kept + 1)))
 
     def _run(self, job: ScoresJob, problem: Problem) -> tuple[Any, Floats, Floats]:
-        """For each part, the rows that each fit used; and for them all, the sse and least rest."""
+        """Run the job, and return the rows used, the sse and the least rest of each fit."""
         pool.run(job, problem.options.workers)
         counts, sse, rests = job.seen()
-        return counts, sse.sum(axis=0), rests.min(axis=0)
+        return counts.sum(axis=0), sse.sum(axis=0), rests.min(axis=0)
 
     def _of_rows(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
         job = ProductsJob(*shared, self._parts(problem, 0), LEVERAGE_POWERS[self.sure.kind])
-        counts, sse, rests = self._run(job, problem)
+        seen = self._run(job, problem)
         with np.errstate(invalid="ignore"):
-            return Scores(counts.sum(0), sse, White(self.sure.kind, job.products().sum(0), rests))
+            return Scores(*seen, White(self.sure.kind, job.products().sum(0)))
 
-    def _of_lags(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
+    def _of_lags(self, problem: Problem, shared: tuple[Any, ...], keys: Any) -> Scores:
         wanted = lags_for(self.sure.lags, n := self.models.by_row("n"))
         lags = np.where(wanted < n, wanted, 0)
-        parts = self._parts(problem, 2 * int(lags.max(initial=0)) * len(lags))
-        job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
-        counts, sse, _ = self._run(job, problem)
-        each = zip(job.products(), counts, *job.ends(), strict=True)
-        sums = reduce(NeweyWest.merged, (NeweyWest(wanted, lags, *own) for own in each))
-        return Scores(counts.sum(0), sse, sums)
+        ends_kept = 2 * int(lags.max(initial=0))
+        if not self.absorbed:
+            parts = self._parts(problem, ends_kept * len(lags))
+            job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
+            seen = self._run(job, problem)
+            each = zip(job.products(), *(np.split(own, parts) for own in job.ends()), strict=True)
+            sums = reduce(NeweyWest.merged, (NeweyWest(wanted, lags, *own) for own in each))
+            return Scores(*seen, sums)
+        count = len(self.absorbed.table)
+        check_room(count * self.is_in_parts, 8 * ends_kept * (self.models.form.predictors + 1))
+        job = PanelLagsJob(*shared, self._parts(problem, 0), 0, lags, self.is_in_parts)
+        seen = self._run(job, problem)
+        ends = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.ends()]
+        for of_all_keys, own in zip(ends, job.ends(), strict=True):
+            of_all_keys[keys] = own
+        return Scores(*seen, NeweyWest(wanted, lags, job.products().sum(0), *ends))
+
+    def _dates(self, problem: Problem, segments: Segments, places: Any) -> DateOrder | None:
+        """Return how the dates run in each series. These rows' series are at `places`."""
+        if self.loadings is not None:  # an earlier pass has checked them
+            return None
+        if not self.is_in_parts and are_all_rows_ordered(problem, segments):
+            return None
+        order = date_order(problem, segments, date_variables(self.terms.xs))
+        count = len(self.absorbed.table if self.absorbed else self.models.outcomes)
+        return order and order.placed(places, count)
 
     def _of_clusters(self, problem: Problem, shared: tuple[Any, ...], keys: Any) -> Scores:
         by, clusters = problem.keys.get("by", ()), problem.keys["cluster"]
@@ -129,7 +165,7 @@ class Scorer(NamedTuple):
         count = len(absorbed.table) if absorbed else 0
         kept = int(ends[-1]) * (problem.grid.series if problem.grid else 1) + count // 2
         job = ClustersJob(*shared, self._parts(problem, kept), [w.numbering() for w in ways])
-        counts, sse, _ = self._run(job, problem)
+        seen = self._run(job, problem)
         sums, owners, homes = job.cells()
         cells = []
         for k, (way, end) in enumerate(zip(ways, ends, strict=True)):
@@ -140,7 +176,7 @@ class Scorer(NamedTuple):
             cells.append(
                 reduce(Cells.merged, (Cells(way.keys, s, owners[own], h) for s, h in parts))
             )
-        return Scores(counts.sum(0), sse, Clustered(cells), [key.column.label for key in clusters])
+        return Scores(*seen, Clustered(cells), [key.column.label for key in clusters])
 
 
 def _found(groups: Groups, keys: Any) -> Any:

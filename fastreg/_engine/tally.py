@@ -24,13 +24,15 @@ from .._input.factors import Factor, with_references
 from .._input.key_lookup import key_variables
 from .._input.layout import ONE_FIT, Layout
 from .._input.terms import Terms
-from .._input.variables import common_variable
+from .._input.variables import Floats, common_variable
 from .absorbing import KeyTable, kept_factors, with_grand_means
 from .decay import Decay
 from .error_array import ErrorTable
 from .faults import check_status
 from .groups import united
 from .line_array import LineOutput
+from .log_sigmas import means_of
+from .lost_digits import checked_against_sums
 from .model_array import form_of
 from .models import solve_records
 from .records import Records, merged_records, with_variables
@@ -48,6 +50,8 @@ class Tally(NamedTuple):
     errors: ErrorTable | None = None  # robust ones, once all the rows have been read again
     scores: Scores | None = None  # that those came from
     workers: int | None = 1  # for merging
+    log_sigmas: Floats | None = None  # with `sigma`, each fit's Σ ln σ and count of rows
+    least_y: float | None = None  # its `least_size`, if the rows will not be at hand to check
 
     @property
     def n(self) -> int:
@@ -104,6 +108,8 @@ class Tally(NamedTuple):
     def _with(self, later: "Tally") -> "Tally":
         """Their terms are the same."""
         form, layout = self._form, self.layout
+        sizes = [own.least_y for own in (self, later) if own.least_y is not None]
+        self = self._replace(least_y=min(sizes, default=None))
         if self.decay and later.decay:
             records = self.records.copy()
             fade = merge_faded(form, records, self.decay.fade, later.records, later.decay.fade)
@@ -112,7 +118,8 @@ class Tally(NamedTuple):
             absorbed, across = self.absorbed.merged(later.absorbed, form)
             within = merged_records(form, self.records, later.records)
             records = merged_records(form, within, across)
-            return self._replace(records=records, absorbed=absorbed)
+            logs = _summed(self.log_sigmas, later.log_sigmas, None)
+            return self._replace(records=records, absorbed=absorbed, log_sigmas=logs)
         if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
             raise ValueError(
                 "these rows' series have other names or another order than earlier ones"
@@ -127,7 +134,8 @@ class Tally(NamedTuple):
             layout, places = self._beside(later)
         shape = self.shape if places is None else (len(np.asarray(layout.keys)), *self.shape[1:])
         records = merged_records(form, self.records, later.records, places, self.workers)
-        return Tally(records, self.terms, self.has_intercept, shape, layout, workers=self.workers)
+        logs = _summed(self.log_sigmas, later.log_sigmas, places)
+        return self._replace(records=records, shape=shape, layout=layout, log_sigmas=logs)
 
     def _in_units(self, terms: Terms) -> "Tally":
         """Chunks may be stored in different time units."""
@@ -170,13 +178,19 @@ class Tally(NamedTuple):
         check_room(prod(shape), self.records.shape[1])
         records = np.zeros((prod(shape), self.records.shape[1]), np.uint8)
         records[self._rows_of(places)] = self.records
-        # Only a whole tally has errors, so its keys can only change their order.
-        errors = self.errors and self.errors.taken(np.argsort(self._rows_of(places)))
-        layout = self.layout.with_keys(keys)
-        return self._replace(records=records, shape=shape, layout=layout, errors=errors)
+        # Only a whole tally is regrouped, so its keys can only change their order.
+        order = np.argsort(self._rows_of(places))
+        return self._replace(
+            records=records,
+            shape=shape,
+            layout=self.layout.with_keys(keys),
+            errors=self.errors and self.errors.taken(order),
+            log_sigmas=None if self.log_sigmas is None else self.log_sigmas[order],
+        )
 
     def settled(self, options: Options) -> "Tally":
         """Ready to solve, and no longer to merge: with its references and its grand means."""
+        self = self._replace(absorbed=self.absorbed and self.absorbed.moved_to(0.0))
         tally, factors, keys = self, self.terms.factors, self.absorbed
         is_spoiled = count_rows(self.records)[1] & ~(SAW_MISSING * options.omits)
         if factors:
@@ -188,8 +202,23 @@ class Tally(NamedTuple):
         records, terms = with_grand_means(tally.records, tally.absorbed, tally.terms)
         return tally._replace(records=records, terms=terms)
 
+    def mean_log_sigmas(self) -> Any:
+        """Return the mean of ln σ over the rows that each fit uses, in the fits' shape."""
+        assert self.log_sigmas is not None
+        sums = self.log_sigmas
+        if self.absorbed:  # a key's only row is left out, and its weight is 1 / σ²
+            alone = self.absorbed.weights[self.absorbed.counts == 1]
+            sums = sums + np.array([np.log(alone).sum() / 2, -len(alone)])
+        return means_of(sums).reshape(self.shape)
+
     def solved(self, options: Options) -> Any:
-        """A single fit raises if it is degenerate."""
+        """Return the solved fits. A single fit raises if it is degenerate."""
+        fits = self._solved(options)
+        if self.least_y is None:
+            return fits
+        return checked_against_sums(self.records, self.least_y, self.terms, fits)
+
+    def _solved(self, options: Options) -> Any:
         records, decay = self.records, None
         if self.decay:
             records = records.copy()
@@ -207,6 +236,17 @@ class Tally(NamedTuple):
         solution.workers = options.workers
         check_status(solution.status, solution.n, options.intercept)
         return solution.decayed(*decay) if decay else solution
+
+
+def _summed(ours: Floats | None, theirs: Floats | None, places: Any) -> Floats | None:
+    """Add the rows of two arrays, paired as `merged_records` pairs records."""
+    if ours is None or theirs is None:
+        return None
+    if places is None:
+        return ours + theirs
+    padded = (np.r_[own, np.zeros((1, own.shape[1]))] for own in (ours, theirs))
+    total: Any = sum(own[rows] for own, rows in zip(padded, places.T, strict=True))
+    return total
 
 
 def _with_common_levels(ours: Tally, theirs: Tally) -> list[Tally]:

@@ -78,7 +78,7 @@ class Accumulator:
         halflife: Any = None,
         intercept: bool = True,
         nan_policy: NanPolicy = "raise",
-        per: str = "day",
+        per: str | None = None,
         workers: int | None = None,
     ) -> None:
         self._options = as_options(intercept, nan_policy, per, workers)
@@ -144,9 +144,10 @@ class Accumulator:
     def to_dict(self) -> dict[str, Any]:
         """The whole state, which survives JSON without losing a bit."""
         tally, halflife = self._total, self._halflife
+        options = {name: getattr(self._options, name) for name in (*_SETTINGS, "workers")}
         return {
             "format": FORMAT,
-            "options": {name: getattr(self._options, name) for name in (*_SETTINGS, "workers")},
+            "options": options if self._options.has_per else options | {"per": None},
             "rows": tally and tally_state(tally),
         } | ({"halflife": [str(halflife.size), halflife.is_time]} if halflife else {})
 

@@ -39,7 +39,7 @@ def fit_curve(
     sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
-    per: str = "day",
+    per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> CurveFit:

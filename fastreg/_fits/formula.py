@@ -3,17 +3,22 @@
 import inspect
 from typing import Any, Unpack, overload
 
-from .._base.options import check_choice
-from .._base.time_units import PER
+from .._base.options import as_options
+from .._input.categories import as_predictor
 from .._input.choices import remembered, which_rows
-from .._input.door import as_floats
-from .._input.formula import Formula
-from .._input.formula_text import columns_and_context
-from .._input.names import Names, check_names, known_columns
+from .._input.door import as_column, as_floats
+from .._input.formula import FittedRows, Formula
+from .._input.formula_factors import Checks
+from .._input.formula_operators import check_operators
+from .._input.formula_text import columns_and_context, names_taken_as_labels
+from .._input.keys import key_columns
+from .._input.marks import with_marks
+from .._input.names import Names, check_names, known_columns, names_in
+from .._input.observations import per_without_times
 from .._input.sureness import HowSure
 from .._input.variables import Floats
 from .._results.model_fit import ModelFit
-from .._sources.driver import loaded
+from .._sources.driver import labels_in_file, loaded
 from .keywords import ForMany, ForOne
 from .multiple import fit_multiple
 
@@ -43,28 +48,75 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     -----
     The keywords are those of `fit_multiple`. The result's methods take a table of the columns that
     the formula names, in place of X or of y.
+
+    A row is missing if any variable that a term reads is. `lag` counts rows within each key of `by`
+    or `absorb`. Arithmetic that the grammar would discard, as in `x**2` outside `I()`, is an error,
+    and so is a term that depends on other rows in a way that cannot be carried to new ones.
     """
-    caller: Any = inspect.currentframe()
-    scope = {**caller.f_back.f_globals, **caller.f_back.f_locals}
-    per, known = keywords.get("per", "day"), known_columns(data)
-    check_choice("per", per, PER)
-    parsed = Formula(formula, *columns_and_context(formula, known, scope), per)
-    check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
+    if not isinstance(formula, str):
+        raise TypeError(f"formula must be text, as in 'y ~ a + b', not {type(formula).__name__}")
     if callable(keywords.get("weights")) or callable(keywords.get("sigma")):
         raise TypeError("a formula has no one x for weights or sigma to be a function of")
+    caller: Any = inspect.currentframe()
+    scope, known = {**caller.f_back.f_globals, **caller.f_back.f_locals}, known_columns(data)
+    options = as_options(True, keywords.get("nan_policy", "raise"), keywords.get("per"), None)
+    nestings = check_operators(formula, known or ())
+    parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
+    check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
+
     has_sigmas = isinstance(keywords.get("sigma"), str) and keywords.get("weights") is None
     roles = ["sigma" if has_sigmas and role == "weights" else role for role in _PER_ROW]
     given, _, *others = loaded(data, (Names(parsed.columns), None, *map(keywords.get, roles)))
-    weights = None if has_sigmas else others[0]
+    given |= _labels_spelled_as_numbers(parsed, data, given)
+    found = dict(zip(roles, others, strict=True))
+    key_role = "absorb" if found["by"] is None else "by"
+    if found[key_role] is not None:
+        parsed = parsed._replace(keys=names_in(keywords[key_role]))
+    weights = found.get("weights")
     weightless = weights is not None and ~(as_floats(weights, "weights") > 0)
-    policy = keywords.get("nan_policy", "raise")
-    parsed, xs, y, has_intercept = parsed.fitted(given, policy, weightless)
+    many = next(
+        (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None), None
+    )
+    rows = FittedRows(options.nan_policy, weightless, found[key_role], Checks(many), nestings)
+    parsed, xs, y, has_intercept = parsed.fitted(given, rows)
+
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
         raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
-    model = fit_multiple(xs, y, **keywords | dict(zip(roles, others, strict=True)))
+    if options.has_per and not any(column.clock for column in (*xs.values(), y)):
+        _check_counts_times(parsed, given)
+        del keywords["per"]
+    model = fit_multiple(xs, y, **keywords | found)
     weights, by, on, cluster, absorb = map(keywords.get, roles)
     sure = HowSure(model.cov, sigma=model._terms.remembered.weights)
-    rows = which_rows(None, keywords.get("window"), keywords.get("halflife"), on, None)
-    kept = remembered(("X", "y", weights, by, None, cluster, absorb), sure, rows, data)
+    which = which_rows(None, keywords.get("window"), keywords.get("halflife"), on, None)
+    kept = remembered(("X", "y", weights, by, None, cluster, absorb), sure, which, data)
+    if which.window:
+        keys = key_columns(found["by"]) if kept.by else ()
+        times = as_column(found["on"], "on") if kept.on else None
+        values = [as_predictor(own, name)._replace(label=name) for name, own in given.items()]
+        kept = with_marks(kept, keys, times, values)
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     return model
+
+
+def _labels_spelled_as_numbers(
+    formula: Formula, data: Any, given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the columns in `C()` that a CSV file spells as numbers, but that differ as text."""
+    found = {}
+    for name, is_only_use in names_taken_as_labels(formula.sides[1]).items():
+        if name in given and (labels := labels_in_file(data, name, given[name])):
+            if not is_only_use:
+                raise ValueError(
+                    f"column {name!r} has labels such as 1.1 and 1.10 that are one number, but the "
+                    "formula takes it both as labels and as numbers"
+                )
+            found[name] = labels
+    return found
+
+
+def _check_counts_times(formula: Formula, given: dict[str, Any]) -> None:
+    """Raise unless some factor is a column of times, which the formula counts in `per`."""
+    names = {f.expr for side in formula.sides for term in side for f in term.factors} & set(given)
+    if not any(as_predictor(given[name], name).clock for name in names):
+        raise ValueError(per_without_times(formula.per))

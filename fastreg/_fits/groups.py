@@ -23,7 +23,7 @@ def fit_groups(
     sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
-    per: str = "day",
+    per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> LineFit[Floats]:

@@ -16,7 +16,7 @@ class Shared(TypedDict, total=False):
     sigma: Any
     intercept: bool
     nan_policy: NanPolicy
-    per: str
+    per: str | None
     workers: int | None
     progress: bool
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from .._base.options import NanPolicy, as_options
 from .._base.pool import run
-from .._base.time_units import PER
 from .._core import fit_arrays
-from .._engine.error_array import ErrorArray
+from .._engine.error_array import KnownErrors
 from .._input.choices import Model, inputs_of, which_rows
 from .._input.observations import Observations
 from .._input.plain import as_plain
@@ -20,14 +19,9 @@ from .._input.variables import PLAIN, Floats
 from .._results.line_fit import LineFit
 from .keywords import ForMany, ForOne
 
-_ARRAY, _DAY = np.ndarray, "day"
+_ARRAY = np.ndarray
 _CLASSICAL: Cov = "classical"
 _BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
-
-
-@cache
-def _known_errors() -> ErrorArray:
-    return ErrorArray.known(None)
 
 
 @cache
@@ -60,7 +54,7 @@ def fit(
     sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
-    per: str = _DAY,
+    per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> LineFit:
@@ -97,7 +91,8 @@ def fit(
         variances, or Newey and West's for noise that is also correlated with that of nearby rows.
         "cluster" is implied by `cluster`.
     lags : int, optional
-        How many rows apart that is, for "HAC". By default, ⌊4 (n / 100)^(2/9)⌋.
+        How many rows apart that is, for "HAC". By default, ⌊4 (n / 100)^(2/9)⌋. The rows must be
+        in order of time, which is checked if a predictor holds dates.
     cluster : array-like of shape (n,), or a list of two, optional
         Keys within which the noise may be correlated in any way.
     sigma : array-like of shape (n,), float or function of x, optional
@@ -107,15 +102,17 @@ def fit(
         False fits a line through the origin.
     nan_policy : {"raise", "omit", "propagate"}
         Whether a missing value is an error, drops its row, or makes the fit NaN.
-    per : str
-        The unit that times are counted in: "nanosecond" to "second", "minute", "hour", "day",
-        "week", "month", "year", "decade" or "century". A year is 365.25 days, or that of a cftime
-        calendar, and a month is a twelfth of it.
+    per : str, optional
+        The unit that times are counted in: "nanosecond" to "second", "minute", "hour", "day" (the
+        default), "week", "month", "year", "decade" or "century". A year is 365.25 days, or that of
+        a cftime calendar, and a month is a twelfth of it. It is an error if neither x nor y holds
+        times.
     workers : int, optional
         The most threads to use; by default, all CPUs. It never changes the result.
     progress : bool
-        Show a progress bar while reading a stream or a Dask collection. A Dask-backed cube is then
-        fitted at once; otherwise its fits are lazy.
+        Show a progress bar. It counts the rows of a stream or the tasks of a Dask collection, and
+        has a single step for data in memory. A Dask-backed cube is then fitted at once; otherwise
+        its fits are lazy.
 
     Raises
     ------
@@ -134,8 +131,9 @@ def fit(
     is_one_fit = (
         axis is by is data is window is halflife is on is min_periods is lags is cluster is None
         and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
+        and progress is False
     )
-    if is_one_fit and (per is _DAY or (type(per) is str and per in PER)):
+    if is_one_fit and per is None:
         if weights is sigma is None and type(x) is _ARRAY:
             solution = fit_arrays(x, y, None, False, intercept, nan_policy, workers, run)
             if solution is not None:
@@ -145,7 +143,8 @@ def fit(
             xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
             solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, run)
             if solution is not None:
-                return LineFit(solution, context, _known_errors() if is_sigma else None)
+                errors = KnownErrors(solution.mean_log_sigma) if is_sigma else None
+                return LineFit(solution, context, errors)
     options = as_options(intercept, nan_policy, per, workers)
     if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):
         line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)

@@ -39,7 +39,7 @@ def fit_multiple(
     absorb: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
-    per: str = "day",
+    per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> ModelFit:
@@ -73,8 +73,9 @@ def fit_multiple(
     """
     if (
         axis is by is data is weights is workers is lags is cluster is sigma is absorb is None
-        and window is halflife is on is min_periods is None
-        and (intercept is True and nan_policy == "raise" and per == "day" and cov == "classical")
+        and window is halflife is on is min_periods is per is None
+        and (intercept is True and progress is False)
+        and (nan_policy == "raise" and cov == "classical")
         and (fitted := fit_plain_arrays(X, y, 0))
     ):
         return ModelFit(*fitted)

@@ -40,7 +40,7 @@ def fit_polynomial(
     sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
-    per: str = "day",
+    per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> ModelFit:
@@ -60,8 +60,9 @@ def fit_polynomial(
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
         axis is by is data is weights is workers is lags is cluster is sigma is None
-        and window is halflife is on is min_periods is None
-        and (intercept is True and nan_policy == "raise" and per == "day" and cov == "classical")
+        and window is halflife is on is min_periods is per is None
+        and (intercept is True and progress is False)
+        and (nan_policy == "raise" and cov == "classical")
         and (fitted := fit_plain_arrays(x, y, degree))
     ):
         return ModelFit(*fitted)

@@ -28,7 +28,7 @@ def fit_rolling(
     sigma: Any = None,
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
-    per: str = "day",
+    per: str | None = None,
     workers: int | None = None,
 ) -> LineFit[Floats]:
     """Fit a line to the window that ends at each row; short for `fit(x, y, window=window)`.

@@ -18,7 +18,7 @@ def fit_semi_averages(
     *,
     data: Any = None,
     nan_policy: NanPolicy = "raise",
-    per: str = "day",
+    per: str | None = None,
     workers: int | None = None,
 ) -> Line:
     """The line through the mean point, parallel to the one that joins each side's mean point.

@@ -37,6 +37,7 @@ class Column(NamedTuple):
     is_sigma: bool = False  # the core reads the weights 1 / value²
     calendar: str | None = None  # of dates, as in Clock
     key_order: Any = None  # of keys that are ordered categories: all of those, as an array
+    key_type: Any = None  # of keys, their KeyType in the library that held them
     noted_unit: str | None = None  # a DataArray's attribute, which is shown but never checked
 
     @property
@@ -63,7 +64,7 @@ class Column(NamedTuple):
             values=view(self.values), mask=None if self.mask is None else view(self.mask)
         )
 
-    def sliced(self, start: int, stop: int) -> "Column":
+    def sliced(self, start: int, stop: int | None) -> "Column":
         return self.viewed(lambda a: a[start:stop])
 
     def without_repeats(self) -> "Column":

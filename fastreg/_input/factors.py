@@ -91,7 +91,7 @@ def factors_of(xs: Sequence[Column], used: Any) -> list[Factor]:
 def rows_used(columns: Sequence[Column], weights: Column | None, omits: bool) -> Any:
     """For `factors_of`. Unless gaps are omitted, they spoil a fit and leave its levels alone."""
 
-    def used(start: int, stop: int) -> Any:
+    def used(start: int, stop: int | None) -> Any:
         counted: Any = True
         for column in columns:
             part = column.sliced(start, stop)

@@ -1,8 +1,11 @@
-"""Makes a formula's columns, by formulaic, from columns that have come through the door."""
+"""Makes a formula's columns. Its factors are evaluated, and formulaic encodes and combines them."""
 
+import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 from importlib import import_module
+from itertools import combinations
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -12,14 +15,28 @@ from .._base.errors import FitError
 from .._base.wide import EXACT_BELOW, nearest
 from .categories import as_labels, as_predictor
 from .column import Column
+from .distinct_keys import find_groups
 from .door import as_column, as_vectors
 from .factors import check_count
+from .formula_factors import Checks, Evaluator, Values, columns_of, unwrapped, with_metadata_of
+from .formula_operators import Nestings, check_nestings
 from .formula_text import names_used, package, sides_of
+from .keys import key_columns
 from .names import columns_named, known_columns
+from .observations import MOST_PREDICTORS
 from .variables import Variable
 
 _INTERCEPT = "Intercept"
-_COUNTED = "\0"  # ends the name of a time as a number, since `t.dt.month` needs it as it is
+
+
+class FittedRows(NamedTuple):
+    """What `Formula.fitted` needs to know of the call, beside its columns."""
+
+    nan_policy: str
+    weightless: Any  # True in each row that has no positive weight; or False
+    keys: Any  # that lags are taken within, as `by` takes them; or None
+    checks: Checks
+    nestings: Nestings
 
 
 class Formula(NamedTuple):
@@ -27,84 +44,84 @@ class Formula(NamedTuple):
     columns: Sequence[str]  # that it reads
     context: Mapping[str, Any]  # the caller's functions and constants that it names
     per: str
+    keys: Sequence[str] | None = ()  # the columns that lags are taken within; None if unnamed
     # What the fitted rows settled.
     labels: Mapping[str, Sequence[Any] | None] = {}  # each such column's categories; None for text
     transforms: Mapping[str, Any] = {}  # such as the mean that `center` takes off
     levels: Mapping[str, Sequence[Any]] = {}  # of each factor
     terms: Mapping[str, Sequence[str]] = {}  # the names of each one's coefficients
 
+    @property
+    def sides(self) -> tuple[Any, Any]:
+        return sides_of(self.text, self.columns)
+
+    @property
+    def has_lags(self) -> bool:
+        return ("lag", "code") in names_used([term for side in self.sides for term in side])
+
     def fitted(
-        self, found: Mapping[str, Any], nan_policy: str, weightless: Any
+        self, found: Mapping[str, Any], rows: FittedRows
     ) -> tuple["Formula", dict[str, Column], Column, bool]:
-        """Itself with what these rows settle; X, y, and whether there is an intercept."""
+        """Return itself with what these rows settle, X, y, and whether there is an intercept."""
         if _INTERCEPT in found:
             raise ValueError(f"a formula cannot name a column {_INTERCEPT!r}; rename it")
         given = {name: as_predictor(own, f"column {name!r}") for name, own in found.items()}
         given = dict(zip(given, as_vectors(*given.values()), strict=True))
         labels = {name: _categories(own) for name, own in given.items() if own.levels}
-        settled, sides = self._replace(labels=labels), sides_of(self.text, self.columns)
-        frame = settled._frame(given)
-        settled, left = settled._settled(sides[0], frame, np.zeros(len(frame), bool))
-        y_gaps = _absent(left, frame)
-        unused = y_gaps | (weightless if np.shape(weightless) == y_gaps.shape else False)
-        settled, right = settled._settled(sides[1], frame, unused)
-        x_gaps = _absent(right, frame) & ~unused
-        if nan_policy == "raise":
-            _refuse_gaps(x_gaps | y_gaps, frame, given)
-        xs = _columns(right, frame, x_gaps, nan_policy != "propagate")
-        ys = _columns(left, frame, y_gaps, nan_policy != "propagate")
+        settled, (left, right) = self._replace(labels=labels, transforms={}), self.sides
+        factors = settled._factors([*left, *right], given, lambda: rows.keys, rows.checks)
+        gaps = ~np.all([own.is_present for own in factors.values()], axis=0)
+        masks = [own.omitted for own in given.values() if own.omitted is not None]
+        is_masked = np.any(masks, axis=0) & gaps
+        if rows.nan_policy == "raise":
+            _refuse_gaps(gaps & ~is_masked, given)
+        is_used = ~(gaps | rows.weightless) if np.shape(rows.weightless) == gaps.shape else ~gaps
+        if not is_used.any():
+            raise FitError("a formula needs at least 2 usable rows, but there are none")
+        values = {
+            name: _with_used_levels(own.at(np.flatnonzero(is_used)))
+            for name, own in factors.items()
+        }
+        check_nestings(rows.nestings, [name for name, own in values.items() if _is_numerical(own)])
+        _check_width(left, values)
+        _check_width(right, values)
+        ys, of_y = settled._columns(left, values, given, is_used, ())
         if len(ys) != 1:
             raise ValueError(f"the left of a formula must be one column of numbers, not {[*ys]}")
-        terms = {_shown(s.term): [*map(_shown, s.columns)] for s in right.model_spec.structure}
+        xs, spec = settled._columns(right, values, given, is_used, given)
+        terms = {str(own.term): list(own.columns) for own in spec.structure}
         if lone := next((term for term, names in terms.items() if not names), None):
             raise FitError(f"{lone} is constant over the rows used; leave it out")
         has_intercept = terms.pop("1", None) is not None and xs.pop(_INTERCEPT) is not None
-        ((label, y),), first = ys.items(), next(iter(given.values()))
-        y = y._replace(name="y", label=label, row_labels=first.row_labels, library=first.library)
-        return settled._replace(terms=terms), xs, y, has_intercept
-
-    def _settled(self, side: Any, frame: Any, unused: Any) -> tuple["Formula", Any]:
-        """With one side's state, and its matrix. Every row is evaluated, since a lag needs them."""
-        for name, use in names_used(side):
-            if use == "column" and name in self.labels:
-                check_count(name, frame[name].nunique())
-        formula, matrix = self, self._matrix(side, frame, unused)
-        states = matrix.model_spec.transform_state
-        if spoiled := [key for key, state in states.items() if "nan" in repr(state).lower()]:
-            states = self._matrix(side, frame.dropna(), False).model_spec.transform_state
-            formula = self._replace(
-                transforms={**self.transforms, **{k: states[k] for k in spoiled}}
-            )
-            matrix = formula._matrix(side, frame, unused)
-        kept = frame.select_dtypes("category").loc[matrix.index]
-        if any(own.nunique() < len(own.cat.categories) for _, own in kept.items()):
-            used = {name: own.cat.remove_unused_categories().dtype for name, own in kept.items()}
-            fewer = {name: frame[name].cat.set_categories(d.categories) for name, d in used.items()}
-            matrix = formula._matrix(side, frame.assign(**fewer), unused | _absent(matrix, frame))
-        spec = matrix.model_spec
+        states = {**of_y.encoder_state, **spec.encoder_state}
         levels = {
-            k: s["categories"] for k, (_, s) in spec.encoder_state.items() if "categories" in s
+            name: own["categories"] for name, (_, own) in states.items() if "categories" in own
         }
-        transforms = {**formula.transforms, **spec.transform_state}
-        return self._replace(transforms=transforms, levels={**self.levels, **levels}), matrix
+        omits = rows.nan_policy != "propagate"
+        xs = {name: _masked(own, gaps, omits) for name, own in xs.items()}
+        ((label, y),), first = ys.items(), next(iter(given.values()))
+        y = _masked(y, gaps if omits else is_masked, True)
+        y = y._replace(name="y", label=label, row_labels=first.row_labels, library=first.library)
+        return settled._replace(levels=levels, terms=terms), xs, y, has_intercept
 
-    def predictors(self, table: Any) -> dict[str, Column]:
-        return self._evaluated(sides_of(self.text, self.columns)[1], table)
+    def predictors(self, table: Any, xs: Sequence[Variable]) -> dict[str, Column]:
+        """Return the columns of X for the rows of a table. `xs` are those that were fitted."""
+        return self._evaluated(self.sides[1], table, xs)
 
-    def response(self, y: Any, label: str) -> Any:
-        """From a table, or from the one named column that it is a function of; else y itself."""
-        left = sides_of(self.text, self.columns)[0]
+    def response(self, y: Any, variable: Variable) -> Any:
+        """Return y from a table, or from the one named column that it is a function of."""
+        left = self.sides[0]
         if known_columns(y) is None:
             name = getattr(y, "name", None)
-            if name == label or self._read_by(left) != [name]:
+            if name == variable.label or self._read_by(left) != [name]:
                 return y
             y = {name: y}
-        return next(iter(self._evaluated(left, y).values()))
+        return next(iter(self._evaluated(left, y, [variable]).values()))
 
     def _read_by(self, side: Any) -> list[str]:
         return [name for name in dict(names_used(side)) if name in self.columns]
 
-    def _evaluated(self, side: Any, table: Any) -> dict[str, Column]:
+    def _evaluated(self, side: Any, table: Any, fitted: Sequence[Variable]) -> dict[str, Column]:
         if known_columns(table) is None:
             raise TypeError("a fit of a formula takes new values as a table in memory")
         given = {
@@ -113,42 +130,93 @@ class Formula(NamedTuple):
         }
         shape = np.broadcast_shapes(*(column.values.shape for column in given.values()))
         rows = [c.viewed(lambda a: np.broadcast_to(a, shape or (1,))) for c in given.values()]
-        frame = self._frame(dict(zip(given, as_vectors(*rows), strict=True)))
-        matrix = self._matrix(side, frame, False)
+        given = dict(zip(given, as_vectors(*rows), strict=True))
+        factors = self._factors(side, given, partial(self._keys_in, table), None)
+        is_used = np.all([own.is_present for own in factors.values()], axis=0)
+        if is_used.any():
+            values = {name: own.at(np.flatnonzero(is_used)) for name, own in factors.items()}
+            times = [variable.label for variable in fitted if variable.clock]
+            columns = self._columns(side, values, given, is_used, times)[0]
+        else:
+            columns = {own.label: Column("X", np.zeros(len(is_used))) for own in fitted}
         labels = next((c.row_labels for c in given.values() if c.row_labels is not None), None)
         return {
-            name: column.viewed(lambda a: a.reshape(shape))._replace(row_labels=labels)
-            for name, column in _columns(matrix, frame, _absent(matrix, frame), False).items()
+            name: _masked(column, ~is_used, False)
+            .viewed(lambda a: a.reshape(shape))
+            ._replace(row_labels=labels)
+            for name, column in columns.items()
         }
 
-    def _frame(self, given: Mapping[str, Column]) -> Any:
-        columns = {name: _series(own, self.labels.get(name)) for name, own in given.items()}
-        for name, column in given.items():
-            if column.clock:
-                time = Variable.of(column)
-                columns[name + _COUNTED] = time.in_ticks(column) / time.ticks_per(self.per)[0]
-        return package("pandas").DataFrame(columns)
+    def _keys_in(self, table: Any) -> Any:
+        if self.keys is None:
+            raise TypeError(
+                "lags are taken within each key, but this fit was not given its keys as names in "
+                "data, so it cannot find those of these rows"
+            )
+        return columns_named(table, self.keys, "the table") or None
 
-    def _matrix(self, side: Any, frame: Any, unused: Any) -> Any:
-        """Of the rows that are neither unused nor NaN, under their own numbers."""
+    def _factors(
+        self, terms: Iterable[Any], given: Mapping[str, Column], keys: Any, checks: Checks | None
+    ) -> dict[str, Values]:
+        """Return the values of each factor of these terms. With `checks`, transforms are fitted."""
+        columns = {name: _present(own, self.labels.get(name)) for name, own in given.items()}
+        state: Any = self.transforms if checks else dict(self.transforms)
+        count = len(next(iter(given.values())).values)
+        numbers = cache(lambda: _key_numbers(keys(), count))
+        evaluator = Evaluator(columns, count, self.context, state, numbers, checks)
+        factors = {factor.expr: factor for term in terms for factor in _variables_of(term)}
+        return {name: evaluator.evaluated(factor) for name, factor in factors.items()}
+
+    def _columns(
+        self,
+        side: Any,
+        values: Mapping[str, Any],
+        given: Mapping[str, Column],
+        is_used: Any,
+        times: Collection[str],
+    ) -> tuple[dict[str, Column], Any]:
+        """Return a side's columns, with 0 in the rows that are not used, and formulaic's spec.
+
+        Times and integers are multiplied as floats. One that is a term by itself keeps its digits:
+        a large integer always, and a time if it is among `times`.
+        """
+        values, exact = {f.expr: values[f.expr] for t in side for f in _variables_of(t)}, {}
+        for name, own in values.items():
+            if name in given and given[name].clock:
+                time = Variable.of(given[name])
+                values[name] = time.in_ticks(given[name])[is_used] / time.ticks_per(self.per)[0]
+                exact |= {name: given[name]} if name in times else {}
+            elif _is_numerical(own) and _kind_of(own) in "iu":
+                values[name] = with_metadata_of(own, unwrapped(own).astype(float))
+                exact[name] = Column(name, _spread(own, is_used))
+        matrix = self._matrix(side, values, int(is_used.sum()))
+        return {
+            name: (exact.get(name) or Column(name, _spread(made, is_used)))._replace(
+                name=f"X[{name!r}]", row_labels=None, dims=None
+            )
+            for name, made in matrix.items()
+        }, matrix.model_spec
+
+    def _matrix(self, side: Any, values: Mapping[str, Any], rows: int) -> Any:
+        """Return formulaic's model matrix of a side, given the values of its factors."""
         types, errors = package("formulaic.parser.types"), package("formulaic.errors")
 
-        def counted(factor: Any) -> Any:
-            is_time = factor.expr + _COUNTED in frame
-            return types.Factor(factor.expr + _COUNTED, eval_method="lookup") if is_time else factor
+        def looked_up(factor: Any) -> Any:
+            is_known = factor.expr in values
+            return types.Factor(factor.expr, eval_method="lookup") if is_known else factor
 
         kind = types.Factor.Kind.CATEGORICAL
         spec = package().ModelSpec(
-            package().SimpleFormula([types.Term(map(counted, term.factors)) for term in side]),
+            package().SimpleFormula([types.Term(map(looked_up, term.factors)) for term in side]),
             output="pandas",
-            transform_state=dict(self.transforms),
+            na_action="ignore",
             encoder_state={key: (kind, {"categories": own}) for key, own in self.levels.items()},
         )
-        context, dropped = {"C": _categorical, **self.context}, {*np.flatnonzero(unused).tolist()}
+        frame = package("pandas").DataFrame(index=range(rows))
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", errors.DataMismatchWarning)
             try:
-                return spec.get_model_matrix(frame, context=context, drop_rows=dropped)
+                return spec.get_model_matrix(frame, context=values)
             except errors.DataMismatchWarning as warning:
                 unseen = str(warning).partition("): ")[2].partition(". They")[0]
                 raise ValueError(f"{unseen} is not among the levels that were fitted") from None
@@ -168,17 +236,8 @@ class Formula(NamedTuple):
         return formula._replace(context={**formula.context, **modules})
 
 
-def _categorical(data: Any, *arguments: Any, **keywords: Any) -> Any:
-    """formulaic's `C`, with the level 2 rather than 2.0, and a refusal before memory is taken."""
-    series = package("pandas").Series(getattr(data, "__wrapped__", data))
-    check_count(str(series.name or "a factor"), series.nunique())
-    if (
-        series.dtype.kind == "f"
-        and (series.dropna().abs() % 1 == 0).all()
-        and series.abs().max() < EXACT_BELOW
-    ):
-        series = series.astype("Int64")
-    return package("formulaic.transforms").C(series, *arguments, **keywords)
+def _variables_of(term: Any) -> list[Any]:
+    return [factor for factor in term.factors if factor.eval_method.value != "literal"]
 
 
 def _categories(column: Column) -> list[Any] | None:
@@ -187,59 +246,114 @@ def _categories(column: Column) -> list[Any] | None:
     return None if order is None and all(type(v) is str for v in values) else list(order or values)
 
 
-def _series(column: Column, categories: Sequence[Any] | None) -> Any:
-    pandas, values, mask = package("pandas"), column.values, column.mask
+def _is_missing(column: Column) -> Any:
+    values = column.values
+    is_nan = np.isnan(values if column.clock else nearest(values))
+    return is_nan if column.mask is None else is_nan | column.mask
+
+
+def _present(column: Column, categories: Sequence[Any] | None) -> Values:
+    """Return a column's values as a pandas Series, without the rows in which it has none."""
+    is_present = ~_is_missing(column)
+    values = column.values if is_present.all() else column.values[is_present]
+    return Values(_series(column, values, categories), is_present)
+
+
+def _series(column: Column, values: Any, categories: Sequence[Any] | None) -> Any:
+    pandas = package("pandas")
     if column.levels:
-        codes = values if mask is None else np.where(mask, -1, values)
-        labels = np.array([*column.levels.values, None], object)[codes]
+        labels = np.fromiter(column.levels.values, object)[values]
         if categories is None:
             return pandas.Series(labels, dtype=object)
-        unseen = [value for value in pandas.unique(labels) if value not in {*categories, None}]
+        unseen = [value for value in pandas.unique(labels) if value not in {*categories}]
         return pandas.Series(pandas.Categorical(labels, [*categories, *unseen], ordered=True))
     if column.clock and column.calendar:  # pandas' `.dt` would read them in its own calendar
-        series = pandas.Series(column.clock.as_given(values))
-        return series if mask is None else series.mask(mask)
-    is_whole, has_gaps = values.dtype.kind in "iu", mask is not None and mask.any()
-    if is_whole and abs(nearest(values)).max(initial=0) >= EXACT_BELOW:
-        values = values.astype(values.dtype.newbyteorder("="))
-        return pandas.Series(
-            pandas.arrays.IntegerArray(values, np.array(mask)) if has_gaps else values
-        )
-    if is_whole or values.dtype.names or (has_gaps and values.dtype.kind == "b"):
-        values = nearest(values)  # as integers, x**3 would wrap round
+        return pandas.Series(column.clock.as_given(values))
+    is_small = values.dtype.kind in "iu" and abs(nearest(values)).max(initial=0) < EXACT_BELOW
+    if is_small or values.dtype.names:
+        values = nearest(values)  # as integers, x**3 would overflow
     series = pandas.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
-    series = series.dt.tz_localize("UTC").dt.tz_convert(column.zone) if column.has_zone else series
-    return series.mask(mask) if has_gaps else series
+    return series.dt.tz_localize("UTC").dt.tz_convert(column.zone) if column.has_zone else series
 
 
-def _absent(matrix: Any, frame: Any) -> Any:
-    return ~frame.index.isin(matrix.index)
+def _key_numbers(keys: Any, rows: int) -> Any:
+    """Return the number of each row's key, or -1 if it has none; None if there are no keys."""
+    if keys is None:
+        return None
+    is_one_row = isinstance(keys, dict) and not any(map(np.ndim, keys.values()))
+    groups = find_groups(key_columns({0: [0] * rows} if is_one_row else keys), 1)
+    if len(numbers := groups.places(np.arange(len(groups.keys)), 1)) != rows:
+        raise ValueError(
+            f"the formula's columns have {rows} rows, but the keys have {len(numbers)}"
+        )
+    return numbers
 
 
-def _shown(name: object) -> str:
-    return str(name).replace(_COUNTED, "")
+def _kind_of(values: Any) -> str:
+    return str(getattr(getattr(unwrapped(values), "dtype", None), "kind", "f"))
 
 
-def _refuse_gaps(gaps: Any, frame: Any, given: Mapping[str, Column]) -> None:
-    for column in given.values():
-        gaps = gaps if column.omitted is None else gaps & ~column.omitted
+def _is_categorical(values: Any) -> bool:
+    kind = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
+    return _kind_of(values) in "OU" or getattr(kind, "value", None) == "categorical"
+
+
+def _is_numerical(values: Any) -> bool:
+    return not _is_categorical(values) and _kind_of(values) != "b"
+
+
+def _with_used_levels(values: Any) -> Any:
+    own = unwrapped(values)
+    if str(getattr(own, "dtype", "")) != "category":
+        return values
+    return with_metadata_of(values, own.cat.remove_unused_categories())
+
+
+def _check_width(side: Any, values: Mapping[str, Any]) -> None:
+    """Raise if a side would have too many columns, before any of them is made."""
+    levels = {
+        name: package("pandas").Series(unwrapped(own)).nunique()
+        for name, own in values.items()
+        if _is_categorical(own) and any(name in term.factors for term in side)
+    }
+    # An interaction also spans those that lack some of its categorical factors.
+    widths: dict[frozenset[str], int] = {}
+    for term in side:
+        names = [factor.expr for factor in _variables_of(term)]
+        numbers = [name for name in names if name not in levels]
+        factors = [name for name in names if levels.get(name, 0) > 1]
+        width = math.prod(len(columns_of(values[name])) for name in numbers)
+        check_count(":".join(names), width * math.prod(levels[name] for name in factors))
+        for count in range(len(factors) + 1):
+            for some in combinations(factors, count):
+                own = math.prod(levels[name] - 1 for name in some)
+                widths[frozenset([*numbers, *some])] = width * own
+    if (total := sum(widths.values()) - (frozenset() in widths)) > MOST_PREDICTORS:
+        raise ValueError(
+            f"the formula would make {total:,} columns, but X may have {MOST_PREDICTORS:,}"
+        )
+
+
+def _refuse_gaps(gaps: Any, given: Mapping[str, Column]) -> None:
     if gaps.any():
         row = gaps.argmax()
-        causes = [f"{c.name} has a missing value" for n, c in given.items() if frame[n].isna()[row]]
+        causes = [f"{c.name} has a missing value" for c in given.values() if _is_missing(c)[row]]
         raise ValueError(
             f"{[*causes, 'the formula gives NaN'][0]} at row {row}; "
             'pass nan_policy="omit" to leave such rows out'
         )
 
 
-def _columns(matrix: Any, frame: Any, gaps: Any, omits: bool) -> dict[str, Column]:
-    """With the rows that were left out back in their places."""
-    columns = {}
-    for name, series in matrix.items():
-        made = np.asarray(series.to_numpy(getattr(series.dtype, "numpy_dtype", None)))
-        values = made if len(made) == len(frame) else np.zeros(len(frame), made.dtype)
-        if values is not made:
-            values[matrix.index] = made
-        label = _shown(name)
-        columns[label] = Column(f"X[{label!r}]", values, gaps if gaps.any() else None, omits)
-    return columns
+def _spread(made: Any, is_used: Any) -> Any:
+    """Return the values of the used rows as an array of all the rows."""
+    made = unwrapped(made)
+    made = np.asarray(made, getattr(made.dtype, "numpy_dtype", None))
+    if is_used.all():
+        return made
+    values = np.zeros(len(is_used), made.dtype)
+    values[is_used] = made
+    return values
+
+
+def _masked(column: Column, gaps: Any, omits: bool) -> Column:
+    return column._replace(mask=gaps if np.any(gaps) else None, mask_omits=omits)

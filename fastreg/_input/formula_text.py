@@ -4,7 +4,8 @@ import ast
 import builtins
 import re
 from collections.abc import Collection, Iterator, Mapping
-from types import ModuleType
+from contextlib import contextmanager
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,17 +21,22 @@ def package(name: str = "formulaic") -> Any:
     return require(name, "a formula", "formula")
 
 
-def sides_of(text: object, columns: Collection[str]) -> tuple[Any, Any]:
-    """The columns are those that a "." stands for."""
-    if not isinstance(text, str):
-        raise TypeError(f"formula must be text, as in 'y ~ a + b', not {type(text).__name__}")
-    context = {"__formulaic_variables_available__": list(columns)}
+@contextmanager
+def parsing(columns: Collection[str]) -> Iterator[dict[str, Any]]:
+    """Give the context for formulaic's parser, in which "." stands for these columns."""
     try:
-        parsed = package().Formula.from_spec(text, context=context)
+        yield {"__formulaic_variables_available__": list(columns)}
     except (package("formulaic.errors").FormulaicError, SyntaxError) as error:
         raise ValueError(
-            f"the formula cannot be read (an odd name goes in Q('…')): {error}"
+            "the formula cannot be read (an odd name goes in Q('…'), and arithmetic in I(…)): "
+            f"{error}"
         ) from None
+
+
+def sides_of(text: str, columns: Collection[str]) -> tuple[Any, Any]:
+    """Return the terms on the left and on the right. "." stands for these columns."""
+    with parsing(columns) as context:
+        parsed = package().Formula.from_spec(text, context=context)
     left, right = (getattr(parsed, side, None) for side in ("lhs", "rhs"))
     if not all(isinstance(side, package().SimpleFormula) for side in (left, right)):
         raise ValueError(
@@ -62,7 +68,7 @@ def names_used(terms: Any) -> Iterator[tuple[str, str]]:
 
 
 def columns_and_context(
-    text: object, known: Collection[str] | None, scope: Mapping[str, Any]
+    text: str, known: Collection[str] | None, scope: Mapping[str, Any]
 ) -> tuple[list[str], dict[str, Any]]:
     """The columns that it reads, and the caller's own things that it names.
 
@@ -84,3 +90,15 @@ def columns_and_context(
             context[name] = scope[name]
     order = {name: k for k, name in enumerate(known or ())}
     return sorted(columns, key=lambda name: (order.get(name, -1), name)), context
+
+
+def names_taken_as_labels(terms: Any) -> dict[str, bool]:
+    """Return each column that is given straight to `C`, and whether that is its only use."""
+    factors = [factor for term in terms for factor in term.factors]
+    found = {
+        factor.expr: "".join(filter(None, match.groups()))
+        for factor in factors
+        if (match := re.match(rf"C\((?:(\w+)|{_QUOTED.pattern})[,)]", factor.expr))
+    }
+    others = [SimpleNamespace(factors=[own for own in factors if own.expr not in found])]
+    return {name: name not in dict(names_used(others)) for name in found.values()}

@@ -1,5 +1,6 @@
 """Finds given keys among those of a grouped fit."""
 
+import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -141,7 +142,18 @@ def comparable(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], 
     """Left alone, NumPy would compare keys of two kinds as floats or as text."""
     if ours.dtype.kind == theirs.dtype.kind:
         return ours, theirs
+    if {ours.dtype.kind, theirs.dtype.kind} == {"m", "O"}:
+        return _as_durations(ours), _as_durations(theirs)
     return _as_objects(ours), _as_objects(theirs)
+
+
+def _as_durations(keys: NDArray[Any]) -> NDArray[Any]:
+    """Return times of day as durations, which is how those that have nanoseconds are held."""
+    if keys.dtype.kind == "m" or not all(isinstance(key, dt.time) for key in keys):
+        return keys
+    return np.array(
+        [dt.datetime.combine(dt.date.min, key) - dt.datetime.min for key in keys], "m8[ns]"
+    )
 
 
 def _as_objects(keys: NDArray[Any]) -> NDArray[Any]:

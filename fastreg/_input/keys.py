@@ -13,6 +13,7 @@ from .column import Column
 from .containers import columns_in, has_named_columns, is_dask, library_of, narwhals, rank_of
 from .door import as_column, computed, unwrap
 from .encoding import encode, own_order
+from .key_types import key_type_of
 from .series import as_series, index_of
 
 Integers = NDArray[np.int64]
@@ -35,6 +36,8 @@ def key_columns(by: Any, workers: int | None = 1, role: str = "by") -> list[KeyC
         raise ValueError(f"{role} must have at least one column")
     names = [role] if len(parts) == 1 else [f"{role}[{k}]" for k in range(len(parts))]
     encoded = [_encoded(part, name, workers) for part, name in zip(parts, names, strict=True)]
+    if role == "by":
+        encoded = [*map(_with_type, encoded, parts)]
     if not isinstance(given, dict):
         return encoded
     labelled = zip(encoded, given, strict=True)
@@ -43,8 +46,15 @@ def key_columns(by: Any, workers: int | None = 1, role: str = "by") -> list[KeyC
     ]
 
 
+def _with_type(key: KeyColumn, data: Any) -> KeyColumn:
+    key_type = key_type_of(data)
+    return key._replace(column=key.column._replace(key_type=key_type)) if key_type else key
+
+
 def key_parts(by: Any, role: str = "by") -> list[Any] | dict[Any, Any]:
     """The columns of the key; in a dictionary if they have names."""
+    if type(by) is KeyColumn:
+        return [by]
     if has_named_columns(by):
         parts = dict(named := columns_in(by))
         if len(parts) < len(named):
@@ -71,6 +81,8 @@ def key_labels(by: Any, role: str = "by") -> list[Column]:
 
 
 def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
+    if type(data) is KeyColumn:
+        return data._replace(column=data.column._replace(name=name))
     if found := encode(data, workers):
         codes, distinct, label = found
         column = Column(name, codes, None, False, label, index_of(data), None, library_of(data))
@@ -81,10 +93,14 @@ def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
     if column.values.dtype == object and objects.holds_times(column.values):
         column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
     series = as_series(data) if column.values.dtype.kind in "fm" else None
+    is_time = series is not None and series.dtype == narwhals().Time
+    # Decimals and 128-bit integers might fall together as floats. Times of day stay so, unless
+    # they have nanoseconds, which Python's cannot hold.
     if series is not None and (
-        series.dtype.is_decimal() or series.dtype.is_integer() or series.dtype == narwhals().Time
+        series.dtype.is_decimal()
+        or series.dtype.is_integer()
+        or (is_time and np.array_equal(column.values, column.values.astype("m8[us]"), True))
     ):
-        # Decimals and 128-bit integers might fall together as floats, and times of day stay so.
         column = column._replace(values=np.fromiter(series.to_list(), object), mask=None)
     if column.values.ndim != 1:
         raise ValueError(f"{name} must be 1-D, with a key for each row, not {column.values.shape}")

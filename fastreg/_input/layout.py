@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     by_name: bool = False  # the dimensions are xarray's
     keyed_axis: int = 0  # the input's axis of rows, where the keys are for the first of several
     key_orders: Sequence[Any] = ()  # each key column's ordered categories, or None; if any has them
+    key_types: Sequence[Any] = ()  # each key column's KeyType, or None
 
     def labels(self, place: int) -> Any:
         """Along one dimension of the fits; None if it has none."""
@@ -97,16 +98,15 @@ class Layout(NamedTuple):
             for ours, theirs in pairs
         )
 
-    def grouped(
-        self, keys: NDArray[Any], key_columns: Sequence[Any], key_orders: Sequence[Any]
-    ) -> "Layout":
-        """Fits along an axis, with a first dimension for the groups."""
-        name = key_columns[0][0] if len(key_columns) == 1 else "group"
+    def grouped(self, groups: "Layout") -> "Layout":
+        """Return this layout of fits along an axis, with a first dimension for those groups."""
+        name = groups.key_columns[0][0] if len(groups.key_columns) == 1 else "group"
         while name in self.dims or name in (self.coords or ()):
             name += "_key"
         dims = [name, *self.dims] if self.dims else ()
-        grouped = Layout(None, None, None, key_columns, dims, self.coords, self.by_name)
-        return grouped._replace(keyed_axis=self.axis or 0, key_orders=key_orders).with_keys(keys)
+        grouped = groups._replace(axis=None, rows=None, dims=dims, coords=self.coords)
+        grouped = grouped._replace(by_name=self.by_name, keyed_axis=self.axis or 0)
+        return grouped.with_keys(np.asarray(groups.keys))
 
     def merged(self, later: "Layout", keys: NDArray[Any]) -> "Layout":
         """With the keys of both. Parts that order their categories differently have no order."""
@@ -114,7 +114,8 @@ class Layout(NamedTuple):
             ours if np.array_equal(ours, theirs) else None
             for ours, theirs in zip(self.key_orders, later.key_orders, strict=False)
         ]
-        return self._replace(key_orders=orders).with_keys(keys)
+        types = self.key_types if self.key_types == later.key_types else ()
+        return self._replace(key_orders=orders, key_types=types).with_keys(keys)
 
     def with_keys(self, keys: NDArray[Any]) -> "Layout":
         coords = self.coords
@@ -140,17 +141,17 @@ class Layout(NamedTuple):
         return xarray.Dataset(coords=coords).set_index(stacked).coords
 
     def state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*_SAVED, "key_orders")}
+        return {name: getattr(self, name) for name in (*_SAVED, *_SAVED_SINCE)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Layout":
-        layout = cls(
-            **{name: state[name] for name in _SAVED}, key_orders=state.get("key_orders", ())
-        )
+        optional = {name: state.get(name, ()) for name in _SAVED_SINCE}
+        layout = cls(**{name: state[name] for name in _SAVED}, **optional)
         return layout if layout.keys is None else layout._replace(keys=frozen(layout.keys))
 
 
 _SAVED = "axis", "rows", "keys", "key_columns", "dims", "coords", "by_name", "keyed_axis"
+_SAVED_SINCE = "key_orders", "key_types"  # which older state may lack
 ONE_FIT = Layout()
 UNKNOWN_ROWS = -1
 

@@ -1,5 +1,6 @@
-"""A few rows' keys and times, by which a table is later seen to hold the rows of some windows."""
+"""A few rows' values, by which a table is later seen to hold the rows of some windows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from .categories import as_level
 from .column import Column
 from .keys import KeyColumn, gaps_in
+from .remembered import Remembered
 
 _FIRST, _SPREAD = 16, 16
+_MOST_VARIABLES = 3
 
 
 def marked_rows(count: int) -> Any:
@@ -30,3 +33,18 @@ def marks_of(column: KeyColumn | Column, rows: Any) -> list[str]:
     values = some.values[is_present]
     marks = map(mark_of, key.decode(values.astype(np.int64)) if key else values)
     return [next(marks) if present else "" for present in is_present]
+
+
+def with_marks(
+    kept: Remembered, keys: Sequence[KeyColumn], on: Column | None, variables: Sequence[Column]
+) -> Remembered:
+    """Return what a fit remembers, with marks of its named keys and times and of a few variables."""
+    plain = [c for c in variables if c.values.ndim == 1 and not (c.levels or c.values.dtype.names)]
+    named: dict[str, KeyColumn | Column] = {str(c.label): c for c in plain[:_MOST_VARIABLES]}
+    named |= dict(zip(kept.by or (), keys, strict=False))
+    named |= {kept.on: on} if kept.on and on else {}
+    if not named:
+        return kept
+    first = next(iter(named.values()))
+    rows = marked_rows(len((first.column if isinstance(first, KeyColumn) else first).values))
+    return kept._replace(marks={name: marks_of(own, rows) for name, own in named.items()})

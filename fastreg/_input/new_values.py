@@ -63,7 +63,7 @@ def for_model(
         _check_not_swapped(predictors, "x", terms.xs[0], terms.y)
     if "y" in given:
         if terms.formula:
-            given["y"] = terms.formula.response(given["y"], terms.y.label)
+            given["y"] = terms.formula.response(given["y"], terms.y)
         y = _picked(given["y"], "y", terms.y, layout)
         given["y"] = y if shape or is_xarray(y) else as_column(y, "y").squeezed()
     return _placed(given, shape, layout)

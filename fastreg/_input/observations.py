@@ -12,7 +12,7 @@ from .._core import Source
 from .categories import as_predictor
 from .column import Column
 from .containers import column_names, columns_in, has_named_columns, is_xarray
-from .door import as_column, as_vectors, unwrap
+from .door import as_column, as_floats, as_vectors, unwrap
 from .series import as_series
 
 MOST_PREDICTORS = 4096
@@ -137,3 +137,20 @@ def epsilon_of(column: Column) -> float:
     """How far a value may have been rounded, relative to its size, before it was given."""
     dtype: Any = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
     return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
+
+
+def check_has_times(observed: Observations, per: str, is_part: bool = False) -> None:
+    """Raise if `per` would have no effect, because neither y nor any predictor holds times."""
+    columns = [*observed.xs, observed.y]
+    if any(column.clock for column in columns):
+        return
+    # In a part of a stream, a column that has no values has no type to judge.
+    if not (is_part and any(np.isnan(as_floats(c, c.name)).all() for c in columns)):
+        raise ValueError(per_without_times(per))
+
+
+def per_without_times(per: str) -> str:
+    return (
+        f"per is {per!r}, but no variable holds dates or durations. Numbers keep their own unit, "
+        "so leave per out and rescale the slope, or convert them to dates"
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.extras import check_version
+from .._base.extras import check_version, require
 from .._base.time_units import INFINITE_TICKS
 from .._base.wide import may_lose_digits
 from .calendars import starts_of
@@ -31,10 +31,23 @@ def as_series(data: Any) -> Any:
             data = library.Series(data, copy=False)
     elif "period" in getattr(getattr(data, "type", None), "extension_name", ""):
         data = data.to_pandas()
-    elif library.__name__ == "pyarrow" and isinstance(data, library.Array):
-        data = library.chunked_array([data])
+    elif library.__name__ == "pyarrow" and isinstance(data, library.Array | library.ChunkedArray):
+        data = _decoded(
+            library, library.chunked_array([data]) if isinstance(data, library.Array) else data
+        )
     series = narwhals().from_native(data, allow_series=True, pass_through=True)
     return series if isinstance(series, narwhals().Series) else None
+
+
+def _decoded(pyarrow: Any, column: Any) -> Any:
+    """Return an Arrow column with any run-end encoding or extension type taken off its values."""
+    if isinstance(column.type, pyarrow.BaseExtensionType):
+        chunks, dtype = [chunk.storage for chunk in column.chunks], column.type.storage_type
+        return _decoded(pyarrow, pyarrow.chunked_array(chunks, dtype))
+    if pyarrow.types.is_run_end_encoded(column.type):
+        decode = require("pyarrow.compute", "a run-end encoded column").run_end_decode
+        return _decoded(pyarrow, decode(column))
+    return column
 
 
 def index_of(data: Any) -> Any:
@@ -61,10 +74,21 @@ def unwrap_series(data: Any, name: str) -> Column | None:
         series = series.alias("values")  # it would read a name such as "^a.*$" as a pattern
     values, nulls = _values(series)
     is_categorical = dtype in (narwhals().Categorical, narwhals().Enum)
-    zone = None if is_categorical else getattr(dtype, "time_zone", None) or ""
+    zone = (
+        _zone_of_categories(series) if is_categorical else getattr(dtype, "time_zone", None) or ""
+    )
     return Column(
         name, values, nulls, False, label, index, zone, library, is_categorical=is_categorical
     )
+
+
+def _zone_of_categories(series: Any) -> str:
+    """Return the time zone of a categorical column's dates, or "" if they have none."""
+    own = series.to_native()
+    if hasattr(getattr(own, "dtype", None), "categories") and library_of(own) == "pandas":
+        return getattr(as_series(own.dtype.categories).dtype, "time_zone", None) or ""
+    dtype = own.type if library_of(own) == "pyarrow" else getattr(own.dtype, "pyarrow_dtype", None)
+    return getattr(getattr(dtype, "value_type", None), "tz", None) or ""
 
 
 def _values(series: Any) -> Values:

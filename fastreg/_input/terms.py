@@ -121,7 +121,7 @@ class Terms(NamedTuple):
     def split(self, data: Any, is_for_many: bool = False) -> dict[str, Any]:
         """New values: those of each predictor, under the name that messages give them."""
         if self.formula:
-            return self._by_name(self.formula.predictors(data))
+            return self._by_name(self.formula.predictors(data, self.xs))
         if self.factors:
             given = list(self.as_given().split(data, is_for_many).items())
             for factor in self.factors:

@@ -180,6 +180,7 @@ class Context(NamedTuple):
     library: str | None = None  # the dataframe library that the input came from
     weight_unit: str | None = None
     remembered: Remembered = NOTHING
+    is_swapped: bool = False  # this is the line of the caller's x on their y
 
     @classmethod
     def of(
@@ -209,7 +210,7 @@ class Context(NamedTuple):
         kept = self.remembered
         kept = kept._replace(weights=None) if kept.function else kept  # of the other x
         rest = self.per, self.weighted, self.library, self.weight_unit
-        return self.of(self.y, self.x, *rest, kept)
+        return self.of(self.y, self.x, *rest, kept)._replace(is_swapped=not self.is_swapped)
 
     def unit_notes(self) -> list[str]:
         def unit(v: Variable) -> str | None:
@@ -232,13 +233,15 @@ class Context(NamedTuple):
             "weighted": self.weighted,
             "library": self.library,
             "weight_unit": self.weight_unit,
+            "is_swapped": self.is_swapped,
         } | self.remembered.state()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Context":
         x, y = map(Variable.from_state, state["variables"])
         rest = state["per"], state["weighted"], state["library"], state["weight_unit"]
-        return cls.of(x, y, *rest, Remembered.from_state(state))
+        context = cls.of(x, y, *rest, Remembered.from_state(state))
+        return context._replace(is_swapped=state.get("is_swapped", False))
 
 
 PLAIN = Context(Variable("x"), Variable("y"))

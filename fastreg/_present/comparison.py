@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .report import Numbers, Report, TextTable, number
+from .report import Numbers, Report, TextTable, digits_for, number
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 _FIGURES = {
@@ -26,7 +26,8 @@ def comparison(fits: Sequence[Numbers], digits: int, stars: bool) -> Report:
     def cells(row: Any) -> tuple[str, str]:
         _, estimate, error, _, p, *_ = row
         mark = next((mark for level, mark in _STARS.items() if stars and p < level), "")
-        return _figure(estimate, digits) + mark, f"({_figure(error, digits)})"
+        own = max(digits, digits_for(estimate, error, 1) - 1) if error else digits
+        return _figure(estimate, own) + mark, f"({_figure(error, digits)})"
 
     own = [{row[0]: cells(row) for row in fit.rows} for fit in fits]
     names = sorted(

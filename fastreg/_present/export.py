@@ -12,6 +12,7 @@ from .._base.extras import require
 from .._base.options import check_choice
 from .._input.containers import is_dask, is_xarray, library_of, narwhals
 from .._input.key_lookup import places_of
+from .._input.key_types import as_key_type
 from .._input.layout import Layout
 from .._input.terms import Terms
 from .._input.variables import Context
@@ -20,13 +21,28 @@ IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
 
 
 def frame_of(columns: dict[str, Any], library: str | None) -> Any:
+    """Return a Narwhals frame of arrays, lists or Series. In Polars and PyArrow, NaN is null."""
     library = library or "pandas"
     check_choice("library", library, ("pandas", "polars", "pyarrow"))
-    return narwhals().from_dict(columns, backend=require(library, "to_frame"))
+    package = require(library, "to_frame")
+    if library == "polars":
+        own = {name: _polars_series(package, values) for name, values in columns.items()}
+        return narwhals().from_native(package.DataFrame(own), eager_only=True)
+    if library == "pyarrow":
+        columns = {
+            name: values if library_of(values) else package.array(values, from_pandas=True)
+            for name, values in columns.items()
+        }
+    return narwhals().from_dict(columns, backend=package)
+
+
+def _polars_series(polars: Any, values: Any) -> Any:
+    series = polars.Series(values)
+    return series.fill_nan(None) if series.dtype.is_float() else series
 
 
 def side_by_side(fields: dict[str, Any], library: str | None) -> Any:
-    """Of Series, 1-D arrays or single values."""
+    """Return a table whose columns are these Series, 1-D arrays or single values."""
     first = next(iter(fields.values()))
     if is_xarray(first):
         fields = {name: values.to_series() for name, values in fields.items()}
@@ -34,10 +50,11 @@ def side_by_side(fields: dict[str, Any], library: str | None) -> Any:
         raise ValueError(f"to_frame needs 1-D values, but these have the shape {first.shape}")
     first = next(iter(fields.values()))
     own = library_of(first)
+    if own == "pandas" and library in (None, own):
+        arrays = {name: values.array for name, values in fields.items()}
+        return frame_of(arrays, own).to_native().set_axis(first.index)
     if own and library in (None, own):
-        series = {name: narwhals().from_native(v, series_only=True) for name, v in fields.items()}
-        frame = frame_of(series, own).to_native()
-        return frame.set_axis(first.index) if own == "pandas" else frame
+        return frame_of(fields, own).to_native()
     columns = {name: np.atleast_1d(values) for name, values in fields.items()}
     return frame_of(columns, library).to_native()
 
@@ -104,6 +121,13 @@ def fits_to_frame(fields: dict[str, Any], status: Any, layout: Layout, library: 
         if order is not None and keys.dtype.kind not in "Mm":
             ordered = _categories(places_of([labels[name]], order), order.tolist(), library)
             frame = frame.with_columns(nw.from_native(ordered, series_only=True).alias(free[name]))
+    orders = layout.key_orders or [None] * len(layout.key_types)
+    for (name, *_), key_type, order in zip(
+        layout.key_columns, layout.key_types, orders, strict=False
+    ):
+        if key_type and order is None and name in labels:
+            typed = as_key_type(frame.get_column(free[name]).to_native(), key_type)
+            frame = frame.with_columns(nw.from_native(typed, series_only=True).alias(free[name]))
     return frame.to_native() if index is None else frame.to_native().set_axis(index)
 
 

@@ -12,6 +12,7 @@ from .report import (
     coefficient_table,
     digits_lost,
     equation,
+    estimate,
     method_notes,
     number,
     quality,
@@ -19,10 +20,10 @@ from .report import (
 
 
 def line_equation(fit: Numbers) -> str:
-    context = fit.context
-    intercept = fit.intercept if fit.has_intercept else None
-    terms = [(fit.slope, f"·{context.x.label}")]
-    return equation(context.y.label, intercept, terms, 6 + max(lost_digits(fit) - 1, 0))
+    context, least = fit.context, 6 + max(lost_digits(fit) - 1, 0)
+    intercept = estimate(fit.intercept, fit.intercept_stderr, least) if fit.has_intercept else None
+    slope = estimate(fit.slope, fit.slope_stderr, least)
+    return equation(context.y.label, intercept, [(slope, f"·{context.x.label}")])
 
 
 def lost_digits(fit: Numbers) -> int:

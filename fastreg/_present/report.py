@@ -12,6 +12,8 @@ from .._base.errors import Status
 
 Numbers = SimpleNamespace  # a single fit's fields, by name
 
+_DIGITS_OF_AN_EXACT_FIT = 12  # more could show the rounding of its data
+
 
 class TextTable(NamedTuple):
     """The first column holds names; the rest hold numbers."""
@@ -32,9 +34,26 @@ def is_printable(factor: float) -> bool:
     return sys.float_info.min <= factor < math.inf
 
 
-def a_few(values: Any) -> str:
-    """The ends of an array on one line, for the repr of many fits."""
-    return " ".join(np.array2string(values, precision=6, threshold=6, edgeitems=2).split())
+def digits_for(value: float, error: float, least: int = 6) -> int:
+    """Return enough significant digits for an estimate to show two of its standard error's."""
+    if error == 0:
+        return max(least, _DIGITS_OF_AN_EXACT_FIT)
+    if not 0 < error < abs(value) < math.inf:
+        return least
+    places = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
+    return max(least, min(places + 2, sys.float_info.dig))
+
+
+def estimate(value: float, error: float, least: int = 6) -> str:
+    """Return an estimate as text, with the digits that its standard error calls for."""
+    return number(value, digits_for(value, error, least))
+
+
+def a_few(values: Any, errors: Any) -> str:
+    """Return the ends of an array on one line. `errors` are the standard errors of those ends."""
+    least = np.fmin.reduce(errors[errors > 0], axis=None, initial=1)
+    decimals = min(max(6, 1 - math.floor(math.log10(least))), sys.float_info.dig)
+    return " ".join(np.array2string(values, precision=decimals, threshold=6, edgeitems=2).split())
 
 
 def digits_lost(size: float, spread: float) -> int:
@@ -46,15 +65,11 @@ def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
 
 
-def equation(
-    response: str, intercept: float | None, terms: Sequence[tuple[float, str]], digits: int = 6
-) -> str:
-    """As in "y = 3 - 2·x". A term's text carries its own operator."""
+def equation(response: str, intercept: str | None, terms: Sequence[tuple[str, str]]) -> str:
+    """Return text such as "y = 3 - 2·x". A term is its coefficient, and its operator and name."""
     first, *rest = ([] if intercept is None else [(intercept, "")]) + list(terms)
-    text = f"{response} = {number(first[0], digits)}{first[1]}"
-    return text + "".join(
-        f" {'-' if c < 0 else '+'} {number(abs(c), digits)}{term}" for c, term in rest
-    )
+    signed = (f" - {c[1:]}{term}" if c[0] == "-" else f" + {c}{term}" for c, term in rest)
+    return f"{response} = {''.join(first)}{''.join(signed)}"
 
 
 class Report(str):
@@ -127,10 +142,12 @@ def _as_text(table: TextTable) -> str:
 def coefficient_table(rows: Sequence[Sequence[Any]], level: float) -> TextTable:
     """Each row is a name, estimate, standard error, t, p and the interval's two ends."""
     ends = [f"{percent(level)} {end}" for end in ("low", "high")]
-    return TextTable(
-        ["", "estimate", "std error", "t", "p", *ends],
-        [[*row[:3], number(row[3], 4), number(row[4], 3), *row[5:]] for row in rows],
-    )
+
+    def cells(name: str, value: float, error: float, t: float, p: float, *span: float) -> list[Any]:
+        value_text, *span_texts = (estimate(own, error) for own in (value, *span))
+        return [name, value_text, error, number(t, 4), number(p, 3), *span_texts]
+
+    return TextTable(["", "estimate", "std error", "t", "p", *ends], [cells(*row) for row in rows])
 
 
 def quality(fit: Numbers, is_within: bool = False) -> str:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._input.containers import is_dask, is_dask_frame, is_xarray
+from .._input.column import Column
+from .._input.containers import is_dask, is_dask_frame, is_xarray, library_of
 from .._input.layout import ONE_FIT, Layout
 from .._input.new_values import for_lines
 from .._input.placement import Placed
@@ -80,7 +81,23 @@ class Answering(OneOrMany[N]):
         for role, value in given.items():
             if value is None and role in ("x", "y"):
                 raise TypeError(f"pass the values of {role}, or data= with a table that has them")
+        if hasattr(given.get("x"), "_asdict") or hasattr(given.get("y"), "_asdict"):
+            given = {role: self._row_as_table(value) for role, value in given.items()}
         return Asked(self, self._placed(waits, **given), None)
+
+    def _row_as_table(self, value: Any) -> Any:
+        """Return a named tuple as a dictionary if it is a row of columns that were fitted by name."""
+        if type(value) is Column or not hasattr(value, "_asdict"):
+            return value
+        names = self._column_names()
+        is_row = names & set(value._fields) or (names and library_of(value) == "pandas")
+        return value._asdict() if is_row else tuple(value)
+
+    def _reads_other_rows(self) -> bool:
+        return False
+
+    def _column_names(self) -> set[str]:
+        return {v.label for v in (self._context.x, self._context.y) if v.named}
 
     def _answer(
         self, question: Callable[[Any, Placed], Any], name: str, data: Any, **given: Any
@@ -89,6 +106,8 @@ class Answering(OneOrMany[N]):
         if data is not None and is_dask_frame(data):
             from .tables import by_partition
 
+            if self._reads_other_rows():
+                raise TypeError("a formula with lag needs its rows together; pass data.compute()")
             return by_partition(data, partial(self._answer, question, name, **given))
         asked, context = self._asked(data, True, **given), self._context
         found = asked.fit._evaluated(question, asked.new)

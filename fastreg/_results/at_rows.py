@@ -17,7 +17,7 @@ from .inference import Interval
 from .kinds import Labelled, N, Scalar, Values
 from .model_fields import ModelFields
 from .model_points import ModelPoints
-from .weighting import Weighting, weighting_of
+from .weighting import Weighting
 
 OneRow = Scalar | Mapping[Any, Scalar | str]
 
@@ -108,7 +108,7 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
         data: Any = None,
     ) -> Any:
         """Where a new observation at X will fall; see `LineFit.prediction_band`."""
-        weighting, values = weighting_of(self._context, weights, sigma, data)
+        weighting, values = self._weighting_of_new_points(weights, sigma, data)
         given = {"x": X, "weights": values, "absorb": absorb}
         return self._answer(at_x.band(level, weighting), "", data, **given)
 
@@ -147,6 +147,15 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
         if terms.formula and given.get("y", ...) is None:
             given = given | {"y": table}
         return super()._in_table(table, given)
+
+    def _reads_other_rows(self) -> bool:
+        return bool(self._terms.formula and self._terms.formula.has_lags)
+
+    def _column_names(self) -> set[str]:
+        terms = self._terms
+        if terms.formula:
+            return set(terms.formula.columns)
+        return {variable.label for variable in terms.as_given().variables if variable.named}
 
     def _points(self, new: Placed) -> ModelPoints:
         return ModelPoints(self._models, self._terms, new, self._absorbed)

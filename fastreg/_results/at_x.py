@@ -8,6 +8,7 @@ from typing import Any, overload
 from .._input.placement import Placed
 from .._input.variables import Floats, known_span
 from .answers import Answering
+from .distributions import checked_level
 from .inference import Calibration, Interval
 from .kinds import Booleans, Labelled, N, OneOrMany, Scalar, Values
 from .weighting import Weighting, weighting_of
@@ -25,10 +26,12 @@ def residuals(fit: Any, new: Placed) -> Any:
 
 def band(level: float, weighting: Any = None) -> Question:
     """Without a weighting, of the true height."""
+    checked_level(level)
     return lambda fit, new: fit._band(new, level, weighting)
 
 
 def calibration(level: float, weighting: Any, within: Any) -> Question:
+    checked_level(level)
     return lambda fit, new: fit._calibration(new, level, weighting, within)
 
 
@@ -118,19 +121,31 @@ class Calibrating(Answering[N]):
         weights, sigma : float, array-like or function of x, optional
             Of the new observations. A weighted fit needs one, unless its own was a function. The
             mean of m replicates has m times the weight of one: `weights=m` in an unweighted fit,
-            and otherwise as in `weights=lambda x: m / x**2`.
+            and otherwise as in `weights=lambda x: m / x**2`. `sigma` is only for a fit that had it.
         within : (low, high), optional
-            Where to look for x on a curve or a polynomial; by default, in the range of the fit.
-            Many fits keep no range, and so need it.
+            Where to look for x on a curve or a polynomial. By default that is the range of the
+            fit, and then beyond it for as long as the curve is monotonic. Many fits keep no range,
+            and so need it.
 
         Raises
         ------
         FitError
-            If a curve or a polynomial reaches one y nowhere in that range, or more than once. In
+            If a curve or a polynomial reaches one y nowhere in that search, or more than once. In
             an array such a y gets NaN, with a RuntimeWarning.
         """
-        weighting, values = weighting_of(self._context, weights, sigma, data)
+        weighting, values = self._weighting_of_new_points(weights, sigma, data)
         return self._answer(calibration(level, weighting, within), "", data, y=y, weights=values)
+
+    def _weighting_of_new_points(
+        self, weights: Any, sigma: Any, data: Any
+    ) -> tuple[Weighting, Any]:
+        """Return what `weighting_of` does, once `sigma` is seen to suit this fit."""
+        if sigma is not None and self.cov != "sigma":  # type: ignore[attr-defined]
+            raise ValueError(
+                "sigma= is for a fit that was given sigma. This one estimates the scatter, so pass "
+                "weights=, on the scale of its own: 1 / sigma**2, if those were its weights"
+            )
+        return weighting_of(self._context, weights, sigma, data)
 
     def _calibration(self, new: Placed, level: float, weighting: Weighting, within: Any) -> Any:
         """By a search; a line has a formula instead."""
@@ -186,7 +201,7 @@ class Banded(Predicting[N], Calibrating[N]):
         A weighted fit needs its `weights` or `sigma`, unless the fit's own were a function of x,
         one sigma, or a column that `data` has too.
         """
-        weighting, values = weighting_of(self._context, weights, sigma, data)
+        weighting, values = self._weighting_of_new_points(weights, sigma, data)
         return self._answer(band(level, weighting), "", data, x=x, weights=values)
 
     @overload

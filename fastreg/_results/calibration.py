@@ -21,6 +21,7 @@ from .weighting import Weighting
 _PLACES = 513
 _ZOOMS, _MOST_TURNS = 5, 64
 _READINGS_AT_ONCE = 1024
+_DISTANCES_BEYOND = np.geomspace(1e-6, 1e12, 200)  # from an end of the range, in its widths
 
 
 def _width(span: Span) -> Any:
@@ -39,10 +40,17 @@ def _x_at(fit: Any, span: Span, places: Any) -> Any:
 class _Search:
     """A place is a distance from the start of the range, in ticks of x."""
 
-    def __init__(self, fit: Any, span: Span, level: float, weighting: Weighting) -> None:
+    def __init__(
+        self, fit: Any, span: Span, level: float, weighting: Weighting, goes_on: bool
+    ) -> None:
+        """If it `goes_on`, the curve is followed past each end for as long as it is monotonic."""
         self._fit, self._level, self._weighting = fit, level, weighting
         self._span, self.width = span, _width(span)
-        self.places = self._around_turns(self._first_places())
+        self._inside = self.places = self._around_turns(self._first_places())
+        if goes_on:
+            before, after = self._beyond(self._inside[1::-1]), self._beyond(self._inside[-2:])
+            self.places = np.r_[before[::-1], self._inside, after]
+        self._is_inside = (self.places[:-1] >= 0) & (self.places[1:] <= self.width)
         self.heights = self._heights(self.places)
         middles = self._heights(self.places[:-1] / 2 + self.places[1:] / 2)
         low, high = np.sort([self.heights[:-1], self.heights[1:]], axis=0)
@@ -83,12 +91,24 @@ class _Search:
             places = np.union1d(places, np.delete(closer, 8, axis=0))  # the middle may be there
         return places
 
+    def _beyond(self, last_step: Floats) -> Floats:
+        """Return places that continue a step out of the range, until the curve turns or ends."""
+        inner, end = last_step
+        side, rise = np.sign(end - inner), np.sign(np.diff(self._heights(last_step)))
+        outer = np.r_[end, end + side * self.width * _DISTANCES_BEYOND]
+        outer = self._around_turns(np.sort(outer))[:: int(side)]
+        continues = np.sign(np.diff(self._heights(outer))) == rise
+        found: Floats = outer[1:][np.logical_and.accumulate(continues & (rise != 0))]
+        return found
+
     def crossings(self, y: Floats) -> Any:
-        """For each reading, whether each step holds it. Only the last step has its own end."""
+        """Return, for each reading, which steps hold it. Any within the range come first."""
         first, second, y = self.heights[:-1], self.heights[1:], y[:, None]
         found = ((first < y) != (second < y)) & (second != y) | (first == y)
-        found[:, -1:] |= second[-1] == y
-        return found & self._is_whole
+        found |= (second == y) & (self.places[1:] == self.width)  # no step within starts there
+        found &= self._is_whole
+        inside = found & self._is_inside
+        return np.where(inside.any(axis=1, keepdims=True), inside, found)
 
     def solved(self, y: Floats, steps: Any) -> Any:
         sign = np.sign(self.heights[steps] - y)
@@ -103,7 +123,7 @@ class _Search:
     def ends(self, y: Floats, found: Floats, weights: dict[str, Column]) -> tuple[Any, Any]:
         """The first and last places whose band holds each reading, past the range if need be."""
         beside = {role: column.viewed(lambda a: a[:, None]) for role, column in weights.items()}
-        places, holds = self.places, self._slack(self.places, y[:, None], beside) >= 0
+        places, holds = self._inside, self._slack(self._inside, y[:, None], beside) >= 0
         is_known = ~np.isnan(found + self._slack(found, y, weights))
         low = np.fmin(np.where(holds, places, np.inf).min(axis=1), found)
         high = np.fmax(np.where(holds, places, -np.inf).max(axis=1), found)
@@ -149,7 +169,7 @@ def searched(fit: Any, new: Placed, level: float, weighting: Weighting, within: 
         one = fit._entries(np.unravel_index(owners[rows[0]], fit.shape)) if fit.shape else fit
         if one._fit_status:
             continue
-        search = _Search(one, span, level, weighting)
+        search = _Search(one, span, level, weighting, within is None)
         for part in np.array_split(rows, len(rows) // _READINGS_AT_ONCE + 1):
             y, steps = readings[part], search.crossings(readings[part])
             counts[part] = np.where(np.isnan(y), 1, reached := steps.sum(axis=1))
@@ -176,8 +196,8 @@ def _report(search: _Search, readings: Floats, counts: Any, shape: tuple[int, ..
     def shown(places: Any, joint: str) -> str:
         return joint.join(number(plain(x)) for x in search.x_at(np.asarray(places)))
 
-    span = f"for x from {shown([0, search.width], ' to ')}"
-    narrow, widen = "choose a branch with within=(low, high)", "to extrapolate, pass within="
+    span = f"for x from {shown(search.places[[0, -1]], ' to ')}"
+    narrow, widen = "choose a branch with within=(low, high)", "to look further, pass within="
     if shape:
         for count, what in (
             ((counts > 1).sum(), f"is not unique {span}, and so NaN; {narrow}"),

@@ -25,7 +25,7 @@ def compare(
         A dictionary's keys head the columns, and so do those of fits by group. Coefficients are
         matched by name. A curve is shown as its straightened line.
     digits : int
-        Significant ones.
+        Significant ones. An estimate gets more if it needs them to reach its standard error.
     stars : bool
         Mark the p-values below 0.05, 0.01 and 0.001.
 

@@ -11,7 +11,15 @@ from .._input.layout import frozen
 from .._input.placement import Placed
 from .._input.transforms import Transforms, apply, as_transforms, coded, coded_errors, coded_name
 from .._input.variables import Context, Floats, Span, Variable, plain
-from .._present.report import Report, a_few, equation, is_printable, method_notes, number, overview
+from .._present.report import (
+    Report,
+    a_few,
+    equation,
+    estimate,
+    is_printable,
+    method_notes,
+    overview,
+)
 from . import kinds
 from .at_x import Banded
 from .diagnostics import Rows
@@ -187,19 +195,30 @@ class CurveFit(Banded[N], Plotted[N]):
             )
         return Interval(plain(np.minimum(*ends)), plain(np.maximum(*ends)))
 
+    def _shown_estimates(self) -> dict[str, str]:
+        """Return a and b of a single fit, as text."""
+        line, is_factor = self._line, self._model in ("exponential", "power")
+        error = line.intercept_stderr * (self.a if is_factor else 1)
+        return {"a": estimate(self.a, error), "b": estimate(self.b, line.slope_stderr)}
+
     def _equation(self) -> str:
-        x, y, a, b = self._context.x.label, self._context.y.label, number(self.a), number(self.b)
+        x, y, (a, b) = (
+            self._context.x.label,
+            self._context.y.label,
+            self._shown_estimates().values(),
+        )
         if self._model == "exponential" and is_printable(self.a):
             return f"{y} = {a}·e^({b}·{x})"
         if self._model == "power" and is_printable(self.a):
             return f"{y} = {a}·{x}^{b}"
         if self._model == "reciprocal":
-            return equation(y, self.a if self._line.has_intercept else None, [(self.b, f"/{x}")])
+            return equation(y, a if self._line.has_intercept else None, [(b, f"/{x}")])
         return self._line._equation()
 
     def summary(self, level: float = 0.95) -> Report:
         """The curve's equation, then the summary of its straightened line."""
         if self.shape:
+            self._check_no_level(level)
             context, has_intercept = self._context, self._line.has_intercept
             return overview(
                 f"{context.y.label} on {context.x.label} ({self._name()})",
@@ -207,7 +226,9 @@ class CurveFit(Banded[N], Plotted[N]):
                 self._line._errors_note(),
                 self.status,
                 self._layout(),
-                lambda index: self[index]._fields(*_FIELDS).items(),
+                lambda index: (
+                    self[index]._fields(*_FIELDS) | self[index]._shown_estimates()
+                ).items(),
             )
         heading = f"{self._equation()}\nFitted by least squares as the straight line:"
         return Report.of(*[heading] * (not self._fit_status), *self._line._summary_blocks(level))
@@ -255,7 +276,8 @@ class CurveFit(Banded[N], Plotted[N]):
 
     def __repr__(self) -> str:
         if self.shape:
-            return f"CurveFit({self._name()}, shape={self.shape}, b={a_few(self.b)})"
+            b = a_few(self.b, self._line._errors_shown("slope_stderr"))
+            return f"CurveFit({self._name()}, shape={self.shape}, b={b})"
         what = f"status={self.status.name}" if self._fit_status else self._equation()
         return f"CurveFit({what}, n={self.n})"
 

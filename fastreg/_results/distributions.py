@@ -9,6 +9,9 @@ import numpy as np
 from .._core import TailsJob, t_tails
 from .._engine.elements import at_each_element
 from .._input.column import Column
+from .._present.report import percent
+
+_LEAST_LEVEL = 0.1 + 1e-8  # which takes in 0.1 as any float rounds it
 
 
 @cache
@@ -46,10 +49,20 @@ def chi_squared_tail(value: Any, freedom: Any) -> Any:
     return np.where(freedom > 0, _special().chdtrc(freedom, value), np.nan)
 
 
-def _tail(level: object) -> float:
+def checked_level(level: object) -> float:
+    """Return a confidence level, which must not look like a significance level."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}")
-    return (1 - float(level)) / 2
+    if float(level) < _LEAST_LEVEL:
+        raise ValueError(
+            f"level is {float(level):g}, but it is the confidence level, and not alpha. For a "
+            f"{percent(1 - float(level))} interval, pass level={1 - float(level):.10g}"
+        )
+    return float(level)
+
+
+def _tail(level: object) -> float:
+    return (1 - checked_level(level)) / 2
 
 
 def t_multiplier(level: object, freedom: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import Field, PointsJob, Solution
 from .._engine.elements import at_each_element
-from .._engine.error_array import ErrorArray
+from .._engine.error_array import ErrorArray, errors_from_state
 from .._engine.line_array import LineArray
 from .._input.column import Column
 from .._input.door import as_floats
@@ -127,9 +127,6 @@ class LineBase(Predicting[N]):
         pivot, pivot_lo = self._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO)
         return self._context.x.value(pivot, run + pivot_lo)
 
-    def _slope_text(self) -> str:
-        return f"{self.slope:.6g}" + (f" per {self.per}" if self._context.x.clock else "")
-
     def __getstate__(self) -> dict[str, Any]:
         state = {"format": FORMAT, "line": self._solution.state(), **self._context.state()}
         return state | {"errors": self._errors.state()} if self._errors else state
@@ -140,7 +137,7 @@ class LineBase(Predicting[N]):
             state["line"]
         )
         self._context = Context.from_state(state)
-        self._errors = ErrorArray.from_state(state.get("errors"), self._solution)
+        self._errors = errors_from_state(state.get("errors"), self._solution)
 
 
 def _any(values: Any) -> bool:
@@ -176,7 +173,8 @@ class Line(LineBase[float]):
         return line
 
     def __repr__(self) -> str:
-        return f"Line(intercept={self.intercept:.6g}, slope={self._slope_text()})"
+        per = f" per {self.per}" if self._context.x.clock else ""
+        return f"Line(intercept={self.intercept:.6g}, slope={self.slope:.6g}{per})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Line) and self._key() == other._key()

@@ -98,4 +98,4 @@ class LineBands(LineFields[N], Banded[N]):
         loadings = np.stack([np.ones_like(lean), -lean], -1)[..., None, :]
         least = variance_ratios(loadings, ratios)[..., 0] * (1 + lean**2)
         run = np.where(lean == 0, 0, -lean * error / of_slope * self._context.x_ticks)
-        return run, error * root_of(least, "the line")
+        return run, error * np.where(least == 0, 0, root_of(least, "the line"))

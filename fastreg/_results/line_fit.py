@@ -13,7 +13,7 @@ from .._input.column import Column
 from .._input.placement import Placed
 from .._input.variables import UNKNOWN_SPAN, Floats, Span, plain
 from .._present import line_text
-from .._present.report import Numbers, Report, a_few, method_notes, overview
+from .._present.report import Numbers, Report, a_few, estimate, method_notes, overview
 from .diagnostics import Rows
 from .distributions import t_multiplier, z_multiplier
 from .inference import Anova, Coefficient, Interval, LineIntervals, WaldTest, around, hypothesised
@@ -50,8 +50,11 @@ class LineFit(LineBands[N], Plotted[N]):
 
     @np.errstate(all="ignore")
     def conf_int(self, level: float = 0.95) -> LineIntervals[N]:
-        """Intervals for the slope and intercept (Student's t) and for r (Fisher's z)."""
-        freedom, r = self.df_residual, self.r
+        """Intervals for the slope and intercept (Student's t) and for r (Fisher's z).
+
+        Fisher's interval needs independent noise of one variance, so with robust errors it is NaN.
+        """
+        freedom, r = self.df_residual, self.r if self._ratios is None else self.r * np.nan
         t = t_multiplier(level, self.df_inference)
         # atanh(r), from 1 − r² itself, which keeps its digits when r rounds to 1.
         z = np.sign(r) * (np.log1p(abs(r)) - np.log(self._get(Field.UNEXPLAINED)) / 2)
@@ -109,9 +112,13 @@ class LineFit(LineBands[N], Plotted[N]):
     def x_on_y(self) -> LineFit[N]:
         """The least-squares line x = c + d·y. It is not this line's inverse: b·d = R².
 
-        Its errors are classical.
+        Its errors are classical. Robust ones would need the rows again, so after a fit that had
+        them they are NaN, with the status `SWAPPED_VARIABLES`; fit x on y to get them.
         """
-        other: LineFit = LineFit(self._solution.swapped(), self._context.swapped())
+        errors = None
+        if self._errors and self._errors.is_robust:
+            errors = self._errors.without_errors(Status.SWAPPED_VARIABLES)
+        other: LineFit = LineFit(self._solution.swapped(), self._context.swapped(), errors)
         if not self.shape and not self._fit_status:
             check_status(other.status, other.n, other.has_intercept, "y")
         return other
@@ -120,6 +127,7 @@ class LineFit(LineBands[N], Plotted[N]):
         """The equation and a table of its coefficients: text, or HTML in a notebook."""
         if not self.shape:
             return Report.of(*self._summary_blocks(level))
+        self._check_no_level(level)
         context, names = (
             self._context,
             ["n", "slope", "intercept", "slope_stderr", "r_squared", "p_value"],
@@ -130,8 +138,18 @@ class LineFit(LineBands[N], Plotted[N]):
             self._errors_note(),
             self.status,
             self._layout(),
-            lambda index: self[index]._fields(*names).items(),
+            lambda index: self[index]._brief(names),
         )
+
+    def _brief(self, names: list[str]) -> Any:
+        shown = {"slope": self._slope_number(), "intercept": self._intercept_number()}
+        return (self._fields(*names) | shown).items()
+
+    def _slope_number(self) -> str:
+        return estimate(self.slope, self.slope_stderr)
+
+    def _intercept_number(self) -> str:
+        return estimate(self.intercept, self.intercept_stderr)
 
     def _numbers(self) -> Numbers:
         """p_value is left out, since it would load SciPy for an equation."""
@@ -172,10 +190,14 @@ class LineFit(LineBands[N], Plotted[N]):
         from .._present.workings import workings
 
         self._require_one("workings")
+        has_rows = any(value is not None for value in (x, y, data))
+        if not has_rows and (weights is not None or sigma is not None):
+            raise ValueError(
+                "weights and sigma are those of the rows, so pass x and y, or data, too"
+            )
         is_faded = self.n_effective == 1 or not self._get(Field.WEIGHT)  # as after a long gap
         if self._fit_status or is_faded:
             return self.summary()
-        has_rows = any(value is not None for value in (x, y, data))
         rows = self._used_rows(data, weights, sigma, x=x, y=y) if has_rows else None
         numbers = self._numbers()
         numbers.df_residual, numbers.cov = self.df_residual, self.cov
@@ -229,12 +251,13 @@ class LineFit(LineBands[N], Plotted[N]):
         return Equation("polynomial", [self.intercept, self.slope], self.has_intercept)
 
     def __repr__(self) -> str:
+        per = f" per {self.per}" if self._context.x.clock else ""
         if self.shape:
-            per = f" per {self.per}" if self._context.x.clock else ""
-            return f"LineFit(shape={self.shape}, slope={a_few(self.slope)}{per})"
+            slopes = a_few(self.slope, self._errors_shown("slope_stderr"))
+            return f"LineFit(shape={self.shape}, slope={slopes}{per})"
         if self._fit_status:
             return f"LineFit(status={self.status.name}, n={self.n})"
         return (
-            f"LineFit(slope={self._slope_text()}, intercept={self.intercept:.6g}, "
+            f"LineFit(slope={self._slope_number()}{per}, intercept={self._intercept_number()}, "
             f"r_squared={self.r_squared:.6g}, n={self.n})"
         )

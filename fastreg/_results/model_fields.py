@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.errors import Status
 from .._engine.absorbing import KeyTable
-from .._engine.error_array import ErrorArray
+from .._engine.error_array import ErrorArray, errors_from_state, rounding_of
 from .._engine.model_array import ModelArray
 from .._input.layout import frozen
 from .._input.remembered import Remembered
@@ -164,7 +165,14 @@ class ModelFields(Uncertain[N]):
         if ratios is None:
             return frozen(loadings @ loadings.swapaxes(-1, -2))
         covariance = loadings @ ratios @ loadings.swapaxes(-1, -2)
-        return frozen((covariance + covariance.swapaxes(-1, -2)) / 2)
+        covariance = (covariance + covariance.swapaxes(-1, -2)) / 2
+        # Where the ratios cancel, only the standard errors were summed again with all their digits.
+        inflation, errors, own = self._inflation(), self._all_errors(), np.arange(ratios.shape[-1])
+        sizes = inflation[..., :, None] * inflation[..., None, :]
+        is_negative = np.asarray(self.status == Status.NEGATIVE_VARIANCE)[..., None, None]
+        covariance[~((sizes > rounding_of(ratios)[..., None, None]) | is_negative)] = np.nan
+        covariance[..., own, own] = np.where(errors >= 0, errors**2, covariance[..., own, own])
+        return frozen(covariance)
 
     @count
     def n(self) -> Any:
@@ -286,5 +294,5 @@ class ModelFields(Uncertain[N]):
         state = opened(state, "ModelFit")
         self._terms = Terms.from_state(state)
         self._models = ModelArray.from_state(state["models"], self._terms)
-        self._errors = ErrorArray.from_state(state.get("errors"), self._models)
+        self._errors = errors_from_state(state.get("errors"), self._models)
         self._absorbed = KeyTable.from_state(state["absorbed"]) if "absorbed" in state else None

@@ -15,6 +15,7 @@ from .._present.report import (
     chi_squared,
     coefficient_table,
     equation,
+    estimate,
     method_notes,
     number,
     overview,
@@ -102,11 +103,17 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
         test = self.f_statistic, self.p_value
         return Anova(explained, self.sse, self.syy, p, freedom, p + freedom, *test)
 
+    def _shown_estimates(self) -> list[str]:
+        """Return the intercept and the first few coefficients of a single fit, as text."""
+        shown = np.s_[: _MOST_TERMS_SHOWN + 1]
+        numbers = self._models.estimates[shown].tolist(), self._all_errors()[shown].tolist()
+        return [*map(estimate, *numbers)]
+
     def _equation(self) -> str:
-        terms = [(c, f"·{name}") for c, name in zip(self.coef.tolist(), self.names, strict=True)]
-        intercept = self.intercept if self.has_intercept else None
-        text = equation(self._terms.y.label, intercept, terms[:_MOST_TERMS_SHOWN])
-        return text + " + …" * (len(terms) > _MOST_TERMS_SHOWN)
+        intercept, *coef = self._shown_estimates()
+        terms = [(c, f"·{name}") for c, name in zip(coef, self.names, strict=False)]
+        text = equation(self._terms.y.label, intercept if self.has_intercept else None, terms)
+        return text + " + …" * (len(self.names) > _MOST_TERMS_SHOWN)
 
     @np.errstate(all="ignore")
     def _coefficient_columns(self, level: float) -> dict[str, Any]:
@@ -138,6 +145,7 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
         library = library or self._terms.library
         if not self.shape:
             return frame_of(self._coefficient_columns(level), library).to_native()
+        self._check_no_level(level)
         fields = self._fields(*_OF_EACH_FIT[:3])
         for j, name in enumerate(self.names):
             fields[f"coef_{name}"] = self.coef[..., j]
@@ -162,6 +170,7 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
         if self._absorbed:
             notes.append(self._absorbed_note(self._absorbed))
         if self.shape:
+            self._check_no_level(level)
             shown = self.names[:_MOST_TERMS_SHOWN] + ["…"] * (len(self.names) > _MOST_TERMS_SHOWN)
             subject = f"{self._terms.y.label} on {', '.join(shown)}"
             return overview(
@@ -195,8 +204,8 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
         return note + f"; {alone:,} with a single row left out" * bool(alone)
 
     def _brief(self) -> list[tuple[str, Any]]:
-        terms = zip(self.names[:_MOST_TERMS_SHOWN], self.coef.tolist(), strict=False)
-        first, last = self._fields("n", "intercept"), self._fields("r_squared", "p_value")
+        terms = zip(["intercept", *self.names], self._shown_estimates(), strict=False)
+        first, last = self._fields("n"), self._fields("r_squared", "p_value")
         return [*first.items(), *terms, *last.items()]
 
     def to_dict(self) -> dict[str, Any]:
@@ -237,7 +246,8 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
 
     def __repr__(self) -> str:
         if self.shape:
-            return f"ModelFit(shape={self.shape}, coef={a_few(self.coef)})"
+            coef = a_few(self.coef, self._errors_shown("coef_stderr"))
+            return f"ModelFit(shape={self.shape}, coef={coef})"
         if self._fit_status:
             return f"ModelFit(status={self.status.name}, n={self.n})"
         return f"ModelFit({self._equation()}, r_squared={self.r_squared:.6g}, n={self.n})"

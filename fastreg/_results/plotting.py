@@ -11,6 +11,7 @@ from .._base.options import as_digits, check_choice
 from .._input.broadcasting import broadcast_together
 from .._input.door import as_column
 from .diagnostics import Diagnosable, influence_of
+from .distributions import checked_level
 from .kinds import N
 from .weighting import weighting_of
 
@@ -89,12 +90,20 @@ class Plotted(Diagnosable[N]):
 
         if band is not None:
             check_choice("band", band, ("confidence", "prediction"))
-        style = plot.Style(band, level, color, label, as_digits(digits), xlim)
+        elif level != 0.95:
+            raise ValueError("level is that of the band, so it cannot go with band=None")
+        if band != "prediction" and (weights is not None or sigma is not None):
+            raise ValueError('weights and sigma are those of a new point, for band="prediction"')
+        style = plot.Style(band, checked_level(level), color, label, as_digits(digits), xlim)
         layout = self._layout()
         if self.shape and layout.has_a_fit_for_each_row and layout.keys is None:
             if band == "prediction":
                 raise ValueError(
                     "a plot of windows shows coefficients, which have no prediction band"
+                )
+            if y is not None or x_on_y or digits != 3:
+                raise ValueError(
+                    "a plot of windows shows coefficients, and so takes no y, x_on_y or digits"
                 )
             return plot.plot_drift(plot_subjects.drifts(self, x, data, by, on, terms), ax, style)
         if on is not None or terms is not None:

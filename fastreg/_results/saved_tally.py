@@ -21,7 +21,8 @@ _UNDERFLOWED = 2.0**-800
 
 def tally_state(tally: Tally) -> dict[str, Any]:
     moments = record_state(tally.records, len(tally.terms.variables))
-    state = {"moments": moments, "terms": tally.terms.state()}
+    least = None if tally.least_y == math.inf else tally.least_y  # JSON has no infinity
+    state = {"moments": moments, "terms": tally.terms.state(), "least_y": least}
     return state | {"decay": _decay_state(tally.decay)} if tally.decay else state
 
 
@@ -62,7 +63,9 @@ def tally_from(state: dict[str, Any], has_intercept: bool, halflife: Span | None
         0,
     )
     _require(is_whole and count, "its parts have different numbers of columns")
-    return Tally(record_from(moments), terms, has_intercept, decay=decay)
+    least = math.inf if state["least_y"] is None else state["least_y"]
+    _require(least > 0, "its least size of y is not positive")
+    return Tally(record_from(moments), terms, has_intercept, decay=decay, least_y=least)
 
 
 def _require(holds: Any, what: str) -> None:

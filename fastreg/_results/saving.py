@@ -5,16 +5,17 @@ Saved state is plain dictionaries, lists and arrays, whose names belong to the f
 
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 
 
 def opened(state: Any, kind: str) -> dict[str, Any]:
     """Saved state of any version, in today's. `kind` is the name of its class."""
     check_format(state, kind)
-    if state["format"] == 1:
-        from .format_1 import MIGRATIONS
+    if (version := state["format"]) < FORMAT:
+        from . import format_1, format_2
 
-        state = MIGRATIONS[kind](state)
+        for migrations in (format_1.MIGRATIONS, format_2.MIGRATIONS)[int(version) - 1 :]:
+            state = migrations[kind](state)
     return dict(state)
 
 

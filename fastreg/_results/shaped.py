@@ -82,6 +82,11 @@ class Shaped(Answering[N]):
         if self.shape:
             raise ValueError(f"{method} needs a single fit; pick one by indexing, as in fits[0]")
 
+    def _check_no_level(self, level: float) -> None:
+        """Raise if a level was chosen for a table of many fits, which has no intervals."""
+        if level != 0.95:
+            raise ValueError("level is for the intervals of a single fit; for many, call conf_int")
+
     def __bool__(self) -> bool:
         return True
 

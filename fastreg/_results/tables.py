@@ -23,6 +23,7 @@ from .._input.layout import Layout
 from .._input.marks import mark_of, marked_rows, marks_of
 from .._input.names import columns_named, known_labels
 from .._input.variables import Context
+from .._present.export import frame_of
 
 
 def checked_table(data: Any) -> Any:
@@ -50,7 +51,7 @@ def keys_in_table(table: Any, context: Context, layout: Layout) -> dict[str, Any
 
 
 def windows_of_rows(table: Any, context: Context, layout: Layout, shape: Sequence[int]) -> Any:
-    """The place of each row's window, by its label or position, once its key and time agree."""
+    """The place of each row's window, by its label or position, once its values agree."""
     count, labels = shape[layout.axis or 0], layout.labels(layout.axis or 0)
     if layout.by_name:
         return np.arange(count)
@@ -65,16 +66,27 @@ def windows_of_rows(table: Any, context: Context, layout: Layout, shape: Sequenc
         raise ValueError(f"data has {len(places):,} rows, but there are {count:,} windows")
     marked, kept = marked_rows(count), context.remembered
     rows = np.flatnonzero(np.isin(places, marked))
-    for name in set(kept.marks) & set(known_labels(table)):
+
+    def agrees(name: str) -> bool:
         column = column_of(table, name)
-        column = as_column(column, name) if name == kept.on else key_columns(column)[0]
+        column = key_columns(column)[0] if name in (kept.by or ()) else as_column(column, name)
         fitted = [kept.marks[name][k] for k in np.searchsorted(marked, places[rows])]
-        if marks_of(column, rows) != fitted:
-            raise ValueError(
-                f"each row has its own window, but {name!r} shows that data does not hold the "
-                "fitted rows in their order or under their index. For new rows, pick a window by "
-                "position, as in fits[-1]"
-            )
+        return marks_of(column, rows) == fitted
+
+    names = [name for name in kept.marks if name in known_labels(table)]
+    keys = [name for name in names if name in (kept.on, *(kept.by or ()))]
+    differing = [name for name in keys if not agrees(name)]
+    # Without times or an index, rows are known by their values. One column may have been changed.
+    has_index = library_of(table) == "pandas" and type(table.index).__name__ != "RangeIndex"
+    if kept.on not in keys and not (has_index and labels is not None):
+        variables = [name for name in names if name not in keys and len(set(kept.marks[name])) > 1]
+        differing += [] if any(map(agrees, variables)) else variables
+    if differing:
+        raise ValueError(
+            f"each row has its own window, but {differing[0]!r} shows that data does not hold the "
+            "fitted rows in their order or under their index. For new rows, pick a window by "
+            "position, as in fits[-1]; for other values in the same rows, pass them as arrays"
+        )
     return places
 
 
@@ -135,10 +147,7 @@ def answer_in(table: Any, values: Any, name: str, columns: Any, has_zone: bool) 
         )
         return answer.apply(_in_utc) if has_zone and is_frame else _in_utc(answer, has_zone)
     parts = dict(zip(map(str, columns), values.T, strict=True)) if is_frame else {name: values}
-    frame = narwhals().from_dict(
-        {own: np.ascontiguousarray(part) for own, part in parts.items()},
-        backend=sys.modules[library],
-    )
+    frame = frame_of({own: np.ascontiguousarray(part) for own, part in parts.items()}, library)
     if has_zone:
         frame = frame.with_columns(narwhals().all().dt.replace_time_zone("UTC"))
     return (frame if is_frame else frame[name]).to_native()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import FitError, Status
-from .._engine.error_array import ROUNDING, ErrorArray
+from .._engine.error_array import ErrorArray, rounding_of
 from .._input.layout import frozen
 from .._input.names import listed
 from .._input.variables import Floats, plain
@@ -97,10 +97,12 @@ class Uncertain(Shaped[N]):
     @number
     @np.errstate(all="ignore")
     def log_likelihood(self) -> Any:
-        """Under normal noise. Weights count as if they had been scaled to a mean of 1."""
-        n, weight = self.n_effective, np.log(self._total_weight)
-        if self.cov == "sigma":
-            return as_field(-(n * (np.log(2 * np.pi * n) - weight) + self.sse) / 2)
+        """Under normal noise. `weights` count as if they had been scaled to a mean of 1."""
+        n = self.n_effective
+        if self._errors and self.cov == "sigma":
+            log_sigma = self._errors.get("mean_log_sigma")
+            return as_field(-n * (np.log(2 * np.pi) / 2 + log_sigma) - self.sse / 2)
+        weight = np.log(self._total_weight)
         return as_field(-n / 2 * (np.log(2 * np.pi) + np.log(self.sse) - weight + 1))
 
     @number
@@ -163,6 +165,11 @@ class Uncertain(Shaped[N]):
         errors = self._errors
         return errors.get("inflation") if errors and errors.is_robust else None
 
+    def _errors_shown(self, name: str) -> Any:
+        """Return a field of errors for just the few fits that the repr of many shows."""
+        ends = [np.r_[:2, -2:0] if size > 6 else np.arange(size) for size in self.shape]
+        return getattr(self._picked(lambda fits: fits.viewed(lambda a: a[np.ix_(*ends)])), name)
+
     def _errors_note(self) -> str:
         counts = self.lags if self.cov == "HAC" else self.n_clusters
         label, status = self._errors.label if self._errors else "", self.status
@@ -202,7 +209,7 @@ def wald(differences: Floats, loadings: Floats, ratios: Floats | None) -> Any:
         ratios = np.nan_to_num(ratios)
         variances, turn = np.linalg.eigh(basis.swapaxes(-1, -2) @ ratios @ basis)
         shares = turn.swapaxes(-1, -2) @ shares
-        is_known &= variances[..., 0] > ROUNDING * abs(ratios).max(axis=(-1, -2))
+        is_known &= variances[..., 0] > rounding_of(ratios)
     f = (np.square(shares[..., 0]) / variances).mean(axis=-1)
     is_exact = (sizes == 0).all(axis=-1) & (differences != 0).any(axis=-1)
     return np.where(is_known, f, np.where(is_exact, np.inf, np.nan))

@@ -91,9 +91,8 @@ def tally_groups(
 
     tally = tallied_parts(read, model.sure, options)
     shape = *tally.shape[1 : axis + 1], length, *tally.shape[axis + 1 :]
-    layout, own = labelled(observed, shape, axis, rows.dims, per_row=False), tally.layout
-    grouped = layout.grouped(np.asarray(own.keys), own.key_columns, own.key_orders)
-    return tally._replace(layout=grouped)
+    layout = labelled(observed, shape, axis, rows.dims, per_row=False)
+    return tally._replace(layout=layout.grouped(tally.layout))
 
 
 def _fit_block(
@@ -180,9 +179,7 @@ def fit_blocks(
 
     def layout_for(part: Layout, shape: Sequence[int]) -> Layout:
         layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
-        if part.keys is None:
-            return layout
-        return layout.grouped(part.keys, part.key_columns, part.key_orders)
+        return layout if part.keys is None else layout.grouped(part)
 
     def gathered(progress: bool) -> Any:
         count = np.prod(of_fits(sizes, sizes[axis] if window else 1), dtype=float)

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from .._base.extras import require
 from .._base.options import Options, as_flag
+from .._core import Field
 from .._engine.faults import check_status
 from .._engine.fitting import fitted, fitted_from
 from .._engine.lines import solve_line
-from .._engine.problem import posed
+from .._engine.lost_digits import checked_against_rows
+from .._engine.problem import Problem, posed
 from .._engine.tally import Tally
 from .._input.choices import (
     LINE,
@@ -25,7 +28,7 @@ from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_x
 from .._input.dimensions import by_dimension, with_rows_first
 from .._input.lazy import holds_dask
 from .._input.names import Names, as_list, keys_in, names_in, resolve
-from .._input.observations import Observations, check_width
+from .._input.observations import Observations, check_has_times, check_width
 from .._input.remembered import NOTHING
 from .._input.times import times_named
 from .._input.together import together
@@ -34,6 +37,7 @@ from .._results.wrapping import as_result
 from .csv.file import CsvFile
 from .parts import Consume, TallyPart, tallied_parts
 
+_UNEXPLAINED = int(Field.UNEXPLAINED)
 _ROWS_PER_MERGE = 1 << 16
 _ROWS_PER_MERGE_OF_GROUPS = 1 << 20  # or more, if the groups are many
 
@@ -49,7 +53,7 @@ def run(
     """The inputs are x, y, the weights or None, and any keys; see ROLES."""
     check_combination(inputs, model, rows, options.intercept)
     try:
-        return _run(inputs, model, rows, options, data, progress)
+        return _run(inputs, model, rows, options, data, as_flag("progress", progress))
     except (TypeError, ValueError) as error:
         if model.sure.kind == "sigma":  # which has taken the weights' place among the inputs
             error.args = (re.sub(r"^weights (?=is |must |\()", "sigma ", str(error)),)
@@ -77,8 +81,7 @@ def _run(
     if data is None:
         inputs, rows = _aligned(inputs, model, rows)
     if not is_in_parts:
-        return _in_memory(inputs, model, rows, options)
-    progress = as_flag("progress", progress)
+        return _in_memory(inputs, model, rows, options, progress)
     if data is None and rows.axis is not None and _rank(inputs, model) > 1:
         return _of_dask_arrays(inputs, model, rows, options, progress)
     if model.sure.is_robust and _stream_kind(data) in ("frames", "reader"):
@@ -149,16 +152,38 @@ def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     return together(_looked_up(data, inputs))
 
 
+def labels_in_file(data: Any, name: str, numbers: Any) -> Any:
+    """Return a loaded column as labels, if `data` is a file whose text tells more of them apart."""
+    if not _is_file(data):
+        return None
+    from .files import labels_of_numbers
+
+    return labels_of_numbers(data, name, numbers)
+
+
 def fit_vectors(observed: Observations, options: Options, raises: bool = True) -> LineFit:
     """One line, for callers whose columns are in memory. Unless it `raises`, it may be NaN."""
     observed = observed.as_vectors()
+    if options.has_per:
+        check_has_times(observed, options.per)
     solution = solve_line(observed, options)
     if raises and solution.status:
         check_status(solution.status, solution.n, options.intercept)
+    if raises and solution.get(_UNEXPLAINED) == 0:
+        checked_against_rows(
+            Problem(observed, LINE.terms(observed, options.per), options), solution
+        )
     return LineFit(solution, line_context(observed, options.per))
 
 
-def _in_memory(inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options) -> Any:
+def _in_memory(
+    inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool = False
+) -> Any:
+    if progress:
+        with require("tqdm.auto", "progress=True", "progress").tqdm(total=1, unit="fit") as bar:
+            result = _in_memory(inputs, model, rows, options)
+            bar.update()
+        return result
     observed, keys = model.observed(inputs), keys_in(inputs)
     is_plain = model._replace(remembered=NOTHING) == LINE and not model.remembered.function
     if rows.axis is None and not keys and is_plain:
@@ -184,10 +209,10 @@ def _in_windows(
     rows = rows._replace(window=rows.window._replace(on=given[4]))
     inputs, rows = _aligned(inputs_of(*given[:4]), model, rows)
     if not is_in_blocks:
-        return _in_memory(inputs, model, rows, options)
+        return _in_memory(inputs, model, rows, options, progress)
     from .dask_blocks import fit_blocks
 
-    return fit_blocks(inputs, model, rows, options, as_flag("progress", progress))
+    return fit_blocks(inputs, model, rows, options, progress)
 
 
 def _stays_in_blocks(inputs: Sequence[Any], model: Model) -> bool:
@@ -248,7 +273,7 @@ def _of_dask_arrays(
     from .dask_blocks import fit_blocks, is_lazy_cube, tally_groups
 
     if not _stays_in_blocks(inputs[:3], model):
-        return _in_memory(together(inputs), model, rows, options)
+        return _in_memory(together(inputs), model, rows, options, progress)
     if "by" not in keys_in(inputs) or is_lazy_cube(inputs, rows, progress):
         inputs = *inputs[:3], *together(inputs[3:], True)
         return fit_blocks(inputs, model, rows, options, progress)

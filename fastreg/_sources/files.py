@@ -9,17 +9,19 @@ from contextlib import ExitStack
 from functools import cache, partial, reduce
 from typing import Any
 
+import numpy as np
+
 from .._base.extras import require
 from .._engine.tally import Tally
 from .._input.categories import as_predictor
-from .._input.column import Column
+from .._input.column import Column, Levels
 from .._input.containers import columns_in
 from .._input.door import as_column
-from .._input.keys import key_columns
+from .._input.keys import KeyColumn, gaps_in, key_columns
 from .._input.names import ROLES, Names, key_names, keys_in, names_in, needed_columns
 from .._input.stacking import concatenated
 from .csv.file import CsvFile, checked
-from .csv.keys import joined_keys, with_typed_keys
+from .csv.keys import joined_keys, typed_keys, with_typed_keys
 from .csv.reader import Wanted, connect, read_csv, sample_of
 from .csv.sheet import header_places
 from .parts import naming
@@ -121,6 +123,10 @@ def _each(
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
         database, paths = None, _paths(file.path)
+        if file != CsvFile(file.path) and not _has_text(file):
+            raise ValueError(
+                "the settings of CsvFile are for CSV files; for Parquet, pass the path"
+            )
 
         @cache
         def elsewhere(name: str) -> list[str]:
@@ -158,7 +164,7 @@ def as_files_meant(tally: Tally, data: Any) -> Tally:
 
 
 def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
-    """The columns that the inputs name, whole. A CSV file's keys stay text."""
+    """Return the columns that the inputs name, whole."""
     file, wanted = checked(data), _wanted(inputs)
     if not (wanted.values or wanted.keys):
         raise TypeError("data is a file, but no argument names one of its columns")
@@ -182,7 +188,22 @@ def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
             return concatenated(parts, f"column {name!r}")._replace(library=None)
         joined = joined_keys(name, parts, checks_text)
         if name in wanted.keys:
-            return key_columns(joined)[0].column._replace(library=None)
+            ((column, decode),) = key_columns(joined)
+            keys = KeyColumn(column._replace(library=None, key_type=None), decode)
+            return typed_keys(name, keys, file) if checks_text else keys
         return as_predictor(joined, f"column {name!r}")._replace(library=None)
 
     return {name: whole(name) for name in tables[0]}
+
+
+def labels_of_numbers(data: Any, name: str, numbers: Column) -> Column | None:
+    """Return a column of numbers as labels, if a CSV file spells some number in two ways."""
+    if numbers.levels or not _has_text(checked(data)):
+        return None
+    keys = load(data, (*[None] * ROLES.index("cluster"), name))[name]
+    if type(keys) is not KeyColumn:
+        return None
+    texts = keys.decode(np.arange(int(keys.column.values.max(initial=-1)) + 1))
+    if len(texts) <= len(np.unique(numbers.values[~gaps_in(keys.column)])):
+        return None
+    return keys.column._replace(name=numbers.name, levels=Levels(texts.tolist(), None))

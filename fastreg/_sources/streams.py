@@ -81,10 +81,21 @@ def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Str
     if kind == "reader":
         return arrow_stream(data, data.schema, names)
     if kind == "duckdb":
-        quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
-        reader = opened.enter_context(duckdb_reader(data.project(quoted)))
+        types = dict(zip(data.columns, map(str, data.types), strict=True))
+        selected = ", ".join(_exportable(name, types[name]) for name in names)
+        reader = opened.enter_context(duckdb_reader(data.project(selected)))
         return arrow_stream(evenly(reader), reader.schema, names)
     return _dataset_batches(data, names, opened)
+
+
+def _exportable(name: str, sql_type: str) -> str:
+    """Return SQL that selects a DuckDB column in a type whose values Arrow can hold."""
+    quoted = '"' + name.replace('"', '""') + '"'
+    if sql_type != "UHUGEINT":
+        return quoted
+    # DuckDB hands it over as a signed number.
+    refusal = "a UHUGEINT column holds 2**127 or more; cast it to DOUBLE, or keys to VARCHAR"
+    return f"if({quoted} >> 127 = 1, error('{refusal}'), {quoted}) AS {quoted}"
 
 
 def _checked_frame(frame: Any) -> Any:

@@ -3,11 +3,14 @@ cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree
+from libc.math cimport ldexp, log
 from libc.string cimport memset
 
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, merge
-from ..read.columns cimport AS_PRECISION, Source, common_length, view_numbers
+from ..read.columns cimport AS_PRECISION, ColumnView, Source, common_length, view_numbers
+from ..read.log_sigmas cimport mean_log_sigma
+from ..read.magnitudes cimport has_tiny_value
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, inputs_of
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
@@ -95,6 +98,23 @@ cdef int sum_alone(const Inputs* inputs, Py_ssize_t n, Moments* total) except -1
     return 0
 
 
+cdef bint has_tiny_rows(const Inputs* inputs, Py_ssize_t n, const Moments* total) noexcept:
+    """Return whether a line that looks exact may instead have lost some rows beside vast ones."""
+    return has_tiny_value(inputs.y, n, max(-total.y.low.hi, total.y.high.hi)) or (
+        inputs.w.data != NULL
+        and has_tiny_value(inputs.w, n, ldexp(total.weight.hi, total.weight_exponent)))
+
+
+cdef double mean_log_sigma_of(const Inputs* inputs, Py_ssize_t n, Py_ssize_t used):
+    """Return the mean of ln(sigma) over the rows used. It reads x and y only if some were not."""
+    cdef ColumnView[3] columns = [inputs.w, inputs.x, inputs.y]
+    cdef Py_ssize_t count = 1 if used == n else 3
+    if n < BLOCK_ROWS:  # too brief to be worth releasing the GIL
+        return mean_log_sigma(columns, count, n)
+    with nogil:
+        return mean_log_sigma(columns, count, n)
+
+
 cdef inline bint are_usual(intercept, nan_policy, workers):
     return ((intercept is True or intercept is False)
             and type(nan_policy) is str and nan_policy in ("raise", "omit", "propagate")
@@ -104,7 +124,7 @@ cdef inline bint are_usual(intercept, nan_policy, workers):
 def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run):
     """The line of plain 1-D arrays; a sigma may be one float. Long ones go to run(job, workers).
 
-    It is None for any other input or options, and for a fit that has something to raise.
+    It is None for any other input or options, and for a fit that may have something to raise.
     """
     if not are_usual(intercept, nan_policy, workers):
         return None
@@ -116,6 +136,8 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
     cdef double one
     cdef bytes sigma  # helpers may outlive this thread's stack
     cdef LineJob job
+    cdef Solution solution
+    sigma = None
     memset(&inputs, 0, sizeof(Inputs))
     memset(views, 0, sizeof(views))  # releasing an empty view does nothing
     try:
@@ -140,12 +162,16 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
             job.aim(inputs, n)
             run(job, workers)
             total = job.total()
+        if total.saw and (total.saw & FR_SAW_NEGATIVE_WEIGHT or nan_policy == "raise"):
+            return None
+        solution = solution_of(&total, line_rules(intercept, total.saw and nan_policy == "omit"))
+        if solution.line.status not in (FR_OK, FR_MISSING_VALUES) or (
+                solution.line.sse == 0 and has_tiny_rows(&inputs, n, &total)):
+            return None
+        if is_sigma:
+            solution.mean_log_sigma = log(one) if sigma else mean_log_sigma_of(&inputs, n, total.n)
     finally:
         for k in range(3):
             PyBuffer_Release(&views[k])
-    if total.saw and (total.saw & FR_SAW_NEGATIVE_WEIGHT or nan_policy == "raise"):
-        return None
-    cdef Solution solution = solution_of(
-        &total, line_rules(intercept, total.saw and nan_policy == "omit"))
     solution.workers = workers
-    return solution if solution.line.status in (FR_OK, FR_MISSING_VALUES) else None
+    return solution

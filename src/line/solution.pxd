@@ -21,6 +21,7 @@ cdef struct Units:
 cdef class Solution:
     cdef SolvedLine line
     cdef public object workers  # as its fit was given, for work at many new points
+    cdef readonly double mean_log_sigma  # set only by `fit_arrays`, if it is given sigma
 
 
 cdef double field_of(const SolvedLine* line, Field field, const Units* units) noexcept nogil

@@ -15,9 +15,9 @@ from ..arith.moments cimport Moments
 from ..arith.scaling cimport EXPONENT_STEP
 from ..runtime.jobs cimport Job, check_records
 from ..simd.kernels cimport (
-    FR_COLUMNS, FR_EFFECTIVE, FR_INTERCEPT, FR_MOST_COLUMNS, FR_PITCH, FR_SLOPE, FR_SLOPE_LO,
-    FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE, FR_UNIT, FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO, FR_Y_MEAN,
-    FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
+    FR_COLUMNS, FR_DIGITS_LOST, FR_EFFECTIVE, FR_INTERCEPT, FR_MOST_COLUMNS, FR_PITCH, FR_SLOPE,
+    FR_SLOPE_LO, FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE, FR_UNIT, FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO,
+    FR_Y_MEAN, FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
 from .solution cimport (
     FREEDOM, R_SQUARED, T_STATISTIC, Field, R, Solution, Units, field_of, freedom_of, t_statistic,
@@ -26,6 +26,7 @@ from .solution cimport (
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
 
 cdef enum:
+    STATUS_BITS = 7  # in a finished store, all three stand for FR_DIGITS_LOST
     N_SHIFT = 3
     EXPONENT_SHIFT = 45
     LINES_PER_TASK = 1 << 18
@@ -42,8 +43,9 @@ cdef inline int tag_exponent(uint64_t bits, int place) noexcept nogil:
 
 cdef inline uint64_t tag_of(const SolvedLine* line) noexcept nogil:
     return fr_to_bits(FR_TAG_BASE) ^ (
-        <uint64_t>line.status | <uint64_t>line.n << N_SHIFT | exponent_bits(line.x_exponent, 0)
-        | exponent_bits(line.y_exponent, 1) | exponent_bits(line.weight_exponent, 2))
+        <uint64_t>min(line.status, STATUS_BITS) | <uint64_t>line.n << N_SHIFT
+        | exponent_bits(line.x_exponent, 0) | exponent_bits(line.y_exponent, 1)
+        | exponent_bits(line.weight_exponent, 2))
 
 
 cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t i) noexcept nogil:
@@ -82,7 +84,9 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
         FR_TAG_BASE)
     cdef double slope = lines.column[FR_SLOPE][i], sxx = lines.column[FR_SXX][i]
     cdef const double* weights = lines.column[FR_WEIGHT]
-    line.status, line.has_intercept = bits & 7, rules.has_intercept
+    line.status, line.has_intercept = bits & STATUS_BITS, rules.has_intercept
+    if line.status == STATUS_BITS:
+        line.status = FR_DIGITS_LOST
     line.n = (bits & (<uint64_t>1 << EXPONENT_SHIFT) - 1) >> N_SHIFT
     line.x_exponent, line.y_exponent = tag_exponent(bits, 0), tag_exponent(bits, 1)
     line.weight_exponent = tag_exponent(bits, 2)

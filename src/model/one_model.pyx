@@ -7,8 +7,10 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from ..arith.integers cimport ceil_div, round_up
+from ..arith.moments cimport Margin, margins_of
 from ..read.blocks cimport BlockReader, Segment, carve_reader, inspect_views, whole_rows
 from ..read.columns cimport ColumnView, Source, check_sources, view_float64
+from ..read.magnitudes cimport has_tiny_value
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport CACHE_LINE, Arena, allocate, line_aligned, remove_fences
 from ..simd.kernels cimport FR_OK
@@ -19,7 +21,7 @@ from .gather cimport (
     record_bytes, review_pass, sum_rows,
 )
 from .key_means cimport KeyMeans
-from .layout cimport Form
+from .layout cimport RESIDUAL, Form
 
 cdef object empty
 
@@ -138,11 +140,12 @@ cdef class ModelJob(Job):
 
 cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, const ColumnView* y,
                     Py_ssize_t n, double* outcome, double* design) except -1:
-    """False unless the rows are clean and determine the model."""
+    """Return False unless the rows are clean and determine the model, with none of them lost."""
     cdef Arena arena = Arena(NULL, 0, False)
     cdef Segment rows = whole_rows(n)
     cdef bint is_fitted
     cdef Py_ssize_t j
+    cdef const Margin* range_of_y
     cdef Gatherer g
     carve_gatherer(&g, &arena, form, n, NULL)
     cdef size_t size = arena.used + CACHE_LINE
@@ -158,6 +161,9 @@ cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, co
         gather(&g, &rows)
         is_fitted = solve_record(
             form, &g.factor, g.record, g.plan.basis, outcome, design, NULL) == FR_OK
+        if is_fitted and outcome[RESIDUAL] == 0:
+            range_of_y = &margins_of(g.record)[form.predictors]
+            is_fitted = not has_tiny_value(y[0], n, max(-range_of_y.low.hi, range_of_y.high.hi))
         remove_fences(memory, size)
     PyMem_RawFree(memory)
     return is_fitted

@@ -1,23 +1,23 @@
 # Reading a stretch of a column, of any dtype, byte order, stride or alignment, as doubles.
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.math cimport INFINITY, NAN, fabs, isinf
+from libc.math cimport NAN, fabs, isinf
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from ..arith.double_double cimport DD, dd, two_sum
 from ..simd.kernels cimport (
     FR_BOOL, FR_FLOAT16, FR_FLOAT32, FR_FLOAT64, FR_INT8, FR_INT16, FR_INT32, FR_INT64,
-    FR_LONG_DOUBLE, FR_MASKED_BITS, FR_MONTHS, FR_SPLIT_INFINITY, FR_SPLIT_LOW_HALVES, FR_TICKS,
-    FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64, FR_WIDE, fr_from_bits, simd,
+    FR_LONG_DOUBLE, FR_MASKED_BITS, FR_MONTHS, FR_SIGMA_LIMIT, FR_SPLIT_INFINITY,
+    FR_SPLIT_LOW_HALVES, FR_TICKS, FR_UINT8, FR_UINT16, FR_UINT32, FR_UINT64, FR_WIDE, fr_from_bits,
+    simd,
 )
 
 cdef object ndarray
 
 from numpy import ndarray, zeros
 
-cdef double LARGEST_SIGMA = 1e150
-SIGMA_LIMIT = LARGEST_SIGMA
+SIGMA_LIMIT = FR_SIGMA_LIMIT
 
 KINDS = {
     "f8": FR_FLOAT64, "f4": FR_FLOAT32, "f2": FR_FLOAT16,
@@ -149,21 +149,14 @@ cdef int split_wide(const double* pairs, Py_ssize_t n, bint is_one_fit, double* 
             | has_infinity * FR_SPLIT_INFINITY)
 
 
-cdef inline double precision_of(double sigma) noexcept nogil:
-    """1 / sigma^2. One that cannot be is negative, which is a fault under every policy."""
-    if sigma != sigma or sigma == INFINITY:
-        return sigma
-    return 1 / (sigma * sigma) if 1 / LARGEST_SIGMA <= sigma <= LARGEST_SIGMA else -1
-
-
 cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
                  double* out) noexcept nogil:
     cdef double level = column.level
     cdef Py_ssize_t i
     for i in range(n if column.coding == AS_INDICATOR else 0):
         out[i] = 1.0 if values[i] == level else 0.0
-    for i in range(n if column.coding == AS_PRECISION else 0):
-        out[i] = precision_of(values[i])
+    if column.coding == AS_PRECISION:
+        simd.precisions(values, n, out)
 
 
 cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,

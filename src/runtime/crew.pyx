@@ -47,6 +47,7 @@ cdef class Crew:
     cdef Sleeper* sleepers
     cdef volatile int seats  # in all the offers
     cdef int idle  # helpers that are awake, with no job
+    cdef int working  # helpers that have a job
     cdef public int most_idle  # more would take CPUs from those that work
     cdef double last_closed
     cdef bint is_busy  # the latest offer came soon after the one before
@@ -79,7 +80,7 @@ cdef class Crew:
     cdef void help_with(self, Offer* offer, Workspace* space) noexcept nogil:
         """The lock is held before and after."""
         offer.seats, offer.seated = offer.seats - 1, offer.seated + 1
-        self.seats, self.idle = self.seats - 1, self.idle - 1
+        self.seats, self.idle, self.working = self.seats - 1, self.idle - 1, self.working + 1
         if offer.seats == 0:
             self.withdraw(offer)
         self.unlock_and_wake()
@@ -87,7 +88,7 @@ cdef class Crew:
         acquire(self.lock)
         if offer.seats:
             self.withdraw(offer)
-        offer.seated, self.idle = offer.seated - 1, self.idle + 1
+        offer.seated, self.idle, self.working = offer.seated - 1, self.idle + 1, self.working - 1
         if offer.seated == 0 and offer.is_awaited:
             PyThread_release_lock(offer.alarm)
 
@@ -120,12 +121,13 @@ cdef class Crew:
         give_up(&space)
         PyThread_free_lock(own.alarm)
 
-    def dismiss(self):
-        """Each helper returns once it has left its job. Callers then work alone."""
+    def dismiss_if_idle(self):
+        """Make every helper return and give True, unless one is at work on a job."""
         with nogil:
             acquire(self.lock)
-            self.is_dismissed = True
+            self.is_dismissed = self.working == 0
             self.unlock_and_wake()
+        return self.is_dismissed
 
     cdef void close(self, Offer* offer) noexcept nogil:
         """Waits for the helpers that came in time, and listens for Ctrl-C meanwhile."""

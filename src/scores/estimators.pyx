@@ -36,6 +36,7 @@ cdef struct Work:
     double* past
     double* moving
     Py_ssize_t span, slot, seen
+    Py_ssize_t series  # the place of these rows' ends: their fit's, or in a panel their key's
 
 
 cdef class ScoresJob(ModelsJob):
@@ -111,19 +112,29 @@ cdef class ScoresJob(ModelsJob):
         return 0
 
     cdef void score_part(self, Work* work) noexcept nogil:
-        cdef Scorer* s = &work.scorer
         cdef Py_ssize_t share = round_up(ceil_div(work.rows.count, self.parts), 64)
-        cdef Py_ssize_t first = work.part * share, start = first
-        cdef Py_ssize_t stop = min(first + share, work.rows.count)
+        cdef Py_ssize_t first = work.part * share
+        self.start_fit(work)
+        self.score_rows(work, first, min(first + share, work.rows.count))
+        self.finish_fit(work)
+
+    cdef void start_fit(self, Work* work) noexcept nogil:
         cdef Py_ssize_t design = min(work.row, self.solved_designs.shape[0] - 1)
-        aim_at_model(s, &self.solved[work.row, 0], &self.solved_designs[design, 0])
+        aim_at_model(&work.scorer, &self.solved[work.row, 0], &self.solved_designs[design, 0])
         if self.loadings is not None:
-            s.loadings = &self.loadings[design, 0, 0]
+            work.scorer.loadings = &self.loadings[design, 0, 0]
         self.begin(work)
+
+    cdef void score_rows(self, Work* work, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Scorer* s = &work.scorer
+        cdef Py_ssize_t start = first
         while start < stop and not must_stop(&s.reader, start - first, <void*>self):
             if score_block(s, &work.rows, start, stop):
                 self.add(work, start)
             start += s.reader.rows
+
+    cdef void finish_fit(self, Work* work) noexcept nogil:
+        cdef const Scorer* s = &work.scorer
         self.end(work)
         self.counts[work.part, work.row] = s.rows_used
         self.sse[work.part, work.row], self.rests[work.part, work.row] = s.sse, s.least_rest
@@ -166,7 +177,6 @@ cdef class ProductsJob(ScoresJob):
                     (max(i, j) + 1) * work.scorer.reader.padded + min(i, j) + 1]
 
 
-@cython.final
 cdef class LagsJob(ProductsJob):
     """Newey and West's: the products of the scores' moving sums over lags + 1 rows.
 
@@ -175,22 +185,31 @@ cdef class LagsJob(ProductsJob):
     """
 
     cdef const int64_t[::1] lags
-    cdef double[:, :, :, ::1] heads, tails
+    cdef double[:, :, ::1] heads, tails
+    cdef int64_t[::1] lengths
 
     def __cinit__(self, model, sources, segments, rows, which, key_means, parts, power,
                   const int64_t[::1] lags not None, bint keeps_ends):
         if lags.shape[0] != self.solved.shape[0] or lags.base.min(initial=0) < 0:
             raise ValueError("each model needs its lags")
         self.lags, self.longest_span = lags.base.copy(), lags.base.max(initial=0) + 1
-        shape = parts, lags.shape[0], (self.longest_span - 1) * keeps_ends, self.size
-        self.heads, self.tails = zeros(shape), zeros(shape)
+        self.allocate_ends(parts * lags.shape[0], keeps_ends)
+
+    cdef int allocate_ends(self, Py_ssize_t series, bint keeps_ends) except -1:
+        shape = series, (self.longest_span - 1) * keeps_ends, self.size
+        self.heads, self.tails, self.lengths = zeros(shape), zeros(shape), zeros(series, "i8")
+        return 0
 
     def ends(self):
-        return self.heads.base, self.tails.base
+        """Return the number of rows, the first scores and the last scores of each series."""
+        return self.lengths.base, self.heads.base, self.tails.base
 
     cdef void begin(self, Work* work) noexcept nogil:
         ProductsJob.begin(self, work)
-        work.span, work.slot, work.seen = self.lags[work.row] + 1, 0, 0
+        self.start_series(work, work.part * self.lags.shape[0] + work.row)
+
+    cdef void start_series(self, Work* work, Py_ssize_t series) noexcept nogil:
+        work.series, work.span, work.slot, work.seen = series, self.lags[work.row] + 1, 0, 0
         fill(work.past, work.span * self.size, 0)
         fill(work.moving, self.size, 0)
 
@@ -209,8 +228,8 @@ cdef class LagsJob(ProductsJob):
                 score = scores[j * pitch + i]
                 moving[j] += score - past[j]
                 past[j], scores[j * pitch + kept] = score, moving[j]
-            if work.seen < self.heads.shape[2]:
-                memcpy(&self.heads[work.part, work.row, work.seen, 0], past, 8 * size)
+            if work.seen < self.heads.shape[1]:
+                memcpy(&self.heads[work.series, work.seen, 0], past, 8 * size)
             work.slot = work.slot + 1 if work.slot + 1 < work.span else 0
             work.seen, kept = work.seen + 1, kept + 1
         for j in range(size):
@@ -218,10 +237,15 @@ cdef class LagsJob(ProductsJob):
         ProductsJob.add(self, work, start)
 
     cdef void end(self, Work* work) noexcept nogil:
+        self.finish_series(work)
+        ProductsJob.end(self, work)
+
+    cdef void finish_series(self, Work* work) noexcept nogil:
         cdef BlockReader* reader = &work.scorer.reader
         cdef Py_ssize_t left = work.span - 1 if work.seen else 0, i
-        for i in range(min(left, self.tails.shape[2])):
-            memcpy(&self.tails[work.part, work.row, i, 0],
+        self.lengths[work.series] = work.seen
+        for i in range(min(left, self.tails.shape[1])):
+            memcpy(&self.tails[work.series, i, 0],
                    work.past + (work.slot + work.span - 1 - i) % work.span * self.size,
                    8 * self.size)
         while left:  # rows whose scores are 0, until the sums have emptied
@@ -232,6 +256,43 @@ cdef class LagsJob(ProductsJob):
             fill(reader.block.w, reader.rows, 1)
             left -= reader.rows
             self.add(work, 0)
+
+
+@cython.final
+cdef class PanelLagsJob(LagsJob):
+    """Newey and West's sums for one model of a panel, in which each segment is a series.
+
+    A part is a run of whole segments, and the ends are those of each segment.
+    """
+
+    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, power, lags,
+                  bint keeps_ends):
+        if self.series != 1 or self.solved.shape[0] != 1:
+            raise ValueError("a panel has one model")
+        self.allocate_ends(self.segments.count, keeps_ends)
+        self.tasks = parts if self.segments.count else 0
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
+        cdef Py_ssize_t share = ceil_div(self.segments.count, self.parts), key
+        cdef Work work
+        if self.solved[0, FIT_STATUS] != FR_OK:
+            return 0
+        self.carve_work(&work, &arena)
+        self.aim(&work.scorer.reader, 0)
+        work.part, work.row = task, 0
+        self.start_fit(&work)
+        for key in range(task * share, min((task + 1) * share, self.segments.count)):
+            if key % 256 == 0 and self.is_stopped():
+                break
+            work.rows = self.segments.at(key)
+            self.start_series(&work, key)
+            self.score_rows(&work, 0, work.rows.count)
+            self.finish_series(&work)
+        self.finish_fit(&work)
+        return 0
+
+    cdef void end(self, Work* work) noexcept nogil:
         ProductsJob.end(self, work)
 
 

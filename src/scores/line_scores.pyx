@@ -121,11 +121,13 @@ cdef class LineScoresJob(Job):
         cdef double at_zero = (level + lean * (2 * both + lean * tilt)) / (1 + lean * lean)
         if not self.has_intercept:
             at_zero = 1
+        # The rounding of the residuals is judged against the smallest error that rests on them.
+        cdef double least = min(1.0, tilt, at_zero)
         if variance == 0:
             level, both, tilt, at_zero = 1, 0, 1, 1
         elif variance > 0 and not (at_zero * MOST_CANCELLED >= (level + tilt) * self.has_intercept
                                    and fabs(lean) <= MOST_CANCELLED and tilt >= 0
-                                   and size * size <= MOST_CANCELLED ** 2 * variance):
+                                   and size * size <= MOST_CANCELLED ** 2 * variance * least):
             self.has_failed = True
         self.ratios[fit, 0, 0], self.ratios[fit, 1, 1] = level, tilt
         self.ratios[fit, 0, 1] = self.ratios[fit, 1, 0] = both

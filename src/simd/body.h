@@ -30,6 +30,7 @@
 
 #include "convert.h"
 #include "screen.h"
+#include "sigma.h"
 #include "sweep.h"
 
 #include "lanes.h"
@@ -55,9 +56,10 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,      sweep,         sweep_present, sweep_stored, screen,      widen,
-    every_other,   split,      is_tame,       tameness,      stage,        transpose,   add_strip,
-    solve_panel,   roll,       extent,        powers,        centre,       cross,       dot_lanes,
-    shift,         whiten,     orthogonalise, project,       scatter,      scan_stints, has_tags,
-    deal,          take_means, score,         score_lines,   put_points,   t_tails,
+    NAME_OF(PATH), LANES,         sweep,      sweep_present, sweep_stored, screen,
+    widen,         every_other,   precisions, multiply_all,  split,        is_tame,
+    tameness,      stage,         transpose,  add_strip,     solve_panel,  roll,
+    extent,        powers,        centre,     cross,         dot_lanes,    shift,
+    whiten,        orthogonalise, project,    scatter,       scan_stints,  has_tags,
+    deal,          take_means,    score,      score_lines,   put_points,   t_tails,
 };

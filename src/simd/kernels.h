@@ -112,6 +112,28 @@ typedef struct {
     double x_min, x_max, y_min, y_max, w_min;
 } fr_sums;
 
+#define FR_SIGMA_LIMIT 1e150 /* so that 1 / sigma^2 is far from overflow and underflow */
+#define FR_EXPONENT_BIAS 1023
+
+/* A product of any number of positive values, as significand * 2^exponent. */
+typedef struct {
+    double significand;
+    int64_t exponent;
+} fr_product;
+
+/* Returns a positive, normal value scaled by a power of two into [1, 2). */
+static inline double fr_significand(double value)
+{
+    return fr_from_bits((fr_to_bits(value) & ((UINT64_C(1) << 52) - 1)) | fr_to_bits(1.0));
+}
+
+static inline void fr_multiply(fr_product *product, double value)
+{
+    const double whole = product->significand * value;
+    product->significand = fr_significand(whole);
+    product->exponent += (int64_t)(fr_to_bits(whole) >> 52) - FR_EXPONENT_BIAS;
+}
+
 /* The rest serves many fits at once, one to a lane. */
 
 /* The values of fastreg.Status, and the mark of a fit that needs a more careful method. */
@@ -123,7 +145,8 @@ enum {
     FR_INFINITE_VALUES,
     FR_WEIGHT_RANGE,
     FR_DEPENDENT_COLUMNS,
-    FR_RETRY
+    FR_RETRY,
+    FR_DIGITS_LOST = 11
 };
 
 /* A tame value is 0 or has a size between these, so that no lane can overflow or underflow. */
@@ -387,6 +410,8 @@ typedef struct {
     int (*screen)(const fr_rows *rows, fr_rows *kept);
     void (*widen)(int kind, const void *source, ptrdiff_t n, double *out);
     void (*every_other)(const double *source, ptrdiff_t n, double *out);
+    void (*precisions)(const double *sigmas, ptrdiff_t n, double *out);
+    void (*multiply_all)(const double *values, ptrdiff_t n, fr_product *product);
     int (*split)(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi,
                  double *lo);
     int (*is_tame)(const double *values, ptrdiff_t n);

@@ -10,7 +10,17 @@ cdef extern from "kernels.h" nogil:
         FR_SPLIT_LOW_HALVES, FR_SPLIT_INFINITY, FR_LEFT_TO_RETRY
         FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT, FR_MASKED
         FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
-        FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_RETRY
+        FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_RETRY, FR_DIGITS_LOST
+
+    const double FR_SIGMA_LIMIT
+
+    ctypedef struct Product "fr_product":
+        double significand
+        int64_t exponent
+
+    void fr_multiply(Product* product, double value)
+
+    enum:
         FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT
         FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS, FR_EFFECTIVE, FR_UNIT, FR_MOST_COLUMNS
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
@@ -147,6 +157,8 @@ cdef extern from "kernels.h" nogil:
         int (*screen)(const Rows*, Rows*) noexcept nogil
         void (*widen)(int, const void*, Py_ssize_t, double*) noexcept nogil
         void (*every_other)(const double*, Py_ssize_t, double*) noexcept nogil
+        void (*precisions)(const double*, Py_ssize_t, double*) noexcept nogil
+        void (*multiply_all)(const double*, Py_ssize_t, Product*) noexcept nogil
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
         bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
         int (*tameness)(const double*, Py_ssize_t) noexcept nogil

@@ -15,6 +15,7 @@ from ..._engine.tally import Tally
 from ..._input.column import Column
 from ..._input.door import as_column
 from ..._input.key_lookup import fields_of
+from ..._input.keys import KeyColumn
 from ..._input.layout import Layout
 from ..._input.objects import narrowest
 from ..streams import duckdb_reader
@@ -53,7 +54,7 @@ def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, Any]:
         (name, zone if column.zone is None else column.zone, unit)
         for (name, zone, unit), column in zip(layout.key_columns, columns.values(), strict=True)
     ]
-    return layout._replace(key_columns=described).with_keys(keys), places
+    return layout._replace(key_columns=described, key_types=()).with_keys(keys), places
 
 
 def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
@@ -71,6 +72,17 @@ def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
         texts = keys.cast(getattr(keys.type, "value_type", keys.type)).unique().drop_null()
         _check_no_slips(name, sorted(texts.to_pylist()))
     return keys
+
+
+def typed_keys(name: str, keys: KeyColumn, file: CsvFile) -> Column | KeyColumn:
+    """Return each row's key as a number or a date, if all of them are such."""
+    codes = keys.column
+    if not len(distinct := keys.decode(np.arange(int(codes.values.max(initial=-1)) + 1))):
+        return keys
+    typed = _typed(name, distinct, file)
+    if typed.values is distinct:
+        return keys
+    return typed._replace(values=typed.values[codes.values], mask=codes.mask)
 
 
 def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:

@@ -1,0 +1,118 @@
+"""Checks that the rows are in order of time, which HAC errors assume, if a predictor shows it.
+
+A series is the rows that lags are counted along: those of one fit, or of one absorbed key.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.time_units import months_per_tick
+from .._core import Segments
+from .._input.column import Column
+from .._input.factors import rows_used
+from .._input.variables import Variable
+from .problem import Problem
+
+
+class DateOrder(NamedTuple):
+    """How the dates of some rows run. Each array has the shape (date predictors, series)."""
+
+    is_empty: Any
+    first: Any
+    last: Any
+    rises: Any  # strictly, at every step
+    falls: Any
+
+    def merged(self, later: "DateOrder") -> "DateOrder":
+        has_no_step = self.is_empty | later.is_empty
+        return DateOrder(
+            self.is_empty & later.is_empty,
+            np.where(self.is_empty, later.first, self.first),
+            np.where(later.is_empty, self.last, later.last),
+            self.rises & later.rises & (has_no_step | (later.first > self.last)),
+            self.falls & later.falls & (has_no_step | (later.first < self.last)),
+        )
+
+    def placed(self, places: Any, count: int) -> "DateOrder":
+        """Return the order of `count` series, of which these are the ones at `places`."""
+        whole = DateOrder._make(np.ones((len(own), count), own.dtype) for own in self)
+        for wide, own in zip(whole, self, strict=True):
+            wide[:, places] = own
+        return whole
+
+    @property
+    def is_ordered(self) -> Any:
+        """Whether, in each series, the dates of some predictor rise or fall throughout."""
+        return (self.rises | self.falls).any(axis=0)
+
+
+def date_variables(xs: Sequence[Variable]) -> list[Variable]:
+    return [x for x in xs if x.clock and x.clock.is_date]
+
+
+def are_all_rows_ordered(problem: Problem, segments: Segments) -> bool:
+    """Return True if there are no dates, or if they are in order even in the rows left out."""
+    dates = date_variables(problem.terms.xs)
+    return not dates or bool(_order_of(problem, segments, dates, None).is_ordered.all())
+
+
+def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) -> DateOrder | None:
+    """Return how the used rows' dates run in each segment of each series, in the core's order.
+
+    `dates` are the whole fit's variables. A part whose dates are all missing gives None.
+    """
+    if not dates or len(dates) != len(date_variables(problem.terms.xs)):
+        return None
+    observed = problem.grid.observed if problem.grid else problem.observed
+    is_used = rows_used(observed.columns, observed.weights, True)(0, None)
+    return _order_of(problem, segments, dates, np.broadcast_to(is_used, observed.y.values.shape))
+
+
+def _order_of(
+    problem: Problem, segments: Segments, dates: Sequence[Variable], is_used: Any
+) -> DateOrder:
+    xs = (problem.grid.observed if problem.grid else problem.observed).xs
+    columns = [x for x in xs if x.clock and x.clock.is_date]
+    if is_used is None:  # series that share their dates need be checked only once
+        is_shared = not any(any(column.values.strides[1:]) for column in columns)
+        first = np.s_[:, *[slice(1 if is_shared else None)] * (columns[0].values.ndim - 1)]
+        columns = [column.viewed(lambda a: a[first]) for column in columns]
+    bounds, order = segments.arrays
+
+    def in_order(array: Any) -> Any:
+        """Return a row for each series, in which each segment is contiguous."""
+        array = array[: bounds[-1]] if order is None else array[order]
+        return array.reshape(len(array), np.prod(array.shape[1:], dtype=int)).T
+
+    ticks = np.array([in_order(_ticks(*pair)) for pair in zip(columns, dates, strict=True)])
+    edges = bounds[:, None] + bounds[-1] * np.arange(ticks.shape[1])
+    ticks = ticks.reshape(len(dates), -1)
+    if is_used is not None:
+        kept = np.flatnonzero(in_order(is_used))
+        ticks, edges = ticks[:, kept], np.searchsorted(kept, edges)
+    return _order_between(ticks, edges[:-1].ravel(), edges[1:].ravel())
+
+
+def _ticks(column: Column, variable: Variable) -> Any:
+    """Return the dates as integers, in the unit of the whole fit."""
+    assert column.clock is not None and variable.clock is not None
+    values = column.values
+    values = values.astype("M8[D]") if months_per_tick(values.dtype) else values
+    return values.astype(np.int64) * (column.clock.tick // variable.clock.tick)
+
+
+def _order_between(ticks: Any, starts: Any, stops: Any) -> DateOrder:
+    def holds_throughout(holds: Any) -> Any:
+        breaks = np.flatnonzero(~holds) + 1
+        return np.searchsorted(breaks, stops) <= np.searchsorted(breaks, starts + 1)
+
+    padded = ticks if ticks.size else np.zeros((len(ticks), 1), np.int64)
+    return DateOrder(
+        np.broadcast_to(starts == stops, (len(ticks), len(starts))),
+        padded.take(starts, axis=1, mode="clip"),
+        padded.take(stops - 1, axis=1, mode="clip"),
+        np.array([holds_throughout(own[1:] > own[:-1]) for own in ticks]),
+        np.array([holds_throughout(own[1:] < own[:-1]) for own in ticks]),
+    )

@@ -1,0 +1,204 @@
+"""Finds fits that only look exact, because a vast value of y has swamped the other rows.
+
+Sums hold 32 digits, so residuals below 1e-15 of y's spread vanish from the sum of squares, and
+terms below 1e-30 of it vanish altogether. That is harmless if the fit is exact but for rounding.
+It is not if the spread comes from a fill value such as 1e37 that some predictor accounts for.
+The sums are the same in both cases, so a fit whose sum of squares is 0 is checked against its rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.errors import FitError, Status
+from .._core import SAMPLED_ROWS, TINY, Field, Solution, magnitudes, record_dtype
+from .._input.column import Column
+from .._input.factors import rows_used
+from .._input.observations import Observations
+from .._input.terms import Terms
+from .._input.variables import Floats, Variable
+from .line_array import LineArray
+from .model_array import ModelArray
+from .problem import Problem
+from .records import Records, fields_of_records
+
+_LARGE = 1e-3  # of y's spread; values between TINY and this show that there is no gap in sizes
+_ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow
+_BELOW_ROUNDING = 1e-24  # of y's spread; the rounding of its large values leaves greater residuals
+_FITS_AT_ONCE = 2048
+
+
+class _Suspects(NamedTuple):
+    """The numbers of some fits that look exact, each with a row for each fit."""
+
+    n: Floats
+    spread: Floats  # √(syy / n)
+    estimates: Floats  # with the intercept first
+
+
+def least_size(y: Column) -> float:
+    """Return the least size among the nonzero values in a sample of y's rows."""
+    step = y.values.size // SAMPLED_ROWS + 1
+    return magnitudes(y.viewed(lambda a: a.flat[::step]).source())[0]
+
+
+def checked_against_rows(problem: Problem, fits: Any) -> Any:
+    """Return the fits with any that lost digits marked as failed. A single such fit raises."""
+    if isinstance(fits, LineArray) and not fits.has_low_halves:  # which an exact line needs
+        return fits
+    # For windows, reading y again is quicker than reading every fit.
+    if problem.window and not _spans_vast_range(problem.observed):
+        return fits
+    places = np.flatnonzero(_look_exact(fits))
+    are_many = SAMPLED_ROWS * len(places) > problem.observed.y.values.size
+    if not len(places) or (are_many and not _spans_vast_range(problem.observed)):
+        return fits
+    is_lost = np.zeros(getattr(fits, "shape", ()), bool)
+    suspects, rows = _suspects(fits, problem.terms, places), _Rows(problem, is_lost.shape)
+    for start in range(0, len(places), _FITS_AT_ONCE):
+        some = np.s_[start : start + _FITS_AT_ONCE]
+        batch = _Suspects._make(numbers[some] for numbers in suspects)
+        sample = rows.sample(places[some], batch.n)
+        is_lost.flat[places[some]] = _miss_small_rows(batch, *sample, problem)
+    return _failed_where(is_lost, fits, problem.terms)
+
+
+@np.errstate(all="ignore")
+def checked_against_sums(records: Records, least: float, terms: Terms, fits: Any) -> Any:
+    """Do as `checked_against_rows` does for rows that are gone, given y's `least_size`.
+
+    A fit is taken to have lost digits if it looks exact and every y is either tiny or one and the
+    same vast value v, which holds just when the mean of y² is v times the mean of y.
+    """
+    if not np.any(is_exact := _look_exact(fits)):
+        return fits
+    size = len(terms.names) + 1
+    record = fields_of_records(records[:, : record_dtype(size).itemsize], size)
+    y, variance = record["margins"][:, -1], record["products"]["hi"][:, -1] / record["weight"]["hi"]
+    scale = -y["exponent"].astype(np.intc)
+    small, vast = np.sort(abs(np.ldexp([y["low"]["hi"], y["high"]["hi"]], scale)), axis=0)
+    has_one_vast = abs((variance + y["base"] ** 2) / (vast * abs(y["base"])) - 1) < 1e-6
+    least_known = np.minimum(np.ldexp(least, scale), np.where(small > 0, small, np.inf))
+    is_within_keys = bool(getattr(fits, "absorbed", 0))  # then the variance is not about the mean
+    is_lost = (has_one_vast | is_within_keys) & (least_known < TINY * np.sqrt(variance))
+    return _failed_where(is_exact & is_lost.reshape(np.shape(is_exact)), fits, terms)
+
+
+def _failed_where(is_lost: Any, fits: Any, terms: Terms) -> Any:
+    if not is_lost.any():
+        return fits
+    if is_lost.ndim:
+        return fits.failed_where(is_lost, Status.DIGITS_LOST)
+    raise FitError(
+        f"some values of {terms.y.label}{', or their weights,' * terms.weighted} are so much "
+        "larger than the rest (by about 1e15 or more) that the digits of the other rows are lost. "
+        'If they are fill values, replace them with NaN and pass nan_policy="omit"'
+    )
+
+
+def _look_exact(fits: Any) -> Any:
+    """Return whether each fit's sse is 0 although its y varies."""
+    if isinstance(fits, Solution):
+        return np.bool_(fits.get(Field.UNEXPLAINED) == 0)
+    if isinstance(fits, LineArray):
+        is_zero, variation = fits.columns["sse"] == 0, lambda: fits.columns["slope"]
+    else:
+        is_zero, variation = fits.get("sse") == 0, lambda: fits.get("syy")
+    return is_zero & (variation() != 0) if is_zero.any() else is_zero
+
+
+def _spans_vast_range(observed: Observations) -> bool:
+    """Return whether y or the weights have a nonzero value that is tiny beside their largest."""
+    for column in filter(None, (observed.y, observed.weights)):
+        values = column.without_repeats().values
+        flags: Any = ["external_loop", "zerosize_ok", "buffered", "grow_inner"]
+        each = [
+            magnitudes(Column("y", np.asarray(run)).source()) for run in np.nditer(values, flags)
+        ]
+        if each and min(low for low, _ in each) < TINY * max(high for _, high in each):
+            return True
+    return False
+
+
+@np.errstate(all="ignore")
+def _suspects(fits: Any, terms: Terms, places: Any) -> _Suspects:
+    def taken(numbers: Any) -> Any:
+        return np.asarray(numbers).flat[places][:, None]
+
+    if not isinstance(fits, ModelArray):
+        fields, ticks = (Field.N, Field.Y_NORM, Field.INTERCEPT, Field.SLOPE), terms.context().ticks
+        n, norm, *estimates = (taken(fits.get(field, ticks)) for field in fields)
+        return _Suspects(n, norm / np.sqrt(n), np.hstack(estimates))
+    n, syy, y_scale, weight_scale = (
+        taken(fits.get(name)) for name in ("n", "syy", "y_exponent", "weight_exponent")
+    )
+    spread = np.ldexp(np.sqrt(syy / n), (y_scale + weight_scale // 2).astype(np.intc))
+    estimates = fits.by_row("estimates")[taken(fits.columns["place"])[:, 0]]
+    return _Suspects(n, spread / terms.y_ticks, estimates)
+
+
+class _Rows:
+    """Finds the rows of any of a problem's fits."""
+
+    def __init__(self, problem: Problem, shape: tuple[int, ...]) -> None:
+        self._problem, self._shape = problem, shape or (1,)
+        self._axis = problem.grid.axis if problem.grid else 0
+        self._bounds, self._order = problem.segments().arrays
+        if problem.window:
+            self._ranks = np.arange(shape[self._axis])
+            if self._order is not None:
+                self._ranks[self._order] = np.arange(len(self._order))
+
+    def sample(self, places: Any, n: Floats) -> tuple[Observations, Any]:
+        """Return rows of these fits, in shape (fits, SAMPLED_ROWS), and which are not padding.
+
+        They are the last rows of a window, and are evenly spread over any other fit.
+        """
+        problem, steps = self._problem, np.arange(SAMPLED_ROWS)
+        series = [index[:, None] for index in np.unravel_index(places, self._shape)]
+        if problem.window:
+            count = np.minimum(n.astype(int), SAMPLED_ROWS)
+            start = self._ranks[series.pop(self._axis)] + 1 - count
+        else:
+            group = series.pop(0) if problem.groups or not problem.grid else 0 * series[0]
+            start, count = self._bounds[group], self._bounds[group + 1] - self._bounds[group]
+        rows = start + np.minimum(
+            steps * np.maximum(count, SAMPLED_ROWS) // SAMPLED_ROWS, count - 1
+        )
+        rows = rows if self._order is None else self._order[rows]
+        index = (*series[: self._axis], rows, *series[self._axis :])
+        return problem.observed.mapped(lambda c: c.viewed(lambda a: a[index])), steps < count
+
+
+@np.errstate(all="ignore")
+def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: Problem) -> Any:
+    """Return whether each fit has rows that are far smaller than its others, and misses them."""
+    terms = problem.terms
+
+    def numbers(variable: Variable, column: Column) -> Any:
+        return variable.in_ticks(column) / variable.ticks_per(terms.per)[0]
+
+    *xs, y = map(numbers, terms.variables, [*rows.xs, rows.y])
+    xs = [xs[0] ** power for power in range(1, terms.degree + 1)] or xs
+    parts = [fits.estimates[:, [j]] * x for j, x in enumerate([1, *xs])]
+    root = 1.0
+    if rows.weights:
+        root = numbers(Variable.of(rows.weights), rows.weights)
+        root = 1 / root if rows.weights.is_sigma else np.sqrt(root)
+    is_used = is_row & rows_used(rows.columns, rows.weights, True)(0, None)
+    sizes = np.where(is_used, abs(y) * root / fits.spread, np.nan)
+    is_small = sizes < TINY
+
+    def total(values: Any) -> Any:
+        return np.where(is_small, values * root, 0).sum(axis=1)
+
+    misses, scales = total(abs(y - sum(parts))), total(abs(y) + sum(map(abs, parts)))
+    has_gap = ~((sizes >= TINY) & (sizes < _LARGE)).any(axis=1)
+    # One small value may be a zero that was rounded, which an exact fit misses by its own rounding.
+    nonzero = np.where(is_small & (y != 0), abs(y), np.nan)
+    are_several = np.fmin.reduce(nonzero, axis=1) < np.fmax.reduce(nonzero, axis=1)
+    interpolates = fits.n[:, 0] == len(xs) + problem.options.intercept
+    are_dropped = (misses < _BELOW_ROUNDING * fits.spread[:, 0]) & (
+        np.isfinite(nonzero).sum(axis=1) + interpolates > 1
+    )
+    return has_gap & (misses > _ROUNDING * scales) & (are_several | are_dropped)

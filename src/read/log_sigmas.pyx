@@ -1,0 +1,191 @@
+# The sum of ln(sigma) over the rows that each fit used, which its likelihood needs.
+#
+# A logarithm for each row would take longer than the fit, so the sigmas are multiplied instead.
+# The columns are sigma, and then any others whose missing values leave a row out.
+cimport cython
+from libc.math cimport log
+from libc.stdint cimport int64_t
+
+from ..arith.integers cimport ceil_div
+from ..runtime.jobs cimport Job
+from ..simd.kernels cimport Product, fr_multiply, fr_prefetch, simd
+from .columns cimport AS_STORED, ColumnView, Source, check_sources, column_of_fit, read_column
+from .keys cimport LOOK_AHEAD
+from .numbering cimport MOST_BLOCK_ROWS, Numbering
+
+from numpy import zeros
+
+cdef double LN_2 = 0.6931471805599453
+
+
+cdef enum:
+    BLOCK = MOST_BLOCK_ROWS
+    TASK_VALUES = 1 << 16
+
+
+cdef struct Total:
+    Product product
+    int64_t rows
+
+
+cdef struct Sigmas:
+    const double* values  # with 1 for a row that is left out
+    bint is_screened  # if so, `is_used` says which rows count; otherwise they all do
+    double[BLOCK] own, is_used, hi, lo
+    double[2 * BLOCK] raw
+
+
+cdef inline void read_sigmas(Sigmas* s, ColumnView column, Py_ssize_t start,
+                             Py_ssize_t n) noexcept nogil:
+    column.coding = AS_STORED
+    s.values = read_column(&column, start, n, False, s.own, s.lo, <char*>s.raw).hi
+    s.is_screened = False
+
+
+cdef inline void leave_out_missing(Sigmas* s, const ColumnView* column, Py_ssize_t start,
+                                   Py_ssize_t n) noexcept nogil:
+    cdef const double* values = read_column(column, start, n, False, s.hi, s.lo, <char*>s.raw).hi
+    cdef const double* sigmas = s.values
+    cdef Py_ssize_t i
+    if not s.is_screened:
+        for i in range(n):
+            s.is_used[i] = 1.0 if sigmas[i] == sigmas[i] else 0.0
+    for i in range(n):
+        s.is_used[i] = s.is_used[i] if values[i] == values[i] else 0.0
+    s.is_screened = True
+
+
+cdef inline void replace_left_out(Sigmas* s, Py_ssize_t n) noexcept nogil:
+    cdef const double* sigmas = s.values
+    cdef double sigma
+    cdef Py_ssize_t i
+    if s.is_screened:
+        for i in range(n):
+            sigma = sigmas[i]
+            s.own[i] = sigma if s.is_used[i] != 0 else 1.0
+        s.values = s.own
+
+
+cdef inline void add_block(Total* total, const Sigmas* s, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int left_out = 0
+    for i in range(n if s.is_screened else 0):
+        left_out += s.is_used[i] == 0
+    simd.multiply_all(s.values, n, &total.product)
+    total.rows += n - left_out
+
+
+cdef inline double log_of(Product product) noexcept nogil:
+    return log(product.significand) + LN_2 * product.exponent
+
+
+cdef double mean_log_sigma(const ColumnView* columns, Py_ssize_t count,
+                           Py_ssize_t rows) noexcept nogil:
+    """Return the mean of ln(sigma) for one fit, on this thread."""
+    cdef Total total = Total(Product(1, 0), 0)
+    cdef Py_ssize_t start = 0, n, j
+    cdef Sigmas s
+    while start < rows:
+        n = min(rows - start, <Py_ssize_t>BLOCK)
+        read_sigmas(&s, columns[0], start, n)
+        for j in range(1, count):
+            leave_out_missing(&s, &columns[j], start, n)
+        replace_left_out(&s, n)
+        add_block(&total, &s, n)
+        start += n
+    return log_of(total.product) / total.rows
+
+
+@cython.final
+cdef class LogSigmasJob(Job):
+    """Sums ln(sigma) for each group of each series. The rows are cut into `parts`."""
+
+    cdef list sources
+    cdef size_t[::1] addresses  # of each Source, for use without the GIL
+    cdef Numbering groups
+    cdef Total* totals  # for each part, series and group
+    cdef Py_ssize_t rows, series, group_count, parts, series_per_task
+
+    def __cinit__(self, sources, Numbering groups, Py_ssize_t parts):
+        cdef Source source
+        cdef Py_ssize_t k, count
+        self.sources, self.groups, self.parts = list(sources), groups, parts
+        self.series = check_sources([None, *self.sources], len(self.sources) + 1)
+        self.rows = (<Source>self.sources[0]).values.shape[0]
+        if parts < 1 or (groups is not None and groups.keys.n != self.rows):
+            raise ValueError("each row needs a part and a group")
+        self.addresses = zeros(len(self.sources), "uintp")
+        for k, source in enumerate(self.sources):
+            self.addresses[k] = <size_t><void*>source
+        self.group_count = 1 if groups is None else groups.ranks.count
+        count = parts * self.series * self.group_count
+        self.totals = <Total*>self.zeroed(count * sizeof(Total))
+        for k in range(count):
+            self.totals[k].product.significand = 1
+        self.series_per_task = max(8, TASK_VALUES * parts // (self.rows + 1))
+        self.tasks = parts * ceil_div(self.series, self.series_per_task) if count else 0
+        self.cost = self.rows * self.series * (len(self.sources) + 3 * (groups is not None)) // 2
+
+    def found(self):
+        """Return the sum and the count of rows of each fit, in shape (groups × series, 2)."""
+        cdef double[:, ::1] out = zeros((self.group_count * self.series, 2))
+        cdef const Total* total = self.totals
+        cdef Py_ssize_t series, group
+        with nogil:
+            for _ in range(self.parts):
+                for series in range(self.series):
+                    for group in range(self.group_count):
+                        out[group * self.series + series, 0] += log_of(total.product)
+                        out[group * self.series + series, 1] += total.rows
+                        total += 1
+        return out.base
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t part = task % self.parts, first = task // self.parts * self.series_per_task
+        cdef Py_ssize_t share = ceil_div(self.rows, self.parts), start = part * share, n, series
+        cdef Py_ssize_t stop = min(start + share, self.rows)
+        cdef int64_t[BLOCK] groups
+        cdef Total* totals
+        cdef Sigmas s
+        while start < stop:
+            n = min(stop - start, <Py_ssize_t>BLOCK)
+            if self.groups is not None:
+                self.groups.number_run(start, n, groups)
+            for series in range(first, min(first + self.series_per_task, self.series)):
+                self.read(&s, series, start, n)
+                totals = self.totals + (part * self.series + series) * self.group_count
+                if self.groups is None:
+                    add_block(totals, &s, n)
+                else:
+                    add_to_groups(totals, groups, &s, n)
+            start += n
+            if (start - part * share) % TASK_VALUES == 0 and self.is_stopped():
+                break
+        return 0
+
+    cdef void read(self, Sigmas* s, Py_ssize_t series, Py_ssize_t start,
+                   Py_ssize_t n) noexcept nogil:
+        cdef ColumnView column
+        cdef Py_ssize_t j
+        read_sigmas(s, column_of_fit(<Source><void*>self.addresses[0], series), start, n)
+        for j in range(1, self.addresses.shape[0]):
+            column = column_of_fit(<Source><void*>self.addresses[j], series)
+            leave_out_missing(s, &column, start, n)
+        replace_left_out(s, n)
+
+
+cdef void add_to_groups(Total* totals, const int64_t* groups, const Sigmas* s,
+                        Py_ssize_t n) noexcept nogil:
+    """A row whose group is -1 has no key, and is left out."""
+    cdef int64_t differences = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        differences |= groups[i] ^ groups[0]
+    if differences == 0 and groups[0] >= 0:
+        add_block(totals + groups[0], s, n)
+        return
+    for i in range(n):
+        fr_prefetch(totals + max(groups[min(i + LOOK_AHEAD, n - 1)], 0))
+        if groups[i] >= 0:
+            fr_multiply(&totals[groups[i]].product, s.values[i])
+            totals[groups[i]].rows += not s.is_screened or s.is_used[i] != 0
