@@ -51,12 +51,11 @@ def data_dir():
 @pytest.fixture
 def python(tmp_path):
     """Runs code in a fresh interpreter, away from the checkout."""
-    if os.environ.get("FASTREG_EMULATED"):
-        pytest.skip("an emulated interpreter cannot start another")
+    emulator = os.environ.get("FASTREG_EMULATOR", "").split()  # which this interpreter runs under
 
     def run(code, check=True, **env):
         done = subprocess.run(
-            [sys.executable, "-W", "error", "-c", code],
+            [*emulator, sys.executable, "-W", "error", "-c", code],
             cwd=tmp_path,
             env={**os.environ, "PYTHONUTF8": "1", **env},
             capture_output=True,

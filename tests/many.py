@@ -105,6 +105,9 @@ def assert_entry_is_a_single_fit(entry, xs, y, w, **options):
         assert np.isnan([*entry.coef, *entry.coef_stderr, entry.r_squared]).all()
         return
     assert (entry.status, entry.n) == (alone.status, alone.n)
+    if alone.status is Status.DIGITS_LOST:
+        assert entry.coef == approx(alone.coef, rel=1e-9, abs=0, nan_ok=True)
+        return
     slack = np.nan_to_num(1e-11 * alone.coef_stderr) + 1e-11 * abs(alone.coef).max()
     if alone.status or alone.sse < 1e-17 * alone.syy:
         assert np.isnan(entry.coef).all() == bool(alone.status)

@@ -35,9 +35,20 @@ def clustered(scores, *keys):
 
 
 def exact_errors(
-    columns, y, weights=None, intercept=True, cov="HC0", lags=0, cluster=None, coefficients=None
+    columns,
+    y,
+    weights=None,
+    intercept=True,
+    cov="HC0",
+    lags=0,
+    cluster=None,
+    coefficients=None,
+    panel=None,
 ):
-    """The estimates and their errors, intercept first. `coefficients` overrides K."""
+    """Return the estimates and their errors, intercept first.
+
+    `coefficients` overrides K. `panel` has each row's key, within which lags are counted.
+    """
     y = fractions(y)
     n, w = len(y), fractions(np.ones(len(y)) if weights is None else weights)
     x = np.array([[Fraction(1)] * n] * intercept + [*map(fractions, columns)]).T
@@ -59,8 +70,10 @@ def exact_errors(
         meat = (scores.T * np.array(factors, object)) @ scores * Fraction(1, 2**200)
     else:
         meat = scores.T @ scores
+        keys = np.zeros(n) if panel is None else np.asarray(panel)
+        series = [scores[keys == key] for key in set(keys)]
         for lag in range(1, lags + 1):
-            across = scores[lag:].T @ scores[:-lag]
+            across = sum(own[lag:].T @ own[:-lag] for own in series)
             meat = meat + (across + across.T) * (1 - Fraction(lag, lags + 1))
         meat = meat * (1 if cov == "HC0" else Fraction(n, n - k))
     covariance = bread @ meat @ bread / scale**2

@@ -66,7 +66,7 @@ def test_robust_errors(path, keywords, coefficients):
     model = fit_multiple(np.c_[X + 1e9, Z], Y, absorb=KEY, weights=W, **keywords)
     if "cluster" in keywords:
         keywords = {"cluster": list(np.atleast_2d(keywords["cluster"])[:, KEPT])}
-    columns = [X[KEPT] + 1e9, Z[KEPT], *DUMMIES]
+    columns, keywords = [X[KEPT] + 1e9, Z[KEPT], *DUMMIES], keywords | {"panel": KEY[KEPT]}
     true = exact_errors(columns, Y[KEPT], W[KEPT], False, **keywords, coefficients=coefficients)
     assert_slopes(model, true, 10)
 

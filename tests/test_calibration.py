@@ -188,6 +188,8 @@ def test_an_answer_that_is_not_unique():
     with pytest.raises(FitError, match="not unique"):
         parabola.calibrate(peak - 1e-8)
     with pytest.raises(FitError, match="does not reach this y for x from 1 to 100"):
+        parabola.calibrate(peak + 1e-8, within=(1, 100))
+    with pytest.raises(FitError, match="does not reach this y"):
         parabola.calibrate(peak + 1e-8)
 
 
@@ -198,8 +200,9 @@ def test_the_ends_of_the_range():
         known = Textbook(logs, g=np.log).calibration(curve.predict(x), 0.1, 999)
         assert found[:3] == approx(known) and found.bounded
     with pytest.warns(RuntimeWarning, match="does not reach them"):
-        assert np.isnan(curve.calibrate([99]).x).all()
+        assert np.isnan(curve.calibrate([99], within=(1, 100)).x).all()
     wider = Textbook(logs, g=np.log).calibration(99, 1, 999)
+    assert curve.calibrate(99)[:3] == approx(wider)
     assert curve.calibrate(99, within=(1, 999))[:3] == approx(wider)
     assert curve.calibrate(curve.predict([0.01, 3]), within=(-5, 1e6)).x == approx([0.01, 3])
     t = np.linspace(0, 10, 12)
@@ -212,7 +215,29 @@ def test_a_pole_is_no_answer():
     curve = fit_curve(x, 1 + 2 / x, "reciprocal")
     assert curve.calibrate([3, -1, 1000]).x == approx([1, -1, 2 / 999])
     with pytest.raises(FitError, match="does not reach"):
-        curve.calibrate(1.1)
+        curve.calibrate(1.1, within=(-3, 3.5))
+    assert curve.calibrate([1.1, 0.9]).x == approx([20, -20])
+    positive = fit_curve(x[3:], 1 + 2 / x[3:], "reciprocal")
+    assert positive.calibrate(201).x == approx(0.01)
+    with pytest.raises(FitError, match="does not reach"):
+        positive.calibrate(0.9)  # which lies on the other side of the pole
+
+
+def test_a_curve_is_followed_past_its_range_while_it_is_monotonic():
+    x, y = np.array([[1, 2, 5, 10, 20, 50], [1.9, 4.1, 10.3, 19.6, 39, 102]])
+    parabola = fit_polynomial(x, y, 2, weights=lambda x: 1 / x**2)
+    found = parabola.calibrate(y)
+    assert found.x[[0, -1]] == approx([0.980991, 50.70845], rel=1e-6) and found.bounded.all()
+    assert parabola.prediction_band(found.low).high == approx(y)
+    assert parabola.prediction_band(found.high).low == approx(y)
+    arch = fit_polynomial(x, x * (200 - x), 2)  # it turns at 100, where y is 10,000
+    assert arch.calibrate([9999, -201]).x == approx([99, -1])
+    with pytest.raises(FitError, match=r"does not reach this y .* to (100|99.99)"):
+        arch.calibrate(10_001)
+    bowl = fit_polynomial(x, (x - 20) ** 2, 2)
+    assert bowl.calibrate(625).x == approx(45)  # the answer within the range comes first
+    with pytest.raises(FitError, match="not unique: the fit has this y at -20 and 60"):
+        bowl.calibrate(1600)
 
 
 def test_dates_and_tables():

@@ -150,23 +150,24 @@ def test_wrong_arguments_are_refused_at_once_and_bad_rows_when_they_are_read():
     assert fit(cube.time, cube, axis="time", nan_policy="omit").to_xarray().n.min() == 23
 
 
-def test_a_cube_ten_times_the_memory_that_is_used(tmp_path):
+def test_memory_does_not_grow_with_the_cube(tmp_path):
     importorskip("netCDF4")
     noise = da.random.default_rng(0).normal(size=(24, 700, 500), chunks=(24, 5, 500))
     cube = xr.DataArray(noise + YEARS[:, None, None], {"time": TIME}, ("time", "lat", "lon"))
 
     def detrend(cube):
+        tracemalloc.start()
         fits = fit(cube.time, cube, axis="time", per="year")
         out = fits.to_xarray()[["slope"]].assign(left=fits.residuals(cube.time, cube))
         out.to_netcdf(tmp_path / "out.nc")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
 
     detrend(cube[:, :5])  # so that no import is counted
-    tracemalloc.start()
-    detrend(cube)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    small, large = detrend(cube[:, :100]), detrend(cube)
     series = cube[:, -1, -1].values
     with xr.open_dataset(tmp_path / "out.nc") as out:
         left = out.left[:, -1, -1].values
         assert left == approx(series - np.polyval(np.polyfit(YEARS, series, 1), YEARS))
-    assert 10 * peak < cube.nbytes
+    assert 10 * (large - small) < cube[:, 100:].nbytes

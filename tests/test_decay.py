@@ -130,6 +130,9 @@ def test_a_gap_in_time_underflows_nothing(path, gap, scale):
             if scale > 1 and end == 30:  # its sums are in range, but their unit is not
                 true = exact_line(x[:31], y[:31], exact_decay(on, 30, 4, ROWS[:31])[0])
                 assert digits(line.slope, true.slope) >= 12
+            elif scale < 1 and end == 30:  # one row is vast beside all those before it
+                true = exact_line(x[:31], y[:31], exact_decay(on, 30, 4, ROWS[:31])[0])
+                assert digits(line.slope, true.slope) >= 12 and line.status is Status.DIGITS_LOST
             else:
                 assert_line(line, x, y, on, end, 4)
     for end in (30, 33, 59) if scale == 1 else (59,):

@@ -161,9 +161,11 @@ def test_a_variance_of_zero_is_not_negative():
     for seed in range(6):
         rng = np.random.default_rng(seed)
         keys = rng.integers(20, size=200_000)
-        line = fit(keys > 0, rng.normal(size=20)[keys] + rng.normal(size=len(keys)), cluster=keys)
-        assert line.status is Status.OK and line.intercept_stderr < 1e-13
-        assert line.confidence_band(0) == approx([line.intercept] * 2, abs=1e-7)
+        y = rng.normal(size=20)[keys] + rng.normal(size=len(keys))
+        with pytest.warns(RuntimeWarning, match="gives 'intercept' a variance of 0"):
+            line = fit(keys > 0, y, cluster=keys)
+        assert line.status is Status.TOO_FEW_CLUSTERS and np.isnan(line.intercept_stderr)
+        assert np.isnan(line.confidence_band([0, 1]).low).tolist() == [True, False]
 
 
 def long_rows(n=400_000):

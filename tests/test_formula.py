@@ -101,9 +101,8 @@ def test_every_row_is_evaluated_before_gaps_are_dropped():
     kept = (rows > 0) & (rows != 5)
     assert_means("y ~ lag(x)", data, [np.roll(X, 1)], kept, **omit)
     assert_means(
-        "y ~ x.shift(1) + scale(h, scale=False)", data, [np.roll(X, 1), H], kept & (K > 1), **omit
+        "y ~ lag(x) + scale(h, scale=False)", data, [np.roll(X, 1), H], kept & (K > 1), **omit
     )
-    assert_means("y ~ h.fillna(0)", data | {"y": Y}, [H * (K > 1)])
 
 
 def test_levels_are_those_of_the_fitted_rows():

@@ -55,7 +55,9 @@ def test_forms_that_are_swept_as_they_are_stored(name):
 def test_every_float16():
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
     x = x[~np.isinf(x)]
-    line = fit(x, x.astype(float), nan_policy="omit")
+    with np.errstate(invalid="ignore"):  # arm64 flags the cast of a signalling NaN
+        y = x.astype(float)
+    line = fit(x, y, nan_policy="omit")
     assert (line.slope, line.sse, line.n) == (1, 0, np.isfinite(x).sum())
 
 

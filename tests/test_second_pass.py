@@ -57,7 +57,7 @@ SOURCES = {
     "Parquet": lambda folder: files(folder, "parquet"),
     "LazyFrame": lambda _: importorskip("polars").from_pandas(TABLE).lazy(),
     "dataset": lambda _: importorskip("pyarrow.dataset").dataset(pa.table(TABLE)),
-    "DuckDB": lambda _: importorskip("duckdb").from_df(TABLE),
+    "DuckDB": lambda _: importorskip("duckdb").from_arrow(pa.table(TABLE)),
     "Dask": dask_frame,
 }
 
@@ -78,6 +78,7 @@ def truth(kind, model):
     if model == "absorbed":
         columns += [rows.firm == firm for firm in range(8, 14)]
         keywords |= {"intercept": False, "coefficients": 4 if kind == "two-way" else None}
+        keywords |= {"panel": rows.firm}
     return exact_errors(columns, rows.y, rows.w, **keywords)
 
 
@@ -156,7 +157,7 @@ def test_dask_arrays(kind):
 
 
 def test_a_cube_with_clusters_and_sigma():
-    xr = importorskip("xarray")
+    xr, _ = importorskip("xarray"), importorskip("dask.array")
     data = xr.Dataset.from_dataframe(TABLE)
     cube = (xr.DataArray([2.0, 1.0], dims="pixel") * data.y).chunk({"pixel": 1})
     keywords = {"axis": "index", "nan_policy": "omit"}
@@ -204,7 +205,8 @@ def test_parquet_keeps_the_order_of_categories(tmp_path):
 
 
 def test_an_enum_keeps_its_order():
-    relation = importorskip("duckdb").from_df(USED).project("kind::enum('c', 'a', 'b') as kind, y")
+    relation = importorskip("duckdb").from_arrow(pa.table(USED))
+    relation = relation.project("kind::enum('c', 'a', 'b') as kind, y")
     assert fit_multiple("kind", "y", data=relation).names == ["kind[a]", "kind[b]"]
 
 

@@ -19,7 +19,7 @@ KEYWORDS = [
     {"weights": np.arange(100, dtype="u2"), "intercept": False},
     {"sigma": W},
     {"sigma": 0.5},
-    {"nan_policy": "omit", "per": "year", "workers": -1},
+    {"nan_policy": "omit", "workers": -1},
 ]
 
 
@@ -64,6 +64,7 @@ def test_series_give_what_the_general_way_does(names, options):
         ({"workers": 0}, "at least 1"),
         ({"workers": True}, "integer"),
         ({"per": "fortnight"}, "one of"),
+        ({"per": "year"}, "no variable holds dates"),
         ({"nan_policy": ["omit"]}, "one of"),
     ],
 )

@@ -210,3 +210,28 @@ def test_daemon_threads_that_are_fitting_at_exit(python):
         "np.slow = Slow()",
         GLIBC_TUNABLES="glibc.pthread.stack_cache_size=0",
     )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_fork_does_not_wait_for_another_threads_fit(python):
+    """The fit would take hours."""
+    python(
+        SETUP + "import time, warnings\n"
+        "warnings.simplefilter('ignore', DeprecationWarning)\n"  # of a fork beside other threads
+        "endless = np.broadcast_to(1.0, 10**13)\n"
+        "fit = lambda: fastreg.fit(endless, endless, workers=2)\n"
+        "threading.Thread(target=fit, daemon=True).start()\n"
+        "while threading.active_count() < 3: time.sleep(0.01)\n"
+        "time.sleep(0.1)\n"
+        "if (child := os.fork()) == 0: os._exit(slope() != 2)\n"
+        "os._exit(os.waitpid(child, 0)[1])"
+    )
+
+
+def test_a_fit_goes_on_when_a_new_thread_dies_before_it_starts(python):
+    """That is what happens to one that gets a stack, but no memory for its first Python frame."""
+    python(
+        SETUP + "threading.Thread._bootstrap = lambda self: None\n"
+        "assert slope() == slope() == 2\n"
+        "if hasattr(os, 'fork'): fastreg._base.pool._pool.retire()"
+    )

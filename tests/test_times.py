@@ -27,7 +27,7 @@ def test_the_slope_is_per_the_unit_asked_for(unit, per, days):
 def test_every_field_counts_time_in_days():
     y = [1, 0, 4, 6]
     assert_same(fit(DAYS.astype("M8[ns]"), y), fit(DAYS.astype(float), y), rtol=1e-14)
-    assert fit([1, 2], [1, 3], per="year").per is None
+    assert fit([1, 2], [1, 3]).per is None
 
 
 def test_layouts():

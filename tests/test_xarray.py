@@ -45,8 +45,8 @@ def test_a_trend_for_each_pixel(chunks):
 def test_dimensions_are_matched_by_name():
     x = (CUBE**2).transpose("lon", "lat", "time").rename("x")
     weights = xr.DataArray(np.arange(1, 25), dims="time")
-    wanted = fit(VALUES**2, VALUES, axis=1, weights=weights.values, **OPTIONS)
-    assert_same(fit(x, CUBE, axis="time", weights=weights, **OPTIONS), wanted)
+    wanted = fit(VALUES**2, VALUES, axis=1, weights=weights.values, nan_policy="omit")
+    assert_same(fit(x, CUBE, axis="time", weights=weights, nan_policy="omit"), wanted)
     dataset = xr.Dataset({"x": x, "y": CUBE, "w": weights})
     assert_same(fit("x", "y", data=dataset, axis="time", weights="w", **OPTIONS), wanted)
 

@@ -37,8 +37,7 @@ class Status(IntEnum):
     TOO_MANY_LAGS = 8
     FULL_LEVERAGE = 9
     NEGATIVE_VARIANCE = 10
-    # As with the first few, all the fields are NaN.
+    ZERO_VARIANCE = 11
+    SWAPPED_VARIABLES = 12
+    # With this, so are predictions, and any coefficient that was lost beside a vast value.
     DIGITS_LOST = _core.DIGITS_LOST
-    # With these, the coefficients stand again.
-    ZERO_VARIANCE = 12
-    SWAPPED_VARIABLES = 13

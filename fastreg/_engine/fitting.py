@@ -41,8 +41,7 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
         if sure.is_robust:
             tally = scored(tally, sure, problem.options, lambda score: score(problem), False)
         found = fitted_from(tally, sure, problem.options)
-        checked_against_rows(problem, found.solved)
-        return found
+        return found._replace(solved=checked_against_rows(problem, found.solved))
     fits, terms = checked_against_rows(problem, solved(problem)), problem.terms
     if sure.kind == "sigma":
         return _with_known_errors(Fitted(fits, terms), sure, lambda: mean_log_sigmas(problem, fits))

@@ -25,6 +25,7 @@ _ALWAYS = "slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag"
 _DECAY = "effective", "unit"
 COLUMNS = (*_ALWAYS, "weight", *LOW_HALVES, *_DECAY)
 BYTES_A_LINE = 56
+_LOST_DIGITS_BITS = np.uint64(7)  # of a tag, as src/line/store.pyx lays it out
 _EXPONENTS = {
     "x_exponent": Field.X_EXPONENT,
     "y_exponent": Field.Y_EXPONENT,
@@ -52,12 +53,6 @@ def _unfilled(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
     check_room(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
     names = (*_ALWAYS, *["weight"] * weighted, *LOW_HALVES, *_DECAY * decays)
     return {n: (np.zeros if n in ("tag", *LOW_HALVES, *_DECAY) else np.empty)(size) for n in names}
-
-
-def _status_bits(status: Status) -> Any:
-    tags = np.empty(2, np.uint64)
-    write_tags(np.array([[0, 0], [Status.OK, status], *[[0, 0]] * 3], np.int64), tags)
-    return tags[0] ^ tags[1]
 
 
 def _gap(usual: Usual) -> dict[str, Any]:
@@ -134,14 +129,12 @@ class LineArray(FitArray):
         pool.run(SwapJob(store, out), self.workers)
         return self.replaced(columns=flat).viewed(reshape)
 
-    def failed_where(self, is_failed: Any, status: Status) -> Self:
-        """Return the same lines, with those that `is_failed` marks NaN for this reason."""
+    def with_lost_digits(self, is_lost: Any, lacks_intercept: Any) -> Self:
+        """Return the same lines, with `DIGITS_LOST` and no sse or predictions where `is_lost`."""
         columns = {name: column.copy("K") for name, column in self.columns.items()}
-        for name, column in columns.items():
-            if name == "tag":
-                column.view(np.uint64)[is_failed] ^= _status_bits(status)
-            else:
-                column[is_failed] = _gap(self.usual)[name]
+        columns["tag"].view(np.uint64)[is_lost] ^= _LOST_DIGITS_BITS
+        columns["sse"][is_lost] = columns["y_mean_lo"][is_lost] = np.nan
+        columns["intercept"][lacks_intercept] = np.nan
         return self.replaced(columns={name: frozen(own) for name, own in columns.items()})
 
     def _entry(self, index: Any) -> Solution:

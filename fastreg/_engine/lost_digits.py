@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import FitError, Status
+from .._base.errors import Status
 from .._core import SAMPLED_ROWS, TINY, Field, Solution, magnitudes, record_dtype
 from .._input.column import Column
 from .._input.factors import rows_used
@@ -25,6 +25,7 @@ from .records import Records, fields_of_records
 _LARGE = 1e-3  # of y's spread; values between TINY and this show that there is no gap in sizes
 _ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow
 _BELOW_ROUNDING = 1e-24  # of y's spread; the rounding of its large values leaves greater residuals
+_LEAST_TERM = 1e-22  # of y's spread; a coefficient with so small a term has about 10 digits
 _FITS_AT_ONCE = 2048
 
 
@@ -43,7 +44,7 @@ def least_size(y: Column) -> float:
 
 
 def checked_against_rows(problem: Problem, fits: Any) -> Any:
-    """Return the fits with any that lost digits marked as failed. A single such fit raises."""
+    """Return the fits, in which any that lost digits has the status `DIGITS_LOST`."""
     if isinstance(fits, LineArray) and not fits.has_low_halves:  # which an exact line needs
         return fits
     # For windows, reading y again is quicker than reading every fit.
@@ -60,7 +61,7 @@ def checked_against_rows(problem: Problem, fits: Any) -> Any:
         batch = _Suspects._make(numbers[some] for numbers in suspects)
         sample = rows.sample(places[some], batch.n)
         is_lost.flat[places[some]] = _miss_small_rows(batch, *sample, problem)
-    return _failed_where(is_lost, fits, problem.terms)
+    return _marked(is_lost, fits)
 
 
 @np.errstate(all="ignore")
@@ -81,19 +82,30 @@ def checked_against_sums(records: Records, least: float, terms: Terms, fits: Any
     least_known = np.minimum(np.ldexp(least, scale), np.where(small > 0, small, np.inf))
     is_within_keys = bool(getattr(fits, "absorbed", 0))  # then the variance is not about the mean
     is_lost = (has_one_vast | is_within_keys) & (least_known < TINY * np.sqrt(variance))
-    return _failed_where(is_exact & is_lost.reshape(np.shape(is_exact)), fits, terms)
+    return _marked(is_exact & is_lost.reshape(np.shape(is_exact)), fits)
 
 
-def _failed_where(is_lost: Any, fits: Any, terms: Terms) -> Any:
+@np.errstate(all="ignore")
+def _marked(is_lost: Any, fits: Any) -> Any:
+    """Return the fits, with NaN for all that those where `is_lost` do not know.
+
+    That is the sse, the predictions, and each coefficient whose term is too small to have digits.
+    """
     if not is_lost.any():
         return fits
-    if is_lost.ndim:
-        return fits.failed_where(is_lost, Status.DIGITS_LOST)
-    raise FitError(
-        f"some values of {terms.y.label}{', or their weights,' * terms.weighted} are so much "
-        "larger than the rest (by about 1e15 or more) that the digits of the other rows are lost. "
-        'If they are fill values, replace them with NaN and pass nan_policy="omit"'
+    if isinstance(fits, ModelArray):
+        return fits.with_lost_digits(is_lost, _LEAST_TERM)
+    height = np.maximum(
+        abs(fits.get(Field.Y_MEAN)), abs(fits.get(Field.SLOPE) * fits.get(Field.X_MEAN))
     )
+    lacks_intercept = fits.has_intercept & (abs(fits.get(Field.INTERCEPT)) <= _LEAST_TERM * height)
+    if isinstance(fits, LineArray):
+        return fits.with_lost_digits(is_lost, is_lost & lacks_intercept)
+    state = fits.state() | {"status": Status.DIGITS_LOST, "sse": np.nan}
+    state |= {"y_mean": (state["y_mean"][0], np.nan)}
+    line = Solution.from_state(state | ({"intercept": np.nan} if lacks_intercept else {}))
+    line.workers = fits.workers
+    return line
 
 
 def _look_exact(fits: Any) -> Any:

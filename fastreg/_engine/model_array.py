@@ -122,11 +122,14 @@ class ModelArray(FitArray):
         packed = self.by_row(name or ("power_directions" if self.form.degree else "directions"))
         return np.split(packed, np.arange(1, self.form.predictors + 1).cumsum(), axis=1)
 
-    def _scaled_errors(self) -> Any:
+    def _errors_at_unit_scatter(self) -> Any:
         variances = np.zeros((len(self.designs), self.form.predictors + 1))
         for row in self._directions_by_row():
             variances[:, : row.shape[1]] += np.square(row)
-        return np.sqrt(variances) * self._assumed_scatter()[:, None]
+        return np.sqrt(variances)
+
+    def _scaled_errors(self) -> Any:
+        return self._errors_at_unit_scatter() * self._assumed_scatter()[:, None]
 
     def _per_unit_of_x(self) -> tuple[Any, Any]:
         """The factor and the power of two that give each coefficient its predictor's units."""
@@ -172,11 +175,19 @@ class ModelArray(FitArray):
             own[:, places[name]] = own[:, places[f"{name}_lo"]] = 0
         return self.replaced(outcomes=rows[0], designs=rows[1])
 
-    def failed_where(self, is_failed: Any, status: Status) -> Self:
-        """Return the same models, with those that `is_failed` marks NaN for this reason."""
-        outcomes, rows = self.outcomes.copy(), self.columns["place"][is_failed]
-        outcomes[rows], n = self.form.failed(status)[0], self.form.places()[0]["n"]
-        outcomes[rows, n] = self.outcomes[rows, n]
+    def with_lost_digits(self, is_lost: Any, least_term: float) -> Self:
+        """Return the same models, with `DIGITS_LOST` and no sse or predictions where `is_lost`.
+
+        There, a coefficient is NaN too if it explains less than `least_term` of y's spread.
+        """
+        outcomes, places = self.outcomes.copy(), self.form.places()[0]
+        rows = self.columns["place"][is_lost]
+        least = least_term * self._errors_at_unit_scatter() * np.sqrt(self.by_row("syy"))[:, None]
+        is_negligible = (abs(self.by_row("scaled_estimates")) < least)[rows]
+        for name in ("estimates", "scaled_estimates"):
+            outcomes[rows, places[name]] = np.where(is_negligible, np.nan, self.by_row(name)[rows])
+        outcomes[rows, places["status"]] = Status.DIGITS_LOST
+        outcomes[rows, places["sse"]] = outcomes[rows, places["slopes"]] = np.nan
         return self.replaced(outcomes=outcomes)
 
     def _with_rows(self, rows: Callable[[Floats], Floats], places: Any) -> Self:

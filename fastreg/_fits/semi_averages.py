@@ -45,8 +45,9 @@ def fit_semi_averages(
         slack = min(epsilon * max(-low, high), shorter_side / 1000)
         side = Column("side", run > 0, ~(used & (abs(run) > slack)), mask_omits=True)
         # The slope on a variable that is 0 or 1 is the difference of the two means.
+        in_ticks = options._replace(has_per=False)
         across, up = (
-            fit_vectors(Observations([side], Column("", v)), options).slope for v in (run, lift)
+            fit_vectors(Observations([side], Column("", v)), in_ticks).slope for v in (run, lift)
         )
         slope = up / across
     centre = (

@@ -29,7 +29,7 @@ from .series import unwrap_series
 from .stacking import stacked, with_gaps_as_values
 
 _SEQUENCES = (list, tuple)
-_USER_DEFINED = 2  # the `isbuiltin` of a dtype that a library adds to NumPy, such as bfloat16
+USER_DEFINED = 2  # the `isbuiltin` of a dtype that a library adds to NumPy, such as bfloat16
 
 
 def as_column(data: Any, name: str) -> Column:
@@ -37,7 +37,7 @@ def as_column(data: Any, name: str) -> Column:
     column = Column(name, data) if type(data) is np.ndarray else unwrap(data, name)
     column = column if type(column.values) is np.ndarray else computed(column)
     values = column.values
-    if values.dtype.isbuiltin == _USER_DEFINED and np.can_cast(values.dtype, np.float32):
+    if values.dtype.isbuiltin == USER_DEFINED and np.can_cast(values.dtype, np.float32):
         return column._replace(values=values.astype(np.float32))
     if values.dtype.kind in "fiub" or values.dtype == WIDE:
         return column

@@ -6,11 +6,12 @@ epoch nanoseconds, and the integers that the code itself makes, such as `t.dt.ye
 
 import ast
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._base.wide import extent, may_lose_digits, split
+from .._base.wide import extent, split
 
 _OPERATIONS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow"}
 _METHODS = {*_OPERATIONS.values(), "multiply", "subtract", "radd", "rsub", "rmul", "rpow"}
@@ -19,7 +20,7 @@ _LARGEST_EXACT = 2.0**62
 
 
 def guarded(node: ast.expr) -> ast.expr:
-    """Return one node of a syntax tree, rewritten to call `HELPERS` where it could overflow."""
+    """Return one node of a syntax tree, rewritten to call `helpers` where it could overflow."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
         if isinstance(node.right, ast.Constant):
             raise ValueError("in a formula's Python, ^ is not a power; write ** instead")
@@ -43,12 +44,12 @@ def _is_column_of(kinds: str, value: Any) -> bool:
     return hasattr(value, "iloc") and getattr(getattr(value, "dtype", None), "kind", "O") in kinds
 
 
-def _as_floats(value: Any) -> Any:
+def _as_floats(is_strict: bool, value: Any) -> Any:
     """Return a column of integers as floats, for a function that might multiply them."""
     if not _is_column_of("iu", value):
         return value
     floats, rests = split(value.to_numpy())
-    if may_lose_digits(floats) and abs(rests).max() > extent(floats)[1]:
+    if is_strict and np.max(np.abs(rests)) > extent(floats)[1]:
         raise ValueError(
             f"a function takes whole numbers as floats, which would round away the digits in which "
             f"those near {floats[0]:g} differ; subtract a constant from them first"
@@ -83,4 +84,6 @@ def _modulo_2_to_64(whole: Any) -> Any:
     return np.atleast_1d(values).astype(np.int64)
 
 
-HELPERS = {"_exactly": _exactly, "_as_floats": _as_floats}
+def helpers(is_strict: bool) -> dict[str, Any]:
+    """Return the functions that guarded code calls. If `is_strict`, they refuse to lose digits."""
+    return {"_exactly": _exactly, "_as_floats": partial(_as_floats, is_strict)}

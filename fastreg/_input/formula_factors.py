@@ -14,7 +14,7 @@ import numpy as np
 
 from .._base.options import as_integer
 from .._base.wide import EXACT_BELOW
-from .formula_arithmetic import HELPERS, guarded
+from .formula_arithmetic import guarded, helpers
 from .formula_text import package
 from .observations import MOST_PREDICTORS
 
@@ -91,7 +91,7 @@ class Evaluator(NamedTuple):
         if not len(rows := np.flatnonzero(is_present)):
             return Values(None, is_present)
         try:
-            values = code.run(rows, self.state)
+            values = code.run(rows, self.state, is_fitting=bool(self.checks))
         except Exception as error:
             raise ValueError(
                 f"the formula cannot be evaluated: {code.original} gives "
@@ -107,7 +107,7 @@ class Evaluator(NamedTuple):
         return found
 
     def lagged(self, call: ast.Call) -> Values:
-        """Return the values of `lag(x, offset)`: those of x so many rows earlier in the same key."""
+        """Return the values of `lag(x, offset)`: those of x so many rows earlier in its key."""
         inner = self._of_tree(call.args[0])
         given = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
         offset = eval(ast.unparse(given[0]), dict(self.context)) if given else 1
@@ -137,6 +137,14 @@ class _Code(ast.NodeTransformer):
         node = super().generic_visit(node)
         return guarded(node) if isinstance(node, ast.expr) else node
 
+    def _left_alone(self, node: ast.AST) -> ast.AST:
+        """Note what a nested scope reads. It cannot call helpers, which are not globals."""
+        for name in (own.id for own in ast.walk(node) if isinstance(own, ast.Name)):
+            self._read(name)
+        return node
+
+    visit_Lambda = visit_ListComp = visit_GeneratorExp = _left_alone
+
     def visit_Name(self, node: ast.Name) -> ast.AST:
         self._read(node.id)
         return node
@@ -161,12 +169,12 @@ class _Code(ast.NodeTransformer):
         if name in self._evaluator.columns:
             self.reads[name] = self._evaluator.columns[name]
 
-    def run(self, rows: Any, state: dict[str, Any]) -> Any:
+    def run(self, rows: Any, state: dict[str, Any], is_fitting: bool = False) -> Any:
         """Return the factor's values in these rows, and add to `state` whatever it learns."""
         layers = package("formulaic.utils.layered_mapping").LayeredMapping
         data = layers({name: own.at(rows) for name, own in self.reads.items()}, name="data")
         built_in = package("formulaic.transforms").TRANSFORMS | {"C": _categorical}
-        names = layers(data, HELPERS, self._evaluator.context, built_in)
+        names = layers(data, helpers(is_fitting), self._evaluator.context, built_in)
         own = {new: state[old] for new, old in self._calls.items() if old in state}
         evaluate = package("formulaic.utils.stateful_transforms").stateful_eval
         values = evaluate(self._text, names, None, own, None)
@@ -229,9 +237,9 @@ def _check_row_by_row(code: _Code, found: Values, state: dict[str, Any], checks:
         )
     if checks.many_fits and not all(agrees(place, {}) for place in places):
         raise ValueError(
-            f"{code.original} takes constants, such as a mean or knots, from all the rows, but with "
-            f"{checks.many_fits} each fit has rows of its own. Give the constants yourself, as in "
-            "I(x - 5) or poly(x, 2, raw=True), or add it to the data as a column"
+            f"{code.original} takes constants, such as a mean or knots, from all the rows, but "
+            f"with {checks.many_fits} each fit has rows of its own. Give the constants yourself, "
+            "as in I(x - 5) or poly(x, 2, raw=True), or add it to the data as a column"
         )
 
 

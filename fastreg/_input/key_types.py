@@ -41,9 +41,13 @@ def as_key_type(keys: Any, key_type: KeyType) -> Any:
     try:
         if isinstance(saved, str):
             return keys.astype(saved)
+        # Times of day that have nanoseconds are held as durations, which cast only as integers.
         if library == "polars":
-            return keys.cast(package.read_ipc_stream(io.BytesIO(saved)).schema["key"])
+            dtype = package.read_ipc_stream(io.BytesIO(saved)).schema["key"]
+            return (keys.to_physical() if dtype == package.Time else keys).cast(dtype)
         dtype = package.ipc.read_schema(package.py_buffer(saved)).field(0).type
+        if package.types.is_time(dtype) and package.types.is_duration(keys.type):
+            keys = keys.cast("int64")
         if package.types.is_dictionary(dtype):
             keys = keys.cast(dtype.value_type).dictionary_encode()
         return keys.cast(dtype)

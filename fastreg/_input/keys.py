@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from . import objects
 from .column import Column
 from .containers import columns_in, has_named_columns, is_dask, library_of, narwhals, rank_of
-from .door import as_column, computed, unwrap
+from .door import USER_DEFINED, as_column, computed, unwrap
 from .encoding import encode, own_order
 from .key_types import key_type_of
 from .series import as_series, index_of
@@ -67,8 +67,10 @@ def key_parts(by: Any, role: str = "by") -> list[Any] | dict[Any, Any]:
     if type(by) not in (list, tuple) and rank_of(by) == 2:
         matrix = unwrap(by, role)._replace(label=None, column_labels=None)
         return [matrix.viewed(itemgetter((slice(None), k))) for k in range(matrix.values.shape[1])]
+    if type(by) in (list, tuple) and by and type(by[0]) in (Column, KeyColumn):
+        return list(by)
     if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
-        is_rows = isinstance(by, list) and isinstance(by[0], tuple) and type(by[0]) is not Column
+        is_rows = isinstance(by, list) and isinstance(by[0], tuple)
         return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)
     return [by]
 
@@ -92,6 +94,8 @@ def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
     column = computed(unwrap(data, name))._replace(name=name)
     if column.values.dtype == object and objects.holds_times(column.values):
         column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
+    if column.values.dtype.isbuiltin == USER_DEFINED:
+        column = as_column(column, name)
     series = as_series(data) if column.values.dtype.kind in "fm" else None
     is_time = series is not None and series.dtype == narwhals().Time
     # Decimals and 128-bit integers might fall together as floats. Times of day stay so, unless

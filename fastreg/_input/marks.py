@@ -38,7 +38,7 @@ def marks_of(column: KeyColumn | Column, rows: Any) -> list[str]:
 def with_marks(
     kept: Remembered, keys: Sequence[KeyColumn], on: Column | None, variables: Sequence[Column]
 ) -> Remembered:
-    """Return what a fit remembers, with marks of its named keys and times and of a few variables."""
+    """Return what a fit remembers, with marks of its named keys, times and variables."""
     plain = [c for c in variables if c.values.ndim == 1 and not (c.levels or c.values.dtype.names)]
     named: dict[str, KeyColumn | Column] = {str(c.label): c for c in plain[:_MOST_VARIABLES]}
     named |= dict(zip(kept.by or (), keys, strict=False))

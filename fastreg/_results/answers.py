@@ -86,7 +86,7 @@ class Answering(OneOrMany[N]):
         return Asked(self, self._placed(waits, **given), None)
 
     def _row_as_table(self, value: Any) -> Any:
-        """Return a named tuple as a dictionary if it is a row of columns that were fitted by name."""
+        """Return a named tuple as a dictionary if it is a row of the fit's named columns."""
         if type(value) is Column or not hasattr(value, "_asdict"):
             return value
         names = self._column_names()

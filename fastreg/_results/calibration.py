@@ -41,7 +41,7 @@ class _Search:
     """A place is a distance from the start of the range, in ticks of x."""
 
     def __init__(
-        self, fit: Any, span: Span, level: float, weighting: Weighting, goes_on: bool
+        self, fit: Any, span: Span, level: float, weighting: Weighting, goes_on: bool = False
     ) -> None:
         """If it `goes_on`, the curve is followed past each end for as long as it is monotonic."""
         self._fit, self._level, self._weighting = fit, level, weighting

@@ -41,7 +41,7 @@ class Weighting(NamedTuple):
             if context.weighted:
                 raise ValueError(
                     "this fit is weighted, so a new observation's scatter depends on its weight: "
-                    "pass weights=, on the scale of those that were fitted, or sigma= if it had that"
+                    "pass weights=, on the scale of those fitted, or sigma= if the fit had that"
                 )
             return at_weight_1
         weights = self.values(column, context)

@@ -169,10 +169,9 @@ def fit_vectors(observed: Observations, options: Options, raises: bool = True) -
     solution = solve_line(observed, options)
     if raises and solution.status:
         check_status(solution.status, solution.n, options.intercept)
-    if raises and solution.get(_UNEXPLAINED) == 0:
-        checked_against_rows(
-            Problem(observed, LINE.terms(observed, options.per), options), solution
-        )
+    if solution.get(_UNEXPLAINED) == 0:
+        problem = Problem(observed, LINE.terms(observed, options.per), options)
+        solution = checked_against_rows(problem, solution)
     return LineFit(solution, line_context(observed, options.per))
 
 

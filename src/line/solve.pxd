@@ -95,6 +95,7 @@ cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept
 cdef inline void swap_variables(SolvedLine* line) noexcept nogil:
     """Turns the line of y on x into that of x on y."""
     if line.status != FR_OK:
+        fail_line(line, line.n, line.status, line.has_intercept)
         return
     if line.syy.hi == 0:
         fail_line(line, line.n, FR_CONSTANT_X, line.has_intercept)

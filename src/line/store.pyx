@@ -101,7 +101,7 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
     line.sse = lines.column[FR_SSE][i]
     line.slope = stored_pair(lines, FR_SLOPE, FR_SLOPE_LO, i)
     line.sxx, line.sxy = dd(sxx, 0), dd(slope * sxx, 0)
-    line.syy = dd(line.sse + slope * line.sxy.hi, 0)
+    line.syy = dd((0 if line.status == FR_DIGITS_LOST else line.sse) + slope * line.sxy.hi, 0)
     line.x_mean = stored_pair(lines, FR_X_MEAN, FR_X_MEAN_LO, i)
     line.y_mean = stored_pair(lines, FR_Y_MEAN, FR_Y_MEAN_LO, i)
     line.intercept = lines.column[FR_INTERCEPT][i]

@@ -146,7 +146,7 @@ enum {
     FR_WEIGHT_RANGE,
     FR_DEPENDENT_COLUMNS,
     FR_RETRY,
-    FR_DIGITS_LOST = 11
+    FR_DIGITS_LOST = 13
 };
 
 /* A tame value is 0 or has a size between these, so that no lane can overflow or underflow. */
