@@ -45,7 +45,7 @@ def assert_same_result(got, wanted, at):
     assert bands[0] == approx(bands[1], rel=1e-11, abs=0, nan_ok=True)
 
 
-@pytest.fixture(scope="module", params=[1, 2])
+@pytest.fixture(scope="module", params=[1, 2, 3])
 def version(request):
     return request.param
 
@@ -141,12 +141,12 @@ def numbers_in(value):
 
 
 @pytest.mark.parametrize("name", returned_values())
-def test_what_a_result_returned(returned, name):
+def test_what_a_result_returned(version, returned, name):
     got, wanted = returned["returned"][name], returned_values()[name]
     assert type(got) is type(wanted) is getattr(fastreg, type(got).__name__)
     if isinstance(got, str):
-        # The saved summaries do not end by naming their errors, nor the workings with theirs.
-        wanted = fastreg.Report.of(*wanted._blocks[: -2 if name == "workings" else -1])
+        if version < 3:  # whose samples do not end by naming their errors
+            wanted = fastreg.Report.of(*wanted._blocks[: -2 if name == "workings" else -1])
         assert (got, got._repr_html_()) == (wanted, wanted._repr_html_())
     else:
         assert numbers_in(got) == approx(numbers_in(wanted), rel=1e-12, abs=0)
@@ -220,6 +220,63 @@ def test_a_formula():
     saved = pickle.loads((SAVED / "format-2-errors.pickle").read_bytes())["formula"]
     table = {"x": X, "k": W, "y": Y}
     assert_same_result(saved, fastreg.fit_formula("y ~ scale(x) + C(k)", table), {"x": 3, "k": 2})
+
+
+def test_formulas_that_are_now_refused_predict_as_they_did():
+    """Each is saved with the heights that it gave for this table when it was fitted."""
+    pytest.importorskip("formulaic")
+    table = {"x": X, "w": W, "y": Y, "day": DAYS, "k": [*"ababab"]}
+    saved = pickle.loads((SAVED / "format-2-formulas.pickle").read_bytes())
+    assert {"y ~ x + x**2", "y ~ lag(x), by k", "y ~ I(x - x.mean())", "y ~ day"} <= saved.keys()
+    for name, (model, heights) in saved.items():
+        for opened in (model, pickle.loads(pickle.dumps(model))):
+            assert opened.predict(table) == approx(heights, rel=1e-13, nan_ok=True), name
+
+
+def test_format_2_has_a_likelihood_only_if_sigma_was_one_number():
+    saved = pickle.loads((SAVED / "format-2-options.pickle").read_bytes())
+    line, model = fastreg.fit(X, Y, sigma=2), fastreg.fit_polynomial(X, Y, 2, sigma=2)
+    assert saved["line, one sigma"].log_likelihood == approx(line.log_likelihood, rel=1e-14)
+    assert saved["model, one sigma"].log_likelihood == approx(model.log_likelihood, rel=1e-14)
+    assert np.isnan(saved["line, each sigma"].log_likelihood)
+    assert saved["line, each sigma"].slope_stderr == approx(fastreg.fit(X, Y, sigma=W).slope_stderr)
+    assert saved["curve, one sigma"].predict(X) == approx(
+        fastreg.fit_curve(X, Y, "logarithmic", sigma=2).predict(X), rel=1e-13
+    )
+
+
+def test_an_accumulator_of_format_2_goes_on_without_the_per_that_it_ignored():
+    saved = pickle.loads((SAVED / "format-2-options.pickle").read_bytes())
+    total = saved["accumulator of numbers, per year"].update(X[3:], Y[3:])
+    assert total.result().slope == approx(fastreg.fit(X, Y).slope, rel=1e-14)
+    assert saved["empty accumulator"].update(X, Y).result().slope == fastreg.fit(X, Y).slope
+
+
+def new_in_format_3():
+    vast = np.r_[Y[1:], 1e37]
+    return {
+        "sigma": (fastreg.fit(X, np.c_[Y, W], axis=0, sigma=W), 3),
+        "swapped": (fastreg.fit(X, Y, cov="HC1").x_on_y(), 3),
+        "lost digits": (fastreg.fit_multiple(np.c_[X, X == 11], vast), [3, 0]),
+    }
+
+
+@pytest.mark.parametrize("name", new_in_format_3())
+def test_likelihoods_and_statuses(name):
+    got = pickle.loads((SAVED / "format-3-new.pickle").read_bytes())[name]
+    wanted, at = new_in_format_3()[name]
+    assert got.summary() == wanted.summary() and np.all(got.status == wanted.status)
+    assert got.predict(at) == approx(wanted.predict(at), rel=1e-13, nan_ok=True)
+    assert got.log_likelihood == approx(wanted.log_likelihood, rel=1e-13, nan_ok=True)
+
+
+def test_lags_within_keys_and_the_types_of_keys():
+    pytest.importorskip("formulaic")
+    polars = pytest.importorskip("polars")
+    saved = pickle.loads((SAVED / "format-3-tables.pickle").read_bytes())
+    table = {"x": X, "y": Y, "k": [*"ababab"]}
+    assert np.isnan(saved["lags"].predict(table)).tolist() == [True] * 2 + [False] * 4
+    assert saved["keys"].to_frame("polars").schema["k"] == polars.Enum(["b", "a"])
 
 
 def test_nothing_that_is_saved_names_a_private_module():

@@ -48,7 +48,7 @@ def test_dimensions_are_matched_by_name():
     wanted = fit(VALUES**2, VALUES, axis=1, weights=weights.values, nan_policy="omit")
     assert_same(fit(x, CUBE, axis="time", weights=weights, nan_policy="omit"), wanted)
     dataset = xr.Dataset({"x": x, "y": CUBE, "w": weights})
-    assert_same(fit("x", "y", data=dataset, axis="time", weights="w", **OPTIONS), wanted)
+    assert_same(fit("x", "y", data=dataset, axis="time", weights="w", nan_policy="omit"), wanted)
 
 
 def test_residuals_match_dimensions_by_name():

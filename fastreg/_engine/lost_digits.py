@@ -51,8 +51,9 @@ def checked_against_rows(problem: Problem, fits: Any) -> Any:
     if problem.window and not _spans_vast_range(problem.observed):
         return fits
     places = np.flatnonzero(_look_exact(fits))
-    are_many = SAMPLED_ROWS * len(places) > problem.observed.y.values.size
-    if not len(places) or (are_many and not _spans_vast_range(problem.observed)):
+    # It is also quicker than finding the rows of groups, or sampling those of very many fits.
+    is_slow = problem.groups or SAMPLED_ROWS * len(places) > problem.observed.y.values.size
+    if not len(places) or (is_slow and not _spans_vast_range(problem.observed)):
         return fits
     is_lost = np.zeros(getattr(fits, "shape", ()), bool)
     suspects, rows = _suspects(fits, problem.terms, places), _Rows(problem, is_lost.shape)
@@ -177,7 +178,8 @@ class _Rows:
         rows = start + np.minimum(
             steps * np.maximum(count, SAMPLED_ROWS) // SAMPLED_ROWS, count - 1
         )
-        rows = rows if self._order is None else self._order[rows]
+        if self._order is not None:  # which may hold anything if another thread changed the keys
+            rows = self._order[rows].clip(0, problem.observed.y.values.shape[self._axis] - 1)
         index = (*series[: self._axis], rows, *series[self._axis :])
         return problem.observed.mapped(lambda c: c.viewed(lambda a: a[index])), steps < count
 
@@ -213,4 +215,5 @@ def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: 
     are_dropped = (misses < _BELOW_ROUNDING * fits.spread[:, 0]) & (
         np.isfinite(nonzero).sum(axis=1) + interpolates > 1
     )
-    return has_gap & (misses > _ROUNDING * scales) & (are_several | are_dropped)
+    have_faded = misses > _LARGE * fits.spread[:, 0]  # or else the sse would have shown the miss
+    return has_gap & ~have_faded & (misses > _ROUNDING * scales) & (are_several | are_dropped)
