@@ -193,6 +193,13 @@ def test_lags_agree_with_pandas(seed, offset):
         assert found.coef == approx(wanted.coef, nan_ok=True) and np.all(found.n == wanted.n)
 
 
+def test_a_lag_is_refused_if_the_only_keys_are_clusters():
+    data = {"k": [*"aaaabbbb"], "y": [1, 2, 4, 9, 50, 100, 200, 400]}
+    with pytest.raises(ValueError, match="Add the lagged column"):
+        fit_formula("y ~ lag(y)", data, cluster="k", **OMIT)
+    assert fit_formula("y ~ lag(y)", data, cluster="k", absorb="k", **OMIT).n == 6
+
+
 def test_a_lag_inside_a_stateful_transform():
     model = fit_formula("y ~ center(lag(a))", TABLE, **OMIT)
     assert model.intercept == approx(Y[1:].mean())

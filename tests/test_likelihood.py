@@ -64,6 +64,17 @@ def test_each_way_to_pick_rows(path, model, gaps):
         assert_likelihood(found, x, y, sigma, rows)
 
 
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("hold", [np.asarray, np.float32, np.ma.masked_invalid, np.asfortranarray])
+def test_a_cube_with_gaps_whose_series_share_their_sigmas(model, hold):
+    rng = np.random.default_rng(0)
+    x, sigma = np.r_[np.nan, X[1:]], np.r_[SIGMA[:-1], np.nan]
+    cube = hold(np.where(rng.random((N, 11, 100)) < 0.1, np.nan, rng.normal(size=(N, 11, 100))))
+    fits = MODELS[model](x, cube, axis=0, sigma=sigma, **OMIT)
+    for pixel in [(0, 0), (10, 23), (10, 24), (10, 99)]:
+        assert_likelihood(fits[pixel], x, cube[:, *pixel], sigma)
+
+
 def test_one_sigma_a_function_and_a_curve():
     assert_likelihood(fit(X, Y, sigma=0.5), X, Y, np.full(N, 0.5))
     assert_likelihood(fit(X, Y, sigma=0.5, by=KEY)[0], X, Y, np.full(N, 0.5), KEY == 0)
@@ -90,7 +101,7 @@ def test_streams_and_absorbed_keys():
 
 def test_files_and_dask(tmp_path):
     da, _, _ = map(importorskip, ["dask.array", "duckdb", "pyarrow"])
-    rows = (f"{x!r},{y!r},{s!r},{8 + k}" for x, y, s, k in zip(*np.c_[X, Y, SIGMA].T.tolist(), KEY))
+    rows = (f"{x!r},{y!r},{s!r},{8 + k:.0f}" for x, y, s, k in np.c_[X, Y, SIGMA, KEY].tolist())
     (tmp_path / "f.csv").write_text("\n".join(["x,y,s,k", *rows]))
     lines = fit("x", "y", sigma="s", by="k", data=tmp_path / "f.csv")
     assert_likelihood(lines.for_key(10), X, Y, SIGMA, KEY == 2)

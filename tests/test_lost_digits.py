@@ -1,4 +1,4 @@
-"""A number that has no right digits is NaN with a status, and an exact fit is not mistaken for it."""
+"""A number with no right digits is NaN with a status, and an exact fit is not mistaken for one."""
 
 import json
 import pickle
@@ -245,3 +245,11 @@ def test_the_intercept_of_one_of_many_lines(seed, offset, noise):
     for line in (fit(x, np.c_[y, y], axis=0)[0], fit(x, y, by=0 * x)[0], fit(x, y, window=9)[-1]):
         scale = max(abs(true.intercept), true.intercept_stderr)
         assert abs(line.intercept - true.intercept) <= 1e-10 * scale
+
+
+@pytest.mark.parametrize("row", [3, 2**17 - 1, 2**17, 300_006])
+def test_a_vast_value_anywhere_in_a_long_series(path, row):
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, 300_007))
+    x[row] = y[row] = 9.97e36
+    lost = np.flatnonzero(fit(x, y, window=4).status == Status.DIGITS_LOST)
+    assert lost.tolist() == [*range(row, min(row + 4, len(x)))]

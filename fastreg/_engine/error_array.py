@@ -88,8 +88,10 @@ class ErrorArray(FitArray):
     def without_errors(self, status: Status) -> Self:
         """Return the same array with every error NaN, for the reason that `status` gives."""
         ratios, inflation, counts, statuses = self.table
-        blank = (np.full_like(numbers, np.nan) for numbers in (ratios, inflation))
-        return self.replaced(table=ErrorTable(*blank, counts, np.full_like(statuses, status)))
+        table = ErrorTable(
+            ratios * np.nan, inflation * np.nan, counts, np.full_like(statuses, status)
+        )
+        return self.replaced(table=table)
 
     def get(self, name: str) -> Any:
         return self.cached(name, lambda: getattr(self.table, name)[self.columns["place"]])

@@ -137,7 +137,7 @@ class Clustered(NamedTuple):
         clusters = np.min(counts[:2], axis=0)
         is_nested = any((way.homes != _MANY_HOMES).all() for way in self.ways[:2])
         factor = clusters / (clusters - 1) * (n - 1) / (n - coefficients + absorbed * is_nested)
-        covariance = sum(products[:2]) - sum(products[2:])
+        covariance: Any = sum(products[:2]) - sum(products[2:])
         if products[2:]:  # what is left when the two ways cancel is rounding
             sizes = np.sqrt(np.einsum("fii->fi", products[0] + products[1]))
             covariance[abs(covariance) <= ROUNDING * sizes[:, :, None] * sizes[:, None, :]] = 0

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 
 from .._base import pool
-from .._core import LogSigmasJob
+from .._core import LogSigmasJob, SharedLogSigmasJob
 from .._input.column import Column
 from .._input.door import as_floats
 from .._input.factors import rows_used
+from .._input.observations import Observations
 from .._input.variables import Floats
 from .model_array import ModelArray
 from .problem import Problem
 
 _BYTES_A_TOTAL = 24
 _ROWS_A_PART, _MOST_PARTS = 1 << 16, 32
+# Across series, logarithms are added plainly, so the rounding of a sum grows with its rows.
+_LEAST_WIDTH, _MOST_ROWS_ACROSS = 64, 100_000
 _LOG_BITS = 9  # |ln σ| is below 2⁹ for any σ that is allowed
 
 
@@ -28,6 +31,8 @@ def sum_log_sigmas(problem: Problem, used: int) -> Floats:
     assert observed.weights is not None
     groups, rows, columns = problem.groups, len(observed.y.values), [observed.weights]
     if used < observed.y.values.size:
+        if problem.grid and not groups and _is_quicker_across(observed):
+            return _summed_across(observed, problem.options.workers)
         columns += [*filter(_may_be_missing, observed.xs), observed.y]
     elif not groups and problem.fits > 1 and _is_shared(observed.weights):
         columns = [observed.weights.viewed(lambda a: a[:, *[0] * (a.ndim - 1)])]
@@ -48,6 +53,23 @@ def _may_be_missing(column: Column) -> bool:
 def _is_shared(column: Column) -> bool:
     """Return whether every series of a grid has the same values in this column."""
     return column.mask is None and not any(column.values.strides[1:])
+
+
+def _is_quicker_across(observed: Observations) -> bool:
+    """Return whether a grid's series lie side by side in memory, and differ only in y."""
+    y, others = observed.y.values, filter(None, [*observed.xs, observed.weights])
+    is_wide = y.ndim == 2 and y.shape[1] >= _LEAST_WIDTH and abs(y.strides[1]) < abs(y.strides[0])
+    return is_wide and len(y) <= _MOST_ROWS_ACROSS and all(map(_is_shared, others))
+
+
+@np.errstate(all="ignore")
+def _summed_across(observed: Observations, workers: int | None) -> Floats:
+    first = observed.mapped(lambda column: column.viewed(lambda a: a[:, 0]))
+    assert first.weights is not None
+    is_used = rows_used([*first.xs, first.weights], None, True)(0, None)
+    logs = np.where(is_used, np.log(as_floats(first.weights, "sigma")), np.nan)
+    pool.run(job := SharedLogSigmasJob(observed.y.viewed(np.transpose).source(), logs), workers)
+    return job.found()
 
 
 @np.errstate(invalid="ignore")

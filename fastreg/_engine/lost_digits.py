@@ -10,8 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import pool
 from .._base.errors import Status
-from .._core import SAMPLED_ROWS, TINY, Field, Solution, magnitudes, record_dtype
+from .._core import (
+    SAMPLED_ROWS,
+    TINY,
+    Field,
+    MagnitudesJob,
+    Solution,
+    least_sampled_size,
+    record_dtype,
+)
 from .._input.column import Column
 from .._input.factors import rows_used
 from .._input.observations import Observations
@@ -39,8 +48,9 @@ class _Suspects(NamedTuple):
 
 def least_size(y: Column) -> float:
     """Return the least size among the nonzero values in a sample of y's rows."""
-    step = y.values.size // SAMPLED_ROWS + 1
-    return magnitudes(y.viewed(lambda a: a.flat[::step]).source())[0]
+    if y.values.ndim > 1:
+        y = y.viewed(lambda a: a.flat[:: a.size // SAMPLED_ROWS + 1])
+    return least_sampled_size(y.source())
 
 
 def checked_against_rows(problem: Problem, fits: Any) -> Any:
@@ -48,12 +58,12 @@ def checked_against_rows(problem: Problem, fits: Any) -> Any:
     if isinstance(fits, LineArray) and not fits.has_low_halves:  # which an exact line needs
         return fits
     # For windows, reading y again is quicker than reading every fit.
-    if problem.window and not _spans_vast_range(problem.observed):
+    if problem.window and not _spans_vast_range(problem):
         return fits
     places = np.flatnonzero(_look_exact(fits))
     # It is also quicker than finding the rows of groups, or sampling those of very many fits.
     is_slow = problem.groups or SAMPLED_ROWS * len(places) > problem.observed.y.values.size
-    if not len(places) or (is_slow and not _spans_vast_range(problem.observed)):
+    if not len(places) or (is_slow and not _spans_vast_range(problem)):
         return fits
     is_lost = np.zeros(getattr(fits, "shape", ()), bool)
     suspects, rows = _suspects(fits, problem.terms, places), _Rows(problem, is_lost.shape)
@@ -65,16 +75,20 @@ def checked_against_rows(problem: Problem, fits: Any) -> Any:
     return _marked(is_lost, fits)
 
 
-@np.errstate(all="ignore")
 def checked_against_sums(records: Records, least: float, terms: Terms, fits: Any) -> Any:
-    """Do as `checked_against_rows` does for rows that are gone, given y's `least_size`.
-
-    A fit is taken to have lost digits if it looks exact and every y is either tiny or one and the
-    same vast value v, which holds just when the mean of y² is v times the mean of y.
-    """
-    if not np.any(is_exact := _look_exact(fits)):
+    """Do as `checked_against_rows` does for rows that are gone, given y's `least_size`."""
+    if not np.count_nonzero(is_exact := _look_exact(fits)):
         return fits
-    size = len(terms.names) + 1
+    is_lost = _has_one_vast_value(records, least, len(terms.names) + 1, fits)
+    return _marked(is_exact & is_lost.reshape(np.shape(is_exact)), fits)
+
+
+@np.errstate(all="ignore")
+def _has_one_vast_value(records: Records, least: float, size: int, fits: Any) -> Any:
+    """Return whether, in each record, every y is either tiny or one and the same vast value v.
+
+    That holds just when the mean of y² is v times the mean of y.
+    """
     record = fields_of_records(records[:, : record_dtype(size).itemsize], size)
     y, variance = record["margins"][:, -1], record["products"]["hi"][:, -1] / record["weight"]["hi"]
     scale = -y["exponent"].astype(np.intc)
@@ -82,8 +96,7 @@ def checked_against_sums(records: Records, least: float, terms: Terms, fits: Any
     has_one_vast = abs((variance + y["base"] ** 2) / (vast * abs(y["base"])) - 1) < 1e-6
     least_known = np.minimum(np.ldexp(least, scale), np.where(small > 0, small, np.inf))
     is_within_keys = bool(getattr(fits, "absorbed", 0))  # then the variance is not about the mean
-    is_lost = (has_one_vast | is_within_keys) & (least_known < TINY * np.sqrt(variance))
-    return _marked(is_exact & is_lost.reshape(np.shape(is_exact)), fits)
+    return (has_one_vast | is_within_keys) & (least_known < TINY * np.sqrt(variance))
 
 
 @np.errstate(all="ignore")
@@ -110,24 +123,25 @@ def _marked(is_lost: Any, fits: Any) -> Any:
 
 
 def _look_exact(fits: Any) -> Any:
-    """Return whether each fit's sse is 0 although its y varies."""
+    """Return whether each fit's sse is 0 although its y varies, or just False if none is 0."""
     if isinstance(fits, Solution):
-        return np.bool_(fits.get(Field.UNEXPLAINED) == 0)
+        return fits.get(Field.UNEXPLAINED) == 0
     if isinstance(fits, LineArray):
-        is_zero, variation = fits.columns["sse"] == 0, lambda: fits.columns["slope"]
-    else:
-        is_zero, variation = fits.get("sse") == 0, lambda: fits.get("syy")
-    return is_zero & (variation() != 0) if is_zero.any() else is_zero
+        is_zero = fits.columns["sse"] == 0
+        return is_zero.any() and is_zero & (fits.columns["slope"] != 0)
+    return (fits.by_row("sse") == 0).any() and (fits.get("sse") == 0) & (fits.get("syy") != 0)
 
 
-def _spans_vast_range(observed: Observations) -> bool:
+def _spans_vast_range(problem: Problem) -> bool:
     """Return whether y or the weights have a nonzero value that is tiny beside their largest."""
+    observed, workers = problem.observed, problem.options.workers
     for column in filter(None, (observed.y, observed.weights)):
         values = column.without_repeats().values
         flags: Any = ["external_loop", "zerosize_ok", "buffered", "grow_inner"]
-        each = [
-            magnitudes(Column("y", np.asarray(run)).source()) for run in np.nditer(values, flags)
-        ]
+        each = []
+        for run in np.nditer(values, flags):
+            pool.run(job := MagnitudesJob(Column("y", np.asarray(run)).source()), workers)
+            each.append(job.found())
         if each and min(low for low, _ in each) < TINY * max(high for _, high in each):
             return True
     return False

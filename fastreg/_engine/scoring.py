@@ -142,7 +142,7 @@ class Scorer(NamedTuple):
         check_room(count * self.is_in_parts, 8 * ends_kept * (self.models.form.predictors + 1))
         job = PanelLagsJob(*shared, self._parts(problem, 0), 0, lags, self.is_in_parts)
         seen = self._run(job, problem)
-        ends = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.ends()]
+        ends: list[Any] = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.ends()]
         for of_all_keys, own in zip(ends, job.ends(), strict=True):
             of_all_keys[keys] = own
         return Scores(*seen, NeweyWest(wanted, lags, job.products().sum(0), *ends))

@@ -245,7 +245,8 @@ def _summed(ours: Floats | None, theirs: Floats | None, places: Any) -> Floats |
     if places is None:
         return ours + theirs
     padded = (np.r_[own, np.zeros((1, own.shape[1]))] for own in (ours, theirs))
-    total: Any = sum(own[rows] for own, rows in zip(padded, places.T, strict=True))
+    first, second = (own[rows] for own, rows in zip(padded, places.T, strict=True))
+    total: Floats = first + second
     return total
 
 

@@ -72,6 +72,11 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     key_role = "absorb" if found["by"] is None else "by"
     if found[key_role] is not None:
         parsed = parsed._replace(keys=names_in(keywords[key_role]))
+    elif found["cluster"] is not None and parsed.has_lags:
+        raise ValueError(
+            "lag counts rows within each key of by= or absorb=, but clusters may be either "
+            "separate series or periods of one. Add the lagged column to the data instead"
+        )
     weights = found.get("weights")
     weightless = weights is not None and ~(as_floats(weights, "weights") > 0)
     many = next(

@@ -73,8 +73,8 @@ def fit_multiple(
     """
     if (
         axis is by is data is weights is workers is lags is cluster is sigma is absorb is None
-        and window is halflife is on is min_periods is per is None
-        and (intercept is True and progress is False)
+        and window is halflife is on is min_periods is None
+        and (per is None and intercept is True and progress is False)
         and (nan_policy == "raise" and cov == "classical")
         and (fitted := fit_plain_arrays(X, y, 0))
     ):

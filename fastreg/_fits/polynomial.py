@@ -60,8 +60,8 @@ def fit_polynomial(
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
         axis is by is data is weights is workers is lags is cluster is sigma is None
-        and window is halflife is on is min_periods is per is None
-        and (intercept is True and progress is False)
+        and window is halflife is on is min_periods is None
+        and (per is None and intercept is True and progress is False)
         and (nan_policy == "raise" and cov == "classical")
         and (fitted := fit_plain_arrays(x, y, degree))
     ):

@@ -53,7 +53,7 @@ class Formula(NamedTuple):
 
     @property
     def sides(self) -> tuple[Any, Any]:
-        return sides_of(self.text, self.columns)
+        return sides_of(self.text, tuple(self.columns))
 
     @property
     def has_lags(self) -> bool:
@@ -180,7 +180,8 @@ class Formula(NamedTuple):
         Times and integers are multiplied as floats. One that is a term by itself keeps its digits:
         a large integer always, and a time if it is among `times`.
         """
-        values, exact = {f.expr: values[f.expr] for t in side for f in _variables_of(t)}, {}
+        values = {f.expr: values[f.expr] for term in side for f in _variables_of(term)}
+        exact: dict[str, Column] = {}
         for name, own in values.items():
             if name in given and given[name].clock:
                 time = Variable.of(given[name])

@@ -248,6 +248,5 @@ def _is_same(alone: Any, column: Any, place: int) -> bool:
     if column.dtype.kind != "f":
         return bool((alone == column[place]).all())
     # A vectorised function may round the last few elements of an array differently.
-    return bool(
-        np.allclose(alone, column[place], 1e-13, 1e-13 * np.ptp(column[abs(column) < np.inf]))
-    )
+    finite = column[np.isfinite(column)]
+    return bool(np.allclose(alone, column[place], 1e-13, len(finite) and 1e-13 * np.ptp(finite)))

@@ -28,7 +28,8 @@ def check_operators(text: str, columns: Collection[str]) -> Nestings:
         nodes = [parser.get_ast_from_tokens(tokens, context=context)]
         for node in nodes:
             nodes += getattr(node, "args", ())
-        terms, outermost = {}, _outermost_sums(nodes[0])
+        terms: dict[int, Any] = {}
+        outermost = _outermost_sums(nodes[0])
         for node in reversed(nodes):  # each comes after its operands
             operands = [terms.get(id(own)) for own in getattr(node, "args", ())]
             if not hasattr(node, "operator"):

@@ -5,6 +5,7 @@ import builtins
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -33,7 +34,8 @@ def parsing(columns: Collection[str]) -> Iterator[dict[str, Any]]:
         ) from None
 
 
-def sides_of(text: str, columns: Collection[str]) -> tuple[Any, Any]:
+@lru_cache(maxsize=32)
+def sides_of(text: str, columns: tuple[str, ...]) -> tuple[Any, Any]:
     """Return the terms on the left and on the right. "." stands for these columns."""
     with parsing(columns) as context:
         parsed = package().Formula.from_spec(text, context=context)
@@ -75,7 +77,7 @@ def columns_and_context(
     `known` are the data's columns. A file's are not known, so there any value is one of them.
     """
     built_in = {**vars(builtins), **package("formulaic.transforms").TRANSFORMS}
-    left, right = sides_of(text, known or ())
+    left, right = sides_of(text, tuple(known or ()))
     columns, context = set(), {}
     for name, use in names_used([*left, *right]):
         meant = scope.get(name, built_in.get(name))

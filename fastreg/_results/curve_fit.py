@@ -202,11 +202,8 @@ class CurveFit(Banded[N], Plotted[N]):
         return {"a": estimate(self.a, error), "b": estimate(self.b, line.slope_stderr)}
 
     def _equation(self) -> str:
-        x, y, (a, b) = (
-            self._context.x.label,
-            self._context.y.label,
-            self._shown_estimates().values(),
-        )
+        x, y = self._context.x.label, self._context.y.label
+        a, b = self._shown_estimates().values()
         if self._model == "exponential" and is_printable(self.a):
             return f"{y} = {a}·e^({b}·{x})"
         if self._model == "power" and is_printable(self.a):

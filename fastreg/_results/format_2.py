@@ -1,6 +1,7 @@
 """From format 2 of the saved state to format 3."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 State = dict[str, Any]
@@ -27,7 +28,7 @@ def _result(state: State) -> State:
     return state | {"errors": {"kind": "sigma", "mean_log_sigma": mean}}
 
 
-MIGRATIONS = {
+MIGRATIONS: dict[str, Callable[[State], State]] = {
     "Accumulator": _accumulator,
     "CurveFit": dict,
     "LineFit": _result,

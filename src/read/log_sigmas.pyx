@@ -9,7 +9,9 @@ from libc.stdint cimport int64_t
 from ..arith.integers cimport ceil_div
 from ..runtime.jobs cimport Job
 from ..simd.kernels cimport Product, fr_multiply, fr_prefetch, simd
-from .columns cimport AS_STORED, ColumnView, Source, check_sources, column_of_fit, read_column
+from .columns cimport (
+    AS_STORED, ColumnView, Source, check_sources, column_of_fit, read_column, row_address,
+)
 from .keys cimport LOOK_AHEAD
 from .numbering cimport MOST_BLOCK_ROWS, Numbering
 
@@ -21,6 +23,9 @@ cdef double LN_2 = 0.6931471805599453
 cdef enum:
     BLOCK = MOST_BLOCK_ROWS
     TASK_VALUES = 1 << 16
+    CACHED_GROUPS = 1 << 14
+    ROWS_AHEAD = 2
+    WIDTH = 256  # series in a task of SharedLogSigmasJob
 
 
 cdef struct Total:
@@ -157,7 +162,7 @@ cdef class LogSigmasJob(Job):
                 if self.groups is None:
                     add_block(totals, &s, n)
                 else:
-                    add_to_groups(totals, groups, &s, n)
+                    add_to_groups(totals, groups, &s, n, self.group_count > CACHED_GROUPS)
             start += n
             if (start - part * share) % TASK_VALUES == 0 and self.is_stopped():
                 break
@@ -174,9 +179,12 @@ cdef class LogSigmasJob(Job):
         replace_left_out(s, n)
 
 
-cdef void add_to_groups(Total* totals, const int64_t* groups, const Sigmas* s,
-                        Py_ssize_t n) noexcept nogil:
+cdef void add_to_groups(Total* totals, const int64_t* groups, const Sigmas* s, Py_ssize_t n,
+                        bint are_many) noexcept nogil:
     """A row whose group is -1 has no key, and is left out."""
+    cdef const double* sigmas = s.values
+    cdef bint is_screened = s.is_screened
+    cdef Total* total
     cdef int64_t differences = 0
     cdef Py_ssize_t i
     for i in range(n):
@@ -185,7 +193,59 @@ cdef void add_to_groups(Total* totals, const int64_t* groups, const Sigmas* s,
         add_block(totals + groups[0], s, n)
         return
     for i in range(n):
-        fr_prefetch(totals + max(groups[min(i + LOOK_AHEAD, n - 1)], 0))
+        if are_many:
+            fr_prefetch(totals + max(groups[min(i + LOOK_AHEAD, n - 1)], 0))
         if groups[i] >= 0:
-            fr_multiply(&totals[groups[i]].product, s.values[i])
-            totals[groups[i]].rows += not s.is_screened or s.is_used[i] != 0
+            total = totals + groups[i]
+            fr_multiply(&total.product, sigmas[i])
+            total.rows += not is_screened or s.is_used[i] != 0
+
+
+@cython.final
+cdef class SharedLogSigmasJob(Job):
+    """Does as LogSigmasJob does for series that share their sigmas and lie side by side in memory.
+
+    It is given y transposed, and ln(sigma) for each row, which is NaN if all series leave it out.
+    """
+
+    cdef Source y
+    cdef const double[::1] logs
+    cdef double[:, ::1] totals
+
+    def __cinit__(self, Source y not None, const double[::1] logs not None):
+        if check_sources([None, y], 2) != logs.shape[0]:
+            raise ValueError("each row needs a logarithm")
+        cdef Py_ssize_t series = y.values.shape[0]
+        self.y, self.logs, self.totals = y, logs, zeros((series, 2))
+        self.tasks, self.cost = ceil_div(series, WIDTH), series * logs.shape[0] // 2
+
+    def found(self):
+        return self.totals.base
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t first = task * WIDTH, row, i
+        cdef Py_ssize_t n = min(self.totals.shape[0] - first, <Py_ssize_t>WIDTH)
+        cdef double[WIDTH] sums, counts, is_used, hi, lo
+        cdef double[2 * WIDTH] raw
+        cdef const double* values
+        cdef ColumnView column, ahead
+        cdef double term
+        for i in range(n):
+            sums[i] = counts[i] = 0
+        for row in range(self.logs.shape[0]):
+            term, column = self.logs[row], column_of_fit(self.y, row)
+            values = read_column(&column, first, n, False, hi, lo, <char*>raw).hi
+            ahead = column_of_fit(self.y, min(row + ROWS_AHEAD, self.logs.shape[0] - 1))
+            for i in range(0, n, 8):  # rows lie too far apart for the processor to foresee
+                fr_prefetch(row_address(&ahead, first + i))
+            if term != term:
+                continue
+            for i in range(n):  # apart from the sums, or compilers would not vectorise it
+                is_used[i] = 1.0 if values[i] == values[i] else 0.0
+            for i in range(n):
+                sums[i], counts[i] = sums[i] + term * is_used[i], counts[i] + is_used[i]
+            if row % 4096 == 4095 and self.is_stopped():
+                break
+        for i in range(n):
+            self.totals[first + i, 0], self.totals[first + i, 1] = sums[i], counts[i]
+        return 0

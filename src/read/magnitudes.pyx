@@ -1,7 +1,11 @@
 # Quick screens for a column whose values differ so vastly in size that a fit may lose the small
 # ones. fastreg/_engine/lost_digits.py has the full test.
-from libc.math cimport INFINITY, fabs
+cimport cython
+from libc.math cimport INFINITY
 
+from ..arith.integers cimport ceil_div
+from ..runtime.jobs cimport Job
+from ..simd.kernels cimport simd
 from .columns cimport ColumnView, Source, read_column
 
 cdef double TINY_RATIO = 1e-10  # of a value to the largest
@@ -11,46 +15,65 @@ TINY, SAMPLED_ROWS = TINY_RATIO, SAMPLE
 
 cdef enum:
     SAMPLE = 64
-    BLOCK = 256
+    BLOCK = 1024
+    TASK_ROWS = 1 << 17
 
 
-cdef struct Magnitudes:
-    double least, largest  # among the finite values that are not 0
-
-
-cdef Magnitudes magnitudes_of(const ColumnView* column, Py_ssize_t rows) noexcept nogil:
-    cdef double[BLOCK] hi, lo, least, largest
+cdef void find_sizes(const ColumnView* column, Py_ssize_t start, Py_ssize_t stop,
+                     double* sizes) noexcept nogil:
+    """Write the least and the largest size among the finite, nonzero values of some rows."""
+    cdef double[BLOCK] hi, lo
     cdef double[2 * BLOCK] raw
-    cdef Magnitudes found = Magnitudes(INFINITY, 0)
-    cdef Py_ssize_t start = 0, width = min(rows, <Py_ssize_t>BLOCK), n, i
-    cdef const double* values
-    cdef double size, low, high
-    for i in range(width):
-        least[i], largest[i] = INFINITY, 0
-    while start < rows:
-        n = min(rows - start, width)
-        values = read_column(column, start, n, False, hi, lo, <char*>raw).hi
-        for i in range(n):  # in this form, compilers vectorise it
-            size = fabs(values[i])
-            low, high = size if size > 0 else INFINITY, size if size < INFINITY else 0
-            least[i] = low if low < least[i] else least[i]
-            largest[i] = high if high > largest[i] else largest[i]
+    cdef Py_ssize_t n
+    sizes[0], sizes[1] = INFINITY, 0
+    while start < stop:
+        n = min(stop - start, <Py_ssize_t>BLOCK)
+        simd.magnitudes(read_column(column, start, n, False, hi, lo, <char*>raw).hi, n, sizes)
         start += n
-    for i in range(width):
-        found = Magnitudes(min(found.least, least[i]), max(found.largest, largest[i]))
-    return found
+
+
+cdef double least_sampled(ColumnView column, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t step = max(ceil_div(rows, SAMPLE), 1)
+    cdef double[2] sizes
+    column.stride, column.mask_stride = column.stride * step, column.mask_stride * step
+    find_sizes(&column, 0, ceil_div(rows, step), sizes)
+    return sizes[0]
 
 
 cdef bint has_tiny_value(ColumnView column, Py_ssize_t rows, double largest) noexcept nogil:
-    """Return whether a sample of an unmasked column has a nonzero value far below `largest`."""
-    cdef Py_ssize_t step = (rows + SAMPLE - 1) // SAMPLE
-    column.stride *= step
-    return magnitudes_of(&column, (rows + step - 1) // step).least < TINY_RATIO * largest
+    """Return whether a sample of a column has a nonzero value far below `largest`."""
+    return least_sampled(column, rows) < TINY_RATIO * largest
 
 
-def magnitudes(Source source not None):
-    """Return the least and the largest size among a 1-D column's finite, nonzero values."""
-    cdef Magnitudes found
-    with nogil:
-        found = magnitudes_of(&source.column, source.values.shape[0])
-    return found.least, found.largest
+def least_sampled_size(Source source not None):
+    """Return the least size among the nonzero values in a sample of a 1-D column."""
+    return least_sampled(source.column, source.values.shape[0])
+
+
+@cython.final
+cdef class MagnitudesJob(Job):
+    """Finds the least and the largest size among a 1-D column's finite, nonzero values."""
+
+    cdef Source source
+    cdef Py_ssize_t rows
+    cdef double* sizes  # a pair for each task
+
+    def __cinit__(self, Source source not None):
+        self.source, self.rows = source, source.values.shape[0]
+        self.tasks, self.cost = self.rows // TASK_ROWS + 1, self.rows // 2
+        self.sizes = <double*>self.zeroed(2 * self.tasks * sizeof(double))
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t start = task * TASK_ROWS, stop = min(start + TASK_ROWS, self.rows)
+        cdef double[2] sizes  # apart from those of other threads
+        find_sizes(&self.source.column, start, stop, sizes)
+        self.sizes[2 * task], self.sizes[2 * task + 1] = sizes[0], sizes[1]
+        return 0
+
+    def found(self):
+        """Return the two sizes, which are inf and 0 if there is no such value."""
+        cdef double least = INFINITY, largest = 0
+        cdef Py_ssize_t k
+        for k in range(self.tasks):
+            least, largest = min(least, self.sizes[2 * k]), max(largest, self.sizes[2 * k + 1])
+        return least, largest

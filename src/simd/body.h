@@ -56,10 +56,11 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,         sweep,      sweep_present, sweep_stored, screen,
-    widen,         every_other,   precisions, multiply_all,  split,        is_tame,
-    tameness,      stage,         transpose,  add_strip,     solve_panel,  roll,
-    extent,        powers,        centre,     cross,         dot_lanes,    shift,
-    whiten,        orthogonalise, project,    scatter,       scan_stints,  has_tags,
-    deal,          take_means,    score,      score_lines,   put_points,   t_tails,
+    NAME_OF(PATH), LANES,       sweep,         sweep_present, sweep_stored, screen,
+    widen,         every_other, precisions,    multiply_all,  split,        is_tame,
+    tameness,      magnitudes,  stage,         transpose,     add_strip,    solve_panel,
+    roll,          extent,      powers,        centre,        cross,        dot_lanes,
+    shift,         whiten,      orthogonalise, project,       scatter,      scan_stints,
+    has_tags,      deal,        take_means,    score,         score_lines,  put_points,
+    t_tails,
 };

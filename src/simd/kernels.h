@@ -416,6 +416,7 @@ typedef struct {
                  double *lo);
     int (*is_tame)(const double *values, ptrdiff_t n);
     int (*tameness)(const double *values, ptrdiff_t n);
+    void (*magnitudes)(const double *values, ptrdiff_t n, double *range);
     int (*stage)(const fr_rows *rows, int omits_missing, const fr_rows *out);
     void (*transpose)(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
                       ptrdiff_t columns, double *out, ptrdiff_t out_step);

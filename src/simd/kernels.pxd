@@ -162,6 +162,7 @@ cdef extern from "kernels.h" nogil:
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
         bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
         int (*tameness)(const double*, Py_ssize_t) noexcept nogil
+        void (*magnitudes)(const double*, Py_ssize_t, double*) noexcept nogil
         int (*stage)(const Rows*, bint, const Rows*) noexcept nogil
         void (*transpose)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*,
                           Py_ssize_t) noexcept nogil

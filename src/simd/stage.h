@@ -71,6 +71,31 @@ static int tameness(const double *values, ptrdiff_t n)
     return m_bits(tame) != ALL_LANES ? 0 : m_bits(gaps) ? FR_TAME_BUT_GAPS : FR_ALL_TAME;
 }
 
+INLINE void take_sizes(vec values, vec *least, vec *most)
+{
+    const vec size = v_abs(values), zero = v_set(0.0), infinity = v_set(HUGE_VAL);
+    *least = v_min(*least, v_select(v_less(zero, size), size, infinity));
+    *most = v_max(*most, v_select(v_less(size, infinity), size, zero));
+}
+
+/* Widens a range of sizes, least first, to take in those of the finite values that are not 0. */
+static void magnitudes(const double *values, ptrdiff_t n, double *range)
+{
+    vec least = v_set(range[0]), most = v_set(range[1]), least2 = least, most2 = most;
+    double last[2 * LANES] = {0};
+    ptrdiff_t i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES) {
+        take_sizes(v_load(values + i), &least, &most);
+        take_sizes(v_load(values + i + LANES), &least2, &most2);
+    }
+    for (ptrdiff_t k = i; k < n; k++)
+        last[k - i] = values[k];
+    take_sizes(v_load(last), &least, &most);
+    take_sizes(v_load(last + LANES), &least2, &most2);
+    range[0] = lane_extreme(v_min(least, least2), 0);
+    range[1] = lane_extreme(v_max(most, most2), 1);
+}
+
 INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const fr_rows *out)
 {
     const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;
