@@ -49,13 +49,14 @@ def data_dir():
 
 
 @pytest.fixture
-def python(tmp_path):
+def python(tmp_path, pytestconfig):
     """Runs code in a fresh interpreter, away from the checkout."""
+    filters = [f"-W{own}" for own in ["error", *(pytestconfig.option.pythonwarnings or [])]]
     emulator = os.environ.get("FASTREG_EMULATOR", "").split()  # which this interpreter runs under
 
     def run(code, check=True, **env):
         done = subprocess.run(
-            [*emulator, sys.executable, "-W", "error", "-c", code],
+            [*emulator, sys.executable, *filters, "-c", code],
             cwd=tmp_path,
             env={**os.environ, "PYTHONUTF8": "1", **env},
             capture_output=True,

@@ -34,8 +34,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install -e . hypothesis pytest
-      - run: python .ci/optional.py
-      - run: python -m pytest
+      - run: python -m pip install --no-deps -r .ci/requirements.txt
+      - run: python -m pip install --no-deps -e .
+      - run: python -m pytest -n auto
         env:
           FASTREG_EVERY_PATH: "1"
