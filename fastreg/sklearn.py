@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ._base.errors import FitError
+from ._base.errors import FitError, Status
 from ._base.extras import require
 from ._base.wide import EXACT_BELOW, WIDE, split
 from ._fits.multiple import fit_multiple
@@ -141,7 +141,8 @@ class LinearRegression(_Original):  # type: ignore[misc]
         loadings = (found[0] if found.shape else found)._models.get("loadings")
         with np.errstate(all="ignore"):
             factor = np.linalg.inv(loadings[1:, 1:])
-        if not (np.isfinite(factor).all() and np.isfinite(coef).all()):
+        is_lost = np.any(found.status)  # and so NaN, where the original would give noise
+        if not (np.isfinite(factor).all() and (is_lost or np.isfinite(coef).all())):
             return False
         # Its `tol` declares columns collinear. Judged at unit length, that is no matter of units.
         if not np.linalg.cond(factor / np.hypot.reduce(factor, axis=0)) < 1 / _DEFAULT_TOL:
@@ -166,7 +167,7 @@ class LinearRegression(_Original):  # type: ignore[misc]
         def solve(design: Any) -> ModelFit:
             axis = 0 if y.shape[1] > 1 else None
             fits = fit_multiple(design, y, axis=axis, weights=weights, intercept=self.fit_intercept)
-            if np.any(fits.status):
+            if np.any(~np.isin(fits.status, [Status.OK, Status.DIGITS_LOST])):
                 raise FitError("the design does not determine a fit")
             return fits
 

@@ -298,3 +298,64 @@ def test_a_time_that_stands_alone_is_a_time():
     assert fit_formula("y ~ t:a", weeks, per="week").coef[0] == approx(fit(range(N) * A, Y).slope)
     with pytest.raises(ValueError, match="per is 'week'"):
         fit_formula("y ~ I(t.dt.month)", weeks, per="week")
+
+
+@pytest.mark.parametrize("role", ["by", "absorb"])
+@pytest.mark.parametrize("keys", ["ab", "12"])
+def test_a_lag_within_the_keys_of_a_file(tmp_path, role, keys):
+    importorskip("duckdb"), importorskip("pyarrow")
+    rows = [f"{key},{50**j * 2**k}" for k in range(4) for j, key in enumerate(keys)]
+    (path := tmp_path / "panel.csv").write_text("\n".join(["k,y", *rows]))
+    model = fit_formula("y ~ lag(y)", path, **{role: "k"}, **OMIT)
+    assert model.coef.ravel() == approx([2] * (1 + (role == "by"))) and np.sum(model.n) == 6
+
+
+def test_a_lag_needs_its_keys_and_its_order_in_new_rows():
+    model = fit_formula("y ~ lag(a)", TABLE, absorb="k", **OMIT)
+    with pytest.raises(ValueError, match="the table needs 'k'"):
+        model.predict(TABLE[["a"]], absorb=TABLE.k)
+    windows = fit_formula("y ~ lag(a)", TABLE, window=6, **OMIT)
+    assert windows.predict(data=TABLE).iloc[-1] == approx(windows[-1].predict(TABLE)[-1])
+    with pytest.raises(ValueError, match="in their order"):
+        windows.predict(data=TABLE[::-1])
+
+
+def test_a_lag_of_dates_is_a_date():
+    data = TABLE.assign(t=pd.date_range("2024-01-01", periods=N, tz="Europe/Paris"))
+    model = fit_formula("y ~ lag(t)", data, per="week", **OMIT)
+    line = fit(data.t.shift(), data.y, per="week", **OMIT)
+    assert model.coef[0] == approx(line.slope, rel=1e-13)
+    assert model.predict(data)[1:] == approx(line.predict(data.t[:-1]), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "term", ["I(t.values**2)", "I(t.to_numpy() * t.to_numpy())", "t.pipe(lambda v: v * v)"]
+)
+def test_integers_do_not_overflow_outside_a_series(term):
+    k = np.arange(200)
+    data = {"t": EPOCH + 86_400 * 10**9 * k, "y": (k - 50.0) ** 2}
+    assert fit_formula(f"y ~ t + {term}", data).r_squared == approx(1, abs=1e-12)
+
+
+def test_functions_that_need_integers_and_booleans_get_them():
+    data = TABLE.assign(t=pd.date_range("2024-01-01", periods=N, freq="MS"))
+    model = fit_formula("y ~ np.bitwise_and(t.dt.month, 1) + I((a > 5) ^ True)", data)
+    assert model.coef == approx(fit_multiple(np.c_[1 - np.arange(N) % 2, A <= 5], Y).coef)
+
+
+def test_a_categorical_factor_may_be_on_both_sides_of_a_product():
+    wanted = fit_formula("y ~ a + k + a:k", TABLE).predict(TABLE)
+    assert fit_formula("y ~ (a + k) * k", TABLE).predict(TABLE) == approx(wanted)
+    with pytest.raises(ValueError, match="interaction with itself"):
+        fit_formula("y ~ (a + k) * a", TABLE)
+
+
+@pytest.mark.parametrize("term", ["t:C(i)", "I(t - start)", "I(t.dt.day)"])
+def test_hac_checks_the_dates_that_a_term_is_made_of(term):
+    start = pd.Timestamp("2024-01-01")
+    data = TABLE.assign(t=pd.date_range(start, periods=N), start=start)
+    panel = data.sort_values("k", kind="stable")
+    assert np.isfinite(fit_formula(f"y ~ {term}", data, cov="HAC").coef_stderr).all()
+    assert np.isfinite(fit_formula(f"y ~ {term}", panel, cov="HAC", absorb="k").coef_stderr).all()
+    with pytest.raises(ValueError, match="repeat or are out of order"):
+        fit_formula(f"y ~ {term}", panel, cov="HAC")

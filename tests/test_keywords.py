@@ -149,7 +149,7 @@ def test_progress_on_plain_arrays(capsys):
 
 @pytest.mark.parametrize("per", ["decade", "day"])
 def test_per_needs_times(call, per):
-    with pytest.raises(ValueError, match=f"per is '{per}', but no variable holds dates"):
+    with pytest.raises(ValueError, match=f"per is '{per}', but neither y nor a predictor"):
         result_of(*call, per=per)
     in_days, in_weeks = (result_of(*call, TABLE | {"x": DAYS}, per=own) for own in ("day", "week"))
     assert numbers_of(in_days) != numbers_of(in_weeks)
@@ -164,7 +164,7 @@ def test_per_through_every_other_door():
         lambda: fit(X, Y, window="5D", on=DAYS, per="week"),
         lambda: Accumulator(per="week").update(X, Y),
     ):
-        with pytest.raises(ValueError, match="no variable holds dates"):
+        with pytest.raises(ValueError, match="nor a predictor holds dates"):
             refused()
     total = Accumulator(per="week", nan_policy="omit").update([None], [1.0]).update(DAYS, ROWS)
     assert pickle.loads(pickle.dumps(total)).result().slope == approx(7)
@@ -174,7 +174,7 @@ def test_per_through_every_other_door():
 def test_per_on_a_lazy_cube_is_refused_at_once():
     xr, _ = importorskip("xarray"), importorskip("dask.array")
     cube = xr.DataArray(np.c_[Y, W], {"year": ROWS}, ("year", "pixel")).chunk(pixel=1)
-    with pytest.raises(ValueError, match="no variable holds dates"):
+    with pytest.raises(ValueError, match="nor a predictor holds dates"):
         fit(cube.year, cube, axis="year", per="decade")
 
 

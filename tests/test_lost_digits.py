@@ -253,3 +253,57 @@ def test_a_vast_value_anywhere_in_a_long_series(path, row):
     x[row] = y[row] = 9.97e36
     lost = np.flatnonzero(fit(x, y, window=4).status == Status.DIGITS_LOST)
     assert lost.tolist() == [*range(row, min(row + 4, len(x)))]
+
+
+@pytest.mark.parametrize("steps", [3, 4, 6, 8, 12, 24])
+@pytest.mark.parametrize("factor", [0.1, 1.8, 3, 5])
+def test_rounded_zeros_in_an_exact_fit_are_not_taken_for_lost_rows(steps, factor):
+    angle = np.arange(240) * 2 * np.pi / steps
+    x, z = np.sin(angle), np.cos(angle)
+    for rows in (np.s_[: 2 * steps + 1], np.s_[:]):
+        assert fit(x[rows], factor * x[rows]).predict(1) == approx(factor)
+        model = fit_multiple(np.c_[x, z][rows], factor * x[rows])
+        assert model.predict([1, 0]) == approx(factor)
+    for window in (12, 100):
+        assert not fit(x, factor * x, window=window).status[window:].any()
+    assert fit("x", "y", data=iter([{"x": x, "y": factor * x}])).predict(1) == approx(factor)
+
+
+@pytest.mark.parametrize("fills", [(9.97e36, 1e20), (9.97e36, -9.97e36), (1e20, -1e20)])
+def test_two_different_fill_values(fills):
+    y = np.array([0.1, 2.1, fills[0], 5.9, 8.2, fills[1], 12.1, 13.8])
+    table = {"x": np.arange(8.0), "a": np.eye(8)[2], "b": np.eye(8)[5], "y": y}
+    for data in (table, iter([table])):
+        assert fit_multiple(["x", "a", "b"], "y", data=data).status is Status.DIGITS_LOST
+
+
+def test_a_few_ordinary_rows_among_many_fill_values():
+    rows = np.arange(1000)
+    is_fill = rows % 50 != 7
+    x, y = is_fill * 1.0, np.where(is_fill, 9.97e36, 2 * rows + np.sin(rows))
+    cube = np.stack([x, y, x], 1)
+    assert fit(x, y).status is fit_multiple(x[:, None], y).status is Status.DIGITS_LOST
+    assert fit(x, cube, axis=0).status.tolist() == [0, Status.DIGITS_LOST, 0]
+    assert fit(x, cube.T, axis=1).status.tolist() == [0, Status.DIGITS_LOST, 0]
+    assert (fit(x, y, by=rows % 3).status == Status.DIGITS_LOST).all()
+    assert (fit(x, y, window=200).status[199:] == Status.DIGITS_LOST).all()
+    assert "replace them with NaN" in fit(x, y).summary()
+
+
+def test_the_scikit_learn_estimator_gives_nan_for_a_lost_term():
+    pytest.importorskip("sklearn")
+    from fastreg.sklearn import LinearRegression
+
+    X, y = np.c_[1:7, np.eye(6)[2]], [2.1, 3.9, 9.97e36, 8.2, 9.9, 12.1]
+    model = LinearRegression().fit(X, y)
+    assert np.isnan(model.coef_[0]) and model.coef_[1] == approx(9.97e36)
+    assert np.isnan(model.predict(X)).all()
+
+
+@pytest.mark.parametrize("call", [fit, fit_multiple])
+def test_a_prediction_band_needs_no_variance_of_the_line(call):
+    with pytest.warns(RuntimeWarning, match="a variance of 0"):
+        found = call([0] * 20 + [1] * 20, [0] * 20 + [0, 1] * 10, cov="HC1")
+    at = 0 if call is fit else [0]
+    assert np.isnan(found.confidence_band(at)).all()
+    assert found.prediction_band(at).high == approx(2.0243942 * (5 / 38) ** 0.5)

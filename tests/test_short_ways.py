@@ -64,7 +64,7 @@ def test_series_give_what_the_general_way_does(names, options):
         ({"workers": 0}, "at least 1"),
         ({"workers": True}, "integer"),
         ({"per": "fortnight"}, "one of"),
-        ({"per": "year"}, "no variable holds dates"),
+        ({"per": "year"}, "nor a predictor holds dates"),
         ({"nan_policy": ["omit"]}, "one of"),
     ],
 )

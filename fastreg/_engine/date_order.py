@@ -12,7 +12,10 @@ from .._base.time_units import months_per_tick
 from .._core import Segments
 from .._input.column import Column
 from .._input.factors import rows_used
+from .._input.keys import key_columns
 from .._input.variables import Variable
+from .faults import names_in_words
+from .groups import Groups
 from .problem import Problem
 
 
@@ -55,7 +58,33 @@ def date_variables(xs: Sequence[Variable]) -> list[Variable]:
 def are_all_rows_ordered(problem: Problem, segments: Segments) -> bool:
     """Return True if there are no dates, or if they are in order even in the rows left out."""
     dates = date_variables(problem.terms.xs)
-    return not dates or bool(_order_of(problem, segments, dates, None).is_ordered.all())
+    xs = (problem.grid.observed if problem.grid else problem.observed).xs
+    return not dates or bool(_order_of(xs, segments, dates, None).is_ordered.all())
+
+
+def check_date_columns(columns: Sequence[Column], is_used: Any, keys: Any, absorbs: bool) -> None:
+    """Raise if some of these 1-D columns hold dates, and none of those is in order within keys.
+
+    It is for a formula, whose predictors may be made of dates without being dates themselves.
+    """
+    columns = [column for column in columns if column.clock and column.clock.is_date]
+    if not columns:
+        return
+    segments = Segments(len(is_used), np.array([0, len(is_used)], np.int64))
+    segments = segments if keys is None else Groups(key_columns(keys), 1).segments()
+    dates = [Variable.of(column) for column in columns]
+    if not _order_of(columns, segments, dates, is_used).is_ordered.all():
+        raise out_of_order(dates, absorbs and keys is not None)
+
+
+def out_of_order(dates: Sequence[Variable], absorbs: bool) -> ValueError:
+    names = names_in_words([x.label for x in dates])
+    where = "a key of absorb" if absorbs else "a fit"
+    return ValueError(
+        f'cov="HAC" counts lags in the order of the rows, but the dates in {names} repeat or '
+        f"are out of order within {where}. Sort the rows by date. If several series share the "
+        "dates, pass their key as by= or absorb=, or cluster by it instead"
+    )
 
 
 def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) -> DateOrder | None:
@@ -67,13 +96,13 @@ def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) 
         return None
     observed = problem.grid.observed if problem.grid else problem.observed
     is_used = rows_used(observed.columns, observed.weights, True)(0, None)
-    return _order_of(problem, segments, dates, np.broadcast_to(is_used, observed.y.values.shape))
+    is_used = np.broadcast_to(is_used, observed.y.values.shape)
+    return _order_of(observed.xs, segments, dates, is_used)
 
 
 def _order_of(
-    problem: Problem, segments: Segments, dates: Sequence[Variable], is_used: Any
+    xs: Sequence[Column], segments: Segments, dates: Sequence[Variable], is_used: Any
 ) -> DateOrder:
-    xs = (problem.grid.observed if problem.grid else problem.observed).xs
     columns = [x for x in xs if x.clock and x.clock.is_date]
     if is_used is None:  # series that share their dates need be checked only once
         is_shared = not any(any(column.values.strides[1:]) for column in columns)

@@ -67,11 +67,14 @@ def warn_of_negative(what: str) -> None:
     )
 
 
-def root_of(ratio: Any, what: str) -> Any:
-    """Return the factor of a standard error, which is NaN unless the variance is positive."""
+def root_of(ratio: Any, what: str, is_alone: bool = True) -> Any:
+    """Return the factor of a standard error, which is NaN if the variance is negative.
+
+    So it is if the variance is 0 and `is_alone`, with no scatter of a new point to be added to it.
+    """
     if np.any(ratio < 0):
         warn_of_negative(what)
-    return np.sqrt(np.where(ratio > 0, ratio, np.nan))
+    return np.sqrt(np.where(ratio > 0 if is_alone else ratio >= 0, ratio, np.nan))
 
 
 class ErrorArray(FitArray):

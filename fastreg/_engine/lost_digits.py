@@ -6,6 +6,7 @@ It is not if the spread comes from a fill value such as 1e37 that some predictor
 The sums are the same in both cases, so a fit whose sum of squares is 0 is checked against its rows.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ _LARGE = 1e-3  # of y's spread; values between TINY and this show that there is 
 _ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow
 _BELOW_ROUNDING = 1e-24  # of y's spread; the rounding of its large values leaves greater residuals
 _LEAST_TERM = 1e-22  # of y's spread; a coefficient with so small a term has about 10 digits
+_VAST, _BELOW_LAST_PLACE = 1e15, 1e-18  # for y's spread, and of it
 _FITS_AT_ONCE = 2048
 
 
@@ -61,9 +63,7 @@ def checked_against_rows(problem: Problem, fits: Any) -> Any:
     if problem.window and not _spans_vast_range(problem):
         return fits
     places = np.flatnonzero(_look_exact(fits))
-    # It is also quicker than finding the rows of groups, or sampling those of very many fits.
-    is_slow = problem.groups or SAMPLED_ROWS * len(places) > problem.observed.y.values.size
-    if not len(places) or (is_slow and not _spans_vast_range(problem)):
+    if not (len(places) and (problem.window or _spans_vast_range(problem))):
         return fits
     is_lost = np.zeros(getattr(fits, "shape", ()), bool)
     suspects, rows = _suspects(fits, problem.terms, places), _Rows(problem, is_lost.shape)
@@ -79,15 +79,16 @@ def checked_against_sums(records: Records, least: float, terms: Terms, fits: Any
     """Do as `checked_against_rows` does for rows that are gone, given y's `least_size`."""
     if not np.count_nonzero(is_exact := _look_exact(fits)):
         return fits
-    is_lost = _has_one_vast_value(records, least, len(terms.names) + 1, fits)
+    is_lost = _has_fill_values(records, least, len(terms.names) + 1, fits)
     return _marked(is_exact & is_lost.reshape(np.shape(is_exact)), fits)
 
 
 @np.errstate(all="ignore")
-def _has_one_vast_value(records: Records, least: float, size: int, fits: Any) -> Any:
-    """Return whether, in each record, every y is either tiny or one and the same vast value v.
+def _has_fill_values(records: Records, least: float, size: int, fits: Any) -> Any:
+    """Return whether each record's y seems to hold vast values beside ordinary ones.
 
-    That holds just when the mean of y² is v times the mean of y.
+    Either every y is tiny or is one and the same value v, which holds just when the mean of y² is
+    v times the mean of y; or y is as vast as fill values are, and some y is below their rounding.
     """
     record = fields_of_records(records[:, : record_dtype(size).itemsize], size)
     y, variance = record["margins"][:, -1], record["products"]["hi"][:, -1] / record["weight"]["hi"]
@@ -96,7 +97,9 @@ def _has_one_vast_value(records: Records, least: float, size: int, fits: Any) ->
     has_one_vast = abs((variance + y["base"] ** 2) / (vast * abs(y["base"])) - 1) < 1e-6
     least_known = np.minimum(np.ldexp(least, scale), np.where(small > 0, small, np.inf))
     is_within_keys = bool(getattr(fits, "absorbed", 0))  # then the variance is not about the mean
-    return (has_one_vast | is_within_keys) & (least_known < TINY * np.sqrt(variance))
+    spread = np.sqrt(variance)
+    has_any_vast = (np.ldexp(spread, -scale) > _VAST) & (least_known < _BELOW_LAST_PLACE * spread)
+    return has_any_vast | (has_one_vast | is_within_keys) & (least_known < TINY * spread)
 
 
 @np.errstate(all="ignore")
@@ -176,26 +179,48 @@ class _Rows:
             if self._order is not None:
                 self._ranks[self._order] = np.arange(len(self._order))
 
-    def sample(self, places: Any, n: Floats) -> tuple[Observations, Any]:
-        """Return rows of these fits, in shape (fits, SAMPLED_ROWS), and which are not padding.
+    @cached_property
+    @np.errstate(all="ignore")
+    def _tiny_rows(self) -> Any:
+        """The places of y's tiny values, counted series by series in the order of the fits."""
+        y = self._problem.observed.y
+        sizes = np.moveaxis(abs(Variable.of(y).in_ticks(y)), self._axis, -1)
+        is_tiny = (sizes > 0) & (sizes < TINY * sizes.max(where=np.isfinite(sizes), initial=0))
+        if self._order is not None:
+            is_tiny[..., : len(self._order)] = is_tiny.take(self._order, -1, mode="clip")
+        return np.r_[np.flatnonzero(is_tiny), is_tiny.size]
 
-        They are the last rows of a window, and are evenly spread over any other fit.
+    def sample(self, places: Any, n: Floats) -> tuple[Observations, Any]:
+        """Return rows of these fits, in shape (fits, SAMPLED_ROWS), and which are not repeats.
+
+        Half are spread evenly over a long fit, and half over its tiny values, which may be rare.
         """
-        problem, steps = self._problem, np.arange(SAMPLED_ROWS)
+        problem, shape = self._problem, [*self._problem.observed.y.values.shape]
         series = [index[:, None] for index in np.unravel_index(places, self._shape)]
+        length = shape.pop(self._axis)
         if problem.window:
-            count = np.minimum(n.astype(int), SAMPLED_ROWS)
+            count = np.minimum(n.astype(int), SAMPLED_ROWS if problem.window.decays else length)
             start = self._ranks[series.pop(self._axis)] + 1 - count
         else:
             group = series.pop(0) if problem.groups or not problem.grid else 0 * series[0]
             start, count = self._bounds[group], self._bounds[group + 1] - self._bounds[group]
-        rows = start + np.minimum(
-            steps * np.maximum(count, SAMPLED_ROWS) // SAMPLED_ROWS, count - 1
-        )
+        rows = _spread(start, count, SAMPLED_ROWS)
+        if (count > SAMPLED_ROWS).any():
+            first = length * (np.ravel_multi_index(series, shape) if series else 0)
+            low, high = np.searchsorted(self._tiny_rows, [first + start, first + start + count])
+            tiny = self._tiny_rows[_spread(low, high - low, SAMPLED_ROWS // 2)] - first
+            np.copyto(rows[:, 1::2], tiny, where=(high > low) & (count > SAMPLED_ROWS))
+            rows.sort()
+        is_new = np.diff(rows, prepend=-1) > 0
         if self._order is not None:  # which may hold anything if another thread changed the keys
-            rows = self._order[rows].clip(0, problem.observed.y.values.shape[self._axis] - 1)
+            rows = self._order[rows].clip(0, length - 1)
         index = (*series[: self._axis], rows, *series[self._axis :])
-        return problem.observed.mapped(lambda c: c.viewed(lambda a: a[index])), steps < count
+        return problem.observed.mapped(lambda c: c.viewed(lambda a: a[index])), is_new
+
+
+def _spread(start: Any, count: Any, size: int) -> Any:
+    """Return `size` places spread evenly over each stretch. A shorter one has repeats."""
+    return start + np.arange(size) * count // size
 
 
 @np.errstate(all="ignore")
@@ -218,16 +243,27 @@ def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: 
     is_small = sizes < TINY
 
     def total(values: Any) -> Any:
-        return np.where(is_small, values * root, 0).sum(axis=1)
+        return np.where(is_small, values, 0).sum(axis=1)
 
-    misses, scales = total(abs(y - sum(parts))), total(abs(y) + sum(map(abs, parts)))
-    has_gap = ~((sizes >= TINY) & (sizes < _LARGE)).any(axis=1)
-    # One small value may be a zero that was rounded, which an exact fit misses by its own rounding.
-    nonzero = np.where(is_small & (y != 0), abs(y), np.nan)
-    are_several = np.fmin.reduce(nonzero, axis=1) < np.fmax.reduce(nonzero, axis=1)
-    interpolates = fits.n[:, 0] == len(xs) + problem.options.intercept
-    are_dropped = (misses < _BELOW_ROUNDING * fits.spread[:, 0]) & (
-        np.isfinite(nonzero).sum(axis=1) + interpolates > 1
+    errors, scales = abs(y - sum(parts)) * root, (abs(y) + sum(map(abs, parts))) * root
+    miss = total(errors) / fits.spread[:, 0]
+    # The count finds what the total would not, if one of the small values is itself vast.
+    are_missed = (total(errors) > _ROUNDING * total(scales)) | (
+        2 * total(errors > _ROUNDING * scales) > total(1)
     )
-    have_faded = misses > _LARGE * fits.spread[:, 0]  # or else the sse would have shown the miss
-    return has_gap & ~have_faded & (misses > _ROUNDING * scales) & (are_several | are_dropped)
+    has_gap = ~((sizes >= TINY) & (sizes < _LARGE)).any(axis=1)
+    have_faded = miss > _LARGE  # or else the sse would have shown the miss
+    # A small value may be a zero that was rounded. An exact fit misses those by the rounding of its
+    # large values, unless they are so few that it passes through them all.
+    small = np.where(is_small & (y != 0), abs(y), np.nan)
+    large = np.where(sizes >= TINY, abs(y), np.nan)
+    most_large = len(xs) + bool(rows.weights)  # without weights, the small rows fix the intercept
+    are_noise = (_count_distinct(small) > 1) & (_count_distinct(large) <= most_large)
+    interpolates = fits.n[:, 0] == len(xs) + problem.options.intercept
+    are_dropped = (miss < _BELOW_ROUNDING) & (np.isfinite(small).sum(axis=1) + interpolates > 1)
+    return has_gap & ~have_faded & are_missed & (are_noise | are_dropped)
+
+
+def _count_distinct(sizes: Floats) -> Any:
+    """Return the number of different values in each row of positive numbers and NaN."""
+    return (np.diff(np.sort(sizes), prepend=0) > 0).sum(axis=1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import FitError, Status, warn
-from .date_order import date_variables
+from .date_order import date_variables, out_of_order
 from .error_array import FULL_LEVERAGE, LEAST_RATIO, ErrorTable, variance_ratios, warn_of_negative
 from .estimators import LEVERAGE_POWERS, Estimate
 from .faults import names_in_words
@@ -73,13 +73,7 @@ def _estimate(scorer: Scorer, scores: Scores) -> Estimate:
 def _check_dates(scorer: Scorer, scores: Scores) -> None:
     """Raise if a predictor's dates show that the rows of some fit are not in order of time."""
     if scores.dates and (~scores.dates.is_ordered & (scorer.models.by_row("status") == 0)).any():
-        names = names_in_words([x.label for x in date_variables(scorer.terms.xs)])
-        where = "a key of absorb" if scorer.absorbed else "a fit"
-        raise ValueError(
-            f'cov="HAC" counts lags in the order of the rows, but the dates in {names} repeat or '
-            f"are out of order within {where}. Sort the rows by date. If several series share the "
-            "dates, pass their key as by= or absorb=, or cluster by it instead"
-        )
+        raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.absorbed))
 
 
 def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:

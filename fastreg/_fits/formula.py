@@ -4,14 +4,16 @@ import inspect
 from typing import Any, Unpack, overload
 
 from .._base.options import as_options
+from .._engine.date_order import check_date_columns, date_variables
 from .._input.categories import as_predictor
 from .._input.choices import remembered, which_rows
+from .._input.column import Column
 from .._input.door import as_column, as_floats
 from .._input.formula import FittedRows, Formula
 from .._input.formula_factors import Checks
 from .._input.formula_operators import check_operators
 from .._input.formula_text import columns_and_context, names_taken_as_labels
-from .._input.keys import key_columns
+from .._input.keys import gaps_in, key_columns
 from .._input.marks import with_marks
 from .._input.names import Names, check_names, known_columns, names_in
 from .._input.observations import per_without_times
@@ -60,7 +62,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     caller: Any = inspect.currentframe()
     scope, known = {**caller.f_back.f_globals, **caller.f_back.f_locals}, known_columns(data)
     options = as_options(True, keywords.get("nan_policy", "raise"), keywords.get("per"), None)
-    nestings = check_operators(formula, known or ())
+    doubts = check_operators(formula, known or ())
     parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
     check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
 
@@ -82,7 +84,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     many = next(
         (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None), None
     )
-    rows = FittedRows(options.nan_policy, weightless, found[key_role], Checks(many), nestings)
+    rows = FittedRows(options.nan_policy, weightless, found[key_role], Checks(many), doubts)
     parsed, xs, y, has_intercept = parsed.fitted(given, rows)
 
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
@@ -91,6 +93,10 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
         _check_counts_times(parsed, given)
         del keywords["per"]
     model = fit_multiple(xs, y, **keywords | found)
+    if model.cov == "HAC" and not date_variables(model._terms.xs):
+        read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
+        is_used = ~(gaps_in(y) | weightless)
+        check_date_columns(read, is_used, found[key_role], key_role == "absorb")
     weights, by, on, cluster, absorb = map(keywords.get, roles)
     sure = HowSure(model.cov, sigma=model._terms.remembered.weights)
     which = which_rows(None, keywords.get("window"), keywords.get("halflife"), on, None)
@@ -98,10 +104,13 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     if which.window:
         keys = key_columns(found["by"]) if kept.by else ()
         times = as_column(found["on"], "on") if kept.on else None
-        values = [as_predictor(own, name)._replace(label=name) for name, own in given.items()]
-        kept = with_marks(kept, keys, times, values)
+        kept = with_marks(kept, keys, times, _as_columns(given))
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     return model
+
+
+def _as_columns(given: dict[str, Any]) -> list[Column]:
+    return [as_predictor(own, name)._replace(label=name) for name, own in given.items()]
 
 
 def _labels_spelled_as_numbers(

@@ -19,10 +19,10 @@ from .distinct_keys import find_groups
 from .door import as_column, as_vectors
 from .factors import check_count
 from .formula_factors import Checks, Evaluator, Values, columns_of, unwrapped, with_metadata_of
-from .formula_operators import Nestings, check_nestings
+from .formula_operators import Doubt, check_doubts
 from .formula_text import names_used, package, sides_of
-from .keys import key_columns
-from .names import columns_named, known_columns
+from .keys import KeyColumn, key_columns
+from .names import columns_named, known_columns, known_labels
 from .observations import MOST_PREDICTORS
 from .variables import Variable
 
@@ -36,7 +36,7 @@ class FittedRows(NamedTuple):
     weightless: Any  # True in each row that has no positive weight; or False
     keys: Any  # that lags are taken within, as `by` takes them; or None
     checks: Checks
-    nestings: Nestings
+    doubts: Sequence[Doubt]
 
 
 class Formula(NamedTuple):
@@ -82,13 +82,13 @@ class Formula(NamedTuple):
             name: _with_used_levels(own.at(np.flatnonzero(is_used)))
             for name, own in factors.items()
         }
-        check_nestings(rows.nestings, [name for name, own in values.items() if _is_numerical(own)])
+        check_doubts(rows.doubts, [name for name, own in values.items() if _is_numerical(own)])
         _check_width(left, values)
         _check_width(right, values)
         ys, of_y = settled._columns(left, values, given, is_used, ())
         if len(ys) != 1:
             raise ValueError(f"the left of a formula must be one column of numbers, not {[*ys]}")
-        xs, spec = settled._columns(right, values, given, is_used, given)
+        xs, spec = settled._columns(right, values, given, is_used, values)
         terms = {str(own.term): list(own.columns) for own in spec.structure}
         if lone := next((term for term, names in terms.items() if not names), None):
             raise FitError(f"{lone} is constant over the rows used; leave it out")
@@ -113,12 +113,12 @@ class Formula(NamedTuple):
         left = self.sides[0]
         if known_columns(y) is None:
             name = getattr(y, "name", None)
-            if name == variable.label or self._read_by(left) != [name]:
+            if name == variable.label or self.read_by(left) != [name]:
                 return y
             y = {name: y}
         return next(iter(self._evaluated(left, y, [variable]).values()))
 
-    def _read_by(self, side: Any) -> list[str]:
+    def read_by(self, side: Any) -> list[str]:
         return [name for name in dict(names_used(side)) if name in self.columns]
 
     def _evaluated(self, side: Any, table: Any, fitted: Sequence[Variable]) -> dict[str, Column]:
@@ -126,7 +126,7 @@ class Formula(NamedTuple):
             raise TypeError("a fit of a formula takes new values as a table in memory")
         given = {
             name: (as_labels if name in self.labels else as_column)(values, f"column {name!r}")
-            for name, values in columns_named(table, self._read_by(side), "the table").items()
+            for name, values in columns_named(table, self.read_by(side), "the table").items()
         }
         shape = np.broadcast_shapes(*(column.values.shape for column in given.values()))
         rows = [c.viewed(lambda a: np.broadcast_to(a, shape or (1,))) for c in given.values()]
@@ -153,6 +153,8 @@ class Formula(NamedTuple):
                 "lags are taken within each key, but this fit was not given its keys as names in "
                 "data, so it cannot find those of these rows"
             )
+        if absent := [name for name in self.keys if name not in (known_labels(table) or ())]:
+            raise ValueError(f"lags are taken within each key, so the table needs {absent[0]!r}")
         return columns_named(table, self.keys, "the table") or None
 
     def _factors(
@@ -183,10 +185,14 @@ class Formula(NamedTuple):
         values = {f.expr: values[f.expr] for term in side for f in _variables_of(term)}
         exact: dict[str, Column] = {}
         for name, own in values.items():
-            if name in given and given[name].clock:
-                time = Variable.of(given[name])
-                values[name] = time.in_ticks(given[name])[is_used] / time.ticks_per(self.per)[0]
-                exact |= {name: given[name]} if name in times else {}
+            column = given.get(name)
+            if _kind_of(own) == "M" and not column:  # dates that the formula made, as by `lag`
+                made = as_column(unwrapped(own), name)
+                column = made._replace(values=_spread(made.values, is_used), mask=None, label=None)
+            if column and column.clock:
+                time = Variable.of(column)
+                values[name] = time.in_ticks(column)[is_used] / time.ticks_per(self.per)[0]
+                exact |= {name: column} if name in times else {}
             elif _is_numerical(own) and _kind_of(own) in "iu":
                 values[name] = with_metadata_of(own, unwrapped(own).astype(float))
                 exact[name] = Column(name, _spread(own, is_used))
@@ -221,7 +227,7 @@ class Formula(NamedTuple):
             except errors.DataMismatchWarning as warning:
                 unseen = str(warning).partition("): ")[2].partition(". They")[0]
                 raise ValueError(f"{unseen} is not among the levels that were fitted") from None
-            except errors.FormulaicError as error:
+            except (errors.FormulaicError, TypeError) as error:
                 raise ValueError(f"the formula cannot be evaluated: {error}") from None
 
     def state(self) -> dict[str, Any]:
@@ -281,7 +287,9 @@ def _key_numbers(keys: Any, rows: int) -> Any:
     """Return the number of each row's key, or -1 if it has none; None if there are no keys."""
     if keys is None:
         return None
-    is_one_row = isinstance(keys, dict) and not any(map(np.ndim, keys.values()))
+    is_one_row = isinstance(keys, dict) and not any(
+        isinstance(own, Column | KeyColumn) or np.ndim(own) for own in keys.values()
+    )
     groups = find_groups(key_columns({0: [0] * rows} if is_one_row else keys), 1)
     if len(numbers := groups.places(np.arange(len(groups.keys)), 1)) != rows:
         raise ValueError(

@@ -6,6 +6,7 @@ epoch nanoseconds, and the integers that the code itself makes, such as `t.dt.ye
 
 import ast
 import operator
+from collections.abc import Container
 from functools import partial
 from typing import Any
 
@@ -15,23 +16,37 @@ from .._base.wide import extent, split
 
 _OPERATIONS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow"}
 _METHODS = {*_OPERATIONS.values(), "multiply", "subtract", "radd", "rsub", "rmul", "rpow"}
-_KEEP_INTEGERS = "C", "I", "Q", "hashed", "lag", "abs"
+_METHODS |= {"pipe", "transform", "agg"}  # which hand the column to a function
+_KEEP_INTEGERS = {"C", "I", "Q", "hashed", "lag", "abs", "take", "choose", "isin", "gcd"}
+_KEEP_INTEGERS |= {"bitwise_and", "bitwise_or", "bitwise_xor", "right_shift"}
 _LARGEST_EXACT = 2.0**62
 
 
-def guarded(node: ast.expr) -> ast.expr:
+def guarded(node: ast.expr, columns: Container[str]) -> ast.expr:
     """Return one node of a syntax tree, rewritten to call `helpers` where it could overflow."""
+
+    def reads_a_column(tree: ast.expr) -> bool:
+        names = (own.id for own in ast.walk(tree) if isinstance(own, ast.Name))
+        return any(name in columns or name == "Q" for name in names)
+
+    def as_floats(tree: ast.expr) -> ast.expr:
+        is_guarded = reads_a_column(tree) and not isinstance(tree, ast.Starred)
+        return _call("_as_floats", tree) if is_guarded else tree
+
+    if not reads_a_column(node):
+        return node
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
-        if isinstance(node.right, ast.Constant):
+        if isinstance(node.right, ast.Constant) and not isinstance(node.right.value, bool):
             raise ValueError("in a formula's Python, ^ is not a power; write ** instead")
     elif isinstance(node, ast.BinOp) and type(node.op) in _OPERATIONS:
         return _call("_exactly", ast.Constant(_OPERATIONS[type(node.op)]), node.left, node.right)
     elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         return _call("_exactly", ast.Constant("mul"), ast.Constant(-1), node.operand)
-    elif isinstance(node, ast.Call) and getattr(node.func, "id", None) not in _KEEP_INTEGERS:
-        node.args = [a if isinstance(a, ast.Starred) else _call("_as_floats", a) for a in node.args]
+    elif isinstance(node, ast.Call):
+        if ast.unparse(node.func).rpartition(".")[2] not in _KEEP_INTEGERS:
+            node.args = [*map(as_floats, node.args)]
         if isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS:
-            node.func.value = _call("_as_floats", node.func.value)
+            node.func.value = as_floats(node.func.value)
     return node
 
 
@@ -40,15 +55,15 @@ def _call(helper: str, *arguments: ast.expr) -> ast.Call:
 
 
 def _is_column_of(kinds: str, value: Any) -> bool:
-    """Return whether this is a Series of one of these kinds of dtype. Constants never overflow."""
-    return hasattr(value, "iloc") and getattr(getattr(value, "dtype", None), "kind", "O") in kinds
+    """Return whether this is a Series or a 1-D array of one of these kinds of dtype."""
+    return getattr(value, "ndim", 0) == 1 and getattr(value.dtype, "kind", "O") in kinds
 
 
 def _as_floats(is_strict: bool, value: Any) -> Any:
     """Return a column of integers as floats, for a function that might multiply them."""
     if not _is_column_of("iu", value):
         return value
-    floats, rests = split(value.to_numpy())
+    floats, rests = split(np.asarray(value))
     if is_strict and np.max(np.abs(rests)) > extent(floats)[1]:
         raise ValueError(
             f"a function takes whole numbers as floats, which would round away the digits in which "
@@ -70,7 +85,8 @@ def _exactly(name: str, left: Any, right: Any) -> Any:
     if name == "pow" and np.any(right < 0):
         return rounded
     # Arithmetic modulo 2⁶⁴ is exact whenever the result fits.
-    return type(rounded)(operation(*map(_modulo_2_to_64, operands)), rounded.index)
+    exact = operation(*map(_modulo_2_to_64, operands))
+    return type(rounded)(exact, rounded.index) if hasattr(rounded, "iloc") else exact
 
 
 def _are_whole(*operands: Any) -> bool:

@@ -135,7 +135,7 @@ class _Code(ast.NodeTransformer):
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         node = super().generic_visit(node)
-        return guarded(node) if isinstance(node, ast.expr) else node
+        return guarded(node, self.reads) if isinstance(node, ast.expr) else node
 
     def _left_alone(self, node: ast.AST) -> ast.AST:
         """Note what a nested scope reads. It cannot call helpers, which are not globals."""

@@ -5,24 +5,30 @@ and `a - b` is a. These checks walk formulaic's own parse tree.
 """
 
 import math
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 from .formula_text import package, parsing
 from .observations import MOST_PREDICTORS
 
 _PYTHON_SYMBOLS = {"^": "**", ":": "*"}
+_PRODUCTS = "*", ":", "/", "in"
 
-Nestings = dict[str, set[str]]  # each `a / b`, as text, with the factors on its two sides
+
+class Doubt(NamedTuple):
+    """An operator that reads as arithmetic, and is refused, only if these factors are numerical."""
+
+    factors: set[str]
+    error: ValueError
 
 
-def check_operators(text: str, columns: Collection[str]) -> Nestings:
+def check_operators(text: str, columns: Collection[str]) -> list[Doubt]:
     """Raise if an operator would have no effect, or would make too many terms.
 
-    `a / b` is sound if it nests one factor in another, which only the data can show. So each one
-    is returned, for `check_nestings`.
+    Some operators are sound for categorical factors, which only the data can show. Those are
+    returned, for `check_doubts`.
     """
-    parser, nestings = package("formulaic.parser").DefaultFormulaParser(), {}
+    parser, doubts = package("formulaic.parser").DefaultFormulaParser(), []
     with parsing(columns) as context:
         tokens = parser.get_tokens_from_formula(text, context=context)
         nodes = [parser.get_ast_from_tokens(tokens, context=context)]
@@ -37,16 +43,24 @@ def check_operators(text: str, columns: Collection[str]) -> Nestings:
             elif not (node.operator.structural or None in operands):
                 _check(node, operands, id(node) in outermost)
                 terms[id(node)] = node.operator.to_terms(*operands, context=context)
-                if node.operator.symbol == "/":
-                    nestings[_as_python(node)] = _factors(operands[0]) | _factors(operands[1])
-    return nestings
+                doubts += _doubts(node, operands)
+    return doubts
 
 
-def check_nestings(nestings: Nestings, numerical: Collection[str]) -> None:
-    """Raise if some `a / b` has only numbers on both sides, and so reads as a division."""
-    for text, factors in nestings.items():
+def check_doubts(doubts: Iterable[Doubt], numerical: Collection[str]) -> None:
+    for factors, error in doubts:
         if factors <= set(numerical):
-            raise _discarded(text, "/ nests one term in another, so a / b means a + a:b")
+            raise error
+
+
+def _doubts(node: Any, operands: list[Any]) -> list[Doubt]:
+    if node.operator.symbol not in _PRODUCTS:
+        return []
+    (left, right), text = map(_factors, operands), _as_python(node)
+    squared = _discarded(text, "a variable's interaction with itself is itself")
+    doubts = [Doubt({name}, squared) for name in left & right]
+    nested = _discarded(text, "/ nests one term in another, so a / b means a + a:b")
+    return doubts + [Doubt(left | right, nested)] * (node.operator.symbol == "/")
 
 
 def _outermost_sums(root: Any) -> set[int]:
@@ -72,9 +86,7 @@ def _check(node: Any, operands: list[Any], is_outermost: bool) -> None:
             raise _discarded(_as_python(node), cause)
         if power.isdecimal():
             _check_count(node, math.comb(count, min(int(power), count // 2)))
-    elif symbol in ("*", ":", "/", "in"):
-        if any(not name.startswith("C(") for name in factors[0] & factors[1]):
-            raise _discarded(_as_python(node), "a variable's interaction with itself is itself")
+    elif symbol in _PRODUCTS:
         if symbol != ":" and not all(factors):
             raise _discarded(_as_python(node), f"{symbol} combines terms, and a number is not one")
         _check_count(node, len(operands[0]) * len(operands[1]))

@@ -151,6 +151,6 @@ def check_has_times(observed: Observations, per: str, is_part: bool = False) -> 
 
 def per_without_times(per: str) -> str:
     return (
-        f"per is {per!r}, but no variable holds dates or durations. Numbers keep their own unit, "
-        "so leave per out and rescale the slope, or convert them to dates"
+        f"per is {per!r}, but neither y nor a predictor holds dates or durations. Numbers keep "
+        "their own unit, so leave per out and rescale the slope, or convert them to dates"
     )

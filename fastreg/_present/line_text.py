@@ -16,6 +16,7 @@ from .report import (
     method_notes,
     number,
     quality,
+    why_no_fit,
 )
 
 
@@ -33,7 +34,7 @@ def lost_digits(fit: Numbers) -> int:
 
 def summary_blocks(fit: Numbers, rows: Sequence[Any], level: float, errors: str) -> list[Any]:
     if fit.status:
-        return [f"No line: {fit.status.name}, with {fit.n:,} usable rows"]
+        return [f"No line: {why_no_fit(fit.status, fit.n)}"]
     notes = fit.context.unit_notes() + method_notes(
         fit.context.weighted, fit.has_intercept, fit.decays
     )

@@ -70,7 +70,7 @@ def finite_points(x: Floats, y: Floats, needs_one: bool = True) -> tuple[Floats,
     x, y = x.ravel(), y.ravel()
     finite = np.isfinite(x) & np.isfinite(y)
     if needs_one and not finite.any():
-        raise ValueError("there is no point to plot: every row has a gap or an infinite value")
+        raise ValueError("there is no point to plot: the fit, or every row, is NaN or infinite")
     return (x, y) if finite.all() else (x[finite], y[finite])
 
 

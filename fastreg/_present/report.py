@@ -213,3 +213,10 @@ def overview(
     if size > 10:
         rows.insert(5, ["…"] * len(rows[0]))
     return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows), errors)
+
+
+def why_no_fit(status: Status, n: int) -> str:
+    """Return what a summary says of a fit that failed."""
+    text = f"{status.name}, with {n:,} usable rows"
+    advice = ". Vast values of y, such as fill values, swamp the others; replace them with NaN"
+    return text + advice * (status == Status.DIGITS_LOST)

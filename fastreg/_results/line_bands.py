@@ -43,7 +43,8 @@ class LineBands(LineFields[N], Banded[N]):
         error = np.hypot(*parts)
         if self._ratios is not None:
             loadings = np.nan_to_num(np.stack([part / error for part in parts], -1))[..., None, :]
-            error = error * root_of(variance_ratios(loadings, self._ratios)[..., 0], "the line")
+            ratio = variance_ratios(loadings, self._ratios)[..., 0]
+            error = error * root_of(ratio, "the line", not np.any(scatter))
         return np.hypot(error, scatter * y_ticks)
 
     @np.errstate(all="ignore")
@@ -98,4 +99,4 @@ class LineBands(LineFields[N], Banded[N]):
         loadings = np.stack([np.ones_like(lean), -lean], -1)[..., None, :]
         least = variance_ratios(loadings, ratios)[..., 0] * (1 + lean**2)
         run = np.where(lean == 0, 0, -lean * error / of_slope * self._context.x_ticks)
-        return run, error * np.where(least == 0, 0, root_of(least, "the line"))
+        return run, error * root_of(least, "the line", is_alone=False)

@@ -20,6 +20,7 @@ from .._present.report import (
     number,
     overview,
     quality,
+    why_no_fit,
 )
 from .at_rows import ModelAnswers
 from .distributions import t_multiplier, two_sided_p
@@ -183,7 +184,7 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
             )
         rows = self._coefficient_rows(level)
         if self._fit_status:
-            return Report.of(f"No fit: {self.status.name}, with {self.n:,} usable rows")
+            return Report.of(f"No fit: {why_no_fit(self.status, self.n)}")
         numbers = Numbers(**self._fields(*_OF_EACH_FIT))
         test = f"F = {number(self.f_statistic)}   p = {number(self.p_value, 3)}"
         if self._ratios is not None and np.isnan(self.f_statistic):

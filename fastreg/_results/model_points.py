@@ -95,7 +95,7 @@ class ModelPoints:
             rows = self.beside(errors.columns["place"])
             rows = np.broadcast_to(rows, self._places.shape)[block] if errors.shape else rows
             found = variance_ratios(coordinates[..., None, :], errors.table.ratios[rows])
-            return classical * root_of(found[..., 0], "the model's height")
+            return classical * root_of(found[..., 0], "the model's height", not np.any(scatter))
 
         hi, lo, error = self._evaluated(length)
         own, exponent = (

@@ -168,7 +168,11 @@ class Shaped(Answering[N]):
         layout, context = self._layout(), self._context
         if layout.keys is None:
             if context.remembered.marks and layout.has_a_fit_for_each_row:
-                windows_of_rows(table, context, layout, self.shape)
+                places = windows_of_rows(table, context, layout, self.shape)
+                if self._reads_other_rows() and (np.diff(places) != 1).any():
+                    raise ValueError(
+                        "a formula with lag needs the fitted rows in their order, with none skipped"
+                    )
             return self
         fits: Self = self.for_key(keys_in_table(table, context, layout))
         return fits

@@ -10,7 +10,7 @@ from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, merge
 from ..read.columns cimport AS_PRECISION, ColumnView, Source, common_length, view_numbers
 from ..read.log_sigmas cimport mean_log_sigma
-from ..read.magnitudes cimport has_tiny_value
+from ..read.magnitudes cimport may_have_tiny_value
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, inputs_of
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
@@ -100,9 +100,9 @@ cdef int sum_alone(const Inputs* inputs, Py_ssize_t n, Moments* total) except -1
 
 cdef bint has_tiny_rows(const Inputs* inputs, Py_ssize_t n, const Moments* total) noexcept:
     """Return whether a line that looks exact may instead have lost some rows beside vast ones."""
-    return has_tiny_value(inputs.y, n, max(-total.y.low.hi, total.y.high.hi)) or (
+    return may_have_tiny_value(inputs.y, n, max(-total.y.low.hi, total.y.high.hi)) or (
         inputs.w.data != NULL
-        and has_tiny_value(inputs.w, n, ldexp(total.weight.hi, total.weight_exponent)))
+        and may_have_tiny_value(inputs.w, n, ldexp(total.weight.hi, total.weight_exponent)))
 
 
 cdef double mean_log_sigma_of(const Inputs* inputs, Py_ssize_t n, Py_ssize_t used):

@@ -10,7 +10,7 @@ from ..arith.integers cimport ceil_div, round_up
 from ..arith.moments cimport Margin, margins_of
 from ..read.blocks cimport BlockReader, Segment, carve_reader, inspect_views, whole_rows
 from ..read.columns cimport ColumnView, Source, check_sources, view_float64
-from ..read.magnitudes cimport has_tiny_value
+from ..read.magnitudes cimport may_have_tiny_value
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport CACHE_LINE, Arena, allocate, line_aligned, remove_fences
 from ..simd.kernels cimport FR_OK
@@ -163,7 +163,8 @@ cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, co
             form, &g.factor, g.record, g.plan.basis, outcome, design, NULL) == FR_OK
         if is_fitted and outcome[RESIDUAL] == 0:
             range_of_y = &margins_of(g.record)[form.predictors]
-            is_fitted = not has_tiny_value(y[0], n, max(-range_of_y.low.hi, range_of_y.high.hi))
+            is_fitted = not may_have_tiny_value(
+                y[0], n, max(-range_of_y.low.hi, range_of_y.high.hi))
         remove_fences(memory, size)
     PyMem_RawFree(memory)
     return is_fitted

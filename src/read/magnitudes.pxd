@@ -1,4 +1,4 @@
 from .columns cimport ColumnView
 
 
-cdef bint has_tiny_value(ColumnView column, Py_ssize_t rows, double largest) noexcept nogil
+cdef bint may_have_tiny_value(ColumnView column, Py_ssize_t rows, double largest) noexcept nogil

@@ -32,22 +32,24 @@ cdef void find_sizes(const ColumnView* column, Py_ssize_t start, Py_ssize_t stop
         start += n
 
 
-cdef double least_sampled(ColumnView column, Py_ssize_t rows) noexcept nogil:
+cdef void sample_sizes(ColumnView column, Py_ssize_t rows, double* sizes) noexcept nogil:
     cdef Py_ssize_t step = max(ceil_div(rows, SAMPLE), 1)
-    cdef double[2] sizes
     column.stride, column.mask_stride = column.stride * step, column.mask_stride * step
     find_sizes(&column, 0, ceil_div(rows, step), sizes)
-    return sizes[0]
 
 
-cdef bint has_tiny_value(ColumnView column, Py_ssize_t rows, double largest) noexcept nogil:
-    """Return whether a sample of a column has a nonzero value far below `largest`."""
-    return least_sampled(column, rows) < TINY_RATIO * largest
+cdef bint may_have_tiny_value(ColumnView column, Py_ssize_t rows, double largest) noexcept nogil:
+    """Return whether a sample has a nonzero value far below `largest`, or might be all fill."""
+    cdef double[2] sizes
+    sample_sizes(column, rows, sizes)
+    return sizes[0] < TINY_RATIO * largest or (rows > SAMPLE and sizes[0] >= sizes[1])
 
 
 def least_sampled_size(Source source not None):
     """Return the least size among the nonzero values in a sample of a 1-D column."""
-    return least_sampled(source.column, source.values.shape[0])
+    cdef double[2] sizes
+    sample_sizes(source.column, source.values.shape[0], sizes)
+    return sizes[0]
 
 
 @cython.final
