@@ -15,7 +15,7 @@ RNG = np.random.default_rng(4)
 X, Y, W = RNG.uniform(1, 9, (3, N))
 ROWS = np.arange(N)
 TABLE = {"x": X, "y": Y, "z": Y**2, "w": W, "k": ROWS % 2, "c": ROWS // 2 % 8, "on": ROWS**1.1}
-DAYS = np.datetime64("2024-01-01") + ROWS
+DAYS = np.datetime64("2024-01-01") + ROWS.astype("m8[D]")
 
 # Each takes the data and keywords.
 FUNCTIONS = {

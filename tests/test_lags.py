@@ -12,7 +12,7 @@ from fastreg import Status, fit, fit_curve, fit_multiple, fit_polynomial
 
 N = 40
 RNG = np.random.default_rng(7)
-Y, DAYS = RNG.uniform(1, 2, N), np.datetime64("2024-01-01") + np.arange(N)
+Y, DAYS = RNG.uniform(1, 2, N), np.datetime64("2024-01-01") + np.arange(N).astype("m8[D]")
 HAC = {"cov": "HAC", "lags": 2}
 MODELS = {
     "line": fit,

@@ -48,8 +48,11 @@ def test_the_largest_integers_of_duckdb(role):
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", None])
 def test_the_time_zone_of_categorical_dates(holder, zone):
     pd = importorskip("pandas")
-    days = pd.Series(pd.date_range("2024-01-01", periods=6, tz=zone)).astype("category")
-    line = fit(days if holder == "pandas" else importorskip("pyarrow").array(days), X)
+    days = pd.Series(pd.date_range("2024-01-01", periods=6, tz=zone))
+    if holder == "pandas":
+        line = fit(days.astype("category"), X)
+    else:
+        line = fit(importorskip("pyarrow").array(days).dictionary_encode(), X)
     assert line.predict(pd.Timestamp("2024-01-09", tz=zone)) == approx(8)
     with pytest.raises(TypeError, match="time zone"):
         line.predict(pd.Timestamp("2024-01-09", tz=None if zone else "UTC"))

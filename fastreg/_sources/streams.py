@@ -93,9 +93,9 @@ def _exportable(name: str, sql_type: str) -> str:
     quoted = '"' + name.replace('"', '""') + '"'
     if sql_type != "UHUGEINT":
         return quoted
-    # DuckDB hands it over as a signed number.
+    # DuckDB hands it over as a signed number or, in older releases, as bytes.
     refusal = "a UHUGEINT column holds 2**127 or more; cast it to DOUBLE, or keys to VARCHAR"
-    return f"if({quoted} >> 127 = 1, error('{refusal}'), {quoted}) AS {quoted}"
+    return f"if({quoted} >> 127 = 1, error('{refusal}'), {quoted})::HUGEINT AS {quoted}"
 
 
 def _checked_frame(frame: Any) -> Any:
