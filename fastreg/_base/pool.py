@@ -10,7 +10,7 @@ from .._core import THREAD_COST, CallsJob, Crew, Job, SlicedJob
 from .limits import default_workers
 
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
-_START_SECONDS = 0.25
+_START_SECONDS = 1.0
 
 
 class _Started(threading.Event):
