@@ -4,7 +4,7 @@ A series is the rows that lags are counted along: those of one fit, or of one ab
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from .._input.variables import Variable
 from .faults import names_in_words
 from .groups import Groups
 from .problem import Problem
+
+_Dated = TypeVar("_Dated", Variable, Column)
 
 
 class DateOrder(NamedTuple):
@@ -51,14 +53,15 @@ class DateOrder(NamedTuple):
         return (self.rises | self.falls).any(axis=0)
 
 
-def date_variables(xs: Sequence[Variable]) -> list[Variable]:
+def date_variables(xs: Sequence[_Dated]) -> list[_Dated]:
+    """Return those of these variables or columns that hold dates."""
     return [x for x in xs if x.clock and x.clock.is_date]
 
 
 def are_all_rows_ordered(problem: Problem, segments: Segments) -> bool:
     """Return True if there are no dates, or if they are in order even in the rows left out."""
     dates = date_variables(problem.terms.xs)
-    xs = (problem.grid.observed if problem.grid else problem.observed).xs
+    xs = problem.rows_first.xs
     return not dates or bool(_order_of(xs, segments, dates, None).is_ordered.all())
 
 
@@ -67,7 +70,7 @@ def check_date_columns(columns: Sequence[Column], is_used: Any, keys: Any, absor
 
     It is for a formula, whose predictors may be made of dates without being dates themselves.
     """
-    columns = [column for column in columns if column.clock and column.clock.is_date]
+    columns = date_variables(columns)
     if not columns:
         return
     segments = Segments(len(is_used), np.array([0, len(is_used)], np.int64))
@@ -94,7 +97,7 @@ def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) 
     """
     if not dates or len(dates) != len(date_variables(problem.terms.xs)):
         return None
-    observed = problem.grid.observed if problem.grid else problem.observed
+    observed = problem.rows_first
     is_used = rows_used(observed.columns, observed.weights, True)(0, None)
     is_used = np.broadcast_to(is_used, observed.y.values.shape)
     return _order_of(observed.xs, segments, dates, is_used)
@@ -103,7 +106,7 @@ def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) 
 def _order_of(
     xs: Sequence[Column], segments: Segments, dates: Sequence[Variable], is_used: Any
 ) -> DateOrder:
-    columns = [x for x in xs if x.clock and x.clock.is_date]
+    columns = date_variables(xs)
     if is_used is None:  # series that share their dates need be checked only once
         is_shared = not any(any(column.values.strides[1:]) for column in columns)
         first = np.s_[:, *[slice(1 if is_shared else None)] * (columns[0].values.ndim - 1)]

@@ -27,7 +27,7 @@ def sum_log_sigmas(problem: Problem, used: int) -> Floats:
 
     `used` is the number of rows that the fits used between them.
     """
-    observed = problem.grid.observed if problem.grid else problem.observed
+    observed = problem.rows_first
     assert observed.weights is not None
     groups, rows, columns = problem.groups, len(observed.y.values), [observed.weights]
     if used < observed.y.values.size:

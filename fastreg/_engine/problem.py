@@ -54,6 +54,11 @@ class Problem(NamedTuple):
             return self.grid.series * self.grid.rows
         return self.grid.series * (len(self.groups.keys) if self.groups else 1)
 
+    @property
+    def rows_first(self) -> Observations:
+        """The columns as the core reads them, with each fit's rows along the first axis."""
+        return self.grid.observed if self.grid else self.observed
+
     def segments(self) -> Segments:
         if self.groups:
             return self.groups.segments()

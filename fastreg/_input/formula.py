@@ -78,10 +78,8 @@ class Formula(NamedTuple):
         is_used = ~(gaps | rows.weightless) if np.shape(rows.weightless) == gaps.shape else ~gaps
         if not is_used.any():
             raise FitError("a formula needs at least 2 usable rows, but there are none")
-        values = {
-            name: _with_used_levels(own.at(np.flatnonzero(is_used)))
-            for name, own in factors.items()
-        }
+        used = np.flatnonzero(is_used)
+        values = {name: _with_used_levels(own.at(used)) for name, own in factors.items()}
         check_doubts(rows.doubts, [name for name, own in values.items() if _is_numerical(own)])
         _check_width(left, values)
         _check_width(right, values)
@@ -133,8 +131,8 @@ class Formula(NamedTuple):
         given = dict(zip(given, as_vectors(*rows), strict=True))
         factors = self._factors(side, given, partial(self._keys_in, table), None)
         is_used = np.all([own.is_present for own in factors.values()], axis=0)
-        if is_used.any():
-            values = {name: own.at(np.flatnonzero(is_used)) for name, own in factors.items()}
+        if len(used := np.flatnonzero(is_used)):
+            values = {name: own.at(used) for name, own in factors.items()}
             times = [variable.label for variable in fitted if variable.clock]
             columns = self._columns(side, values, given, is_used, times)[0]
         else:

@@ -1,4 +1,4 @@
-"""From format 2 of the saved state to format 3."""
+"""Migrates the state that release 0.2.0 saved, in format 2, to format 3 as it is loaded."""
 
 import math
 from collections.abc import Callable
