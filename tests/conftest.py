@@ -67,3 +67,15 @@ def python(tmp_path, pytestconfig):
         return done
 
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes text as UTF-8, or bytes as they are, and returns the file's path."""
+
+    def write(text, name="sales.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / name
+
+    return write

@@ -15,6 +15,7 @@ from pytest import approx
 import fastreg
 from fastreg import CsvFile, Status, fit, fit_groups
 
+pytest.importorskip("chardet")
 duckdb, pa, pq = map(pytest.importorskip, ["duckdb", "pyarrow", "pyarrow.parquet"])
 X, Y = np.arange(1, 9), np.array([-3.25, 1.5, 2.125, 1234.5, 4.75, 9, 12.5, 1200])
 DAYS = [dt.date(2024, 1, 3) + dt.timedelta(9 * k) for k in range(8)]
@@ -24,15 +25,6 @@ LINES = ["shop,week,price,day"] + [
 ]
 CLEAN = "\n".join(LINES) + "\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(text, name="sales.csv"):
-        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
-        return tmp_path / name
-
-    return write
 
 
 def columns(delimiter=",", **cells):
@@ -68,7 +60,34 @@ SAME = {
     "delimiters after the rows alone": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "savetxt": "# " + CLEAN.replace(",", " "),
     "a quoted line break": CLEAN.replace("\n", ',"a\nb"\n'),
-    "that, and a blank row": CLEAN.replace("\n", ',"a\nb"\n') + ",,,,\n",
+    "quoted line breaks in the header and a cell": (
+        CLEAN.replace("\n", ",a\r\n").replace(",a", ',"a\nb"', 3)
+    ),
+    "those in the first column": (
+        "".join(f'"a\nb",{line}\r\n' for line in LINES).replace('"a\nb",N', '"c\r\nd",N')
+    ),
+    "a quoted line break among mixed line ends": (
+        CLEAN.replace("\n", ',"a\nb"\n').replace('"\nZ', '"\r\nZ')
+    ),
+    "comments": '# Sales, "as is\n# weekly"\n' + CLEAN.replace("\nZ", "\n# a, b\n#\nZ") + "#end",
+    "a comment with many commas": CLEAN.replace("\nZoë,4", "\n# 1, 2, 3, 4, 5, 6, 7\nZoë,4"),
+    "a commented header": "# Sales\n#" + CLEAN.replace("\n", "\n# ---\n", 1),
+    "units": CLEAN.replace("\n", "\nname,no.,€/kg,\n\n,,Avg,\n", 1),
+    "aligned": "# A, B\n" + "".join("{:6} {:>4} {:>9}  {}\n".format(*s.split(",")) for s in LINES),
+    "aligned by tabs": CLEAN.replace("North,", "North\t\t").replace(",", "\t"),
+    "aligned, with quotes": "".join('  "' + s.replace(",", '"   "') + '"\n' for s in LINES),
+    "spaces and an unnamed index": "".join(
+        f"{k or ''} {line.replace(',', ' ')}\n" for k, line in enumerate(LINES)
+    ),
+    "dollars": "".join(
+        line.replace(f",{y:g},", f',"${y:,.3f}",' if y > 0 else f",(${-y}),") + "\n"
+        for line, y in zip(LINES, [0, *Y], strict=True)
+    ),
+    **{
+        name: (mark + CLEAN.replace("shop,", "– €,shop,").replace("\n", "\n,", 8)).encode(name)
+        for name, mark in [("cp1252", ""), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")]
+    },
+    "a quoted line break and a blank row": CLEAN.replace("\n", ',"a\nb"\n') + ",,,,\n",
 }
 
 
@@ -235,9 +254,6 @@ def test_day_or_month_first(save):
         (",k,x,y\n0,a,1,1\n1,a,2,3\n2,a Total ,3,4\n", "'a Total '", {"totals": "omit"}, 2),
         ("x,y\n1/13/24,1\n1/15/24,2\n", "'%m/%d/%y'", {"date_format": "%m/%d/%y"}, 0.5),
         ("x,y\nJan-24,0\nFeb-24,31\n", "give their date_format", {"date_format": "%b-%y"}, 1),
-        ("x,y,€\n1,1,€\n".encode("cp1252"), "Save it as UTF-8", {}, None),
-        ("x,y,é\n1,1,é\n2,3,é\n".encode("latin-1"), "not utf-8 text", {"encoding": "latin-1"}, 2),
-        ("x,y\n1,1\n2,3\n".encode("utf-16"), "encoding='utf-16'", {"encoding": "utf-16"}, 2),
     ],
 )
 def test_a_doubt_says_what_to_pass(save, text, message, options, slope):
@@ -265,7 +281,7 @@ def test_dates_that_are_numbers(save, cells, date_format):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("7,***,2024-01-01", r"column 'y' holds '\*\*\*' at row ROW, which is not a number"),
+        ("7,***a,2024-01-01", r"column 'y' holds '\*\*\*a' at row ROW, which is not a number"),
         ("7,1,2024-02-30", "'2024-02-30' at row ROW, which is not a date"),
         ("7,1,24-02-03", "'24-02-03' at row ROW"),
         ("7,1,epoch", "'epoch' at row ROW"),

@@ -10,6 +10,7 @@ from typing import Any
 FLOORS = {
     "astropy": "6.1",
     "cftime": "1.6.4",
+    "chardet": "7.4.3",
     "dask": "2025.1",
     "duckdb": "1.3",
     "formulaic": "1.2",

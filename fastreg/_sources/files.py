@@ -1,9 +1,9 @@
 """`data=` as a path or a glob: each file is read as a stream of its own."""
 
-import glob
 import math
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial, reduce
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import FitError
 from .._base.extras import require
 from .._engine.tally import Tally
 from .._input.categories import as_predictor
@@ -20,11 +21,13 @@ from .._input.door import as_column
 from .._input.keys import KeyColumn, gaps_in, key_columns
 from .._input.names import ROLES, Names, key_names, keys_in, names_in, needed_columns
 from .._input.stacking import concatenated
+from .column_names import header_places
+from .csv.extent import Extent
 from .csv.file import CsvFile, checked
 from .csv.keys import joined_keys, typed_keys, with_typed_keys
 from .csv.reader import Wanted, connect, read_csv, sample_of
-from .csv.sheet import header_places
 from .parts import naming
+from .paths import find_files
 from .streams import (
     BATCH_ROWS,
     Reduction,
@@ -35,41 +38,25 @@ from .streams import (
     tables_of,
 )
 
-_OTHER_FORMATS = (
-    ".xls",
-    ".xlsx",
-    ".xlsm",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".feather",
-    ".nc",
-    ".zip",
-    ".bz2",
-    ".xz",
-)
-
-
-def _paths(pattern: Any) -> list[str]:
-    """A file that has the very name comes before a glob."""
-    pattern = os.path.expanduser(os.fsdecode(pattern))
-    if os.path.isdir(pattern):
-        raise IsADirectoryError(
-            f"data is the folder {pattern!r}; pass a glob, as in 'folder/*.csv', or for "
-            "partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
-        )
-    matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-    paths = sorted(filter(os.path.isfile, matches))
-    if not paths:
-        raise FileNotFoundError(f"data is {pattern!r}, but there is no such file")
-    return paths
+_NO_ROWS = "data is a file that has no rows below its header"
+_OTHER_FORMATS = {  # and the function of pandas that loads each
+    **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"), "read_excel"),
+    **dict.fromkeys((".zip", ".bz2", ".xz", ".zst", ".tar", ".tar.gz", ".tgz"), "read_csv"),
+    **dict.fromkeys((".json", ".jsonl"), "read_json"),
+    **dict.fromkeys((".feather", ".arrow"), "read_feather"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "read_sas"),
+    ".dta": "read_stata",
+    ".sav": "read_spss",
+}
 
 
 def _is_parquet(path: str) -> bool:
-    if path.lower().endswith(_OTHER_FORMATS):
-        raise ValueError(
-            "only CSV, TSV and Parquet files are read, plain or in gzip; load this one as a frame"
-        )
+    for suffix, reader in _OTHER_FORMATS.items():
+        if path.lower().endswith(suffix):
+            raise ValueError(
+                "only CSV, TSV and Parquet files are read, and CSV may be in gzip; load this one "
+                f"with pandas.{reader}, and pass the frame"
+            )
     with open(path, "rb") as file:
         return file.read(4) == b"PAR1"
 
@@ -77,7 +64,9 @@ def _is_parquet(path: str) -> bool:
 def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any]) -> Any:
     """By PyArrow, since DuckDB reads durations as integers (and 1.3 cuts zoned times to µs)."""
     parquet = require("pyarrow.parquet", "reading a Parquet file", "files")
-    with parquet.ParquetFile(path, pre_buffer=False) as file:
+    # Given the path itself, PyArrow would take a name such as "run-10:30.parquet" for a URI.
+    local = sys.modules["pyarrow"].OSFile(os.fsencode(os.path.realpath(path)))
+    with local, parquet.ParquetFile(local, pre_buffer=False) as file:
         schema = file.schema_arrow
         own = [schema.names[k] for k in header_places(schema.names, names)]
         batches = file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(own)))
@@ -122,7 +111,7 @@ def _each(
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
-        database, paths = None, _paths(file.path)
+        database, paths = None, find_files(file.path)
         if file != CsvFile(file.path) and not _has_text(file):
             raise ValueError(
                 "the settings of CsvFile are for CSV files; for Parquet, pass the path"
@@ -135,18 +124,23 @@ def _each(
                 filter(None, (sample_of(database, own, wanted, name) for own in others)), []
             )
 
+        extents: dict[str, Extent] = {}
         for path in paths:
             with naming(path):
                 if not _is_parquet(path):
                     database = database or opened.enter_context(connect(workers))
-                    part = read_csv(database, file._replace(path=path), wanted, elsewhere, consume)
+                    own = file._replace(path=path)
+                    part = read_csv(database, own, wanted, elsewhere, consume, extents)
                 else:
                     part = _read_parquet(path, names, consume)
             yield part
+    with naming(os.fsdecode(file.path)):
+        for extent in extents.values():
+            extent.check_codes(file)
 
 
 def _has_text(file: CsvFile) -> bool:
-    return not all(map(_is_parquet, _paths(file.path)))
+    return not all(map(_is_parquet, find_files(file.path)))
 
 
 def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
@@ -159,6 +153,8 @@ def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
 
 def as_files_meant(tally: Tally, data: Any) -> Tally:
     """Once they have all been read."""
+    if tally.layout.keys is not None and not tally.shape[0]:
+        raise FitError(f"{_NO_ROWS}, or none that has a key")
     tally = with_typed_keys(tally, file) if _has_text(file := checked(data)) else tally
     return tally._replace(terms=tally.terms._replace(library=None))
 
@@ -175,11 +171,13 @@ def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
         )
         return own if is_labels or name in wanted.keys else as_column(own, f"column {name!r}")
 
-    def consume(stream: Stream) -> dict[str, Any]:
+    def consume(stream: Stream) -> tuple[int, dict[str, Any]]:
         (table,) = tables_of(stream, lambda: math.inf)
-        return {name: read(name, own) for name, own in columns_in(stream.read(table))}
+        return len(table), {name: read(name, own) for name, own in columns_in(stream.read(table))}
 
-    tables = list(_each(file, wanted, None, consume))
+    lengths, tables = zip(*_each(file, wanted, None, consume), strict=True)
+    if not any(lengths):
+        raise FitError(_NO_ROWS)
     checks_text = _has_text(file) and not file.exact_keys
 
     def whole(name: str) -> Any:

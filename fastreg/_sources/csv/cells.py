@@ -9,8 +9,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
-_KEY_GAPS = ("", "n/a", "N/A", "#N/A", "<NA>", "nan", "NaN", "NaT", "null", "NULL", "\\N")
+MARKED = "\x1e"  # takes the place of a cell that holds one of the caller's marks
+GAPS = (
+    *("", MARKED, "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n"),
+    *(".", "..", *("*" * count for count in range(2, 11))),  # of FRED, the World Bank and NASA
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),  # of spreadsheets
+)
+_KEY_GAPS = ("", MARKED, "n/a", "N/A", "#N/A", "<NA>", "nan", "NaN", "NaT", "null", "NULL", "\\N")
 BLANKS = " \t\xa0\u202f"
 
 
@@ -51,19 +56,23 @@ def first_value(database: Any, query: str) -> Any:
 
 
 def as_keys(cells: Iterable[str], sample: Sequence[str]) -> list[str | None]:
-    """Trimmed, with accents composed. "NA" is a gap, except among codes such as "EU"."""
+    """Return cells as keys, trimmed and with accents composed, given a sample of their column.
+
+    Among text, a mark such as "***" or "None" may be a label, and so may "NA" beside "EU".
+    """
     keys = [unicodedata.normalize("NFC", cell.strip(BLANKS)) for cell in cells]
     if all(re.fullmatch(r"-?\d+(\.\d+)?", other) for other in sample):
-        keys = [
-            re.sub(r"^(-?\d+)\.0$", r"\1", key) for key in keys
-        ]  # pandas' integers beside a gap
+        keys = [re.sub(r"^(-?\d+)\.0$", r"\1", key) for key in keys]  # pandas' integers with NaN
+    if sample and all(re.fullmatch(r"-?\d[-\d.,/: T]*", other) for other in sample):
+        keys = ["" if key.lower() in GAPS and key.lower() != "none" else key for key in keys]
     gaps = {*_KEY_GAPS, *["NA"] * any(not re.fullmatch("[A-Z]{2,5}", other) for other in sample)}
     return [None if key in gaps else key for key in keys]
 
 
-def passing(**fields: str | bool) -> str:
-    given = ", ".join(f"{name}={value!r}" for name, value in fields.items())
-    return f"data=fastreg.CsvFile(path, {given})"
+def passing(**fields: object) -> str:
+    """Return the argument that an error advises, in which `...` leaves a value to the caller."""
+    given = (f"{name}={'…' if value is ... else repr(value)}" for name, value in fields.items())
+    return f"data=fastreg.CsvFile(path, {', '.join(given)})"
 
 
 class Doubt(Exception):

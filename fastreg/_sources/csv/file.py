@@ -1,11 +1,14 @@
 """`CsvFile`: a path, with what the file itself leaves in doubt."""
 
+import codecs
 import os
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any, Literal, NamedTuple
 
-from ..._base.options import check_choice
+from ..._base.options import as_integer, check_choice
 
-ENCODINGS = ("utf-8", "utf-16", "latin-1")
+Marks = Sequence[str | float]
 
 
 class CsvFile(NamedTuple):
@@ -16,37 +19,87 @@ class CsvFile(NamedTuple):
     path : str or path-like
         A file, or a glob of files.
     delimiter : str, optional
-        By default, whichever of comma, semicolon, tab and bar sets the named columns apart.
+        By default, whichever of comma, semicolon, tab, bar and spaces sets the named columns apart.
     decimal : {".", ","}, optional
         The decimal mark. The other one may then group thousands.
     date_format : str, optional
         As for `strptime`, such as "%d/%m/%Y". A time of day may follow the date in the file.
         For cells that are numbers, also "serial" for a spreadsheet's dates, or "number".
-    encoding : {"utf-8", "utf-16", "latin-1"}
+    encoding : str, optional
+        Any of Python's codecs. UTF-8, UTF-16 with a byte-order mark and Windows-1252 need none.
     totals : {"omit", "keep"}, optional
         What to do with rows that start with "Total" or the like; by default they are an error.
     exact_keys : bool
         Keep the keys of `by` as text, just as they are written.
+    missing : list of str or float, or dict of such lists, optional
+        Marks and codes for a missing value besides the usual ones, such as `["M", -999]`. A list
+        applies to every column, and a dict gives a list for each column that it names. With an
+        empty list, or in a column that the dict names, any other number such as -999 is a value.
+    skip : int
+        The number of lines to leave out at the top of each file, blank ones included.
+    names : list of str, optional
+        A name for every column, for a file whose header is absent or wrong. A header is then
+        left out unless it holds numbers, in which case `skip` must cover it.
+    comment : str or list of str, optional
+        Leave out every row whose first cell starts with this, or with one of these. By default
+        a line that starts with "#" is left out unless it could be a row of data.
     """
 
     path: str | os.PathLike[str]
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     totals: Literal["omit", "keep"] | None = None
     exact_keys: bool = False
+    missing: Marks | Mapping[str, Marks] | None = None
+    skip: int = 0
+    names: Sequence[str] | None = None
+    comment: str | Sequence[str] | None = None
 
 
 CsvFile.__module__ = "fastreg"
 
 
 def checked(data: CsvFile | str | os.PathLike[str]) -> CsvFile:
+    """Return `data` as a valid `CsvFile`, with a list wherever one value may stand for a list."""
     file = data if isinstance(data, CsvFile) else CsvFile(data)
-    check_choice("encoding", file.encoding, ENCODINGS)
     for name, choices in (("decimal", (".", ",")), ("totals", ("omit", "keep"))):
         if getattr(file, name) is not None:
             check_choice(name, getattr(file, name), choices)
     if file.date_format is not None and "%" not in file.date_format:
         check_choice("a date_format without % codes", file.date_format, ("serial", "number"))
-    return file
+    if as_integer("skip", file.skip) < 0:
+        raise ValueError(f"skip is a number of lines, and cannot be {file.skip}")
+    return file._replace(
+        encoding=None if file.encoding is None else _codec(file.encoding),
+        missing={name: _listed("missing", marks) for name, marks in file.missing.items()}
+        if isinstance(file.missing, Mapping)
+        else _listed("missing", file.missing),
+        names=_listed("names", file.names),
+        comment=_listed("comment", file.comment),
+    )
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "x".encode(encoding)  # This also refuses the codecs that are not for text, such as base64.
+    except LookupError:
+        raise ValueError(f"encoding must name one of Python's codecs, not {encoding!r}") from None
+    return codecs.lookup(encoding).name
+
+
+def _listed(field: str, value: Any) -> Any:
+    """Return a field as a list of strings, among which `missing` may have numbers."""
+    if value is None:
+        return None
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    kinds, noun = ((str, Real), "text or numbers") if field == "missing" else ((str,), "text")
+    if not all(isinstance(item, kinds) and not isinstance(item, bool) for item in items):
+        raise TypeError(f"{field} must hold {noun}, not {value!r}")
+    return [str(item) if isinstance(item, str) else _plain(item) for item in items]
+
+
+def _plain(number: Any) -> float:
+    """Return a NumPy scalar as the Python number that it prints as."""
+    return int(number) if float(number).is_integer() else float(str(number))

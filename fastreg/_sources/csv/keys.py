@@ -38,7 +38,7 @@ def with_typed_keys(tally: Tally, file: CsvFile) -> Tally:
     if tally.absorbed and len(table := tally.absorbed.table):
         layout, places = _typed_layout(tally.absorbed.layout, file)
         return tally._replace(absorbed=KeyTable(layout, table[np.argsort(places)]))
-    if tally.layout.keys is None or not tally.shape[0]:
+    if tally.layout.keys is None:
         return tally
     layout, places = _typed_layout(tally.layout, file)
     return tally._replace(layout=layout).regrouped(layout.keys, places)

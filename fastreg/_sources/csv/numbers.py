@@ -5,12 +5,27 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..._base.wide import EXACT_BELOW
-from .cells import Doubt, first_match, literal, matches, passing, trimmed
+from .cells import BLANKS, Doubt, first_match, literal, matches, passing, trimmed
 
 _OTHER = {".": ",", ",": "."}
 _SIGN, _EXPONENT, _SPACES = "[-+−]?", r"(?:[eE][-+]?\d+)?", " \xa0\u202f'’"
 _LEADING = _SIGN + r"[1-9]\d{0,2}"
 ANY_NUMBER = rf"{_SIGN}(?:[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}|(?i:inf|infinity))"
+_SYMBOL, _BLANK = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿¢%‰])", f"[{BLANKS}]*"
+_UNSIGNED = rf"[.,]?\d[\d.,{_SPACES}]*{_EXPONENT}"
+
+
+def _amount(digits: str, symbol: str, sign: str = _SIGN, parentheses: bool = True) -> str:
+    """Return the pattern of a number that has a symbol on one side, and a sign or parentheses."""
+    before, digits, after = f"{symbol}{_BLANK}", f"(?:{digits})", f"{_BLANK}{symbol}"
+    either = f"(?:{before}{digits}|{digits}{after})"
+    forms = [f"{sign}{either}", f"{before}{sign}{digits}"]
+    if parentheses:
+        forms += [rf"\({either}\)", rf"{before}\({digits}\)", rf"\({digits}\){after}"]
+    return "|".join(forms)
+
+
+ANY_AMOUNT = _amount(_UNSIGNED, f"{_SYMBOL}?")
 
 
 def _doubtful(marks: str) -> str:
@@ -50,14 +65,28 @@ def may_be_rounded(value: str) -> str:
 class Numbers(NamedTuple):
     mark: str | None  # the decimal mark; None while neither has been seen
     grouped: bool = False  # the other mark groups thousands
+    symbol: str = ""  # of a currency or of percent, which every cell but 0 must have
+    parentheses: bool = False  # they stand for the minus sign, which no cell may then have
 
     @property
     def noun(self) -> str:
-        return "a number" + " with a decimal comma" * (self.mark == ",")
+        features = {
+            "a decimal comma": self.mark == ",",
+            f"the symbol {self.symbol}": bool(self.symbol),
+            "parentheses for a minus sign": self.parentheses,
+        }
+        shown = " and ".join(feature for feature, has_it in features.items() if has_it)
+        return f"a number with {shown}" if shown else "a number"
 
     def sql(self, cell: str) -> str:
-        quick, thorough = self._with_a_point(cell), self._plain(cell)
-        return f"coalesce(try_cast({quick} as double), try_cast({thorough} as double))"
+        quick, thorough = self._with_a_point(self._bare(cell)), self._plain(cell)
+        value = f"coalesce(try_cast({quick} as double), try_cast({thorough} as double))"
+        if not (self.symbol or self.parentheses):
+            return value
+        sign = "[+]?" if self.parentheses else _SIGN
+        shape = _amount(_UNSIGNED, re.escape(self.symbol), sign, self.parentheses)
+        is_valid = matches(cell, f"{_BLANK}(?:{shape}|0(?:[.,]0+)?){_BLANK}")
+        return f"case when {is_valid} then {value} end"
 
     def rest(self, cell: str, value: str) -> str:
         """What float64 loses of a whole number that is written out."""
@@ -72,8 +101,14 @@ class Numbers(NamedTuple):
             f"then coalesce({exact} - try_cast({value} as hugeint), 0)::double else 0 end"
         )
 
+    def _bare(self, cell: str) -> str:
+        """Return SQL for a cell without its symbol, and with a minus sign for its parentheses."""
+        if self.symbol:
+            cell = f"replace(replace({cell}, '{self.symbol} ', ''), '{self.symbol}', '')"
+        return f"replace(replace({cell}, '(', '-'), ')', '')" if self.parentheses else cell
+
     def _plain(self, cell: str) -> str:
-        text, mark = f"replace({trimmed(cell)}, '−', '-')", self.mark or "."
+        text, mark = f"replace({trimmed(self._bare(cell))}, '−', '-')", self.mark or "."
         between = _SPACES + _OTHER[mark] * self.grouped
         is_grouped = matches(text, rf"{_LEADING}(?:[{between}]\d{{3}})+(?:[{mark}]\d*)?")
         bare = f"regexp_replace({text}, {literal(f'[{between}]')}, '', 'g')"
@@ -90,24 +125,32 @@ def numbers_spelled(
     cells: Sequence[str], given: str | None, usual: str | None, may_group_by_point: bool
 ) -> Numbers:
     """`usual` is the mark of the file's other columns. It never makes a mark one of thousands."""
+    amounts = [cell for cell in cells if re.fullmatch(ANY_AMOUNT, cell)]
+    symbol = next((found[0] for cell in amounts if (found := re.search(_SYMBOL, cell))), "")
+    numbers = Numbers(given, bool(given), symbol, any("(" in cell for cell in amounts))
     if given:
-        return Numbers(given, True)
+        return numbers
+    has_dollars = usual == "." and first_match(r"[-(]?[$£¥].*", amounts)
+    cells = [re.sub(f"{_BLANK}{_SYMBOL}{_BLANK}|[()]", "", cell) for cell in cells]
     shown = marks_shown(cells)
+    if has_dollars and "," not in shown and first_match(_doubtful(","), cells):
+        return numbers._replace(mark=".", grouped=True)  # Those who write $1,200 mean 1200.
     # No program writes 950 beside 1.050 and means decimals.
     padded = first_match(rf"{_LEADING}[{',.' if may_group_by_point else ','}]\d\d0", cells)
     mark = [*shown, None if padded and first_match(rf"{_SIGN}\d+", cells) else usual][0]
     if mark and first_match(_sure_thousands(mark), cells):
-        return Numbers(mark, True)
+        return numbers._replace(mark=mark, grouped=True)
     if cell := first_match(_doubtful(_OTHER.get(mark or "", ".,")), cells):
         seen = re.findall("[.,]", cell)[0]
+        settling = _sure_thousands(_OTHER[seen]) if shown else f"{_showing('.')}|{_showing(',')}"
         raise Doubt(
             f"holds {cell!r}, which may be {cell.replace(seen, '')} or {cell.replace(seen, '.')}. "
             f"Pass {passing(decimal=_OTHER[seen])} for the first, "
             f"or decimal={seen!r} for the second",
-            _sure_thousands(_OTHER[seen]) if shown else f"{_showing('.')}|{_showing(',')}",
-            _doubtful(".,"),
+            _amount(settling, re.escape(symbol)),
+            _amount(_doubtful(".,"), re.escape(symbol)),
         )
-    return Numbers(mark)
+    return numbers._replace(mark=mark)
 
 
 class Booleans(NamedTuple):

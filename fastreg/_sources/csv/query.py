@@ -5,12 +5,18 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from .cells import is_gap, matches, trimmed
-from .dates import Dates
+from .dates import Dates, SerialDates
 from .numbers import Numbers, may_be_rounded
 from .sheet import Header, Sheet
 from .spelling import Spelling
 
-_TOTALS = r"\s*(?:(?i:(?:.+ |sub-?)?totals?|sum)|Total [a-z].*):?\s*"
+_SUMMARIES = (
+    *("(?:.+ |sub-?)?totals?", "sum", "averages?", r"avg\.?", "means?", "median"),
+    *("(?:gesamt|zwischen)?summe", "(?:ins)?gesamt", "mittelwert", "durchschnitt"),
+    *("somme", "moyenne", "suma", "soma", "somma", "summa", "totale", "totaal", "promedio"),
+    *("gemiddelde", "итого", "всего", "среднее", "合計", "合计", "总计", "総計", "平均", "합계"),
+)
+_TOTALS = rf"\s*(?:(?i:{'|'.join(_SUMMARIES)})|Total [a-z].*) ?:?\s*"
 
 
 class Ailment(IntEnum):
@@ -19,7 +25,8 @@ class Ailment(IntEnum):
     SHORT = 3
     TOTAL = 4
     WIDE = 5
-    CELL = 6  # plus the number of its column among those named
+    HASH = 6
+    CELL = 7  # plus the number of its column among those named
 
 
 class QueryPlan(NamedTuple):
@@ -36,7 +43,8 @@ class QueryPlan(NamedTuple):
         spelled = zip(self.spellings, header.places, strict=False)
         doubles = {place for own, place in spelled if own == Numbers(mark)}
         keys = set(header.places[len(self.spellings) :])
-        if not (self.sheet.strict and doubles - keys):
+        is_plain = self.sheet.strict and not (header.has_false_numbers or self.sheet.file.comment)
+        if not (is_plain and doubles - keys):
             return self
         sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, padded=False)
         return self._replace(sheet=sheet)
@@ -70,10 +78,6 @@ def query(plan: QueryPlan, header: Header) -> str:
     )
 
 
-def _last_needed(header: Header) -> int:
-    return max(k for k, name in enumerate(header.names) if name.strip() or k in header.places)
-
-
 def _label(header: Header) -> int:
     """The first column, unless that is a nameless index."""
     return int(len(header.names) > 1 and not header.names[0].strip())
@@ -84,7 +88,7 @@ def _seen(plan: QueryPlan, header: Header) -> list[str]:
     sheet = plan.sheet
     if plan.sees_all:
         return [f"c{k}" for k in range(sheet.width + sheet.padded)]
-    ends = [_last_needed(header), sheet.width] if sheet.padded else []
+    ends = [header.last_needed, sheet.width] if sheet.padded else []
     return [f"c{k}" for k in sorted({0, _label(header), *header.places, *ends})]
 
 
@@ -103,8 +107,13 @@ def _ailments(plan: QueryPlan, header: Header, seen: list[str]) -> Iterator[tupl
         yield f"case when {may_be} then {matches(label, _TOTALS)} end", Ailment.TOTAL, label
     if sheet.padded:  # otherwise DuckDB itself refuses a row of another length
         yield f"c{sheet.width} is not null", Ailment.LONG, f"c{sheet.width}"
-        yield f"c{_last_needed(header)} is null", Ailment.SHORT, "c0"
+        yield f"c{header.last_needed} is null", Ailment.SHORT, "c0"
+    if header.refuses_hash and 0 not in sheet.doubles and 0 not in header.places:
+        yield f"case when starts_with(c0, '#') then not {is_gap('c0')} end", Ailment.HASH, "c0"
     for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
+        if header.has_false_numbers and isinstance(own, Numbers | SerialDates):
+            is_false = f"contains(c{place}, '_') or contains(c{place}, '+-')"
+            yield is_false, Ailment.CELL + k, f"c{place}"
         if place not in sheet.doubles:
             is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"
             yield is_bad, Ailment.CELL + k, f"c{place}"

@@ -6,6 +6,7 @@ is read again, or is refused.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -15,13 +16,17 @@ from ..._base.limits import default_workers
 from ..._base.wide import unrounded
 from ..._input.column import Column
 from ..streams import Stream, as_categories, duckdb_reader, evenly
-from .cells import Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
+from .cells import MARKED, Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
 from .dates import Dates, SerialDates
-from .file import ENCODINGS, CsvFile
+from .extent import Extent
+from .file import CsvFile
+from .header import NAMES_ADVICE, SKIP_ADVICE, find_header
+from .missing import marks_by_place, with_marks, without_codes
 from .numbers import Numbers
 from .query import Ailment, QueryPlan, query
-from .sheet import Header, Sheet, find_header
+from .sheet import ALIGNED, Header, Sheet
 from .spelling import Judge, Spelling, holds_labels
+from .text import as_text, not_in
 
 
 class Wanted(NamedTuple):
@@ -34,6 +39,7 @@ class Wanted(NamedTuple):
 
 
 Sampler = Callable[[str], list[str]]
+_NOTE_ADVICE = "comment=… leaves out the rows that start with some text"
 
 
 class _ReadAgain(Exception):
@@ -62,46 +68,61 @@ def read_csv(
     wanted: Wanted,
     elsewhere: Sampler,
     consume: Callable[[Stream], Any],
+    extents: dict[str, Extent],
 ) -> Any:
     """`consume` may be called more than once, and only its last answer counts.
 
     `elsewhere` gives cells from other files, for a column that has only gaps in this one.
+    `extents` describes the columns of numbers in the earlier files, and gains this one's.
     """
-    errors = _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
-    try:
-        reading = _Reading(database, file, wanted, elsewhere)
+    with _opened(database, file, wanted) as header:
+        reading = _Reading(database, header, wanted, elsewhere)
         plan = reading.first_plan()
         while True:
             reading.check_quotes(plan.sheet)
             try:
                 with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
-                    return consume(reading.stream(plan, batches))
+                    answer = consume(reading.stream(plan, batches, seen := dict(extents)))
             except _ReadAgain as again:
                 plan = again.plan
-            except errors as error:
+            except _reader_errors() as error:
                 plan = _more_lenient(plan, error)
-    except errors as error:
-        raise ValueError(_explained(error, file)) from None
+            else:
+                extents.update(seen)
+                return answer
+
+
+def _reader_errors() -> tuple[type[Exception], ...]:
+    return _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
+
+
+@contextmanager
+def _opened(database: Any, file: CsvFile, wanted: Wanted) -> Iterator[Header]:
+    """Yield a file's header, and put DuckDB's errors about the file into plain words."""
+    with as_text(file) as text:
+        try:
+            yield find_header(database, file, text, [*wanted.values, *wanted.keys])
+        except _reader_errors() as error:
+            raise ValueError(_explained(error)) from None
 
 
 def _more_lenient(plan: QueryPlan, error: Exception) -> QueryPlan:
+    """Return the next plan to try. Each is slower than the last, but reads more kinds of rows."""
     sheet = plan.sheet
     if sheet.doubles:
         return plan.as_text()
-    if sheet.padded and "in conjunction with quoted new lines" in str(error):
-        return plan._replace(sheet=sheet._replace(padded=False))
-    if sheet.padded and sheet.strict and re.search("invalid state|Expected Number", str(error)):
-        return plan._replace(sheet=sheet._replace(strict=False, line_end=None))
-    raise error
+    if "in conjunction with quoted new lines" in str(error):
+        sheet = sheet._replace(padded=False) if sheet.strict else sheet._replace(parallel=False)
+    elif re.search("invalid state|Expected Number|unterminated quote", str(error)):
+        sheet = sheet._replace(strict=False, padded=True, line_end=None)
+    if sheet == plan.sheet:
+        raise error
+    return plan._replace(sheet=sheet)
 
 
-def _explained(error: Exception, file: CsvFile) -> str:
-    if re.search("Invalid unicode|not latin-1", str(error)):
-        others = (f"encoding={own!r}" for own in ENCODINGS if own != file.encoding)
-        return (
-            f'it is not {file.encoding} text. Save it as UTF-8 (in Excel, "CSV UTF-8"), or pass '
-            f"data=fastreg.CsvFile(path, …) with {' or '.join(others)}"
-        )
+def _explained(error: Exception) -> str:
+    if "Invalid unicode" in str(error):
+        return not_in("utf-8")
     cause = re.split("Possible [fS]", str(error))[0].strip().splitlines()
     return "it cannot be read as CSV. " + " ".join(
         line[:200] for line in cause[:3] + cause[3:][-1:] if line
@@ -109,9 +130,8 @@ def _explained(error: Exception, file: CsvFile) -> str:
 
 
 def sample_of(database: Any, file: CsvFile, wanted: Wanted, name: str) -> list[str]:
-    names = [*wanted.values, *wanted.keys]
-    header = find_header(database, file, names)
-    return _sampled(database, header, header.places[names.index(name)])
+    with _opened(database, file, wanted) as header:
+        return _sampled(database, header, header.places[wanted.values.index(name)])
 
 
 def _sampled(database: Any, header: Header, place: int) -> list[str]:
@@ -121,16 +141,16 @@ def _sampled(database: Any, header: Header, place: int) -> list[str]:
 
 
 def _search(database: Any, header: Header, text: str, condition: str) -> str | None:
-    rows = header.sheet._replace(strict=False, line_end=None).sql(", parallel=false")
+    rows = header.sheet._replace(strict=False, line_end=None, parallel=False).sql()
     found = first_value(database, f"select {text} from {rows} where {condition} limit 1")
     return None if found is None else str(found)
 
 
 class _Reading:
-    def __init__(self, database: Any, file: CsvFile, wanted: Wanted, elsewhere: Sampler) -> None:
-        self._database, self._file = database, file
+    def __init__(self, database: Any, header: Header, wanted: Wanted, elsewhere: Sampler) -> None:
+        self._database = database
+        self._file = file = header.sheet.file
         names = [*wanted.values, *wanted.keys]
-        self.header = header = find_header(database, file, names)
         places = dict(zip(names, header.places, strict=True))
         samples = {name: _sampled(database, header, place) for name, place in places.items()}
         shown = {name: samples[name] or elsewhere(name) for name in wanted.labels}
@@ -145,15 +165,16 @@ class _Reading:
         names = [*self._values, *self._keys]
         self.header = header = header._replace(places=[places[name] for name in names])
         self._cells = [f"c{k}" for k in header.places]
+        self._marks = marks_by_place(header)
         self._evidence = [samples[name] for name in names]
         self._judge = Judge.of(database, file, header, {n: samples[n] for n in self._values})
 
     def check_quotes(self, sheet: Sheet) -> None:
         """Unless it is strict, DuckDB takes all that follows an open quote for one cell."""
-        if not sheet.strict and sheet.open_quotes(self._database) > 2 * self.header.broken_cells:
+        if not sheet.strict and sheet.has_open_quote(self._database):
             raise ValueError(
-                "a quote does not close on its line, and the lines differ in their ends or their "
-                "numbers of cells. Close the quote, or save the file again"
+                "a quoted cell does not close. Close the quote or, if it is at the top of the "
+                f"file, pass {passing(skip=...)} with the number of lines to leave out"
             )
 
     def first_plan(self) -> QueryPlan:
@@ -173,12 +194,12 @@ class _Reading:
                     raise ValueError(f"column {self._values[k]!r} {doubt}") from None
                 self._evidence[k].append(settling)
 
-    def stream(self, plan: QueryPlan, batches: Any) -> Stream:
+    def stream(self, plan: QueryPlan, batches: Any, extents: dict[str, Extent]) -> Stream:
         table = _package("pyarrow").Table
         return Stream(
             evenly(self._sound(plan, batches)),
             lambda parts: table.from_batches(parts, batches.schema),
-            read=lambda rows: self._columns(plan, rows),
+            read=lambda rows: self._columns(plan, rows, extents),
         )
 
     def _sound(self, plan: QueryPlan, batches: Any) -> Iterator[Any]:
@@ -203,17 +224,24 @@ class _Reading:
             return
         if code == Ailment.WIDE:
             raise _ReadAgain(plan._replace(wide=True))
+        if code == Ailment.LONG and plan.sheet.delimiter == " ":
+            aligned = plan.sheet._replace(delimiter=ALIGNED, strict=False, line_end=None)
+            raise _ReadAgain(plan._replace(sheet=aligned))
         if code >= Ailment.CELL:
             self._respell_or_refuse(plan, code - Ailment.CELL, cell, row)
         count, shown = len(self.header.names), repr(cell[:40])
+        advice = f"{NAMES_ADVICE}; {_NOTE_ADVICE}; {SKIP_ADVICE}"
         raise ValueError(
             f"row {row} "
             + {
                 Ailment.TOTAL: f"starts with {shown}. Pass {passing(totals='omit')} to leave "
                 "such rows out, or totals='keep' to fit them",
+                Ailment.HASH: f"starts with {shown}. Pass {passing(comment='#')} to leave "
+                "such rows out, or comment='' to fit them",
                 Ailment.LONG: f"has more cells than the header's {count}; the next is {shown}. "
-                "Every column needs a name, and a cell that holds the delimiter needs quotes",
-                Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}",
+                f"A cell that holds the delimiter needs quotes. {advice}",
+                Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}. "
+                f"{advice}",
             }[Ailment(code)]
         )
 
@@ -222,22 +250,34 @@ class _Reading:
         if (spelling := self._spelling(k)) != plan.spellings[k]:
             spellings = *plan.spellings[:k], spelling, *plan.spellings[k + 1 :]
             raise _ReadAgain(plan._replace(spellings=spellings))
-        labels = f". For labels, pass {passing(exact_keys=True)}"
+        name, file = self._values[k], self._file
+        marks = (
+            with_marks(file, name, [cell.strip(" ")]) if len(cell) < 100 else passing(missing=...)
+        )
+        advice = [
+            f"If it marks a missing value, pass {marks}",
+            "for dates spelled another way, give their date_format",
+            _NOTE_ADVICE,
+        ]
+        if row == 0:
+            advice.append(f"{SKIP_ADVICE}, and names=… then replaces the header")
+        if name in self._may_be_labels and not file.exact_keys:
+            advice.append("exact_keys=True takes the column for labels")
         raise ValueError(
-            f"column {self._values[k]!r} holds {cell[:40]!r} at row {row}, which is not "
-            f"{spelling.noun}. Mend the cell or remove its row; for dates spelled another way, "
-            "give their date_format to a fastreg.CsvFile"
-            + labels
-            * (self._values[k] in self._may_be_labels and not self._file.exact_keys)
+            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {spelling.noun}. "
+            + "; ".join(advice)
         )
 
     def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
         pyarrow, encoded = _package("pyarrow"), cells.dictionary_encode().combine_chunks()
         texts = encoded.dictionary.to_pylist()
-        keys = [text or None for text in texts] if self._file.exact_keys else as_keys(texts, sample)
+        if self._file.exact_keys:
+            keys = [None if text in ("", MARKED) else text for text in texts]
+        else:
+            keys = as_keys(texts, sample)
         return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(keys, "string"))
 
-    def _columns(self, plan: QueryPlan, rows: Any) -> dict[str, Any]:
+    def _columns(self, plan: QueryPlan, rows: Any, extents: dict[str, Extent]) -> dict[str, Any]:
         keys = enumerate(self._keys, len(self._values))
         columns = {key: self._as_keys(rows[f"v{k}"], self._evidence[k]) for k, key in keys}
         for name in self._labels:  # as text, they are still checked for measurements
@@ -248,8 +288,11 @@ class _Reading:
                 columns[name] = as_times(rows[f"v{k}"], spelling)
                 continue
             values = np.asarray(rows[f"v{k}"])
-            if plan.wide and isinstance(spelling, Numbers):
-                values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
+            if isinstance(spelling, Numbers):
+                values = without_codes(values, self._marks.get(self.header.places[k], ()))
+                extents[name] = extents.get(name, Extent(name)).including(values, spelling.symbol)
+                if plan.wide:
+                    values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
             # A column of nothing but gaps may be one of dates in another file.
             is_blank = rows[f"v{k}"].null_count == len(rows) > 0
             columns[name] = Column(name, values, np.isnan(values) if is_blank else None)

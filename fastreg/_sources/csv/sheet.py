@@ -1,168 +1,117 @@
-"""Finds a CSV file's delimiter and header, by looking for the columns that were named."""
+"""Gives a CSV file's cells as an SQL table, whose columns are c0, c1 and so on."""
 
 import glob
-import os
-import sys
-import unicodedata
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..._input.names import listed
-from .cells import literal
+from .cells import MARKED, literal, one_of
 from .file import CsvFile
+from .text import LONGEST_LINE, Text
 
-_DELIMITERS = ",;\t|"
-_HEAD_ROWS = 500  # in which the header is sought; the rest are a sample of the cells
-_QUICK = ", parallel=false, buffer_size=2097152, max_line_size=2097152"
+ALIGNED = r"\s+"  # stands as the delimiter of columns that any run of spaces or tabs sets apart
+HEAD_ROWS = 500  # in which the header is sought; the rest are a sample of the cells
+_SMALL_BUFFER = f", buffer_size={LONGEST_LINE}, max_line_size={LONGEST_LINE}"
 
 Row = tuple[str | None, ...]  # None pads a short row
 
 
 class Sheet(NamedTuple):
-    """The cells of a file, in the columns c0, c1 and so on."""
+    """How DuckDB is to cut a file into cells."""
 
     file: CsvFile
+    text: Text
     delimiter: str
     width: int
     skip: int = 0
     strict: bool = False  # DuckDB then refuses an open quote, but also mixed line ends
     padded: bool = True  # has a spare column, and NULL beyond a row's end; else rows must be whole
+    parallel: bool = True
     line_end: str | None = None
     doubles: tuple[int, ...] = ()  # the columns that DuckDB parses as numbers; the rest are text
     decimal: str = "."
+    marks: Mapping[int, Sequence[str]] = {}  # the caller's for a missing value, in each column
+    is_comment: str = "false"  # SQL that is true of a comment line
 
-    def sql(self, options: str = "", quote: str = '"') -> str:
-        """Nothing is left to DuckDB's guessing, and an empty cell is not NULL."""
+    def sql(self) -> str:
+        """Return SQL for the rows that are not comments."""
+        if 0 in self.doubles:  # A comment then stops the reading, which starts again as text.
+            return self._rows()
+        return f"(from {self._rows()} where ({self.is_comment}) is not true)"
+
+    def head(self, database: Any, rows: int = HEAD_ROWS, columns: str = "*") -> list[Row]:
+        """Return the first rows, comments included."""
+        table = self._replace(parallel=False)._rows(_SMALL_BUFFER)
+        found: list[Row] = database.sql(f"select {columns} from {table} limit {rows}").fetchall()
+        return found
+
+    def has_open_quote(self, database: Any) -> bool:
+        """Return whether the quoted cells that start on one line and end on another pair up."""
+        if self.delimiter == ALIGNED:
+            return False
+        line, mark = "replace(c0, '\"\"', '')", f"\\Q{self.delimiter}\\E"
+        starts, ends = f'(^|{mark}) *"[^"]*$', f'^[^"]*" *({mark}|$)'
+        # A line that goes on from one such cell into another has an even count, and is left out.
+        ((opened, closed),) = database.sql(
+            f"select count_if(regexp_matches({line}, {literal(starts)})), "
+            f"count_if(regexp_matches({line}, {literal(ends)})) from {self._lines()} "
+            "where (strlen(c0) - strlen(replace(c0, '\"', ''))) % 2 = 1"
+        ).fetchall()
+        return bool(opened) and opened != closed
+
+    def _rows(self, options: str = "") -> str:
+        rows = self._aligned(options) if self.delimiter == ALIGNED else self._read_csv(options)
+        marked = ", ".join(
+            f"if({one_of(f'trim(c{k})', marks)}, {literal(MARKED)}, c{k}) as c{k}"
+            for k, marks in self.marks.items()
+            if k not in self.doubles
+        )
+        columns = f"* replace ({marked})" if marked else "*"
+        spare = "" if self.padded else f", null::varchar as c{self.width}"
+        return f"(select {columns}{spare} from {rows})"
+
+    def _aligned(self, options: str) -> str:
+        """Return SQL that splits each line at its runs of spaces, which DuckDB's reader cannot."""
+        found = literal(r'"(?:[^"]|"")*"|[^ \t]+')
+        unquoted = """replace(regexp_replace(cell, '^"(.*)"$', '\\1'), '""', '"')"""
+        with_quotes = f"list_transform(regexp_extract_all(c0, {found}), lambda cell: {unquoted})"
+        plain = "list_filter(string_split(replace(c0, '\t', ' '), ' '), lambda cell: cell != '')"
+        cells = f"case when contains(c0, '\"') then {with_quotes} else {plain} end"
+        columns = ", ".join(f"cells[{k + 1}] as c{k}" for k in range(self.width + 1))
+        return f"(select {columns} from (select {cells} as cells from {self._lines(options)}))"
+
+    def _lines(self, options: str = "") -> str:
+        skip = self.skip if self.delimiter == ALIGNED else 0
+        lines = Sheet(self.file, self.text, "\x1f", 1, skip, parallel=self.parallel)
+        return lines._read_csv(options, quote="")
+
+    def _read_csv(self, options: str, quote: str = '"') -> str:
+        """Return SQL that leaves nothing to DuckDB's guessing, and in which no cell is NULL."""
         places, doubles = range(self.width + self.padded), set(self.doubles)
         columns = ", ".join(f"c{k}: '{'DOUBLE' if k in doubles else 'VARCHAR'}'" for k in places)
-        options += f", decimal_separator={literal(self.decimal)}" * bool(doubles)
-        options += f", new_line='{self.line_end}'" * bool(self.line_end)
-        path = glob.escape(os.path.abspath(self.file.path))
+        if doubles:
+            options += f", decimal_separator={literal(self.decimal)}"
+        if self.line_end:
+            options += f", new_line='{self.line_end}'"
         return (
-            f"read_csv({literal(path)}, auto_detect=false, header=false, columns={{{columns}}}, "
-            f"delim={literal(self.delimiter)}, quote={literal(quote)}, escape={literal(quote)}, "
-            f"encoding={literal(self.file.encoding)}, skip={self.skip}, strict_mode={self.strict}, "
+            f"read_csv({literal(glob.escape(self.text.path))}, auto_detect=false, header=false, "
+            f"columns={{{columns}}}, delim={literal(self.delimiter)}, quote={literal(quote)}, "
+            f"escape={literal(quote)}, compression='{'gzip' if self.text.is_gzip else 'none'}', "
+            f"skip={self.skip}, strict_mode={self.strict}, parallel={self.parallel}, "
             f"nullstr='\x01', null_padding={self.padded}, hive_partitioning=false{options})"
         )
 
-    def head(self, database: Any, rows: int = _HEAD_ROWS, quote: str = '"') -> list[Row]:
-        found: list[Row] = database.sql(f"from {self.sql(_QUICK, quote)} limit {rows}").fetchall()
-        return found
-
-    def open_quotes(self, database: Any) -> int:
-        """How many lines have an odd number of quotes."""
-        lines = _lines(self.file).sql(quote="")
-        is_odd = "(strlen(c0) - strlen(replace(c0, '\"', ''))) % 2 = 1"
-        return int(database.sql(f"select count(*) from {lines} where {is_odd}").fetchall()[0][0])
-
-
-def _lines(file: CsvFile) -> Sheet:
-    return Sheet(file, "\x1f", 1)
-
 
 class Header(NamedTuple):
-    sheet: Sheet  # from the row below the header
+    """A file's columns, and the rows below their names."""
+
+    sheet: Sheet  # from the first row of data
     names: list[str]
     places: list[int]  # of the named columns
     sample: list[Row]
-    broken_cells: int  # quoted ones with a line break, in the header and above it
+    has_false_numbers: bool = False  # a cell below the header may be such as 1_5
+    refuses_hash: bool = False  # a first cell that starts with "#" is an error
 
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
-
-
-def _matches(header: Sequence[str], names: Sequence[str]) -> list[list[int]]:
-    """Where each name is: as it is spelled or, failing that, in any letter case."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for k, cell in enumerate(header):
-        exact.setdefault(cell, []).append(k)
-        loose.setdefault(_folded(cell), []).append(k)
-    return [exact.get(name) or loose.get(_folded(name), []) for name in names]
-
-
-def _unmatched(header: Sequence[str], names: Sequence[str]) -> ValueError:
-    name, places = next(
-        p for p in zip(names, _matches(header, names), strict=True) if len(p[1]) != 1
-    )
-    count = f"{len(places)} columns" if places else "no column"
-    known = listed(header, None if places else name)
-    return ValueError(
-        f"there {'are' if places else 'is'} {count} {name!r}; the columns are {known}"
-    )
-
-
-def header_places(header: Sequence[str], names: Sequence[str]) -> list[int]:
-    matches = _matches(header, names)
-    if any(len(places) != 1 for places in matches):
-        raise _unmatched(header, names)
-    return [places[0] for places in matches]
-
-
-def _cells(row: Row) -> list[str]:
-    return [cell for cell in row if cell is not None]
-
-
-def _as_header(row: Row, names: Sequence[str]) -> list[str]:
-    """NumPy's savetxt starts it with "# "."""
-    cells = _cells(row) or [""]
-    return cells if cells[0] in names else [cells[0].removeprefix("# "), *cells[1:]]
-
-
-def find_header(database: Any, file: CsvFile, names: Sequence[str]) -> Header:
-    lines = [line or "" for line, _ in _lines(file).head(database, quote="")]
-    if not any(map(str.strip, lines)):
-        raise ValueError("the file is empty")
-    likeliest = sorted(_DELIMITERS, key=lambda d: -sum(line.count(d) for line in lines))
-    is_spaced = not any(d in line for line in lines for d in _DELIMITERS)
-    best: tuple[Any, ...] = (-1,)
-    for delimiter in [file.delimiter] if file.delimiter else likeliest + [" "] * is_spaced:
-        sheet = Sheet(file, delimiter, 1 + max(line.count(delimiter) for line in lines))
-        rows = sheet.head(database)
-        headers = [_as_header(row[delimiter == " " and row[0] == "#" :], names) for row in rows]
-        counts = [sum(map(bool, _matches(header, names))) for header in headers]
-        if whole := [k for k, count in enumerate(counts) if count == len(names)]:
-            # A comment may list the names too.
-            at = next((k for k in whole if not str(rows[k][0]).startswith("#")), whole[-1])
-            return _below(database, sheet, rows, at, headers[at], header_places(headers[at], names))
-        ranked = (
-            (n, len(own), -k, own) for k, (n, own) in enumerate(zip(counts, headers, strict=True))
-        )
-        best = max([best, *ranked])
-    raise _unmatched(best[-1], names)
-
-
-def _below(
-    database: Any, sheet: Sheet, rows: list[Row], at: int, names: list[str], places: list[int]
-) -> Header:
-    sample = rows[at + 1 :]
-    filled = [cells for cells in map(_cells, sample) if "".join(cells).strip()]
-    if filled and all(cells[len(names) :] == [""] for cells in filled):
-        names = [*names, ""]  # every row ends in a delimiter
-    sheet = _strictest(database, _past_the_header(database, sheet, at, sample[:1]), sample[:1])
-    breaks = sum("\n" in cell or "\r" in cell for row in rows[: at + 1] for cell in _cells(row))
-    return Header(sheet._replace(width=len(names)), names, places, sample, breaks)
-
-
-def _past_the_header(database: Any, sheet: Sheet, at: int, first: list[Row]) -> Sheet:
-    """DuckDB's releases count skipped lines differently, so the count is found by trial."""
-    for skip in range(at + 1, _HEAD_ROWS + 2):
-        found = sheet._replace(skip=skip).head(database, 1)
-        if found == first:
-            return sheet._replace(skip=skip)
-        if not found:
-            break
-    raise ValueError("its line ends are irregular; save it again with one kind of line end")
-
-
-def _strictest(database: Any, sheet: Sheet, first: list[Row]) -> Sheet:
-    """When strict, DuckDB finds no rows at all if the first line break is unlike the later ones."""
-    for line_end in (None, r"\r\n"):
-        strict = sheet._replace(strict=True, line_end=line_end)
-        with suppress(sys.modules["duckdb"].Error):  # which the whole reading will meet in its turn
-            if strict.head(database, 1) != first:
-                continue
-        return strict
-    return sheet
+    @property
+    def last_needed(self) -> int:
+        """The place of the last column that every row must have."""
+        return max(k for k, name in enumerate(self.names) if name.strip() or k in self.places)

@@ -16,13 +16,14 @@ from .dates import (
     may_be_dates,
 )
 from .file import CsvFile
-from .numbers import ANY_NUMBER, Booleans, Numbers, numbers_spelled, usual_mark
+from .numbers import ANY_AMOUNT, ANY_NUMBER, Booleans, Numbers, numbers_spelled, usual_mark
 from .sheet import Header
 
 Spelling = Numbers | Booleans | Dates | SerialDates
 
 _BOOLEAN = "(?i:true|false)"
-_ANY_VALUE = f"{ANY_DATE}|{ANY_NUMBER}|{_BOOLEAN}"
+_PLAIN_VALUE = f"{ANY_DATE}|{ANY_NUMBER}|{_BOOLEAN}"
+_ANY_VALUE = f"{_PLAIN_VALUE}|{ANY_AMOUNT}"
 
 
 class Judge(NamedTuple):
@@ -67,14 +68,30 @@ class Judge(NamedTuple):
         return SerialDates(numbers) if name in self.numbered_dates else numbers
 
 
+def is_value(database: Any, file: CsvFile, cell: str) -> bool:
+    """Return whether a cell is a number, an amount, a date, or true or false."""
+    return bool(first_match(_ANY_VALUE, [cell])) or _is_date_as_given(database, file, cell)
+
+
 def holds_labels(database: Any, file: CsvFile, cells: Sequence[str]) -> bool:
-    """No cell is a value, nor are most such as $7.50; or with `exact_keys`, some cell is none."""
-    values = [cell for cell in cells if first_match(_ANY_VALUE, [cell])]
-    if len(values) == len(cells) or (
-        not file.exact_keys and (values or spells_measurements(cells))
-    ):
+    """Return whether a predictor is categorical, from a sample of its cells.
+
+    It is if none is a plain value and they are not mostly amounts or measurements. With
+    `exact_keys`, it is enough that some cell is not a plain value.
+    """
+    values = [cell for cell in cells if first_match(_PLAIN_VALUE, [cell])]
+    if len(values) == len(cells):
         return False
-    return not ("%" in (given := file.date_format or "") and _fits(database, given, cells[0]))
+    # Labels are often numbered as (1), (2) and so on.
+    amounts = [cell for cell in cells if re.fullmatch(rf"(?!\(\d\d?\)$)(?:{ANY_AMOUNT})", cell)]
+    is_measured = values or 2 * len(amounts) > len(cells) or spells_measurements(cells)
+    if is_measured and not file.exact_keys:
+        return False
+    return not _is_date_as_given(database, file, cells[0])
+
+
+def _is_date_as_given(database: Any, file: CsvFile, cell: str) -> bool:
+    return "%" in (given := file.date_format or "") and _fits(database, given, cell)
 
 
 def _fits(database: Any, date_format: str, cell: str) -> bool:

@@ -1,0 +1,44 @@
+"""Applies the caller's marks and codes for a missing value."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..column_names import header_places
+from .cells import passing
+from .file import CsvFile, Marks
+from .sheet import Header
+
+
+def marks_by_place(header: Header) -> dict[int, Marks]:
+    """Return the caller's marks for each column that has some, or an empty list of them."""
+    missing = header.sheet.file.missing
+    if isinstance(missing, Mapping):
+        return dict(zip(header_places(header.names, list(missing)), missing.values(), strict=True))
+    return {} if missing is None else dict.fromkeys(header.places, missing)
+
+
+def marked_cells(header: Header) -> dict[int, list[str]]:
+    """Return the text of the marks in each column. pandas writes the code -999 as -999.0."""
+    return {
+        place: [*(str(m).strip(" ") for m in marks), *(f"{m}.0" for m in marks if type(m) is int)]
+        for place, marks in marks_by_place(header).items()
+        if marks
+    }
+
+
+def without_codes(values: NDArray[np.float64], marks: Marks) -> NDArray[np.float64]:
+    """Return the values with NaN for each code, however the file spelled it."""
+    for mark in marks:
+        with suppress(ValueError):
+            values = np.where(values == float(mark), np.nan, values)
+    return values
+
+
+def with_marks(file: CsvFile, name: str, marks: Marks) -> str:
+    """Return the argument that would add some marks of one column to those already given."""
+    if isinstance(file.missing, Mapping):
+        return passing(missing={**file.missing, name: [*file.missing.get(name, ()), *marks]})
+    return passing(missing=[*(file.missing or ()), *marks])

@@ -1,0 +1,67 @@
+"""Finds the local files that a path or a glob names."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+
+def find_files(pattern: str | os.PathLike[str]) -> list[str]:
+    """Return each file that the pattern names once, with the numbers in names sorted by value."""
+    pattern = os.fsdecode(pattern)
+    if not os.path.lexists(pattern):
+        pattern = os.path.expanduser(pattern)
+    if os.path.isdir(pattern):
+        raise IsADirectoryError(
+            f"data is the folder {pattern!r}; pass a glob, as in 'folder/*.csv', or for "
+            "partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
+        )
+    files: dict[object, str] = {}
+    # A file with several names keeps one that is not a link, since the name decides its order.
+    for path in sorted(_expand("", PurePath(pattern).parts, set()), key=_links_last):
+        identity = _identity(path)  # raises for a broken link, whose rows would be missed
+        if os.path.isfile(path):
+            files.setdefault(identity, path)
+    if not files:
+        raise FileNotFoundError(f"data is {pattern!r}, but there is no such file")
+    return sorted(files.values(), key=_natural_order)
+
+
+def _expand(folder: str, parts: Sequence[str], visited: set[object]) -> Iterator[str]:
+    """Yield the paths under `folder` that match `parts`, in which a name that exists is literal.
+
+    `visited` holds the folders that `**` has entered, so that links cannot lead it in a circle.
+    """
+    if not parts:
+        yield folder
+    elif os.path.lexists(literal := os.path.join(folder, parts[0])):
+        yield from _expand(literal, parts[1:], visited)
+    elif parts[0] != "**":
+        for path in _matching(folder, parts[0]):
+            yield from _expand(path, parts[1:], visited)
+    elif (place := (_identity(folder or "."), len(parts))) not in visited:
+        visited.add(place)
+        yield from _expand(folder, parts[1:] or ["*"], visited)
+        for path in filter(os.path.isdir, _matching(folder, "*")):
+            yield from _expand(path, parts, visited)
+
+
+def _matching(folder: str, pattern: str) -> list[str]:
+    return sorted(glob.glob(os.path.join(glob.escape(folder), pattern)), key=_links_last)
+
+
+def _identity(path: str) -> object:
+    """Return what all the names of one file share. Some file systems have no inode numbers."""
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _links_last(path: str) -> tuple[bool, object]:
+    return os.path.realpath(path) != os.path.abspath(path), _natural_order(path)
+
+
+def _natural_order(path: str) -> tuple[list[list[str | int]], str]:
+    """Return a sort key that puts `p2` before `p10`."""
+    names = (re.split(r"(\d+)", name) for name in PurePath(path).parts)
+    return [[int(text) if k % 2 else text for k, text in enumerate(name)] for name in names], path
