@@ -109,6 +109,7 @@ TINY: float
 SAMPLED_ROWS: int
 
 def least_sampled_size(source: Source) -> float: ...
+def find_signs(text: bytes) -> set[str]: ...
 
 class Job:
     @property

@@ -18,7 +18,7 @@ from fastreg._core.simd.kernels cimport (
 PARTS = """
     runtime.memoryviews runtime.jobs runtime.crew
     read.columns read.tiles read.blocks read.staging read.keys read.numbering read.runs
-    read.text read.walk read.elements read.log_sigmas read.magnitudes
+    read.signs read.text read.walk read.elements read.log_sigmas read.magnitudes
     line.block line.accumulate line.solution line.one_fit line.store line.points
     model.form model.basis model.powers model.factor model.finish model.key_means
     model.gather model.plain model.shared model.one_model

@@ -10,7 +10,6 @@ from pytest import approx
 
 import fastreg
 from fastreg import CsvFile, fit
-from fastreg._sources.csv import text
 from fastreg._sources.files import load
 
 _, _, _ = map(pytest.importorskip, ["chardet", "duckdb", "pyarrow"])
@@ -38,12 +37,10 @@ def test_a_cell_that_only_looks_like_a_number(save, cell, before):
         fit("t", "y", data=path, nan_policy="omit")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_an_underscore_at_the_start_of_a_block(save, encoding):
-    rows = column([2, "1_5"])
-    title = "-" * (text._BLOCK - rows.index("_") - 1)
-    with pytest.raises(ValueError, match="'1_5' at row 1"):
-        fit("t", "y", data=save(f"{title}\n{rows}".encode(encoding)))
+@pytest.mark.parametrize("cell", ["1_5", "+-1"])
+def test_such_a_cell_far_down_in_utf_16(save, cell):
+    with pytest.raises(ValueError, match="at row 100000, which is not a number"):
+        fit("t", "y", data=save(column([2] * 100_000 + [cell]).encode("utf-16")))
 
 
 def test_underscores_in_keys_and_serial_dates(save):

@@ -167,11 +167,16 @@ def test_the_usual_encodings_need_no_name(tmp_path_factory, encoding, keys, plai
     assert set(fits.keys) - {"a"} == set(keys) and (fits.slope == 2).all()
 
 
-@pytest.mark.parametrize("cut", [1, 2])
-def test_a_character_that_lies_across_two_blocks(save, cut):
-    rows = groups("€")
-    title = "-" * (text._BLOCK - cut - rows.index("€") - 1)
-    assert fit("t", "y", data=save(f"{title}\n{rows}"), by="k").keys.tolist() == ["€"]
+@pytest.mark.parametrize("workers", [1, 3])
+def test_the_ends_of_blocks_and_of_the_threads_parts_hide_nothing(save, monkeypatch, workers):
+    monkeypatch.setattr(text, "_BLOCK", 16)
+    monkeypatch.setattr(text, "_FEWEST_BLOCKS", 1)
+    for shift in range(34):
+        rows = f"k,t,y\n{'a' * shift}b,0,0\n€,1,2\n€,2,CELL\n"
+        fits = fit("t", "y", data=save(rows.replace("CELL", "4")), by="k", workers=workers)
+        assert (fits.keys[1], fits.slope[1]) == ("€", 2)
+        with pytest.raises(ValueError, match="'1_5' at row 2"):
+            fit("t", "y", data=save(rows.replace("CELL", "1_5")), workers=workers)
 
 
 @pytest.mark.parametrize(

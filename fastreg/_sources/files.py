@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, partial, reduce
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from .column_names import header_places
 from .csv.extent import Extent
 from .csv.file import CsvFile, checked
 from .csv.keys import joined_keys, typed_keys, with_typed_keys
-from .csv.reader import Wanted, connect, read_csv, sample_of
+from .csv.reader import Wanted, connect, open_csv, read_csv, sample_of
 from .parts import naming
 from .paths import find_files
 from .streams import (
@@ -119,20 +120,21 @@ def _each(
 
         @cache
         def elsewhere(name: str) -> list[str]:
-            others = (file._replace(path=path) for path in paths if not _is_parquet(path))
-            return next(
-                filter(None, (sample_of(database, own, wanted, name) for own in others)), []
-            )
+            for path in filterfalse(_is_parquet, paths):
+                with open_csv(database, file._replace(path=path), wanted, workers) as header:
+                    if cells := sample_of(database, header, header.places[names.index(name)]):
+                        return cells
+            return []
 
         extents: dict[str, Extent] = {}
         for path in paths:
             with naming(path):
-                if not _is_parquet(path):
-                    database = database or opened.enter_context(connect(workers))
-                    own = file._replace(path=path)
-                    part = read_csv(database, own, wanted, elsewhere, consume, extents)
-                else:
+                if _is_parquet(path):
                     part = _read_parquet(path, names, consume)
+                else:
+                    database = database or opened.enter_context(connect(workers))
+                    with open_csv(database, file._replace(path=path), wanted, workers) as header:
+                        part = read_csv(database, header, wanted, elsewhere, consume, extents)
             yield part
     with naming(os.fsdecode(file.path)):
         for extent in extents.values():

@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..._base.wide import EXACT_BELOW
 from .cells import BLANKS, Doubt, first_match, literal, matches, passing, trimmed
 
+_WIDEST = 2.0**126  # of the whole numbers that DuckDB can subtract
 _OTHER = {".": ",", ",": "."}
 _SIGN, _EXPONENT, _SPACES = "[-+−]?", r"(?:[eE][-+]?\d+)?", " \xa0\u202f'’"
 _LEADING = _SIGN + r"[1-9]\d{0,2}"
@@ -57,9 +61,9 @@ def usual_mark(columns: Iterable[Sequence[str]]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def may_be_rounded(value: str) -> str:
-    """Of a whole number, up to the widest that DuckDB has."""
-    return f"abs({value}) between {EXACT_BELOW} and {2.0**126}"
+def may_be_rounded(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Return which values may have been whole numbers with more digits than float64 holds."""
+    return (abs(values) >= EXACT_BELOW) & (abs(values) <= _WIDEST)
 
 
 class Numbers(NamedTuple):
@@ -97,7 +101,7 @@ class Numbers(NamedTuple):
             f"when {is_whole} then try_cast(split_part({plain}, '.', 1) as hugeint) end"
         )
         return (
-            f"case when {may_be_rounded(value)} "
+            f"case when abs({value}) between {EXACT_BELOW} and {_WIDEST} "
             f"then coalesce({exact} - try_cast({value} as hugeint), 0)::double else 0 end"
         )
 
@@ -108,11 +112,11 @@ class Numbers(NamedTuple):
         return f"replace(replace({cell}, '(', '-'), ')', '')" if self.parentheses else cell
 
     def _plain(self, cell: str) -> str:
-        text, mark = f"replace({trimmed(self._bare(cell))}, '−', '-')", self.mark or "."
+        text, mark = f"replace({self._bare(cell)}, '−', '-')", self.mark or "."
         between = _SPACES + _OTHER[mark] * self.grouped
-        is_grouped = matches(text, rf"{_LEADING}(?:[{between}]\d{{3}})+(?:[{mark}]\d*)?")
-        bare = f"regexp_replace({text}, {literal(f'[{between}]')}, '', 'g')"
-        return self._with_a_point(f"(case when {is_grouped} then {bare} else {text} end)")
+        groups = rf"{_BLANK}{_LEADING}(?:[{between}]\d{{3}})+(?:[{mark}]\d*)?{_BLANK}"
+        joined = f"regexp_replace({text}, {literal(f'[{between}{BLANKS}]')}, '', 'g')"
+        return self._with_a_point(f"if({matches(text, groups)}, {joined}, {trimmed(text)})")
 
     def _with_a_point(self, text: str) -> str:
         if self.mark == ".":
@@ -125,13 +129,15 @@ def numbers_spelled(
     cells: Sequence[str], given: str | None, usual: str | None, may_group_by_point: bool
 ) -> Numbers:
     """`usual` is the mark of the file's other columns. It never makes a mark one of thousands."""
-    amounts = [cell for cell in cells if re.fullmatch(ANY_AMOUNT, cell)]
+    is_plain = not re.search(r"[^-+\d.,eE]", "".join(cells))
+    amounts = [] if is_plain else [cell for cell in cells if re.fullmatch(ANY_AMOUNT, cell)]
     symbol = next((found[0] for cell in amounts if (found := re.search(_SYMBOL, cell))), "")
     numbers = Numbers(given, bool(given), symbol, any("(" in cell for cell in amounts))
     if given:
         return numbers
     has_dollars = usual == "." and first_match(r"[-(]?[$£¥].*", amounts)
-    cells = [re.sub(f"{_BLANK}{_SYMBOL}{_BLANK}|[()]", "", cell) for cell in cells]
+    if amounts:
+        cells = [re.sub(f"{_BLANK}{_SYMBOL}{_BLANK}|[()]", "", cell) for cell in cells]
     shown = marks_shown(cells)
     if has_dollars and "," not in shown and first_match(_doubtful(","), cells):
         return numbers._replace(mark=".", grouped=True)  # Those who write $1,200 mean 1200.

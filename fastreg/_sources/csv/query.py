@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .cells import is_gap, matches, trimmed
 from .dates import Dates, SerialDates
-from .numbers import Numbers, may_be_rounded
+from .numbers import Numbers
 from .sheet import Header, Sheet
 from .spelling import Spelling
 
@@ -24,9 +24,8 @@ class Ailment(IntEnum):
     LONG = 2
     SHORT = 3
     TOTAL = 4
-    WIDE = 5
-    HASH = 6
-    CELL = 7  # plus the number of its column among those named
+    HASH = 5
+    CELL = 6  # plus the number of its column among those named
 
 
 class QueryPlan(NamedTuple):
@@ -43,7 +42,7 @@ class QueryPlan(NamedTuple):
         spelled = zip(self.spellings, header.places, strict=False)
         doubles = {place for own, place in spelled if own == Numbers(mark)}
         keys = set(header.places[len(self.spellings) :])
-        is_plain = self.sheet.strict and not (header.has_false_numbers or self.sheet.file.comment)
+        is_plain = self.sheet.strict and not (header.false_numbers or self.sheet.file.comment)
         if not (is_plain and doubles - keys):
             return self
         sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, padded=False)
@@ -111,13 +110,11 @@ def _ailments(plan: QueryPlan, header: Header, seen: list[str]) -> Iterator[tupl
     if header.refuses_hash and 0 not in sheet.doubles and 0 not in header.places:
         yield f"case when starts_with(c0, '#') then not {is_gap('c0')} end", Ailment.HASH, "c0"
     for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
-        if header.has_false_numbers and isinstance(own, Numbers | SerialDates):
-            is_false = f"contains(c{place}, '_') or contains(c{place}, '+-')"
+        if header.false_numbers and isinstance(own, Numbers | SerialDates):
+            is_false = " or ".join(f"contains(c{place}, '{sign}')" for sign in header.false_numbers)
             yield is_false, Ailment.CELL + k, f"c{place}"
         if place not in sheet.doubles:
             is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"
             yield is_bad, Ailment.CELL + k, f"c{place}"
         if isinstance(own, Dates):
             yield own.is_too_early(f"v{k}"), Ailment.CELL + k, f"c{place}"
-        if isinstance(own, Numbers) and not plan.wide:
-            yield may_be_rounded(f"v{k}"), Ailment.WIDE, nothing

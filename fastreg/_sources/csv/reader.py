@@ -13,16 +13,16 @@ import numpy as np
 
 from ..._base.extras import require
 from ..._base.limits import default_workers
-from ..._base.wide import unrounded
+from ..._base.wide import EXACT_BELOW, unrounded
 from ..._input.column import Column
 from ..streams import Stream, as_categories, duckdb_reader, evenly
 from .cells import MARKED, Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
 from .dates import Dates, SerialDates
 from .extent import Extent
 from .file import CsvFile
-from .header import NAMES_ADVICE, SKIP_ADVICE, find_header
+from .header import HEADER_ADVICE, find_header
 from .missing import marks_by_place, with_marks, without_codes
-from .numbers import Numbers
+from .numbers import Numbers, may_be_rounded
 from .query import Ailment, QueryPlan, query
 from .sheet import ALIGNED, Header, Sheet
 from .spelling import Judge, Spelling, holds_labels
@@ -62,48 +62,47 @@ def connect(workers: int | None) -> Any:
     return database
 
 
+@contextmanager
+def open_csv(database: Any, file: CsvFile, wanted: Wanted, workers: int | None) -> Iterator[Header]:
+    """Yield a file's header, and put DuckDB's errors about the file into plain words."""
+    with as_text(file, workers) as text:
+        try:
+            yield find_header(database, file, text, [*wanted.values, *wanted.keys])
+        except _reader_errors() as error:
+            raise ValueError(_explained(error)) from None
+
+
 def read_csv(
     database: Any,
-    file: CsvFile,
+    header: Header,
     wanted: Wanted,
     elsewhere: Sampler,
     consume: Callable[[Stream], Any],
     extents: dict[str, Extent],
 ) -> Any:
-    """`consume` may be called more than once, and only its last answer counts.
+    """Return what `consume` makes of an open file. If it is called again, its last answer counts.
 
     `elsewhere` gives cells from other files, for a column that has only gaps in this one.
     `extents` describes the columns of numbers in the earlier files, and gains this one's.
     """
-    with _opened(database, file, wanted) as header:
-        reading = _Reading(database, header, wanted, elsewhere)
-        plan = reading.first_plan()
-        while True:
-            reading.check_quotes(plan.sheet)
-            try:
-                with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
-                    answer = consume(reading.stream(plan, batches, seen := dict(extents)))
-            except _ReadAgain as again:
-                plan = again.plan
-            except _reader_errors() as error:
-                plan = _more_lenient(plan, error)
-            else:
-                extents.update(seen)
-                return answer
+    reading = _Reading(database, header, wanted, elsewhere)
+    plan = reading.first_plan()
+    while True:
+        reading.check_quotes(plan.sheet)
+        try:
+            with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
+                answer = consume(reading.stream(plan, batches, seen := dict(extents)))
+        except _ReadAgain as again:
+            plan = again.plan
+        except _reader_errors() as error:
+            plan = _more_lenient(plan, error)
+        else:
+            extents.update(seen)
+            return answer
 
 
 def _reader_errors() -> tuple[type[Exception], ...]:
     return _package("duckdb").Error, _package("pyarrow").ArrowInvalid, OSError
-
-
-@contextmanager
-def _opened(database: Any, file: CsvFile, wanted: Wanted) -> Iterator[Header]:
-    """Yield a file's header, and put DuckDB's errors about the file into plain words."""
-    with as_text(file) as text:
-        try:
-            yield find_header(database, file, text, [*wanted.values, *wanted.keys])
-        except _reader_errors() as error:
-            raise ValueError(_explained(error)) from None
 
 
 def _more_lenient(plan: QueryPlan, error: Exception) -> QueryPlan:
@@ -129,12 +128,7 @@ def _explained(error: Exception) -> str:
     )
 
 
-def sample_of(database: Any, file: CsvFile, wanted: Wanted, name: str) -> list[str]:
-    with _opened(database, file, wanted) as header:
-        return _sampled(database, header, header.places[wanted.values.index(name)])
-
-
-def _sampled(database: Any, header: Header, place: int) -> list[str]:
+def sample_of(database: Any, header: Header, place: int) -> list[str]:
     """Of a column that starts with gaps, its first cell that is none."""
     cells, cell = present(row[place] for row in header.sample), f"c{place}"
     return cells or present([_search(database, header, cell, f"not {is_gap(cell)}")])
@@ -152,7 +146,7 @@ class _Reading:
         self._file = file = header.sheet.file
         names = [*wanted.values, *wanted.keys]
         places = dict(zip(names, header.places, strict=True))
-        samples = {name: _sampled(database, header, place) for name, place in places.items()}
+        samples = {name: sample_of(database, header, place) for name, place in places.items()}
         shown = {name: samples[name] or elsewhere(name) for name in wanted.labels}
         self._labels = labels = [n for n, own in shown.items() if holds_labels(database, file, own)]
         self._may_be_labels, samples = (
@@ -222,15 +216,13 @@ class _Reading:
             raise _ReadAgain(plan._replace(sees_all=True))
         if code == Ailment.BLANK or (code == Ailment.TOTAL and self._file.totals == "omit"):
             return
-        if code == Ailment.WIDE:
-            raise _ReadAgain(plan._replace(wide=True))
         if code == Ailment.LONG and plan.sheet.delimiter == " ":
             aligned = plan.sheet._replace(delimiter=ALIGNED, strict=False, line_end=None)
             raise _ReadAgain(plan._replace(sheet=aligned))
         if code >= Ailment.CELL:
             self._respell_or_refuse(plan, code - Ailment.CELL, cell, row)
         count, shown = len(self.header.names), repr(cell[:40])
-        advice = f"{NAMES_ADVICE}; {_NOTE_ADVICE}; {SKIP_ADVICE}"
+        advice = f"{HEADER_ADVICE}, and {_NOTE_ADVICE}"
         raise ValueError(
             f"row {row} "
             + {
@@ -260,7 +252,7 @@ class _Reading:
             _NOTE_ADVICE,
         ]
         if row == 0:
-            advice.append(f"{SKIP_ADVICE}, and names=… then replaces the header")
+            advice.append("skip=… leaves out lines at the top, and names=… replaces the header")
         if name in self._may_be_labels and not file.exact_keys:
             advice.append("exact_keys=True takes the column for labels")
         raise ValueError(
@@ -290,7 +282,10 @@ class _Reading:
             values = np.asarray(rows[f"v{k}"])
             if isinstance(spelling, Numbers):
                 values = without_codes(values, self._marks.get(self.header.places[k], ()))
-                extents[name] = extents.get(name, Extent(name)).including(values, spelling.symbol)
+                extent = extents.get(name, Extent(name)).including(values, spelling.symbol)
+                extents[name], is_large = extent, max(-extent.low, extent.high) >= EXACT_BELOW
+                if not plan.wide and is_large and may_be_rounded(values).any():
+                    raise _ReadAgain(plan._replace(wide=True))
                 if plan.wide:
                     values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
             # A column of nothing but gaps may be one of dates in another file.

@@ -10,7 +10,7 @@ from .text import LONGEST_LINE, Text
 
 ALIGNED = r"\s+"  # stands as the delimiter of columns that any run of spaces or tabs sets apart
 HEAD_ROWS = 500  # in which the header is sought; the rest are a sample of the cells
-_SMALL_BUFFER = f", buffer_size={LONGEST_LINE}, max_line_size={LONGEST_LINE}"
+_BUFFER = 1 << 24  # bytes; half of DuckDB's own, which is quicker and takes less memory
 
 Row = tuple[str | None, ...]  # None pads a short row
 
@@ -30,17 +30,18 @@ class Sheet(NamedTuple):
     doubles: tuple[int, ...] = ()  # the columns that DuckDB parses as numbers; the rest are text
     decimal: str = "."
     marks: Mapping[int, Sequence[str]] = {}  # the caller's for a missing value, in each column
-    is_comment: str = "false"  # SQL that is true of a comment line
+    is_comment: str = ""  # SQL that is true of a comment line, if the file may have one
 
     def sql(self) -> str:
         """Return SQL for the rows that are not comments."""
-        if 0 in self.doubles:  # A comment then stops the reading, which starts again as text.
+        # A comment in a column of doubles stops the reading, which then starts again as text.
+        if not self.is_comment or 0 in self.doubles:
             return self._rows()
         return f"(from {self._rows()} where ({self.is_comment}) is not true)"
 
     def head(self, database: Any, rows: int = HEAD_ROWS, columns: str = "*") -> list[Row]:
         """Return the first rows, comments included."""
-        table = self._replace(parallel=False)._rows(_SMALL_BUFFER)
+        table = self._replace(parallel=False)._rows(LONGEST_LINE)
         found: list[Row] = database.sql(f"select {columns} from {table} limit {rows}").fetchall()
         return found
 
@@ -58,8 +59,8 @@ class Sheet(NamedTuple):
         ).fetchall()
         return bool(opened) and opened != closed
 
-    def _rows(self, options: str = "") -> str:
-        rows = self._aligned(options) if self.delimiter == ALIGNED else self._read_csv(options)
+    def _rows(self, buffer: int = _BUFFER) -> str:
+        rows = self._aligned(buffer) if self.delimiter == ALIGNED else self._read_csv(buffer)
         marked = ", ".join(
             f"if({one_of(f'trim(c{k})', marks)}, {literal(MARKED)}, c{k}) as c{k}"
             for k, marks in self.marks.items()
@@ -69,7 +70,7 @@ class Sheet(NamedTuple):
         spare = "" if self.padded else f", null::varchar as c{self.width}"
         return f"(select {columns}{spare} from {rows})"
 
-    def _aligned(self, options: str) -> str:
+    def _aligned(self, buffer: int) -> str:
         """Return SQL that splits each line at its runs of spaces, which DuckDB's reader cannot."""
         found = literal(r'"(?:[^"]|"")*"|[^ \t]+')
         unquoted = """replace(regexp_replace(cell, '^"(.*)"$', '\\1'), '""', '"')"""
@@ -77,17 +78,18 @@ class Sheet(NamedTuple):
         plain = "list_filter(string_split(replace(c0, '\t', ' '), ' '), lambda cell: cell != '')"
         cells = f"case when contains(c0, '\"') then {with_quotes} else {plain} end"
         columns = ", ".join(f"cells[{k + 1}] as c{k}" for k in range(self.width + 1))
-        return f"(select {columns} from (select {cells} as cells from {self._lines(options)}))"
+        return f"(select {columns} from (select {cells} as cells from {self._lines(buffer)}))"
 
-    def _lines(self, options: str = "") -> str:
+    def _lines(self, buffer: int = _BUFFER) -> str:
         skip = self.skip if self.delimiter == ALIGNED else 0
         lines = Sheet(self.file, self.text, "\x1f", 1, skip, parallel=self.parallel)
-        return lines._read_csv(options, quote="")
+        return lines._read_csv(buffer, quote="")
 
-    def _read_csv(self, options: str, quote: str = '"') -> str:
+    def _read_csv(self, buffer: int, quote: str = '"') -> str:
         """Return SQL that leaves nothing to DuckDB's guessing, and in which no cell is NULL."""
         places, doubles = range(self.width + self.padded), set(self.doubles)
         columns = ", ".join(f"c{k}: '{'DOUBLE' if k in doubles else 'VARCHAR'}'" for k in places)
+        options = f", buffer_size={buffer}, max_line_size={LONGEST_LINE}"
         if doubles:
             options += f", decimal_separator={literal(self.decimal)}"
         if self.line_end:
@@ -108,7 +110,7 @@ class Header(NamedTuple):
     names: list[str]
     places: list[int]  # of the named columns
     sample: list[Row]
-    has_false_numbers: bool = False  # a cell below the header may be such as 1_5
+    false_numbers: Sequence[str] = ()  # the signs of cells such as 1_5 that lie below the header
     refuses_hash: bool = False  # a first cell that starts with "#" is an error
 
     @property

@@ -11,14 +11,16 @@ from itertools import islice
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..._base.extras import require
+from ..._base.limits import default_workers
+from ..._base.pool import map_in_threads
+from ..._core import find_signs
 from .cells import passing
 from .file import CsvFile
 
 LONGEST_LINE = 1 << 21
-_BLOCK = 1 << 18
+_BLOCK = 1 << 19  # bytes
+_FEWEST_BLOCKS = 8  # that are worth a thread
 # A gzip file below this size is unpacked once, to a temporary file. A larger one might fill the
 # disk, so it is unpacked twice instead: here to check it, and by DuckDB to read it.
 _LARGE_GZIP = 1 << 27
@@ -31,7 +33,15 @@ class Text(NamedTuple):
 
     path: str
     is_gzip: bool
-    false_numbers: int  # how many it holds; see count_false_numbers
+    first_block: bytes
+    later_signs: set[str]
+
+    def signs_after(self, lines: int) -> set[str]:
+        """Return the signs that cells must be checked for, below some lines.
+
+        A "#" may start a comment, and DuckDB would take `1_5` for 15 and `+-1` for -1.
+        """
+        return self.later_signs | find_signs(b"".join(self.first_block.splitlines(True)[lines:]))
 
     def first_lines(self, count: int) -> list[str]:
         with _open(self.path) as binary, io.TextIOWrapper(binary, "utf-8", "replace") as lines:
@@ -39,7 +49,7 @@ class Text(NamedTuple):
 
 
 @contextmanager
-def as_text(file: CsvFile) -> Iterator[Text]:
+def as_text(file: CsvFile, workers: int | None) -> Iterator[Text]:
     """Yield the file as UTF-8 without the lines to skip, and then delete any copy of it."""
     with ExitStack() as opened:
         folder = cache(lambda: opened.enter_context(TemporaryDirectory(prefix="fastreg-")))
@@ -48,12 +58,12 @@ def as_text(file: CsvFile) -> Iterator[Text]:
         if is_small_gzip or re.search(_MISREAD_PATH, path):
             with _open(path) as source, open(path := os.path.join(folder(), "bytes"), "wb") as copy:
                 shutil.copyfileobj(source, copy, _BLOCK)
-        sample, false_numbers = _scan(path)
+        text, sample = _scanned(path, workers)
         encoding = file.encoding or _encoding_of(sample)
         if encoding not in ("utf-8", "utf-8-sig") or file.skip:
             _transcode(path, encoding, file.skip, path := os.path.join(folder(), "text"))
-            _, false_numbers = _scan(path)
-        yield Text(path, _is_gzip(path), false_numbers)
+            text, _ = _scanned(path, workers)
+        yield text
 
 
 def _is_gzip(path: str) -> bool:
@@ -76,26 +86,35 @@ def _open(path: str) -> Iterator[Any]:
             raise ValueError(f"the gzip file is damaged or cut short ({error})") from None
 
 
-def _scan(path: str) -> tuple[bytes, int]:
-    """Read a whole file. Return its first blocks that are not ASCII, and its false numbers."""
-    sample, false_numbers, last_byte = b"", 0, b""
+def _scanned(path: str, workers: int | None) -> tuple[Text, bytes]:
+    """Read a whole file. Return it as a `Text`, with its first blocks that are not ASCII."""
     with _open(path) as file:
-        while block := file.read(_BLOCK):
-            if len(sample) <= _BLOCK and not block.isascii():
-                sample += block
-            false_numbers += count_false_numbers(last_byte + block[:1]) + count_false_numbers(block)
+        first_block = file.read(_BLOCK)
+    is_gzip, blocks = _is_gzip(path), os.path.getsize(path) // _BLOCK + 1
+    step = max(-(-blocks // (workers or default_workers())), _FEWEST_BLOCKS)
+    # Each thread runs a block into the next one's part. A gzip file must be read from its start.
+    parts = [(0, None)] if is_gzip else [(k, step + 1) for k in range(0, blocks, step)]
+    signs, samples = zip(*map_in_threads(lambda part: _scan_part(path, *part), parts), strict=True)
+    sample = b"".join(islice({k: own[k] for own in samples for k in own}.values(), 2))
+    return Text(path, is_gzip, first_block, set().union(*signs)), sample
+
+
+def _scan_part(path: str, start: int, count: int | None) -> tuple[set[str], dict[int, bytes]]:
+    """Return the signs that follow block `start`, and the first two blocks that are not ASCII.
+
+    It takes two, since the end of a block may cut a character in half.
+    """
+    signs, sample, last_byte = set[str](), dict[int, bytes](), b""
+    with _open(path) as file:
+        if start:
+            file.seek(start * _BLOCK)
+        for k, block in enumerate(islice(iter(partial(file.read, _BLOCK), b""), count), start):
+            if k > start:
+                signs |= find_signs(last_byte + block[:1]) | find_signs(block)
+            if len(sample) < 2 and not block.isascii():
+                sample[k] = block
             last_byte = block[-1:]
-    return sample, false_numbers
-
-
-def count_false_numbers(text: bytes) -> int:
-    """Count the places such as `1_5` and `+-1`, which DuckDB would take for 15 and -1."""
-    codes, count = np.frombuffer(text, np.uint8), 0
-    if b"_" in text:
-        count += int(np.count_nonzero((codes[:-1] - ord("0") < 10) & (codes[1:] == ord("_"))))
-    if b"+" in text:
-        count += int(np.count_nonzero((codes[:-1] == ord("+")) & (codes[1:] == ord("-"))))
-    return count
+    return signs, sample
 
 
 def _encoding_of(sample: bytes) -> str:
