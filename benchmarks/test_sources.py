@@ -3,6 +3,7 @@ import sys
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -93,6 +94,8 @@ FILES = {  # the query that writes it, its options, and x as DuckDB's regr_slope
     "times.csv": ("t x, y, k, shop", "", "epoch(x)"),
     "day-first.csv": ("strftime(t, '%d/%m/%Y %H:%M:%S') x, y", "", "epoch(x)"),
     "offsets.csv": ("strftime(t, '%Y-%m-%dT%H:%M:%S+01:00') x, y", "", "epoch(x)"),
+    "keys.csv": ("x, y, 'shop_' || k shop", "", "x"),
+    "two.csv.gz": ("x, y", "", "x"),
     "five.parquet": ("*", "", "x"),
 }
 
@@ -119,6 +122,24 @@ def test_file(race, tmp_path, name):
     race(contenders, at_most={"DuckDB": 1.5})
 
 
+@pytest.mark.parametrize("layout", ["aligned", "dollars", "cp1252"])
+def test_a_file_that_is_not_plain(race, tmp_path, layout):
+    chosen, options = {
+        "aligned": ("printf('%14.8f %14.8f', x, y) \"  x  y\"", {"sep": r"\s+"}),
+        "dollars": ("x, printf('$%.2f', 100 * y) y", {}),
+        "cp1252": ("x, y, 'Zoë' shop", {"encoding": "cp1252", "engine": "pyarrow"}),
+    }[layout]
+    write(path := tmp_path / "rows.csv", chosen)
+    path.write_bytes(path.read_text("utf-8").encode("cp1252"))
+
+    def with_pandas():
+        frame = pd.read_csv(path, usecols=["x", "y"], **options)
+        y = frame["y"].str.removeprefix("$").astype(float) if layout == "dollars" else frame["y"]
+        return np.polyfit(frame["x"], y, 1)
+
+    race({"fastreg": lambda: fit("x", "y", data=path).slope, "pandas": with_pandas})
+
+
 def test_groups_from_a_file(race, tmp_path):
     write(path := tmp_path / "five.csv", "*")
     query = f"select shop, regr_slope(y, x) from '{path}' group by shop"
@@ -130,7 +151,7 @@ def test_groups_from_a_file(race, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
-@pytest.mark.parametrize("name", ["two.csv", "two.parquet"])
+@pytest.mark.parametrize("name", ["two.csv", "two.csv.gz", "two.parquet"])
 def test_a_files_memory_is_flat(report, tmp_path, name):
     code = PEAK.replace("ds.dataset(sys.argv[1:])", "sys.argv[1]")
     for rows in (10_000_000, 50_000_000):

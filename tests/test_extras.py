@@ -56,6 +56,8 @@ def use_files(duckdb):
     for data in ("rows.csv", "rows.parquet", duckdb.read_csv("rows.csv")):
         fits = fastreg.fit("day", "y", by="key", data=data)
         assert fits.slope == approx([0.7, 1.4]) and list(fits.keys) == ["a", "b"]
+    Path("rows.csv").write_text("x,€\n1,2\n2,4\n", encoding="cp1252")
+    assert fastreg.fit("x", "€", data="rows.csv").slope == 2
 
 
 def use_formula(_):

@@ -5,10 +5,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..column_names import header_places, matching_places
-from .cells import first_match, passing
+from .cells import passing
 from .file import CsvFile
 from .missing import marked_cells
 from .notes import count_rows_of_units, may_be_data, with_comments
@@ -24,25 +24,32 @@ HEADER_ADVICE = (
 )
 
 
+class _Candidate(NamedTuple):
+    """A row that has every name."""
+
+    cells: list[str]
+    start: int  # the index of the next row
+    is_comment: bool = False
+
+
 def find_header(database: Any, file: CsvFile, text: Text, names: Sequence[str]) -> Header:
     """Return the layout of a file that has the named columns."""
     header, rows = _best_header(database, file, text, names)
     start = len(rows) - len(header.sample)
     header = with_comments(database, header, start)
     sheet = header.sheet._replace(marks=marked_cells(header))
-    below = dict(enumerate(header.sample, start))
+    indices: Sequence[int] = range(start, len(rows))
+    sample = header.sample
     if sheet.marks or sheet.is_comment:
-        flagged = enumerate(sheet.head(database, columns=f"*, {sheet.is_comment or 'false'}"))
-        below = {k: row[:-1] for k, row in flagged if k >= start and not row[-1]}
-    for k in list(below)[
-        : count_rows_of_units(database, header._replace(sample=[*below.values()]))
-    ]:
-        _check_is_no_other_header(header, _cells(below.pop(k)), names)
-        start = k + 1
+        flagged = sheet.head(database, columns=f"*, {sheet.is_comment or 'false'}")
+        indices = [k for k in indices if not flagged[k][-1]]
+        sample = [flagged[k][:-1] for k in indices]
+    if units := count_rows_of_units(database, header._replace(sample=sample)):
+        start = indices[units - 1] + 1
     body = _starting_at(database, header.sheet, start, rows[start : start + 1])
     return header._replace(
         sheet=body._replace(width=len(header.names), marks=sheet.marks),
-        sample=list(below.values()),
+        sample=sample[units:],
         false_numbers=sorted(text.signs_after(start) - {"#"}),
     )
 
@@ -54,25 +61,25 @@ def _best_header(
     best, best_share, tried = None, -1.0, []
     for sheet in _possible_sheets(file, text):
         tried.append(rows := sheet.head(database))
-        for start, cells in _possible_headers(sheet, rows, names):
-            data = list(filter(may_be_data, rows[start:]))
-            if data and all(row[len(cells) :][:2] == ("", None) for row in data):
-                cells = [*cells, ""]  # Every row ends in a delimiter.
+        candidates = _candidates(sheet, rows, names)
+        for own in candidates:
+            data = list(filter(may_be_data, rows[own.start :]))
+            ends_in_delimiter = data and all(r[len(own.cells) :][:2] == ("", None) for r in data)
+            cells = [*own.cells, ""] if ends_in_delimiter else own.cells
             share = _share_of_width(data, len(cells), sheet.delimiter)
-            # Any sentence is a row of cells between spaces.
-            if share > best_share and (
-                share or sheet.delimiter not in (" ", ALIGNED) or file.names
-            ):
-                best, best_share = (sheet, cells, rows, start), share
+            is_sentence = not share and sheet.delimiter in (" ", ALIGNED) and not file.names
+            if share > best_share and not is_sentence:
+                best, best_share = (Header(sheet, cells, [], []), rows, own, candidates), share
         if best_share == 1:
             break
     if best is None:
         advice = f"{HEADER_ADVICE}, and encoding=… names the file's encoding"
         header_places(max(_ranked_rows(tried, names))[-1], names, advice)
         raise ValueError(f"no row has as many cells as the header. {HEADER_ADVICE}")
-    sheet, cells, rows, start = best
-    places = header_places(cells, names, "" if file.names else HEADER_ADVICE)
-    return Header(sheet, cells, places, rows[start:]), rows
+    header, rows, chosen, candidates = best
+    places = header_places(header.names, names, "" if file.names else HEADER_ADVICE)
+    _check_has_no_rival(chosen, candidates, names)
+    return header._replace(places=places, sample=rows[chosen.start :]), rows
 
 
 def _possible_sheets(file: CsvFile, text: Text) -> Iterator[Sheet]:
@@ -96,17 +103,12 @@ def _possible_sheets(file: CsvFile, text: Text) -> Iterator[Sheet]:
         yield Sheet(file, text, delimiter, max(1 + max(counts), len(file.names or ())))
 
 
-def _possible_headers(
-    sheet: Sheet, rows: list[Row], names: Sequence[str]
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row above the data that has every name, with the index of the next row.
-
-    Comments come last, and from the bottom up, since one may merely list the names.
-    """
+def _candidates(sheet: Sheet, rows: list[Row], names: Sequence[str]) -> list[_Candidate]:
+    """Return the rows above the data that have every name, with any comments last."""
     if sheet.file.names is not None:
-        yield 0, list(sheet.file.names)
-        return
-    commented, has_header = [], False
+        return [_Candidate(list(sheet.file.names), 0)]
+    found: list[_Candidate] = []
+    named: set[int] = set()
     for start, row in enumerate(rows, 1):
         first, *others = _cells(row) or [""]
         bare = re.sub(_COMMENT_SIGN, "", first)
@@ -115,15 +117,12 @@ def _possible_headers(
                 first, *others = others
             elif any(matching_places([bare], names)):
                 first = bare
-        if all(matching_places(cells := [first, *others], names)):
-            has_header = True
-            if may_be_data(row):
-                yield start, cells
-            else:
-                commented.append((start, cells))
-        elif has_header and may_be_data(row) and first_match(r"[-+ ]*[\d.]+.*", cells):
-            break  # The data have begun, and a later header would only repeat one.
-    yield from reversed(commented)
+        if all(places := matching_places(cells := [first, *others], names)):
+            found.append(_Candidate(cells, start, not may_be_data(row)))
+            named.update(own[0] for own in places)
+        elif may_be_data(row) and any(re.search(r"\d", row[k] or "") for k in named):
+            break  # The data may have begun, and a later header would leave some of them out.
+    return sorted(found, key=lambda own: own.is_comment)
 
 
 def _cells(row: Row) -> list[str]:
@@ -148,12 +147,15 @@ def _ranked_rows(tried: list[list[Row]], names: Sequence[str]) -> Iterator[tuple
             yield is_usual, found, may_be_data(row), -at, -cells.count(""), -order, cells
 
 
-def _check_is_no_other_header(header: Header, cells: list[str], names: Sequence[str]) -> None:
-    """Raise if a row that is about to be skipped has the names in other columns."""
-    places = matching_places(cells, names)
-    is_rival = len(cells) == len(header.names) and all(places) and not header.sheet.file.names
-    if is_rival and [own[0] for own in places] != header.places:
-        raise ValueError(f"its header may be {header.names} or {cells}. {HEADER_ADVICE}")
+def _check_has_no_rival(
+    chosen: _Candidate, candidates: list[_Candidate], names: Sequence[str]
+) -> None:
+    """Raise if another row may as well be the header, and has the names in other columns."""
+    for other in candidates:
+        is_remark = other.is_comment and not chosen.is_comment and other.start < chosen.start
+        differs = matching_places(other.cells, names) != matching_places(chosen.cells, names)
+        if differs and len(other.cells) == len(chosen.cells) and not is_remark:
+            raise ValueError(f"its header may be {chosen.cells} or {other.cells}. {HEADER_ADVICE}")
 
 
 def _starting_at(database: Any, sheet: Sheet, start: int, first: list[Row]) -> Sheet:
