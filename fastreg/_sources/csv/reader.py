@@ -243,22 +243,17 @@ class _Reading:
             spellings = *plan.spellings[:k], spelling, *plan.spellings[k + 1 :]
             raise _ReadAgain(plan._replace(spellings=spellings))
         name, file = self._values[k], self._file
-        marks = (
-            with_marks(file, name, [cell.strip(" ")]) if len(cell) < 100 else passing(missing=...)
+        mark = cell.strip(" ") if len(cell) < 100 else "…"
+        message = (
+            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {spelling.noun}. If it "
+            f"marks a missing value, pass {with_marks(file, name, [mark])}; for dates spelled "
+            f"another way, give their date_format; {_NOTE_ADVICE}"
         )
-        advice = [
-            f"If it marks a missing value, pass {marks}",
-            "for dates spelled another way, give their date_format",
-            _NOTE_ADVICE,
-        ]
         if row == 0:
-            advice.append("skip=… leaves out lines at the top, and names=… replaces the header")
+            message += "; skip=… leaves out lines at the top, and names=… replaces the header"
         if name in self._may_be_labels and not file.exact_keys:
-            advice.append("exact_keys=True takes the column for labels")
-        raise ValueError(
-            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {spelling.noun}. "
-            + "; ".join(advice)
-        )
+            message += f". For labels, pass {passing(exact_keys=True)}"
+        raise ValueError(message)
 
     def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
         pyarrow, encoded = _package("pyarrow"), cells.dictionary_encode().combine_chunks()
