@@ -82,6 +82,8 @@ def test_another_mark_names_missing(save, mark, before):
         ([*range(360), 999], [999]),
         ([*range(-40, 40), -99], [-99]),
         (["$2", "$4", "-$999"], [-999]),
+        ([0, 12, 55, -99, 31, 80, 5, 44, 110, 23, 9, 61], [-99]),
+        ([2, 4, -999.900024], [-999.900024]),
         (["2,5", "4,5", "-99,90"], [-99.9]),
     ],
 )
@@ -93,7 +95,7 @@ def test_a_code_of_nines_far_from_the_other_values(save, cells, codes):
         assert f"missing={codes}" in str(raised.value)
     kept = values(path, missing=[])
     assert set(codes) <= set(kept) and kept == values(path, missing={"y": []})
-    for missing in (codes, np.float32(codes), list(map(str, codes))):
+    for missing in (codes, np.array(codes), list(map(str, codes))):
         assert values(path, missing=missing) == [None if y in codes else y for y in kept]
 
 
@@ -149,7 +151,7 @@ def test_a_code_may_be_for_one_column(save):
 @pytest.mark.parametrize("exact_keys", [False, True])
 def test_marks_in_dates_keys_and_labels(save, exact_keys):
     rows = ["a,2024-01-01,2", "a,2024-01-02,4", "b,2024-01-01,5", "b,2024-01-02,7"]
-    rows = ["a,-999,0", "?,2024-01-09,0", *rows, "-999.0,2024-01-09,0", "b,1900-01-01,0"]
+    rows = ["a,-999,0", "?,2024-01-09,0", *rows, "-999.00,2024-01-09,0", "b,1900-01-01,0"]
     path = save("\n".join(["k,t,y", *rows]))
     file = CsvFile(path, missing=["?", -999, "1900-01-01"], exact_keys=exact_keys)
     fits = fit("t", "y", data=file, by="k", nan_policy="omit")
@@ -172,6 +174,7 @@ def test_a_usual_mark_is_a_missing_key_only_among_numbers(save, others, keys):
         (["$950", "$1,200"], [950, 1200], ","),
         (["1.5", "(3.5)", "(1,200.25)"], [1.5, -3.5, -1200.25], ","),
         (["($3.50)", " $ (1,200.00) ", "$7"], [-3.5, -1200, 7], ","),
+        ([" $-   ", "$7", "$ -", "($1)"], [0, 7, 0, -1], ","),
         (["(2.5%)", "(1.5)%", "3%"], [-2.5, -1.5, 3], ","),
         (["1.200,50 €", "−3,5\xa0€", "€ 4", "1.000 €"], [1200.5, -3.5, 4, 1000], ";"),
         (["2,5 %", "10 %"], [2.5, 10], ";"),
@@ -197,11 +200,18 @@ def test_amounts(save, cells, wanted, delimiter):
     [
         *[("2%", "0.03"), ("0.03", "2%"), ("$2", "€3"), ("$2", "A$3"), ("$2", "3"), ("-2", "(3)")],
         *[("$2", "$1.2M"), ("$2", "$$3"), ("$2", "1$2"), ("$2", "-$-3"), ("$2", "$1_5")],
-        *[("(2)", "(3"), ("(2)", "(-3)"), ("(2)", "1(3)"), ("$2", "$ -"), ("2%", "1 2%")],
+        *[
+            ("(2)", "(3"),
+            ("(2)", "(-3)"),
+            ("(2)", "1(3)"),
+            ("$2", "-"),
+            ("2%", "-%"),
+            ("2%", "1 2%"),
+        ],
     ],
 )
 def test_mixed_or_broken_amounts_are_refused(save, usual, odd, copies):
-    with pytest.raises(ValueError, match="which is not a number"):
+    with pytest.raises(ValueError, match=f"at row {copies}, which is not a number"):
         fit("t", "y", data=save(column([usual] * copies + [odd])), nan_policy="omit")
 
 
@@ -215,7 +225,9 @@ def test_the_files_of_a_glob_have_one_symbol(save, tmp_path):
     save(column(["2%", "3%"]), "1.csv"), save(column([0, "NA"]), "2.csv")
     assert values(tmp_path / "*.csv") == [2, 3, 0, None]
     save(column([0.02]), "3.csv")
-    with pytest.raises(ValueError, match=r"3\.csv: .* no symbol where an earlier file has %"):
+    with pytest.raises(
+        ValueError, match=r"3\.csv: .* plain numbers, but an earlier file has it in %"
+    ):
         values(tmp_path / "*.csv")
 
 

@@ -53,14 +53,21 @@ def rows_of(data):
         'k  t  y/"New York"  1  2/"a ""b"" c"  2  4/""  3  6',
         "# t, y/1, 2/2, 4/3, 6",
         "# y, t are below/#t,y/# s,mV/1,2/2,4/3,6",
-        "t,y/# start/1,2/#pause/2,4/ # a, b, c, d, e/# 9,0/#note,/3,6/# end",
+        "t,y/# start/1,2/#pause/2,4/ # a, b, c, d, e/# 9,0/#####/3,6/# end",
         "k,t,y/#1,1,2/# a note/# of orders,2,4/#note/#ff0000,3,6",
         "k,t,y/item #1,1,2/# a note, on it,/b,2,4/c,3,6",
         "#,t,y/7,1,2/8,2,4/9,3,6",
         "t,y/t,y/1,2/2,4/3,6",
+        "d,t,y/2024-01-01,1,2/########,2,4/#NV,3,6",
+        "Title//Site//#/t,y/#/1,2/2,4/3,6",
+        "///#/2024 7/# t y/#/1 2/2 4/3 6",
+        "# c/" * 499 + "t,y/1,2/2,4/3,6",
+        "t,y/n÷a,mV/1,2/2,4/3,6",
+        "#YY  MM t y  WSPD/#yr  mo s V   m÷s/2024 01 1 2   5.1/2024 02 2 4  15.1/2024 03 3 6   5.1",
         "sep=;/t;y/1;2/2;4/3;6",
         "t_1,t,y/0,1,2/0,2,4/0,3,6",
     ],
+    ids=lambda text: text[-60:],
 )
 def test_ordinary_layouts(table, text):
     assert rows_of(table(text)) == [1, 2, 3]
@@ -99,6 +106,18 @@ def test_a_row_of_missing_values_is_not_skipped(table, row):
         ("# y z t/# t vs y/2 0 1/4 0 2/6 0 3", "header may be", {"names": ["y", "z", "t"]}),
         ("t,y/$9,$0/Note/Note/t,y/1,2/2,4/3,6", "row 1 has fewer", {"skip": 4}),
         ("t,y,z/9,0/9,1/t,y/1,2/2,4/3,6", "row 0 has fewer", {"skip": 3}),
+        ("t\ty\tair temp/7\t1\t2\t5/8\t2\t4\t1/9\t3\t6\t5", "more", {"names": [*"ktyz"]}),
+        ("t\tz\ty/7\t1\t\t2/8\t2\t\t4/9\t3\t\t6", "more.*names=", {"names": [*"ktzy"]}),
+        ("t\t\ty/1\t\t2/000000002\t4/3\t\t6", "fewer", {"delimiter": " "}),
+        (
+            "   t  y  air temp/0  1  2         5/1  2  4         1/2  3  6         5",
+            "'t' is over another column.*names=",
+            {"names": [*"ktyz"]},
+        ),
+        ('"t" "y"/"1" 1 2/"2" 2 4/"3" 3 6', "more cells.*names=", {"names": [*"kty"]}),
+        ("t  y/1  2/2  4/3  6/By: US gov", "comment=", {"comment": "By: US"}),
+        ("t,y/1,2/t,y/2,4/3,6", "comment=", {"comment": "t,y"}),
+        ("REM t y/1 2/2 4/3 6", "names=", {"comment": "REM"}),
         ('"Title//t,y/1,2/2,4/3,6', "skip=", {"skip": 2}),
         ("t,y/9,0/9,1//t,y/1,2/2,4/3,6", "'t' at row 2", {"skip": 4}),
         ("a note/" * 1200 + "t,y/1,2/2,4/3,6", "skip=", {"skip": 1200}),
@@ -110,6 +129,32 @@ def test_each_refusal_has_a_way_out(table, text, message, fields):
     with pytest.raises(ValueError, match=message):
         fit("t", "y", data=table(text), nan_policy="omit")
     assert rows_of(table(text, **fields)) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        *(f"a,{cell},{cell}" for cell in ["ND", "10-12", "3.1±0.2", "5 mg÷L"]),
+        *("c,1.0D+00,1:30", "c,M,M/d,M,M", "a,1,2/#NV,#NV,#NV"),
+    ],
+)
+def test_odd_data_are_not_taken_for_units_or_comments(table, rows):
+    with pytest.raises(ValueError, match="missing="):
+        fit("t", "y", data=table(f"k,t,y/{rows}/a,1,2/b,2,4/b,3,6"), by="k", nan_policy="omit")
+
+
+def test_a_mark_in_another_column_does_not_make_a_row_of_units(table):
+    assert rows_of(table("t,y,z/NA,NA,ND/1,2,1/2,4,1")) == [0, 1, 2]
+
+
+def test_units_in_the_files_of_a_glob(save, tmp_path):
+    for k, rows in enumerate(["s,mV\n1,2\n", "2,4\n", "s,mV\n,Avg\n", "s,mV\n3,6\n"]):
+        save(f"t,y\n{rows}", f"{k}.csv")
+    assert rows_of(tmp_path / "*.csv") == [1, 2, 3]
+    assert rows_of(CsvFile(tmp_path / "*.csv", names=["t", "y"])) == [1, 2, 3]
+    save("t,y\ns,V\n4,0.008\n", "4.csv")
+    with pytest.raises(ValueError, match="'y' is in V, but an earlier file has it in mV"):
+        fit("t", "y", data=tmp_path / "*.csv")
 
 
 @pytest.mark.parametrize("names", [["t", "y"], ["t", "y", "a", "b"]])
@@ -165,7 +210,7 @@ def test_no_layout_changes_the_rows(tmp_path_factory, data):
     draw = data.draw
     t = draw(st.lists(st.integers(1, 80) | st.integers(1000, 2000), min_size=2, unique=True))
     keys = st.sampled_from(["a", "#1", "x1_1"][: draw(st.integers(1, 3))])
-    rows = [["k", "t", "y"], *[["name", "s", "mV"]] * draw(st.integers(0, 2))]
+    rows = [["k", "t", "y"], *[["name", "s", "mV"], ["id", "at", "Avg"]][: draw(st.integers(0, 2))]]
     rows += [[draw(keys), str(own), f"{2 * own}.0"] for own in t]
     delimiter = draw(st.sampled_from([",", ";", "\t", " ", "aligned"]))
     comments = st.lists(

@@ -114,7 +114,8 @@ def test_a_folder_that_exists_comes_before_a_glob(table, pattern):
     "keywords", [{"halflife": 3}, {"window": 4}, {"cov": "HAC", "lags": 2}], ids=str
 )
 def test_numbers_in_names_sort_by_value(save, keywords):
-    names = ["d2/p1.csv", "d2/p02.csv", "d2/p10.csv", "d2-b/p1.csv", "d10/p1.csv"]
+    names = ["d2/p1.csv", "d2/p02.csv", "d2/p10.csv", "d2-b/p1.csv", "d10/0.25.csv", "d10/0.5.csv"]
+    names += ["d11/2024.9.30.csv", "d11/2024.10.2.csv", "d11/2024.10.11.csv"]
     t, y = np.random.default_rng(0).normal(size=(2, len(names), 3))
     for name, *rows in zip(names, t, y, strict=True):
         save("t,y\n" + "".join(f"{a},{b}\n" for a, b in zip(*rows, strict=True)), name)
@@ -206,6 +207,12 @@ def test_text_in_another_encoding_says_what_to_pass(save, written, key, given):
         fit("t", "y", data=CsvFile(save(groups(key).encode(written)), encoding=given), by="k")
 
 
+def test_a_key_in_two_encodings_is_refused(save):
+    path = save(groups("Zürich").encode() + "Zürich,3,6\n".encode("cp1252"))
+    with pytest.raises(ValueError, match="'Zürich' and 'ZÃ¼rich', which may be one"):
+        fit("t", "y", data=path, by="k")
+
+
 def test_a_copy_is_deleted(save, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
@@ -255,7 +262,10 @@ def test_a_formula_needs_rows_too(save):
         ("skip", [1], TypeError),
         ("skip", 10, ValueError),
         ("names", [1, 2], TypeError),
+        ("names", {"t", "y"}, TypeError),
         ("missing", [None], TypeError),
+        ("missing", {"y": None}, TypeError),
+        ("missing", {0: [1]}, TypeError),
         ("missing", {"y": [[1]]}, TypeError),
         ("comment", True, TypeError),
     ],

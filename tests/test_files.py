@@ -74,7 +74,6 @@ SAME = {
     "a commented header": "# Sales\n#" + CLEAN.replace("\n", "\n# ---\n", 1),
     "units": CLEAN.replace("\n", "\nname,no.,€/kg,\n\n,,Avg,\n", 1),
     "aligned": "# A, B\n" + "".join("{:6} {:>4} {:>9}  {}\n".format(*s.split(",")) for s in LINES),
-    "aligned by tabs": CLEAN.replace("North,", "North\t\t").replace(",", "\t"),
     "aligned, with quotes": "".join('  "' + s.replace(",", '"   "') + '"\n' for s in LINES),
     "spaces and an unnamed index": "".join(
         f"{k or ''} {line.replace(',', ' ')}\n" for k, line in enumerate(LINES)

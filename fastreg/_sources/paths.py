@@ -4,7 +4,10 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from pathlib import PurePath
+
+_NUMBER = r"((?<!\d\.)\d+\.\d+(?!\.?\d)|\d+)"  # In a date such as 2024.1.15, each part is a number.
 
 
 def find_files(pattern: str | os.PathLike[str]) -> list[str]:
@@ -61,7 +64,7 @@ def _links_last(path: str) -> tuple[bool, object]:
     return os.path.realpath(path) != os.path.abspath(path), _natural_order(path)
 
 
-def _natural_order(path: str) -> tuple[list[list[str | int]], str]:
-    """Return a sort key that puts `p2` before `p10`."""
-    names = (re.split(r"(\d+)", name) for name in PurePath(path).parts)
-    return [[int(text) if k % 2 else text for k, text in enumerate(name)] for name in names], path
+def _natural_order(path: str) -> tuple[list[list[str | Decimal]], str]:
+    """Return a sort key that puts `p2` before `p10`, and `0.25` before `0.5`."""
+    names = (re.split(_NUMBER, name) for name in PurePath(path).parts)
+    return [[Decimal(s) if k % 2 else s for k, s in enumerate(name)] for name in names], path

@@ -1,7 +1,6 @@
 """Checks a column of numbers as a whole, across the batches and files in which it is read."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..column_names import matching_places
+from .cells import first_match
 from .file import CsvFile
 from .missing import with_marks
 
-_NINES = r"-0\.99+|-9\.9+|-?99+\.(?:9+|0)"  # as repr spells them
-# A code is far from the other values if its distance from them is more than half its own size,
-# and more than this many times their mean spacing.
+_NINES = r"-0\.99+|-9\.9+|-?99+(?:\.9+|\.0)?"
+# A code is far from the other values if its distance from their range is more than half its own
+# size, and more than this many times their mean spacing.
 _SPACINGS = 30
 
 
@@ -27,27 +27,30 @@ class Extent(NamedTuple):
     rows: int = 0
     codes: frozenset[float] = frozenset()
     symbol: str | None = None  # such as "%" or "$", which all the files of a glob must share
+    unit: str = ""  # from the row of units, in the files that have one
 
-    def including(self, values: NDArray[np.float64], symbol: str) -> "Extent":
-        """Return the extent with a batch of values, which the file wrote with `symbol`."""
+    def including(self, values: NDArray[np.float64], symbol: str, unit: str) -> "Extent":
+        """Return the extent with a batch of values, which have this symbol and unit."""
         low = float(np.fmin.reduce(values, initial=math.inf))
         high = float(np.fmax.reduce(values, initial=-math.inf))
         for end in (low, high):
-            if re.fullmatch(_NINES, repr(end)):
-                others = values[values != end]
-                return self._replace(codes=self.codes | {end}).including(others, symbol)
-        has_unit = low < 0 or high > 0  # 0 is the same in any unit.
-        if has_unit and self.symbol not in (None, symbol):
+            # A code that was once a float32, such as -999.900024, has 7 digits that are right.
+            if first_match(_NINES, [repr(end), f"{end:.7g}"]):
+                others = values[abs(values - end) > abs(end) * 1e-6]
+                return self._replace(codes=self.codes | {end}).including(others, symbol, unit)
+        if low < 0 or high > 0:  # 0 is the same in any unit.
+            self._check_is_same(self.symbol, symbol)
+            self._check_is_same(self.unit or None, unit or self.unit)
+            self = self._replace(symbol=symbol, unit=unit or self.unit)
+        low, high = min(self.low, low), max(self.high, high)
+        return self._replace(low=low, high=high, rows=self.rows + len(values))
+
+    def _check_is_same(self, earlier: str | None, unit: str) -> None:
+        if earlier not in (None, unit):
             raise ValueError(
-                f"column {self.name!r} has {symbol or 'no symbol'} where an earlier file has "
-                f"{self.symbol or 'none'}. Load the files as frames, and convert them to one unit"
+                f"column {self.name!r} is in {unit or 'plain numbers'}, but an earlier file has it "
+                f"in {earlier or 'plain numbers'}. Load the files as frames, and give them one unit"
             )
-        return self._replace(
-            low=min(self.low, low),
-            high=max(self.high, high),
-            rows=self.rows + len(values),
-            symbol=symbol if has_unit else self.symbol,
-        )
 
     def check_codes(self, file: CsvFile) -> None:
         """Raise if a code lies far from every other value, unless `missing` settles it."""
@@ -67,4 +70,7 @@ class Extent(NamedTuple):
             return False
         # A positive code counts only above the other values, since 99.99 may be the lowest price.
         distance = code - self.high if code > 0 else max(self.low - code, code - self.high)
-        return distance > max(abs(code) / 2, _SPACINGS * (self.high - self.low) / self.rows)
+        ranges = _SPACINGS / self.rows
+        if code < 0 <= self.low:  # The only negative value needs less evidence.
+            ranges = min(ranges, 0.5)
+        return distance > max(abs(code) / 2, ranges * (self.high - self.low))

@@ -41,7 +41,7 @@ class CsvFile(NamedTuple):
         A name for every column, for a file whose header is absent or wrong. A header is then
         left out unless it holds numbers, in which case `skip` must cover it.
     comment : str or list of str, optional
-        Leave out every row whose first cell starts with this, or with one of these. By default
+        Leave out every line that starts with this, or with one of these. By default
         a line that starts with "#" is left out unless it could be a row of data.
     """
 
@@ -71,11 +71,17 @@ def checked(data: CsvFile | str | os.PathLike[str]) -> CsvFile:
         check_choice("a date_format without % codes", file.date_format, ("serial", "number"))
     if as_integer("skip", file.skip) < 0:
         raise ValueError(f"skip is a number of lines, and cannot be {file.skip}")
+    missing = file.missing
+    if isinstance(missing, Mapping):
+        lists = (_listed("missing", [None] if own is None else own) for own in missing.values())
+        missing = dict(zip(_listed("the keys of missing", list(missing)), lists, strict=True))
+    else:
+        missing = _listed("missing", missing)
+    if isinstance(file.names, set | frozenset):
+        raise TypeError("names must be a list, since a set has no order")
     return file._replace(
         encoding=None if file.encoding is None else _codec(file.encoding),
-        missing={name: _listed("missing", marks) for name, marks in file.missing.items()}
-        if isinstance(file.missing, Mapping)
-        else _listed("missing", file.missing),
+        missing=missing,
         names=_listed("names", file.names),
         comment=_listed("comment", file.comment),
     )

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ..column_names import header_places, matching_places
@@ -12,11 +13,11 @@ from .cells import passing
 from .file import CsvFile
 from .missing import marked_cells
 from .notes import count_rows_of_units, may_be_data, with_comments
-from .sheet import ALIGNED, HEAD_ROWS, Header, Row, Sheet
+from .sheet import ALIGNED, HEAD_ROWS, WORD, Header, Row, Sheet
 from .text import Text
 
 _DELIMITERS = ";\t|,"  # Where the counts are equal, a comma is more likely to be a decimal mark.
-_COMMENT_SIGN = r"^\s*[#%;!/*]+\s*"
+_COMMENT_SIGN = "[#%;!/*]+"
 
 HEADER_ADVICE = (
     f"If the header is absent or wrong, pass {passing(names=...)} with a name for every column; "
@@ -44,12 +45,13 @@ def find_header(database: Any, file: CsvFile, text: Text, names: Sequence[str]) 
         flagged = sheet.head(database, columns=f"*, {sheet.is_comment or 'false'}")
         indices = [k for k in indices if not flagged[k][-1]]
         sample = [flagged[k][:-1] for k in indices]
-    if units := count_rows_of_units(database, header._replace(sample=sample)):
+    if units := count_rows_of_units(database, header._replace(sample=sample), start):
         start = indices[units - 1] + 1
-    body = _starting_at(database, header.sheet, start, rows[start : start + 1])
+    body = _starting_at(database, header.sheet, rows, start)
     return header._replace(
         sheet=body._replace(width=len(header.names), marks=sheet.marks),
         sample=sample[units:],
+        units=next(filter(may_be_data, sample[:units]), None) if file.names is None else None,
         false_numbers=sorted(text.signs_after(start) - {"#"}),
     )
 
@@ -58,8 +60,12 @@ def _best_header(
     database: Any, file: CsvFile, text: Text, names: Sequence[str]
 ) -> tuple[Header, list[Row]]:
     """Return the header that best fits the rows below it, and the first rows of the file."""
-    best, best_share, tried = None, -1.0, []
+    best, best_share, is_delimited = None, -1.0, False
+    tried: list[list[Row]] = []
     for sheet in _possible_sheets(file, text):
+        is_spaced = sheet.delimiter in (" ", ALIGNED)
+        if is_spaced and is_delimited:
+            break  # Splitting at spaces as well could make a wrong header fit by chance.
         tried.append(rows := sheet.head(database))
         candidates = _candidates(sheet, rows, names)
         for own in candidates:
@@ -67,8 +73,11 @@ def _best_header(
             ends_in_delimiter = data and all(r[len(own.cells) :][:2] == ("", None) for r in data)
             cells = [*own.cells, ""] if ends_in_delimiter else own.cells
             share = _share_of_width(data, len(cells), sheet.delimiter)
-            is_sentence = not share and sheet.delimiter in (" ", ALIGNED) and not file.names
-            if share > best_share and not is_sentence:
+            widest = max((len(_cells(row)) for row in data), default=0)
+            is_delimited |= not (is_spaced or file.names) and widest > 1
+            # A title may have the names too. R leaves the first column without a name.
+            is_title = is_spaced and not (share or file.names) and widest != len(cells) + 1
+            if share > best_share and not is_title:
                 best, best_share = (Header(sheet, cells, [], []), rows, own, candidates), share
         if best_share == 1:
             break
@@ -79,6 +88,8 @@ def _best_header(
     header, rows, chosen, candidates = best
     places = header_places(header.names, names, "" if file.names else HEADER_ADVICE)
     _check_has_no_rival(chosen, candidates, names)
+    if header.sheet.delimiter == ALIGNED and not file.names:
+        _check_is_over_its_columns(text, rows, chosen, places)
     return header._replace(places=places, sample=rows[chosen.start :]), rows
 
 
@@ -109,9 +120,10 @@ def _candidates(sheet: Sheet, rows: list[Row], names: Sequence[str]) -> list[_Ca
         return [_Candidate(list(sheet.file.names), 0)]
     found: list[_Candidate] = []
     named: set[int] = set()
-    for start, row in enumerate(rows, 1):
+    signs = "|".join([*map(re.escape, filter(None, sheet.file.comment or ())), _COMMENT_SIGN])
+    for start, row in enumerate(rows[:HEAD_ROWS], 1):
         first, *others = _cells(row) or [""]
-        bare = re.sub(_COMMENT_SIGN, "", first)
+        bare = re.sub(rf"^\s*(?:{signs})\s*", "", first)
         if bare != first and not any(matching_places([first], names)):
             if not bare and others and sheet.delimiter in (" ", ALIGNED):
                 first, *others = others
@@ -158,17 +170,39 @@ def _check_has_no_rival(
             raise ValueError(f"its header may be {chosen.cells} or {other.cells}. {HEADER_ADVICE}")
 
 
-def _starting_at(database: Any, sheet: Sheet, start: int, first: list[Row]) -> Sheet:
-    """Return a sheet that begins with the row `first`, and that is strict if it can be.
+def _check_is_over_its_columns(
+    text: Text, rows: list[Row], header: _Candidate, places: list[int]
+) -> None:
+    """Raise if aligned columns have as many words as names only because some name has a space."""
+    lines = [line.expandtabs() for line in text.first_lines(2 * HEAD_ROWS) if line != "\n"]
+    pairs, width = list(zip(lines, rows, strict=False)), len(header.cells)
+    below = [own for own, row in pairs[header.start :] if may_be_data(row) and row[width - 1]]
+    if not below:
+        return
+    top = lines[header.start - 1]
+    names, cells = ([m.span() for m in re.finditer(WORD, own.rstrip())] for own in (top, below[-1]))
+    gaps = {after[0] - before[1] for before, after in pairwise(names[-width:])}
+    for k in places if 1 in gaps and len(gaps) > 1 else ():
+        first, last = names[k - width]
+        under = [j for j, (start, end) in enumerate(cells) if start < last and first < end]
+        if under and k not in under:
+            raise ValueError(
+                f"the name {header.cells[k]!r} is over another column. {HEADER_ADVICE}"
+            )
+
+
+def _starting_at(database: Any, sheet: Sheet, rows: list[Row], start: int) -> Sheet:
+    """Return a sheet that begins with `rows[start]`, and that is strict if it can be.
 
     It is found by trial, since DuckDB's releases count skipped lines differently. When strict,
     DuckDB also finds no rows at all if the first line break is unlike the later ones.
     """
     ways = [(True, None), (True, r"\r\n"), (False, None)]
+    count = min(start, HEAD_ROWS - start) + 1  # enough to reach the header from too early a start
     for skip in range(start, 2 * HEAD_ROWS):
         for strict, line_end in ways[-1:] if sheet.delimiter == ALIGNED else ways:
             body = sheet._replace(skip=skip, strict=strict, line_end=line_end)
             with suppress(sys.modules["duckdb"].Error):
-                if body.head(database, 1) == first:
+                if body.head(database, count) == rows[start : start + count]:
                     return body
     raise ValueError("its line ends are irregular; save it again with one kind of line end")

@@ -125,11 +125,14 @@ def _cast(name: str, texts: list[str], file: CsvFile) -> Column | None:
 def _check_no_slips(name: str, texts: Sequence[str]) -> None:
     """Words that differ only as a typist would make them. Codes such as "aB3x" may differ so."""
     seen: dict[str, str] = {}
+    # A file that is partly in UTF-8 and partly in Windows-1252 spells a key in two ways.
+    garbled = {own.encode().decode("cp1252", "replace"): own for own in texts if not own.isascii()}
     for text in texts:
         word = unicodedata.normalize("NFKC", text).removesuffix(".")
         is_word = len(word) > 2 and word.replace(" ", "").isalpha()
         cases = word.lower(), word.upper(), word.title(), word.capitalize()
-        if is_word and word in cases and (other := seen.setdefault(word.casefold(), text)) != text:
+        other = seen.setdefault(word.casefold(), text) if is_word and word in cases else text
+        if (other := garbled.get(text, other)) != text:
             raise ValueError(
                 f"column {name!r} has the keys {other!r} and {text!r}, which may be one. Mend "
                 f"the file, or pass {passing(exact_keys=True)} to keep them apart"

@@ -21,12 +21,15 @@ def marks_by_place(header: Header) -> dict[int, Marks]:
 
 
 def marked_cells(header: Header) -> dict[int, list[str]]:
-    """Return the text of the marks in each column. pandas writes the code -999 as -999.0."""
-    return {
-        place: [*(str(m).strip(" ") for m in marks), *(f"{m}.0" for m in marks if type(m) is int)]
-        for place, marks in marks_by_place(header).items()
-        if marks
-    }
+    """Return the texts of the marks in each column, for cells that are not read as numbers."""
+    by_place = marks_by_place(header).items()
+    return {k: [text for mark in marks for text in _texts(mark)] for k, marks in by_place if marks}
+
+
+def _texts(mark: str | float) -> list[str]:
+    if isinstance(mark, str):
+        return [mark.strip(" ")]
+    return [text for text in (str(mark), f"{mark:.1f}", f"{mark:.2f}") if float(text) == mark]
 
 
 def without_codes(values: NDArray[np.float64], marks: Marks) -> NDArray[np.float64]:

@@ -1,67 +1,72 @@
 """Tells the rows that are about a CSV file's data, such as comments and units, from the data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from .cells import is_gap, literal, present
-from .sheet import Header, Row
+from .cells import literal, present
+from .sheet import ALIGNED, HEAD_ROWS, Header, Row
 from .spelling import is_value
 
-# Cells such as "<0.1" and "12 kg" are not units. The USGS writes its formats as "20d" and "14n".
-_MEASUREMENT = r"(?!\d+[dn]$)[-+<>≤≥~ ]*[\d.,_]*\d[^\d/^]*"
+# A cell that starts as a number does is data, however it goes on, as in "<0.1" or "12 kg". The
+# exceptions are units such as "1/s" and "10^3", and the USGS's formats such as "20d" and "14n".
+_LIKE_A_NUMBER = r"(?!1/[^\d]|10\^|\d+[dn]$)[-+<>≤≥~ ]*\.?\d"
 
 
 def with_comments(database: Any, header: Header, start: int) -> Header:
-    """Return the header with the SQL that is true of a comment line, from row `start` on.
-
-    A "#" also starts labels such as "#3" and marks such as "#N/A". So by default a comment must
-    show two signs of being no row of data, and a row that shows fewer is read or refused.
-    """
+    """Return the header with the SQL that is true of a comment line, from row `start` on."""
     sheet, last = header.sheet, header.last_needed
     if sheet.file.comment is not None:
-        starts = (f"starts_with(ltrim(c0), {literal(own)})" for own in sheet.file.comment if own)
+        starts = (_starts_with(header, text) for text in sheet.file.comment if text)
         return header._replace(sheet=sheet._replace(is_comment=" or ".join(starts)))
     if "#" not in sheet.text.signs_after(start):
         return header
-    is_numbered = _holds_values(database, header, 0)
+    # A "#" also starts labels such as "#3" or "# of orders", and marks such as "#N/A" or "####".
     others = "".join(f", c{k}" for k in sorted({*header.places, last} - {0}))
-    signs = [
-        "regexp_matches(c0, '#( |$)')",
-        f"c{last} is null or c{len(header.names)} is not null",  # another number of cells
-        f"not regexp_matches(concat(''{others}), '[0-9]')",
-        str(is_numbered),  # The first column has no labels.
-    ]
-    count = " + ".join(f"({sign})::int" for sign in signs)
-    rule = f"starts_with(ltrim(c0), '#') and not {is_gap('c0')} and {count} >= 2"
-    sheet = sheet._replace(is_comment=f"case when contains(c0, '#') then {rule} end")
-    return header._replace(sheet=sheet, refuses_hash=is_numbered)
+    is_ragged = f"(c{last} is null or c{len(header.names)} is not null)"
+    is_prose = f"not regexp_matches(concat(''{others}), '[0-9]')"
+    has_no_labels = _holds_values(database, header, filter(may_be_data, header.sample), 0)
+    rule = (
+        "case when not contains(c0, '#') then false "
+        f"when regexp_matches(c0, '^ *#($|#* )') then {has_no_labels} or {is_ragged} or {is_prose} "
+        f"when starts_with(c0, '#') then {is_ragged} and {is_prose} end"
+    )
+    return header._replace(sheet=sheet._replace(is_comment=rule), refuses_hash=has_no_labels)
 
 
-def count_rows_of_units(database: Any, header: Header) -> int:
-    """Return how many rows at the top of the sample are units, or other words about the columns.
+def _starts_with(header: Header, text: str) -> str:
+    """Return SQL that is true of a line that starts with `text`, which may span several cells."""
+    delimiter = header.sheet.delimiter
+    if delimiter == ALIGNED:
+        delimiter, text = " ", " ".join(text.split())
+    cells = ", ".join(f"c{k}" for k in range(min(text.count(delimiter), len(header.names)) + 1))
+    return f"starts_with(ltrim(concat_ws({literal(delimiter)}, {cells})), {literal(text)})"
 
-    Such a row has no value in a named column. In the columns that hold values further down, it
-    has more words than values, so a row that is merely missing its values stays.
+
+def count_rows_of_units(database: Any, header: Header, start: int) -> int:
+    """Return how many rows at the top of the sample, which is from row `start`, hold units.
+
+    A row is judged by its named cells or, if those are empty, by all. It holds units if one is a
+    word in a column of values, and none is data. A word that recurs below is data, such as a label.
     """
-
-    def values_in(cells: Sequence[str]) -> list[str]:
-        return [cell for cell in cells if is_value(database, header.sheet.file, cell)]
-
-    count, numeric = 0, None
-    for k, row in enumerate(header.sample):
-        if values_in(present(row[place] for place in header.places)):
-            break
-        if numeric is None:
-            numeric = [j for j in range(len(header.names)) if _holds_values(database, header, j)]
-        cells = [cell for j in numeric for cell in present([row[j]])]
-        values = values_in(cells)
-        words = [c for c in cells if c not in values and not re.fullmatch(_MEASUREMENT, c)]
-        if len(words) > len(values):
+    rows, count = header.sample, 0
+    for k, row in enumerate(rows):
+        judged = [j for j in header.places if (row[j] or "").strip()] or range(len(header.names))
+        words = {j: cell for j in judged for cell in present([row[j]])}
+        if any(
+            re.match(_LIKE_A_NUMBER, cell)
+            or is_value(database, header.sheet.file, cell)
+            or any(later[j] == row[j] for later in rows[k + 1 :])
+            for j, cell in words.items()
+        ):
+            return count
+        if any(_holds_values(database, header, rows, j) for j in words):
             count = k + 1
-        elif cells:
-            break
-    return count
+    # A logger's new table has its units, but no data yet.
+    is_new = 0 < len(rows) <= 3 < HEAD_ROWS - start and all(
+        present([rows[0][j]]) for j in header.places
+    )
+    return len(rows) if is_new else count
 
 
 def may_be_data(row: Row) -> bool:
@@ -69,10 +74,8 @@ def may_be_data(row: Row) -> bool:
     return not (row[0] or "").startswith("#") and any(cell and cell.strip() for cell in row)
 
 
-def _holds_values(database: Any, header: Header, place: int) -> bool:
-    """Return whether a column's last cell in the sample, other than a missing one, is a value."""
-    rows = (
-        r for r in reversed(header.sample) if may_be_data(r) and r[header.last_needed] is not None
-    )
-    cell = next((cell for row in rows for cell in present([row[place]])), None)
-    return cell is not None and is_value(database, header.sheet.file, cell)
+def _holds_values(database: Any, header: Header, rows: Iterable[Row], place: int) -> bool:
+    """Return whether a column's last cell in whole rows, other than a missing one, is a value."""
+    last = header.last_needed
+    cells = present(row[place] for row in reversed(list(rows)) if row[last] is not None)
+    return bool(cells) and is_value(database, header.sheet.file, cells[0])

@@ -29,7 +29,13 @@ def _amount(digits: str, symbol: str, sign: str = _SIGN, parentheses: bool = Tru
     return "|".join(forms)
 
 
-ANY_AMOUNT = _amount(_UNSIGNED, f"{_SYMBOL}?")
+def _zero(symbol: str) -> str:
+    """Return the pattern of 0 without a symbol, or of the dash that accountants write with one."""
+    dashes = rf"|{symbol}{_BLANK}-|-{_BLANK}{symbol}" if symbol not in ("", "%", "‰") else ""
+    return f"0(?:[.,]0+)?{dashes}"
+
+
+ANY_AMOUNT = f"{_amount(_UNSIGNED, f'{_SYMBOL}?')}|{_zero(_SYMBOL)}"
 
 
 def _doubtful(marks: str) -> str:
@@ -88,9 +94,10 @@ class Numbers(NamedTuple):
         if not (self.symbol or self.parentheses):
             return value
         sign = "[+]?" if self.parentheses else _SIGN
-        shape = _amount(_UNSIGNED, re.escape(self.symbol), sign, self.parentheses)
-        is_valid = matches(cell, f"{_BLANK}(?:{shape}|0(?:[.,]0+)?){_BLANK}")
-        return f"case when {is_valid} then {value} end"
+        symbol = re.escape(self.symbol)
+        forms = _amount(_UNSIGNED, symbol, sign, self.parentheses), _zero(symbol)
+        is_amount, is_zero = (matches(cell, f"{_BLANK}(?:{own}){_BLANK}") for own in forms)
+        return f"case when {is_amount} then {value} when {is_zero} then 0 end"
 
     def rest(self, cell: str, value: str) -> str:
         """What float64 loses of a whole number that is written out."""
@@ -131,8 +138,11 @@ def numbers_spelled(
     """`usual` is the mark of the file's other columns. It never makes a mark one of thousands."""
     is_plain = not re.search(r"[^-+\d.,eE]", "".join(cells))
     amounts = [] if is_plain else [cell for cell in cells if re.fullmatch(ANY_AMOUNT, cell)]
-    symbol = next((found[0] for cell in amounts if (found := re.search(_SYMBOL, cell))), "")
-    numbers = Numbers(given, bool(given), symbol, any("(" in cell for cell in amounts))
+    # The first cell that can show each decides, so that an error quotes the odd one out.
+    first = next((cell for cell in amounts if not re.fullmatch(_zero(""), cell)), "")
+    symbol = "".join(re.findall(_SYMBOL, first))
+    negative = first_match(r"[^\d]*[-−(][^\d]*\d.*", amounts) or ""
+    numbers = Numbers(given, bool(given), symbol, "(" in negative)
     if given:
         return numbers
     has_dollars = usual == "." and first_match(r"[-(]?[$£¥].*", amounts)

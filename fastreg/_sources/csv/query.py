@@ -108,7 +108,11 @@ def _ailments(plan: QueryPlan, header: Header, seen: list[str]) -> Iterator[tupl
         yield f"c{sheet.width} is not null", Ailment.LONG, f"c{sheet.width}"
         yield f"c{header.last_needed} is null", Ailment.SHORT, "c0"
     if header.refuses_hash and 0 not in sheet.doubles and 0 not in header.places:
-        yield f"case when starts_with(c0, '#') then not {is_gap('c0')} end", Ailment.HASH, "c0"
+        yield (
+            f"case when starts_with(c0, '#') then {matches('c0', '#[-+]?[0-9].*')} end",
+            Ailment.HASH,
+            "c0",
+        )
     for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
         if header.false_numbers and isinstance(own, Numbers | SerialDates):
             is_false = " or ".join(f"contains(c{place}, '{sign}')" for sign in header.false_numbers)

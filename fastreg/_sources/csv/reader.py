@@ -70,6 +70,10 @@ def open_csv(database: Any, file: CsvFile, wanted: Wanted, workers: int | None) 
             yield find_header(database, file, text, [*wanted.values, *wanted.keys])
         except _reader_errors() as error:
             raise ValueError(_explained(error)) from None
+        except BaseException:
+            # Before 2.0, DuckDB holds a file until its next query. Windows could not delete a copy.
+            database.sql("select 1").fetchall()
+            raise
 
 
 def read_csv(
@@ -245,9 +249,9 @@ class _Reading:
         name, file = self._values[k], self._file
         mark = cell.strip(" ") if len(cell) < 100 else "…"
         message = (
-            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {spelling.noun}. If it "
-            f"marks a missing value, pass {with_marks(file, name, [mark])}; for dates spelled "
-            f"another way, give their date_format; {_NOTE_ADVICE}"
+            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {spelling.noun}. "
+            f"If it marks a missing value, pass {with_marks(file, name, [mark])}; for dates "
+            f"spelled another way, give their date_format; {_NOTE_ADVICE}"
         )
         if row == 0:
             message += "; skip=… leaves out lines at the top, and names=… replaces the header"
@@ -276,8 +280,10 @@ class _Reading:
                 continue
             values = np.asarray(rows[f"v{k}"])
             if isinstance(spelling, Numbers):
-                values = without_codes(values, self._marks.get(self.header.places[k], ()))
-                extent = extents.get(name, Extent(name)).including(values, spelling.symbol)
+                place, units = self.header.places[k], self.header.units
+                values = without_codes(values, self._marks.get(place, ()))
+                unit = (units[place] or "").strip() if units else ""
+                extent = extents.get(name, Extent(name)).including(values, spelling.symbol, unit)
                 extents[name], is_large = extent, max(-extent.low, extent.high) >= EXACT_BELOW
                 if not plan.wide and is_large and may_be_rounded(values).any():
                     raise _ReadAgain(plan._replace(wide=True))

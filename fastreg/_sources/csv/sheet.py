@@ -9,6 +9,7 @@ from .file import CsvFile
 from .text import LONGEST_LINE, Text
 
 ALIGNED = r"\s+"  # stands as the delimiter of columns that any run of spaces or tabs sets apart
+WORD = r'"(?:[^"]|"")*"|[^ \t]+'  # a cell of such columns
 HEAD_ROWS = 500  # in which the header is sought; the rest are a sample of the cells
 _BUFFER = 1 << 24  # bytes; half of DuckDB's own, which is quicker and takes less memory
 
@@ -39,14 +40,14 @@ class Sheet(NamedTuple):
             return self._rows()
         return f"(from {self._rows()} where ({self.is_comment}) is not true)"
 
-    def head(self, database: Any, rows: int = HEAD_ROWS, columns: str = "*") -> list[Row]:
+    def head(self, database: Any, rows: int = HEAD_ROWS + 1, columns: str = "*") -> list[Row]:
         """Return the first rows, comments included."""
         table = self._replace(parallel=False)._rows(LONGEST_LINE)
         found: list[Row] = database.sql(f"select {columns} from {table} limit {rows}").fetchall()
         return found
 
     def has_open_quote(self, database: Any) -> bool:
-        """Return whether the quoted cells that start on one line and end on another pair up."""
+        """Return whether more or fewer lines leave a quoted cell open than close one."""
         if self.delimiter == ALIGNED:
             return False
         line, mark = "replace(c0, '\"\"', '')", f"\\Q{self.delimiter}\\E"
@@ -72,9 +73,10 @@ class Sheet(NamedTuple):
 
     def _aligned(self, buffer: int) -> str:
         """Return SQL that splits each line at its runs of spaces, which DuckDB's reader cannot."""
-        found = literal(r'"(?:[^"]|"")*"|[^ \t]+')
         unquoted = """replace(regexp_replace(cell, '^"(.*)"$', '\\1'), '""', '"')"""
-        with_quotes = f"list_transform(regexp_extract_all(c0, {found}), lambda cell: {unquoted})"
+        with_quotes = (
+            f"list_transform(regexp_extract_all(c0, {literal(WORD)}), lambda cell: {unquoted})"
+        )
         plain = "list_filter(string_split(replace(c0, '\t', ' '), ' '), lambda cell: cell != '')"
         cells = f"case when contains(c0, '\"') then {with_quotes} else {plain} end"
         columns = ", ".join(f"cells[{k + 1}] as c{k}" for k in range(self.width + 1))
@@ -111,7 +113,8 @@ class Header(NamedTuple):
     places: list[int]  # of the named columns
     sample: list[Row]
     false_numbers: Sequence[str] = ()  # the signs of cells such as 1_5 that lie below the header
-    refuses_hash: bool = False  # a first cell that starts with "#" is an error
+    refuses_hash: bool = False  # a first cell such as "#3" may be a row that is commented out
+    units: Row | None = None
 
     @property
     def last_needed(self) -> int:
