@@ -141,6 +141,10 @@ def test_advice_keeps_the_marks_that_were_given(save):
         values(path, missing={"z": ["M"]})
 
 
+def test_a_mark_that_could_be_read_as_a_number(save):
+    assert values(save(column(["2,5", "-1,5"], ";")), missing="-1,5") == [2.5, None]
+
+
 def test_a_code_may_be_for_one_column(save):
     path = save(column([2, 1, 6]))
     assert values(path, missing={"y": [1]}) == [2, None, 6]

@@ -62,6 +62,8 @@ def rows_of(data):
         "Title//Site//#/t,y/#/1,2/2,4/3,6",
         "///#/2024 7/# t y/#/1 2/2 4/3 6",
         "# c/" * 499 + "t,y/1,2/2,4/3,6",
+        "t,y/year,1000 t/year,Avg/1,2/2,4/3,6",
+        "# columns: t y/1 2/2 4/3 6",
         "t,y/n÷a,mV/1,2/2,4/3,6",
         "#YY  MM t y  WSPD/#yr  mo s V   m÷s/2024 01 1 2   5.1/2024 02 2 4  15.1/2024 03 3 6   5.1",
         "sep=;/t;y/1;2/2;4/3;6",
@@ -118,6 +120,7 @@ def test_a_row_of_missing_values_is_not_skipped(table, row):
         ("t  y/1  2/2  4/3  6/By: US gov", "comment=", {"comment": "By: US"}),
         ("t,y/1,2/t,y/2,4/3,6", "comment=", {"comment": "t,y"}),
         ("REM t y/1 2/2 4/3 6", "names=", {"comment": "REM"}),
+        ("# columns: t y/1 2 9/2 4 3/3 6 1", "more cells", {"names": [*"tyz"]}),
         ('"Title//t,y/1,2/2,4/3,6', "skip=", {"skip": 2}),
         ("t,y/9,0/9,1//t,y/1,2/2,4/3,6", "'t' at row 2", {"skip": 4}),
         ("a note/" * 1200 + "t,y/1,2/2,4/3,6", "skip=", {"skip": 1200}),
@@ -135,7 +138,7 @@ def test_each_refusal_has_a_way_out(table, text, message, fields):
     "rows",
     [
         *(f"a,{cell},{cell}" for cell in ["ND", "10-12", "3.1±0.2", "5 mg÷L"]),
-        *("c,1.0D+00,1:30", "c,M,M/d,M,M", "a,1,2/#NV,#NV,#NV"),
+        *("c,1.0D+00,1:30", "/".join(["c,M,M"] * 11), "c,M,M/c,M,2", "a,1,2/#NV,#NV,#NV"),
     ],
 )
 def test_odd_data_are_not_taken_for_units_or_comments(table, rows):
@@ -194,7 +197,9 @@ def test_two_open_quotes_swallow_no_rows(save):
         fit("t", "y", data=path)
 
 
-@pytest.mark.parametrize("label", ["Summe", "Gesamt:", "Average", "MEAN", "Mittelwert", "合計"])
+@pytest.mark.parametrize(
+    "label", ["Summe", "Gesamt:", "Average", "MEAN", "Grand Mean", "Std Dev", "Mittelwert", "合計"]
+)
 def test_rows_that_summarise_the_others(table, label):
     pytest.importorskip("chardet")
     text = f"Probe;t;y/a;1;2/b;2;4/c;3;6/{label};6;15"

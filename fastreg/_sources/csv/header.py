@@ -126,7 +126,8 @@ def _candidates(sheet: Sheet, rows: list[Row], names: Sequence[str]) -> list[_Ca
         bare = re.sub(rf"^\s*(?:{signs})\s*", "", first)
         if bare != first and not any(matching_places([first], names)):
             if not bare and others and sheet.delimiter in (" ", ALIGNED):
-                first, *others = others
+                has_label = others[1:] and others[0].endswith(":")  # as in "# columns: t y"
+                first, *others = others[1:] if has_label else others
             elif any(matching_places([bare], names)):
                 first = bare
         if all(places := matching_places(cells := [first, *others], names)):

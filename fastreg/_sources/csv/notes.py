@@ -8,9 +8,10 @@ from .cells import literal, present
 from .sheet import ALIGNED, HEAD_ROWS, Header, Row
 from .spelling import is_value
 
-# A cell that starts as a number does is data, however it goes on, as in "<0.1" or "12 kg". The
-# exceptions are units such as "1/s" and "10^3", and the USGS's formats such as "20d" and "14n".
+# Cells such as "<0.1" and "12 kg" are no sign of a row of units. The exceptions are units such as
+# "1/s" and "10^3", and the USGS's formats such as "20d" and "14n".
 _LIKE_A_NUMBER = r"(?!1/[^\d]|10\^|\d+[dn]$)[-+<>≤≥~ ]*\.?\d"
+_MOST_ROWS_OF_UNITS = 10
 
 
 def with_comments(database: Any, header: Header, start: int) -> Header:
@@ -47,21 +48,22 @@ def count_rows_of_units(database: Any, header: Header, start: int) -> int:
     """Return how many rows at the top of the sample, which is from row `start`, hold units.
 
     A row is judged by its named cells or, if those are empty, by all. It holds units if one is a
-    word in a column of values, and none is data. A word that recurs below is data, such as a label.
+    word in a column of values, and none is a value or recurs in the data, as a label would.
     """
     rows, count = header.sample, 0
-    for k, row in enumerate(rows):
+    for k, row in enumerate(rows[:_MOST_ROWS_OF_UNITS]):
         judged = [j for j in header.places if (row[j] or "").strip()] or range(len(header.names))
-        words = {j: cell for j in judged for cell in present([row[j]])}
-        if any(
-            re.match(_LIKE_A_NUMBER, cell)
-            or is_value(database, header.sheet.file, cell)
-            or any(later[j] == row[j] for later in rows[k + 1 :])
-            for j, cell in words.items()
-        ):
+        cells = {j: cell for j in judged for cell in present([row[j]])}
+        if any(is_value(database, header.sheet.file, cell) for cell in cells.values()):
             return count
+        alike = (later for later in rows[k + 1 :] if any(later[j] == row[j] for j in cells))
+        if any(re.match(_LIKE_A_NUMBER, later[j] or "") for later in alike for j in header.places):
+            return count
+        words = [j for j, cell in cells.items() if not re.match(_LIKE_A_NUMBER, cell)]
         if any(_holds_values(database, header, rows, j) for j in words):
             count = k + 1
+        elif len(words) < len(cells):
+            return count
     # A logger's new table has its units, but no data yet.
     is_new = 0 < len(rows) <= 3 < HEAD_ROWS - start and all(
         present([rows[0][j]]) for j in header.places

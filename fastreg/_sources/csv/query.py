@@ -6,12 +6,21 @@ from typing import NamedTuple
 
 from .cells import is_gap, matches, trimmed
 from .dates import Dates, SerialDates
+from .missing import marks_by_place
 from .numbers import Numbers
 from .sheet import Header, Sheet
 from .spelling import Spelling
 
 _SUMMARIES = (
-    *("(?:.+ |sub-?)?totals?", "sum", "averages?", r"avg\.?", "means?", "median"),
+    *(
+        "(?:.+ |sub-?)?totals?",
+        "sum",
+        r"avg\.?",
+        "median",
+        "ø",
+        r"std?\.? ?dev\.?|standard deviation",
+    ),
+    *("(?:grand |overall |annual |weighted )?(?:average|mean)s?", "mean value"),
     *("(?:gesamt|zwischen)?summe", "(?:ins)?gesamt", "mittelwert", "durchschnitt"),
     *("somme", "moyenne", "suma", "soma", "somma", "summa", "totale", "totaal", "promedio"),
     *("gemiddelde", "итого", "всего", "среднее", "合計", "合计", "总计", "総計", "平均", "합계"),
@@ -42,7 +51,9 @@ class QueryPlan(NamedTuple):
         spelled = zip(self.spellings, header.places, strict=False)
         doubles = {place for own, place in spelled if own == Numbers(mark)}
         keys = set(header.places[len(self.spellings) :])
-        is_plain = self.sheet.strict and not (header.false_numbers or self.sheet.file.comment)
+        has_marks = any(type(m) is str for own in marks_by_place(header).values() for m in own)
+        needs_text = has_marks or header.false_numbers or self.sheet.file.comment
+        is_plain = self.sheet.strict and not needs_text
         if not (is_plain and doubles - keys):
             return self
         sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, padded=False)
