@@ -264,6 +264,7 @@ def test_a_formula_needs_rows_too(save):
         ("names", [1, 2], TypeError),
         ("names", {"t", "y"}, TypeError),
         ("missing", [None], TypeError),
+        ("missing", iter([1]), TypeError),
         ("missing", {"y": None}, TypeError),
         ("missing", {0: [1]}, TypeError),
         ("missing", {"y": [[1]]}, TypeError),

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -41,8 +41,8 @@ class CsvFile(NamedTuple):
         A name for every column, for a file whose header is absent or wrong. A header is then
         left out unless it holds numbers, in which case `skip` must cover it.
     comment : str or list of str, optional
-        Leave out every line that starts with this, or with one of these. By default
-        a line that starts with "#" is left out unless it could be a row of data.
+        Leave out every line that starts with this, or with one of these. By default, a line that
+        starts with "#" is left out unless it could be a row of data.
     """
 
     path: str | os.PathLike[str]
@@ -99,10 +99,11 @@ def _listed(field: str, value: Any) -> Any:
     """Return a field as a list of strings, among which `missing` may have numbers."""
     if value is None:
         return None
-    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    is_one = isinstance(value, str | bytes) or not isinstance(value, Collection)
+    items = [value] if is_one else list(value)
     kinds, noun = ((str, Real), "text or numbers") if field == "missing" else ((str,), "text")
     if not all(isinstance(item, kinds) and not isinstance(item, bool) for item in items):
-        raise TypeError(f"{field} must hold {noun}, not {value!r}")
+        raise TypeError(f"{field} must be a list of {noun}, not {value!r}")
     return [str(item) if isinstance(item, str) else _plain(item) for item in items]
 
 

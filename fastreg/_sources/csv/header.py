@@ -69,15 +69,16 @@ def _best_header(
         tried.append(rows := sheet.head(database))
         candidates = _candidates(sheet, rows, names)
         for own in candidates:
-            data = list(filter(may_be_data, rows[own.start :]))
-            ends_in_delimiter = data and all(r[len(own.cells) :][:2] == ("", None) for r in data)
+            data = [_cells(row) for row in rows[own.start :] if may_be_data(row)]
+            ends_in_delimiter = data and all(row[len(own.cells) :] == [""] for row in data)
             cells = [*own.cells, ""] if ends_in_delimiter else own.cells
             share = _share_of_width(data, len(cells), sheet.delimiter)
-            widest = max((len(_cells(row)) for row in data), default=0)
-            is_delimited |= not (is_spaced or file.names) and widest > 1
-            # A title may have the names too. R leaves the first column without a name.
-            is_title = is_spaced and not (share or file.names) and widest != len(cells) + 1
-            if share > best_share and not is_title:
+            if not file.names:
+                widest = max(map(len, data), default=0)
+                is_delimited |= widest > 1 and not is_spaced
+                if is_spaced and not share and widest != len(cells) + 1:
+                    continue  # It is a title that mentions the names, unless just one is absent.
+            if share > best_share:
                 best, best_share = (Header(sheet, cells, [], []), rows, own, candidates), share
         if best_share == 1:
             break
@@ -142,9 +143,9 @@ def _cells(row: Row) -> list[str]:
     return [cell for cell in row if cell is not None]
 
 
-def _share_of_width(data: list[Row], width: int, delimiter: str) -> float:
+def _share_of_width(data: list[list[str]], width: int, delimiter: str) -> float:
     """Return the share of rows with `width` cells. Those with a run of spaces count half."""
-    whole = [row for row in data if len(row) - row.count(None) == width]
+    whole = [row for row in data if len(row) == width]
     doubtful = sum("" in row[: width - 1] for row in whole) if delimiter == " " else 0
     return (len(whole) - doubtful / 2) / len(data) if data else 1.0
 

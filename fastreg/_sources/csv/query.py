@@ -12,20 +12,13 @@ from .sheet import Header, Sheet
 from .spelling import Spelling
 
 _SUMMARIES = (
-    *(
-        "(?:.+ |sub-?)?totals?",
-        "sum",
-        r"avg\.?",
-        "median",
-        "ø",
-        r"std?\.? ?dev\.?|standard deviation",
-    ),
-    *("(?:grand |overall |annual |weighted )?(?:average|mean)s?", "mean value"),
-    *("(?:gesamt|zwischen)?summe", "(?:ins)?gesamt", "mittelwert", "durchschnitt"),
-    *("somme", "moyenne", "suma", "soma", "somma", "summa", "totale", "totaal", "promedio"),
-    *("gemiddelde", "итого", "всего", "среднее", "合計", "合计", "总计", "総計", "平均", "합계"),
+    r"(?:.+ |sub-?)?totals?|sum|median|avg\.?|mean value|std?\.? ?dev\.?|standard deviation"
+    "|(?:grand |overall |annual |weighted )?(?:average|mean)s?"
+    "|(?:gesamt|zwischen)?summe|(?:ins)?gesamt|mittelwert|durchschnitt|ø"
+    "|somme|moyenne|suma|soma|somma|summa|totale|totaal|promedio|gemiddelde"
+    "|итого|всего|среднее|合計|合计|总计|総計|平均|합계"
 )
-_TOTALS = rf"\s*(?:(?i:{'|'.join(_SUMMARIES)})|Total [a-z].*) ?:?\s*"
+_TOTALS = rf"\s*(?:(?i:{_SUMMARIES})|Total [a-z].*) ?:?\s*"
 
 
 class Ailment(IntEnum):
@@ -53,8 +46,7 @@ class QueryPlan(NamedTuple):
         keys = set(header.places[len(self.spellings) :])
         has_marks = any(type(m) is str for own in marks_by_place(header).values() for m in own)
         needs_text = has_marks or header.false_numbers or self.sheet.file.comment
-        is_plain = self.sheet.strict and not needs_text
-        if not (is_plain and doubles - keys):
+        if needs_text or not (self.sheet.strict and doubles - keys):
             return self
         sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, padded=False)
         return self._replace(sheet=sheet)
@@ -119,11 +111,8 @@ def _ailments(plan: QueryPlan, header: Header, seen: list[str]) -> Iterator[tupl
         yield f"c{sheet.width} is not null", Ailment.LONG, f"c{sheet.width}"
         yield f"c{header.last_needed} is null", Ailment.SHORT, "c0"
     if header.refuses_hash and 0 not in sheet.doubles and 0 not in header.places:
-        yield (
-            f"case when starts_with(c0, '#') then {matches('c0', '#[-+]?[0-9].*')} end",
-            Ailment.HASH,
-            "c0",
-        )
+        is_number = matches("c0", "#[-+]?[0-9].*")
+        yield f"case when starts_with(c0, '#') then {is_number} end", Ailment.HASH, "c0"
     for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
         if header.false_numbers and isinstance(own, Numbers | SerialDates):
             is_false = " or ".join(f"contains(c{place}, '{sign}')" for sign in header.false_numbers)
