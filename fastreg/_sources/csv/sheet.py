@@ -74,11 +74,10 @@ class Sheet(NamedTuple):
     def _aligned(self, buffer: int) -> str:
         """Return SQL that splits each line at its runs of spaces, which DuckDB's reader cannot."""
         unquoted = """replace(regexp_replace(cell, '^"(.*)"$', '\\1'), '""', '"')"""
-        with_quotes = (
-            f"list_transform(regexp_extract_all(c0, {literal(WORD)}), lambda cell: {unquoted})"
-        )
-        plain = "list_filter(string_split(replace(c0, '\t', ' '), ' '), lambda cell: cell != '')"
-        cells = f"case when contains(c0, '\"') then {with_quotes} else {plain} end"
+        words = f"regexp_extract_all(c0, {literal(WORD)})"
+        thorough = f"list_transform({words}, lambda cell: {unquoted})"
+        quick = "list_filter(string_split(c0, ' '), lambda cell: cell != '')"
+        cells = f"if(contains(c0, '\"') or contains(c0, '\t'), {thorough}, {quick})"
         columns = ", ".join(f"cells[{k + 1}] as c{k}" for k in range(self.width + 1))
         return f"(select {columns} from (select {cells} as cells from {self._lines(buffer)}))"
 
