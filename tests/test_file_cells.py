@@ -145,6 +145,11 @@ def test_a_mark_that_could_be_read_as_a_number(save):
     assert values(save(column(["2,5", "-1,5"], ";")), missing="-1,5") == [2.5, None]
 
 
+@pytest.mark.parametrize("mark", ["1_5", "１５"])
+def test_a_mark_that_only_python_takes_for_a_number(save, mark):
+    assert values(save(column([14, mark, 15])), missing=mark) == [14, None, 15]
+
+
 def test_a_code_may_be_for_one_column(save):
     path = save(column([2, 1, 6]))
     assert values(path, missing={"y": [1]}) == [2, None, 6]

@@ -229,6 +229,7 @@ def test_a_copy_is_deleted(save, tmp_path, monkeypatch):
         ("a.dta", "pandas.read_stata"),
         ("A.XLSX", "pandas.read_excel"),
         ("a.csv.zst", "pandas.read_csv"),
+        ("a.nc", "xarray.open_dataset"),
         ("a.bin", "does not look like text"),
     ],
 )

@@ -40,14 +40,15 @@ from .streams import (
 )
 
 _NO_ROWS = "data is a file that has no rows below its header"
-_OTHER_FORMATS = {  # and the function of pandas that loads each
-    **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"), "read_excel"),
-    **dict.fromkeys((".zip", ".bz2", ".xz", ".zst", ".tar", ".tar.gz", ".tgz"), "read_csv"),
-    **dict.fromkeys((".json", ".jsonl"), "read_json"),
-    **dict.fromkeys((".feather", ".arrow"), "read_feather"),
-    **dict.fromkeys((".sas7bdat", ".xpt"), "read_sas"),
-    ".dta": "read_stata",
-    ".sav": "read_spss",
+_OTHER_FORMATS = {  # and the function that loads each
+    **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"), "pandas.read_excel"),
+    **dict.fromkeys((".zip", ".bz2", ".xz", ".zst", ".tar", ".tar.gz", ".tgz"), "pandas.read_csv"),
+    **dict.fromkeys((".json", ".jsonl"), "pandas.read_json"),
+    **dict.fromkeys((".feather", ".arrow"), "pandas.read_feather"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "pandas.read_sas"),
+    ".dta": "pandas.read_stata",
+    ".sav": "pandas.read_spss",
+    ".nc": "xarray.open_dataset",
 }
 
 
@@ -56,7 +57,7 @@ def _is_parquet(path: str) -> bool:
         if path.lower().endswith(suffix):
             raise ValueError(
                 "only CSV, TSV and Parquet files are read, and CSV may be in gzip; load this one "
-                f"with pandas.{reader}, and pass the frame"
+                f"with {reader}, and pass the result"
             )
     with open(path, "rb") as file:
         return file.read(4) == b"PAR1"

@@ -1,15 +1,16 @@
 """Applies the caller's marks and codes for a missing value."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..column_names import header_places
-from .cells import passing
+from .cells import first_match, passing
 from .file import CsvFile, Marks
 from .sheet import Header
+
+_CODE = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 
 
 def marks_by_place(header: Header) -> dict[int, Marks]:
@@ -35,7 +36,8 @@ def _texts(mark: str | float) -> list[str]:
 def without_codes(values: NDArray[np.float64], marks: Marks) -> NDArray[np.float64]:
     """Return the values with NaN for each code, however the file spelled it."""
     for mark in marks:
-        with suppress(ValueError):
+        # Python's own float would also take a mark such as "1_5" for a number.
+        if not isinstance(mark, str) or first_match(_CODE, [mark.strip()]):
             values = np.where(values == float(mark), np.nan, values)
     return values
 
