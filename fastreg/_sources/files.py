@@ -67,7 +67,7 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
     """By PyArrow, since DuckDB reads durations as integers (and 1.3 cuts zoned times to µs)."""
     parquet = require("pyarrow.parquet", "reading a Parquet file", "files")
     # Given the path itself, PyArrow would take a name such as "run-10:30.parquet" for a URI.
-    local = sys.modules["pyarrow"].OSFile(os.fsencode(os.path.realpath(path)))
+    local = sys.modules["pyarrow"].OSFile(os.fsencode(path))
     with local, parquet.ParquetFile(local, pre_buffer=False) as file:
         schema = file.schema_arrow
         own = [schema.names[k] for k in header_places(schema.names, names)]
@@ -114,7 +114,7 @@ def _each(
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
         database, paths = None, find_files(file.path)
-        if file != CsvFile(file.path) and not _has_text(file):
+        if file != CsvFile(file.path) and all(map(_is_parquet, paths)):
             raise ValueError(
                 "the settings of CsvFile are for CSV files; for Parquet, pass the path"
             )

@@ -20,15 +20,16 @@ def find_files(pattern: str | os.PathLike[str]) -> list[str]:
             f"data is the folder {pattern!r}; pass a glob, as in 'folder/*.csv', or for "
             "partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
         )
-    files: dict[object, str] = {}
-    # A file with several names keeps one that is not a link, since the name decides its order.
-    for path in sorted(_expand("", PurePath(pattern).parts, set()), key=_links_last):
+    names: dict[object, list[str]] = {}
+    for path in _expand("", PurePath(pattern).parts, set()):
         identity = _identity(path)  # raises for a broken link, whose rows would be missed
         if os.path.isfile(path):
-            files.setdefault(identity, path)
-    if not files:
+            names.setdefault(identity, []).append(path)
+    if not names:
         raise FileNotFoundError(f"data is {pattern!r}, but there is no such file")
-    return sorted(files.values(), key=_natural_order)
+    # A file with several names keeps one that is not a link, since the name decides its order.
+    paths = (min(own, key=_links_last) if len(own) > 1 else own[0] for own in names.values())
+    return sorted(paths, key=_natural_order)
 
 
 def _expand(folder: str, parts: Sequence[str], visited: set[object]) -> Iterator[str]:
@@ -40,18 +41,25 @@ def _expand(folder: str, parts: Sequence[str], visited: set[object]) -> Iterator
         yield folder
     elif os.path.lexists(literal := os.path.join(folder, parts[0])):
         yield from _expand(literal, parts[1:], visited)
+    elif parts[0] != "**" and len(parts) == 1:
+        yield from _matching(folder, parts[0])
     elif parts[0] != "**":
-        for path in _matching(folder, parts[0]):
+        for path in _subfolders(folder, parts[0]):
             yield from _expand(path, parts[1:], visited)
     elif (place := (_identity(folder or "."), len(parts))) not in visited:
         visited.add(place)
         yield from _expand(folder, parts[1:] or ["*"], visited)
-        for path in filter(os.path.isdir, _matching(folder, "*")):
+        for path in _subfolders(folder, "*"):
             yield from _expand(path, parts, visited)
 
 
 def _matching(folder: str, pattern: str) -> list[str]:
-    return sorted(glob.glob(os.path.join(glob.escape(folder), pattern)), key=_links_last)
+    return glob.glob(os.path.join(glob.escape(folder), pattern))
+
+
+def _subfolders(folder: str, pattern: str) -> list[str]:
+    """Return the matching folders with links last, so that each is entered by its own name."""
+    return sorted(filter(os.path.isdir, _matching(folder, pattern)), key=_links_last)
 
 
 def _identity(path: str) -> object:
@@ -66,5 +74,5 @@ def _links_last(path: str) -> tuple[bool, object]:
 
 def _natural_order(path: str) -> tuple[list[list[str | Decimal]], str]:
     """Return a sort key that puts `p2` before `p10`, and `0.25` before `0.5`."""
-    names = (re.split(_NUMBER, name) for name in PurePath(path).parts)
+    names = (re.split(_NUMBER, name) for name in path.split(os.sep))
     return [[Decimal(s) if k % 2 else s for k, s in enumerate(name)] for name in names], path
