@@ -29,6 +29,11 @@ class Extent(NamedTuple):
     symbol: str | None = None  # such as "%" or "$", which all the files of a glob must share
     unit: str = ""  # from the row of units, in the files that have one
 
+    @property
+    def size(self) -> float:
+        """The largest absolute value."""
+        return max(-self.low, self.high)
+
     def including(self, values: NDArray[np.float64], symbol: str, unit: str) -> "Extent":
         """Return the extent with a batch of values, which have this symbol and unit."""
         low = float(np.fmin.reduce(values, initial=math.inf))

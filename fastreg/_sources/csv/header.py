@@ -184,7 +184,9 @@ def _check_is_over_its_columns(
     top = lines[header.start - 1]
     names, cells = ([m.span() for m in re.finditer(WORD, own.rstrip())] for own in (top, below[-1]))
     gaps = {after[0] - before[1] for before, after in pairwise(names[-width:])}
-    for k in places if 1 in gaps and len(gaps) > 1 else ():
+    if 1 not in gaps or len(gaps) == 1:
+        return  # No space within a name stands out from those between names.
+    for k in places:
         first, last = names[k - width]
         under = [j for j, (start, end) in enumerate(cells) if start < last and first < end]
         if under and k not in under:
@@ -199,10 +201,12 @@ def _starting_at(database: Any, sheet: Sheet, rows: list[Row], start: int) -> Sh
     It is found by trial, since DuckDB's releases count skipped lines differently. When strict,
     DuckDB also finds no rows at all if the first line break is unlike the later ones.
     """
-    ways = [(True, None), (True, r"\r\n"), (False, None)]
+    ways: list[tuple[bool, str | None]] = [(False, None)]
+    if sheet.delimiter != ALIGNED:
+        ways = [(True, None), (True, r"\r\n"), *ways]
     count = min(start, HEAD_ROWS - start) + 1  # enough to reach the header from too early a start
     for skip in range(start, 2 * HEAD_ROWS):
-        for strict, line_end in ways[-1:] if sheet.delimiter == ALIGNED else ways:
+        for strict, line_end in ways:
             body = sheet._replace(skip=skip, strict=strict, line_end=line_end)
             with suppress(sys.modules["duckdb"].Error):
                 if body.head(database, count) == rows[start : start + count]:

@@ -65,10 +65,10 @@ def count_rows_of_units(database: Any, header: Header, start: int) -> int:
         elif len(words) < len(cells):
             return count
     # A logger's new table has its units, but no data yet.
-    is_new = 0 < len(rows) <= 3 < HEAD_ROWS - start and all(
-        present([rows[0][j]]) for j in header.places
-    )
-    return len(rows) if is_new else count
+    is_whole_file = start + 3 < HEAD_ROWS and 0 < len(rows) <= 3
+    if is_whole_file and all(present([rows[0][j]]) for j in header.places):
+        return len(rows)
+    return count
 
 
 def may_be_data(row: Row) -> bool:

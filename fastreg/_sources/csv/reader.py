@@ -280,15 +280,14 @@ class _Reading:
                 continue
             values = np.asarray(rows[f"v{k}"])
             if isinstance(spelling, Numbers):
-                place, units = self.header.places[k], self.header.units
+                place = self.header.places[k]
                 values = without_codes(values, self._marks.get(place, ()))
-                unit = (units[place] or "").strip() if units else ""
-                extent = extents.get(name, Extent(name)).including(values, spelling.symbol, unit)
-                extents[name], is_large = extent, max(-extent.low, extent.high) >= EXACT_BELOW
-                if not plan.wide and is_large and may_be_rounded(values).any():
-                    raise _ReadAgain(plan._replace(wide=True))
+                extent = extents.get(name, Extent(name))
+                extents[name] = extent.including(values, spelling.symbol, self.header.unit(place))
                 if plan.wide:
                     values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
+                elif extents[name].size >= EXACT_BELOW and may_be_rounded(values).any():
+                    raise _ReadAgain(plan._replace(wide=True))
             # A column of nothing but gaps may be one of dates in another file.
             is_blank = rows[f"v{k}"].null_count == len(rows) > 0
             columns[name] = Column(name, values, np.isnan(values) if is_blank else None)

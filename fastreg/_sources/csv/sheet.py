@@ -119,3 +119,7 @@ class Header(NamedTuple):
     def last_needed(self) -> int:
         """The place of the last column that every row must have."""
         return max(k for k, name in enumerate(self.names) if name.strip() or k in self.places)
+
+    def unit(self, place: int) -> str:
+        """Return a column's entry in the row of units, or "" if it has none."""
+        return (self.units[place] or "").strip() if self.units else ""

@@ -41,7 +41,10 @@ class Text(NamedTuple):
 
         A "#" may start a comment, and DuckDB would take `1_5` for 15 and `+-1` for -1.
         """
-        return self.later_signs | find_signs(b"".join(self.first_block.splitlines(True)[lines:]))
+        rest = self.first_block
+        if lines:  # To re.split, 0 would mean no limit.
+            rest = re.split(rb"\r\n?|\n", rest, maxsplit=lines)[-1]
+        return self.later_signs | find_signs(rest)
 
     def first_lines(self, count: int) -> list[str]:
         with _open(self.path) as binary, io.TextIOWrapper(binary, "utf-8", "replace") as lines:
