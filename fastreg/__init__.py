@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ._api.line import fit
 from ._base.config import show_config
 from ._base.errors import FitError, Status
-from ._fits.line import fit
 from ._present.report import Report
 from ._results.inference import (
     Anova,
@@ -20,20 +20,20 @@ from ._results.inference import (
 )
 from ._results.line import Line
 from ._results.line_fit import LineFit
-from ._results.old_modules import restore_old_modules
+from ._results.saved.old_modules import restore_old_modules
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._fits.accumulator import Accumulator
-    from ._fits.curve import fit_curve
-    from ._fits.formula import fit_formula
-    from ._fits.groups import fit_groups
-    from ._fits.multiple import fit_multiple
-    from ._fits.polynomial import fit_polynomial
-    from ._fits.rolling import fit_rolling
-    from ._fits.semi_averages import fit_semi_averages
-    from ._fits.sums import from_sums
-    from ._input.transforms import Transforms
+    from ._api.accumulator import Accumulator
+    from ._api.curve import fit_curve
+    from ._api.formula import fit_formula
+    from ._api.groups import fit_groups
+    from ._api.multiple import fit_multiple
+    from ._api.polynomial import fit_polynomial
+    from ._api.rolling import fit_rolling
+    from ._api.semi_averages import fit_semi_averages
+    from ._api.sums import from_sums
+    from ._model.transforms import Transforms
     from ._results.comparing import compare
     from ._results.curve_fit import CurveFit
     from ._results.model_fit import ModelFit
@@ -41,20 +41,20 @@ if TYPE_CHECKING:
 
 # These load on first use, which keeps `import fastreg` quick.
 _HOMES = {
-    "Accumulator": "_fits.accumulator",
+    "Accumulator": "_api.accumulator",
     "CsvFile": "_sources.csv.file",
     "CurveFit": "_results.curve_fit",
     "ModelFit": "_results.model_fit",
-    "Transforms": "_input.transforms",
+    "Transforms": "_model.transforms",
     "compare": "_results.comparing",
-    "fit_curve": "_fits.curve",
-    "fit_formula": "_fits.formula",
-    "fit_groups": "_fits.groups",
-    "fit_multiple": "_fits.multiple",
-    "fit_polynomial": "_fits.polynomial",
-    "fit_rolling": "_fits.rolling",
-    "fit_semi_averages": "_fits.semi_averages",
-    "from_sums": "_fits.sums",
+    "fit_curve": "_api.curve",
+    "fit_formula": "_api.formula",
+    "fit_groups": "_api.groups",
+    "fit_multiple": "_api.multiple",
+    "fit_polynomial": "_api.polynomial",
+    "fit_rolling": "_api.rolling",
+    "fit_semi_averages": "_api.semi_averages",
+    "from_sums": "_api.sums",
 }
 
 __all__ = [

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ._api.multiple import fit_multiple
 from ._base.errors import FitError, Status
 from ._base.extras import require
 from ._base.wide import EXACT_BELOW, WIDE, split
-from ._fits.multiple import fit_multiple
-from ._input.column import Column
-from ._input.containers import library_of, rank_of
-from ._input.stacking import with_gaps_as_values
-from ._input.together import together
+from ._data.column import Column
+from ._data.containers import library_of, rank_of
+from ._data.stacking import with_missing_as_nan
+from ._data.together import materialize
 from ._results.model_fit import ModelFit
 from .compat._arrays import as_numbers, rounded, unmasked_rows
 
@@ -34,7 +34,7 @@ def _masked(data: Any) -> Column | None:
 
 def _unmasked(*inputs: Any) -> Any:
     """X, y and the weights, without the rows that any of them masks."""
-    inputs = tuple(together(inputs))
+    inputs = tuple(materialize(inputs))
     masked = [*map(_masked, inputs)]
     if not any(masked):
         return inputs
@@ -95,9 +95,9 @@ class LinearRegression(_Original):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Any:
         """As the original, but 64-bit integers keep their digits, and a masked entry is refused."""
-        (X,) = together([X])
+        (X,) = materialize([X])
         if (column := _masked(X)) is not None:
-            X = rounded(with_gaps_as_values(column).values)
+            X = rounded(with_missing_as_nan(column).values)
         heights = super().predict(X)
         if self._anchor is None:
             return heights

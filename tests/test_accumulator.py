@@ -13,7 +13,7 @@ from oracle import assert_contract, digits, exact_line, exact_model, model_digit
 from pytest import approx
 
 from fastreg import Accumulator, FitError, ModelFit, Status, fit, fit_multiple
-from fastreg._results.saving import FORMAT
+from fastreg._results.saved.format import FORMAT
 
 X, Y = awkward.case("noisy", 50)
 WIDE = np.c_[X, np.cos(np.arange(50))]

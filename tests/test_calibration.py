@@ -20,8 +20,8 @@ from fastreg import (
     fit_multiple,
     fit_polynomial,
 )
-from fastreg._results.calibration import _Search
-from fastreg._results.weighting import Weighting
+from fastreg._results.prediction.calibration import _Search
+from fastreg._results.prediction.weighting import Weighting
 
 X = np.repeat([1, 2, 5, 10, 20, 50, 100], 3)
 NOISE = np.random.default_rng(2).normal(size=X.size)

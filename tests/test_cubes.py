@@ -52,7 +52,7 @@ def in_order(array):
 @pytest.mark.parametrize("chunks", [(24, 2, 3), (5, 4, 6), (7, 3, 4)])
 @pytest.mark.parametrize("order", [("time", "lat", "lon"), ("lon", "time", "lat")])
 def test_trends_and_residuals_read_the_source_once(chunks, order, monkeypatch):
-    monkeypatch.setattr("fastreg._input.dask_tiles._SMALLEST_BLOCK", 1000)
+    monkeypatch.setattr("fastreg._data.dask_tiles._SMALLEST_BLOCK", 1000)
     cube, reads = counted(chunks, order=order)
     fits = fit(cube.time, cube, axis="time", per="year")
     out = fits.to_xarray().assign(

@@ -131,7 +131,7 @@ def test_errors_name_the_column(hold):
 def test_plain_columns_are_not_copied(name):
     data = HOLDERS[name](pa.table({"x": np.arange(2_000_000), "y": np.ones(2_000_000, "f4")}))
     for column in ("x", "y"):
-        first, second = (fastreg._input.door.as_column(data[column], "").values for _ in range(2))
+        first, second = (fastreg._data.convert.as_column(data[column], "").values for _ in range(2))
         assert np.shares_memory(first, second)
     tracemalloc.start()
     fit("x", "y", data=data, workers=2)
@@ -227,7 +227,7 @@ def test_a_dictionary_that_lists_a_value_twice():
 def test_only_the_categories_that_occur_are_read():
     unrelated = pl.Series(range(200_000)).cast(pl.String).cast(pl.Categorical)
     by = pl.Series(["y", "x", None, "y"], dtype=pl.Categorical)
-    assert len(fastreg._input.encoding.encode(by, 1)[1]) == 2 < len(unrelated)
+    assert len(fastreg._data.encoding.encode(by, 1)[1]) == 2 < len(unrelated)
     assert fit_groups(range(4), range(4), by, nan_policy="omit").keys.tolist() == ["x", "y"]
 
 

@@ -139,7 +139,7 @@ def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
         SETUP + "import signal\n"
         "from fastreg import _core\n"
         "from fastreg._base import options, pool\n"
-        "from fastreg._engine import line_array\n"
+        "from fastreg._engine.solutions import line_array\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "settings = options.as_options(True, 'raise', 'day', None)\n"
         "output = line_array.LineOutput(len(x), False, settings)\n"

@@ -181,7 +181,7 @@ def test_a_cube(is_lazy):
 
 
 def test_dask_arrays_stay_in_blocks(monkeypatch):
-    da, blocks = importorskip("dask.array"), importorskip("fastreg._sources.dask_blocks")
+    da, blocks = importorskip("dask.array"), importorskip("fastreg._sources.dask.blocks")
     shapes, fitted = [], blocks.fitted
     monkeypatch.setattr(blocks, "fitted", lambda p, s: shapes.append(p.grid.shape) or fitted(p, s))
     y = da.from_array(np.tile(Y[:, None], 7), (N, 3))

@@ -11,14 +11,14 @@ from .._base.limits import check_room
 from .._base.options import Options
 from .._base.wide import WIDE, two_product, two_sum, unsplit
 from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob
-from .._input.column import Column
-from .._input.key_lookup import key_variables
-from .._input.keys import KeyColumn, key_columns
-from .._input.layout import Layout
-from .._input.observations import Observations
-from .._input.terms import Terms
-from .._input.variables import Floats, Variable, common_variable
-from .groups import Groups, united
+from .._data.column import Column
+from .._data.factorize import factorize, united
+from .._data.keys import KeyColumn, key_columns
+from .._model.key_lookup import key_variables
+from .._model.layout import Layout
+from .._model.observations import Observations
+from .._model.terms import Terms
+from .._model.variables import Floats, Variable, common_variable
 from .models import form_for, gathered
 from .problem import Problem
 from .records import Records, fields_of_records, merged_records
@@ -29,7 +29,7 @@ _NARROW_RANGE = 1e-3  # of a column, beside its offset
 _ALONE = Options(True, "raise", "day", 1)
 
 
-class KeyTable(NamedTuple):
+class FixedEffects(NamedTuple):
     layout: Layout  # has the keys
     table: Floats  # for each, as the core's KeyMeans has it
     origins: Any = 0.0  # what each variable's means are measured from, until all parts are merged
@@ -52,7 +52,7 @@ class KeyTable(NamedTuple):
         """A key with a single row says nothing of the slopes."""
         return self.counts > 1
 
-    def for_a_result(self) -> "KeyTable":
+    def for_a_result(self) -> "FixedEffects":
         """In place: the keys that were left out lose their means."""
         self.table[~self.is_kept, KEY_MEANS_START:] = np.nan
         return self
@@ -63,7 +63,7 @@ class KeyTable(NamedTuple):
         return {"layout": self.layout.state()} | {k: np.array(v) for k, v in numbers.items()}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "KeyTable":
+    def from_state(cls, state: dict[str, Any]) -> "FixedEffects":
         count, size = state["means"].shape
         keys = cls(
             Layout.from_state(state["layout"]), np.zeros((count, KEY_MEANS_START + 2 * size))
@@ -72,7 +72,7 @@ class KeyTable(NamedTuple):
         keys.means["nearest"], keys.means["rest"] = state["means"], state["means_lo"]
         return keys
 
-    def with_variables(self, sources: Sequence[int]) -> "KeyTable":
+    def with_variables(self, sources: Sequence[int]) -> "FixedEffects":
         """As `records.with_variables`."""
         table = np.zeros((len(self.table), KEY_MEANS_START + 2 * len(sources)))
         table[:, :KEY_MEANS_START], places = self.table[:, :KEY_MEANS_START], np.asarray(sources)
@@ -83,7 +83,7 @@ class KeyTable(NamedTuple):
         other.means[:, places >= 0] = self.means[:, places[places >= 0]]
         return other
 
-    def moved_to(self, origins: Any) -> "KeyTable":
+    def moved_to(self, origins: Any) -> "FixedEffects":
         """Return the same keys with their means measured from other origins."""
         if np.all(self.origins == origins):
             return self
@@ -92,7 +92,7 @@ class KeyTable(NamedTuple):
             _add(other.means, ("nearest", "rest"), step)
         return other
 
-    def stretched(self, variable: int, factor: int) -> "KeyTable":
+    def stretched(self, variable: int, factor: int) -> "FixedEffects":
         other = self._replace(table=self.table.copy()).moved_to(0.0)
         means = other.means[:, variable]
         hi, lo = two_product(means["nearest"], float(factor))
@@ -103,7 +103,7 @@ class KeyTable(NamedTuple):
         *xs, y = (Column("means", means) for means in self.means.T)
         return Observations(xs, y, Column("weights", weights))
 
-    def merged(self, later: "KeyTable", form: ModelForm) -> tuple["KeyTable", Records]:
+    def merged(self, later: "FixedEffects", form: ModelForm) -> tuple["FixedEffects", Records]:
         """And the products of the two parts' means about those of both, as if they were rows."""
         common_variable(*key_variables(self.layout), *key_variables(later.layout))
         keys, *places = united(np.asarray(self.layout.keys), np.asarray(later.layout.keys))
@@ -114,7 +114,7 @@ class KeyTable(NamedTuple):
         both, rows = np.concatenate(places), self._replace(table=np.concatenate(tables))
         record, total = _within(rows.as_rows(rows.weights), key_columns(both), form, _ALONE)
         total.counts[:] = np.bincount(both, rows.counts)
-        total = KeyTable(self.layout.merged(later.layout, keys), total.table, origins)
+        total = FixedEffects(self.layout.merged(later.layout, keys), total.table, origins)
         return total, _with_ranges_moved(record, total)
 
 
@@ -124,23 +124,23 @@ def _within(
     form: ModelForm,
     options: Options,
     check: Callable[[int], None] = lambda saw: None,
-) -> tuple[Records, KeyTable]:
-    groups, sources = Groups(key, options.workers), observed.sources()
+) -> tuple[Records, FixedEffects]:
+    groups, sources = factorize(key, options.workers), observed.sources()
     width = KEY_MEANS_START + 2 * (len(observed.xs) + 1)
     count, parts = len(groups.keys), groups.parts_for(8 * width)
     check_room(count, 8 * width)
     table = np.zeros((parts * count, width))
-    pool.run(job := KeyMeansJob(*groups.walk(observed, parts), table), groups.threads)
+    pool.run(job := KeyMeansJob(*groups.walk(observed.sources(), parts), table), groups.threads)
     check(job.saw)
     table = table if parts == 1 else table[:count].copy()
     means = KeyMeans(groups.numbering(), table)
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")
     record = gathered(ModelJob(form, sources, True, False, means), options, check)
-    return record, KeyTable(groups.layout(Layout()), table)
+    return record, FixedEffects(Layout().with_groups(groups), table)
 
 
-def gather_within(problem: Problem) -> tuple[Records, KeyTable]:
+def gather_within(problem: Problem) -> tuple[Records, FixedEffects]:
     """The record has the products within keys, and awaits `with_grand_means`."""
     form, key = form_for(problem.terms, problem.options), problem.keys["absorb"]
     observed, origins = problem.observed, np.zeros(len(problem.terms.variables))
@@ -168,7 +168,7 @@ def _from_origin(column: Column) -> tuple[Column, float]:
     return column._replace(values=unsplit(*two_sum(hi - low, lo))), float(low)
 
 
-def _with_ranges_moved(record: Records, keys: KeyTable) -> Records:
+def _with_ranges_moved(record: Records, keys: FixedEffects) -> Records:
     """Return a record of values that were measured from the keys' origins, with true ranges."""
     if not (np.any(keys.origins) and keys.counts.any()):
         return record
@@ -185,7 +185,7 @@ def _add(pairs: Any, halves: tuple[str, str], step: Any) -> None:
     pairs[halves[0]], pairs[halves[1]] = two_sum(hi, lo + pairs[halves[1]])
 
 
-def kept_factors(keys: KeyTable, terms: Terms) -> list[Any]:
+def kept_factors(keys: FixedEffects, terms: Terms) -> list[Any]:
     """Without the levels that only keys with a single row have."""
     factors, places = [], terms.per_predictor(range(len(terms.xs)))
     for factor in terms.factors:
@@ -200,7 +200,7 @@ def kept_factors(keys: KeyTable, terms: Terms) -> list[Any]:
     return factors
 
 
-def with_grand_means(within: Records, keys: KeyTable, terms: Terms) -> tuple[Records, Terms]:
+def with_grand_means(within: Records, keys: FixedEffects, terms: Terms) -> tuple[Records, Terms]:
     """A record to solve, whose intercept is the weighted mean of the keys' own."""
     size, n, count = len(terms.variables), int(keys.counts[keys.is_kept].sum()), keys.is_kept.sum()
     if n < count + len(terms.xs):

@@ -5,9 +5,9 @@ from typing import Any
 from .._base import pool
 from .._base.options import Options
 from .._core import LineJob
-from .._input.observations import Observations
-from .._input.transforms import Curve, Transforms, as_transforms, check_inverse, coded, coded_errors
-from .._input.variables import Span, Variable
+from .._model.observations import Observations
+from .._model.transforms import Curve, Transforms, as_transforms, check_inverse, coded, coded_errors
+from .._model.variables import Span, Variable
 from .records import as_records, record_state
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from .._base.time_units import months_per_tick
 from .._core import Segments
-from .._input.column import Column
-from .._input.factors import rows_used
-from .._input.keys import key_columns
-from .._input.variables import Variable
+from .._data.column import Column
+from .._data.factorize import factorize
+from .._data.keys import key_columns
+from .._model.factors import rows_used
+from .._model.variables import Variable
 from .faults import names_in_words
-from .groups import Groups
 from .problem import Problem
 
 _Dated = TypeVar("_Dated", Variable, Column)
@@ -74,7 +74,7 @@ def check_date_columns(columns: Sequence[Column], is_used: Any, keys: Any, absor
     if not columns:
         return
     segments = Segments(len(is_used), np.array([0, len(is_used)], np.int64))
-    segments = segments if keys is None else Groups(key_columns(keys), 1).segments()
+    segments = segments if keys is None else factorize(key_columns(keys), 1).segments()
     dates = [Variable.of(column) for column in columns]
     if not _order_of(columns, segments, dates, is_used).is_ordered.all():
         raise out_of_order(dates, absorbs and keys is not None)

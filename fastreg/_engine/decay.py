@@ -7,9 +7,9 @@ import numpy as np
 
 from .._base import pool
 from .._core import FadedRecordJob, Segments, record_size
-from .._input.spans import Span, Window
-from .._input.times import ordered_times, with_times
-from .._input.variables import Variable, common_variable
+from .._model.times import ordered_times, with_times
+from .._model.variables import Variable, common_variable
+from .._model.window import Span, Window
 from .models import form_for
 from .problem import Problem
 from .records import Records

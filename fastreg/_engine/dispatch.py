@@ -4,19 +4,19 @@ from typing import Any
 
 from .._base.limits import check_room
 from .._core import count_rows
-from .._input.choices import Model
-from .._input.spans import Window
+from .._model.choices import Model
+from .._model.window import Window
 from .absorbing import gather_within
+from .aggregate import Aggregate
 from .decay import faded_record
 from .faults import check_enough_rows, check_status
-from .line_array import BYTES_A_LINE
 from .lines import solve_along, solve_groups, solve_line, sum_groups, sum_line
 from .log_sigmas import sum_log_sigmas
 from .lost_digits import least_size
 from .models import gather_records, solve_many, solve_records
 from .problem import Problem
 from .records import as_records
-from .tally import Tally
+from .solutions.line_array import BYTES_A_LINE
 from .windows import solve_windows
 
 
@@ -42,12 +42,12 @@ def solved(problem: Problem) -> Any:
     return tallied(problem).solved(options)
 
 
-def tallied(problem: Problem, is_scored: bool = False) -> Tally:
+def tallied(problem: Problem, is_scored: bool = False) -> Aggregate:
     """Residuals that will be scored need more digits of a line than the contract asks."""
     observed, terms, options, layout, grid, groups, _, keys, _ = problem
-    absorbed, is_one_line = None, terms.kind == "line" and observed.y.values.ndim == 1
+    fixed_effects, is_one_line = None, terms.kind == "line" and observed.y.values.ndim == 1
     if "absorb" in keys:
-        records, absorbed = gather_within(problem)
+        records, fixed_effects = gather_within(problem)
     elif not is_one_line:
         records = gather_records(problem, True)
     elif groups:
@@ -58,23 +58,30 @@ def tallied(problem: Problem, is_scored: bool = False) -> Tally:
     if observed.weights and observed.weights.is_sigma:
         logs = sum_log_sigmas(problem, count_rows(records)[0])
     least = least_size(observed.y) if problem.is_part else None
-    tally = Tally(
-        records, terms, options.intercept, absorbed=absorbed, log_sigmas=logs, least_y=least
+    aggregate = Aggregate(
+        records,
+        terms,
+        options.intercept,
+        fixed_effects=fixed_effects,
+        log_sigmas=logs,
+        least_y=least,
     )
     if not grid:
-        return tally
+        return aggregate
     places = problem.places()
-    tally = tally._replace(shape=places.shape, layout=layout, workers=options.workers)
+    aggregate = aggregate._replace(shape=places.shape, layout=layout, workers=options.workers)
     if places.flags.c_contiguous:
-        return tally
+        return aggregate
     order = places.ravel()
-    return tally._replace(records=records[order], log_sigmas=None if logs is None else logs[order])
+    return aggregate._replace(
+        records=records[order], log_sigmas=None if logs is None else logs[order]
+    )
 
 
-def tallied_with_decay(problem: Problem, window: Window) -> Tally:
+def tallied_with_decay(problem: Problem, window: Window) -> Aggregate:
     record, decay = faded_record(problem, window)
     least = least_size(problem.observed.y)
-    return Tally(record, problem.terms, problem.options.intercept, decay=decay, least_y=least)
+    return Aggregate(record, problem.terms, problem.options.intercept, decay=decay, least_y=least)
 
 
 def check_result_size(model: Model, stored: int, fits: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base import pool
 from .._core import ElementsJob
-from .._input.column import Column
+from .._data.column import Column
 
 _SHORTEST_RUN = 32  # along memory; a shorter one costs more to start than strides would
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
-from .._input.variables import Floats
-from .error_array import ROUNDING
-from .groups import united
+from .._data.factorize import united
+from .._model.variables import Floats
+from .solutions.error_array import ROUNDING
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 _NO_HOME, _MANY_HOMES = -1, -2

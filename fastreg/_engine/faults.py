@@ -12,8 +12,8 @@ from .._base.options import Options
 from .._base.time_units import is_infinite
 from .._base.wide import nearest
 from .._core import SAW_NEGATIVE_WEIGHT, SIGMA_LIMIT
-from .._input.column import Column, position
-from .._input.terms import Terms
+from .._data.column import Column, position
+from .._model.terms import Terms
 
 
 def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:

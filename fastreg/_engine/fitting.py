@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.options import Options
-from .._input.layout import ONE_FIT
-from .._input.sureness import HowSure
-from .._input.terms import Terms
-from .absorbing import KeyTable
+from .._model.layout import ONE_FIT
+from .._model.sureness import CovarianceType
+from .._model.terms import Terms
+from .absorbing import FixedEffects
+from .aggregate import Aggregate
 from .dispatch import solved, tallied
-from .error_array import ErrorArray, ErrorTable, KnownErrors
 from .line_scoring import table_of_lines
 from .log_sigmas import mean_log_sigmas
 from .lost_digits import checked_against_rows
-from .model_array import ModelArray
 from .models import gather_records, solve_records
 from .problem import Problem
 from .robust import Read, robust_errors
 from .scoring import Scorer
-from .tally import Tally
+from .solutions.error_array import ErrorArray, ErrorTable, KnownErrors
+from .solutions.model_array import ModelArray
 
 # A robust error that is less than this share of the classical one needs more digits of the
 # coefficients than the quicker solves of many models give.
@@ -31,16 +31,18 @@ class Fitted(NamedTuple):
     solved: Any  # a Solution, a LineArray or a ModelArray
     terms: Terms
     errors: ErrorArray | None = None
-    absorbed: KeyTable | None = None
+    fixed_effects: FixedEffects | None = None
 
 
-def fitted(problem: Problem, sure: HowSure) -> Fitted:
+def fitted(problem: Problem, sure: CovarianceType) -> Fitted:
     """Of rows that are all in memory."""
     if not problem.grid and (sure.is_robust or "absorb" in problem.keys):
-        tally = tallied(problem).settled(problem.options)
+        aggregate = tallied(problem).settled(problem.options)
         if sure.is_robust:
-            tally = scored(tally, sure, problem.options, lambda score: score(problem), False)
-        found = fitted_from(tally, sure, problem.options)
+            aggregate = scored(
+                aggregate, sure, problem.options, lambda score: score(problem), False
+            )
+        found = fitted_from(aggregate, sure, problem.options)
         return found._replace(solved=checked_against_rows(problem, found.solved))
     fits, terms = checked_against_rows(problem, solved(problem)), problem.terms
     if sure.kind == "sigma":
@@ -54,7 +56,7 @@ def fitted(problem: Problem, sure: HowSure) -> Fitted:
     return Fitted(fits, terms, ErrorArray(sure.kind, label, table, places, fits.layout))
 
 
-def _table_of_models(problem: Problem, fits: Any, sure: HowSure) -> tuple[ErrorTable, str]:
+def _table_of_models(problem: Problem, fits: Any, sure: CovarianceType) -> tuple[ErrorTable, str]:
     """Return the robust errors of many fits in the core's order, and the clusters' label."""
     general = problem._replace(terms=_as_model(problem.terms))
 
@@ -78,30 +80,36 @@ def _as_model(terms: Terms) -> Terms:
 
 
 def scored(
-    tally: Tally, sure: HowSure, options: Options, read: Read, is_in_parts: bool = True
-) -> Tally:
+    aggregate: Aggregate,
+    sure: CovarianceType,
+    options: Options,
+    read: Read,
+    is_in_parts: bool = True,
+) -> Aggregate:
     """A settled tally, with robust errors from the second reading of its rows."""
-    if tally.terms.kind == "line" and not tally.shape:
-        tally.solved(options)  # whose refusals are in a line's words
-    models = tally._replace(terms=_as_model(tally.terms)).solved(options)
-    scorer = Scorer(models, tally.terms, sure, tally.absorbed, is_in_parts)
+    if aggregate.terms.kind == "line" and not aggregate.shape:
+        aggregate.solved(options)  # whose refusals are in a line's words
+    models = aggregate._replace(terms=_as_model(aggregate.terms)).solved(options)
+    scorer = Scorer(models, aggregate.terms, sure, aggregate.fixed_effects, is_in_parts)
     errors, scores = robust_errors(scorer, read)
-    return tally._replace(errors=errors, scores=scores)
+    return aggregate._replace(errors=errors, scores=scores)
 
 
-def fitted_from(tally: Tally, sure: HowSure, options: Options) -> Fitted:
+def fitted_from(aggregate: Aggregate, sure: CovarianceType, options: Options) -> Fitted:
     """Of a settled tally."""
-    found = Fitted(tally.solved(options), tally.terms, None, tally.absorbed)
+    found = Fitted(aggregate.solved(options), aggregate.terms, None, aggregate.fixed_effects)
     if sure.kind == "sigma":
-        return _with_known_errors(found, sure, tally.mean_log_sigmas)
-    if tally.errors is None or tally.scores is None:
+        return _with_known_errors(found, sure, aggregate.mean_log_sigmas)
+    if aggregate.errors is None or aggregate.scores is None:
         return found
-    places = np.arange(len(tally.records)).reshape(tally.shape)
-    errors = ErrorArray(sure.kind, tally.scores.label, tally.errors, places, tally.layout)
+    places = np.arange(len(aggregate.records)).reshape(aggregate.shape)
+    errors = ErrorArray(
+        sure.kind, aggregate.scores.label, aggregate.errors, places, aggregate.layout
+    )
     return found._replace(errors=errors)
 
 
-def _with_known_errors(found: Fitted, sure: HowSure, mean_logs: Callable[[], Any]) -> Fitted:
+def _with_known_errors(found: Fitted, sure: CovarianceType, mean_logs: Callable[[], Any]) -> Fitted:
     """Add the errors that `sigma` gives. `mean_logs` returns each fit's mean of ln σ."""
     fits = found.solved
     if isinstance(fits, ModelArray):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .._input.observations import Observations
+from .._model.observations import Observations
 
 
 class Grid(NamedTuple):

@@ -4,17 +4,17 @@ import numpy as np
 
 from .._base import pool
 from .._core import LineScoresJob
-from .._input.sureness import HowSure
+from .._model.sureness import CovarianceType
 from .date_order import are_all_rows_ordered
-from .error_array import ErrorTable
 from .estimators import lags_for
-from .line_array import LineArray
 from .problem import Problem
+from .solutions.error_array import ErrorTable
+from .solutions.line_array import LineArray
 
 _MOST_LAGS = 64
 
 
-def table_of_lines(problem: Problem, lines: LineArray, sure: HowSure) -> ErrorTable | None:
+def table_of_lines(problem: Problem, lines: LineArray, sure: CovarianceType) -> ErrorTable | None:
     """In the core's order. None if the lines have weights, gaps or an offset that would show."""
     grid, fits, has_intercept = problem.grid, problem.fits, problem.options.intercept
     if not (grid and fits) or problem.groups or problem.terms.weighted or lines.scaled:

@@ -4,21 +4,14 @@ import numpy as np
 
 from .._base import pool
 from .._base.options import Options
-from .._core import (
-    LineJob,
-    RevisitJob,
-    Solution,
-    SumGroupsJob,
-    axis_job,
-    record_dtype,
-)
-from .._input.observations import Observations
+from .._core import LineJob, RevisitJob, Solution, SumGroupsJob, axis_job, record_dtype
+from .._data.factorize import Groups
+from .._model.observations import Observations
 from .faults import check_rows
 from .grid import Grid
-from .groups import Groups
-from .line_array import LineArray, LineOutput
 from .problem import Problem
 from .records import Records
+from .solutions.line_array import LineArray, LineOutput
 
 _BYTES_A_SUM = 64  # of a group's, that each row touches
 
@@ -54,14 +47,14 @@ def _walk_groups(
 ) -> LineOutput:
     """Of 1-D columns, with no order of the rows. Given `records`, it fills those instead."""
     output = LineOutput(len(groups.keys), problem.terms.weighted, problem.options)
-    walk = groups.walk(problem.observed, groups.parts_for(_BYTES_A_SUM))
+    walk = groups.walk(problem.observed.sources(), groups.parts_for(_BYTES_A_SUM))
     summed = SumGroupsJob(*walk, output.store)
     if records is not None:
         summed.select_records(records, is_exact)
     pool.run(summed, groups.threads)
     problem.check_rows(summed.saw)
     if summed.needs_revisit:
-        revisit = RevisitJob(*groups.walk(problem.observed), output.store)
+        revisit = RevisitJob(*groups.walk(problem.observed.sources()), output.store)
         revisit.prepare(summed)
         pool.run(revisit, groups.threads)
     return output

@@ -7,13 +7,13 @@ import numpy as np
 
 from .._base import pool
 from .._core import LogSigmasJob, SharedLogSigmasJob
-from .._input.column import Column
-from .._input.door import as_floats
-from .._input.factors import rows_used
-from .._input.observations import Observations
-from .._input.variables import Floats
-from .model_array import ModelArray
+from .._data.column import Column
+from .._data.convert import as_floats
+from .._model.factors import rows_used
+from .._model.observations import Observations
+from .._model.variables import Floats
 from .problem import Problem
+from .solutions.model_array import ModelArray
 
 _BYTES_A_TOTAL = 24
 _ROWS_A_PART, _MOST_PARTS = 1 << 16, 32

@@ -22,15 +22,15 @@ from .._core import (
     least_sampled_size,
     record_dtype,
 )
-from .._input.column import Column
-from .._input.factors import rows_used
-from .._input.observations import Observations
-from .._input.terms import Terms
-from .._input.variables import Floats, Variable
-from .line_array import LineArray
-from .model_array import ModelArray
+from .._data.column import Column
+from .._model.factors import rows_used
+from .._model.observations import Observations
+from .._model.terms import Terms
+from .._model.variables import Floats, Variable
 from .problem import Problem
 from .records import Records, fields_of_records
+from .solutions.line_array import LineArray
+from .solutions.model_array import ModelArray
 
 _LARGE = 1e-3  # of y's spread; values between TINY and this show that there is no gap in sizes
 _ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow

@@ -23,17 +23,17 @@ from .._core import (
     fit_plain_model,
     record_size,
 )
-from .._input.column import Column
-from .._input.layout import ONE_FIT, Layout
-from .._input.observations import Observations
-from .._input.terms import Terms
-from .._input.variables import Floats, Variable
+from .._data.column import Column
+from .._data.factorize import Groups
+from .._model.layout import ONE_FIT, Layout
+from .._model.observations import Observations
+from .._model.terms import Terms
+from .._model.variables import Floats, Variable
 from .faults import check_model_status, dependence
 from .grid import Grid
-from .groups import Groups
-from .model_array import ModelArray, form_of, unfilled
 from .problem import Problem
 from .records import Records, as_records, joined_parts
+from .solutions.model_array import ModelArray, form_of, unfilled
 
 _FEWEST_SHARING = 8  # series side by side; fewer are quicker fitted one by one
 _FEWEST_SCATTERED = 12  # rows a group; with fewer, its sums outweigh its rows
@@ -170,7 +170,7 @@ def _solve_scattered(
     ):
         return None
     rows = unfilled(form, problem.fits)
-    job = ScatteredJob(*groups.walk(grid.observed), form, *rows)
+    job = ScatteredJob(*groups.walk(grid.observed.sources()), form, *rows)
     pool.run(job, groups.threads)
     problem.check_rows(job.saw)
     if job.select_sloped():

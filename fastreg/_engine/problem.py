@@ -7,23 +7,24 @@ import numpy as np
 
 from .._base.options import Options
 from .._core import Segments
-from .._input.broadcasting import along, broadcast
-from .._input.choices import Model, WhichRows
-from .._input.column import Column
-from .._input.factors import factors_of, rows_used, with_indicators, with_references
-from .._input.keys import KeyColumn, gaps_in
-from .._input.layout import ONE_FIT, Layout, labelled
-from .._input.marks import with_marks
-from .._input.observations import Observations, check_has_times
-from .._input.spans import Window
-from .._input.stacking import with_gaps_as_values
-from .._input.terms import Terms
-from .._input.times import with_times
-from .._input.variables import Variable
+from .._data.column import Column
+from .._data.convert import as_vectors
+from .._data.factorize import Groups, factorize
+from .._data.keys import KeyColumn, check_present, key_columns, missing_rows
+from .._data.stacking import with_missing_as_nan
+from .._model.broadcasting import along, broadcast, check_along
+from .._model.choices import Model, WhichRows
+from .._model.factors import factors_of, rows_used, with_indicators, with_references
+from .._model.fingerprint import with_marks
+from .._model.layout import ONE_FIT, Layout, labelled
+from .._model.observations import Observations, check_has_times
+from .._model.terms import Terms
+from .._model.times import with_times
+from .._model.variables import Variable
+from .._model.window import Window
 from .curves import straightened
 from .faults import check_rows
 from .grid import Grid, as_grid
-from .groups import Groups, checked_keys
 
 
 class Problem(NamedTuple):
@@ -127,8 +128,8 @@ def posed(
     if is_single:
         return Problem(observed, terms, options, keys=parts, is_part=is_part)
     if by:
-        groups = Groups(parts["by"], options.workers)
-        layout = layout if window else groups.layout(layout)
+        groups = factorize(parts["by"], options.workers)
+        layout = layout if window else layout.with_groups(groups)
         terms = terms._replace(library=terms.library or groups.library)
     grid = as_grid(observed, axis)
     return Problem(observed, terms, options, layout, grid, groups, window, parts, is_part)
@@ -148,11 +149,11 @@ def _check_counts(parts: Mapping[str, Sequence[KeyColumn]]) -> None:
 
 def _without_keyless(observed: Observations, keys: Sequence[KeyColumn], axis: int) -> Observations:
     """With y masked in the rows that lack a key."""
-    y, gaps = observed.y, [gaps_in(c) for c, _ in keys if c.mask is not None or c.clock]
+    y, gaps = observed.y, [missing_rows(c) for c, _ in keys if c.mask is not None or c.clock]
     if not any(map(np.any, gaps)):
         return observed
     mask = _laid(Column("gaps", np.any(gaps, axis=0)), observed, axis).values
-    y = y if y.mask_omits else with_gaps_as_values(y)
+    y = y if y.mask_omits else with_missing_as_nan(y)
     mask = mask if y.mask is None else mask | y.mask
     return observed._replace(y=y._replace(mask=mask, mask_omits=True))
 
@@ -177,3 +178,17 @@ def _as_one_series(observed: Observations, model: Model) -> Observations:
             "transposed, since it needs a row for each value of y"
         )
     return observed.as_vectors()
+
+
+def checked_keys(
+    role: str, keys: Any, observed: Observations, axis: int, options: Options
+) -> list[KeyColumn]:
+    parts = key_columns(keys, options.workers, role)
+    vectors = [part.column._replace(first_row=observed.y.first_row) for part in parts]
+    if observed.y.values.ndim == 1:
+        as_vectors(*observed.columns, *vectors)
+    else:
+        check_along(as_vectors(*vectors), observed, axis)
+    if not options.omits:
+        check_present(vectors)
+    return parts

@@ -7,11 +7,17 @@ import numpy as np
 
 from .._base.errors import FitError, Status, warn
 from .date_order import date_variables, out_of_order
-from .error_array import FULL_LEVERAGE, LEAST_RATIO, ErrorTable, variance_ratios, warn_of_negative
 from .estimators import LEVERAGE_POWERS, Estimate
 from .faults import names_in_words
 from .problem import Problem
 from .scoring import CHANGED, Scorer, Scores
+from .solutions.error_array import (
+    FULL_LEVERAGE,
+    LEAST_RATIO,
+    ErrorTable,
+    variance_ratios,
+    warn_of_negative,
+)
 
 _MOST_CANCELLED = 1e4  # in a coefficient's variance, which then keeps 11 digits
 
@@ -35,7 +41,9 @@ def robust_errors(scorer: Scorer, read: Read) -> tuple[ErrorTable, Scores]:
     is_zero = abs(squares) <= LEAST_RATIO * np.maximum(sizes.max(axis=1, keepdims=True), 1)
     is_negative, inflation = (squares < 0) & ~is_zero, np.sqrt(abs(squares))
     inflation[is_zero | is_negative] = np.nan
-    if scorer.absorbed:  # whose mean intercept has no variance of its own when keys are clusters
+    if (
+        scorer.fixed_effects
+    ):  # whose mean intercept has no variance of its own when keys are clusters
         is_zero[:, 0] = False
     status = np.where(is_zero.any(axis=1), _cause_of_zero(scorer, scores), status).astype(np.int8)
     status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
@@ -73,7 +81,7 @@ def _estimate(scorer: Scorer, scores: Scores) -> Estimate:
 def _check_dates(scorer: Scorer, scores: Scores) -> None:
     """Raise if a predictor's dates show that the rows of some fit are not in order of time."""
     if scores.dates and (~scores.dates.is_ordered & (scorer.models.by_row("status") == 0)).any():
-        raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.absorbed))
+        raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
 
 
 def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:

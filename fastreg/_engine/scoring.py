@@ -10,20 +10,19 @@ from .._base import pool
 from .._base.limits import check_room
 from .._base.wide import unsplit
 from .._core import ClustersJob, KeyMeans, LagsJob, PanelLagsJob, ProductsJob, ScoresJob, Segments
-from .._input.column import Column
-from .._input.factors import with_indicators
-from .._input.key_lookup import fields_of, places_of
-from .._input.observations import Observations
-from .._input.sureness import HowSure
-from .._input.terms import Terms
-from .._input.variables import Floats, Variable
-from .absorbing import KeyTable
+from .._data.column import Column
+from .._data.factorize import Groups, factorize, fields_of, places_of
+from .._model.factors import with_indicators
+from .._model.observations import Observations
+from .._model.sureness import CovarianceType
+from .._model.terms import Terms
+from .._model.variables import Floats, Variable
+from .absorbing import FixedEffects
 from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
 from .estimators import LEVERAGE_POWERS, Cells, Clustered, NeweyWest, White, lags_for
 from .grid import as_grid
-from .groups import Groups
-from .model_array import ModelArray
 from .problem import Problem
+from .solutions.model_array import ModelArray
 
 _MOST_PARTS = 32
 _VALUES_PER_PART = 1 << 18
@@ -66,8 +65,8 @@ class Scores(NamedTuple):
 class Scorer(NamedTuple):
     models: ModelArray
     terms: Terms
-    sure: HowSure
-    absorbed: KeyTable | None = None
+    sure: CovarianceType
+    fixed_effects: FixedEffects | None = None
     is_in_parts: bool = False  # each problem has only some of the models' rows
     loadings: Floats | None = None  # given these, the scores are those of the coefficients
 
@@ -75,7 +74,11 @@ class Scorer(NamedTuple):
         observed = _as_fitted(self.terms, problem)
         if problem.grid:
             observed = as_grid(observed, problem.grid.axis).observed
-        groups = Groups(problem.keys["absorb"], problem.options.workers) if self.absorbed else None
+        groups = (
+            factorize(problem.keys["absorb"], problem.options.workers)
+            if self.fixed_effects
+            else None
+        )
         means, keys = self._key_means(groups)
         rows = self.models.outcomes, self.models.designs, self.loadings
         if groups and self.sure.kind == "HAC":
@@ -102,10 +105,10 @@ class Scorer(NamedTuple):
 
     def _key_means(self, groups: Groups | None) -> tuple[KeyMeans | None, Any]:
         """Return the means of the absorbed keys that some rows have, and their places among all."""
-        if not (self.absorbed and groups):
+        if not (self.fixed_effects and groups):
             return None, np.s_[:]
-        keys = _found(groups, self.absorbed.layout.keys) if self.is_in_parts else np.s_[:]
-        return KeyMeans(groups.numbering(), self.absorbed.table[keys]), keys
+        keys = _found(groups, self.fixed_effects.layout.keys) if self.is_in_parts else np.s_[:]
+        return KeyMeans(groups.numbering(), self.fixed_effects.table[keys]), keys
 
     def _parts(self, problem: Problem, rows_kept: int) -> int:
         """How many to cut each fit's rows into, if each part keeps so many rows of sums."""
@@ -131,14 +134,14 @@ class Scorer(NamedTuple):
         wanted = lags_for(self.sure.lags, n := self.models.by_row("n"))
         lags = np.where(wanted < n, wanted, 0)
         ends_kept = 2 * int(lags.max(initial=0))
-        if not self.absorbed:
+        if not self.fixed_effects:
             parts = self._parts(problem, ends_kept * len(lags))
             job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
             seen = self._run(job, problem)
             each = zip(job.products(), *(np.split(own, parts) for own in job.ends()), strict=True)
             sums = reduce(NeweyWest.merged, (NeweyWest(wanted, lags, *own) for own in each))
             return Scores(*seen, sums)
-        count = len(self.absorbed.table)
+        count = len(self.fixed_effects.table)
         check_room(count * self.is_in_parts, 8 * ends_kept * (self.models.form.predictors + 1))
         job = PanelLagsJob(*shared, self._parts(problem, 0), 0, lags, self.is_in_parts)
         seen = self._run(job, problem)
@@ -154,15 +157,15 @@ class Scorer(NamedTuple):
         if not self.is_in_parts and are_all_rows_ordered(problem, segments):
             return None
         order = date_order(problem, segments, date_variables(self.terms.xs))
-        count = len(self.absorbed.table if self.absorbed else self.models.outcomes)
+        count = len(self.fixed_effects.table if self.fixed_effects else self.models.outcomes)
         return order and order.placed(places, count)
 
     def _of_clusters(self, problem: Problem, shared: tuple[Any, ...], keys: Any) -> Scores:
         by, clusters = problem.keys.get("by", ()), problem.keys["cluster"]
         chosen = [[key] for key in clusters] + [list(clusters)] * (len(clusters) > 1)
-        ways = [Groups([*by, *own], problem.options.workers) for own in chosen]
-        ends, absorbed = np.cumsum([len(way.keys) for way in ways]), self.absorbed
-        count = len(absorbed.table) if absorbed else 0
+        ways = [factorize([*by, *own], problem.options.workers) for own in chosen]
+        ends, fixed_effects = np.cumsum([len(way.keys) for way in ways]), self.fixed_effects
+        count = len(fixed_effects.table) if fixed_effects else 0
         kept = int(ends[-1]) * (problem.grid.series if problem.grid else 1) + count // 2
         job = ClustersJob(*shared, self._parts(problem, kept), [w.numbering() for w in ways])
         seen = self._run(job, problem)

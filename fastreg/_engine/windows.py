@@ -21,14 +21,14 @@ from .._core import (
     Source,
     tag_of_window,
 )
-from .._input.spans import Window
-from .._input.times import Times, ordered_times
+from .._model.times import Times, ordered_times
+from .._model.window import Window
 from .grid import Grid
-from .line_array import LineArray, LineOutput, Usual
-from .model_array import ModelArray, unfilled
 from .models import form_for
 from .problem import Problem
-from .reordered import Reordering, WaitingLines
+from .solutions.line_array import LineArray, LineOutput, Usual
+from .solutions.model_array import ModelArray, unfilled
+from .solutions.reordered import Reordering, WaitingLines
 
 _COST_OF_A_LINE = 12
 # Where no row ever leaves, each thread first sums all the rows before its own. More than so many

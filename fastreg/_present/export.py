@@ -10,12 +10,12 @@ import numpy as np
 from .._base.errors import Status
 from .._base.extras import require
 from .._base.options import check_choice
-from .._input.containers import is_dask, is_xarray, library_of, narwhals
-from .._input.key_lookup import places_of
-from .._input.key_types import as_key_type
-from .._input.layout import Layout
-from .._input.terms import Terms
-from .._input.variables import Context
+from .._data.containers import is_dask, is_xarray, library_of, narwhals
+from .._data.factorize import places_of
+from .._data.key_types import as_key_type
+from .._model.layout import Layout
+from .._model.terms import Terms
+from .._model.variables import Context
 
 IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
 

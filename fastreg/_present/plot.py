@@ -7,9 +7,9 @@ import numpy as np
 
 from .._base.extras import require
 from .._base.time_units import plural
-from .._input.column import Column
-from .._input.door import as_column
-from .._input.variables import Context, Floats, Span, Variable
+from .._data.column import Column
+from .._data.convert import as_column
+from .._model.variables import Context, Floats, Span, Variable
 from .plot_labels import Equation, as_text, described, in_maths
 from .plot_legend import show_legend
 from .plot_points import Scale, colors, draw_points, finite_points

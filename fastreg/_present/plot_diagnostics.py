@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._base.extras import require
-from .._input.variables import Context, Variable
+from .._model.variables import Context, Variable
 from .plot import GUIDE, labelled_axes
 from .plot_legend import show_legend
 from .plot_points import Scale, draw_points, finite_points

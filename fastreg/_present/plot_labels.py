@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.time_units import plural
-from .._input.door import as_column
-from .._input.transforms import apply
-from .._input.variables import Variable
+from .._data.convert import as_column
+from .._model.transforms import apply
+from .._model.variables import Variable
 from .report import digits_lost, is_printable
 
 _LONGEST_NAME = 12  # a longer one is left to its axis

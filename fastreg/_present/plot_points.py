@@ -6,9 +6,9 @@ import numpy as np
 
 from .._base.extras import require
 from .._base.time_units import PER, plural
-from .._input.column import Column
-from .._input.door import as_column
-from .._input.variables import Floats, Variable
+from .._data.column import Column
+from .._data.convert import as_column
+from .._model.variables import Floats, Variable
 
 colors, dates = (require(f"matplotlib.{name}", "plotting", "plot") for name in ("colors", "dates"))
 

@@ -7,17 +7,17 @@ from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from .._input.new_values import for_model, with_absorbed_keys
-from .._input.placement import Placed
-from .._input.variables import UNKNOWN_SPAN, Floats, Span, known_span, plain
+from .._model.variables import UNKNOWN_SPAN, Floats, Span, known_span, scalar_or_array
 from . import at_x
 from .diagnostics import Rows
 from .distributions import t_multiplier
 from .inference import Interval
 from .kinds import Labelled, N, Scalar, Values
 from .model_fields import ModelFields
-from .model_points import ModelPoints
-from .weighting import Weighting
+from .prediction.model_points import ModelPoints
+from .prediction.new_values import for_model, with_absorbed_keys
+from .prediction.placement import Placed
+from .prediction.weighting import Weighting
 
 OneRow = Scalar | Mapping[Any, Scalar | str]
 
@@ -119,7 +119,7 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
         def outside(fit: Any, new: Placed) -> Any:
             columns = zip(terms.xs, fit._points(new).xs, spans, strict=True)
             each = [x.outside(column, span, bool(terms.degree)) for x, column, span in columns]
-            return plain(np.any(each, axis=0))
+            return scalar_or_array(np.any(each, axis=0))
 
         keyless = self._like(terms, None)
         return keyless._answer(outside, "extrapolates", data, x=X)
@@ -135,7 +135,7 @@ class ModelAnswers(ModelFields[N], at_x.Calibrating[N]):
 
     def _in_table(self, table: Any, given: dict[str, Any]) -> dict[str, Any]:
         """The terms find their own columns in it."""
-        from .tables import check_named
+        from .prediction.tables import check_named
 
         terms = self._terms
         if self._absorbed and given.get("absorb") is None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, overload
 
-from .._input.placement import Placed
-from .._input.variables import Floats, known_span
-from .answers import Answering
+from .._model.variables import Floats, known_span
 from .distributions import checked_level
 from .inference import Calibration, Interval
 from .kinds import Booleans, Labelled, N, OneOrMany, Scalar, Values
-from .weighting import Weighting, weighting_of
+from .prediction.answers import Answering
+from .prediction.placement import Placed
+from .prediction.weighting import Weighting, weighting_of
 
 Question = Callable[[Any, Placed], Any]
 
@@ -149,7 +149,7 @@ class Calibrating(Answering[N]):
 
     def _calibration(self, new: Placed, level: float, weighting: Weighting, within: Any) -> Any:
         """By a search; a line has a formula instead."""
-        from .calibration import searched
+        from .prediction.calibration import searched
 
         return searched(self, new, level, weighting, within)
 

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
-from .._input.column import Column
-from .._input.door import as_floats
-from .._input.layout import frozen
-from .._input.placement import Placed
-from .._input.transforms import Transforms, apply, as_transforms, coded, coded_errors, coded_name
-from .._input.variables import Context, Floats, Span, Variable, plain
+from .._data.column import Column
+from .._data.convert import as_floats
+from .._model.layout import frozen
+from .._model.transforms import Transforms, apply, as_transforms, coded, coded_errors, coded_name
+from .._model.variables import Context, Floats, Span, Variable, scalar_or_array
 from .._present.report import (
     Report,
     a_few,
@@ -27,8 +26,9 @@ from .inference import Coefficient, CurveIntervals, Interval
 from .kinds import N
 from .line_fit import LineFit
 from .plotting import Plotted
-from .saving import FORMAT, opened
-from .weighting import Weighting
+from .prediction.placement import Placed
+from .prediction.weighting import Weighting
+from .saved.format import FORMAT, opened
 
 if TYPE_CHECKING:
     from .._present.plot_labels import Equation
@@ -152,13 +152,15 @@ class CurveFit(Banded[N], Plotted[N]):
         return self._span
 
     def _heights(self, new: Placed) -> Any:
-        return plain(self._restored(self._line._beside(new)._predict(self._straight_x(new))))
+        return scalar_or_array(
+            self._restored(self._line._beside(new)._predict(self._straight_x(new)))
+        )
 
     def _residuals(self, new: Placed) -> Any:
         self._context.y.check(y := new.columns["y"])
         if as_transforms(self._model).y is None:
             return self._line._beside(new)._left_over(self._straight_x(new), y)
-        return plain(as_floats(y, "y") - self._heights(new))
+        return scalar_or_array(as_floats(y, "y") - self._heights(new))
 
     def conf_int(self, level: float = 0.95) -> CurveIntervals[N]:
         """Intervals for a and b."""
@@ -193,7 +195,7 @@ class CurveFit(Banded[N], Plotted[N]):
             ends.append(
                 np.where(reached | np.isnan(end) | (value == centre), value, outward * np.inf)
             )
-        return Interval(plain(np.minimum(*ends)), plain(np.maximum(*ends)))
+        return Interval(scalar_or_array(np.minimum(*ends)), scalar_or_array(np.maximum(*ends)))
 
     def _shown_estimates(self) -> dict[str, str]:
         """Return a and b of a single fit, as text."""

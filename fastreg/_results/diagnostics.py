@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.errors import FitError
-from .._engine.error_array import FULL_LEVERAGE
-from .._input.column import Column
-from .._input.placement import Placed
-from .._input.variables import Context, plain
-from .answers import Asked
+from .._data.column import Column
+from .._engine.solutions.error_array import FULL_LEVERAGE
+from .._model.variables import Context, scalar_or_array
 from .inference import Influence
 from .kinds import N
+from .prediction.answers import Asked
+from .prediction.placement import Placed
+from .prediction.weighting import Weighting, weighting_of
 from .shaped import Shaped
 from .uncertainty import Uncertain, as_field
-from .weighting import Weighting, weighting_of
 
 
 class Rows(NamedTuple):
@@ -89,7 +89,7 @@ class Diagnosable(Shaped[N]):
         is 1 has NaN for the others.
         """
         rows, asked = self._weighed(data, weights, sigma, x=x, y=y, absorb=absorb)
-        found: Influence = asked.labelled(Influence._make(map(plain, influence_of(rows))))
+        found: Influence = asked.labelled(Influence._make(map(scalar_or_array, influence_of(rows))))
         return found
 
     @np.errstate(all="ignore")

@@ -4,9 +4,9 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from .._input.column import in_unit
-from .._input.door import as_column, as_floats
-from .._input.variables import Floats, plain
+from .._data.column import in_unit
+from .._data.convert import as_column, as_floats
+from .._model.variables import Floats, scalar_or_array
 from .._present.report import Report, TextTable
 from .kinds import N
 
@@ -110,7 +110,7 @@ class Influence(NamedTuple):
 
 
 def around(estimate: Any, reach: Any) -> Interval:
-    return Interval(plain(estimate - reach), plain(estimate + reach))
+    return Interval(scalar_or_array(estimate - reach), scalar_or_array(estimate + reach))
 
 
 class Anova(NamedTuple, Generic[N]):
@@ -129,13 +129,13 @@ class Anova(NamedTuple, Generic[N]):
     @np.errstate(all="ignore")
     def ms_explained(self: "Anova") -> Any:
         """`ss_explained` / `df_explained`."""
-        return plain(np.divide(self.ss_explained, self.df_explained))
+        return scalar_or_array(np.divide(self.ss_explained, self.df_explained))
 
     @property
     @np.errstate(all="ignore")
     def ms_residual(self: "Anova") -> Any:
         """`ss_residual` / `df_residual`."""
-        return plain(np.divide(self.ss_residual, self.df_residual))
+        return scalar_or_array(np.divide(self.ss_residual, self.df_residual))
 
     def _report(self: "Anova") -> Report:
         if np.ndim(self.ss_total):

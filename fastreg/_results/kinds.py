@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
-from .._input.variables import Floats
+from .._model.variables import Floats
 
 Integers = NDArray[np.int64]
 Booleans = NDArray[np.bool_]

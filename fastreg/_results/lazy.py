@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.chosen_lines import for_each_row
-from .._engine.fit_array import layout_of_rows
-from .._input.containers import is_xarray, rank_of
-from .._input.dask_tiles import Chunks, Cutter, Place, of_objects, taken
-from .._input.key_lookup import Found, find_keys
-from .._input.layout import Layout
-from .._input.placement import Placed
+from .._data.containers import is_xarray, rank_of
+from .._data.dask_tiles import Chunks, Cutter, Place, of_objects, taken
+from .._engine.solutions.chosen_lines import for_each_row
+from .._engine.solutions.fit_array import layout_of_rows
+from .._model.key_lookup import Found, find_keys
+from .._model.layout import Layout
 from .curve_fit import CurveFit
-from .lazy_answers import in_blocks
 from .line_fit import LineFit
 from .model_fit import ModelFit
+from .prediction.lazy_answers import in_blocks
+from .prediction.placement import Placed
 
 _WITHOUT_NUMBERS = "_absorbed", "_context", "_model", "_span", "_terms"
 _WITH_NUMBERS = "_errors", "_line", "_models", "_solution"

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._core import Field, PointsJob, Solution
+from .._data.column import Column
+from .._data.convert import as_floats
 from .._engine.elements import at_each_element
-from .._engine.error_array import ErrorArray, errors_from_state
-from .._engine.line_array import LineArray
-from .._input.column import Column
-from .._input.door import as_floats
-from .._input.placement import Placed
-from .._input.variables import PLAIN, Context, Floats, plain
+from .._engine.solutions.error_array import ErrorArray, errors_from_state
+from .._engine.solutions.line_array import LineArray
+from .._model.variables import PLAIN, Context, Floats, scalar_or_array
 from .at_x import Predicting
 from .kinds import N
-from .saving import FORMAT, opened
+from .prediction.placement import Placed
+from .saved.format import FORMAT, opened
 
 if TYPE_CHECKING:
     from .kinds import Either
@@ -74,14 +74,14 @@ class LineBase(Predicting[N]):
         y = self._context.y
         if y.clock:
             return y.value(*self._at_points([self._context.x.readable(x)], 2))
-        return plain(self._at_points([self._context.x.readable(x)], 1)[0])
+        return scalar_or_array(self._at_points([self._context.x.readable(x)], 1)[0])
 
     def _left_over(self, x: Column, y: Column) -> Any:
         context = self._context
         (left,) = self._at_points([context.x.readable(x), context.y.readable(y)], 1)
         if context.y.clock:
             left /= context.y_ticks
-        return plain(left)
+        return scalar_or_array(left)
 
     def _at_points(self, columns: list[Column], outputs: int) -> list[Any]:
         lines: Any = self._solution

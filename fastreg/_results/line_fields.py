@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Field
-from .._input.variables import plain
+from .._model.variables import scalar_or_array
 from .distributions import two_sided_p
 from .kinds import N, count, number
 from .line import LineBase, field
@@ -60,7 +60,9 @@ class LineFields(LineBase[N], Uncertain[N]):
             return self._solution.get(_T, self._context.ticks)
         with np.errstate(all="ignore"):
             error = self._inflated(self._scaled_slope_error(), 1)
-            return self._lazy("t", lambda: plain(np.divide(self._get(Field.SCALED_SLOPE), error)))
+            return self._lazy(
+                "t", lambda: scalar_or_array(np.divide(self._get(Field.SCALED_SLOPE), error))
+            )
 
     @number
     @np.errstate(all="ignore")
@@ -96,7 +98,7 @@ class LineFields(LineBase[N], Uncertain[N]):
 
     def _inflated(self, error: Any, coefficient: int) -> Any:
         inflation = self._inflation()
-        return plain(error if inflation is None else error * inflation[..., coefficient])
+        return scalar_or_array(error if inflation is None else error * inflation[..., coefficient])
 
     @count
     def n(self) -> Any:
@@ -112,7 +114,7 @@ class LineFields(LineBase[N], Uncertain[N]):
     def df_residual(self) -> Any:
         """Residual degrees of freedom: `n_effective` less 2, or less 1 without an intercept."""
         used = self._coefficient_count
-        return self._lazy("df", lambda: plain(np.fmax(self.n_effective - used, 0)))
+        return self._lazy("df", lambda: scalar_or_array(np.fmax(self.n_effective - used, 0)))
 
     @number
     def p_value(self) -> Any:
@@ -120,7 +122,7 @@ class LineFields(LineBase[N], Uncertain[N]):
 
         def tails() -> Any:
             freedom = self._get(Field.FREEDOM) if self._errors is None else self.df_inference
-            return plain(two_sided_p(self.t_statistic, freedom, self._solution.workers))
+            return scalar_or_array(two_sided_p(self.t_statistic, freedom, self._solution.workers))
 
         return self._lazy("p", tails)
 

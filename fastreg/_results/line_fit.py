@@ -8,19 +8,19 @@ import numpy as np
 
 from .._base.errors import Status
 from .._core import Field
+from .._data.column import Column
 from .._engine.faults import check_status
-from .._input.column import Column
-from .._input.placement import Placed
-from .._input.variables import UNKNOWN_SPAN, Floats, Span, plain
+from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
 from .._present import line_text
 from .._present.report import Numbers, Report, a_few, estimate, method_notes, overview
 from .diagnostics import Rows
 from .distributions import t_multiplier, z_multiplier
 from .inference import Anova, Coefficient, Interval, LineIntervals, WaldTest, around, hypothesised
 from .kinds import N
-from .line_bands import LineBands
 from .plotting import Plotted
-from .weighting import Weighting
+from .prediction.line_bands import LineBands
+from .prediction.placement import Placed
+from .prediction.weighting import Weighting
 
 if TYPE_CHECKING:
     from .._present.plot_labels import Equation
@@ -63,13 +63,13 @@ class LineFit(LineBands[N], Plotted[N]):
         return LineIntervals(
             around(self.slope, t * self.slope_stderr),
             around(self.intercept, t * self.intercept_stderr),
-            Interval(plain(np.tanh(z - reach)), plain(np.tanh(z + reach))),
+            Interval(scalar_or_array(np.tanh(z - reach)), scalar_or_array(np.tanh(z + reach))),
         )
 
     @np.errstate(all="ignore")
     def anova(self) -> Anova[N]:
         """Explained, residual and total sums of squares, with the F test of the slope."""
-        freedom, f = self.df_residual, plain(np.square(self.t_statistic))
+        freedom, f = self.df_residual, scalar_or_array(np.square(self.t_statistic))
         explained = self._get(Field.SSR)
         return Anova(explained, self.sse, self.syy, 1, freedom, freedom + 1, f, self.p_value)
 

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
-from .._engine.absorbing import KeyTable
-from .._engine.error_array import ErrorArray, errors_from_state, rounding_of
-from .._engine.model_array import ModelArray
-from .._input.layout import frozen
-from .._input.remembered import Remembered
-from .._input.terms import Terms
-from .._input.variables import Context, Floats, plain
+from .._engine.absorbing import FixedEffects
+from .._engine.solutions.error_array import ErrorArray, errors_from_state, rounding_of
+from .._engine.solutions.model_array import ModelArray
+from .._model.layout import frozen
+from .._model.remembered import Remembered
+from .._model.terms import Terms
+from .._model.variables import Context, Floats, scalar_or_array
 from .distributions import f_tail, two_sided_p
 from .kinds import N, count, number
-from .model_points import within_keys
-from .saving import FORMAT, opened
+from .prediction.model_points import within_keys
+from .saved.format import FORMAT, opened
 from .uncertainty import Uncertain, as_field, wald
 
 
@@ -31,7 +31,7 @@ class ModelFields(Uncertain[N]):
         models: ModelArray,
         terms: Terms,
         errors: ErrorArray | None = None,
-        absorbed: KeyTable | None = None,
+        absorbed: FixedEffects | None = None,
     ) -> None:
         self._models, self._terms, self._errors, self._absorbed = models, terms, errors, absorbed
 
@@ -41,7 +41,7 @@ class ModelFields(Uncertain[N]):
     def _picked(self, pick: Callable[[Any], Any]) -> Self:
         return type(self)(pick(self._models), self._terms, self._errors and pick(self._errors))
 
-    def _like(self, terms: Terms, absorbed: KeyTable | None) -> Self:
+    def _like(self, terms: Terms, absorbed: FixedEffects | None) -> Self:
         return type(self)(self._models, terms, self._errors, absorbed)
 
     @property
@@ -99,12 +99,12 @@ class ModelFields(Uncertain[N]):
     @number
     def intercept(self) -> Any:
         """y where every predictor is 0; with `absorb`, the weighted mean of `intercepts`."""
-        return plain(self._models.estimates[..., 0])
+        return scalar_or_array(self._models.estimates[..., 0])
 
     @number
     def intercept_stderr(self) -> Any:
         """The intercept's standard error."""
-        return plain(self._all_errors()[..., 0])
+        return scalar_or_array(self._all_errors()[..., 0])
 
     @property
     def absorbed_keys(self) -> NDArray[Any] | None:
@@ -126,7 +126,7 @@ class ModelFields(Uncertain[N]):
     @number
     def intercept_t_statistic(self) -> Any:
         """NaN for a model through the origin."""
-        return plain(self._all_t()[..., 0])
+        return scalar_or_array(self._all_t()[..., 0])
 
     def _all_errors(self) -> Any:
         errors, inflation = self._array_of("errors"), self._inflation()
@@ -295,4 +295,4 @@ class ModelFields(Uncertain[N]):
         self._terms = Terms.from_state(state)
         self._models = ModelArray.from_state(state["models"], self._terms)
         self._errors = errors_from_state(state.get("errors"), self._models)
-        self._absorbed = KeyTable.from_state(state["absorbed"]) if "absorbed" in state else None
+        self._absorbed = FixedEffects.from_state(state["absorbed"]) if "absorbed" in state else None

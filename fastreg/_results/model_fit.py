@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from .._engine.absorbing import KeyTable
-from .._input.names import listed
-from .._input.variables import Floats
+from .._data.tables import listed
+from .._engine.absorbing import FixedEffects
+from .._model.variables import Floats
 from .._present.report import (
     Numbers,
     Report,
@@ -199,7 +199,7 @@ class ModelFit(ModelAnswers[N], Plotted[N]):
         )
 
     @staticmethod
-    def _absorbed_note(keys: KeyTable) -> str:
+    def _absorbed_note(keys: FixedEffects) -> str:
         name, alone = keys.layout.key_columns[0][0], int((keys.counts == 1).sum())
         note = f"An intercept for each {name} ({keys.is_kept.sum():,}), whose mean is shown"
         return note + f"; {alone:,} with a single row left out" * bool(alone)

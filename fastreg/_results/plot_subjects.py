@@ -6,20 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from .._input.broadcasting import broadcast_together
-from .._input.column import Column
-from .._input.distinct_keys import find_groups
-from .._input.door import as_column, as_vectors
-from .._input.key_lookup import fields_of, in_own_order, places_of
-from .._input.keys import key_columns
-from .._input.layout import ONE_FIT, Layout
-from .._input.names import columns_named, known_labels
-from .._input.new_values import for_lines
-from .._input.times import time_levels
-from .._input.together import together
-from .._input.variables import UNKNOWN_SPAN, Context, Span
+from .._data.column import Column
+from .._data.convert import as_column, as_vectors
+from .._data.distinct_keys import find_groups
+from .._data.factorize import fields_of, places_of
+from .._data.keys import key_columns
+from .._data.tables import columns_named, known_labels
+from .._data.together import materialize
+from .._model.broadcasting import broadcast_together
+from .._model.key_lookup import in_own_order
+from .._model.layout import ONE_FIT, Layout
+from .._model.times import time_levels
+from .._model.variables import UNKNOWN_SPAN, Context, Span
 from .._present.plot import Drift, Subject
-from .tables import checked_table, column_of, keys_in_table, values_in_table, windows_of_rows
+from .prediction.new_values import for_lines
+from .prediction.tables import (
+    checked_table,
+    column_of,
+    keys_in_table,
+    values_in_table,
+    windows_of_rows,
+)
 
 MOST_FITS = 10  # the colours in Matplotlib's own cycle
 
@@ -104,7 +111,7 @@ def _rows_by_key(fits: Any, x: Any, y: Any, data: Any, by: Any) -> tuple[Any, An
         given["by"] = keys_in_table(table, fits._context, layout) if by is None else given["by"]
     if any(value is None for value in given.values()):
         raise TypeError("a plot of groups needs data=, or x, y and each row's key as by=")
-    x, y, by = together(list(given.values()))
+    x, y, by = materialize(list(given.values()))
     keys = key_columns(by)
     columns = for_lines(fits._context, x=x, y=y).columns.values()
     x, y, *_ = as_vectors(*columns, *(key.column for key in keys))
@@ -185,7 +192,7 @@ def _parts_by_key(fits: Any, table: Any, by: Any, rows: int) -> dict[str, Any]:
         by = columns_named(table, names if by is None else [by], "data")
     if by is None:
         raise TypeError("each key has its own windows, so pass data=, or each row's key as by=")
-    found = find_groups(keys := key_columns(*together([by])), 1)
+    found = find_groups(keys := key_columns(*materialize([by])), 1)
     _check_count(len(found.keys))
     if len(places := found.places(np.arange(len(found.keys)), 1)) != rows:
         raise ValueError(f"there are {rows:,} windows, but {len(places):,} keys")

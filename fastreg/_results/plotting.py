@@ -8,12 +8,12 @@ import numpy as np
 
 from .._base.errors import FitError
 from .._base.options import as_digits, check_choice
-from .._input.broadcasting import broadcast_together
-from .._input.door import as_column
+from .._data.convert import as_column
+from .._model.broadcasting import broadcast_together
 from .diagnostics import Diagnosable, influence_of
 from .distributions import checked_level
 from .kinds import N
-from .weighting import weighting_of
+from .prediction.weighting import weighting_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

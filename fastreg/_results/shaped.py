@@ -8,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine.chosen_lines import for_each_row
-from .._engine.fit_array import FitArray
-from .._input.key_lookup import fields_of, find_columns, find_keys
-from .._input.layout import ONE_FIT, Layout, frozen
-from .._input.marks import mark_of
-from .._input.objects import narrowest
-from .._input.remembered import Remembered
-from .answers import Answering
+from .._data.factorize import fields_of
+from .._data.objects import narrowest
+from .._engine.solutions.chosen_lines import for_each_row
+from .._engine.solutions.fit_array import FitArray
+from .._model.fingerprint import mark_of
+from .._model.key_lookup import find_columns, find_keys
+from .._model.layout import ONE_FIT, Layout, frozen
+from .._model.remembered import Remembered
 from .kinds import N
+from .prediction.answers import Answering
 
 
 class Shaped(Answering[N]):
@@ -163,7 +164,7 @@ class Shaped(Answering[N]):
         return self._entries((..., find_columns(key, layout.column_names)))
 
     def _for_rows_of(self, table: Any) -> Self:
-        from .tables import keys_in_table, windows_of_rows
+        from .prediction.tables import keys_in_table, windows_of_rows
 
         layout, context = self._layout(), self._context
         if layout.keys is None:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._base.errors import FitError, Status
-from .._engine.error_array import ErrorArray, rounding_of
-from .._input.layout import frozen
-from .._input.names import listed
-from .._input.variables import Floats, plain
+from .._data.tables import listed
+from .._engine.solutions.error_array import ErrorArray, rounding_of
+from .._model.layout import frozen
+from .._model.variables import Floats, scalar_or_array
 from .._present.report import errors_note
 from .distributions import chi_squared_tail, f_tail, t_multiplier, two_sided_p
 from .inference import Coefficient, WaldTest, around
@@ -26,7 +26,7 @@ _BESIDE_N = {
 
 
 def as_field(values: Any) -> Any:
-    return frozen(values) if np.ndim(values) else plain(values)
+    return frozen(values) if np.ndim(values) else scalar_or_array(values)
 
 
 class Uncertain(Shaped[N]):

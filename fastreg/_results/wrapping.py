@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from .._engine.absorbing import KeyTable
+from .._engine.absorbing import FixedEffects
 from .._engine.fitting import Fitted
-from .._input.key_lookup import in_own_order
-from .._input.layout import ONE_FIT
-from .._input.remembered import NOTHING
+from .._model.key_lookup import in_own_order
+from .._model.layout import ONE_FIT
+from .._model.remembered import NOTHING
 from .curve_fit import CurveFit
 from .line_fit import LineFit
 from .model_fit import ModelFit
 
 
 def as_result(fitted: Fitted) -> Any:
-    solved, terms, errors, absorbed = _in_order(fitted)
+    solved, terms, errors, fixed_effects = _in_order(fitted)
     if terms.kind != "line":
-        return ModelFit(solved, terms, errors, absorbed and absorbed.for_a_result())
+        return ModelFit(solved, terms, errors, fixed_effects and fixed_effects.for_a_result())
     if not (curve := terms.curve):
         return LineFit(solved, terms.context(), errors)
     line: LineFit = LineFit(solved, terms._replace(remembered=NOTHING).context(), errors)
@@ -25,14 +25,14 @@ def as_result(fitted: Fitted) -> Any:
 
 def _in_order(fitted: Fitted) -> Fitted:
     """Keys ascend while parts are merged. Ordered categories take their own order at the end."""
-    solved, terms, errors, absorbed = fitted
-    layout = absorbed.layout if absorbed else getattr(solved, "placing", ONE_FIT)
+    solved, terms, errors, fixed_effects = fitted
+    layout = fixed_effects.layout if fixed_effects else getattr(solved, "placing", ONE_FIT)
     if not layout.key_orders or layout.keys is None:
         return fitted
     places = in_own_order(layout)
     layout = layout.with_keys(layout.keys[places])
-    if absorbed:
-        return fitted._replace(absorbed=KeyTable(layout, absorbed.table[places]))
+    if fixed_effects:
+        return fitted._replace(fixed_effects=FixedEffects(layout, fixed_effects.table[places]))
     solved, errors = (
         own and own.select(places).replaced(layout=layout) for own in (solved, errors)
     )

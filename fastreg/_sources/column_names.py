@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from .._input.names import listed
+from .._data.tables import listed
 
 
 def _folded(name: str) -> str:

@@ -9,13 +9,16 @@ from typing import Any
 from .._base.extras import require
 from .._base.options import Options, as_flag
 from .._core import Field
+from .._data.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
+from .._data.lazy import holds_dask
+from .._data.together import materialize
+from .._engine.aggregate import Aggregate
 from .._engine.faults import check_status
 from .._engine.fitting import fitted, fitted_from
 from .._engine.lines import solve_line
 from .._engine.lost_digits import checked_against_rows
 from .._engine.problem import Problem, posed
-from .._engine.tally import Tally
-from .._input.choices import (
+from .._model.choices import (
     LINE,
     Model,
     WhichRows,
@@ -24,14 +27,11 @@ from .._input.choices import (
     line_context,
     remembered,
 )
-from .._input.containers import is_dask, is_dask_frame, is_dict_or_dataset, is_xarray, rank_of
-from .._input.dimensions import by_dimension, with_rows_first
-from .._input.lazy import holds_dask
-from .._input.names import Names, as_list, keys_in, names_in, resolve
-from .._input.observations import Observations, check_has_times, check_width
-from .._input.remembered import NOTHING
-from .._input.times import times_named
-from .._input.together import together
+from .._model.dimensions import by_dimension, with_rows_first
+from .._model.inputs import Names, as_list, keys_in, names_in, resolve
+from .._model.observations import Observations, check_has_times, check_width
+from .._model.remembered import NOTHING
+from .._model.times import times_named
 from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
 from .csv.file import CsvFile
@@ -94,26 +94,28 @@ def _run(
         each = partial(of_inputs if data is None else _of_table, consume, model, rows)
         return _reduced(data, inputs, each, options, progress)
 
-    tally = _as_meant(tallied_parts(read, model.sure, options), data)
-    return as_result(fitted_from(tally, model.sure, options))
+    aggregate = _as_meant(tallied_parts(read, model.sure, options), data)
+    return as_result(fitted_from(aggregate, model.sure, options))
 
 
-def tally_all(data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options) -> Tally:
+def tally_all(
+    data: Any, inputs: Sequence[Any], tally_part: TallyPart, options: Options
+) -> Aggregate:
     """Of one fit, from any source."""
     data, (x, *others), is_in_parts = _in_parts(data, inputs)
     inputs = with_rows_first(x, others[0]), *others
     if is_in_parts:
         return _as_meant(_reduced(data, inputs, tally_part, options, False), data)
-    tally: Tally = tally_part(inputs, options, 0)
-    return tally
+    aggregate: Aggregate = tally_part(inputs, options, 0)
+    return aggregate
 
 
-def _as_meant(tally: Tally, data: Any) -> Tally:
+def _as_meant(aggregate: Aggregate, data: Any) -> Aggregate:
     if not _is_file(data):
-        return tally
+        return aggregate
     from .files import as_files_meant
 
-    return as_files_meant(tally, data)
+    return as_files_meant(aggregate, data)
 
 
 def of_inputs(
@@ -149,7 +151,7 @@ def _of_table(
 
 def loaded(data: Any, inputs: Sequence[Any]) -> Sequence[Any]:
     """For a fit that needs all its rows in memory."""
-    return together(_looked_up(data, inputs))
+    return materialize(_looked_up(data, inputs))
 
 
 def labels_in_file(data: Any, name: str, numbers: Any) -> Any:
@@ -204,12 +206,12 @@ def _in_windows(
     on = times_named(rows.window.on, inputs[:2] if data is None else ())
     given = _looked_up(data, (*inputs[:3], by, on))
     is_in_blocks = holds_dask(tuple(given[:3])) and _stays_in_blocks(given, model)
-    given = (*given[:3], *together(given[3:], True)) if is_in_blocks else together(given)
+    given = (*given[:3], *materialize(given[3:], True)) if is_in_blocks else materialize(given)
     rows = rows._replace(window=rows.window._replace(on=given[4]))
     inputs, rows = _aligned(inputs_of(*given[:4]), model, rows)
     if not is_in_blocks:
         return _in_memory(inputs, model, rows, options, progress)
-    from .dask_blocks import fit_blocks
+    from .dask.blocks import fit_blocks
 
     return fit_blocks(inputs, model, rows, options, progress)
 
@@ -269,15 +271,15 @@ def _of_dask_arrays(
     inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
 ) -> Any:
     """N-D input with an axis."""
-    from .dask_blocks import fit_blocks, is_lazy_cube, tally_groups
+    from .dask.blocks import fit_blocks, is_lazy_cube, tally_groups
 
     if not _stays_in_blocks(inputs[:3], model):
-        return _in_memory(together(inputs), model, rows, options, progress)
+        return _in_memory(materialize(inputs), model, rows, options, progress)
     if "by" not in keys_in(inputs) or is_lazy_cube(inputs, rows, progress):
-        inputs = *inputs[:3], *together(inputs[3:], True)
+        inputs = *inputs[:3], *materialize(inputs[3:], True)
         return fit_blocks(inputs, model, rows, options, progress)
-    tally = tally_groups(inputs, model, rows, options, progress)
-    return as_result(fitted_from(tally, model.sure, options))
+    aggregate = tally_groups(inputs, model, rows, options, progress)
+    return as_result(fitted_from(aggregate, model.sure, options))
 
 
 def _leaves(inputs: Sequence[Any]) -> list[Any]:
@@ -326,7 +328,7 @@ def _in_parts(data: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any], boo
     if not holds_dask(tuple(inputs)):
         return None, inputs, False
     if _lists_dask(inputs):
-        return None, together(inputs), False
+        return None, materialize(inputs), False
     return None, inputs, True
 
 
@@ -335,7 +337,7 @@ def _reduced(
 ) -> Any:
     """Of a lazy source or, without one, of inputs that hold Dask collections."""
     if data is None or is_dask(data):
-        from .dask import reduce_collection
+        from .dask.rows import reduce_collection
 
         return reduce_collection(data, inputs, tally_part, options, progress)
     from .streams import Reduction, reduce_stream

@@ -14,14 +14,14 @@ import numpy as np
 
 from .._base.errors import FitError
 from .._base.extras import require
-from .._engine.tally import Tally
-from .._input.categories import as_predictor
-from .._input.column import Column, Levels
-from .._input.containers import columns_in
-from .._input.door import as_column
-from .._input.keys import KeyColumn, gaps_in, key_columns
-from .._input.names import ROLES, Names, key_names, keys_in, names_in, needed_columns
-from .._input.stacking import concatenated
+from .._data.categories import as_predictor
+from .._data.column import Column, Levels
+from .._data.containers import columns_in
+from .._data.convert import as_column
+from .._data.keys import KeyColumn, key_columns, missing_rows
+from .._data.stacking import concatenated
+from .._engine.aggregate import Aggregate
+from .._model.inputs import ROLES, Names, key_names, keys_in, names_in, needed_columns
 from .column_names import header_places
 from .csv.extent import Extent
 from .csv.file import CsvFile, checked
@@ -154,12 +154,12 @@ def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
         return reduce(lambda total, part: total.merged(part), parts)
 
 
-def as_files_meant(tally: Tally, data: Any) -> Tally:
+def as_files_meant(aggregate: Aggregate, data: Any) -> Aggregate:
     """Once they have all been read."""
-    if tally.layout.keys is not None and not tally.shape[0]:
+    if aggregate.layout.keys is not None and not aggregate.shape[0]:
         raise FitError(f"{_NO_ROWS}, or none that has a key")
-    tally = with_typed_keys(tally, file) if _has_text(file := checked(data)) else tally
-    return tally._replace(terms=tally.terms._replace(library=None))
+    aggregate = with_typed_keys(aggregate, file) if _has_text(file := checked(data)) else aggregate
+    return aggregate._replace(terms=aggregate.terms._replace(library=None))
 
 
 def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
@@ -205,6 +205,6 @@ def labels_of_numbers(data: Any, name: str, numbers: Column) -> Column | None:
     if type(keys) is not KeyColumn:
         return None
     texts = keys.decode(np.arange(int(keys.column.values.max(initial=-1)) + 1))
-    if len(texts) <= len(np.unique(numbers.values[~gaps_in(keys.column)])):
+    if len(texts) <= len(np.unique(numbers.values[~missing_rows(keys.column)])):
         return None
     return keys.column._replace(name=numbers.name, levels=Levels(texts.tolist(), None))

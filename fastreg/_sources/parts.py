@@ -6,21 +6,23 @@ from functools import partial
 from typing import Any
 
 from .._base.options import Options
+from .._engine.aggregate import Aggregate
 from .._engine.dispatch import tallied
 from .._engine.fitting import scored
 from .._engine.problem import Problem
-from .._engine.tally import Tally
-from .._input.sureness import HowSure
+from .._model.sureness import CovarianceType
 
 # Both give a Tally or Scores, which later ones are `merged` into.
 TallyPart = Callable[[Sequence[Any], Options, int], Any]  # of inputs that start at that row
 Consume = Callable[[Problem], Any]
 
 
-def tallied_parts(read: Callable[[Consume], Any], sure: HowSure, options: Options) -> Tally:
+def tallied_parts(
+    read: Callable[[Consume], Any], sure: CovarianceType, options: Options
+) -> Aggregate:
     """`read` goes through the source once. Robust errors need it twice."""
-    tally: Tally = read(partial(tallied, is_scored=sure.is_robust)).settled(options)
-    return scored(tally, sure, options, read) if sure.is_robust else tally
+    aggregate: Aggregate = read(partial(tallied, is_scored=sure.is_robust)).settled(options)
+    return scored(aggregate, sure, options, read) if sure.is_robust else aggregate
 
 
 @contextmanager

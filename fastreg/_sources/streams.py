@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from .._base.errors import FitError
 from .._base.extras import check_version, require
 from .._base.options import Options
-from .._engine.tally import Tally
-from .._input.containers import has_named_columns, rank_of
-from .._input.names import needed_columns, resolve
+from .._data.containers import has_named_columns, rank_of
+from .._engine.aggregate import Aggregate
+from .._model.inputs import needed_columns, resolve
 from .parts import TallyPart
 
 BATCH_ROWS = 1 << 17
@@ -178,7 +178,7 @@ def _are_alike(earlier: Any, later: Any) -> bool:
 
 
 def _rows_worth(total: Any) -> int:
-    return total.rows_worth if isinstance(total, Tally) else 0
+    return total.rows_worth if isinstance(total, Aggregate) else 0
 
 
 def _length(table: Any) -> int:

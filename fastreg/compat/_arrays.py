@@ -8,9 +8,9 @@ import numpy as np
 from .._base.pool import run
 from .._base.wide import WIDE, nearest
 from .._core import Solution, fit_arrays
-from .._input.column import Column
-from .._input.door import as_column
-from .._input.stacking import with_gaps_as_values
+from .._data.column import Column
+from .._data.convert import as_column
+from .._data.stacking import with_missing_as_nan
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -41,7 +41,7 @@ def unmasked_rows(columns: Iterable[Column | None]) -> Any:
 def without_masked_rows(columns: Sequence[Column | None]) -> list[Any]:
     """Of columns with equally many rows. Nulls become NaN."""
     kept = unmasked_rows(columns)
-    return [c and (c if c.mask_omits else with_gaps_as_values(c)).values[kept] for c in columns]
+    return [c and (c if c.mask_omits else with_missing_as_nan(c)).values[kept] for c in columns]
 
 
 def rounded(values: Any) -> Any:

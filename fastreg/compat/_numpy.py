@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .._api.line import fit
+from .._api.polynomial import fit_polynomial
 from .._base.errors import FitError, Status
 from .._base.wide import WIDE
 from .._core import HIGHEST_DEGREE, Field
+from .._data.together import materialize
 from .._engine.models import fit_plain_arrays
-from .._fits.line import fit
-from .._fits.polynomial import fit_polynomial
-from .._input.together import together
 from ._arrays import as_numbers, fit_plain, rounded, without_masked_rows
 
 _original: Any = np.polyfit
@@ -41,7 +41,7 @@ def polyfit(
             return fitted[0].estimates[::-1].copy()
     if degree < 0:
         raise ValueError("expected deg >= 0")
-    columns = [None if data is None else as_numbers(data) for data in together((x, y, w))]
+    columns = [None if data is None else as_numbers(data) for data in materialize((x, y, w))]
     if wanted := _unmet_shape(*(column and column.values for column in columns)):
         raise TypeError(f"expected {wanted}")
     x, y, w = without_masked_rows(columns)

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .._api.line import fit
 from .._base.errors import Status
 from .._base.options import Options, check_choice
 from .._base.wide import WIDE
 from .._core import Field
-from .._fits.line import fit
-from .._input.column import Column
-from .._input.door import as_column, as_floats
-from .._input.observations import Observations
-from .._input.together import together
-from .._input.variables import PLAIN
+from .._data.column import Column
+from .._data.convert import as_column, as_floats
+from .._data.together import materialize
+from .._model.observations import Observations
+from .._model.variables import PLAIN
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
 from .._sources.driver import fit_vectors
@@ -134,7 +134,7 @@ def linregress(
         *five, last = map(np.float64, _regression(line, alternative))
         return result(*five, intercept_stderr=last)
 
-    x, y = together((x, y))
+    x, y = materialize((x, y))
     xs, ys, kept = _rows_last(_column(x, "x", TypeError), _column(y, "y", TypeError), axis)
     check_choice("nan_policy", nan_policy, _POLICIES)
     line = _lines(xs, ys, "omit" if nan_policy == "omit" else "propagate")
@@ -171,7 +171,7 @@ def pearsonr(
     stats = _scipy().stats
     line, dtype = _clean_line(x, y, axis), _FLOAT64
     if line is None:
-        given = zip(together((x, y)), "xy", strict=True)
+        given = zip(materialize((x, y)), "xy", strict=True)
         xs, ys = _without_masked(*(_column(values, name, ValueError) for values, name in given))
         if method is not None:
             x, y = map(_for_scipy, (xs, ys))

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._base.errors import Status
 from .._base.options import Options
-from .._input.column import Column
-from .._input.door import as_column
-from .._input.observations import Observations
-from .._input.stacking import with_gaps_as_values
-from .._input.together import together
-from .._input.variables import PLAIN
+from .._data.column import Column
+from .._data.convert import as_column
+from .._data.stacking import with_missing_as_nan
+from .._data.together import materialize
+from .._model.observations import Observations
+from .._model.variables import PLAIN
 from .._results.line_fit import LineFit
 from .._sources.driver import fit_vectors
 from ._arrays import fit_plain, unmasked_rows
@@ -55,7 +55,7 @@ def linear_regression(
     """As `statistics.linear_regression`: (slope, intercept)."""
     from statistics import LinearRegression
 
-    x, y = together((x, y))
+    x, y = materialize((x, y))
     _check_lengths(x, y, "linear regression")
     line = _line(x, y, not proportional)
     if line.status == Status.CONSTANT_X:
@@ -65,7 +65,7 @@ def linear_regression(
 
 def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "linear") -> float:
     """As `statistics.correlation`: Pearson's r or, with method="ranked", Spearman's."""
-    x, y = together((x, y))
+    x, y = materialize((x, y))
     _check_lengths(x, y, "correlation")
     if method not in ("linear", "ranked"):
         raise ValueError(f"Unknown method: {method!r}")
@@ -82,7 +82,7 @@ def _ranks(x: Collection[Any], y: Collection[Any]) -> tuple[Any, Any]:
     kept = unmasked_rows(columns)
 
     def ranked(column: Column) -> Any:
-        values = with_gaps_as_values(column).values[kept]
+        values = with_missing_as_nan(column).values[kept]
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         return np.where(values != values, np.nan, (2 * np.cumsum(counts) - counts)[codes])
 

@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.extras import require
-from ..._engine.absorbing import KeyTable
-from ..._engine.groups import regrouped
-from ..._engine.tally import Tally
-from ..._input.column import Column
-from ..._input.door import as_column
-from ..._input.key_lookup import fields_of
-from ..._input.keys import KeyColumn
-from ..._input.layout import Layout
-from ..._input.objects import narrowest
+from ..._data.column import Column
+from ..._data.convert import as_column
+from ..._data.factorize import fields_of, regrouped
+from ..._data.keys import KeyColumn
+from ..._data.objects import narrowest
+from ..._engine.absorbing import FixedEffects
+from ..._engine.aggregate import Aggregate
+from ..._model.layout import Layout
 from ..streams import duckdb_reader
 from .cells import Doubt, passing
 from .dates import ANY_DATE, Dates
@@ -29,19 +28,19 @@ _WHOLE = r"0|-?[1-9]\d*"  # "007" is a name
 _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
 
 
-def with_typed_keys(tally: Tally, file: CsvFile) -> Tally:
+def with_typed_keys(aggregate: Aggregate, file: CsvFile) -> Aggregate:
     if file.exact_keys:
-        return tally
-    labels = [(factor.label, factor.levels) for factor in tally.terms.factors]
-    for name, values in [*labels, *(tally.scores.clusters.items() if tally.scores else ())]:
+        return aggregate
+    labels = [(factor.label, factor.levels) for factor in aggregate.terms.factors]
+    for name, values in [*labels, *(aggregate.scores.clusters.items() if aggregate.scores else ())]:
         _check_no_slips(str(name), sorted({str(v) for v in values if isinstance(v, str)}))
-    if tally.absorbed and len(table := tally.absorbed.table):
-        layout, places = _typed_layout(tally.absorbed.layout, file)
-        return tally._replace(absorbed=KeyTable(layout, table[np.argsort(places)]))
-    if tally.layout.keys is None:
-        return tally
-    layout, places = _typed_layout(tally.layout, file)
-    return tally._replace(layout=layout).regrouped(layout.keys, places)
+    if aggregate.fixed_effects and len(table := aggregate.fixed_effects.table):
+        layout, places = _typed_layout(aggregate.fixed_effects.layout, file)
+        return aggregate._replace(fixed_effects=FixedEffects(layout, table[np.argsort(places)]))
+    if aggregate.layout.keys is None:
+        return aggregate
+    layout, places = _typed_layout(aggregate.layout, file)
+    return aggregate._replace(layout=layout).regrouped(layout.keys, places)
 
 
 def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, Any]:

@@ -14,7 +14,7 @@ import numpy as np
 from ..._base.extras import require
 from ..._base.limits import default_workers
 from ..._base.wide import EXACT_BELOW, unrounded
-from ..._input.column import Column
+from ..._data.column import Column
 from ..streams import Stream, as_categories, duckdb_reader, evenly
 from .cells import MARKED, Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
 from .dates import Dates, SerialDates

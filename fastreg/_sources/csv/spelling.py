@@ -5,16 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..._input.categories import spells_measurements
+from ..._data.categories import spells_measurements
 from .cells import Doubt, first_match, first_value, literal, passing, present
-from .dates import (
-    ANY_DATE,
-    Dates,
-    SerialDates,
-    dates_spelled,
-    is_named_like_a_date,
-    may_be_dates,
-)
+from .dates import ANY_DATE, Dates, SerialDates, dates_spelled, is_named_like_a_date, may_be_dates
 from .file import CsvFile
 from .numbers import ANY_AMOUNT, ANY_NUMBER, Booleans, Numbers, numbers_spelled, usual_mark
 from .sheet import Header

@@ -1,0 +1,137 @@
+"""`fit_formula`: a multiple regression, written as a formula."""
+
+import inspect
+from typing import Any, Unpack, overload
+
+from .._base.options import as_options
+from .._data.categories import as_predictor
+from .._data.column import Column
+from .._data.convert import as_column, as_floats
+from .._data.keys import key_columns, missing_rows
+from .._data.tables import check_names, known_columns
+from .._engine.date_order import check_date_columns, date_variables
+from .._model.choices import remembered, which_rows
+from .._model.fingerprint import with_marks
+from .._model.formula.factors import Checks
+from .._model.formula.formula import FittedRows, Formula
+from .._model.formula.operators import check_operators
+from .._model.formula.text import columns_and_context, names_taken_as_labels
+from .._model.inputs import Names, names_in
+from .._model.observations import per_without_times
+from .._model.sureness import CovarianceType
+from .._model.variables import Floats
+from .._results.model_fit import ModelFit
+from .._sources.driver import labels_in_file, loaded
+from .keywords import ForMany, ForOne
+from .multiple import fit_multiple
+
+_PER_ROW = "weights", "by", "on", "cluster", "absorb"  # in the order of the inputs
+
+
+@overload
+def fit_formula(
+    formula: str, data: Any, *, absorb: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_formula(
+    formula: str, data: Any, *, absorb: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
+def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
+    """Fit a formula such as "cnt ~ temp * C(season) + np.log(hum)". It needs formulaic.
+
+    Parameters
+    ----------
+    formula : str
+        In formulaic's grammar. It is run as Python, and may name the caller's functions and
+        constants, so it must not come from someone you do not trust. "- 1" drops the intercept.
+    data : frame or path
+        Its columns are loaded, and the formula's are made in memory.
+
+    Notes
+    -----
+    The keywords are those of `fit_multiple`. The result's methods take a table of the columns that
+    the formula names, in place of X or of y.
+
+    A row is missing if any variable that a term reads is. `lag` counts rows within each key of `by`
+    or `absorb`. Arithmetic that the grammar would discard, as in `x**2` outside `I()`, is an error,
+    and so is a term that depends on other rows in a way that cannot be carried to new ones.
+    """
+    if not isinstance(formula, str):
+        raise TypeError(f"formula must be text, as in 'y ~ a + b', not {type(formula).__name__}")
+    if callable(keywords.get("weights")) or callable(keywords.get("sigma")):
+        raise TypeError("a formula has no one x for weights or sigma to be a function of")
+    caller: Any = inspect.currentframe()
+    scope, known = {**caller.f_back.f_globals, **caller.f_back.f_locals}, known_columns(data)
+    options = as_options(True, keywords.get("nan_policy", "raise"), keywords.get("per"), None)
+    doubts = check_operators(formula, known or ())
+    parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
+    check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
+
+    has_sigmas = isinstance(keywords.get("sigma"), str) and keywords.get("weights") is None
+    roles = ["sigma" if has_sigmas and role == "weights" else role for role in _PER_ROW]
+    given, _, *others = loaded(data, (Names(parsed.columns), None, *map(keywords.get, roles)))
+    given |= _labels_spelled_as_numbers(parsed, data, given)
+    found = dict(zip(roles, others, strict=True))
+    key_role = "absorb" if found["by"] is None else "by"
+    if found[key_role] is not None:
+        parsed = parsed._replace(keys=names_in(keywords[key_role]))
+    elif found["cluster"] is not None and parsed.has_lags:
+        raise ValueError(
+            "lag counts rows within each key of by= or absorb=, but clusters may be either "
+            "separate series or periods of one. Add the lagged column to the data instead"
+        )
+    weights = found.get("weights")
+    weightless = weights is not None and ~(as_floats(weights, "weights") > 0)
+    many = next(
+        (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None), None
+    )
+    rows = FittedRows(options.nan_policy, weightless, found[key_role], Checks(many), doubts)
+    parsed, xs, y, has_intercept = parsed.fitted(given, rows)
+
+    if keywords.setdefault("intercept", has_intercept) != has_intercept:
+        raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
+    if options.has_per and not any(column.clock for column in (*xs.values(), y)):
+        _check_counts_times(parsed, given)
+        del keywords["per"]
+    model = fit_multiple(xs, y, **keywords | found)
+    if model.cov == "HAC" and not date_variables(model._terms.xs):
+        read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
+        is_used = ~(missing_rows(y) | weightless)
+        check_date_columns(read, is_used, found[key_role], key_role == "absorb")
+    weights, by, on, cluster, absorb = map(keywords.get, roles)
+    sure = CovarianceType(model.cov, sigma=model._terms.remembered.weights)
+    which = which_rows(None, keywords.get("window"), keywords.get("halflife"), on, None)
+    kept = remembered(("X", "y", weights, by, None, cluster, absorb), sure, which, data)
+    if which.window:
+        keys = key_columns(found["by"]) if kept.by else ()
+        times = as_column(found["on"], "on") if kept.on else None
+        kept = with_marks(kept, keys, times, _as_columns(given))
+    model._terms = model._terms._replace(formula=parsed, remembered=kept)
+    return model
+
+
+def _as_columns(given: dict[str, Any]) -> list[Column]:
+    return [as_predictor(own, name)._replace(label=name) for name, own in given.items()]
+
+
+def _labels_spelled_as_numbers(
+    formula: Formula, data: Any, given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the columns in `C()` that a CSV file spells as numbers, but that differ as text."""
+    found = {}
+    for name, is_only_use in names_taken_as_labels(formula.sides[1]).items():
+        if name in given and (labels := labels_in_file(data, name, given[name])):
+            if not is_only_use:
+                raise ValueError(
+                    f"column {name!r} has labels such as 1.1 and 1.10 that are one number, but the "
+                    "formula takes it both as labels and as numbers"
+                )
+            found[name] = labels
+    return found
+
+
+def _check_counts_times(formula: Formula, given: dict[str, Any]) -> None:
+    """Raise unless some factor is a column of times, which the formula counts in `per`."""
+    names = {f.expr for side in formula.sides for term in side for f in term.factors} & set(given)
+    if not any(as_predictor(given[name], name).clock for name in names):
+        raise ValueError(per_without_times(formula.per))

@@ -1,0 +1,35 @@
+"""For the overloads that tell type checkers whether a call gives one fit or many."""
+
+from typing import Any, TypedDict
+
+from .._base.options import NanPolicy
+from .._model.sureness import Cov
+
+
+class Shared(TypedDict, total=False):
+    on: Any
+    min_periods: int | None
+    weights: Any
+    cov: Cov
+    lags: int | None
+    cluster: Any
+    sigma: Any
+    intercept: bool
+    nan_policy: NanPolicy
+    per: str | None
+    workers: int | None
+    progress: bool
+
+
+class ForOne(Shared, total=False):
+    axis: None
+    by: None
+    window: None
+    halflife: None
+
+
+class ForMany(Shared, total=False):
+    axis: int | str | None
+    by: Any
+    window: Any
+    halflife: Any

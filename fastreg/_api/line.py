@@ -1,0 +1,156 @@
+"""`fit`: the least-squares line."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, Unpack, overload
+
+import numpy as np
+
+from .._base.options import NanPolicy, as_options
+from .._base.pool import run
+from .._core import fit_arrays
+from .._engine.solutions.error_array import KnownErrors
+from .._model.choices import Model, inputs_of, which_rows
+from .._model.observations import Observations
+from .._model.plain import as_plain
+from .._model.sureness import Cov, how_sure
+from .._model.variables import PLAIN, Floats
+from .._results.line_fit import LineFit
+from .keywords import ForMany, ForOne
+
+_ARRAY = np.ndarray
+_CLASSICAL: Cov = "classical"
+_BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
+
+
+@cache
+def _driver() -> Any:
+    """It loads on first use, which keeps `import fastreg` quick."""
+    from .._sources import driver
+
+    return driver
+
+
+@overload
+def fit(x: Any, y: Any, *, data: Any = ..., **keywords: Unpack[ForOne]) -> LineFit[float]: ...
+@overload
+def fit(x: Any, y: Any, *, data: Any = ..., **keywords: Unpack[ForMany]) -> LineFit[Floats]: ...
+def fit(
+    x: Any,
+    y: Any,
+    *,
+    axis: int | str | None = None,
+    by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = _CLASSICAL,
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> LineFit:
+    """Fit y = intercept + slope × x by least squares.
+
+    Parameters
+    ----------
+    x, y : array-like of shape (n,)
+        Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed.
+    data : frame, path or stream, optional
+        A table, or a CSV or Parquet file, whose columns the other arguments may name.
+    axis : int or str, optional
+        Fit a line along this axis of y for each position on its other axes. x and `weights` are
+        then 1-D along it, or broadcast to y. The result's fields are arrays, and a degenerate
+        fit is NaN with a `status` rather than an error.
+    by : array-like of shape (n,), or a list of them, optional
+        Fit a line to each group of rows that share a key; see `fit_groups`. If y has other axes,
+        the groups come first in the result's shape, and they run along `axis`, by default 0.
+    window : int, str or timedelta, optional
+        Fit the window that ends at each row: so many rows, "expanding" for all so far, or a span
+        such as "30D". The result's fields have y's shape. With `by`, each key has its own windows.
+    halflife : float, str or timedelta, optional
+        Instead, weight all the rows so far by 2^(−age / halflife), in rows or as a span.
+    on : array-like of shape (n,), optional
+        The times or numbers that `window` or `halflife` is a span of; they must not go back within
+        a key. A span of time defaults to x, if that holds times, and otherwise to a time index.
+    min_periods : int, optional
+        Windows with fewer usable rows are NaN. By default, a window of rows must be full.
+    weights : array-like of shape (n,) or function of x, optional
+        Precision weights, 1/σ². Rows of weight 0 are not counted. A function is kept for the bands,
+        the plots and `calibrate`.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
+        The standard errors to report: for independent noise of one variance, White's for any
+        variances, or Newey and West's for noise that is also correlated with that of nearby rows.
+        "cluster" is implied by `cluster`.
+    lags : int, optional
+        How many rows apart that is, for "HAC". By default, ⌊4 (n / 100)^(2/9)⌋. The rows must be
+        in order of time, which is checked if a predictor holds dates.
+    cluster : array-like of shape (n,), or a list of two, optional
+        Keys within which the noise may be correlated in any way.
+    sigma : array-like of shape (n,), float or function of x, optional
+        Known standard errors of y, in place of `weights`. The fit's errors then rest on these,
+        and not on its scatter.
+    intercept : bool
+        False fits a line through the origin.
+    nan_policy : {"raise", "omit", "propagate"}
+        Whether a missing value is an error, drops its row, or makes the fit NaN.
+    per : str, optional
+        The unit that times are counted in: "nanosecond" to "second", "minute", "hour", "day" (the
+        default), "week", "month", "year", "decade" or "century". A year is 365.25 days, or that of
+        a cftime calendar, and a month is a twelfth of it. It is an error if neither x nor y holds
+        times.
+    workers : int, optional
+        The most threads to use; by default, all CPUs. It never changes the result.
+    progress : bool
+        Show a progress bar. It counts the rows of a stream or the tasks of a Dask collection, and
+        has a single step for data in memory. A Dask-backed cube is then fitted at once; otherwise
+        its fits are lazy.
+
+    Raises
+    ------
+    FitError
+        If x is constant or fewer than 2 rows are usable.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> line = fastreg.fit([1, 2, 3, 4, 5], [1, 1, 2, 2, 4])
+    >>> line
+    LineFit(slope=0.7, intercept=-0.1, r_squared=0.816667, n=5)
+    >>> round(line.predict(6), 6)
+    4.1
+    """
+    is_one_fit = (
+        axis is by is data is window is halflife is on is min_periods is lags is cluster is None
+        and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
+        and progress is False
+    )
+    if is_one_fit and per is None:
+        if weights is sigma is None and type(x) is _ARRAY:
+            solution = fit_arrays(x, y, None, False, intercept, nan_policy, workers, run)
+            if solution is not None:
+                return LineFit(solution, PLAIN)
+        elif weights is None or sigma is None:
+            is_sigma = sigma is not None
+            xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
+            solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, run)
+            if solution is not None:
+                errors = KnownErrors(solution.mean_log_sigma) if is_sigma else None
+                return LineFit(solution, context, errors)
+    options = as_options(intercept, nan_policy, per, workers)
+    if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):
+        line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
+        return line
+    rows = which_rows(axis, window, halflife, on, min_periods)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    inputs, model = inputs_of(x, y, weights, by, cluster), Model("line", sure=sure)
+    fitted: LineFit = _driver().run(inputs, model, rows, options, data, progress)
+    return fitted

@@ -1,0 +1,87 @@
+"""`fit_multiple`: least squares on several predictors."""
+
+from typing import Any, Unpack, overload
+
+from .._base.options import NanPolicy, as_options
+from .._engine.models import fit_plain_arrays
+from .._model.choices import Model, inputs_of, which_rows
+from .._model.sureness import Cov, how_sure
+from .._model.variables import Floats
+from .._results.model_fit import ModelFit
+from .._sources.driver import run
+from .keywords import ForMany, ForOne
+
+
+@overload
+def fit_multiple(
+    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_multiple(
+    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
+def fit_multiple(
+    X: Any,
+    y: Any,
+    *,
+    axis: int | str | None = None,
+    by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    absorb: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> ModelFit:
+    """Fit y = intercept + X @ coef by least squares.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, p), a frame, or a dictionary of columns
+        Up to 4,096 predictors, of any dtype and memory order. It is not copied. With `data`, a
+        list of column names. With `axis`, a matrix or a frame is shared by all the series of y,
+        and each entry of a dictionary is 1-D along the axis or broadcasts to y. A column of
+        text or categories gets a coefficient for each level after its first.
+    absorb : array-like of shape (n,), optional
+        Give each of these keys its own intercept. Keys that have a single row are left out.
+
+    Notes
+    -----
+    The other arguments are those of `fit`; a gap in any column is a gap in the whole row.
+
+    Raises
+    ------
+    FitError
+        If a column is constant or depends on others, or there are too few rows. Among many fits,
+        that one is NaN with a `status` instead.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.fit_multiple([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]).coef
+    array([2., 5.])
+    """
+    if (
+        axis is by is data is weights is workers is lags is cluster is sigma is absorb is None
+        and window is halflife is on is min_periods is None
+        and (per is None and intercept is True and progress is False)
+        and (nan_policy == "raise" and cov == "classical")
+        and (fitted := fit_plain_arrays(X, y, 0))
+    ):
+        return ModelFit(*fitted)
+    rows = which_rows(axis, window, halflife, on, min_periods)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    options = as_options(intercept, nan_policy, per, workers)
+    inputs = inputs_of(X, y, weights, by, cluster, absorb)
+    model: ModelFit = run(inputs, Model("multiple", sure=sure), rows, options, data, progress)
+    return model

@@ -1,0 +1,66 @@
+"""`fit_rolling`: a line through each trailing window."""
+
+from typing import Any
+
+from .._base.options import NanPolicy, as_options
+from .._model.choices import Model, inputs_of, which_rows
+from .._model.sureness import Cov, how_sure
+from .._model.variables import Floats
+from .._results.line_fit import LineFit
+from .._sources.driver import run
+
+
+def fit_rolling(
+    x: Any,
+    y: Any,
+    window: Any = ...,
+    *,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
+    axis: int | str | None = None,
+    by: Any = None,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+) -> LineFit[Floats]:
+    """Fit a line to the window that ends at each row; short for `fit(x, y, window=window)`.
+
+    Parameters
+    ----------
+    x, y : array-like
+        y may have any rank. x is 1-D along `axis`, or broadcasts to y.
+    window : int, str, timedelta or None
+        As in `fit`, except that None means "expanding". Leave it out to pass `halflife`.
+    axis : int or str, optional
+        That the windows move along: by default the dimension of x, if that is a 1-D DataArray,
+        and otherwise the first.
+
+    Notes
+    -----
+    The other arguments are those of `fit`. The result's fields have y's shape.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.fit_rolling([1, 2, 3, 4], [1, 3, 5, 4], window=3).slope
+    array([nan, nan, 2. , 0.5])
+    """
+    if window is ... and halflife is None:
+        raise TypeError("fit_rolling needs a window or a halflife")
+    if window is None or window is ...:
+        window = "expanding" if halflife is None else None
+    options = as_options(intercept, nan_policy, per, workers)
+    rows = which_rows(axis, window, halflife, on, min_periods)
+    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    lines: LineFit = run(
+        inputs_of(x, y, weights, by, cluster), Model("line", sure=sure), rows, options, data
+    )
+    return lines

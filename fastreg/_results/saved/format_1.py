@@ -1,0 +1,116 @@
+"""From format 1 of the saved state to format 2."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..._model.variables import UNRECORDED
+
+State = dict[str, Any]
+
+
+def _variables(state: State) -> State:
+    """It did not mark the labels that fastreg had made up."""
+    variables = [[*v, UNRECORDED, not re.fullmatch(r"[xy]\d*", v[0])] for v in state["variables"]]
+    for predictor in variables[:-1] if "named" in state else ():
+        predictor[-1] = state["named"]
+    unrecorded = {"weight_unit": UNRECORDED, "dimension": None, "is_vector": False}
+    return state | {"variables": variables} | unrecorded
+
+
+def _accumulator(state: State) -> State:
+    if not (rows := state["rows"]):
+        return state
+    moments, terms = rows["moments"], _variables(rows["terms"])
+    if rows["kind"] == "line":
+        xx, xy, yy = (moments[name] for name in ("sxx", "sxy", "syy"))
+        products = [[[xx[half]], [xy[half], yy[half]]] for half in ("hi", "lo")]
+        moments = moments | {"margins": [moments["x"], moments["y"]], "products": products}
+    terms |= {"kind": rows["kind"], "degree": 0, "epsilons": rows["epsilons"]}
+    return state | {"rows": {"moments": moments, "terms": terms}}
+
+
+def _lines(state: State) -> State:
+    line = state["line"]
+    if "columns" in line:
+        line = line | {
+            "columns": _columns(line),
+            "layout": _layout(line["layout"], state["library"]),
+        }
+    else:
+        line = {n: (v["hi"], v["lo"]) if isinstance(v, dict) else v for n, v in line.items()}
+    return _variables(state) | {"line": line}
+
+
+def _columns(lines: State) -> State:
+    """A tag held the status (3 bits), n (42) and three exponents (6 each, in units of 64)."""
+    columns = dict(lines["columns"])
+    bits = np.asarray(columns.pop("tag"), np.float64).view(np.int64)
+    bits = bits ^ (lines["usual_tag"] ^ 0x4330000000000000)
+    columns |= {"status": bits & 7, "n": bits >> 3 & 2**42 - 1}
+    for k, name in enumerate(["x_exponent", "y_exponent", "weight_exponent"]):
+        columns[name] = 64 * ((bits >> 45 + 6 * k & 63 ^ 32) - 32)
+    if lines["keeps_low_mean"]:  # for 64-bit x, "intercept" held the low half of x's mean
+        with np.errstate(all="ignore"):
+            rise = np.ldexp(columns["slope"] * columns["x_mean"], np.intc(columns["y_exponent"]))
+            intercept = lines["has_intercept"] * (columns["y_mean"] - rise)
+        columns |= {"intercept": intercept, "x_mean_lo": columns["intercept"]}
+    return columns
+
+
+def _layout(layout: State, library: str | None) -> State:
+    """It did not tell groups from the rows of `for_key`, so both take values by position."""
+    dims = set(layout["dims"])
+    return layout | {
+        "axis": layout["axis"] if layout["keys"] is None else 0,
+        "key_columns": [(*column, UNRECORDED) for column in layout["key_columns"]],
+        "by_name": bool(dims) and (library is None or not dims <= {"row", "column"}),
+        "keyed_axis": 0,
+    }
+
+
+def _model(state: State) -> State:
+    """It kept the errors, t and loadings, but not all that they are now derived from."""
+    solved, reported, basis = state["solved"], state["reported"], state["basis"]
+    size, pivot = len(solved["slopes"]) + 1, solved["pivot_point"]
+    directions, unused = np.zeros((size, size)), np.zeros(size)
+    directions[0, 0] = solved["has_intercept"] * solved["weight"] ** -0.5
+    directions[1:, 1:] = solved["whitener"]
+    kept = "n", "status", "weight", "weight_exponent", "explained", "sse", "syy", "slopes"
+    numbers = {name: solved[name] for name in kept} | reported
+    numbers |= {
+        "y_exponent": solved["exponents"][-1],
+        "y_mean": solved["means"][-1],
+        "y_mean_lo": pivot[1, -1],
+        "scaled_estimates": unused,
+        "slopes_lo": unused[1:],
+        "exponents": solved["exponents"][:-1],
+        "pivot": pivot[0, :-1],
+        "pivot_lo": pivot[1, :-1],
+        "directions": directions[np.tril_indices(size)],
+        "ranges": np.ravel(state["spans"]),
+    }
+    if basis:
+        numbers |= {"x_exponent": basis["x_exponent"], "nodes": np.ravel(basis["factors"])}
+        numbers |= {"power_directions": 0 * numbers["directions"], "power_exponents": unused}
+    layout = dict.fromkeys(["axis", "rows", "keys", "coords"])
+    layout |= {"key_columns": (), "dims": (), "by_name": False, "keyed_axis": 0}
+    models = {
+        "numbers": {name: np.array([value], np.float64) for name, value in numbers.items()},
+        "places": 0,
+        "has_intercept": solved["has_intercept"],
+        "layout": layout,
+    }
+    kind = (
+        {"kind": "polynomial", "degree": size - 1} if basis else {"kind": "multiple", "degree": 0}
+    )
+    return _variables(state) | kind | {"epsilons": [], "models": models}
+
+
+MIGRATIONS = {
+    "Accumulator": _accumulator,
+    "CurveFit": _variables,
+    "LineFit": _lines,
+    "ModelFit": _model,
+}
