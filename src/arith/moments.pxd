@@ -23,7 +23,7 @@ cdef struct Moments:
     # As declared, a line's. With `size` variables (the predictors, then y) it runs on, in memory
     # that the caller owns: a Margin for each, then the lower triangle of their products.
     int64_t n
-    int saw  # FR_SAW_ flags of the rows left out
+    int row_flags  # FR_SAW_ flags of the rows left out
     int weight_exponent
     DD weight
     Margin x, y
@@ -51,11 +51,11 @@ cdef inline DD* products_of(const Moments* m, Py_ssize_t size) noexcept nogil:
     return <DD*>(margins_of(m) + size)
 
 
-cdef inline int status_of_rows(int64_t n, int saw, bint omits_missing,
+cdef inline int status_of_rows(int64_t n, int row_flags, bint omits_missing,
                                int64_t fewest) noexcept nogil:
-    if saw & FR_SAW_MISSING and not omits_missing:
+    if row_flags & FR_SAW_MISSING and not omits_missing:
         return FR_MISSING_VALUES
-    if saw & FR_SAW_INFINITY:
+    if row_flags & FR_SAW_INFINITY:
         return FR_INFINITE_VALUES
     return FR_TOO_FEW_ROWS if n < fewest else FR_OK
 
@@ -117,11 +117,11 @@ cdef inline void merge_moments(Moments* total, const Moments* part, Py_ssize_t s
 
     `merged` and `gaps` are scratch, for each variable.
     """
-    cdef int saw = total.saw | part.saw
+    cdef int row_flags = total.row_flags | part.row_flags
     if total.n == 0 or part.n == 0:
         if part.n:
             memcpy(total, part, moments_bytes(size))
-        total.saw = saw
+        total.row_flags = row_flags
         return
 
     # Stepping from the heavier mean keeps the step, and so its error, within the spread.
@@ -155,7 +155,7 @@ cdef inline void merge_moments(Moments* total, const Moments* part, Py_ssize_t s
                        dd_mul(pull, gaps[j])))
             at += 1
     memcpy(margins_of(total), merged, size * sizeof(Margin))
-    total.n, total.saw = total.n + part.n, saw
+    total.n, total.row_flags = total.n + part.n, row_flags
     total.weight, total.weight_exponent = weight, exponent
 
 

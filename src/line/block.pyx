@@ -249,7 +249,7 @@ cdef bint swept_past_gaps(Reader* reader, Moments* m) noexcept nogil:
         return False
     reader.expects_gaps = m.n < reader.rows.n
     if reader.expects_gaps:
-        m.saw = screen_rows(reader) if reader.has_masks else FR_SAW_MISSING
+        m.row_flags = screen_rows(reader) if reader.has_masks else FR_SAW_MISSING
     return True
 
 
@@ -271,7 +271,7 @@ cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexce
     if doubtful:
         if not wide and rows.w == NULL and swept_past_gaps(reader, m):
             return
-        m.saw = screen_rows(reader)
+        m.row_flags = screen_rows(reader)
         if rows.n == 0:
             return
         if wide:

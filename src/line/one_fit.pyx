@@ -65,7 +65,7 @@ cdef class LineJob(Job):
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         self.chunks[task] = chunk_moments(&self.inputs, self.cost, task, scratch)
-        return self.chunks[task].saw
+        return self.chunks[task].row_flags
 
     cdef Moments total(self):
         cdef Moments total
@@ -75,7 +75,7 @@ cdef class LineJob(Job):
             merge(&total, &self.chunks[task])
         return total
 
-    def record(self):
+    def moments(self):
         cdef Moments total = self.total()
         return (<char*>&total)[:sizeof(Moments)]
 
@@ -162,9 +162,10 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
             job.aim(inputs, n)
             run(job, workers)
             total = job.total()
-        if total.saw and (total.saw & FR_SAW_NEGATIVE_WEIGHT or nan_policy == "raise"):
+        if total.row_flags and (total.row_flags & FR_SAW_NEGATIVE_WEIGHT or nan_policy == "raise"):
             return None
-        solution = solution_of(&total, line_rules(intercept, total.saw and nan_policy == "omit"))
+        solution = solution_of(&total,
+                               line_rules(intercept, total.row_flags and nan_policy == "omit"))
         if solution.line.status not in (FR_OK, FR_MISSING_VALUES) or (
                 solution.line.sse == 0 and has_tiny_rows(&inputs, n, &total)):
             return None

@@ -6,7 +6,7 @@ from libc.math cimport NAN, isfinite
 
 from ..arith.double_double cimport DD, dd, dd_shifted, shifted, two_product, two_sum
 from ..read.columns cimport Stretch
-from ..read.elements cimport ELEMENTS, ElementsJob
+from ..read.elements cimport ELEMENTS, ElementwiseJob
 from ..simd.kernels cimport Pivoted, Rows, fr_prefetch, simd
 from .solution cimport Solution
 from .solve cimport SolvedLine
@@ -103,7 +103,7 @@ cdef void put_on_one(const Pivoted* p, const Stretch* x, const Stretch* y, Py_ss
 
 
 @cython.final
-cdef class PointsJob(ElementsJob):
+cdef class PredictLinesJob(ElementwiseJob):
     """Takes each point's x, for residuals its y, and for a store the place of its line. A height
     goes in one output, or in halves in two. A place that is not in the store gives NaN."""
 

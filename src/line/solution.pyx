@@ -88,9 +88,9 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
         return shifted(sqrt(line.sxx.hi) / ux, ex + ew // 2)
     elif field == Y_NORM:
         return shifted(sqrt(line.syy.hi) / uy, ey + ew // 2)
-    elif field == EFFECTIVE:
+    elif field == N_EFFECTIVE:
         return effective_rows(line)
-    elif field == FREEDOM:
+    elif field == DF_RESIDUAL:
         return freedom_of(line)
     elif field == N:
         return <double>line.n
@@ -119,7 +119,7 @@ cdef class Solution:
         return solution
 
     @staticmethod
-    def of_record(const uint8_t[::1] record, bint has_intercept, bint omits_missing):
+    def from_moments(const uint8_t[::1] record, bint has_intercept, bint omits_missing):
         cdef Solution solution = Solution.__new__(Solution)
         if record.shape[0] != sizeof(Moments):
             raise ValueError("this is not the record of a line")

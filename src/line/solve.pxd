@@ -13,7 +13,7 @@ from ..simd.kernels cimport FR_CONSTANT_X, FR_OK, FR_WEIGHT_RANGE, Rules
 cdef inline Rules line_rules(bint has_intercept, bint omits_missing) noexcept nogil:
     cdef Rules rules
     rules.has_intercept, rules.omits_missing = has_intercept, omits_missing
-    rules.fewest_rows, rules.decays = 2, False
+    rules.min_rows, rules.decays = 2, False
     return rules
 
 
@@ -64,7 +64,7 @@ cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept
         sxy = dd_add(sxy, dd_mul(x_total, y_mean))
         syy = dd_add(syy, dd_mul(dd_mul(m.weight, y_mean), y_mean))
 
-    cdef int status = status_of_rows(m.n, m.saw, rules.omits_missing, rules.fewest_rows)
+    cdef int status = status_of_rows(m.n, m.row_flags, rules.omits_missing, rules.min_rows)
     if status == FR_OK and (is_constant(&m.x) if rules.has_intercept else is_zero(&m.x)):
         status = FR_CONSTANT_X
     cdef bint in_range = sxx.hi > UNDERFLOWED and (syy.hi > UNDERFLOWED or is_constant(&m.y))

@@ -20,8 +20,8 @@ from ..simd.kernels cimport (
     FR_Y_MEAN, FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
 from .solution cimport (
-    FREEDOM, R_SQUARED, T_STATISTIC, Field, R, Solution, Units, field_of, freedom_of, t_statistic,
-    units_of,
+    DF_RESIDUAL, R_SQUARED, T_STATISTIC, Field, R, Solution, Units, field_of, freedom_of,
+    t_statistic, units_of,
 )
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
 
@@ -117,14 +117,14 @@ cdef class LineStore:
     """The columns of a store, as flat float64 arrays, and how to read them."""
 
     def __cinit__(self, columns, bint has_intercept, usual, bint omits_missing=False,
-                  int64_t fewest_rows=2):
+                  int64_t min_rows=2):
         """`usual` is the tag and its step, the effective rows and the unit."""
         cdef const double[::1] view
         if len(columns) != FR_MOST_COLUMNS or (
                 (columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None)):
             raise ValueError("a store needs an array, or None, for each column")
         self.rules = line_rules(has_intercept, omits_missing)
-        self.rules.fewest_rows = max(fewest_rows, 2)
+        self.rules.min_rows = max(min_rows, 2)
         self.lines.usual_tag, self.lines.tag_step = usual[:2]
         self.lines.usual_effective, self.lines.usual_unit = usual[2:]
         self.size, self.views = len(columns[0]), []
@@ -225,7 +225,7 @@ cdef class FieldJob(StoreJob):
         cdef LineColumns lines = self.store.lines
         cdef Rules rules = self.store.rules
         cdef double* out = &self.out[0]
-        if self.field == FREEDOM:  # a p-value's two have loops that unpack only what they need
+        if self.field == DF_RESIDUAL:  # a p-value's two have loops that unpack only what they need
             for i in range(start, stop):
                 unpack_line(&lines, i, &rules, &line)
                 out[i] = freedom_of(&line)
@@ -248,17 +248,17 @@ cdef class FieldJob(StoreJob):
 
 @cython.final
 cdef class SolveLinesJob(StoreJob):
-    cdef const uint8_t[:, ::1] records
+    cdef const uint8_t[:, ::1] moments_array
 
-    def __cinit__(self, LineStore store not None, const uint8_t[:, ::1] records not None):
-        check_records(records, store.size, sizeof(Moments))
+    def __cinit__(self, LineStore store not None, const uint8_t[:, ::1] moments_array not None):
+        check_records(moments_array, store.size, sizeof(Moments))
         store.expect(store.size)
-        self.records, self.cost = records, 200 * store.size
+        self.moments_array, self.cost = moments_array, 200 * store.size
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(start, stop):
-            self.store.put_moments(<const Moments*>&self.records[i, 0], &self.store.lines, i)
+            self.store.put_moments(<const Moments*>&self.moments_array[i, 0], &self.store.lines, i)
 
 
 @cython.final

@@ -17,7 +17,7 @@ cdef struct Factor:
     double* roundings
     DD explained, total
     double sources  # the sizes of y and of its terms, added
-    Py_ssize_t culprit  # the first predictor that depends on those before it
+    Py_ssize_t dependent_column  # the first predictor that depends on those before it
     bint is_flat  # that one is constant, but for rounding
 
 

@@ -136,7 +136,7 @@ cdef double worst_inflation(const Factor* f) noexcept nogil:
 
 cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const Basis* basis,
                           void* job) noexcept nogil:
-    cdef int status = status_of_model(form, m.n, m.saw)
+    cdef int status = status_of_model(form, m.n, m.row_flags)
     cdef const Margin* margins = margins_of(m)
     cdef Py_ssize_t j
     if status != FR_OK:
@@ -145,7 +145,7 @@ cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const B
             form.has_intercept or basis.low.hi == 0):
         return FR_CONSTANT_X
     for j in range(form.stored):
-        f.culprit, f.is_flat = j, is_flat(form, j, margins[j].low.hi, margins[j].high.hi)
+        f.dependent_column, f.is_flat = j, is_flat(form, j, margins[j].low.hi, margins[j].high.hi)
         if f.is_flat:
             return FR_DEPENDENT_COLUMNS
     if form.degree and basis.live == form.degree and rests_on_lost_weights(basis, form.degree):
@@ -153,7 +153,7 @@ cdef int factor_to_status(Factor* f, const Form* form, const Moments* m, const B
     factorise(f, m, form.has_intercept,
               <const double*>NULL if form.degree else form.epsilons, job)
     for j in range(form.predictors):
-        f.culprit = j
+        f.dependent_column = j
         if not remainder_of(f, j) > UNDERFLOWED:
             return FR_WEIGHT_RANGE if remainder_of(f, j) > 0 else FR_DEPENDENT_COLUMNS
     if form.degree and m.weight.hi != m.n and not worst_inflation(f) <= WORST_WEIGHTED_INFLATION:

@@ -51,7 +51,8 @@ cdef void scale_weights(const Form* form, Moments* m, DD factor, int exponent) n
         products[k] = dd_mul(products[k], factor)
 
 
-cdef void age_record(const Form* form, Moments* m, Fade* fade, double halflives) noexcept nogil:
+cdef void age_record(const Form* form, Moments* m, DecayWeights* fade,
+                     double halflives) noexcept nogil:
     if m.n == 0:
         return
     if not halflives < OLDEST + fade.exponent:
@@ -162,13 +163,13 @@ cdef void draw_in(const Merger* merger, Moments* light, const Moments* heavy,
 cdef void replace_rows(const Merger* merger, Moments* total, const Moments* part) noexcept nogil:
     """Of the earlier rows, only their count and their faults are kept."""
     cdef int64_t n = total.n + part.n
-    cdef int saw = total.saw | part.saw
+    cdef int row_flags = total.row_flags | part.row_flags
     copy_record(merger, part, total)
-    total.n, total.saw = n, saw
+    total.n, total.row_flags = n, row_flags
 
 
-cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Moments* part,
-                      const Fade* part_fade) noexcept nogil:
+cdef void append_part(const Merger* merger, Moments* total, DecayWeights* fade, const Moments* part,
+                      const DecayWeights* part_fade) noexcept nogil:
     """Merges later rows, whose factors are on the same scale.
 
     One row after a long gap has no products of its own, so the faint ones are kept by a lift.
@@ -208,7 +209,7 @@ cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Mo
     fade.exponent = exponent
 
 
-cdef void normalise(const Form* form, Moments* m, const Fade* fade, double latest,
+cdef void normalise(const Form* form, Moments* m, const DecayWeights* fade, double latest,
                     double* effective, double* unit) noexcept nogil:
     """Scales a record for solving. `latest` is the factor of a row at the time of the fit."""
     cdef DD scale = dd_div(fade.total, fade.squares)

@@ -9,5 +9,5 @@ cdef class ModelForm:
     cdef const double[::1] epsilons
     cdef const double[:, ::1] tick_pairs
 
-    cdef int check(self, const double[:, ::1] outcomes, const double[:, ::1] designs,
+    cdef int check(self, const double[:, ::1] y_states, const double[:, ::1] x_states,
                    Py_ssize_t fits, bint may_share) except -1

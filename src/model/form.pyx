@@ -68,7 +68,7 @@ cdef class ModelForm:
     def estimates(self):
         return slice(self.form.estimates, self.form.outcome_size)
 
-    def places(self):
+    def offsets(self):
         """Where each named number lies in an outcome, and in a design."""
         cdef const Form* f = &self.form
         outcome = {
@@ -103,10 +103,10 @@ cdef class ModelForm:
         fail_model(&self.form, 0, status, &outcome[0, 0], &design[0, 0])
         return outcome.base, design.base
 
-    cdef int check(self, const double[:, ::1] outcomes, const double[:, ::1] designs,
+    cdef int check(self, const double[:, ::1] y_states, const double[:, ::1] x_states,
                    Py_ssize_t fits, bint may_share) except -1:
-        if (outcomes.shape[0] != fits or outcomes.shape[1] != self.form.outcome_size
-                or designs.shape[1] != self.form.design_size
-                or not (designs.shape[0] == fits or (may_share and designs.shape[0] == 1))):
+        if (y_states.shape[0] != fits or y_states.shape[1] != self.form.outcome_size
+                or x_states.shape[1] != self.form.design_size
+                or not (x_states.shape[0] == fits or (may_share and x_states.shape[0] == 1))):
             raise ValueError("the arrays must have a row for each model")
         return 0

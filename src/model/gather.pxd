@@ -16,7 +16,7 @@ cdef struct Plan:
     double* pilot
     bint exact
     Basis* basis
-    void* key_means  # NULL, or the KeyMeans to take off the rows first
+    void* effect_means  # NULL, or the KeyMeans to take off the rows first
 
 
 cdef struct CrossSums:
@@ -30,7 +30,7 @@ cdef struct Gatherer:
     const Form* form
     void* job
     Py_ssize_t exact_products  # a segment with no more than these is summed exactly at once
-    bint is_part  # its record will be merged with others
+    bint is_partial  # its record will be merged with others
     int passes
     BlockReader reader
     Plan plan
@@ -62,4 +62,4 @@ cdef inline Basis* basis_of(const Form* form, const Moments* record) noexcept no
 
 
 cdef inline void begin_gathering(Gatherer* g, const Segment* rows) noexcept nogil:
-    make_plan(g, rows, g.is_part)
+    make_plan(g, rows, g.is_partial)

@@ -27,7 +27,7 @@ from .basis cimport choose_basis, rests_on_lost_weights
 from .factor cimport (
     carve_factor, drop_noise, factor_entry, factorise, remainder_of, worst_inflation,
 )
-from .key_means cimport KeyMeans
+from .key_means cimport FixedEffectMeans
 from .layout cimport Form, fill
 
 # Plain sums lose log10 of the variance inflation factor in digits; beyond this they are not used.
@@ -52,7 +52,7 @@ cdef void carve_gatherer(Gatherer* g, Arena* arena, const Form* form, Py_ssize_t
                          void* job) noexcept nogil:
     """The arena must hold zeros."""
     cdef Py_ssize_t columns = form.predictors + 2
-    g.form, g.job, g.plan.key_means = form, job, NULL
+    g.form, g.job, g.plan.effect_means = form, job, NULL
     carve_reader(&g.reader, arena, form.stored, form.predictors, most_rows)
     g.plan.exponents = <int*>carve(arena, columns * sizeof(int))
     g.plan.anchors = <DD*>carve_doubles(arena, 2 * columns)
@@ -108,15 +108,15 @@ cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) no
 cdef inline void absorb_keys(BlockReader* reader, const Plan* plan, const Segment* rows,
                              Py_ssize_t start) noexcept nogil:
     cdef int64_t[MOST_BLOCK_ROWS] keys
-    if plan.key_means != NULL:
-        (<KeyMeans>plan.key_means).take_off(reader, rows, start, keys)
+    if plan.effect_means != NULL:
+        (<FixedEffectMeans>plan.effect_means).take_off(reader, rows, start, keys)
 
 
 cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, const Segment* rows,
                    Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil:
     cdef Py_ssize_t kept, first = start
     clear_sums(sums, reader)
-    reader.saw, reader.block.exact = 0, plan.exact
+    reader.row_flags, reader.block.exact = 0, plan.exact
     while start < stop and not must_stop(reader, start - first, job):
         kept = load_block(reader, rows, start, stop)
         start += reader.rows
@@ -128,7 +128,7 @@ cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, cons
             simd.centre(&reader.block, <const double*>plan.anchors, plan.pilot)
             clear_padding(reader)
             simd.cross(&reader.block, reader.spare, sums.hi, sums.lo, reader.padded)
-    sums.counts[1] = reader.saw
+    sums.counts[1] = reader.row_flags
 
 
 cdef void add_sums(CrossSums* total, const CrossSums* part,
@@ -237,7 +237,7 @@ cdef bint improve_plan(Gatherer* g) noexcept nogil:
 cdef bint set_record(Gatherer* g) noexcept nogil:
     """From the sums. True if it is accurate; if not, the plan is now a better one."""
     memset(g.record, 0, moments_bytes(g.form.predictors + 1))
-    g.record.n, g.record.saw = g.sums.counts[0], <int>g.sums.counts[1]
+    g.record.n, g.record.row_flags = g.sums.counts[0], <int>g.sums.counts[1]
     if g.record.n == 0:
         return True
     if set_ranges(g):
@@ -280,7 +280,7 @@ cdef void make_plan(Gatherer* g, const Segment* rows, bint from_every_row) noexc
     memset(g.plan.exponents, 0, (p + 2) * sizeof(int))
     # Restating a part in a merged basis needs every digit.
     g.plan.exact = (rows.count <= max(g.exact_products // (p + 2) ** 2, p + 1)
-                    or (g.is_part and g.form.degree))
+                    or (g.is_partial and g.form.degree))
     g.passes, step = 0, rows.count // max(1024, 8 * p)
     if step < 4:
         seed_anchors(g, rows)

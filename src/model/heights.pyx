@@ -65,9 +65,9 @@ cdef void set_coordinates(const Form* form, const double* design, const double* 
         out[(j + 1) * step] = share
 
 
-def model_heights(ModelForm model not None, const double[:, ::1] outcomes not None,
-                  const double[:, ::1] designs not None, const int64_t[::1] places not None,
-                  const double[:, :, ::1] points not None, double[:, ::1] out not None):
+def model_fitted_values(ModelForm model not None, const double[:, ::1] y_states not None,
+                        const double[:, ::1] x_states not None, const int64_t[::1] places not None,
+                        const double[:, :, ::1] points not None, double[:, ::1] out not None):
     """Point i has a high and a low half points[:, j, i] for each stored column, and belongs to the
     model places[i]. out[:, i] gets the halves of its height, in ticks of y, and then if it has
     room its coordinates."""
@@ -81,18 +81,18 @@ def model_heights(ModelForm model not None, const double[:, ::1] outcomes not No
     cdef double rise, size
     cdef DD height, pivot
     cdef int exponent
-    model.check(outcomes, designs, outcomes.shape[0], True)
+    model.check(y_states, x_states, y_states.shape[0], True)
     if not (points.shape[0] == 2 and points.shape[1] == form.stored
             and out.shape[0] in (2, form.predictors + 3)
             and points.shape[2] == out.shape[1] == count):
         raise ValueError("the points do not match")
     for i in range(count):
-        if not 0 <= places[i] < outcomes.shape[0]:
+        if not 0 <= places[i] < y_states.shape[0]:
             raise IndexError(places[i])
     with nogil:
         for i in range(count):
-            outcome = &outcomes[places[i], 0]
-            design = &designs[min(places[i], designs.shape[0] - 1), 0]
+            outcome = &y_states[places[i], 0]
+            design = &x_states[min(places[i], x_states.shape[0] - 1), 0]
             for j in range(form.stored):
                 exponent = <int>design[form.x_scale if form.degree else X_SCALES + j]
                 point[j] = dd_shifted(dd(points[0, j, i], points[1, j, i]), -exponent)

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ..read.blocks cimport BlockReader, Segment
-from ..read.numbering cimport Numbering
+from ..read.numbering cimport KeyIndexer
 
 cdef enum:
     # A key's row of the table. From KEY_MEANS on, it has a pair for each predictor and for y.
@@ -10,8 +10,8 @@ cdef enum:
 
 
 @cython.final
-cdef class KeyMeans:
-    cdef Numbering numbering
+cdef class FixedEffectMeans:
+    cdef KeyIndexer indexer
     cdef double[:, ::1] table
 
     cdef int expect(self, Py_ssize_t rows, Py_ssize_t variables) except -1

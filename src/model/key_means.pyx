@@ -7,15 +7,15 @@ from libc.string cimport memset
 from ..arith.double_double cimport DD, dd, dd_add, dd_div, dd_times
 from ..read.blocks cimport BlockReader, Segment, carve_reader, load_block
 from ..read.keys cimport LOOK_AHEAD
-from ..read.numbering cimport MOST_BLOCK_ROWS, Numbering
-from ..read.walk cimport Cursor, WalkJob, aim_at_rows
+from ..read.numbering cimport MOST_BLOCK_ROWS, KeyIndexer
+from ..read.walk cimport Cursor, GroupScanJob, aim_at_rows
 from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport Block, fr_prefetch, simd
 
 # A mean's low half is the rounding of its sums if it is this small, so constants stay exact.
 cdef double SUMS_NOISE = 2.0 ** -90
 
-KEY_MEANS_START = KEY_MEANS
+FIXED_EFFECT_MEANS_START = KEY_MEANS
 
 
 cdef inline void prefetch_key(const double* row, Py_ssize_t width) noexcept nogil:
@@ -25,14 +25,14 @@ cdef inline void prefetch_key(const double* row, Py_ssize_t width) noexcept nogi
 
 
 @cython.final
-cdef class KeyMeans:
-    def __cinit__(self, Numbering numbering not None, double[:, ::1] table not None):
-        if table.shape[0] != numbering.ranks.count:
+cdef class FixedEffectMeans:
+    def __cinit__(self, KeyIndexer indexer not None, double[:, ::1] table not None):
+        if table.shape[0] != indexer.ranks.count:
             raise ValueError("the table needs a row for each key")
-        self.numbering, self.table = numbering, table
+        self.indexer, self.table = indexer, table
 
     cdef int expect(self, Py_ssize_t rows, Py_ssize_t variables) except -1:
-        if self.numbering.keys.n != rows or self.table.shape[1] != KEY_MEANS + 2 * variables:
+        if self.indexer.keys.n != rows or self.table.shape[1] != KEY_MEANS + 2 * variables:
             raise ValueError("the keys' means do not match the columns")
         return 0
 
@@ -41,7 +41,7 @@ cdef class KeyMeans:
         """Of the block that was just loaded from there. It also gives each row's key."""
         cdef Py_ssize_t[MOST_BLOCK_ROWS] places
         cdef Py_ssize_t width = self.table.shape[1], i
-        self.numbering.number(rows, start, reader.rows, keys)
+        self.indexer.number(rows, start, reader.rows, keys)
         if self.table.shape[0] == 0:
             return
         for i in range(reader.block.n):
@@ -97,7 +97,7 @@ cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
 
 
 @cython.final
-cdef class KeyMeansJob(WalkJob):
+cdef class FixedEffectMeansJob(GroupScanJob):
     """Fills a table of zeros, with a row for each key of each part. The first has the means."""
 
     cdef double[:, ::1] table
@@ -128,7 +128,7 @@ cdef class KeyMeansJob(WalkJob):
                 load_block(&reader, &rows, done, rows.count)
                 self.add_block(&reader, cursor.groups + done)
                 done += reader.rows
-        return reader.saw
+        return reader.row_flags
 
     cdef void add_block(self, const BlockReader* reader, const int64_t* keys) noexcept nogil:
         cdef double* table = &self.table[0, 0]

@@ -60,8 +60,8 @@ cdef inline int64_t coefficient_count(const Form* form) noexcept nogil:
     return form.predictors + form.has_intercept
 
 
-cdef inline int status_of_model(const Form* form, int64_t n, int saw) noexcept nogil:
-    return status_of_rows(n, saw, form.omits_missing, max(coefficient_count(form), 2))
+cdef inline int status_of_model(const Form* form, int64_t n, int row_flags) noexcept nogil:
+    return status_of_rows(n, row_flags, form.omits_missing, max(coefficient_count(form), 2))
 
 
 cdef inline void fill(double* values, Py_ssize_t n, double value) noexcept nogil:

@@ -20,7 +20,7 @@ from .gather cimport (
     CrossSums, Gatherer, add_sums, begin_gathering, carve_gatherer, carve_sums, gather,
     record_bytes, review_pass, sum_rows,
 )
-from .key_means cimport KeyMeans
+from .key_means cimport FixedEffectMeans
 from .layout cimport RESIDUAL, Form
 
 cdef object empty
@@ -45,11 +45,11 @@ cdef class ModelJob(Job):
     cdef Gatherer gatherer
     cdef uint8_t[::1] own
     cdef uint8_t[:, ::1] parts  # the sums of each task but the first, which has the gatherer's
-    cdef KeyMeans key_means
+    cdef FixedEffectMeans effect_means
     cdef bint has_begun
 
-    def __cinit__(self, ModelForm model not None, sources, bint is_part, bint is_exact=False,
-                  KeyMeans key_means=None):
+    def __cinit__(self, ModelForm model not None, sources, bint is_partial, bint is_exact=False,
+                  FixedEffectMeans effect_means=None):
         """Takes the weights or None, each stored predictor, and y."""
         cdef const Form* form = &model.form
         cdef Gatherer* g = &self.gatherer
@@ -63,10 +63,10 @@ cdef class ModelJob(Job):
         self.own = zeros(arena.used + CACHE_LINE, "u1")
         arena = Arena(<char*>line_aligned(&self.own[0]), 0, False)
         carve_gatherer(g, &arena, form, self.rows.count, <void*>self)
-        g.is_part, g.exact_products = is_part, PY_SSIZE_T_MAX if is_exact else ALWAYS_EXACT
-        if key_means is not None:
-            key_means.expect(self.rows.count, -1 if form.degree else form.stored + 1)
-            self.key_means, g.plan.key_means = key_means, <void*>key_means
+        g.is_partial, g.exact_products = is_partial, PY_SSIZE_T_MAX if is_exact else ALWAYS_EXACT
+        if effect_means is not None:
+            effect_means.expect(self.rows.count, -1 if form.degree else form.stored + 1)
+            self.effect_means, g.plan.effect_means = effect_means, <void*>effect_means
         for j, source in enumerate(self.sources):
             if source is not None:
                 g.reader.views[j] = source.column
@@ -134,7 +134,7 @@ cdef class ModelJob(Job):
             self.share_out()
         return not is_final
 
-    def record(self):
+    def moments(self):
         return (<char*>self.gatherer.record)[:record_bytes(&self.model.form)]
 
 
@@ -153,7 +153,7 @@ cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, co
     with nogil:
         arena = Arena(<char*>line_aligned(memset(memory, 0, size)), 0, True)
         carve_gatherer(&g, &arena, form, n, NULL)
-        g.is_part, g.exact_products, g.reader.views[form.stored + 1] = False, ALWAYS_EXACT, y[0]
+        g.is_partial, g.exact_products, g.reader.views[form.stored + 1] = False, ALWAYS_EXACT, y[0]
         for j in range(form.stored):
             g.reader.views[j + 1] = x[0]
             g.reader.views[j + 1].data += j * x_step
@@ -170,7 +170,7 @@ cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, co
     return is_fitted
 
 
-def fit_plain_model(ModelForm model not None, x, y):
+def fit_model_arrays(ModelForm model not None, x, y):
     """ModelJob's outcome and design without its set-up, for clean float64 that is one part.
 
     For any other input it is None.

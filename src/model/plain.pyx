@@ -68,7 +68,7 @@ cdef bint sum_blocks(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_t
     cdef const double* values
     cdef double total
     clear_sums(&g.sums, reader)
-    reader.saw, block.exact = 0, False
+    reader.row_flags, block.exact = 0, False
     while start < stop and not must_stop(reader, start, g.job):
         kept = load_block(reader, rows, start, stop)
         start += reader.rows
@@ -99,7 +99,7 @@ cdef void sum_plainly(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_
     if not sum_blocks(g, s, rows, stop, is_sloped):
         s.expects_gaps, g.reader.trusts = True, False
         sum_blocks(g, s, rows, stop, is_sloped)
-    g.reader.trusts, g.sums.counts[1] = False, g.reader.saw
+    g.reader.trusts, g.sums.counts[1] = False, g.reader.row_flags
 
 
 cdef double solve_sums(const Gatherer* g, PlainSolve* s) noexcept nogil:
@@ -218,7 +218,7 @@ cdef int fit_segment(Gatherer* g, PlainSolve* s, const Segment* rows, double* ou
     """One of many models, by the quickest way that is accurate. Returns its FR_SAW_ flags."""
     if (not g.form.degree and g.form.predictors <= MOST_PLAIN_PREDICTORS
             and fit_plainly(g, s, rows, outcome, design)):
-        return g.reader.saw
+        return g.reader.row_flags
     gather(g, rows)
     solve_record(g.form, &g.factor, g.record, g.plan.basis, outcome, design, g.job)
-    return g.record.saw
+    return g.record.row_flags

@@ -12,7 +12,7 @@ from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport FR_DEPENDENT_COLUMNS, Node
 from .basis cimport Basis, rebase
 from .factor cimport Factor, carve_factor, factor_entry
-from .fading cimport Fade, age_record, append_part, normalise
+from .fading cimport DecayWeights, age_record, append_part, normalise
 from .finish cimport solve_record
 from .form cimport ModelForm
 from .gather cimport basis_of, record_bytes
@@ -25,27 +25,27 @@ MARGIN = dtype([("base", float), ("rest", PAIR), ("exponent", "intc"), ("low", P
                 ("high", PAIR)], align=True)
 
 
-def record_size(ModelForm model not None):
+def moments_size(ModelForm model not None):
     return record_bytes(&model.form)
 
 
-def record_dtype(Py_ssize_t size):
+def moments_dtype(Py_ssize_t size):
     """Of the Moments of `size` variables."""
     return dtype([("n", "i8"), ("saw", "intc"), ("weight_exponent", "intc"), ("weight", PAIR),
                   ("margins", MARGIN, (size,)), ("products", PAIR, (triangle(size),))], align=True)
 
 
-def count_rows(const uint8_t[:, ::1] records):
+def count_rows(const uint8_t[:, ::1] moments_array):
     """The rows that they used, and the FR_SAW_ flags of the others."""
     cdef Py_ssize_t k
     cdef int64_t n = 0
-    cdef int saw = 0
-    if <size_t>records.shape[1] < sizeof(Moments):
+    cdef int row_flags = 0
+    if <size_t>moments_array.shape[1] < sizeof(Moments):
         raise ValueError("these are not records")
-    for k in range(records.shape[0]):
-        n += (<const Moments*>&records[k, 0]).n
-        saw |= (<const Moments*>&records[k, 0]).saw
-    return n, saw
+    for k in range(moments_array.shape[0]):
+        n += (<const Moments*>&moments_array[k, 0]).n
+        row_flags |= (<const Moments*>&moments_array[k, 0]).row_flags
+    return n, row_flags
 
 
 cdef object new_merger(Merger* merger, const Form* form):
@@ -101,25 +101,26 @@ cdef class MergeJob(Job):
         return 0
 
 
-def fade_record(ModelForm model not None, uint8_t[:, ::1] record, Fade fade, double halflives):
+def decay_moments(ModelForm model not None, uint8_t[:, ::1] record, DecayWeights fade,
+                  double halflives):
     """Ages it in place, and returns its new fade."""
     check_records(record, 1, record_bytes(&model.form))
     age_record(&model.form, <Moments*>&record[0, 0], &fade, halflives)
     return fade
 
 
-def merge_faded(ModelForm model not None, uint8_t[:, ::1] total, Fade fade,
-                const uint8_t[:, ::1] later, Fade later_fade):
+def merge_decayed(ModelForm model not None, uint8_t[:, ::1] total, DecayWeights fade,
+                  const uint8_t[:, ::1] later, DecayWeights later_decay):
     """Of two records that are aged to the same time. Returns the total's new fade."""
     cdef Merger merger
     _memory = new_merger(&merger, &model.form)
     check_records(total, 1, merger.size)
     check_records(later, 1, merger.size)
-    append_part(&merger, <Moments*>&total[0, 0], &fade, <Moments*>&later[0, 0], &later_fade)
+    append_part(&merger, <Moments*>&total[0, 0], &fade, <Moments*>&later[0, 0], &later_decay)
     return fade
 
 
-def normalise_record(ModelForm model not None, uint8_t[:, ::1] record, Fade fade):
+def normalise_moments(ModelForm model not None, uint8_t[:, ::1] record, DecayWeights fade):
     """Scales it for solving, in place. Returns its effective rows and its unit."""
     cdef double effective, unit
     check_records(record, 1, record_bytes(&model.form))
@@ -152,18 +153,19 @@ cdef void stretch_basis(Moments* m, Basis* basis, int degree, DD factor) noexcep
     rebase(m, &old, factor, basis, degree)
 
 
-def stretch_records(ModelForm model not None, uint8_t[:, ::1] records, Py_ssize_t column, factor):
+def rescale_moments(ModelForm model not None, uint8_t[:, ::1] moments_array, Py_ssize_t column,
+                    factor):
     """Multiplies a stored column, or after them y, by a whole number."""
     cdef const Form* form = &model.form
     cdef DD exact = dd(float(factor), float(factor - int(float(factor))))
     cdef Moments* m
     cdef Py_ssize_t k
-    check_records(records, records.shape[0], record_bytes(form))
+    check_records(moments_array, moments_array.shape[0], record_bytes(form))
     if not 0 <= column <= form.stored:
         raise IndexError(column)
-    for k in range(records.shape[0]):
+    for k in range(moments_array.shape[0]):
         PyErr_CheckSignals()
-        m = <Moments*>&records[k, 0]
+        m = <Moments*>&moments_array[k, 0]
         if form.degree and column == 0:
             stretch_basis(m, basis_of(form, m), form.degree, exact)
         else:
@@ -173,43 +175,48 @@ def stretch_records(ModelForm model not None, uint8_t[:, ::1] records, Py_ssize_
 @cython.final
 cdef class SolveJob(Job):
     cdef ModelForm model
-    cdef const uint8_t[:, ::1] records
-    cdef double[:, ::1] outcomes, designs
+    cdef const uint8_t[:, ::1] moments_array
+    cdef double[:, ::1] y_states, x_states
     cdef Py_ssize_t per_task
-    cdef readonly Py_ssize_t culprit  # for a single model: the column that depends on others
+    # for a single model: the column that depends on others
+    cdef readonly Py_ssize_t dependent_column
     cdef double[::1] shares
 
-    def __cinit__(self, ModelForm model not None, const uint8_t[:, ::1] records not None,
-                  double[:, ::1] outcomes not None, double[:, ::1] designs not None):
+    def __cinit__(self, ModelForm model not None, const uint8_t[:, ::1] moments_array not None,
+                  double[:, ::1] y_states not None, double[:, ::1] x_states not None):
         cdef Py_ssize_t size = model.form.predictors + 1, each = 1000 + 2 * size ** 3
         cdef Arena arena = Arena(NULL, 0, False)
         cdef Factor factor
-        check_records(records, records.shape[0], record_bytes(&model.form))
-        model.check(outcomes, designs, records.shape[0], False)
-        self.model, self.records, self.outcomes, self.designs = model, records, outcomes, designs
+        check_records(moments_array, moments_array.shape[0], record_bytes(&model.form))
+        model.check(y_states, x_states, moments_array.shape[0], False)
+        self.model = model
+        self.moments_array = moments_array
+        self.y_states = y_states
+        self.x_states = x_states
         carve_factor(&factor, &arena, size)
         self.scratch_doubles, self.per_task = arena.used // sizeof(double), 1 + 200_000 // each
-        self.tasks, self.cost = ceil_div(records.shape[0], self.per_task), each * records.shape[0]
+        self.tasks = ceil_div(moments_array.shape[0], self.per_task)
+        self.cost = each * moments_array.shape[0]
         self.shares = zeros(size)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef const Form* form = &self.model.form
         cdef Arena arena = Arena(<char*>scratch, 0, True)
-        cdef Py_ssize_t count = self.records.shape[0], k, j
+        cdef Py_ssize_t count = self.moments_array.shape[0], k, j
         cdef const Moments* m
         cdef Factor f
         cdef int status
         carve_factor(&f, &arena, form.predictors + 1)
         for k in range(task * self.per_task, min((task + 1) * self.per_task, count)):
-            m = <const Moments*>&self.records[k, 0]
-            status = solve_record(form, &f, m, basis_of(form, m), &self.outcomes[k, 0],
-                                  &self.designs[k, 0], <void*>self)
+            m = <const Moments*>&self.moments_array[k, 0]
+            status = solve_record(form, &f, m, basis_of(form, m), &self.y_states[k, 0],
+                                  &self.x_states[k, 0], <void*>self)
             if status == FR_DEPENDENT_COLUMNS and count == 1:
-                self.culprit = f.culprit
-                for j in range(0 if f.is_flat else f.culprit):
-                    self.shares[j] = fabs(factor_entry(&f, j, f.culprit).hi) * f.spreads[j]
+                self.dependent_column = f.dependent_column
+                for j in range(0 if f.is_flat else f.dependent_column):
+                    self.shares[j] = fabs(factor_entry(&f, j, f.dependent_column).hi) * f.spreads[j]
         return 0
 
-    def sources_of_culprit(self):
+    def dependency_sizes(self):
         """How much of it each column before it makes up."""
-        return self.shares.base[:self.culprit]
+        return self.shares.base[:self.dependent_column]

@@ -22,7 +22,7 @@ cdef struct Series:
     const double* sums
     double* lost  # the basis's products over the rows that it lacks, as a triangle
     int64_t gaps
-    int saw, state
+    int row_flags, state
     double explained, total, mean
 
 

@@ -52,17 +52,17 @@ cdef class LongFitsJob(GridJob):
         cdef Reader reader
         cdef Inputs inputs
         cdef Moments moments
-        cdef int saw = 0
+        cdef int row_flags = 0
         init_reader(&reader, scratch, BLOCK_ROWS)
         for fit in range(first, min(first + self.fits_per_task, self.fits)):
             inputs = self.inputs_of_fit(fit)
             accumulate(&inputs, start, min(start + self.chunk_rows, self.rows), &reader, &moments)
-            saw |= moments.saw
+            row_flags |= moments.row_flags
             if self.chunks_per_fit > 1:
                 self.chunks[task] = moments
             else:
                 self.store.put_moments(&moments, &self.store.lines, fit)
-        return saw
+        return row_flags
 
     def finish(self):
         cdef Py_ssize_t fit, chunk
@@ -111,7 +111,7 @@ cdef class PanelJob(GridJob):
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef PanelSpace space
         cdef Py_ssize_t panel, first
-        cdef int saw = 0
+        cdef int row_flags = 0
         init_reader(&space.reader, take(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
         take_rows(&space.flat, &scratch, BLOCK_ROWS)
         space.panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
@@ -120,9 +120,9 @@ cdef class PanelJob(GridJob):
         for panel in range(task * self.panels_per_task,
                            min((task + 1) * self.panels_per_task, self.panels)):
             first = panel % self.panels_per_run * self.panel_fits
-            saw |= self.fit_panel(panel // self.panels_per_run * self.inner + first,
-                                  min(self.panel_fits, self.inner - first), &space)
-        return saw
+            row_flags |= self.fit_panel(panel // self.panels_per_run * self.inner + first,
+                                        min(self.panel_fits, self.inner - first), &space)
+        return row_flags
 
     cdef int fit_panel(self, Py_ssize_t first, Py_ssize_t count, PanelSpace* space) noexcept nogil:
         """Plain sums; exact ones for the fits that cancelled; then `fit`'s way for the rest."""
@@ -132,7 +132,7 @@ cdef class PanelJob(GridJob):
         cdef Py_ssize_t start = 0, stop = count, k
         cdef Inputs inputs
         cdef Moments moments
-        cdef int saw = self.sum_panel(first, count, NULL, space)
+        cdef int row_flags = self.sum_panel(first, count, NULL, space)
         if simd.solve_panel(space.panel, count, rules, False, space.solved):
             while start < stop and not needs_retry(tags[start]):
                 start += 1
@@ -147,22 +147,22 @@ cdef class PanelJob(GridJob):
                     accumulate(&inputs, 0, self.rows, &space.reader, &moments)
                     self.store.put_moments(&moments, &solved, k)
         self.store.put_panel(space.solved, first, count)
-        return saw
+        return row_flags
 
     cdef int sum_panel(self, Py_ssize_t first, Py_ssize_t count, const double* to_retry,
                        PanelSpace* space) noexcept nogil:
         cdef Patch patch
         cdef Strip strip
-        cdef int saw = 0, field
+        cdef int row_flags = 0, field
         patch.row, patch.fit, patch.fits, patch.width = 0, first, count, round_up(count, simd.lanes)
         for field in range(FR_PANEL_FIELDS):
             memset(space.panel + field * FR_PITCH, 0, patch.width * sizeof(double))
         while count and patch.row < self.rows:
             patch.rows = min(self.strip_rows, self.rows - patch.row)
-            saw |= self.read_strip(&patch, space, &strip)
+            row_flags |= self.read_strip(&patch, space, &strip)
             simd.add_strip(&strip, &self.store.rules, space.panel, to_retry)
             patch.row += patch.rows
-        return saw
+        return row_flags
 
     cdef bint takes_in_place(self, const Tile* y, const Patch* patch,
                              PanelSpace* space) noexcept nogil:
@@ -179,7 +179,7 @@ cdef class PanelJob(GridJob):
         cdef Rows* flat = &space.flat
         cdef Rows given
         cdef Tile x, y, w
-        cdef int saw
+        cdef int row_flags
         x = read_tile(self.x, patch, flat.x, flat.x_lo, &space.reader)
         y = read_tile(self.y, patch, flat.y, flat.y_lo, &space.reader)
         strip.fits = patch.width
@@ -188,10 +188,10 @@ cdef class PanelJob(GridJob):
                 and self.takes_in_place(&y, patch, space)):
             strip.rows.x, strip.rows.y, strip.rows.w, strip.rows.n = x.hi, y.hi, NULL, patch.rows
             strip.x_step, strip.y_step, strip.x_is_shared = x.step, y.step, x.shared
-            saw = FR_SAW_MISSING if space.expects_gaps and not self.y.column.mask_omits else 0
+            row_flags = FR_SAW_MISSING if space.expects_gaps and not self.y.column.mask_omits else 0
             strip.has_gaps = space.expects_gaps
-            strip.fault = fr_fault_of(saw, self.store.rules.omits_missing)
-            return saw
+            strip.fault = fr_fault_of(row_flags, self.store.rules.omits_missing)
+            return row_flags
         given.x, given.y = flatten(x.hi, &x, patch, flat.x), flatten(y.hi, &y, patch, flat.y)
         given.w, given.n = NULL, patch.rows * patch.width
         if self.weights is not None:

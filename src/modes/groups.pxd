@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from ..line.store cimport LineStore
-from ..read.walk cimport Cursor, WalkJob
+from ..read.walk cimport Cursor, GroupScanJob
 from ..simd.kernels cimport Rows
 
 
@@ -12,13 +12,13 @@ cdef struct GroupRun:
     double d, e, dd, de, ee
 
 
-cdef class GroupWalk(WalkJob):
+cdef class GroupWalk(GroupScanJob):
     cdef LineStore store
     cdef Py_ssize_t room  # for the groups; a memoryview cannot be empty
     cdef bint is_weighted, x_is_wide, y_is_wide
     cdef GroupRun[::1] runs  # these three are the first pass's, and the second reads them
     cdef uint8_t[::1] is_left
-    cdef uint8_t[:, ::1] records  # None, or where the groups go unsolved
+    cdef uint8_t[:, ::1] moments_array  # None, or where the groups go unsolved
 
     cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil
     cdef int add_rows(self, const Rows* block, const int64_t* groups,

@@ -11,7 +11,7 @@ from ..line.store cimport LineStore
 from ..read.columns cimport ColumnView
 from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows
-from ..read.walk cimport Cursor, WalkJob
+from ..read.walk cimport Cursor, GroupScanJob
 from ..runtime.jobs cimport check_records
 from ..runtime.scratch cimport take
 from ..simd.kernels cimport (
@@ -24,7 +24,7 @@ cdef enum:
     GROUP_RUN = 64  # rows that a group sums plainly before they join its total
     MOST_PARTS = 32
 
-MOST_GROUP_PARTS = MOST_PARTS
+MAX_GROUP_PARTS = MOST_PARTS
 
 
 cdef struct GroupExtra:
@@ -123,7 +123,7 @@ cdef inline void prefetch_item(const void* values, Py_ssize_t k) noexcept nogil:
     fr_prefetch(<const void*>(<size_t>values + 8 * k))
 
 
-cdef class GroupWalk(WalkJob):
+cdef class GroupWalk(GroupScanJob):
     """What the two passes share."""
 
     def __cinit__(self, sources, keys, ranks, bounds, parts, threads, LineStore store not None):
@@ -131,7 +131,7 @@ cdef class GroupWalk(WalkJob):
         if len(self.sources) != 3 or self.parts > MOST_PARTS:
             raise ValueError("a line needs the weights or None, x and y, in a few parts")
         store.expect(self.ranks.count)
-        self.records = None
+        self.moments_array = None
         self.store, self.room = store, max(self.ranks.count * self.parts, 1)
         self.is_weighted = self.sources[0] is not None
         self.x_is_wide, self.y_is_wide = views[1].kind >= FR_INT64, views[2].kind >= FR_INT64
@@ -140,13 +140,13 @@ cdef class GroupWalk(WalkJob):
     cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil:
         cdef Reader reader
         cdef Inputs inputs
-        cdef int saw = 0
+        cdef int row_flags = 0
         init_reader(&reader, scratch, BLOCK_ROWS)
         while self.next_rows(cursor):
             inputs.w, inputs.x, inputs.y = cursor.views[0], cursor.views[1], cursor.views[2]
             read_rows(&inputs, cursor.start, cursor.n, False, &reader)
-            saw |= self.add_rows(&reader.rows, cursor.groups, cursor.next_keys)
-        return saw
+            row_flags |= self.add_rows(&reader.rows, cursor.groups, cursor.next_keys)
+        return row_flags
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
@@ -168,10 +168,11 @@ cdef class SumGroupsJob(GroupWalk):
         self.faults = <uint8_t[:self.room]>self.zeroed(self.room)
         self.is_left = <uint8_t[:self.room]>self.zeroed(self.room)
 
-    def select_records(self, uint8_t[:, ::1] records not None, bint is_exact):
+    def select_moments(self, uint8_t[:, ::1] moments_array not None, bint is_exact):
         """Zeros, for a stream's part. If it `is_exact`, all are left to the second pass."""
-        check_records(records, self.ranks.count, sizeof(Moments))
-        self.records, self.is_exact = records, is_exact or not self.store.rules.has_intercept
+        check_records(moments_array, self.ranks.count, sizeof(Moments))
+        self.moments_array = moments_array
+        self.is_exact = is_exact or not self.store.rules.has_intercept
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
@@ -185,7 +186,7 @@ cdef class SumGroupsJob(GroupWalk):
             self.has_extras = True  # for good: a group's first row may have had a low half
         cdef bint plain = not self.has_extras, has_intercept = self.store.rules.has_intercept
         cdef bint tame = simd.is_tame(xs, n) and simd.is_tame(ys, n)
-        cdef int saw = 0
+        cdef int row_flags = 0
         for k in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
             fr_prefetch(runs + groups[k])
         if plain and tame:
@@ -208,8 +209,8 @@ cdef class SumGroupsJob(GroupWalk):
                 add_plain_row(runs + groups[k], totals + groups[k], xs[k], ys[k], has_intercept)
             else:
                 fr_prefetch(&self.extras[groups[k + LOOK_AHEAD]])
-                saw |= self.add_any_row(block, k, groups[k], tame)
-        return saw
+                row_flags |= self.add_any_row(block, k, groups[k], tame)
+        return row_flags
 
     cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row, Py_ssize_t group,
                                 bint is_tame) noexcept nogil:
@@ -217,12 +218,12 @@ cdef class SumGroupsJob(GroupWalk):
         cdef GroupExtra* extra = &self.extras[group]
         cdef double x = block.x[row], y = block.y[row], w = block.w[row] if block.w != NULL else 1
         cdef double x_lo = low_half(block.x_lo, row), y_lo = low_half(block.y_lo, row)
-        cdef int saw
+        cdef int row_flags
         if not (w > 0 and (is_tame or fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w))):
-            saw = fr_row_faults(x, y, w)
-            if saw or w == 0:
-                self.faults[group] |= saw
-                return saw & ~FR_MASKED
+            row_flags = fr_row_faults(x, y, w)
+            if row_flags or w == 0:
+                self.faults[group] |= row_flags
+                return row_flags & ~FR_MASKED
             x = NAN  # so that the group is revisited
         if run.n == 0 and self.store.rules.has_intercept:
             run.x, run.y, extra.x_lo, extra.y_lo = x, y, x_lo, y_lo
@@ -246,25 +247,26 @@ cdef class SumGroupsJob(GroupWalk):
             for k in range(count):
                 self.put_sums(first + k, panel + k)
             simd.solve_panel(panel, count, &self.store.rules, False, scratch)
-            if self.records is None:
+            if self.moments_array is None:
                 self.store.put_panel(scratch, first, count)
             for k in range(count):
-                if (needs_retry(tags[k]) if self.records is None else not self.put_record(
-                        first + k, panel + k, scratch[FR_SLOPE * FR_PITCH + k])):
+                if (needs_retry(tags[k]) if self.moments_array is None
+                        else not self.put_record(first + k, panel + k,
+                                                 scratch[FR_SLOPE * FR_PITCH + k])):
                     self.is_left[first + k] = True
             first += count
 
     @property
-    def needs_revisit(self):
+    def needs_refinement(self):
         return memchr(&self.is_left[0], True, self.ranks.count) != NULL
 
     cdef inline bint put_record(self, Py_ssize_t group, const double* panel,
                                 double slope) noexcept nogil:
         """False if the plain sums will not do, for any line that the part may merge into."""
-        cdef Moments* m = <Moments*>&self.records[group, 0]
+        cdef Moments* m = <Moments*>&self.moments_array[group, 0]
         cdef double n = panel[FR_N * FR_PITCH], squares = panel[FR_DD * FR_PITCH]
         cdef Moments plain
-        m.saw = self.faults[group] & ~FR_MASKED
+        m.row_flags = self.faults[group] & ~FR_MASKED
         if n == 0:
             return True
         if self.is_exact or (isnan(slope) and not (n == 1 and squares == 0)):

@@ -17,7 +17,7 @@ cdef class ModelsJob(Job):
     cdef list sources
     cdef size_t[::1] addresses  # of each Source, for use without the GIL
     cdef Py_ssize_t rows, series
-    cdef double[:, ::1] outcomes, designs
+    cdef double[:, ::1] y_states, x_states
 
     cdef void aim(self, BlockReader* reader, Py_ssize_t series) noexcept nogil
 

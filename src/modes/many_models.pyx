@@ -26,7 +26,7 @@ cdef void carve_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_
                        void* job) noexcept nogil:
     carve_gatherer(&fitter.gatherer, arena, form, most_rows, job)
     carve_plain_solve(&fitter.plain, arena, form.predictors)
-    fitter.gatherer.is_part, fitter.gatherer.exact_products = False, MANY_EXACT
+    fitter.gatherer.is_partial, fitter.gatherer.exact_products = False, MANY_EXACT
 
 
 cdef class ModelsJob(Job):
@@ -56,22 +56,22 @@ cdef class SegmentsJob(ModelsJob):
     """Fit k is of segment k // series. It is solved or, given `records`, left there as a part."""
 
     cdef Segments segments
-    cdef uint8_t[:, ::1] records
+    cdef uint8_t[:, ::1] moments_array
     cdef Py_ssize_t fits, per_task
 
-    def __cinit__(self, model, sources, Segments segments not None, double[:, ::1] outcomes,
-                  double[:, ::1] designs, uint8_t[:, ::1] records):
+    def __cinit__(self, model, sources, Segments segments not None, double[:, ::1] y_states,
+                  double[:, ::1] x_states, uint8_t[:, ::1] moments_array):
         cdef Py_ssize_t columns = self.model.form.predictors + 2
         cdef Arena arena = Arena(NULL, 0, False)
         cdef Fitter fitter
         self.segments, self.fits = segments, segments.count * self.series
         if segments.whole.count != self.rows:
             raise ValueError("the segments and the rows do not match")
-        if records is None:
-            self.model.check(outcomes, designs, self.fits, False)
+        if moments_array is None:
+            self.model.check(y_states, x_states, self.fits, False)
         else:
-            check_records(records, self.fits, record_bytes(&self.model.form))
-        self.outcomes, self.designs, self.records = outcomes, designs, records
+            check_records(moments_array, self.fits, record_bytes(&self.model.form))
+        self.y_states, self.x_states, self.moments_array = y_states, x_states, moments_array
         self.cost = self.rows * self.series * (2 * columns + columns ** 2 // 16) + self.fits * (
             500 + columns ** 3)
         self.per_task = max(1, min(self.fits // 64, <Py_ssize_t>(
@@ -86,18 +86,18 @@ cdef class SegmentsJob(ModelsJob):
         cdef Fitter fitter
         cdef Gatherer* g = &fitter.gatherer
         cdef Segment rows
-        cdef int saw = 0
+        cdef int row_flags = 0
         carve_fitter(&fitter, &arena, &self.model.form, self.segments.longest, <void*>self)
-        g.is_part = self.records is not None
+        g.is_partial = self.moments_array is not None
         for fit in range(first, min(first + self.per_task, self.fits)):
             if fit == first or self.series > 1:
                 self.aim(&g.reader, fit % self.series)
             rows = self.segments.at(fit // self.series)
-            if g.is_part:
+            if g.is_partial:
                 gather(g, &rows)
-                memcpy(&self.records[fit, 0], g.record, self.records.shape[1])
-                saw |= g.record.saw
+                memcpy(&self.moments_array[fit, 0], g.record, self.moments_array.shape[1])
+                row_flags |= g.record.row_flags
             else:
-                saw |= fit_segment(g, &fitter.plain, &rows, &self.outcomes[fit, 0],
-                                   &self.designs[fit, 0])
-        return saw
+                row_flags |= fit_segment(g, &fitter.plain, &rows, &self.y_states[fit, 0],
+                                         &self.x_states[fit, 0])
+        return row_flags

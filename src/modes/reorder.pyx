@@ -25,7 +25,7 @@ cdef inline Py_ssize_t move_up_to(const Segment* whole, Move move, Py_ssize_t fi
         row = whole.order[start] if whole.order != NULL else whole.long_order[start]
         if row >= end:
             break
-        if move.goes_back:
+        if move.is_inverse:
             memcpy(move.out + row, move.values + start * move.stride, 8)
         else:
             memcpy(move.out + (start - first), move.values + <Py_ssize_t>row * move.stride, 8)
@@ -60,15 +60,15 @@ cdef class ReorderJob(Job):
     cdef Segments segments
     cdef const int64_t[:, :] values
     cdef int64_t[:, ::1] out
-    cdef bint goes_back
+    cdef bint is_inverse
     cdef Py_ssize_t length, parts
 
     def __cinit__(self, Segments segments not None, const int64_t[:, :] values not None,
-                  int64_t[:, ::1] out not None, bint goes_back):
+                  int64_t[:, ::1] out not None, bint is_inverse):
         if not (values.shape[0] == out.shape[0] and segments.arrays[1] is not None
                 and values.shape[1] == out.shape[1] == segments.whole.count):
             raise ValueError("each series needs a value and a place for each row of an order")
-        self.segments, self.values, self.out, self.goes_back = segments, values, out, goes_back
+        self.segments, self.values, self.out, self.is_inverse = segments, values, out, is_inverse
         self.length = segments.bounds[segments.count]
         self.parts = ceil_div(self.length, TASK_ROWS)
         self.tasks, self.cost = self.parts * out.shape[0], 2 * self.length * out.shape[0]
@@ -76,6 +76,6 @@ cdef class ReorderJob(Job):
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Py_ssize_t series = task // self.parts, start = task % self.parts * TASK_ROWS
         cdef Move move = Move(<const char*>&self.values[series, 0], self.values.strides[1],
-                              &self.out[series, 0 if self.goes_back else start], self.goes_back)
+                              &self.out[series, 0 if self.is_inverse else start], self.is_inverse)
         reorder(self.segments, move, start, min(start + TASK_ROWS, self.length))
         return 0

@@ -23,7 +23,7 @@ cdef struct Held:
 
 
 @cython.final
-cdef class RevisitJob(GroupWalk):
+cdef class RefineGroupsJob(GroupWalk):
     cdef Held[::1] held
     cdef uint8_t[::1] blocks  # 0, 1 for a group of one block, or 2
     cdef double[::1] pool
@@ -36,9 +36,9 @@ cdef class RevisitJob(GroupWalk):
 
     def prepare(self, GroupWalk summed not None):
         cdef Py_ssize_t group, size = 0
-        if summed.store is not self.store or isinstance(summed, RevisitJob) or self.parts > 1:
+        if summed.store is not self.store or isinstance(summed, RefineGroupsJob) or self.parts > 1:
             raise ValueError("the two passes must share a store, and this one have one part")
-        self.records = summed.records
+        self.moments_array = summed.moments_array
         for group in range(self.ranks.count):
             if summed.is_left[group]:
                 self.blocks[group] = 1 + (summed.runs[group].n > HELD_ROWS)
@@ -112,7 +112,7 @@ cdef class RevisitJob(GroupWalk):
                 if self.blocks[group] == 2:
                     total = self.total_of(&self.held[group])[0]
                 self.sweep(&self.held[group], &total)
-                if self.records is not None:
-                    merge(<Moments*>&self.records[group, 0], &total)
+                if self.moments_array is not None:
+                    merge(<Moments*>&self.moments_array[group, 0], &total)
                 else:
                     self.store.put_moments(&total, &self.store.lines, group)

@@ -91,7 +91,7 @@ cdef bint set_middle(const Moments* m, const Inputs* inputs, const Rules* rules,
     set_field(panel, FR_DE, dd_add(m.sxy, dd_mul(d, dy)))
     set_field(panel, FR_EE, dd_add(m.syy, dd_mul(e, dy)))
     panel[FR_N * FR_PITCH] = <double>m.n
-    panel[FR_FAULTS * FR_PITCH] = fr_fault_of(m.saw, rules.omits_missing)
+    panel[FR_FAULTS * FR_PITCH] = fr_fault_of(m.row_flags, rules.omits_missing)
     if not (m.weight_exponent == 0 and fr_is_tame(m.weight.hi)
             and margin_is_tame(&m.x, m.sxx) and margin_is_tame(&m.y, m.syy)):
         set_field(panel, FR_DD, dd(NAN, 0))
@@ -107,7 +107,7 @@ cdef struct RollSpace:
     double* panel
     double* suffixes
     double* solved
-    int saw
+    int row_flags
 
 
 cdef inline double* into_lanes(const double* values, Py_ssize_t step, Py_ssize_t length,
@@ -192,11 +192,11 @@ cdef class RollingJob(GridJob):
         space.solved = take(&scratch, FR_COLUMNS * self.pitch)
         self.clear_low_halves(&space)
         space.slider.ring = <Moments*>scratch if self.ring_tiles else NULL
-        space.slider.length, space.saw = self.ring_tiles, 0
+        space.slider.length, space.row_flags = self.ring_tiles, 0
         for series in range(first, min(first + self.series_per_task, self.fits)):
             space.inputs = self.inputs_of_fit(series)
             self.roll_series(series, start, min(start + self.task_rows, self.rows), &space)
-        return space.saw
+        return space.row_flags
 
     cdef void roll_series(self, Py_ssize_t series, Py_ssize_t start, Py_ssize_t stop,
                           RollSpace* space) noexcept nogil:
@@ -274,7 +274,7 @@ cdef class RollingJob(GridJob):
         if must_stage or n < total or not rows_are_tame(read):
             place = rows_from(&space.staged, skip)
             if n:
-                space.saw |= simd.stage(read, self.store.rules.omits_missing, &place)
+                space.row_flags |= simd.stage(read, self.store.rules.omits_missing, &place)
             rows.x = padded_line(NULL, n, skip, total, space.staged.x)
             rows.y = padded_line(NULL, n, skip, total, space.staged.y)
             rows.w = padded_line(NULL, n, skip, total, space.staged.w)

@@ -13,7 +13,7 @@ from ..model.gather cimport Gatherer
 from ..model.layout cimport Form
 from ..model.plain cimport NEEDS_ROUND, SOLVED, finish_plainly
 from ..read.blocks cimport BlockReader, Segment, load_block
-from ..read.walk cimport Cursor, WalkJob, aim_at_rows
+from ..read.walk cimport Cursor, GroupScanJob, aim_at_rows
 from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport FR_MASKED, FR_SCATTERED_COLUMNS, FR_SCATTERED_RUN, Block, Scatter, simd
 from .many_models cimport Fitter, carve_fitter
@@ -23,11 +23,11 @@ SCATTERED_PREDICTORS = FR_SCATTERED_COLUMNS - 2
 
 
 @cython.final
-cdef class ScatteredJob(WalkJob):
+cdef class ScatteredJob(GroupScanJob):
     """Run it, and run it again if `select_sloped` says so."""
 
     cdef ModelForm model
-    cdef double[:, ::1] outcomes, designs, runs, totals, totals_lo, pilots
+    cdef double[:, ::1] y_states, x_states, runs, totals, totals_lo, pilots
     cdef int64_t[::1] counts
     cdef uint8_t[::1] faults, needs
     cdef const uint8_t[::1] unsettled
@@ -36,7 +36,7 @@ cdef class ScatteredJob(WalkJob):
     cdef bint is_sloped
 
     def __cinit__(self, sources, keys, ranks, bounds, parts, threads, ModelForm model not None,
-                  double[:, ::1] outcomes not None, double[:, ::1] designs not None):
+                  double[:, ::1] y_states not None, double[:, ::1] x_states not None):
         cdef const Form* form = &model.form
         cdef Py_ssize_t count = self.ranks.count, columns = form.predictors + 2, width
         cdef Arena arena = Arena(NULL, 0, False)
@@ -44,8 +44,8 @@ cdef class ScatteredJob(WalkJob):
         if (form.degree or not len(self.sources) == columns <= FR_SCATTERED_COLUMNS or count == 0
                 or self.parts > 1):
             raise ValueError("this needs one series of a small multiple regression, and its keys")
-        model.check(outcomes, designs, count, False)
-        self.model, self.outcomes, self.designs = model, outcomes, designs
+        model.check(y_states, x_states, count, False)
+        self.model, self.y_states, self.x_states = model, y_states, x_states
         self.size = round_up(self.sum_place(columns - 1, columns - 1) + 1, simd.lanes)
         width = round_up(FR_SCATTERED_COLUMNS + self.size, 8)
         self.runs = <double[:count, :width]>self.zeroed(8 * count * width)
@@ -59,7 +59,7 @@ cdef class ScatteredJob(WalkJob):
         self.fitter_bytes = arena.used
         self.scratch_doubles += arena.used // sizeof(double)
 
-    def select_sloped(self):
+    def select_second_pass(self):
         """Whether some groups need their rows again, about their fitted planes."""
         unsettled = self.needs.base == NEEDS_ROUND
         self.unsettled = unsettled.view("u1")
@@ -67,7 +67,7 @@ cdef class ScatteredJob(WalkJob):
         self.restart()
         return bool(unsettled.any())
 
-    def left(self):
+    def unsolved_groups(self):
         """The groups that it did not solve."""
         return (self.needs.base != SOLVED).nonzero()[0]
 
@@ -93,7 +93,7 @@ cdef class ScatteredJob(WalkJob):
                 self.add_block(load_block(reader, &rows, done, rows.count), cursor.groups + done,
                                reader)
                 done += reader.rows
-        return reader.saw
+        return reader.row_flags
 
     cdef void add_block(self, Py_ssize_t kept, const int64_t* groups,
                         BlockReader* reader) noexcept nogil:
@@ -145,7 +145,7 @@ cdef class ScatteredJob(WalkJob):
             if is_sloped:
                 memcpy(fitter.plain.pilot, &self.pilots[group, 0], 8 * (columns - 1))
             self.needs[group] = finish_plainly(g, &fitter.plain, is_sloped,
-                                               &self.outcomes[group, 0], &self.designs[group, 0])
+                                               &self.y_states[group, 0], &self.x_states[group, 0])
             if self.needs[group] == NEEDS_ROUND and not is_sloped:
                 memcpy(&self.pilots[group, 0], fitter.plain.pilot, 8 * (columns - 1))
                 memset(&self.runs[group, FR_SCATTERED_COLUMNS], 0, 8 * self.size)

@@ -70,7 +70,7 @@ cdef class OrderJob(Job):
         self.tasks, self.cost = cursors.shape[0] if ranks.count else 0, 4 * keys.n
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS + SCRATCH_GAP
 
-    def select_placing(self, order):
+    def select_output(self, order):
         self.address, self.itemsize = order.ctypes.data, order.itemsize
         self.length, self.claimed = len(order), 0
         if self.itemsize == 8:

@@ -84,7 +84,7 @@ cdef class SharedAxisJob(ModelsJob):
     cdef SharedDesign shared
     cdef Py_ssize_t inner, panel_fits, panels_per_run, tile_fits, lost_size
     cdef double zero
-    cdef readonly bint is_usable, needs_designs
+    cdef readonly bint is_usable, needs_x_states
 
     def __cinit__(self, model, sources, const uint8_t[::1] record not None, Py_ssize_t threads):
         """Takes the design's exact record, with any y."""
@@ -139,10 +139,13 @@ cdef class SharedAxisJob(ModelsJob):
                     shared.lengths[j + 1] = 1 / sqrt(remainder_of(&shared.factor, j))
         return self.raise_if_failed(True)
 
-    def select_output(self, double[:, ::1] outcomes not None, double[:, ::1] designs not None):
-        self.model.check(outcomes, designs, self.series, True)
-        self.outcomes, self.designs, self.claimed, self.needs_designs = outcomes, designs, 0, False
-        memcpy(&designs[0, 0], self.shared.design, designs.shape[1] * sizeof(double))
+    def select_output(self, double[:, ::1] y_states not None, double[:, ::1] x_states not None):
+        self.model.check(y_states, x_states, self.series, True)
+        self.y_states = y_states
+        self.x_states = x_states
+        self.claimed = 0
+        self.needs_x_states = False
+        memcpy(&x_states[0, 0], self.shared.design, x_states.shape[1] * sizeof(double))
 
     cdef void carve_space(self, SharedSpace* s, Arena* arena) noexcept nogil:
         """The arena must hold zeros."""
@@ -185,12 +188,12 @@ cdef class SharedAxisJob(ModelsJob):
             s.plan.anchors[j + 1] = centre_of(form, self.shared.design, j)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        if self.needs_designs:
+        if self.needs_x_states:
             return 0
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
         cdef Py_ssize_t first = task % self.panels_per_run * self.panel_fits, k
         cdef Py_ssize_t count = min(self.panel_fits, self.inner - first)
-        cdef int saw = 0, done
+        cdef int row_flags = 0, done
         cdef SharedSpace s
         first += task // self.panels_per_run * self.inner
         self.carve_space(&s, &arena)
@@ -201,15 +204,15 @@ cdef class SharedAxisJob(ModelsJob):
                                  NEEDS_ROUND, 0, 0, 0)
         for done in range(MOST_ROUNDS):
             for k in range(count):
-                s.is_wanted[k] = s.series[k].state == NEEDS_ROUND and not self.needs_designs
+                s.is_wanted[k] = s.series[k].state == NEEDS_ROUND and not self.needs_x_states
             if memchr(s.is_wanted, True, count) != NULL and not self.is_stopped():
                 self.project_panel(first, count, done == 0, &s)
                 self.solve_panel(first, count, done == 0, &s)
         for k in range(count):
-            saw |= s.series[k].saw
-            if s.series[k].state != SOLVED and not (self.needs_designs or self.is_stopped()):
+            row_flags |= s.series[k].row_flags
+            if s.series[k].state != SOLVED and not (self.needs_x_states or self.is_stopped()):
                 self.fit_alone(first + k, &s)
-        return saw
+        return row_flags
 
     cdef void make_basis(self, SharedSpace* s) noexcept nogil:
         """For the block of the design that has been loaded."""
@@ -298,7 +301,7 @@ cdef class SharedAxisJob(ModelsJob):
                 lanes &= lanes - 1
                 if fit >= fits:
                     break
-                series[fit].saw |= ~FR_MASKED & fr_row_faults(
+                series[fit].row_flags |= ~FR_MASKED & fr_row_faults(
                     0, p.y[(row - p.first_row) * p.step + fit], 1)
                 if s.is_counted[row]:
                     series[fit].gaps += 1
@@ -318,7 +321,7 @@ cdef class SharedAxisJob(ModelsJob):
         return products
 
     cdef inline double* own_design(self, Py_ssize_t fit) noexcept nogil:
-        return &self.designs[fit, 0] if self.designs.shape[0] == self.series else NULL
+        return &self.x_states[fit, 0] if self.x_states.shape[0] == self.series else NULL
 
     cdef void solve_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_round,
                           SharedSpace* s) noexcept nogil:
@@ -333,22 +336,22 @@ cdef class SharedAxisJob(ModelsJob):
             if series.state != NEEDS_ROUND:
                 continue
             n, series.state = self.shared.record.n - series.gaps, NEEDS_GENERAL_PATH
-            status = status_of_model(form, n, series.saw)
+            status = status_of_model(form, n, series.row_flags)
             if status != FR_OK:
-                fail_model(form, n, status, &self.outcomes[first + k, 0], design)
+                fail_model(form, n, status, &self.y_states[first + k, 0], design)
                 series.state = SOLVED
             elif series.gaps and design == NULL:
-                self.needs_designs = True
+                self.needs_x_states = True
                 return
             elif n > coefficient_count(form) and (self.lost_size or not series.gaps):
-                series.state = solve_series(
-                    &self.shared, series, is_first_round, &s.solving, &self.outcomes[first + k, 0],
-                    design if design != NULL else self.shared.design)
+                series.state = solve_series(&self.shared, series, is_first_round, &s.solving,
+                                            &self.y_states[first + k, 0],
+                                            design if design != NULL else self.shared.design)
 
     cdef void fit_alone(self, Py_ssize_t fit, SharedSpace* s) noexcept nogil:
         cdef const Form* form = self.shared.form
         cdef Segment rows = whole_rows(self.rows)
-        cdef double* outcome = &self.outcomes[fit, 0]
+        cdef double* outcome = &self.y_states[fit, 0]
         cdef const double* design = s.design
         self.aim(&s.fitter.gatherer.reader, fit)
         fit_segment(&s.fitter.gatherer, &s.fitter.plain, &rows, outcome, s.design)
@@ -358,4 +361,4 @@ cdef class SharedAxisJob(ModelsJob):
         if self.own_design(fit) != NULL:
             memcpy(self.own_design(fit), design, form.design_size * sizeof(double))
         elif design == s.design:
-            self.needs_designs = True
+            self.needs_x_states = True

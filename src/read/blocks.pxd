@@ -26,7 +26,7 @@ cdef struct BlockReader:
     uint8_t* faults  # of each row, if `has_gaps`
     bint has_gaps
     bint trusts  # that rows without weights have no gap, and then finds no extents
-    int saw
+    int row_flags
     double* weights
     double* spare  # three columns
     char* picked

@@ -17,7 +17,7 @@ cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_
     """The arena must hold zeros."""
     cdef Block* block = &reader.block
     reader.stored, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
-    reader.trusts, reader.saw, block.exact = False, 0, False
+    reader.trusts, reader.row_flags, block.exact = False, 0, False
     reader.capacity = min(<Py_ssize_t>FR_BLOCK_VECTORS * simd.lanes,
                           round_up(max(most_rows, 1), 2 * FR_MOST_LANES))
     block.columns, block.pitch = predictors + 2, reader.capacity + 8
@@ -174,7 +174,7 @@ cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
         if faults & FR_SAW_MISSING:
             faults &= ~FR_SAW_INFINITY
         reader.faults[i] = faults
-        reader.saw |= 0 if faults & FR_MASKED else faults
+        reader.row_flags |= 0 if faults & FR_MASKED else faults
         if faults or weights[i] == 0:
             weights[i] = 0
         else:

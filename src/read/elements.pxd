@@ -6,7 +6,7 @@ cdef enum:
     MOST_OPERANDS = 3
 
 
-cdef class ElementsJob(Job):
+cdef class ElementwiseJob(Job):
     cdef list sources
     cdef size_t[MOST_OPERANDS + 2] addresses  # of each Source, for use without the GIL
     cdef Py_ssize_t operands, outputs, rows, size, per_task

@@ -15,7 +15,7 @@ cdef enum:
     FEWEST_TASKS = 32
 
 
-cdef class ElementsJob(Job):
+cdef class ElementwiseJob(Job):
     """Takes operands and float64 outputs, all of one shape. It runs along their first dimension."""
 
     def __cinit__(self, operands, outputs, *_):

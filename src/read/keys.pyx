@@ -165,56 +165,56 @@ cdef struct Marked:
 
 
 @cython.final
-cdef class MarkKeysJob(Job):
+cdef class BitmapKeysJob(Job):
     """Sets the bit of each key modulo the length of the bitmap, and notes the lowest and the
     highest. That finds the keys if their range fits in the bitmap; if not, it gives up."""
 
     cdef Keys keys
-    cdef uint8_t[::1] marks  # written under the lock; to read a stale 0 only costs time
+    cdef uint8_t[::1] bitmap  # written under the lock; to read a stale 0 only costs time
     cdef Marked marked
 
-    def __cinit__(self, Keys keys not None, uint8_t[::1] marks not None):
-        if marks.shape[0] == 0 or marks.shape[0] & (marks.shape[0] - 1):
+    def __cinit__(self, Keys keys not None, uint8_t[::1] bitmap not None):
+        if bitmap.shape[0] == 0 or bitmap.shape[0] & (bitmap.shape[0] - 1):
             raise ValueError("the bitmap's length must be a power of two")
-        self.keys, self.marks, self.marked = keys, marks, Marked(INT64_MAX, INT64_MIN, 0)
+        self.keys, self.bitmap, self.marked = keys, bitmap, Marked(INT64_MAX, INT64_MIN, 0)
         self.tasks, self.cost = ceil_div(keys.n, MARKED_ROWS), keys.n
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS
 
-    def found(self):
+    def result(self):
         """The distinct keys, ascending; None if it gave up."""
-        cdef uint64_t last_bit = 8 * self.marks.shape[0] - 1, key = self.marked.low
+        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key = self.marked.low
         cdef Py_ssize_t count = 0
         if self.marked.count and <uint64_t>self.marked.high - key > last_bit:
             return None
         cdef int64_t[::1] distinct = empty(self.marked.count, "i8")
         with nogil:
             while count < distinct.shape[0]:
-                if self.marks[(key & last_bit) >> 3] == 0:
+                if self.bitmap[(key & last_bit) >> 3] == 0:
                     key |= 7
                 distinct[count] = key
-                count += self.marks[(key & last_bit) >> 3] >> (key & 7) & 1
+                count += self.bitmap[(key & last_bit) >> 3] >> (key & 7) & 1
                 key += 1
         return distinct.base
 
     cdef Marked mark(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
-        cdef uint8_t* marks = &self.marks[0]
-        cdef uint64_t last_bit = 8 * self.marks.shape[0] - 1, bit
+        cdef uint8_t* bitmap = &self.bitmap[0]
+        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, bit
         cdef Py_ssize_t i
         acquire(self.lock)
         cdef Marked m = self.marked
         for i in range(n):
             bit = <uint64_t>keys[i] & last_bit
-            m.count += ~marks[bit >> 3] >> (bit & 7) & 1
-            marks[bit >> 3] |= 1 << (bit & 7)
+            m.count += ~bitmap[bit >> 3] >> (bit & 7) & 1
+            bitmap[bit >> 3] |= 1 << (bit & 7)
             m.low, m.high = min(m.low, keys[i]), max(m.high, keys[i])
         self.marked = m
         PyThread_release_lock(self.lock)
         return m
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef const uint8_t* marks = &self.marks[0]
+        cdef const uint8_t* bitmap = &self.bitmap[0]
         cdef int64_t* fresh = <int64_t*>scratch + KEY_DOUBLES
-        cdef uint64_t last_bit = 8 * self.marks.shape[0] - 1, reach, key
+        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, reach, key
         cdef Py_ssize_t start = task * MARKED_ROWS, stop = min(start + MARKED_ROWS, self.keys.n)
         cdef Py_ssize_t n, i, count
         cdef uint8_t[BLOCK_ROWS] is_known
@@ -232,7 +232,7 @@ cdef class MarkKeysJob(Job):
             reach = (reach + 1) * (m.count > 0)
             for i in range(n):
                 key = block.keys[i]
-                is_known[i] = (key - m.low < reach) & marks[(key & last_bit) >> 3] >> (key & 7)
+                is_known[i] = (key - m.low < reach) & bitmap[(key & last_bit) >> 3] >> (key & 7)
             for i in range(n if block.absent != NULL else 0):
                 is_known[i] |= block.absent[i] != 0
             for i in range(n if memchr(is_known, 0, n) != NULL else 0):
@@ -287,7 +287,7 @@ cdef class HashKeysJob(SlicedJob):
         self.map_of(task)[0] = table
         return 0
 
-    def found(self):
+    def result(self):
         """The keys as int64 bytes, in no order, and once for each task that met them."""
         cdef Py_ssize_t task, i, count = 0
         if self.out_of_memory:

@@ -13,7 +13,7 @@ from .columns cimport (
     AS_STORED, ColumnView, Source, check_sources, column_of_fit, read_column, row_address,
 )
 from .keys cimport LOOK_AHEAD
-from .numbering cimport MOST_BLOCK_ROWS, Numbering
+from .numbering cimport MOST_BLOCK_ROWS, KeyIndexer
 
 from numpy import zeros
 
@@ -107,11 +107,11 @@ cdef class LogSigmasJob(Job):
 
     cdef list sources
     cdef size_t[::1] addresses  # of each Source, for use without the GIL
-    cdef Numbering groups
+    cdef KeyIndexer groups
     cdef Total* totals  # for each part, series and group
     cdef Py_ssize_t rows, series, group_count, parts, series_per_task
 
-    def __cinit__(self, sources, Numbering groups, Py_ssize_t parts):
+    def __cinit__(self, sources, KeyIndexer groups, Py_ssize_t parts):
         cdef Source source
         cdef Py_ssize_t k, count
         self.sources, self.groups, self.parts = list(sources), groups, parts
@@ -131,7 +131,7 @@ cdef class LogSigmasJob(Job):
         self.tasks = parts * ceil_div(self.series, self.series_per_task) if count else 0
         self.cost = self.rows * self.series * (len(self.sources) + 3 * (groups is not None)) // 2
 
-    def found(self):
+    def result(self):
         """Return the sum and the count of rows of each fit, in shape (groups × series, 2)."""
         cdef double[:, ::1] out = zeros((self.group_count * self.series, 2))
         cdef const Total* total = self.totals
@@ -219,7 +219,7 @@ cdef class SharedLogSigmasJob(Job):
         self.y, self.logs, self.totals = y, logs, zeros((series, 2))
         self.tasks, self.cost = ceil_div(series, WIDTH), series * logs.shape[0] // 2
 
-    def found(self):
+    def result(self):
         return self.totals.base
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:

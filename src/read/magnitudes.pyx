@@ -72,7 +72,7 @@ cdef class MagnitudesJob(Job):
         self.sizes[2 * task], self.sizes[2 * task + 1] = sizes[0], sizes[1]
         return 0
 
-    def found(self):
+    def result(self):
         """Return the two sizes, which are inf and 0 if there is no such value."""
         cdef double least = INFINITY, largest = 0
         cdef Py_ssize_t k

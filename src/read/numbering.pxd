@@ -10,7 +10,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Numbering:
+cdef class KeyIndexer:
     cdef Keys keys
     cdef Ranks ranks
 

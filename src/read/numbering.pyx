@@ -12,7 +12,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Numbering:
+cdef class KeyIndexer:
     def __cinit__(self, Keys keys not None, Ranks ranks not None):
         self.keys, self.ranks = keys, ranks
 
@@ -37,18 +37,18 @@ cdef class Numbering:
 
 
 @cython.final
-cdef class PlacesJob(Job):
+cdef class KeyLookupJob(Job):
     """Gives each row the place that is listed for its key or, if it has none, -1."""
 
-    cdef Numbering numbering
-    cdef const int64_t[::1] listed
+    cdef KeyIndexer indexer
+    cdef const int64_t[::1] values_by_key
     cdef int64_t[::1] out
 
-    def __cinit__(self, Numbering numbering not None, const int64_t[::1] listed not None,
+    def __cinit__(self, KeyIndexer indexer not None, const int64_t[::1] values_by_key not None,
                   int64_t[::1] out not None):
-        if listed.shape[0] != numbering.ranks.count or out.shape[0] != numbering.keys.n:
+        if values_by_key.shape[0] != indexer.ranks.count or out.shape[0] != indexer.keys.n:
             raise ValueError("each key needs a place, and each row room for one")
-        self.numbering, self.listed, self.out = numbering, listed, out
+        self.indexer, self.values_by_key, self.out = indexer, values_by_key, out
         self.tasks, self.cost = ceil_div(out.shape[0], PLACED_ROWS), 2 * out.shape[0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
@@ -57,8 +57,8 @@ cdef class PlacesJob(Job):
         cdef int64_t[MOST_BLOCK_ROWS] groups
         while start < stop:
             n = min(stop - start, <Py_ssize_t>MOST_BLOCK_ROWS)
-            self.numbering.number_run(start, n, groups)
+            self.indexer.number_run(start, n, groups)
             for i in range(n):
-                self.out[start + i] = self.listed[groups[i]] if groups[i] >= 0 else -1
+                self.out[start + i] = self.values_by_key[groups[i]] if groups[i] >= 0 else -1
             start += n
         return 0

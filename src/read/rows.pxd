@@ -94,7 +94,7 @@ cdef inline int screen_rows(Reader* reader) noexcept nogil:
     """Drops the block's unusable rows, and returns their FR_SAW_ flags."""
     cdef Rows* rows = &reader.rows
     cdef Rows kept = reader.buffers
-    cdef int saw = simd.screen(rows, &kept)
+    cdef int row_flags = simd.screen(rows, &kept)
     reader.expects_gaps = kept.n < rows.n
     rows.x, rows.y, rows.n = kept.x, kept.y, kept.n
     if rows.w != NULL:
@@ -103,7 +103,7 @@ cdef inline int screen_rows(Reader* reader) noexcept nogil:
         rows.x_lo = kept.x_lo
     if rows.y_lo != NULL:
         rows.y_lo = kept.y_lo
-    return saw
+    return row_flags
 
 
 cdef inline void take_rows(Rows* rows, double** scratch, Py_ssize_t count) noexcept nogil:

@@ -34,7 +34,7 @@ cdef struct Runs:
 
 @cython.final
 @cython.no_gc_clear
-cdef class RunsJob(Job):
+cdef class SortedKeysJob(Job):
     """Gives up at the first key that is absent, or is less than the one before it."""
 
     cdef Keys keys
@@ -88,7 +88,7 @@ cdef class RunsJob(Job):
         self.runs_of(task)[0] = runs
         return 0
 
-    def found(self):
+    def result(self):
         """The distinct keys and the bounds of their rows; None if it gave up."""
         cdef Py_ssize_t task, k, count = 0
         cdef const Runs* runs

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t
 
 
-def find_signs(bytes text):
+def find_special_characters(bytes text):
     """Return which of "#", "+-" and "_" the text holds. An underscore counts after a digit."""
     cdef const uint8_t* codes = text
     cdef Py_ssize_t k, size = len(text)

@@ -11,7 +11,7 @@ cdef struct Stage:
     double* weights  # as they were given
     uint8_t* flags
     bint is_weighted, has_lo, is_tame
-    int saw
+    int row_flags
 
 
 cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,

@@ -18,7 +18,7 @@ cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
                       Py_ssize_t capacity) noexcept nogil:
     """The arena must hold zeros."""
     cdef Staged* buffers = &stage.buffers
-    buffers.variables, buffers.pitch, stage.saw = variables, capacity | 8, 0
+    buffers.variables, buffers.pitch, stage.row_flags = variables, capacity | 8, 0
     # A block's first column is of ones, and is not read.
     buffers.hi = carve_doubles(arena, (variables + 1) * buffers.pitch)
     buffers.lo = carve_doubles(arena, (variables + 1) * buffers.pitch)
@@ -92,7 +92,7 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
         elif flags:
             flags = 0 if flags & FR_MASKED else flags & ~UNTAME
             flags &= ~FR_SAW_INFINITY if flags & FR_SAW_MISSING else ~0
-            stage.saw |= flags
+            stage.row_flags |= flags
             rows.w[i], rows.faults[i] = 0, fr_fault_of(flags, omits_missing)
             for j in range(rows.variables):
                 rows.hi[j * rows.pitch + i] = stage.buffers.lo[j * rows.pitch + i] = 0

@@ -25,7 +25,7 @@ cdef struct Strand:
     Py_ssize_t stride, itemsize, offset
 
 
-cdef class WalkJob(Job):
+cdef class GroupScanJob(Job):
     cdef list sources
     cdef Keys keys
     cdef Ranks ranks

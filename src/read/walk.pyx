@@ -122,7 +122,7 @@ cdef void aim_at_hand(ColumnView* views, Py_ssize_t count, const Strand* strand,
             strand += 1
 
 
-cdef class WalkJob(Job):
+cdef class GroupScanJob(Job):
     """Takes the weights or None, each predictor, and y; and the groups' bounds, if keys ascend.
 
     Group g of part k has the number k × groups + g, until the groups are finished.

@@ -41,14 +41,14 @@ cdef PyThread_type_lock new_alarm() except NULL:
 
 
 @cython.final
-cdef class Crew:
+cdef class ThreadPool:
     cdef PyThread_type_lock lock  # of all the rest
     cdef Offer* offers  # that have seats left
     cdef Sleeper* sleepers
     cdef volatile int seats  # in all the offers
     cdef int idle  # helpers that are awake, with no job
     cdef int working  # helpers that have a job
-    cdef public int most_idle  # more would take CPUs from those that work
+    cdef public int max_idle  # more would take CPUs from those that work
     cdef double last_closed
     cdef bint is_busy  # the latest offer came soon after the one before
     cdef bint is_dismissed
@@ -92,7 +92,7 @@ cdef class Crew:
         if offer.seated == 0 and offer.is_awaited:
             PyThread_release_lock(offer.alarm)
 
-    def serve(self):
+    def run_helper(self):
         """A helper's whole life."""
         cdef Sleeper own = Sleeper(new_alarm(), NULL)
         cdef Workspace space = Workspace(NULL, 0)
@@ -105,7 +105,7 @@ cdef class Crew:
                     self.help_with(self.offers, &space)
                     bedtime = perf_counter() + LINGERING_SECONDS
                     continue
-                if self.is_busy and self.idle <= self.most_idle and perf_counter() < bedtime:
+                if self.is_busy and self.idle <= self.max_idle and perf_counter() < bedtime:
                     PyThread_release_lock(self.lock)
                     while self.seats == 0 and perf_counter() < bedtime:
                         pass
@@ -121,7 +121,7 @@ cdef class Crew:
         give_up(&space)
         PyThread_free_lock(own.alarm)
 
-    def dismiss_if_idle(self):
+    def shut_down_if_idle(self):
         """Make every helper return and give True, unless one is at work on a job."""
         with nogil:
             acquire(self.lock)
@@ -135,7 +135,7 @@ cdef class Crew:
         acquire(self.lock)
         if offer.seats:
             self.withdraw(offer)
-        cdef bint lingers = offer.seated <= self.most_idle
+        cdef bint lingers = offer.seated <= self.max_idle
         PyThread_release_lock(self.lock)
         while lingers and offer.seated and perf_counter() < bedtime:
             pass
@@ -164,7 +164,7 @@ cdef class Crew:
         self.close(offer)
         return had_memory
 
-    def share(self, Job job not None, int helpers):
+    def run(self, Job job not None, int helpers):
         """Does the job, with up to so many helpers."""
         cdef Workspace space = Workspace(NULL, 0)
         cdef bint had_memory

@@ -16,7 +16,7 @@ cdef struct Workspace:
 cdef class Job:
     cdef readonly Py_ssize_t tasks
     cdef readonly Py_ssize_t cost  # of all tasks, in the time that one fit spends on a row
-    cdef readonly int saw  # FR_SAW_ flags of all the rows left out
+    cdef readonly int row_flags  # FR_SAW_ flags of all the rows left out
     cdef Py_ssize_t claimed, scratch_doubles
     cdef PyThread_type_lock lock
     cdef volatile bint stopped
@@ -27,7 +27,7 @@ cdef class Job:
 
     cdef void* zeroed(self, size_t size) except NULL
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
-    cdef Py_ssize_t claim(self, int saw) noexcept nogil
+    cdef Py_ssize_t claim(self, int row_flags) noexcept nogil
     cdef void check_signals(self) noexcept with gil
     cdef bint is_stopped(self) noexcept nogil
     cdef bint next_round(self) noexcept nogil
@@ -41,7 +41,7 @@ cdef class SlicedJob(Job):
 
 cdef PyThread_type_lock new_lock() except NULL
 cdef object zeroed(size_t size)
-cdef int check_records(const uint8_t[:, ::1] records, Py_ssize_t count, size_t size) except -1
+cdef int check_records(const uint8_t[:, ::1] moments_array, Py_ssize_t count, size_t size) except -1
 
 
 cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:

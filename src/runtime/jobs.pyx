@@ -58,11 +58,11 @@ cdef class Job:
         """Does one task, and returns the FR_SAW_ flags of its rows."""
         return 0
 
-    cdef Py_ssize_t claim(self, int saw) noexcept nogil:
+    cdef Py_ssize_t claim(self, int row_flags) noexcept nogil:
         acquire(self.lock)
         cdef Py_ssize_t task = self.claimed
         self.claimed += task < self.tasks
-        self.saw |= saw
+        self.row_flags |= row_flags
         PyThread_release_lock(self.lock)
         return task
 
@@ -149,8 +149,9 @@ cdef class SlicedJob(Job):
         self.start, self.stop, self.claimed = start, stop, 0
 
 
-cdef int check_records(const uint8_t[:, ::1] records, Py_ssize_t count, size_t size) except -1:
+cdef int check_records(const uint8_t[:, ::1] moments_array, Py_ssize_t count,
+                       size_t size) except -1:
     """Many records are held as the rows of an array of bytes; zeros are those of no rows."""
-    if records.shape[0] != count or <size_t>records.shape[1] != size:
+    if moments_array.shape[0] != count or <size_t>moments_array.shape[1] != size:
         raise ValueError("the records do not match")
     return 0

@@ -7,13 +7,13 @@ from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport ceil_div, round_up
 from ..model.gather cimport CrossSums, carve_sums, clear_sums
-from ..model.key_means cimport KeyMeans
+from ..model.key_means cimport FixedEffectMeans
 from ..model.layout cimport FIT_STATUS, fill
 from ..modes.many_models cimport ModelsJob
 from ..modes.segments cimport Segments
 from ..read.blocks cimport BlockReader, Segment, clear_padding, must_stop
 from ..read.keys cimport LOOK_AHEAD
-from ..read.numbering cimport MOST_BLOCK_ROWS, Numbering
+from ..read.numbering cimport MOST_BLOCK_ROWS, KeyIndexer
 from ..runtime.scratch cimport Arena, carve_doubles
 from ..simd.kernels cimport FR_OK, Block, fr_prefetch, simd
 from .scoring cimport Scorer, aim_at_model, carve_scorer, score_block
@@ -46,7 +46,7 @@ cdef class ScoresJob(ModelsJob):
     """
 
     cdef Segments segments
-    cdef KeyMeans key_means
+    cdef FixedEffectMeans effect_means
     cdef const double[:, ::1] solved, solved_designs
     cdef const int64_t[::1] which
     cdef const double[:, :, ::1] loadings
@@ -56,7 +56,8 @@ cdef class ScoresJob(ModelsJob):
     cdef int power
 
     def __cinit__(self, model, sources, Segments segments not None, rows,
-                  const int64_t[::1] which not None, KeyMeans key_means, Py_ssize_t parts, *_):
+                  const int64_t[::1] which not None, FixedEffectMeans effect_means,
+                  Py_ssize_t parts, *_):
         """`rows` are the models' outcomes and designs; and None, or each design's loadings."""
         cdef Py_ssize_t fits = segments.count * self.series, k
         self.solved, self.solved_designs, self.loadings = rows
@@ -69,9 +70,12 @@ cdef class ScoresJob(ModelsJob):
         self.size = self.model.form.predictors + 1
         if rows[2] is not None and rows[2].shape != (len(rows[1]), self.size, self.size):
             raise ValueError("each design needs its loadings")
-        if key_means is not None:
-            key_means.expect(self.rows, -1 if self.model.form.degree else self.size)
-        self.segments, self.which, self.key_means, self.parts = segments, which, key_means, parts
+        if effect_means is not None:
+            effect_means.expect(self.rows, -1 if self.model.form.degree else self.size)
+        self.segments = segments
+        self.which = which
+        self.effect_means = effect_means
+        self.parts = parts
         self.counts = zeros((parts, self.solved.shape[0]), "i8")
         self.sse = zeros((parts, self.solved.shape[0]))
         self.rests = self.sse.base + 1
@@ -86,7 +90,7 @@ cdef class ScoresJob(ModelsJob):
         self.carve_work(&work, &arena)
         self.scratch_doubles = arena.used // sizeof(double)
 
-    def seen(self):
+    def residual_summary(self):
         return self.counts.base, self.sse.base, self.rests.base
 
     cdef void carve_work(self, Work* work, Arena* arena) noexcept nogil:
@@ -94,8 +98,8 @@ cdef class ScoresJob(ModelsJob):
         carve_sums(&work.sums, arena, &self.model.form)
         work.past = carve_doubles(arena, self.longest_span * self.size)
         work.moving, work.scorer.power = carve_doubles(arena, self.size), self.power
-        if self.key_means is not None:
-            work.scorer.plan.key_means = <void*>self.key_means
+        if self.effect_means is not None:
+            work.scorer.plan.effect_means = <void*>self.effect_means
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
@@ -149,16 +153,16 @@ cdef class ScoresJob(ModelsJob):
         pass
 
 
-cdef class ProductsJob(ScoresJob):
+cdef class MeatJob(ScoresJob):
     """White's: the products of each row's scores."""
 
     cdef double[:, :, :, ::1] sums
 
-    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, int power, *_):
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, int power, *_):
         self.power = power
         self.sums = zeros((parts, self.solved.shape[0], self.size, self.size))
 
-    def products(self):
+    def meat(self):
         return self.sums.base
 
     cdef void begin(self, Work* work) noexcept nogil:
@@ -177,7 +181,7 @@ cdef class ProductsJob(ScoresJob):
                     (max(i, j) + 1) * work.scorer.reader.padded + min(i, j) + 1]
 
 
-cdef class LagsJob(ProductsJob):
+cdef class HacMeatJob(MeatJob):
     """Newey and West's: the products of the scores' moving sums over lags + 1 rows.
 
     A part is taken to have no rows before or after it. If it `keeps_ends`, its first scores and,
@@ -188,7 +192,7 @@ cdef class LagsJob(ProductsJob):
     cdef double[:, :, ::1] heads, tails
     cdef int64_t[::1] lengths
 
-    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, power,
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power,
                   const int64_t[::1] lags not None, bint keeps_ends):
         if lags.shape[0] != self.solved.shape[0] or lags.base.min(initial=0) < 0:
             raise ValueError("each model needs its lags")
@@ -200,12 +204,12 @@ cdef class LagsJob(ProductsJob):
         self.heads, self.tails, self.lengths = zeros(shape), zeros(shape), zeros(series, "i8")
         return 0
 
-    def ends(self):
+    def boundary_scores(self):
         """Return the number of rows, the first scores and the last scores of each series."""
         return self.lengths.base, self.heads.base, self.tails.base
 
     cdef void begin(self, Work* work) noexcept nogil:
-        ProductsJob.begin(self, work)
+        MeatJob.begin(self, work)
         self.start_series(work, work.part * self.lags.shape[0] + work.row)
 
     cdef void start_series(self, Work* work, Py_ssize_t series) noexcept nogil:
@@ -234,11 +238,11 @@ cdef class LagsJob(ProductsJob):
             work.seen, kept = work.seen + 1, kept + 1
         for j in range(size):
             fill(scores + j * pitch + kept, reader.block.n - kept, 0)
-        ProductsJob.add(self, work, start)
+        MeatJob.add(self, work, start)
 
     cdef void end(self, Work* work) noexcept nogil:
         self.finish_series(work)
-        ProductsJob.end(self, work)
+        MeatJob.end(self, work)
 
     cdef void finish_series(self, Work* work) noexcept nogil:
         cdef BlockReader* reader = &work.scorer.reader
@@ -259,13 +263,13 @@ cdef class LagsJob(ProductsJob):
 
 
 @cython.final
-cdef class PanelLagsJob(LagsJob):
+cdef class PanelHacMeatJob(HacMeatJob):
     """Newey and West's sums for one model of a panel, in which each segment is a series.
 
     A part is a run of whole segments, and the ends are those of each segment.
     """
 
-    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, power, lags,
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power, lags,
                   bint keeps_ends):
         if self.series != 1 or self.solved.shape[0] != 1:
             raise ValueError("a panel has one model")
@@ -293,11 +297,11 @@ cdef class PanelLagsJob(LagsJob):
         return 0
 
     cdef void end(self, Work* work) noexcept nogil:
-        ProductsJob.end(self, work)
+        MeatJob.end(self, work)
 
 
 @cython.final
-cdef class ClustersJob(ScoresJob):
+cdef class ClusterScoresJob(ScoresJob):
     """The sum of the scores in each cell of each way of clustering, and then its count of rows.
 
     No cell may have rows in two segments. An absorbed key's home is the one cell that has its rows.
@@ -310,9 +314,9 @@ cdef class ClustersJob(ScoresJob):
     cdef int64_t[::1] owners
     cdef int64_t[:, :, ::1] homes
 
-    def __cinit__(self, model, sources, segments, rows, which, key_means, parts, ways):
-        cdef Numbering way
-        cdef Py_ssize_t k, keys = 0 if key_means is None else self.key_means.table.shape[0]
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, ways):
+        cdef KeyIndexer way
+        cdef Py_ssize_t k, keys = 0 if effect_means is None else self.effect_means.table.shape[0]
         self.ways, self.numberings = list(ways), zeros(len(ways), "uintp")
         for k, way in enumerate(self.ways):
             if way is None or way.keys.n != self.rows:
@@ -323,7 +327,7 @@ cdef class ClustersJob(ScoresJob):
         self.owners = zeros(self.sums.shape[1], "i8")
         self.homes = zeros((parts, min(len(ways), 2), keys), "i8") + NO_HOME
 
-    def cells(self):
+    def cluster_sums(self):
         """The sums, the group that each cell is of, and the homes; all with the ways together."""
         return self.sums.base, self.owners.base, self.homes.base
 
@@ -331,8 +335,8 @@ cdef class ClustersJob(ScoresJob):
         cdef int64_t[MOST_BLOCK_ROWS] cells
         cdef Py_ssize_t way
         for way in range(self.numberings.shape[0]):
-            (<Numbering><void*>self.numberings[way]).number(
-                &work.rows, start, work.scorer.reader.rows, cells)
+            (<KeyIndexer><void*>self.numberings[way]).number(&work.rows, start,
+                                                             work.scorer.reader.rows, cells)
             if self.firsts[way] < self.firsts[way + 1]:
                 self.add_to_cells(work, cells, self.firsts[way])
             if way < self.homes.shape[1] and self.homes.shape[2]:

@@ -26,7 +26,7 @@ cdef enum:
 
 
 @cython.final
-cdef class LineScoresJob(Job):
+cdef class LineMeatJob(Job):
     """Gives the ratios and the inflation of an ErrorTable, with `factor` for the estimator's.
 
     It `has_failed` if a line has gaps, or if its residuals or its intercept's variance cancel.
@@ -61,7 +61,7 @@ cdef class LineScoresJob(Job):
         self.scratch_doubles = ((BUFFERS_PER_ROW + 6) * BLOCK_ROWS + 8 * SCRATCH_GAP
                                 + (FR_SCORE_FIELDS + 2 * self.span) * FR_PITCH)
 
-    def found(self):
+    def result(self):
         return self.ratios.base, self.inflation.base
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from ..arith.double_double cimport DD, dd, shifted
 from ..model.basis cimport Basis
 from ..model.gather cimport form_terms
-from ..model.key_means cimport KEY_ROWS, KEY_WEIGHT, KeyMeans
+from ..model.key_means cimport KEY_ROWS, KEY_WEIGHT, FixedEffectMeans
 from ..model.layout cimport (
     WEIGHT_SCALE, X_SCALES, Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, centre_of, fill,
 )
@@ -20,7 +20,7 @@ cdef void carve_scorer(Scorer* s, Arena* arena, const Form* form,
                        Py_ssize_t most_rows) noexcept nogil:
     """The arena must hold zeros."""
     cdef Py_ssize_t columns = form.predictors + 2
-    s.form, s.plan.key_means, s.loadings = form, NULL, NULL
+    s.form, s.plan.effect_means, s.loadings = form, NULL, NULL
     carve_reader(&s.reader, arena, form.stored, form.predictors, most_rows)
     s.plan.exponents = <int*>carve(arena, columns * sizeof(int))
     s.plan.anchors = <DD*>carve_doubles(arena, 2 * columns)
@@ -38,7 +38,7 @@ cdef void aim_at_model(Scorer* s, const double* outcome, const double* design) n
     for j in range(form.predictors):
         s.plan.exponents[j + 1] = <int>design[X_SCALES + j]
         s.plan.pilot[j + 1] = outcome[form.slopes + j]
-    if form.has_intercept and s.plan.key_means == NULL:
+    if form.has_intercept and s.plan.effect_means == NULL:
         s.plan.anchors[y] = dd(outcome[Y_CENTRE], outcome[Y_CENTRE_LO])
         for j in range(form.predictors):
             s.plan.anchors[j + 1] = centre_of(form, design, j)
@@ -47,7 +47,7 @@ cdef void aim_at_model(Scorer* s, const double* outcome, const double* design) n
         memcpy(s.plan.basis.nodes, design + form.nodes, form.degree * sizeof(Node))
 
 
-cdef Py_ssize_t absorb(Scorer* s, KeyMeans means, const Segment* rows,
+cdef Py_ssize_t absorb(Scorer* s, FixedEffectMeans means, const Segment* rows,
                        Py_ssize_t start) noexcept nogil:
     """A row that is alone with its key gets the weight 0. Returns how many rows are left."""
     cdef double* weights = s.reader.block.w
@@ -86,8 +86,8 @@ cdef bint score_block(Scorer* s, const Segment* rows, Py_ssize_t start,
         fill(block.w, s.reader.rows, 1)
     fill(block.w + s.reader.rows, block.n - s.reader.rows, 0)
     fill(s.squares, block.n, directions[0] * directions[0])
-    if kept and s.plan.key_means != NULL:
-        kept = absorb(s, <KeyMeans>s.plan.key_means, rows, start)
+    if kept and s.plan.effect_means != NULL:
+        kept = absorb(s, <FixedEffectMeans>s.plan.effect_means, rows, start)
     if not kept:
         return False
     form_terms(&s.reader, s.form, &s.plan)

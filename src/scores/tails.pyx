@@ -2,21 +2,21 @@
 cimport cython
 
 from ..read.columns cimport Stretch
-from ..read.elements cimport ElementsJob
+from ..read.elements cimport ElementwiseJob
 from ..simd.kernels cimport FR_TAILS, simd
 
 cdef enum:
     TAILS_COST = 30
 
 
-def t_tails(double t, double freedom):
+def t_p_value(double t, double freedom):
     cdef double p
     simd.t_tails(&t, &freedom, 1, &p)
     return p
 
 
 @cython.final
-cdef class TailsJob(ElementsJob):
+cdef class PValuesJob(ElementwiseJob):
     """Takes t and the degrees of freedom."""
 
     def __cinit__(self, operands, outputs):

@@ -163,14 +163,15 @@ enum { FR_TAME_BUT_GAPS = 1, FR_ALL_TAME = 3 }; /* so that & joins them */
 /* FR_SAW_ flags as a number that can be summed: no count of infinities reaches one gap. */
 #define FR_MISSING_FAULT 1e30
 
-static inline double fr_fault_of(int saw, int omits_missing)
+static inline double fr_fault_of(int row_flags, int omits_missing)
 {
-    return saw & FR_SAW_MISSING && !omits_missing ? FR_MISSING_FAULT : (saw & FR_SAW_INFINITY) != 0;
+    return row_flags & FR_SAW_MISSING && !omits_missing ? FR_MISSING_FAULT
+                                                        : (row_flags & FR_SAW_INFINITY) != 0;
 }
 
 typedef struct {
     int has_intercept, omits_missing, decays;
-    int64_t fewest_rows;
+    int64_t min_rows;
 } fr_rules;
 
 /* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. The low
@@ -320,7 +321,7 @@ typedef struct {
     ptrdiff_t slopes, slopes_lo, effective, estimates, outcome_size;
     ptrdiff_t centres, centres_lo, directions, design_size;
     const double *epsilons, *ticks; /* as in its Form; each tick is a pair */
-    double *outcomes, *designs;
+    double *y_states, *x_states;
 } fr_models;
 
 /* Rows for windows, with the predictors and y `pitch` apart. lo, w, faults and factors may be NULL.

@@ -55,7 +55,7 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct Rules "fr_rules":
         bint has_intercept, omits_missing, decays
-        int64_t fewest_rows
+        int64_t min_rows
 
     ctypedef struct Strip "fr_strip":
         Rows rows
@@ -111,8 +111,8 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t centres, centres_lo, directions, design_size
         const double* epsilons
         const double* ticks
-        double* outcomes
-        double* designs
+        double* y_states
+        double* x_states
 
     ctypedef struct Staged "fr_staged":
         double* hi
@@ -199,7 +199,7 @@ cdef extern from "kernels.h" nogil:
     Py_ssize_t fr_stint_vectors(Py_ssize_t variables, Py_ssize_t model_size)
     int fr_lowest_bit(unsigned bits)
     bint fr_is_tame(double value)
-    double fr_fault_of(int saw, bint omits_missing)
+    double fr_fault_of(int row_flags, bint omits_missing)
     double fr_from_bits(uint64_t bits)
     uint64_t fr_to_bits(double value)
     void fr_prefetch(const void* address)

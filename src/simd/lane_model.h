@@ -213,9 +213,9 @@ INLINE int solve_model_lanes(const lane_model *m, mask anchored, mask wanted, co
     outcome[FR_Y_SCALE] = zero;
     for (ptrdiff_t j = 0; j < y; j++)
         design[FR_WEIGHT_SCALE + j] = zero;
-    store_rows(outcome, to->outcome_size, to->outcomes + i * to->outcome_size, t->place,
+    store_rows(outcome, to->outcome_size, to->y_states + i * to->outcome_size, t->place,
                m_bits(wanted));
-    store_rows(design, to->design_size, to->designs + i * to->design_size, t->place,
+    store_rows(design, to->design_size, to->x_states + i * to->design_size, t->place,
                m_bits(wanted));
     v_store(tags, v_select(left, RETRY_TAG, zero));
     return m_bits(left) ? FR_LEFT_TO_RETRY : 0;

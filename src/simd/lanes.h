@@ -225,7 +225,7 @@ INLINE vec lane_status(mask fine, mask is_constant, int constant, vec n, vec fau
 {
     const vec zero = v_set(0.0);
     vec status = v_select(is_constant, v_set(constant), v_select(fine, zero, v_set(FR_RETRY)));
-    status = v_select(v_less(n, v_set((double)rules->fewest_rows)), v_set(FR_TOO_FEW_ROWS), status);
+    status = v_select(v_less(n, v_set((double)rules->min_rows)), v_set(FR_TOO_FEW_ROWS), status);
     status = v_select(v_less(zero, faults), v_set(FR_INFINITE_VALUES), status);
     return v_select(v_at_most(v_set(FR_MISSING_FAULT), faults), v_set(FR_MISSING_VALUES), status);
 }
@@ -237,7 +237,7 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask 
                        const fr_rules *rules, double *results, ptrdiff_t pitch, const int exact)
 {
     lane_fit fit = lane_line(s, inverse, anchor, rules, exact);
-    const vec zero = v_set(0.0), fewest = v_set((double)rules->fewest_rows);
+    const vec zero = v_set(0.0), fewest = v_set((double)rules->min_rows);
     const mask fine = m_and(m_and(fit.accurate, anchored),
                             m_and(v_equal(s->faults, zero), v_at_most(fewest, s->n)));
     if (m_bits(fine) != ALL_LANES) {

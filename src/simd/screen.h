@@ -15,17 +15,17 @@ INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 {
     const double w = rows->w ? rows->w[i] : 1.0;
-    const int saw = fr_row_faults(rows->x[i], rows->y[i], w);
+    const int row_flags = fr_row_faults(rows->x[i], rows->y[i], w);
     keep_row(rows, i, kept);
-    kept->n += !saw && w > 0;
-    return saw & ~FR_MASKED;
+    kept->n += !row_flags && w > 0;
+    return row_flags & ~FR_MASKED;
 }
 
 INLINE int screen_as(const fr_rows rows, fr_rows *out)
 {
     fr_rows kept = *out;
     ptrdiff_t i = 0;
-    int saw = 0;
+    int row_flags = 0;
     kept.n = 0;
     for (; i + LANES <= rows.n; i += LANES) {
         if (i % 16 == 0) { /* half of the next block; the sweep of this one fetches the rest */
@@ -56,18 +56,18 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
                               : fr_row_faults(rows.x[i + lone], rows.y[i + lone],
                                               rows.w ? rows.w[i + lone] : 1.0);
         if (cause) {
-            saw |= cause & ~FR_MASKED;
+            row_flags |= cause & ~FR_MASKED;
             for (int k = 0; k < LANES - 1; k++, kept.n++)
                 keep_row(&rows, i + k + (k >= lone), &kept);
         } else {
             for (int k = 0; k < LANES; k++)
-                saw |= screen_row(&rows, i + k, &kept);
+                row_flags |= screen_row(&rows, i + k, &kept);
         }
     }
     for (; i < rows.n; i++)
-        saw |= screen_row(&rows, i, &kept);
+        row_flags |= screen_row(&rows, i, &kept);
     out->n = kept.n;
-    return saw;
+    return row_flags;
 }
 
 /* `out` may be the same buffers as `block`. Returns the FR_SAW_ flags of the rows left out. */

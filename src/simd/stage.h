@@ -99,13 +99,13 @@ static void magnitudes(const double *values, ptrdiff_t n, double *range)
 INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const fr_rows *out)
 {
     const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;
-    const int saw = fr_row_faults(x, y, w), counts = !saw & (w > 0);
+    const int row_flags = fr_row_faults(x, y, w), counts = !row_flags & (w > 0);
     const int tame = counts & fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w);
     out->x[i] = tame ? x : 0;
     out->y[i] = tame ? y : 0;
     out->w[i] = tame ? w : counts ? NAN : 0;
-    out->faults[i] = fr_fault_of(saw, omits_missing);
-    return saw & ~FR_MASKED;
+    out->faults[i] = fr_fault_of(row_flags, omits_missing);
+    return row_flags & ~FR_MASKED;
 }
 
 /* Fills out's x, y, w and faults, which may be the rows' own. A row that does not count gets
@@ -115,7 +115,7 @@ static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_o
 {
     const fr_rows rows = *given, out = *given_out;
     const vec zero = v_set(0.0);
-    int saw = 0;
+    int row_flags = 0;
     ptrdiff_t i = 0;
     for (; i + LANES <= rows.n; i += LANES) {
         const vec x = v_load(rows.x + i), y = v_load(rows.y + i);
@@ -130,12 +130,12 @@ static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_o
             v_store(out.faults + i, zero);
         } else {
             for (int k = 0; k < LANES; k++)
-                saw |= stage_row(&rows, i + k, omits_missing, &out);
+                row_flags |= stage_row(&rows, i + k, omits_missing, &out);
         }
     }
     for (; i < rows.n; i++)
-        saw |= stage_row(&rows, i, omits_missing, &out);
-    return saw;
+        row_flags |= stage_row(&rows, i, omits_missing, &out);
+    return row_flags;
 }
 
 INLINE void transpose_square(const double *source, ptrdiff_t source_step, double *out,

@@ -1,13 +1,13 @@
 from libc.stdint cimport int64_t
 
 from ..arith.moments cimport Moments
-from ..model.fading cimport Fade
+from ..model.fading cimport DecayWeights
 from ..modes.many_models cimport ModelsJob
 from ..modes.segments cimport Segments
 from ..read.staging cimport Stage
 from ..simd.kernels cimport FR_MOST_LANES, Models, Rules, Stints
 from .middles cimport Middles
-from .stints cimport Reach, Stint, Walk
+from .stints cimport Stint, Walk, WindowSpec
 
 cdef enum:
     LANE_LOAD = 128  # a batch is full once it has this many rows for each lane
@@ -29,8 +29,8 @@ cdef struct Batch:
     Py_ssize_t newer_stop, older_stop  # of the staged rows
     Py_ssize_t series, run_first  # the first of its rows among the newer ones; -1 for none
     Py_ssize_t unread, unread_stop  # the last of those, which have a place but are not yet in it
-    char* records  # the middles, and then one of no rows
-    Fade[2 * FR_MOST_LANES + 1] fades
+    char* moments_array  # the middles, and then one of no rows
+    DecayWeights[2 * FR_MOST_LANES + 1] fades
     int64_t* ordered
     Stints lanes
     double* middle_fields
@@ -42,7 +42,7 @@ cdef struct Batch:
 
 cdef class WindowsJob(ModelsJob):
     cdef Segments segments
-    cdef Reach reach
+    cdef WindowSpec reach
     cdef Rules rules
     cdef Models places  # left empty for lines
     cdef bint uses_lanes

@@ -10,7 +10,7 @@ from ..arith.double_double cimport dd, two_product
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, triangle
 from ..line.panel cimport needs_retry
-from ..model.fading cimport Fade, append_part, normalise
+from ..model.fading cimport DecayWeights, append_part, normalise
 from ..model.layout cimport Form, coefficient_count
 from ..model.merging cimport Merger, copy_record, merge_part, record_of_row
 from ..modes.many_models cimport ModelsJob
@@ -27,7 +27,7 @@ from ..simd.kernels cimport (
 from .middles cimport (
     carve_middles, find_middle, has_middle, pass_stint, reach_stint, set_middle,
 )
-from .stints cimport MOST_WINDOWS, PIECE_ROWS, Reach, Stint, Walk, next_stint, start_walk
+from .stints cimport MOST_WINDOWS, PIECE_ROWS, Stint, Walk, WindowSpec, next_stint, start_walk
 
 cdef enum:
     MOST_LANE_PREDICTORS = 32
@@ -39,7 +39,7 @@ cdef double SUMMING_COST = 0.12  # of a row, beside that of fitting its window
 
 
 cdef inline Moments* middle_of(const Batch* batch, Py_ssize_t k) noexcept nogil:
-    return <Moments*>(batch.records + (k + 1) * batch.middles.merger.size)
+    return <Moments*>(batch.moments_array + (k + 1) * batch.middles.merger.size)
 
 
 cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
@@ -47,8 +47,8 @@ cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
     cdef const Staged* rows = &stage.rows
     if rows.faults != NULL and rows.w[i] == 0:
         copy_record(&batch.middles.merger, NULL, batch.row)
-        batch.row.saw = FR_SAW_MISSING if rows.faults[i] == FR_MISSING_FAULT else (
-            FR_SAW_INFINITY if rows.faults[i] else 0)
+        batch.row.row_flags = (FR_SAW_MISSING if rows.faults[i] == FR_MISSING_FAULT
+                               else (FR_SAW_INFINITY if rows.faults[i] else 0))
     else:
         record_of_row(&batch.middles.merger, rows.hi + i, rows.lo + i if rows.lo != NULL else NULL,
                       rows.pitch, stage.weights[i] if stage.is_weighted else 1,
@@ -59,8 +59,8 @@ cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
 cdef class WindowsJob(ModelsJob):
     """The results lie series by series, and each one's in the order of the segments' rows."""
 
-    def __cinit__(self, model, sources, Segments segments not None, Reach reach not None,
-                  Py_ssize_t fewest_rows, Py_ssize_t threads, *_):
+    def __cinit__(self, model, sources, Segments segments not None, WindowSpec reach not None,
+                  Py_ssize_t min_rows, Py_ssize_t threads, *_):
         cdef const Form* form = &self.model.form
         cdef Py_ssize_t longest = segments.longest, columns = form.predictors + 2
         cdef Batch batch
@@ -70,7 +70,7 @@ cdef class WindowsJob(ModelsJob):
                 or form.decays != (reach.ruler.halflife > 0)):
             raise ValueError("the model, the segments, the times and the rows do not match")
         self.rules.has_intercept, self.rules.omits_missing = form.has_intercept, form.omits_missing
-        self.rules.fewest_rows = max(fewest_rows, coefficient_count(form), 2)
+        self.rules.min_rows = max(min_rows, coefficient_count(form), 2)
         self.rules.decays = form.decays
         self.uses_lanes = not form.degree and form.predictors <= MOST_LANE_PREDICTORS
 
@@ -117,7 +117,7 @@ cdef class WindowsJob(ModelsJob):
         batch.lanes.suffixes = carve_doubles(&arena, (self.most_held + 1) * (2 + 2 * sums) * lanes)
         batch.middle_fields = carve_doubles(
             &arena, FR_MOST_LANES * (FR_MIDDLE_ANCHORS + 2 * (form.stored + 1 + sums)))
-        batch.records = <char*>carve(&arena, (1 + min(2 * lanes, newer)) * size)
+        batch.moments_array = <char*>carve(&arena, (1 + min(2 * lanes, newer)) * size)
         batch.suffixes = <char*>carve(&arena, (self.most_held + 1) * size)
         batch.middles.older = <char*>carve(&arena, self.lap_pieces * size)
         batch.prefix, batch.row = <Moments*>carve(&arena, size), <Moments*>carve(&arena, size)
@@ -149,14 +149,14 @@ cdef class WindowsJob(ModelsJob):
         batch.lanes.rows, batch.lanes.rules = &batch.stage.rows, self.rules
         batch.lanes.models = &self.places if self.places.outcome_size else NULL
         copy_record(&batch.middles.merger, NULL, middle_of(&batch, -1))
-        memset(batch.fades, 0, sizeof(Fade))
+        memset(batch.fades, 0, sizeof(DecayWeights))
         self.solve_batch(&batch)
         for series in range(first, min(first + self.series_per_task, self.series)):
             self.aim(&batch.middles.gatherer.reader, series)
             batch.series, batch.middles.older_lap, batch.run_first = series, -1, -1
             self.add_series(&batch, start, stop)
         self.solve_batch(&batch)
-        return batch.stage.saw
+        return batch.stage.row_flags
 
     cdef void put_in_order(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Copies these whole groups, and aims the reader at the copies."""
@@ -276,7 +276,7 @@ cdef class WindowsJob(ModelsJob):
         cdef const double* tags = batch.lanes.results + FR_TAG * batch.lanes.pitch + lane
         cdef Moments* prefix = copy_record(merger, middle_of(batch, stint.middle), batch.prefix)
         cdef Py_ssize_t count = stint.count, i, at
-        cdef Fade fade = batch.fades[stint.middle + 1], own
+        cdef DecayWeights fade = batch.fades[stint.middle + 1], own
         cdef double effective = 0, unit = 1
         while count and self.uses_lanes and not needs_retry(tags[(count - 1) * simd.lanes]):
             count -= 1
@@ -293,8 +293,8 @@ cdef class WindowsJob(ModelsJob):
                 return
             at = stint.first + i
             if rows.factors != NULL:
-                own = Fade(dd(rows.factors[at], 0), two_product(rows.factors[at], rows.factors[at]),
-                           0, 0)
+                own = DecayWeights(dd(rows.factors[at], 0),
+                                   two_product(rows.factors[at], rows.factors[at]), 0, 0)
                 append_part(merger, prefix, &fade, staged_record(batch, at), &own)
             else:
                 merge_part(merger, prefix, staged_record(batch, at))

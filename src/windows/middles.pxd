@@ -1,5 +1,5 @@
 from ..arith.moments cimport Moments
-from ..model.fading cimport Fade
+from ..model.fading cimport DecayWeights
 from ..model.gather cimport Gatherer
 from ..model.layout cimport Form
 from ..model.merging cimport Merger
@@ -19,11 +19,11 @@ cdef struct Middles:
     char* older  # record k is of the lap's pieces from k on
     Py_ssize_t older_lap  # which they are of; -1 for none
     Moments* newer  # the lap's rows before the next stint
-    Fade fade
+    DecayWeights fade
     Py_ssize_t latest  # the stint that those are weighted for, by its first row
-    Fade steady  # of any stint of so many counted rows, with no gap
+    DecayWeights steady  # of any stint of so many counted rows, with no gap
     Py_ssize_t steady_rows
-    int saw
+    int row_flags
 
 
 cdef void carve_middles(Middles* m, Arena* arena, const Form* form, Py_ssize_t most_rows,
@@ -32,7 +32,7 @@ cdef void reach_stint(Middles* m, const Walk* walk, const Stint* stint) noexcept
 cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint, Py_ssize_t at,
                       Moments* middle) noexcept nogil
 cdef void pass_stint(Middles* m, const Stint* stint, Py_ssize_t at, bint is_staged) noexcept nogil
-cdef void set_middle(const Middles* m, const Moments* middle, const Fade* fade,
+cdef void set_middle(const Middles* m, const Moments* middle, const DecayWeights* fade,
                      double* fields) noexcept nogil
 
 

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_sum
 from ..arith.moments cimport Margin, Moments, is_constant, margins_of, products_of, triangle
 from ..line.block cimport block_moments
-from ..model.fading cimport Fade, age_record, append_part
+from ..model.fading cimport DecayWeights, age_record, append_part
 from ..model.gather cimport carve_gatherer, gather
 from ..model.layout cimport Form
 from ..model.merging cimport carve_merger, copy_record, merge_part
@@ -30,9 +30,9 @@ cdef void carve_middles(Middles* m, Arena* arena, const Form* form, Py_ssize_t m
                         void* job) noexcept nogil:
     """All but `ruler`, `stage`, `rows` and `older`. The arena must hold zeros."""
     carve_gatherer(&m.gatherer, arena, form, most_rows, job)
-    m.gatherer.is_part, m.gatherer.exact_products = True, EXACT_PRODUCTS
+    m.gatherer.is_partial, m.gatherer.exact_products = True, EXACT_PRODUCTS
     carve_merger(&m.merger, arena, form)
-    m.newer, m.saw, m.steady_rows = <Moments*>carve(arena, m.merger.size), 0, 0
+    m.newer, m.row_flags, m.steady_rows = <Moments*>carve(arena, m.merger.size), 0, 0
     cdef double* memory = carve_doubles(arena, BUFFERS_PER_ROW * MOST_WINDOWS)
     if memory != NULL:
         init_reader(&m.line_reader, memory, MOST_WINDOWS)
@@ -88,7 +88,7 @@ cdef const Moments* record_of(Middles* m, const Segment* piece, Py_ssize_t at,
         if not is_staged:
             stage_rows(m.stage, &m.gatherer.reader, piece, at)
         gather_line(m, piece, at)
-    m.saw |= m.gatherer.record.saw
+    m.row_flags |= m.gatherer.record.row_flags
     return m.gatherer.record
 
 
@@ -100,7 +100,7 @@ cdef void reach_stint(Middles* m, const Walk* walk, const Stint* stint) noexcept
     """Makes `newer` that of this stint."""
     if stint.first == walk.lap_first:
         copy_record(&m.merger, NULL, m.newer)
-        memset(&m.fade, 0, sizeof(Fade))
+        memset(&m.fade, 0, sizeof(DecayWeights))
     elif walk.ruler.halflife:
         age_record(m.merger.form, m.newer, &m.fade, age_between(walk.ruler, m.latest, stint.first))
     m.latest = stint.first
@@ -127,7 +127,7 @@ cdef void find_middle(Middles* m, const Walk* walk, const Stint* stint, Py_ssize
         merge_part(&m.merger, middle, older_from(m, stint.piece + 1))
 
 
-cdef Fade fade_of(Middles* m, const Segment* piece, Py_ssize_t used) noexcept nogil:
+cdef DecayWeights fade_of(Middles* m, const Segment* piece, Py_ssize_t used) noexcept nogil:
     """Of those of its rows that were `used`."""
     cdef BlockReader* reader = &m.gatherer.reader
     cdef bint has_gaps = used < piece.count, is_steady = m.ruler.factors != NULL and not has_gaps
@@ -141,7 +141,7 @@ cdef Fade fade_of(Middles* m, const Segment* piece, Py_ssize_t used) noexcept no
             load_block(reader, piece, start, piece.count)
         factor = 0 if has_gaps and reader.weights[i - start] == 0 else piece.factors[i]
         total, squares = total + factor, squares + factor * factor
-    cdef Fade fade = Fade(dd(total, 0), dd(squares, 0), 0, 0)
+    cdef DecayWeights fade = DecayWeights(dd(total, 0), dd(squares, 0), 0, 0)
     if is_steady:
         m.steady, m.steady_rows = fade, used
     return fade
@@ -150,7 +150,7 @@ cdef Fade fade_of(Middles* m, const Segment* piece, Py_ssize_t used) noexcept no
 cdef void pass_stint(Middles* m, const Stint* stint, Py_ssize_t at, bint is_staged) noexcept nogil:
     """Adds its rows to `newer`. Their place on the stage, where any factors are, is `at`."""
     cdef Segment piece = stretch_of(m.rows, stint.first, stint.count)
-    cdef Fade fade
+    cdef DecayWeights fade
     if m.merger.form.decays:
         piece.factors = m.stage.buffers.factors + at
     cdef const Moments* record = record_of(m, &piece, at, is_staged)
@@ -166,7 +166,7 @@ cdef inline void set_pair(double* fields, Py_ssize_t k, DD value) noexcept nogil
     fields[(FR_MIDDLE_ANCHORS + 2 * k + 1) * FR_MOST_LANES] = value.lo
 
 
-cdef void set_middle(const Middles* m, const Moments* middle, const Fade* fade,
+cdef void set_middle(const Middles* m, const Moments* middle, const DecayWeights* fade,
                      double* fields) noexcept nogil:
     """As the kernel's first lane takes it. One that is not tame has NaN for its sums."""
     cdef const Form* form = m.merger.form
@@ -184,7 +184,7 @@ cdef void set_middle(const Middles* m, const Moments* middle, const Fade* fade,
                 or is_constant(margin) and fr_is_tame(margin.base))):
             weight.hi = NAN
     fields[FR_MIDDLE_N * FR_MOST_LANES] = <double>middle.n
-    fields[FR_MIDDLE_FAULTS * FR_MOST_LANES] = fr_fault_of(middle.saw, form.omits_missing)
+    fields[FR_MIDDLE_FAULTS * FR_MOST_LANES] = fr_fault_of(middle.row_flags, form.omits_missing)
     fields[FR_MIDDLE_FACTORS * FR_MOST_LANES] = fade.total.hi
     fields[FR_MIDDLE_SQUARES * FR_MOST_LANES] = fade.squares.hi
     set_pair(fields, size, weight)

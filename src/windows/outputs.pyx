@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from ..arith.moments cimport Moments, status_of_rows
 from ..line.store cimport LineColumns, LineStore, columns_at, usual_tag_at
-from ..model.fading cimport Fade, age_record
+from ..model.fading cimport DecayWeights, age_record
 from ..model.finish cimport solve_record
 from ..model.gather cimport basis_of, record_bytes
 from ..model.layout cimport Form, fail_model
@@ -44,7 +44,7 @@ cdef bint has_unusual_tags(const Stints* lanes, const LineColumns* lines) noexce
 cdef class LineWindowsJob(WindowsJob):
     cdef LineStore store
 
-    def __cinit__(self, model, sources, segments, reach, fewest_rows, threads,
+    def __cinit__(self, model, sources, segments, reach, min_rows, threads,
                   LineStore store not None):
         store.expect(self.series * self.rows)
         if self.model.form.predictors > 1 or not self.uses_lanes:
@@ -89,39 +89,38 @@ cdef class LineWindowsJob(WindowsJob):
 
 @cython.final
 cdef class ModelWindowsJob(WindowsJob):
-    def __cinit__(self, model, sources, segments, reach, fewest_rows, threads,
-                  double[:, ::1] outcomes not None, double[:, ::1] designs not None):
+    def __cinit__(self, model, sources, segments, reach, min_rows, threads,
+                  double[:, ::1] y_states not None, double[:, ::1] x_states not None):
         cdef const Form* f = &self.model.form
-        self.model.check(outcomes, designs, self.series * self.rows, False)
-        self.outcomes, self.designs = outcomes, designs
+        self.model.check(y_states, x_states, self.series * self.rows, False)
+        self.y_states, self.x_states = y_states, x_states
         if self.tasks:
-            self.places = Models(
-                f.slopes, f.slopes_lo, f.effective, f.estimates, f.outcome_size, f.centres,
-                f.centres_lo, f.directions, f.design_size, f.epsilons, <const double*>f.ticks,
-                &outcomes[0, 0], &designs[0, 0])
+            self.places = Models(f.slopes, f.slopes_lo, f.effective, f.estimates, f.outcome_size,
+                                 f.centres, f.centres_lo, f.directions, f.design_size, f.epsilons,
+                                 <const double*>f.ticks, &y_states[0, 0], &x_states[0, 0])
 
     cdef void put_record(self, Batch* batch, Py_ssize_t lane, Py_ssize_t i, double effective,
                          double unit) noexcept nogil:
         cdef const Form* form = &self.model.form
         cdef const Moments* m = batch.window
         cdef Py_ssize_t place = batch.lanes.place[lane] + i
-        cdef double* outcome = &self.outcomes[place, 0]
-        cdef int status = status_of_rows(m.n, m.saw, form.omits_missing, self.rules.fewest_rows)
+        cdef double* outcome = &self.y_states[place, 0]
+        cdef int status = status_of_rows(m.n, m.row_flags, form.omits_missing, self.rules.min_rows)
         if status != FR_OK:
-            fail_model(form, m.n, status, outcome, &self.designs[place, 0])
+            fail_model(form, m.n, status, outcome, &self.x_states[place, 0])
         elif solve_record(form, &batch.middles.gatherer.factor, m, basis_of(form, m), outcome,
-                          &self.designs[place, 0], <void*>self) == FR_OK and form.decays:
+                          &self.x_states[place, 0], <void*>self) == FR_OK and form.decays:
             outcome[form.effective], outcome[form.effective + 1] = effective, unit
 
 
 @cython.final
-cdef class FadedRecordJob(WindowsJob):
+cdef class DecayedMomentsJob(WindowsJob):
     """The record of one series' rows, as they have decayed by its last."""
 
     cdef uint8_t[:, ::1] record
-    cdef readonly Fade fade
+    cdef readonly DecayWeights decay_weights
 
-    def __cinit__(self, model, sources, segments, reach, fewest_rows, threads,
+    def __cinit__(self, model, sources, segments, reach, min_rows, threads,
                   uint8_t[:, ::1] record not None):
         check_records(record, 1, record_bytes(&self.model.form))
         if self.tasks > 1 or self.series != 1 or self.segments.count != 1 or not model.decays:
@@ -143,8 +142,8 @@ cdef class FadedRecordJob(WindowsJob):
         if self.stopped:
             return 0
         copy_record(&batch.middles.merger, batch.middles.newer, total)
-        self.fade = batch.middles.fade
-        age_record(&self.model.form, total, &self.fade, -FADE_SPAN)
-        age_record(&self.model.form, total, &self.fade,
+        self.decay_weights = batch.middles.fade
+        age_record(&self.model.form, total, &self.decay_weights, -FADE_SPAN)
+        age_record(&self.model.form, total, &self.decay_weights,
                    age_between(walk.ruler, batch.middles.latest, self.positions - 1))
-        return batch.middles.saw
+        return batch.middles.row_flags

@@ -18,7 +18,7 @@ cdef struct Ruler:
 
 
 @cython.final
-cdef class Reach:
+cdef class WindowSpec:
     cdef Ruler ruler
     cdef const int64_t[::1] ticks
     cdef const double[::1] numbers

@@ -21,7 +21,7 @@ cdef inline double factor_at(double age) noexcept nogil:
 
 
 @cython.final
-cdef class Reach:
+cdef class WindowSpec:
     def __cinit__(self, times, length, double halflife):
         """`times` is None, or is int64 or float64 and in the rows' order. A length of 0 expands."""
         cdef Py_ssize_t i
