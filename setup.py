@@ -17,7 +17,11 @@ QUICK = CHECKED or os.environ.get("FASTREG_QUICK_BUILD") == "1"  # half the time
 
 # Error-free sums break if the compiler fuses or reorders arithmetic.
 GNU_FLAGS = ["-O3", "-ffp-contract=off", "-fno-fast-math", "-fno-math-errno", "-fvisibility=hidden"]
-GNU_FLAGS += ["-Wno-unused-function", *["-g0"] * (not CHECKED), *["-O1"] * QUICK]
+GNU_FLAGS.append("-Wno-unused-function")
+if not CHECKED:
+    GNU_FLAGS.append("-g0")
+if QUICK:
+    GNU_FLAGS.append("-O1")
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 AVX2_SOURCE = "path_avx2.c"
 DIRECTIVES = {
@@ -67,7 +71,7 @@ class BuildCore(build_ext):
                 [source],
                 output_dir=self.build_temp,
                 include_dirs=ext.include_dirs,
-                extra_postargs=flags + ["/arch:AVX2"] * is_avx2,
+                extra_postargs=[*flags, "/arch:AVX2"] if is_avx2 else flags,
             )[0]
 
         first, *others = [*generated_sources(), *ext.sources[1:]]

@@ -65,10 +65,11 @@ cdef void choose_nodes(Rivals* r, const Form* form, Basis* basis) noexcept nogil
         basis.nodes[k] = node
         basis.roots[k] = r.roots[best] if basis.live == k and (k or form.has_intercept) else 0
         size = 0
-        for i in range(r.count if k < form.degree else 0):
-            value = r.values[i] = r.values[i] * scale * ((r.hi[i] - node.hi) + (r.lo[i] - node.lo))
-            if fabs(value) > size:
-                size, best = fabs(value), i
+        if k < form.degree:
+            for i in range(r.count):
+                value = r.values[i] = r.values[i] * scale * ((r.hi[i] - node.hi) + (r.lo[i] - node.lo))
+                if fabs(value) > size:
+                    size, best = fabs(value), i
         scale = basis.nodes[k].scale = unit_scale(size)
         basis.live += size > 0
 

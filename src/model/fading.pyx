@@ -62,10 +62,11 @@ cdef void age_record(const Form* form, Moments* m, DecayWeights* fade,
     cdef DD factor = two_sum(1, expm1((whole - halflives) * LN_2))
     cdef double* roots = basis_of(form, m).roots
     scale_weights(form, m, factor, -whole)
-    for k in range(form.degree + 1 if form.degree else 0):
-        roots[k] = ldexp(roots[k] * sqrt(ldexp(factor.hi, -(whole % 2))), -(whole // 2))
-        if roots[k] < ldexp(max(roots[0], roots[1]), -FORGOTTEN // 2):
-            roots[k] = 0
+    if form.degree:
+        for k in range(form.degree + 1):
+            roots[k] = ldexp(roots[k] * sqrt(ldexp(factor.hi, -(whole % 2))), -(whole // 2))
+            if roots[k] < ldexp(max(roots[0], roots[1]), -FORGOTTEN // 2):
+                roots[k] = 0
     fade.exponent = usual_exponent(exponent + magnitude(fade.total.hi))
     factor = dd_shifted(factor, exponent - fade.exponent)
     fade.total = dd_mul(fade.total, factor)
@@ -185,7 +186,9 @@ cdef void append_part(const Merger* merger, Moments* total, DecayWeights* fade, 
     cdef int excess = max(depth - FAINT, 0) // (2 * EXPONENT_STEP) * 2 * EXPONENT_STEP
     if fade.lift:
         follow_sizes(merger, total, part, fade.lift)
-    fade.lift = part_fade.lift or excess * (part.n == 1 and form.has_intercept and not form.degree)
+    fade.lift = part_fade.lift
+    if not fade.lift and part.n == 1 and form.has_intercept and not form.degree:
+        fade.lift = excess
     total.weight_exponent += fade.lift
     if form.degree and depth > FORGOTTEN:
         replace_rows(merger, total, part)
@@ -193,9 +196,10 @@ cdef void append_part(const Merger* merger, Moments* total, DecayWeights* fade, 
         if excess and not (fade.lift or form.degree):
             draw_in(merger, total, part, excess // 2)
         merge_part(merger, total, part)
-    for j in range(form.predictors + 1 if fade.lift else 0):
-        draw_mean(&margins_of(total)[j], &margins_of(part)[j], fade.lift,
-                  margins_of(total)[j].exponent)
+    if fade.lift:
+        for j in range(form.predictors + 1):
+            draw_mean(&margins_of(total)[j], &margins_of(part)[j], fade.lift,
+                      margins_of(total)[j].exponent)
     if not fade.lift:
         follow_sizes(merger, total, part, 0)
         for j in range(form.degree, form.predictors + 1):

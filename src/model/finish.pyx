@@ -73,9 +73,10 @@ cdef void set_design(const Form* form, const Factor* f, const Moments* m, const 
     if form.degree:
         design[form.x_scale] = basis.exponent
         memcpy(design + form.nodes, basis.nodes, form.degree * sizeof(Node))
-    for j in range(form.stored * form.keeps_ranges):
-        ranges[2 * j] = basis.low if form.degree else margins[j].low
-        ranges[2 * j + 1] = basis.high if form.degree else margins[j].high
+    if form.keeps_ranges:
+        for j in range(form.stored):
+            ranges[2 * j] = basis.low if form.degree else margins[j].low
+            ranges[2 * j + 1] = basis.high if form.degree else margins[j].high
     set_directions(form, f, design)
 
 

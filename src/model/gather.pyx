@@ -193,13 +193,14 @@ cdef void centre_products(Gatherer* g) noexcept nogil:
                    dd_add(offset, rise) if i == y else offset)
         rise = dd_add(rise, dd_times(offset, pilot[i]))
         is_sloped |= pilot[i] != 0
-    for i in range(y if is_sloped else 0):  # y = e + pilot . x
-        sxe = sxy = products[triangle(y) + i]
-        for j in range(y):
-            sxy = dd_add(sxy, dd_times(products[triangle(max(i, j)) + min(i, j)], pilot[j]))
-        products[triangle(y) + i] = sxy
-        products[triangle(y) + y] = dd_add(products[triangle(y) + y],
-                                           dd_times(dd_add(sxy, sxe), pilot[i]))
+    if is_sloped:
+        for i in range(y):  # y = e + pilot . x
+            sxe = sxy = products[triangle(y) + i]
+            for j in range(y):
+                sxy = dd_add(sxy, dd_times(products[triangle(max(i, j)) + min(i, j)], pilot[j]))
+            products[triangle(y) + i] = sxy
+            products[triangle(y) + y] = dd_add(products[triangle(y) + y],
+                                               dd_times(dd_add(sxy, sxe), pilot[i]))
 
 
 cdef bint improve_plan(Gatherer* g) noexcept nogil:
@@ -219,9 +220,10 @@ cdef bint improve_plan(Gatherer* g) noexcept nogil:
         plan.exact = not worst_inflation(&g.factor) <= PLAIN_INFLATION
         accurate = not plan.exact and sum_at(g, y + 1, y + 1).hi <= (
             16 * remainder_of(&g.factor, y) + NEGLIGIBLE * products[triangle(y) + y].hi)
-        for j in range(0 if plan.exact else y):
-            plan.pilot[j + 1] = -factor_entry(&g.factor, j, y).hi
-            is_sloped |= plan.pilot[j + 1] != 0
+        if not plan.exact:
+            for j in range(y):
+                plan.pilot[j + 1] = -factor_entry(&g.factor, j, y).hi
+                is_sloped |= plan.pilot[j + 1] != 0
     for j in range(y + 1):
         # y's anchor must lie on the pilot plane; any other is a value its column could hold.
         anchor = dd_add(mean_of(&margins[j]), rise if j == y else dd(0, 0))

@@ -43,17 +43,17 @@ cdef inline void lay_out(Form* form) noexcept nogil:
     form.slopes = SCALED + max(powers, 1)
     form.slopes_lo = form.slopes + p
     form.effective = form.slopes_lo + p if form.decays else ROWS_USED
-    form.estimates = form.slopes_lo + p + 2 * form.decays
+    form.estimates = form.slopes_lo + p + (2 if form.decays else 0)
     form.outcome_size = form.estimates + p + 1
     form.centres = X_SCALES + p
     form.centres_lo = form.centres + p
     form.directions = form.centres_lo + p
     form.x_scale = form.directions + triangle(p + 1)
-    form.nodes = form.x_scale + (form.degree > 0)
+    form.nodes = form.x_scale + (1 if form.degree else 0)
     form.power_directions = form.nodes + 3 * form.degree
     form.power_scales = form.power_directions + triangle(powers)
     form.ranges = form.power_scales + powers
-    form.design_size = form.ranges + 4 * form.stored * form.keeps_ranges
+    form.design_size = form.ranges + (4 * form.stored if form.keeps_ranges else 0)
 
 
 cdef inline int64_t coefficient_count(const Form* form) noexcept nogil:

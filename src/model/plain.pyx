@@ -75,10 +75,11 @@ cdef bint sum_blocks(Gatherer* g, PlainSolve* s, const Segment* rows, Py_ssize_t
         if kept == 0:
             continue
         step, total = reader.rows // 4, 0
-        for j in range(1, 0 if g.sums.counts[0] or is_sloped else block.columns):
-            values = block.hi + j * block.pitch + step // 2
-            s.anchors[j] = g.form.has_intercept * 0.25 * (
-                (values[0] + values[step]) + (values[2 * step] + values[3 * step]))
+        if not (g.sums.counts[0] or is_sloped):
+            for j in range(1, block.columns):
+                values = block.hi + j * block.pitch + step // 2
+                s.anchors[j] = g.form.has_intercept * 0.25 * (
+                    (values[0] + values[step]) + (values[2 * step] + values[3 * step]))
         g.sums.counts[0] += kept
         simd.shift(block, s.anchors, s.pilot if is_sloped else NULL)
         simd.cross(block, reader.spare, g.sums.hi, g.sums.lo, reader.padded)

@@ -213,8 +213,9 @@ cdef class SolveJob(Job):
                                   &self.x_states[k, 0], <void*>self)
             if status == FR_DEPENDENT_COLUMNS and count == 1:
                 self.dependent_column = f.dependent_column
-                for j in range(0 if f.is_flat else f.dependent_column):
-                    self.shares[j] = fabs(factor_entry(&f, j, f.dependent_column).hi) * f.spreads[j]
+                if not f.is_flat:
+                    for j in range(f.dependent_column):
+                        self.shares[j] = fabs(factor_entry(&f, j, f.dependent_column).hi) * f.spreads[j]
         return 0
 
     def dependency_sizes(self):

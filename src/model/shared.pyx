@@ -30,7 +30,7 @@ cdef void carve_series_space(SeriesSpace* space, Arena* arena, const Form* form,
     """The arena must hold zeros."""
     cdef Py_ssize_t size = form.predictors + 2
     carve_plain_solve(&space.plain, arena, form.predictors)
-    space.products = carve_doubles(arena, size * size * downdates)
+    space.products = carve_doubles(arena, size * size if downdates else 0)
     space.vector = carve_doubles(arena, 2 * size)
 
 
@@ -61,8 +61,9 @@ cdef double solve_on_basis(const Form* form, const Series* series,
         return 1
     for i in range(size + 1):
         space.products[size * (size + 1) + i] = sum_of(series, i)
-        for j in range(i + 1 if i < size else 0):
-            space.products[i * (size + 1) + j] = (i == j) - series.lost[triangle(i) + j]
+        if i < size:
+            for j in range(i + 1):
+                space.products[i * (size + 1) + j] = (i == j) - series.lost[triangle(i) + j]
     solve_plainly(s, form, space.products, size + 1)
     for j in range(first, size):
         if not 0 < s.variances[j] <= MOST_DOWNDATED_VARIANCE:
@@ -110,7 +111,9 @@ cdef DD downdate_design(const SharedDesign* shared, const Series* series, Series
     if form.degree:
         turn_directions(shared.design + form.power_directions, space.plain.directions, p + 1,
                         design + form.power_directions)
-    for j in range(p * form.has_intercept):
+    if not form.has_intercept:
+        return rise
+    for j in range(p):
         means[j] = -series.lost[triangle(j + 1)] * shared.lengths[0] / (
             kept * shared.lengths[j + 1])
         step = dd_add(dd(means[j], 0),

@@ -68,11 +68,12 @@ cdef class LongFitsJob(GridJob):
         cdef Py_ssize_t fit, chunk
         cdef Moments total
         with nogil:
-            for fit in range(self.fits if self.chunks_per_fit > 1 else 0):
-                clear_moments(&total)
-                for chunk in range(self.chunks_per_fit):
-                    merge(&total, &self.chunks[chunk * self.fits + fit])
-                self.store.put_moments(&total, &self.store.lines, fit)
+            if self.chunks_per_fit > 1:
+                for fit in range(self.fits):
+                    clear_moments(&total)
+                    for chunk in range(self.chunks_per_fit):
+                        merge(&total, &self.chunks[chunk * self.fits + fit])
+                    self.store.put_moments(&total, &self.store.lines, fit)
 
 
 cdef struct PanelSpace:

@@ -41,7 +41,7 @@ cdef class RefineGroupsJob(GroupWalk):
         self.moments_array = summed.moments_array
         for group in range(self.ranks.count):
             if summed.is_left[group]:
-                self.blocks[group] = 1 + (summed.runs[group].n > HELD_ROWS)
+                self.blocks[group] = 2 if summed.runs[group].n > HELD_ROWS else 1
                 self.held[group].capacity = <int32_t>min(summed.runs[group].n, <uint64_t>HELD_ROWS)
                 self.held[group].place = size
                 size += self.doubles_for(group)

@@ -332,8 +332,9 @@ cdef class RollingJob(GridJob):
         cdef Py_ssize_t c, i
         for i in range(self.span):
             unusual |= fr_to_bits(tags[i]) ^ usual
-        for i in range(self.span if unusual else 0):
-            tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
+        if unusual:
+            for i in range(self.span):
+                tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
         for c in range(columns):
             column = self.store.lines.column[c]
             if (c != FR_TAG or unusual) and self.store.takes(

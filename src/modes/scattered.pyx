@@ -100,12 +100,14 @@ cdef class ScatteredJob(GroupScanJob):
         cdef Block* block = &reader.block
         cdef Py_ssize_t i, j
         cdef Scatter scatter
-        for i in range(reader.rows if reader.has_gaps else 0):
-            self.faults[groups[i]] |= 0 if reader.faults[i] & FR_MASKED else reader.faults[i]
+        if reader.has_gaps:
+            for i in range(reader.rows):
+                self.faults[groups[i]] |= 0 if reader.faults[i] & FR_MASKED else reader.faults[i]
         for j in range(1, block.columns):
-            for i in range(reader.rows if block.has_lo[j] else 0):
-                if block.lo[j * block.pitch + i]:  # so that its group is left
-                    block.hi[j * block.pitch + i] = NAN
+            if block.has_lo[j]:
+                for i in range(reader.rows):
+                    if block.lo[j * block.pitch + i]:  # so that its group is left
+                        block.hi[j * block.pitch + i] = NAN
         scatter.groups, scatter.rows, scatter.counts = groups, reader.rows, &self.counts[0]
         scatter.runs, scatter.run_size = &self.runs[0, 0], self.runs.shape[1]
         scatter.totals, scatter.size = &self.totals[0, 0], self.size

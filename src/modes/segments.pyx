@@ -96,15 +96,16 @@ cdef class OrderJob(Job):
                 if group >= 0:
                     groups[k] = cursors[group]
                     cursors[group] += 1
-            for k in range(n if length else 0):
-                if is_far:
-                    ahead = groups[min(k + 2 * LOOK_AHEAD, n - 1)]
-                    fr_prefetch(<void*>(address + itemsize * ahead))
-                if <size_t>groups[k] >= length:  # it has no key, or another thread changed it
-                    continue
-                if itemsize == 8:
-                    (<int64_t*>address)[groups[k]] = start + k
-                else:
-                    (<uint32_t*>address)[groups[k]] = <uint32_t>(start + k)
+            if length:
+                for k in range(n):
+                    if is_far:
+                        ahead = groups[min(k + 2 * LOOK_AHEAD, n - 1)]
+                        fr_prefetch(<void*>(address + itemsize * ahead))
+                    if <size_t>groups[k] >= length:  # it has no key, or another thread changed it
+                        continue
+                    if itemsize == 8:
+                        (<int64_t*>address)[groups[k]] = start + k
+                    else:
+                        (<uint32_t*>address)[groups[k]] = <uint32_t>(start + k)
             start += n
         return 0

@@ -104,7 +104,8 @@ cdef class SharedAxisJob(ModelsJob):
         self.panels_per_run = ceil_div(self.inner, self.panel_fits)
         self.tasks = self.series // self.inner * self.panels_per_run
         self.cost = self.series * (self.rows + 100) * (2 + form.predictors // 4)
-        self.lost_size = triangle(form.predictors + 1) * (form.predictors <= MOST_DOWNDATED)
+        if form.predictors <= MOST_DOWNDATED:
+            self.lost_size = triangle(form.predictors + 1)
         self.carve_space(&space, &arena)
         self.scratch_doubles = arena.used // sizeof(double)
         self.factorise_design()
@@ -228,9 +229,10 @@ cdef class SharedAxisJob(ModelsJob):
                 return
             simd.whiten(block, j, f.hi + j - 1, f.lo + j - 1, f.size, self.shared.lengths[j],
                         s.basis + j * block.pitch)
-        for j in range(f.size if block.w != NULL else 0):
-            for i in range(block.n):
-                s.weighted_basis[j * block.pitch + i] = block.w[i] * s.basis[j * block.pitch + i]
+        if block.w != NULL:
+            for j in range(f.size):
+                for i in range(block.n):
+                    s.weighted_basis[j * block.pitch + i] = block.w[i] * s.basis[j * block.pitch + i]
 
     cdef void project_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_round,
                             SharedSpace* s) noexcept nogil:

@@ -134,8 +134,9 @@ cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
         at = place_of(reader, j) * block.pitch
         for i in range(start, stop):
             block.hi[at + i] = block.hi[at + row]
-        for i in range(start, stop if block.has_lo[place_of(reader, j)] else 0):
-            block.lo[at + i] = block.lo[at + row]
+        if block.has_lo[place_of(reader, j)]:
+            for i in range(start, stop):
+                block.lo[at + i] = block.lo[at + row]
 
 
 cdef bint find_extents(BlockReader* reader) noexcept nogil:
@@ -169,8 +170,9 @@ cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
     for i in range(reader.rows):
         weights[i] = weights[i] if block.w != NULL else 1
         faults = 0 if 0 <= weights[i] < INFINITY else fr_row_faults(0, 0, weights[i])
-        for j in range(1, reader.stored if checks[i] != 0 else 0):
-            faults |= fr_row_faults(block.hi[place_of(reader, j) * block.pitch + i], 0, 1)
+        if checks[i] != 0:
+            for j in range(1, reader.stored):
+                faults |= fr_row_faults(block.hi[place_of(reader, j) * block.pitch + i], 0, 1)
         if faults & FR_SAW_MISSING:
             faults &= ~FR_SAW_INFINITY
         reader.faults[i] = faults
@@ -181,9 +183,10 @@ cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
             good, kept = i, kept + 1
     block.w = weights
     memset(weights + reader.rows, 0, (block.n - reader.rows) * sizeof(double))
-    for i in range(block.n if kept else 0):
-        if weights[i] == 0:
-            copy_row(reader, good, i, i + 1)
+    if kept:
+        for i in range(block.n):
+            if weights[i] == 0:
+                copy_row(reader, good, i, i + 1)
     return kept
 
 
@@ -198,8 +201,9 @@ cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t 
     reader.rows, block.n = n, round_up(n, 2 * simd.lanes)
     read_views(reader, rows, start)
     if rows.factors != NULL:
-        for i in range(n if block.w == NULL else 0):
-            reader.weights[i] = 1
+        if block.w == NULL:
+            for i in range(n):
+                reader.weights[i] = 1
         block.w = reader.weights
         scale_by_factors(block.w, rows.factors + start * rows.step, rows.step, n)
     list_upcoming(reader, rows, start)

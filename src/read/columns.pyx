@@ -145,16 +145,21 @@ cdef int split_wide(const double* pairs, Py_ssize_t n, bint is_one_fit, double* 
             has_infinity = True
         elif is_one_fit and fabs(hi[i]) > DWARFING:
             is_dwarfed = True
-    return ((has_lo and not is_dwarfed) * FR_SPLIT_LOW_HALVES
-            | has_infinity * FR_SPLIT_INFINITY)
+    cdef int met = 0
+    if has_lo and not is_dwarfed:
+        met |= FR_SPLIT_LOW_HALVES
+    if has_infinity:
+        met |= FR_SPLIT_INFINITY
+    return met
 
 
 cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
                  double* out) noexcept nogil:
     cdef double level = column.level
     cdef Py_ssize_t i
-    for i in range(n if column.coding == AS_INDICATOR else 0):
-        out[i] = 1.0 if values[i] == level else 0.0
+    if column.coding == AS_INDICATOR:
+        for i in range(n):
+            out[i] = 1.0 if values[i] == level else 0.0
     if column.coding == AS_PRECISION:
         simd.precisions(values, n, out)
 
@@ -247,7 +252,7 @@ cdef Py_ssize_t check_sources(list sources, Py_ssize_t count) except -1:
     cdef Source source, first = sources[1]
     cdef Py_ssize_t fits = 1
     cdef int dim
-    for source in sources[sources[0] is None:]:
+    for source in (sources[1:] if sources[0] is None else sources):
         if (len(sources) != count or source is None or source.values.ndim != first.values.ndim
                 or memcmp(source.values.shape, first.values.shape,
                           first.values.ndim * sizeof(Py_ssize_t))):

@@ -132,9 +132,10 @@ cdef bint resize_map(KeyMap* table, int bits) noexcept nogil:
     larger.bits, larger.count = bits, table.count
     if larger.slots == NULL:
         return False
-    for i in range(<Py_ssize_t>1 << table.bits if table.slots != NULL else 0):
-        if table.slots[i].number:
-            slot_of(&larger, table.slots[i].key)[0] = table.slots[i]
+    if table.slots != NULL:
+        for i in range(<Py_ssize_t>1 << table.bits):
+            if table.slots[i].number:
+                slot_of(&larger, table.slots[i].key)[0] = table.slots[i]
     PyMem_RawFree(table.slots)
     table[0] = larger
     return True
@@ -229,15 +230,17 @@ cdef class BitmapKeysJob(Job):
             start += n
             if m.count == reach + 1 and all_between(block.keys, n, m.low, m.high):
                 continue
-            reach = (reach + 1) * (m.count > 0)
+            reach = reach + 1 if m.count else 0
             for i in range(n):
                 key = block.keys[i]
                 is_known[i] = (key - m.low < reach) & bitmap[(key & last_bit) >> 3] >> (key & 7)
-            for i in range(n if block.absent != NULL else 0):
-                is_known[i] |= block.absent[i] != 0
-            for i in range(n if memchr(is_known, 0, n) != NULL else 0):
-                if not is_known[i]:
-                    fresh[count], count = block.keys[i], count + 1
+            if block.absent != NULL:
+                for i in range(n):
+                    is_known[i] |= block.absent[i] != 0
+            if memchr(is_known, 0, n) != NULL:
+                for i in range(n):
+                    if not is_known[i]:
+                        fresh[count], count = block.keys[i], count + 1
             if count:
                 m = self.mark(fresh, count)
         return 0
@@ -354,8 +357,9 @@ cdef class Ranks:
             for i in range(n):
                 fr_prefetch(&table.slots[home_of(&table, groups[min(i + LOOK_AHEAD, n - 1)])])
                 groups[i] = slot_of(&table, groups[i]).number - 1
-        for i in range(n if absent != NULL else 0):
-            groups[i] |= -<int64_t>(absent[i] != 0)
+        if absent != NULL:
+            for i in range(n):
+                groups[i] |= -<int64_t>(absent[i] != 0)
         if first < stop and all_between(groups, n, first, stop - 1):
             return True
         for i in range(n):

@@ -74,8 +74,9 @@ cdef inline void replace_left_out(Sigmas* s, Py_ssize_t n) noexcept nogil:
 cdef inline void add_block(Total* total, const Sigmas* s, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     cdef int left_out = 0
-    for i in range(n if s.is_screened else 0):
-        left_out += s.is_used[i] == 0
+    if s.is_screened:
+        for i in range(n):
+            left_out += s.is_used[i] == 0
     simd.multiply_all(s.values, n, &total.product)
     total.rows += n - left_out
 
@@ -129,7 +130,7 @@ cdef class LogSigmasJob(Job):
             self.totals[k].product.significand = 1
         self.series_per_task = max(8, TASK_VALUES * parts // (self.rows + 1))
         self.tasks = parts * ceil_div(self.series, self.series_per_task) if count else 0
-        self.cost = self.rows * self.series * (len(self.sources) + 3 * (groups is not None)) // 2
+        self.cost = self.rows * self.series * (len(self.sources) + (0 if groups is None else 3)) // 2
 
     def result(self):
         """Return the sum and the count of rows of each fit, in shape (groups × series, 2)."""

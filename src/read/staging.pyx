@@ -60,14 +60,17 @@ cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept no
     cdef const double* values = stage.weights
     cdef Py_ssize_t i, j
     memset(flags + start, 0, stop - start)
-    for i in range(start, stop if stage.is_weighted else 0):
-        if not (values[i] >= 0 and fr_is_tame(values[i])):
-            flags[i] = fr_row_faults(0, 0, values[i]) or UNTAME
-    for j in range(0 if stage.is_tame else stage.buffers.variables):
-        values = stage.buffers.hi + j * stage.buffers.pitch
-        for i in range(start, start if simd.is_tame(values + start, stop - start) else stop):
-            if not fr_is_tame(values[i]):
-                flags[i] |= fr_row_faults(values[i], 0, 1) or UNTAME
+    if stage.is_weighted:
+        for i in range(start, stop):
+            if not (values[i] >= 0 and fr_is_tame(values[i])):
+                flags[i] = fr_row_faults(0, 0, values[i]) or UNTAME
+    if not stage.is_tame:
+        for j in range(stage.buffers.variables):
+            values = stage.buffers.hi + j * stage.buffers.pitch
+            if not simd.is_tame(values + start, stop - start):
+                for i in range(start, stop):
+                    if not fr_is_tame(values[i]):
+                        flags[i] |= fr_row_faults(values[i], 0, 1) or UNTAME
 
 
 cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,

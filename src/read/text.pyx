@@ -136,13 +136,14 @@ cdef class TextTable:
     cdef void move_to(self, TextSlot* slots, int bits) noexcept nogil:
         cdef const TextSlot* old
         cdef size_t i, at
-        for i in range(<size_t>1 << self.bits if self.slots != NULL else 0):
-            old = self.slots + i
-            if old.number:
-                at = home_of(hash_of(old.head, self.texts + old.start, old.length), bits)
-                while slots[at].number:
-                    at = (at + 1) & ((<size_t>1 << bits) - 1)
-                slots[at] = old[0]
+        if self.slots != NULL:
+            for i in range(<size_t>1 << self.bits):
+                old = self.slots + i
+                if old.number:
+                    at = home_of(hash_of(old.head, self.texts + old.start, old.length), bits)
+                    while slots[at].number:
+                        at = (at + 1) & ((<size_t>1 << bits) - 1)
+                    slots[at] = old[0]
 
     cdef bint make_room(self, int64_t length) noexcept nogil:
         cdef void* larger

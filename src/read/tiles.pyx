@@ -106,8 +106,9 @@ cdef int tameness_of(const Tile* tile, const Patch* patch) noexcept nogil:
     cdef Py_ssize_t row
     if found and tile.step == patch.width:
         return simd.tameness(tile.hi, patch.rows * tile.step)
-    for row in range(patch.rows if found else 0):
-        found &= simd.tameness(tile.hi + row * tile.step, patch.width)
+    if found:
+        for row in range(patch.rows):
+            found &= simd.tameness(tile.hi + row * tile.step, patch.width)
     return found
 
 

@@ -59,9 +59,10 @@ cdef Py_ssize_t keep_grouped(int64_t* groups, Py_ssize_t n, uint16_t* rows) noex
     for i in range(ceil_div(n, 4)):
         for k in range(4):
             own[k] = groups[4 * i + k]
-        for k in range(4 if own[0] & own[1] & own[2] & own[3] >= 0 else 0):
-            groups[count], rows[count] = own[k], <uint16_t>(4 * i + k)
-            count += own[k] >= 0
+        if own[0] & own[1] & own[2] & own[3] >= 0:
+            for k in range(4):
+                groups[count], rows[count] = own[k], <uint16_t>(4 * i + k)
+                count += own[k] >= 0
     return count
 
 
@@ -235,11 +236,13 @@ cdef class GroupScanJob(Job):
             first, stop = self.cuts[cursor.task, 0], self.cuts[cursor.task, 1]
         cdef bint has_all = self.ranks.number(&block, n, first, stop, groups)
         cursor.next_keys = <const void*>(<size_t>block.keys + 8 * n)
-        for i in range(n if wanted != NULL else 0):
-            groups[i] |= -<int64_t>(wanted[max(groups[i], 0)] == 0)
-            signs |= groups[i]
-        for i in range(n if offset else 0):
-            groups[i] += offset & ((<uint64_t>groups[i] >> 63) - 1)  # -1 stays as it is
+        if wanted != NULL:
+            for i in range(n):
+                groups[i] |= -<int64_t>(wanted[max(groups[i], 0)] == 0)
+                signs |= groups[i]
+        if offset:
+            for i in range(n):
+                groups[i] += offset & ((<uint64_t>groups[i] >> 63) - 1)  # -1 stays as it is
         return has_all and signs >= 0
 
     cdef void deal(self, Cursor* cursor, Py_ssize_t start, Py_ssize_t n, bint has_all,
@@ -257,8 +260,9 @@ cdef class GroupScanJob(Job):
             n = keep_grouped(cursor.groups, n, rows)
         order_by_pile(groups, n, self.shift, max(self.piles, 1), order, pile_bounds(hand))
         pick_groups(groups, order, n, <uint32_t*>(hand + GROUPS_AT), s.data + start * s.stride)
-        for k in range(0 if has_all else n):
-            order[k] = rows[order[k]]
+        if not has_all:
+            for k in range(n):
+                order[k] = rows[order[k]]
         while n and s <= last:
             values = s.data + start * s.stride
             upcoming = <size_t>(s[1].data + start * s[1].stride if s < last else cursor.next_keys)
@@ -282,10 +286,11 @@ cdef class GroupScanJob(Job):
         cdef const Strand* s
         for k in range(n):
             out[k] = groups[k]
-        for k in range(self.strands.shape[0] if hand != cursor.own_hand else 0):
-            s = <Strand*>&self.strands[k, 0]
-            memcpy(cursor.own_hand + s.offset + cursor.n * s.itemsize,
-                   hand + s.offset + first * s.itemsize, n * s.itemsize)
+        if hand != cursor.own_hand:
+            for k in range(self.strands.shape[0]):
+                s = <Strand*>&self.strands[k, 0]
+                memcpy(cursor.own_hand + s.offset + cursor.n * s.itemsize,
+                       hand + s.offset + first * s.itemsize, n * s.itemsize)
         cursor.n += n
 
     cdef void next_in_place(self, Cursor* cursor) noexcept nogil:
@@ -320,8 +325,9 @@ cdef class GroupScanJob(Job):
             self.next_dealt(cursor)
         else:
             self.next_in_place(cursor)
-        for k in range(LOOK_AHEAD if cursor.n else 0):
-            cursor.groups[cursor.n + k] = cursor.groups[0]
+        if cursor.n:
+            for k in range(LOOK_AHEAD):
+                cursor.groups[cursor.n + k] = cursor.groups[0]
         return cursor.n > 0
 
     cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil:

@@ -200,7 +200,7 @@ cdef class HacMeatJob(MeatJob):
         self.allocate_ends(parts * lags.shape[0], keeps_ends)
 
     cdef int allocate_ends(self, Py_ssize_t series, bint keeps_ends) except -1:
-        shape = series, (self.longest_span - 1) * keeps_ends, self.size
+        shape = series, (self.longest_span - 1 if keeps_ends else 0), self.size
         self.heads, self.tails, self.lengths = zeros(shape), zeros(shape), zeros(series, "i8")
         return 0
 

@@ -100,7 +100,10 @@ cdef class WindowsJob(ModelsJob):
         """Without memory, it finds how much is needed."""
         cdef const Form* form = &self.model.form
         cdef Arena arena = Arena(memory, 0, memory != NULL)
-        cdef Py_ssize_t lanes = simd.lanes, sums = triangle(form.predictors + 2) * self.uses_lanes
+        cdef Py_ssize_t lanes = simd.lanes, sums = 0, vectors = 0
+        if self.uses_lanes:
+            sums = triangle(form.predictors + 2)
+            vectors = fr_stint_vectors(form.stored + 1, form.outcome_size + form.design_size)
         cdef Py_ssize_t newer = min(lanes * (LANE_LOAD + self.most_windows),
                                     self.positions * self.series_per_task)
         cdef Py_ssize_t older_start = self.most_held + newer + self.most_windows + 1
@@ -112,8 +115,7 @@ cdef class WindowsJob(ModelsJob):
         batch.lanes.pitch = (self.most_windows + 1) * lanes | 8
         batch.lanes.results = carve_doubles(&arena, FR_MOST_COLUMNS * batch.lanes.pitch)
         cdef size_t size = batch.middles.merger.size, zeroed = arena.used
-        batch.lanes.space = carve_doubles(&arena, self.uses_lanes * lanes * fr_stint_vectors(
-            form.stored + 1, form.outcome_size + form.design_size))
+        batch.lanes.space = carve_doubles(&arena, lanes * vectors)
         batch.lanes.suffixes = carve_doubles(&arena, (self.most_held + 1) * (2 + 2 * sums) * lanes)
         batch.middle_fields = carve_doubles(
             &arena, FR_MOST_LANES * (FR_MIDDLE_ANCHORS + 2 * (form.stored + 1 + sums)))
@@ -163,7 +165,7 @@ cdef class WindowsJob(ModelsJob):
         cdef ColumnView* views = batch.middles.gatherer.reader.views
         cdef int64_t* copy
         cdef Py_ssize_t j
-        for j in range(views[0].data == NULL, self.model.form.stored + 2):
+        for j in range(1 if views[0].data == NULL else 0, self.model.form.stored + 2):
             copy = batch.ordered + j * self.ordered_rows
             reorder(self.segments, Move(views[j].data, views[j].stride, copy, False), start, stop)
             views[j].data, views[j].stride = <const char*>(<size_t>copy - 8 * start), 8
@@ -250,22 +252,24 @@ cdef class WindowsJob(ModelsJob):
         lanes.is_regular = self.reach.times < 0 or not self.most_held
         for k in range(simd.lanes):
             stint = &stints[min(k, count - 1)]
-            lanes.first[k], lanes.count[k] = stint.first, stint.count * (k < count)
+            lanes.first[k], lanes.count[k] = stint.first, stint.count if k < count else 0
             lanes.older_stop[k], lanes.place[k] = stint.older_stop, stint.place
             lanes.longest = max(lanes.longest, stint.count)
             lanes.most_held = max(lanes.most_held, stint.held)
             lanes.is_regular &= stint.held == stints[0].held
             if stint.middle >= 0 and self.uses_lanes:
                 lanes.middles = batch.middle_fields
-        for k in range(simd.lanes if lanes.middles != NULL else 0):
-            stint = &stints[min(k, count - 1)]
-            set_middle(&batch.middles, middle_of(batch, stint.middle),
-                       &batch.fades[stint.middle + 1], batch.middle_fields + k)
+        if lanes.middles != NULL:
+            for k in range(simd.lanes):
+                stint = &stints[min(k, count - 1)]
+                set_middle(&batch.middles, middle_of(batch, stint.middle),
+                           &batch.fades[stint.middle + 1], batch.middle_fields + k)
         if self.uses_lanes:
             self.aim_lanes(batch)
             met = simd.scan_stints(lanes)
-        for k in range(count if met & FR_LEFT_TO_RETRY else 0):
-            self.solve_by_merging(batch, &stints[k], k)
+        if met & FR_LEFT_TO_RETRY:
+            for k in range(count):
+                self.solve_by_merging(batch, &stints[k], k)
         self.put_lanes(batch, met != 0)
 
     cdef void solve_by_merging(self, Batch* batch, const StagedStint* stint,

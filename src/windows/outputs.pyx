@@ -30,13 +30,15 @@ cdef bint has_unusual_tags(const Stints* lanes, const LineColumns* lines) noexce
         return True
     if simd.has_tags(lanes, fr_from_bits(usual), lines.tag_step):
         return False
-    for i in range(0 if lines.tag_step else lanes.longest * width):
-        tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
-    for k in range(width if lines.tag_step else 0):
-        usual = usual_tag_at(lines, lanes.place[k])
-        for i in range(lanes.count[k]):
-            tags[i * width + k] = fr_from_bits(fr_to_bits(tags[i * width + k]) ^ usual)
-            usual += lines.tag_step
+    if not lines.tag_step:
+        for i in range(lanes.longest * width):
+            tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
+    else:
+        for k in range(width):
+            usual = usual_tag_at(lines, lanes.place[k])
+            for i in range(lanes.count[k]):
+                tags[i * width + k] = fr_from_bits(fr_to_bits(tags[i * width + k]) ^ usual)
+                usual += lines.tag_step
     return True
 
 

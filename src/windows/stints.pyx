@@ -36,8 +36,9 @@ cdef class WindowSpec:
             self.ruler.ticks = &self.ticks[0]
         elif times is None:
             self.ruler.length, self.ruler.factors = length, self.factors
-        for i in range(MOST_WINDOWS if halflife and times is None else 0):
-            self.factors[i] = factor_at(min(i / halflife, <double>FADE_SPAN))
+        if halflife and times is None:
+            for i in range(MOST_WINDOWS):
+                self.factors[i] = factor_at(min(i / halflife, <double>FADE_SPAN))
 
 
 cdef inline bint is_near(const Ruler* r, Py_ssize_t early, Py_ssize_t late, uint64_t length,
@@ -188,8 +189,9 @@ cdef void next_stint(Walk* walk, Stint* stint, int32_t* held, double* factors) n
     cdef Py_ssize_t count = min(walk.lap_stop - first, <Py_ssize_t>MOST_WINDOWS)
     stint.first, stint.older_stop, stint.held, stint.piece = first, stop, stop - start, piece
     cdef size_t times = <size_t>r.ticks | <size_t>r.numbers
-    for i in range(0, count if times else 0, 8):  # for the searches that leap ahead
-        fr_prefetch(<void*>(times + 8 * (first + MOST_WINDOWS + i)))
+    if times:
+        for i in range(0, count, 8):  # for the searches that leap ahead
+            fr_prefetch(<void*>(times + 8 * (first + MOST_WINDOWS + i)))
     if stop < lap_first:
         count = windows_holding(&r, stop - 1, first, first + count)
     if r.halflife:
