@@ -51,7 +51,8 @@ cdef void scale_weights(const Form* form, Moments* m, DD factor, int exponent) n
         products[k] = dd_mul(products[k], factor)
 
 
-cdef void age_record(const Form* form, Moments* m, Fade* fade, double halflives) noexcept nogil:
+cdef void age_record(const Form* form, Moments* m, DecayWeights* fade,
+                     double halflives) noexcept nogil:
     if m.n == 0:
         return
     if not halflives < OLDEST + fade.exponent:
@@ -61,10 +62,11 @@ cdef void age_record(const Form* form, Moments* m, Fade* fade, double halflives)
     cdef DD factor = two_sum(1, expm1((whole - halflives) * LN_2))
     cdef double* roots = basis_of(form, m).roots
     scale_weights(form, m, factor, -whole)
-    for k in range(form.degree + 1 if form.degree else 0):
-        roots[k] = ldexp(roots[k] * sqrt(ldexp(factor.hi, -(whole % 2))), -(whole // 2))
-        if roots[k] < ldexp(max(roots[0], roots[1]), -FORGOTTEN // 2):
-            roots[k] = 0
+    if form.degree:
+        for k in range(form.degree + 1):
+            roots[k] = ldexp(roots[k] * sqrt(ldexp(factor.hi, -(whole % 2))), -(whole // 2))
+            if roots[k] < ldexp(max(roots[0], roots[1]), -FORGOTTEN // 2):
+                roots[k] = 0
     fade.exponent = usual_exponent(exponent + magnitude(fade.total.hi))
     factor = dd_shifted(factor, exponent - fade.exponent)
     fade.total = dd_mul(fade.total, factor)
@@ -162,13 +164,13 @@ cdef void draw_in(const Merger* merger, Moments* light, const Moments* heavy,
 cdef void replace_rows(const Merger* merger, Moments* total, const Moments* part) noexcept nogil:
     """Of the earlier rows, only their count and their faults are kept."""
     cdef int64_t n = total.n + part.n
-    cdef int saw = total.saw | part.saw
+    cdef int row_flags = total.row_flags | part.row_flags
     copy_record(merger, part, total)
-    total.n, total.saw = n, saw
+    total.n, total.row_flags = n, row_flags
 
 
-cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Moments* part,
-                      const Fade* part_fade) noexcept nogil:
+cdef void append_part(const Merger* merger, Moments* total, DecayWeights* fade, const Moments* part,
+                      const DecayWeights* part_fade) noexcept nogil:
     """Merges later rows, whose factors are on the same scale.
 
     One row after a long gap has no products of its own, so the faint ones are kept by a lift.
@@ -184,7 +186,9 @@ cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Mo
     cdef int excess = max(depth - FAINT, 0) // (2 * EXPONENT_STEP) * 2 * EXPONENT_STEP
     if fade.lift:
         follow_sizes(merger, total, part, fade.lift)
-    fade.lift = part_fade.lift or excess * (part.n == 1 and form.has_intercept and not form.degree)
+    fade.lift = part_fade.lift
+    if not fade.lift and part.n == 1 and form.has_intercept and not form.degree:
+        fade.lift = excess
     total.weight_exponent += fade.lift
     if form.degree and depth > FORGOTTEN:
         replace_rows(merger, total, part)
@@ -192,9 +196,10 @@ cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Mo
         if excess and not (fade.lift or form.degree):
             draw_in(merger, total, part, excess // 2)
         merge_part(merger, total, part)
-    for j in range(form.predictors + 1 if fade.lift else 0):
-        draw_mean(&margins_of(total)[j], &margins_of(part)[j], fade.lift,
-                  margins_of(total)[j].exponent)
+    if fade.lift:
+        for j in range(form.predictors + 1):
+            draw_mean(&margins_of(total)[j], &margins_of(part)[j], fade.lift,
+                      margins_of(total)[j].exponent)
     if not fade.lift:
         follow_sizes(merger, total, part, 0)
         for j in range(form.degree, form.predictors + 1):
@@ -208,7 +213,7 @@ cdef void append_part(const Merger* merger, Moments* total, Fade* fade, const Mo
     fade.exponent = exponent
 
 
-cdef void normalise(const Form* form, Moments* m, const Fade* fade, double latest,
+cdef void normalise(const Form* form, Moments* m, const DecayWeights* fade, double latest,
                     double* effective, double* unit) noexcept nogil:
     """Scales a record for solving. `latest` is the factor of a row at the time of the fit."""
     cdef DD scale = dd_div(fade.total, fade.squares)

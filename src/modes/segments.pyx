@@ -70,7 +70,7 @@ cdef class OrderJob(Job):
         self.tasks, self.cost = cursors.shape[0] if ranks.count else 0, 4 * keys.n
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS + SCRATCH_GAP
 
-    def select_placing(self, order):
+    def select_output(self, order):
         self.address, self.itemsize = order.ctypes.data, order.itemsize
         self.length, self.claimed = len(order), 0
         if self.itemsize == 8:
@@ -96,15 +96,16 @@ cdef class OrderJob(Job):
                 if group >= 0:
                     groups[k] = cursors[group]
                     cursors[group] += 1
-            for k in range(n if length else 0):
-                if is_far:
-                    ahead = groups[min(k + 2 * LOOK_AHEAD, n - 1)]
-                    fr_prefetch(<void*>(address + itemsize * ahead))
-                if <size_t>groups[k] >= length:  # it has no key, or another thread changed it
-                    continue
-                if itemsize == 8:
-                    (<int64_t*>address)[groups[k]] = start + k
-                else:
-                    (<uint32_t*>address)[groups[k]] = <uint32_t>(start + k)
+            if length:
+                for k in range(n):
+                    if is_far:
+                        ahead = groups[min(k + 2 * LOOK_AHEAD, n - 1)]
+                        fr_prefetch(<void*>(address + itemsize * ahead))
+                    if <size_t>groups[k] >= length:  # it has no key, or another thread changed it
+                        continue
+                    if itemsize == 8:
+                        (<int64_t*>address)[groups[k]] = start + k
+                    else:
+                        (<uint32_t*>address)[groups[k]] = <uint32_t>(start + k)
             start += n
         return 0

@@ -18,7 +18,7 @@ cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
                       Py_ssize_t capacity) noexcept nogil:
     """The arena must hold zeros."""
     cdef Staged* buffers = &stage.buffers
-    buffers.variables, buffers.pitch, stage.saw = variables, capacity | 8, 0
+    buffers.variables, buffers.pitch, stage.row_flags = variables, capacity | 8, 0
     # A block's first column is of ones, and is not read.
     buffers.hi = carve_doubles(arena, (variables + 1) * buffers.pitch)
     buffers.lo = carve_doubles(arena, (variables + 1) * buffers.pitch)
@@ -60,14 +60,17 @@ cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept no
     cdef const double* values = stage.weights
     cdef Py_ssize_t i, j
     memset(flags + start, 0, stop - start)
-    for i in range(start, stop if stage.is_weighted else 0):
-        if not (values[i] >= 0 and fr_is_tame(values[i])):
-            flags[i] = fr_row_faults(0, 0, values[i]) or UNTAME
-    for j in range(0 if stage.is_tame else stage.buffers.variables):
-        values = stage.buffers.hi + j * stage.buffers.pitch
-        for i in range(start, start if simd.is_tame(values + start, stop - start) else stop):
-            if not fr_is_tame(values[i]):
-                flags[i] |= fr_row_faults(values[i], 0, 1) or UNTAME
+    if stage.is_weighted:
+        for i in range(start, stop):
+            if not (values[i] >= 0 and fr_is_tame(values[i])):
+                flags[i] = fr_row_faults(0, 0, values[i]) or UNTAME
+    if not stage.is_tame:
+        for j in range(stage.buffers.variables):
+            values = stage.buffers.hi + j * stage.buffers.pitch
+            if not simd.is_tame(values + start, stop - start):
+                for i in range(start, stop):
+                    if not fr_is_tame(values[i]):
+                        flags[i] |= fr_row_faults(values[i], 0, 1) or UNTAME
 
 
 cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
@@ -92,7 +95,7 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
         elif flags:
             flags = 0 if flags & FR_MASKED else flags & ~UNTAME
             flags &= ~FR_SAW_INFINITY if flags & FR_SAW_MISSING else ~0
-            stage.saw |= flags
+            stage.row_flags |= flags
             rows.w[i], rows.faults[i] = 0, fr_fault_of(flags, omits_missing)
             for j in range(rows.variables):
                 rows.hi[j * rows.pitch + i] = stage.buffers.lo[j * rows.pitch + i] = 0

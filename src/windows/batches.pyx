@@ -10,7 +10,7 @@ from ..arith.double_double cimport dd, two_product
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, triangle
 from ..line.panel cimport needs_retry
-from ..model.fading cimport Fade, append_part, normalise
+from ..model.fading cimport DecayWeights, append_part, normalise
 from ..model.layout cimport Form, coefficient_count
 from ..model.merging cimport Merger, copy_record, merge_part, record_of_row
 from ..modes.many_models cimport ModelsJob
@@ -27,7 +27,7 @@ from ..simd.kernels cimport (
 from .middles cimport (
     carve_middles, find_middle, has_middle, pass_stint, reach_stint, set_middle,
 )
-from .stints cimport MOST_WINDOWS, PIECE_ROWS, Reach, Stint, Walk, next_stint, start_walk
+from .stints cimport MOST_WINDOWS, PIECE_ROWS, Stint, Walk, WindowSpec, next_stint, start_walk
 
 cdef enum:
     MOST_LANE_PREDICTORS = 32
@@ -39,7 +39,7 @@ cdef double SUMMING_COST = 0.12  # of a row, beside that of fitting its window
 
 
 cdef inline Moments* middle_of(const Batch* batch, Py_ssize_t k) noexcept nogil:
-    return <Moments*>(batch.records + (k + 1) * batch.middles.merger.size)
+    return <Moments*>(batch.moments_array + (k + 1) * batch.middles.merger.size)
 
 
 cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
@@ -47,8 +47,8 @@ cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
     cdef const Staged* rows = &stage.rows
     if rows.faults != NULL and rows.w[i] == 0:
         copy_record(&batch.middles.merger, NULL, batch.row)
-        batch.row.saw = FR_SAW_MISSING if rows.faults[i] == FR_MISSING_FAULT else (
-            FR_SAW_INFINITY if rows.faults[i] else 0)
+        batch.row.row_flags = (FR_SAW_MISSING if rows.faults[i] == FR_MISSING_FAULT
+                               else (FR_SAW_INFINITY if rows.faults[i] else 0))
     else:
         record_of_row(&batch.middles.merger, rows.hi + i, rows.lo + i if rows.lo != NULL else NULL,
                       rows.pitch, stage.weights[i] if stage.is_weighted else 1,
@@ -59,8 +59,8 @@ cdef const Moments* staged_record(Batch* batch, Py_ssize_t i) noexcept nogil:
 cdef class WindowsJob(ModelsJob):
     """The results lie series by series, and each one's in the order of the segments' rows."""
 
-    def __cinit__(self, model, sources, Segments segments not None, Reach reach not None,
-                  Py_ssize_t fewest_rows, Py_ssize_t threads, *_):
+    def __cinit__(self, model, sources, Segments segments not None, WindowSpec reach not None,
+                  Py_ssize_t min_rows, Py_ssize_t threads, *_):
         cdef const Form* form = &self.model.form
         cdef Py_ssize_t longest = segments.longest, columns = form.predictors + 2
         cdef Batch batch
@@ -70,7 +70,7 @@ cdef class WindowsJob(ModelsJob):
                 or form.decays != (reach.ruler.halflife > 0)):
             raise ValueError("the model, the segments, the times and the rows do not match")
         self.rules.has_intercept, self.rules.omits_missing = form.has_intercept, form.omits_missing
-        self.rules.fewest_rows = max(fewest_rows, coefficient_count(form), 2)
+        self.rules.min_rows = max(min_rows, coefficient_count(form), 2)
         self.rules.decays = form.decays
         self.uses_lanes = not form.degree and form.predictors <= MOST_LANE_PREDICTORS
 
@@ -100,7 +100,10 @@ cdef class WindowsJob(ModelsJob):
         """Without memory, it finds how much is needed."""
         cdef const Form* form = &self.model.form
         cdef Arena arena = Arena(memory, 0, memory != NULL)
-        cdef Py_ssize_t lanes = simd.lanes, sums = triangle(form.predictors + 2) * self.uses_lanes
+        cdef Py_ssize_t lanes = simd.lanes, sums = 0, vectors = 0
+        if self.uses_lanes:
+            sums = triangle(form.predictors + 2)
+            vectors = fr_stint_vectors(form.stored + 1, form.outcome_size + form.design_size)
         cdef Py_ssize_t newer = min(lanes * (LANE_LOAD + self.most_windows),
                                     self.positions * self.series_per_task)
         cdef Py_ssize_t older_start = self.most_held + newer + self.most_windows + 1
@@ -112,12 +115,11 @@ cdef class WindowsJob(ModelsJob):
         batch.lanes.pitch = (self.most_windows + 1) * lanes | 8
         batch.lanes.results = carve_doubles(&arena, FR_MOST_COLUMNS * batch.lanes.pitch)
         cdef size_t size = batch.middles.merger.size, zeroed = arena.used
-        batch.lanes.space = carve_doubles(&arena, self.uses_lanes * lanes * fr_stint_vectors(
-            form.stored + 1, form.outcome_size + form.design_size))
+        batch.lanes.space = carve_doubles(&arena, lanes * vectors)
         batch.lanes.suffixes = carve_doubles(&arena, (self.most_held + 1) * (2 + 2 * sums) * lanes)
         batch.middle_fields = carve_doubles(
             &arena, FR_MOST_LANES * (FR_MIDDLE_ANCHORS + 2 * (form.stored + 1 + sums)))
-        batch.records = <char*>carve(&arena, (1 + min(2 * lanes, newer)) * size)
+        batch.moments_array = <char*>carve(&arena, (1 + min(2 * lanes, newer)) * size)
         batch.suffixes = <char*>carve(&arena, (self.most_held + 1) * size)
         batch.middles.older = <char*>carve(&arena, self.lap_pieces * size)
         batch.prefix, batch.row = <Moments*>carve(&arena, size), <Moments*>carve(&arena, size)
@@ -149,21 +151,21 @@ cdef class WindowsJob(ModelsJob):
         batch.lanes.rows, batch.lanes.rules = &batch.stage.rows, self.rules
         batch.lanes.models = &self.places if self.places.outcome_size else NULL
         copy_record(&batch.middles.merger, NULL, middle_of(&batch, -1))
-        memset(batch.fades, 0, sizeof(Fade))
+        memset(batch.fades, 0, sizeof(DecayWeights))
         self.solve_batch(&batch)
         for series in range(first, min(first + self.series_per_task, self.series)):
             self.aim(&batch.middles.gatherer.reader, series)
             batch.series, batch.middles.older_lap, batch.run_first = series, -1, -1
             self.add_series(&batch, start, stop)
         self.solve_batch(&batch)
-        return batch.stage.saw
+        return batch.stage.row_flags
 
     cdef void put_in_order(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Copies these whole groups, and aims the reader at the copies."""
         cdef ColumnView* views = batch.middles.gatherer.reader.views
         cdef int64_t* copy
         cdef Py_ssize_t j
-        for j in range(views[0].data == NULL, self.model.form.stored + 2):
+        for j in range(1 if views[0].data == NULL else 0, self.model.form.stored + 2):
             copy = batch.ordered + j * self.ordered_rows
             reorder(self.segments, Move(views[j].data, views[j].stride, copy, False), start, stop)
             views[j].data, views[j].stride = <const char*>(<size_t>copy - 8 * start), 8
@@ -250,22 +252,24 @@ cdef class WindowsJob(ModelsJob):
         lanes.is_regular = self.reach.times < 0 or not self.most_held
         for k in range(simd.lanes):
             stint = &stints[min(k, count - 1)]
-            lanes.first[k], lanes.count[k] = stint.first, stint.count * (k < count)
+            lanes.first[k], lanes.count[k] = stint.first, stint.count if k < count else 0
             lanes.older_stop[k], lanes.place[k] = stint.older_stop, stint.place
             lanes.longest = max(lanes.longest, stint.count)
             lanes.most_held = max(lanes.most_held, stint.held)
             lanes.is_regular &= stint.held == stints[0].held
             if stint.middle >= 0 and self.uses_lanes:
                 lanes.middles = batch.middle_fields
-        for k in range(simd.lanes if lanes.middles != NULL else 0):
-            stint = &stints[min(k, count - 1)]
-            set_middle(&batch.middles, middle_of(batch, stint.middle),
-                       &batch.fades[stint.middle + 1], batch.middle_fields + k)
+        if lanes.middles != NULL:
+            for k in range(simd.lanes):
+                stint = &stints[min(k, count - 1)]
+                set_middle(&batch.middles, middle_of(batch, stint.middle),
+                           &batch.fades[stint.middle + 1], batch.middle_fields + k)
         if self.uses_lanes:
             self.aim_lanes(batch)
             met = simd.scan_stints(lanes)
-        for k in range(count if met & FR_LEFT_TO_RETRY else 0):
-            self.solve_by_merging(batch, &stints[k], k)
+        if met & FR_LEFT_TO_RETRY:
+            for k in range(count):
+                self.solve_by_merging(batch, &stints[k], k)
         self.put_lanes(batch, met != 0)
 
     cdef void solve_by_merging(self, Batch* batch, const StagedStint* stint,
@@ -276,7 +280,7 @@ cdef class WindowsJob(ModelsJob):
         cdef const double* tags = batch.lanes.results + FR_TAG * batch.lanes.pitch + lane
         cdef Moments* prefix = copy_record(merger, middle_of(batch, stint.middle), batch.prefix)
         cdef Py_ssize_t count = stint.count, i, at
-        cdef Fade fade = batch.fades[stint.middle + 1], own
+        cdef DecayWeights fade = batch.fades[stint.middle + 1], own
         cdef double effective = 0, unit = 1
         while count and self.uses_lanes and not needs_retry(tags[(count - 1) * simd.lanes]):
             count -= 1
@@ -293,8 +297,8 @@ cdef class WindowsJob(ModelsJob):
                 return
             at = stint.first + i
             if rows.factors != NULL:
-                own = Fade(dd(rows.factors[at], 0), two_product(rows.factors[at], rows.factors[at]),
-                           0, 0)
+                own = DecayWeights(dd(rows.factors[at], 0),
+                                   two_product(rows.factors[at], rows.factors[at]), 0, 0)
                 append_part(merger, prefix, &fade, staged_record(batch, at), &own)
             else:
                 merge_part(merger, prefix, staged_record(batch, at))
