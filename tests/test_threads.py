@@ -158,7 +158,7 @@ def test_tasks_need_no_gil(python):
         SETUP + "import sys, time\n"
         "from fastreg import _core\n"
         "out, deadline = np.zeros(len(x)), time.monotonic() + 30\n"
-        "job = _core.TailsJob([_core.Source(x + 1)] * 2, [out])\n"
+        "job = _core.PValuesJob([_core.Source(x + 1)] * 2, [out])\n"
         "out[:] = -1\n"
         "sys.setswitchinterval(1000)\n"
         "threading.Thread(target=job.work).start()\n"

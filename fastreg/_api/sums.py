@@ -65,7 +65,7 @@ def from_sums(
         "margins": [_margin(x / count, sxx, x_exponent), _margin(y / count, syy, y_exponent)],
         "products": [[[pair[half] for pair in row] for row in products] for half in ("hi", "lo")],
     }
-    solution = Solution.of_record(record_from(moments)[0], intercept, False)
+    solution = Solution.from_moments(record_from(moments)[0], intercept, False)
     check_status(solution.status, solution.n, intercept)
     return LineFit(solution, PLAIN)
 

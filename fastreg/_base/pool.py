@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .._core import THREAD_COST, CallsJob, Crew, Job, SlicedJob
+from .._core import THREAD_COST, CallsJob, Job, SlicedJob, ThreadPool
 from .limits import default_workers
 
 _COST_PER_SLICE = 1 << 28  # a fraction of a second
@@ -30,20 +30,20 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._lock, self._crew = threading.Lock(), Crew()
+        self._lock, self._crew = threading.Lock(), ThreadPool()
         self._helpers: list[threading.Thread] = []
 
     def share(self, job: Job, helpers: int) -> None:
         if len(self._helpers) < helpers:
             self._hire(helpers)
-        self._crew.share(job, helpers)
+        self._crew.run(job, helpers)
 
     def _hire(self, count: int) -> None:
         # Out of threads or of memory, or shutting down: make do with the helpers that there are.
         with self._lock, suppress(RuntimeError, MemoryError):
-            self._crew.most_idle = default_workers() - 1
+            self._crew.max_idle = default_workers() - 1
             while len(self._helpers) < count:
-                helper = threading.Thread(target=self._crew.serve, name="fastreg", daemon=True)
+                helper = threading.Thread(target=self._crew.run_helper, name="fastreg", daemon=True)
                 helper._started = _Started()  # type: ignore[attr-defined]
                 helper.start()
                 self._helpers.append(helper)  # even if it failed, so that no later fit waits for it
@@ -53,9 +53,9 @@ class _Pool:
     def retire(self) -> None:
         """End the helpers, unless they are at work for another thread, which may take long."""
         with self._lock:
-            if not self._crew.dismiss_if_idle():
+            if not self._crew.shut_down_if_idle():
                 return
-            helpers, self._helpers, self._crew = self._helpers, [], Crew()
+            helpers, self._helpers, self._crew = self._helpers, [], ThreadPool()
             for helper in filter(threading.Thread.is_alive, helpers):
                 helper.join()
 

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import HashKeysJob, Keys, MarkKeysJob, Numbering, PlacesJob, Ranks, RunsJob, Source
+from .._core import (
+    BitmapKeysJob,
+    HashKeysJob,
+    KeyIndexer,
+    KeyLookupJob,
+    Keys,
+    Ranks,
+    SortedKeysJob,
+    Source,
+)
 from .column import Column
 from .encoding import ROWS_FOR_A_TABLE
 from .keys import Integers, KeyColumn, missing_rows
@@ -29,26 +38,26 @@ class DistinctKeys(NamedTuple):
 
     def places(self, listed: NDArray[Any], threads: int) -> Integers:
         """For each row, what is listed for its key; -1 if it has none."""
-        numbering = Numbering(self.reader, Ranks(self.integers))
+        numbering = KeyIndexer(self.reader, Ranks(self.integers))
         places = np.empty(self.reader.n, np.int64)
-        pool.run(PlacesJob(numbering, listed.astype(np.int64, copy=False), places), threads)
+        pool.run(KeyLookupJob(numbering, listed.astype(np.int64, copy=False), places), threads)
         return places
 
 
 def _distinct(keys: Keys, threads: int) -> tuple[Integers, Integers | None]:
-    job = RunsJob(keys)
+    job = SortedKeysJob(keys)
     pool.run(job, threads)
-    return job.found() or (_distinct_in_any_order(keys, threads), None)
+    return job.result() or (_distinct_in_any_order(keys, threads), None)
 
 
 def _distinct_in_any_order(keys: Keys, threads: int) -> Integers:
     bits = min(_MOST_MARKS, 1 << (16 * keys.n + 32).bit_length())
-    pool.run(marking := MarkKeysJob(keys, np.zeros(bits // 8, np.uint8)), threads)
-    if (marked := marking.found()) is not None:
+    pool.run(marking := BitmapKeysJob(keys, np.zeros(bits // 8, np.uint8)), threads)
+    if (marked := marking.result()) is not None:
         return marked
     job = HashKeysJob(keys, min(threads, max(keys.n // ROWS_FOR_A_TABLE, 2)))
     pool.run_in_slices(job, keys.n, threads)
-    found = np.sort(np.frombuffer(job.found(), np.int64))
+    found = np.sort(np.frombuffer(job.result(), np.int64))
     return found[np.r_[True, found[1:] != found[:-1]]]
 
 

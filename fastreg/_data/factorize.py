@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import MOST_GROUP_PARTS, Keys, Numbering, OrderJob, Ranks, Segments, Source
+from .._core import MAX_GROUP_PARTS, KeyIndexer, Keys, OrderJob, Ranks, Segments, Source
 from .distinct_keys import find_groups
 from .keys import KeyColumn, key_columns
 
@@ -41,8 +41,8 @@ class Groups:
     def ranks(self) -> Ranks:
         return Ranks(self.distinct)
 
-    def numbering(self) -> Numbering:
-        return Numbering(self.reader, self.ranks)
+    def numbering(self) -> KeyIndexer:
+        return KeyIndexer(self.reader, self.ranks)
 
     def parts_for(self, bytes_each: int) -> int:
         """Of the rows, each with sums of its own for every group. The threads have no say in it."""
@@ -50,7 +50,7 @@ class Groups:
         # A second part, which saves two threads from dealing, pays with a quarter of the rows.
         most = max(rows // (_ROWS_A_SUM * count), min(4 * rows // (_ROWS_A_SUM * count), 2))
         most = min(
-            most, rows // _ROWS_A_PART, _PARTS_BYTES // (bytes_each * count), MOST_GROUP_PARTS
+            most, rows // _ROWS_A_PART, _PARTS_BYTES // (bytes_each * count), MAX_GROUP_PARTS
         )
         return 1 if self.bounds is not None else 1 << max(most.bit_length() - 1, 0)
 
@@ -76,7 +76,7 @@ class Groups:
         np.cumsum(counts.sum(axis=1), out=bounds[1:])
         counts[:] = bounds[:-1].reshape(parts, 1, count) + counts.cumsum(axis=1) - counts
         order: Any = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
-        sort.select_placing(order)
+        sort.select_output(order)
         pool.run(sort, self.threads)
         return Segments(rows, bounds, order)
 

@@ -10,7 +10,13 @@ from .._base.errors import FitError
 from .._base.limits import check_room
 from .._base.options import Options
 from .._base.wide import WIDE, two_product, two_sum, unsplit
-from .._core import KEY_MEANS_START, KeyMeans, KeyMeansJob, ModelForm, ModelJob
+from .._core import (
+    FIXED_EFFECT_MEANS_START,
+    FixedEffectMeans,
+    FixedEffectMeansJob,
+    ModelForm,
+    ModelJob,
+)
 from .._data.column import Column
 from .._data.factorize import factorize, united
 from .._data.keys import KeyColumn, key_columns
@@ -31,7 +37,7 @@ _ALONE = Options(True, "raise", "day", 1)
 
 class FixedEffects(NamedTuple):
     layout: Layout  # has the keys
-    table: Floats  # for each, as the core's KeyMeans has it
+    table: Floats  # for each, as the core's FixedEffectMeans has it
     origins: Any = 0.0  # what each variable's means are measured from, until all parts are merged
 
     @property
@@ -45,7 +51,7 @@ class FixedEffects(NamedTuple):
     @property
     def means(self) -> Any:
         """Of each predictor and of y, in two halves."""
-        return self.table[:, KEY_MEANS_START:].view(WIDE)
+        return self.table[:, FIXED_EFFECT_MEANS_START:].view(WIDE)
 
     @property
     def is_kept(self) -> Any:
@@ -54,7 +60,7 @@ class FixedEffects(NamedTuple):
 
     def for_a_result(self) -> "FixedEffects":
         """In place: the keys that were left out lose their means."""
-        self.table[~self.is_kept, KEY_MEANS_START:] = np.nan
+        self.table[~self.is_kept, FIXED_EFFECT_MEANS_START:] = np.nan
         return self
 
     def state(self) -> dict[str, Any]:
@@ -66,7 +72,8 @@ class FixedEffects(NamedTuple):
     def from_state(cls, state: dict[str, Any]) -> "FixedEffects":
         count, size = state["means"].shape
         keys = cls(
-            Layout.from_state(state["layout"]), np.zeros((count, KEY_MEANS_START + 2 * size))
+            Layout.from_state(state["layout"]),
+            np.zeros((count, FIXED_EFFECT_MEANS_START + 2 * size)),
         )
         keys.counts[:], keys.weights[:] = state["counts"], state["weights"]
         keys.means["nearest"], keys.means["rest"] = state["means"], state["means_lo"]
@@ -74,8 +81,11 @@ class FixedEffects(NamedTuple):
 
     def with_variables(self, sources: Sequence[int]) -> "FixedEffects":
         """As `records.with_variables`."""
-        table = np.zeros((len(self.table), KEY_MEANS_START + 2 * len(sources)))
-        table[:, :KEY_MEANS_START], places = self.table[:, :KEY_MEANS_START], np.asarray(sources)
+        table = np.zeros((len(self.table), FIXED_EFFECT_MEANS_START + 2 * len(sources)))
+        table[:, :FIXED_EFFECT_MEANS_START], places = (
+            self.table[:, :FIXED_EFFECT_MEANS_START],
+            np.asarray(sources),
+        )
         origins = np.where(
             places >= 0, np.broadcast_to(self.origins, self.means.shape[1])[places], 0
         )
@@ -126,14 +136,16 @@ def _within(
     check: Callable[[int], None] = lambda saw: None,
 ) -> tuple[Records, FixedEffects]:
     groups, sources = factorize(key, options.workers), observed.sources()
-    width = KEY_MEANS_START + 2 * (len(observed.xs) + 1)
+    width = FIXED_EFFECT_MEANS_START + 2 * (len(observed.xs) + 1)
     count, parts = len(groups.keys), groups.parts_for(8 * width)
     check_room(count, 8 * width)
     table = np.zeros((parts * count, width))
-    pool.run(job := KeyMeansJob(*groups.walk(observed.sources(), parts), table), groups.threads)
-    check(job.saw)
+    pool.run(
+        job := FixedEffectMeansJob(*groups.walk(observed.sources(), parts), table), groups.threads
+    )
+    check(job.row_flags)
     table = table if parts == 1 else table[:count].copy()
-    means = KeyMeans(groups.numbering(), table)
+    means = FixedEffectMeans(groups.numbering(), table)
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")
     record = gathered(ModelJob(form, sources, True, False, means), options, check)

@@ -10,15 +10,15 @@ from .._base import pool
 from .._base.limits import check_room
 from .._base.options import Options
 from .._core import (
-    SAW_MISSING,
+    ROW_MISSING,
     ModelForm,
     Solution,
     SolveLinesJob,
     count_rows,
-    fade_record,
-    merge_faded,
-    normalise_record,
-    stretch_records,
+    decay_moments,
+    merge_decayed,
+    normalise_moments,
+    rescale_moments,
 )
 from .._data.factorize import united
 from .._model.factors import Factor, with_references
@@ -83,7 +83,7 @@ class Aggregate(NamedTuple):
         if not (self.decay and later.decay):
             return self._joined(later)
         (decay, halflives), records = self.decay.followed_by(later.decay), self.records.copy()
-        fade = fade_record(self._form, records, decay.fade, halflives)
+        fade = decay_moments(self._form, records, decay.fade, halflives)
         aged = self._replace(records=records, decay=decay._replace(fade=fade))
         return aged._joined(later._replace(decay=decay._replace(fade=later.decay.fade)))
 
@@ -112,7 +112,7 @@ class Aggregate(NamedTuple):
         self = self._replace(least_y=min(sizes, default=None))
         if self.decay and later.decay:
             records = self.records.copy()
-            fade = merge_faded(form, records, self.decay.fade, later.records, later.decay.fade)
+            fade = merge_decayed(form, records, self.decay.fade, later.records, later.decay.fade)
             return self._replace(records=records, decay=self.decay._replace(fade=fade))
         if self.fixed_effects and later.fixed_effects:
             fixed_effects, across = self.fixed_effects.merged(later.fixed_effects, form)
@@ -144,7 +144,7 @@ class Aggregate(NamedTuple):
         for j, (old, new) in enumerate(zip(self.terms.variables, terms.variables, strict=True)):
             if old.clock and new.clock and old.clock.tick > new.clock.tick:
                 records, factor = records.copy(), old.clock.tick // new.clock.tick
-                stretch_records(form, records, j, factor)
+                rescale_moments(form, records, j, factor)
                 fixed_effects = fixed_effects and fixed_effects.stretched(j, factor)
         return self._replace(records=records, terms=terms, fixed_effects=fixed_effects)
 
@@ -192,7 +192,7 @@ class Aggregate(NamedTuple):
         """Ready to solve, and no longer to merge: with its references and its grand means."""
         self = self._replace(fixed_effects=self.fixed_effects and self.fixed_effects.moved_to(0.0))
         aggregate, factors, keys = self, self.terms.factors, self.fixed_effects
-        is_spoiled = count_rows(self.records)[1] & ~(SAW_MISSING * options.omits)
+        is_spoiled = count_rows(self.records)[1] & ~(ROW_MISSING * options.omits)
         if factors:
             factors = kept_factors(keys, self.terms) if keys and not is_spoiled else factors
             factors = with_references(factors, self.has_intercept)
@@ -224,7 +224,7 @@ class Aggregate(NamedTuple):
         records, decay = self.records, None
         if self.decay:
             records = records.copy()
-            decay = normalise_record(self._form, records, self.decay.fade)
+            decay = normalise_moments(self._form, records, self.decay.fade)
         if self.terms.kind != "line":
             places = np.arange(len(self.records)).reshape(self.shape) if self.shape else None
             models = solve_records(records, self.terms, options, places, self.layout, decay)
@@ -234,7 +234,7 @@ class Aggregate(NamedTuple):
             output = LineOutput(len(self.records), self.terms.weighted, options)
             pool.run(SolveLinesJob(output.store, self.records), options.workers)
             return output.array(self.layout, lambda flat: flat.reshape(self.shape))
-        solution = Solution.of_record(records[0], options.intercept, options.omits)
+        solution = Solution.from_moments(records[0], options.intercept, options.omits)
         solution.workers = options.workers
         check_status(solution.status, solution.n, options.intercept)
         return solution.decayed(*decay) if decay else solution

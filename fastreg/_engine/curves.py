@@ -36,5 +36,5 @@ def _span(observed: Observations, options: Options) -> Span:
     """A transform of x need not be monotonic, so the range of x is that of the plain line."""
     job = LineJob(*observed.line_sources())
     pool.run(job, options.workers)
-    x = record_state(as_records(job.record()), 2)["margins"][0]
+    x = record_state(as_records(job.moments()), 2)["margins"][0]
     return [(x[end]["hi"], x[end]["lo"]) for end in ("low", "high")]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base import pool
-from .._core import FadedRecordJob, Segments, record_size
+from .._core import DecayedMomentsJob, Segments, moments_size
 from .._model.times import ordered_times, with_times
 from .._model.variables import Variable, common_variable
 from .._model.window import Span, Window
@@ -65,8 +65,8 @@ def faded_record(problem: Problem, window: Window) -> tuple[Records, Decay]:
         times = ordered_times(on, bounds, None, False)
         period = Period(Variable.of(on._replace(name="on", label=None)), times.at(0), times.at(-1))
     form = form_for(terms, options, decays=True)
-    record, reach = np.zeros((1, record_size(form)), np.uint8), reach_of(window, times)
-    job = FadedRecordJob(form, observed.sources(), Segments(rows, bounds), reach, 0, 1, record)
+    record, reach = np.zeros((1, moments_size(form)), np.uint8), reach_of(window, times)
+    job = DecayedMomentsJob(form, observed.sources(), Segments(rows, bounds), reach, 0, 1, record)
     pool.run(job, 1)
-    problem.check_rows(job.saw)
-    return record, Decay(window.span, job.fade, rows, period)
+    problem.check_rows(job.row_flags)
+    return record, Decay(window.span, job.decay_weights, rows, period)

@@ -53,7 +53,7 @@ def tallied(problem: Problem, is_scored: bool = False) -> Aggregate:
     elif groups:
         records = sum_groups(problem, groups, is_scored)
     else:
-        records = as_records(sum_line(observed, options).record())
+        records = as_records(sum_line(observed, options).moments())
     logs = None
     if observed.weights and observed.weights.is_sigma:
         logs = sum_log_sigmas(problem, count_rows(records)[0])

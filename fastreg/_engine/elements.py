@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._base import pool
-from .._core import ElementsJob
+from .._core import ElementwiseJob
 from .._data.column import Column
 
 _SHORTEST_RUN = 32  # along memory; a shorter one costs more to start than strides would
 
 
 def at_each_element(
-    job: type[ElementsJob], columns: Sequence[Column], outputs: int, workers: int | None, *own: Any
+    job: type[ElementwiseJob],
+    columns: Sequence[Column],
+    outputs: int,
+    workers: int | None,
+    *own: Any,
 ) -> list[Any]:
     """The outputs, which lie in memory as the columns do."""
     shape = columns[0].values.shape

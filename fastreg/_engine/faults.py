@@ -11,7 +11,7 @@ from .._base.errors import FitError, Status
 from .._base.options import Options
 from .._base.time_units import is_infinite
 from .._base.wide import nearest
-from .._core import SAW_NEGATIVE_WEIGHT, SIGMA_LIMIT
+from .._core import ROW_NEGATIVE_WEIGHT, SIGMA_LIMIT
 from .._data.column import Column, position
 from .._model.terms import Terms
 
@@ -20,7 +20,7 @@ def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:
     """Raises if the core left out rows that the options do not let it. Columns share a shape."""
     if saw and options.nan_policy == "raise":
         raise ValueError(_first_fault(columns, only_negative=False))
-    if saw & SAW_NEGATIVE_WEIGHT:
+    if saw & ROW_NEGATIVE_WEIGHT:
         raise ValueError(_first_fault(columns, only_negative=True))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._base import pool
-from .._core import LineScoresJob
+from .._core import LineMeatJob
 from .._model.sureness import CovarianceType
 from .date_order import are_all_rows_ordered
 from .estimators import lags_for
@@ -26,8 +26,8 @@ def table_of_lines(problem: Problem, lines: LineArray, sure: CovarianceType) -> 
         return None
     factor = 1 if sure.kind == "HC0" else n / (n - 1 - has_intercept) / (lags + 1)
     numbers = [lines.columns[k].ravel("K") for k in ("x_mean", "y_mean", "slope", "sxx", "sse")]
-    job = LineScoresJob(*grid.observed.line_sources()[:2], numbers, has_intercept, lags, factor)
+    job = LineMeatJob(*grid.observed.line_sources()[:2], numbers, has_intercept, lags, factor)
     pool.run(job, problem.options.workers)
     if job.has_failed:
         return None
-    return ErrorTable(*job.found(), np.broadcast_to(np.int64(lags), fits), np.zeros(fits, np.int8))
+    return ErrorTable(*job.result(), np.broadcast_to(np.int64(lags), fits), np.zeros(fits, np.int8))

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._base import pool
 from .._base.options import Options
-from .._core import LineJob, RevisitJob, Solution, SumGroupsJob, axis_job, record_dtype
+from .._core import LineJob, RefineGroupsJob, Solution, SumGroupsJob, axis_job, moments_dtype
 from .._data.factorize import Groups
 from .._model.observations import Observations
 from .faults import check_rows
@@ -20,8 +20,8 @@ def sum_line(observed: Observations, options: Options) -> LineJob:
     """Of 1-D columns."""
     job = LineJob(*observed.line_sources())
     pool.run(job, options.workers)
-    if job.saw:
-        check_rows(job.saw, observed.columns, options)
+    if job.row_flags:
+        check_rows(job.row_flags, observed.columns, options)
     return job
 
 
@@ -37,7 +37,7 @@ def solve_along(problem: Problem, grid: Grid) -> LineArray:
     threads = pool.thread_count(grid.series * (grid.rows + 16), problem.options.workers)
     job = axis_job(*grid.observed.line_sources(), output.store, threads)
     pool.run(job, threads)
-    problem.check_rows(job.saw)
+    problem.check_rows(job.row_flags)
     job.finish()
     return output.array(problem.layout, problem.shaped)
 
@@ -50,11 +50,11 @@ def _walk_groups(
     walk = groups.walk(problem.observed.sources(), groups.parts_for(_BYTES_A_SUM))
     summed = SumGroupsJob(*walk, output.store)
     if records is not None:
-        summed.select_records(records, is_exact)
+        summed.select_moments(records, is_exact)
     pool.run(summed, groups.threads)
-    problem.check_rows(summed.saw)
-    if summed.needs_revisit:
-        revisit = RevisitJob(*groups.walk(problem.observed.sources()), output.store)
+    problem.check_rows(summed.row_flags)
+    if summed.needs_refinement:
+        revisit = RefineGroupsJob(*groups.walk(problem.observed.sources()), output.store)
         revisit.prepare(summed)
         pool.run(revisit, groups.threads)
     return output
@@ -65,6 +65,6 @@ def solve_groups(problem: Problem, groups: Groups) -> LineArray:
 
 
 def sum_groups(problem: Problem, groups: Groups, is_exact: bool) -> Records:
-    records = np.zeros((len(groups.keys), record_dtype(2).itemsize), np.uint8)
+    records = np.zeros((len(groups.keys), moments_dtype(2).itemsize), np.uint8)
     _walk_groups(problem, groups, records, is_exact)
     return records

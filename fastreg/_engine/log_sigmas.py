@@ -43,7 +43,7 @@ def sum_log_sigmas(problem: Problem, used: int) -> Floats:
     numbering = groups.numbering() if groups else None
     job = LogSigmasJob([column.source() for column in columns], numbering, parts)
     pool.run(job, problem.options.workers)
-    return np.broadcast_to(job.found(), (problem.fits, 2))
+    return np.broadcast_to(job.result(), (problem.fits, 2))
 
 
 def _may_be_missing(column: Column) -> bool:
@@ -69,7 +69,7 @@ def _summed_across(observed: Observations, workers: int | None) -> Floats:
     is_used = rows_used([*first.xs, first.weights], None, True)(0, None)
     logs = np.where(is_used, np.log(as_floats(first.weights, "sigma")), np.nan)
     pool.run(job := SharedLogSigmasJob(observed.y.viewed(np.transpose).source(), logs), workers)
-    return job.found()
+    return job.result()
 
 
 @np.errstate(invalid="ignore")

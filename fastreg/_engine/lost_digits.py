@@ -20,7 +20,7 @@ from .._core import (
     MagnitudesJob,
     Solution,
     least_sampled_size,
-    record_dtype,
+    moments_dtype,
 )
 from .._data.column import Column
 from .._model.factors import rows_used
@@ -90,7 +90,7 @@ def _has_fill_values(records: Records, least: float, size: int, fits: Any) -> An
     Either every y is tiny or is one and the same value v, which holds just when the mean of y² is
     v times the mean of y; or y is as vast as fill values are, and some y is below their rounding.
     """
-    record = fields_of_records(records[:, : record_dtype(size).itemsize], size)
+    record = fields_of_records(records[:, : moments_dtype(size).itemsize], size)
     y, variance = record["margins"][:, -1], record["products"]["hi"][:, -1] / record["weight"]["hi"]
     scale = -y["exponent"].astype(np.intc)
     small, vast = np.sort(abs(np.ldexp([y["low"]["hi"], y["high"]["hi"]], scale)), axis=0)
@@ -144,7 +144,7 @@ def _spans_vast_range(problem: Problem) -> bool:
         each = []
         for run in np.nditer(values, flags):
             pool.run(job := MagnitudesJob(Column("y", np.asarray(run)).source()), workers)
-            each.append(job.found())
+            each.append(job.result())
         if each and min(low for low, _ in each) < TINY * max(high for _, high in each):
             return True
     return False

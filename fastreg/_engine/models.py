@@ -11,7 +11,7 @@ from .._base.errors import Status
 from .._base.limits import check_room
 from .._base.options import Options
 from .._core import (
-    SAW_NEGATIVE_WEIGHT,
+    ROW_NEGATIVE_WEIGHT,
     SCATTERED_PREDICTORS,
     ModelForm,
     ModelJob,
@@ -20,8 +20,8 @@ from .._core import (
     SegmentsJob,
     SharedAxisJob,
     SolveJob,
-    fit_plain_model,
-    record_size,
+    fit_model_arrays,
+    moments_size,
 )
 from .._data.column import Column
 from .._data.factorize import Groups
@@ -57,7 +57,7 @@ def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | 
     if not 1 <= count <= _MOST_PLAIN_PREDICTORS:
         return None
     form, terms = _plain_model(count, degree)
-    rows = fit_plain_model(form, x, y)
+    rows = fit_model_arrays(form, x, y)
     return rows and (ModelArray(form, *rows), terms)
 
 
@@ -74,8 +74,8 @@ def gathered(
 ) -> Records:
     while job.advance():
         pool.run(job, options.workers)
-        check(job.saw)
-    return as_records(job.record())
+        check(job.row_flags)
+    return as_records(job.moments())
 
 
 def _parts_of_rows(problem: Problem, form: ModelForm) -> int:
@@ -87,7 +87,7 @@ def _parts_of_rows(problem: Problem, form: ModelForm) -> int:
     if not groups or groups.bounds is not None or form.degree:
         return 1
     rows, count = groups.reader.n, len(groups.keys)
-    length = max(count * max(_FEWEST_IN_A_PART, record_size(form)), _SHORTEST_PART)
+    length = max(count * max(_FEWEST_IN_A_PART, moments_size(form)), _SHORTEST_PART)
     is_worthwhile = 0 < count * _LONG_GROUP <= rows and length <= _LONGEST_PART
     return max(rows // length, 1) if is_worthwhile else 1
 
@@ -100,14 +100,14 @@ def gather_records(problem: Problem, is_part: bool) -> Records:
             ModelJob(form, problem.observed.sources(), is_part), options, problem.check_rows
         )
     groups, parts = problem.groups, _parts_of_rows(problem, form)
-    check_room(problem.fits, parts * record_size(form))
-    records = np.empty((parts * problem.fits, record_size(form)), np.uint8)
+    check_room(problem.fits, parts * moments_size(form))
+    records = np.empty((parts * problem.fits, moments_size(form)), np.uint8)
     rows = (
         groups.segments_of(groups.distinct, parts) if groups and parts > 1 else problem.segments()
     )
     job = SegmentsJob(form, problem.grid.observed.sources(), rows, None, None, records)
     pool.run(job, options.workers)
-    problem.check_rows(job.saw)
+    problem.check_rows(job.row_flags)
     return joined_parts(form, records, problem.fits, options.workers)
 
 
@@ -128,11 +128,11 @@ def solve_records(
     job = SolveJob(form, records, *rows)
     pool.run(job, options.workers)
     for name, value in zip(("effective", "unit"), decay or (), strict=False):
-        rows[0][0, form.places()[0][name]] = value
+        rows[0][0, form.offsets()[0][name]] = value
     models = ModelArray(form, *rows, places, layout, options.workers)
     if places is None and (status := int(models.get("status"))):
         if status == Status.DEPENDENT_COLUMNS:
-            raise dependence(terms, job.culprit, job.sources_of_culprit(), options.intercept)
+            raise dependence(terms, job.dependent_column, job.dependency_sizes(), options.intercept)
         check_model_status(status, int(models.get("n")), terms, options.intercept)
     return models
 
@@ -157,7 +157,7 @@ def _solve_segments(
 ) -> None:
     job = SegmentsJob(form, grid.observed.sources(), segments, *rows, None)
     pool.run(job, problem.options.workers)
-    problem.check_rows(job.saw)
+    problem.check_rows(job.row_flags)
 
 
 def _solve_scattered(
@@ -172,10 +172,10 @@ def _solve_scattered(
     rows = unfilled(form, problem.fits)
     job = ScatteredJob(*groups.walk(grid.observed.sources()), form, *rows)
     pool.run(job, groups.threads)
-    problem.check_rows(job.saw)
-    if job.select_sloped():
+    problem.check_rows(job.row_flags)
+    if job.select_second_pass():
         pool.run(job, groups.threads)
-    if len(left := job.left()):
+    if len(left := job.unsolved_groups()):
         own = unfilled(form, len(left))
         _solve_segments(problem, grid, form, groups.segments_of(groups.distinct[left]), own)
         rows[0][left], rows[1][left] = own
@@ -200,12 +200,12 @@ def _solve_shared(problem: Problem, grid: Grid, form: ModelForm) -> tuple[Floats
     record = gathered(gathering, options)
     threads = pool.thread_count(2 * grid.series * grid.rows, options.workers)
     job = SharedAxisJob(form, observed.sources(), record[0], threads)
-    if not job.is_usable or gathering.saw & SAW_NEGATIVE_WEIGHT:
+    if not job.is_usable or gathering.row_flags & ROW_NEGATIVE_WEIGHT:
         return None
     while True:
         job.select_output(*rows)
         pool.run(job, options.workers)
-        problem.check_rows(job.saw)
-        if not job.needs_designs:
+        problem.check_rows(job.row_flags)
+        if not job.needs_x_states:
             return rows
         rows = unfilled(form, grid.series)

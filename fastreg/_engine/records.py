@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.limits import check_room
-from .._core import MergeJob, ModelForm, record_dtype
+from .._core import MergeJob, ModelForm, moments_dtype
 
 Records = NDArray[np.uint8]  # one in each row
 
@@ -60,7 +60,7 @@ def record_state(records: Records, size: int) -> dict[str, Any]:
 
 
 def record_from(state: dict[str, Any]) -> Records:
-    record = np.zeros(1, record_dtype(len(state["margins"])))
+    record = np.zeros(1, moments_dtype(len(state["margins"])))
     for name in _COUNTS:
         record[name] = state[name]
     margins = record["margins"][0]
@@ -81,14 +81,14 @@ _COUNTS, _HALVES = ("n", "saw", "weight_exponent"), ("hi", "lo")
 
 def fields_of_records(records: Records, size: int) -> Any:
     """A view, by name, of records of `size` variables."""
-    return records.view(record_dtype(size))[:, 0]
+    return records.view(moments_dtype(size))[:, 0]
 
 
 def with_variables(records: Records, size: int, sources: Sequence[int]) -> Records:
     """Of other variables: each is the old one at that place or, for -1, is 0 in every row."""
-    check_room(len(records), record_dtype(len(sources)).itemsize)
+    check_room(len(records), moments_dtype(len(sources)).itemsize)
     old, places = fields_of_records(records, size), np.asarray(sources)
-    new = np.zeros(len(records), record_dtype(len(sources)))
+    new = np.zeros(len(records), moments_dtype(len(sources)))
     for name in (*_COUNTS, "weight"):
         new[name] = old[name]
     new["margins"][:, places >= 0] = old["margins"][:, places[places >= 0]]

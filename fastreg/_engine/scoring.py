@@ -9,7 +9,15 @@ import numpy as np
 from .._base import pool
 from .._base.limits import check_room
 from .._base.wide import unsplit
-from .._core import ClustersJob, KeyMeans, LagsJob, PanelLagsJob, ProductsJob, ScoresJob, Segments
+from .._core import (
+    ClusterScoresJob,
+    FixedEffectMeans,
+    HacMeatJob,
+    MeatJob,
+    PanelHacMeatJob,
+    ScoresJob,
+    Segments,
+)
 from .._data.column import Column
 from .._data.factorize import Groups, factorize, fields_of, places_of
 from .._model.factors import with_indicators
@@ -103,12 +111,12 @@ class Scorer(NamedTuple):
             which[problem.places()] = places
         return which
 
-    def _key_means(self, groups: Groups | None) -> tuple[KeyMeans | None, Any]:
+    def _key_means(self, groups: Groups | None) -> tuple[FixedEffectMeans | None, Any]:
         """Return the means of the absorbed keys that some rows have, and their places among all."""
         if not (self.fixed_effects and groups):
             return None, np.s_[:]
         keys = _found(groups, self.fixed_effects.layout.keys) if self.is_in_parts else np.s_[:]
-        return KeyMeans(groups.numbering(), self.fixed_effects.table[keys]), keys
+        return FixedEffectMeans(groups.numbering(), self.fixed_effects.table[keys]), keys
 
     def _parts(self, problem: Problem, rows_kept: int) -> int:
         """How many to cut each fit's rows into, if each part keeps so many rows of sums."""
@@ -121,14 +129,14 @@ class Scorer(NamedTuple):
     def _run(self, job: ScoresJob, problem: Problem) -> tuple[Any, Floats, Floats]:
         """Run the job, and return the rows used, the sse and the least rest of each fit."""
         pool.run(job, problem.options.workers)
-        counts, sse, rests = job.seen()
+        counts, sse, rests = job.residual_summary()
         return counts.sum(axis=0), sse.sum(axis=0), rests.min(axis=0)
 
     def _of_rows(self, problem: Problem, shared: tuple[Any, ...]) -> Scores:
-        job = ProductsJob(*shared, self._parts(problem, 0), LEVERAGE_POWERS[self.sure.kind])
+        job = MeatJob(*shared, self._parts(problem, 0), LEVERAGE_POWERS[self.sure.kind])
         seen = self._run(job, problem)
         with np.errstate(invalid="ignore"):
-            return Scores(*seen, White(self.sure.kind, job.products().sum(0)))
+            return Scores(*seen, White(self.sure.kind, job.meat().sum(0)))
 
     def _of_lags(self, problem: Problem, shared: tuple[Any, ...], keys: Any) -> Scores:
         wanted = lags_for(self.sure.lags, n := self.models.by_row("n"))
@@ -136,19 +144,23 @@ class Scorer(NamedTuple):
         ends_kept = 2 * int(lags.max(initial=0))
         if not self.fixed_effects:
             parts = self._parts(problem, ends_kept * len(lags))
-            job = LagsJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
+            job = HacMeatJob(*shared, parts, 0, lags, self.is_in_parts or parts > 1)
             seen = self._run(job, problem)
-            each = zip(job.products(), *(np.split(own, parts) for own in job.ends()), strict=True)
+            each = zip(
+                job.meat(), *(np.split(own, parts) for own in job.boundary_scores()), strict=True
+            )
             sums = reduce(NeweyWest.merged, (NeweyWest(wanted, lags, *own) for own in each))
             return Scores(*seen, sums)
         count = len(self.fixed_effects.table)
         check_room(count * self.is_in_parts, 8 * ends_kept * (self.models.form.predictors + 1))
-        job = PanelLagsJob(*shared, self._parts(problem, 0), 0, lags, self.is_in_parts)
+        job = PanelHacMeatJob(*shared, self._parts(problem, 0), 0, lags, self.is_in_parts)
         seen = self._run(job, problem)
-        ends: list[Any] = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.ends()]
-        for of_all_keys, own in zip(ends, job.ends(), strict=True):
+        ends: list[Any] = [
+            np.zeros((count, *own.shape[1:]), own.dtype) for own in job.boundary_scores()
+        ]
+        for of_all_keys, own in zip(ends, job.boundary_scores(), strict=True):
             of_all_keys[keys] = own
-        return Scores(*seen, NeweyWest(wanted, lags, job.products().sum(0), *ends))
+        return Scores(*seen, NeweyWest(wanted, lags, job.meat().sum(0), *ends))
 
     def _dates(self, problem: Problem, segments: Segments, places: Any) -> DateOrder | None:
         """Return how the dates run in each series. These rows' series are at `places`."""
@@ -167,9 +179,9 @@ class Scorer(NamedTuple):
         ends, fixed_effects = np.cumsum([len(way.keys) for way in ways]), self.fixed_effects
         count = len(fixed_effects.table) if fixed_effects else 0
         kept = int(ends[-1]) * (problem.grid.series if problem.grid else 1) + count // 2
-        job = ClustersJob(*shared, self._parts(problem, kept), [w.numbering() for w in ways])
+        job = ClusterScoresJob(*shared, self._parts(problem, kept), [w.numbering() for w in ways])
         seen = self._run(job, problem)
-        sums, owners, homes = job.cells()
+        sums, owners, homes = job.cluster_sums()
         cells = []
         for k, (way, end) in enumerate(zip(ways, ends, strict=True)):
             own, all_homes = np.s_[end - len(way.keys) : end], np.full((len(sums), count), -1)

@@ -15,10 +15,10 @@ from .._core import (
     LineWindowsJob,
     ModelForm,
     ModelWindowsJob,
-    Reach,
     RollingJob,
     Segments,
     Source,
+    WindowSpec,
     tag_of_window,
 )
 from .._model.times import Times, ordered_times
@@ -82,7 +82,7 @@ class _Windows:
             models.known_in_order() if self._order is None and places.flags.c_contiguous else models
         )
 
-    def _arguments(self) -> tuple[ModelForm, list[Source | None], Segments, Reach, int, int]:
+    def _arguments(self) -> tuple[ModelForm, list[Source | None], Segments, WindowSpec, int, int]:
         """The core orders short groups of plain columns as it goes. Others are copied here."""
         observed, window, by_key = self._grid.observed, self._window, self._reordering.by_key
         is_keyed, segments = self._problem.groups is not None, self._reordering.segments
@@ -96,7 +96,7 @@ class _Windows:
 
     def _run(self, job: Job) -> None:
         pool.run(job, self._threads)
-        self._problem.check_rows(job.saw)
+        self._problem.check_rows(job.row_flags)
 
     def _keyless(self) -> Any:
         """The places that the core leaves empty, since some rows are in no group."""
@@ -123,16 +123,16 @@ def _nearest(size: Fraction) -> float:
     return max(float(min(size, Fraction(sys.float_info.max))), sys.float_info.min)
 
 
-def reach_of(window: Window, times: Times | None) -> Reach:
+def reach_of(window: Window, times: Times | None) -> WindowSpec:
     if window.span is None:
-        return Reach(None, 0, 0)
+        return WindowSpec(None, 0, 0)
     values, size = (
         (times.values, window.span.size / times.tick) if times else (None, window.span.size)
     )
     if window.decays:
-        return Reach(values, 0, _nearest(size))
+        return WindowSpec(values, 0, _nearest(size))
     if values is None:
-        return Reach(None, window.rows, 0)
+        return WindowSpec(None, window.rows, 0)
     if values.dtype.kind == "f":
-        return Reach(values, _nearest(size), 0)
-    return Reach(values, ceil(size) if size <= 2**64 - 1 else 0, 0)
+        return WindowSpec(values, _nearest(size), 0)
+    return WindowSpec(values, ceil(size) if size <= 2**64 - 1 else 0, 0)

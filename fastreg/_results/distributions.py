@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import TailsJob, t_tails
+from .._core import PValuesJob, t_p_value
 from .._data.column import Column
 from .._engine.elements import at_each_element
 from .._present.report import percent
@@ -27,9 +27,9 @@ def _is_normal(freedom: Any) -> bool:
 
 def two_sided_p(t: Any, freedom: Any, workers: int | None = None) -> Any:
     if isinstance(t, float) and isinstance(freedom, int | float):
-        return t_tails(t, freedom)
+        return t_p_value(t, freedom)
     columns = Column("t", np.asarray(t)), Column("freedom", np.asarray(freedom))
-    return at_each_element(TailsJob, columns, 1, workers)[0]
+    return at_each_element(PValuesJob, columns, 1, workers)[0]
 
 
 def sided_p(t: Any, freedom: Any, alternative: str) -> Any:

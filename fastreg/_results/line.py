@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._core import Field, PointsJob, Solution
+from .._core import Field, PredictLinesJob, Solution
 from .._data.column import Column
 from .._data.convert import as_floats
 from .._engine.elements import at_each_element
@@ -89,7 +89,7 @@ class LineBase(Predicting[N]):
         if isinstance(lines, LineArray):
             lines, places = lines.placed()
             columns = [*columns, Column("places", places)]
-        return at_each_element(PointsJob, columns, outputs, workers, lines)
+        return at_each_element(PredictLinesJob, columns, outputs, workers, lines)
 
     def _get(self, which: Field) -> Any:
         return self._solution.get(which, self._context.ticks)

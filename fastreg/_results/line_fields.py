@@ -108,7 +108,7 @@ class LineFields(LineBase[N], Uncertain[N]):
     @number
     def n_effective(self) -> Any:
         """The rows that errors count: n or, with `halflife`, (Σd)² / Σd² of its factors d."""
-        return self._get(Field.EFFECTIVE) if self._decays else self.n
+        return self._get(Field.N_EFFECTIVE) if self._decays else self.n
 
     @number
     def df_residual(self) -> Any:
@@ -121,7 +121,7 @@ class LineFields(LineBase[N], Uncertain[N]):
         """Two-sided, for the hypothesis that the slope is 0."""
 
         def tails() -> Any:
-            freedom = self._get(Field.FREEDOM) if self._errors is None else self.df_inference
+            freedom = self._get(Field.DF_RESIDUAL) if self._errors is None else self.df_inference
             return scalar_or_array(two_sided_p(self.t_statistic, freedom, self._solution.workers))
 
         return self._lazy("p", tails)

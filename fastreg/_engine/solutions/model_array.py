@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._base.errors import Status
 from ..._base.limits import check_room
-from ..._core import ModelForm, model_heights
+from ..._core import ModelForm, model_fitted_values
 from ..._model.layout import ONE_FIT, Layout, frozen
 from ..._model.terms import Terms
 from ..._model.variables import Floats
@@ -89,7 +89,7 @@ class ModelArray(FitArray):
 
     def by_row(self, name: str) -> Any:
         """For each row, or once for them all."""
-        for rows, places in zip((self.outcomes, self.designs), self.form.places(), strict=True):
+        for rows, places in zip((self.outcomes, self.designs), self.form.offsets(), strict=True):
             if name in places:
                 return rows[:, places[name]]
         derive = {
@@ -163,15 +163,15 @@ class ModelArray(FitArray):
         return np.ldexp(transposed * factors, exponents[:, None, :]).swapaxes(1, 2)
 
     def heights(self, places: Any, points: Floats, with_coordinates: bool) -> Floats:
-        """See `model_heights`."""
+        """See `model_fitted_values`."""
         out = np.empty((2 + with_coordinates * (self.form.predictors + 1), len(places)))
-        model_heights(self.form, self.outcomes, self.designs, places, points, out)
+        model_fitted_values(self.form, self.outcomes, self.designs, places, points, out)
         return out
 
     def through_the_origin(self) -> Self:
         """With the same slopes and directions, for points that have lost their means."""
         rows = self.outcomes.copy(), self.designs.copy()
-        for own, places, name in zip(rows, self.form.places(), ("y_mean", "pivot"), strict=True):
+        for own, places, name in zip(rows, self.form.offsets(), ("y_mean", "pivot"), strict=True):
             own[:, places[name]] = own[:, places[f"{name}_lo"]] = 0
         return self.replaced(outcomes=rows[0], designs=rows[1])
 
@@ -180,7 +180,7 @@ class ModelArray(FitArray):
 
         There, a coefficient is NaN too if it explains less than `least_term` of y's spread.
         """
-        outcomes, places = self.outcomes.copy(), self.form.places()[0]
+        outcomes, places = self.outcomes.copy(), self.form.offsets()[0]
         rows = self.columns["place"][is_lost]
         least = least_term * self._errors_at_unit_scatter() * np.sqrt(self.by_row("syy"))[:, None]
         is_negligible = (abs(self.by_row("scaled_estimates")) < least)[rows]
@@ -232,7 +232,7 @@ class ModelArray(FitArray):
 
     def state(self) -> dict[str, Any]:
         """Each number under its name, so that nothing rests on its place in a row."""
-        names = [name for places in self.form.places() for name in places]
+        names = [name for places in self.form.offsets() for name in places]
         return {
             "numbers": {name: np.array(self.by_row(name)) for name in names} | self._saved,
             "places": self.columns["place"],
@@ -247,7 +247,7 @@ class ModelArray(FitArray):
         numbers = dict(state["numbers"])
         form = form_of(terms, state["has_intercept"], False, "ranges" in numbers, "unit" in numbers)
         blocks = unfilled(form, len(numbers["n"]), len(numbers["weight"]) == 1)
-        for rows, places in zip(blocks, form.places(), strict=True):
+        for rows, places in zip(blocks, form.offsets(), strict=True):
             for name, place in places.items():
                 rows[:, place] = numbers.pop(name)
         entries = frozen(np.array(state["places"], np.int64))
