@@ -9,7 +9,7 @@ from oracle import assert_contract, digits, exact_line, model_digits
 from pytest import approx
 
 from fastreg import FitError, Status, fit, fit_multiple, fit_polynomial
-from fastreg._engine import models
+from fastreg._engine.kernels import models
 
 
 def assert_entry_keeps_contract(entry, x, y, weights=None, intercept=True):

@@ -19,7 +19,7 @@ from oracle import exact_model
 from sandwich import assert_errors, exact_errors
 
 from fastreg import Status, fit, fit_multiple
-from fastreg._engine import models
+from fastreg._engine.kernels import models
 
 N = 200_003
 RNG = np.random.default_rng(0)

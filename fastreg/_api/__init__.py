@@ -1,1 +1,1 @@
-"""The public functions: a signature, a docstring, and a call of the driver."""
+"""The public functions. Each has a signature and a docstring, builds a `FitSpec`, and runs it."""

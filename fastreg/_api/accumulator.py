@@ -1,63 +1,67 @@
 """`Accumulator`: a fit that takes its rows a chunk at a time."""
 
 import threading
-from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from .._base.errors import FitError
-from .._base.options import NanPolicy, Options, as_options
+from .._base.options import NanPolicy, as_options
 from .._data.containers import column_names, has_named_columns
 from .._data.convert import unwrap
 from .._data.tables import columns_named
 from .._engine.aggregate import Aggregate
-from .._engine.dispatch import tallied, tallied_with_decay
-from .._engine.fitting import fitted_from
-from .._model.choices import ALL_ROWS, LINE, MULTIPLE, WhichRows, remembered
-from .._model.inputs import Names, names_in
+from .._engine.decay import decayed_moments
+from .._engine.lost_digits import least_size
+from .._engine.pipeline import Fitted, accumulate
+from .._engine.prepare import prepare
+from .._engine.problem import Problem
+from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import check_width
-from .._model.remembered import Remembered
-from .._model.sureness import CLASSICAL
+from .._model.remembered import NOTHING, Remembered
+from .._model.spec import CLASSICAL, LINE, MULTIPLE, FitSpec, remember
 from .._model.times import times_named
-from .._model.window import Window, as_span
+from .._model.window import Span, as_span
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
 from .._results.saved.accumulator import aggregate_from_state, aggregate_state
 from .._results.saved.format import FORMAT, check_format, opened
 from .._results.wrapping import as_result
-from .._sources.driver import of_inputs, tally_all
+from .._sources.select import open_source
 
 _SETTINGS = ("intercept", "nan_policy", "per")
 
 
-def _tally(
-    known: list[str],
-    kept: Remembered,
-    rows: WhichRows,
-    inputs: Sequence[Any],
-    options: Options,
-    first_row: int,
-) -> Aggregate:
-    """Named columns are put in the order of those `known` from earlier rows.
+def _prepare_chunk(known: list[str], spec: FitSpec) -> Problem:
+    """Prepare a chunk for a line if x is 1-D, and otherwise for a multiple regression.
 
-    The weights are not remembered, since later rows may have others.
+    Named columns are put in the order of the names that are `known` from earlier rows.
     """
-    x, *others = inputs
+    x = spec.inputs.x
     if not has_named_columns(x):
         x = unwrap(x, "x")
     elif sorted(known) == sorted(map(str, column_names(x))):
         x = columns_named(x, known, "X")
     model = LINE if not has_named_columns(x) and x.values.ndim < 2 else MULTIPLE
-    model, consume = model._replace(remembered=kept), cast(Any, tallied)
-    if rows.window:
-        consume = partial(tallied_with_decay, window=rows.window._replace(on=inputs[4]))
-    aggregate: Aggregate = of_inputs(consume, model, ALL_ROWS, (x, *others), options, first_row)
-    return aggregate._replace(terms=aggregate.terms._replace(remembered=Remembered(kept.named)))
+    return prepare(spec._replace(model=model, inputs=spec.inputs._replace(x=x), is_chunk=True))
+
+
+def _accumulate(halflife: Span | None, problem: Problem) -> Aggregate:
+    """Return a chunk's aggregate. It forgets the weights' name, since later rows may have others."""
+    if halflife:
+        moments, decay = decayed_moments(problem, halflife)
+        least_y, has_intercept = least_size(problem.observed.y), problem.options.intercept
+        aggregate = Aggregate(moments, problem.terms, has_intercept, least_y=least_y, decay=decay)
+    else:
+        aggregate = accumulate(problem)
+    kept = Remembered(problem.terms.remembered.named)
+    if kept == problem.terms.remembered:
+        return aggregate
+    return aggregate._replace(terms=problem.terms._replace(remembered=kept))
 
 
 class Accumulator:
-    """Gathers a line or, given a 2-D X, a multiple regression, in constant memory.
+    """Accumulates a line or, given a 2-D X, a multiple regression, in constant memory.
 
     The result is as accurate as `fit`'s, in any chunking and order of merging. The keywords are
     those of `fit`. It may be shared between threads, pickled, or saved with `to_dict`.
@@ -89,27 +93,28 @@ class Accumulator:
 
     @property
     def n(self) -> int:
-        """The rows used so far."""
+        """The number of rows used so far."""
         return self._total.n if self._total else 0
 
     def update(
         self, x: Any, y: Any, weights: Any = None, *, on: Any = None, data: Any = None
     ) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
-        rows, inputs = WhichRows(), [x, y, None if callable(weights) else weights]
         if self._halflife:
-            rows = WhichRows(window=Window(self._halflife))
-            inputs += [None, times_named(on, (x, y) if data is None else ())]
+            on = times_named(on, (x, y) if data is None else ())
         elif on is not None:
             raise ValueError("on needs an Accumulator that has a halflife")
         if data is not None and isinstance(x, list | tuple) and (names := names_in(x)):
             check_width(len(names))
-            inputs[0] = Names(names)
-        kept = remembered((*inputs[:2], weights), CLASSICAL, ALL_ROWS, data)
-        tally_part = partial(
-            _tally, self._total.terms.as_given().names if self._total else [], kept, rows
-        )
-        return self._add(tally_all(data, inputs, tally_part, self._options))
+            x = Names(names)
+        kept = NOTHING
+        if data is not None or callable(weights):
+            kept = remember(Inputs(x, y, weights), CLASSICAL, None, data)
+        inputs = Inputs(x, y, None if callable(weights) else weights, on=on)
+        spec = FitSpec(MULTIPLE, inputs, self._options, data=data, remembered=kept)
+        known = self._total.terms.as_given().names if self._total else []
+        source = open_source(spec, partial(_prepare_chunk, known))
+        return self._add(source.reduce(partial(_accumulate, self._halflife)))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of another accumulator, in place, as the later ones. It is not changed."""
@@ -135,26 +140,30 @@ class Accumulator:
         return self
 
     def result(self) -> LineFit[float] | ModelFit[float]:
-        """The fit of the rows so far. More may be added afterwards."""
+        """Return the fit of the rows so far. More may be added afterwards."""
         if (aggregate := self._total) is None:
             raise FitError("a fit needs at least 2 usable rows, but none has been added")
-        found = fitted_from(aggregate.settled(self._options), CLASSICAL, self._options)
-        fitted: LineFit | ModelFit = as_result(found)
+        aggregate = aggregate.finalize(self._options)
+        fitted: LineFit | ModelFit = as_result(
+            Fitted(aggregate.solve(self._options), aggregate.terms)
+        )
         return fitted
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole state, which survives JSON without losing a bit."""
+        """Return the whole state, which survives JSON without losing a bit."""
         aggregate, halflife = self._total, self._halflife
         options = {name: getattr(self._options, name) for name in (*_SETTINGS, "workers")}
-        return {
-            "format": FORMAT,
-            "options": options if self._options.has_per else options | {"per": None},
-            "rows": aggregate and aggregate_state(aggregate),
-        } | ({"halflife": [str(halflife.size), halflife.is_time]} if halflife else {})
+        if not self._options.has_per:
+            options["per"] = None
+        rows = aggregate and aggregate_state(aggregate)
+        state = {"format": FORMAT, "options": options, "rows": rows}
+        if halflife:
+            state["halflife"] = [str(halflife.size), halflife.is_time]
+        return state
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:
-        """The accumulator that `to_dict` described."""
+        """Return the accumulator that `to_dict` described."""
         made = cls()
         made.__setstate__(state)
         return made

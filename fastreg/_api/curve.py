@@ -2,13 +2,13 @@
 
 from typing import Any, Unpack, overload
 
-from .._base.options import NanPolicy, as_options
-from .._model.choices import Model, inputs_of, which_rows
-from .._model.sureness import Cov, how_sure
+from .._base.options import Cov, NanPolicy, as_options
+from .._model.inputs import Inputs
+from .._model.spec import Model, fit_spec
 from .._model.transforms import Transforms, as_transforms
 from .._model.variables import Floats
 from .._results.curve_fit import CurveFit
-from .._sources.driver import run
+from .._sources.select import run
 from .keywords import ForMany, ForOne
 
 
@@ -65,10 +65,11 @@ def fit_curve(
     CurveFit(y = 3·x^2, n=3)
     """
     as_transforms(model)
-    rows = which_rows(axis, window, halflife, on, min_periods)
-    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    line = Model("line", curve=model)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    inputs = inputs_of(x, y, weights, by, cluster)
-    straightened = Model("line", curve=model, sure=sure)
-    curve: CurveFit = run(inputs, straightened, rows, options, data, progress)
+    spec = fit_spec(
+        line, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    curve: CurveFit = run(spec)
     return curve

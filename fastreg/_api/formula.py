@@ -9,23 +9,20 @@ from .._data.column import Column
 from .._data.convert import as_column, as_floats
 from .._data.keys import key_columns, missing_rows
 from .._data.tables import check_names, known_columns
-from .._engine.date_order import check_date_columns, date_variables
-from .._model.choices import remembered, which_rows
+from .._engine.covariance.date_order import check_date_columns, date_variables
 from .._model.fingerprint import with_marks
 from .._model.formula.factors import Checks
 from .._model.formula.formula import FittedRows, Formula
 from .._model.formula.operators import check_operators
 from .._model.formula.text import columns_and_context, names_taken_as_labels
-from .._model.inputs import Names, names_in
+from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import per_without_times
-from .._model.sureness import CovarianceType
+from .._model.spec import CovarianceType, remember, window_of
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
-from .._sources.driver import labels_in_file, loaded
+from .._sources.select import labels_in_file, load_inputs
 from .keywords import ForMany, ForOne
 from .multiple import fit_multiple
-
-_PER_ROW = "weights", "by", "on", "cluster", "absorb"  # in the order of the inputs
 
 
 @overload
@@ -67,25 +64,25 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
     check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
 
-    has_sigmas = isinstance(keywords.get("sigma"), str) and keywords.get("weights") is None
-    roles = ["sigma" if has_sigmas and role == "weights" else role for role in _PER_ROW]
-    given, _, *others = loaded(data, (Names(parsed.columns), None, *map(keywords.get, roles)))
-    given |= _labels_spelled_as_numbers(parsed, data, given)
-    found = dict(zip(roles, others, strict=True))
-    key_role = "absorb" if found["by"] is None else "by"
-    if found[key_role] is not None:
+    # A sigma that is not a column's name may be a constant, which is left to `fit_multiple`.
+    sigma = keywords.get("sigma") if isinstance(keywords.get("sigma"), str) else None
+    roles = "weights", "by", "on", "cluster", "absorb"
+    named = Inputs(sigma=sigma, **{role: keywords.get(role) for role in roles})
+    found = load_inputs(data, named._replace(x=Names(parsed.columns)))
+    given = found.x | _labels_spelled_as_numbers(parsed, data, found.x)
+    key_role, keys = ("absorb", found.absorb) if found.by is None else ("by", found.by)
+    if keys is not None:
         parsed = parsed._replace(keys=names_in(keywords[key_role]))
-    elif found["cluster"] is not None and parsed.has_lags:
+    elif found.cluster is not None and parsed.has_lags:
         raise ValueError(
             "lag counts rows within each key of by= or absorb=, but clusters may be either "
             "separate series or periods of one. Add the lagged column to the data instead"
         )
-    weights = found.get("weights")
-    weightless = weights is not None and ~(as_floats(weights, "weights") > 0)
+    weightless = found.weights is not None and ~(as_floats(found.weights, "weights") > 0)
     many = next(
         (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None), None
     )
-    rows = FittedRows(options.nan_policy, weightless, found[key_role], Checks(many), doubts)
+    rows = FittedRows(options.nan_policy, weightless, keys, Checks(many), doubts)
     parsed, xs, y, has_intercept = parsed.fitted(given, rows)
 
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
@@ -93,19 +90,18 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     if options.has_per and not any(column.clock for column in (*xs.values(), y)):
         _check_counts_times(parsed, given)
         del keywords["per"]
-    model = fit_multiple(xs, y, **keywords | found)
+    model = fit_multiple(xs, y, **keywords | found._replace(x=None).given())
     if model.cov == "HAC" and not date_variables(model._terms.xs):
         read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
         is_used = ~(missing_rows(y) | weightless)
-        check_date_columns(read, is_used, found[key_role], key_role == "absorb")
-    weights, by, on, cluster, absorb = map(keywords.get, roles)
-    sure = CovarianceType(model.cov, sigma=model._terms.remembered.weights)
-    which = which_rows(None, keywords.get("window"), keywords.get("halflife"), on, None)
-    kept = remembered(("X", "y", weights, by, None, cluster, absorb), sure, which, data)
-    if which.window:
-        keys = key_columns(found["by"]) if kept.by else ()
-        times = as_column(found["on"], "on") if kept.on else None
-        kept = with_marks(kept, keys, times, _as_columns(given))
+        check_date_columns(read, is_used, keys, key_role == "absorb")
+    covariance = CovarianceType(model.cov, sigma=model._terms.remembered.weights)
+    window = window_of(keywords.get("window"), keywords.get("halflife"), named.on, None)
+    kept = remember(named._replace(x="X", y="y"), covariance, window, data)
+    if window:
+        groups = key_columns(found.by) if kept.by else ()
+        times = as_column(found.on, "on") if kept.on else None
+        kept = with_marks(kept, groups, times, _as_columns(given))
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     return model
 

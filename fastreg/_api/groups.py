@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .._base.options import NanPolicy, as_options
-from .._model.choices import ALL_ROWS, Model, inputs_of
-from .._model.sureness import Cov, how_sure
+from .._base.options import Cov, NanPolicy, as_options
+from .._model.inputs import Inputs
+from .._model.spec import LINE, fit_spec
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from .._sources.driver import run
+from .._sources.select import run
 
 
 def fit_groups(
@@ -50,7 +50,7 @@ def fit_groups(
     options = as_options(intercept, nan_policy, per, workers)
     if by is None:
         raise TypeError("by must have a key for each row; for one line, call fit")
-    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
-    inputs = inputs_of(x, y, weights, by, cluster)
-    lines: LineFit = run(inputs, Model("line", sure=sure), ALL_ROWS, options, data, progress)
+    inputs = Inputs(x, y, weights, sigma, by, cluster=cluster)
+    spec = fit_spec(LINE, inputs, None, None, None, None, data, cov, lags, options, progress)
+    lines: LineFit = run(spec)
     return lines

@@ -1,9 +1,8 @@
-"""For the overloads that tell type checkers whether a call gives one fit or many."""
+"""The keywords of the overloads that tell type checkers whether a call gives one fit or many."""
 
 from typing import Any, TypedDict
 
-from .._base.options import NanPolicy
-from .._model.sureness import Cov
+from .._base.options import Cov, NanPolicy
 
 
 class Shared(TypedDict, total=False):

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Unpack, overload
 
 import numpy as np
 
-from .._base.options import NanPolicy, as_options
-from .._base.pool import run
+from .._base import pool
+from .._base.options import Cov, NanPolicy, as_options
 from .._core import fit_arrays
+from .._engine.kernels.shortcuts import as_plain
 from .._engine.solutions.error_array import KnownErrors
-from .._model.choices import Model, inputs_of, which_rows
-from .._model.observations import Observations
-from .._model.plain import as_plain
-from .._model.sureness import Cov, how_sure
+from .._model.inputs import Inputs
+from .._model.spec import LINE, FitSpec, fit_spec
 from .._model.variables import PLAIN, Floats
 from .._results.line_fit import LineFit
 from .keywords import ForMany, ForOne
 
 _ARRAY = np.ndarray
 _CLASSICAL: Cov = "classical"
-_BARE = frozenset([np.ndarray, type(None)])  # these have no names, dimensions or Dask within
 
 
 @cache
-def _driver() -> Any:
-    """It loads on first use, which keeps `import fastreg` quick."""
-    from .._sources import driver
+def _general_path() -> Callable[[FitSpec], Any]:
+    """Import the pipeline on first use, which keeps `import fastreg` quick."""
+    from .._sources.select import run
 
-    return driver
+    return run
 
 
 @overload
@@ -135,22 +134,20 @@ def fit(
     )
     if is_one_fit and per is None:
         if weights is sigma is None and type(x) is _ARRAY:
-            solution = fit_arrays(x, y, None, False, intercept, nan_policy, workers, run)
+            solution = fit_arrays(x, y, None, False, intercept, nan_policy, workers, pool.run)
             if solution is not None:
                 return LineFit(solution, PLAIN)
         elif weights is None or sigma is None:
             is_sigma = sigma is not None
             xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
-            solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, run)
+            solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, pool.run)
             if solution is not None:
                 errors = KnownErrors(solution.mean_log_sigma) if is_sigma else None
                 return LineFit(solution, context, errors)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    if is_one_fit and sigma is None and _BARE.issuperset(map(type, (x, y, weights))):
-        line: LineFit = _driver().fit_vectors(Observations.of_line(x, y, weights), options)
-        return line
-    rows = which_rows(axis, window, halflife, on, min_periods)
-    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
-    inputs, model = inputs_of(x, y, weights, by, cluster), Model("line", sure=sure)
-    fitted: LineFit = _driver().run(inputs, model, rows, options, data, progress)
-    return fitted
+    spec = fit_spec(
+        LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    line: LineFit = _general_path()(spec)
+    return line

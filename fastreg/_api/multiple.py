@@ -2,13 +2,13 @@
 
 from typing import Any, Unpack, overload
 
-from .._base.options import NanPolicy, as_options
-from .._engine.models import fit_plain_arrays
-from .._model.choices import Model, inputs_of, which_rows
-from .._model.sureness import Cov, how_sure
+from .._base.options import Cov, NanPolicy, as_options
+from .._engine.kernels.shortcuts import fit_plain_arrays
+from .._model.inputs import Inputs
+from .._model.spec import MULTIPLE, fit_spec
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
-from .._sources.driver import run
+from .._sources.select import run
 from .keywords import ForMany, ForOne
 
 
@@ -57,7 +57,7 @@ def fit_multiple(
 
     Notes
     -----
-    The other arguments are those of `fit`; a gap in any column is a gap in the whole row.
+    The other arguments are those of `fit`; a row is missing if any of its columns is.
 
     Raises
     ------
@@ -79,9 +79,10 @@ def fit_multiple(
         and (fitted := fit_plain_arrays(X, y, 0))
     ):
         return ModelFit(*fitted)
-    rows = which_rows(axis, window, halflife, on, min_periods)
-    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)
     options = as_options(intercept, nan_policy, per, workers)
-    inputs = inputs_of(X, y, weights, by, cluster, absorb)
-    model: ModelFit = run(inputs, Model("multiple", sure=sure), rows, options, data, progress)
+    spec = fit_spec(
+        MULTIPLE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    model: ModelFit = run(spec)
     return model

@@ -2,14 +2,14 @@
 
 from typing import Any, Unpack, overload
 
-from .._base.options import NanPolicy, as_integer, as_options
+from .._base.options import Cov, NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
-from .._engine.models import fit_plain_arrays
-from .._model.choices import Model, inputs_of, which_rows
-from .._model.sureness import Cov, how_sure
+from .._engine.kernels.shortcuts import fit_plain_arrays
+from .._model.inputs import Inputs
+from .._model.spec import Model, fit_spec
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
-from .._sources.driver import run
+from .._sources.select import run
 from .keywords import ForMany, ForOne
 
 
@@ -66,10 +66,11 @@ def fit_polynomial(
         and (fitted := fit_plain_arrays(x, y, degree))
     ):
         return ModelFit(*fitted)
-    rows = which_rows(axis, window, halflife, on, min_periods)
-    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
+    model = Model("polynomial", degree)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    inputs = inputs_of(x, y, weights, by, cluster)
-    model = Model("polynomial", degree, sure=sure)
-    polynomial: ModelFit = run(inputs, model, rows, options, data, progress)
+    spec = fit_spec(
+        model, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    polynomial: ModelFit = run(spec)
     return polynomial

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .._base.options import NanPolicy, as_options
-from .._model.choices import Model, inputs_of, which_rows
-from .._model.sureness import Cov, how_sure
+from .._base.options import Cov, NanPolicy, as_options
+from .._model.inputs import Inputs
+from .._model.spec import LINE, fit_spec
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from .._sources.driver import run
+from .._sources.select import run
 
 
 def fit_rolling(
@@ -40,7 +40,7 @@ def fit_rolling(
     window : int, str, timedelta or None
         As in `fit`, except that None means "expanding". Leave it out to pass `halflife`.
     axis : int or str, optional
-        That the windows move along: by default the dimension of x, if that is a 1-D DataArray,
+        The axis that the windows move along: by default the dimension of x, if that is a 1-D DataArray,
         and otherwise the first.
 
     Notes
@@ -57,10 +57,8 @@ def fit_rolling(
         raise TypeError("fit_rolling needs a window or a halflife")
     if window is None or window is ...:
         window = "expanding" if halflife is None else None
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    rows = which_rows(axis, window, halflife, on, min_periods)
-    sure, weights = how_sure(cov, lags, cluster, sigma, weights)
-    lines: LineFit = run(
-        inputs_of(x, y, weights, by, cluster), Model("line", sure=sure), rows, options, data
-    )
+    spec = fit_spec(LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options)
+    lines: LineFit = run(spec)
     return lines

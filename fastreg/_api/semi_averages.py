@@ -7,9 +7,10 @@ import numpy as np
 from .._base.options import NanPolicy, as_options
 from .._core import Field, Solution
 from .._data.column import Column
-from .._model.observations import Observations
+from .._data.convert import as_column, as_vectors
+from .._model.inputs import Inputs
 from .._results.line import Line
-from .._sources.driver import fit_vectors, loaded
+from .._sources.select import fit_vectors, load_inputs
 
 
 def fit_semi_averages(
@@ -31,8 +32,9 @@ def fit_semi_averages(
     Line(intercept=1.14286, slope=2.28571)
     """
     options = as_options(True, nan_policy, per, workers)
-    observed = Observations.of_line(*loaded(data, (x, y))).as_vectors()
-    (xs,), ys, whole = observed.xs, observed.y, fit_vectors(observed, options)
+    observed = load_inputs(data, Inputs(x, y))
+    xs, ys = as_vectors(as_column(observed.x, "x"), as_column(observed.y, "y"))
+    whole = fit_vectors(xs, ys, options)
     slope = np.nan
     if not whole.status:
         with np.errstate(all="ignore"):
@@ -46,9 +48,7 @@ def fit_semi_averages(
         side = Column("side", run > 0, ~(used & (abs(run) > slack)), mask_omits=True)
         # The slope on a variable that is 0 or 1 is the difference of the two means.
         in_ticks = options._replace(has_per=False)
-        across, up = (
-            fit_vectors(Observations([side], Column("", v)), in_ticks).slope for v in (run, lift)
-        )
+        across, up = (fit_vectors(side, Column("", v), in_ticks).slope for v in (run, lift))
         slope = up / across
     centre = (
         whole._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO),

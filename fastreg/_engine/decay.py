@@ -1,41 +1,48 @@
-"""What a record of decaying rows needs beside it, to be aged and merged with later ones."""
+"""Exponentially decaying moments of one fit, which can be aged and merged with later ones."""
 
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import pool
-from .._core import DecayedMomentsJob, Segments, moments_size
+from .._core import DecayedMomentsJob, moments_size
 from .._model.times import ordered_times, with_times
 from .._model.variables import Variable, common_variable
 from .._model.window import Span, Window
-from .models import form_for
+from .kernels.windows import window_spec
+from .moments import Moments
 from .problem import Problem
-from .records import Records
-from .windows import reach_of
+from .solve import form_for
 
-_OLDEST = 2**30  # half-lives; the core counts any greater age alike
+_OLDEST = 2**30  # half-lives; the core treats any greater age alike
 
 
 class Period(NamedTuple):
+    """The times of the first and the last row, in the units of a span."""
+
     on: Variable
-    first: Fraction  # in the units of a span
+    first: Fraction
     last: Fraction
 
-    def shown(self, time: Fraction) -> Any:
+    def shown(self, time: Fraction) -> object:
+        """Return a time as the caller would write it."""
         ticks = time / (self.on.clock.tick if self.on.clock else 1)
         return self.on.value(float(ticks), float(ticks - Fraction(float(ticks))))
 
 
 class Decay(NamedTuple):
+    """What is needed, beside the moments of decaying rows, to age them."""
+
     halflife: Span
-    fade: dict[str, Any]  # the core's, as of the last row
-    rows: int  # used or not
-    period: Period | None  # None if rows are counted
+    weights: dict[str, Any]  # the core's sums of the decay weights, as of the last row
+    rows: int  # whether they were used or not
+    period: Period | None  # None if age is counted in rows
 
     def followed_by(self, later: "Decay") -> tuple["Decay", float]:
-        """For the rows of both, with this fade still; and by how many half-lives that must age."""
+        """Return the decay of these rows and later ones, and the half-lives that the later span.
+
+        The decay that is returned still has these rows' weights, which must age by so much.
+        """
         ours, theirs = self.period, later.period
         age, period = Fraction(later.rows), ours or theirs
         if ours and theirs:
@@ -53,20 +60,18 @@ class Decay(NamedTuple):
         return both, float(min(age / self.halflife.size, Fraction(_OLDEST)))
 
 
-def faded_record(problem: Problem, window: Window) -> tuple[Records, Decay]:
-    """Of a single fit's rows."""
-    observed, terms, options, *_ = problem
-    assert window.span is not None
-    rows, times, period = len(observed.y.values), None, None
-    bounds = np.array([0, rows], np.int64)
+def decayed_moments(problem: Problem, halflife: Span) -> tuple[Moments, Decay]:
+    """Return the moments of a single fit's rows, weighted by their age at the last row."""
+    observed, rows = problem.observed, problem.rows
+    window, segments = Window(halflife, on=problem.spec.inputs.on), problem.segments()
+    times, period = None, None
     if rows and window.is_timed:
         labels = next((c.row_labels for c in observed.columns if c.row_labels is not None), None)
         on = with_times(window, observed, 0, labels).on._replace(first_row=observed.y.first_row)
-        times = ordered_times(on, bounds, None, False)
+        times = ordered_times(on, segments.arrays[0], None, False)
         period = Period(Variable.of(on._replace(name="on", label=None)), times.at(0), times.at(-1))
-    form = form_for(terms, options, decays=True)
-    record, reach = np.zeros((1, moments_size(form)), np.uint8), reach_of(window, times)
-    job = DecayedMomentsJob(form, observed.sources(), Segments(rows, bounds), reach, 0, 1, record)
-    pool.run(job, 1)
-    problem.check_rows(job.row_flags)
-    return record, Decay(window.span, job.decay_weights, rows, period)
+    form = form_for(problem.terms, problem.options, decays=True)
+    moments, spec = np.zeros((1, moments_size(form)), np.uint8), window_spec(window, times)
+    job = DecayedMomentsJob(form, observed.sources(), segments, spec, 0, 1, moments)
+    problem.run(job, 1)
+    return moments, Decay(halflife, job.decay_weights, rows, period)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.errors import Status
@@ -27,17 +28,20 @@ from .._model.factors import rows_used
 from .._model.observations import Observations
 from .._model.terms import Terms
 from .._model.variables import Floats, Variable
+from .moments import Moments, fields_of_moments
 from .problem import Problem
-from .records import Records, fields_of_records
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
+from .solve import Solved
 
-_LARGE = 1e-3  # of y's spread; values between TINY and this show that there is no gap in sizes
+_LARGE = 1e-3  # of y's spread; values between TINY and this show that the sizes are continuous
 _ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow
 _BELOW_ROUNDING = 1e-24  # of y's spread; the rounding of its large values leaves greater residuals
 _LEAST_TERM = 1e-22  # of y's spread; a coefficient with so small a term has about 10 digits
 _VAST, _BELOW_LAST_PLACE = 1e15, 1e-18  # for y's spread, and of it
 _FITS_AT_ONCE = 2048
+
+Booleans = NDArray[np.bool_]
 
 
 class _Suspects(NamedTuple):
@@ -55,43 +59,49 @@ def least_size(y: Column) -> float:
     return least_sampled_size(y.source())
 
 
-def checked_against_rows(problem: Problem, fits: Any) -> Any:
+def check_against_rows(problem: Problem, fits: Solved) -> Solved:
     """Return the fits, in which any that lost digits has the status `DIGITS_LOST`."""
-    if isinstance(fits, LineArray) and not fits.has_low_halves:  # which an exact line needs
+    # A line that fits exactly always stores the low halves of its numbers.
+    if isinstance(fits, LineArray) and not fits.has_low_halves:
         return fits
     # For windows, reading y again is quicker than reading every fit.
     if problem.window and not _spans_vast_range(problem):
         return fits
-    places = np.flatnonzero(_look_exact(fits))
-    if not (len(places) and (problem.window or _spans_vast_range(problem))):
+    if (is_exact := _look_exact(fits)) is False:
+        return fits
+    indexes = np.flatnonzero(is_exact)
+    if not (len(indexes) and (problem.window or _spans_vast_range(problem))):
         return fits
     is_lost = np.zeros(getattr(fits, "shape", ()), bool)
-    suspects, rows = _suspects(fits, problem.terms, places), _Rows(problem, is_lost.shape)
-    for start in range(0, len(places), _FITS_AT_ONCE):
+    suspects, rows = _suspects(fits, problem.terms, indexes), _Rows(problem, is_lost.shape)
+    for start in range(0, len(indexes), _FITS_AT_ONCE):
         some = np.s_[start : start + _FITS_AT_ONCE]
         batch = _Suspects._make(numbers[some] for numbers in suspects)
-        sample = rows.sample(places[some], batch.n)
-        is_lost.flat[places[some]] = _miss_small_rows(batch, *sample, problem)
-    return _marked(is_lost, fits)
+        sample = rows.sample(indexes[some], batch.n)
+        is_lost.flat[indexes[some]] = _miss_small_rows(batch, *sample, problem)
+    return _flag_lost_digits(is_lost, fits)
 
 
-def checked_against_sums(records: Records, least: float, terms: Terms, fits: Any) -> Any:
-    """Do as `checked_against_rows` does for rows that are gone, given y's `least_size`."""
+def check_against_moments(moments: Moments, least: float, terms: Terms, fits: Solved) -> Solved:
+    """Return the fits, with `DIGITS_LOST` in any whose moments show a fill value.
+
+    This is for rows that can no longer be read. `least` is y's `least_size`.
+    """
     if not np.count_nonzero(is_exact := _look_exact(fits)):
         return fits
-    is_lost = _has_fill_values(records, least, len(terms.names) + 1, fits)
-    return _marked(is_exact & is_lost.reshape(np.shape(is_exact)), fits)
+    is_lost = _has_fill_values(moments, least, len(terms.names) + 1, fits)
+    return _flag_lost_digits(is_exact & is_lost.reshape(np.shape(is_exact)), fits)
 
 
 @np.errstate(all="ignore")
-def _has_fill_values(records: Records, least: float, size: int, fits: Any) -> Any:
-    """Return whether each record's y seems to hold vast values beside ordinary ones.
+def _has_fill_values(moments: Moments, least: float, size: int, fits: Solved) -> Booleans:
+    """Return whether each fit's y seems to hold vast values beside ordinary ones.
 
     Either every y is tiny or is one and the same value v, which holds just when the mean of y² is
     v times the mean of y; or y is as vast as fill values are, and some y is below their rounding.
     """
-    record = fields_of_records(records[:, : moments_dtype(size).itemsize], size)
-    y, variance = record["margins"][:, -1], record["products"]["hi"][:, -1] / record["weight"]["hi"]
+    fields = fields_of_moments(moments[:, : moments_dtype(size).itemsize], size)
+    y, variance = fields["margins"][:, -1], fields["products"]["hi"][:, -1] / fields["weight"]["hi"]
     scale = -y["exponent"].astype(np.intc)
     small, vast = np.sort(abs(np.ldexp([y["low"]["hi"], y["high"]["hi"]], scale)), axis=0)
     has_one_vast = abs((variance + y["base"] ** 2) / (vast * abs(y["base"])) - 1) < 1e-6
@@ -103,8 +113,8 @@ def _has_fill_values(records: Records, least: float, size: int, fits: Any) -> An
 
 
 @np.errstate(all="ignore")
-def _marked(is_lost: Any, fits: Any) -> Any:
-    """Return the fits, with NaN for all that those where `is_lost` do not know.
+def _flag_lost_digits(is_lost: Booleans, fits: Solved) -> Solved:
+    """Return the fits, with NaN for whatever is unknown in those where `is_lost` is True.
 
     That is the sse, the predictions, and each coefficient whose term is too small to have digits.
     """
@@ -112,10 +122,10 @@ def _marked(is_lost: Any, fits: Any) -> Any:
         return fits
     if isinstance(fits, ModelArray):
         return fits.with_lost_digits(is_lost, _LEAST_TERM)
-    height = np.maximum(
+    scale = np.maximum(
         abs(fits.get(Field.Y_MEAN)), abs(fits.get(Field.SLOPE) * fits.get(Field.X_MEAN))
     )
-    lacks_intercept = fits.has_intercept & (abs(fits.get(Field.INTERCEPT)) <= _LEAST_TERM * height)
+    lacks_intercept = fits.has_intercept & (abs(fits.get(Field.INTERCEPT)) <= _LEAST_TERM * scale)
     if isinstance(fits, LineArray):
         return fits.with_lost_digits(is_lost, is_lost & lacks_intercept)
     state = fits.state() | {"status": Status.DIGITS_LOST, "sse": np.nan}
@@ -125,14 +135,21 @@ def _marked(is_lost: Any, fits: Any) -> Any:
     return line
 
 
-def _look_exact(fits: Any) -> Any:
+def _look_exact(fits: Solved) -> Booleans | bool:
     """Return whether each fit's sse is 0 although its y varies, or just False if none is 0."""
     if isinstance(fits, Solution):
         return fits.get(Field.UNEXPLAINED) == 0
     if isinstance(fits, LineArray):
-        is_zero = fits.columns["sse"] == 0
-        return is_zero.any() and is_zero & (fits.columns["slope"] != 0)
-    return (fits.by_row("sse") == 0).any() and (fits.get("sse") == 0) & (fits.get("syy") != 0)
+        sse, variation = fits.columns["sse"], fits.columns["slope"]
+    elif _has_zero(fits.by_row("sse")):
+        sse, variation = fits.get("sse"), fits.get("syy")
+    else:
+        return False
+    return _has_zero(sse) and (sse == 0) & (variation != 0)
+
+
+def _has_zero(values: Floats) -> bool:
+    return np.count_nonzero(values) < values.size
 
 
 def _spans_vast_range(problem: Problem) -> bool:
@@ -151,9 +168,11 @@ def _spans_vast_range(problem: Problem) -> bool:
 
 
 @np.errstate(all="ignore")
-def _suspects(fits: Any, terms: Terms, places: Any) -> _Suspects:
-    def taken(numbers: Any) -> Any:
-        return np.asarray(numbers).flat[places][:, None]
+def _suspects(fits: Solved, terms: Terms, indexes: NDArray[np.intp]) -> _Suspects:
+    """Return the numbers of the fits at these flat indexes."""
+
+    def taken(numbers: Floats | float) -> NDArray[Any]:
+        return np.asarray(numbers).flat[indexes][:, None]
 
     if not isinstance(fits, ModelArray):
         fields, ticks = (Field.N, Field.Y_NORM, Field.INTERCEPT, Field.SLOPE), terms.context().ticks
@@ -181,8 +200,8 @@ class _Rows:
 
     @cached_property
     @np.errstate(all="ignore")
-    def _tiny_rows(self) -> Any:
-        """The places of y's tiny values, counted series by series in the order of the fits."""
+    def _tiny_rows(self) -> NDArray[np.intp]:
+        """The indexes of y's tiny values, counted series by series in the order of the fits."""
         y = self._problem.observed.y
         sizes = np.moveaxis(abs(Variable.of(y).in_ticks(y)), self._axis, -1)
         is_tiny = (sizes > 0) & (sizes < TINY * sizes.max(where=np.isfinite(sizes), initial=0))
@@ -190,13 +209,13 @@ class _Rows:
             is_tiny[..., : len(self._order)] = is_tiny.take(self._order, -1, mode="clip")
         return np.r_[np.flatnonzero(is_tiny), is_tiny.size]
 
-    def sample(self, places: Any, n: Floats) -> tuple[Observations, Any]:
+    def sample(self, indexes: NDArray[np.intp], n: Floats) -> tuple[Observations, Booleans]:
         """Return rows of these fits, in shape (fits, SAMPLED_ROWS), and which are not repeats.
 
         Half are spread evenly over a long fit, and half over its tiny values, which may be rare.
         """
         problem, shape = self._problem, [*self._problem.observed.y.values.shape]
-        series = [index[:, None] for index in np.unravel_index(places, self._shape)]
+        series = [index[:, None] for index in np.unravel_index(indexes, self._shape)]
         length = shape.pop(self._axis)
         if problem.window:
             count = np.minimum(n.astype(int), SAMPLED_ROWS if problem.window.decays else length)
@@ -212,23 +231,25 @@ class _Rows:
             np.copyto(rows[:, 1::2], tiny, where=(high > low) & (count > SAMPLED_ROWS))
             rows.sort()
         is_new = np.diff(rows, prepend=-1) > 0
-        if self._order is not None:  # which may hold anything if another thread changed the keys
+        if self._order is not None:  # It may hold any index if another thread changed the keys.
             rows = self._order[rows].clip(0, length - 1)
         index = (*series[: self._axis], rows, *series[self._axis :])
-        return problem.observed.mapped(lambda c: c.viewed(lambda a: a[index])), is_new
+        return problem.observed.map(lambda c: c.viewed(lambda a: a[index])), is_new
 
 
-def _spread(start: Any, count: Any, size: int) -> Any:
-    """Return `size` places spread evenly over each stretch. A shorter one has repeats."""
+def _spread(start: NDArray[np.intp], count: NDArray[np.intp], size: int) -> NDArray[np.intp]:
+    """Return `size` indexes spread evenly over each range. A shorter range has repeats."""
     return start + np.arange(size) * count // size
 
 
 @np.errstate(all="ignore")
-def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: Problem) -> Any:
+def _miss_small_rows(
+    fits: _Suspects, rows: Observations, is_row: Booleans, problem: Problem
+) -> Booleans:
     """Return whether each fit has rows that are far smaller than its others, and misses them."""
     terms = problem.terms
 
-    def numbers(variable: Variable, column: Column) -> Any:
+    def numbers(variable: Variable, column: Column) -> Floats:
         return variable.in_ticks(column) / variable.ticks_per(terms.per)[0]
 
     *xs, y = map(numbers, terms.variables, [*rows.xs, rows.y])
@@ -242,7 +263,7 @@ def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: 
     sizes = np.where(is_used, abs(y) * root / fits.spread, np.nan)
     is_small = sizes < TINY
 
-    def total(values: Any) -> Any:
+    def total(values: NDArray[Any] | int) -> Floats:
         return np.where(is_small, values, 0).sum(axis=1)
 
     errors, scales = abs(y - sum(parts)) * root, (abs(y) + sum(map(abs, parts))) * root
@@ -251,8 +272,9 @@ def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: 
     are_missed = (total(errors) > _ROUNDING * total(scales)) | (
         2 * total(errors > _ROUNDING * scales) > total(1)
     )
-    has_gap = ~((sizes >= TINY) & (sizes < _LARGE)).any(axis=1)
-    have_faded = miss > _LARGE  # or else the sse would have shown the miss
+    has_no_middle_sizes = ~((sizes >= TINY) & (sizes < _LARGE)).any(axis=1)
+    # So large a miss would have shown in the sse, unless those rows had decayed away.
+    have_decayed = miss > _LARGE
     # A small value may be a zero that was rounded. An exact fit misses those by the rounding of its
     # large values, unless they are so few that it passes through them all.
     small = np.where(is_small & (y != 0), abs(y), np.nan)
@@ -261,9 +283,9 @@ def _miss_small_rows(fits: _Suspects, rows: Observations, is_row: Any, problem: 
     are_noise = (_count_distinct(small) > 1) & (_count_distinct(large) <= most_large)
     interpolates = fits.n[:, 0] == len(xs) + problem.options.intercept
     are_dropped = (miss < _BELOW_ROUNDING) & (np.isfinite(small).sum(axis=1) + interpolates > 1)
-    return has_gap & ~have_faded & are_missed & (are_noise | are_dropped)
+    return has_no_middle_sizes & ~have_decayed & are_missed & (are_noise | are_dropped)
 
 
-def _count_distinct(sizes: Floats) -> Any:
+def _count_distinct(sizes: Floats) -> NDArray[np.intp]:
     """Return the number of different values in each row of positive numbers and NaN."""
     return (np.diff(np.sort(sizes), prepend=0) > 0).sum(axis=1)

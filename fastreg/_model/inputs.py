@@ -1,8 +1,8 @@
-"""To be written."""
+"""The arguments that have a value for each row, and the columns of `data=` that they may name."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,60 +10,116 @@ from .._data.categories import as_predictor
 from .._data.containers import is_dask, is_dask_frame, is_xarray, library_of, rank_of
 from .._data.convert import as_column, unwrap
 from .._data.tables import check_names, columns_of
-
-ROLES = ("x", "y", "weights", "by", "on", "cluster", "absorb")  # of the inputs; the last may be cut
-
+from .._data.together import materialize
+from .observations import check_width
 
 KEY_ROLES = ("by", "cluster", "absorb")
+_ARRAY_OR_NONE = frozenset([np.ndarray, type(None)])
+
+
+class Inputs(NamedTuple):
+    """Each argument under its role, as the caller holds it: values, or the names of columns."""
+
+    x: Any = None  # a multiple regression has all its predictors here
+    y: Any = None
+    weights: Any = None
+    sigma: Any = None  # at most one of `weights` and `sigma` is given
+    by: Any = None
+    on: Any = None
+    cluster: Any = None
+    absorb: Any = None
+
+    @property
+    def are_arrays(self) -> bool:
+        """Whether all are NumPy arrays, which have no names, dimensions or Dask collections."""
+        return _ARRAY_OR_NONE.issuperset(map(type, self))
+
+    @property
+    def weight_role(self) -> str:
+        """The name of the argument that the rows' weights come from."""
+        return "weights" if self.sigma is None else "sigma"
+
+    @property
+    def weights_or_sigma(self) -> Any:
+        return self.weights if self.sigma is None else self.sigma
+
+    @property
+    def variables(self) -> tuple[Any, Any, Any]:
+        """x, y and the weights or sigma, which unlike the other inputs may have several axes."""
+        return self.x, self.y, self.weights_or_sigma
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The keys that were given, by role."""
+        keys = {}
+        if self.by is not None:
+            keys["by"] = self.by
+        if self.cluster is not None:
+            keys["cluster"] = self.cluster
+        if self.absorb is not None:
+            keys["absorb"] = self.absorb
+        return keys
+
+    def given(self) -> dict[str, Any]:
+        """Return the inputs that are not None, by role."""
+        return {role: own for role, own in zip(self._fields, self, strict=True) if own is not None}
+
+    def in_memory(self) -> "Inputs":
+        """Return the inputs with every Dask collection among them computed, in one graph."""
+        return Inputs._make(materialize(tuple(self)))
+
+    def with_keys_in_memory(self) -> "Inputs":
+        """Return the inputs with the keys and times computed, and the variables left in Dask."""
+        by, on, cluster, absorb = materialize((self.by, self.on, self.cluster, self.absorb), True)
+        return self._replace(by=by, on=on, cluster=cluster, absorb=absorb)
 
 
 class Names(list[Any]):
     """Column names that stand for a table of those columns, even if there is only one."""
 
 
-def keys_in(inputs: Sequence[Any]) -> dict[str, Any]:
-    """Those that were given, by role."""
-    if len(inputs) <= 3:
-        return {}
-    given = zip(ROLES[3:], inputs[3:], strict=False)
-    return {role: keys for role, keys in given if role in KEY_ROLES and keys is not None}
-
-
 def is_name(value: object) -> bool:
-    return isinstance(value, str | int | np.integer)
+    return isinstance(value, (str, int, np.integer))
 
 
-def as_list(value: Any) -> Any:
-    """For an argument that is always a table."""
+def as_predictor_names(value: Any) -> Any:
+    """Return a multiple regression's X as `Names` if it names columns, and otherwise unchanged."""
     if is_name(value):
         return Names([value])
-    is_sequence = isinstance(value, list | tuple | range) or (
-        library_of(value) == "pandas" and not hasattr(value, "iloc") and np.ndim(value) == 1
-    )
-    return Names(value) if is_sequence and all(map(is_name, value)) else value
+    is_index = library_of(value) == "pandas" and not hasattr(value, "iloc") and np.ndim(value) == 1
+    if (is_index or isinstance(value, list | tuple | range)) and all(map(is_name, value)):
+        check_width(len(value))
+        return Names(value)
+    return value
 
 
-def names_in(value: Any) -> list[Any] | None:
-    """The columns that an argument names; None if it holds values of its own."""
+def names_in(value: object) -> list[Any] | None:
+    """Return the columns that an argument names, or None if it holds values of its own."""
     if is_name(value):
         return [value]
     if isinstance(value, Names):
         return list(value)
-    is_list = isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value)
-    return list(value) if is_list else None
+    if isinstance(value, list | tuple) and value and all(isinstance(v, str) for v in value):
+        return list(value)
+    return None
 
 
-def key_names(by: Any) -> list[Any]:
-    """The columns that `by` names. In a list, names may stand beside arrays."""
-    is_mixed = isinstance(by, list | tuple) and any(map(rank_of, by[:9]))
-    return names_in(by) or ([*filter(is_name, by)] if is_mixed else [])
+def key_names(keys: Any) -> list[Any]:
+    """Return the columns that a key argument names. In a list, names may stand beside arrays."""
+    if names := names_in(keys):
+        return names
+    is_mixed = isinstance(keys, list | tuple) and any(map(rank_of, keys[:9]))
+    return [*filter(is_name, keys)] if is_mixed else []
 
 
-def needed_columns(inputs: Sequence[Any], known: Sequence[Any] | None = None) -> list[Any]:
-    """For data that is read a part at a time."""
+def needed_columns(inputs: Inputs, known: Sequence[Any] | None = None) -> list[Any]:
+    """Return the columns to read from data that comes in chunks, which every input must name.
+
+    If the data's columns are `known`, a name that is not among them is an error.
+    """
     needed = []
-    for role, value in zip(ROLES, inputs, strict=False):
-        names = [] if value is None else names_in(value)
+    for role, value in inputs.given().items():
+        names = names_in(value)
         if names is None:
             raise TypeError(f"{role} must be a column name, since data is read a part at a time")
         if known is not None:
@@ -72,44 +128,53 @@ def needed_columns(inputs: Sequence[Any], known: Sequence[Any] | None = None) ->
     return list(dict.fromkeys(needed))
 
 
-def resolve(data: Any, *arguments: Any, first_row: int = 0) -> tuple[Any, ...]:
-    """The inputs, with each name replaced by its column."""
+def resolve_names(data: Any, inputs: Inputs, first_row: int = 0) -> Inputs:
+    """Return the inputs with each name replaced by that column of `data`, a table or None.
+
+    `first_row` is the table's position in a stream, from which error messages count rows.
+    """
     if data is None:
-        for role, value in zip(ROLES, arguments, strict=False):
+        for role, value in zip(Inputs._fields, inputs, strict=True):
             if isinstance(value, str):
                 raise TypeError(
                     f"{role} is the name {value!r}, so data= must be the table that has it"
                 )
-        return arguments
-    known, get = columns_of(data)
+        return inputs
+    table = _Table(*columns_of(data), first_row)
+    return Inputs(**{role: table.resolve(role, own) for role, own in inputs.given().items()})
 
-    def column(role: str, name: Any) -> Any:
-        values = get(name)
+
+class _Table(NamedTuple):
+    names: Collection[Any]
+    get: Callable[[Any], Any]
+    first_row: int
+
+    def resolve(self, role: str, value: Any) -> Any:
+        """Return the column or columns that one argument names, or else the argument itself."""
+        if isinstance(value, tuple) and all(map(is_name, value)) and value in self.names:
+            return self._column(role, value)  # It is one of a pandas frame's MultiIndex columns.
+        names = names_in(value)
+        if names is None:
+            if role not in KEY_ROLES or not key_names(value):
+                return value
+            check_names(key_names(value), self.names, role)
+            return [self._column(role, v) if is_name(v) else v for v in value]
+        check_names(names, self.names, role)
+        if len(set(names)) < len(names):
+            repeated = Counter(names).most_common(1)[0][0]
+            raise ValueError(f"{role} names the column {repeated!r} twice")
+        if is_name(value) and role not in KEY_ROLES:
+            return self._column(role, value)
+        role = "X" if isinstance(value, Names) else role
+        return {name: self._column(role, name) for name in names}
+
+    def _column(self, role: str, name: Any) -> Any:
+        values = self.get(name)
         if is_xarray(values):
             return values if values.name == name else values.rename(name)
         if role in KEY_ROLES or is_dask_frame(values):
             return values
         shown = f"{role} (column {name!r})"
-        read = as_predictor(values, shown, unwrap) if role == "X" else unwrap(values, shown)
-        read = read._replace(name=shown, label=str(name), first_row=first_row)
-        return read if is_dask(read.values) else as_column(read, shown)
-
-    def resolved(role: str, value: Any) -> Any:
-        if isinstance(value, tuple) and all(map(is_name, value)) and value in known:
-            return column(role, value)  # one of a pandas frame's MultiIndex columns
-        names = names_in(value)
-        if names is None:
-            if role not in KEY_ROLES or not key_names(value):
-                return value
-            check_names(key_names(value), known, role)
-            return [column(role, v) if is_name(v) else v for v in value]
-        check_names(names, known, role)
-        if len(set(names)) < len(names):
-            raise ValueError(
-                f"{role} names the column {Counter(names).most_common(1)[0][0]!r} twice"
-            )
-        if is_name(value) and role not in KEY_ROLES:
-            return column(role, value)
-        return {name: column("X" if isinstance(value, Names) else role, name) for name in names}
-
-    return tuple(map(resolved, ROLES, arguments))
+        column = as_predictor(values, shown, unwrap) if role == "X" else unwrap(values, shown)
+        column = column._replace(name=shown, label=str(name), first_row=self.first_row)
+        return column if is_dask(column.values) else as_column(column, shown)

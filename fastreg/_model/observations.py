@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,68 +12,76 @@ from .._core import Source
 from .._data.categories import as_predictor
 from .._data.column import Column
 from .._data.containers import column_names, columns_in, has_named_columns, is_xarray
-from .._data.convert import as_column, as_floats, as_vectors, unwrap
+from .._data.convert import USER_DEFINED, as_column, as_floats, as_vectors, unwrap
 from .._data.series import as_series
 
 MOST_PREDICTORS = 4096
 
-Read = Callable[[Any, str], Column]  # `as_column`, or `unwrap` to leave Dask arrays as they are
+# Turns an argument into a column: `as_column`, or `unwrap`, which leaves a Dask array as it is.
+Read = Callable[[Any, str], Column]
 
 
 class Observations(NamedTuple):
+    """The converted variables of a fit. The weights may be a column of sigmas."""
+
     xs: Sequence[Column]
     y: Column
     weights: Column | None = None
-
-    @classmethod
-    def of_line(cls, x: Any, y: Any, weights: Any = None, read: Read = as_column) -> "Observations":
-        return cls([read(x, "x")], read(y, "y"), _weights(weights, read))
-
-    @classmethod
-    def of_multiple(
-        cls, x: Any, y: Any, weights: Any = None, read: Read = as_column
-    ) -> "Observations":
-        is_numbers = type(x) is np.ndarray and x.dtype.kind in "fiub"
-        xs = as_predictors(x, read if is_numbers else partial(as_predictor, read=read))
-        return cls(xs, read(y, "y"), _weights(weights, read))
 
     @property
     def columns(self) -> list[Column]:
         return [*self.xs, self.y, self.weights] if self.weights else [*self.xs, self.y]
 
-    def holding(self, columns: Sequence[Column]) -> "Observations":
-        """Other columns in the same roles."""
+    def with_columns(self, columns: Sequence[Column]) -> "Observations":
+        """Return other columns in the same roles, given in the order of `columns`."""
         count = len(self.xs)
         return Observations(columns[:count], *columns[count:])
 
-    def mapped(self, function: Callable[[Column], Column]) -> "Observations":
-        return self.holding([*map(function, self.columns)])
+    def map(self, function: Callable[[Column], Column]) -> "Observations":
+        """Return the observations with a function applied to each column."""
+        xs, y, weights = self
+        return Observations([*map(function, xs)], function(y), weights and function(weights))
 
     def as_vectors(self) -> "Observations":
+        """Return the observations once their columns are seen to be 1-D and of one length."""
         columns = as_vectors(*self.columns)
-        return self if columns[0] is self.xs[0] else self.holding(columns)
+        return self if columns[0] is self.xs[0] else self.with_columns(columns)
 
     def sources(self) -> list[Source | None]:
-        """In the order that the core's models take them."""
-        return [self.weights and self.weights.source(), *(c.source() for c in (*self.xs, self.y))]
+        """Return the core's views of the weights, each predictor and y, as its models take them."""
+        weights = self.weights and self.weights.source()
+        return [weights, *map(Column.source, self.xs), self.y.source()]
 
     def line_sources(self) -> tuple[Source, Source, Source | None]:
+        """Return the core's views of x, y and the weights, as its line kernels take them."""
         return self.xs[0].source(), self.y.source(), self.weights and self.weights.source()
 
 
-def _weights(weights: Any, read: Read) -> Column | None:
-    column = None if weights is None else read(weights, "weights")
-    if column and column.clock:
+def read_weights(weights: Any, role: str, read: Read = as_column) -> Column | None:
+    """Return the argument `weights` or `sigma` as a column of numbers, or None if it is absent."""
+    if weights is None:
+        return None
+    column = read(weights, role)
+    if column.clock:
         raise TypeError(f"{column.name} must be numbers, not {column.clock.noun}")
     return column
 
 
+def read_predictors(data: Any, read: Read = as_column) -> list[Column]:
+    """Return the columns of a multiple regression's X. Text and categories become codes."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        if data.ndim == 2 and data.dtype.isbuiltin != USER_DEFINED:
+            return split_last(Column("X", data))
+        return as_predictors(data, read)
+    return as_predictors(data, partial(as_predictor, read=read))
+
+
 class Unnamed(int):
-    """In a dictionary of predictors, the key of one that is known only by its place."""
+    """In a dictionary of predictors, the key of one that is known only by its position."""
 
 
 def as_predictors(data: Any, read: Read = as_column) -> list[Column]:
-    """A matrix, a frame, or a dictionary of columns, as one column each."""
+    """Return a column for each predictor in a matrix, a frame or a dictionary of columns."""
     keys, parts = predictors_in(data)
     check_distinct(keys)
     return [
@@ -85,16 +93,15 @@ def as_predictors(data: Any, read: Read = as_column) -> list[Column]:
 
 
 def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
-    """Their keys, and their values as they are held."""
+    """Return the key of each predictor in X, and its values in the container that holds them."""
     if type(data).__module__.startswith("scipy.sparse"):
         raise TypeError("X is sparse, which is not supported; pass X.toarray()")
     if has_named_columns(data):
         check_width(len(column_names(data)))
         keys, values = zip(*columns_in(data), strict=True)
         return keys, values
-    if as_series(data) is not None or (
-        is_xarray(data) and data.ndim == 1
-    ):  # whose categories are still to be read
+    # A series stays in its container, since it may hold categories that are still to be read.
+    if as_series(data) is not None or (is_xarray(data) and data.ndim == 1):
         return [Unnamed(0)], [data]
     matrix = unwrap(data, "X")
     if matrix.values.ndim == 1:
@@ -104,52 +111,58 @@ def predictors_in(data: Any) -> tuple[Sequence[Any], Sequence[Any]]:
             f"X must have shape (rows, predictors), not {matrix.values.shape}. For predictors "
             "that are shaped like y, pass a dictionary of them"
         )
-    if matrix.values.dtype.kind in "UST":  # NumPy has made text of any numbers in it too
-        as_column(matrix, "X")
+    if matrix.values.dtype.kind in "UST":
+        as_column(matrix, "X")  # This raises, since NumPy has made text of any numbers in it too.
     columns = split_last(matrix)
     labels = matrix.column_labels
     return list(map(Unnamed, range(len(columns))) if labels is None else labels), columns
 
 
 def split_last(matrix: Column) -> list[Column]:
-    """Along its last dimension, which is that of the predictors."""
-    check_width(matrix.values.shape[-1])
-    rest = matrix._replace(label=None, column_labels=None, dims=matrix.dims and matrix.dims[:-1])
-    rest = rest._replace(across=str(matrix.dims[-1]) if matrix.dims else None)
+    """Return a column for each index of an array's last axis, which is that of the predictors."""
+    values, mask, dims = matrix.values, matrix.mask, matrix.dims
+    check_width(values.shape[-1])
+    across = str(dims[-1]) if dims else None
+    shared = matrix._replace(label=None, column_labels=None, dims=dims and dims[:-1], across=across)
     return [
-        rest.viewed(lambda a, j=j: a[..., j])._replace(name=f"X[:, {j}]")  # type: ignore[misc]
-        for j in range(matrix.values.shape[-1])
+        Column(f"X[:, {j}]", values[..., j], None if mask is None else mask[..., j], *shared[3:])
+        for j in range(values.shape[-1])
     ]
 
 
-def check_distinct(keys: Sequence[Any]) -> None:
-    name, count = Counter(map(str, keys)).most_common(1)[0]
-    if count > 1:
+def check_distinct(keys: Sequence[object]) -> None:
+    """Raise if two predictors have the same name."""
+    if len(set(map(str, keys))) < len(keys):
+        name = Counter(map(str, keys)).most_common(1)[0][0]
         raise ValueError(f"X has two columns named {name!r}")
 
 
 def check_width(count: int) -> None:
+    """Raise unless a model may have this many predictors."""
     if not 1 <= count <= MOST_PREDICTORS:
         raise ValueError(f"X has {count:,} columns, but must have from 1 to {MOST_PREDICTORS:,}")
 
 
-def epsilon_of(column: Column) -> float:
-    """How far a value may have been rounded, relative to its size, before it was given."""
-    dtype: Any = np.dtype(float) if column.values.dtype == WIDE else column.values.dtype
+@cache
+def epsilon_of(dtype: np.dtype[Any]) -> float:
+    """Return the relative error with which a value may have been rounded to this dtype."""
+    if dtype == WIDE:
+        return 2.0**-52
     return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
 
 
-def check_has_times(observed: Observations, per: str, is_part: bool = False) -> None:
+def check_has_times(observed: Observations, per: str, is_chunk: bool = False) -> None:
     """Raise if `per` would have no effect, because neither y nor any predictor holds times."""
     columns = [*observed.xs, observed.y]
     if any(column.clock for column in columns):
         return
-    # In a part of a stream, a column that has no values has no type to judge.
-    if not (is_part and any(np.isnan(as_floats(c, c.name)).all() for c in columns)):
+    # In a chunk of a stream, a column whose values are all missing has no type to judge.
+    if not (is_chunk and any(np.isnan(as_floats(c, c.name)).all() for c in columns)):
         raise ValueError(per_without_times(per))
 
 
 def per_without_times(per: str) -> str:
+    """Return the error message for a `per` that has no times to apply to."""
     return (
         f"per is {per!r}, but neither y nor a predictor holds dates or durations. Numbers keep "
         "their own unit, so leave per out and rescale the slope, or convert them to dates"

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core import PValuesJob, t_p_value
 from .._data.column import Column
-from .._engine.elements import at_each_element
+from .._engine.elementwise import at_each_element
 from .._present.report import percent
 
 _LEAST_LEVEL = 0.1 + 1e-8  # which takes in 0.1 as any float rounds it

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import Field, PredictLinesJob, Solution
 from .._data.column import Column
 from .._data.convert import as_floats
-from .._engine.elements import at_each_element
+from .._engine.elementwise import at_each_element
 from .._engine.solutions.error_array import ErrorArray, errors_from_state
 from .._engine.solutions.line_array import LineArray
 from .._model.variables import PLAIN, Context, Floats, scalar_or_array

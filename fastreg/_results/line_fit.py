@@ -9,7 +9,7 @@ import numpy as np
 from .._base.errors import Status
 from .._core import Field
 from .._data.column import Column
-from .._engine.faults import check_status
+from .._engine.checks import check_status
 from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
 from .._present import line_text
 from .._present.report import Numbers, Report, a_few, estimate, method_notes, overview

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
-from .._engine.absorbing import FixedEffects
+from .._engine.fixed_effects import FixedEffects
 from .._engine.solutions.error_array import ErrorArray, errors_from_state, rounding_of
 from .._engine.solutions.model_array import ModelArray
 from .._model.layout import frozen

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from .._data.tables import listed
-from .._engine.absorbing import FixedEffects
+from .._engine.fixed_effects import FixedEffects
 from .._model.variables import Floats
 from .._present.report import (
     Numbers,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._engine.absorbing import FixedEffects
-from .._engine.fitting import Fitted
+from .._engine.fixed_effects import FixedEffects
+from .._engine.pipeline import Fitted
 from .._model.key_lookup import in_own_order
 from .._model.layout import ONE_FIT
 from .._model.remembered import NOTHING

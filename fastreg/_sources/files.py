@@ -1,14 +1,14 @@
-"""`data=` as a path or a glob: each file is read as a stream of its own."""
+"""CSV and Parquet files, given as a path or a glob. Each file is read as a stream of its own."""
 
 import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from functools import cache, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from itertools import filterfalse
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,26 +21,31 @@ from .._data.convert import as_column
 from .._data.keys import KeyColumn, key_columns, missing_rows
 from .._data.stacking import concatenated
 from .._engine.aggregate import Aggregate
-from .._model.inputs import ROLES, Names, key_names, keys_in, names_in, needed_columns
+from .._engine.covariance.scores import Scores
+from .._engine.pipeline import Fitted
+from .._engine.problem import Problem
+from .._engine.source import Partial
+from .._model.inputs import Inputs, Names, key_names, names_in, needed_columns
+from .chunks import ChunkedSource, naming
 from .column_names import header_places
 from .csv.extent import Extent
 from .csv.file import CsvFile, checked
-from .csv.keys import joined_keys, typed_keys, with_typed_keys
+from .csv.keys import _check_no_slips, _typed_layout, joined_keys, typed_keys
 from .csv.reader import Wanted, connect, open_csv, read_csv, sample_of
-from .parts import naming
 from .paths import find_files
 from .streams import (
     BATCH_ROWS,
-    Reduction,
     Stream,
     arrow_stream,
     as_categories,
     progress_bar,
+    reduce_stream,
     tables_of,
 )
 
 _NO_ROWS = "data is a file that has no rows below its header"
-_OTHER_FORMATS = {  # and the function that loads each
+# Formats that are not read, each with a function that loads it.
+_OTHER_FORMATS = {
     **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"), "pandas.read_excel"),
     **dict.fromkeys((".zip", ".bz2", ".xz", ".zst", ".tar", ".tar.gz", ".tgz"), "pandas.read_csv"),
     **dict.fromkeys((".json", ".jsonl"), "pandas.read_json"),
@@ -51,8 +56,54 @@ _OTHER_FORMATS = {  # and the function that loads each
     ".nc": "xarray.open_dataset",
 }
 
+Answer = TypeVar("Answer")
+
+
+class FileSource(ChunkedSource):
+    """The rows of one or more files. The keys of CSV files stay text until all have been read."""
+
+    @cached_property
+    def _file(self) -> CsvFile:
+        return checked(self.spec.data)
+
+    @cached_property
+    def _has_text_keys(self) -> bool:
+        """Whether keys are read as text that must be checked, and typed once it is all known."""
+        return not self._file.exact_keys and _has_text(self._file)
+
+    def reduce(self, function: Callable[[Problem], Partial]) -> Partial:
+        spec = self.spec
+        needed_columns(spec.inputs)
+        with progress_bar(spec.progress, lambda: None) as bar:
+            consume = partial(reduce_stream, self, function, bar)
+            each = _read_files(self._file, _wanted(spec.inputs), spec.options.workers, consume)
+            total = reduce(lambda total, later: total.merged(later), each)
+        if isinstance(total, Scores):
+            self._check_labels(total.clusters)
+        if isinstance(total, Aggregate):
+            if total.layout.keys is not None and not total.shape[0]:
+                raise FitError(f"{_NO_ROWS}, or none that has a key")
+            self._check_labels({factor.label: factor.levels for factor in total.terms.factors})
+            # Arrow carried the columns here, but it is not the caller's library.
+            return cast(Partial, total._replace(terms=total.terms._replace(library=None)))
+        return total
+
+    def _check_labels(self, labels: Mapping[Any, Iterable[object]]) -> None:
+        for name, values in labels.items():
+            if self._has_text_keys:
+                _check_no_slips(str(name), sorted({v for v in values if isinstance(v, str)}))
+
+    def relabel(self, fitted: Fitted) -> Fitted:
+        """Return the fits under keys of the type that their text spells, in those keys' order."""
+        layout = fitted.key_layout
+        if layout.keys is None or not len(layout.keys) or not self._has_text_keys:
+            return fitted
+        layout, indexes = _typed_layout(layout, self._file)
+        return fitted.reordered(layout, np.argsort(indexes))
+
 
 def _is_parquet(path: str) -> bool:
+    """Return whether a file is Parquet and not text. One of a third format is refused."""
     for suffix, reader in _OTHER_FORMATS.items():
         if path.lower().endswith(suffix):
             raise ValueError(
@@ -63,8 +114,12 @@ def _is_parquet(path: str) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any]) -> Any:
-    """By PyArrow, since DuckDB reads durations as integers (and 1.3 cuts zoned times to µs)."""
+def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Answer]) -> Answer:
+    """Return what `consume` makes of the named columns of a Parquet file.
+
+    PyArrow reads it, since DuckDB takes durations for integers, and DuckDB 1.3 cuts times that
+    have a zone to microseconds.
+    """
     parquet = require("pyarrow.parquet", "reading a Parquet file", "files")
     # Given the path itself, PyArrow would take a name such as "run-10:30.parquet" for a URI.
     local = sys.modules["pyarrow"].OSFile(os.fsencode(path))
@@ -83,7 +138,7 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Any])
 
 
 def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
-    """Parquet holds its periods, and its categories of numbers, as plain numbers."""
+    """Return a column as the periods or categories that pandas saved, which Parquet holds as numbers."""
     if kind and kind["numpy_type"].startswith("period"):
         pandas = require("pandas", "reading periods")
         ordinals = column.cast("int64").fill_null(pandas.NaT.value).to_numpy(zero_copy_only=False)
@@ -94,21 +149,23 @@ def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
     return as_categories(column) if is_lost else column
 
 
-def _wanted(inputs: Sequence[Any]) -> Wanted:
-    given, keyed = zip(ROLES, inputs, strict=False), keys_in(inputs)
-    values = [name for role, value in given if role not in keyed for name in names_in(value) or ()]
+def _wanted(inputs: Inputs) -> Wanted:
+    """Return the columns that the inputs name, sorted by how they are to be read."""
+    keyed = inputs.keys
+    given = [value for role, value in inputs.given().items() if role not in keyed]
+    values = [name for value in given for name in names_in(value) or ()]
     keys = [name for own in keyed.values() for name in key_names(own) if name not in values]
-    labels = inputs[0] if isinstance(inputs[0], Names) else []
+    labels = inputs.x if isinstance(inputs.x, Names) else []
     labels = [name for name in labels if values.count(name) == 1]
     return Wanted(
         [*dict.fromkeys(values)], [*dict.fromkeys(keys)], labels, key_names(keyed.get("by"))
     )
 
 
-def _each(
-    file: CsvFile, wanted: Wanted, workers: int | None, consume: Callable[[Stream], Any]
-) -> Iterator[Any]:
-    """What `consume` makes of each file."""
+def _read_files(
+    file: CsvFile, wanted: Wanted, workers: int | None, consume: Callable[[Stream], Answer]
+) -> Iterator[Answer]:
+    """Yield what `consume` makes of the stream of each file that a path or a glob matches."""
     names = [*wanted.values, *wanted.keys]
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a file's columns are named by its header, and not by their positions")
@@ -121,6 +178,7 @@ def _each(
 
         @cache
         def elsewhere(name: str) -> list[str]:
+            """Return some cells of a column from the first file in which it is not empty."""
             for path in filterfalse(_is_parquet, paths):
                 with open_csv(database, file._replace(path=path), wanted, workers) as header:
                     if cells := sample_of(database, header, header.places[names.index(name)]):
@@ -146,23 +204,7 @@ def _has_text(file: CsvFile) -> bool:
     return not all(map(_is_parquet, find_files(file.path)))
 
 
-def reduce_files(data: Any, reduction: Reduction, progress: bool) -> Any:
-    needed_columns(reduction.inputs)
-    with progress_bar(progress, lambda: None) as bar:
-        consume, workers = partial(reduction.of, bar=bar), reduction.options.workers
-        parts = _each(checked(data), _wanted(reduction.inputs), workers, consume)
-        return reduce(lambda total, part: total.merged(part), parts)
-
-
-def as_files_meant(aggregate: Aggregate, data: Any) -> Aggregate:
-    """Once they have all been read."""
-    if aggregate.layout.keys is not None and not aggregate.shape[0]:
-        raise FitError(f"{_NO_ROWS}, or none that has a key")
-    aggregate = with_typed_keys(aggregate, file) if _has_text(file := checked(data)) else aggregate
-    return aggregate._replace(terms=aggregate.terms._replace(library=None))
-
-
-def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
+def load(data: Any, inputs: Inputs) -> dict[str, Any]:
     """Return the columns that the inputs name, whole."""
     file, wanted = checked(data), _wanted(inputs)
     if not (wanted.values or wanted.keys):
@@ -178,7 +220,7 @@ def load(data: Any, inputs: Sequence[Any]) -> dict[str, Any]:
         (table,) = tables_of(stream, lambda: math.inf)
         return len(table), {name: read(name, own) for name, own in columns_in(stream.read(table))}
 
-    lengths, tables = zip(*_each(file, wanted, None, consume), strict=True)
+    lengths, tables = zip(*_read_files(file, wanted, None, consume), strict=True)
     if not any(lengths):
         raise FitError(_NO_ROWS)
     checks_text = _has_text(file) and not file.exact_keys
@@ -201,7 +243,7 @@ def labels_of_numbers(data: Any, name: str, numbers: Column) -> Column | None:
     """Return a column of numbers as labels, if a CSV file spells some number in two ways."""
     if numbers.levels or not _has_text(checked(data)):
         return None
-    keys = load(data, (*[None] * ROLES.index("cluster"), name))[name]
+    keys = load(data, Inputs(cluster=name))[name]
     if type(keys) is not KeyColumn:
         return None
     texts = keys.decode(np.arange(int(keys.column.values.max(initial=-1)) + 1))

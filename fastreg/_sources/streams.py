@@ -1,47 +1,110 @@
-"""Reads only the needed columns of a stream, batch by batch."""
+"""Streams: iterators of frames, Polars LazyFrames, DuckDB relations, and Arrow readers and datasets.
+
+Only the columns that a fit needs are read, a batch at a time.
+"""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import reduce
 from typing import Any, NamedTuple
 
 from .._base.errors import FitError
 from .._base.extras import check_version, require
-from .._base.options import Options
 from .._data.containers import has_named_columns, rank_of
 from .._engine.aggregate import Aggregate
-from .._model.inputs import needed_columns, resolve
-from .parts import TallyPart
+from .._engine.problem import Problem
+from .._engine.source import Partial, Prepare
+from .._model.inputs import Inputs, needed_columns, resolve_names
+from .._model.spec import FitSpec
+from .chunks import ChunkedSource
 
 BATCH_ROWS = 1 << 17
+_ROWS_PER_CHUNK = 1 << 16
+_ROWS_PER_CHUNK_OF_GROUPS = 1 << 20  # It is more if the groups are many.
 
 
 class Stream(NamedTuple):
+    """The batches of rows that some library yields, and how to work with them."""
+
     batches: Iterable[Any]
-    # Of any number of batches, none included. Without it, each batch is taken alone.
+    # Joins any number of batches, even none, into a table. Without it each batch is taken alone.
     join: Callable[[list[Any]], Any] | None = None
-    total: Callable[[], int | None] = lambda: None
-    read: Callable[[Any], Any] = lambda table: table  # gives its named columns
+    total: Callable[[], int | None] = lambda: None  # counts the rows, for a progress bar
+    read: Callable[[Any], Any] = lambda table: table  # gives a table's columns under their names
 
 
-def arrow_stream(reader: Any, whole: Any, names: list[str]) -> Stream:
-    """`whole` is the schema of all the columns."""
+class StreamSource(ChunkedSource):
+    """The rows of a stream, which are joined into chunks that are large enough to merge cheaply."""
+
+    def __init__(self, spec: FitSpec, prepare: Prepare, kind: str) -> None:
+        super().__init__(spec, prepare)
+        self._kind = kind
+
+    def reduce(self, function: Callable[[Problem], Partial]) -> Partial:
+        with ExitStack() as opened:
+            stream = _open(self._kind, self.spec.data, self.spec.inputs, opened)
+            bar = opened.enter_context(progress_bar(self.spec.progress, stream.total))
+            return reduce_stream(self, function, bar, stream)
+
+
+def reduce_stream(
+    source: ChunkedSource, function: Callable[[Problem], Partial], bar: Any, stream: Stream
+) -> Partial:
+    """Apply a function to each chunk of one stream, and merge its answers.
+
+    Merging costs in proportion to the larger answer, so an answer that is small beside the total so
+    far is first merged with later ones.
+    """
+    inputs, apply = source.spec.inputs, source.on_chunks(function, source.spec.options)
+    least = _ROWS_PER_CHUNK_OF_GROUPS if inputs.keys else _ROWS_PER_CHUNK
+    totals: list[Partial] = []
+    rows = 0
+
+    def fewest_rows() -> int:
+        return max([least, *map(_rows_per_merge, totals)])
+
+    with closing(tables_of(stream, fewest_rows)) as tables:
+        for table in tables:
+            count = _length(table)
+            totals.append(apply(resolve_names(stream.read(table), inputs, rows), rows))
+            del table  # Its memory is freed before the next is gathered.
+            while len(totals) > 1 and _are_alike_in_size(*totals[-2:]):
+                totals[-2:] = [totals[-2].merged(totals[-1])]
+            rows += count
+            if bar is not None:
+                bar.update(count)
+    if not totals:
+        raise FitError("data yielded no rows; an iterator can be read only once")
+    return reduce(lambda later, earlier: earlier.merged(later), reversed(totals))
+
+
+def _are_alike_in_size(earlier: object, later: object) -> bool:
+    return _rows_per_merge(earlier) <= 2 * _rows_per_merge(later) + BATCH_ROWS
+
+
+def _rows_per_merge(total: object) -> int:
+    return total.rows_per_merge if isinstance(total, Aggregate) else 0
+
+
+def arrow_stream(reader: Any, schema: Any, names: list[str]) -> Stream:
+    """Return the named columns of some Arrow batches, whose whole schema is given."""
     pyarrow = require("pyarrow", "reading batches")
-    schema = pyarrow.schema([whole.field(name) for name in names])
+    selected = pyarrow.schema([schema.field(name) for name in names])
     batches = (batch.select(names) for batch in reader)
-    return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, schema))
+    return Stream(batches, lambda parts: pyarrow.Table.from_batches(parts, selected))
 
 
 def as_categories(column: Any) -> Any:
-    """An Arrow column as a dictionary, in sorted order."""
+    """Return an Arrow column in dictionary encoding, with its categories sorted."""
     compute = require("pyarrow.compute", "reading a file", "files")
     values = column.unique().drop_null().sort()
-    places = compute.index_in(column, values).combine_chunks()
-    return sys.modules["pyarrow"].DictionaryArray.from_arrays(places, values)
+    codes = compute.index_in(column, values).combine_chunks()
+    return sys.modules["pyarrow"].DictionaryArray.from_arrays(codes, values)
 
 
 def duckdb_reader(relation: Any) -> Any:
+    """Return an Arrow reader of the batches of a DuckDB relation."""
     check_version("duckdb")
     # DuckDB would import this as it runs, and swallow a Ctrl-C that came meanwhile.
     require("pyarrow.dataset", "reading from DuckDB", "files")
@@ -50,7 +113,10 @@ def duckdb_reader(relation: Any) -> Any:
 
 
 def evenly(batches: Iterable[Any]) -> Iterator[Any]:
-    """Cut at every BATCH_ROWS rows. DuckDB's cuts vary with its threads, and would move bits."""
+    """Yield batches of exactly `BATCH_ROWS` rows, but for the last.
+
+    DuckDB's own batches vary with its threads, which would change the last bits of a fit.
+    """
     held: list[Any] = []
     rows = 0
     for batch in batches:
@@ -58,7 +124,9 @@ def evenly(batches: Iterable[Any]) -> Iterator[Any]:
             head, batch = batch[: BATCH_ROWS - rows], batch[BATCH_ROWS - rows :]
             yield _one_batch([*held, head])
             held, rows = [], 0
-        held, rows = [*held, batch] if len(batch) else held, rows + len(batch)
+        if len(batch):
+            held.append(batch)
+            rows += len(batch)
     if held:
         yield _one_batch(held)
 
@@ -67,13 +135,14 @@ def _one_batch(parts: list[Any]) -> Any:
     return sys.modules["pyarrow"].Table.from_batches(parts).combine_chunks().to_batches()[0]
 
 
-def _open(kind: str, data: Any, inputs: Sequence[Any], opened: ExitStack) -> Stream:
+def _open(kind: str, data: Any, inputs: Inputs, opened: ExitStack) -> Stream:
+    """Start to read the columns that the inputs name. `opened` closes any reader afterwards."""
     if kind == "frames":
         needed_columns(inputs)
         return Stream(map(_checked_frame, data))
     if kind == "polars":
         polars, known = require("polars", "a LazyFrame"), data.collect_schema().names()
-        # By position, since a name such as "*" would be read as a pattern.
+        # They are selected by position, since a name such as "*" would be read as a pattern.
         lazy = data.select(polars.nth(*map(known.index, needed_columns(inputs, known))))
         batches, empty = lazy.collect_batches(chunk_size=BATCH_ROWS), lazy.clear().collect()
         return Stream(batches, lambda parts: polars.concat(parts or [empty]))
@@ -127,7 +196,11 @@ def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
 
 
 def tables_of(stream: Stream, fewest_rows: Callable[[], float]) -> Generator[Any, None, None]:
-    """At least one if they can be joined, so that even an empty stream has its columns checked."""
+    """Yield a stream's batches joined into tables of at least `fewest_rows()` rows, but for the last.
+
+    Even an empty stream yields a table, if its batches can be joined, so that its columns are
+    checked.
+    """
     if stream.join is None:
         yield from stream.batches
         return
@@ -143,44 +216,6 @@ def tables_of(stream: Stream, fewest_rows: Callable[[], float]) -> Generator[Any
         yield stream.join(parts)
 
 
-class Reduction(NamedTuple):
-    inputs: Sequence[Any]
-    tally_part: TallyPart
-    options: Options
-    fewest_rows: int
-
-    def of(self, stream: Stream, bar: Any) -> Any:
-        """A part that is small beside the total so far first merges with later ones."""
-        totals: list[Any] = []
-        rows = 0
-
-        def fewest_rows() -> int:
-            return max([self.fewest_rows, *map(_rows_worth, totals)])
-
-        with closing(tables_of(stream, fewest_rows)) as tables:
-            for table in tables:
-                count = _length(table)
-                inputs = resolve(stream.read(table), *self.inputs, first_row=rows)
-                totals.append(self.tally_part(inputs, self.options, rows))
-                del table, inputs  # before the next is gathered
-                while totals[1:] and _are_alike(*totals[-2:]):
-                    totals[-2:] = [totals[-2].merged(totals[-1])]
-                rows += count
-                if bar is not None:
-                    bar.update(count)
-        if not totals:
-            raise FitError("data yielded no rows; an iterator can be read only once")
-        return reduce(lambda later, earlier: earlier.merged(later), reversed(totals))
-
-
-def _are_alike(earlier: Any, later: Any) -> bool:
-    return _rows_worth(earlier) <= 2 * _rows_worth(later) + BATCH_ROWS
-
-
-def _rows_worth(total: Any) -> int:
-    return total.rows_worth if isinstance(total, Aggregate) else 0
-
-
 def _length(table: Any) -> int:
     if not isinstance(table, dict):
         return len(table)
@@ -189,15 +224,10 @@ def _length(table: Any) -> int:
 
 @contextmanager
 def progress_bar(wanted: bool, total: Callable[[], int | None]) -> Iterator[Any]:
+    """Yield a progress bar that counts rows, or None if none is wanted."""
     if not wanted:
         yield None
         return
     tqdm = require("tqdm.auto", "progress=True", "progress").tqdm
     with tqdm(total=total(), unit="row", unit_scale=True) as bar:
         yield bar
-
-
-def reduce_stream(kind: str, data: Any, reduction: Reduction, progress: bool) -> Any:
-    with ExitStack() as opened:
-        stream = _open(kind, data, reduction.inputs, opened)
-        return reduction.of(stream, opened.enter_context(progress_bar(progress, stream.total)))

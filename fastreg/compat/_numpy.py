@@ -11,7 +11,7 @@ from .._base.errors import FitError, Status
 from .._base.wide import WIDE
 from .._core import HIGHEST_DEGREE, Field
 from .._data.together import materialize
-from .._engine.models import fit_plain_arrays
+from .._engine.kernels.shortcuts import fit_plain_arrays
 from ._arrays import as_numbers, fit_plain, rounded, without_masked_rows
 
 _original: Any = np.polyfit

@@ -17,11 +17,10 @@ from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column, as_floats
 from .._data.together import materialize
-from .._model.observations import Observations
 from .._model.variables import PLAIN
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
-from .._sources.driver import fit_vectors
+from .._sources.select import fit_vectors
 from ._arrays import fit_plain, unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
@@ -97,7 +96,7 @@ def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[i
 def _lines(x: Column, y: Column, nan_policy: Any) -> LineFit:
     """Degenerate fits are NaN with a status, even a single one."""
     if x.values.ndim == 1:
-        return fit_vectors(Observations([x], y), Options(True, nan_policy, "day", None), False)
+        return fit_vectors(x, y, Options(nan_policy=nan_policy, raises=False))
     return fit(x, y, axis=-1, nan_policy=nan_policy)
 
 

@@ -11,10 +11,9 @@ from .._data.column import Column
 from .._data.convert import as_column
 from .._data.stacking import with_missing_as_nan
 from .._data.together import materialize
-from .._model.observations import Observations
 from .._model.variables import PLAIN
 from .._results.line_fit import LineFit
-from .._sources.driver import fit_vectors
+from .._sources.select import fit_vectors
 from ._arrays import fit_plain, unmasked_rows
 
 
@@ -46,7 +45,7 @@ def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
     xs, ys = _column(x, "x"), _column(y, "y")
     if intercept and xs.mask is ys.mask is None and (solution := fit_plain(xs.values, ys.values)):
         return LineFit(solution, PLAIN)
-    return fit_vectors(Observations([xs], ys), Options(intercept, "propagate", "day", None), False)
+    return fit_vectors(xs, ys, Options(intercept, "propagate", raises=False))
 
 
 def linear_regression(

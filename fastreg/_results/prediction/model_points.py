@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.wide import two_sum
-from ..._engine.absorbing import FixedEffects
+from ..._engine.fixed_effects import FixedEffects
 from ..._engine.solutions.error_array import root_of, variance_ratios
 from ..._engine.solutions.model_array import ModelArray
 from ..._model.factors import spread

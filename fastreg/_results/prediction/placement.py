@@ -15,7 +15,7 @@ from ..._data.containers import is_dask
 from ..._data.convert import as_column
 from ..._data.labels import check_same_labels, is_default_index, places_among, same_labels
 from ..._model.broadcasting import check_labels
-from ..._model.dimensions import check_against_coordinates, dimensions_of, laid_out
+from ..._model.dimensions import check_against_coordinates, dimensions_of, with_dimensions
 from ..._model.key_lookup import places_of_labels
 from ..._model.layout import Layout
 
@@ -105,7 +105,7 @@ def by_name(
     along = at if shape and layout.axis is not None and (extra or layout.rows is None) else None
     columns = {}
     for role, data in given.items():
-        column = laid_out(data, role, dims) if role in arrays else as_column(data, role)
+        column = with_dimensions(data, role, dims) if role in arrays else as_column(data, role)
         column = column if is_dask(column.values) else as_column(column, role)
         ndim = column.values.ndim
         if role not in arrays and ndim:

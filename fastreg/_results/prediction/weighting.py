@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base.options import WEIGHTS_OR_SIGMA
 from ..._data.column import Column
 from ..._data.convert import as_floats
 from ..._data.tables import known_labels
-from ..._model.sureness import ONE_OR_THE_OTHER
 from ..._model.variables import Context, Variable
 from ..._model.weight_function import WeightFunction
 from .placement import Placed
@@ -53,7 +53,7 @@ class Weighting(NamedTuple):
 def weighting_of(context: Context, weights: Any, sigma: Any, data: Any) -> tuple[Weighting, Any]:
     """And the values, or the column's name, to place beside x."""
     if weights is not None and sigma is not None:
-        raise ValueError(ONE_OR_THE_OTHER)
+        raise ValueError(WEIGHTS_OR_SIGMA)
     given, is_sigma = weights if sigma is None else sigma, sigma is not None
     is_strict = given is not None
     if given is None:

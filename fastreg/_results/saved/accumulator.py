@@ -1,4 +1,4 @@
-"""An accumulator's tally as it is saved. One that no rows could have left is refused."""
+"""An accumulator's aggregate as it is saved. One that no rows could have produced is refused."""
 
 import math
 from copy import deepcopy
@@ -6,76 +6,80 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._engine.aggregate import Aggregate
 from ..._engine.decay import Decay, Period
-from ..._engine.records import record_from, record_state
+from ..._engine.moments import moments_from_state, moments_state
 from ..._model.terms import Terms
-from ..._model.variables import Variable
+from ..._model.variables import Floats, Variable
 from ..._model.window import Span
 
-_SLACK = 1e-9  # for rounding
+_SLACK = 1e-9  # It allows for rounding.
 _OLDEST = 2**21  # as an exponent of two
 _UNDERFLOWED = 2.0**-800
 
 
 def aggregate_state(aggregate: Aggregate) -> dict[str, Any]:
-    moments = record_state(aggregate.records, len(aggregate.terms.variables))
-    least = None if aggregate.least_y == math.inf else aggregate.least_y  # JSON has no infinity
+    """Return the aggregate of a single fit as lists and dictionaries that JSON can hold."""
+    moments = moments_state(aggregate.moments, len(aggregate.terms.variables))
+    least = None if aggregate.least_y == math.inf else aggregate.least_y  # JSON has no infinity.
     state = {"moments": moments, "terms": aggregate.terms.state(), "least_y": least}
     return state | {"decay": _decay_state(aggregate.decay)} if aggregate.decay else state
 
 
 def _decay_state(decay: Decay) -> dict[str, Any]:
     period = decay.period and [decay.period.on.state(), *map(str, decay.period[1:])]
-    return {"fade": deepcopy(decay.fade), "rows": decay.rows, "period": period}
+    return {"fade": deepcopy(decay.weights), "rows": decay.rows, "period": period}
 
 
 def _decay_from(state: dict[str, Any], halflife: Span, moments: dict[str, Any]) -> Decay:
-    fade, rows, period = deepcopy(state["fade"]), state["rows"], state["period"]
+    weights, rows, period = deepcopy(state["fade"]), state["rows"], state["period"]
     period = period and Period(Variable.from_state(period[0]), *map(Fraction, period[1:]))
-    _require(_is_whole(rows, moments["n"], 2**63 - 1), f"{rows!r} is no count of its rows")
+    _require(_is_integer(rows, moments["n"], 2**63 - 1), f"{rows!r} is no count of its rows")
     _require(not period or period.first <= period.last, "its times go backwards")
     _require(bool(period) or not (rows and halflife.is_time), "it has no times")
-    exponents = [_is_whole(fade["exponent"], -_OLDEST, 0), _is_whole(fade["lift"], 0, _OLDEST)]
+    exponents = [
+        _is_integer(weights["exponent"], -_OLDEST, 0),
+        _is_integer(weights["lift"], 0, _OLDEST),
+    ]
     _require(exponents, "an exponent is out of range")
-    total, squares = _total(fade["total"]), _total(fade["squares"])
+    total, squares = _total(weights["total"]), _total(weights["squares"])
     if n := moments["n"]:
         is_possible = 0 < squares < math.inf and 1 - _SLACK <= total**2 / squares <= n * (
             1 + _SLACK
         )
         _require(is_possible, "its effective number of rows is impossible")
-    return Decay(halflife, fade, int(rows), period)
+    return Decay(halflife, weights, int(rows), period)
 
 
 def aggregate_from_state(
     state: dict[str, Any], has_intercept: bool, halflife: Span | None
 ) -> Aggregate:
+    """Return the aggregate that was saved, or raise a ValueError that says what is wrong with it."""
     terms, moments = Terms.from_state(state["terms"]), state["moments"]
     _require(("decay" in state) == bool(halflife), "its rows and its half-life do not go together")
     decay = halflife and _decay_from(state["decay"], halflife, moments)
-    _check_moments(moments, terms.weighted or bool(decay), decay.fade["exponent"] if decay else 0)
+    _check_moments(
+        moments, terms.weighted or bool(decay), decay.weights["exponent"] if decay else 0
+    )
     _require([0 <= epsilon < 1 for epsilon in terms.epsilons], "a column's rounding is impossible")
     count = len(moments["margins"]) - 1
     shape = terms.kind, len(terms.xs), len(terms.epsilons), terms.degree
-    is_whole = shape == ("multiple", count, count, 0) or shape == ("line", count, 0, 0) == (
-        "line",
-        1,
-        0,
-        0,
-    )
-    _require(is_whole and count, "its parts have different numbers of columns")
+    is_line = count == 1 and shape == ("line", 1, 0, 0)
+    is_model = count > 0 and shape == ("multiple", count, count, 0)
+    _require(is_line or is_model, "its parts have different numbers of columns")
     least = math.inf if state["least_y"] is None else state["least_y"]
     _require(least > 0, "its least size of y is not positive")
-    return Aggregate(record_from(moments), terms, has_intercept, decay=decay, least_y=least)
+    return Aggregate(moments_from_state(moments), terms, has_intercept, decay=decay, least_y=least)
 
 
-def _require(holds: Any, what: str) -> None:
+def _require(holds: ArrayLike, what: str) -> None:
     if not np.all(holds):
         raise ValueError(what)
 
 
-def _is_whole(value: Any, low: int, high: int) -> bool:
+def _is_integer(value: Any, low: int, high: int) -> bool:
     return type(value) in (int, float) and low <= value <= high and value == int(value)
 
 
@@ -84,8 +88,8 @@ def _total(pair: dict[str, float]) -> float:
     return pair["hi"] + pair["lo"]
 
 
-def _products(moments: dict[str, Any]) -> Any:
-    """The centred products, as a lower triangle."""
+def _products(moments: dict[str, Any]) -> Floats:
+    """Return the centred products as a lower triangle."""
     products = np.zeros((len(moments["margins"]),) * 2)
     for plane in moments["products"]:
         for i, row in enumerate(plane):
@@ -95,11 +99,12 @@ def _products(moments: dict[str, Any]) -> Any:
 
 @np.errstate(all="ignore")
 def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
+    """Raise unless some rows could have these moments. `age` is the decay weights' exponent."""
     n, margins = moments["n"], moments["margins"]
-    _require(_is_whole(n, 0, 2**63 - 1), f"n is {n!r}, which is no count of rows")
-    _require(_is_whole(moments["saw"], 0, 7), "its record of gaps is not one")
+    _require(_is_integer(n, 0, 2**63 - 1), f"n is {n!r}, which is no count of rows")
+    _require(_is_integer(moments["saw"], 0, 7), "its record of gaps is not one")
     exponents = [moments["weight_exponent"] - age, *(margin["exponent"] for margin in margins)]
-    _require([_is_whole(e, -1200, 1200) for e in exponents], "an exponent is out of range")
+    _require([_is_integer(e, -1200, 1200) for e in exponents], "an exponent is out of range")
     if n == 0:
         return
     weight, products = _total(moments["weight"]), _products(moments)
@@ -108,7 +113,7 @@ def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
     _require(weighted or is_counted, f"n is {n}, but the rows weigh {weight:g}")
     _require(np.isfinite(products), "a sum is not finite")
 
-    reaches = []
+    half_ranges = []
     for margin in margins:
         ends = [_total(margin[end]) for end in ("low", "high")]
         mean = margin["base"] + _total(margin["rest"])
@@ -118,9 +123,9 @@ def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
         slack = rounding + _SLACK * (high - low)
         _require(low - slack <= mean <= high + slack, "a mean is outside its range")
         _require(n > 1 or ends[0] == ends[1], "one row has two values")
-        reaches.append((high - low) / 2 + slack)
+        half_ranges.append((high - low) / 2 + slack)
     # Popoviciu's bound on each sum of squares, and Cauchy and Schwarz's on the products.
-    squares, most = products.diagonal(), weight * np.square(reaches)
+    squares, most = products.diagonal(), weight * np.square(half_ranges)
     noise = 1e-28 * most + _UNDERFLOWED
     _require((-noise <= squares) & (squares <= most + noise), "a sum of squares is impossible")
     norms = np.sqrt(abs(squares) + noise)

@@ -14,8 +14,6 @@ from ..._data.convert import as_column
 from ..._data.factorize import fields_of, regrouped
 from ..._data.keys import KeyColumn
 from ..._data.objects import narrowest
-from ..._engine.absorbing import FixedEffects
-from ..._engine.aggregate import Aggregate
 from ..._model.layout import Layout
 from ..streams import duckdb_reader
 from .cells import Doubt, passing
@@ -26,21 +24,6 @@ from .spelling import Judge
 
 _WHOLE = r"0|-?[1-9]\d*"  # "007" is a name
 _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
-
-
-def with_typed_keys(aggregate: Aggregate, file: CsvFile) -> Aggregate:
-    if file.exact_keys:
-        return aggregate
-    labels = [(factor.label, factor.levels) for factor in aggregate.terms.factors]
-    for name, values in [*labels, *(aggregate.scores.clusters.items() if aggregate.scores else ())]:
-        _check_no_slips(str(name), sorted({str(v) for v in values if isinstance(v, str)}))
-    if aggregate.fixed_effects and len(table := aggregate.fixed_effects.table):
-        layout, places = _typed_layout(aggregate.fixed_effects.layout, file)
-        return aggregate._replace(fixed_effects=FixedEffects(layout, table[np.argsort(places)]))
-    if aggregate.layout.keys is None:
-        return aggregate
-    layout, places = _typed_layout(aggregate.layout, file)
-    return aggregate._replace(layout=layout).regrouped(layout.keys, places)
 
 
 def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, Any]:

@@ -1,209 +1,239 @@
-"""N-D Dask arrays. Workers bring each series' rows together, or tally some rows of them all."""
+"""N-D Dask arrays, which hold many series.
 
-from collections.abc import Callable, Mapping, Sequence
+Usually each task brings the rows of a block of series together and fits them. Fits by group can
+instead be summed over chunks of rows, with no rechunking.
+"""
+
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..._base.options import Options, as_integer
+from ..._base.limits import check_room
+from ..._base.options import as_integer
+from ..._core import Solution
 from ..._data.column import Column
 from ..._data.containers import is_dask, rank_of
 from ..._data.convert import as_column, unwrap
 from ..._data.dask_rows import check_order, with_known_chunks
 from ..._data.dask_tiles import Cutter, block_limit, detached, of_objects, sample_of, taken
 from ..._data.keys import key_labels
-from ..._engine.aggregate import Aggregate
-from ..._engine.dispatch import check_result_size
-from ..._engine.fitting import Fitted, fitted
-from ..._engine.problem import posed
+from ..._engine.pipeline import Fitted, run_pipeline
+from ..._engine.prepare import prepare, read_observations, read_times
+from ..._engine.problem import Problem
 from ..._engine.solutions.fit_array import joined
-from ..._model.broadcasting import check_labels, check_one_x, laid_along
-from ..._model.choices import Model, WhichRows
+from ..._engine.solutions.line_array import BYTES_A_LINE
+from ..._engine.source import MemorySource
+from ..._model.broadcasting import check_labels, check_one_x, orient, widest_of
 from ..._model.factors import factors_of, rows_used, with_references
-from ..._model.inputs import keys_in
 from ..._model.layout import Layout, labelled
 from ..._model.observations import Observations
-from ..._model.times import with_times
+from ..._model.spec import FitSpec, Model
 from ..._results.lazy import Plan, lazy_result
 from ..._results.wrapping import as_result
-from ..parts import Consume, naming, tallied_parts
-from .rows import compute, on_workers, reduce_collection
+from ..chunks import naming
+from .rows import DaskSource, compute, for_workers
+
+Index = tuple[int, ...]  # of a block
+Item = TypeVar("Item")
 
 
-def _laid(inputs: Sequence[Any], model: Model, axis: Any) -> tuple[Observations, int]:
-    """With one number of dimensions. Lengths are checked block by block, as some are unknown."""
-    observed = model.observed(inputs, unwrap)
-    observed = observed.mapped(lambda c: c if is_dask(c.values) else as_column(c, c.name))
-    ndim, axis = max(column.values.ndim for column in observed.columns), as_integer("axis", axis)
-    if not -ndim <= axis < ndim:
-        raise ValueError(f"axis is {axis}, but the input has {ndim} dimensions")
-    axis %= ndim
-    if not model.is_multiple:
-        check_one_x(observed.xs[0], observed.y, axis)
-    keys = [own for role, key in keys_in(inputs).items() for own in key_labels(key, role)]
-    check_labels([*observed.columns, *keys], axis)
-    widest = max((observed.y, *observed.columns), key=lambda column: column.values.ndim)
-    return observed.mapped(
-        lambda c: (
-            laid_along(c, widest, axis)
-            if c.values.ndim == 1
-            else c.viewed(lambda a: a[(None,) * (ndim - a.ndim)])
-        )
-    ), axis
+class GroupedArraySource(DaskSource):
+    """N-D arrays with `by`, as chunks of rows that each span all the series."""
+
+    def __init__(self, spec: FitSpec) -> None:
+        self._observed, self._axis = observed, axis = _read_lazily(spec)
+        length = observed.y.values.shape[axis]
+
+        def rows_first(array: Any) -> Any:
+            array = np.moveaxis(array, axis, 0)
+            is_shared = array.shape[0] == 1
+            return np.broadcast_to(array, (length, *array.shape[1:])) if is_shared else array
+
+        xs, y, weights = observed.map(lambda column: column.unlabelled().viewed(rows_first))
+        inputs = spec.inputs._replace(x=dict(enumerate(xs)), y=y, weights=weights, sigma=None)
+        super().__init__(spec._replace(inputs=inputs, axis=axis), _prepare_rows_first)
+
+    def relabel(self, fitted: Fitted) -> Fitted:
+        """Return the fits with the labels of the series, which the chunks did not carry."""
+        fits, errors, axis = fitted.solved, fitted.errors, self._axis
+        assert not isinstance(fits, Solution)
+        length = self._observed.y.values.shape[axis]
+        shape = *fits.shape[1 : axis + 1], length, *fits.shape[axis + 1 :]
+        layout = labelled(self._observed, shape, axis, self.spec.dims, per_row=False)
+        layout = layout.grouped(fits.layout)
+        errors = errors and errors.replaced(layout=layout)
+        return fitted._replace(solved=fits.replaced(layout=layout), errors=errors)
 
 
-def _read(observed: Observations) -> Observations:
-    return observed.mapped(lambda column: as_column(column, column.name))
+def _prepare_rows_first(spec: FitSpec) -> Problem:
+    """Prepare a chunk of a `GroupedArraySource`, with its rows back on their own axis."""
+    xs, y, weights = spec.inputs.variables
+    observed = _convert(Observations(list(xs.values()), y, weights))
+    return prepare(spec, observed.map(lambda c: c.viewed(lambda a: np.moveaxis(a, 0, spec.axis))))
 
 
-def _of_rows(
-    consume: Consume,
-    model: Model,
-    rows: WhichRows,
-    inputs: Sequence[Any],
-    options: Options,
-    first_row: int,
-) -> Any:
-    """The inputs have their rows first, and the predictors in a dictionary."""
-    observed = _read(Observations(list(inputs[0].values()), *inputs[1:3]))
-    observed = observed.mapped(lambda column: column.viewed(lambda a: np.moveaxis(a, 0, rows.axis)))
-    return consume(posed(model, observed, keys_in(inputs), rows, options, is_part=True))
+def is_lazy_cube(spec: FitSpec) -> bool:
+    """Return whether an aligned request gets a lazy result: every dimension must have a name."""
+    if spec.progress or spec.dims is None:
+        return False
+    return max(map(rank_of, spec.inputs.variables[1:])) == len(spec.dims.names)
 
 
-def tally_groups(
-    inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
-) -> Aggregate:
-    observed, axis = _laid(inputs, model, rows.axis)
-    length = observed.y.values.shape[axis]
+def fit_blocks(spec: FitSpec) -> Any:
+    """Return the result for each series, or for its groups or windows.
 
-    def rows_first(array: Any) -> Any:
-        array = np.moveaxis(array, axis, 0)
-        return np.broadcast_to(array, (length, *array.shape[1:])) if array.shape[0] == 1 else array
+    The result for DataArrays is lazy, unless its progress is to be shown.
+    """
+    inputs = spec.inputs.with_keys_in_memory()
+    spec = spec._replace(inputs=inputs)
+    observed, axis = _read_lazily(spec)
+    window, options = spec.window, spec.options
+    # Every block must have the same levels, so those are all the levels that occur.
+    factors = with_references(
+        factors_of(observed.xs, rows_used([], None, False)), options.intercept
+    )
+    if window:
+        observed = observed.map(_with_known_chunks)
+        shape = np.broadcast_shapes(*(column.values.shape for column in observed.columns))
+        labels = labelled(observed, shape, axis, spec.dims, per_row=True).labels(axis)
+        window = read_times(spec, observed, axis, labels)
+    others = inputs._replace(x=None, y=None, weights=None, sigma=None, on=window and window.on)
+    arrays = [column.values for column in observed.columns if is_dask(column.values)]
+    check_order(arrays, len(arrays) < len(observed.columns) or bool(others.given()))
+    columns, chunks = _chunk_alike([column.unlabelled() for column in observed.columns], axis)
+    sizes = [sum(own) for own in chunks]
+    is_lazy = is_lazy_cube(spec) and all(size > 0 for size in sizes)
+    if is_lazy:  # The caller may change an array before the tasks run.
+        columns, (others, window) = [*map(detached, columns)], deepcopy((others, window))
 
-    xs, y, weights = observed.mapped(lambda column: column.unlabelled().viewed(rows_first))
-    inputs = dict(enumerate(xs)), y, weights, *inputs[3:]
+    of_block = spec._replace(
+        inputs=others,
+        options=for_workers(options),
+        axis=axis,
+        window=window,
+        dims=None,
+        factors=factors,
+    )
+    fit, cutter = partial(_fit_block, of_block, len(observed.xs)), Cutter(columns, chunks, axis)
 
-    def read(consume: Consume) -> Any:
-        each = partial(_of_rows, consume, model, rows._replace(axis=axis))
-        return reduce_collection(None, inputs, each, options, progress)
+    def per_fit_axis(items: Sequence[Item], of_rows: Item) -> list[Item]:
+        """Turn an item for each axis of the input into an item for each axis of the fits."""
+        before, after = items[:axis], items[axis + 1 :]
+        if window:
+            return [*before, of_rows, *after]
+        return [*before, *after] if inputs.by is None else [of_rows, *before, *after]
 
-    aggregate = tallied_parts(read, model.sure, options)
-    shape = *aggregate.shape[1 : axis + 1], length, *aggregate.shape[axis + 1 :]
-    layout = labelled(observed, shape, axis, rows.dims, per_row=False)
-    return aggregate._replace(layout=layout.grouped(aggregate.layout))
+    fit_axes = per_fit_axis(range(len(chunks)), axis)
+
+    def per_input_axis(items: Sequence[int], default: int) -> Index:
+        given = dict(zip(fit_axes, items, strict=True))
+        return tuple(given.get(k, default) for k in range(len(chunks)))
+
+    def task(index: Index) -> Any:
+        index = per_input_axis(index, 0)
+        return cutter.task(partial(_fit_named_block, index, fit), index)
+
+    blocks = of_objects("fit", task, per_fit_axis(chunks, [1]), cutter.sources)
+
+    def layout_for(of_block: Layout, shape: Sequence[int]) -> Layout:
+        layout = labelled(observed, shape, axis, spec.dims, per_row=bool(window))
+        return layout if of_block.keys is None else layout.grouped(of_block)
+
+    def gather(progress: bool) -> Any:
+        count = np.prod(per_fit_axis(sizes, sizes[axis] if window else 1), dtype=float)
+        check_room(int(np.nan_to_num(count)), _least_bytes(spec.model, len(observed.xs)))
+        parts = compute(list(blocks.to_delayed().flat), list, progress)
+        solved, terms, errors, _ = zip(*parts, strict=True)
+        fits = joined(np.fromiter(solved, object).reshape(blocks.shape))
+        layout = layout_for(fits.layout, per_input_axis(fits.shape, fits.layout.rows or 0))
+        fits = fits.replaced(layout=layout, workers=options.workers)
+        robust = errors[0] and joined(np.fromiter(errors, object).reshape(blocks.shape))
+        return as_result(Fitted(fits, terms[0], robust and robust.replaced(layout=layout)))
+
+    if not is_lazy:
+        return gather(spec.progress)
+    sample = as_result(fit([sample_of(column, axis, sizes[axis]) for column in columns]))
+    fit_chunks = per_fit_axis(chunks, (sizes[axis] if window else len(sample),))
+    results = taken("result", as_result, blocks, blocks.chunks, object)
+    layout = layout_for(sample._layout(), sizes)
+    return lazy_result(Plan(results, fit_chunks, sizes[axis], layout, sample, gather))
 
 
-def _fit_block(
-    model: Model,
-    rows: WhichRows,
-    keys: Mapping[str, Any],
-    options: Options,
-    predictors: int,
-    columns: Sequence[Column],
+def _fit_block(spec: FitSpec, predictors: int, columns: Sequence[Column]) -> Fitted:
+    observed = _convert(Observations(columns[:predictors], *columns[predictors:]))
+    return run_pipeline(MemorySource(prepare(spec, observed)))
+
+
+def _fit_named_block(
+    index: Index, fit: Callable[[Sequence[Column]], Fitted], columns: Sequence[Column]
 ) -> Fitted:
-    observed = _read(Observations(columns[:predictors], *columns[predictors:]))
-    return fitted(posed(model, observed, keys, rows, options), model.sure)
-
-
-def _named(place: Any, fit: Callable[[Any], Fitted], columns: Sequence[Column]) -> Fitted:
-    with naming(f"block {place}"):
+    with naming(f"block {index}"):
         return fit(columns)
 
 
-def _chunked_alike(columns: list[Column], axis: int) -> tuple[list[Column], list[Any]]:
-    """And the chunks. Those of unknown size stay so, unless other columns must be cut to match."""
+def _least_bytes(model: Model, predictors: int) -> int:
+    """Return the least memory that one solved fit can take."""
+    return BYTES_A_LINE if model.kind == "line" else 24 * (model.degree or predictors) + 88
+
+
+def _convert(observed: Observations) -> Observations:
+    return observed.map(lambda column: as_column(column, column.name))
+
+
+def _with_known_chunks(column: Column) -> Column:
+    return column.viewed(with_known_chunks) if is_dask(column.values) else column
+
+
+def _read_lazily(spec: FitSpec) -> tuple[Observations, int]:
+    """Return the variables with one number of dimensions, and the axis counted from 0.
+
+    Dask arrays are not computed. Lengths are checked block by block, since some are not yet known.
+    """
+    observed = read_observations(spec, unwrap)
+    observed = observed.map(lambda c: c if is_dask(c.values) else as_column(c, c.name))
+    widest, axis = widest_of(observed), as_integer("axis", spec.axis)
+    ndim = widest.values.ndim
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis is {axis}, but the input has {ndim} dimensions")
+    axis %= ndim
+    if not spec.model.is_multiple:
+        check_one_x(observed.xs[0], observed.y, axis)
+    keys = [own for role, key in spec.inputs.keys.items() for own in key_labels(key, role)]
+    check_labels([*observed.columns, *keys], axis)
+
+    def with_all_axes(column: Column) -> Column:
+        if column.values.ndim == 1:
+            return orient(column, widest, axis)
+        return column.viewed(lambda a: a[(None,) * (ndim - a.ndim)])
+
+    return observed.map(with_all_axes), axis
+
+
+def _chunk_alike(columns: list[Column], axis: int) -> tuple[list[Column], list[Sequence[int]]]:
+    """Return the columns, and the chunks along each axis that they are all to be cut into.
+
+    Chunks of unknown size stay unknown, unless other columns must be cut to match them.
+    """
     for k in range(columns[0].values.ndim):
-        spanning = [c.values for c in columns if c.values.shape[k] != 1]
-        counts = {a.numblocks[k] if np.isnan(a.shape[k]) else None for a in spanning}  # type: ignore[attr-defined]
+        spanning: list[Any] = [c.values for c in columns if c.values.shape[k] != 1]
+        counts = {a.numblocks[k] if np.isnan(a.shape[k]) else None for a in spanning}
         if k != axis and len(counts) > 1:
-            columns = [c.viewed(with_known_chunks) if is_dask(c.values) else c for c in columns]
+            columns = [*map(_with_known_chunks, columns)]
     sizes = list(zip(*(column.values.shape for column in columns), strict=True))
     known = [{n for n in own if n != 1 and not np.isnan(n)} for own in sizes]
     if any(len(own) > 1 for own in known):
         shapes = ", ".join(f"{column.name} {column.values.shape}" for column in columns)
         raise ValueError(f"these shapes do not broadcast together: {shapes}")
     arrays: list[Any] = [column.values for column in columns if is_dask(column.values)]
-    lead = max(reversed(arrays), key=lambda a: np.prod(np.nan_to_num(a.shape, nan=2**40)))
-    if lead.numblocks[axis] > 1 and not np.isnan(lead.shape).any():
-        wanted = {k: -1 if k == axis else "auto" for k in range(lead.ndim)}
-        lead = lead.rechunk(wanted, block_size_limit=block_limit(lead))
+    largest = max(reversed(arrays), key=lambda a: np.prod(np.nan_to_num(a.shape, nan=2**40)))
+    if largest.numblocks[axis] > 1 and not np.isnan(largest.shape).any():
+        wanted = {k: -1 if k == axis else "auto" for k in range(largest.ndim)}
+        largest = largest.rechunk(wanted, block_size_limit=block_limit(largest))
     chunks = [
-        next((a.chunks[k] for a in (lead, *arrays) if a.shape[k] != 1), (max(own, default=1),))
+        next((a.chunks[k] for a in (largest, *arrays) if a.shape[k] != 1), (max(own, default=1),))
         for k, own in enumerate(known)
     ]
     return columns, chunks
-
-
-def fit_blocks(
-    inputs: Sequence[Any], model: Model, rows: WhichRows, options: Options, progress: bool
-) -> Any:
-    """The result for each series, or for its groups or windows. Keys and times are in memory.
-
-    That of DataArrays is lazy, unless its `progress` is to be shown.
-    """
-    observed, axis = _laid(inputs, model, rows.axis)
-    window, keys = rows.window, keys_in(inputs)
-    by = [keys["by"]] if "by" in keys else []
-    # Every block must have the same levels, so those are all that occur.
-    factors = factors_of(observed.xs, rows_used([], None, False))
-    model = model._replace(factors=with_references(factors, options.intercept))
-    if window:
-        whole = observed.mapped(lambda c: c.viewed(with_known_chunks) if is_dask(c.values) else c)
-        shape = np.broadcast_shapes(*(column.values.shape for column in whole.columns))
-        labels = labelled(whole, shape, axis, rows.dims, per_row=True).labels(axis)
-        window, observed = with_times(window, whole, axis, labels, by), whole
-    lazy = [column.values for column in observed.columns if is_dask(column.values)]
-    check_order(lazy, len(lazy) < len(observed.columns) or bool(keys or (window and window.on)))
-    columns, chunks = _chunked_alike([column.unlabelled() for column in observed.columns], axis)
-    sizes = [sum(own) for own in chunks]
-    waits = is_lazy_cube(inputs, rows, progress) and all(size > 0 for size in sizes)
-    if waits:
-        columns, (keys, window) = [*map(detached, columns)], deepcopy((keys, window))
-    cutter = Cutter(columns, chunks, axis)
-    settings = model, WhichRows(axis, window), keys, on_workers(options), len(observed.xs)
-    fit = partial(_fit_block, *settings)
-
-    def of_fits(items: Sequence[Any], of_rows: Any) -> list[Any]:
-        """From an item for each of the input's dimensions, one for each of the fits'."""
-        others = [*items[:axis], *items[axis + 1 :]]
-        return [*others[:axis], of_rows, *others[axis:]] if window else [of_rows] * len(by) + others
-
-    def task(place: tuple[int, ...]) -> Any:
-        at = dict(zip(of_fits(range(len(chunks)), axis), place, strict=True))
-        place = tuple(at.get(k, 0) for k in range(len(chunks)))
-        return cutter.task(partial(_named, place, fit), place)
-
-    tiles = of_objects("fit", task, of_fits(chunks, [1]), cutter.sources)
-
-    def layout_for(part: Layout, shape: Sequence[int]) -> Layout:
-        layout = labelled(observed, shape, axis, rows.dims, per_row=bool(window))
-        return layout if part.keys is None else layout.grouped(part)
-
-    def gathered(progress: bool) -> Any:
-        count = np.prod(of_fits(sizes, sizes[axis] if window else 1), dtype=float)
-        check_result_size(model, len(observed.xs), int(np.nan_to_num(count)))
-        parts = compute(list(tiles.to_delayed().flat), list, progress)
-        arrays, terms, errors, _ = zip(*parts, strict=True)
-        fits = joined(np.fromiter(arrays, object).reshape(tiles.shape))
-        found = dict(zip(of_fits(range(len(chunks)), axis), fits.shape, strict=True))
-        shape = [found.get(k, fits.layout.rows or 0) for k in range(len(chunks))]
-        layout = layout_for(fits.layout, shape)
-        fits = fits.replaced(layout=layout, workers=options.workers)
-        robust = errors[0] and joined(np.fromiter(errors, object).reshape(tiles.shape))
-        return as_result(Fitted(fits, terms[0], robust and robust.replaced(layout=layout)))
-
-    if not waits:
-        return gathered(progress)
-    sample = as_result(fit([sample_of(column, axis, sizes[axis]) for column in columns]))
-    own = of_fits(chunks, (sizes[axis] if window else len(sample),))
-    results = taken("result", as_result, tiles, tiles.chunks, object)
-    layout = layout_for(sample._layout(), sizes)
-    return lazy_result(Plan(results, own, sizes[axis], layout, sample, gathered))
-
-
-def is_lazy_cube(inputs: Sequence[Any], rows: WhichRows, progress: bool) -> bool:
-    """Of inputs that have been aligned: whether every dimension has a name."""
-    ranks = (rank_of(value) for value in inputs[1:3])
-    return not progress and rows.dims is not None and max(ranks) == len(rows.dims.names)

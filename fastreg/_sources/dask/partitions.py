@@ -1,8 +1,9 @@
-"""To be written."""
+"""Cuts inputs that hold Dask collections into chunks whose rows match across the inputs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -13,57 +14,61 @@ from ..._data.convert import holding, unwrap
 from ..._data.dask_rows import UNKNOWN_ORDER, check_order, frame_parts, with_known_chunks
 from ..._data.keys import key_parts
 from ..._data.lazy import holds_dask
-from ..._model.inputs import KEY_ROLES, ROLES, keys_in
+from ..._model.inputs import KEY_ROLES, Inputs
+
+# How an input is made of columns: a list of their names, their number, `...` for a single column, or
+# None if it was not given.
+Structure = list[Any] | int | EllipsisType | None
+Chunks = list[Sequence[Any]]  # the arguments of each chunk's task
 
 
-def blocks_of(arrays: Sequence[Any]) -> list[Any]:
-    """Optimised one by one, each array would get its own copy of the tasks that they share."""
-    return [array.to_delayed(optimize_graph=len(arrays) == 1) for array in arrays]
-
-
-def row_parts(inputs: Sequence[Any]) -> tuple[Callable[..., Sequence[Any]], list[Sequence[Any]]]:
-    """A function that makes some rows of the inputs, and its arguments for each part."""
-    keys = {r: key_parts(own, r) for r, own in keys_in(inputs).items() if not is_dask_frame(own)}
-    inputs = [keys.get(role, value) for role, value in zip(ROLES, inputs, strict=False)]
-    nests = [_nest(role, value) for role, value in zip(ROLES, inputs, strict=False)]
-    leaves = [leaf for _, own in nests for leaf in own]
-    rebuild = partial(_rebuilt, [keys for keys, _ in nests])
+def row_chunks(inputs: Inputs) -> tuple[Callable[..., Inputs], Chunks]:
+    """Return a function that builds the inputs of one chunk, and its arguments for each chunk."""
+    keys = {
+        role: key_parts(own, role) for role, own in inputs.keys.items() if not is_dask_frame(own)
+    }
+    flattened = [*map(_flatten, Inputs._fields, inputs._replace(**keys))]
+    leaves = [leaf for _, own in flattened for leaf in own]
+    rebuild = partial(_unflatten, [structure for structure, _ in flattened])
     if not any(map(is_dask_frame, leaves)):
-        return _array_parts(rebuild, leaves)
+        return _array_chunks(rebuild, leaves)
     if not all(map(is_dask_frame, leaves)):
         raise ValueError(UNKNOWN_ORDER.format("only some are Dask Series or frames"))
     return rebuild, [[part] for part in frame_parts(leaves)]
 
 
-def _nest(role: str, value: Any) -> tuple[Any, list[Any]]:
-    """How an input is made of columns (their names, their number or ...), and those columns."""
+def _flatten(role: str, value: Any) -> tuple[Structure, list[Any]]:
+    """Return how an input is made of columns, and those columns."""
     if value is None:
         return None, []
     if is_dict_or_dataset(value):
-        return list(value), [_opened(part, f"{role}[{key!r}]") for key, part in value.items()]
+        return list(value), [_as_leaf(part, f"{role}[{key!r}]") for key, part in value.items()]
     if role in KEY_ROLES and type(value) is list:
-        return len(value), [_opened(part, role) for part in value]
-    return ..., [_opened(value, role)]
+        return len(value), [_as_leaf(part, role) for part in value]
+    return ..., [_as_leaf(value, role)]
 
 
-def _opened(value: Any, name: str) -> Any:
+def _as_leaf(value: Any, name: str) -> Any:
     return unwrap(value, name) if holds_dask(value) and not is_dask_frame(value) else value
 
 
-def _rebuilt(nests: Sequence[Any], pieces: Sequence[Any]) -> list[Any]:
-    given = iter(pieces)
+def _unflatten(structures: Sequence[Structure], leaves: Sequence[Any]) -> Inputs:
+    given = iter(leaves)
 
-    def one(nest: Any) -> Any:
-        if isinstance(nest, list):
-            return {key: next(given) for key in nest}
-        if isinstance(nest, int):
-            return [next(given) for _ in range(nest)]
-        return nest and next(given)
+    def build(structure: Structure) -> Any:
+        if isinstance(structure, list):
+            return {key: next(given) for key in structure}
+        if isinstance(structure, int):
+            return [next(given) for _ in range(structure)]
+        return None if structure is None else next(given)
 
-    return list(map(one, nests))
+    return Inputs._make(map(build, structures))
 
 
-def _array_parts(rebuild: Any, leaves: list[Any]) -> tuple[Any, list[Sequence[Any]]]:
+def _array_chunks(
+    rebuild: Callable[[Sequence[Any]], Inputs], leaves: list[Any]
+) -> tuple[Callable[..., Inputs], Chunks]:
+    """Cut Dask arrays, and any columns in memory, at the first array's chunks of rows."""
     lazy = [k for k, leaf in enumerate(leaves) if holds_dask(leaf)]
     arrays = [leaves[k].values for k in lazy]
     check_order(arrays, len(lazy) < len(leaves))
@@ -83,10 +88,11 @@ def _array_parts(rebuild: Any, leaves: list[Any]) -> tuple[Any, list[Sequence[An
         spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *across[0]]).tolist())]
     chunks = [dict.fromkeys(range(1, array.ndim), -1) | across for array in arrays]
     arrays = [a.rechunk(own) if own else a for a, own in zip(arrays, chunks, strict=True)]
-    blocks = [own.ravel() for own in blocks_of(arrays)]
+    # Optimised one by one, each array would get its own copy of the tasks that they share.
+    blocks = [array.to_delayed(optimize_graph=len(arrays) == 1).ravel() for array in arrays]
     for k in lazy:
         leaves[k] = leaves[k]._replace(values=np.empty(0))
-    parts: list[Sequence[Any]] = [
+    parts: Chunks = [
         [Opaque([_some_rows(leaf, span) for leaf in leaves]), *(own[j] for own in blocks)]
         for j, span in enumerate(spans)
     ]
@@ -104,13 +110,13 @@ def _some_rows(value: Any, span: slice) -> Any:
     if type(value) is Column:
         labels = None if value.row_labels is None else value.row_labels[span]
         return value.viewed(lambda a: a[span])._replace(row_labels=labels)
-    return (
-        value.iloc[span]
-        if library_of(value) == "pandas" and hasattr(value, "iloc")
-        else value[span]
-    )
+    is_pandas = library_of(value) == "pandas" and hasattr(value, "iloc")
+    return value.iloc[span] if is_pandas else value[span]
 
 
-def _with_blocks(rebuild: Any, lazy: list[int], leaves: Opaque, *blocks: Any) -> Any:
+def _with_blocks(
+    rebuild: Callable[[Sequence[Any]], Inputs], lazy: list[int], leaves: Opaque, *blocks: Any
+) -> Inputs:
+    """Return one chunk's inputs, with its computed blocks in the leaves at the indexes `lazy`."""
     filled = {k: holding(leaves.value[k], block) for k, block in zip(lazy, blocks, strict=True)}
     return rebuild([filled.get(k, leaf) for k, leaf in enumerate(leaves.value)])

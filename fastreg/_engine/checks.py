@@ -1,8 +1,10 @@
-"""Turns what the core saw into an error that names the argument and the row."""
+"""Turns the core's row flags and statuses into errors that name the argument, row or column.
+
+The core never raises for bad rows. It reports what kinds it met, and the row is found here.
+"""
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,51 +16,56 @@ from .._base.wide import nearest
 from .._core import ROW_NEGATIVE_WEIGHT, SIGMA_LIMIT
 from .._data.column import Column, position
 from .._model.terms import Terms
+from .._model.variables import Floats
+
+_ROWS_AT_ONCE = 1 << 16  # so that even a refusal takes no memory in proportion to the rows
+_MOST_NAMES = 8
 
 
-def check_rows(saw: int, columns: Sequence[Column], options: Options) -> None:
-    """Raises if the core left out rows that the options do not let it. Columns share a shape."""
-    if saw and options.nan_policy == "raise":
-        raise ValueError(_first_fault(columns, only_negative=False))
-    if saw & ROW_NEGATIVE_WEIGHT:
-        raise ValueError(_first_fault(columns, only_negative=True))
+def check_rows(row_flags: int, columns: Sequence[Column], options: Options) -> None:
+    """Raise if the core left out rows that the options do not allow. Columns share one shape."""
+    if row_flags and options.nan_policy == "raise":
+        raise ValueError(_first_bad_row(columns, only_weights=False))
+    if row_flags & ROW_NEGATIVE_WEIGHT:
+        raise ValueError(_first_bad_row(columns, only_weights=True))
 
 
-def _first_fault(columns: Sequence[Column], only_negative: bool) -> str:
+def _first_bad_row(columns: Sequence[Column], only_weights: bool) -> str:
+    """Return the error message for the first row that is neither usable nor masked."""
     shape, size = columns[0].values.shape, columns[0].values.size
-    step = 1 << 16  # so that even a refusal needs no memory in proportion to the rows
-    for start in range(0, size, step):
-        parts = [c.viewed(attrgetter("flat")).sliced(start, start + step) for c in columns]
-        counted = np.ones(len(parts[0].values), bool)
+    for start in range(0, size, _ROWS_AT_ONCE):
+        parts = [c.viewed(attrgetter("flat")).sliced(start, start + _ROWS_AT_ONCE) for c in columns]
+        is_counted = np.ones(len(parts[0].values), bool)
         for part in parts:
             if part.omitted is not None:
-                counted &= ~part.omitted
+                is_counted &= ~part.omitted
         faults = [
             (int(rows.argmax()), order, message)
             for order, part in enumerate(parts)
-            for found, message in _faults_of(part, only_negative)
-            if (rows := found & counted).any()
+            for is_bad, message in _bad_values(part, only_weights)
+            if (rows := is_bad & is_counted).any()
         ]
         if faults:
             row, order, message = min(faults)
-            return f"{columns[order].name} " + message.format(
-                position(start + row, shape, columns[0].first_row)
-            )
+            where = position(start + row, shape, columns[0].first_row)
+            return f"{columns[order].name} {message.format(where)}"
     return "the input changed while it was being fitted"
 
 
-def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], str]]:
+def _bad_values(part: Column, only_weights: bool) -> list[tuple[NDArray[np.bool_], str]]:
+    """Return, for each way in which values can be bad, which are, and a template for the message."""
     with np.errstate(over="ignore"):
         values = part.values if part.clock else nearest(part.values)
     faults = []
     if part.is_sigma:
         is_wrong = (values < 1 / SIGMA_LIMIT) | ((values > SIGMA_LIMIT) & (values < np.inf))
-        is_wrong &= True if part.mask is None else ~part.mask
+        if part.mask is not None:
+            is_wrong &= ~part.mask
         limits = f"from {1 / SIGMA_LIMIT:g} to {SIGMA_LIMIT:g}"
         faults.append((is_wrong, f"must be positive ({limits}), but is not at {{}}"))
     elif part.name.startswith("weights"):
         faults.append((values < 0, "has a negative value at {}; weights must be 0 or more"))
-    if not only_negative:
+    if not only_weights:
         missing = np.isnan(values) if part.mask is None else np.isnan(values) | part.mask
         advice = 'pass nan_policy="omit" to leave such rows out'
         faults.append((missing, "has a missing value (NaN, NaT or null) at {}; " + advice))
@@ -68,9 +75,10 @@ def _faults_of(part: Column, only_negative: bool) -> list[tuple[NDArray[Any], st
 
 
 def check_status(status: int, n: int, has_intercept: bool, x_name: str = "x") -> None:
-    """Raises for a single fit that the data do not determine."""
+    """Raise a FitError if a single line has a status which says that it is not determined."""
     if status == Status.TOO_FEW_ROWS:
-        raise FitError(f"a line needs at least 2 usable rows, but there {_are(n)}")
+        count = "is 1" if n == 1 else f"are {n}"
+        raise FitError(f"a line needs at least 2 usable rows, but there {count}")
     if status == Status.CONSTANT_X:
         cause = "constant" if has_intercept else "all zeros"
         raise FitError(f"{x_name} is {cause} over the {n} rows used, so there is no slope")
@@ -81,27 +89,28 @@ def check_status(status: int, n: int, has_intercept: bool, x_name: str = "x") ->
         )
 
 
-def _are(n: int) -> str:
-    return "is 1" if n == 1 else f"are {n}"
-
-
 def names_in_words(names: Sequence[str]) -> str:
-    shown = [repr(name) for name in names[:8]] + [f"{len(names) - 8} more"] * (len(names) > 8)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    """Return the first few names as an English list, such as "'a', 'b' and 'c'"."""
+    shown = [repr(name) for name in names[:_MOST_NAMES]]
+    if len(names) > _MOST_NAMES:
+        shown.append(f"{len(names) - _MOST_NAMES} more")
+    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
 
 
-def check_enough_rows(n: int, names: Sequence[str], has_intercept: bool) -> None:
-    if n < (needed := max(len(names) + has_intercept, 2)):
+def check_enough_rows(n: int, terms: Terms, has_intercept: bool) -> None:
+    """Raise a FitError if `n` rows are too few for a model's coefficients."""
+    if n < (needed := max((terms.degree or len(terms.xs)) + has_intercept, 2)):
+        intercept = " with an intercept" if has_intercept else ""
         raise FitError(
-            f"fitting {names_in_words(names)}{' with an intercept' * has_intercept} needs at "
+            f"fitting {names_in_words(terms.names)}{intercept} needs at "
             f"least {needed} usable rows, but there are only {n}"
         )
 
 
 def check_model_status(status: int, n: int, terms: Terms, has_intercept: bool) -> None:
-    """As `check_status`, for all that a model's `dependence` does not explain."""
+    """Raise a FitError if a single model is not determined, for any reason but collinearity."""
     if status == Status.TOO_FEW_ROWS:
-        check_enough_rows(n, terms.names, has_intercept)
+        check_enough_rows(n, terms, has_intercept)
     if status == Status.WEIGHT_RANGE and terms.degree:
         raise FitError(
             f"weights span too wide a range for degree {terms.degree}: the highest powers would "
@@ -110,12 +119,15 @@ def check_model_status(status: int, n: int, terms: Terms, has_intercept: bool) -
     check_status(status, n, has_intercept)
 
 
-def dependence(terms: Terms, column: int, shares: NDArray[Any], has_intercept: bool) -> FitError:
-    """`shares` says how much of that column each one before it makes up."""
-    names, sources = terms.names, np.flatnonzero(shares > 1e-6 * shares.max(initial=0))
+def collinearity_error(terms: Terms, column: int, sizes: Floats, has_intercept: bool) -> FitError:
+    """Return the error for a column that depends on earlier ones.
+
+    `sizes` says how much each earlier column contributes to it.
+    """
+    names, sources = terms.names, np.flatnonzero(sizes > 1e-6 * sizes.max(initial=0))
     name = repr(names[column])
     if terms.degree:
-        among = ", among the rows whose weights are not negligible," * terms.weighted
+        among = ", among the rows whose weights are not negligible," if terms.weighted else ""
         return FitError(
             f"{name} depends on the lower powers: {names[0]} has too few distinct values{among} "
             f"for degree {terms.degree}"
@@ -123,7 +135,8 @@ def dependence(terms: Terms, column: int, shares: NDArray[Any], has_intercept: b
     if not len(sources):
         cause = "constant, like the intercept" if has_intercept else "all zeros"
         return FitError(f"column {name} is {cause}, over the rows used; leave it out")
+    constant = " (and perhaps a constant)" if has_intercept else ""
     return FitError(
         f"column {name} is a linear combination of {names_in_words([names[k] for k in sources])}"
-        f"{' (and perhaps a constant)' * has_intercept}, to within rounding; leave one of them out"
+        f"{constant}, to within rounding; leave one of them out"
     )

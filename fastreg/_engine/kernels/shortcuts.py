@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data.containers import label_of
-from .remembered import Remembered
-from .variables import PLAIN, Context, Variable
+from ..._core import ModelForm, fit_model_arrays
+from ..._data.containers import label_of
+from ..._model.remembered import Remembered
+from ..._model.terms import Terms
+from ..._model.variables import PLAIN, Context, Variable
+from ..solutions.model_array import ModelArray, form_of
 
 _WEIGHTED = PLAIN._replace(weighted=True)
 
@@ -37,3 +40,28 @@ def _named(
     return Context.of(
         *variables, None, weighted, library, None, Remembered((), sigma, sigma is not None)
     )
+
+
+_MOST_PLAIN_PREDICTORS = 64
+
+
+def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | None:
+    if type(x) is not np.ndarray or x.ndim != 2 - bool(degree):
+        return None
+    count = 1 if degree else x.shape[1]
+    if not 1 <= count <= _MOST_PLAIN_PREDICTORS:
+        return None
+    form, terms = _plain_model(count, degree)
+    rows = fit_model_arrays(form, x, y)
+    return rows and (ModelArray(form, *rows), terms)
+
+
+@lru_cache
+def _plain_model(count: int, degree: int) -> tuple[ModelForm, Terms]:
+    xs = [Variable("x")] if degree else [Variable(f"x{j}") for j in range(count)]
+    terms = Terms("polynomial" if degree else "multiple", xs, Variable("y"), "day", False)
+    terms = terms._replace(degree=degree, epsilons=() if degree else [2.0**-52] * count)
+    return form_of(terms, True, False, True), terms
+
+
+ALL = []

@@ -1,34 +1,38 @@
 """Checks that the rows are in order of time, which HAC errors assume, if a predictor shows it.
 
-A series is the rows that lags are counted along: those of one fit, or of one absorbed key.
+A series is the rows that lags are counted along: those of one fit, or of one key of a fixed
+effect.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._base.time_units import months_per_tick
-from .._core import Segments
-from .._data.column import Column
-from .._data.factorize import factorize
-from .._data.keys import key_columns
-from .._model.factors import rows_used
-from .._model.variables import Variable
-from .faults import names_in_words
-from .problem import Problem
+from ..._base.time_units import months_per_tick
+from ..._core import Segments
+from ..._data.column import Column
+from ..._data.factorize import factorize
+from ..._data.keys import key_columns
+from ..._model.factors import rows_used
+from ..._model.variables import Variable
+from ..checks import names_in_words
+from ..problem import Problem, one_segment
 
+Booleans = NDArray[np.bool_]
+Integers = NDArray[np.int64]
 _Dated = TypeVar("_Dated", Variable, Column)
 
 
 class DateOrder(NamedTuple):
     """How the dates of some rows run. Each array has the shape (date predictors, series)."""
 
-    is_empty: Any
-    first: Any
-    last: Any
-    rises: Any  # strictly, at every step
-    falls: Any
+    is_empty: Booleans
+    first: Integers
+    last: Integers
+    rises: Booleans  # strictly, at every step
+    falls: Booleans
 
     def merged(self, later: "DateOrder") -> "DateOrder":
         has_no_step = self.is_empty | later.is_empty
@@ -40,15 +44,15 @@ class DateOrder(NamedTuple):
             self.falls & later.falls & (has_no_step | (later.first < self.last)),
         )
 
-    def placed(self, places: Any, count: int) -> "DateOrder":
-        """Return the order of `count` series, of which these are the ones at `places`."""
+    def among(self, indexes: Integers | slice, count: int) -> "DateOrder":
+        """Return the order of `count` series, of which these are the ones at `indexes`."""
         whole = DateOrder._make(np.ones((len(own), count), own.dtype) for own in self)
         for wide, own in zip(whole, self, strict=True):
-            wide[:, places] = own
+            wide[:, indexes] = own
         return whole
 
     @property
-    def is_ordered(self) -> Any:
+    def is_ordered(self) -> Booleans:
         """Whether, in each series, the dates of some predictor rise or fall throughout."""
         return (self.rises | self.falls).any(axis=0)
 
@@ -65,7 +69,9 @@ def are_all_rows_ordered(problem: Problem, segments: Segments) -> bool:
     return not dates or bool(_order_of(xs, segments, dates, None).is_ordered.all())
 
 
-def check_date_columns(columns: Sequence[Column], is_used: Any, keys: Any, absorbs: bool) -> None:
+def check_date_columns(
+    columns: Sequence[Column], is_used: Booleans, keys: Any, absorbs: bool
+) -> None:
     """Raise if some of these 1-D columns hold dates, and none of those is in order within keys.
 
     It is for a formula, whose predictors may be made of dates without being dates themselves.
@@ -73,14 +79,17 @@ def check_date_columns(columns: Sequence[Column], is_used: Any, keys: Any, absor
     columns = date_variables(columns)
     if not columns:
         return
-    segments = Segments(len(is_used), np.array([0, len(is_used)], np.int64))
-    segments = segments if keys is None else factorize(key_columns(keys), 1).segments()
+    if keys is None:
+        segments = one_segment(len(is_used))
+    else:
+        segments = factorize(key_columns(keys), 1).segments()
     dates = [Variable.of(column) for column in columns]
     if not _order_of(columns, segments, dates, is_used).is_ordered.all():
         raise out_of_order(dates, absorbs and keys is not None)
 
 
 def out_of_order(dates: Sequence[Variable], absorbs: bool) -> ValueError:
+    """Return the error for dates that are out of order within a fit or a fixed effect's key."""
     names = names_in_words([x.label for x in dates])
     where = "a key of absorb" if absorbs else "a fit"
     return ValueError(
@@ -104,16 +113,17 @@ def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) 
 
 
 def _order_of(
-    xs: Sequence[Column], segments: Segments, dates: Sequence[Variable], is_used: Any
+    xs: Sequence[Column], segments: Segments, dates: Sequence[Variable], is_used: Booleans | None
 ) -> DateOrder:
+    """Return how the dates among `xs` run in the rows that are used, or in all the rows."""
     columns = date_variables(xs)
-    if is_used is None:  # series that share their dates need be checked only once
+    if is_used is None:  # Series that share their dates need to be checked only once.
         is_shared = not any(any(column.values.strides[1:]) for column in columns)
         first = np.s_[:, *[slice(1 if is_shared else None)] * (columns[0].values.ndim - 1)]
         columns = [column.viewed(lambda a: a[first]) for column in columns]
     bounds, order = segments.arrays
 
-    def in_order(array: Any) -> Any:
+    def in_order(array: NDArray[Any]) -> NDArray[Any]:
         """Return a row for each series, in which each segment is contiguous."""
         array = array[: bounds[-1]] if order is None else array[order]
         return array.reshape(len(array), np.prod(array.shape[1:], dtype=int)).T
@@ -127,7 +137,7 @@ def _order_of(
     return _order_between(ticks, edges[:-1].ravel(), edges[1:].ravel())
 
 
-def _ticks(column: Column, variable: Variable) -> Any:
+def _ticks(column: Column, variable: Variable) -> Integers:
     """Return the dates as integers, in the unit of the whole fit."""
     assert column.clock is not None and variable.clock is not None
     values = column.values
@@ -135,8 +145,10 @@ def _ticks(column: Column, variable: Variable) -> Any:
     return values.astype(np.int64) * (column.clock.tick // variable.clock.tick)
 
 
-def _order_between(ticks: Any, starts: Any, stops: Any) -> DateOrder:
-    def holds_throughout(holds: Any) -> Any:
+def _order_between(ticks: Integers, starts: Integers, stops: Integers) -> DateOrder:
+    """Return how each row of `ticks` runs from each start to its stop."""
+
+    def holds_throughout(holds: Booleans) -> Booleans:
         breaks = np.flatnonzero(~holds) + 1
         return np.searchsorted(breaks, stops) <= np.searchsorted(breaks, starts + 1)
 

@@ -1,25 +1,56 @@
-"""The logarithms of known errors, summed over the rows of each fit, for its likelihood."""
+"""The errors of fits that were given `sigma`.
 
+Their covariance follows from the weights alone. All that must be gathered is the mean of ln σ over
+each fit's rows, which its likelihood needs.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._base import pool
-from .._core import LogSigmasJob, SharedLogSigmasJob
-from .._data.column import Column
-from .._data.convert import as_floats
-from .._model.factors import rows_used
-from .._model.observations import Observations
-from .._model.variables import Floats
-from .problem import Problem
-from .solutions.model_array import ModelArray
+from ..._base import pool
+from ..._core import LogSigmasJob, SharedLogSigmasJob, Solution
+from ..._data.column import Column
+from ..._data.convert import as_floats
+from ..._model.factors import rows_used
+from ..._model.layout import ONE_FIT
+from ..._model.observations import Observations
+from ..._model.spec import CovarianceType
+from ..._model.variables import Floats
+from ..aggregate import Aggregate
+from ..problem import Problem
+from ..solutions.error_array import KnownErrors
+from ..solutions.line_array import LineArray
+from ..solutions.model_array import ModelArray
+from ..solve import Solved
 
-_BYTES_A_TOTAL = 24
-_ROWS_A_PART, _MOST_PARTS = 1 << 16, 32
-# Across series, logarithms are added plainly, so the rounding of a sum grows with its rows.
+_BYTES_PER_SUM = 24
+_ROWS_PER_CHUNK, _MOST_CHUNKS = 1 << 16, 32
+# Across series, logarithms are added in float64, so the rounding of a sum grows with its rows.
 _LEAST_WIDTH, _MOST_ROWS_ACROSS = 64, 100_000
 _LOG_BITS = 9  # |ln σ| is below 2⁹ for any σ that is allowed
+
+
+def known_errors(
+    covariance: CovarianceType, fits: Solved, rows: Aggregate | Problem | None
+) -> KnownErrors:
+    """Return the errors of fits with `sigma`, given their aggregate or their rows in memory."""
+    shape, layout = ((), ONE_FIT) if isinstance(fits, Solution) else (fits.shape, fits.layout)
+    if isinstance(fits, ModelArray):
+        fits.is_known = True
+    if covariance.sigma:
+        return KnownErrors(np.broadcast_to(np.log(covariance.sigma), shape), layout)
+    if isinstance(rows, Problem):
+        return KnownErrors(_mean_log_sigmas(rows, fits), layout)
+    assert rows is not None and rows.log_sigmas is not None
+    sums = rows.log_sigmas
+    if effects := rows.fixed_effects:  # A singleton is left out, and its weight is 1 / σ².
+        weights = effects.weights[effects.counts == 1]
+        sums = sums + np.array([np.log(weights).sum() / 2, -len(weights)])
+    return KnownErrors(_means(sums).reshape(shape), layout)
 
 
 def sum_log_sigmas(problem: Problem, used: int) -> Floats:
@@ -37,11 +68,11 @@ def sum_log_sigmas(problem: Problem, used: int) -> Floats:
     elif not groups and problem.fits > 1 and _is_shared(observed.weights):
         columns = [observed.weights.viewed(lambda a: a[:, *[0] * (a.ndim - 1)])]
     if groups:
-        parts = groups.parts_for(_BYTES_A_TOTAL * problem.fits // max(len(groups.keys), 1) + 1)
+        chunks = groups.parts_for(_BYTES_PER_SUM * problem.fits // max(len(groups.keys), 1) + 1)
     else:
-        parts = min(rows // _ROWS_A_PART + 1, _MOST_PARTS)
+        chunks = min(rows // _ROWS_PER_CHUNK + 1, _MOST_CHUNKS)
     numbering = groups.numbering() if groups else None
-    job = LogSigmasJob([column.source() for column in columns], numbering, parts)
+    job = LogSigmasJob([column.source() for column in columns], numbering, chunks)
     pool.run(job, problem.options.workers)
     return np.broadcast_to(job.result(), (problem.fits, 2))
 
@@ -64,7 +95,8 @@ def _is_quicker_across(observed: Observations) -> bool:
 
 @np.errstate(all="ignore")
 def _summed_across(observed: Observations, workers: int | None) -> Floats:
-    first = observed.mapped(lambda column: column.viewed(lambda a: a[:, 0]))
+    """Take the logarithms of a shared sigma once, and sum them where each series has a y."""
+    first = observed.map(lambda column: column.viewed(lambda a: a[:, 0]))
     assert first.weights is not None
     is_used = rows_used([*first.xs, first.weights], None, True)(0, None)
     logs = np.where(is_used, np.log(as_floats(first.weights, "sigma")), np.nan)
@@ -73,13 +105,13 @@ def _summed_across(observed: Observations, workers: int | None) -> Floats:
 
 
 @np.errstate(invalid="ignore")
-def means_of(sums: Floats) -> Any:
+def _means(sums: Floats) -> Floats:
     """Return the mean of ln σ from each row of `sum_log_sigmas`."""
     return sums[:, 0] / sums[:, 1]
 
 
-def mean_log_sigmas(problem: Problem, fits: Any) -> Any:
-    """Return the mean of ln σ over the rows of each fit, in the fits' shape.
+def _mean_log_sigmas(problem: Problem, fits: Solved) -> Floats | Callable[[], Floats]:
+    """Return the mean of ln σ over the rows of each of many fits, in the fits' shape.
 
     For windows it would cost as much as the fits did, so a function that gives it is returned.
     """
@@ -88,7 +120,7 @@ def mean_log_sigmas(problem: Problem, fits: Any) -> Any:
     drops_rows = options.nan_policy != "raise" or any(c.mask is not None for c in observed.columns)
     if not (problem.grid and problem.window):
         used = int(_rows_of(fits).sum()) if drops_rows else observed.y.values.size
-        return problem.shaped(means_of(sum_log_sigmas(problem, used)))
+        return problem.in_fit_shape(_means(sum_log_sigmas(problem, used)))
     if drops_rows:
         is_used = rows_used(observed.columns, None, True)(0, None)
         sigmas = np.where(is_used, as_floats(observed.weights, "sigma"), np.nan)
@@ -98,12 +130,18 @@ def mean_log_sigmas(problem: Problem, fits: Any) -> Any:
     return partial(_means_in_windows, sigmas, problem.grid.axis, order, longest, fits)
 
 
-def _rows_of(fits: Any) -> Any:
+def _rows_of(fits: Solved) -> NDArray[np.int64]:
     return np.asarray(fits.get("n") if isinstance(fits, ModelArray) else fits.n, np.int64)
 
 
 @np.errstate(all="ignore")
-def _means_in_windows(sigmas: Floats, axis: int, order: Any, longest: int, fits: Any) -> Floats:
+def _means_in_windows(
+    sigmas: Floats,
+    axis: int,
+    order: NDArray[Any] | None,
+    longest: int,
+    fits: LineArray | ModelArray,
+) -> Floats:
     """Return the mean of ln σ in each window, given σ with NaN for a row that was left out.
 
     A window that used n rows used the last n usable ones in the `order` of the keys. The running

@@ -1,0 +1,6 @@
+"""Standard errors other than the classical ones.
+
+A sandwich estimator reads the rows a second time. `scores.py` runs that pass, `estimators.py` turns
+its sums into the meat of each estimator, and `sandwich.py` turns the meat into standard errors.
+`date_order.py` checks the order of rows that HAC assumes, and `known_errors.py` serves `sigma`.
+"""

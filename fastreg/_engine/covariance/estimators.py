@@ -1,0 +1,176 @@
+"""The meat of each sandwich estimator: its sums of scores, their merge, and its correction.
+
+A row's score is its residual times its coordinates along the fit's orthonormal directions. The sums
+have a leading axis for the fits. Their directions are in the core's order, with the constant last.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.errors import Status
+from ..._data.factorize import united
+from ..._model.variables import Floats
+from ..solutions.error_array import ROUNDING
+
+Integers = NDArray[np.int64]
+
+# The power of 1 − leverage by which each of White's estimators divides a squared residual.
+LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+# In place of the one cluster that a fixed effect's key is nested in.
+NO_CLUSTER, SEVERAL_CLUSTERS = -1, -2
+
+
+class Meat(NamedTuple):
+    """For each fit, the covariance of its summed scores, or why there is none."""
+
+    sums: Floats  # of shape (fits, directions, directions)
+    factors: Floats  # the small-sample corrections, by which `sums` are still to be multiplied
+    counts: Integers  # of lags or clusters
+    status: NDArray[np.int8]
+
+
+def _statuses(is_undefined: NDArray[np.bool_], status: Status) -> NDArray[np.int8]:
+    return is_undefined * np.int8(status)
+
+
+def lags_for(given: int | None, n: NDArray[Any]) -> Integers:
+    """Return the lags of fits of `n` rows: those given, or else Newey and West's rule of thumb."""
+    if given is not None:
+        return np.full(len(n), min(given, 2**62))
+    return np.floor(4 * (n / 100) ** (2 / 9) + 1e-9).astype(np.int64)
+
+
+class White(NamedTuple):
+    """The sums for HC0 to HC3: the products of each row's scores."""
+
+    kind: str
+    products: Floats
+
+    def merged(self, later: "White") -> "White":
+        return White(self.kind, self.products + later.products)
+
+    def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
+        factors = n / (n - coefficients) if self.kind == "HC1" else np.ones(len(n))
+        return Meat(self.products, factors, np.zeros(len(n), np.int64), np.zeros(len(n), np.int8))
+
+
+class NeweyWest(NamedTuple):
+    """The sums for HAC: the products of the scores' moving sums, which have Bartlett's weights.
+
+    The last three fields have a row for each series, which is a fit or a key of a panel.
+    """
+
+    wanted: Integers  # the lags that were asked for
+    lags: Integers  # the same, but 0 where a fit has too few rows for them
+    products: Floats  # of the moving sums over lags + 1 rows
+    rows: Integers
+    heads: Floats  # the first scores, in shape (series, lags, directions)
+    tails: Floats  # the last scores, from the end backwards
+
+    def merged(self, later: "NeweyWest") -> "NeweyWest":
+        """Return the sums of both chunks, with the products across their boundary.
+
+        The i-th score from the end of this chunk and the j-th of the later one are together in
+        lags − i − j moving sums.
+        """
+        indexes = self.lags[:, None] - 1 - np.arange(self.heads.shape[1])
+        weighted = _take_scores(later.heads.cumsum(axis=1).cumsum(axis=1), indexes)
+        output = "fij" if len(self.tails) == len(self.products) else "ij"
+        across = np.einsum(f"fli,flj->{output}", self.tails, weighted)
+        return self._replace(
+            products=self.products + later.products + across + across.swapaxes(-1, -2),
+            rows=self.rows + later.rows,
+            heads=_continue_scores(self.heads, self.rows, later.heads),
+            tails=_continue_scores(later.tails, later.rows, self.tails),
+        )
+
+    def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
+        factors = n / (n - coefficients) / (self.lags + 1)
+        status = _statuses(self.wanted >= n, Status.TOO_MANY_LAGS)
+        return Meat(self.products, factors, self.wanted, status)
+
+
+def _take_scores(scores: Floats, indexes: Integers) -> Floats:
+    """Return each series' scores at these indexes, and 0 where an index is negative."""
+    found = np.take_along_axis(scores, np.maximum(indexes, 0)[..., None], axis=1)
+    return np.where(indexes[..., None] >= 0, found, 0.0)
+
+
+def _continue_scores(first: Floats, count: Integers, second: Floats) -> Floats:
+    """Return each series' `count` first scores followed by as many of the second as there is room."""
+    return first + _take_scores(second, np.arange(first.shape[1]) - count[:, None])
+
+
+class ClusterSums(NamedTuple):
+    """The summed scores of each cluster, for one way of clustering.
+
+    With `by`, a cluster that spans several groups counts as a separate cluster in each.
+    """
+
+    keys: NDArray[Any]
+    sums: Floats  # of shape (clusters, series, directions + 1): the scores, then the count of rows
+    groups: Integers  # the group that each cluster is in
+    nesting: Integers  # for each key of a fixed effect, the one cluster that has all its rows
+
+    def merged(self, later: "ClusterSums") -> "ClusterSums":
+        if self.keys is later.keys:
+            nesting = _common_nesting(self.nesting, later.nesting)
+            return self._replace(sums=self.sums + later.sums, nesting=nesting)
+        keys, *positions = united(self.keys, later.keys)
+        sums, groups = np.zeros((len(keys), *self.sums.shape[1:])), np.zeros(len(keys), np.int64)
+        nestings = []
+        for chunk, own in zip((self, later), positions, strict=True):
+            sums[own] += chunk.sums
+            groups[own] = np.maximum(groups[own], chunk.groups)
+            # The two negative markers index the end of this array, and so stay as they are.
+            nestings.append(np.r_[own, SEVERAL_CLUSTERS, NO_CLUSTER][chunk.nesting])
+        return ClusterSums(keys, sums, groups, _common_nesting(*nestings))
+
+    def products(self, fits: int) -> tuple[Floats, Integers]:
+        """Return, for each fit, the products of its clusters' sums and its number of clusters."""
+        series, size = self.sums.shape[1], self.sums.shape[2] - 1
+        scores, rows = self.sums[..., :size], self.sums[..., size]
+        if fits == 1:
+            # BLAS is used only for a wide model, since its threads would spin on into the next fit.
+            total = np.einsum("csi,csj->ij", scores, scores, optimize=size > 32)
+            return total[None], np.array([np.count_nonzero(rows)], np.int64)
+        owners = (self.groups[:, None] * series + np.arange(series)).ravel()
+        products = np.empty((fits, size, size))
+        for i, j in zip(*np.tril_indices(size), strict=True):
+            each = (scores[..., i] * scores[..., j]).ravel()
+            products[:, i, j] = products[:, j, i] = np.bincount(owners, each, fits)
+        return products, np.bincount(owners[rows.ravel() > 0], minlength=fits)
+
+
+def _common_nesting(ours: Integers, theirs: Integers) -> Integers:
+    agreed = np.where((theirs == NO_CLUSTER) | (ours == theirs), ours, SEVERAL_CLUSTERS)
+    return np.where(ours == NO_CLUSTER, theirs, agreed)
+
+
+class Clustered(NamedTuple):
+    """The sums for clustered errors: by one key, or by each of two keys and then by both."""
+
+    ways: Sequence[ClusterSums]
+
+    def merged(self, later: "Clustered") -> "Clustered":
+        return Clustered([*map(ClusterSums.merged, self.ways, later.ways)])
+
+    def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
+        sums, clusters = self.ways[0].products(len(n))
+        if len(self.ways) > 1:
+            (second, second_clusters), (both, _) = (way.products(len(n)) for way in self.ways[1:])
+            either, clusters = sums + second, np.minimum(clusters, second_clusters)
+            # What is left where the two ways cancel is rounding.
+            sums, sizes = either - both, np.sqrt(np.einsum("fii->fi", either))
+            sums[abs(sums) <= ROUNDING * sizes[:, :, None] * sizes[:, None, :]] = 0
+        # Fixed effects that are nested in the clusters cost one degree of freedom between them.
+        if absorbed and any((way.nesting != SEVERAL_CLUSTERS).all() for way in self.ways[:2]):
+            coefficients -= absorbed
+        factors = clusters / (clusters - 1) * (n - 1) / (n - coefficients)
+        return Meat(sums, factors, clusters, _statuses(clusters < 2, Status.TOO_FEW_CLUSTERS))
+
+
+Estimator = White | NeweyWest | Clustered

@@ -1,0 +1,171 @@
+"""Sandwich estimates of the coefficients' covariance, from the summed scores.
+
+The scores are taken along the fit's orthonormal directions, where the bread is the identity. So all
+that a result keeps is the meat, relative to the classical variance, and the factor by which each
+standard error exceeds its classical value.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.errors import FitError, Status, warn
+from ..._model.variables import Floats
+from .. import planner
+from ..aggregate import Aggregate
+from ..checks import names_in_words
+from ..problem import Problem
+from ..solutions.error_array import (
+    FULL_LEVERAGE,
+    LEAST_RATIO,
+    ErrorArray,
+    ErrorTable,
+    variance_ratios,
+    warn_of_negative,
+)
+from ..solutions.line_array import LineArray
+from ..solutions.model_array import ModelArray
+from ..solve import Solved
+from ..source import RowSource
+from .date_order import date_variables, out_of_order
+from .estimators import LEVERAGE_POWERS, Integers
+from .scores import ROWS_CHANGED, Scorer, Scores
+
+# If the terms of a coefficient's variance cancel by more than this, its own scores are summed in a
+# third pass. It then keeps 11 digits.
+_MOST_CANCELLED = 1e4
+# A robust error that is less than this share of the classical one needs more digits of the
+# coefficients than the kernels for many models give.
+_LEAST_INFLATION = 1e-2
+
+
+def robust_errors(source: RowSource, aggregate: Aggregate, fits: Solved) -> ErrorArray:
+    """Return the robust errors of the fits that were solved from an aggregate."""
+    covariance = source.spec.covariance
+    # Scores need a model's directions and every digit of its means, which a line does not store.
+    models = fits if isinstance(fits, ModelArray) else aggregate.solve(source.spec.options, True)
+    assert isinstance(models, ModelArray)
+    scorer = Scorer(models, aggregate.terms, covariance, aggregate.fixed_effects)
+    table, label = _error_table(scorer, source)
+    return ErrorArray(covariance.kind, label, table, models.columns["place"], aggregate.layout)
+
+
+def robust_errors_of_many(source: RowSource, problem: Problem, fits: Solved) -> ErrorArray:
+    """Return the robust errors of many fits in memory, whose moments were not kept."""
+    covariance, label, table = problem.spec.covariance, "", None
+    if isinstance(fits, LineArray) and planner.AXIS_LINE_ERRORS.is_usable_for(problem):
+        table = planner.AXIS_LINE_ERRORS.run(problem, fits)
+
+    def errors_of(models: Solved) -> tuple[ErrorTable, str]:
+        assert isinstance(models, ModelArray)
+        return _error_table(Scorer(models, problem.terms, covariance), source)
+
+    if table is None:
+        if problem.groups:
+            problem.segments()  # The rows are sorted once, for the solve and for the scores.
+        general = problem.as_model()
+        table, label = errors_of(fits if general is problem else planner.solve_many(general))
+        if (is_small := (table.inflation < _LEAST_INFLATION).any(axis=1)).any():
+            precise, _ = errors_of(planner.solve_from_moments(general))
+            rows = np.arange(problem.fits) + problem.fits * is_small
+            table = ErrorTable.joined(table, precise).taken(rows)
+    return ErrorArray(covariance.kind, label, table, problem.fit_indexes(), problem.layout)
+
+
+def _error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
+    """Read the rows again, and return the errors of each model and the label of the clusters.
+
+    A single fit raises a FitError if it has no errors, and warns if only some are missing.
+    """
+    models, is_single = scorer.models, not scorer.models.shape
+    loadings, scores = models.by_row("scaled_loadings"), source.reduce(scorer.score)
+    if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
+        raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
+    is_reread = source.problem is None
+    ratios, counts, status = _relative_meat(scorer, scores, is_reread)
+    if is_single and status[0]:
+        _check_defined(scorer, status[0], counts[0], scores.residuals.counts[0])
+    with np.errstate(invalid="ignore"):
+        units = np.nan_to_num(loadings / np.linalg.norm(loadings, axis=2, keepdims=True))
+    squares, sizes = variance_ratios(units, ratios), abs(ratios.diagonal(axis1=1, axis2=2))
+    uncancelled = np.einsum("...qi,...i->...q", np.square(units), sizes)
+    if (is_lost := abs(squares) * _MOST_CANCELLED < uncancelled).any():
+        own = source.reduce(scorer._replace(loadings=np.ascontiguousarray(units)).score)
+        direct = _relative_meat(scorer, own, is_reread)[0].diagonal(axis1=1, axis2=2)
+        squares[is_lost] = direct[is_lost]
+    is_zero = abs(squares) <= LEAST_RATIO * np.maximum(sizes.max(axis=1, keepdims=True), 1)
+    is_negative, inflation = (squares < 0) & ~is_zero, np.sqrt(abs(squares))
+    inflation[is_zero | is_negative] = np.nan
+    # When the keys of a fixed effect are the clusters, its mean intercept rightly has no variance.
+    if scorer.fixed_effects:
+        is_zero[:, 0] = False
+    status = np.where(is_zero.any(axis=1), _cause_of_zero(scorer, scores), status).astype(np.int8)
+    status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
+    if is_single:
+        _warn(scorer, is_zero[0], is_negative[0])
+    return ErrorTable(ratios, inflation, counts, status), scores.label
+
+
+def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:
+    """Return the status that each fit has if one of its coefficients has a variance of 0."""
+    if scorer.covariance.kind == "cluster":
+        return Status.TOO_FEW_CLUSTERS
+    has_full_leverage = scores.residuals.least_complement <= FULL_LEVERAGE
+    return np.where(has_full_leverage, Status.FULL_LEVERAGE, Status.ZERO_VARIANCE)
+
+
+@np.errstate(all="ignore")
+def _relative_meat(
+    scorer: Scorer, scores: Scores, is_reread: bool
+) -> tuple[Floats, Integers, NDArray[np.int8]]:
+    """Return each fit's meat over its classical variance, its lags or clusters, and its status.
+
+    The constant's direction comes first in the meat.
+    """
+    models, residuals = scorer.models, scores.residuals
+    n, sse, is_solved = models.by_row("n"), models.by_row("sse"), models.by_row("status") == 0
+    has_changed = residuals.counts != n
+    if is_reread:
+        tolerance = 1e-4 * sse + 1e-20 * models.by_row("syy")
+        has_changed |= (abs(residuals.sse - sse) > tolerance) & (sse > 0)
+    if has_changed[is_solved].any():
+        raise ValueError(ROWS_CHANGED)
+    sums, factors, counts, status = scores.sums.meat(n, models.coefficients, models.absorbed)
+    variances = np.square(models.by_row("scatter"))
+    ratios = np.roll(sums * factors[:, None, None], 1, (1, 2)) / variances[:, None, None]
+    ratios[variances == 0] = np.eye(ratios.shape[1])  # so is every residual
+    if LEVERAGE_POWERS.get(scorer.covariance.kind):
+        status = (residuals.least_complement <= FULL_LEVERAGE) * Status.FULL_LEVERAGE
+    status = (status * is_solved).astype(np.int8)  # the others have one of their own
+    ratios[status != 0] = np.nan
+    return ratios, counts, status
+
+
+def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:
+    """Raise a FitError if a single fit has no errors at all."""
+    if status == Status.TOO_FEW_CLUSTERS:
+        raise FitError(
+            "clustered errors need at least 2 clusters, but the rows used are all in one"
+        )
+    if status == Status.TOO_MANY_LAGS:
+        raise FitError(f"lags is {lags}, but must be less than the {n} rows used")
+    if status == Status.FULL_LEVERAGE:
+        raise FitError(
+            f"a row has a leverage of 1, so {scorer.covariance.keyword} would divide by 0: it "
+            "alone sets a coefficient, as the one row of a level does. Leave it out, or pass "
+            "cov='HC1'"
+        )
+
+
+def _warn(scorer: Scorer, is_zero: NDArray[np.bool_], is_negative: NDArray[np.bool_]) -> None:
+    """Warn of the coefficients of a single fit that have no error, while its others may."""
+    names = np.array(["intercept", *scorer.terms.names])
+    if is_negative.any():
+        warn_of_negative(names_in_words(names[is_negative].tolist()))
+    if is_zero.any():
+        cause = "rows that are fitted exactly, such as the one row of a level"
+        if scorer.covariance.kind == "cluster":
+            cause = "whole clusters whose residuals must sum to 0, so it needs more clusters"
+        warn(
+            f"{scorer.covariance.keyword} gives {names_in_words(names[is_zero].tolist())} a "
+            f"variance of 0, and so NaN for an error: such a coefficient rests on {cause}"
+        )

@@ -1,0 +1,279 @@
+"""The second pass over the rows, which sums the scores of solved models."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base import pool
+from ..._base.limits import check_room
+from ..._base.wide import unsplit
+from ..._core import (
+    ClusterScoresJob,
+    FixedEffectMeans,
+    HacMeatJob,
+    MeatJob,
+    ModelForm,
+    PanelHacMeatJob,
+    ScoresJob,
+    Segments,
+    Source,
+)
+from ..._data.column import Column
+from ..._data.factorize import Groups, fields_of, places_of
+from ..._model.factors import with_indicators
+from ..._model.layout import Layout
+from ..._model.observations import Observations
+from ..._model.spec import CovarianceType
+from ..._model.terms import Terms
+from ..._model.variables import Floats, Variable
+from ..fixed_effects import FixedEffects
+from ..problem import Problem, as_grid
+from ..solutions.model_array import ModelArray
+from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
+from .estimators import (
+    LEVERAGE_POWERS,
+    NO_CLUSTER,
+    Clustered,
+    ClusterSums,
+    Estimator,
+    Integers,
+    NeweyWest,
+    White,
+    lags_for,
+)
+
+_MOST_CHUNKS = 32
+_VALUES_PER_CHUNK = 1 << 18
+_CHUNKS_BYTES = 1 << 26
+_FIRST_MODEL = np.zeros(1, np.int64)
+ROWS_CHANGED = (
+    "data gave other rows when it was read a second time, as robust errors need; load it first"
+)
+
+
+class Residuals(NamedTuple):
+    """What the second pass saw of each fit, by which it is checked against the first."""
+
+    counts: Integers  # of the rows used
+    sse: Floats
+    least_complement: Floats  # the least 1 − leverage of a row
+
+    def merged(self, later: "Residuals") -> "Residuals":
+        least = np.minimum(self.least_complement, later.least_complement)
+        return Residuals(self.counts + later.counts, self.sse + later.sse, least)
+
+
+class Scores(NamedTuple):
+    """The summed scores of some rows."""
+
+    residuals: Residuals
+    sums: Estimator
+    labels: Sequence[str | None] = ()  # of the cluster keys
+    dates: DateOrder | None = None  # for HAC, unless they are known to be in order
+
+    @property
+    def label(self) -> str:
+        """The names of the cluster keys, or nothing unless all have names."""
+        return " and ".join(map(str, self.labels)) if all(self.labels) else ""
+
+    @property
+    def clusters(self) -> dict[str | None, NDArray[Any]]:
+        """The values of each cluster key that occur, under its name."""
+        ways = self.sums.ways if isinstance(self.sums, Clustered) else ()
+        return {name: fields_of(way.keys)[-1] for name, way in zip(self.labels, ways, strict=False)}
+
+    def merged(self, later: "Scores") -> "Scores":
+        dates = self.dates or later.dates
+        if self.dates and later.dates:
+            dates = self.dates.merged(later.dates)
+        sums = self.sums.merged(later.sums)  # type: ignore[arg-type]
+        return Scores(self.residuals.merged(later.residuals), sums, self.labels, dates)
+
+
+# The first arguments of every job that sums scores.
+_JobArguments = tuple[
+    ModelForm,
+    list[Source | None],
+    Segments,
+    tuple[Floats, Floats, Floats | None],
+    Integers,
+    FixedEffectMeans | None,
+]
+
+
+class Scorer(NamedTuple):
+    """Solved models, and what is needed to score any chunk of their rows."""
+
+    models: ModelArray
+    terms: Terms
+    covariance: CovarianceType
+    fixed_effects: FixedEffects | None = None
+    # If these are given, the scores are those of the coefficients and not of the directions.
+    loadings: Floats | None = None
+
+    def score(self, problem: Problem) -> Scores:
+        """Return the summed scores of a problem's rows."""
+        models, kind = self.models, self.covariance.kind
+        segments, model_rows = problem.segments(), self._model_rows(problem)
+        # These are the indexes of the problem's keys among all those of the fixed effect.
+        keys: Integers | slice = slice(None)
+        means = None
+        if self.fixed_effects:
+            groups = problem.fixed_effect_groups
+            if problem.spec.is_chunk:
+                keys = _indexes_among(groups, self.fixed_effects.layout)
+            means = FixedEffectMeans(groups.numbering(), self.fixed_effects.table[keys])
+            if kind == "HAC":  # Lags are counted within each key.
+                segments, model_rows = groups.segments(), np.zeros(len(groups.keys), np.int64)
+        states = models.outcomes, models.designs, self.loadings
+        sources = _columns_as_fitted(self.terms, problem).sources()
+        arguments = models.form, sources, segments, states, model_rows, means
+        if kind == "cluster":
+            return self._by_cluster(problem, arguments, keys)
+        if kind != "HAC":
+            job = MeatJob(*arguments, self._chunk_count(problem, 0), LEVERAGE_POWERS[kind])
+            return Scores(_run(job, problem), White(kind, _total(job.meat())))
+        scores = self._with_lags(problem, arguments, keys)
+        dates = self._date_order(problem, segments, keys if self.fixed_effects else model_rows)
+        return scores._replace(dates=dates) if dates else scores
+
+    def _model_rows(self, problem: Problem) -> Integers:
+        """Return the row of `models` for each of the problem's fits, in the core's order."""
+        if not problem.grid:
+            return _FIRST_MODEL
+        rows = self.models.columns["place"]
+        if problem.groups and problem.spec.is_chunk:
+            rows = rows[_indexes_among(problem.groups, self.models.layout)]
+        model_rows = np.empty(problem.fits, np.int64)
+        if problem.fits:
+            model_rows[problem.fit_indexes()] = rows
+        return model_rows
+
+    def _chunk_count(self, problem: Problem, sums_kept: int) -> int:
+        """Return how many chunks to sum separately, if each keeps so many rows of sums.
+
+        The count depends only on the data's shape, so `workers` cannot change the result.
+        """
+        size, fits = self.models.form.predictors + 2, len(self.models.outcomes)
+        memory, rows = (sums_kept + fits * size) * size * 8, problem.rows * problem.series
+        check_room(1, memory)
+        if (worthwhile := rows * size // _VALUES_PER_CHUNK) < 2:
+            return 1
+        most = min(_MOST_CHUNKS // max(fits, 1), max(2, _CHUNKS_BYTES // max(memory, 1)))
+        return max(1, min(most, worthwhile, rows // (16 * sums_kept + 1)))
+
+    def _with_lags(
+        self, problem: Problem, arguments: _JobArguments, keys: Integers | slice
+    ) -> Scores:
+        """Return Newey and West's sums, for each fit or for one model of a panel."""
+        n, is_chunk = self.models.by_row("n"), problem.spec.is_chunk
+        wanted = lags_for(self.covariance.lags, n)
+        lags = wanted * (wanted < n)
+        boundary_rows = 2 * int(lags.max(initial=0))
+        if not self.fixed_effects:
+            chunks = self._chunk_count(problem, boundary_rows * len(lags))
+            job = HacMeatJob(*arguments, chunks, 0, lags, is_chunk or chunks > 1)
+            residuals = _run(job, problem)
+            ends = [a.reshape(chunks, len(lags), *a.shape[1:]) for a in job.boundary_scores()]
+            products = job.meat()
+            each = (
+                NeweyWest(wanted, lags, products[k], ends[0][k], ends[1][k], ends[2][k])
+                for k in range(chunks)
+            )
+            return Scores(residuals, reduce(NeweyWest.merged, each))
+        count = len(self.fixed_effects.table)
+        if is_chunk:
+            check_room(count, 8 * boundary_rows * (self.models.form.predictors + 1))
+        job = PanelHacMeatJob(*arguments, self._chunk_count(problem, 0), 0, lags, is_chunk)
+        residuals = _run(job, problem)
+        ends = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.boundary_scores()]
+        for of_all_keys, own in zip(ends, job.boundary_scores(), strict=True):
+            of_all_keys[keys] = own
+        return Scores(residuals, NeweyWest(wanted, lags, _total(job.meat()), *ends))
+
+    def _date_order(
+        self, problem: Problem, segments: Segments, indexes: Integers | slice
+    ) -> DateOrder | None:
+        """Return how the dates run in each series. The problem's series are at these indexes."""
+        if self.loadings is not None:  # An earlier pass has checked them.
+            return None
+        if not problem.spec.is_chunk and are_all_rows_ordered(problem, segments):
+            return None
+        order = date_order(problem, segments, date_variables(self.terms.xs))
+        count = len(self.fixed_effects.table if self.fixed_effects else self.models.outcomes)
+        return order and order.among(indexes, count)
+
+    def _by_cluster(
+        self, problem: Problem, arguments: _JobArguments, keys: Integers | slice
+    ) -> Scores:
+        """Return the sums of the scores in each cluster, for each way of clustering."""
+        ways = problem.clusters
+        effects = len(self.fixed_effects.table) if self.fixed_effects else 0
+        sums_kept = sum(len(way.keys) for way in ways) * problem.series + effects // 2
+        chunks = self._chunk_count(problem, sums_kept)
+        job = ClusterScoresJob(*arguments, chunks, [way.numbering() for way in ways])
+        residuals = _run(job, problem)
+        sums, groups, nesting = job.cluster_sums()
+        totals, start = [], 0
+        for k, way in enumerate(ways):
+            own, start = slice(start, start + len(way.keys)), start + len(way.keys)
+            nested = np.empty((chunks, effects), np.int64)
+            if effects:
+                nested[:] = NO_CLUSTER
+                if k < nesting.shape[1]:
+                    nested[:, keys] = nesting[:, k]
+            each = (
+                ClusterSums(way.keys, sums[j, own], groups[own], nested[j]) for j in range(chunks)
+            )
+            totals.append(reduce(ClusterSums.merged, each))
+        labels = [key.column.label for key in problem.keys["cluster"]]
+        return Scores(residuals, Clustered(totals), labels)
+
+
+def _run(job: ScoresJob, problem: Problem) -> Residuals:
+    pool.run(job, problem.options.workers)
+    counts, sse, complements = job.residual_summary()
+    if len(counts) == 1:
+        return Residuals(counts[0], sse[0], complements[0])
+    return Residuals(counts.sum(axis=0), sse.sum(axis=0), complements.min(axis=0))
+
+
+def _total(products: Floats) -> Floats:
+    """Return the sum of the products over the chunks, which lie along the first axis."""
+    if len(products) == 1:
+        return products.reshape(products.shape[1:])
+    with np.errstate(invalid="ignore"):
+        total: Floats = products.sum(axis=0)
+    return total
+
+
+def _indexes_among(groups: Groups, layout: Layout) -> Integers:
+    """Return the index of each of a chunk's keys among the keys that were fitted."""
+    indexes = places_of(fields_of(groups.keys), np.asarray(layout.keys))
+    if (indexes < 0).any():
+        raise ValueError(ROWS_CHANGED)
+    return indexes
+
+
+def _columns_as_fitted(terms: Terms, problem: Problem) -> Observations:
+    """Return a problem's columns for the core, with the levels and units of time of the whole fit.
+
+    A chunk may have had other levels than the fit has, and a coarser unit of time.
+    """
+    if terms.xs is problem.terms.xs and terms.y is problem.terms.y:
+        return problem.rows_first
+
+    def in_fitted_ticks(variable: Variable, column: Column) -> Column:
+        if not (variable.clock and column.clock) or variable.clock == column.clock:
+            return column
+        return column._replace(values=unsplit(*variable.exact(column)))
+
+    given = problem.terms.per_predictor(problem.observed.xs)
+    given = [own[0] if type(own) is list else own for own in given]
+    observed = with_indicators(problem.observed._replace(xs=given), terms.factors)
+    *xs, y = map(in_fitted_ticks, terms.variables, [*observed.xs, observed.y])
+    observed = observed._replace(xs=xs, y=y)
+    return as_grid(observed, problem.grid.axis).observed if problem.grid else observed

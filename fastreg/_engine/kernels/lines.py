@@ -1,0 +1,103 @@
+"""The kernels that are tuned for one predictor: one line, and lines along an axis or by group."""
+
+import numpy as np
+
+from ..._base import pool
+from ..._core import LineJob, LineMeatJob, RefineGroupsJob, SumGroupsJob, axis_job, moments_dtype
+from ..covariance.date_order import are_all_rows_ordered
+from ..covariance.estimators import lags_for
+from ..moments import Moments, as_moments
+from ..problem import Problem
+from ..solutions.error_array import ErrorTable
+from ..solutions.line_array import LineArray, LineOutput
+
+_BYTES_PER_GROUP = 64  # of the sums that each row is added to
+_MOST_LAGS = 64
+
+
+def accumulate_line(problem: Problem) -> Moments:
+    job = LineJob(*problem.observed.line_sources())
+    problem.run(job, problem.options.workers)
+    return as_moments(job.moments())
+
+
+def solve_along_axis(problem: Problem) -> LineArray:
+    output = LineOutput(problem.fits, problem.terms.weighted, problem.options)
+    threads = pool.thread_count(problem.fits * (problem.rows + 16), problem.options.workers)
+    job = axis_job(*problem.rows_first.line_sources(), output.store, threads)
+    problem.run(job, threads)
+    job.finish()
+    return output.array(problem.layout, problem.in_fit_shape)
+
+
+def solve_groups(problem: Problem) -> LineArray:
+    return _scan_groups(problem).array(problem.layout, np.asarray)
+
+
+def accumulate_groups(problem: Problem) -> Moments:
+    moments = np.zeros((problem.fits, moments_dtype(2).itemsize), np.uint8)
+    _scan_groups(problem, moments)
+    return moments
+
+
+def _scan_groups(problem: Problem, moments: Moments | None = None) -> LineOutput:
+    """Sum 1-D columns by group, without sorting the rows, and return the solved lines.
+
+    If `moments` is given, it is filled instead. Groups whose float64 sums lost too many digits
+    are summed again in double-double.
+    """
+    groups, sources = problem.groups, problem.observed.sources()
+    assert groups is not None
+    output = LineOutput(problem.fits, problem.terms.weighted, problem.options)
+    summed = SumGroupsJob(*groups.walk(sources, groups.parts_for(_BYTES_PER_GROUP)), output.store)
+    if moments is not None:
+        # Residuals that will be scored need more digits of a line than its fields do.
+        summed.select_moments(moments, problem.spec.covariance.is_robust)
+    problem.run(summed, groups.threads)
+    if summed.needs_refinement:
+        refinement = RefineGroupsJob(*groups.walk(sources), output.store)
+        refinement.prepare(summed)
+        pool.run(refinement, groups.threads)
+    return output
+
+
+def _lags(problem: Problem) -> int:
+    covariance = problem.spec.covariance
+    if covariance.kind != "HAC":
+        return 0
+    return int(lags_for(covariance.lags, np.array([problem.rows]))[0])
+
+
+def suits_meat(problem: Problem) -> bool:
+    """Return whether these are unweighted lines along an axis, with HC0, HC1 or short HAC."""
+    kind, terms = problem.spec.covariance.kind, problem.terms
+    if terms.kind != "line" or terms.weighted or problem.groups or not problem.fits:
+        return False
+    if kind not in ("HC0", "HC1", "HAC") or _lags(problem) > min(_MOST_LAGS, problem.rows - 3):
+        return False
+    return kind != "HAC" or are_all_rows_ordered(problem, problem.segments())
+
+
+def robust_errors(problem: Problem, lines: LineArray) -> ErrorTable | None:
+    """Return the robust errors of lines along an axis, in the core's order.
+
+    It is None if some line has missing values, or an offset that would cost this kernel digits.
+    """
+    if lines.scaled:
+        return None
+    n, fits, lags, has_intercept = (
+        problem.rows,
+        problem.fits,
+        _lags(problem),
+        problem.options.intercept,
+    )
+    factor = 1.0
+    if problem.spec.covariance.kind != "HC0":
+        factor = n / (n - 1 - has_intercept) / (lags + 1)
+    numbers = [lines.columns[k].ravel("K") for k in ("x_mean", "y_mean", "slope", "sxx", "sse")]
+    x, y, _ = problem.rows_first.line_sources()
+    job = LineMeatJob(x, y, numbers, has_intercept, lags, factor)
+    pool.run(job, problem.options.workers)
+    if job.has_failed:
+        return None
+    return ErrorTable(*job.result(), np.broadcast_to(np.int64(lags), fits), np.zeros(fits, np.int8))

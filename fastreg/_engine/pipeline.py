@@ -1,0 +1,107 @@
+"""The one way from rows to solved fits: prepare, accumulate, solve and score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Solution, count_rows
+from .._model.layout import ONE_FIT, Layout
+from .._model.terms import Terms
+from . import planner
+from .aggregate import Aggregate
+from .covariance.known_errors import known_errors, sum_log_sigmas
+from .covariance.sandwich import robust_errors, robust_errors_of_many
+from .fixed_effects import FixedEffects, accumulate_within
+from .lost_digits import check_against_rows, least_size
+from .problem import Problem
+from .solutions.error_array import ErrorArray
+from .solve import Solved
+from .source import RowSource
+
+
+class Fitted(NamedTuple):
+    """Everything that a result is made of."""
+
+    solved: Solved
+    terms: Terms
+    errors: ErrorArray | None = None  # None for classical standard errors
+    fixed_effects: FixedEffects | None = None
+
+    @property
+    def key_layout(self) -> Layout:
+        """The layout that has the keys of the fixed effect or of the groups, if there are any."""
+        if self.fixed_effects:
+            return self.fixed_effects.layout
+        return ONE_FIT if isinstance(self.solved, Solution) else self.solved.placing
+
+    def reordered(self, layout: Layout, order: NDArray[np.intp]) -> "Fitted":
+        """Return the fits with their keys taken in this order, and `layout` as the `key_layout`."""
+        solved, terms, errors, fixed_effects = self
+        if fixed_effects:
+            return self._replace(fixed_effects=FixedEffects(layout, fixed_effects.table[order]))
+        assert not isinstance(solved, Solution)
+        errors = errors and errors.select(order).replaced(layout=layout)
+        return Fitted(solved.select(order).replaced(layout=layout), terms, errors)
+
+
+def run_pipeline(source: RowSource) -> Fitted:
+    """Fit the rows of a source, as its `spec` asks."""
+    options, covariance = source.spec.options, source.spec.covariance
+
+    # Prepare. Rows in memory are prepared once. Other sources prepare each chunk as they read it.
+    problem = source.problem
+
+    # Accumulate and solve. For many fits in memory a kernel does both, so that the moments of all
+    # the fits need never be stored.
+    if problem and problem.grid:
+        aggregate, terms, fixed_effects = None, problem.terms, None
+        fits = check_against_rows(problem, planner.solve_many(problem))
+    else:
+        aggregate = source.reduce(accumulate).finalize(options)
+        terms, fixed_effects = aggregate.terms, aggregate.fixed_effects
+        fits = aggregate.solve(options)
+
+    # Score. A sandwich estimator reads the rows a second time.
+    errors: ErrorArray | None = None
+    if covariance.is_robust and aggregate:
+        errors = robust_errors(source, aggregate, fits)
+    elif covariance.is_robust and problem:
+        errors = robust_errors_of_many(source, problem, fits)
+    elif covariance.kind == "sigma":
+        errors = known_errors(covariance, fits, aggregate or problem)
+
+    if problem and aggregate:
+        fits = check_against_rows(problem, fits)
+    return Fitted(fits, terms, errors, fixed_effects)
+
+
+def accumulate(problem: Problem) -> Aggregate:
+    """Sum the rows of one chunk into a partial aggregate, which those of other chunks can join."""
+    observed, terms, spec = problem.observed, problem.terms, problem.spec
+    fixed_effects, log_sigmas = None, None
+    if "absorb" in problem.keys:
+        moments, fixed_effects = accumulate_within(problem)
+    else:
+        moments = planner.accumulate_moments(problem)
+    if spec.covariance.kind == "sigma" and not spec.covariance.sigma:
+        log_sigmas = sum_log_sigmas(problem, count_rows(moments)[0])
+    least_y = least_size(observed.y) if spec.is_chunk else None
+    aggregate = Aggregate(
+        moments, terms, spec.options.intercept, fixed_effects, log_sigmas, least_y
+    )
+    if not problem.grid:
+        return aggregate
+
+    # The core writes the fits in the order of the input's memory, but chunks merge in C order.
+    indexes = problem.fit_indexes()
+    if not indexes.flags.c_contiguous:
+        moments = moments[indexes.ravel()]
+        log_sigmas = None if log_sigmas is None else log_sigmas[indexes.ravel()]
+    return aggregate._replace(
+        moments=moments,
+        log_sigmas=log_sigmas,
+        shape=indexes.shape,
+        layout=problem.layout,
+        workers=spec.options.workers,
+    )

@@ -1,0 +1,262 @@
+"""The pipeline's first step, which converts, checks and arranges the inputs of a request."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base import pool
+from .._base.options import Options
+from .._core import LineJob
+from .._data.column import Column
+from .._data.convert import as_column, as_vectors
+from .._data.factorize import factorize
+from .._data.keys import KeyColumn, check_present, key_columns, missing_rows
+from .._data.stacking import with_missing_as_nan
+from .._model.broadcasting import broadcast, broadcast_column, check_along
+from .._model.factors import Factor, factors_of, rows_used, spread, with_indicators, with_references
+from .._model.fingerprint import with_marks
+from .._model.layout import ONE_FIT, labelled
+from .._model.observations import (
+    Observations,
+    Read,
+    check_has_times,
+    epsilon_of,
+    read_predictors,
+    read_weights,
+)
+from .._model.spec import FitSpec
+from .._model.terms import Terms
+from .._model.times import with_times
+from .._model.transforms import Curve, Transforms, as_transforms, check_inverse, coded, coded_errors
+from .._model.variables import Span, Variable
+from .._model.window import Window
+from .moments import as_moments, moments_state
+from .problem import Problem, as_grid, broadcast_along
+
+Keys = Mapping[str, Sequence[KeyColumn]]
+
+
+def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
+    """Return the problem for a request whose inputs are in memory and aligned.
+
+    If the variables have been converted already, they are passed as `observed`.
+    """
+    model, inputs, options, window = spec.model, spec.inputs, spec.options, spec.window
+    given = observed or read_observations(spec)
+    if spec.first_row:
+        given = given.map(lambda column: column._replace(first_row=spec.first_row))
+    if spec.axis is None:
+        observed, axis = _as_one_series(given, spec), 0
+    else:
+        observed, axis = broadcast(given, spec.axis, not model.is_multiple)
+    if options.has_per:
+        check_has_times(observed, options.per, spec.is_chunk)
+    shape, is_grouped = observed.y.values.shape, inputs.by is not None
+    is_single = len(shape) == 1 and not (is_grouped or window)
+
+    layout = ONE_FIT
+    if len(shape) > 1 or window:
+        layout = labelled(observed, shape, axis, spec.dims, per_row=bool(window))
+    if window and window.is_timed:
+        window = read_times(spec, observed, axis, layout.labels(axis))
+    if spec.remembered.weights is not None or spec.covariance.kind == "sigma":
+        observed = _with_implied_weights(observed, spec)
+
+    keys: Keys = {}
+    if given_keys := inputs.keys:
+        keys = _read_keys(given_keys, observed, axis, options)
+        for role in ("cluster", "absorb"):
+            if role in keys:
+                observed = _without_keyless_rows(observed, keys[role], axis)
+
+    curve = None
+    if model.curve is not None:
+        observed, curve = _linearize(model.curve, observed, is_single, options)
+    factors = _factors(spec, observed, keys, axis) if model.is_multiple else ()
+    terms = _terms(spec, observed, factors, curve)
+    if factors:
+        observed = with_indicators(observed, factors)
+    if is_single:
+        return Problem(spec, observed, terms, keys)
+
+    kept, groups = spec.remembered, None
+    if window and (kept.named or kept.on) and not layout.by_name:
+        named = [given.y] if "y" in kept.named else []
+        named += given.xs if "x" in kept.named else []
+        terms = terms._replace(remembered=with_marks(kept, keys.get("by", ()), window.on, named))
+    if is_grouped:
+        groups = factorize(keys["by"], options.workers)
+        layout = layout if window else layout.with_groups(groups)
+        if groups.library and not terms.library:
+            terms = terms._replace(library=groups.library)
+    return Problem(spec, observed, terms, keys, layout, as_grid(observed, axis), groups, window)
+
+
+def read_observations(spec: FitSpec, read: Read = as_column) -> Observations:
+    """Convert x, y and the weights or sigma to columns."""
+    inputs = spec.inputs
+    xs = read_predictors(inputs.x, read) if spec.model.is_multiple else [read(inputs.x, "x")]
+    y = read(inputs.y, "y")
+    if inputs.weights is inputs.sigma is None:
+        return Observations(xs, y)
+    return Observations(xs, y, read_weights(inputs.weights_or_sigma, inputs.weight_role, read))
+
+
+def read_times(spec: FitSpec, observed: Observations, axis: int, labels: Any) -> Window:
+    """Return the request's window with the times that it is measured in, as a column.
+
+    `labels` is the rows' index, whose times are the default.
+    """
+    assert spec.window is not None
+    by = [] if spec.inputs.by is None else [spec.inputs.by]
+    return with_times(spec.window._replace(on=spec.inputs.on), observed, axis, labels, by)
+
+
+def _as_one_series(observed: Observations, spec: FitSpec) -> Observations:
+    """Return the columns as vectors of one length, for a request that has no `axis`."""
+    sigma = observed.weights if spec.covariance.kind == "sigma" else None
+    if sigma and not sigma.values.ndim:
+        observed = observed._replace(weights=broadcast_column(sigma, observed.y.values.shape[:1]))
+    if spec.model.is_multiple:
+        xs, y = observed.xs, observed.y.squeezed()
+        if y.values.shape == (len(xs),) != xs[0].values.shape:
+            raise ValueError(
+                f"X has {len(xs[0].values)} rows but y has {len(xs)}; X looks "
+                "transposed, since it needs a row for each value of y"
+            )
+        observed = Observations(xs, y, observed.weights)
+    return observed.as_vectors()
+
+
+def _with_implied_weights(observed: Observations, spec: FitSpec) -> Observations:
+    """Return the observations with the weights that a function of x, or `sigma`, gives them."""
+    xs, y, weights = observed
+    if function := spec.remembered.function:
+        weights = function.at(xs)
+    if spec.covariance.kind == "sigma":
+        if weights is None:
+            weights = Column("sigma", np.broadcast_to(spec.covariance.sigma or 0.0, y.values.shape))
+        Variable.of(y).check(weights)
+        weights = weights._replace(is_sigma=True, unit=None)
+    return Observations(xs, y, weights)
+
+
+def _read_keys(
+    given: Mapping[str, Any], observed: Observations, axis: int, options: Options
+) -> Keys:
+    """Encode each kind of key as integers, and check that it has a value for each row."""
+    keys, first_row = {}, observed.y.first_row
+    for role, values in given.items():
+        keys[role] = key_columns(values, options.workers, role)
+        vectors = [key.column for key in keys[role]]
+        if any(vector.first_row != first_row for vector in vectors):
+            vectors = [vector._replace(first_row=first_row) for vector in vectors]
+        if observed.y.values.ndim == 1:
+            as_vectors(*observed.columns, *vectors)
+        else:
+            check_along(as_vectors(*vectors), observed, axis)
+        if not options.omits:
+            check_present(vectors)
+    if len(keys.get("cluster", ())) > 2:
+        raise ValueError(f"cluster takes one key or two, not {len(keys['cluster'])}")
+    if len(keys.get("absorb", ())) > 1:
+        raise ValueError("absorb takes one key; put a second factor in X, as a categorical column")
+    return keys
+
+
+def _without_keyless_rows(
+    observed: Observations, keys: Sequence[KeyColumn], axis: int
+) -> Observations:
+    """Return the observations with y masked in each row that lacks one of these keys."""
+    missing = [missing_rows(c) for c, _ in keys if c.mask is not None or c.clock]
+    if not any(map(np.any, missing)):
+        return observed
+    mask = broadcast_along(Column("mask", np.any(missing, axis=0)), observed, axis).values
+    y = observed.y if observed.y.mask_omits else with_missing_as_nan(observed.y)
+    mask = mask if y.mask is None else mask | y.mask
+    return observed._replace(y=y._replace(mask=mask, mask_omits=True))
+
+
+def _factors(spec: FitSpec, observed: Observations, keys: Keys, axis: int) -> Sequence[Factor]:
+    """Return the categorical predictors, each with the levels that the usable rows have.
+
+    Those of a chunk have no reference level yet, since a later chunk may bring an earlier level.
+    """
+    if spec.factors is not None:
+        return spec.factors
+    if not any(x.levels for x in observed.xs):
+        return ()
+    counted = _without_keyless_rows(observed, keys.get("by", ()), axis)
+    used = rows_used(counted.columns, counted.weights, spec.options.omits)
+    factors = factors_of(observed.xs, used)
+    return factors if spec.is_chunk else with_references(factors, spec.options.intercept)
+
+
+def _terms(
+    spec: FitSpec, observed: Observations, factors: Sequence[Factor], curve: Curve | None
+) -> Terms:
+    """Describe the model's variables, for the result and for merging with other chunks."""
+    model, (columns, y, weights) = spec.model, observed
+    first = columns[0]
+    if model.is_multiple:
+        xs = [Variable.of(column, f"x{j}") for j, column in enumerate(columns)]
+        library, epsilons = (
+            first.library or y.library,
+            [epsilon_of(c.values.dtype) for c in columns],
+        )
+        if factors:
+            xs = spread(xs, factors, lambda factor, _: factor.variables())
+            epsilons = spread(epsilons, factors, lambda factor, _: [0.0] * len(factor.indicated))
+    else:
+        xs, library, epsilons = [Variable.of(first)], y.library or first.library, []
+    return Terms(
+        model.kind,
+        xs,
+        Variable.of(y),
+        spec.options.per,
+        weighted=weights is not None,
+        library=library,
+        weight_unit=weights.unit if weights else None,
+        degree=model.degree,
+        epsilons=epsilons,
+        dimension=first.across,
+        is_vector=first.name == "X",
+        curve=curve,
+        factors=factors,
+        remembered=spec.remembered,
+    )
+
+
+def _linearize(
+    model: str | Transforms, observed: Observations, is_single: bool, options: Options
+) -> tuple[Observations, Curve]:
+    """Transform x and y so that a curve becomes a line.
+
+    A value outside a transform's domain is an error. Among many fits it may instead count as
+    infinite, and so spoil only its own fit.
+    """
+    transforms, (x, *_), y = as_transforms(model), observed.xs, observed.y
+    masked: NDArray[np.bool_] | bool = False
+    for column in observed.columns:
+        if column.omitted is not None:
+            masked = masked | column.omitted
+    refuses = is_single or options.nan_policy == "raise"
+    linear = observed._replace(
+        xs=[coded(transforms.x, x, masked, refuses)], y=coded(transforms.y, y, masked, refuses)
+    )
+    if transforms.y and observed.weights and observed.weights.is_sigma:
+        linear = linear._replace(weights=coded_errors(transforms.y, y, observed.weights))
+    if transforms.y and not isinstance(model, str):
+        check_inverse(transforms, linear.y)
+    span = _range_of_x(observed, options) if is_single and transforms.x else None
+    return linear, Curve(model, Variable.of(x), Variable.of(y), span)
+
+
+def _range_of_x(observed: Observations, options: Options) -> Span:
+    """Return the range of x before its transform, which need not be monotonic."""
+    job = LineJob(*observed.line_sources())
+    pool.run(job, options.workers)
+    x = moments_state(as_moments(job.moments()), 2)["margins"][0]
+    return [(x[end]["hi"], x[end]["lo"]) for end in ("low", "high")]

@@ -1,0 +1,228 @@
+"""`FitSpec`: a whole request for a fit, checked once.
+
+A fit is three independent choices: the model, the rows that each fit takes (`axis`, `by`, `window`
+and `halflife`), and the covariance type. `fit_spec` refuses the combinations that mean nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+
+import numpy as np
+
+from .._base.options import WEIGHTS_OR_SIGMA, Cov, Options, as_flag, as_integer, check_choice
+from .._data.containers import is_dict_or_dataset, is_xarray, rank_of
+from .dimensions import Dimensions, align_dimensions, with_rows_first
+from .factors import Factor
+from .inputs import Inputs, as_predictor_names, is_name, names_in
+from .remembered import NOTHING, Remembered
+from .transforms import Transforms
+from .weight_function import WeightFunction
+
+if TYPE_CHECKING:
+    from .window import Window
+
+_COVS = get_args(Cov)
+
+
+class Model(NamedTuple):
+    """What is fitted."""
+
+    kind: str  # "line", "multiple" or "polynomial"
+    degree: int = 0  # of a polynomial
+    curve: str | Transforms | None = None  # the transforms that turn a curve into this line
+
+    @property
+    def is_multiple(self) -> bool:
+        return self.kind == "multiple"
+
+
+LINE, MULTIPLE = Model("line"), Model("multiple")
+
+
+class CovarianceType(NamedTuple):
+    """How the standard errors are estimated. Cluster keys and an array of sigmas are inputs."""
+
+    kind: str = "classical"  # a value of `cov`, or "sigma" if y's errors are known
+    lags: int | None = None
+    sigma: float | None = None  # the known error, if all the rows share one
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether it is a sandwich estimator, which needs a second pass over the rows."""
+        return self.kind not in ("classical", "sigma")
+
+    @property
+    def keyword(self) -> str:
+        """The argument that selected it, as error messages spell it."""
+        return f"{self.kind}=" if self.kind in ("cluster", "sigma") else f"cov={self.kind!r}"
+
+
+CLASSICAL = CovarianceType()
+
+
+class FitSpec(NamedTuple):
+    """Everything that a call asked for. A source passes on a copy with the inputs of each chunk."""
+
+    model: Model
+    inputs: Inputs
+    options: Options
+    covariance: CovarianceType = CLASSICAL
+    axis: Any = None
+    window: "Window | None" = None
+    data: Any = None
+    progress: bool = False
+    remembered: Remembered = NOTHING
+    # The sources fill in the remaining fields.
+    dims: Dimensions | None = None  # those of xarray inputs, once they have been aligned
+    factors: Sequence[Factor] | None = None  # levels that several blocks must share
+    is_chunk: bool = False  # the inputs hold only some of the rows that will be fitted
+    first_row: int = 0  # a chunk's position in its stream
+
+    @property
+    def rank(self) -> int:
+        """The most dimensions that a variable has. A matrix's axis of predictors is not one."""
+        x, y, weights = self.inputs.variables
+        if self.model.is_multiple:
+            x = max(x.values(), key=rank_of, default=None) if is_dict_or_dataset(x) else None
+        return max(map(rank_of, (x, y, weights)))
+
+    def aligned(self) -> "FitSpec":
+        """Return the request with xarray's dimensions matched by name, and `axis` as a number.
+
+        Windows, and groups of several series, have a default axis. Otherwise `axis` stays None for
+        a single series.
+        """
+        inputs, model, axis = self.inputs, self.model, self.axis
+        is_grouped = inputs.by is not None
+        has_default = self.window is not None or (is_grouped and rank_of(inputs.y) > 1)
+        if inputs.are_arrays and not isinstance(axis, str):
+            return self._replace(axis=0) if axis is None and has_default else self
+        if axis is not None or has_default or (model == LINE and not is_grouped):
+            inputs, axis, dims = align_dimensions(inputs, axis, model.is_multiple, has_default)
+            return self._replace(inputs=inputs, axis=axis, dims=dims)
+        if model.is_multiple and is_xarray(inputs.x):
+            return self._replace(inputs=inputs._replace(x=with_rows_first(inputs.x, inputs.y)))
+        return self
+
+
+def fit_spec(
+    model: Model,
+    inputs: Inputs,
+    axis: Any,
+    window: Any,
+    halflife: Any,
+    min_periods: Any,
+    data: Any,
+    cov: str,
+    lags: Any,
+    options: Options,
+    progress: bool = False,
+) -> FitSpec:
+    """Check the arguments of a public function, and return them as one request."""
+    moving = window_of(window, halflife, inputs.on, min_periods)
+    covariance = _covariance_type(cov, lags, inputs)
+    if moving or inputs.absorb is not None:
+        _check_combination(inputs, covariance, axis, moving, options)
+    if progress is not False:
+        progress = as_flag("progress", progress)
+    if covariance.sigma is not None:
+        inputs = inputs._replace(sigma=None)
+    if data is not None and model.is_multiple:
+        inputs = inputs._replace(x=as_predictor_names(inputs.x))
+
+    remembered, is_function = NOTHING, callable(inputs.weights) or callable(inputs.sigma)
+    if data is not None or is_function or covariance.sigma or (moving and inputs.by is not None):
+        remembered = remember(inputs, covariance, moving, data)
+    if is_function:
+        inputs = inputs._replace(weights=None, sigma=None)
+    return FitSpec(model, inputs, options, covariance, axis, moving, data, progress, remembered)
+
+
+def window_of(window: Any, halflife: Any, on: Any, min_periods: Any) -> "Window | None":
+    """Return the moving window that these arguments describe, or None if none is given."""
+    if window is halflife is on is min_periods is None:
+        return None
+    return _window_parser()(window, halflife, on, min_periods)
+
+
+@cache
+def _window_parser() -> Callable[[Any, Any, Any, Any], "Window"]:
+    """Import `as_window` on first use, which keeps `import fastreg` quick."""
+    from .window import as_window
+
+    return as_window
+
+
+def _covariance_type(cov: str, lags: Any, inputs: Inputs) -> CovarianceType:
+    """Return the covariance type that `cov`, `lags`, `cluster` and `sigma` select."""
+    check_choice("cov", cov, _COVS)
+    cluster, sigma = inputs.cluster, inputs.sigma
+    if cov == "classical" and lags is cluster is sigma is None:
+        return CLASSICAL
+    if lags is not None:
+        if cov != "HAC":
+            raise ValueError('lags needs cov="HAC"')
+        if (lags := as_integer("lags", lags)) < 0:
+            raise ValueError(f"lags must be 0 or more, not {lags}")
+    if cluster is None and cov == "cluster":
+        raise ValueError('cov="cluster" needs the keys, as cluster=')
+    if cluster is not None and cov not in ("classical", "cluster"):
+        raise ValueError(f"cluster= chooses a covariance of its own; leave out cov={cov!r}")
+    covariance = CovarianceType(cov if cluster is None else "cluster", lags)
+    if sigma is None:
+        return covariance
+    if inputs.weights is not None:
+        raise ValueError(WEIGHTS_OR_SIGMA)
+    if covariance.is_robust:
+        raise ValueError(
+            f"sigma takes y's errors as known, but {covariance.keyword} estimates them; for both, "
+            "pass weights=1 / sigma**2 instead"
+        )
+    if isinstance(sigma, Real) and not isinstance(sigma, np.timedelta64):
+        return CovarianceType("sigma", sigma=float(sigma))
+    return CovarianceType("sigma")
+
+
+def _check_combination(
+    inputs: Inputs, covariance: CovarianceType, axis: Any, window: "Window | None", options: Options
+) -> None:
+    """Raise a ValueError that names two arguments, if they cannot be used together."""
+    many_fits = None
+    if window:
+        many_fits = "halflife=" if window.decays else "window="
+        if covariance.is_robust or (window.decays and covariance.kind == "sigma"):
+            raise ValueError(f"{covariance.keyword} is not supported with {many_fits}")
+    elif inputs.by is not None:
+        many_fits = "by="
+    elif axis is not None:
+        many_fits = "axis="
+    if inputs.absorb is None:
+        return
+    if many_fits:
+        raise ValueError(f"absorb= is not supported with {many_fits}; it is for a single model")
+    if not options.intercept:
+        raise ValueError("absorb= gives each key an intercept, so it cannot have intercept=False")
+
+
+def remember(
+    inputs: Inputs, covariance: CovarianceType, window: "Window | None", data: Any
+) -> Remembered:
+    """Return what a result keeps of the call: the columns it named, and how it was weighted."""
+    names: dict[str, tuple[str, ...]] = {}
+    if data is not None:
+        names = {role: tuple(map(str, names_in(own) or ())) for role, own in inputs.given().items()}
+    weights, is_sigma = inputs.weights_or_sigma, covariance.kind == "sigma"
+    if callable(weights):
+        weights = WeightFunction(weights, is_sigma)
+    elif data is not None and is_name(weights):
+        weights = str(weights)
+    else:
+        weights = covariance.sigma
+    named = tuple(role for role in ("x", "y", "by", "absorb") if names.get(role))
+    kept = Remembered(named, weights, is_sigma and weights is not None, names.get("cluster", ()))
+    if not window:
+        return kept
+    by = None if inputs.by is None else names.get("by", ())
+    return kept._replace(on=next(iter(names.get("on", ())), None), by=by)
