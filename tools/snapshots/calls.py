@@ -18,6 +18,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute
+import pyarrow.dataset  # noqa: F401
 import xarray as xr
 from matplotlib.figure import Figure
 

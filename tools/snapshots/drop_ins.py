@@ -101,10 +101,23 @@ def note_others(sheet):
         sheet.note(name, call)
 
 
+POLYFIT = {
+    "x": lambda a: compat.polyfit(a(x), y, 1),
+    "y": lambda a: compat.polyfit(x, a(y), 1),
+    "w": lambda a: compat.polyfit(x, y, 1, w=a(w)),
+    "cov": lambda a: compat.polyfit(a(x), a(y), 1, cov=True),
+    "linregress, raise": lambda a: whole(compat.linregress(a(x), y, nan_policy="raise")),
+}
+
+
 def cases():
     few_lists = {name: LISTS[name] for name in ("floats", "ints", "bools", "one None", "texts")}
+    # NumPy is handed what it cannot scale, and LAPACK then prints its complaints.
+    noisy = ("NaN", "NaN in f4", "all NaN", "inf", "all zero", "small", "1e308", "one None")
+    scalable = {name: make for name, make in (ARRAYS | few_lists).items() if name not in noisy}
     for family, calls, values in [
         ("compat", STATISTICS, VECTORS),
+        ("polyfit", POLYFIT, scalable),
         ("sklearn matrix", MATRIX, MATRICES),
         ("sklearn vector", VECTOR, ARRAYS | SERIES | SCALARS | few_lists),
     ]:
