@@ -19,7 +19,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute
-import pyarrow.dataset  # noqa: F401
+import pyarrow.dataset
 import xarray as xr
 from matplotlib.figure import Figure
 
