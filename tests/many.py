@@ -71,7 +71,7 @@ def part(values, index):
 
 def in_parts(count):
     """Short groups are then gathered as long ones are."""
-    return patch.object(models, "_parts_of_rows", lambda problem, form: count)
+    return patch.object(models, "chunk_count", lambda problem: count)
 
 
 def fit_model(xs, y, degree=0, **options):

@@ -13,7 +13,8 @@ from sandwich import assert_errors, errors_of, exact_errors
 
 import fastreg
 from fastreg import FitError, Status, fit, fit_curve, fit_multiple, fit_polynomial
-from fastreg._engine import fitting
+from fastreg._engine import planner
+from fastreg._engine.covariance import sandwich as engine
 
 N = 48
 RNG = np.random.default_rng(15)
@@ -104,10 +105,10 @@ def test_the_quicker_way_for_lines_along_an_axis(path, monkeypatch, order, keywo
         return fit(x, y, axis=0, nan_policy="omit", **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "Scorer", None)
+        patch.setattr(engine, "Scorer", None)
         quick = [fits(x[:, 0]), fits(x + 0 * y[:1, ::-1].clip(0, 0).astype(bool))]
-    monkeypatch.setattr(fitting, "table_of_lines", lambda *_: None)
-    general = fits(x[:, 0])
+    with planner.disabled("axis_line_errors"):
+        general = fits(x[:, 0])
     for found in quick:
         assert_errors(found[300], exact_errors([x[:, 0]], y[:, 300], **keywords))
         for name in ("slope_stderr", "intercept_stderr", "status"):

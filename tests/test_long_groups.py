@@ -33,13 +33,13 @@ IS_GAP = RNG.random(N) < 0.01
 
 @pytest.fixture
 def parts_joined(monkeypatch):
-    counts, join = [], models.joined_parts
+    counts, join = [], models.merge_chunks
 
-    def counted(form, records, fits, workers):
-        counts.append(len(records) // fits)
-        return join(form, records, fits, workers)
+    def counted(form, moments, fits, workers):
+        counts.append(len(moments) // fits)
+        return join(form, moments, fits, workers)
 
-    monkeypatch.setattr(models, "joined_parts", counted)
+    monkeypatch.setattr(models, "merge_chunks", counted)
     return counts
 
 

@@ -182,8 +182,10 @@ def test_a_cube(is_lazy):
 
 def test_dask_arrays_stay_in_blocks(monkeypatch):
     da, blocks = importorskip("dask.array"), importorskip("fastreg._sources.dask.blocks")
-    shapes, fitted = [], blocks.fitted
-    monkeypatch.setattr(blocks, "fitted", lambda p, s: shapes.append(p.grid.shape) or fitted(p, s))
+    shapes, run = [], blocks.run_pipeline
+    monkeypatch.setattr(
+        blocks, "run_pipeline", lambda rows: shapes.append(rows.problem.grid.shape) or run(rows)
+    )
     y = da.from_array(np.tile(Y[:, None], 7), (N, 3))
     rows = {"window": "40D", "on": da.from_array(DAYS, 30), "by": TICKER}
     assert_betas(fit(X, y, **rows)[:, 6], fit_multiple(np.c_[X, Z], y, **rows)[:, 6])

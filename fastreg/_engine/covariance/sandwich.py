@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.errors import FitError, Status, warn
-from ..._model.layout import frozen
 from ..._model.variables import Floats
 from .. import planner
 from ..aggregate import Aggregate
