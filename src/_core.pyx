@@ -10,29 +10,29 @@ from importlib.util import module_from_spec
 
 from fastreg._core.simd.kernels cimport (
     FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_DIGITS_LOST, FR_HIGHEST_DEGREE, FR_INFINITE_VALUES,
-    FR_MISSING_VALUES, FR_OK, FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS,
+    FR_MISSING_VALUES, FR_OK, FR_ROW_MISSING, FR_ROW_NEGATIVE_WEIGHT, FR_TOO_FEW_ROWS,
     FR_WEIGHT_RANGE, fr_path, fr_use, simd,
 )
 
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
-    runtime.memoryviews runtime.jobs runtime.crew
-    read.columns read.tiles read.blocks read.staging read.keys read.numbering read.runs
-    read.signs read.text read.walk read.elements read.log_sigmas read.magnitudes
-    line.block line.accumulate line.solution line.one_fit line.store line.points
-    model.form model.basis model.powers model.factor model.finish model.key_means
-    model.gather model.plain model.shared model.one_model
-    model.merging model.fading model.records model.heights
-    modes.grid modes.axis modes.rolling modes.groups modes.revisit
+    runtime.memoryviews runtime.jobs runtime.thread_pool
+    read.columns read.tiles read.blocks read.staging read.keys read.key_indexer read.sorted_keys
+    read.csv_characters read.text read.group_scan read.elementwise read.log_sigmas read.magnitudes
+    line.block line.accumulate line.solution line.one_fit line.store line.predict_lines
+    model.form model.basis model.powers model.ldl model.finalise model.fixed_effects
+    model.aggregate model.float64_solver model.shared_design model.one_model
+    model.merging model.decay model.moments_arrays model.predict_models
+    modes.grid modes.axis modes.rolling modes.groups modes.refine_groups
     modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
-    windows.stints windows.middles windows.batches windows.outputs
-    scores.scoring scores.estimators scores.line_scores scores.tails
+    windows.window_bounds windows.interiors windows.windows_job windows.outputs
+    scores.scoring scores.meat scores.line_meat scores.p_values
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X
 MISSING_VALUES, INFINITE_VALUES = FR_MISSING_VALUES, FR_INFINITE_VALUES
 WEIGHT_RANGE, DEPENDENT_COLUMNS, DIGITS_LOST = FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_DIGITS_LOST
-ROW_MISSING, ROW_NEGATIVE_WEIGHT = FR_SAW_MISSING, FR_SAW_NEGATIVE_WEIGHT
+ROW_MISSING, ROW_NEGATIVE_WEIGHT = FR_ROW_MISSING, FR_ROW_NEGATIVE_WEIGHT
 HIGHEST_DEGREE = FR_HIGHEST_DEGREE
 
 fr_use(fr_path(0))

@@ -86,12 +86,12 @@ cdef inline DD dd_sqrt(DD a) noexcept nogil:
     return renormalised(guess, (((a.hi - square.hi) - square.lo) + a.lo) / (2 * guess))
 
 
-cdef inline double shifted(double value, int exponent) noexcept nogil:
+cdef inline double fast_ldexp(double value, int exponent) noexcept nogil:
     return ldexp(value, exponent) if exponent else value
 
 
-cdef inline DD dd_shifted(DD a, int exponent) noexcept nogil:
-    return dd(shifted(a.hi, exponent), shifted(a.lo, exponent))
+cdef inline DD dd_ldexp(DD a, int exponent) noexcept nogil:
+    return dd(fast_ldexp(a.hi, exponent), fast_ldexp(a.lo, exponent))
 
 
 cdef inline bint dd_less(DD a, DD b) noexcept nogil:

@@ -4,12 +4,12 @@ from libc.math cimport frexp, ldexp
 
 cdef extern from *:
     """
-    #define SAFE_LOW 7.006492321624085e-46 /* 2^-150 */
-    #define SAFE_HIGH 1.42724769270596e+45 /* 2^150 */
+    #define UNSCALED_LOW 7.006492321624085e-46 /* 2^-150 */
+    #define UNSCALED_HIGH 1.42724769270596e+45 /* 2^150 */
     #define UNDERFLOWED 1.1830521861667747e-271 /* 2^-900 */
     """
     # Between these, products of three values neither overflow nor lose their low halves.
-    const double SAFE_LOW, SAFE_HIGH
+    const double UNSCALED_LOW, UNSCALED_HIGH
     # A sum of squares is this small, though its variable varies, only if weights hundreds of
     # decades apart have underflowed.
     const double UNDERFLOWED
@@ -19,10 +19,10 @@ cdef enum:
     EXPONENT_STEP = 64
 
 
-cdef inline int safe_exponent(double size) noexcept nogil:
+cdef inline int scaling_exponent(double size) noexcept nogil:
     """The power of two to divide by, so that values up to `size` are safe to multiply."""
     cdef int exponent = 0
-    if size == 0 or SAFE_LOW <= size <= SAFE_HIGH:
+    if size == 0 or UNSCALED_LOW <= size <= UNSCALED_HIGH:
         return 0
     frexp(size, &exponent)
     return exponent // EXPONENT_STEP * EXPONENT_STEP

@@ -7,7 +7,7 @@ cdef enum:
     CHUNK_ROWS = 16 * BLOCK_ROWS
     CHUNKS_TO_SHARE = 16
     CHUNKS_BEFORE_GROWING = 32
-    MOST_CHUNKS = 4096
+    MAX_CHUNKS = 4096
 
 
 cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
@@ -18,5 +18,5 @@ cdef inline Py_ssize_t chunk_rows_for(Py_ssize_t n) noexcept nogil:
     """Each chunk starts without a forecast, so long data take longer ones."""
     if 2 * COST_PER_THREAD <= n < CHUNK_ROWS * CHUNKS_TO_SHARE:
         return round_up(max(n // CHUNKS_TO_SHARE, 3 * BLOCK_ROWS), BLOCK_ROWS)
-    cdef Py_ssize_t least = n // (<Py_ssize_t>CHUNK_ROWS * MOST_CHUNKS)
+    cdef Py_ssize_t least = n // (<Py_ssize_t>CHUNK_ROWS * MAX_CHUNKS)
     return CHUNK_ROWS * (1 + max(least, min(n // (CHUNK_ROWS * CHUNKS_BEFORE_GROWING), 2)))

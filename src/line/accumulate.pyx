@@ -2,13 +2,14 @@
 from ..arith.double_double cimport dd
 from ..arith.moments cimport Moments, clear_moments, merge
 from ..read.columns cimport ColumnView, row_address
-from ..read.rows cimport BLOCK_ROWS, Inputs, Reader, aim_ahead, read_rows
+from ..read.rows cimport BLOCK_ROWS, Inputs, Reader, plan_prefetch, read_rows
 from ..simd.kernels cimport (
-    FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, FR_FLOAT32, FR_FLOAT64, Pilot, Rows, Sums, simd,
+    FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, FR_FLOAT32, FR_FLOAT64, ProvisionalLine, Rows, Sums,
+    simd,
 )
 from .block cimport (
-    SAMPLES, block_moments, forecast_pilot, has_forecast, sample_pilot, took_one_sweep,
-    update_forecast,
+    SAMPLES, block_moments, has_forecast, moments_from_sweep, provisional_from_forecast,
+    provisional_from_sample, update_forecast,
 )
 
 
@@ -17,7 +18,7 @@ cdef inline Py_ssize_t sampled_row(Py_ssize_t k) noexcept nogil:
     return k * (BLOCK_ROWS // SAMPLES) + (BLOCK_ROWS // SAMPLES - 1) // 2
 
 
-cdef int stored_form(const Inputs* inputs) noexcept nogil:
+cdef int storage_format(const Inputs* inputs) noexcept nogil:
     cdef const ColumnView* x = &inputs.x
     cdef const ColumnView* y = &inputs.y
     if (inputs.w.data != NULL or x.mask != NULL or y.mask != NULL or x.swapped or y.swapped
@@ -35,7 +36,7 @@ cdef inline double stored_value(const ColumnView* column, Py_ssize_t row) noexce
     return (<const float*>value)[0] if column.itemsize == 4 else (<const double*>value)[0]
 
 
-cdef bint stored_block_moments(const Inputs* inputs, int form, Py_ssize_t start, Reader* reader,
+cdef bint stored_block_moments(const Inputs* inputs, int storage, Py_ssize_t start, Reader* reader,
                                Moments* m) noexcept nogil:
     """What `block_moments` would give for a whole block, without converting it first.
 
@@ -45,47 +46,47 @@ cdef bint stored_block_moments(const Inputs* inputs, int form, Py_ssize_t start,
     cdef Rows samples
     cdef Sums sums
     cdef Py_ssize_t k
-    cdef Pilot pilot
+    cdef ProvisionalLine provisional
     if has_forecast(reader):
-        pilot = forecast_pilot(&reader.forecast, dd(0, 0), dd(0, 0))
+        provisional = provisional_from_forecast(&reader.forecast, dd(0, 0), dd(0, 0))
     else:
         for k in range(SAMPLES):
             x[k] = stored_value(&inputs.x, start + sampled_row(k))
             y[k] = stored_value(&inputs.y, start + sampled_row(k))
         samples.x, samples.y, samples.w, samples.n = x, y, NULL, SAMPLES
-        pilot = sample_pilot(&samples)
-    if pilot.slope != 0:
+        provisional = provisional_from_sample(&samples)
+    if provisional.slope != 0:
         return False
-    aim_ahead(&reader.ahead, 0, &inputs.x, start, BLOCK_ROWS, True)
-    aim_ahead(&reader.ahead, 1, &inputs.y, start, BLOCK_ROWS, True)
-    simd.sweep_stored(form, row_address(&inputs.x, start), row_address(&inputs.y, start),
-                      BLOCK_ROWS, &pilot, &reader.ahead, &sums)
-    return took_one_sweep(&sums, &pilot, dd(0, 0), dd(0, 0), m)
+    plan_prefetch(&reader.ahead, 0, &inputs.x, start, BLOCK_ROWS, True)
+    plan_prefetch(&reader.ahead, 1, &inputs.y, start, BLOCK_ROWS, True)
+    simd.sweep_stored(storage, row_address(&inputs.x, start), row_address(&inputs.y, start),
+                      BLOCK_ROWS, &provisional, &reader.ahead, &sums)
+    return moments_from_sweep(&sums, &provisional, dd(0, 0), dd(0, 0), m)
 
 
 cdef void read_block_moments(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, Reader* reader,
                              const Moments* total, Moments* m) noexcept nogil:
-    cdef bint unscreened = not reader.expects_gaps or inputs.w.data == NULL
+    cdef bint unscreened = not reader.expects_missing or inputs.w.data == NULL
     cdef Rows* buffers = &reader.buffers
     read_rows(inputs, start, n, True, reader)
-    aim_ahead(&reader.ahead, 0, &inputs.x, start, n, unscreened and reader.rows.x != buffers.x)
-    aim_ahead(&reader.ahead, 1, &inputs.y, start, n, unscreened and reader.rows.y != buffers.y)
-    aim_ahead(&reader.ahead, 2, &inputs.w, start, n, unscreened and reader.rows.w != buffers.w)
+    plan_prefetch(&reader.ahead, 0, &inputs.x, start, n, unscreened and reader.rows.x != buffers.x)
+    plan_prefetch(&reader.ahead, 1, &inputs.y, start, n, unscreened and reader.rows.y != buffers.y)
+    plan_prefetch(&reader.ahead, 2, &inputs.w, start, n, unscreened and reader.rows.w != buffers.w)
     block_moments(reader, total, m)
 
 
 cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
                      Moments* total) noexcept nogil:
     """The moments of rows start to stop."""
-    cdef int form = stored_form(inputs) if start % 2 == 0 else FR_AS_DOUBLES
+    cdef int storage = storage_format(inputs) if start % 2 == 0 else FR_AS_DOUBLES
     cdef Moments block
     cdef Py_ssize_t n
     clear_moments(total)
     reader.forecast.blocks = 0
     while start < stop:
         n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-        if (n < BLOCK_ROWS or form == FR_AS_DOUBLES or reader.expects_gaps
-                or not stored_block_moments(inputs, form, start, reader, &block)):
+        if (n < BLOCK_ROWS or storage == FR_AS_DOUBLES or reader.expects_missing
+                or not stored_block_moments(inputs, storage, start, reader, &block)):
             read_block_moments(inputs, start, n, reader, total, &block)
         merge(total, &block)
         start += n

@@ -1,18 +1,19 @@
 from ..arith.double_double cimport DD
 from ..arith.moments cimport Moments
 from ..read.rows cimport Forecast, Reader
-from ..simd.kernels cimport Pilot, Rows, Sums
+from ..simd.kernels cimport ProvisionalLine, Rows, Sums
 
 cdef enum:
     SAMPLES = 8
-    MOST_SWEEPS = 24  # each brings the pilot 16 digits closer; only extreme weights need over 3
+    MAX_SWEEPS = 24  # each brings the pilot 16 digits closer; only extreme weights need over 3
 
 
-cdef Pilot sample_pilot(const Rows* rows) noexcept nogil
-cdef Pilot forecast_pilot(const Forecast* f, DD x_origin, DD y_origin) noexcept nogil
+cdef ProvisionalLine provisional_from_sample(const Rows* rows) noexcept nogil
+cdef ProvisionalLine provisional_from_forecast(const Forecast* f, DD x_origin,
+                                               DD y_origin) noexcept nogil
 cdef void update_forecast(Forecast* f, const Moments* m) noexcept nogil
-cdef bint took_one_sweep(const Sums* sums, const Pilot* pilot, DD x_origin, DD y_origin,
-                         Moments* m) noexcept nogil
+cdef bint moments_from_sweep(const Sums* sums, const ProvisionalLine* provisional, DD x_origin,
+                             DD y_origin, Moments* m) noexcept nogil
 cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexcept nogil
 
 

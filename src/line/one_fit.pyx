@@ -1,4 +1,9 @@
-# One line through all the rows.
+# Fitting one line through all the rows.
+#
+# The rows are cut into chunks by their number alone. Each chunk is summed into moments, and the
+# moments are merged in order, so the result does not depend on the number of threads. `LineJob`
+# does this for any columns. `fit_arrays` is a fast path for NumPy arrays that skips the Python
+# layer's conversions.
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -14,18 +19,19 @@ from ..read.magnitudes cimport may_have_tiny_value
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, inputs_of
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
-from ..simd.kernels cimport FR_FLOAT64, FR_MISSING_VALUES, FR_OK, FR_SAW_NEGATIVE_WEIGHT, Rules
+from ..simd.kernels cimport FR_FLOAT64, FR_MISSING_VALUES, FR_OK, FR_ROW_NEGATIVE_WEIGHT, Rules
 from .accumulate cimport accumulate, chunk_rows_for
 from .solution cimport Solution
 from .solve cimport line_rules, solve
 
 
 cdef enum:
-    THREADED_ROWS = 2 * COST_PER_THREAD
+    THREADED_ROWS = 2 * COST_PER_THREAD  # with fewer rows, no job is made
 
 
 cdef Moments chunk_moments(const Inputs* inputs, Py_ssize_t n, Py_ssize_t chunk,
                            double* scratch) noexcept nogil:
+    """Return the moments of one chunk of an input that has n rows in all."""
     cdef Reader reader
     cdef Moments moments
     cdef Py_ssize_t size = chunk_rows_for(n)
@@ -35,10 +41,12 @@ cdef Moments chunk_moments(const Inputs* inputs, Py_ssize_t n, Py_ssize_t chunk,
 
 
 cdef inline Py_ssize_t scratch_for(Py_ssize_t n) noexcept nogil:
+    """Return how many doubles of scratch memory `chunk_moments` needs for an input of n rows."""
     return BUFFERS_PER_ROW * min(n, <Py_ssize_t>BLOCK_ROWS)
 
 
 cdef Solution solution_of(const Moments* total, Rules rules):
+    """Solve the line that has these moments, and return it as a Python object."""
     cdef Solution solution = Solution.__new__(Solution)
     solve(total, rules, &solution.line)
     return solution
@@ -46,28 +54,34 @@ cdef Solution solution_of(const Moments* total, Rules rules):
 
 @cython.final
 cdef class LineJob(Job):
+    """Sums the moments of one line, with a task for each chunk of rows."""
+
     cdef tuple sources
     cdef Inputs inputs
     cdef Moments* chunks
 
     def __init__(self, Source x not None, Source y not None, Source weights):
+        """Take x, y and the weights or None, each of shape (rows,)."""
         self.sources = (x, y, weights)
-        self.aim(inputs_of(x, y, weights), common_length(x, y, weights))
+        self.bind(inputs_of(x, y, weights), common_length(x, y, weights))
 
     def __dealloc__(self):
         PyMem_RawFree(self.chunks)
 
-    cdef int aim(self, Inputs inputs, Py_ssize_t n) except -1:
+    cdef int bind(self, Inputs inputs, Py_ssize_t n) except -1:
+        """Point the job at n rows of these columns, and allocate the moments of each chunk."""
         cdef Py_ssize_t tasks = ceil_div(n, chunk_rows_for(n)), size = tasks * sizeof(Moments)
         self.chunks = <Moments*>memset(allocate(size), 0, size)
         self.inputs, self.cost, self.tasks, self.scratch_doubles = inputs, n, tasks, scratch_for(n)
         return 0
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Sum one chunk, and return its row flags. The job's `cost` is its number of rows."""
         self.chunks[task] = chunk_moments(&self.inputs, self.cost, task, scratch)
         return self.chunks[task].row_flags
 
     cdef Moments total(self):
+        """Return the moments of all the chunks, merged in order."""
         cdef Moments total
         cdef Py_ssize_t task
         memset(&total, 0, sizeof(Moments))
@@ -76,16 +90,18 @@ cdef class LineJob(Job):
         return total
 
     def moments(self):
+        """Return the moments of all the rows, as the bytes of a `Moments`. Run the job first."""
         cdef Moments total = self.total()
         return (<char*>&total)[:sizeof(Moments)]
 
     def solution(self, bint has_intercept, bint omits_missing):
+        """Return the solved line. Run the job first."""
         cdef Moments total = self.total()
         return solution_of(&total, line_rules(has_intercept, omits_missing))
 
 
 cdef int sum_alone(const Inputs* inputs, Py_ssize_t n, Moments* total) except -1:
-    """As LineJob, without its set-up."""
+    """Write to `total` the same moments that `LineJob` gives, on this thread and without a job."""
     cdef double* scratch = <double*>allocate(scratch_for(n) * sizeof(double))
     cdef Moments chunk
     cdef Py_ssize_t k
@@ -99,34 +115,45 @@ cdef int sum_alone(const Inputs* inputs, Py_ssize_t n, Moments* total) except -1
 
 
 cdef bint has_tiny_rows(const Inputs* inputs, Py_ssize_t n, const Moments* total) noexcept:
-    """Return whether a line that looks exact may instead have lost some rows beside vast ones."""
+    """Return whether y or the weights may have values that are tiny beside their largest.
+
+    If so, a line whose sse is 0 may not be an exact fit: the small rows may have been lost.
+    """
     return may_have_tiny_value(inputs.y, n, max(-total.y.low.hi, total.y.high.hi)) or (
         inputs.w.data != NULL
         and may_have_tiny_value(inputs.w, n, ldexp(total.weight.hi, total.weight_exponent)))
 
 
 cdef double mean_log_sigma_of(const Inputs* inputs, Py_ssize_t n, Py_ssize_t used):
-    """Return the mean of ln(sigma) over the rows used. It reads x and y only if some were not."""
+    """Return the mean of ln(sigma) over the rows that the fit used.
+
+    x and y are read only if `used` is below n, to find which rows were left out.
+    """
     cdef ColumnView[3] columns = [inputs.w, inputs.x, inputs.y]
     cdef Py_ssize_t count = 1 if used == n else 3
-    if n < BLOCK_ROWS:  # too brief to be worth releasing the GIL
+    if n < BLOCK_ROWS:  # Releasing the GIL would take longer than the work.
         return mean_log_sigma(columns, count, n)
     with nogil:
         return mean_log_sigma(columns, count, n)
 
 
-cdef inline bint are_usual(intercept, nan_policy, workers):
+cdef inline bint are_simple_options(intercept, nan_policy, workers):
+    """Return whether these options are valid as they stand, so that Python need not check them."""
     return ((intercept is True or intercept is False)
             and type(nan_policy) is str and nan_policy in ("raise", "omit", "propagate")
             and (workers is None or (type(workers) is int and (workers > 0 or workers == -1))))
 
 
 def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run):
-    """The line of plain 1-D arrays; a sigma may be one float. Long ones go to run(job, workers).
+    """Fit a line to NumPy arrays of shape (rows,), or return None if the general path must.
 
-    It is None for any other input or options, and for a fit that may have something to raise.
+    `weights` is None or an array. If `is_sigma`, it holds standard errors, and may be one float.
+    Long inputs are summed by calling `run(job, workers)`.
+
+    The result is None for any other input or options, and for a fit that may have an error to
+    raise.
     """
-    if not are_usual(intercept, nan_policy, workers):
+    if not are_simple_options(intercept, nan_policy, workers):
         return None
     workers = None if workers == -1 else workers
     cdef Py_buffer[3] views
@@ -134,12 +161,13 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
     cdef Moments total
     cdef Py_ssize_t n, k
     cdef double one
-    cdef bytes sigma  # helpers may outlive this thread's stack
+    # The sigma is copied to the heap, since helper threads may outlive this thread's stack.
+    cdef bytes sigma
     cdef LineJob job
     cdef Solution solution
     sigma = None
     memset(&inputs, 0, sizeof(Inputs))
-    memset(views, 0, sizeof(views))  # releasing an empty view does nothing
+    memset(views, 0, sizeof(views))  # Releasing an empty view does nothing.
     try:
         if not (view_numbers(x, 1, &views[0], &inputs.x)
                 and view_numbers(y, 1, &views[1], &inputs.y)
@@ -159,10 +187,10 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
             sum_alone(&inputs, n, &total)
         else:
             job = LineJob.__new__(LineJob)
-            job.aim(inputs, n)
+            job.bind(inputs, n)
             run(job, workers)
             total = job.total()
-        if total.row_flags and (total.row_flags & FR_SAW_NEGATIVE_WEIGHT or nan_policy == "raise"):
+        if total.row_flags and (total.row_flags & FR_ROW_NEGATIVE_WEIGHT or nan_policy == "raise"):
             return None
         solution = solution_of(&total,
                                line_rules(intercept, total.row_flags and nan_policy == "omit"))

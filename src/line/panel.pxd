@@ -3,7 +3,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 
 from ..arith.double_double cimport DD, dd, dd_add, two_sum
-from ..arith.moments cimport Margin, Moments, mean_of, set_mean
+from ..arith.moments cimport Marginal, Moments, mean_of, set_mean
 from ..simd.kernels cimport (
     FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_N, FR_PITCH, FR_RETRY, FR_TAG_BASE, FR_W, FR_X, FR_Y,
 )
@@ -18,13 +18,13 @@ cdef inline void set_field(double* panel, int field, DD value) noexcept nogil:
     panel[(field + 1) * FR_PITCH] = value.lo
 
 
-cdef inline void set_margin(Margin* margin, const double* anchor, double offset,
-                            double variance) noexcept nogil:
+cdef inline void set_marginal(Marginal* marginal, const double* shift, double offset,
+                              double variance) noexcept nogil:
     """A panel keeps no range. A deviation each way says as well whether the values differ."""
-    cdef double reach = sqrt(variance) + (variance > 0) * 1e-20 * fabs(anchor[0])
-    set_mean(margin, anchor[0], two_sum(anchor[FR_PITCH], offset))
-    margin.low = dd_add(mean_of(margin), dd(-reach, 0))
-    margin.high = dd_add(mean_of(margin), dd(reach, 0))
+    cdef double half_width = sqrt(variance) + (variance > 0) * 1e-20 * fabs(shift[0])
+    set_mean(marginal, shift[0], two_sum(shift[FR_PITCH], offset))
+    marginal.low = dd_add(mean_of(marginal), dd(-half_width, 0))
+    marginal.high = dd_add(mean_of(marginal), dd(half_width, 0))
 
 
 cdef inline void set_moments(const double* panel, Moments* m) noexcept nogil:
@@ -34,5 +34,5 @@ cdef inline void set_moments(const double* panel, Moments* m) noexcept nogil:
     m.sxx = dd(panel[FR_DD * FR_PITCH] - d / w * d, 0)
     m.sxy = dd(panel[FR_DE * FR_PITCH] - d / w * e, 0)
     m.syy = dd(panel[FR_EE * FR_PITCH] - e / w * e, 0)
-    set_margin(&m.x, panel + FR_X * FR_PITCH, d / w, m.sxx.hi / w)
-    set_margin(&m.y, panel + FR_Y * FR_PITCH, e / w, m.syy.hi / w)
+    set_marginal(&m.x, panel + FR_X * FR_PITCH, d / w, m.sxx.hi / w)
+    set_marginal(&m.y, panel + FR_Y * FR_PITCH, e / w, m.syy.hi / w)

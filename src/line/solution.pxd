@@ -38,13 +38,13 @@ cdef inline double effective_rows(const SolvedLine* line) noexcept nogil:
     return line.effective if line.effective != 0 else <double>line.n
 
 
-cdef inline double freedom_of(const SolvedLine* line) noexcept nogil:
+cdef inline double df_of(const SolvedLine* line) noexcept nogil:
     return effective_rows(line) - 1 - line.has_intercept
 
 
 cdef inline double residual_variance(const SolvedLine* line) noexcept nogil:
-    cdef double freedom = freedom_of(line)
-    return line.sse / freedom if freedom > 0 else NAN
+    cdef double df = df_of(line)
+    return line.sse / df if df > 0 else NAN
 
 
 cdef inline double scaled_stderr(const SolvedLine* line) noexcept nogil:

@@ -3,7 +3,7 @@ cimport cython
 from libc.math cimport NAN, hypot, sqrt
 from libc.stdint cimport uint8_t
 
-from ..arith.double_double cimport DD, dd, dd_div, dd_mul, shifted
+from ..arith.double_double cimport DD, dd, dd_div, dd_mul, fast_ldexp
 from ..arith.moments cimport Moments
 from ..simd.kernels cimport FR_OK
 from .solve cimport SolvedLine, fail_line, line_rules, solve, swap_variables
@@ -24,8 +24,8 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     cdef int ex = line.x_exponent, ey = line.y_exponent, ew = line.weight_exponent
     cdef double ux = units.x.hi, uy = units.y.hi
     if field == SLOPE:
-        return shifted(line.slope.hi if ux == uy else
-                       dd_div(dd_mul(line.slope, units.x), units.y).hi, ey - ex)
+        return fast_ldexp(line.slope.hi
+                          if ux == uy else dd_div(dd_mul(line.slope, units.x), units.y).hi, ey - ex)
     elif field == INTERCEPT:
         return line.intercept / uy
     elif field == R:
@@ -38,14 +38,14 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
         return 1 - residual_variance(line) / line.syy.hi * (
             effective_rows(line) - line.has_intercept)
     elif field == SLOPE_STDERR:  # s / sqrt(Sxx)
-        return shifted(scaled_stderr(line) * (ux / uy), ey - ex)
+        return fast_ldexp(scaled_stderr(line) * (ux / uy), ey - ex)
     elif field == INTERCEPT_STDERR:  # s sqrt(1/W + mean(x)^2 / Sxx)
-        return shifted(hypot(pivot_stderr(line), line.has_intercept * scaled_stderr(line)
-                             * shifted(line.x_mean.hi, -ex)) / uy, ey)
+        return fast_ldexp(hypot(pivot_stderr(line), line.has_intercept * scaled_stderr(line)
+                                * fast_ldexp(line.x_mean.hi, -ex)) / uy, ey)
     elif field == PIVOT_STDERR:
-        return shifted(pivot_stderr(line) / uy, ey)
+        return fast_ldexp(pivot_stderr(line) / uy, ey)
     elif field == RESIDUAL_STD:
-        return shifted(sqrt(residual_variance(line)) / uy, ey + ew // 2)
+        return fast_ldexp(sqrt(residual_variance(line)) / uy, ey + ew // 2)
     elif field == T_STATISTIC:
         return t_statistic(line)
     elif field == X_MEAN:
@@ -53,17 +53,17 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     elif field == Y_MEAN:
         return in_units(line.y_mean, units.y)
     elif field == SXX:
-        return shifted(line.sxx.hi / ux / ux * line.unit, ew + 2 * ex)
+        return fast_ldexp(line.sxx.hi / ux / ux * line.unit, ew + 2 * ex)
     elif field == SXY:
-        return shifted(line.sxy.hi / ux / uy * line.unit, ew + ex + ey)
+        return fast_ldexp(line.sxy.hi / ux / uy * line.unit, ew + ex + ey)
     elif field == SYY:
-        return shifted(line.syy.hi / uy / uy * line.unit, ew + 2 * ey)
+        return fast_ldexp(line.syy.hi / uy / uy * line.unit, ew + 2 * ey)
     elif field == SSE:
-        return shifted(line.sse / uy / uy * line.unit, ew + 2 * ey)
+        return fast_ldexp(line.sse / uy / uy * line.unit, ew + 2 * ey)
     elif field == SSR:
-        return shifted(line.slope.hi * line.sxy.hi / uy / uy * line.unit, ew + 2 * ey)
+        return fast_ldexp(line.slope.hi * line.sxy.hi / uy / uy * line.unit, ew + 2 * ey)
     elif field == WEIGHT:
-        return shifted(line.weight * line.unit, ew)
+        return fast_ldexp(line.weight * line.unit, ew)
     elif field == X_MEAN_HI:
         return line.x_mean.hi
     elif field == X_MEAN_LO:
@@ -85,13 +85,13 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     elif field == SCALED_STDERR:
         return scaled_stderr(line)
     elif field == X_NORM:  # sqrt(Sxx), which is in range where Sxx may not be
-        return shifted(sqrt(line.sxx.hi) / ux, ex + ew // 2)
+        return fast_ldexp(sqrt(line.sxx.hi) / ux, ex + ew // 2)
     elif field == Y_NORM:
-        return shifted(sqrt(line.syy.hi) / uy, ey + ew // 2)
+        return fast_ldexp(sqrt(line.syy.hi) / uy, ey + ew // 2)
     elif field == N_EFFECTIVE:
         return effective_rows(line)
     elif field == DF_RESIDUAL:
-        return freedom_of(line)
+        return df_of(line)
     elif field == N:
         return <double>line.n
     return line.status
@@ -119,11 +119,11 @@ cdef class Solution:
         return solution
 
     @staticmethod
-    def from_moments(const uint8_t[::1] record, bint has_intercept, bint omits_missing):
+    def from_moments(const uint8_t[::1] moments, bint has_intercept, bint omits_missing):
         cdef Solution solution = Solution.__new__(Solution)
-        if record.shape[0] != sizeof(Moments):
+        if moments.shape[0] != sizeof(Moments):
             raise ValueError("this is not the record of a line")
-        solve(<const Moments*>&record[0], line_rules(has_intercept, omits_missing), &solution.line)
+        solve(<const Moments*>&moments[0], line_rules(has_intercept, omits_missing), &solution.line)
         return solution
 
     @staticmethod

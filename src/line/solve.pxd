@@ -3,7 +3,7 @@ from libc.math cimport NAN, copysign, fabs
 from libc.stdint cimport int64_t
 
 from ..arith.double_double cimport (
-    DD, NOISE, dd, dd_add, dd_div, dd_mul, dd_shifted, dd_sqrt, dd_sub, shifted,
+    DD, NOISE, dd, dd_add, dd_div, dd_ldexp, dd_mul, dd_sqrt, dd_sub, fast_ldexp,
 )
 from ..arith.moments cimport Moments, is_constant, is_zero, mean_of, status_of_rows
 from ..arith.scaling cimport UNDERFLOWED
@@ -25,7 +25,7 @@ cdef struct SolvedLine:
     # In units of 2^exponent. Without an intercept the sums are about the origin.
     DD slope, sxx, sxy, syy
     double weight, sse
-    # With decay, as in model/fading.pyx. Without it `effective` is 0 and `unit` is 1.
+    # With decay, as in model/decay.pyx. Without it `effective` is 0 and `unit` is 1.
     double effective, unit
     # Unscaled.
     double intercept, r, r_squared
@@ -52,7 +52,7 @@ cdef inline void set_intercept(SolvedLine* line, DD x_mean, DD y_mean) noexcept 
     """From the scaled means."""
     line.intercept = 0
     if line.has_intercept:
-        line.intercept = shifted(difference(y_mean, dd_mul(line.slope, x_mean)), line.y_exponent)
+        line.intercept = fast_ldexp(difference(y_mean, dd_mul(line.slope, x_mean)), line.y_exponent)
 
 
 cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept nogil:
@@ -88,7 +88,7 @@ cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept
         r_squared = dd_div(explained, syy)
         line.r_squared = min(r_squared.hi, 1.0)
         line.r = copysign(min(dd_sqrt(r_squared).hi, 1.0), slope.hi)
-    line.x_mean, line.y_mean = dd_shifted(x_mean, m.x.exponent), dd_shifted(y_mean, m.y.exponent)
+    line.x_mean, line.y_mean = dd_ldexp(x_mean, m.x.exponent), dd_ldexp(y_mean, m.y.exponent)
     line.x_low, line.x_high, line.y_low, line.y_high = m.x.low, m.x.high, m.y.low, m.y.high
 
 
@@ -107,5 +107,5 @@ cdef inline void swap_variables(SolvedLine* line) noexcept nogil:
     line.x_mean, line.y_mean = line.y_mean, line.x_mean
     line.x_low, line.y_low = line.y_low, line.x_low
     line.x_high, line.y_high = line.y_high, line.x_high
-    set_intercept(line, dd_shifted(line.x_mean, -line.x_exponent),
-                  dd_shifted(line.y_mean, -line.y_exponent))
+    set_intercept(line, dd_ldexp(line.x_mean, -line.x_exponent),
+                  dd_ldexp(line.y_mean, -line.y_exponent))

@@ -13,37 +13,37 @@ from ..arith.double_double cimport DD, dd
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments
 from ..arith.scaling cimport EXPONENT_STEP
-from ..runtime.jobs cimport Job, check_records
+from ..runtime.jobs cimport Job, check_moments_array
 from ..simd.kernels cimport (
-    FR_COLUMNS, FR_DIGITS_LOST, FR_EFFECTIVE, FR_INTERCEPT, FR_MOST_COLUMNS, FR_PITCH, FR_SLOPE,
+    FR_COLUMNS, FR_DIGITS_LOST, FR_EFFECTIVE, FR_INTERCEPT, FR_MAX_COLUMNS, FR_PITCH, FR_SLOPE,
     FR_SLOPE_LO, FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE, FR_UNIT, FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO,
     FR_Y_MEAN, FR_Y_MEAN_LO, Rules, fr_from_bits, fr_to_bits,
 )
 from .solution cimport (
-    DF_RESIDUAL, R_SQUARED, T_STATISTIC, Field, R, Solution, Units, field_of, freedom_of,
-    t_statistic, units_of,
+    DF_RESIDUAL, R_SQUARED, T_STATISTIC, Field, R, Solution, Units, df_of, field_of, t_statistic,
+    units_of,
 )
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
 
 cdef enum:
     STATUS_BITS = 7  # in a finished store, all three stand for FR_DIGITS_LOST
-    N_SHIFT = 3
-    EXPONENT_SHIFT = 45
+    N_FIRST_BIT = 3
+    EXPONENT_FIRST_BIT = 45
     LINES_PER_TASK = 1 << 18
-    FEWEST_TASKS = 16
+    MIN_TASKS = 16
 
 
-cdef inline uint64_t exponent_bits(int exponent, int place) noexcept nogil:
-    return <uint64_t>(exponent // EXPONENT_STEP & 63) << EXPONENT_SHIFT + 6 * place
+cdef inline uint64_t exponent_bits(int exponent, int variable) noexcept nogil:
+    return <uint64_t>(exponent // EXPONENT_STEP & 63) << EXPONENT_FIRST_BIT + 6 * variable
 
 
-cdef inline int tag_exponent(uint64_t bits, int place) noexcept nogil:
-    return ((<int>(bits >> EXPONENT_SHIFT + 6 * place & 63) ^ 32) - 32) * EXPONENT_STEP
+cdef inline int tag_exponent(uint64_t bits, int variable) noexcept nogil:
+    return ((<int>(bits >> EXPONENT_FIRST_BIT + 6 * variable & 63) ^ 32) - 32) * EXPONENT_STEP
 
 
 cdef inline uint64_t tag_of(const SolvedLine* line) noexcept nogil:
     return fr_to_bits(FR_TAG_BASE) ^ (
-        <uint64_t>min(line.status, STATUS_BITS) | <uint64_t>line.n << N_SHIFT
+        <uint64_t>min(line.status, STATUS_BITS) | <uint64_t>line.n << N_FIRST_BIT
         | exponent_bits(line.x_exponent, 0) | exponent_bits(line.y_exponent, 1)
         | exponent_bits(line.weight_exponent, 2))
 
@@ -58,7 +58,7 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
     lines.column[FR_SLOPE_LO][i] = line.slope.lo
     lines.column[FR_SXX][i] = line.sxx.hi
     lines.column[FR_SSE][i] = line.sse
-    lines.column[FR_TAG][i] = fr_from_bits(tag_of(line) ^ usual_tag_at(lines, i))
+    lines.column[FR_TAG][i] = fr_from_bits(tag_of(line) ^ default_tag_at(lines, i))
     if lines.column[FR_WEIGHT] != NULL:
         lines.column[FR_WEIGHT][i] = line.weight
     if lines.column[FR_UNIT] != NULL:
@@ -80,22 +80,22 @@ cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
 cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules* rules,
                              SolvedLine* line) noexcept nogil:
     """All but r, r_squared and the ranges."""
-    cdef uint64_t bits = fr_to_bits(lines.column[FR_TAG][i]) ^ usual_tag_at(lines, i) ^ fr_to_bits(
-        FR_TAG_BASE)
+    cdef uint64_t bits = (
+        fr_to_bits(lines.column[FR_TAG][i]) ^ default_tag_at(lines, i) ^ fr_to_bits(FR_TAG_BASE))
     cdef double slope = lines.column[FR_SLOPE][i], sxx = lines.column[FR_SXX][i]
     cdef const double* weights = lines.column[FR_WEIGHT]
     line.status, line.has_intercept = bits & STATUS_BITS, rules.has_intercept
     if line.status == STATUS_BITS:
         line.status = FR_DIGITS_LOST
-    line.n = (bits & (<uint64_t>1 << EXPONENT_SHIFT) - 1) >> N_SHIFT
+    line.n = (bits & (<uint64_t>1 << EXPONENT_FIRST_BIT) - 1) >> N_FIRST_BIT
     line.x_exponent, line.y_exponent = tag_exponent(bits, 0), tag_exponent(bits, 1)
     line.weight_exponent = tag_exponent(bits, 2)
     line.weight, line.effective, line.unit = NAN if line.status else <double>line.n, 0, 1
     if lines.column[FR_UNIT] != NULL:
         line.effective, line.unit = lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i]
-        line.effective = NAN if line.status else line.effective or lines.usual_effective
+        line.effective = NAN if line.status else line.effective or lines.default_effective
         line.weight = line.effective
-        line.unit = fabs(line.unit) if fr_to_bits(line.unit) else lines.usual_unit
+        line.unit = fabs(line.unit) if fr_to_bits(line.unit) else lines.default_unit
     if weights != NULL:
         line.weight = weights[i]
     line.sse = lines.column[FR_SSE][i]
@@ -116,17 +116,17 @@ cdef inline void derive_correlation(SolvedLine* line) noexcept nogil:
 cdef class LineStore:
     """The columns of a store, as flat float64 arrays, and how to read them."""
 
-    def __cinit__(self, columns, bint has_intercept, usual, bint omits_missing=False,
+    def __cinit__(self, columns, bint has_intercept, defaults, bint omits_missing=False,
                   int64_t min_rows=2):
         """`usual` is the tag and its step, the effective rows and the unit."""
         cdef const double[::1] view
-        if len(columns) != FR_MOST_COLUMNS or (
-                (columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None)):
+        if (len(columns) != FR_MAX_COLUMNS
+                or ((columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None))):
             raise ValueError("a store needs an array, or None, for each column")
         self.rules = line_rules(has_intercept, omits_missing)
         self.rules.min_rows = max(min_rows, 2)
-        self.lines.usual_tag, self.lines.tag_step = usual[:2]
-        self.lines.usual_effective, self.lines.usual_unit = usual[2:]
+        self.lines.default_tag, self.lines.tag_step = defaults[:2]
+        self.lines.default_effective, self.lines.default_unit = defaults[2:]
         self.size, self.views = len(columns[0]), []
         for c, view in enumerate(columns):
             if view is None and c >= FR_WEIGHT:
@@ -136,7 +136,7 @@ cdef class LineStore:
             self.views.append(view)
             self.lines.column[c] = <double*>&view[0] if self.size else NULL
 
-    cdef int expect(self, Py_ssize_t count) except -1:
+    cdef int check_size(self, Py_ssize_t count) except -1:
         """Checks that it can take this many lines."""
         cdef int c
         for c in range(FR_X_MEAN_LO, FR_COLUMNS):
@@ -147,7 +147,7 @@ cdef class LineStore:
     cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil:
         unpack_line(&self.lines, i, &self.rules, line)
 
-    cdef bint takes(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
+    cdef bint needs_values(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
         """Whether column c needs these values. The last few start as untouched pages of zeros."""
         if c < FR_X_MEAN_LO or self.lines.column[c] == NULL:
             return self.lines.column[c] != NULL
@@ -173,7 +173,7 @@ cdef class LineStore:
         """For a store whose usual tag is 0."""
         cdef int c
         for c in range(FR_COLUMNS):
-            if self.takes(c, solved + c * FR_PITCH, count):
+            if self.needs_values(c, solved + c * FR_PITCH, count):
                 memcpy(self.lines.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
 
     def line(self, Py_ssize_t i):
@@ -195,7 +195,7 @@ cdef class StoreJob(Job):
     cdef Py_ssize_t per_task
 
     def __cinit__(self, LineStore store not None, *_):
-        self.store, self.per_task = store, min(store.size // FEWEST_TASKS + 1024, LINES_PER_TASK)
+        self.store, self.per_task = store, min(store.size // MIN_TASKS + 1024, LINES_PER_TASK)
         self.tasks, self.cost = ceil_div(store.size, self.per_task), 8 * store.size
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
@@ -228,7 +228,7 @@ cdef class FieldJob(StoreJob):
         if self.field == DF_RESIDUAL:  # a p-value's two have loops that unpack only what they need
             for i in range(start, stop):
                 unpack_line(&lines, i, &rules, &line)
-                out[i] = freedom_of(&line)
+                out[i] = df_of(&line)
         elif self.field == T_STATISTIC:
             for i in range(start, stop):
                 unpack_line(&lines, i, &rules, &line)
@@ -251,8 +251,8 @@ cdef class SolveLinesJob(StoreJob):
     cdef const uint8_t[:, ::1] moments_array
 
     def __cinit__(self, LineStore store not None, const uint8_t[:, ::1] moments_array not None):
-        check_records(moments_array, store.size, sizeof(Moments))
-        store.expect(store.size)
+        check_moments_array(moments_array, store.size, sizeof(Moments))
+        store.check_size(store.size)
         self.moments_array, self.cost = moments_array, 200 * store.size
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -266,7 +266,7 @@ cdef class SwapJob(StoreJob):
     cdef LineStore out
 
     def __cinit__(self, LineStore store not None, LineStore out not None):
-        out.expect(store.size)
+        out.check_size(store.size)
         self.out, out.has_low_halves = out, True
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

@@ -7,20 +7,20 @@ from .layout cimport Form
 
 cdef struct Basis:
     int exponent  # the nodes are values of x * 2^-exponent
-    int live  # how many of its polynomials are not 0 at every row that competed
+    int rank  # how many of its polynomials are not 0 at every row that competed
     bint is_complete  # every row did
     DD low, high  # of x
     # The winners: a node for each factor, and the row at which the last polynomial is largest.
     Node[FR_HIGHEST_DEGREE + 1] nodes
-    double[FR_HIGHEST_DEGREE + 1] roots  # of their weights; 0 where there is none
+    double[FR_HIGHEST_DEGREE + 1] sqrt_weights  # of their weights; 0 where there is none
 
 
 cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* form, Basis* basis,
                        void* job) noexcept nogil
-cdef void basis_of_row(const Form* form, DD x, double root, Basis* basis,
+cdef void basis_of_row(const Form* form, DD x, double sqrt_weight, Basis* basis,
                        Moments* m) noexcept nogil
-cdef bint rests_on_lost_weights(const Basis* basis, int degree) noexcept nogil
-cdef void rebase(Moments* m, const Basis* old, DD stretch, const Basis* new,
+cdef bint has_negligible_node_weight(const Basis* basis, int degree) noexcept nogil
+cdef void rebase(Moments* m, const Basis* old, DD x_factor, const Basis* new,
                  int degree) noexcept nogil
-cdef void share_basis(const Form* form, Moments* a, Basis* a_basis, Moments* b,
-                      const Basis* b_basis) noexcept nogil
+cdef void rebase_to_common_basis(const Form* form, Moments* a, Basis* a_basis, Moments* b,
+                                 const Basis* b_basis) noexcept nogil

@@ -62,16 +62,16 @@ cdef class ModelForm:
     @property
     def sizes(self):
         """The doubles in an outcome and in a design."""
-        return self.form.outcome_size, self.form.design_size
+        return self.form.y_state_size, self.form.x_state_size
 
     @property
     def estimates(self):
-        return slice(self.form.estimates, self.form.outcome_size)
+        return slice(self.form.estimates, self.form.y_state_size)
 
     def offsets(self):
         """Where each named number lies in an outcome, and in a design."""
         cdef const Form* f = &self.form
-        outcome = {
+        y_state = {
             "n": ROWS_USED, "status": FIT_STATUS, "y_exponent": Y_SCALE, "y_mean": Y_CENTRE,
             "y_mean_lo": Y_CENTRE_LO, "explained": EXPLAINED, "sse": RESIDUAL, "syy": TOTAL,
             "scaled_estimates": slice(SCALED, SCALED + f.predictors + 1),
@@ -79,34 +79,34 @@ cdef class ModelForm:
             "slopes_lo": slice(f.slopes_lo, f.slopes_lo + f.predictors),
         }
         if f.decays:
-            outcome |= {"effective": f.effective, "unit": f.effective + 1}
-        design = {
+            y_state |= {"effective": f.effective, "unit": f.effective + 1}
+        x_state = {
             "weight": TOTAL_WEIGHT, "weight_exponent": WEIGHT_SCALE,
             "exponents": slice(X_SCALES, f.centres), "pivot": slice(f.centres, f.centres_lo),
             "pivot_lo": slice(f.centres_lo, f.directions),
             "directions": slice(f.directions, f.x_scale),
         }
         if f.degree:
-            design |= {
+            x_state |= {
                 "x_exponent": f.x_scale, "nodes": slice(f.nodes, f.power_directions),
                 "power_directions": slice(f.power_directions, f.power_scales),
                 "power_exponents": slice(f.power_scales, f.ranges),
             }
         if f.keeps_ranges:
-            design["ranges"] = slice(f.ranges, f.design_size)
-        return outcome, design
+            x_state["ranges"] = slice(f.ranges, f.x_state_size)
+        return y_state, x_state
 
     def failed(self, int status):
         """The outcome and the design of a fit that had no rows."""
-        cdef double[:, ::1] outcome = empty((1, self.form.outcome_size))
-        cdef double[:, ::1] design = empty((1, self.form.design_size))
-        fail_model(&self.form, 0, status, &outcome[0, 0], &design[0, 0])
-        return outcome.base, design.base
+        cdef double[:, ::1] y_state = empty((1, self.form.y_state_size))
+        cdef double[:, ::1] x_state = empty((1, self.form.x_state_size))
+        fail_model(&self.form, 0, status, &y_state[0, 0], &x_state[0, 0])
+        return y_state.base, x_state.base
 
     cdef int check(self, const double[:, ::1] y_states, const double[:, ::1] x_states,
                    Py_ssize_t fits, bint may_share) except -1:
-        if (y_states.shape[0] != fits or y_states.shape[1] != self.form.outcome_size
-                or x_states.shape[1] != self.form.design_size
+        if (y_states.shape[0] != fits or y_states.shape[1] != self.form.y_state_size
+                or x_states.shape[1] != self.form.x_state_size
                 or not (x_states.shape[0] == fits or (may_share and x_states.shape[0] == 1))):
             raise ValueError("the arrays must have a row for each model")
         return 0

@@ -30,12 +30,12 @@ cdef struct Form:
     # Places in an outcome. SCALED has the coefficients as reported, intercept first, but for their
     # units; `estimates` has them in full. `slopes` are on the predictors that were summed.
     # `effective` is the rows that errors count: with decay a number of its own, and then its unit.
-    Py_ssize_t slopes, slopes_lo, effective, estimates, outcome_size
+    Py_ssize_t slopes, slopes_lo, effective, estimates, y_state_size
     # Places in a design. Row j of the lower triangle `directions` holds what each coefficient,
     # intercept first, gains from the j-th orthonormal direction of y. A polynomial also has that
     # for the powers of x, each with its own scale.
     Py_ssize_t centres, centres_lo, directions, x_scale, nodes, power_directions, power_scales
-    Py_ssize_t ranges, design_size
+    Py_ssize_t ranges, x_state_size
 
 
 cdef inline void lay_out(Form* form) noexcept nogil:
@@ -44,7 +44,7 @@ cdef inline void lay_out(Form* form) noexcept nogil:
     form.slopes_lo = form.slopes + p
     form.effective = form.slopes_lo + p if form.decays else ROWS_USED
     form.estimates = form.slopes_lo + p + (2 if form.decays else 0)
-    form.outcome_size = form.estimates + p + 1
+    form.y_state_size = form.estimates + p + 1
     form.centres = X_SCALES + p
     form.centres_lo = form.centres + p
     form.directions = form.centres_lo + p
@@ -53,7 +53,7 @@ cdef inline void lay_out(Form* form) noexcept nogil:
     form.power_directions = form.nodes + 3 * form.degree
     form.power_scales = form.power_directions + triangle(powers)
     form.ranges = form.power_scales + powers
-    form.design_size = form.ranges + (4 * form.stored if form.keeps_ranges else 0)
+    form.x_state_size = form.ranges + (4 * form.stored if form.keeps_ranges else 0)
 
 
 cdef inline int64_t coefficient_count(const Form* form) noexcept nogil:
@@ -70,33 +70,33 @@ cdef inline void fill(double* values, Py_ssize_t n, double value) noexcept nogil
         values[i] = value
 
 
-cdef inline int fail_model(const Form* form, int64_t n, int status, double* outcome,
-                           double* design) noexcept nogil:
+cdef inline int fail_model(const Form* form, int64_t n, int status, double* y_state,
+                           double* x_state) noexcept nogil:
     """`design` may be NULL. Returns the status."""
-    fill(outcome, form.outcome_size, NAN)
-    outcome[ROWS_USED], outcome[FIT_STATUS], outcome[Y_SCALE] = <double>n, status, 0
-    if design != NULL:
-        fill(design, form.design_size, NAN)
-        fill(design + WEIGHT_SCALE, 1 + form.predictors, 0)
-        fill(design + form.x_scale, form.nodes - form.x_scale, 0)
-        fill(design + form.power_scales, form.ranges - form.power_scales, 0)
+    fill(y_state, form.y_state_size, NAN)
+    y_state[ROWS_USED], y_state[FIT_STATUS], y_state[Y_SCALE] = <double>n, status, 0
+    if x_state != NULL:
+        fill(x_state, form.x_state_size, NAN)
+        fill(x_state + WEIGHT_SCALE, 1 + form.predictors, 0)
+        fill(x_state + form.x_scale, form.nodes - form.x_scale, 0)
+        fill(x_state + form.power_scales, form.ranges - form.power_scales, 0)
     return status
 
 
-cdef inline DD slope_of(const Form* form, const double* outcome, Py_ssize_t j) noexcept nogil:
-    return dd(outcome[form.slopes + j], outcome[form.slopes_lo + j])
+cdef inline DD slope_of(const Form* form, const double* y_state, Py_ssize_t j) noexcept nogil:
+    return dd(y_state[form.slopes + j], y_state[form.slopes_lo + j])
 
 
-cdef inline void set_slope(const Form* form, double* outcome, Py_ssize_t j,
+cdef inline void set_slope(const Form* form, double* y_state, Py_ssize_t j,
                            DD slope) noexcept nogil:
-    outcome[form.slopes + j], outcome[form.slopes_lo + j] = slope.hi, slope.lo
+    y_state[form.slopes + j], y_state[form.slopes_lo + j] = slope.hi, slope.lo
 
 
-cdef inline DD centre_of(const Form* form, const double* design, Py_ssize_t j) noexcept nogil:
+cdef inline DD centre_of(const Form* form, const double* x_state, Py_ssize_t j) noexcept nogil:
     """A coordinate of the pivot: the predictor's mean, or 0 without an intercept."""
-    return dd(design[form.centres + j], design[form.centres_lo + j])
+    return dd(x_state[form.centres + j], x_state[form.centres_lo + j])
 
 
-cdef inline void set_centre(const Form* form, double* design, Py_ssize_t j,
+cdef inline void set_centre(const Form* form, double* x_state, Py_ssize_t j,
                             DD centre) noexcept nogil:
-    design[form.centres + j], design[form.centres_lo + j] = centre.hi, centre.lo
+    x_state[form.centres + j], x_state[form.centres_lo + j] = centre.hi, centre.lo

@@ -2,99 +2,99 @@
 # float64's range on the way.
 from libc.math cimport fabs, frexp, isfinite
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_mul, dd_neg, dd_shifted, shifted
+from ..arith.double_double cimport DD, dd, dd_add, dd_ldexp, dd_mul, dd_neg, fast_ldexp
 from ..arith.moments cimport triangle
 from ..simd.kernels cimport FR_HIGHEST_DEGREE, Node
 from .layout cimport RESIDUAL, SCALED, Y_SCALE, Form, slope_of
 
 
-cdef struct Ranged:
+cdef struct ScaledDD:
     # value * 2^exponent, where value is 0 or within 2^300 of 1.
     DD value
     int exponent
 
 
-cdef inline Ranged ranged(DD value, int exponent) noexcept nogil:
-    cdef int shift = 0
+cdef inline ScaledDD scaled_dd(DD value, int exponent) noexcept nogil:
+    cdef int excess = 0
     if not 2.0 ** -300 < fabs(value.hi) < 2.0 ** 300 and isfinite(value.hi):
-        frexp(value.hi, &shift)
-    return Ranged(dd_shifted(value, -shift), exponent + shift)
+        frexp(value.hi, &excess)
+    return ScaledDD(dd_ldexp(value, -excess), exponent + excess)
 
 
-cdef inline Ranged ranged_mul(Ranged a, Ranged b) noexcept nogil:
-    return ranged(dd_mul(a.value, b.value), a.exponent + b.exponent)
+cdef inline ScaledDD scaled_mul(ScaledDD a, ScaledDD b) noexcept nogil:
+    return scaled_dd(dd_mul(a.value, b.value), a.exponent + b.exponent)
 
 
-cdef inline Ranged ranged_add(Ranged a, Ranged b) noexcept nogil:
+cdef inline ScaledDD scaled_add(ScaledDD a, ScaledDD b) noexcept nogil:
     if a.value.hi == 0 or b.value.hi == 0:
         return b if a.value.hi == 0 else a
     cdef int exponent = max(a.exponent, b.exponent)
-    return ranged(dd_add(dd_shifted(a.value, a.exponent - exponent),
-                         dd_shifted(b.value, b.exponent - exponent)), exponent)
+    return scaled_dd(dd_add(dd_ldexp(a.value, a.exponent - exponent),
+                            dd_ldexp(b.value, b.exponent - exponent)), exponent)
 
 
 cdef inline DD dd_abs(DD a) noexcept nogil:
     return dd_neg(a) if a.hi < 0 else a
 
 
-cdef void expand(const Form* form, const double* design, const DD* terms, int degree,
-                 bint as_sizes, Ranged* out) noexcept nogil:
+cdef void expand(const Form* form, const double* x_state, const DD* terms, int degree,
+                 bint as_sizes, ScaledDD* out) noexcept nogil:
     """The sum of terms[k] P(k), in powers of the reported x; or what it would be if no part of it
     cancelled."""
-    cdef const Node* nodes = <const Node*>(design + form.nodes)
-    cdef Ranged unit = ranged(form.ticks[0], -<int>design[form.x_scale]), scale, root, rate
+    cdef const Node* nodes = <const Node*>(x_state + form.nodes)
+    cdef ScaledDD unit = scaled_dd(form.ticks[0], -<int>x_state[form.x_scale]), scale, root, rate
     cdef DD node
     cdef int j, k
-    out[0] = ranged(dd_abs(terms[degree]) if as_sizes else terms[degree], 0)
+    out[0] = scaled_dd(dd_abs(terms[degree]) if as_sizes else terms[degree], 0)
     for k in range(degree - 1, -1, -1):
-        node, scale = dd(nodes[k].hi, nodes[k].lo), ranged(dd(nodes[k].scale, 0), 0)
-        root = ranged_mul(ranged(dd_abs(node) if as_sizes else dd_neg(node), 0), scale)
-        rate = ranged_mul(unit, scale)
-        out[degree - k] = ranged_mul(out[degree - k - 1], rate)
+        node, scale = dd(nodes[k].hi, nodes[k].lo), scaled_dd(dd(nodes[k].scale, 0), 0)
+        root = scaled_mul(scaled_dd(dd_abs(node) if as_sizes else dd_neg(node), 0), scale)
+        rate = scaled_mul(unit, scale)
+        out[degree - k] = scaled_mul(out[degree - k - 1], rate)
         for j in range(degree - k - 1, 0, -1):
-            out[j] = ranged_add(ranged_mul(out[j], root), ranged_mul(out[j - 1], rate))
-        out[0] = ranged_add(ranged_mul(out[0], root),
-                            ranged(dd_abs(terms[k]) if as_sizes else terms[k], 0))
+            out[j] = scaled_add(scaled_mul(out[j], root), scaled_mul(out[j - 1], rate))
+        out[0] = scaled_add(scaled_mul(out[0], root),
+                            scaled_dd(dd_abs(terms[k]) if as_sizes else terms[k], 0))
 
 
-cdef void expand_directions(const Form* form, const DD* directions, double* design) noexcept nogil:
+cdef void expand_directions(const Form* form, const DD* directions, double* x_state) noexcept nogil:
     """Takes them as a triangle, with all their digits."""
-    cdef Ranged[MOST_DIRECTIONS] expanded
-    cdef const Ranged* entry
+    cdef ScaledDD[MAX_DIRECTIONS] expanded
+    cdef const ScaledDD* entry
     cdef int j, k, exponent
     for j in range(form.degree + 1):
-        expand(form, design, directions + triangle(j), j, False, expanded + triangle(j))
+        expand(form, x_state, directions + triangle(j), j, False, expanded + triangle(j))
     for k in range(form.degree + 1):
         exponent = expanded[triangle(k) + k].exponent
         for j in range(k, form.degree + 1):
             entry = &expanded[triangle(j) + k]
             exponent = max(exponent, entry.exponent) if entry.value.hi else exponent
-        design[form.power_scales + k] = exponent
+        x_state[form.power_scales + k] = exponent
         for j in range(k, form.degree + 1):
             entry = &expanded[triangle(j) + k]
-            design[form.power_directions + triangle(j) + k] = shifted(
-                entry.value.hi, entry.exponent - exponent)
+            x_state[form.power_directions + triangle(j)
+                    + k] = (fast_ldexp(entry.value.hi, entry.exponent - exponent))
 
 
-cdef void expand_estimates(const Form* form, DD constant, const double* design,
-                           double* outcome) noexcept nogil:
+cdef void expand_estimates(const Form* form, DD constant, const double* x_state,
+                           double* y_state) noexcept nogil:
     cdef DD[FR_HIGHEST_DEGREE + 1] terms
-    cdef Ranged[FR_HIGHEST_DEGREE + 1] powers, sizes
-    cdef bint seeks_zeros = form.keeps_ranges or outcome[RESIDUAL] == 0  # a single or an exact fit
+    cdef ScaledDD[FR_HIGHEST_DEGREE + 1] powers, sizes
+    cdef bint seeks_zeros = form.keeps_ranges or y_state[RESIDUAL] == 0  # a single or an exact fit
     cdef double value
     cdef int k
     terms[0] = constant
     for k in range(form.degree):
-        terms[k + 1] = slope_of(form, outcome, k)
-    expand(form, design, terms, form.degree, False, powers)
+        terms[k + 1] = slope_of(form, y_state, k)
+    expand(form, x_state, terms, form.degree, False, powers)
     if seeks_zeros:
-        expand(form, design, terms, form.degree, True, sizes)
+        expand(form, x_state, terms, form.degree, True, sizes)
     for k in range(form.degree + 1):
         value = powers[k].value.hi
-        if seeks_zeros and fabs(shifted(value, powers[k].exponent - sizes[k].exponent)) < (
-                1e-30 * sizes[k].value.hi):
+        if (seeks_zeros and fabs(fast_ldexp(value, powers[k].exponent - sizes[k].exponent))
+                < (1e-30 * sizes[k].value.hi)):
             value = 0  # only rounding
-        outcome[SCALED + k] = shifted(
-            value, powers[k].exponent - <int>design[form.power_scales + k])
-        outcome[form.estimates + k] = shifted(
-            value / form.ticks[1].hi, powers[k].exponent + <int>outcome[Y_SCALE])
+        y_state[SCALED + k] = fast_ldexp(value,
+                                         powers[k].exponent - <int>x_state[form.power_scales + k])
+        y_state[form.estimates + k] = fast_ldexp(value / form.ticks[1].hi,
+                                                 powers[k].exponent + <int>y_state[Y_SCALE])

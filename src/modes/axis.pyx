@@ -9,15 +9,15 @@ from ..line.accumulate cimport CHUNK_ROWS, accumulate, chunk_rows_for
 from ..line.panel cimport needs_retry
 from ..line.store cimport LineColumns, LineStore, columns_at
 from ..read.columns cimport Source
-from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, take_rows
+from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, take_row_buffers
 from ..read.tiles cimport (
-    Patch, Tile, aim_at_next_tile, flatten, is_only_masked, mask_padding, read_tile, tameness_of,
-    tile_is_tame,
+    Tile, TileBounds, flatten, is_only_masked, mask_padding, prefetch_next_tile, read_tile,
+    tile_in_safe_range, tile_range_class,
 )
-from ..runtime.scratch cimport SCRATCH_GAP, take
+from ..runtime.scratch cimport SCRATCH_PADDING, take_scratch
 from ..simd.kernels cimport (
-    FR_ALL_TAME, FR_COLUMNS, FR_MOST_LANES, FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, FR_SAW_MISSING,
-    FR_TAG, FR_TAME_BUT_GAPS, Rows, Rules, Strip, fr_fault_of, simd,
+    FR_ALL_SAFE, FR_COLUMNS, FR_MAX_LANES, FR_PANEL, FR_PANEL_FIELDS, FR_PITCH, FR_ROW_MISSING,
+    FR_SAFE_OR_MISSING, FR_TAG, Rows, Rules, Strip, fr_fault_of, simd,
 )
 from .grid cimport GridJob
 
@@ -34,7 +34,7 @@ cdef class LongFitsJob(GridJob):
     cdef Moments[::1] chunks  # if a fit has several
 
     def __cinit__(self, *_):
-        self.store.expect(self.fits)
+        self.store.check_size(self.fits)
         self.chunk_rows = chunk_rows_for(self.rows)
         self.chunks_per_fit = max(1, ceil_div(self.rows, self.chunk_rows))
         self.fits_per_task = max(1, CHUNK_ROWS // (self.rows + 500))
@@ -81,47 +81,48 @@ cdef struct PanelSpace:
     Rows flat
     double* panel
     double* solved
-    bint expects_gaps
+    bint expects_missing
 
 
 @cython.final
 cdef class PanelJob(GridJob):
     """Takes fits side by side, one to a vector lane."""
 
-    cdef Py_ssize_t inner, panel_fits, strip_rows, panels_per_run, panels, panels_per_task
+    cdef Py_ssize_t inner, panel_fits, strip_rows, panels_per_inner, panels, panels_per_task
 
     def __cinit__(self, x, y, weights, store, Py_ssize_t threads):
         cdef const Py_buffer* view = &self.y.values
-        self.store.expect(self.fits)
+        self.store.check_size(self.fits)
         self.inner = view.shape[view.ndim - 1]
         self.panel_fits = FR_PANEL
         if llabs(view.strides[0]) < llabs(view.strides[view.ndim - 1]):
             self.panel_fits = BLOCK_ROWS // round_up(min(max(self.rows, 1), LONG_FIT), STRIP_ROWS)
-            self.panel_fits -= self.panel_fits % FR_MOST_LANES
-        self.panel_fits = min(self.panel_fits, round_up(
-            max(1, min(self.inner, self.fits // max(threads, 1))), FR_MOST_LANES))
+            self.panel_fits -= self.panel_fits % FR_MAX_LANES
+        self.panel_fits = min(self.panel_fits,
+                              round_up(max(1, min(self.inner, self.fits // max(threads, 1))),
+                                       FR_MAX_LANES))
         self.strip_rows = BLOCK_ROWS // self.panel_fits // STRIP_ROWS * STRIP_ROWS
-        self.panels_per_run = ceil_div(self.inner, self.panel_fits)
-        self.panels = self.fits // self.inner * self.panels_per_run if self.fits else 0
+        self.panels_per_inner = ceil_div(self.inner, self.panel_fits)
+        self.panels = self.fits // self.inner * self.panels_per_inner if self.fits else 0
         self.panels_per_task = max(1, 2 * CHUNK_ROWS // (self.panel_fits * (self.rows + 16)))
         self.tasks = ceil_div(self.panels, self.panels_per_task)
         self.cost = self.fits * (self.rows + 16)
-        self.scratch_doubles = ((BUFFERS_PER_ROW + 6) * BLOCK_ROWS + 9 * SCRATCH_GAP
+        self.scratch_doubles = ((BUFFERS_PER_ROW + 6) * BLOCK_ROWS + 9 * SCRATCH_PADDING
                                 + (FR_PANEL_FIELDS + FR_COLUMNS) * FR_PITCH)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef PanelSpace space
         cdef Py_ssize_t panel, first
         cdef int row_flags = 0
-        init_reader(&space.reader, take(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
-        take_rows(&space.flat, &scratch, BLOCK_ROWS)
-        space.panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
-        space.solved = take(&scratch, FR_COLUMNS * FR_PITCH)
-        space.expects_gaps = False
+        init_reader(&space.reader, take_scratch(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
+        take_row_buffers(&space.flat, &scratch, BLOCK_ROWS)
+        space.panel = take_scratch(&scratch, FR_PANEL_FIELDS * FR_PITCH)
+        space.solved = take_scratch(&scratch, FR_COLUMNS * FR_PITCH)
+        space.expects_missing = False
         for panel in range(task * self.panels_per_task,
                            min((task + 1) * self.panels_per_task, self.panels)):
-            first = panel % self.panels_per_run * self.panel_fits
-            row_flags |= self.fit_panel(panel // self.panels_per_run * self.inner + first,
+            first = panel % self.panels_per_inner * self.panel_fits
+            row_flags |= self.fit_panel(panel // self.panels_per_inner * self.inner + first,
                                         min(self.panel_fits, self.inner - first), &space)
         return row_flags
 
@@ -152,58 +153,63 @@ cdef class PanelJob(GridJob):
 
     cdef int sum_panel(self, Py_ssize_t first, Py_ssize_t count, const double* to_retry,
                        PanelSpace* space) noexcept nogil:
-        cdef Patch patch
+        cdef TileBounds bounds
         cdef Strip strip
         cdef int row_flags = 0, field
-        patch.row, patch.fit, patch.fits, patch.width = 0, first, count, round_up(count, simd.lanes)
+        bounds.row = 0
+        bounds.fit = first
+        bounds.fits = count
+        bounds.width = round_up(count, simd.lanes)
         for field in range(FR_PANEL_FIELDS):
-            memset(space.panel + field * FR_PITCH, 0, patch.width * sizeof(double))
-        while count and patch.row < self.rows:
-            patch.rows = min(self.strip_rows, self.rows - patch.row)
-            row_flags |= self.read_strip(&patch, space, &strip)
+            memset(space.panel + field * FR_PITCH, 0, bounds.width * sizeof(double))
+        while count and bounds.row < self.rows:
+            bounds.rows = min(self.strip_rows, self.rows - bounds.row)
+            row_flags |= self.read_strip(&bounds, space, &strip)
             simd.add_strip(&strip, &self.store.rules, space.panel, to_retry)
-            patch.row += patch.rows
+            bounds.row += bounds.rows
         return row_flags
 
-    cdef bint takes_in_place(self, const Tile* y, const Patch* patch,
-                             PanelSpace* space) noexcept nogil:
+    cdef bint can_sum_in_place(self, const Tile* y, const TileBounds* bounds,
+                               PanelSpace* space) noexcept nogil:
         """Then `expects_gaps` says whether it has any. They are all missing, or all masked."""
-        if not space.expects_gaps and tile_is_tame(y, patch):
+        if not space.expects_missing and tile_in_safe_range(y, bounds):
             return True
-        cdef int tameness = tameness_of(y, patch)
-        space.expects_gaps = tameness != FR_ALL_TAME
-        if tameness == FR_TAME_BUT_GAPS and self.y.column.mask_omits:
-            return is_only_masked(y, patch)
-        return tameness != 0
+        cdef int found = tile_range_class(y, bounds)
+        space.expects_missing = found != FR_ALL_SAFE
+        if found == FR_SAFE_OR_MISSING and self.y.column.mask_omits:
+            return is_only_masked(y, bounds)
+        return found != 0
 
-    cdef int read_strip(self, const Patch* patch, PanelSpace* space, Strip* strip) noexcept nogil:
+    cdef int read_strip(self, const TileBounds* bounds, PanelSpace* space,
+                        Strip* strip) noexcept nogil:
         cdef Rows* flat = &space.flat
         cdef Rows given
         cdef Tile x, y, w
         cdef int row_flags
-        x = read_tile(self.x, patch, flat.x, flat.x_lo, &space.reader)
-        y = read_tile(self.y, patch, flat.y, flat.y_lo, &space.reader)
-        strip.fits = patch.width
-        aim_at_next_tile(self.y, patch, strip)
-        if (self.weights is None and not y.shared and tile_is_tame(&x, patch)
-                and self.takes_in_place(&y, patch, space)):
-            strip.rows.x, strip.rows.y, strip.rows.w, strip.rows.n = x.hi, y.hi, NULL, patch.rows
+        x = read_tile(self.x, bounds, flat.x, flat.x_lo, &space.reader)
+        y = read_tile(self.y, bounds, flat.y, flat.y_lo, &space.reader)
+        strip.fits = bounds.width
+        prefetch_next_tile(self.y, bounds, strip)
+        if (self.weights is None and not y.shared and tile_in_safe_range(&x, bounds)
+                and self.can_sum_in_place(&y, bounds, space)):
+            strip.rows.x, strip.rows.y, strip.rows.w, strip.rows.n = x.hi, y.hi, NULL, bounds.rows
             strip.x_step, strip.y_step, strip.x_is_shared = x.step, y.step, x.shared
-            row_flags = FR_SAW_MISSING if space.expects_gaps and not self.y.column.mask_omits else 0
-            strip.has_gaps = space.expects_gaps
+            row_flags = (FR_ROW_MISSING
+                         if space.expects_missing and not self.y.column.mask_omits else 0)
+            strip.has_missing = space.expects_missing
             strip.fault = fr_fault_of(row_flags, self.store.rules.omits_missing)
             return row_flags
-        given.x, given.y = flatten(x.hi, &x, patch, flat.x), flatten(y.hi, &y, patch, flat.y)
-        given.w, given.n = NULL, patch.rows * patch.width
+        given.x, given.y = flatten(x.hi, &x, bounds, flat.x), flatten(y.hi, &y, bounds, flat.y)
+        given.w, given.n = NULL, bounds.rows * bounds.width
         if self.weights is not None:
-            w = read_tile(self.weights, patch, flat.w, flat.faults, &space.reader)
-            given.w = flatten(w.hi, &w, patch, flat.w)
-        strip.rows, strip.x_step, strip.y_step = flat[0], patch.width, patch.width
-        strip.rows.n, strip.x_is_shared = patch.rows, False
-        strip.rows.x_lo = flatten(x.lo, &x, patch, flat.x_lo)
-        strip.rows.y_lo = flatten(y.lo, &y, patch, flat.y_lo)
+            w = read_tile(self.weights, bounds, flat.w, flat.faults, &space.reader)
+            given.w = flatten(w.hi, &w, bounds, flat.w)
+        strip.rows, strip.x_step, strip.y_step = flat[0], bounds.width, bounds.width
+        strip.rows.n, strip.x_is_shared = bounds.rows, False
+        strip.rows.x_lo = flatten(x.lo, &x, bounds, flat.x_lo)
+        strip.rows.y_lo = flatten(y.lo, &y, bounds, flat.y_lo)
         # Padding must not pair a zero with a shared fault that every real fit has masked.
-        mask_padding(&given, flat, patch)
+        mask_padding(&given, flat, bounds)
         return simd.stage(&given, self.store.rules.omits_missing, flat)
 
 

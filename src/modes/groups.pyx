@@ -9,22 +9,22 @@ from ..arith.moments cimport Moments
 from ..line.panel cimport needs_retry, set_field, set_moments
 from ..line.store cimport LineStore
 from ..read.columns cimport ColumnView
+from ..read.group_scan cimport GroupScanJob, ScanCursor
 from ..read.keys cimport LOOK_AHEAD
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows
-from ..read.walk cimport Cursor, GroupScanJob
-from ..runtime.jobs cimport check_records
-from ..runtime.scratch cimport take
+from ..runtime.jobs cimport check_moments_array
+from ..runtime.scratch cimport take_scratch
 from ..simd.kernels cimport (
-    FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_FAULTS, FR_INT64, FR_MASKED, FR_N, FR_PANEL,
-    FR_PANEL_FIELDS, FR_PITCH, FR_SLOPE, FR_TAG, FR_W, FR_X, FR_Y, Rows, fr_fault_of, fr_is_tame,
-    fr_prefetch, fr_row_faults, simd,
+    FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_FAULTS, FR_INT64, FR_N, FR_PANEL, FR_PANEL_FIELDS, FR_PITCH,
+    FR_ROW_MASKED, FR_SLOPE, FR_TAG, FR_W, FR_X, FR_Y, Rows, fr_fault_of, fr_in_safe_range,
+    fr_prefetch, fr_row_flags, simd,
 )
 
 cdef enum:
-    GROUP_RUN = 64  # rows that a group sums plainly before they join its total
-    MOST_PARTS = 32
+    SUBTOTAL_ROWS = 64  # rows that a group sums plainly before they join its total
+    MAX_PARTS = 32
 
-MAX_GROUP_PARTS = MOST_PARTS
+MAX_GROUP_PARTS = MAX_PARTS
 
 
 cdef struct GroupExtra:
@@ -52,34 +52,35 @@ cdef inline DD tidy(DD total) noexcept nogil:
     return two_sum(total.hi, total.lo)
 
 
-cdef void close_run(GroupRun* run, GroupTotal* total) noexcept nogil:
-    move_term(&total.d, &run.d)
-    move_term(&total.e, &run.e)
-    move_term(&total.dd, &run.dd)
-    move_term(&total.de, &run.de)
-    move_term(&total.ee, &run.ee)
+cdef void flush_subtotal(GroupSubtotal* subtotal, GroupTotal* total) noexcept nogil:
+    move_term(&total.d, &subtotal.d)
+    move_term(&total.e, &subtotal.e)
+    move_term(&total.dd, &subtotal.dd)
+    move_term(&total.de, &subtotal.de)
+    move_term(&total.ee, &subtotal.ee)
 
 
-cdef inline void add_to_run(GroupRun* run, double d, double e, double wd, double we) noexcept nogil:
-    run.d += wd
-    run.e += we
-    run.dd += wd * d
-    run.de += wd * e
-    run.ee += we * e
-    run.n += 1
+cdef inline void add_to_subtotal(GroupSubtotal* subtotal, double d, double e, double wd,
+                                 double we) noexcept nogil:
+    subtotal.d += wd
+    subtotal.e += we
+    subtotal.dd += wd * d
+    subtotal.de += wd * e
+    subtotal.ee += we * e
+    subtotal.n += 1
 
 
-cdef inline void add_plain_row(GroupRun* run, GroupTotal* total, double x, double y,
-                               bint has_intercept) noexcept nogil:
-    if (run.n + 1) % GROUP_RUN < 2:
-        if run.n % GROUP_RUN:
+cdef inline void add_unweighted_row(GroupSubtotal* subtotal, GroupTotal* total, double x, double y,
+                                    bint has_intercept) noexcept nogil:
+    if (subtotal.n + 1) % SUBTOTAL_ROWS < 2:
+        if subtotal.n % SUBTOTAL_ROWS:
             fr_prefetch(&total.d)
             fr_prefetch(&total.ee.lo)
-        elif run.n:
-            close_run(run, total)
+        elif subtotal.n:
+            flush_subtotal(subtotal, total)
         elif has_intercept:
-            run.x, run.y = x, y
-    add_to_run(run, x - run.x, y - run.y, x - run.x, y - run.y)
+            subtotal.x, subtotal.y = x, y
+    add_to_subtotal(subtotal, x - subtotal.x, y - subtotal.y, x - subtotal.x, y - subtotal.y)
 
 
 cdef GroupSums joined(const GroupSums* parts, Py_ssize_t count, bint has_intercept) noexcept nogil:
@@ -88,7 +89,7 @@ cdef GroupSums joined(const GroupSums* parts, Py_ssize_t count, bint has_interce
     cdef const GroupSums* heaviest = parts
     cdef const GroupTotal* t
     cdef GroupSums whole
-    cdef double[MOST_PARTS] xs, ys  # each part's point, from the heaviest one's
+    cdef double[MAX_PARTS] xs, ys  # each part's point, from the heaviest one's
     cdef double w = 0, x = 0, y = 0, dd_all = 0, ee_all = 0, sxx = 0, sxy = 0, syy = 0, u, v
     cdef Py_ssize_t k
     memset(&whole, 0, sizeof(GroupSums))
@@ -123,21 +124,21 @@ cdef inline void prefetch_item(const void* values, Py_ssize_t k) noexcept nogil:
     fr_prefetch(<const void*>(<size_t>values + 8 * k))
 
 
-cdef class GroupWalk(GroupScanJob):
+cdef class LineGroupScan(GroupScanJob):
     """What the two passes share."""
 
     def __cinit__(self, sources, keys, ranks, bounds, parts, threads, LineStore store not None):
         cdef const ColumnView* views = <ColumnView*>&self.views[0, 0]
-        if len(self.sources) != 3 or self.parts > MOST_PARTS:
+        if len(self.sources) != 3 or self.parts > MAX_PARTS:
             raise ValueError("a line needs the weights or None, x and y, in a few parts")
-        store.expect(self.ranks.count)
+        store.check_size(self.ranks.count)
         self.moments_array = None
         self.store, self.room = store, max(self.ranks.count * self.parts, 1)
         self.is_weighted = self.sources[0] is not None
         self.x_is_wide, self.y_is_wide = views[1].kind >= FR_INT64, views[2].kind >= FR_INT64
         self.scratch_doubles += BUFFERS_PER_ROW * BLOCK_ROWS
 
-    cdef int take_rows(self, Cursor* cursor, double* scratch) noexcept nogil:
+    cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil:
         cdef Reader reader
         cdef Inputs inputs
         cdef int row_flags = 0
@@ -155,41 +156,41 @@ cdef class GroupWalk(GroupScanJob):
 
 
 @cython.final
-cdef class SumGroupsJob(GroupWalk):
+cdef class SumGroupsJob(LineGroupScan):
     cdef GroupExtra[::1] extras
     cdef GroupTotal[::1] totals
-    cdef uint8_t[::1] faults
-    cdef bint has_extras, is_exact
+    cdef uint8_t[::1] group_flags
+    cdef bint has_extras, use_dd
 
     def __cinit__(self, *_):
-        self.runs = <GroupRun[:self.room]>self.zeroed(self.room * sizeof(GroupRun))
+        self.subtotals = <GroupSubtotal[:self.room]>self.zeroed(self.room * sizeof(GroupSubtotal))
         self.extras = <GroupExtra[:self.room]>self.zeroed(self.room * sizeof(GroupExtra))
         self.totals = <GroupTotal[:self.room]>self.zeroed(self.room * sizeof(GroupTotal))
-        self.faults = <uint8_t[:self.room]>self.zeroed(self.room)
-        self.is_left = <uint8_t[:self.room]>self.zeroed(self.room)
+        self.group_flags = <uint8_t[:self.room]>self.zeroed(self.room)
+        self.is_unsolved = <uint8_t[:self.room]>self.zeroed(self.room)
 
-    def select_moments(self, uint8_t[:, ::1] moments_array not None, bint is_exact):
+    def select_moments(self, uint8_t[:, ::1] moments_array not None, bint use_dd):
         """Zeros, for a stream's part. If it `is_exact`, all are left to the second pass."""
-        check_records(moments_array, self.ranks.count, sizeof(Moments))
+        check_moments_array(moments_array, self.ranks.count, sizeof(Moments))
         self.moments_array = moments_array
-        self.is_exact = is_exact or not self.store.rules.has_intercept
+        self.use_dd = use_dd or not self.store.rules.has_intercept
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
         cdef const double* xs = block.x
         cdef const double* ys = block.y
-        cdef GroupRun* runs = &self.runs[0]
+        cdef GroupSubtotal* subtotals = &self.subtotals[0]
         cdef GroupTotal* totals = &self.totals[0]
         cdef Py_ssize_t n = block.n, done = 0, k, j
         cdef int64_t[4] own
         if not self.has_extras and (block.w != NULL or block.x_lo != NULL or block.y_lo != NULL):
             self.has_extras = True  # for good: a group's first row may have had a low half
-        cdef bint plain = not self.has_extras, has_intercept = self.store.rules.has_intercept
-        cdef bint tame = simd.is_tame(xs, n) and simd.is_tame(ys, n)
+        cdef bint is_simple = not self.has_extras, has_intercept = self.store.rules.has_intercept
+        cdef bint is_safe = simd.in_safe_range(xs, n) and simd.in_safe_range(ys, n)
         cdef int row_flags = 0
         for k in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
-            fr_prefetch(runs + groups[k])
-        if plain and tame:
+            fr_prefetch(subtotals + groups[k])
+        if is_simple and is_safe:
             done = n - n % 4
             for k in range(0, done, 4):
                 if next_keys != NULL and k % 8 == 0:
@@ -198,46 +199,48 @@ cdef class SumGroupsJob(GroupWalk):
                     prefetch_item(next_keys, k)
                 for j in range(4):  # before any store, which might hold these loads up
                     own[j] = groups[k + j]
-                    fr_prefetch(runs + groups[k + j + LOOK_AHEAD])
+                    fr_prefetch(subtotals + groups[k + j + LOOK_AHEAD])
                 for j in range(4):
-                    add_plain_row(runs + own[j], totals + own[j], xs[k + j], ys[k + j],
-                                  has_intercept)
-        tame = tame and (block.w == NULL or simd.is_tame(block.w, n))
+                    add_unweighted_row(subtotals + own[j], totals + own[j], xs[k + j], ys[k + j],
+                                       has_intercept)
+        is_safe = is_safe and (block.w == NULL or simd.in_safe_range(block.w, n))
         for k in range(done, n):
-            fr_prefetch(runs + groups[k + LOOK_AHEAD])
-            if plain and fr_is_tame(xs[k]) and fr_is_tame(ys[k]):
-                add_plain_row(runs + groups[k], totals + groups[k], xs[k], ys[k], has_intercept)
+            fr_prefetch(subtotals + groups[k + LOOK_AHEAD])
+            if is_simple and fr_in_safe_range(xs[k]) and fr_in_safe_range(ys[k]):
+                add_unweighted_row(subtotals + groups[k], totals + groups[k], xs[k], ys[k],
+                                   has_intercept)
             else:
                 fr_prefetch(&self.extras[groups[k + LOOK_AHEAD]])
-                row_flags |= self.add_any_row(block, k, groups[k], tame)
+                row_flags |= self.add_any_row(block, k, groups[k], is_safe)
         return row_flags
 
     cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row, Py_ssize_t group,
-                                bint is_tame) noexcept nogil:
-        cdef GroupRun* run = &self.runs[group]
+                                bint in_safe_range) noexcept nogil:
+        cdef GroupSubtotal* subtotal = &self.subtotals[group]
         cdef GroupExtra* extra = &self.extras[group]
         cdef double x = block.x[row], y = block.y[row], w = block.w[row] if block.w != NULL else 1
         cdef double x_lo = low_half(block.x_lo, row), y_lo = low_half(block.y_lo, row)
         cdef int row_flags
-        if not (w > 0 and (is_tame or fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w))):
-            row_flags = fr_row_faults(x, y, w)
+        if not (w > 0 and (in_safe_range
+                           or fr_in_safe_range(x) & fr_in_safe_range(y) & fr_in_safe_range(w))):
+            row_flags = fr_row_flags(x, y, w)
             if row_flags or w == 0:
-                self.faults[group] |= row_flags
-                return row_flags & ~FR_MASKED
+                self.group_flags[group] |= row_flags
+                return row_flags & ~FR_ROW_MASKED
             x = NAN  # so that the group is revisited
-        if run.n == 0 and self.store.rules.has_intercept:
-            run.x, run.y, extra.x_lo, extra.y_lo = x, y, x_lo, y_lo
-        if run.n and run.n % GROUP_RUN == 0:
-            close_run(run, &self.totals[group])
+        if subtotal.n == 0 and self.store.rules.has_intercept:
+            subtotal.x, subtotal.y, extra.x_lo, extra.y_lo = x, y, x_lo, y_lo
+        if subtotal.n and subtotal.n % SUBTOTAL_ROWS == 0:
+            flush_subtotal(subtotal, &self.totals[group])
             move_term(&self.totals[group].w, &extra.w)
-        x, y = (x - run.x) + (x_lo - extra.x_lo), (y - run.y) + (y_lo - extra.y_lo)
-        add_to_run(run, x, y, w * x, w * y)
+        x, y = (x - subtotal.x) + (x_lo - extra.x_lo), (y - subtotal.y) + (y_lo - extra.y_lo)
+        add_to_subtotal(subtotal, x, y, w * x, w * y)
         extra.w += w
         return 0
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
-        cdef double* panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
+        cdef double* panel = take_scratch(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         cdef Py_ssize_t count, k
         cdef const double* tags = scratch + FR_TAG * FR_PITCH
         while first < stop:
@@ -251,64 +254,66 @@ cdef class SumGroupsJob(GroupWalk):
                 self.store.put_panel(scratch, first, count)
             for k in range(count):
                 if (needs_retry(tags[k]) if self.moments_array is None
-                        else not self.put_record(first + k, panel + k,
-                                                 scratch[FR_SLOPE * FR_PITCH + k])):
-                    self.is_left[first + k] = True
+                        else not self.put_moments(first + k, panel + k,
+                                                  scratch[FR_SLOPE * FR_PITCH + k])):
+                    self.is_unsolved[first + k] = True
             first += count
 
     @property
     def needs_refinement(self):
-        return memchr(&self.is_left[0], True, self.ranks.count) != NULL
+        return memchr(&self.is_unsolved[0], True, self.ranks.count) != NULL
 
-    cdef inline bint put_record(self, Py_ssize_t group, const double* panel,
-                                double slope) noexcept nogil:
+    cdef inline bint put_moments(self, Py_ssize_t group, const double* panel,
+                                 double slope) noexcept nogil:
         """False if the plain sums will not do, for any line that the part may merge into."""
         cdef Moments* m = <Moments*>&self.moments_array[group, 0]
         cdef double n = panel[FR_N * FR_PITCH], squares = panel[FR_DD * FR_PITCH]
-        cdef Moments plain
-        m.row_flags = self.faults[group] & ~FR_MASKED
+        cdef Moments moments
+        m.row_flags = self.group_flags[group] & ~FR_ROW_MASKED
         if n == 0:
             return True
-        if self.is_exact or (isnan(slope) and not (n == 1 and squares == 0)):
+        if self.use_dd or (isnan(slope) and not (n == 1 and squares == 0)):
             return False
-        plain = m[0]
-        set_moments(panel, &plain)
+        moments = m[0]
+        set_moments(panel, &moments)
         # The solve allowed for the part's own r, but the whole line's may be as low as 0.1.
-        if squares * panel[FR_EE * FR_PITCH] > 200 * plain.sxx.hi * plain.syy.hi:
+        if squares * panel[FR_EE * FR_PITCH] > 200 * moments.sxx.hi * moments.syy.hi:
             return False
-        m[0] = plain
+        m[0] = moments
         return True
 
     cdef inline void read_sums(self, Py_ssize_t entry, GroupSums* sums) noexcept nogil:
-        cdef GroupRun run = self.runs[entry]
+        cdef GroupSubtotal subtotal = self.subtotals[entry]
         cdef GroupExtra extra = self.extras[entry] if self.has_extras else GroupExtra(0, 0, 0)
-        cdef GroupTotal total = GroupTotal(dd(extra.w, 0), dd(run.d, 0), dd(run.e, 0),
-                                           dd(run.dd, 0), dd(run.de, 0), dd(run.ee, 0))
-        if run.n > GROUP_RUN:
+        cdef GroupTotal total = GroupTotal(dd(extra.w, 0), dd(subtotal.d, 0), dd(subtotal.e, 0),
+                                           dd(subtotal.dd, 0), dd(subtotal.de, 0),
+                                           dd(subtotal.ee, 0))
+        if subtotal.n > SUBTOTAL_ROWS:
             total = self.totals[entry]
-            close_run(&run, &total)
+            flush_subtotal(&subtotal, &total)
             move_term(&total.w, &extra.w)
             total = GroupTotal(tidy(total.w), tidy(total.d), tidy(total.e), tidy(total.dd),
                                tidy(total.de), tidy(total.ee))
         if not self.is_weighted:
-            total.w = dd(<double><int64_t>run.n, 0)
-        sums[0] = GroupSums(dd(run.x, extra.x_lo), dd(run.y, extra.y_lo), total, run.n)
+            total.w = dd(<double><int64_t>subtotal.n, 0)
+        sums[0] = GroupSums(dd(subtotal.x, extra.x_lo), dd(subtotal.y, extra.y_lo), total,
+                            subtotal.n)
 
     cdef inline void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
-        """It leaves the whole group's count and faults with the first part's."""
-        cdef GroupSums[MOST_PARTS] parts
+        """It leaves the whole group's count and flags with the first part's."""
+        cdef GroupSums[MAX_PARTS] parts
         cdef GroupSums* sums = parts
         self.read_sums(group, parts)
         cdef Py_ssize_t part, count = sums.n > 0
-        cdef int faults = self.faults[group]
+        cdef int flags = self.group_flags[group]
         for part in range(1, self.parts):
             self.read_sums(part * self.ranks.count + group, &parts[count])
-            faults |= self.faults[part * self.ranks.count + group]
+            flags |= self.group_flags[part * self.ranks.count + group]
             count += parts[count].n > 0
         if count > 1:
             parts[0] = joined(parts, count, self.store.rules.has_intercept)
         if self.parts > 1:
-            self.runs[group].n, self.faults[group] = sums.n, faults
+            self.subtotals[group].n, self.group_flags[group] = sums.n, flags
         set_field(panel, FR_W, sums.total.w)
         set_field(panel, FR_D, sums.total.d)
         set_field(panel, FR_E, sums.total.e)
@@ -318,4 +323,4 @@ cdef class SumGroupsJob(GroupWalk):
         set_field(panel, FR_X, sums.x)
         set_field(panel, FR_Y, sums.y)
         panel[FR_N * FR_PITCH] = <double>sums.n
-        panel[FR_FAULTS * FR_PITCH] = fr_fault_of(faults, self.store.rules.omits_missing)
+        panel[FR_FAULTS * FR_PITCH] = fr_fault_of(flags, self.store.rules.omits_missing)

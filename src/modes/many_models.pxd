@@ -1,15 +1,15 @@
+from ..model.aggregate cimport Aggregator
+from ..model.float64_solver cimport Float64Solver
 from ..model.form cimport ModelForm
-from ..model.gather cimport Gatherer
 from ..model.layout cimport Form
-from ..model.plain cimport PlainSolve
 from ..read.blocks cimport BlockReader
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport Arena
 
 
 cdef struct Fitter:
-    Gatherer gatherer
-    PlainSolve plain
+    Aggregator aggregator
+    Float64Solver solver
 
 
 cdef class ModelsJob(Job):
@@ -19,8 +19,8 @@ cdef class ModelsJob(Job):
     cdef Py_ssize_t rows, series
     cdef double[:, ::1] y_states, x_states
 
-    cdef void aim(self, BlockReader* reader, Py_ssize_t series) noexcept nogil
+    cdef void bind(self, BlockReader* reader, Py_ssize_t series) noexcept nogil
 
 
-cdef void carve_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t most_rows,
+cdef void alloc_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t max_rows,
                        void* job) noexcept nogil

@@ -4,13 +4,13 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport ceil_div
+from ..model.aggregate cimport Aggregator, aggregate, alloc_aggregator, model_moments_bytes
+from ..model.float64_solver cimport alloc_float64_solver, fit_segment
 from ..model.form cimport ModelForm
-from ..model.gather cimport Gatherer, carve_gatherer, gather, record_bytes
 from ..model.layout cimport Form
-from ..model.plain cimport carve_plain_solve, fit_segment
 from ..read.blocks cimport BlockReader, Segment, inspect_views
 from ..read.columns cimport Source, check_sources, column_of_fit
-from ..runtime.jobs cimport Job, check_records
+from ..runtime.jobs cimport Job, check_moments_array
 from ..runtime.scratch cimport Arena
 from .segments cimport Segments
 
@@ -18,15 +18,15 @@ from numpy import zeros
 
 
 cdef enum:
-    MANY_EXACT = 1 << 15  # products; up to here, exact sums cost less than finding a pilot
+    MAX_DD_PRODUCTS = 1 << 15  # products; up to here, exact sums cost less than finding a pilot
     TASK_COST = 800_000
 
 
-cdef void carve_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t most_rows,
+cdef void alloc_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t max_rows,
                        void* job) noexcept nogil:
-    carve_gatherer(&fitter.gatherer, arena, form, most_rows, job)
-    carve_plain_solve(&fitter.plain, arena, form.predictors)
-    fitter.gatherer.is_partial, fitter.gatherer.exact_products = False, MANY_EXACT
+    alloc_aggregator(&fitter.aggregator, arena, form, max_rows, job)
+    alloc_float64_solver(&fitter.solver, arena, form.predictors)
+    fitter.aggregator.is_partial, fitter.aggregator.max_dd_products = False, MAX_DD_PRODUCTS
 
 
 cdef class ModelsJob(Job):
@@ -43,9 +43,9 @@ cdef class ModelsJob(Job):
         for j, source in enumerate(self.sources):
             self.addresses[j] = <size_t><void*>source if source is not None else 0
 
-    cdef void aim(self, BlockReader* reader, Py_ssize_t series) noexcept nogil:
+    cdef void bind(self, BlockReader* reader, Py_ssize_t series) noexcept nogil:
         cdef Py_ssize_t j
-        for j in range(reader.stored):
+        for j in range(reader.view_count):
             if self.addresses[j]:
                 reader.views[j] = column_of_fit(<Source><void*>self.addresses[j], series)
         inspect_views(reader)
@@ -70,34 +70,34 @@ cdef class SegmentsJob(ModelsJob):
         if moments_array is None:
             self.model.check(y_states, x_states, self.fits, False)
         else:
-            check_records(moments_array, self.fits, record_bytes(&self.model.form))
+            check_moments_array(moments_array, self.fits, model_moments_bytes(&self.model.form))
         self.y_states, self.x_states, self.moments_array = y_states, x_states, moments_array
         self.cost = self.rows * self.series * (2 * columns + columns ** 2 // 16) + self.fits * (
             500 + columns ** 3)
         self.per_task = max(1, min(self.fits // 64, <Py_ssize_t>(
             <double>TASK_COST * self.fits / max(self.cost, 1))))
         self.tasks = ceil_div(self.fits, self.per_task)
-        carve_fitter(&fitter, &arena, &self.model.form, segments.longest, <void*>self)
+        alloc_fitter(&fitter, &arena, &self.model.form, segments.longest, <void*>self)
         self.scratch_doubles = arena.used // sizeof(double)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
         cdef Py_ssize_t first = task * self.per_task, fit
         cdef Fitter fitter
-        cdef Gatherer* g = &fitter.gatherer
+        cdef Aggregator* agg = &fitter.aggregator
         cdef Segment rows
         cdef int row_flags = 0
-        carve_fitter(&fitter, &arena, &self.model.form, self.segments.longest, <void*>self)
-        g.is_partial = self.moments_array is not None
+        alloc_fitter(&fitter, &arena, &self.model.form, self.segments.longest, <void*>self)
+        agg.is_partial = self.moments_array is not None
         for fit in range(first, min(first + self.per_task, self.fits)):
             if fit == first or self.series > 1:
-                self.aim(&g.reader, fit % self.series)
+                self.bind(&agg.reader, fit % self.series)
             rows = self.segments.at(fit // self.series)
-            if g.is_partial:
-                gather(g, &rows)
-                memcpy(&self.moments_array[fit, 0], g.record, self.moments_array.shape[1])
-                row_flags |= g.record.row_flags
+            if agg.is_partial:
+                aggregate(agg, &rows)
+                memcpy(&self.moments_array[fit, 0], agg.moments, self.moments_array.shape[1])
+                row_flags |= agg.moments.row_flags
             else:
-                row_flags |= fit_segment(g, &fitter.plain, &rows, &self.y_states[fit, 0],
+                row_flags |= fit_segment(agg, &fitter.solver, &rows, &self.y_states[fit, 0],
                                          &self.x_states[fit, 0])
         return row_flags

@@ -11,74 +11,74 @@ from libc.string cimport memset
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_sum
 from ..arith.integers cimport ceil_div, round_up
-from ..arith.moments cimport Margin, Moments, clear_moments, is_constant, merge, moments_doubles
+from ..arith.moments cimport Marginal, Moments, clear_moments, is_constant, merge, moments_doubles
 from ..line.accumulate cimport CHUNK_ROWS, accumulate
 from ..line.panel cimport needs_retry, set_field
 from ..line.store cimport LineColumns, columns_at
-from ..read.columns cimport anchor_of, copy_line, row_address
+from ..read.columns cimport copy_or_zero, row_address, shift_for
 from ..read.rows cimport (
-    BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows, rows_are_tame, take_rows,
+    BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows, rows_in_safe_range, take_row_buffers,
 )
-from ..runtime.scratch cimport SCRATCH_GAP, take
+from ..runtime.scratch cimport SCRATCH_PADDING, take_scratch
 from ..simd.kernels cimport (
-    FR_COLUMNS, FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_FAULTS, FR_LEFT_TO_RETRY, FR_MOST_LANES, FR_N,
+    FR_COLUMNS, FR_D, FR_DD, FR_DE, FR_E, FR_EE, FR_FAULTS, FR_LEFT_TO_RETRY, FR_MAX_LANES, FR_N,
     FR_PANEL_FIELDS, FR_PITCH, FR_SUFFIX_VECTORS, FR_TAG, FR_W, FR_X, FR_X_MEAN_LO, FR_Y, Rows,
-    Rules, Windows, fr_fault_of, fr_from_bits, fr_is_tame, fr_to_bits, simd,
+    Rules, Windows, fr_fault_of, fr_from_bits, fr_in_safe_range, fr_to_bits, simd,
 )
 from .grid cimport GridJob
 
 cdef enum:
-    LONGEST_TILE = 512
+    MAX_CHUNK_ROWS = 512
     LANE_ROWS = 128  # short tiles go to the kernel this many rows at a time
     ROLLING_COST = 12
 
 
-cdef struct Slider:
+cdef struct SlidingMoments:
     # The moments of the last `length` tiles, by van Herk's method. Before `place` the ring holds
     # single tiles, whose total is `prefix`; from there on, suffixes of the lap before.
     Moments* ring  # NULL if no tile ever leaves
-    Py_ssize_t length, place
+    Py_ssize_t length, position
     Moments prefix
 
 
-cdef void reset_slider(Slider* slider, Py_ssize_t first_tile) noexcept nogil:
-    clear_moments(&slider.prefix)
-    if slider.ring != NULL:
-        slider.place = first_tile % slider.length
-        memset(slider.ring, 0, slider.length * sizeof(Moments))
+cdef void reset_sliding(SlidingMoments* sliding, Py_ssize_t first_chunk) noexcept nogil:
+    clear_moments(&sliding.prefix)
+    if sliding.ring != NULL:
+        sliding.position = first_chunk % sliding.length
+        memset(sliding.ring, 0, sliding.length * sizeof(Moments))
 
 
-cdef void slide(Slider* slider, const Moments* tile) noexcept nogil:
+cdef void slide(SlidingMoments* sliding, const Moments* chunk) noexcept nogil:
     cdef Py_ssize_t k
-    merge(&slider.prefix, tile)
-    if slider.ring == NULL:
+    merge(&sliding.prefix, chunk)
+    if sliding.ring == NULL:
         return
-    slider.ring[slider.place] = tile[0]
-    slider.place += 1
-    if slider.place == slider.length:
-        for k in range(slider.length - 1, 0, -1):
-            merge(&slider.ring[k - 1], &slider.ring[k])
-        slider.place = 0
-        clear_moments(&slider.prefix)
+    sliding.ring[sliding.position] = chunk[0]
+    sliding.position += 1
+    if sliding.position == sliding.length:
+        for k in range(sliding.length - 1, 0, -1):
+            merge(&sliding.ring[k - 1], &sliding.ring[k])
+        sliding.position = 0
+        clear_moments(&sliding.prefix)
 
 
-cdef inline Moments slider_total(const Slider* slider) noexcept nogil:
-    cdef Moments total = slider.prefix
-    if slider.ring != NULL:
-        merge(&total, &slider.ring[slider.place])
+cdef inline Moments sliding_total(const SlidingMoments* sliding) noexcept nogil:
+    cdef Moments total = sliding.prefix
+    if sliding.ring != NULL:
+        merge(&total, &sliding.ring[sliding.position])
     return total
 
 
-cdef inline bint margin_is_tame(const Margin* margin, DD squares) noexcept nogil:
-    return (margin.exponent == 0 and (squares.hi > 2.0 ** -470 or is_constant(margin))
-            and fr_is_tame(max(-margin.low.hi, margin.high.hi)))
+cdef inline bint marginal_in_safe_range(const Marginal* marginal, DD squares) noexcept nogil:
+    return (marginal.exponent == 0 and (squares.hi > 2.0 ** -470 or is_constant(marginal))
+            and fr_in_safe_range(max(-marginal.low.hi, marginal.high.hi)))
 
 
-cdef bint set_middle(const Moments* m, const Inputs* inputs, const Rules* rules,
-                     double* panel) noexcept nogil:
+cdef bint set_interior(const Moments* m, const Inputs* inputs, const Rules* rules,
+                       double* panel) noexcept nogil:
     """Writes moments as a panel's first fit. True if its anchor has a low half."""
-    cdef DD x = anchor_of(&m.x, &inputs.x, rules.has_intercept)
-    cdef DD y = anchor_of(&m.y, &inputs.y, rules.has_intercept)
+    cdef DD x = shift_for(&m.x, &inputs.x, rules.has_intercept)
+    cdef DD y = shift_for(&m.y, &inputs.y, rules.has_intercept)
     cdef DD dx = dd_add(two_sum(m.x.base - x.hi, -x.lo), m.x.rest)
     cdef DD dy = dd_add(two_sum(m.y.base - y.hi, -y.lo), m.y.rest)
     cdef DD d = dd_mul(m.weight, dx), e = dd_mul(m.weight, dy)
@@ -92,8 +92,8 @@ cdef bint set_middle(const Moments* m, const Inputs* inputs, const Rules* rules,
     set_field(panel, FR_EE, dd_add(m.syy, dd_mul(e, dy)))
     panel[FR_N * FR_PITCH] = <double>m.n
     panel[FR_FAULTS * FR_PITCH] = fr_fault_of(m.row_flags, rules.omits_missing)
-    if not (m.weight_exponent == 0 and fr_is_tame(m.weight.hi)
-            and margin_is_tame(&m.x, m.sxx) and margin_is_tame(&m.y, m.syy)):
+    if not (m.weight_exponent == 0 and fr_in_safe_range(m.weight.hi)
+            and marginal_in_safe_range(&m.x, m.sxx) and marginal_in_safe_range(&m.y, m.syy)):
         set_field(panel, FR_DD, dd(NAN, 0))
     return x.lo != 0 or y.lo != 0
 
@@ -101,9 +101,9 @@ cdef bint set_middle(const Moments* m, const Inputs* inputs, const Rules* rules,
 cdef struct RollSpace:
     Inputs inputs
     Reader reader
-    Slider slider
+    SlidingMoments sliding
     Rows staged, older, newer
-    Moments[FR_MOST_LANES] middles
+    Moments[FR_MAX_LANES] interiors
     double* panel
     double* suffixes
     double* solved
@@ -130,69 +130,70 @@ cdef inline Rows rows_from(const Rows* rows, Py_ssize_t start) noexcept nogil:
     return later
 
 
-cdef inline double* padded_line(const double* line, Py_ssize_t n, Py_ssize_t skip,
-                                Py_ssize_t total, double* out) noexcept nogil:
+cdef inline double* pad_with_zeros(const double* line, Py_ssize_t n, Py_ssize_t skip,
+                                   Py_ssize_t total, double* out) noexcept nogil:
     """Zeros, with line[:n] at `skip`. If `line` is NULL those n are already in place."""
     memset(out, 0, skip * sizeof(double))
     if line != NULL:
-        copy_line(line, n, out + skip)
+        copy_or_zero(line, n, out + skip)
     memset(out + skip + n, 0, (total - skip - n) * sizeof(double))
     return out
 
 
 @cython.final
 cdef class RollingJob(GridJob):
-    cdef Py_ssize_t window, tile, older_rows, middle_tiles, ring_tiles, lane_rows, span
-    cdef Py_ssize_t task_rows, chunks, series_per_task, capacity, pitch
+    cdef Py_ssize_t window, chunk, older_rows, interior_chunks, ring_chunks, lane_rows, span
+    cdef Py_ssize_t task_rows, tasks_per_series, series_per_task, capacity, pitch
 
     def __cinit__(self, x, y, weights, store, Py_ssize_t window, Py_ssize_t threads):
         """A window of 0 expands."""
-        self.store.expect(self.fits * self.rows)
-        self.window, self.tile, self.middle_tiles = window, LONGEST_TILE, self.rows + 1
+        self.store.check_size(self.fits * self.rows)
+        self.window, self.chunk, self.interior_chunks = window, MAX_CHUNK_ROWS, self.rows + 1
         if window > 0:
-            self.tile = window // ceil_div(window, LONGEST_TILE)
-            self.middle_tiles = window // self.tile - 1
-            self.older_rows = self.tile + window % self.tile
-        if self.middle_tiles <= self.rows // self.tile + simd.lanes:
-            self.ring_tiles = self.middle_tiles
-        self.lane_rows = self.tile * max(1, min(<Py_ssize_t>LANE_ROWS, ceil_div(
-            self.rows, simd.lanes)) // self.tile)
+            self.chunk = window // ceil_div(window, MAX_CHUNK_ROWS)
+            self.interior_chunks = window // self.chunk - 1
+            self.older_rows = self.chunk + window % self.chunk
+        if self.interior_chunks <= self.rows // self.chunk + simd.lanes:
+            self.ring_chunks = self.interior_chunks
+        self.lane_rows = self.chunk * max(1, min(<Py_ssize_t>LANE_ROWS,
+                                                 ceil_div(self.rows, simd.lanes)) // self.chunk)
         self.span = simd.lanes * self.lane_rows
 
         # A task first reads the window before it, so it should be several windows long.
-        cdef Py_ssize_t share = ceil_div(self.rows, ceil_div(max(threads, 1), max(self.fits, 1)))
-        cdef Py_ssize_t wanted = min(share // 4, 1 << 20) if self.fits == 1 else 0
+        cdef Py_ssize_t rows_per_thread = ceil_div(self.rows,
+                                                   ceil_div(max(threads, 1), max(self.fits, 1)))
+        cdef Py_ssize_t wanted = min(rows_per_thread // 4, 1 << 20) if self.fits == 1 else 0
         wanted = max(wanted, 16384, 4 * min(window or self.rows, self.rows))
-        self.task_rows = round_up(max(1, min(wanted, share)), self.span)
-        self.chunks = ceil_div(self.rows, self.task_rows)
+        self.task_rows = round_up(max(1, min(wanted, rows_per_thread)), self.span)
+        self.tasks_per_series = ceil_div(self.rows, self.task_rows)
         self.series_per_task = max(1, min(2 * CHUNK_ROWS // self.task_rows, self.fits // threads))
-        self.tasks = self.chunks * ceil_div(self.fits, self.series_per_task)
+        self.tasks = self.tasks_per_series * ceil_div(self.fits, self.series_per_task)
         self.cost = ROLLING_COST * self.rows * self.fits
 
-        self.capacity = simd.lanes * (self.lane_rows + self.tile)
+        self.capacity = simd.lanes * (self.lane_rows + self.chunk)
         self.pitch = round_up(self.span, 8) + 8
-        self.scratch_doubles = (
-            (BUFFERS_PER_ROW + 18) * self.capacity + FR_PANEL_FIELDS * FR_PITCH
-            + self.suffix_doubles() + FR_COLUMNS * self.pitch
-            + self.ring_tiles * moments_doubles() + 23 * SCRATCH_GAP)
+        self.scratch_doubles = ((BUFFERS_PER_ROW + 18) * self.capacity + FR_PANEL_FIELDS * FR_PITCH
+                                + self.suffix_doubles() + FR_COLUMNS * self.pitch
+                                + self.ring_chunks * moments_doubles() + 23 * SCRATCH_PADDING)
 
     cdef inline Py_ssize_t suffix_doubles(self) noexcept nogil:
-        return self.tile * max(<Py_ssize_t>FR_SUFFIX_VECTORS * simd.lanes, moments_doubles())
+        return self.chunk * max(<Py_ssize_t>FR_SUFFIX_VECTORS * simd.lanes, moments_doubles())
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef RollSpace space
-        cdef Py_ssize_t start = task % self.chunks * self.task_rows, series
-        cdef Py_ssize_t first = task // self.chunks * self.series_per_task
-        init_reader(&space.reader, take(&scratch, BUFFERS_PER_ROW * self.capacity), self.capacity)
-        take_rows(&space.staged, &scratch, self.capacity)
-        take_rows(&space.older, &scratch, self.capacity)
-        take_rows(&space.newer, &scratch, self.capacity)
-        space.panel = take(&scratch, FR_PANEL_FIELDS * FR_PITCH)
-        space.suffixes = take(&scratch, self.suffix_doubles())
-        space.solved = take(&scratch, FR_COLUMNS * self.pitch)
+        cdef Py_ssize_t start = task % self.tasks_per_series * self.task_rows, series
+        cdef Py_ssize_t first = task // self.tasks_per_series * self.series_per_task
+        init_reader(&space.reader, take_scratch(&scratch, BUFFERS_PER_ROW * self.capacity),
+                    self.capacity)
+        take_row_buffers(&space.staged, &scratch, self.capacity)
+        take_row_buffers(&space.older, &scratch, self.capacity)
+        take_row_buffers(&space.newer, &scratch, self.capacity)
+        space.panel = take_scratch(&scratch, FR_PANEL_FIELDS * FR_PITCH)
+        space.suffixes = take_scratch(&scratch, self.suffix_doubles())
+        space.solved = take_scratch(&scratch, FR_COLUMNS * self.pitch)
         self.clear_low_halves(&space)
-        space.slider.ring = <Moments*>scratch if self.ring_tiles else NULL
-        space.slider.length, space.row_flags = self.ring_tiles, 0
+        space.sliding.ring = <Moments*>scratch if self.ring_chunks else NULL
+        space.sliding.length, space.row_flags = self.ring_chunks, 0
         for series in range(first, min(first + self.series_per_task, self.fits)):
             space.inputs = self.inputs_of_fit(series)
             self.roll_series(series, start, min(start + self.task_rows, self.rows), &space)
@@ -200,27 +201,28 @@ cdef class RollingJob(GridJob):
 
     cdef void roll_series(self, Py_ssize_t series, Py_ssize_t start, Py_ssize_t stop,
                           RollSpace* space) noexcept nogil:
-        cdef Py_ssize_t tile, first_tile = max(0, start // self.tile - self.middle_tiles), k
+        cdef Py_ssize_t chunk, first_chunk = max(0, start // self.chunk - self.interior_chunks), k
         cdef Windows windows
-        cdef int met
-        reset_slider(&space.slider, first_tile)
-        for tile in range(first_tile, start // self.tile):
+        cdef int result_flags
+        reset_sliding(&space.sliding, first_chunk)
+        for chunk in range(first_chunk, start // self.chunk):
             if self.is_stopped():
                 return
-            self.pass_tile(tile * self.tile, space)
+            self.push_chunk(chunk * self.chunk, space)
         while start < stop and not self.is_stopped():
             self.read_windows(start, space, &windows)
             for k in range(FR_TAG):
                 windows.upcoming[k] = self.store.lines.column[k] + series * self.rows + start
             windows.upcoming[FR_TAG] = row_address(&space.inputs.x, start + self.span)
             windows.upcoming[FR_TAG + 1] = row_address(&space.inputs.y, start + self.span)
-            met = simd.roll(&windows, &self.store.rules, space.suffixes, space.solved, self.pitch)
-            if met & FR_LEFT_TO_RETRY:
-                for k in range(self.span // self.tile):
-                    self.roll_by_merging(start, k * self.tile, space)
+            result_flags = simd.roll(&windows, &self.store.rules, space.suffixes, space.solved,
+                                     self.pitch)
+            if result_flags & FR_LEFT_TO_RETRY:
+                for k in range(self.span // self.chunk):
+                    self.roll_by_merging(start, k * self.chunk, space)
             self.put_span(series * self.rows + start, min(self.span, stop - start),
-                          FR_COLUMNS if met else FR_X_MEAN_LO, space)
-            if met:
+                          FR_COLUMNS if result_flags else FR_X_MEAN_LO, space)
+            if result_flags:
                 self.clear_low_halves(space)
             start += self.span
 
@@ -230,34 +232,34 @@ cdef class RollingJob(GridJob):
         accumulate(&space.inputs, max(start, 0), min(stop, self.rows), &space.reader, &moments)
         return moments
 
-    cdef void pass_tile(self, Py_ssize_t start, RollSpace* space) noexcept nogil:
-        cdef Moments moments = self.moments_of(start, start + self.tile, space)
-        slide(&space.slider, &moments)
+    cdef void push_chunk(self, Py_ssize_t start, RollSpace* space) noexcept nogil:
+        cdef Moments moments = self.moments_of(start, start + self.chunk, space)
+        slide(&space.sliding, &moments)
 
     cdef void read_windows(self, Py_ssize_t start, RollSpace* space,
                            Windows* windows) noexcept nogil:
         cdef bint must_stage = False
         cdef int lane
-        windows.tiles, windows.middle = self.lane_rows // self.tile, NULL
-        if self.middle_tiles == 0:
-            windows.older = self.read_lanes(start - self.tile, self.lane_rows + self.tile, False,
+        windows.chunks, windows.interior = self.lane_rows // self.chunk, NULL
+        if self.interior_chunks == 0:
+            windows.older = self.read_lanes(start - self.chunk, self.lane_rows + self.chunk, False,
                                             &space.older, space)
-            windows.newer = rows_from(&windows.older, self.tile * simd.lanes)
+            windows.newer = rows_from(&windows.older, self.chunk * simd.lanes)
         else:
-            windows.middle = space.panel
+            windows.interior = space.panel
             for lane in range(simd.lanes):
-                space.middles[lane] = slider_total(&space.slider)
-                must_stage |= set_middle(&space.middles[lane], &space.inputs, &self.store.rules,
-                                         space.panel + lane)
-                self.pass_tile(start + lane * self.tile, space)
-            windows.newer = self.read_lanes(start, self.tile, must_stage, &space.newer, space)
+                space.interiors[lane] = sliding_total(&space.sliding)
+                must_stage |= set_interior(&space.interiors[lane], &space.inputs, &self.store.rules,
+                                           space.panel + lane)
+                self.push_chunk(start + lane * self.chunk, space)
+            windows.newer = self.read_lanes(start, self.chunk, must_stage, &space.newer, space)
             windows.older = windows.newer
             if self.older_rows:
                 windows.older = self.read_lanes(start - self.window, self.older_rows,
                                                 windows.newer.w != NULL, &space.older, space)
             if windows.older.w != NULL and windows.newer.w == NULL:
-                windows.newer = self.read_lanes(start, self.tile, True, &space.newer, space)
-        windows.older.n, windows.newer.n = self.older_rows, self.tile
+                windows.newer = self.read_lanes(start, self.chunk, True, &space.newer, space)
+        windows.older.n, windows.newer.n = self.older_rows, self.chunk
 
     cdef Rows read_lanes(self, Py_ssize_t start, Py_ssize_t length, bint must_stage,
                          const Rows* out, RollSpace* space) noexcept nogil:
@@ -266,23 +268,23 @@ cdef class RollingJob(GridJob):
         cdef Py_ssize_t skip = min(max(-start, 0), total)
         cdef Py_ssize_t n = max(0, min(start + total, self.rows) - max(start, 0))
         cdef Rows* read = &space.reader.rows
-        cdef Rows rows, place
+        cdef Rows rows, target
         read.x_lo = read.y_lo = NULL
         if n:
             read_rows(&space.inputs, start + skip, n, False, &space.reader)
         rows, rows.faults = read[0], NULL
-        if must_stage or n < total or not rows_are_tame(read):
-            place = rows_from(&space.staged, skip)
+        if must_stage or n < total or not rows_in_safe_range(read):
+            target = rows_from(&space.staged, skip)
             if n:
-                space.row_flags |= simd.stage(read, self.store.rules.omits_missing, &place)
-            rows.x = padded_line(NULL, n, skip, total, space.staged.x)
-            rows.y = padded_line(NULL, n, skip, total, space.staged.y)
-            rows.w = padded_line(NULL, n, skip, total, space.staged.w)
-            rows.faults = padded_line(NULL, n, skip, total, space.staged.faults)
+                space.row_flags |= simd.stage(read, self.store.rules.omits_missing, &target)
+            rows.x = pad_with_zeros(NULL, n, skip, total, space.staged.x)
+            rows.y = pad_with_zeros(NULL, n, skip, total, space.staged.y)
+            rows.w = pad_with_zeros(NULL, n, skip, total, space.staged.w)
+            rows.faults = pad_with_zeros(NULL, n, skip, total, space.staged.faults)
             if read.x_lo != NULL:
-                rows.x_lo = padded_line(read.x_lo, n, skip, total, space.staged.x_lo)
+                rows.x_lo = pad_with_zeros(read.x_lo, n, skip, total, space.staged.x_lo)
             if read.y_lo != NULL:
-                rows.y_lo = padded_line(read.y_lo, n, skip, total, space.staged.y_lo)
+                rows.y_lo = pad_with_zeros(read.y_lo, n, skip, total, space.staged.y_lo)
         rows.x = into_lanes(rows.x, self.lane_rows, length, out.x)
         rows.y = into_lanes(rows.y, self.lane_rows, length, out.y)
         rows.w = into_lanes(rows.w, self.lane_rows, length, out.w)
@@ -294,7 +296,7 @@ cdef class RollingJob(GridJob):
     cdef void roll_by_merging(self, Py_ssize_t span_start, Py_ssize_t offset,
                               RollSpace* space) noexcept nogil:
         """The windows of one tile that the kernel left: the same method, a merge for each row."""
-        cdef Py_ssize_t lane = offset // self.lane_rows, count = self.tile, j
+        cdef Py_ssize_t lane = offset // self.lane_rows, count = self.chunk, j
         cdef Py_ssize_t newer = span_start + offset, older = newer - self.window
         cdef LineColumns solved = columns_at(
             space.solved + offset % self.lane_rows * simd.lanes + lane, self.pitch)
@@ -304,10 +306,10 @@ cdef class RollingJob(GridJob):
             count -= 1
         if count == 0:
             return
-        total = self.moments_of(older + self.tile, older + self.older_rows, space)
-        if self.middle_tiles:
-            merge(&total, &space.middles[lane])
-        for j in range(self.tile - 1, -1, -1):
+        total = self.moments_of(older + self.chunk, older + self.older_rows, space)
+        if self.interior_chunks:
+            merge(&total, &space.interiors[lane])
+        for j in range(self.chunk - 1, -1, -1):
             suffixes[j] = total
             if self.older_rows:
                 part = self.moments_of(older + j, older + j + 1, space)
@@ -321,26 +323,26 @@ cdef class RollingJob(GridJob):
                 self.store.put_moments(&suffixes[j], &solved, j * simd.lanes)
 
     cdef inline void clear_low_halves(self, RollSpace* space) noexcept nogil:
-        copy_line(NULL, (FR_COLUMNS - FR_X_MEAN_LO) * self.pitch,
-                  space.solved + FR_X_MEAN_LO * self.pitch)
+        copy_or_zero(NULL, (FR_COLUMNS - FR_X_MEAN_LO) * self.pitch,
+                     space.solved + FR_X_MEAN_LO * self.pitch)
 
     cdef void put_span(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t columns,
                        RollSpace* space) noexcept nogil:
         cdef double* tags = space.solved + FR_TAG * self.pitch
-        cdef uint64_t usual = self.store.lines.usual_tag, unusual = 0
+        cdef uint64_t default_tag = self.store.lines.default_tag, differences = 0
         cdef double* column
         cdef Py_ssize_t c, i
         for i in range(self.span):
-            unusual |= fr_to_bits(tags[i]) ^ usual
-        if unusual:
+            differences |= fr_to_bits(tags[i]) ^ default_tag
+        if differences:
             for i in range(self.span):
-                tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ usual)
+                tags[i] = fr_from_bits(fr_to_bits(tags[i]) ^ default_tag)
         for c in range(columns):
             column = self.store.lines.column[c]
-            if (c != FR_TAG or unusual) and self.store.takes(
-                    c, space.solved + c * self.pitch, self.span):
+            if ((c != FR_TAG or differences)
+                    and self.store.needs_values(c, space.solved + c * self.pitch, self.span)):
                 simd.transpose(space.solved + c * self.pitch, simd.lanes, self.lane_rows,
                                simd.lanes, column + first if count == self.span else space.staged.x,
                                self.lane_rows)
                 if count < self.span:
-                    copy_line(space.staged.x, count, column + first)
+                    copy_or_zero(space.staged.x, count, column + first)

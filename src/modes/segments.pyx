@@ -7,7 +7,7 @@ from ..read.blocks cimport Segment, whole_rows
 from ..read.keys cimport KEY_DOUBLES, LOOK_AHEAD, KeyBlock, Keys, Ranks
 from ..read.rows cimport BLOCK_ROWS
 from ..runtime.jobs cimport Job
-from ..runtime.scratch cimport SCRATCH_GAP, take
+from ..runtime.scratch cimport SCRATCH_PADDING, take_scratch
 from ..simd.kernels cimport fr_prefetch
 
 
@@ -68,7 +68,7 @@ cdef class OrderJob(Job):
             raise ValueError("each task needs a count for each group")
         self.keys, self.ranks, self.cursors = keys, ranks, cursors
         self.tasks, self.cost = cursors.shape[0] if ranks.count else 0, 4 * keys.n
-        self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS + SCRATCH_GAP
+        self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS + SCRATCH_PADDING
 
     def select_output(self, order):
         self.address, self.itemsize = order.ctypes.data, order.itemsize
@@ -79,10 +79,10 @@ cdef class OrderJob(Job):
             self.order = order
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef int64_t* groups = <int64_t*>take(&scratch, BLOCK_ROWS)
+        cdef int64_t* groups = <int64_t*>take_scratch(&scratch, BLOCK_ROWS)
         cdef int64_t* cursors = &self.cursors[task, 0]
-        cdef Py_ssize_t share = ceil_div(self.keys.n, self.tasks), n, k
-        cdef Py_ssize_t start = task * share, stop = min(start + share, self.keys.n)
+        cdef Py_ssize_t rows_per_task = ceil_div(self.keys.n, self.tasks), n, k
+        cdef Py_ssize_t start = task * rows_per_task, stop = min(start + rows_per_task, self.keys.n)
         cdef KeyBlock block
         cdef int64_t group, ahead
         cdef size_t address = self.address, itemsize = self.itemsize, length = self.length
@@ -90,7 +90,7 @@ cdef class OrderJob(Job):
         while start < stop and not self.is_stopped():
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
-            self.ranks.number(&block, n, 0, self.ranks.count, groups)
+            self.ranks.index_rows(&block, n, 0, self.ranks.count, groups)
             for k in range(n):  # each row's group gives way to its place
                 group = groups[k]
                 if group >= 0:

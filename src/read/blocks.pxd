@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from ..arith.integers cimport ceil_div, round_up
 from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena
-from ..simd.kernels cimport FR_MOST_LANES, Block
+from ..simd.kernels cimport FR_MAX_LANES, Block
 from .columns cimport ColumnView
 
 
@@ -18,14 +18,14 @@ cdef struct Segment:
 
 cdef struct BlockReader:
     ColumnView* views  # the weights (perhaps not given), each stored predictor, and y
-    Py_ssize_t stored  # how many those are
+    Py_ssize_t view_count  # how many those are
     bint side_by_side  # the predictors are neighbouring columns of a float64 matrix
     Block block  # y is its last column, and may leave room before it for powers
     Py_ssize_t capacity, padded, rows, ones
     double* extents  # the block's lowest and highest value in each view
-    uint8_t* faults  # of each row, if `has_gaps`
-    bint has_gaps
-    bint trusts  # that rows without weights have no gap, and then finds no extents
+    uint8_t* flags_by_row  # of each row, if `has_gaps`
+    bint has_missing
+    bint assumes_clean  # that rows without weights have no gap, and then finds no extents
     int row_flags
     double* weights
     double* spare  # three columns
@@ -34,8 +34,8 @@ cdef struct BlockReader:
     int64_t* indices
 
 
-cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
-                       Py_ssize_t most_rows) noexcept nogil
+cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
+                       Py_ssize_t max_rows) noexcept nogil
 cdef void inspect_views(BlockReader* reader) noexcept nogil
 cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil
 cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
@@ -46,7 +46,7 @@ cdef inline Segment whole_rows(Py_ssize_t n) noexcept nogil:
     return Segment(0, n, 1, NULL, NULL, n - 1, NULL)
 
 
-cdef inline Segment stretch_of(Py_ssize_t n, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef inline Segment row_range(Py_ssize_t n, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     cdef Segment some = whole_rows(n)
     some.start, some.count = start, count
     return some
@@ -67,11 +67,11 @@ cdef inline Py_ssize_t row_of(const Segment* rows, Py_ssize_t i) noexcept nogil:
 
 
 cdef inline Py_ssize_t padded_columns(Py_ssize_t predictors) noexcept nogil:
-    return round_up(predictors + 4, FR_MOST_LANES)
+    return round_up(predictors + 4, FR_MAX_LANES)
 
 
-cdef inline Py_ssize_t place_of(const BlockReader* reader, Py_ssize_t view) noexcept nogil:
-    return reader.block.columns - 1 if view == reader.stored - 1 else view
+cdef inline Py_ssize_t block_column_of(const BlockReader* reader, Py_ssize_t view) noexcept nogil:
+    return reader.block.columns - 1 if view == reader.view_count - 1 else view
 
 
 cdef inline bint must_stop(const BlockReader* reader, Py_ssize_t done, void* job) noexcept nogil:

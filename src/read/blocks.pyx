@@ -4,35 +4,38 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport round_up
-from ..runtime.scratch cimport CACHE_LINE, Arena, carve, carve_doubles
+from ..runtime.scratch cimport CACHE_LINE, Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport (
-    FR_BLOCK_VECTORS, FR_MASKED, FR_MOST_LANES, FR_SAW_INFINITY, FR_SAW_MISSING, Block,
-    fr_row_faults, simd,
+    FR_BLOCK_VECTORS, FR_MAX_LANES, FR_ROW_INFINITY, FR_ROW_MASKED, FR_ROW_MISSING, Block,
+    fr_row_flags, simd,
 )
-from .columns cimport ColumnView, Stretch, copy_line, is_plain, read_column, row_address
+from .columns cimport (
+    ColumnSlice, ColumnView, copy_or_zero, is_native_float64, read_column, row_address,
+)
 
 
-cdef void carve_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
-                       Py_ssize_t most_rows) noexcept nogil:
+cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
+                       Py_ssize_t max_rows) noexcept nogil:
     """The arena must hold zeros."""
     cdef Block* block = &reader.block
-    reader.stored, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
-    reader.trusts, reader.row_flags, block.exact = False, 0, False
+    reader.view_count, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
+    reader.assumes_clean, reader.row_flags, block.use_dd = False, 0, False
     reader.capacity = min(<Py_ssize_t>FR_BLOCK_VECTORS * simd.lanes,
-                          round_up(max(most_rows, 1), 2 * FR_MOST_LANES))
+                          round_up(max(max_rows, 1), 2 * FR_MAX_LANES))
     block.columns, block.pitch = predictors + 2, reader.capacity + 8
-    block.hi = carve_doubles(arena, reader.padded * block.pitch)
-    block.lo = carve_doubles(arena, block.columns * block.pitch)
-    block.has_lo = <uint8_t*>carve(arena, reader.padded)
-    reader.views = <ColumnView*>carve(arena, reader.stored * sizeof(ColumnView))
-    reader.extents = carve_doubles(arena, 2 * reader.stored)
-    reader.faults = <uint8_t*>carve(arena, reader.capacity)
-    reader.weights = carve_doubles(arena, block.pitch)
-    reader.spare = carve_doubles(arena, 3 * block.pitch)
-    reader.picked = <char*>carve(arena, 16 * reader.capacity)
-    reader.picked_mask = <char*>carve(arena, reader.capacity)
-    block.upcoming = <size_t*>carve(arena, (reader.stored * (reader.capacity // 4 + 1) + 1) * 8)
-    reader.indices = <int64_t*>carve_doubles(arena, reader.capacity)
+    block.hi = alloc_doubles(arena, reader.padded * block.pitch)
+    block.lo = alloc_doubles(arena, block.columns * block.pitch)
+    block.has_lo = <uint8_t*>arena_alloc(arena, reader.padded)
+    reader.views = <ColumnView*>arena_alloc(arena, reader.view_count * sizeof(ColumnView))
+    reader.extents = alloc_doubles(arena, 2 * reader.view_count)
+    reader.flags_by_row = <uint8_t*>arena_alloc(arena, reader.capacity)
+    reader.weights = alloc_doubles(arena, block.pitch)
+    reader.spare = alloc_doubles(arena, 3 * block.pitch)
+    reader.picked = <char*>arena_alloc(arena, 16 * reader.capacity)
+    reader.picked_mask = <char*>arena_alloc(arena, reader.capacity)
+    block.upcoming = <size_t*>arena_alloc(arena,
+                                          (reader.view_count * (reader.capacity // 4 + 1) + 1) * 8)
+    reader.indices = <int64_t*>alloc_doubles(arena, reader.capacity)
 
 
 cdef void inspect_views(BlockReader* reader) noexcept nogil:
@@ -40,10 +43,10 @@ cdef void inspect_views(BlockReader* reader) noexcept nogil:
     cdef const ColumnView* view
     cdef const ColumnView* first = &reader.views[1]
     cdef Py_ssize_t j
-    reader.side_by_side = reader.stored > 3 and (<size_t>first.data | first.stride) % 8 == 0
-    for j in range(reader.stored - 2):
+    reader.side_by_side = reader.view_count > 3 and (<size_t>first.data | first.stride) % 8 == 0
+    for j in range(reader.view_count - 2):
         view = first + j
-        reader.side_by_side &= (is_plain(view) and view.stride == first.stride
+        reader.side_by_side &= (is_native_float64(view) and view.stride == first.stride
                                 and <size_t>view.data == <size_t>first.data + 8 * j)
 
 
@@ -65,7 +68,7 @@ cdef bint read_view(BlockReader* reader, Py_ssize_t j, const Segment* rows, Py_s
         if view.mask != NULL:
             view.mask += first * view.mask_stride
             view.mask_stride *= rows.step
-    elif is_plain(&view):
+    elif is_native_float64(&view):
         pick_items(view.data, view.stride, reader.indices, n, <char*>hi, 8)
         return False
     else:
@@ -79,8 +82,8 @@ cdef bint read_view(BlockReader* reader, Py_ssize_t j, const Segment* rows, Py_s
         if view.mask != NULL:
             pick_items(view.mask, view.mask_stride, reader.indices, n, reader.picked_mask, 1)
             view.mask, view.mask_stride = reader.picked_mask, 1
-    cdef Stretch part = read_column(&view, 0, n, False, hi, lo, <char*>reader.spare)
-    copy_line(part.hi, n, hi)
+    cdef ColumnSlice part = read_column(&view, 0, n, False, hi, lo, <char*>reader.spare)
+    copy_or_zero(part.hi, n, hi)
     return part.lo != NULL
 
 
@@ -94,15 +97,15 @@ cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start)
             reader.indices[i] = row_of(&own, start + i)
     elif reader.side_by_side:
         simd.transpose(<const double*>(x.data + first * x.stride), x.stride // 8 * rows.step,
-                       reader.rows, reader.stored - 2, block.hi + block.pitch, block.pitch)
-        done = reader.stored - 1
+                       reader.rows, reader.view_count - 2, block.hi + block.pitch, block.pitch)
+        done = reader.view_count - 1
         memset(block.has_lo, 0, done)
     block.w = NULL
     if reader.views[0].data != NULL:
         block.w = reader.weights
         read_view(reader, 0, rows, first, block.w, block.lo + (block.columns - 1) * block.pitch)
-    for j in range(done, reader.stored):
-        at = place_of(reader, j)
+    for j in range(done, reader.view_count):
+        at = block_column_of(reader, j)
         block.has_lo[at] = read_view(reader, j, rows, first, block.hi + at * block.pitch,
                                      block.lo + at * block.pitch)
 
@@ -113,8 +116,10 @@ cdef void list_upcoming(BlockReader* reader, const Segment* rows, Py_ssize_t sta
     cdef Py_ssize_t j = 0, count = 0, width, lines, k
     cdef const ColumnView* view
     cdef size_t first
-    while j < reader.stored and rows.step == 1 and rows.order == NULL and rows.long_order == NULL:
-        view, width = &reader.views[j], reader.stored - 2 if j == 1 and reader.side_by_side else 1
+    while (j < reader.view_count and rows.step == 1 and rows.order == NULL
+           and rows.long_order == NULL):
+        view = &reader.views[j]
+        width = reader.view_count - 2 if j == 1 and reader.side_by_side else 1
         if view.data != NULL and 0 < view.stride <= 16 * width:
             first = <size_t>row_address(view, rows.start + start + reader.rows)
             lines = (reader.rows * view.stride + CACHE_LINE - 1) >> 6
@@ -130,11 +135,11 @@ cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
                           Py_ssize_t stop) noexcept nogil:
     cdef Block* block = &reader.block
     cdef Py_ssize_t i, j, at
-    for j in range(1, reader.stored):
-        at = place_of(reader, j) * block.pitch
+    for j in range(1, reader.view_count):
+        at = block_column_of(reader, j) * block.pitch
         for i in range(start, stop):
             block.hi[at + i] = block.hi[at + row]
-        if block.has_lo[place_of(reader, j)]:
+        if block.has_lo[block_column_of(reader, j)]:
             for i in range(start, stop):
                 block.lo[at + i] = block.lo[at + row]
 
@@ -147,13 +152,13 @@ cdef bint find_extents(BlockReader* reader) noexcept nogil:
     reader.extents[0] = reader.extents[1] = 1
     if block.w != NULL:
         fine = simd.extent(block.w, block.n, reader.extents) and reader.extents[0] > 0
-    for j in range(1, reader.stored):
-        fine &= simd.extent(block.hi + place_of(reader, j) * block.pitch, block.n,
+    for j in range(1, reader.view_count):
+        fine &= simd.extent(block.hi + block_column_of(reader, j) * block.pitch, block.n,
                             &reader.extents[2 * j])
     return fine
 
 
-cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
+cdef Py_ssize_t zero_weight_unusable_rows(BlockReader* reader) noexcept nogil:
     """Makes rows that do not count into copies of one that does, of weight 0. Returns how many
     do count."""
     cdef Block* block = &reader.block
@@ -161,23 +166,23 @@ cdef Py_ssize_t clear_gaps(BlockReader* reader) noexcept nogil:
     cdef double* weights = reader.weights
     cdef const double* column
     cdef Py_ssize_t i, j, good = 0, kept = 0
-    cdef int faults
+    cdef int flags
     memset(checks, 0, reader.rows * sizeof(double))
-    for j in range(1, reader.stored):
-        column = block.hi + place_of(reader, j) * block.pitch
+    for j in range(1, reader.view_count):
+        column = block.hi + block_column_of(reader, j) * block.pitch
         for i in range(reader.rows):
             checks[i] += column[i] - column[i]
     for i in range(reader.rows):
         weights[i] = weights[i] if block.w != NULL else 1
-        faults = 0 if 0 <= weights[i] < INFINITY else fr_row_faults(0, 0, weights[i])
+        flags = 0 if 0 <= weights[i] < INFINITY else fr_row_flags(0, 0, weights[i])
         if checks[i] != 0:
-            for j in range(1, reader.stored):
-                faults |= fr_row_faults(block.hi[place_of(reader, j) * block.pitch + i], 0, 1)
-        if faults & FR_SAW_MISSING:
-            faults &= ~FR_SAW_INFINITY
-        reader.faults[i] = faults
-        reader.row_flags |= 0 if faults & FR_MASKED else faults
-        if faults or weights[i] == 0:
+            for j in range(1, reader.view_count):
+                flags |= fr_row_flags(block.hi[block_column_of(reader, j) * block.pitch + i], 0, 1)
+        if flags & FR_ROW_MISSING:
+            flags &= ~FR_ROW_INFINITY
+        reader.flags_by_row[i] = flags
+        reader.row_flags |= 0 if flags & FR_ROW_MASKED else flags
+        if flags or weights[i] == 0:
             weights[i] = 0
         else:
             good, kept = i, kept + 1
@@ -213,9 +218,9 @@ cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t 
     for i in range(reader.ones, n):
         block.hi[i] = 1
     reader.ones = n
-    reader.has_gaps = not ((reader.trusts and block.w == NULL) or find_extents(reader))
-    if reader.has_gaps:
-        kept = clear_gaps(reader)
+    reader.has_missing = not ((reader.assumes_clean and block.w == NULL) or find_extents(reader))
+    if reader.has_missing:
+        kept = zero_weight_unusable_rows(reader)
         if kept:
             find_extents(reader)
     return kept

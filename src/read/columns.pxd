@@ -1,45 +1,49 @@
+# Views of the user's columns, and the functions of columns.pyx that read them as doubles.
 cimport cython
 from libc.math cimport fabs, rint
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ..arith.double_double cimport DD, dd
-from ..arith.moments cimport Margin
+from ..arith.moments cimport Marginal
 from ..simd.kernels cimport FR_FLOAT64, FR_INT64
 
 
 cdef extern from *:
     """
-    #define DWARFING 1.298074214633707e33 /* 2^110 */
+    #define DOMINANT_VALUE 1.298074214633707e33 /* 2^110 */
     """
-    # Beside a value this large, the low halves of a fit's other rows are negligible.
-    const double DWARFING
+    # In a fit that has a value this large, the low halves of the other rows are negligible.
+    const double DOMINANT_VALUE
 
 
 cdef enum:
-    # The value itself; 1 where it equals the `level`, else 0; or the weight of so large an error.
+    # What is read for each stored value: the value itself; 1 if it equals the view's `level` and 0
+    # if not; or the weight 1 / value^2, where the value is a standard error.
     AS_STORED, AS_INDICATOR, AS_PRECISION
 
 
+# Where the rows of one column lie in memory, and how they are stored.
 cdef struct ColumnView:
     const char* data  # NULL for a column that was not given
-    Py_ssize_t stride, itemsize
-    int kind
-    bint swapped
-    int64_t months_per_tick
+    Py_ssize_t stride, itemsize  # in bytes
+    int kind  # FR_FLOAT64, or another of the types in kernels.h
+    bint swapped  # the byte order is not the machine's
+    int64_t months_per_tick  # for dates that are counted in months or years
     const char* mask  # NULL, or a byte per row that is set where there is no value
     Py_ssize_t mask_stride
-    bint mask_omits  # such rows are left out, rather than missing
-    int coding  # what is read in place of each value
+    bint mask_omits  # masked rows are always left out, and do not count as missing values
+    int coding  # AS_STORED, AS_INDICATOR or AS_PRECISION
     double level
 
 
-cdef struct Stretch:
-    # Row i is origin + hi[i] + lo[i]. lo is NULL where it would be all zeros.
+# Consecutive rows of a column, as doubles. Row i is origin + hi[i] + lo[i], where lo is NULL if it
+# would be all zeros.
+cdef struct ColumnSlice:
     double* hi
     double* lo
     DD origin
-    bint must_screen  # has an infinity, which moving the origin would turn into a gap
+    bint must_screen  # True if there is an infinity, which moving the origin would turn into a NaN.
 
 
 @cython.final
@@ -50,8 +54,8 @@ cdef class Source:
 
 cdef const char* packed(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                         char* buffer) noexcept nogil
-cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
-                         bint from_first, double* hi, double* lo, char* raw) noexcept nogil
+cdef ColumnSlice read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
+                             bint from_first, double* hi, double* lo, char* raw) noexcept nogil
 cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1
 cdef uint8_t[:, ::1] views_of(sources)
 cdef bint view_numbers(array, int ndim, Py_buffer* view, ColumnView* column) noexcept
@@ -59,32 +63,40 @@ cdef Py_ssize_t check_sources(list sources, Py_ssize_t count) except -1
 
 
 cdef inline bint view_float64(array, int ndim, Py_buffer* view, ColumnView* column) noexcept:
+    """Do as `view_numbers` does, but return True only for float64."""
     return view_numbers(array, ndim, view, column) and column.kind == FR_FLOAT64
 
 
 cdef inline const void* row_address(const ColumnView* column, Py_ssize_t row) noexcept nogil:
-    """For prefetching: the row need not exist."""
+    """Return the address of a row. The row need not exist, so this serves for prefetching."""
     return <const void*>(<size_t>column.data + <size_t>(row * column.stride))
 
 
-cdef inline void copy_line(const double* line, Py_ssize_t n, double* out) noexcept nogil:
+cdef inline void copy_or_zero(const double* line, Py_ssize_t n, double* out) noexcept nogil:
+    """Copy n doubles to `out`, or write n zeros there if `line` is NULL."""
     if line == NULL:
         memset(out, 0, n * sizeof(double))
     elif line != out:
         memcpy(out, line, n * sizeof(double))
 
 
-cdef inline DD anchor_of(const Margin* margin, const ColumnView* column,
+cdef inline DD shift_for(const Marginal* marginal, const ColumnView* column,
                          bint has_intercept) noexcept nogil:
-    """The nearest value to the mean that the column could hold."""
+    """Return the shift to subtract from a column before it is summed.
+
+    That is the nearest value to the mean that the column could hold, or 0 without an intercept.
+    """
     if not has_intercept:
         return dd(0, 0)
-    cdef bint wide = column.kind >= FR_INT64 and fabs(margin.base) >= 2.0 ** 53
-    return dd(margin.base, rint(margin.rest.hi) if wide else 0)
+    cdef bint wide = column.kind >= FR_INT64 and fabs(marginal.base) >= 2.0 ** 53
+    return dd(marginal.base, rint(marginal.rest.hi) if wide else 0)
 
 
 cdef inline Py_ssize_t offset_of(const Py_buffer* view, Py_ssize_t fit) noexcept nogil:
-    """The first dimension holds each fit's rows; the others, in C order, number the fits."""
+    """Return the offset in bytes of one fit's first row in an N-D buffer.
+
+    The first dimension holds each fit's rows. The others, in C order, number the fits.
+    """
     cdef Py_ssize_t offset = 0
     cdef int dim
     for dim in range(view.ndim - 1, 0, -1):
@@ -94,6 +106,7 @@ cdef inline Py_ssize_t offset_of(const Py_buffer* view, Py_ssize_t fit) noexcept
 
 
 cdef inline ColumnView column_of_fit(Source source, Py_ssize_t fit) noexcept nogil:
+    """Return a view of one fit's rows in an N-D source."""
     cdef ColumnView column = source.column
     column.data += offset_of(&source.values, fit)
     if column.mask != NULL:
@@ -101,5 +114,6 @@ cdef inline ColumnView column_of_fit(Source source, Py_ssize_t fit) noexcept nog
     return column
 
 
-cdef inline bint is_plain(const ColumnView* view) noexcept nogil:
+cdef inline bint is_native_float64(const ColumnView* view) noexcept nogil:
+    """Return whether the column is float64 in native order, with no mask or recoding."""
     return view.kind == FR_FLOAT64 and not (view.swapped or view.coding) and view.mask == NULL

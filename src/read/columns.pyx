@@ -1,4 +1,7 @@
-# Reading a stretch of a column, of any dtype, byte order, stride or alignment, as doubles.
+# Reading rows of a column as doubles, whatever its dtype, byte order, stride or alignment.
+#
+# Missing values are read as NaN. A 64-bit integer that does not fit in one double is read as a high
+# half and a low half, whose sum is exact.
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport NAN, fabs, isinf
@@ -31,10 +34,17 @@ KINDS = {
 
 @cython.final
 cdef class Source:
-    """Holds a column's buffers for as long as the kernels read them."""
+    """Holds the buffers of a column and its mask for as long as the kernels read them."""
 
     def __cinit__(self, values, mask=None, bint mask_omits=False, int64_t months_per_tick=0,
                   level=None, bint is_sigma=False):
+        """Wrap an array of shape (rows, ...), whose later dimensions number the fits.
+
+        `mask` has the same shape, and is set where there is no value. Masked rows are missing
+        values, or with `mask_omits` are always left out. `months_per_tick` is for dates in months
+        or years, which are read as days. Given a `level`, the column is read as that level's
+        indicator. With `is_sigma`, it is read as 1 / value^2.
+        """
         dtype = values.dtype
         PyObject_GetBuffer(values, &self.values, PyBUF_STRIDES)
         if self.values.ndim == 0:
@@ -69,12 +79,14 @@ cdef class Source:
 
 cdef inline void copy_items(const char* source, Py_ssize_t stride, Py_ssize_t n, char* out,
                             size_t size) noexcept nogil:
+    """Copy n items of `size` bytes, which lie `stride` bytes apart, to contiguous memory."""
     cdef Py_ssize_t i
     for i in range(n):
         memcpy(out + i * size, source + i * stride, size)
 
 
 cdef inline void reverse_items(char* items, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
+    """Reverse the bytes of each of n contiguous items, in place."""
     cdef Py_ssize_t i, k
     cdef char* item
     for i in range(n):
@@ -84,7 +96,7 @@ cdef inline void reverse_items(char* items, Py_ssize_t n, Py_ssize_t size) noexc
 
 
 cdef inline int64_t first_day_of(int64_t months) noexcept nogil:
-    """Days from 1970-01-01 to the start of a month, in the Gregorian calendar."""
+    """Return the days from 1970-01-01 to the start of a month, in the Gregorian calendar."""
     # Count from March 2000, which starts a 400-year cycle and puts leap days last in their year.
     cdef int64_t month = (months - 362) % 4800
     if month < 0:
@@ -96,7 +108,10 @@ cdef inline int64_t first_day_of(int64_t months) noexcept nogil:
 
 cdef const char* packed(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                         char* buffer) noexcept nogil:
-    """The stored values, contiguous, aligned and in native order; in `buffer` if need be."""
+    """Return n stored values, contiguous, aligned and in native order, with months as days.
+
+    The result points into the column if they already lie so, and otherwise into `buffer`.
+    """
     cdef const char* first = column.data + start * column.stride
     cdef Py_ssize_t size = column.itemsize, i
     cdef int64_t* ticks = <int64_t*>buffer
@@ -128,6 +143,7 @@ cdef const char* packed(const ColumnView* column, Py_ssize_t start, Py_ssize_t n
 
 
 cdef inline DD integer_value(uint64_t bits, int kind) noexcept nogil:
+    """Return a signed or unsigned 64-bit integer exactly, as a double-double."""
     cdef uint64_t upper = bits >> 32 << 32
     return two_sum(<double>upper if kind == FR_UINT64 else <double><int64_t>upper,
                    <double>(bits - upper))
@@ -135,26 +151,30 @@ cdef inline DD integer_value(uint64_t bits, int kind) noexcept nogil:
 
 cdef int split_wide(const double* pairs, Py_ssize_t n, bint is_one_fit, double* hi,
                     double* lo) noexcept nogil:
-    """As the kernels' `split`, for values that are stored as two doubles."""
-    cdef bint has_lo = False, is_dwarfed = False, has_infinity = False
+    """Copy n values that are stored as (hi, lo) pairs to two arrays, and return FR_SPLIT_ flags.
+
+    If they are all of one fit and one is beyond DOMINANT_VALUE, no low halves are reported.
+    """
+    cdef bint has_lo = False, has_dominant_value = False, has_infinity = False
     cdef Py_ssize_t i
     for i in range(n):
         hi[i], lo[i] = pairs[2 * i], pairs[2 * i + 1]
         has_lo |= lo[i] != 0
         if isinf(hi[i]):
             has_infinity = True
-        elif is_one_fit and fabs(hi[i]) > DWARFING:
-            is_dwarfed = True
-    cdef int met = 0
-    if has_lo and not is_dwarfed:
-        met |= FR_SPLIT_LOW_HALVES
+        elif is_one_fit and fabs(hi[i]) > DOMINANT_VALUE:
+            has_dominant_value = True
+    cdef int result_flags = 0
+    if has_lo and not has_dominant_value:
+        result_flags |= FR_SPLIT_LOW_HALVES
     if has_infinity:
-        met |= FR_SPLIT_INFINITY
-    return met
+        result_flags |= FR_SPLIT_INFINITY
+    return result_flags
 
 
 cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
                  double* out) noexcept nogil:
+    """Write the indicators or the weights that n values stand for, as `column.coding` says."""
     cdef double level = column.level
     cdef Py_ssize_t i
     if column.coding == AS_INDICATOR:
@@ -164,17 +184,19 @@ cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
         simd.precisions(values, n, out)
 
 
-cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
-                         bint from_first, double* hi, double* lo, char* raw) noexcept nogil:
-    """Reads n >= 1 rows; gaps become NaN. Clean float64 is used where it lies.
+cdef ColumnSlice read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
+                             bint from_first, double* hi, double* lo, char* raw) noexcept nogil:
+    """Read n >= 1 rows from `start` on as doubles, with NaN for missing values.
 
-    64-bit integers are measured `from_first` of them, or else from 0.
+    `hi` and `lo` have room for n doubles, and `raw` for n stored items. Contiguous float64 with no
+    mask is not copied, so the result may point into the column. 64-bit integers are measured from
+    the first of them if `from_first`, and otherwise from 0.
     """
-    cdef Stretch out
+    cdef ColumnSlice out
     cdef const char* values
     cdef uint64_t bits
-    cdef double gap
-    cdef int met = 0
+    cdef double missing_value
+    cdef int result_flags = 0
     cdef Py_ssize_t i
     out.hi, out.lo, out.origin = hi, NULL, dd(0, 0)
     if column.kind == FR_FLOAT64:
@@ -182,27 +204,29 @@ cdef Stretch read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t 
     elif column.kind < FR_INT64:
         simd.widen(column.kind, packed(column, start, n, raw), n, hi)
     elif column.kind == FR_WIDE:
-        met = split_wide(<const double*>packed(column, start, n, raw), n, from_first, hi, lo)
+        result_flags = split_wide(<const double*>packed(column, start, n, raw), n, from_first, hi,
+                                  lo)
     else:
         values = packed(column, start, n, raw)
         bits = (<const uint64_t*>values)[0] if from_first else 0
         out.origin = integer_value(bits, column.kind)
-        met = simd.split(column.kind, values, n, bits, hi, lo)
-    if met & FR_SPLIT_LOW_HALVES:
+        result_flags = simd.split(column.kind, values, n, bits, hi, lo)
+    if result_flags & FR_SPLIT_LOW_HALVES:
         out.lo = lo
-    out.must_screen = met & FR_SPLIT_INFINITY
+    out.must_screen = result_flags & FR_SPLIT_INFINITY
     if column.coding:
         recode(column, out.hi, n, hi)
         out.hi, out.lo = hi, NULL
     if column.mask != NULL:
-        gap = fr_from_bits(FR_MASKED_BITS) if column.mask_omits else NAN
+        missing_value = fr_from_bits(FR_MASKED_BITS) if column.mask_omits else NAN
         for i in range(n):
-            hi[i] = gap if column.mask[(start + i) * column.mask_stride] else out.hi[i]
+            hi[i] = missing_value if column.mask[(start + i) * column.mask_stride] else out.hi[i]
         out.hi = hi
     return out
 
 
 cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1:
+    """Return the number of rows, or raise ValueError if the columns differ in it."""
     cdef Py_ssize_t n = x.values.shape[0]
     if y.values.shape[0] != n or (weights is not None and weights.values.shape[0] != n):
         raise ValueError("columns must have one length")
@@ -210,7 +234,10 @@ cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1:
 
 
 cdef uint8_t[:, ::1] views_of(sources):
-    """A ColumnView in each row of bytes; for a source that is None, one of no data."""
+    """Return an array of bytes in which each row is the `ColumnView` of one source.
+
+    A source that is None gets a view whose data is NULL.
+    """
     cdef uint8_t[:, ::1] views = zeros((len(sources), sizeof(ColumnView)), "u1")
     cdef Source source
     cdef Py_ssize_t k
@@ -221,7 +248,7 @@ cdef uint8_t[:, ::1] views_of(sources):
 
 
 cdef int kind_of(const Py_buffer* view) noexcept:
-    """-1 unless it holds aligned numbers, of a usual type and in native order."""
+    """Return a buffer's FR_ type, or -1 unless it holds aligned, native numbers of a usual type."""
     cdef char code = view.format[0] if view.format[0] and not view.format[1] else 0
     cdef Py_ssize_t size = view.itemsize
     if code in b"bhilq":
@@ -232,12 +259,16 @@ cdef int kind_of(const Py_buffer* view) noexcept:
 
 
 cdef bint view_numbers(array, int ndim, Py_buffer* view, ColumnView* column) noexcept:
-    """Acquires `view` if `array` is a plain array of them, and points at its first column."""
+    """Point `column` at the first column of a NumPy array, and acquire its buffer in `view`.
+
+    Return False, with nothing acquired, unless `array` is exactly an ndarray, has `ndim`
+    dimensions, and holds numbers that `kind_of` accepts.
+    """
     if type(array) is not ndarray:
         return False
     try:
         PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
-    except (ValueError, BufferError):  # a dtype that buffers cannot describe
+    except (ValueError, BufferError):  # The buffer protocol cannot describe this dtype.
         return False
     if view.ndim != ndim or kind_of(view) < 0:
         PyBuffer_Release(view)
@@ -248,7 +279,10 @@ cdef bint view_numbers(array, int ndim, Py_buffer* view, ColumnView* column) noe
 
 
 cdef Py_ssize_t check_sources(list sources, Py_ssize_t count) except -1:
-    """That all have one shape, though the first may be None. Returns how many fits that holds."""
+    """Check that there are `count` sources of one shape, and return how many fits they hold.
+
+    The first source, which is the weights, may be None.
+    """
     cdef Source source, first = sources[1]
     cdef Py_ssize_t fits = 1
     cdef int dim

@@ -10,7 +10,7 @@ cdef enum:
 
 cdef struct KeyBlock:
     const int64_t* keys
-    const uint8_t* absent  # NULL, or set for the rows that have no key
+    const uint8_t* is_null  # NULL, or set for the rows that have no key
 
 
 cdef struct Slot:
@@ -44,5 +44,5 @@ cdef class Ranks:
     cdef int32_t[::1] direct  # by key - lowest, for keys that are close but not consecutive
     cdef KeyMap table  # for keys that are far apart
 
-    cdef bint number(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop,
-                     int64_t* groups) noexcept nogil
+    cdef bint index_rows(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,
+                         Py_ssize_t stop, int64_t* groups) noexcept nogil

@@ -23,7 +23,7 @@ cdef extern from "Python.h" nogil:
 
 
 cdef enum:
-    MARKED_ROWS = 16 * BLOCK_ROWS
+    BITMAP_TASK_ROWS = 16 * BLOCK_ROWS
 
 
 ctypedef fused small_integer:
@@ -84,13 +84,13 @@ cdef class Keys:
 
     cdef KeyBlock read(self, Py_ssize_t start, Py_ssize_t n, double* scratch) noexcept nogil:
         cdef uint64_t* total = <uint64_t*>scratch
-        cdef uint8_t* absent = <uint8_t*>(scratch + 3 * n)
+        cdef uint8_t* is_null = <uint8_t*>(scratch + 3 * n)
         cdef const ColumnView* column
         cdef const int64_t* values
         cdef uint64_t lowest, factor
         cdef Py_ssize_t k, i
         cdef KeyBlock block
-        block.keys, block.absent = <const int64_t*>total, NULL
+        block.keys, block.is_null = <const int64_t*>total, NULL
         for k in range(self.count):
             column = <ColumnView*>&self.columns[k, 0]
             lowest, factor = self.lowest[k], self.factors[k]
@@ -101,24 +101,24 @@ cdef class Keys:
             else:
                 for i in range(n):
                     total[i] = (total[i] if k else 0) + (<uint64_t>values[i] - lowest) * factor
-            if block.absent == NULL and (column.mask != NULL or column.kind >= FR_TICKS):
-                block.absent = <uint8_t*>memset(absent, 0, n)
+            if block.is_null == NULL and (column.mask != NULL or column.kind >= FR_TICKS):
+                block.is_null = <uint8_t*>memset(is_null, 0, n)
             if column.kind >= FR_TICKS:
                 for i in range(n):
-                    absent[i] |= values[i] == INT64_MIN
+                    is_null[i] |= values[i] == INT64_MIN
             if column.mask != NULL:
                 for i in range(n):
-                    absent[i] |= column.mask[(start + i) * column.mask_stride] != 0
+                    is_null[i] |= column.mask[(start + i) * column.mask_stride] != 0
         return block
 
 
-cdef inline uint64_t home_of(const KeyMap* table, int64_t key) noexcept nogil:
+cdef inline uint64_t home_slot(const KeyMap* table, int64_t key) noexcept nogil:
     cdef uint64_t mixed = <uint64_t>key * 0x9E3779B97F4A7C15ULL
     return (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL >> 64 - table.bits
 
 
 cdef inline Slot* slot_of(const KeyMap* table, int64_t key) noexcept nogil:
-    cdef uint64_t at = home_of(table, key)
+    cdef uint64_t at = home_slot(table, key)
     while table.slots[at].key != key and table.slots[at].number:
         at = at + 1 & (<uint64_t>1 << table.bits) - 1
     return &table.slots[at]
@@ -160,7 +160,7 @@ cdef inline bint all_between(const int64_t* keys, Py_ssize_t n, uint64_t low,
     return signs >> 63 == 0
 
 
-cdef struct Marked:
+cdef struct KeyRange:
     int64_t low, high
     uint64_t count
 
@@ -172,22 +172,22 @@ cdef class BitmapKeysJob(Job):
 
     cdef Keys keys
     cdef uint8_t[::1] bitmap  # written under the lock; to read a stale 0 only costs time
-    cdef Marked marked
+    cdef KeyRange key_range
 
     def __cinit__(self, Keys keys not None, uint8_t[::1] bitmap not None):
         if bitmap.shape[0] == 0 or bitmap.shape[0] & (bitmap.shape[0] - 1):
             raise ValueError("the bitmap's length must be a power of two")
-        self.keys, self.bitmap, self.marked = keys, bitmap, Marked(INT64_MAX, INT64_MIN, 0)
-        self.tasks, self.cost = ceil_div(keys.n, MARKED_ROWS), keys.n
+        self.keys, self.bitmap, self.key_range = keys, bitmap, KeyRange(INT64_MAX, INT64_MIN, 0)
+        self.tasks, self.cost = ceil_div(keys.n, BITMAP_TASK_ROWS), keys.n
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS
 
     def result(self):
         """The distinct keys, ascending; None if it gave up."""
-        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key = self.marked.low
+        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key = self.key_range.low
         cdef Py_ssize_t count = 0
-        if self.marked.count and <uint64_t>self.marked.high - key > last_bit:
+        if self.key_range.count and <uint64_t>self.key_range.high - key > last_bit:
             return None
-        cdef int64_t[::1] distinct = empty(self.marked.count, "i8")
+        cdef int64_t[::1] distinct = empty(self.key_range.count, "i8")
         with nogil:
             while count < distinct.shape[0]:
                 if self.bitmap[(key & last_bit) >> 3] == 0:
@@ -197,52 +197,53 @@ cdef class BitmapKeysJob(Job):
                 key += 1
         return distinct.base
 
-    cdef Marked mark(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
+    cdef KeyRange set_bits(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
         cdef uint8_t* bitmap = &self.bitmap[0]
         cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, bit
         cdef Py_ssize_t i
         acquire(self.lock)
-        cdef Marked m = self.marked
+        cdef KeyRange m = self.key_range
         for i in range(n):
             bit = <uint64_t>keys[i] & last_bit
             m.count += ~bitmap[bit >> 3] >> (bit & 7) & 1
             bitmap[bit >> 3] |= 1 << (bit & 7)
             m.low, m.high = min(m.low, keys[i]), max(m.high, keys[i])
-        self.marked = m
+        self.key_range = m
         PyThread_release_lock(self.lock)
         return m
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef const uint8_t* bitmap = &self.bitmap[0]
         cdef int64_t* fresh = <int64_t*>scratch + KEY_DOUBLES
-        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, reach, key
-        cdef Py_ssize_t start = task * MARKED_ROWS, stop = min(start + MARKED_ROWS, self.keys.n)
+        cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key_span, key
+        cdef Py_ssize_t start = task * BITMAP_TASK_ROWS
+        cdef Py_ssize_t stop = min(start + BITMAP_TASK_ROWS, self.keys.n)
         cdef Py_ssize_t n, i, count
         cdef uint8_t[BLOCK_ROWS] is_known
-        cdef Marked m = self.mark(NULL, 0)
+        cdef KeyRange m = self.set_bits(NULL, 0)
         cdef KeyBlock block
         while start < stop:
-            reach = <uint64_t>m.high - <uint64_t>m.low
-            if m.count and reach > last_bit:
+            key_span = <uint64_t>m.high - <uint64_t>m.low
+            if m.count and key_span > last_bit:
                 break
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block, count = self.keys.read(start, n, scratch), 0
             start += n
-            if m.count == reach + 1 and all_between(block.keys, n, m.low, m.high):
+            if m.count == key_span + 1 and all_between(block.keys, n, m.low, m.high):
                 continue
-            reach = reach + 1 if m.count else 0
+            key_span = key_span + 1 if m.count else 0
             for i in range(n):
                 key = block.keys[i]
-                is_known[i] = (key - m.low < reach) & bitmap[(key & last_bit) >> 3] >> (key & 7)
-            if block.absent != NULL:
+                is_known[i] = (key - m.low < key_span) & bitmap[(key & last_bit) >> 3] >> (key & 7)
+            if block.is_null != NULL:
                 for i in range(n):
-                    is_known[i] |= block.absent[i] != 0
+                    is_known[i] |= block.is_null[i] != 0
             if memchr(is_known, 0, n) != NULL:
                 for i in range(n):
                     if not is_known[i]:
                         fresh[count], count = block.keys[i], count + 1
             if count:
-                m = self.mark(fresh, count)
+                m = self.set_bits(fresh, count)
         return 0
 
 
@@ -272,18 +273,18 @@ cdef class HashKeysJob(SlicedJob):
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef KeyMap table = self.map_of(task)[0]
-        cdef Py_ssize_t share = ceil_div(self.stop - self.start, self.tasks), n, i
-        cdef Py_ssize_t start = self.start + task * share
-        cdef Py_ssize_t stop = min(start + share, self.stop, self.keys.n)
+        cdef Py_ssize_t rows_per_task = ceil_div(self.stop - self.start, self.tasks), n, i
+        cdef Py_ssize_t start = self.start + task * rows_per_task
+        cdef Py_ssize_t stop = min(start + rows_per_task, self.stop, self.keys.n)
         cdef KeyBlock block
         while start < stop and not self.out_of_memory:
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
             for i in range(n):
                 if i + LOOK_AHEAD < n:
-                    fr_prefetch(&table.slots[home_of(&table, block.keys[i + LOOK_AHEAD])])
-                if (block.absent == NULL or not block.absent[i]) and not add_key(
-                        &table, block.keys[i]):
+                    fr_prefetch(&table.slots[home_slot(&table, block.keys[i + LOOK_AHEAD])])
+                if ((block.is_null == NULL or not block.is_null[i])
+                        and not add_key(&table, block.keys[i])):
                     self.out_of_memory = True
                     break
             start += n
@@ -317,11 +318,12 @@ cdef class Ranks:
         for i in range(1, count):
             if distinct[i - 1] >= distinct[i]:
                 raise ValueError("distinct keys must ascend")
-        cdef uint64_t reach = <uint64_t>distinct[count - 1] - <uint64_t>distinct[0] if count else 0
-        if count == 0 or reach == <uint64_t>count - 1:
+        cdef uint64_t key_span = (<uint64_t>distinct[count - 1] - <uint64_t>distinct[0]
+                                  if count else 0)
+        if count == 0 or key_span == <uint64_t>count - 1:
             return
-        if reach < 16 * <uint64_t>count and count < 1 << 30:
-            self.is_direct, self.direct = True, full(reach + 1, -1, "i4")
+        if key_span < 16 * <uint64_t>count and count < 1 << 30:
+            self.is_direct, self.direct = True, full(key_span + 1, -1, "i4")
             for i in range(count):
                 self.direct[distinct[i] - distinct[0]] = <int32_t>i
             return
@@ -333,33 +335,34 @@ cdef class Ranks:
     def __dealloc__(self):
         PyMem_RawFree(self.table.slots)
 
-    cdef bint number(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop,
-                     int64_t* groups) noexcept nogil:
+    cdef bint index_rows(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,
+                         Py_ssize_t stop, int64_t* groups) noexcept nogil:
         """Each row's group, or -1 unless that is from `first` to `stop`. True if none is -1.
 
         Each key is copied before it is checked, so another thread that changes it can do no harm.
         """
-        cdef const uint8_t* absent = block.absent
+        cdef const uint8_t* is_null = block.is_null
         cdef const int32_t* direct = &self.direct[0] if self.is_direct else NULL
         cdef KeyMap table = self.table
-        cdef uint64_t lowest = self.distinct[0] if self.count and table.slots == NULL else 0, reach
+        cdef uint64_t lowest = self.distinct[0] if self.count and table.slots == NULL else 0
+        cdef uint64_t key_span
         cdef const int64_t* keys = block.keys
         cdef Py_ssize_t i
         for i in range(n):
             groups[i] = <uint64_t>keys[i] - lowest
         if direct != NULL:
-            reach = self.direct.shape[0]
+            key_span = self.direct.shape[0]
             for i in range(n):
-                groups[i] = direct[groups[i]] if <uint64_t>groups[i] < reach else -1
+                groups[i] = direct[groups[i]] if <uint64_t>groups[i] < key_span else -1
         elif table.slots != NULL:
             for i in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
-                fr_prefetch(&table.slots[home_of(&table, groups[i])])
+                fr_prefetch(&table.slots[home_slot(&table, groups[i])])
             for i in range(n):
-                fr_prefetch(&table.slots[home_of(&table, groups[min(i + LOOK_AHEAD, n - 1)])])
+                fr_prefetch(&table.slots[home_slot(&table, groups[min(i + LOOK_AHEAD, n - 1)])])
                 groups[i] = slot_of(&table, groups[i]).number - 1
-        if absent != NULL:
+        if is_null != NULL:
             for i in range(n):
-                groups[i] |= -<int64_t>(absent[i] != 0)
+                groups[i] |= -<int64_t>(is_null[i] != 0)
         if first < stop and all_between(groups, n, first, stop - 1):
             return True
         for i in range(n):

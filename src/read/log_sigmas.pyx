@@ -12,8 +12,8 @@ from ..simd.kernels cimport Product, fr_multiply, fr_prefetch, simd
 from .columns cimport (
     AS_STORED, ColumnView, Source, check_sources, column_of_fit, read_column, row_address,
 )
+from .key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer
 from .keys cimport LOOK_AHEAD
-from .numbering cimport MOST_BLOCK_ROWS, KeyIndexer
 
 from numpy import zeros
 
@@ -21,7 +21,7 @@ cdef double LN_2 = 0.6931471805599453
 
 
 cdef enum:
-    BLOCK = MOST_BLOCK_ROWS
+    BLOCK = MAX_BLOCK_ROWS
     TASK_VALUES = 1 << 16
     CACHED_GROUPS = 1 << 14
     ROWS_AHEAD = 2
@@ -130,7 +130,8 @@ cdef class LogSigmasJob(Job):
             self.totals[k].product.significand = 1
         self.series_per_task = max(8, TASK_VALUES * parts // (self.rows + 1))
         self.tasks = parts * ceil_div(self.series, self.series_per_task) if count else 0
-        self.cost = self.rows * self.series * (len(self.sources) + (0 if groups is None else 3)) // 2
+        self.cost = (
+            self.rows * self.series * (len(self.sources) + (0 if groups is None else 3)) // 2)
 
     def result(self):
         """Return the sum and the count of rows of each fit, in shape (groups × series, 2)."""
@@ -148,15 +149,16 @@ cdef class LogSigmasJob(Job):
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Py_ssize_t part = task % self.parts, first = task // self.parts * self.series_per_task
-        cdef Py_ssize_t share = ceil_div(self.rows, self.parts), start = part * share, n, series
-        cdef Py_ssize_t stop = min(start + share, self.rows)
+        cdef Py_ssize_t rows_per_task = ceil_div(self.rows, self.parts)
+        cdef Py_ssize_t start = part * rows_per_task, n, series
+        cdef Py_ssize_t stop = min(start + rows_per_task, self.rows)
         cdef int64_t[BLOCK] groups
         cdef Total* totals
         cdef Sigmas s
         while start < stop:
             n = min(stop - start, <Py_ssize_t>BLOCK)
             if self.groups is not None:
-                self.groups.number_run(start, n, groups)
+                self.groups.index_range(start, n, groups)
             for series in range(first, min(first + self.series_per_task, self.series)):
                 self.read(&s, series, start, n)
                 totals = self.totals + (part * self.series + series) * self.group_count
@@ -165,7 +167,7 @@ cdef class LogSigmasJob(Job):
                 else:
                     add_to_groups(totals, groups, &s, n, self.group_count > CACHED_GROUPS)
             start += n
-            if (start - part * share) % TASK_VALUES == 0 and self.is_stopped():
+            if (start - part * rows_per_task) % TASK_VALUES == 0 and self.is_stopped():
                 break
         return 0
 

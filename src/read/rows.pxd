@@ -2,10 +2,10 @@
 from libc.string cimport memset
 
 from ..arith.double_double cimport DD
-from ..arith.moments cimport Margin
-from ..runtime.scratch cimport take
-from ..simd.kernels cimport Ahead, Rows, simd
-from .columns cimport ColumnView, Source, Stretch, read_column, row_address
+from ..arith.moments cimport Marginal
+from ..runtime.scratch cimport take_scratch
+from ..simd.kernels cimport PrefetchPlan, Rows, simd
+from .columns cimport ColumnSlice, ColumnView, Source, read_column, row_address
 
 cdef enum:
     BLOCK_ROWS = 4096  # long enough to hide a merge; short enough to sweep again from cache
@@ -21,16 +21,16 @@ cdef struct Inputs:
 cdef struct Forecast:
     # Where the next block is expected to lie, from the means of the two before it.
     int blocks  # how many are known; negative once a forecast has failed
-    Margin x, y
+    Marginal x, y
     double x_step, y_step, slope
 
 
 cdef struct Reader:
     Rows rows  # the current block: in the caller's arrays, or in `buffers`
     DD x_origin, y_origin
-    bint expects_gaps
+    bint expects_missing
     bint has_masks  # so a gap may be no fault
-    Ahead ahead
+    PrefetchPlan ahead
     Forecast forecast
     Rows buffers
     char* raw
@@ -44,9 +44,9 @@ cdef inline void init_reader(Reader* reader, double* memory, Py_ssize_t capacity
     reader.buffers.w = memory + 4 * capacity
     reader.buffers.x_lo = memory + 5 * capacity
     reader.buffers.y_lo = memory + 6 * capacity
-    reader.expects_gaps = reader.has_masks = False
+    reader.expects_missing = reader.has_masks = False
     reader.forecast.blocks = 0
-    memset(&reader.ahead, 0, sizeof(Ahead))
+    memset(&reader.ahead, 0, sizeof(PrefetchPlan))
 
 
 cdef inline Inputs inputs_of(Source x, Source y, Source weights):
@@ -62,21 +62,21 @@ cdef inline void read_rows(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n,
                            Reader* reader) noexcept nogil:
     cdef Rows* rows = &reader.rows
     cdef Rows* buffers = &reader.buffers
-    cdef Stretch part
+    cdef ColumnSlice part
     rows.n, rows.w = n, NULL
     reader.has_masks = inputs.x.mask_omits or inputs.y.mask_omits
     if inputs.w.data != NULL:
         rows.w = read_column(&inputs.w, start, n, False, buffers.w, buffers.x_lo, reader.raw).hi
     part = read_column(&inputs.x, start, n, from_first, buffers.x, buffers.x_lo, reader.raw)
     rows.x, rows.x_lo, reader.x_origin = part.hi, part.lo, part.origin
-    reader.expects_gaps |= part.must_screen
+    reader.expects_missing |= part.must_screen
     part = read_column(&inputs.y, start, n, from_first, buffers.y, buffers.y_lo, reader.raw)
     rows.y, rows.y_lo, reader.y_origin = part.hi, part.lo, part.origin
-    reader.expects_gaps |= part.must_screen
+    reader.expects_missing |= part.must_screen
 
 
-cdef inline void aim_ahead(Ahead* ahead, int k, const ColumnView* column, Py_ssize_t start,
-                           Py_ssize_t n, bint is_in_place) noexcept nogil:
+cdef inline void plan_prefetch(PrefetchPlan* ahead, int k, const ColumnView* column,
+                               Py_ssize_t start, Py_ssize_t n, bint is_in_place) noexcept nogil:
     """A little ahead of a column that is swept where it lies; else at its next block. y is half a
     step on, so that x and y between them cover two columns of one array."""
     cdef Py_ssize_t lead = WIDE_PREFETCH_ROWS if simd.lanes == 8 else PREFETCH_ROWS
@@ -85,9 +85,9 @@ cdef inline void aim_ahead(Ahead* ahead, int k, const ColumnView* column, Py_ssi
     ahead.step[k] = column.stride
 
 
-cdef inline bint rows_are_tame(const Rows* rows) noexcept nogil:
+cdef inline bint rows_in_safe_range(const Rows* rows) noexcept nogil:
     return (rows.w == NULL and rows.x_lo == NULL and rows.y_lo == NULL
-            and simd.is_tame(rows.x, rows.n) and simd.is_tame(rows.y, rows.n))
+            and simd.in_safe_range(rows.x, rows.n) and simd.in_safe_range(rows.y, rows.n))
 
 
 cdef inline int screen_rows(Reader* reader) noexcept nogil:
@@ -95,7 +95,7 @@ cdef inline int screen_rows(Reader* reader) noexcept nogil:
     cdef Rows* rows = &reader.rows
     cdef Rows kept = reader.buffers
     cdef int row_flags = simd.screen(rows, &kept)
-    reader.expects_gaps = kept.n < rows.n
+    reader.expects_missing = kept.n < rows.n
     rows.x, rows.y, rows.n = kept.x, kept.y, kept.n
     if rows.w != NULL:
         rows.w = kept.w
@@ -106,8 +106,10 @@ cdef inline int screen_rows(Reader* reader) noexcept nogil:
     return row_flags
 
 
-cdef inline void take_rows(Rows* rows, double** scratch, Py_ssize_t count) noexcept nogil:
+cdef inline void take_row_buffers(Rows* rows, double** scratch, Py_ssize_t count) noexcept nogil:
     """Six parts of `count` doubles."""
-    rows.x, rows.y, rows.w = take(scratch, count), take(scratch, count), take(scratch, count)
-    rows.x_lo, rows.y_lo = take(scratch, count), take(scratch, count)
-    rows.faults = take(scratch, count)
+    rows.x = take_scratch(scratch, count)
+    rows.y = take_scratch(scratch, count)
+    rows.w = take_scratch(scratch, count)
+    rows.x_lo, rows.y_lo = take_scratch(scratch, count), take_scratch(scratch, count)
+    rows.faults = take_scratch(scratch, count)

@@ -10,11 +10,11 @@ cdef struct Stage:
     Staged buffers
     double* weights  # as they were given
     uint8_t* flags
-    bint is_weighted, has_lo, is_tame
+    bint is_weighted, has_lo, in_safe_range
     int row_flags
 
 
-cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
+cdef void alloc_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
                       Py_ssize_t capacity) noexcept nogil
 cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* rows,
                      Py_ssize_t at) noexcept nogil
@@ -23,6 +23,6 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
 
 
 cdef inline void clear_stage(Stage* stage, bint decays) noexcept nogil:
-    stage.rows, stage.has_lo, stage.is_tame = stage.buffers, False, True
+    stage.rows, stage.has_lo, stage.in_safe_range = stage.buffers, False, True
     if not decays:
         stage.rows.factors = NULL

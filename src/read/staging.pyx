@@ -3,31 +3,31 @@ from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
-from ..runtime.scratch cimport Arena, carve, carve_doubles
+from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport (
-    FR_INT64, FR_MASKED, FR_SAW_INFINITY, FR_SAW_MISSING, Staged, fr_fault_of, fr_is_tame,
-    fr_row_faults, simd,
+    FR_INT64, FR_ROW_INFINITY, FR_ROW_MASKED, FR_ROW_MISSING, Staged, fr_fault_of, fr_in_safe_range,
+    fr_row_flags, simd,
 )
 from .blocks cimport BlockReader, Segment, read_views
 
 cdef enum:
-    UNTAME = 16  # beside the FR_SAW_ flags
+    OUTSIDE_SAFE_RANGE = 16  # beside the FR_SAW_ flags
 
 
-cdef void carve_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
+cdef void alloc_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
                       Py_ssize_t capacity) noexcept nogil:
     """The arena must hold zeros."""
     cdef Staged* buffers = &stage.buffers
     buffers.variables, buffers.pitch, stage.row_flags = variables, capacity | 8, 0
     # A block's first column is of ones, and is not read.
-    buffers.hi = carve_doubles(arena, (variables + 1) * buffers.pitch)
-    buffers.lo = carve_doubles(arena, (variables + 1) * buffers.pitch)
+    buffers.hi = alloc_doubles(arena, (variables + 1) * buffers.pitch)
+    buffers.lo = alloc_doubles(arena, (variables + 1) * buffers.pitch)
     if arena.base != NULL:
         buffers.hi, buffers.lo = buffers.hi + buffers.pitch, buffers.lo + buffers.pitch
-    buffers.w, buffers.faults = carve_doubles(arena, capacity), carve_doubles(arena, capacity)
-    buffers.factors, stage.weights = carve_doubles(arena, capacity), carve_doubles(arena, capacity)
-    buffers.held = <int32_t*>carve(arena, capacity * sizeof(int32_t))
-    stage.flags = <uint8_t*>carve(arena, capacity)
+    buffers.w, buffers.faults = alloc_doubles(arena, capacity), alloc_doubles(arena, capacity)
+    buffers.factors, stage.weights = alloc_doubles(arena, capacity), alloc_doubles(arena, capacity)
+    buffers.older_count = <int32_t*>arena_alloc(arena, capacity * sizeof(int32_t))
+    stage.flags = <uint8_t*>arena_alloc(arena, capacity)
 
 
 cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* rows,
@@ -37,9 +37,9 @@ cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* row
     cdef BlockReader into = reader[0]
     cdef Py_ssize_t start = 0, pitch = buffers.pitch, j, n
     cdef bint is_wide = False
-    for j in range(1, reader.stored):
+    for j in range(1, reader.view_count):
         is_wide |= reader.views[j].kind >= FR_INT64
-    into.block.columns, into.block.pitch = reader.stored, pitch
+    into.block.columns, into.block.pitch = reader.view_count, pitch
     stage.is_weighted = reader.views[0].data != NULL
     while start < rows.count:
         n = into.rows = min(rows.count - start, reader.capacity)
@@ -51,7 +51,8 @@ cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* row
                 stage.has_lo = True
             elif is_wide:
                 memset(buffers.lo + j * pitch + at, 0, n * sizeof(double))
-            stage.is_tame = stage.is_tame and simd.is_tame(buffers.hi + j * pitch + at, n)
+            stage.in_safe_range = (stage.in_safe_range
+                                   and simd.in_safe_range(buffers.hi + j * pitch + at, n))
         start, at = start + n, at + n
 
 
@@ -62,15 +63,15 @@ cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept no
     memset(flags + start, 0, stop - start)
     if stage.is_weighted:
         for i in range(start, stop):
-            if not (values[i] >= 0 and fr_is_tame(values[i])):
-                flags[i] = fr_row_faults(0, 0, values[i]) or UNTAME
-    if not stage.is_tame:
+            if not (values[i] >= 0 and fr_in_safe_range(values[i])):
+                flags[i] = fr_row_flags(0, 0, values[i]) or OUTSIDE_SAFE_RANGE
+    if not stage.in_safe_range:
         for j in range(stage.buffers.variables):
             values = stage.buffers.hi + j * stage.buffers.pitch
-            if not simd.is_tame(values + start, stop - start):
+            if not simd.in_safe_range(values + start, stop - start):
                 for i in range(start, stop):
-                    if not fr_is_tame(values[i]):
-                        flags[i] |= fr_row_faults(values[i], 0, 1) or UNTAME
+                    if not fr_in_safe_range(values[i]):
+                        flags[i] |= fr_row_flags(values[i], 0, 1) or OUTSIDE_SAFE_RANGE
 
 
 cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
@@ -82,7 +83,7 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
     cdef int flags
     if not stage.has_lo:
         rows.lo = NULL
-    if stage.is_tame and not stage.is_weighted:
+    if stage.in_safe_range and not stage.is_weighted:
         rows.w, rows.faults = rows.factors, NULL
         return
     flag_rows(stage, start, stop)
@@ -90,11 +91,11 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
         flags, weight = stage.flags[i], stage.weights[i] if stage.is_weighted else 1
         rows.w[i] = weight * rows.factors[i] if rows.factors != NULL else weight
         rows.faults[i] = 0
-        if flags == UNTAME and weight != 0:
+        if flags == OUTSIDE_SAFE_RANGE and weight != 0:
             rows.w[i] = NAN
         elif flags:
-            flags = 0 if flags & FR_MASKED else flags & ~UNTAME
-            flags &= ~FR_SAW_INFINITY if flags & FR_SAW_MISSING else ~0
+            flags = 0 if flags & FR_ROW_MASKED else flags & ~OUTSIDE_SAFE_RANGE
+            flags &= ~FR_ROW_INFINITY if flags & FR_ROW_MISSING else ~0
             stage.row_flags |= flags
             rows.w[i], rows.faults[i] = 0, fr_fault_of(flags, omits_missing)
             for j in range(rows.variables):

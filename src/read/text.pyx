@@ -56,7 +56,7 @@ cdef inline uint64_t hash_of(const uint64_t* head, const char* data, int64_t len
     return state * 0xD6E8FEB86659FD93ULL
 
 
-cdef inline size_t home_of(uint64_t hash, int bits) noexcept nogil:
+cdef inline size_t home_slot(uint64_t hash, int bits) noexcept nogil:
     """The first of the two slots in a cache line, which are tried together."""
     return (hash >> (65 - bits)) << 1
 
@@ -140,7 +140,7 @@ cdef class TextTable:
             for i in range(<size_t>1 << self.bits):
                 old = self.slots + i
                 if old.number:
-                    at = home_of(hash_of(old.head, self.texts + old.start, old.length), bits)
+                    at = home_slot(hash_of(old.head, self.texts + old.start, old.length), bits)
                     while slots[at].number:
                         at = (at + 1) & ((<size_t>1 << bits) - 1)
                     slots[at] = old[0]
@@ -169,7 +169,7 @@ cdef class TextTable:
 
     cdef inline int64_t number_of(self, const Text* text) noexcept nogil:
         """From 1. It is 0 if memory ran out."""
-        cdef size_t at = home_of(text.hash, self.bits)
+        cdef size_t at = home_slot(text.hash, self.bits)
         cdef TextSlot* slot = self.slots + at
         cdef uint32_t found = (slot[0].number & -<uint32_t>starts_alike(slot, text)
                                | slot[1].number & -<uint32_t>starts_alike(slot + 1, text))
@@ -195,7 +195,7 @@ cdef class TextTable:
                 if not read_text(&chunk, first + done + i, &texts[i]):
                     raise ValueError("a text key lies outside its array's buffers, or is over 2 GB")
             for i in range(count):
-                fr_prefetch(self.slots + home_of(texts[i].hash, self.bits))
+                fr_prefetch(self.slots + home_slot(texts[i].hash, self.bits))
             for i in range(count):
                 number = self.number_of(&texts[i]) if texts[i].length != NULL_TEXT else 0
                 if number == 0 and texts[i].length != NULL_TEXT:

@@ -1,5 +1,5 @@
 from ..simd.kernels cimport FR_MASKED_BITS, Rows, Strip, fr_from_bits
-from .columns cimport Source, copy_line
+from .columns cimport Source, copy_or_zero
 from .rows cimport Reader
 
 
@@ -11,26 +11,27 @@ cdef struct Tile:
     bint shared
 
 
-cdef struct Patch:
+cdef struct TileBounds:
     # The rows and fits that a strip covers; `width` is `fits` in whole vectors.
     Py_ssize_t row, rows, fit, fits, width
 
 
-cdef Tile read_tile(Source source, const Patch* patch, double* hi, double* lo,
+cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double* lo,
                     Reader* reader) noexcept nogil
-cdef void aim_at_next_tile(Source source, const Patch* patch, Strip* strip) noexcept nogil
-cdef bint tile_is_tame(const Tile* tile, const Patch* patch) noexcept nogil
-cdef int tameness_of(const Tile* tile, const Patch* patch) noexcept nogil
-cdef bint is_only_masked(const Tile* tile, const Patch* patch) noexcept nogil
-cdef double* flatten(double* values, const Tile* tile, const Patch* patch,
+cdef void prefetch_next_tile(Source source, const TileBounds* bounds, Strip* strip) noexcept nogil
+cdef bint tile_in_safe_range(const Tile* tile, const TileBounds* bounds) noexcept nogil
+cdef int tile_range_class(const Tile* tile, const TileBounds* bounds) noexcept nogil
+cdef bint is_only_masked(const Tile* tile, const TileBounds* bounds) noexcept nogil
+cdef double* flatten(double* values, const Tile* tile, const TileBounds* bounds,
                      double* out) noexcept nogil
 
 
-cdef inline void mask_padding(Rows* given, const Rows* flat, const Patch* patch) noexcept nogil:
+cdef inline void mask_padding(Rows* given, const Rows* flat,
+                              const TileBounds* bounds) noexcept nogil:
     cdef Py_ssize_t row, fit
-    if patch.fits < patch.width:
-        copy_line(given.y, given.n, flat.y)
+    if bounds.fits < bounds.width:
+        copy_or_zero(given.y, given.n, flat.y)
         given.y = flat.y
-    for fit in range(patch.fits, patch.width):
-        for row in range(patch.rows):
-            flat.y[row * patch.width + fit] = fr_from_bits(FR_MASKED_BITS)
+    for fit in range(bounds.fits, bounds.width):
+        for row in range(bounds.rows):
+            flat.y[row * bounds.width + fit] = fr_from_bits(FR_MASKED_BITS)

@@ -41,7 +41,8 @@ cdef class SlicedJob(Job):
 
 cdef PyThread_type_lock new_lock() except NULL
 cdef object zeroed(size_t size)
-cdef int check_records(const uint8_t[:, ::1] moments_array, Py_ssize_t count, size_t size) except -1
+cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t count,
+                             size_t size) except -1
 
 
 cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:
@@ -52,7 +53,7 @@ cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:
     PyThread_acquire_lock(lock, WAIT_LOCK)
 
 
-cdef inline void give_up(Workspace* space) noexcept nogil:
+cdef inline void free_workspace(Workspace* space) noexcept nogil:
     PyMem_RawFree(space.memory)
     space.memory, space.size = NULL, 0
 

@@ -7,7 +7,7 @@ from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock, PyThre
 from cpython.time cimport monotonic
 from libc.stdint cimport uint8_t
 
-from .scratch cimport CACHE_LINE, line_aligned, remove_fences
+from .scratch cimport CACHE_LINE, cache_aligned, unpoison
 
 
 cdef extern from "pythread.h" nogil:
@@ -88,15 +88,15 @@ cdef class Job:
         """Until none is left. Any number of threads may call this. False if memory ran out."""
         cdef size_t size = self.scratch_doubles * sizeof(double) + CACHE_LINE
         if space.size < size:
-            give_up(space)
+            free_workspace(space)
             space.memory = PyMem_RawMalloc(size)
             if space.memory == NULL:
                 return False
             space.size = size
         cdef Py_ssize_t task = self.claim(0)
         while task < self.tasks and not self.is_stopped():
-            task = self.claim(self.run(task, <double*>line_aligned(space.memory)))
-            remove_fences(space.memory, size)
+            task = self.claim(self.run(task, <double*>cache_aligned(space.memory)))
+            unpoison(space.memory, size)
         return True
 
     def work(self):
@@ -107,7 +107,7 @@ cdef class Job:
             had_memory = self.do_tasks(&space)
             while had_memory and not self.stopped and self.next_round():
                 had_memory = self.do_tasks(&space)
-            give_up(&space)
+            free_workspace(&space)
         self.raise_if_failed(had_memory)
 
     cdef int raise_if_failed(self, bint had_memory) except -1:
@@ -149,8 +149,8 @@ cdef class SlicedJob(Job):
         self.start, self.stop, self.claimed = start, stop, 0
 
 
-cdef int check_records(const uint8_t[:, ::1] moments_array, Py_ssize_t count,
-                       size_t size) except -1:
+cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t count,
+                             size_t size) except -1:
     """Many records are held as the rows of an array of bytes; zeros are those of no rows."""
     if moments_array.shape[0] != count or <size_t>moments_array.shape[1] != size:
         raise ValueError("the records do not match")

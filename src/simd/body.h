@@ -26,7 +26,7 @@
 #define v_max_number v_max
 #endif
 
-#include "exact.h"
+#include "double_double.h"
 
 #include "convert.h"
 #include "screen.h"
@@ -46,9 +46,9 @@
 #include "scatter.h"
 #include "score.h"
 
-#include "stints.h"
-#include "points.h"
-#include "tails.h"
+#include "windows.h"
+#include "predict.h"
+#include "p_values.h"
 
 #define QUOTE(name) #name
 #define NAME_OF(path) QUOTE(path)
@@ -56,11 +56,11 @@
 #define TABLE_OF(path) JOIN(fr_, path)
 
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH), LANES,       sweep,         sweep_present, sweep_stored, screen,
-    widen,         every_other, precisions,    multiply_all,  split,        is_tame,
-    tameness,      magnitudes,  stage,         transpose,     add_strip,    solve_panel,
-    roll,          extent,      powers,        centre,        cross,        dot_lanes,
-    shift,         whiten,      orthogonalise, project,       scatter,      scan_stints,
-    has_tags,      deal,        take_means,    score,         score_lines,  put_points,
-    t_tails,
+    NAME_OF(PATH),  LANES,         sweep,         sweep_present, sweep_stored, screen,
+    widen,          every_other,   precisions,    multiply_all,  split,        in_safe_range,
+    range_class,    magnitudes,    stage,         transpose,     add_strip,    solve_panel,
+    roll,           extent,        powers,        centre_dd,     cross,        dot_lanes,
+    centre_float64, whiten,        orthogonalise, project,       scatter,      scan_batches,
+    has_tags,       store_results, demean,        score,         score_lines,  predict_points,
+    t_p_values,
 };

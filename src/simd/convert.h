@@ -38,11 +38,12 @@ static void widen(int kind, const void *source, ptrdiff_t n, double *out)
 INLINE int split_close(const uint64_t *values, ptrdiff_t n, uint64_t to_unsigned, uint64_t origin,
                        double *out)
 {
-    const uint64_t reach = UINT64_C(1) << 51, two_to_52 = UINT64_C(0x4330000000000000);
-    const uint64_t below = origin < reach ? origin : reach, base = (origin - below) ^ to_unsigned;
+    const uint64_t max_distance = UINT64_C(1) << 51, two_to_52 = UINT64_C(0x4330000000000000);
+    const uint64_t below = origin < max_distance ? origin : max_distance,
+                   base = (origin - below) ^ to_unsigned;
     const double zero = fr_from_bits(two_to_52 | below);
     uint64_t seen = (values[0] - base) | (values[n - 1] - base);
-    if (seen >> 52 || origin > UINT64_MAX - 2 * reach)
+    if (seen >> 52 || origin > UINT64_MAX - 2 * max_distance)
         return 0;
     for (ptrdiff_t i = 0; i < n; i++) {
         const uint64_t step = values[i] - base;
@@ -74,16 +75,16 @@ static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, dou
         inexact |= fr_to_bits(error);
         extremes |= (u - 2) & ~(u + 1); /* its top bit is set by u = -1, 0 and 1, and few others */
     }
-    int met = inexact << 1 ? FR_SPLIT_LOW_HALVES : 0;
+    int result_flags = inexact << 1 ? FR_SPLIT_LOW_HALVES : 0;
     for (ptrdiff_t i = 0; may_be_nat && extremes >> 63 && i < n; i++) {
         const uint64_t u = values[i] ^ to_unsigned;
         if (u + 1 <= 2) {
             hi[i] = u == 0 ? NAN : u == 1 ? -HUGE_VAL : HUGE_VAL;
             lo[i] = 0;
-            met |= u == 0 ? 0 : FR_SPLIT_INFINITY;
+            result_flags |= u == 0 ? 0 : FR_SPLIT_INFINITY;
         }
     }
-    return met;
+    return result_flags;
 }
 
 /* One of two interleaved columns. */

@@ -65,23 +65,23 @@ static void powers(const fr_block *given, const fr_node *nodes, int degree)
 
 /* Takes each column's anchor off it, exactly; then takes pilot[j] times each predictor j off the
    last column, which leaves there the distance from a provisional plane. */
-static void centre(const fr_block *given, const double *anchors, const double *pilot)
+static void centre_dd(const fr_block *given, const double *shifts, const double *provisional)
 {
     const fr_block block = *given;
     const ptrdiff_t last = block.columns - 1;
     for (ptrdiff_t column = last; column > 0; column--) {
-        const pair anchor = pair_set(anchors[2 * column], anchors[2 * column + 1]);
-        const int wide = block.has_lo[column] || anchors[2 * column + 1] != 0;
-        const pair factor = pair_set(column < last ? -pilot[column] : 0, 0);
+        const pair shift = pair_set(shifts[2 * column], shifts[2 * column + 1]);
+        const int wide = block.has_lo[column] || shifts[2 * column + 1] != 0;
+        const pair factor = pair_set(column < last ? -provisional[column] : 0, 0);
         double *hi = block.hi + last * block.pitch, *lo = block.lo + last * block.pitch;
-        const int shears = column < last && pilot[column] != 0;
+        const int subtracts_term = column < last && provisional[column] != 0;
         for (ptrdiff_t i = 0; i < block.n; i += LANES) {
             const pair value = load_column(&block, column, i);
-            const pair d = wide ? offset(value, anchor, 1, 1) : offset(value, anchor, 0, 1);
+            const pair d = wide ? offset(value, shift, 1, 1) : offset(value, shift, 0, 1);
             v_store(block.hi + column * block.pitch + i, d.hi);
-            if (block.exact || column == last)
+            if (block.use_dd || column == last)
                 v_store(block.lo + column * block.pitch + i, d.lo);
-            if (shears) {
+            if (subtracts_term) {
                 const pair so_far = {v_load(hi + i), v_load(lo + i)};
                 pair term = {v_mul(factor.hi, d.hi), d.lo};
                 term.lo = v_fma(factor.hi, d.lo, product_error(factor.hi, d.hi, term.hi));
@@ -96,16 +96,16 @@ static void centre(const fr_block *given, const double *anchors, const double *p
 }
 
 /* Takes each row's own means off its columns, exactly. They are pairs, from means + places[i]. */
-static void take_means(const fr_block *given, const double *means, const ptrdiff_t *places)
+static void demean(const fr_block *given, const double *means, const ptrdiff_t *offsets)
 {
     const fr_block block = *given;
     for (ptrdiff_t i = 0; i < block.n; i += LANES) {
         for (ptrdiff_t k = i + 16; k < i + 16 + LANES && k < block.n; k++)
             for (ptrdiff_t at = 0; at < 2 * block.columns + 4; at += 7)
-                prefetch_at(means, places[k] + at);
+                prefetch_at(means, offsets[k] + at);
         for (ptrdiff_t column = 1; column < block.columns; column++) {
             const double *own = means + 2 * (column - 1);
-            const ptrdiff_t *at = places + i;
+            const ptrdiff_t *at = offsets + i;
             const pair value = load_column(&block, column, i);
             pair left = two_sum(value.hi, v_sub(v_set(-0.0), v_gather(own, at)));
             left.lo = v_add(left.lo, v_sub(value.lo, v_gather(own + 1, at)));
@@ -117,7 +117,7 @@ static void take_means(const fr_block *given, const double *means, const ptrdiff
 
 /* As `centre`, but plainly, and with pilot[0] for the constant; the pilot may be NULL. It also
    clears the padding, where the ones are 0. */
-static void shift(const fr_block *given, const double *anchors, const double *pilot)
+static void centre_float64(const fr_block *given, const double *shifts, const double *provisional)
 {
     const fr_block block = *given;
     const ptrdiff_t last = block.columns - 1;
@@ -125,14 +125,14 @@ static void shift(const fr_block *given, const double *anchors, const double *pi
     for (ptrdiff_t column = last; column >= 0; column--) {
         double *hi = block.hi + column * block.pitch;
         const double *lo = block.has_lo[column] ? block.lo + column * block.pitch : NULL;
-        const vec anchor = v_set(column ? anchors[column] : 0);
-        const int shears = pilot && column < last;
-        const vec factor = v_set(shears ? pilot[column] : 0);
-        for (ptrdiff_t i = 0; i < block.n && (column || shears); i += LANES) {
-            vec d = v_sub(v_load(hi + i), anchor);
+        const vec shift = v_set(column ? shifts[column] : 0);
+        const int subtracts_term = provisional && column < last;
+        const vec factor = v_set(subtracts_term ? provisional[column] : 0);
+        for (ptrdiff_t i = 0; i < block.n && (column || subtracts_term); i += LANES) {
+            vec d = v_sub(v_load(hi + i), shift);
             d = v_mul(lo ? v_add(d, v_load(lo + i)) : d, v_load(block.hi + i));
             v_store(hi + i, d);
-            if (shears)
+            if (subtracts_term)
                 v_store(y + i, v_fnma(factor, d, v_load(y + i)));
         }
     }
@@ -170,12 +170,13 @@ INLINE void add_to_totals(double *hi, double *lo, pair term)
 /* A place among a block's upcoming addresses, and its step; both in 65536ths. */
 typedef struct {
     const uintptr_t *addresses;
-    uint64_t place, step;
+    uint64_t position, step;
 } prefetcher;
 
 /* Three weighted columns against LANES columns. */
-INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch, ptrdiff_t n,
-                       double *hi, double *lo, ptrdiff_t total_pitch, prefetcher *ahead)
+INLINE void cross_tile_float64(const double *left, const double *right, ptrdiff_t pitch,
+                               ptrdiff_t n, double *hi, double *lo, ptrdiff_t total_pitch,
+                               prefetcher *ahead)
 {
     vec sums[3][LANES];
     UNROLLED
@@ -184,8 +185,8 @@ INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch,
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         const vec a = v_load(left + i), b = v_load(left + pitch + i);
         const vec c = v_load(left + 2 * pitch + i);
-        fr_prefetch((const void *)ahead->addresses[ahead->place >> 16]);
-        ahead->place += ahead->step;
+        fr_prefetch((const void *)ahead->addresses[ahead->position >> 16]);
+        ahead->position += ahead->step;
         UNROLLED
         for (int k = 0; k < LANES; k++) {
             const vec value = v_load(right + k * pitch + i);
@@ -200,12 +201,12 @@ INLINE void plain_tile(const double *left, const double *right, ptrdiff_t pitch,
                       pair_of(sum_of_each(sums[row])));
 }
 
-INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi,
-                      const double *b_lo, ptrdiff_t n)
+INLINE pair dot_dd(const double *a_hi, const double *a_lo, const double *b_hi, const double *b_lo,
+                   ptrdiff_t n)
 {
     pair sum = pair_set(0, 0);
     for (ptrdiff_t i = 0; i < n;) {
-        const ptrdiff_t stop = i + LANE_RUN * LANES < n ? i + LANE_RUN * LANES : n;
+        const ptrdiff_t stop = i + SUBTOTAL_ROWS * LANES < n ? i + SUBTOTAL_ROWS * LANES : n;
         for (; i < stop; i += LANES) {
             const pair a = {v_load(a_hi + i), v_load(a_lo + i)};
             const pair b = {v_load(b_hi + i), v_load(b_lo + i)};
@@ -217,8 +218,8 @@ INLINE pair exact_dot(const double *a_hi, const double *a_lo, const double *b_hi
 }
 
 /* The first column's own product is only the weight, so tiles start at the second. */
-INLINE void plain_cross(const fr_block *block, double *left, double *hi, double *lo,
-                        ptrdiff_t total_pitch)
+INLINE void cross_float64(const fr_block *block, double *left, double *hi, double *lo,
+                          ptrdiff_t total_pitch)
 {
     const ptrdiff_t pitch = block->pitch, columns = block->columns;
     ptrdiff_t tiles = 0;
@@ -243,14 +244,14 @@ INLINE void plain_cross(const fr_block *block, double *left, double *hi, double 
                 v_store(left + k * pitch + i,
                         v_mul(v_load(block->w + i), v_load(three + k * pitch + i)));
         for (ptrdiff_t column = 0; column < row + 3 && column < columns; column += LANES)
-            plain_tile(block->w ? left : three, block->hi + column * pitch, pitch, block->n,
-                       hi + row * total_pitch + column, lo + row * total_pitch + column,
-                       total_pitch, &ahead);
+            cross_tile_float64(block->w ? left : three, block->hi + column * pitch, pitch, block->n,
+                               hi + row * total_pitch + column, lo + row * total_pitch + column,
+                               total_pitch, &ahead);
     }
 }
 
-INLINE void exact_cross(const fr_block *block, double *left, double *hi, double *lo,
-                        ptrdiff_t total_pitch)
+INLINE void cross_dd(const fr_block *block, double *left, double *hi, double *lo,
+                     ptrdiff_t total_pitch)
 {
     const ptrdiff_t pitch = block->pitch;
     for (ptrdiff_t row = 0; row < block->columns; row++) {
@@ -270,8 +271,8 @@ INLINE void exact_cross(const fr_block *block, double *left, double *hi, double 
             pair sum = pair_set(0, 0);
             for (int k = 0; k < LANES; k++) {
                 const ptrdiff_t at = (column + k <= row ? column + k : 0) * pitch;
-                const pair dot = exact_dot(a_hi, a_lo, block->hi + at, block->lo + at,
-                                           column + k <= row ? block->n : 0);
+                const pair dot = dot_dd(a_hi, a_lo, block->hi + at, block->lo + at,
+                                        column + k <= row ? block->n : 0);
                 his[k] = dot.hi;
                 los[k] = dot.lo;
             }
@@ -292,17 +293,17 @@ static void cross(const fr_block *given, double *left, double *hi, double *lo,
                   ptrdiff_t total_pitch)
 {
     const fr_block block = *given;
-    if (block.exact)
-        exact_cross(&block, left, hi, lo, total_pitch);
+    if (block.use_dd)
+        cross_dd(&block, left, hi, lo, total_pitch);
     else
-        plain_cross(&block, left, hi, lo, total_pitch);
+        cross_float64(&block, left, hi, lo, total_pitch);
 }
 
 /* The whole vectors of a double-double dot product, as `lanes` high parts, then low parts. */
 static void dot_lanes(const double *a_hi, const double *a_lo, const double *b_hi,
                       const double *b_lo, ptrdiff_t n, double *out)
 {
-    const pair sum = exact_dot(a_hi, a_lo, b_hi, b_lo, n - n % LANES);
+    const pair sum = dot_dd(a_hi, a_lo, b_hi, b_lo, n - n % LANES);
     v_store(out, sum.hi);
     v_store(out + LANES, sum.lo);
 }

@@ -71,18 +71,18 @@ static inline uint64_t fr_to_bits(double value)
 #define FR_MASKED_BITS UINT64_C(0x7FFC6D61736B6564)
 
 /* Why a row is left out. A masked row is no fault, and is not reported. */
-enum { FR_SAW_MISSING = 1, FR_SAW_INFINITY = 2, FR_SAW_NEGATIVE_WEIGHT = 4, FR_MASKED = 8 };
+enum { FR_ROW_MISSING = 1, FR_ROW_INFINITY = 2, FR_ROW_NEGATIVE_WEIGHT = 4, FR_ROW_MASKED = 8 };
 
 /* A row with a gap is missing as a whole, whatever its other values are. */
-static inline int fr_row_faults(double x, double y, double w)
+static inline int fr_row_flags(double x, double y, double w)
 {
     const int missing = x != x || y != y || w != w;
     const int infinite = fabs(x) == HUGE_VAL || fabs(y) == HUGE_VAL || w == HUGE_VAL;
     const int masked = fr_to_bits(x) == FR_MASKED_BITS || fr_to_bits(y) == FR_MASKED_BITS ||
                        fr_to_bits(w) == FR_MASKED_BITS;
-    return masked ? FR_MASKED
-                  : missing * FR_SAW_MISSING | (infinite & !missing) * FR_SAW_INFINITY |
-                        (w < 0) * FR_SAW_NEGATIVE_WEIGHT;
+    return masked ? FR_ROW_MASKED
+                  : missing * FR_ROW_MISSING | (infinite & !missing) * FR_ROW_INFINITY |
+                        (w < 0) * FR_ROW_NEGATIVE_WEIGHT;
 }
 
 /* A block as contiguous doubles. A 64-bit integer is x + x_lo. All but x and y may be NULL. */
@@ -94,7 +94,7 @@ typedef struct {
 /* A provisional line through (x, y + y_lo). */
 typedef struct {
     double x, y, y_lo, slope;
-} fr_pilot;
+} fr_provisional_line;
 
 /* Forms that can be swept as they are stored: float32 x and y, or float64 x and y interleaved. */
 enum { FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS };
@@ -104,7 +104,7 @@ enum { FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS };
    column. The addresses need not be valid. */
 typedef struct {
     uintptr_t start[3], step[3];
-} fr_ahead;
+} fr_prefetch_plan;
 
 /* Weighted sums of 1, d, e, d*d, d*e and e*e, where d = x - pilot.x and e = y - pilot(x). */
 typedef struct {
@@ -150,23 +150,23 @@ enum {
 };
 
 /* A tame value is 0 or has a size between these, so that no lane can overflow or underflow. */
-#define FR_TAME_LOW 7.5e-37
-#define FR_TAME_HIGH 1.3e36
+#define FR_SAFE_LOW 7.5e-37
+#define FR_SAFE_HIGH 1.3e36
 
-static inline int fr_is_tame(double value)
+static inline int fr_in_safe_range(double value)
 {
-    return fabs(value) < FR_TAME_HIGH && (fabs(value) > FR_TAME_LOW || value == 0);
+    return fabs(value) < FR_SAFE_HIGH && (fabs(value) > FR_SAFE_LOW || value == 0);
 }
 
-enum { FR_TAME_BUT_GAPS = 1, FR_ALL_TAME = 3 }; /* so that & joins them */
+enum { FR_SAFE_OR_MISSING = 1, FR_ALL_SAFE = 3 }; /* so that & joins them */
 
 /* FR_SAW_ flags as a number that can be summed: no count of infinities reaches one gap. */
 #define FR_MISSING_FAULT 1e30
 
 static inline double fr_fault_of(int row_flags, int omits_missing)
 {
-    return row_flags & FR_SAW_MISSING && !omits_missing ? FR_MISSING_FAULT
-                                                        : (row_flags & FR_SAW_INFINITY) != 0;
+    return row_flags & FR_ROW_MISSING && !omits_missing ? FR_MISSING_FAULT
+                                                        : (row_flags & FR_ROW_INFINITY) != 0;
 }
 
 typedef struct {
@@ -189,10 +189,10 @@ enum {
     FR_Y_MEAN_LO,
     FR_SLOPE_LO,
     FR_COLUMNS,
-    /* Only fits that decay have these two; see model/fading.pyx. */
+    /* Only fits that decay have these two; see model/decay.pyx. */
     FR_EFFECTIVE = FR_COLUMNS,
     FR_UNIT,
-    FR_MOST_COLUMNS
+    FR_MAX_COLUMNS
 };
 /* What a solve did. Plain solves expect the low halves to be 0, and mostly leave them so.
    FR_EFFECTIVE and FR_UNIT count among them. */
@@ -224,21 +224,21 @@ enum {
 typedef struct {
     fr_rows rows;
     ptrdiff_t fits, x_step, y_step;
-    int x_is_shared, has_gaps;
+    int x_is_shared, has_missing;
     double fault; /* of each gap */
     /* Memory to prefetch meanwhile, in steps of bytes. The addresses need not be valid. */
     uintptr_t upcoming, upcoming_row, upcoming_fit;
 } fr_strip;
 
-enum { FR_UPCOMING = FR_TAG + 2, FR_SUFFIX_VECTORS = 14, FR_MOST_LANES = 8 };
+enum { FR_UPCOMING = FR_TAG + 2, FR_SUFFIX_VECTORS = 14, FR_MAX_LANES = 8 };
 
 /* Consecutive tiles of windows, with row i of lane k at [i * lanes + k]. Window j of a tile is
    older[j + 1:], the lane's fit in the panel `middle` (which may be NULL), and newer[:j + 1].
    older.n and newer.n are one tile's; each tile starts newer.n rows after the one before. */
 typedef struct {
     fr_rows older, newer;
-    const double *middle;
-    ptrdiff_t tiles;
+    const double *interior;
+    ptrdiff_t chunks;
     /* Memory to prefetch meanwhile, a double per window. The addresses need not be valid. */
     const void *upcoming[FR_UPCOMING];
 } fr_windows;
@@ -251,7 +251,7 @@ typedef struct {
     double *hi, *lo, *w;
     uint8_t *has_lo; /* for each column, whether `lo` holds anything before it is centred */
     ptrdiff_t n, columns, pitch;
-    int exact;
+    int use_dd;
     /* Memory to prefetch while it is summed. The array has one entry more. */
     uintptr_t *upcoming;
     ptrdiff_t upcoming_count;
@@ -279,14 +279,15 @@ typedef struct {
     const double *basis, *y, *y_lo;
     ptrdiff_t first_row, rows, fits, step; /* the first is a row of the block */
     int is_sloped;
-    double *pilots, *sums;
-    uint32_t *gaps; /* for each vector that has some: i << 16 | its first k << 8 | their lanes */
+    double *provisionals, *sums;
+    uint32_t
+        *missing_list; /* for each vector that has some: i << 16 | its first k << 8 | their lanes */
     const uint8_t *is_wanted; /* a series that is not may be left out */
     /* As in fr_strip, with a step for each lane as they take turns. */
     uintptr_t upcoming, upcoming_row, upcoming_fit, upcoming_lane;
 } fr_projection;
 
-enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_RUN = 64 };
+enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_SUBTOTAL_ROWS = 64 };
 
 /* Where the first `rows` of a block are summed: row i in groups[i], which is read 12 past its end.
 
@@ -295,11 +296,11 @@ enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_RUN = 64 };
    totals. Its pilot, if any, is as in `shift`. */
 typedef struct {
     const int64_t *groups;
-    ptrdiff_t rows, run_size, size;
+    ptrdiff_t rows, subtotal_size, size;
     int64_t *counts;
-    double *runs, *totals, *totals_lo;
-    const double *pilots;
-    int sets_anchors; /* to each group's first row */
+    double *subtotals, *totals, *totals_lo;
+    const double *provisionals;
+    int sets_shifts; /* to each group's first row */
 } fr_scatter;
 
 /* The start of a solved model's outcome, and of its design; see model/layout.pxd. */
@@ -318,8 +319,8 @@ enum { FR_TOTAL_WEIGHT, FR_WEIGHT_SCALE, FR_X_SCALES };
 
 /* Where the rest of a multiple regression's numbers lie, and the rows that take them. */
 typedef struct {
-    ptrdiff_t slopes, slopes_lo, effective, estimates, outcome_size;
-    ptrdiff_t centres, centres_lo, directions, design_size;
+    ptrdiff_t slopes, slopes_lo, effective, estimates, y_state_size;
+    ptrdiff_t centres, centres_lo, directions, x_state_size;
     const double *epsilons, *ticks; /* as in its Form; each tick is a pair */
     double *y_states, *x_states;
 } fr_models;
@@ -328,13 +329,19 @@ typedef struct {
    w is as `stage` leaves it, times the row's factor of decay. */
 typedef struct {
     double *hi, *lo, *w, *faults, *factors;
-    int32_t *held; /* how many older rows the window that ends here holds */
+    int32_t *older_count; /* how many older rows the window that ends here holds */
     ptrdiff_t variables, pitch;
 } fr_staged;
 
 /* The fields of a middle, FR_MOST_LANES apart. After them come a pair for each variable's anchor,
    and one for each sum of products about those, as the lower triangle of ones and the variables. */
-enum { FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_MIDDLE_ANCHORS };
+enum {
+    FR_INTERIOR_N,
+    FR_INTERIOR_FAULTS,
+    FR_INTERIOR_FACTORS,
+    FR_INTERIOR_SQUARES,
+    FR_INTERIOR_SHIFTS
+};
 
 /* A stint in each lane. Its window j is the `held` staged rows before older_stop, its middle, and
    the rows first to first + j. Any lane may read as far as the longest does.
@@ -343,23 +350,23 @@ enum { FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_M
    FR_TAG there. */
 typedef struct {
     const fr_staged *rows;
-    ptrdiff_t first[FR_MOST_LANES], count[FR_MOST_LANES], older_stop[FR_MOST_LANES];
-    ptrdiff_t place[FR_MOST_LANES]; /* of its first result */
-    ptrdiff_t longest, most_held;
+    ptrdiff_t first[FR_MAX_LANES], count[FR_MAX_LANES], older_stop[FR_MAX_LANES];
+    ptrdiff_t index[FR_MAX_LANES]; /* of its first result */
+    ptrdiff_t longest, max_older;
     int is_regular; /* every lane holds most_held older rows at first, and then one fewer each time
                      */
-    const double *middles; /* NULL if no lane has one */
+    const double *interiors; /* NULL if no lane has one */
     fr_rules rules;
-    const fr_models *models;               /* NULL for lines */
-    double usual_effective, usual_unit;    /* a line has 0 for these */
-    const void *upcoming[FR_UPCOMING + 1]; /* as in fr_windows */
+    const fr_models *models;                /* NULL for lines */
+    double default_effective, default_unit; /* a line has 0 for these */
+    const void *upcoming[FR_UPCOMING + 1];  /* as in fr_windows */
     double *results;
     ptrdiff_t pitch;
     double *space;    /* fr_stint_vectors, aligned */
     double *suffixes; /* 2 + 2 sums vectors, for 0 to most_held older rows */
-} fr_stints;
+} fr_lane_batches;
 
-static inline ptrdiff_t fr_stint_vectors(ptrdiff_t variables, ptrdiff_t model_size)
+static inline ptrdiff_t fr_batch_vectors(ptrdiff_t variables, ptrdiff_t model_size)
 {
     return 4 * (variables + 1) * (variables + 2) + 12 * (variables + 1) + model_size;
 }
@@ -369,12 +376,12 @@ static inline ptrdiff_t fr_stint_vectors(ptrdiff_t variables, ptrdiff_t model_si
 enum {
     FR_PIVOT_X,
     FR_PIVOT_Y,
-    FR_RATE,
-    FR_LEVEL,
-    FR_TILT,
-    FR_LEVEL_SQUARES,
-    FR_LEVEL_TILT,
-    FR_TILT_SQUARES,
+    FR_LINE_SLOPE,
+    FR_MEAN_SCORE,
+    FR_SLOPE_SCORE,
+    FR_MEAT_MEAN,
+    FR_MEAT_CROSS,
+    FR_MEAT_SLOPE,
     FR_SCORE_FIELDS
 };
 
@@ -387,11 +394,11 @@ typedef struct {
 typedef struct {
     double x[2], y[2], slope[2];
     int x_exponent, y_exponent;
-    int64_t is_straight; /* then its heights need double-double */
-} fr_pivoted;
+    int64_t is_close_fit; /* then its heights need double-double */
+} fr_pivot_line;
 
-enum { FR_TAILS = 256 };
-#define FR_NORMAL_FREEDOM 1e14 /* no fit has so many rows, so it stands for infinity */
+enum { FR_P_VALUE_BLOCK = 256 };
+#define FR_NORMAL_DF 1e14 /* no fit has so many rows, so it stands for infinity */
 
 /* Of eight, at least one of which is set. */
 static inline int fr_lowest_bit(unsigned bits)
@@ -403,11 +410,13 @@ static inline int fr_lowest_bit(unsigned bits)
 typedef struct {
     const char *name;
     int lanes;
-    void (*sweep)(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums);
-    void (*sweep_present)(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead,
-                          fr_sums *sums);
-    void (*sweep_stored)(int form, const void *x, const void *y, ptrdiff_t n, const fr_pilot *pilot,
-                         const fr_ahead *ahead, fr_sums *sums);
+    void (*sweep)(const fr_rows *rows, const fr_provisional_line *provisional,
+                  const fr_prefetch_plan *ahead, fr_sums *sums);
+    void (*sweep_present)(const fr_rows *rows, const fr_provisional_line *provisional,
+                          const fr_prefetch_plan *ahead, fr_sums *sums);
+    void (*sweep_stored)(int storage, const void *x, const void *y, ptrdiff_t n,
+                         const fr_provisional_line *provisional, const fr_prefetch_plan *ahead,
+                         fr_sums *sums);
     int (*screen)(const fr_rows *rows, fr_rows *kept);
     void (*widen)(int kind, const void *source, ptrdiff_t n, double *out);
     void (*every_other)(const double *source, ptrdiff_t n, double *out);
@@ -415,41 +424,41 @@ typedef struct {
     void (*multiply_all)(const double *values, ptrdiff_t n, fr_product *product);
     int (*split)(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi,
                  double *lo);
-    int (*is_tame)(const double *values, ptrdiff_t n);
-    int (*tameness)(const double *values, ptrdiff_t n);
+    int (*in_safe_range)(const double *values, ptrdiff_t n);
+    int (*range_class)(const double *values, ptrdiff_t n);
     void (*magnitudes)(const double *values, ptrdiff_t n, double *range);
     int (*stage)(const fr_rows *rows, int omits_missing, const fr_rows *out);
     void (*transpose)(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
                       ptrdiff_t columns, double *out, ptrdiff_t out_step);
     void (*add_strip)(const fr_strip *strip, const fr_rules *rules, double *panel,
                       const double *results);
-    int (*solve_panel)(const double *panel, ptrdiff_t fits, const fr_rules *rules, int exact,
+    int (*solve_panel)(const double *panel, ptrdiff_t fits, const fr_rules *rules, int use_dd,
                        double *results);
     int (*roll)(const fr_windows *windows, const fr_rules *rules, double *scratch, double *results,
                 ptrdiff_t pitch);
     int (*extent)(const double *values, ptrdiff_t n, double *range);
     void (*powers)(const fr_block *block, const fr_node *nodes, int degree);
-    void (*centre)(const fr_block *block, const double *anchors, const double *pilot);
+    void (*centre_dd)(const fr_block *block, const double *shifts, const double *provisional);
     void (*cross)(const fr_block *block, double *left, double *hi, double *lo, ptrdiff_t pitch);
     void (*dot_lanes)(const double *a_hi, const double *a_lo, const double *b_hi,
                       const double *b_lo, ptrdiff_t n, double *out);
-    void (*shift)(const fr_block *block, const double *anchors, const double *pilot);
+    void (*centre_float64)(const fr_block *block, const double *shifts, const double *provisional);
     void (*whiten)(const fr_block *block, ptrdiff_t column, const double *hi, const double *lo,
                    ptrdiff_t step, double length, double *out);
     double (*orthogonalise)(const double *sums, ptrdiff_t pitch, ptrdiff_t first, ptrdiff_t size,
-                            double *directions, double *shares, double *estimates,
+                            double *directions, double *projections, double *estimates,
                             double *variances);
     ptrdiff_t (*project)(const fr_projection *projection);
     void (*scatter)(const fr_block *block, const fr_scatter *scatter);
-    int (*scan_stints)(const fr_stints *stints);
-    int (*has_tags)(const fr_stints *stints, double first, double step);
-    void (*deal)(const fr_stints *stints, const double *values, double *out);
-    void (*take_means)(const fr_block *block, const double *means, const ptrdiff_t *places);
+    int (*scan_batches)(const fr_lane_batches *batches);
+    int (*has_tags)(const fr_lane_batches *batches, double first, double step);
+    void (*store_results)(const fr_lane_batches *batches, const double *values, double *out);
+    void (*demean)(const fr_block *block, const double *means, const ptrdiff_t *offsets);
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
-                    int power, double *squares, double *sse);
+                    int power, double *leverages, double *sse);
     void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);
-    void (*put_points)(const fr_pivoted *line, const fr_rows *rows, double *out);
-    void (*t_tails)(const double *ts, const double *freedoms, ptrdiff_t n, double *out);
+    void (*predict_points)(const fr_pivot_line *line, const fr_rows *rows, double *out);
+    void (*t_p_values)(const double *ts, const double *dfs, ptrdiff_t n, double *out);
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

@@ -8,7 +8,7 @@ cdef extern from "kernels.h" nogil:
         FR_INT8, FR_INT16, FR_INT32, FR_UINT8, FR_UINT16, FR_UINT32
         FR_INT64, FR_UINT64, FR_WIDE, FR_TICKS, FR_MONTHS
         FR_SPLIT_LOW_HALVES, FR_SPLIT_INFINITY, FR_LEFT_TO_RETRY
-        FR_SAW_MISSING, FR_SAW_INFINITY, FR_SAW_NEGATIVE_WEIGHT, FR_MASKED
+        FR_ROW_MISSING, FR_ROW_INFINITY, FR_ROW_NEGATIVE_WEIGHT, FR_ROW_MASKED
         FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X, FR_MISSING_VALUES, FR_INFINITE_VALUES
         FR_WEIGHT_RANGE, FR_DEPENDENT_COLUMNS, FR_RETRY, FR_DIGITS_LOST
 
@@ -22,14 +22,15 @@ cdef extern from "kernels.h" nogil:
 
     enum:
         FR_SLOPE, FR_INTERCEPT, FR_X_MEAN, FR_Y_MEAN, FR_SXX, FR_SSE, FR_TAG, FR_WEIGHT
-        FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS, FR_EFFECTIVE, FR_UNIT, FR_MOST_COLUMNS
+        FR_X_MEAN_LO, FR_Y_MEAN_LO, FR_SLOPE_LO, FR_COLUMNS, FR_EFFECTIVE, FR_UNIT, FR_MAX_COLUMNS
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
         FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
-        FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MOST_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
-        FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_RUN
-        FR_MIDDLE_N, FR_MIDDLE_FAULTS, FR_MIDDLE_FACTORS, FR_MIDDLE_SQUARES, FR_MIDDLE_ANCHORS
-        FR_PIVOT_X, FR_PIVOT_Y, FR_RATE, FR_LEVEL_SQUARES, FR_LEVEL_TILT, FR_TILT_SQUARES
-        FR_SCORE_FIELDS, FR_TAILS, FR_TAME_BUT_GAPS, FR_ALL_TAME
+        FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MAX_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
+        FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_SUBTOTAL_ROWS
+        FR_INTERIOR_N, FR_INTERIOR_FAULTS, FR_INTERIOR_FACTORS
+        FR_INTERIOR_SQUARES, FR_INTERIOR_SHIFTS
+        FR_PIVOT_X, FR_PIVOT_Y, FR_LINE_SLOPE, FR_MEAT_MEAN, FR_MEAT_CROSS, FR_MEAT_SLOPE
+        FR_SCORE_FIELDS, FR_P_VALUE_BLOCK, FR_SAFE_OR_MISSING, FR_ALL_SAFE
 
     const uint64_t FR_MASKED_BITS
     const double FR_TAG_BASE, FR_MISSING_FAULT
@@ -43,10 +44,10 @@ cdef extern from "kernels.h" nogil:
         double* faults
         Py_ssize_t n
 
-    ctypedef struct Pilot "fr_pilot":
+    ctypedef struct ProvisionalLine "fr_provisional_line":
         double x, y, y_lo, slope
 
-    ctypedef struct Ahead "fr_ahead":
+    ctypedef struct PrefetchPlan "fr_prefetch_plan":
         size_t[3] start, step
 
     ctypedef struct Sums "fr_sums":
@@ -60,14 +61,14 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Strip "fr_strip":
         Rows rows
         Py_ssize_t fits, x_step, y_step
-        bint x_is_shared, has_gaps
+        bint x_is_shared, has_missing
         double fault
         size_t upcoming, upcoming_row, upcoming_fit
 
     ctypedef struct Windows "fr_windows":
         Rows older, newer
-        const double* middle
-        Py_ssize_t tiles
+        const double* interior
+        Py_ssize_t chunks
         const void** upcoming
 
     ctypedef struct Block "fr_block":
@@ -76,7 +77,7 @@ cdef extern from "kernels.h" nogil:
         double* w
         uint8_t* has_lo
         Py_ssize_t n, columns, pitch
-        bint exact
+        bint use_dd
         size_t* upcoming
         Py_ssize_t upcoming_count
 
@@ -90,25 +91,25 @@ cdef extern from "kernels.h" nogil:
         const double* y_lo
         Py_ssize_t first_row, rows, fits, step
         bint is_sloped
-        double* pilots
+        double* provisionals
         double* sums
-        uint32_t* gaps
+        uint32_t* missing_list
         const uint8_t* is_wanted
         size_t upcoming, upcoming_row, upcoming_fit, upcoming_lane
 
     ctypedef struct Scatter "fr_scatter":
         const int64_t* groups
-        Py_ssize_t rows, run_size, size
+        Py_ssize_t rows, subtotal_size, size
         int64_t* counts
-        double* runs
+        double* subtotals
         double* totals
         double* totals_lo
-        const double* pilots
-        bint sets_anchors
+        const double* provisionals
+        bint sets_shifts
 
     ctypedef struct Models "fr_models":
-        Py_ssize_t slopes, slopes_lo, effective, estimates, outcome_size
-        Py_ssize_t centres, centres_lo, directions, design_size
+        Py_ssize_t slopes, slopes_lo, effective, estimates, y_state_size
+        Py_ssize_t centres, centres_lo, directions, x_state_size
         const double* epsilons
         const double* ticks
         double* y_states
@@ -120,18 +121,18 @@ cdef extern from "kernels.h" nogil:
         double* w
         double* faults
         double* factors
-        int32_t* held
+        int32_t* older_count
         Py_ssize_t variables, pitch
 
-    ctypedef struct Stints "fr_stints":
+    ctypedef struct LaneBatches "fr_lane_batches":
         const Staged* rows
-        Py_ssize_t[FR_MOST_LANES] first, count, older_stop, place
-        Py_ssize_t longest, most_held
+        Py_ssize_t[FR_MAX_LANES] first, count, older_stop, index
+        Py_ssize_t longest, max_older
         bint is_regular
-        const double* middles
+        const double* interiors
         Rules rules
         const Models* models
-        double usual_effective, usual_unit
+        double default_effective, default_unit
         const void** upcoming
         double* results
         Py_ssize_t pitch
@@ -142,26 +143,28 @@ cdef extern from "kernels.h" nogil:
         double* panel
         Py_ssize_t span, first_row
 
-    ctypedef struct Pivoted "fr_pivoted":
+    ctypedef struct PivotLine "fr_pivot_line":
         double[2] x, y, slope
         int x_exponent, y_exponent
-        int64_t is_straight
+        int64_t is_close_fit
 
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
-        void (*sweep)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
-        void (*sweep_present)(const Rows*, const Pilot*, const Ahead*, Sums*) noexcept nogil
-        void (*sweep_stored)(int, const void*, const void*, Py_ssize_t, const Pilot*, const Ahead*,
-                             Sums*) noexcept nogil
+        void (*sweep)(const Rows*, const ProvisionalLine*, const PrefetchPlan*,
+                      Sums*) noexcept nogil
+        void (*sweep_present)(const Rows*, const ProvisionalLine*, const PrefetchPlan*,
+                              Sums*) noexcept nogil
+        void (*sweep_stored)(int, const void*, const void*, Py_ssize_t, const ProvisionalLine*,
+                             const PrefetchPlan*, Sums*) noexcept nogil
         int (*screen)(const Rows*, Rows*) noexcept nogil
         void (*widen)(int, const void*, Py_ssize_t, double*) noexcept nogil
         void (*every_other)(const double*, Py_ssize_t, double*) noexcept nogil
         void (*precisions)(const double*, Py_ssize_t, double*) noexcept nogil
         void (*multiply_all)(const double*, Py_ssize_t, Product*) noexcept nogil
         int (*split)(int, const void*, Py_ssize_t, uint64_t, double*, double*) noexcept nogil
-        bint (*is_tame)(const double*, Py_ssize_t) noexcept nogil
-        int (*tameness)(const double*, Py_ssize_t) noexcept nogil
+        bint (*in_safe_range)(const double*, Py_ssize_t) noexcept nogil
+        int (*range_class)(const double*, Py_ssize_t) noexcept nogil
         void (*magnitudes)(const double*, Py_ssize_t, double*) noexcept nogil
         int (*stage)(const Rows*, bint, const Rows*) noexcept nogil
         void (*transpose)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*,
@@ -171,34 +174,34 @@ cdef extern from "kernels.h" nogil:
         int (*roll)(const Windows*, const Rules*, double*, double*, Py_ssize_t) noexcept nogil
         bint (*extent)(const double*, Py_ssize_t, double*) noexcept nogil
         void (*powers)(const Block*, const Node*, int) noexcept nogil
-        void (*centre)(const Block*, const double*, const double*) noexcept nogil
+        void (*centre_dd)(const Block*, const double*, const double*) noexcept nogil
         void (*cross)(const Block*, double*, double*, double*, Py_ssize_t) noexcept nogil
         void (*dot_lanes)(const double*, const double*, const double*, const double*, Py_ssize_t,
                           double*) noexcept nogil
-        void (*shift)(const Block*, const double*, const double*) noexcept nogil
+        void (*centre_float64)(const Block*, const double*, const double*) noexcept nogil
         void (*whiten)(const Block*, Py_ssize_t, const double*, const double*, Py_ssize_t, double,
                        double*) noexcept nogil
         double (*orthogonalise)(const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, double*, double*,
                                 double*, double*) noexcept nogil
         Py_ssize_t (*project)(const Projection*) noexcept nogil
         void (*scatter)(const Block*, const Scatter*) noexcept nogil
-        int (*scan_stints)(const Stints*) noexcept nogil
-        bint (*has_tags)(const Stints*, double, double) noexcept nogil
-        void (*deal)(const Stints*, const double*, double*) noexcept nogil
-        void (*take_means)(const Block*, const double*, const Py_ssize_t*) noexcept nogil
+        int (*scan_batches)(const LaneBatches*) noexcept nogil
+        bint (*has_tags)(const LaneBatches*, double, double) noexcept nogil
+        void (*store_results)(const LaneBatches*, const double*, double*) noexcept nogil
+        void (*demean)(const Block*, const double*, const Py_ssize_t*) noexcept nogil
         double (*score)(const Block*, const double*, const double*, int, double*,
                         double*) noexcept nogil
         void (*score_lines)(const Strip*, const LineScores*) noexcept nogil
-        void (*put_points)(const Pivoted*, const Rows*, double*) noexcept nogil
-        void (*t_tails)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
+        void (*predict_points)(const PivotLine*, const Rows*, double*) noexcept nogil
+        void (*t_p_values)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
 
     const Kernels* simd "fr_simd"
     void fr_use(const Kernels* path)
     const Kernels* fr_path(int rank)
-    int fr_row_faults(double x, double y, double w)
-    Py_ssize_t fr_stint_vectors(Py_ssize_t variables, Py_ssize_t model_size)
+    int fr_row_flags(double x, double y, double w)
+    Py_ssize_t fr_batch_vectors(Py_ssize_t variables, Py_ssize_t model_size)
     int fr_lowest_bit(unsigned bits)
-    bint fr_is_tame(double value)
+    bint fr_in_safe_range(double value)
     double fr_fault_of(int row_flags, bint omits_missing)
     double fr_from_bits(uint64_t bits)
     uint64_t fr_to_bits(double value)

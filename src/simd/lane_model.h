@@ -5,7 +5,7 @@
 
 /* Column 0 is of ones, and the last is y's. */
 typedef struct {
-    pair *anchors; /* from column 1 on */
+    pair *shifts; /* from column 1 on */
     pair *
         sums; /* of products about those. The factor replaces them: L below the diagonal, D on it */
     pair *inverse; /* row j has the coefficients of column j on those before it */
@@ -19,25 +19,26 @@ typedef struct {
 
 /* Takes each column in turn off all the later ones, in steps that do not wait for each other.
    Returns the squares of y that the predictors explain. */
-INLINE vec factor_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t y, const int exact)
+INLINE vec factorise_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t y,
+                           const int use_dd)
 {
     vec explained = v_set(0.0);
     for (ptrdiff_t j = 0; j <= y; j++)
         m->squares[j] = m->sums[TRIANGLE(j) + j].hi;
     for (ptrdiff_t k = first; k < y; k++) {
-        const pair pivot = m->sums[TRIANGLE(k) + k], *earlier = m->inverse + TRIANGLE(k);
-        const vec reciprocal = m->reciprocals[k] = v_div(v_set(1.0), pivot.hi);
+        const pair diagonal = m->sums[TRIANGLE(k) + k], *earlier = m->inverse + TRIANGLE(k);
+        const vec reciprocal = m->reciprocals[k] = v_div(v_set(1.0), diagonal.hi);
         for (ptrdiff_t j = k + 1; j <= y; j++) {
             pair *own = m->sums + TRIANGLE(j), *inverse = m->inverse + TRIANGLE(j);
-            const pair part =
-                exact ? pair_div(own[k], pivot, reciprocal) : pair_of(v_mul(own[k].hi, reciprocal));
-            set_as(m->row + j, own[k], exact);
-            set_as(inverse + k, part, exact);
-            set_as(own + k, part, exact);
+            const pair part = use_dd ? pair_div(own[k], diagonal, reciprocal)
+                                     : pair_of(v_mul(own[k].hi, reciprocal));
+            set_as(m->row + j, own[k], use_dd);
+            set_as(inverse + k, part, use_dd);
+            set_as(own + k, part, use_dd);
             for (ptrdiff_t i = k + 1; i <= j; i++)
-                set_as(own + i, fnma_as(part, m->row[i], own[i], exact), exact);
+                set_as(own + i, fnma_as(part, m->row[i], own[i], use_dd), use_dd);
             for (ptrdiff_t i = first; i < k; i++)
-                set_as(inverse + i, fnma_as(part, earlier[i], inverse[i], exact), exact);
+                set_as(inverse + i, fnma_as(part, earlier[i], inverse[i], use_dd), use_dd);
         }
         if (k)
             explained = v_fma(m->row[y].hi, m->sums[TRIANGLE(y) + k].hi, explained);
@@ -46,44 +47,44 @@ INLINE vec factor_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t y,
 }
 
 /* What row j of the inverse takes off its own column, where every other column is 0. */
-INLINE vec height_at_origin(const lane_model *m, ptrdiff_t j, const int exact)
+INLINE vec fitted_at_origin(const lane_model *m, ptrdiff_t j, const int use_dd)
 {
     const pair *inverse = m->inverse + TRIANGLE(j);
-    pair height = sum_as(m->anchors[j], inverse[0], exact);
+    pair fitted = sum_as(m->shifts[j], inverse[0], use_dd);
     for (ptrdiff_t k = 1; k < j; k++)
-        height = fnma_as(inverse[k], m->anchors[k], height, exact);
-    return exact ? v_add(height.hi, height.lo) : height.hi;
+        fitted = fnma_as(inverse[k], m->shifts[k], fitted, use_dd);
+    return use_dd ? v_add(fitted.hi, fitted.lo) : fitted.hi;
 }
 
-INLINE pair lane_mean(const lane_model *m, ptrdiff_t j, const int exact)
+INLINE pair lane_mean(const lane_model *m, ptrdiff_t j, const int use_dd)
 {
     const pair step = m->sums[TRIANGLE(j)];
-    const pair mean = pair_add(m->anchors[j], exact ? step : pair_of(step.hi));
+    const pair mean = pair_add(m->shifts[j], use_dd ? step : pair_of(step.hi));
     return two_sum(mean.hi, mean.lo);
 }
 
 /* Also sets the variances, that of the intercept about the anchors. Returns the intercept's own. */
-INLINE vec lane_design(const lane_model *m, const fr_models *to, int has_intercept,
-                       const ptrdiff_t y, const int exact)
+INLINE vec lane_x_state(const lane_model *m, const fr_models *to, int has_intercept,
+                        const ptrdiff_t y, const int use_dd)
 {
     const vec zero = v_set(0.0);
-    vec *design = m->fit + to->outcome_size;
-    vec about_anchors = has_intercept ? m->reciprocals[0] : zero, at_origin = about_anchors;
-    design[FR_TOTAL_WEIGHT] = m->squares[0];
-    design[to->directions] = v_sqrt(at_origin);
+    vec *x_state = m->fit + to->y_state_size;
+    vec about_shifts = has_intercept ? m->reciprocals[0] : zero, at_origin = about_shifts;
+    x_state[FR_TOTAL_WEIGHT] = m->squares[0];
+    x_state[to->directions] = v_sqrt(at_origin);
     for (ptrdiff_t j = 1; j < y; j++) {
         const pair *inverse = m->inverse + TRIANGLE(j);
-        const pair centre = has_intercept ? lane_mean(m, j, exact) : pair_of(zero);
+        const pair centre = has_intercept ? lane_mean(m, j, use_dd) : pair_of(zero);
         const vec length = v_sqrt(m->reciprocals[j]), back = v_sub(zero, length);
-        vec *direction = design + to->directions + TRIANGLE(j);
-        design[to->centres + j - 1] = centre.hi;
-        design[to->centres_lo + j - 1] = centre.lo;
+        vec *direction = x_state + to->directions + TRIANGLE(j);
+        x_state[to->centres + j - 1] = centre.hi;
+        x_state[to->centres_lo + j - 1] = centre.lo;
         direction[0] = zero;
         if (has_intercept) {
-            direction[0] = v_mul(height_at_origin(m, j, exact), back);
+            direction[0] = v_mul(fitted_at_origin(m, j, use_dd), back);
             at_origin = v_fma(direction[0], direction[0], at_origin);
             const vec step = v_mul(inverse[0].hi, length);
-            about_anchors = v_fma(step, step, about_anchors);
+            about_shifts = v_fma(step, step, about_shifts);
         }
         for (ptrdiff_t k = 1; k < j; k++) {
             direction[k] = v_mul(inverse[k].hi, back);
@@ -92,90 +93,91 @@ INLINE vec lane_design(const lane_model *m, const fr_models *to, int has_interce
         direction[j] = length;
         m->variances[j] = v_mul(length, length); /* NaN if rounding has left less than nothing */
     }
-    m->variances[0] = about_anchors;
+    m->variances[0] = about_shifts;
     return at_origin;
 }
 
-/* Fills m->fit, and returns where it meets the contract. The bounds are those of model/plain.pyx.
+/* Fills m->fit, and returns where it meets the contract. The bounds are those of
+ * model/float64_solver.pyx.
  */
-INLINE mask lane_outcome(const lane_model *m, const fr_models *to, int has_intercept,
-                         const ptrdiff_t y, const int exact)
+INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_intercept,
+                         const ptrdiff_t y, const int use_dd)
 {
-    const vec zero = v_set(0.0), error = exact ? v_set(2e-30) : m->error;
+    const vec zero = v_set(0.0), error = use_dd ? v_set(2e-30) : m->error;
     const pair *estimates = m->inverse + TRIANGLE(y);
-    vec *outcome = m->fit;
-    const vec explained = factor_lanes(m, !has_intercept, y, exact);
-    const vec intercept_variance = lane_design(m, to, has_intercept, y, exact);
+    vec *y_state = m->fit;
+    const vec explained = factorise_lanes(m, !has_intercept, y, use_dd);
+    const vec intercept_variance = lane_x_state(m, to, has_intercept, y, use_dd);
 
     /* `rounding` is below 1 if no column can be flat, or dependent to within its rounding. */
-    vec inflation = zero, squares = m->squares[y], rounding = zero;
+    vec vif_sum = zero, squares = m->squares[y], rounding = zero;
     for (ptrdiff_t j = !has_intercept; j < y; j++) {
-        inflation = v_fma(m->squares[j], m->variances[j], inflation);
+        vif_sum = v_fma(m->squares[j], m->variances[j], vif_sum);
         squares = v_fma(v_mul(m->squares[j], estimates[j].hi), estimates[j].hi, squares);
         if (j) {
             const vec size =
-                v_fma(v_mul(m->anchors[j].hi, m->anchors[j].hi), m->squares[0], m->squares[j]);
+                v_fma(v_mul(m->shifts[j].hi, m->shifts[j].hi), m->squares[0], m->squares[j]);
             const double share = 512 * (double)y * to->epsilons[j - 1] * to->epsilons[j - 1];
             rounding = v_fma(v_mul(size, v_set(share)), m->variances[j], rounding);
         }
     }
     const vec coefficients = v_set((double)(y - !has_intercept)),
-              sse_error = v_mul(v_set(exact ? 2e-30 : 1.5e-15), squares);
+              sse_error = v_mul(v_set(use_dd ? 2e-30 : 1.5e-15), squares);
     vec sse = m->sums[TRIANGLE(y) + y].hi;
     mask accurate = v_at_most(sse_error, v_mul(sse, v_set(1e-10)));
-    if (exact) {
-        const mask no_freedom = v_at_most(m->n, coefficients);
-        sse = v_select(m_or(no_freedom, v_at_most(sse, sse_error)), zero, sse);
-        accurate = m_or(m_or(accurate, no_freedom),
+    if (use_dd) {
+        const mask no_df = v_at_most(m->n, coefficients);
+        sse = v_select(m_or(no_df, v_at_most(sse, sse_error)), zero, sse);
+        accurate = m_or(m_or(accurate, no_df),
                         v_at_most(squares, v_mul(v_add(explained, sse), v_set(128.0))));
     }
     accurate = m_and(m_and(accurate, v_less(rounding, v_set(1.0))),
-                     v_at_most(v_mul(inflation, error), v_set(1e-11)));
+                     v_at_most(v_mul(vif_sum, error), v_set(1e-11)));
 
     /* Times a coefficient's variance, `noise` is the square of its error. */
-    const vec noise = v_mul(v_mul(v_mul(inflation, squares), error), error);
+    const vec noise = v_mul(v_mul(v_mul(vif_sum, squares), error), error);
     const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
     /* A perfect fit's coefficients are as right as any method makes them, once noise is dropped.
        That is left to `drop_noise` where a term may only be faint, from decay or from weights. */
     const mask is_perfect =
-        m_and(m_and(v_equal(sse, zero), v_at_most(inflation, v_set(1000.0))),
-              v_equal(m->squares[0], exact && !to->effective ? m->n : v_set(-1.0)));
+        m_and(m_and(v_equal(sse, zero), v_at_most(vif_sum, v_set(1000.0))),
+              v_equal(m->squares[0], use_dd && !to->effective ? m->n : v_set(-1.0)));
     mask are_large = every_lane();
     for (ptrdiff_t j = 0; j < y; j++) {
         pair value =
-            j ? estimates[j] : pair_of(has_intercept ? height_at_origin(m, y, exact) : zero);
+            j ? estimates[j] : pair_of(has_intercept ? fitted_at_origin(m, y, use_dd) : zero);
         const vec size = v_mul(value.hi, value.hi);
-        const vec doubt = v_mul(noise, j ? m->variances[j] : intercept_variance);
-        are_large = m_and(are_large, v_at_most(v_mul(doubt, v_set(1e24)), size));
-        if (exact) {
-            const mask is_noise = m_and(is_perfect, v_at_most(size, doubt));
+        const vec squared_error = v_mul(noise, j ? m->variances[j] : intercept_variance);
+        are_large = m_and(are_large, v_at_most(v_mul(squared_error, v_set(1e24)), size));
+        if (use_dd) {
+            const mask is_noise = m_and(is_perfect, v_at_most(size, squared_error));
             value.hi = v_select(is_noise, zero, value.hi);
             value.lo = v_select(is_noise, zero, value.lo);
         }
-        outcome[j ? to->slopes + j - 1 : FR_SCALED] = value.hi;
+        y_state[j ? to->slopes + j - 1 : FR_SCALED] = value.hi;
         if (j)
-            outcome[to->slopes_lo + j - 1] = exact ? value.lo : zero;
-        outcome[to->estimates + j] =
+            y_state[to->slopes_lo + j - 1] = use_dd ? value.lo : zero;
+        y_state[to->estimates + j] =
             v_div(j ? v_mul(value.hi, v_set(to->ticks[2 * (j - 1)])) : value.hi, y_ticks);
     }
-    const pair mean = has_intercept ? lane_mean(m, y, exact)
+    const pair mean = has_intercept ? lane_mean(m, y, use_dd)
                                     : pair_of(v_div(m->sums[TRIANGLE(y)].hi, m->squares[0]));
-    outcome[FR_Y_CENTRE] = mean.hi;
-    outcome[FR_Y_CENTRE_LO] = mean.lo;
-    outcome[FR_EXPLAINED] = explained;
-    outcome[FR_RESIDUAL] = sse;
-    outcome[FR_TOTAL] = v_add(explained, sse);
+    y_state[FR_Y_CENTRE] = mean.hi;
+    y_state[FR_Y_CENTRE_LO] = mean.lo;
+    y_state[FR_EXPLAINED] = explained;
+    y_state[FR_RESIDUAL] = sse;
+    y_state[FR_TOTAL] = v_add(explained, sse);
     if (to->effective) {
-        outcome[to->effective] = m->effective;
-        outcome[to->effective + 1] = m->unit;
+        y_state[to->effective] = m->effective;
+        y_state[to->effective + 1] = m->unit;
     }
-    const vec freedom = v_max(v_sub(m->effective, coefficients), v_set(1.0));
-    const mask is_noisy = v_at_most(v_mul(v_mul(noise, v_set(1e24)), freedom), sse);
+    const vec df = v_max(v_sub(m->effective, coefficients), v_set(1.0));
+    const mask is_noisy = v_at_most(v_mul(v_mul(noise, v_set(1e24)), df), sse);
     return m_and(accurate, m_or(m_or(are_large, is_perfect), is_noisy));
 }
 
 /* Lane k of the vectors goes to rows[places[k]], if it is among the `wanted`. size >= LANES. */
-INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const ptrdiff_t *places,
+INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const ptrdiff_t *indices,
                        int wanted)
 {
     for (ptrdiff_t start = 0; start < size; start += LANES) {
@@ -185,37 +187,38 @@ INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const pt
         UNROLLED
         for (int k = 0; k < LANES; k++)
             if (wanted >> k & 1)
-                v_store(rows + places[k] * size + at, square[k]);
+                v_store(rows + indices[k] * size + at, square[k]);
     }
 }
 
 /* As `solve_lanes`, for window i of the lanes that are `wanted`. It sets `tags` to RETRY_TAG or
  * not. */
-INLINE int solve_model_lanes(const lane_model *m, mask anchored, mask wanted, const fr_stints *t,
-                             ptrdiff_t i, double *tags, const ptrdiff_t y, const int exact)
+INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask wanted,
+                             const fr_lane_batches *t, ptrdiff_t i, double *tags, const ptrdiff_t y,
+                             const int use_dd)
 {
     const fr_models *to = t->models;
     const vec zero = v_set(0.0);
-    vec *outcome = m->fit, *design = m->fit + to->outcome_size;
-    const mask fine = m_and(anchored, lane_outcome(m, to, t->rules.has_intercept, y, exact));
+    vec *y_state = m->fit, *x_state = m->fit + to->y_state_size;
+    const mask fine = m_and(shift_is_valid, lane_y_state(m, to, t->rules.has_intercept, y, use_dd));
     mask is_constant = v_equal(m->squares[1], zero);
     for (ptrdiff_t j = 2; j < y; j++)
         is_constant = m_or(is_constant, v_equal(m->squares[j], zero));
-    const vec status = lane_status(fine, m_and(anchored, is_constant), FR_DEPENDENT_COLUMNS, m->n,
-                                   m->faults, &t->rules);
+    const vec status = lane_status(fine, m_and(shift_is_valid, is_constant), FR_DEPENDENT_COLUMNS,
+                                   m->n, m->faults, &t->rules);
     const mask is_solved = v_equal(status, zero);
     const mask left = m_and(wanted, v_equal(status, v_set(FR_RETRY)));
     if (m_bits(is_solved) != ALL_LANES)
-        for (ptrdiff_t k = 0; k < to->outcome_size + to->design_size; k++)
+        for (ptrdiff_t k = 0; k < to->y_state_size + to->x_state_size; k++)
             m->fit[k] = v_select(is_solved, m->fit[k], v_set(NAN));
-    outcome[FR_ROWS_USED] = m->n;
-    outcome[FR_FIT_STATUS] = status;
-    outcome[FR_Y_SCALE] = zero;
+    y_state[FR_ROWS_USED] = m->n;
+    y_state[FR_FIT_STATUS] = status;
+    y_state[FR_Y_SCALE] = zero;
     for (ptrdiff_t j = 0; j < y; j++)
-        design[FR_WEIGHT_SCALE + j] = zero;
-    store_rows(outcome, to->outcome_size, to->y_states + i * to->outcome_size, t->place,
+        x_state[FR_WEIGHT_SCALE + j] = zero;
+    store_rows(y_state, to->y_state_size, to->y_states + i * to->y_state_size, t->index,
                m_bits(wanted));
-    store_rows(design, to->design_size, to->x_states + i * to->design_size, t->place,
+    store_rows(x_state, to->x_state_size, to->x_states + i * to->x_state_size, t->index,
                m_bits(wanted));
     v_store(tags, v_select(left, RETRY_TAG, zero));
     return m_bits(left) ? FR_LEFT_TO_RETRY : 0;

@@ -6,7 +6,7 @@
    bit of a fit that has only tame rows. */
 
 /* Plain sums run over this many rows before they join a total. */
-#define LANE_RUN 16
+#define SUBTOTAL_ROWS 16
 #define RETRY_TAG v_set(FR_TAG_BASE + FR_RETRY)
 
 typedef struct {
@@ -46,10 +46,10 @@ INLINE void store_pair(double *panel, int field, pair p)
     v_store(panel + (field + 1) * FR_PITCH, p.lo);
 }
 
-INLINE lane_point load_anchor(const double *panel)
+INLINE lane_point load_shift(const double *panel)
 {
-    lane_point anchor = {load_pair(panel, FR_X), load_pair(panel, FR_Y)};
-    return anchor;
+    lane_point shift = {load_pair(panel, FR_X), load_pair(panel, FR_Y)};
+    return shift;
 }
 
 INLINE lane_sums load_sums(const double *panel)
@@ -81,32 +81,32 @@ INLINE lane_point select_point(mask which, lane_point yes, lane_point no)
     return p;
 }
 
-INLINE pair offset(pair value, pair anchor, const int staged, const int exact)
+INLINE pair offset(pair value, pair shift, const int staged, const int use_dd)
 {
-    pair d = exact ? two_sum(value.hi, v_sub(v_set(-0.0), anchor.hi))
-                   : pair_of(v_sub(value.hi, anchor.hi));
-    if (staged && exact)
-        return two_sum(d.hi, v_add(d.lo, v_sub(value.lo, anchor.lo)));
+    pair d = use_dd ? two_sum(value.hi, v_sub(v_set(-0.0), shift.hi))
+                    : pair_of(v_sub(value.hi, shift.hi));
+    if (staged && use_dd)
+        return two_sum(d.hi, v_add(d.lo, v_sub(value.lo, shift.lo)));
     if (staged)
-        d.hi = v_add(d.hi, v_sub(value.lo, anchor.lo));
+        d.hi = v_add(d.hi, v_sub(value.lo, shift.lo));
     return d;
 }
 
 INLINE void add_row(lane_sums *s, lane_point row, const fr_rows *rows, ptrdiff_t at,
-                    lane_point anchor, const int staged, const int exact)
+                    lane_point shift, const int staged, const int use_dd)
 {
-    const pair d = offset(row.x, anchor.x, staged, exact),
-               e = offset(row.y, anchor.y, staged, exact);
+    const pair d = offset(row.x, shift.x, staged, use_dd),
+               e = offset(row.y, shift.y, staged, use_dd);
     pair wd = d, we = e;
     if (staged) {
         const pair w = pair_of(v_load(rows->w + at));
         s->n = v_add(s->n, v_select(v_equal(w.hi, w.lo), w.lo, v_set(1.0)));
         s->faults = v_add(s->faults, v_load(rows->faults + at));
-        s->w = exact ? pair_add(s->w, w) : pair_of(v_add(s->w.hi, w.hi));
-        wd = exact ? pair_mul(w, d) : pair_of(v_mul(w.hi, d.hi));
-        we = exact ? pair_mul(w, e) : pair_of(v_mul(w.hi, e.hi));
+        s->w = use_dd ? pair_add(s->w, w) : pair_of(v_add(s->w.hi, w.hi));
+        wd = use_dd ? pair_mul(w, d) : pair_of(v_mul(w.hi, d.hi));
+        we = use_dd ? pair_mul(w, e) : pair_of(v_mul(w.hi, e.hi));
     }
-    if (exact) {
+    if (use_dd) {
         s->d = pair_add(s->d, wd);
         s->e = pair_add(s->e, we);
         s->dd = pair_add(s->dd, pair_mul(wd, d));
@@ -127,15 +127,15 @@ typedef struct {
 } lane_fit;
 
 /* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
-INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, const fr_rules *rules,
-                          const int exact)
+INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point shift, const fr_rules *rules,
+                          const int use_dd)
 {
     const vec zero = v_set(0.0), one = v_set(1.0);
     const vec dd = s->dd.hi, ee = s->ee.hi;
     pair mx = pair_of(v_mul(s->d.hi, inverse)), my = pair_of(v_mul(s->e.hi, inverse));
     pair sxx = s->dd, sxy = s->de, syy = s->ee, slope;
     vec sse;
-    if (exact) {
+    if (use_dd) {
         mx = pair_div(s->d, s->w, inverse);
         my = pair_div(s->e, s->w, inverse);
         if (rules->has_intercept) {
@@ -158,15 +158,14 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
 
     /* The sums' errors are about 1e-15 (or 1e-30) of dd, sqrt(dd ee) and ee. */
     lane_fit fit;
-    const vec centring = v_set(exact ? 1e12 : 64),
+    const vec centring = v_set(use_dd ? 1e12 : 64),
               sse_scale = v_fma(v_mul(slope.hi, dd), slope.hi, ee);
-    const mask no_freedom = v_at_most(s->n, v_set(1.0 + rules->has_intercept));
-    mask sse_kept = v_at_most(sse_scale, v_mul(sse, v_set(exact ? 1e19 : 3e4)));
+    const mask no_df = v_at_most(s->n, v_set(1.0 + rules->has_intercept));
+    mask sse_kept = v_at_most(sse_scale, v_mul(sse, v_set(use_dd ? 1e19 : 3e4)));
     fit.accurate =
         m_and(v_less(dd, v_mul(centring, sxx.hi)), v_at_most(ee, v_mul(centring, syy.hi)));
-    if (exact) {
-        sse_kept =
-            m_or(m_or(sse_kept, no_freedom), v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
+    if (use_dd) {
+        sse_kept = m_or(m_or(sse_kept, no_df), v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
     } else {
         const vec spread = v_mul(sxx.hi, syy.hi);
         const vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, spread); /* * (1 + 100 r^2) */
@@ -179,8 +178,8 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
 
     vec *out = fit.column;
     pair x_mean, y_mean;
-    if (exact) {
-        const pair x = pair_add(anchor.x, mx), y = pair_add(anchor.y, my);
+    if (use_dd) {
+        const pair x = pair_add(shift.x, mx), y = pair_add(shift.y, my);
         const vec intercept = pair_fnma(slope, x, y).hi;
         x_mean = two_sum(x.hi, x.lo);
         y_mean = two_sum(y.hi, y.lo);
@@ -188,17 +187,17 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
                                      zero, intercept);
     } else {
         /* Exact if the anchor is the larger part, and otherwise the low half is of no account. */
-        x_mean = renormalised(anchor.x.hi, v_add(mx.hi, anchor.x.lo));
-        y_mean = renormalised(anchor.y.hi, v_add(my.hi, anchor.y.lo));
+        x_mean = renormalised(shift.x.hi, v_add(mx.hi, shift.x.lo));
+        y_mean = renormalised(shift.y.hi, v_add(my.hi, shift.y.lo));
         out[FR_INTERCEPT] = v_fnma(slope.hi, x_mean.hi, y_mean.hi);
     }
     /* Rounding moves a line by under 1e-10 of its scatter if, at the slope sqrt(Syy / Sxx), its
        means lie within 1e6 scatters of 0. Then their pages in the table need not be touched. */
-    const vec reach = v_fma(v_mul(x_mean.hi, x_mean.hi), syy.hi,
-                            v_mul(v_fma(y_mean.hi, y_mean.hi, v_mul(syy.hi, inverse)), sxx.hi));
+    const vec mean_size = v_fma(v_mul(x_mean.hi, x_mean.hi), syy.hi,
+                                v_mul(v_fma(y_mean.hi, y_mean.hi, v_mul(syy.hi, inverse)), sxx.hi));
     const vec count = rules->decays ? s->factors : s->n;
     fit.rounds_well =
-        v_at_most(v_mul(reach, v_max(s->w.hi, count)), v_mul(v_mul(sse, sxx.hi), v_set(1e12)));
+        v_at_most(v_mul(mean_size, v_max(s->w.hi, count)), v_mul(v_mul(sse, sxx.hi), v_set(1e12)));
     out[FR_X_MEAN] = x_mean.hi;
     out[FR_Y_MEAN] = y_mean.hi;
     out[FR_X_MEAN_LO] = x_mean.lo;
@@ -208,7 +207,7 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point anchor, co
         out[FR_INTERCEPT] = zero;
     out[FR_SLOPE] = slope.hi;
     out[FR_SXX] = sxx.hi;
-    out[FR_SSE] = v_select(no_freedom, zero, sse);
+    out[FR_SSE] = v_select(no_df, zero, sse);
     out[FR_TAG] = v_fma(s->n, v_set(8.0), v_set(FR_TAG_BASE));
     out[FR_WEIGHT] = s->w.hi;
     if (rules->decays) {
@@ -233,15 +232,15 @@ INLINE vec lane_status(mask fine, mask is_constant, int constant, vec n, vec fau
 /* Solves into results[column * pitch]; an exact solve replaces only fits marked FR_RETRY.
    `inverse` is 1 / w, and `anchored` is set where the anchor is one of the fit's own rows.
    Returns FR_LEFT_TO_RETRY and FR_WROTE_LOW_HALVES. */
-INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask anchored,
-                       const fr_rules *rules, double *results, ptrdiff_t pitch, const int exact)
+INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point shift, mask shift_is_valid,
+                       const fr_rules *rules, double *results, ptrdiff_t pitch, const int use_dd)
 {
-    lane_fit fit = lane_line(s, inverse, anchor, rules, exact);
-    const vec zero = v_set(0.0), fewest = v_set((double)rules->min_rows);
-    const mask fine = m_and(m_and(fit.accurate, anchored),
-                            m_and(v_equal(s->faults, zero), v_at_most(fewest, s->n)));
+    lane_fit fit = lane_line(s, inverse, shift, rules, use_dd);
+    const vec zero = v_set(0.0), min_rows = v_set((double)rules->min_rows);
+    const mask fine = m_and(m_and(fit.accurate, shift_is_valid),
+                            m_and(v_equal(s->faults, zero), v_at_most(min_rows, s->n)));
     if (m_bits(fine) != ALL_LANES) {
-        const vec status = lane_status(fine, m_and(anchored, v_equal(s->dd.hi, zero)),
+        const vec status = lane_status(fine, m_and(shift_is_valid, v_equal(s->dd.hi, zero)),
                                        FR_CONSTANT_X, s->n, s->faults, rules);
         const vec tag = v_select(v_equal(status, v_set(FR_RETRY)), RETRY_TAG,
                                  v_add(fit.column[FR_TAG], status));
@@ -249,7 +248,7 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask 
         for (int c = 0; c < FR_X_MEAN_LO; c++)
             fit.column[c] = v_select(fine, fit.column[c], v_set(NAN));
         fit.column[FR_TAG] = tag;
-    } else if (!exact && m_bits(fit.rounds_well) == ALL_LANES) {
+    } else if (!use_dd && m_bits(fit.rounds_well) == ALL_LANES) {
         UNROLLED
         for (int c = 0; c < FR_X_MEAN_LO; c++)
             v_store(results + c * pitch, fit.column[c]);
@@ -258,14 +257,14 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point anchor, mask 
     UNROLLED
     for (int c = FR_X_MEAN_LO; c < FR_COLUMNS; c++)
         fit.column[c] = v_select(fit.rounds_well, zero, v_select(fine, fit.column[c], zero));
-    const mask wanted = v_equal(exact ? v_load(results + FR_TAG * pitch) : RETRY_TAG, RETRY_TAG);
+    const mask wanted = v_equal(use_dd ? v_load(results + FR_TAG * pitch) : RETRY_TAG, RETRY_TAG);
     UNROLLED
     for (int c = 0; c < FR_COLUMNS; c++) {
         double *at = results + c * pitch;
-        v_store(at, exact ? v_select(wanted, fit.column[c], v_load(at)) : fit.column[c]);
+        v_store(at, use_dd ? v_select(wanted, fit.column[c], v_load(at)) : fit.column[c]);
     }
     const mask left = m_and(wanted, v_equal(fit.column[FR_TAG], RETRY_TAG));
-    const int wrote = exact || m_bits(fine) & ~m_bits(fit.rounds_well);
+    const int wrote = use_dd || m_bits(fine) & ~m_bits(fit.rounds_well);
     return (wrote ? FR_WROTE_LOW_HALVES : 0) | (m_bits(left) ? FR_LEFT_TO_RETRY : 0);
 }
 

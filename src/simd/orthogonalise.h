@@ -5,44 +5,44 @@ enum { FEW = 7 }; /* up to this many columns, the loops are unrolled and it is h
 /* Takes the directions before column j off it. Sets its own direction, less its own column and
    negated, and its product with each of the others; returns the squares that are left. */
 INLINE double eliminate(const double *row, ptrdiff_t first, ptrdiff_t j, const double *directions,
-                        const double *inverses, double *own, double *shares)
+                        const double *inverses, double *own, double *projections)
 {
     double left = row[j];
     own[0] = 0;
     FEW_UNROLLED
     for (ptrdiff_t k = first; k < j; k++) {
         const double *earlier = directions + k * (k + 1) / 2;
-        double share = row[k];
+        double projection = row[k];
         for (ptrdiff_t i = 0; i < k; i++)
-            share -= earlier[i] * row[i];
-        const double part = share * inverses[k];
+            projection -= earlier[i] * row[i];
+        const double part = projection * inverses[k];
         for (ptrdiff_t i = 0; i < k; i++)
             own[i] -= part * earlier[i];
         own[k] = part;
-        shares[k] = share;
-        left -= part * share;
+        projections[k] = projection;
+        left -= part * projection;
     }
     return left;
 }
 
 INLINE double orthogonalise_as(const double *sums, ptrdiff_t pitch, ptrdiff_t first, ptrdiff_t size,
-                               double *directions, double *shares, double *estimates,
+                               double *directions, double *projections, double *estimates,
                                double *variances)
 {
     double *inverses = variances; /* of the directions' squares, each until its own is scaled */
-    directions[0] = shares[0] = variances[0] = 0;
+    directions[0] = projections[0] = variances[0] = 0;
     FEW_UNROLLED
     for (ptrdiff_t j = first; j < size; j++)
         inverses[j] = 1 / eliminate(sums + j * pitch, first, j, directions, inverses,
-                                    directions + j * (j + 1) / 2, shares);
+                                    directions + j * (j + 1) / 2, projections);
     const double sse =
-        eliminate(sums + size * pitch, first, size, directions, inverses, estimates, shares);
+        eliminate(sums + size * pitch, first, size, directions, inverses, estimates, projections);
     FEW_UNROLLED
     for (ptrdiff_t j = first; j < size; j++) {
         double *own = directions + j * (j + 1) / 2;
         const double length = own[j] = sqrt(inverses[j]);
         variances[j] = length * length; /* NaN if rounding has left less than nothing */
-        shares[j] *= length;
+        projections[j] *= length;
         for (ptrdiff_t i = 0; i < j; i++) {
             own[i] *= -length;
             variances[i] += own[i] * own[i];
@@ -52,7 +52,7 @@ INLINE double orthogonalise_as(const double *sums, ptrdiff_t pitch, ptrdiff_t fi
 }
 
 INLINE double orthogonalise_few(const double *sums, ptrdiff_t pitch, const ptrdiff_t size,
-                                double *directions, double *shares, double *estimates,
+                                double *directions, double *projections, double *estimates,
                                 double *variances)
 {
     double d[FEW * (FEW + 1) / 2], s[FEW], e[FEW], v[FEW];
@@ -61,7 +61,7 @@ INLINE double orthogonalise_few(const double *sums, ptrdiff_t pitch, const ptrdi
     for (ptrdiff_t j = 0; j < size; j++) {
         for (ptrdiff_t i = j * (j + 1) / 2; i < (j + 1) * (j + 2) / 2; i++)
             directions[i] = d[i];
-        shares[j] = s[j];
+        projections[j] = s[j];
         estimates[j] = e[j];
         variances[j] = v[j];
     }
@@ -72,11 +72,12 @@ INLINE double orthogonalise_few(const double *sums, ptrdiff_t pitch, const ptrdi
    triangle of orthonormal directions, y's share along each, its estimates, and the diagonal of the
    products' inverse. Returns the sse. */
 static double orthogonalise(const double *sums, ptrdiff_t pitch, ptrdiff_t first, ptrdiff_t size,
-                            double *directions, double *shares, double *estimates,
+                            double *directions, double *projections, double *estimates,
                             double *variances)
 {
 #define CASE(size)                                                                                 \
-    case size: return orthogonalise_few(sums, pitch, size, directions, shares, estimates, variances)
+    case size:                                                                                     \
+        return orthogonalise_few(sums, pitch, size, directions, projections, estimates, variances)
     switch (first ? 0 : size) {
         CASE(3);
         CASE(4);
@@ -85,5 +86,6 @@ static double orthogonalise(const double *sums, ptrdiff_t pitch, ptrdiff_t first
         CASE(FEW);
     }
 #undef CASE
-    return orthogonalise_as(sums, pitch, first, size, directions, shares, estimates, variances);
+    return orthogonalise_as(sums, pitch, first, size, directions, projections, estimates,
+                            variances);
 }

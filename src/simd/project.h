@@ -26,13 +26,14 @@ INLINE mask finite_lanes(vec values)
 }
 
 /* The pilots' heights. Those that have none get the mean of these rows, if any counts. */
-INLINE pair pilot_heights(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit)
+INLINE pair provisional_levels(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop,
+                               ptrdiff_t fit)
 {
     const vec zero = v_set(0.0);
-    pair height = load_pair(p->pilots + fit, 0);
-    const mask known = v_equal(height.hi, height.hi);
+    pair fitted = load_pair(p->provisionals + fit, 0);
+    const mask known = v_equal(fitted.hi, fitted.hi);
     if (m_bits(known) == ALL_LANES)
-        return height;
+        return fitted;
     vec total = zero, weight = zero;
     for (ptrdiff_t row = start; row < stop; row++) {
         const vec y = v_load(p->y + row * p->step + fit);
@@ -40,22 +41,22 @@ INLINE pair pilot_heights(const fr_projection *p, ptrdiff_t start, ptrdiff_t sto
         total = v_fma(w, v_select(finite_lanes(y), y, zero), total);
         weight = v_add(weight, v_select(finite_lanes(y), w, zero));
     }
-    height.hi = v_select(known, height.hi, v_div(total, weight));
-    store_pair(p->pilots + fit, 0, height);
-    height.hi = v_select(v_equal(height.hi, height.hi), height.hi, zero);
-    return height;
+    fitted.hi = v_select(known, fitted.hi, v_div(total, weight));
+    store_pair(p->provisionals + fit, 0, fitted);
+    fitted.hi = v_select(v_equal(fitted.hi, fitted.hi), fitted.hi, zero);
+    return fitted;
 }
 
-INLINE vec exact_distance(const fr_projection *p, pair y, pair height, ptrdiff_t row, ptrdiff_t fit)
+INLINE vec residual_dd(const fr_projection *p, pair y, pair fitted, ptrdiff_t row, ptrdiff_t fit)
 {
     const fr_block *design = p->design;
-    pair rise = pair_set(0, 0);
+    pair dy = pair_set(0, 0);
     for (int column = 1; column < design->columns - 1; column++) {
         const ptrdiff_t at = column * design->pitch + p->first_row + row;
-        const pair run = pair_set(design->hi[at], design->lo[at]);
-        rise = pair_add(rise, pair_mul(run, load_pair(p->pilots + fit, 2 * column)));
+        const pair dx = pair_set(design->hi[at], design->lo[at]);
+        dy = pair_add(dy, pair_mul(dx, load_pair(p->provisionals + fit, 2 * column)));
     }
-    const pair left = offset(offset(y, height, 1, 1), rise, 1, 1);
+    const pair left = offset(offset(y, fitted, 1, 1), dy, 1, 1);
     return v_add(left.hi, left.lo);
 }
 
@@ -67,35 +68,37 @@ INLINE void add_to_sums(double *sums, ptrdiff_t which, vec term)
 }
 
 /* Writes one vector of series' distances WIDE apart, sums their squares and lists their gaps. */
-INLINE uint32_t *find_distances(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop,
-                                ptrdiff_t fit, double *out, uint32_t *gaps, const int usual)
+INLINE uint32_t *find_residuals(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop,
+                                ptrdiff_t fit, double *out, uint32_t *missing_list,
+                                const int is_simple)
 {
-    const pair height = pilot_heights(p, start, stop, fit);
+    const pair fitted = provisional_levels(p, start, stop, fit);
     const double *w = p->design->w;
     vec squares = v_set(0.0);
     for (ptrdiff_t row = start; row < stop; row++) {
         const ptrdiff_t at = row * p->step + fit;
-        const pair y = {v_load(p->y + at), !usual && p->y_lo ? v_load(p->y_lo + at) : v_set(0.0)};
+        const pair y = {v_load(p->y + at),
+                        !is_simple && p->y_lo ? v_load(p->y_lo + at) : v_set(0.0)};
         const mask finite = finite_lanes(y.hi);
-        vec e = v_sub(y.hi, height.hi);
-        if (!usual)
-            e = p->is_sloped ? exact_distance(p, y, height, row, fit) : v_add(e, y.lo);
+        vec e = v_sub(y.hi, fitted.hi);
+        if (!is_simple)
+            e = p->is_sloped ? residual_dd(p, y, fitted, row, fit) : v_add(e, y.lo);
         e = v_select(finite, e, v_set(0.0));
         fr_prefetch((const void *)(p->upcoming + (uintptr_t)row * p->upcoming_row +
                                    (uintptr_t)fit * p->upcoming_fit +
                                    (uintptr_t)(row & (LANES - 1)) * p->upcoming_lane));
         v_store(out + (row - start) * WIDE, e);
-        squares = v_fma(!usual && w ? v_mul(e, v_set(w[p->first_row + row])) : e, e, squares);
+        squares = v_fma(!is_simple && w ? v_mul(e, v_set(w[p->first_row + row])) : e, e, squares);
         const unsigned lanes = (unsigned)m_bits(finite) ^ ALL_LANES;
-        *gaps = (uint32_t)(row << 16 | fit << 8) | lanes;
-        gaps += lanes != 0;
+        *missing_list = (uint32_t)(row << 16 | fit << 8) | lanes;
+        missing_list += lanes != 0;
     }
     add_to_sums(p->sums + fit, p->design->columns - 1, squares);
-    return gaps;
+    return missing_list;
 }
 
 /* Three columns of the basis against WIDE series, of which `fits` are real. */
-INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *distances,
+INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *residuals,
                          ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t fits, double *sums)
 {
     vec totals[3][4];
@@ -107,7 +110,7 @@ INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *dis
         const vec c = v_set(basis[2 * pitch + row]);
         UNROLLED
         for (int k = 0; k < 4; k++) {
-            const vec e = v_load(distances + row * WIDE + k * LANES);
+            const vec e = v_load(residuals + row * WIDE + k * LANES);
             totals[0][k] = v_fma(a, e, totals[0][k]);
             totals[1][k] = v_fma(b, e, totals[1][k]);
             totals[2][k] = v_fma(c, e, totals[2][k]);
@@ -135,11 +138,11 @@ static ptrdiff_t project(const fr_projection *given)
 {
     const fr_projection p = *given;
     const ptrdiff_t columns = p.design->columns - 1, pitch = p.design->pitch;
-    const int usual = !(p.y_lo || p.design->w || p.is_sloped);
-    double distances[FR_PROJECTED_ROWS * WIDE];
-    uint32_t *gaps = p.gaps;
+    const int is_simple = !(p.y_lo || p.design->w || p.is_sloped);
+    double residuals[FR_PROJECTED_ROWS * WIDE];
+    uint32_t *missing_list = p.missing_list;
     if (p.fits % WIDE)
-        memset(distances, 0, sizeof distances);
+        memset(residuals, 0, sizeof residuals);
     for (ptrdiff_t start = 0; start < p.rows; start += FR_PROJECTED_ROWS) {
         const ptrdiff_t stop =
             start + FR_PROJECTED_ROWS < p.rows ? start + FR_PROJECTED_ROWS : p.rows;
@@ -147,15 +150,16 @@ static ptrdiff_t project(const fr_projection *given)
             if (p.is_sloped && !any_wanted(&p, first))
                 continue;
             for (ptrdiff_t fit = first; fit < first + WIDE && fit < p.fits; fit += LANES) {
-                double *out = distances + (fit - first);
-                gaps = usual ? find_distances(&p, start, stop, fit, out, gaps, 1)
-                             : find_distances(&p, start, stop, fit, out, gaps, 0);
+                double *out = residuals + (fit - first);
+                missing_list = is_simple
+                                   ? find_residuals(&p, start, stop, fit, out, missing_list, 1)
+                                   : find_residuals(&p, start, stop, fit, out, missing_list, 0);
             }
             for (ptrdiff_t column = 0; column < columns; column += 3)
-                project_tile(p.basis + column * pitch + p.first_row + start, pitch, distances,
+                project_tile(p.basis + column * pitch + p.first_row + start, pitch, residuals,
                              stop - start, columns - column, p.fits - first,
                              p.sums + 2 * column * FR_PITCH + first);
         }
     }
-    return gaps - p.gaps;
+    return missing_list - p.missing_list;
 }

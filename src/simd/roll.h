@@ -2,10 +2,10 @@
    ones. No row is ever subtracted, and both parts are summed about a row of the window itself,
    so nothing outside a window can touch its result. Each lane rolls over a stretch of its own. */
 
-INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const int exact)
+INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const int use_dd)
 {
 #define ADD(sum, field)                                                                            \
-    a.sum = exact ? pair_add(a.sum, b->sum) : pair_of(v_add(a.sum.hi, b->sum.hi))
+    a.sum = use_dd ? pair_add(a.sum, b->sum) : pair_of(v_add(a.sum.hi, b->sum.hi))
     EACH_CENTRED_SUM(ADD);
     if (staged) {
         ADD(w, FR_W);
@@ -18,36 +18,36 @@ INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const
 
 /* A running sum in two levels. An exact one needs only `run`, and an occasional renormalising. */
 typedef struct {
-    lane_sums base, run;
+    lane_sums base, subtotal;
 } lane_scan;
 
-INLINE lane_sums scan_total(const lane_scan *scan, const int staged, const int exact)
+INLINE lane_sums scan_total(const lane_scan *scan, const int staged, const int use_dd)
 {
-    return exact ? scan->run : sum_of(scan->base, &scan->run, staged, 0);
+    return use_dd ? scan->subtotal : sum_of(scan->base, &scan->subtotal, staged, 0);
 }
 
-INLINE lane_scan start_scan(lane_sums start, const int exact)
+INLINE lane_scan start_scan(lane_sums start, const int use_dd)
 {
-    lane_scan scan = {start, exact ? start : no_sums()};
+    lane_scan scan = {start, use_dd ? start : no_sums()};
     return scan;
 }
 
-INLINE void end_run(lane_scan *scan, const int staged, const int exact)
+INLINE void flush_scan(lane_scan *scan, const int staged, const int use_dd)
 {
-    lane_sums total = scan_total(scan, staged, exact);
+    lane_sums total = scan_total(scan, staged, use_dd);
 #define TIDY(sum, field) total.sum = renormalised(total.sum.hi, total.sum.lo)
-    if (exact) {
+    if (use_dd) {
         TIDY(w, FR_W);
         EACH_CENTRED_SUM(TIDY);
     }
 #undef TIDY
-    *scan = start_scan(total, exact);
+    *scan = start_scan(total, use_dd);
 }
 
 /* Sums are stored in as few vectors, `pitch` apart, as their kind needs: at most FR_X_MEAN_LO if
    they are plain, and FR_SUFFIX_VECTORS if they are exact. */
 INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int storing,
-                      const int staged, const int exact)
+                      const int staged, const int use_dd)
 {
 #define MOVE(value)                                                                                \
     if (storing)                                                                                   \
@@ -57,7 +57,7 @@ INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int s
     stored += pitch
 #define MOVE_PAIR(sum, field)                                                                      \
     MOVE(s->sum.hi);                                                                               \
-    if (exact) {                                                                                   \
+    if (use_dd) {                                                                                  \
         MOVE(s->sum.lo);                                                                           \
     }
     EACH_CENTRED_SUM(MOVE_PAIR);
@@ -71,115 +71,118 @@ INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int s
 }
 
 /* Where `wanted`, the first row of non-zero weight met from `row` on, in steps of 1 or -1. */
-INLINE lane_point find_anchor(lane_point anchor, mask wanted, const fr_rows *rows, ptrdiff_t first,
-                              ptrdiff_t row, int step, const int staged)
+INLINE lane_point find_shift(lane_point shift, mask wanted, const fr_rows *rows, ptrdiff_t first,
+                             ptrdiff_t row, int step, const int staged)
 {
     for (; m_bits(wanted) && 0 <= row && row < rows->n; row += step) {
         const ptrdiff_t at = first + row * LANES;
-        anchor = select_point(wanted, load_point(rows, at, staged), anchor);
+        shift = select_point(wanted, load_point(rows, at, staged), shift);
         if (!staged)
             break;
         wanted = m_and(wanted, v_equal(v_load(rows->w + at), v_set(0.0)));
     }
-    return anchor;
+    return shift;
 }
 
 /* One tile's first `count` windows. Those that hold no usable row after the older ones need
    their anchor `from_older`. Returns what `solve_lanes` does. */
-INLINE int roll_tile(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
-                     const fr_rules *given_model, double *scratch, double *results, ptrdiff_t pitch,
-                     const int staged, const int exact)
+INLINE int roll_chunk(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
+                      const fr_rules *given_model, double *scratch, double *results,
+                      ptrdiff_t pitch, const int staged, const int use_dd)
 {
     const fr_rows older = given->older, newer = given->newer;
     const fr_rules rules = *given_model;
     const vec zero = v_set(0.0), one = v_set(1.0);
     const lane_point origin = {pair_of(zero), pair_of(zero)};
-    lane_sums middle = given->middle ? load_sums(given->middle) : no_sums();
-    lane_point anchor = given->middle ? load_anchor(given->middle) : origin;
+    lane_sums interior = given->interior ? load_sums(given->interior) : no_sums();
+    lane_point shift = given->interior ? load_shift(given->interior) : origin;
     if (rules.has_intercept) {
-        const mask wanted = v_equal(middle.n, zero);
-        anchor = from_older ? find_anchor(anchor, wanted, &older, first, older.n - 1, -1, staged)
-                            : find_anchor(anchor, wanted, &newer, first, 0, 1, staged);
+        const mask wanted = v_equal(interior.n, zero);
+        shift = from_older ? find_shift(shift, wanted, &older, first, older.n - 1, -1, staged)
+                           : find_shift(shift, wanted, &newer, first, 0, 1, staged);
     }
 
     /* Plain sums wait in the results' own place, which spares the cache. */
     results += first;
-    double *const sums = exact ? scratch : results;
-    const ptrdiff_t step = exact ? FR_SUFFIX_VECTORS * LANES : LANES;
-    const ptrdiff_t sum_pitch = exact ? LANES : pitch;
+    double *const sums = use_dd ? scratch : results;
+    const ptrdiff_t step = use_dd ? FR_SUFFIX_VECTORS * LANES : LANES;
+    const ptrdiff_t sum_pitch = use_dd ? LANES : pitch;
 
-    lane_scan scan = start_scan(middle, exact);
-    for (ptrdiff_t row = older.n - 1; row >= 0; end_run(&scan, staged, exact)) {
-        for (const ptrdiff_t stop = row < LANE_RUN ? -1 : row - LANE_RUN; row > stop; row--) {
+    lane_scan scan = start_scan(interior, use_dd);
+    for (ptrdiff_t row = older.n - 1; row >= 0; flush_scan(&scan, staged, use_dd)) {
+        for (const ptrdiff_t stop = row < SUBTOTAL_ROWS ? -1 : row - SUBTOTAL_ROWS; row > stop;
+             row--) {
             const ptrdiff_t at = first + row * LANES;
             if (row < count) {
-                lane_sums after = scan_total(&scan, staged, exact);
-                move_sums(sums + row * step, sum_pitch, &after, 1, staged, exact);
+                lane_sums after = scan_total(&scan, staged, use_dd);
+                move_sums(sums + row * step, sum_pitch, &after, 1, staged, use_dd);
             }
-            add_row(&scan.run, load_point(&older, at, staged), &older, at, anchor, staged, exact);
+            add_row(&scan.subtotal, load_point(&older, at, staged), &older, at, shift, staged,
+                    use_dd);
         }
     }
     for (ptrdiff_t row = 0; row < count && older.n == 0; row++)
-        move_sums(sums + row * step, sum_pitch, &middle, 1, staged, exact);
+        move_sums(sums + row * step, sum_pitch, &interior, 1, staged, use_dd);
 
     vec unusable = zero; /* how many of the newer rows come before the first usable one */
-    scan = start_scan(no_sums(), exact);
-    for (ptrdiff_t row = 0; row < count; end_run(&scan, staged, exact)) {
-        const ptrdiff_t stop = row + LANE_RUN < count ? row + LANE_RUN : count;
+    scan = start_scan(no_sums(), use_dd);
+    for (ptrdiff_t row = 0; row < count; flush_scan(&scan, staged, use_dd)) {
+        const ptrdiff_t stop = row + SUBTOTAL_ROWS < count ? row + SUBTOTAL_ROWS : count;
         for (; row < stop; row++) {
             const ptrdiff_t at = first + row * LANES;
-            add_row(&scan.run, load_point(&newer, at, staged), &newer, at, anchor, staged, exact);
-            const lane_sums prefix = scan_total(&scan, staged, exact);
-            lane_sums window = middle;
-            move_sums(sums + row * step, sum_pitch, &window, 0, staged, exact);
-            window = sum_of(window, &prefix, staged, exact);
-            move_sums(sums + row * step, sum_pitch, &window, 1, staged, exact);
+            add_row(&scan.subtotal, load_point(&newer, at, staged), &newer, at, shift, staged,
+                    use_dd);
+            const lane_sums prefix = scan_total(&scan, staged, use_dd);
+            lane_sums window = interior;
+            move_sums(sums + row * step, sum_pitch, &window, 0, staged, use_dd);
+            window = sum_of(window, &prefix, staged, use_dd);
+            move_sums(sums + row * step, sum_pitch, &window, 1, staged, use_dd);
             if (staged)
                 unusable = v_add(unusable, v_select(v_equal(prefix.n, zero), one, zero));
         }
     }
 
     /* A loop of its own, so that the divisions of several windows overlap. */
-    int met = 0;
-    lane_sums window = middle;
+    int result_flags = 0;
+    lane_sums window = interior;
     vec inverse = zero;
-    unusable = v_select(v_equal(middle.n, zero), unusable, zero);
+    unusable = v_select(v_equal(interior.n, zero), unusable, zero);
     for (ptrdiff_t row = 0; row < count; row++) {
-        mask anchored = every_lane();
-        if (!exact && (first + row * LANES) % 8 == 0) {
+        mask shift_is_valid = every_lane();
+        if (!use_dd && (first + row * LANES) % 8 == 0) {
             UNROLLED
             for (int k = 0; k < FR_UPCOMING; k++)
                 prefetch_at(given->upcoming[k], first + row * LANES);
         }
         if (!staged && (row == 0 || older.n == 0)) {
             const vec rows = v_set((double)(older.n ? older.n : row + 1));
-            window.n = v_add(middle.n, rows);
-            window.w.hi = v_add(middle.w.hi, rows); /* whole numbers: no row has a weight */
+            window.n = v_add(interior.n, rows);
+            window.w.hi = v_add(interior.w.hi, rows); /* whole numbers: no row has a weight */
             inverse = v_div(one, window.w.hi);
         }
-        if (exact && !any_to_retry(results + row * LANES, pitch))
+        if (use_dd && !any_to_retry(results + row * LANES, pitch))
             continue;
-        move_sums(sums + row * step, sum_pitch, &window, 0, staged, exact);
+        move_sums(sums + row * step, sum_pitch, &window, 0, staged, use_dd);
         if (staged)
             inverse = v_div(one, window.w.hi);
         if (staged && rules.has_intercept)
-            anchored = from_older ? v_less(v_set((double)row), unusable)
-                                  : v_at_most(unusable, v_set((double)row));
-        met |= solve_lanes(&window, inverse, anchor, anchored, &rules, results + row * LANES, pitch,
-                           exact);
+            shift_is_valid = from_older ? v_less(v_set((double)row), unusable)
+                                        : v_at_most(unusable, v_set((double)row));
+        result_flags |= solve_lanes(&window, inverse, shift, shift_is_valid, &rules,
+                                    results + row * LANES, pitch, use_dd);
     }
-    return met;
+    return result_flags;
 }
 
-static int roll_exactly(const fr_windows *windows, ptrdiff_t first, int from_older,
-                        const fr_rules *rules, double *scratch, double *results, ptrdiff_t pitch)
+static int roll_dd(const fr_windows *windows, ptrdiff_t first, int from_older,
+                   const fr_rules *rules, double *scratch, double *results, ptrdiff_t pitch)
 {
     ptrdiff_t count = windows->newer.n;
     while (!any_to_retry(results + first + (count - 1) * LANES, pitch))
         count--;
     if (windows->newer.w)
-        return roll_tile(windows, first, count, from_older, rules, scratch, results, pitch, 1, 1);
-    return roll_tile(windows, first, count, 0, rules, scratch, results, pitch, 0, 1);
+        return roll_chunk(windows, first, count, from_older, rules, scratch, results, pitch, 1, 1);
+    return roll_chunk(windows, first, count, 0, rules, scratch, results, pitch, 0, 1);
 }
 
 /* Results are laid out like the rows, with columns `pitch` apart. `scratch` holds
@@ -189,14 +192,15 @@ static int roll(const fr_windows *windows, const fr_rules *rules, double *scratc
 {
     const ptrdiff_t count = windows->newer.n;
     const int staged = windows->newer.w != NULL;
-    int all_met = 0;
-    for (ptrdiff_t first = 0; first < windows->tiles * count * LANES; first += count * LANES) {
-        int met = staged
-                      ? roll_tile(windows, first, count, 0, rules, scratch, results, pitch, 1, 0)
-                      : roll_tile(windows, first, count, 0, rules, scratch, results, pitch, 0, 0);
-        for (int from_older = 0; met & FR_LEFT_TO_RETRY && from_older <= staged; from_older++)
-            met = roll_exactly(windows, first, from_older, rules, scratch, results, pitch);
-        all_met |= met;
+    int all_result_flags = 0;
+    for (ptrdiff_t first = 0; first < windows->chunks * count * LANES; first += count * LANES) {
+        int result_flags =
+            staged ? roll_chunk(windows, first, count, 0, rules, scratch, results, pitch, 1, 0)
+                   : roll_chunk(windows, first, count, 0, rules, scratch, results, pitch, 0, 0);
+        for (int from_older = 0; result_flags & FR_LEFT_TO_RETRY && from_older <= staged;
+             from_older++)
+            result_flags = roll_dd(windows, first, from_older, rules, scratch, results, pitch);
+        all_result_flags |= result_flags;
     }
-    return all_met;
+    return all_result_flags;
 }

@@ -3,7 +3,7 @@
 enum { ROWS_AHEAD = 12 };
 
 /* The first is only copied, so short groups never touch the pages of the low parts. */
-INLINE void close_run(double *sums, double *hi, double *lo, ptrdiff_t size, int is_first)
+INLINE void flush_subtotal(double *sums, double *hi, double *lo, ptrdiff_t size, int is_first)
 {
     for (ptrdiff_t k = 0; k < size; k += LANES) {
         if (is_first)
@@ -17,16 +17,16 @@ INLINE void close_run(double *sums, double *hi, double *lo, ptrdiff_t size, int 
 INLINE void scatter_row(const fr_scatter *s, const double *row, double w, int64_t group,
                         const int columns)
 {
-    double *anchors = s->runs + group * s->run_size, *sums = anchors + FR_SCATTERED_COLUMNS;
+    double *shifts = s->subtotals + group * s->subtotal_size, *sums = shifts + FR_SCATTERED_COLUMNS;
     double d[FR_SCATTERED_COLUMNS];
     const int64_t count = ++s->counts[group];
-    if (count == 1 && s->sets_anchors)
-        memcpy(anchors + 1, row + 1, (FR_SCATTERED_COLUMNS - 1) * sizeof(double));
+    if (count == 1 && s->sets_shifts)
+        memcpy(shifts + 1, row + 1, (FR_SCATTERED_COLUMNS - 1) * sizeof(double));
     UNROLLED
     for (int k = 0; k < FR_SCATTERED_COLUMNS; k += LANES)
-        v_store(d + k, v_sub(v_load(row + k), v_load(anchors + k)));
-    for (int j = 0; s->pilots && j < columns - 1; j++)
-        d[columns - 1] -= s->pilots[group * FR_SCATTERED_COLUMNS + j] * d[j];
+        v_store(d + k, v_sub(v_load(row + k), v_load(shifts + k)));
+    for (int j = 0; s->provisionals && j < columns - 1; j++)
+        d[columns - 1] -= s->provisionals[group * FR_SCATTERED_COLUMNS + j] * d[j];
     double *sum = sums;
     UNROLLED
     for (int k = 0; k < columns; k += LANES) {
@@ -35,9 +35,9 @@ INLINE void scatter_row(const fr_scatter *s, const double *row, double w, int64_
         for (int i = k; i < columns; i++, sum += LANES)
             v_store(sum, v_fma(weighted, v_set(d[i]), v_load(sum)));
     }
-    if (count % FR_SCATTERED_RUN == 0)
-        close_run(sums, s->totals + group * s->size, s->totals_lo + group * s->size, s->size,
-                  count == FR_SCATTERED_RUN);
+    if (count % FR_SCATTERED_SUBTOTAL_ROWS == 0)
+        flush_subtotal(sums, s->totals + group * s->size, s->totals_lo + group * s->size, s->size,
+                       count == FR_SCATTERED_SUBTOTAL_ROWS);
 }
 
 INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double *rows,
@@ -45,8 +45,8 @@ INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double 
 {
     for (ptrdiff_t i = 0; i < s->rows; i++) {
         const double w = block->w ? block->w[i] : 1.0;
-        for (ptrdiff_t k = 0; k < s->run_size; k += 8)
-            fr_prefetch(s->runs + s->groups[i + ROWS_AHEAD] * s->run_size + k);
+        for (ptrdiff_t k = 0; k < s->subtotal_size; k += 8)
+            fr_prefetch(s->subtotals + s->groups[i + ROWS_AHEAD] * s->subtotal_size + k);
         fr_prefetch(s->counts + s->groups[i + ROWS_AHEAD]);
         if (w != 0)
             scatter_row(s, rows + i * FR_SCATTERED_COLUMNS, w, s->groups[i], columns);

@@ -2,7 +2,7 @@
 
 /* Two vectors of rows at a time, so that one sum need not wait for the other. */
 INLINE void orthonormalise(const fr_block *block, const double *directions, ptrdiff_t column,
-                           double *squares)
+                           double *leverages)
 {
     const double *factors = directions + column * (column + 1) / 2;
     for (ptrdiff_t i = 0; i < block->n; i += 2 * LANES) {
@@ -14,8 +14,8 @@ INLINE void orthonormalise(const fr_block *block, const double *directions, ptrd
         }
         v_store(block->hi + column * block->pitch + i, a);
         v_store(block->hi + column * block->pitch + i + LANES, b);
-        v_store(squares + i, v_fma(a, a, v_load(squares + i)));
-        v_store(squares + i + LANES, v_fma(b, b, v_load(squares + i + LANES)));
+        v_store(leverages + i, v_fma(a, a, v_load(leverages + i)));
+        v_store(leverages + i + LANES, v_fma(b, b, v_load(leverages + i + LANES)));
     }
 }
 
@@ -24,7 +24,7 @@ INLINE void orthonormalise(const fr_block *block, const double *directions, ptrd
    `squares` starts as the leverage that the intercept gives, per unit of weight.
    Returns the least 1 - leverage, and adds the weighted squared residuals to `sse`. */
 static double score(const fr_block *given, const double *slopes_lo, const double *directions,
-                    int power, double *squares, double *sse)
+                    int power, double *leverages, double *sse)
 {
     const fr_block block = *given;
     const ptrdiff_t last = block.columns - 1;
@@ -33,23 +33,25 @@ static double score(const fr_block *given, const double *slopes_lo, const double
     double lanes[LANES];
     for (ptrdiff_t column = last - 1; column > 0; column--) {
         const vec slope = v_set(slopes_lo[column - 1]);
-        const double *runs = block.hi + column * block.pitch;
+        const double *dx = block.hi + column * block.pitch;
         for (ptrdiff_t i = 0; i < block.n; i += LANES)
-            v_store(y + i, v_fnma(slope, v_load(runs + i), v_load(y + i)));
-        orthonormalise(&block, directions, column, squares);
+            v_store(y + i, v_fnma(slope, v_load(dx + i), v_load(y + i)));
+        orthonormalise(&block, directions, column, leverages);
     }
     for (ptrdiff_t i = 0; i < block.n; i += LANES) {
-        const vec w = v_load(block.w + i), rest = v_fnma(w, v_load(squares + i), v_set(1.0));
-        vec pull = v_mul(w, v_load(y + i));
-        least = v_min(least, rest);
-        total = v_fma(pull, v_load(y + i), total);
+        const vec w = v_load(block.w + i),
+                  one_minus_h = v_fnma(w, v_load(leverages + i), v_set(1.0));
+        vec weighted_residual = v_mul(w, v_load(y + i));
+        least = v_min(least, one_minus_h);
+        total = v_fma(weighted_residual, v_load(y + i), total);
         if (power)
-            pull = v_div(pull, power == 1 ? v_sqrt(rest) : rest);
+            weighted_residual =
+                v_div(weighted_residual, power == 1 ? v_sqrt(one_minus_h) : one_minus_h);
         for (ptrdiff_t column = 1; column < last; column++) {
-            double *place = block.hi + column * block.pitch + i;
-            v_store(place, v_mul(pull, v_load(place)));
+            double *entry = block.hi + column * block.pitch + i;
+            v_store(entry, v_mul(weighted_residual, v_load(entry)));
         }
-        v_store(y + i, v_mul(pull, v_set(directions[0])));
+        v_store(y + i, v_mul(weighted_residual, v_set(directions[0])));
     }
     v_store(lanes, total);
     for (int k = 0; k < LANES; k++)
@@ -66,32 +68,33 @@ INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, c
         vec f[FR_SCORE_FIELDS];
         UNROLLED
         for (int k = 0; k < FR_SCORE_FIELDS; k++)
-            f[k] = k < FR_LEVEL_SQUARES ? v_load(fields + k * FR_PITCH) : v_set(0.0);
+            f[k] = k < FR_MEAT_MEAN ? v_load(fields + k * FR_PITCH) : v_set(0.0);
         ptrdiff_t slot = lines->first_row % lines->span;
         for (ptrdiff_t row = 0; row < strip->rows.n; row++) {
             double *past = fields + (FR_SCORE_FIELDS + 2 * slot) * FR_PITCH;
-            vec level = v_set(0.0), tilt = level;
+            vec mean_score = v_set(0.0), slope_score = mean_score;
             if (has_rows) {
                 const lane_point point = strip_point(strip, row, fit, 0, shared);
-                const vec run = v_sub(point.x.hi, f[FR_PIVOT_X]);
-                level = v_fnma(f[FR_RATE], run, v_sub(point.y.hi, f[FR_PIVOT_Y]));
-                tilt = v_mul(level, run);
+                const vec dx = v_sub(point.x.hi, f[FR_PIVOT_X]);
+                mean_score = v_fnma(f[FR_LINE_SLOPE], dx, v_sub(point.y.hi, f[FR_PIVOT_Y]));
+                slope_score = v_mul(mean_score, dx);
                 fr_prefetch((const void *)(strip->upcoming + (uintptr_t)row * strip->upcoming_row +
                                            (uintptr_t)fit * strip->upcoming_fit));
             }
-            f[FR_LEVEL] = v_add(f[FR_LEVEL], v_sub(level, v_load(past)));
-            f[FR_TILT] = v_add(f[FR_TILT], v_sub(tilt, v_load(past + FR_PITCH)));
-            v_store(past, level);
-            v_store(past + FR_PITCH, tilt);
-            f[FR_LEVEL_SQUARES] = v_fma(f[FR_LEVEL], f[FR_LEVEL], f[FR_LEVEL_SQUARES]);
-            f[FR_LEVEL_TILT] = v_fma(f[FR_LEVEL], f[FR_TILT], f[FR_LEVEL_TILT]);
-            f[FR_TILT_SQUARES] = v_fma(f[FR_TILT], f[FR_TILT], f[FR_TILT_SQUARES]);
+            f[FR_MEAN_SCORE] = v_add(f[FR_MEAN_SCORE], v_sub(mean_score, v_load(past)));
+            f[FR_SLOPE_SCORE] =
+                v_add(f[FR_SLOPE_SCORE], v_sub(slope_score, v_load(past + FR_PITCH)));
+            v_store(past, mean_score);
+            v_store(past + FR_PITCH, slope_score);
+            f[FR_MEAT_MEAN] = v_fma(f[FR_MEAN_SCORE], f[FR_MEAN_SCORE], f[FR_MEAT_MEAN]);
+            f[FR_MEAT_CROSS] = v_fma(f[FR_MEAN_SCORE], f[FR_SLOPE_SCORE], f[FR_MEAT_CROSS]);
+            f[FR_MEAT_SLOPE] = v_fma(f[FR_SLOPE_SCORE], f[FR_SLOPE_SCORE], f[FR_MEAT_SLOPE]);
             slot = slot + 1 == lines->span ? 0 : slot + 1;
         }
         UNROLLED
-        for (int k = FR_LEVEL; k < FR_SCORE_FIELDS; k++) {
+        for (int k = FR_MEAN_SCORE; k < FR_SCORE_FIELDS; k++) {
             double *field = fields + k * FR_PITCH;
-            v_store(field, k < FR_LEVEL_SQUARES ? f[k] : v_add(v_load(field), f[k]));
+            v_store(field, k < FR_MEAT_MEAN ? f[k] : v_add(v_load(field), f[k]));
         }
     }
 }

@@ -15,10 +15,10 @@ INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 {
     const double w = rows->w ? rows->w[i] : 1.0;
-    const int row_flags = fr_row_faults(rows->x[i], rows->y[i], w);
+    const int row_flags = fr_row_flags(rows->x[i], rows->y[i], w);
     keep_row(rows, i, kept);
     kept->n += !row_flags && w > 0;
-    return row_flags & ~FR_MASKED;
+    return row_flags & ~FR_ROW_MASKED;
 }
 
 INLINE int screen_as(const fr_rows rows, fr_rows *out)
@@ -51,12 +51,12 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
         /* A lone gap is the usual cause, and is dropped without branching on its lane. */
         const int unusable = ALL_LANES - usable;
         const int lone = !!(unusable & 0xAA) + 2 * !!(unusable & 0xCC) + 4 * !!(unusable & 0xF0);
-        const int cause = unusable & (unusable - 1)
-                              ? 0
-                              : fr_row_faults(rows.x[i + lone], rows.y[i + lone],
-                                              rows.w ? rows.w[i + lone] : 1.0);
+        const int cause =
+            unusable & (unusable - 1)
+                ? 0
+                : fr_row_flags(rows.x[i + lone], rows.y[i + lone], rows.w ? rows.w[i + lone] : 1.0);
         if (cause) {
-            row_flags |= cause & ~FR_MASKED;
+            row_flags |= cause & ~FR_ROW_MASKED;
             for (int k = 0; k < LANES - 1; k++, kept.n++)
                 keep_row(&rows, i + k + (k >= lone), &kept);
         } else {

@@ -1,14 +1,14 @@
 /* Getting rows ready for the lanes. */
 
-INLINE mask tame_lanes(vec values)
+INLINE mask safe_lanes(vec values)
 {
     const vec size = v_abs(values);
-    return m_and(v_less(size, v_set(FR_TAME_HIGH)),
-                 m_or(v_less(v_set(FR_TAME_LOW), size), v_equal(size, v_set(0.0))));
+    return m_and(v_less(size, v_set(FR_SAFE_HIGH)),
+                 m_or(v_less(v_set(FR_SAFE_LOW), size), v_equal(size, v_set(0.0))));
 }
 
 /* It may say no to values that are nearly too large. */
-static int is_tame(const double *values, ptrdiff_t n)
+static int in_safe_range(const double *values, ptrdiff_t n)
 {
     /* Most data are cleared by a sum of squares and a least size, with no comparison each. */
     vec squares[4], least[4];
@@ -28,20 +28,20 @@ static int is_tame(const double *values, ptrdiff_t n)
     }
     const vec total = v_add(v_add(squares[0], squares[1]), v_add(squares[2], squares[3]));
     const vec smallest = v_min(v_min(least[0], least[1]), v_min(least[2], least[3]));
-    mask tame = v_less(total, v_set(0.5 * FR_TAME_HIGH * FR_TAME_HIGH));
-    if (m_bits(tame) != ALL_LANES)
+    mask is_safe = v_less(total, v_set(0.5 * FR_SAFE_HIGH * FR_SAFE_HIGH));
+    if (m_bits(is_safe) != ALL_LANES)
         return 0;
-    if (m_bits(v_less(v_set(FR_TAME_LOW), smallest)) != ALL_LANES)
+    if (m_bits(v_less(v_set(FR_SAFE_LOW), smallest)) != ALL_LANES)
         i = 0;
     for (; i + LANES <= n; i += LANES)
-        tame = m_and(tame, tame_lanes(v_load(values + i)));
+        is_safe = m_and(is_safe, safe_lanes(v_load(values + i)));
     if (i < n)
-        tame = m_and(tame, tame_lanes(v_load(padded(values, i, n, tail))));
-    return m_bits(tame) == ALL_LANES;
+        is_safe = m_and(is_safe, safe_lanes(v_load(padded(values, i, n, tail))));
+    return m_bits(is_safe) == ALL_LANES;
 }
 
 /* FR_ALL_TAME, FR_TAME_BUT_GAPS if the others are NaN, or 0. n is a whole number of vectors. */
-static int tameness(const double *values, ptrdiff_t n)
+static int range_class(const double *values, ptrdiff_t n)
 {
     vec total[2], least[2], most[2];
     ptrdiff_t i = 0;
@@ -58,17 +58,19 @@ static int tameness(const double *values, ptrdiff_t n)
             most[k] = v_max_number(size, most[k]);
         }
     }
-    mask gaps = v_either_nan(total[0], total[1]);
-    mask tame = v_less(v_max(most[0], most[1]), v_set(FR_TAME_HIGH));
-    if (m_bits(v_less(v_set(FR_TAME_LOW), v_min(least[0], least[1]))) != ALL_LANES)
+    mask has_missing = v_either_nan(total[0], total[1]);
+    mask is_safe = v_less(v_max(most[0], most[1]), v_set(FR_SAFE_HIGH));
+    if (m_bits(v_less(v_set(FR_SAFE_LOW), v_min(least[0], least[1]))) != ALL_LANES)
         i = 0;
     for (; i < n; i += LANES) {
         const vec some = v_load(values + i);
-        const mask gap = v_either_nan(some, some);
-        tame = m_and(tame, m_or(gap, tame_lanes(some)));
-        gaps = m_or(gaps, gap);
+        const mask is_missing = v_either_nan(some, some);
+        is_safe = m_and(is_safe, m_or(is_missing, safe_lanes(some)));
+        has_missing = m_or(has_missing, is_missing);
     }
-    return m_bits(tame) != ALL_LANES ? 0 : m_bits(gaps) ? FR_TAME_BUT_GAPS : FR_ALL_TAME;
+    return m_bits(is_safe) != ALL_LANES ? 0
+           : m_bits(has_missing)        ? FR_SAFE_OR_MISSING
+                                        : FR_ALL_SAFE;
 }
 
 INLINE void take_sizes(vec values, vec *least, vec *most)
@@ -99,13 +101,13 @@ static void magnitudes(const double *values, ptrdiff_t n, double *range)
 INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const fr_rows *out)
 {
     const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;
-    const int row_flags = fr_row_faults(x, y, w), counts = !row_flags & (w > 0);
-    const int tame = counts & fr_is_tame(x) & fr_is_tame(y) & fr_is_tame(w);
-    out->x[i] = tame ? x : 0;
-    out->y[i] = tame ? y : 0;
-    out->w[i] = tame ? w : counts ? NAN : 0;
+    const int row_flags = fr_row_flags(x, y, w), counts = !row_flags & (w > 0);
+    const int is_safe = counts & fr_in_safe_range(x) & fr_in_safe_range(y) & fr_in_safe_range(w);
+    out->x[i] = is_safe ? x : 0;
+    out->y[i] = is_safe ? y : 0;
+    out->w[i] = is_safe ? w : counts ? NAN : 0;
     out->faults[i] = fr_fault_of(row_flags, omits_missing);
-    return row_flags & ~FR_MASKED;
+    return row_flags & ~FR_ROW_MASKED;
 }
 
 /* Fills out's x, y, w and faults, which may be the rows' own. A row that does not count gets
@@ -120,10 +122,10 @@ static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_o
     for (; i + LANES <= rows.n; i += LANES) {
         const vec x = v_load(rows.x + i), y = v_load(rows.y + i);
         const vec w = rows.w ? v_load(rows.w + i) : v_set(1.0);
-        mask tame = m_and(tame_lanes(x), tame_lanes(y));
+        mask is_safe = m_and(safe_lanes(x), safe_lanes(y));
         if (rows.w)
-            tame = m_and(tame, m_and(tame_lanes(w), v_at_most(zero, w)));
-        if (m_bits(tame) == ALL_LANES) {
+            is_safe = m_and(is_safe, m_and(safe_lanes(w), v_at_most(zero, w)));
+        if (m_bits(is_safe) == ALL_LANES) {
             v_store(out.x + i, x);
             v_store(out.y + i, y);
             v_store(out.w + i, w);

@@ -5,11 +5,11 @@
    straight the data are. */
 
 /* Plain sums run over this many vectors, which bounds their rounding error; runs add exactly. */
-#define RUN 16
+#define SUBTOTAL_VECTORS 16
 
 typedef struct {
     vec w, d, e, dd, de, ee;
-} run_sums;
+} sweep_subtotal;
 
 typedef struct {
     vec x_min, x_max, y_min, y_max, w_min;
@@ -39,52 +39,53 @@ INLINE void put_extremes(const float_extremes *seen, double *low, double *high)
 
 typedef struct {
     vec x, y, y_lo, slope;
-} pilot_lanes;
+} provisional_lanes;
 
 /* Adds rows i to i + LANES. `live` is NULL, or holds 0 for the lanes that are padding. If it
    `skips` the rows that have a NaN, it counts the others in w. */
 INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
-                       const pilot_lanes *pilot, run_sums *s, extremes *seen, const int weighted,
-                       const int sloped, const int form, const int skips)
+                       const provisional_lanes *provisional, sweep_subtotal *s, extremes *seen,
+                       const int weighted, const int sloped, const int storage, const int skips)
 {
     vec point[2], d, e;
-    if (form == FR_AS_PAIRS) {
+    if (storage == FR_AS_PAIRS) {
         v_load_pairs(rows->x + 2 * i, point);
-    } else if (form == FR_AS_FLOATS) {
+    } else if (storage == FR_AS_FLOATS) {
         point[0] = v_load_floats((const float *)rows->x + i);
         point[1] = v_load_floats((const float *)rows->y + i);
     } else {
         point[0] = v_load(rows->x + i);
         point[1] = v_load(rows->y + i);
     }
-    const mask gap = v_either_nan(point[0], point[1]);
-    const vec x = skips ? v_or_nan(gap, point[0]) : point[0];
-    const vec y = skips ? v_or_nan(gap, point[1]) : point[1];
-    if (form != FR_AS_FLOATS) {
+    const mask is_missing = v_either_nan(point[0], point[1]);
+    const vec x = skips ? v_or_nan(is_missing, point[0]) : point[0];
+    const vec y = skips ? v_or_nan(is_missing, point[1]) : point[1];
+    if (storage != FR_AS_FLOATS) {
         seen->x_min = v_min_number(x, seen->x_min);
         seen->x_max = v_max_number(x, seen->x_max);
         seen->y_min = v_min_number(y, seen->y_min);
         seen->y_max = v_max_number(y, seen->y_max);
     }
     if (sloped) {
-        pair dx = two_sum(x, v_sub(v_set(-0.0), pilot->x));
-        pair dy = two_sum(y, v_sub(v_set(-0.0), pilot->y));
-        vec rise = v_sub(dy.hi, pilot->y_lo);
-        dy.lo = v_add(dy.lo, v_sub(v_sub(dy.hi, rise), pilot->y_lo));
+        pair dx = two_sum(x, v_sub(v_set(-0.0), provisional->x));
+        pair dy = two_sum(y, v_sub(v_set(-0.0), provisional->y));
+        vec dy_hi = v_sub(dy.hi, provisional->y_lo);
+        dy.lo = v_add(dy.lo, v_sub(v_sub(dy.hi, dy_hi), provisional->y_lo));
         if (rows->x_lo)
             dx.lo = v_add(dx.lo, v_load(rows->x_lo + i));
         if (rows->y_lo)
             dy.lo = v_add(dy.lo, v_load(rows->y_lo + i));
         d = dx.hi;
-        e = v_add(exact_fnma(pilot->slope, d, rise), v_fnma(pilot->slope, dx.lo, dy.lo));
+        e = v_add(exact_fnma(provisional->slope, d, dy_hi),
+                  v_fnma(provisional->slope, dx.lo, dy.lo));
     } else {
-        d = v_sub(x, pilot->x);
-        e = v_sub(y, pilot->y);
+        d = v_sub(x, provisional->x);
+        e = v_sub(y, provisional->y);
     }
     if (skips) {
-        d = v_unless(gap, d);
-        e = v_unless(gap, e);
-        s->w = v_add(s->w, v_unless(gap, live ? v_load(live) : v_set(1.0)));
+        d = v_unless(is_missing, d);
+        e = v_unless(is_missing, e);
+        s->w = v_add(s->w, v_unless(is_missing, live ? v_load(live) : v_set(1.0)));
     }
     vec wd = d, we = e;
     if (weighted || live) {
@@ -134,22 +135,24 @@ INLINE double lane_extreme(vec values, const int largest)
     return best;
 }
 
-INLINE void prefetch_eight_rows(fr_ahead *ahead, const int column)
+INLINE void prefetch_eight_rows(fr_prefetch_plan *ahead, const int column)
 {
     fr_prefetch((const void *)ahead->start[column]);
     ahead->start[column] += 8 * ahead->step[column];
 }
 
-INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead, fr_sums *out,
-                     const int weighted, const int sloped, const int form, const int skips)
+INLINE void sweep_as(const fr_rows *block, const fr_provisional_line *line, fr_prefetch_plan ahead,
+                     fr_sums *out, const int weighted, const int sloped, const int storage,
+                     const int skips)
 {
     const fr_rows rows = *block;
     const vec zero = v_set(0.0), top = v_set(HUGE_VAL), bottom = v_set(-HUGE_VAL);
-    const pilot_lanes pilot = {v_set(line->x), v_set(line->y), v_set(line->y_lo),
-                               v_set(line->slope)};
-    const ptrdiff_t whole = rows.n - rows.n % LANES, runs = rows.n - rows.n % (RUN * LANES);
+    const provisional_lanes provisional = {v_set(line->x), v_set(line->y), v_set(line->y_lo),
+                                           v_set(line->slope)};
+    const ptrdiff_t whole = rows.n - rows.n % LANES,
+                    subtotal_stop = rows.n - rows.n % (SUBTOTAL_VECTORS * LANES);
     extremes seen = {top, bottom, top, bottom, top};
-    run_sums s = {zero, zero, zero, zero, zero, zero};
+    sweep_subtotal s = {zero, zero, zero, zero, zero, zero};
     float_extremes xs, ys;
     for (int k = 0; k < 8; k++) {
         xs.low[k] = ys.low[k] = HUGE_VALF;
@@ -168,31 +171,32 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
                               LANES};
         for (int k = 0; k < LANES; k++)
             live[k] = whole + k < rows.n;
-        sweep_step(&tail, 0, live, &pilot, &s, &seen, weighted, sloped, FR_AS_DOUBLES, skips);
+        sweep_step(&tail, 0, live, &provisional, &s, &seen, weighted, sloped, FR_AS_DOUBLES, skips);
     }
-    for (ptrdiff_t i = runs; i < whole; i += LANES)
-        sweep_step(&rows, i, NULL, &pilot, &s, &seen, weighted, sloped, form, skips);
+    for (ptrdiff_t i = subtotal_stop; i < whole; i += LANES)
+        sweep_step(&rows, i, NULL, &provisional, &s, &seen, weighted, sloped, storage, skips);
     pair w = {s.w, zero}, d = {s.d, zero}, e = {s.e, zero};
     pair dd = {s.dd, zero}, de = {s.de, zero}, ee = {s.ee, zero};
 
-    for (ptrdiff_t i = 0; i < runs;) {
+    for (ptrdiff_t i = 0; i < subtotal_stop;) {
         s.d = s.e = s.dd = s.de = s.ee = zero;
         if (weighted)
             s.w = zero;
         /* Unrolled further, GCC puts off the additions and spills their terms. */
         NOT_UNROLLED
-        for (const ptrdiff_t stop = i + RUN * LANES; i < stop; i += 8) {
+        for (const ptrdiff_t stop = i + SUBTOTAL_VECTORS * LANES; i < stop; i += 8) {
             prefetch_eight_rows(&ahead, 0);
             prefetch_eight_rows(&ahead, 1);
             if (weighted)
                 prefetch_eight_rows(&ahead, 2);
-            if (form == FR_AS_FLOATS) {
+            if (storage == FR_AS_FLOATS) {
                 see_eight_floats(&xs, (const float *)rows.x + i);
                 see_eight_floats(&ys, (const float *)rows.y + i);
             }
             UNROLLED
             for (int k = 0; k < 8; k += LANES)
-                sweep_step(&rows, i + k, NULL, &pilot, &s, &seen, weighted, sloped, form, skips);
+                sweep_step(&rows, i + k, NULL, &provisional, &s, &seen, weighted, sloped, storage,
+                           skips);
         }
         if (weighted)
             add_term(&w, s.w);
@@ -213,42 +217,45 @@ INLINE void sweep_as(const fr_rows *block, const fr_pilot *line, fr_ahead ahead,
     out->y_min = lane_extreme(seen.y_min, 0);
     out->y_max = lane_extreme(seen.y_max, 1);
     out->w_min = weighted ? lane_extreme(seen.w_min, 0) : 1.0;
-    if (form == FR_AS_FLOATS) {
+    if (storage == FR_AS_FLOATS) {
         put_extremes(&xs, &out->x_min, &out->x_max);
         put_extremes(&ys, &out->y_min, &out->y_max);
     }
 }
 
-static void sweep(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead, fr_sums *sums)
+static void sweep(const fr_rows *rows, const fr_provisional_line *provisional,
+                  const fr_prefetch_plan *ahead, fr_sums *sums)
 {
-    if (pilot->slope == 0 && !rows->w)
-        sweep_as(rows, pilot, *ahead, sums, 0, 0, FR_AS_DOUBLES, 0);
-    else if (pilot->slope == 0)
-        sweep_as(rows, pilot, *ahead, sums, 1, 0, FR_AS_DOUBLES, 0);
+    if (provisional->slope == 0 && !rows->w)
+        sweep_as(rows, provisional, *ahead, sums, 0, 0, FR_AS_DOUBLES, 0);
+    else if (provisional->slope == 0)
+        sweep_as(rows, provisional, *ahead, sums, 1, 0, FR_AS_DOUBLES, 0);
     else if (!rows->w)
-        sweep_as(rows, pilot, *ahead, sums, 0, 1, FR_AS_DOUBLES, 0);
+        sweep_as(rows, provisional, *ahead, sums, 0, 1, FR_AS_DOUBLES, 0);
     else
-        sweep_as(rows, pilot, *ahead, sums, 1, 1, FR_AS_DOUBLES, 0);
+        sweep_as(rows, provisional, *ahead, sums, 1, 1, FR_AS_DOUBLES, 0);
 }
 
 /* Of the rows that have no NaN, without weights. w is their count. */
-static void sweep_present(const fr_rows *rows, const fr_pilot *pilot, const fr_ahead *ahead,
-                          fr_sums *sums)
+static void sweep_present(const fr_rows *rows, const fr_provisional_line *provisional,
+                          const fr_prefetch_plan *ahead, fr_sums *sums)
 {
-    if (pilot->slope == 0)
-        sweep_as(rows, pilot, *ahead, sums, 0, 0, FR_AS_DOUBLES, 1);
+    if (provisional->slope == 0)
+        sweep_as(rows, provisional, *ahead, sums, 0, 0, FR_AS_DOUBLES, 1);
     else
-        sweep_as(rows, pilot, *ahead, sums, 0, 1, FR_AS_DOUBLES, 1);
+        sweep_as(rows, provisional, *ahead, sums, 0, 1, FR_AS_DOUBLES, 1);
 }
 
 /* The sums of `sweep`, to the bit, about a level pilot. x and y are aligned to 8 bytes, and n is a
    whole number of runs. */
-static void sweep_stored(int form, const void *x, const void *y, ptrdiff_t n, const fr_pilot *pilot,
-                         const fr_ahead *ahead, fr_sums *sums)
+static void sweep_stored(int storage, const void *x, const void *y, ptrdiff_t n,
+                         const fr_provisional_line *provisional, const fr_prefetch_plan *ahead,
+                         fr_sums *sums)
 {
-    const fr_rows rows = {(double *)x, (double *)y, NULL, NULL, NULL, NULL, n - n % (RUN * LANES)};
-    if (form == FR_AS_FLOATS)
-        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_FLOATS, 0);
+    const fr_rows rows = {
+        (double *)x, (double *)y, NULL, NULL, NULL, NULL, n - n % (SUBTOTAL_VECTORS * LANES)};
+    if (storage == FR_AS_FLOATS)
+        sweep_as(&rows, provisional, *ahead, sums, 0, 0, FR_AS_FLOATS, 0);
     else
-        sweep_as(&rows, pilot, *ahead, sums, 0, 0, FR_AS_PAIRS, 0);
+        sweep_as(&rows, provisional, *ahead, sums, 0, 0, FR_AS_PAIRS, 0);
 }

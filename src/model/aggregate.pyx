@@ -1,0 +1,325 @@
+# Gathering a segment's rows into a record: the general path, which every model can take.
+#
+# A Plan says what to sum about and how precisely. A pass over the rows shows whether its plan was
+# good enough, and improves it if not; a long segment tries one on a sample of its rows first.
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from ..arith.double_double cimport (
+    DD, NEGLIGIBLE, dd, dd_add, dd_div, dd_mul, dd_sub, dd_times, fast_ldexp, two_sum,
+)
+from ..arith.moments cimport (
+    Marginal, Moments, marginals_of, mean_of, moments_bytes, products_of, set_mean_from_offset,
+    triangle, widen_range,
+)
+from ..arith.scaling cimport UNSCALED_HIGH, UNSCALED_LOW, scaled_down, scaling_exponent
+from ..read.blocks cimport (
+    BlockReader, Segment, alloc_reader, block_column_of, clear_padding, every, load_block,
+    must_stop, padded_columns,
+)
+from ..read.columns cimport shift_for
+from ..read.key_indexer cimport MAX_BLOCK_ROWS
+from ..runtime.jobs cimport was_stopped
+from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
+from ..simd.kernels cimport Block, simd
+from .basis cimport choose_basis, has_negligible_node_weight
+from .fixed_effects cimport FixedEffectMeans
+from .layout cimport Form, fill
+from .ldl cimport alloc_ldl, drop_noise, factorise, ldl_diagonal, ldl_entry, max_vif
+
+# Plain sums lose log10 of the variance inflation factor in digits; beyond this they are not used.
+cdef double MAX_FLOAT64_SUMS_VIF = 64
+# Beyond this, a basis that was chosen from a sample is chosen again from every row.
+cdef double MAX_SAMPLED_BASIS_VIF = 1e8
+
+
+cdef enum:
+    MAX_PASSES = 24  # one is usual, after the sample; only extreme weights need over four
+    BASIS_SAMPLE = 16384
+
+
+cdef void alloc_sums(CrossSums* sums, Arena* arena, const Form* form) noexcept nogil:
+    cdef Py_ssize_t padded = padded_columns(form.predictors)
+    sums.counts = <int64_t*>alloc_doubles(arena, 2)
+    sums.ranges = <DD*>alloc_doubles(arena, 4 * (form.stored + 2))
+    sums.hi, sums.lo = alloc_doubles(arena, padded * padded), alloc_doubles(arena, padded * padded)
+
+
+cdef void alloc_aggregator(Aggregator* agg, Arena* arena, const Form* form, Py_ssize_t max_rows,
+                           void* job) noexcept nogil:
+    """The arena must hold zeros."""
+    cdef Py_ssize_t columns = form.predictors + 2
+    agg.form, agg.job, agg.plan.effect_means = form, job, NULL
+    alloc_reader(&agg.reader, arena, form.stored, form.predictors, max_rows)
+    agg.plan.exponents = <int*>arena_alloc(arena, columns * sizeof(int))
+    agg.plan.shifts = <DD*>alloc_doubles(arena, 2 * columns)
+    agg.plan.provisional = alloc_doubles(arena, columns)
+    agg.moments = <Moments*>arena_alloc(arena, model_moments_bytes(form))
+    agg.plan.basis = basis_of(form, agg.moments) if form.degree and agg.moments != NULL else NULL
+    alloc_sums(&agg.sums, arena, form)
+    alloc_ldl(&agg.ldl, arena, columns - 1)
+
+
+cdef void clear_sums(CrossSums* sums, const BlockReader* reader) noexcept nogil:
+    cdef size_t used = (reader.block.columns + 2) * reader.padded * sizeof(double)
+    cdef Py_ssize_t j
+    memset(sums.hi, 0, used)
+    memset(sums.lo, 0, used)
+    sums.counts[0] = sums.counts[1] = 0
+    for j in range(reader.view_count):
+        sums.ranges[2 * j], sums.ranges[2 * j + 1] = dd(INFINITY, 0), dd(-INFINITY, 0)
+
+
+cdef void note_ranges(CrossSums* sums, const BlockReader* reader) noexcept nogil:
+    cdef const Block* block = &reader.block
+    cdef Py_ssize_t i, j, at
+    cdef DD* ends
+    cdef DD value
+    for j in range(reader.view_count):
+        ends, at = &sums.ranges[2 * j], block_column_of(reader, j)
+        if j == 0 or not block.has_lo[at]:
+            widen_range(ends, ends + 1, dd(reader.extents[2 * j], 0),
+                        dd(reader.extents[2 * j + 1], 0))
+        elif reader.extents[2 * j] <= ends[0].hi or ends[1].hi <= reader.extents[2 * j + 1]:
+            for i in range(at * block.pitch, at * block.pitch + reader.rows):
+                value = dd(block.hi[i], block.lo[i])
+                widen_range(ends, ends + 1, value, value)
+
+
+cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) noexcept nogil:
+    """Turns the columns that were read into the model's: scaled, and perhaps into powers."""
+    cdef Block* block = &reader.block
+    cdef Py_ssize_t j, at
+    cdef int exponent
+    scaled_down(block.w, block.n if block.w != NULL else 0, plan.exponents[0], block.w)
+    for j in range(1, reader.view_count):
+        at = block_column_of(reader, j)
+        exponent = plan.basis.exponent if form.degree and j == 1 else plan.exponents[at]
+        at *= block.pitch
+        scaled_down(block.hi + at, block.n, exponent, block.hi + at)
+        scaled_down(block.lo + at, block.n, exponent, block.lo + at)
+    if form.degree:
+        simd.powers(block, plan.basis.nodes, form.degree)
+
+
+cdef inline void demean_block(BlockReader* reader, const Plan* plan, const Segment* rows,
+                              Py_ssize_t start) noexcept nogil:
+    cdef int64_t[MAX_BLOCK_ROWS] keys
+    if plan.effect_means != NULL:
+        (<FixedEffectMeans>plan.effect_means).demean(reader, rows, start, keys)
+
+
+cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, const Segment* rows,
+                   Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil:
+    cdef Py_ssize_t kept, first = start
+    clear_sums(sums, reader)
+    reader.row_flags, reader.block.use_dd = 0, plan.use_dd
+    while start < stop and not must_stop(reader, start - first, job):
+        kept = load_block(reader, rows, start, stop)
+        start += reader.rows
+        if kept:
+            sums.counts[0] += kept
+            note_ranges(sums, reader)
+            demean_block(reader, plan, rows, start - reader.rows)
+            form_terms(reader, form, plan)
+            simd.centre_dd(&reader.block, <const double*>plan.shifts, plan.provisional)
+            clear_padding(reader)
+            simd.cross(&reader.block, reader.spare, sums.hi, sums.lo, reader.padded)
+    sums.counts[1] = reader.row_flags
+
+
+cdef void add_sums(CrossSums* total, const CrossSums* part,
+                   const BlockReader* reader) noexcept nogil:
+    cdef Py_ssize_t i, at
+    cdef DD value
+    total.counts[0] += part.counts[0]
+    total.counts[1] |= part.counts[1]
+    for i in range(0, 2 * reader.view_count, 2):
+        widen_range(&total.ranges[i], &total.ranges[i + 1], part.ranges[i], part.ranges[i + 1])
+    for i in range(reader.block.columns):
+        for at in range(i * reader.padded, i * reader.padded + i + 1):
+            value = dd_add(dd(total.hi[at], total.lo[at]), dd(part.hi[at], part.lo[at]))
+            total.hi[at], total.lo[at] = value.hi, value.lo
+
+
+cdef inline DD sum_at(const Aggregator* agg, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return dd(agg.sums.hi[i * agg.reader.padded + j], agg.sums.lo[i * agg.reader.padded + j])
+
+
+cdef inline void reset_shifts(Aggregator* agg) noexcept nogil:
+    memset(agg.plan.shifts, 0, agg.reader.block.columns * sizeof(DD))
+    memset(agg.plan.provisional, 0, agg.reader.block.columns * sizeof(double))
+
+
+cdef bint set_ranges(Aggregator* agg) noexcept nogil:
+    """True if that shows the plan's scales to be unsafe. It then starts afresh."""
+    cdef bint needs_rescaling = False
+    cdef Py_ssize_t j, index
+    cdef Marginal* marginal
+    cdef double size
+    cdef DD low, high
+    for j in range(agg.reader.view_count):
+        low, high = agg.sums.ranges[2 * j], agg.sums.ranges[2 * j + 1]
+        index, size = block_column_of(&agg.reader, j), max(-low.hi, high.hi)
+        if j == 1 and agg.form.degree:
+            agg.plan.basis.low, agg.plan.basis.high = low, high
+            continue
+        if size and not UNSCALED_LOW <= fast_ldexp(size,
+                                                   -agg.plan.exponents[index]) <= UNSCALED_HIGH:
+            agg.plan.exponents[index], needs_rescaling = scaling_exponent(size), True
+        if j:
+            marginal = &marginals_of(agg.moments)[index - 1]
+            marginal.low, marginal.high, marginal.exponent = low, high, agg.plan.exponents[index]
+    if needs_rescaling:
+        reset_shifts(agg)
+    return needs_rescaling
+
+
+cdef void centre_products(Aggregator* agg) noexcept nogil:
+    cdef Py_ssize_t y = agg.form.predictors, i, j
+    cdef DD* products = products_of(agg.moments, y + 1)
+    cdef const double* provisional = agg.plan.provisional + 1
+    cdef DD weight = sum_at(agg, 0, 0), offset, dy = dd(0, 0), sxe, sxy
+    cdef bint is_sloped = False
+    agg.moments.weight, agg.moments.weight_exponent = weight, agg.plan.exponents[0]
+    for i in range(y + 1):
+        offset = dd_div(sum_at(agg, i + 1, 0), weight)
+        for j in range(i + 1):
+            products[triangle(i) + j] = dd_sub(sum_at(agg, i + 1, j + 1),
+                                               dd_mul(offset, sum_at(agg, j + 1, 0)))
+        set_mean_from_offset(&marginals_of(agg.moments)[i], agg.plan.shifts[i + 1], 0,
+                             dd_add(offset, dy) if i == y else offset)
+        dy = dd_add(dy, dd_times(offset, provisional[i]))
+        is_sloped |= provisional[i] != 0
+    if is_sloped:
+        for i in range(y):  # y = e + pilot . x
+            sxe = sxy = products[triangle(y) + i]
+            for j in range(y):
+                sxy = dd_add(sxy,
+                             dd_times(products[triangle(max(i, j)) + min(i, j)], provisional[j]))
+            products[triangle(y) + i] = sxy
+            products[triangle(y) + y] = dd_add(products[triangle(y) + y],
+                                               dd_times(dd_add(sxy, sxe), provisional[i]))
+
+
+cdef bint improve_plan(Aggregator* agg) noexcept nogil:
+    """True if the record is accurate already."""
+    cdef Plan* plan = &agg.plan
+    cdef Py_ssize_t y = agg.form.predictors, j
+    cdef const DD* products = products_of(agg.moments, y + 1)
+    cdef const Marginal* marginals = marginals_of(agg.moments)
+    cdef bint accurate = True, is_sloped = False
+    cdef DD shift, dy = dd(0, 0)
+    for j in range(y + 1):
+        accurate &= sum_at(agg, j + 1, j + 1).hi <= 4 * products[triangle(j) + j].hi
+    fill(plan.provisional, y + 2, 0)
+    if accurate and not plan.use_dd:
+        factorise(&agg.ldl, agg.moments, True, NULL, agg.job)
+        drop_noise(&agg.ldl, NULL)
+        plan.use_dd = not max_vif(&agg.ldl) <= MAX_FLOAT64_SUMS_VIF
+        accurate = (not plan.use_dd and sum_at(agg, y + 1, y + 1).hi
+                    <= (16 * ldl_diagonal(&agg.ldl, y) + NEGLIGIBLE * products[triangle(y) + y].hi))
+        if not plan.use_dd:
+            for j in range(y):
+                plan.provisional[j + 1] = -ldl_entry(&agg.ldl, j, y).hi
+                is_sloped |= plan.provisional[j + 1] != 0
+    for j in range(y + 1):
+        # y's anchor must lie on the pilot plane; any other is a value its column could hold.
+        shift = dd_add(mean_of(&marginals[j]), dy if j == y else dd(0, 0))
+        if not (is_sloped if j == y else agg.form.degree > 0):
+            shift = shift_for(&marginals[j], &agg.reader.views[agg.reader.view_count - 1
+                                                               if j == y else j + 1], True)
+        plan.shifts[j + 1] = shift
+        dy = dd_add(dy, dd_times(dd_sub(two_sum(shift.hi - marginals[j].base, shift.lo),
+                                        marginals[j].rest), plan.provisional[j + 1]))
+    return accurate
+
+
+cdef bint set_moments(Aggregator* agg) noexcept nogil:
+    """From the sums. True if it is accurate; if not, the plan is now a better one."""
+    memset(agg.moments, 0, moments_bytes(agg.form.predictors + 1))
+    agg.moments.n, agg.moments.row_flags = agg.sums.counts[0], <int>agg.sums.counts[1]
+    if agg.moments.n == 0:
+        return True
+    if set_ranges(agg):
+        return False
+    centre_products(agg)
+    return improve_plan(agg)
+
+
+cdef void choose_first_shifts(Aggregator* agg, const Segment* rows) noexcept nogil:
+    """Each is the nearest to the mean among a few of its column's values."""
+    cdef Segment some = every(rows, max(1, rows.count // 8))
+    cdef const Block* block = &agg.reader.block
+    cdef Py_ssize_t i, j, best, n = some.count
+    cdef const double* values
+    cdef double mean
+    if n == 0 or load_block(&agg.reader, &some, 0, n) == 0:
+        return
+    demean_block(&agg.reader, &agg.plan, &some, 0)
+    form_terms(&agg.reader, agg.form, &agg.plan)
+    for j in range(1, block.columns):
+        values, mean, best = block.hi + j * block.pitch, 0, 0
+        for i in range(agg.reader.rows):
+            mean += values[i]
+        mean /= agg.reader.rows
+        for i in range(agg.reader.rows):
+            best = i if fabs(values[i] - mean) < fabs(values[best] - mean) else best
+        agg.plan.shifts[j] = dd(values[best],
+                                block.lo[j * block.pitch + best] if block.has_lo[j] else 0)
+
+
+cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) noexcept nogil:
+    """`from_every_row` is for a polynomial's basis."""
+    cdef Py_ssize_t p = agg.form.predictors
+    cdef Py_ssize_t step = 1 if from_every_row else rows.count // BASIS_SAMPLE
+    cdef Segment sample = every(rows, step | 1)
+    if agg.form.degree:
+        choose_basis(&agg.reader, &sample, agg.form, agg.plan.basis, agg.job)
+        agg.plan.basis.is_complete = sample.count == rows.count
+    reset_shifts(agg)
+    memset(agg.plan.exponents, 0, (p + 2) * sizeof(int))
+    # Restating a part in a merged basis needs every digit.
+    agg.plan.use_dd = (rows.count <= max(agg.max_dd_products // (p + 2) ** 2, p + 1)
+                       or (agg.is_partial and agg.form.degree))
+    agg.passes, step = 0, rows.count // max(1024, 8 * p)
+    if step < 4:
+        choose_first_shifts(agg, rows)
+        return
+    sample = every(rows, step | 1)
+    for _ in range(MAX_PASSES):
+        sum_rows(&agg.reader, agg.form, &agg.plan, &sample, 0, sample.count, &agg.sums, agg.job)
+        if set_moments(agg):
+            break
+
+
+cdef bint basis_is_well_conditioned(Aggregator* agg) noexcept nogil:
+    """Whether rows that did not compete for it have left it well conditioned."""
+    cdef Py_ssize_t j, size = agg.form.degree + 1
+    for j in range(size - 1):
+        if not 0 < products_of(agg.moments, size)[triangle(j) + j].hi < UNSCALED_HIGH ** 2:
+            return False
+    factorise(&agg.ldl, agg.moments, agg.form.has_intercept, NULL, NULL)
+    return (agg.plan.basis.rank == agg.form.degree and max_vif(&agg.ldl) <= MAX_SAMPLED_BASIS_VIF
+            and not has_negligible_node_weight(agg.plan.basis, agg.form.degree))
+
+
+cdef bint review_pass(Aggregator* agg, const Segment* rows) noexcept nogil:
+    """Given the sums of all the rows. True if the record is final; if not, sum them again."""
+    cdef bint accurate = set_moments(agg)
+    agg.passes += 1
+    if (agg.form.degree and not agg.plan.basis.is_complete and agg.moments.n
+            and (accurate or agg.passes > 2) and not basis_is_well_conditioned(agg)):
+        make_plan(agg, rows, True)
+        return False
+    return accurate or agg.passes == MAX_PASSES
+
+
+cdef void aggregate(Aggregator* agg, const Segment* rows) noexcept nogil:
+    """On one thread."""
+    begin_aggregation(agg, rows)
+    while True:
+        sum_rows(&agg.reader, agg.form, &agg.plan, rows, 0, rows.count, &agg.sums, agg.job)
+        if review_pass(agg, rows) or was_stopped(agg.job):
+            return

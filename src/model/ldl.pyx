@@ -1,0 +1,164 @@
+# Solving a record: C = L D L^T in double-double, with y as the last variable.
+#
+# Row j of M = L^-1 is what is left of variable j when those before it are regressed out, and D[j]
+# is the sum of squares of that. So y's row holds the coefficients, and its remainder is the sse.
+from libc.math cimport fabs, sqrt
+
+from ..arith.double_double cimport (
+    DD, NEGLIGIBLE, NOISE, dd, dd_add, dd_div, dd_less, dd_mul, dd_neg, dd_sub,
+)
+from ..arith.moments cimport Marginal, Moments, marginals_of, mean_of, products_of, triangle
+from ..arith.scaling cimport UNDERFLOWED
+from ..runtime.jobs cimport was_stopped
+from ..runtime.scratch cimport Arena, alloc_doubles
+from ..simd.kernels cimport (
+    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_MAX_LANES, FR_OK, FR_WEIGHT_RANGE, simd,
+)
+from .basis cimport Basis, has_negligible_node_weight
+from .layout cimport Form, status_of_model
+
+# A remainder this small beside the columns that it came from is the factorisation's own rounding.
+cdef double LDL_NOISE = 4e-15
+# A remainder this large beside its own column is never put down to the rounding of the input.
+cdef double CLEARLY_INDEPENDENT = 1.0 / 32
+cdef double MAX_WEIGHTED_VIF = 1e16  # double-double has 14 digits left there
+
+
+cdef inline void set_entry(Ldl* f, Py_ssize_t i, Py_ssize_t j, DD value) noexcept nogil:
+    f.hi[i * f.size + j], f.lo[i * f.size + j] = value.hi, value.lo
+
+
+cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil:
+    f.size = size
+    f.hi, f.lo = alloc_doubles(arena, size * size), alloc_doubles(arena, size * size)
+    f.row = alloc_doubles(arena, 2 * size)
+    f.norms, f.roundings = alloc_doubles(arena, size), alloc_doubles(arena, size)
+
+
+cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const double* b_lo,
+               Py_ssize_t n) noexcept nogil:
+    cdef double[2 * FR_MAX_LANES] lanes
+    cdef Py_ssize_t whole = n - n % simd.lanes if n >= 2 * simd.lanes else 0, k
+    cdef DD total = dd(0, 0)
+    if whole:
+        simd.dot_lanes(a_hi, a_lo, b_hi, b_lo, whole, lanes)
+        for k in range(simd.lanes):
+            total = dd_add(total, dd(lanes[k], lanes[simd.lanes + k]))
+    for k in range(whole, n):
+        total = dd_add(total, dd_mul(dd(a_hi[k], a_lo[k]), dd(b_hi[k], b_lo[k])))
+    return total
+
+
+cdef inline DD product_of(const Moments* m, Py_ssize_t size, bint centred, Py_ssize_t i,
+                          Py_ssize_t j) noexcept nogil:
+    cdef DD product = products_of(m, size)[triangle(i) + j]
+    if centred:
+        return product
+    cdef DD total = dd_mul(m.weight, mean_of(&marginals_of(m)[i]))
+    return dd_add(product, dd_mul(total, mean_of(&marginals_of(m)[j])))
+
+
+cdef inline DD scaled_row_dot(const Ldl* f, Py_ssize_t row) noexcept nogil:
+    return dd_dot(f.row, f.row + f.size, f.hi + row * f.size, f.lo + row * f.size, row)
+
+
+cdef void add_variable(Ldl* f, const Moments* m, bint centred, Py_ssize_t j) noexcept nogil:
+    """One that depends on those before it gets the remainder 0 and no further part."""
+    cdef double term_norms = f.norms[j], rounding = f.roundings[j], limit
+    cdef Py_ssize_t k, ours, theirs
+    cdef DD value
+    for k in range(j):
+        value = dd(0, 0)
+        if ldl_diagonal(f, k):
+            value = dd_sub(product_of(m, f.size, centred, j, k), scaled_row_dot(f, k))
+        f.row[k], f.row[f.size + k] = value.hi, value.lo
+        set_entry(f, j, k, dd_div(value, ldl_entry(f, k, k)) if ldl_diagonal(f, k) else value)
+    for k in range(j):
+        ours, theirs = j * f.size + k + 1, k * f.size + k + 1
+        value = dd_add(ldl_entry(f, j, k),
+                       dd_dot(f.hi + ours, f.lo + ours, f.hi + theirs, f.lo + theirs, j - k - 1))
+        set_entry(f, k, j, dd_neg(value))
+        term_norms += fabs(value.hi) * f.norms[k]
+        rounding += fabs(value.hi) * f.roundings[k]
+    f.total, f.explained = product_of(m, f.size, centred, j, j), scaled_row_dot(f, j)
+    value = dd_sub(f.total, f.explained)
+    if j < f.size - 1:
+        limit = LDL_NOISE * term_norms + min(rounding, CLEARLY_INDEPENDENT * f.norms[j])
+    else:
+        limit, f.term_norms = sqrt(NOISE) * term_norms, term_norms
+    set_entry(f, j, j, value if value.hi > limit * limit else dd(0, 0))
+
+
+cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilons,
+                    void* job) noexcept nogil:
+    """Without `epsilons`, the predictors are taken to be exact."""
+    cdef Py_ssize_t j
+    cdef double mean
+    for j in range(f.size):
+        f.norms[j], f.roundings[j] = sqrt(max(product_of(m, f.size, centred, j, j).hi, 0.0)), 0
+        if epsilons != NULL and j < f.size - 1:
+            mean = marginals_of(m)[j].base
+            f.roundings[j] = epsilons[j] * sqrt(
+                fabs(product_of(m, f.size, True, j, j).hi) + m.weight.hi * mean * mean)
+        if j > 64 and was_stopped(job):
+            return
+        add_variable(f, m, centred, j)
+
+
+cdef void drop_noise(Ldl* f, const Moments* decayed) noexcept nogil:
+    """A coefficient whose term is within the factorisation's rounding becomes 0.
+
+    In a `decayed` record, a predictor that has long stood still has as small a term, but also as
+    small a product with y; and its coefficient is right.
+    """
+    cdef Py_ssize_t y = f.size - 1, k
+    for k in range(y):
+        if fabs(f.hi[k * f.size + y]) * f.norms[k] <= NOISE * f.term_norms and not (
+                decayed != NULL and fabs(products_of(decayed, f.size)[triangle(y) + k].hi)
+                < NEGLIGIBLE * f.norms[k] * f.norms[y]):
+            set_entry(f, k, y, dd(-0.0, -0.0))
+
+
+cdef double max_vif(const Ldl* f) noexcept nogil:
+    """The largest variance inflation factor among the predictors that are not constant."""
+    cdef double worst = 0, inverse
+    cdef Py_ssize_t j, k
+    for j in range(f.size - 1):
+        if f.norms[j] == 0:
+            continue
+        inverse = 1 / ldl_diagonal(f, j)
+        for k in range(j + 1, f.size - 1):
+            if ldl_diagonal(f, k):
+                inverse += f.hi[j * f.size + k] ** 2 / ldl_diagonal(f, k)
+        worst = max(worst, inverse * f.norms[j] ** 2)
+    return worst
+
+
+cdef int factorise_and_check(Ldl* f, const Form* form, const Moments* m, const Basis* basis,
+                             void* job) noexcept nogil:
+    cdef int status = status_of_model(form, m.n, m.row_flags)
+    cdef const Marginal* marginals = marginals_of(m)
+    cdef Py_ssize_t j
+    if status != FR_OK:
+        return status
+    if form.degree and not dd_less(basis.low, basis.high) and (
+            form.has_intercept or basis.low.hi == 0):
+        return FR_CONSTANT_X
+    for j in range(form.stored):
+        f.dependent_column = j
+        f.is_nearly_constant = is_nearly_constant(form, j, marginals[j].low.hi,
+                                                  marginals[j].high.hi)
+        if f.is_nearly_constant:
+            return FR_DEPENDENT_COLUMNS
+    if form.degree and basis.rank == form.degree and has_negligible_node_weight(basis, form.degree):
+        return FR_WEIGHT_RANGE
+    factorise(f, m, form.has_intercept,
+              <const double*>NULL if form.degree else form.epsilons, job)
+    for j in range(form.predictors):
+        f.dependent_column = j
+        if not ldl_diagonal(f, j) > UNDERFLOWED:
+            return FR_WEIGHT_RANGE if ldl_diagonal(f, j) > 0 else FR_DEPENDENT_COLUMNS
+    if form.degree and m.weight.hi != m.n and not max_vif(f) <= MAX_WEIGHTED_VIF:
+        return FR_WEIGHT_RANGE
+    drop_noise(f, m if form.decays else <const Moments*>NULL)
+    return FR_OK

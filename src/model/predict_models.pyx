@@ -1,0 +1,132 @@
+# Fitted values of solved models at new points, and the coordinates that give their standard errors.
+#
+# Points are measured from the model's pivot, which is the means of its terms, or the origin if
+# there is no intercept. With dx = terms - pivot and dy = slopes . dx, the fitted value is pivot_y +
+# dy. So a large offset costs no digits. layout.pxd describes the x state and the y state.
+from libc.math cimport fabs, isfinite
+from libc.stdint cimport int64_t
+
+from ..arith.double_double cimport DD, dd, dd_add, dd_ldexp, dd_mul, dd_times, distance, fast_ldexp
+from ..arith.moments cimport triangle
+from ..simd.kernels cimport Node
+from .form cimport ModelForm
+from .layout cimport (
+    RESIDUAL, ROWS_USED, TOTAL_WEIGHT, X_SCALES, Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, centre_of,
+    slope_of,
+)
+
+from numpy import empty
+
+
+cdef double dy_float64(const Form* form, const double* y_state, const double* x_state,
+                       const DD* point, double* dx, double* size) noexcept nogil:
+    """Return dy at one point, in float64, and write dx, which has shape (predictors,).
+
+    `point` has the scaled value of each stored column. size[0] gets the sum of the absolute values
+    of the terms of dy, which bounds its rounding error.
+    """
+    cdef const Node* nodes = <const Node*>(x_state + form.nodes)
+    cdef double dy = 0, power = 1
+    cdef Py_ssize_t j
+    size[0] = 0
+    for j in range(form.predictors):
+        if form.degree:
+            power *= ((point[0].hi - nodes[j].hi) + (point[0].lo - nodes[j].lo)) * nodes[j].scale
+            dx[j] = (power - x_state[form.centres + j]) - x_state[form.centres_lo + j]
+        else:
+            power = 0
+            dx[j] = ((point[j].hi - x_state[form.centres + j])
+                     + (point[j].lo - x_state[form.centres_lo + j]))
+        dy += y_state[form.slopes + j] * dx[j]
+        size[0] += fabs(y_state[form.slopes + j]) * (fabs(dx[j]) + fabs(power))
+    return dy
+
+
+cdef DD dy_dd(const Form* form, const double* y_state, const double* x_state,
+              const DD* point) noexcept nogil:
+    """Return dy at one point, in double-double."""
+    cdef const Node* nodes = <const Node*>(x_state + form.nodes)
+    cdef DD dy = dd(0, 0), term = dd(1, 0)
+    cdef Py_ssize_t j
+    for j in range(form.predictors):
+        if form.degree:
+            term = dd_mul(term, dd_times(distance(point[0], dd(nodes[j].hi, nodes[j].lo)),
+                                         nodes[j].scale))
+        else:
+            term = point[j]
+        dy = dd_add(dy,
+                    dd_mul(slope_of(form, y_state, j), distance(term, centre_of(form, x_state, j))))
+    return dy
+
+
+cdef void set_coordinates(const Form* form, const double* x_state, const double* dx, double* out,
+                          Py_ssize_t step) noexcept nogil:
+    """Write a point's coordinates in the model's orthonormal basis, `step` doubles apart.
+
+    There are predictors + 1 of them. The sum of their squares, times the residual variance, is the
+    classical variance of the fitted value.
+    """
+    cdef const double* direction
+    cdef double share
+    cdef Py_ssize_t j, k
+    out[0] = x_state[form.directions]
+    for j in range(form.predictors):
+        direction, share = x_state + form.directions + triangle(j + 1) + 1, 0
+        for k in range(j + 1):
+            share += direction[k] * dx[k]
+        out[(j + 1) * step] = share
+
+
+def model_fitted_values(ModelForm model not None, const double[:, ::1] y_states not None,
+                        const double[:, ::1] x_states not None, const int64_t[::1] indices not None,
+                        const double[:, :, ::1] points not None, double[:, ::1] out not None):
+    """Write the fitted values of models at new points to `out`.
+
+    `y_states` has a row for each model, and `x_states` has one for each or one for all. `points`
+    has shape (2, stored columns, n) and holds high and low halves. Point i belongs to the model
+    indices[i].
+
+    `out` has shape (2, n) or (predictors + 3, n). Its first two rows get the high and low halves of
+    the fitted values, in y's stored units. Any other rows get the points' coordinates in the
+    orthonormal basis, from which standard errors are computed.
+    """
+    cdef const Form* form = &model.form
+    cdef Py_ssize_t count = indices.shape[0], i, j
+    cdef double[::1] spare = empty(3 * form.predictors)
+    cdef double* dx = &spare[2 * form.predictors]
+    cdef DD* point = <DD*>&spare[0]
+    cdef const double* y_state
+    cdef const double* x_state
+    cdef double dy, size
+    cdef DD fitted, pivot
+    cdef int exponent
+    model.check(y_states, x_states, y_states.shape[0], True)
+    if not (points.shape[0] == 2 and points.shape[1] == form.stored
+            and out.shape[0] in (2, form.predictors + 3)
+            and points.shape[2] == out.shape[1] == count):
+        raise ValueError("the points do not match")
+    for i in range(count):
+        if not 0 <= indices[i] < y_states.shape[0]:
+            raise IndexError(indices[i])
+    with nogil:
+        for i in range(count):
+            y_state = &y_states[indices[i], 0]
+            x_state = &x_states[min(indices[i], x_states.shape[0] - 1), 0]
+            for j in range(form.stored):
+                exponent = <int>x_state[form.x_scale if form.degree else X_SCALES + j]
+                point[j] = dd_ldexp(dd(points[0, j, i], points[1, j, i]), -exponent)
+            pivot = dd(y_state[Y_CENTRE], y_state[Y_CENTRE_LO]) if form.has_intercept else dd(0, 0)
+            dy = dy_float64(form, y_state, x_state, point, dx, &size)
+            # Use double-double where rounding the terms would move the fitted value by over 1e-11
+            # of the residuals' standard deviation.
+            if size * size * max(x_state[TOTAL_WEIGHT],
+                                 y_state[ROWS_USED]) < (1e10 * y_state[RESIDUAL]):
+                fitted = dd_add(pivot, dd(dy, 0))
+            else:
+                fitted = dd_add(pivot, dy_dd(form, y_state, x_state, point))
+            if not isfinite(fitted.lo):
+                fitted = dd(pivot.hi + dy, 0)
+            exponent = <int>y_state[Y_SCALE]
+            out[0, i], out[1, i] = fast_ldexp(fitted.hi, exponent), fast_ldexp(fitted.lo, exponent)
+            if out.shape[0] > 2:
+                set_coordinates(form, x_state, dx, &out[2, i], count)

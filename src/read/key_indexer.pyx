@@ -1,0 +1,64 @@
+# The place of each of a block's rows among the distinct values of some key.
+cimport cython
+from libc.stdint cimport int64_t
+
+from ..arith.integers cimport ceil_div
+from ..runtime.jobs cimport HUGE_PAGE, Job
+from .blocks cimport Segment, row_of
+from .keys cimport KeyBlock, Keys, Ranks
+
+cdef enum:
+    LOOKUP_ROWS = HUGE_PAGE // 8
+
+
+@cython.final
+cdef class KeyIndexer:
+    def __cinit__(self, Keys keys not None, Ranks ranks not None):
+        self.keys, self.ranks = keys, ranks
+
+    @property
+    def count(self):
+        return self.ranks.count
+
+    cdef void index_rows(self, const Segment* rows, Py_ssize_t start, Py_ssize_t n,
+                         int64_t* out) noexcept nogil:
+        """A row that has no key gets -1."""
+        cdef Py_ssize_t i
+        if rows.step == 1 and rows.order == NULL and rows.long_order == NULL:
+            self.index_range(rows.start + start, n, out)
+            return
+        for i in range(n):
+            self.index_range(row_of(rows, start + i), 1, out + i)
+
+    cdef void index_range(self, Py_ssize_t first, Py_ssize_t n, int64_t* out) noexcept nogil:
+        cdef double[4 * MAX_BLOCK_ROWS] scratch
+        cdef KeyBlock block = self.keys.read(first, n, scratch)
+        self.ranks.index_rows(&block, n, 0, self.ranks.count, out)
+
+
+@cython.final
+cdef class KeyLookupJob(Job):
+    """Gives each row the place that is listed for its key or, if it has none, -1."""
+
+    cdef KeyIndexer indexer
+    cdef const int64_t[::1] values_by_key
+    cdef int64_t[::1] out
+
+    def __cinit__(self, KeyIndexer indexer not None, const int64_t[::1] values_by_key not None,
+                  int64_t[::1] out not None):
+        if values_by_key.shape[0] != indexer.ranks.count or out.shape[0] != indexer.keys.n:
+            raise ValueError("each key needs a place, and each row room for one")
+        self.indexer, self.values_by_key, self.out = indexer, values_by_key, out
+        self.tasks, self.cost = ceil_div(out.shape[0], LOOKUP_ROWS), 2 * out.shape[0]
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Py_ssize_t start = task * LOOKUP_ROWS, n, i
+        cdef Py_ssize_t stop = min(start + LOOKUP_ROWS, self.out.shape[0])
+        cdef int64_t[MAX_BLOCK_ROWS] groups
+        while start < stop:
+            n = min(stop - start, <Py_ssize_t>MAX_BLOCK_ROWS)
+            self.indexer.index_range(start, n, groups)
+            for i in range(n):
+                self.out[start + i] = self.values_by_key[groups[i]] if groups[i] >= 0 else -1
+            start += n
+        return 0

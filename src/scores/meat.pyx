@@ -1,0 +1,374 @@
+# What each robust covariance needs of the scores. Python applies the estimators' factors.
+#
+# The rows of a fit are cut into `parts`, and every output has an entry for each.
+cimport cython
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from ..arith.integers cimport ceil_div, round_up
+from ..model.aggregate cimport CrossSums, alloc_sums, clear_sums
+from ..model.fixed_effects cimport FixedEffectMeans
+from ..model.layout cimport FIT_STATUS, fill
+from ..modes.many_models cimport ModelsJob
+from ..modes.segments cimport Segments
+from ..read.blocks cimport BlockReader, Segment, clear_padding, must_stop
+from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer
+from ..read.keys cimport LOOK_AHEAD
+from ..runtime.scratch cimport Arena, alloc_doubles
+from ..simd.kernels cimport FR_OK, Block, fr_prefetch, simd
+from .scoring cimport Scorer, alloc_scorer, bind_to_model, score_block
+
+from numpy import cumsum, zeros
+
+
+cdef enum:
+    TASK_COST = 800_000
+    NO_CLUSTER = -1
+    NOT_NESTED = -2
+
+
+cdef struct Work:
+    Scorer scorer
+    Segment rows
+    Py_ssize_t part, row  # of the outputs
+    CrossSums sums
+    # For lags: the scores of the last `span` rows, in a ring; and their sum.
+    double* recent_scores
+    double* moving_sums
+    Py_ssize_t span, slot, seen
+    Py_ssize_t series  # the place of these rows' ends: their fit's, or in a panel their key's
+
+
+cdef class ScoresJob(ModelsJob):
+    """Fit k is of segment k // series. Its model, and its place in each output, is `which[k]`.
+
+    Each fit notes the rows that it used, their sse and their least 1 - leverage.
+    """
+
+    cdef Segments segments
+    cdef FixedEffectMeans effect_means
+    cdef const double[:, ::1] solved, solved_x_states
+    cdef const int64_t[::1] which
+    cdef const double[:, :, ::1] loadings
+    cdef int64_t[:, ::1] counts
+    cdef double[:, ::1] sse, min_one_minus_h
+    cdef Py_ssize_t parts, per_task, size, longest_span
+    cdef int power
+
+    def __cinit__(self, model, sources, Segments segments not None, rows,
+                  const int64_t[::1] which not None, FixedEffectMeans effect_means,
+                  Py_ssize_t parts, *_):
+        """`rows` are the models' outcomes and designs; and None, or each design's loadings."""
+        cdef Py_ssize_t fits = segments.count * self.series, k
+        self.solved, self.solved_x_states, self.loadings = rows
+        self.model.check(self.solved, self.solved_x_states, self.solved.shape[0], True)
+        if segments.whole.count != self.rows or which.shape[0] != fits or parts < 1:
+            raise ValueError("the segments, the rows and the models do not match")
+        for k in range(fits):
+            if not 0 <= which[k] < self.solved.shape[0]:
+                raise IndexError(which[k])
+        self.size = self.model.form.predictors + 1
+        if rows[2] is not None and rows[2].shape != (len(rows[1]), self.size, self.size):
+            raise ValueError("each design needs its loadings")
+        if effect_means is not None:
+            effect_means.check_size(self.rows, -1 if self.model.form.degree else self.size)
+        self.segments = segments
+        self.which = which
+        self.effect_means = effect_means
+        self.parts = parts
+        self.counts = zeros((parts, self.solved.shape[0]), "i8")
+        self.sse = zeros((parts, self.solved.shape[0]))
+        self.min_one_minus_h = self.sse.base + 1
+        self.cost = self.rows * self.series * (4 * self.size + self.size ** 2 // 4) + 500 * fits
+        self.per_task = max(1, min(fits // 64, <Py_ssize_t>(
+            <double>TASK_COST * fits / max(self.cost, 1))))
+        self.tasks = parts * ceil_div(fits, self.per_task)
+
+    def __init__(self, *_):
+        cdef Arena arena = Arena(NULL, 0, False)
+        cdef Work work
+        self.alloc_work(&work, &arena)
+        self.scratch_doubles = arena.used // sizeof(double)
+
+    def residual_summary(self):
+        return self.counts.base, self.sse.base, self.min_one_minus_h.base
+
+    cdef void alloc_work(self, Work* work, Arena* arena) noexcept nogil:
+        alloc_scorer(&work.scorer, arena, &self.model.form, self.segments.longest)
+        alloc_sums(&work.sums, arena, &self.model.form)
+        work.recent_scores = alloc_doubles(arena, self.longest_span * self.size)
+        work.moving_sums, work.scorer.power = alloc_doubles(arena, self.size), self.power
+        if self.effect_means is not None:
+            work.scorer.plan.effect_means = <void*>self.effect_means
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
+        cdef Py_ssize_t first = task // self.parts * self.per_task, fit
+        cdef Work work
+        self.alloc_work(&work, &arena)
+        work.part = task % self.parts
+        for fit in range(first, min(first + self.per_task, self.which.shape[0])):
+            if fit == first or self.series > 1:
+                self.bind(&work.scorer.reader, fit % self.series)
+            work.rows, work.row = self.segments.at(fit // self.series), self.which[fit]
+            if self.solved[work.row, FIT_STATUS] == FR_OK:
+                self.score_part(&work)
+        return 0
+
+    cdef void score_part(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t per_part = round_up(ceil_div(work.rows.count, self.parts), 64)
+        cdef Py_ssize_t first = work.part * per_part
+        self.start_fit(work)
+        self.score_rows(work, first, min(first + per_part, work.rows.count))
+        self.finish_fit(work)
+
+    cdef void start_fit(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t x_state = min(work.row, self.solved_x_states.shape[0] - 1)
+        bind_to_model(&work.scorer, &self.solved[work.row, 0], &self.solved_x_states[x_state, 0])
+        if self.loadings is not None:
+            work.scorer.loadings = &self.loadings[x_state, 0, 0]
+        self.begin(work)
+
+    cdef void score_rows(self, Work* work, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Scorer* s = &work.scorer
+        cdef Py_ssize_t start = first
+        while start < stop and not must_stop(&s.reader, start - first, <void*>self):
+            if score_block(s, &work.rows, start, stop):
+                self.add(work, start)
+            start += s.reader.rows
+
+    cdef void finish_fit(self, Work* work) noexcept nogil:
+        cdef const Scorer* s = &work.scorer
+        self.end(work)
+        self.counts[work.part, work.row] = s.rows_used
+        self.sse[work.part, work.row] = s.sse
+        self.min_one_minus_h[work.part, work.row] = s.min_one_minus_h
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        pass
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        """The scores of the block that starts there."""
+
+    cdef void end(self, Work* work) noexcept nogil:
+        pass
+
+
+cdef class MeatJob(ScoresJob):
+    """White's: the products of each row's scores."""
+
+    cdef double[:, :, :, ::1] sums
+
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, int power, *_):
+        self.power = power
+        self.sums = zeros((parts, self.solved.shape[0], self.size, self.size))
+
+    def meat(self):
+        return self.sums.base
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        clear_sums(&work.sums, &work.scorer.reader)
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef BlockReader* reader = &work.scorer.reader
+        reader.block.w = NULL
+        simd.cross(&reader.block, reader.spare, work.sums.hi, work.sums.lo, reader.padded)
+
+    cdef void end(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t i, j
+        for i in range(self.size):
+            for j in range(self.size):
+                self.sums[work.part, work.row, i, j] = work.sums.hi[
+                    (max(i, j) + 1) * work.scorer.reader.padded + min(i, j) + 1]
+
+
+cdef class HacMeatJob(MeatJob):
+    """Newey and West's: the products of the scores' moving sums over lags + 1 rows.
+
+    A part is taken to have no rows before or after it. If it `keeps_ends`, its first scores and,
+    backwards, its last are kept, which are all that joining it to others needs.
+    """
+
+    cdef const int64_t[::1] lags
+    cdef double[:, :, ::1] heads, tails
+    cdef int64_t[::1] lengths
+
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power,
+                  const int64_t[::1] lags not None, bint keeps_ends):
+        if lags.shape[0] != self.solved.shape[0] or lags.base.min(initial=0) < 0:
+            raise ValueError("each model needs its lags")
+        self.lags, self.longest_span = lags.base.copy(), lags.base.max(initial=0) + 1
+        self.allocate_ends(parts * lags.shape[0], keeps_ends)
+
+    cdef int allocate_ends(self, Py_ssize_t series, bint keeps_ends) except -1:
+        shape = series, (self.longest_span - 1 if keeps_ends else 0), self.size
+        self.heads, self.tails, self.lengths = zeros(shape), zeros(shape), zeros(series, "i8")
+        return 0
+
+    def boundary_scores(self):
+        """Return the number of rows, the first scores and the last scores of each series."""
+        return self.lengths.base, self.heads.base, self.tails.base
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        MeatJob.begin(self, work)
+        self.start_series(work, work.part * self.lags.shape[0] + work.row)
+
+    cdef void start_series(self, Work* work, Py_ssize_t series) noexcept nogil:
+        work.series, work.span, work.slot, work.seen = series, self.lags[work.row] + 1, 0, 0
+        fill(work.recent_scores, work.span * self.size, 0)
+        fill(work.moving_sums, self.size, 0)
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef BlockReader* reader = &work.scorer.reader
+        cdef Py_ssize_t pitch = reader.block.pitch, size = self.size, kept = 0, i, j
+        cdef double* scores = reader.block.hi + pitch
+        cdef double* moving_sums = work.moving_sums
+        cdef double* recent_scores
+        cdef double score
+        for i in range(reader.rows):
+            if reader.block.w[i] == 0:
+                continue
+            recent_scores = work.recent_scores + work.slot * size
+            for j in range(size):
+                score = scores[j * pitch + i]
+                moving_sums[j] += score - recent_scores[j]
+                recent_scores[j], scores[j * pitch + kept] = score, moving_sums[j]
+            if work.seen < self.heads.shape[1]:
+                memcpy(&self.heads[work.series, work.seen, 0], recent_scores, 8 * size)
+            work.slot = work.slot + 1 if work.slot + 1 < work.span else 0
+            work.seen, kept = work.seen + 1, kept + 1
+        for j in range(size):
+            fill(scores + j * pitch + kept, reader.block.n - kept, 0)
+        MeatJob.add(self, work, start)
+
+    cdef void end(self, Work* work) noexcept nogil:
+        self.finish_series(work)
+        MeatJob.end(self, work)
+
+    cdef void finish_series(self, Work* work) noexcept nogil:
+        cdef BlockReader* reader = &work.scorer.reader
+        cdef Py_ssize_t left = work.span - 1 if work.seen else 0, i
+        self.lengths[work.series] = work.seen
+        for i in range(min(left, self.tails.shape[1])):
+            memcpy(&self.tails[work.series, i, 0], work.recent_scores
+                   + (work.slot + work.span - 1 - i) % work.span * self.size, 8 * self.size)
+        while left:  # rows whose scores are 0, until the sums have emptied
+            reader.rows, reader.block.w = 0, reader.weights
+            reader.block.n = round_up(min(left, reader.capacity), 2 * simd.lanes)
+            clear_padding(reader)
+            reader.rows = min(left, reader.capacity)
+            fill(reader.block.w, reader.rows, 1)
+            left -= reader.rows
+            self.add(work, 0)
+
+
+@cython.final
+cdef class PanelHacMeatJob(HacMeatJob):
+    """Newey and West's sums for one model of a panel, in which each segment is a series.
+
+    A part is a run of whole segments, and the ends are those of each segment.
+    """
+
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power, lags,
+                  bint keeps_ends):
+        if self.series != 1 or self.solved.shape[0] != 1:
+            raise ValueError("a panel has one model")
+        self.allocate_ends(self.segments.count, keeps_ends)
+        self.tasks = parts if self.segments.count else 0
+
+    cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
+        cdef Py_ssize_t per_part = ceil_div(self.segments.count, self.parts), key
+        cdef Work work
+        if self.solved[0, FIT_STATUS] != FR_OK:
+            return 0
+        self.alloc_work(&work, &arena)
+        self.bind(&work.scorer.reader, 0)
+        work.part, work.row = task, 0
+        self.start_fit(&work)
+        for key in range(task * per_part, min((task + 1) * per_part, self.segments.count)):
+            if key % 256 == 0 and self.is_stopped():
+                break
+            work.rows = self.segments.at(key)
+            self.start_series(&work, key)
+            self.score_rows(&work, 0, work.rows.count)
+            self.finish_series(&work)
+        self.finish_fit(&work)
+        return 0
+
+    cdef void end(self, Work* work) noexcept nogil:
+        MeatJob.end(self, work)
+
+
+@cython.final
+cdef class ClusterScoresJob(ScoresJob):
+    """The sum of the scores in each cell of each way of clustering, and then its count of rows.
+
+    No cell may have rows in two segments. An absorbed key's home is the one cell that has its rows.
+    """
+
+    cdef list clusterings
+    cdef size_t[::1] indexers
+    cdef Py_ssize_t[::1] firsts  # of each way's cells
+    cdef double[:, :, :, ::1] sums
+    cdef int64_t[::1] cluster_groups
+    cdef int64_t[:, :, ::1] nesting
+
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, clusterings):
+        cdef KeyIndexer clustering
+        cdef Py_ssize_t k, keys = 0 if effect_means is None else self.effect_means.table.shape[0]
+        self.clusterings, self.indexers = list(clusterings), zeros(len(clusterings), "uintp")
+        for k, clustering in enumerate(self.clusterings):
+            if clustering is None or clustering.keys.n != self.rows:
+                raise ValueError("each row needs a cluster")
+            self.indexers[k] = <size_t><void*>clustering
+        self.firsts = cumsum([0] + [clustering.count for clustering in self.clusterings],
+                             dtype="intp")
+        self.sums = zeros((parts, self.firsts[len(clusterings)], self.series, self.size + 1))
+        self.cluster_groups = zeros(self.sums.shape[1], "i8")
+        self.nesting = zeros((parts, min(len(clusterings), 2), keys), "i8") + NO_CLUSTER
+
+    def cluster_sums(self):
+        """The sums, the group that each cell is of, and the homes; all with the ways together."""
+        return self.sums.base, self.cluster_groups.base, self.nesting.base
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef int64_t[MAX_BLOCK_ROWS] clusters
+        cdef Py_ssize_t clustering
+        for clustering in range(self.indexers.shape[0]):
+            (<KeyIndexer><void*>self.indexers[clustering]).index_rows(
+                &work.rows, start, work.scorer.reader.rows, clusters)
+            if self.firsts[clustering] < self.firsts[clustering + 1]:
+                self.add_to_clusters(work, clusters, self.firsts[clustering])
+            if clustering < self.nesting.shape[1] and self.nesting.shape[2]:
+                update_nesting(&work.scorer, clusters, &self.nesting[work.part, clustering, 0])
+
+    cdef void add_to_clusters(self, Work* work, const int64_t* clusters,
+                              Py_ssize_t first) noexcept nogil:
+        cdef Block block = work.scorer.reader.block
+        cdef Py_ssize_t n = work.scorer.reader.rows, size = self.size, i, j
+        cdef Py_ssize_t step = self.series * (size + 1), group = work.row // self.series
+        cdef double* table = &self.sums[work.part, first, work.row % self.series, 0]
+        cdef double* cluster_sum
+        for i in range(n):
+            cluster_sum = table + max(clusters[min(i + LOOK_AHEAD, n - 1)], 0) * step
+            fr_prefetch(cluster_sum)
+            fr_prefetch(cluster_sum + size)
+            if block.w[i] == 0 or clusters[i] < 0:
+                continue
+            cluster_sum = table + clusters[i] * step
+            for j in range(size):
+                cluster_sum[j] += block.hi[(j + 1) * block.pitch + i]
+            cluster_sum[size] += 1
+            if group:
+                self.cluster_groups[first + clusters[i]] = group
+
+
+cdef void update_nesting(const Scorer* s, const int64_t* clusters, int64_t* nesting) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int64_t cluster
+    for i in range(s.reader.rows):
+        if s.reader.block.w[i] != 0:
+            cluster = nesting[s.keys[i]]
+            nesting[s.keys[i]] = (clusters[i]
+                                  if cluster in (NO_CLUSTER, clusters[i]) else <int64_t>NOT_NESTED)

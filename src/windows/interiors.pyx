@@ -1,0 +1,206 @@
+# The rows that all of a stint's windows hold, as one record: whole pieces of older rows, and then
+# the stints of its own lap so far. Both are only ever added to.
+from libc.math cimport INFINITY, NAN, fabs
+from libc.string cimport memcpy, memset
+
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_sum
+from ..arith.moments cimport Marginal, Moments, is_constant, marginals_of, products_of, triangle
+from ..line.block cimport block_moments
+from ..model.aggregate cimport aggregate, alloc_aggregator
+from ..model.decay cimport DecayWeights, age_moments, merge_later_part
+from ..model.layout cimport Form
+from ..model.merging cimport alloc_merger, copy_moments, merge_part
+from ..read.blocks cimport BlockReader, Segment, load_block, row_range, scale_by_factors
+from ..read.columns cimport DOMINANT_VALUE, ColumnView, shift_for
+from ..read.rows cimport BUFFERS_PER_ROW, Reader, init_reader, plan_prefetch
+from ..read.staging cimport stage_rows
+from ..runtime.jobs cimport was_stopped
+from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
+from ..simd.kernels cimport (
+    FR_INTERIOR_FACTORS, FR_INTERIOR_FAULTS, FR_INTERIOR_N, FR_INTERIOR_SHIFTS, FR_INTERIOR_SQUARES,
+    FR_MAX_LANES, Rows, Staged, fr_fault_of, fr_in_safe_range,
+)
+from .window_bounds cimport MAX_WINDOWS, WindowBatch, WindowCursor, age_between
+
+cdef enum:
+    MAX_DD_PRODUCTS = 1 << 15
+
+
+cdef void alloc_interiors(Interiors* m, Arena* arena, const Form* form, Py_ssize_t max_rows,
+                          void* job) noexcept nogil:
+    """All but `ruler`, `stage`, `rows` and `older`. The arena must hold zeros."""
+    alloc_aggregator(&m.aggregator, arena, form, max_rows, job)
+    m.aggregator.is_partial, m.aggregator.max_dd_products = True, MAX_DD_PRODUCTS
+    alloc_merger(&m.merger, arena, form)
+    m.newer, m.row_flags, m.steady_rows = <Moments*>arena_alloc(arena, m.merger.size), 0, 0
+    cdef double* memory = alloc_doubles(arena, BUFFERS_PER_ROW * MAX_WINDOWS)
+    if memory != NULL:
+        init_reader(&m.line_reader, memory, MAX_WINDOWS)
+
+
+cdef double* own_copy(const double* values, Py_ssize_t n, double* out) noexcept nogil:
+    return <double*>memcpy(out, values, n * sizeof(double))
+
+
+cdef bint has_low_halves(const double* hi, const double* lo, Py_ssize_t n) noexcept nogil:
+    cdef bint has_lo = False, has_dominant_value = False
+    cdef Py_ssize_t i
+    for i in range(n):
+        has_lo |= lo[i] != 0
+        has_dominant_value |= DOMINANT_VALUE < fabs(hi[i]) < INFINITY
+    return has_lo and not has_dominant_value
+
+
+cdef void aggregate_line(Interiors* m, const Segment* chunk, Py_ssize_t at) noexcept nogil:
+    """As `gather`, by the tuned sweep, for rows that are staged there."""
+    cdef const Staged* staged = &m.stage.buffers
+    cdef Reader* reader = &m.line_reader
+    cdef Rows* rows = &reader.rows
+    cdef Py_ssize_t n = chunk.count, y_at = at + staged.pitch
+    cdef const ColumnView* views = m.aggregator.reader.views
+    cdef Moments none
+    cdef int k
+    rows[0] = Rows(staged.hi + at, staged.hi + y_at, <double*>chunk.factors, NULL, NULL, NULL, n)
+    if m.stage.is_weighted:
+        rows.w = own_copy(m.stage.weights + at, n, reader.buffers.w)
+        if chunk.factors != NULL:
+            scale_by_factors(rows.w, chunk.factors, 1, n)
+    if m.stage.has_lo and has_low_halves(rows.x, staged.lo + at, n):
+        rows.x = own_copy(rows.x, n, reader.buffers.x)
+        rows.x_lo = own_copy(staged.lo + at, n, reader.buffers.x_lo)
+    if m.stage.has_lo and has_low_halves(rows.y, staged.lo + y_at, n):
+        rows.y = own_copy(rows.y, n, reader.buffers.y)
+        rows.y_lo = own_copy(staged.lo + y_at, n, reader.buffers.y_lo)
+    for k in range(3):
+        plan_prefetch(&reader.ahead, k, &views[(k + 1) % 3 or not m.stage.is_weighted], chunk.start,
+                      n, False)
+    reader.x_origin, reader.y_origin, reader.has_masks = dd(0, 0), dd(0, 0), True
+    reader.expects_missing = (rows.x_lo != NULL or rows.y_lo != NULL)
+    reader.forecast.blocks = 0
+    none.n = 0
+    block_moments(reader, &none, m.aggregator.moments)
+
+
+cdef const Moments* chunk_moments(Interiors* m, const Segment* chunk, Py_ssize_t at,
+                                  bint is_staged) noexcept nogil:
+    if m.merger.form.predictors > 1 or m.merger.form.degree:
+        aggregate(&m.aggregator, chunk)
+    else:
+        if not is_staged:
+            stage_rows(m.stage, &m.aggregator.reader, chunk, at)
+        aggregate_line(m, chunk, at)
+    m.row_flags |= m.aggregator.moments.row_flags
+    return m.aggregator.moments
+
+
+cdef inline Moments* older_from(const Interiors* m, Py_ssize_t chunk) noexcept nogil:
+    return <Moments*>(m.older + chunk * m.merger.size)
+
+
+cdef void advance_interior(Interiors* m, const WindowCursor* cursor,
+                           const WindowBatch* batch) noexcept nogil:
+    """Makes `newer` that of this stint."""
+    if batch.first == cursor.block_first:
+        copy_moments(&m.merger, NULL, m.newer)
+        memset(&m.decay, 0, sizeof(DecayWeights))
+    elif cursor.frame.halflife:
+        age_moments(m.merger.form, m.newer, &m.decay,
+                    age_between(cursor.frame, m.latest, batch.first))
+    m.latest = batch.first
+
+
+cdef void find_interior(Interiors* m, const WindowCursor* cursor, const WindowBatch* batch,
+                        Py_ssize_t at, Moments* interior) noexcept nogil:
+    """The stage must be free from `at` on."""
+    cdef Py_ssize_t k = cursor.chunks - 1, first
+    cdef Segment chunk
+    while m.older_block != cursor.block_first and k > batch.chunk:
+        if was_stopped(m.aggregator.job):
+            copy_moments(&m.merger, NULL, interior)
+            return
+        first = cursor.oldest + k * cursor.chunk_rows
+        chunk = row_range(m.rows, first, min(cursor.chunk_rows, cursor.block_first - first))
+        copy_moments(&m.merger, chunk_moments(m, &chunk, at, False), older_from(m, k))
+        if k + 1 < cursor.chunks:
+            merge_part(&m.merger, older_from(m, k), older_from(m, k + 1))
+        k -= 1
+    m.older_block = cursor.block_first
+    copy_moments(&m.merger, m.newer, interior)
+    if batch.chunk + 1 < cursor.chunks:
+        merge_part(&m.merger, interior, older_from(m, batch.chunk + 1))
+
+
+cdef DecayWeights chunk_decay(Interiors* m, const Segment* chunk, Py_ssize_t used) noexcept nogil:
+    """Of those of its rows that were `used`."""
+    cdef BlockReader* reader = &m.aggregator.reader
+    cdef bint has_missing = used < chunk.count
+    cdef bint is_steady = m.frame.factors != NULL and not has_missing
+    cdef double total = 0, squares = 0, factor
+    cdef Py_ssize_t start = 0, i
+    if is_steady and m.steady_rows == used:
+        return m.steady
+    for i in range(chunk.count):
+        if has_missing and (i == 0 or i - start == reader.capacity):
+            start = i
+            load_block(reader, chunk, start, chunk.count)
+        factor = 0 if has_missing and reader.weights[i - start] == 0 else chunk.factors[i]
+        total, squares = total + factor, squares + factor * factor
+    cdef DecayWeights decay = DecayWeights(dd(total, 0), dd(squares, 0), 0, 0)
+    if is_steady:
+        m.steady, m.steady_rows = decay, used
+    return decay
+
+
+cdef void add_batch_to_interior(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
+                                bint is_staged) noexcept nogil:
+    """Adds its rows to `newer`. Their place on the stage, where any factors are, is `at`."""
+    cdef Segment chunk = row_range(m.rows, batch.first, batch.count)
+    cdef DecayWeights decay
+    if m.merger.form.decays:
+        chunk.factors = m.stage.buffers.factors + at
+    cdef const Moments* moments = chunk_moments(m, &chunk, at, is_staged)
+    if chunk.factors == NULL:
+        merge_part(&m.merger, m.newer, moments)
+    else:
+        decay = chunk_decay(m, &chunk, moments.n)
+        merge_later_part(&m.merger, m.newer, &m.decay, moments, &decay)
+
+
+cdef inline void set_pair(double* fields, Py_ssize_t k, DD value) noexcept nogil:
+    fields[(FR_INTERIOR_SHIFTS + 2 * k) * FR_MAX_LANES] = value.hi
+    fields[(FR_INTERIOR_SHIFTS + 2 * k + 1) * FR_MAX_LANES] = value.lo
+
+
+cdef void set_interior(const Interiors* m, const Moments* interior, const DecayWeights* decay,
+                       double* fields) noexcept nogil:
+    """As the kernel's first lane takes it. One that is not tame has NaN for its sums."""
+    cdef const Form* form = m.merger.form
+    cdef Py_ssize_t size = form.predictors + 1, i, j
+    cdef const DD* products = products_of(interior, size)
+    cdef const Marginal* marginal
+    cdef DD* steps = m.merger.deltas
+    cdef DD shift, total, weight = interior.weight
+    if interior.weight_exponent or decay.exponent or decay.lift or not fr_in_safe_range(weight.hi):
+        weight.hi = NAN
+    for i in range(size):
+        marginal = &marginals_of(interior)[i]
+        if marginal.exponent or not (
+                fr_in_safe_range(fabs(marginal.base) + 1)
+                and (2.0 ** -470 < products[triangle(i) + i].hi < 2.0 ** 400
+                     or is_constant(marginal) and fr_in_safe_range(marginal.base))):
+            weight.hi = NAN
+    fields[FR_INTERIOR_N * FR_MAX_LANES] = <double>interior.n
+    fields[FR_INTERIOR_FAULTS * FR_MAX_LANES] = fr_fault_of(interior.row_flags, form.omits_missing)
+    fields[FR_INTERIOR_FACTORS * FR_MAX_LANES] = decay.total.hi
+    fields[FR_INTERIOR_SQUARES * FR_MAX_LANES] = decay.squares.hi
+    set_pair(fields, size, weight)
+    for i in range(size):
+        marginal = &marginals_of(interior)[i]
+        shift = shift_for(marginal, &m.aggregator.reader.views[i + 1], form.has_intercept)
+        steps[i] = dd_add(two_sum(marginal.base - shift.hi, -shift.lo), marginal.rest)
+        total = dd_mul(weight, steps[i])
+        set_pair(fields, i, shift)
+        set_pair(fields, size + triangle(i + 1), total)
+        for j in range(i + 1):
+            set_pair(fields, size + triangle(i + 1) + j + 1,
+                     dd_add(products[triangle(i) + j], dd_mul(total, steps[j])))

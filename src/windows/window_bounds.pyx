@@ -1,0 +1,210 @@
+# Which rows each window holds, for windows of every kind. Rows are numbered group by group.
+#
+# A group is cut into laps, at every multiple of the window's length. So a window is some older
+# rows, from before its lap, and then its lap's rows so far. The older rows are cut into pieces, and
+# a stint is consecutive windows that start in one piece. All that lies between that piece and the
+# stint is in each of them: their middle. Windows that expand or decay have one lap, and no pieces.
+cimport cython
+from libc.math cimport exp2, fmod, ldexp
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from ..arith.double_double cimport DD, dd, dd_less, two_sum
+from ..arith.integers cimport ceil_div
+from ..modes.segments cimport segment_holding
+from ..simd.kernels cimport fr_prefetch
+
+
+cdef inline double factor_at(double age) noexcept nogil:
+    """Rather than age the rows before it, a row is made heavier than its stint's first."""
+    return exp2(age) * ldexp(1, -MAX_BATCH_HALFLIVES)
+
+
+@cython.final
+cdef class WindowSpec:
+    def __cinit__(self, times, length, double halflife):
+        """`times` is None, or is int64 or float64 and in the rows' order. A length of 0 expands."""
+        cdef Py_ssize_t i
+        if not (length >= 0 and halflife >= 0) or (length and halflife):
+            raise ValueError("a window has a length, a half-life or neither")
+        self.frame.halflife, self.times = halflife, -1 if times is None else len(times)
+        if self.times > 0 and times.dtype.kind == "f":
+            self.numbers, self.frame.span = times, length
+            self.frame.numbers = &self.numbers[0]
+        elif self.times > 0:
+            self.ticks, self.frame.length = times, length
+            self.frame.ticks = &self.ticks[0]
+        elif times is None:
+            self.frame.length, self.frame.factors = length, self.factors
+        if halflife and times is None:
+            for i in range(MAX_WINDOWS):
+                self.factors[i] = factor_at(min(i / halflife, <double>MAX_BATCH_HALFLIVES))
+
+
+cdef inline bint is_within(const WindowFrame* r, Py_ssize_t early, Py_ssize_t late, uint64_t length,
+                           DD span) noexcept nogil:
+    """Whether less than a length of ticks, or a span of numbers, lies between them. It is exact."""
+    if r.ticks != NULL:
+        return <uint64_t>r.ticks[late] - <uint64_t>r.ticks[early] < length
+    cdef double difference = r.numbers[late] - r.numbers[early]
+    if difference != span.hi:
+        return difference < span.hi
+    return dd_less(two_sum(r.numbers[late], -r.numbers[early]), span)
+
+
+cdef inline bint is_outside_window(const WindowFrame* r, Py_ssize_t early,
+                                   Py_ssize_t late) noexcept nogil:
+    return not is_within(r, early, late, r.length, dd(r.span, 0))
+
+
+cdef inline bint counts_rows(const WindowFrame* r) noexcept nogil:
+    return r.ticks == NULL and r.numbers == NULL
+
+
+cdef inline Py_ssize_t advance_start(const WindowFrame* r, Py_ssize_t start, Py_ssize_t stop,
+                                     Py_ssize_t row) noexcept nogil:
+    """Of the row's window, from `start` up to `stop`."""
+    if counts_rows(r):
+        return min(max(start, row + 1 - <Py_ssize_t>r.length), stop)
+    while start < stop and is_outside_window(r, start, row):
+        start += 1
+    return start
+
+
+cdef Py_ssize_t window_start(const WindowCursor* cursor, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t start = row
+    if counts_rows(cursor.frame):
+        return advance_start(cursor.frame, cursor.bounds[0], row, row)
+    while start > cursor.bounds[0] and not is_outside_window(cursor.frame, start - 1, row):
+        start -= 1
+    return start
+
+
+cdef Py_ssize_t first_beyond(const WindowFrame* r, Py_ssize_t row, Py_ssize_t near, Py_ssize_t stop,
+                             uint64_t length, DD span) noexcept nogil:
+    """The first after `near` that is not near this row; or else `stop`."""
+    cdef Py_ssize_t step = 1
+    while near + step < stop and is_within(r, row, near + step, length, span):
+        near, step = near + step, 2 * step
+    while step > 1:
+        step //= 2
+        near += step * (near + step < stop and is_within(r, row, near + step, length, span))
+    return near + 1
+
+
+cdef Py_ssize_t block_stop(const WindowCursor* cursor, Py_ssize_t row) noexcept nogil:
+    cdef const WindowFrame* r = cursor.frame
+    cdef Py_ssize_t stop = cursor.bounds[1]
+    cdef uint64_t length = 0
+    cdef DD span = dd(0, 0)
+    if not (r.length or r.span):
+        return stop
+    if counts_rows(r):
+        return min(row + <Py_ssize_t>(r.length - (row - cursor.bounds[0]) % r.length), stop)
+    if r.ticks != NULL:
+        length = r.length - (<uint64_t>r.ticks[row] ^ <uint64_t>1 << 63) % r.length
+    else:
+        span.hi = fmod(r.numbers[row], r.span)
+        span = two_sum(r.span if span.hi >= 0 else 0, -span.hi)
+    return first_beyond(r, row, row, stop, length, span)
+
+
+cdef void start_cursor(WindowCursor* cursor, const WindowFrame* frame, const int64_t* bounds,
+                       Py_ssize_t groups, Py_ssize_t row) noexcept nogil:
+    """At the first row of the lap that this row is in."""
+    bounds += segment_holding(bounds, groups, row)
+    cursor.frame, cursor.bounds = frame, bounds
+    cursor.row = cursor.start = bounds[0]
+    if frame.length or frame.span:
+        cursor.row = window_start(cursor, row)
+        if block_stop(cursor, cursor.row) <= row:
+            cursor.row = block_stop(cursor, cursor.row)
+        cursor.start = window_start(cursor, cursor.row)
+    cursor.block_stop = cursor.row
+
+
+cdef void start_block(WindowCursor* cursor) noexcept nogil:
+    while cursor.row == cursor.bounds[1]:
+        cursor.bounds, cursor.start = cursor.bounds + 1, cursor.row
+    cursor.block_first, cursor.block_stop = cursor.row, block_stop(cursor, cursor.row)
+    cursor.oldest = cursor.start = advance_start(cursor.frame, cursor.start, cursor.row, cursor.row)
+    cursor.chunk_rows, cursor.chunks = max(cursor.row - cursor.oldest, 1), 1
+    if cursor.chunk_rows > OLDER_CHUNK_ROWS:
+        cursor.chunk_rows = ceil_div(cursor.chunk_rows,
+                                     ceil_div(cursor.chunk_rows, OLDER_CHUNK_ROWS))
+        cursor.chunks = ceil_div(cursor.row - cursor.oldest, cursor.chunk_rows)
+
+
+cdef Py_ssize_t set_factors(const WindowFrame* r, Py_ssize_t first, Py_ssize_t most,
+                            double* factors) noexcept nogil:
+    """Returns how many rows come within FADE_SPAN of the first."""
+    cdef Py_ssize_t count = 0
+    cdef double age
+    if counts_rows(r):
+        count = <Py_ssize_t>min(MAX_BATCH_HALFLIVES * r.halflife + 1, <double>most)
+        memcpy(factors, r.factors, count * sizeof(double))
+        return count
+    while count < most:
+        age = age_between(r, first, first + count)
+        if count and not age <= MAX_BATCH_HALFLIVES:
+            break
+        factors[count], count = factor_at(age), count + 1
+    return count
+
+
+cdef void set_older_counts(const WindowFrame* r, Py_ssize_t start, Py_ssize_t stop,
+                           Py_ssize_t first, Py_ssize_t most, int32_t* older_count) noexcept nogil:
+    """For `most` timed windows, the first of which starts at `start`.
+
+    It merges the two runs of times with no branch, which would be a guess, and from both ends at
+    once, since each step waits for the one before.
+    """
+    cdef Py_ssize_t low = 0, high = most - 1, end = stop - 1
+    cdef bint is_out, is_in
+    while low < high and start < end:
+        is_out = is_outside_window(r, start, first + low)
+        is_in = not is_outside_window(r, end, first + high)
+        older_count[low], older_count[high] = <int32_t>(stop - start), <int32_t>(stop - 1 - end)
+        start, low = start + is_out, low + 1 - is_out
+        end, high = end - is_in, high - 1 + is_in
+    for low in range(low, high + 1):
+        start = advance_start(r, start, stop, first + low)
+        older_count[low] = <int32_t>(stop - start)
+
+
+cdef Py_ssize_t windows_holding(const WindowFrame* r, Py_ssize_t row, Py_ssize_t first,
+                                Py_ssize_t stop) noexcept nogil:
+    """How many of these, of which the first does."""
+    if counts_rows(r):
+        return min(row + <Py_ssize_t>r.length, stop) - first
+    return first_beyond(r, row, first, stop, r.length, dd(r.span, 0)) - first
+
+
+cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_count,
+                     double* factors) noexcept nogil:
+    """Also sets, for each of its windows, the older rows held and any factor of decay."""
+    cdef WindowFrame r = cursor.frame[0]
+    if cursor.row == cursor.block_stop:
+        start_block(cursor)
+    cdef Py_ssize_t first = cursor.row, block_first = cursor.block_first, i
+    cdef Py_ssize_t start = advance_start(&r, cursor.start, block_first, first)
+    cdef Py_ssize_t chunk = (0 if cursor.chunks == 1
+                             else (start - cursor.oldest) // cursor.chunk_rows)
+    cdef Py_ssize_t stop = min(cursor.oldest + (chunk + 1) * cursor.chunk_rows, block_first)
+    cdef Py_ssize_t count = min(cursor.block_stop - first, <Py_ssize_t>MAX_WINDOWS)
+    batch.first, batch.older_stop, batch.older_count, batch.chunk = first, stop, stop - start, chunk
+    cdef size_t times = <size_t>r.ticks | <size_t>r.numbers
+    if times:
+        for i in range(0, count, 8):  # for the searches that leap ahead
+            fr_prefetch(<void*>(times + 8 * (first + MAX_WINDOWS + i)))
+    if stop < block_first:
+        count = windows_holding(&r, stop - 1, first, first + count)
+    if r.halflife:
+        count = set_factors(&r, first, count, factors)
+    elif counts_rows(&r):
+        for i in range(count):
+            older_count[i] = <int32_t>max(batch.older_count - i, 0)
+    else:
+        set_older_counts(&r, start, stop, first, count, older_count)
+        start = stop - older_count[count - 1]
+    batch.count, cursor.row, cursor.start = count, first + count, start

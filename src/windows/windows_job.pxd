@@ -1,0 +1,68 @@
+from libc.stdint cimport int64_t
+
+from ..arith.moments cimport Moments
+from ..model.decay cimport DecayWeights
+from ..modes.many_models cimport ModelsJob
+from ..modes.segments cimport Segments
+from ..read.staging cimport Stage
+from ..simd.kernels cimport FR_MAX_LANES, LaneBatches, Models, Rules
+from .interiors cimport Interiors
+from .window_bounds cimport WindowBatch, WindowCursor, WindowSpec
+
+cdef enum:
+    LANE_LOAD = 128  # a batch is full once it has this many rows for each lane
+    BATCH_LOAD = 3  # and a stint counts as so many more
+    MAX_BATCHES = FR_MAX_LANES * (LANE_LOAD // (BATCH_LOAD + 1) + 2)
+
+
+cdef struct StagedBatch:
+    Py_ssize_t first, count, older_stop, older_count  # among the staged rows
+    Py_ssize_t index  # of its first result
+    Py_ssize_t interior  # which of the batch's; -1 for none
+
+
+cdef struct BatchQueue:
+    Interiors interiors
+    Stage stage
+    StagedBatch[MAX_BATCHES] batches
+    Py_ssize_t count, load, interior_count
+    Py_ssize_t newer_stop, older_stop  # of the staged rows
+    Py_ssize_t series, first_staged_row  # the first of its rows among the newer ones; -1 for none
+    Py_ssize_t unread, unread_stop  # the last of those, which have a place but are not yet in it
+    char* moments_array  # the middles, and then one of no rows
+    DecayWeights[2 * FR_MAX_LANES + 1] interior_decays
+    int64_t* ordered
+    LaneBatches lanes
+    double* interior_fields
+    char* suffixes  # for `solve_by_merging`, as are the rest
+    Moments* prefix
+    Moments* row
+    Moments* window
+
+
+cdef class WindowsJob(ModelsJob):
+    cdef Segments segments
+    cdef WindowSpec window_spec
+    cdef Rules rules
+    cdef Models model_outputs  # left empty for lines
+    cdef bint uses_lanes
+    cdef Py_ssize_t positions, task_rows, tasks_per_series, series_per_task, ordered_rows
+    cdef Py_ssize_t max_windows, max_older, chunks_per_block, older_start, zeroed_bytes
+
+    cdef void alloc_queue(self, BatchQueue* queue, char* memory) noexcept nogil
+    cdef Py_ssize_t task_start(self, Py_ssize_t part) noexcept nogil
+    cdef void put_in_order(self, BatchQueue* queue, Py_ssize_t start,
+                           Py_ssize_t stop) noexcept nogil
+    cdef void add_series(self, BatchQueue* queue, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void add_batch(self, BatchQueue* queue, const WindowCursor* cursor,
+                        const WindowBatch* batch) noexcept nogil
+    cdef void read_unread(self, BatchQueue* queue) noexcept nogil
+    cdef void solve_queue(self, BatchQueue* queue) noexcept nogil
+    cdef void solve_lanes(self, BatchQueue* queue, const StagedBatch* batches,
+                          Py_ssize_t count) noexcept nogil
+    cdef void solve_by_merging(self, BatchQueue* queue, const StagedBatch* batch,
+                               Py_ssize_t lane) noexcept nogil
+    cdef void prepare_lanes(self, BatchQueue* queue) noexcept nogil
+    cdef void put_moments(self, BatchQueue* queue, Py_ssize_t lane, Py_ssize_t i, double effective,
+                          double unit) noexcept nogil
+    cdef void put_lanes(self, BatchQueue* queue, bint has_low_halves) noexcept nogil
