@@ -17,7 +17,8 @@ from fastreg._core.simd.kernels cimport (
 # From the bottom up: a part that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs runtime.thread_pool
-    read.columns read.tiles read.blocks read.staging read.keys read.key_indexer read.sorted_keys
+    read.columns read.sequences
+    read.tiles read.blocks read.staging read.keys read.key_indexer read.sorted_keys
     read.csv_characters read.text read.group_scan read.elementwise read.log_sigmas read.magnitudes
     line.block line.accumulate line.solution line.one_fit line.store line.predict_lines
     model.form model.basis model.powers model.ldl model.finalise model.fixed_effects
@@ -26,7 +27,7 @@ PARTS = """
     modes.grid modes.axis modes.rolling modes.groups modes.refine_groups
     modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.window_bounds windows.interiors windows.windows_job windows.outputs
-    scores.scoring scores.meat scores.line_meat scores.p_values
+    scores.scoring scores.meat scores.line_meat scores.sandwich scores.p_values
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X

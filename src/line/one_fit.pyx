@@ -2,27 +2,34 @@
 #
 # The rows are cut into chunks by their number alone. Each chunk is summed into moments, and the
 # moments are merged in order, so the result does not depend on the number of threads. `LineJob`
-# does this for any columns. `fit_arrays` is a fast path for NumPy arrays that skips the Python
-# layer's conversions.
+# does this for any columns. `fit_arrays` and `add_arrays` are short cuts for arrays and lists, which
+# skip the Python layer's conversions.
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_RawFree
 from libc.math cimport ldexp, log
-from libc.string cimport memset
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, merge
 from ..read.columns cimport AS_PRECISION, ColumnView, Source, common_length, view_numbers
 from ..read.log_sigmas cimport mean_log_sigma
-from ..read.magnitudes cimport may_have_tiny_value
+from ..read.magnitudes cimport may_have_tiny_value, sample_sizes
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, inputs_of
+from ..read.sequences cimport as_array
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
 from ..simd.kernels cimport FR_FLOAT64, FR_MISSING_VALUES, FR_OK, FR_ROW_NEGATIVE_WEIGHT, Rules
 from .accumulate cimport accumulate, chunk_rows_for
 from .solution cimport Solution
 from .solve cimport line_rules, solve
+
+cdef object empty, UINT8
+
+from numpy import dtype, empty
+UINT8 = dtype("u1")
 
 
 cdef enum:
@@ -94,11 +101,6 @@ cdef class LineJob(Job):
         cdef Moments total = self.total()
         return (<char*>&total)[:sizeof(Moments)]
 
-    def solution(self, bint has_intercept, bint omits_missing):
-        """Return the solved line. Run the job first."""
-        cdef Moments total = self.total()
-        return solution_of(&total, line_rules(has_intercept, omits_missing))
-
 
 cdef int sum_alone(const Inputs* inputs, Py_ssize_t n, Moments* total) except -1:
     """Write to `total` the same moments that `LineJob` gives, on this thread and without a job."""
@@ -144,8 +146,31 @@ cdef inline bint are_simple_options(intercept, nan_policy, workers):
             and (workers is None or (type(workers) is int and (workers > 0 or workers == -1))))
 
 
+cdef Py_ssize_t view_rows(x, y, weights, Py_buffer* views, Inputs* inputs) except -2:
+    """Point `inputs` at 1-D arrays or lists, and return their length, or -1 if they are not that.
+
+    `weights` may be None. The caller must then call `release_views`, whatever the answer is.
+    """
+    memset(inputs, 0, sizeof(Inputs))
+    memset(views, 0, 3 * sizeof(Py_buffer))  # Releasing an empty view does nothing.
+    if not (view_numbers(as_array(x), 1, &views[0], &inputs.x)
+            and view_numbers(as_array(y), 1, &views[1], &inputs.y)
+            and views[0].shape[0] == views[1].shape[0]):
+        return -1
+    if weights is not None and not (view_numbers(as_array(weights), 1, &views[2], &inputs.w)
+                                    and views[2].shape[0] == views[0].shape[0]):
+        return -1
+    return views[0].shape[0]
+
+
+cdef void release_views(Py_buffer* views) noexcept:
+    cdef Py_ssize_t k
+    for k in range(3):
+        PyBuffer_Release(&views[k])
+
+
 def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run):
-    """Fit a line to NumPy arrays of shape (rows,), or return None if the general path must.
+    """Fit a line to arrays or lists of shape (rows,), or return None if the general path must.
 
     `weights` is None or an array. If `is_sigma`, it holds standard errors, and may be one float.
     Long inputs are summed by calling `run(job, workers)`.
@@ -159,28 +184,22 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
     cdef Py_buffer[3] views
     cdef Inputs inputs
     cdef Moments total
-    cdef Py_ssize_t n, k
+    cdef Py_ssize_t n
     cdef double one
+    cdef bint is_constant = is_sigma and type(weights) is float
     # The sigma is copied to the heap, since helper threads may outlive this thread's stack.
     cdef bytes sigma
     cdef LineJob job
     cdef Solution solution
     sigma = None
-    memset(&inputs, 0, sizeof(Inputs))
-    memset(views, 0, sizeof(views))  # Releasing an empty view does nothing.
     try:
-        if not (view_numbers(x, 1, &views[0], &inputs.x)
-                and view_numbers(y, 1, &views[1], &inputs.y)
-                and views[0].shape[0] == views[1].shape[0]):
+        n = view_rows(x, y, None if is_constant else weights, views, &inputs)
+        if n < 0:
             return None
-        n = views[0].shape[0]
-        if is_sigma and type(weights) is float:
+        if is_constant:
             one = weights
             sigma = PyBytes_FromStringAndSize(<char*>&one, 8)
             inputs.w.data, inputs.w.itemsize, inputs.w.kind = sigma, 8, FR_FLOAT64
-        elif weights is not None and not (view_numbers(weights, 1, &views[2], &inputs.w)
-                                          and views[2].shape[0] == n):
-            return None
         if is_sigma:
             inputs.w.coding = AS_PRECISION
         if n < THREADED_ROWS:
@@ -200,7 +219,37 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
         if is_sigma:
             solution.mean_log_sigma = log(one) if sigma else mean_log_sigma_of(&inputs, n, total.n)
     finally:
-        for k in range(3):
-            PyBuffer_Release(&views[k])
+        release_views(views)
     solution.workers = workers
     return solution
+
+
+def add_arrays(const uint8_t[:, ::1] moments not None, x, y, weights):
+    """Return a line's moments with some more rows merged in, and the least size among their y.
+
+    `moments` has one row, and is not changed. The answer is None, and the general path must be
+    taken, unless the rows are clean and too few to be worth threads.
+    """
+    cdef Py_buffer[3] views
+    cdef Inputs inputs
+    cdef Moments total, added
+    cdef Py_ssize_t n
+    cdef double[2] sizes
+    if moments.shape[0] != 1 or <size_t>moments.shape[1] != sizeof(Moments):
+        raise ValueError("these are not the moments of one line")
+    try:
+        n = view_rows(x, y, weights, views, &inputs)
+        if not 0 < n < THREADED_ROWS:
+            return None
+        sum_alone(&inputs, n, &added)
+        sample_sizes(inputs.y, n, sizes)
+    finally:
+        release_views(views)
+    if added.row_flags:
+        return None
+    memcpy(&total, &moments[0, 0], sizeof(Moments))
+    merge(&total, &added)
+    merged = empty((1, sizeof(Moments)), UINT8)
+    cdef uint8_t[:, ::1] out = merged
+    memcpy(&out[0, 0], &total, sizeof(Moments))
+    return merged, sizes[0]

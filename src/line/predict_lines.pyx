@@ -4,15 +4,22 @@
 # intercept. With dx = x - pivot_x and dy = slope * dx, the fitted value is pivot_y + dy and the
 # residual is (y - pivot_y) - dy. So a large offset in x or y costs no digits.
 cimport cython
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport NAN, isfinite
+from libc.string cimport memset
 
 from ..arith.double_double cimport DD, dd, dd_ldexp, fast_ldexp, two_product, two_sum
-from ..read.columns cimport ColumnSlice
+from ..read.columns cimport ColumnSlice, ColumnView, view_float64
 from ..read.elementwise cimport ELEMENT_BLOCK, ElementwiseJob
+from ..runtime.jobs cimport COST_PER_THREAD
 from ..simd.kernels cimport PivotLine, Rows, fr_prefetch, simd
 from .solution cimport Solution
 from .solve cimport SolvedLine
 from .store cimport LineStore
+
+cdef object empty
+
+from numpy import empty
 
 # Where 1 - r^2 is below this, rounding dy to float64 would show beside the residuals, so dy is
 # computed in double-double.
@@ -122,6 +129,41 @@ cdef void predict_on_one_line(const PivotLine* p, const ColumnSlice* x, const Co
         simd.predict_points(p, &rows, outs[0])
     for i in range(rows.n, n):
         predict_point(p, x, y, i, outs[0], outs[1])
+
+
+def predict_line(Solution line not None, x):
+    """Return a line's fitted values at one float or at a contiguous 1-D float64 array.
+
+    It is None for any other x, and for one that is long enough to be worth threads.
+    """
+    cdef PivotLine p = pivot_line_of(&line.line)
+    cdef DD fitted
+    if type(x) is float:
+        fitted = fitted_at(&p, dd(x, 0))
+        return fitted.hi + fitted.lo
+    cdef Py_buffer x_buffer, out_buffer
+    cdef ColumnView view
+    cdef ColumnSlice values
+    cdef double* outs[2]
+    cdef Py_ssize_t n
+    memset(&x_buffer, 0, sizeof(Py_buffer))  # Releasing an empty buffer does nothing.
+    out_buffer = x_buffer
+    try:
+        if not view_float64(x, 1, &x_buffer, &view):
+            return None
+        n = x_buffer.shape[0]
+        if view.stride != sizeof(double) or n >= 2 * COST_PER_THREAD:
+            return None
+        out = empty(n)
+        PyObject_GetBuffer(out, &out_buffer, PyBUF_WRITABLE)
+        values.hi, values.lo = <double*>view.data, NULL
+        outs[0], outs[1] = <double*>out_buffer.buf, NULL
+        with nogil:
+            predict_on_one_line(&p, &values, NULL, n, outs)
+        return out
+    finally:
+        PyBuffer_Release(&x_buffer)
+        PyBuffer_Release(&out_buffer)
 
 
 @cython.final

@@ -1,7 +1,7 @@
 # Fitting one multiple or polynomial regression through all the rows.
 #
-# `ModelJob` shares each pass of aggregate.pyx among threads. `fit_model_arrays` is a fast path for
-# small float64 arrays that skips the Python layer's conversions.
+# `ModelJob` shares each pass of aggregate.pyx among threads. `fit_model_arrays` is a short cut for
+# small arrays that skips the Python layer's conversions.
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.mem cimport PyMem_RawFree
@@ -12,11 +12,12 @@ from libc.string cimport memset
 from ..arith.integers cimport ceil_div, round_up
 from ..arith.moments cimport Marginal, marginals_of
 from ..read.blocks cimport BlockReader, Segment, alloc_reader, inspect_views, whole_rows
-from ..read.columns cimport ColumnView, Source, check_sources, view_float64
+from ..read.columns cimport ColumnView, Source, check_sources, view_numbers
 from ..read.magnitudes cimport may_have_tiny_value
+from ..read.sequences cimport as_array
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport CACHE_LINE, Arena, allocate, cache_aligned, unpoison
-from ..simd.kernels cimport FR_OK
+from ..simd.kernels cimport FR_OK, FR_ROW_NEGATIVE_WEIGHT
 from .aggregate cimport (
     Aggregator, CrossSums, add_sums, aggregate, alloc_aggregator, alloc_sums, begin_aggregation,
     model_moments_bytes, review_pass, sum_rows,
@@ -159,11 +160,12 @@ cdef class ModelJob(Job):
 
 
 cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, const ColumnView* y,
-                    Py_ssize_t n, double* y_state, double* x_state) except -1:
+                    const ColumnView* weights, Py_ssize_t n, double* y_state,
+                    double* x_state) except -1:
     """Fit a model on this thread, and write its y state and x state.
 
-    Predictor j is the column `x`, moved on by j * x_step bytes. Return False unless the rows are
-    clean and determine the model, and none can have been lost beside a vast y.
+    Predictor j is the column `x`, moved on by j * x_step bytes. Return False unless the form allows
+    the rows, they determine the model, and none can have been lost beside a vast y.
     """
     cdef Arena arena = Arena(NULL, 0, False)
     cdef Segment rows = whole_rows(n)
@@ -179,7 +181,7 @@ cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, co
         alloc_aggregator(&agg, &arena, form, n, NULL)
         agg.is_partial = False
         agg.max_dd_products = MAX_DD_PRODUCTS
-        agg.reader.views[form.stored + 1] = y[0]
+        agg.reader.views[0], agg.reader.views[form.stored + 1] = weights[0], y[0]
         for j in range(form.stored):
             agg.reader.views[j + 1] = x[0]
             agg.reader.views[j + 1].data += j * x_step
@@ -187,41 +189,50 @@ cdef bint fit_views(const Form* form, const ColumnView* x, Py_ssize_t x_step, co
         aggregate(&agg, &rows)
         is_fitted = solve_moments(form, &agg.ldl, agg.moments, agg.plan.basis, y_state, x_state,
                                   NULL) == FR_OK
+        if agg.moments.row_flags & FR_ROW_NEGATIVE_WEIGHT:
+            is_fitted = False
         if is_fitted and y_state[RESIDUAL] == 0:
             range_of_y = &marginals_of(agg.moments)[form.predictors]
-            is_fitted = not may_have_tiny_value(
+            is_fitted = weights.data == NULL and not may_have_tiny_value(
                 y[0], n, max(-range_of_y.low.hi, range_of_y.high.hi))
         unpoison(memory, size)
     PyMem_RawFree(memory)
     return is_fitted
 
 
-def fit_model_arrays(ModelForm model not None, x, y):
-    """Fit a model to float64 arrays, or return None if the general path must.
+def fit_model_arrays(ModelForm model not None, x, y, weights):
+    """Fit a model to arrays of numbers, or return None if the general path must.
 
-    x has shape (rows, predictors), or (rows,) for a polynomial, and y has shape (rows,). The result
-    is the y state and the x state, each as an array of one row, with the same bits that `ModelJob`
-    would lead to. It is None unless the data are clean, and few enough to be one task.
+    x has shape (rows, predictors), or (rows,) for a polynomial. y and any weights have shape
+    (rows,), and may be lists. The result is the y state and the x state, each as an array of one
+    row, with the same bits that `ModelJob` would lead to. It is None if the fit has an error or a
+    status to report, or has enough rows for more than one task.
     """
     cdef const Form* form = &model.form
-    cdef Py_ssize_t columns = form.predictors + 2
-    cdef Py_buffer x_view, y_view
-    cdef ColumnView[2] views
+    cdef Py_ssize_t columns = form.predictors + 2, n, k
+    cdef Py_buffer[3] buffers
+    cdef ColumnView[3] views
     cdef double[:, ::1] y_state, x_state
     memset(views, 0, sizeof(views))
-    memset(&x_view, 0, sizeof(Py_buffer))  # Releasing an empty view does nothing.
-    y_view = x_view
+    memset(buffers, 0, sizeof(buffers))  # Releasing an empty buffer does nothing.
     try:
-        if not (view_float64(x, 1 if form.degree else 2, &x_view, &views[0])
-                and view_float64(y, 1, &y_view, &views[1])
-                and (form.degree or x_view.shape[1] == form.stored) and not form.omits_missing
-                and columns <= x_view.shape[0] == y_view.shape[0]
-                and x_view.shape[0] < 2 * PART_COST // (2 * columns + columns ** 2 // 2)):
+        if not (view_numbers(x, 1 if form.degree else 2, &buffers[0], &views[0])
+                and (form.degree or buffers[0].shape[1] == form.stored)):
             return None
-        rows = empty((1, form.y_state_size)), empty((1, form.x_state_size))
-        y_state, x_state = rows
-        return rows if fit_views(form, &views[0], x_view.strides[x_view.ndim - 1], &views[1],
-                                 x_view.shape[0], &y_state[0, 0], &x_state[0, 0]) else None
+        n = buffers[0].shape[0]
+        if not (columns <= n < 2 * PART_COST // (2 * columns + columns ** 2 // 2)
+                and view_numbers(as_array(y), 1, &buffers[1], &views[1])
+                and buffers[1].shape[0] == n):
+            return None
+        if weights is not None and not (view_numbers(as_array(weights), 1, &buffers[2], &views[2])
+                                        and buffers[2].shape[0] == n):
+            return None
+        states = empty((1, form.y_state_size)), empty((1, form.x_state_size))
+        y_state, x_state = states
+        if not fit_views(form, &views[0], buffers[0].strides[buffers[0].ndim - 1], &views[1],
+                         &views[2], n, &y_state[0, 0], &x_state[0, 0]):
+            return None
+        return states
     finally:
-        PyBuffer_Release(&x_view)
-        PyBuffer_Release(&y_view)
+        for k in range(3):
+            PyBuffer_Release(&buffers[k])

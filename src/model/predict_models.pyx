@@ -3,11 +3,16 @@
 # Points are measured from the model's pivot, which is the means of its terms, or the origin if
 # there is no intercept. With dx = terms - pivot and dy = slopes . dx, the fitted value is pivot_y +
 # dy. So a large offset costs no digits. layout.pxd describes the x state and the y state.
+from cpython.buffer cimport PyBuffer_Release
+from cpython.mem cimport PyMem_RawFree
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_ldexp, dd_mul, dd_times, distance, fast_ldexp
 from ..arith.moments cimport triangle
+from ..read.columns cimport ColumnView, view_float64
+from ..runtime.scratch cimport allocate
 from ..simd.kernels cimport Node
 from .form cimport ModelForm
 from .layout cimport (
@@ -15,7 +20,13 @@ from .layout cimport (
     slope_of,
 )
 
+cdef object empty
+
 from numpy import empty
+
+
+cdef enum:
+    MOST_VALUES = 1 << 24  # in one call of `predict_model`, which Ctrl-C cannot interrupt
 
 
 cdef double dy_float64(const Form* form, const double* y_state, const double* x_state,
@@ -77,6 +88,69 @@ cdef void set_coordinates(const Form* form, const double* x_state, const double*
         out[(j + 1) * step] = share
 
 
+cdef inline DD fitted_at(const Form* form, const double* y_state, const double* x_state, DD* point,
+                         double* dx) noexcept nogil:
+    """Return a model's fitted value at a point, in y's stored units, and write the point's `dx`.
+
+    `point` has a value for each stored column, and is scaled in place.
+    """
+    cdef DD fitted, pivot = dd(0, 0)
+    cdef double dy, size
+    cdef Py_ssize_t j
+    cdef int exponent
+    for j in range(form.stored):
+        exponent = <int>x_state[form.x_scale if form.degree else X_SCALES + j]
+        point[j] = dd_ldexp(point[j], -exponent)
+    if form.has_intercept:
+        pivot = dd(y_state[Y_CENTRE], y_state[Y_CENTRE_LO])
+    dy = dy_float64(form, y_state, x_state, point, dx, &size)
+    # Use double-double where rounding the terms would move the fitted value by over 1e-11 of the
+    # residuals' standard deviation.
+    if size * size * max(x_state[TOTAL_WEIGHT], y_state[ROWS_USED]) < 1e10 * y_state[RESIDUAL]:
+        fitted = dd_add(pivot, dd(dy, 0))
+    else:
+        fitted = dd_add(pivot, dy_dd(form, y_state, x_state, point))
+    if not isfinite(fitted.lo):
+        fitted = dd(pivot.hi + dy, 0)
+    return dd_ldexp(fitted, <int>y_state[Y_SCALE])
+
+
+def predict_model(ModelForm model not None, const double[:, ::1] y_states not None,
+                  const double[:, ::1] x_states not None, x):
+    """Return one model's fitted values at the rows of a float64 array, or None for any other x.
+
+    x has shape (n, predictors), or (n,) for a polynomial.
+    """
+    cdef const Form* form = &model.form
+    cdef Py_buffer buffer
+    cdef ColumnView view
+    cdef Py_ssize_t n, step, i, j
+    cdef double[::1] out
+    cdef DD* point = NULL
+    cdef DD fitted
+    model.check(y_states, x_states, 1, False)
+    memset(&buffer, 0, sizeof(Py_buffer))  # Releasing an empty buffer does nothing.
+    try:
+        if not (view_float64(x, 1 if form.degree else 2, &buffer, &view)
+                and (form.degree or buffer.shape[1] == form.stored)
+                and buffer.shape[0] <= MOST_VALUES // form.predictors):
+            return None
+        n, step = buffer.shape[0], buffer.strides[buffer.ndim - 1]
+        out = array = empty(n)
+        point = <DD*>allocate(3 * form.predictors * sizeof(double))
+        with nogil:
+            for i in range(n):
+                for j in range(form.stored):
+                    point[j] = dd((<const double*>(view.data + i * view.stride + j * step))[0], 0)
+                fitted = fitted_at(form, &y_states[0, 0], &x_states[0, 0], point,
+                                   <double*>(point + form.predictors))
+                out[i] = fitted.hi + fitted.lo
+        return array
+    finally:
+        PyMem_RawFree(point)
+        PyBuffer_Release(&buffer)
+
+
 def model_fitted_values(ModelForm model not None, const double[:, ::1] y_states not None,
                         const double[:, ::1] x_states not None, const int64_t[::1] indices not None,
                         const double[:, :, ::1] points not None, double[:, ::1] out not None):
@@ -97,9 +171,7 @@ def model_fitted_values(ModelForm model not None, const double[:, ::1] y_states 
     cdef DD* point = <DD*>&spare[0]
     cdef const double* y_state
     cdef const double* x_state
-    cdef double dy, size
-    cdef DD fitted, pivot
-    cdef int exponent
+    cdef DD fitted
     model.check(y_states, x_states, y_states.shape[0], True)
     if not (points.shape[0] == 2 and points.shape[1] == form.stored
             and out.shape[0] in (2, form.predictors + 3)
@@ -113,20 +185,8 @@ def model_fitted_values(ModelForm model not None, const double[:, ::1] y_states 
             y_state = &y_states[indices[i], 0]
             x_state = &x_states[min(indices[i], x_states.shape[0] - 1), 0]
             for j in range(form.stored):
-                exponent = <int>x_state[form.x_scale if form.degree else X_SCALES + j]
-                point[j] = dd_ldexp(dd(points[0, j, i], points[1, j, i]), -exponent)
-            pivot = dd(y_state[Y_CENTRE], y_state[Y_CENTRE_LO]) if form.has_intercept else dd(0, 0)
-            dy = dy_float64(form, y_state, x_state, point, dx, &size)
-            # Use double-double where rounding the terms would move the fitted value by over 1e-11
-            # of the residuals' standard deviation.
-            if size * size * max(x_state[TOTAL_WEIGHT],
-                                 y_state[ROWS_USED]) < (1e10 * y_state[RESIDUAL]):
-                fitted = dd_add(pivot, dd(dy, 0))
-            else:
-                fitted = dd_add(pivot, dy_dd(form, y_state, x_state, point))
-            if not isfinite(fitted.lo):
-                fitted = dd(pivot.hi + dy, 0)
-            exponent = <int>y_state[Y_SCALE]
-            out[0, i], out[1, i] = fast_ldexp(fitted.hi, exponent), fast_ldexp(fitted.lo, exponent)
+                point[j] = dd(points[0, j, i], points[1, j, i])
+            fitted = fitted_at(form, y_state, x_state, point, dx)
+            out[0, i], out[1, i] = fitted.hi, fitted.lo
             if out.shape[0] > 2:
                 set_coordinates(form, x_state, dx, &out[2, i], count)

@@ -32,8 +32,9 @@ class Meat(NamedTuple):
     status: NDArray[np.int8]
 
 
-def _statuses(is_undefined: NDArray[np.bool_], status: Status) -> NDArray[np.int8]:
-    return is_undefined * np.int8(status)
+def statuses(is_undefined: NDArray[np.bool_], status: Status) -> NDArray[np.int8]:
+    """Return `status` for each fit whose errors are undefined, and 0 for the others."""
+    return is_undefined.view(np.int8) * int(status)
 
 
 def lags_for(given: int | None, n: NDArray[Any]) -> Integers:
@@ -89,7 +90,7 @@ class NeweyWest(NamedTuple):
 
     def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
         factors = n / (n - coefficients) / (self.lags + 1)
-        status = _statuses(self.wanted >= n, Status.TOO_MANY_LAGS)
+        status = statuses(self.wanted >= n, Status.TOO_MANY_LAGS)
         return Meat(self.products, factors, self.wanted, status)
 
 
@@ -170,7 +171,7 @@ class Clustered(NamedTuple):
         if absorbed and any((way.nesting != SEVERAL_CLUSTERS).all() for way in self.ways[:2]):
             coefficients -= absorbed
         factors = clusters / (clusters - 1) * (n - 1) / (n - coefficients)
-        return Meat(sums, factors, clusters, _statuses(clusters < 2, Status.TOO_FEW_CLUSTERS))
+        return Meat(sums, factors, clusters, statuses(clusters < 2, Status.TOO_FEW_CLUSTERS))
 
 
 Estimator = White | NeweyWest | Clustered

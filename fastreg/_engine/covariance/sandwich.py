@@ -9,30 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.errors import FitError, Status, warn
+from ..._base.limits import check_room
+from ..._core import (
+    VARIANCE_CANCELLED,
+    VARIANCE_NEGATIVE,
+    VARIANCE_ZERO,
+    inflation_factors,
+    relative_meat,
+    unit_loadings,
+)
 from ..._model.variables import Floats
 from .. import planner
 from ..aggregate import Aggregate
 from ..checks import names_in_words
 from ..problem import Problem
-from ..solutions.error_array import (
-    FULL_LEVERAGE,
-    LEAST_RATIO,
-    ErrorArray,
-    ErrorTable,
-    variance_ratios,
-    warn_of_negative,
-)
+from ..solutions.error_array import FULL_LEVERAGE, ErrorArray, ErrorTable, warn_of_negative
 from ..solutions.line_array import LineArray
 from ..solutions.model_array import ModelArray
 from ..solve import Solved
 from ..source import RowSource
 from .date_order import date_variables, out_of_order
-from .estimators import LEVERAGE_POWERS, Integers
+from .estimators import LEVERAGE_POWERS, Integers, statuses
 from .scores import ROWS_CHANGED, Scorer, Scores
 
-# If the terms of a coefficient's variance cancel by more than this, its own scores are summed in a
-# third pass. It then keeps 11 digits.
-_MOST_CANCELLED = 1e4
 # A robust error that is less than this share of the classical one needs more digits of the
 # coefficients than the kernels for many models give.
 _LEAST_INFLATION = 1e-2
@@ -77,32 +76,35 @@ def _error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     A single fit raises a FitError if it has no errors, and warns if only some are missing.
     """
     models, is_single = scorer.models, not scorer.models.shape
-    loadings, scores = models.by_row("scaled_loadings"), source.reduce(scorer.score)
+    check_room(len(models.designs), 16 * (models.form.predictors + 1) ** 2)
+    scores, is_reread = source.reduce(scorer.score), source.problem is None
     if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
         raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
-    is_reread = source.problem is None
-    ratios, counts, status = _relative_meat(scorer, scores, is_reread)
+    meat, counts, status = _relative_meat(scorer, scores, is_reread)
     if is_single and status[0]:
         _check_defined(scorer, status[0], counts[0], scores.residuals.counts[0])
-    with np.errstate(invalid="ignore"):
-        units = np.nan_to_num(loadings / np.linalg.norm(loadings, axis=2, keepdims=True))
-    squares, sizes = variance_ratios(units, ratios), abs(ratios.diagonal(axis1=1, axis2=2))
-    uncancelled = np.einsum("...qi,...i->...q", np.square(units), sizes)
-    if (is_lost := abs(squares) * _MOST_CANCELLED < uncancelled).any():
+
+    units = unit_loadings(models.form, models.designs).swapaxes(1, 2)
+    with np.errstate(all="ignore"):
+        forms = meat, units, np.vecdot(units @ meat, units), np.vecdot(units, units)
+    inflation, flags, all_flags = inflation_factors(*forms, None)
+    if all_flags & VARIANCE_CANCELLED:  # A third pass sums the coefficients' own scores.
         own = source.reduce(scorer._replace(loadings=np.ascontiguousarray(units)).score)
         direct = _relative_meat(scorer, own, is_reread)[0].diagonal(axis1=1, axis2=2)
-        squares[is_lost] = direct[is_lost]
-    is_zero = abs(squares) <= LEAST_RATIO * np.maximum(sizes.max(axis=1, keepdims=True), 1)
-    is_negative, inflation = (squares < 0) & ~is_zero, np.sqrt(abs(squares))
-    inflation[is_zero | is_negative] = np.nan
-    # When the keys of a fixed effect are the clusters, its mean intercept rightly has no variance.
-    if scorer.fixed_effects:
-        is_zero[:, 0] = False
-    status = np.where(is_zero.any(axis=1), _cause_of_zero(scorer, scores), status).astype(np.int8)
-    status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
-    if is_single:
-        _warn(scorer, is_zero[0], is_negative[0])
-    return ErrorTable(ratios, inflation, counts, status), scores.label
+        inflation, flags, all_flags = inflation_factors(*forms, direct)
+
+    if all_flags & (VARIANCE_ZERO | VARIANCE_NEGATIVE):
+        is_zero, is_negative = flags & VARIANCE_ZERO > 0, flags & VARIANCE_NEGATIVE > 0
+        # If a fixed effect's keys are the clusters, its mean intercept rightly has no variance.
+        if scorer.fixed_effects:
+            is_zero[:, 0] = False
+        status = np.where(is_zero.any(axis=1), _cause_of_zero(scorer, scores), status).astype(
+            np.int8
+        )
+        status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
+        if is_single:
+            _warn(scorer, is_zero[0], is_negative[0])
+    return ErrorTable(meat, inflation, counts, status), scores.label
 
 
 def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:
@@ -122,22 +124,19 @@ def _relative_meat(
     The constant's direction comes first in the meat.
     """
     models, residuals = scorer.models, scores.residuals
-    n, sse, is_solved = models.by_row("n"), models.by_row("sse"), models.by_row("status") == 0
+    n = models.by_row("n")
     has_changed = residuals.counts != n
     if is_reread:
+        sse = models.by_row("sse")
         tolerance = 1e-4 * sse + 1e-20 * models.by_row("syy")
         has_changed |= (abs(residuals.sse - sse) > tolerance) & (sse > 0)
-    if has_changed[is_solved].any():
+    if np.count_nonzero(has_changed) and has_changed[models.by_row("status") == 0].any():
         raise ValueError(ROWS_CHANGED)
     sums, factors, counts, status = scores.sums.meat(n, models.coefficients, models.absorbed)
-    variances = np.square(models.by_row("scatter"))
-    ratios = np.roll(sums * factors[:, None, None], 1, (1, 2)) / variances[:, None, None]
-    ratios[variances == 0] = np.eye(ratios.shape[1])  # so is every residual
     if LEVERAGE_POWERS.get(scorer.covariance.kind):
-        status = (residuals.least_complement <= FULL_LEVERAGE) * Status.FULL_LEVERAGE
-    status = (status * is_solved).astype(np.int8)  # the others have one of their own
-    ratios[status != 0] = np.nan
-    return ratios, counts, status
+        status = statuses(residuals.least_complement <= FULL_LEVERAGE, Status.FULL_LEVERAGE)
+    meat = relative_meat(models.form, models.outcomes, sums, factors, status, models.coefficients)
+    return meat, counts, status
 
 
 def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:

@@ -52,7 +52,7 @@ def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | 
     if not 1 <= count <= _MOST_PLAIN_PREDICTORS:
         return None
     form, terms = _plain_model(count, degree)
-    rows = fit_model_arrays(form, x, y)
+    rows = fit_model_arrays(form, x, y, None)
     return rows and (ModelArray(form, *rows), terms)
 
 
