@@ -1,4 +1,4 @@
-"""Why a fit has no answer."""
+"""The error, the statuses and the warnings that say why a fit has no result."""
 
 import sys
 import warnings
@@ -14,7 +14,8 @@ class FitError(ValueError):
 
 
 def warn(message: str) -> None:
-    depth = 0  # of the caller, to whom the warning belongs
+    """Issue a `RuntimeWarning` that points at the first caller outside fastreg and NumPy."""
+    depth = 0
     while sys._getframe(depth).f_globals.get("__name__", "").startswith(("fastreg.", "numpy.")):
         depth += 1
     warnings.warn(message, RuntimeWarning, stacklevel=depth + 1)
@@ -32,12 +33,12 @@ class Status(IntEnum):
     INFINITE_VALUES = _core.INFINITE_VALUES
     WEIGHT_RANGE = _core.WEIGHT_RANGE
     DEPENDENT_COLUMNS = _core.DEPENDENT_COLUMNS
-    # With these, the coefficients stand, and it is standard errors that are NaN.
+    # With the next six, the coefficients are valid, but standard errors are NaN.
     TOO_FEW_CLUSTERS = 7
     TOO_MANY_LAGS = 8
     FULL_LEVERAGE = 9
     NEGATIVE_VARIANCE = 10
     ZERO_VARIANCE = 11
     SWAPPED_VARIABLES = 12
-    # With this, so are predictions, and any coefficient that was lost beside a vast value.
+    # Standard errors and predictions are NaN, and so is any coefficient that a vast value swamped.
     DIGITS_LOST = _core.DIGITS_LOST

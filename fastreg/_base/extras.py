@@ -1,4 +1,4 @@
-"""Optional packages, and the oldest release of each that is tested."""
+"""Imports optional packages, and checks that they are recent enough."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-# The extras in pyproject.toml declare the same.
+# The oldest release of each package that is tested. The extras in pyproject.toml declare the same.
 FLOORS = {
     "astropy": "6.1",
     "cftime": "1.6.4",
@@ -27,34 +27,39 @@ _PACKAGES = {"sklearn": "scikit-learn"}
 
 
 def require(module: str, purpose: str, extra: str | None = None) -> Any:
-    """`extra` is the one of fastreg's that installs all that the purpose needs."""
-    home = module.partition(".")[0]
+    """Import an optional module, or raise an `ImportError` that says how to install it.
+
+    `purpose` is what needs it, and `extra` names fastreg's extra that installs all it needs.
+    """
+    top_level = module.partition(".")[0]
     try:
-        import_module(home)
-        check_version(home)
+        import_module(top_level)
+        check_version(top_level)
         return import_module(module)
     except ModuleNotFoundError as error:
-        package = _PACKAGES.get(home, home)
-        raise ImportError(
-            f"{purpose} needs {package}: pip install {package} ({FLOORS[package]} or later)"
-            + f", or the extra fastreg-ols[{extra}]" * bool(extra)
-        ) from error
+        package = _PACKAGES.get(top_level, top_level)
+        message = f"{purpose} needs {package}: pip install {package} ({FLOORS[package]} or later)"
+        if extra:
+            message += f", or the extra fastreg-ols[{extra}]"
+        raise ImportError(message) from error
 
 
-def check_version(home: str) -> None:
-    """Of a package that has been imported."""
-    _check(_PACKAGES.get(home, home), str(getattr(sys.modules[home], "__version__", "")))
+def check_version(top_level: str) -> None:
+    """Raise `ImportError` if a package that has been imported is older than its floor."""
+    _check_floor(
+        _PACKAGES.get(top_level, top_level), str(getattr(sys.modules[top_level], "__version__", ""))
+    )
 
 
 @cache
-def _check(package: str, version: str) -> None:
+def _check_floor(package: str, version: str) -> None:
     floor = FLOORS[package]
-    if (0,) < _numbers(version) < _numbers(floor):
+    if (0,) < _version_tuple(version) < _version_tuple(floor):
         raise ImportError(
             f"fastreg needs {package} {floor} or later, but this is {version}: "
             f'pip install --upgrade "{package}>={floor}"'
         )
 
 
-def _numbers(version: str) -> tuple[int, ...]:
+def _version_tuple(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))

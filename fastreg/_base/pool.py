@@ -1,19 +1,22 @@
-"""Runs a job of the core on the calling thread and a pool of helpers."""
+"""Runs a job of the core on the calling thread and a pool of worker threads."""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
 from .._core import THREAD_COST, CallsJob, Crew, Job, SlicedJob
-from .limits import default_workers
+from .machine import default_workers
 
-_COST_PER_SLICE = 1 << 28  # a fraction of a second
+_COST_PER_SLICE = 1 << 28  # This takes a fraction of a second.
 _START_SECONDS = 1.0
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
-class _Started(threading.Event):
+
+class _StartEvent(threading.Event):
     """The event that `Thread.start` waits for, with a time limit.
 
     A new thread that cannot get the memory to run Python ends without ever setting it.
@@ -24,40 +27,46 @@ class _Started(threading.Event):
 
 
 class _Pool:
-    """Unlike concurrent.futures, it still serves threads that outlive the main one."""
+    """Daemon threads that are started on demand, and that share jobs with their callers.
+
+    Unlike `concurrent.futures`, it still serves threads that outlive the main one.
+    """
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._lock, self._crew = threading.Lock(), Crew()
-        self._helpers: list[threading.Thread] = []
+        """Forget all threads, as the child of a fork must."""
+        self._lock, self._queue = threading.Lock(), Crew()
+        self._threads: list[threading.Thread] = []
 
-    def share(self, job: Job, helpers: int) -> None:
-        if len(self._helpers) < helpers:
-            self._hire(helpers)
-        self._crew.share(job, helpers)
+    def share(self, job: Job, extra_threads: int) -> None:
+        """Run a job to its end on the calling thread and up to so many others."""
+        if len(self._threads) < extra_threads:
+            self._start_threads(extra_threads)
+        self._queue.share(job, extra_threads)
 
-    def _hire(self, count: int) -> None:
-        # Out of threads or of memory, or shutting down: make do with the helpers that there are.
+    def _start_threads(self, count: int) -> None:
+        # If threads or memory run out, or Python is shutting down, the existing threads must do.
         with self._lock, suppress(RuntimeError, MemoryError):
-            self._crew.most_idle = default_workers() - 1
-            while len(self._helpers) < count:
-                helper = threading.Thread(target=self._crew.serve, name="fastreg", daemon=True)
-                helper._started = _Started()  # type: ignore[attr-defined]
-                helper.start()
-                self._helpers.append(helper)  # even if it failed, so that no later fit waits for it
-                if not helper.is_alive():
+            self._queue.most_idle = default_workers() - 1
+            while len(self._threads) < count:
+                thread = threading.Thread(target=self._queue.serve, name="fastreg", daemon=True)
+                thread._started = _StartEvent()  # type: ignore[attr-defined]
+                thread.start()
+                # A thread counts even if it failed to start, so that no later fit waits for it.
+                self._threads.append(thread)
+                if not thread.is_alive():
                     break
 
     def retire(self) -> None:
-        """End the helpers, unless they are at work for another thread, which may take long."""
+        """End the threads, unless they are working for another caller, which may take long."""
         with self._lock:
-            if not self._crew.dismiss_if_idle():
+            if not self._queue.dismiss_if_idle():
                 return
-            helpers, self._helpers, self._crew = self._helpers, [], Crew()
-            for helper in filter(threading.Thread.is_alive, helpers):
-                helper.join()
+            threads, self._threads, self._queue = self._threads, [], Crew()
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join()
 
 
 _pool = _Pool()
@@ -67,28 +76,30 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(cost: int, workers: int | None) -> int:
-    """How many threads work of this cost deserves."""
+    """Return how many threads are worth using for work of this cost, up to `workers`."""
     useful = cost // THREAD_COST
     return min(useful, workers or default_workers()) if useful > 1 else 1
 
 
 def run(job: Job, workers: int | None) -> None:
-    helpers = min(job.tasks, thread_count(job.cost, workers)) - 1
-    if helpers < 1:
+    """Run a job to its end, on as many threads as its cost is worth."""
+    extra_threads = min(job.tasks, thread_count(job.cost, workers)) - 1
+    if extra_threads < 1:
         job.work()
     else:
-        _pool.share(job, helpers)
+        _pool.share(job, extra_threads)
 
 
 def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
+    """Run a job over one range of its rows at a time, so that it can be interrupted."""
     step = max(4096, rows * _COST_PER_SLICE // max(job.cost, 1))
     for start in range(0, rows, step):
         job.select_rows(start, min(start + step, rows))
         run(job, workers)
 
 
-def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """For other libraries' functions that release the GIL. Each item may get a thread."""
+def map_in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """Apply a function that releases the GIL to each item, with up to one thread for each."""
     job = CallsJob(function, items)
     run(job, len(items))
     return job.results

@@ -1,4 +1,4 @@
-"""Time units: what a stored tick is worth, and what a slope is reported per."""
+"""Defines units of time: the ticks in which times are stored, and those that slopes are per."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,9 +14,9 @@ _SECOND = 10**18
 _DAY = 86_400 * _SECOND
 _YEAR = _DAY * 36_525 // 100
 
-INFINITE_TICKS = 2**63 - 1  # with either sign, how databases store an infinite time
+INFINITE_TICKS = 2**63 - 1  # Databases store an infinite time as this, with either sign.
 
-# Of a year, in the calendars of climate models that have one of their own.
+# The days in a year of each calendar that climate models use.
 CALENDAR_DAYS = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
 CF_TICKS = "microseconds since 1970-01-01"
 
@@ -43,11 +43,12 @@ _TICKS = {
 
 
 def plural(per: str | None) -> str:
+    """Return the plural of a unit of time."""
     return "centuries" if per == "century" else f"{per}s"
 
 
 class Clock(NamedTuple):
-    """How a time column counts."""
+    """The way in which a column of times counts: dates or durations, in ticks of some length."""
 
     is_date: bool
     tick: int  # attoseconds
@@ -55,25 +56,28 @@ class Clock(NamedTuple):
 
     @property
     def noun(self) -> str:
+        """The words for these times in an error message."""
         if self.calendar:
             return f"dates of the {self.calendar} calendar"
         return "dates" if self.is_date else "durations"
 
     def length(self, per: str) -> int:
-        """In attoseconds."""
+        """Return the length of one `per` in attoseconds, in this clock's calendar."""
         if self.calendar and per in _MONTHS:
             return int(4 * CALENDAR_DAYS[self.calendar]) * _DAY * _MONTHS[per] // 48
         return PER[per]
 
     def ticks_per(self, per: str) -> tuple[float, float]:
-        """Ticks in one `per`, as a double-double."""
+        """Return the ticks in one `per`, as the high and low parts of a double-double."""
         length = self.length(per)
         hi = length / self.tick
         top, bottom = hi.as_integer_ratio()
         return hi, (length * bottom - top * self.tick) / (self.tick * bottom)
 
-    def times(self, hi: Any, lo: Any) -> NDArray[Any]:
-        """hi + lo ticks as NumPy times, to the microsecond or finer; NaT if they do not fit."""
+    def times(
+        self, hi: float | NDArray[np.float64], lo: float | NDArray[np.float64]
+    ) -> NDArray[Any]:
+        """Return hi + lo ticks as times, to the microsecond or finer, or NaT on overflow."""
         unit = next(u for u in ("us", "ns", "ps", "fs", "as") if self.tick >= _TICKS[u])
         factor = self.tick / _TICKS[unit]
         with np.errstate(invalid="ignore", over="ignore"):
@@ -87,7 +91,7 @@ class Clock(NamedTuple):
         return self.as_given(np.where(fits, ticks, np.iinfo(np.int64).min).view(dtype))
 
     def as_given(self, times: NDArray[Any]) -> NDArray[Any]:
-        """The dates of another calendar are cftime's objects again, with None for NaT."""
+        """Return times in the caller's type: for another calendar, cftime's dates or None."""
         if not self.calendar:
             return times
         dates, is_known = np.full(times.shape, None), ~np.isnat(times)
@@ -97,15 +101,17 @@ class Clock(NamedTuple):
         return dates
 
 
-def is_infinite(times: NDArray[Any]) -> Any:
-    return abs(times.astype(np.int64)) == INFINITE_TICKS
+def is_infinite(times: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return which times are a database's infinity, of either sign."""
+    flags: NDArray[np.bool_] = abs(times.astype(np.int64)) == INFINITE_TICKS
+    return flags
 
 
-def in_one_unit(arrays: Sequence[NDArray[Any]], name: str) -> list[NDArray[Any]]:
-    """The finest of their units."""
+def to_common_unit(arrays: Sequence[NDArray[Any]], name: str) -> list[NDArray[Any]]:
+    """Return arrays of times in the finest of their units, or raise if some would overflow."""
     common = np.result_type(*{array.dtype for array in arrays})
 
-    def converted(array: NDArray[Any]) -> NDArray[Any]:
+    def convert(array: NDArray[Any]) -> NDArray[Any]:
         if array.dtype == common:
             return array
         with suppress(OverflowError):
@@ -114,11 +120,11 @@ def in_one_unit(arrays: Sequence[NDArray[Any]], name: str) -> list[NDArray[Any]]
                 return finer
         raise ValueError(f"{name} mixes units, and some times are beyond what {common} can hold")
 
-    return list(map(converted, arrays))
+    return list(map(convert, arrays))
 
 
 def months_per_tick(dtype: np.dtype[Any]) -> int:
-    """Not 0 for dates stored as months or years, whose ticks differ in length."""
+    """Return the months in a tick of dates stored as months or years, and 0 for other dtypes."""
     if dtype.kind != "M":
         return 0
     unit, count = np.datetime_data(dtype)
@@ -126,6 +132,7 @@ def months_per_tick(dtype: np.dtype[Any]) -> int:
 
 
 def clock_of(dtype: np.dtype[Any], calendar: str | None = None) -> Clock:
+    """Return the clock of a datetime64 or timedelta64 dtype. Months and years count in days."""
     unit, count = np.datetime_data(dtype)
     tick = _DAY if months_per_tick(dtype) else _TICKS[unit] * count
     return Clock(dtype.kind == "M", tick, calendar)
