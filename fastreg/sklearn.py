@@ -1,19 +1,27 @@
-"""A drop-in replacement for scikit-learn's LinearRegression."""
+"""A drop-in replacement for scikit-learn's LinearRegression.
 
+scikit-learn's validation takes longer than a small fit, so it is skipped for parameters and data
+that are certain to pass it unchanged. It still judges everything else, and raises every error.
+"""
+
+import math
+import sys
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._api.multiple import fit_multiple
+from ._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, split
 from ._base.errors import FitError, Status
 from ._base.extras import require
-from ._base.wide import EXACT_BELOW, WIDE, split
 from ._data.column import Column
 from ._data.containers import library_of, rank_of
 from ._data.stacking import with_missing_as_nan
 from ._data.together import materialize
+from ._model.variables import Floats
 from ._results.model_fit import ModelFit
-from .compat._arrays import as_numbers, rounded, unmasked_rows
+from .compat._arrays import as_numbers, round_double_doubles, unmasked_rows
 
 _validation = require("sklearn.utils.validation", "fastreg.sklearn", "sklearn")
 if TYPE_CHECKING:
@@ -22,53 +30,9 @@ else:
     from sklearn.linear_model import LinearRegression as _Original
 
 __all__ = ["LinearRegression"]
+
 _DEFAULT_TOL = 1e-6
-
-
-def _masked(data: Any) -> Column | None:
-    """None unless it has masked entries. Frames have none, and are not stacked to see that."""
-    is_dense = hasattr(data, "__array__") or isinstance(data, list | tuple)
-    column = as_numbers(data) if is_dense and library_of(data) is None else None
-    return column if column and column.omitted is not None else None
-
-
-def _unmasked(*inputs: Any) -> Any:
-    """X, y and the weights, without the rows that any of them masks."""
-    inputs = tuple(materialize(inputs))
-    masked = [*map(_masked, inputs)]
-    if not any(masked):
-        return inputs
-    _validation.check_consistent_length(*(data for data in inputs if rank_of(data)))
-    rows = np.flatnonzero(unmasked_rows(masked))
-
-    def kept(data: Any) -> Any:
-        if not rank_of(data):
-            return data
-        if hasattr(data, "tocsr"):
-            return data.tocsr()[rows]
-        if library_of(data):
-            return require("sklearn.utils", "fastreg.sklearn")._safe_indexing(data, rows)
-        return rounded(as_numbers(data).values[rows])
-
-    return [*map(kept, inputs)]
-
-
-def _has_wide_integers(values: Any) -> bool:
-    is_whole = values.dtype.kind in "iu"
-    return bool(
-        values.dtype == WIDE
-        or (is_whole and max(int(values.max()), -int(values.min())) >= EXACT_BELOW)
-    )
-
-
-def _with_every_digit(given: Any, validated: Any) -> Any:
-    """The original rounds 64-bit integers that lie beside floats."""
-    if type(given) is np.ndarray and given.dtype != object:
-        return validated
-    if validated.dtype.kind != "f" or max(validated.max(), -validated.min()) < EXACT_BELOW:
-        return validated
-    values = as_numbers(given).values
-    return values if values.dtype == WIDE or values.dtype.kind in "iu" else validated
+_KNOWN_PARAMETERS = {"fit_intercept", "copy_X", "tol", "n_jobs", "positive"}
 
 
 class LinearRegression(_Original):  # type: ignore[misc]
@@ -81,102 +45,246 @@ class LinearRegression(_Original):  # type: ignore[misc]
     array([2., 5.])
     """
 
-    _anchor: Any = None  # a row of X as hi and lo, and the height there, if X has wide integers
+    # If X has integers beyond 2⁵³, predictions are made about its first row. This holds the high
+    # and low parts of that row, and the fitted value there. Pickles depend on the name.
+    _anchor: tuple[Floats, Floats, float | Floats] | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit y, of shape (n,) or (n, targets), on X, of shape (n, features)."""
-        self._validate_params()
+        if not self._has_usual_parameters():
+            self._validate_params()
         self._anchor = None
-        X, y, sample_weight = _unmasked(X, y, sample_weight)
+        X, y, sample_weight = _drop_masked_rows(X, y, sample_weight)
         is_ordinary = not self.positive and getattr(self, "tol", _DEFAULT_TOL) == _DEFAULT_TOL
         if not (is_ordinary and self._fit_dense(X, y, sample_weight)):
             super().fit(X, y, sample_weight)
         return self
 
     def predict(self, X: Any) -> Any:
-        """As the original, but 64-bit integers keep their digits, and a masked entry is refused."""
+        """Predict as the original does, but keep 64-bit integers exact and refuse masked cells."""
         (X,) = materialize([X])
-        if (column := _masked(X)) is not None:
-            X = rounded(with_missing_as_nan(column).values)
-        heights = super().predict(X)
+        if (column := _column_if_masked(X)) is not None:
+            X = round_double_doubles(with_missing_as_nan(column).values)
+        predictions = super().predict(X)
         if self._anchor is None:
-            return heights
-        (hi, lo), (at, at_lo, height) = split(as_numbers(X).values), self._anchor
-        return ((hi - at) + (lo - at_lo)) @ self.coef_.T + height
+            return predictions
+        hi, lo = split(as_numbers(X).values)
+        shift_hi, shift_lo, fitted_at_shift = self._anchor
+        return ((hi - shift_hi) + (lo - shift_lo)) @ self.coef_.T + fitted_at_shift
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        """The original's R², over the rows that are not masked."""
-        return super().score(*_unmasked(X, y, sample_weight))
+        """Return the original's R², over the rows that are not masked."""
+        return super().score(*_drop_masked_rows(X, y, sample_weight))
 
-    def _fit_dense(self, X: Any, given_y: Any, weights: Any) -> bool:
-        """False if the original must answer, or raise its own error."""
-        try:
-            x, y = _validation.validate_data(
+    def _has_usual_parameters(self) -> bool:
+        """Return whether the parameters are certain to pass scikit-learn's validation.
+
+        A subclass, or a later release of scikit-learn, may have other constraints.
+        """
+        tol = getattr(self, "tol", _DEFAULT_TOL)
+        return (
+            type(self) is LinearRegression
+            and self._parameter_constraints.keys() <= _KNOWN_PARAMETERS
+            and type(self.fit_intercept) is type(self.copy_X) is type(self.positive) is bool
+            and (self.n_jobs is None or type(self.n_jobs) is int)
+            and type(tol) is float
+            and tol == _DEFAULT_TOL
+        )
+
+    def _validate_dense(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return X and y as `validate_data` does, and record the features' number and names."""
+        plain = _as_plain_data(X, y) if type(self) is LinearRegression else None
+        if plain is None:
+            validated: tuple[Any, Any] = _validation.validate_data(
                 self,
                 X,
-                given_y,
+                y,
                 accept_sparse=True,
                 ensure_all_finite=False,
                 y_numeric=True,
                 multi_output=True,
             )
+            return validated
+        x, y, names = plain
+        if names is not None:
+            self.feature_names_in_ = names
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        self.n_features_in_ = x.shape[1]
+        return x, y
+
+    def _fit_dense(self, given_x: Any, given_y: Any, weights: Any) -> bool:
+        """Set the fitted attributes, or return False if the original must fit or refuse these."""
+        try:
+            x, y = self._validate_dense(given_x, given_y)
             if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
                 return False
             if weights is not None:
                 weights = np.asarray(weights, np.float64)
-                weights = np.broadcast_to(weights, len(x)) if weights.ndim == 0 else weights
+                if weights.ndim == 0:
+                    weights = np.broadcast_to(weights, len(x))
             targets = _with_every_digit(given_y, y).reshape(len(y), -1)
-            design = _with_every_digit(X, x)
-            varying, found = self._solve(design, targets, weights)
+            design = _with_every_digit(given_x, x)
+            used, fits = self._solve(design, targets, weights)
         except (ValueError, TypeError):
             return False
 
         dtype = x.dtype if x.dtype == np.float32 else np.float64
-        coef, singular = (
-            np.zeros((targets.shape[1], x.shape[1]), dtype),
-            np.zeros(x.shape[1], dtype),
-        )
-        estimates = found._models.estimates.reshape(targets.shape[1], -1)
-        coef[:, varying] = estimates[:, 1:]
-        loadings = (found[0] if found.shape else found)._models.get("loadings")
-        with np.errstate(all="ignore"):
-            factor = np.linalg.inv(loadings[1:, 1:])
-        is_lost = np.any(found.status)  # and so NaN, where the original would give noise
-        if not (np.isfinite(factor).all() and (is_lost or np.isfinite(coef).all())):
+        estimates = fits._models.estimates.reshape(targets.shape[1], -1)
+        coef = np.zeros((targets.shape[1], x.shape[1]), dtype)
+        coef[:, used] = estimates[:, 1:]
+        # With DIGITS_LOST a coefficient is meant to be NaN, where the original would give noise.
+        if not (np.isfinite(coef).all() or np.any(fits.status)):
             return False
-        # Its `tol` declares columns collinear. Judged at unit length, that is no matter of units.
-        if not np.linalg.cond(factor / np.hypot.reduce(factor, axis=0)) < 1 / _DEFAULT_TOL:
+        singular = _singular_values(fits[0] if fits.shape else fits)
+        if singular is None:
             return False
-        self.rank_ = len(factor)
-        singular[: self.rank_] = np.linalg.svd(factor, compute_uv=False)
-        self.singular_ = singular
-        self.coef_, intercepts = coef if y.ndim > 1 else coef[0], estimates[:, 0].astype(dtype)
-        self.intercept_ = (
-            (intercepts if y.ndim > 1 else intercepts[0]) if self.fit_intercept else 0.0
-        )
+
+        self.rank_ = len(singular)
+        self.singular_ = np.zeros(x.shape[1], dtype)
+        self.singular_[: self.rank_] = singular
+        intercept = estimates[:, 0].astype(dtype)
+        if y.ndim == 1:
+            coef, intercept = coef[0], intercept[0]
+        self.coef_ = coef
+        self.intercept_ = intercept if self.fit_intercept else 0.0
         if self.fit_intercept and _has_wide_integers(design):
             hi, lo = np.broadcast_arrays(*split(design))
-            run = np.average((hi - hi[0]) + (lo - lo[0]), axis=0, weights=weights)
-            height = np.average(y, axis=0, weights=weights) - run @ self.coef_.T
-            self._anchor = hi[0].copy(), lo[0].copy(), height
+            mean_dx = np.average((hi - hi[0]) + (lo - lo[0]), axis=0, weights=weights)
+            fitted_at_shift = np.average(y, axis=0, weights=weights) - mean_dx @ coef.T
+            self._anchor = hi[0].copy(), lo[0].copy(), fitted_at_shift
         return True
 
-    def _solve(self, x: Any, y: Any, weights: Any) -> tuple[Any, ModelFit]:
-        """The columns that were used, and their fit."""
+    def _solve(
+        self, x: NDArray[Any], y: NDArray[Any], weights: Floats | None
+    ) -> tuple[slice | NDArray[np.intp], ModelFit]:
+        """Fit y (n, targets) on x (n, features). Return the columns that were used, and the fit."""
+        response, axis = (y, 0) if y.shape[1] > 1 else (y[:, 0], None)
 
-        def solve(design: Any) -> ModelFit:
-            axis = 0 if y.shape[1] > 1 else None
-            fits = fit_multiple(design, y, axis=axis, weights=weights, intercept=self.fit_intercept)
-            if np.any(~np.isin(fits.status, [Status.OK, Status.DIGITS_LOST])):
+        def solve(design: NDArray[Any] | dict[str, Column]) -> ModelFit:
+            fits = fit_multiple(
+                design, response, axis=axis, weights=weights, intercept=self.fit_intercept
+            )
+            status = fits.status
+            if np.count_nonzero((status != Status.OK) & (status != Status.DIGITS_LOST)):
                 raise FitError("the design does not determine a fit")
             return fits
 
         try:
-            return np.s_[:], solve(x)
+            return slice(None), solve(x)
         except FitError:
-            # The least-norm answer gives nothing to a column that the intercept already holds.
-            level = x[0] if self.fit_intercept else np.zeros_like(x[0])
-            varying = np.flatnonzero((x != level).any(axis=0))
+            # The least-norm solution gives nothing to a column that the intercept already spans.
+            constant = x[0] if self.fit_intercept else np.zeros_like(x[0])
+            varying = np.flatnonzero((x != constant).any(axis=0))
             if len(varying) == x.shape[1] or len(x) <= x.shape[1]:
                 raise
             return varying, solve({str(j): Column("X", x[:, j]) for j in varying})
+
+
+def _singular_values(fit: ModelFit) -> Floats | None:
+    """Return the singular values of one fit's centred, weighted X, or None if X is collinear.
+
+    The original's `tol` decides what is collinear. It is applied to columns of unit length, so that
+    the verdict does not depend on their units.
+    """
+    loadings = fit._models.get("loadings")
+    with np.errstate(all="ignore"):
+        factor = np.linalg.inv(loadings[1:, 1:])  # factor.T @ factor is X.T @ X
+    if not np.isfinite(factor).all():
+        return None
+    singular: Floats = np.linalg.svd(factor, compute_uv=False)
+    # Scaling p columns to unit length raises the condition number by at most √p (van der Sluis),
+    # which usually settles it without a second decomposition. The 2 allows for rounding.
+    if float(singular[0]) * (2 * math.sqrt(len(factor)) * _DEFAULT_TOL) < singular[-1]:
+        return singular
+    condition = np.linalg.cond(factor / np.hypot.reduce(factor, axis=0))
+    return singular if condition < 1 / _DEFAULT_TOL else None
+
+
+def _as_plain_data(X: Any, y: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None] | None:
+    """Return X and y as arrays, with the feature names, if scikit-learn is certain to accept them.
+
+    That is so for NumPy and pandas containers of plain numbers, whose shapes agree and whose y is
+    finite. For anything else, return None.
+    """
+    x_array, y_array = _as_plain_array(X), _as_plain_array(y)
+    if x_array is None or y_array is None or x_array.ndim != 2 or y_array.ndim not in (1, 2):
+        return None
+    if not (x_array.size and y_array.size and len(x_array) == len(y_array)):
+        return None
+    if not np.isfinite(y_array).all():
+        return None
+    if X is x_array:
+        return x_array, y_array, None
+    names = X.columns.tolist()
+    kinds = set(map(type, names))
+    if kinds == {str}:
+        return x_array, y_array, np.array(names, object)
+    return (x_array, y_array, None) if kinds == {int} else None
+
+
+def _as_plain_array(data: Any) -> NDArray[Any] | None:
+    """Return the values of an array, Series or DataFrame of NumPy's floats or integers, or None."""
+    if type(data) is np.ndarray:
+        return data if data.dtype.kind in "fiu" else None
+    pandas = sys.modules.get("pandas")
+    if pandas is None or type(data) not in (pandas.Series, pandas.DataFrame):
+        return None
+    if data.ndim == 2 and not data.columns.is_unique:  # scikit-learn may refuse these, even in y.
+        return None
+    dtypes = [data.dtype] if data.ndim == 1 else data.dtypes.tolist()
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
+        return np.asarray(data.to_numpy())
+    return None
+
+
+def _column_if_masked(data: Any) -> Column | None:
+    """Return the data as a column if they have masked entries, and otherwise None."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiu":
+        return None
+    is_dense = hasattr(data, "__array__") or isinstance(data, list | tuple)
+    if not is_dense or library_of(data) is not None:  # Frames have no masks.
+        return None
+    column = as_numbers(data)
+    return None if column.omitted is None else column
+
+
+def _drop_masked_rows(*inputs: Any) -> tuple[Any, ...]:
+    """Return X, y and the weights in memory, without the rows that any of them masks."""
+    inputs = tuple(materialize(inputs))
+    masked = [_column_if_masked(data) for data in inputs]
+    if not any(masked):
+        return inputs
+    _validation.check_consistent_length(*(data for data in inputs if rank_of(data)))
+    rows = np.flatnonzero(unmasked_rows(masked))
+
+    def select_rows(data: Any) -> Any:
+        if not rank_of(data):
+            return data
+        if hasattr(data, "tocsr"):
+            return data.tocsr()[rows]
+        if library_of(data):
+            return require("sklearn.utils", "fastreg.sklearn")._safe_indexing(data, rows)
+        return round_double_doubles(as_numbers(data).values[rows])
+
+    return tuple(map(select_rows, inputs))
+
+
+def _has_wide_integers(values: NDArray[Any]) -> bool:
+    """Return whether the values include whole numbers that float64 may not hold exactly."""
+    if values.dtype.kind in "iu":
+        return max(int(values.max()), -int(values.min())) >= EXACT_BELOW
+    return values.dtype == DOUBLE_DOUBLE
+
+
+def _with_every_digit(given: Any, validated: NDArray[Any]) -> NDArray[Any]:
+    """Return the validated array, or an exact one if validation rounded 64-bit integers.
+
+    scikit-learn rounds them when they share a list or a frame with floats.
+    """
+    if type(given) is np.ndarray and given.dtype != object:
+        return validated
+    if validated.dtype.kind != "f" or max(validated.max(), -validated.min()) < EXACT_BELOW:
+        return validated
+    values = as_numbers(given).values
+    return values if values.dtype == DOUBLE_DOUBLE or values.dtype.kind in "iu" else validated

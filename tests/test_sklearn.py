@@ -1,3 +1,7 @@
+import itertools
+import pickle
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -85,3 +89,74 @@ def test_a_missing_extra_is_named(python):
 def test_columns_that_are_collinear_to_six_decimals():
     x = np.c_[X[:, 0], np.round(1.8 * X[:, 0] + 32, 6)]
     assert LinearRegression().fit(x, Y).coef_ == approx(Original().fit(x, Y).coef_)
+
+
+class Validated(LinearRegression):
+    """A subclass is never spared scikit-learn's validation."""
+
+
+def outcome(model, *data):
+    """Return every attribute after a fit, to the bit, with any error and warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            error = None
+            model.fit(*data)
+        except Exception as raised:
+            error = type(raised), str(raised).replace("Validated", "LinearRegression")
+    attributes = {name: pickle.dumps(value) for name, value in vars(model).items()}
+    return attributes, error, [warning.category for warning in caught]
+
+
+def small_inputs(pd):
+    frame, series = pd.DataFrame(X, columns=["a", "b", "c"]), pd.Series(Y)
+    spoiled = [np.where(np.arange(30) == 4, value, Y) for value in (np.nan, np.inf)]
+    whole = (100 * X).astype("i8")
+    xs = [X, X.astype("f4"), X.astype(">f8"), np.asfortranarray(X), X[::-1], whole, whole + 2**60]
+    xs += [X[:, 0], X[:, :0], X[:0], X[:3], X[..., None], X > 0, X + 0j, np.c_[X, spoiled[0]]]
+    xs += [X.tolist(), np.c_[X, np.ones(30)], np.c_[X, X], series, frame, pd.DataFrame(X)]
+    xs += [frame.set_axis(names, axis=1) for names in (["a", "a", "b"], ["a", 1, 2], [0, 0, 1])]
+    xs += [
+        abs(frame).astype({"a": kind}) for kind in ("f4", "i8", "u8", "Float64", "bool", "object")
+    ]
+    xs += [frame.assign(a=whole[:, 0] + 2**60), frame[[]]]
+    ys = [Y, Y[:, None], np.c_[Y, X], Y.astype("f4"), whole[:, 0], Y[:-1], X[:, :0], X[..., None]]
+    ys += [*spoiled, series, series.astype("Float64"), frame, np.array(1.0), None]
+    return xs, [*ys, frame.set_axis(["a", "a", "b"], axis=1)]
+
+
+@pytest.mark.parametrize("weights", [None, np.where(np.arange(30) == 4, 0, abs(Y))])
+def test_skipping_validation_changes_nothing(weights):
+    pd = pytest.importorskip("pandas")
+    earlier = pd.DataFrame(X[:, :2], columns=["stale", "names"])
+    for x, y in itertools.product(*small_inputs(pd)):
+        quick, general = (kind().fit(earlier, Y) for kind in (LinearRegression, Validated))
+        assert outcome(quick, x, y, weights) == outcome(general, x, y, weights)
+
+
+@pytest.mark.parametrize("name", LinearRegression().get_params())
+@pytest.mark.parametrize("value", [True, False, np.True_, 1, -1, 1e-6, np.nan, "yes", None])
+def test_parameters_are_still_validated(name, value):
+    quick, general = (kind(**{name: value}) for kind in (LinearRegression, Validated))
+    assert outcome(quick, X, Y) == outcome(general, X, Y)
+
+
+def test_ordinary_input_needs_no_validation(monkeypatch):
+    pd = pytest.importorskip("pandas")
+    monkeypatch.setattr(Original, "_validate_params", None)
+    monkeypatch.setattr("sklearn.utils.validation.validate_data", None)
+    monkeypatch.setattr(Original, "fit", None)
+    monkeypatch.setattr(np.linalg, "cond", None)
+    LinearRegression().fit(X, Y, abs(Y))
+    LinearRegression().fit(pd.DataFrame(X, columns=["a", "b", "c"]), pd.Series(Y))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("noise", np.geomspace(1e-7, 1e-4, 12))
+def test_collinearity_is_judged_at_unit_length(monkeypatch, noise, scale):
+    reached = []
+    monkeypatch.setattr(Original, "fit", lambda self, *arguments: reached.append(arguments))
+    x = np.c_[X[:, :2], X[:, 0] + noise * X[:, 2]]
+    centred = x - x.mean(axis=0)
+    LinearRegression().fit(x * scale, Y)
+    assert bool(reached) == (np.linalg.cond(centred / np.linalg.norm(centred, axis=0)) >= 1e6)

@@ -1,29 +1,46 @@
-"""A drop-in's arguments as plain arrays, by way of the one door."""
+"""Converts the drop-ins' arguments to arrays, and fits lines to them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._base.double_double import DOUBLE_DOUBLE, nearest
+from .._base.options import Options
 from .._base.pool import run
-from .._base.wide import WIDE, nearest
 from .._core import Solution, fit_arrays
 from .._data.column import Column
 from .._data.convert import as_column
 from .._data.stacking import with_missing_as_nan
+from .._model.observations import Observations
+from .._model.variables import PLAIN
+from .._results.line_fit import LineFit
+from .._sources.driver import fit_vectors
 
 _FLOAT64 = np.dtype(np.float64)
 
 
 def fit_plain(x: Any, y: Any) -> Solution | None:
-    """None unless they are clean float64, whose answer needs no other dtype."""
+    """Return the line through finite float64 vectors, or None for other input or a failed fit."""
     if type(x) is type(y) is np.ndarray and x.dtype is y.dtype is _FLOAT64:
         return fit_arrays(x, y, None, False, True, "raise", None, run)
     return None
 
 
+def fit_plain_line(x: object, y: object) -> LineFit | None:
+    """Return the solution of `fit_plain` as a result, or None if it has none."""
+    solution = fit_plain(x, y)
+    return None if solution is None else LineFit(solution, PLAIN)
+
+
+def fit_line_or_nan(x: Column, y: Column, intercept: bool, nan_policy: str) -> LineFit:
+    """Fit a line to two columns of shape (n,). A degenerate fit is NaN, and has a status."""
+    return fit_vectors(Observations([x], y), Options(intercept, nan_policy, "day", None), False)
+
+
 def as_numbers(data: Any) -> Column:
-    """What holds no real numbers is left as NumPy sees it, for the original to judge."""
+    """Return data as a column. What is not real numbers is left for the original to judge."""
     try:
         return as_column(data, "the input")
     except (TypeError, ValueError):
@@ -33,17 +50,26 @@ def as_numbers(data: Any) -> Column:
 
 
 def unmasked_rows(columns: Iterable[Column | None]) -> Any:
-    """An index of the rows that none of these columns masks: a slice, if none has a mask."""
-    masks = [c.omitted for c in columns if c and c.omitted is not None]
-    return ~np.hstack([m.reshape(len(m), -1) for m in masks]).any(axis=1) if masks else np.s_[:]
+    """Return a NumPy index of the rows that no column masks. It is a slice if none has a mask."""
+    masks = [column.omitted for column in columns if column and column.omitted is not None]
+    if not masks:
+        return slice(None)
+    return ~np.hstack([mask.reshape(len(mask), -1) for mask in masks]).any(axis=1)
 
 
 def without_masked_rows(columns: Sequence[Column | None]) -> list[Any]:
-    """Of columns with equally many rows. Nulls become NaN."""
+    """Return the values of equally long columns, without masked rows and with NaN for nulls."""
     kept = unmasked_rows(columns)
-    return [c and (c if c.mask_omits else with_missing_as_nan(c)).values[kept] for c in columns]
+
+    def values_of(column: Column) -> NDArray[Any]:
+        if not column.mask_omits:
+            column = with_missing_as_nan(column)
+        values: NDArray[Any] = column.values[kept]
+        return values
+
+    return [None if column is None else values_of(column) for column in columns]
 
 
-def rounded(values: Any) -> Any:
-    """In a dtype that the original takes."""
-    return nearest(values) if values is not None and values.dtype == WIDE else values
+def round_double_doubles(values: NDArray[Any]) -> NDArray[Any]:
+    """Return double-doubles as float64, which the originals accept, and other arrays unchanged."""
+    return nearest(values) if values.dtype == DOUBLE_DOUBLE else values

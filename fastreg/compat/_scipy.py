@@ -1,4 +1,4 @@
-"""`scipy.stats.linregress` and `scipy.stats.pearsonr`."""
+"""Drop-in replacements for `scipy.stats.linregress` and `scipy.stats.pearsonr`."""
 
 import warnings
 from functools import cache
@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import NDArray
 
 from .._api.line import fit
+from .._base.double_double import DOUBLE_DOUBLE
 from .._base.errors import Status
-from .._base.options import Options, check_choice
-from .._base.wide import WIDE
+from .._base.options import NanPolicy, check_choice
 from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column, as_floats
 from .._data.together import materialize
-from .._model.observations import Observations
-from .._model.variables import PLAIN
+from .._model.variables import Floats
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
-from .._sources.driver import fit_vectors
-from ._arrays import fit_plain, unmasked_rows
+from ._arrays import fit_line_or_nan, fit_plain_line, unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _POLICIES = ("propagate", "omit", "raise")
@@ -31,7 +30,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 @cache
 def _scipy() -> SimpleNamespace:
-    """Its own result and warning classes, from where replacing its functions does not reach."""
+    """Return SciPy's result and warning classes, from modules that patching `stats` spares."""
     import scipy.stats
     from scipy.stats import _axis_nan_policy, _stats_py
 
@@ -48,33 +47,32 @@ def _check_alternative(alternative: object) -> None:
         raise ValueError("`alternative` must be 'less', 'greater', or 'two-sided'.")
 
 
-def _clean_line(x: Any, y: Any, axis: Any) -> LineFit | None:
-    """The commonest call, without the set-up of the others."""
-    if axis not in (0, -1, None):
-        return None
-    solution = fit_plain(x, y)
-    return None if solution is None else LineFit(solution, PLAIN)
+def _plain_line(x: object, y: object, axis: object) -> LineFit | None:
+    """Return the line for the commonest call, two finite float64 vectors, and otherwise None."""
+    return fit_plain_line(x, y) if axis in (0, -1, None) else None
 
 
 def _column(data: Any, name: str, for_complex: type[Exception]) -> Column:
+    """Return an argument as a column of at least one dimension, raising as SciPy would."""
     try:
         column = as_column(data, name)
     except TypeError as error:
         if np.iscomplexobj(data):
             raise for_complex("This function does not support complex data") from None
         raise ValueError(str(error)) from None
-    return column.viewed(np.atleast_1d).unlabelled()  # SciPy pairs by position
+    return column.viewed(np.atleast_1d).unlabelled()  # SciPy pairs rows by position.
 
 
 def _float_type(*columns: Column) -> np.dtype[Any]:
+    """Return the dtype of SciPy's results for these inputs."""
     dtypes = [column.values.dtype for column in columns]
-    if any(dtype.kind in "Mm" or dtype == WIDE for dtype in dtypes):
+    if any(dtype.kind in "Mm" or dtype == DOUBLE_DOUBLE for dtype in dtypes):
         return _FLOAT64
     return np.result_type(*dtypes, 0.0)
 
 
 def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[int, ...]]:
-    """Both in one shape, with the rows of each fit last; and the shape that `keepdims` gives."""
+    """Return x and y in one shape with the rows last, and the result's shape under `keepdims`."""
     if axis is None:
         kept = (1,) * max(x.values.ndim, y.values.ndim)
         x, y, _ = _rows_last(x.viewed(np.ravel), y.viewed(np.ravel), 0)
@@ -84,7 +82,7 @@ def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[i
     others = [k for k in range(len(shape)) if k not in axes]
     final = (*(shape[k] for k in others), prod(shape[k] for k in axes))
 
-    def arrange(array: Any) -> Any:
+    def arrange(array: NDArray[Any]) -> NDArray[Any]:
         return np.broadcast_to(array, shape).transpose(*others, *axes).reshape(final)
 
     return (
@@ -94,19 +92,20 @@ def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[i
     )
 
 
-def _lines(x: Column, y: Column, nan_policy: Any) -> LineFit:
-    """Degenerate fits are NaN with a status, even a single one."""
+def _fit_lines(x: Column, y: Column, nan_policy: NanPolicy) -> LineFit:
+    """Fit a line along the last axis. A degenerate fit is NaN with a status, even a single one."""
     if x.values.ndim == 1:
-        return fit_vectors(Observations([x], y), Options(True, nan_policy, "day", None), False)
+        return fit_line_or_nan(x, y, True, nan_policy)
     return fit(x, y, axis=-1, nan_policy=nan_policy)
 
 
-def _warn_if(flags: Any, message: str, category: type[Warning]) -> None:
+def _warn_if(flags: bool | NDArray[np.bool_], message: str, category: type[Warning]) -> None:
     if np.any(flags):
         warnings.warn(category(message), stacklevel=3)
 
 
 def _cast(values: Any, dtype: np.dtype[Any]) -> Any:
+    """Return values in this dtype, as a NumPy scalar if there is just one."""
     with np.errstate(over="ignore"):
         return np.array(values, dtype)[()]
 
@@ -120,8 +119,9 @@ def linregress(
     nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Any:
-    """As `scipy.stats.linregress`: (slope, intercept, rvalue, pvalue, stderr), and
-    `intercept_stderr` as an attribute.
+    """Return (slope, intercept, rvalue, pvalue, stderr), as `scipy.stats.linregress` does.
+
+    The result also has `intercept_stderr` as an attribute.
 
     >>> from fastreg.compat import linregress
     >>> slope, intercept, r, p, stderr = linregress([1, 2, 3, 4, 5], [1, 1, 2, 2, 4])
@@ -130,14 +130,14 @@ def linregress(
     """
     _check_alternative(alternative)
     result = _scipy().stats.LinregressResult
-    if not keepdims and nan_policy in _POLICIES and (line := _clean_line(x, y, axis)):
-        *five, last = map(np.float64, _regression(line, alternative))
+    if not keepdims and nan_policy in _POLICIES and (line := _plain_line(x, y, axis)):
+        *five, last = map(np.float64, _linregress_fields(line, alternative))
         return result(*five, intercept_stderr=last)
 
     x, y = materialize((x, y))
     xs, ys, kept = _rows_last(_column(x, "x", TypeError), _column(y, "y", TypeError), axis)
     check_choice("nan_policy", nan_policy, _POLICIES)
-    line = _lines(xs, ys, "omit" if nan_policy == "omit" else "propagate")
+    line = _fit_lines(xs, ys, "omit" if nan_policy == "omit" else "propagate")
     status = line.status
     if nan_policy == "raise" and np.any(status == Status.MISSING_VALUES):
         raise ValueError("The input contains nan values")
@@ -146,30 +146,33 @@ def linregress(
     _warn_if(status == Status.CONSTANT_X, "x is constant, so there is no slope", RuntimeWarning)
     _warn_if(status == Status.INFINITE_VALUES, "the input holds an infinite value", RuntimeWarning)
     dtype = _float_type(xs, ys)
-    fields = (np.reshape(v, kept) if keepdims else v for v in _regression(line, alternative))
+    fields = (np.reshape(v, kept) if keepdims else v for v in _linregress_fields(line, alternative))
     *five, last = (_cast(values, dtype) for values in fields)
     return result(*five, intercept_stderr=last)
 
 
-def _regression(line: LineFit, alternative: str) -> tuple[Any, ...]:
+def _linregress_fields(line: LineFit, alternative: str) -> tuple[float | Floats, ...]:
+    """Return the six fields of SciPy's `LinregressResult`, in its order."""
     p = sided_p(line.t_statistic, line.n - 2, alternative)
-    flat = line.r * 0  # SciPy has no standard errors for constant y
+    nan_if_constant = line.r * 0  # SciPy has no standard errors for constant y.
     return (
         line.slope,
         line.intercept,
         line.r,
         p,
-        line.slope_stderr + flat,
-        line.intercept_stderr + flat,
+        line.slope_stderr + nan_if_constant,
+        line.intercept_stderr + nan_if_constant,
     )
 
 
 def pearsonr(
     x: Any, y: Any, *, alternative: str = "two-sided", method: Any = None, axis: int | None = 0
 ) -> Any:
-    """As `scipy.stats.pearsonr`: (statistic, pvalue), with `confidence_interval()`."""
+    """Return (statistic, pvalue) with `confidence_interval()`, as `scipy.stats.pearsonr` does."""
     stats = _scipy().stats
-    line, dtype = _clean_line(x, y, axis), _FLOAT64
+    line, dtype = None, _FLOAT64
+    if type(x) is type(y) is np.ndarray:  # The result keeps x and y, and needs them as arrays.
+        line = _plain_line(x, y, axis)
     if line is None:
         given = zip(materialize((x, y)), "xy", strict=True)
         xs, ys = _without_masked(*(_column(values, name, ValueError) for values, name in given))
@@ -179,8 +182,8 @@ def pearsonr(
     resampled = None if method is None else stats.pearsonr(x, y, **options).pvalue
     _check_alternative(alternative)
     if line is None:
-        xs, ys = _paired(xs, ys, axis)
-        line, dtype = _lines(xs, ys, "propagate"), _float_type(xs, ys)
+        xs, ys = _align_pair(xs, ys, axis)
+        line, dtype = _fit_lines(xs, ys, "propagate"), _float_type(xs, ys)
         x, y = map(_for_scipy, (xs, ys))
 
     r, n, status = line.r, line.n, line.status
@@ -204,21 +207,23 @@ def pearsonr(
 
 
 def _without_masked(x: Column, y: Column) -> tuple[Column, Column]:
+    """Return two vectors without the rows that either masks. Other shapes are left as they are."""
     if x.values.ndim != 1 or x.values.shape != y.values.shape:
         return x, y
     kept = unmasked_rows((x, y))
     return x.viewed(lambda a: a[kept]), y.viewed(lambda a: a[kept])
 
 
-def _for_scipy(column: Column) -> Any:
-    """It resamples these, and must not see what a mask hides."""
+def _for_scipy(column: Column) -> NDArray[Any]:
+    """Return values for SciPy to resample, without any that a mask hides."""
     is_hidden = column.mask is not None and column.mask.any()
-    if column.clock or not (is_hidden or column.values.dtype == WIDE):
+    if column.clock or not (is_hidden or column.values.dtype == DOUBLE_DOUBLE):
         return column.values
     return as_floats(column, column.name)
 
 
-def _paired(x: Column, y: Column, axis: int | None) -> tuple[Column, Column]:
+def _align_pair(x: Column, y: Column, axis: int | None) -> tuple[Column, Column]:
+    """Return x and y with their rows last, or raise as `scipy.stats.pearsonr` does."""
     if axis is not None and axis != int(axis):
         raise ValueError("`axis` must be an integer.")
     axis = None if axis is None else int(axis)
@@ -238,6 +243,7 @@ def _paired(x: Column, y: Column, axis: int | None) -> tuple[Column, Column]:
 
 
 def _nearly_constant(line: LineFit, dtype: np.dtype[Any]) -> Any:
+    """Return whether x or y of each fit varies so little about its mean that SciPy would warn."""
     limit = float(np.finfo(dtype).eps) ** 0.75
     return (line._get(Field.X_NORM) < limit * abs(line.x_mean)) | (
         line._get(Field.Y_NORM) < limit * abs(line.y_mean)

@@ -1,27 +1,37 @@
-"""`statistics.linear_regression` and `statistics.correlation`."""
+"""Drop-in replacements for `statistics.linear_regression` and `statistics.correlation`."""
 
+import math
 from collections.abc import Collection
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from .._base.errors import Status
-from .._base.options import Options
+from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column
 from .._data.stacking import with_missing_as_nan
 from .._data.together import materialize
-from .._model.observations import Observations
-from .._model.variables import PLAIN
+from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from .._sources.driver import fit_vectors
-from ._arrays import fit_plain, unmasked_rows
+from ._arrays import fit_line_or_nan, fit_plain, fit_plain_line, unmasked_rows
+
+_SLOPE, _INTERCEPT, _R = int(Field.SLOPE), int(Field.INTERCEPT), int(Field.R)
+
+
+@cache
+def _statistics() -> ModuleType:
+    """Return the `statistics` module, which users of the other drop-ins need not import."""
+    import statistics
+
+    return statistics
 
 
 def _error(message: str) -> Exception:
-    from statistics import StatisticsError
-
-    return StatisticsError(message)
+    error: Exception = _statistics().StatisticsError(message)
+    return error
 
 
 def _check_lengths(x: Collection[Any], y: Collection[Any], subject: str) -> None:
@@ -32,6 +42,7 @@ def _check_lengths(x: Collection[Any], y: Collection[Any], subject: str) -> None
 
 
 def _column(data: Collection[Any], name: str) -> Column:
+    """Return a collection as a column of real numbers, or raise `TypeError`."""
     column = as_column(data if hasattr(data, "__array__") else list(data), name)
     if column.clock or column.values.ndim != 1 or _holds_none(data, column):
         raise TypeError(f"{name} must hold real numbers")
@@ -39,58 +50,69 @@ def _column(data: Collection[Any], name: str) -> Column:
 
 
 def _holds_none(data: Collection[Any], column: Column) -> bool:
+    """Return whether a plain collection holds None, which the originals refuse."""
     return column.mask is not None and not (column.mask_omits or column.library) and None in data
 
 
-def _line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
+def _fit_line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFit:
+    """Fit a line to any two collections of numbers. A degenerate fit is NaN, with a status."""
     xs, ys = _column(x, "x"), _column(y, "y")
-    if intercept and xs.mask is ys.mask is None and (solution := fit_plain(xs.values, ys.values)):
-        return LineFit(solution, PLAIN)
-    return fit_vectors(Observations([xs], ys), Options(intercept, "propagate", "day", None), False)
+    if intercept and xs.mask is ys.mask is None:
+        line = fit_plain_line(xs.values, ys.values)
+        if line is not None:
+            return line
+    return fit_line_or_nan(xs, ys, intercept, "propagate")
 
 
 def linear_regression(
     x: Collection[Any], y: Collection[Any], /, *, proportional: bool = False
 ) -> Any:
-    """As `statistics.linear_regression`: (slope, intercept)."""
-    from statistics import LinearRegression
-
+    """Return (slope, intercept), as `statistics.linear_regression` does."""
+    result = _statistics().LinearRegression
+    if not proportional and (solution := fit_plain(x, y)) is not None:
+        return result(solution.get(_SLOPE), solution.get(_INTERCEPT))
     x, y = materialize((x, y))
     _check_lengths(x, y, "linear regression")
-    line = _line(x, y, not proportional)
+    line = _fit_line(x, y, not proportional)
     if line.status == Status.CONSTANT_X:
         raise _error("x is constant")
-    return LinearRegression(line.slope, 0.0 if proportional else line.intercept)
+    return result(line.slope, 0.0 if proportional else line.intercept)
 
 
 def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "linear") -> float:
-    """As `statistics.correlation`: Pearson's r or, with method="ranked", Spearman's."""
+    """Return Pearson's r or, with method="ranked", Spearman's, as `statistics.correlation` does."""
+    if method == "linear" and (solution := fit_plain(x, y)) is not None:
+        plain_r = solution.get(_R)
+        if not math.isnan(plain_r):
+            return plain_r
     x, y = materialize((x, y))
     _check_lengths(x, y, "correlation")
     if method not in ("linear", "ranked"):
         raise ValueError(f"Unknown method: {method!r}")
-    line = _line(*_ranks(x, y), True) if method == "ranked" else _line(x, y, True)
+    if method == "ranked":
+        x, y = _ranks(x, y)
+    line = _fit_line(x, y, True)
     r: float = line.r
-    if line.status == Status.CONSTANT_X or (line.status == Status.OK and r != r):
+    if line.status == Status.CONSTANT_X or (line.status == Status.OK and math.isnan(r)):
         raise _error("at least one of the inputs is constant")
     return r
 
 
-def _ranks(x: Collection[Any], y: Collection[Any]) -> tuple[Any, Any]:
-    """Twice the ranks, among the rows that neither masks. Ties share their mean."""
+def _ranks(x: Collection[Any], y: Collection[Any]) -> tuple[Floats, Floats]:
+    """Return twice the ranks of x and y, among the rows that neither masks. Ties share a mean."""
     columns = [_orderable(data) for data in (x, y)]
     kept = unmasked_rows(columns)
 
-    def ranked(column: Column) -> Any:
+    def rank(column: Column) -> Floats:
         values = with_missing_as_nan(column).values[kept]
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         return np.where(values != values, np.nan, (2 * np.cumsum(counts) - counts)[codes])
 
-    return ranked(columns[0]), ranked(columns[1])
+    return rank(columns[0]), rank(columns[1])
 
 
 def _orderable(data: Collection[Any]) -> Column:
-    """Anything that can be ordered has ranks."""
+    """Return a collection as a column for ranking. Its values need only be comparable."""
     try:
         return _column(data, "x")
     except TypeError:
