@@ -1,12 +1,11 @@
-"""Models side by side, as papers show them."""
+"""Builds the table of several models side by side, as papers show them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from .report import Numbers, Report, TextTable, digits_for, number
+from .report import CoefficientRow, Numbers, Report, TextTable, digits_for
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
-_FIGURES = {
+_STATISTICS = {
     "r_squared": "R²",
     "within_r_squared": "within R²",
     "adj_r_squared": "adjusted R²",
@@ -17,46 +16,64 @@ _FIGURES = {
 
 
 def comparison(fits: Sequence[Numbers], digits: int, stars: bool) -> Report:
-    """Each has a `title`, `y`, `n`, `notes`, some of the figures, and `rows` of coefficients.
+    """Return a table with a column for each fit, and each estimate above its standard error.
 
-    The intercept's name is None, since a predictor may be called so.
+    A fit has a `title`, `y`, `n`, `is_weighted`, `notes`, `rows` of coefficients, and some of the
+    statistics. The intercept's name is None, since a predictor may be called "intercept".
     """
-    has_aic = len({(fit.y, fit.n) for fit in fits}) == 1 and not any(f.is_weighted for f in fits)
+    rows = [
+        ["y", *(fit.y for fit in fits)],
+        *_coefficient_rows(fits, digits, stars),
+        ["n", *(f"{fit.n:,}" for fit in fits)],
+        *_statistic_rows(fits, digits),
+    ]
+    key = "Each estimate is above its standard error"
+    if stars:
+        key += "".join(f"   {mark} p < {level}" for level, mark in reversed(_STARS.items()))
+    table = TextTable(["", *(fit.title for fit in fits)], rows)
+    return Report.of(table, "\n".join([*_notes(fits), key]))
 
-    def cells(row: Any) -> tuple[str, str]:
+
+def _coefficient_rows(fits: Sequence[Numbers], digits: int, stars: bool) -> Iterator[list[str]]:
+    """Yield a row of estimates and a row of errors for each coefficient, the intercept last."""
+
+    def cells(row: CoefficientRow) -> tuple[str, str]:
         _, estimate, error, _, p, *_ = row
         mark = next((mark for level, mark in _STARS.items() if stars and p < level), "")
-        own = max(digits, digits_for(estimate, error, 1) - 1) if error else digits
-        return _figure(estimate, own) + mark, f"({_figure(error, digits)})"
+        needed = max(digits, digits_for(estimate, error, 1) - 1) if error else digits
+        return _figure(estimate, needed) + mark, f"({_figure(error, digits)})"
 
-    own = [{row[0]: cells(row) for row in fit.rows} for fit in fits]
-    names = sorted(
-        dict.fromkeys(name for each in own for name in each), key=lambda name: name is None
-    )
-    rows: list[list[Any]] = [["y", *(fit.y for fit in fits)]]
-    for name in names:
-        estimates, errors = zip(*(each.get(name, ("", "")) for each in own), strict=True)
-        rows += [[name or "intercept", *estimates], ["", *errors]]
-    rows.append(["n", *(f"{fit.n:,}" for fit in fits)])
-    for field, title in _FIGURES.items():
+    columns = [{row[0]: cells(row) for row in fit.rows} for fit in fits]
+    names = dict.fromkeys(name for column in columns for name in column)
+    for name in sorted(names, key=lambda name: name is None):
+        estimates, errors = zip(*(column.get(name, ("", "")) for column in columns), strict=True)
+        yield [name or "intercept", *estimates]
+        yield ["", *errors]
+
+
+def _statistic_rows(fits: Sequence[Numbers], digits: int) -> Iterator[list[str]]:
+    """Yield a row for each statistic that some fit has. AIC needs unweighted fits of one y."""
+    has_aic = len({(fit.y, fit.n) for fit in fits}) == 1 and not any(f.is_weighted for f in fits)
+    for field, title in _STATISTICS.items():
         values = [vars(fit).get(field) for fit in fits]
         if any(value is not None for value in values) and (has_aic or field != "aic"):
-            rows.append([title, *("" if v is None else _figure(v, digits) for v in values)])
-    notes: dict[str, list[str]] = {}
+            yield [title, *("" if value is None else _figure(value, digits) for value in values)]
+
+
+def _notes(fits: Sequence[Numbers]) -> Iterator[str]:
+    """Yield each note once, after the titles of the fits that have it unless they all do."""
+    titles_by_note: dict[str, list[str]] = {}
     for fit in fits:
         for note in fit.notes:
-            notes.setdefault(note, []).append(fit.title)
-    lines = [
-        note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}"
-        for note, titles in notes.items()
-    ]
-    key = "".join(f"   {mark} p < {level}" for level, mark in reversed(_STARS.items()))
-    lines.append("Each estimate is above its standard error" + key * stars)
-    return Report.of(TextTable(["", *(fit.title for fit in fits)], rows), "\n".join(lines))
+            titles_by_note.setdefault(note, []).append(fit.title)
+    for note, titles in titles_by_note.items():
+        yield note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}"
 
 
 def _figure(value: float, digits: int) -> str:
-    """With trailing zeros, and no exponent for a few whole digits more."""
+    """Return a number with its trailing zeros. Up to three more whole digits need no exponent."""
+    if not value:
+        return "0"
     if 10**digits <= abs(value) + 0.5 < 10 ** (digits + 3):
         return f"{value:.0f}"
-    return f"{value + 0.0:#.{digits}g}".replace(".e", "e").removesuffix(".") if value else number(0)
+    return f"{value:#.{digits}g}".replace(".e", "e").removesuffix(".")

@@ -1,4 +1,4 @@
-"""Results as tables and xarray Datasets."""
+"""Exports results as pandas, Polars or PyArrow tables, and as xarray Datasets."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.errors import Status
 from .._base.extras import require
@@ -26,8 +27,8 @@ def frame_of(columns: dict[str, Any], library: str | None) -> Any:
     check_choice("library", library, ("pandas", "polars", "pyarrow"))
     package = require(library, "to_frame")
     if library == "polars":
-        own = {name: _polars_series(package, values) for name, values in columns.items()}
-        return narwhals().from_native(package.DataFrame(own), eager_only=True)
+        series = {name: _polars_series(package, values) for name, values in columns.items()}
+        return narwhals().from_native(package.DataFrame(series), eager_only=True)
     if library == "pyarrow":
         columns = {
             name: values if library_of(values) else package.array(values, from_pandas=True)
@@ -37,6 +38,7 @@ def frame_of(columns: dict[str, Any], library: str | None) -> Any:
 
 
 def _polars_series(polars: Any, values: Any) -> Any:
+    """Return values as a Polars Series, with null for NaN."""
     series = polars.Series(values)
     return series.fill_nan(None) if series.dtype.is_float() else series
 
@@ -49,47 +51,48 @@ def side_by_side(fields: dict[str, Any], library: str | None) -> Any:
     elif len(getattr(first, "shape", ())) > 1:
         raise ValueError(f"to_frame needs 1-D values, but these have the shape {first.shape}")
     first = next(iter(fields.values()))
-    own = library_of(first)
-    if own == "pandas" and library in (None, own):
+    source = library_of(first)
+    if source == "pandas" and library in (None, source):
         arrays = {name: values.array for name, values in fields.items()}
-        return frame_of(arrays, own).to_native().set_axis(first.index)
-    if own and library in (None, own):
-        return frame_of(fields, own).to_native()
+        return frame_of(arrays, source).to_native().set_axis(first.index)
+    if source and library in (None, source):
+        return frame_of(fields, source).to_native()
     columns = {name: np.atleast_1d(values) for name, values in fields.items()}
     return frame_of(columns, library).to_native()
 
 
-def _key_arrays(layout: Layout) -> dict[str, Any]:
-    keys, names = layout.keys, [name for name, *_ in layout.key_columns]
+def _key_arrays(layout: Layout) -> dict[str, NDArray[Any]]:
+    """Return each key column's value for every group, by the column's name."""
+    keys = layout.keys
     if keys is None:
         return {}
-    return dict(
-        zip(names, [keys[n] for n in keys.dtype.names] if keys.dtype.names else [keys], strict=True)
-    )
+    arrays = [keys[field] for field in keys.dtype.names] if keys.dtype.names else [keys]
+    return dict(zip([name for name, *_ in layout.key_columns], arrays, strict=True))
 
 
 def _dims(layout: Layout, ndim: int) -> Sequence[Any]:
+    """Return the names of the fits' dimensions, which default to dim_0, dim_1 and so on."""
     return layout.dims or [f"dim_{k}" for k in range(ndim)]
 
 
 def _labels(layout: Layout, shape: tuple[int, ...]) -> dict[str, Any]:
-    """For each dimension, every fit's label along it, in C order."""
-    keyed = 0 if layout.keys is None else layout.keys.ndim
+    """Return every fit's label in each key column and along each other dimension, in C order."""
+    key_ndim = 0 if layout.keys is None else layout.keys.ndim
     labels = {
-        name: np.repeat(values.ravel(), prod(shape[keyed:]))
+        name: np.repeat(values.ravel(), prod(shape[key_ndim:]))
         for name, values in _key_arrays(layout).items()
     }
     dims, coords = _dims(layout, len(shape)), layout.coords or {}
-    for dim, places in [*zip(dims, np.indices(shape, sparse=True), strict=True)][keyed:]:
-        places = np.broadcast_to(places, shape).ravel()
+    for dim, indices in [*zip(dims, np.indices(shape, sparse=True), strict=True)][key_ndim:]:
+        indices = np.broadcast_to(indices, shape).ravel()
         if dim in coords or len(shape) > 1:
             name = f"{dim}_index" if str(dim) in labels else str(dim)
-            labels[name] = coords[dim][1][places] if dim in coords else places
+            labels[name] = coords[dim][1][indices] if dim in coords else indices
     return labels
 
 
 def _storable(values: Any, library: str) -> Any:
-    """Frames have few units of time, and take Python objects as lists."""
+    """Return labels as a frame can hold them: times in a usual unit, and objects in a list."""
     values = np.asarray(values)
     if values.dtype == "M8[D]" and library != "pandas":
         return values
@@ -99,67 +102,94 @@ def _storable(values: Any, library: str) -> Any:
 
 
 def fits_to_frame(fields: dict[str, Any], status: Any, layout: Layout, library: str | None) -> Any:
-    """Each field has the fits' shape."""
+    """Return a table with a row for each fit: its labels, its fields and its status.
+
+    `status` and each field have the shape of the fits.
+    """
     labels, library = _labels(layout, np.shape(status)), library or "pandas"
-    index = labels.pop("row") if library == library_of(labels.get("row")) == "pandas" else None
+    index = None
+    if library == library_of(labels.get("row")) == "pandas":
+        index = labels.pop("row")
     for name, values in list(labels.items()):
-        if hasattr(values, "levels"):  # a pandas MultiIndex
+        if hasattr(values, "levels"):  # A pandas MultiIndex gets a column for each level.
             del labels[name]
             labels |= {str(n or k): values.get_level_values(k) for k, n in enumerate(values.names)}
-    free = {name: f"{name}_key" if name in (*fields, "status") else name for name in labels}
-    columns = {free[name]: _storable(values, library) for name, values in labels.items()}
+    headings = {name: f"{name}_key" if name in (*fields, "status") else name for name in labels}
+    columns = {headings[name]: _storable(values, library) for name, values in labels.items()}
     frame = frame_of(columns | {name: np.ravel(values) for name, values in fields.items()}, library)
 
-    nw, names = narwhals(), frame_of({"status": [known.name for known in Status]}, library)
-    statuses = nw.maybe_reset_index(names[np.ravel(status).astype(np.intp)])
-    frame = nw.concat([frame, statuses], how="horizontal")
+    status_names = frame_of({"status": [known.name for known in Status]}, library)
+    statuses = narwhals().maybe_reset_index(status_names[np.ravel(status).astype(np.intp)])
+    frame = narwhals().concat([frame, statuses], how="horizontal")
+    table = _restore_key_types(frame, layout, labels, headings, library).to_native()
+    return table if index is None else table.set_axis(index)
+
+
+def _restore_key_types(
+    frame: Any, layout: Layout, labels: Mapping[str, Any], headings: Mapping[str, str], library: str
+) -> Any:
+    """Give the keys in a Narwhals frame the time zones, orders and dtypes that they came with."""
+
+    def as_key_column(native: Any, name: str) -> Any:
+        return narwhals().from_native(native, series_only=True).alias(headings[name])
+
     for name, zone, _ in layout.key_columns:
         if zone:
-            in_utc = frame[free[name]].alias("key").dt.replace_time_zone("UTC")
-            frame = frame.with_columns(in_utc.dt.convert_time_zone(zone).alias(free[name]))
+            in_utc = frame[headings[name]].alias("key").dt.replace_time_zone("UTC")
+            frame = frame.with_columns(in_utc.dt.convert_time_zone(zone).alias(headings[name]))
     for (name, keys), order in zip(_key_arrays(layout).items(), layout.key_orders, strict=False):
         if order is not None and keys.dtype.kind not in "Mm":
             ordered = _categories(places_of([labels[name]], order), order.tolist(), library)
-            frame = frame.with_columns(nw.from_native(ordered, series_only=True).alias(free[name]))
+            frame = frame.with_columns(as_key_column(ordered, name))
+    names = [name for name, *_ in layout.key_columns]
     orders = layout.key_orders or [None] * len(layout.key_types)
-    for (name, *_), key_type, order in zip(
-        layout.key_columns, layout.key_types, orders, strict=False
-    ):
+    for name, key_type, order in zip(names, layout.key_types, orders, strict=False):
         if key_type and order is None and name in labels:
-            typed = as_key_type(frame.get_column(free[name]).to_native(), key_type)
-            frame = frame.with_columns(nw.from_native(typed, series_only=True).alias(free[name]))
-    return frame.to_native() if index is None else frame.to_native().set_axis(index)
+            typed = as_key_type(frame.get_column(headings[name]).to_native(), key_type)
+            frame = frame.with_columns(as_key_column(typed, name))
+    return frame
 
 
-def _categories(codes: Any, order: list[Any], library: str) -> Any:
+def _categories(codes: NDArray[Any], order: list[Any], library: str) -> Any:
+    """Return a library's column of ordered categories, from each row's index into `order`."""
     package = require(library, "to_frame")
     if library == "pandas":
         return package.Series(package.Categorical.from_codes(codes, order, ordered=True))
     if library == "pyarrow":
         array = package.DictionaryArray.from_arrays(codes.astype(np.int32), order, ordered=True)
         return package.chunked_array([array])
-    is_text = all(isinstance(value, str) for value in order)  # as an Enum must be
+    is_text = all(isinstance(value, str) for value in order)  # An Enum holds only text.
     return package.Series(order, dtype=package.Enum(order) if is_text else None).gather(codes)
 
 
 def _rate(context: Context, power: int = 1) -> str | None:
-    """y's unit per that of x, as UDUNITS and pint read it; None if x's is not known."""
-    top, bottom = (variable.shown_unit(context.per) for variable in (context.y, context.x))
-    if not bottom or bottom == "1":
-        return top if bottom and not context.y.clock else None
-    bottom = bottom if re.fullmatch(r"\w+", bottom) else f"({bottom})"
-    return f"{top or 1}/{bottom}" + f"^{power}" * (power > 1)
+    """Return the unit of y / x^power, as UDUNITS and pint read it, or None if it is unknown."""
+    y_unit, x_unit = context.y.shown_unit(context.per), context.x.shown_unit(context.per)
+    if not x_unit:
+        return None
+    if x_unit == "1":
+        return None if context.y.clock else y_unit
+    if not re.fullmatch(r"\w+", x_unit):
+        x_unit = f"({x_unit})"
+    if power > 1:
+        x_unit += f"^{power}"
+    return f"{y_unit or 1}/{x_unit}"
 
 
-def units_of(context: Context, heights: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
-    """For the fields of those names. A time's is left out, or readers would decode the field."""
-    height = None if context.y.clock else context.y.shown_unit(None)
-    heights = [*heights, *["residual_std"] * (not context.weighted)]
-    units = dict.fromkeys(heights, height) | dict.fromkeys(slopes, _rate(context))
+def units_of(context: Context, like_y: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
+    """Return the known units of the named fields, which are in the units of y or of y / x.
+
+    A y that holds times gives no unit, since readers of the Dataset would decode such a field.
+    """
+    y_unit = None if context.y.clock else context.y.shown_unit(None)
+    if not context.weighted:
+        like_y = [*like_y, "residual_std"]
+    units = dict.fromkeys(like_y, y_unit) | dict.fromkeys(slopes, _rate(context))
     return {name: unit for name, unit in units.items() if unit}
 
 
 def term_units(terms: Terms) -> list[str | None]:
+    """Return the unit of each coefficient other than the intercept, or None where it is unknown."""
     if terms.degree:
         return [_rate(terms.context(), power) for power in range(1, terms.degree + 1)]
     return [_rate(terms.context(x)) for x in terms.xs]
@@ -172,45 +202,49 @@ def fits_to_xarray(
     units: Mapping[str, str],
     terms: Mapping[str, str | None] = {},
 ) -> Any:
-    """A field with one more dimension than the status has an entry for each of the `terms`.
+    """Return a Dataset of these fields, which include "status" and may be Dask arrays.
 
-    Those are names with their units.
+    A field with one more dimension than the status has an entry for each of the `terms`, which map
+    the coefficients' names to their units.
     """
-    fields = {name: own if is_dask(own) else np.array(own) for name, own in fields.items()}
+    fields = {name: field if is_dask(field) else np.array(field) for name, field in fields.items()}
     status = fields.pop("status").astype(np.int8)
-    xarray, ndim = require("xarray", "to_xarray"), np.ndim(status)
-    dims, coords = list(_dims(layout, ndim)), layout.coordinates()
-    if layout.keys is not None:
-        keys, keyed = _key_arrays(layout), layout.keys.ndim
-        if keyed == 1 and not layout.by_name:
-            dims[0] = (
-                next(iter(keys)) if len(keys) == 1 and not set(keys) & {*dims[1:]} else "group"
-            )
-        others = coords.to_dataset().drop_dims(layout.dims[:keyed], errors="ignore")
-        own = {name: (dims[:keyed], values) for name, values in keys.items()}
-        coords = others.assign_coords(
-            {(dims[0] if name in dims[keyed:] else name): c for name, c in own.items()}
-        ).coords
-    term = "term" + "_of_model" * ("term" in {*dims, *coords})
-    variables: dict[str, Any] = {
-        name: (
-            [*dims, term][: values.ndim],
-            values,
-            {"units": units[name]} if name in units else {},
-        )
-        for name, values in fields.items()
-    }
-    flags = {
-        "flag_values": [int(s) for s in Status],
-        "flag_meanings": " ".join(s.name for s in Status),
-    }
+    xarray = require("xarray", "to_xarray")
+    dims, coords = _dims_and_coords(layout, np.ndim(status))
+    term_dim = "term_of_model" if "term" in {*dims, *coords} else "term"
+
+    # A dimension or a coordinate that is named like a field gives way to it.
+    clashes = {name: f"{name}_key" for name in {*dims, *coords} if name in (*fields, "status")}
+    renamed = {name: new for name, new in clashes.items() if name in coords}
+    coords = coords.to_dataset().rename(renamed).coords
+    dims = [clashes.get(dim, dim) for dim in dims]
+
+    variables: dict[str, tuple[list[Any], Any, dict[str, object]]] = {}
+    for name, values in fields.items():
+        attributes: dict[str, object] = {"units": units[name]} if name in units else {}
+        variables[name] = [*dims, term_dim][: values.ndim], values, attributes
+    meanings = " ".join(known.name for known in Status)
+    flags: dict[str, object] = {"flag_values": [*map(int, Status)], "flag_meanings": meanings}
     variables["status"] = dims, status, flags
-    taken = {name: f"{name}_key" for name in {*dims, *coords} if name in variables}
-    coords = coords.to_dataset().rename({n: new for n, new in taken.items() if n in coords}).coords
-    variables = {
-        n: ([taken.get(d, d) for d in own], *rest) for n, (own, *rest) in variables.items()
-    }
     dataset = xarray.Dataset(variables, coords, {"per": per} if per else {})
     if any(terms.values()):
-        dataset = dataset.assign_coords(coef_units=(term, [unit or "" for unit in terms.values()]))
-    return dataset.assign_coords({term: list(terms)}) if terms else dataset
+        coef_units = [unit or "" for unit in terms.values()]
+        dataset = dataset.assign_coords(coef_units=(term_dim, coef_units))
+    return dataset.assign_coords({term_dim: list(terms)}) if terms else dataset
+
+
+def _dims_and_coords(layout: Layout, ndim: int) -> tuple[list[Any], Any]:
+    """Return the names of the fits' dimensions, and xarray Coordinates that include any keys."""
+    dims, coords = list(_dims(layout, ndim)), layout.coordinates()
+    if layout.keys is None:
+        return dims, coords
+    keys, key_ndim = _key_arrays(layout), layout.keys.ndim
+    if key_ndim == 1 and not layout.by_name:
+        has_one_free_name = len(keys) == 1 and not set(keys) & {*dims[1:]}
+        dims[0] = next(iter(keys)) if has_one_free_name else "group"
+    others = coords.to_dataset().drop_dims(layout.dims[:key_ndim], errors="ignore")
+    key_coords = {
+        dims[0] if name in dims[key_ndim:] else name: (dims[:key_ndim], values)
+        for name, values in keys.items()
+    }
+    return dims, others.assign_coords(key_coords).coords

@@ -1,16 +1,24 @@
-"""A report's paragraphs and tables as LaTeX and as Markdown, with every name kept as text."""
+"""Writes a report's paragraphs and tables as HTML, LaTeX or Markdown, with names kept as text."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from html import escape
 
-Cells = list[list[str]]
+Cells = list[list[str]]  # A table's header, followed by its rows.
+
+
+def _greek_command(letter: str) -> str:
+    """Return the LaTeX for a Greek letter, which is named as in Unicode but for lambda."""
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.title() if letter.isupper() else name.lower()}$"
+
 
 _NUMBER = re.compile(r"(\(?)(-?\d[\d.]*|-?inf)(?:e([-+]\d+))?(\)?)(\**)")
 _LATEX = {
     **{sign: "\\" + sign for sign in "#$%&_{}"},
     **{sign: f"${sign}$" for sign in "<>|"},
-    **{sign: "{" + sign + "}" for sign in "[]*"},  # after \\, they would be its options
+    **{sign: "{" + sign + "}" for sign in "[]*"},  # After \\, they would be its options.
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -28,59 +36,78 @@ _LATEX = {
     " - ": " $-$ ",
     "   ": r"\quad ",
     "\n": " ",
-    **{
-        letter: f"$\\{name}$"
-        for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-        for word in [unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")]
-        for name in [word.title() if letter.isupper() else word.lower()]
-    },
+    **{letter: _greek_command(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"},
 }
 _IN_LATEX = re.compile("|".join(map(re.escape, _LATEX)))
 
 
-def _latex(text: str) -> str:
+def _escape_latex(text: str) -> str:
     return _IN_LATEX.sub(lambda found: _LATEX[found[0]], text)
 
 
 def _latex_number(cell: str) -> str:
+    """Return a cell as LaTeX mathematics if it is a number, and otherwise as text."""
     if not (found := _NUMBER.fullmatch(cell)):
-        return _latex(cell)
+        return _escape_latex(cell)
     opening, digits, exponent, closing, stars = found.groups()
     power = rf" \times 10^{{{int(exponent)}}}" if exponent else ""
     digits = digits.replace("inf", r"\infty")
-    return f"${opening}{digits}{power}{closing}$" + f"$^{{{stars}}}$" * bool(stars)
+    superscript = f"$^{{{stars}}}$" if stars else ""
+    return f"${opening}{digits}{power}{closing}${superscript}"
+
+
+def _latex_part(part: str | Cells) -> str:
+    if isinstance(part, str):
+        return "\\noindent " + " \\\\\n".join(map(_escape_latex, filter(None, part.split("\n"))))
+    header, *body = part
+    rows = [[*map(_escape_latex, header)]]
+    rows += [[_escape_latex(name), *map(_latex_number, cells)] for name, *cells in body]
+    first, *others = (" & ".join(row) + r" \\" for row in rows)
+    begin = rf"\noindent\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
+    return "\n".join([begin, r"\hline", first, r"\hline", *others, r"\hline", r"\end{tabular}"])
 
 
 def as_latex(parts: Sequence[str | Cells]) -> str:
-    def one(part: str | Cells) -> str:
-        if isinstance(part, str):
-            return "\\noindent " + " \\\\\n".join(map(_latex, filter(None, part.split("\n"))))
-        header, *body = part
-        rows = [" & ".join([_latex(name), *map(_latex_number, cells)]) for name, *cells in body]
-        lines = [rf"{row} \\" for row in (" & ".join(map(_latex, header)), *rows)]
-        start = rf"\noindent\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
-        ruled = r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"
-        return "\n".join([start, *ruled, r"\end{tabular}"])
-
-    return "\n\n\\medskip\n".join(map(one, parts)) + "\n"
+    """Return the paragraphs and tables that are not empty as LaTeX, which needs no package."""
+    return "\n\n\\medskip\n".join(_latex_part(part) for part in parts if part) + "\n"
 
 
-def _markdown(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~^#@]", r"\\\g<0>", " ".join(text.splitlines()))
 
 
-def _paragraph_line(line: str) -> str:
-    """So that it starts no list, heading or code."""
-    line = re.sub(" {3,}", "&emsp;", _markdown(line))
+def _markdown_line(line: str) -> str:
+    """Return one line of a paragraph, escaped so that it starts no list, heading or code."""
+    line = re.sub(" {3,}", "&emsp;", _escape_markdown(line))
     return re.sub(r"^( *\d*)([-+=]|(?<=\d)[.)])", r"\1\\\2", line)
 
 
-def as_markdown(parts: Sequence[str | Cells]) -> str:
-    def one(part: str | Cells) -> str:
-        if isinstance(part, str):
-            return "  \n".join(map(_paragraph_line, filter(None, part.splitlines())))
-        header, *body = ([*map(_markdown, row)] for row in part)
-        rows = header, [":--", *["--:"] * (len(header) - 1)], *body
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _markdown_part(part: str | Cells) -> str:
+    if isinstance(part, str):
+        return "  \n".join(map(_markdown_line, filter(None, part.splitlines())))
+    header, *body = ([*map(_escape_markdown, row)] for row in part)
+    alignments = [":--", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, alignments, *body))
 
-    return "\n\n".join(map(one, parts)) + "\n"
+
+def as_markdown(parts: Sequence[str | Cells]) -> str:
+    """Return the paragraphs and tables that are not empty as Markdown."""
+    return "\n\n".join(_markdown_part(part) for part in parts if part) + "\n"
+
+
+def _html_part(part: str | Cells) -> str:
+    if isinstance(part, str):
+        return f'<p style="white-space: pre-wrap">{escape(part)}</p>'
+    header, *rows = ([*map(escape, row)] for row in part)
+    head = "".join(f"<th>{cell}</th>" for cell in header)
+    body = "".join(
+        f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+        for name, *cells in rows
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def as_html(parts: Sequence[str | Cells]) -> str:
+    """Return the paragraphs and tables as one HTML element, for a notebook."""
+    # The classes stop notebooks from typesetting a name that holds dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html_part, parts))}</div>'

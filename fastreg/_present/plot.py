@@ -1,29 +1,32 @@
-"""Plots of fitted lines and curves, of their residuals, and of coefficients that drift."""
+"""Plots fitted lines and curves, their residuals and diagnostics, and rolling coefficients."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.extras import require
 from .._base.time_units import plural
 from .._data.column import Column
 from .._data.convert import as_column
 from .._model.variables import Context, Floats, Span, Variable
-from .plot_labels import Equation, as_text, described, in_maths
-from .plot_legend import show_legend
-from .plot_points import Scale, colors, draw_points, finite_points
+from .plot_axes import Colour, Scale, colors, draw_points, finite_points, labelled_axes, show_legend
+from .plot_labels import Equation, Subject, as_text, equation_lines, in_maths
 from .report import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-GUIDE = {"color": "0.35", "linewidth": 0.8}
-_MOST_BAND_PLACES = 4000
-_LONGEST_IN_LINE = 16  # characters of a label, before its equation
+_GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 0.8}  # The style of a reference line.
+_COOKS_DISTANCES = {0.5: "--", 1.0: ":"}  # The contours that are drawn, and their line styles.
+_MOST_BAND_POINTS = 4000
+_LONGEST_INLINE_NAME = 16  # After a longer name, the equation starts a new line.
 
 
 class Style(NamedTuple):
+    """The caller's choices for the look of a plot."""
+
     band: str | None
     level: float
     color: Any
@@ -31,184 +34,264 @@ class Style(NamedTuple):
     digits: int
     xlim: Any
 
-    def colours(self, count: int) -> Sequence[Any]:
-        """None stands for the next in the axes' cycle."""
+    def colours(self, count: int) -> Sequence[Colour]:
+        """Return a colour for each of so many fits."""
         if self.color is None or colors.is_color_like(self.color):
             return [self.color] * count
         if isinstance(self.color, str) or len(self.color) < count:
             raise ValueError(f"color must be a colour, or a list of {count}; not {self.color!r}")
         return list(self.color)[:count]
 
-    def named(self, *names: str) -> str:
+    def legend_name(self, *names: str) -> str:
+        """Return the caller's label and these names, less any that are empty, as escaped text."""
         return ", ".join(map(as_text, filter(None, [str(self.label or ""), *names])))
 
-    def span(self, scale: Scale) -> Any:
+    def x_limits(self, scale: Scale) -> Floats | None:
+        """Return the two coordinates of `xlim`, or None if it was not given."""
         if self.xlim is None:
             return None
-        span = scale.place(as_column(self.xlim, "xlim"))
-        if span.shape != (2,) or not np.isfinite(span).all():
+        limits = scale.coordinates(as_column(self.xlim, "xlim"))
+        if limits.shape != (2,) or not np.isfinite(limits).all():
             raise ValueError(f"xlim must be two values of x, (left, right), not {self.xlim!r}")
-        return span
-
-
-class Subject(NamedTuple):
-    context: Context
-    name: str  # among several
-    x: Column
-    y: Column
-    span: Span  # of x; infinite if it is not known
-    equation: Equation | None  # None if there is no fit
-    r_squared: float
-    is_straightened: bool
-    heights: Callable[[Any], Any]
-    bands: dict[str, Callable[..., Any]]  # by name; each takes x and the level
-    in_domain: Callable[[Any], Any]
-    other: "Subject | None"  # x on y
+        return limits
 
 
 class Drift(NamedTuple):
+    """One coefficient of a series of windows, to be drawn against time."""
+
     context: Context
     term: str
     name: str  # of its key or its series, if there are several
     times: Column
-    coefficient: Callable[[float], Any]  # takes the level
-
-
-def labelled_axes(ax: "Axes | None", x: Scale, y: Scale) -> "Axes":
-    if ax is None:
-        ax = require("matplotlib.pyplot", "plotting", "plot").subplots(layout="constrained")[1]
-    counted = getattr(getattr(ax, "freq", None), "freqstr", getattr(ax, "freq", "D"))
-    if x.variable.clock and counted != "D":
-        raise ValueError(
-            "pandas drew these axes in periods of its own; plot the fit on new axes, or pass "
-            "x_compat=True to pandas' plot"
-        )
-    x.label(ax.xaxis)
-    y.label(ax.yaxis)
-    return ax
-
-
-def _draw_curve(ax: "Axes", x: Floats, y: Floats, inside: Any, colour: Any, label: str) -> Any:
-    """Solid where `inside`, and dashed elsewhere. It returns the colour."""
-    (solid,) = ax.plot(x, np.where(inside, y, np.nan), color=colour, label=label)
-    if not inside.all():
-        beyond = np.convolve(~inside, [1, 1, 1], "same") > 0  # so that the two styles meet
-        ax.plot(x, np.where(beyond, y, np.nan), color=solid.get_color(), linestyle="--")
-    return solid.get_color()
-
-
-def _draw_band(ax: "Axes", places: Floats, ends: Any, colour: Any, style: Style) -> None:
-    """The legend names each kind once."""
-    label = f"{percent(style.level)} {style.band} band"
-    label = "" if label in [drawn.get_label() for drawn in ax.collections] else label
-    ax.fill_between(places, *ends, color=colour, alpha=0.18, linewidth=0, label=label)
-
-
-def _grid(fitted: Span, scale: Scale, span: Floats) -> tuple[Floats, Any]:
-    """Places to draw at, which include the ends of the fitted range, and which lie inside it."""
-    first, last = span.min(), span.max()
-    places = np.linspace(first, last, 257)
-    if 0 < 10 * first < last:  # for a power's bend, and for a logarithmic axis
-        places = np.union1d(places, np.geomspace(first, last, 129))
-    if fitted[1][0] == np.inf:
-        return places, np.ones(len(places), bool)
-    low, high = (float(scale.place(scale.variable.value(*end))) for end in fitted)
-    places = np.union1d(places, np.clip([low, high], first, last))
-    slack = 1e-9 * (high - low)
-    return places, (low - slack <= places) & (places <= high + slack)
+    coefficient: Callable[[float], Any]  # gives the estimates and intervals at a confidence level
 
 
 def plot_fits(subjects: Sequence[Subject], ax: "Axes | None", style: Style) -> "Axes":
+    """Draw the points, the curve, the band and the equation of each fit."""
     context = subjects[0].context
-    is_shared = len({subject.context.y.label for subject in subjects}) == 1
-    across = Scale(context.x, context.per)
-    up = Scale(context.y if is_shared else context.y._replace(label="y"), context.per)
-    span = style.span(across)
+    has_one_y = len({subject.context.y.label for subject in subjects}) == 1
+    x_scale = Scale(context.x, context.per)
+    y_scale = Scale(context.y if has_one_y else context.y._replace(label="y"), context.per)
+    limits = style.x_limits(x_scale)
     # All that can be refused comes before anything is drawn.
-    drawings = [_drawing(subject, across, up, span, style, len(subjects)) for subject in subjects]
-    colours, ax = style.colours(len(subjects)), labelled_axes(ax, across, up)
+    drawings = [
+        _prepare_fit(subject, x_scale, y_scale, limits, style, len(subjects))
+        for subject in subjects
+    ]
+    colours = style.colours(len(subjects))
+    ax = labelled_axes(ax, x_scale, y_scale)
     for draw, colour in zip(drawings, colours, strict=True):
         draw(ax, colour)
-    if span is not None:
-        ax.set_xlim(*span)
+    if limits is not None:
+        ax.set_xlim(*limits)
     show_legend(ax)
     return ax
 
 
-def _drawing(
-    subject: Subject, across: Scale, up: Scale, span: Any, style: Style, count: int
-) -> Callable[["Axes", Any], None]:
-    x, y = finite_points(across.place(subject.x), up.place(subject.y), count == 1)
-    shown = np.s_[:] if span is None else (span.min() <= x) & (x <= span.max())
-    name = style.named(subject.name)
+def _prepare_fit(
+    subject: Subject,
+    x_scale: Scale,
+    y_scale: Scale,
+    limits: Floats | None,
+    style: Style,
+    count: int,
+) -> Callable[["Axes", Colour], None]:
+    """Evaluate one of `count` fits, and return the function that draws it in a given colour."""
+    x, y = x_scale.coordinates(subject.x), y_scale.coordinates(subject.y)
+    x, y = finite_points(x, y, needs_one=count == 1)
+    shown = slice(None) if limits is None else (limits.min() <= x) & (x <= limits.max())
+    name = style.legend_name(subject.name)
     if subject.equation is None or not len(x):
         label = f"{name}: no {'rows' if subject.equation else 'fit'}"
         return lambda ax, colour: draw_points(ax, x[shown], y[shown], colour, label)
-    places, inside = _grid(subject.span, across, x if span is None else span)
-    at = subject.in_domain(across.values_at(places))
-    heights = up.place(subject.heights(at))
-    ends = style.band and [up.place(end) for end in subject.bands[style.band](at, style.level)]
-    lines = described(subject, subject.equation, style.digits, not name)
-    if count == 1:
-        fit = f"$R^2 = {in_maths(subject.r_squared, style.digits, near_one=True)}$"
-        lines += [fit + " (straightened)" * subject.is_straightened] * (subject.r_squared >= 0)
-    start = f"{name}:" + (" " if len(name) <= _LONGEST_IN_LINE else "\n")
-    label = start * bool(name) + ("\n" if count <= 2 or len(lines) > 2 else ", ").join(lines)
+    grid, is_inside = _grid(subject.span, x_scale, x if limits is None else limits)
+    at = subject.in_domain(x_scale.values_at(grid))
+    fitted = y_scale.coordinates(subject.predict(at))
+    band = []
+    if style.band:
+        band = [y_scale.coordinates(end) for end in subject.bands[style.band](at, style.level)]
+    label = _fit_label(subject, subject.equation, name, style.digits, count)
 
-    def draw(ax: "Axes", colour: Any) -> None:
-        colour = _draw_curve(ax, places, heights, inside, colour, label)
+    def draw(ax: "Axes", colour: Colour) -> None:
+        colour = _draw_curve(ax, grid, fitted, is_inside, colour, label)
         draw_points(ax, x[shown], y[shown], colour, fits=count)
-        if ends:
-            _draw_band(ax, places, ends, colour, style)
+        if band:
+            _draw_band(ax, grid, band[0], band[1], colour, style)
         if (other := subject.other) and other.equation:
-            levels, within = _grid(other.span, up, y)
-            positions = across.place(other.heights(up.values_at(levels)))
-            text = "\n".join(described(other, other.equation, style.digits, not name, "yx"))
-            _draw_curve(ax, positions, levels, within, None, text)
+            y_grid, is_y_inside = _grid(other.span, y_scale, y)
+            fitted_x = x_scale.coordinates(other.predict(y_scale.values_at(y_grid)))
+            text = "\n".join(equation_lines(other, other.equation, style.digits, not name, "yx"))
+            _draw_curve(ax, fitted_x, y_grid, is_y_inside, None, text)
 
     return draw
 
 
+def _fit_label(subject: Subject, equation: Equation, name: str, digits: int, count: int) -> str:
+    """Return the legend's text for one of `count` fits. A lone fit also shows its R²."""
+    lines = equation_lines(subject, equation, digits, not name)
+    if count == 1 and subject.r_squared >= 0:
+        r_squared = f"$R^2 = {in_maths(subject.r_squared, digits, near_one=True)}$"
+        lines.append(f"{r_squared} (straightened)" if subject.is_straightened else r_squared)
+    separator = "\n" if count <= 2 or len(lines) > 2 else ", "
+    text = separator.join(lines)
+    if not name:
+        return text
+    return f"{name}: {text}" if len(name) <= _LONGEST_INLINE_NAME else f"{name}:\n{text}"
+
+
+def _grid(fitted: Span, scale: Scale, covered: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return coordinates to draw a curve at, and which of them lie within the fitted range.
+
+    They run from the least of `covered` to the greatest, and include the ends of the fitted range.
+    """
+    first, last = covered.min(), covered.max()
+    grid = np.linspace(first, last, 257)
+    if 0 < 10 * first < last:  # A power's bend, or a logarithmic axis, needs more at the low end.
+        grid = np.union1d(grid, np.geomspace(first, last, 129))
+    if fitted[1][0] == np.inf:
+        return grid, np.ones(len(grid), bool)
+    low, high = (float(scale.coordinates(scale.variable.value(*end))) for end in fitted)
+    grid = np.union1d(grid, np.clip([low, high], first, last))
+    slack = 1e-9 * (high - low)
+    return grid, (low - slack <= grid) & (grid <= high + slack)
+
+
+def _draw_curve(
+    ax: "Axes", x: Floats, y: Floats, is_inside: NDArray[np.bool_], colour: Colour, label: str
+) -> Colour:
+    """Draw a curve that is solid where `is_inside` and dashed elsewhere, and return its colour."""
+    (solid,) = ax.plot(x, np.where(is_inside, y, np.nan), color=colour, label=label)
+    if not is_inside.all():
+        # The dashes take one more point at each end, so that the two styles meet.
+        is_dashed = np.convolve(~is_inside, [1, 1, 1], "same") > 0
+        ax.plot(x, np.where(is_dashed, y, np.nan), color=solid.get_color(), linestyle="--")
+    return solid.get_color()
+
+
+def _draw_band(
+    ax: "Axes", x: Floats, low: Floats, high: Floats, colour: Colour, style: Style
+) -> None:
+    """Shade a band. Only the first of each kind is named in the legend."""
+    label = f"{percent(style.level)} {style.band} band"
+    if label in [drawn.get_label() for drawn in ax.collections]:
+        label = ""
+    ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, label=label)
+
+
 def plot_drift(drifts: Sequence[Drift], ax: "Axes | None", style: Style) -> "Axes":
+    """Draw the coefficients of windows against time, with their confidence bands."""
     context, term, _, times, _ = drifts[0]
-    across = Scale(Variable.of(times), context.per or "day")
+    x_scale = Scale(Variable.of(times), context.per or "day")
     has_one_term = len({drift.term for drift in drifts}) == 1
-    title = f"coefficient of {term}" if has_one_term else "coefficient"
-    if has_one_term and term in ("slope", "intercept"):
-        title = term + f" (per {context.per})" * bool(term == "slope" and context.x.clock)
-    span, colours = style.span(across), style.colours(len(drifts))
-    found = [drift.coefficient(style.level) for drift in drifts]
-    ax = labelled_axes(ax, across, Scale(Variable(title), None))
-    for drift, own, colour in zip(drifts, found, colours, strict=True):
-        places = across.place(drift.times)
-        label = style.named(drift.name, drift.term * (not has_one_term))
-        (line,) = ax.plot(places, own.estimate, color=colour, label=label, linewidth=1.2)
+    if not has_one_term:
+        title = "coefficient"
+    elif term == "slope" and context.x.clock:
+        title = f"slope (per {context.per})"
+    elif term in ("slope", "intercept"):
+        title = term
+    else:
+        title = f"coefficient of {term}"
+    limits, colours = style.x_limits(x_scale), style.colours(len(drifts))
+    coefficients = [drift.coefficient(style.level) for drift in drifts]
+    ax = labelled_axes(ax, x_scale, _plain_scale(title))
+    for drift, coefficient, colour in zip(drifts, coefficients, colours, strict=True):
+        x = x_scale.coordinates(drift.times)
+        label = style.legend_name(drift.name, "" if has_one_term else drift.term)
+        (line,) = ax.plot(x, coefficient.estimate, color=colour, label=label, linewidth=1.2)
         if style.band:
-            starts = np.arange(0, len(places), len(places) // _MOST_BAND_PLACES + 1)
-            ends = np.fmin.reduceat(own.low, starts), np.fmax.reduceat(own.high, starts)
-            _draw_band(ax, places[starts], ends, line.get_color(), style)
-    if span is not None:
-        ax.set_xlim(*span)
+            # A long band is thinned to the envelope of each few windows.
+            starts = np.arange(0, len(x), len(x) // _MOST_BAND_POINTS + 1)
+            low = np.fmin.reduceat(coefficient.low, starts)
+            high = np.fmax.reduceat(coefficient.high, starts)
+            _draw_band(ax, x[starts], low, high, line.get_color(), style)
+    if limits is not None:
+        ax.set_xlim(*limits)
     show_legend(ax)
     return ax
+
+
+def _plain_scale(label: str) -> Scale:
+    """Return the scale of plain numbers that have this name."""
+    return Scale(Variable(label), None)
 
 
 def plot_residuals(
     context: Context,
     x: Column,
-    residuals: Any,
+    residuals: Floats,
     name: str | None,
     ax: "Axes | None",
-    colour: Any,
+    colour: Colour,
     label: str | None,
 ) -> "Axes":
-    across = Scale(context.x, context.per)
+    """Draw residuals against x. `name` labels their axis, unless they are plain residuals of y."""
+    x_scale = Scale(context.x, context.per)
     unit = f" ({plural(context.per)})" if context.y.clock else ""
-    points = finite_points(across.place(x), np.asarray(residuals))
-    up = Scale(Variable(name or f"residual of {context.y.label}{unit}"), None)
-    ax = labelled_axes(ax, across, up)
+    points = finite_points(x_scale.coordinates(x), np.asarray(residuals))
+    ax = labelled_axes(ax, x_scale, _plain_scale(name or f"residual of {context.y.label}{unit}"))
     draw_points(ax, *points, colour, as_text(str(label or "")))
-    ax.axhline(0, **GUIDE)  # type: ignore[arg-type]
+    ax.axhline(0, **_GUIDE)
     if label:
         show_legend(ax)
     return ax
+
+
+def plot_diagnostics(
+    context: Context,
+    fitted: Any,
+    residuals: Floats,
+    scaled: Floats,
+    leverages: Floats,
+    coefficients: int,
+    axes: Any,
+) -> Any:
+    """Draw the four usual plots of residuals, and return their axes as a 2 × 2 array.
+
+    `fitted` are the fitted values, which may be times, and `scaled` are the standardised residuals.
+    Each array has an entry for each row. `coefficients` is the number that were fitted.
+    """
+    from scipy.special import ndtri
+
+    fitted_scale = Scale(context.y._replace(label=f"fitted {context.y.label}"), context.per)
+    x = np.broadcast_to(fitted_scale.coordinates(fitted), np.shape(residuals))
+    if not np.isfinite(scaled).any():
+        raise ValueError("there is no residual to scale: the fit is exact, or every row has a gap")
+    ordered = np.sort(scaled[np.isfinite(scaled)])
+    quantiles = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    if axes is None:
+        pyplot = require("matplotlib.pyplot", "plotting", "plot")
+        axes = pyplot.subplots(2, 2, figsize=(8, 6.4), layout="constrained")[1]
+    if np.size(axes) != 4:
+        raise ValueError(f"axes must be four Matplotlib Axes, not {np.size(axes)}")
+    axes = np.reshape(axes, (2, 2))
+
+    residual = "weighted residual" if context.weighted else "residual"
+    standardised = "standardised residual"
+    panels = {
+        "Residuals": (fitted_scale, residual, x, residuals),
+        "Normal quantiles": (_plain_scale("normal quantile"), standardised, quantiles, ordered),
+        "Scale": (fitted_scale, f"√|{standardised}|", x, np.sqrt(abs(scaled))),
+        "Leverage": (_plain_scale("leverage"), standardised, leverages, scaled),
+    }
+    for ax, (title, (x_scale, y_name, xs, ys)) in zip(axes.flat, panels.items(), strict=True):
+        draw_points(labelled_axes(ax, x_scale, _plain_scale(y_name)), *finite_points(xs, ys))
+        ax.set_title(title)
+    axes[0, 0].axhline(0, **_GUIDE)
+    axes[0, 1].axline((0, 0), slope=1, **_GUIDE)
+    axes[1, 0].axhline(np.sqrt(abs(ordered)).mean(), **_GUIDE)
+    axes[1, 1].axhline(0, **_GUIDE)
+    _draw_cooks_distances(axes[1, 1], coefficients)
+    return axes
+
+
+def _draw_cooks_distances(ax: "Axes", coefficients: int) -> None:
+    """Draw the contours of Cook's distance that pass through the view, without enlarging it."""
+    (_, right), y_limits = ax.get_xlim(), ax.get_ylim()
+    leverages = np.linspace(0, min(right, 1), 200)[1:]
+    for distance, style in _COOKS_DISTANCES.items():
+        residuals = np.sqrt(distance * coefficients * (1 - leverages) / leverages)
+        if residuals.min() < np.abs(y_limits).max():
+            lines = ax.plot(leverages, np.c_[residuals, -residuals], color="0.5", linestyle=style)
+            lines[0].set_label(f"Cook's distance {distance:g}")
+    ax.set(xlim=(0, right), ylim=y_limits)
+    show_legend(ax)

@@ -1,39 +1,66 @@
-"""A fit's equation for a legend: numbers as mathematics, and the user's names as text."""
+"""Describes a fit for a plot, and writes its equation for the legend.
+
+Numbers are set in Matplotlib's mathematics, between dollar signs, and the user's names as text.
+"""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.time_units import plural
+from .._data.column import Column
 from .._data.convert import as_column
 from .._model.transforms import apply
-from .._model.variables import Variable
-from .report import digits_lost, is_printable
+from .._model.variables import Context, Span, Variable
+from .report import is_printable, offset_digits
 
-_LONGEST_NAME = 12  # a longer one is left to its axis
+_LONGEST_NAME = 12  # A longer name is left to its axis.
 _TERMS_A_LINE = 3
 
 
 class Equation(NamedTuple):
+    """The form and the coefficients of a model of one x."""
+
     kind: str  # "polynomial", or the name of a curve
     coefficients: Sequence[float]  # from the intercept up; a curve's are of its straightened line
     has_intercept: bool
-    x_form: str = "{}"  # how each variable was transformed
+    x_form: str = "{}"  # how each variable was transformed, such as "ln({})"
     y_form: str = "{}"
     straighten: Any = None  # y's transform
 
 
+class Subject(NamedTuple):
+    """One fit and its points, with all that is needed to draw them."""
+
+    context: Context
+    name: str  # that tells it from the other fits in the plot
+    x: Column
+    y: Column
+    span: Span  # of x; infinite if it is not known
+    equation: Equation | None  # None if there is no fit
+    r_squared: float
+    is_straightened: bool  # R² is that of the transformed variables
+    predict: Callable[[Any], Any]  # gives the fitted values at some x
+    bands: dict[str, Callable[..., Any]]  # by name; each takes x and the confidence level
+    in_domain: Callable[[Any], Any]  # gives x with NaN wherever the fit is not defined
+    other: "Subject | None"  # the regression of x on y
+
+
 def as_text(name: str) -> str:
-    """Matplotlib gives "$", and a label's leading "_", a meaning."""
+    """Escape a name for Matplotlib, to which "$" and a label's leading "_" have a meaning."""
     text = name.replace("$", r"\$")
-    return "\u200b" * text.startswith("_") + text + " " * text.endswith("\\")
+    if text.startswith("_"):
+        text = "\u200b" + text
+    if text.endswith("\\"):  # It would escape a dollar sign that follows.
+        text += " "
+    return text
 
 
 def in_maths(value: float, digits: int, near_one: bool = False) -> str:
-    """A share that is `near_one` gets the digits to show that it is not 1."""
+    """Return a number as mathematics. If `near_one`, it gets the digits to differ from 1."""
     if near_one and 0 < 1 - value < 1:
         digits = min(max(digits, 1 - math.floor(math.log10(1 - value))), max(digits, 8))
     mantissa, _, exponent = f"{value + 0.0:#.{digits}g}".partition("e")
@@ -43,129 +70,170 @@ def in_maths(value: float, digits: int, near_one: bool = False) -> str:
     return rf"{mantissa}{{\times}}10^{{{int(exponent)}}}" if exponent else mantissa
 
 
+def equation_lines(
+    subject: Subject, equation: Equation, digits: int, shows_names: bool, letters: str = "xy"
+) -> list[str]:
+    """Return the lines of a fit's label: its equation, and then any notes on units of time.
+
+    `letters` stand for the predictor and the response where their own names are not shown.
+    """
+    context, kind, coefficients = subject.context, equation.kind, equation.coefficients
+    x = _symbol(context.x, letters[0], shows_names)
+    y = _symbol(context.y, letters[1], shows_names)
+    if x == y:
+        x, y = letters[0], letters[1]
+
+    # Far from x = 0, the equation is written about an origin near the data.
+    origin, width = _origin_and_width(subject)
+    can_shift = equation.x_form == "{}" and width > 0
+    if not (can_shift and (context.x.clock or equation.has_intercept)):
+        origin = None
+    if origin is not None:
+        coefficients = _coefficients_about(subject, equation, origin, width)
+
+    constant, notes = _constant(subject, equation, coefficients, width, digits), []
+    if context.y.clock and context.y.clock.is_date:
+        constant = f"${_date(context.y, coefficients[0] * context.y_ticks, 0.0)}$"
+        notes.append(f"changes in {plural(context.per)}")
+    elif context.y.clock:
+        notes.append(f"{letters[1]} in {plural(context.per)}")
+
+    if origin is not None and context.x.clock:
+        date = _date(context.x, *origin)
+        if len(coefficients) == 2 and kind in ("polynomial", "exponential"):
+            start, rate = _maths_line(f"{y} = {constant}"), _rate(coefficients[1], kind, digits)
+            return [f"{start} on {date}", f"{rate} per {context.per}", *notes]
+        x = "t"
+        notes.insert(0, f"$t$ in {plural(context.per)} since {date}")
+    elif origin is not None:
+        x = f"({x} {'-' if origin[0] > 0 else '+'} {abs(origin[0]):.15g})"
+    elif context.x.clock:
+        notes.insert(0, f"{letters[0]} in {plural(context.per)}")
+
+    slope = in_maths(coefficients[1], digits)
+    if kind == "exponential":
+        return [_maths_line(rf"{y} = {constant}\,\exp({slope}\:{x})"), *notes]
+    if kind == "power":
+        return [_maths_line(rf"{y} = {constant}\:{x}{{}}^{{{slope}}}"), *notes]
+    left = _apply_form(equation.y_form, y)
+    times_x = f"/{x}" if kind == "reciprocal" else rf"\:{_apply_form(equation.x_form, x)}"
+    shown_constant = constant if equation.has_intercept or origin is not None else None
+    return [*_polynomial_lines(left, shown_constant, coefficients[1:], times_x, digits), *notes]
+
+
+def _polynomial_lines(
+    left: str, constant: str | None, slopes: Sequence[float], times_x: str, digits: int
+) -> list[str]:
+    """Return `left = constant + slopes[0]·x + slopes[1]·x² + …`, with a few terms to a line."""
+    terms = [] if constant is None else [constant]
+    for power, value in enumerate(slopes, 1):
+        sign = "+" if terms else ""
+        if value < 0:
+            sign = "-"
+        exponent = f"{{}}^{{{power}}}" if power > 1 else ""
+        terms.append(f"{sign} {in_maths(abs(value), digits)}{times_x}{exponent}")
+    lines = []
+    for k in range(0, len(terms), _TERMS_A_LINE):
+        start = r"\quad" if k else f"{left} = "
+        lines.append(_maths_line(start + " ".join(terms[k : k + _TERMS_A_LINE])))
+    return lines
+
+
 def _symbol(variable: Variable, letter: str, shows_names: bool) -> str:
-    """To stand within mathematics, from which a name steps out."""
+    """Return a variable's symbol within mathematics: a letter, or its own short name as text."""
     name = variable.label
-    is_short = len(name) <= _LONGEST_NAME and name.isprintable()
-    if not (shows_names and variable.named and is_short) or name in ("x", "y"):
-        return name if name in ("x", "y") and variable.named else letter
-    return f"${as_text(name)}$"
+    if not variable.named:
+        return letter
+    if name in ("x", "y"):
+        return name
+    if shows_names and len(name) <= _LONGEST_NAME and name.isprintable():
+        return f"${as_text(name)}$"  # The dollar signs step out of the mathematics and back in.
+    return letter
 
 
-def _formed(form: str, symbol: str) -> str:
+def _apply_form(form: str, symbol: str) -> str:
+    """Return the mathematics for a transformed variable, given a form such as "ln({})"."""
     if form in ("{}", "(1/{})"):
         return form.format(symbol)
     name = form.removesuffix("({})")
     return rf"\ln\,{symbol}" if name == "ln" else f"${as_text(name)}$({symbol})"
 
 
-def _line(maths: str) -> str:
-    """Between dollars, less the empty pairs that a name at either end leaves."""
+def _maths_line(maths: str) -> str:
+    """Put mathematics between dollar signs, less the empty pair that a name at an end leaves."""
     return re.sub(r"^\$\$|(?<!\\)\$\$$", "", f"${maths}$")
 
 
-def _origin(subject: Any) -> tuple[Any, Any, float]:
-    """The first x, if an equation about 0 would need many digits; and the range, in its unit."""
-    context = subject.context
+def _origin_and_width(subject: Subject) -> tuple[tuple[float, float] | None, float]:
+    """Return an origin for the equation as (hi, lo), and the width of x's range. Both are in ticks.
+
+    The origin is about the lowest x. It is None unless an equation about 0 would need many digits.
+    """
+    variable = subject.context.x
     (low, low_lo), (high, _) = subject.span
     if high == np.inf:
-        ticks = context.x.in_ticks(subject.x)
+        ticks = variable.in_ticks(subject.x)
         ticks = ticks[np.isfinite(ticks)]
         low, low_lo, high = ticks.min(), 0.0, ticks.max()
     width = high - low
-    if context.x.clock and context.x.clock.is_date:
-        return low, low_lo, width
-    if context.x.clock or not min(abs(low), abs(high)) > 5 * width > 0:
-        return None, None, width
-    return round(low, 1 - math.floor(math.log10(width))), 0.0, width
+    if variable.clock and variable.clock.is_date:
+        return (low, low_lo), width
+    if variable.clock or not min(abs(low), abs(high)) > 5 * width > 0:
+        return None, width
+    return (round(low, 1 - math.floor(math.log10(width))), 0.0), width
 
 
-def _about(subject: Any, equation: Equation, origin: Any, rest: Any, width: float) -> list[float]:
-    """The coefficients of the powers of x − origin. From heights, so that no digit cancels."""
+def _coefficients_about(
+    subject: Subject, equation: Equation, origin: tuple[float, float], width: float
+) -> list[float]:
+    """Return the coefficients of the powers of x − origin.
+
+    They are interpolated from fitted values at Chebyshev points, so that no digit cancels.
+    """
     context, degree = subject.context, len(equation.coefficients) - 1
     steps = width * (1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2
-    heights = subject.heights(context.x.value(origin, rest + steps))
-    heights = context.y.in_ticks(as_column(heights, "y")) / context.y_ticks
-    heights = apply(equation.straighten, heights)
+    fitted = subject.predict(context.x.value(origin[0], origin[1] + steps))
+    fitted = context.y.in_ticks(as_column(fitted, "y")) / context.y_ticks
+    fitted = apply(equation.straighten, fitted)
     if degree == 1:
-        return [heights[0], equation.coefficients[1]]
-    shares = np.linalg.solve(np.vander(steps / width, increasing=True), heights - heights[0])
-    return [heights[0], *(shares / (width / context.x_ticks) ** np.arange(degree + 1))[1:]]
+        return [fitted[0], equation.coefficients[1]]
+    per_width = np.linalg.solve(np.vander(steps / width, increasing=True), fitted - fitted[0])
+    per_unit = per_width / (width / context.x_ticks) ** np.arange(degree + 1)
+    return [fitted[0], *per_unit[1:]]
 
 
-def _date(variable: Variable, hi: Any, lo: Any) -> str:
+def _date(variable: Variable, hi: float, lo: float) -> str:
+    """Return the date at hi + lo ticks, without a time of day or seconds that are 0."""
     date = variable.value(hi, lo)
-    text = np.datetime_as_string(date, "s") if isinstance(date, np.datetime64) else date.isoformat()
-    return re.sub(r"(T00:00)?:00$", "", str(text)).replace("T", " ") + " UTC" * bool(
-        variable.has_zone
-    )
-
-
-def described(
-    subject: Any, equation: Equation, digits: int, shows_names: bool, letters: str = "xy"
-) -> list[str]:
-    """The lines of its label."""
-    context, kind, numbers = subject.context, equation.kind, list(equation.coefficients)
-    x = _symbol(context.x, letters[0], shows_names)
-    y = _symbol(context.y, letters[1], shows_names)
-    x, y = (letters[0], letters[1]) if x == y else (x, y)
-    origin, rest, width = _origin(subject)
-    is_moved = origin is not None and equation.x_form == "{}" and width > 0
-    is_dated = is_moved and bool(context.x.clock)
-    if is_moved := is_dated or (is_moved and equation.has_intercept):
-        numbers = _about(subject, equation, origin, rest, width)
-    first = _height(subject, equation, numbers, width, digits)
-    notes = [f"{letters[1]} in {plural(context.per)}"] * bool(context.y.clock)
-    if context.y.clock and context.y.clock.is_date:
-        first, notes = (
-            f"${_date(context.y, numbers[0] * context.y_ticks, 0.0)}$",
-            [f"changes in {plural(context.per)}"],
-        )
-    if is_dated:
-        date = _date(context.x, origin, rest)
-        if len(numbers) == 2 and kind in ("polynomial", "exponential"):
-            rate = _rate(numbers[1], kind, digits)
-            return [f"{_line(f'{y} = {first}')} on {date}", f"{rate} per {context.per}", *notes]
-        x, notes = "t", [f"$t$ in {plural(context.per)} since {date}", *notes]
-    elif is_moved:
-        x = f"({x} {'-' if origin > 0 else '+'} {abs(origin):.15g})"
-    elif context.x.clock:
-        notes = [f"{letters[0]} in {plural(context.per)}", *notes]
-    rate = in_maths(numbers[1], digits)
-    if kind == "exponential":
-        return [_line(rf"{y} = {first}\,\exp({rate}\:{x})"), *notes]
-    if kind == "power":
-        return [_line(rf"{y} = {first}\:{x}{{}}^{{{rate}}}"), *notes]
-    x = f"/{x}" if kind == "reciprocal" else rf"\:{_formed(equation.x_form, x)}"
-    terms = [first] * (equation.has_intercept or is_moved)
-    for power, value in enumerate(numbers[1:], 1):
-        sign = "-" if value < 0 else "+" * bool(terms)
-        terms.append(
-            f"{sign} {in_maths(abs(value), digits)}{x}" + f"{{}}^{{{power}}}" * (power > 1)
-        )
-    rows = [" ".join(terms[k : k + _TERMS_A_LINE]) for k in range(0, len(terms), _TERMS_A_LINE)]
-    starts = [f"{_formed(equation.y_form, y)} = ", *[r"\quad"] * len(rows)]
-    return [*(_line(start + row) for start, row in zip(starts, rows, strict=False)), *notes]
+    iso = np.datetime_as_string(date, "s") if isinstance(date, np.datetime64) else date.isoformat()
+    text = re.sub(r"(T00:00)?:00$", "", str(iso)).replace("T", " ")
+    return f"{text} UTC" if variable.has_zone else text
 
 
 @np.errstate(all="ignore")
-def _height(subject: Any, equation: Equation, numbers: Any, width: float, digits: int) -> str:
-    """The constant, with the digits that y's own offset needs; or a curve's factor."""
-    if equation.kind not in ("exponential", "power"):
-        rise = abs(numbers[1]) * width / subject.context.x_ticks
-        is_plain = equation.x_form == "{}" and len(numbers) == 2
-        lost = max(digits_lost(abs(numbers[0]), rise) - 1, 0) * is_plain
-        return in_maths(numbers[0], digits + lost * (subject.r_squared > 0.1))
-    factor = float(np.exp(numbers[0]))
-    return in_maths(factor, digits) if is_printable(factor) else f"e^{{{in_maths(numbers[0], 6)}}}"
+def _constant(
+    subject: Subject, equation: Equation, coefficients: Sequence[float], width: float, digits: int
+) -> str:
+    """Return a curve's factor, or the constant term with the digits that y's offset needs."""
+    constant = coefficients[0]
+    if equation.kind in ("exponential", "power"):
+        factor = float(np.exp(constant))
+        if is_printable(factor):
+            return in_maths(factor, digits)
+        return f"e^{{{in_maths(constant, 6)}}}"
+    if equation.x_form == "{}" and len(coefficients) == 2 and subject.r_squared > 0.1:
+        dy = abs(coefficients[1]) * width / subject.context.x_ticks
+        digits += max(offset_digits(abs(constant), dy) - 1, 0)
+    return in_maths(constant, digits)
 
 
 @np.errstate(all="ignore")
 def _rate(slope: float, kind: str, digits: int) -> str:
+    """Return a trend's change per unit of time: as an amount, a factor or a percentage."""
     if kind == "polynomial":
         return f"${{{'-' if slope < 0 else '+'}}}{in_maths(abs(slope), digits)}$"
-    if abs(slope) > 700:
+    if abs(slope) > 700:  # Its exponential could overflow.
         return rf"${{\times}}e^{{{in_maths(slope, digits)}}}$"
-    if abs(slope) > 0.69:
+    if abs(slope) > 0.69:  # y doubles or halves.
         return rf"${{\times}}{in_maths(math.exp(slope), digits)}$"
     return _rate(100 * math.expm1(slope), "polynomial", digits) + "%"

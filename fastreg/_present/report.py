@@ -1,75 +1,46 @@
-"""Text that is a table in a terminal and in a notebook alike."""
+"""Formats numbers and the pieces of a summary, and joins them into a `Report`."""
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.errors import Status
+from .._model.layout import Layout
+from .._model.variables import Floats
 
-Numbers = SimpleNamespace  # a single fit's fields, by name
+# A single fit's fields, by name. A line's also include its total `weight`, its `context`, and
+# whether it `decays`.
+Numbers = SimpleNamespace
+# A coefficient's name, estimate, standard error, t and p, and the two ends of its interval.
+CoefficientRow = Sequence[Any]
 
-_DIGITS_OF_AN_EXACT_FIT = 12  # more could show the rounding of its data
+_DIGITS_OF_AN_EXACT_FIT = 12  # More could show the rounding of its data.
+_FITS_AT_EACH_END = 5  # An overview of many fits lists so many of the first, and of the last.
 
 
 class TextTable(NamedTuple):
-    """The first column holds names; the rest hold numbers."""
+    """A table whose first column holds names, and whose other columns hold numbers."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
 
     def cells(self) -> list[list[str]]:
+        """Return the header and the rows as text."""
         return [[number(cell) for cell in row] for row in (self.header, *self.rows)]
 
-
-def number(value: Any, digits: int = 6) -> str:
-    return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value)
-
-
-def is_printable(factor: float) -> bool:
-    """e^intercept has lost digits if it is subnormal, and all of them beyond a float's range."""
-    return sys.float_info.min <= factor < math.inf
-
-
-def digits_for(value: float, error: float, least: int = 6) -> int:
-    """Return enough significant digits for an estimate to show two of its standard error's."""
-    if error == 0:
-        return max(least, _DIGITS_OF_AN_EXACT_FIT)
-    if not 0 < error < abs(value) < math.inf:
-        return least
-    places = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
-    return max(least, min(places + 2, sys.float_info.dig))
-
-
-def estimate(value: float, error: float, least: int = 6) -> str:
-    """Return an estimate as text, with the digits that its standard error calls for."""
-    return number(value, digits_for(value, error, least))
-
-
-def a_few(values: Any, errors: Any) -> str:
-    """Return the ends of an array on one line. `errors` are the standard errors of those ends."""
-    least = np.fmin.reduce(errors[errors > 0], axis=None, initial=1)
-    decimals = min(max(6, 1 - math.floor(math.log10(least))), sys.float_info.dig)
-    return " ".join(np.array2string(values, precision=decimals, threshold=6, edgeitems=2).split())
-
-
-def digits_lost(size: float, spread: float) -> int:
-    """To an offset: so many more must be printed for an equation to give the right y."""
-    return int(min(11, math.log10(size / spread))) if size > spread > 0 else 0
-
-
-def percent(level: float) -> str:
-    return f"{100 * level:.10g}%"
-
-
-def equation(response: str, intercept: str | None, terms: Sequence[tuple[str, str]]) -> str:
-    """Return text such as "y = 3 - 2·x". A term is its coefficient, and its operator and name."""
-    first, *rest = ([] if intercept is None else [(intercept, "")]) + list(terms)
-    signed = (f" - {c[1:]}{term}" if c[0] == "-" else f" + {c}{term}" for c, term in rest)
-    return f"{response} = {''.join(first)}{''.join(signed)}"
+    def as_text(self) -> str:
+        """Return the table in aligned columns, for a terminal."""
+        cells = self.cells()
+        name_width, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        return "\n".join(
+            "  ".join([name.ljust(name_width), *map(str.rjust, values, widths)]).rstrip()
+            for name, *values in cells
+        )
 
 
 class Report(str):
@@ -80,12 +51,13 @@ class Report(str):
 
     @classmethod
     def of(cls, *blocks: str | TextTable) -> Self:
-        report = cls("\n\n".join(b if isinstance(b, str) else _as_text(b) for b in blocks))
+        """Return the report that consists of these paragraphs and tables."""
+        report = cls("\n\n".join(b if isinstance(b, str) else b.as_text() for b in blocks))
         report._blocks = blocks
         return report
 
     def __getstate__(self) -> dict[str, Any]:
-        """A table is saved as a plain pair, so that no private name is."""
+        """Save each table as a plain pair, so that a pickle holds no private name."""
         return {"_blocks": [b if isinstance(b, str) else tuple(b) for b in self._blocks]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -95,128 +67,205 @@ class Report(str):
         return str(self)
 
     def _parts(self) -> list[str | list[list[str]]]:
-        return [
-            block if isinstance(block, str) else block.cells() for block in self._blocks if block
-        ]
+        """Return each paragraph as it is, and each table as the text of its cells."""
+        return [block if isinstance(block, str) else block.cells() for block in self._blocks]
 
     def to_latex(self) -> str:
-        """Paragraphs and tables for a LaTeX document. They need no package."""
+        """Return paragraphs and tables for a LaTeX document. They need no package."""
         from .markup import as_latex
 
         return as_latex(self._parts())
 
     def to_markdown(self) -> str:
-        """Paragraphs and pipe tables, as GitHub, Jupyter and pandoc read them."""
+        """Return paragraphs and pipe tables, as GitHub, Jupyter and pandoc read them."""
         from .markup import as_markdown
 
         return as_markdown(self._parts())
 
     def _repr_html_(self) -> str:
-        from html import escape
+        from .markup import as_html
 
-        parts = []
-        for block in self._blocks:
-            if isinstance(block, str):
-                parts.append(f'<p style="white-space: pre-wrap">{escape(block)}</p>')
-                continue
-            header, *rows = ([escape(cell) for cell in row] for row in block.cells())
-            head = "".join(f"<th>{cell}</th>" for cell in header)
-            body = "".join(
-                f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-                for name, *cells in rows
-            )
-            parts.append(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>")
-        # The classes stop notebooks from typesetting a name that holds dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return as_html(self._parts())
 
 
-def _as_text(table: TextTable) -> str:
-    cells = table.cells()
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, values, widths)]).rstrip()
-        for name, *values in cells
-    )
+def number(value: object, digits: int = 6) -> str:
+    """Return a float with so many significant digits, and any other value as plain text."""
+    # Adding 0 turns -0 into 0.
+    return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value)
 
 
-def coefficient_table(rows: Sequence[Sequence[Any]], level: float) -> TextTable:
-    """Each row is a name, estimate, standard error, t, p and the interval's two ends."""
+def percent(level: float) -> str:
+    """Return a confidence level such as 0.95 as "95%"."""
+    return f"{100 * level:.10g}%"
+
+
+def is_printable(factor: float) -> bool:
+    """Return whether e^intercept has kept its digits, which underflow or overflow would lose."""
+    return sys.float_info.min <= factor < math.inf
+
+
+def digits_for(value: float, error: float, least: int = 6) -> int:
+    """Return enough significant digits for an estimate to show two of its standard error's."""
+    if error == 0:
+        return max(least, _DIGITS_OF_AN_EXACT_FIT)
+    if not 0 < error < abs(value) < math.inf:
+        return least
+    orders = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
+    return max(least, min(orders + 2, sys.float_info.dig))
+
+
+def offset_digits(size: float, spread: float) -> int:
+    """Return how many leading digits are shared by values of this size and this spread.
+
+    An equation must be printed with so many more digits if it is to give the right y.
+    """
+    return int(min(11, math.log10(size / spread))) if size > spread > 0 else 0
+
+
+def estimate(value: float, error: float, least: int = 6) -> str:
+    """Return an estimate as text, with the digits that its standard error calls for."""
+    return number(value, digits_for(value, error, least))
+
+
+def format_array_ends(values: Floats, errors: Floats) -> str:
+    """Return the ends of an array on one line. `errors` are the standard errors of those ends."""
+    least = np.fmin.reduce(errors[errors > 0], axis=None, initial=1)
+    decimals = min(max(6, 1 - math.floor(math.log10(least))), sys.float_info.dig)
+    return " ".join(np.array2string(values, precision=decimals, threshold=6, edgeitems=2).split())
+
+
+def equation(response: str, intercept: str | None, terms: Sequence[tuple[str, str]]) -> str:
+    """Return text such as "y = 3 - 2·x". A term is its coefficient, and its operator and name."""
+    if intercept is not None:
+        terms = [(intercept, ""), *terms]
+    text = f"{response} = {''.join(terms[0])}"
+    for coefficient, term in terms[1:]:
+        if coefficient.startswith("-"):
+            text += f" - {coefficient[1:]}{term}"
+        else:
+            text += f" + {coefficient}{term}"
+    return text
+
+
+def coefficient_table(rows: Sequence[CoefficientRow], level: float) -> TextTable:
+    """Return a summary's table of coefficients, whose intervals are at this confidence level."""
     ends = [f"{percent(level)} {end}" for end in ("low", "high")]
-
-    def cells(name: str, value: float, error: float, t: float, p: float, *span: float) -> list[Any]:
-        value_text, *span_texts = (estimate(own, error) for own in (value, *span))
-        return [name, value_text, error, number(t, 4), number(p, 3), *span_texts]
-
-    return TextTable(["", "estimate", "std error", "t", "p", *ends], [cells(*row) for row in rows])
+    body = []
+    for name, value, error, t, p, *interval in rows:
+        bounds = [estimate(bound, error) for bound in interval]
+        body.append([name, estimate(value, error), error, number(t, 4), number(p, 3), *bounds])
+    return TextTable(["", "estimate", "std error", "t", "p", *ends], body)
 
 
 def quality(fit: Numbers, is_within: bool = False) -> str:
-    """The line of a summary that every least-squares result has."""
+    """Return the line of a summary that gives n, R² and the residuals' standard deviation."""
     effective = f" ({number(fit.n_effective)} effective)" if "n_effective" in vars(fit) else ""
+    within = "within " if is_within else ""
     return (
-        f"n = {fit.n:,}{effective}   {'within ' * is_within}R² = {number(fit.r_squared)}   "
+        f"n = {fit.n:,}{effective}   {within}R² = {number(fit.r_squared)}   "
         f"adjusted R² = {number(fit.adj_r_squared)}   residual std = {number(fit.residual_std)}"
     )
 
 
 def chi_squared(fit: Numbers) -> str:
-    """A line of its own, if y's errors are known."""
+    """Return a new line with χ² and its p-value if y's errors are known, and otherwise ""."""
     if "chi_squared" not in vars(fit):
         return ""
     return f"\nχ² = {number(fit.chi_squared)}   p = {number(fit.chi_squared_p_value, 3)}"
 
 
 def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]:
-    notes = {
-        "Weighted least squares": weighted,
-        "Older rows count for less; errors use the effective number of rows": decays,
-        "Through the origin; R² is uncentred": not has_intercept,
-    }
-    return [note for note, applies in notes.items() if applies]
+    """Return a line for each way in which a fit departs from ordinary least squares."""
+    notes = []
+    if weighted:
+        notes.append("Weighted least squares")
+    if decays:
+        notes.append("Older rows count for less; errors use the effective number of rows")
+    if not has_intercept:
+        notes.append("Through the origin; R² is uncentred")
+    return notes
 
 
-def errors_note(cov: str, label: str, counts: Any, status: Status) -> str:
-    """`counts` are the lags or the clusters, and `label` names those."""
+def errors_note(cov: str, label: str, counts: int | NDArray[Any] | None, status: Status) -> str:
+    """Return the line of a summary that says what kind of standard errors it shows.
+
+    `counts` are each fit's number of lags or of clusters, and `label` names the clusters' column.
+    """
     ends = np.unique(counts)[[0, -1]] if counts is not None and np.size(counts) else [0]
     count = " to ".join(f"{end:,}" for end in dict.fromkeys(ends))
-    plural = "s" * (count != "1")
-    kind = {
+    plural = "" if count == "1" else "s"
+    by = f" by {label}" if label else ""
+    kinds = {
         "classical": "classical, for independent noise of one variance",
         "sigma": "from the known errors of y",
         "HAC": f"HAC (Newey and West), {count} lag{plural}",
-        "cluster": f"clustered{f' by {label}' * bool(label)}, {count} cluster{plural}",
-    }.get(cov, f"{cov}, for independent noise of any variance")
-    return f"Standard errors: {kind}" + f"; NaN for {status.name}" * bool(status)
+        "cluster": f"clustered{by}, {count} cluster{plural}",
+    }
+    note = "Standard errors: " + kinds.get(cov, f"{cov}, for independent noise of any variance")
+    return f"{note}; NaN for {status.name}" if status else note
+
+
+def describe_failure(status: Status, n: int) -> str:
+    """Return what a summary says of a fit that failed."""
+    text = f"{status.name}, with {n:,} usable rows"
+    if status == Status.DIGITS_LOST:
+        text += ". Vast values of y, such as fill values, swamp the others; replace them with NaN"
+    return text
 
 
 def overview(
     subject: str,
     notes: Sequence[str],
     errors: str,
-    statuses: Any,
-    layout: Any,
-    row_at: Callable[[Any], Any],
+    statuses: NDArray[Any],
+    layout: Layout,
+    row_at: Callable[[tuple[int, ...]], Iterable[tuple[str, object]]],
 ) -> Report:
-    """A count of each status, and the first and last few of many fits.
+    """Return the summary of many fits: a count of each status, and the first and last few fits.
 
-    `row_at` gives the heading and the number of each column, for the fit at an index.
+    `row_at` gives the heading and the value of each column, for the fit at an index.
     """
-    counts = np.bincount(statuses.ravel())
+    counts, size = np.bincount(statuses.ravel()), statuses.size
     listed = ", ".join(f"{count:,} {Status(k).name}" for k, count in enumerate(counts) if count)
-    heading, size = f"{statuses.size:,} fits of {subject}: {listed}", statuses.size
-    header: list[str] = []
-    rows: list[list[Any]] = []
-    for flat in range(size) if size <= 10 else [*range(5), *range(size - 5, size)]:
+    heading = f"{size:,} fits of {subject}: {listed}"
+    shown: Sequence[int] = range(size)
+    if size > 2 * _FITS_AT_EACH_END:
+        shown = [*shown[:_FITS_AT_EACH_END], *shown[-_FITS_AT_EACH_END:]]
+    header: Sequence[str] = []
+    rows: list[Sequence[object]] = []
+    for flat in shown:
         index = tuple(int(k) for k in np.unravel_index(flat, statuses.shape))
-        header, numbers = map(list, zip(*row_at(index), strict=True))
-        rows.append([layout.name_at(index), *numbers, Status(statuses[index]).name])
-    if size > 10:
-        rows.insert(5, ["…"] * len(rows[0]))
+        header, values = zip(*row_at(index), strict=True)
+        rows.append([layout.name_at(index), *values, Status(statuses[index]).name])
+    if len(shown) < size:
+        rows.insert(_FITS_AT_EACH_END, ["…"] * len(rows[0]))
     return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows), errors)
 
 
-def why_no_fit(status: Status, n: int) -> str:
-    """Return what a summary says of a fit that failed."""
-    text = f"{status.name}, with {n:,} usable rows"
-    advice = ". Vast values of y, such as fill values, swamp the others; replace them with NaN"
-    return text + advice * (status == Status.DIGITS_LOST)
+def line_offset_digits(fit: Numbers) -> int:
+    """Return how many digits of a line's intercept are taken up by the offset of y."""
+    spread = (fit.syy / fit.weight) ** 0.5 if fit.weight else 0
+    return offset_digits(max(abs(fit.intercept), abs(fit.y_mean)), spread)
+
+
+def line_equation(fit: Numbers) -> str:
+    """Return a line's equation, with enough digits to reproduce its fitted values."""
+    context, least = fit.context, 6 + max(line_offset_digits(fit) - 1, 0)
+    intercept = estimate(fit.intercept, fit.intercept_stderr, least) if fit.has_intercept else None
+    slope = estimate(fit.slope, fit.slope_stderr, least)
+    return equation(context.y.label, intercept, [(slope, f"·{context.x.label}")])
+
+
+def summary_blocks(
+    fit: Numbers, rows: Sequence[CoefficientRow], level: float, errors: str
+) -> list[str | TextTable]:
+    """Return the paragraphs and the table of a line's summary. `errors` is its `errors_note`."""
+    if fit.status:
+        return [f"No line: {describe_failure(fit.status, fit.n)}"]
+    methods = method_notes(fit.context.weighted, fit.has_intercept, fit.decays)
+    return [
+        "\n".join([line_equation(fit), *fit.context.unit_notes(), *methods]),
+        coefficient_table(rows, level),
+        f"{quality(fit)}   r = {number(fit.r)}{chi_squared(fit)}",
+        errors,
+    ]

@@ -1,169 +1,206 @@
-"""The textbook calculation of a line, from its rows to its standard errors.
-
-Its numbers are those of `line_text`, with `df_residual` and `cov`.
-"""
+"""Writes out the textbook calculation of a line, from its rows to its standard errors."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from .line_text import line_equation, lost_digits
-from .report import Numbers, Report, TextTable, digits_for, digits_lost, number
+from .._model.variables import Floats
+from .report import (
+    Numbers,
+    Report,
+    TextTable,
+    digits_for,
+    line_equation,
+    line_offset_digits,
+    number,
+    offset_digits,
+)
 
-_MOST_ROWS = 50
+_FIRST_ROWS, _LAST_ROWS = 40, 10  # The table leaves out any rows between these.
 _BARS = {"x": "x̄", "y": "ȳ"}
+_MOST_CANCELLED_DIGITS = 3  # A short-cut formula that would cancel more is not shown.
 
-Figure = Callable[[float], str]
-
-
-class _Letters(NamedTuple):
-    """The symbols of the line `y = a + b·x` or, for x on y, of the line `x = c + d·y`."""
-
-    x: str = "x"  # the predictor
-    y: str = "y"  # the response
-    a: str = "a"
-    b: str = "b"
-
-    @classmethod
-    def of(cls, context: Any) -> "_Letters":
-        """Return the letters that agree with the variables' own names, if those are x or y."""
-        x, y = context.x.label, context.y.label
-        is_swapped = (x == "y" or y == "x") if {x, y} & {"x", "y"} else context.is_swapped
-        return cls("y", "x", "c", "d") if is_swapped else cls()
+_Steps = dict[str, list[str]]  # The lines of each step, under its title.
 
 
-def workings(fit: Numbers, rows: Any, errors: str) -> Report:
-    """Return the steps. `rows` are the predictor, the response and the weights, or None."""
+def workings(fit: Numbers, rows: Sequence[Floats] | None, errors: str) -> Report:
+    """Return the numbered steps of the calculation, after a table of the rows if they are given.
+
+    `fit` has a line's numbers, with `df_residual` and `cov`. `rows` are the predictor, the response
+    and the weights, each of shape (n,). `errors` is the fit's `errors_note`.
+    """
     for mean, squares in (("x_mean", fit.sxx), ("y_mean", fit.syy), ("intercept", fit.syy)):
         if abs(getattr(fit, mean)) < 1e-15 * (squares / fit.weight) ** 0.5:
-            setattr(fit, mean, 0.0)  # all that is left is the rounding of decimals such as 0.1
-    # Enough that a reader who repeats a step gets its result, and that the slope reaches its error.
-    digits = min(max(10 + lost_digits(fit), digits_for(fit.slope, fit.slope_stderr)), 16)
-
-    def figure(value: float) -> str:
-        return number(float(value), digits)
-
-    def operand(value: float) -> str:
-        return f"({figure(value)})" if value < 0 else figure(value)
-
-    context, weight, is_weighted = fit.context, fit.weight, fit.context.weighted or fit.decays
-    w, count = ("w", "Σw") if is_weighted else ("", "n")
-    x, y, a, b = letters = _Letters.of(context)
-    means = dict(sorted({x: fit.x_mean, y: fit.y_mean}.items()))
-    totals = {v: weight * mean for v, mean in means.items()}
-    centred = dict(sorted({2 * x: fit.sxx, "xy": fit.sxy, 2 * y: fit.syy}.items()))
-    raw = {
-        pair: value + fit.has_intercept * totals[pair[0]] * means[pair[1]]
-        for pair, value in centred.items()
-    }
-    names = {"xx": f"Σ{w}x²", "xy": f"Σ{w}xy", "yy": f"Σ{w}y²"}
-
-    sums = [f"n = {fit.n}"] + [f"Σw = {figure(weight)}"] * is_weighted
-    sums += [f"Σ{w}{v} = {figure(total)}" for v, total in totals.items()]
-    sums += [f"{names[pair]} = {figure(total)}" for pair, total in raw.items()]
-    steps = {"Sums": ["   ".join(sums)]}
-    if fit.has_intercept:
-        steps["Means"] = [
-            f"{_BARS[v]} = Σ{w}{v} / {count} = {figure(totals[v])} / {figure(weight)}"
-            f" = {figure(mean)}"
-            for v, mean in means.items()
-        ]
-        steps["Sums about the means"] = [
-            f"S{pair} = {names[pair]} - Σ{w}{pair[0]}·Σ{w}{pair[1]} / {count}"
-            f" = {figure(raw[pair])}"
-            f" - {operand(totals[pair[0]])}·{operand(totals[pair[1]])} / {figure(weight)}"
-            f" = {figure(value)}"
-            for pair, value in centred.items()
-        ]
-        if max(digits_lost(raw[pair], centred[pair]) for pair in ("xx", "yy")) > 3:
-            # The short cut would cancel all the digits that can be shown.
-            deviation = {v: f"({v} - {bar})" for v, bar in _BARS.items()}
-            steps["Sums about the means"] = [
-                f"S{pair} = Σ{w}{deviation[pair[0]]}{deviation[pair[1]]} = {figure(value)}"
-                for pair, value in centred.items()
-            ]
-    else:
-        steps["Sums about the origin"] = [
-            f"S{pair} = {names[pair]} = {figure(value)}" for pair, value in centred.items()
-        ]
-    sxx, sxy, syy = map(figure, centred.values())
-    steps["Slope"] = [f"{b} = Sxy / S{x}{x} = {sxy} / {figure(fit.sxx)} = {figure(fit.slope)}"]
-    steps["Intercept"] = [
-        f"{a} = {_BARS[y]} - {b}·{_BARS[x]}"
-        f" = {figure(fit.y_mean)} - {operand(fit.slope)}·{operand(fit.x_mean)}"
-        f" = {figure(fit.intercept)}"
-        if fit.has_intercept
-        else f"{a} = 0, since the line passes through the origin"
-    ]
-    steps["Correlation"] = [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"]
-    steps["Line"] = [line_equation(fit), *context.unit_notes()]
-    steps |= _errors(fit, letters, figure, operand, count, errors)
+            setattr(fit, mean, 0.0)  # All that is left is the rounding of decimals such as 0.1.
+    writer = _Writer(fit)
+    steps = writer.sum_steps() | writer.line_steps() | writer.error_steps(errors)
     blocks = [
         "\n   ".join([f"{k}. {title}", *lines]) for k, (title, lines) in enumerate(steps.items(), 1)
     ]
     if rows is None:
         return Report.of(*blocks)
-    rows = rows if x == "x" else [rows[1], rows[0], rows[2]]
-    return Report.of(_table(rows, w, [weight, *totals.values(), *raw.values()], figure), *blocks)
+    return Report.of(writer.table(rows), *blocks)
 
 
-def _table(rows: Any, w: str, sums: list[float], figure: Figure) -> TextTable:
-    """The last line has the fit's own sums."""
-    count = len(rows[0])
-    shown = (
-        np.arange(count) if count <= _MOST_ROWS else np.r_[: _MOST_ROWS - 10, count - 10 : count]
-    )
-    x, y, weights = (column[shown] for column in rows)
-    products = [weights * product for product in (1, x, y, x * x, x * y, y * y)]
-    header = [f"{w}{name}" for name in ("", "x", "y", "x²", "xy", "y²")]
-    if w:
-        header, columns, totals = (
-            ["x", "y", *header],
-            [x, y, *products],
-            ["", "", *map(figure, sums)],
-        )
-    else:
-        header, columns, totals = header[1:], products[1:], [*map(figure, sums[1:])]
-    body = [[k + 1, *map(figure, row)] for k, row in zip(shown, np.transpose(columns), strict=True)]
-    if count > _MOST_ROWS:
-        body.insert(_MOST_ROWS - 10, ["…"] * len(body[0]))
-    return TextTable(["", *header], [*body, ["Σ", *totals]])
+class _Writer:
+    """Writes the steps for the line `y = a + b·x` or, for x on y, the line `x = c + d·y`."""
 
+    def __init__(self, fit: Numbers) -> None:
+        self.fit = fit
+        # A reader who repeats a step must get its result, and see the slope down to its error.
+        needed = max(10 + line_offset_digits(fit), digits_for(fit.slope, fit.slope_stderr))
+        self.digits = min(needed, 16)
+        self.is_weighted = fit.context.weighted or fit.decays
+        self.w, self.count = ("w", "Σw") if self.is_weighted else ("", "n")
 
-def _errors(
-    fit: Numbers, letters: _Letters, figure: Figure, operand: Figure, count: str, note: str
-) -> dict[str, list[str]]:
-    x, y, a, b = letters
-    sxx, sse, freedom = figure(fit.sxx), figure(fit.sse), figure(fit.df_residual)
-    left = f"S{y}{y} - {b}·Sxy = {figure(fit.syy)} - {operand(fit.slope)}·{operand(fit.sxy)}"
-    if digits_lost(fit.syy, fit.sse) > 3 or not fit.sse:
-        left = f"Σ{'w' * (count != 'n')}({y} - {a} - {b}·{x})²"  # the short cut would cancel
-    scatter = [f"SSE = {left} = {sse}"]
-    if fit.decays or not (fit.df_residual or fit.cov == "sigma"):
-        cause = "rest on the effective number of rows" if fit.decays else "need another row"
-        return {"Scatter": [*scatter, f"Standard errors {cause}"]}
-    s = 1.0 if fit.cov == "sigma" else fit.residual_std
-    scatter += [
-        "s = 1, since the weights are 1 / σ² of known errors"
-        if fit.cov == "sigma"
-        else f"s = √(SSE / (n - {1 + fit.has_intercept})) = √({sse} / {freedom}) = {figure(s)}"
-    ]
-    of_slope = s / fit.sxx**0.5
-    errors = [f"SE({b}) = s / √S{x}{x} = {figure(s)} / √({sxx}) = {figure(of_slope)}"]
-    if fit.has_intercept:
-        mean, of_intercept = (
-            operand(fit.x_mean),
-            math.hypot(s / fit.weight**0.5, fit.x_mean * of_slope),
-        )
-        errors += [
-            f"SE({a}) = s·√(1 / {count} + {_BARS[x]}² / S{x}{x})"
-            f" = {figure(s)}·√(1 / {figure(fit.weight)} + {mean}² / {sxx}) = {figure(of_intercept)}"
+        # The letters agree with the variables' own names, if those are x or y.
+        x_label, y_label = fit.context.x.label, fit.context.y.label
+        if {x_label, y_label} & {"x", "y"}:
+            self.is_swapped = x_label == "y" or y_label == "x"
+        else:
+            self.is_swapped = fit.context.is_swapped
+        # They stand for the predictor, the response, the intercept and the slope.
+        self.letters = ("y", "x", "c", "d") if self.is_swapped else ("x", "y", "a", "b")
+
+        # These are keyed by letter, or by a pair of letters, in alphabetical order.
+        x, y, _, _ = self.letters
+        self.means = dict(sorted({x: fit.x_mean, y: fit.y_mean}.items()))
+        self.totals = {letter: fit.weight * mean for letter, mean in self.means.items()}
+        self.centred = dict(sorted({x + x: fit.sxx, "xy": fit.sxy, y + y: fit.syy}.items()))
+        self.raw = dict(self.centred)
+        if fit.has_intercept:
+            for pair in self.raw:
+                self.raw[pair] += self.totals[pair[0]] * self.means[pair[1]]
+
+    def figure(self, value: float) -> str:
+        return number(float(value), self.digits)
+
+    def operand(self, value: float) -> str:
+        """Return a number that follows an operator, in parentheses if it is negative."""
+        return f"({self.figure(value)})" if value < 0 else self.figure(value)
+
+    def sum_steps(self) -> _Steps:
+        """Return the steps from the raw sums to Sxx, Sxy and Syy."""
+        fit, figure, operand = self.fit, self.figure, self.operand
+        w, count, totals, raw, centred = self.w, self.count, self.totals, self.raw, self.centred
+        names, weight = {"xx": f"Σ{w}x²", "xy": f"Σ{w}xy", "yy": f"Σ{w}y²"}, figure(fit.weight)
+        sums = [f"n = {fit.n}"]
+        if self.is_weighted:
+            sums.append(f"Σw = {weight}")
+        sums += [f"Σ{w}{v} = {figure(total)}" for v, total in totals.items()]
+        sums += [f"{names[pair]} = {figure(total)}" for pair, total in raw.items()]
+        steps = {"Sums": ["   ".join(sums)]}
+        if not fit.has_intercept:
+            steps["Sums about the origin"] = [
+                f"S{pair} = {names[pair]} = {figure(value)}" for pair, value in centred.items()
+            ]
+            return steps
+
+        steps["Means"] = [
+            f"{_BARS[v]} = Σ{w}{v} / {count} = {figure(totals[v])} / {weight} = {figure(mean)}"
+            for v, mean in self.means.items()
         ]
-    if fit.cov in ("classical", "sigma"):
-        t = f"t = {b} / SE({b}) = {figure(fit.slope)} / {figure(of_slope)}"
-        errors += [f"{t} = {figure(fit.t_statistic)}"] * (of_slope > 0)
+        cancelled = max(offset_digits(raw[pair], centred[pair]) for pair in ("xx", "yy"))
+        steps["Sums about the means"] = lines = []
+        for pair, value in centred.items():
+            u, v = pair[0], pair[1]
+            if cancelled > _MOST_CANCELLED_DIGITS:
+                formula = f"Σ{w}({u} - {_BARS[u]})({v} - {_BARS[v]})"
+            else:
+                formula = (
+                    f"{names[pair]} - Σ{w}{u}·Σ{w}{v} / {count}"
+                    f" = {figure(raw[pair])} - {operand(totals[u])}·{operand(totals[v])} / {weight}"
+                )
+            lines.append(f"S{pair} = {formula} = {figure(value)}")
+        return steps
+
+    def line_steps(self) -> _Steps:
+        """Return the steps from Sxx, Sxy and Syy to the line and its correlation."""
+        fit, figure, operand = self.fit, self.figure, self.operand
+        x, y, a, b = self.letters
+        sxx, sxy, syy = map(figure, self.centred.values())
+        if fit.has_intercept:
+            intercept = (
+                f"{a} = {_BARS[y]} - {b}·{_BARS[x]}"
+                f" = {figure(fit.y_mean)} - {operand(fit.slope)}·{operand(fit.x_mean)}"
+                f" = {figure(fit.intercept)}"
+            )
+        else:
+            intercept = f"{a} = 0, since the line passes through the origin"
+        return {
+            "Slope": [f"{b} = Sxy / S{x}{x} = {sxy} / {figure(fit.sxx)} = {figure(fit.slope)}"],
+            "Intercept": [intercept],
+            "Correlation": [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"],
+            "Line": [line_equation(fit), *fit.context.unit_notes()],
+        }
+
+    def error_steps(self, note: str) -> _Steps:
+        """Return the steps to the classical standard errors, and any robust ones under `note`."""
+        fit, figure, operand = self.fit, self.figure, self.operand
+        x, y, a, b = self.letters
+        sxx, sse = figure(fit.sxx), figure(fit.sse)
+        if offset_digits(fit.syy, fit.sse) > _MOST_CANCELLED_DIGITS or not fit.sse:
+            formula = f"Σ{self.w}({y} - {a} - {b}·{x})²"
+        else:
+            formula = (
+                f"S{y}{y} - {b}·Sxy = {figure(fit.syy)} - {operand(fit.slope)}·{operand(fit.sxy)}"
+            )
+        scatter = [f"SSE = {formula} = {sse}"]
+        if fit.decays:
+            return {"Scatter": [*scatter, "Standard errors rest on the effective number of rows"]}
+        if fit.cov == "sigma":
+            s = 1.0
+            scatter.append("s = 1, since the weights are 1 / σ² of known errors")
+        elif fit.df_residual:
+            s, coefficients = fit.residual_std, 2 if fit.has_intercept else 1
+            scatter.append(
+                f"s = √(SSE / (n - {coefficients})) = √({sse} / {figure(fit.df_residual)})"
+                f" = {figure(s)}"
+            )
+        else:
+            return {"Scatter": [*scatter, "Standard errors need another row"]}
+
+        slope_error = s / fit.sxx**0.5
+        errors = [f"SE({b}) = s / √S{x}{x} = {figure(s)} / √({sxx}) = {figure(slope_error)}"]
+        if fit.has_intercept:
+            intercept_error = math.hypot(s / fit.weight**0.5, fit.x_mean * slope_error)
+            errors.append(
+                f"SE({a}) = s·√(1 / {self.count} + {_BARS[x]}² / S{x}{x})"
+                f" = {figure(s)}·√(1 / {figure(fit.weight)} + {operand(fit.x_mean)}² / {sxx})"
+                f" = {figure(intercept_error)}"
+            )
+        if fit.cov not in ("classical", "sigma"):
+            robust = (
+                f"SE({b}) = {figure(fit.slope_stderr)}   SE({a}) = {figure(fit.intercept_stderr)}"
+            )
+            return {"Scatter": scatter, "Classical standard errors": errors, note: [robust]}
+        if slope_error > 0:
+            errors.append(
+                f"t = {b} / SE({b}) = {figure(fit.slope)} / {figure(slope_error)}"
+                f" = {figure(fit.t_statistic)}"
+            )
         return {"Scatter": scatter, "Standard errors": errors}
-    own = f"SE({b}) = {figure(fit.slope_stderr)}   SE({a}) = {figure(fit.intercept_stderr)}"
-    return {"Scatter": scatter, "Classical standard errors": errors, note: [own]}
+
+    def table(self, rows: Sequence[Floats]) -> TextTable:
+        """Return the table of each row's squares and products, above the fit's own sums."""
+        count = len(rows[0])
+        is_long = count > _FIRST_ROWS + _LAST_ROWS
+        shown = np.r_[:_FIRST_ROWS, count - _LAST_ROWS : count] if is_long else np.arange(count)
+        x, y, weights = (column[shown] for column in rows)
+        if self.is_swapped:
+            x, y = y, x
+        header = [f"{self.w}{name}" for name in ("x", "y", "x²", "xy", "y²")]
+        columns = [weights * product for product in (x, y, x * x, x * y, y * y)]
+        sums = [self.figure(total) for total in (*self.totals.values(), *self.raw.values())]
+        if self.is_weighted:
+            header = ["x", "y", "w", *header]
+            columns = [x, y, weights, *columns]
+            sums = ["", "", self.figure(self.fit.weight), *sums]
+        body = [
+            [k + 1, *map(self.figure, row)]
+            for k, row in zip(shown, np.transpose(columns), strict=True)
+        ]
+        if is_long:
+            body.insert(_FIRST_ROWS, ["…"] * len(body[0]))
+        return TextTable(["", *header], [*body, ["Σ", *sums]])
