@@ -1,8 +1,8 @@
-"""Makes a formula's columns. Its factors are evaluated, and formulaic encodes and combines them."""
+"""Makes a formula's columns from its evaluated factors, which formulaic encodes and combines."""
 
 import math
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
 from itertools import combinations
@@ -10,9 +10,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ..._base.double_double import EXACT_BELOW, nearest
 from ..._base.errors import FitError
-from ..._base.wide import EXACT_BELOW, nearest
 from ..._data.categories import as_labels, as_predictor
 from ..._data.column import Column
 from ..._data.convert import as_column, as_vectors
@@ -22,89 +23,120 @@ from ..._data.tables import columns_named, known_columns, known_labels
 from ..factors import check_count
 from ..observations import MOST_PREDICTORS
 from ..variables import Variable
-from .factors import Checks, Evaluator, Values, columns_of, unwrapped, with_metadata_of
-from .operators import Doubt, check_doubts
-from .text import names_used, package, sides_of
+from .evaluation import Evaluator, FactorChecks, PresentValues, columns_of, unwrap, with_metadata_of
+from .parsing import (
+    SuspectOperator,
+    check_suspects,
+    formula_module,
+    names_used,
+    parse_sides,
+    variable_factors,
+)
 
 _INTERCEPT = "Intercept"
 
+_Flags = NDArray[np.bool_]
+
 
 class FittedRows(NamedTuple):
-    """What `Formula.fitted` needs to know of the call, beside its columns."""
+    """What `Formula.fit_columns` needs to know about the call, apart from its columns."""
 
     nan_policy: str
-    weightless: Any  # True in each row that has no positive weight; or False
+    weightless: _Flags | bool  # True in each row that has no positive weight; or False
     keys: Any  # that lags are taken within, as `by` takes them; or None
-    checks: Checks
-    doubts: Sequence[Doubt]
+    checks: FactorChecks
+    suspects: Sequence[SuspectOperator]
 
 
 class Formula(NamedTuple):
+    """A formula, with all that is needed to make the same columns from other rows.
+
+    The names of its fields are those of its saved state.
+    """
+
     text: str
     columns: Sequence[str]  # that it reads
     context: Mapping[str, Any]  # the caller's functions and constants that it names
     per: str
     keys: Sequence[str] | None = ()  # the columns that lags are taken within; None if unnamed
-    # What the fitted rows settled.
-    labels: Mapping[str, Sequence[Any] | None] = {}  # each such column's categories; None for text
-    transforms: Mapping[str, Any] = {}  # such as the mean that `center` takes off
-    levels: Mapping[str, Sequence[Any]] = {}  # of each factor
-    terms: Mapping[str, Sequence[str]] = {}  # the names of each one's coefficients
+    # The rest are learned from the fitted rows.
+    labels: Mapping[str, Sequence[Any] | None] = {}  # a column's categories, or None for text
+    transforms: Mapping[str, Any] = {}  # such as the mean that `center` subtracts
+    levels: Mapping[str, Sequence[Any]] = {}  # of each categorical factor
+    terms: Mapping[str, Sequence[str]] = {}  # the names of each term's coefficients
 
     @property
     def sides(self) -> tuple[Any, Any]:
-        return sides_of(self.text, tuple(self.columns))
+        """The terms on the left of the ~, and those on its right."""
+        return parse_sides(self.text, tuple(self.columns))
 
     @property
     def has_lags(self) -> bool:
+        """Whether it calls `lag`, so that a row's values depend on earlier rows."""
         return ("lag", "code") in names_used([term for side in self.sides for term in side])
 
-    def fitted(
+    def fit_columns(
         self, found: Mapping[str, Any], rows: FittedRows
     ) -> tuple["Formula", dict[str, Column], Column, bool]:
-        """Return itself with what these rows settle, X, y, and whether there is an intercept."""
+        """Return the formula with what it learns here, X, y, and whether there is an intercept.
+
+        `found` holds the data's columns by name. Each column that is returned has shape (n,).
+        """
         if _INTERCEPT in found:
             raise ValueError(f"a formula cannot name a column {_INTERCEPT!r}; rename it")
-        given = {name: as_predictor(own, f"column {name!r}") for name, own in found.items()}
+        given = {name: as_predictor(data, f"column {name!r}") for name, data in found.items()}
         given = dict(zip(given, as_vectors(*given.values()), strict=True))
-        labels = {name: _categories(own) for name, own in given.items() if own.levels}
-        settled, (left, right) = self._replace(labels=labels, transforms={}), self.sides
-        factors = settled._factors([*left, *right], given, lambda: rows.keys, rows.checks)
-        gaps = ~np.all([own.is_present for own in factors.values()], axis=0)
-        masks = [own.omitted for own in given.values() if own.omitted is not None]
-        is_masked = np.any(masks, axis=0) & gaps
+        labels = {name: _categories(column) for name, column in given.items() if column.levels}
+        formula = self._replace(labels=labels, transforms={})
+        left, right = self.sides
+        factors = formula._evaluate_factors([*left, *right], given, lambda: rows.keys, rows.checks)
+
+        is_missing = ~np.all([factor.is_present for factor in factors.values()], axis=0)
+        masks = [column.omitted for column in given.values() if column.omitted is not None]
+        is_masked = np.any(masks, axis=0) & is_missing
         if rows.nan_policy == "raise":
-            _refuse_gaps(gaps & ~is_masked, given)
-        is_used = ~(gaps | rows.weightless) if np.shape(rows.weightless) == gaps.shape else ~gaps
+            _refuse_missing(is_missing & ~is_masked, given)
+        is_used = ~is_missing
+        if np.shape(rows.weightless) == is_missing.shape:
+            is_used = ~(is_missing | rows.weightless)
         if not is_used.any():
             raise FitError("a formula needs at least 2 usable rows, but there are none")
+
         used = np.flatnonzero(is_used)
-        values = {name: _with_used_levels(own.at(used)) for name, own in factors.items()}
-        check_doubts(rows.doubts, [name for name, own in values.items() if _is_numerical(own)])
+        values = {name: _with_used_levels(factor.at(used)) for name, factor in factors.items()}
+        check_suspects(rows.suspects, [name for name in values if _is_numerical(values[name])])
         _check_width(left, values)
         _check_width(right, values)
-        ys, of_y = settled._columns(left, values, given, is_used, ())
+        ys, y_spec = formula._encode_side(left, values, given, is_used, ())
         if len(ys) != 1:
             raise ValueError(f"the left of a formula must be one column of numbers, not {[*ys]}")
-        xs, spec = settled._columns(right, values, given, is_used, values)
-        terms = {str(own.term): list(own.columns) for own in spec.structure}
-        if lone := next((term for term, names in terms.items() if not names), None):
-            raise FitError(f"{lone} is constant over the rows used; leave it out")
-        has_intercept = terms.pop("1", None) is not None and xs.pop(_INTERCEPT) is not None
-        states = {**of_y.encoder_state, **spec.encoder_state}
+        xs, x_spec = formula._encode_side(right, values, given, is_used, values)
+
+        terms = {str(entry.term): list(entry.columns) for entry in x_spec.structure}
+        for term, names in terms.items():
+            if not names:
+                raise FitError(f"{term} is constant over the rows used; leave it out")
+        has_intercept = "1" in terms
+        if has_intercept:
+            del terms["1"], xs[_INTERCEPT]
+        encoders = {**y_spec.encoder_state, **x_spec.encoder_state}
         levels = {
-            name: own["categories"] for name, (_, own) in states.items() if "categories" in own
+            name: state["categories"]
+            for name, (_, state) in encoders.items()
+            if "categories" in state
         }
+
         omits = rows.nan_policy != "propagate"
-        xs = {name: _masked(own, gaps, omits) for name, own in xs.items()}
-        ((label, y),), first = ys.items(), next(iter(given.values()))
-        y = _masked(y, gaps if omits else is_masked, True)
+        xs = {name: _with_mask(column, is_missing, omits) for name, column in xs.items()}
+        ((label, y),) = ys.items()
+        y = _with_mask(y, is_missing if omits else is_masked, True)
+        first = next(iter(given.values()))
         y = y._replace(name="y", label=label, row_labels=first.row_labels, library=first.library)
-        return settled._replace(levels=levels, terms=terms), xs, y, has_intercept
+        return formula._replace(levels=levels, terms=terms), xs, y, has_intercept
 
     def predictors(self, table: Any, xs: Sequence[Variable]) -> dict[str, Column]:
         """Return the columns of X for the rows of a table. `xs` are those that were fitted."""
-        return self._evaluated(self.sides[1], table, xs)
+        return self._new_columns(self.sides[1], table, xs)
 
     def response(self, y: Any, variable: Variable) -> Any:
         """Return y from a table, or from the one named column that it is a function of."""
@@ -114,12 +146,14 @@ class Formula(NamedTuple):
             if name == variable.label or self.read_by(left) != [name]:
                 return y
             y = {name: y}
-        return next(iter(self._evaluated(left, y, [variable]).values()))
+        return next(iter(self._new_columns(left, y, [variable]).values()))
 
-    def read_by(self, side: Any) -> list[str]:
+    def read_by(self, side: Iterable[Any]) -> list[str]:
+        """Return the names of the columns that one side reads."""
         return [name for name in dict(names_used(side)) if name in self.columns]
 
-    def _evaluated(self, side: Any, table: Any, fitted: Sequence[Variable]) -> dict[str, Column]:
+    def _new_columns(self, side: Any, table: Any, fitted: Sequence[Variable]) -> dict[str, Column]:
+        """Return one side's columns for a table of new rows, masked where a value is missing."""
         if known_columns(table) is None:
             raise TypeError("a fit of a formula takes new values as a table in memory")
         given = {
@@ -129,23 +163,24 @@ class Formula(NamedTuple):
         shape = np.broadcast_shapes(*(column.values.shape for column in given.values()))
         rows = [c.viewed(lambda a: np.broadcast_to(a, shape or (1,))) for c in given.values()]
         given = dict(zip(given, as_vectors(*rows), strict=True))
-        factors = self._factors(side, given, partial(self._keys_in, table), None)
-        is_used = np.all([own.is_present for own in factors.values()], axis=0)
+        factors = self._evaluate_factors(side, given, partial(self._keys_in, table), None)
+        is_used = np.all([factor.is_present for factor in factors.values()], axis=0)
         if len(used := np.flatnonzero(is_used)):
-            values = {name: own.at(used) for name, own in factors.items()}
+            values = {name: factor.at(used) for name, factor in factors.items()}
             times = [variable.label for variable in fitted if variable.clock]
-            columns = self._columns(side, values, given, is_used, times)[0]
+            columns = self._encode_side(side, values, given, is_used, times)[0]
         else:
-            columns = {own.label: Column("X", np.zeros(len(is_used))) for own in fitted}
+            columns = {variable.label: Column("X", np.zeros(len(is_used))) for variable in fitted}
         labels = next((c.row_labels for c in given.values() if c.row_labels is not None), None)
         return {
-            name: _masked(column, ~is_used, False)
+            name: _with_mask(column, ~is_used, False)
             .viewed(lambda a: a.reshape(shape))
             ._replace(row_labels=labels)
             for name, column in columns.items()
         }
 
-    def _keys_in(self, table: Any) -> Any:
+    def _keys_in(self, table: Any) -> Mapping[str, Any] | None:
+        """Return the columns of a table that lags are taken within, or None if there are none."""
         if self.keys is None:
             raise TypeError(
                 "lags are taken within each key, but this fit was not given its keys as names in "
@@ -155,24 +190,28 @@ class Formula(NamedTuple):
             raise ValueError(f"lags are taken within each key, so the table needs {absent[0]!r}")
         return columns_named(table, self.keys, "the table") or None
 
-    def _factors(
-        self, terms: Iterable[Any], given: Mapping[str, Column], keys: Any, checks: Checks | None
-    ) -> dict[str, Values]:
+    def _evaluate_factors(
+        self,
+        terms: Iterable[Any],
+        given: Mapping[str, Column],
+        keys: Callable[[], Any],
+        checks: FactorChecks | None,
+    ) -> dict[str, PresentValues]:
         """Return the values of each factor of these terms. With `checks`, transforms are fitted."""
-        columns = {name: _present(own, self.labels.get(name)) for name, own in given.items()}
+        columns = {name: _present(column, self.labels.get(name)) for name, column in given.items()}
         state: Any = self.transforms if checks else dict(self.transforms)
         count = len(next(iter(given.values())).values)
-        numbers = cache(lambda: _key_numbers(keys(), count))
-        evaluator = Evaluator(columns, count, self.context, state, numbers, checks)
-        factors = {factor.expr: factor for term in terms for factor in _variables_of(term)}
-        return {name: evaluator.evaluated(factor) for name, factor in factors.items()}
+        key_codes = cache(lambda: _key_codes(keys(), count))
+        evaluator = Evaluator(columns, count, self.context, state, key_codes, checks)
+        factors = {factor.expr: factor for term in terms for factor in variable_factors(term)}
+        return {name: evaluator.evaluate_factor(factor) for name, factor in factors.items()}
 
-    def _columns(
+    def _encode_side(
         self,
         side: Any,
         values: Mapping[str, Any],
         given: Mapping[str, Column],
-        is_used: Any,
+        is_used: _Flags,
         times: Collection[str],
     ) -> tuple[dict[str, Column], Any]:
         """Return a side's columns, with 0 in the rows that are not used, and formulaic's spec.
@@ -180,44 +219,48 @@ class Formula(NamedTuple):
         Times and integers are multiplied as floats. One that is a term by itself keeps its digits:
         a large integer always, and a time if it is among `times`.
         """
-        values = {f.expr: values[f.expr] for term in side for f in _variables_of(term)}
+        values = {f.expr: values[f.expr] for term in side for f in variable_factors(term)}
         exact: dict[str, Column] = {}
-        for name, own in values.items():
+        for name, factor in values.items():
             column = given.get(name)
-            if _kind_of(own) == "M" and not column:  # dates that the formula made, as by `lag`
-                made = as_column(unwrapped(own), name)
-                column = made._replace(values=_spread(made.values, is_used), mask=None, label=None)
+            if _kind_of(factor) == "M" and not column:  # The formula made these, as `lag` does.
+                dates = as_column(unwrap(factor), name)
+                all_rows = _scatter(dates.values, is_used)
+                column = dates._replace(values=all_rows, mask=None, label=None)
             if column and column.clock:
                 time = Variable.of(column)
                 values[name] = time.in_ticks(column)[is_used] / time.ticks_per(self.per)[0]
-                exact |= {name: column} if name in times else {}
-            elif _is_numerical(own) and _kind_of(own) in "iu":
-                values[name] = with_metadata_of(own, unwrapped(own).astype(float))
-                exact[name] = Column(name, _spread(own, is_used))
-        matrix = self._matrix(side, values, int(is_used.sum()))
-        return {
-            name: (exact.get(name) or Column(name, _spread(made, is_used)))._replace(
-                name=f"X[{name!r}]", row_labels=None, dims=None
-            )
-            for name, made in matrix.items()
-        }, matrix.model_spec
+                if name in times:
+                    exact[name] = column
+            elif _is_numerical(factor) and _kind_of(factor) in "iu":
+                values[name] = with_metadata_of(factor, unwrap(factor).astype(float))
+                exact[name] = Column(name, _scatter(factor, is_used))
+        matrix = self._model_matrix(side, values, int(is_used.sum()))
+        columns = {}
+        for name, encoded in matrix.items():
+            column = exact.get(name) or Column(name, _scatter(encoded, is_used))
+            columns[name] = column._replace(name=f"X[{name!r}]", row_labels=None, dims=None)
+        return columns, matrix.model_spec
 
-    def _matrix(self, side: Any, values: Mapping[str, Any], rows: int) -> Any:
+    def _model_matrix(self, side: Any, values: Mapping[str, Any], rows: int) -> Any:
         """Return formulaic's model matrix of a side, given the values of its factors."""
-        types, errors = package("formulaic.parser.types"), package("formulaic.errors")
+        formulaic, errors = formula_module(), formula_module("formulaic.errors")
+        types = formula_module("formulaic.parser.types")
 
-        def looked_up(factor: Any) -> Any:
+        def as_lookup(factor: Any) -> Any:
             is_known = factor.expr in values
             return types.Factor(factor.expr, eval_method="lookup") if is_known else factor
 
         kind = types.Factor.Kind.CATEGORICAL
-        spec = package().ModelSpec(
-            package().SimpleFormula([types.Term(map(looked_up, term.factors)) for term in side]),
+        spec = formulaic.ModelSpec(
+            formulaic.SimpleFormula([types.Term(map(as_lookup, term.factors)) for term in side]),
             output="pandas",
             na_action="ignore",
-            encoder_state={key: (kind, {"categories": own}) for key, own in self.levels.items()},
+            encoder_state={
+                name: (kind, {"categories": levels}) for name, levels in self.levels.items()
+            },
         )
-        frame = package("pandas").DataFrame(index=range(rows))
+        frame = formula_module("pandas").DataFrame(index=range(rows))
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", errors.DataMismatchWarning)
             try:
@@ -229,138 +272,140 @@ class Formula(NamedTuple):
                 raise ValueError(f"the formula cannot be evaluated: {error}") from None
 
     def state(self) -> dict[str, Any]:
-        """None of formulaic's own objects, which a later release of it might not open."""
+        """Return the saved state. It holds no object of formulaic's, whose classes may change."""
         modules = {k: v.__name__ for k, v in self.context.items() if isinstance(v, ModuleType)}
         context = {name: value for name, value in self.context.items() if name not in modules}
         return self._asdict() | {"context": context, "modules": modules}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Formula":
+        """Return the formula that was saved, with the modules that it names imported again."""
         formula = cls(**{name: state[name] for name in cls._fields})
-        modules = {name: import_module(own) for name, own in state["modules"].items()}
+        modules = {alias: import_module(name) for alias, name in state["modules"].items()}
         return formula._replace(context={**formula.context, **modules})
 
 
-def _variables_of(term: Any) -> list[Any]:
-    return [factor for factor in term.factors if factor.eval_method.value != "literal"]
-
-
 def _categories(column: Column) -> list[Any] | None:
+    """Return a categorical column's levels, or None if it is text that has no order of its own."""
     assert column.levels is not None
     values, order = column.levels
     return None if order is None and all(type(v) is str for v in values) else list(order or values)
 
 
-def _is_missing(column: Column) -> Any:
+def _is_missing(column: Column) -> _Flags:
+    """Return which rows of a column are NaN, NaT or masked."""
     values = column.values
-    is_nan = np.isnan(values if column.clock else nearest(values))
+    is_nan: _Flags = np.isnan(values if column.clock else nearest(values))
     return is_nan if column.mask is None else is_nan | column.mask
 
 
-def _present(column: Column, categories: Sequence[Any] | None) -> Values:
+def _present(column: Column, categories: Sequence[Any] | None) -> PresentValues:
     """Return a column's values as a pandas Series, without the rows in which it has none."""
     is_present = ~_is_missing(column)
     values = column.values if is_present.all() else column.values[is_present]
-    return Values(_series(column, values, categories), is_present)
+    return PresentValues(_series(column, values, categories), is_present)
 
 
-def _series(column: Column, values: Any, categories: Sequence[Any] | None) -> Any:
-    pandas = package("pandas")
+def _series(column: Column, values: NDArray[Any], categories: Sequence[Any] | None) -> Any:
+    """Return some of a column's values as the pandas Series that a formula's code sees."""
+    pandas = formula_module("pandas")
     if column.levels:
         labels = np.fromiter(column.levels.values, object)[values]
         if categories is None:
             return pandas.Series(labels, dtype=object)
         unseen = [value for value in pandas.unique(labels) if value not in {*categories}]
         return pandas.Series(pandas.Categorical(labels, [*categories, *unseen], ordered=True))
-    if column.clock and column.calendar:  # pandas' `.dt` would read them in its own calendar
+    if column.clock and column.calendar:  # pandas' `.dt` would read them in its own calendar.
         return pandas.Series(column.clock.as_given(values))
     is_small = values.dtype.kind in "iu" and abs(nearest(values)).max(initial=0) < EXACT_BELOW
     if is_small or values.dtype.names:
-        values = nearest(values)  # as integers, x**3 would overflow
+        values = nearest(values)  # As integers, x**3 would overflow.
     series = pandas.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
     return series.dt.tz_localize("UTC").dt.tz_convert(column.zone) if column.has_zone else series
 
 
-def _key_numbers(keys: Any, rows: int) -> Any:
-    """Return the number of each row's key, or -1 if it has none; None if there are no keys."""
+def _key_codes(keys: Any, rows: int) -> NDArray[Any] | None:
+    """Return an integer code for each row's key, or -1 if it has none. Without keys it is None."""
     if keys is None:
         return None
     is_one_row = isinstance(keys, dict) and not any(
-        isinstance(own, Column | KeyColumn) or np.ndim(own) for own in keys.values()
+        isinstance(key, Column | KeyColumn) or np.ndim(key) for key in keys.values()
     )
     groups = find_groups(key_columns({0: [0] * rows} if is_one_row else keys), 1)
-    if len(numbers := groups.places(np.arange(len(groups.keys)), 1)) != rows:
-        raise ValueError(
-            f"the formula's columns have {rows} rows, but the keys have {len(numbers)}"
-        )
-    return numbers
+    codes: NDArray[Any] = groups.places(np.arange(len(groups.keys)), 1)
+    if len(codes) != rows:
+        raise ValueError(f"the formula's columns have {rows} rows, but the keys have {len(codes)}")
+    return codes
 
 
-def _kind_of(values: Any) -> str:
-    return str(getattr(getattr(unwrapped(values), "dtype", None), "kind", "f"))
+def _kind_of(values: object) -> str:
+    """Return the kind of a factor's dtype, as NumPy spells it. One without a dtype is "f"."""
+    return str(getattr(getattr(unwrap(values), "dtype", None), "kind", "f"))
 
 
-def _is_categorical(values: Any) -> bool:
+def _is_categorical(values: object) -> bool:
     kind = getattr(getattr(values, "__formulaic_metadata__", None), "kind", None)
     return _kind_of(values) in "OU" or getattr(kind, "value", None) == "categorical"
 
 
-def _is_numerical(values: Any) -> bool:
+def _is_numerical(values: object) -> bool:
     return not _is_categorical(values) and _kind_of(values) != "b"
 
 
 def _with_used_levels(values: Any) -> Any:
-    own = unwrapped(values)
-    if str(getattr(own, "dtype", "")) != "category":
+    """Return a factor's values without any categories that none of them has."""
+    series = unwrap(values)
+    if str(getattr(series, "dtype", "")) != "category":
         return values
-    return with_metadata_of(values, own.cat.remove_unused_categories())
+    return with_metadata_of(values, series.cat.remove_unused_categories())
 
 
 def _check_width(side: Any, values: Mapping[str, Any]) -> None:
     """Raise if a side would have too many columns, before any of them is made."""
     levels = {
-        name: package("pandas").Series(unwrapped(own)).nunique()
-        for name, own in values.items()
-        if _is_categorical(own) and any(name in term.factors for term in side)
+        name: formula_module("pandas").Series(unwrap(factor)).nunique()
+        for name, factor in values.items()
+        if _is_categorical(factor) and any(name in term.factors for term in side)
     }
     # An interaction also spans those that lack some of its categorical factors.
     widths: dict[frozenset[str], int] = {}
     for term in side:
-        names = [factor.expr for factor in _variables_of(term)]
-        numbers = [name for name in names if name not in levels]
-        factors = [name for name in names if levels.get(name, 0) > 1]
-        width = math.prod(len(columns_of(values[name])) for name in numbers)
-        check_count(":".join(names), width * math.prod(levels[name] for name in factors))
-        for count in range(len(factors) + 1):
-            for some in combinations(factors, count):
-                own = math.prod(levels[name] - 1 for name in some)
-                widths[frozenset([*numbers, *some])] = width * own
-    if (total := sum(widths.values()) - (frozenset() in widths)) > MOST_PREDICTORS:
+        names = [factor.expr for factor in variable_factors(term)]
+        numerical = [name for name in names if name not in levels]
+        categorical = [name for name in names if levels.get(name, 0) > 1]
+        width = math.prod(len(columns_of(values[name])) for name in numerical)
+        check_count(":".join(names), width * math.prod(levels[name] for name in categorical))
+        for count in range(len(categorical) + 1):
+            for subset in combinations(categorical, count):
+                contrasts = math.prod(levels[name] - 1 for name in subset)
+                widths[frozenset([*numerical, *subset])] = width * contrasts
+    widths.pop(frozenset(), None)  # The intercept does not count.
+    if (total := sum(widths.values())) > MOST_PREDICTORS:
         raise ValueError(
             f"the formula would make {total:,} columns, but X may have {MOST_PREDICTORS:,}"
         )
 
 
-def _refuse_gaps(gaps: Any, given: Mapping[str, Column]) -> None:
-    if gaps.any():
-        row = gaps.argmax()
-        causes = [f"{c.name} has a missing value" for c in given.values() if _is_missing(c)[row]]
-        raise ValueError(
-            f"{[*causes, 'the formula gives NaN'][0]} at row {row}; "
-            'pass nan_policy="omit" to leave such rows out'
-        )
+def _refuse_missing(is_missing: _Flags, given: Mapping[str, Column]) -> None:
+    """Raise for the first row that is missing, and name the column at fault if there is one."""
+    if not is_missing.any():
+        return
+    row = is_missing.argmax()
+    causes = [f"{c.name} has a missing value" for c in given.values() if _is_missing(c)[row]]
+    cause = causes[0] if causes else "the formula gives NaN"
+    raise ValueError(f'{cause} at row {row}; pass nan_policy="omit" to leave such rows out')
 
 
-def _spread(made: Any, is_used: Any) -> Any:
-    """Return the values of the used rows as an array of all the rows."""
-    made = unwrapped(made)
-    made = np.asarray(made, getattr(made.dtype, "numpy_dtype", None))
+def _scatter(used_values: Any, is_used: _Flags) -> NDArray[Any]:
+    """Return the values of the used rows as an array of all the rows, with 0 in the others."""
+    bare = unwrap(used_values)
+    array = np.asarray(bare, getattr(bare.dtype, "numpy_dtype", None))
     if is_used.all():
-        return made
-    values = np.zeros(len(is_used), made.dtype)
-    values[is_used] = made
+        return array
+    values = np.zeros(len(is_used), array.dtype)
+    values[is_used] = array
     return values
 
 
-def _masked(column: Column, gaps: Any, omits: bool) -> Column:
-    return column._replace(mask=gaps if np.any(gaps) else None, mask_omits=omits)
+def _with_mask(column: Column, mask: _Flags, omits: bool) -> Column:
+    return column._replace(mask=mask if np.any(mask) else None, mask_omits=omits)
