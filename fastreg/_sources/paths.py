@@ -22,13 +22,13 @@ def find_files(pattern: str | os.PathLike[str]) -> list[str]:
         )
     names: dict[object, list[str]] = {}
     for path in _expand("", PurePath(pattern).parts, set()):
-        identity = _identity(path)  # raises for a broken link, whose rows would be missed
+        identity = _identity(path)  # This raises for a broken link, whose rows would be missed.
         if os.path.isfile(path):
             names.setdefault(identity, []).append(path)
     if not names:
         raise FileNotFoundError(f"data is {pattern!r}, but there is no such file")
     # A file with several names keeps one that is not a link, since the name decides its order.
-    paths = (min(own, key=_links_last) if len(own) > 1 else own[0] for own in names.values())
+    paths = (min(same, key=_links_last) if len(same) > 1 else same[0] for same in names.values())
     return sorted(paths, key=_natural_order)
 
 
@@ -46,8 +46,8 @@ def _expand(folder: str, parts: Sequence[str], visited: set[object]) -> Iterator
     elif parts[0] != "**":
         for path in _subfolders(folder, parts[0]):
             yield from _expand(path, parts[1:], visited)
-    elif (place := (_identity(folder or "."), len(parts))) not in visited:
-        visited.add(place)
+    elif (visit := (_identity(folder or "."), len(parts))) not in visited:
+        visited.add(visit)
         yield from _expand(folder, parts[1:] or ["*"], visited)
         for path in _subfolders(folder, "*"):
             yield from _expand(path, parts, visited)
@@ -69,6 +69,7 @@ def _identity(path: str) -> object:
 
 
 def _links_last(path: str) -> tuple[bool, object]:
+    """Return a sort key that puts a path through a link after any direct one."""
     return os.path.realpath(path) != os.path.abspath(path), _natural_order(path)
 
 

@@ -1,4 +1,4 @@
-"""`CsvFile`: a path, with what the file itself leaves in doubt."""
+"""Defines `CsvFile`: a path, with the settings that the file itself leaves in doubt."""
 
 import codecs
 import os
@@ -73,21 +73,23 @@ def checked(data: CsvFile | str | os.PathLike[str]) -> CsvFile:
         raise ValueError(f"skip is a number of lines, and cannot be {file.skip}")
     missing = file.missing
     if isinstance(missing, Mapping):
-        lists = (_listed("missing", [None] if own is None else own) for own in missing.values())
-        missing = dict(zip(_listed("the keys of missing", list(missing)), lists, strict=True))
+        # None is not a list of marks here, so it is wrapped in order to be refused.
+        lists = (_as_list("missing", [None] if m is None else m) for m in missing.values())
+        missing = dict(zip(_as_list("the keys of missing", list(missing)), lists, strict=True))
     else:
-        missing = _listed("missing", missing)
+        missing = _as_list("missing", missing)
     if isinstance(file.names, set | frozenset):
         raise TypeError("names must be a list, since a set has no order")
     return file._replace(
         encoding=None if file.encoding is None else _codec(file.encoding),
         missing=missing,
-        names=_listed("names", file.names),
-        comment=_listed("comment", file.comment),
+        names=_as_list("names", file.names),
+        comment=_as_list("comment", file.comment),
     )
 
 
 def _codec(encoding: str) -> str:
+    """Return the standard name of a text encoding."""
     try:
         "x".encode(encoding)  # This also refuses the codecs that are not for text, such as base64.
     except LookupError:
@@ -95,7 +97,7 @@ def _codec(encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def _listed(field: str, value: Any) -> Any:
+def _as_list(field: str, value: Any) -> Any:
     """Return a field as a list of strings, among which `missing` may have numbers."""
     if value is None:
         return None
@@ -110,3 +112,9 @@ def _listed(field: str, value: Any) -> Any:
 def _plain(number: Any) -> float:
     """Return a NumPy scalar as the Python number that it prints as."""
     return int(number) if float(number).is_integer() else float(str(number))
+
+
+def csv_file_argument(**fields: object) -> str:
+    """Return the argument that an error advises, in which `...` leaves a value to the caller."""
+    given = (f"{name}={'…' if value is ... else repr(value)}" for name, value in fields.items())
+    return f"data=fastreg.CsvFile(path, {', '.join(given)})"

@@ -1,4 +1,4 @@
-"""A CSV file's keys are grouped as text. Only once all are known can they be given a type."""
+"""Gives a CSV file's keys a type. They are grouped as text, until all of them are known."""
 
 import re
 import unicodedata
@@ -18,46 +18,54 @@ from ..._engine.absorbing import FixedEffects
 from ..._engine.aggregate import Aggregate
 from ..._model.layout import Layout
 from ..streams import duckdb_reader
-from .cells import Doubt, passing
-from .dates import ANY_DATE, Dates
-from .file import CsvFile
+from .cells import AmbiguousCell
+from .dates import ANY_DATE, DateFormat
+from .file import CsvFile, csv_file_argument
+from .formats import FormatDetector
 from .reader import as_times, connect
-from .spelling import Judge
 
-_WHOLE = r"0|-?[1-9]\d*"  # "007" is a name
+_WHOLE = r"0|-?[1-9]\d*"  # "007" is a name.
 _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
 
 
 def with_typed_keys(aggregate: Aggregate, file: CsvFile) -> Aggregate:
+    """Return the aggregate with its keys as numbers or dates if they are such, and sorted so.
+
+    It raises if two keys, levels or clusters look like misspellings of each other.
+    """
     if file.exact_keys:
         return aggregate
     labels = [(factor.label, factor.levels) for factor in aggregate.terms.factors]
-    for name, values in [*labels, *(aggregate.scores.clusters.items() if aggregate.scores else ())]:
-        _check_no_slips(str(name), sorted({str(v) for v in values if isinstance(v, str)}))
+    clusters = aggregate.scores.clusters.items() if aggregate.scores else ()
+    for name, values in [*labels, *clusters]:
+        _check_no_misspellings(str(name), sorted({str(v) for v in values if isinstance(v, str)}))
     if aggregate.fixed_effects and len(table := aggregate.fixed_effects.table):
-        layout, places = _typed_layout(aggregate.fixed_effects.layout, file)
-        return aggregate._replace(fixed_effects=FixedEffects(layout, table[np.argsort(places)]))
+        layout, indices = _typed_layout(aggregate.fixed_effects.layout, file)
+        return aggregate._replace(fixed_effects=FixedEffects(layout, table[np.argsort(indices)]))
     if aggregate.layout.keys is None:
         return aggregate
-    layout, places = _typed_layout(aggregate.layout, file)
-    return aggregate._replace(layout=layout).regrouped(layout.keys, places)
+    layout, indices = _typed_layout(aggregate.layout, file)
+    return aggregate._replace(layout=layout).regrouped(layout.keys, indices)
 
 
-def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, Any]:
-    """And the place that each key moves to."""
+def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, NDArray[Any]]:
+    """Return the layout with its keys converted, and the index to which each key moves."""
     names = [name for name, *_ in layout.key_columns]
     fields = zip(names, fields_of(np.asarray(layout.keys)), strict=True)
-    columns = {name: _typed(name, keys, file) for name, keys in fields}
-    keys, places = regrouped(columns)
+    columns = {name: _convert_keys(name, keys, file) for name, keys in fields}
+    keys, indices = regrouped(columns)
     described = [
         (name, zone if column.zone is None else column.zone, unit)
         for (name, zone, unit), column in zip(layout.key_columns, columns.values(), strict=True)
     ]
-    return layout._replace(key_columns=described, key_types=()).with_keys(keys), places
+    return layout._replace(key_columns=described, key_types=()).with_keys(keys), indices
 
 
-def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
-    """A key or a label for each row of some files, as one Arrow column."""
+def concatenate_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
+    """Return the keys or labels of several files as one Arrow column.
+
+    If `checks_text`, it raises for two that look like misspellings of each other.
+    """
     pyarrow = require("pyarrow", "reading a file", "files")
     try:
         tables = [pyarrow.table({"key": part}) for part in parts]
@@ -69,7 +77,7 @@ def joined_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
         raise TypeError(f"column {name!r} has keys of other types in some files: {error}") from None
     if checks_text:
         texts = keys.cast(getattr(keys.type, "value_type", keys.type)).unique().drop_null()
-        _check_no_slips(name, sorted(texts.to_pylist()))
+        _check_no_misspellings(name, sorted(texts.to_pylist()))
     return keys
 
 
@@ -78,61 +86,65 @@ def typed_keys(name: str, keys: KeyColumn, file: CsvFile) -> Column | KeyColumn:
     codes = keys.column
     if not len(distinct := keys.decode(np.arange(int(codes.values.max(initial=-1)) + 1))):
         return keys
-    typed = _typed(name, distinct, file)
+    typed = _convert_keys(name, distinct, file)
     if typed.values is distinct:
         return keys
     return typed._replace(values=typed.values[codes.values], mask=codes.mask)
 
 
-def _typed(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
-    """Numbers or dates if every key is one, and if that keeps them all apart."""
+def _convert_keys(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
+    """Return text keys as numbers or dates if every key is one, and if they all stay distinct."""
     if keys.dtype.kind not in "UO" or not isinstance(keys[0], str):
         return Column(name, keys)
-    distinct, places = np.unique(keys, return_inverse=True)
+    distinct, indices = np.unique(keys, return_inverse=True)
     texts = distinct.tolist()
     if all(re.fullmatch(_WHOLE, text, re.ASCII) for text in texts):
-        return Column(name, narrowest([*map(int, texts)])[places])
+        return Column(name, narrowest([*map(int, texts)])[indices])
     if all(re.fullmatch(f"{_DECIMAL}|{ANY_DATE}", text, re.ASCII) for text in texts):
         column = _cast(name, texts, file)
         if column is not None and len(np.unique(column.values)) == len(texts):
-            return column.viewed(lambda values: values[places])
-    _check_no_slips(name, texts)
+            return column.viewed(lambda values: values[indices])
+    _check_no_misspellings(name, texts)
     return Column(name, keys)
 
 
 def _cast(name: str, texts: list[str], file: CsvFile) -> Column | None:
+    """Return texts as a column of numbers or dates, or None unless one format reads them all."""
     with connect(1) as database:
         try:
-            spelling = Judge(file).spelling("", texts)
-        except Doubt:
+            cell_format = FormatDetector(file).detect("", texts)
+        except AmbiguousCell:
             return None
         cells = database.from_arrow(require("pyarrow", "reading a CSV file").table({"cell": texts}))
-        values = duckdb_reader(cells.project(spelling.sql("cell"))).read_all().column(0)
+        values = duckdb_reader(cells.project(cell_format.sql("cell"))).read_all().column(0)
     if values.null_count:
         return None
-    if not isinstance(spelling, Dates):
+    if not isinstance(cell_format, DateFormat):
         return as_column(values, name)
-    column = as_column(as_times(values, spelling), name)
+    column = as_column(as_times(values, cell_format), name)
     days = column.values.astype("M8[D]")
-    return (
-        column._replace(values=days)
-        if (days == column.values).all() and not column.zone
-        else column
-    )
+    if (days == column.values).all() and not column.zone:
+        return column._replace(values=days)
+    return column
 
 
-def _check_no_slips(name: str, texts: Sequence[str]) -> None:
-    """Words that differ only as a typist would make them. Codes such as "aB3x" may differ so."""
+def _check_no_misspellings(name: str, texts: Sequence[str]) -> None:
+    """Raise if two keys are one word, but for its letter case, a full stop or its encoding.
+
+    Codes in mixed case, such as "aB3x", may differ in case alone.
+    """
     seen: dict[str, str] = {}
     # A file that is partly in UTF-8 and partly in Windows-1252 spells a key in two ways.
-    garbled = {own.encode().decode("cp1252", "replace"): own for own in texts if not own.isascii()}
+    garbled = {key.encode().decode("cp1252", "replace"): key for key in texts if not key.isascii()}
     for text in texts:
         word = unicodedata.normalize("NFKC", text).removesuffix(".")
         is_word = len(word) > 2 and word.replace(" ", "").isalpha()
-        cases = word.lower(), word.upper(), word.title(), word.capitalize()
-        other = seen.setdefault(word.casefold(), text) if is_word and word in cases else text
-        if (other := garbled.get(text, other)) != text:
+        other = text
+        if is_word and word in (word.lower(), word.upper(), word.title(), word.capitalize()):
+            other = seen.setdefault(word.casefold(), text)
+        other = garbled.get(text, other)
+        if other != text:
             raise ValueError(
                 f"column {name!r} has the keys {other!r} and {text!r}, which may be one. Mend "
-                f"the file, or pass {passing(exact_keys=True)} to keep them apart"
+                f"the file, or pass {csv_file_argument(exact_keys=True)} to keep them apart"
             )

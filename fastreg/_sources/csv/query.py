@@ -1,15 +1,14 @@
-"""The SQL that reads a CSV file by a plan, and marks each row that the plan does not fit."""
+"""Writes the SQL that reads a CSV file by a plan, and reports each row that does not fit it."""
 
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from .cells import is_gap, matches, trimmed
-from .dates import Dates, SerialDates
-from .missing import marks_by_place
-from .numbers import Numbers
-from .sheet import Header, Sheet
-from .spelling import Spelling
+from .cells import CellTable, Header, sql_is_missing, sql_matches, sql_trim
+from .dates import DateFormat, SerialDateFormat
+from .formats import CellFormat
+from .missing import marks_by_column
+from .numbers import NumberFormat
 
 _SUMMARIES = (
     r"(?:.+ |sub-?)?totals?|sum|median|avg\.?|mean value|std?\.? ?dev\.?|standard deviation"
@@ -21,104 +20,122 @@ _SUMMARIES = (
 _TOTALS = rf"\s*(?:(?i:{_SUMMARIES})|Total [a-z].*) ?:?\s*"
 
 
-class Ailment(IntEnum):
+class RowFault(IntEnum):
+    """The reasons why a row may not fit the plan."""
+
     BLANK = 1
-    LONG = 2
-    SHORT = 3
-    TOTAL = 4
-    HASH = 5
-    CELL = 6  # plus the number of its column among those named
+    LONG = 2  # It has more cells than the header.
+    SHORT = 3  # It has fewer.
+    TOTAL = 4  # It starts with "Total" or the like.
+    HASH = 5  # It starts with a cell such as "#3", and so may be commented out.
+    CELL = 6  # A cell has another format. The column's number among the named ones is added.
 
 
 class QueryPlan(NamedTuple):
-    sheet: Sheet
-    spellings: tuple[Spelling, ...]  # of the named columns, but for the keys that follow them
-    groups: tuple[int, ...]  # the places of the keys that get a fit for each value
-    sees_all: bool = False  # reads every column, to tell a blank row from one with gaps
+    """The current view of how a file's cells are to be cut and cast."""
+
+    table: CellTable
+    formats: tuple[CellFormat, ...]  # of the named columns, but for the keys that follow them
+    groups: tuple[int, ...]  # the indices of the keys that get a fit for each value
+    reads_all_columns: bool = False  # to tell a blank row from one with missing values
     wide: bool = False  # has whole numbers that float64 would round
 
-    def parsed_directly(self, header: Header) -> "QueryPlan":
-        """For a file with no gaps or odd rows: DuckDB parses the plainest numbers as it reads."""
-        marks = {own.mark for own in self.spellings if isinstance(own, Numbers)} - {None}
+    def with_direct_parsing(self, header: Header) -> "QueryPlan":
+        """Return the plan in which DuckDB parses the plainest numbers as it reads, if it may.
+
+        That is quicker, but fails at a missing value or an irregular row.
+        """
+        marks = {f.mark for f in self.formats if isinstance(f, NumberFormat)} - {None}
         mark = "," if marks == {","} else "."
-        spelled = zip(self.spellings, header.places, strict=False)
-        doubles = {place for own, place in spelled if own == Numbers(mark)}
-        keys = set(header.places[len(self.spellings) :])
-        has_marks = any(type(m) is str for own in marks_by_place(header).values() for m in own)
-        needs_text = has_marks or header.false_numbers or self.sheet.file.comment
-        if needs_text or not (self.sheet.strict and doubles - keys):
+        columns = zip(self.formats, header.indices, strict=False)
+        plain = {index for cell_format, index in columns if cell_format == NumberFormat(mark)}
+        keys = set(header.indices[len(self.formats) :])
+        has_text_marks = any(type(m) is str for ms in marks_by_column(header).values() for m in ms)
+        needs_text = has_text_marks or header.misparsed_signs or self.table.file.comment
+        if needs_text or not (self.table.strict and plain - keys):
             return self
-        sheet = self.sheet._replace(doubles=tuple(doubles - keys), decimal=mark, padded=False)
-        return self._replace(sheet=sheet)
+        table = self.table._replace(doubles=tuple(plain - keys), decimal=mark, padded=False)
+        return self._replace(table=table)
 
     def as_text(self) -> "QueryPlan":
-        sheet = self.sheet
-        return (
-            self._replace(sheet=sheet._replace(doubles=(), padded=True)) if sheet.doubles else self
-        )
+        """Return the plan in which every cell is read as text."""
+        if not self.table.doubles:
+            return self
+        return self._replace(table=self.table._replace(doubles=(), padded=True))
 
 
 def query(plan: QueryPlan, header: Header) -> str:
-    """The named columns v0, v1, …, any rests r0, r1, …, and each row's `ailment` or NULL."""
-    cells = [f"c{place}" for place in header.places]
+    """Return SQL for the named columns v0, v1, …, any low parts r0, r1, …, and `fault`.
+
+    `fault` is NULL for a row that fits, and otherwise a `RowFault`, a colon and the cell at fault.
+    """
+    cells = [f"c{index}" for index in header.indices]
     values = list(cells)
-    for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
-        values[k] = cells[k] if place in plan.sheet.doubles else own.sql(cells[k])
-    chosen = [f"v{k}" for k in range(len(cells))]
-    for k, own in enumerate(plan.spellings):
-        if plan.wide and isinstance(own, Numbers):
-            chosen.append(f"{own.rest(cells[k], f'v{k}')} as r{k}")
-    seen = _seen(plan, header)
-    ailment = " ".join(
+    outputs = [f"v{k}" for k in range(len(cells))]
+    for k, cell_format in enumerate(plan.formats):
+        if header.indices[k] not in plan.table.doubles:
+            values[k] = cell_format.sql(cells[k])
+        if plan.wide and isinstance(cell_format, NumberFormat):
+            outputs.append(f"{cell_format.low_part_sql(cells[k], f'v{k}')} as r{k}")
+    read = _columns_read(plan, header)
+    fault = " ".join(
         f"when {condition} then '{int(code)}:' || {cell}"
-        for condition, code, cell in _ailments(plan, header, seen)
+        for condition, code, cell in _fault_tests(plan, header, read)
     )
-    inner = [*seen, *(f"{value} as v{k}" for k, value in enumerate(values))]
+    inner = [*read, *(f"{value} as v{k}" for k, value in enumerate(values))]
     return (
-        f"select {', '.join(chosen)}, case {ailment} end as ailment "
-        f"from (select {', '.join(inner)} from {plan.sheet.sql()})"
+        f"select {', '.join(outputs)}, case {fault} end as fault "
+        f"from (select {', '.join(inner)} from {plan.table.sql()})"
     )
 
 
-def _label(header: Header) -> int:
-    """The first column, unless that is a nameless index."""
-    return int(len(header.names) > 1 and not header.names[0].strip())
+def _label_column(header: Header) -> int:
+    """Return the column where "Total" would stand: the first, unless that is a nameless index."""
+    return 1 if len(header.names) > 1 and not header.names[0].strip() else 0
 
 
-def _seen(plan: QueryPlan, header: Header) -> list[str]:
-    """The columns that are read: those named, and those that show a row to be irregular."""
-    sheet = plan.sheet
-    if plan.sees_all:
-        return [f"c{k}" for k in range(sheet.width + sheet.padded)]
-    ends = [header.last_needed, sheet.width] if sheet.padded else []
-    return [f"c{k}" for k in sorted({0, _label(header), *header.places, *ends})]
+def _columns_read(plan: QueryPlan, header: Header) -> list[str]:
+    """Return the columns to read: those named, and those that show a row to be irregular."""
+    table = plan.table
+    if plan.reads_all_columns:
+        return [f"c{k}" for k in range(table.columns)]
+    ends = [header.last_needed, table.width] if table.padded else []
+    return [f"c{k}" for k in sorted({0, _label_column(header), *header.indices, *ends})]
 
 
-def _ailments(plan: QueryPlan, header: Header, seen: list[str]) -> Iterator[tuple[str, int, str]]:
-    """Each one's condition, code and cell. A CASE keeps the dear part of a test for few rows."""
-    sheet, row, nothing = plan.sheet, f"concat({', '.join(seen)})", "''"
-    yield f"case when v0 is null then {trimmed(row)} = '' end", Ailment.BLANK, nothing
-    is_key = _label(header) in plan.groups  # a total is then a group
-    is_sought = sheet.file.totals == "omit" or (sheet.file.totals is None and not is_key)
-    if is_sought and _label(header) not in sheet.doubles:
-        label = f"c{_label(header)}"
-        # A number or a date is none, and is passed over cheaply.
+def _fault_tests(
+    plan: QueryPlan, header: Header, read: list[str]
+) -> Iterator[tuple[str, int, str]]:
+    """Yield the SQL condition, the code and the SQL for the cell of each possible fault.
+
+    A CASE keeps the costly part of a test for the few rows that need it.
+    """
+    table, row, nothing = plan.table, f"concat({', '.join(read)})", "''"
+    yield f"case when v0 is null then {sql_trim(row)} = '' end", RowFault.BLANK, nothing
+    label_index, totals = _label_column(header), table.file.totals
+    # If the labels are keys, a total is just another group.
+    seeks_totals = totals == "omit" or (totals is None and label_index not in plan.groups)
+    if seeks_totals and label_index not in table.doubles:
+        label = f"c{label_index}"
+        # A number or a date is no total, and is passed over cheaply.
         may_be = f"{label} >= 'A' or contains({label}, 'otal')"
-        if _label(header) in header.places[: len(plan.spellings)]:
-            may_be = f"v{header.places.index(_label(header))} is null"
-        yield f"case when {may_be} then {matches(label, _TOTALS)} end", Ailment.TOTAL, label
-    if sheet.padded:  # otherwise DuckDB itself refuses a row of another length
-        yield f"c{sheet.width} is not null", Ailment.LONG, f"c{sheet.width}"
-        yield f"c{header.last_needed} is null", Ailment.SHORT, "c0"
-    if header.refuses_hash and 0 not in sheet.doubles and 0 not in header.places:
-        is_number = matches("c0", "#[-+]?[0-9].*")
-        yield f"case when starts_with(c0, '#') then {is_number} end", Ailment.HASH, "c0"
-    for k, (own, place) in enumerate(zip(plan.spellings, header.places, strict=False)):
-        if header.false_numbers and isinstance(own, Numbers | SerialDates):
-            is_false = " or ".join(f"contains(c{place}, '{sign}')" for sign in header.false_numbers)
-            yield is_false, Ailment.CELL + k, f"c{place}"
-        if place not in sheet.doubles:
-            is_bad = f"case when v{k} is null then not {is_gap(f'c{place}')} end"
-            yield is_bad, Ailment.CELL + k, f"c{place}"
-        if isinstance(own, Dates):
-            yield own.is_too_early(f"v{k}"), Ailment.CELL + k, f"c{place}"
+        if label_index in header.indices[: len(plan.formats)]:
+            may_be = f"v{header.indices.index(label_index)} is null"
+        yield f"case when {may_be} then {sql_matches(label, _TOTALS)} end", RowFault.TOTAL, label
+    if table.padded:  # Otherwise DuckDB itself refuses a row of another length.
+        yield f"c{table.width} is not null", RowFault.LONG, f"c{table.width}"
+        yield f"c{header.last_needed} is null", RowFault.SHORT, "c0"
+    if header.refuses_hash and 0 not in table.doubles and 0 not in header.indices:
+        is_number = sql_matches("c0", "#[-+]?[0-9].*")
+        yield f"case when starts_with(c0, '#') then {is_number} end", RowFault.HASH, "c0"
+    for k, (cell_format, index) in enumerate(zip(plan.formats, header.indices, strict=False)):
+        if header.misparsed_signs and isinstance(cell_format, NumberFormat | SerialDateFormat):
+            is_misparsed = " or ".join(
+                f"contains(c{index}, '{sign}')" for sign in header.misparsed_signs
+            )
+            yield is_misparsed, RowFault.CELL + k, f"c{index}"
+        if index not in table.doubles:
+            is_bad = f"case when v{k} is null then not {sql_is_missing(f'c{index}')} end"
+            yield is_bad, RowFault.CELL + k, f"c{index}"
+        if isinstance(cell_format, DateFormat):
+            yield cell_format.is_too_early(f"v{k}"), RowFault.CELL + k, f"c{index}"

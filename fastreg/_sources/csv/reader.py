@@ -5,32 +5,45 @@ is read again, or is refused.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
+from ..._base.double_double import EXACT_BELOW, restore_low_parts
 from ..._base.extras import require
-from ..._base.limits import default_workers
-from ..._base.wide import EXACT_BELOW, unrounded
+from ..._base.machine import default_workers
 from ..._data.column import Column
 from ..streams import Stream, as_categories, duckdb_reader, evenly
-from .cells import MARKED, Doubt, as_keys, first_value, is_gap, matches, passing, present, trimmed
-from .dates import Dates, SerialDates
-from .extent import Extent
-from .file import CsvFile
+from .cells import (
+    ALIGNED,
+    BLANKS,
+    MARKED,
+    MISSING_MARKS,
+    AmbiguousCell,
+    CellTable,
+    Database,
+    Header,
+    distinct_values,
+    first_value,
+    sql_is_missing,
+    sql_matches,
+    sql_trim,
+)
+from .dates import DateFormat, SerialDateFormat
+from .file import CsvFile, csv_file_argument
+from .formats import CellFormat, FormatDetector, holds_labels
 from .header import HEADER_ADVICE, find_header
-from .missing import marks_by_place, with_marks, without_codes
-from .numbers import Numbers, may_be_rounded
-from .query import Ailment, QueryPlan, query
-from .sheet import ALIGNED, Header, Sheet
-from .spelling import Judge, Spelling, holds_labels
-from .text import as_text, not_in
+from .missing import ColumnRange, marks_by_column, with_marks, without_codes
+from .numbers import NumberFormat, may_be_rounded
+from .query import QueryPlan, RowFault, query
+from .text import as_text, wrong_encoding_message
 
 
-class Wanted(NamedTuple):
-    """The names of a file's columns."""
+class WantedColumns(NamedTuple):
+    """The names of the columns to be read from a file, by their roles."""
 
     values: Sequence[str]
     keys: Sequence[str]  # that are not among those
@@ -38,11 +51,18 @@ class Wanted(NamedTuple):
     groups: Sequence[str]  # the keys that give each of their values a fit of its own
 
 
-Sampler = Callable[[str], list[str]]
+Sampler = Callable[[str], list[str]]  # It gives some cells of the column with this name.
+_Result = TypeVar("_Result")
 _NOTE_ADVICE = "comment=… leaves out the rows that start with some text"
+_MISSING_KEYS = (
+    *("", MARKED, "n/a", "N/A", "#N/A", "<NA>"),
+    *("nan", "NaN", "NaT", "null", "NULL", "\\N"),
+)
 
 
 class _ReadAgain(Exception):
+    """A row has shown that the file must be read from its top by a better plan."""
+
     def __init__(self, plan: QueryPlan) -> None:
         self.plan = plan.as_text()
 
@@ -51,25 +71,28 @@ def _package(name: str) -> Any:
     return require(name, "reading a CSV file", "files")
 
 
-def connect(workers: int | None) -> Any:
+def connect(workers: int | None) -> Database:
+    """Return a DuckDB connection that is set up for reading CSV files on so many threads."""
     duckdb, _ = _package("duckdb"), _package("pyarrow")
     settings = {"threads": workers or default_workers(), "autoinstall_known_extensions": False}
-    database = duckdb.connect(config=settings)
+    database: Database = duckdb.connect(config=settings)
     database.sql("set enable_progress_bar = false")
-    database.sql("set streaming_buffer_size = '16MB'")  # so that threads need not take turns
+    database.sql("set streaming_buffer_size = '16MB'")  # Threads then need not take turns.
     # These would lift the work that is meant for a few odd cells out of its CASE, onto every row.
     database.sql("set disabled_optimizers = 'common_subexpressions,in_clause'")
     return database
 
 
 @contextmanager
-def open_csv(database: Any, file: CsvFile, wanted: Wanted, workers: int | None) -> Iterator[Header]:
+def open_csv(
+    database: Database, file: CsvFile, wanted: WantedColumns, workers: int | None
+) -> Iterator[Header]:
     """Yield a file's header, and put DuckDB's errors about the file into plain words."""
     with as_text(file, workers) as text:
         try:
             yield find_header(database, file, text, [*wanted.values, *wanted.keys])
         except _reader_errors() as error:
-            raise ValueError(_explained(error)) from None
+            raise ValueError(_error_message(error)) from None
         except BaseException:
             # Before 2.0, DuckDB holds a file until its next query. Windows could not delete a copy.
             database.sql("select 1").fetchall()
@@ -77,32 +100,33 @@ def open_csv(database: Any, file: CsvFile, wanted: Wanted, workers: int | None) 
 
 
 def read_csv(
-    database: Any,
+    database: Database,
     header: Header,
-    wanted: Wanted,
+    wanted: WantedColumns,
     elsewhere: Sampler,
-    consume: Callable[[Stream], Any],
-    extents: dict[str, Extent],
-) -> Any:
-    """Return what `consume` makes of an open file. If it is called again, its last answer counts.
+    consume: Callable[[Stream], _Result],
+    ranges: dict[str, ColumnRange],
+) -> _Result:
+    """Return what `consume` makes of an open file. If it is called again, its last result counts.
 
-    `elsewhere` gives cells from other files, for a column that has only gaps in this one.
-    `extents` describes the columns of numbers in the earlier files, and gains this one's.
+    `elsewhere` gives cells from other files, for a column that has only missing values in this one.
+    `ranges` describes the columns of numbers in the earlier files, and gains this one's.
     """
-    reading = _Reading(database, header, wanted, elsewhere)
-    plan = reading.first_plan()
+    reader = _Reader(database, header, wanted, elsewhere)
+    plan = reader.first_plan()
     while True:
-        reading.check_quotes(plan.sheet)
+        reader.check_quotes(plan.table)
+        extended = dict(ranges)  # An attempt that fails must leave no trace in `ranges`.
         try:
-            with duckdb_reader(database.sql(query(plan, reading.header))) as batches:
-                answer = consume(reading.stream(plan, batches, seen := dict(extents)))
+            with duckdb_reader(database.sql(query(plan, reader.header))) as batches:
+                result = consume(reader.stream(plan, batches, extended))
         except _ReadAgain as again:
             plan = again.plan
         except _reader_errors() as error:
             plan = _more_lenient(plan, error)
         else:
-            extents.update(seen)
-            return answer
+            ranges.update(extended)
+            return result
 
 
 def _reader_errors() -> tuple[type[Exception], ...]:
@@ -111,189 +135,236 @@ def _reader_errors() -> tuple[type[Exception], ...]:
 
 def _more_lenient(plan: QueryPlan, error: Exception) -> QueryPlan:
     """Return the next plan to try. Each is slower than the last, but reads more kinds of rows."""
-    sheet = plan.sheet
-    if sheet.doubles:
+    table = plan.table
+    if table.doubles:
         return plan.as_text()
     if "in conjunction with quoted new lines" in str(error):
-        sheet = sheet._replace(padded=False) if sheet.strict else sheet._replace(parallel=False)
+        table = table._replace(padded=False) if table.strict else table._replace(parallel=False)
     elif re.search("invalid state|Expected Number|unterminated quote", str(error)):
-        sheet = sheet._replace(strict=False, padded=True, line_end=None)
-    if sheet == plan.sheet:
+        table = table._replace(strict=False, padded=True, line_end=None)
+    if table == plan.table:
         raise error
-    return plan._replace(sheet=sheet)
+    return plan._replace(table=table)
 
 
-def _explained(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
+    """Return DuckDB's error in a few lines: its first three, and the last before its advice."""
     if "Invalid unicode" in str(error):
-        return not_in("utf-8")
+        return wrong_encoding_message("utf-8")
     cause = re.split("Possible [fS]", str(error))[0].strip().splitlines()
     return "it cannot be read as CSV. " + " ".join(
         line[:200] for line in cause[:3] + cause[3:][-1:] if line
     )
 
 
-def sample_of(database: Any, header: Header, place: int) -> list[str]:
-    """Of a column that starts with gaps, its first cell that is none."""
-    cells, cell = present(row[place] for row in header.sample), f"c{place}"
-    return cells or present([_search(database, header, cell, f"not {is_gap(cell)}")])
+def sample_of(database: Database, header: Header, index: int) -> list[str]:
+    """Return a column's distinct values in the top rows or, if it has none there, its first."""
+    if cells := distinct_values(row[index] for row in header.sample):
+        return cells
+    cell = f"c{index}"
+    return distinct_values([_search(database, header, cell, f"not {sql_is_missing(cell)}")])
 
 
-def _search(database: Any, header: Header, text: str, condition: str) -> str | None:
-    rows = header.sheet._replace(strict=False, line_end=None, parallel=False).sql()
+def _search(database: Database, header: Header, text: str, condition: str) -> str | None:
+    """Return the SQL expression `text` for the first row that meets a condition, or None."""
+    rows = header.table._replace(strict=False, line_end=None, parallel=False).sql()
     found = first_value(database, f"select {text} from {rows} where {condition} limit 1")
     return None if found is None else str(found)
 
 
-class _Reading:
-    def __init__(self, database: Any, header: Header, wanted: Wanted, elsewhere: Sampler) -> None:
-        self._database = database
-        self._file = file = header.sheet.file
-        names = [*wanted.values, *wanted.keys]
-        places = dict(zip(names, header.places, strict=True))
-        samples = {name: sample_of(database, header, place) for name, place in places.items()}
-        shown = {name: samples[name] or elsewhere(name) for name in wanted.labels}
-        self._labels = labels = [n for n, own in shown.items() if holds_labels(database, file, own)]
-        self._may_be_labels, samples = (
-            wanted.labels,
-            samples | {name: shown[name] for name in labels},
-        )
-        self._values = [name for name in wanted.values if name not in labels]
-        self._keys = [*labels, *wanted.keys]
-        self._groups = tuple(places[name] for name in wanted.groups if name in wanted.keys)
-        names = [*self._values, *self._keys]
-        self.header = header = header._replace(places=[places[name] for name in names])
-        self._cells = [f"c{k}" for k in header.places]
-        self._marks = marks_by_place(header)
-        self._evidence = [samples[name] for name in names]
-        self._judge = Judge.of(database, file, header, {n: samples[n] for n in self._values})
+class _Reader:
+    """Turns the batches of one file's query into columns, and learns from rows that do not fit."""
 
-    def check_quotes(self, sheet: Sheet) -> None:
-        """Unless it is strict, DuckDB takes all that follows an open quote for one cell."""
-        if not sheet.strict and sheet.has_open_quote(self._database):
+    def __init__(
+        self, database: Database, header: Header, wanted: WantedColumns, elsewhere: Sampler
+    ) -> None:
+        self._database = database
+        self._file = file = header.table.file
+        self._may_be_labels = wanted.labels
+        indices = dict(zip([*wanted.values, *wanted.keys], header.indices, strict=True))
+        samples = {name: sample_of(database, header, index) for name, index in indices.items()}
+
+        # A predictor that holds text is read as keys are.
+        shown = {name: samples[name] or elsewhere(name) for name in wanted.labels}
+        self._labels = [name for name in shown if holds_labels(database, file, shown[name])]
+        samples |= {name: shown[name] for name in self._labels}
+        self._values = [name for name in wanted.values if name not in self._labels]
+        self._keys = [*self._labels, *wanted.keys]
+        self._groups = tuple(indices[name] for name in wanted.groups if name in wanted.keys)
+
+        # From here on, the named columns are numbered in this order.
+        names = [*self._values, *self._keys]
+        self.header = header = header._replace(indices=[indices[name] for name in names])
+        self._marks = marks_by_column(header)
+        self._samples = [samples[name] for name in names]
+        value_samples = {name: samples[name] for name in self._values}
+        self._detector = FormatDetector.of(database, file, header, value_samples)
+
+    def check_quotes(self, table: CellTable) -> None:
+        """Raise if a quote never closes, which a lenient DuckDB would take for one long cell."""
+        if not table.strict and table.has_open_quote(self._database):
             raise ValueError(
                 "a quoted cell does not close. Close the quote or, if it is at the top of the "
-                f"file, pass {passing(skip=...)} with the number of lines to leave out"
+                f"file, pass {csv_file_argument(skip=...)} with the number of lines to leave out"
             )
 
     def first_plan(self) -> QueryPlan:
-        spellings = tuple(map(self._spelling, range(len(self._values))))
-        return QueryPlan(self.header.sheet, spellings, self._groups).parsed_directly(self.header)
+        """Return the quickest plan that the top of the file allows."""
+        formats = tuple(map(self._detect_format, range(len(self._values))))
+        return QueryPlan(self.header.table, formats, self._groups).with_direct_parsing(self.header)
 
-    def _spelling(self, k: int) -> Spelling:
-        """Where the cells seen so far leave a doubt, the rest of the column is searched."""
+    def _detect_format(self, k: int) -> CellFormat:
+        """Return the format of named column k. If its sample is ambiguous, the rest is searched."""
+        name, sample = self._values[k], self._samples[k]
         while True:
             try:
-                return self._judge.spelling(self._values[k], self._evidence[k])
-            except Doubt as doubt:
-                text, pattern = trimmed(self._cells[k]), doubt.pattern
-                settles = f"{matches(text, pattern or '')} and not {matches(text, doubt.unless)}"
-                settling = _search(self._database, self.header, text, settles) if pattern else None
-                if settling is None or settling in self._evidence[k]:
-                    raise ValueError(f"column {self._values[k]!r} {doubt}") from None
-                self._evidence[k].append(settling)
+                return self._detector.detect(name, sample)
+            except AmbiguousCell as ambiguity:
+                settling = self._settling_cell(k, ambiguity)
+                if settling is None or settling in sample:
+                    raise ValueError(f"column {name!r} {ambiguity}") from None
+                sample.append(settling)
 
-    def stream(self, plan: QueryPlan, batches: Any, extents: dict[str, Extent]) -> Stream:
+    def _settling_cell(self, k: int, ambiguity: AmbiguousCell) -> str | None:
+        """Return the first cell of named column k that would settle an ambiguity, or None."""
+        if not ambiguity.pattern:
+            return None
+        text = sql_trim(f"c{self.header.indices[k]}")
+        settles = sql_matches(text, ambiguity.pattern)
+        condition = f"{settles} and not {sql_matches(text, ambiguity.unless)}"
+        return _search(self._database, self.header, text, condition)
+
+    def stream(self, plan: QueryPlan, batches: Any, ranges: dict[str, ColumnRange]) -> Stream:
+        """Return a query's Arrow batches as a stream, which extends `ranges` as it is read."""
         table = _package("pyarrow").Table
         return Stream(
-            evenly(self._sound(plan, batches)),
+            evenly(self._valid_batches(plan, batches)),
             lambda parts: table.from_batches(parts, batches.schema),
-            read=lambda rows: self._columns(plan, rows, extents),
+            read=lambda rows: self._columns(plan, rows, ranges),
         )
 
-    def _sound(self, plan: QueryPlan, batches: Any) -> Iterator[Any]:
-        """The batches without their blank rows."""
+    def _valid_batches(self, plan: QueryPlan, batches: Any) -> Iterator[Any]:
+        """Yield each batch without the rows to leave out, or raise at a row that does not fit."""
         rows = 0
         for batch in batches:
-            ailments = batch["ailment"]
-            if ailments.null_count < len(batch):
-                is_sound = ailments.is_null()
-                places = np.flatnonzero(~is_sound.to_numpy(zero_copy_only=False))
-                for k, ailment in enumerate(ailments.drop_null().to_pylist()):
-                    code, _, cell = ailment.partition(":")
-                    self._skip_or_stop(plan, int(code), cell, rows + int(places[k]) - k)
-                batch = batch.filter(is_sound)
+            faults = batch["fault"]
+            if faults.null_count < len(batch):
+                is_valid = faults.is_null()
+                indices = np.flatnonzero(~is_valid.to_numpy(zero_copy_only=False))
+                for k, fault in enumerate(faults.drop_null().to_pylist()):
+                    code, _, cell = fault.partition(":")
+                    self._skip_or_stop(plan, int(code), cell, rows + int(indices[k]) - k)
+                batch = batch.filter(is_valid)
             rows += len(batch)
             yield batch
 
     def _skip_or_stop(self, plan: QueryPlan, code: int, cell: str, row: int) -> None:
-        if code == Ailment.BLANK and not plan.sees_all:
-            raise _ReadAgain(plan._replace(sees_all=True))
-        if code == Ailment.BLANK or (code == Ailment.TOTAL and self._file.totals == "omit"):
+        """Return if a faulty row is to be left out. Otherwise raise `_ReadAgain` or an error."""
+        if code == RowFault.BLANK and not plan.reads_all_columns:
+            raise _ReadAgain(plan._replace(reads_all_columns=True))
+        if code == RowFault.BLANK or (code == RowFault.TOTAL and self._file.totals == "omit"):
             return
-        if code == Ailment.LONG and plan.sheet.delimiter == " ":
-            aligned = plan.sheet._replace(delimiter=ALIGNED, strict=False, line_end=None)
-            raise _ReadAgain(plan._replace(sheet=aligned))
-        if code >= Ailment.CELL:
-            self._respell_or_refuse(plan, code - Ailment.CELL, cell, row)
+        if code == RowFault.LONG and plan.table.delimiter == " ":
+            aligned = plan.table._replace(delimiter=ALIGNED, strict=False, line_end=None)
+            raise _ReadAgain(plan._replace(table=aligned))
+        if code >= RowFault.CELL:
+            self._reformat_or_refuse(plan, code - RowFault.CELL, cell, row)
         count, shown = len(self.header.names), repr(cell[:40])
         advice = f"{HEADER_ADVICE}, and {_NOTE_ADVICE}"
-        raise ValueError(
-            f"row {row} "
-            + {
-                Ailment.TOTAL: f"starts with {shown}. Pass {passing(totals='omit')} to leave "
-                "such rows out, or totals='keep' to fit them",
-                Ailment.HASH: f"starts with {shown}. Pass {passing(comment='#')} to leave "
-                "such rows out, or comment='' to fit them",
-                Ailment.LONG: f"has more cells than the header's {count}; the next is {shown}. "
-                f"A cell that holds the delimiter needs quotes. {advice}",
-                Ailment.SHORT: f"has fewer cells than the header's {count}, starting {shown}. "
-                f"{advice}",
-            }[Ailment(code)]
-        )
+        messages = {
+            RowFault.TOTAL: f"starts with {shown}. Pass {csv_file_argument(totals='omit')} to "
+            "leave such rows out, or totals='keep' to fit them",
+            RowFault.HASH: f"starts with {shown}. Pass {csv_file_argument(comment='#')} to "
+            "leave such rows out, or comment='' to fit them",
+            RowFault.LONG: f"has more cells than the header's {count}; the next is {shown}. "
+            f"A cell that holds the delimiter needs quotes. {advice}",
+            RowFault.SHORT: f"has fewer cells than the header's {count}, starting {shown}. "
+            f"{advice}",
+        }
+        raise ValueError(f"row {row} {messages[RowFault(code)]}")
 
-    def _respell_or_refuse(self, plan: QueryPlan, k: int, cell: str, row: int) -> NoReturn:
-        self._evidence[k] += present([cell])
-        if (spelling := self._spelling(k)) != plan.spellings[k]:
-            spellings = *plan.spellings[:k], spelling, *plan.spellings[k + 1 :]
-            raise _ReadAgain(plan._replace(spellings=spellings))
+    def _reformat_or_refuse(self, plan: QueryPlan, k: int, cell: str, row: int) -> NoReturn:
+        """Read the file again if a cell changes the format of column k, and otherwise refuse it."""
+        self._samples[k] += distinct_values([cell])
+        if (cell_format := self._detect_format(k)) != plan.formats[k]:
+            formats = *plan.formats[:k], cell_format, *plan.formats[k + 1 :]
+            raise _ReadAgain(plan._replace(formats=formats))
         name, file = self._values[k], self._file
         mark = cell.strip(" ") if len(cell) < 100 else "…"
         message = (
-            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {spelling.noun}. "
+            f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {cell_format.noun}. "
             f"If it marks a missing value, pass {with_marks(file, name, [mark])}; for dates "
             f"spelled another way, give their date_format; {_NOTE_ADVICE}"
         )
         if row == 0:
             message += "; skip=… leaves out lines at the top, and names=… replaces the header"
         if name in self._may_be_labels and not file.exact_keys:
-            message += f". For labels, pass {passing(exact_keys=True)}"
+            message += f". For labels, pass {csv_file_argument(exact_keys=True)}"
         raise ValueError(message)
 
     def _as_keys(self, cells: Any, sample: Sequence[str]) -> Any:
+        """Return an Arrow column of text as a dictionary array of keys, with null where missing."""
         pyarrow, encoded = _package("pyarrow"), cells.dictionary_encode().combine_chunks()
         texts = encoded.dictionary.to_pylist()
         if self._file.exact_keys:
             keys = [None if text in ("", MARKED) else text for text in texts]
         else:
-            keys = as_keys(texts, sample)
+            keys = _clean_keys(texts, sample)
         return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(keys, "string"))
 
-    def _columns(self, plan: QueryPlan, rows: Any, extents: dict[str, Extent]) -> dict[str, Any]:
+    def _columns(
+        self, plan: QueryPlan, rows: Any, ranges: dict[str, ColumnRange]
+    ) -> dict[str, Any]:
+        """Return the named columns of an Arrow table of the query's rows."""
         keys = enumerate(self._keys, len(self._values))
-        columns = {key: self._as_keys(rows[f"v{k}"], self._evidence[k]) for k, key in keys}
-        for name in self._labels:  # as text, they are still checked for measurements
+        columns = {key: self._as_keys(rows[f"v{k}"], self._samples[k]) for k, key in keys}
+        for name in self._labels:  # As text, they are still checked for measurements.
             text = _package("pyarrow").chunked_array([columns[name].cast("string")])
             columns[name] = as_categories(text) if self._file.exact_keys else text
-        for k, (name, spelling) in enumerate(zip(self._values, plan.spellings, strict=True)):
-            if isinstance(spelling, Dates | SerialDates):
-                columns[name] = as_times(rows[f"v{k}"], spelling)
+        for k, (name, cell_format) in enumerate(zip(self._values, plan.formats, strict=True)):
+            if isinstance(cell_format, DateFormat | SerialDateFormat):
+                columns[name] = as_times(rows[f"v{k}"], cell_format)
                 continue
             values = np.asarray(rows[f"v{k}"])
-            if isinstance(spelling, Numbers):
-                place = self.header.places[k]
-                values = without_codes(values, self._marks.get(place, ()))
-                extent = extents.get(name, Extent(name))
-                extents[name] = extent.including(values, spelling.symbol, self.header.unit(place))
+            if isinstance(cell_format, NumberFormat):
+                index = self.header.indices[k]
+                values = without_codes(values, self._marks.get(index, ()))
+                earlier = ranges.get(name, ColumnRange(name))
+                ranges[name] = earlier.including(
+                    values, cell_format.symbol, self.header.unit(index)
+                )
                 if plan.wide:
-                    values = unrounded(values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}")
-                elif extents[name].size >= EXACT_BELOW and may_be_rounded(values).any():
+                    values = restore_low_parts(
+                        values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}"
+                    )
+                elif ranges[name].size >= EXACT_BELOW and may_be_rounded(values).any():
                     raise _ReadAgain(plan._replace(wide=True))
-            # A column of nothing but gaps may be one of dates in another file.
+            # A column of nothing but missing values may be one of dates in another file.
             is_blank = rows[f"v{k}"].null_count == len(rows) > 0
             columns[name] = Column(name, values, np.isnan(values) if is_blank else None)
         return columns
 
 
-def as_times(ticks: Any, spelling: Dates | SerialDates) -> Any:
+def as_times(ticks: Any, cell_format: DateFormat | SerialDateFormat) -> Any:
+    """Return an Arrow column of timestamps or ticks as timestamps, in UTC if they have a zone."""
     pyarrow = _package("pyarrow")
-    return ticks.cast(pyarrow.timestamp(spelling.unit, "UTC" if spelling.zoned else None))
+    return ticks.cast(pyarrow.timestamp(cell_format.unit, "UTC" if cell_format.zoned else None))
+
+
+def _clean_keys(cells: Iterable[str], sample: Sequence[str]) -> list[str | None]:
+    """Return cells as keys, trimmed and with accents composed, given a sample of their column.
+
+    A missing key is None. Among text, a mark such as "***" or "None" may be a label, and so may
+    "NA" among codes such as "EU".
+    """
+    keys = [unicodedata.normalize("NFC", cell.strip(BLANKS)) for cell in cells]
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", other) for other in sample):
+        # pandas writes integers as 1.0 if their column has a NaN.
+        keys = [re.sub(r"^(-?\d+)\.0$", r"\1", key) for key in keys]
+    if sample and all(re.fullmatch(r"-?\d[-\d.,/: T]*", other) for other in sample):
+        marks = set(MISSING_MARKS) - {"none"}
+        keys = ["" if key.lower() in marks else key for key in keys]
+    missing = set(_MISSING_KEYS)
+    if not all(re.fullmatch("[A-Z]{2,5}", other) for other in sample):
+        missing.add("NA")
+    return [None if key in missing else key for key in keys]

@@ -1,6 +1,7 @@
 """Checks a CSV file's bytes, and gives DuckDB a path to them as UTF-8 text."""
 
 import io
+import math
 import os
 import re
 import shutil
@@ -12,15 +13,14 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..._base.extras import require
-from ..._base.limits import default_workers
+from ..._base.machine import default_workers
 from ..._base.pool import map_in_threads
 from ..._core import find_signs
-from .cells import passing
-from .file import CsvFile
+from .file import CsvFile, csv_file_argument
 
 LONGEST_LINE = 1 << 21
 _BLOCK = 1 << 19  # bytes
-_FEWEST_BLOCKS = 8  # that are worth a thread
+_FEWEST_BLOCKS = 8  # Fewer are not worth a thread.
 # A gzip file below this size is unpacked once, to a temporary file. A larger one might fill the
 # disk, so it is unpacked twice instead: here to check it, and by DuckDB to read it.
 _LARGE_GZIP = 1 << 27
@@ -28,13 +28,13 @@ _LARGE_GZIP = 1 << 27
 _MISREAD_PATH = r"(?s)^/(?=.*\\).*[*?[]|[\ud800-\udfff]"
 
 
-class Text(NamedTuple):
+class TextFile(NamedTuple):
     """A file of UTF-8 text, which may be a temporary copy of the user's."""
 
     path: str
     is_gzip: bool
     first_block: bytes
-    later_signs: set[str]
+    later_signs: set[str]  # those that `signs_after` looks for, in the blocks after the first
 
     def signs_after(self, lines: int) -> set[str]:
         """Return the signs that cells must be checked for, below some lines.
@@ -47,25 +47,29 @@ class Text(NamedTuple):
         return self.later_signs | find_signs(rest)
 
     def first_lines(self, count: int) -> list[str]:
+        """Return up to so many lines from the top of the file, with their line ends."""
         with _open(self.path) as binary, io.TextIOWrapper(binary, "utf-8", "replace") as lines:
             return list(islice(iter(partial(lines.readline, LONGEST_LINE), ""), count))
 
 
 @contextmanager
-def as_text(file: CsvFile, workers: int | None) -> Iterator[Text]:
+def as_text(file: CsvFile, workers: int | None) -> Iterator[TextFile]:
     """Yield the file as UTF-8 without the lines to skip, and then delete any copy of it."""
     with ExitStack() as opened:
         folder = cache(lambda: opened.enter_context(TemporaryDirectory(prefix="fastreg-")))
         path = os.path.realpath(file.path)
         is_small_gzip = _is_gzip(path) and os.path.getsize(path) < _LARGE_GZIP
         if is_small_gzip or re.search(_MISREAD_PATH, path):
-            with _open(path) as source, open(path := os.path.join(folder(), "bytes"), "wb") as copy:
+            copy_path = os.path.join(folder(), "bytes")
+            with _open(path) as source, open(copy_path, "wb") as copy:
                 shutil.copyfileobj(source, copy, _BLOCK)
-        text, sample = _scanned(path, workers)
+            path = copy_path
+        text, sample = _scan(path, workers)
         encoding = file.encoding or _encoding_of(sample)
         if encoding not in ("utf-8", "utf-8-sig") or file.skip:
-            _transcode(path, encoding, file.skip, path := os.path.join(folder(), "text"))
-            text, _ = _scanned(path, workers)
+            copy_path = os.path.join(folder(), "text")
+            _transcode(path, encoding, file.skip, copy_path)
+            text, _ = _scan(copy_path, workers)
         yield text
 
 
@@ -89,17 +93,21 @@ def _open(path: str) -> Iterator[Any]:
             raise ValueError(f"the gzip file is damaged or cut short ({error})") from None
 
 
-def _scanned(path: str, workers: int | None) -> tuple[Text, bytes]:
-    """Read a whole file. Return it as a `Text`, with its first blocks that are not ASCII."""
+def _scan(path: str, workers: int | None) -> tuple[TextFile, bytes]:
+    """Read a whole file. Return it as a `TextFile`, with its first blocks that are not ASCII."""
     with _open(path) as file:
         first_block = file.read(_BLOCK)
-    is_gzip, blocks = _is_gzip(path), os.path.getsize(path) // _BLOCK + 1
-    step = max(-(-blocks // (workers or default_workers())), _FEWEST_BLOCKS)
-    # Each thread runs a block into the next one's part. A gzip file must be read from its start.
-    parts = [(0, None)] if is_gzip else [(k, step + 1) for k in range(0, blocks, step)]
+    is_gzip = _is_gzip(path)
+    parts: list[tuple[int, int | None]] = [(0, None)]  # A gzip file must be read from its start.
+    if not is_gzip:
+        blocks = os.path.getsize(path) // _BLOCK + 1
+        step = max(math.ceil(blocks / (workers or default_workers())), _FEWEST_BLOCKS)
+        # Each thread runs one block into the next one's part.
+        parts = [(start, step + 1) for start in range(0, blocks, step)]
     signs, samples = zip(*map_in_threads(lambda part: _scan_part(path, *part), parts), strict=True)
-    sample = b"".join(islice({k: own[k] for own in samples for k in own}.values(), 2))
-    return Text(path, is_gzip, first_block, set().union(*signs)), sample
+    not_ascii = {k: block for sample in samples for k, block in sample.items()}
+    text = TextFile(path, is_gzip, first_block, set().union(*signs))
+    return text, b"".join(islice(not_ascii.values(), 2))
 
 
 def _scan_part(path: str, start: int, count: int | None) -> tuple[set[str], dict[int, bytes]]:
@@ -121,6 +129,7 @@ def _scan_part(path: str, start: int, count: int | None) -> tuple[set[str], dict
 
 
 def _encoding_of(sample: bytes) -> str:
+    """Return the encoding of a file, given its first blocks that are not ASCII."""
     if not sample:
         return "utf-8"
     encoding: str | None = require("chardet", "reading text that is not ASCII", "files").detect(
@@ -132,12 +141,13 @@ def _encoding_of(sample: bytes) -> str:
     if encoding is None:
         raise ValueError(
             "it does not look like text. Load a binary table as a frame first; for text, pass "
-            f"{passing(encoding=...)}"
+            f"{csv_file_argument(encoding=...)}"
         )
     return encoding
 
 
 def _transcode(path: str, encoding: str, skip: int, target: str) -> None:
+    """Copy a file to `target` as UTF-8, without its first `skip` lines."""
     with (
         _open(path) as binary,
         io.TextIOWrapper(binary, encoding, newline="") as source,
@@ -148,12 +158,12 @@ def _transcode(path: str, encoding: str, skip: int, target: str) -> None:
                 pass
             shutil.copyfileobj(source, copy, _BLOCK)
         except UnicodeError:
-            raise ValueError(not_in(encoding)) from None
+            raise ValueError(wrong_encoding_message(encoding)) from None
 
 
-def not_in(encoding: str) -> str:
+def wrong_encoding_message(encoding: str) -> str:
     """Return the message for a file that cannot be decoded."""
     return (
-        f"it is not {encoding} text throughout. Pass {passing(encoding=...)} with the name of "
-        "its codec in Python, such as 'cp1252', 'shift_jis' or 'utf-16-le'"
+        f"it is not {encoding} text throughout. Pass {csv_file_argument(encoding=...)} with "
+        "the name of its codec in Python, such as 'cp1252', 'shift_jis' or 'utf-16-le'"
     )
