@@ -1,1 +1,7 @@
-"""Times fastreg beside its peers on this machine: `python -m fastreg.bench`."""
+"""Times fastreg against its peers on this machine: `python -m fastreg.bench`.
+
+workloads   The data that are fitted, and each peer's way of fitting them.
+truth       The exact slopes, against which every contender's digits are counted.
+timing      Times the contenders in turns.
+__main__    The command line, and its table and chart.
+"""

@@ -2,13 +2,14 @@
 
 import argparse
 import json
+import math
 import platform
 import re
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from .. import show_config
 from .._base.extras import require
@@ -20,16 +21,34 @@ from .workloads import FLOORS, OURS, Workload
 PEERS = ("scipy", "sklearn", "pandas", "polars", "duckdb", "bottleneck")
 AGREEING_DIGITS = 6
 PROMISED_DIGITS = 12
-SECONDS_PER_WORKLOAD = 5  # a run that is behind this takes one turn for each contender
+SECONDS_PER_WORKLOAD = 5  # A run that falls behind this pace gives each contender a single turn.
+
+
+class Score(TypedDict):
+    """One contender's result."""
+
+    name: str
+    seconds: float  # for one call
+    ratio: float  # to fastreg's time
+    digits: float | None  # that are correct; None if it only reads the data
+
+
+class Result(TypedDict):
+    """The results of one workload."""
+
+    title: str
+    contenders: list[Score]
 
 
 def cpu_name() -> str:
+    """Return the processor's model, or failing that its architecture."""
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return found[1] if found else platform.processor() or platform.machine()
 
 
 def plan(rows: int) -> list[Callable[[], Workload]]:
+    """Return a function that makes each workload, so that only one need be in memory."""
     x, y = workloads.line(rows)
     sizes = sorted({min(size, rows) for size in (100, 16_384, 1_000_000)} | {rows})
     return [
@@ -42,7 +61,8 @@ def plan(rows: int) -> list[Callable[[], Workload]]:
     ]
 
 
-def measure(workload: Workload, rounds: int, show: Callable[[str], None]) -> dict[str, Any]:
+def measure(workload: Workload, rounds: int, show: Callable[[str], None]) -> Result:
+    """Count each contender's correct digits, and time it. `show` is told what is running."""
     show("preparing")
     contenders, truth = workload.contenders(), workload.truth()
     digits = {}
@@ -50,26 +70,36 @@ def measure(workload: Workload, rounds: int, show: Callable[[str], None]) -> dic
         show(name)
         digits[name] = None if name in FLOORS else correct_digits(call(), truth)
     times = race(contenders, rounds, seconds=0.04, slow=0.15, tick=show)
-    rows = [
+    rows: list[Score] = [
         {"name": name, "seconds": seconds, "ratio": seconds / times[OURS], "digits": digits[name]}
         for name, seconds in times.items()
     ]
     return {"title": workload.title, "contenders": rows}
 
 
-def as_text(result: dict[str, Any]) -> str:
+def as_text(result: Result) -> str:
+    """Return one workload's results as a table."""
     lines = [f"{result['title']:<44}{'time':>9}{'/ fastreg':>11}{'digits':>8}"]
     for row in result["contenders"]:
-        digits = "" if row["digits"] is None else f"{row['digits']:.1f}"
+        digits = ""
         note = "  (only reads the data)" if row["name"] in FLOORS else ""
-        if digits and row["digits"] < (PROMISED_DIGITS if row["name"] == OURS else AGREEING_DIGITS):
-            note = "  DISAGREES with the exact answer"
+        if row["digits"] is not None:
+            digits = f"{row['digits']:.1f}"
+            if _disagrees(row):
+                note = "  DISAGREES with the exact answer"
         seconds = duration(row["seconds"])
         lines.append(f"  {row['name']:<42}{seconds:>9}{row['ratio']:>11.2f}{digits:>8}{note}")
     return "\n".join(lines)
 
 
+def _disagrees(score: Score) -> bool:
+    """Return whether a contender has too few correct digits. More are asked of fastreg."""
+    needed = PROMISED_DIGITS if score["name"] == OURS else AGREEING_DIGITS
+    return score["digits"] is not None and score["digits"] < needed
+
+
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    """Return the command line's options, or exit if they cannot work."""
     parser = argparse.ArgumentParser(prog="python -m fastreg.bench", description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the largest workloads")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
@@ -89,6 +119,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the benchmark, and return 1 if fastreg had fewer correct digits than it promises."""
     options, started = parse(arguments), time.perf_counter()
     machine = {"cpu": cpu_name(), **(show_config("dicts") or {})}
     print(f"{machine['cpu']}; {machine['simd']} path; {machine['workers']} threads\n", flush=True)
@@ -109,14 +140,50 @@ def main(arguments: Sequence[str] | None = None) -> int:
     rows = [(result["title"], row) for result in results for row in result["contenders"]]
     losses = [f"{r['name']} ({t})" for t, r in rows if r["ratio"] < 1 and r["name"] not in FLOORS]
     print("Faster than fastreg:", "; ".join(losses) or "none")
-    report = {"machine": machine, "workloads": results}
     if options.json:
+        report = {"machine": machine, "workloads": results}
         options.json.write_text(json.dumps(report, indent=1) + "\n")
     if options.plot:
-        from .chart import save_chart
+        save_chart(results, machine, options.plot)
+    return int(any(row["name"] == OURS and _disagrees(row) for _, row in rows))
 
-        save_chart(report, options.plot)
-    return int(any(row["name"] == OURS and row["digits"] < PROMISED_DIGITS for _, row in rows))
+
+def _bar_colour(name: str) -> str:
+    if name == OURS:
+        return "C3"
+    return "0.8" if name in FLOORS else "C0"
+
+
+def save_chart(results: Sequence[Result], machine: dict[str, Any], path: Path) -> None:
+    """Save a chart with a panel for each workload, and a bar for each contender's speed."""
+    panel_rows = math.ceil(len(results) / 2)
+    figure = require("matplotlib.figure", "--plot").Figure(
+        (11, 1.9 * panel_rows + 0.4), layout="constrained"
+    )
+    axes = figure.subplots(panel_rows, 2, squeeze=False).ravel()
+    for ax, workload in zip(axes, results, strict=False):
+        rows = sorted(workload["contenders"], key=lambda row: -row["seconds"])
+        names, speeds = [row["name"] for row in rows], [1 / row["seconds"] for row in rows]
+        colours = [_bar_colour(name) for name in names]
+        labels = [
+            duration(row["seconds"])
+            + (f", {row['digits']:.0f} digits" if row["digits"] is not None else "")
+            for row in rows
+        ]
+        ax.bar_label(ax.barh(names, speeds, color=colours), labels, padding=3, fontsize="small")
+        ax.set(xlim=(0, 1.45 * speeds[-1]), xticks=[])
+        ax.set_title(workload["title"], loc="left", fontsize="medium", fontweight="bold")
+        ax.tick_params(length=0, labelsize="small")
+        ax.spines[["top", "right", "bottom"]].set_visible(False)
+    for ax in axes[len(results) :]:
+        ax.set_axis_off()
+    figure.supxlabel(
+        "Bars are speed, so longer is better; labels are the time per call and the correct digits. "
+        "Grey ones only read the data.\n"
+        f"{machine['cpu']}, {machine['simd']}, {machine['workers']} threads.",
+        fontsize="small",
+    )
+    figure.savefig(path, dpi=90)
 
 
 if __name__ == "__main__":

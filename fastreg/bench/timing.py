@@ -9,9 +9,12 @@ SETTLE_SECONDS = 0.13
 
 
 def _turn(call: Callable[[], object], seconds: float, patience: float) -> float:
-    """The median time of one call, over about `seconds` of calling."""
+    """Return the median time of one call, over about `seconds` of calling.
+
+    If the first call takes longer than `patience`, its own time is returned.
+    """
     start = time.perf_counter()
-    call()  # not counted: a virtual machine may have taken back the memory that was idle
+    call()  # This is a warm-up, since a virtual machine may have taken back idle memory.
     if (first := time.perf_counter() - start) > patience:
         return first
     times: list[float] = []
@@ -32,7 +35,11 @@ def race(
     slow: float = float("inf"),
     tick: Callable[[str], None] = lambda name: None,
 ) -> dict[str, float]:
-    """Each contender's median seconds per call. One that takes over `slow` gets a single turn."""
+    """Return each contender's median seconds per call, over so many rounds of turns.
+
+    A turn lasts about `seconds`, and `tick` is told whose it is. A contender whose call takes
+    longer than `slow` gets a single turn.
+    """
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, call in contenders.items():
@@ -44,5 +51,11 @@ def race(
 
 
 def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    """Return a time to three digits, in seconds, milliseconds or microseconds."""
+    if seconds >= 1:
+        scale, unit = 1.0, "s"
+    elif seconds >= 1e-3:
+        scale, unit = 1e3, "ms"
+    else:
+        scale, unit = 1e6, "us"
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"

@@ -1,29 +1,33 @@
-"""The work that is timed, and each peer's way of doing it. Every contender returns its slopes."""
+"""Defines the work that is timed, and each peer's way of doing it. Each returns its slopes."""
 
 from collections.abc import Callable
 from fractions import Fraction
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import fit, fit_groups, fit_multiple, fit_rolling
+from .._model.variables import Floats
 from .truth import exact_slopes, on_grid
 
 OURS = "fastreg"
-FLOORS = ("x @ y", "one read of y")  # they only read the data, and give no slope
-_CHECKED = 25
+FLOORS = ("x @ y", "one read of y")  # These only read the data, and give no slope.
+_CHECKED = 25  # So many of a workload's fits are compared with the exact slopes.
 Call = Callable[[], Any]
 
 
 class Workload(NamedTuple):
+    """One task, each contender's way of doing it, and the exact slopes by their flat indices."""
+
     title: str
     makers: dict[str, tuple[str, Callable[[Any], Call]]]  # a package, and the call given that
     truth: Callable[[], dict[int, Fraction]]
 
     def contenders(self, *names: str) -> dict[str, Call]:
-        """fastreg and the named peers; by default, all that are installed."""
+        """Return the calls of fastreg and the named peers; by default, of all those installed."""
         installed = [
             n for n, (package, _) in self.makers.items() if find_spec(package.split(".")[0])
         ]
@@ -32,11 +36,12 @@ class Workload(NamedTuple):
 
 
 def _plain(call: Call) -> tuple[str, Callable[[Any], Call]]:
+    """Return the maker of a call that needs no optional package."""
     return "numpy", lambda _: call
 
 
 def _slopes(slope: Any, intercept: Any) -> Any:
-    """Everyone works out both; the slopes are what is checked."""
+    """Return the slopes, which are checked. Every contender must work out the intercepts too."""
     return slope
 
 
@@ -44,18 +49,21 @@ def _ours(fits: Any) -> Any:
     return _slopes(fits.slope, fits.intercept)
 
 
-def line(n: int, noise: float = 1.0) -> tuple[Any, Any]:
-    """x is 100 ± 1: an offset such as most real measurements have."""
+def line(n: int, noise: float = 1.0) -> tuple[Floats, Floats]:
+    """Return x and y of shape (n,). x is 100 ± 1, an offset such as most real measurements have."""
     rng = np.random.default_rng(0)
     x = on_grid(100 + rng.standard_normal(n))
     return x, on_grid(2 * x + 1 + noise * rng.standard_normal(n))
 
 
-def _some(count: int, first: int = 0) -> list[int]:
+def _checked_indices(count: int, first: int = 0) -> list[int]:
+    """Return the indices of a few fits, evenly spaced from `first` to the last."""
     return sorted({int(k) for k in np.linspace(first, count - 1, _CHECKED)})
 
 
-def one_fit(x: Any, y: Any) -> Workload:
+def one_fit(x: Floats, y: Floats) -> Workload:
+    """Return the workload of a single line."""
+
     def by_hand() -> Any:
         x_mean, y_mean = x.mean(), y.mean()
         dx = x - x_mean
@@ -77,7 +85,8 @@ def one_fit(x: Any, y: Any) -> Workload:
     return Workload(f"One fit, {len(x):,} rows", makers, lambda: {0: exact_slopes([x], y)[0]})
 
 
-def axis(fits: int, rows: int = 100, order: Any = "C") -> Workload:
+def axis(fits: int, rows: int = 100, order: Literal["C", "F"] = "C") -> Workload:
+    """Return the workload of many lines that share x, one for each column of y."""
     x = line(rows)[0]
     noise = np.random.default_rng(1).standard_normal((rows, fits))
     y = on_grid(2 * x[:, None] + noise).copy(order)
@@ -87,7 +96,7 @@ def axis(fits: int, rows: int = 100, order: Any = "C") -> Workload:
         dx, mean = x - x.mean(), y.mean(axis=0)
         dy = y - mean
         slope = dx @ dy / (dx @ dx)
-        np.einsum("ij,ij->j", dy, dy)  # the sum of squares that r and the errors need
+        np.einsum("ij,ij->j", dy, dy)  # r and the standard errors need this sum of squares.
         return _slopes(slope, mean - slope * x.mean())
 
     makers = {
@@ -97,10 +106,14 @@ def axis(fits: int, rows: int = 100, order: Any = "C") -> Workload:
         "numpy.polyfit": _plain(lambda: np.polyfit(x, y, 1)[0]),
     }
     title = f"Along an axis, {rows:,} x {fits:,}"
-    return Workload(title, makers, lambda: {k: exact_slopes([x], y[:, k])[0] for k in _some(fits)})
+    return Workload(
+        title, makers, lambda: {k: exact_slopes([x], y[:, k])[0] for k in _checked_indices(fits)}
+    )
 
 
-def groups(x: Any, y: Any, by: Any) -> Workload:
+def groups(x: Floats, y: Floats, by: NDArray[np.int64]) -> Workload:
+    """Return the workload of a line for each key."""
+
     @np.errstate(all="ignore")
     def bincount() -> Any:
         n = np.bincount(by)
@@ -126,8 +139,8 @@ def groups(x: Any, y: Any, by: Any) -> Workload:
 
     def truth() -> dict[int, Fraction]:
         keys = np.unique(by)
-        rows = {k: np.flatnonzero(by == keys[k]) for k in _some(len(keys))}
-        return {k: exact_slopes([x[at]], y[at])[0] for k, at in rows.items()}
+        rows = {k: np.flatnonzero(by == keys[k]) for k in _checked_indices(len(keys))}
+        return {k: exact_slopes([x[span]], y[span])[0] for k, span in rows.items()}
 
     makers = {
         OURS: _plain(lambda: _ours(fit_groups(x, y, by))),
@@ -138,11 +151,14 @@ def groups(x: Any, y: Any, by: Any) -> Workload:
     return Workload(f"By group, {len(x):,} rows", makers, truth)
 
 
-def random_keys(n: int, count: int) -> Any:
+def random_keys(n: int, count: int) -> NDArray[np.int64]:
+    """Return n keys from 0 to count − 1, in no order."""
     return np.random.default_rng(1).integers(0, count, n)
 
 
-def rolling(x: Any, y: Any, window: int) -> Workload:
+def rolling(x: Floats, y: Floats, window: int) -> Workload:
+    """Return the workload of a line for each window of so many rows."""
+
     def with_bottleneck(bottleneck: Any) -> Call:
         def call() -> Any:
             x_mean, y_mean = bottleneck.move_mean(x, window), bottleneck.move_mean(y, window)
@@ -156,9 +172,8 @@ def rolling(x: Any, y: Any, window: int) -> Workload:
         frame = pl.DataFrame({"x": x, "y": y})
         slope = pl.rolling_cov("x", "y", window_size=window) / pl.col("x").rolling_var(window)
         intercept = pl.col("y") - pl.col("b") * pl.col("x")
-        return lambda: frame.select(pl.all().rolling_mean(window), b=slope).with_columns(intercept)[
-            "b"
-        ]
+        means = pl.all().rolling_mean(window)
+        return lambda: frame.select(means, b=slope).with_columns(intercept)["b"]
 
     def with_pandas(pd: Any) -> Call:
         series = pd.Series(x)
@@ -166,8 +181,8 @@ def rolling(x: Any, y: Any, window: int) -> Workload:
         return lambda: _slopes(slope := ys.cov(series) / xs.var(), ys.mean() - slope * xs.mean())
 
     def truth() -> dict[int, Fraction]:
-        rows = {k: np.s_[k + 1 - window : k + 1] for k in _some(len(x), window - 1)}
-        return {k: exact_slopes([x[at]], y[at])[0] for k, at in rows.items()}
+        rows = {k: np.s_[k + 1 - window : k + 1] for k in _checked_indices(len(x), window - 1)}
+        return {k: exact_slopes([x[span]], y[span])[0] for k, span in rows.items()}
 
     makers = {
         OURS: _plain(lambda: _ours(fit_rolling(x, y, window))),
@@ -179,7 +194,10 @@ def rolling(x: Any, y: Any, window: int) -> Workload:
 
 
 def multiple(n: int, p: int, collinearity: float = 1.0) -> Workload:
-    """The second predictor is the first, plus noise of size `collinearity`, if that is below 1."""
+    """Return the workload of one model with n rows and p predictors.
+
+    If `collinearity` is below 1, the second predictor is the first plus noise of that size.
+    """
     rng = np.random.default_rng(0)
     x = rng.standard_normal((n, p))
     if collinearity < 1:
@@ -201,7 +219,10 @@ def multiple(n: int, p: int, collinearity: float = 1.0) -> Workload:
 
 
 def rolling_model(n: int, p: int, window: int) -> Workload:
-    """Hard input: predictors offset by 1e6, and an outlier before the windows that are checked."""
+    """Return the workload of a model for each window, on input that is hard to sum.
+
+    The predictors are offset by 1e6, and an outlier comes before the windows that are checked.
+    """
     rng, offset = np.random.default_rng(0), 1e6
     x = offset + rng.standard_normal((p, n))
     y = on_grid(np.resize([1.0, -2, 1.5, -0.5], p) @ (x - offset) + rng.standard_normal(n))
@@ -226,9 +247,13 @@ def rolling_model(n: int, p: int, window: int) -> Workload:
         return lambda: frame.select(coef).to_series().struct.unnest()[list(columns)]
 
     def truth() -> dict[int, Fraction]:
-        rows = {k: np.s_[k + 1 - window : k + 1] for k in _some(n, 2 * window)}
-        slopes = {k: exact_slopes(list(x[:, at] - offset), y[at]) for k, at in rows.items()}
-        return {k * p + j: slope for k, own in slopes.items() for j, slope in enumerate(own)}
+        rows = {k: np.s_[k + 1 - window : k + 1] for k in _checked_indices(n, 2 * window)}
+        slopes = {k: exact_slopes(list(x[:, span] - offset), y[span]) for k, span in rows.items()}
+        return {
+            k * p + j: slope
+            for k, window_slopes in slopes.items()
+            for j, slope in enumerate(window_slopes)
+        }
 
     makers = {
         OURS: _plain(lambda: fit_multiple(columns, y, window=window).coef),
