@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._base.options import NanPolicy, as_options
-from .._core import Field, Solution
+from .._core import Solution
 from .._data.column import Column
 from .._model.observations import Observations
+from .._model.variables import Floats, Span
 from .._results.line import Line
+from .._results.prediction.alignment import Aligned
+from .._results.prediction.lines import LinePoints
 from .._sources.driver import fit_vectors, loaded
 
 
@@ -21,7 +24,7 @@ def fit_semi_averages(
     per: str | None = None,
     workers: int | None = None,
 ) -> Line:
-    """The line through the mean point, parallel to the one that joins each side's mean point.
+    """Return the line through the mean point, parallel to the join of each side's mean point.
 
     The sides are the points left and right of the mean of x. Points at the mean, to within
     the rounding of x, are on neither side. The keywords are those of `fit`.
@@ -32,28 +35,32 @@ def fit_semi_averages(
     """
     options = as_options(True, nan_policy, per, workers)
     observed = Observations.of_line(*loaded(data, (x, y))).as_vectors()
-    (xs,), ys, whole = observed.xs, observed.y, fit_vectors(observed, options)
+    least_squares = fit_vectors(observed, options)  # for its means, which keep every digit
+    line = LinePoints(least_squares, Aligned({}))
     slope = np.nan
-    if not whole.status:
+    if not least_squares.status:
         with np.errstate(all="ignore"):
-            run, lift = whole._run(xs), whole._lift(ys)
-        (low, _), (high, _) = whole._x_range()
-        epsilon = float(np.finfo(xs.values.dtype).eps) if xs.values.dtype.kind == "f" else 0
-        used = ~(np.isnan(run) | np.isnan(lift))
-        # Never so wide that a side is left empty.
-        shorter_side = min(-run[used].min(), run[used].max())
-        slack = min(epsilon * max(-low, high), shorter_side / 1000)
-        side = Column("side", run > 0, ~(used & (abs(run) > slack)), mask_omits=True)
-        # The slope on a variable that is 0 or 1 is the difference of the two means.
+            dx, dy = line.dx(observed.xs[0]), line.dy(observed.y)
+        side = _side_of_mean(dx, dy, observed.xs[0], least_squares._x_ranges()[0])
+        # The slope on a variable that is 0 or 1 is the difference of the two sides' means.
         in_ticks = options._replace(has_per=False)
-        across, up = (
-            fit_vectors(Observations([side], Column("", v)), in_ticks).slope for v in (run, lift)
+        x_difference, y_difference = (
+            fit_vectors(Observations([side], Column("", values)), in_ticks).slope
+            for values in (dx, dy)
         )
-        slope = up / across
-    centre = (
-        whole._pivot(Field.X_MEAN_HI, Field.X_MEAN_LO),
-        whole._pivot(Field.Y_MEAN_HI, Field.Y_MEAN_LO),
-    )
-    solution = Solution.through(*centre, slope)
-    solution.workers = whole._solution.workers
-    return Line._of(solution, whole._context)
+        slope = y_difference / x_difference
+    solution = Solution.through(line.x_pivot(), line.y_pivot(), slope)
+    solution.workers = least_squares._solution.workers
+    return Line._of(solution, least_squares._terms)
+
+
+def _side_of_mean(dx: Floats, dy: Floats, x: Column, x_range: Span) -> Column:
+    """Return True right of the mean and False left of it. Rows on neither side are masked."""
+    (low, _), (high, _) = x_range
+    dtype = x.values.dtype
+    epsilon = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0
+    is_used = ~(np.isnan(dx) | np.isnan(dy))
+    # The zone that counts as the mean is never so wide that a side is left empty.
+    shorter_side = min(-dx[is_used].min(), dx[is_used].max())
+    tolerance = min(epsilon * max(-low, high), shorter_side / 1000)
+    return Column("side", dx > 0, ~(is_used & (abs(dx) > tolerance)), mask_omits=True)

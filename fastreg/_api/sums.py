@@ -1,5 +1,7 @@
 """`from_sums`: a line from the six sums of a textbook or a SQL query."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,7 @@ from .._base.options import as_flag
 from .._core import Solution
 from .._engine.faults import check_status
 from .._engine.records import record_from
-from .._model.variables import PLAIN
+from .._model.terms import PLAIN
 from .._results.line_fit import LineFit
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ def from_sums(
     *,
     intercept: bool = True,
 ) -> LineFit[float]:
-    """The least-squares line of data known only by n, Σx, Σy, Σx², Σxy and Σy².
+    """Return the least-squares line of data known only by n, Σx, Σy, Σx², Σxy and Σy².
 
     The arithmetic is exact, but cannot bring back digits that the sums have lost: give them as
     `int`, `Decimal` or `Fraction` where the data have a large offset. Sums that no data could
@@ -48,20 +50,20 @@ def from_sums(
     # The relative error that adding n terms in floating point can leave.
     rounding = _exact("rounding", max(map(_epsilon, given.values())) * (4 + int(count)))
     sxx, sxy, syy = xx - x * x / count, xy - x * y / count, yy - y * y / count
-    sxx, sxy, syy = _possible(count, sxx, sxy, syy, rounding * abs(xx), rounding * abs(yy))
+    sxx, sxy, syy = _feasible_sums(count, sxx, sxy, syy, rounding * abs(xx), rounding * abs(yy))
     if intercept and sxx == 0 and rounding:
         raise FitError("x is constant, or its spread is lost in the rounding of these sums")
 
     x_exponent, y_exponent = _exponent(xx), _exponent(yy)
     products = [
-        [_pair(sxx, 2 * x_exponent)],
-        [_pair(sxy, x_exponent + y_exponent), _pair(syy, 2 * y_exponent)],
+        [_double_double(sxx, 2 * x_exponent)],
+        [_double_double(sxy, x_exponent + y_exponent), _double_double(syy, 2 * y_exponent)],
     ]
     moments = {
         "n": int(count),
         "saw": 0,
         "weight_exponent": 0,
-        "weight": _pair(count, 0),
+        "weight": _double_double(count, 0),
         "margins": [_margin(x / count, sxx, x_exponent), _margin(y / count, syy, y_exponent)],
         "products": [[[pair[half] for pair in row] for row in products] for half in ("hi", "lo")],
     }
@@ -70,7 +72,8 @@ def from_sums(
     return LineFit(solution, PLAIN)
 
 
-def _exact(name: str, value: Any) -> "Fraction":
+def _exact(name: str, value: Any) -> Fraction:
+    """Return a finite real number as a fraction, with no rounding."""
     from fractions import Fraction
 
     value = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
@@ -83,7 +86,7 @@ def _exact(name: str, value: Any) -> "Fraction":
 
 
 def _epsilon(value: Any) -> float:
-    """0 for a sum that is exact: anything but a float, or a float that holds a whole number."""
+    """Return a sum's relative rounding: 0 unless it is a float that may not be a whole number."""
     dtype = np.asarray(value).dtype
     if dtype.kind != "f":
         return 0.0
@@ -91,8 +94,10 @@ def _epsilon(value: Any) -> float:
     return 0.0 if float(value).is_integer() and abs(value) * epsilon < 2**-10 else epsilon
 
 
-def _possible(n: Any, sxx: Any, sxy: Any, syy: Any, x_slack: Any, y_slack: Any) -> tuple[Any, ...]:
-    """The centred sums, with what is only rounding taken out."""
+def _feasible_sums(
+    n: Fraction, sxx: Fraction, sxy: Fraction, syy: Fraction, x_slack: Fraction, y_slack: Fraction
+) -> tuple[Fraction, Fraction, Fraction]:
+    """Return centred sums that data could have, moved by at most their slack, or raise."""
     for name, centred, slack in (("x", sxx, x_slack), ("y", syy, y_slack)):
         if centred < -slack:
             raise ValueError(
@@ -102,7 +107,7 @@ def _possible(n: Any, sxx: Any, sxy: Any, syy: Any, x_slack: Any, y_slack: Any) 
         raise ValueError("no data have these sums: sum_xy would put |r| above 1")
     if sxx <= x_slack:
         return 0 * sxx, 0 * sxy, syy if syy > y_slack else 0 * syy
-    if n == 2 and sxy**2 < (sxx - 2 * x_slack) * max(syy - 2 * y_slack, 0):
+    if n == 2 and sxy**2 < (sxx - 2 * x_slack) * max(syy - 2 * y_slack, 0 * syy):
         raise ValueError("no data have these sums: two points lie on a line, so |r| must be 1")
     if syy > y_slack:
         return sxx, sxy, max(syy, sxy**2 / sxx)
@@ -111,26 +116,29 @@ def _possible(n: Any, sxx: Any, sxy: Any, syy: Any, x_slack: Any, y_slack: Any) 
     return sxx, 0 * sxy, 0 * syy
 
 
-def _exponent(square: "Fraction") -> int:
+def _exponent(square: Fraction) -> int:
+    """Return the exponent of a power of two near the square root."""
     return (square.numerator.bit_length() - square.denominator.bit_length()) // 2
 
 
-def _scaled(value: "Fraction", exponent: int) -> "Fraction":
+def _scaled(value: Fraction, exponent: int) -> Fraction:
+    """Return value / 2^exponent."""
     return value / (1 << exponent) if exponent >= 0 else value * (1 << -exponent)
 
 
-def _pair(value: "Fraction", exponent: int) -> dict[str, float]:
+def _double_double(value: Fraction, exponent: int) -> dict[str, float]:
+    """Return value / 2^exponent as a double-double."""
     value = _scaled(value, exponent)
     return {"hi": float(value), "lo": float(value - _exact("", float(value)))}
 
 
-def _margin(mean: "Fraction", centred: "Fraction", exponent: int) -> dict[str, Any]:
-    """An unknown range is infinite; that of a constant is the constant."""
+def _margin(mean: Fraction, centred: Fraction, exponent: int) -> dict[str, Any]:
+    """Return one variable's mean and range. The range is infinite, unless it is a constant."""
     ends = (-math.inf, math.inf) if centred else (float(mean), float(mean))
     low, high = ({"hi": end, "lo": 0.0} for end in ends)
     return {
         "base": 0,
-        "rest": _pair(mean, exponent),
+        "rest": _double_double(mean, exponent),
         "exponent": exponent,
         "low": low,
         "high": high,

@@ -1,50 +1,61 @@
-"""A few rows' values, by which a table is later seen to hold the rows of some windows."""
+"""Fingerprints: a few rows' values, which show later whether a table holds the fitted rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._data.categories import as_level
 from .._data.column import Column
 from .._data.keys import KeyColumn, missing_rows
 from .remembered import Remembered
 
-_FIRST, _SPREAD = 16, 16
+_FIRST_ROWS, _SPREAD_ROWS = 16, 16
 _MOST_VARIABLES = 3
 
 
-def marked_rows(count: int) -> Any:
-    return np.union1d(
-        np.arange(min(count, _FIRST)), np.linspace(0, count - 1, min(count, _SPREAD)).astype(int)
-    )
+def fingerprint_rows(count: int) -> NDArray[np.intp]:
+    """Return which of `count` rows are sampled: the first few, and a few spread evenly."""
+    first = np.arange(min(count, _FIRST_ROWS))
+    spread = np.linspace(0, count - 1, min(count, _SPREAD_ROWS)).astype(np.intp)
+    return np.union1d(first, spread)
 
 
-def mark_of(value: Any) -> str:
-    """The same for a value in any library, dtype or unit of time."""
+def canonical_text(value: object) -> str:
+    """Return text that is the same for a value in any library, dtype or unit of time."""
     return str(as_level(value.astype("m8[ns]") if isinstance(value, np.timedelta64) else value))
 
 
-def marks_of(column: KeyColumn | Column, rows: Any) -> list[str]:
-    """A gap's is empty."""
-    key = column if isinstance(column, KeyColumn) else None
-    some = (column.column if isinstance(column, KeyColumn) else column).viewed(lambda a: a[rows])
-    is_present = ~missing_rows(some)
-    values = some.values[is_present]
-    marks = map(mark_of, key.decode(values.astype(np.int64)) if key else values)
-    return [next(marks) if present else "" for present in is_present]
+def fingerprint_of(source: KeyColumn | Column, rows: NDArray[np.intp]) -> list[str]:
+    """Return a column's values in these rows as text, which is empty for a missing value."""
+    sample = _column_of(source).viewed(lambda array: array[rows])
+    is_present = ~missing_rows(sample)
+    values = sample.values[is_present]
+    if isinstance(source, KeyColumn):
+        values = source.decode(values.astype(np.int64))
+    texts = map(canonical_text, values)
+    return [next(texts) if present else "" for present in is_present]
 
 
-def with_marks(
-    kept: Remembered, keys: Sequence[KeyColumn], on: Column | None, variables: Sequence[Column]
+def with_fingerprint(
+    remembered: Remembered,
+    keys: Sequence[KeyColumn],
+    on: Column | None,
+    variables: Sequence[Column],
 ) -> Remembered:
-    """Return what a fit remembers, with marks of its named keys, times and variables."""
+    """Return `remembered` with a fingerprint of a fit's named keys, times and first variables."""
     plain = [c for c in variables if c.values.ndim == 1 and not (c.levels or c.values.dtype.names)]
-    named: dict[str, KeyColumn | Column] = {str(c.label): c for c in plain[:_MOST_VARIABLES]}
-    named |= dict(zip(kept.by or (), keys, strict=False))
-    named |= {kept.on: on} if kept.on and on else {}
-    if not named:
-        return kept
-    first = next(iter(named.values()))
-    rows = marked_rows(len((first.column if isinstance(first, KeyColumn) else first).values))
-    return kept._replace(marks={name: marks_of(own, rows) for name, own in named.items()})
+    sources: dict[str, KeyColumn | Column] = {str(c.label): c for c in plain[:_MOST_VARIABLES]}
+    sources.update(zip(remembered.by or (), keys, strict=False))
+    if remembered.on and on:
+        sources[remembered.on] = on
+    if not sources:
+        return remembered
+    first = _column_of(next(iter(sources.values())))
+    rows = fingerprint_rows(len(first.values))
+    fingerprint = {name: fingerprint_of(source, rows) for name, source in sources.items()}
+    return remembered._replace(fingerprint=fingerprint)
+
+
+def _column_of(source: KeyColumn | Column) -> Column:
+    return source.column if isinstance(source, KeyColumn) else source

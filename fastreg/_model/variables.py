@@ -1,4 +1,8 @@
-"""What a result remembers of x and y, and how it reads new values of them."""
+"""What a fit knows about one variable, and how it converts new values of that variable.
+
+Times are fitted as counts of clock ticks. A value that may need more digits than a float64 has is
+a pair (hi, lo), whose sum it is.
+"""
 
 from collections.abc import Sequence
 from math import gcd
@@ -7,43 +11,50 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.time_units import Clock, is_infinite, months_per_tick, plural
+from .._base.time_units import Clock, is_infinite, months_per_tick
 from .._base.wide import split, two_product, unsplit
 from .._data.column import Column, in_unit
-from .remembered import NOTHING, Remembered
 
-UNRECORDED = "?"  # the physical unit of what format 1 saved, which agrees with any
+UNRECORDED = "?"  # the physical unit of a variable that format 1 saved, which agrees with any unit
 
 Floats = NDArray[np.float64]
 Span = Sequence[Sequence[float]]  # the lowest and the highest value, each as (hi, lo)
-Ticks = tuple[tuple[float, float], tuple[float, float]]
+Ticks = tuple[tuple[float, float], tuple[float, float]]  # in one `per`, of x and y, as (hi, lo)
 
 UNKNOWN_SPAN: Span = [(-np.inf, 0.0), (np.inf, 0.0)]
 
 
-def known_span(span: Span) -> Span:
-    if span[1][0] == np.inf:
-        raise ValueError("this result does not know the range of x; only a single fit keeps it")
-    return span
+def scalar_or_array(values: object) -> Any:
+    """Return an array as it is, and a single value as a Python number or a NumPy time."""
+    array = np.asarray(values)
+    if array.ndim:
+        return array
+    return array[()] if array.dtype.kind in "Mm" else array.item()
 
 
 class Variable(NamedTuple):
+    """The name and the units of a predictor or of y."""
+
     label: str
-    clock: Clock | None = None
-    has_zone: bool | None = None
-    unit: str | None = None
+    clock: Clock | None = None  # None for numbers
+    has_zone: bool | None = None  # None unless the values are dates that say
+    unit: str | None = None  # a physical unit, which new values must share
     named: bool = False  # the label is the caller's own
-    noted_unit: str | None = None
+    noted_unit: str | None = None  # a DataArray's attribute, which is shown but never checked
 
     @classmethod
     def of(cls, column: Column, default: str | None = None) -> "Variable":
+        """Describe a column. One with no label takes `default`, or else its argument's name."""
+        clock = has_zone = None
+        if column.values.dtype.kind in "Mm":
+            clock, has_zone = column.clock, column.has_zone
         label = column.label or default or column.name.partition(" ")[0]
-        named = bool(column.label)
-        return cls(label, column.clock, column.has_zone, column.unit, named, column.noted_unit)
+        fields = label, clock, has_zone, column.unit, bool(column.label), column.noted_unit
+        return tuple.__new__(cls, fields)  # which is twice as fast as calling the class
 
     def state(self) -> list[Any]:
         clock = self.clock and [self.clock.is_date, str(self.clock.tick), self.clock.calendar]
-        return [self.label, clock, *self[2:]]
+        return [self.label, clock, self.has_zone, self.unit, self.named, self.noted_unit]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> "Variable":
@@ -51,85 +62,107 @@ class Variable(NamedTuple):
         return cls(label, clock and Clock(bool(clock[0]), int(clock[1]), *clock[2:]), *rest)
 
     def shown_unit(self, per: str | None) -> str | None:
-        """Of a difference of two values."""
+        """Return the unit to show for a difference between two values, if one is known."""
         if self.clock:
             return per
         unit = self.noted_unit if self.unit in (None, UNRECORDED) else self.unit
         return unit.partition(" since ")[0] if unit else None
 
     def ticks_per(self, per: str) -> tuple[float, float]:
+        """Return the clock ticks in one `per` as (hi, lo). For numbers that is 1."""
         return self.clock.ticks_per(per) if self.clock else (1.0, 0.0)
 
-    def value(self, hi: Any, lo: Any) -> Any:
-        """hi + lo ticks, as a number or as a time."""
+    def value(self, hi: float | Floats, lo: float | Floats) -> Any:
+        """Return hi + lo ticks as the caller sees such values: as numbers or as times."""
         return scalar_or_array(self.clock.times(hi, lo) if self.clock else hi + lo)
 
     @np.errstate(all="ignore")
-    def outside(self, column: Column, span: Span, is_exact: bool = True) -> Any:
-        """True where a value is below or above the span, which may have been rounded to float64."""
+    def is_outside(self, column: Column, span: Span, is_exact: bool = True) -> Any:
+        """Return True for each value that is below or above the span.
+
+        Pass `is_exact=False` if the span was rounded to float64, so that the values are too.
+        """
         (low, low_lo), (high, high_lo) = span
         hi, lo = self.exact(column)
-        lo = lo * is_exact
-        return scalar_or_array(
-            ((hi - low) + (lo - low_lo) < 0) | ((hi - high) + (lo - high_lo) > 0)
-        )
+        if not is_exact:
+            lo = lo * 0.0
+        is_below = (hi - low) + (lo - low_lo) < 0
+        is_above = (hi - high) + (lo - high_lo) > 0
+        return scalar_or_array(is_below | is_above)
 
     def check(self, column: Column) -> None:
-        """Refuses new values that are measured otherwise. Bare numbers are in the fit's unit."""
+        """Raise if new values differ in their unit, or in having a time zone.
+
+        Bare numbers are taken to be in the fit's unit.
+        """
         if column.unit not in (None, self.unit or "") and self.unit != UNRECORDED:
             advice = f".to({self.unit!r})" if self.unit else "bare numbers"
             raise ValueError(
                 f"{column.name} is {in_unit(column.unit)}, but the fit's {self.label} is "
                 f"{in_unit(self.unit)}; convert it, with {advice}"
             )
-        if {column.has_zone, self.has_zone} == {True, False}:
-            state = ["has no", "has a"]
+        if self.has_zone is not None and column.has_zone not in (None, self.has_zone):
+            theirs, ours = ("has no", "has a") if self.has_zone else ("has a", "has no")
             raise TypeError(
-                f"{column.name} {state[bool(column.zone)]} time zone, but the fit's "
-                f"{self.label} {state[bool(self.has_zone)]} time zone"
+                f"{column.name} {theirs} time zone, but the fit's {self.label} {ours} time zone"
             )
 
-    def readable(self, column: Column) -> Column:
-        """New values for the core, which reads any dtype but only in the ticks that were fitted."""
+    def for_core(self, column: Column) -> Column:
+        """Return new values for the core, which reads any dtype but only the fitted clock."""
         if column.clock != self.clock or column.level is not None:
             return Column(column.name, unsplit(*self.exact(column)))
         self.check(column)
         return column._replace(mask_omits=False) if column.mask_omits else column
 
     def in_ticks(self, column: Column) -> Any:
-        """`exact`, rounded to one float."""
+        """Return new values in the fitted ticks, rounded to float64. Missing values are NaN."""
         return np.add(*self.exact(column))
 
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
-        """New values as hi + lo, in the ticks that were fitted. Gaps are NaN."""
-        values, clock = column.values, column.clock
-        gaps = column.mask
+        """Return new values in the fitted ticks, as (hi, lo). Missing values are NaN."""
+        values, clock, missing = column.values, column.clock, column.mask
+        if clock:
+            missing = np.isnat(values) if missing is None else missing | np.isnat(values)
+        given, needed = _noun(clock), _noun(self.clock)
+        if given != needed and not (values.size == 0 or (missing is not None and missing.all())):
+            raise TypeError(f"{column.name} holds {given}, but the fit was made on {needed}")
+        self.check(column)
         lo: Floats | float
         if clock:
-            gaps = np.isnat(values) if gaps is None else gaps | np.isnat(values)
-        came, needed = (c.noun if c else "numbers" for c in (clock, self.clock))
-        if came != needed and not (values.size == 0 or (gaps is not None and gaps.all())):
-            raise TypeError(f"{column.name} holds {came}, but the fit was made on {needed}")
-        self.check(column)
-        if clock:
-            ticks = (values.astype("M8[D]") if months_per_tick(values.dtype) else values).astype(
-                "i8"
-            )
-            hi, lo = _retimed(ticks, clock.tick, (self.clock or clock).tick)
-            if (endless := is_infinite(values)).any():
-                hi = np.where(endless, np.copysign(np.inf, hi), hi)
+            times = values.astype("M8[D]") if months_per_tick(values.dtype) else values
+            hi, lo = _convert_ticks(times.astype("i8"), clock.tick, (self.clock or clock).tick)
+            if (is_endless := is_infinite(values)).any():
+                hi = np.where(is_endless, np.copysign(np.inf, hi), hi)
         elif column.level is not None:
             hi, lo = np.where(np.isnan(values), np.nan, values == column.level), 0.0
         else:
             hi, lo = split(values)
-        return hi if gaps is None else np.where(gaps, np.nan, hi), lo
+        return hi if missing is None else np.where(missing, np.nan, hi), lo
+
+
+def _noun(clock: Clock | None) -> str:
+    return clock.noun if clock else "numbers"
+
+
+def _convert_ticks(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Floats, Floats]:
+    """Return ticks × old_tick / new_tick as (hi, lo), exactly where that is a whole number."""
+    if old_tick == new_tick:
+        return split(ticks)
+    common = gcd(old_tick, new_tick)
+    factor, divisor = float(old_tick // common), new_tick // common
+    whole, rest = np.divmod(ticks, divisor) if divisor < 2**63 else (0 * ticks, ticks)
+    hi, lo = split(whole)
+    product, error = two_product(hi, factor)
+    return product, error + (lo + rest / float(divisor)) * factor
 
 
 def common_variable(ours: Variable, theirs: Variable) -> Variable:
-    """Of earlier rows and later ones, in the finer of their time units."""
-    kinds = [v.clock.noun if v.clock else "numbers" for v in (ours, theirs)]
-    if kinds[0] != kinds[1]:
-        raise TypeError(f"{ours.label} held {kinds[0]} in earlier rows, but {kinds[1]} in these")
+    """Describe earlier rows and later ones together, in the finer of their time units."""
+    if ours == theirs:
+        return ours
+    earlier, later = _noun(ours.clock), _noun(theirs.clock)
+    if earlier != later:
+        raise TypeError(f"{ours.label} held {earlier} in earlier rows, but {later} in these")
     if {ours.has_zone, theirs.has_zone} == {True, False}:
         raise TypeError(f"{ours.label} has a time zone in some rows and none in others")
     ours = ours._replace(unit=common_unit(ours.label, ours.unit, theirs.unit))
@@ -143,6 +176,7 @@ def common_variable(ours: Variable, theirs: Variable) -> Variable:
 
 
 def common_unit(name: str, ours: str | None, theirs: str | None) -> str | None:
+    """Return the physical unit that earlier and later rows share, or raise if they differ."""
     if UNRECORDED in (ours, theirs):
         return theirs if ours == UNRECORDED else ours
     if (ours or None) != (theirs or None):
@@ -151,99 +185,3 @@ def common_unit(name: str, ours: str | None, theirs: str | None) -> str | None:
             "convert them to one unit"
         )
     return ours
-
-
-def _retimed(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Floats, Floats]:
-    """ticks * old_tick / new_tick, exactly where that is a whole number."""
-    if old_tick == new_tick:
-        return split(ticks)
-    common = gcd(old_tick, new_tick)
-    factor, divisor = float(old_tick // common), new_tick // common
-    whole, rest = np.divmod(ticks, divisor) if divisor < 2**63 else (0 * ticks, ticks)
-    hi, lo = split(whole)
-    product, error = two_product(hi, factor)
-    return product, error + (lo + rest / float(divisor)) * factor
-
-
-def scalar_or_array(values: Any) -> Any:
-    """A Python number for a single value, else the array."""
-    values = np.asarray(values)
-    return values if values.ndim else values[()] if values.dtype.kind in "Mm" else values.item()
-
-
-class Context(NamedTuple):
-    """Everything about a fit that is not a number of the core's."""
-
-    x: Variable
-    y: Variable
-    per: str | None = None  # None where neither variable is a time
-    weighted: bool = False
-    ticks: Ticks | None = None
-    library: str | None = None  # the dataframe library that the input came from
-    weight_unit: str | None = None
-    remembered: Remembered = NOTHING
-    is_swapped: bool = False  # this is the line of the caller's x on their y
-
-    @classmethod
-    def of(
-        cls,
-        x: Variable,
-        y: Variable,
-        per: str | None,
-        weighted: bool,
-        library: str | None = None,
-        weight_unit: str | None = None,
-        remembered: Remembered = NOTHING,
-    ) -> "Context":
-        if per is None or not (x.clock or y.clock):
-            return cls(x, y, None, weighted, None, library, weight_unit, remembered)
-        ticks = x.ticks_per(per), y.ticks_per(per)
-        return cls(x, y, per, weighted, ticks, library, weight_unit, remembered)
-
-    @property
-    def x_ticks(self) -> float:
-        return self.ticks[0][0] if self.ticks else 1.0
-
-    @property
-    def y_ticks(self) -> float:
-        return self.ticks[1][0] if self.ticks else 1.0
-
-    def swapped(self) -> "Context":
-        kept = self.remembered
-        kept = kept._replace(weights=None) if kept.function else kept  # of the other x
-        rest = self.per, self.weighted, self.library, self.weight_unit
-        return self.of(self.y, self.x, *rest, kept)._replace(is_swapped=not self.is_swapped)
-
-    def unit_notes(self) -> list[str]:
-        def unit(v: Variable) -> str | None:
-            if not v.clock:
-                return v.unit
-            calendar = f" ({v.clock.calendar} calendar)" * bool(v.clock.calendar)
-            return plural(self.per) + " since 1970-01-01" * v.clock.is_date + calendar
-
-        return [
-            f"{v.label} is in {unit(v)}"
-            for v in (self.x, self.y)
-            if unit(v) not in (None, "", UNRECORDED)
-        ]
-
-    def state(self) -> dict[str, Any]:
-        variables = [self.x.state(), self.y.state()]
-        return {
-            "variables": variables,
-            "per": self.per,
-            "weighted": self.weighted,
-            "library": self.library,
-            "weight_unit": self.weight_unit,
-            "is_swapped": self.is_swapped,
-        } | self.remembered.state()
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Context":
-        x, y = map(Variable.from_state, state["variables"])
-        rest = state["per"], state["weighted"], state["library"], state["weight_unit"]
-        context = cls.of(x, y, *rest, Remembered.from_state(state))
-        return context._replace(is_swapped=state.get("is_swapped", False))
-
-
-PLAIN = Context(Variable("x"), Variable("y"))

@@ -1,44 +1,60 @@
-"""`weights` or `sigma` as a function of x."""
+"""Support for `weights` or `sigma` that is given as a function of x."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._data.column import Column
 from .._data.convert import as_floats
 from .._data.stacking import with_missing_as_nan
+from .variables import Floats
 
 
 class _Power(NamedTuple):
+    """The function factor × x^power, in a form that can be saved."""
+
     factor: float
     power: float
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Floats) -> Floats:
         return self.factor * x**self.power
 
 
 class WeightFunction:
-    """It keeps one x with its weight. A function that stops giving that would give wrong bands."""
+    """The caller's function from x to weights or to sigma.
 
-    def __init__(self, function: Callable[[Any], Any], is_sigma: bool, probe: Any = None) -> None:
+    It keeps a probe, which is one x with its weight, and checks that at every call. A function
+    whose value at that x has changed would give wrong bands.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        is_sigma: bool,
+        probe: tuple[NDArray[Any], float] | None = None,
+    ) -> None:
         self._function, self.is_sigma, self._probe = function, is_sigma, probe
         self._name = "sigma" if is_sigma else "weights"
 
     def at(self, xs: Sequence[Column]) -> Column:
-        """It is given a copy of x, as floats or as times. Where x has a gap, so does the weight."""
+        """Return the weights at the values of the one predictor, with NaN where that is missing.
+
+        The function is given a copy of x, as floats or as times.
+        """
         x, *others = xs
         if others or x.levels or x.level is not None:
             raise TypeError(f"{self._name} may be a function only where there is one x")
         shape, x = x.values.shape, x.without_repeats()
         values = with_missing_as_nan(x).values if x.clock else as_floats(x, x.name)
         given = x.clock.as_given(values) if x.clock else values
-        weights = np.where(np.isnan(values), np.nan, self._applied(given))
-        if self._probe is None and (is_sound := (weights > 0) & (weights < np.inf)).any():
-            at = np.where(is_sound, weights, np.inf).argmin()
-            self._probe = given.flat[[at]], float(weights.flat[at])
-        self._check()
+        weights = np.where(np.isnan(values), np.nan, self._call(given))
+        if self._probe is None and (is_valid := (weights > 0) & (weights < np.inf)).any():
+            index = np.where(is_valid, weights, np.inf).argmin()
+            self._probe = given.flat[[index]], float(weights.flat[index])
+        self._check_probe()
         where = "of x"
         if (is_infinite := np.isinf(weights)).any():
             where = f"at x = {given.flat[is_infinite.argmax()]}"
@@ -46,7 +62,7 @@ class WeightFunction:
         return Column(name, np.broadcast_to(weights, shape), first_row=x.first_row)
 
     @np.errstate(all="ignore")
-    def _applied(self, x: Any) -> Any:
+    def _call(self, x: NDArray[Any]) -> Floats:
         try:
             weights = as_floats(self._function(np.array(x)), "its result")
             if weights.shape not in ((), x.shape):
@@ -58,11 +74,11 @@ class WeightFunction:
             ) from error
         return weights
 
-    def _check(self) -> None:
+    def _check_probe(self) -> None:
         if self._probe is None:
             return
         x, weight = self._probe
-        if not abs((now := self._applied(x).item()) / weight - 1) < 1e-9:
+        if not abs((now := self._call(x).item()) / weight - 1) < 1e-9:
             raise ValueError(
                 f"the function for {self._name} gave {weight:g} at x = {x[0]}, but then {now:g}. "
                 "It must depend on that x alone: not on the others, as by their mean, nor on a "
@@ -70,7 +86,7 @@ class WeightFunction:
             )
 
     def state(self) -> dict[str, Any]:
-        """pickle refuses a lambda, so one that is a power of x is saved as that."""
+        """Return the saved form. A lambda cannot be pickled, so a power of x is saved as such."""
         is_nameless = "<" in getattr(self._function, "__qualname__", "")
         if (is_nameless or type(self._function) is _Power) and (power := self._as_power()):
             return {"power": tuple(power), "probe": self._probe}
@@ -83,10 +99,11 @@ class WeightFunction:
 
     @np.errstate(all="ignore")
     def _as_power(self) -> _Power | None:
+        """Return the power of x that equals the function over 40 decades, if there is one."""
         x = np.outer([1, -1], np.geomspace(1e-20, 1e20, 8001)).ravel()
         with suppress(TypeError, ValueError, AttributeError):  # as a function of times may raise
-            one, two = np.broadcast_to(self._applied(np.array([1.0, 2.0])), 2)
+            one, two = np.broadcast_to(self._call(np.array([1.0, 2.0])), 2)
             power = _Power(float(one), round(float(np.log2(two / one)), 12))
-            if np.allclose(self._applied(x), power(x), rtol=1e-13, atol=0, equal_nan=True):
+            if np.allclose(self._call(x), power(x), rtol=1e-13, atol=0, equal_nan=True):
                 return power
         return None

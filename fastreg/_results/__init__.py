@@ -1,1 +1,26 @@
-"""What a fit returns: its fields, its inference, and how it is saved."""
+"""The objects that fits return.
+
+The classes form one chain of single inheritance, and each level adds the public members that all
+the classes below it share:
+
+    Result (base)                 the state, and the hooks that a subclass fills in
+    ├── Line (line)
+    └── Fit (fit)                 indexing, predictions, bands, diagnostics, plots and export
+        ├── CurveFit (curve_fit)
+        └── LinearFit (linear_fit)    coefficients and the statistics of least squares
+            ├── LineFit (line_fit)
+            └── ModelFit (model_fit)
+
+Their members are thin. The work is done by functions that take a `Result`:
+
+inference      Degrees of freedom, coefficients' tests and intervals, and Wald tests.
+distributions  Tail areas and quantiles.
+diagnostics    Leverage, influence and the Durbin–Watson statistic.
+prediction/    Everything that is evaluated at new values.
+plotting       Checks a plot's arguments, and collects what `_present` draws.
+selection      How a fit's terms change when it is selected from many.
+
+Of the rest, `wrapping` puts solved fits into their class, `lazy` has the results of Dask-backed
+cubes, `comparing` has `compare`, `tuples` the named tuples that methods return, `hints` the aids to
+type checkers, and `saved/` the versions of the saved state.
+"""

@@ -7,13 +7,15 @@ from .._base.options import as_digits, as_flag
 from .._present.comparison import comparison
 from .._present.report import Numbers, Report, method_notes
 from .curve_fit import CurveFit
-from .shaped import Shaped
+from .fit import Fit
+from .linear_fit import LinearFit
+from .model_fit import fixed_effects_note
 
 _MOST_FITS = 50
 
 
 def compare(
-    fits: Iterable[Shaped] | Mapping[Any, Shaped], *, digits: int = 4, stars: bool = True
+    fits: Iterable[Fit] | Mapping[Any, Fit], *, digits: int = 4, stars: bool = True
 ) -> Report:
     """Set fits side by side: each coefficient over its standard error, then n and R².
 
@@ -44,10 +46,10 @@ def compare(
     """
     if isinstance(fits, Mapping):
         titled = [(str(title), fit) for title, fit in fits.items()]
-    elif isinstance(fits, Shaped):
+    elif isinstance(fits, Fit):
         if len(fits.shape) != 1 or len(fits) > _MOST_FITS:
             raise ValueError(f"compare takes a list of single fits, or up to {_MOST_FITS} in a row")
-        titled = [(fits._layout().name_at([k]), fit) for k, fit in enumerate(fits)]
+        titled = [(fits._layout.name_at([k]), fit) for k, fit in enumerate(fits)]
     else:
         titled = [(f"({k})", fit) for k, fit in enumerate(fits, 1)]
     if not titled:
@@ -56,22 +58,28 @@ def compare(
     return comparison(numbers, as_digits(digits), as_flag("stars", stars))
 
 
-def _numbers(title: str, given: Any) -> Numbers:
-    if not isinstance(given, Shaped):
+def _numbers(title: str, given: object) -> Numbers:
+    """Return what the column of one fit shows."""
+    fit = given.line if isinstance(given, CurveFit) and not given.shape else given
+    if isinstance(fit, Fit):
+        fit._require_one("each column of compare")
+    if not isinstance(fit, LinearFit):
         raise TypeError(f"compare takes the results of fits, not {type(given).__name__}")
-    given._require_one("each column of compare")
-    fit: Any = given.line if isinstance(given, CurveFit) else given
-    context, absorbed = fit._context, getattr(fit, "_absorbed", None)
-    notes = [*getattr(fit, "_terms", context).unit_notes(), fit._errors_note()]
-    notes += method_notes(context.weighted, fit.has_intercept, fit._decays)
-    notes += [fit._absorbed_note(absorbed)] if absorbed else []
-    notes += [f"No fit: {fit.status.name}"] * bool(fit._fit_status)
-    within = "within_" * bool(absorbed)
-    figures = {f"{within}r_squared": fit.r_squared, f"adj_{within}r_squared": fit.adj_r_squared}
+    terms = fit._terms
+    notes = [*terms.unit_notes(), fit._errors_note()]
+    notes += method_notes(terms.weighted, fit.has_intercept, fit._decays)
+    if fit._fixed_effects:
+        notes.append(fixed_effects_note(fit._fixed_effects))
+        figures = {"within_r_squared": fit.r_squared, "adj_within_r_squared": fit.adj_r_squared}
+    else:
+        figures = fit._fields("r_squared", "adj_r_squared")
+    if fit._solution.status:
+        notes.append(f"No fit: {fit.status.name}")
     figures |= fit._fields("n", "residual_std", "aic")
     rows = fit._coefficient_rows(0.95)
-    rows = [(None, *rows[0][1:]), *rows[1:]] if fit.has_intercept else rows
-    is_weighted = context.weighted or fit._decays
+    if fit.has_intercept:  # its name is None, since a predictor may be called "intercept"
+        rows[0] = None, *rows[0][1:]
+    is_weighted = terms.weighted or fit._decays
     return Numbers(
-        title=title, y=context.y.label, rows=rows, notes=notes, is_weighted=is_weighted, **figures
+        title=title, y=terms.y.label, rows=rows, notes=notes, is_weighted=is_weighted, **figures
     )

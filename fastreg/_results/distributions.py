@@ -1,4 +1,4 @@
-"""Tail areas and quantiles. All but t's tails are SciPy's, which loads slowly and on first use."""
+"""Tail areas and quantiles. All but t's tails are SciPy's, which is imported on first use."""
 
 from functools import cache
 from numbers import Real
@@ -9,9 +9,10 @@ import numpy as np
 from .._core import TailsJob, t_tails
 from .._data.column import Column
 from .._engine.elements import at_each_element
+from .._engine.solutions.fit_array import PerFit
 from .._present.report import percent
 
-_LEAST_LEVEL = 0.1 + 1e-8  # which takes in 0.1 as any float rounds it
+_LEAST_LEVEL = 0.1 + 1e-8  # so that 0.1 is refused, however a float type rounds it
 
 
 @cache
@@ -21,32 +22,36 @@ def _special() -> Any:
     return scipy.special
 
 
-def _is_normal(freedom: Any) -> bool:
-    return isinstance(freedom, float) and freedom == np.inf
+def _is_normal(df: PerFit) -> bool:
+    return isinstance(df, float) and df == np.inf
 
 
-def two_sided_p(t: Any, freedom: Any, workers: int | None = None) -> Any:
-    if isinstance(t, float) and isinstance(freedom, int | float):
-        return t_tails(t, freedom)
-    columns = Column("t", np.asarray(t)), Column("freedom", np.asarray(freedom))
+def two_sided_p(t: PerFit, df: PerFit, workers: int | None = None) -> PerFit:
+    """Return the area of both tails of Student's distribution beyond ±t."""
+    if isinstance(t, float) and isinstance(df, int | float):
+        return t_tails(t, df)
+    columns = Column("t", np.asarray(t)), Column("df", np.asarray(df))
     return at_each_element(TailsJob, columns, 1, workers)[0]
 
 
-def sided_p(t: Any, freedom: Any, alternative: str) -> Any:
-    both = two_sided_p(t, freedom)
+def sided_p(t: PerFit, df: PerFit, alternative: str) -> PerFit:
+    """Return t's p-value against the alternative "two-sided", "less" or "greater"."""
+    both = two_sided_p(t, df)
     if alternative == "two-sided":
         return both
     return np.where((t < 0) == (alternative == "less"), both / 2, 1 - both / 2)
 
 
-def f_tail(f: Any, model_freedom: Any, freedom: Any) -> Any:
-    if _is_normal(freedom):
-        return chi_squared_tail(f * model_freedom, model_freedom)
-    return _special().fdtrc(model_freedom, freedom, f)
+def f_tail(f: PerFit, model_df: int, df: PerFit) -> PerFit:
+    """Return the upper tail of the F distribution. `df`, the denominator's, may be infinite."""
+    if _is_normal(df):
+        return chi_squared_tail(f * model_df, model_df)
+    return _special().fdtrc(model_df, df, f)
 
 
-def chi_squared_tail(value: Any, freedom: Any) -> Any:
-    return np.where(freedom > 0, _special().chdtrc(freedom, value), np.nan)
+def chi_squared_tail(value: PerFit, df: PerFit) -> PerFit:
+    """Return the upper tail of the χ² distribution, or NaN with no degrees of freedom."""
+    return np.where(df > 0, _special().chdtrc(df, value), np.nan)
 
 
 def checked_level(level: object) -> float:
@@ -65,17 +70,18 @@ def _tail(level: object) -> float:
     return (1 - checked_level(level)) / 2
 
 
-def t_multiplier(level: object, freedom: Any) -> Any:
-    """How many standard errors a two-sided interval reaches; NaN with no degrees of freedom."""
-    if _is_normal(freedom):
+def t_multiplier(level: object, df: PerFit) -> PerFit:
+    """Return a two-sided interval's half-width in standard errors, or NaN if `df` is 0."""
+    if _is_normal(df):
         return z_multiplier(level)
     tail = _tail(level)
-    if np.ndim(freedom) == 0:
-        return -_special().stdtrit(freedom, tail)
+    if np.ndim(df) == 0:
+        return -_special().stdtrit(df, tail)
     # A quantile takes microseconds, and millions of fits share a few sample sizes.
-    distinct = np.unique(freedom)
-    return -_special().stdtrit(distinct, tail)[np.searchsorted(distinct, freedom)]
+    distinct = np.unique(df)
+    return -_special().stdtrit(distinct, tail)[np.searchsorted(distinct, df)]
 
 
-def z_multiplier(level: object) -> Any:
+def z_multiplier(level: object) -> PerFit:
+    """Return a two-sided interval's half-width in standard errors, for a known variance."""
     return -_special().ndtri(_tail(level))

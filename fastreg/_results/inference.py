@@ -1,185 +1,120 @@
-"""Intervals and the ANOVA table, shared by every kind of result."""
+"""Degrees of freedom, standard errors, tests and intervals of least-squares fits.
 
-from typing import Any, Generic, NamedTuple
+K counts the coefficients and the intercept. See `error_array` for the meat and the loadings.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .._base.errors import FitError, Status
+from .._core import Field
 from .._data.column import in_unit
 from .._data.convert import as_column, as_floats
+from .._data.tables import listed
+from .._engine.solutions.error_array import noise_floor
+from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
-from .._present.report import Report, TextTable
-from .kinds import N
+from .base import Result
+from .distributions import f_tail, t_multiplier, two_sided_p
+from .tuples import Coefficient, Interval, WaldTest
 
 
-def _side_by_side(fields: dict[str, Any], library: str | None) -> Any:
-    from .._present.export import side_by_side
-
-    return side_by_side(fields, library)
-
-
-class Interval(NamedTuple, Generic[N]):
-    """The two ends of an interval or of a band."""
-
-    low: N
-    high: N
-
-    def to_frame(self, library: str | None = None) -> Any:
-        """A table with a column for each field, under the index that those have."""
-        return _side_by_side(self._asdict(), library)
+def status_of(fit: Result) -> PerFit:
+    """Return the status of the coefficients or, where that is OK, of their standard errors."""
+    status = fit._solution.status
+    if fit._errors is not None:
+        status = as_field(np.where(status, status, fit._errors.get("status")))
+    return status if fit._shape else Status(status)
 
 
-class LineIntervals(NamedTuple, Generic[N]):
-    """What `LineFit.conf_int` returns."""
-
-    slope: Interval[N]
-    intercept: Interval[N]
-    r: Interval[N]
+def effective_n(fit: Result) -> PerFit:
+    """Return the number of rows that standard errors count."""
+    return fit._get(Field.EFFECTIVE) if fit._decays else fit._solution.n
 
 
-class ModelIntervals(NamedTuple, Generic[N]):
-    """What `ModelFit.conf_int` returns."""
-
-    coef: Interval[Floats]
-    intercept: Interval[N]
-
-
-class CurveIntervals(NamedTuple, Generic[N]):
-    """What `CurveFit.conf_int` returns."""
-
-    a: Interval[N]
-    b: Interval[N]
+def residual_df(fit: Result) -> PerFit:
+    """Return the residual degrees of freedom."""
+    count = fit._coefficient_count
+    return fit._cached("df", lambda: scalar_or_array(np.fmax(effective_n(fit) - count, 0)))
 
 
-class Coefficient(NamedTuple, Generic[N]):
-    """One coefficient, the two-sided test that it is 0, and its interval."""
-
-    estimate: N
-    stderr: N
-    t_statistic: N
-    p_value: N
-    low: N
-    high: N
-
-    @property
-    def interval(self) -> Interval[N]:
-        """`low` and `high`."""
-        return Interval(self.low, self.high)
+def inference_df(fit: Result) -> PerFit:
+    """Return the degrees of freedom of t."""
+    if fit._cov == "cluster":
+        return as_field(np.maximum(count_of(fit, "cluster") - 1, 0))
+    return np.inf if fit._cov == "sigma" else residual_df(fit)
 
 
-class Calibration(NamedTuple, Generic[N]):
-    """The x of each reading, and its interval. Unless that is `bounded`, an end is infinite."""
-
-    x: N
-    low: N
-    high: N
-    bounded: Any
-
-    def to_frame(self, library: str | None = None) -> Any:
-        """As `Interval.to_frame`."""
-        return _side_by_side(self._asdict(), library)
+def count_of(fit: Result, cov: str) -> PerFit:
+    """Return the number of lags or of clusters, or None unless the errors are of this type."""
+    errors = fit._errors
+    return as_field(errors.get("counts")) if errors and errors.kind == cov else None
 
 
-class WaldTest(NamedTuple, Generic[N]):
-    """What `test` returns. `t_statistic` is None unless one coefficient is tested.
+def assumed_scatter(fit: Result) -> PerFit:
+    """Return the noise's standard deviation at weight 1, which errors and new points rest on."""
+    return 1.0 if fit._cov == "sigma" else fit._get(Field.RESIDUAL_STD)
 
-    With known errors of y, `df_inference` is infinite, and F is χ² / `df_tested`.
+
+@np.errstate(all="ignore")
+def log_likelihood(fit: Result) -> PerFit:
+    """Return the log-likelihood under normal noise, with any weights scaled to a mean of 1."""
+    n, sse = effective_n(fit), fit._get(Field.SSE)
+    if fit._errors and fit._cov == "sigma":
+        log_sigma = fit._errors.get("mean_log_sigma")
+        return as_field(-n * (np.log(2 * np.pi) / 2 + log_sigma) - sse / 2)
+    log_weight = np.log(fit._get(Field.WEIGHT))
+    return as_field(-n / 2 * (np.log(2 * np.pi) + np.log(sse) - log_weight + 1))
+
+
+@np.errstate(all="ignore")
+def line_errors(line: Result) -> tuple[PerFit, PerFit]:
+    """Return the standard errors of a line at its pivot and of its slope, ignoring any meat.
+
+    The pivot is the point of the means, or the origin if there is no intercept.
     """
-
-    f_statistic: N
-    p_value: N
-    df_tested: int
-    df_inference: Any
-    t_statistic: N | None
+    if line._cov != "sigma":
+        return line._get(Field.PIVOT_STDERR), line._get(Field.SLOPE_STDERR)
+    at_pivot = line._solution.has_intercept / np.sqrt(line._get(Field.WEIGHT))
+    return at_pivot, np.divide(1, line._get(Field.X_NORM))
 
 
-class Influence(NamedTuple):
-    """For each row; NaN for one that was left out.
-
-    Standardised residuals are over their own standard deviations, and studentised ones over those
-    that the scatter of the other rows gives.
-    """
-
-    leverage: Any
-    standardized_residuals: Any
-    studentized_residuals: Any
-    cooks_distance: Any
-
-    def to_frame(self, library: str | None = None) -> Any:
-        """As `Interval.to_frame`."""
-        return _side_by_side(self._asdict(), library)
+def scaled_slope_error(line: Result) -> PerFit:
+    """Return the slope's error from `line_errors`, in the units of `Field.SCALED_SLOPE`."""
+    if line._cov != "sigma":
+        return line._get(Field.SCALED_STDERR)
+    exponent = np.intc(line._get(Field.X_EXPONENT) - line._get(Field.Y_EXPONENT))
+    ticks = line._terms.y_ticks / line._terms.x_ticks
+    return np.ldexp(line_errors(line)[1], exponent) * ticks
 
 
-def around(estimate: Any, reach: Any) -> Interval:
-    return Interval(scalar_or_array(estimate - reach), scalar_or_array(estimate + reach))
+def interval_around(estimate: PerFit, margin: PerFit) -> Interval:
+    return Interval(scalar_or_array(estimate - margin), scalar_or_array(estimate + margin))
 
 
-class Anova(NamedTuple, Generic[N]):
-    """The regression's analysis of variance. Without an intercept, sums are about 0."""
-
-    ss_explained: N
-    ss_residual: N
-    ss_total: N
-    df_explained: int
-    df_residual: Any
-    df_total: Any
-    f_statistic: N
-    p_value: N
-
-    @property
-    @np.errstate(all="ignore")
-    def ms_explained(self: "Anova") -> Any:
-        """`ss_explained` / `df_explained`."""
-        return scalar_or_array(np.divide(self.ss_explained, self.df_explained))
-
-    @property
-    @np.errstate(all="ignore")
-    def ms_residual(self: "Anova") -> Any:
-        """`ss_residual` / `df_residual`."""
-        return scalar_or_array(np.divide(self.ss_residual, self.df_residual))
-
-    def _report(self: "Anova") -> Report:
-        if np.ndim(self.ss_total):
-            return Report.of(f"ANOVA of {np.size(self.ss_total):,} fits: {', '.join(self._fields)}")
-        test = self.f_statistic, self.p_value
-        rows = [
-            ["explained", self.df_explained, self.ss_explained, self.ms_explained, *test],
-            ["residual", self.df_residual, self.ss_residual, self.ms_residual, "", ""],
-            ["total", self.df_total, self.ss_total, "", "", ""],
-        ]
-        return Report.of(TextTable(["", "df", "sum of squares", "mean square", "F", "p"], rows))
-
-    def to_latex(self) -> str:
-        """As `Report.to_latex`."""
-        return self._report().to_latex()
-
-    def to_markdown(self) -> str:
-        """As `Report.to_markdown`."""
-        return self._report().to_markdown()
-
-    def __repr__(self) -> str:
-        return str(self._report())
-
-    def _repr_html_(self) -> str:
-        return self._report()._repr_html_()
+def coefficient_named(fit: Result, name: str, level: float = 0.95) -> Coefficient:
+    """Return the inference for a predictor, for "intercept" or, in a line, for "slope"."""
+    indexes = {"intercept": 0} if fit._solution.has_intercept else {}
+    if fit._terms.kind == "line":
+        indexes["slope"] = 1
+    indexes |= {label: index for index, label in enumerate(fit._terms.names, 1)}
+    if name not in indexes:
+        raise KeyError(f"there is no coefficient {name!r}; there are {listed(indexes, name)}")
+    return coefficient_at(fit, indexes[name], level)
 
 
-# A pickle names a class by its module, and this is the one that will not move.
-for _kind in (
-    Interval,
-    LineIntervals,
-    ModelIntervals,
-    CurveIntervals,
-    Coefficient,
-    Calibration,
-    Anova,
-    WaldTest,
-    Influence,
-):
-    _kind.__module__ = "fastreg"
+@np.errstate(all="ignore")
+def coefficient_at(fit: Result, index: int, level: float) -> Coefficient:
+    """Return the inference for one coefficient. The intercept's index is 0."""
+    estimate, error, t = fit._estimate(index)
+    df = inference_df(fit)
+    interval = interval_around(estimate, t_multiplier(level, df) * error)
+    return Coefficient(*map(as_field, (estimate, error, t, two_sided_p(t, df), *interval)))
 
 
-def hypothesised(value: Any, name: str, shape: tuple[int, ...]) -> Any:
-    """A coefficient's value to test, for fits of this shape."""
+def null_value(value: object, name: str, shape: tuple[int, ...]) -> Floats:
+    """Validate the value that a coefficient is tested against, for fits of this shape."""
     column = as_column(value, name)
     values = as_floats(column, name)
     if column.unit:
@@ -189,3 +124,49 @@ def hypothesised(value: Any, name: str, shape: tuple[int, ...]) -> Any:
     if values.shape not in ((), shape) or not np.isfinite(values).all():
         raise ValueError(f"{name} must be one finite number, or one for each fit, not {value!r}")
     return values
+
+
+@np.errstate(all="ignore")
+def wald_test(
+    fit: Result, differences: Sequence[PerFit], first_error: PerFit, loadings: Callable[[], Floats]
+) -> WaldTest:
+    """Test whether some coefficients' differences from their null values are all 0.
+
+    `first_error` is the standard error of the first. If there are several, `loadings` is called
+    for their classical loadings, of shape (..., len(differences), K).
+    """
+    count, df = len(differences), inference_df(fit)
+    if count == 1:
+        t = as_field(np.divide(differences[0], first_error))
+        return WaldTest(as_field(t * t), as_field(two_sided_p(t, df)), 1, df, t)
+    f = wald_statistic(np.stack(np.broadcast_arrays(*differences), -1), loadings(), fit._meat)
+    if not fit._shape and fit._meat is not None and np.isnan(f) and first_error > 0:
+        raise FitError(
+            f"the covariance of these {count} coefficients is singular or negative, as when "
+            "there are no more clusters than that; test fewer"
+        )
+    return WaldTest(as_field(f), as_field(f_tail(f, count, df)), count, df, None)
+
+
+@np.errstate(all="ignore")
+def wald_statistic(differences: Floats, loadings: Floats, meat: Floats | None) -> Floats:
+    """Return F for the covariance loadings @ meat @ loadingsᵀ, or NaN if that has no inverse.
+
+    The covariance is never formed, since that would square its condition number.
+    """
+    count, size = loadings.shape[-2:]
+    scales = abs(loadings).max(axis=-1)
+    is_valid = (np.isfinite(scales) & (scales > 0)).all(axis=-1)
+    rows = np.where(is_valid[..., None, None], loadings / scales[..., None], np.eye(count, size))
+    basis, triangle = np.linalg.qr(rows.swapaxes(-1, -2))
+    whitened = np.linalg.solve(triangle.swapaxes(-1, -2), (differences / scales)[..., None])
+    variances = np.ones(count)
+    if meat is not None:
+        is_valid = is_valid & np.isfinite(meat).all(axis=(-1, -2))
+        meat = np.nan_to_num(meat)
+        variances, rotation = np.linalg.eigh(basis.swapaxes(-1, -2) @ meat @ basis)
+        whitened = rotation.swapaxes(-1, -2) @ whitened
+        is_valid &= variances[..., 0] > noise_floor(meat)
+    f = (np.square(whitened[..., 0]) / variances).mean(axis=-1)
+    is_exact = (scales == 0).all(axis=-1) & (differences != 0).any(axis=-1)
+    return np.where(is_valid, f, np.where(is_exact, np.inf, np.nan))

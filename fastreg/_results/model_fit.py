@@ -1,32 +1,34 @@
-"""The result of a multiple or polynomial regression."""
+"""`ModelFit`: the result of a multiple or polynomial regression."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, overload
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._base.errors import Status
 from .._data.tables import listed
 from .._engine.absorbing import FixedEffects
-from .._model.variables import Floats
-from .._present.report import (
-    Numbers,
-    Report,
-    a_few,
-    chi_squared,
-    coefficient_table,
-    equation,
-    estimate,
-    method_notes,
-    number,
-    overview,
-    quality,
-    why_no_fit,
-)
-from .at_rows import ModelAnswers
-from .distributions import t_multiplier, two_sided_p
-from .inference import Anova, Coefficient, ModelIntervals, WaldTest, around, hypothesised
-from .kinds import N
-from .plotting import Plotted
+from .._engine.solutions.error_array import noise_floor
+from .._engine.solutions.fit_array import PerFit, as_field
+from .._engine.solutions.model_array import ModelArray
+from .._model.layout import frozen
+from .._model.terms import Terms
+from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
+from .._present import report
+from .._present.report import Numbers, Report
+from .diagnostics import RowArguments
+from .distributions import f_tail, t_multiplier, two_sided_p
+from .fit import WeightKeywords
+from .hints import Labelled, N, Scalar, Values, number
+from .inference import assumed_scatter, interval_around, null_value, wald_statistic, wald_test
+from .linear_fit import LinearFit
+from .prediction import evaluate
+from .prediction.models import ModelPoints, predict_with_effects
+from .saved.format import FORMAT, opened
+from .tuples import Coefficient, Interval, ModelIntervals, WaldTest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,221 +36,462 @@ if TYPE_CHECKING:
     from .._present.plot_labels import Equation
 
 _MOST_TERMS_SHOWN = 6
-_OF_EACH_TERM = "coef", "coef_stderr", "t_statistics", "p_values"
-_OF_EACH_FIT = (
-    *("n", "intercept", "intercept_stderr", "r_squared", "adj_r_squared", "residual_std"),
-    *("f_statistic", "p_value", "y_mean", "syy", "sse"),
-)
+
+OneRow = Scalar | Mapping[Any, Scalar | str]
 
 
-class ModelFit(ModelAnswers[N], Plotted[N]):
+class _BandKeywords(WeightKeywords, total=False):
+    absorb: object
+
+
+class ModelFit(LinearFit[N]):
     """What `fit_multiple` and `fit_polynomial` return: a model, or an array of them.
 
     It is immutable and picklable. New values `X` are rows of predictors, one such row, or named
     columns. For a polynomial or a single predictor they are values of x, in any shape. After
     `absorb`, they need their keys: as a column of that name, or as `absorb=` again.
+
+    For many fits, each field has their `shape` and then any dimensions of its own.
     """
 
     __module__ = "fastreg"
     __slots__ = ()
 
-    @overload
-    def __getitem__(self, index: str) -> Coefficient[N]: ...
-    @overload
-    def __getitem__(self, index: slice) -> "ModelFit[Floats]": ...
-    @overload
-    def __getitem__(self, index: object) -> "ModelFit[Any]": ...
-    def __getitem__(self, index: Any) -> Any:
-        """A `coefficient` by name; or some of many fits, as NumPy indexes an array."""
-        return self._item(index)
+    _solution: ModelArray
+    _points_type = ModelPoints
+    _TERM_FIELDS = "coef", "coef_stderr", "t_statistics", "p_values"
+    _FIELDS = (
+        *("n", "intercept", "intercept_stderr", "r_squared", "adj_r_squared", "residual_std"),
+        *("f_statistic", "p_value", "y_mean", "syy", "sse"),
+    )
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, index: str) -> Coefficient[N]: ...
+        @overload
+        def __getitem__(self, index: slice) -> ModelFit[Floats]: ...
+        @overload
+        def __getitem__(self, index: object) -> ModelFit[Any]: ...
+        def __getitem__(self, index: Any) -> Any: ...
+
+    # Coefficients
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the predictors, in the order of `coef`."""
+        return self._terms.names
+
+    @property
+    def coef(self) -> Floats:
+        """The coefficients, without the intercept. A polynomial's run x¹, x², …"""
+        return self._solution.estimates[..., 1:]
+
+    @property
+    def coef_stderr(self) -> Floats:
+        """The standard errors of `coef`."""
+        return self._all_errors()[..., 1:]
+
+    @property
+    def t_statistics(self) -> Floats:
+        """coef / coef_stderr."""
+        return self._all_t()[..., 1:]
+
+    @property
+    def p_values(self) -> Floats:
+        """The two-sided p-values for the hypothesis that each coefficient is 0."""
+
+        def compute() -> PerFit:
+            df = self.df_inference
+            df = df[..., None] if np.ndim(df) else df
+            return two_sided_p(self.t_statistics, df, self._solution.workers)
+
+        values: Floats = self._solution.cached("p_values", compute)
+        return values
+
+    @property
+    def absorbed_keys(self) -> NDArray[Any] | None:
+        """The keys that have an intercept, in the order of any `keys`; None without `absorb`."""
+        effects = self._fixed_effects
+        return frozen(np.asarray(effects.layout.keys)[effects.is_kept]) if effects else None
+
+    @property
+    def intercepts(self) -> Floats | None:
+        """The intercept of each of `absorbed_keys`. Their weighted mean is `intercept`."""
+        if not (effects := self._fixed_effects):
+            return None
+        keys = np.flatnonzero(effects.is_kept)
+        origins = np.zeros((2, len(self.names), len(keys)))
+        models = self._solution.through_the_origin()
+        halves = predict_with_effects(models, effects, keys, origins, False)
+        return frozen(halves.sum(axis=0) / self._terms.y_ticks)
+
+    # Inference
+
+    @property
+    @np.errstate(all="ignore")
+    def vif(self) -> Floats:
+        """By how much its correlation with the others multiplies each coefficient's variance."""
+        rows = self._solution.get("loadings")[..., 1:, 1:]
+        rows = rows / abs(rows).max(axis=-1, keepdims=True)
+        is_valid = np.isfinite(rows).all(axis=(-1, -2))[..., None]
+        inverse = np.linalg.inv(np.where(is_valid[..., None], rows, np.eye(len(self.names))))
+        factors = np.square(rows).sum(axis=-1) * np.square(inverse).sum(axis=-2)
+        return frozen(np.where(is_valid, factors, np.nan))
+
+    @property
+    def covariance(self) -> Floats:
+        """The covariance matrix of `coef`: p × p."""
+        return self.full_covariance[..., 1:, 1:]
+
+    @property
+    @np.errstate(all="ignore")
+    def full_covariance(self) -> Floats:
+        """The covariance matrix of the intercept and then `coef`: (p + 1) × (p + 1)."""
+        loadings, meat, inflation = self._loadings(), self._meat, self._inflation
+        if meat is None or inflation is None:
+            return frozen(loadings @ loadings.swapaxes(-1, -2))
+        covariance = loadings @ meat @ loadings.swapaxes(-1, -2)
+        covariance = (covariance + covariance.swapaxes(-1, -2)) / 2
+        # Where the meat cancels, only the standard errors were summed again with all their digits.
+        sizes = inflation[..., :, None] * inflation[..., None, :]
+        is_negative = np.asarray(self.status == Status.NEGATIVE_VARIANCE)[..., None, None]
+        covariance[~((sizes > noise_floor(meat)[..., None, None]) | is_negative)] = np.nan
+        errors, k = self._all_errors(), np.arange(meat.shape[-1])
+        covariance[..., k, k] = np.where(errors >= 0, errors**2, covariance[..., k, k])
+        return frozen(covariance)
+
+    @number
+    @np.errstate(all="ignore")
+    def f_statistic(self) -> PerFit:
+        """F for the hypothesis that all of `coef` are 0: with robust errors, Wald's.
+
+        That is NaN unless there are more clusters than coefficients to test.
+        """
+        models, meat = self._solution, self._meat
+        scatter = models.get("assumed_scatter")
+        if meat is None:
+            return as_field(models.get("explained") / models.form.predictors / np.square(scatter))
+
+        def wald() -> Floats:
+            loadings = models.get("slope_loadings") * scatter[..., None, None]
+            return wald_statistic(models.get("slopes"), loadings, meat)
+
+        return as_field(models.cached("f", wald))
+
+    @number
+    def p_value(self) -> PerFit:
+        """The p-value of `f_statistic`."""
+        return as_field(f_tail(self.f_statistic, self._solution.form.predictors, self.df_inference))
 
     def test(self, values: Mapping[str, Any]) -> WaldTest[N]:
-        """Whether the named coefficients all have these values, given the chosen errors.
+        """Test whether the named coefficients all have these values, by the chosen errors.
 
         The names are those of `names`, or "intercept". That of a categorical predictor, or a
         formula's term, stands for each of its coefficients.
         """
         if not isinstance(values, Mapping) or not values:
             raise TypeError(f"test takes a dictionary such as {{{self.names[0]!r}: 0}}")
-        known = ({"intercept": [0]} if self.has_intercept else {}) | self._terms.places_by_name()
-        wanted: dict[int, Any] = {}
+        known = {"intercept": [0]} if self.has_intercept else {}
+        known |= self._terms.indexes_by_name()
+        nulls: dict[int, Floats] = {}
         for name, value in values.items():
             if str(name) not in known:
                 raise ValueError(
                     f"there is no coefficient {name!r}; there are {listed(known, name)}"
                 )
-            wanted |= dict.fromkeys(
-                known[str(name)], hypothesised(value, f"the value of {name!r}", self.shape)
-            )
-        places = sorted(wanted)
-        differences = [self._models.estimates[..., k] - wanted[k] for k in places]
-        error = self._all_errors()[..., places[0]]
-        return self._tested(differences, error, lambda: self._loadings()[..., places, :])
+            null = null_value(value, f"the value of {name!r}", self._shape)
+            nulls |= dict.fromkeys(known[str(name)], null)
+        tested = sorted(nulls)
+        differences = [self._solution.estimates[..., k] - nulls[k] for k in tested]
+        first_error = self._all_errors()[..., tested[0]]
+        return wald_test(self, differences, first_error, lambda: self._loadings()[..., tested, :])
 
     @np.errstate(all="ignore")
     def conf_int(self, level: float = 0.95) -> ModelIntervals[N]:
-        """Intervals for `coef` (as two arrays) and the intercept."""
+        """Return intervals for `coef` (as two arrays) and for the intercept."""
         t = np.asarray(t_multiplier(level, self.df_inference))
         return ModelIntervals(
-            around(self.coef, t[..., None] * self.coef_stderr),
-            around(self.intercept, t * self.intercept_stderr),
+            interval_around(self.coef, t[..., None] * self.coef_stderr),
+            interval_around(self.intercept, t * self.intercept_stderr),
         )
 
-    def anova(self) -> Anova[N]:
-        """Explained, residual and total sums of squares, with the F test of all of `coef`."""
-        explained, p, freedom = (
-            self._in_y_units("explained", 2, 1),
-            len(self.names),
-            self.df_residual,
-        )
-        test = self.f_statistic, self.p_value
-        return Anova(explained, self.sse, self.syy, p, freedom, p + freedom, *test)
+    # These differ from a line's methods in their signatures: they take `X` and `absorb`.
 
-    def _shown_estimates(self) -> list[str]:
-        """Return the intercept and the first few coefficients of a single fit, as text."""
-        shown = np.s_[: _MOST_TERMS_SHOWN + 1]
-        numbers = self._models.estimates[shown].tolist(), self._all_errors()[shown].tolist()
-        return [*map(estimate, *numbers)]
+    @overload
+    def predict(self, X: OneRow, *, absorb: object = ...) -> N: ...
+    @overload
+    def predict(self, X: Labelled, *, absorb: object = ...) -> Labelled: ...
+    @overload
+    def predict(self, X: Values, *, absorb: object = ...) -> Floats: ...
+    @overload
+    def predict(self, X: Any = ..., *, absorb: object = ..., data: object) -> Any: ...
+    def predict(self, X: Any = None, *, absorb: Any = None, data: Any = None) -> Any:
+        """Return the fitted value at X, or at the rows of `data`; see `LineFit.predict`."""
+        return evaluate.predict(self, X, data, absorb)
 
-    def _equation(self) -> str:
-        intercept, *coef = self._shown_estimates()
-        terms = [(c, f"·{name}") for c, name in zip(coef, self.names, strict=False)]
-        text = equation(self._terms.y.label, intercept if self.has_intercept else None, terms)
-        return text + " + …" * (len(self.names) > _MOST_TERMS_SHOWN)
+    @overload
+    def residuals(self, X: object, y: Scalar, *, absorb: object = ...) -> N: ...
+    @overload
+    def residuals(self, X: object, y: Labelled, *, absorb: object = ...) -> Labelled: ...
+    @overload
+    def residuals(self, X: object, y: Values, *, absorb: object = ...) -> Floats: ...
+    @overload
+    def residuals(
+        self, X: Any = ..., y: Any = ..., *, absorb: object = ..., data: object
+    ) -> Any: ...
+    def residuals(
+        self, X: Any = None, y: Any = None, *, absorb: Any = None, data: Any = None
+    ) -> Any:
+        """Return y − predict(X); for times, in `per`."""
+        return evaluate.residuals(self, X, y, data, absorb)
 
-    @np.errstate(all="ignore")
-    def _coefficient_columns(self, level: float) -> dict[str, Any]:
-        estimates, errors, t = self._models.estimates, self._all_errors(), self._all_t()
-        low, high = around(estimates, t_multiplier(level, self.df_inference) * errors)
-        columns: dict[str, Any] = {
-            "term": ["intercept", *self.names],
-            "estimate": estimates,
-            "stderr": errors,
-        }
-        columns |= {
-            "t_statistic": t,
-            "p_value": two_sided_p(t, self.df_inference),
-            "low": low,
-            "high": high,
-        }
-        return {name: values[not self.has_intercept :] for name, values in columns.items()}
+    @overload
+    def confidence_band(
+        self, X: OneRow, level: float = ..., *, absorb: object = ...
+    ) -> Interval[N]: ...
+    @overload
+    def confidence_band(
+        self, X: Labelled, level: float = ..., *, absorb: object = ...
+    ) -> Interval[Labelled]: ...
+    @overload
+    def confidence_band(
+        self, X: Values, level: float = ..., *, absorb: object = ...
+    ) -> Interval[Floats]: ...
+    @overload
+    def confidence_band(
+        self, X: Any = ..., level: float = ..., *, absorb: object = ..., data: object
+    ) -> Interval[Any]: ...
+    def confidence_band(
+        self, X: Any = None, level: float = 0.95, *, absorb: Any = None, data: Any = None
+    ) -> Any:
+        """Return the interval in which the true model lies at X."""
+        return evaluate.confidence_band(self, X, level, data, absorb)
 
-    def _coefficient_rows(self, level: float) -> list[Any]:
-        return list(zip(*self._coefficient_columns(level).values(), strict=True))
+    @overload
+    def prediction_band(
+        self, X: OneRow, level: float = ..., **keywords: Unpack[_BandKeywords]
+    ) -> Interval[N]: ...
+    @overload
+    def prediction_band(
+        self, X: Labelled, level: float = ..., **keywords: Unpack[_BandKeywords]
+    ) -> Interval[Labelled]: ...
+    @overload
+    def prediction_band(
+        self, X: Values, level: float = ..., **keywords: Unpack[_BandKeywords]
+    ) -> Interval[Floats]: ...
+    @overload
+    def prediction_band(
+        self, X: Any = ..., level: float = ..., *, data: object, **keywords: Unpack[_BandKeywords]
+    ) -> Interval[Any]: ...
+    def prediction_band(
+        self,
+        X: Any = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """Return the interval for a new observation at X; see `LineFit.prediction_band`."""
+        return evaluate.prediction_band(self, X, level, weights, sigma, data, absorb)
 
-    def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
-        """A tidy table with a row for each coefficient; see `LineFit.to_frame`.
-
-        For many fits it has a row for each, and the columns `coef_<name>` and `stderr_<name>`.
-        """
-        from .._present.export import fits_to_frame, frame_of
-
-        library = library or self._terms.library
-        if not self.shape:
-            return frame_of(self._coefficient_columns(level), library).to_native()
-        self._check_no_level(level)
-        fields = self._fields(*_OF_EACH_FIT[:3])
-        for j, name in enumerate(self.names):
-            fields[f"coef_{name}"] = self.coef[..., j]
-            fields[f"stderr_{name}"] = self.coef_stderr[..., j]
-        fields |= self._fields(*_OF_EACH_FIT[3:])
-        return fits_to_frame(fields, self.status, self._layout(), library)
-
-    def to_xarray(self) -> Any:
-        """As `LineFit.to_xarray`, with the dimension `term` and, along it, any `coef_units`."""
-        from .._present.export import IN_UNITS_OF_Y, fits_to_xarray, term_units, units_of
-
-        fields = self._exported(*_OF_EACH_TERM, *_OF_EACH_FIT)
-        units = units_of(self._context, IN_UNITS_OF_Y, [])
-        terms = dict(zip(self.names, term_units(self._terms), strict=True))
-        return fits_to_xarray(fields, self._layout(), self.per, units, terms)
-
-    def summary(self, level: float = 0.95) -> Report:
-        """The equation and a table of its coefficients: text, or HTML in a notebook."""
-        notes = self._terms.unit_notes() + method_notes(
-            self._terms.weighted, self.has_intercept, self._decays
-        )
-        if self._absorbed:
-            notes.append(self._absorbed_note(self._absorbed))
-        if self.shape:
-            self._check_no_level(level)
-            shown = self.names[:_MOST_TERMS_SHOWN] + ["…"] * (len(self.names) > _MOST_TERMS_SHOWN)
-            subject = f"{self._terms.y.label} on {', '.join(shown)}"
-            return overview(
-                subject,
-                notes,
-                self._errors_note(),
-                self.status,
-                self._layout(),
-                lambda at: self[at]._brief(),
-            )
-        rows = self._coefficient_rows(level)
-        if self._fit_status:
-            return Report.of(f"No fit: {why_no_fit(self.status, self.n)}")
-        numbers = Numbers(**self._fields(*_OF_EACH_FIT))
-        test = f"F = {number(self.f_statistic)}   p = {number(self.p_value, 3)}"
-        if self._ratios is not None and np.isnan(self.f_statistic):
-            test = (
-                "No F: the coefficients' covariance is singular or negative, as with few clusters"
-            )
-        return Report.of(
-            "\n".join([self._equation(), *notes]),
-            coefficient_table(rows, level),
-            f"{quality(numbers, bool(self._absorbed))}\n{test}{chi_squared(numbers)}",
-            self._errors_note(),
-        )
-
-    @staticmethod
-    def _absorbed_note(keys: FixedEffects) -> str:
-        name, alone = keys.layout.key_columns[0][0], int((keys.counts == 1).sum())
-        note = f"An intercept for each {name} ({keys.is_kept.sum():,}), whose mean is shown"
-        return note + f"; {alone:,} with a single row left out" * bool(alone)
-
-    def _brief(self) -> list[tuple[str, Any]]:
-        terms = zip(["intercept", *self.names], self._shown_estimates(), strict=False)
-        first, last = self._fields("n"), self._fields("r_squared", "p_value")
-        return [*first.items(), *terms, *last.items()]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The number fields, with `names`, `status`, `has_intercept`, `per` and any `keys`.
-
-        A single fit's arrays are lists.
-        """
-        arrays = self._fields(*_OF_EACH_TERM)
-        return (
-            ({} if self.keys is None else {"keys": self.keys})
-            | {"names": self.names}
-            | (arrays if self.shape else {name: array.tolist() for name, array in arrays.items()})
-            | self._fields(*_OF_EACH_FIT, "status", "has_intercept", "per")
-            | self._cov_entry()
-        )
+    def extrapolates(self, X: Any = None, *, data: Any = None) -> Any:
+        """Return True where some predictor lies outside its own range in the fitted rows."""
+        return evaluate.extrapolates(self, X, data)
 
     def plot_residuals(
         self,
         X: Any = None,
         y: Any = None,
         *,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         weights: Any = None,
         sigma: Any = None,
         absorb: Any = None,
         data: Any = None,
         color: Any = None,
         label: str | None = None,
-    ) -> "Axes":
-        """As `LineFit.plot_residuals`; for several predictors, against the fitted values."""
-        given = {"x": X, "y": y, "absorb": absorb}
-        return self._plot_residuals(data, weights, sigma, given, ax, color, label)
+    ) -> Axes:
+        """Draw the residuals as a line does; for several predictors, against the fitted values."""
+        from . import plotting
 
-    def _plot_equation(self) -> "Equation":
+        given = RowArguments(X, y, weights, sigma, absorb, data)
+        return plotting.plot_residuals(self, given, ax, color, label)
+
+    def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
+        """Return a tidy table with a row for each coefficient; see `LineFit.to_frame`.
+
+        For many fits it has a row for each, and the columns `coef_<name>` and `stderr_<name>`.
+        """
+        from .._present.export import frame_of
+
+        if not self._shape:
+            columns = self._coefficient_columns(level)
+            return frame_of(columns, library or self._terms.library).to_native()
+        self._refuse_level(level)
+        fields = self._fields(*self._FIELDS[:3])  # as far as the intercept's error
+        coef, errors = self.coef, self.coef_stderr
+        for j, name in enumerate(self.names):
+            fields[f"coef_{name}"], fields[f"stderr_{name}"] = coef[..., j], errors[..., j]
+        return self._frame_of_fits(fields | self._fields(*self._FIELDS[3:]), library)
+
+    # The numbers behind those. K counts the intercept, which comes first, and the coefficients.
+
+    @property
+    def _coefficient_count(self) -> int:
+        return self._solution.coefficient_count
+
+    def _all_errors(self) -> Floats:
+        """Return the standard errors: shape (..., K)."""
+        errors: Floats = self._solution.get("errors")
+        inflation = self._inflation
+        return errors if inflation is None else frozen(errors * inflation)
+
+    @np.errstate(all="ignore")
+    def _all_t(self) -> Floats:
+        """Return the t statistics: shape (..., K)."""
+        t: Floats = self._solution.get("t")
+        inflation = self._inflation
+        return t if inflation is None else frozen(t / inflation)
+
+    def _loadings(self) -> Floats:
+        """Return L, of shape (..., K, K), such that the classical covariance is L Lᵀ."""
+        scatter = np.asarray(assumed_scatter(self))
+        loadings: Floats = self._solution.get("loadings") * scatter[..., None, None]
+        return loadings
+
+    def _intercept_error(self) -> PerFit:
+        return scalar_or_array(self._all_errors()[..., 0])
+
+    def _estimate(self, index: int) -> tuple[PerFit, PerFit, PerFit]:
+        estimates, errors, t = self._solution.estimates, self._all_errors(), self._all_t()
+        return estimates[..., index], errors[..., index], t[..., index]
+
+    def _f_test(self) -> tuple[PerFit, PerFit]:
+        return self.f_statistic, self.p_value
+
+    def _x_ranges(self) -> Sequence[Span]:
+        if not self._solution.form.keeps_ranges:
+            return [UNKNOWN_SPAN] * len(self._terms.xs)
+        ranges = self._solution.get("ranges").reshape(-1, 2, 2)
+        if not self._terms.degree:  # these are rounded to float64, as format 1 saved them
+            ranges = ranges * [1, 0]
+        return list(ranges.tolist())
+
+    # Text
+
+    @np.errstate(all="ignore")
+    def _coefficient_columns(self, level: float) -> dict[str, Any]:
+        """Return the columns of a single fit's table of coefficients."""
+        estimates, errors, t = self._solution.estimates, self._all_errors(), self._all_t()
+        df = self.df_inference
+        low, high = interval_around(estimates, t_multiplier(level, df) * errors)
+        columns: dict[str, Any] = {
+            "term": ["intercept", *self.names],
+            "estimate": estimates,
+            "stderr": errors,
+            "t_statistic": t,
+            "p_value": two_sided_p(t, df),
+            "low": low,
+            "high": high,
+        }
+        first = 0 if self.has_intercept else 1
+        return {name: values[first:] for name, values in columns.items()}
+
+    def _coefficient_rows(self, level: float) -> list[tuple[Any, ...]]:
+        return list(zip(*self._coefficient_columns(level).values(), strict=True))
+
+    def _estimates_text(self) -> list[str]:
+        """Return the intercept and the first few coefficients of a single fit, as text."""
+        shown = slice(_MOST_TERMS_SHOWN + 1)
+        estimates, errors = self._solution.estimates[shown], self._all_errors()[shown]
+        return list(map(report.estimate, estimates.tolist(), errors.tolist()))
+
+    def _equation(self) -> str:
+        intercept, *coef = self._estimates_text()
+        terms = [(value, f"·{name}") for value, name in zip(coef, self.names, strict=False)]
+        constant = intercept if self.has_intercept else None
+        text = report.equation(self._terms.y.label, constant, terms)
+        return f"{text} + …" if len(self.names) > _MOST_TERMS_SHOWN else text
+
+    def _notes(self) -> list[str]:
+        notes = super()._notes()
+        if self._fixed_effects:
+            notes.append(fixed_effects_note(self._fixed_effects))
+        return notes
+
+    def _summary(self, level: float) -> Report:
+        rows = self._coefficient_rows(level)
+        if self._solution.status:
+            return Report.of(f"No fit: {report.why_no_fit(self.status, self.n)}")
+        numbers = Numbers(**self._fields(*self._FIELDS))
+        test = f"F = {report.number(numbers.f_statistic)}   p = {report.number(numbers.p_value, 3)}"
+        if self._meat is not None and np.isnan(numbers.f_statistic):
+            test = (
+                "No F: the coefficients' covariance is singular or negative, as with few clusters"
+            )
+        quality = report.quality(numbers, bool(self._fixed_effects))
+        return Report.of(
+            "\n".join([self._equation(), *self._notes()]),
+            report.coefficient_table(rows, level),
+            f"{quality}\n{test}{report.chi_squared(numbers)}",
+            self._errors_note(),
+        )
+
+    def _predictors_text(self) -> str:
+        text = ", ".join(self.names[:_MOST_TERMS_SHOWN])
+        return f"{text}, …" if len(self.names) > _MOST_TERMS_SHOWN else text
+
+    def _overview_row(self) -> list[tuple[str, object]]:
+        estimates = zip(["intercept", *self.names], self._estimates_text(), strict=False)
+        first, last = self._fields("n"), self._fields("r_squared", "p_value")
+        return [*first.items(), *estimates, *last.items()]
+
+    def _units(self) -> dict[str, str]:
+        from .._present.export import IN_UNITS_OF_Y, units_of
+
+        return units_of(self._terms, IN_UNITS_OF_Y, [])
+
+    def _term_units(self) -> Mapping[str, str | None]:
+        from .._present.export import term_units
+
+        return dict(zip(self.names, term_units(self._terms), strict=True))
+
+    def _plot_equation(self) -> Equation:
         from .._present.plot_labels import Equation
 
         return Equation("polynomial", [self.intercept, *self.coef.tolist()], self.has_intercept)
 
     def __repr__(self) -> str:
-        if self.shape:
-            coef = a_few(self.coef, self._errors_shown("coef_stderr"))
-            return f"ModelFit(shape={self.shape}, coef={coef})"
-        if self._fit_status:
+        if self._shape:
+            coef = report.a_few(self.coef, self._ends().coef_stderr)
+            return f"ModelFit(shape={self._shape}, coef={coef})"
+        if self._solution.status:
             return f"ModelFit(status={self.status.name}, n={self.n})"
         return f"ModelFit({self._equation()}, r_squared={self.r_squared:.6g}, n={self.n})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {"format": FORMAT, "models": self._solution.state(), **self._terms.state()}
+        if self._errors:
+            state["errors"] = self._errors.state()
+        if self._fixed_effects:
+            state["absorbed"] = self._fixed_effects.state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = opened(state, "ModelFit")
+        terms = Terms.from_state(state)
+        self._restore(ModelArray.from_state(state["models"], terms), terms, state)
+        if "absorbed" in state:
+            self._fixed_effects = FixedEffects.from_state(state["absorbed"])
+
+
+def fixed_effects_note(effects: FixedEffects) -> str:
+    """Return a summary's sentence about the fixed effects."""
+    name = effects.layout.key_columns[0][0]
+    note = f"An intercept for each {name} ({effects.is_kept.sum():,}), whose mean is shown"
+    if singletons := int((effects.counts == 1).sum()):
+        note += f"; {singletons:,} with a single row left out"
+    return note

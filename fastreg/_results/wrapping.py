@@ -4,8 +4,9 @@ from typing import Any
 
 from .._engine.absorbing import FixedEffects
 from .._engine.fitting import Fitted
+from .._engine.solutions.fit_array import FitArray
 from .._model.key_lookup import in_own_order
-from .._model.layout import ONE_FIT
+from .._model.layout import Layout
 from .._model.remembered import NOTHING
 from .curve_fit import CurveFit
 from .line_fit import LineFit
@@ -13,27 +14,34 @@ from .model_fit import ModelFit
 
 
 def as_result(fitted: Fitted) -> Any:
-    solved, terms, errors, fixed_effects = _in_order(fitted)
+    """Return the `LineFit`, `ModelFit` or `CurveFit` that the terms call for.
+
+    Keys ascend while partial results are merged. Ordered categories take their own order here.
+    """
+    solution, terms, errors, effects = fitted
+    if effects:
+        if effects.layout.key_orders:
+            order, layout = _category_order(effects.layout)
+            effects = FixedEffects(layout, effects.table[order])
+        return ModelFit(solution, terms, errors, effects.for_a_result())
+    if isinstance(solution, FitArray):
+        layout = solution.alignment
+        if layout.key_orders and layout.keys is not None:
+            order, layout = _category_order(layout)
+            solution = solution.select(order).with_attributes(layout=layout)
+            errors = errors and errors.select(order).with_attributes(layout=layout)
     if terms.kind != "line":
-        return ModelFit(solved, terms, errors, fixed_effects and fixed_effects.for_a_result())
+        return ModelFit(solution, terms, errors)
     if not (curve := terms.curve):
-        return LineFit(solved, terms.context(), errors)
-    line: LineFit = LineFit(solved, terms._replace(remembered=NOTHING).context(), errors)
-    context = terms._replace(y=curve.y).context(curve.x)
-    return CurveFit(line, curve.model, context, curve.span or line._x_range())
+        return LineFit(solution, terms, errors)
+    line: LineFit = LineFit(solution, terms._replace(curve=None, remembered=NOTHING), errors)
+    if not curve.span:
+        curve = curve._replace(span=line._x_ranges()[0])
+    return CurveFit(line, terms._replace(xs=[curve.x], y=curve.y, curve=curve))
 
 
-def _in_order(fitted: Fitted) -> Fitted:
-    """Keys ascend while parts are merged. Ordered categories take their own order at the end."""
-    solved, terms, errors, fixed_effects = fitted
-    layout = fixed_effects.layout if fixed_effects else getattr(solved, "placing", ONE_FIT)
-    if not layout.key_orders or layout.keys is None:
-        return fitted
-    places = in_own_order(layout)
-    layout = layout.with_keys(layout.keys[places])
-    if fixed_effects:
-        return fitted._replace(fixed_effects=FixedEffects(layout, fixed_effects.table[places]))
-    solved, errors = (
-        own and own.select(places).replaced(layout=layout) for own in (solved, errors)
-    )
-    return Fitted(solved, terms, errors)
+def _category_order(layout: Layout) -> tuple[Any, Layout]:
+    """Return the permutation that puts the keys in their categories' order, and the new layout."""
+    assert layout.keys is not None
+    order = in_own_order(layout)
+    return order, layout.with_keys(layout.keys[order])

@@ -1,7 +1,8 @@
-"""How sure some fits are, where that is not in the classical way.
+"""The storage of standard errors that are not classical.
 
-A robust covariance is held as its `ratios` to the classical variance along the fit's orthonormal
-directions, the pivot's first. Those have no unit, and are the identity for classical errors.
+A robust covariance is stored as the sandwich's meat, in the fit's orthonormal basis and divided by
+the classical variance. The first basis vector is that of the mean. So the meat has no unit, and
+would be the identity for classical errors. A quantity's loadings are its coordinates in that basis.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,53 +10,57 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ..._base.errors import Status, warn
 from ..._model.layout import ONE_FIT, Layout, frozen
 from ..._model.variables import Floats
-from .fit_array import FitArray
+from .fit_array import Array, FitArray, Index, PerFit, Solved
 
 FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
-ROUNDING = 1e-13  # of a ratio, beside the largest
-LEAST_RATIO = 1e-20  # a smaller one cannot be told from 0, given the rounding of the residuals
+ROUNDING = 1e-13  # the relative error of the meat, compared with its largest entry
+LEAST_RATIO = 1e-20  # the rounding of the residuals hides a smaller robust-to-classical variance
+
+_SAVED_NAMES = "ratios", "inflation", "counts", "status"  # of the fields of an ErrorTable
 
 
 class ErrorTable(NamedTuple):
-    """Each has a row for each fit."""
+    """Robust errors, with one row for each fit. K counts the coefficients and the intercept."""
 
-    ratios: Floats
-    inflation: Floats  # each standard error, the intercept's first, over the classical one
-    counts: Any  # of lags or clusters
-    status: Any
+    meat: Floats  # of shape (fits, K, K)
+    inflation: Floats  # of shape (fits, K): each standard error over the classical one
+    counts: NDArray[np.int64]  # of lags or of clusters
+    status: NDArray[np.int8]
 
     @classmethod
     def blank(cls, size: int, status: Status) -> "ErrorTable":
-        numbers = np.full((1, size, size), np.nan), np.full((1, size), np.nan)
-        return cls(*numbers, np.zeros(1, np.int64), np.array([status], np.int8))
+        """Return the table of one fit whose `size` errors are NaN."""
+        meat, inflation = np.full((1, size, size), np.nan), np.full((1, size), np.nan)
+        return cls(meat, inflation, np.zeros(1, np.int64), np.array([status], np.int8))
 
     @classmethod
-    def joined(cls, *tables: "ErrorTable") -> "ErrorTable":
+    def concatenate(cls, *tables: "ErrorTable") -> "ErrorTable":
         return cls(*map(np.concatenate, zip(*tables, strict=True)))
 
-    def taken(self, rows: Any) -> "ErrorTable":
-        return ErrorTable(*(column[rows] for column in self))
+    def take(self, rows: Index) -> "ErrorTable":
+        return ErrorTable._make(column[rows] for column in self)
 
 
-def rounding_of(ratios: Floats) -> Any:
-    """Return, for each fit, the size below which a variance formed from its ratios is noise."""
-    return np.maximum(ROUNDING * abs(ratios).max(axis=(-1, -2)), LEAST_RATIO)
+def noise_floor(meat: Floats) -> PerFit:
+    """Return, for each fit, the size below which a variance formed from its meat is rounding."""
+    return np.maximum(ROUNDING * abs(meat).max(axis=(-1, -2)), LEAST_RATIO)
 
 
 @np.errstate(all="ignore")
-def variance_ratios(loadings: Floats, ratios: Floats) -> Any:
+def variance_ratios(loadings: Floats, meat: Floats) -> Floats:
     """Return the robust variance over the classical one, or 0 where it is lost in rounding.
 
-    Each row of `loadings` says what one quantity gains from each of the fit's directions.
+    `loadings` has shape (..., quantities, K), and the result has shape (..., quantities).
     """
     squares = np.vecdot(loadings, loadings)
-    found = np.vecdot(loadings @ ratios, loadings) / squares
-    found[abs(found) <= rounding_of(ratios)[..., None]] = 0
-    # Nothing moves the intercept of a fit through the origin.
+    found: Floats = np.vecdot(loadings @ meat, loadings) / squares
+    found[abs(found) <= noise_floor(meat)[..., None]] = 0
+    # The intercept of a fit through the origin has no variance of either kind.
     np.copyto(found, 1.0, where=squares == 0)
     return found
 
@@ -67,109 +72,123 @@ def warn_of_negative(what: str) -> None:
     )
 
 
-def root_of(ratio: Any, what: str, is_alone: bool = True) -> Any:
-    """Return the factor of a standard error, which is NaN if the variance is negative.
+def error_factor(variance_ratio: PerFit, what: str, allows_zero: bool) -> PerFit:
+    """Return the square root of a variance ratio, or NaN with a warning where it is negative.
 
-    So it is if the variance is 0 and `is_alone`, with no scatter of a new point to be added to it.
+    A ratio of 0 gives NaN too unless `allows_zero`, as when a new point's variance will be added.
     """
-    if np.any(ratio < 0):
+    if np.any(variance_ratio < 0):
         warn_of_negative(what)
-    return np.sqrt(np.where(ratio > 0 if is_alone else ratio >= 0, ratio, np.nan))
+    is_valid = variance_ratio >= 0 if allows_zero else variance_ratio > 0
+    return np.sqrt(np.where(is_valid, variance_ratio, np.nan))
 
 
 class ErrorArray(FitArray):
-    """Each entry is the place of a row of its table. It is laid out and picked as its fits are."""
+    """Robust errors in the shape of their fits. Each entry is the index of a row of the table."""
 
     is_robust = True
 
     def __init__(
-        self, kind: str, label: str, table: ErrorTable, places: Any, layout: Layout
+        self, kind: str, label: str, table: ErrorTable, rows: ArrayLike, layout: Layout
     ) -> None:
-        super().__init__({"place": frozen(np.asarray(places))}, layout, None)
-        self.kind, self.label, self.table = kind, label, table  # the label names the clusters
+        """`kind` is the name of the covariance type, and `label` that of any clusters."""
+        super().__init__({"row": frozen(np.asarray(rows))}, layout, None)
+        self.kind, self.label, self.table = kind, label, table
+
+    @property
+    def row_index(self) -> Array:
+        """Each fit's row in the table."""
+        return self.columns["row"]
+
+    def get(self, name: str) -> PerFit:
+        """Return a field of the table, with the fits' shape for its first dimensions."""
+        return self.cached(name, lambda: getattr(self.table, name)[self.row_index])
 
     def without_errors(self, status: Status) -> Self:
         """Return the same array with every error NaN, for the reason that `status` gives."""
-        ratios, inflation, counts, statuses = self.table
-        table = ErrorTable(
-            ratios * np.nan, inflation * np.nan, counts, np.full_like(statuses, status)
-        )
-        return self.replaced(table=table)
+        meat, inflation, counts, statuses = self.table
+        statuses = np.full_like(statuses, status)
+        table = ErrorTable(meat * np.nan, inflation * np.nan, counts, statuses)
+        return self.with_attributes(table=table)
 
-    def get(self, name: str) -> Any:
-        return self.cached(name, lambda: getattr(self.table, name)[self.columns["place"]])
+    def _select_one(self, index: Index) -> Self:
+        return self.viewed(lambda rows: rows[index])._compact().with_attributes(layout=ONE_FIT)
 
-    def _entry(self, index: Any) -> Self:
-        return self.viewed(lambda places: places[index])._compacted().replaced(layout=ONE_FIT)
-
-    def _compacted(self) -> Self:
-        places = self.columns["place"]
-        if places.size >= len(self.table.status):
+    def _compact(self) -> Self:
+        rows = self.row_index
+        if rows.size >= len(self.table.status):
             return self
-        in_order = frozen(np.arange(places.size).reshape(places.shape))
-        return self.replaced(table=self.table.taken(places.ravel()), columns={"place": in_order})
+        in_order = frozen(np.arange(rows.size).reshape(rows.shape))
+        return self.with_attributes(table=self.table.take(rows.ravel()), columns={"row": in_order})
 
-    def _with_missing_entry(self) -> Self:
-        gap = ErrorTable.blank(self.table.inflation.shape[1], Status.MISSING_VALUES)
-        places = np.full((1, *self.shape[1:]), len(self.table.status))
-        columns = {"place": np.concatenate([self.columns["place"], places])}
-        return self.replaced(table=ErrorTable.joined(self.table, gap), columns=columns)
+    def _append_missing(self) -> Self:
+        missing = ErrorTable.blank(self.table.inflation.shape[1], Status.MISSING_VALUES)
+        new_rows = np.full((1, *self.shape[1:]), len(self.table.status))
+        return self.with_attributes(
+            table=ErrorTable.concatenate(self.table, missing),
+            columns={"row": np.concatenate([self.row_index, new_rows])},
+        )
 
     @classmethod
-    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
-        table = ErrorTable.joined(*(array.table for array in arrays))
+    def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+        table = ErrorTable.concatenate(*(array.table for array in arrays))
         starts = np.cumsum([0, *(len(array.table.status) for array in arrays)])
         return [
-            array.replaced(table=table, columns={"place": start + array.columns["place"]})
+            array.with_attributes(table=table, columns={"row": start + array.row_index})
             for array, start in zip(arrays, starts, strict=False)
         ]
 
     def state(self) -> dict[str, Any]:
-        numbers, places = self.table._asdict(), self.columns["place"]
-        return {"kind": self.kind, "label": self.label, "numbers": numbers, "places": places}
+        saved = dict(zip(_SAVED_NAMES, self.table, strict=True))
+        return {"kind": self.kind, "label": self.label, "numbers": saved, "places": self.row_index}
 
 
 class KnownErrors(ErrorArray):
-    """The errors of fits with `sigma`. It needs no table, and holds each fit's mean of ln σ."""
+    """The errors of fits that were given `sigma`. It has no table, only each fit's mean of ln σ."""
 
     kind, label, is_robust, layout = "sigma", "", False, ONE_FIT
 
-    def __init__(self, means: Any | Callable[[], Floats], layout: Layout | None = None) -> None:
+    def __init__(
+        self, means: ArrayLike | Callable[[], Floats], layout: Layout | None = None
+    ) -> None:
         """`means` has the fits' shape, or is a function that is called when it is first needed."""
         self._means = means
         if layout is not None:
             self.layout = layout
 
     @cached_property
-    def columns(self) -> dict[str, Any]:  # type: ignore[override]
+    def columns(self) -> dict[str, Array]:  # type: ignore[override]
         means = self._means() if callable(self._means) else self._means
-        self._means = means  # which frees what the function held
+        self._means = means  # which frees whatever the function held
         return {"mean_log_sigma": frozen(np.asarray(means))}
 
-    def get(self, name: str) -> Any:
+    def get(self, name: str) -> PerFit:
         return np.int8(Status.OK) if name == "status" else self.columns[name]
 
-    def _compacted(self) -> Self:
-        return self.replaced(_means=None)
+    def _compact(self) -> Self:
+        return self.with_attributes(_means=None)
 
-    def _with_missing_entry(self) -> Self:
-        gap = np.full((1, *self.shape[1:]), np.nan)
-        return type(self)(np.concatenate([self.get("mean_log_sigma"), gap]), self.layout)
+    def _append_missing(self) -> Self:
+        missing = np.full((1, *self.shape[1:]), np.nan)
+        return type(self)(np.concatenate([self.get("mean_log_sigma"), missing]), self.layout)
 
     @classmethod
-    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+    def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
         return arrays
 
     def state(self) -> dict[str, Any]:
         return {"kind": self.kind, "mean_log_sigma": self.get("mean_log_sigma")}
 
 
-def errors_from_state(state: dict[str, Any] | None, solved: Any) -> ErrorArray | None:
-    """Return the errors that were saved with the fits `solved`."""
+def errors_from_state(state: dict[str, Any] | None, solution: Solved) -> ErrorArray | None:
+    """Return the errors that were saved with these fits, or None if they were classical."""
     if state is None:
         return None
-    shape, layout = getattr(solved, "shape", ()), getattr(solved, "layout", ONE_FIT)
+    shape: tuple[int, ...] = ()
+    layout = ONE_FIT
+    if isinstance(solution, FitArray):
+        shape, layout = solution.shape, solution.layout
     if state["kind"] == "sigma":
         return KnownErrors(np.broadcast_to(state["mean_log_sigma"], shape), layout)
-    table = ErrorTable(**state["numbers"])
+    table = ErrorTable(*(state["numbers"][name] for name in _SAVED_NAMES))
     return ErrorArray(state["kind"], state["label"], table, np.array(state["places"]), layout)

@@ -1,109 +1,166 @@
-"""The one container of solved fits, in any shape. Lines and models differ in their columns."""
+"""The interface of solved fits, and the base class of the arrays that store them."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._model.key_lookup import Found
 from ..._model.layout import Layout, frozen
+from ..._model.variables import Ticks, scalar_or_array
+
+# A Python number for one fit, and an array for many. Which of them it is cannot be known
+# statically below the public classes, whose type parameter says so.
+PerFit: TypeAlias = Any
+Index: TypeAlias = Any  # anything that NumPy accepts between square brackets
+Array = NDArray[Any]
+View = Callable[[Array], Array]  # reshapes, transposes or indexes an array of the fits' shape
+
+T = TypeVar("T")
+
+
+class Solved(Protocol):
+    """What a result needs from its storage: the core's `Solution`, a `LineArray` or a `ModelArray`.
+
+    Only a `FitArray` can hold more than one fit.
+    """
+
+    workers: int | None
+
+    @property
+    def n(self) -> PerFit:
+        """The number of rows that were used."""
+
+    @property
+    def status(self) -> PerFit:
+        """The `Status` code of the coefficients, without regard to their standard errors."""
+
+    @property
+    def has_intercept(self) -> bool:
+        """False for a fit through the origin."""
+
+    @property
+    def decays(self) -> bool:
+        """True if older rows count for less."""
+
+    def get(self, field: int, ticks: Ticks | None = None) -> PerFit:
+        """Return a `Field`, with times counted in units of so many `ticks`."""
+
+    def state(self) -> dict[str, Any]:
+        """Return the saved form."""
+
+
+def as_field(values: object) -> PerFit:
+    """Return values as a result's fields are: a Python number, or a read-only array."""
+    result = scalar_or_array(values)
+    return frozen(result) if type(result) is np.ndarray else result
 
 
 class FitArray:
-    def __init__(self, columns: dict[str, Any], layout: Layout, workers: int | None) -> None:
-        self.columns = columns  # arrays of the fits' shape, in one memory order
-        self.layout, self.workers = layout, workers
-        self._cache: dict[Any, Any] = {}
+    """An array of fits in any shape, stored as named columns that each have that shape."""
+
+    def __init__(self, columns: dict[str, Array], layout: Layout, workers: int | None) -> None:
+        self.columns = columns  # all in one memory order
+        self.layout = layout
+        self.workers = workers
+        self._cache: dict[Hashable, Any] = {}
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shape: tuple[int, ...] = next(iter(self.columns.values())).shape
-        return shape
+        return next(iter(self.columns.values())).shape
 
     @property
-    def placing(self) -> Layout:
-        """As much of the layout as says where new values go."""
+    def alignment(self) -> Layout:
+        """The part of the layout that new values are aligned with, which is cheap to get."""
         return self.layout
 
-    def cached(self, key: Any, make: Callable[[], Any]) -> Any:
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return what `compute` gives, calling it only once. An array becomes read-only."""
         if key not in self._cache:
-            value = make()
+            value = compute()
             self._cache[key] = frozen(value) if isinstance(value, np.ndarray) else value
-        return self._cache[key]
+        found: T = self._cache[key]
+        return found
 
-    def replaced(self, **changes: Any) -> Self:
-        other = copy(self)
-        vars(other).update(changes, _cache={})
+    def with_attributes(self, **changes: object) -> Self:
+        """Return a shallow copy with these attributes, and with an empty cache."""
+        other = object.__new__(type(self))
+        other.__dict__ = {**self.__dict__, **changes, "_cache": {}}
         return other
 
-    def viewed(self, view: Callable[[Any], Any]) -> Self:
-        """With the layout as it was."""
+    def viewed(self, view: View) -> Self:
+        """Return the fits with `view` applied to each column. The layout is not updated."""
         columns = {name: frozen(np.asarray(view(c))) for name, c in self.columns.items()}
-        return self.replaced(columns=columns)
+        return self.with_attributes(columns=columns)
 
-    def select(self, index: Any) -> Any:
-        """As NumPy indexes an array."""
+    def select(self, index: Index) -> Any:
+        """Index the fits as NumPy indexes an array. A single line is the core's `Solution`."""
         if np.ndim(next(iter(self.columns.values()))[index]) == 0:
-            return self._entry(index)
-        chosen = self.viewed(lambda column: column[index])
-        return chosen._compacted().replaced(layout=self.layout.after(index, len(self.shape)))
+            return self._select_one(index)
+        selected = self.viewed(lambda column: column[index])._compact()
+        return selected.with_attributes(layout=self.layout.after(index, len(self.shape)))
 
     def for_keys(self, found: Found) -> Any:
-        """One group's fits; or each row's, laid out as the input was."""
-        places, layout, fits = found.places, self.layout, self
-        if found.has_missing:
-            fits = self._with_missing_entry().replaced(layout=Layout())
-        chosen = fits.select(places)
-        if not np.ndim(places):
-            return chosen
+        """Return the fits of one group, or each row's fits in the layout of the input."""
+        fits = self
+        if found.has_missing:  # the index -1 then selects the entry that is appended
+            fits = self._append_missing().with_attributes(layout=Layout())
+        selected = fits.select(found.places)
+        if not np.ndim(found.places):
+            return selected
+        labels = labels_of_rows(self.layout, found, len(self.shape))
         if len(self.shape) == 1:
-            return chosen.replaced(
-                layout=chosen.layout._replace(**layout_of_rows(layout, found, 1))
-            )
-        layout = Layout(**layout_of_rows(layout, found, len(self.shape)))
-        moved = chosen.viewed(lambda column: np.moveaxis(column, 0, self.layout.keyed_axis))
-        return moved.replaced(layout=layout)
+            return selected.with_attributes(layout=selected.layout._replace(**labels))
+        moved = selected.viewed(lambda column: np.moveaxis(column, 0, self.layout.keyed_axis))
+        return moved.with_attributes(layout=Layout(**labels))
 
-    def _entry(self, index: Any) -> Any:
+    def _select_one(self, index: Index) -> object:
+        """Return the single fit at this index."""
         raise NotImplementedError
 
-    def _compacted(self) -> Self:
-        """Without what only the fits that were not selected needed."""
+    def _compact(self) -> Self:
+        """Return the same fits without the storage that only unselected fits needed."""
         return self
 
-    def _with_missing_entry(self) -> Self:
-        """With one more entry along the first dimension, whose fits are NaN."""
+    def _append_missing(self) -> Self:
+        """Return these fits with one more entry along the first dimension, whose fits are NaN."""
         raise NotImplementedError
 
     @classmethod
-    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
-        """The same fits, in arrays that differ only in their columns' values."""
+    def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+        """Return the same fits in arrays that differ only in the values of their columns."""
         raise NotImplementedError
 
 
-def layout_of_rows(layout: Layout, found: Found, ndim: int) -> dict[str, Any]:
-    """The axis and labels of fits by group, once each row has its own."""
-    axis, others, by_name = layout.keyed_axis, layout.dims[1:], layout.by_name and ndim > 1
+def labels_of_rows(layout: Layout, found: Found, ndim: int) -> dict[str, Any]:
+    """Return the `Layout` fields that `ndim`-D fits by group get once each row has its own fit."""
+    axis, others = layout.keyed_axis, layout.dims[1:]
+    by_name = layout.by_name and ndim > 1
     coords = {n: c for n, c in (layout.coords or {}).items() if set(c[0]) <= set(others)}
     if by_name:
-        own = "row" + "_of_key" * ("row" in others) if found.dimension is None else found.dimension
-        dims = [*others[:axis], own, *others[axis:]]
+        name = found.dimension
+        if name is None:
+            name = "row_of_key" if "row" in others else "row"
+        dims = [*others[:axis], name, *others[axis:]]
+    elif ndim < 3:
+        dims = ["row", "column"][:ndim]
     else:
-        dims = ["row", "column"][:ndim] if ndim < 3 else [f"dim_{k}" for k in range(ndim)]
+        dims = [f"dim_{k}" for k in range(ndim)]
     if found.labels is not None:
         coords[dims[axis]] = (dims[axis],), found.labels.copy(deep=True), {}
-    labels = {"dims": dims, "coords": coords} if by_name or coords else {"dims": (), "coords": None}
-    return {"axis": axis, "by_name": by_name, **labels}
+    if by_name or coords:
+        return {"axis": axis, "by_name": by_name, "dims": dims, "coords": coords}
+    return {"axis": axis, "by_name": False, "dims": (), "coords": None}
 
 
-def joined(blocks: NDArray[Any]) -> Any:
-    """One array from an object array of those that tile it."""
-    arrays = blocks.flat[0]._pooled(list(blocks.flat))
+def join_blocks(blocks: Array) -> Any:
+    """Return one `FitArray` from an object array of the smaller ones that tile it."""
+    arrays = blocks.flat[0]._unify(list(blocks.flat))
 
-    def whole(name: str) -> Any:
+    def join_column(name: str) -> Array:
         parts = np.fromiter((array.columns[name] for array in arrays), object, len(arrays))
         return frozen(np.block(parts.reshape(blocks.shape).tolist()))
 
-    return arrays[0].replaced(columns={name: whole(name) for name in arrays[0].columns})
+    first = arrays[0]
+    return first.with_attributes(columns={name: join_column(name) for name in first.columns})

@@ -1,6 +1,6 @@
-"""Many solved lines, behind the same interface as the core's one `Solution`."""
+"""Many solved lines, with the same interface as the core's single `Solution`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,19 +12,17 @@ from ..._base.options import Options
 from ..._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
 from ..._model.layout import Layout, frozen
 from ..._model.variables import Floats, Ticks
-from .fit_array import FitArray
+from .fit_array import Array, FitArray, Index, PerFit, View
 
-# The core's columns. Only weighted fits have "weight", and only those that decay the last two. An
-# array has the low halves only if rounding the means or the slope would move some prediction.
-LOW_HALVES = {
-    "x_mean_lo": Field.X_MEAN_LO,
-    "y_mean_lo": Field.Y_MEAN_LO,
-    "slope_lo": Field.SCALED_SLOPE_LO,
-}
-_ALWAYS = "slope", "intercept", "x_mean", "y_mean", "sxx", "sse", "tag"
+# The core's columns, in its order. A tag packs a line's n, status and three exponents. Only
+# weighted fits have "weight", and only those that decay have the last two. An array keeps the low
+# halves only if rounding the means or the slope would move some prediction.
+_ESTIMATES = "slope", "intercept", "x_mean", "y_mean", "sxx", "sse"
+_LOW_HALVES = "x_mean_lo", "y_mean_lo", "slope_lo"
 _DECAY = "effective", "unit"
-COLUMNS = (*_ALWAYS, "weight", *LOW_HALVES, *_DECAY)
+_COLUMNS = (*_ESTIMATES, "tag", "weight", *_LOW_HALVES, *_DECAY)
 BYTES_A_LINE = 56
+
 _LOST_DIGITS_BITS = np.uint64(7)  # of a tag, as src/line/store.pyx lays it out
 _EXPONENTS = {
     "x_exponent": Field.X_EXPONENT,
@@ -32,154 +30,206 @@ _EXPONENTS = {
     "weight_exponent": Field.WEIGHT_EXPONENT,
 }
 
+# The fields that are simply a column: always; unless times need converting; unless the lines are
+# scaled too; and unless they also decay.
+_ALWAYS_STORED: dict[int, str] = {
+    Field.SCALED_SLOPE: "slope",
+    Field.X_MEAN_HI: "x_mean",
+    Field.Y_MEAN_HI: "y_mean",
+    Field.X_MEAN_LO: "x_mean_lo",
+    Field.Y_MEAN_LO: "y_mean_lo",
+    Field.SCALED_SLOPE_LO: "slope_lo",
+}
+_STORED_IN_TICKS: dict[int, str] = {
+    Field.X_MEAN: "x_mean",
+    Field.Y_MEAN: "y_mean",
+    Field.INTERCEPT: "intercept",
+}
+_STORED_UNSCALED: dict[int, str] = {Field.SLOPE: "slope"}
+_STORED_WITHOUT_DECAY: dict[int, str] = {Field.SXX: "sxx", Field.SSE: "sse"}
+_SCALE_FIELDS = Field.X_EXPONENT, Field.Y_EXPONENT
 
-class Usual(NamedTuple):
-    """What the core stores as 0, so that the pages that would hold it are never touched."""
+
+class LineDefaults(NamedTuple):
+    """The values that the core stores as 0, so that the pages that hold them are never touched."""
 
     tag: int = 0
-    tag_step: int = 0  # from each line to the next; only lines that are still waiting have one
+    tag_step: int = 0  # from each line's tag to the next; only lines in the core's order have one
     effective: float = 0.0
     unit: float = 0.0
 
 
-_NO_USUAL = Usual()
+_NO_DEFAULTS = LineDefaults()
 
 
-def _for_the_core(columns: Mapping[str, Floats], *settings: Any) -> LineStore:
-    return LineStore([columns.get(name) for name in COLUMNS], *settings)
+def _as_store(
+    columns: Mapping[str, Floats],
+    has_intercept: bool,
+    defaults: LineDefaults,
+    omits_missing: bool = False,
+    fewest_rows: int = 2,
+) -> LineStore:
+    """Return the core's view of flat columns."""
+    in_order = list(map(columns.get, _COLUMNS))
+    return LineStore(in_order, has_intercept, defaults, omits_missing, fewest_rows)
 
 
-def _unfilled(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
+def _allocate_columns(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
     check_room(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
-    names = (*_ALWAYS, *["weight"] * weighted, *LOW_HALVES, *_DECAY * decays)
-    return {n: (np.zeros if n in ("tag", *LOW_HALVES, *_DECAY) else np.empty)(size) for n in names}
+    columns = {name: np.empty(size) for name in _ESTIMATES}
+    columns["tag"] = np.zeros(size)
+    if weighted:
+        columns["weight"] = np.empty(size)
+    for name in _LOW_HALVES + _DECAY if decays else _LOW_HALVES:
+        columns[name] = np.zeros(size)
+    return columns
 
 
-def _gap(usual: Usual) -> dict[str, Any]:
-    """The columns of a line that has no rows, since it has no key."""
-    tag = np.array([tag_of_window(0) ^ usual.tag ^ Status.MISSING_VALUES], np.uint64)
-    gap = {name: 0.0 if name in LOW_HALVES else np.nan for name in COLUMNS}
-    return gap | {"tag": tag.view(np.float64)}
+def _missing_line(defaults: LineDefaults) -> dict[str, float | Floats]:
+    """Return each column's value for a line that has no rows because its key is missing."""
+    tag = np.array([tag_of_window(0) ^ defaults.tag ^ Status.MISSING_VALUES], np.uint64)
+    line: dict[str, float | Floats] = dict.fromkeys(_COLUMNS, np.nan)
+    line.update(dict.fromkeys(_LOW_HALVES, 0.0), tag=tag.view(np.float64))
+    return line
+
+
+def _unchanged(values: Array) -> Array:
+    return values
 
 
 class LineArray(FitArray):
-    has_intercept: bool
-    usual: Usual
-    scaled: bool  # some line has an exponent
-    has_low_halves = True  # False only if it is known that no line has any
+    """An array of lines. Fields that are not columns are computed by the core when first read."""
+
+    def __init__(
+        self,
+        columns: dict[str, Array],
+        layout: Layout,
+        workers: int | None,
+        has_intercept: bool,
+        defaults: LineDefaults,
+        scaled: bool,
+        has_low_halves: bool = True,
+    ) -> None:
+        super().__init__(columns, layout, workers)
+        self.has_intercept = has_intercept
+        self.defaults = defaults
+        self.scaled = scaled  # some line has a nonzero exponent
+        self.has_low_halves = has_low_halves  # False only if it is known that no line has any
 
     @property
-    def n(self) -> Any:
+    def n(self) -> PerFit:
         return self.cached("n", lambda: self._derive(Field.N, None).astype(np.int64))
 
     @property
-    def status(self) -> Any:
+    def status(self) -> PerFit:
         return self.cached("status", lambda: self._derive(Field.STATUS, None).astype(np.int8))
 
     @property
     def decays(self) -> bool:
         return "unit" in self.columns
 
-    def get(self, field: int, ticks: Ticks | None = None) -> Any:
+    def get(self, field: int, ticks: Ticks | None = None) -> PerFit:
+        """Return a `Field` in the fits' shape, or just 0 if it is known to be 0 for every line."""
         stored = self._stored(field, ticks)
         if stored is not None:
             return stored
         return self.cached((field, ticks), lambda: self._derive(field, ticks))
 
-    def _stored(self, field: int, ticks: Ticks | None) -> Any:
-        slope, intercept, x_mean, y_mean, sxx, sse = map(self.columns.get, COLUMNS[:6])
-        stored: dict[int, Any] = {
-            Field.SCALED_SLOPE: slope,
-            Field.X_MEAN_HI: x_mean,
-            Field.Y_MEAN_HI: y_mean,
-            **{low: self.columns.get(name, 0.0) for name, low in LOW_HALVES.items()},
-        }
-        if not self.scaled:
-            stored |= {Field.X_EXPONENT: 0, Field.Y_EXPONENT: 0}
-        if ticks is None:
-            stored |= {Field.X_MEAN: x_mean, Field.Y_MEAN: y_mean, Field.INTERCEPT: intercept}
-            if not self.scaled:
-                sums: dict[int, Any] = {} if self.decays else {Field.SXX: sxx, Field.SSE: sse}
-                stored |= {Field.SLOPE: slope, **sums}
-        return stored.get(field)
+    def _stored(self, field: int, ticks: Ticks | None) -> Array | float | None:
+        """Return a field if it needs no computing, and otherwise None."""
+        if field in _ALWAYS_STORED:
+            return self.columns.get(_ALWAYS_STORED[field], 0.0)
+        if field in _SCALE_FIELDS and not self.scaled:
+            return 0
+        if ticks is not None:
+            return None
+        name = _STORED_IN_TICKS.get(field)
+        if name is None and not self.scaled:
+            name = _STORED_UNSCALED.get(field)
+            if name is None and not self.decays:
+                name = _STORED_WITHOUT_DECAY.get(field)
+        return None if name is None else self.columns[name]
 
-    def _store(self) -> tuple[LineStore, Callable[[Any], Any]]:
-        """The core's view of them, in memory order, and how to reshape what it gives."""
-        order = np.argsort([-abs(step) for step in self.columns["slope"].strides], kind="stable")
-        shape = [self.shape[axis] for axis in order]
-        flat = {name: column.transpose(order).ravel() for name, column in self.columns.items()}
-        store = _for_the_core(flat, self.has_intercept, self.usual)
-        return store, lambda values: values.reshape(shape).transpose(np.argsort(order))
-
-    def placed(self) -> tuple[LineStore, Any]:
-        """A store that holds the lines, and each one's place in it."""
-        store, reshape = self._store()
-        return store, reshape(np.arange(store.size))
-
-    def _derive(self, field: int, ticks: Ticks | None) -> Floats:
+    def _derive(self, field: int, ticks: Ticks | None) -> Array:
         store, reshape = self._store()
         out = np.empty(store.size)
         pool.run(FieldJob(store, field, ticks, out), self.workers)
-        return np.asarray(reshape(out))
+        return reshape(out)
+
+    def _store(self) -> tuple[LineStore, View]:
+        """Return the core's view of the lines in memory order, and how to reshape its output."""
+        slopes = self.columns["slope"]
+        if slopes.ndim == 1:
+            flat = {name: column.ravel() for name, column in self.columns.items()}
+            return _as_store(flat, self.has_intercept, self.defaults), _unchanged
+        axes = range(slopes.ndim)
+        order = sorted(axes, key=lambda axis: -abs(slopes.strides[axis]))
+        shape, inverse = [slopes.shape[axis] for axis in order], list(map(order.index, axes))
+        flat = {name: column.transpose(order).ravel() for name, column in self.columns.items()}
+        store = _as_store(flat, self.has_intercept, self.defaults)
+        return store, lambda values: values.reshape(shape).transpose(inverse)
+
+    def indexed_store(self) -> tuple[LineStore, Array]:
+        """Return a store of the core's that holds the lines, and each line's index in it."""
+        store, reshape = self._store()
+        return store, reshape(np.arange(store.size))
 
     def swapped(self) -> Self:
+        """Return the lines of x on y."""
         store, reshape = self._store()
-        flat = _unfilled(store.size, "weight" in self.columns, self.decays)
-        out = _for_the_core(flat, self.has_intercept, self.usual)
-        pool.run(SwapJob(store, out), self.workers)
-        return self.replaced(columns=flat).viewed(reshape)
+        flat = _allocate_columns(store.size, "weight" in self.columns, self.decays)
+        pool.run(SwapJob(store, _as_store(flat, self.has_intercept, self.defaults)), self.workers)
+        return self.with_attributes(columns=flat).viewed(reshape)
 
-    def with_lost_digits(self, is_lost: Any, lacks_intercept: Any) -> Self:
+    def with_lost_digits(self, is_lost: Array, lacks_intercept: Array) -> Self:
         """Return the same lines, with `DIGITS_LOST` and no sse or predictions where `is_lost`."""
         columns = {name: column.copy("K") for name, column in self.columns.items()}
         columns["tag"].view(np.uint64)[is_lost] ^= _LOST_DIGITS_BITS
         columns["sse"][is_lost] = columns["y_mean_lo"][is_lost] = np.nan
         columns["intercept"][lacks_intercept] = np.nan
-        return self.replaced(columns={name: frozen(own) for name, own in columns.items()})
+        return self.with_attributes(columns={name: frozen(c) for name, c in columns.items()})
 
-    def _entry(self, index: Any) -> Solution:
-        # Through integers, since a tag need not be a valid float.
-        record = {
+    def _select_one(self, index: Index) -> Solution:
+        # The values are copied as integers, since a tag need not be a valid float.
+        columns = {
             name: np.array([column.view(np.uint64)[index]]).view(np.float64)
             for name, column in self.columns.items()
         }
-        line = _for_the_core(record, self.has_intercept, self.usual).line(0)
+        line = _as_store(columns, self.has_intercept, self.defaults).line(0)
         line.workers = self.workers
         return line
 
-    def _with_missing_entry(self) -> Self:
-        gap = _gap(self.usual)
+    def _append_missing(self) -> Self:
+        missing = _missing_line(self.defaults)
         columns = {
-            name: np.concatenate([column, np.full((1, *self.shape[1:]), gap[name])])
+            name: np.concatenate([column, np.full((1, *self.shape[1:]), missing[name])])
             for name, column in self.columns.items()
         }
-        return self.replaced(columns=columns)
+        return self.with_attributes(columns=columns)
 
     @classmethod
-    def _pooled(cls, arrays: Sequence[Self]) -> Sequence[Self]:
+    def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
         names = {name for array in arrays for name in array.columns}
         scaled = any(array.scaled for array in arrays)
         return [
-            a.replaced(columns=dict.fromkeys(names, np.zeros(a.shape)) | a.columns, scaled=scaled)
-            for a in arrays
+            array.with_attributes(
+                columns=dict.fromkeys(names, np.zeros(array.shape)) | array.columns, scaled=scaled
+            )
+            for array in arrays
         ]
 
-    def _as_ordinary(self) -> tuple[Any, ...]:
-        """How to copy a subclass that makes its columns only when they are needed."""
-        names = "columns", "layout", "workers", "has_intercept", "usual", "scaled"
-        state = {name: getattr(self, name) for name in names}
-        return LineArray, (self.columns, self.layout, self.workers), state
-
     def state(self) -> dict[str, Any]:
-        """What a tag packs is saved as numbers of its own."""
+        """Return the saved form, in which each number that a tag packs has its own column."""
         columns = {name: column for name, column in self.columns.items() if name != "tag"}
-        n = self.n.astype(np.min_scalar_type(self.n.max(initial=0)))
-        columns |= {"n": n, "status": self.status}
-        for name in _DECAY * self.decays:
-            is_usual = columns[name].view(np.uint64) == 0
-            columns[name] = np.where(is_usual, getattr(self.usual, name), columns[name])
-        for name, field in _EXPONENTS.items() if self.scaled else ():
-            columns[name] = self._derive(field, None).astype(np.int16)
+        columns["n"] = self.n.astype(np.min_scalar_type(self.n.max(initial=0)))
+        columns["status"] = self.status
+        if self.decays:
+            for name in _DECAY:
+                is_default = columns[name].view(np.uint64) == 0
+                columns[name] = np.where(is_default, getattr(self.defaults, name), columns[name])
+        if self.scaled:
+            for name, field in _EXPONENTS.items():
+                columns[name] = self._derive(field, None).astype(np.int16)
         layout = self.layout.state()
         return {"columns": columns, "has_intercept": self.has_intercept, "layout": layout}
 
@@ -192,15 +242,34 @@ class LineArray(FitArray):
         tags = np.empty(saved["n"].shape, np.uint64)
         write_tags(parts.reshape(5, -1), tags.reshape(-1))
         saved = saved | {"tag": tags.view(np.float64)}
-        columns = {n: frozen(np.asarray(saved[n], np.float64, "C")) for n in COLUMNS if n in saved}
-        lines = cls(columns, Layout.from_state(state["layout"]), None)
-        lines.has_intercept, lines.scaled = state["has_intercept"], bool(parts[2:].any())
-        lines.usual = _NO_USUAL
-        return lines
+        columns = {n: frozen(np.asarray(saved[n], np.float64, "C")) for n in _COLUMNS if n in saved}
+        layout, scaled = Layout.from_state(state["layout"]), bool(parts[2:].any())
+        return cls(columns, layout, None, state["has_intercept"], _NO_DEFAULTS, scaled)
+
+
+class LazyLines(LineArray):
+    """Lines that are a rearrangement of others, and whose columns are made only when needed.
+
+    A subclass defines `columns` as a cached property. Copies and pickles are plain `LineArray`s.
+    """
+
+    def __init__(self, source: LineArray) -> None:
+        self.workers, self.has_intercept = source.workers, source.has_intercept
+        self.defaults, self.scaled = source.defaults, source.scaled
+        self.has_low_halves = source.has_low_halves
+        self._cache = {}
+
+    def __reduce__(self) -> tuple[type[LineArray], tuple[Any, ...]]:
+        settings = self.workers, self.has_intercept, self.defaults, self.scaled
+        return LineArray, (self.columns, self.layout, *settings)
+
+    def with_attributes(self, **changes: object) -> Any:
+        plain_type, arguments = self.__reduce__()
+        return plain_type(*arguments).with_attributes(**changes)
 
 
 class LineOutput:
-    """Lines for the core to fill."""
+    """Flat columns for `size` lines, which a job of the core fills through `store`."""
 
     def __init__(
         self,
@@ -209,24 +278,25 @@ class LineOutput:
         options: Options,
         fewest_rows: int = 2,
         decays: bool = False,
-        usual: Usual = _NO_USUAL,
+        defaults: LineDefaults = _NO_DEFAULTS,
     ) -> None:
-        self._options, self._usual = options, usual
-        self._flat = _unfilled(size, weighted, decays)
-        self.store = _for_the_core(self._flat, options.intercept, usual, options.omits, fewest_rows)
+        self._options, self._defaults = options, defaults
+        self._flat = _allocate_columns(size, weighted, decays)
+        self.store = _as_store(self._flat, options.intercept, defaults, options.omits, fewest_rows)
 
-    def leave_out(self, places: Any) -> None:
-        gap = _gap(self._usual)
+    def leave_out(self, indexes: Array) -> None:
+        """Mark the lines at these flat indexes as those of rows whose key is missing."""
+        missing = _missing_line(self._defaults)
         for name, column in self._flat.items():
-            column[places] = gap[name]
+            column[indexes] = missing[name]
 
-    def array(self, layout: Layout, reshape: Callable[[Floats], Floats]) -> LineArray:
-        columns = {
-            name: reshape(frozen(column))
-            for name, column in self._flat.items()
-            if self.store.has_low_halves or name not in LOW_HALVES
-        }
-        lines = LineArray(columns, layout, self._options.workers)
-        lines.has_intercept, lines.usual = self._options.intercept, self._usual
-        lines.scaled, lines.has_low_halves = self.store.scaled, self.store.has_low_halves
-        return lines
+    def array(self, layout: Layout, reshape: View | None = None) -> LineArray:
+        """Return the filled lines. `reshape` gives a flat column the fits' shape."""
+        options, has_low_halves = self._options, self.store.has_low_halves
+        columns = {}
+        for name, column in self._flat.items():
+            if has_low_halves or name not in _LOW_HALVES:
+                column.setflags(write=False)
+                columns[name] = reshape(column) if reshape else column
+        settings = options.intercept, self._defaults, self.store.scaled, has_low_halves
+        return LineArray(columns, layout, options.workers, *settings)

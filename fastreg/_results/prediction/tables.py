@@ -1,10 +1,11 @@
-"""`data=` after a fit: columns are found by the names that were fitted, and answered in kind."""
+"""`data=` after a fit: columns are found by their fitted names, and outputs come as its Series."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._data.column import Column
 from ..._data.containers import (
@@ -20,13 +21,15 @@ from ..._data.distinct_keys import find_groups
 from ..._data.keys import key_columns, missing_rows
 from ..._data.labels import places_among, same_labels
 from ..._data.tables import columns_named, known_labels
-from ..._model.fingerprint import mark_of, marked_rows, marks_of
+from ..._model.fingerprint import canonical_text, fingerprint_of, fingerprint_rows
 from ..._model.layout import Layout
-from ..._model.variables import Context
+from ..._model.terms import Terms
 from ..._present.export import frame_of
+from ..base import Result
 
 
-def checked_table(data: Any) -> Any:
+def checked_table(data: object) -> Any:
+    """Return `data` as its own library holds it, or raise if it is not a table in memory."""
     table = native(data)
     if hasattr(type(table), "collect") or not has_named_columns(table):
         raise TypeError(
@@ -36,134 +39,180 @@ def checked_table(data: Any) -> Any:
     return table
 
 
-def column_of(table: Any, name: str) -> Any:
+def column_of(table: object, name: str) -> Any:
     return columns_named(table, [name], "data")[name]
 
 
-def check_named(context: Context, role: str, advice: str) -> None:
-    if role not in context.remembered.named:
+def _row_count(table: Any) -> int:
+    return len(table[column_names(table)[0]]) if isinstance(table, dict) else len(table)
+
+
+def _require_named(terms: Terms, role: str, advice: str) -> None:
+    if role not in terms.remembered.named:
         raise TypeError(f"this fit was not given {role} as a name in data=, so {advice}")
 
 
-def keys_in_table(table: Any, context: Context, layout: Layout) -> dict[str, Any]:
-    check_named(context, "by", "it cannot find the rows' keys; pass them with for_key")
+# Each row's fit
+
+
+def fits_for_rows(fit: Result, table: object) -> Result:
+    """Return each row's own fit from fits by group. Windows are checked to be of these rows."""
+    terms, layout = fit._terms, fit._layout
+    if layout.keys is not None:
+        return fit._for_key(find_keys_in(table, terms, layout))
+    if terms.remembered.fingerprint and layout.has_a_fit_for_each_row:
+        windows = match_windows(table, terms, layout, fit._shape)
+        if terms.formula and terms.formula.has_lags and (np.diff(windows) != 1).any():
+            raise ValueError(
+                "a formula with lag needs the fitted rows in their order, with none skipped"
+            )
+    return fit
+
+
+def find_keys_in(table: object, terms: Terms, layout: Layout) -> dict[str, Any]:
+    """Return the table's columns that the fits were grouped by."""
+    _require_named(terms, "by", "it cannot find the rows' keys; pass them with for_key")
     return columns_named(table, [name for name, *_ in layout.key_columns], "data")
 
 
-def windows_of_rows(table: Any, context: Context, layout: Layout, shape: Sequence[int]) -> Any:
-    """The place of each row's window, by its label or position, once its values agree."""
+def match_windows(
+    table: Any, terms: Terms, layout: Layout, shape: Sequence[int]
+) -> NDArray[np.intp]:
+    """Return the index of each row's window, found by the row's label or else its position.
+
+    It raises ValueError if the rows' values disagree with the fingerprint of the fitted rows.
+    """
     count, labels = shape[layout.axis or 0], layout.labels(layout.axis or 0)
     if layout.by_name:
         return np.arange(count)
-    places = np.arange(_length(table))
-    if (
-        library_of(table) == "pandas"
-        and labels is not None
-        and not same_labels(labels, table.index)
-    ):
-        places = places_among(labels, table.index)
-    elif len(places) != count:
-        raise ValueError(f"data has {len(places):,} rows, but there are {count:,} windows")
-    marked, kept = marked_rows(count), context.remembered
-    rows = np.flatnonzero(np.isin(places, marked))
+    windows = np.arange(_row_count(table))
+    has_labels = library_of(table) == "pandas" and labels is not None
+    if has_labels and not same_labels(labels, table.index):
+        windows = places_among(labels, table.index)
+    elif len(windows) != count:
+        raise ValueError(f"data has {len(windows):,} rows, but there are {count:,} windows")
+
+    remembered, sampled = terms.remembered, fingerprint_rows(count)
+    fingerprint, by = remembered.fingerprint, remembered.by or ()
+    rows = np.flatnonzero(np.isin(windows, sampled))
 
     def agrees(name: str) -> bool:
-        column = column_of(table, name)
-        column = key_columns(column)[0] if name in (kept.by or ()) else as_column(column, name)
-        fitted = [kept.marks[name][k] for k in np.searchsorted(marked, places[rows])]
-        return marks_of(column, rows) == fitted
+        values = column_of(table, name)
+        column = key_columns(values)[0] if name in by else as_column(values, name)
+        fitted = [fingerprint[name][k] for k in np.searchsorted(sampled, windows[rows])]
+        return fingerprint_of(column, rows) == fitted
 
-    names = [name for name in kept.marks if name in known_labels(table)]
-    keys = [name for name in names if name in (kept.on, *(kept.by or ()))]
+    names = [name for name in fingerprint if name in known_labels(table)]
+    keys = [name for name in names if name in (remembered.on, *by)]
     differing = [name for name in keys if not agrees(name)]
     # Without times or an index, rows are known by their values. One column may have been changed.
-    has_index = library_of(table) == "pandas" and type(table.index).__name__ != "RangeIndex"
-    if kept.on not in keys and not (has_index and labels is not None):
-        variables = [name for name in names if name not in keys and len(set(kept.marks[name])) > 1]
-        differing += [] if any(map(agrees, variables)) else variables
+    has_index = has_labels and type(table.index).__name__ != "RangeIndex"
+    if remembered.on not in keys and not has_index:
+        variables = [name for name in names if name not in keys and len(set(fingerprint[name])) > 1]
+        if not any(map(agrees, variables)):
+            differing += variables
     if differing:
         raise ValueError(
             f"each row has its own window, but {differing[0]!r} shows that data does not hold the "
             "fitted rows in their order or under their index. For new rows, pick a window by "
             "position, as in fits[-1]; for other values in the same rows, pass them as arrays"
         )
-    return places
+    return windows
 
 
-def values_in_table(
-    table: Any, context: Context, layout: Layout, given: Mapping[str, Any]
+def find_unused_rows(table: object, terms: Terms) -> NDArray[np.bool_]:
+    """Return True for rows that lack a cluster, or that are not in the one selected group."""
+    remembered, known = terms.remembered, known_labels(table)
+    is_unused = np.zeros((), bool)
+    for name in remembered.cluster:
+        if name in known:
+            clusters = key_columns(column_of(table, name), role="cluster")[0]
+            is_unused = is_unused | missing_rows(clusters.column)
+    for name, own_key in remembered.key.items():
+        if name in known:
+            groups = find_groups(key_columns(column_of(table, name)), 1)
+            is_own = np.array([canonical_text(key) == own_key for key in groups.keys])
+            is_unused = is_unused | (groups.places(is_own, 1) < 1)
+    return is_unused
+
+
+# The arguments
+
+
+def find_arguments_in(table: object, fit: Result, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Resolve a method's arguments in a table. A model's predictors become the table itself."""
+    terms, values = fit._terms, dict(values)
+    if fit._fixed_effects and "absorb" not in values:
+        _require_named(terms, "absorb", "pass the keys, or their name, as absorb=")
+        values["absorb"] = fit._fixed_effects.layout.key_columns[0][0]
+    if terms.kind != "line" and not terms.degree and "x" in values and values["x"] is None:
+        _require_named(terms, "x", "it cannot find those columns; pass X")
+        values["x"] = table
+    if terms.formula and "y" in values and values["y"] is None:
+        values["y"] = table
+    return find_columns_in(table, terms, fit._alignment, values)
+
+
+def find_columns_in(
+    table: object, terms: Terms, layout: Layout, values: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """What is left out is found under the name that it was fitted with, and text is a name."""
-    names = layout.column_names
+    """Replace text with the column that it names, and an x or y of None with the fitted column."""
+    fitted_columns = layout.column_names
 
-    def found(role: str, value: Any) -> Any:
+    def find(role: str, value: object) -> Any:
         if isinstance(value, str):
             return column_of(table, value)
         if value is not None or role not in ("x", "y"):
             return value
-        check_named(context, role, "it cannot find that column; pass its name or its values")
-        if role == "y" and names is not None:
-            return {name: column_of(table, str(name)) for name in names}
-        if not (variable := context.x if role == "x" else context.y).named:
+        _require_named(terms, role, "it cannot find that column; pass its name or its values")
+        if role == "y" and fitted_columns is not None:
+            return {name: column_of(table, str(name)) for name in fitted_columns}
+        variable = terms.x if role == "x" else terms.y
+        if not variable.named:
             raise TypeError(f"this fit's {role} was several columns; pass its values")
         return column_of(table, variable.label)
 
-    values = {role: found(role, value) for role, value in given.items()}
-    if names is not None and layout.rows is not None:
-        # Beside this, a column lies along the rows even if the fits are as many as those.
-        values["rows"] = Column("data", np.broadcast_to(0.0, (_length(table), 1)))
-    return values
+    found = {role: find(role, value) for role, value in values.items()}
+    if fitted_columns is not None and layout.rows is not None:
+        # With this 2-D dummy, 1-D columns align with the rows even if the fits are as many.
+        found["rows"] = Column("data", np.broadcast_to(0.0, (_row_count(table), 1)))
+    return found
 
 
-def rows_left_out(table: Any, context: Context) -> Any:
-    """Those that lack a cluster, or whose key is not that of the one group that was picked."""
-    kept, known, is_out = context.remembered, known_labels(table), np.zeros((), bool)
-    for name in filter(known.__contains__, kept.cluster):
-        is_out = is_out | missing_rows(
-            key_columns(column_of(table, name), role="cluster")[0].column
-        )
-    for name in filter(known.__contains__, kept.key):
-        found = find_groups(key_columns(column_of(table, name)), 1)
-        is_own = np.array([mark_of(key) == kept.key[name] for key in found.keys])
-        is_out = is_out | (found.places(is_own, 1) < 1)
-    return is_out
+# The outputs
 
 
-def _length(table: Any) -> int:
-    return len(table[column_names(table)[0]]) if isinstance(table, dict) else len(table)
+def as_table_column(table: Any, values: Any, name: str, columns: Any, has_zone: bool) -> Any:
+    """Return an output as a Series of the table's library, or as it is if there is no such thing.
 
-
-def answer_in(table: Any, values: Any, name: str, columns: Any, has_zone: bool) -> Any:
-    """A Series or, where the fits lie along these `columns`, a frame. Other tables get arrays."""
-    library = library_of(table)
-    if library is None or is_xarray(values) or np.ndim(values) > 1 + (columns is not None):
+    The output of fits along a frame's `columns` is a frame. With `has_zone`, times are in UTC.
+    """
+    library, ndim = library_of(table), np.ndim(values)
+    if library is None or is_xarray(values) or ndim > (1 if columns is None else 2):
         return values
-    is_frame = np.ndim(values) == 2
     values = np.broadcast_to(values, (len(table), *np.shape(values)[1:]))
     if library == "pandas":
         pandas = sys.modules["pandas"]
-        answer = (
-            pandas.DataFrame(values, table.index, columns, copy=True)
-            if is_frame
-            else pandas.Series(values, table.index, name=name, copy=True)
-        )
-        return answer.apply(_in_utc) if has_zone and is_frame else _in_utc(answer, has_zone)
-    parts = dict(zip(map(str, columns), values.T, strict=True)) if is_frame else {name: values}
-    frame = frame_of({own: np.ascontiguousarray(part) for own, part in parts.items()}, library)
+        if ndim == 2:
+            frame = pandas.DataFrame(values, table.index, columns, copy=True)
+            return frame.apply(_in_utc) if has_zone else frame
+        series = pandas.Series(values, table.index, name=name, copy=True)
+        return _in_utc(series) if has_zone else series
+    parts = dict(zip(map(str, columns), values.T, strict=True)) if ndim == 2 else {name: values}
+    frame = frame_of({key: np.ascontiguousarray(part) for key, part in parts.items()}, library)
     if has_zone:
         frame = frame.with_columns(narwhals().all().dt.replace_time_zone("UTC"))
-    return (frame if is_frame else frame[name]).to_native()
+    return (frame if ndim == 2 else frame[name]).to_native()
 
 
-def _in_utc(series: Any, has_zone: bool = True) -> Any:
-    return series.dt.tz_localize("UTC") if has_zone else series
+def _in_utc(series: Any) -> Any:
+    return series.dt.tz_localize("UTC")
 
 
-def by_partition(frame: Any, answer: Callable[[Any], Any]) -> Any:
-    """Of a Dask DataFrame, as Dask Series."""
-    sample = answer(frame._meta)
-    if not isinstance(sample, tuple):
-        return frame.map_partitions(answer, meta=sample)
-    table: Any = sample
-    whole = frame.map_partitions(lambda part: answer(part).to_frame(), meta=table.to_frame())
-    return table._make(whole[name] for name in table._fields)
+def map_partitions(frame: Any, evaluate: Callable[[Any], Any]) -> Any:
+    """Evaluate a Dask DataFrame by partition, giving a Dask Series or a named tuple of them."""
+    sample = evaluate(frame._meta)
+    if not hasattr(type(sample), "_make"):
+        return frame.map_partitions(evaluate, meta=sample)
+    whole = frame.map_partitions(lambda part: evaluate(part).to_frame(), meta=sample.to_frame())
+    return sample._make(whole[name] for name in sample._fields)

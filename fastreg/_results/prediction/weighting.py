@@ -1,4 +1,4 @@
-"""The weights of rows that come after the fit: given, remembered, or a function of x."""
+"""The weights of rows that are given after the fit: passed, remembered, or a function of x."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,59 +8,87 @@ import numpy as np
 from ..._data.column import Column
 from ..._data.convert import as_floats
 from ..._data.tables import known_labels
+from ..._engine.solutions.fit_array import PerFit
 from ..._model.sureness import ONE_OR_THE_OTHER
-from ..._model.variables import Context, Variable
+from ..._model.terms import Terms
+from ..._model.variables import Floats, Variable
 from ..._model.weight_function import WeightFunction
-from .placement import Placed
+from ..base import Result
+from .alignment import Aligned
 
 
 class Weighting(NamedTuple):
-    function: WeightFunction | None = None  # without one, any weights are placed beside x
-    is_sigma: bool = False
-    is_strict: bool = True  # a weight that is not positive is an error, rather than a gap
+    """How to read the weights of new rows."""
 
-    def column(self, new: Placed, xs: Sequence[Column]) -> Column | None:
+    function: WeightFunction | None = None  # without one, any weights are among the new values
+    is_sigma: bool = False
+    is_strict: bool = True  # a weight that is not positive is an error, and not a missing value
+
+    def column(self, new: Aligned, xs: Sequence[Column]) -> Column | None:
+        """Return the weights or sigmas at these predictors, or None if there are none."""
         return self.function.at(xs) if self.function else new.columns.get("weights")
 
     @np.errstate(divide="ignore")
-    def values(self, column: Column, context: Context) -> Any:
-        """As weights, if the column is of sigma."""
+    def as_weights(self, column: Column, terms: Terms) -> Floats:
+        """Check the column's unit and return it as weights, which are 1 / σ² if it holds sigmas."""
         if not self.is_sigma:
-            Variable("weight", unit=context.weight_unit).check(column)
+            Variable("weight", unit=terms.weight_unit).check(column)
             return as_floats(column, column.name)
-        Variable("y", unit=context.y.unit).check(column := column._replace(name="sigma"))
+        column = column._replace(name="sigma")
+        Variable("y", unit=terms.y.unit).check(column)
         sigma = as_floats(column, column.name)
         if self.is_strict and (sigma <= 0).any():
             raise ValueError(f"sigma must be positive, not {sigma[sigma <= 0][0]}")
         return np.where(sigma >= 0, sigma, np.nan) ** -2.0
 
     @np.errstate(all="ignore")
-    def scatter(self, at_weight_1: Any, column: Column | None, context: Context) -> Any:
-        """Of new observations."""
+    def scatter(self, at_weight_1: PerFit, column: Column | None, terms: Terms) -> PerFit:
+        """Return the standard deviation of the noise in each new observation."""
         if column is None:
-            if context.weighted:
+            if terms.weighted:
                 raise ValueError(
                     "this fit is weighted, so a new observation's scatter depends on its weight: "
                     "pass weights=, on the scale of those fitted, or sigma= if the fit had that"
                 )
             return at_weight_1
-        weights = self.values(column, context)
-        if self.is_strict and not (is_sound := weights > 0).all():
-            raise ValueError(f"weights of new points must be positive, not {weights[~is_sound][0]}")
-        return at_weight_1 / np.sqrt(np.where(weights > 0, weights, np.nan))
+        weights = self.as_weights(column, terms)
+        is_positive = weights > 0
+        if self.is_strict and not is_positive.all():
+            first = weights[~is_positive][0]
+            raise ValueError(f"weights of new points must be positive, not {first}")
+        return at_weight_1 / np.sqrt(np.where(is_positive, weights, np.nan))
 
 
-def weighting_of(context: Context, weights: Any, sigma: Any, data: Any) -> tuple[Weighting, Any]:
-    """And the values, or the column's name, to place beside x."""
+def resolve_weights(
+    terms: Terms, weights: object, sigma: object, data: object
+) -> tuple[Weighting, Any]:
+    """Return the weighting, and the values or the column's name to align with x, or None.
+
+    If neither argument is given, the weights are those that the fit remembers.
+    """
     if weights is not None and sigma is not None:
         raise ValueError(ONE_OR_THE_OTHER)
-    given, is_sigma = weights if sigma is None else sigma, sigma is not None
+    is_sigma = sigma is not None
+    given = sigma if is_sigma else weights
     is_strict = given is not None
     if given is None:
-        given, is_sigma = context.remembered.weights, context.remembered.is_sigma
+        given, is_sigma = terms.remembered.weights, terms.remembered.is_sigma
         if isinstance(given, str) and (data is None or given not in known_labels(data)):
             given = None
-    given = WeightFunction(given, is_sigma) if callable(given) else given
+    if callable(given):
+        given = WeightFunction(given, is_sigma)
     if isinstance(given, WeightFunction):
         return Weighting(given, is_sigma, False), None
     return Weighting(None, is_sigma and given is not None, is_strict), given
+
+
+def resolve_new_weights(
+    fit: Result, weights: object, sigma: object, data: object
+) -> tuple[Weighting, Any]:
+    """Resolve the weights of new observations, which may have `sigma` only if the fit had it."""
+    if sigma is not None and fit._cov != "sigma":
+        raise ValueError(
+            "sigma= is for a fit that was given sigma. This one estimates the scatter, so pass "
+            "weights=, on the scale of its own: 1 / sigma**2, if those were its weights"
+        )
+    return resolve_weights(fit._terms, weights, sigma, data)

@@ -9,7 +9,7 @@ FORMAT = 3
 
 
 def opened(state: Any, kind: str) -> dict[str, Any]:
-    """Saved state of any version, in today's. `kind` is the name of its class."""
+    """Return saved state of any version in the current format. `kind` names its class."""
     check_format(state, kind)
     if (version := state["format"]) < FORMAT:
         from . import format_1, format_2
@@ -20,6 +20,7 @@ def opened(state: Any, kind: str) -> dict[str, Any]:
 
 
 def check_format(state: Any, kind: str) -> None:
+    """Raise ValueError unless this release can read the state."""
     version = state.get("format") if isinstance(state, dict) else None
     if version not in range(1, FORMAT + 1):
         raise ValueError(

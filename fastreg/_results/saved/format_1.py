@@ -1,4 +1,4 @@
-"""From format 1 of the saved state to format 2."""
+"""Migrates state that was saved in format 1 to format 2 as it is loaded."""
 
 import re
 from typing import Any
@@ -11,10 +11,11 @@ State = dict[str, Any]
 
 
 def _variables(state: State) -> State:
-    """It did not mark the labels that fastreg had made up."""
+    """Add what format 1 lacked about the variables: units, and whose labels were made up."""
     variables = [[*v, UNRECORDED, not re.fullmatch(r"[xy]\d*", v[0])] for v in state["variables"]]
-    for predictor in variables[:-1] if "named" in state else ():
-        predictor[-1] = state["named"]
+    if "named" in state:
+        for predictor in variables[:-1]:
+            predictor[-1] = state["named"]
     unrecorded = {"weight_unit": UNRECORDED, "dimension": None, "is_vector": False}
     return state | {"variables": variables} | unrecorded
 
@@ -44,7 +45,7 @@ def _lines(state: State) -> State:
 
 
 def _columns(lines: State) -> State:
-    """A tag held the status (3 bits), n (42) and three exponents (6 each, in units of 64)."""
+    """Unpack the tags: a status (3 bits), n (42) and three exponents (6 each, in units of 64)."""
     columns = dict(lines["columns"])
     bits = np.asarray(columns.pop("tag"), np.float64).view(np.int64)
     bits = bits ^ (lines["usual_tag"] ^ 0x4330000000000000)
@@ -53,14 +54,14 @@ def _columns(lines: State) -> State:
         columns[name] = 64 * ((bits >> 45 + 6 * k & 63 ^ 32) - 32)
     if lines["keeps_low_mean"]:  # for 64-bit x, "intercept" held the low half of x's mean
         with np.errstate(all="ignore"):
-            rise = np.ldexp(columns["slope"] * columns["x_mean"], np.intc(columns["y_exponent"]))
-            intercept = lines["has_intercept"] * (columns["y_mean"] - rise)
+            dy = np.ldexp(columns["slope"] * columns["x_mean"], np.intc(columns["y_exponent"]))
+            intercept = lines["has_intercept"] * (columns["y_mean"] - dy)
         columns |= {"intercept": intercept, "x_mean_lo": columns["intercept"]}
     return columns
 
 
 def _layout(layout: State, library: str | None) -> State:
-    """It did not tell groups from the rows of `for_key`, so both take values by position."""
+    """Convert a layout. Format 1 did not tell groups from `for_key`'s rows; both go by position."""
     dims = set(layout["dims"])
     return layout | {
         "axis": layout["axis"] if layout["keys"] is None else 0,
@@ -71,7 +72,7 @@ def _layout(layout: State, library: str | None) -> State:
 
 
 def _model(state: State) -> State:
-    """It kept the errors, t and loadings, but not all that they are now derived from."""
+    """Convert a model. Its errors, t and loadings are kept, since format 1 lacks their sources."""
     solved, reported, basis = state["solved"], state["reported"], state["basis"]
     size, pivot = len(solved["slopes"]) + 1, solved["pivot_point"]
     directions, unused = np.zeros((size, size)), np.zeros(size)

@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 
 from ..._present.report import Report, TextTable
-from ..inference import Anova, Calibration, CurveIntervals, Interval, LineIntervals, ModelIntervals
+from ..tuples import Anova, Calibration, CurveIntervals, Interval, LineIntervals, ModelIntervals
 
 _CLASSES = {
     "_inference": {"Interval": Interval, "Anova": Anova},
@@ -16,6 +16,7 @@ _CLASSES = {
 
 
 def restore_old_modules() -> None:
+    """Register stand-ins for those modules, so that `pickle` finds the classes."""
     for name, classes in _CLASSES.items():
         module = sys.modules[f"fastreg.{name}"] = ModuleType(f"fastreg.{name}")
         vars(module).update(classes)  # type: ignore[call-overload]

@@ -1,4 +1,7 @@
-"""For type checkers: one fit has Python numbers where many have arrays."""
+"""Tells type checkers that one fit has Python numbers where many fits have arrays.
+
+At run time, the decorators at the end are all `property`.
+"""
 
 import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
@@ -61,6 +64,6 @@ if TYPE_CHECKING:
     def count(get: Getter) -> Either[int, Integers]: ...
     def optional_number(get: Getter) -> Either[float | None, Floats | None]: ...
     def optional_count(get: Getter) -> Either[int | None, Integers | None]: ...
-    def outcome(get: Getter) -> Either[Status, NDArray[np.int8]]: ...
+    def status_code(get: Getter) -> Either[Status, NDArray[np.int8]]: ...
 else:
-    number = count = optional_number = optional_count = outcome = property
+    number = count = optional_number = optional_count = status_code = property

@@ -1,0 +1,195 @@
+"""The state that every result holds, and the hooks through which it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+from .._core import Field
+from .._engine.solutions.error_array import ErrorArray, errors_from_state
+from .._engine.solutions.fit_array import FitArray, Index, PerFit, Solved
+from .._engine.solutions.gathered import select_by_key
+from .._model.key_lookup import find_columns, find_keys
+from .._model.layout import ONE_FIT, Layout
+from .._model.terms import Terms
+from .._model.variables import UNKNOWN_SPAN, Floats, Span
+from .hints import N, OneOrMany
+from .selection import terms_after_indexing, terms_of_group
+
+if TYPE_CHECKING:
+    from .._data.dask_tiles import Chunks
+    from .._engine.absorbing import FixedEffects
+    from .._present.plot_labels import Equation
+    from .hints import Either
+
+
+class LazyPlan(NamedTuple):
+    """How to get the fits of a Dask-backed cube."""
+
+    tiles: Any  # a Dask array that holds an ordinary result for each block of the fits
+    chunks: Chunks  # of the fits
+    rows: int  # in each series
+    layout: Layout
+    sample: Any  # the result for one series, which supplies everything that is not a number
+    compute: Callable[[bool], Any]  # returns all the fits in memory; True shows a progress bar
+
+
+class Result(OneOrMany[N]):
+    """One solved fit or an array of them, with its description. It has no public members.
+
+    A subclass sets `_points_type`, and overrides the hooks whose defaults do not suit it.
+    """
+
+    __slots__ = ("_errors", "_fixed_effects", "_solution", "_terms")
+
+    _points_type: ClassVar[type]  # evaluates it at new values; see `prediction.points.Points`
+    _is_lazy: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        solution: Solved,
+        terms: Terms,
+        errors: ErrorArray | None = None,
+        fixed_effects: FixedEffects | None = None,
+    ) -> None:
+        self._solution = solution
+        self._terms = terms
+        self._errors = errors  # None if they are classical
+        self._fixed_effects = fixed_effects
+
+    # What the state says
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._solution.shape if isinstance(self._solution, FitArray) else ()
+
+    @property
+    def _layout(self) -> Layout:
+        return self._solution.layout if isinstance(self._solution, FitArray) else ONE_FIT
+
+    @property
+    def _alignment(self) -> Layout:
+        """The part of the layout that new values are aligned with."""
+        return self._solution.alignment if isinstance(self._solution, FitArray) else ONE_FIT
+
+    @property
+    def _decays(self) -> bool:
+        return self._solution.decays
+
+    @property
+    def _cov(self) -> str:
+        return "classical" if self._errors is None else self._errors.kind
+
+    @property
+    def _meat(self) -> Floats | None:
+        """The sandwich's meat, of shape (..., K, K), or None unless the errors are robust."""
+        errors = self._errors
+        return errors.get("meat") if errors and errors.is_robust else None
+
+    @property
+    def _inflation(self) -> Floats | None:
+        """Each robust standard error over the classical one, of shape (..., K), or None."""
+        errors = self._errors
+        return errors.get("inflation") if errors and errors.is_robust else None
+
+    @property
+    def _has_one_x(self) -> bool:
+        """True if the fitted value is a function of one column of numbers or times."""
+        terms = self._terms
+        return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._fixed_effects)
+
+    def _get(self, field: Field) -> PerFit:
+        return self._solution.get(field, self._terms.ticks)
+
+    def _cached(self, key: str, compute: Callable[[], PerFit]) -> PerFit:
+        """Return what `compute` gives. Many fits keep it, as a read-only array."""
+        solution = self._solution
+        if isinstance(solution, FitArray) and solution.shape:
+            return solution.cached(key, compute)
+        return compute()
+
+    def _require_one(self, method: str) -> None:
+        if self._shape:
+            raise ValueError(f"{method} needs a single fit; pick one by indexing, as in fits[0]")
+
+    def _require_many(self) -> None:
+        if not self._shape:
+            raise TypeError("this is a single fit, which has no length and cannot be indexed")
+
+    # Other results from this one. Each is new, so the caller may still set its attributes.
+
+    def _map(self, function: Callable[[Any], Any]) -> Self:
+        """Return the result that holds what `function` makes of each `FitArray` of this one."""
+        errors = self._errors and function(self._errors)
+        return type(self)(function(self._solution), self._terms, errors, self._fixed_effects)
+
+    def _with_terms(self, terms: Terms) -> Self:
+        return type(self)(self._solution, terms, self._errors, self._fixed_effects)
+
+    def _select(self, index: Index) -> Self:
+        """Index many fits as NumPy indexes an array."""
+        self._require_many()
+        selected = self._map(lambda fits: fits.select(index))
+        selected._terms = terms_after_indexing(self._terms, self._alignment, index, self._shape)
+        return selected
+
+    def _for_key(self, key: object) -> Self:
+        """Select fits by a group's key, by each row's key, or by the names of a frame's columns."""
+        layout = self._layout
+        if layout.keys is not None:
+            found = find_keys(key, layout, self._solution.workers)
+            selected = self._map(lambda fits: select_by_key(fits, found))
+            selected._terms = terms_of_group(self._terms, layout, found.places)
+            return selected
+        if layout.column_names is None:
+            raise TypeError("only fits by group, or along a frame's columns, have keys")
+        return self._select((..., find_columns(key, layout.column_names)))
+
+    # Hooks. The defaults are those of a line in memory.
+
+    @property
+    def _linear(self) -> Result[N]:
+        """The fit that was solved. For a curve, that is its straightened line."""
+        return self
+
+    @property
+    def _coefficient_count(self) -> int:
+        """The number of parameters that were fitted, with any intercepts."""
+        return 1 + self._solution.has_intercept
+
+    def _x_ranges(self) -> Sequence[Span]:
+        """Return each predictor's range in the fitted rows. Only a single fit knows them."""
+        if self._shape:
+            return [UNKNOWN_SPAN]
+        state = self._solution.state()
+        return [[state["x_low"], state["x_high"]]]
+
+    def _estimate(self, index: int) -> tuple[PerFit, PerFit, PerFit]:
+        """Return a coefficient, its standard error and its t. The intercept's index is 0."""
+        raise NotImplementedError
+
+    def _plot_equation(self) -> Equation:
+        """Return the equation of a single fit of one x, for a plot's legend."""
+        raise NotImplementedError
+
+    def _compute(self, progress: bool = False) -> Self:
+        """Return these fits in memory."""
+        return self
+
+    def _current_plan(self) -> LazyPlan | None:
+        """Return the Dask graph of lazy fits, or None for ordinary ones."""
+        return None
+
+    def _restore(self, solution: Solved, terms: Terms, state: dict[str, Any]) -> None:
+        """Initialise a result that is being unpickled, with the errors that `state` holds."""
+        Result.__init__(self, solution, terms, errors_from_state(state.get("errors"), solution))
+
+
+def field(which: Field, doc: str) -> Either[float, Floats]:
+    """Return a property that reads a field from a result's solution."""
+    code = int(which)  # looking up an enum's member takes as long as reading the field
+
+    def read(self: Result) -> PerFit:
+        return self._solution.get(code, self._terms.ticks)
+
+    return property(read, doc=doc)  # type: ignore[return-value]

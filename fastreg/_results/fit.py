@@ -1,0 +1,551 @@
+"""The public members that lines, models and curves share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, Unpack, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._base.errors import Status
+from .._core import Field
+from .._data.objects import narrowest
+from .._engine.solutions.fit_array import PerFit, as_field
+from .._model.layout import frozen
+from .._model.variables import Floats
+from .._present.report import Report, errors_note, method_notes, overview
+from . import diagnostics, inference
+from .base import Result, field
+from .diagnostics import RowArguments
+from .distributions import chi_squared_tail
+from .hints import (
+    Booleans,
+    Labelled,
+    N,
+    OneOrMany,
+    Scalar,
+    Values,
+    count,
+    number,
+    optional_count,
+    optional_number,
+    status_code,
+)
+from .prediction import evaluate
+from .tuples import Calibration, Coefficient, Influence, Interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The fields that follow `n` in tables and dictionaries, by the type of covariance.
+_FIELDS_OF_COV = {
+    "HAC": ["lags"],
+    "cluster": ["n_clusters"],
+    "sigma": ["chi_squared", "chi_squared_p_value"],
+}
+
+
+class WeightKeywords(TypedDict, total=False):
+    weights: object
+    sigma: object
+
+
+class _CalibrateKeywords(WeightKeywords, total=False):
+    within: object
+
+
+class Fit(Result[N]):
+    """A result that was fitted to rows, and so has standard errors, diagnostics and a summary."""
+
+    __slots__ = ()
+
+    _FIELDS: ClassVar[Sequence[str]]  # the number fields that are exported
+
+    # Many fits
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the fits: () for one."""
+        return self._shape
+
+    @property
+    def keys(self) -> NDArray[Any] | None:
+        """The groups, as records if there are several key columns; or a frame's columns; or None.
+
+        Groups ascend, and ordered categories do so in their own order.
+        """
+        layout = self._layout
+        if layout.keys is None and len(layout.dims) == 1 and layout.column_names is not None:
+            return frozen(narrowest(list(layout.column_names)))
+        return layout.keys
+
+    def for_key(self, key: Any) -> Any:
+        """Return the fit of one group or, given keys as `by` takes them, the fit of each row.
+
+        A row whose key is missing gets a fit that is NaN. Fits along a frame's columns take the
+        name of one, or a list of names.
+        """
+        return self._for_key(key)
+
+    def compute(self, *, progress: bool = False) -> Self:
+        """Return these fits in memory. Only those of a Dask-backed cube are not there already."""
+        return self._compute(progress)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        self._require_many()
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._select, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        """Return a coefficient by name, or some of many fits as NumPy indexes an array.
+
+        The coefficients of a curve are those of its straightened line.
+        """
+        if not isinstance(index, str):
+            return self._select(index)
+        try:
+            return self._coefficient_named(index)
+        except KeyError:
+            if self._layout.keys is None and self._layout.column_names is None:
+                raise
+        raise TypeError(f"fits are indexed by position; for a group, use for_key({index!r})")
+
+    # Statistics
+
+    @count
+    def n(self) -> PerFit:
+        """The number of rows used: not those that were missing, masked or of weight 0."""
+        return self._solution.n
+
+    @number
+    def n_effective(self) -> PerFit:
+        """The rows that errors count: n or, with `halflife`, (Σd)² / Σd² of its factors d."""
+        return inference.effective_n(self)
+
+    r_squared = field(
+        Field.R_SQUARED,
+        """The share of `syy` that the fit explains; uncentred without an intercept.
+
+        With `absorb`, both are within the keys. For a curve, it is that of the straightened line.
+        """,
+    )
+
+    @status_code
+    def status(self) -> PerFit:
+        """`Status.OK`, or why fields are NaN. For many fits, an int8 array of such values."""
+        return inference.status_of(self)
+
+    @property
+    def cov(self) -> str:
+        """The kind of standard errors: as `cov=` names them, or "cluster" or "sigma"."""
+        return self._cov
+
+    @optional_count
+    def lags(self) -> PerFit:
+        """The number of lags of "HAC" errors; None for other kinds."""
+        return inference.count_of(self, "HAC")
+
+    @optional_count
+    def n_clusters(self) -> PerFit:
+        """The number of clusters with a used row; of two keys, the fewer. None without clusters."""
+        return inference.count_of(self, "cluster")
+
+    @optional_number
+    def chi_squared(self) -> PerFit:
+        """Σ(residual / sigma)²; None without `sigma`."""
+        return self._get(Field.SSE) if self._cov == "sigma" else None
+
+    @optional_number
+    def chi_squared_p_value(self) -> PerFit:
+        """The chance of so large a χ² if the model and `sigma` are right."""
+        if self._cov != "sigma":
+            return None
+        return as_field(chi_squared_tail(self.chi_squared, inference.residual_df(self)))
+
+    # New values
+
+    @overload
+    def predict(self, x: Scalar) -> N: ...
+    @overload
+    def predict(self, x: Labelled) -> Labelled: ...
+    @overload
+    def predict(self, x: Values) -> Floats: ...
+    @overload
+    def predict(self, x: Any = None, *, data: object) -> Any: ...
+    def predict(self, x: Any = None, *, data: Any = None) -> Any:
+        """Return the fitted value at x, which may be one value or an array of any shape.
+
+        With `data`, a table, x is by default the column that was fitted, each row takes the fit of
+        its own key, and the result is that library's Series. So it is for every such method.
+        """
+        return evaluate.predict(self, x, data)
+
+    @overload
+    def residuals(self, x: Scalar, y: Scalar) -> N: ...
+    @overload
+    def residuals(self, x: object, y: Labelled) -> Labelled: ...
+    @overload
+    def residuals(self, x: object, y: Values) -> Floats: ...
+    @overload
+    def residuals(self, x: Any = None, y: Any = None, *, data: object) -> Any: ...
+    def residuals(self, x: Any = None, y: Any = None, *, data: Any = None) -> Any:
+        """Return y − predict(x); for times, in `per`."""
+        return evaluate.residuals(self, x, y, data)
+
+    @overload
+    def confidence_band(self, x: Scalar, level: float = ...) -> Interval[N]: ...
+    @overload
+    def confidence_band(self, x: Labelled, level: float = ...) -> Interval[Labelled]: ...
+    @overload
+    def confidence_band(self, x: Values, level: float = ...) -> Interval[Floats]: ...
+    @overload
+    def confidence_band(
+        self, x: Any = ..., level: float = ..., *, data: object
+    ) -> Interval[Any]: ...
+    def confidence_band(self, x: Any = None, level: float = 0.95, *, data: Any = None) -> Any:
+        """Return the interval in which the true line or curve lies at each x."""
+        return evaluate.confidence_band(self, x, level, data)
+
+    @overload
+    def prediction_band(
+        self, x: Scalar, level: float = ..., **keywords: Unpack[WeightKeywords]
+    ) -> Interval[N]: ...
+    @overload
+    def prediction_band(
+        self, x: Labelled, level: float = ..., **keywords: Unpack[WeightKeywords]
+    ) -> Interval[Labelled]: ...
+    @overload
+    def prediction_band(
+        self, x: Values, level: float = ..., **keywords: Unpack[WeightKeywords]
+    ) -> Interval[Floats]: ...
+    @overload
+    def prediction_band(
+        self, x: Any = ..., level: float = ..., *, data: object, **keywords: Unpack[WeightKeywords]
+    ) -> Interval[Any]: ...
+    def prediction_band(
+        self,
+        x: Any = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """Return the interval in which a new observation at x will fall.
+
+        A weighted fit needs its `weights` or `sigma`, unless the fit's own were a function of x,
+        one sigma, or a column that `data` has too.
+        """
+        return evaluate.prediction_band(self, x, level, weights, sigma, data)
+
+    @overload
+    def calibrate(
+        self, y: Scalar, level: float = ..., **keywords: Unpack[_CalibrateKeywords]
+    ) -> Calibration[N]: ...
+    @overload
+    def calibrate(
+        self, y: Labelled, level: float = ..., **keywords: Unpack[_CalibrateKeywords]
+    ) -> Calibration[Labelled]: ...
+    @overload
+    def calibrate(
+        self, y: Values, level: float = ..., **keywords: Unpack[_CalibrateKeywords]
+    ) -> Calibration[Floats]: ...
+    @overload
+    def calibrate(
+        self,
+        y: Any = ...,
+        level: float = ...,
+        *,
+        data: object,
+        **keywords: Unpack[_CalibrateKeywords],
+    ) -> Calibration[Any]: ...
+    def calibrate(
+        self,
+        y: Any = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        within: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """Return the x at which a new y was observed, and the x whose prediction bands hold y.
+
+        Parameters
+        ----------
+        weights, sigma : float, array-like or function of x, optional
+            Of the new observations. A weighted fit needs one, unless its own was a function. The
+            mean of m replicates has m times the weight of one: `weights=m` in an unweighted fit,
+            and otherwise as in `weights=lambda x: m / x**2`. `sigma` is only for a fit that had it.
+        within : (low, high), optional
+            Where to look for x on a curve or a polynomial. By default that is the range of the
+            fit, and then beyond it for as long as the curve is monotonic. Many fits keep no range,
+            and so need it.
+
+        Raises
+        ------
+        FitError
+            If a curve or a polynomial reaches one y nowhere in that search, or more than once. In
+            an array such a y gets NaN, with a RuntimeWarning.
+        """
+        return evaluate.calibrate(self, y, level, weights, sigma, within, data)
+
+    @overload
+    def extrapolates(self: OneOrMany[float], x: Scalar) -> bool: ...
+    @overload
+    def extrapolates(self, x: Labelled) -> Labelled: ...
+    @overload
+    def extrapolates(self, x: Values) -> Booleans: ...
+    @overload
+    def extrapolates(self, x: Any = ..., *, data: object) -> Any: ...
+    def extrapolates(self, x: Any = None, *, data: Any = None) -> Any:
+        """Return True where x lies outside the range of the rows that were fitted."""
+        return evaluate.extrapolates(self, x, data)
+
+    # Diagnostics
+
+    def influence(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
+    ) -> Influence:
+        """Return each fitted row's leverage, scaled residuals and Cook's distance.
+
+        Pass the `data` that was fitted, or else any `weights`, `sigma` or keys to `absorb` that the
+        fit had. These rest on the scatter, or on `sigma`, whatever `cov` was. A row whose leverage
+        is 1 has NaN for the others.
+        """
+        return diagnostics.influence(self, RowArguments(x, y, weights, sigma, absorb, data))
+
+    def durbin_watson(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
+    ) -> N:
+        """Return about 2 (1 − ρ), where ρ is the correlation of each residual with the one before.
+
+        It takes the fitted rows in their order, and passes over those that were left out.
+        """
+        rows = RowArguments(x, y, weights, sigma, absorb, data)
+        statistic: N = diagnostics.durbin_watson(self, rows)
+        return statistic
+
+    # Plots
+
+    def plot(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        data: Any = None,
+        ax: Axes | None = None,
+        band: Literal["confidence", "prediction"] | None = "confidence",
+        level: float = 0.95,
+        color: Any = None,
+        label: str | None = None,
+        digits: int = 3,
+        weights: Any = None,
+        sigma: Any = None,
+        x_on_y: bool = False,
+        xlim: Any = None,
+        by: Any = None,
+        on: Any = None,
+        terms: str | list[str] | None = None,
+    ) -> Axes:
+        """Draw the points, the fit, its band and its equation; for windows, the coefficients.
+
+        Up to ten groups, or series, are drawn together. It needs Matplotlib.
+
+        Parameters
+        ----------
+        x, y, data
+            The rows, as `residuals` takes them. Windows need none.
+        band : {"confidence", "prediction", None}
+            The band to shade, at this `level`.
+        color : colour or list of them, optional
+            By default, the next in the cycle of `ax`.
+        label : str, optional
+            Text to put before the equation in the legend.
+        digits : int
+            Significant ones, in the equation.
+        weights, sigma : float or function of x, optional
+            Of a new point, for the prediction band of a weighted fit.
+        x_on_y : bool
+            Add the other regression line.
+        xlim : (left, right), optional
+            The span to draw over. The fit is dashed where it extrapolates.
+        by, on : array-like, optional
+            Each row's key, and for windows its time, where `data` does not give them.
+        terms : str or list of them, optional
+            The coefficients to draw for windows; by default, all but the intercept.
+        """
+        from . import plotting
+
+        given = RowArguments(x, y, weights, sigma, None, data)
+        style = plotting.checked_style(given, band, level, color, label, digits, xlim)
+        return plotting.plot(self, given, style, ax, x_on_y, by, on, terms)
+
+    def plot_residuals(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        ax: Axes | None = None,
+        weights: Any = None,
+        sigma: Any = None,
+        data: Any = None,
+        color: Any = None,
+        label: str | None = None,
+    ) -> Axes:
+        """Draw the residuals against x.
+
+        Those of a weighted fit are standardised, as in `influence`, with the weights from `data`,
+        from the fit's own function, or given as `weights` or `sigma`. Bare x and y, with none of
+        those, get plain residuals.
+        """
+        from . import plotting
+
+        given = RowArguments(x, y, weights, sigma, None, data)
+        return plotting.plot_residuals(self, given, ax, color, label)
+
+    def plot_diagnostics(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+        absorb: Any = None,
+        data: Any = None,
+        axes: Any = None,
+    ) -> Any:
+        """Draw the residuals, their normal quantiles, their scale and their leverage.
+
+        It takes four Matplotlib `axes` or makes them, and returns them as a 2 × 2 array.
+        """
+        from . import plotting
+
+        given = RowArguments(x, y, weights, sigma, absorb, data)
+        return plotting.plot_diagnostics(self, given, axes)
+
+    # Text and export
+
+    def summary(self, level: float = 0.95) -> Report:
+        """Return the equation and a table of its coefficients: text, or HTML in a notebook.
+
+        A curve's equation is followed by the summary of its straightened line.
+        """
+        if not self._shape:
+            return self._summary(level)
+        self._refuse_level(level)
+        return overview(
+            f"{self._terms.y.label} on {self._predictors_text()}",
+            self._notes(),
+            self._errors_note(),
+            self.status,
+            self._layout,
+            lambda index: self._select(index)._overview_row(),
+        )
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """Return a tidy table with a row for each fit, with its group's keys or its pandas index.
+
+        It is in the library that the input came from, else pandas; or name "pandas", "polars"
+        or "pyarrow".
+        """
+        return self._frame_of_fits(self._fields(*self._FIELDS), library)
+
+    def to_xarray(self) -> Any:
+        """Return a Dataset of the fields, with the input's dimensions, coordinates and `units`.
+
+        That of a Dask-backed cube is backed by Dask too. A model's has the dimension `term` and,
+        along it, any `coef_units`. A curve's has a, b, n, R² and the status.
+        """
+        from .._present.export import fits_to_xarray
+
+        fields, per = self._exported_fields(), self._terms.time_unit
+        return fits_to_xarray(fields, self._layout, per, self._units(), self._term_units())
+
+    def _frame_of_fits(self, fields: dict[str, PerFit], library: str | None) -> Any:
+        from .._present.export import fits_to_frame
+
+        return fits_to_frame(fields, self.status, self._layout, library or self._terms.library)
+
+    def _fields(self, *names: str) -> dict[str, PerFit]:
+        """Return these fields by name. After `n` come those that only some kinds of fit have."""
+        expanded = []
+        for name in names:
+            expanded.append(name)
+            if name == "n":
+                if self._decays:
+                    expanded.append("n_effective")
+                expanded += _FIELDS_OF_COV.get(self._cov, [])
+        return {name: getattr(self, name) for name in expanded}
+
+    def _exported_fields(self) -> dict[str, PerFit]:
+        """Return the fields of `to_xarray`, which stay in Dask if the fits are lazy."""
+        return self._fields(*self._FIELDS, "status")
+
+    def _notes(self) -> list[str]:
+        """Return a summary's sentences about the units and the method."""
+        terms, has_intercept = self._terms, self._solution.has_intercept
+        return terms.unit_notes() + method_notes(terms.weighted, has_intercept, self._decays)
+
+    def _errors_note(self) -> str:
+        """Return a summary's sentence about the standard errors."""
+        counts = self.lags if self._cov == "HAC" else self.n_clusters
+        label = self._errors.label if self._errors else ""
+        status = Status.OK if self._shape else inference.status_of(self)
+        return errors_note(self._cov, label, counts, status)
+
+    def _ends(self) -> Self:
+        """Return just the few fits that the repr of many shows, from each end of each dimension."""
+        ends = [np.r_[:2, -2:0] if size > 6 else np.arange(size) for size in self._shape]
+        return self._map(lambda fits: fits.viewed(lambda column: column[np.ix_(*ends)]))
+
+    @staticmethod
+    def _refuse_level(level: float) -> None:
+        """Raise if a level was chosen for a table of many fits, which has no intervals."""
+        if level != 0.95:
+            raise ValueError("level is for the intervals of a single fit; for many, call conf_int")
+
+    # Hooks
+
+    def _coefficient_named(self, name: str) -> Coefficient:
+        return inference.coefficient_named(self, name)
+
+    def _summary(self, level: float) -> Report:
+        """Return the summary of a single fit."""
+        raise NotImplementedError
+
+    def _predictors_text(self) -> str:
+        """Return what follows "y on" in the heading of the summary of many fits."""
+        return self._terms.x.label
+
+    def _overview_row(self) -> list[tuple[str, object]]:
+        """Return the named cells of a single fit's row in the summary of many."""
+        raise NotImplementedError
+
+    def _units(self) -> dict[str, str]:
+        """Return the known units of the fields of `to_xarray`."""
+        raise NotImplementedError
+
+    def _term_units(self) -> Mapping[str, str | None]:
+        """Return each coefficient's unit by its name, if some fields have an entry for each."""
+        return {}

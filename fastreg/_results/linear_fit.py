@@ -1,0 +1,142 @@
+"""The public members that lines and models share, but curves lack."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._core import Field
+from .._engine.solutions.fit_array import PerFit, as_field
+from . import inference
+from .base import field
+from .distributions import two_sided_p
+from .fit import Fit
+from .hints import N, number
+from .tuples import Anova, Coefficient
+
+_INTERCEPT_STDERR = int(Field.INTERCEPT_STDERR)
+
+
+class LinearFit(Fit[N]):
+    """A least-squares fit that is linear in the caller's own variables."""
+
+    __slots__ = ()
+
+    _TERM_FIELDS: ClassVar[Sequence[str]] = ()  # the fields with an entry for each coefficient
+
+    intercept = field(
+        Field.INTERCEPT,
+        """y where every predictor is 0; for dates, that is the Unix epoch.
+
+        With `absorb`, it is the weighted mean of `intercepts`.
+        """,
+    )
+    adj_r_squared = field(Field.ADJ_R_SQUARED, "R², adjusted for degrees of freedom.")
+    residual_std = field(
+        Field.RESIDUAL_STD, "The scatter at weight 1: without decay, sqrt(sse / df_residual)."
+    )
+    y_mean = field(Field.Y_MEAN, "The weighted mean of y; for times, counted in `per`.")
+    syy = field(Field.SYY, "Σw(y − ȳ)²; without an intercept, Σwy².")
+    sse = field(Field.SSE, "The weighted sum of squared residuals.")
+
+    @property
+    def has_intercept(self) -> bool:
+        """False for a fit through the origin."""
+        return self._solution.has_intercept
+
+    @property
+    def per(self) -> str | None:
+        """The unit that times are counted in; None if no variable is a time."""
+        return self._terms.time_unit
+
+    @number
+    def intercept_stderr(self) -> PerFit:
+        """The intercept's standard error."""
+        if self._errors is None:
+            return self._solution.get(_INTERCEPT_STDERR, self._terms.ticks)
+        return self._intercept_error()
+
+    @number
+    def intercept_t_statistic(self) -> PerFit:
+        """intercept / intercept_stderr; NaN for a fit through the origin."""
+        return as_field(self._estimate(0)[2])
+
+    @number
+    def intercept_p_value(self) -> PerFit:
+        """The two-sided p-value for the hypothesis that the intercept is 0."""
+        return as_field(two_sided_p(self.intercept_t_statistic, self.df_inference))
+
+    @number
+    def df_residual(self) -> PerFit:
+        """The residual degrees of freedom: `n_effective` less the coefficients and intercepts."""
+        return inference.residual_df(self)
+
+    @number
+    def df_inference(self) -> PerFit:
+        """The degrees of freedom of t: `df_residual`, one less than the clusters, or infinite."""
+        return inference.inference_df(self)
+
+    @number
+    def log_likelihood(self) -> PerFit:
+        """The log-likelihood under normal noise. `weights` count as if scaled to a mean of 1."""
+        return inference.log_likelihood(self)
+
+    @number
+    def aic(self) -> PerFit:
+        """Akaike's criterion. It counts the coefficients, and not the variance."""
+        return as_field(2 * self._coefficient_count - 2 * self.log_likelihood)
+
+    @number
+    @np.errstate(all="ignore")
+    def bic(self) -> PerFit:
+        """Schwarz's criterion."""
+        penalty = np.log(self.n_effective) * self._coefficient_count
+        return as_field(penalty - 2 * self.log_likelihood)
+
+    def coefficient(self, name: str, level: float = 0.95) -> Coefficient[N]:
+        """Return the estimate, error, t, p and interval of a predictor, or of "intercept".
+
+        `fit[name]` is short for this.
+        """
+        return inference.coefficient_named(self, name, level)
+
+    def anova(self) -> Anova[N]:
+        """Return the explained, residual and total sums of squares, with the F test.
+
+        That is the test of a line's slope, or of all of a model's `coef`.
+        """
+        model_df, df = len(self._terms.names), self.df_residual
+        sums = self._get(Field.SSR), self.sse, self.syy
+        return Anova(*sums, model_df, df, model_df + df, *self._f_test())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the number fields, with `status`, `has_intercept`, `per` and any `keys`.
+
+        A model's also has `names`, and a single model's arrays are lists.
+        """
+        entries: dict[str, Any] = {} if self.keys is None else {"keys": self.keys}
+        if self._TERM_FIELDS:
+            entries["names"] = self._terms.names
+        for name, values in self._fields(*self._TERM_FIELDS).items():
+            entries[name] = values if self._shape else values.tolist()
+        entries |= self._fields(*self._FIELDS, "status", "has_intercept", "per")
+        if self._errors is not None:
+            entries["cov"] = self._cov
+        return entries
+
+    def _exported_fields(self) -> dict[str, PerFit]:
+        return self._fields(*self._TERM_FIELDS, *self._FIELDS, "status")
+
+    # Hooks
+
+    def _intercept_error(self) -> PerFit:
+        """Return the intercept's standard error, where the errors are not classical."""
+        raise NotImplementedError
+
+    def _f_test(self) -> tuple[PerFit, PerFit]:
+        """Return F and its p-value, for the hypothesis that only the intercept may be nonzero."""
+        raise NotImplementedError
+
+    def _coefficient_rows(self, level: float) -> list[tuple[Any, ...]]:
+        """Return the name and the fields of each `Coefficient` of a single fit."""
+        raise NotImplementedError
