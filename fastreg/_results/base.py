@@ -193,3 +193,14 @@ def field(which: Field, doc: str) -> Either[float, Floats]:
         return self._solution.get(code, self._terms.ticks)
 
     return property(read, doc=doc)  # type: ignore[return-value]
+
+
+class RowArguments(NamedTuple):
+    """The arguments with which the caller gives the fitted rows again."""
+
+    x: Any
+    y: Any
+    weights: Any = None
+    sigma: Any = None
+    absorb: Any = None
+    data: Any = None

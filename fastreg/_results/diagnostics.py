@@ -9,23 +9,12 @@ from .._base.errors import FitError
 from .._engine.solutions.error_array import FULL_LEVERAGE
 from .._engine.solutions.fit_array import Array, PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
-from .base import Result
+from .base import Result, RowArguments
 from .inference import assumed_scatter, effective_n, residual_df, status_of
 from .prediction.evaluate import Request, label_output, prepare, rows_left_out
 from .prediction.points import points_at
 from .prediction.weighting import resolve_weights
 from .tuples import Influence
-
-
-class RowArguments(NamedTuple):
-    """The arguments with which the caller gives the fitted rows again."""
-
-    x: Any
-    y: Any
-    weights: Any = None
-    sigma: Any = None
-    absorb: Any = None
-    data: Any = None
 
 
 class FittedRows(NamedTuple):

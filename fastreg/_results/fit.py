@@ -15,9 +15,8 @@ from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.layout import frozen
 from .._model.variables import Floats
 from .._present.report import Report, errors_note, method_notes, overview
-from . import diagnostics, inference
-from .base import Result, field
-from .diagnostics import RowArguments
+from . import inference
+from .base import Result, RowArguments, field
 from .distributions import chi_squared_tail
 from .hints import (
     Booleans,
@@ -326,6 +325,8 @@ class Fit(Result[N]):
         fit had. These rest on the scatter, or on `sigma`, whatever `cov` was. A row whose leverage
         is 1 has NaN for the others.
         """
+        from . import diagnostics
+
         return diagnostics.influence(self, RowArguments(x, y, weights, sigma, absorb, data))
 
     def durbin_watson(
@@ -342,6 +343,8 @@ class Fit(Result[N]):
 
         It takes the fitted rows in their order, and passes over those that were left out.
         """
+        from . import diagnostics
+
         rows = RowArguments(x, y, weights, sigma, absorb, data)
         statistic: N = diagnostics.durbin_watson(self, rows)
         return statistic

@@ -1,4 +1,4 @@
-"""`Line`: a straight line that has no statistics."""
+"""`Line`: a straight line that has no statistics. `LineFit` shares its saved state."""
 
 from typing import Any, Self, overload
 
@@ -6,13 +6,29 @@ import numpy as np
 
 from .._core import Field, Solution
 from .._data.convert import as_floats
+from .._engine.solutions.line_array import LineArray
 from .._model.terms import PLAIN, Terms
 from .._model.variables import Floats
 from .base import Result, field
 from .hints import Labelled, Scalar, Values
 from .prediction import evaluate
 from .prediction.lines import LinePoints
-from .saved.lines import line_state, restore_line
+from .saved.format import FORMAT, opened
+
+
+def line_state(line: Result) -> dict[str, Any]:
+    """Return the saved state of a `Line` or a `LineFit`."""
+    state = {"format": FORMAT, "line": line._solution.state(), **line._terms.line_state()}
+    if line._errors:
+        state["errors"] = line._errors.state()
+    return state
+
+
+def restore_line(line: Result, state: dict[str, Any]) -> None:
+    """Initialise a `Line` or a `LineFit` from its saved state."""
+    state = opened(state, "LineFit")
+    storage = LineArray if "columns" in state["line"] else Solution
+    line._restore(storage.from_state(state["line"]), Terms.from_line_state(state), state)
 
 
 class Line(Result[float]):

@@ -14,8 +14,7 @@ from .._engine.solutions.line_array import LineArray
 from .._model.variables import Floats, scalar_or_array
 from .._present import line_text
 from .._present.report import Numbers, Report, a_few, estimate
-from .base import field
-from .diagnostics import RowArguments, fitted_rows
+from .base import RowArguments, field
 from .distributions import t_multiplier, two_sided_p, z_multiplier
 from .hints import N, number
 from .inference import (
@@ -26,9 +25,9 @@ from .inference import (
     scaled_slope_error,
     wald_test,
 )
+from .line import line_state, restore_line
 from .linear_fit import LinearFit
 from .prediction.lines import LinePoints
-from .saved.lines import line_state, restore_line
 from .tuples import Coefficient, Interval, LineIntervals, WaldTest
 
 if TYPE_CHECKING:
@@ -187,6 +186,8 @@ class LineFit(LinearFit[N]):
 
     def _used_rows(self, given: RowArguments) -> list[Floats]:
         """Return x, y and the weights of the rows that were used, or raise if they are others."""
+        from .diagnostics import fitted_rows
+
         rows, terms = fitted_rows(self, given), self._terms
         columns = rows.request.new.columns
         x = terms.x.in_ticks(columns["x"]) / terms.x_ticks

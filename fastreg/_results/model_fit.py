@@ -19,7 +19,7 @@ from .._model.terms import Terms
 from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
 from .._present import report
 from .._present.report import Numbers, Report
-from .diagnostics import RowArguments
+from .base import RowArguments
 from .distributions import f_tail, t_multiplier, two_sided_p
 from .fit import WeightKeywords
 from .hints import Labelled, N, Scalar, Values, number

@@ -26,8 +26,8 @@ from .._model.times import time_levels
 from .._model.variables import UNKNOWN_SPAN, Span
 from .._present import plot as drawing
 from .._present.plot import Drift, Style, Subject
-from .base import Result
-from .diagnostics import RowArguments, fitted_rows, influence_of, require_success
+from .base import Result, RowArguments
+from .diagnostics import fitted_rows, influence_of, require_success
 from .distributions import checked_level
 from .inference import coefficient_named
 from .prediction import evaluate, tables

@@ -38,7 +38,8 @@ def align_bare(fit: Result, values: Arguments, weights: object) -> Aligned | Non
         return None
     if weights is not None:
         values = {**values, "weights": weights}
-    columns, common_shape = {}, None
+    columns: dict[str, Column] = {}
+    common_shape = None
     for role, value in values.items():
         if type(value) is not np.ndarray:
             if type(value) not in (float, int):

@@ -2,7 +2,6 @@
 
 format       The current version, and the chain of migrations to it.
 format_1     The migration from format 1 to 2. `format_2` has that from 2 to 3.
-lines        The state of `Line` and `LineFit`. Other results write their own.
 accumulator  The state of an `Accumulator`, and its validation.
 old_modules  The module names that pickles of format 1 refer to.
 """
