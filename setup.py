@@ -13,7 +13,8 @@ from setuptools.command.build_ext import build_ext
 
 # FASTREG_CHECKED=1 turns Cython's bounds checks on, for sanitizer runs.
 CHECKED = os.environ.get("FASTREG_CHECKED") == "1"
-QUICK = CHECKED or os.environ.get("FASTREG_QUICK_BUILD") == "1"  # half the time, and slower fits
+# FASTREG_QUICK_BUILD=1 optimises less, which halves the build time and makes fits slower.
+QUICK = CHECKED or os.environ.get("FASTREG_QUICK_BUILD") == "1"
 
 # Error-free sums break if the compiler fuses or reorders arithmetic.
 GNU_FLAGS = ["-O3", "-ffp-contract=off", "-fno-fast-math", "-fno-math-errno", "-fvisibility=hidden"]
@@ -38,7 +39,10 @@ DIRECTIVES = {
 
 
 def generated_sources() -> list[str]:
-    """C for each part. Cython finds a .pxd by its module's name, so src/ is copied to that path."""
+    """Translate every Cython module to C, and return the paths of the C files.
+
+    Cython finds a .pxd file by its module's dotted name, so src/ is first copied to that path.
+    """
     root = Path("build", "checked" if CHECKED else "cython")
     package, core = root / "fastreg", root / "fastreg" / "_core"
     shutil.copytree("src", core, dirs_exist_ok=True)
@@ -50,7 +54,7 @@ def generated_sources() -> list[str]:
     def part(path: Path) -> Extension:
         return Extension(".".join(path.relative_to(root).with_suffix("").parts), [str(path)])
 
-    # Cython's own code for memoryviews, which every part would otherwise repeat.
+    # Cython's own code for memoryviews, which every module would otherwise repeat.
     shared = part(core / "runtime" / "memoryviews.c")
     parts = [part(core / path.relative_to("src")) for path in sorted(Path("src").glob("*/*.pyx"))]
     to_c = partial(cythonize, include_path=[str(root)], compiler_directives=DIRECTIVES, quiet=True)
@@ -60,6 +64,8 @@ def generated_sources() -> list[str]:
 
 
 class BuildCore(build_ext):
+    """Compiles all the modules and vector paths in parallel, and links them into one binary."""
+
     def build_extension(self, ext: Extension) -> None:
         msvc = self.compiler.compiler_type == "msvc"
         flags = MSVC_FLAGS if msvc else GNU_FLAGS
@@ -75,7 +81,7 @@ class BuildCore(build_ext):
             )[0]
 
         first, *others = [*generated_sources(), *ext.sources[1:]]
-        ext.extra_objects = [compiled(first)]  # alone, since MSVC sets itself up on first use
+        ext.extra_objects = [compiled(first)]  # first, as MSVC sets itself up on first use
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             ext.extra_objects += pool.map(compiled, reversed(others))
         ext.sources, ext.extra_compile_args, self.force = ext.sources[:1], flags, True

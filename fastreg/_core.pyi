@@ -1,3 +1,10 @@
+"""Types of the compiled core, whose sources in src/ have the full documentation.
+
+A job is made, run by `Job.work` or `ThreadPool.run`, and then read. Moments are rows of bytes. A
+solved model is two rows of floats: its x state, which depends only on the predictors and the
+weights, and its y state. A list of `sources` is the weights or None, each stored predictor, and y.
+"""
+
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -11,11 +18,18 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Ticks: TypeAlias = tuple[tuple[float, float], tuple[float, float]]
 
-def available_paths() -> list[str]: ...
-def current_path() -> str: ...
-def use_path(name: str) -> None: ...
+def available_paths() -> list[str]:
+    """Return the names of the instruction sets that this CPU can run, fastest first."""
+
+def current_path() -> str:
+    """Return the name of the instruction set whose vector loops are in use."""
+
+def use_path(name: str) -> None:
+    """Switch to the vector loops of the named instruction set. No fit may be running."""
 
 class Field(IntEnum):
+    """The numbers that can be derived from a solved line."""
+
     SLOPE = ...
     INTERCEPT = ...
     R = ...
@@ -53,6 +67,8 @@ class Field(IntEnum):
     DF_RESIDUAL = ...
 
 class Source:
+    """Holds the buffers of a column and its mask for as long as the kernels read them."""
+
     def __init__(
         self,
         values: NDArray[Any],
@@ -66,6 +82,8 @@ class Source:
     def rows(self) -> int: ...
 
 class Solution:
+    """One solved line."""
+
     workers: int | None
     @property
     def mean_log_sigma(self) -> float: ...
@@ -108,10 +126,17 @@ SIGMA_LIMIT: float
 TINY: float
 SAMPLED_ROWS: int
 
-def least_sampled_size(source: Source) -> float: ...
-def find_special_characters(text: bytes) -> set[str]: ...
+def least_sampled_size(source: Source) -> float:
+    """Return the least size among the nonzero values in a sample of a 1-D column."""
+
+def find_special_characters(text: bytes) -> set[str]:
+    """Return which of "#", "+-" and "_" the text holds. An underscore counts only after a digit."""
 
 class Job:
+    """The base class of all jobs. A subclass sets `tasks`, `cost` and `scratch_doubles`, and
+    overrides `run`.
+    """
+
     @property
     def tasks(self) -> int: ...
     @property
@@ -121,17 +146,23 @@ class Job:
     def work(self) -> None: ...
 
 class CallsJob(Job):
+    """Calls a Python function on each item and keeps the `results`, until the first error."""
+
     def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None: ...
     @property
     def results(self) -> list[Any]: ...
 
 class ThreadPool:
+    """Shares jobs among helper threads. Python starts the threads, each in `run_helper`."""
+
     max_idle: int
     def run_helper(self) -> None: ...
     def shut_down_if_idle(self) -> bool: ...
     def run(self, job: Job, helpers: int) -> None: ...
 
 class LineJob(Job):
+    """Sums the moments of one line, with a task for each chunk of rows."""
+
     def __init__(self, x: Source, y: Source, weights: Source | None) -> None: ...
     def moments(self) -> bytes: ...
     def solution(self, has_intercept: bool, omits_missing: bool) -> Solution: ...
@@ -145,14 +176,17 @@ def fit_arrays(
     nan_policy: object,
     workers: object,
     run: Callable[[Job, int | None], None],
-) -> Solution | None: ...
+) -> Solution | None:
+    """Fit a line to NumPy arrays of shape (rows,), or return None if the general path must."""
 
 class LineStore:
+    """Wraps a store's columns, which are flat float64 arrays that Python owns."""
+
     def __init__(
         self,
         columns: Sequence[Floats | None],
         has_intercept: bool,
-        usual: tuple[int, int, float, float],
+        defaults: tuple[int, int, float, float],
         omits_missing: bool = False,
         min_rows: int = 2,
     ) -> None: ...
@@ -164,32 +198,53 @@ class LineStore:
     def has_low_halves(self) -> bool: ...
     def line(self, i: int) -> Solution: ...
 
-def tag_of_window(rows: int) -> int: ...
-def write_tags(parts: Integers, tags: NDArray[np.uint64]) -> None: ...
+def tag_of_window(rows: int) -> int:
+    """Return the bits of the tag of a successful fit that has this many rows and no scaling."""
+
+def write_tags(parts: Integers, tags: NDArray[np.uint64]) -> None:
+    """Pack integers into `tags`, which has shape (lines,)."""
 
 class FieldJob(Job):
+    """Writes one `Field` of every line to `out`, which has shape (lines,)."""
+
     def __init__(self, store: LineStore, field: int, ticks: Ticks | None, out: Floats) -> None: ...
 
 class SolveLinesJob(Job):
+    """Solves each row of an array of moments, of shape (lines, bytes), into a store."""
+
     def __init__(self, store: LineStore, moments_array: Bytes) -> None: ...
 
 class SwapJob(Job):
+    """Writes to another store the regression of x on y, for each line of y on x."""
+
     def __init__(self, store: LineStore, out: LineStore) -> None: ...
 
 class ElementwiseJob(Job):
+    """Reads up to three operands as doubles, and has a subclass's `apply` fill the outputs."""
+
     def __init__(
         self, operands: Sequence[Source], outputs: Sequence[Floats], *own: Any
     ) -> None: ...
 
-class PredictLinesJob(ElementwiseJob): ...
-class PValuesJob(ElementwiseJob): ...
+class PredictLinesJob(ElementwiseJob):
+    """Computes fitted values or residuals, on one `Solution` or on the lines of a `LineStore`."""
 
-def t_p_value(t: float, df: float) -> float: ...
+class PValuesJob(ElementwiseJob):
+    """Computes two-sided p-values, element by element. The operands are t and the degrees of
+    freedom.
+    """
+
+def t_p_value(t: float, df: float) -> float:
+    """Return the two-sided p-value of one t statistic."""
 
 class GridJob(Job):
+    """Holds x, y and the weights or None, of one shape (rows, ...), and the results' store."""
+
     def finish(self) -> None: ...
 
 class RollingJob(GridJob):
+    """Fits the window that ends at each row of each series, into a store of series * rows lines."""
+
     def __init__(
         self,
         x: Source,
@@ -202,9 +257,12 @@ class RollingJob(GridJob):
 
 def axis_job(
     x: Source, y: Source, weights: Source | None, store: LineStore, threads: int
-) -> GridJob: ...
+) -> GridJob:
+    """Return the quickest job for lines along the first dimension, given y's memory order."""
 
 class Keys:
+    """Integer columns of shape (rows,) that are read as one composite key."""
+
     def __init__(
         self, sources: Sequence[Source], lowest: NDArray[np.uint64], factors: NDArray[np.uint64]
     ) -> None: ...
@@ -212,26 +270,38 @@ class Keys:
     def n(self) -> int: ...
 
 class TextTable:
+    """A hash table of distinct texts, for one thread at a time."""
+
     def encode(
         self, buffers: Sequence[Any], index_bytes: int, first: int, codes: NDArray[np.int32]
     ) -> None: ...
     def distinct(self) -> tuple[Integers, bytes]: ...
 
 class Ranks:
+    """Finds the index of a key in an ascending array of the distinct keys."""
+
     def __init__(self, distinct: Integers) -> None: ...
 
 class KeyIndexer:
+    """Pairs the keys of the rows with the sorted distinct keys, of which there are `count`."""
+
     def __init__(self, keys: Keys, ranks: Ranks) -> None: ...
     @property
     def count(self) -> int: ...
 
 class FixedEffectMeans:
+    """The means of each level of a fixed effect, and the level of each row."""
+
     def __init__(self, indexer: KeyIndexer, table: Floats) -> None: ...
 
 class KeyLookupJob(Job):
+    """Sets out[row] to values_by_key[the row's key index], or to -1 if the row has no key."""
+
     def __init__(self, indexer: KeyIndexer, values_by_key: Integers, out: Integers) -> None: ...
 
 class GroupScanJob(Job):
+    """Passes every row and its group to `consume_rows`, and then calls `finish_groups`."""
+
     def __init__(
         self,
         sources: Sequence[Source | None],
@@ -243,28 +313,41 @@ class GroupScanJob(Job):
         *own: Any,
     ) -> None: ...
 
-class FixedEffectMeansJob(GroupScanJob): ...
+class FixedEffectMeansJob(GroupScanJob):
+    """Computes the means for each level of a fixed effect."""
 
 class SlicedJob(Job):
+    """A job with a task for each thread, which is run on one slice of rows after another."""
+
     def select_rows(self, start: int, stop: int) -> None: ...
 
 class BitmapKeysJob(Job):
+    """Finds the distinct keys by setting a bit for each, modulo the length of the bitmap."""
+
     def __init__(self, keys: Keys, bitmap: Bytes) -> None: ...
     def result(self) -> Integers | None: ...
 
 class HashKeysJob(SlicedJob):
+    """Finds the distinct keys with a hash table for each task."""
+
     def __init__(self, keys: Keys, threads: int) -> None: ...
     def result(self) -> bytearray: ...
 
 class SumGroupsJob(GroupScanJob):
+    """The first pass, which sums every group in float64 and solves those that are accurate."""
+
     @property
     def needs_refinement(self) -> bool: ...
     def select_moments(self, moments_array: Bytes, use_dd: bool) -> None: ...
 
 class RefineGroupsJob(GroupScanJob):
+    """Fits the groups that a `SumGroupsJob` left unsolved. Call `prepare` before running it."""
+
     def prepare(self, summed: SumGroupsJob) -> None: ...
 
 class Segments:
+    """Segment k is the positions from bounds[k] up to bounds[k + 1], in the input or `order`."""
+
     def __init__(self, rows: int, bounds: Integers, order: NDArray[Any] | None = None) -> None: ...
     @property
     def longest(self) -> int: ...
@@ -274,19 +357,27 @@ class Segments:
     def arrays(self) -> tuple[Integers, NDArray[Any] | None]: ...
 
 class SortedKeysJob(Job):
+    """Finds the runs of sorted keys, and gives up at a key that is null or out of order."""
+
     def __init__(self, keys: Keys) -> None: ...
     def result(self) -> tuple[Integers, Integers] | None: ...
 
 class OrderJob(Job):
+    """Sorts the row numbers by group, with a parallel counting sort that is stable."""
+
     def __init__(self, keys: Keys, ranks: Ranks, cursors: Integers) -> None: ...
     def select_output(self, order: NDArray[Any]) -> None: ...
 
 class ReorderJob(Job):
+    """Permutes `values` into `out`, in the segments' order or, if `is_inverse`, back again."""
+
     def __init__(
         self, segments: Segments, values: Integers, out: Integers, is_inverse: bool
     ) -> None: ...
 
 class ModelForm:
+    """The size and options of a model, and where each number lies in its x state and y state."""
+
     def __init__(
         self,
         epsilons: Sequence[float],
@@ -316,20 +407,36 @@ class ModelForm:
     def offsets(self) -> tuple[dict[str, int | slice], dict[str, int | slice]]: ...
     def failed(self, status: int) -> tuple[Floats, Floats]: ...
 
-def moments_size(model: ModelForm) -> int: ...
-def moments_dtype(size: int) -> np.dtype[Any]: ...
-def count_rows(moments_array: Bytes) -> tuple[int, int]: ...
+def moments_size(model: ModelForm) -> int:
+    """Return the size in bytes of one model's moments, with a polynomial's basis."""
+
+def moments_dtype(size: int) -> np.dtype[Any]:
+    """Return the NumPy dtype of the `Moments` of `size` variables."""
+
+def count_rows(moments_array: Bytes) -> tuple[int, int]:
+    """Return the total rows used by an array of moments, and the flags of the rows left out."""
+
 def decay_moments(
     model: ModelForm, moments: Bytes, decay: DecayWeights, halflives: float
-) -> DecayWeights: ...
+) -> DecayWeights:
+    """Age one fit's moments in place by so many half-lives, and return their new decay weights."""
+
 def merge_decayed(
     model: ModelForm, total: Bytes, decay: DecayWeights, later: Bytes, later_decay: DecayWeights
-) -> DecayWeights: ...
-def normalise_moments(
-    model: ModelForm, moments: Bytes, decay: DecayWeights
-) -> tuple[float, float]: ...
-def rescale_moments(model: ModelForm, moments_array: Bytes, column: int, factor: int) -> None: ...
-def fit_model_arrays(model: ModelForm, x: object, y: object) -> tuple[Floats, Floats] | None: ...
+) -> DecayWeights:
+    """Merge `later` into `total`, and return the total's new decay weights."""
+
+def normalise_moments(model: ModelForm, moments: Bytes, decay: DecayWeights) -> tuple[float, float]:
+    """Scale one fit's decayed moments for solving, in place. Return the effective rows and the
+    unit.
+    """
+
+def rescale_moments(model: ModelForm, moments_array: Bytes, column: int, factor: int) -> None:
+    """Change moments in place as if one column had been multiplied by a whole number."""
+
+def fit_model_arrays(model: ModelForm, x: object, y: object) -> tuple[Floats, Floats] | None:
+    """Fit a model to float64 arrays, or return None if the general path must."""
+
 def model_fitted_values(
     model: ModelForm,
     y_states: Floats,
@@ -337,9 +444,12 @@ def model_fitted_values(
     indices: Integers,
     points: Floats,
     out: Floats,
-) -> None: ...
+) -> None:
+    """Write the fitted values of models at new points to `out`."""
 
 class ModelJob(Job):
+    """Sums the moments of one model, with a task for each part of the rows."""
+
     def __init__(
         self,
         model: ModelForm,
@@ -352,11 +462,15 @@ class ModelJob(Job):
     def moments(self) -> bytes: ...
 
 class MergeJob(Job):
+    """Merges pairs of moments: out[k] is ours[indices[k, 0]] merged with theirs[indices[k, 1]]."""
+
     def __init__(
         self, model: ModelForm, ours: Bytes, theirs: Bytes, indices: Integers, out: Bytes
     ) -> None: ...
 
 class SolveJob(Job):
+    """Solves each row of an array of moments into the same row of `y_states` and `x_states`."""
+
     def __init__(
         self, model: ModelForm, moments_array: Bytes, y_states: Floats, x_states: Floats
     ) -> None: ...
@@ -365,6 +479,8 @@ class SolveJob(Job):
     def dependency_sizes(self) -> Floats: ...
 
 class SegmentsJob(Job):
+    """Fits each segment of each series. Fit k is of segment k // series and series k % series."""
+
     def __init__(
         self,
         model: ModelForm,
@@ -376,10 +492,16 @@ class SegmentsJob(Job):
     ) -> None: ...
 
 class ScatteredJob(GroupScanJob):
+    """Fits a small multiple regression to each group, into one row of `y_states` and `x_states`."""
+
     def select_second_pass(self) -> bool: ...
     def unsolved_groups(self) -> NDArray[np.intp]: ...
 
 class SharedAxisJob(Job):
+    """Fits every series of y on one design matrix. If it `is_usable`, call `select_output` and run
+    it.
+    """
+
     def __init__(
         self, model: ModelForm, sources: Sequence[Source | None], moments: Bytes, threads: int
     ) -> None: ...
@@ -390,9 +512,13 @@ class SharedAxisJob(Job):
     def select_output(self, y_states: Floats, x_states: Floats) -> None: ...
 
 class WindowSpec:
+    """Describes the windows: of a number of rows, of a span of time, expanding, or decaying."""
+
     def __init__(self, times: NDArray[Any] | None, length: float, halflife: float) -> None: ...
 
 class LineWindowsJob(Job):
+    """Fits a line to every window, into a store of series * rows lines."""
+
     def __init__(
         self,
         model: ModelForm,
@@ -405,6 +531,8 @@ class LineWindowsJob(Job):
     ) -> None: ...
 
 class ModelWindowsJob(Job):
+    """Fits a model to every window, into series * rows rows of `y_states` and `x_states`."""
+
     def __init__(
         self,
         model: ModelForm,
@@ -418,6 +546,8 @@ class ModelWindowsJob(Job):
     ) -> None: ...
 
 class DecayedMomentsJob(Job):
+    """Computes the moments and `decay_weights` of one series, aged to its last row."""
+
     def __init__(
         self,
         model: ModelForm,
@@ -432,20 +562,28 @@ class DecayedMomentsJob(Job):
     def decay_weights(self) -> DecayWeights: ...
 
 class MagnitudesJob(Job):
+    """Finds the least and the largest size among a 1-D column's finite, nonzero values."""
+
     def __init__(self, source: Source) -> None: ...
     def result(self) -> tuple[float, float]: ...
 
 class LogSigmasJob(Job):
+    """Sums ln(sigma) for each group of each series. The rows are cut into `parts`."""
+
     def __init__(
         self, sources: Sequence[Source], groups: KeyIndexer | None, parts: int
     ) -> None: ...
     def result(self) -> Floats: ...
 
 class SharedLogSigmasJob(Job):
+    """Sums ln(sigma) for series that share their sigmas and lie side by side in memory."""
+
     def __init__(self, y: Source, logs: Floats) -> None: ...
     def result(self) -> Floats: ...
 
 class ScoresJob(Job):
+    """The base class of the passes that score solved models. A subclass sums the scores."""
+
     def __init__(
         self,
         model: ModelForm,
@@ -460,17 +598,26 @@ class ScoresJob(Job):
     def residual_summary(self) -> tuple[Integers, Floats, Floats]: ...
 
 class MeatJob(ScoresJob):
+    """Sums White's meat: the outer product of each row's scores."""
+
     def meat(self) -> Floats: ...
 
 class HacMeatJob(MeatJob):
+    """Sums Newey and West's meat: the products of the scores' moving sums over lags + 1 rows."""
+
     def boundary_scores(self) -> tuple[Integers, Floats, Floats]: ...
 
-class PanelHacMeatJob(HacMeatJob): ...
+class PanelHacMeatJob(HacMeatJob):
+    """Sums Newey and West's meat for one model of panel data, in which each segment is a series."""
 
 class ClusterScoresJob(ScoresJob):
+    """Sums the scores within each cluster, for one or several ways of clustering the rows."""
+
     def cluster_sums(self) -> tuple[Floats, Integers, Integers]: ...
 
 class LineMeatJob(Job):
+    """Computes each line's meat, and the ratios of its robust to its classical errors."""
+
     def __init__(
         self,
         x: Source,

@@ -1,7 +1,24 @@
-"""The compiled core: accumulate, merge and solve, with the GIL released.
+"""The compiled core, which sums rows into moments, merges them and solves, without the GIL.
 
-Its parts are modules that take from each other only what their .pxd files declare. They are all
-linked into this one binary, from which this module loads them, and it offers their public names.
+It knows nothing of dataframes or result classes, and never raises for bad rows: it returns row
+flags and statuses, from which the Python layer makes its messages.
+
+Each .pyx file in src/ is a module that offers the others only what its .pxd file declares. A .pxd
+file that has no .pyx is inlined. The modules are all linked into one binary, from which this module
+loads them, and it exports their public names. The folders are, from the bottom up:
+
+ simd/     The vector loops, in C, compiled once for each instruction set. Start at kernels.h.
+ arith/    Double-double arithmetic, scaling by powers of two, and moments with their merge.
+ runtime/  Jobs, the thread pool that runs their tasks, and scratch memory.
+ read/     Reading columns of any dtype as doubles; group keys; the scan of rows by group.
+ line/     The tuned path for one predictor: summing, solving, storing and predicting.
+ model/    The general path for multiple and polynomial regression, fixed effects and decay.
+ modes/    Jobs for many fits: along an axis, by group, and lines in windows of rows.
+ windows/  The job for any model in rolling, timed, expanding or decaying windows.
+ scores/   Inference: the meat of sandwich covariances, and p-values of t.
+
+docs/accuracy.md explains the arithmetic. In names, `dd` and a pair of `hi` and `lo` halves stand
+for double-double, and a tick is the unit in which a column of times is stored.
 """
 
 import sys
@@ -14,7 +31,7 @@ from fastreg._core.simd.kernels cimport (
     FR_WEIGHT_RANGE, fr_path, fr_use, simd,
 )
 
-# From the bottom up: a part that cimports a later one fails to load.
+# The modules, in the order in which they are loaded. One that cimports a later one fails to load.
 PARTS = """
     runtime.memoryviews runtime.jobs runtime.thread_pool
     read.columns read.tiles read.blocks read.staging read.keys read.key_indexer read.sorted_keys
@@ -39,7 +56,7 @@ fr_use(fr_path(0))
 
 
 def available_paths():
-    """The names of the vector paths that this CPU can run, fastest first."""
+    """Return the names of the instruction sets that this CPU can run, fastest first."""
     names = []
     while fr_path(len(names)) != NULL:
         names.append(fr_path(len(names)).name.decode())
@@ -47,21 +64,24 @@ def available_paths():
 
 
 def current_path():
+    """Return the name of the instruction set whose vector loops are in use."""
     return simd.name.decode()
 
 
 def use_path(name):
-    """Switches path. No fit may be running."""
+    """Switch to the vector loops of the named instruction set. No fit may be running."""
     fr_use(fr_path(available_paths().index(name)))
 
 
 def _load(name):
+    """Initialise one of the modules in this binary, and export its public names from here."""
     folder, _, own = name.rpartition(".")
     sys.modules[folder] = module_from_spec(ModuleSpec(folder, None, is_package=True))
     loader = ExtensionFileLoader(name, __file__)
     part = sys.modules[name] = module_from_spec(ModuleSpec(name, loader, origin=__file__))
     loader.exec_module(part)
-    if sys.modules.get(own) is part:  # Cython's shared code also files itself under its last name
+    # Cython's shared utility module also registers itself under its unqualified name.
+    if sys.modules.get(own) is part:
         del sys.modules[own]
     globals().update({key: value for key, value in vars(part).items() if key[0] != "_"})
 

@@ -1,4 +1,7 @@
-# The record that every fit is solved from, and the merge of two of them.
+# The moments that every fit is solved from, and the merge of two sets of them.
+#
+# The moments of some rows are their count, total weight, means, ranges and centred sums of
+# products. The moments of blocks, tasks and a stream's parts merge into those of all the rows.
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -10,49 +13,61 @@ from .double_double cimport (
 )
 
 
+# The mean and the range of one variable. The mean is (base + rest) * 2^exponent. It takes three
+# doubles, because the difference of two means needs 32 digits of its own, however large the offset
+# that they share.
 cdef struct Marginal:
-    # One variable. Its mean is (base + rest) * 2^exponent: three doubles, because the difference
-    # of two means needs 32 digits of its own however large the offset they share.
     double base
     DD rest
     int exponent
-    DD low, high  # the smallest and largest value, unscaled; of a group, perhaps only unequal
+    # The smallest and largest values, unscaled. For a group's line they may only be stand-ins,
+    # which are unequal if the values are.
+    DD low, high
 
 
+# As declared, these are the moments of a line. With `size` variables (the predictors, then y) the
+# struct runs on into memory that the caller owns. After `weight` come a Marginal for each variable,
+# and then the lower triangle of their centred products.
 cdef struct Moments:
-    # As declared, a line's. With `size` variables (the predictors, then y) it runs on, in memory
-    # that the caller owns: a Margin for each, then the lower triangle of their products.
     int64_t n
-    int row_flags  # FR_SAW_ flags of the rows left out
+    int row_flags  # the FR_ROW_ flags of the rows that were left out
     int weight_exponent
-    DD weight
+    DD weight  # the total weight, in units of 2^weight_exponent
     Marginal x, y
     DD sxx, sxy, syy  # centred, in the scaled units of the weights, x and y
 
 
 cdef inline Py_ssize_t triangle(Py_ssize_t size) noexcept nogil:
-    """How many entries it has; so also where row `size` of a larger one starts."""
+    """Return the number of entries in a triangle with `size` rows.
+
+    That is also the index at which row `size` of a larger lower triangle starts.
+    """
     return size * (size + 1) // 2
 
 
 cdef inline size_t moments_bytes(Py_ssize_t size) noexcept nogil:
+    """Return the size in bytes of the moments of `size` variables."""
     return sizeof(Moments) + (size - 2) * sizeof(Marginal) + (triangle(size) - 3) * sizeof(DD)
 
 
 cdef inline Py_ssize_t moments_doubles() noexcept nogil:
+    """Return the size in doubles of a line's moments."""
     return sizeof(Moments) // sizeof(double)
 
 
 cdef inline Marginal* marginals_of(const Moments* m) noexcept nogil:
+    """Return the array of marginals, which has one for each predictor and then y's."""
     return <Marginal*>(<char*>m + sizeof(Moments) - 2 * sizeof(Marginal) - 3 * sizeof(DD))
 
 
 cdef inline DD* products_of(const Moments* m, Py_ssize_t size) noexcept nogil:
+    """Return the lower triangle of centred products, in which (i, j) is at triangle(i) + j."""
     return <DD*>(marginals_of(m) + size)
 
 
 cdef inline int status_of_rows(int64_t n, int row_flags, bint omits_missing,
                                int64_t min_rows) noexcept nogil:
+    """Return the status that a fit's row count and row flags call for, or FR_OK."""
     if row_flags & FR_ROW_MISSING and not omits_missing:
         return FR_MISSING_VALUES
     if row_flags & FR_ROW_INFINITY:
@@ -65,34 +80,41 @@ cdef inline void clear_moments(Moments* m) noexcept nogil:
 
 
 cdef inline DD mean_of(const Marginal* marginal) noexcept nogil:
+    """Return the mean as a double-double, in units of 2^exponent."""
     return dd_add(dd(marginal.base, 0), marginal.rest)
 
 
 cdef inline void set_mean(Marginal* marginal, double base, DD rest) noexcept nogil:
+    """Store base + rest as the mean, with as much of it as possible in `base`."""
     cdef DD top = two_sum(base, rest.hi)
     marginal.base = top.hi
     marginal.rest = two_sum(top.lo, rest.lo)
 
 
 cdef inline DD mean_difference(const Marginal* start, const Marginal* end) noexcept nogil:
+    """Return end's mean less start's. They must have the same exponent."""
     return dd_add(two_sum(end.base, -start.base), dd_sub(end.rest, start.rest))
 
 
 cdef inline bint is_constant(const Marginal* marginal) noexcept nogil:
+    """Return whether all of the variable's values are equal."""
     return not dd_less(marginal.low, marginal.high)
 
 
 cdef inline bint is_zero(const Marginal* marginal) noexcept nogil:
+    """Return whether all of the variable's values are 0."""
     return marginal.low.hi == 0 and marginal.high.hi == 0
 
 
 cdef inline int shared_exponent(const Marginal* a, const Marginal* b) noexcept nogil:
+    """Return the larger exponent of the two, ignoring that of a variable that is all zeros."""
     if is_zero(a):
         return b.exponent
     return a.exponent if is_zero(b) else max(a.exponent, b.exponent)
 
 
 cdef inline Marginal rescaled(const Marginal* marginal, int exponent) noexcept nogil:
+    """Return the same marginal, with its mean in units of 2^exponent."""
     cdef Marginal same = marginal[0]
     same.base = fast_ldexp(marginal.base, marginal.exponent - exponent)
     same.rest, same.exponent = dd_ldexp(marginal.rest, marginal.exponent - exponent), exponent
@@ -101,11 +123,13 @@ cdef inline Marginal rescaled(const Marginal* marginal, int exponent) noexcept n
 
 cdef inline void set_mean_from_offset(Marginal* marginal, DD origin, double provisional,
                                       DD offset) noexcept nogil:
+    """Store origin + provisional + offset as the mean, without losing the offset's digits."""
     cdef DD start = two_sum(origin.hi, provisional)
     set_mean(marginal, start.hi, dd_add(two_sum(start.lo, origin.lo), offset))
 
 
 cdef inline void widen_range(DD* low, DD* high, DD other_low, DD other_high) noexcept nogil:
+    """Extend the range from `low` to `high` so that it includes another."""
     if dd_less(other_low, low[0]):
         low[0] = other_low
     if dd_less(high[0], other_high):
@@ -114,9 +138,11 @@ cdef inline void widen_range(DD* low, DD* high, DD other_low, DD other_high) noe
 
 cdef inline void merge_moments(Moments* total, const Moments* part, Py_ssize_t size,
                                Marginal* merged, DD* deltas) noexcept nogil:
-    """Chan, Golub and LeVeque: Sxy = Sxy_a + Sxy_b + dx * dy * Wa * Wb / (Wa + Wb).
+    """Merge `part` into `total`. Both are moments of `size` variables.
 
-    `merged` and `gaps` are scratch, for each variable.
+    This is Chan, Golub and LeVeque's formula, Sxy = Sxy_a + Sxy_b + dx * dy * Wa * Wb / (Wa + Wb),
+    where dx and dy are the differences of the means. `merged` and `deltas` are scratch memory, with
+    an entry for each variable.
     """
     cdef int row_flags = total.row_flags | part.row_flags
     if total.n == 0 or part.n == 0:
@@ -162,7 +188,7 @@ cdef inline void merge_moments(Moments* total, const Moments* part, Py_ssize_t s
 
 
 cdef inline void merge(Moments* total, const Moments* part) noexcept nogil:
-    """Of a line."""
+    """Merge the moments of a line into `total`."""
     cdef Marginal[2] merged
     cdef DD[2] deltas
     merge_moments(total, part, 2, merged, deltas)

@@ -1,3 +1,4 @@
+# The sizes of the chunks in which one line's rows are summed. See accumulate.pyx.
 from ..arith.integers cimport round_up
 from ..arith.moments cimport Moments
 from ..read.rows cimport BLOCK_ROWS, Inputs, Reader
@@ -15,7 +16,10 @@ cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Re
 
 
 cdef inline Py_ssize_t chunk_rows_for(Py_ssize_t n) noexcept nogil:
-    """Each chunk starts without a forecast, so long data take longer ones."""
+    """Return the rows in each chunk of an input of n rows. It never depends on the threads.
+
+    Each chunk starts without a forecast, which costs time, so long inputs take longer chunks.
+    """
     if 2 * COST_PER_THREAD <= n < CHUNK_ROWS * CHUNKS_TO_SHARE:
         return round_up(max(n // CHUNKS_TO_SHARE, 3 * BLOCK_ROWS), BLOCK_ROWS)
     cdef Py_ssize_t least = n // (<Py_ssize_t>CHUNK_ROWS * MAX_CHUNKS)

@@ -1,4 +1,4 @@
-# The moments of a stretch of rows, block by block, with the next block prefetched meanwhile.
+# Summing a range of rows into a line's moments, block by block, while prefetching the next block.
 from ..arith.double_double cimport dd
 from ..arith.moments cimport Moments, clear_moments, merge
 from ..read.columns cimport ColumnView, row_address
@@ -14,11 +14,15 @@ from .block cimport (
 
 
 cdef inline Py_ssize_t sampled_row(Py_ssize_t k) noexcept nogil:
-    """Of a whole block, as `sample_pilot` picks it."""
+    """Return the k-th of the rows that `provisional_from_sample` picks from a whole block."""
     return k * (BLOCK_ROWS // SAMPLES) + (BLOCK_ROWS // SAMPLES - 1) // 2
 
 
 cdef int storage_format(const Inputs* inputs) noexcept nogil:
+    """Return FR_AS_FLOATS or FR_AS_PAIRS if x and y can be swept as they are stored.
+
+    Otherwise return FR_AS_DOUBLES, which means that they must be read as doubles first.
+    """
     cdef const ColumnView* x = &inputs.x
     cdef const ColumnView* y = &inputs.y
     if (inputs.w.data != NULL or x.mask != NULL or y.mask != NULL or x.swapped or y.swapped
@@ -32,15 +36,16 @@ cdef int storage_format(const Inputs* inputs) noexcept nogil:
 
 
 cdef inline double stored_value(const ColumnView* column, Py_ssize_t row) noexcept nogil:
+    """Return one value of a native float32 or float64 column."""
     cdef const void* value = column.data + row * column.stride
     return (<const float*>value)[0] if column.itemsize == 4 else (<const double*>value)[0]
 
 
 cdef bint stored_block_moments(const Inputs* inputs, int storage, Py_ssize_t start, Reader* reader,
                                Moments* m) noexcept nogil:
-    """What `block_moments` would give for a whole block, without converting it first.
+    """Write the moments that `block_moments` would give for a whole block, without converting it.
 
-    False if the block needs more than one sweep about a level pilot.
+    Return False if the block needs more than one sweep about a horizontal provisional line.
     """
     cdef double[SAMPLES] x, y
     cdef Rows samples
@@ -66,6 +71,7 @@ cdef bint stored_block_moments(const Inputs* inputs, int storage, Py_ssize_t sta
 
 cdef void read_block_moments(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, Reader* reader,
                              const Moments* total, Moments* m) noexcept nogil:
+    """Read n rows as doubles, and write their moments to m."""
     cdef bint unscreened = not reader.expects_missing or inputs.w.data == NULL
     cdef Rows* buffers = &reader.buffers
     read_rows(inputs, start, n, True, reader)
@@ -77,7 +83,7 @@ cdef void read_block_moments(const Inputs* inputs, Py_ssize_t start, Py_ssize_t 
 
 cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
                      Moments* total) noexcept nogil:
-    """The moments of rows start to stop."""
+    """Write to `total` the moments of the rows from `start` up to `stop`."""
     cdef int storage = storage_format(inputs) if start % 2 == 0 else FR_AS_DOUBLES
     cdef Moments block
     cdef Py_ssize_t n

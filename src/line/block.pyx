@@ -1,9 +1,12 @@
-# The moments of one block of rows.
+# The moments of one block of a line's rows.
 #
-# One sweep sums the block about a pilot line. That is forecast from the blocks before or, failing
-# that, found from a few sampled rows, which costs more: reading ahead upsets the CPU's prefetcher.
-# The sums themselves show whether it was enough: if they cancel, overflow or hold a NaN, the
-# block, now in cache, is swept again: past its gaps, screened, rescaled or about a better line.
+# One sweep sums the block about a provisional line, which is subtracted so that neither an offset
+# nor a close fit costs digits. That line is forecast from the blocks before. Failing that, it is
+# found from a few sampled rows, which costs more, since reading ahead upsets the CPU's prefetcher.
+#
+# The sums themselves show whether one sweep was enough. If they cancel, overflow or hold a NaN, the
+# block, which is now in cache, is swept again: skipping its missing values, without its unusable
+# rows, rescaled, or about a better line.
 from libc.math cimport fabs, isfinite
 from libc.string cimport memcmp
 
@@ -15,19 +18,24 @@ from ..arith.scaling cimport UNSCALED_HIGH, UNSCALED_LOW, scaled_down, scaling_e
 from ..read.rows cimport Forecast, Reader, screen_rows
 from ..simd.kernels cimport FR_ROW_MISSING, ProvisionalLine, Rows, Sums, simd
 
-# How far a raw sum of squares may exceed the centred one, and the residual one.
+# The factors by which a raw sum of squares may exceed the centred one, and the residual one.
 cdef double CENTRING_LOSS = 2.25, RESIDUAL_LOSS = 128
-# A pilot is sloped where 1 - r^2 is below this.
+# The provisional line gets a slope where 1 - r^2 is below this. Otherwise it is horizontal.
 cdef double CLOSE_FIT = 1.0 / 32
 
 
 cdef inline double leading_bits(double value) noexcept nogil:
+    """Return a value rounded to its five leading bits, or 0 if it is too large for that."""
     cdef double spread = value * (2.0 ** 48 + 1)
     return spread - (spread - value) if fabs(value) < UNSCALED_HIGH else 0
 
 
 cdef ProvisionalLine provisional_from_sample(const Rows* rows) noexcept nogil:
-    """Near the mean, and a few bits from a stored value, so sums of whole numbers stay exact."""
+    """Return a provisional line from a few evenly spaced rows.
+
+    Its point is near their mean, and differs from a stored value by a number of only a few bits, so
+    that sums of whole numbers stay exact.
+    """
     cdef Py_ssize_t count = min(rows.n, <Py_ssize_t>SAMPLES), step = rows.n // count
     cdef Py_ssize_t first = (rows.n - 1 - (count - 1) * step) // 2, k, near_x = 0, near_y = 0
     cdef double[SAMPLES] x, y, w
@@ -64,6 +72,7 @@ cdef ProvisionalLine provisional_from_sample(const Rows* rows) noexcept nogil:
 
 cdef ProvisionalLine provisional_from_forecast(const Forecast* f, DD x_origin,
                                                DD y_origin) noexcept nogil:
+    """Return the provisional line through the forecast mean, measured from these origins."""
     cdef DD x = dd_add(dd_sub(dd(f.x.base, 0), x_origin), f.x.rest)
     cdef DD y = dd_add(dd_sub(dd(f.y.base, 0), y_origin), f.y.rest)
     cdef ProvisionalLine provisional
@@ -78,6 +87,7 @@ cdef ProvisionalLine provisional_from_forecast(const Forecast* f, DD x_origin,
 
 
 cdef void update_forecast(Forecast* f, const Moments* m) noexcept nogil:
+    """Update the forecast with the moments of the block that was just summed."""
     if f.blocks < 0:
         return
     if m.n == 0 or m.x.exponent or m.y.exponent or m.weight_exponent:
@@ -90,9 +100,10 @@ cdef void update_forecast(Forecast* f, const Moments* m) noexcept nogil:
         f.slope = 0
 
 
+# A sweep's sums, centred on the block's mean, and converted from the provisional residual e back to
+# y.
 cdef struct Centred:
-    # A sweep's sums, moved to the block's mean and turned back from e to y.
-    DD dx, dy  # the mean, measured from the pilot's point
+    DD dx, dy  # the mean, measured from the provisional line's point
     DD sxx, sxy, syy
     double slope, sse
 
@@ -100,6 +111,7 @@ cdef struct Centred:
 cdef inline void set_sums(Moments* m, Py_ssize_t n, double weight,
                           const ProvisionalLine* provisional, const Centred* c, DD x_origin,
                           DD y_origin) noexcept nogil:
+    """Write a block's count, weight, means and centred products to m."""
     m.n, m.weight = n, dd(weight, 0)
     m.sxx, m.sxy, m.syy = c.sxx, c.sxy, c.syy
     set_mean_from_offset(&m.x, x_origin, provisional.x, c.dx)
@@ -108,6 +120,7 @@ cdef inline void set_sums(Moments* m, Py_ssize_t n, double weight,
 
 cdef inline void first_sweep(const Reader* reader, ProvisionalLine* provisional,
                              Sums* sums) noexcept nogil:
+    """Choose a provisional line, from the forecast or a sample, and sweep the block about it."""
     if has_forecast(reader):
         provisional[0] = provisional_from_forecast(&reader.forecast, reader.x_origin,
                                                    reader.y_origin)
@@ -118,6 +131,7 @@ cdef inline void first_sweep(const Reader* reader, ProvisionalLine* provisional,
 
 cdef inline Centred centre_sums(const Sums* sums,
                                 const ProvisionalLine* provisional) noexcept nogil:
+    """Return the centred sums of x and y, given a sweep's sums about a provisional line."""
     cdef Centred c
     cdef double b = provisional.slope
     c.dx = dd_div(dd(sums.d, 0), dd(sums.w, 0))
@@ -138,7 +152,9 @@ cdef inline Centred centre_sums(const Sums* sums,
 
 cdef inline bint is_accurate(const Sums* sums, const ProvisionalLine* provisional,
                              const Centred* c) noexcept nogil:
-    # Moving to the mean takes this share of sqrt(Sxx Syy), squared, off a sum as small as r.
+    """Return whether a sweep's sums cancel little enough, when they are centred, to be kept."""
+    # Centring subtracts from Sxy a term whose square is this share of Sxx Syy. Sxy itself is only r
+    # sqrt(Sxx Syy), so it may cancel although the sums of squares do not.
     cdef double cross_loss = (sums.dd / c.sxx.hi - 1) * (sums.ee / c.syy.hi - 1)
     if cross_loss > 0.1 + (c.sxy.hi / c.sxx.hi) * (c.sxy.hi / c.syy.hi):
         return False
@@ -149,6 +165,7 @@ cdef inline bint is_accurate(const Sums* sums, const ProvisionalLine* provisiona
 
 cdef ProvisionalLine improved_provisional(const Sums* sums, const ProvisionalLine* old,
                                           const Centred* c) noexcept nogil:
+    """Return a provisional line through the mean that a sweep found, sloped if the fit is close."""
     cdef ProvisionalLine provisional
     cdef DD x = two_sum(old.x, c.dx.hi), dy = c.dy
     provisional.x, provisional.slope = x.hi, 0
@@ -161,6 +178,7 @@ cdef ProvisionalLine improved_provisional(const Sums* sums, const ProvisionalLin
 
 
 cdef Py_ssize_t heaviest_row(const Rows* rows) noexcept nogil:
+    """Return the index of the row with the largest weight, or 0 without weights."""
     cdef Py_ssize_t i, best = 0
     if rows.w != NULL:
         for i in range(rows.n):
@@ -170,13 +188,17 @@ cdef Py_ssize_t heaviest_row(const Rows* rows) noexcept nogil:
 
 
 cdef inline DD exact_integer_sum(DD a, DD b) noexcept nogil:
+    """Return a + b, which is exact for double-doubles that hold 64-bit integers."""
     cdef DD total = two_sum(a.hi, b.hi)
     return two_sum(total.hi, total.lo + (a.lo + b.lo))
 
 
 cdef void move_origin(double* hi, double* lo, Py_ssize_t n, Py_ssize_t row,
                       DD* origin) noexcept nogil:
-    """Measures integers from one of them, so that lo is negligible beside their spread."""
+    """Subtract one row's value from wide integers, so that lo is negligible beside their spread.
+
+    That value is added to `origin`.
+    """
     cdef Py_ssize_t i
     if lo == NULL or not fabs(hi[row]) >= 1:
         return
@@ -188,6 +210,7 @@ cdef void move_origin(double* hi, double* lo, Py_ssize_t n, Py_ssize_t row,
 
 
 cdef void move_origins(Reader* reader) noexcept nogil:
+    """Measure the block's wide integers, in x and in y, from its heaviest row."""
     cdef Rows* rows = &reader.rows
     cdef Py_ssize_t row = heaviest_row(rows)
     move_origin(rows.x, rows.x_lo, rows.n, row, &reader.x_origin)
@@ -197,7 +220,11 @@ cdef void move_origins(Reader* reader) noexcept nogil:
 cdef inline void set_range(Marginal* marginal, double low, double high, const double* hi,
                            const double* lo, Py_ssize_t n, DD origin,
                            const Marginal* earlier) noexcept nogil:
-    """The low halves are searched only if the block may hold an extreme of all the rows."""
+    """Set a marginal's range and exponent from the extremes of a block's high halves.
+
+    The low halves are searched only if the block may hold an extreme of all the rows, as judged
+    from the `earlier` ones.
+    """
     cdef double below = 0, above = 0, slack = 2.0 ** 15  # several ulps of any 64-bit integer
     cdef Py_ssize_t i
     if lo != NULL and not (earlier != NULL and earlier.low.hi + slack < origin.hi + low
@@ -217,7 +244,10 @@ cdef inline void set_range(Marginal* marginal, double low, double high, const do
 
 cdef bint moments_from_sweep(const Sums* sums, const ProvisionalLine* provisional, DD x_origin,
                              DD y_origin, Moments* m) noexcept nogil:
-    """Of rows with no weights or low halves. False if `block_moments` would do more."""
+    """Write the moments that one sweep gives, for rows with no weights or low halves.
+
+    Return False if that sweep was not enough, so that `block_moments` would do more.
+    """
     if not (isfinite(sums.dd + sums.ee) and sums.w > 0):
         return False
     cdef Centred c = centre_sums(sums, provisional)
@@ -229,7 +259,10 @@ cdef bint moments_from_sweep(const Sums* sums, const ProvisionalLine* provisiona
 
 
 cdef bint sample_skipping_missing(const Rows* rows, ProvisionalLine* provisional) noexcept nogil:
-    """As `sample_pilot`, but a gap gives way to the next row. False if it found none."""
+    """Do as `provisional_from_sample` does, but replace a missing row by the next that is present.
+
+    Return False if no row was found.
+    """
     cdef Py_ssize_t count = min(rows.n, <Py_ssize_t>SAMPLES), step = rows.n // count
     cdef Py_ssize_t first = (rows.n - 1 - (count - 1) * step) // 2, k, i
     cdef double[SAMPLES] x, y
@@ -246,7 +279,10 @@ cdef bint sample_skipping_missing(const Rows* rows, ProvisionalLine* provisional
 
 
 cdef bint sweep_skipping_missing(Reader* reader, Moments* m) noexcept nogil:
-    """Without packing the other rows together first. False if they need that."""
+    """Write a block's moments from one sweep that skips the rows with a NaN.
+
+    Return False if that was not enough, so that the usable rows must be packed together first.
+    """
     cdef ProvisionalLine provisional
     cdef Sums sums
     if has_forecast(reader):
@@ -264,7 +300,10 @@ cdef bint sweep_skipping_missing(Reader* reader, Moments* m) noexcept nogil:
 
 
 cdef void block_moments(Reader* reader, const Moments* total, Moments* m) noexcept nogil:
-    """The moments of the reader's block, fit for merging into `total`."""
+    """Write to m the moments of the reader's block.
+
+    Their ranges are exact only as far as merging them into `total` needs.
+    """
     cdef const Moments* earlier = total if total.n else NULL
     cdef Rows* rows = &reader.rows
     cdef bint wide = rows.x_lo != NULL or rows.y_lo != NULL

@@ -1,4 +1,4 @@
-# The numbers that users read, each derived from a solved line when it is asked for.
+# The numbers that users read from a line, each derived from the solved line when it is asked for.
 cimport cython
 from libc.math cimport NAN, hypot, sqrt
 from libc.stdint cimport uint8_t
@@ -8,19 +8,25 @@ from ..arith.moments cimport Moments
 from ..simd.kernels cimport FR_OK
 from .solve cimport SolvedLine, fail_line, line_rules, solve, swap_variables
 
+# The saved fields that are double-doubles.
 PAIRS = "slope sxx sxy syy x_mean y_mean x_low x_high y_low y_high".split()
 
 
 cdef inline double pivot_stderr(const SolvedLine* line) noexcept nogil:
-    """Of the line's height where that is best known: at the mean of x, or at the origin."""
+    """Return the standard error of the fitted value at the pivot, in scaled units.
+
+    The pivot is where the line is best known: the mean of x, or the origin without an intercept.
+    """
     return sqrt(residual_variance(line) / line.weight) * line.has_intercept
 
 
 cdef inline double in_units(DD value, DD ticks) noexcept nogil:
+    """Convert a value from stored ticks to reported units."""
     return value.hi if ticks.hi == 1 else dd_div(value, ticks).hi
 
 
 cdef double field_of(const SolvedLine* line, Field field, const Units* units) noexcept nogil:
+    """Return one field of a solved line, undoing its scaling and converting to reported units."""
     cdef int ex = line.x_exponent, ey = line.y_exponent, ew = line.weight_exponent
     cdef double ux = units.x.hi, uy = units.y.hi
     if field == SLOPE:
@@ -100,10 +106,11 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
 @cython.final
 @cython.no_gc
 cdef class Solution:
-    """One solved line."""
+    """One solved line, from which `get` derives each field."""
 
     @staticmethod
     def from_state(state):
+        """Return the line that `state` saved."""
         cdef Solution solution = Solution.__new__(Solution)
         cdef SolvedLine* line = &solution.line
         line.n, line.status = state["n"], state["status"]
@@ -120,6 +127,7 @@ cdef class Solution:
 
     @staticmethod
     def from_moments(const uint8_t[::1] moments, bint has_intercept, bint omits_missing):
+        """Solve a line from the bytes of its `Moments`."""
         cdef Solution solution = Solution.__new__(Solution)
         if moments.shape[0] != sizeof(Moments):
             raise ValueError("this is not the record of a line")
@@ -128,7 +136,7 @@ cdef class Solution:
 
     @staticmethod
     def through(x, y, double slope):
-        """A line that was not fitted, through a point given as two (hi, lo) pairs."""
+        """Return a line that was not fitted, through the point (x, y), each a (hi, lo) pair."""
         cdef Solution solution = Solution.__new__(Solution)
         cdef SolvedLine* line = &solution.line
         fail_line(line, 0, FR_OK, True)
@@ -138,7 +146,10 @@ cdef class Solution:
         return solution
 
     def state(self):
-        """Under the names that are saved."""
+        """Return the line as a dictionary.
+
+        Its keys are part of the saved format, and must not change.
+        """
         cdef const SolvedLine* line = &self.line
         pairs = (line.slope, line.sxx, line.sxy, line.syy, line.x_mean, line.y_mean, line.x_low,
                  line.x_high, line.y_low, line.y_high)
@@ -152,13 +163,14 @@ cdef class Solution:
         }
 
     def decayed(self, double effective, double unit):
-        """Of a record that `normalise_record` has scaled."""
+        """Return a copy with the effective rows and the unit that `normalise_moments` gave."""
         cdef Solution other = Solution.__new__(Solution)
         other.line, other.workers = self.line, self.workers
         other.line.effective, other.line.unit = NAN if self.line.status else effective, unit
         return other
 
     def swapped(self):
+        """Return the regression of x on y."""
         cdef Solution other = Solution.__new__(Solution)
         other.line, other.workers = self.line, self.workers
         swap_variables(&other.line)
@@ -181,6 +193,6 @@ cdef class Solution:
         return self.line.effective != 0
 
     def get(self, int field, ticks=None):
-        """A Field, given the ticks per unit of x and y as two (hi, lo) pairs."""
+        """Return a `Field`. `ticks` has the ticks per unit of x and of y, as two (hi, lo) pairs."""
         cdef Units units = units_of(ticks)
         return field_of(&self.line, <Field>field, &units)

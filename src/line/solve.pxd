@@ -1,4 +1,4 @@
-# From moments to a line, in closed form.
+# Solving a line from its moments, in closed form and in double-double.
 from libc.math cimport NAN, copysign, fabs
 from libc.stdint cimport int64_t
 
@@ -11,29 +11,32 @@ from ..simd.kernels cimport FR_CONSTANT_X, FR_OK, FR_WEIGHT_RANGE, Rules
 
 
 cdef inline Rules line_rules(bint has_intercept, bint omits_missing) noexcept nogil:
+    """Return the rules for a line that needs two rows and has no decay."""
     cdef Rules rules
     rules.has_intercept, rules.omits_missing = has_intercept, omits_missing
     rules.min_rows, rules.decays = 2, False
     return rules
 
 
+# All that is known of one fitted line.
 cdef struct SolvedLine:
     int64_t n
     int status
     bint has_intercept
     int x_exponent, y_exponent, weight_exponent
-    # In units of 2^exponent. Without an intercept the sums are about the origin.
+    # These are scaled by the exponents. Without an intercept, the sums are about the origin.
     DD slope, sxx, sxy, syy
     double weight, sse
-    # With decay, as in model/decay.pyx. Without it `effective` is 0 and `unit` is 1.
+    # model/decay.pyx explains these two. Without decay, `effective` is 0 and `unit` is 1.
     double effective, unit
-    # Unscaled.
+    # The rest are not scaled.
     double intercept, r, r_squared
     DD x_mean, y_mean, x_low, x_high, y_low, y_high
 
 
 cdef inline void fail_line(SolvedLine* line, int64_t n, int status,
                            bint has_intercept) noexcept nogil:
+    """Write a line that could not be fitted, whose numbers are all NaN."""
     line.n, line.status, line.has_intercept = n, status, has_intercept
     line.x_exponent = line.y_exponent = line.weight_exponent = 0
     line.weight = line.sse = NAN
@@ -44,18 +47,20 @@ cdef inline void fail_line(SolvedLine* line, int64_t n, int status,
 
 
 cdef inline double difference(DD a, DD b) noexcept nogil:
+    """Return a - b, or 0 if that is only double-double's rounding."""
     cdef double result = dd_sub(a, b).hi
     return 0 if fabs(result) <= NOISE * fabs(a.hi) else result
 
 
 cdef inline void set_intercept(SolvedLine* line, DD x_mean, DD y_mean) noexcept nogil:
-    """From the scaled means."""
+    """Set the line's intercept, given its means in scaled units."""
     line.intercept = 0
     if line.has_intercept:
         line.intercept = fast_ldexp(difference(y_mean, dd_mul(line.slope, x_mean)), line.y_exponent)
 
 
 cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept nogil:
+    """Write the least-squares line of these moments, or one whose status says why there is none."""
     cdef DD sxx = m.sxx, sxy = m.sxy, syy = m.syy, x_total, r_squared
     cdef DD x_mean = mean_of(&m.x), y_mean = mean_of(&m.y)
     if not rules.has_intercept:
@@ -93,7 +98,7 @@ cdef inline void solve(const Moments* m, Rules rules, SolvedLine* line) noexcept
 
 
 cdef inline void swap_variables(SolvedLine* line) noexcept nogil:
-    """Turns the line of y on x into that of x on y."""
+    """Turn the regression of y on x into that of x on y, in place."""
     if line.status != FR_OK:
         fail_line(line, line.n, line.status, line.has_intercept)
         return

@@ -1,3 +1,4 @@
+# The columnar store of many solved lines. See store.pyx.
 cimport cython
 from libc.stdint cimport uint64_t
 
@@ -6,11 +7,12 @@ from ..simd.kernels cimport FR_COLUMNS, FR_MAX_COLUMNS, Rules
 from .solve cimport SolvedLine
 
 
+# Pointers to a store's columns. Some may be NULL: FR_WEIGHT without weights, a low half that is all
+# zeros, and the last two without decay.
 cdef struct LineColumns:
-    # NULL are FR_WEIGHT without weights, a low half if it is all 0, and the last two without decay.
     double* column[FR_MAX_COLUMNS]
-    uint64_t default_tag, tag_step  # of the first line, and from each to the next
-    double default_effective, default_unit  # what a 0 stands for
+    uint64_t default_tag, tag_step  # the first line's, and its increase from each line to the next
+    double default_effective, default_unit  # what a stored 0 stands for
 
 
 @cython.final
@@ -20,7 +22,7 @@ cdef class LineStore:
     cdef list views
     cdef readonly Py_ssize_t size
     cdef readonly bint scaled  # some line has an exponent
-    cdef readonly bint has_low_halves  # some were written
+    cdef readonly bint has_low_halves  # some low half has been written
 
     cdef int check_size(self, Py_ssize_t count) except -1
     cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil
@@ -32,10 +34,12 @@ cdef class LineStore:
 
 
 cdef inline uint64_t default_tag_at(const LineColumns* lines, Py_ssize_t i) noexcept nogil:
+    """Return the tag that line i is expected to have."""
     return lines.default_tag + lines.tag_step * i
 
 
 cdef inline LineColumns columns_at(double* first, Py_ssize_t pitch) noexcept nogil:
+    """Return columns that lie `pitch` apart in scratch memory, with no defaults or decay."""
     cdef LineColumns lines
     cdef int c
     lines.default_tag, lines.tag_step, lines.default_effective, lines.default_unit = 0, 0, 0, 0

@@ -1,9 +1,12 @@
-# The store of many lines: the columns FR_SLOPE to FR_UNIT.
+# The store of many solved lines, which has one array for each of the columns FR_SLOPE to FR_UNIT.
 #
-# A tag is the bits of the double 2^52, xor: status (3 bits), n (42 bits), and the exponents of x,
-# y and the weights in units of EXPONENT_STEP (6 signed bits each). A store holds each tag xor its
-# usual one, so that pages of usual tags stay zero and are never touched. For the same reason,
-# 0 stands for the effective rows and the unit that a steady decay settles at; a unit of 0 is -0.
+# A line's tag packs its integers into one double. It is the bits of 2^52, xor the status (3 bits),
+# n (42 bits), and the exponents of x, y and the weights in units of EXPONENT_STEP (6 signed bits
+# each).
+#
+# Memory that is never touched costs nothing, so the store holds each tag xor its default, and pages
+# of default tags stay zero. For the same reason, 0 stands for the effective rows and the unit at
+# which a steady decay settles. A unit that really is 0 is stored as -0.
 cimport cython
 from libc.math cimport INFINITY, NAN, copysign, fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -26,7 +29,7 @@ from .solution cimport (
 from .solve cimport SolvedLine, line_rules, solve, swap_variables
 
 cdef enum:
-    STATUS_BITS = 7  # in a finished store, all three stand for FR_DIGITS_LOST
+    STATUS_BITS = 7  # a mask; in a finished store, the status 7 stands for FR_DIGITS_LOST
     N_FIRST_BIT = 3
     EXPONENT_FIRST_BIT = 45
     LINES_PER_TASK = 1 << 18
@@ -34,14 +37,17 @@ cdef enum:
 
 
 cdef inline uint64_t exponent_bits(int exponent, int variable) noexcept nogil:
+    """Return a tag's bits for the exponent of x (0), y (1) or the weights (2)."""
     return <uint64_t>(exponent // EXPONENT_STEP & 63) << EXPONENT_FIRST_BIT + 6 * variable
 
 
 cdef inline int tag_exponent(uint64_t bits, int variable) noexcept nogil:
+    """Return the exponent of x (0), y (1) or the weights (2) from a tag's bits."""
     return ((<int>(bits >> EXPONENT_FIRST_BIT + 6 * variable & 63) ^ 32) - 32) * EXPONENT_STEP
 
 
 cdef inline uint64_t tag_of(const SolvedLine* line) noexcept nogil:
+    """Return the bits of a line's tag."""
     return fr_to_bits(FR_TAG_BASE) ^ (
         <uint64_t>min(line.status, STATUS_BITS) | <uint64_t>line.n << N_FIRST_BIT
         | exponent_bits(line.x_exponent, 0) | exponent_bits(line.y_exponent, 1)
@@ -49,6 +55,7 @@ cdef inline uint64_t tag_of(const SolvedLine* line) noexcept nogil:
 
 
 cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t i) noexcept nogil:
+    """Write a line to index i of the columns."""
     lines.column[FR_SLOPE][i] = line.slope.hi
     lines.column[FR_INTERCEPT][i] = line.intercept
     lines.column[FR_X_MEAN][i] = line.x_mean.hi
@@ -66,10 +73,12 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
 
 
 cdef inline DD stored_pair(const LineColumns* lines, int hi, int lo, Py_ssize_t i) noexcept nogil:
+    """Return line i's double-double from two columns, of which the low one may be absent."""
     return dd(lines.column[hi][i], lines.column[lo][i] if lines.column[lo] != NULL else 0)
 
 
 cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
+    """Return whether all the bits of n doubles are 0."""
     cdef uint64_t bits = 0
     cdef Py_ssize_t i
     for i in range(n):
@@ -79,7 +88,7 @@ cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
 
 cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules* rules,
                              SolvedLine* line) noexcept nogil:
-    """All but r, r_squared and the ranges."""
+    """Read line i from the columns, except for its r, r_squared and ranges."""
     cdef uint64_t bits = (
         fr_to_bits(lines.column[FR_TAG][i]) ^ default_tag_at(lines, i) ^ fr_to_bits(FR_TAG_BASE))
     cdef double slope = lines.column[FR_SLOPE][i], sxx = lines.column[FR_SXX][i]
@@ -108,17 +117,22 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
 
 
 cdef inline void derive_correlation(SolvedLine* line) noexcept nogil:
+    """Set r and r_squared of a line that has been unpacked."""
     line.r_squared = line.slope.hi * line.sxy.hi / line.syy.hi
     line.r = copysign(sqrt(line.r_squared), line.slope.hi)
 
 
 @cython.final
 cdef class LineStore:
-    """The columns of a store, as flat float64 arrays, and how to read them."""
+    """Wraps a store's columns, which are flat float64 arrays that Python owns."""
 
     def __cinit__(self, columns, bint has_intercept, defaults, bint omits_missing=False,
                   int64_t min_rows=2):
-        """`usual` is the tag and its step, the effective rows and the unit."""
+        """Take an array of shape (lines,), or None, for each column.
+
+        `defaults` has the default tag and its step, the default effective rows and the default
+        unit.
+        """
         cdef const double[::1] view
         if (len(columns) != FR_MAX_COLUMNS
                 or ((columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None))):
@@ -137,7 +151,7 @@ cdef class LineStore:
             self.lines.column[c] = <double*>&view[0] if self.size else NULL
 
     cdef int check_size(self, Py_ssize_t count) except -1:
-        """Checks that it can take this many lines."""
+        """Raise ValueError unless the store has `count` lines, and columns for low halves."""
         cdef int c
         for c in range(FR_X_MEAN_LO, FR_COLUMNS):
             if self.size != count or (count and self.lines.column[c] == NULL):
@@ -145,10 +159,15 @@ cdef class LineStore:
         return 0
 
     cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil:
+        """Read line i, except for its r, r_squared and ranges."""
         unpack_line(&self.lines, i, &self.rules, line)
 
     cdef bint needs_values(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
-        """Whether column c needs these values. The last few start as untouched pages of zeros."""
+        """Return whether these n values must be written to column c.
+
+        The columns from FR_X_MEAN_LO on start as untouched pages of zeros, so zeros are not written
+        there.
+        """
         if c < FR_X_MEAN_LO or self.lines.column[c] == NULL:
             return self.lines.column[c] != NULL
         if is_all_zero(values, n):
@@ -159,7 +178,7 @@ cdef class LineStore:
 
     cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
                           Py_ssize_t i) noexcept nogil:
-        """Solves into `lines`: this one, or a part that will be copied into it."""
+        """Solve a line into index i of `lines`, which are the store's columns or a buffer."""
         cdef SolvedLine line
         solve(moments, self.rules, &line)
         pack_line(&line, lines, i)
@@ -170,13 +189,17 @@ cdef class LineStore:
 
     cdef void put_panel(self, const double* solved, Py_ssize_t first,
                         Py_ssize_t count) noexcept nogil:
-        """For a store whose usual tag is 0."""
+        """Copy `count` results of a panel to the store, from index `first` on.
+
+        The default tag must be 0.
+        """
         cdef int c
         for c in range(FR_COLUMNS):
             if self.needs_values(c, solved + c * FR_PITCH, count):
                 memcpy(self.lines.column[c] + first, solved + c * FR_PITCH, count * sizeof(double))
 
     def line(self, Py_ssize_t i):
+        """Return line i as a `Solution`. The store keeps no ranges, so they are infinite."""
         cdef Solution solution = Solution.__new__(Solution)
         cdef SolvedLine* line = &solution.line
         if not 0 <= i < self.size:
@@ -189,7 +212,7 @@ cdef class LineStore:
 
 
 cdef class StoreJob(Job):
-    """Visits every line of a store."""
+    """The base class of jobs that visit every line of a store."""
 
     cdef LineStore store
     cdef Py_ssize_t per_task
@@ -204,11 +227,13 @@ cdef class StoreJob(Job):
         return 0
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        pass
+        """Process the lines from `start` up to `stop`."""
 
 
 @cython.final
 cdef class FieldJob(StoreJob):
+    """Writes one `Field` of every line to `out`, which has shape (lines,)."""
+
     cdef Field field
     cdef Units units
     cdef double[::1] out
@@ -225,7 +250,8 @@ cdef class FieldJob(StoreJob):
         cdef LineColumns lines = self.store.lines
         cdef Rules rules = self.store.rules
         cdef double* out = &self.out[0]
-        if self.field == DF_RESIDUAL:  # a p-value's two have loops that unpack only what they need
+        # The two fields that a p-value needs have their own loops, which unpack only what they use.
+        if self.field == DF_RESIDUAL:
             for i in range(start, stop):
                 unpack_line(&lines, i, &rules, &line)
                 out[i] = df_of(&line)
@@ -237,6 +263,7 @@ cdef class FieldJob(StoreJob):
             self.visit_for_any(start, stop)
 
     cdef void visit_for_any(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Write any field of the lines from `start` up to `stop`."""
         cdef SolvedLine line
         cdef Py_ssize_t i
         for i in range(start, stop):
@@ -248,6 +275,8 @@ cdef class FieldJob(StoreJob):
 
 @cython.final
 cdef class SolveLinesJob(StoreJob):
+    """Solves each row of an array of moments, of shape (lines, bytes), into a store."""
+
     cdef const uint8_t[:, ::1] moments_array
 
     def __cinit__(self, LineStore store not None, const uint8_t[:, ::1] moments_array not None):
@@ -263,6 +292,8 @@ cdef class SolveLinesJob(StoreJob):
 
 @cython.final
 cdef class SwapJob(StoreJob):
+    """Writes to another store the regression of x on y, for each line of y on x."""
+
     cdef LineStore out
 
     def __cinit__(self, LineStore store not None, LineStore out not None):
@@ -280,12 +311,16 @@ cdef class SwapJob(StoreJob):
 
 
 def tag_of_window(int64_t rows):
-    """The tag of a fit that has this many rows and no fault."""
+    """Return the bits of the tag of a successful fit that has this many rows and no scaling."""
     return fr_to_bits(FR_TAG_BASE + 8.0 * rows)
 
 
 def write_tags(const int64_t[:, :] parts not None, uint64_t[::1] tags not None):
-    """From rows of n, the status, and the exponents of x, y and the weights."""
+    """Pack integers into `tags`, which has shape (lines,).
+
+    `parts` has shape (5, lines). Its rows are n, the status, and the exponents of x, y and the
+    weights.
+    """
     cdef SolvedLine line
     cdef Py_ssize_t i
     if parts.shape[0] != 5 or parts.shape[1] != tags.shape[0]:

@@ -1,7 +1,8 @@
-# Gathering a segment's rows into a record: the general path, which every model can take.
+# Summing a segment's rows into moments. This is the general path, which every model can take.
 #
-# A Plan says what to sum about and how precisely. A pass over the rows shows whether its plan was
-# good enough, and improves it if not; a long segment tries one on a sample of its rows first.
+# A Plan says what to subtract from the rows, and whether to sum in float64 or in double-double. The
+# sums of a pass show whether its plan was good enough. If not, the plan is improved and the pass is
+# repeated. A long segment tries its plan on a sample of its rows first.
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -28,18 +29,20 @@ from .fixed_effects cimport FixedEffectMeans
 from .layout cimport Form, fill
 from .ldl cimport alloc_ldl, drop_noise, factorise, ldl_diagonal, ldl_entry, max_vif
 
-# Plain sums lose log10 of the variance inflation factor in digits; beyond this they are not used.
+# Float64 sums lose log10 of the variance inflation factor (VIF) in digits, so beyond this VIF they
+# are not used.
 cdef double MAX_FLOAT64_SUMS_VIF = 64
-# Beyond this, a basis that was chosen from a sample is chosen again from every row.
+# Beyond this VIF, a basis that was chosen from a sample is chosen again from every row.
 cdef double MAX_SAMPLED_BASIS_VIF = 1e8
 
 
 cdef enum:
     MAX_PASSES = 24  # one is usual, after the sample; only extreme weights need over four
-    BASIS_SAMPLE = 16384
+    BASIS_SAMPLE = 16384  # the least rows in a sample from which a polynomial's basis is chosen
 
 
 cdef void alloc_sums(CrossSums* sums, Arena* arena, const Form* form) noexcept nogil:
+    """Allocate a model's raw sums from an arena."""
     cdef Py_ssize_t padded = padded_columns(form.predictors)
     sums.counts = <int64_t*>alloc_doubles(arena, 2)
     sums.ranges = <DD*>alloc_doubles(arena, 4 * (form.stored + 2))
@@ -48,7 +51,7 @@ cdef void alloc_sums(CrossSums* sums, Arena* arena, const Form* form) noexcept n
 
 cdef void alloc_aggregator(Aggregator* agg, Arena* arena, const Form* form, Py_ssize_t max_rows,
                            void* job) noexcept nogil:
-    """The arena must hold zeros."""
+    """Allocate an aggregator's buffers from an arena, which must hold zeros."""
     cdef Py_ssize_t columns = form.predictors + 2
     agg.form, agg.job, agg.plan.effect_means = form, job, NULL
     alloc_reader(&agg.reader, arena, form.stored, form.predictors, max_rows)
@@ -62,6 +65,7 @@ cdef void alloc_aggregator(Aggregator* agg, Arena* arena, const Form* form, Py_s
 
 
 cdef void clear_sums(CrossSums* sums, const BlockReader* reader) noexcept nogil:
+    """Reset the sums, counts and ranges to those of no rows."""
     cdef size_t used = (reader.block.columns + 2) * reader.padded * sizeof(double)
     cdef Py_ssize_t j
     memset(sums.hi, 0, used)
@@ -72,6 +76,7 @@ cdef void clear_sums(CrossSums* sums, const BlockReader* reader) noexcept nogil:
 
 
 cdef void note_ranges(CrossSums* sums, const BlockReader* reader) noexcept nogil:
+    """Widen each view's range to include the block that was just loaded."""
     cdef const Block* block = &reader.block
     cdef Py_ssize_t i, j, at
     cdef DD* ends
@@ -88,7 +93,7 @@ cdef void note_ranges(CrossSums* sums, const BlockReader* reader) noexcept nogil
 
 
 cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) noexcept nogil:
-    """Turns the columns that were read into the model's: scaled, and perhaps into powers."""
+    """Turn the block's columns into the model's terms, by scaling and any polynomial basis."""
     cdef Block* block = &reader.block
     cdef Py_ssize_t j, at
     cdef int exponent
@@ -105,6 +110,7 @@ cdef void form_terms(BlockReader* reader, const Form* form, const Plan* plan) no
 
 cdef inline void demean_block(BlockReader* reader, const Plan* plan, const Segment* rows,
                               Py_ssize_t start) noexcept nogil:
+    """Subtract the fixed effects' means from the block's rows, if the plan has any."""
     cdef int64_t[MAX_BLOCK_ROWS] keys
     if plan.effect_means != NULL:
         (<FixedEffectMeans>plan.effect_means).demean(reader, rows, start, keys)
@@ -112,6 +118,7 @@ cdef inline void demean_block(BlockReader* reader, const Plan* plan, const Segme
 
 cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, const Segment* rows,
                    Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil:
+    """Write the raw sums of the segment's rows from `start` up to `stop`, as the plan says."""
     cdef Py_ssize_t kept, first = start
     clear_sums(sums, reader)
     reader.row_flags, reader.block.use_dd = 0, plan.use_dd
@@ -131,6 +138,7 @@ cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, cons
 
 cdef void add_sums(CrossSums* total, const CrossSums* part,
                    const BlockReader* reader) noexcept nogil:
+    """Add one task's raw sums to the total. Both must follow the same plan."""
     cdef Py_ssize_t i, at
     cdef DD value
     total.counts[0] += part.counts[0]
@@ -144,16 +152,21 @@ cdef void add_sums(CrossSums* total, const CrossSums* part,
 
 
 cdef inline DD sum_at(const Aggregator* agg, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    """Return the raw sum of the products of block columns i and j, where i >= j."""
     return dd(agg.sums.hi[i * agg.reader.padded + j], agg.sums.lo[i * agg.reader.padded + j])
 
 
 cdef inline void reset_shifts(Aggregator* agg) noexcept nogil:
+    """Set the plan's shifts and its provisional fit to zero."""
     memset(agg.plan.shifts, 0, agg.reader.block.columns * sizeof(DD))
     memset(agg.plan.provisional, 0, agg.reader.block.columns * sizeof(double))
 
 
 cdef bint set_ranges(Aggregator* agg) noexcept nogil:
-    """True if that shows the plan's scales to be unsafe. It then starts afresh."""
+    """Copy the ranges into the moments, and return True if they show that a column needs rescaling.
+
+    The plan then gets new exponents, and loses its shifts and its provisional fit.
+    """
     cdef bint needs_rescaling = False
     cdef Py_ssize_t j, index
     cdef Marginal* marginal
@@ -177,6 +190,7 @@ cdef bint set_ranges(Aggregator* agg) noexcept nogil:
 
 
 cdef void centre_products(Aggregator* agg) noexcept nogil:
+    """Compute the means and centred products, adding back what the plan subtracted."""
     cdef Py_ssize_t y = agg.form.predictors, i, j
     cdef DD* products = products_of(agg.moments, y + 1)
     cdef const double* provisional = agg.plan.provisional + 1
@@ -193,7 +207,7 @@ cdef void centre_products(Aggregator* agg) noexcept nogil:
         dy = dd_add(dy, dd_times(offset, provisional[i]))
         is_sloped |= provisional[i] != 0
     if is_sloped:
-        for i in range(y):  # y = e + pilot . x
+        for i in range(y):  # y = e + provisional . x, where e is what was summed
             sxe = sxy = products[triangle(y) + i]
             for j in range(y):
                 sxy = dd_add(sxy,
@@ -204,7 +218,10 @@ cdef void centre_products(Aggregator* agg) noexcept nogil:
 
 
 cdef bint improve_plan(Aggregator* agg) noexcept nogil:
-    """True if the record is accurate already."""
+    """Set better shifts, provisional slopes and precision.
+
+    Return True if the last pass was accurate.
+    """
     cdef Plan* plan = &agg.plan
     cdef Py_ssize_t y = agg.form.predictors, j
     cdef const DD* products = products_of(agg.moments, y + 1)
@@ -225,7 +242,8 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
                 plan.provisional[j + 1] = -ldl_entry(&agg.ldl, j, y).hi
                 is_sloped |= plan.provisional[j + 1] != 0
     for j in range(y + 1):
-        # y's anchor must lie on the pilot plane; any other is a value its column could hold.
+        # y's shift must lie on the provisional plane. Any other is a value that its column could
+        # hold.
         shift = dd_add(mean_of(&marginals[j]), dy if j == y else dd(0, 0))
         if not (is_sloped if j == y else agg.form.degree > 0):
             shift = shift_for(&marginals[j], &agg.reader.views[agg.reader.view_count - 1
@@ -237,7 +255,10 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
 
 
 cdef bint set_moments(Aggregator* agg) noexcept nogil:
-    """From the sums. True if it is accurate; if not, the plan is now a better one."""
+    """Compute the moments from the raw sums, and return True if they are accurate.
+
+    If they are not, the plan is now a better one.
+    """
     memset(agg.moments, 0, moments_bytes(agg.form.predictors + 1))
     agg.moments.n, agg.moments.row_flags = agg.sums.counts[0], <int>agg.sums.counts[1]
     if agg.moments.n == 0:
@@ -249,7 +270,7 @@ cdef bint set_moments(Aggregator* agg) noexcept nogil:
 
 
 cdef void choose_first_shifts(Aggregator* agg, const Segment* rows) noexcept nogil:
-    """Each is the nearest to the mean among a few of its column's values."""
+    """Set each column's shift to the value nearest the mean among a few of its rows."""
     cdef Segment some = every(rows, max(1, rows.count // 8))
     cdef const Block* block = &agg.reader.block
     cdef Py_ssize_t i, j, best, n = some.count
@@ -271,7 +292,10 @@ cdef void choose_first_shifts(Aggregator* agg, const Segment* rows) noexcept nog
 
 
 cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) noexcept nogil:
-    """`from_every_row` is for a polynomial's basis."""
+    """Make the plan for a first full pass, trying it on a sample if the segment is long.
+
+    `from_every_row` says to choose a polynomial's basis from all the rows, and not from a sample.
+    """
     cdef Py_ssize_t p = agg.form.predictors
     cdef Py_ssize_t step = 1 if from_every_row else rows.count // BASIS_SAMPLE
     cdef Segment sample = every(rows, step | 1)
@@ -280,7 +304,7 @@ cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) n
         agg.plan.basis.is_complete = sample.count == rows.count
     reset_shifts(agg)
     memset(agg.plan.exponents, 0, (p + 2) * sizeof(int))
-    # Restating a part in a merged basis needs every digit.
+    # A polynomial's partial moments are later converted to a common basis, which needs every digit.
     agg.plan.use_dd = (rows.count <= max(agg.max_dd_products // (p + 2) ** 2, p + 1)
                        or (agg.is_partial and agg.form.degree))
     agg.passes, step = 0, rows.count // max(1024, 8 * p)
@@ -295,7 +319,7 @@ cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) n
 
 
 cdef bint basis_is_well_conditioned(Aggregator* agg) noexcept nogil:
-    """Whether rows that did not compete for it have left it well conditioned."""
+    """Return whether a basis that was chosen from a sample also suits all the rows."""
     cdef Py_ssize_t j, size = agg.form.degree + 1
     for j in range(size - 1):
         if not 0 < products_of(agg.moments, size)[triangle(j) + j].hi < UNSCALED_HIGH ** 2:
@@ -306,7 +330,7 @@ cdef bint basis_is_well_conditioned(Aggregator* agg) noexcept nogil:
 
 
 cdef bint review_pass(Aggregator* agg, const Segment* rows) noexcept nogil:
-    """Given the sums of all the rows. True if the record is final; if not, sum them again."""
+    """Compute the moments from the sums of a full pass. Return False if another pass is needed."""
     cdef bint accurate = set_moments(agg)
     agg.passes += 1
     if (agg.form.degree and not agg.plan.basis.is_complete and agg.moments.n
@@ -317,7 +341,7 @@ cdef bint review_pass(Aggregator* agg, const Segment* rows) noexcept nogil:
 
 
 cdef void aggregate(Aggregator* agg, const Segment* rows) noexcept nogil:
-    """On one thread."""
+    """Sum a segment into `agg.moments` on this thread, in as many passes as accuracy needs."""
     begin_aggregation(agg, rows)
     while True:
         sum_rows(&agg.reader, agg.form, &agg.plan, rows, 0, rows.count, &agg.sums, agg.job)

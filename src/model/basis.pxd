@@ -1,3 +1,4 @@
+# The basis in which a polynomial is fitted. See basis.pyx.
 from ..arith.double_double cimport DD
 from ..arith.moments cimport Moments
 from ..read.blocks cimport BlockReader, Segment
@@ -5,14 +6,15 @@ from ..simd.kernels cimport FR_HIGHEST_DEGREE, Node
 from .layout cimport Form
 
 
+# Newton's basis, as described in simd/kernels.h, and what is needed to merge it with another.
 cdef struct Basis:
     int exponent  # the nodes are values of x * 2^-exponent
-    int rank  # how many of its polynomials are not 0 at every row that competed
-    bint is_complete  # every row did
-    DD low, high  # of x
-    # The winners: a node for each factor, and the row at which the last polynomial is largest.
+    int rank  # how many polynomials, after the constant, are nonzero at some candidate row
+    bint is_complete  # every row was a candidate
+    DD low, high  # the range of x
+    # A node for each factor, and then the row at which the last polynomial is largest.
     Node[FR_HIGHEST_DEGREE + 1] nodes
-    double[FR_HIGHEST_DEGREE + 1] sqrt_weights  # of their weights; 0 where there is none
+    double[FR_HIGHEST_DEGREE + 1] sqrt_weights  # of the nodes' rows; 0 where there is no row
 
 
 cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* form, Basis* basis,

@@ -1,8 +1,8 @@
-# A polynomial's basis: Newton's, on Leja's choice of nodes among the rows.
+# The basis in which a polynomial is fitted: Newton's, with Leja's choice of nodes among the rows.
 #
-# Each node is the x at which the weighted polynomial so far is largest, which keeps the basis well
-# conditioned at any degree and however x and the weights are spread. Rows compete a block at a time
-# with the winners so far, so the choice needs no memory, and two choices merge in the same way.
+# Each node is the x at which the weighted polynomial so far is largest. That keeps the basis well
+# conditioned at any degree, however x and the weights are spread. The candidates are one block of
+# rows and the nodes so far, so the choice needs no memory, and two bases merge in the same way.
 from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.string cimport memcpy, memset
 
@@ -21,10 +21,13 @@ cdef enum:
     MAX_CANDIDATES = FR_BLOCK_VECTORS * FR_MAX_LANES + FR_HIGHEST_DEGREE + 1
 
 
-# A node's root below this share of the second's is lost; the intercept absorbs the first.
+# A node is lost in rounding if the square root of its weight is below this share of the second
+# node's. The first node is not the measure, since the intercept accounts for it.
 cdef double MIN_SQRT_WEIGHT_RATIO = 1e-14
 
 
+# Rows that may become nodes: their x, the square roots of their weights, and the value at each of
+# the weighted polynomial so far.
 cdef struct Candidates:
     double[MAX_CANDIDATES] hi, lo, sqrt_weights, values
     Py_ssize_t count
@@ -32,6 +35,7 @@ cdef struct Candidates:
 
 cdef void add_nodes_as_candidates(Candidates* candidates, const Basis* basis,
                                   int degree) noexcept nogil:
+    """Append a basis's nodes to the candidates, in unscaled x."""
     cdef int k
     for k in range(degree + 1):
         if basis.sqrt_weights[k]:
@@ -42,12 +46,14 @@ cdef void add_nodes_as_candidates(Candidates* candidates, const Basis* basis,
 
 
 cdef inline double unit_scale(double size) noexcept nogil:
+    """Return the power of two that brings `size` near to 1."""
     cdef int exponent = 0
     frexp(size, &exponent)
     return ldexp(1, min(-exponent, 1000))
 
 
 cdef void choose_nodes(Candidates* r, const Form* form, Basis* basis) noexcept nogil:
+    """Choose a basis's nodes among the candidates, starting from the heaviest."""
     cdef Py_ssize_t i, best = 0
     cdef double size = 0, scale, value
     cdef Node node
@@ -80,6 +86,7 @@ cdef void choose_nodes(Candidates* r, const Form* form, Basis* basis) noexcept n
 
 cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* form, Basis* basis,
                        void* job) noexcept nogil:
+    """Choose a basis from a segment's rows, a block at a time."""
     cdef const Block* block = &reader.block
     cdef Py_ssize_t start = 0, i
     cdef Candidates candidates
@@ -100,6 +107,7 @@ cdef void choose_basis(BlockReader* reader, const Segment* rows, const Form* for
 
 
 cdef bint has_negligible_node_weight(const Basis* basis, int degree) noexcept nogil:
+    """Return whether a higher power would rest on a row whose weight is lost in rounding."""
     cdef int k
     for k in range(2, degree + 1):
         if basis.sqrt_weights[k] < MIN_SQRT_WEIGHT_RATIO * basis.sqrt_weights[1]:
@@ -108,6 +116,7 @@ cdef bint has_negligible_node_weight(const Basis* basis, int degree) noexcept no
 
 
 cdef void evaluate(const Basis* basis, DD x, int degree, DD* values) noexcept nogil:
+    """Write the degree + 1 basis polynomials at a scaled x to `values`."""
     cdef const Node* node
     cdef int k
     values[0] = dd(1, 0)
@@ -119,7 +128,7 @@ cdef void evaluate(const Basis* basis, DD x, int degree, DD* values) noexcept no
 
 cdef void basis_of_row(const Form* form, DD x, double sqrt_weight, Basis* basis,
                        Moments* m) noexcept nogil:
-    """Also sets the means of the record's terms."""
+    """Choose the basis of a single row, and set the means of the terms in its moments m."""
     cdef DD[FR_HIGHEST_DEGREE + 1] terms
     cdef Candidates candidate
     cdef int k
@@ -136,12 +145,13 @@ cdef void basis_of_row(const Form* form, DD x, double sqrt_weight, Basis* basis,
 
 cdef void rebase(Moments* m, const Basis* old, DD x_factor, const Basis* new,
                  int degree) noexcept nogil:
-    """Restates a record in another basis, whose x is the old one's times `stretch`.
+    """Convert moments to another basis, whose x is the old one's times `x_factor`.
 
     The new polynomials are interpolated at the old nodes. Their values there are products, which
     keep every digit even beside a far outlier, where a recurrence on the coefficients would cancel.
     """
-    cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] t  # Q(k) is the sum of t[k][j] P(j)
+    # New polynomial k is the sum over j of t[k][j] times old polynomial j.
+    cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] t
     cdef DD[FR_HIGHEST_DEGREE + 1][FR_HIGHEST_DEGREE + 1] half
     cdef DD[FR_HIGHEST_DEGREE + 1] olds, news
     cdef DD* products = products_of(m, degree + 1)
@@ -178,7 +188,7 @@ cdef void rebase(Moments* m, const Basis* old, DD x_factor, const Basis* new,
 
 cdef void rebase_to_common_basis(const Form* form, Moments* a, Basis* a_basis, Moments* b,
                                  const Basis* b_basis) noexcept nogil:
-    """Restates two records in a basis that suits the rows of both, which becomes `a_basis`."""
+    """Convert the moments a and b to a basis that suits both, and store it in `a_basis`."""
     cdef Basis shared = a_basis[0]
     cdef Candidates candidates
     candidates.count = 0

@@ -1,14 +1,17 @@
+# Moments whose rows decay exponentially with age. See decay.pyx.
 from ..arith.double_double cimport DD
 from ..arith.moments cimport Moments
 from .layout cimport Form
 from .merging cimport Merger
 
 
+# What is kept beside moments that decay. Python saves it as a dictionary, so the names of its
+# fields must not change.
 cdef struct DecayWeights:
-    # The sums of the rows' factors of decay, and of their squares, in units of 2^exponent.
+    # The sums of the rows' decay factors, in units of 2^exponent, and of their squares.
     DD total, squares
     int exponent
-    int lift  # the record's products are held 2^lift too large
+    int lift  # the moments' products are stored 2^lift times too large, lest they underflow
 
 
 cdef void age_moments(const Form* form, Moments* m, DecayWeights* decay,

@@ -1,8 +1,10 @@
-# Records whose rows decay. Age goes into exponents, so that no gap in time makes one underflow.
+# Moments whose rows decay exponentially with age, as in an exponentially weighted regression.
 #
-# With factors d, a record is solved with its weights times sum(d) / sum(d^2). The factors then
-# total the effective number of rows, and every formula for errors holds with that in place of n.
-# Sums are reported times a `unit`, which gives the latest row the factor 1.
+# Age goes into exponents, so that no pause in the data makes the moments underflow.
+#
+# With decay factors d, the moments are solved with their weights times sum(d) / sum(d^2). The
+# factors then total the effective number of rows, and every formula for errors holds with that in
+# place of n. Sums are reported times a `unit`, which gives the latest row the factor 1.
 from libc.math cimport expm1, fabs, frexp, ldexp, rint, sqrt
 from libc.stdint cimport int64_t
 
@@ -22,14 +24,15 @@ cdef double LN_2 = 0.6931471805599453
 
 
 cdef enum:
-    # Exponents of two.
-    MAX_AGE = 1 << 20  # no row counts for less, nor would it show if it did
-    # beside later rows, earlier ones this light only settle what those leave open
+    # These are ages in half-lives, and so also exponents of two.
+    MAX_AGE = 1 << 20  # no row ages further, nor would it show if it did
+    # rows so much older than others only decide what those leave undetermined
     NEGLIGIBLE_AGE = 256
-    MAX_POLYNOMIAL_AGE = 768  # and a polynomial's basis could not hold them
+    MAX_POLYNOMIAL_AGE = 768  # a polynomial's basis cannot hold rows so much older
 
 
 cdef inline int magnitude(double value) noexcept nogil:
+    """Return a value's binary exponent, or a very negative number for 0."""
     cdef int exponent = -4 * MAX_AGE
     if value:
         frexp(value, &exponent)
@@ -37,11 +40,12 @@ cdef inline int magnitude(double value) noexcept nogil:
 
 
 cdef inline int rounded_exponent(int size) noexcept nogil:
-    """For a number of about 2^size."""
+    """Return the scaling exponent for a number of about 2^size, which is 0 if it needs none."""
     return 0 if -100 <= size <= 100 else size // EXPONENT_STEP * EXPONENT_STEP
 
 
 cdef void scale_weights(const Form* form, Moments* m, DD factor, int exponent) noexcept nogil:
+    """Multiply the weight of every row in the moments by factor * 2^exponent."""
     cdef DD* products = products_of(m, form.predictors + 1)
     cdef Py_ssize_t k
     exponent += m.weight_exponent
@@ -54,12 +58,14 @@ cdef void scale_weights(const Form* form, Moments* m, DD factor, int exponent) n
 
 cdef void age_moments(const Form* form, Moments* m, DecayWeights* decay,
                       double halflives) noexcept nogil:
+    """Make every row older by so many half-lives, in the moments and in their decay weights."""
     if m.n == 0:
         return
     if not halflives < MAX_AGE + decay.exponent:
         halflives = MAX_AGE + decay.exponent
     cdef int whole = <int>rint(halflives), exponent = decay.exponent - whole, k
-    # As 1 less a little, so that the rounding of many small steps does not add up.
+    # The factor is formed as 1 plus a small part, so that the rounding of many small steps does not
+    # add up.
     cdef DD factor = two_sum(1, expm1((whole - halflives) * LN_2))
     cdef double* sqrt_weights = basis_of(form, m).sqrt_weights
     scale_weights(form, m, factor, -whole)
@@ -77,7 +83,10 @@ cdef void age_moments(const Form* form, Moments* m, DecayWeights* decay,
 
 
 cdef void scale_products(const Form* form, Moments* m, const DD* exponents) noexcept nogil:
-    """By a power of two for each variable, in the high halves of a merger's `gaps`."""
+    """Multiply each product (i, j) by 2^(exponents[i].hi + exponents[j].hi).
+
+    The exponents are double-doubles only because they borrow a merger's `deltas`.
+    """
     cdef DD* products = products_of(m, form.predictors + 1)
     cdef Py_ssize_t i, j
     for i in range(form.predictors + 1):
@@ -88,9 +97,9 @@ cdef void scale_products(const Form* form, Moments* m, const DD* exponents) noex
 
 cdef void lower_exponents(const Merger* merger, Moments* m, const Moments* later,
                           int lift) noexcept nogil:
-    """Lowers the exponents of variables whose large values have faded, and undoes a lift.
+    """Lower the exponents of variables whose large values have decayed away, and undo a `lift`.
 
-    They follow the later rows' sizes, and not a spread that only fades.
+    The exponents follow the sizes of the `later` rows, and not a spread that is only decaying.
     """
     cdef const Form* form = merger.form
     cdef const DD* products = products_of(m, form.predictors + 1)
@@ -115,8 +124,11 @@ cdef void lower_exponents(const Merger* merger, Moments* m, const Moments* later
 
 
 cdef void make_constant(const Form* form, Moments* m, Py_ssize_t j) noexcept nogil:
-    """A variable whose spread has faded out of float64's range; and any that still goes with it,
-    which must have stopped at about the same time, and would be fitted wrongly without it."""
+    """Treat variable j as constant, since its spread has decayed out of float64's range.
+
+    The same is done to any variable that is still correlated with it. That one must have stopped
+    varying at about the same time, and would be fitted wrongly without it.
+    """
     cdef DD* products = products_of(m, form.predictors + 1)
     cdef Marginal* marginal = &marginals_of(m)[j]
     cdef double norm = sqrt(max(products[triangle(j) + j].hi, ldexp(1, -1000))), shared
@@ -138,7 +150,7 @@ cdef void make_constant(const Form* form, Moments* m, Py_ssize_t j) noexcept nog
 
 
 cdef void shrink_mean(Marginal* own, const Marginal* to, int power, int exponent) noexcept nogil:
-    """2^power times nearer to another, and in units of 2^exponent."""
+    """Move a mean 2^power times nearer to another, and express it in units of 2^exponent."""
     cdef int shared = shared_exponent(own, to)
     cdef Marginal start = rescaled(to, shared), end = rescaled(own, shared)
     cdef DD delta = dd_ldexp(mean_difference(&start, &end), shared - power - exponent)
@@ -148,8 +160,11 @@ cdef void shrink_mean(Marginal* own, const Marginal* to, int power, int exponent
 
 cdef void shrink_old_moments(const Merger* merger, Moments* light, const Moments* heavy,
                              int power) noexcept nogil:
-    """Beside heavy rows, light ones count the same if they are k times nearer and k^2 times
-    heavier. That keeps vast values from setting a scale at which the later ones underflow."""
+    """Move very light rows 2^power times nearer to heavy ones, if their values are far larger.
+
+    Beside heavy rows, light ones count the same if they are k times nearer and k^2 times heavier.
+    That keeps vast old values from setting a scale at which the later ones underflow.
+    """
     cdef Marginal* own = marginals_of(light)
     cdef const Marginal* to = marginals_of(heavy)
     cdef Py_ssize_t size = merger.form.predictors + 1, j
@@ -168,7 +183,7 @@ cdef void shrink_old_moments(const Merger* merger, Moments* light, const Moments
 
 
 cdef void replace_rows(const Merger* merger, Moments* total, const Moments* part) noexcept nogil:
-    """Of the earlier rows, only their count and their faults are kept."""
+    """Replace `total` by `part`, keeping only the count and the row flags of the earlier rows."""
     cdef int64_t n = total.n + part.n
     cdef int row_flags = total.row_flags | part.row_flags
     copy_moments(merger, part, total)
@@ -177,9 +192,10 @@ cdef void replace_rows(const Merger* merger, Moments* total, const Moments* part
 
 cdef void merge_later_part(const Merger* merger, Moments* total, DecayWeights* decay,
                            const Moments* part, const DecayWeights* part_decay) noexcept nogil:
-    """Merges later rows, whose factors are on the same scale.
+    """Merge the moments of later rows into `total`. Both must have been aged to the same time.
 
-    One row after a long gap has no products of its own, so the faint ones are kept by a lift.
+    One row after a long pause has no centred products of its own, so the earlier rows' tiny ones
+    still decide the slopes. They are kept from underflowing by the `lift`.
     """
     cdef const Form* form = merger.form
     cdef Py_ssize_t j
@@ -221,7 +237,10 @@ cdef void merge_later_part(const Merger* merger, Moments* total, DecayWeights* d
 
 cdef void normalise(const Form* form, Moments* m, const DecayWeights* decay, double latest,
                     double* effective, double* unit) noexcept nogil:
-    """Scales a record for solving. `latest` is the factor of a row at the time of the fit."""
+    """Scale decayed moments for solving, and write their effective rows and their unit.
+
+    `latest` is the decay factor of a row at the time of the fit.
+    """
     cdef DD scale = dd_div(decay.total, decay.squares)
     effective[0] = dd_mul(decay.total, scale).hi
     unit[0] = fast_ldexp(1 / (scale.hi * latest), decay.exponent - decay.lift)

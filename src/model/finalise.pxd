@@ -1,3 +1,4 @@
+# Turning moments into a solved model. See finalise.pyx.
 from ..arith.moments cimport Moments
 from .basis cimport Basis
 from .layout cimport Form

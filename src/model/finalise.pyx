@@ -1,4 +1,4 @@
-# From a factorised record to the rows of a solved model.
+# Turning factorised moments into a solved model: the x state and y state that layout.pxd describes.
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
@@ -16,7 +16,7 @@ from .powers cimport MAX_DIRECTIONS, expand_directions, expand_estimates
 
 
 cdef void report_estimates(const Form* form, const double* x_state, double* y_state) noexcept nogil:
-    """Derives the intercept, and every coefficient as it is reported, from the slopes."""
+    """Derive the intercept from the slopes, and write every coefficient in its reported units."""
     cdef DD fitted = dd(y_state[Y_CENTRE], y_state[Y_CENTRE_LO]) if form.has_intercept else dd(0, 0)
     cdef DD intercept = fitted
     cdef double y_ticks = form.ticks[form.stored].hi
@@ -39,6 +39,7 @@ cdef void report_estimates(const Form* form, const double* x_state, double* y_st
 
 
 cdef void set_directions(const Form* form, const Ldl* f, double* x_state) noexcept nogil:
+    """Write the x state's triangle of orthonormal directions, which gives covariances."""
     cdef DD[MAX_DIRECTIONS] exact  # for a polynomial
     cdef double* out = x_state + form.directions
     cdef double length
@@ -63,6 +64,7 @@ cdef void set_directions(const Form* form, const Ldl* f, double* x_state) noexce
 
 cdef void set_x_state(const Form* form, const Ldl* f, const Moments* m, const Basis* basis,
                       double* x_state) noexcept nogil:
+    """Write all of a solved model that depends only on its predictors and weights."""
     cdef const Marginal* marginals = marginals_of(m)
     cdef DD* ranges = <DD*>(x_state + form.ranges)
     cdef Py_ssize_t j
@@ -82,7 +84,7 @@ cdef void set_x_state(const Form* form, const Ldl* f, const Moments* m, const Ba
 
 cdef int solve_moments(const Form* form, Ldl* f, const Moments* m, const Basis* basis,
                        double* y_state, double* x_state, void* job) noexcept nogil:
-    """Returns the status."""
+    """Factorise and solve a model's moments, write its two states, and return its status."""
     cdef int status = factorise_and_check(f, form, m, basis, job)
     cdef Py_ssize_t j, y = form.predictors
     cdef DD mean = mean_of(&marginals_of(m)[y])

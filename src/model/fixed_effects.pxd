@@ -1,3 +1,4 @@
+# The table of means with which a fixed effect is absorbed. See fixed_effects.pyx.
 cimport cython
 from libc.stdint cimport int64_t
 
@@ -5,7 +6,9 @@ from ..read.blocks cimport BlockReader, Segment
 from ..read.key_indexer cimport KeyIndexer
 
 cdef enum:
-    # A key's row of the table. From KEY_MEANS on, it has a pair for each predictor and for y.
+    # The columns of the table, which has a row for each level of the fixed effect: its number of
+    # rows, its total weight, and the unit in which that is summed. From EFFECT_MEANS on, it has a
+    # (hi, lo) pair for each predictor and for y.
     EFFECT_ROWS, EFFECT_WEIGHT, EFFECT_WEIGHT_LO, EFFECT_WEIGHT_UNIT, EFFECT_MEANS
 
 

@@ -1,4 +1,7 @@
-# Absorbing a key: one pass finds each key's means, and later ones take them off its rows.
+# Absorbing a fixed effect by demeaning, which is also called the within transformation.
+#
+# One pass finds the means of every variable for each level of the fixed effect, in double-double.
+# Later passes subtract them from each row as it is read, so no demeaned copy is ever stored.
 cimport cython
 from libc.math cimport fabs, frexp, ldexp
 from libc.stdint cimport int64_t
@@ -12,13 +15,15 @@ from ..read.keys cimport LOOK_AHEAD
 from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport Block, fr_prefetch, simd
 
-# A mean's low half is the rounding of its sums if it is this small, so constants stay exact.
+# A mean's low half that is this small is only the rounding of its sums. It is dropped, so that a
+# variable that is constant within a level demeans to exactly 0.
 cdef double SUMS_NOISE = 2.0 ** -90
 
 FIXED_EFFECT_MEANS_START = EFFECT_MEANS
 
 
 cdef inline void prefetch_key(const double* row, Py_ssize_t width) noexcept nogil:
+    """Prefetch one level's row of the table."""
     fr_prefetch(row)
     fr_prefetch(row + width // 2)
     fr_prefetch(row + width - 1)
@@ -26,19 +31,28 @@ cdef inline void prefetch_key(const double* row, Py_ssize_t width) noexcept nogi
 
 @cython.final
 cdef class FixedEffectMeans:
+    """The means of each level of a fixed effect, and the level of each row.
+
+    `table` has shape (levels, EFFECT_MEANS + 2 * variables), as `FixedEffectMeansJob` fills it.
+    """
+
     def __cinit__(self, KeyIndexer indexer not None, double[:, ::1] table not None):
         if table.shape[0] != indexer.ranks.count:
             raise ValueError("the table needs a row for each key")
         self.indexer, self.table = indexer, table
 
     cdef int check_size(self, Py_ssize_t rows, Py_ssize_t variables) except -1:
+        """Raise ValueError unless the means are for so many rows and variables."""
         if self.indexer.keys.n != rows or self.table.shape[1] != EFFECT_MEANS + 2 * variables:
             raise ValueError("the keys' means do not match the columns")
         return 0
 
     cdef void demean(self, BlockReader* reader, const Segment* rows, Py_ssize_t start,
                      int64_t* keys) noexcept nogil:
-        """Of the block that was just loaded from there. It also gives each row's key."""
+        """Subtract each row's means from the block that was just loaded from `start` in `rows`.
+
+        Each row's level is written to `keys`.
+        """
         cdef Py_ssize_t[MAX_BLOCK_ROWS] offsets
         cdef Py_ssize_t width = self.table.shape[1], i
         self.indexer.index_rows(rows, start, reader.rows, keys)
@@ -52,7 +66,10 @@ cdef class FixedEffectMeans:
 
 
 cdef inline double add_weight(double* key, double w) noexcept nogil:
-    """Returns it in a unit of the key's own, so that no product with it leaves float64's range."""
+    """Add w to a level's total weight, and return it in that level's own unit.
+
+    The unit comes from the level's first weight, so that no product leaves float64's range.
+    """
     cdef DD* weight = <DD*>(key + EFFECT_WEIGHT)
     cdef int exponent = 0
     if key[EFFECT_ROWS] == 0:
@@ -63,6 +80,7 @@ cdef inline double add_weight(double* key, double w) noexcept nogil:
 
 
 cdef inline void add_row(double* key, const Block* block, Py_ssize_t i, double w) noexcept nogil:
+    """Add row i of a block, with weight w, to a level's sums."""
     cdef DD* sums = <DD*>(key + EFFECT_MEANS)
     cdef Py_ssize_t j, at
     cdef DD value
@@ -74,6 +92,7 @@ cdef inline void add_row(double* key, const Block* block, Py_ssize_t i, double w
 
 
 cdef inline void add_sums(double* key, const double* later, Py_ssize_t variables) noexcept nogil:
+    """Add a level's sums from a later part of the rows to those from the first."""
     if key[EFFECT_ROWS] == 0:
         key[EFFECT_WEIGHT_UNIT] = later[EFFECT_WEIGHT_UNIT]
     cdef double unit = later[EFFECT_WEIGHT_UNIT]
@@ -87,9 +106,10 @@ cdef inline void add_sums(double* key, const double* later, Py_ssize_t variables
 
 
 cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
+    """Turn a level's sums into means, and its total weight back into the weights' own units."""
     cdef DD* means = <DD*>(key + EFFECT_MEANS)
     cdef Py_ssize_t j
-    if key[EFFECT_WEIGHT_UNIT] == 0:  # it has no weights
+    if key[EFFECT_WEIGHT_UNIT] == 0:  # the fit has no weights
         key[EFFECT_WEIGHT], key[EFFECT_WEIGHT_UNIT] = key[EFFECT_ROWS], 1
     for j in range(variables):
         means[j] = dd_div(means[j], (<DD*>(key + EFFECT_WEIGHT))[0])
@@ -99,7 +119,11 @@ cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
 
 @cython.final
 cdef class FixedEffectMeansJob(GroupScanJob):
-    """Fills a table of zeros, with a row for each key of each part. The first has the means."""
+    """Computes the means for each level of a fixed effect.
+
+    `table` must hold zeros, and have a row for each level in each part. The means end up in the
+    rows of the first part.
+    """
 
     cdef double[:, ::1] table
     cdef Py_ssize_t predictors
@@ -118,6 +142,7 @@ cdef class FixedEffectMeansJob(GroupScanJob):
         self.scratch_doubles += arena.used // sizeof(double)
 
     cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil:
+        """Add a task's rows to their levels' sums, and return their row flags."""
         cdef Arena arena = Arena(<char*>memset(scratch, 0, self.reader_bytes), 0, True)
         cdef BlockReader reader
         cdef Segment rows
@@ -132,6 +157,7 @@ cdef class FixedEffectMeansJob(GroupScanJob):
         return reader.row_flags
 
     cdef void add_block(self, const BlockReader* reader, const int64_t* keys) noexcept nogil:
+        """Add each usable row of the loaded block to its level's sums."""
         cdef double* table = &self.table[0, 0]
         cdef Py_ssize_t width = self.table.shape[1], i
         cdef bint is_weighted = reader.views[0].data != NULL
@@ -145,6 +171,7 @@ cdef class FixedEffectMeansJob(GroupScanJob):
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
+        """Add up the parts' sums for a range of levels, and turn them into means."""
         cdef Py_ssize_t k, part
         for k in range(first, stop):
             for part in range(1, self.parts):

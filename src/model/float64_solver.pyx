@@ -1,5 +1,7 @@
-# One of many models, in plain float64. The solve bounds its own error from how much the sums
-# cancel, and a model that would miss the contract is left to the general path.
+# Fitting one of many models in float64, which is much quicker than double-double.
+#
+# The solve bounds its own error from how much the sums cancel. A model that would miss the accuracy
+# that docs/accuracy.md promises is left to the general path in aggregate.pyx.
 from libc.math cimport NAN, fabs, isfinite, isnan, sqrt
 from libc.string cimport memcpy
 
@@ -17,20 +19,24 @@ from .layout cimport (
     status_of_model,
 )
 
-# Of a sum of products, relative to the root of the product of the two sums of squares.
+# The error of a sum of products, relative to the square root of the product of the two sums of
+# squares.
 cdef double SUM_ERROR = 1.5e-15
-# Below this no column can depend on others to within rounding; see CLEARLY_INDEPENDENT.
+# Below this variance inflation factor, no column can depend on others to within rounding. See
+# CLEARLY_INDEPENDENT in ldl.pyx.
 cdef double MAX_FLOAT64_SOLVE_VIF = 1000
-# Below this 1 - R^2, a plain distance from the pilot has too few digits to be worth a pass.
+# Where 1 - R^2 is below this, float64 residuals from a provisional fit have too few digits to be
+# worth another pass.
 cdef double TOO_CLOSE_FIT = 1e-10
 
 
 cdef enum:
-    MAX_FLOAT64_PREDICTORS = 512  # the plain solve does not listen for Ctrl-C
+    MAX_FLOAT64_PREDICTORS = 512  # this solve does not check for Ctrl-C, so it must be brief
 
 
 cdef void alloc_float64_solver(Float64Solver* s, Arena* arena,
                                Py_ssize_t predictors) noexcept nogil:
+    """Allocate a solver's arrays from an arena."""
     s.expects_missing = False
     s.directions = alloc_doubles(arena, triangle(predictors + 1))
     s.projections = alloc_doubles(arena, predictors + 1)
@@ -42,8 +48,11 @@ cdef void alloc_float64_solver(Float64Solver* s, Arena* arena,
 
 cdef bint meets_accuracy_target(const Form* form, const double* y_state, const double* x_state,
                                 double projection_error, double sse_error) noexcept nogil:
-    """Whether the estimates have 12 digits, of their standard errors if those are larger, and the
-    sse 10. `share_error` is that of y's share along any one direction."""
+    """Return whether the sse has 10 correct digits and the estimates 12.
+
+    An estimate that is smaller than its standard error needs only 12 digits of that error.
+    `projection_error` bounds the error of y's projection on any one orthonormal direction.
+    """
     cdef double squared_error = (projection_error * 1e12) ** 2, variance
     cdef const double* directions = x_state + (form.power_directions
                                                if form.degree else form.directions)
@@ -63,7 +72,10 @@ cdef bint meets_accuracy_target(const Form* form, const double* y_state, const d
 
 cdef bint sum_blocks(Aggregator* agg, Float64Solver* s, const Segment* rows, Py_ssize_t stop,
                      bint is_sloped) noexcept nogil:
-    """False if the reader was trusting, and should not have been."""
+    """Sum a segment's first `stop` rows in float64.
+
+    Return False if the reader assumed that they were clean, and the sums show that they are not.
+    """
     cdef BlockReader* reader = &agg.reader
     cdef Block* block = &reader.block
     cdef Py_ssize_t start = 0, kept, j, step
@@ -94,9 +106,10 @@ cdef bint sum_blocks(Aggregator* agg, Float64Solver* s, const Segment* rows, Py_
 
 cdef void sum_float64(Aggregator* agg, Float64Solver* s, const Segment* rows, Py_ssize_t stop,
                       bint is_sloped) noexcept nogil:
-    """The first `stop` rows, about the mean of a few; y also about the pilot, if it `is_sloped`.
+    """Sum a segment's first `stop` rows about the mean of a few of them.
 
-    Until a task has met a gap, the sums are the only check for one.
+    If `is_sloped`, the shifts are kept, and the provisional fit is also subtracted from y. Until a
+    task has met a missing value, the sums are the only check for one.
     """
     agg.reader.assumes_clean = not s.expects_missing
     if not sum_blocks(agg, s, rows, stop, is_sloped):
@@ -106,7 +119,11 @@ cdef void sum_float64(Aggregator* agg, Float64Solver* s, const Segment* rows, Py
 
 
 cdef double solve_sums(const Aggregator* agg, Float64Solver* s) noexcept nogil:
-    """Returns the sum of the variance inflation factors; NaN if the general path must judge."""
+    """Solve the sums, and return the total of the variance inflation factors.
+
+    The result is NaN if the sums are out of range, or a column may be dependent. The general path
+    must then judge.
+    """
     cdef const Form* form = agg.form
     cdef const double* sums = agg.sums.hi
     cdef Py_ssize_t diagonal = agg.reader.padded + 1, y = form.predictors + 1, j
@@ -118,7 +135,7 @@ cdef double solve_sums(const Aggregator* agg, Float64Solver* s) noexcept nogil:
     solve_float64(s, form, sums, agg.reader.padded)
     for j in range(not form.has_intercept, y):
         own, rounding = sums[j * diagonal], 16 * form.epsilons[j - 1] * s.shifts[j] if j else 0
-        # A column that varies by no more than its rounding may be flat.
+        # A column that varies by no more than its own rounding may really be constant.
         if not 0 < own * s.variances[j] <= MAX_FLOAT64_SOLVE_VIF or own < sums[0] * rounding ** 2:
             return NAN
         vif_sum += own * s.variances[j]
@@ -126,7 +143,7 @@ cdef double solve_sums(const Aggregator* agg, Float64Solver* s) noexcept nogil:
 
 
 cdef double term_squares(const Aggregator* agg, const double* coefficients) noexcept nogil:
-    """The sums of squares of y's column, and of each term that these would take off it."""
+    """Return y's raw sum of squares, plus that of each column times its coefficient."""
     cdef Py_ssize_t diagonal = agg.reader.padded + 1, y = agg.form.predictors + 1, j
     cdef double squares = agg.sums.hi[y * diagonal]
     for j in range(y):
@@ -135,6 +152,7 @@ cdef double term_squares(const Aggregator* agg, const double* coefficients) noex
 
 
 cdef double explained_by(const Aggregator* agg, const double* slopes) noexcept nogil:
+    """Return the sum of squares that these slopes explain, from the predictors' sums."""
     cdef const double* sums = agg.sums.hi
     cdef Py_ssize_t pitch = agg.reader.padded, i, j
     cdef double squares = 0, total = 0, row
@@ -149,6 +167,7 @@ cdef double explained_by(const Aggregator* agg, const double* slopes) noexcept n
 
 cdef void write_float64_model(const Aggregator* agg, const Float64Solver* s, bint is_sloped,
                               double* y_state, double* x_state) noexcept nogil:
+    """Write the solved model's two states, adding back the shifts and the provisional fit."""
     cdef const Form* form = agg.form
     cdef const double* sums = agg.sums.hi
     cdef Py_ssize_t pitch = agg.reader.padded, y = form.predictors + 1, j, k
@@ -178,7 +197,10 @@ cdef void write_float64_model(const Aggregator* agg, const Float64Solver* s, bin
 
 cdef int finish_float64(const Aggregator* agg, Float64Solver* s, bint is_sloped, double* y_state,
                         double* x_state) noexcept nogil:
-    """Solves the gatherer's sums, and says what the model needs. For a round, it sets the pilot."""
+    """Solve the sums, write the model, and return what it needs next.
+
+    If that is NEEDS_ANOTHER_PASS, the provisional fit is set for it.
+    """
     cdef const Form* form = agg.form
     cdef Py_ssize_t size = form.predictors + 1, j
     cdef int status = status_of_model(form, agg.sums.counts[0], <int>agg.sums.counts[1])
@@ -190,7 +212,7 @@ cdef int finish_float64(const Aggregator* agg, Float64Solver* s, bint is_sloped,
         return NEEDS_GENERAL_PATH
     write_float64_model(agg, s, is_sloped, y_state, x_state)
     cdef double squares = term_squares(agg, s.estimates)
-    if is_sloped:  # of each row's distance from the pilot, were they all to point one way
+    if is_sloped:  # the rounding of the provisional residuals, if it all had one sign
         provisional_error = 2e-16 * sqrt((1 + size / 4.0) * term_squares(agg, s.provisional))
     if meets_accuracy_target(form, y_state, x_state,
                              SUM_ERROR * sqrt(vif_sum * squares) + provisional_error,
@@ -203,10 +225,14 @@ cdef int finish_float64(const Aggregator* agg, Float64Solver* s, bint is_sloped,
 
 cdef bint fit_float64(Aggregator* agg, Float64Solver* s, const Segment* rows, double* y_state,
                       double* x_state) noexcept nogil:
-    """About a level plane, then about the one that that finds. False if neither is accurate."""
+    """Fit a segment about its means and then, if need be, about the plane that this finds.
+
+    Return False if neither pass is accurate.
+    """
     cdef Py_ssize_t size = agg.form.predictors + 1, trial = max(agg.reader.capacity, 4 * size)
     cdef bint is_sloped = False
-    if rows.count >= 4 * trial:  # its first rows give the pilot, which saves it a second pass
+    # The first rows of a long segment give the provisional fit, which saves a second pass.
+    if rows.count >= 4 * trial:
         sum_float64(agg, s, rows, trial, False)
         is_sloped = agg.sums.counts[0] > 2 * size and solve_sums(agg, s) > 0
         memcpy(s.provisional, s.estimates, size * sizeof(double))
@@ -220,7 +246,7 @@ cdef bint fit_float64(Aggregator* agg, Float64Solver* s, const Segment* rows, do
 
 cdef int fit_segment(Aggregator* agg, Float64Solver* s, const Segment* rows, double* y_state,
                      double* x_state) noexcept nogil:
-    """One of many models, by the quickest way that is accurate. Returns its FR_SAW_ flags."""
+    """Fit one of many models by the quickest method that is accurate, and return its row flags."""
     if (not agg.form.degree and agg.form.predictors <= MAX_FLOAT64_PREDICTORS
             and fit_float64(agg, s, rows, y_state, x_state)):
         return agg.reader.row_flags

@@ -1,3 +1,4 @@
+# The Python object that holds a model's Form. See form.pyx.
 cimport cython
 
 from .layout cimport Form

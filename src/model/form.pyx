@@ -1,4 +1,4 @@
-# A model's Form, and the arrays of solved models, as Python holds them.
+# The description of a model that Python gives to the core, and the layout of its solved states.
 cimport cython
 
 from ..arith.double_double cimport DD
@@ -13,9 +13,16 @@ from numpy import array, empty
 
 @cython.final
 cdef class ModelForm:
+    """The size and options of a model, and where each number lies in its x state and y state."""
+
     def __cinit__(self, epsilons, ticks, int degree, bint has_intercept, bint omits_missing,
                   bint keeps_ranges, bint decays):
-        """Takes a number for each stored predictor, and a (hi, lo) pair for each and for y."""
+        """Describe a multiple regression or, if `degree` is not 0, a polynomial in one column.
+
+        `epsilons` has shape (stored,), and holds the relative rounding of each stored predictor.
+        `ticks` has shape (stored + 1, 2), and holds the ticks per reported unit of each, and then
+        of y, as (hi, lo) pairs.
+        """
         cdef Form* form = &self.form
         self.epsilons, self.tick_pairs = array(epsilons, float), array(ticks, float)
         form.stored, form.degree = self.epsilons.shape[0], degree
@@ -48,7 +55,7 @@ cdef class ModelForm:
 
     @property
     def ticks(self):
-        """Per reported unit, of each stored column and of y."""
+        """The ticks per reported unit of each stored predictor, and then of y."""
         return array(self.tick_pairs)[:, 0]
 
     @property
@@ -61,15 +68,19 @@ cdef class ModelForm:
 
     @property
     def sizes(self):
-        """The doubles in an outcome and in a design."""
+        """The number of doubles in a y state, and in an x state."""
         return self.form.y_state_size, self.form.x_state_size
 
     @property
     def estimates(self):
+        """The slice of a y state that holds the reported coefficients, intercept first."""
         return slice(self.form.estimates, self.form.y_state_size)
 
     def offsets(self):
-        """Where each named number lies in an outcome, and in a design."""
+        """Return two dictionaries of each field's index or slice, in a y state and an x state.
+
+        Their keys are part of the saved format, and must not change.
+        """
         cdef const Form* f = &self.form
         y_state = {
             "n": ROWS_USED, "status": FIT_STATUS, "y_exponent": Y_SCALE, "y_mean": Y_CENTRE,
@@ -97,7 +108,7 @@ cdef class ModelForm:
         return y_state, x_state
 
     def failed(self, int status):
-        """The outcome and the design of a fit that had no rows."""
+        """Return both states of a fit with no rows and this status, as arrays of one row."""
         cdef double[:, ::1] y_state = empty((1, self.form.y_state_size))
         cdef double[:, ::1] x_state = empty((1, self.form.x_state_size))
         fail_model(&self.form, 0, status, &y_state[0, 0], &x_state[0, 0])
@@ -105,6 +116,7 @@ cdef class ModelForm:
 
     cdef int check(self, const double[:, ::1] y_states, const double[:, ::1] x_states,
                    Py_ssize_t fits, bint may_share) except -1:
+        """Raise ValueError unless each fit has its rows; with `may_share`, one x state will do."""
         if (y_states.shape[0] != fits or y_states.shape[1] != self.form.y_state_size
                 or x_states.shape[1] != self.form.x_state_size
                 or not (x_states.shape[0] == fits or (may_share and x_states.shape[0] == 1))):

@@ -1,3 +1,4 @@
+# The LDL' factorisation of a model's moments. See ldl.pyx.
 from libc.math cimport rint
 
 from ..arith.double_double cimport DD, dd
@@ -7,18 +8,20 @@ from .basis cimport Basis
 from .layout cimport Form
 
 
+# The factorisation of the products of `size` variables: the predictors, and then y.
 cdef struct Ldl:
     Py_ssize_t size
-    # Squares of high and low parts: L below the diagonal, D on it, and M transposed above it.
+    # Two square matrices, of high and low halves. They hold L below the diagonal, D on it, and the
+    # transpose of M = L^-1 above it.
     double* hi
     double* lo
-    double* row  # of L D: its high parts, then its low parts
-    double* norms
-    double* roundings
-    DD explained, total
-    double term_norms  # the sizes of y and of its terms, added
+    double* row  # the current row of L D: its high halves, and then its low halves
+    double* norms  # the square root of each variable's sum of squares
+    double* roundings  # the norm of the rounding errors that each predictor was given with
+    DD explained, total  # y's sums of squares
+    double term_norms  # y's norm, plus the norm of each of its fitted terms
     Py_ssize_t dependent_column  # the first predictor that depends on those before it
-    bint is_nearly_constant  # that one is constant, but for rounding
+    bint is_nearly_constant  # that predictor is constant, but for rounding
 
 
 cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil
@@ -33,16 +36,21 @@ cdef int factorise_and_check(Ldl* f, const Form* form, const Moments* m, const B
 
 
 cdef inline DD ldl_entry(const Ldl* f, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    """Return entry (i, j) of the matrix that holds L, D and M."""
     return dd(f.hi[i * f.size + j], f.lo[i * f.size + j])
 
 
 cdef inline double ldl_diagonal(const Ldl* f, Py_ssize_t j) noexcept nogil:
+    """Return D[j]: variable j's residual sum of squares, given the variables before it."""
     return f.hi[j * f.size + j]
 
 
 cdef inline bint is_nearly_constant(const Form* form, Py_ssize_t j, double low,
                                     double high) noexcept nogil:
-    """Constant but for rounding, as a total of shares is. Whole numbers are taken to be exact."""
+    """Return whether predictor j is constant but for rounding, as a total of shares is.
+
+    Whole numbers are taken to be exact.
+    """
     return (form.has_intercept and form.stored > 1
             and high / 2 - low / 2 < 4 * form.epsilons[j] * max(-low, high)
             and (low != rint(low) or high != rint(high)))

@@ -1,7 +1,8 @@
-# Solving a record: C = L D L^T in double-double, with y as the last variable.
+# Solving a model's moments by the factorisation C = L D L' in double-double, with y last.
 #
-# Row j of M = L^-1 is what is left of variable j when those before it are regressed out, and D[j]
-# is the sum of squares of that. So y's row holds the coefficients, and its remainder is the sse.
+# Row j of M = L^-1 gives the residual of variable j when those before it are regressed out, and
+# D[j] is that residual's sum of squares. So y's row of M holds the negated coefficients, and its
+# entry of D is the sse.
 from libc.math cimport fabs, sqrt
 
 from ..arith.double_double cimport (
@@ -17,18 +18,21 @@ from ..simd.kernels cimport (
 from .basis cimport Basis, has_negligible_node_weight
 from .layout cimport Form, status_of_model
 
-# A remainder this small beside the columns that it came from is the factorisation's own rounding.
+# A residual norm this small, beside the columns that it came from, is the factorisation's own
+# rounding.
 cdef double LDL_NOISE = 4e-15
-# A remainder this large beside its own column is never put down to the rounding of the input.
+# A residual norm this large, beside its own column, is never put down to the rounding of the input.
 cdef double CLEARLY_INDEPENDENT = 1.0 / 32
-cdef double MAX_WEIGHTED_VIF = 1e16  # double-double has 14 digits left there
+cdef double MAX_WEIGHTED_VIF = 1e16  # double-double has 14 digits left at this variance inflation
 
 
 cdef inline void set_entry(Ldl* f, Py_ssize_t i, Py_ssize_t j, DD value) noexcept nogil:
+    """Store entry (i, j) of the matrix that holds L, D and M."""
     f.hi[i * f.size + j], f.lo[i * f.size + j] = value.hi, value.lo
 
 
 cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil:
+    """Allocate the factorisation of `size` variables from an arena."""
     f.size = size
     f.hi, f.lo = alloc_doubles(arena, size * size), alloc_doubles(arena, size * size)
     f.row = alloc_doubles(arena, 2 * size)
@@ -37,6 +41,7 @@ cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil:
 
 cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const double* b_lo,
                Py_ssize_t n) noexcept nogil:
+    """Return the dot product of two vectors of n double-doubles, given as high and low halves."""
     cdef double[2 * FR_MAX_LANES] lanes
     cdef Py_ssize_t whole = n - n % simd.lanes if n >= 2 * simd.lanes else 0, k
     cdef DD total = dd(0, 0)
@@ -51,6 +56,7 @@ cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const
 
 cdef inline DD product_of(const Moments* m, Py_ssize_t size, bint centred, Py_ssize_t i,
                           Py_ssize_t j) noexcept nogil:
+    """Return the sum of products of variables i >= j, about their means or else about 0."""
     cdef DD product = products_of(m, size)[triangle(i) + j]
     if centred:
         return product
@@ -59,11 +65,15 @@ cdef inline DD product_of(const Moments* m, Py_ssize_t size, bint centred, Py_ss
 
 
 cdef inline DD scaled_row_dot(const Ldl* f, Py_ssize_t row) noexcept nogil:
+    """Return the dot product of the current row of L D with an earlier row of L."""
     return dd_dot(f.row, f.row + f.size, f.hi + row * f.size, f.lo + row * f.size, row)
 
 
 cdef void add_variable(Ldl* f, const Moments* m, bint centred, Py_ssize_t j) noexcept nogil:
-    """One that depends on those before it gets the remainder 0 and no further part."""
+    """Extend the factorisation by variable j.
+
+    If it depends on those before it, D[j] is set to 0 and it plays no further part.
+    """
     cdef double term_norms = f.norms[j], rounding = f.roundings[j], limit
     cdef Py_ssize_t k, ours, theirs
     cdef DD value
@@ -91,7 +101,10 @@ cdef void add_variable(Ldl* f, const Moments* m, bint centred, Py_ssize_t j) noe
 
 cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilons,
                     void* job) noexcept nogil:
-    """Without `epsilons`, the predictors are taken to be exact."""
+    """Factorise the moments.
+
+    `epsilons` has each predictor's relative rounding; NULL if they are exact.
+    """
     cdef Py_ssize_t j
     cdef double mean
     for j in range(f.size):
@@ -106,10 +119,11 @@ cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilo
 
 
 cdef void drop_noise(Ldl* f, const Moments* decayed) noexcept nogil:
-    """A coefficient whose term is within the factorisation's rounding becomes 0.
+    """Set to 0 each coefficient whose term is within the factorisation's rounding.
 
-    In a `decayed` record, a predictor that has long stood still has as small a term, but also as
-    small a product with y; and its coefficient is right.
+    Pass the moments as `decayed` if they decay, and otherwise NULL. With decay, a predictor that
+    has long been constant has just as small a term, yet its coefficient is right. It is recognised
+    by its equally small product with y, and is kept.
     """
     cdef Py_ssize_t y = f.size - 1, k
     for k in range(y):
@@ -120,7 +134,7 @@ cdef void drop_noise(Ldl* f, const Moments* decayed) noexcept nogil:
 
 
 cdef double max_vif(const Ldl* f) noexcept nogil:
-    """The largest variance inflation factor among the predictors that are not constant."""
+    """Return the largest variance inflation factor among the predictors that are not constant."""
     cdef double worst = 0, inverse
     cdef Py_ssize_t j, k
     for j in range(f.size - 1):
@@ -136,6 +150,7 @@ cdef double max_vif(const Ldl* f) noexcept nogil:
 
 cdef int factorise_and_check(Ldl* f, const Form* form, const Moments* m, const Basis* basis,
                              void* job) noexcept nogil:
+    """Factorise a model's moments, and return FR_OK or the status that says why not."""
     cdef int status = status_of_model(form, m.n, m.row_flags)
     cdef const Marginal* marginals = marginals_of(m)
     cdef Py_ssize_t j

@@ -1,4 +1,4 @@
-# Making the record of any model from smaller ones, down to those of single rows.
+# Building any model's moments by merging smaller ones, down to the moments of single rows.
 from libc.math cimport fabs, sqrt
 
 from ..arith.double_double cimport DD, dd, fast_ldexp, two_product
@@ -11,6 +11,7 @@ from .layout cimport Form
 
 
 cdef void alloc_merger(Merger* merger, Arena* arena, const Form* form) noexcept nogil:
+    """Allocate a merger's scratch memory from an arena."""
     merger.form, merger.size = form, model_moments_bytes(form)
     merger.merged = <Marginal*>arena_alloc(arena, (form.predictors + 1) * sizeof(Marginal))
     merger.deltas = <DD*>arena_alloc(arena, (form.predictors + 1) * sizeof(DD))
@@ -18,6 +19,7 @@ cdef void alloc_merger(Merger* merger, Arena* arena, const Form* form) noexcept 
 
 
 cdef void merge_part(const Merger* merger, Moments* total, const Moments* part) noexcept nogil:
+    """Merge `part` into `total`. Polynomials are first converted to a common basis."""
     cdef const Form* form = merger.form
     if form.degree and part.n and total.n:
         part = copy_moments(merger, part, merger.spare)
@@ -33,7 +35,10 @@ cdef void merge_part(const Merger* merger, Moments* total, const Moments* part) 
 
 cdef void moments_of_row(const Merger* merger, const double* hi, const double* lo, Py_ssize_t pitch,
                          double weight, double factor, Moments* m) noexcept nogil:
-    """Its values lie `pitch` apart, and `lo` may be NULL. It weighs weight * factor."""
+    """Write to m the moments of one row, whose weight is weight * factor.
+
+    Its predictors and y lie `pitch` apart in `hi` and `lo`, and `lo` may be NULL.
+    """
     cdef const Form* form = merger.form
     cdef Marginal* marginal
     cdef Py_ssize_t j

@@ -1,4 +1,7 @@
-# Records that outlive one call, as the rows of an array of bytes: merging and solving them.
+# Merging, ageing, rescaling and solving moments that Python holds between calls.
+#
+# These are the partial aggregates of streams, Dask collections and accumulators. Each is one row of
+# an array of bytes, of shape (fits, moments_size(model)).
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, frexp, ldexp
@@ -26,18 +29,23 @@ MARGINAL = dtype([("base", float), ("rest", PAIR), ("exponent", "intc"), ("low",
 
 
 def moments_size(ModelForm model not None):
+    """Return the size in bytes of one model's moments, with a polynomial's basis."""
     return model_moments_bytes(&model.form)
 
 
 def moments_dtype(Py_ssize_t size):
-    """Of the Moments of `size` variables."""
+    """Return the NumPy dtype of the `Moments` of `size` variables.
+
+    Its field names are part of the saved format, in which "saw" is the row flags and "margins" the
+    marginals.
+    """
     return dtype([("n", "i8"), ("saw", "intc"), ("weight_exponent", "intc"), ("weight", PAIR),
                   ("margins", MARGINAL, (size,)), ("products", PAIR, (triangle(size),))],
                  align=True)
 
 
 def count_rows(const uint8_t[:, ::1] moments_array):
-    """The rows that they used, and the FR_SAW_ flags of the others."""
+    """Return the total rows used by an array of moments, and the flags of the rows left out."""
     cdef Py_ssize_t k
     cdef int64_t n = 0
     cdef int row_flags = 0
@@ -50,7 +58,7 @@ def count_rows(const uint8_t[:, ::1] moments_array):
 
 
 cdef object new_merger(Merger* merger, const Form* form):
-    """Returns its memory, which must be kept."""
+    """Set up a merger, and return its memory, which the caller must keep alive."""
     cdef Arena arena = Arena(NULL, 0, False)
     alloc_merger(merger, &arena, form)
     memory = bytearray(arena.used)
@@ -61,7 +69,10 @@ cdef object new_merger(Merger* merger, const Form* form):
 
 @cython.final
 cdef class MergeJob(Job):
-    """Each record of `out` becomes the merge of the two at its row of `places`; -1 is none."""
+    """Merges pairs of moments: out[k] is ours[indices[k, 0]] merged with theirs[indices[k, 1]].
+
+    `indices` has shape (fits, 2), and -1 stands for no rows.
+    """
 
     cdef ModelForm model
     cdef const uint8_t[:, ::1] ours, theirs
@@ -88,6 +99,7 @@ cdef class MergeJob(Job):
         self.tasks, self.cost = ceil_div(out.shape[0], self.per_task), each * out.shape[0]
 
     cdef inline const Moments* moments_at(self, bint is_theirs, Py_ssize_t k) noexcept nogil:
+        """Return one of the two moments that go into out[k], or NULL if there are none."""
         cdef Py_ssize_t index = self.indices[k, <int>is_theirs]
         if is_theirs:
             return <Moments*>&self.theirs[index, 0] if 0 <= index < self.theirs.shape[0] else NULL
@@ -108,7 +120,7 @@ cdef class MergeJob(Job):
 
 def decay_moments(ModelForm model not None, uint8_t[:, ::1] moments, DecayWeights decay,
                   double halflives):
-    """Ages it in place, and returns its new fade."""
+    """Age one fit's moments in place by so many half-lives, and return their new decay weights."""
     check_moments_array(moments, 1, model_moments_bytes(&model.form))
     age_moments(&model.form, <Moments*>&moments[0, 0], &decay, halflives)
     return decay
@@ -116,7 +128,10 @@ def decay_moments(ModelForm model not None, uint8_t[:, ::1] moments, DecayWeight
 
 def merge_decayed(ModelForm model not None, uint8_t[:, ::1] total, DecayWeights decay,
                   const uint8_t[:, ::1] later, DecayWeights later_decay):
-    """Of two records that are aged to the same time. Returns the total's new fade."""
+    """Merge `later` into `total`, and return the total's new decay weights.
+
+    Each is an array of one row, and both must have been aged to the same time.
+    """
     cdef Merger merger
     _memory = new_merger(&merger, &model.form)
     check_moments_array(total, 1, merger.size)
@@ -126,7 +141,10 @@ def merge_decayed(ModelForm model not None, uint8_t[:, ::1] total, DecayWeights 
 
 
 def normalise_moments(ModelForm model not None, uint8_t[:, ::1] moments, DecayWeights decay):
-    """Scales it for solving, in place. Returns its effective rows and its unit."""
+    """Scale one fit's decayed moments for solving, in place.
+
+    Return the effective rows and the unit.
+    """
     cdef double effective, unit
     check_moments_array(moments, 1, model_moments_bytes(&model.form))
     normalise(&model.form, <Moments*>&moments[0, 0], &decay, 1, &effective, &unit)
@@ -134,6 +152,7 @@ def normalise_moments(ModelForm model not None, uint8_t[:, ::1] moments, DecayWe
 
 
 cdef void rescale_variable(Moments* m, Py_ssize_t size, Py_ssize_t j, DD factor) noexcept nogil:
+    """Change moments of `size` variables as if variable j had been multiplied by a factor."""
     cdef Marginal* marginal = &marginals_of(m)[j]
     cdef DD* products = products_of(m, size)
     cdef DD top = two_product(marginal.base, factor.hi)
@@ -147,6 +166,7 @@ cdef void rescale_variable(Moments* m, Py_ssize_t size, Py_ssize_t j, DD factor)
 
 
 cdef void rescale_basis(Moments* m, Basis* basis, int degree, DD factor) noexcept nogil:
+    """Change a polynomial's moments and basis as if x had been multiplied by a factor."""
     cdef Basis old = basis[0]
     cdef int k, exponent = 0
     cdef DD node
@@ -160,7 +180,10 @@ cdef void rescale_basis(Moments* m, Basis* basis, int degree, DD factor) noexcep
 
 def rescale_moments(ModelForm model not None, uint8_t[:, ::1] moments_array, Py_ssize_t column,
                     factor):
-    """Multiplies a stored column, or after them y, by a whole number."""
+    """Change moments in place as if one column had been multiplied by a whole number.
+
+    `column` counts the stored predictors, and then y. This converts times to a finer tick.
+    """
     cdef const Form* form = &model.form
     cdef DD exact = dd(float(factor), float(factor - int(float(factor))))
     cdef Moments* m
@@ -179,11 +202,13 @@ def rescale_moments(ModelForm model not None, uint8_t[:, ::1] moments_array, Py_
 
 @cython.final
 cdef class SolveJob(Job):
+    """Solves each row of an array of moments into the same row of `y_states` and `x_states`."""
+
     cdef ModelForm model
     cdef const uint8_t[:, ::1] moments_array
     cdef double[:, ::1] y_states, x_states
     cdef Py_ssize_t per_task
-    # for a single model: the column that depends on others
+    # If a single model fails with DEPENDENT_COLUMNS, this is the predictor that depends on others.
     cdef readonly Py_ssize_t dependent_column
     cdef double[::1] contributions
 
@@ -225,5 +250,5 @@ cdef class SolveJob(Job):
         return 0
 
     def dependency_sizes(self):
-        """How much of it each column before it makes up."""
+        """Return how much each earlier predictor contributes to the dependent one, as a norm."""
         return self.contributions.base[:self.dependent_column]

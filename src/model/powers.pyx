@@ -1,5 +1,7 @@
-# Expanding a polynomial from its basis into powers of x. That cancels many digits, and may leave
-# float64's range on the way.
+# Expanding a polynomial from its Newton basis into powers of x, as it is reported.
+#
+# That cancels many digits and may leave float64's range on the way, so it is done in double-double
+# with a separate exponent.
 from libc.math cimport fabs, frexp, isfinite
 
 from ..arith.double_double cimport DD, dd, dd_add, dd_ldexp, dd_mul, dd_neg, fast_ldexp
@@ -8,13 +10,14 @@ from ..simd.kernels cimport FR_HIGHEST_DEGREE, Node
 from .layout cimport RESIDUAL, SCALED, Y_SCALE, Form, slope_of
 
 
+# The number value * 2^exponent, where value is 0 or within a factor of 2^300 of 1.
 cdef struct ScaledDD:
-    # value * 2^exponent, where value is 0 or within 2^300 of 1.
     DD value
     int exponent
 
 
 cdef inline ScaledDD scaled_dd(DD value, int exponent) noexcept nogil:
+    """Return value * 2^exponent as a ScaledDD, moving any excess of the value into the exponent."""
     cdef int excess = 0
     if not 2.0 ** -300 < fabs(value.hi) < 2.0 ** 300 and isfinite(value.hi):
         frexp(value.hi, &excess)
@@ -39,8 +42,10 @@ cdef inline DD dd_abs(DD a) noexcept nogil:
 
 cdef void expand(const Form* form, const double* x_state, const DD* terms, int degree,
                  bint as_sizes, ScaledDD* out) noexcept nogil:
-    """The sum of terms[k] P(k), in powers of the reported x; or what it would be if no part of it
-    cancelled."""
+    """Write the coefficients of the sum of terms[k] P(k), in powers of the reported x.
+
+    With `as_sizes`, write what they would be if nothing cancelled.
+    """
     cdef const Node* nodes = <const Node*>(x_state + form.nodes)
     cdef ScaledDD unit = scaled_dd(form.ticks[0], -<int>x_state[form.x_scale]), scale, root, rate
     cdef DD node
@@ -58,7 +63,7 @@ cdef void expand(const Form* form, const double* x_state, const DD* terms, int d
 
 
 cdef void expand_directions(const Form* form, const DD* directions, double* x_state) noexcept nogil:
-    """Takes them as a triangle, with all their digits."""
+    """Expand a triangle of double-double directions into the x state's `power_directions`."""
     cdef ScaledDD[MAX_DIRECTIONS] expanded
     cdef const ScaledDD* entry
     cdef int j, k, exponent
@@ -78,9 +83,11 @@ cdef void expand_directions(const Form* form, const DD* directions, double* x_st
 
 cdef void expand_estimates(const Form* form, DD constant, const double* x_state,
                            double* y_state) noexcept nogil:
+    """Expand the constant and the slopes on the basis into the y state's reported coefficients."""
     cdef DD[FR_HIGHEST_DEGREE + 1] terms
     cdef ScaledDD[FR_HIGHEST_DEGREE + 1] powers, sizes
-    cdef bint seeks_zeros = form.keeps_ranges or y_state[RESIDUAL] == 0  # a single or an exact fit
+    # true for a single fit, or an exact one.
+    cdef bint seeks_zeros = form.keeps_ranges or y_state[RESIDUAL] == 0
     cdef double value
     cdef int k
     terms[0] = constant
@@ -93,7 +100,7 @@ cdef void expand_estimates(const Form* form, DD constant, const double* x_state,
         value = powers[k].value.hi
         if (seeks_zeros and fabs(fast_ldexp(value, powers[k].exponent - sizes[k].exponent))
                 < (1e-30 * sizes[k].value.hi)):
-            value = 0  # only rounding
+            value = 0  # all that is left is rounding
         y_state[SCALED + k] = fast_ldexp(value,
                                          powers[k].exponent - <int>x_state[form.power_scales + k])
         y_state[form.estimates + k] = fast_ldexp(value / form.ticks[1].hi,

@@ -1,5 +1,7 @@
-# One design, factorised once, and a series solved from its projections on that design's
-# orthonormal basis. A series with gaps has its missing rows taken off the basis's products.
+# Solving many series on one design matrix, which is factorised only once.
+#
+# Each series is solved from its projections on the design's orthonormal basis. If it has missing
+# values, the products of those rows are subtracted from the basis's, which is a downdate.
 from libc.math cimport NAN, fabs, sqrt
 from libc.string cimport memcpy
 
@@ -19,15 +21,17 @@ from .layout cimport (
 )
 from .ldl cimport Ldl, dd_dot
 
-# As a share of a series' length; less than in the plain sums of products, as the runs are shorter.
+# The error of a projection, relative to the series' norm. It is less than that of the float64 sums
+# of products, because the subtotals are shorter.
 cdef double PROJECTION_ERROR = 8e-16
-# Beyond this, what a series' gaps leave of the basis is too far from orthonormal.
+# Beyond this variance of a coefficient, the basis is too far from orthonormal on the rows that a
+# series has.
 cdef double MAX_DOWNDATED_VARIANCE = 100
 
 
 cdef void alloc_series_space(SeriesSpace* space, Arena* arena, const Form* form,
                              bint downdates) noexcept nogil:
-    """The arena must hold zeros."""
+    """Allocate the scratch memory for solving series from an arena, which must hold zeros."""
     cdef Py_ssize_t size = form.predictors + 2
     alloc_float64_solver(&space.solver, arena, form.predictors)
     space.products = alloc_doubles(arena, size * size if downdates else 0)
@@ -35,14 +39,17 @@ cdef void alloc_series_space(SeriesSpace* space, Arena* arena, const Form* form,
 
 
 cdef inline DD pair_at(const double* pairs, Py_ssize_t j) noexcept nogil:
+    """Return double-double j of a series' sums or provisional fit."""
     return dd(pairs[2 * j * FR_PITCH], pairs[(2 * j + 1) * FR_PITCH])
 
 
 cdef inline double sum_of(const Series* series, Py_ssize_t j) noexcept nogil:
+    """Return a series' sum j, rounded to float64."""
     return pair_at(series.sums, j).hi + pair_at(series.sums, j).lo
 
 
 cdef inline void add_to_provisional(Series* series, Py_ssize_t j, DD step) noexcept nogil:
+    """Add a step to coefficient j of a series' provisional fit."""
     cdef DD value = dd_add(pair_at(series.provisional, j), step)
     series.provisional[2 * j * FR_PITCH] = value.hi
     series.provisional[(2 * j + 1) * FR_PITCH] = value.lo
@@ -50,7 +57,10 @@ cdef inline void add_to_provisional(Series* series, Py_ssize_t j, DD step) noexc
 
 cdef double solve_on_basis(const Form* form, const Series* series,
                            SeriesSpace* space) noexcept nogil:
-    """Returns the largest of the estimates' variances there; NaN if one is too large."""
+    """Solve a series for its coefficients on the orthonormal basis, allowing for missing rows.
+
+    Return the largest of their variances, or NaN if one is too large.
+    """
     cdef Py_ssize_t size = form.predictors + 1, first = not form.has_intercept, i, j
     cdef Float64Solver* s = &space.solver
     cdef double largest = 0
@@ -76,7 +86,7 @@ cdef double solve_on_basis(const Form* form, const Series* series,
 
 cdef void update_provisional(const SharedDesign* shared, Series* series,
                              SeriesSpace* space) noexcept nogil:
-    """By the estimates on the basis."""
+    """Add the coefficients that were found on the basis to the series' provisional fit."""
     cdef const Ldl* f = &shared.ldl
     cdef Py_ssize_t p = shared.form.predictors, k, at
     cdef double* steps = space.vector
@@ -92,6 +102,7 @@ cdef void update_provisional(const SharedDesign* shared, Series* series,
 
 cdef void transform_directions(const double* shared, const double* transform, Py_ssize_t size,
                                double* out) noexcept nogil:
+    """Write the product of two lower triangles of `size` rows: `transform` times `shared`."""
     cdef Py_ssize_t i, j, k
     for j in range(size):
         fill(out + triangle(j), j + 1, 0)
@@ -102,12 +113,15 @@ cdef void transform_directions(const double* shared, const double* transform, Py
 
 cdef DD downdate_x_state(const SharedDesign* shared, const Series* series, SeriesSpace* space,
                          double* x_state) noexcept nogil:
-    """Returns the pilot's rise from the shared pivot to the series' own."""
+    """Remove a series' missing rows from its copy of the shared x state.
+
+    Return how much the provisional fit changes from the shared pivot to the series' own.
+    """
     cdef const Form* form = shared.form
     cdef const Ldl* f = &shared.ldl
     cdef Py_ssize_t p = form.predictors, j
     cdef double kept = 1 - series.missing_products[0]
-    cdef double* means = space.vector  # of the orthogonal columns
+    cdef double* means = space.vector  # the orthogonal columns' means over the series' rows
     cdef DD step, dy = dd(0, 0)
     x_state[TOTAL_WEIGHT] *= kept
     transform_directions(shared.x_state + form.directions, space.solver.directions, p + 1,
@@ -129,7 +143,7 @@ cdef DD downdate_x_state(const SharedDesign* shared, const Series* series, Serie
 
 cdef bint is_exact_fit(const SharedDesign* shared, const Series* series, double sse,
                        double squares) noexcept nogil:
-    """As the factorisation judges it: the sse is only double-double's rounding."""
+    """Return whether the sse is only double-double's rounding, by the same test as in ldl.pyx."""
     cdef double term_norms = sqrt(series.total)
     cdef Py_ssize_t j
     if not squares <= 1e-24 * series.total:
@@ -141,7 +155,10 @@ cdef bint is_exact_fit(const SharedDesign* shared, const Series* series, double 
 
 cdef int solve_series(const SharedDesign* shared, Series* series, bint is_first_pass,
                       SeriesSpace* space, double* y_state, double* x_state) noexcept nogil:
-    """`design` is the shared one only if the series has no gap. Returns what it needs next."""
+    """Solve a series from one pass's projections, write its states, and return what it needs next.
+
+    `x_state` may be the shared one only if the series has no missing value.
+    """
     cdef const Form* form = shared.form
     cdef const Float64Solver* s = &space.solver
     cdef Py_ssize_t p = form.predictors, j
@@ -158,7 +175,8 @@ cdef int solve_series(const SharedDesign* shared, Series* series, bint is_first_
             return NEEDS_GENERAL_PATH
     for j in range(p + 1):
         squares += s.estimates[j] * s.estimates[j]
-        if series.missing_count:  # the lost products are summed one row after another
+        # These products were summed row by row, so their error grows with their count.
+        if series.missing_count:
             share = series.missing_products[triangle(j) + j]
             error = max(error, PROJECTION_ERROR + 6e-17 * series.missing_count * share)
     if not error * variance <= 1e-11:

@@ -1,4 +1,7 @@
-# A line along an axis, for every position on the others.
+# Fitting a line along an axis, for every position on the other axes.
+#
+# Long series that are contiguous in memory are fitted one at a time. Otherwise a panel of
+# neighbouring series is fitted at once, one to a vector lane.
 cimport cython
 from libc.stdlib cimport llabs
 from libc.string cimport memset
@@ -22,16 +25,16 @@ from ..simd.kernels cimport (
 from .grid cimport GridJob
 
 cdef enum:
-    STRIP_ROWS = 16  # strips are whole numbers of the kernel's runs, so their shape changes no bit
-    LONG_FIT = 256  # from here on, a fit that lies along memory is quicker taken alone
+    STRIP_ROWS = 16  # a multiple of the kernel's subtotal, so a strip's shape changes no bit
+    LONG_FIT = 256  # beyond this many rows, a contiguous series is quicker to fit alone
 
 
 @cython.final
 cdef class LongFitsJob(GridJob):
-    """Takes each fit as `fit` would."""
+    """Fits each series by the same method as a single line, with a task for each chunk of rows."""
 
     cdef Py_ssize_t chunk_rows, chunks_per_fit, fits_per_task
-    cdef Moments[::1] chunks  # if a fit has several
+    cdef Moments[::1] chunks  # each task's moments, if a fit has several chunks
 
     def __cinit__(self, *_):
         self.store.check_size(self.fits)
@@ -45,6 +48,7 @@ cdef class LongFitsJob(GridJob):
             self.chunks = <Moments[:self.tasks]>self.zeroed(self.tasks * sizeof(Moments))
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Sum one chunk of rows of a range of series, and solve those that have only one chunk."""
         # Neighbouring tasks take the same rows of different fits, which may share cache lines.
         cdef Py_ssize_t batches = self.tasks // self.chunks_per_fit, fit
         cdef Py_ssize_t first = task % batches * self.fits_per_task
@@ -65,6 +69,7 @@ cdef class LongFitsJob(GridJob):
         return row_flags
 
     def finish(self):
+        """Merge and solve the chunks of each fit, if it has several."""
         cdef Py_ssize_t fit, chunk
         cdef Moments total
         with nogil:
@@ -76,6 +81,7 @@ cdef class LongFitsJob(GridJob):
                     self.store.put_moments(&total, &self.store.lines, fit)
 
 
+# One thread's scratch memory for a PanelJob.
 cdef struct PanelSpace:
     Reader reader
     Rows flat
@@ -86,7 +92,7 @@ cdef struct PanelSpace:
 
 @cython.final
 cdef class PanelJob(GridJob):
-    """Takes fits side by side, one to a vector lane."""
+    """Fits panels of neighbouring series, one to a vector lane, a strip of rows at a time."""
 
     cdef Py_ssize_t inner, panel_fits, strip_rows, panels_per_inner, panels, panels_per_task
 
@@ -111,6 +117,7 @@ cdef class PanelJob(GridJob):
                                 + (FR_PANEL_FIELDS + FR_COLUMNS) * FR_PITCH)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Fit a range of panels, and return their row flags."""
         cdef PanelSpace space
         cdef Py_ssize_t panel, first
         cdef int row_flags = 0
@@ -127,7 +134,11 @@ cdef class PanelJob(GridJob):
         return row_flags
 
     cdef int fit_panel(self, Py_ssize_t first, Py_ssize_t count, PanelSpace* space) noexcept nogil:
-        """Plain sums; exact ones for the fits that cancelled; then `fit`'s way for the rest."""
+        """Fit `count` series from `first` on into the store, and return their row flags.
+
+        All are summed in float64. Those that cancelled are summed again in double-double, and any
+        that are still unsolved take the method of a single line.
+        """
         cdef const Rules* rules = &self.store.rules
         cdef LineColumns solved = columns_at(space.solved, FR_PITCH)
         cdef const double* tags = solved.column[FR_TAG]
@@ -153,6 +164,11 @@ cdef class PanelJob(GridJob):
 
     cdef int sum_panel(self, Py_ssize_t first, Py_ssize_t count, const double* to_retry,
                        PanelSpace* space) noexcept nogil:
+        """Sum `count` series from `first` on into the panel, and return their row flags.
+
+        Given the results of a first attempt in `to_retry`, it sums the failed ones in
+        double-double.
+        """
         cdef TileBounds bounds
         cdef Strip strip
         cdef int row_flags = 0, field
@@ -171,7 +187,11 @@ cdef class PanelJob(GridJob):
 
     cdef bint can_sum_in_place(self, const Tile* y, const TileBounds* bounds,
                                PanelSpace* space) noexcept nogil:
-        """Then `expects_gaps` says whether it has any. They are all missing, or all masked."""
+        """Return whether the kernel can take a tile of y without staging it.
+
+        If so, `space.expects_missing` says whether it has NaNs, which are then either all missing
+        values or all masked rows.
+        """
         if not space.expects_missing and tile_in_safe_range(y, bounds):
             return True
         cdef int found = tile_range_class(y, bounds)
@@ -182,6 +202,7 @@ cdef class PanelJob(GridJob):
 
     cdef int read_strip(self, const TileBounds* bounds, PanelSpace* space,
                         Strip* strip) noexcept nogil:
+        """Read a tile of each column into a strip, staged if need be, and return its flags."""
         cdef Rows* flat = &space.flat
         cdef Rows given
         cdef Tile x, y, w
@@ -208,12 +229,14 @@ cdef class PanelJob(GridJob):
         strip.rows.n, strip.x_is_shared = bounds.rows, False
         strip.rows.x_lo = flatten(x.lo, &x, bounds, flat.x_lo)
         strip.rows.y_lo = flatten(y.lo, &y, bounds, flat.y_lo)
-        # Padding must not pair a zero with a shared fault that every real fit has masked.
+        # Otherwise the padding would report a bad value of a shared column that every real fit has
+        # masked.
         mask_padding(&given, flat, bounds)
         return simd.stage(&given, self.store.rules.omits_missing, flat)
 
 
 def axis_job(Source x, Source y not None, Source weights, LineStore store, Py_ssize_t threads):
+    """Return the quickest job for lines along the first dimension, given y's memory order."""
     cdef const Py_buffer* view = &y.values
     cdef Py_ssize_t inner = view.shape[view.ndim - 1]
     cdef bint side_by_side = llabs(view.strides[view.ndim - 1]) <= llabs(view.strides[0])

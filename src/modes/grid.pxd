@@ -1,3 +1,4 @@
+# The base class of the jobs that fit lines to N-D input. See grid.pyx.
 from ..line.store cimport LineStore
 from ..read.columns cimport Source
 from ..read.rows cimport Inputs

@@ -1,3 +1,4 @@
+# What the two passes of a line by group share. See groups.pyx and refine_groups.pyx.
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from ..line.store cimport LineStore
@@ -5,8 +6,9 @@ from ..read.group_scan cimport GroupScanJob, ScanCursor
 from ..simd.kernels cimport Rows
 
 
+# A group's latest float64 sums, in one cache line. They are as in fr_sums, about the group's first
+# row (x, y). n counts all of its rows so far.
 cdef struct GroupSubtotal:
-    # One cache line: sums as in fr_sums, about the group's first row.
     double x, y
     uint64_t n
     double d, e, dd, de, ee
@@ -14,11 +16,11 @@ cdef struct GroupSubtotal:
 
 cdef class LineGroupScan(GroupScanJob):
     cdef LineStore store
-    cdef Py_ssize_t room  # for the groups; a memoryview cannot be empty
+    cdef Py_ssize_t room  # groups times parts, but at least 1, since a memoryview cannot be empty
     cdef bint is_weighted, x_is_wide, y_is_wide
-    cdef GroupSubtotal[::1] subtotals  # these three are the first pass's, and the second reads them
+    cdef GroupSubtotal[::1] subtotals  # The first pass owns these three, and the second reads them.
     cdef uint8_t[::1] is_unsolved
-    cdef uint8_t[:, ::1] moments_array  # None, or where the groups go unsolved
+    cdef uint8_t[:, ::1] moments_array  # None, or where to put the groups' moments unsolved
 
     cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
@@ -26,4 +28,5 @@ cdef class LineGroupScan(GroupScanJob):
 
 
 cdef inline double low_half(const double* lo, Py_ssize_t row) noexcept nogil:
+    """Return a row's low half, or 0 if the column has none."""
     return lo[row] if lo != NULL else 0

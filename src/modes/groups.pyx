@@ -1,4 +1,7 @@
-# A line for each group, without sorting: each row is added to its group's plain sums.
+# Fitting a line for each group, without sorting: each row is added to its group's float64 sums.
+#
+# The solve bounds its error from how much those sums cancel. Groups that would not be accurate are
+# left to a second pass, in refine_groups.pyx.
 cimport cython
 from libc.math cimport NAN, isnan, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -21,38 +24,42 @@ from ..simd.kernels cimport (
 )
 
 cdef enum:
-    SUBTOTAL_ROWS = 64  # rows that a group sums plainly before they join its total
+    SUBTOTAL_ROWS = 64  # rows that are summed in float64 before they join a group's total
     MAX_PARTS = 32
 
 MAX_GROUP_PARTS = MAX_PARTS
 
 
+# The part of a group's subtotal that is touched only for weights, and for integers beyond 2^53.
 cdef struct GroupExtra:
-    # Touched only for weights, and for integers beyond 2^53.
     double w, x_lo, y_lo
 
 
+# The double-double total of a group's earlier subtotals.
 cdef struct GroupTotal:
     DD w, d, e, dd, de, ee
 
 
+# The sums of all of a group's rows in one part, about the point (x, y).
 cdef struct GroupSums:
-    # All of a group's rows in one part, about the point (x, y).
     DD x, y
     GroupTotal total
     uint64_t n
 
 
 cdef inline void move_term(DD* total, double* term) noexcept nogil:
+    """Add a term to a total, keeping the rounding error, and reset the term to 0."""
     cdef DD sum = two_sum(total.hi, term[0])
     total.hi, total.lo, term[0] = sum.hi, total.lo + sum.lo, 0
 
 
 cdef inline DD tidy(DD total) noexcept nogil:
+    """Return a total with its halves normalised."""
     return two_sum(total.hi, total.lo)
 
 
 cdef void flush_subtotal(GroupSubtotal* subtotal, GroupTotal* total) noexcept nogil:
+    """Move a group's subtotal into its total."""
     move_term(&total.d, &subtotal.d)
     move_term(&total.e, &subtotal.e)
     move_term(&total.dd, &subtotal.dd)
@@ -62,6 +69,7 @@ cdef void flush_subtotal(GroupSubtotal* subtotal, GroupTotal* total) noexcept no
 
 cdef inline void add_to_subtotal(GroupSubtotal* subtotal, double d, double e, double wd,
                                  double we) noexcept nogil:
+    """Add one row, given its deviations d and e, and those times its weight."""
     subtotal.d += wd
     subtotal.e += we
     subtotal.dd += wd * d
@@ -72,6 +80,7 @@ cdef inline void add_to_subtotal(GroupSubtotal* subtotal, double d, double e, do
 
 cdef inline void add_unweighted_row(GroupSubtotal* subtotal, GroupTotal* total, double x, double y,
                                     bint has_intercept) noexcept nogil:
+    """Add a row that is in the safe range and has no weight or low half."""
     if (subtotal.n + 1) % SUBTOTAL_ROWS < 2:
         if subtotal.n % SUBTOTAL_ROWS:
             fr_prefetch(&total.d)
@@ -84,8 +93,11 @@ cdef inline void add_unweighted_row(GroupSubtotal* subtotal, GroupTotal* total, 
 
 
 cdef GroupSums joined(const GroupSums* parts, Py_ssize_t count, bint has_intercept) noexcept nogil:
-    """Of parts that have rows. The solve judges its error by how much the sums cancel, so these are
-    about a point so far from the mean that they cancel as much as the parts' own did."""
+    """Combine a group's sums from `count` parts, each of which has rows.
+
+    The solve judges its error by how much the sums cancel. So the combined sums are about a point
+    so far from the mean that they cancel as much as the parts' own did.
+    """
     cdef const GroupSums* heaviest = parts
     cdef const GroupTotal* t
     cdef GroupSums whole
@@ -121,11 +133,12 @@ cdef GroupSums joined(const GroupSums* parts, Py_ssize_t count, bint has_interce
 
 
 cdef inline void prefetch_item(const void* values, Py_ssize_t k) noexcept nogil:
+    """Prefetch item k of an array of 8-byte items. It need not exist."""
     fr_prefetch(<const void*>(<size_t>values + 8 * k))
 
 
 cdef class LineGroupScan(GroupScanJob):
-    """What the two passes share."""
+    """The base class of both passes. It reads the scan's rows as doubles for `add_rows`."""
 
     def __cinit__(self, sources, keys, ranks, bounds, parts, threads, LineStore store not None):
         cdef const ColumnView* views = <ColumnView*>&self.views[0, 0]
@@ -139,6 +152,7 @@ cdef class LineGroupScan(GroupScanJob):
         self.scratch_doubles += BUFFERS_PER_ROW * BLOCK_ROWS
 
     cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil:
+        """Read a task's rows a block at a time, pass them to `add_rows`, and return their flags."""
         cdef Reader reader
         cdef Inputs inputs
         cdef int row_flags = 0
@@ -151,12 +165,17 @@ cdef class LineGroupScan(GroupScanJob):
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
-        """As the cursor has them."""
+        """Add a block of rows to their groups, and return their row flags.
+
+        `groups` and `next_keys` are as in the scan's cursor.
+        """
         return 0
 
 
 @cython.final
 cdef class SumGroupsJob(LineGroupScan):
+    """The first pass, which sums every group in float64 and solves those that are accurate."""
+
     cdef GroupExtra[::1] extras
     cdef GroupTotal[::1] totals
     cdef uint8_t[::1] group_flags
@@ -170,13 +189,17 @@ cdef class SumGroupsJob(LineGroupScan):
         self.is_unsolved = <uint8_t[:self.room]>self.zeroed(self.room)
 
     def select_moments(self, uint8_t[:, ::1] moments_array not None, bint use_dd):
-        """Zeros, for a stream's part. If it `is_exact`, all are left to the second pass."""
+        """Ask for each group's moments in place of its line, as a stream's part needs.
+
+        `moments_array` must hold zeros. With `use_dd`, every group is left to the second pass.
+        """
         check_moments_array(moments_array, self.ranks.count, sizeof(Moments))
         self.moments_array = moments_array
         self.use_dd = use_dd or not self.store.rules.has_intercept
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
+        """Add a block of rows to their groups' subtotals, and return their row flags."""
         cdef const double* xs = block.x
         cdef const double* ys = block.y
         cdef GroupSubtotal* subtotals = &self.subtotals[0]
@@ -184,7 +207,8 @@ cdef class SumGroupsJob(LineGroupScan):
         cdef Py_ssize_t n = block.n, done = 0, k, j
         cdef int64_t[4] own
         if not self.has_extras and (block.w != NULL or block.x_lo != NULL or block.y_lo != NULL):
-            self.has_extras = True  # for good: a group's first row may have had a low half
+            # It stays set, since a group's first row may have had a low half.
+            self.has_extras = True
         cdef bint is_simple = not self.has_extras, has_intercept = self.store.rules.has_intercept
         cdef bint is_safe = simd.in_safe_range(xs, n) and simd.in_safe_range(ys, n)
         cdef int row_flags = 0
@@ -197,7 +221,7 @@ cdef class SumGroupsJob(LineGroupScan):
                     prefetch_item(xs, n + k)
                     prefetch_item(ys, n + k)
                     prefetch_item(next_keys, k)
-                for j in range(4):  # before any store, which might hold these loads up
+                for j in range(4):  # These loads come before any store, which might hold them up.
                     own[j] = groups[k + j]
                     fr_prefetch(subtotals + groups[k + j + LOOK_AHEAD])
                 for j in range(4):
@@ -216,6 +240,7 @@ cdef class SumGroupsJob(LineGroupScan):
 
     cdef inline int add_any_row(self, const Rows* block, Py_ssize_t row, Py_ssize_t group,
                                 bint in_safe_range) noexcept nogil:
+        """Add a row that may be weighted, wide, unusable or out of range, and return its flags."""
         cdef GroupSubtotal* subtotal = &self.subtotals[group]
         cdef GroupExtra* extra = &self.extras[group]
         cdef double x = block.x[row], y = block.y[row], w = block.w[row] if block.w != NULL else 1
@@ -227,7 +252,7 @@ cdef class SumGroupsJob(LineGroupScan):
             if row_flags or w == 0:
                 self.group_flags[group] |= row_flags
                 return row_flags & ~FR_ROW_MASKED
-            x = NAN  # so that the group is revisited
+            x = NAN  # outside the safe range, so leave the group to the second pass
         if subtotal.n == 0 and self.store.rules.has_intercept:
             subtotal.x, subtotal.y, extra.x_lo, extra.y_lo = x, y, x_lo, y_lo
         if subtotal.n and subtotal.n % SUBTOTAL_ROWS == 0:
@@ -240,6 +265,7 @@ cdef class SumGroupsJob(LineGroupScan):
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
+        """Solve a range of groups a panel at a time, and mark those that need the second pass."""
         cdef double* panel = take_scratch(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         cdef Py_ssize_t count, k
         cdef const double* tags = scratch + FR_TAG * FR_PITCH
@@ -261,11 +287,16 @@ cdef class SumGroupsJob(LineGroupScan):
 
     @property
     def needs_refinement(self):
+        """Whether some group needs the second pass, which is a `RefineGroupsJob`."""
         return memchr(&self.is_unsolved[0], True, self.ranks.count) != NULL
 
     cdef inline bint put_moments(self, Py_ssize_t group, const double* panel,
                                  double slope) noexcept nogil:
-        """False if the plain sums will not do, for any line that the part may merge into."""
+        """Write a group's moments from its float64 sums.
+
+        Return False if those are not accurate enough for every line that the part may be merged
+        into.
+        """
         cdef Moments* m = <Moments*>&self.moments_array[group, 0]
         cdef double n = panel[FR_N * FR_PITCH], squares = panel[FR_DD * FR_PITCH]
         cdef Moments moments
@@ -283,6 +314,7 @@ cdef class SumGroupsJob(LineGroupScan):
         return True
 
     cdef inline void read_sums(self, Py_ssize_t entry, GroupSums* sums) noexcept nogil:
+        """Write the sums of one group in one part: its total plus its subtotal."""
         cdef GroupSubtotal subtotal = self.subtotals[entry]
         cdef GroupExtra extra = self.extras[entry] if self.has_extras else GroupExtra(0, 0, 0)
         cdef GroupTotal total = GroupTotal(dd(extra.w, 0), dd(subtotal.d, 0), dd(subtotal.e, 0),
@@ -300,7 +332,10 @@ cdef class SumGroupsJob(LineGroupScan):
                             subtotal.n)
 
     cdef inline void put_sums(self, Py_ssize_t group, double* panel) noexcept nogil:
-        """It leaves the whole group's count and flags with the first part's."""
+        """Write a group's sums over all the parts to a panel's first fit.
+
+        The whole group's count and row flags are left in the first part's entry.
+        """
         cdef GroupSums[MAX_PARTS] parts
         cdef GroupSums* sums = parts
         self.read_sums(group, parts)

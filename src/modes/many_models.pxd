@@ -1,3 +1,4 @@
+# The base class of the jobs that fit many models. See many_models.pyx.
 from ..model.aggregate cimport Aggregator
 from ..model.float64_solver cimport Float64Solver
 from ..model.form cimport ModelForm
@@ -7,6 +8,7 @@ from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport Arena
 
 
+# One thread's memory for fitting models, in float64 or by the general path.
 cdef struct Fitter:
     Aggregator aggregator
     Float64Solver solver
@@ -15,7 +17,7 @@ cdef struct Fitter:
 cdef class ModelsJob(Job):
     cdef ModelForm model
     cdef list sources
-    cdef size_t[::1] addresses  # of each Source, for use without the GIL
+    cdef size_t[::1] addresses  # the address of each Source, for use without the GIL
     cdef Py_ssize_t rows, series
     cdef double[:, ::1] y_states, x_states
 

@@ -1,4 +1,5 @@
-# A model for each segment of each series, one after another.
+# Fitting a model for each segment of each series, one after another. This serves any model, along
+# an axis or by group.
 cimport cython
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
@@ -18,22 +19,24 @@ from numpy import zeros
 
 
 cdef enum:
-    MAX_DD_PRODUCTS = 1 << 15  # products; up to here, exact sums cost less than finding a pilot
+    # With up to so many products, double-double costs less than finding a provisional fit.
+    MAX_DD_PRODUCTS = 1 << 15
     TASK_COST = 800_000
 
 
 cdef void alloc_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_t max_rows,
                        void* job) noexcept nogil:
+    """Allocate a fitter's buffers from an arena, which must hold zeros."""
     alloc_aggregator(&fitter.aggregator, arena, form, max_rows, job)
     alloc_float64_solver(&fitter.solver, arena, form.predictors)
     fitter.aggregator.is_partial, fitter.aggregator.max_dd_products = False, MAX_DD_PRODUCTS
 
 
 cdef class ModelsJob(Job):
-    """What the jobs that fit models to N-D input share."""
+    """The base class of the jobs that fit or score models on N-D input."""
 
     def __cinit__(self, ModelForm model not None, sources, *_):
-        """Takes the weights or None, each stored predictor, and y."""
+        """Take the weights or None, each stored predictor, and y, all of one shape (rows, ...)."""
         cdef Source source
         cdef Py_ssize_t j
         self.model, self.sources = model, list(sources)
@@ -44,6 +47,7 @@ cdef class ModelsJob(Job):
             self.addresses[j] = <size_t><void*>source if source is not None else 0
 
     cdef void bind(self, BlockReader* reader, Py_ssize_t series) noexcept nogil:
+        """Point a block reader at the columns of one series."""
         cdef Py_ssize_t j
         for j in range(reader.view_count):
             if self.addresses[j]:
@@ -53,7 +57,11 @@ cdef class ModelsJob(Job):
 
 @cython.final
 cdef class SegmentsJob(ModelsJob):
-    """Fit k is of segment k // series. It is solved or, given `records`, left there as a part."""
+    """Fits each segment of each series. Fit k is of segment k // series and series k % series.
+
+    It is solved into row k of `y_states` and `x_states`. If `moments_array` is given instead, its
+    moments are left in row k of that, to be merged with others.
+    """
 
     cdef Segments segments
     cdef uint8_t[:, ::1] moments_array
@@ -81,6 +89,7 @@ cdef class SegmentsJob(ModelsJob):
         self.scratch_doubles = arena.used // sizeof(double)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Fit or sum one task's segments, and return their row flags."""
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
         cdef Py_ssize_t first = task * self.per_task, fit
         cdef Fitter fitter

@@ -1,5 +1,6 @@
-# Groups whose plain sums were not enough. Their rows are collected into short blocks, which are
-# taken as `fit` would take them.
+# The second pass of a line by group, for the groups whose float64 sums were not accurate enough.
+#
+# Their rows are buffered into short blocks, which are summed by the same method as a single line.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
@@ -15,17 +16,19 @@ cdef enum:
     BUFFERED_ROWS = 48
 
 
+# One group's buffer. From `offset` on, the pool has room for `capacity` rows of `width` values. For
+# a group of several blocks, the moments of the blocks so far come next.
 cdef struct GroupBuffer:
-    # Its place in the pool has `capacity` rows of `width` values. For a group of several blocks,
-    # the moments of those swept so far follow.
     Py_ssize_t offset
     int32_t count, capacity
 
 
 @cython.final
 cdef class RefineGroupsJob(LineGroupScan):
+    """Fits the groups that a `SumGroupsJob` left unsolved. Call `prepare` before running it."""
+
     cdef GroupBuffer[::1] buffer
-    cdef uint8_t[::1] blocks  # 0, 1 for a group of one block, or 2
+    cdef uint8_t[::1] blocks  # for each group: 0 if it is solved, 1 if it has one block, or else 2
     cdef double[::1] pool
     cdef int width
 
@@ -35,6 +38,7 @@ cdef class RefineGroupsJob(LineGroupScan):
         self.blocks = <uint8_t[:self.room]>self.zeroed(self.room)
 
     def prepare(self, LineGroupScan summed not None):
+        """Allocate a buffer for each group that the first pass left unsolved."""
         cdef Py_ssize_t group, size = 0
         if summed.store is not self.store or isinstance(summed, RefineGroupsJob) or self.parts > 1:
             raise ValueError("the two passes must share a store, and this one have one part")
@@ -50,14 +54,20 @@ cdef class RefineGroupsJob(LineGroupScan):
         self.pool = <double[:size + 1]>self.zeroed((size + 1) * sizeof(double))
 
     cdef inline Moments* total_of(self, const GroupBuffer* buffer) noexcept nogil:
+        """Return the moments that follow the buffer of a group of several blocks."""
         return <Moments*>&self.pool[buffer.offset + self.width * BUFFERED_ROWS]
 
     cdef inline Py_ssize_t doubles_for(self, Py_ssize_t group) noexcept nogil:
+        """Return how many doubles of the pool a group needs."""
         return (self.buffer[group].capacity * self.width
                 + (self.blocks[group] - 1) * moments_doubles())
 
     cdef int add_rows(self, const Rows* block, const int64_t* groups,
                       const void* next_keys) noexcept nogil:
+        """Append each usable row to its group's buffer, and sum any buffer that fills up.
+
+        The first pass has already reported the row flags, so it returns 0.
+        """
         cdef GroupBuffer* buffer
         cdef double* slot
         cdef double x, y, w
@@ -82,13 +92,14 @@ cdef class RefineGroupsJob(LineGroupScan):
         return 0
 
     cdef void sweep(self, GroupBuffer* buffer, Moments* total) noexcept nogil:
+        """Merge the moments of a buffer's rows into `total`, and empty the buffer."""
         cdef double[BUFFERS_PER_ROW * BUFFERED_ROWS] memory
         cdef Reader reader
         cdef Moments block
         if buffer.count == 0:
             return
         init_reader(&reader, memory, BUFFERED_ROWS)
-        # The buffers lie in the order of a held row: x, y, w, x_lo, y_lo.
+        # The reader's arrays lie in the same order as a buffered row: x, y, w, x_lo, y_lo.
         simd.transpose(&self.pool[buffer.offset], self.width, buffer.count, self.width,
                        reader.buffers.x, BUFFERED_ROWS)
         reader.rows, reader.x_origin, reader.y_origin = reader.buffers, dd(0, 0), dd(0, 0)
@@ -104,6 +115,7 @@ cdef class RefineGroupsJob(LineGroupScan):
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
+        """Sum the last rows of a range of groups, and store their lines or their moments."""
         cdef Moments total
         cdef Py_ssize_t group
         for group in range(first, stop):

@@ -1,7 +1,8 @@
-# Moving 8-byte values between the rows' own order and that of their segments.
+# Permuting 8-byte values between the input's order and the order of its segments.
 #
-# Where keys take turns, each of a group's rows lies on a page of its own, which its neighbours
-# share. So a few groups cross the input together, while the processor still knows those pages.
+# Where keys alternate, each of a group's rows lies on a different page, which the neighbouring
+# groups share. So a few groups cross the input together, while those pages are still in the
+# processor's translation cache.
 cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
@@ -19,7 +20,10 @@ cdef enum:
 
 cdef inline Py_ssize_t move_up_to(const Segment* whole, Move move, Py_ssize_t first,
                                   Py_ssize_t start, Py_ssize_t stop, size_t end) noexcept nogil:
-    """A segment's values from `start` on, up to the row `end`. Returns where it stopped."""
+    """Move a segment's values from position `start` on, until one's input row is `end` or later.
+
+    Return the position at which it stopped, which is at most `stop`.
+    """
     cdef size_t row
     while start < stop:
         row = whole.order[start] if whole.order != NULL else whole.long_order[start]
@@ -34,7 +38,7 @@ cdef inline Py_ssize_t move_up_to(const Segment* whole, Move move, Py_ssize_t fi
 
 
 cdef void reorder(Segments segments, Move move, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Those that the segments' order has from `start` to `stop`."""
+    """Move the values at the positions from `start` up to `stop` in the segments' order."""
     cdef const int64_t* bounds = &segments.bounds[0]
     cdef Segment whole = segments.whole
     cdef Py_ssize_t first = start, count, longest, steps, step, end, k
@@ -55,7 +59,10 @@ cdef void reorder(Segments segments, Move move, Py_ssize_t start, Py_ssize_t sto
 
 @cython.final
 cdef class ReorderJob(Job):
-    """Each has a row for each series. Rows that are in no segment are left as they are."""
+    """Permutes `values` into `out`, in the segments' order or, if `is_inverse`, back again.
+
+    Both have shape (series, rows). Entries of `out` that no segment accounts for are left alone.
+    """
 
     cdef Segments segments
     cdef const int64_t[:, :] values

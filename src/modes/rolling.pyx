@@ -1,9 +1,11 @@
-# A line through each trailing window.
+# Fitting a line to each trailing window of a fixed number of rows, by van Herk's method.
 #
-# Rows are cut into tiles. The windows that end in one tile share a middle of whole tiles, which
-# is merged from those tiles' moments; the kernel adds the older and the newer rows of each. A
-# short window is one tile long and has no middle. Tiles start at fixed rows, so tasks may be cut
-# anywhere between them without changing a bit.
+# The rows are cut into chunks. The windows that end in one chunk share an interior of whole chunks,
+# which is merged from those chunks' moments. The kernel in simd/roll.h adds the older and the newer
+# rows of each window. A short window is one chunk long and has no interior. Chunks start at fixed
+# rows, so tasks may be cut anywhere between them without changing a bit.
+#
+# windows/ serves every other model and kind of window.
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport uint64_t
@@ -29,19 +31,21 @@ from .grid cimport GridJob
 
 cdef enum:
     MAX_CHUNK_ROWS = 512
-    LANE_ROWS = 128  # short tiles go to the kernel this many rows at a time
+    LANE_ROWS = 128  # short chunks go to the kernel this many rows at a time in each lane
     ROLLING_COST = 12
 
 
+# The moments of the last `length` chunks, by van Herk's method. Before `position`, the ring holds
+# single chunks, whose total is `prefix`. From there on, it holds suffix totals of the `length`
+# chunks before those.
 cdef struct SlidingMoments:
-    # The moments of the last `length` tiles, by van Herk's method. Before `place` the ring holds
-    # single tiles, whose total is `prefix`; from there on, suffixes of the lap before.
-    Moments* ring  # NULL if no tile ever leaves
+    Moments* ring  # NULL if no chunk ever leaves the window
     Py_ssize_t length, position
     Moments prefix
 
 
 cdef void reset_sliding(SlidingMoments* sliding, Py_ssize_t first_chunk) noexcept nogil:
+    """Empty the sliding moments, so that the next chunk to be added is `first_chunk`."""
     clear_moments(&sliding.prefix)
     if sliding.ring != NULL:
         sliding.position = first_chunk % sliding.length
@@ -49,6 +53,7 @@ cdef void reset_sliding(SlidingMoments* sliding, Py_ssize_t first_chunk) noexcep
 
 
 cdef void slide(SlidingMoments* sliding, const Moments* chunk) noexcept nogil:
+    """Add the next chunk's moments, and drop the oldest chunk's."""
     cdef Py_ssize_t k
     merge(&sliding.prefix, chunk)
     if sliding.ring == NULL:
@@ -63,6 +68,7 @@ cdef void slide(SlidingMoments* sliding, const Moments* chunk) noexcept nogil:
 
 
 cdef inline Moments sliding_total(const SlidingMoments* sliding) noexcept nogil:
+    """Return the moments of the last `length` chunks."""
     cdef Moments total = sliding.prefix
     if sliding.ring != NULL:
         merge(&total, &sliding.ring[sliding.position])
@@ -70,13 +76,17 @@ cdef inline Moments sliding_total(const SlidingMoments* sliding) noexcept nogil:
 
 
 cdef inline bint marginal_in_safe_range(const Marginal* marginal, DD squares) noexcept nogil:
+    """Return whether a variable with this range and sum of squares can be used in a vector lane."""
     return (marginal.exponent == 0 and (squares.hi > 2.0 ** -470 or is_constant(marginal))
             and fr_in_safe_range(max(-marginal.low.hi, marginal.high.hi)))
 
 
 cdef bint set_interior(const Moments* m, const Inputs* inputs, const Rules* rules,
                        double* panel) noexcept nogil:
-    """Writes moments as a panel's first fit. True if its anchor has a low half."""
+    """Write an interior as a panel's first fit, and return True if a shift has a low half.
+
+    One that is outside the safe range gets a NaN sum, so that its windows are retried.
+    """
     cdef DD x = shift_for(&m.x, &inputs.x, rules.has_intercept)
     cdef DD y = shift_for(&m.y, &inputs.y, rules.has_intercept)
     cdef DD dx = dd_add(two_sum(m.x.base - x.hi, -x.lo), m.x.rest)
@@ -98,6 +108,7 @@ cdef bint set_interior(const Moments* m, const Inputs* inputs, const Rules* rule
     return x.lo != 0 or y.lo != 0
 
 
+# One thread's scratch memory for a RollingJob.
 cdef struct RollSpace:
     Inputs inputs
     Reader reader
@@ -112,6 +123,7 @@ cdef struct RollSpace:
 
 cdef inline double* into_lanes(const double* values, Py_ssize_t step, Py_ssize_t length,
                                double* out) noexcept nogil:
+    """Interleave `length` values for each lane, whose starts are `step` apart. NULL stays NULL."""
     if values == NULL:
         return NULL
     simd.transpose(values, step, simd.lanes, length, out, simd.lanes)
@@ -119,6 +131,7 @@ cdef inline double* into_lanes(const double* values, Py_ssize_t step, Py_ssize_t
 
 
 cdef inline Rows rows_from(const Rows* rows, Py_ssize_t start) noexcept nogil:
+    """Return the same rows, with every array advanced by `start`."""
     cdef Rows later = rows[0]
     later.x, later.y = rows.x + start, rows.y + start
     if rows.w != NULL:
@@ -132,7 +145,10 @@ cdef inline Rows rows_from(const Rows* rows, Py_ssize_t start) noexcept nogil:
 
 cdef inline double* pad_with_zeros(const double* line, Py_ssize_t n, Py_ssize_t skip,
                                    Py_ssize_t total, double* out) noexcept nogil:
-    """Zeros, with line[:n] at `skip`. If `line` is NULL those n are already in place."""
+    """Write `total` zeros to `out`, but with line[:n] from index `skip` on, and return `out`.
+
+    If `line` is NULL, those n values are already in place.
+    """
     memset(out, 0, skip * sizeof(double))
     if line != NULL:
         copy_or_zero(line, n, out + skip)
@@ -142,11 +158,19 @@ cdef inline double* pad_with_zeros(const double* line, Py_ssize_t n, Py_ssize_t 
 
 @cython.final
 cdef class RollingJob(GridJob):
+    """Fits the window that ends at each row of each series, into a store of series * rows lines.
+
+    The kernel takes a span of rows at a time, which has `lane_rows` for each vector lane.
+    """
+
     cdef Py_ssize_t window, chunk, older_rows, interior_chunks, ring_chunks, lane_rows, span
     cdef Py_ssize_t task_rows, tasks_per_series, series_per_task, capacity, pitch
 
     def __cinit__(self, x, y, weights, store, Py_ssize_t window, Py_ssize_t threads):
-        """A window of 0 expands."""
+        """Plan the chunks and the tasks.
+
+        `window` is a number of rows, or 0 for an expanding window.
+        """
         self.store.check_size(self.fits * self.rows)
         self.window, self.chunk, self.interior_chunks = window, MAX_CHUNK_ROWS, self.rows + 1
         if window > 0:
@@ -177,9 +201,11 @@ cdef class RollingJob(GridJob):
                                 + self.ring_chunks * moments_doubles() + 23 * SCRATCH_PADDING)
 
     cdef inline Py_ssize_t suffix_doubles(self) noexcept nogil:
+        """Return how many doubles one chunk's suffix sums need, in lanes or as moments."""
         return self.chunk * max(<Py_ssize_t>FR_SUFFIX_VECTORS * simd.lanes, moments_doubles())
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Fit the windows that end in one range of rows, for a range of series."""
         cdef RollSpace space
         cdef Py_ssize_t start = task % self.tasks_per_series * self.task_rows, series
         cdef Py_ssize_t first = task // self.tasks_per_series * self.series_per_task
@@ -201,6 +227,7 @@ cdef class RollingJob(GridJob):
 
     cdef void roll_series(self, Py_ssize_t series, Py_ssize_t start, Py_ssize_t stop,
                           RollSpace* space) noexcept nogil:
+        """Fit the windows of one series that end at the rows from `start` up to `stop`."""
         cdef Py_ssize_t chunk, first_chunk = max(0, start // self.chunk - self.interior_chunks), k
         cdef Windows windows
         cdef int result_flags
@@ -228,16 +255,19 @@ cdef class RollingJob(GridJob):
 
     cdef inline Moments moments_of(self, Py_ssize_t start, Py_ssize_t stop,
                                    RollSpace* space) noexcept nogil:
+        """Return the moments of the rows from `start` up to `stop`, clipped to the series."""
         cdef Moments moments
         accumulate(&space.inputs, max(start, 0), min(stop, self.rows), &space.reader, &moments)
         return moments
 
     cdef void push_chunk(self, Py_ssize_t start, RollSpace* space) noexcept nogil:
+        """Add the chunk that begins at row `start` to the sliding moments."""
         cdef Moments moments = self.moments_of(start, start + self.chunk, space)
         slide(&space.sliding, &moments)
 
     cdef void read_windows(self, Py_ssize_t start, RollSpace* space,
                            Windows* windows) noexcept nogil:
+        """Give the kernel the older rows, interiors and newer rows of the span at `start`."""
         cdef bint must_stage = False
         cdef int lane
         windows.chunks, windows.interior = self.lane_rows // self.chunk, NULL
@@ -263,7 +293,10 @@ cdef class RollingJob(GridJob):
 
     cdef Rows read_lanes(self, Py_ssize_t start, Py_ssize_t length, bint must_stage,
                          const Rows* out, RollSpace* space) noexcept nogil:
-        """`length` rows for each lane. Rows before the first or past the last get weight 0."""
+        """Read and interleave `length` rows for each lane, staging them if need be.
+
+        Rows before the series' first or past its last get the weight 0.
+        """
         cdef Py_ssize_t total = self.span - self.lane_rows + length
         cdef Py_ssize_t skip = min(max(-start, 0), total)
         cdef Py_ssize_t n = max(0, min(start + total, self.rows) - max(start, 0))
@@ -295,7 +328,7 @@ cdef class RollingJob(GridJob):
 
     cdef void roll_by_merging(self, Py_ssize_t span_start, Py_ssize_t offset,
                               RollSpace* space) noexcept nogil:
-        """The windows of one tile that the kernel left: the same method, a merge for each row."""
+        """Solve the windows of a chunk that the kernel left, by merging moments row by row."""
         cdef Py_ssize_t lane = offset // self.lane_rows, count = self.chunk, j
         cdef Py_ssize_t newer = span_start + offset, older = newer - self.window
         cdef LineColumns solved = columns_at(
@@ -323,11 +356,13 @@ cdef class RollingJob(GridJob):
                 self.store.put_moments(&suffixes[j], &solved, j * simd.lanes)
 
     cdef inline void clear_low_halves(self, RollSpace* space) noexcept nogil:
+        """Zero the low halves of the results, as the kernel expects to find them."""
         copy_or_zero(NULL, (FR_COLUMNS - FR_X_MEAN_LO) * self.pitch,
                      space.solved + FR_X_MEAN_LO * self.pitch)
 
     cdef void put_span(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t columns,
                        RollSpace* space) noexcept nogil:
+        """Copy `count` results from the lanes to the store, in its first `columns` columns."""
         cdef double* tags = space.solved + FR_TAG * self.pitch
         cdef uint64_t default_tag = self.store.lines.default_tag, differences = 0
         cdef double* column

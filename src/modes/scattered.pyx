@@ -1,6 +1,7 @@
-# Small models by group, when the keys are in no order: each row is added to its group's plain sums
-# where it comes, which reads far less memory than fetching each group's rows would.
-# The groups that this leaves take their segments.
+# Fitting small models by group when the keys are unsorted.
+#
+# Each row is added to its group's float64 sums as it comes, which reads far less memory than
+# fetching each group's rows would. Groups that this leaves unsolved are fitted by a SegmentsJob.
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t
@@ -26,14 +27,17 @@ SCATTERED_PREDICTORS = FR_SCATTERED_COLUMNS - 2
 
 @cython.final
 cdef class ScatteredJob(GroupScanJob):
-    """Run it, and run it again if `select_sloped` says so."""
+    """Fits a small multiple regression to each group, into one row of `y_states` and `x_states`.
+
+    Run it, and run it again if `select_second_pass` returns True.
+    """
 
     cdef ModelForm model
     cdef double[:, ::1] y_states, x_states, subtotals, totals, totals_lo, provisionals
     cdef int64_t[::1] counts
     cdef uint8_t[::1] group_flags, needs
     cdef const uint8_t[::1] needs_second_pass
-    cdef Py_ssize_t size  # of a group's sums
+    cdef Py_ssize_t size  # the doubles in a group's sums
     cdef size_t fitter_bytes
     cdef bint is_sloped
 
@@ -62,7 +66,10 @@ cdef class ScatteredJob(GroupScanJob):
         self.scratch_doubles += arena.used // sizeof(double)
 
     def select_second_pass(self):
-        """Whether some groups need their rows again, about their fitted planes."""
+        """Prepare to sum some groups again, about their fitted planes.
+
+        Return whether any needs that.
+        """
         needs_second_pass = self.needs.base == NEEDS_ANOTHER_PASS
         self.needs_second_pass = needs_second_pass.view("u1")
         self.wanted, self.is_sloped = &self.needs_second_pass[0], True
@@ -70,20 +77,25 @@ cdef class ScatteredJob(GroupScanJob):
         return bool(needs_second_pass.any())
 
     def unsolved_groups(self):
-        """The groups that it did not solve."""
+        """Return the indices of the groups that still need the general path."""
         return (self.needs.base != SOLVED).nonzero()[0]
 
     cdef inline Py_ssize_t sum_offset(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        """Of a product among a group's sums, which `scatter` lays out by vectors of j."""
+        """Return where the product of columns i >= j lies among a group's sums.
+
+        The `scatter` kernel lays them out by vectors of j.
+        """
         cdef Py_ssize_t lanes = simd.lanes, vector = j // lanes
         return j % lanes + lanes * (vector * (self.model.form.predictors + 2) + i
                                     - lanes * triangle(vector))
 
     cdef void set_up(self, Fitter* fitter, double* scratch) noexcept nogil:
+        """Allocate a fitter from a task's scratch memory."""
         cdef Arena arena = Arena(<char*>memset(scratch, 0, self.fitter_bytes), 0, True)
         alloc_fitter(fitter, &arena, &self.model.form, self.keys.n, <void*>self)
 
     cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil:
+        """Add a task's rows to their groups' sums, and return their row flags."""
         cdef Fitter fitter
         cdef BlockReader* reader = &fitter.aggregator.reader
         cdef Segment rows
@@ -99,6 +111,7 @@ cdef class ScatteredJob(GroupScanJob):
 
     cdef void add_block(self, Py_ssize_t kept, const int64_t* groups,
                         BlockReader* reader) noexcept nogil:
+        """Add the loaded block, which has `kept` usable rows, to its groups' sums."""
         cdef Block* block = &reader.block
         cdef Py_ssize_t i, j
         cdef Scatter scatter
@@ -109,7 +122,8 @@ cdef class ScatteredJob(GroupScanJob):
         for j in range(1, block.columns):
             if block.has_lo[j]:
                 for i in range(reader.rows):
-                    if block.lo[j * block.pitch + i]:  # so that its group is left
+                    # A low half would be lost here, so leave the row's group unsolved.
+                    if block.lo[j * block.pitch + i]:
                         block.hi[j * block.pitch + i] = NAN
         scatter.groups, scatter.rows, scatter.counts = groups, reader.rows, &self.counts[0]
         scatter.subtotals, scatter.subtotal_size = &self.subtotals[0, 0], self.subtotals.shape[1]
@@ -122,7 +136,7 @@ cdef class ScatteredJob(GroupScanJob):
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
-        """A group that needs another round is left ready for it."""
+        """Solve a range of groups. One that needs a second pass is left ready for it."""
         cdef Fitter fitter
         self.set_up(&fitter, scratch)
         cdef Aggregator* agg = &fitter.aggregator

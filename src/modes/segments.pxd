@@ -1,3 +1,4 @@
+# The rows of each group, as a segment. See segments.pyx.
 cimport cython
 from libc.stdint cimport int64_t, uint32_t
 
@@ -18,6 +19,7 @@ cdef class Segments:
 
 cdef inline Py_ssize_t segment_holding(const int64_t* bounds, Py_ssize_t count,
                                        Py_ssize_t row) noexcept nogil:
+    """Return which of `count` segments holds a position, by binary search."""
     cdef Py_ssize_t first = 0, half
     while count > 1:
         half = count // 2

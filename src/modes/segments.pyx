@@ -1,4 +1,7 @@
-# Groups as segments: bounds among the rows if the keys ascend, or else among an order of them.
+# The rows of each group, as a segment.
+#
+# If the keys are sorted, a segment is a range of the input. Otherwise it is a range of an order: a
+# list of the row numbers, sorted by group.
 cimport cython
 from libc.stdint cimport int64_t, uint32_t
 
@@ -12,11 +15,16 @@ from ..simd.kernels cimport fr_prefetch
 
 
 cdef enum:
-    CACHED_GROUPS = 4096  # so many can each keep a line of the order in cache
+    CACHED_GROUPS = 4096  # so many groups can each keep a cache line of the order in cache
 
 
 @cython.final
 cdef class Segments:
+    """Segment k is the positions from bounds[k] up to bounds[k + 1], in the input or `order`.
+
+    `order` is None, or an array of row numbers as uint32 or int64.
+    """
+
     def __cinit__(self, Py_ssize_t rows, const int64_t[::1] bounds not None, order=None):
         cdef Py_ssize_t k
         self.bounds, self.count, self.whole = bounds, bounds.shape[0] - 1, whole_rows(rows)
@@ -42,6 +50,7 @@ cdef class Segments:
         return self.whole.count
 
     cdef Segment at(self, Py_ssize_t k) noexcept nogil:
+        """Return segment k."""
         cdef Segment rows = self.whole
         rows.start, rows.count = self.bounds[k], self.bounds[k + 1] - self.bounds[k]
         return rows
@@ -49,10 +58,10 @@ cdef class Segments:
 
 @cython.final
 cdef class OrderJob(Job):
-    """A counting sort, so each group's rows keep their order however many tasks there are.
+    """Sorts the row numbers by group, with a parallel counting sort that is stable.
 
-    Its first run counts each task's rows of each group. Turn those into their first places in the
-    order, call `select_placing`, and run it again.
+    `cursors` has shape (tasks, groups). The first run counts each task's rows of each group into
+    it. Turn those counts into first positions in the order, call `select_output`, and run it again.
     """
 
     cdef Keys keys
@@ -60,7 +69,7 @@ cdef class OrderJob(Job):
     cdef int64_t[:, ::1] cursors
     cdef uint32_t[::1] order
     cdef int64_t[::1] long_order
-    cdef Py_ssize_t length  # of the order; 0 while counting
+    cdef Py_ssize_t length  # the order's length; 0 during the run that counts
     cdef size_t address, itemsize
 
     def __cinit__(self, Keys keys not None, Ranks ranks not None, int64_t[:, ::1] cursors not None):
@@ -71,6 +80,7 @@ cdef class OrderJob(Job):
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS + SCRATCH_PADDING
 
     def select_output(self, order):
+        """Prepare the second run, which writes the row numbers to `order`, of uint32 or int64."""
         self.address, self.itemsize = order.ctypes.data, order.itemsize
         self.length, self.claimed = len(order), 0
         if self.itemsize == 8:
@@ -79,6 +89,7 @@ cdef class OrderJob(Job):
             self.order = order
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Count one task's rows of each group or, in the second run, write them to the order."""
         cdef int64_t* groups = <int64_t*>take_scratch(&scratch, BLOCK_ROWS)
         cdef int64_t* cursors = &self.cursors[task, 0]
         cdef Py_ssize_t rows_per_task = ceil_div(self.keys.n, self.tasks), n, k
@@ -91,7 +102,7 @@ cdef class OrderJob(Job):
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
             self.ranks.index_rows(&block, n, 0, self.ranks.count, groups)
-            for k in range(n):  # each row's group gives way to its place
+            for k in range(n):  # Replace each row's group by its position in the order.
                 group = groups[k]
                 if group >= 0:
                     groups[k] = cursors[group]
@@ -101,7 +112,8 @@ cdef class OrderJob(Job):
                     if is_far:
                         ahead = groups[min(k + 2 * LOOK_AHEAD, n - 1)]
                         fr_prefetch(<void*>(address + itemsize * ahead))
-                    if <size_t>groups[k] >= length:  # it has no key, or another thread changed it
+                    # The row has no key, or another thread has changed it.
+                    if <size_t>groups[k] >= length:
                         continue
                     if itemsize == 8:
                         (<int64_t*>address)[groups[k]] = start + k

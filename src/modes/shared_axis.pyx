@@ -1,7 +1,8 @@
-# Models along an axis whose series share one design. They lie side by side, one to a vector lane.
+# Fitting models along an axis when the series share one design matrix, one series to a vector lane.
 #
-# A round projects each series' distance from its pilot on the design's basis, which is made a block
-# at a time. The first pilot is level; a series whose sums cancelled gets another round.
+# A pass projects each series' residuals from its provisional fit on the design's orthonormal basis,
+# which is computed a block at a time. The first provisional fit is a constant. A series whose sums
+# cancelled gets another pass, about the fit so far. model/shared_design.pyx has the solve.
 cimport cython
 from libc.math cimport NAN, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t
@@ -39,21 +40,23 @@ from numpy import zeros
 
 cdef enum:
     MAX_PASSES = 3
-    MAX_DOWNDATED = 32  # predictors; with more, a series that has gaps takes the general path
+    # With more predictors than this, a series that has missing values takes the general path.
+    MAX_DOWNDATED = 32
 
 
 cdef double MAX_SHARED_VIF = 1e13
 
 
+# One thread's scratch memory for a SharedAxisJob.
 cdef struct SharedSpace:
     Fitter fitter  # for the general path
-    BlockReader reader  # of the design
+    BlockReader reader  # reads the design matrix
     Plan plan
     Reader tiles
     Projection projection
     SeriesSpace solving
     Series* series
-    uint8_t* is_wanted  # in this round
+    uint8_t* is_wanted  # whether each series takes part in this pass
     double* y
     double* y_lo
     double* provisionals
@@ -61,14 +64,14 @@ cdef struct SharedSpace:
     double* missing_products
     double* basis
     double* weighted_basis
-    double* row_products  # the basis's, for each row of the block that `has_products`
+    double* row_products  # the basis's products, for each row of the block that `has_products`
     uint8_t* has_products
     uint8_t* is_counted
     double* x_state
 
 
 cdef bint in_same_units(const Form* form, const double* a, const double* b) noexcept nogil:
-    """Whether two designs have the same exponents and the same basis."""
+    """Return whether two x states have the same exponents and the same polynomial basis."""
     return not (
         memcmp(a + WEIGHT_SCALE, b + WEIGHT_SCALE, 8 * (1 + form.predictors))
         or memcmp(a + form.x_scale, b + form.x_scale, 8 * (form.power_directions - form.x_scale))
@@ -78,7 +81,13 @@ cdef bint in_same_units(const Form* form, const double* a, const double* b) noex
 
 @cython.final
 cdef class SharedAxisJob(ModelsJob):
-    """With one row of `designs`, it gives up at the first series that `needs_designs`."""
+    """Fits every series of y on one design matrix.
+
+    If it `is_usable`, call `select_output` and run it.
+
+    If it is given only one x state, it gives up at the first series that needs its own, and sets
+    `needs_x_states`.
+    """
 
     cdef Source y
     cdef const uint8_t[::1] moments
@@ -89,7 +98,7 @@ cdef class SharedAxisJob(ModelsJob):
     cdef readonly bint is_usable, needs_x_states
 
     def __cinit__(self, model, sources, const uint8_t[::1] moments not None, Py_ssize_t threads):
-        """Takes the design's exact record, with any y."""
+        """Take the design's moments, which must have been summed in double-double, with any y."""
         cdef const Form* form = &self.model.form
         cdef Arena arena = Arena(NULL, 0, False)
         cdef SharedSpace space
@@ -115,6 +124,7 @@ cdef class SharedAxisJob(ModelsJob):
         self.factorise_design()
 
     cdef void alloc_shared(self, Arena* arena) noexcept nogil:
+        """Allocate the shared factorisation and x state from an arena."""
         cdef SharedDesign* shared = &self.shared
         shared.form, shared.moments = &self.model.form, <const Moments*>&self.moments[0]
         alloc_ldl(&shared.ldl, arena, shared.form.predictors + 1)
@@ -122,6 +132,7 @@ cdef class SharedAxisJob(ModelsJob):
         shared.lengths = alloc_doubles(arena, shared.form.predictors + 1)
 
     cdef int factorise_design(self) except -1:
+        """Factorise the design, and set `is_usable` if it is well enough conditioned."""
         cdef SharedDesign* shared = &self.shared
         cdef Arena arena = Arena(NULL, 0, False)
         cdef const Basis* basis
@@ -144,6 +155,10 @@ cdef class SharedAxisJob(ModelsJob):
         return self.raise_if_failed(True)
 
     def select_output(self, double[:, ::1] y_states not None, double[:, ::1] x_states not None):
+        """Set the arrays to fill, with a row for each series.
+
+        `x_states` may instead have only one.
+        """
         self.model.check(y_states, x_states, self.series, True)
         self.y_states = y_states
         self.x_states = x_states
@@ -152,7 +167,7 @@ cdef class SharedAxisJob(ModelsJob):
         memcpy(&x_states[0, 0], self.shared.x_state, x_states.shape[1] * sizeof(double))
 
     cdef void alloc_space(self, SharedSpace* s, Arena* arena) noexcept nogil:
-        """The arena must hold zeros."""
+        """Allocate a thread's scratch memory from an arena, which must hold zeros."""
         cdef const Form* form = &self.model.form
         cdef Py_ssize_t size = form.predictors + 1
         alloc_reader(&s.reader, arena, form.stored, form.predictors, self.rows)
@@ -180,6 +195,7 @@ cdef class SharedAxisJob(ModelsJob):
         s.tiles.buffers.x_lo = alloc_doubles(arena, BLOCK_ROWS)
 
     cdef void bind_to_design(self, SharedSpace* s) noexcept nogil:
+        """Point the reader at the design, with zeros for y, and plan to centre it on its pivot."""
         cdef const Form* form = &self.model.form
         cdef ColumnView* y = &s.reader.views[form.stored + 1]
         cdef Py_ssize_t j
@@ -193,6 +209,7 @@ cdef class SharedAxisJob(ModelsJob):
             s.plan.shifts[j + 1] = centre_of(form, self.shared.x_state, j)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Fit one panel of series, and return their row flags."""
         if self.needs_x_states:
             return 0
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
@@ -220,7 +237,7 @@ cdef class SharedAxisJob(ModelsJob):
         return row_flags
 
     cdef void make_basis(self, SharedSpace* s) noexcept nogil:
-        """For the block of the design that has been loaded."""
+        """Compute the loaded block's orthonormal basis, with and without weights."""
         cdef Block* block = &s.reader.block
         cdef const Ldl* f = &self.shared.ldl
         cdef Py_ssize_t i, j
@@ -241,6 +258,7 @@ cdef class SharedAxisJob(ModelsJob):
 
     cdef void project_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_pass,
                             SharedSpace* s) noexcept nogil:
+        """Sum the projections of `count` series from `first` on, in one pass over the rows."""
         cdef Segment rows = whole_rows(self.rows)
         cdef Block* block = &s.reader.block
         cdef Py_ssize_t start = 0, row, fit, step = BLOCK_ROWS // self.tile_fits
@@ -251,11 +269,12 @@ cdef class SharedAxisJob(ModelsJob):
         s.projection.design, s.projection.is_sloped = block, not is_first_pass
         while start < self.rows and not self.is_stopped():
             has_rows = load_block(&s.reader, &rows, start, self.rows) > 0
-            for row in range(s.reader.rows):  # before a weight is scaled, and perhaps underflows
+            # This must come before the weights are scaled, when one might underflow.
+            for row in range(s.reader.rows):
                 s.is_counted[row] = block.w == NULL or block.w[row] != 0
             if has_rows:
                 self.make_basis(s)
-            else:  # the series are still read, for their faults
+            else:  # The series are still read, for their row flags.
                 s.projection.basis = <double*>memset(s.weighted_basis, 0, size * block.pitch)
                 memset(block.hi + block.pitch, 0, size * block.pitch)
                 memset(block.lo + block.pitch, 0, size * block.pitch)
@@ -272,7 +291,10 @@ cdef class SharedAxisJob(ModelsJob):
 
     cdef void project_tile(self, const TileBounds* bounds, Py_ssize_t lane,
                            SharedSpace* s) noexcept nogil:
-        """`lane` is its first series' place in the panel."""
+        """Add one tile of y to its series' projections.
+
+        `lane` is its first series' index in the panel.
+        """
         cdef const Py_buffer* view = &self.y.values
         cdef Py_ssize_t down = view.strides[0], across = view.strides[view.ndim - 1]
         cdef Projection* p = &s.projection
@@ -300,6 +322,7 @@ cdef class SharedAxisJob(ModelsJob):
 
     cdef void add_missing_rows(self, Py_ssize_t count, Series* series, Py_ssize_t fits,
                                SharedSpace* s) noexcept nogil:
+        """Add each missing value that was listed to its series' count, flags and products."""
         cdef const Projection* p = &s.projection
         cdef Py_ssize_t k, i, row, fit, size = self.triangle_size
         cdef const double* products
@@ -322,6 +345,7 @@ cdef class SharedAxisJob(ModelsJob):
                         missing_products[i] += products[i]
 
     cdef inline const double* products_of_row(self, Py_ssize_t row, SharedSpace* s) noexcept nogil:
+        """Return the triangle of the basis's products at one row of the block, and cache it."""
         cdef double* products = s.row_products + row * self.triangle_size
         cdef Py_ssize_t pitch = s.reader.block.pitch, i, j
         if self.triangle_size and not s.has_products[row]:
@@ -333,10 +357,12 @@ cdef class SharedAxisJob(ModelsJob):
         return products
 
     cdef inline double* own_x_state(self, Py_ssize_t fit) noexcept nogil:
+        """Return a series' own x state, or NULL if all the series share one."""
         return &self.x_states[fit, 0] if self.x_states.shape[0] == self.series else NULL
 
     cdef void solve_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_pass,
                           SharedSpace* s) noexcept nogil:
+        """Solve the series that took part in the last pass, and note what each needs next."""
         cdef const Form* form = self.shared.form
         cdef Series* series
         cdef double* x_state
@@ -361,6 +387,10 @@ cdef class SharedAxisJob(ModelsJob):
                                             x_state if x_state != NULL else self.shared.x_state)
 
     cdef void fit_alone(self, Py_ssize_t fit, SharedSpace* s) noexcept nogil:
+        """Fit one series without the shared basis.
+
+        It keeps the shared x state if that is still valid.
+        """
         cdef const Form* form = self.shared.form
         cdef Segment rows = whole_rows(self.rows)
         cdef double* y_state = &self.y_states[fit, 0]

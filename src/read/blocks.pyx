@@ -1,4 +1,7 @@
-# Reading a segment's rows of several columns, a block at a time, with their gaps made harmless.
+# Reading a segment's rows of several columns into a block of doubles.
+#
+# A row that is missing or infinite is replaced by a copy of a usable row and given the weight 0, so
+# the kernels that sum a block need no checks of their own.
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
@@ -16,7 +19,10 @@ from .columns cimport (
 
 cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
                        Py_ssize_t max_rows) noexcept nogil:
-    """The arena must hold zeros."""
+    """Allocate a reader's buffers from an arena, which must hold zeros.
+
+    The model has `predictors` terms, which are made from `stored` columns.
+    """
     cdef Block* block = &reader.block
     reader.view_count, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
     reader.assumes_clean, reader.row_flags, block.use_dd = False, 0, False
@@ -39,7 +45,10 @@ cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_
 
 
 cdef void inspect_views(BlockReader* reader) noexcept nogil:
-    """Call it once they are set."""
+    """Find whether the predictors are adjacent columns of one matrix.
+
+    Call it after setting the views.
+    """
     cdef const ColumnView* view
     cdef const ColumnView* first = &reader.views[1]
     cdef Py_ssize_t j
@@ -52,6 +61,7 @@ cdef void inspect_views(BlockReader* reader) noexcept nogil:
 
 cdef inline void pick_items(const char* source, Py_ssize_t stride, const int64_t* indices,
                             Py_ssize_t n, char* out, size_t size) noexcept nogil:
+    """Copy the items at n row indices, each of `size` bytes, to contiguous memory."""
     cdef Py_ssize_t i
     for i in range(n):
         memcpy(out + i * size, source + indices[i] * stride, size)
@@ -59,7 +69,7 @@ cdef inline void pick_items(const char* source, Py_ssize_t stride, const int64_t
 
 cdef bint read_view(BlockReader* reader, Py_ssize_t j, const Segment* rows, Py_ssize_t first,
                     double* hi, double* lo) noexcept nogil:
-    """True if it has low halves."""
+    """Read the block's rows of view j into `hi` and `lo`. Return True if there are low halves."""
     cdef ColumnView view = reader.views[j]
     cdef Py_ssize_t n = reader.rows
     if rows.order == NULL and rows.long_order == NULL:
@@ -88,10 +98,11 @@ cdef bint read_view(BlockReader* reader, Py_ssize_t j, const Segment* rows, Py_s
 
 
 cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil:
+    """Read `reader.rows` rows of every view, from the segment's row `start` on, with no checks."""
     cdef Block* block = &reader.block
     cdef const ColumnView* x = &reader.views[1]
     cdef Py_ssize_t first = rows.start + start * rows.step, i, j, at, done = 1
-    cdef Segment own = rows[0]  # which the indices cannot alias
+    cdef Segment own = rows[0]  # a local copy, which the indices cannot alias
     if own.order != NULL or own.long_order != NULL:
         for i in range(reader.rows):
             reader.indices[i] = row_of(&own, start + i)
@@ -111,7 +122,7 @@ cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start)
 
 
 cdef void list_upcoming(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil:
-    """The cache lines of as many rows again, where those follow on closely in memory."""
+    """List the next block's cache lines for prefetching, if it follows closely in memory."""
     cdef Block* block = &reader.block
     cdef Py_ssize_t j = 0, count = 0, width, lines, k
     cdef const ColumnView* view
@@ -133,6 +144,7 @@ cdef void list_upcoming(BlockReader* reader, const Segment* rows, Py_ssize_t sta
 
 cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
                           Py_ssize_t stop) noexcept nogil:
+    """Copy one row of the block over the rows from `start` up to `stop`."""
     cdef Block* block = &reader.block
     cdef Py_ssize_t i, j, at
     for j in range(1, reader.view_count):
@@ -145,7 +157,10 @@ cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,
 
 
 cdef bint find_extents(BlockReader* reader) noexcept nogil:
-    """False if a value is not finite, or a weight not positive."""
+    """Find each view's range in the block.
+
+    Return False if a value is not finite or a weight not positive.
+    """
     cdef const Block* block = &reader.block
     cdef bint fine = True
     cdef Py_ssize_t j
@@ -159,8 +174,10 @@ cdef bint find_extents(BlockReader* reader) noexcept nogil:
 
 
 cdef Py_ssize_t zero_weight_unusable_rows(BlockReader* reader) noexcept nogil:
-    """Makes rows that do not count into copies of one that does, of weight 0. Returns how many
-    do count."""
+    """Replace each unusable row by a copy of a usable one, with weight 0, and note its flags.
+
+    Return the number of usable rows.
+    """
     cdef Block* block = &reader.block
     cdef double* checks = reader.spare
     cdef double* weights = reader.weights
@@ -197,9 +214,10 @@ cdef Py_ssize_t zero_weight_unusable_rows(BlockReader* reader) noexcept nogil:
 
 cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
                            Py_ssize_t stop) noexcept nogil:
-    """Reads up to `capacity` of the segment's rows start to stop, and returns how many count.
+    """Read up to `capacity` of the segment's rows from `start` up to `stop`.
 
-    The block is padded with copies of a row, which `clear_padding` must remove before it is summed.
+    Return how many are usable; `reader.rows` is how many were read. The block is padded with copies
+    of a row, which `clear_padding` must remove before it is summed.
     """
     cdef Block* block = &reader.block
     cdef Py_ssize_t n = min(stop - start, reader.capacity), kept = n, i

@@ -1,10 +1,11 @@
-"""Searches a CSV file's bytes, so that its cells are checked only for signs that it holds."""
+"""A search of a CSV file's bytes, so that the reader checks cells only for characters that occur.
+"""
 
 from libc.stdint cimport uint8_t
 
 
 def find_special_characters(bytes text):
-    """Return which of "#", "+-" and "_" the text holds. An underscore counts after a digit."""
+    """Return which of "#", "+-" and "_" the text holds. An underscore counts only after a digit."""
     cdef const uint8_t* codes = text
     cdef Py_ssize_t k, size = len(text)
     cdef uint8_t has_hash = codes[0] == c'#', has_plus_minus = 0, has_underscore = 0

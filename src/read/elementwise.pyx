@@ -1,4 +1,4 @@
-# A function of arrays, element by element. They may have any dtype, mask and strides.
+# Applying a function to arrays element by element, whatever their dtypes, masks and strides.
 from libc.string cimport memcpy
 
 from ..arith.integers cimport ceil_div
@@ -16,7 +16,11 @@ cdef enum:
 
 
 cdef class ElementwiseJob(Job):
-    """Takes operands and float64 outputs, all of one shape. It runs along their first dimension."""
+    """Reads up to three operands as doubles, and has a subclass's `apply` fill the outputs.
+
+    The operands are Sources, and the outputs are one or two float64 arrays. All have one shape, and
+    are traversed along their first dimension.
+    """
 
     def __cinit__(self, operands, outputs, *_):
         cdef Source source
@@ -30,12 +34,13 @@ cdef class ElementwiseJob(Job):
         self.size = self.rows * check_sources([None, *self.sources], len(self.sources) + 1)
         for k, source in enumerate(self.sources):
             self.addresses[k] = <size_t><void*>source
-        # Two threads that meet a fresh page together would both clear it.
+        # Tasks are large, since two threads that touch a fresh page together would both clear it.
         self.per_task = min(max(self.size // MIN_TASKS, 8 * ELEMENT_BLOCK), HUGE_PAGE // 4)
         self.tasks, self.cost = ceil_div(self.size, self.per_task), self.size
         self.scratch_doubles = (2 * MAX_OPERANDS + 4) * (ELEMENT_BLOCK + SCRATCH_PADDING)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Read one task's elements a block at a time, apply the function, and store the results."""
         cdef Py_ssize_t done = task * self.per_task, stop = min(done + self.per_task, self.size)
         cdef Py_ssize_t start, n, i, k
         cdef ColumnView[MAX_OPERANDS + 2] views
@@ -67,5 +72,7 @@ cdef class ElementwiseJob(Job):
         return 0
 
     cdef void apply(self, const ColumnSlice* operands, Py_ssize_t n, double** outs) noexcept nogil:
-        """To up to ELEMENTS of them. The second output may be NULL."""
-        pass
+        """Compute the outputs of n <= ELEMENT_BLOCK elements.
+
+        outs[1] is NULL if there is only one.
+        """

@@ -1,3 +1,4 @@
+# The base class of jobs that visit each group's rows in order. See group_scan.pyx.
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ..runtime.jobs cimport Job
@@ -6,21 +7,22 @@ from .columns cimport ColumnView
 from .keys cimport Keys, Ranks
 
 
+# A task's position in the scan. Its current rows are `start` up to start + n of the views. `groups`
+# has the group of each, and may be read LOOK_AHEAD entries past the end.
 cdef struct ScanCursor:
-    # Rows start to start + n of the views. Each one's group may be read LOOK_AHEAD past the end.
     const ColumnView* views
     Py_ssize_t start, n
     int64_t* groups
-    const void* next_keys  # to prefetch, if the views are the input's own; else NULL
-    # The rest is the walk's own.
+    const void* next_keys  # the next keys, to prefetch; NULL if the rows are copies
+    # The rest is private to the scan.
     Py_ssize_t task, next
     ColumnView* own_views
     char* own_chunk
     double* scratch
 
 
+# The values or the mask of one column, and the offset at which a chunk holds its copy.
 cdef struct ColumnBuffer:
-    # A column's values, or its mask; and where a hand holds them.
     const char* data
     Py_ssize_t stride, itemsize, offset
 
@@ -29,14 +31,14 @@ cdef class GroupScanJob(Job):
     cdef list sources
     cdef Keys keys
     cdef Ranks ranks
-    cdef uint8_t[:, ::1] views, column_buffers  # a ColumnView or a Strand in each row
-    cdef const uint8_t* wanted  # NULL, or for each group whether this walk needs its rows
-    # without waves, the bounds of each task's groups and rows
+    cdef uint8_t[:, ::1] views, column_buffers  # a ColumnView or a ColumnBuffer in each row
+    cdef const uint8_t* wanted  # NULL, or for each group whether this scan needs its rows
+    # Without partitioning, each task's first group, last group + 1, first row and last row + 1.
     cdef const int64_t[:, ::1] task_bounds
-    cdef uint8_t[:, :, ::1] chunks  # of two waves
+    cdef uint8_t[:, :, ::1] chunks  # the buffers of two batches, in shape (2, chunks, bytes)
     cdef Py_ssize_t chunk_rows, chunk_bytes, partitions, batch, batches, consumers, scan_doubles
     cdef Py_ssize_t parts, part_rows, groups_per_finish_task
-    cdef int group_bits
+    cdef int group_bits  # a group's partition is (group >> group_bits) % partitions
     cdef bint is_finishing
 
     cdef void restart(self) noexcept nogil
@@ -58,10 +60,12 @@ cdef class GroupScanJob(Job):
 
 
 cdef inline int32_t* partition_bounds(const char* chunk) noexcept nogil:
+    """Return the array at the start of a chunk, which says where each partition's rows begin."""
     return <int32_t*>chunk
 
 
 cdef inline Segment bind_to_rows(BlockReader* reader, const ScanCursor* cursor) noexcept nogil:
+    """Point a block reader at the cursor's views, and return the cursor's rows as a segment."""
     if reader.views != cursor.views:
         reader.views = <ColumnView*>cursor.views
         inspect_views(reader)

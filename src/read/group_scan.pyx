@@ -1,9 +1,10 @@
-# A walk gives each group its rows in their own order, whatever the number of threads.
+# A scan that hands each group its rows in their original order, whatever the number of threads.
 #
-# Where it can, each task reads some rows where they lie: those of its own groups, if keys ascend,
-# or one of the parts that the caller has asked for. Otherwise the rows go by in waves. In each
-# round some tasks deal the next wave into piles by group, a hand of rows at a time, while the
-# others each take up one pile of every hand of the wave before. A last round finishes the groups.
+# Where it can, each task reads rows where they lie: those of its own groups, if the keys are
+# sorted, or one of the parts that the caller has asked for. Otherwise the rows are partitioned by
+# group, as in a parallel hash aggregation, a batch at a time. In each round some tasks each
+# partition one chunk of the next batch, while the others each consume one partition of every chunk
+# of the batch before. A last round finishes the groups.
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -21,15 +22,17 @@ from numpy import array, empty, linspace, searchsorted, zeros
 
 cdef enum:
     MAX_PARTITIONS = 64
-    # a hand has its piles' bounds, the groups, then the strands
+    # A chunk holds its partitions' bounds, then each row's group from this byte on, and then the
+    # column buffers.
     GROUPS_OFFSET = 4 * (MAX_PARTITIONS + 16)
     CHUNKS_PER_THREAD = 8
     CHUNK_BYTES = 1 << 19
-    ROWS_IN_PLACE = 512
+    ROWS_IN_PLACE = 512  # the rows that are read at once without partitioning
 
 
 cdef inline void pick_items(const char* values, Py_ssize_t stride, const uint16_t* order,
                             Py_ssize_t n, char* out, size_t size, size_t upcoming) noexcept nogil:
+    """Copy the n items that `order` lists to contiguous memory, while prefetching `upcoming`."""
     cdef Py_ssize_t i, k
     for i in range(n // 8):
         fr_prefetch(<const void*>(upcoming + i * CACHE_LINE))
@@ -43,6 +46,7 @@ cdef inline void pick_items(const char* values, Py_ssize_t stride, const uint16_
 
 cdef inline void pick_groups(const int64_t* groups, const uint16_t* order, Py_ssize_t n,
                              uint32_t* out, const char* upcoming) noexcept nogil:
+    """Copy the groups of the n rows that `order` lists, while prefetching `upcoming`."""
     cdef Py_ssize_t i
     for i in range(n):
         if i % 8 == 0:
@@ -52,7 +56,7 @@ cdef inline void pick_groups(const int64_t* groups, const uint16_t* order, Py_ss
 
 
 cdef Py_ssize_t drop_ungrouped(int64_t* groups, Py_ssize_t n, uint16_t* rows) noexcept nogil:
-    """Packs those that are not -1 together, and lists their rows. Returns how many."""
+    """Pack together the groups that are not -1, list their rows in `rows`, and return how many."""
     cdef int64_t[4] own
     cdef Py_ssize_t i, k, count = 0
     for k in range(3):
@@ -70,8 +74,12 @@ cdef Py_ssize_t drop_ungrouped(int64_t* groups, Py_ssize_t n, uint16_t* rows) no
 cdef void order_by_partition(const int64_t* groups, Py_ssize_t n, int group_bits,
                              Py_ssize_t partitions, uint16_t* order,
                              int32_t* bounds) noexcept nogil:
-    """A counting sort, in which the quarters of the rows take turns. Each turn loads all before it
-    stores, since a processor may hold a load until it knows where every earlier store goes."""
+    """Write the order that sorts n rows stably by partition, and each partition's bounds in it.
+
+    This is a counting sort, in which the four quarters of the rows take turns. Each turn loads
+    everything before it stores, since a processor may hold a load back until it knows where every
+    earlier store goes.
+    """
     cdef uint8_t[BLOCK_ROWS] chosen
     cdef uint32_t[4][MAX_PARTITIONS + 1] counts
     cdef uint32_t[4] own, indices
@@ -99,7 +107,7 @@ cdef void order_by_partition(const int64_t* groups, Py_ssize_t n, int group_bits
 
 
 cdef uint8_t[:, ::1] column_buffers_of(uint8_t[:, ::1] views):
-    """Of each view that has data, its values and then any mask."""
+    """Return a ColumnBuffer for the values of each view that has data, and for any mask."""
     cdef uint8_t[:, ::1] rows = zeros((2 * views.shape[0], sizeof(ColumnBuffer)), "u1")
     cdef ColumnBuffer* column_buffers = <ColumnBuffer*>&rows[0, 0]
     cdef const ColumnView* view
@@ -115,6 +123,7 @@ cdef uint8_t[:, ::1] column_buffers_of(uint8_t[:, ::1] views):
 
 cdef void bind_to_chunk(ColumnView* views, Py_ssize_t count, const ColumnBuffer* column_buffer,
                         const char* chunk) noexcept nogil:
+    """Point views at the copies of their columns that a chunk holds."""
     cdef Py_ssize_t j
     for j in range(count):
         if views[j].itemsize:
@@ -126,14 +135,19 @@ cdef void bind_to_chunk(ColumnView* views, Py_ssize_t count, const ColumnBuffer*
 
 
 cdef class GroupScanJob(Job):
-    """Takes the weights or None, each predictor, and y; and the groups' bounds, if keys ascend.
+    """Passes every row and its group to `consume_rows`, and then calls `finish_groups`.
 
-    Group g of part k has the number k × groups + g, until the groups are finished.
-    A subclass adds its own scratch to `scratch_doubles`.
+    With several parts, group g of part k has the index k * groups + g until the groups are
+    finished. A subclass adds its own needs to `scratch_doubles`.
     """
 
     def __cinit__(self, sources, Keys keys not None, Ranks ranks not None, bounds,
                   Py_ssize_t parts, Py_ssize_t threads, *_):
+        """Plan the scan of `sources`: the weights or None, each predictor, and y.
+
+        Each has shape (rows,). If the keys are sorted, `bounds` has shape (groups + 1,) and gives
+        each group's first row; otherwise it is None.
+        """
         cdef Py_ssize_t count = ranks.count, row_bytes = 4, k
         cdef ColumnBuffer* column_buffer
         self.sources, self.keys, self.ranks = list(sources), keys, ranks
@@ -149,7 +163,7 @@ cdef class GroupScanJob(Job):
         self.chunk_bytes = GROUPS_OFFSET + 4 * self.chunk_rows
         for k in range(self.column_buffers.shape[0]):
             column_buffer = <ColumnBuffer*>&self.column_buffers[k, 0]
-            # a line apart, so that they use different cache sets
+            # The buffers are a cache line apart, so that they use different cache sets.
             column_buffer.offset = self.chunk_bytes
             self.chunk_bytes += column_buffer.itemsize * self.chunk_rows + CACHE_LINE
         self.scan_doubles = (self.views.nbytes + self.chunk_bytes) // sizeof(double)
@@ -166,7 +180,8 @@ cdef class GroupScanJob(Job):
             self.task_bounds = array([(a, b, bounds[a], bounds[b]) for a, b in pairwise(firsts)],
                                      "i8")
         elif threads <= self.parts ** 2 or count < 2:
-            # Dealing makes a light row cost 2 or 3 times as much, so it needs far more threads.
+            # Partitioning makes a narrow row cost 2 or 3 times as much, so it pays only with far
+            # more threads than parts.
             self.task_bounds = array(
                 [(0, count, k * self.part_rows, min((k + 1) * self.part_rows, keys.n))
                  for k in range(self.parts)], "i8")
@@ -176,29 +191,34 @@ cdef class GroupScanJob(Job):
         self.restart()
 
     cdef int plan_batches(self, Py_ssize_t threads, Py_ssize_t chunks_per_thread) except -1:
+        """Choose the number of partitions and the size of a batch, and allocate the chunks."""
         cdef Py_ssize_t chunks = min(threads * chunks_per_thread,
                                      ceil_div(self.keys.n, self.chunk_rows))
         self.partitions = 2
         while self.partitions < min(2 * threads, self.ranks.count, <Py_ssize_t>MAX_PARTITIONS):
             self.partitions *= 2
         while self.partitions << self.group_bits + 4 <= self.ranks.count:
-            self.group_bits += 1  # neighbours share cache lines and pages, so they share a pile
+            # Neighbouring groups share cache lines and pages, so they share a partition.
+            self.group_bits += 1
         self.chunks = empty((2, chunks, self.chunk_bytes), "u1")
         self.batches = ceil_div(self.keys.n, max(chunks, 1) * self.chunk_rows)
         return 0
 
     cdef void restart(self) noexcept nogil:
+        """Prepare the first round, so that the scan can be run again."""
         self.batch, self.claimed, self.is_finishing = 0, 0, False
         self.consumers = 0 if self.partitions else self.task_bounds.shape[0]
         self.tasks = self.consumers + self.chunks_in(0)
 
     cdef Py_ssize_t chunks_in(self, Py_ssize_t batch) noexcept nogil:
+        """Return the number of chunks in a batch, which is 0 after the last."""
         if batch >= self.batches:
             return 0
         return min(ceil_div(self.keys.n, self.chunk_rows) - batch * self.chunks.shape[1],
                    self.chunks.shape[1])
 
     cdef bint next_round(self) noexcept nogil:
+        """Move on to the next batch, and after the last to the round that finishes the groups."""
         if self.is_finishing:
             return False
         self.is_finishing, self.consumers = self.batch == self.batches, self.partitions
@@ -208,6 +228,7 @@ cdef class GroupScanJob(Job):
         return True
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Do one task, which consumes rows, partitions a chunk, or finishes a range of groups."""
         cdef ScanCursor cursor
         cdef Py_ssize_t start, n
         cursor.own_views = <ColumnView*>take_scratch(&scratch, self.scan_doubles)
@@ -233,7 +254,10 @@ cdef class GroupScanJob(Job):
         return self.consume_rows(&cursor, scratch)
 
     cdef bint index_rows(self, ScanCursor* cursor, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-        """Rows that the walk has no use for get -1. True if there are none."""
+        """Write the groups of n rows to the cursor, with -1 for rows that this task does not need.
+
+        Return True if it needs them all.
+        """
         cdef KeyBlock block = self.keys.read(start, n, cursor.scratch)
         cdef int64_t* groups = cursor.groups
         cdef const uint8_t* wanted = self.wanted
@@ -254,7 +278,7 @@ cdef class GroupScanJob(Job):
 
     cdef void partition_rows(self, ScanCursor* cursor, Py_ssize_t start, Py_ssize_t n, bint has_all,
                              char* chunk) noexcept nogil:
-        """Rows that have just been numbered. It leaves out those of no use."""
+        """Sort the rows that were just indexed into a chunk by partition, dropping group -1."""
         cdef const int64_t* groups = cursor.groups
         cdef uint16_t* order = <uint16_t*>cursor.scratch
         cdef const ColumnBuffer* s = <ColumnBuffer*>&self.column_buffers[0, 0]
@@ -274,7 +298,7 @@ cdef class GroupScanJob(Job):
         while n and s <= last:
             values = s.data + start * s.stride
             upcoming = <size_t>(s[1].data + start * s[1].stride if s < last else cursor.next_keys)
-            if s.itemsize == 8 and s.stride == 8:  # constants turn each memcpy into one move
+            if s.itemsize == 8 and s.stride == 8:  # Constant sizes turn each memcpy into one move.
                 pick_items(values, 8, order, n, chunk + s.offset, 8, upcoming)
             elif s.itemsize == 8:
                 pick_items(values, s.stride, order, n, chunk + s.offset, 8, upcoming)
@@ -288,7 +312,7 @@ cdef class GroupScanJob(Job):
 
     cdef void collect_partition(self, ScanCursor* cursor, const char* chunk,
                                 Py_ssize_t partition) noexcept nogil:
-        """Adds a pile to the cursor's own hand, where it may lie already."""
+        """Append one partition of a chunk to the cursor's own, unless it is there already."""
         cdef Py_ssize_t first = partition_bounds(chunk)[partition]
         cdef Py_ssize_t n = partition_bounds(chunk)[partition + 1] - first, k
         cdef const uint32_t* groups = <const uint32_t*>(chunk + GROUPS_OFFSET) + first
@@ -304,6 +328,10 @@ cdef class GroupScanJob(Job):
         cursor.n += n
 
     cdef void next_in_place(self, ScanCursor* cursor) noexcept nogil:
+        """Give the cursor the task's next rows of the input.
+
+        They are copied only if some are not needed.
+        """
         cdef Py_ssize_t stop = self.task_bounds[cursor.task, 3], start, n
         while cursor.n == 0 and cursor.next < stop:
             start, n = cursor.next, min(stop - cursor.next, <Py_ssize_t>ROWS_IN_PLACE)
@@ -317,6 +345,7 @@ cdef class GroupScanJob(Job):
                 self.collect_partition(cursor, cursor.own_chunk, 0)
 
     cdef void next_partitioned(self, ScanCursor* cursor) noexcept nogil:
+        """Fill the cursor's own chunk with the task's partition of the next chunks."""
         cdef const char* chunk
         cdef const int32_t* bounds
         while cursor.next < self.chunks_in(self.batch - 1):
@@ -328,7 +357,7 @@ cdef class GroupScanJob(Job):
             cursor.next += 1
 
     cdef bint next_rows(self, ScanCursor* cursor) noexcept nogil:
-        """Up to BLOCK_ROWS of them. False if the task has no more."""
+        """Advance the cursor by up to BLOCK_ROWS rows. Return False if the task has no more."""
         cdef Py_ssize_t k
         cursor.views, cursor.start, cursor.n, cursor.next_keys = cursor.own_views, 0, 0, NULL
         if self.partitions:
@@ -341,9 +370,9 @@ cdef class GroupScanJob(Job):
         return cursor.n > 0
 
     cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil:
-        """Calls `next_rows` until it is False, and returns their FR_SAW_ flags."""
+        """Process rows until `next_rows` gives False, and return their FR_ROW_ flags."""
         return 0
 
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
-        pass
+        """Complete the groups from `first` up to `stop`, once all the rows have been consumed."""

@@ -1,3 +1,4 @@
+# The lookup of each row's group. See key_indexer.pyx.
 cimport cython
 from libc.stdint cimport int64_t
 

@@ -1,4 +1,5 @@
-# The place of each of a block's rows among the distinct values of some key.
+# Finding the index of each row's key among the distinct keys, as is needed for groups, fixed
+# effects and clusters.
 cimport cython
 from libc.stdint cimport int64_t
 
@@ -13,6 +14,8 @@ cdef enum:
 
 @cython.final
 cdef class KeyIndexer:
+    """Pairs the keys of the rows with the sorted distinct keys, of which there are `count`."""
+
     def __cinit__(self, Keys keys not None, Ranks ranks not None):
         self.keys, self.ranks = keys, ranks
 
@@ -22,7 +25,10 @@ cdef class KeyIndexer:
 
     cdef void index_rows(self, const Segment* rows, Py_ssize_t start, Py_ssize_t n,
                          int64_t* out) noexcept nogil:
-        """A row that has no key gets -1."""
+        """Write the key index of n rows of a segment, from `start` on.
+
+        A row with no key gets -1.
+        """
         cdef Py_ssize_t i
         if rows.step == 1 and rows.order == NULL and rows.long_order == NULL:
             self.index_range(rows.start + start, n, out)
@@ -31,6 +37,7 @@ cdef class KeyIndexer:
             self.index_range(row_of(rows, start + i), 1, out + i)
 
     cdef void index_range(self, Py_ssize_t first, Py_ssize_t n, int64_t* out) noexcept nogil:
+        """Write the key index of n <= MAX_BLOCK_ROWS consecutive rows of the input."""
         cdef double[4 * MAX_BLOCK_ROWS] scratch
         cdef KeyBlock block = self.keys.read(first, n, scratch)
         self.ranks.index_rows(&block, n, 0, self.ranks.count, out)
@@ -38,7 +45,7 @@ cdef class KeyIndexer:
 
 @cython.final
 cdef class KeyLookupJob(Job):
-    """Gives each row the place that is listed for its key or, if it has none, -1."""
+    """Sets out[row] to values_by_key[the row's key index], or to -1 if the row has no key."""
 
     cdef KeyIndexer indexer
     cdef const int64_t[::1] values_by_key

@@ -1,3 +1,4 @@
+# Group keys, and the table that finds their ranks. See keys.pyx.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
@@ -8,6 +9,7 @@ cdef enum:
     LOOK_AHEAD = 16  # rows between prefetching a table's entry and using it
 
 
+# The keys of some consecutive rows.
 cdef struct KeyBlock:
     const int64_t* keys
     const uint8_t* is_null  # NULL, or set for the rows that have no key
@@ -15,11 +17,11 @@ cdef struct KeyBlock:
 
 cdef struct Slot:
     int64_t key
-    int64_t number  # 0 in an empty slot
+    int64_t number  # counts from 1; 0 in an empty slot
 
 
+# A hash table of 2^bits slots with open addressing. It is kept at most half full.
 cdef struct KeyMap:
-    # Open addressing, at most half full.
     Slot* slots
     int bits
     int64_t count
@@ -41,7 +43,7 @@ cdef class Ranks:
     cdef const int64_t[::1] distinct
     cdef Py_ssize_t count
     cdef bint is_direct
-    cdef int32_t[::1] direct  # by key - lowest, for keys that are close but not consecutive
+    cdef int32_t[::1] direct  # the rank at key - lowest, for keys that are close but have holes
     cdef KeyMap table  # for keys that are far apart
 
     cdef bint index_rows(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,

@@ -1,4 +1,7 @@
-# Group keys: reading them as int64, finding the distinct ones, and numbering rows by them.
+# Group keys: reading them as int64, finding the distinct ones, and looking up each row's rank.
+#
+# The distinct keys are found with a bitmap if their range is narrow, and otherwise with hash
+# tables. sorted_keys.pyx has a quicker way for keys that are already sorted.
 cimport cython
 from cpython.mem cimport PyMem_RawFree
 from cpython.pythread cimport PyThread_release_lock
@@ -36,6 +39,7 @@ ctypedef fused small_integer:
 
 
 cdef inline void widen_keys(const small_integer* values, Py_ssize_t n, int64_t* out) noexcept nogil:
+    """Convert n small integers to int64."""
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = values[i]
@@ -43,7 +47,10 @@ cdef inline void widen_keys(const small_integer* values, Py_ssize_t n, int64_t* 
 
 cdef const int64_t* read_key_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                                     int64_t* out, char* raw) noexcept nogil:
-    """uint64 keys are read as the int64 with the same bits."""
+    """Return n keys as int64, in place or in `out`.
+
+    A uint64 becomes the int64 with the same bits.
+    """
     cdef const char* values = packed(column, start, n, raw if column.itemsize < 8 else <char*>out)
     cdef Py_ssize_t i
     if column.kind == FR_INT8:
@@ -68,7 +75,10 @@ cdef const int64_t* read_key_column(const ColumnView* column, Py_ssize_t start, 
 
 @cython.final
 cdef class Keys:
-    """Integer columns, read as one key: the sum of (value - lowest) * factor, modulo 2^64."""
+    """Integer columns of shape (rows,) that are read as one composite key.
+
+    The key is the sum over the columns of (value - lowest) * factor, modulo 2^64.
+    """
 
     def __cinit__(self, sources, const uint64_t[::1] lowest, const uint64_t[::1] factors):
         cdef Source source
@@ -83,6 +93,7 @@ cdef class Keys:
                 raise TypeError("key columns must hold integers")
 
     cdef KeyBlock read(self, Py_ssize_t start, Py_ssize_t n, double* scratch) noexcept nogil:
+        """Return the keys of n rows. A row that is masked or NaT in any column is null."""
         cdef uint64_t* total = <uint64_t*>scratch
         cdef uint8_t* is_null = <uint8_t*>(scratch + 3 * n)
         cdef const ColumnView* column
@@ -113,11 +124,13 @@ cdef class Keys:
 
 
 cdef inline uint64_t home_slot(const KeyMap* table, int64_t key) noexcept nogil:
+    """Return the slot at which the search for a key starts."""
     cdef uint64_t mixed = <uint64_t>key * 0x9E3779B97F4A7C15ULL
     return (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93ULL >> 64 - table.bits
 
 
 cdef inline Slot* slot_of(const KeyMap* table, int64_t key) noexcept nogil:
+    """Return the slot that holds a key, or the empty one in which it belongs."""
     cdef uint64_t at = home_slot(table, key)
     while table.slots[at].key != key and table.slots[at].number:
         at = at + 1 & (<uint64_t>1 << table.bits) - 1
@@ -125,7 +138,7 @@ cdef inline Slot* slot_of(const KeyMap* table, int64_t key) noexcept nogil:
 
 
 cdef bint resize_map(KeyMap* table, int bits) noexcept nogil:
-    """False if memory ran out."""
+    """Rehash a table into 2^bits slots. Return False if memory ran out."""
     cdef KeyMap larger
     cdef Py_ssize_t i
     larger.slots = <Slot*>PyMem_RawCalloc(<size_t>1 << bits, sizeof(Slot))
@@ -142,7 +155,10 @@ cdef bint resize_map(KeyMap* table, int bits) noexcept nogil:
 
 
 cdef inline bint add_key(KeyMap* table, int64_t key) noexcept nogil:
-    """Numbers keys from 1, in the order of their first arrival. False if memory ran out."""
+    """Add a key if it is new, numbering keys from 1 as they arrive.
+
+    Return False if memory ran out.
+    """
     cdef Slot* slot = slot_of(table, key)
     if slot.number:
         return True
@@ -153,6 +169,7 @@ cdef inline bint add_key(KeyMap* table, int64_t key) noexcept nogil:
 
 cdef inline bint all_between(const int64_t* keys, Py_ssize_t n, uint64_t low,
                              uint64_t high) noexcept nogil:
+    """Return whether all n keys lie from `low` to `high`, inclusive."""
     cdef uint64_t signs = 0
     cdef Py_ssize_t i
     for i in range(n):
@@ -160,6 +177,7 @@ cdef inline bint all_between(const int64_t* keys, Py_ssize_t n, uint64_t low,
     return signs >> 63 == 0
 
 
+# The lowest and highest keys so far, and how many bits have been set.
 cdef struct KeyRange:
     int64_t low, high
     uint64_t count
@@ -167,11 +185,15 @@ cdef struct KeyRange:
 
 @cython.final
 cdef class BitmapKeysJob(Job):
-    """Sets the bit of each key modulo the length of the bitmap, and notes the lowest and the
-    highest. That finds the keys if their range fits in the bitmap; if not, it gives up."""
+    """Finds the distinct keys by setting a bit for each, modulo the length of the bitmap.
+
+    It also notes the lowest and the highest key, and gives up if that range does not fit in the
+    bitmap, which must start as zeros.
+    """
 
     cdef Keys keys
-    cdef uint8_t[::1] bitmap  # written under the lock; to read a stale 0 only costs time
+    # It is written under the lock. To read a stale 0 without the lock only costs time.
+    cdef uint8_t[::1] bitmap
     cdef KeyRange key_range
 
     def __cinit__(self, Keys keys not None, uint8_t[::1] bitmap not None):
@@ -182,7 +204,7 @@ cdef class BitmapKeysJob(Job):
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS
 
     def result(self):
-        """The distinct keys, ascending; None if it gave up."""
+        """Return the distinct keys in ascending order, or None if the job gave up."""
         cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key = self.key_range.low
         cdef Py_ssize_t count = 0
         if self.key_range.count and <uint64_t>self.key_range.high - key > last_bit:
@@ -198,6 +220,7 @@ cdef class BitmapKeysJob(Job):
         return distinct.base
 
     cdef KeyRange set_bits(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
+        """Set the bits of n keys under the lock, and return the range of all the keys so far."""
         cdef uint8_t* bitmap = &self.bitmap[0]
         cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, bit
         cdef Py_ssize_t i
@@ -213,6 +236,7 @@ cdef class BitmapKeysJob(Job):
         return m
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Set the bits of those of one task's keys that are not known yet."""
         cdef const uint8_t* bitmap = &self.bitmap[0]
         cdef int64_t* fresh = <int64_t*>scratch + KEY_DOUBLES
         cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key_span, key
@@ -250,7 +274,7 @@ cdef class BitmapKeysJob(Job):
 @cython.final
 @cython.no_gc_clear
 cdef class HashKeysJob(SlicedJob):
-    """Each task collects the distinct keys of its rows."""
+    """Finds the distinct keys with a hash table for each task."""
 
     cdef Keys keys
     cdef uint8_t[:, ::1] maps  # a KeyMap in each row
@@ -269,9 +293,11 @@ cdef class HashKeysJob(SlicedJob):
             PyMem_RawFree(self.map_of(task).slots)
 
     cdef inline KeyMap* map_of(self, Py_ssize_t task) noexcept nogil:
+        """Return a task's hash table."""
         return <KeyMap*>&self.maps[task, 0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Add the keys of one task's share of the selected rows to its table."""
         cdef KeyMap table = self.map_of(task)[0]
         cdef Py_ssize_t rows_per_task = ceil_div(self.stop - self.start, self.tasks), n, i
         cdef Py_ssize_t start = self.start + task * rows_per_task
@@ -292,7 +318,7 @@ cdef class HashKeysJob(SlicedJob):
         return 0
 
     def result(self):
-        """The keys as int64 bytes, in no order, and once for each task that met them."""
+        """Return the keys as int64 bytes, unsorted, and once for each task that met them."""
         cdef Py_ssize_t task, i, count = 0
         if self.out_of_memory:
             raise MemoryError("fastreg ran out of memory for the group keys")
@@ -310,7 +336,11 @@ cdef class HashKeysJob(SlicedJob):
 
 @cython.final
 cdef class Ranks:
-    """The place of each key among the distinct ones, which ascend."""
+    """Finds the index of a key in an ascending array of the distinct keys.
+
+    It uses a subtraction if they are consecutive, an array if they are close, and otherwise a hash
+    table.
+    """
 
     def __cinit__(self, const int64_t[::1] distinct not None):
         cdef Py_ssize_t i, count = distinct.shape[0]
@@ -337,8 +367,9 @@ cdef class Ranks:
 
     cdef bint index_rows(self, const KeyBlock* block, Py_ssize_t n, Py_ssize_t first,
                          Py_ssize_t stop, int64_t* groups) noexcept nogil:
-        """Each row's group, or -1 unless that is from `first` to `stop`. True if none is -1.
+        """Write the rank of each of n keys to `groups`, and return True if none is -1.
 
+        A key gets -1 if it is null or unknown, or if its rank is not from `first` up to `stop`.
         Each key is copied before it is checked, so another thread that changes it can do no harm.
         """
         cdef const uint8_t* is_null = block.is_null

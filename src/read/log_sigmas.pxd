@@ -1,3 +1,4 @@
+# The mean of ln(sigma) for a single fit. See log_sigmas.pyx.
 from .columns cimport ColumnView
 
 

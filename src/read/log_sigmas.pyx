@@ -1,7 +1,7 @@
 # The sum of ln(sigma) over the rows that each fit used, which its likelihood needs.
 #
-# A logarithm for each row would take longer than the fit, so the sigmas are multiplied instead.
-# The columns are sigma, and then any others whose missing values leave a row out.
+# A logarithm for each row would take longer than the fit, so the sigmas are multiplied instead. The
+# first column is sigma. Any others are read only because their missing values leave a row out.
 cimport cython
 from libc.math cimport log
 from libc.stdint cimport int64_t
@@ -28,11 +28,13 @@ cdef enum:
     WIDTH = 256  # series in a task of SharedLogSigmasJob
 
 
+# The product of a fit's sigmas so far, and how many there were.
 cdef struct Total:
     Product product
     int64_t rows
 
 
+# One block of sigmas, with the buffers for reading it.
 cdef struct Sigmas:
     const double* values  # with 1 for a row that is left out
     bint is_screened  # if so, `is_used` says which rows count; otherwise they all do
@@ -42,6 +44,7 @@ cdef struct Sigmas:
 
 cdef inline void read_sigmas(Sigmas* s, ColumnView column, Py_ssize_t start,
                              Py_ssize_t n) noexcept nogil:
+    """Read n sigmas as they are stored, and not as the weights that they give."""
     column.coding = AS_STORED
     s.values = read_column(&column, start, n, False, s.own, s.lo, <char*>s.raw).hi
     s.is_screened = False
@@ -49,6 +52,7 @@ cdef inline void read_sigmas(Sigmas* s, ColumnView column, Py_ssize_t start,
 
 cdef inline void leave_out_missing(Sigmas* s, const ColumnView* column, Py_ssize_t start,
                                    Py_ssize_t n) noexcept nogil:
+    """Mark as unused the rows in which sigma or this column is missing."""
     cdef const double* values = read_column(column, start, n, False, s.hi, s.lo, <char*>s.raw).hi
     cdef const double* sigmas = s.values
     cdef Py_ssize_t i
@@ -61,6 +65,7 @@ cdef inline void leave_out_missing(Sigmas* s, const ColumnView* column, Py_ssize
 
 
 cdef inline void replace_left_out(Sigmas* s, Py_ssize_t n) noexcept nogil:
+    """Replace the sigma of each unused row by 1, which leaves the product alone."""
     cdef const double* sigmas = s.values
     cdef double sigma
     cdef Py_ssize_t i
@@ -72,6 +77,7 @@ cdef inline void replace_left_out(Sigmas* s, Py_ssize_t n) noexcept nogil:
 
 
 cdef inline void add_block(Total* total, const Sigmas* s, Py_ssize_t n) noexcept nogil:
+    """Multiply a total by a block's sigmas, and count the rows that are used."""
     cdef Py_ssize_t i
     cdef int left_out = 0
     if s.is_screened:
@@ -82,6 +88,7 @@ cdef inline void add_block(Total* total, const Sigmas* s, Py_ssize_t n) noexcept
 
 
 cdef inline double log_of(Product product) noexcept nogil:
+    """Return the natural logarithm of a product."""
     return log(product.significand) + LN_2 * product.exponent
 
 
@@ -107,7 +114,7 @@ cdef class LogSigmasJob(Job):
     """Sums ln(sigma) for each group of each series. The rows are cut into `parts`."""
 
     cdef list sources
-    cdef size_t[::1] addresses  # of each Source, for use without the GIL
+    cdef size_t[::1] addresses  # the address of each Source, for use without the GIL
     cdef KeyIndexer groups
     cdef Total* totals  # for each part, series and group
     cdef Py_ssize_t rows, series, group_count, parts, series_per_task
@@ -148,6 +155,7 @@ cdef class LogSigmasJob(Job):
         return out.base
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Multiply one part's sigmas into the totals of a range of series."""
         cdef Py_ssize_t part = task % self.parts, first = task // self.parts * self.series_per_task
         cdef Py_ssize_t rows_per_task = ceil_div(self.rows, self.parts)
         cdef Py_ssize_t start = part * rows_per_task, n, series
@@ -173,6 +181,7 @@ cdef class LogSigmasJob(Job):
 
     cdef void read(self, Sigmas* s, Py_ssize_t series, Py_ssize_t start,
                    Py_ssize_t n) noexcept nogil:
+        """Read n sigmas of one series, with 1 for each row that any column leaves out."""
         cdef ColumnView column
         cdef Py_ssize_t j
         read_sigmas(s, column_of_fit(<Source><void*>self.addresses[0], series), start, n)
@@ -184,7 +193,10 @@ cdef class LogSigmasJob(Job):
 
 cdef void add_to_groups(Total* totals, const int64_t* groups, const Sigmas* s, Py_ssize_t n,
                         bint are_many) noexcept nogil:
-    """A row whose group is -1 has no key, and is left out."""
+    """Multiply each row's sigma into its group's total.
+
+    A row of group -1 has no key, and is left out.
+    """
     cdef const double* sigmas = s.values
     cdef bint is_screened = s.is_screened
     cdef Total* total
@@ -206,9 +218,10 @@ cdef void add_to_groups(Total* totals, const int64_t* groups, const Sigmas* s, P
 
 @cython.final
 cdef class SharedLogSigmasJob(Job):
-    """Does as LogSigmasJob does for series that share their sigmas and lie side by side in memory.
+    """Sums ln(sigma) for series that share their sigmas and lie side by side in memory.
 
-    It is given y transposed, and ln(sigma) for each row, which is NaN if all series leave it out.
+    y has shape (series, rows). `logs` has shape (rows,), and holds ln(sigma), or NaN for a row that
+    all the series leave out.
     """
 
     cdef Source y
@@ -223,9 +236,11 @@ cdef class SharedLogSigmasJob(Job):
         self.tasks, self.cost = ceil_div(series, WIDTH), series * logs.shape[0] // 2
 
     def result(self):
+        """Return the sum and the count of rows of each series, in shape (series, 2)."""
         return self.totals.base
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Sum the logarithms of up to WIDTH series, over the rows in which each is present."""
         cdef Py_ssize_t first = task * WIDTH, row, i
         cdef Py_ssize_t n = min(self.totals.shape[0] - first, <Py_ssize_t>WIDTH)
         cdef double[WIDTH] sums, counts, is_used, hi, lo
@@ -239,11 +254,11 @@ cdef class SharedLogSigmasJob(Job):
             term, column = self.logs[row], column_of_fit(self.y, row)
             values = read_column(&column, first, n, False, hi, lo, <char*>raw).hi
             ahead = column_of_fit(self.y, min(row + ROWS_AHEAD, self.logs.shape[0] - 1))
-            for i in range(0, n, 8):  # rows lie too far apart for the processor to foresee
+            for i in range(0, n, 8):  # The rows lie too far apart for the hardware prefetcher.
                 fr_prefetch(row_address(&ahead, first + i))
             if term != term:
                 continue
-            for i in range(n):  # apart from the sums, or compilers would not vectorise it
+            for i in range(n):  # This is a loop of its own, or compilers would not vectorise it.
                 is_used[i] = 1.0 if values[i] == values[i] else 0.0
             for i in range(n):
                 sums[i], counts[i] = sums[i] + term * is_used[i], counts[i] + is_used[i]

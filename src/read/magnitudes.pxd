@@ -1,3 +1,4 @@
+# The screen for values that a fit may lose beside vast ones. See magnitudes.pyx.
 from .columns cimport ColumnView
 
 

@@ -1,5 +1,5 @@
 # Quick screens for a column whose values differ so vastly in size that a fit may lose the small
-# ones. fastreg/_engine/lost_digits.py has the full test.
+# ones. The Python layer has the full test, which sets the status DIGITS_LOST.
 cimport cython
 from libc.math cimport INFINITY
 
@@ -8,7 +8,7 @@ from ..runtime.jobs cimport Job
 from ..simd.kernels cimport simd
 from .columns cimport ColumnView, Source, read_column
 
-cdef double TINY_RATIO = 1e-10  # of a value to the largest
+cdef double TINY_RATIO = 1e-10  # a value is tiny if it is this small beside the largest
 
 TINY, SAMPLED_ROWS = TINY_RATIO, SAMPLE
 
@@ -33,13 +33,17 @@ cdef void find_sizes(const ColumnView* column, Py_ssize_t start, Py_ssize_t stop
 
 
 cdef void sample_sizes(ColumnView column, Py_ssize_t rows, double* sizes) noexcept nogil:
+    """Do as `find_sizes` does, for up to SAMPLE evenly spaced rows."""
     cdef Py_ssize_t step = max(ceil_div(rows, SAMPLE), 1)
     column.stride, column.mask_stride = column.stride * step, column.mask_stride * step
     find_sizes(&column, 0, ceil_div(rows, step), sizes)
 
 
 cdef bint may_have_tiny_value(ColumnView column, Py_ssize_t rows, double largest) noexcept nogil:
-    """Return whether a sample has a nonzero value far below `largest`, or might be all fill."""
+    """Return whether a sample of a column has a nonzero value far below `largest`.
+
+    It is also True if the sampled values all have one size, since they may all be a fill value.
+    """
     cdef double[2] sizes
     sample_sizes(column, rows, sizes)
     return sizes[0] < TINY_RATIO * largest or (rows > SAMPLE and sizes[0] >= sizes[1])
@@ -67,7 +71,7 @@ cdef class MagnitudesJob(Job):
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         cdef Py_ssize_t start = task * TASK_ROWS, stop = min(start + TASK_ROWS, self.rows)
-        cdef double[2] sizes  # apart from those of other threads
+        cdef double[2] sizes  # local, so as to share no cache line with other threads
         find_sizes(&self.source.column, start, stop, sizes)
         self.sizes[2 * task], self.sizes[2 * task + 1] = sizes[0], sizes[1]
         return 0

@@ -1,4 +1,4 @@
-# Reading x, y and the weights together, a block at a time, into a thread's own buffers.
+# Reading a line's x, y and weights together, a block at a time, into a thread's own buffers.
 from libc.string cimport memset
 
 from ..arith.double_double cimport DD
@@ -8,28 +8,31 @@ from ..simd.kernels cimport PrefetchPlan, Rows, simd
 from .columns cimport ColumnSlice, ColumnView, Source, read_column, row_address
 
 cdef enum:
-    BLOCK_ROWS = 4096  # long enough to hide a merge; short enough to sweep again from cache
+    BLOCK_ROWS = 4096  # enough to hide the cost of a merge; few enough to stay in cache
     BUFFERS_PER_ROW = 7
     PREFETCH_ROWS = 128
-    WIDE_PREFETCH_ROWS = 768  # with 8 lanes, the sweep outruns memory's latency at the shorter one
+    # With 8 lanes the sweep is so fast that the shorter distance would not hide memory's latency.
+    WIDE_PREFETCH_ROWS = 768
 
 
+# The columns of a line. Without weights, w.data is NULL.
 cdef struct Inputs:
     ColumnView x, y, w
 
 
+# Where the next block's mean is expected to lie, from the means of the two blocks before it.
 cdef struct Forecast:
-    # Where the next block is expected to lie, from the means of the two before it.
-    int blocks  # how many are known; negative once a forecast has failed
+    int blocks  # how many blocks are known; negative once a forecast has failed
     Marginal x, y
     double x_step, y_step, slope
 
 
+# One thread's state while it reads the rows of lines.
 cdef struct Reader:
     Rows rows  # the current block: in the caller's arrays, or in `buffers`
-    DD x_origin, y_origin
-    bint expects_missing
-    bint has_masks  # so a gap may be no fault
+    DD x_origin, y_origin  # what has been subtracted from 64-bit integers
+    bint expects_missing  # the last block had unusable rows, so this one is screened at once
+    bint has_masks  # a NaN may be a masked row, which is not reported as missing
     PrefetchPlan ahead
     Forecast forecast
     Rows buffers
@@ -37,7 +40,7 @@ cdef struct Reader:
 
 
 cdef inline void init_reader(Reader* reader, double* memory, Py_ssize_t capacity) noexcept nogil:
-    """`memory` holds BUFFERS_PER_ROW * capacity doubles."""
+    """Set up a reader in `memory`, which holds BUFFERS_PER_ROW * capacity doubles."""
     reader.raw = <char*>memory  # two doubles a row, for long double
     reader.buffers.x = memory + 2 * capacity
     reader.buffers.y = memory + 3 * capacity
@@ -50,6 +53,7 @@ cdef inline void init_reader(Reader* reader, double* memory, Py_ssize_t capacity
 
 
 cdef inline Inputs inputs_of(Source x, Source y, Source weights):
+    """Return views of the first fit in each source. `weights` may be None."""
     cdef Inputs inputs
     memset(&inputs, 0, sizeof(Inputs))
     inputs.x, inputs.y = x.column, y.column
@@ -60,6 +64,7 @@ cdef inline Inputs inputs_of(Source x, Source y, Source weights):
 
 cdef inline void read_rows(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n, bint from_first,
                            Reader* reader) noexcept nogil:
+    """Read n rows from `start` on into `reader.rows`. `from_first` is as in `read_column`."""
     cdef Rows* rows = &reader.rows
     cdef Rows* buffers = &reader.buffers
     cdef ColumnSlice part
@@ -77,8 +82,11 @@ cdef inline void read_rows(const Inputs* inputs, Py_ssize_t start, Py_ssize_t n,
 
 cdef inline void plan_prefetch(PrefetchPlan* ahead, int k, const ColumnView* column,
                                Py_ssize_t start, Py_ssize_t n, bint is_in_place) noexcept nogil:
-    """A little ahead of a column that is swept where it lies; else at its next block. y is half a
-    step on, so that x and y between them cover two columns of one array."""
+    """Set what the next sweep prefetches of column k, which is 0 for x, 1 for y and 2 for w.
+
+    That is a little ahead in a column that is swept where it lies, and otherwise its next block. y
+    is offset by half a step, so that x and y between them cover two columns of one array.
+    """
     cdef Py_ssize_t lead = WIDE_PREFETCH_ROWS if simd.lanes == 8 else PREFETCH_ROWS
     start += 4 * k + (lead if is_in_place else n)
     ahead.start[k] = <size_t>row_address(column, start)
@@ -86,12 +94,13 @@ cdef inline void plan_prefetch(PrefetchPlan* ahead, int k, const ColumnView* col
 
 
 cdef inline bint rows_in_safe_range(const Rows* rows) noexcept nogil:
+    """Return whether the rows are in the safe range, and have no weights or low halves."""
     return (rows.w == NULL and rows.x_lo == NULL and rows.y_lo == NULL
             and simd.in_safe_range(rows.x, rows.n) and simd.in_safe_range(rows.y, rows.n))
 
 
 cdef inline int screen_rows(Reader* reader) noexcept nogil:
-    """Drops the block's unusable rows, and returns their FR_SAW_ flags."""
+    """Drop the block's unusable rows, and return their FR_ROW_ flags."""
     cdef Rows* rows = &reader.rows
     cdef Rows kept = reader.buffers
     cdef int row_flags = simd.screen(rows, &kept)
@@ -107,7 +116,7 @@ cdef inline int screen_rows(Reader* reader) noexcept nogil:
 
 
 cdef inline void take_row_buffers(Rows* rows, double** scratch, Py_ssize_t count) noexcept nogil:
-    """Six parts of `count` doubles."""
+    """Allocate the six arrays of `rows` from scratch memory, each of `count` doubles."""
     rows.x = take_scratch(scratch, count)
     rows.y = take_scratch(scratch, count)
     rows.w = take_scratch(scratch, count)

@@ -1,4 +1,5 @@
-# Keys that ascend already: one pass finds the distinct ones and where each one's rows start.
+# Grouping keys that are already sorted. One pass finds the runs of equal keys, which give the
+# distinct keys and the row at which each starts.
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawRealloc
 from libc.stdint cimport int64_t, uint8_t
@@ -17,7 +18,7 @@ cdef enum:
 
 
 cdef inline Py_ssize_t run_length(const int64_t* keys, Py_ssize_t n, int64_t key) noexcept nogil:
-    """How many of the first keys equal this one."""
+    """Return how many of the first n keys equal `key`, before one differs."""
     cdef Py_ssize_t i = 0
     while i + 4 <= n and not (keys[i] ^ key | keys[i + 1] ^ key | keys[i + 2] ^ key
                               | keys[i + 3] ^ key):
@@ -27,15 +28,19 @@ cdef inline Py_ssize_t run_length(const int64_t* keys, Py_ssize_t n, int64_t key
     return i
 
 
+# A growing list of the runs that one task has found.
 cdef struct Runs:
-    int64_t* heads  # for each, its key and its first row
+    int64_t* heads  # for each run, its key and its first row
     Py_ssize_t count, room
 
 
 @cython.final
 @cython.no_gc_clear
 cdef class SortedKeysJob(Job):
-    """Gives up at the first key that is absent, or is less than the one before it."""
+    """Finds the runs of sorted keys.
+
+    It gives up at a key that is null or less than the one before.
+    """
 
     cdef Keys keys
     cdef uint8_t[:, ::1] runs  # each task's Runs
@@ -51,9 +56,11 @@ cdef class SortedKeysJob(Job):
             PyMem_RawFree(self.runs_of(task).heads)
 
     cdef inline Runs* runs_of(self, Py_ssize_t task) noexcept nogil:
+        """Return a task's list of runs."""
         return <Runs*>&self.runs[task, 0]
 
     cdef inline void add_run(self, Runs* runs, int64_t key, Py_ssize_t row) noexcept nogil:
+        """Append a run to a list, or give up if memory runs out."""
         cdef void* larger
         if runs.count == runs.room:
             larger = PyMem_RawRealloc(runs.heads, 16 * (2 * runs.room + 64))
@@ -65,6 +72,7 @@ cdef class SortedKeysJob(Job):
         runs.count += 1
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """List the runs that start among one task's rows."""
         cdef Py_ssize_t start = task * TASK_ROWS, stop = min(start + TASK_ROWS, self.keys.n), n, i
         cdef int64_t key = self.keys.read(max(start - 1, 0), 1, scratch).keys[0], last
         cdef Runs runs = Runs(NULL, 0, 0)
@@ -89,7 +97,11 @@ cdef class SortedKeysJob(Job):
         return 0
 
     def result(self):
-        """The distinct keys and the bounds of their rows; None if it gave up."""
+        """Return the distinct keys and their bounds, or None if the job gave up.
+
+        The shapes are (keys,) and (keys + 1,). Key k has the rows from bounds[k] up to bounds[k +
+        1].
+        """
         cdef Py_ssize_t task, k, count = 0
         cdef const Runs* runs
         if self.has_given_up:

@@ -1,3 +1,4 @@
+# The staging area that holds rows for windows. See staging.pyx.
 from libc.stdint cimport uint8_t
 
 from ..runtime.scratch cimport Arena
@@ -5,10 +6,11 @@ from ..simd.kernels cimport Staged
 from .blocks cimport BlockReader, Segment
 
 
+# Rows that have been copied as doubles for the window kernel, with their weights and flags.
 cdef struct Stage:
-    Staged rows  # as the kernel sees them: what they do not need is NULL
+    Staged rows  # the kernel's view of `buffers`, in which arrays that are not needed are NULL
     Staged buffers
-    double* weights  # as they were given
+    double* weights  # as they were given, before decay
     uint8_t* flags
     bint is_weighted, has_lo, in_safe_range
     int row_flags
@@ -23,6 +25,7 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
 
 
 cdef inline void clear_stage(Stage* stage, bint decays) noexcept nogil:
+    """Empty the stage for the next rows."""
     stage.rows, stage.has_lo, stage.in_safe_range = stage.buffers, False, True
     if not decays:
         stage.rows.factors = NULL

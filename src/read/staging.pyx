@@ -1,4 +1,5 @@
-# Laying stretches of a segment's rows side by side, for the windows that will hold them.
+# Staging rows for windows: copying ranges of rows into one set of buffers, and giving each row the
+# weight that the window kernel expects.
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
@@ -11,15 +12,15 @@ from ..simd.kernels cimport (
 from .blocks cimport BlockReader, Segment, read_views
 
 cdef enum:
-    OUTSIDE_SAFE_RANGE = 16  # beside the FR_SAW_ flags
+    OUTSIDE_SAFE_RANGE = 16  # a flag that is used together with the FR_ROW_ ones
 
 
 cdef void alloc_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
                       Py_ssize_t capacity) noexcept nogil:
-    """The arena must hold zeros."""
+    """Allocate a stage for `capacity` rows from an arena, which must hold zeros."""
     cdef Staged* buffers = &stage.buffers
     buffers.variables, buffers.pitch, stage.row_flags = variables, capacity | 8, 0
-    # A block's first column is of ones, and is not read.
+    # One extra column stands for a block's column of ones, which is never read here.
     buffers.hi = alloc_doubles(arena, (variables + 1) * buffers.pitch)
     buffers.lo = alloc_doubles(arena, (variables + 1) * buffers.pitch)
     if arena.base != NULL:
@@ -32,7 +33,7 @@ cdef void alloc_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
 
 cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* rows,
                      Py_ssize_t at) noexcept nogil:
-    """From `at` on."""
+    """Copy a segment's rows to the stage, from position `at` on."""
     cdef const Staged* buffers = &stage.buffers
     cdef BlockReader into = reader[0]
     cdef Py_ssize_t start = 0, pitch = buffers.pitch, j, n
@@ -57,6 +58,7 @@ cdef void stage_rows(Stage* stage, const BlockReader* reader, const Segment* row
 
 
 cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Set the flags of the staged rows from `start` up to `stop`."""
     cdef uint8_t* flags = stage.flags
     cdef const double* values = stage.weights
     cdef Py_ssize_t i, j
@@ -76,7 +78,11 @@ cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept no
 
 cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
                      bint omits_missing) noexcept nogil:
-    """Once all are staged. A row that does not count becomes zeros, of weight 0."""
+    """Set the final weights and fault codes of some rows. Call it once all the rows are staged.
+
+    An unusable row becomes zeros, with weight 0. A usable one that is outside the safe range gets
+    the weight NaN, which sends its windows to the general path.
+    """
     cdef Staged* rows = &stage.rows
     cdef Py_ssize_t i, j
     cdef double weight

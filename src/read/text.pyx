@@ -1,4 +1,5 @@
-# Text keys in Arrow's layouts, numbered in the order of their first arrival.
+# Dictionary encoding of text keys in Arrow's layouts. Each distinct text gets the next code when it
+# is first met.
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawRealloc
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -10,8 +11,10 @@ from ..simd.kernels cimport fr_prefetch
 from numpy import empty, zeros
 
 cdef enum:
-    HEAD_BYTES = 16
-    VIEW_BYTES = 16  # its length; then up to 12 bytes, or 4 and the buffer and offset of them all
+    HEAD_BYTES = 16  # a slot holds so many of a text's bytes, so short ones need no other memory
+    # An Arrow string view has the length, and then either up to 12 bytes of text, or the first 4
+    # and the buffer and offset of the whole text.
+    VIEW_BYTES = 16
     TEXTS_AT_ONCE = 64
     NULL_TEXT = -1
 
@@ -19,11 +22,13 @@ cdef uint8_t[2 * HEAD_BYTES] HEAD_MASKS
 memset(HEAD_MASKS, 255, HEAD_BYTES)
 
 
+# One of an Arrow array's buffers.
 cdef struct Span:
     const char* data
     uint64_t size
 
 
+# One row's text, and its hash.
 cdef struct Text:
     uint64_t[2] head  # its first bytes, then zeros
     uint64_t hash
@@ -31,23 +36,27 @@ cdef struct Text:
     int64_t length
 
 
+# An entry of the hash table.
 cdef struct TextSlot:
     uint64_t[2] head
-    int64_t start  # among the distinct texts' bytes
-    uint32_t length, number  # 0 in an empty slot
+    int64_t start  # the text's offset in the table's `texts`
+    uint32_t length, number  # the number counts from 1, and is 0 in an empty slot
 
 
+# One Arrow array.
 cdef struct Chunk:
-    const Span* spans  # the bits that are set for rows with a value, the index, and the bytes
+    const Span* spans  # the validity bitmap, the offsets or views, and then the bytes
     Py_ssize_t span_count, index_bytes
 
 
 cdef inline uint64_t mixed(uint64_t state, uint64_t word) noexcept nogil:
+    """Return a hash state with one more word mixed into it."""
     state = (state ^ word) * 0x9E3779B97F4A7C15ULL
     return state ^ state >> 32
 
 
 cdef inline uint64_t hash_of(const uint64_t* head, const char* data, int64_t length) noexcept nogil:
+    """Return the hash of a text, given its zero-padded first bytes in `head`."""
     cdef uint64_t state = mixed(length, head[0]) + mixed(0, head[1]) * 5, word
     cdef int64_t at = HEAD_BYTES
     while at < length:
@@ -57,17 +66,18 @@ cdef inline uint64_t hash_of(const uint64_t* head, const char* data, int64_t len
 
 
 cdef inline size_t home_slot(uint64_t hash, int bits) noexcept nogil:
-    """The first of the two slots in a cache line, which are tried together."""
+    """Return the slot at which a search starts: the first of two that share a cache line."""
     return (hash >> (65 - bits)) << 1
 
 
 cdef inline bint starts_alike(const TextSlot* slot, const Text* text) noexcept nogil:
+    """Return whether a slot's text has the same length and the same first bytes as this one."""
     return (slot.head[0] ^ text.head[0] | slot.head[1] ^ text.head[1]
             | <uint64_t>(slot.length ^ text.length)) == 0
 
 
 cdef inline bint read_text(const Chunk* chunk, Py_ssize_t row, Text* text) noexcept nogil:
-    """False if its index points outside the buffers."""
+    """Find and hash one row's text. Return False if its index points outside the buffers."""
     cdef const char* entry = chunk.spans[1].data + row * chunk.index_bytes
     cdef Span within = chunk.spans[2]
     cdef int32_t[4] narrow
@@ -105,12 +115,15 @@ cdef inline bint read_text(const Chunk* chunk, Py_ssize_t row, Text* text) noexc
 
 @cython.final
 cdef class TextTable:
-    """For one thread at a time. Open addressing, at most half full."""
+    """A hash table of distinct texts, for one thread at a time.
+
+    It uses open addressing, and is kept at most half full.
+    """
 
     cdef object memory
     cdef TextSlot* slots
     cdef int bits
-    cdef char* texts  # the distinct ones, end to end
+    cdef char* texts  # the bytes of the distinct texts, end to end
     cdef int64_t count, size, room
 
     def __cinit__(self):
@@ -121,6 +134,7 @@ cdef class TextTable:
         PyMem_RawFree(self.texts)
 
     cdef bint resize(self, int bits) noexcept with gil:
+        """Rehash the table into 2^bits slots. Return False if memory ran out."""
         cdef TextSlot* slots
         try:
             memory = zeroed(sizeof(TextSlot) << bits)
@@ -134,6 +148,7 @@ cdef class TextTable:
         return True
 
     cdef void move_to(self, TextSlot* slots, int bits) noexcept nogil:
+        """Insert every entry into a new, empty array of 2^bits slots."""
         cdef const TextSlot* old
         cdef size_t i, at
         if self.slots != NULL:
@@ -146,6 +161,7 @@ cdef class TextTable:
                     slots[at] = old[0]
 
     cdef bint make_room(self, int64_t length) noexcept nogil:
+        """Make room for `length` more bytes of text. Return False if memory ran out."""
         cdef void* larger
         if self.size + length > self.room:
             larger = PyMem_RawRealloc(self.texts, 2 * (self.size + length))
@@ -155,6 +171,7 @@ cdef class TextTable:
         return True
 
     cdef int64_t add(self, const Text* text, TextSlot* slot) noexcept nogil:
+        """Store a new text in an empty slot, and return its number; 0 if memory ran out."""
         if self.count == INT32_MAX or not self.make_room(text.length):
             return 0
         memcpy(self.texts + self.size, text.data, text.length)
@@ -168,7 +185,7 @@ cdef class TextTable:
         return self.count
 
     cdef inline int64_t number_of(self, const Text* text) noexcept nogil:
-        """From 1. It is 0 if memory ran out."""
+        """Return a text's number, counting from 1, and add it if it is new; 0 if memory ran out."""
         cdef size_t at = home_slot(text.hash, self.bits)
         cdef TextSlot* slot = self.slots + at
         cdef uint32_t found = (slot[0].number & -<uint32_t>starts_alike(slot, text)
@@ -185,7 +202,11 @@ cdef class TextTable:
 
     cdef int number_rows(self, Chunk chunk, Py_ssize_t first, Py_ssize_t n,
                          int32_t* codes) except -1 nogil:
-        """A few at a time, so that their slots are all on their way before the first is needed."""
+        """Write the codes of n rows.
+
+        Rows are taken a few at a time, so that all their slots are prefetched before the first is
+        needed.
+        """
         cdef Text[TEXTS_AT_ONCE] texts
         cdef Py_ssize_t done = 0, count, i
         cdef int64_t number
@@ -206,7 +227,10 @@ cdef class TextTable:
 
     def encode(self, buffers, Py_ssize_t index_bytes, Py_ssize_t first,
                int32_t[::1] codes not None):
-        """Rows of an Arrow array, whose index has offsets of 4 or 8 bytes, or views. Null is -1."""
+        """Write to `codes` the codes of an Arrow array's rows from `first` on, with -1 for null.
+
+        `index_bytes` is 4 or 8 for an array with offsets of that size, and 16 for one of views.
+        """
         cdef const uint8_t[::1] view
         cdef Py_ssize_t k, n = codes.shape[0]
         cdef uint8_t[:, ::1] rows = zeros((len(buffers) + 2, sizeof(Span)), "u1")
@@ -228,7 +252,7 @@ cdef class TextTable:
             self.number_rows(chunk, first, n, &codes[0])
 
     def distinct(self):
-        """Their offsets and their bytes."""
+        """Return the distinct texts in the order of their codes, as Arrow's offsets and bytes."""
         cdef int64_t[::1] offsets = empty(self.count + 1, "i8")
         cdef size_t i
         offsets[self.count] = self.size

@@ -1,18 +1,21 @@
+# Tiles: some rows of several neighbouring fits. See tiles.pyx.
 from ..simd.kernels cimport FR_MASKED_BITS, Rows, Strip, fr_from_bits
 from .columns cimport Source, copy_or_zero
 from .rows cimport Reader
 
 
+# Part of one input. Row i of fit k is at [i * step + k] or, if all the fits share the column, at
+# [i].
 cdef struct Tile:
-    # Part of one input: row i of fit k is at [i * step + k], or if it is shared at [i].
     double* hi
     double* lo
     Py_ssize_t step
     bint shared
 
 
+# The first row and the first fit of a tile, and how many of each it has. `width` is `fits`, rounded
+# up to whole vectors.
 cdef struct TileBounds:
-    # The rows and fits that a strip covers; `width` is `fits` in whole vectors.
     Py_ssize_t row, rows, fit, fits, width
 
 
@@ -28,6 +31,7 @@ cdef double* flatten(double* values, const Tile* tile, const TileBounds* bounds,
 
 cdef inline void mask_padding(Rows* given, const Rows* flat,
                               const TileBounds* bounds) noexcept nogil:
+    """Mark y as masked in any lanes that only pad the tile, after copying it to `flat`."""
     cdef Py_ssize_t row, fit
     if bounds.fits < bounds.width:
         copy_or_zero(given.y, given.n, flat.y)

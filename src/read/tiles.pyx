@@ -1,4 +1,5 @@
-# Reading some rows of neighbouring fits, so that they lie side by side whatever the memory order.
+# Reading some rows of neighbouring fits as a tile, in which the fits lie side by side whatever the
+# input's memory order. Each fit can then take one lane of a vector.
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport llabs
 
@@ -11,6 +12,7 @@ from .rows cimport Reader
 
 
 cdef inline void pad_fits(double* values, const TileBounds* bounds) noexcept nogil:
+    """Write zeros in the lanes that only pad the tile."""
     cdef Py_ssize_t row, fit
     for fit in range(bounds.fits, bounds.width):
         for row in range(bounds.rows):
@@ -19,6 +21,10 @@ cdef inline void pad_fits(double* values, const TileBounds* bounds) noexcept nog
 
 cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double* lo,
                     Reader* reader) noexcept nogil:
+    """Return a tile of an N-D source.
+
+    It is left in place if possible, or else copied to `hi` and `lo`.
+    """
     cdef ColumnView down = column_of_fit(source, bounds.fit), line = down
     cdef Py_ssize_t across = source.values.strides[source.values.ndim - 1], mask_across = 0, k
     cdef ColumnSlice part
@@ -37,7 +43,8 @@ cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double*
         tile.hi, tile.step = <double*>(down.data + bounds.row * down.stride), down.stride // 8
         return tile
 
-    # Read lines in the direction that memory runs, into the tile or for transposing into it.
+    # Read in the direction that memory runs: row by row into the tile, or else fit by fit into a
+    # buffer that is then transposed.
     cdef bint by_fit = llabs(down.stride) < llabs(across)
     cdef Py_ssize_t lines = bounds.fits if by_fit else bounds.rows
     cdef Py_ssize_t length = bounds.rows if by_fit else bounds.fits
@@ -79,7 +86,7 @@ cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double*
 
 
 cdef void prefetch_next_tile(Source source, const TileBounds* bounds, Strip* strip) noexcept nogil:
-    """Has the kernel prefetch the next tile, in the order in which that will be read."""
+    """Tell the kernel to prefetch the next tile, in the order in which that will be read."""
     cdef ColumnView down = column_of_fit(source, bounds.fit)
     cdef size_t across = source.values.strides[source.values.ndim - 1]
     strip.upcoming_row, strip.upcoming_fit = down.stride, across
@@ -91,6 +98,7 @@ cdef void prefetch_next_tile(Source source, const TileBounds* bounds, Strip* str
 
 
 cdef bint tile_in_safe_range(const Tile* tile, const TileBounds* bounds) noexcept nogil:
+    """Return whether a tile has no low halves, and all its values are in the safe range."""
     cdef Py_ssize_t row
     if tile.lo != NULL:
         return False
@@ -103,7 +111,7 @@ cdef bint tile_in_safe_range(const Tile* tile, const TileBounds* bounds) noexcep
 
 
 cdef int tile_range_class(const Tile* tile, const TileBounds* bounds) noexcept nogil:
-    """Of one that is not shared."""
+    """Return FR_ALL_SAFE, FR_SAFE_OR_MISSING or 0 for a tile that is not shared."""
     cdef int found = FR_ALL_SAFE if tile.lo == NULL else 0
     cdef Py_ssize_t row
     if found and tile.step == bounds.width:
@@ -115,7 +123,10 @@ cdef int tile_range_class(const Tile* tile, const TileBounds* bounds) noexcept n
 
 
 cdef bint is_only_masked(const Tile* tile, const TileBounds* bounds) noexcept nogil:
-    """Whether no NaN in it is a missing value. It has been read through a mask, so it is packed."""
+    """Return whether every NaN in a tile marks a masked row, so that none is a missing value.
+
+    The tile must have been read through a mask, which leaves it contiguous.
+    """
     cdef uint64_t others = 0, bits
     cdef Py_ssize_t i
     for i in range(bounds.rows * bounds.width):
@@ -126,7 +137,10 @@ cdef bint is_only_masked(const Tile* tile, const TileBounds* bounds) noexcept no
 
 cdef double* flatten(double* values, const Tile* tile, const TileBounds* bounds,
                      double* out) noexcept nogil:
-    """A tile's hi or lo with rows `width` apart. A shared one may already lie in `out`."""
+    """Return a tile's high or low halves with rows `width` apart, in `out` if they must be copied.
+
+    A shared column is repeated for each fit. It may already lie in `out`.
+    """
     cdef Py_ssize_t row, fit
     cdef double value
     if values == NULL or (not tile.shared and tile.step == bounds.width):

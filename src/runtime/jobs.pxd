@@ -1,29 +1,31 @@
+# The base class of work that threads share, and helpers for its locks. See jobs.pyx.
 from cpython.mem cimport PyMem_RawFree
 from cpython.pythread cimport NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_type_lock
 from libc.stdint cimport uint8_t
 
 cdef enum:
     HUGE_PAGE = 1 << 21
-    COST_PER_THREAD = 40_000  # a helper pays once each thread gets this many rows
+    COST_PER_THREAD = 40_000  # another thread pays for itself once each thread gets this many rows
 
 
+# A thread's scratch memory, which it keeps from one round or job to the next.
 cdef struct Workspace:
-    # A thread's scratch, which it keeps from one round or job to the next.
     void* memory
     size_t size
 
 
 cdef class Job:
-    cdef readonly Py_ssize_t tasks
-    cdef readonly Py_ssize_t cost  # of all tasks, in the time that one fit spends on a row
-    cdef readonly int row_flags  # FR_SAW_ flags of all the rows left out
+    cdef readonly Py_ssize_t tasks  # how many the current round has
+    cdef readonly Py_ssize_t cost  # of all the tasks; the unit is one row of a single line's fit
+    cdef readonly int row_flags  # the FR_ROW_ flags of all the rows that were left out
+    # How many tasks have been handed out, and how much scratch memory each needs.
     cdef Py_ssize_t claimed, scratch_doubles
     cdef PyThread_type_lock lock
     cdef volatile bint stopped
     cdef unsigned long owner  # the thread that made the job, which alone listens for signals
-    cdef double next_check
-    cdef object interruption
-    cdef list memory
+    cdef double next_check  # the time at which to check for signals again
+    cdef object interruption  # the exception that stopped the job, or None
+    cdef list memory  # keeps the allocations of `zeroed` alive
 
     cdef void* zeroed(self, size_t size) except NULL
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil
@@ -46,7 +48,7 @@ cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t cou
 
 
 cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:
-    """Of one that is held for far less time than it takes to sleep and wake."""
+    """Acquire a lock that is held only briefly. Spin first, since sleeping would take longer."""
     for _ in range(64):
         if PyThread_acquire_lock(lock, NOWAIT_LOCK):
             return
@@ -54,10 +56,11 @@ cdef inline void acquire(PyThread_type_lock lock) noexcept nogil:
 
 
 cdef inline void free_workspace(Workspace* space) noexcept nogil:
+    """Free a thread's scratch memory."""
     PyMem_RawFree(space.memory)
     space.memory, space.size = NULL, 0
 
 
 cdef inline bint was_stopped(void* job) noexcept nogil:
-    """For code that may also run outside a job, which is then NULL."""
+    """Return whether a job has been stopped. `job` is NULL in code that runs outside any job."""
     return job != NULL and (<Job>job).is_stopped()

@@ -1,5 +1,7 @@
-# Work that threads share. Tasks are cut by the data's shape alone and write to places of their
-# own, so the result does not depend on how many threads there are or on which takes what.
+# Jobs: work that is cut into tasks, which any number of threads claim and run without the GIL.
+#
+# Tasks are cut by the data's shape alone and each writes to its own memory, so the result does not
+# depend on how many threads there are or on which runs what.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawMalloc
@@ -24,6 +26,7 @@ THREAD_COST = COST_PER_THREAD
 
 
 cdef PyThread_type_lock new_lock() except NULL:
+    """Return a new, unlocked lock, or raise MemoryError."""
     cdef PyThread_type_lock lock = PyThread_allocate_lock()
     if lock == NULL:
         raise MemoryError
@@ -31,7 +34,10 @@ cdef PyThread_type_lock new_lock() except NULL:
 
 
 cdef object zeroed(size_t size):
-    """Aligned bytes. NumPy asks for huge pages, and pages that are never touched cost nothing."""
+    """Return an aligned NumPy array of at least `size` zero bytes.
+
+    NumPy is used because it asks for huge pages. Pages that are never touched cost nothing.
+    """
     cdef size_t unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
     memory = zeros(size + 2 * unit, "u1")
     cdef uint8_t[::1] view = memory
@@ -39,6 +45,13 @@ cdef object zeroed(size_t size):
 
 
 cdef class Job:
+    """The base class of all jobs.
+
+    A subclass sets `tasks`, `cost` and `scratch_doubles`, and overrides `run`.
+
+    Run it with `work` on one thread, or with `ThreadPool.run` on several.
+    """
+
     def __cinit__(self):
         self.owner = PyThread_get_thread_ident()
         self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
@@ -49,16 +62,17 @@ cdef class Job:
             PyThread_free_lock(self.lock)
 
     cdef void* zeroed(self, size_t size) except NULL:
-        """Memory that lasts as long as the job, to be held as a typed memoryview."""
+        """Return `size` zero bytes that last as long as the job, for a typed memoryview."""
         cdef uint8_t[::1] view = zeroed(size)
         self.memory = [*(self.memory or ()), view]
         return &view[0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        """Does one task, and returns the FR_SAW_ flags of its rows."""
+        """Do one task, and return the FR_ROW_ flags of the rows that it left out."""
         return 0
 
     cdef Py_ssize_t claim(self, int row_flags) noexcept nogil:
+        """Note the last task's row flags, and return the next task; `tasks` if none is left."""
         acquire(self.lock)
         cdef Py_ssize_t task = self.claimed
         self.claimed += task < self.tasks
@@ -67,25 +81,32 @@ cdef class Job:
         return task
 
     cdef void check_signals(self) noexcept with gil:
-        """Apart from `is_stopped`, which with a Python variable would take the GIL at each call."""
+        """Run Python's signal handlers, and stop the job if one raises.
+
+        This is separate from `is_stopped` because Cython takes the GIL at every call of a function
+        that has a Python variable.
+        """
         try:
             PyErr_CheckSignals()
         except BaseException as error:
             self.interruption, self.stopped = error, True
 
     cdef bint is_stopped(self) noexcept nogil:
-        """True after Ctrl-C. A task that may be long asks this, and leaves its work unfinished."""
+        """Return True after Ctrl-C. A long task polls this, and leaves its work unfinished."""
         if PyThread_get_thread_ident() == self.owner and monotonic() > self.next_check:
             self.check_signals()
             self.next_check = monotonic() + SECONDS_BETWEEN_SIGNAL_CHECKS
         return self.stopped
 
     cdef bint next_round(self) noexcept nogil:
-        """Once every task is done, it may set up more. True if it has."""
+        """Set up another round of tasks, once all have been done. Return False if there is none."""
         return False
 
     cdef bint do_tasks(self, Workspace* space) noexcept nogil:
-        """Until none is left. Any number of threads may call this. False if memory ran out."""
+        """Claim and run tasks until none is left, and return False if memory ran out.
+
+        Any number of threads may call this at once.
+        """
         cdef size_t size = self.scratch_doubles * sizeof(double) + CACHE_LINE
         if space.size < size:
             free_workspace(space)
@@ -100,7 +121,7 @@ cdef class Job:
         return True
 
     def work(self):
-        """Does it all on this thread."""
+        """Run the whole job on this thread."""
         cdef Workspace space = Workspace(NULL, 0)
         cdef bint had_memory
         with nogil:
@@ -111,6 +132,7 @@ cdef class Job:
         self.raise_if_failed(had_memory)
 
     cdef int raise_if_failed(self, bint had_memory) except -1:
+        """Raise MemoryError if scratch memory ran out, or the exception that stopped the job."""
         if not had_memory:
             raise MemoryError(f"fastreg could not allocate {8 * self.scratch_doubles:,} bytes")
         if self.interruption is not None:
@@ -120,7 +142,10 @@ cdef class Job:
 
 @cython.final
 cdef class CallsJob(Job):
-    """Calls a function on each item. It stops at the first error."""
+    """Calls a Python function on each item, and keeps the `results`.
+
+    It stops at the first error.
+    """
 
     cdef object function
     cdef readonly list results
@@ -143,15 +168,23 @@ cdef class CallsJob(Job):
 
 
 cdef class SlicedJob(Job):
-    """Has a task for each thread, and is run on slice after slice so that Ctrl-C is heard."""
+    """A job with a task for each thread, which is run on one slice of rows after another.
+
+    Python regains control between the slices, so that Ctrl-C is heard.
+    """
 
     def select_rows(self, Py_ssize_t start, Py_ssize_t stop):
+        """Prepare the job to run on the rows from `start` up to `stop`."""
         self.start, self.stop, self.claimed = start, stop, 0
 
 
 cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t count,
                              size_t size) except -1:
-    """Many records are held as the rows of an array of bytes; zeros are those of no rows."""
+    """Raise ValueError unless an array of moments has shape (count, size).
+
+    Many moments are held as the rows of an array of bytes. A row of zeros is the moments of no
+    rows.
+    """
     if moments_array.shape[0] != count or <size_t>moments_array.shape[1] != size:
         raise ValueError("the records do not match")
     return 0

@@ -1,5 +1,8 @@
-# The helper threads. They take up jobs without the GIL. While jobs follow closely on each other
-# they stay awake in between, since waking one takes as long as fitting 100,000 rows.
+# The thread pool, whose helper threads run the tasks of jobs without the GIL.
+#
+# A caller posts its job with a number of slots, each of which one helper may fill, and works on the
+# job itself. While jobs follow closely on each other the helpers spin in between, since waking one
+# takes as long as fitting 100,000 rows.
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pythread cimport (
@@ -20,22 +23,24 @@ cdef extern from "pythread.h" nogil:
 cdef double SPIN_SECONDS = 1e-4
 
 
+# A job that helpers may join.
 cdef struct PostedJob:
     void* job
-    int free_slots
-    volatile int active
-    bint is_awaited  # the last helper to leave must ring the alarm
+    int free_slots  # how many more helpers it can use
+    volatile int active  # how many helpers are working on it
+    bint is_awaited  # the caller is asleep, so the last helper to leave must release `event`
     PyThread_type_lock event
     PostedJob* next
 
 
+# An entry in the stack of helpers that wait for their `event`.
 cdef struct SleepingHelper:
     PyThread_type_lock event
     SleepingHelper* next
 
 
 cdef PyThread_type_lock new_event() except NULL:
-    """Acquiring it waits until another thread has released it."""
+    """Return a lock that is held, so that acquiring it waits for another thread's release."""
     cdef PyThread_type_lock event = new_lock()
     PyThread_acquire_lock(event, WAIT_LOCK)
     return event
@@ -43,15 +48,17 @@ cdef PyThread_type_lock new_event() except NULL:
 
 @cython.final
 cdef class ThreadPool:
-    cdef PyThread_type_lock lock  # of all the rest
-    cdef PostedJob* open_jobs  # that have seats left
+    """Shares jobs among helper threads. Python starts the threads, each in `run_helper`."""
+
+    cdef PyThread_type_lock lock  # guards all the other attributes
+    cdef PostedJob* open_jobs  # a linked list of the jobs that have free slots
     cdef SleepingHelper* sleepers
-    cdef volatile int free_slots  # in all the offers
+    cdef volatile int free_slots  # the total over the open jobs
     cdef int idle  # helpers that are awake, with no job
     cdef int working  # helpers that have a job
-    cdef public int max_idle  # more would take CPUs from those that work
-    cdef double last_closed
-    cdef bint is_busy  # the latest offer came soon after the one before
+    cdef public int max_idle  # how many may spin; more would take CPUs from those that work
+    cdef double last_closed  # the time at which the latest round ended
+    cdef bint is_busy  # the latest job came soon after the one before, so spinning pays
     cdef bint is_shut_down
 
     def __cinit__(self):
@@ -62,7 +69,10 @@ cdef class ThreadPool:
             PyThread_free_lock(self.lock)
 
     cdef void unlock_and_wake(self) noexcept nogil:
-        """One sleeper if any is needed, who wakes the next."""
+        """Release the lock, and wake one sleeping helper if any is needed.
+
+        It will wake the next.
+        """
         cdef SleepingHelper* sleeper = self.sleepers
         if sleeper != NULL and (self.free_slots > self.idle or self.is_shut_down):
             self.sleepers, self.idle = sleeper.next, self.idle + 1
@@ -73,6 +83,7 @@ cdef class ThreadPool:
             PyThread_release_lock(sleeper.event)
 
     cdef void withdraw(self, PostedJob* posted) noexcept nogil:
+        """Remove a job and its free slots from the list of open jobs. The lock must be held."""
         cdef PostedJob** link = &self.open_jobs
         while link[0] != posted:
             link = &link[0].next
@@ -81,7 +92,10 @@ cdef class ThreadPool:
         posted.free_slots = 0
 
     cdef void help_with(self, PostedJob* posted, Workspace* space) noexcept nogil:
-        """The lock is held before and after."""
+        """Fill one of a job's slots, and run its tasks until none is left.
+
+        The lock is held before and after, but not meanwhile.
+        """
         posted.free_slots, posted.active = posted.free_slots - 1, posted.active + 1
         self.free_slots = self.free_slots - 1
         self.idle = self.idle - 1
@@ -89,7 +103,8 @@ cdef class ThreadPool:
         if posted.free_slots == 0:
             self.withdraw(posted)
         self.unlock_and_wake()
-        (<Job>posted.job).do_tasks(space)  # one with no memory for that claims none
+        # A helper that cannot allocate its scratch memory claims no task.
+        (<Job>posted.job).do_tasks(space)
         acquire(self.lock)
         if posted.free_slots:
             self.withdraw(posted)
@@ -98,7 +113,7 @@ cdef class ThreadPool:
             PyThread_release_lock(posted.event)
 
     def run_helper(self):
-        """A helper's whole life."""
+        """Run jobs on this thread as they are posted, until the pool is shut down."""
         cdef SleepingHelper own = SleepingHelper(new_event(), NULL)
         cdef Workspace space = Workspace(NULL, 0)
         cdef double spin_deadline = 0
@@ -135,7 +150,7 @@ cdef class ThreadPool:
         return self.is_shut_down
 
     cdef void close(self, PostedJob* posted) noexcept nogil:
-        """Waits for the helpers that came in time, and listens for Ctrl-C meanwhile."""
+        """Stop helpers from joining a job, and wait for those that have, checking for Ctrl-C."""
         cdef double spin_deadline = perf_counter() + SPIN_SECONDS
         acquire(self.lock)
         if posted.free_slots:
@@ -150,12 +165,16 @@ cdef class ThreadPool:
         if posted.is_awaited:
             while not PyThread_acquire_lock_timed(posted.event, 20_000, 0):
                 (<Job>posted.job).is_stopped()
-            acquire(self.lock)  # which the last one holds until it has done with the offer
+            # The last helper holds the lock until it has finished with `posted`.
+            acquire(self.lock)
             self.last_closed = perf_counter()
             PyThread_release_lock(self.lock)
 
     cdef bint run_round(self, PostedJob* posted, int helpers, Workspace* space) noexcept nogil:
-        """False if memory ran out."""
+        """Post one round of a job, work on it, and wait for its end.
+
+        Return False if memory ran out.
+        """
         posted.free_slots = <int>max(min(helpers, (<Job>posted.job).tasks - 1), 0)
         posted.active, posted.is_awaited = 0, False
         if posted.free_slots:
@@ -172,11 +191,12 @@ cdef class ThreadPool:
         return had_memory
 
     def run(self, Job job not None, int helpers):
-        """Does the job, with up to so many helpers."""
+        """Run every round of a job, on this thread and on up to `helpers` others."""
         cdef Workspace space = Workspace(NULL, 0)
         cdef bint had_memory
         cdef PyThread_type_lock event = new_event()
-        # Not on the stack: at exit Python may end a daemon thread here, while its helpers go on.
+        # This is on the heap because, at exit, Python may end a daemon thread here while its
+        # helpers go on.
         cdef PostedJob* posted = <PostedJob*>PyMem_RawMalloc(sizeof(PostedJob))
         if posted == NULL:
             PyThread_free_lock(event)

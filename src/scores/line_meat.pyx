@@ -1,4 +1,7 @@
-# A quicker score pass for lines along an axis that have no weights and no gaps: one to a lane.
+# A quicker pass for the meat of the sandwich covariance, for lines along an axis that have no
+# weights and no missing values. Each line takes one vector lane.
+#
+# It serves White's and Newey and West's estimators. meat.pyx has the general pass.
 cimport cython
 from libc.math cimport fabs, sqrt
 from libc.stdlib cimport llabs
@@ -17,19 +20,21 @@ from ..simd.kernels cimport (
 
 from numpy import empty
 
-cdef double MAX_CANCELLATION = 3e4  # plain arithmetic, about rounded means, then keeps 11 digits
+# Up to this factor of cancellation, float64 arithmetic about rounded means keeps 11 digits.
+cdef double MAX_CANCELLATION = 3e4
 
 
 cdef enum:
     TASK_VALUES = 1 << 17
-    FITS_ALONG_MEMORY = 32
+    FITS_ALONG_MEMORY = 32  # the fits in a panel, if each is contiguous in memory
 
 
 @cython.final
 cdef class LineMeatJob(Job):
-    """Gives the ratios and the inflation of an ErrorTable, with `factor` for the estimator's.
+    """Computes each line's meat, and the ratios of its robust to its classical errors.
 
-    It `has_failed` if a line has gaps, or if its residuals or its intercept's variance cancel.
+    The job `has_failed` if a line has missing values, or if its residuals or its intercept's
+    variance cancel. The general pass must then be used.
     """
 
     cdef Source x, y
@@ -43,6 +48,11 @@ cdef class LineMeatJob(Job):
 
     def __cinit__(self, Source x not None, Source y not None, lines, bint has_intercept,
                   Py_ssize_t lags, double factor):
+        """Take x and y, of shape (rows, ...), and the lines that were fitted to them.
+
+        `lines` has five arrays of shape (fits,): the means of x and y, the slopes, sxx and sse.
+        `factor` is the estimator's own multiplier for the meat.
+        """
         cdef const Py_buffer* view = &y.values
         cdef Py_ssize_t fits = check_sources([None, x, y], 3)
         if view.ndim < 2 or {*map(len, lines)} != {fits} or fits == 0 or lags < 0:
@@ -62,9 +72,15 @@ cdef class LineMeatJob(Job):
                                 + (FR_SCORE_FIELDS + 2 * self.span) * FR_PITCH)
 
     def result(self):
+        """Return the meat, in shape (fits, 2, 2), and the errors' ratios, in shape (fits, 2).
+
+        The meat is in each line's orthonormal basis, and is divided by its classical residual
+        variance. The ratios are the intercept's and the slope's.
+        """
         return self.meat.base, self.stderr_ratios.base
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Score a range of panels."""
         cdef Py_ssize_t panel, first
         cdef Reader reader
         cdef TileBounds bounds
@@ -82,6 +98,7 @@ cdef class LineMeatJob(Job):
 
     cdef void score_panel(self, TileBounds* bounds, double* panel, const Rows* flat,
                           Reader* reader) noexcept nogil:
+        """Sum the scores of one panel of lines over all the rows, and finish each line."""
         cdef LineScores lines = LineScores(panel, self.span, 0)
         cdef Py_ssize_t k
         cdef Strip strip
@@ -110,6 +127,7 @@ cdef class LineMeatJob(Job):
             self.finish_line(bounds.fit + k, panel + k)
 
     cdef void finish_line(self, Py_ssize_t fit, const double* fields) noexcept nogil:
+        """Scale a line's sums into its results, and set `has_failed` if they may be wrong."""
         cdef double x = fields[FR_PIVOT_X * FR_PITCH], spread = sqrt(self.sxx[fit] / self.rows)
         cdef double variance = self.sse[fit] / (self.rows - 1 - self.has_intercept)
         cdef double scale = self.factor / (variance * self.rows), origin_z = -x / spread

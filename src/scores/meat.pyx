@@ -1,4 +1,9 @@
-# What each robust covariance needs of the scores. Python applies the estimators' factors.
+# The meat of the sandwich covariance: what each robust estimator needs from the scores.
+#
+# There is a job for White's heteroskedasticity-consistent (HC) covariance, for Newey and West's
+# (HAC), and for the clustered one. Python applies the estimators' small-sample factors. The scores
+# are in each model's orthonormal basis, as scoring.pyx explains, and there are `size` = predictors
+# + 1 of them in each row.
 #
 # The rows of a fit are cut into `parts`, and every output has an entry for each.
 cimport cython
@@ -23,26 +28,30 @@ from numpy import cumsum, zeros
 
 cdef enum:
     TASK_COST = 800_000
+    # What `nesting` holds for a level of a fixed effect that has no rows, or has rows in several
+    # clusters.
     NO_CLUSTER = -1
     NOT_NESTED = -2
 
 
+# One thread's state while it scores a fit.
 cdef struct Work:
     Scorer scorer
     Segment rows
-    Py_ssize_t part, row  # of the outputs
+    Py_ssize_t part, row  # the indices in the outputs: the part, and the model
     CrossSums sums
-    # For lags: the scores of the last `span` rows, in a ring; and their sum.
+    # For HAC: the scores of the last `span` rows, in a ring buffer, and their sum.
     double* recent_scores
     double* moving_sums
     Py_ssize_t span, slot, seen
-    Py_ssize_t series  # the place of these rows' ends: their fit's, or in a panel their key's
+    # The index of these rows' boundary scores: their fit's or, in panel data, their key's.
+    Py_ssize_t series
 
 
 cdef class ScoresJob(ModelsJob):
-    """Fit k is of segment k // series. Its model, and its place in each output, is `which[k]`.
+    """The base class of the passes that score solved models. A subclass sums the scores.
 
-    Each fit notes the rows that it used, their sse and their least 1 - leverage.
+    Fit k is of segment k // series. Its model, and its index in each output, is which[k].
     """
 
     cdef Segments segments
@@ -58,7 +67,11 @@ cdef class ScoresJob(ModelsJob):
     def __cinit__(self, model, sources, Segments segments not None, rows,
                   const int64_t[::1] which not None, FixedEffectMeans effect_means,
                   Py_ssize_t parts, *_):
-        """`rows` are the models' outcomes and designs; and None, or each design's loadings."""
+        """Take the data, and in `rows` the models' y states, x states and loadings.
+
+        The loadings are None, or have shape (x states, size, size) and turn the scores into those
+        of the coefficients. Given `effect_means`, each row is demeaned by its fixed effect first.
+        """
         cdef Py_ssize_t fits = segments.count * self.series, k
         self.solved, self.solved_x_states, self.loadings = rows
         self.model.check(self.solved, self.solved_x_states, self.solved.shape[0], True)
@@ -91,9 +104,11 @@ cdef class ScoresJob(ModelsJob):
         self.scratch_doubles = arena.used // sizeof(double)
 
     def residual_summary(self):
+        """Return the rows used, the sse and the least 1 - leverage, in shape (parts, models)."""
         return self.counts.base, self.sse.base, self.min_one_minus_h.base
 
     cdef void alloc_work(self, Work* work, Arena* arena) noexcept nogil:
+        """Allocate a thread's state from an arena, which must hold zeros."""
         alloc_scorer(&work.scorer, arena, &self.model.form, self.segments.longest)
         alloc_sums(&work.sums, arena, &self.model.form)
         work.recent_scores = alloc_doubles(arena, self.longest_span * self.size)
@@ -102,6 +117,7 @@ cdef class ScoresJob(ModelsJob):
             work.scorer.plan.effect_means = <void*>self.effect_means
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Score one part of each of a range of fits, skipping the models that failed."""
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
         cdef Py_ssize_t first = task // self.parts * self.per_task, fit
         cdef Work work
@@ -116,6 +132,7 @@ cdef class ScoresJob(ModelsJob):
         return 0
 
     cdef void score_part(self, Work* work) noexcept nogil:
+        """Score one part of one fit's rows."""
         cdef Py_ssize_t per_part = round_up(ceil_div(work.rows.count, self.parts), 64)
         cdef Py_ssize_t first = work.part * per_part
         self.start_fit(work)
@@ -123,6 +140,7 @@ cdef class ScoresJob(ModelsJob):
         self.finish_fit(work)
 
     cdef void start_fit(self, Work* work) noexcept nogil:
+        """Point the scorer at the current model, and reset the sums."""
         cdef Py_ssize_t x_state = min(work.row, self.solved_x_states.shape[0] - 1)
         bind_to_model(&work.scorer, &self.solved[work.row, 0], &self.solved_x_states[x_state, 0])
         if self.loadings is not None:
@@ -130,6 +148,7 @@ cdef class ScoresJob(ModelsJob):
         self.begin(work)
 
     cdef void score_rows(self, Work* work, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """Score the segment's rows from `first` up to `stop`, and pass each block to `add`."""
         cdef Scorer* s = &work.scorer
         cdef Py_ssize_t start = first
         while start < stop and not must_stop(&s.reader, start - first, <void*>self):
@@ -138,6 +157,7 @@ cdef class ScoresJob(ModelsJob):
             start += s.reader.rows
 
     cdef void finish_fit(self, Work* work) noexcept nogil:
+        """Store the sums and the residual summary of the current part of a fit."""
         cdef const Scorer* s = &work.scorer
         self.end(work)
         self.counts[work.part, work.row] = s.rows_used
@@ -145,17 +165,20 @@ cdef class ScoresJob(ModelsJob):
         self.min_one_minus_h[work.part, work.row] = s.min_one_minus_h
 
     cdef void begin(self, Work* work) noexcept nogil:
-        pass
+        """Reset the subclass's sums, before the first block of a fit's part."""
 
     cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
-        """The scores of the block that starts there."""
+        """Add the scores of the loaded block, which begins at the segment's row `start`."""
 
     cdef void end(self, Work* work) noexcept nogil:
-        pass
+        """Store the subclass's sums, after the last block of a fit's part."""
 
 
 cdef class MeatJob(ScoresJob):
-    """White's: the products of each row's scores."""
+    """Sums White's meat: the outer product of each row's scores.
+
+    Each residual is divided by (1 - leverage)^(power / 2), so `power` is 1 for HC2 and 2 for HC3.
+    """
 
     cdef double[:, :, :, ::1] sums
 
@@ -164,6 +187,7 @@ cdef class MeatJob(ScoresJob):
         self.sums = zeros((parts, self.solved.shape[0], self.size, self.size))
 
     def meat(self):
+        """Return the sums of the products, in shape (parts, models, size, size)."""
         return self.sums.base
 
     cdef void begin(self, Work* work) noexcept nogil:
@@ -183,10 +207,11 @@ cdef class MeatJob(ScoresJob):
 
 
 cdef class HacMeatJob(MeatJob):
-    """Newey and West's: the products of the scores' moving sums over lags + 1 rows.
+    """Sums Newey and West's meat: the products of the scores' moving sums over lags + 1 rows.
 
-    A part is taken to have no rows before or after it. If it `keeps_ends`, its first scores and,
-    backwards, its last are kept, which are all that joining it to others needs.
+    That equals lags + 1 times the sum with Bartlett's weights. A part is taken to have no rows
+    before or after it. With `keeps_ends`, its first scores and, backwards, its last are kept, which
+    are all that is needed to join it to other parts.
     """
 
     cdef const int64_t[::1] lags
@@ -201,12 +226,17 @@ cdef class HacMeatJob(MeatJob):
         self.allocate_ends(parts * lags.shape[0], keeps_ends)
 
     cdef int allocate_ends(self, Py_ssize_t series, bint keeps_ends) except -1:
+        """Allocate the boundary scores of so many series; none of each, unless `keeps_ends`."""
         shape = series, (self.longest_span - 1 if keeps_ends else 0), self.size
         self.heads, self.tails, self.lengths = zeros(shape), zeros(shape), zeros(series, "i8")
         return 0
 
     def boundary_scores(self):
-        """Return the number of rows, the first scores and the last scores of each series."""
+        """Return the number of rows, the first scores and the last scores of each series.
+
+        The shapes are (series,) and twice (series, lags, size). Each part of a fit counts as a
+        series.
+        """
         return self.lengths.base, self.heads.base, self.tails.base
 
     cdef void begin(self, Work* work) noexcept nogil:
@@ -214,11 +244,13 @@ cdef class HacMeatJob(MeatJob):
         self.start_series(work, work.part * self.lags.shape[0] + work.row)
 
     cdef void start_series(self, Work* work, Py_ssize_t series) noexcept nogil:
+        """Empty the moving sums for a new series."""
         work.series, work.span, work.slot, work.seen = series, self.lags[work.row] + 1, 0, 0
         fill(work.recent_scores, work.span * self.size, 0)
         fill(work.moving_sums, self.size, 0)
 
     cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        """Replace the usable rows' scores by their moving sums, and add their products."""
         cdef BlockReader* reader = &work.scorer.reader
         cdef Py_ssize_t pitch = reader.block.pitch, size = self.size, kept = 0, i, j
         cdef double* scores = reader.block.hi + pitch
@@ -246,13 +278,14 @@ cdef class HacMeatJob(MeatJob):
         MeatJob.end(self, work)
 
     cdef void finish_series(self, Work* work) noexcept nogil:
+        """Keep the series' last scores, and add the moving sums that run past its end."""
         cdef BlockReader* reader = &work.scorer.reader
         cdef Py_ssize_t left = work.span - 1 if work.seen else 0, i
         self.lengths[work.series] = work.seen
         for i in range(min(left, self.tails.shape[1])):
             memcpy(&self.tails[work.series, i, 0], work.recent_scores
                    + (work.slot + work.span - 1 - i) % work.span * self.size, 8 * self.size)
-        while left:  # rows whose scores are 0, until the sums have emptied
+        while left:  # Feed in rows whose scores are 0, until the moving sums have emptied.
             reader.rows, reader.block.w = 0, reader.weights
             reader.block.n = round_up(min(left, reader.capacity), 2 * simd.lanes)
             clear_padding(reader)
@@ -264,9 +297,9 @@ cdef class HacMeatJob(MeatJob):
 
 @cython.final
 cdef class PanelHacMeatJob(HacMeatJob):
-    """Newey and West's sums for one model of a panel, in which each segment is a series.
+    """Sums Newey and West's meat for one model of panel data, in which each segment is a series.
 
-    A part is a run of whole segments, and the ends are those of each segment.
+    A part is a range of whole segments, and the boundary scores are those of each segment.
     """
 
     def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power, lags,
@@ -277,6 +310,7 @@ cdef class PanelHacMeatJob(HacMeatJob):
         self.tasks = parts if self.segments.count else 0
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Score a range of segments, starting the moving sums afresh for each."""
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
         cdef Py_ssize_t per_part = ceil_div(self.segments.count, self.parts), key
         cdef Work work
@@ -297,19 +331,21 @@ cdef class PanelHacMeatJob(HacMeatJob):
         return 0
 
     cdef void end(self, Work* work) noexcept nogil:
+        """Store the meat. Unlike in the base class, `run` has already finished each series."""
         MeatJob.end(self, work)
 
 
 @cython.final
 cdef class ClusterScoresJob(ScoresJob):
-    """The sum of the scores in each cell of each way of clustering, and then its count of rows.
+    """Sums the scores within each cluster, for one or several ways of clustering the rows.
 
-    No cell may have rows in two segments. An absorbed key's home is the one cell that has its rows.
+    No cluster may have rows in two segments. The job also finds whether each level of a fixed
+    effect is nested in one cluster.
     """
 
     cdef list clusterings
     cdef size_t[::1] indexers
-    cdef Py_ssize_t[::1] firsts  # of each way's cells
+    cdef Py_ssize_t[::1] firsts  # where each clustering's clusters begin in `sums`
     cdef double[:, :, :, ::1] sums
     cdef int64_t[::1] cluster_groups
     cdef int64_t[:, :, ::1] nesting
@@ -329,10 +365,18 @@ cdef class ClusterScoresJob(ScoresJob):
         self.nesting = zeros((parts, min(len(clusterings), 2), keys), "i8") + NO_CLUSTER
 
     def cluster_sums(self):
-        """The sums, the group that each cell is of, and the homes; all with the ways together."""
+        """Return the sums, the group that each cluster belongs to, and the nesting.
+
+        The sums have shape (parts, clusters, series, size + 1), and their last entry counts the
+        rows. The groups have shape (clusters,). Both list the clusters of every clustering in turn.
+
+        The nesting has shape (parts, up to two clusterings, levels). For each level of the fixed
+        effect, it holds the one cluster that has its rows, or NO_CLUSTER or NOT_NESTED.
+        """
         return self.sums.base, self.cluster_groups.base, self.nesting.base
 
     cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        """Add the block's scores to its clusters in each clustering, and update the nesting."""
         cdef int64_t[MAX_BLOCK_ROWS] clusters
         cdef Py_ssize_t clustering
         for clustering in range(self.indexers.shape[0]):
@@ -345,6 +389,7 @@ cdef class ClusterScoresJob(ScoresJob):
 
     cdef void add_to_clusters(self, Work* work, const int64_t* clusters,
                               Py_ssize_t first) noexcept nogil:
+        """Add each usable row's scores to its cluster. This clustering's sums begin at `first`."""
         cdef Block block = work.scorer.reader.block
         cdef Py_ssize_t n = work.scorer.reader.rows, size = self.size, i, j
         cdef Py_ssize_t step = self.series * (size + 1), group = work.row // self.series
@@ -365,6 +410,7 @@ cdef class ClusterScoresJob(ScoresJob):
 
 
 cdef void update_nesting(const Scorer* s, const int64_t* clusters, int64_t* nesting) noexcept nogil:
+    """Note the cluster of each row's fixed-effect level, or NOT_NESTED once it has met a second."""
     cdef Py_ssize_t i
     cdef int64_t cluster
     for i in range(s.reader.rows):

@@ -1,4 +1,5 @@
-# Two-sided p-values of t. Degrees of freedom need not be whole, and may be infinite.
+# Two-sided p-values of Student's t. The degrees of freedom need not be whole, and may be infinite.
+# simd/p_values.h has the method.
 cimport cython
 
 from ..read.columns cimport ColumnSlice
@@ -10,6 +11,7 @@ cdef enum:
 
 
 def t_p_value(double t, double df):
+    """Return the two-sided p-value of one t statistic."""
     cdef double p
     simd.t_p_values(&t, &df, 1, &p)
     return p
@@ -17,7 +19,10 @@ def t_p_value(double t, double df):
 
 @cython.final
 cdef class PValuesJob(ElementwiseJob):
-    """Takes t and the degrees of freedom."""
+    """Computes two-sided p-values, element by element.
+
+    The operands are t and the degrees of freedom.
+    """
 
     def __cinit__(self, operands, outputs):
         if self.operands != 2:

@@ -1,3 +1,4 @@
+# The scores of a solved model's rows. See scoring.pyx.
 from libc.stdint cimport int64_t
 
 from ..model.aggregate cimport Plan
@@ -6,18 +7,20 @@ from ..read.blocks cimport BlockReader, Segment
 from ..runtime.scratch cimport Arena
 
 
+# One thread's state for turning blocks of rows into scores.
 cdef struct Scorer:
     const Form* form
     const double* y_state
     const double* x_state
     int power  # each residual is divided by (1 - leverage)^(power / 2)
-    const double* loadings  # NULL; or to turn the scores into the coefficients', intercept first
+    # NULL, or the matrix that turns the scores into the coefficients', with the intercept first.
+    const double* loadings
     Plan plan
-    BlockReader reader  # its block gets the scores in columns 1 on, with the pivot's last
-    int64_t* keys  # of the block's rows, if one is absorbed
-    double* leverages
+    BlockReader reader  # Its block gets the scores from column 1 on, with the constant's last.
+    int64_t* keys  # each row's level, if there is a fixed effect
+    double* leverages  # each row's leverage, per unit of its weight
     int64_t rows_used
-    double sse, min_one_minus_h  # the second, of 1 - leverage
+    double sse, min_one_minus_h  # h is the leverage
 
 
 cdef void alloc_scorer(Scorer* s, Arena* arena, const Form* form,

@@ -1,6 +1,8 @@
-# The score pass: a solved model's rows, a block at a time, as residual times direction.
+# The scores of a solved model's rows, from which the meat of a sandwich covariance is summed.
 #
-# The directions are orthonormal, so no sum of scores feels an offset or a correlation of columns.
+# A row's scores are its weighted residual times its coordinates in the model's orthonormal basis.
+# Because the basis is orthonormal, neither an offset nor a correlation of the columns makes a sum
+# of scores cancel.
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -18,7 +20,7 @@ from ..simd.kernels cimport Block, Node, simd
 
 cdef void alloc_scorer(Scorer* s, Arena* arena, const Form* form,
                        Py_ssize_t max_rows) noexcept nogil:
-    """The arena must hold zeros."""
+    """Allocate a scorer's buffers from an arena, which must hold zeros."""
     cdef Py_ssize_t columns = form.predictors + 2
     s.form, s.plan.effect_means, s.loadings = form, NULL, NULL
     alloc_reader(&s.reader, arena, form.stored, form.predictors, max_rows)
@@ -31,6 +33,7 @@ cdef void alloc_scorer(Scorer* s, Arena* arena, const Form* form,
 
 
 cdef void bind_to_model(Scorer* s, const double* y_state, const double* x_state) noexcept nogil:
+    """Prepare to score the rows of one solved model, and reset the residual summary."""
     cdef const Form* form = s.form
     cdef Py_ssize_t y = form.predictors + 1, j
     s.y_state, s.x_state, s.rows_used, s.sse, s.min_one_minus_h = y_state, x_state, 0, 0, 1
@@ -49,7 +52,11 @@ cdef void bind_to_model(Scorer* s, const double* y_state, const double* x_state)
 
 cdef Py_ssize_t demean_block(Scorer* s, FixedEffectMeans means, const Segment* rows,
                              Py_ssize_t start) noexcept nogil:
-    """A row that is alone with its key gets the weight 0. Returns how many rows are left."""
+    """Demean the loaded block by its fixed effect, and return how many usable rows are left.
+
+    A singleton, which is the only row of its level, gets the weight 0. The leverage of each other
+    row starts as that which its level's mean gives it.
+    """
     cdef double* weights = s.reader.block.w
     cdef Py_ssize_t i, kept = 0
     means.demean(&s.reader, rows, start, s.keys)
@@ -64,7 +71,10 @@ cdef Py_ssize_t demean_block(Scorer* s, FixedEffectMeans means, const Segment* r
 
 
 cdef void apply_loadings(const Block* block, const double* loadings) noexcept nogil:
-    """Coefficient k gains from the directions from k on, so each can take its own one's place."""
+    """Turn a block's scores into those of the coefficients, in place.
+
+    Coefficient k depends only on the directions from k on, so each can overwrite its own.
+    """
     cdef Py_ssize_t size = block.columns - 1, i, j, k
     cdef double* own
     for k in range(size):
@@ -78,7 +88,10 @@ cdef void apply_loadings(const Block* block, const double* loadings) noexcept no
 
 cdef bint score_block(Scorer* s, const Segment* rows, Py_ssize_t start,
                       Py_ssize_t stop) noexcept nogil:
-    """False if no row counts. Otherwise those that do are those of non-zero weight."""
+    """Load a block of rows from `start` on, and turn it into scores.
+
+    Return False if no row is usable. Otherwise the usable rows are those whose weight is not 0.
+    """
     cdef Block* block = &s.reader.block
     cdef const double* directions = s.x_state + s.form.directions
     cdef Py_ssize_t kept = load_block(&s.reader, rows, start, stop)

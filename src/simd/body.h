@@ -1,6 +1,11 @@
-/* The one kernel body. Each path_*.c defines PATH, LANES, vec, mask and the v_ and m_
-   primitives, then includes this file.
-   v_fma is a*b + c and v_fnma is c - a*b; only fused paths define them. */
+/* The body of all the vector loops, which is compiled once for each instruction set.
+
+   Each path_*.c defines PATH, LANES, the types vec and mask, and the v_ and m_ primitives, and then
+   includes this file. v_fma(a, b, c) is a*b + c and v_fnma(a, b, c) is c - a*b. Only paths with
+   fused instructions define those two.
+
+   A function whose last parameters are `const int` flags is inlined into callers that pass
+   constants, so that each combination is compiled as a loop of its own. */
 #ifdef _MSC_VER
 #define INLINE static __forceinline
 #define UNROLLED
@@ -16,11 +21,12 @@
 #define prefetch_at(values, i) fr_prefetch((const void *)((uintptr_t)(values) + 8 * (uintptr_t)(i)))
 #define ALL_LANES ((1 << LANES) - 1)
 
+/* Where the mask is set, v_or_nan gives NaN and v_unless gives 0. Elsewhere they give a. */
 #ifndef v_unless
 #define v_or_nan(m, a) v_select(m, v_set(NAN), a)
 #define v_unless(m, a) v_select(m, v_set(0.0), a)
 #endif
-#ifndef v_min_number /* these give their second argument if the first is a quiet NaN */
+#ifndef v_min_number /* These return their second argument if the first is a quiet NaN. */
 #define v_quiet(a) (a)
 #define v_min_number v_min
 #define v_max_number v_max
@@ -55,6 +61,7 @@
 #define JOIN(prefix, name) prefix##name
 #define TABLE_OF(path) JOIN(fr_, path)
 
+/* This path's table of functions, in the order in which fr_kernels declares them. */
 const fr_kernels TABLE_OF(PATH) = {
     NAME_OF(PATH),  LANES,         sweep,         sweep_present, sweep_stored, screen,
     widen,          every_other,   precisions,    multiply_all,  split,        in_safe_range,

@@ -1,5 +1,7 @@
-/* Contiguous, aligned values of any dtype to doubles. The compiler vectorises these loops. */
+/* Converting contiguous, aligned values of any dtype to doubles. The compiler vectorises these
+   loops. */
 
+/* Returns the value of a float16, given its bits. */
 INLINE double from_half(uint64_t half)
 {
     const uint64_t exponent = half >> 10 & 31, fraction = half & 1023;
@@ -14,6 +16,7 @@ INLINE double from_half(uint64_t half)
         out[i] = convert(((const type *)source)[i]);                                               \
     break
 
+/* Converts n values to doubles. `kind` is any type from FR_FLOAT32 to FR_UINT32. */
 static void widen(int kind, const void *source, ptrdiff_t n, double *out)
 {
     switch (kind) {
@@ -34,7 +37,8 @@ static void widen(int kind, const void *source, ptrdiff_t n, double *out)
 #define UPPER_HALF(u) fr_from_bits(UINT64_C(0x4530000000000000) | (u) >> 32)
 #define LOWER_HALF(u) fr_from_bits(UINT64_C(0x4330000000000000) | ((u) & 0xFFFFFFFF))
 
-/* out = value - origin, if every value is within 2^51 of it. Both are offset to be unsigned. */
+/* Writes out = value - origin and returns true, if every value is within 2^51 of the origin. An xor
+   with `to_unsigned` makes the values unsigned; the origin is so already. */
 INLINE int split_close(const uint64_t *values, ptrdiff_t n, uint64_t to_unsigned, uint64_t origin,
                        double *out)
 {
@@ -53,9 +57,9 @@ INLINE int split_close(const uint64_t *values, ptrdiff_t n, uint64_t to_unsigned
     return seen >> 52 == 0;
 }
 
-/* hi + lo = value - origin exactly, for n >= 1 64-bit integers. NaT gives NaN, and the first and
-   last times, which stand for infinity in databases, give that. Returns FR_SPLIT_ flags; without
-   FR_SPLIT_LOW_HALVES, every lo is 0 and may not have been written. */
+/* Converts n >= 1 64-bit integers, so that hi + lo = value - origin exactly. NaT gives NaN. The
+   first and last times, which stand for infinity in databases, give an infinity. Returns FR_SPLIT_
+   flags. Without FR_SPLIT_LOW_HALVES, every lo is 0 and may not have been written. */
 static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, double *hi, double *lo)
 {
     const uint64_t *values = source;
@@ -87,7 +91,7 @@ static int split(int kind, const void *source, ptrdiff_t n, uint64_t origin, dou
     return result_flags;
 }
 
-/* One of two interleaved columns. */
+/* Copies n values of one of two interleaved columns. */
 static void every_other(const double *source, ptrdiff_t n, double *out)
 {
     for (ptrdiff_t i = 0; i < n; i++)

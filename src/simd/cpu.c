@@ -1,4 +1,4 @@
-/* Which paths this CPU and its operating system can run. */
+/* Finding which instruction sets this CPU and its operating system can run. */
 #include "kernels.h"
 
 #ifdef FR_X86
@@ -10,6 +10,7 @@
 
 enum { EBX = 1, ECX = 2 };
 
+/* Returns one register of a CPUID leaf. */
 static unsigned cpuid(int leaf, int which)
 {
 #ifdef _MSC_VER
@@ -22,6 +23,7 @@ static unsigned cpuid(int leaf, int which)
     return (unsigned)registers[which];
 }
 
+/* Returns whether the operating system saves these sets of registers when it switches threads. */
 static int system_saves(unsigned register_sets)
 {
 #if defined(_MSC_VER) && !defined(__clang__)
@@ -33,6 +35,7 @@ static int system_saves(unsigned register_sets)
     return (saved & register_sets) == register_sets;
 }
 
+/* Returns whether AVX2 and FMA can both be used. */
 static int has_avx2(void)
 {
     const unsigned fma_osxsave_avx = 1u << 12 | 1u << 27 | 1u << 28;

@@ -1,6 +1,7 @@
-/* Several predictors: a block of columns, centred, and the sums of their products. */
+/* The loops for models with several predictors: centring a block of columns, demeaning it by a
+   fixed effect, and summing its cross-products X'WX. */
 
-/* The lowest and the highest value; false if one is not finite. */
+/* Writes the lowest and highest of n values to `range`. Returns false if one is not finite. */
 static int extent(const double *values, ptrdiff_t n, double *range)
 {
     vec least = v_load(values), most = least, least2 = least, most2 = most;
@@ -18,6 +19,7 @@ static int extent(const double *values, ptrdiff_t n, double *range)
     return m_bits(finite) == ALL_LANES;
 }
 
+/* Returns one vector of a block's column, from row i on, with its low halves or zeros. */
 INLINE pair load_column(const fr_block *block, ptrdiff_t column, ptrdiff_t i)
 {
     const ptrdiff_t at = column * block->pitch + i;
@@ -37,11 +39,12 @@ INLINE pair pair_set(double hi, double lo)
     return p;
 }
 
-/* Replaces x, in column 1, with the basis polynomials, in columns 1 to degree. */
+/* Replaces x, in column 1, with the polynomials of Newton's basis, in columns 1 to `degree`. */
 static void powers(const fr_block *given, const fr_node *nodes, int degree)
 {
     const fr_block block = *given;
-    /* Each factor goes into its own column, the one that holds x last; then they multiply up. */
+    /* Each factor goes into its own column, the one that holds x last. Then the columns are
+       multiplied cumulatively. */
     for (int k = degree - 1; k >= 0; k--) {
         const pair node = pair_set(nodes[k].hi, nodes[k].lo);
         const vec scale = v_set(nodes[k].scale);
@@ -63,8 +66,9 @@ static void powers(const fr_block *given, const fr_node *nodes, int degree)
     }
 }
 
-/* Takes each column's anchor off it, exactly; then takes pilot[j] times each predictor j off the
-   last column, which leaves there the distance from a provisional plane. */
+/* Subtracts each column's shift, a (hi, lo) pair, from it exactly. Then subtracts provisional[j]
+   times each predictor j from the last column, which leaves there y's residuals from the
+   provisional fit. */
 static void centre_dd(const fr_block *given, const double *shifts, const double *provisional)
 {
     const fr_block block = *given;
@@ -95,7 +99,8 @@ static void centre_dd(const fr_block *given, const double *shifts, const double 
     }
 }
 
-/* Takes each row's own means off its columns, exactly. They are pairs, from means + places[i]. */
+/* Demeans a block by a fixed effect: subtracts each row's own means from its columns, exactly. Row
+   i's means are (hi, lo) pairs, from means + offsets[i] on. */
 static void demean(const fr_block *given, const double *means, const ptrdiff_t *offsets)
 {
     const fr_block block = *given;
@@ -115,8 +120,8 @@ static void demean(const fr_block *given, const double *means, const ptrdiff_t *
     memset(block.has_lo + 1, 1, (size_t)block.columns - 1);
 }
 
-/* As `centre`, but plainly, and with pilot[0] for the constant; the pilot may be NULL. It also
-   clears the padding, where the ones are 0. */
+/* Does as `centre_dd` does, but in float64, and with provisional[0] as the fit's constant.
+   `provisional` may be NULL. It also zeroes the padding, where the column of ones is 0. */
 static void centre_float64(const fr_block *given, const double *shifts, const double *provisional)
 {
     const fr_block block = *given;
@@ -138,7 +143,7 @@ static void centre_float64(const fr_block *given, const double *shifts, const do
     }
 }
 
-/* The lanes of LANES vectors, as LANES vectors that each hold one lane of them all. */
+/* Transposes LANES vectors in place, so that vector k holds lane k of them all. */
 INLINE void across_lanes(vec *vectors)
 {
     double square[LANES * LANES];
@@ -148,7 +153,7 @@ INLINE void across_lanes(vec *vectors)
     v_load_transposed(square, LANES, vectors);
 }
 
-/* Lane k is the sum of vector k's lanes. */
+/* Returns a vector whose lane k is the sum of the lanes of vectors[k], which it overwrites. */
 INLINE vec sum_of_each(vec *vectors)
 {
     across_lanes(vectors);
@@ -159,6 +164,7 @@ INLINE vec sum_of_each(vec *vectors)
     return sum;
 }
 
+/* Adds a term to one vector of double-double totals. */
 INLINE void add_to_totals(double *hi, double *lo, pair term)
 {
     const pair so_far = {v_load(hi), v_load(lo)}, sum = pair_add(so_far, term);
@@ -167,13 +173,13 @@ INLINE void add_to_totals(double *hi, double *lo, pair term)
     v_store(lo, total.lo);
 }
 
-/* A place among a block's upcoming addresses, and its step; both in 65536ths. */
+/* A position in a block's list of addresses to prefetch, and its step. Both are in 65536ths. */
 typedef struct {
     const uintptr_t *addresses;
     uint64_t position, step;
 } prefetcher;
 
-/* Three weighted columns against LANES columns. */
+/* Adds to the totals the products of three weighted columns with LANES columns, over n rows. */
 INLINE void cross_tile_float64(const double *left, const double *right, ptrdiff_t pitch,
                                ptrdiff_t n, double *hi, double *lo, ptrdiff_t total_pitch,
                                prefetcher *ahead)
@@ -201,6 +207,7 @@ INLINE void cross_tile_float64(const double *left, const double *right, ptrdiff_
                       pair_of(sum_of_each(sums[row])));
 }
 
+/* Returns a double-double dot product of n values, as one partial sum in each lane. */
 INLINE pair dot_dd(const double *a_hi, const double *a_lo, const double *b_hi, const double *b_lo,
                    ptrdiff_t n)
 {
@@ -217,7 +224,8 @@ INLINE pair dot_dd(const double *a_hi, const double *a_lo, const double *b_hi, c
     return sum;
 }
 
-/* The first column's own product is only the weight, so tiles start at the second. */
+/* Does as `cross` does, in float64. The first column's product with itself is only the total
+   weight, so the tiles start at the second column. */
 INLINE void cross_float64(const fr_block *block, double *left, double *hi, double *lo,
                           ptrdiff_t total_pitch)
 {
@@ -250,6 +258,7 @@ INLINE void cross_float64(const fr_block *block, double *left, double *hi, doubl
     }
 }
 
+/* Does as `cross` does, in double-double. */
 INLINE void cross_dd(const fr_block *block, double *left, double *hi, double *lo,
                      ptrdiff_t total_pitch)
 {
@@ -287,8 +296,8 @@ INLINE void cross_dd(const fr_block *block, double *left, double *hi, double *lo
     }
 }
 
-/* Adds the block's weighted products to the lower triangle of hi + lo. The totals are padded
-   like the block. `left` is scratch for three columns. */
+/* Adds the block's weighted cross-products to the lower triangle of hi + lo, whose rows are
+   `total_pitch` apart and are padded like the block. `left` is scratch memory for three columns. */
 static void cross(const fr_block *given, double *left, double *hi, double *lo,
                   ptrdiff_t total_pitch)
 {
@@ -299,7 +308,8 @@ static void cross(const fr_block *given, double *left, double *hi, double *lo,
         cross_float64(&block, left, hi, lo, total_pitch);
 }
 
-/* The whole vectors of a double-double dot product, as `lanes` high parts, then low parts. */
+/* Computes a double-double dot product over the whole vectors among n values. Writes a partial sum
+   for each lane: LANES high halves, and then LANES low halves. */
 static void dot_lanes(const double *a_hi, const double *a_lo, const double *b_hi,
                       const double *b_lo, ptrdiff_t n, double *out)
 {

@@ -1,10 +1,11 @@
-/* Error-free sums and products, lane by lane. */
+/* Error-free sums and products, and double-double arithmetic, in each lane of a vector. */
 
+/* The double-double hi + lo in each lane. */
 typedef struct {
     vec hi, lo;
 } pair;
 
-/* Knuth: hi + lo == a + b */
+/* Returns a + b exactly, as the rounded sum and its error (Knuth's method). */
 INLINE pair two_sum(vec a, vec b)
 {
     pair s;
@@ -14,7 +15,7 @@ INLINE pair two_sum(vec a, vec b)
     return s;
 }
 
-/* Dekker: the same, if |large| >= |small|. */
+/* Returns large + small exactly, provided that |large| >= |small| (Dekker's method). */
 INLINE pair renormalised(vec large, vec small)
 {
     pair s;
@@ -24,10 +25,10 @@ INLINE pair renormalised(vec large, vec small)
 }
 
 #ifdef v_fma
-/* c - a*b, rounded once */
+/* Returns c - a*b, rounded once. */
 #define exact_fnma v_fnma
 
-/* a*b - product, exactly */
+/* Returns a*b - product exactly, where `product` is the rounded a*b. */
 INLINE vec product_error(vec a, vec b, vec product)
 {
     return v_fma(a, b, v_sub(v_set(-0.0), product));
@@ -36,7 +37,7 @@ INLINE vec product_error(vec a, vec b, vec product)
 #define v_fma(a, b, c) v_add(v_mul(a, b), c)
 #define v_fnma(a, b, c) v_sub(c, v_mul(a, b))
 
-/* Veltkamp: halves of 26 bits, whose products are exact. */
+/* Splits a into two parts of 26 bits, whose products are exact (Veltkamp's method). */
 INLINE pair halves(vec a)
 {
     vec spread = v_mul(a, v_set(134217729.0));
@@ -53,7 +54,7 @@ INLINE vec product_error(vec a, vec b, vec product)
     return v_fma(p.lo, q.lo, v_fma(p.lo, q.hi, v_fma(p.hi, q.lo, error)));
 }
 
-/* c - a*b, right to an ulp of the result however much cancels. */
+/* Returns c - a*b, right to an ulp of the result however much cancels. */
 INLINE vec exact_fnma(vec a, vec b, vec c)
 {
     vec product = v_mul(a, b);
@@ -61,8 +62,9 @@ INLINE vec exact_fnma(vec a, vec b, vec c)
 }
 #endif
 
-/* total += term, keeping the rounding error in total->lo. Where term is the larger, the error
-   kept may be off by an ulp of term, which is no more than term's own. */
+/* Adds a term to a total, and keeps the rounding error in total->lo. Where the term is the larger,
+   the error that is kept may be off by an ulp of the term, which is no more than the term's own
+   error. */
 INLINE void add_term(pair *total, vec term)
 {
     pair s = renormalised(total->hi, term);
@@ -93,7 +95,7 @@ INLINE pair pair_mul(pair a, pair b)
     return p;
 }
 
-/* c - a*b, renormalised since it may cancel. */
+/* Returns c - a*b, renormalised since it may cancel. */
 INLINE pair pair_fnma(pair a, pair b, pair c)
 {
     const pair minus_a = {v_sub(v_set(-0.0), a.hi), v_sub(v_set(-0.0), a.lo)};
@@ -101,7 +103,7 @@ INLINE pair pair_fnma(pair a, pair b, pair c)
     return renormalised(s.hi, s.lo);
 }
 
-/* a / b, given 1 / b.hi */
+/* Returns a / b, given `inverse` = 1 / b.hi. */
 INLINE pair pair_div(pair a, pair b, vec inverse)
 {
     vec guess = v_mul(a.hi, inverse);
@@ -109,7 +111,8 @@ INLINE pair pair_div(pair a, pair b, vec inverse)
     return renormalised(guess, v_mul(rest, inverse));
 }
 
-/* The same, for code that is written once for plain numbers and for `exact` ones. */
+/* The same operations, for code that is written once for both precisions. Unless `use_dd`, they
+   work in float64 on the high halves. */
 
 INLINE pair sum_as(pair a, pair b, const int use_dd)
 {
@@ -121,19 +124,19 @@ INLINE pair product_as(pair a, pair b, const int use_dd)
     return use_dd ? pair_mul(a, b) : pair_of(v_mul(a.hi, b.hi));
 }
 
-/* c + a*b */
+/* Returns c + a*b. */
 INLINE pair fma_as(pair a, pair b, pair c, const int use_dd)
 {
     return use_dd ? pair_add(c, pair_mul(a, b)) : pair_of(v_fma(a.hi, b.hi, c.hi));
 }
 
-/* c - a*b */
+/* Returns c - a*b. */
 INLINE pair fnma_as(pair a, pair b, pair c, const int use_dd)
 {
     return use_dd ? pair_fnma(a, b, c) : pair_of(v_fnma(a.hi, b.hi, c.hi));
 }
 
-/* A plain number's low half is neither written nor read. */
+/* Stores a value. In float64, the low half is neither written nor read. */
 INLINE void set_as(pair *target, pair value, const int use_dd)
 {
     target->hi = value.hi;

@@ -1,4 +1,8 @@
-/* What the Cython core sees of the vector loops: their records, and one table of them per path. */
+/* The interface between the Cython core and the vector loops: their constants, their structs, and
+   one table of functions for each instruction set, which is called a path.
+
+   Each function is documented where it is defined, in one of the headers that body.h includes.
+   kernels.pxd declares the same names to Cython. */
 #ifndef FASTREG_KERNELS_H
 #define FASTREG_KERNELS_H
 
@@ -45,12 +49,14 @@ enum {
     FR_UINT32,
     FR_INT64,
     FR_UINT64,
-    FR_WIDE, /* two doubles: the nearest, and the rest of a whole number beyond 2^53 */
+    FR_WIDE, /* a whole number as two doubles: the nearest, and the rest */
+    /* Dates and durations, as int64 with NaT. FR_MONTHS are converted to days when they are
+       read. */
     FR_TICKS,
     FR_MONTHS
 };
 
-/* What splitting 64-bit integers met. */
+/* Flags that say what `split` found among 64-bit integers. */
 enum { FR_SPLIT_LOW_HALVES = 1, FR_SPLIT_INFINITY = 2 };
 
 static inline double fr_from_bits(uint64_t bits)
@@ -70,10 +76,12 @@ static inline uint64_t fr_to_bits(double value)
 /* A masked entry is read as this NaN, which no arithmetic produces. */
 #define FR_MASKED_BITS UINT64_C(0x7FFC6D61736B6564)
 
-/* Why a row is left out. A masked row is no fault, and is not reported. */
+/* The row flags, which say why a row is left out. A masked row is not an error, and is not
+   reported. */
 enum { FR_ROW_MISSING = 1, FR_ROW_INFINITY = 2, FR_ROW_NEGATIVE_WEIGHT = 4, FR_ROW_MASKED = 8 };
 
-/* A row with a gap is missing as a whole, whatever its other values are. */
+/* Returns the flags of one row. A row with a NaN is missing as a whole, whatever its other values
+   are. */
 static inline int fr_row_flags(double x, double y, double w)
 {
     const int missing = x != x || y != y || w != w;
@@ -85,18 +93,21 @@ static inline int fr_row_flags(double x, double y, double w)
                         (w < 0) * FR_ROW_NEGATIVE_WEIGHT;
 }
 
-/* A block as contiguous doubles. A 64-bit integer is x + x_lo. All but x and y may be NULL. */
+/* A block of n rows, as contiguous doubles. A 64-bit integer is x + x_lo. `faults` has the codes of
+   fr_fault_of. All the arrays but x and y may be NULL. */
 typedef struct {
     double *x, *y, *w, *x_lo, *y_lo, *faults;
     ptrdiff_t n;
 } fr_rows;
 
-/* A provisional line through (x, y + y_lo). */
+/* A provisional line through (x, y + y_lo), which is subtracted from the rows before they are
+   summed. */
 typedef struct {
     double x, y, y_lo, slope;
 } fr_provisional_line;
 
-/* Forms that can be swept as they are stored: float32 x and y, or float64 x and y interleaved. */
+/* How a sweep finds x and y stored: as two arrays of doubles, as two of floats, or as interleaved
+   doubles. */
 enum { FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS };
 
 /* What a sweep prefetches: for its row i, start + i * step in each of x, y and the weights.
@@ -106,7 +117,8 @@ typedef struct {
     uintptr_t start[3], step[3];
 } fr_prefetch_plan;
 
-/* Weighted sums of 1, d, e, d*d, d*e and e*e, where d = x - pilot.x and e = y - pilot(x). */
+/* The weighted sums of 1, d, e, d*d, d*e and e*e, and the extremes of the rows. d is x less the
+   provisional line's x, and e is y's residual from that line. */
 typedef struct {
     double w, d, e, dd, de, ee;
     double x_min, x_max, y_min, y_max, w_min;
@@ -127,6 +139,7 @@ static inline double fr_significand(double value)
     return fr_from_bits((fr_to_bits(value) & ((UINT64_C(1) << 52) - 1)) | fr_to_bits(1.0));
 }
 
+/* Multiplies a product by one positive value. */
 static inline void fr_multiply(fr_product *product, double value)
 {
     const double whole = product->significand * value;
@@ -136,7 +149,8 @@ static inline void fr_multiply(fr_product *product, double value)
 
 /* The rest serves many fits at once, one to a lane. */
 
-/* The values of fastreg.Status, and the mark of a fit that needs a more careful method. */
+/* The values of fastreg.Status. FR_RETRY is private, and marks a fit that needs a more careful
+   method. */
 enum {
     FR_OK,
     FR_TOO_FEW_ROWS,
@@ -149,7 +163,8 @@ enum {
     FR_DIGITS_LOST = 13
 };
 
-/* A tame value is 0 or has a size between these, so that no lane can overflow or underflow. */
+/* A value is in the safe range if it is 0 or its size is between these. Then nothing that a lane
+   computes can overflow or underflow. */
 #define FR_SAFE_LOW 7.5e-37
 #define FR_SAFE_HIGH 1.3e36
 
@@ -158,24 +173,29 @@ static inline int fr_in_safe_range(double value)
     return fabs(value) < FR_SAFE_HIGH && (fabs(value) > FR_SAFE_LOW || value == 0);
 }
 
-enum { FR_SAFE_OR_MISSING = 1, FR_ALL_SAFE = 3 }; /* so that & joins them */
+/* The classes that `range_class` returns. The & of two is the class of all their values. */
+enum { FR_SAFE_OR_MISSING = 1, FR_ALL_SAFE = 3 };
 
-/* FR_SAW_ flags as a number that can be summed: no count of infinities reaches one gap. */
+/* A fault code is a row's flags as a double, so that a lane can sum it: 1 for an infinity, and this
+   for a missing value. No count of infinities can reach it. */
 #define FR_MISSING_FAULT 1e30
 
+/* Returns the fault code for some row flags. A missing value is no fault if such rows are
+   omitted. */
 static inline double fr_fault_of(int row_flags, int omits_missing)
 {
     return row_flags & FR_ROW_MISSING && !omits_missing ? FR_MISSING_FAULT
                                                         : (row_flags & FR_ROW_INFINITY) != 0;
 }
 
+/* The options that decide how a fit is solved, and what its status is. */
 typedef struct {
     int has_intercept, omits_missing, decays;
     int64_t min_rows;
 } fr_rules;
 
-/* The columns of a table of results. FR_TAG has the bits of the double 2^52 + 8 n + status. The low
-   halves, from FR_X_MEAN_LO on, are 0 where no prediction would feel them. */
+/* The columns of a table of solved lines. FR_TAG has the bits of the double 2^52 + 8 n + status.
+   The low halves, from FR_X_MEAN_LO on, are 0 where they would change no prediction. */
 enum {
     FR_SLOPE,
     FR_INTERCEPT,
@@ -194,14 +214,15 @@ enum {
     FR_UNIT,
     FR_MAX_COLUMNS
 };
-/* What a solve did. Plain solves expect the low halves to be 0, and mostly leave them so.
-   FR_EFFECTIVE and FR_UNIT count among them. */
+/* Flags that a solve returns. A float64 solve expects the low halves to be 0, and mostly leaves
+   them so. FR_EFFECTIVE and FR_UNIT count as low halves here. */
 enum { FR_LEFT_TO_RETRY = 1, FR_WROTE_LOW_HALVES = 2 };
 #define FR_TAG_BASE 4503599627370496.0
 
-/* A panel is the running sums of up to FR_PANEL fits, as FR_PANEL_FIELDS arrays FR_PITCH apart.
-   They are sums as in fr_sums, about a level line through a point (X, Y) that is among the fit's
-   rows, or is their mean. Each field up to FR_Y is followed by its low half. */
+/* A panel holds the running sums of up to FR_PANEL lines, as FR_PANEL_FIELDS arrays that are
+   FR_PITCH apart. They are sums as in fr_sums, about a horizontal line through the shift (X, Y),
+   which is one of the fit's rows or their mean. Each field up to FR_Y is followed by its low
+   half. */
 enum {
     FR_W = 0,
     FR_D = 2,
@@ -218,23 +239,24 @@ enum {
     FR_PITCH = FR_PANEL + 8
 };
 
-/* Rows of a panel's fits. Row i of fit k is at [i * step + k]; a shared x is at [i * x_step].
-   If rows.w is NULL they are all tame, but for y's NaNs if it `has_gaps`. If not they are staged,
-   and all have y_step. */
+/* Some rows of a panel's fits. Row i of fit k is at [i * step + k], and a shared x is at [i *
+   x_step]. If rows.w is NULL, all the values are in the safe range, except for y's NaNs if it
+   `has_missing`. Otherwise the rows have been through `stage`, and every array has y_step. */
 typedef struct {
     fr_rows rows;
     ptrdiff_t fits, x_step, y_step;
     int x_is_shared, has_missing;
-    double fault; /* of each gap */
+    double fault; /* the fault code of each missing value */
     /* Memory to prefetch meanwhile, in steps of bytes. The addresses need not be valid. */
     uintptr_t upcoming, upcoming_row, upcoming_fit;
 } fr_strip;
 
 enum { FR_UPCOMING = FR_TAG + 2, FR_SUFFIX_VECTORS = 14, FR_MAX_LANES = 8 };
 
-/* Consecutive tiles of windows, with row i of lane k at [i * lanes + k]. Window j of a tile is
-   older[j + 1:], the lane's fit in the panel `middle` (which may be NULL), and newer[:j + 1].
-   older.n and newer.n are one tile's; each tile starts newer.n rows after the one before. */
+/* Consecutive chunks of rolling windows, with row i of lane k at [i * lanes + k]. Window j of a
+   chunk is older[j + 1:], the lane's fit in the panel `interior` (which may be NULL), and
+   newer[:j + 1]. older.n and newer.n are for one chunk, and each chunk starts newer.n rows after
+   the one before. */
 typedef struct {
     fr_rows older, newer;
     const double *interior;
@@ -243,16 +265,17 @@ typedef struct {
     const void *upcoming[FR_UPCOMING];
 } fr_windows;
 
-enum { FR_BLOCK_VECTORS = 64 }; /* the most in a block's column */
+enum { FR_BLOCK_VECTORS = 64 }; /* the most vectors in a block's column */
 
-/* Columns `pitch` apart: ones, the predictors and y, then zeros up to a whole number of
-   FR_MOST_LANES, at least two. n is a multiple of two vectors. w may be NULL. */
+/* A block of a model's rows, as columns that are `pitch` apart: ones, the predictors and y. At
+   least two columns of zeros follow, up to a multiple of FR_MAX_LANES. n is a multiple of two
+   vectors. w may be NULL. */
 typedef struct {
     double *hi, *lo, *w;
     uint8_t *has_lo; /* for each column, whether `lo` holds anything before it is centred */
     ptrdiff_t n, columns, pitch;
     int use_dd;
-    /* Memory to prefetch while it is summed. The array has one entry more. */
+    /* Addresses to prefetch while the block is summed. The array has one spare entry. */
     uintptr_t *upcoming;
     ptrdiff_t upcoming_count;
 } fr_block;
@@ -265,45 +288,49 @@ typedef struct {
     double hi, lo, scale;
 } fr_node;
 
-enum { FR_PROJECTED_ROWS = 32 }; /* are summed plainly before they join a total */
+enum { FR_PROJECTED_ROWS = 32 }; /* rows summed in float64 before they join a total */
 
-/* Rows of series that share a design; row i of series k is at y[i * step + k]. Their distances from
-   their pilots are projected on the basis, which is weighted, lies like the design's block and is
-   followed by two columns of zeros. A value that is not finite counts as the distance 0.
+/* Some rows of series that share a design matrix. Row i of series k is at y[i * step + k]. Each
+   series' residuals from its provisional fit are projected on the basis, which is weighted, is laid
+   out like the design's block, and is followed by two columns of zeros. A value that is not finite
+   counts as the residual 0.
 
-   Each series has pairs of high and low parts, FR_PITCH apart. Its pilot is a height and, if
-   `is_sloped`, slopes on the centred design; a height that is NaN is set from the first values.
-   Its sums are one for each column of the basis, then the weighted squares. */
+   Each series has (hi, lo) pairs, with the doubles FR_PITCH apart. Its provisional fit is a
+   constant and, if `is_sloped`, slopes on the centred design. A constant that is NaN is set from
+   the first values. It has a sum for each column of the basis, and then its weighted sum of
+   squares. */
 typedef struct {
     const fr_block *design;
     const double *basis, *y, *y_lo;
-    ptrdiff_t first_row, rows, fits, step; /* the first is a row of the block */
+    ptrdiff_t first_row, rows, fits, step; /* first_row counts within the design's block */
     int is_sloped;
     double *provisionals, *sums;
-    uint32_t
-        *missing_list; /* for each vector that has some: i << 16 | its first k << 8 | their lanes */
-    const uint8_t *is_wanted; /* a series that is not may be left out */
-    /* As in fr_strip, with a step for each lane as they take turns. */
+    /* For each vector that has missing values: i << 16 | its first k << 8 | their lanes. */
+    uint32_t *missing_list;
+    const uint8_t *is_wanted; /* a series that is not wanted may be skipped */
+    /* As in fr_strip, with an extra step for each lane, since the lanes take turns to prefetch. */
     uintptr_t upcoming, upcoming_row, upcoming_fit, upcoming_lane;
 } fr_projection;
 
 enum { FR_SCATTERED_COLUMNS = 8, FR_SCATTERED_SUBTOTAL_ROWS = 64 };
 
-/* Where the first `rows` of a block are summed: row i in groups[i], which is read 12 past its end.
+/* Where the first `rows` rows of a block are summed. Row i goes to groups[i], and that array is
+   read 12 entries past its end.
 
-   A group's run is FR_SCATTERED_COLUMNS anchors and then `size` sums: for each vector of columns,
-   its products with every column from its first on. After FR_SCATTERED_RUN rows those join its
-   totals. Its pilot, if any, is as in `shift`. */
+   A group's subtotal is FR_SCATTERED_COLUMNS shifts and then `size` sums: for each vector of
+   columns, its products with every column from its own first on. Every FR_SCATTERED_SUBTOTAL_ROWS
+   rows, those sums join the group's totals. Its provisional fit, if any, is as in
+   `centre_float64`. */
 typedef struct {
     const int64_t *groups;
     ptrdiff_t rows, subtotal_size, size;
     int64_t *counts;
     double *subtotals, *totals, *totals_lo;
     const double *provisionals;
-    int sets_shifts; /* to each group's first row */
+    int sets_shifts; /* whether to take each group's shifts from its first row */
 } fr_scatter;
 
-/* The start of a solved model's outcome, and of its design; see model/layout.pxd. */
+/* The first entries of a solved model's y state, and of its x state. See model/layout.pxd. */
 enum {
     FR_ROWS_USED,
     FR_FIT_STATUS,
@@ -317,24 +344,26 @@ enum {
 };
 enum { FR_TOTAL_WEIGHT, FR_WEIGHT_SCALE, FR_X_SCALES };
 
-/* Where the rest of a multiple regression's numbers lie, and the rows that take them. */
+/* The offsets of the other entries in a multiple regression's states, and the arrays of states to
+   fill. */
 typedef struct {
     ptrdiff_t slopes, slopes_lo, effective, estimates, y_state_size;
     ptrdiff_t centres, centres_lo, directions, x_state_size;
-    const double *epsilons, *ticks; /* as in its Form; each tick is a pair */
+    const double *epsilons, *ticks; /* as in its Form; each tick is a (hi, lo) pair */
     double *y_states, *x_states;
 } fr_models;
 
-/* Rows for windows, with the predictors and y `pitch` apart. lo, w, faults and factors may be NULL.
-   w is as `stage` leaves it, times the row's factor of decay. */
+/* Rows that are staged for windows, with the predictors and y `pitch` apart. lo, w, faults and
+   factors may be NULL. w is as `stage` leaves it, times the row's decay factor. */
 typedef struct {
     double *hi, *lo, *w, *faults, *factors;
     int32_t *older_count; /* how many older rows the window that ends here holds */
     ptrdiff_t variables, pitch;
 } fr_staged;
 
-/* The fields of a middle, FR_MOST_LANES apart. After them come a pair for each variable's anchor,
-   and one for each sum of products about those, as the lower triangle of ones and the variables. */
+/* The fields of a batch's shared interior, FR_MAX_LANES apart. From FR_INTERIOR_SHIFTS on come a
+   (hi, lo) pair for each variable's shift, and then one for each sum of products about those
+   shifts, as the lower triangle of the ones and the variables. */
 enum {
     FR_INTERIOR_N,
     FR_INTERIOR_FAULTS,
@@ -343,36 +372,41 @@ enum {
     FR_INTERIOR_SHIFTS
 };
 
-/* A stint in each lane. Its window j is the `held` staged rows before older_stop, its middle, and
-   the rows first to first + j. Any lane may read as far as the longest does.
+/* A batch of windows in each lane. Window j is its `older_count` staged rows before older_stop, the
+   batch's interior, and the rows from first to first + j. Any lane may read as far as the longest
+   does.
 
-   Results lie as in fr_windows. Models go to their own rows, and leave only
-   FR_TAG there. */
+   The results are interleaved as in fr_windows. Models are written to their own states, and leave
+   only FR_TAG among the results. */
 typedef struct {
     const fr_staged *rows;
     ptrdiff_t first[FR_MAX_LANES], count[FR_MAX_LANES], older_stop[FR_MAX_LANES];
-    ptrdiff_t index[FR_MAX_LANES]; /* of its first result */
+    ptrdiff_t index[FR_MAX_LANES]; /* the output index of each lane's first window */
     ptrdiff_t longest, max_older;
-    int is_regular; /* every lane holds most_held older rows at first, and then one fewer each time
-                     */
+    /* True if every lane's first window holds max_older older rows, and each next one holds one
+       fewer. */
+    int is_regular;
     const double *interiors; /* NULL if no lane has one */
     fr_rules rules;
     const fr_models *models;                /* NULL for lines */
-    double default_effective, default_unit; /* a line has 0 for these */
+    double default_effective, default_unit; /* a line that has these stores 0 */
     const void *upcoming[FR_UPCOMING + 1];  /* as in fr_windows */
     double *results;
     ptrdiff_t pitch;
-    double *space;    /* fr_stint_vectors, aligned */
-    double *suffixes; /* 2 + 2 sums vectors, for 0 to most_held older rows */
+    double *space; /* aligned scratch memory of fr_batch_vectors vectors */
+    /* Room for 2 + 2 * sums vectors, for each number of older rows from 0 to max_older. */
+    double *suffixes;
 } fr_lane_batches;
 
+/* Returns how many vectors of scratch memory `scan_batches` needs for a model. */
 static inline ptrdiff_t fr_batch_vectors(ptrdiff_t variables, ptrdiff_t model_size)
 {
     return 4 * (variables + 1) * (variables + 2) + 12 * (variables + 1) + model_size;
 }
 
-/* A panel of lines whose scores are summed has these fields, FR_PITCH apart: each line, the moving
-   sums of its two scores, and their products. Then come both scores of the last `span` rows. */
+/* The fields of a panel of lines whose scores are summed for a sandwich covariance, FR_PITCH apart:
+   each line's pivot and slope, the moving sums of its two scores, and the sums of their products,
+   which are the meat. Then come both scores of each of the last `span` rows. */
 enum {
     FR_PIVOT_X,
     FR_PIVOT_Y,
@@ -385,28 +419,31 @@ enum {
     FR_SCORE_FIELDS
 };
 
+/* Such a panel, the number of rows in a moving sum, and the index of the next strip's first row. */
 typedef struct {
     double *panel;
     ptrdiff_t span, first_row;
 } fr_line_scores;
 
-/* A solved line in one cache line: pairs for its pivot and its slope, which the exponents scale. */
+/* A solved line in one cache line: (hi, lo) pairs for its pivot, and for its slope, which the
+   exponents scale. */
 typedef struct {
     double x[2], y[2], slope[2];
     int x_exponent, y_exponent;
-    int64_t is_close_fit; /* then its heights need double-double */
+    int64_t is_close_fit; /* if so, its fitted values need double-double */
 } fr_pivot_line;
 
 enum { FR_P_VALUE_BLOCK = 256 };
 #define FR_NORMAL_DF 1e14 /* no fit has so many rows, so it stands for infinity */
 
-/* Of eight, at least one of which is set. */
+/* Returns the index of the lowest set bit among eight, of which at least one must be set. */
 static inline int fr_lowest_bit(unsigned bits)
 {
     const unsigned bit = bits & (0u - bits);
     return ((bit & 0xAA) != 0) | ((bit & 0xCC) != 0) << 1 | ((bit & 0xF0) != 0) << 2;
 }
 
+/* The functions of one path. */
 typedef struct {
     const char *name;
     int lanes;
@@ -463,10 +500,10 @@ typedef struct {
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;
 
-/* The paths that this CPU can run, fastest first; NULL past the last. */
+/* Returns one of the paths that this CPU can run, counting from the fastest; NULL past the last. */
 const fr_kernels *fr_path(int rank);
 
-/* The one in use. */
+/* The path in use. */
 extern const fr_kernels *fr_simd;
 #define fr_use(path) (fr_simd = (path))
 

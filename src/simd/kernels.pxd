@@ -1,4 +1,4 @@
-# The vector loops; kernels.h documents them.
+# The declarations of the vector loops for Cython. kernels.h documents them.
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 

@@ -1,24 +1,31 @@
-/* One multiple regression to a lane. As with lines, a solve bounds its own error, and marks for a
-   more careful method any fit that might miss the contract or that has a doubtful column. */
+/* Solving one multiple regression in each vector lane, for windows.
+
+   As with lines, the solve bounds its own error. A fit that might miss the promised accuracy, or
+   that may have a dependent column, is marked FR_RETRY for a more careful method. */
 
 #define TRIANGLE(size) ((size) * ((size) + 1) / 2)
 
-/* Column 0 is of ones, and the last is y's. */
+/* The sums of one model in each lane, and the memory for solving it. Column 0 is of ones, and the
+   last is y's. The functions here take the index of that last column as `y`. */
 typedef struct {
-    pair *shifts; /* from column 1 on */
-    pair *
-        sums; /* of products about those. The factor replaces them: L below the diagonal, D on it */
+    pair *shifts; /* what each column is summed about, from column 1 on */
+    /* The lower triangle of products about the shifts. The factorisation replaces them with L
+           below the diagonal and D on it. */
+    pair *sums;
     pair *inverse; /* row j has the coefficients of column j on those before it */
     pair *row;
-    vec *squares, *reciprocals,
-        *variances; /* the sums' diagonal, 1 / D, and the inverse's diagonal */
-    vec *fit;       /* an outcome, then a design */
+    /* The sums' diagonal, 1 / D, and the diagonal of the sums' inverse. */
+    vec *squares, *reciprocals, *variances;
+    vec *fit; /* a y state, and then an x state */
     vec n, faults, effective, unit;
-    vec error; /* of a plain sum, relative to the root of the product of its sums of squares */
+    /* The error of a float64 sum of products, relative to the square root of the product of the two
+       sums of squares. */
+    vec error;
 } lane_model;
 
-/* Takes each column in turn off all the later ones, in steps that do not wait for each other.
-   Returns the squares of y that the predictors explain. */
+/* Factorises the sums as L D L', and returns the sum of squares of y that the predictors explain.
+   It eliminates each column in turn from all the later ones, in steps that do not wait for each
+   other. */
 INLINE vec factorise_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t y,
                            const int use_dd)
 {
@@ -46,7 +53,7 @@ INLINE vec factorise_lanes(const lane_model *m, ptrdiff_t first, const ptrdiff_t
     return explained;
 }
 
-/* What row j of the inverse takes off its own column, where every other column is 0. */
+/* Returns the intercept of the regression of column j on the columns before it. */
 INLINE vec fitted_at_origin(const lane_model *m, ptrdiff_t j, const int use_dd)
 {
     const pair *inverse = m->inverse + TRIANGLE(j);
@@ -56,6 +63,7 @@ INLINE vec fitted_at_origin(const lane_model *m, ptrdiff_t j, const int use_dd)
     return use_dd ? v_add(fitted.hi, fitted.lo) : fitted.hi;
 }
 
+/* Returns the mean of column j. The sums must have been factorised, with an intercept. */
 INLINE pair lane_mean(const lane_model *m, ptrdiff_t j, const int use_dd)
 {
     const pair step = m->sums[TRIANGLE(j)];
@@ -63,7 +71,8 @@ INLINE pair lane_mean(const lane_model *m, ptrdiff_t j, const int use_dd)
     return two_sum(mean.hi, mean.lo);
 }
 
-/* Also sets the variances, that of the intercept about the anchors. Returns the intercept's own. */
+/* Writes the x state, and returns the intercept's variance per unit of residual variance. It also
+   sets m->variances, whose first entry is for the fitted value at the shifts. */
 INLINE vec lane_x_state(const lane_model *m, const fr_models *to, int has_intercept,
                         const ptrdiff_t y, const int use_dd)
 {
@@ -91,15 +100,14 @@ INLINE vec lane_x_state(const lane_model *m, const fr_models *to, int has_interc
             m->variances[k] = v_fma(direction[k], direction[k], m->variances[k]);
         }
         direction[j] = length;
-        m->variances[j] = v_mul(length, length); /* NaN if rounding has left less than nothing */
+        m->variances[j] = v_mul(length, length); /* NaN if rounding has made D negative */
     }
     m->variances[0] = about_shifts;
     return at_origin;
 }
 
-/* Fills m->fit, and returns where it meets the contract. The bounds are those of
- * model/float64_solver.pyx.
- */
+/* Solves the model into m->fit, and returns the lanes in which it is accurate enough. The error
+   bounds are those of model/float64_solver.pyx. */
 INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_intercept,
                          const ptrdiff_t y, const int use_dd)
 {
@@ -109,7 +117,8 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
     const vec explained = factorise_lanes(m, !has_intercept, y, use_dd);
     const vec intercept_variance = lane_x_state(m, to, has_intercept, y, use_dd);
 
-    /* `rounding` is below 1 if no column can be flat, or dependent to within its rounding. */
+    /* `rounding` is below 1 if no column can be constant or dependent to within its own
+       rounding. */
     vec vif_sum = zero, squares = m->squares[y], rounding = zero;
     for (ptrdiff_t j = !has_intercept; j < y; j++) {
         vif_sum = v_fma(m->squares[j], m->variances[j], vif_sum);
@@ -134,11 +143,12 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
     accurate = m_and(m_and(accurate, v_less(rounding, v_set(1.0))),
                      v_at_most(v_mul(vif_sum, error), v_set(1e-11)));
 
-    /* Times a coefficient's variance, `noise` is the square of its error. */
+    /* `noise` times a coefficient's variance is the square of its rounding error. */
     const vec noise = v_mul(v_mul(v_mul(vif_sum, squares), error), error);
     const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
-    /* A perfect fit's coefficients are as right as any method makes them, once noise is dropped.
-       That is left to `drop_noise` where a term may only be faint, from decay or from weights. */
+    /* A perfect fit's coefficients are as right as any method makes them, once those that are only
+       rounding are set to 0. That is left to `drop_noise` where decay or weights may have made a
+       real term tiny. */
     const mask is_perfect =
         m_and(m_and(v_equal(sse, zero), v_at_most(vif_sum, v_set(1000.0))),
               v_equal(m->squares[0], use_dd && !to->effective ? m->n : v_set(-1.0)));
@@ -176,7 +186,8 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
     return m_and(accurate, m_or(m_or(are_large, is_perfect), is_noisy));
 }
 
-/* Lane k of the vectors goes to rows[places[k]], if it is among the `wanted`. size >= LANES. */
+/* Writes lane k of `size` vectors to row indices[k] of `rows`, if bit k of `wanted` is set. size
+   must be at least LANES. */
 INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const ptrdiff_t *indices,
                        int wanted)
 {
@@ -191,8 +202,8 @@ INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const pt
     }
 }
 
-/* As `solve_lanes`, for window i of the lanes that are `wanted`. It sets `tags` to RETRY_TAG or
- * not. */
+/* Does as `solve_lanes` does for models: solves and stores window i of the lanes that are `wanted`.
+   It sets `tags` to RETRY_TAG in the lanes that need another try, and to 0 in the others. */
 INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask wanted,
                              const fr_lane_batches *t, ptrdiff_t i, double *tags, const ptrdiff_t y,
                              const int use_dd)

@@ -1,19 +1,23 @@
-/* One fit to a lane: adding a row to its sums, and solving it.
+/* Fitting one line in each vector lane: adding a row to its sums, and solving it.
 
-   Two constant flags specialise each function. `staged` rows have weights, faults and low halves;
-   other rows are tame, and their caller counts them. `exact` sums are double-double; plain ones
-   are tried first, and a fit whose plain sums cancel is marked FR_RETRY. Staging never changes a
-   bit of a fit that has only tame rows. */
+   Two constant flags specialise each function. `staged` rows have weights, fault codes and low
+   halves. Other rows are in the safe range, and their caller counts them. With `use_dd` the sums
+   are double-double. Float64 is tried first, and a fit whose float64 sums cancel is marked
+   FR_RETRY. Staging never changes a bit of a fit whose rows are all in the safe range. */
 
-/* Plain sums run over this many rows before they join a total. */
+/* A float64 subtotal has this many rows before it joins a total. */
 #define SUBTOTAL_ROWS 16
 #define RETRY_TAG v_set(FR_TAG_BASE + FR_RETRY)
 
+/* One line's sums in each lane, as in fr_sums, with its number of rows and the total of their fault
+   codes. */
 typedef struct {
     pair w, d, e, dd, de, ee;
     vec n, faults;
     vec factors,
-        scale; /* with decay: the total of its factors, and what its sums are stored times */
+        /* With decay: the total of the decay factors, and what the sums are multiplied by when they
+           are stored. */
+        scale;
 } lane_sums;
 
 typedef struct {
@@ -27,6 +31,7 @@ typedef struct {
     apply(de, FR_DE);                                                                              \
     apply(ee, FR_EE)
 
+/* Returns the sums of no rows. */
 INLINE lane_sums no_sums(void)
 {
     const pair zero = pair_of(v_set(0.0));
@@ -34,6 +39,7 @@ INLINE lane_sums no_sums(void)
     return s;
 }
 
+/* Returns one vector of a panel's field, with its low halves. */
 INLINE pair load_pair(const double *panel, int field)
 {
     pair p = {v_load(panel + field * FR_PITCH), v_load(panel + (field + 1) * FR_PITCH)};
@@ -46,12 +52,14 @@ INLINE void store_pair(double *panel, int field, pair p)
     v_store(panel + (field + 1) * FR_PITCH, p.lo);
 }
 
+/* Returns the point that one vector of a panel's fits are summed about. */
 INLINE lane_point load_shift(const double *panel)
 {
     lane_point shift = {load_pair(panel, FR_X), load_pair(panel, FR_Y)};
     return shift;
 }
 
+/* Returns the sums of one vector of a panel's fits, normalised. */
 INLINE lane_sums load_sums(const double *panel)
 {
     lane_sums s = no_sums();
@@ -64,6 +72,7 @@ INLINE lane_sums load_sums(const double *panel)
     return s;
 }
 
+/* Returns one vector of x and of y, with their low halves if the rows are staged. */
 INLINE lane_point load_point(const fr_rows *rows, ptrdiff_t at, const int staged)
 {
     lane_point p = {pair_of(v_load(rows->x + at)), pair_of(v_load(rows->y + at))};
@@ -81,6 +90,7 @@ INLINE lane_point select_point(mask which, lane_point yes, lane_point no)
     return p;
 }
 
+/* Returns value - shift. Their low halves count only if `staged`. */
 INLINE pair offset(pair value, pair shift, const int staged, const int use_dd)
 {
     pair d = use_dd ? two_sum(value.hi, v_sub(v_set(-0.0), shift.hi))
@@ -92,6 +102,8 @@ INLINE pair offset(pair value, pair shift, const int staged, const int use_dd)
     return d;
 }
 
+/* Adds one row in each lane to the sums. If it is staged, its weight and fault code are at index
+   `at` of `rows`. */
 INLINE void add_row(lane_sums *s, lane_point row, const fr_rows *rows, ptrdiff_t at,
                     lane_point shift, const int staged, const int use_dd)
 {
@@ -121,12 +133,14 @@ INLINE void add_row(lane_sums *s, lane_point row, const fr_rows *rows, ptrdiff_t
     }
 }
 
+/* One solved line in each lane. It `rounds_well` if its low halves need not be stored. */
 typedef struct {
     vec column[FR_COLUMNS];
     mask accurate, rounds_well;
 } lane_fit;
 
-/* The line, and whether it has 12 digits in its slope and 10 in its residual sum. */
+/* Solves the lines, and finds whether each has 12 digits in its slope and 10 in its sse. `inverse`
+   is 1 / the total weight. */
 INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point shift, const fr_rules *rules,
                           const int use_dd)
 {
@@ -145,7 +159,8 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point shift, con
         }
         slope = pair_div(sxy, sxx, v_div(one, sxx.hi));
         sse = pair_fnma(slope, sxy, syy).hi;
-        sse = v_select(v_at_most(sse, v_mul(ee, v_set(8e-31))), zero, sse); /* only rounding */
+        /* all that is left is rounding. */
+        sse = v_select(v_at_most(sse, v_mul(ee, v_set(8e-31))), zero, sse);
     } else {
         if (rules->has_intercept) {
             sxx.hi = v_fnma(mx.hi, s->d.hi, dd);
@@ -168,7 +183,8 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point shift, con
         sse_kept = m_or(m_or(sse_kept, no_df), v_at_most(sse_scale, v_mul(syy.hi, v_set(128.0))));
     } else {
         const vec spread = v_mul(sxx.hi, syy.hi);
-        const vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, spread); /* * (1 + 100 r^2) */
+        /* This is Sxx Syy (1 + 100 r^2). */
+        const vec room = v_fma(v_mul(sxy.hi, v_set(100.0)), sxy.hi, spread);
         /* Below |r| = 0.09 the slope has no relative accuracy to keep. */
         const vec factor =
             v_select(v_less(room, v_mul(v_set(1.81), spread)), v_set(256.0), v_set(100.0));
@@ -186,13 +202,15 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point shift, con
         out[FR_INTERCEPT] = v_select(v_at_most(v_abs(intercept), v_mul(v_abs(y.hi), v_set(8e-31))),
                                      zero, intercept);
     } else {
-        /* Exact if the anchor is the larger part, and otherwise the low half is of no account. */
+        /* This is exact if the shift is the larger part, and otherwise the low half does not
+           matter. */
         x_mean = renormalised(shift.x.hi, v_add(mx.hi, shift.x.lo));
         y_mean = renormalised(shift.y.hi, v_add(my.hi, shift.y.lo));
         out[FR_INTERCEPT] = v_fnma(slope.hi, x_mean.hi, y_mean.hi);
     }
-    /* Rounding moves a line by under 1e-10 of its scatter if, at the slope sqrt(Syy / Sxx), its
-       means lie within 1e6 scatters of 0. Then their pages in the table need not be touched. */
+    /* Rounding moves a line by under 1e-10 of its residual standard deviation if, at the slope
+       sqrt(Syy / Sxx), its means lie within 1e6 such deviations of 0. Then the pages of the low
+       halves need not be touched. */
     const vec mean_size = v_fma(v_mul(x_mean.hi, x_mean.hi), syy.hi,
                                 v_mul(v_fma(y_mean.hi, y_mean.hi, v_mul(syy.hi, inverse)), sxx.hi));
     const vec count = rules->decays ? s->factors : s->n;
@@ -218,7 +236,8 @@ INLINE lane_fit lane_line(const lane_sums *s, vec inverse, lane_point shift, con
     return fit;
 }
 
-/* `is_constant` fits get the status `constant`, and others that are not `fine` FR_RETRY. */
+/* Returns each lane's status. Faults and too few rows come first. Then fits that are `is_constant`
+   get the status `constant`, and others that are not `fine` get FR_RETRY. */
 INLINE vec lane_status(mask fine, mask is_constant, int constant, vec n, vec faults,
                        const fr_rules *rules)
 {
@@ -229,9 +248,9 @@ INLINE vec lane_status(mask fine, mask is_constant, int constant, vec n, vec fau
     return v_select(v_at_most(v_set(FR_MISSING_FAULT), faults), v_set(FR_MISSING_VALUES), status);
 }
 
-/* Solves into results[column * pitch]; an exact solve replaces only fits marked FR_RETRY.
-   `inverse` is 1 / w, and `anchored` is set where the anchor is one of the fit's own rows.
-   Returns FR_LEFT_TO_RETRY and FR_WROTE_LOW_HALVES. */
+/* Solves the lines into results[column * pitch]. With `use_dd`, it replaces only the fits that are
+   marked FR_RETRY. `inverse` is 1 / the total weight, and `shift_is_valid` is set where the shift
+   comes from the fit's own rows. Returns the flags FR_LEFT_TO_RETRY and FR_WROTE_LOW_HALVES. */
 INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point shift, mask shift_is_valid,
                        const fr_rules *rules, double *results, ptrdiff_t pitch, const int use_dd)
 {
@@ -268,11 +287,13 @@ INLINE int solve_lanes(const lane_sums *s, vec inverse, lane_point shift, mask s
     return (wrote ? FR_WROTE_LOW_HALVES : 0) | (m_bits(left) ? FR_LEFT_TO_RETRY : 0);
 }
 
+/* Returns whether any of one vector of results is marked FR_RETRY. */
 INLINE int any_to_retry(const double *results, ptrdiff_t pitch)
 {
     return m_bits(v_equal(v_load(results + FR_TAG * pitch), RETRY_TAG));
 }
 
+/* Returns a mask in which every lane is set. */
 INLINE mask every_lane(void)
 {
     return v_equal(v_set(0.0), v_set(0.0));

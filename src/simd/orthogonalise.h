@@ -1,9 +1,11 @@
-/* A model solved in plain float64, by Gram and Schmidt's method on its products. */
+/* Solving one model in float64, by Gram and Schmidt's method on its cross-products. */
 
-enum { FEW = 7 }; /* up to this many columns, the loops are unrolled and it is held in registers */
+/* With up to this many columns, the loops are unrolled and the model is held in registers. */
+enum { FEW = 7 };
 
-/* Takes the directions before column j off it. Sets its own direction, less its own column and
-   negated, and its product with each of the others; returns the squares that are left. */
+/* Regresses column j on the orthogonal directions before it, and returns its residual sum of
+   squares. Writes its coefficients on the earlier columns to `own`, and its product with each
+   direction to `projections`. */
 INLINE double eliminate(const double *row, ptrdiff_t first, ptrdiff_t j, const double *directions,
                         const double *inverses, double *own, double *projections)
 {
@@ -25,11 +27,13 @@ INLINE double eliminate(const double *row, ptrdiff_t first, ptrdiff_t j, const d
     return left;
 }
 
+/* Does as `orthogonalise` does. It is inlined, so that a constant size unrolls its loops. */
 INLINE double orthogonalise_as(const double *sums, ptrdiff_t pitch, ptrdiff_t first, ptrdiff_t size,
                                double *directions, double *projections, double *estimates,
                                double *variances)
 {
-    double *inverses = variances; /* of the directions' squares, each until its own is scaled */
+    /* Each entry is 1 / a direction's sum of squares, until that direction is normalised. */
+    double *inverses = variances;
     directions[0] = projections[0] = variances[0] = 0;
     FEW_UNROLLED
     for (ptrdiff_t j = first; j < size; j++)
@@ -41,7 +45,7 @@ INLINE double orthogonalise_as(const double *sums, ptrdiff_t pitch, ptrdiff_t fi
     for (ptrdiff_t j = first; j < size; j++) {
         double *own = directions + j * (j + 1) / 2;
         const double length = own[j] = sqrt(inverses[j]);
-        variances[j] = length * length; /* NaN if rounding has left less than nothing */
+        variances[j] = length * length; /* NaN if rounding has made the squares negative */
         projections[j] *= length;
         for (ptrdiff_t i = 0; i < j; i++) {
             own[i] *= -length;
@@ -51,6 +55,7 @@ INLINE double orthogonalise_as(const double *sums, ptrdiff_t pitch, ptrdiff_t fi
     return sse;
 }
 
+/* Does the same for up to FEW columns with an intercept, in local arrays that fit in registers. */
 INLINE double orthogonalise_few(const double *sums, ptrdiff_t pitch, const ptrdiff_t size,
                                 double *directions, double *projections, double *estimates,
                                 double *variances)
@@ -68,9 +73,10 @@ INLINE double orthogonalise_few(const double *sums, ptrdiff_t pitch, const ptrdi
     return sse;
 }
 
-/* The sums are a lower triangle: of `size` columns, from the `first` on, and then of y. Sets a
-   triangle of orthonormal directions, y's share along each, its estimates, and the diagonal of the
-   products' inverse. Returns the sse. */
+/* Solves a model, and returns its sse. `sums` is the lower triangle of the products of `size`
+   columns and then y, with rows `pitch` apart; columns before `first` are ignored. Writes the
+   triangle of orthonormal directions, y's projection on each, the coefficients, and the diagonal of
+   the inverse of X'WX. */
 static double orthogonalise(const double *sums, ptrdiff_t pitch, ptrdiff_t first, ptrdiff_t size,
                             double *directions, double *projections, double *estimates,
                             double *variances)

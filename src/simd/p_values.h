@@ -1,9 +1,13 @@
-/* The two tails of Student's t with v degrees of freedom: I_x(a, 1/2), where a = v / 2 and
-   x = v / (v + t^2) = 1 - y. Near the centre that is 1 less a power series in y, and further out a
-   continued fraction in x / y. The terms of both are all positive, and a lane that has converged
-   stands still, so no value changes a bit of another. */
+/* Two-sided p-values of Student's t with v degrees of freedom.
 
-#define CENTRE_OF_T 4.5 /* in t^2; 1 less the series then loses a digit and a half at most */
+   The p-value is the incomplete beta function I_x(a, 1/2), where a = v / 2 and x = v / (v + t^2) =
+   1 - y. Near the centre that is 1 less a power series in y, and further out it is a continued
+   fraction in x / y. The terms of both are all positive. A lane that has converged stops changing,
+   so no value affects a bit of another. */
+
+/* The series is used up to this t^2, where subtracting it from 1 loses a digit and a half at
+   most. */
+#define CENTRE_OF_T 4.5
 
 /* MinGW takes a whole power by squaring, which loses as many digits as the exponent has. */
 #if defined(__MINGW32__) && defined(FR_X86)
@@ -12,7 +16,7 @@
 #define power_of pow
 #endif
 
-/* 1 / B(a, 1/2) = Gamma(a + 1/2) / (Gamma(a) sqrt(pi)), by its expansion in a - 1/4. */
+/* Returns 1 / B(a, 1/2) = Gamma(a + 1/2) / (Gamma(a) sqrt(pi)), by its expansion in a - 1/4. */
 static double inverse_beta(double a)
 {
     double above = 0.56418958354775628695, below = 1;
@@ -25,7 +29,7 @@ static double inverse_beta(double a)
     return sqrt(a - 0.25) * (1 + series) * above / below;
 }
 
-/* The sums over k of y^k (a + 1/2)_k / (3/2)_k, two vectors at a time. */
+/* Writes the sums over k of y^k (a + 1/2)_k / (3/2)_k, for two vectors of t and v. */
 INLINE void central_series(const double *ts, const double *vs, double *sums)
 {
 #define FOUR(k) 1 / (k + 1.5), 1 / (k + 2.5), 1 / (k + 3.5), 1 / (k + 4.5)
@@ -53,7 +57,7 @@ INLINE void central_series(const double *ts, const double *vs, double *sums)
     v_store(sums + LANES, sum[1]);
 }
 
-/* 2F1(1/2, 1; a + 1; -z), by Gauss's fraction 1 / (1 + c1 / (1 + c2 / ...)). */
+/* Returns 2F1(1/2, 1; a + 1; -z), by Gauss's continued fraction 1 / (1 + c1 / (1 + c2 / ...)). */
 INLINE vec outer_fraction(vec a, vec z)
 {
     const vec zero = v_set(0.0), one = v_set(1.0);
@@ -69,7 +73,9 @@ INLINE vec outer_fraction(vec a, vec z)
         top = v_fma(even, top, last_top);
         bottom = v_fma(even, bottom, last_bottom);
         difference = v_mul(difference,
-                           v_mul(odd, even)); /* between the last two values, times their bottoms */
+                           /* This is the difference of the last two convergents, times their
+                              denominators. */
+                           v_mul(odd, even));
         z = v_select(v_less(v_mul(v_mul(top, last_bottom), v_set(1e-16)), difference), z, zero);
     }
     return v_div(top, bottom);
@@ -77,6 +83,7 @@ INLINE vec outer_fraction(vec a, vec z)
 
 enum { CENTRAL_T = 1, OUTER_T = 2 };
 
+/* Writes the p-values of those t that need the series, if `is_central`, or else the fraction. */
 INLINE void p_values_of_kind(const double *all_ts, const double *dfs, const uint8_t *kinds,
                              int count, double *out, const int is_central)
 {
@@ -118,7 +125,8 @@ INLINE void p_values_of_kind(const double *all_ts, const double *dfs, const uint
     }
 }
 
-/* Where t^2 or v is out of the others' range, or is NaN. */
+/* Returns the p-value of a t >= 0 where t or v is NaN, or is beyond the range of the other
+   methods. */
 static double edge_case_p_value(double t, double v)
 {
     if (!(t >= 0 && v > 0))
@@ -129,12 +137,13 @@ static double edge_case_p_value(double t, double v)
         return pow(sqrt(v) / t, v) * inverse_beta(v / 2) / (v / 2);
     if (t > 40)
         return 0;
-    /* erfc(t / sqrt(2)), and its slope times what that quotient lost. */
+    /* This is erfc(t / sqrt(2)), corrected by its slope times the rounding error of that
+       quotient. */
     const double root = 0.70710678118654757, root_lo = -4.8336466567264567e-17, h = t * root;
     return erfc(h) - (fma(t, root, -h) + t * root_lo) * 1.1283791670955126 * exp(-h * h);
 }
 
-/* The chance of a t as far from 0, for up to FR_TAILS of them. */
+/* Writes the two-sided p-values of n <= FR_P_VALUE_BLOCK t statistics. */
 static void t_p_values(const double *given, const double *given_dfs, ptrdiff_t n, double *out)
 {
     double ts[FR_P_VALUE_BLOCK],

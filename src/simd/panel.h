@@ -1,5 +1,7 @@
-/* Fits that lie side by side in memory: a panel of them takes its rows a strip at a time. */
+/* Summing and solving a panel of lines that lie side by side in memory, one to a lane. The panel
+   takes its rows a strip at a time. */
 
+/* Returns one row of a strip, for the vector of fits from `fit` on. */
 INLINE lane_point strip_point(const fr_strip *strip, ptrdiff_t row, ptrdiff_t fit, const int staged,
                               const int shared)
 {
@@ -11,6 +13,7 @@ INLINE lane_point strip_point(const fr_strip *strip, ptrdiff_t row, ptrdiff_t fi
     return p;
 }
 
+/* Adds a subtotal to one field of a vector of a panel's fits. */
 INLINE void add_to_panel(double *panel, int field, pair term, const int use_dd)
 {
     pair total = load_pair(panel, field);
@@ -23,7 +26,7 @@ INLINE void add_to_panel(double *panel, int field, pair term, const int use_dd)
     store_pair(panel, field, total);
 }
 
-/* The lanes in which none of these rows has a y. */
+/* Returns the lanes in which y is missing in every row from `start` up to `stop`. */
 INLINE mask empty_lanes(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit)
 {
     vec least = v_set(HUGE_VAL);
@@ -32,7 +35,9 @@ INLINE mask empty_lanes(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, 
     return v_equal(least, v_set(HUGE_VAL));
 }
 
-/* Of rows that are not staged, as staging would have it. A gap stands at the anchor. */
+/* Returns the sums of unstaged rows that have missing values, with the same bits as staging would
+   give. A missing row is replaced by the shift, so it adds nothing. Lanes that `needs_shift` take
+   theirs from their first row that is present. */
 INLINE lane_sums sum_skipping_missing(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop,
                                       ptrdiff_t fit, mask needs_shift, lane_point *shift,
                                       const int shared, const int use_dd)
@@ -54,8 +59,9 @@ INLINE lane_sums sum_skipping_missing(const fr_strip *strip, ptrdiff_t start, pt
     return subtotal;
 }
 
-/* A fit's anchor is its first row of non-zero weight. Rows with gaps are first summed as if they
-   had none, which serves where a fit has either all its rows or no row, as under a mask of land. */
+/* Adds the rows from `start` up to `stop` to one vector of a panel's fits. A fit's shift is its
+   first row of nonzero weight. Rows with missing values are first summed as if they had none. That
+   is enough where each fit has either all its rows or none, as under a land mask. */
 INLINE void add_subtotal(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t fit,
                          int has_intercept, double *panel, const int staged, const int shared,
                          const int has_missing, const int use_dd)
@@ -110,6 +116,7 @@ INLINE void add_subtotal(const fr_strip *strip, ptrdiff_t start, ptrdiff_t stop,
 #undef ADD
 }
 
+/* Does as `add_strip` does, for one combination of the flags. */
 INLINE void add_strip_as(const fr_strip *given, const fr_rules *rules, double *panel,
                          const double *results, const int staged, const int shared,
                          const int has_missing, const int use_dd)
@@ -127,7 +134,8 @@ INLINE void add_strip_as(const fr_strip *given, const fr_rules *rules, double *p
     }
 }
 
-/* Given `results`, it sums exactly, and only the fits that are marked FR_RETRY there. */
+/* Adds a strip's rows to a panel. Given `results`, it sums in double-double, and only the fits that
+   are marked FR_RETRY there. */
 static void add_strip(const fr_strip *strip, const fr_rules *rules, double *panel,
                       const double *results)
 {
@@ -145,7 +153,8 @@ static void add_strip(const fr_strip *strip, const fr_rules *rules, double *pane
         add_strip_as(strip, rules, panel, NULL, 0, 0, 0, 0);
 }
 
-/* Results have columns FR_PITCH apart. True if any fit is left to retry. */
+/* Solves a panel's fits into columns that are FR_PITCH apart. Returns true if any is marked
+   FR_RETRY. */
 static int solve_panel(const double *panel, ptrdiff_t fits, const fr_rules *rules, int use_dd,
                        double *results)
 {

@@ -1,3 +1,4 @@
+/* The vector primitives for AVX2 with FMA, which have four lanes. body.h has the loops. */
 #include "kernels.h"
 #ifdef FR_X86
 #include <immintrin.h>

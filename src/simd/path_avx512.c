@@ -1,3 +1,4 @@
+/* The vector primitives for AVX-512, which have eight lanes. body.h has the loops. */
 #include "kernels.h"
 #ifdef FR_AVX512
 #include <immintrin.h>

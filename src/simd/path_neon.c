@@ -1,3 +1,4 @@
+/* The vector primitives for ARM64's NEON, which have two lanes. body.h has the loops. */
 #include "kernels.h"
 #ifdef FR_ARM64
 #include <arm_neon.h>

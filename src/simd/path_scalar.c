@@ -1,3 +1,4 @@
+/* The primitives in portable C, with one lane, for any processor. body.h has the loops. */
 #include "kernels.h"
 
 #define PATH scalar

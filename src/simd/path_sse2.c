@@ -1,3 +1,4 @@
+/* The vector primitives for SSE2, which have two lanes and no FMA. body.h has the loops. */
 #include "kernels.h"
 #ifdef FR_X86
 #include <emmintrin.h>

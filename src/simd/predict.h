@@ -1,11 +1,13 @@
-/* One line at many points. These are line/predict_lines.pyx's sums, to the bit, for a line with no
-   exponent. */
+/* Fitted values and residuals of one line at many points. For a line with no scaling, these have
+   the same bits as the scalar code in line/predict_lines.pyx. */
 
+/* Returns a rounding error where it is finite, and 0 elsewhere. */
 INLINE vec finite_or_zero(vec error)
 {
     return v_select(v_less(v_abs(error), v_set(HUGE_VAL)), error, v_set(0.0));
 }
 
+/* Returns one vector of values, from index i on, less the pivot's (hi, lo) pair. lo may be NULL. */
 INLINE pair from_pivot(const double *hi, const double *lo, ptrdiff_t i, const double *pivot,
                        const int use_dd)
 {
@@ -18,6 +20,7 @@ INLINE pair from_pivot(const double *hi, const double *lo, ptrdiff_t i, const do
     return total;
 }
 
+/* Does as `predict_points` does, in one precision. */
 INLINE void predict_points_as(const fr_pivot_line line, const fr_rows rows, double *out,
                               const int use_dd)
 {
@@ -43,7 +46,8 @@ INLINE void predict_points_as(const fr_pivot_line line, const fr_rows rows, doub
     }
 }
 
-/* Their residuals or, if rows->y is NULL, the line's heights. n is a whole number of vectors. */
+/* Writes the points' residuals or, if rows->y is NULL, their fitted values. rows->n is a whole
+   number of vectors. */
 static void predict_points(const fr_pivot_line *line, const fr_rows *rows, double *out)
 {
     if (line->is_close_fit)

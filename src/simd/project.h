@@ -1,9 +1,11 @@
-/* Series that share a design, one to a lane. */
+/* Projecting series that share a design matrix on its orthonormal basis, one series to a lane.
+   fr_projection describes the arrays. */
 
 #define WIDE (4 * LANES) /* series whose projections are held in registers together */
 
-/* `length` times what is left of a centred column when hi[k * step] + lo[k * step] times each
-   predictor k before it is added, exactly. */
+/* Writes one column of the orthonormal basis. To a centred column of the block, it adds hi[k *
+   step] + lo[k * step] times each predictor k before it, in double-double, and multiplies the
+   result by `length`. */
 static void whiten(const fr_block *given, ptrdiff_t column, const double *hi, const double *lo,
                    ptrdiff_t step, double length, double *out)
 {
@@ -25,7 +27,8 @@ INLINE mask finite_lanes(vec values)
     return v_less(v_abs(values), v_set(HUGE_VAL));
 }
 
-/* The pilots' heights. Those that have none get the mean of these rows, if any counts. */
+/* Returns the constants of one vector of provisional fits. A series that has none yet gets the mean
+   of these rows, if any of them is usable. */
 INLINE pair provisional_levels(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop,
                                ptrdiff_t fit)
 {
@@ -47,6 +50,8 @@ INLINE pair provisional_levels(const fr_projection *p, ptrdiff_t start, ptrdiff_
     return fitted;
 }
 
+/* Returns one row's residuals from a vector of sloped provisional fits, computed in
+   double-double. */
 INLINE vec residual_dd(const fr_projection *p, pair y, pair fitted, ptrdiff_t row, ptrdiff_t fit)
 {
     const fr_block *design = p->design;
@@ -60,6 +65,7 @@ INLINE vec residual_dd(const fr_projection *p, pair y, pair fitted, ptrdiff_t ro
     return v_add(left.hi, left.lo);
 }
 
+/* Adds a term to sum `which` of one vector of series. */
 INLINE void add_to_sums(double *sums, ptrdiff_t which, vec term)
 {
     pair total = load_pair(sums, 2 * (int)which);
@@ -67,7 +73,9 @@ INLINE void add_to_sums(double *sums, ptrdiff_t which, vec term)
     store_pair(sums, 2 * (int)which, total);
 }
 
-/* Writes one vector of series' distances WIDE apart, sums their squares and lists their gaps. */
+/* Writes the residuals of one vector of series, with rows WIDE apart, and adds their squares to the
+   sums. Appends their missing values to the list, and returns its new end. Rows that are
+   `is_simple` have no weights, low halves or slopes. */
 INLINE uint32_t *find_residuals(const fr_projection *p, ptrdiff_t start, ptrdiff_t stop,
                                 ptrdiff_t fit, double *out, uint32_t *missing_list,
                                 const int is_simple)
@@ -97,7 +105,8 @@ INLINE uint32_t *find_residuals(const fr_projection *p, ptrdiff_t start, ptrdiff
     return missing_list;
 }
 
-/* Three columns of the basis against WIDE series, of which `fits` are real. */
+/* Adds the products of three columns of the basis with WIDE series. Only the first `columns` of the
+   former and `fits` of the latter are real. */
 INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *residuals,
                          ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t fits, double *sums)
 {
@@ -125,6 +134,7 @@ INLINE void project_tile(const double *basis, ptrdiff_t pitch, const double *res
     }
 }
 
+/* Returns whether any of the WIDE series from `first` on takes part in this pass. */
 INLINE int any_wanted(const fr_projection *p, ptrdiff_t first)
 {
     int wanted = 0;
@@ -133,7 +143,8 @@ INLINE int any_wanted(const fr_projection *p, ptrdiff_t first)
     return wanted;
 }
 
-/* Returns how many entries it made in `gaps`. */
+/* Adds a tile's projections to its series' sums. Returns how many entries it made in
+   `missing_list`. */
 static ptrdiff_t project(const fr_projection *given)
 {
     const fr_projection p = *given;

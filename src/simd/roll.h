@@ -1,7 +1,10 @@
-/* Rolling windows, by van Herk's method: each is a suffix of older rows plus a prefix of newer
-   ones. No row is ever subtracted, and both parts are summed about a row of the window itself,
-   so nothing outside a window can touch its result. Each lane rolls over a stretch of its own. */
+/* Lines in rolling windows of a fixed number of rows, by van Herk's method.
 
+   Each window is a suffix of older rows plus a prefix of newer ones. No row is ever subtracted, and
+   both parts are summed about a point that comes from the window itself, so nothing outside a
+   window can affect its result. Each lane rolls over its own range of rows. */
+
+/* Returns a + b. The weights, counts and faults are added only if the rows are staged. */
 INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const int use_dd)
 {
 #define ADD(sum, field)                                                                            \
@@ -16,22 +19,26 @@ INLINE lane_sums sum_of(lane_sums a, const lane_sums *b, const int staged, const
     return a;
 }
 
-/* A running sum in two levels. An exact one needs only `run`, and an occasional renormalising. */
+/* A running sum, as a base and a short subtotal, which limits the rounding in float64. In
+   double-double only the subtotal is used, and it is renormalised now and then. */
 typedef struct {
     lane_sums base, subtotal;
 } lane_scan;
 
+/* Returns the sums of all the rows so far. */
 INLINE lane_sums scan_total(const lane_scan *scan, const int staged, const int use_dd)
 {
     return use_dd ? scan->subtotal : sum_of(scan->base, &scan->subtotal, staged, 0);
 }
 
+/* Returns a running sum that starts from these sums. */
 INLINE lane_scan start_scan(lane_sums start, const int use_dd)
 {
     lane_scan scan = {start, use_dd ? start : no_sums()};
     return scan;
 }
 
+/* Moves the subtotal into the base or, in double-double, renormalises it. */
 INLINE void flush_scan(lane_scan *scan, const int staged, const int use_dd)
 {
     lane_sums total = scan_total(scan, staged, use_dd);
@@ -44,8 +51,8 @@ INLINE void flush_scan(lane_scan *scan, const int staged, const int use_dd)
     *scan = start_scan(total, use_dd);
 }
 
-/* Sums are stored in as few vectors, `pitch` apart, as their kind needs: at most FR_X_MEAN_LO if
-   they are plain, and FR_SUFFIX_VECTORS if they are exact. */
+/* Stores or loads sums, in as few vectors as their kind needs, `pitch` apart. That is at most
+   FR_X_MEAN_LO in float64, and FR_SUFFIX_VECTORS in double-double. */
 INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int storing,
                       const int staged, const int use_dd)
 {
@@ -70,7 +77,8 @@ INLINE void move_sums(double *stored, ptrdiff_t pitch, lane_sums *s, const int s
 #undef MOVE
 }
 
-/* Where `wanted`, the first row of non-zero weight met from `row` on, in steps of 1 or -1. */
+/* Returns the shift, replaced in the `wanted` lanes by the first row of nonzero weight from `row`
+   on, searching in steps of 1 or -1. */
 INLINE lane_point find_shift(lane_point shift, mask wanted, const fr_rows *rows, ptrdiff_t first,
                              ptrdiff_t row, int step, const int staged)
 {
@@ -84,8 +92,9 @@ INLINE lane_point find_shift(lane_point shift, mask wanted, const fr_rows *rows,
     return shift;
 }
 
-/* One tile's first `count` windows. Those that hold no usable row after the older ones need
-   their anchor `from_older`. Returns what `solve_lanes` does. */
+/* Solves the first `count` windows of one chunk, and returns the flags of `solve_lanes`. Windows
+   that hold no usable row after their older ones need a call with `from_older`, which takes the
+   shift from the older rows. */
 INLINE int roll_chunk(const fr_windows *given, ptrdiff_t first, ptrdiff_t count, int from_older,
                       const fr_rules *given_model, double *scratch, double *results,
                       ptrdiff_t pitch, const int staged, const int use_dd)
@@ -102,7 +111,7 @@ INLINE int roll_chunk(const fr_windows *given, ptrdiff_t first, ptrdiff_t count,
                            : find_shift(shift, wanted, &newer, first, 0, 1, staged);
     }
 
-    /* Plain sums wait in the results' own place, which spares the cache. */
+    /* Float64 sums are kept in the results' own memory, which spares the cache. */
     results += first;
     double *const sums = use_dd ? scratch : results;
     const ptrdiff_t step = use_dd ? FR_SUFFIX_VECTORS * LANES : LANES;
@@ -142,7 +151,7 @@ INLINE int roll_chunk(const fr_windows *given, ptrdiff_t first, ptrdiff_t count,
         }
     }
 
-    /* A loop of its own, so that the divisions of several windows overlap. */
+    /* Solving has a loop of its own, so that the divisions of several windows overlap. */
     int result_flags = 0;
     lane_sums window = interior;
     vec inverse = zero;
@@ -174,6 +183,7 @@ INLINE int roll_chunk(const fr_windows *given, ptrdiff_t first, ptrdiff_t count,
     return result_flags;
 }
 
+/* Solves again, in double-double, a chunk's windows up to the last that is marked FR_RETRY. */
 static int roll_dd(const fr_windows *windows, ptrdiff_t first, int from_older,
                    const fr_rules *rules, double *scratch, double *results, ptrdiff_t pitch)
 {
@@ -185,8 +195,9 @@ static int roll_dd(const fr_windows *windows, ptrdiff_t first, int from_older,
     return roll_chunk(windows, first, count, 0, rules, scratch, results, pitch, 0, 1);
 }
 
-/* Results are laid out like the rows, with columns `pitch` apart. `scratch` holds
-   FR_SUFFIX_VECTORS vectors per window of a tile. Returns what `solve_lanes` does. */
+/* Solves every window of the chunks, and returns the flags of `solve_lanes`. The results are
+   interleaved like the rows, with columns `pitch` apart. `scratch` holds FR_SUFFIX_VECTORS vectors
+   for each window of a chunk. */
 static int roll(const fr_windows *windows, const fr_rules *rules, double *scratch, double *results,
                 ptrdiff_t pitch)
 {

@@ -1,8 +1,10 @@
-/* Rows of many small models, each added to its own group's sums. */
+/* Summing many small models at once, by adding each row to its own group's sums. fr_scatter
+   describes the arrays. */
 
 enum { ROWS_AHEAD = 12 };
 
-/* The first is only copied, so short groups never touch the pages of the low parts. */
+/* Moves a group's subtotal into its totals. The first is only copied, so that short groups never
+   touch the pages of the low halves. */
 INLINE void flush_subtotal(double *sums, double *hi, double *lo, ptrdiff_t size, int is_first)
 {
     for (ptrdiff_t k = 0; k < size; k += LANES) {
@@ -14,6 +16,7 @@ INLINE void flush_subtotal(double *sums, double *hi, double *lo, ptrdiff_t size,
     }
 }
 
+/* Adds the products of one row, with weight w, to its group's subtotal. */
 INLINE void scatter_row(const fr_scatter *s, const double *row, double w, int64_t group,
                         const int columns)
 {
@@ -40,6 +43,7 @@ INLINE void scatter_row(const fr_scatter *s, const double *row, double w, int64_
                        count == FR_SCATTERED_SUBTOTAL_ROWS);
 }
 
+/* Adds a block's transposed rows to their groups, for a constant number of columns. */
 INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double *rows,
                        const int columns)
 {
@@ -53,6 +57,7 @@ INLINE void scatter_as(const fr_block *block, const fr_scatter *s, const double 
     }
 }
 
+/* Adds each row of a block that has a nonzero weight to its group's sums. */
 static void scatter(const fr_block *block, const fr_scatter *given)
 {
     const fr_scatter s = *given;

@@ -1,6 +1,8 @@
-/* A row's scores: its weighted residual, times its place along each orthonormal direction. */
+/* The scores from which the meat of a sandwich covariance is summed. A row's scores are its
+   weighted residual times its coordinates in the model's orthonormal basis. */
 
-/* Two vectors of rows at a time, so that one sum need not wait for the other. */
+/* Replaces a centred column by its orthonormal one, and adds the squares of that to `leverages`. It
+   takes two vectors of rows at a time, so that one sum need not wait for the other. */
 INLINE void orthonormalise(const fr_block *block, const double *directions, ptrdiff_t column,
                            double *leverages)
 {
@@ -19,10 +21,12 @@ INLINE void orthonormalise(const fr_block *block, const double *directions, ptrd
     }
 }
 
-/* Turns a block that has weights, and was centred on a model's plane, into scores; that of the
-   pivot's height takes y's place. Each residual is divided by (1 - leverage)^(power / 2).
-   `squares` starts as the leverage that the intercept gives, per unit of weight.
-   Returns the least 1 - leverage, and adds the weighted squared residuals to `sse`. */
+/* Turns a block into scores. The block must have weights, and have been centred by `centre_dd` with
+   the model's own pivot and slopes. The constant's score replaces y. Each residual is divided by (1
+   - leverage)^(power / 2).
+
+   `leverages` starts as the leverage that the intercept gives, per unit of weight. Returns the
+   least 1 - leverage, and adds the weighted squared residuals to `sse`. */
 static double score(const fr_block *given, const double *slopes_lo, const double *directions,
                     int power, double *leverages, double *sse)
 {
@@ -59,7 +63,7 @@ static double score(const fr_block *given, const double *slopes_lo, const double
     return lane_extreme(least, 0);
 }
 
-/* The same for lines that lie side by side, with the products of their scores' moving sums. */
+/* Does as `score_lines` does, for one combination of the flags. */
 INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, const int has_rows,
                            const int shared)
 {
@@ -99,7 +103,8 @@ INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, c
     }
 }
 
-/* A strip with no y stands for rows past the end, whose scores are 0. */
+/* Scores a strip of lines that lie side by side, and adds the products of their scores' moving sums
+   to the panel. A strip with no y stands for rows past the end, whose scores are 0. */
 static void score_lines(const fr_strip *given, const fr_line_scores *given_lines)
 {
     const fr_strip strip = *given;

@@ -1,5 +1,7 @@
-/* Packs a block's usable rows together: those that are finite and have a positive weight. */
+/* Packing a block's usable rows together. A row is usable if it is finite and has a positive
+   weight. */
 
+/* Copies row i to the end of `kept`, without counting it. */
 INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 {
     kept->x[kept->n] = rows->x[i];
@@ -12,6 +14,7 @@ INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
         kept->y_lo[kept->n] = rows->y_lo[i];
 }
 
+/* Appends row i to `kept` if it is usable, and returns its row flags. */
 INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 {
     const double w = rows->w ? rows->w[i] : 1.0;
@@ -21,6 +24,7 @@ INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
     return row_flags & ~FR_ROW_MASKED;
 }
 
+/* Does as `screen` does. It is inlined, so that the checks for absent arrays can be dropped. */
 INLINE int screen_as(const fr_rows rows, fr_rows *out)
 {
     fr_rows kept = *out;
@@ -28,7 +32,8 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
     int row_flags = 0;
     kept.n = 0;
     for (; i + LANES <= rows.n; i += LANES) {
-        if (i % 16 == 0) { /* half of the next block; the sweep of this one fetches the rest */
+        /* Prefetch half of the next block. The sweep of this one fetches the rest. */
+        if (i % 16 == 0) {
             prefetch_at(rows.x + i, rows.n);
             prefetch_at(rows.y + i, rows.n);
         }
@@ -48,7 +53,8 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
             kept.n += LANES;
             continue;
         }
-        /* A lone gap is the usual cause, and is dropped without branching on its lane. */
+        /* A single missing value is the usual cause, and is dropped without branching on its
+           lane. */
         const int unusable = ALL_LANES - usable;
         const int lone = !!(unusable & 0xAA) + 2 * !!(unusable & 0xCC) + 4 * !!(unusable & 0xF0);
         const int cause =
@@ -70,7 +76,8 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
     return row_flags;
 }
 
-/* `out` may be the same buffers as `block`. Returns the FR_SAW_ flags of the rows left out. */
+/* Copies a block's usable rows to `out`, which may have the same buffers. Returns the FR_ROW_ flags
+   of the rows that were left out. */
 static int screen(const fr_rows *block, fr_rows *out)
 {
     const fr_rows pairs = {block->x, block->y, NULL, NULL, NULL, NULL, block->n};

@@ -1,5 +1,6 @@
 /* Known standard errors: the weights that they give, and the product that the likelihood needs. */
 
+/* Does as `precisions` does, for one vector. */
 INLINE vec precision_of(vec sigma)
 {
     const mask is_allowed =

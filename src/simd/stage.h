@@ -1,5 +1,7 @@
-/* Getting rows ready for the lanes. */
+/* Preparing rows for the vector lanes: checking that they are in the safe range, giving unusable
+   rows the weight 0, and transposing. */
 
+/* Returns the lanes whose values are in the safe range. */
 INLINE mask safe_lanes(vec values)
 {
     const vec size = v_abs(values);
@@ -7,10 +9,12 @@ INLINE mask safe_lanes(vec values)
                  m_or(v_less(v_set(FR_SAFE_LOW), size), v_equal(size, v_set(0.0))));
 }
 
-/* It may say no to values that are nearly too large. */
+/* Returns whether all n values are in the safe range. It may also reject values that are nearly too
+   large. */
 static int in_safe_range(const double *values, ptrdiff_t n)
 {
-    /* Most data are cleared by a sum of squares and a least size, with no comparison each. */
+    /* Most data pass on their sum of squares and their least size, with no comparison for each
+       value. */
     vec squares[4], least[4];
     double tail[LANES];
     ptrdiff_t i = 0;
@@ -40,7 +44,8 @@ static int in_safe_range(const double *values, ptrdiff_t n)
     return m_bits(is_safe) == ALL_LANES;
 }
 
-/* FR_ALL_TAME, FR_TAME_BUT_GAPS if the others are NaN, or 0. n is a whole number of vectors. */
+/* Returns FR_ALL_SAFE if all n values are in the safe range, FR_SAFE_OR_MISSING if all are but for
+   NaNs, and otherwise 0. n is a whole number of vectors. */
 static int range_class(const double *values, ptrdiff_t n)
 {
     vec total[2], least[2], most[2];
@@ -73,6 +78,7 @@ static int range_class(const double *values, ptrdiff_t n)
                                         : FR_ALL_SAFE;
 }
 
+/* Widens each lane's least and largest size to include a value, unless that is 0 or not finite. */
 INLINE void take_sizes(vec values, vec *least, vec *most)
 {
     const vec size = v_abs(values), zero = v_set(0.0), infinity = v_set(HUGE_VAL);
@@ -98,6 +104,7 @@ static void magnitudes(const double *values, ptrdiff_t n, double *range)
     range[1] = lane_extreme(v_max(most, most2), 1);
 }
 
+/* Does as `stage` does, for row i. */
 INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const fr_rows *out)
 {
     const double x = rows->x[i], y = rows->y[i], w = rows->w ? rows->w[i] : 1.0;
@@ -110,9 +117,9 @@ INLINE int stage_row(const fr_rows *rows, ptrdiff_t i, int omits_missing, const 
     return row_flags & ~FR_ROW_MASKED;
 }
 
-/* Fills out's x, y, w and faults, which may be the rows' own. A row that does not count gets
-   weight 0. One that counts but is not tame gets NaN, which sends its fits to be retried.
-   Returns the FR_SAW_ flags. */
+/* Fills the x, y, w and faults of `out`, which may be the rows' own arrays, and returns the FR_ROW_
+   flags. An unusable row gets the weight 0. A usable one that is outside the safe range gets the
+   weight NaN, which marks its fits for a retry. */
 static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_out)
 {
     const fr_rows rows = *given, out = *given_out;
@@ -140,6 +147,7 @@ static int stage(const fr_rows *given, int omits_missing, const fr_rows *given_o
     return row_flags;
 }
 
+/* Transposes LANES rows of LANES values. */
 INLINE void transpose_square(const double *source, ptrdiff_t source_step, double *out,
                              ptrdiff_t out_step)
 {
@@ -151,7 +159,7 @@ INLINE void transpose_square(const double *source, ptrdiff_t source_step, double
         v_store(out + k * out_step, square[k]);
 }
 
-/* out[column * out_step + row] = source[row * source_step + column] */
+/* Transposes a matrix: out[column * out_step + row] = source[row * source_step + column]. */
 static void transpose(const double *source, ptrdiff_t source_step, ptrdiff_t rows,
                       ptrdiff_t columns, double *out, ptrdiff_t out_step)
 {

@@ -1,10 +1,12 @@
-/* One pass over a block: its sums about a provisional line, and its extremes.
+/* The sweep: one pass over a block of a line's rows, which finds their sums about a provisional
+   line, and their extremes.
 
-   About a level line these are the usual shifted sums. About a sloped one, each row's distance e
-   from the line is formed without cancellation, so plain sums of e*e keep their digits however
-   straight the data are. */
+   About a horizontal line, these are the usual shifted sums. About a sloped one, each row's
+   residual e is formed without cancellation, so float64 sums of e*e keep their digits however close
+   the fit is. */
 
-/* Plain sums run over this many vectors, which bounds their rounding error; runs add exactly. */
+/* A float64 subtotal has this many vectors, which bounds its rounding error. The subtotals are
+   added with compensation. */
 #define SUBTOTAL_VECTORS 16
 
 typedef struct {
@@ -15,11 +17,13 @@ typedef struct {
     vec x_min, x_max, y_min, y_max, w_min;
 } extremes;
 
-/* Compilers keep eight of these in half as many vectors as doubles would take. */
+/* The extremes of float32 values. Compilers keep these in half as many vectors as doubles would
+   take. */
 typedef struct {
     float low[8], high[8];
 } float_extremes;
 
+/* Widens the extremes to include eight more values. */
 INLINE void see_eight_floats(float_extremes *seen, const float *values)
 {
     NOT_UNROLLED
@@ -29,6 +33,7 @@ INLINE void see_eight_floats(float_extremes *seen, const float *values)
     }
 }
 
+/* Widens a range to include the extremes of the floats. */
 INLINE void put_extremes(const float_extremes *seen, double *low, double *high)
 {
     for (int k = 0; k < 8; k++) {
@@ -41,8 +46,8 @@ typedef struct {
     vec x, y, y_lo, slope;
 } provisional_lanes;
 
-/* Adds rows i to i + LANES. `live` is NULL, or holds 0 for the lanes that are padding. If it
-   `skips` the rows that have a NaN, it counts the others in w. */
+/* Adds the rows from i up to i + LANES to a subtotal. `live` is NULL, or holds 0 for the lanes that
+   are padding. If it `skips` the rows that have a NaN, it counts the others in w. */
 INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
                        const provisional_lanes *provisional, sweep_subtotal *s, extremes *seen,
                        const int weighted, const int sloped, const int storage, const int skips)
@@ -105,7 +110,8 @@ INLINE void sweep_step(const fr_rows *rows, ptrdiff_t i, const double *live,
     s->ee = v_fma(we, e, s->ee);
 }
 
-/* The last rows of a column as a whole vector, padded with copies of the final one. */
+/* Copies the last rows of a column to `lanes` as a whole vector, padded with copies of the final
+   one, and returns it. A NULL column stays NULL. */
 INLINE double *padded(const double *column, ptrdiff_t start, ptrdiff_t n, double *lanes)
 {
     if (!column)
@@ -115,6 +121,7 @@ INLINE double *padded(const double *column, ptrdiff_t start, ptrdiff_t n, double
     return lanes;
 }
 
+/* Returns the sum of all the lanes of a total. */
 INLINE double lane_total(pair total)
 {
     double lanes[LANES];
@@ -125,6 +132,7 @@ INLINE double lane_total(pair total)
     return lanes[0];
 }
 
+/* Returns the largest or the smallest lane. */
 INLINE double lane_extreme(vec values, const int largest)
 {
     double lanes[LANES];
@@ -135,12 +143,14 @@ INLINE double lane_extreme(vec values, const int largest)
     return best;
 }
 
+/* Prefetches one column's next address, and advances it by eight rows. */
 INLINE void prefetch_eight_rows(fr_prefetch_plan *ahead, const int column)
 {
     fr_prefetch((const void *)ahead->start[column]);
     ahead->start[column] += 8 * ahead->step[column];
 }
 
+/* Does as `sweep` does, for one combination of the flags. */
 INLINE void sweep_as(const fr_rows *block, const fr_provisional_line *line, fr_prefetch_plan ahead,
                      fr_sums *out, const int weighted, const int sloped, const int storage,
                      const int skips)
@@ -159,7 +169,7 @@ INLINE void sweep_as(const fr_rows *block, const fr_provisional_line *line, fr_p
         xs.high[k] = ys.high[k] = -HUGE_VALF;
     }
 
-    /* The odd rows first: less than a run. */
+    /* The rows that do not fill a whole subtotal are summed first. */
     if (whole < rows.n) {
         double x[LANES], y[LANES], w[LANES], x_lo[LANES], y_lo[LANES], live[LANES];
         const fr_rows tail = {padded(rows.x, whole, rows.n, x),
@@ -223,6 +233,7 @@ INLINE void sweep_as(const fr_rows *block, const fr_provisional_line *line, fr_p
     }
 }
 
+/* Writes the sums of a block about a provisional line, and its extremes. */
 static void sweep(const fr_rows *rows, const fr_provisional_line *provisional,
                   const fr_prefetch_plan *ahead, fr_sums *sums)
 {
@@ -236,7 +247,7 @@ static void sweep(const fr_rows *rows, const fr_provisional_line *provisional,
         sweep_as(rows, provisional, *ahead, sums, 1, 1, FR_AS_DOUBLES, 0);
 }
 
-/* Of the rows that have no NaN, without weights. w is their count. */
+/* Does as `sweep` does, without weights, for the rows that have no NaN. sums->w is their count. */
 static void sweep_present(const fr_rows *rows, const fr_provisional_line *provisional,
                           const fr_prefetch_plan *ahead, fr_sums *sums)
 {
@@ -246,8 +257,8 @@ static void sweep_present(const fr_rows *rows, const fr_provisional_line *provis
         sweep_as(rows, provisional, *ahead, sums, 0, 1, FR_AS_DOUBLES, 1);
 }
 
-/* The sums of `sweep`, to the bit, about a level pilot. x and y are aligned to 8 bytes, and n is a
-   whole number of runs. */
+/* Gives the same bits as `sweep` about a horizontal line, for rows that are stored as floats or as
+   pairs. x and y are aligned to 8 bytes, and n is a whole number of subtotals. */
 static void sweep_stored(int storage, const void *x, const void *y, ptrdiff_t n,
                          const fr_provisional_line *provisional, const fr_prefetch_plan *ahead,
                          fr_sums *sums)

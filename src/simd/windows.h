@@ -1,17 +1,20 @@
-/* Windows of any kind, for lines and multiple regressions: a stint of them in each lane.
+/* Windows of any kind, for lines and multiple regressions, with a batch of windows in each lane.
 
-   As in roll.h, a window is a suffix of older rows plus a prefix of newer ones, both summed about a
-   point that only its own rows have a say in. Here each window may start anywhere in the suffix. */
+   As in roll.h, a window is a suffix of older rows plus a prefix of newer ones, and both are summed
+   about a shift that depends only on its own rows. Here each window may start anywhere in the
+   suffix. fr_lane_batches describes the arrays. The parameter `y` is the index of y's column, which
+   comes after the ones and the predictors. */
 
 enum { LINE_SUMS = 6 };
 enum { ANY_ROWS, CLEAN_WINDOWS, CLEAN_DECAY };
 
-/* A running sum in two levels, for each product. */
+/* A running sum of each product, as a base and a short subtotal. */
 typedef struct {
     pair *base, *subtotal;
     vec n, faults;
 } product_scan;
 
+/* Returns double-double k of the interiors' shifts and sums. */
 INLINE pair interior_pair(const fr_lane_batches *t, ptrdiff_t k)
 {
     const double *field = t->interiors + (FR_INTERIOR_SHIFTS + 2 * k) * FR_MAX_LANES;
@@ -19,11 +22,13 @@ INLINE pair interior_pair(const fr_lane_batches *t, ptrdiff_t k)
     return p;
 }
 
+/* Returns one of the interiors' first fields, or 0 if no lane has an interior. */
 INLINE vec interior_field(const fr_lane_batches *t, int field)
 {
     return t->interiors ? v_load(t->interiors + field * FR_MAX_LANES) : v_set(0.0);
 }
 
+/* Returns the staged value at at[k] + i in each lane k. */
 INLINE pair staged_value(const fr_staged *rows, ptrdiff_t i, const ptrdiff_t *at)
 {
     pair value = pair_of(v_gather(rows->hi + i, at));
@@ -32,8 +37,9 @@ INLINE pair staged_value(const fr_staged *rows, ptrdiff_t i, const ptrdiff_t *at
     return value;
 }
 
-/* The middle's mean; else the first usable newer row or, `from_older`, the last older one. Returns
-   how many windows come before the first that holds the middle or that newer row. */
+/* Sets each lane's shifts to its interior's mean. Without an interior, it takes the first usable
+   newer row or, if `from_older`, the last usable older one. Returns how many windows come before
+   the first that holds the interior or that newer row. */
 INLINE vec choose_shifts(const fr_lane_batches *t, int from_older, pair *shifts, const ptrdiff_t y)
 {
     const double *w = t->rows->w;
@@ -59,7 +65,7 @@ INLINE vec choose_shifts(const fr_lane_batches *t, int from_older, pair *shifts,
     return t->rules.has_intercept ? v_select(has_no_interior, v_load(unusable), zero) : zero;
 }
 
-/* Adds row at[k] + i in lane k, and returns its weight. */
+/* Adds the products of the staged row at[k] + i in each lane k, and returns its weight. */
 INLINE vec add_products(product_scan *scan, const fr_staged *rows, const ptrdiff_t *at, ptrdiff_t i,
                         const lane_model *m, const ptrdiff_t y, const int use_dd)
 {
@@ -81,7 +87,8 @@ INLINE vec add_products(product_scan *scan, const fr_staged *rows, const ptrdiff
     return w.hi;
 }
 
-/* A plain run starts with what the base could not take of the last one. */
+/* Moves each subtotal into its base. In float64, the next subtotal starts with the rounding error
+   of that addition. */
 INLINE void flush_product_scan(product_scan *scan, const ptrdiff_t sums, const int use_dd)
 {
     for (ptrdiff_t k = 0; k < sums; k++) {
@@ -93,6 +100,7 @@ INLINE void flush_product_scan(product_scan *scan, const ptrdiff_t sums, const i
     }
 }
 
+/* Starts the running sums from the interiors' sums, or else from 0. */
 INLINE void start_products(product_scan *scan, const fr_lane_batches *t, const ptrdiff_t y,
                            const int from_interior)
 {
@@ -105,6 +113,7 @@ INLINE void start_products(product_scan *scan, const fr_lane_batches *t, const p
     }
 }
 
+/* Writes the running sums so far to m. */
 INLINE void total_products(const product_scan *scan, lane_model *m, const ptrdiff_t sums,
                            const int use_dd)
 {
@@ -114,7 +123,8 @@ INLINE void total_products(const product_scan *scan, lane_model *m, const ptrdif
         set_as(m->sums + k, sum_as(scan->base[k], scan->subtotal[k], use_dd), use_dd);
 }
 
-/* Entry h of the table is the middle and the last h older rows: n, the faults, and each sum. */
+/* Fills the table of suffixes. Entry h is for the interior and the last h older rows, and holds n,
+   the faults and each sum. */
 INLINE void scan_older(const fr_lane_batches *t, const fr_staged *rows, product_scan scan,
                        const lane_model *m, const ptrdiff_t y, const int use_dd)
 {
@@ -140,7 +150,8 @@ INLINE void scan_older(const fr_lane_batches *t, const fr_staged *rows, product_
     }
 }
 
-/* Adds in lane k the entry at suffixes[at[k]] or, without `at`, the first in every lane. */
+/* Adds to m, in each lane k, the entry at suffixes + at[k]. If `at` is NULL, every lane takes the
+   first entry. */
 INLINE void add_suffix(const double *suffixes, const ptrdiff_t *at, const fr_staged *rows,
                        lane_model *m, const ptrdiff_t sums, const int use_dd)
 {
@@ -156,8 +167,8 @@ INLINE void add_suffix(const double *suffixes, const ptrdiff_t *at, const fr_sta
 #undef SUFFIX
 }
 
-/* Of a window's plain sums, as SUM_ERROR in model/float64_solver.pyx. Those that are nearly all the
-   middle's have been rounded only a few times. */
+/* Returns the relative error of a window's float64 sums, as SUM_ERROR in model/float64_solver.pyx.
+   Sums that are nearly all the interior's have been rounded only a few times, so theirs is less. */
 INLINE vec float64_sum_error(const fr_lane_batches *t, const lane_model *m, const ptrdiff_t y)
 {
     mask is_interior = t->interiors ? every_lane() : v_less(m->n, m->n);
@@ -167,7 +178,8 @@ INLINE vec float64_sum_error(const fr_lane_batches *t, const lane_model *m, cons
     return v_select(is_interior, v_set(6e-16), v_set(1.5e-15));
 }
 
-/* Sets the effective rows and the unit, and returns what to scale the sums by. */
+/* Sets the effective rows and the unit, as in model/decay.pyx, and returns what to multiply the
+   sums by. */
 INLINE vec decay_scale(lane_model *m, vec factors, vec squares, vec latest)
 {
     const vec scale = v_div(factors, squares);
@@ -176,12 +188,14 @@ INLINE vec decay_scale(lane_model *m, vec factors, vec squares, vec latest)
     return scale;
 }
 
+/* Returns the lanes whose values are within 5e-14 of the expected ones, relatively. */
 INLINE mask is_about(vec values, vec expected)
 {
     return v_at_most(v_abs(v_sub(values, expected)), v_mul(expected, v_set(5e-14)));
 }
 
-/* Stores a line's effective rows and unit, unless they are the usual ones or it is not there. */
+/* Stores the lines' effective rows and units, and returns FR_WROTE_LOW_HALVES. If every lane that
+   `is_there` has the defaults, it stores nothing and returns 0. */
 INLINE int store_decay(const fr_lane_batches *t, vec factors, vec squares, vec latest,
                        mask is_there, double *results)
 {
@@ -197,11 +211,13 @@ INLINE int store_decay(const fr_lane_batches *t, vec factors, vec squares, vec l
     return FR_WROTE_LOW_HALVES;
 }
 
-/* Plain lines wait until their run is summed, so that the divisions of several overlap. */
+/* A window's float64 sums. They wait until their subtotal is complete, so that the divisions of
+   several windows overlap. */
 typedef struct {
     vec sums[LINE_SUMS], n, faults, factors, scale, inverse;
 } waiting_line;
 
+/* Solves window i of each lane as a line, and returns the flags of `solve_lanes`. */
 INLINE int solve_line_lanes(const lane_model *m, vec inverse, vec factors, vec scale,
                             mask shift_is_valid, const fr_lane_batches *t, ptrdiff_t i,
                             const int use_dd)
@@ -213,6 +229,8 @@ INLINE int solve_line_lanes(const lane_model *m, vec inverse, vec factors, vec s
                        t->pitch, use_dd);
 }
 
+/* Solves the windows from `start` up to `stop` in float64, and returns the flags of
+   `solve_lanes`. */
 INLINE int solve_waiting_lines(const fr_lane_batches *t, const waiting_line *line, ptrdiff_t start,
                                ptrdiff_t stop, lane_model *m, vec unusable)
 {
@@ -236,7 +254,8 @@ INLINE int solve_waiting_lines(const fr_lane_batches *t, const waiting_line *lin
     return result_flags;
 }
 
-/* The first `count` windows of each lane. An exact scan replaces only those marked FR_RETRY. */
+/* Solves the first `count` windows of each lane, and returns the flags of `solve_lanes`. With
+   `use_dd`, it replaces only those that are marked FR_RETRY. */
 INLINE int scan_windows(const fr_lane_batches t, const fr_staged rows, ptrdiff_t count,
                         int from_older, product_scan scan, lane_model *m, const ptrdiff_t y,
                         const int is_line, const int use_dd)
@@ -256,7 +275,7 @@ INLINE int scan_windows(const fr_lane_batches t, const fr_staged rows, ptrdiff_t
     for (int k = 0; k < LANES; k++)
         counts[k] = (double)t.count[k];
     start_products(&scan, &t, y, 1);
-    if (!t.rules.decays) { /* with decay, the middle is all that comes before */
+    if (!t.rules.decays) { /* With decay, there are no older rows before the interior. */
         scan_older(&t, &rows, scan, m, y, use_dd);
         start_products(&scan, &t, y, 0);
     }
@@ -325,8 +344,9 @@ INLINE int scan_windows(const fr_lane_batches t, const fr_staged rows, ptrdiff_t
     return result_flags;
 }
 
-/* A line's sums are few enough to be held in registers. `clean` rows have no weights of their own,
-   gaps or low halves; with them, it is known at compile time whether they decay. */
+/* Runs `scan_windows` for lines, whose sums are few enough to be held in registers. `clean` rows
+   have no weights of their own, missing values or low halves, and for them it is known at compile
+   time whether they decay. */
 INLINE int scan_lines(const fr_lane_batches *given, ptrdiff_t count, int from_older,
                       const int clean, const int use_dd)
 {
@@ -343,6 +363,7 @@ INLINE int scan_lines(const fr_lane_batches *given, ptrdiff_t count, int from_ol
     return scan_windows(t, rows, count, from_older, scan, &m, 2, 1, use_dd);
 }
 
+/* Runs `scan_windows` for multiple regressions, with their sums in scratch memory. */
 INLINE int scan_models(const fr_lane_batches *t, ptrdiff_t count, int from_older, const ptrdiff_t y,
                        const int use_dd)
 {
@@ -361,6 +382,7 @@ INLINE int scan_models(const fr_lane_batches *t, ptrdiff_t count, int from_older
     return scan_windows(*t, *t->rows, count, from_older, scan, &m, y, 0, use_dd);
 }
 
+/* Solves every window in float64. */
 static int scan_float64(const fr_lane_batches *t)
 {
     if (!t->models && (t->rows->lo || t->rows->faults))
@@ -371,6 +393,7 @@ static int scan_float64(const fr_lane_batches *t)
     return scan_models(t, t->longest, 0, t->rows->variables, 0);
 }
 
+/* Solves again, in double-double, the windows up to the last that is marked FR_RETRY. */
 static int scan_dd(const fr_lane_batches *t, int from_older)
 {
     ptrdiff_t count = t->longest;
@@ -380,7 +403,7 @@ static int scan_dd(const fr_lane_batches *t, int from_older)
                      : scan_lines(t, count, from_older, ANY_ROWS, 1);
 }
 
-/* Returns what `solve_lanes` does. */
+/* Solves every window of each lane's batch, and returns the flags of `solve_lanes`. */
 static int scan_batches(const fr_lane_batches *t)
 {
     int result_flags = scan_float64(t);
@@ -389,7 +412,7 @@ static int scan_batches(const fr_lane_batches *t)
     return result_flags;
 }
 
-/* Whether the line at each place has the tag first + place * step. */
+/* Returns whether the line at each output index has the tag first + index * step. */
 static int has_tags(const fr_lane_batches *t, double first, double step)
 {
     double starts[LANES];
@@ -402,7 +425,7 @@ static int has_tags(const fr_lane_batches *t, double first, double step)
     return m_bits(same) == ALL_LANES;
 }
 
-/* Copies a column of results out of the lanes, each to its place. */
+/* Copies one column of results out of the lanes, each batch to its own index in `out`. */
 static void store_results(const fr_lane_batches *t, const double *values, double *out)
 {
     ptrdiff_t whole = t->longest;

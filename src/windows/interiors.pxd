@@ -1,3 +1,4 @@
+# The moments of the rows that all the windows of a batch share. See interiors.pyx.
 from ..arith.moments cimport Moments
 from ..model.aggregate cimport Aggregator
 from ..model.decay cimport DecayWeights
@@ -9,19 +10,21 @@ from ..runtime.scratch cimport Arena
 from .window_bounds cimport WindowBatch, WindowCursor, WindowFrame
 
 
+# One thread's state for computing the interior of each batch of windows in turn.
 cdef struct Interiors:
     Aggregator aggregator
     const WindowFrame* frame
     Stage* stage
     Reader line_reader
     Merger merger
-    Py_ssize_t rows  # of the input
-    char* older  # record k is of the lap's pieces from k on
-    Py_ssize_t older_block  # which they are of; -1 for none
-    Moments* newer  # the lap's rows before the next stint
+    Py_ssize_t rows  # the length of the input
+    char* older  # an array of moments; entry k covers the older chunks from k on
+    Py_ssize_t older_block  # the first row of the block that `older` is for; -1 for none
+    Moments* newer  # the moments of the block's rows before the next batch
     DecayWeights decay
-    Py_ssize_t latest  # the stint that those are weighted for, by its first row
-    DecayWeights steady  # of any stint of so many counted rows, with no gap
+    Py_ssize_t latest  # the first row of the batch that `newer` has been aged to
+    # Cached for any batch that has `steady_rows` evenly spaced rows, none of them missing.
+    DecayWeights steady
     Py_ssize_t steady_rows
     int row_flags
 
@@ -39,4 +42,5 @@ cdef void set_interior(const Interiors* m, const Moments* interior, const DecayW
 
 
 cdef inline bint has_interior(const WindowCursor* cursor, const WindowBatch* batch) noexcept nogil:
+    """Return whether a batch has an interior: earlier rows of its block, or whole older chunks."""
     return batch.first > cursor.block_first or batch.chunk + 1 < cursor.chunks

@@ -1,5 +1,8 @@
-# The rows that all of a stint's windows hold, as one record: whole pieces of older rows, and then
-# the stints of its own lap so far. Both are only ever added to.
+# The shared interior of a batch of windows: the moments of the rows that all of them hold.
+#
+# An interior is some whole chunks of older rows, and then the earlier batches of its own van Herk
+# block. Both parts are only ever added to, so no row is subtracted. window_bounds.pyx defines
+# blocks, chunks and batches.
 from libc.math cimport INFINITY, NAN, fabs
 from libc.string cimport memcpy, memset
 
@@ -28,7 +31,10 @@ cdef enum:
 
 cdef void alloc_interiors(Interiors* m, Arena* arena, const Form* form, Py_ssize_t max_rows,
                           void* job) noexcept nogil:
-    """All but `ruler`, `stage`, `rows` and `older`. The arena must hold zeros."""
+    """Allocate the state from an arena, which must hold zeros.
+
+    The caller must also set `frame`, `stage`, `rows` and `older`.
+    """
     alloc_aggregator(&m.aggregator, arena, form, max_rows, job)
     m.aggregator.is_partial, m.aggregator.max_dd_products = True, MAX_DD_PRODUCTS
     alloc_merger(&m.merger, arena, form)
@@ -39,10 +45,12 @@ cdef void alloc_interiors(Interiors* m, Arena* arena, const Form* form, Py_ssize
 
 
 cdef double* own_copy(const double* values, Py_ssize_t n, double* out) noexcept nogil:
+    """Copy n values to `out`, and return it."""
     return <double*>memcpy(out, values, n * sizeof(double))
 
 
 cdef bint has_low_halves(const double* hi, const double* lo, Py_ssize_t n) noexcept nogil:
+    """Return whether n values have low halves, and none so large as to make them negligible."""
     cdef bint has_lo = False, has_dominant_value = False
     cdef Py_ssize_t i
     for i in range(n):
@@ -52,7 +60,7 @@ cdef bint has_low_halves(const double* hi, const double* lo, Py_ssize_t n) noexc
 
 
 cdef void aggregate_line(Interiors* m, const Segment* chunk, Py_ssize_t at) noexcept nogil:
-    """As `gather`, by the tuned sweep, for rows that are staged there."""
+    """Do as `aggregate` does, by a line's tuned sweep, for rows that are staged from `at` on."""
     cdef const Staged* staged = &m.stage.buffers
     cdef Reader* reader = &m.line_reader
     cdef Rows* rows = &reader.rows
@@ -83,6 +91,10 @@ cdef void aggregate_line(Interiors* m, const Segment* chunk, Py_ssize_t at) noex
 
 cdef const Moments* chunk_moments(Interiors* m, const Segment* chunk, Py_ssize_t at,
                                   bint is_staged) noexcept nogil:
+    """Return the moments of a range of rows, which stay valid until the next call.
+
+    A line's rows are first staged at `at`, unless they are there already.
+    """
     if m.merger.form.predictors > 1 or m.merger.form.degree:
         aggregate(&m.aggregator, chunk)
     else:
@@ -94,12 +106,13 @@ cdef const Moments* chunk_moments(Interiors* m, const Segment* chunk, Py_ssize_t
 
 
 cdef inline Moments* older_from(const Interiors* m, Py_ssize_t chunk) noexcept nogil:
+    """Return the moments of the older chunks from this one on."""
     return <Moments*>(m.older + chunk * m.merger.size)
 
 
 cdef void advance_interior(Interiors* m, const WindowCursor* cursor,
                            const WindowBatch* batch) noexcept nogil:
-    """Makes `newer` that of this stint."""
+    """Empty `newer` if this batch starts a block, or else age it to the batch's first row."""
     if batch.first == cursor.block_first:
         copy_moments(&m.merger, NULL, m.newer)
         memset(&m.decay, 0, sizeof(DecayWeights))
@@ -111,7 +124,7 @@ cdef void advance_interior(Interiors* m, const WindowCursor* cursor,
 
 cdef void find_interior(Interiors* m, const WindowCursor* cursor, const WindowBatch* batch,
                         Py_ssize_t at, Moments* interior) noexcept nogil:
-    """The stage must be free from `at` on."""
+    """Write the moments of a batch's interior. The stage must be free from `at` on."""
     cdef Py_ssize_t k = cursor.chunks - 1, first
     cdef Segment chunk
     while m.older_block != cursor.block_first and k > batch.chunk:
@@ -131,7 +144,7 @@ cdef void find_interior(Interiors* m, const WindowCursor* cursor, const WindowBa
 
 
 cdef DecayWeights chunk_decay(Interiors* m, const Segment* chunk, Py_ssize_t used) noexcept nogil:
-    """Of those of its rows that were `used`."""
+    """Return the sums of the decay factors of a range's usable rows, of which there are `used`."""
     cdef BlockReader* reader = &m.aggregator.reader
     cdef bint has_missing = used < chunk.count
     cdef bint is_steady = m.frame.factors != NULL and not has_missing
@@ -153,7 +166,10 @@ cdef DecayWeights chunk_decay(Interiors* m, const Segment* chunk, Py_ssize_t use
 
 cdef void add_batch_to_interior(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
                                 bint is_staged) noexcept nogil:
-    """Adds its rows to `newer`. Their place on the stage, where any factors are, is `at`."""
+    """Merge a batch's own rows into `newer`, for the batches after it.
+
+    `at` is their position on the stage, which also holds any decay factors.
+    """
     cdef Segment chunk = row_range(m.rows, batch.first, batch.count)
     cdef DecayWeights decay
     if m.merger.form.decays:
@@ -167,13 +183,17 @@ cdef void add_batch_to_interior(Interiors* m, const WindowBatch* batch, Py_ssize
 
 
 cdef inline void set_pair(double* fields, Py_ssize_t k, DD value) noexcept nogil:
+    """Store double-double k of an interior's shifts and sums, in the first lane of `fields`."""
     fields[(FR_INTERIOR_SHIFTS + 2 * k) * FR_MAX_LANES] = value.hi
     fields[(FR_INTERIOR_SHIFTS + 2 * k + 1) * FR_MAX_LANES] = value.lo
 
 
 cdef void set_interior(const Interiors* m, const Moments* interior, const DecayWeights* decay,
                        double* fields) noexcept nogil:
-    """As the kernel's first lane takes it. One that is not tame has NaN for its sums."""
+    """Write an interior to the first lane of `fields`, in the layout that the kernel expects.
+
+    One that is outside the safe range gets NaN for its sums, so that its windows are retried.
+    """
     cdef const Form* form = m.merger.form
     cdef Py_ssize_t size = form.predictors + 1, i, j
     cdef const DD* products = products_of(interior, size)

@@ -1,4 +1,5 @@
-# Where the fits of windows go: to a store of lines, to the rows of models, or to one last record.
+# The three jobs for windows, which differ in where their results go: to a store of lines, to the
+# states of models, or to the moments of the last window alone.
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memset
@@ -24,7 +25,7 @@ from .windows_job cimport BatchQueue, WindowsJob
 
 
 cdef bint encode_tags(const LaneBatches* lanes, const LineColumns* lines) noexcept nogil:
-    """If so, they are made ready for the store."""
+    """Return whether the lanes' tags must be stored, and if so xor them with their defaults."""
     cdef double* tags = lanes.results + FR_TAG * lanes.pitch
     cdef Py_ssize_t width = simd.lanes, i, k
     cdef uint64_t default_tag = lines.default_tag
@@ -46,6 +47,8 @@ cdef bint encode_tags(const LaneBatches* lanes, const LineColumns* lines) noexce
 
 @cython.final
 cdef class LineWindowsJob(WindowsJob):
+    """Fits a line to every window, into a store of series * rows lines."""
+
     cdef LineStore store
 
     def __cinit__(self, model, sources, segments, window_spec, min_rows, threads,
@@ -56,12 +59,13 @@ cdef class LineWindowsJob(WindowsJob):
         self.store = store
 
     cdef void prepare_lanes(self, BatchQueue* queue) noexcept nogil:
+        """Give the kernel the store's defaults, and the memory to prefetch."""
         cdef LaneBatches* lanes = &queue.lanes
         cdef const LineColumns* lines = &self.store.lines
         cdef const ColumnView* views = queue.interiors.aggregator.reader.views
         cdef int c
         lanes.default_effective, lanes.default_unit = lines.default_effective, lines.default_unit
-        for c in range(FR_TAG + 1):  # pages of usual tags are better left alone
+        for c in range(FR_TAG + 1):  # Pages of default tags are better left untouched.
             lanes.upcoming[c] = lanes.index[0] + lines.column[0 if c == FR_TAG and lines.default_tag
                                                               else c]
         for c in range(2):
@@ -69,6 +73,7 @@ cdef class LineWindowsJob(WindowsJob):
 
     cdef void put_moments(self, BatchQueue* queue, Py_ssize_t lane, Py_ssize_t i, double effective,
                           double unit) noexcept nogil:
+        """Solve `queue.window` into the results of window i of a lane."""
         cdef double* results = queue.lanes.results + i * simd.lanes + lane
         cdef LineColumns solved = columns_at(results, queue.lanes.pitch)
         self.store.put_moments(queue.window, &solved, 0)
@@ -76,6 +81,7 @@ cdef class LineWindowsJob(WindowsJob):
         results[FR_UNIT * queue.lanes.pitch] = unit or -0.0
 
     cdef void put_lanes(self, BatchQueue* queue, bint has_low_halves) noexcept nogil:
+        """Copy the lanes' results to the store, and zero their low halves again."""
         cdef const LaneBatches* lanes = &queue.lanes
         cdef Py_ssize_t size = lanes.longest * simd.lanes
         cdef double* values
@@ -93,6 +99,8 @@ cdef class LineWindowsJob(WindowsJob):
 
 @cython.final
 cdef class ModelWindowsJob(WindowsJob):
+    """Fits a model to every window, into series * rows rows of `y_states` and `x_states`."""
+
     def __cinit__(self, model, sources, segments, window_spec, min_rows, threads,
                   double[:, ::1] y_states not None, double[:, ::1] x_states not None):
         cdef const Form* f = &self.model.form
@@ -106,6 +114,7 @@ cdef class ModelWindowsJob(WindowsJob):
 
     cdef void put_moments(self, BatchQueue* queue, Py_ssize_t lane, Py_ssize_t i, double effective,
                           double unit) noexcept nogil:
+        """Solve `queue.window` into the states of window i of a lane."""
         cdef const Form* form = &self.model.form
         cdef const Moments* m = queue.window
         cdef Py_ssize_t index = queue.lanes.index[lane] + i
@@ -120,7 +129,7 @@ cdef class ModelWindowsJob(WindowsJob):
 
 @cython.final
 cdef class DecayedMomentsJob(WindowsJob):
-    """The record of one series' rows, as they have decayed by its last."""
+    """Computes the moments and `decay_weights` of one series, aged to its last row."""
 
     cdef uint8_t[:, ::1] moments
     cdef readonly DecayWeights decay_weights
@@ -133,6 +142,7 @@ cdef class DecayedMomentsJob(WindowsJob):
         self.moments = moments
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Merge every batch of rows in turn, and age the result to the last row."""
         cdef Moments* total = <Moments*>&self.moments[0, 0]
         cdef BatchQueue queue
         cdef WindowBatch batch

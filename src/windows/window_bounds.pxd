@@ -1,20 +1,22 @@
+# Which rows each window holds. See window_bounds.pyx.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 cdef enum:
-    OLDER_CHUNK_ROWS = 416
-    MAX_WINDOWS = 496  # in a stint; at 512 the lanes would compete for the same cache sets
-    MAX_BATCH_HALFLIVES = 16  # the half-lives that a stint may last
+    OLDER_CHUNK_ROWS = 416  # the most rows in a chunk
+    MAX_WINDOWS = 496  # in a batch; at 512, the lanes would compete for the same cache sets
+    MAX_BATCH_HALFLIVES = 16  # the half-lives that a batch may last
 
 
+# How far back a window reaches. Rows are placed by integer `ticks`, by float `numbers` or, if both
+# are NULL, by counting them.
 cdef struct WindowFrame:
-    # Measures rows by their ticks, their numbers or, with neither, their count.
     const int64_t* ticks
     const double* numbers
-    uint64_t length  # of a window; 0 if it is a `span` of numbers, or no row ever leaves
-    double span
+    uint64_t length  # in rows or ticks; 0 if there is a `span` instead, or no row ever leaves
+    double span  # the length in `numbers`
     double halflife  # 0 without decay
-    const double* factors  # those of every stint, where rows are counted
+    const double* factors  # the decay factors that every batch has, if rows are counted
 
 
 @cython.final
@@ -23,21 +25,25 @@ cdef class WindowSpec:
     cdef const int64_t[::1] ticks
     cdef const double[::1] numbers
     cdef double[MAX_WINDOWS] factors
-    cdef Py_ssize_t times  # how many there are; -1 if rows are counted
+    cdef Py_ssize_t times  # how many times were given; -1 if rows are counted
 
 
+# The windows that end at the `count` rows from `first` on.
 cdef struct WindowBatch:
     Py_ssize_t first, count
-    Py_ssize_t older_stop, older_count  # its first window holds that many rows before there
-    Py_ssize_t chunk  # which those are in
+    # The first window holds the `older_count` rows before `older_stop`, besides the interior.
+    Py_ssize_t older_stop, older_count
+    Py_ssize_t chunk  # the index of the chunk that those rows are in
 
 
+# A position among the batches, which are visited in order.
 cdef struct WindowCursor:
     const WindowFrame* frame
-    const int64_t* bounds  # of the current group
-    Py_ssize_t row, start  # the next row, and a row that its window does not start before
+    const int64_t* bounds  # the first row of the current group, and of the next
+    Py_ssize_t row, start  # the next row, and a lower bound on its window's first row
     Py_ssize_t block_first, block_stop
-    Py_ssize_t oldest, chunk_rows, chunks  # of the lap's older rows
+    # The block's oldest row, and its older chunks' size and count.
+    Py_ssize_t oldest, chunk_rows, chunks
 
 
 cdef void start_cursor(WindowCursor* cursor, const WindowFrame* frame, const int64_t* bounds,
@@ -48,7 +54,7 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
 
 cdef inline double age_between(const WindowFrame* frame, Py_ssize_t early,
                                Py_ssize_t late) noexcept nogil:
-    """In half-lives."""
+    """Return how many half-lives lie between two rows."""
     if frame.ticks != NULL:
         return (<uint64_t>frame.ticks[late] - <uint64_t>frame.ticks[early]) / frame.halflife
     if frame.numbers != NULL:

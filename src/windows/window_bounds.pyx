@@ -1,9 +1,16 @@
 # Which rows each window holds, for windows of every kind. Rows are numbered group by group.
 #
-# A group is cut into laps, at every multiple of the window's length. So a window is some older
-# rows, from before its lap, and then its lap's rows so far. The older rows are cut into pieces, and
-# a stint is consecutive windows that start in one piece. All that lies between that piece and the
-# stint is in each of them: their middle. Windows that expand or decay have one lap, and no pieces.
+# This is van Herk's method. A group is cut into blocks at every multiple of the window's length. So
+# a window is some older rows, from before its block, and then its own block's rows so far.
+#
+# The older rows are cut into chunks, and a batch is consecutive windows that start in one chunk.
+# All the rows between that chunk and the batch's first row are in each of its windows, and are
+# their shared interior. Windows that expand or decay have one block, and no older rows.
+#
+#     older rows                     the batch's own block
+#     | chunk | chunk | chunk | earlier batches | this batch |
+#         ^   |---------- interior -------------|     ^
+#         a window starts here                        and ends here
 cimport cython
 from libc.math cimport exp2, fmod, ldexp
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -16,14 +23,23 @@ from ..simd.kernels cimport fr_prefetch
 
 
 cdef inline double factor_at(double age) noexcept nogil:
-    """Rather than age the rows before it, a row is made heavier than its stint's first."""
+    """Return the decay factor of a row that is `age` half-lives later than its batch's first.
+
+    Making later rows heavier has the same effect as ageing all the rows before them.
+    """
     return exp2(age) * ldexp(1, -MAX_BATCH_HALFLIVES)
 
 
 @cython.final
 cdef class WindowSpec:
+    """Describes the windows: of a number of rows, of a span of time, expanding, or decaying."""
+
     def __cinit__(self, times, length, double halflife):
-        """`times` is None, or is int64 or float64 and in the rows' order. A length of 0 expands."""
+        """Take the rows' times, and a length or a half-life or neither.
+
+        `times` is None, to count rows, or has shape (rows,) and is int64 or float64 in the
+        segments' order. A length of 0 means that no row ever leaves the window.
+        """
         cdef Py_ssize_t i
         if not (length >= 0 and halflife >= 0) or (length and halflife):
             raise ValueError("a window has a length, a half-life or neither")
@@ -43,7 +59,7 @@ cdef class WindowSpec:
 
 cdef inline bint is_within(const WindowFrame* r, Py_ssize_t early, Py_ssize_t late, uint64_t length,
                            DD span) noexcept nogil:
-    """Whether less than a length of ticks, or a span of numbers, lies between them. It is exact."""
+    """Return, exactly, whether two rows are less than `length` ticks, or `span` numbers, apart."""
     if r.ticks != NULL:
         return <uint64_t>r.ticks[late] - <uint64_t>r.ticks[early] < length
     cdef double difference = r.numbers[late] - r.numbers[early]
@@ -54,16 +70,18 @@ cdef inline bint is_within(const WindowFrame* r, Py_ssize_t early, Py_ssize_t la
 
 cdef inline bint is_outside_window(const WindowFrame* r, Py_ssize_t early,
                                    Py_ssize_t late) noexcept nogil:
+    """Return whether row `early` is too old for the timed window that ends at row `late`."""
     return not is_within(r, early, late, r.length, dd(r.span, 0))
 
 
 cdef inline bint counts_rows(const WindowFrame* r) noexcept nogil:
+    """Return whether windows are measured in rows, and not by time."""
     return r.ticks == NULL and r.numbers == NULL
 
 
 cdef inline Py_ssize_t advance_start(const WindowFrame* r, Py_ssize_t start, Py_ssize_t stop,
                                      Py_ssize_t row) noexcept nogil:
-    """Of the row's window, from `start` up to `stop`."""
+    """Return the first row of the window that ends at `row`, from `start` to `stop` at most."""
     if counts_rows(r):
         return min(max(start, row + 1 - <Py_ssize_t>r.length), stop)
     while start < stop and is_outside_window(r, start, row):
@@ -72,6 +90,7 @@ cdef inline Py_ssize_t advance_start(const WindowFrame* r, Py_ssize_t start, Py_
 
 
 cdef Py_ssize_t window_start(const WindowCursor* cursor, Py_ssize_t row) noexcept nogil:
+    """Return the first row of the window that ends at `row`, by a backward search."""
     cdef Py_ssize_t start = row
     if counts_rows(cursor.frame):
         return advance_start(cursor.frame, cursor.bounds[0], row, row)
@@ -82,7 +101,7 @@ cdef Py_ssize_t window_start(const WindowCursor* cursor, Py_ssize_t row) noexcep
 
 cdef Py_ssize_t first_beyond(const WindowFrame* r, Py_ssize_t row, Py_ssize_t near, Py_ssize_t stop,
                              uint64_t length, DD span) noexcept nogil:
-    """The first after `near` that is not near this row; or else `stop`."""
+    """Return the first row after `near` that is too far from `row`, or else `stop`."""
     cdef Py_ssize_t step = 1
     while near + step < stop and is_within(r, row, near + step, length, span):
         near, step = near + step, 2 * step
@@ -93,6 +112,7 @@ cdef Py_ssize_t first_beyond(const WindowFrame* r, Py_ssize_t row, Py_ssize_t ne
 
 
 cdef Py_ssize_t block_stop(const WindowCursor* cursor, Py_ssize_t row) noexcept nogil:
+    """Return the row after the last of the van Herk block that holds `row`."""
     cdef const WindowFrame* r = cursor.frame
     cdef Py_ssize_t stop = cursor.bounds[1]
     cdef uint64_t length = 0
@@ -111,7 +131,7 @@ cdef Py_ssize_t block_stop(const WindowCursor* cursor, Py_ssize_t row) noexcept 
 
 cdef void start_cursor(WindowCursor* cursor, const WindowFrame* frame, const int64_t* bounds,
                        Py_ssize_t groups, Py_ssize_t row) noexcept nogil:
-    """At the first row of the lap that this row is in."""
+    """Put a cursor at the first row of the van Herk block that holds `row`."""
     bounds += segment_holding(bounds, groups, row)
     cursor.frame, cursor.bounds = frame, bounds
     cursor.row = cursor.start = bounds[0]
@@ -124,6 +144,7 @@ cdef void start_cursor(WindowCursor* cursor, const WindowFrame* frame, const int
 
 
 cdef void start_block(WindowCursor* cursor) noexcept nogil:
+    """Begin the block at the cursor's row, and cut its older rows into chunks."""
     while cursor.row == cursor.bounds[1]:
         cursor.bounds, cursor.start = cursor.bounds + 1, cursor.row
     cursor.block_first, cursor.block_stop = cursor.row, block_stop(cursor, cursor.row)
@@ -137,7 +158,10 @@ cdef void start_block(WindowCursor* cursor) noexcept nogil:
 
 cdef Py_ssize_t set_factors(const WindowFrame* r, Py_ssize_t first, Py_ssize_t most,
                             double* factors) noexcept nogil:
-    """Returns how many rows come within FADE_SPAN of the first."""
+    """Write the decay factors of up to `most` rows from `first` on, and return how many.
+
+    It stops at a row that is over MAX_BATCH_HALFLIVES later than the first.
+    """
     cdef Py_ssize_t count = 0
     cdef double age
     if counts_rows(r):
@@ -154,10 +178,11 @@ cdef Py_ssize_t set_factors(const WindowFrame* r, Py_ssize_t first, Py_ssize_t m
 
 cdef void set_older_counts(const WindowFrame* r, Py_ssize_t start, Py_ssize_t stop,
                            Py_ssize_t first, Py_ssize_t most, int32_t* older_count) noexcept nogil:
-    """For `most` timed windows, the first of which starts at `start`.
+    """Write how many of the rows from `start` up to `stop` each of `most` timed windows holds.
 
-    It merges the two runs of times with no branch, which would be a guess, and from both ends at
-    once, since each step waits for the one before.
+    The first window ends at row `first` and begins at `start`. The two sequences of times are
+    merged with no branch, which would be unpredictable, and from both ends at once, since each step
+    waits for the one before.
     """
     cdef Py_ssize_t low = 0, high = most - 1, end = stop - 1
     cdef bint is_out, is_in
@@ -174,7 +199,10 @@ cdef void set_older_counts(const WindowFrame* r, Py_ssize_t start, Py_ssize_t st
 
 cdef Py_ssize_t windows_holding(const WindowFrame* r, Py_ssize_t row, Py_ssize_t first,
                                 Py_ssize_t stop) noexcept nogil:
-    """How many of these, of which the first does."""
+    """Return how many of the windows that end from `first` up to `stop` hold `row`.
+
+    The first must.
+    """
     if counts_rows(r):
         return min(row + <Py_ssize_t>r.length, stop) - first
     return first_beyond(r, row, first, stop, r.length, dd(r.span, 0)) - first
@@ -182,7 +210,10 @@ cdef Py_ssize_t windows_holding(const WindowFrame* r, Py_ssize_t row, Py_ssize_t
 
 cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_count,
                      double* factors) noexcept nogil:
-    """Also sets, for each of its windows, the older rows held and any factor of decay."""
+    """Write the next batch, and advance the cursor past it.
+
+    For each of its windows, also write the number of older rows or, with decay, the decay factor.
+    """
     cdef WindowFrame r = cursor.frame[0]
     if cursor.row == cursor.block_stop:
         start_block(cursor)
@@ -195,7 +226,7 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
     batch.first, batch.older_stop, batch.older_count, batch.chunk = first, stop, stop - start, chunk
     cdef size_t times = <size_t>r.ticks | <size_t>r.numbers
     if times:
-        for i in range(0, count, 8):  # for the searches that leap ahead
+        for i in range(0, count, 8):  # for the galloping searches
             fr_prefetch(<void*>(times + 8 * (first + MAX_WINDOWS + i)))
     if stop < block_first:
         count = windows_holding(&r, stop - 1, first, first + count)

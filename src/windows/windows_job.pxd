@@ -1,3 +1,4 @@
+# The base class of the jobs for windows, and its queue of batches. See windows_job.pyx.
 from libc.stdint cimport int64_t
 
 from ..arith.moments cimport Moments
@@ -10,31 +11,37 @@ from .interiors cimport Interiors
 from .window_bounds cimport WindowBatch, WindowCursor, WindowSpec
 
 cdef enum:
-    LANE_LOAD = 128  # a batch is full once it has this many rows for each lane
-    BATCH_LOAD = 3  # and a stint counts as so many more
+    LANE_LOAD = 128  # the queue is full once it has this many rows for each lane
+    BATCH_LOAD = 3  # each batch counts as this many rows more
     MAX_BATCHES = FR_MAX_LANES * (LANE_LOAD // (BATCH_LOAD + 1) + 2)
 
 
+# A batch of windows whose rows are on the stage.
 cdef struct StagedBatch:
-    Py_ssize_t first, count, older_stop, older_count  # among the staged rows
-    Py_ssize_t index  # of its first result
-    Py_ssize_t interior  # which of the batch's; -1 for none
+    Py_ssize_t first, count, older_stop, older_count  # as in WindowBatch, but on the stage
+    Py_ssize_t index  # the output index of its first window
+    Py_ssize_t interior  # the index of its interior in the queue; -1 for none
 
 
+# The batches that one thread has staged and not yet solved, and its scratch memory.
 cdef struct BatchQueue:
     Interiors interiors
     Stage stage
     StagedBatch[MAX_BATCHES] batches
     Py_ssize_t count, load, interior_count
-    Py_ssize_t newer_stop, older_stop  # of the staged rows
-    Py_ssize_t series, first_staged_row  # the first of its rows among the newer ones; -1 for none
-    Py_ssize_t unread, unread_stop  # the last of those, which have a place but are not yet in it
-    char* moments_array  # the middles, and then one of no rows
+    Py_ssize_t newer_stop, older_stop  # where the newer and the older rows end on the stage
+    # The current series, and the first of its rows that is among the staged newer rows; -1 for
+    # none.
+    Py_ssize_t series, first_staged_row
+    # How many of the last newer rows have room on the stage but are not yet copied, and where they
+    # end.
+    Py_ssize_t unread, unread_stop
+    char* moments_array  # the moments of no rows, and then those of each interior
     DecayWeights[2 * FR_MAX_LANES + 1] interior_decays
-    int64_t* ordered
+    int64_t* ordered  # copies of the columns, in the segments' order
     LaneBatches lanes
     double* interior_fields
-    char* suffixes  # for `solve_by_merging`, as are the rest
+    char* suffixes  # this and the rest are for `solve_by_merging`
     Moments* prefix
     Moments* row
     Moments* window

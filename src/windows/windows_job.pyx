@@ -1,8 +1,9 @@
-# A fit for the window that ends at each row: the walk over the stints, a batch at a time.
+# Fitting any model to the window that ends at each row.
 #
-# The kernel solves what it can of a batch, and the rest is solved from records, a merge for each
-# row. That general path takes any model and any values. Laps and stints are fixed by the rows
-# alone, so tasks may be cut anywhere without changing a bit.
+# Batches of windows, which window_bounds.pyx defines, are queued until there are enough to fill the
+# vector lanes. The kernel in simd/windows.h solves what it can of them. The rest are solved from
+# moments, with a merge for each row, and that general path takes any model and any values. Blocks
+# and batches are fixed by the rows alone, so tasks may be cut anywhere without changing a bit.
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -37,15 +38,18 @@ cdef enum:
     TASK_ROWS = 1 << 15
 
 
-ORDERED_ROWS = 1 << 16  # a task copies about so many, and then no group should be longer
-cdef double SUMMING_COST = 0.12  # of a row, beside that of fitting its window
+# If rows are in an order, a task copies about this many. No group should then be longer.
+ORDERED_ROWS = 1 << 16
+cdef double SUMMING_COST = 0.12  # the cost of summing a row, relative to fitting its window
 
 
 cdef inline Moments* interior_of(const BatchQueue* queue, Py_ssize_t k) noexcept nogil:
+    """Return the moments of the queue's interior k or, for -1, those of no rows."""
     return <Moments*>(queue.moments_array + (k + 1) * queue.interiors.merger.size)
 
 
 cdef const Moments* staged_row_moments(BatchQueue* queue, Py_ssize_t i) noexcept nogil:
+    """Return the moments of staged row i, which stay valid until the next call."""
     cdef const Stage* stage = &queue.stage
     cdef const Staged* rows = &stage.rows
     if rows.faults != NULL and rows.w[i] == 0:
@@ -60,7 +64,10 @@ cdef const Moments* staged_row_moments(BatchQueue* queue, Py_ssize_t i) noexcept
 
 
 cdef class WindowsJob(ModelsJob):
-    """The results lie series by series, and each one's in the order of the segments' rows."""
+    """The base class of the jobs for windows. A subclass says where the results go.
+
+    The results lie series by series, and each series' are in the order of the segments' rows.
+    """
 
     def __cinit__(self, model, sources, Segments segments not None, WindowSpec window_spec not None,
                   Py_ssize_t min_rows, Py_ssize_t threads, *_):
@@ -85,7 +92,7 @@ cdef class WindowsJob(ModelsJob):
         if window_spec.frame.length or window_spec.frame.span:
             self.max_older = min(longest, <Py_ssize_t>OLDER_CHUNK_ROWS)
             self.chunks_per_block = ceil_div(longest, OLDER_CHUNK_ROWS)
-        # A task first reads the lap before it, so it should be several laps long.
+        # A task first reads the van Herk block before it, so it should be several blocks long.
         threads = max(threads, 1)
         cdef Py_ssize_t rows_per_thread = ceil_div(self.positions,
                                                    ceil_div(threads, self.series or 1))
@@ -104,7 +111,10 @@ cdef class WindowsJob(ModelsJob):
         self.alloc_queue(&queue, NULL)
 
     cdef void alloc_queue(self, BatchQueue* queue, char* memory) noexcept nogil:
-        """Without memory, it finds how much is needed."""
+        """Lay out a queue in `memory`.
+
+        If that is NULL, only find how much scratch memory is needed.
+        """
         cdef const Form* form = &self.model.form
         cdef Arena arena = Arena(memory, 0, memory != NULL)
         cdef Py_ssize_t lanes = simd.lanes, sums = 0, vectors = 0
@@ -138,7 +148,11 @@ cdef class WindowsJob(ModelsJob):
             self.scratch_doubles = arena.used // sizeof(double)
 
     cdef Py_ssize_t task_start(self, Py_ssize_t part) noexcept nogil:
-        """Within one lap a chunk must first sum all those before it, so it gets fewer rows."""
+        """Return the first position of one of a series' tasks.
+
+        In an expanding or decaying window, a task must first sum all the rows before it, so later
+        tasks get fewer rows.
+        """
         cdef double kept = 1 - SUMMING_COST
         cdef const int64_t* bounds = &self.segments.bounds[0]
         if part < self.tasks_per_series and self.ordered_rows:
@@ -149,6 +163,7 @@ cdef class WindowsJob(ModelsJob):
         return min(part * self.task_rows, self.positions)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
+        """Fit the windows of the batches that begin in one range of rows, for a range of series."""
         cdef Py_ssize_t part = task % self.tasks_per_series, series
         cdef Py_ssize_t first = task // self.tasks_per_series * self.series_per_task
         cdef Py_ssize_t start = self.task_start(part), stop = self.task_start(part + 1)
@@ -171,7 +186,7 @@ cdef class WindowsJob(ModelsJob):
 
     cdef void put_in_order(self, BatchQueue* queue, Py_ssize_t start,
                            Py_ssize_t stop) noexcept nogil:
-        """Copies these whole groups, and aims the reader at the copies."""
+        """Copy the groups from `start` up to `stop` in order, and point the reader at them."""
         cdef ColumnView* views = queue.interiors.aggregator.reader.views
         cdef int64_t* copy
         cdef Py_ssize_t j
@@ -182,7 +197,7 @@ cdef class WindowsJob(ModelsJob):
         queue.interiors.aggregator.reader.side_by_side = False
 
     cdef void add_series(self, BatchQueue* queue, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """The stints that begin among these rows."""
+        """Queue the batches that begin from `start` up to `stop`, solving as the queue fills."""
         cdef const Staged* rows = &queue.stage.buffers
         cdef Py_ssize_t at
         cdef WindowBatch batch
@@ -209,7 +224,10 @@ cdef class WindowsJob(ModelsJob):
 
     cdef void add_batch(self, BatchQueue* queue, const WindowCursor* cursor,
                         const WindowBatch* batch) noexcept nogil:
-        """Its older rows are staged apart, unless they are among the batch's newer ones."""
+        """Add a batch and its interior to the queue.
+
+        Its older rows are staged separately, unless they are already among the queue's newer rows.
+        """
         cdef Py_ssize_t at = queue.newer_stop
         cdef StagedBatch* staged = &queue.batches[queue.count]
         cdef Segment older = row_range(self.rows, batch.older_stop - batch.older_count,
@@ -234,6 +252,7 @@ cdef class WindowsJob(ModelsJob):
         queue.unread_stop, queue.unread = cursor.row, queue.unread + batch.count
 
     cdef void read_unread(self, BatchQueue* queue) noexcept nogil:
+        """Copy to the stage the newer rows that have room there but have not been read."""
         cdef Segment rows = row_range(self.rows, queue.unread_stop - queue.unread, queue.unread)
         if rows.count:
             stage_rows(&queue.stage, &queue.interiors.aggregator.reader, &rows,
@@ -241,7 +260,7 @@ cdef class WindowsJob(ModelsJob):
         queue.unread = 0
 
     cdef void solve_queue(self, BatchQueue* queue) noexcept nogil:
-        """And starts the next."""
+        """Solve every window in the queue, and empty it."""
         cdef Py_ssize_t k = 0
         if queue.count and not self.is_stopped():
             self.read_unread(queue)
@@ -257,6 +276,7 @@ cdef class WindowsJob(ModelsJob):
 
     cdef void solve_lanes(self, BatchQueue* queue, const StagedBatch* batches,
                           Py_ssize_t count) noexcept nogil:
+        """Solve `count` batches, one to a vector lane, and store their results."""
         cdef LaneBatches* lanes = &queue.lanes
         cdef const StagedBatch* batch
         cdef int result_flags = FR_LEFT_TO_RETRY
@@ -287,7 +307,7 @@ cdef class WindowsJob(ModelsJob):
 
     cdef void solve_by_merging(self, BatchQueue* queue, const StagedBatch* batch,
                                Py_ssize_t lane) noexcept nogil:
-        """The windows of a stint that the kernel left."""
+        """Solve those of a batch's windows that the kernel left, by merging moments row by row."""
         cdef const Merger* merger = &queue.interiors.merger
         cdef const Staged* rows = &queue.stage.rows
         cdef const double* tags = queue.lanes.results + FR_TAG * queue.lanes.pitch + lane
@@ -327,11 +347,11 @@ cdef class WindowsJob(ModelsJob):
             self.put_moments(queue, lane, i, effective, unit)
 
     cdef void prepare_lanes(self, BatchQueue* queue) noexcept nogil:
-        """Before the kernel runs."""
+        """Set whatever else the kernel needs in `queue.lanes`, just before it runs."""
 
     cdef void put_moments(self, BatchQueue* queue, Py_ssize_t lane, Py_ssize_t i, double effective,
                           double unit) noexcept nogil:
-        """Solves the batch's `window`, which is window i of this lane."""
+        """Solve `queue.window`, which has the moments of window i of this lane."""
 
     cdef void put_lanes(self, BatchQueue* queue, bint has_low_halves) noexcept nogil:
-        """Once all of their windows are solved."""
+        """Store the lanes' results, once all their windows are solved."""
