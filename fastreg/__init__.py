@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._api.line import fit
-from ._base.config import show_config
 from ._base.errors import FitError, Status
+from ._base.machine import show_config
 from ._present.report import Report
-from ._results.inference import (
+from ._results.line import Line
+from ._results.line_fit import LineFit
+from ._results.saved.old_modules import restore_old_modules
+from ._results.tuples import (
     Anova,
     Calibration,
     Coefficient,
@@ -18,9 +21,6 @@ from ._results.inference import (
     ModelIntervals,
     WaldTest,
 )
-from ._results.line import Line
-from ._results.line_fit import LineFit
-from ._results.saved.old_modules import restore_old_modules
 from ._version import __version__
 
 if TYPE_CHECKING:

@@ -433,7 +433,9 @@ def normalise_moments(model: ModelForm, moments: Bytes, decay: DecayWeights) -> 
 def rescale_moments(model: ModelForm, moments_array: Bytes, column: int, factor: int) -> None:
     """Change moments in place as if one column had been multiplied by a whole number."""
 
-def fit_model_arrays(model: ModelForm, x: object, y: object, weights: object) -> tuple[Floats, Floats] | None:
+def fit_model_arrays(
+    model: ModelForm, x: object, y: object, weights: object
+) -> tuple[Floats, Floats] | None:
     """Fit a model to arrays of numbers, or return None if the general path must."""
 
 def model_fitted_values(
@@ -632,15 +634,14 @@ class LineMeatJob(Job):
 
 def as_array(values: Any) -> Any:
     """Return a list or a tuple of floats and ints as an array, and anything else unchanged."""
-def add_arrays(
-    moments: Bytes, x: object, y: object, weights: object
-) -> tuple[Bytes, float] | None:
+
+def add_arrays(moments: Bytes, x: object, y: object, weights: object) -> tuple[Bytes, float] | None:
     """Return a line's moments with some clean rows merged in, and the least size among their y."""
+
 def predict_line(line: Solution, x: object) -> float | Floats | None:
     """Return a line's fitted values at a float or a short float64 array, or else None."""
-def predict_model(
-    model: ModelForm, y_states: Floats, x_states: Floats, x: object
-) -> Floats | None:
+
+def predict_model(model: ModelForm, y_states: Floats, x_states: Floats, x: object) -> Floats | None:
     """Return one model's fitted values at the rows of a float64 array, or else None."""
 
 MEAT_ROUNDING: float
@@ -658,8 +659,10 @@ def relative_meat(
     coefficients: int,
 ) -> Floats:
     """Return each fit's meat over its residual variance, with the constant's direction first."""
+
 def unit_loadings(model: ModelForm, x_states: Floats) -> Floats:
     """Return the unit vector of what each coefficient gains from each orthonormal direction."""
+
 def inflation_factors(
     meat: Floats, units: Floats, quadratic: Floats, norms: Floats, direct: Floats | None
 ) -> tuple[Floats, Bytes, int]:

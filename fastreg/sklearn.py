@@ -130,7 +130,7 @@ class LinearRegression(_Original):  # type: ignore[misc]
             return False
 
         dtype = x.dtype if x.dtype == np.float32 else np.float64
-        estimates = fits._models.estimates.reshape(targets.shape[1], -1)
+        estimates = fits._solution.estimates.reshape(targets.shape[1], -1)
         coef = np.zeros((targets.shape[1], x.shape[1]), dtype)
         coef[:, used] = estimates[:, 1:]
         # With DIGITS_LOST a coefficient is meant to be NaN, where the original would give noise.
@@ -187,7 +187,7 @@ def _singular_values(fit: ModelFit) -> Floats | None:
     The original's `tol` decides what is collinear. It is applied to columns of unit length, so that
     the verdict does not depend on their units.
     """
-    loadings = fit._models.get("loadings")
+    loadings = fit._solution.get("loadings")
     with np.errstate(all="ignore"):
         factor = np.linalg.inv(loadings[1:, 1:])  # factor.T @ factor is X.T @ X
     if not np.isfinite(factor).all():

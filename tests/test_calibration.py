@@ -295,5 +295,5 @@ def test_every_crossing_of_a_wiggle_is_seen(y, start):
     """Chebyshev's ninth polynomial takes each value between -1 and 1 nine times."""
     u = np.linspace(-1, 1, 40)
     wiggle = fit_polynomial(start + 3.7 * (u + 1), np.cos(9 * np.arccos(u)), 9)
-    search = _Search(wiggle, wiggle._x_range(), 0.95, Weighting())
-    assert search.crossings(np.array([y])).sum() == 9 and np.diff(search.places).max() < 7.4 / 500
+    search = _Search(wiggle, wiggle._x_ranges()[0], 0.95, Weighting())
+    assert search.crossings(np.array([y])).sum() == 9 and np.diff(search.grid).max() < 7.4 / 500

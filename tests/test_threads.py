@@ -7,7 +7,7 @@ import pytest
 from awkward import assert_same
 
 from fastreg import fit
-from fastreg._base import limits, pool
+from fastreg._base import machine, pool
 
 SETUP = """
 import os, threading, numpy as np, fastreg
@@ -85,17 +85,17 @@ def test_default_workers(monkeypatch, setting, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     monkeypatch.delenv("PYTHON_CPU_COUNT", raising=False)
-    monkeypatch.setattr(limits, "cpu_quota", lambda: None)
-    assert limits.default_workers() == wanted
+    monkeypatch.setattr(machine, "cpu_quota", lambda: None)
+    assert machine.default_workers() == wanted
 
 
 @pytest.mark.parametrize(("count", "wanted"), [("5", 5), ("default", 3), ("", 3)])
 def test_the_quota_and_python_cpu_count(monkeypatch, count, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
-    monkeypatch.setattr(limits, "cpu_quota", lambda: 3)
+    monkeypatch.setattr(machine, "cpu_quota", lambda: 3)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("PYTHON_CPU_COUNT", count)
-    assert limits.default_workers() == wanted
+    assert machine.default_workers() == wanted
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_containers_quota(tmp_path, group, files, wanted):
     for name, text in (files | ({"proc/self/cgroup": group} if group else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert limits.cpu_quota(str(tmp_path)) == wanted
+    assert machine.cpu_quota(str(tmp_path)) == wanted
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_containers_memory_limit(tmp_path, membership, file):
     for name, text in {"proc/self/cgroup": membership, f"sys/fs/cgroup/{file}": "5000\n"}.items():
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
-    assert limits.memory_limit(str(tmp_path)) == 5000
+    assert machine.memory_limit(str(tmp_path)) == 5000
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -100,6 +100,12 @@ class Accumulator:
         self, x: Any, y: Any, weights: Any = None, *, on: Any = None, data: Any = None
     ) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
+        is_bare = data is on is self._halflife is None and not self._options.has_per
+        if is_bare and ADD_ROWS.is_enabled:
+            with self._lock:
+                if self._total and (total := ADD_ROWS.run(self._total, x, y, weights)):
+                    self._total = total
+                    return self
         if self._halflife:
             on = times_named(on, (x, y) if data is None else ())
         elif on is not None:

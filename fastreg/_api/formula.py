@@ -10,11 +10,10 @@ from .._data.convert import as_column, as_floats
 from .._data.keys import key_columns, missing_rows
 from .._data.tables import check_names, known_columns
 from .._engine.covariance.date_order import check_date_columns, date_variables
-from .._model.fingerprint import with_marks
-from .._model.formula.factors import Checks
+from .._model.fingerprint import with_fingerprint
+from .._model.formula.evaluation import FactorChecks
 from .._model.formula.formula import FittedRows, Formula
-from .._model.formula.operators import check_operators
-from .._model.formula.text import columns_and_context, names_taken_as_labels
+from .._model.formula.parsing import check_operators, columns_and_context, names_taken_as_labels
 from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import per_without_times
 from .._model.spec import CovarianceType, remember, window_of
@@ -82,8 +81,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     many = next(
         (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None), None
     )
-    rows = FittedRows(options.nan_policy, weightless, keys, Checks(many), doubts)
-    parsed, xs, y, has_intercept = parsed.fitted(given, rows)
+    rows = FittedRows(options.nan_policy, weightless, keys, FactorChecks(many), doubts)
+    parsed, xs, y, has_intercept = parsed.fit_columns(given, rows)
 
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
         raise ValueError('the formula decides on the intercept: it has one unless it ends in "- 1"')
@@ -101,7 +100,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     if window:
         groups = key_columns(found.by) if kept.by else ()
         times = as_column(found.on, "on") if kept.on else None
-        kept = with_marks(kept, groups, times, _as_columns(given))
+        kept = with_fingerprint(kept, groups, times, _as_columns(given))
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     return model
 

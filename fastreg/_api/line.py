@@ -8,27 +8,26 @@ from typing import Any, Unpack, overload
 
 import numpy as np
 
-from .._base import pool
+from .._base.pool import run
 from .._base.options import Cov, NanPolicy, as_options
 from .._core import fit_arrays
-from .._engine.kernels.shortcuts import as_plain
 from .._engine.solutions.error_array import KnownErrors
 from .._model.inputs import Inputs
 from .._model.spec import LINE, FitSpec, fit_spec
-from .._model.variables import PLAIN, Floats
+from .._model.terms import PLAIN
+from .._model.variables import Floats
 from .._results.line_fit import LineFit
 from .keywords import ForMany, ForOne
 
-_ARRAY = np.ndarray
 _CLASSICAL: Cov = "classical"
 
 
 @cache
 def _general_path() -> Callable[[FitSpec], Any]:
     """Import the pipeline on first use, which keeps `import fastreg` quick."""
-    from .._sources.select import run
+    from .._sources import select
 
-    return run
+    return select.run
 
 
 @overload
@@ -127,23 +126,19 @@ def fit(
     >>> round(line.predict(6), 6)
     4.1
     """
-    is_one_fit = (
-        axis is by is data is window is halflife is on is min_periods is lags is cluster is None
+    if (
+        axis is by is window is halflife is on is min_periods is lags is cluster is per is None
         and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
         and progress is False
-    )
-    if is_one_fit and per is None:
-        if weights is sigma is None and type(x) is _ARRAY:
-            solution = fit_arrays(x, y, None, False, intercept, nan_policy, workers, pool.run)
+    ):
+        if data is sigma is None and LINE_OF_ARRAYS.is_enabled:
+            solution = LINE_OF_ARRAYS.run(x, y, weights, False, intercept, nan_policy, workers, run)
             if solution is not None:
-                return LineFit(solution, PLAIN)
-        elif weights is None or sigma is None:
-            is_sigma = sigma is not None
-            xs, ys, ws, context = as_plain(x, y, sigma if is_sigma else weights)
-            solution = fit_arrays(xs, ys, ws, is_sigma, intercept, nan_policy, workers, pool.run)
-            if solution is not None:
-                errors = KnownErrors(solution.mean_log_sigma) if is_sigma else None
-                return LineFit(solution, context, errors)
+                return LineFit(solution, PLAIN if weights is None else WEIGHTED)
+        if LINE_OF_COLUMNS.is_enabled:
+            fitted = LINE_OF_COLUMNS.run(x, y, weights, sigma, data, intercept, nan_policy, workers)
+            if fitted is not None:
+                return LineFit(*fitted)
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
     spec = fit_spec(

@@ -3,7 +3,6 @@
 from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_options
-from .._engine.kernels.shortcuts import fit_plain_arrays
 from .._model.inputs import Inputs
 from .._model.spec import MULTIPLE, fit_spec
 from .._model.variables import Floats
@@ -72,11 +71,10 @@ def fit_multiple(
     array([2., 5.])
     """
     if (
-        axis is by is data is weights is workers is lags is cluster is sigma is absorb is None
-        and window is halflife is on is min_periods is None
-        and (per is None and intercept is True and progress is False)
-        and (nan_policy == "raise" and cov == "classical")
-        and (fitted := fit_plain_arrays(X, y, 0))
+        axis is by is data is workers is lags is cluster is sigma is absorb is None
+        and window is halflife is on is min_periods is per is None
+        and (cov == "classical" and progress is False and MODEL_OF_ARRAYS.is_enabled)
+        and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
     ):
         return ModelFit(*fitted)
     inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)

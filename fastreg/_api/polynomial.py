@@ -4,7 +4,6 @@ from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
-from .._engine.kernels.shortcuts import fit_plain_arrays
 from .._model.inputs import Inputs
 from .._model.spec import Model, fit_spec
 from .._model.variables import Floats
@@ -59,11 +58,10 @@ def fit_polynomial(
     if not 1 <= (degree := as_integer("degree", degree)) <= HIGHEST_DEGREE:
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
-        axis is by is data is weights is workers is lags is cluster is sigma is None
-        and window is halflife is on is min_periods is None
-        and (per is None and intercept is True and progress is False)
-        and (nan_policy == "raise" and cov == "classical")
-        and (fitted := fit_plain_arrays(x, y, degree))
+        axis is by is data is workers is lags is cluster is sigma is None
+        and window is halflife is on is min_periods is per is None
+        and (cov == "classical" and progress is False and MODEL_OF_ARRAYS.is_enabled)
+        and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))
     ):
         return ModelFit(*fitted)
     model = Model("polynomial", degree)

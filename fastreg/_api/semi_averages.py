@@ -12,7 +12,8 @@ from .._model.variables import Floats, Span
 from .._results.line import Line
 from .._results.prediction.alignment import Aligned
 from .._results.prediction.lines import LinePoints
-from .._sources.driver import fit_vectors, loaded
+from .._sources.driver import loaded
+from .._sources.select import fit_vectors
 
 
 def fit_semi_averages(
@@ -34,18 +35,19 @@ def fit_semi_averages(
     Line(intercept=1.14286, slope=2.28571)
     """
     options = as_options(True, nan_policy, per, workers)
-    observed = Observations.of_line(*loaded(data, (x, y))).as_vectors()
-    least_squares = fit_vectors(observed, options)  # for its means, which keep every digit
+    inputs = load_inputs(data, Inputs(x, y))
+    xs, ys = as_vectors(as_column(inputs.x, "x"), as_column(inputs.y, "y"))
+    least_squares = fit_vectors(xs, ys, options)  # for its means, which keep every digit
     line = LinePoints(least_squares, Aligned({}))
     slope = np.nan
     if not least_squares.status:
         with np.errstate(all="ignore"):
-            dx, dy = line.dx(observed.xs[0]), line.dy(observed.y)
-        side = _side_of_mean(dx, dy, observed.xs[0], least_squares._x_ranges()[0])
+            dx, dy = line.dx(xs), line.dy(ys)
+        side = _side_of_mean(dx, dy, xs, least_squares._x_ranges()[0])
         # The slope on a variable that is 0 or 1 is the difference of the two sides' means.
         in_ticks = options._replace(has_per=False)
         x_difference, y_difference = (
-            fit_vectors(Observations([side], Column("", values)), in_ticks).slope
+            fit_vectors(side, Column("", values), in_ticks).slope
             for values in (dx, dy)
         )
         slope = y_difference / x_difference

@@ -10,8 +10,8 @@ import numpy as np
 from .._base.errors import FitError, Status
 from .._base.options import as_flag
 from .._core import Solution
-from .._engine.faults import check_status
-from .._engine.records import record_from
+from .._engine.checks import check_status
+from .._engine.moments import moments_from_state
 from .._model.terms import PLAIN
 from .._results.line_fit import LineFit
 
@@ -67,7 +67,7 @@ def from_sums(
         "margins": [_margin(x / count, sxx, x_exponent), _margin(y / count, syy, y_exponent)],
         "products": [[[pair[half] for pair in row] for row in products] for half in ("hi", "lo")],
     }
-    solution = Solution.of_record(record_from(moments)[0], intercept, False)
+    solution = Solution.from_moments(moments_from_state(moments)[0], intercept, False)
     check_status(solution.status, solution.n, intercept)
     return LineFit(solution, PLAIN)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from .._core import THREAD_COST, CallsJob, Crew, Job, SlicedJob
+from .._core import THREAD_COST, CallsJob, Job, SlicedJob, ThreadPool
 from .machine import default_workers
 
 _COST_PER_SLICE = 1 << 28  # This takes a fraction of a second.
@@ -37,7 +37,7 @@ class _Pool:
 
     def reset(self) -> None:
         """Forget all threads, as the child of a fork must."""
-        self._lock, self._queue = threading.Lock(), Crew()
+        self._lock, self._queue = threading.Lock(), ThreadPool()
         self._threads: list[threading.Thread] = []
 
     def share(self, job: Job, extra_threads: int) -> None:
@@ -49,7 +49,7 @@ class _Pool:
     def _start_threads(self, count: int) -> None:
         # If threads or memory run out, or Python is shutting down, the existing threads must do.
         with self._lock, suppress(RuntimeError, MemoryError):
-            self._queue.most_idle = default_workers() - 1
+            self._queue.max_idle = default_workers() - 1
             while len(self._threads) < count:
                 thread = threading.Thread(target=self._queue.serve, name="fastreg", daemon=True)
                 thread._started = _StartEvent()  # type: ignore[attr-defined]
@@ -62,9 +62,9 @@ class _Pool:
     def retire(self) -> None:
         """End the threads, unless they are working for another caller, which may take long."""
         with self._lock:
-            if not self._queue.dismiss_if_idle():
+            if not self._queue.shut_down_if_idle():
                 return
-            threads, self._threads, self._queue = self._threads, [], Crew()
+            threads, self._threads, self._queue = self._threads, [], ThreadPool()
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join()
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._base.double_double import DOUBLE_DOUBLE
 from .._base.extras import check_version
-from .._base.wide import WIDE
 from .column import Column
 
 _LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -91,7 +91,7 @@ def without_unit(data: Any) -> tuple[Any, str | None]:
 def has_named_columns(data: Any) -> bool:
     """True of a frame, a dictionary of columns, a structured array and the like."""
     if isinstance(data, np.ndarray):
-        return data.dtype.names is not None and data.dtype != WIDE
+        return data.dtype.names is not None and data.dtype != DOUBLE_DOUBLE
     data = native(data)
     if isinstance(data, dict) or _is(data, "xarray", "Dataset"):
         return True

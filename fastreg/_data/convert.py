@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.wide import EXACT_BELOW, WIDE, nearest
+from .._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, nearest
 from . import objects
 from .column import Column
 from .containers import (
@@ -39,7 +39,7 @@ def as_column(data: Any, name: str) -> Column:
     values = column.values
     if values.dtype.isbuiltin == USER_DEFINED and np.can_cast(values.dtype, np.float32):
         return column._replace(values=values.astype(np.float32))
-    if values.dtype.kind in "fiub" or values.dtype == WIDE:
+    if values.dtype.kind in "fiub" or values.dtype == DOUBLE_DOUBLE:
         return column
     if values.dtype.names:
         return _from_table(values, name)

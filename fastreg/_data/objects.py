@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.time_units import in_one_unit
-from .._base.wide import EXACT_BELOW, may_lose_digits, unrounded
+from .._base.double_double import EXACT_BELOW, may_lose_digits, restore_low_parts
+from .._base.time_units import to_common_unit
 from . import calendars
 from .column import position
 
@@ -49,7 +49,7 @@ def _times(values: list[Any], name: str) -> NDArray[Any]:
     array = np.empty(len(times), np.result_type(*(dtypes := {time.dtype for time in times})))
     for dtype in dtypes:
         rows = [k for k, time in enumerate(times) if time.dtype == dtype]
-        array[rows] = in_one_unit([np.array([times[k] for k in rows]), array[:0]], name)[0]
+        array[rows] = to_common_unit([np.array([times[k] for k in rows]), array[:0]], name)[0]
     return array
 
 
@@ -82,7 +82,7 @@ def _unrounded(values: list[Any], floats: NDArray[Any], name: str) -> NDArray[An
         if is_whole[k] or exact != Fraction(repr(rounded)):
             rests[k] = exact - Fraction(rounded)
     try:
-        return unrounded(floats, rests, is_whole, name)
+        return restore_low_parts(floats, rests, is_whole, name)
     except ValueError:
         if len(set(values)) > 1:
             raise

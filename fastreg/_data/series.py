@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import may_lose_digits
 from .._base.extras import check_version, require
 from .._base.time_units import INFINITE_TICKS
-from .._base.wide import may_lose_digits
 from .calendars import starts_of
 from .column import Column
 from .containers import has_named_columns, label_of, library_of, narwhals, native

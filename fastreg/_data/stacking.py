@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.time_units import in_one_unit
-from .._base.wide import split, unsplit
+from .._base.double_double import join_parts, split
+from .._base.time_units import to_common_unit
 from .column import Column, in_unit
 from .labels import check_same_index, check_same_labels
 
@@ -73,7 +73,7 @@ def _check_alike(parts: Sequence[Column], name: str) -> None:
 def _exactly(arrays: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
     dtypes = {array.dtype for array in arrays}
     if arrays[0].dtype.kind in "Mm":
-        return np.concatenate(in_one_unit(arrays, name))
+        return np.concatenate(to_common_unit(arrays, name))
     if len(dtypes) == 1 or (
         not any(dtype.names for dtype in dtypes) and np.result_type(*dtypes).kind != "f"
     ):
@@ -81,7 +81,7 @@ def _exactly(arrays: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
     highs, lows = zip(*map(split, arrays), strict=True)
     if not any(map(np.any, lows)):
         return np.concatenate(highs)
-    return unsplit(
+    return join_parts(
         np.concatenate(highs),
         np.concatenate([np.broadcast_to(lo, hi.shape) for hi, lo in zip(highs, lows, strict=True)]),
     )
@@ -97,5 +97,5 @@ def with_missing_as_nan(column: Column) -> Column:
             values=np.where(mask, np.array("NaT", values.dtype), values), mask=None
         )
     hi, lo = split(values)
-    values = unsplit(np.where(mask, np.nan, hi), np.where(mask, 0.0, lo))
+    values = join_parts(np.where(mask, np.nan, hi), np.where(mask, 0.0, lo))
     return column._replace(values=values, mask=None)

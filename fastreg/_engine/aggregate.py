@@ -28,7 +28,7 @@ from .fixed_effects import FixedEffects, factors_without_singletons, with_grand_
 from .lost_digits import check_against_moments
 from .moments import Moments, merge_moments, select_variables
 from .solutions.model_array import form_of
-from .solve import Solved, solve_line, solve_lines, solve_models
+from .solve import Fits, solve_line, solve_lines, solve_models
 
 Indexes = NDArray[np.int64]
 
@@ -193,7 +193,7 @@ class Aggregate(NamedTuple):
         moments, terms = with_grand_means(final.moments, final.fixed_effects, final.terms)
         return final._replace(moments=moments, terms=terms)
 
-    def solve(self, options: Options, as_model: bool = False) -> Solved:
+    def solve(self, options: Options, as_model: bool = False) -> Fits:
         """Return the solved fits. A single fit raises a FitError if its rows do not determine it.
 
         With `as_model`, a line is solved as a multiple regression on one predictor.
@@ -202,12 +202,12 @@ class Aggregate(NamedTuple):
         if self.decay:
             moments = moments.copy()
             decay = normalise_moments(self._form, moments, self.decay.weights)
-        fits: Solved
+        fits: Fits
         if as_model or terms.kind != "line":
             indexes = np.arange(len(moments)).reshape(shape) if shape else None
             fits = solve_models(moments, terms, options, indexes, self.layout, decay)
             if self.fixed_effects:
-                fits.absorbed = int(self.fixed_effects.is_kept.sum()) - 1
+                fits.extra_intercepts = int(self.fixed_effects.is_kept.sum()) - 1
         elif shape:
             fits = solve_lines(moments, terms, options, self.layout, lambda a: a.reshape(shape))
         else:

@@ -9,10 +9,10 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import nearest
 from .._base.errors import FitError, Status
 from .._base.options import Options
 from .._base.time_units import is_infinite
-from .._base.wide import nearest
 from .._core import ROW_NEGATIVE_WEIGHT, SIGMA_LIMIT
 from .._data.column import Column, position
 from .._model.terms import Terms

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
+from .._base.double_double import DOUBLE_DOUBLE, join_parts, two_product, two_sum
 from .._base.errors import FitError
-from .._base.limits import check_room
+from .._base.machine import check_memory
 from .._base.options import DEFAULT_OPTIONS
-from .._base.wide import WIDE, two_product, two_sum, unsplit
 from .._core import (
     FIXED_EFFECT_MEANS_START,
     FixedEffectMeans,
@@ -61,7 +61,7 @@ class FixedEffects(NamedTuple):
     @property
     def means(self) -> NDArray[np.void]:
         """The double-double means of each predictor and of y, in shape (keys, variables)."""
-        return self.table[:, _MEANS:].view(WIDE)
+        return self.table[:, _MEANS:].view(DOUBLE_DOUBLE)
 
     @property
     def is_kept(self) -> NDArray[np.bool_]:
@@ -162,7 +162,7 @@ def _demean(
     """
     sources, width = observed.sources(), _MEANS + 2 * (len(observed.xs) + 1)
     keys, chunks = len(groups.keys), groups.parts_for(8 * width)
-    check_room(keys, 8 * width)
+    check_memory(keys, 8 * width)
     table = np.zeros((chunks * keys, width))
     run = problem.run if problem else pool.run
     run(FixedEffectMeansJob(*groups.walk(sources, chunks), table), groups.threads)
@@ -187,7 +187,7 @@ def _without_offset(column: Column) -> tuple[Column, float]:
     low, high = np.fmin.reduce(hi, initial=np.inf), np.fmax.reduce(hi, initial=-np.inf)
     if not 0 <= high - low < _NARROW_RANGE * abs(low) < np.inf:
         return column, 0.0
-    return column._replace(values=unsplit(*two_sum(hi - low, lo))), float(low)
+    return column._replace(values=join_parts(*two_sum(hi - low, lo))), float(low)
 
 
 def _with_true_ranges(moments: Moments, effects: FixedEffects) -> Moments:

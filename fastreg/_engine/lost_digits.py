@@ -32,7 +32,7 @@ from .moments import Moments, fields_of_moments
 from .problem import Problem
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
-from .solve import Solved
+from .solve import Fits
 
 _LARGE = 1e-3  # of y's spread; values between TINY and this show that the sizes are continuous
 _ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow
@@ -59,7 +59,7 @@ def least_size(y: Column) -> float:
     return least_sampled_size(y.source())
 
 
-def check_against_rows(problem: Problem, fits: Solved) -> Solved:
+def check_against_rows(problem: Problem, fits: Fits) -> Fits:
     """Return the fits, in which any that lost digits has the status `DIGITS_LOST`."""
     # A line that fits exactly always stores the low halves of its numbers.
     if isinstance(fits, LineArray) and not fits.has_low_halves:
@@ -82,7 +82,7 @@ def check_against_rows(problem: Problem, fits: Solved) -> Solved:
     return _flag_lost_digits(is_lost, fits)
 
 
-def check_against_moments(moments: Moments, least: float, terms: Terms, fits: Solved) -> Solved:
+def check_against_moments(moments: Moments, least: float, terms: Terms, fits: Fits) -> Fits:
     """Return the fits, with `DIGITS_LOST` in any whose moments show a fill value.
 
     This is for rows that can no longer be read. `least` is y's `least_size`.
@@ -94,7 +94,7 @@ def check_against_moments(moments: Moments, least: float, terms: Terms, fits: So
 
 
 @np.errstate(all="ignore")
-def _has_fill_values(moments: Moments, least: float, size: int, fits: Solved) -> Booleans:
+def _has_fill_values(moments: Moments, least: float, size: int, fits: Fits) -> Booleans:
     """Return whether each fit's y seems to hold vast values beside ordinary ones.
 
     Either every y is tiny or is one and the same value v, which holds just when the mean of y² is
@@ -113,7 +113,7 @@ def _has_fill_values(moments: Moments, least: float, size: int, fits: Solved) ->
 
 
 @np.errstate(all="ignore")
-def _flag_lost_digits(is_lost: Booleans, fits: Solved) -> Solved:
+def _flag_lost_digits(is_lost: Booleans, fits: Fits) -> Fits:
     """Return the fits, with NaN for whatever is unknown in those where `is_lost` is True.
 
     That is the sse, the predictions, and each coefficient whose term is too small to have digits.
@@ -135,7 +135,7 @@ def _flag_lost_digits(is_lost: Booleans, fits: Solved) -> Solved:
     return line
 
 
-def _look_exact(fits: Solved) -> Booleans | bool:
+def _look_exact(fits: Fits) -> Booleans | bool:
     """Return whether each fit's sse is 0 although its y varies, or just False if none is 0."""
     if isinstance(fits, Solution):
         return fits.get(Field.UNEXPLAINED) == 0
@@ -168,21 +168,21 @@ def _spans_vast_range(problem: Problem) -> bool:
 
 
 @np.errstate(all="ignore")
-def _suspects(fits: Solved, terms: Terms, indexes: NDArray[np.intp]) -> _Suspects:
+def _suspects(fits: Fits, terms: Terms, indexes: NDArray[np.intp]) -> _Suspects:
     """Return the numbers of the fits at these flat indexes."""
 
     def taken(numbers: Floats | float) -> NDArray[Any]:
         return np.asarray(numbers).flat[indexes][:, None]
 
     if not isinstance(fits, ModelArray):
-        fields, ticks = (Field.N, Field.Y_NORM, Field.INTERCEPT, Field.SLOPE), terms.context().ticks
+        fields, ticks = (Field.N, Field.Y_NORM, Field.INTERCEPT, Field.SLOPE), terms.ticks
         n, norm, *estimates = (taken(fits.get(field, ticks)) for field in fields)
         return _Suspects(n, norm / np.sqrt(n), np.hstack(estimates))
     n, syy, y_scale, weight_scale = (
         taken(fits.get(name)) for name in ("n", "syy", "y_exponent", "weight_exponent")
     )
     spread = np.ldexp(np.sqrt(syy / n), (y_scale + weight_scale // 2).astype(np.intc))
-    estimates = fits.by_row("estimates")[taken(fits.columns["place"])[:, 0]]
+    estimates = fits.by_row("estimates")[taken(fits.row_index)[:, 0]]
     return _Suspects(n, spread / terms.y_ticks, estimates)
 
 

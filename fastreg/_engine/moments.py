@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._base.limits import check_room
+from .._base.machine import check_memory
 from .._core import MergeJob, ModelForm, moments_dtype
 
 Moments = NDArray[np.uint8]  # of shape (fits, bytes): each row is the core's struct for one fit
@@ -45,7 +45,7 @@ def merge_moments(
     """
     if pairs is None:
         pairs = np.arange(2 * len(ours), dtype=np.int64).reshape(-1, 2) // 2
-    check_room(len(pairs), ours.shape[1])
+    check_memory(len(pairs), ours.shape[1])
     merged = np.empty((len(pairs), ours.shape[1]), np.uint8)
     pool.run(MergeJob(form, ours, theirs, pairs, merged), workers)
     return merged
@@ -67,7 +67,7 @@ def select_variables(moments: Moments, variables: int, sources: Sequence[int]) -
     An index of -1 gives a variable that is 0 in every row.
     """
     dtype = moments_dtype(len(sources))
-    check_room(len(moments), dtype.itemsize)
+    check_memory(len(moments), dtype.itemsize)
     old, indexes = fields_of_moments(moments, variables), np.asarray(sources)
     new = np.zeros(len(moments), dtype)
     for name in (*_INTEGERS, "weight"):

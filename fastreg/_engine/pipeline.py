@@ -16,14 +16,14 @@ from .fixed_effects import FixedEffects, accumulate_within
 from .lost_digits import check_against_rows, least_size
 from .problem import Problem
 from .solutions.error_array import ErrorArray
-from .solve import Solved
+from .solve import Fits
 from .source import RowSource
 
 
 class Fitted(NamedTuple):
     """Everything that a result is made of."""
 
-    solved: Solved
+    solved: Fits
     terms: Terms
     errors: ErrorArray | None = None  # None for classical standard errors
     fixed_effects: FixedEffects | None = None
@@ -33,7 +33,7 @@ class Fitted(NamedTuple):
         """The layout that has the keys of the fixed effect or of the groups, if there are any."""
         if self.fixed_effects:
             return self.fixed_effects.layout
-        return ONE_FIT if isinstance(self.solved, Solution) else self.solved.placing
+        return ONE_FIT if isinstance(self.solved, Solution) else self.solved.alignment
 
     def reordered(self, layout: Layout, order: NDArray[np.intp]) -> "Fitted":
         """Return the fits with their keys taken in this order, and `layout` as the `key_layout`."""
@@ -41,8 +41,8 @@ class Fitted(NamedTuple):
         if fixed_effects:
             return self._replace(fixed_effects=FixedEffects(layout, fixed_effects.table[order]))
         assert not isinstance(solved, Solution)
-        errors = errors and errors.select(order).replaced(layout=layout)
-        return Fitted(solved.select(order).replaced(layout=layout), terms, errors)
+        errors = errors and errors.select(order).with_attributes(layout=layout)
+        return Fitted(solved.select(order).with_attributes(layout=layout), terms, errors)
 
 
 def run_pipeline(source: RowSource) -> Fitted:

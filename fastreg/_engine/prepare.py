@@ -16,7 +16,7 @@ from .._data.keys import KeyColumn, check_present, key_columns, missing_rows
 from .._data.stacking import with_missing_as_nan
 from .._model.broadcasting import broadcast, broadcast_column, check_along
 from .._model.factors import Factor, factors_of, rows_used, spread, with_indicators, with_references
-from .._model.fingerprint import with_marks
+from .._model.fingerprint import with_fingerprint
 from .._model.layout import ONE_FIT, labelled
 from .._model.observations import (
     Observations,
@@ -85,7 +85,9 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
     if window and (kept.named or kept.on) and not layout.by_name:
         named = [given.y] if "y" in kept.named else []
         named += given.xs if "x" in kept.named else []
-        terms = terms._replace(remembered=with_marks(kept, keys.get("by", ()), window.on, named))
+        terms = terms._replace(
+            remembered=with_fingerprint(kept, keys.get("by", ()), window.on, named)
+        )
     if is_grouped:
         groups = factorize(keys["by"], options.workers)
         layout = layout if window else layout.with_groups(groups)

@@ -15,9 +15,9 @@ from .._model.variables import Floats
 from .checks import check_model_status, check_status, collinearity_error
 from .moments import Moments
 from .solutions.line_array import LineArray, LineOutput
-from .solutions.model_array import ModelArray, form_of, unfilled
+from .solutions.model_array import ModelArray, allocate_states, form_of
 
-Solved = Solution | LineArray | ModelArray
+Fits = Solution | LineArray | ModelArray
 
 
 def form_for(
@@ -64,7 +64,7 @@ def solve_models(
     returned for such a fit, if its rows decay.
     """
     form = form_for(terms, options, indexes is None, decay is not None)
-    y_states, x_states = unfilled(form, len(moments))
+    y_states, x_states = allocate_states(form, len(moments))
     job = SolveJob(form, moments, y_states, x_states)
     pool.run(job, options.workers)
     if decay:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.double_double import nearest
 from .._base.errors import FitError
-from .._base.wide import nearest
 from .._data.categories import Level, as_labels
 from .._data.column import Column
 from .._data.containers import is_xarray

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.wide import WIDE
+from .._base.double_double import DOUBLE_DOUBLE
 from .._core import Source
 from .._data.categories import as_predictor
 from .._data.column import Column
@@ -146,7 +146,7 @@ def check_width(count: int) -> None:
 @cache
 def epsilon_of(dtype: np.dtype[Any]) -> float:
     """Return the relative error with which a value may have been rounded to this dtype."""
-    if dtype == WIDE:
+    if dtype == DOUBLE_DOUBLE:
         return 2.0**-52
     return max(float(np.finfo(dtype).eps), 2.0**-52) if dtype.kind == "f" else 0.0
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import DOUBLE_DOUBLE
 from .._base.time_units import is_infinite, months_per_tick
-from .._base.wide import WIDE
 from .._data import calendars
 from .._data.column import Column
 from .._data.containers import is_xarray, library_of
@@ -127,7 +127,7 @@ def ordered_times(
 ) -> Times:
     """Group by group, once they are seen to be there and never to go back."""
     values, origin = on.values, 0
-    if values.dtype == WIDE:
+    if values.dtype == DOUBLE_DOUBLE:
         raise ValueError(f"{on.name} holds whole numbers beyond 64 bits; take an origin off them")
     if on.clock:
         values = values.astype("M8[D]") if months_per_tick(values.dtype) else values

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import join_parts, split, two_product
 from .._base.time_units import Clock, is_infinite, months_per_tick
-from .._base.wide import split, two_product, unsplit
 from .._data.column import Column, in_unit
 
 UNRECORDED = "?"  # the physical unit of a variable that format 1 saved, which agrees with any unit
@@ -110,7 +110,7 @@ class Variable(NamedTuple):
     def for_core(self, column: Column) -> Column:
         """Return new values for the core, which reads any dtype but only the fitted clock."""
         if column.clock != self.clock or column.level is not None:
-            return Column(column.name, unsplit(*self.exact(column)))
+            return Column(column.name, join_parts(*self.exact(column)))
         self.check(column)
         return column._replace(mask_omits=False) if column.mask_omits else column
 

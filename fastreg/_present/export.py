@@ -16,7 +16,6 @@ from .._data.factorize import places_of
 from .._data.key_types import as_key_type
 from .._model.layout import Layout
 from .._model.terms import Terms
-from .._model.variables import Context
 
 IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
 
@@ -162,7 +161,7 @@ def _categories(codes: NDArray[Any], order: list[Any], library: str) -> Any:
     return package.Series(order, dtype=package.Enum(order) if is_text else None).gather(codes)
 
 
-def _rate(context: Context, power: int = 1) -> str | None:
+def _rate(context: Terms, power: int = 1) -> str | None:
     """Return the unit of y / x^power, as UDUNITS and pint read it, or None if it is unknown."""
     y_unit, x_unit = context.y.shown_unit(context.per), context.x.shown_unit(context.per)
     if not x_unit:
@@ -176,7 +175,7 @@ def _rate(context: Context, power: int = 1) -> str | None:
     return f"{y_unit or 1}/{x_unit}"
 
 
-def units_of(context: Context, like_y: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
+def units_of(context: Terms, like_y: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
     """Return the known units of the named fields, which are in the units of y or of y / x.
 
     A y that holds times gives no unit, since readers of the Dataset would decode such a field.
@@ -191,8 +190,8 @@ def units_of(context: Context, like_y: Sequence[str], slopes: Sequence[str]) -> 
 def term_units(terms: Terms) -> list[str | None]:
     """Return the unit of each coefficient other than the intercept, or None where it is unknown."""
     if terms.degree:
-        return [_rate(terms.context(), power) for power in range(1, terms.degree + 1)]
-    return [_rate(terms.context(x)) for x in terms.xs]
+        return [_rate(terms.for_predictor(), power) for power in range(1, terms.degree + 1)]
+    return [_rate(terms.for_predictor(x)) for x in terms.xs]
 
 
 def fits_to_xarray(

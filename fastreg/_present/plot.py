@@ -10,7 +10,8 @@ from .._base.extras import require
 from .._base.time_units import plural
 from .._data.column import Column
 from .._data.convert import as_column
-from .._model.variables import Context, Floats, Span, Variable
+from .._model.terms import Terms
+from .._model.variables import Floats, Span, Variable
 from .plot_axes import Colour, Scale, colors, draw_points, finite_points, labelled_axes, show_legend
 from .plot_labels import Equation, Subject, as_text, equation_lines, in_maths
 from .report import percent
@@ -59,7 +60,7 @@ class Style(NamedTuple):
 class Drift(NamedTuple):
     """One coefficient of a series of windows, to be drawn against time."""
 
-    context: Context
+    context: Terms
     term: str
     name: str  # of its key or its series, if there are several
     times: Column
@@ -216,7 +217,7 @@ def _plain_scale(label: str) -> Scale:
 
 
 def plot_residuals(
-    context: Context,
+    context: Terms,
     x: Column,
     residuals: Floats,
     name: str | None,
@@ -237,7 +238,7 @@ def plot_residuals(
 
 
 def plot_diagnostics(
-    context: Context,
+    context: Terms,
     fitted: Any,
     residuals: Floats,
     scaled: Floats,

@@ -13,8 +13,9 @@ import numpy as np
 from .._base.time_units import plural
 from .._data.column import Column
 from .._data.convert import as_column
+from .._model.terms import Terms
 from .._model.transforms import apply
-from .._model.variables import Context, Span, Variable
+from .._model.variables import Span, Variable
 from .report import is_printable, offset_digits
 
 _LONGEST_NAME = 12  # A longer name is left to its axis.
@@ -35,7 +36,7 @@ class Equation(NamedTuple):
 class Subject(NamedTuple):
     """One fit and its points, with all that is needed to draw them."""
 
-    context: Context
+    context: Terms
     name: str  # that tells it from the other fits in the plot
     x: Column
     y: Column

@@ -18,7 +18,7 @@ from .selection import terms_after_indexing, terms_of_group
 
 if TYPE_CHECKING:
     from .._data.dask_tiles import Chunks
-    from .._engine.absorbing import FixedEffects
+    from .._engine.fixed_effects import FixedEffects
     from .._present.plot_labels import Equation
     from .hints import Either
 

@@ -11,8 +11,14 @@ from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.terms import Terms
 from .._model.transforms import Curve, Transforms, apply, as_transforms, coded_name
 from .._model.variables import Floats, Span, Variable
-from .._present.line_text import line_equation
-from .._present.report import Report, a_few, equation, estimate, is_printable
+from .._present.report import (
+    Report,
+    equation,
+    estimate,
+    format_array_ends,
+    is_printable,
+    line_equation,
+)
 from .fit import Fit
 from .hints import N, number
 from .line_fit import LineFit
@@ -175,7 +181,7 @@ class CurveFit(Fit[N]):
 
     def __repr__(self) -> str:
         if self._shape:
-            b = a_few(self.b, self._line._ends().slope_stderr)
+            b = format_array_ends(self.b, self._line._ends().slope_stderr)
             return f"CurveFit({self._name}, shape={self._shape}, b={b})"
         what = f"status={self.status.name}" if self._solution.status else self._equation()
         return f"CurveFit({what}, n={self.n})"

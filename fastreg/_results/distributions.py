@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core import TailsJob, t_tails
+from .._core import PValuesJob, t_p_value
 from .._data.column import Column
-from .._engine.elements import at_each_element
+from .._engine.elementwise import at_each_element
 from .._engine.solutions.fit_array import PerFit
 from .._present.report import percent
 
@@ -29,9 +29,9 @@ def _is_normal(df: PerFit) -> bool:
 def two_sided_p(t: PerFit, df: PerFit, workers: int | None = None) -> PerFit:
     """Return the area of both tails of Student's distribution beyond ±t."""
     if isinstance(t, float) and isinstance(df, int | float):
-        return t_tails(t, df)
+        return t_p_value(t, df)
     columns = Column("t", np.asarray(t)), Column("df", np.asarray(df))
-    return at_each_element(TailsJob, columns, 1, workers)[0]
+    return at_each_element(PValuesJob, columns, 1, workers)[0]
 
 
 def sided_p(t: PerFit, df: PerFit, alternative: str) -> PerFit:

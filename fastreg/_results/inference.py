@@ -30,7 +30,7 @@ def status_of(fit: Result) -> PerFit:
 
 def effective_n(fit: Result) -> PerFit:
     """Return the number of rows that standard errors count."""
-    return fit._get(Field.EFFECTIVE) if fit._decays else fit._solution.n
+    return fit._get(Field.N_EFFECTIVE) if fit._decays else fit._solution.n
 
 
 def residual_df(fit: Result) -> PerFit:

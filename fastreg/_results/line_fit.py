@@ -8,12 +8,11 @@ import numpy as np
 
 from .._base.errors import Status
 from .._core import Field, Solution
-from .._engine.faults import check_status
+from .._engine.checks import check_status
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.line_array import LineArray
 from .._model.variables import Floats, scalar_or_array
-from .._present import line_text
-from .._present.report import Numbers, Report, a_few, estimate
+from .._present.report import Numbers, Report, estimate, format_array_ends, summary_blocks
 from .base import RowArguments, field
 from .distributions import t_multiplier, two_sided_p, z_multiplier
 from .hints import N, number
@@ -92,7 +91,7 @@ class LineFit(LinearFit[N]):
         """The two-sided p-value for the hypothesis that the slope is 0."""
 
         def compute() -> PerFit:
-            df = self._get(Field.FREEDOM) if self._errors is None else self.df_inference
+            df = self._get(Field.DF_RESIDUAL) if self._errors is None else self.df_inference
             return scalar_or_array(two_sided_p(self.t_statistic, df, self._solution.workers))
 
         return self._cached("p", compute)
@@ -245,7 +244,7 @@ class LineFit(LinearFit[N]):
 
     def _summary_blocks(self, level: float) -> list[Any]:
         rows = self._coefficient_rows(level)
-        return line_text.summary_blocks(self._numbers(), rows, level, self._errors_note())
+        return summary_blocks(self._numbers(), rows, level, self._errors_note())
 
     def _summary(self, level: float) -> Report:
         return Report.of(*self._summary_blocks(level))
@@ -273,7 +272,7 @@ class LineFit(LinearFit[N]):
     def __repr__(self) -> str:
         per = f" per {self.per}" if self._terms.x.clock else ""
         if self._shape:
-            slopes = a_few(self.slope, self._ends().slope_stderr)
+            slopes = format_array_ends(self.slope, self._ends().slope_stderr)
             return f"LineFit(shape={self._shape}, slope={slopes}{per})"
         if self._solution.status:
             return f"LineFit(status={self.status.name}, n={self.n})"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._base.errors import Status
 from .._data.tables import listed
-from .._engine.absorbing import FixedEffects
+from .._engine.fixed_effects import FixedEffects
 from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.model_array import ModelArray
@@ -425,7 +425,7 @@ class ModelFit(LinearFit[N]):
     def _summary(self, level: float) -> Report:
         rows = self._coefficient_rows(level)
         if self._solution.status:
-            return Report.of(f"No fit: {report.why_no_fit(self.status, self.n)}")
+            return Report.of(f"No fit: {report.describe_failure(self.status, self.n)}")
         numbers = Numbers(**self._fields(*self._FIELDS))
         test = f"F = {report.number(numbers.f_statistic)}   p = {report.number(numbers.p_value, 3)}"
         if self._meat is not None and np.isnan(numbers.f_statistic):
@@ -466,7 +466,7 @@ class ModelFit(LinearFit[N]):
 
     def __repr__(self) -> str:
         if self._shape:
-            coef = report.a_few(self.coef, self._ends().coef_stderr)
+            coef = report.format_array_ends(self.coef, self._ends().coef_stderr)
             return f"ModelFit(shape={self._shape}, coef={coef})"
         if self._solution.status:
             return f"ModelFit(status={self.status.name}, n={self.n})"

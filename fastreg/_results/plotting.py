@@ -25,7 +25,8 @@ from .._model.terms import Terms
 from .._model.times import time_levels
 from .._model.variables import UNKNOWN_SPAN, Span
 from .._present import plot as drawing
-from .._present.plot import Drift, Style, Subject
+from .._present.plot import Drift, Style
+from .._present.plot_labels import Subject
 from .base import Result, RowArguments
 from .diagnostics import fitted_rows, influence_of, require_success
 from .distributions import checked_level
@@ -126,7 +127,7 @@ def plot_residuals(
 
 def plot_diagnostics(fit: Result, given: RowArguments, axes: object) -> Any:
     """Draw the four diagnostic plots of a single fit."""
-    from .._present import plot_diagnostics as drawing
+    pass
 
     fit._require_one("plot_diagnostics")
     rows = fitted_rows(fit, given)

@@ -27,11 +27,11 @@ from .._engine.problem import Problem
 from .._engine.source import Partial
 from .._model.inputs import Inputs, Names, key_names, names_in, needed_columns
 from .chunks import ChunkedSource, naming
-from .column_names import header_places
-from .csv.extent import Extent
+from .column_names import column_indices
 from .csv.file import CsvFile, checked
-from .csv.keys import _check_no_slips, _typed_layout, joined_keys, typed_keys
-from .csv.reader import Wanted, connect, open_csv, read_csv, sample_of
+from .csv.keys import check_labels_spelled_alike, typed_layout, concatenate_keys, typed_keys
+from .csv.missing import ColumnRange
+from .csv.reader import WantedColumns, connect, open_csv, read_csv, sample_of
 from .paths import find_files
 from .streams import (
     BATCH_ROWS,
@@ -91,14 +91,14 @@ class FileSource(ChunkedSource):
     def _check_labels(self, labels: Mapping[Any, Iterable[object]]) -> None:
         for name, values in labels.items():
             if self._has_text_keys:
-                _check_no_slips(str(name), sorted({v for v in values if isinstance(v, str)}))
+                check_labels_spelled_alike(name, values)
 
     def relabel(self, fitted: Fitted) -> Fitted:
         """Return the fits under keys of the type that their text spells, in those keys' order."""
         layout = fitted.key_layout
         if layout.keys is None or not len(layout.keys) or not self._has_text_keys:
             return fitted
-        layout, indexes = _typed_layout(layout, self._file)
+        layout, indexes = typed_layout(layout, self._file)
         return fitted.reordered(layout, np.argsort(indexes))
 
 
@@ -125,7 +125,7 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Answe
     local = sys.modules["pyarrow"].OSFile(os.fsencode(path))
     with local, parquet.ParquetFile(local, pre_buffer=False) as file:
         schema = file.schema_arrow
-        own = [schema.names[k] for k in header_places(schema.names, names)]
+        own = [schema.names[k] for k in column_indices(schema.names, names)]
         batches = file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(own)))
         stream = arrow_stream(batches, schema, own)
         kinds = {c["field_name"]: c for c in (schema.pandas_metadata or {}).get("columns", ())}
@@ -149,7 +149,7 @@ def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
     return as_categories(column) if is_lost else column
 
 
-def _wanted(inputs: Inputs) -> Wanted:
+def _wanted(inputs: Inputs) -> WantedColumns:
     """Return the columns that the inputs name, sorted by how they are to be read."""
     keyed = inputs.keys
     given = [value for role, value in inputs.given().items() if role not in keyed]
@@ -157,20 +157,21 @@ def _wanted(inputs: Inputs) -> Wanted:
     keys = [name for own in keyed.values() for name in key_names(own) if name not in values]
     labels = inputs.x if isinstance(inputs.x, Names) else []
     labels = [name for name in labels if values.count(name) == 1]
-    return Wanted(
+    return WantedColumns(
         [*dict.fromkeys(values)], [*dict.fromkeys(keys)], labels, key_names(keyed.get("by"))
     )
 
 
 def _read_files(
-    file: CsvFile, wanted: Wanted, workers: int | None, consume: Callable[[Stream], Answer]
+    file: CsvFile, wanted: WantedColumns, workers: int | None, consume: Callable[[Stream], Answer]
 ) -> Iterator[Answer]:
     """Yield what `consume` makes of the stream of each file that a path or a glob matches."""
     names = [*wanted.values, *wanted.keys]
     if not all(isinstance(name, str) for name in names):
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
-        database, paths = None, find_files(file.path)
+        database: Any = None
+        paths = find_files(file.path)
         if file != CsvFile(file.path) and all(map(_is_parquet, paths)):
             raise ValueError(
                 "the settings of CsvFile are for CSV files; for Parquet, pass the path"
@@ -181,11 +182,11 @@ def _read_files(
             """Return some cells of a column from the first file in which it is not empty."""
             for path in filterfalse(_is_parquet, paths):
                 with open_csv(database, file._replace(path=path), wanted, workers) as header:
-                    if cells := sample_of(database, header, header.places[names.index(name)]):
+                    if cells := sample_of(database, header, header.indices[names.index(name)]):
                         return cells
             return []
 
-        extents: dict[str, Extent] = {}
+        extents: dict[str, ColumnRange] = {}
         for path in paths:
             with naming(path):
                 if _is_parquet(path):
@@ -229,7 +230,7 @@ def load(data: Any, inputs: Inputs) -> dict[str, Any]:
         parts = [table[name] for table in tables]
         if all(type(part) is Column for part in parts):
             return concatenated(parts, f"column {name!r}")._replace(library=None)
-        joined = joined_keys(name, parts, checks_text)
+        joined = concatenate_keys(name, parts, checks_text)
         if name in wanted.keys:
             ((column, decode),) = key_columns(joined)
             keys = KeyColumn(column._replace(library=None, key_type=None), decode)

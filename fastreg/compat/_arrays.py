@@ -14,29 +14,39 @@ from .._data.column import Column
 from .._data.convert import as_column
 from .._data.stacking import with_missing_as_nan
 from .._model.observations import Observations
-from .._model.variables import PLAIN
+from .._model.terms import PLAIN
 from .._results.line_fit import LineFit
-from .._sources.driver import fit_vectors
+from .._sources.select import fit_vectors
 
 _FLOAT64 = np.dtype(np.float64)
 
 
-def fit_plain(x: Any, y: Any) -> Solution | None:
-    """Return the line through finite float64 vectors, or None for other input or a failed fit."""
+def fit_clean(x: object, y: object) -> Solution | None:
+    """Return the line through two arrays or lists of finite numbers, by the planner's short cut.
+
+    It is None for any other input, and for a fit that fails.
+    """
+    if not LINE_OF_ARRAYS.is_enabled:
+        return None
+    return LINE_OF_ARRAYS.run(x, y, None, False, True, "raise", None, run)
+
+
+def fit_float64(x: Any, y: Any) -> Solution | None:
+    """Do as `fit_clean` does for float64 arrays alone, whose answer needs no other dtype."""
     if type(x) is type(y) is np.ndarray and x.dtype is y.dtype is _FLOAT64:
-        return fit_arrays(x, y, None, False, True, "raise", None, run)
+        return fit_clean(x, y)
     return None
 
 
-def fit_plain_line(x: object, y: object) -> LineFit | None:
-    """Return the solution of `fit_plain` as a result, or None if it has none."""
-    solution = fit_plain(x, y)
+def fit_float64_line(x: object, y: object) -> LineFit | None:
+    """Return the solution of `fit_float64` as a result, or None if it has none."""
+    solution = fit_float64(x, y)
     return None if solution is None else LineFit(solution, PLAIN)
 
 
 def fit_line_or_nan(x: Column, y: Column, intercept: bool, nan_policy: str) -> LineFit:
     """Fit a line to two columns of shape (n,). A degenerate fit is NaN, and has a status."""
-    return fit_vectors(Observations([x], y), Options(intercept, nan_policy, "day", None), False)
+    return fit_vectors(x, y, Options(intercept, nan_policy, raises=False))
 
 
 def as_numbers(data: Any) -> Column:

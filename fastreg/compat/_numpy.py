@@ -12,9 +12,8 @@ from .._base.double_double import DOUBLE_DOUBLE
 from .._base.errors import FitError, Status
 from .._core import HIGHEST_DEGREE, Field
 from .._data.together import materialize
-from .._engine.models import fit_plain_arrays
 from .._model.variables import Floats
-from ._arrays import as_numbers, fit_plain, round_double_doubles, without_masked_rows
+from ._arrays import as_numbers, fit_float64, round_double_doubles, without_masked_rows
 
 _original: Any = np.polyfit
 _SLOPE, _INTERCEPT = int(Field.SLOPE), int(Field.INTERCEPT)
@@ -38,9 +37,10 @@ def polyfit(
     """
     degree = int(deg)
     if w is None and rcond is None and not (full or cov):
-        if degree == 1 and (line := fit_plain(x, y)):
+        if degree == 1 and (line := fit_float64(x, y)):
             return np.array((line.get(_SLOPE), line.get(_INTERCEPT)))
-        if 1 < degree <= HIGHEST_DEGREE and (fitted := fit_plain_arrays(x, y, degree)):
+        is_small = 1 < degree <= HIGHEST_DEGREE and MODEL_OF_ARRAYS.is_enabled
+        if is_small and (fitted := MODEL_OF_ARRAYS.run(x, y, None, degree, True, "raise")):
             return fitted[0].estimates[::-1].copy()
     if degree < 0:
         raise ValueError("expected deg >= 0")
@@ -122,8 +122,8 @@ def _solve(
     if np.any(models.status != Status.OK):  # Only a column of y may be at fault.
         _require_design(x, degree, weights)
         first = fit_polynomial(x, np.zeros(len(x)), degree, **options)
-    loadings = (first[0] if first.shape else first)._models.get("loadings")
-    return models._models.estimates.T, np.reshape(models.sse, -1), loadings
+    loadings = (first[0] if first.shape else first)._solution.get("loadings")
+    return models._solution.estimates.T, np.reshape(models.sse, -1), loadings
 
 
 def _require_design(x: NDArray[Any], degree: int, weights: Floats | None) -> None:

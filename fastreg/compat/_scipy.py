@@ -21,7 +21,7 @@ from .._data.together import materialize
 from .._model.variables import Floats
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
-from ._arrays import fit_line_or_nan, fit_plain_line, unmasked_rows
+from ._arrays import fit_line_or_nan, fit_float64_line, unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _POLICIES = ("propagate", "omit", "raise")
@@ -49,7 +49,7 @@ def _check_alternative(alternative: object) -> None:
 
 def _plain_line(x: object, y: object, axis: object) -> LineFit | None:
     """Return the line for the commonest call, two finite float64 vectors, and otherwise None."""
-    return fit_plain_line(x, y) if axis in (0, -1, None) else None
+    return fit_float64_line(x, y) if axis in (0, -1, None) else None
 
 
 def _column(data: Any, name: str, for_complex: type[Exception]) -> Column:

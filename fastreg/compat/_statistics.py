@@ -16,7 +16,7 @@ from .._data.stacking import with_missing_as_nan
 from .._data.together import materialize
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from ._arrays import fit_line_or_nan, fit_plain, fit_plain_line, unmasked_rows
+from ._arrays import fit_line_or_nan, fit_clean, fit_float64_line, unmasked_rows
 
 _SLOPE, _INTERCEPT, _R = int(Field.SLOPE), int(Field.INTERCEPT), int(Field.R)
 
@@ -58,7 +58,7 @@ def _fit_line(x: Collection[Any], y: Collection[Any], intercept: bool) -> LineFi
     """Fit a line to any two collections of numbers. A degenerate fit is NaN, with a status."""
     xs, ys = _column(x, "x"), _column(y, "y")
     if intercept and xs.mask is ys.mask is None:
-        line = fit_plain_line(xs.values, ys.values)
+        line = fit_float64_line(xs.values, ys.values)
         if line is not None:
             return line
     return fit_line_or_nan(xs, ys, intercept, "propagate")
@@ -69,7 +69,7 @@ def linear_regression(
 ) -> Any:
     """Return (slope, intercept), as `statistics.linear_regression` does."""
     result = _statistics().LinearRegression
-    if not proportional and (solution := fit_plain(x, y)) is not None:
+    if not proportional and (solution := fit_clean(x, y)) is not None:
         return result(solution.get(_SLOPE), solution.get(_INTERCEPT))
     x, y = materialize((x, y))
     _check_lengths(x, y, "linear regression")
@@ -81,7 +81,7 @@ def linear_regression(
 
 def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "linear") -> float:
     """Return Pearson's r or, with method="ranked", Spearman's, as `statistics.correlation` does."""
-    if method == "linear" and (solution := fit_plain(x, y)) is not None:
+    if method == "linear" and (solution := fit_clean(x, y)) is not None:
         plain_r = solution.get(_R)
         if not math.isnan(plain_r):
             return plain_r

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..._base.errors import Status
 from ..._data.factorize import united
 from ..._model.variables import Floats
-from ..solutions.error_array import ROUNDING
+from ..solutions.error_array import MEAT_ROUNDING
 
 Integers = NDArray[np.int64]
 
@@ -166,7 +166,7 @@ class Clustered(NamedTuple):
             either, clusters = sums + second, np.minimum(clusters, second_clusters)
             # What is left where the two ways cancel is rounding.
             sums, sizes = either - both, np.sqrt(np.einsum("fii->fi", either))
-            sums[abs(sums) <= ROUNDING * sizes[:, :, None] * sizes[:, None, :]] = 0
+            sums[abs(sums) <= MEAT_ROUNDING * sizes[:, :, None] * sizes[:, None, :]] = 0
         # Fixed effects that are nested in the clusters cost one degree of freedom between them.
         if absorbed and any((way.nesting != SEVERAL_CLUSTERS).all() for way in self.ways[:2]):
             coefficients -= absorbed

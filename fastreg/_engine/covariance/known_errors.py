@@ -25,7 +25,7 @@ from ..problem import Problem
 from ..solutions.error_array import KnownErrors
 from ..solutions.line_array import LineArray
 from ..solutions.model_array import ModelArray
-from ..solve import Solved
+from ..solve import Fits
 
 _BYTES_PER_SUM = 24
 _ROWS_PER_CHUNK, _MOST_CHUNKS = 1 << 16, 32
@@ -35,12 +35,12 @@ _LOG_BITS = 9  # |ln σ| is below 2⁹ for any σ that is allowed
 
 
 def known_errors(
-    covariance: CovarianceType, fits: Solved, rows: Aggregate | Problem | None
+    covariance: CovarianceType, fits: Fits, rows: Aggregate | Problem | None
 ) -> KnownErrors:
     """Return the errors of fits with `sigma`, given their aggregate or their rows in memory."""
     shape, layout = ((), ONE_FIT) if isinstance(fits, Solution) else (fits.shape, fits.layout)
     if isinstance(fits, ModelArray):
-        fits.is_known = True
+        fits.has_known_sigma = True
     if covariance.sigma:
         return KnownErrors(np.broadcast_to(np.log(covariance.sigma), shape), layout)
     if isinstance(rows, Problem):
@@ -110,7 +110,7 @@ def _means(sums: Floats) -> Floats:
     return sums[:, 0] / sums[:, 1]
 
 
-def _mean_log_sigmas(problem: Problem, fits: Solved) -> Floats | Callable[[], Floats]:
+def _mean_log_sigmas(problem: Problem, fits: Fits) -> Floats | Callable[[], Floats]:
     """Return the mean of ln σ over the rows of each of many fits, in the fits' shape.
 
     For windows it would cost as much as the fits did, so a function that gives it is returned.
@@ -130,7 +130,7 @@ def _mean_log_sigmas(problem: Problem, fits: Solved) -> Floats | Callable[[], Fl
     return partial(_means_in_windows, sigmas, problem.grid.axis, order, longest, fits)
 
 
-def _rows_of(fits: Solved) -> NDArray[np.int64]:
+def _rows_of(fits: Fits) -> NDArray[np.int64]:
     return np.asarray(fits.get("n") if isinstance(fits, ModelArray) else fits.n, np.int64)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.errors import FitError, Status, warn
-from ..._base.limits import check_room
+from ..._base.machine import check_memory
 from ..._core import (
     VARIANCE_CANCELLED,
     VARIANCE_NEGATIVE,
@@ -26,7 +26,7 @@ from ..problem import Problem
 from ..solutions.error_array import FULL_LEVERAGE, ErrorArray, ErrorTable, warn_of_negative
 from ..solutions.line_array import LineArray
 from ..solutions.model_array import ModelArray
-from ..solve import Solved
+from ..solve import Fits
 from ..source import RowSource
 from .date_order import date_variables, out_of_order
 from .estimators import LEVERAGE_POWERS, Integers, statuses
@@ -37,7 +37,7 @@ from .scores import ROWS_CHANGED, Scorer, Scores
 _LEAST_INFLATION = 1e-2
 
 
-def robust_errors(source: RowSource, aggregate: Aggregate, fits: Solved) -> ErrorArray:
+def robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> ErrorArray:
     """Return the robust errors of the fits that were solved from an aggregate."""
     covariance = source.spec.covariance
     # Scores need a model's directions and every digit of its means, which a line does not store.
@@ -45,16 +45,16 @@ def robust_errors(source: RowSource, aggregate: Aggregate, fits: Solved) -> Erro
     assert isinstance(models, ModelArray)
     scorer = Scorer(models, aggregate.terms, covariance, aggregate.fixed_effects)
     table, label = _error_table(scorer, source)
-    return ErrorArray(covariance.kind, label, table, models.columns["place"], aggregate.layout)
+    return ErrorArray(covariance.kind, label, table, models.row_index, aggregate.layout)
 
 
-def robust_errors_of_many(source: RowSource, problem: Problem, fits: Solved) -> ErrorArray:
+def robust_errors_of_many(source: RowSource, problem: Problem, fits: Fits) -> ErrorArray:
     """Return the robust errors of many fits in memory, whose moments were not kept."""
     covariance, label, table = problem.spec.covariance, "", None
     if isinstance(fits, LineArray) and planner.AXIS_LINE_ERRORS.is_usable_for(problem):
         table = planner.AXIS_LINE_ERRORS.run(problem, fits)
 
-    def errors_of(models: Solved) -> tuple[ErrorTable, str]:
+    def errors_of(models: Fits) -> tuple[ErrorTable, str]:
         assert isinstance(models, ModelArray)
         return _error_table(Scorer(models, problem.terms, covariance), source)
 
@@ -66,7 +66,7 @@ def robust_errors_of_many(source: RowSource, problem: Problem, fits: Solved) -> 
         if (is_small := (table.inflation < _LEAST_INFLATION).any(axis=1)).any():
             precise, _ = errors_of(planner.solve_from_moments(general))
             rows = np.arange(problem.fits) + problem.fits * is_small
-            table = ErrorTable.joined(table, precise).taken(rows)
+            table = ErrorTable.concatenate(table, precise).take(rows)
     return ErrorArray(covariance.kind, label, table, problem.fit_indexes(), problem.layout)
 
 
@@ -76,7 +76,7 @@ def _error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     A single fit raises a FitError if it has no errors, and warns if only some are missing.
     """
     models, is_single = scorer.models, not scorer.models.shape
-    check_room(len(models.designs), 16 * (models.form.predictors + 1) ** 2)
+    check_memory(len(models.x_states), 16 * (models.form.predictors + 1) ** 2)
     scores, is_reread = source.reduce(scorer.score), source.problem is None
     if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
         raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
@@ -84,7 +84,7 @@ def _error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     if is_single and status[0]:
         _check_defined(scorer, status[0], counts[0], scores.residuals.counts[0])
 
-    units = unit_loadings(models.form, models.designs).swapaxes(1, 2)
+    units = unit_loadings(models.form, models.x_states).swapaxes(1, 2)
     with np.errstate(all="ignore"):
         forms = meat, units, np.vecdot(units @ meat, units), np.vecdot(units, units)
     inflation, flags, all_flags = inflation_factors(*forms, None)
@@ -132,10 +132,14 @@ def _relative_meat(
         has_changed |= (abs(residuals.sse - sse) > tolerance) & (sse > 0)
     if np.count_nonzero(has_changed) and has_changed[models.by_row("status") == 0].any():
         raise ValueError(ROWS_CHANGED)
-    sums, factors, counts, status = scores.sums.meat(n, models.coefficients, models.absorbed)
+    sums, factors, counts, status = scores.sums.meat(
+        n, models.coefficient_count, models.extra_intercepts
+    )
     if LEVERAGE_POWERS.get(scorer.covariance.kind):
         status = statuses(residuals.least_complement <= FULL_LEVERAGE, Status.FULL_LEVERAGE)
-    meat = relative_meat(models.form, models.outcomes, sums, factors, status, models.coefficients)
+    meat = relative_meat(
+        models.form, models.y_states, sums, factors, status, models.coefficient_count
+    )
     return meat, counts, status
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base import pool
-from ..._base.limits import check_room
-from ..._base.wide import unsplit
+from ..._base.double_double import join_parts
+from ..._base.machine import check_memory
 from ..._core import (
     ClusterScoresJob,
     FixedEffectMeans,
@@ -128,7 +128,7 @@ class Scorer(NamedTuple):
             means = FixedEffectMeans(groups.numbering(), self.fixed_effects.table[keys])
             if kind == "HAC":  # Lags are counted within each key.
                 segments, model_rows = groups.segments(), np.zeros(len(groups.keys), np.int64)
-        states = models.outcomes, models.designs, self.loadings
+        states = models.y_states, models.x_states, self.loadings
         sources = _columns_as_fitted(self.terms, problem).sources()
         arguments = models.form, sources, segments, states, model_rows, means
         if kind == "cluster":
@@ -144,7 +144,7 @@ class Scorer(NamedTuple):
         """Return the row of `models` for each of the problem's fits, in the core's order."""
         if not problem.grid:
             return _FIRST_MODEL
-        rows = self.models.columns["place"]
+        rows = self.models.row_index
         if problem.groups and problem.spec.is_chunk:
             rows = rows[_indexes_among(problem.groups, self.models.layout)]
         model_rows = np.empty(problem.fits, np.int64)
@@ -157,9 +157,9 @@ class Scorer(NamedTuple):
 
         The count depends only on the data's shape, so `workers` cannot change the result.
         """
-        size, fits = self.models.form.predictors + 2, len(self.models.outcomes)
+        size, fits = self.models.form.predictors + 2, len(self.models.y_states)
         memory, rows = (sums_kept + fits * size) * size * 8, problem.rows * problem.series
-        check_room(1, memory)
+        check_memory(1, memory)
         if (worthwhile := rows * size // _VALUES_PER_CHUNK) < 2:
             return 1
         most = min(_MOST_CHUNKS // max(fits, 1), max(2, _CHUNKS_BYTES // max(memory, 1)))
@@ -186,7 +186,7 @@ class Scorer(NamedTuple):
             return Scores(residuals, reduce(NeweyWest.merged, each))
         count = len(self.fixed_effects.table)
         if is_chunk:
-            check_room(count, 8 * boundary_rows * (self.models.form.predictors + 1))
+            check_memory(count, 8 * boundary_rows * (self.models.form.predictors + 1))
         job = PanelHacMeatJob(*arguments, self._chunk_count(problem, 0), 0, lags, is_chunk)
         residuals = _run(job, problem)
         ends = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.boundary_scores()]
@@ -203,7 +203,7 @@ class Scorer(NamedTuple):
         if not problem.spec.is_chunk and are_all_rows_ordered(problem, segments):
             return None
         order = date_order(problem, segments, date_variables(self.terms.xs))
-        count = len(self.fixed_effects.table if self.fixed_effects else self.models.outcomes)
+        count = len(self.fixed_effects.table if self.fixed_effects else self.models.y_states)
         return order and order.among(indexes, count)
 
     def _by_cluster(
@@ -269,7 +269,7 @@ def _columns_as_fitted(terms: Terms, problem: Problem) -> Observations:
     def in_fitted_ticks(variable: Variable, column: Column) -> Column:
         if not (variable.clock and column.clock) or variable.clock == column.clock:
             return column
-        return column._replace(values=unsplit(*variable.exact(column)))
+        return column._replace(values=join_parts(*variable.exact(column)))
 
     given = problem.terms.per_predictor(problem.observed.xs)
     given = [own[0] if type(own) is list else own for own in given]

@@ -31,7 +31,7 @@ def solve_along_axis(problem: Problem) -> LineArray:
 
 
 def solve_groups(problem: Problem) -> LineArray:
-    return _scan_groups(problem).array(problem.layout, np.asarray)
+    return _scan_groups(problem).array(problem.layout)
 
 
 def accumulate_groups(problem: Problem) -> Moments:

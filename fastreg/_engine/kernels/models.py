@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._base import pool
-from ..._base.limits import check_room
+from ..._base.machine import check_memory
 from ..._core import (
     ROW_NEGATIVE_WEIGHT,
     SCATTERED_PREDICTORS,
@@ -20,7 +20,7 @@ from ..._model.variables import Floats
 from ..checks import check_enough_rows
 from ..moments import Moments, as_moments, merge_chunks
 from ..problem import Problem
-from ..solutions.model_array import ModelArray, unfilled
+from ..solutions.model_array import ModelArray, allocate_states
 from ..solve import form_for
 
 States = tuple[Floats, Floats]  # the y state and the x state of each solved model
@@ -58,7 +58,7 @@ def run_passes(job: ModelJob, workers: int | None, problem: Problem | None = Non
 
 def _accumulate_segments(problem: Problem, segments: Segments, chunks: int) -> Moments:
     form, workers = form_for(problem.terms, problem.options), problem.options.workers
-    check_room(problem.fits, chunks * moments_size(form))
+    check_memory(problem.fits, chunks * moments_size(form))
     moments = np.empty((chunks * problem.fits, moments_size(form)), np.uint8)
     job = SegmentsJob(form, problem.rows_first.sources(), segments, None, None, moments)
     problem.run(job, workers)
@@ -95,7 +95,7 @@ def solve_segments(problem: Problem) -> ModelArray:
 
 
 def _solve(problem: Problem, form: ModelForm, segments: Segments, fits: int) -> States:
-    states = unfilled(form, fits)
+    states = allocate_states(form, fits)
     job = SegmentsJob(form, problem.rows_first.sources(), segments, *states, None)
     problem.run(job, problem.options.workers)
     return states
@@ -121,7 +121,7 @@ def solve_scattered(problem: Problem) -> ModelArray:
     """
     groups, form = problem.groups, form_for(problem.terms, problem.options)
     assert groups is not None
-    y_states, x_states = unfilled(form, problem.fits)
+    y_states, x_states = allocate_states(form, problem.fits)
     job = ScatteredJob(*groups.walk(problem.rows_first.sources()), form, y_states, x_states)
     problem.run(job, groups.threads)
     if job.select_second_pass():
@@ -149,7 +149,7 @@ def solve_shared_x(problem: Problem) -> ModelArray | None:
     """
     observed, options = problem.rows_first, problem.options
     form = form_for(problem.terms, options)
-    states = unfilled(form, problem.fits, shares_design=True)
+    states = allocate_states(form, problem.fits, shares_x=True)
     first = np.s_[:, *[0] * (observed.y.values.ndim - 1)]
     shared = observed.map(lambda column: column.viewed(lambda a: a[first]))
     shared = shared._replace(y=Column("y", np.broadcast_to(0.0, problem.rows)))
@@ -165,4 +165,4 @@ def solve_shared_x(problem: Problem) -> ModelArray | None:
         if not job.needs_x_states:
             return _as_models(problem, form, states)
         # A series that has missing values needs an x state of its own.
-        states = unfilled(form, problem.fits)
+        states = allocate_states(form, problem.fits)

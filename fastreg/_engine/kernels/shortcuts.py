@@ -1,67 +1,187 @@
-"""The door's short way, for the columns of a line that are arrays or pandas Series of numbers."""
+"""Short cuts for the commonest small calls, whose time would otherwise go on the pipeline's checks.
 
-import sys
+Each is an entry of the planner's table, and gives the same bits as the general path. It returns
+None for anything unusual, and for anything that has an error to raise, so it needs no messages.
+"""
+
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from ..._core import ModelForm, fit_model_arrays
+from ..._base import pool
+from ..._base.options import NanPolicy
+from ..._core import (
+    ModelForm,
+    Solution,
+    add_arrays,
+    as_array,
+    fit_arrays,
+    fit_model_arrays,
+    predict_line,
+    predict_model,
+)
 from ..._data.containers import label_of
-from ..._model.remembered import Remembered
-from ..._model.terms import Terms
-from ..._model.variables import PLAIN, Context, Variable
+from ..._model.observations import epsilon_of
+from ..._model.remembered import NOTHING, Remembered
+from ..._model.terms import PLAIN, Terms
+from ..._model.variables import Floats, Variable
+from ..solutions.error_array import KnownErrors
 from ..solutions.model_array import ModelArray, form_of
+from .kernel import Kernel
 
-_WEIGHTED = PLAIN._replace(weighted=True)
+if TYPE_CHECKING:
+    from ..aggregate import Aggregate
+
+_MOST_PREDICTORS = 64
+_X, _Y = Variable("x"), Variable("y")
+
+WEIGHTED = PLAIN._replace(weighted=True)  # the terms of a line through bare arrays with weights
 
 
-def as_plain(x: Any, y: Any, weights: Any) -> tuple[Any, Any, Any, Context]:
-    """Series give up their arrays if their indexes agree. The core takes nothing but arrays."""
-    sigma = weights if type(weights) is float else None  # the core takes no one weight
-    if type(x) is type(y) is np.ndarray:
-        if sigma:
-            return x, y, sigma, _named(None, None, None, True, sigma)
-        return x, y, weights, PLAIN if weights is None else _WEIGHTED
-    series = getattr(sys.modules.get("pandas"), "Series", None)
-    if not (type(x) is type(y) is series and (index := x.index).equals(y.index)):
-        return x, y, weights, PLAIN
-    if type(weights) is series and index.equals(weights.index):
-        weights = weights.values
-    context = _named(label_of(x), label_of(y), "pandas", weights is not None, sigma)
-    return x.values, y.values, weights, context
+def _fit_line_of_columns(
+    x: Any,
+    y: Any,
+    weights: Any,
+    sigma: Any,
+    data: Any,
+    intercept: bool,
+    nan_policy: str,
+    workers: int | None,
+) -> tuple[Solution, Terms, KnownErrors | None] | None:
+    """Fit one line to two series of numbers or two columns of a frame, or to arrays with `sigma`."""
+    is_sigma, named = sigma is not None, data is not None
+    if is_sigma:
+        if weights is not None:
+            return None
+        weights = sigma
+    if named:
+        if weights is not None or (columns := _named_columns(data, x, y)) is None:
+            return None
+        x, y = columns
+    x_label = y_label = library = None
+    if type(x) is not np.ndarray and (adapter := adapter_of(x)).library in ("pandas", "polars"):
+        series, index = (x, y), adapter.index(x)
+        if type(y) is not type(x) or not (named or index is None or index.equals(y.index)):
+            return None
+        if type(weights) is type(x) and (index is None or index.equals(weights.index)):
+            if (weights := adapter.numeric_array(weights)) is None:
+                return None
+        x, y = adapter.numeric_array(x), adapter.numeric_array(y)
+        if x is None or y is None:
+            return None
+        x_label, y_label, library = label_of(series[0]), label_of(series[1]), adapter.library
+    elif named or not is_sigma:
+        return None
+
+    solution = fit_arrays(x, y, weights, is_sigma, intercept, nan_policy, workers, pool.run)
+    if solution is None:
+        return None
+    constant = weights if type(weights) is float else None
+    terms = _line_terms(x_label, y_label, library, named, weights is not None, constant)
+    return solution, terms, KnownErrors(solution.mean_log_sigma) if is_sigma else None
+
+
+def _named_columns(data: Any, x: object, y: object) -> tuple[Any, Any] | None:
+    """Return two columns of a pandas or Polars DataFrame, if x and y each name exactly one."""
+    adapter = adapter_of(data)
+    if not (type(x) is type(y) is str and adapter.library and adapter.is_table(data)):
+        return None
+    if adapter.library == "pyarrow" or hasattr(type(data), "collect"):
+        return None
+    names, get = adapter.column_lookup(data)
+    return (get(x), get(y)) if names.count(x) == names.count(y) == 1 else None
 
 
 @lru_cache(256)
-def _named(
-    x: str | None, y: str | None, library: str | None, weighted: bool, sigma: float | None
-) -> Context:
+def _line_terms(
+    x: str | None,
+    y: str | None,
+    library: str | None,
+    named: bool,
+    weighted: bool,
+    sigma: float | None,
+) -> Terms:
+    """Return the terms of a line. `named` says that its columns were given by name, in `data`."""
     variables = Variable(x or "x", named=bool(x)), Variable(y or "y", named=bool(y))
-    return Context.of(
-        *variables, None, weighted, library, None, Remembered((), sigma, sigma is not None)
+    remembered = Remembered(("x", "y") if named else (), sigma, sigma is not None)
+    return Terms(
+        "line",
+        variables[:1],
+        variables[1],
+        weighted=weighted,
+        library=library,
+        remembered=remembered,
     )
 
 
-_MOST_PLAIN_PREDICTORS = 64
-
-
-def fit_plain_arrays(x: Any, y: Any, degree: int) -> tuple[ModelArray, Terms] | None:
-    if type(x) is not np.ndarray or x.ndim != 2 - bool(degree):
+def _fit_model_of_arrays(
+    x: Any, y: Any, weights: Any, degree: int, intercept: bool, nan_policy: str
+) -> tuple[ModelArray, Terms] | None:
+    """Fit a polynomial or, if `degree` is 0, a multiple regression, to small arrays of numbers."""
+    if degree:
+        x = as_array(x)
+    if type(x) is not np.ndarray or x.ndim != (1 if degree else 2):
         return None
-    count = 1 if degree else x.shape[1]
-    if not 1 <= count <= _MOST_PLAIN_PREDICTORS:
+    if type(intercept) is not bool or type(nan_policy) is not str:
         return None
-    form, terms = _plain_model(count, degree)
-    rows = fit_model_arrays(form, x, y, None)
-    return rows and (ModelArray(form, *rows), terms)
+    model = _model(x.shape[1:], x.dtype, degree, weights is not None, intercept, nan_policy)
+    if model is None or (states := fit_model_arrays(model[0], x, y, weights)) is None:
+        return None
+    return ModelArray(model[0], *states), model[1]
 
 
-@lru_cache
-def _plain_model(count: int, degree: int) -> tuple[ModelForm, Terms]:
-    xs = [Variable("x")] if degree else [Variable(f"x{j}") for j in range(count)]
-    terms = Terms("polynomial" if degree else "multiple", xs, Variable("y"), "day", False)
-    terms = terms._replace(degree=degree, epsilons=() if degree else [2.0**-52] * count)
-    return form_of(terms, True, False, True), terms
+@lru_cache(256)
+def _model(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    degree: int,
+    weighted: bool,
+    intercept: bool,
+    nan_policy: str,
+) -> tuple[ModelForm, Terms] | None:
+    """Return the form and the terms of a model of bare arrays. `shape` is that of one row of x."""
+    if nan_policy not in get_args(NanPolicy) or not (degree or 1 <= shape[0] <= _MOST_PREDICTORS):
+        return None
+    if degree:
+        terms = Terms("polynomial", [_X], _Y, weighted=weighted, degree=degree, epsilons=[])
+    else:
+        xs, epsilons = [Variable(f"x{j}") for j in range(shape[0])], [epsilon_of(dtype)] * shape[0]
+        terms = Terms("multiple", xs, _Y, weighted=weighted, epsilons=epsilons)
+    return form_of(terms, intercept, nan_policy == "omit", True), terms
 
 
-ALL = []
+def _add_rows(total: "Aggregate", x: Any, y: Any, weights: Any) -> "Aggregate | None":
+    """Return the aggregate of a line through bare numbers, with a few more such rows in it."""
+    terms = total.terms
+    is_line = terms.kind == "line" and terms.xs[0] == _X and terms.y == _Y
+    is_bare = terms.library is terms.weight_unit is None and terms.remembered == NOTHING
+    if not (is_line and is_bare and terms.weighted == (weights is not None)):
+        return None
+    if total.least_y is None or (added := add_arrays(total.moments, x, y, weights)) is None:
+        return None
+    return total._replace(moments=added[0], least_y=min(total.least_y, added[1]))
+
+
+def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None:
+    """Return the fitted values of a single model of numbers at a float64 array."""
+    if models.shape or terms.factors or terms.formula or terms.time_unit:
+        return None
+    return predict_model(models.form, models.y_states, models.x_states, x)
+
+
+LINE_OF_ARRAYS = Kernel("line_of_arrays", fit_arrays, gain=0)
+LINE_OF_COLUMNS = Kernel("line_of_columns", _fit_line_of_columns, gain=0)
+MODEL_OF_ARRAYS = Kernel("model_of_arrays", _fit_model_of_arrays, gain=0)
+ADD_ROWS = Kernel("add_rows", _add_rows, gain=0)
+PREDICT_LINE = Kernel("predict_line", predict_line, gain=0)
+PREDICT_MODEL = Kernel("predict_model", _predict_model, gain=0)
+
+ALL: list[Kernel[..., object]] = [
+    LINE_OF_ARRAYS,
+    LINE_OF_COLUMNS,
+    MODEL_OF_ARRAYS,
+    ADD_ROWS,
+    PREDICT_LINE,
+    PREDICT_MODEL,
+]

@@ -23,9 +23,9 @@ from ..._core import (
 from ..._model.times import Times, ordered_times
 from ..._model.window import Window
 from ..problem import Problem
-from ..solutions.line_array import LineArray, LineOutput, Usual
-from ..solutions.model_array import ModelArray, unfilled
-from ..solutions.reordered import Reordering, WaitingLines
+from ..solutions.line_array import LineArray, LineDefaults, LineOutput
+from ..solutions.model_array import ModelArray, allocate_states
+from ..solutions.reordered import ReorderedLines, Reordering
 from ..solve import form_for
 
 _COST_OF_A_LINE = 12
@@ -78,19 +78,19 @@ class _Windows:
         if self._order is None and not self._usual_values().tag_step:
             return output.array(problem.layout, self.reordering.by_row)
         output.leave_out(self._keyless())
-        return WaitingLines(output.array(problem.layout, np.asarray), self.reordering)
+        return ReorderedLines(output.array(problem.layout), self.reordering)
 
     def models(self) -> ModelArray:
         problem, workers = self._problem, self._problem.options.workers
         form = form_for(problem.terms, problem.options, decays=self.window.decays)
-        y_states, x_states = unfilled(form, problem.fits)
+        y_states, x_states = allocate_states(form, problem.fits)
         problem.run(ModelWindowsJob(*self._arguments(form), y_states, x_states), self.threads)
         keyless = self._keyless()
         y_states[keyless], x_states[keyless] = form.failed(Status.MISSING_VALUES)
         indexes = self.reordering.by_row(np.arange(problem.fits, dtype=np.int64))
         models = ModelArray(form, y_states, x_states, indexes, problem.layout, workers)
         if self._order is None and indexes.flags.c_contiguous:
-            return models.known_in_order()
+            return models.mark_in_order()
         return models
 
     def _arguments(
@@ -116,15 +116,17 @@ class _Windows:
         rows, series = self._problem.rows, self._problem.series
         return np.arange(series)[:, None] * rows + np.arange(self._bounds[-1], rows)
 
-    def _usual_values(self) -> Usual:
+    def _usual_values(self) -> LineDefaults:
         """Return the values of a full window with no missing row, which the core stores as 0."""
         problem, window = self._problem, self.window
         if not window.decays:
-            return Usual(tag_of_window(min(rows, problem.rows)) if (rows := window.rows) else 0)
+            return LineDefaults(
+                tag_of_window(min(rows, problem.rows)) if (rows := window.rows) else 0
+            )
         assert window.span is not None
-        usual = Usual()
+        usual = LineDefaults()
         if problem.series == 1 and not problem.groups:
-            usual = Usual(tag_of_window(1), tag_of_window(2) - tag_of_window(1))
+            usual = LineDefaults(tag_of_window(1), tag_of_window(2) - tag_of_window(1))
         if window.is_timed:
             return usual
         loss = -expm1(-log(2) / _nearest_float(window.span.size))  # of a row's weight at each step

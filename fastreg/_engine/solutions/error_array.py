@@ -18,8 +18,7 @@ from ..._model.variables import Floats
 from .fit_array import Array, FitArray, Index, PerFit, Solved
 
 FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
-ROUNDING = 1e-13  # the relative error of the meat, compared with its largest entry
-LEAST_RATIO = 1e-20  # the rounding of the residuals hides a smaller robust-to-classical variance
+
 
 _SAVED_NAMES = "ratios", "inflation", "counts", "status"  # of the fields of an ErrorTable
 
@@ -48,7 +47,7 @@ class ErrorTable(NamedTuple):
 
 def noise_floor(meat: Floats) -> PerFit:
     """Return, for each fit, the size below which a variance formed from its meat is rounding."""
-    return np.maximum(ROUNDING * abs(meat).max(axis=(-1, -2)), LEAST_RATIO)
+    return np.maximum(MEAT_ROUNDING * abs(meat).max(axis=(-1, -2)), LEAST_RELATIVE_VARIANCE)
 
 
 @np.errstate(all="ignore")

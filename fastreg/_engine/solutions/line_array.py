@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._base import pool
 from ..._base.errors import Status
-from ..._base.limits import check_room
+from ..._base.machine import check_memory
 from ..._base.options import Options
 from ..._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
 from ..._model.layout import Layout, frozen
@@ -75,7 +75,7 @@ def _as_store(
 
 
 def _allocate_columns(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
-    check_room(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
+    check_memory(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
     columns = {name: np.empty(size) for name in _ESTIMATES}
     columns["tag"] = np.zeros(size)
     if weighted:

@@ -13,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._base.errors import Status
-from ..._base.limits import check_room
-from ..._core import Field, ModelForm, model_heights
+from ..._base.machine import check_memory
+from ..._core import Field, ModelForm, model_fitted_values
 from ..._model.layout import ONE_FIT, Layout, frozen
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Ticks
@@ -39,14 +39,14 @@ def form_of(
 def allocate_states(form: ModelForm, fits: int, shares_x: bool = False) -> tuple[Floats, Floats]:
     """Return uninitialised y states and x states for the core to fill."""
     y_size, x_size = form.sizes
-    check_room(fits, 8 * (1 + y_size + (0 if shares_x else x_size)))
+    check_memory(fits, 8 * (1 + y_size + (0 if shares_x else x_size)))
     return np.empty((fits, y_size)), np.empty((1 if shares_x else fits, x_size))
 
 
 @lru_cache(64)
 def _offsets(form: ModelForm) -> tuple[dict[str, int | slice], dict[str, int | slice]]:
     """Return where each named number lies in a y state, and in an x state."""
-    return form.places()
+    return form.offsets()
 
 
 class ModelArray(FitArray):
@@ -199,7 +199,7 @@ class ModelArray(FitArray):
     def scaled_loadings(self, name: str | None = None) -> Floats:
         """Return each scaled coefficient's coordinates in the basis: shape (x states, K, K)."""
         size = self.form.predictors + 1
-        check_room(len(self.x_states), 16 * size**2)
+        check_memory(len(self.x_states), 16 * size**2)
         transposed = np.zeros((len(self.x_states), size, size))
         for j, vector in enumerate(self._basis_vectors(name)):
             transposed[:, j, : j + 1] = vector
@@ -244,7 +244,7 @@ class ModelArray(FitArray):
         rows are the halves of the fitted values, in ticks of y. Any others are their K loadings.
         """
         out = np.empty((self.form.predictors + 3 if with_loadings else 2, len(rows)))
-        model_heights(self.form, self.y_states, self.x_states, rows, points, out)
+        model_fitted_values(self.form, self.y_states, self.x_states, rows, points, out)
         return out
 
     def through_the_origin(self) -> Self:
@@ -298,7 +298,7 @@ class ModelArray(FitArray):
     def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
         y_states, x_states = np.concatenate([a.y_states for a in arrays]), arrays[0].x_states
         if not all(len(a.x_states) == 1 and np.array_equal(a.x_states, x_states) for a in arrays):
-            check_room(len(y_states), 8 * sum(arrays[0].form.sizes))
+            check_memory(len(y_states), 8 * sum(arrays[0].form.sizes))
             width = x_states.shape[1]
             x_states = np.concatenate(
                 [np.broadcast_to(a.x_states, (len(a.y_states), width)) for a in arrays]
@@ -355,7 +355,7 @@ _FIELDS: dict[int, Callable[[ModelArray], PerFit]] = {
     Field.INTERCEPT_STDERR: lambda models: models.get("errors")[..., 0],
     Field.R_SQUARED: ModelArray._r_squared,
     Field.ADJ_R_SQUARED: ModelArray._adj_r_squared,
-    Field.EFFECTIVE: ModelArray._effective_n,
+    Field.N_EFFECTIVE: ModelArray._effective_n,
     Field.RESIDUAL_STD: lambda models: models._unscale("scatter", 1, 0.5),
     Field.Y_MEAN: lambda models: models._unscale("y_mean", 1, 0),
     Field.SSE: lambda models: models._unscale("sse", 2, 1),

@@ -16,7 +16,7 @@ from ..._data.convert import as_column
 from ..._data.labels import check_same_labels, is_default_index, places_among, same_labels
 from ..._engine.solutions.fit_array import Array, PerFit, View
 from ..._model.broadcasting import check_labels
-from ..._model.dimensions import check_against_coordinates, dimensions_of, laid_out
+from ..._model.dimensions import check_against_coordinates, dimensions_of, with_dimensions
 from ..._model.key_lookup import places_of_labels
 from ..._model.layout import Layout
 
@@ -127,7 +127,7 @@ def _align_by_name(
     has_row_axis = shape and layout.axis is not None and (new_dims or layout.rows is None)
     columns = {}
     for role, data in values.items():
-        column = laid_out(data, role, dims) if role in arrays else as_column(data, role)
+        column = with_dimensions(data, role, dims) if role in arrays else as_column(data, role)
         column = column if is_dask(column.values) else as_column(column, role)
         ndim = column.values.ndim
         if role not in arrays and ndim:

@@ -30,7 +30,22 @@ class Request(NamedTuple):
 
 def predict(fit: Result, x: object, data: object = None, absorb: object = None) -> Any:
     """Return the fitted values at x. Every result's `predict` is this function."""
+    if data is absorb is None and (values := _predict_by_short_cut(fit, x)) is not None:
+        return values
     return _evaluate(fit, _predict, "predicted", data, {"x": x}, None, absorb)
+
+
+def _predict_by_short_cut(fit: Result, x: object) -> Floats | float | None:
+    """Return the fitted values of one line or model at bare float64, and otherwise None."""
+    if (type(x) is not np.ndarray and type(x) is not float) or fit._is_lazy:
+        return None
+    solution, terms = fit._solution, fit._terms
+    if type(solution) is Solution:
+        if terms.ticks is terms.curve is None and PREDICT_LINE.is_enabled:
+            return PREDICT_LINE.run(solution, x)
+    elif type(solution) is ModelArray and not fit._fixed_effects and PREDICT_MODEL.is_enabled:
+        return PREDICT_MODEL.run(solution, terms, x)
+    return None
 
 
 def _predict(fit: Result, new: Aligned) -> Any:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import Field, PointsJob
+from ..._core import Field, PredictLinesJob
 from ..._data.column import Column
 from ..._data.convert import as_column
-from ..._engine.elements import at_each_element
+from ..._engine.elementwise import at_each_element
 from ..._engine.solutions.error_array import error_factor, variance_ratios
 from ..._engine.solutions.fit_array import Array, PerFit
 from ..._engine.solutions.line_array import LineArray
@@ -74,10 +74,10 @@ class LinePoints:
         """Return the fitted values at [x], whole or as two halves; or the residuals at [x, y]."""
         solution = self._line._solution
         if not isinstance(solution, LineArray):
-            return at_each_element(PointsJob, columns, outputs, solution.workers, solution)
+            return at_each_element(PredictLinesJob, columns, outputs, solution.workers, solution)
         store, indexes = solution.indexed_store()
         columns = [*columns, Column("line", indexes)]
-        return at_each_element(PointsJob, columns, outputs, solution.workers, store)
+        return at_each_element(PredictLinesJob, columns, outputs, solution.workers, store)
 
     @np.errstate(all="ignore")
     def diagnose_at(self, x: Column, y: Column, weights: Column | None) -> RowStatistics:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.wide import split, two_sum
+from ..._base.double_double import split, two_sum
 from ..._data.column import Column
-from ..._engine.absorbing import FixedEffects
+from ..._engine.fixed_effects import FixedEffects
 from ..._engine.solutions.error_array import error_factor, variance_ratios
 from ..._engine.solutions.fit_array import Array
 from ..._engine.solutions.model_array import ModelArray

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base.options import WEIGHTS_OR_SIGMA
 from ..._data.column import Column
 from ..._data.convert import as_floats
 from ..._data.tables import known_labels
 from ..._engine.solutions.fit_array import PerFit
-from ..._model.sureness import ONE_OR_THE_OTHER
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..._model.weight_function import WeightFunction
@@ -67,7 +67,7 @@ def resolve_weights(
     If neither argument is given, the weights are those that the fit remembers.
     """
     if weights is not None and sigma is not None:
-        raise ValueError(ONE_OR_THE_OTHER)
+        raise ValueError(WEIGHTS_OR_SIGMA)
     is_sigma = sigma is not None
     given = sigma if is_sigma else weights
     is_strict = given is not None

@@ -14,8 +14,8 @@ from ..._data.convert import as_column
 from ..._data.factorize import fields_of, regrouped
 from ..._data.keys import KeyColumn
 from ..._data.objects import narrowest
-from ..._engine.absorbing import FixedEffects
 from ..._engine.aggregate import Aggregate
+from ..._engine.fixed_effects import FixedEffects
 from ..._model.layout import Layout
 from ..streams import duckdb_reader
 from .cells import AmbiguousCell
@@ -28,27 +28,12 @@ _WHOLE = r"0|-?[1-9]\d*"  # "007" is a name.
 _DECIMAL = r"-?(?:0|[1-9]\d{0,14})(?:[.,]\d+)?"
 
 
-def with_typed_keys(aggregate: Aggregate, file: CsvFile) -> Aggregate:
-    """Return the aggregate with its keys as numbers or dates if they are such, and sorted so.
-
-    It raises if two keys, levels or clusters look like misspellings of each other.
-    """
-    if file.exact_keys:
-        return aggregate
-    labels = [(factor.label, factor.levels) for factor in aggregate.terms.factors]
-    clusters = aggregate.scores.clusters.items() if aggregate.scores else ()
-    for name, values in [*labels, *clusters]:
-        _check_no_misspellings(str(name), sorted({str(v) for v in values if isinstance(v, str)}))
-    if aggregate.fixed_effects and len(table := aggregate.fixed_effects.table):
-        layout, indices = _typed_layout(aggregate.fixed_effects.layout, file)
-        return aggregate._replace(fixed_effects=FixedEffects(layout, table[np.argsort(indices)]))
-    if aggregate.layout.keys is None:
-        return aggregate
-    layout, indices = _typed_layout(aggregate.layout, file)
-    return aggregate._replace(layout=layout).regrouped(layout.keys, indices)
+def check_labels_spelled_alike(name: object, labels: Iterable[object]) -> None:
+    """Raise if two levels or clusters of a column look like misspellings of each other."""
+    _check_no_misspellings(str(name), sorted({str(v) for v in labels if isinstance(v, str)}))
 
 
-def _typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, NDArray[Any]]:
+def typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, NDArray[Any]]:
     """Return the layout with its keys converted, and the index to which each key moves."""
     names = [name for name, *_ in layout.key_columns]
     fields = zip(names, fields_of(np.asarray(layout.keys)), strict=True)

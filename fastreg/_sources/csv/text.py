@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ..._base.extras import require
 from ..._base.machine import default_workers
 from ..._base.pool import map_in_threads
-from ..._core import find_signs
+from ..._core import find_special_characters
 from .file import CsvFile, csv_file_argument
 
 LONGEST_LINE = 1 << 21
@@ -44,7 +44,7 @@ class TextFile(NamedTuple):
         rest = self.first_block
         if lines:  # To re.split, 0 would mean no limit.
             rest = re.split(rb"\r\n?|\n", rest, maxsplit=lines)[-1]
-        return self.later_signs | find_signs(rest)
+        return self.later_signs | find_special_characters(rest)
 
     def first_lines(self, count: int) -> list[str]:
         """Return up to so many lines from the top of the file, with their line ends."""
@@ -121,7 +121,9 @@ def _scan_part(path: str, start: int, count: int | None) -> tuple[set[str], dict
             file.seek(start * _BLOCK)
         for k, block in enumerate(islice(iter(partial(file.read, _BLOCK), b""), count), start):
             if k > start:
-                signs |= find_signs(last_byte + block[:1]) | find_signs(block)
+                signs |= find_special_characters(last_byte + block[:1]) | find_special_characters(
+                    block
+                )
             if len(sample) < 2 and not block.isascii():
                 sample[k] = block
             last_byte = block[-1:]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..._base.limits import check_room
+from ..._base.machine import check_memory
 from ..._base.options import as_integer
 from ..._core import Solution
 from ..._data.column import Column
@@ -23,7 +23,7 @@ from ..._data.keys import key_labels
 from ..._engine.pipeline import Fitted, run_pipeline
 from ..._engine.prepare import prepare, read_observations, read_times
 from ..._engine.problem import Problem
-from ..._engine.solutions.fit_array import joined
+from ..._engine.solutions.fit_array import join_blocks
 from ..._engine.solutions.line_array import BYTES_A_LINE
 from ..._engine.source import MemorySource
 from ..._model.broadcasting import check_labels, check_one_x, orient, widest_of
@@ -31,7 +31,8 @@ from ..._model.factors import factors_of, rows_used, with_references
 from ..._model.layout import Layout, labelled
 from ..._model.observations import Observations
 from ..._model.spec import FitSpec, Model
-from ..._results.lazy import Plan, lazy_result
+from ..._results.base import LazyPlan
+from ..._results.lazy import lazy_result
 from ..._results.wrapping import as_result
 from ..chunks import naming
 from .rows import DaskSource, compute, for_workers
@@ -64,8 +65,8 @@ class GroupedArraySource(DaskSource):
         shape = *fits.shape[1 : axis + 1], length, *fits.shape[axis + 1 :]
         layout = labelled(self._observed, shape, axis, self.spec.dims, per_row=False)
         layout = layout.grouped(fits.layout)
-        errors = errors and errors.replaced(layout=layout)
-        return fitted._replace(solved=fits.replaced(layout=layout), errors=errors)
+        errors = errors and errors.with_attributes(layout=layout)
+        return fitted._replace(solved=fits.with_attributes(layout=layout), errors=errors)
 
 
 def _prepare_rows_first(spec: FitSpec) -> Problem:
@@ -144,22 +145,22 @@ def fit_blocks(spec: FitSpec) -> Any:
 
     def gather(progress: bool) -> Any:
         count = np.prod(per_fit_axis(sizes, sizes[axis] if window else 1), dtype=float)
-        check_room(int(np.nan_to_num(count)), _least_bytes(spec.model, len(observed.xs)))
+        check_memory(int(np.nan_to_num(count)), _least_bytes(spec.model, len(observed.xs)))
         parts = compute(list(blocks.to_delayed().flat), list, progress)
         solved, terms, errors, _ = zip(*parts, strict=True)
-        fits = joined(np.fromiter(solved, object).reshape(blocks.shape))
+        fits = join_blocks(np.fromiter(solved, object).reshape(blocks.shape))
         layout = layout_for(fits.layout, per_input_axis(fits.shape, fits.layout.rows or 0))
-        fits = fits.replaced(layout=layout, workers=options.workers)
-        robust = errors[0] and joined(np.fromiter(errors, object).reshape(blocks.shape))
-        return as_result(Fitted(fits, terms[0], robust and robust.replaced(layout=layout)))
+        fits = fits.with_attributes(layout=layout, workers=options.workers)
+        robust = errors[0] and join_blocks(np.fromiter(errors, object).reshape(blocks.shape))
+        return as_result(Fitted(fits, terms[0], robust and robust.with_attributes(layout=layout)))
 
     if not is_lazy:
         return gather(spec.progress)
     sample = as_result(fit([sample_of(column, axis, sizes[axis]) for column in columns]))
     fit_chunks = per_fit_axis(chunks, (sizes[axis] if window else len(sample),))
     results = taken("result", as_result, blocks, blocks.chunks, object)
-    layout = layout_for(sample._layout(), sizes)
-    return lazy_result(Plan(results, fit_chunks, sizes[axis], layout, sample, gather))
+    layout = layout_for(sample._layout, sizes)
+    return lazy_result(LazyPlan(results, fit_chunks, sizes[axis], layout, sample, gather))
 
 
 def _fit_block(spec: FitSpec, predictors: int, columns: Sequence[Column]) -> Fitted:
