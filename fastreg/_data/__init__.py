@@ -1,1 +1,15 @@
-"""The one door: anything that a user holds, as columns that keep mask, unit, zone and labels."""
+"""Converts whatever the user holds into columns that the core can read, and groups rows by key.
+
+column      `Column`: an argument's values, with its mask, labels, time zone and unit.
+adapters/   All that is particular to NumPy, pandas, Polars, PyArrow, xarray, Dask, pint or astropy.
+convert     `as_column` and `unwrap`, through which every argument passes.
+objects     Python objects, such as decimals and dates, as typed arrays.
+stacking    Several columns as one array, with no loss of digits.
+labels      Checks and lookups of row and column labels.
+tables      Columns that are looked up by name in `data=`.
+categories  Text and categorical predictors, as codes and levels.
+keys        `key_columns`, which encodes keys of any type as integers.
+factorize   `factorize`, which finds the distinct keys and each row's group.
+lazy        Finds Dask collections among the arguments, and computes them together.
+dask_tiles  Builds Dask arrays with one task for each tile.
+"""

@@ -1,7 +1,7 @@
-"""The one door: whatever the caller holds, as a column that the core can read.
+"""Converts any argument to a column that the core can read.
 
-It keeps the mask, every digit, the time unit and zone, the physical unit and the labels. A table
-is read column by column, and nothing is stacked or coerced before it has come through here.
+The mask, every digit, the time unit and zone, the physical unit and the labels are kept. A table
+is read column by column, and nothing may be stacked or coerced before it has been converted here.
 """
 
 from collections.abc import Sequence
@@ -12,90 +12,114 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.wide import EXACT_BELOW, WIDE, nearest
-from . import objects
-from .column import Column
-from .containers import (
-    columns_in,
-    has_named_columns,
-    is_dask,
-    is_dask_frame,
-    is_xarray,
-    label_of,
-    library_of,
-    without_unit,
-)
+from .adapters import adapter_of, is_dask, is_xarray
+from .column import Column, array_column
 from .labels import check_same_index
-from .series import unwrap_series
-from .stacking import stacked, with_missing_as_nan
+from .objects import non_numeric_message, parse_objects
+from .stacking import stack_columns, with_missing_as_nan
 
 _SEQUENCES = (list, tuple)
 USER_DEFINED = 2  # the `isbuiltin` of a dtype that a library adds to NumPy, such as bfloat16
 
 
 def as_column(data: Any, name: str) -> Column:
-    """Views `data` without a copy wherever it is already an array of numbers or times."""
-    column = Column(name, data) if type(data) is np.ndarray else unwrap(data, name)
-    column = column if type(column.values) is np.ndarray else computed(column)
+    """Return `data` as numbers or times in memory, with no copy if it is already such an array."""
+    column = array_column(name, data) if type(data) is np.ndarray else unwrap(data, name)
     values = column.values
-    if values.dtype.isbuiltin == USER_DEFINED and np.can_cast(values.dtype, np.float32):
-        return column._replace(values=values.astype(np.float32))
-    if values.dtype.kind in "fiub" or values.dtype == WIDE:
+    if type(values) is not np.ndarray:
+        column = compute_column(column)
+        values = column.values
+    dtype = values.dtype
+    if dtype.isbuiltin == USER_DEFINED and np.can_cast(dtype, np.float32):
+        return column.with_values(values.astype(np.float32))
+    if dtype.kind in "fiub" or dtype == WIDE:
         return column
-    if values.dtype.names:
+    if dtype.names:
         return _from_table(values, name)
-    if values.dtype.kind == "O":
+    if dtype.kind == "O":
         return _from_objects(column)
-    if values.dtype.kind not in "Mm":
-        raise TypeError(objects.refusal(values, column.name, column.first_row))
-    if np.datetime_data(values.dtype)[0] == "generic":
+    if dtype.kind not in "Mm":
+        raise TypeError(non_numeric_message(values, column.name, column.first_row))
+    if np.datetime_data(dtype)[0] == "generic":
         if not np.isnat(values).all():
             raise TypeError(f"{name} holds durations with no unit; give one, as in timedelta64[s]")
-        return column._replace(values=values.astype(f"{values.dtype.kind}8[s]"))
+        return column.with_values(values.astype(f"{dtype.kind}8[s]"))
     return column
 
 
 def unwrap(data: Any, name: str) -> Column:
-    """Takes the container off. The values may still be text, objects or a Dask array."""
+    """Return `data` without its container. The values may be text, objects or a Dask array."""
     if type(data) is Column:
         return data
     if type(data) is np.ndarray and not data.dtype.names:
-        return Column(name, data)
+        return array_column(name, data)
     if type(data) in (float, int):
-        return Column(name, np.asarray(data))
+        return array_column(name, np.asarray(data))
     if type(data) in _SEQUENCES:
         return _from_sequence(data, name)
-    if found := unwrap_series(data, name):
-        return found
-    if has_named_columns(data):
+    adapter = adapter_of(data)
+    if column := adapter.to_column(data, name, unwrap):
+        return column
+    if adapter.is_table(data):
         return _from_table(data, name)
-    if is_xarray(data):
-        return _from_xarray(data, name)
-    if is_dask(data):
-        return unwrap(data.compute(), name) if is_dask_frame(data) else Column(name, data)
-    magnitudes, unit = without_unit(data)
-    if magnitudes is not data:
-        return unwrap(magnitudes, name)._replace(unit=unit)
-    if isinstance(data, np.ndarray):
-        mask = np.asarray(data.mask) if np.any(getattr(data, "mask", False)) else None  # type: ignore[attr-defined]
-        return Column(name, np.asarray(data), mask, mask_omits=True, unit=unit)
     if isinstance(data, range) and max(abs(data.start), abs(data.stop), abs(data.step)) < 2**61:
         return Column(name, data.start + data.step * np.arange(len(data), dtype=np.int64))
-    if hasattr(data, "__array__") or isinstance(data, str | bytes | memoryview):
-        return unwrap(np.asanyarray(data), name)  # which keeps the mask of a netCDF variable
     is_buffer = hasattr(data, "buffer_info") or isinstance(data, bytearray)
     if isinstance(data, Sequence) and not is_buffer:
         return _from_sequence(data, name)
     return Column(name, np.asarray(data))
 
 
-def computed(column: Column) -> Column:
-    if not is_dask(column.values):
-        return column
-    return holding(column, column.values.compute())  # type: ignore[attr-defined]
+def as_floats(data: Any, name: str) -> NDArray[np.float64]:
+    """Return numbers as float64, with NaN for missing values."""
+    column = as_column(data, name)
+    if column.clock:
+        raise TypeError(f"{name} must be numbers, not {column.clock.noun}")
+    values = nearest(column.values)
+    return values if column.mask is None else np.where(column.mask, np.nan, values)
 
 
-def holding(column: Column, block: Any) -> Column:
-    """A column of Dask's, given the values that were computed for it."""
+def as_vectors(*columns: Column) -> tuple[Column, ...]:
+    """Return the columns, checked to have one shape (n,) and one index. The first may be (n, 1)."""
+    shape = columns[0].values.shape
+    if len(shape) != 1:
+        columns = (columns[0].squeezed(), *columns[1:])
+        shape = columns[0].values.shape
+        _check_is_vector(columns[0])
+    has_labels = False
+    for column in columns:
+        if column.values.shape != shape:
+            _check_is_vector(column)
+            raise ValueError(
+                f"{columns[0].name} has {len(columns[0].values)} rows but {column.name} has "
+                f"{column.values.shape[0]}; their lengths must be equal"
+            )
+        if column.row_labels is not None or column.dims is not None:
+            has_labels = True
+    if has_labels:
+        check_same_index(*columns)
+    return columns
+
+
+def _check_is_vector(column: Column) -> None:
+    shape = column.values.shape
+    if not shape:
+        raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
+    if len(shape) > 1:
+        raise ValueError(
+            f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, pass axis= "
+            "for a fit to each slice, or use fit_multiple for several predictors"
+        )
+
+
+def compute_column(column: Column) -> Column:
+    """Return the column with its values in memory, computing them if they are a Dask array."""
+    values: Any = column.values
+    return with_block(column, values.compute()) if is_dask(values) else column
+
+
+def with_block(column: Column, block: Any) -> Column:
+    """Return a column of a Dask array with the values, mask and unit of a computed block."""
     inner = unwrap(block, column.name)
     return column._replace(
         values=inner.values,
@@ -105,85 +129,66 @@ def holding(column: Column, block: Any) -> Column:
     )
 
 
-def _from_xarray(data: Any, name: str) -> Column:
-    indexes = [data.indexes.get(dim) for dim in data.dims] if data.ndim <= 2 else []
-    rows, columns, *_ = *indexes, None, None
-    # Older releases hand over a coordinate with a time zone as bare integers.
-    is_zoned = data.ndim == 1 and data.dtype == object and hasattr(data.to_index(), "tz")
-    column, noted = (
-        unwrap(data.to_index() if is_zoned else data.data, name),
-        data.attrs.get("units"),
-    )
-    return column._replace(noted_unit=None if noted is None else str(noted))._replace(
-        label=label_of(data), row_labels=rows, column_labels=columns, library=None, dims=data.dims
-    )
-
-
 def _from_table(table: Any, name: str) -> Column:
-    library = library_of(table)
-    if library == "pandas" and table.shape[1] != 1 and _is_one_block(table):
-        rows, names = table.axes
-        return Column(name, table.to_numpy(), None, False, None, rows, "", library, names)
-    named = columns_in(table)
+    """Return a table as one column of shape (rows, columns)."""
+    adapter = adapter_of(table)
+    named = adapter.columns(table)
     if not named:
         raise ValueError(f"{name} has no columns")
     parts = [as_column(values, f"{name}[{key!r}]") for key, values in named]
     if any(part.values.ndim != 1 for part in parts):
         raise ValueError(f"each column of {name} must be 1-D")
-    keys = np.fromiter((key for key, _ in named), object, len(named))
-    return stacked(parts, name, 1)._replace(
-        label=str(keys[0]) if len(keys) == 1 else None,
-        column_labels=table.columns if library == "pandas" else keys,
-    )
-
-
-def _is_one_block(frame: Any) -> bool:
-    dtype, *others = set(frame.dtypes) or [None]
-    return not others and isinstance(dtype, np.dtype) and dtype.kind != "O"
+    labels = adapter.column_index(table)
+    if labels is None:
+        labels = np.fromiter((key for key, _ in named), object, len(named))
+    label = str(named[0][0]) if len(named) == 1 else None
+    return stack_columns(parts, name, 1)._replace(label=label, column_labels=labels)
 
 
 def _from_sequence(data: Sequence[Any], name: str) -> Column:
-    kinds = _kinds_in(data)
+    """Return a list or the like, of any depth, as a column."""
+    kinds = _item_types(data)
     if kinds == {float}:
-        return Column(name, _rectangular(data, name))
-    has_masked = type(np.ma.masked) in kinds
-    if any(map(_is_container, kinds - {type(np.ma.masked)})):
+        return array_column(name, _as_array(data, name))
+    masked_type = type(np.ma.masked)
+    if any(map(_is_container, kinds - {masked_type})):
         if set(map(type, data)) != {np.ndarray} or len({part.dtype for part in data}) > 1:
-            return _from_parts(data, name)
-        return Column(name, _rectangular(data, name))
-    values = None if has_masked else _rectangular(data, name)
-    if values is None or _may_have_coerced(values, kinds):
-        is_flat = values is not None and values.ndim == 1
-        values = np.fromiter(data, object) if is_flat else np.array(data, dtype=object)
-    if not has_masked:
-        return Column(name, values)
-    mask = np.reshape([value is np.ma.masked for value in values.flat], values.shape)
-    return Column(name, values, mask, mask_omits=True)
+            return _from_containers(data, name)
+        return Column(name, _as_array(data, name))
+    if masked_type in kinds:
+        values = np.array(data, dtype=object)
+        mask = np.reshape([value is np.ma.masked for value in values.flat], values.shape)
+        return Column(name, values, mask, mask_omits=True)
+    values = _as_array(data, name)
+    if _may_have_coerced(values, kinds):
+        values = np.fromiter(data, object) if values.ndim == 1 else np.array(data, dtype=object)
+    return Column(name, values)
 
 
-def _from_parts(data: Sequence[Any], name: str) -> Column:
-    if arrays := [part for part in data if is_xarray(part) and part.ndim > 1]:
-        labels = [
-            (array.dims, [index.tolist() for index in map(array.get_index, array.dims)])
-            for array in arrays
-        ]
-        if any(own != labels[0] for own in labels):
-            raise ValueError(f"the DataArrays in {name} have different dimensions or coordinates")
-    parts = [computed(unwrap(part, f"{name}[{k}]")) for k, part in enumerate(data)]
+def _from_containers(data: Sequence[Any], name: str) -> Column:
+    """Return a list of arrays or Series as one column, whose first dimension is the list's."""
+    labels = [
+        (array.dims, [index.tolist() for index in map(array.get_index, array.dims)])
+        for array in data
+        if is_xarray(array) and array.ndim > 1
+    ]
+    if any(own != labels[0] for own in labels):
+        raise ValueError(f"the DataArrays in {name} have different dimensions or coordinates")
+    parts = [compute_column(unwrap(part, f"{name}[{k}]")) for k, part in enumerate(data)]
     if all(part.values.dtype.kind in "US" for part in parts):
-        return Column(name, _rectangular([part.values for part in parts], name))
-    whole = stacked([as_column(part, name) for part in parts], name, 0)
-    across = whole.row_labels if whole.values.ndim == 2 else None
-    return whole.unlabelled()._replace(column_labels=across, library=None)
+        return Column(name, _as_array([part.values for part in parts], name))
+    whole = stack_columns([as_column(part, name) for part in parts], name, 0)
+    column_labels = whole.row_labels if whole.values.ndim == 2 else None
+    return whole.unlabelled()._replace(column_labels=column_labels, library=None)
 
 
-def _kinds_in(data: Sequence[Any]) -> set[type]:
-    """The types of the items, through any depth of lists."""
+def _item_types(data: Sequence[Any]) -> set[type]:
+    """Return the types of the items, through any depth of lists."""
     kinds = set(map(type, data))
-    if not any(issubclass(kind, _SEQUENCES) for kind in kinds):
+    if kinds == {float} or not any(issubclass(kind, _SEQUENCES) for kind in kinds):
         return kinds
     inner = list(chain.from_iterable(item for item in data if isinstance(item, _SEQUENCES)))
-    return {kind for kind in kinds if not issubclass(kind, _SEQUENCES)} | _kinds_in(inner)
+    return {kind for kind in kinds if not issubclass(kind, _SEQUENCES)} | _item_types(inner)
 
 
 def _is_container(kind: type) -> bool:
@@ -191,7 +196,7 @@ def _is_container(kind: type) -> bool:
     return is_array and not issubclass(kind, np.generic)
 
 
-def _rectangular(data: Sequence[Any], name: str) -> NDArray[Any]:
+def _as_array(data: Sequence[Any], name: str) -> NDArray[Any]:
     try:
         return np.asarray(data)
     except ValueError as error:
@@ -199,54 +204,28 @@ def _rectangular(data: Sequence[Any], name: str) -> NDArray[Any]:
 
 
 def _may_have_coerced(values: NDArray[Any], kinds: set[type]) -> bool:
-    """NumPy rounds large integers beside floats, makes text of numbers, and wraps mixed times."""
+    """Return whether NumPy may have changed some items of these types to give them one dtype.
+
+    It rounds large integers among floats, makes text of numbers, and overflows mixed time units.
+    """
     if values.dtype.kind == "f" and any(issubclass(kind, int | np.integer) for kind in kinds):
         return bool((np.abs(values) >= np.float64(EXACT_BELOW)).any())
     return values.dtype.kind in "USMm"
 
 
 def _from_objects(column: Column) -> Column:
+    """Return a column of Python objects as numbers or times, with the nulls masked."""
     items, mask = column.values, column.mask
-    values, nulls, zone, calendar = objects.typed(
-        items if mask is None else np.where(mask, np.array(None), items),
-        column.name,
-        column.first_row,
-    )
-    typed = column._replace(
+    if mask is not None:
+        items = np.where(mask, np.array(None), items)
+    values, nulls, zone, calendar = parse_objects(items, column.name, column.first_row)
+    parsed = column._replace(
         values=values, mask=nulls, mask_omits=False, zone=zone, calendar=calendar
     )
     if mask is None or nulls is None or not column.mask_omits:
-        return typed
+        return parsed
+    # One mask cannot mean both "leave out" and "missing".
     missing = nulls & ~mask
-    typed = with_missing_as_nan(typed._replace(mask=missing)) if missing.any() else typed
-    return typed._replace(mask=mask, mask_omits=True)
-
-
-def as_floats(data: Any, name: str) -> NDArray[np.float64]:
-    """Numbers as float64, with NaN for gaps."""
-    column = as_column(data, name)
-    if column.clock:
-        raise TypeError(f"{name} must be numbers, not {column.clock.noun}")
-    values = nearest(column.values)
-    return values if column.mask is None else np.where(column.mask, np.nan, values)
-
-
-def as_vectors(x: Column, *others: Column) -> tuple[Column, ...]:
-    """The columns, checked to be 1-D and of one length; x may be (n, 1)."""
-    columns = (x := x.squeezed(), *others)
-    for column in columns:
-        shape = column.values.shape
-        if not shape:
-            raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
-        if len(shape) > 1:
-            raise ValueError(
-                f"{column.name} has shape {shape}, but must be 1-D here. Pick a column, pass axis= "
-                "for a fit to each slice, or use fit_multiple for several predictors"
-            )
-        if shape != x.values.shape:
-            raise ValueError(
-                f"{x.name} has {len(x.values)} rows but {column.name} has {shape[0]}; "
-                "their lengths must be equal"
-            )
-    check_same_index(*columns)
-    return columns
+    if missing.any():
+        parsed = with_missing_as_nan(parsed._replace(mask=missing))
+    return parsed._replace(mask=mask, mask_omits=True)

@@ -1,115 +1,291 @@
-"""Rows by key: the groups that there are, and each one's rows as a segment."""
+"""Groups rows by key: finds the distinct keys, each row's group, and each group's rows."""
 
 import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import MOST_GROUP_PARTS, Keys, Numbering, OrderJob, Ranks, Segments, Source
-from .distinct_keys import find_groups
-from .keys import KeyColumn, key_columns
+from .._core import (
+    MOST_GROUP_PARTS,
+    HashKeysJob,
+    Keys,
+    MarkKeysJob,
+    Numbering,
+    OrderJob,
+    PlacesJob,
+    Ranks,
+    RunsJob,
+    Segments,
+    Source,
+)
+from .column import Column
+from .keys import Integers, KeyColumn, key_columns, missing_rows
 
-Places = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
 _COST_PER_ROW = 2
-_ROWS_A_PART, _ROWS_A_SUM = 1 << 15, 24  # with fewer, joining the parts outweighs them
-_PARTS_BYTES = 1 << 26
-_MOST_COUNTS = 1 << 22  # of each task's rows in each group, while they are put in order
+_MAX_BITMAP_BITS = 1 << 23
+_MIN_ROWS_PER_TABLE = 1 << 21  # with many keys and fewer rows, a thread only fills its hash table
+# With fewer rows to a chunk, or to a group in a chunk, merging the chunks costs more than it saves.
+_MIN_ROWS_PER_CHUNK, _MIN_ROWS_PER_SUM = 1 << 15, 24
+_MAX_CHUNK_BYTES = 1 << 26  # for the sums of all chunks together
+_MAX_COUNTS = 1 << 22  # of each task's rows in each group, while the rows are sorted
+
+_SIGN_BIT = 2**63  # added to a uint64 key, so that it orders as an int64
+_ZERO, _ONE = np.zeros(1, np.uint64), np.ones(1, np.uint64)
 
 
 class Groups:
-    def __init__(self, parts: Sequence[KeyColumn], workers: int | None) -> None:
-        vectors, self.parts = [part.column for part in parts], parts
-        self.threads = pool.thread_count(_COST_PER_ROW * len(vectors[0].values), workers)
-        self.reader, self.distinct, self.keys, self.bounds = find_groups(parts, self.threads)
-        names = self.keys.dtype.names or [vectors[0].label or "key"]
-        self.key_columns = [
-            (name, None if vector.has_zone is None else vector.zone, vector.unit)
-            for name, vector in zip(names, vectors, strict=True)
-        ]
-        orders = [vector.key_order for vector in vectors]
-        self.key_orders = orders if any(order is not None for order in orders) else []
-        self.key_types = [vector.key_type for vector in vectors]
-        self.library = vectors[0].library
+    """The distinct keys of some rows, in ascending order, and the ways to reach each one's rows."""
 
-    @cached_property
+    __slots__ = ("_ranks", "bounds", "distinct", "keys", "parts", "reader", "threads")
+
+    def __init__(
+        self,
+        parts: Sequence[KeyColumn],
+        threads: int,
+        reader: Keys,
+        distinct: Integers,
+        bounds: Integers | None,
+        keys: NDArray[Any],
+    ) -> None:
+        self.parts = parts  # the columns of the key
+        self.threads = threads
+        self.reader = reader  # reads those columns as one integer for each row
+        self.distinct = distinct  # that integer for each group, of shape (groups,)
+        self.bounds = bounds  # of each group's rows, of shape (groups + 1,), if rows are sorted
+        self.keys = keys  # of shape (groups,); structured if the key has several columns
+        self._ranks: Ranks | None = None
+
+    @property
+    def library(self) -> str | None:
+        """The dataframe library that the first column of the key came from."""
+        return self.parts[0].column.library
+
+    @property
     def ranks(self) -> Ranks:
-        return Ranks(self.distinct)
+        """The core's table from a row's integer to its group, which is built once."""
+        if self._ranks is None:
+            self._ranks = Ranks(self.distinct)
+        return self._ranks
 
     def numbering(self) -> Numbering:
+        """Return the core's reader of each row's group."""
         return Numbering(self.reader, self.ranks)
 
+    def codes(self) -> Integers:
+        """Return each row's index among `keys`, or -1 where its key is missing."""
+        return self.lookup(np.arange(len(self.keys)))
+
+    def lookup(self, table: NDArray[Any]) -> Integers:
+        """Return each row's entry in a table of shape (groups,), or -1 where its key is missing."""
+        entries = np.empty(self.reader.n, np.int64)
+        job = PlacesJob(self.numbering(), table.astype(np.int64, copy=False), entries)
+        pool.run(job, self.threads)
+        return entries
+
     def parts_for(self, bytes_each: int) -> int:
-        """Of the rows, each with sums of its own for every group. The threads have no say in it."""
-        rows, count = self.reader.n, max(len(self.keys), 1)
-        # A second part, which saves two threads from dealing, pays with a quarter of the rows.
-        most = max(rows // (_ROWS_A_SUM * count), min(4 * rows // (_ROWS_A_SUM * count), 2))
-        most = min(
-            most, rows // _ROWS_A_PART, _PARTS_BYTES // (bytes_each * count), MOST_GROUP_PARTS
+        """Return how many chunks of rows to sum separately, given the size of one group's sums.
+
+        The count depends only on the data's shape, so `workers` cannot change the result.
+        """
+        rows = self.reader.n
+        if self.bounds is not None or rows < 2 * _MIN_ROWS_PER_CHUNK:
+            return 1
+        count = max(len(self.keys), 1)
+        # A second chunk saves two threads from partitioning the rows, so it pays with a quarter
+        # as many of them.
+        useful = max(
+            rows // (_MIN_ROWS_PER_SUM * count), min(4 * rows // (_MIN_ROWS_PER_SUM * count), 2)
         )
-        return 1 if self.bounds is not None else 1 << max(most.bit_length() - 1, 0)
+        affordable = _MAX_CHUNK_BYTES // (bytes_each * count)
+        most = min(useful, affordable, rows // _MIN_ROWS_PER_CHUNK, MOST_GROUP_PARTS)
+        return 1 << max(most.bit_length() - 1, 0)
 
     def walk(
         self, sources: list[Source | None], parts: int = 1
-    ) -> tuple[list[Source | None], Keys, Ranks, Any, int, int]:
-        """The first arguments of a WalkJob."""
+    ) -> tuple[list[Source | None], Keys, Ranks, Integers | None, int, int]:
+        """Return the leading arguments of a job that gives each group its rows of `sources`."""
         return sources, self.reader, self.ranks, self.bounds, parts, self.threads
 
     def segments(self) -> Segments:
+        """Return the rows of every group."""
         if self.bounds is None:
             return self.segments_of(self.distinct)
         return Segments(self.reader.n, self.bounds)
 
-    def segments_of(self, distinct: NDArray[np.int64], parts: int = 1) -> Segments:
-        """Of some of the groups, in an order of just their rows; for each part of those in turn."""
+    def segments_of(self, distinct: Integers, parts: int = 1) -> Segments:
+        """Return the rows of the groups that have these integers, by a counting sort.
+
+        With several `parts`, the rows are first cut into that many chunks, and there is a segment
+        for each group in the first chunk, then for each in the second, and so on.
+        """
         rows, count = self.reader.n, len(distinct)
-        tasks = min(self.threads, 2 + _MOST_COUNTS // (count + 1)) if parts == 1 else 1
+        tasks = min(self.threads, 2 + _MAX_COUNTS // (count + 1)) if parts == 1 else 1
         bounds = np.zeros(parts * count + 1, np.int64)
         counts = np.zeros((parts, tasks, count), np.int64)
         sort = OrderJob(self.reader, Ranks(distinct), counts.reshape(parts * tasks, count))
         pool.run(sort, self.threads)
         np.cumsum(counts.sum(axis=1), out=bounds[1:])
+        # Each count becomes the index at which that task writes that group's first row.
         counts[:] = bounds[:-1].reshape(parts, 1, count) + counts.cumsum(axis=1) - counts
-        order: Any = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
+        order = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
         sort.select_placing(order)
         pool.run(sort, self.threads)
         return Segments(rows, bounds, order)
 
 
 def factorize(parts: Sequence[KeyColumn], workers: int | None) -> Groups:
-    return Groups(parts, workers)
+    """Group rows by the columns of their key. A row with any part missing is in no group."""
+    column, decode = parts[0]
+    threads = pool.thread_count(_COST_PER_ROW * len(column.values), workers)
+    if len(parts) > 1:
+        return _factorize_columns(parts, threads)
+    offset = _offset(column)
+    lowest = np.array([offset], np.uint64) if offset else _ZERO
+    reader = Keys([Source(column.values, column.mask)], lowest, _ONE)
+    distinct, bounds = _find_distinct(reader, threads)
+    keys = decode(distinct ^ np.int64(-offset) if offset else distinct)
+    return Groups(parts, threads, reader, distinct, bounds, keys)
 
 
-def regrouped(by: dict[str, Any], threads: int = 1) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """The distinct keys of these rows, and each row's place among them."""
-    found = find_groups(key_columns(by), threads)
-    return found.keys, found.places(np.arange(len(found.keys)), threads)
+def _offset(column: Column) -> int:
+    dtype = column.values.dtype
+    return _SIGN_BIT if dtype.kind == "u" and dtype.itemsize == 8 else 0
 
 
-def united(
-    ours: NDArray[Any], theirs: NDArray[Any], workers: int | None = 1
-) -> tuple[NDArray[Any], Any, Any]:
-    """The distinct keys of two lists of them, and the places of each list's among those."""
-    if not (len(ours) and len(theirs)):
-        return ours if len(ours) else theirs, np.arange(len(ours)), np.arange(len(theirs))
-    pairs = zip(fields_of(ours), fields_of(theirs), strict=True)
-    both = [np.concatenate(comparable(*pair)) for pair in pairs]
-    by = dict(zip(ours.dtype.names or ["key"], both, strict=True))
-    keys, places = regrouped(by, pool.thread_count(_COST_PER_ROW * len(both[0]), workers))
-    return keys, places[: len(ours)], places[len(ours) :]
+def _find_distinct(reader: Keys, threads: int) -> tuple[Integers, Integers | None]:
+    """Return the distinct integers in ascending order, and their rows' bounds if those are sorted.
+
+    A scan for sorted runs is tried first, then a bitmap for a narrow range, then hash tables.
+    """
+    runs = RunsJob(reader)
+    pool.run(runs, threads)
+    if found := runs.found():
+        return found
+    bits = min(_MAX_BITMAP_BITS, 1 << (16 * reader.n + 32).bit_length())
+    bitmap = MarkKeysJob(reader, np.zeros(bits // 8, np.uint8))
+    pool.run(bitmap, threads)
+    if (distinct := bitmap.found()) is not None:
+        return distinct, None
+    tables = HashKeysJob(reader, min(threads, max(reader.n // _MIN_ROWS_PER_TABLE, 2)))
+    pool.run_in_slices(tables, reader.n, threads)
+    repeated = np.sort(np.frombuffer(tables.found(), np.int64))
+    return repeated[np.r_[True, repeated[1:] != repeated[:-1]]], None
 
 
-def fields_of(keys: NDArray[Any]) -> list[NDArray[Any]]:
+def _factorize_columns(parts: Sequence[KeyColumn], threads: int) -> Groups:
+    """Group rows by several columns, read as the digits of one mixed-radix integer if they fit."""
+    each = [factorize([part], threads) for part in parts]
+    ranges = [(int(g.distinct[0]), int(g.distinct[-1])) if len(g.keys) else (0, 0) for g in each]
+    radices = [high - low + 1 for low, high in ranges]
+    if prod(radices) < 2**63:
+        factors = [prod(radices[k + 1 :]) for k in range(len(parts))]
+        lowest = [
+            (low + _offset(c)) % 2**64 for (low, _), (c, _) in zip(ranges, parts, strict=True)
+        ]
+        sources = [Source(column.values, column.mask) for column, _ in parts]
+        reader = Keys(sources, np.array(lowest, np.uint64), np.array(factors, np.uint64))
+        distinct, bounds = _find_distinct(reader, threads)
+        indices = [
+            own.distinct.searchsorted(distinct // factor % radix + np.int64(low))
+            for own, factor, radix, (low, _) in zip(each, factors, radices, ranges, strict=True)
+        ]
+    else:
+        (reader, distinct, indices), bounds = _combine_by_sorting(each), None
+    fields = [own.keys[index] for own, index in zip(each, indices, strict=True)]
+    keys = _structured(fields, [column.label for column, _ in parts])
+    return Groups(parts, threads, reader, distinct, bounds, keys)
+
+
+def _combine_by_sorting(each: Sequence[Groups]) -> tuple[Keys, Integers, list[Indices]]:
+    """Combine columns whose ranges are too wide for one int64, with memory that grows with rows.
+
+    Return a reader of the combined codes, the distinct codes, and for each column the index among
+    its own keys of each combination.
+    """
+    is_missing = np.zeros(each[0].reader.n, bool)
+    codes, all_ranks = np.zeros(len(is_missing), np.int64), []
+    for own in each:
+        column = own.parts[0].column
+        is_missing |= missing_rows(column)
+        integers = column.values.astype(np.int64) ^ np.int64(-_offset(column))
+        ranks = own.distinct.searchsorted(integers)
+        codes = np.unique(codes * (len(own.distinct) + 1) + ranks, return_inverse=True)[1]
+        all_ranks.append(ranks)
+    distinct, first_rows = np.unique(codes[~is_missing], return_index=True)
+    reader = Keys([Source(codes, is_missing)], _ZERO, _ONE)
+    return reader, distinct, [ranks[~is_missing][first_rows] for ranks in all_ranks]
+
+
+def _structured(fields: Sequence[NDArray[Any]], labels: Sequence[str | None]) -> NDArray[Any]:
+    """Return the columns of a key as a structured array, named by position if labels repeat."""
+    names = [label or f"key{k}" for k, label in enumerate(labels)]
+    if len(set(names)) < len(names):
+        names = [f"key{k}" for k in range(len(names))]
+    keys = np.empty(len(fields[0]), [(n, f.dtype) for n, f in zip(names, fields, strict=True)])
+    for name, field in zip(names, fields, strict=True):
+        keys[name] = field
+    return keys
+
+
+def key_fields(keys: NDArray[Any]) -> list[NDArray[Any]]:
+    """Return each column of an array of keys, which is structured if there are several."""
     return [keys[name] for name in keys.dtype.names] if keys.dtype.names else [keys]
 
 
-def comparable(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Left alone, NumPy would compare keys of two kinds as floats or as text."""
+def union_keys(
+    ours: NDArray[Any], theirs: NDArray[Any], workers: int | None = 1
+) -> tuple[NDArray[Any], Integers, Integers]:
+    """Return the union of two arrays of distinct keys, and each array's indices in that union."""
+    if not (len(ours) and len(theirs)):
+        return ours if len(ours) else theirs, np.arange(len(ours)), np.arange(len(theirs))
+    pairs = zip(key_fields(ours), key_fields(theirs), strict=True)
+    both = [np.concatenate(_in_common_type(*pair)) for pair in pairs]
+    named = dict(zip(ours.dtype.names or ["key"], both, strict=True))
+    groups = factorize(key_columns(named), workers)
+    codes = groups.codes()
+    return groups.keys, codes[: len(ours)], codes[len(ours) :]
+
+
+def match_keys(given: Sequence[NDArray[Any]], keys: NDArray[Any]) -> Indices:
+    """Return the index among `keys` of each given key, or -1 if it is absent.
+
+    `given` has one array of shape (rows,) for each column of the key.
+    """
+    known, wanted = key_fields(keys), list(given)
+    if not (len(keys) and len(wanted[0])):
+        return np.full(len(wanted[0]), -1, np.intp)
+    for k, own in enumerate(known):
+        if own.dtype.kind == "M" and wanted[k].dtype.kind == "U":
+            wanted[k] = wanted[k].astype("M8")
+        elif own.dtype.kind == wanted[k].dtype.kind == "f":
+            wanted[k] = wanted[k].astype(own.dtype)
+        known[k], wanted[k] = _in_common_type(own, wanted[k])
+    if len(known) == 1:
+        with suppress(TypeError):  # a binary search will do if the keys still ascend
+            nearest = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
+            if (known[0][nearest] == wanted[0]).all():
+                return nearest
+    parts = []
+    for pair in zip(known, wanted, strict=True):
+        ((column, _),) = key_columns(np.concatenate(pair))
+        # As bare integers, missing keys are values too, and match each other.
+        parts += key_columns(column.values.astype(np.int64, copy=False))
+    groups = factorize(parts, 1)
+    codes = groups.codes()
+    lookup = np.full(len(groups.keys), -1, np.intp)
+    lookup[codes[: len(keys)]] = np.arange(len(keys))
+    return lookup[codes[len(keys) :]]
+
+
+def _in_common_type(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return keys in types that compare exactly, where NumPy would use floats or text."""
     if ours.dtype.kind == theirs.dtype.kind:
         return ours, theirs
     if {ours.dtype.kind, theirs.dtype.kind} == {"m", "O"}:
@@ -128,30 +304,3 @@ def _as_durations(keys: NDArray[Any]) -> NDArray[Any]:
 
 def _as_objects(keys: NDArray[Any]) -> NDArray[Any]:
     return np.fromiter(keys, object, len(keys)) if keys.dtype.kind in "Mm" else keys.astype(object)
-
-
-def places_of(given: Sequence[NDArray[Any]], keys: NDArray[Any]) -> Places:
-    """Where each row's key, given part by part, is among `keys`; -1 if it is not."""
-    known, wanted = fields_of(keys), list(given)
-    if not (len(keys) and len(wanted[0])):
-        return np.full(len(wanted[0]), -1, np.intp)
-    for k, own in enumerate(known):
-        if own.dtype.kind == "M" and wanted[k].dtype.kind == "U":
-            wanted[k] = wanted[k].astype("M8")
-        elif own.dtype.kind == wanted[k].dtype.kind == "f":
-            wanted[k] = wanted[k].astype(own.dtype)
-        known[k], wanted[k] = comparable(own, wanted[k])
-    if len(known) == 1:
-        with suppress(TypeError):  # the quick way, for keys that still ascend
-            near = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
-            if (known[0][near] == wanted[0]).all():
-                return near
-    codes = np.zeros(len(keys) + len(wanted[0]), np.int64)
-    for pair in zip(known, wanted, strict=True):
-        column = key_columns(np.concatenate(pair))[0].column
-        distinct, ranks = np.unique(column.values, return_inverse=True)
-        codes = np.unique(codes * len(distinct) + ranks, return_inverse=True)[1]
-    lookup = np.full(len(codes), -1, np.intp)
-    lookup[codes[: len(keys)]] = np.arange(len(keys))
-    places: Places = lookup[codes[len(keys) :]]
-    return places

@@ -1,4 +1,4 @@
-"""Group keys of any kind, as integers that the core can read and the values they stand for."""
+"""Encodes keys of any type as integers that the core can read, and that order as the keys do."""
 
 from collections.abc import Callable, Sequence
 from itertools import compress
@@ -8,177 +8,209 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import objects
-from .column import Column
-from .containers import columns_in, has_named_columns, is_dask, library_of, narwhals, rank_of
-from .convert import USER_DEFINED, as_column, computed, unwrap
-from .encoding import encode, own_order
-from .key_types import key_type_of
-from .series import as_series, index_of
+from .adapters import adapter_of, has_named_columns, index_of, is_dask, library_of, rank_of
+from .adapters.base import label_of
+from .adapters.series import (
+    as_nonprimitive_series,
+    category_order,
+    encode_labels,
+    key_type_of,
+    needs_object_keys,
+)
+from .column import Column, array_column
+from .convert import USER_DEFINED, as_column, compute_column, unwrap
+from .objects import holds_times, is_null, narrowest_array
+from .tables import columns_in
 
 Integers = NDArray[np.int64]
-_STEP = 1 << 16
+
+_BATCH_ROWS = 1 << 16
+_INTEGER_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQ"))
 
 
 class KeyColumn(NamedTuple):
-    column: Column  # integers or times that order as the keys do
+    """One column of a key, as integers, with the function that turns those back into keys."""
+
+    column: Column  # integers or times, of shape (rows,)
     decode: Callable[[Integers], NDArray[Any]]
 
     def decoded(self) -> NDArray[Any]:
-        """The keys themselves, if none is a gap."""
+        """Return each row's key. None may be missing."""
         return self.decode(self.column.values.astype(np.int64))
 
 
-def key_columns(by: Any, workers: int | None = 1, role: str = "by") -> list[KeyColumn]:
-    given = key_parts(by, role)
-    parts = list(given.values() if isinstance(given, dict) else given)
-    if not parts:
+def key_columns(keys: Any, workers: int | None = 1, role: str = "by") -> list[KeyColumn]:
+    """Encode each column of a key. `role` is the argument's name: "by", "cluster" or "absorb"."""
+    if type(keys) is np.ndarray and keys.ndim == 1 and keys.dtype in _INTEGER_DTYPES:
+        return [_integer_key(array_column(role, keys))]
+    given = key_parts(keys, role)
+    if not given:
         raise ValueError(f"{role} must have at least one column")
-    names = [role] if len(parts) == 1 else [f"{role}[{k}]" for k in range(len(parts))]
-    encoded = [_encoded(part, name, workers) for part, name in zip(parts, names, strict=True)]
-    if role == "by":
-        encoded = [*map(_with_type, encoded, parts)]
-    if not isinstance(given, dict):
-        return encoded
-    labelled = zip(encoded, given, strict=True)
-    return [
-        KeyColumn(column._replace(label=str(name)), decode) for (column, decode), name in labelled
-    ]
+    labels = [*map(str, given)] if isinstance(given, dict) else None
+    encoded = []
+    for k, part in enumerate(given.values() if isinstance(given, dict) else given):
+        name = role if len(given) == 1 else f"{role}[{k}]"
+        column, decode = _encode(part, name, workers)
+        column = column.with_name(name, labels[k] if labels else column.label)
+        if role == "by" and (key_type := key_type_of(part)):
+            column = column._replace(key_type=key_type)
+        encoded.append(KeyColumn(column, decode))
+    return encoded
 
 
-def _with_type(key: KeyColumn, data: Any) -> KeyColumn:
-    key_type = key_type_of(data)
-    return key._replace(column=key.column._replace(key_type=key_type)) if key_type else key
-
-
-def key_parts(by: Any, role: str = "by") -> list[Any] | dict[Any, Any]:
-    """The columns of the key; in a dictionary if they have names."""
-    if type(by) is KeyColumn:
-        return [by]
-    if has_named_columns(by):
-        parts = dict(named := columns_in(by))
+def key_parts(keys: Any, role: str = "by") -> list[Any] | dict[Any, Any]:
+    """Split a key into its columns, without reading them. Named columns come in a dictionary."""
+    if type(keys) is KeyColumn:
+        return [keys]
+    if has_named_columns(keys):
+        parts = dict(named := columns_in(keys))
         if len(parts) < len(named):
             raise ValueError(f"{role} has two columns of one name")
         return parts
-    if library_of(by) == "pandas" and hasattr(by, "levels"):  # a MultiIndex
-        return [by.get_level_values(k) for k in range(by.nlevels)]
-    if isinstance(by, str):
-        raise TypeError(f"{role} is the name {by!r}, so data= must be the table that has it")
-    if type(by) not in (list, tuple) and rank_of(by) == 2:
-        matrix = unwrap(by, role)._replace(label=None, column_labels=None)
+    if isinstance(keys, str):
+        raise TypeError(f"{role} is the name {keys!r}, so data= must be the table that has it")
+    if type(keys) in (list, tuple):
+        if keys and type(keys[0]) in (Column, KeyColumn):
+            return list(keys)
+        if not keys or rank_of(keys[0]) != 1:
+            return [keys]
+        is_rows = isinstance(keys, list) and isinstance(keys[0], tuple)
+        return [list(column) for column in zip(*keys, strict=True)] if is_rows else list(keys)
+    if (levels := adapter_of(keys).levels(keys)) is not None:
+        return levels
+    if rank_of(keys) == 2:
+        matrix = unwrap(keys, role)._replace(label=None, column_labels=None)
         return [matrix.viewed(itemgetter((slice(None), k))) for k in range(matrix.values.shape[1])]
-    if type(by) in (list, tuple) and by and type(by[0]) in (Column, KeyColumn):
-        return list(by)
-    if type(by) in (list, tuple) and by and rank_of(by[0]) == 1:
-        is_rows = isinstance(by, list) and isinstance(by[0], tuple)
-        return [list(column) for column in zip(*by, strict=True)] if is_rows else list(by)
-    return [by]
+    return [keys]
 
 
-def key_labels(by: Any, role: str = "by") -> list[Column]:
-    """The pandas index of each part that has one, as a column of no values, without reading it."""
-    parts = [] if is_dask(by) else key_parts(by, role)
+def key_labels(keys: Any, role: str = "by") -> list[Column]:
+    """Return the pandas index of each part of a key that has one, in a column of no values."""
+    parts = [] if is_dask(keys) else key_parts(keys, role)
     indexes = map(index_of, parts.values() if isinstance(parts, dict) else parts)
     return [Column(role, np.empty(0), row_labels=index) for index in indexes if index is not None]
 
 
-def _encoded(data: Any, name: str, workers: int | None = 1) -> KeyColumn:
+def _encode(data: Any, name: str, workers: int | None) -> KeyColumn:
+    """Encode one column of a key."""
     if type(data) is KeyColumn:
-        return data._replace(column=data.column._replace(name=name))
-    if found := encode(data, workers):
-        codes, distinct, label = found
-        column = Column(name, codes, None, False, label, index_of(data), None, library_of(data))
-        order = own_order(data, is_strict=True)
-        column = column._replace(key_order=objects.narrowest(order) if order else None)
-        return _ranked(column, distinct)
-    column = computed(unwrap(data, name))._replace(name=name)
-    if column.values.dtype == object and objects.holds_times(column.values):
+        return data
+    series = as_nonprimitive_series(data)
+    if series is not None and (encoded := encode_labels(series, workers)):
+        codes, distinct = encoded
+        order = category_order(series, must_be_ordered=True)
+        column = Column(
+            name,
+            codes,
+            label=label_of(series),
+            row_labels=index_of(data),
+            library=library_of(data),
+            key_order=narrowest_array(order) if order else None,
+        )
+        return _rank_codes(column, distinct)
+
+    column = compute_column(unwrap(data, name))
+    if column.name != name:
+        column = column.with_name(name, column.label)
+    if column.values.dtype.kind == "O" and holds_times(column.values):
         column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
     if column.values.dtype.isbuiltin == USER_DEFINED:
         column = as_column(column, name)
-    series = as_series(data) if column.values.dtype.kind in "fm" else None
-    is_time = series is not None and series.dtype == narwhals().Time
-    # Decimals and 128-bit integers might fall together as floats. Times of day stay so, unless
-    # they have nanoseconds, which Python's cannot hold.
-    if series is not None and (
-        series.dtype.is_decimal()
-        or series.dtype.is_integer()
-        or (is_time and np.array_equal(column.values, column.values.astype("m8[us]"), True))
-    ):
-        column = column._replace(values=np.fromiter(series.to_list(), object), mask=None)
-    if column.values.ndim != 1:
-        raise ValueError(f"{name} must be 1-D, with a key for each row, not {column.values.shape}")
-    dtype = column.values.dtype.newbyteorder("=") if column.values.dtype.kind != "T" else None
-    if dtype is None or dtype.kind not in "biuMm":
-        return _from_values(column)
+    values = column.values
+    if series is not None and values.dtype.kind in "fm" and needs_object_keys(series, values):
+        values = np.fromiter(series.to_list(), object)
+        column = column._replace(values=values, mask=None)
+
+    if values.ndim != 1:
+        raise ValueError(f"{name} must be 1-D, with a key for each row, not {values.shape}")
+    if values.dtype.kind in "biuMm":
+        return _integer_key(column)
+    if values.dtype.kind == "f":
+        floats = np.unique(values)
+        is_missing = np.isnan(values)
+        return KeyColumn(
+            _with_codes(column, np.searchsorted(floats, values), is_missing), floats.take
+        )
+    if values.dtype.kind in "OUST":
+        return _encode_objects(column)
+    raise TypeError(f"{name} cannot group by {values.dtype}")
+
+
+def _integer_key(column: Column) -> KeyColumn:
+    """Return integers, booleans or times as their own codes."""
+    dtype = column.values.dtype
+    if not dtype.isnative:
+        dtype = dtype.newbyteorder("=")
     return KeyColumn(column, lambda codes: codes.astype(dtype))
 
 
-def _from_values(column: Column) -> KeyColumn:
+def _encode_objects(column: Column) -> KeyColumn:
+    """Encode NumPy's text, or Python objects, with a dictionary."""
     values = column.values
-    if values.dtype.kind == "f":
-        distinct = np.unique(values)
-        gaps = np.isnan(values)
-        return KeyColumn(_with_gaps(column, np.searchsorted(distinct, values), gaps), distinct.take)
-    if values.dtype.kind not in "OUST":
-        raise TypeError(f"{column.name} cannot group by {values.dtype}")
-    numbers: dict[Any, int] = {}
+    code_of: dict[Any, int] = {}
     codes = np.empty(len(values), np.int64)
     try:
-        for start in range(0, len(values), _STEP):
-            part = values[start : start + _STEP].tolist()
-            for key in dict.fromkeys(part):
-                numbers.setdefault(key, len(numbers))
-            codes[start : start + _STEP] = np.fromiter(map(numbers.__getitem__, part), np.int64)
+        for start in range(0, len(values), _BATCH_ROWS):
+            rows = slice(start, start + _BATCH_ROWS)
+            batch = values[rows].tolist()
+            for key in dict.fromkeys(batch):
+                code_of.setdefault(key, len(code_of))
+            codes[rows] = np.fromiter(map(code_of.__getitem__, batch), np.int64)
     except TypeError as error:
         raise TypeError(f"{column.name} holds a value that cannot be a key: {error}") from None
-    return _ranked(column._replace(values=codes), list(numbers))
+    return _rank_codes(column.with_values(codes), list(code_of))
 
 
-def _ranked(column: Column, distinct: list[Any]) -> KeyColumn:
-    """From codes into `distinct`, in which -1 is a gap, to ranks."""
+def _rank_codes(column: Column, distinct: list[Any]) -> KeyColumn:
+    """Replace indices into `distinct`, where -1 is a missing key, with the keys' ranks."""
     if set(map(type, distinct)) == {str} and all(map(lt, distinct, distinct[1:])):
-        gaps = column.values < 0
-        return KeyColumn(_with_gaps(column, column.values, gaps), objects.narrowest(distinct).take)
-    present = [k for k, key in enumerate(distinct) if type(key) is str or not objects.is_null(key)]
+        ranked = _with_codes(column, column.values, column.values < 0)
+        return KeyColumn(ranked, narrowest_array(distinct).take)
+    present = [k for k, key in enumerate(distinct) if type(key) is str or not is_null(key)]
     try:
         present.sort(key=distinct.__getitem__)
     except TypeError as error:
         raise TypeError(f"{column.name} holds keys that cannot be ordered: {error}") from None
     ranks = np.full(len(distinct) + 1, -1, np.min_scalar_type(-1 - len(distinct)))
     ordered = [distinct[k] for k in present]
-    is_new = [True, *map(ne, ordered, ordered[1:])][: len(ordered)]  # Arrow may list a value twice
+    # Arrow may list a value twice.
+    is_new = [True, *map(ne, ordered, ordered[1:])] if ordered else []
     ranks[present] = np.cumsum(is_new) - 1
     codes: NDArray[Any] = ranks[column.values]  # `take` would first widen them all
-    keys = objects.narrowest(list(compress(ordered, is_new)))
-    return KeyColumn(_with_gaps(column, codes, codes < 0), keys.take)
+    keys = narrowest_array(list(compress(ordered, is_new)))
+    return KeyColumn(_with_codes(column, codes, codes < 0), keys.take)
 
 
-def _with_gaps(column: Column, codes: NDArray[Any], gaps: NDArray[np.bool_]) -> Column:
+def _with_codes(column: Column, codes: NDArray[Any], is_missing: NDArray[np.bool_]) -> Column:
+    """Return the column with codes for values, and with the missing keys added to its mask."""
     if column.mask is not None:
-        if not (gaps & ~column.mask).any():
-            return column._replace(values=codes)
-        gaps = gaps | column.mask
-    return column._replace(values=codes, mask=gaps if gaps.any() else None, mask_omits=False)
+        if not (is_missing & ~column.mask).any():
+            return column.with_values(codes)
+        is_missing = is_missing | column.mask
+    mask = is_missing if is_missing.any() else None
+    return column._replace(values=codes, mask=mask, mask_omits=False)
 
 
-def missing_rows(column: Column) -> Any:
-    """Of a KeyColumn: missing or masked."""
-    gaps = np.isnan(column.values)
-    return gaps if column.mask is None else gaps | column.mask
+def missing_rows(column: Column) -> NDArray[np.bool_]:
+    """Return which rows of an encoded key are missing or masked."""
+    is_missing: NDArray[np.bool_] = np.isnan(column.values)
+    return is_missing if column.mask is None else is_missing | column.mask
 
 
 def check_present(columns: Sequence[Column]) -> None:
+    """Raise if a row of these encoded keys is missing, unless its mask leaves it out."""
     for column in columns:
         if column.mask is None and column.values.dtype.kind not in "Mm":
             continue
-        for start in range(0, len(column.values), _STEP):
-            part = column.sliced(start, start + _STEP)
-            gaps = np.isnan(part.values)
-            if part.mask is not None:
-                gaps = gaps & ~part.mask if part.mask_omits else gaps | part.mask
-            if gaps.any():
-                row = column.first_row + start + gaps.argmax()
+        for start in range(0, len(column.values), _BATCH_ROWS):
+            batch = column.sliced(start, start + _BATCH_ROWS)
+            is_missing = np.isnan(batch.values)
+            if batch.mask is not None:
+                is_missing = (
+                    is_missing & ~batch.mask if batch.mask_omits else is_missing | batch.mask
+                )
+            if is_missing.any():
+                row = column.first_row + start + is_missing.argmax()
                 raise ValueError(
                     f"{column.name} has a missing key at row {row}; "
                     'pass nan_policy="omit" to leave such rows out'

@@ -1,40 +1,97 @@
-"""Finds Dask collections among arguments, without importing Dask."""
+"""Finds Dask collections among arguments, without importing Dask, and computes them together."""
 
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from .adapters import adapter_of, is_dask, is_dict_or_dataset, is_xarray
 from .column import Column
-from .containers import is_dask, is_dict_or_dataset, is_xarray, without_unit
+from .convert import with_block
 
-_MOST_LISTED = 4096  # a longer list holds values, not columns
+_MAX_LISTED_COLUMNS = 4096  # a longer list holds values, not columns
+_NEVER_DASK = frozenset({np.ndarray, type(None), int, float, str})
 
 
-def dask_within(value: Any) -> Any:
-    """The Dask collection that a value is or wraps; None if there is none."""
-    if type(value) is Column:
-        return dask_within(value.values)
-    if is_dask(value):
-        return value
-    if not hasattr(type(value), "__dask_graph__"):
-        return None
-    inner = value.data if is_xarray(value) else without_unit(value)[0]
-    return None if inner is value else dask_within(inner)
+def holds_dask(value: Any) -> bool:
+    """Return whether a value is, wraps or lists a Dask collection, at any depth."""
+    kind = type(value)
+    if kind in _NEVER_DASK or "dask" not in sys.modules:
+        return False
+    if kind is tuple or kind is list:
+        if len(value) > _MAX_LISTED_COLUMNS or _NEVER_DASK.issuperset(map(type, value)):
+            return False
+        return any(map(holds_dask, value))
+    if is_dict_or_dataset(value):
+        return any(map(holds_dask, value.values()))
+    return _dask_within(value) is not None
 
 
 def is_cube(value: Any) -> bool:
-    """True if all that it holds in Dask is in DataArrays of numbers or times, of known shapes."""
+    """Return whether all that is in Dask is in DataArrays of numbers or times, of known shapes."""
     if is_dict_or_dataset(value):
         return all(map(is_cube, value.values()))
     return not holds_dask(value) or (is_xarray(value) and value.size > 0 and value.dtype != object)
 
 
-def holds_dask(value: Any) -> bool:
-    """Also through dictionaries and lists of columns."""
-    if "dask" not in sys.modules:
-        return False
+def materialize(inputs: Sequence[Any], faces_rows: bool = False) -> Sequence[Any]:
+    """Return the inputs in memory, with all that is in Dask computed in one graph.
+
+    `faces_rows` says that they will be paired with rows that are in memory already.
+    """
+    if not holds_dask(tuple(inputs)):
+        return inputs
+    from .adapters.dask import compute_together
+
+    collections = []
+    for leaf in _leaves(tuple(inputs)):
+        if (collection := _dask_within(leaf)) is not None:
+            collections.append(collection)
+        elif hasattr(leaf, "__len__") and getattr(leaf, "ndim", 1) > 0:
+            faces_rows = True
+    results = iter(compute_together(collections, faces_rows))
+    return tuple(_map_dask(lambda leaf: _refill(leaf, next(results)), item) for item in inputs)
+
+
+def _dask_within(value: Any) -> Any:
+    """Return the Dask collection that a value is or wraps, or None."""
+    if type(value) is Column:
+        return _dask_within(value.values)
+    adapter = adapter_of(value)
+    if adapter.is_dask:
+        return value
+    inner = adapter.wrapped(value)
+    return None if inner is None else _dask_within(inner)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    """Yield the items of dictionaries, and of the lists that hold Dask collections, depth first."""
     if is_dict_or_dataset(value):
-        return any(map(holds_dask, value.values()))
+        value = list(value.values())
+    elif not (type(value) in (list, tuple) and holds_dask(value)):
+        yield value
+        return
+    for item in value:
+        yield from _leaves(item)
+
+
+def _map_dask(function: Callable[[Any], Any], value: Any) -> Any:
+    """Return the same nesting, with `function` applied to all that is or wraps a collection."""
+    if not holds_dask(value):
+        return value
     if type(value) in (list, tuple):
-        is_nested = len(value) <= _MOST_LISTED and not set(map(type, value)) <= {int, float, str}
-        return is_nested and any(map(holds_dask, value))
-    return dask_within(value) is not None
+        return type(value)(_map_dask(function, item) for item in value)
+    if is_dict_or_dataset(value):
+        return {name: _map_dask(function, item) for name, item in value.items()}
+    return function(value)
+
+
+def _refill(wrapper: Any, result: Any) -> Any:
+    """Return `wrapper` with the Dask collection inside it replaced by its computed result."""
+    if is_dask(wrapper):
+        return result
+    if type(wrapper) is Column:
+        return with_block(wrapper, result)
+    adapter = adapter_of(wrapper)
+    return adapter.rewrap(wrapper, _refill(adapter.wrapped(wrapper), result))

@@ -1,4 +1,4 @@
-"""Columns that were read apart, side by side in one array, with nothing lost."""
+"""Joins columns that were read separately into one array, with no loss of digits or masks."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -13,8 +13,8 @@ from .column import Column, in_unit
 from .labels import check_same_index, check_same_labels
 
 
-def stacked(parts: Sequence[Column], name: str, axis: int) -> Column:
-    """Side by side, along a new axis."""
+def stack_columns(parts: Sequence[Column], name: str, axis: int) -> Column:
+    """Join columns of one shape and one set of labels along a new axis."""
     for part in parts:
         if part.values.shape != parts[0].values.shape:
             raise ValueError(
@@ -24,19 +24,20 @@ def stacked(parts: Sequence[Column], name: str, axis: int) -> Column:
     check_same_index(*parts)
     check_same_labels([(part.name, part.column_labels) for part in parts])
     labels = next((part.row_labels for part in parts if part.row_labels is not None), None)
-    whole = concatenated([part.viewed(lambda a: a[None]) for part in parts], name)
+    whole = concatenate_columns([part.viewed(lambda a: a[None]) for part in parts], name)
     return whole.viewed(lambda a: np.moveaxis(a, 0, axis))._replace(row_labels=labels, dims=None)
 
 
-def concatenated(parts: Sequence[Column], name: str) -> Column:
+def concatenate_columns(parts: Sequence[Column], name: str) -> Column:
+    """Join columns of one kind and one unit along their first axis. Their labels are dropped."""
     if len(parts) == 1:
         return parts[0]._replace(name=name)
-    # A column of nothing but gaps says nothing of its type.
+    # A column with no values, or only missing ones, says nothing of its type.
     is_typed = [part.values.size and (part.mask is None or not part.mask.all()) for part in parts]
     typed = list(compress(parts, is_typed)) or parts[:1]
     _check_alike(typed, name)
     parts = [
-        part if own else part._replace(values=np.zeros(part.values.shape, typed[0].values.dtype))
+        part if own else part.with_values(np.zeros(part.values.shape, typed[0].values.dtype))
         for part, own in zip(parts, is_typed, strict=True)
     ]
     omits = any(part.omitted is not None for part in parts)
@@ -46,13 +47,14 @@ def concatenated(parts: Sequence[Column], name: str) -> Column:
     if any(part.mask is not None for part in parts):
         masks = [np.zeros(p.values.shape, bool) if p.mask is None else p.mask for p in parts]
         mask = np.concatenate(masks)
-    values = _exactly([part.values for part in parts], name)
+    values = _concatenate_exactly([part.values for part in parts], name)
     zone = next((part.zone for part in typed if part.zone is not None), None)
     whole = Column(name, values, mask, omits, zone=zone, library=parts[0].library)
     return whole._replace(unit=typed[0].unit, calendar=typed[0].calendar)
 
 
 def _check_alike(parts: Sequence[Column], name: str) -> None:
+    """Raise if the columns mix numbers and times, physical units, or zoned and naive dates."""
     first = parts[0]
     for part in parts[1:]:
         ours, theirs = (c.clock.noun if c.clock else "numbers" for c in (first, part))
@@ -70,7 +72,8 @@ def _check_alike(parts: Sequence[Column], name: str) -> None:
         raise TypeError(f"{name} mixes times with and without a time zone")
 
 
-def _exactly(arrays: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
+def _concatenate_exactly(arrays: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
+    """Concatenate arrays of any dtypes, as pairs of doubles if one double would round them."""
     dtypes = {array.dtype for array in arrays}
     if arrays[0].dtype.kind in "Mm":
         return np.concatenate(in_one_unit(arrays, name))
@@ -88,7 +91,7 @@ def _exactly(arrays: Sequence[NDArray[Any]], name: str) -> NDArray[Any]:
 
 
 def with_missing_as_nan(column: Column) -> Column:
-    """NaN or NaT in place of the mask."""
+    """Return the column without its mask, and with NaN or NaT where it was masked."""
     values, mask = column.values, column.mask
     if mask is None:
         return column

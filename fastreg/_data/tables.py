@@ -1,32 +1,63 @@
-"""`data=`: arguments that name columns of a table."""
+"""Looks up columns by name, in `data=` and in other tables."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from .containers import (
-    column_names,
-    has_named_columns,
-    is_dask_frame,
-    library_of,
-    native,
-)
+from .adapters import adapter_of, has_named_columns, is_dask_frame, native
+from .adapters.base import ColumnLookup
+
+_MAX_NAMES_SHOWN = 60
+_MAX_SCANS = 4  # to look for more names than this, it pays to count the columns' names once
 
 
-def check_names(wanted: Iterable[Any], known: Collection[Any], role: str) -> None:
-    counts = Counter(known)
+def column_names(table: Any) -> list[Any]:
+    """Return the names of a table's columns, which may repeat."""
+    return adapter_of(table).column_names(table)
+
+
+def columns_in(table: Any) -> list[tuple[Any, Any]]:
+    """Return each of a table's columns with its name."""
+    return adapter_of(table).columns(table)
+
+
+def columns_of(data: Any) -> ColumnLookup:
+    """Return the names that `data=` has, and a function that gets the column of a name.
+
+    The names include those of index levels and of coordinates.
+    """
+    adapter = adapter_of(data)
+    if adapter.is_narwhals:
+        return columns_of(data.to_native())
+    if adapter.is_table(data) or adapter.is_dataset:
+        return adapter.column_lookup(data)
+    raise TypeError(
+        "data must be a pandas, Polars or PyArrow table, a dictionary of columns, a file's path "
+        f"or a stream; not {type(data).__name__}"
+    )
+
+
+def check_names(wanted: Collection[Any], known: Collection[Any], role: str) -> None:
+    """Raise unless each wanted name occurs exactly once among the known ones."""
+    count_of = getattr(known, "count", None)
+    if count_of is None or len(wanted) > _MAX_SCANS:
+        count_of = Counter(known).__getitem__
     for name in wanted:
-        if (count := counts[name]) > 1:
+        count = count_of(name)
+        if count > 1:
             raise ValueError(f"{role} is {name!r}, but data has {count} columns of that name")
         if not count:
             raise ValueError(
-                f"{role} is {name!r}, but the columns of data are {listed(known, name)}"
+                f"{role} is {name!r}, but the columns of data are {format_names(known, name)}"
             )
 
 
-def listed(names: Collection[Any], missing: Any = None) -> str:
-    """And then the one that is nearest to a missing name, if any is near."""
-    text = ", ".join([*map(repr, list(names)[:60]), *["…"] * (len(names) > 60)])
+def format_names(names: Collection[object], missing: object = None) -> str:
+    """List names for a message, and suggest the nearest to a missing name if any is near."""
+    shown = [repr(name) for name in list(names)[:_MAX_NAMES_SHOWN]]
+    if len(names) > _MAX_NAMES_SHOWN:
+        shown.append("…")
+    text = ", ".join(shown)
     if missing is None:
         return text
     from difflib import get_close_matches
@@ -36,49 +67,34 @@ def listed(names: Collection[Any], missing: Any = None) -> str:
     return f"{text}. Did you mean {spellings[nearest[0]]!r}?" if nearest else text
 
 
-def columns_of(data: Any) -> tuple[list[Any], Any]:
-    """A table's column names, and a function that gets a column."""
-    data = native(data)
-    if library_of(data) == "pandas" and hasattr(data, "columns"):
-        levels = [name for name in data.index.names if name is not None and name not in data]
-
-        def get(name: Any) -> Any:
-            if name not in levels:
-                return data[name]
-            return data.index.get_level_values(name).to_series(index=data.index)
-
-        return [*data.columns, *levels], get
-    if hasattr(data, "data_vars"):  # an xarray Dataset, whose coordinates count too
-        return list(data.variables), data.__getitem__
-    if has_named_columns(data):
-        return column_names(data), data.__getitem__
-    raise TypeError(
-        "data must be a pandas, Polars or PyArrow table, a dictionary of columns, a file's path "
-        f"or a stream; not {type(data).__name__}"
-    )
-
-
 def known_columns(data: Any) -> list[str] | None:
-    """None unless it is a table in memory."""
-    is_table = not hasattr(type(native(data)), "collect") and has_named_columns(data)
-    return [name for name in columns_of(data)[0] if isinstance(name, str)] if is_table else None
+    """Return those of a table's names that are text, or None if it is not a table in memory."""
+    if hasattr(type(native(data)), "collect") or not has_named_columns(data):
+        return None
+    return [name for name in columns_of(data)[0] if isinstance(name, str)]
 
 
 def known_labels(table: Any) -> list[str]:
-    """Its columns' names, as a fit remembers them."""
+    """Return a table's names as text, which is how a fit remembers them."""
     return [*map(str, table.columns if is_dask_frame(table) else columns_of(table)[0])]
 
 
 def columns_named(table: Any, labels: Sequence[str], role: str) -> dict[str, Any]:
-    """The columns that a fit's variables were named after."""
+    """Return the columns of a table whose names, as text, are a fit's labels."""
     known, get = columns_of(table)
-    given, counts = {str(name): name for name in known}, Counter(map(str, known))
+    names = [*known]
+    by_label, counts = {str(name): name for name in names}, Counter(map(str, names))
     for label in labels:
-        if counts[label] != 1:
-            names = listed(list(given), None if counts[label] else label)
-            advice = "." * (names[-1:] != "?") + " To go by position, pass .to_numpy()"
-            raise ValueError(
-                f"{role} has {counts[label] or 'no'} column{'s' * (counts[label] > 1)} {label!r}"
-                f"; it has {names}{advice * (role != 'data')}"
-            )
-    return {label: get(given[label]) for label in labels}
+        if counts[label] == 1:
+            continue
+        if counts[label]:
+            found, shown = f"{counts[label]} columns", format_names(by_label)
+        else:
+            found, shown = "no column", format_names(by_label, label)
+        message = f"{role} has {found} {label!r}; it has {shown}"
+        if role != "data":
+            if not shown.endswith("?"):
+                message += "."
+            message += " To go by position, pass .to_numpy()"
+        raise ValueError(message)
+    return {label: get(by_label[label]) for label in labels}

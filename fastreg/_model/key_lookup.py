@@ -1,83 +1,88 @@
-"""Finds given keys among those of a grouped fit."""
+"""Finds the keys or column names that a user gives among those of an array of fits."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._base import pool
-from .._data.containers import has_named_columns, rank_of
+from .._data.adapters import has_named_columns, rank_of
 from .._data.convert import unwrap
-from .._data.distinct_keys import find_groups
-from .._data.factorize import Places, fields_of, places_of
+from .._data.factorize import Indices, factorize, key_fields, match_keys
 from .._data.keys import KeyColumn, key_columns, missing_rows
-from .._data.labels import check_same_index, places_among
-from .._data.tables import columns_named, listed
-from .._data.together import materialize
+from .._data.labels import check_same_index, match_labels
+from .._data.lazy import materialize
+from .._data.tables import columns_named, format_names
 from .layout import Layout
 from .variables import Variable
 
 
-class Found(NamedTuple):
-    places: Any  # among the groups: one integer, or an array with -1 for a key that is missing
-    labels: Any  # the pandas index of the keys that were given, or None
-    dimension: Any  # that of a DataArray of them, or None
+class KeyMatches(NamedTuple):
+    """The groups that some given keys belong to, and the labels that came with those keys."""
+
+    places: Any  # one index among the groups, or an array of them with -1 for a missing key
+    labels: Any  # the keys' pandas index, or None
+    dimension: Hashable  # the dimension of a DataArray of keys, or None
     has_missing: bool
 
 
-def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> Found:
+def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> KeyMatches:
+    """Return the group of one key, or of each of many. Raise KeyError for a key that has none."""
     (key,) = materialize([key], faces_rows=True)
-    is_one, parts = _is_one(key), _parts(key, layout, workers)
-    if len({len(part.column.values) for part in parts}) > 1:
+    parts = _encode_like_layout(key, layout, workers)
+    columns = [part.column for part in parts]
+    if len({len(column.values) for column in columns}) > 1:
         raise ValueError("the parts of these keys have different lengths")
-    check_same_index(*(part.column for part in parts))
-    places = _places_of_rows(parts, np.asarray(layout.keys), workers)
-    may_have_gaps = any(column.mask is not None or column.clock for column, _ in parts)
-    has_missing = may_have_gaps and bool((places < 0).any())
-    index = next((c.row_labels for c, _ in parts if c.row_labels is not None), None)
-    dimension = next((c.dims[0] for c, _ in parts if c.dims), None)
-    return Found(int(places[0]) if is_one else places, index, dimension, has_missing)
+    check_same_index(*columns)
 
-
-def _places_of_rows(parts: Sequence[KeyColumn], keys: NDArray[Any], workers: int | None) -> Any:
-    """Only their distinct keys are looked up."""
-    threads = pool.thread_count(2 * len(parts[0].column.values), workers)
-    given = find_groups(parts, threads)
-    wanted = fields_of(given.keys)
-    if ((places := places_of(wanted, keys)) < 0).any():
-        shown = ", ".join(str(column[places.argmin()]) for column in wanted)
+    given = factorize(parts, workers)  # so that each distinct key is looked up once
+    fields = key_fields(given.keys)
+    matches = match_keys(fields, np.asarray(layout.keys))
+    if (matches < 0).any():
+        shown = ", ".join(str(field[matches.argmin()]) for field in fields)
         raise KeyError(f"no group has the key {shown}")
-    return given.places(places, threads)
+    indices = given.lookup(matches)
+
+    may_be_missing = any(column.mask is not None or column.clock for column in columns)
+    return KeyMatches(
+        int(indices[0]) if _is_one_key(key) else indices,
+        next((column.row_labels for column in columns if column.row_labels is not None), None),
+        next((column.dims[0] for column in columns if column.dims), None),
+        may_be_missing and bool((indices < 0).any()),
+    )
 
 
 def key_variables(layout: Layout) -> list[Variable]:
+    """Return each column of the key as a variable, against which new keys can be checked."""
     return [
         Variable(name, None, None if zone is None else bool(zone), unit)
         for name, zone, unit in layout.key_columns
     ]
 
 
-def _items(key: Any) -> Any:
-    key = key.item() if isinstance(key, np.void) else key
-    return key.values() if isinstance(key, dict) else key if type(key) is tuple else [key]
+def _items(key: Any) -> Iterable[Any]:
+    """Return the parts of a key that is a tuple, a dictionary or a structured scalar."""
+    if isinstance(key, np.void):
+        key = key.item()
+    if isinstance(key, dict):
+        return key.values()
+    return key if type(key) is tuple else [key]
 
 
-def _is_one(key: Any) -> bool:
+def _is_one_key(key: Any) -> bool:
     return not any(map(rank_of, _items(key)))
 
 
-def _as_one_row(value: Any) -> Any:
+def _as_one_row(value: Any) -> object:
     is_wrapped = hasattr(value, "ndim") and not isinstance(value, np.generic)
     return unwrap(value, "by").viewed(np.atleast_1d) if is_wrapped else [value]
 
 
-def _parts(key: Any, layout: Layout, workers: int | None = 1) -> list[KeyColumn]:
-    """In the order of the fit's key columns, with which they must agree."""
+def _encode_like_layout(key: Any, layout: Layout, workers: int | None = 1) -> list[KeyColumn]:
+    """Encode keys in the order of the layout's key columns, with which they must agree."""
     names = [name for name, *_ in layout.key_columns]
     is_named = names not in (["key"], [f"key{k}" for k in range(len(names))])
-    is_one = _is_one(key)
+    is_one = _is_one_key(key)
     if is_named and isinstance(key, np.void) and key.dtype.names:
         key = dict(zip(key.dtype.names, key.item(), strict=True))
     if is_named and has_named_columns(key):
@@ -97,36 +102,41 @@ def _parts(key: Any, layout: Layout, workers: int | None = 1) -> list[KeyColumn]
     return parts
 
 
-def places_of_labels(labels: Any, layout: Layout) -> Places:
-    """For values that come one to a group, under a pandas index of the keys."""
+def match_group_labels(labels: Any, layout: Layout) -> Indices:
+    """Return the group that each label of a pandas index is the key of, or -1 if there is none.
+
+    This is for values that come one to a group, so all are -1 if the counts differ.
+    """
     keys = np.asarray(layout.keys)
     if len(labels) == len(keys) and getattr(labels, "nlevels", 1) == len(layout.key_columns):
-        parts = _parts(labels, layout)
+        parts = _encode_like_layout(labels, layout)
         if not any(missing_rows(part.column).any() for part in parts):
             with suppress(TypeError, ValueError):  # labels of another kind
-                return places_of([part.decoded() for part in parts], keys)
+                return match_keys([part.decoded() for part in parts], keys)
     return np.full(len(labels), -1, np.intp)
 
 
-def in_own_order(layout: Layout) -> Places:
-    """How to take ascending keys, so that ordered categories come in their order."""
-    ranks = [
-        np.unique(keys, return_inverse=True)[1] if order is None else places_of([keys], order)
-        for keys, order in zip(fields_of(np.asarray(layout.keys)), layout.key_orders, strict=True)
-    ]
-    return np.lexsort(ranks[::-1])
+def category_sort_order(layout: Layout) -> Indices:
+    """Return the permutation of ascending keys that puts ordered categories in their own order."""
+    sort_keys = []
+    for field, order in zip(key_fields(np.asarray(layout.keys)), layout.key_orders, strict=True):
+        if order is not None:
+            sort_keys.append(match_keys([field], order))
+        elif field.dtype.kind in "OT":  # which `lexsort` may not take
+            sort_keys.append(factorize(key_columns(field), 1).codes())
+        else:
+            sort_keys.append(field)
+    return np.lexsort(sort_keys[::-1])
 
 
-def find_columns(key: Any, names: Any) -> Any:
-    """The place of one of a frame's columns, or those of a list of them."""
+def find_columns(key: Any, names: Iterable[Hashable]) -> int | Indices:
+    """Return the index of one of a frame's columns by name, or the indices of a list of them."""
     is_one = isinstance(key, tuple) or not rank_of(key)
-    wanted = [key] if is_one else list(key)
-    if ((places := places_among(list(names), wanted)) < 0).any():
-        missing = wanted[places.argmin()]
-        count = list(names).count(missing)
-        raise KeyError(
-            "some columns have the same name, so index the fits by position"
-            if count
-            else f"no column is named {missing!r}; there are {listed(names, missing)}"
-        )
-    return int(places[0]) if is_one else places
+    known, wanted = list(names), [key] if is_one else list(key)
+    indices = match_labels(known, wanted)
+    if (indices < 0).any():
+        missing = wanted[indices.argmin()]
+        if missing in known:
+            raise KeyError("some columns have the same name, so index the fits by position")
+        raise KeyError(f"no column is named {missing!r}; there are {format_names(known, missing)}")
+    return int(indices[0]) if is_one else indices

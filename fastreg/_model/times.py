@@ -1,4 +1,4 @@
-"""`on=`: the times, or numbers, that windows are measured in."""
+"""Finds and checks the times, or other numbers, that windows are measured along: `on=`."""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -9,61 +9,66 @@ from numpy.typing import NDArray
 
 from .._base.time_units import is_infinite, months_per_tick
 from .._base.wide import WIDE
-from .._data import calendars
+from .._data.adapters import adapter_of
 from .._data.column import Column
-from .._data.containers import is_xarray, library_of
 from .._data.convert import as_column, as_vectors
 from .._data.keys import key_labels
 from .._data.labels import check_same_index
-from .._data.series import index_of
+from .._data.objects import calendar_family
 from .broadcasting import check_along
 from .observations import Observations
 from .window import Span, Window
 
 
 class Times(NamedTuple):
+    """Times as the core reads them: sorted by group, and ascending within each."""
+
     column: Column
-    values: NDArray[Any]  # int64 or float64, in the same order
-    origin: int = 0  # what was taken off them
+    values: NDArray[Any]  # int64 or float64, of shape (rows,)
+    origin: int = 0  # what was subtracted from them
 
     @property
     def tick(self) -> int:
-        """In the units of a span."""
+        """The size of one unit of the values, in the units of a `Span`."""
         return self.column.clock.tick if self.column.clock else 1
 
     def at(self, row: int) -> Fraction:
-        """In the units of a span."""
+        """Return a row's exact time, in the units of a `Span`."""
         return (Fraction(self.values[row].item()) + self.origin) * self.tick
 
 
 def times_named(on: Any, values: Sequence[Any]) -> Any:
-    """Without `data`, a name may be that of a coordinate or an index of x or y."""
-    for value in values if isinstance(on, str) else ():
-        if is_xarray(value) and on in value.coords:
-            return value.coords[on]
-        if library_of(value) == "pandas" and on in getattr(index := index_of(value), "names", ()):
-            return index.get_level_values(on)
+    """Return the coordinate or index level of one of the values that `on` names, or else `on`."""
+    if isinstance(on, str):
+        for value in values:
+            if (times := adapter_of(value).coordinate(value, on)) is not None:
+                return times
     return on
 
 
 def with_times(
     window: Window, observed: Observations, axis: int, labels: Any, by: Sequence[Any] = ()
 ) -> Window:
-    """With `on` as a 1-D column, if it needs one. `labels` are the rows'; `by` holds any keys."""
+    """Return the window with `on` as a 1-D column, unless it counts rows.
+
+    Without `on`, the times are those of x, or else of `labels`, which are the rows' index. `by` is
+    empty, or holds the keys as they were given.
+    """
     if not window.is_timed:
         return window
     if window.on is None:
-        on = _own_times(observed, axis) or _index_times(window, axis, labels)
+        on = _times_of_x(observed, axis) or _times_of_index(window, axis, labels)
     else:
         (on,) = as_vectors(as_column(window.on, "on"))
         check_along([on], observed, axis)
-        check_same_index(on, *(key_labels(by[0]) if by else ()))
+        if by:
+            check_same_index(on, *key_labels(by[0]))
     _check_kind(window.span, on)
     return window._replace(on=on.unlabelled())
 
 
-def _own_times(observed: Observations, axis: int) -> Column | None:
-    """Those of x, if it is the only predictor."""
+def _times_of_x(observed: Observations, axis: int) -> Column | None:
+    """Return x as a 1-D column, if it is the only predictor and holds times."""
     x, *others = observed.xs
     shape = x.values.shape
     if others or not x.clock or (shape[axis] and not x.values.size):
@@ -76,33 +81,35 @@ def _own_times(observed: Observations, axis: int) -> Column | None:
 
 
 def time_levels(labels: Any) -> list[Any]:
-    """Of an index, those that hold times."""
-    levels = [] if labels is None else [labels]
-    if hasattr(labels, "levels"):  # a pandas MultiIndex
-        levels = [labels.get_level_values(k) for k in range(labels.nlevels)]
+    """Return those levels of an index that hold times. A flat index is its own only level."""
+    if labels is None:
+        return []
+    levels = adapter_of(labels).levels(labels) or [labels]
     return [*filter(_holds_times, levels)]
 
 
-def _index_times(window: Window, axis: int, labels: Any) -> Column:
+def _times_of_index(window: Window, axis: int, labels: Any) -> Column:
+    """Return the one level of the rows' index that holds times, or raise."""
     if len(found := time_levels(labels)) == 1:
         return as_column(found[0], "the index")
     assert window.span is not None
-    cause = f"there are no times to measure it on along axis {axis}; pass them as on="
-    raise ValueError(
-        f"{window.span.argument} is the span {window.span}, but "
-        + ("the index has several levels of times; name one with on=" if found else cause)
-    )
+    if found:
+        cause = "the index has several levels of times; name one with on="
+    else:
+        cause = f"there are no times to measure it on along axis {axis}; pass them as on="
+    raise ValueError(f"{window.span.argument} is the span {window.span}, but {cause}")
 
 
 def _holds_times(labels: Any) -> bool:
-    """Of a pandas index, or the array of an xarray coordinate."""
+    """Return whether a pandas index, or the array of an xarray coordinate, holds times."""
     kind = getattr(labels, "inferred_type", None)
     if labels.dtype.kind in "Mm" or kind in ("date", "datetime"):
         return True
-    return bool(len(labels) and calendars.family(type(labels[0])))
+    return bool(len(labels) and calendar_family(type(labels[0])))
 
 
 def _check_kind(span: Span | None, on: Column) -> None:
+    """Raise unless the span and `on` are both times or both numbers."""
     if on.is_categorical or on.values.dtype.kind == "b":
         raise TypeError(f"{on.name} must hold times or numbers, not categories or booleans")
     if span is None or span.is_time == bool(on.clock) or not len(on.values):
@@ -121,11 +128,15 @@ def _check_kind(span: Span | None, on: Column) -> None:
 def ordered_times(
     on: Column,
     bounds: NDArray[np.int64],
-    order: Any,
+    order: NDArray[np.integer] | None,
     is_keyed: bool,
-    by_key: Callable[[Any], Any] = np.asarray,
+    by_key: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray,
 ) -> Times:
-    """Group by group, once they are seen to be there and never to go back."""
+    """Return the times sorted by group. Raise if any is missing, or goes back within its group.
+
+    `bounds`, of shape (groups + 1,), delimits the groups. `order` gives the original row of each
+    sorted one, or is None if they are the same, and `by_key` puts an array in that order.
+    """
     values, origin = on.values, 0
     if values.dtype == WIDE:
         raise ValueError(f"{on.name} holds whole numbers beyond 64 bits; take an origin off them")
@@ -137,31 +148,35 @@ def ordered_times(
     values = by_key(values)[: bounds[-1]]
     values = np.require(values, np.float64 if values.dtype.kind == "f" else np.int64, ["C", "A"])
 
-    def rows_at(places: Any) -> Any:
-        return places if order is None else order[places]
+    def rows_at(indices: NDArray[np.integer]) -> NDArray[np.integer]:
+        return indices if order is None else order[indices]
 
     is_forward = values[1:] >= values[:-1]
     inner = bounds[(bounds > 0) & (bounds < len(values))]
     is_forward[inner - 1] = True
-    # If none goes back, a gap or an infinity can only be at an end of its group.
-    ends = np.r_[inner, inner - 1, [0, len(values) - 1][: 2 * len(values)]].astype(np.intp)
-    is_fine = is_forward.all()
-    _check_present(on, rows_at(ends if is_fine and on.mask is None else np.arange(len(values))))
-    if not is_fine:
+    is_sorted = is_forward.all()
+    if is_sorted and on.mask is None and len(values):
+        # If no time goes back, a missing or infinite one can only be at an end of its group.
+        suspects = np.concatenate([inner, inner - 1, [0, len(values) - 1]])
+    else:
+        suspects = np.arange(len(values))
+    _check_finite(on, rows_at(suspects))
+    if not is_sorted:
         back = np.flatnonzero(~is_forward)
-        place = back[np.argmin(rows_at(back + 1))]
-        earlier, row = rows_at(place), rows_at(place + 1)
+        first = back[np.argmin(rows_at(back + 1))]
+        earlier, row = rows_at(np.array([first, first + 1]))
         pair = on.values[[row, earlier]]
         pair = on.clock.as_given(pair) if on.clock else pair
+        where = f" at row {earlier}, which has the same key" if is_keyed else ""
         raise ValueError(
             f"{on.name} goes backwards at row {on.first_row + row}: {pair[0]} comes after "
-            f"{pair[1]}{f' at row {earlier}, which has the same key' * is_keyed}. "
-            "Sort the rows by it"
+            f"{pair[1]}{where}. Sort the rows by it"
         )
     return Times(on, values, origin)
 
 
-def _check_present(on: Column, rows: NDArray[np.intp]) -> None:
+def _check_finite(on: Column, rows: NDArray[np.integer]) -> None:
+    """Raise if the time of any of these rows is missing or infinite."""
     some = on.viewed(lambda a: a[rows])
     missing = np.isnan(some.values) | (False if some.mask is None else some.mask)
     infinite = is_infinite(some.values) if on.clock else np.isinf(some.values)

@@ -1,9 +1,10 @@
-"""The codings that straighten a curve."""
+"""The transforms of x and y that make a curve a straight line."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._data.column import Column, position
 from .._data.convert import as_floats
@@ -11,6 +12,7 @@ from .variables import Floats, Span, Variable, common_variable
 
 Function = Callable[[Floats], Any]
 _STEP = 6e-6  # the cube root of float64's rounding, which is best for a central difference
+_SHOWN_AS = {"log": "ln", "<lambda>": "f"}
 
 
 class Transforms(NamedTuple):
@@ -36,6 +38,7 @@ MODELS = {
 
 
 def as_transforms(model: object) -> Transforms:
+    """Return the transforms of a named model, or check those of the user's own."""
     if isinstance(model, str) and model in MODELS:
         return MODELS[model]
     if not isinstance(model, Transforms):
@@ -51,15 +54,19 @@ def as_transforms(model: object) -> Transforms:
     return model
 
 
-def coded_name(function: Function | None, label: str) -> str:
+def transformed_name(function: Function | None, label: str) -> str:
+    """Return the name of a variable after a transform, such as "ln(x)"."""
     if function is None:
         return label
-    name = {"log": "ln", "<lambda>": "f"}.get(own := getattr(function, "__name__", "f"), own)
-    return f"(1/{label})" if function is np.reciprocal else f"{name}({label})"
+    if function is np.reciprocal:
+        return f"(1/{label})"
+    name = getattr(function, "__name__", "f")
+    return f"{_SHOWN_AS.get(name, name)}({label})"
 
 
 @np.errstate(all="ignore")
-def apply(function: Function | None, values: Any) -> Any:
+def apply_transform(function: Function | None, values: Any) -> Any:
+    """Return `function(values)` as float64 of the same shape, or the values if it is None."""
     if function is None:
         return values
     # A function that works in place must not reach the caller's array.
@@ -68,32 +75,40 @@ def apply(function: Function | None, values: Any) -> Any:
         result = as_floats(function(given), "a transform's result")
     except TypeError as error:
         raise TypeError(
-            f"the model's {coded_name(function, '…')} must map an array to an array of numbers, "
-            f"as np.log does: {error}"
+            f"the model's {transformed_name(function, '…')} must map an array to an array of "
+            f"numbers, as np.log does: {error}"
         ) from error
     if result.shape != np.shape(values):
         raise ValueError(f"a transform turned shape {np.shape(values)} into {result.shape}")
     return result
 
 
-def check_inverse(transforms: Transforms, straightened: Column) -> None:
-    values = straightened.values
-    finite: Any = {"where": np.isfinite(values)}
-    ends = np.min(values, initial=np.inf, **finite), np.max(values, initial=-np.inf, **finite)
-    for value in filter(np.isfinite, ends):
-        back = apply(transforms.y, apply(transforms.y_inverse, np.array([value])))[0]
+def check_inverse(transforms: Transforms, y: Column) -> None:
+    """Raise unless `y_inverse` undoes `y` at both ends of the range of a transformed y."""
+    values = y.values
+    finite = np.isfinite(values)
+    low = np.min(values, initial=np.inf, where=finite)
+    high = np.max(values, initial=-np.inf, where=finite)
+    for value in filter(np.isfinite, (low, high)):
+        back = apply_transform(
+            transforms.y, apply_transform(transforms.y_inverse, np.array([value]))
+        )[0]
         if not np.isclose(back, value, rtol=1e-6):
             raise ValueError(
                 f"model.y_inverse does not undo model.y: {value:g} comes back as {back:g}"
             )
 
 
-def coded(
-    function: Function | None, column: Column, skipped: Any = False, refuses: bool = True
+def transform_column(
+    function: Function | None,
+    column: Column,
+    skipped: bool | NDArray[np.bool_] = False,
+    refuses: bool = True,
 ) -> Column:
-    """The column, transformed. Gaps and infinities stay as they are, for the fit to judge.
+    """Return the transformed column. Missing and infinite values stay, for the fit to judge.
 
-    Unless it `refuses` them, values outside the domain become infinite.
+    A value outside the function's domain raises if `refuses` is set, unless `skipped` marks its
+    row. Otherwise it becomes infinite.
     """
     if function is None:
         return column
@@ -104,7 +119,7 @@ def coded(
         )
     shape = column.values.shape
     values = as_floats(column.without_repeats(), column.name)
-    result = apply(function, values)
+    result = apply_transform(function, values)
     finite = np.isfinite(values)
     if not (finite.all() and np.isfinite(result).all()):
         outside = np.broadcast_to(finite & ~np.isfinite(result) & np.logical_not(skipped), shape)
@@ -113,41 +128,43 @@ def coded(
             raise ValueError(
                 f"{column.name} is {np.broadcast_to(values, shape).flat[at]:g} at "
                 f"{position(at, shape, column.first_row)}, outside the domain of "
-                f"{coded_name(function, column.name)}"
+                f"{transformed_name(function, column.name)}"
             )
         result = np.where(finite, np.where(np.isnan(result), np.inf, result), values)
-    label = coded_name(function, column.label or column.name)
+    label = transformed_name(function, column.label or column.name)
     return column._replace(values=np.broadcast_to(result, shape), label=label, unit=None)
 
 
 @np.errstate(all="ignore")
-def coded_errors(function: Function, y: Column, sigma: Column) -> Column:
-    """Known errors of y, carried through its transform to first order."""
+def transform_sigma(function: Function, y: Column, sigma: Column) -> Column:
+    """Return the known errors of y after its transform f, to first order: sigma × |f'(y)|."""
     values, errors = as_floats(y, y.name), as_floats(sigma, sigma.name)
     if function is np.log:
         rate = 1 / values
     else:
-        # Well within sigma, over which the transform must be nearly straight anyway.
+        # The step is well within sigma, over which the transform must be nearly straight anyway.
         step = np.clip(errors / 1000, 1e-9 * abs(values), _STEP * abs(values))
         low, high = (values + side * np.where(step > 0, step, errors / 1000) for side in (-1, 1))
-        rate = (apply(function, high) - apply(function, low)) / (high - low)
+        rate = (apply_transform(function, high) - apply_transform(function, low)) / (high - low)
     # Where y has a fault of its own, or sigma, that is the one to report.
-    is_sound = np.isfinite(apply(function, values + 0 * errors)) & (errors > 0)
-    if (has_none := is_sound & ~(abs(np.log(abs(rate))) < np.inf)).any():
-        at = np.broadcast_to(values, has_none.shape)[has_none][0]
+    is_sound = np.isfinite(apply_transform(function, values + 0 * errors)) & (errors > 0)
+    lacks_slope = is_sound & ((rate == 0) | ~np.isfinite(rate))
+    if lacks_slope.any():
+        at = np.broadcast_to(values, lacks_slope.shape)[lacks_slope][0]
         raise ValueError(f"sigma cannot pass through y's transform, which has no slope at {at:g}")
-    return sigma._replace(values=np.where(is_sound, errors * abs(rate), errors))
+    return sigma.with_values(np.where(is_sound, errors * abs(rate), errors))
 
 
 class Curve(NamedTuple):
-    """What the straightened line does not know."""
+    """What a curve's fit needs besides the line through the transformed variables."""
 
     model: str | Transforms
-    x: Variable  # as they were given
+    x: Variable  # before the transform
     y: Variable
-    span: Span | None  # of x, if that was transformed and this is a single fit
+    span: Span | None  # the range of x, if that was transformed and this is a single fit
 
     def merged(self, later: "Curve") -> "Curve":
+        """Return the description of the rows of both curves together."""
         span = None
         if self.span and later.span:
             ends = sorted(map(tuple, [*self.span, *later.span]))

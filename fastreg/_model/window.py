@@ -1,9 +1,10 @@
-"""`window=` and `halflife=`: how far back a fit reaches."""
+"""Reads `window=` and `halflife=`, which say how far back each row's fit reaches."""
 
 import datetime as dt
 import math
 import re
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Rational, Real
 from typing import Any, NamedTuple
 
@@ -32,9 +33,11 @@ _CALENDAR = re.compile(r"[BS]?[MQYA][ES]?|mo|q|y|(month|quarter|year)s?")
 
 
 class Span(NamedTuple):
+    """The exact length of a window or a half-life, in rows, in the units of `on`, or in time."""
+
     argument: str  # "window" or "halflife"
     size: Fraction
-    is_time: bool  # and so in attoseconds
+    is_time: bool  # the size is then in attoseconds
 
     def __repr__(self) -> str:
         if not self.is_time:
@@ -45,39 +48,49 @@ class Span(NamedTuple):
 
 
 class Window(NamedTuple):
-    span: Span | None  # None to expand
-    fewest_rows: int = 0
+    """The rows that each row's fit uses: a rolling, an expanding or a decaying window."""
+
+    span: Span | None  # None for an expanding window
+    fewest_rows: int = 0  # min_periods
     on: Any = None  # as it was given, until `with_times` has read it
 
     @property
     def decays(self) -> bool:
+        """Whether every row so far is used, with a weight that halves over each span."""
         return self.span is not None and self.span.argument == "halflife"
 
     @property
     def is_timed(self) -> bool:
-        """Or else it counts rows."""
+        """Whether it is measured along times or other numbers, and not by counting rows."""
         return self.on is not None or (self.span is not None and self.span.is_time)
 
     @property
     def rows(self) -> int:
-        """In each window, if that is fixed; else 0."""
-        is_fixed = self.span is not None and not (self.decays or self.is_timed)
-        return min(int(self.span.size), _LONGEST) if self.span and is_fixed else 0
+        """The number of rows in a full window, or 0 if that varies."""
+        span = self.span
+        if span is None or span.is_time or self.on is not None or self.decays:
+            return 0
+        return min(span.size.numerator // span.size.denominator, _LONGEST)
 
 
 def as_window(window: Any, halflife: Any, on: Any, min_periods: Any) -> Window:
-    """Not all of them are None."""
+    """Check these arguments, of which at least one was given, and return their window."""
+    if type(window) is int and halflife is None and on is None and min_periods is None:
+        return _window_of_rows(window)
     if window is None and halflife is None:
         raise ValueError(f"{'min_periods' if on is None else 'on'} needs window= or halflife=")
     if window is not None and halflife is not None:
         raise ValueError(
             "pass window or halflife, not both: with halflife, every row so far has a weight"
         )
-    span = None
     if halflife is not None:
         span = as_span("halflife", halflife)
-    elif not (isinstance(window, str) and window == "expanding"):
-        span = _window_span(window, on)
+    elif isinstance(window, str) and window == "expanding":
+        span = None
+    elif on is None and isinstance(window, Real) and not isinstance(window, np.timedelta64):
+        span = _span_of_rows(window)
+    else:
+        span = as_span("window", window)
     rows = Window(span, 0, on).rows
     fewest = rows if min_periods is None else as_integer("min_periods", min_periods)
     if fewest < 0 or 0 < rows < fewest:
@@ -86,9 +99,12 @@ def as_window(window: Any, halflife: Any, on: Any, min_periods: Any) -> Window:
     return Window(span, min(fewest, _LONGEST), on)
 
 
-def _window_span(window: Any, on: Any) -> Span:
-    if on is not None or not isinstance(window, Real) or isinstance(window, np.timedelta64):
-        return as_span("window", window)
+@lru_cache(64)
+def _window_of_rows(rows: int) -> Window:
+    return Window(_span_of_rows(rows), min(rows, _LONGEST))
+
+
+def _span_of_rows(window: object) -> Span:
     if not isinstance(window, int | np.integer):
         raise TypeError(
             f"window must be an integer, not {window!r}; for a span of numbers, pass on= too"
@@ -99,21 +115,22 @@ def _window_span(window: Any, on: Any) -> Span:
 
 
 def as_span(argument: str, value: Any) -> Span:
-    size: Any
-    if is_time := not isinstance(value, Real) or isinstance(value, np.timedelta64 | bool):
+    """Return a positive number, a duration or text such as "30D" as an exact span."""
+    is_time = not isinstance(value, Real) or isinstance(value, np.timedelta64 | bool)
+    size: Fraction | float
+    if is_time:
         size = _attoseconds(argument, value)
+    elif isinstance(value, Rational):
+        size = Fraction(int(value.numerator), int(value.denominator))
     else:
-        size = (
-            Fraction(int(value.numerator), int(value.denominator))
-            if isinstance(value, Rational)
-            else float(value)
-        )
+        size = float(value)
     if not 0 < size < math.inf:
         raise ValueError(f"{argument} must be positive and finite, not {value!r}")
     return Span(argument, Fraction(size), is_time)
 
 
 def _attoseconds(argument: str, value: Any) -> Fraction:
+    """Return the length of a timedelta, a pandas offset, or text such as "30D"."""
     text = value if isinstance(value, str) else getattr(value, "freqstr", "")  # a pandas offset's
     if isinstance(value, dt.timedelta) and not hasattr(value, "asm8"):
         return Fraction(value // dt.timedelta(microseconds=1) * PER["microsecond"])
@@ -122,8 +139,8 @@ def _attoseconds(argument: str, value: Any) -> Fraction:
             return Fraction(int(ticks.astype(np.int64)) * clock_of(ticks.dtype).tick)
         text = unit
     found = re.fullmatch(r"\s*(-?\d+\.?\d*|\.\d+)?\s*([^\W\d]+)(-[A-Z]{3})?\s*", text)
-    number, unit, anchor = found.groups() if found else ("", "", "")
-    if unit in _UNITS and not anchor:
+    number, unit, suffix = found.groups() if found else ("", "", "")
+    if unit in _UNITS and not suffix:  # a suffix, as in "W-MON", ties it to the calendar
         return Fraction(number or 1) * _UNITS[unit]
     if _CALENDAR.fullmatch(unit) or re.search("months|years", text):
         raise ValueError(

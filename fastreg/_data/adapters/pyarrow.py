@@ -1,0 +1,188 @@
+"""PyArrow's arrays and tables. Text that pandas or Polars stores in Arrow is encoded here too."""
+
+import sys
+from collections.abc import Hashable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base import pool
+from ..._base.extras import require
+from ..._core import TextTable
+from .base import Adapter, TableAdapter
+from .series import Encoded, Series, SeriesAdapter, Values, as_series, narwhals, read_values
+
+pa: Any = sys.modules["pyarrow"]
+
+_DOUBLE = pa.float64().id
+_INTEGERS = {pa.type_for_alias(f"{u}int{bits}").id for u in ("", "u") for bits in (8, 16, 32, 64)}
+_SELF_EVIDENT_KEYS = {"int32", "int64", "string"}  # which come back in their type unaided
+_INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
+_BATCH_ROWS = 1 << 16
+_ROWS_PER_BUFFER = 200  # so many rows take as long to encode as a buffer does to open
+_MIN_ROWS_PER_TABLE = 1 << 21  # with many keys and fewer rows, a thread only fills its hash table
+
+
+def adapter_for(kind: type) -> Adapter | None:
+    """Return the adapter for one of PyArrow's types, if it is a column or a table."""
+    if hasattr(kind, "columns"):
+        return ArrowTableAdapter()
+    return ArrowArrayAdapter() if issubclass(kind, (pa.Array, pa.ChunkedArray)) else None
+
+
+class ArrowTableAdapter(TableAdapter):
+    """Reads a Table or a RecordBatch."""
+
+    def column_names(self, table: Any) -> list[Any]:
+        return list(table.column_names)
+
+    def columns(self, table: Any) -> list[tuple[Hashable, Any]]:
+        return list(zip(table.column_names, table.columns, strict=True))
+
+
+class ArrowArrayAdapter(SeriesAdapter):
+    """Reads an Array or a ChunkedArray. The methods that follow `normalize` take the latter."""
+
+    def label(self, value: Any) -> None:
+        return None
+
+    def is_primitive(self, value: Any) -> bool:
+        kind = value.type.id
+        # Null floats become NaN.
+        return kind == _DOUBLE or (kind in _INTEGERS and not value.null_count)
+
+    def numeric_array(self, value: Any) -> NDArray[Any] | None:
+        return np.asarray(value) if self.is_primitive(value) else None
+
+    def key_type(self, value: Any) -> bytes | None:
+        if str(value.type) in _SELF_EVIDENT_KEYS:
+            return None
+        schema: bytes = pa.schema([("key", value.type)]).serialize().to_pybytes()
+        return schema
+
+    def cast_keys(self, value: Any, key_type: str | bytes) -> Any:
+        dtype = pa.ipc.read_schema(pa.py_buffer(key_type)).field(0).type
+        # Times of day that have nanoseconds are held as durations, which cast only as integers.
+        if pa.types.is_time(dtype) and pa.types.is_duration(value.type):
+            value = value.cast("int64")
+        if pa.types.is_dictionary(dtype):
+            value = value.cast(dtype.value_type).dictionary_encode()
+        return value.cast(dtype)
+
+    def normalize(self, value: Any) -> Any:
+        if "period" in getattr(value.type, "extension_name", ""):
+            return value.to_pandas()
+        return _storage(pa.chunked_array([value]) if isinstance(value, pa.Array) else value)
+
+    def other_values(self, series: Series) -> Values:
+        nw, own = narwhals(), series.to_native()
+        if series.dtype == nw.Categorical:
+            return read_values(as_series(own.cast(own.type.value_type)))
+        if series.dtype == nw.Time:  # read as the time since midnight
+            ticks = own.cast(f"int{own.type.bit_width}").cast("int64")
+            return np.asarray(ticks.cast(pa.duration(own.type.unit))), None
+        if str(own.type) == "month_day_nano_interval":  # DuckDB's durations
+            return _durations(series.to_list()), None
+        return super().other_values(series)
+
+    def decimal_scale(self, value: Any) -> int:
+        return getattr(value.type, "scale", 0)
+
+    def category_zone(self, value: Any) -> str:
+        return getattr(getattr(value.type, "value_type", None), "tz", None) or ""
+
+    def category_order(self, value: Any, must_be_ordered: bool) -> list[Any] | None:
+        if not hasattr(value.type, "index_type") or (must_be_ordered and not value.type.ordered):
+            return None
+        dictionaries = [chunk.dictionary for chunk in value.chunks if len(chunk)]
+        if not dictionaries or not all(map(dictionaries[0].equals, dictionaries)):
+            return None
+        return list(dict.fromkeys(dictionaries[0].to_pylist()))
+
+    def encode(self, value: Any, is_text: bool, workers: int | None) -> Encoded:
+        if is_text and not _has_many_buffers(value):
+            return _encode_text(value, workers)
+        if pa.types.is_null(value.type):
+            value = value.cast(pa.string())
+        array = value.dictionary_encode().combine_chunks()
+        if len(array.dictionary) > len(array):  # a few rows that keep a large table's dictionary
+            array = array.dictionary_decode().dictionary_encode()
+        distinct = array.dictionary
+        if pa.types.is_string_view(distinct.type):  # which Arrow cannot sort
+            distinct = distinct.cast(pa.large_string())
+        return array.indices.cast(pa.int32()).fill_null(-1).to_numpy(), distinct
+
+
+def _storage(column: Any) -> Any:
+    """Return a chunked array with any run-end encoding or extension type taken off its values."""
+    if isinstance(column.type, pa.BaseExtensionType):
+        chunks = [chunk.storage for chunk in column.chunks]
+        return _storage(pa.chunked_array(chunks, column.type.storage_type))
+    if pa.types.is_run_end_encoded(column.type):
+        decode = require("pyarrow.compute", "a run-end encoded column").run_end_decode
+        return _storage(decode(column))
+    return column
+
+
+def _durations(intervals: list[Any]) -> NDArray[Any]:
+    """Return intervals of months, days and nanoseconds as NumPy durations."""
+    if any(value.months for value in intervals if value):
+        raise TypeError("an interval that counts months has no fixed length; use epoch() on it")
+    unit, tick = ("ns", 1) if any(v.nanoseconds % 1000 for v in intervals if v) else ("us", 1000)
+    ticks = [
+        "NaT" if v is None else (v.days * 86_400 * 10**9 + v.nanoseconds) // tick for v in intervals
+    ]
+    return np.array(ticks, f"m8[{unit}]")
+
+
+def _has_many_buffers(text: Any) -> bool:
+    """Return whether opening the buffers would take longer than encoding the rows.
+
+    That happens to short slices of an array of views, since each keeps all that array's buffers.
+    """
+    buffers: int = text.num_chunks * len(text.chunk(0).buffers()[3:])
+    return buffers * _ROWS_PER_BUFFER > len(text)
+
+
+def _encode_text(text: Any, workers: int | None) -> Encoded:
+    """Return the codes of a chunked array of text, and its distinct values in ascending order.
+
+    Each thread encodes a range of rows with a hash table of its own. The tables' values are then
+    merged and sorted, and each thread maps its codes to their ranks.
+    """
+    codes, threads = np.empty(len(text), np.int32), pool.thread_count(len(text), workers)
+    if threads > 2 and len(_encode_into(codes, text[:_BATCH_ROWS])) > _BATCH_ROWS // 4:
+        threads = max(min(threads, len(text) // _MIN_ROWS_PER_TABLE), 2)
+    bounds = np.linspace(0, len(text), threads + 1).astype(int).tolist()
+    ranges = [slice(*pair) for pair in pairwise(bounds)]
+    local_values = pool.map_in_threads(lambda rows: _encode_into(codes[rows], text[rows]), ranges)
+
+    ends = np.cumsum([0, *map(len, local_values)])
+    merged_codes = np.empty(ends[-1], np.int32)
+    distinct = _encode_into(merged_codes, pa.chunked_array(local_values))
+    order = require("pyarrow.compute", "text keys").sort_indices(distinct)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order.to_numpy()] = np.arange(len(order))
+
+    def recode(thread: int) -> None:
+        lookup = np.r_[ranks[merged_codes[ends[thread] : ends[thread + 1]]], np.int32(-1)]
+        own = codes[ranges[thread]]
+        for start in range(0, len(own), _BATCH_ROWS):
+            batch = own[start : start + _BATCH_ROWS]
+            batch[:] = lookup.take(batch, mode="wrap")
+
+    pool.map_in_threads(recode, range(threads))
+    return codes, distinct.take(order)
+
+
+def _encode_into(codes: NDArray[np.int32], text: Any) -> Any:
+    """Write the codes of a chunked array of text, and return its values as they first appear."""
+    table, start = TextTable(), 0
+    for chunk in text.chunks:
+        stop = start + len(chunk)
+        table.encode(chunk.buffers(), _INDEX_BYTES[str(text.type)], chunk.offset, codes[start:stop])
+        start = stop
+    offsets, data = table.distinct()
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
