@@ -22,7 +22,7 @@ class KeyMatches(NamedTuple):
 
     places: Any  # one index among the groups, or an array of them with -1 for a missing key
     labels: Any  # the keys' pandas index, or None
-    dimension: Hashable  # the dimension of a DataArray of keys, or None
+    dimension: Any  # the dimension of a DataArray of keys, or None
     has_missing: bool
 
 
