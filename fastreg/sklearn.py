@@ -15,10 +15,10 @@ from ._api.multiple import fit_multiple
 from ._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, split
 from ._base.errors import FitError, Status
 from ._base.extras import require
+from ._data.adapters import library_of, rank_of
 from ._data.column import Column
-from ._data.containers import library_of, rank_of
+from ._data.lazy import materialize
 from ._data.stacking import with_missing_as_nan
-from ._data.together import materialize
 from ._model.variables import Floats
 from ._results.model_fit import ModelFit
 from .compat._arrays import as_numbers, round_double_doubles, unmasked_rows

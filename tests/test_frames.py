@@ -12,6 +12,7 @@ from pytest import approx
 
 import fastreg
 from fastreg import fit, fit_groups, fit_multiple, fit_rolling
+from fastreg._data.adapters.series import as_series, encode_labels
 
 pa, pd, pl = (pytest.importorskip(name) for name in ("pyarrow", "pandas", "polars"))
 RNG = np.random.default_rng(0)
@@ -227,7 +228,7 @@ def test_a_dictionary_that_lists_a_value_twice():
 def test_only_the_categories_that_occur_are_read():
     unrelated = pl.Series(range(200_000)).cast(pl.String).cast(pl.Categorical)
     by = pl.Series(["y", "x", None, "y"], dtype=pl.Categorical)
-    assert len(fastreg._data.encoding.encode(by, 1)[1]) == 2 < len(unrelated)
+    assert len(encode_labels(as_series(by), 1)[1]) == 2 < len(unrelated)
     assert fit_groups(range(4), range(4), by, nan_policy="omit").keys.tolist() == ["x", "y"]
 
 

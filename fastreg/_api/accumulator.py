@@ -7,11 +7,12 @@ from typing import Any, Self
 
 from .._base.errors import FitError
 from .._base.options import NanPolicy, as_options
-from .._data.containers import column_names, has_named_columns
+from .._data.adapters import has_named_columns
 from .._data.convert import unwrap
-from .._data.tables import columns_named
+from .._data.tables import column_names, columns_named
 from .._engine.aggregate import Aggregate
 from .._engine.decay import decayed_moments
+from .._engine.kernels.shortcuts import ADD_ROWS
 from .._engine.lost_digits import least_size
 from .._engine.pipeline import Fitted, accumulate
 from .._engine.prepare import prepare

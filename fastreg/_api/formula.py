@@ -94,7 +94,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
         read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
         is_used = ~(missing_rows(y) | weightless)
         check_date_columns(read, is_used, keys, key_role == "absorb")
-    covariance = CovarianceType(model.cov, sigma=model._terms.remembered.weights)
+    constant = model._terms.remembered.weights
+    covariance = CovarianceType(model.cov, sigma=constant if isinstance(constant, float) else None)
     window = window_of(keywords.get("window"), keywords.get("halflife"), named.on, None)
     kept = remember(named._replace(x="X", y="y"), covariance, window, data)
     if window:

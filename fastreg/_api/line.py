@@ -6,12 +6,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Unpack, overload
 
-import numpy as np
-
-from .._base.pool import run
 from .._base.options import Cov, NanPolicy, as_options
-from .._core import fit_arrays
-from .._engine.solutions.error_array import KnownErrors
+from .._base.pool import run
+from .._engine.kernels.shortcuts import LINE_OF_ARRAYS, LINE_OF_COLUMNS, WEIGHTED
 from .._model.inputs import Inputs
 from .._model.spec import LINE, FitSpec, fit_spec
 from .._model.terms import PLAIN

@@ -3,6 +3,7 @@
 from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_options
+from .._engine.kernels.shortcuts import MODEL_OF_ARRAYS
 from .._model.inputs import Inputs
 from .._model.spec import MULTIPLE, fit_spec
 from .._model.variables import Floats
@@ -72,8 +73,9 @@ def fit_multiple(
     """
     if (
         axis is by is data is workers is lags is cluster is sigma is absorb is None
-        and window is halflife is on is min_periods is per is None
-        and (cov == "classical" and progress is False and MODEL_OF_ARRAYS.is_enabled)
+        and window is halflife is on is min_periods is None
+        and (per is None and cov == "classical" and progress is False)
+        and (MODEL_OF_ARRAYS.is_enabled)
         and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
     ):
         return ModelFit(*fitted)

@@ -4,6 +4,7 @@ from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
+from .._engine.kernels.shortcuts import MODEL_OF_ARRAYS
 from .._model.inputs import Inputs
 from .._model.spec import Model, fit_spec
 from .._model.variables import Floats
@@ -59,8 +60,9 @@ def fit_polynomial(
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
         axis is by is data is workers is lags is cluster is sigma is None
-        and window is halflife is on is min_periods is per is None
-        and (cov == "classical" and progress is False and MODEL_OF_ARRAYS.is_enabled)
+        and window is halflife is on is min_periods is None
+        and (per is None and cov == "classical" and progress is False)
+        and (MODEL_OF_ARRAYS.is_enabled)
         and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))
     ):
         return ModelFit(*fitted)

@@ -7,13 +7,13 @@ import numpy as np
 from .._base.options import NanPolicy, as_options
 from .._core import Solution
 from .._data.column import Column
-from .._model.observations import Observations
+from .._data.convert import as_column, as_vectors
+from .._model.inputs import Inputs
 from .._model.variables import Floats, Span
 from .._results.line import Line
 from .._results.prediction.alignment import Aligned
 from .._results.prediction.lines import LinePoints
-from .._sources.driver import loaded
-from .._sources.select import fit_vectors
+from .._sources.select import fit_vectors, load_inputs
 
 
 def fit_semi_averages(
@@ -47,8 +47,7 @@ def fit_semi_averages(
         # The slope on a variable that is 0 or 1 is the difference of the two sides' means.
         in_ticks = options._replace(has_per=False)
         x_difference, y_difference = (
-            fit_vectors(side, Column("", values), in_ticks).slope
-            for values in (dx, dy)
+            fit_vectors(side, Column("", values), in_ticks).slope for values in (dx, dy)
         )
         slope = y_difference / x_difference
     solution = Solution.through(line.x_pivot(), line.y_pivot(), slope)

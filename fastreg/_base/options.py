@@ -66,7 +66,7 @@ def as_flag(name: str, value: object) -> bool:
 def as_options(intercept: object, nan_policy: str, per: str | None, workers: int | None) -> Options:
     """Check the shared keywords of a call, and return them together."""
     check_choice("nan_policy", nan_policy, ("raise", "omit", "propagate"))
-    if intercept is True and nan_policy == "raise" and per is workers is None:
+    if intercept is True and nan_policy == "raise" and per is None and workers is None:
         return DEFAULT_OPTIONS
     if per is not None:
         check_choice("per", per, PER)

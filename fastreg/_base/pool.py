@@ -40,7 +40,7 @@ class _Pool:
         self._lock, self._queue = threading.Lock(), ThreadPool()
         self._threads: list[threading.Thread] = []
 
-    def share(self, job: Job, extra_threads: int) -> None:
+    def run(self, job: Job, extra_threads: int) -> None:
         """Run a job to its end on the calling thread and up to so many others."""
         if len(self._threads) < extra_threads:
             self._start_threads(extra_threads)
@@ -51,7 +51,9 @@ class _Pool:
         with self._lock, suppress(RuntimeError, MemoryError):
             self._queue.max_idle = default_workers() - 1
             while len(self._threads) < count:
-                thread = threading.Thread(target=self._queue.serve, name="fastreg", daemon=True)
+                thread = threading.Thread(
+                    target=self._queue.run_helper, name="fastreg", daemon=True
+                )
                 thread._started = _StartEvent()  # type: ignore[attr-defined]
                 thread.start()
                 # A thread counts even if it failed to start, so that no later fit waits for it.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.wide import EXACT_BELOW, WIDE, nearest
+from .._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, nearest
 from .adapters import adapter_of, is_dask, is_xarray
 from .column import Column, array_column
 from .labels import check_same_index
@@ -32,7 +32,7 @@ def as_column(data: Any, name: str) -> Column:
     dtype = values.dtype
     if dtype.isbuiltin == USER_DEFINED and np.can_cast(dtype, np.float32):
         return column.with_values(values.astype(np.float32))
-    if dtype.kind in "fiub" or dtype == WIDE:
+    if dtype.kind in "fiub" or dtype == DOUBLE_DOUBLE:
         return column
     if dtype.names:
         return _from_table(values, name)

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._core import (
-    MOST_GROUP_PARTS,
+    MAX_GROUP_PARTS,
+    BitmapKeysJob,
     HashKeysJob,
+    KeyIndexer,
+    KeyLookupJob,
     Keys,
-    MarkKeysJob,
-    Numbering,
     OrderJob,
-    PlacesJob,
     Ranks,
-    RunsJob,
     Segments,
+    SortedKeysJob,
     Source,
 )
 from .column import Column
@@ -74,9 +74,9 @@ class Groups:
             self._ranks = Ranks(self.distinct)
         return self._ranks
 
-    def numbering(self) -> Numbering:
+    def numbering(self) -> KeyIndexer:
         """Return the core's reader of each row's group."""
-        return Numbering(self.reader, self.ranks)
+        return KeyIndexer(self.reader, self.ranks)
 
     def codes(self) -> Integers:
         """Return each row's index among `keys`, or -1 where its key is missing."""
@@ -85,7 +85,7 @@ class Groups:
     def lookup(self, table: NDArray[Any]) -> Integers:
         """Return each row's entry in a table of shape (groups,), or -1 where its key is missing."""
         entries = np.empty(self.reader.n, np.int64)
-        job = PlacesJob(self.numbering(), table.astype(np.int64, copy=False), entries)
+        job = KeyLookupJob(self.numbering(), table.astype(np.int64, copy=False), entries)
         pool.run(job, self.threads)
         return entries
 
@@ -104,7 +104,7 @@ class Groups:
             rows // (_MIN_ROWS_PER_SUM * count), min(4 * rows // (_MIN_ROWS_PER_SUM * count), 2)
         )
         affordable = _MAX_CHUNK_BYTES // (bytes_each * count)
-        most = min(useful, affordable, rows // _MIN_ROWS_PER_CHUNK, MOST_GROUP_PARTS)
+        most = min(useful, affordable, rows // _MIN_ROWS_PER_CHUNK, MAX_GROUP_PARTS)
         return 1 << max(most.bit_length() - 1, 0)
 
     def walk(
@@ -135,7 +135,7 @@ class Groups:
         # Each count becomes the index at which that task writes that group's first row.
         counts[:] = bounds[:-1].reshape(parts, 1, count) + counts.cumsum(axis=1) - counts
         order = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
-        sort.select_placing(order)
+        sort.select_output(order)
         pool.run(sort, self.threads)
         return Segments(rows, bounds, order)
 
@@ -164,18 +164,18 @@ def _find_distinct(reader: Keys, threads: int) -> tuple[Integers, Integers | Non
 
     A scan for sorted runs is tried first, then a bitmap for a narrow range, then hash tables.
     """
-    runs = RunsJob(reader)
+    runs = SortedKeysJob(reader)
     pool.run(runs, threads)
-    if found := runs.found():
+    if found := runs.result():
         return found
     bits = min(_MAX_BITMAP_BITS, 1 << (16 * reader.n + 32).bit_length())
-    bitmap = MarkKeysJob(reader, np.zeros(bits // 8, np.uint8))
+    bitmap = BitmapKeysJob(reader, np.zeros(bits // 8, np.uint8))
     pool.run(bitmap, threads)
-    if (distinct := bitmap.found()) is not None:
+    if (distinct := bitmap.result()) is not None:
         return distinct, None
     tables = HashKeysJob(reader, min(threads, max(reader.n // _MIN_ROWS_PER_TABLE, 2)))
     pool.run_in_slices(tables, reader.n, threads)
-    repeated = np.sort(np.frombuffer(tables.found(), np.int64))
+    repeated = np.sort(np.frombuffer(tables.result(), np.int64))
     return repeated[np.r_[True, repeated[1:] != repeated[:-1]]], None
 
 

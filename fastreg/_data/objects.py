@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import EXACT_BELOW, may_lose_digits, restore_low_parts
 from .._base.extras import require
-from .._base.time_units import CALENDAR_DAYS, CF_TICKS, in_one_unit
-from .._base.wide import EXACT_BELOW, may_lose_digits, unrounded
+from .._base.time_units import CALENDAR_DAYS, CF_TICKS, to_common_unit
 from .column import position
 
 _MAX_TEXT_WIDTH = 100  # for an array of fixed-width text
@@ -119,7 +119,7 @@ def _restore_digits(values: list[Any], floats: NDArray[Any], name: str) -> NDArr
         if is_whole[k] or exact != Fraction(repr(rounded)):
             errors[k] = exact - Fraction(rounded)
     try:
-        return unrounded(floats, errors, is_whole, name)
+        return restore_low_parts(floats, errors, is_whole, name)
     except ValueError:
         if len(set(values)) > 1:
             raise
@@ -141,7 +141,7 @@ def _parse_times(values: list[Any], name: str) -> NDArray[Any]:
     array = np.empty(len(times), np.result_type(*dtypes))
     for dtype in dtypes:
         rows = [k for k, time in enumerate(times) if time.dtype == dtype]
-        array[rows] = in_one_unit([np.array([times[k] for k in rows]), array[:0]], name)[0]
+        array[rows] = to_common_unit([np.array([times[k] for k in rows]), array[:0]], name)[0]
     return array
 
 

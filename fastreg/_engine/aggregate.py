@@ -17,7 +17,7 @@ from .._core import (
     normalise_moments,
     rescale_moments,
 )
-from .._data.factorize import united
+from .._data.factorize import union_keys
 from .._model.factors import Factor, with_references
 from .._model.key_lookup import key_variables
 from .._model.layout import ONE_FIT, Layout
@@ -144,7 +144,7 @@ class Aggregate(NamedTuple):
             common_variable(*pair)
         if ours.dtype == theirs.dtype and np.array_equal(ours, theirs):
             return self.layout.merged(later.layout, ours), None
-        keys, *positions = united(ours, theirs, self.workers)
+        keys, *positions = union_keys(ours, theirs, self.workers)
         series = prod(self.shape[1:])
         pairs = np.full((len(keys) * series, 2), -1, np.int64)
         for side, groups in enumerate(positions):

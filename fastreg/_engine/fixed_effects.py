@@ -23,7 +23,7 @@ from .._core import (
     ModelJob,
 )
 from .._data.column import Column
-from .._data.factorize import Groups, factorize, united
+from .._data.factorize import Groups, factorize, union_keys
 from .._data.keys import key_columns
 from .._model.factors import Factor
 from .._model.key_lookup import key_variables
@@ -100,7 +100,7 @@ class FixedEffects(NamedTuple):
         if np.all(self.shifts == shifts):
             return self
         other = self._replace(table=self.table.copy(), shifts=shifts)
-        for step in two_sum(self.shifts, -shifts):
+        for step in two_sum(np.asarray(self.shifts), -np.asarray(shifts)):
             _add(other.means, ("nearest", "rest"), step)
         return other
 
@@ -124,7 +124,7 @@ class FixedEffects(NamedTuple):
         those means, taken as rows and demeaned by the common ones.
         """
         common_variable(*key_variables(self.layout), *key_variables(later.layout))
-        keys, *positions = united(np.asarray(self.layout.keys), np.asarray(later.layout.keys))
+        keys, *positions = union_keys(np.asarray(self.layout.keys), np.asarray(later.layout.keys))
         if self.counts.any() and later.counts.any():
             is_nearer = np.abs(self.shifts) < np.abs(later.shifts)
             shifts: Floats | float = np.where(is_nearer, self.shifts, later.shifts)
@@ -213,7 +213,7 @@ def factors_without_singletons(effects: FixedEffects, terms: Terms) -> list[Fact
     for factor in terms.factors:
         # The mean of an indicator is the share of a key's weight that has that level.
         shares = effects.means[np.ix_(effects.is_kept, columns[factor.place])]
-        occurs = [*shares["nearest"].any(axis=0)]
+        occurs = np.asarray(shares["nearest"].any(axis=0)).tolist()
         if factor.has_reference:
             rest, rest_lo = np.ones(len(shares)), np.zeros(len(shares))
             for share in shares.T:

@@ -24,7 +24,7 @@ from .._core import (
     moments_dtype,
 )
 from .._data.column import Column
-from .._model.factors import rows_used
+from .._model.factors import usable_row_filter
 from .._model.observations import Observations
 from .._model.terms import Terms
 from .._model.variables import Floats, Variable
@@ -106,10 +106,13 @@ def _has_fill_values(moments: Moments, least: float, size: int, fits: Fits) -> B
     small, vast = np.sort(abs(np.ldexp([y["low"]["hi"], y["high"]["hi"]], scale)), axis=0)
     has_one_vast = abs((variance + y["base"] ** 2) / (vast * abs(y["base"])) - 1) < 1e-6
     least_known = np.minimum(np.ldexp(least, scale), np.where(small > 0, small, np.inf))
-    is_within_keys = bool(getattr(fits, "absorbed", 0))  # then the variance is not about the mean
+    # With fixed effects, the variance is not about the mean.
+    is_within_keys = isinstance(fits, ModelArray) and fits.extra_intercepts > 0
     spread = np.sqrt(variance)
     has_any_vast = (np.ldexp(spread, -scale) > _VAST) & (least_known < _BELOW_LAST_PLACE * spread)
-    return has_any_vast | (has_one_vast | is_within_keys) & (least_known < TINY * spread)
+    has_tiny = least_known < TINY * spread
+    has_fill_value: Booleans = has_any_vast | (has_one_vast | is_within_keys) & has_tiny
+    return has_fill_value
 
 
 @np.errstate(all="ignore")
@@ -128,8 +131,8 @@ def _flag_lost_digits(is_lost: Booleans, fits: Fits) -> Fits:
     lacks_intercept = fits.has_intercept & (abs(fits.get(Field.INTERCEPT)) <= _LEAST_TERM * scale)
     if isinstance(fits, LineArray):
         return fits.with_lost_digits(is_lost, is_lost & lacks_intercept)
-    state = fits.state() | {"status": Status.DIGITS_LOST, "sse": np.nan}
-    state |= {"y_mean": (state["y_mean"][0], np.nan)}
+    state = fits.state()
+    state |= {"status": Status.DIGITS_LOST, "sse": np.nan, "y_mean": (state["y_mean"][0], np.nan)}
     line = Solution.from_state(state | ({"intercept": np.nan} if lacks_intercept else {}))
     line.workers = fits.workers
     return line
@@ -149,7 +152,7 @@ def _look_exact(fits: Fits) -> Booleans | bool:
 
 
 def _has_zero(values: Floats) -> bool:
-    return np.count_nonzero(values) < values.size
+    return bool(np.count_nonzero(values) < values.size)
 
 
 def _spans_vast_range(problem: Problem) -> bool:
@@ -207,7 +210,7 @@ class _Rows:
         is_tiny = (sizes > 0) & (sizes < TINY * sizes.max(where=np.isfinite(sizes), initial=0))
         if self._order is not None:
             is_tiny[..., : len(self._order)] = is_tiny.take(self._order, -1, mode="clip")
-        return np.r_[np.flatnonzero(is_tiny), is_tiny.size]
+        return np.append(np.flatnonzero(is_tiny), is_tiny.size)
 
     def sample(self, indexes: NDArray[np.intp], n: Floats) -> tuple[Observations, Booleans]:
         """Return rows of these fits, in shape (fits, SAMPLED_ROWS), and which are not repeats.
@@ -250,21 +253,21 @@ def _miss_small_rows(
     terms = problem.terms
 
     def numbers(variable: Variable, column: Column) -> Floats:
-        return variable.in_ticks(column) / variable.ticks_per(terms.per)[0]
+        return np.asarray(variable.in_ticks(column) / variable.ticks_per(terms.per)[0])
 
     *xs, y = map(numbers, terms.variables, [*rows.xs, rows.y])
     xs = [xs[0] ** power for power in range(1, terms.degree + 1)] or xs
-    parts = [fits.estimates[:, [j]] * x for j, x in enumerate([1, *xs])]
-    root = 1.0
+    parts = [fits.estimates[:, [0]], *(fits.estimates[:, [j]] * x for j, x in enumerate(xs, 1))]
+    root: Floats | float = 1.0
     if rows.weights:
         root = numbers(Variable.of(rows.weights), rows.weights)
         root = 1 / root if rows.weights.is_sigma else np.sqrt(root)
-    is_used = is_row & rows_used(rows.columns, rows.weights, True)(0, None)
+    is_used = is_row & usable_row_filter(rows.columns, rows.weights, True)(0, None)
     sizes = np.where(is_used, abs(y) * root / fits.spread, np.nan)
     is_small = sizes < TINY
 
     def total(values: NDArray[Any] | int) -> Floats:
-        return np.where(is_small, values, 0).sum(axis=1)
+        return np.asarray(np.where(is_small, values, 0).sum(axis=1))
 
     errors, scales = abs(y - sum(parts)) * root, (abs(y) + sum(map(abs, parts))) * root
     miss = total(errors) / fits.spread[:, 0]
@@ -283,9 +286,9 @@ def _miss_small_rows(
     are_noise = (_count_distinct(small) > 1) & (_count_distinct(large) <= most_large)
     interpolates = fits.n[:, 0] == len(xs) + problem.options.intercept
     are_dropped = (miss < _BELOW_ROUNDING) & (np.isfinite(small).sum(axis=1) + interpolates > 1)
-    return has_no_middle_sizes & ~have_decayed & are_missed & (are_noise | are_dropped)
+    return np.asarray(has_no_middle_sizes & ~have_decayed & are_missed & (are_noise | are_dropped))
 
 
 def _count_distinct(sizes: Floats) -> NDArray[np.intp]:
     """Return the number of different values in each row of positive numbers and NaN."""
-    return (np.diff(np.sort(sizes), prepend=0) > 0).sum(axis=1)
+    return np.asarray(np.count_nonzero(np.diff(np.sort(sizes), prepend=0) > 0, axis=1))

@@ -55,7 +55,7 @@ def merge_chunks(form: ModelForm, moments: Moments, fits: int, workers: int | No
     """Merge the moments of several chunks, of shape (chunks × fits, bytes), in a balanced tree."""
     while len(moments) > fits:
         half = (len(moments) // fits + 1) // 2 * fits
-        pairs = np.arange(half, dtype=np.int64)[:, None] + [0, half]
+        pairs = np.arange(half, dtype=np.int64)[:, None] + np.array([0, half], np.int64)
         pairs[pairs >= len(moments)] = -1
         moments = merge_moments(form, moments, moments, pairs, workers)
     return moments

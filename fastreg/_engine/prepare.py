@@ -15,9 +15,16 @@ from .._data.factorize import factorize
 from .._data.keys import KeyColumn, check_present, key_columns, missing_rows
 from .._data.stacking import with_missing_as_nan
 from .._model.broadcasting import broadcast, broadcast_column, check_along
-from .._model.factors import Factor, factors_of, rows_used, spread, with_indicators, with_references
+from .._model.factors import (
+    Factor,
+    expand_factors,
+    find_factors,
+    usable_row_filter,
+    with_indicators,
+    with_references,
+)
 from .._model.fingerprint import with_fingerprint
-from .._model.layout import ONE_FIT, labelled
+from .._model.layout import ONE_FIT, axis_layout
 from .._model.observations import (
     Observations,
     Read,
@@ -29,7 +36,14 @@ from .._model.observations import (
 from .._model.spec import FitSpec
 from .._model.terms import Terms
 from .._model.times import with_times
-from .._model.transforms import Curve, Transforms, as_transforms, check_inverse, coded, coded_errors
+from .._model.transforms import (
+    Curve,
+    Transforms,
+    as_transforms,
+    check_inverse,
+    transform_column,
+    transform_sigma,
+)
 from .._model.variables import Span, Variable
 from .._model.window import Window
 from .moments import as_moments, moments_state
@@ -58,7 +72,7 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
 
     layout = ONE_FIT
     if len(shape) > 1 or window:
-        layout = labelled(observed, shape, axis, spec.dims, per_row=bool(window))
+        layout = axis_layout(observed, shape, axis, spec.dims, per_row=bool(window))
     if window and window.is_timed:
         window = read_times(spec, observed, axis, layout.labels(axis))
     if spec.remembered.weights is not None or spec.covariance.kind == "sigma":
@@ -191,8 +205,8 @@ def _factors(spec: FitSpec, observed: Observations, keys: Keys, axis: int) -> Se
     if not any(x.levels for x in observed.xs):
         return ()
     counted = _without_keyless_rows(observed, keys.get("by", ()), axis)
-    used = rows_used(counted.columns, counted.weights, spec.options.omits)
-    factors = factors_of(observed.xs, used)
+    used = usable_row_filter(counted.columns, counted.weights, spec.options.omits)
+    factors = find_factors(observed.xs, used)
     return factors if spec.is_chunk else with_references(factors, spec.options.intercept)
 
 
@@ -209,8 +223,10 @@ def _terms(
             [epsilon_of(c.values.dtype) for c in columns],
         )
         if factors:
-            xs = spread(xs, factors, lambda factor, _: factor.variables())
-            epsilons = spread(epsilons, factors, lambda factor, _: [0.0] * len(factor.indicated))
+            xs = expand_factors(xs, factors, lambda factor, _: factor.variables())
+            epsilons = expand_factors(
+                epsilons, factors, lambda factor, _: [0.0] * len(factor.indicated)
+            )
     else:
         xs, library, epsilons = [Variable.of(first)], y.library or first.library, []
     return Terms(
@@ -246,10 +262,11 @@ def _linearize(
             masked = masked | column.omitted
     refuses = is_single or options.nan_policy == "raise"
     linear = observed._replace(
-        xs=[coded(transforms.x, x, masked, refuses)], y=coded(transforms.y, y, masked, refuses)
+        xs=[transform_column(transforms.x, x, masked, refuses)],
+        y=transform_column(transforms.y, y, masked, refuses),
     )
     if transforms.y and observed.weights and observed.weights.is_sigma:
-        linear = linear._replace(weights=coded_errors(transforms.y, y, observed.weights))
+        linear = linear._replace(weights=transform_sigma(transforms.y, y, observed.weights))
     if transforms.y and not isinstance(model, str):
         check_inverse(transforms, linear.y)
     span = _range_of_x(observed, options) if is_single and transforms.x else None

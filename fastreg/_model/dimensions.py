@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.options import as_integer
+from .._data.adapters import is_dict_or_dataset, is_xarray, rank_of
 from .._data.categories import as_predictor
 from .._data.column import Column
-from .._data.containers import is_dict_or_dataset, is_xarray, rank_of
 from .._data.convert import unwrap
 from .._data.keys import key_labels
 from .._data.labels import check_same_labels, is_default_index

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import nearest
 from .._base.errors import FitError
-from .._base.wide import nearest
 from .._data.adapters import is_xarray
 from .._data.categories import as_labels
 from .._data.column import Column, Level

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.adapters import is_dask, is_dask_frame, is_xarray, library_of, rank_of
 from .._data.categories import as_predictor
-from .._data.containers import is_dask, is_dask_frame, is_xarray, library_of, rank_of
 from .._data.convert import as_column, unwrap
+from .._data.lazy import materialize
 from .._data.tables import check_names, columns_of
-from .._data.together import materialize
 from .observations import check_width
 
 KEY_ROLES = ("by", "cluster", "absorb")

@@ -9,11 +9,12 @@ import numpy as np
 
 from .._base.double_double import DOUBLE_DOUBLE
 from .._core import Source
+from .._data.adapters import has_named_columns, is_xarray
+from .._data.adapters.series import as_series
 from .._data.categories import as_predictor
 from .._data.column import Column
-from .._data.containers import column_names, columns_in, has_named_columns, is_xarray
 from .._data.convert import USER_DEFINED, as_column, as_floats, as_vectors, unwrap
-from .._data.series import as_series
+from .._data.tables import column_names, columns_in
 
 MOST_PREDICTORS = 4096
 

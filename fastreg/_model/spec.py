@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 import numpy as np
 
 from .._base.options import WEIGHTS_OR_SIGMA, Cov, Options, as_flag, as_integer, check_choice
-from .._data.containers import is_dict_or_dataset, is_xarray, rank_of
+from .._data.adapters import is_dict_or_dataset, is_xarray, rank_of
 from .dimensions import Dimensions, align_dimensions, with_rows_first
 from .factors import Factor
 from .inputs import Inputs, as_predictor_names, is_name, names_in

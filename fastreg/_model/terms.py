@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from .._base.time_units import plural
-from .factors import Factor, spread
+from .factors import Factor, expand_factors
 from .remembered import NOTHING, Remembered
 from .transforms import Curve
 from .variables import UNRECORDED, Ticks, Variable, common_unit, common_variable
@@ -156,8 +156,8 @@ class Terms(_Fields):
             known = dict(zip(old_levels[factor.place], indexes, strict=True))
             return [known.get(level, -1) for level in factor.indicated]
 
-        sources = spread(self.per_predictor(range(len(self.xs))), factors, old_indexes)
-        xs = spread(self.as_given().xs, factors, lambda factor, _: factor.variables())
+        sources = expand_factors(self.per_predictor(range(len(self.xs))), factors, old_indexes)
+        xs = expand_factors(self.as_given().xs, factors, lambda factor, _: factor.variables())
         epsilons = [self.epsilons[k] if k >= 0 else 0.0 for k in sources]
         return self._replace(xs=xs, epsilons=epsilons, factors=factors), [*sources, len(self.xs)]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import DOUBLE_DOUBLE
 from .._base.time_units import is_infinite, months_per_tick
-from .._base.wide import WIDE
 from .._data.adapters import adapter_of
 from .._data.column import Column
 from .._data.convert import as_column, as_vectors
@@ -138,7 +138,7 @@ def ordered_times(
     sorted one, or is None if they are the same, and `by_key` puts an array in that order.
     """
     values, origin = on.values, 0
-    if values.dtype == WIDE:
+    if values.dtype == DOUBLE_DOUBLE:
         raise ValueError(f"{on.name} holds whole numbers beyond 64 bits; take an origin off them")
     if on.clock:
         values = values.astype("M8[D]") if months_per_tick(values.dtype) else values

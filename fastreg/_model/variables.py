@@ -144,7 +144,9 @@ def _noun(clock: Clock | None) -> str:
     return clock.noun if clock else "numbers"
 
 
-def _convert_ticks(ticks: NDArray[np.int64], old_tick: int, new_tick: int) -> tuple[Floats, Floats]:
+def _convert_ticks(
+    ticks: NDArray[np.int64], old_tick: int, new_tick: int
+) -> tuple[Floats, Floats | float]:
     """Return ticks × old_tick / new_tick as (hi, lo), exactly where that is a whole number."""
     if old_tick == new_tick:
         return split(ticks)

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from .._base.errors import Status
 from .._base.extras import require
 from .._base.options import check_choice
-from .._data.containers import is_dask, is_xarray, library_of, narwhals
-from .._data.factorize import places_of
-from .._data.key_types import as_key_type
+from .._data.adapters import is_dask, is_xarray, library_of
+from .._data.adapters.series import as_key_type, narwhals
+from .._data.factorize import match_keys
 from .._model.layout import Layout
 from .._model.terms import Terms
 
@@ -138,7 +138,7 @@ def _restore_key_types(
             frame = frame.with_columns(in_utc.dt.convert_time_zone(zone).alias(headings[name]))
     for (name, keys), order in zip(_key_arrays(layout).items(), layout.key_orders, strict=False):
         if order is not None and keys.dtype.kind not in "Mm":
-            ordered = _categories(places_of([labels[name]], order), order.tolist(), library)
+            ordered = _categories(match_keys([labels[name]], order), order.tolist(), library)
             frame = frame.with_columns(as_key_column(ordered, name))
     names = [name for name, *_ in layout.key_columns]
     orders = layout.key_orders or [None] * len(layout.key_types)

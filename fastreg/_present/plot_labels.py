@@ -14,7 +14,7 @@ from .._base.time_units import plural
 from .._data.column import Column
 from .._data.convert import as_column
 from .._model.terms import Terms
-from .._model.transforms import apply
+from .._model.transforms import apply_transform
 from .._model.variables import Span, Variable
 from .report import is_printable, offset_digits
 
@@ -195,7 +195,7 @@ def _coefficients_about(
     steps = width * (1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2
     fitted = subject.predict(context.x.value(origin[0], origin[1] + steps))
     fitted = context.y.in_ticks(as_column(fitted, "y")) / context.y_ticks
-    fitted = apply(equation.straighten, fitted)
+    fitted = apply_transform(equation.straighten, fitted)
     if degree == 1:
         return [fitted[0], equation.coefficients[1]]
     per_width = np.linalg.solve(np.vander(steps / width, increasing=True), fitted - fitted[0])

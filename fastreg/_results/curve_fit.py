@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.terms import Terms
-from .._model.transforms import Curve, Transforms, apply, as_transforms, coded_name
+from .._model.transforms import Curve, Transforms, apply_transform, as_transforms, transformed_name
 from .._model.variables import Floats, Span, Variable
 from .._present.report import (
     Report,
@@ -116,7 +116,7 @@ class CurveFit(Fit[N]):
         return self._line
 
     def _a_for(self, intercept: PerFit) -> PerFit:
-        return as_field(apply(np.exp if self._a_is_factor else None, intercept))
+        return as_field(apply_transform(np.exp if self._a_is_factor else None, intercept))
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         return type(self)(self._line._map(function), self._terms)
@@ -175,7 +175,7 @@ class CurveFit(Fit[N]):
         from .._present.plot_labels import Equation
 
         transforms, line = as_transforms(self.model), self._line
-        names = coded_name(transforms.x, "{}"), coded_name(transforms.y, "{}")
+        names = transformed_name(transforms.x, "{}"), transformed_name(transforms.y, "{}")
         coefficients = [line.intercept, line.slope]
         return Equation(self._name, coefficients, line.has_intercept, *names, transforms.y)
 

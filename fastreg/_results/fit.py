@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from .._base.errors import Status
 from .._core import Field
-from .._data.objects import narrowest
+from .._data.objects import narrowest_array
 from .._engine.solutions.fit_array import PerFit, as_field
-from .._model.layout import frozen
+from .._model.layout import read_only
 from .._model.variables import Floats
 from .._present.report import Report, errors_note, method_notes, overview
 from . import inference
@@ -76,7 +76,7 @@ class Fit(Result[N]):
         """
         layout = self._layout
         if layout.keys is None and len(layout.dims) == 1 and layout.column_names is not None:
-            return frozen(narrowest(list(layout.column_names)))
+            return read_only(narrowest_array(list(layout.column_names)))
         return layout.keys
 
     def for_key(self, key: Any) -> Any:

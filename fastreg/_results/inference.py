@@ -11,7 +11,7 @@ from .._base.errors import FitError, Status
 from .._core import Field
 from .._data.column import in_unit
 from .._data.convert import as_column, as_floats
-from .._data.tables import listed
+from .._data.tables import format_names
 from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
@@ -100,7 +100,7 @@ def coefficient_named(fit: Result, name: str, level: float = 0.95) -> Coefficien
         indexes["slope"] = 1
     indexes |= {label: index for index, label in enumerate(fit._terms.names, 1)}
     if name not in indexes:
-        raise KeyError(f"there is no coefficient {name!r}; there are {listed(indexes, name)}")
+        raise KeyError(f"there is no coefficient {name!r}; there are {format_names(indexes, name)}")
     return coefficient_at(fit, indexes[name], level)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.dask_tiles import Cutter, Place, of_objects, taken
+from .._data.dask_tiles import TileIndex, TileSplitter, map_tiles, object_tiles
 from .._engine.solutions.fit_array import Array, labels_of_rows
 from .._engine.solutions.gathered import select_by_key
-from .._model.key_lookup import Found, find_keys
+from .._model.key_lookup import KeyMatches, find_keys
 from .._model.layout import Layout
 from .base import LazyPlan, Result
 from .curve_fit import CurveFit
@@ -70,12 +70,12 @@ class _Lazy:
         plan, computed = self._plan, self._computed
         if computed is None:
             return plan
-        cutter = Cutter([], plan.chunks)
+        cutter = TileSplitter([], plan.chunks)
 
-        def task(block: Place) -> tuple[object, ...]:
+        def task(block: TileIndex) -> tuple[object, ...]:
             return (partial(_identity, computed._select(tuple(cutter.slices(block)))),)
 
-        return plan._replace(tiles=of_objects("gathered", task, plan.chunks, []))
+        return plan._replace(tiles=object_tiles("gathered", task, plan.chunks, []))
 
     def _map(self, function: Callable[[Any], Any]) -> Any:
         return self._compute()._map(function)
@@ -85,7 +85,9 @@ class _Lazy:
         for name, sample in plan.sample._exported_fields().items():
             own_chunks = [(size,) for size in sample.shape[len(plan.chunks) :]]
             chunks = [*plan.chunks, *own_chunks]
-            fields[name] = taken(name, partial(_read_field, name), plan.tiles, chunks, sample.dtype)
+            fields[name] = map_tiles(
+                name, partial(_read_field, name), plan.tiles, chunks, sample.dtype
+            )
         return fields
 
     def _for_key(self, key: object) -> Any:
@@ -101,13 +103,13 @@ class _Lazy:
             layout, row_axis = plan.layout.after(found.places, len(plan.chunks)), len(chunks)
         select = partial(_select_found, found)
 
-        def task(block: Place) -> tuple[object, ...]:
+        def task(block: TileIndex) -> tuple[object, ...]:
             return select, (plan.tiles.name, 0, *block[:row_axis], *block[row_axis + 1 :])
 
         def compute(progress: bool) -> Result:
             return select(self._compute(progress))
 
-        tiles = of_objects("for-key", task, chunks, [plan.tiles])
+        tiles = object_tiles("for-key", task, chunks, [plan.tiles])
         return lazy_result(LazyPlan(tiles, chunks, plan.rows, layout, select(plan.sample), compute))
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
@@ -125,7 +127,7 @@ def _read_field(name: str, fits: Result) -> Array:
     return np.array(getattr(fits, name))
 
 
-def _select_found(found: Found, fits: Result) -> Result:
+def _select_found(found: KeyMatches, fits: Result) -> Result:
     return fits._map(lambda array: select_by_key(array, found))
 
 

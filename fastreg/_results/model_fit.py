@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
-from .._data.tables import listed
+from .._data.tables import format_names
 from .._engine.fixed_effects import FixedEffects
 from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.model_array import ModelArray
-from .._model.layout import frozen
+from .._model.layout import read_only
 from .._model.terms import Terms
 from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
 from .._present import report
@@ -113,7 +113,7 @@ class ModelFit(LinearFit[N]):
     def absorbed_keys(self) -> NDArray[Any] | None:
         """The keys that have an intercept, in the order of any `keys`; None without `absorb`."""
         effects = self._fixed_effects
-        return frozen(np.asarray(effects.layout.keys)[effects.is_kept]) if effects else None
+        return read_only(np.asarray(effects.layout.keys)[effects.is_kept]) if effects else None
 
     @property
     def intercepts(self) -> Floats | None:
@@ -124,7 +124,7 @@ class ModelFit(LinearFit[N]):
         origins = np.zeros((2, len(self.names), len(keys)))
         models = self._solution.through_the_origin()
         halves = predict_with_effects(models, effects, keys, origins, False)
-        return frozen(halves.sum(axis=0) / self._terms.y_ticks)
+        return read_only(halves.sum(axis=0) / self._terms.y_ticks)
 
     # Inference
 
@@ -137,7 +137,7 @@ class ModelFit(LinearFit[N]):
         is_valid = np.isfinite(rows).all(axis=(-1, -2))[..., None]
         inverse = np.linalg.inv(np.where(is_valid[..., None], rows, np.eye(len(self.names))))
         factors = np.square(rows).sum(axis=-1) * np.square(inverse).sum(axis=-2)
-        return frozen(np.where(is_valid, factors, np.nan))
+        return read_only(np.where(is_valid, factors, np.nan))
 
     @property
     def covariance(self) -> Floats:
@@ -150,7 +150,7 @@ class ModelFit(LinearFit[N]):
         """The covariance matrix of the intercept and then `coef`: (p + 1) × (p + 1)."""
         loadings, meat, inflation = self._loadings(), self._meat, self._inflation
         if meat is None or inflation is None:
-            return frozen(loadings @ loadings.swapaxes(-1, -2))
+            return read_only(loadings @ loadings.swapaxes(-1, -2))
         covariance = loadings @ meat @ loadings.swapaxes(-1, -2)
         covariance = (covariance + covariance.swapaxes(-1, -2)) / 2
         # Where the meat cancels, only the standard errors were summed again with all their digits.
@@ -159,7 +159,7 @@ class ModelFit(LinearFit[N]):
         covariance[~((sizes > noise_floor(meat)[..., None, None]) | is_negative)] = np.nan
         errors, k = self._all_errors(), np.arange(meat.shape[-1])
         covariance[..., k, k] = np.where(errors >= 0, errors**2, covariance[..., k, k])
-        return frozen(covariance)
+        return read_only(covariance)
 
     @number
     @np.errstate(all="ignore")
@@ -198,7 +198,7 @@ class ModelFit(LinearFit[N]):
         for name, value in values.items():
             if str(name) not in known:
                 raise ValueError(
-                    f"there is no coefficient {name!r}; there are {listed(known, name)}"
+                    f"there is no coefficient {name!r}; there are {format_names(known, name)}"
                 )
             null = null_value(value, f"the value of {name!r}", self._shape)
             nulls |= dict.fromkeys(known[str(name)], null)
@@ -347,14 +347,14 @@ class ModelFit(LinearFit[N]):
         """Return the standard errors: shape (..., K)."""
         errors: Floats = self._solution.get("errors")
         inflation = self._inflation
-        return errors if inflation is None else frozen(errors * inflation)
+        return errors if inflation is None else read_only(errors * inflation)
 
     @np.errstate(all="ignore")
     def _all_t(self) -> Floats:
         """Return the t statistics: shape (..., K)."""
         t: Floats = self._solution.get("t")
         inflation = self._inflation
-        return t if inflation is None else frozen(t / inflation)
+        return t if inflation is None else read_only(t / inflation)
 
     def _loadings(self) -> Floats:
         """Return L, of shape (..., K, K), such that the classical covariance is L Lᵀ."""

@@ -12,14 +12,13 @@ from .._base.options import as_digits, check_choice
 from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column, as_vectors
-from .._data.distinct_keys import find_groups
-from .._data.factorize import fields_of, places_of
+from .._data.factorize import factorize, key_fields, match_keys
 from .._data.keys import key_columns
+from .._data.lazy import materialize
 from .._data.tables import columns_named, known_labels
-from .._data.together import materialize
 from .._engine.solutions.fit_array import Array
 from .._model.broadcasting import broadcast_together
-from .._model.key_lookup import in_own_order
+from .._model.key_lookup import category_sort_order
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from .._model.times import time_levels
@@ -174,7 +173,7 @@ def _subject(
         equation=fit._plot_equation() if has_fit else None,
         r_squared=fit._get(Field.R_SQUARED),
         is_straightened=fit._linear is not fit,
-        heights=partial(evaluate.predict, fit),
+        predict=partial(evaluate.predict, fit),
         bands={
             "confidence": partial(evaluate.confidence_band, fit),
             "prediction": partial(evaluate.prediction_band, fit, weights=weights, sigma=sigma),
@@ -243,8 +242,8 @@ def _points_with_groups(
     keys = key_columns(by)
     columns = align_one_x(terms, {"x": x, "y": y}).columns.values()
     x, y, *_ = as_vectors(*columns, *(key.column for key in keys))
-    groups = find_groups(keys, 1)
-    return [x, y], groups.places(places_of(fields_of(groups.keys), np.asarray(layout.keys)), 1)
+    groups = factorize(keys, 1)
+    return [x, y], groups.lookup(match_keys(key_fields(groups.keys), np.asarray(layout.keys)))
 
 
 # Coefficients of windows
@@ -334,10 +333,10 @@ def _rows_by_key(terms: Terms, table: Any, by: object, count: int) -> dict[str, 
     if by is None:
         raise TypeError("each key has its own windows, so pass data=, or each row's key as by=")
     keys = key_columns(*materialize([by]))
-    groups = find_groups(keys, 1)
+    groups = factorize(keys, 1)
     _check_count(len(groups.keys))
-    indexes = groups.places(np.arange(len(groups.keys)), 1)
+    indexes = groups.codes()
     if len(indexes) != count:
         raise ValueError(f"there are {count:,} windows, but {len(indexes):,} keys")
     layout = Layout(keys=groups.keys, key_orders=[key.column.key_order for key in keys])
-    return {layout.name_at([k]): np.flatnonzero(indexes == k) for k in in_own_order(layout)}
+    return {layout.name_at([k]): np.flatnonzero(indexes == k) for k in category_sort_order(layout)}

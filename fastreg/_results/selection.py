@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.factorize import fields_of
+from .._data.factorize import key_fields
 from .._engine.solutions.fit_array import Index
 from .._model.fingerprint import canonical_text
 from .._model.layout import Layout
@@ -39,7 +39,7 @@ def terms_of_group(terms: Terms, layout: Layout, index: Index) -> Terms:
     """
     if "by" not in terms.remembered.named or not isinstance(index, int | np.integer):
         return terms
-    parts = fields_of(np.asarray(layout.keys)[[int(index)]])
+    parts = key_fields(np.asarray(layout.keys)[[int(index)]])
     names = [name for name, *_ in layout.key_columns]
     key = {name: canonical_text(part[0]) for name, part in zip(names, parts, strict=True)}
     return terms._replace(remembered=terms.remembered._replace(key=key))

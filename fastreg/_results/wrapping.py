@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from .._engine.fixed_effects import FixedEffects
 from .._engine.pipeline import Fitted
-from .._engine.solutions.fit_array import FitArray
-from .._model.key_lookup import in_own_order
-from .._model.layout import Layout
+from .._engine.solutions.model_array import ModelArray
+from .._model.key_lookup import category_sort_order
 from .._model.remembered import NOTHING
 from .curve_fit import CurveFit
 from .line_fit import LineFit
@@ -20,7 +18,7 @@ def as_result(fitted: Fitted) -> Any:
     """
     layout = fitted.key_layout
     if layout.key_orders and layout.keys is not None:
-        order = in_own_order(layout)
+        order = category_sort_order(layout)
         fitted = fitted.reordered(layout.with_keys(layout.keys[order]), order)
     solution, terms, errors, effects = fitted
     if isinstance(solution, ModelArray):

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from .._data.tables import listed
+from .._data.tables import format_names
 
 
 def _fold_case(name: str) -> str:
@@ -27,7 +27,7 @@ def column_indices(header: Sequence[str], names: Sequence[str], advice: str = ""
     for name, indices in zip(names, matches, strict=True):
         if len(indices) != 1:
             count = f"are {len(indices)} columns" if indices else "is no column"
-            known = listed(header, None if indices else name)
+            known = format_names(header, None if indices else name)
             stop = "." if advice and not known.endswith("?") else ""
             raise ValueError(
                 f"there {count} {name!r}; the columns are {known}{stop} {advice}".rstrip()

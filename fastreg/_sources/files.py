@@ -16,10 +16,10 @@ from .._base.errors import FitError
 from .._base.extras import require
 from .._data.categories import as_predictor
 from .._data.column import Column, Levels
-from .._data.containers import columns_in
 from .._data.convert import as_column
 from .._data.keys import KeyColumn, key_columns, missing_rows
-from .._data.stacking import concatenated
+from .._data.stacking import concatenate_columns
+from .._data.tables import columns_in
 from .._engine.aggregate import Aggregate
 from .._engine.covariance.scores import Scores
 from .._engine.pipeline import Fitted
@@ -29,7 +29,7 @@ from .._model.inputs import Inputs, Names, key_names, names_in, needed_columns
 from .chunks import ChunkedSource, naming
 from .column_names import column_indices
 from .csv.file import CsvFile, checked
-from .csv.keys import check_labels_spelled_alike, typed_layout, concatenate_keys, typed_keys
+from .csv.keys import check_labels_spelled_alike, concatenate_keys, typed_keys, typed_layout
 from .csv.missing import ColumnRange
 from .csv.reader import WantedColumns, connect, open_csv, read_csv, sample_of
 from .paths import find_files
@@ -229,7 +229,7 @@ def load(data: Any, inputs: Inputs) -> dict[str, Any]:
     def whole(name: str) -> Any:
         parts = [table[name] for table in tables]
         if all(type(part) is Column for part in parts):
-            return concatenated(parts, f"column {name!r}")._replace(library=None)
+            return concatenate_columns(parts, f"column {name!r}")._replace(library=None)
         joined = concatenate_keys(name, parts, checks_text)
         if name in wanted.keys:
             ((column, decode),) = key_columns(joined)

@@ -9,8 +9,8 @@ from typing import Any
 
 from .._base.extras import require
 from .._base.options import Options
+from .._data.adapters import is_dask, is_dask_frame
 from .._data.column import Column
-from .._data.containers import is_dask, is_dask_frame
 from .._data.lazy import holds_dask
 from .._engine.pipeline import run_pipeline
 from .._engine.prepare import prepare as prepare_in_memory

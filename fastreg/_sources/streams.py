@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._base.errors import FitError
 from .._base.extras import check_version, require
-from .._data.containers import has_named_columns, rank_of
+from .._data.adapters import has_named_columns, rank_of
 from .._engine.aggregate import Aggregate
 from .._engine.problem import Problem
 from .._engine.source import Partial, Prepare

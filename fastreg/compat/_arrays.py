@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from .._base.double_double import DOUBLE_DOUBLE, nearest
 from .._base.options import Options
 from .._base.pool import run
-from .._core import Solution, fit_arrays
+from .._core import Solution
 from .._data.column import Column
 from .._data.convert import as_column
 from .._data.stacking import with_missing_as_nan
-from .._model.observations import Observations
+from .._engine.kernels.shortcuts import LINE_OF_ARRAYS
 from .._model.terms import PLAIN
 from .._results.line_fit import LineFit
 from .._sources.select import fit_vectors

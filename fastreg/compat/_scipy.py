@@ -17,11 +17,11 @@ from .._base.options import NanPolicy, check_choice
 from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column, as_floats
-from .._data.together import materialize
+from .._data.lazy import materialize
 from .._model.variables import Floats
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit
-from ._arrays import fit_line_or_nan, fit_float64_line, unmasked_rows
+from ._arrays import fit_float64_line, fit_line_or_nan, unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _POLICIES = ("propagate", "omit", "raise")

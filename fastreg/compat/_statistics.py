@@ -12,11 +12,11 @@ from .._base.errors import Status
 from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column
+from .._data.lazy import materialize
 from .._data.stacking import with_missing_as_nan
-from .._data.together import materialize
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from ._arrays import fit_line_or_nan, fit_clean, fit_float64_line, unmasked_rows
+from ._arrays import fit_clean, fit_float64_line, fit_line_or_nan, unmasked_rows
 
 _SLOPE, _INTERCEPT, _R = int(Field.SLOPE), int(Field.INTERCEPT), int(Field.R)
 

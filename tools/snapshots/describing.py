@@ -47,6 +47,8 @@ def in_order(state):
     """Sorts the dictionaries of saved state, which is read by name, and unlocks its arrays."""
     if type(state) is np.ndarray:
         return state.copy("K")
+    if type(state) is tuple and not state:  # It is read as an empty list is.
+        return []
     if type(state) is not dict:
         return state
     return {key: in_order(state[key]) for key in sorted(state, key=str)}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.wide import WIDE
+from ..._base.double_double import DOUBLE_DOUBLE
 from ..column import Column
 from .base import Adapter, Unwrap, unit_text
 
@@ -27,7 +27,7 @@ class NumpyAdapter(Adapter):
 
     def is_table(self, value: Any) -> bool:
         if isinstance(value, np.ndarray):
-            return value.dtype.names is not None and value.dtype != WIDE
+            return value.dtype.names is not None and value.dtype != DOUBLE_DOUBLE
         return isinstance(value, dict)
 
     def column_names(self, table: Any) -> list[Any]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base.double_double import may_lose_digits
 from ..._base.extras import check_version
 from ..._base.time_units import INFINITE_TICKS
-from ..._base.wide import may_lose_digits
 from ..column import Column, KeyType
 from . import adapter_of, native
 from .base import Adapter, Unwrap, label_of

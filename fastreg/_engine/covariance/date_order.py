@@ -15,7 +15,7 @@ from ..._core import Segments
 from ..._data.column import Column
 from ..._data.factorize import factorize
 from ..._data.keys import key_columns
-from ..._model.factors import rows_used
+from ..._model.factors import usable_row_filter
 from ..._model.variables import Variable
 from ..checks import names_in_words
 from ..problem import Problem, one_segment
@@ -54,7 +54,7 @@ class DateOrder(NamedTuple):
     @property
     def is_ordered(self) -> Booleans:
         """Whether, in each series, the dates of some predictor rise or fall throughout."""
-        return (self.rises | self.falls).any(axis=0)
+        return np.asarray((self.rises | self.falls).any(axis=0))
 
 
 def date_variables(xs: Sequence[_Dated]) -> list[_Dated]:
@@ -107,7 +107,7 @@ def date_order(problem: Problem, segments: Segments, dates: Sequence[Variable]) 
     if not dates or len(dates) != len(date_variables(problem.terms.xs)):
         return None
     observed = problem.rows_first
-    is_used = rows_used(observed.columns, observed.weights, True)(0, None)
+    is_used = usable_row_filter(observed.columns, observed.weights, True)(0, None)
     is_used = np.broadcast_to(is_used, observed.y.values.shape)
     return _order_of(observed.xs, segments, dates, is_used)
 

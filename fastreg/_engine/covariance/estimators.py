@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.errors import Status
-from ..._data.factorize import united
+from ..._core import MEAT_ROUNDING
+from ..._data.factorize import union_keys
 from ..._model.variables import Floats
-from ..solutions.error_array import MEAT_ROUNDING
 
 Integers = NDArray[np.int64]
 
@@ -41,7 +41,8 @@ def lags_for(given: int | None, n: NDArray[Any]) -> Integers:
     """Return the lags of fits of `n` rows: those given, or else Newey and West's rule of thumb."""
     if given is not None:
         return np.full(len(n), min(given, 2**62))
-    return np.floor(4 * (n / 100) ** (2 / 9) + 1e-9).astype(np.int64)
+    lags: Integers = (4 * (n / 100) ** (2 / 9) + 1e-9).astype(np.int64)
+    return lags
 
 
 class White(NamedTuple):
@@ -120,7 +121,7 @@ class ClusterSums(NamedTuple):
         if self.keys is later.keys:
             nesting = _common_nesting(self.nesting, later.nesting)
             return self._replace(sums=self.sums + later.sums, nesting=nesting)
-        keys, *positions = united(self.keys, later.keys)
+        keys, *positions = union_keys(self.keys, later.keys)
         sums, groups = np.zeros((len(keys), *self.sums.shape[1:])), np.zeros(len(keys), np.int64)
         nestings = []
         for chunk, own in zip((self, later), positions, strict=True):

@@ -15,7 +15,7 @@ from ..._base import pool
 from ..._core import LogSigmasJob, SharedLogSigmasJob, Solution
 from ..._data.column import Column
 from ..._data.convert import as_floats
-from ..._model.factors import rows_used
+from ..._model.factors import usable_row_filter
 from ..._model.layout import ONE_FIT
 from ..._model.observations import Observations
 from ..._model.spec import CovarianceType
@@ -98,7 +98,7 @@ def _summed_across(observed: Observations, workers: int | None) -> Floats:
     """Take the logarithms of a shared sigma once, and sum them where each series has a y."""
     first = observed.map(lambda column: column.viewed(lambda a: a[:, 0]))
     assert first.weights is not None
-    is_used = rows_used([*first.xs, first.weights], None, True)(0, None)
+    is_used = usable_row_filter([*first.xs, first.weights], None, True)(0, None)
     logs = np.where(is_used, np.log(as_floats(first.weights, "sigma")), np.nan)
     pool.run(job := SharedLogSigmasJob(observed.y.viewed(np.transpose).source(), logs), workers)
     return job.result()
@@ -121,8 +121,9 @@ def _mean_log_sigmas(problem: Problem, fits: Fits) -> Floats | Callable[[], Floa
     if not (problem.grid and problem.window):
         used = int(_rows_of(fits).sum()) if drops_rows else observed.y.values.size
         return problem.in_fit_shape(_means(sum_log_sigmas(problem, used)))
+    assert not isinstance(fits, Solution)
     if drops_rows:
-        is_used = rows_used(observed.columns, None, True)(0, None)
+        is_used = usable_row_filter(observed.columns, None, True)(0, None)
         sigmas = np.where(is_used, as_floats(observed.weights, "sigma"), np.nan)
     else:
         sigmas = np.array(as_floats(observed.weights.without_repeats(), "sigma"))

@@ -22,7 +22,7 @@ from ..._core import (
     Source,
 )
 from ..._data.column import Column
-from ..._data.factorize import Groups, fields_of, places_of
+from ..._data.factorize import Groups, key_fields, match_keys
 from ..._model.factors import with_indicators
 from ..._model.layout import Layout
 from ..._model.observations import Observations
@@ -83,7 +83,9 @@ class Scores(NamedTuple):
     def clusters(self) -> dict[str | None, NDArray[Any]]:
         """The values of each cluster key that occur, under its name."""
         ways = self.sums.ways if isinstance(self.sums, Clustered) else ()
-        return {name: fields_of(way.keys)[-1] for name, way in zip(self.labels, ways, strict=False)}
+        return {
+            name: key_fields(way.keys)[-1] for name, way in zip(self.labels, ways, strict=False)
+        }
 
     def merged(self, later: "Scores") -> "Scores":
         dates = self.dates or later.dates
@@ -177,11 +179,11 @@ class Scorer(NamedTuple):
             chunks = self._chunk_count(problem, boundary_rows * len(lags))
             job = HacMeatJob(*arguments, chunks, 0, lags, is_chunk or chunks > 1)
             residuals = _run(job, problem)
-            ends = [a.reshape(chunks, len(lags), *a.shape[1:]) for a in job.boundary_scores()]
-            products = job.meat()
+            products, (rows, heads, tails) = job.meat(), job.boundary_scores()
+            of_chunks = [slice(k * len(lags), (k + 1) * len(lags)) for k in range(chunks)]
             each = (
-                NeweyWest(wanted, lags, products[k], ends[0][k], ends[1][k], ends[2][k])
-                for k in range(chunks)
+                NeweyWest(wanted, lags, products[k], rows[own], heads[own], tails[own])
+                for k, own in enumerate(of_chunks)
             )
             return Scores(residuals, reduce(NeweyWest.merged, each))
         count = len(self.fixed_effects.table)
@@ -189,7 +191,9 @@ class Scorer(NamedTuple):
             check_memory(count, 8 * boundary_rows * (self.models.form.predictors + 1))
         job = PanelHacMeatJob(*arguments, self._chunk_count(problem, 0), 0, lags, is_chunk)
         residuals = _run(job, problem)
-        ends = [np.zeros((count, *own.shape[1:]), own.dtype) for own in job.boundary_scores()]
+        ends: list[Any] = [
+            np.zeros((count, *own.shape[1:]), own.dtype) for own in job.boundary_scores()
+        ]
         for of_all_keys, own in zip(ends, job.boundary_scores(), strict=True):
             of_all_keys[keys] = own
         return Scores(residuals, NeweyWest(wanted, lags, _total(job.meat()), *ends))
@@ -252,7 +256,7 @@ def _total(products: Floats) -> Floats:
 
 def _indexes_among(groups: Groups, layout: Layout) -> Integers:
     """Return the index of each of a chunk's keys among the keys that were fitted."""
-    indexes = places_of(fields_of(groups.keys), np.asarray(layout.keys))
+    indexes = match_keys(key_fields(groups.keys), np.asarray(layout.keys))
     if (indexes < 0).any():
         raise ValueError(ROWS_CHANGED)
     return indexes

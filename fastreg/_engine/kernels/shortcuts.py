@@ -21,7 +21,8 @@ from ..._core import (
     predict_line,
     predict_model,
 )
-from ..._data.containers import label_of
+from ..._data.adapters import adapter_of
+from ..._data.adapters.base import label_of
 from ..._model.observations import epsilon_of
 from ..._model.remembered import NOTHING, Remembered
 from ..._model.terms import PLAIN, Terms
@@ -90,7 +91,8 @@ def _named_columns(data: Any, x: object, y: object) -> tuple[Any, Any] | None:
     if adapter.library == "pyarrow" or hasattr(type(data), "collect"):
         return None
     names, get = adapter.column_lookup(data)
-    return (get(x), get(y)) if names.count(x) == names.count(y) == 1 else None
+    # A name that is repeated gives a frame, which is not a series of numbers.
+    return (get(x), get(y)) if x in names and y in names else None
 
 
 @lru_cache(256)

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..._base.errors import Status, warn
-from ..._model.layout import ONE_FIT, Layout, frozen
+from ..._core import LEAST_RELATIVE_VARIANCE, MEAT_ROUNDING
+from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.variables import Floats
 from .fit_array import Array, FitArray, Index, PerFit, Solved
 
@@ -91,7 +92,7 @@ class ErrorArray(FitArray):
         self, kind: str, label: str, table: ErrorTable, rows: ArrayLike, layout: Layout
     ) -> None:
         """`kind` is the name of the covariance type, and `label` that of any clusters."""
-        super().__init__({"row": frozen(np.asarray(rows))}, layout, None)
+        super().__init__({"row": read_only(np.asarray(rows))}, layout, None)
         self.kind, self.label, self.table = kind, label, table
 
     @property
@@ -117,7 +118,7 @@ class ErrorArray(FitArray):
         rows = self.row_index
         if rows.size >= len(self.table.status):
             return self
-        in_order = frozen(np.arange(rows.size).reshape(rows.shape))
+        in_order = read_only(np.arange(rows.size).reshape(rows.shape))
         return self.with_attributes(table=self.table.take(rows.ravel()), columns={"row": in_order})
 
     def _append_missing(self) -> Self:
@@ -159,7 +160,7 @@ class KnownErrors(ErrorArray):
     def columns(self) -> dict[str, Array]:  # type: ignore[override]
         means = self._means() if callable(self._means) else self._means
         self._means = means  # which frees whatever the function held
-        return {"mean_log_sigma": frozen(np.asarray(means))}
+        return {"mean_log_sigma": read_only(np.asarray(means))}
 
     def get(self, name: str) -> PerFit:
         return np.int8(Status.OK) if name == "status" else self.columns[name]

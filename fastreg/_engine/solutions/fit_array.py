@@ -6,8 +6,8 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._model.key_lookup import Found
-from ..._model.layout import Layout, frozen
+from ..._model.key_lookup import KeyMatches
+from ..._model.layout import Layout, read_only
 from ..._model.variables import Ticks, scalar_or_array
 
 # A Python number for one fit, and an array for many. Which of them it is cannot be known
@@ -54,7 +54,7 @@ class Solved(Protocol):
 def as_field(values: object) -> PerFit:
     """Return values as a result's fields are: a Python number, or a read-only array."""
     result = scalar_or_array(values)
-    return frozen(result) if type(result) is np.ndarray else result
+    return read_only(result) if type(result) is np.ndarray else result
 
 
 class FitArray:
@@ -79,7 +79,7 @@ class FitArray:
         """Return what `compute` gives, calling it only once. An array becomes read-only."""
         if key not in self._cache:
             value = compute()
-            self._cache[key] = frozen(value) if isinstance(value, np.ndarray) else value
+            self._cache[key] = read_only(value) if isinstance(value, np.ndarray) else value
         found: T = self._cache[key]
         return found
 
@@ -91,7 +91,7 @@ class FitArray:
 
     def viewed(self, view: View) -> Self:
         """Return the fits with `view` applied to each column. The layout is not updated."""
-        columns = {name: frozen(np.asarray(view(c))) for name, c in self.columns.items()}
+        columns = {name: read_only(np.asarray(view(c))) for name, c in self.columns.items()}
         return self.with_attributes(columns=columns)
 
     def select(self, index: Index) -> Any:
@@ -101,7 +101,7 @@ class FitArray:
         selected = self.viewed(lambda column: column[index])._compact()
         return selected.with_attributes(layout=self.layout.after(index, len(self.shape)))
 
-    def for_keys(self, found: Found) -> Any:
+    def for_keys(self, found: KeyMatches) -> Any:
         """Return the fits of one group, or each row's fits in the layout of the input."""
         fits = self
         if found.has_missing:  # the index -1 then selects the entry that is appended
@@ -133,7 +133,7 @@ class FitArray:
         raise NotImplementedError
 
 
-def labels_of_rows(layout: Layout, found: Found, ndim: int) -> dict[str, Any]:
+def labels_of_rows(layout: Layout, found: KeyMatches, ndim: int) -> dict[str, Any]:
     """Return the `Layout` fields that `ndim`-D fits by group get once each row has its own fit."""
     axis, others = layout.keyed_axis, layout.dims[1:]
     by_name = layout.by_name and ndim > 1
@@ -160,7 +160,7 @@ def join_blocks(blocks: Array) -> Any:
 
     def join_column(name: str) -> Array:
         parts = np.fromiter((array.columns[name] for array in arrays), object, len(arrays))
-        return frozen(np.block(parts.reshape(blocks.shape).tolist()))
+        return read_only(np.block(parts.reshape(blocks.shape).tolist()))
 
     first = arrays[0]
     return first.with_attributes(columns={name: join_column(name) for name in first.columns})

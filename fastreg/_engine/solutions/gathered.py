@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._core import LineStore
-from ..._model.key_lookup import Found
+from ..._model.key_lookup import KeyMatches
 from ..._model.layout import Layout
 from ..._model.variables import Ticks
 from .fit_array import Array, FitArray, Index, View, labels_of_rows
@@ -67,7 +67,7 @@ class GatheredLines(LazyLines):
         return gathered
 
 
-def select_by_key(fits: FitArray, found: Found) -> Any:
+def select_by_key(fits: FitArray, found: KeyMatches) -> Any:
     """Return the fits of the keys that were found: of one group, or one for each row.
 
     Lines are gathered lazily if the rows outnumber the groups. Fewer rows get copies, so that they

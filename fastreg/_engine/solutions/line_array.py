@@ -10,7 +10,7 @@ from ..._base.errors import Status
 from ..._base.machine import check_memory
 from ..._base.options import Options
 from ..._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
-from ..._model.layout import Layout, frozen
+from ..._model.layout import Layout, read_only
 from ..._model.variables import Floats, Ticks
 from .fit_array import Array, FitArray, Index, PerFit, View
 
@@ -187,7 +187,7 @@ class LineArray(FitArray):
         columns["tag"].view(np.uint64)[is_lost] ^= _LOST_DIGITS_BITS
         columns["sse"][is_lost] = columns["y_mean_lo"][is_lost] = np.nan
         columns["intercept"][lacks_intercept] = np.nan
-        return self.with_attributes(columns={name: frozen(c) for name, c in columns.items()})
+        return self.with_attributes(columns={name: read_only(c) for name, c in columns.items()})
 
     def _select_one(self, index: Index) -> Solution:
         # The values are copied as integers, since a tag need not be a valid float.
@@ -242,7 +242,9 @@ class LineArray(FitArray):
         tags = np.empty(saved["n"].shape, np.uint64)
         write_tags(parts.reshape(5, -1), tags.reshape(-1))
         saved = saved | {"tag": tags.view(np.float64)}
-        columns = {n: frozen(np.asarray(saved[n], np.float64, "C")) for n in _COLUMNS if n in saved}
+        columns = {
+            n: read_only(np.asarray(saved[n], np.float64, "C")) for n in _COLUMNS if n in saved
+        }
         layout, scaled = Layout.from_state(state["layout"]), bool(parts[2:].any())
         return cls(columns, layout, None, state["has_intercept"], _NO_DEFAULTS, scaled)
 

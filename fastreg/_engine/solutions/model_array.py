@@ -15,12 +15,12 @@ import numpy as np
 from ..._base.errors import Status
 from ..._base.machine import check_memory
 from ..._core import Field, ModelForm, model_fitted_values
-from ..._model.layout import ONE_FIT, Layout, frozen
+from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Ticks
 from .fit_array import Array, FitArray, Index, PerFit, as_field
 
-_SINGLE = {"row": frozen(np.zeros((), np.int64))}  # the columns of any newly solved single model
+_SINGLE = {"row": read_only(np.zeros((), np.int64))}  # the columns of any newly solved single model
 _NO_CLOCK = 1.0, 0.0
 _cached_form = lru_cache(64)(ModelForm)
 
@@ -101,7 +101,7 @@ class ModelArray(FitArray):
     def estimates(self) -> Floats:
         """The intercept and then the coefficients, in the caller's units: shape (..., K)."""
         if self.columns is _SINGLE:
-            return frozen(self.y_states[0, self.form.estimates])
+            return read_only(self.y_states[0, self.form.estimates])
         estimates: Floats = self.get("estimates")
         return estimates
 
@@ -281,7 +281,7 @@ class ModelArray(FitArray):
         if not 0 < rows.size < len(self.y_states):
             return self
         x_states = self.x_states if len(self.x_states) == 1 else self.x_states[rows]
-        in_order = frozen(np.arange(rows.size).reshape(self.shape))
+        in_order = read_only(np.arange(rows.size).reshape(self.shape))
         return self._with_states(self.y_states[rows], x_states, in_order)
 
     def _append_missing(self) -> Self:
@@ -329,7 +329,7 @@ class ModelArray(FitArray):
         for states, offsets in zip(both, _offsets(form), strict=True):
             for name, offset in offsets.items():
                 states[:, offset] = numbers.pop(name)
-        rows = frozen(np.array(state["places"], np.int64))
+        rows = read_only(np.array(state["places"], np.int64))
         models = cls(form, *both, rows, Layout.from_state(state["layout"]))
         models._saved = numbers
         models.extra_intercepts = state.get("absorbed", 0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._base import pool
 from ..._core import ReorderJob, Segments
-from ..._model.layout import frozen
+from ..._model.layout import read_only
 from ..._model.variables import Ticks
 from .fit_array import Array
 from .line_array import LazyLines, LineArray
@@ -80,7 +80,7 @@ class ReorderedLines(LazyLines):
             steps = np.arange(len(columns["tag"]), dtype=np.uint64)
             default_tags = steps * defaults.tag_step + defaults.tag
             columns["tag"] = (default_tags ^ columns["tag"].view(np.uint64)).view(np.float64)
-        self.columns = {name: frozen(reordering.by_row(c)) for name, c in columns.items()}
+        self.columns = {name: read_only(reordering.by_row(c)) for name, c in columns.items()}
         self._pending = None
         return self.columns
 

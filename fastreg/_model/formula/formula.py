@@ -17,10 +17,10 @@ from ..._base.errors import FitError
 from ..._data.categories import as_labels, as_predictor
 from ..._data.column import Column
 from ..._data.convert import as_column, as_vectors
-from ..._data.distinct_keys import find_groups
+from ..._data.factorize import factorize
 from ..._data.keys import KeyColumn, key_columns
 from ..._data.tables import columns_named, known_columns, known_labels
-from ..factors import check_count
+from ..factors import check_level_count
 from ..observations import MOST_PREDICTORS
 from ..variables import Variable
 from .evaluation import Evaluator, FactorChecks, PresentValues, columns_of, unwrap, with_metadata_of
@@ -331,8 +331,8 @@ def _key_codes(keys: Any, rows: int) -> NDArray[Any] | None:
     is_one_row = isinstance(keys, dict) and not any(
         isinstance(key, Column | KeyColumn) or np.ndim(key) for key in keys.values()
     )
-    groups = find_groups(key_columns({0: [0] * rows} if is_one_row else keys), 1)
-    codes: NDArray[Any] = groups.places(np.arange(len(groups.keys)), 1)
+    groups = factorize(key_columns({0: [0] * rows} if is_one_row else keys), 1)
+    codes: NDArray[Any] = groups.codes()
     if len(codes) != rows:
         raise ValueError(f"the formula's columns have {rows} rows, but the keys have {len(codes)}")
     return codes
@@ -374,7 +374,7 @@ def _check_width(side: Any, values: Mapping[str, Any]) -> None:
         numerical = [name for name in names if name not in levels]
         categorical = [name for name in names if levels.get(name, 0) > 1]
         width = math.prod(len(columns_of(values[name])) for name in numerical)
-        check_count(":".join(names), width * math.prod(levels[name] for name in categorical))
+        check_level_count(":".join(names), width * math.prod(levels[name] for name in categorical))
         for count in range(len(categorical) + 1):
             for subset in combinations(categorical, count):
                 contrasts = math.prod(levels[name] - 1 for name in subset)

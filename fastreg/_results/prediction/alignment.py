@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._data.adapters import is_dask, is_xarray
 from ..._data.column import Column
-from ..._data.containers import is_dask, is_xarray
 from ..._data.convert import as_column
-from ..._data.labels import check_same_labels, is_default_index, places_among, same_labels
+from ..._data.labels import check_same_labels, is_default_index, match_labels, same_labels
 from ..._engine.solutions.fit_array import Array, PerFit, View
 from ..._model.broadcasting import check_labels
 from ..._model.dimensions import check_against_coordinates, dimensions_of, with_dimensions
-from ..._model.key_lookup import places_of_labels
+from ..._model.key_lookup import match_group_labels
 from ..._model.layout import Layout
 
 MATRIX = "X"  # the role of a column of shape (..., predictors), which holds every predictor
@@ -268,8 +268,8 @@ def _is_labelled_by_group(column: Column, ndim: int, layout: Layout) -> bool:
     has_series = layout.keys is not None and layout.keys.ndim != ndim
     if not has_series or labels is None or is_default_index(labels):
         return False
-    names_series = series is not None and (places_among(series, labels) >= 0).all()
-    if names_series and (places_of_labels(labels, layout) >= 0).all():
+    names_series = series is not None and (match_labels(series, labels) >= 0).all()
+    if names_series and (match_group_labels(labels, layout) >= 0).all():
         name = _argument_name(column)
         raise ValueError(
             f"the index of {column.name} could be the groups' keys or the series' names. As an "
@@ -285,7 +285,7 @@ def _is_one_per_fit(column: Column, count: int, layout: Layout) -> bool:
     """
     known, labels, size = layout.labels(0), column.row_labels, len(column.values)
     is_labelled = known is not None and labels is not None and labels.dtype.kind not in "iuf"
-    names_fits = is_labelled and bool((places_among(known, labels) >= 0).any())
+    names_fits = is_labelled and bool((match_labels(known, labels) >= 0).any())
     is_ambiguous = size == layout.rows if names_fits else size == count > 1
     if is_ambiguous:
         name = _argument_name(column)
@@ -307,11 +307,11 @@ def _select_by_label(role: str, labels: Any, layout: Layout, dimension: int) -> 
     if is_default_index(labels) and not (is_numbered or (is_row and not layout.by_name)):
         return None
     if layout.keys is not None and layout.axis is None and dimension == 0:
-        indexes = places_of_labels(labels, layout)
+        indexes = match_group_labels(labels, layout)
     elif known is None or same_labels(known, labels):
         return None
     else:
-        indexes = places_among(known, labels)
+        indexes = match_labels(known, labels)
     if (indexes < 0).any():
         raise ValueError(
             f"{role} and the fits have different labels: {labels[int(indexes.argmin())]!r} does "

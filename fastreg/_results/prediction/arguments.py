@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.adapters import has_named_columns, is_xarray, library_of
+from ..._data.adapters.base import label_of
 from ..._data.column import Column
-from ..._data.containers import column_names, has_named_columns, is_xarray, label_of, library_of
 from ..._data.convert import as_column, unwrap
-from ..._data.labels import places_among
-from ..._data.lazy import is_cube
-from ..._data.tables import columns_named, known_columns
-from ..._data.together import materialize
+from ..._data.labels import match_labels
+from ..._data.lazy import is_cube, materialize
+from ..._data.tables import column_names, columns_named, known_columns
 from ..._model.dimensions import slices_along
 from ..._model.key_lookup import find_keys
 from ..._model.layout import ONE_FIT, Layout
@@ -171,7 +171,7 @@ def _own_column(data: Any, role: str, variable: Variable, layout: Layout) -> Any
     if not has_named_columns(data):
         if role == "y" and fitted_columns is not None and len(fitted_columns) > 1:
             name = getattr(data, "name", None)
-            if name is not None and places_among(fitted_columns, [name])[0] >= 0:
+            if name is not None and match_labels(fitted_columns, [name])[0] >= 0:
                 raise ValueError(
                     f"y is the column {name!r}, which has a fit of its own. Pass it as a frame of "
                     "one column for that fit, or as an array for every fit"
@@ -184,7 +184,7 @@ def _own_column(data: Any, role: str, variable: Variable, layout: Layout) -> Any
             return column
         return as_column(column, role).viewed(lambda array: array[..., None])
     is_lone_x = role == "x" and len(names) == 1
-    if is_lone_x and (fitted_columns is None or places_among(fitted_columns, names)[0] < 0):
+    if is_lone_x and (fitted_columns is None or match_labels(fitted_columns, names)[0] < 0):
         return as_column(data, role)._replace(column_labels=None)
     return data
 

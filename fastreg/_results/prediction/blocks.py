@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.adapters import is_dask
+from ..._data.adapters.dask import check_order
 from ..._data.column import Column
-from ..._data.containers import is_dask
 from ..._data.convert import as_column
-from ..._data.dask_rows import check_order
-from ..._data.dask_tiles import Chunks, Cutter, Place, detached, of_objects, sample_of, taken
+from ..._data.dask_tiles import (
+    Chunks,
+    TileIndex,
+    TileSplitter,
+    copy_if_in_memory,
+    map_tiles,
+    object_tiles,
+    sample_of,
+)
 from ..._engine.solutions.fit_array import Array, View
 from ..base import LazyPlan, Result
 from .alignment import Aligned
@@ -20,7 +28,7 @@ from .alignment import Aligned
 def compute_in_blocks(compute: Callable[[Result, Aligned], Any], fit: Result, new: Aligned) -> Any:
     """Return what `compute` would, as a Dask array or a named tuple of them."""
     plan, fit_axes = fit._current_plan(), list(new.axes or ())
-    columns = [detached(column) for column in new.columns.values()]
+    columns = [copy_if_in_memory(column) for column in new.columns.values()]
     in_dask = [column.values for column in columns if is_dask(column.values)]
     has_array_in_memory = any(c.values.size > 1 for c in columns if not is_dask(c.values))
     check_order(in_dask, bool(fit_axes) or has_array_in_memory)
@@ -29,10 +37,10 @@ def compute_in_blocks(compute: Callable[[Result, Aligned], Any], fit: Result, ne
     shape = np.broadcast_shapes(fit_shape, *(column.values.shape for column in columns))
     columns = [c.viewed(lambda a: a[(None,) * (len(shape) - a.ndim) + (...,)]) for c in columns]
     chunks = _output_chunks(shape, columns, fit_axes, plan)
-    cutter = Cutter(columns, chunks)
+    cutter = TileSplitter(columns, chunks)
     run = partial(_compute_block, compute, list(new.columns), new.view)
 
-    def task(block: Place) -> Any:
+    def task(block: TileIndex) -> Any:
         block_shape = tuple(sizes[j] for sizes, j in zip(chunks, block, strict=True))
         if plan:
             tile = plan.tiles.name, *(block[k] if fit_shape[k] > 1 else 0 for k in fit_axes)
@@ -49,8 +57,10 @@ def compute_in_blocks(compute: Callable[[Result, Aligned], Any], fit: Result, ne
     trial = run((1,) * len(shape), samples, first_fit)
 
     sources = [*cutter.sources, plan.tiles] if plan else [*cutter.sources]
-    tiles = of_objects("answer", task, chunks, sources)
-    outputs = [taken("part", itemgetter(k), tiles, chunks, a.dtype) for k, a in enumerate(trial)]
+    tiles = object_tiles("answer", task, chunks, sources)
+    outputs = [
+        map_tiles("part", itemgetter(k), tiles, chunks, a.dtype) for k, a in enumerate(trial)
+    ]
     return outputs[0] if type(trial) is tuple else trial._make(outputs)
 
 

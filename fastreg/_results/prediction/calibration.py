@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ..._base.errors import FitError, warn
 from ..._data.column import Column
 from ..._data.convert import as_column
-from ..._data.factorize import fields_of, places_of
+from ..._data.factorize import key_fields, match_keys
 from ..._engine.solutions.fit_array import Array
 from ..._model.broadcasting import broadcast_together
 from ..._model.variables import Floats, Span, Variable, scalar_or_array
@@ -40,9 +40,9 @@ def calibrate_by_search(
     if not fit._shape and fit._solution.status:
         raise FitError(f"there is no fit to calibrate with: its status is {status_of(fit).name}")
     span = _search_range(fit, within)
-    *columns, owners = broadcast_together([*new.columns.values(), _fit_indexes(fit, new)])
+    *columns, fit_indexes = broadcast_together([*new.columns.values(), _fit_indexes(fit, new)])
     flat = {role: c.viewed(np.ravel) for role, c in zip(new.columns, columns, strict=True)}
-    shape, owners = owners.values.shape, owners.values.ravel()
+    shape, owners = fit_indexes.values.shape, fit_indexes.values.ravel()
     readings = fit._terms.y.in_ticks(flat.pop("y"))
     offsets = np.full((3, readings.size), np.nan)  # of the estimate and of the interval's ends
     root_counts = np.ones(readings.size, int)
@@ -84,7 +84,7 @@ def _fit_indexes(fit: Result, new: Aligned) -> Column:
     shape, keys = fit._shape, fit._layout.keys
     indexes = np.arange(prod(shape))
     if keys is not None and keys.shape == shape and keys.size:
-        indexes = places_of(fields_of(keys.ravel()), keys.ravel())
+        indexes = match_keys(key_fields(keys.ravel()), keys.ravel())
     return Column("fits", new.per_fit(indexes.reshape(shape)))
 
 

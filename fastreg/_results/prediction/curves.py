@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._data.column import Column
 from ..._data.convert import as_floats
-from ..._model.transforms import apply, as_transforms, coded, coded_errors
+from ..._model.transforms import apply_transform, as_transforms, transform_column, transform_sigma
 from ..._model.variables import scalar_or_array
 from ..base import Result
 from ..tuples import Interval
@@ -48,7 +48,7 @@ class CurvePoints:
     def diagnose(self, weighting: Weighting) -> RowStatistics:
         y = self._checked_y()
         x, weights = self._transformed_x(), self._line_weights(weighting, lambda: y)
-        return self._line.diagnose_at(x, coded(self._transforms.y, y), weights)
+        return self._line.diagnose_at(x, transform_column(self._transforms.y, y), weights)
 
     def _checked_y(self) -> Column:
         y = self._new.columns["y"]
@@ -58,7 +58,7 @@ class CurvePoints:
     def _transformed_x(self) -> Column:
         x = self._new.columns["x"]
         self._terms.x.check(x)
-        return coded(self._transforms.x, x)
+        return transform_column(self._transforms.x, x)
 
     def _line_weights(self, weighting: Weighting, y: Callable[[], Column]) -> Column | None:
         """Return the weights for the line. Sigma is in y's own units, so it is transformed at y."""
@@ -66,10 +66,10 @@ class CurvePoints:
         if not (column and weighting.is_sigma and transform):
             return column
         self._terms.y.check(column)
-        return coded_errors(transform, y(), column)._replace(unit=None)
+        return transform_sigma(transform, y(), column)._replace(unit=None)
 
     def _invert_y(self, values: Any) -> Any:
-        return apply(self._transforms.y_inverse, values)
+        return apply_transform(self._transforms.y_inverse, values)
 
     @np.errstate(all="ignore")
     def _invert_band(self, band: Interval) -> Interval:
@@ -87,7 +87,7 @@ class CurvePoints:
         ends = []
         for end, outward in zip(band, (-direction, direction), strict=True):
             value = self._invert_y(end)
-            round_trip = apply(transform, value)
+            round_trip = apply_transform(transform, value)
             is_inverse = np.isclose(round_trip, end, rtol=1e-6) | np.isinf(round_trip)
             is_reached = is_inverse & (outward * (value - centre) >= 0)
             is_valid = is_reached | np.isnan(end) | (value == centre)

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._data.containers import is_dask, is_dask_frame, is_xarray, rank_of
-from ..._model.variables import Variable, scalar_or_array
+from ..._core import Solution
+from ..._data.adapters import is_dask, is_dask_frame, is_xarray, rank_of
+from ..._engine.kernels.shortcuts import PREDICT_LINE, PREDICT_MODEL
+from ..._engine.solutions.model_array import ModelArray
+from ..._model.variables import Floats, Variable, scalar_or_array
 from ..base import Result
 from ..distributions import checked_level
 from .alignment import Aligned
@@ -41,7 +44,7 @@ def _predict_by_short_cut(fit: Result, x: object) -> Floats | float | None:
         return None
     solution, terms = fit._solution, fit._terms
     if type(solution) is Solution:
-        if terms.ticks is terms.curve is None and PREDICT_LINE.is_enabled:
+        if terms.ticks is None and terms.curve is None and PREDICT_LINE.is_enabled:
             return PREDICT_LINE.run(solution, x)
     elif type(solution) is ModelArray and not fit._fixed_effects and PREDICT_MODEL.is_enabled:
         return PREDICT_MODEL.run(solution, terms, x)

@@ -13,7 +13,7 @@ from ..._engine.fixed_effects import FixedEffects
 from ..._engine.solutions.error_array import error_factor, variance_ratios
 from ..._engine.solutions.fit_array import Array
 from ..._engine.solutions.model_array import ModelArray
-from ..._model.factors import Factor, spread
+from ..._model.factors import Factor, expand_factors
 from ..._model.observations import split_last
 from ..._model.variables import Floats, scalar_or_array
 from ..base import Result
@@ -52,7 +52,7 @@ class ModelPoints:
                 shapes.add(rows.shape)
             shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
             given = [_broadcast(column, shape) for column in given]
-            self._xs = spread(given, terms.factors, _indicators)
+            self._xs = expand_factors(given, terms.factors, _indicators)
         self._shape, self._rows = shape, rows
 
     def predictors(self) -> Sequence[Column]:

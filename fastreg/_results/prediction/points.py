@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._data.column import Column
 from ..._model.terms import Terms
-from ..._model.transforms import apply, as_transforms
+from ..._model.transforms import apply_transform, as_transforms
 from ..base import Result
 from ..tuples import Interval
 from .alignment import Aligned
@@ -56,4 +56,6 @@ def points_at(fit: Result, new: Aligned) -> Points:
 def mask_outside_domain(terms: Terms, x: Any) -> Any:
     """Return x with NaN where a curve is not defined. Other fits are defined everywhere."""
     transform = as_transforms(terms.curve.model).x if terms.curve else None
-    return x if transform is None else np.where(np.isfinite(apply(transform, x)), x, np.nan)
+    return (
+        x if transform is None else np.where(np.isfinite(apply_transform(transform, x)), x, np.nan)
+    )

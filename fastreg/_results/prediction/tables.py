@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._data.adapters import has_named_columns, is_xarray, library_of, native
+from ..._data.adapters.series import narwhals
 from ..._data.column import Column
-from ..._data.containers import (
-    column_names,
-    has_named_columns,
-    is_xarray,
-    library_of,
-    narwhals,
-    native,
-)
 from ..._data.convert import as_column
-from ..._data.distinct_keys import find_groups
+from ..._data.factorize import factorize
 from ..._data.keys import key_columns, missing_rows
-from ..._data.labels import places_among, same_labels
-from ..._data.tables import columns_named, known_labels
+from ..._data.labels import match_labels, same_labels
+from ..._data.tables import column_names, columns_named, known_labels
 from ..._model.fingerprint import canonical_text, fingerprint_of, fingerprint_rows
 from ..._model.layout import Layout
 from ..._model.terms import Terms
@@ -88,7 +82,7 @@ def match_windows(
     windows = np.arange(_row_count(table))
     has_labels = library_of(table) == "pandas" and labels is not None
     if has_labels and not same_labels(labels, table.index):
-        windows = places_among(labels, table.index)
+        windows = match_labels(labels, table.index)
     elif len(windows) != count:
         raise ValueError(f"data has {len(windows):,} rows, but there are {count:,} windows")
 
@@ -130,9 +124,9 @@ def find_unused_rows(table: object, terms: Terms) -> NDArray[np.bool_]:
             is_unused = is_unused | missing_rows(clusters.column)
     for name, own_key in remembered.key.items():
         if name in known:
-            groups = find_groups(key_columns(column_of(table, name)), 1)
+            groups = factorize(key_columns(column_of(table, name)), 1)
             is_own = np.array([canonical_text(key) == own_key for key in groups.keys])
-            is_unused = is_unused | (groups.places(is_own, 1) < 1)
+            is_unused = is_unused | (groups.lookup(is_own) < 1)
     return is_unused
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 from ..._base.extras import require
 from ..._data.column import Column
 from ..._data.convert import as_column
-from ..._data.factorize import fields_of, regrouped
-from ..._data.keys import KeyColumn
-from ..._data.objects import narrowest
-from ..._engine.aggregate import Aggregate
-from ..._engine.fixed_effects import FixedEffects
+from ..._data.factorize import factorize, key_fields
+from ..._data.keys import KeyColumn, key_columns
+from ..._data.objects import narrowest_array
 from ..._model.layout import Layout
 from ..streams import duckdb_reader
 from .cells import AmbiguousCell
@@ -36,14 +34,16 @@ def check_labels_spelled_alike(name: object, labels: Iterable[object]) -> None:
 def typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, NDArray[Any]]:
     """Return the layout with its keys converted, and the index to which each key moves."""
     names = [name for name, *_ in layout.key_columns]
-    fields = zip(names, fields_of(np.asarray(layout.keys)), strict=True)
+    fields = zip(names, key_fields(np.asarray(layout.keys)), strict=True)
     columns = {name: _convert_keys(name, keys, file) for name, keys in fields}
-    keys, indices = regrouped(columns)
+    groups = factorize(key_columns(columns), 1)
     described = [
         (name, zone if column.zone is None else column.zone, unit)
         for (name, zone, unit), column in zip(layout.key_columns, columns.values(), strict=True)
     ]
-    return layout._replace(key_columns=described, key_types=()).with_keys(keys), indices
+    return layout._replace(key_columns=described, key_types=()).with_keys(
+        groups.keys
+    ), groups.codes()
 
 
 def concatenate_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:
@@ -84,7 +84,7 @@ def _convert_keys(name: str, keys: NDArray[Any], file: CsvFile) -> Column:
     distinct, indices = np.unique(keys, return_inverse=True)
     texts = distinct.tolist()
     if all(re.fullmatch(_WHOLE, text, re.ASCII) for text in texts):
-        return Column(name, narrowest([*map(int, texts)])[indices])
+        return Column(name, narrowest_array([*map(int, texts)])[indices])
     if all(re.fullmatch(f"{_DECIMAL}|{ANY_DATE}", text, re.ASCII) for text in texts):
         column = _cast(name, texts, file)
         if column is not None and len(np.unique(column.values)) == len(texts):

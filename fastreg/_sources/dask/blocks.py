@@ -14,11 +14,18 @@ import numpy as np
 from ..._base.machine import check_memory
 from ..._base.options import as_integer
 from ..._core import Solution
+from ..._data.adapters import is_dask, rank_of
+from ..._data.adapters.dask import check_order, with_known_chunks
 from ..._data.column import Column
-from ..._data.containers import is_dask, rank_of
 from ..._data.convert import as_column, unwrap
-from ..._data.dask_rows import check_order, with_known_chunks
-from ..._data.dask_tiles import Cutter, block_limit, detached, of_objects, sample_of, taken
+from ..._data.dask_tiles import (
+    TileSplitter,
+    block_limit,
+    copy_if_in_memory,
+    map_tiles,
+    object_tiles,
+    sample_of,
+)
 from ..._data.keys import key_labels
 from ..._engine.pipeline import Fitted, run_pipeline
 from ..._engine.prepare import prepare, read_observations, read_times
@@ -27,8 +34,8 @@ from ..._engine.solutions.fit_array import join_blocks
 from ..._engine.solutions.line_array import BYTES_A_LINE
 from ..._engine.source import MemorySource
 from ..._model.broadcasting import check_labels, check_one_x, orient, widest_of
-from ..._model.factors import factors_of, rows_used, with_references
-from ..._model.layout import Layout, labelled
+from ..._model.factors import find_factors, usable_row_filter, with_references
+from ..._model.layout import Layout, axis_layout
 from ..._model.observations import Observations
 from ..._model.spec import FitSpec, Model
 from ..._results.base import LazyPlan
@@ -63,7 +70,7 @@ class GroupedArraySource(DaskSource):
         assert not isinstance(fits, Solution)
         length = self._observed.y.values.shape[axis]
         shape = *fits.shape[1 : axis + 1], length, *fits.shape[axis + 1 :]
-        layout = labelled(self._observed, shape, axis, self.spec.dims, per_row=False)
+        layout = axis_layout(self._observed, shape, axis, self.spec.dims, per_row=False)
         layout = layout.grouped(fits.layout)
         errors = errors and errors.with_attributes(layout=layout)
         return fitted._replace(solved=fits.with_attributes(layout=layout), errors=errors)
@@ -94,12 +101,12 @@ def fit_blocks(spec: FitSpec) -> Any:
     window, options = spec.window, spec.options
     # Every block must have the same levels, so those are all the levels that occur.
     factors = with_references(
-        factors_of(observed.xs, rows_used([], None, False)), options.intercept
+        find_factors(observed.xs, usable_row_filter([], None, False)), options.intercept
     )
     if window:
         observed = observed.map(_with_known_chunks)
         shape = np.broadcast_shapes(*(column.values.shape for column in observed.columns))
-        labels = labelled(observed, shape, axis, spec.dims, per_row=True).labels(axis)
+        labels = axis_layout(observed, shape, axis, spec.dims, per_row=True).labels(axis)
         window = read_times(spec, observed, axis, labels)
     others = inputs._replace(x=None, y=None, weights=None, sigma=None, on=window and window.on)
     arrays = [column.values for column in observed.columns if is_dask(column.values)]
@@ -108,7 +115,7 @@ def fit_blocks(spec: FitSpec) -> Any:
     sizes = [sum(own) for own in chunks]
     is_lazy = is_lazy_cube(spec) and all(size > 0 for size in sizes)
     if is_lazy:  # The caller may change an array before the tasks run.
-        columns, (others, window) = [*map(detached, columns)], deepcopy((others, window))
+        columns, (others, window) = [*map(copy_if_in_memory, columns)], deepcopy((others, window))
 
     of_block = spec._replace(
         inputs=others,
@@ -118,7 +125,10 @@ def fit_blocks(spec: FitSpec) -> Any:
         dims=None,
         factors=factors,
     )
-    fit, cutter = partial(_fit_block, of_block, len(observed.xs)), Cutter(columns, chunks, axis)
+    fit, cutter = (
+        partial(_fit_block, of_block, len(observed.xs)),
+        TileSplitter(columns, chunks, axis),
+    )
 
     def per_fit_axis(items: Sequence[Item], of_rows: Item) -> list[Item]:
         """Turn an item for each axis of the input into an item for each axis of the fits."""
@@ -137,10 +147,10 @@ def fit_blocks(spec: FitSpec) -> Any:
         index = per_input_axis(index, 0)
         return cutter.task(partial(_fit_named_block, index, fit), index)
 
-    blocks = of_objects("fit", task, per_fit_axis(chunks, [1]), cutter.sources)
+    blocks = object_tiles("fit", task, per_fit_axis(chunks, [1]), cutter.sources)
 
     def layout_for(of_block: Layout, shape: Sequence[int]) -> Layout:
-        layout = labelled(observed, shape, axis, spec.dims, per_row=bool(window))
+        layout = axis_layout(observed, shape, axis, spec.dims, per_row=bool(window))
         return layout if of_block.keys is None else layout.grouped(of_block)
 
     def gather(progress: bool) -> Any:
@@ -158,7 +168,7 @@ def fit_blocks(spec: FitSpec) -> Any:
         return gather(spec.progress)
     sample = as_result(fit([sample_of(column, axis, sizes[axis]) for column in columns]))
     fit_chunks = per_fit_axis(chunks, (sizes[axis] if window else len(sample),))
-    results = taken("result", as_result, blocks, blocks.chunks, object)
+    results = map_tiles("result", as_result, blocks, blocks.chunks, object)
     layout = layout_for(sample._layout, sizes)
     return lazy_result(LazyPlan(results, fit_chunks, sizes[axis], layout, sample, gather))
 

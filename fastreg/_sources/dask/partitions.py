@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.adapters import is_dask_frame, is_dict_or_dataset, library_of
+from ..._data.adapters.dask import UNKNOWN_ORDER, check_order, frame_parts, with_known_chunks
 from ..._data.column import Column
-from ..._data.containers import is_dask_frame, is_dict_or_dataset, library_of
-from ..._data.convert import holding, unwrap
-from ..._data.dask_rows import UNKNOWN_ORDER, check_order, frame_parts, with_known_chunks
+from ..._data.convert import unwrap, with_block
 from ..._data.keys import key_parts
 from ..._data.lazy import holds_dask
 from ..._model.inputs import KEY_ROLES, Inputs
@@ -118,5 +118,5 @@ def _with_blocks(
     rebuild: Callable[[Sequence[Any]], Inputs], lazy: list[int], leaves: Opaque, *blocks: Any
 ) -> Inputs:
     """Return one chunk's inputs, with its computed blocks in the leaves at the indexes `lazy`."""
-    filled = {k: holding(leaves.value[k], block) for k, block in zip(lazy, blocks, strict=True)}
+    filled = {k: with_block(leaves.value[k], block) for k, block in zip(lazy, blocks, strict=True)}
     return rebuild([filled.get(k, leaf) for k, leaf in enumerate(leaves.value)])

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base.extras import require
 from ..._base.options import Options
-from ..._data.dask_rows import dask
+from ..._data.adapters.dask import dask
 from ..._engine.problem import Problem
 from ..._engine.source import Partial
 from ..._model.inputs import Inputs, needed_columns, resolve_names
