@@ -13,8 +13,7 @@ from sandwich import assert_errors, errors_of, exact_errors
 
 import fastreg
 from fastreg import FitError, Status, fit, fit_curve, fit_multiple, fit_polynomial
-from fastreg._engine import planner
-from fastreg._engine.covariance import sandwich as engine
+from fastreg._engine import pipeline, planner
 
 N = 48
 RNG = np.random.default_rng(15)
@@ -105,7 +104,7 @@ def test_the_quicker_way_for_lines_along_an_axis(path, monkeypatch, order, keywo
         return fit(x, y, axis=0, nan_policy="omit", **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "Scorer", None)
+        patch.setattr(pipeline, "Scorer", None)
         quick = [fits(x[:, 0]), fits(x + 0 * y[:1, ::-1].clip(0, 0).astype(bool))]
     with planner.disabled("axis_line_errors"):
         general = fits(x[:, 0])

@@ -12,11 +12,11 @@ from .._data.convert import unwrap
 from .._data.tables import column_names, columns_named
 from .._engine.aggregate import Aggregate
 from .._engine.decay import decayed_moments
-from .._engine.kernels.shortcuts import ADD_ROWS
 from .._engine.lost_digits import least_size
 from .._engine.pipeline import Fitted, accumulate
 from .._engine.prepare import prepare
 from .._engine.problem import Problem
+from .._engine.shortcuts import ADD_ROWS
 from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import check_width
 from .._model.remembered import NOTHING, Remembered

@@ -8,7 +8,7 @@ from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_options
 from .._base.pool import run
-from .._engine.kernels.shortcuts import LINE_OF_ARRAYS, LINE_OF_COLUMNS, WEIGHTED
+from .._engine.shortcuts import LINE_OF_ARRAYS, LINE_OF_COLUMNS, WEIGHTED
 from .._model.inputs import Inputs
 from .._model.spec import LINE, FitSpec, fit_spec
 from .._model.terms import PLAIN

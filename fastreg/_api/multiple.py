@@ -3,7 +3,7 @@
 from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_options
-from .._engine.kernels.shortcuts import MODEL_OF_ARRAYS
+from .._engine.shortcuts import MODEL_OF_ARRAYS
 from .._model.inputs import Inputs
 from .._model.spec import MULTIPLE, fit_spec
 from .._model.variables import Floats

@@ -44,7 +44,7 @@ class _Pool:
         """Run a job to its end on the calling thread and up to so many others."""
         if len(self._threads) < extra_threads:
             self._start_threads(extra_threads)
-        self._queue.share(job, extra_threads)
+        self._queue.run(job, extra_threads)
 
     def _start_threads(self, count: int) -> None:
         # If threads or memory run out, or Python is shutting down, the existing threads must do.
@@ -89,7 +89,7 @@ def run(job: Job, workers: int | None) -> None:
     if extra_threads < 1:
         job.work()
     else:
-        _pool.share(job, extra_threads)
+        _pool.run(job, extra_threads)
 
 
 def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:

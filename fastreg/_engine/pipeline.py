@@ -11,13 +11,20 @@ from .._model.terms import Terms
 from . import planner
 from .aggregate import Aggregate
 from .covariance.known_errors import known_errors, sum_log_sigmas
-from .covariance.sandwich import robust_errors, robust_errors_of_many
+from .covariance.sandwich import error_table
+from .covariance.scores import Scorer
 from .fixed_effects import FixedEffects, accumulate_within
 from .lost_digits import check_against_rows, least_size
 from .problem import Problem
-from .solutions.error_array import ErrorArray
+from .solutions.error_array import ErrorArray, ErrorTable
+from .solutions.line_array import LineArray
+from .solutions.model_array import ModelArray
 from .solve import Fits
 from .source import RowSource
+
+# A robust error that is less than this share of the classical one needs more digits of the
+# coefficients than the kernels for many models give.
+_LEAST_INFLATION = 1e-2
 
 
 class Fitted(NamedTuple):
@@ -65,9 +72,9 @@ def run_pipeline(source: RowSource) -> Fitted:
     # Score. A sandwich estimator reads the rows a second time.
     errors: ErrorArray | None = None
     if covariance.is_robust and aggregate:
-        errors = robust_errors(source, aggregate, fits)
+        errors = _robust_errors(source, aggregate, fits)
     elif covariance.is_robust and problem:
-        errors = robust_errors_of_many(source, problem, fits)
+        errors = _robust_errors_of_many(source, problem, fits)
     elif covariance.kind == "sigma":
         errors = known_errors(covariance, fits, aggregate or problem)
 
@@ -105,3 +112,36 @@ def accumulate(problem: Problem) -> Aggregate:
         layout=problem.layout,
         workers=spec.options.workers,
     )
+
+
+def _robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> ErrorArray:
+    """Return the robust errors of the fits that were solved from an aggregate."""
+    covariance = source.spec.covariance
+    # Scores need a model's directions and every digit of its means, which a line does not store.
+    models = fits if isinstance(fits, ModelArray) else aggregate.solve(source.spec.options, True)
+    assert isinstance(models, ModelArray)
+    scorer = Scorer(models, aggregate.terms, covariance, aggregate.fixed_effects)
+    table, label = error_table(scorer, source)
+    return ErrorArray(covariance.kind, label, table, models.row_index, aggregate.layout)
+
+
+def _robust_errors_of_many(source: RowSource, problem: Problem, fits: Fits) -> ErrorArray:
+    """Return the robust errors of many fits in memory, whose moments were not kept."""
+    covariance, label, table = problem.spec.covariance, "", None
+    if isinstance(fits, LineArray) and planner.AXIS_LINE_ERRORS.is_usable_for(problem):
+        table = planner.AXIS_LINE_ERRORS.run(problem, fits)
+
+    def errors_of(models: Fits) -> tuple[ErrorTable, str]:
+        assert isinstance(models, ModelArray)
+        return error_table(Scorer(models, problem.terms, covariance), source)
+
+    if table is None:
+        if problem.groups:
+            problem.segments()  # The rows are sorted once, for the solve and for the scores.
+        general = problem.as_model()
+        table, label = errors_of(fits if general is problem else planner.solve_many(general))
+        if (is_small := (table.inflation < _LEAST_INFLATION).any(axis=1)).any():
+            precise, _ = errors_of(planner.solve_from_moments(general))
+            rows = np.arange(problem.fits) + problem.fits * is_small
+            table = ErrorTable.concatenate(table, precise).take(rows)
+    return ErrorArray(covariance.kind, label, table, problem.fit_indexes(), problem.layout)

@@ -9,8 +9,9 @@ give, and a switch. `tests/engine/test_planner.py` holds every entry to the gene
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .kernels import lines, models, shortcuts, windows
-from .kernels.kernel import Kernel
+from . import shortcuts
+from .covariance import axis_lines
+from .kernels import Kernel, lines, models, windows
 from .moments import Moments
 from .problem import Problem
 from .solutions.line_array import LineArray
@@ -76,7 +77,9 @@ _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
     Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=0),
 ]
 # It returns the robust errors of lines, or None if the general pass over the scores is needed.
-AXIS_LINE_ERRORS = Kernel("axis_line_errors", lines.robust_errors, lines.suits_meat, gain=0)
+AXIS_LINE_ERRORS = Kernel(
+    "axis_line_errors", axis_lines.robust_errors, axis_lines.is_suitable, gain=0
+)
 
 KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, AXIS_LINE_ERRORS)}
 

@@ -13,7 +13,7 @@ from .._core import Solution
 from .._data.column import Column
 from .._data.convert import as_column
 from .._data.stacking import with_missing_as_nan
-from .._engine.kernels.shortcuts import LINE_OF_ARRAYS
+from .._engine.shortcuts import LINE_OF_ARRAYS
 from .._model.terms import PLAIN
 from .._results.line_fit import LineFit
 from .._sources.select import fit_vectors

@@ -19,58 +19,15 @@ from ..._core import (
     unit_loadings,
 )
 from ..._model.variables import Floats
-from .. import planner
-from ..aggregate import Aggregate
 from ..checks import names_in_words
-from ..problem import Problem
-from ..solutions.error_array import FULL_LEVERAGE, ErrorArray, ErrorTable, warn_of_negative
-from ..solutions.line_array import LineArray
-from ..solutions.model_array import ModelArray
-from ..solve import Fits
+from ..solutions.error_array import FULL_LEVERAGE, ErrorTable, warn_of_negative
 from ..source import RowSource
 from .date_order import date_variables, out_of_order
 from .estimators import LEVERAGE_POWERS, Integers, statuses
 from .scores import ROWS_CHANGED, Scorer, Scores
 
-# A robust error that is less than this share of the classical one needs more digits of the
-# coefficients than the kernels for many models give.
-_LEAST_INFLATION = 1e-2
 
-
-def robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> ErrorArray:
-    """Return the robust errors of the fits that were solved from an aggregate."""
-    covariance = source.spec.covariance
-    # Scores need a model's directions and every digit of its means, which a line does not store.
-    models = fits if isinstance(fits, ModelArray) else aggregate.solve(source.spec.options, True)
-    assert isinstance(models, ModelArray)
-    scorer = Scorer(models, aggregate.terms, covariance, aggregate.fixed_effects)
-    table, label = _error_table(scorer, source)
-    return ErrorArray(covariance.kind, label, table, models.row_index, aggregate.layout)
-
-
-def robust_errors_of_many(source: RowSource, problem: Problem, fits: Fits) -> ErrorArray:
-    """Return the robust errors of many fits in memory, whose moments were not kept."""
-    covariance, label, table = problem.spec.covariance, "", None
-    if isinstance(fits, LineArray) and planner.AXIS_LINE_ERRORS.is_usable_for(problem):
-        table = planner.AXIS_LINE_ERRORS.run(problem, fits)
-
-    def errors_of(models: Fits) -> tuple[ErrorTable, str]:
-        assert isinstance(models, ModelArray)
-        return _error_table(Scorer(models, problem.terms, covariance), source)
-
-    if table is None:
-        if problem.groups:
-            problem.segments()  # The rows are sorted once, for the solve and for the scores.
-        general = problem.as_model()
-        table, label = errors_of(fits if general is problem else planner.solve_many(general))
-        if (is_small := (table.inflation < _LEAST_INFLATION).any(axis=1)).any():
-            precise, _ = errors_of(planner.solve_from_moments(general))
-            rows = np.arange(problem.fits) + problem.fits * is_small
-            table = ErrorTable.concatenate(table, precise).take(rows)
-    return ErrorArray(covariance.kind, label, table, problem.fit_indexes(), problem.layout)
-
-
-def _error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
+def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     """Read the rows again, and return the errors of each model and the label of the clusters.
 
     A single fit raises a FitError if it has no errors, and warns if only some are missing.

@@ -3,16 +3,12 @@
 import numpy as np
 
 from ..._base import pool
-from ..._core import LineJob, LineMeatJob, RefineGroupsJob, SumGroupsJob, axis_job, moments_dtype
-from ..covariance.date_order import are_all_rows_ordered
-from ..covariance.estimators import lags_for
+from ..._core import LineJob, RefineGroupsJob, SumGroupsJob, axis_job, moments_dtype
 from ..moments import Moments, as_moments
 from ..problem import Problem
-from ..solutions.error_array import ErrorTable
 from ..solutions.line_array import LineArray, LineOutput
 
 _BYTES_PER_GROUP = 64  # of the sums that each row is added to
-_MOST_LAGS = 64
 
 
 def accumulate_line(problem: Problem) -> Moments:
@@ -59,45 +55,3 @@ def _scan_groups(problem: Problem, moments: Moments | None = None) -> LineOutput
         refinement.prepare(summed)
         pool.run(refinement, groups.threads)
     return output
-
-
-def _lags(problem: Problem) -> int:
-    covariance = problem.spec.covariance
-    if covariance.kind != "HAC":
-        return 0
-    return int(lags_for(covariance.lags, np.array([problem.rows]))[0])
-
-
-def suits_meat(problem: Problem) -> bool:
-    """Return whether these are unweighted lines along an axis, with HC0, HC1 or short HAC."""
-    kind, terms = problem.spec.covariance.kind, problem.terms
-    if terms.kind != "line" or terms.weighted or problem.groups or not problem.fits:
-        return False
-    if kind not in ("HC0", "HC1", "HAC") or _lags(problem) > min(_MOST_LAGS, problem.rows - 3):
-        return False
-    return kind != "HAC" or are_all_rows_ordered(problem, problem.segments())
-
-
-def robust_errors(problem: Problem, lines: LineArray) -> ErrorTable | None:
-    """Return the robust errors of lines along an axis, in the core's order.
-
-    It is None if some line has missing values, or an offset that would cost this kernel digits.
-    """
-    if lines.scaled:
-        return None
-    n, fits, lags, has_intercept = (
-        problem.rows,
-        problem.fits,
-        _lags(problem),
-        problem.options.intercept,
-    )
-    factor = 1.0
-    if problem.spec.covariance.kind != "HC0":
-        factor = n / (n - 1 - has_intercept) / (lags + 1)
-    numbers = [lines.columns[k].ravel("K") for k in ("x_mean", "y_mean", "slope", "sxx", "sse")]
-    x, y, _ = problem.rows_first.line_sources()
-    job = LineMeatJob(x, y, numbers, has_intercept, lags, factor)
-    pool.run(job, problem.options.workers)
-    if job.has_failed:
-        return None
-    return ErrorTable(*job.result(), np.broadcast_to(np.int64(lags), fits), np.zeros(fits, np.int8))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..._core import Solution
 from ..._data.adapters import is_dask, is_dask_frame, is_xarray, rank_of
-from ..._engine.kernels.shortcuts import PREDICT_LINE, PREDICT_MODEL
+from ..._engine.shortcuts import PREDICT_LINE, PREDICT_MODEL
 from ..._engine.solutions.model_array import ModelArray
 from ..._model.variables import Floats, Variable, scalar_or_array
 from ..base import Result

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from ..._base import pool
-from ..._base.options import NanPolicy
-from ..._core import (
+from .._base import pool
+from .._base.options import NanPolicy
+from .._core import (
     ModelForm,
     Solution,
     add_arrays,
@@ -21,18 +21,18 @@ from ..._core import (
     predict_line,
     predict_model,
 )
-from ..._data.adapters import adapter_of
-from ..._data.adapters.base import label_of
-from ..._model.observations import epsilon_of
-from ..._model.remembered import NOTHING, Remembered
-from ..._model.terms import PLAIN, Terms
-from ..._model.variables import Floats, Variable
-from ..solutions.error_array import KnownErrors
-from ..solutions.model_array import ModelArray, form_of
-from .kernel import Kernel
+from .._data.adapters import adapter_of
+from .._data.adapters.base import label_of
+from .._model.observations import epsilon_of
+from .._model.remembered import NOTHING, Remembered
+from .._model.terms import PLAIN, Terms
+from .._model.variables import Floats, Variable
+from .kernels import Kernel
+from .solutions.error_array import KnownErrors
+from .solutions.model_array import ModelArray, form_of
 
 if TYPE_CHECKING:
-    from ..aggregate import Aggregate
+    from .aggregate import Aggregate
 
 _MOST_PREDICTORS = 64
 _X, _Y = Variable("x"), Variable("y")
