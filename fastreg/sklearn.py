@@ -4,6 +4,8 @@ scikit-learn's validation takes longer than a small fit, so it is skipped for pa
 that are certain to pass it unchanged. It still judges everything else, and raises every error.
 """
 
+from __future__ import annotations
+
 import math
 import sys
 from typing import TYPE_CHECKING, Any, Self

@@ -118,7 +118,10 @@ class Accumulator:
         if data is not None or callable(weights):
             kept = remember(Inputs(x, y, weights), CLASSICAL, None, data)
         inputs = Inputs(x, y, None if callable(weights) else weights, on=on)
-        spec = FitSpec(MULTIPLE, inputs, self._options, data=data, remembered=kept)
+        is_ready = data is None and inputs.are_arrays
+        spec = FitSpec(
+            MULTIPLE, inputs, self._options, data=data, remembered=kept, is_ready=is_ready
+        )
         known = self._total.terms.as_given().names if self._total else []
         source = open_source(spec, partial(_prepare_chunk, known))
         return self._add(source.reduce(partial(_accumulate, self._halflife)))

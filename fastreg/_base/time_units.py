@@ -1,5 +1,7 @@
 """Defines units of time: the ticks in which times are stored, and those that slopes are per."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple

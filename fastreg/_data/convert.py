@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, nearest
+from .._core import as_array
 from .adapters import adapter_of, is_dask, is_xarray
 from .column import Column, array_column
 from .labels import check_same_index
@@ -147,19 +148,19 @@ def _from_table(table: Any, name: str) -> Column:
 
 def _from_sequence(data: Sequence[Any], name: str) -> Column:
     """Return a list or the like, of any depth, as a column."""
+    if (numbers := as_array(data)) is not data:
+        return array_column(name, numbers)
     kinds = _item_types(data)
-    if kinds == {float}:
-        return array_column(name, _as_array(data, name))
     masked_type = type(np.ma.masked)
     if any(map(_is_container, kinds - {masked_type})):
         if set(map(type, data)) != {np.ndarray} or len({part.dtype for part in data}) > 1:
             return _from_containers(data, name)
-        return Column(name, _as_array(data, name))
+        return Column(name, _rectangular(data, name))
     if masked_type in kinds:
         values = np.array(data, dtype=object)
         mask = np.reshape([value is np.ma.masked for value in values.flat], values.shape)
         return Column(name, values, mask, mask_omits=True)
-    values = _as_array(data, name)
+    values = _rectangular(data, name)
     if _may_have_coerced(values, kinds):
         values = np.fromiter(data, object) if values.ndim == 1 else np.array(data, dtype=object)
     return Column(name, values)
@@ -176,7 +177,7 @@ def _from_containers(data: Sequence[Any], name: str) -> Column:
         raise ValueError(f"the DataArrays in {name} have different dimensions or coordinates")
     parts = [compute_column(unwrap(part, f"{name}[{k}]")) for k, part in enumerate(data)]
     if all(part.values.dtype.kind in "US" for part in parts):
-        return Column(name, _as_array([part.values for part in parts], name))
+        return Column(name, _rectangular([part.values for part in parts], name))
     whole = stack_columns([as_column(part, name) for part in parts], name, 0)
     column_labels = whole.row_labels if whole.values.ndim == 2 else None
     return whole.unlabelled()._replace(column_labels=column_labels, library=None)
@@ -196,7 +197,7 @@ def _is_container(kind: type) -> bool:
     return is_array and not issubclass(kind, np.generic)
 
 
-def _as_array(data: Sequence[Any], name: str) -> NDArray[Any]:
+def _rectangular(data: Sequence[Any], name: str) -> NDArray[Any]:
     try:
         return np.asarray(data)
     except ValueError as error:

@@ -6,6 +6,8 @@ It is not if the spread comes from a fill value such as 1e37 that some predictor
 The sums are the same in both cases, so a fit whose sum of squares is 0 is checked against its rows.
 """
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any, NamedTuple
 

@@ -1,6 +1,7 @@
 """The pipeline's first step, which converts, checks and arranges the inputs of a request."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ from .._model.observations import (
     read_predictors,
     read_weights,
 )
-from .._model.spec import FitSpec
+from .._model.remembered import NOTHING
+from .._model.spec import LINE, FitSpec
 from .._model.terms import Terms
 from .._model.times import with_times
 from .._model.transforms import (
@@ -47,7 +49,7 @@ from .._model.transforms import (
 from .._model.variables import Span, Variable
 from .._model.window import Window
 from .moments import as_moments, moments_state
-from .problem import Problem, as_grid, broadcast_along
+from .problem import Problem, broadcast_along, grid_of
 
 Keys = Mapping[str, Sequence[KeyColumn]]
 
@@ -81,8 +83,8 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
     keys: Keys = {}
     if given_keys := inputs.keys:
         keys = _read_keys(given_keys, observed, axis, options)
-        for role in ("cluster", "absorb"):
-            if role in keys:
+        for role in keys:
+            if role != "by":
                 observed = _without_keyless_rows(observed, keys[role], axis)
 
     curve = None
@@ -107,7 +109,7 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         layout = layout if window else layout.with_groups(groups)
         if groups.library and not terms.library:
             terms = terms._replace(library=groups.library)
-    return Problem(spec, observed, terms, keys, layout, as_grid(observed, axis), groups, window)
+    return Problem(spec, observed, terms, keys, layout, grid_of(observed, axis), groups, window)
 
 
 def read_observations(spec: FitSpec, read: Read = as_column) -> Observations:
@@ -166,9 +168,10 @@ def _read_keys(
     keys, first_row = {}, observed.y.first_row
     for role, values in given.items():
         keys[role] = key_columns(values, options.workers, role)
-        vectors = [key.column for key in keys[role]]
-        if any(vector.first_row != first_row for vector in vectors):
-            vectors = [vector._replace(first_row=first_row) for vector in vectors]
+        vectors = [
+            column if column.first_row == first_row else column._replace(first_row=first_row)
+            for column, _ in keys[role]
+        ]
         if observed.y.values.ndim == 1:
             as_vectors(*observed.columns, *vectors)
         else:
@@ -187,7 +190,7 @@ def _without_keyless_rows(
 ) -> Observations:
     """Return the observations with y masked in each row that lacks one of these keys."""
     missing = [missing_rows(c) for c, _ in keys if c.mask is not None or c.clock]
-    if not any(map(np.any, missing)):
+    if not (missing and any(map(np.any, missing))):
         return observed
     mask = broadcast_along(Column("mask", np.any(missing, axis=0)), observed, axis).values
     y = observed.y if observed.y.mask_omits else with_missing_as_nan(observed.y)
@@ -229,6 +232,11 @@ def _terms(
             )
     else:
         xs, library, epsilons = [Variable.of(first)], y.library or first.library, []
+    weight_unit = weights.unit if weights else None
+    if model is LINE and spec.remembered is NOTHING and first.across is None:
+        return _line_terms(
+            xs[0], Variable.of(y), spec.options.per, bool(weights), library, weight_unit
+        )
     return Terms(
         model.kind,
         xs,
@@ -236,7 +244,7 @@ def _terms(
         spec.options.per,
         weighted=weights is not None,
         library=library,
-        weight_unit=weights.unit if weights else None,
+        weight_unit=weight_unit,
         degree=model.degree,
         epsilons=epsilons,
         dimension=first.across,
@@ -245,6 +253,14 @@ def _terms(
         factors=factors,
         remembered=spec.remembered,
     )
+
+
+@lru_cache(256)
+def _line_terms(
+    x: Variable, y: Variable, per: str, weighted: bool, library: str | None, weight_unit: str | None
+) -> Terms:
+    """Return the terms of a plain line, which many small fits can share with all they derive."""
+    return Terms("line", [x], y, per, weighted, library, weight_unit, epsilons=[])
 
 
 def _linearize(

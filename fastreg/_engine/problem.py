@@ -1,8 +1,11 @@
 """`Problem`: the rows of a request, converted and arranged as the core's jobs read them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,62 +29,58 @@ if TYPE_CHECKING:
 
 
 class Grid(NamedTuple):
-    """Views of the columns of many fits, with the rows first and the series in memory order."""
+    """How the core steps through the columns of many fits: by rows, then by series in memory order."""
 
-    observed: Observations
     shape: tuple[int, ...]  # of the input
     axis: int
     others: list[int]  # the input's other axes, in the order that the core takes them
-    rows: int
-    series: int
+    sizes: list[int]  # their lengths, with axes that every array steps through evenly as one
+
+    def rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Return a view of an array of the input's shape, in the shape (rows, *sizes) or (rows, 1)."""
+        if self.axis or len(self.others) > 1 or len(self.others) > len(self.sizes):
+            array = array.transpose(self.axis, *self.others).reshape(
+                self.shape[self.axis], *self.sizes
+            )
+        return array if self.sizes else array[:, None]
+
+    def arrange(self, observed: Observations) -> Observations:
+        """Return views of the columns, with the rows first."""
+        return observed.map(lambda column: column.viewed(self.rows_first))
 
     def in_input_order(self, flat: NDArray[Any], *groups: int) -> NDArray[Any]:
         """Reshape the core's output, which has an entry for each group (if any) and series."""
+        if len(groups) + len(self.others) == 1:
+            return flat
         shaped = flat.reshape(*groups, *[self.shape[k] for k in self.others])
         if len(self.others) < 2:
             return shaped
         return shaped.transpose(np.argsort([-1] * len(groups) + self.others))
 
 
-def as_grid(observed: Observations, axis: int) -> Grid:
-    """Arrange columns of one shape for the core, without copying them."""
+def grid_of(observed: Observations, axis: int) -> Grid:
+    """Return the grid for columns of one shape, whose fits run along `axis`."""
     shape = observed.y.values.shape
     if len(shape) == 1:
-        return Grid(observed.map(lambda c: c.viewed(_as_one_series)), shape, 0, [], shape[0], 1)
+        return Grid(shape, axis, [], [])
     others = [k for k in range(len(shape)) if k != axis]
-    sizes = [shape[k] for k in others if shape[k] != 1]
     if len(others) > 1:
         x_strides, y_strides = observed.xs[0].values.strides, observed.y.values.strides
         others.sort(key=lambda k: -abs(y_strides[k] or x_strides[k]))
-        sizes = _merged_sizes(observed, others)
-
-    def rows_first(array: NDArray[Any]) -> NDArray[Any]:
-        array = array.transpose(axis, *others).reshape(shape[axis], *sizes)
-        return array if sizes else _as_one_series(array)
-
-    if axis != 0 or len(shape) > 2 or not sizes:
-        observed = observed.map(lambda column: column.viewed(rows_first))
-    return Grid(observed, shape, axis, others, shape[axis], prod(sizes))
-
-
-def _as_one_series(array: NDArray[Any]) -> NDArray[Any]:
-    return array[:, None]
+    return Grid(shape, axis, others, _merged_sizes(observed, others))
 
 
 def _merged_sizes(observed: Observations, axes: list[int]) -> list[int]:
     """Return the lengths of these axes, with those that every array steps through evenly as one."""
     shape = observed.y.values.shape
-    arrays = [a for c in observed.columns for a in (c.values, c.mask) if a is not None]
-    sizes: list[int] = []
-    previous = None
-    for k in (k for k in axes if shape[k] != 1):
-        if previous is not None and all(
-            a.strides[previous] == a.strides[k] * shape[k] for a in arrays
-        ):
-            sizes[-1] *= shape[k]
+    axes = [k for k in axes if shape[k] != 1]
+    sizes = [shape[axes[0]]] if axes else []
+    for outer, inner in pairwise(axes):
+        arrays = [a for c in observed.columns for a in (c.values, c.mask) if a is not None]
+        if all(a.strides[outer] == a.strides[inner] * shape[inner] for a in arrays):
+            sizes[-1] *= shape[inner]
         else:
-            sizes.append(shape[k])
-        previous = k
+            sizes.append(shape[inner])
     return sizes
 
 
@@ -100,29 +99,36 @@ class Problem:
         layout: Layout = ONE_FIT,
         grid: Grid | None = None,
         groups: Groups | None = None,
-        window: "Window | None" = None,
+        window: Window | None = None,
     ) -> None:
         self.spec, self.options, self.terms = spec, spec.options, terms
         self.observed = observed  # Its columns have one shape, which is the input's.
         self.keys = keys  # by role
         self.layout, self.groups, self.window = layout, groups, window
         self.grid = grid  # None for a single fit
-        # The columns as the core reads them, with each fit's rows along the first axis.
-        self.rows_first = grid.observed if grid else observed
-        self.rows = len(self.rows_first.y.values)
-        self.series = grid.series if grid else 1
+        self.rows = observed.y.values.shape[grid.axis if grid else 0]
+        self.series = prod(grid.sizes) if grid else 1
         if window:
             self.fits = self.series * self.rows
         else:
             self.fits = self.series * (len(groups.keys) if groups else 1)
+        self._rows_first = None if grid else observed
         self._segments: Segments | None = None
+
+    @property
+    def rows_first(self) -> Observations:
+        """The columns as the core reads them, with each fit's rows along the first axis."""
+        if self._rows_first is None:
+            assert self.grid is not None
+            self._rows_first = self.grid.arrange(self.observed)
+        return self._rows_first
 
     @property
     def needs_all_digits(self) -> bool:
         """Whether the moments will be merged or scored, and not only solved."""
         return self.spec.is_chunk or self.spec.covariance.is_robust
 
-    def as_model(self) -> "Problem":
+    def as_model(self) -> Problem:
         """Return the same problem, with a line taken as a multiple regression on one predictor."""
         if self.terms.kind != "line":
             return self

@@ -1,6 +1,7 @@
 """Broadcasts the columns of many fits to one shape, and checks that their labels agree."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from .._base.options import as_integer
 from .._data.column import Column
 from .._data.labels import check_same_labels
 from .observations import Observations
+
+_common_shape = lru_cache(64)(np.broadcast_shapes)
 
 
 def along(column: Column, axis: int, ndim: int) -> Column:
@@ -20,7 +23,10 @@ def along(column: Column, axis: int, ndim: int) -> Column:
 def broadcast_together(columns: Iterable[Column]) -> list[Column]:
     """Return the columns in the one shape that NumPy would broadcast them to."""
     given = list(columns)
-    shape = np.broadcast_shapes(*(column.values.shape for column in given))
+    shapes = {column.values.shape for column in given}
+    if len(shapes) == 1:
+        return given
+    shape = _common_shape(*shapes)
     return [broadcast_column(column, shape) for column in given]
 
 
@@ -51,9 +57,7 @@ def broadcast(
     if has_one_x:
         check_one_x(observed.xs[0], observed.y, index)
     check_labels(columns, index)
-    if all(column.values.shape == shape for column in columns):
-        return observed, index
-    oriented = [orient(column, widest, index) for column in columns]
+    oriented = [c if c.values.shape == shape else orient(c, widest, index) for c in columns]
     try:
         return observed.with_columns(broadcast_together(oriented)), index
     except ValueError:

@@ -1,5 +1,7 @@
 """A categorical predictor's levels, and the indicator columns that stand for it in a model."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -42,7 +44,7 @@ class Factor(NamedTuple):
         """Return a variable for each indicator column."""
         return [Variable(f"{self.label}[{level}]", named=self.named) for level in self.indicated]
 
-    def among(self, levels: Iterable[Level | None]) -> "Factor":
+    def among(self, levels: Iterable[Level | None]) -> Factor:
         """Return the factor with these levels instead, in its own order or else ascending."""
         ranks = {level: k for k, level in enumerate(self.order or ())}
         present = {level for level in levels if level is not None}
@@ -52,7 +54,7 @@ class Factor(NamedTuple):
             raise TypeError(f"{self.label} has text for some levels, numbers for others") from None
         return self._replace(levels=ordered or [None])
 
-    def merged(self, later: "Factor") -> "Factor":
+    def merged(self, later: Factor) -> Factor:
         """Return the factor with the levels of both. They ascend if the two orders differ."""
         if None in self.levels:
             return later

@@ -25,7 +25,7 @@ _SAVED_LATER = "key_orders", "key_types"  # which older state may lack
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Forbid writing to an array, and return it."""
-    array.setflags(write=False)
+    array.setflags(False)  # The first argument is `write`, and takes twice as long by name.
     return array
 
 

@@ -74,6 +74,7 @@ class FitSpec(NamedTuple):
     data: Any = None
     progress: bool = False
     remembered: Remembered = NOTHING
+    is_ready: bool = False  # the inputs are NumPy arrays, with nothing to look up or align
     # The sources fill in the remaining fields.
     dims: Dimensions | None = None  # those of xarray inputs, once they have been aligned
     factors: Sequence[Factor] | None = None  # levels that several blocks must share
@@ -91,15 +92,11 @@ class FitSpec(NamedTuple):
     def aligned(self) -> "FitSpec":
         """Return the request with xarray's dimensions matched by name, and `axis` as a number.
 
-        Windows, and groups of several series, have a default axis. Otherwise `axis` stays None for
-        a single series.
+        `axis` stays None for a single series that has no windows.
         """
         inputs, model, axis = self.inputs, self.model, self.axis
-        is_grouped = inputs.by is not None
-        has_default = self.window is not None or (is_grouped and rank_of(inputs.y) > 1)
-        if inputs.are_arrays and not isinstance(axis, str):
-            return self._replace(axis=0) if axis is None and has_default else self
-        if axis is not None or has_default or (model == LINE and not is_grouped):
+        has_default = _has_default_axis(inputs, self.window)
+        if axis is not None or has_default or (model == LINE and inputs.by is None):
             inputs, axis, dims = align_dimensions(inputs, axis, model.is_multiple, has_default)
             return self._replace(inputs=inputs, axis=axis, dims=dims)
         if model.is_multiple and is_xarray(inputs.x):
@@ -137,7 +134,17 @@ def fit_spec(
         remembered = remember(inputs, covariance, moving, data)
     if is_function:
         inputs = inputs._replace(weights=None, sigma=None)
-    return FitSpec(model, inputs, options, covariance, axis, moving, data, progress, remembered)
+    is_ready = data is None and inputs.are_arrays and not isinstance(axis, str)
+    if is_ready and axis is None and _has_default_axis(inputs, moving):
+        axis = 0
+    return FitSpec(
+        model, inputs, options, covariance, axis, moving, data, progress, remembered, is_ready
+    )
+
+
+def _has_default_axis(inputs: Inputs, window: "Window | None") -> bool:
+    """Return whether the fits run along an axis even if none is given, as windows always do."""
+    return window is not None or (inputs.by is not None and rank_of(inputs.y) > 1)
 
 
 def window_of(window: Any, halflife: Any, on: Any, min_periods: Any) -> "Window | None":

@@ -1,5 +1,7 @@
 """Finds and checks the times, or other numbers, that windows are measured along: `on=`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple

@@ -68,7 +68,6 @@ def log_likelihood(fit: Result) -> PerFit:
     return as_field(-n / 2 * (np.log(2 * np.pi) + np.log(sse) - log_weight + 1))
 
 
-@np.errstate(all="ignore")
 def line_errors(line: Result) -> tuple[PerFit, PerFit]:
     """Return the standard errors of a line at its pivot and of its slope, ignoring any meat.
 
@@ -76,8 +75,9 @@ def line_errors(line: Result) -> tuple[PerFit, PerFit]:
     """
     if line._cov != "sigma":
         return line._get(Field.PIVOT_STDERR), line._get(Field.SLOPE_STDERR)
-    at_pivot = line._solution.has_intercept / np.sqrt(line._get(Field.WEIGHT))
-    return at_pivot, np.divide(1, line._get(Field.X_NORM))
+    with np.errstate(all="ignore"):
+        at_pivot = line._solution.has_intercept / np.sqrt(line._get(Field.WEIGHT))
+        return at_pivot, np.divide(1, line._get(Field.X_NORM))
 
 
 def scaled_slope_error(line: Result) -> PerFit:

@@ -74,8 +74,8 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
     or a Dask frame, or it is None and some inputs are Dask collections.
     """
     inputs, data = spec.inputs, spec.data
-    if data is None and inputs.are_arrays:
-        return spec.aligned(), True
+    if spec.is_ready:
+        return spec, True
     if spec.window:
         # A window needs its whole series, so only the series of an N-D array can be read apart.
         on = times_named(inputs.on, (inputs.x, inputs.y) if data is None else ())

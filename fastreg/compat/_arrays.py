@@ -1,5 +1,7 @@
 """Converts the drop-ins' arguments to arrays, and fits lines to them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from typing import Any
 

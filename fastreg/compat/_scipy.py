@@ -1,5 +1,7 @@
 """Drop-in replacements for `scipy.stats.linregress` and `scipy.stats.pearsonr`."""
 
+from __future__ import annotations
+
 import warnings
 from functools import cache
 from math import prod

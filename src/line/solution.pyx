@@ -130,7 +130,7 @@ cdef class Solution:
         """Solve a line from the bytes of its `Moments`."""
         cdef Solution solution = Solution.__new__(Solution)
         if moments.shape[0] != sizeof(Moments):
-            raise ValueError("this is not the record of a line")
+            raise ValueError("these are not the moments of a line")
         solve(<const Moments*>&moments[0], line_rules(has_intercept, omits_missing), &solution.line)
         return solution
 

@@ -19,7 +19,7 @@ cdef struct LineColumns:
 cdef class LineStore:
     cdef LineColumns lines
     cdef Rules rules
-    cdef list views
+    cdef Py_buffer[FR_MAX_COLUMNS] buffers  # of the columns
     cdef readonly Py_ssize_t size
     cdef readonly bint scaled  # some line has an exponent
     cdef readonly bint has_low_halves  # some low half has been written

@@ -8,6 +8,7 @@
 # of default tags stay zero. For the same reason, 0 stands for the effective rows and the unit at
 # which a steady decay settles. A unit that really is 0 is stored as -0.
 cimport cython
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, NAN, copysign, fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -133,7 +134,8 @@ cdef class LineStore:
         `defaults` has the default tag and its step, the default effective rows and the default
         unit.
         """
-        cdef const double[::1] view
+        cdef Py_buffer* buffer
+        cdef Py_ssize_t c
         if (len(columns) != FR_MAX_COLUMNS
                 or ((columns[FR_EFFECTIVE] is None) != (columns[FR_UNIT] is None))):
             raise ValueError("a store needs an array, or None, for each column")
@@ -141,14 +143,21 @@ cdef class LineStore:
         self.rules.min_rows = max(min_rows, 2)
         self.lines.default_tag, self.lines.tag_step = defaults[:2]
         self.lines.default_effective, self.lines.default_unit = defaults[2:]
-        self.size, self.views = len(columns[0]), []
-        for c, view in enumerate(columns):
-            if view is None and c >= FR_WEIGHT:
+        self.size = len(columns[0])
+        for c in range(FR_MAX_COLUMNS):
+            if columns[c] is None and c >= FR_WEIGHT:
                 continue
-            if view is None or view.shape[0] != self.size:
-                raise ValueError("a store's columns must have one length")
-            self.views.append(view)
-            self.lines.column[c] = <double*>&view[0] if self.size else NULL
+            buffer = &self.buffers[c]
+            PyObject_GetBuffer(columns[c], buffer, PyBUF_C_CONTIGUOUS)
+            if (buffer.ndim != 1 or buffer.shape[0] != self.size
+                    or buffer.itemsize != sizeof(double)):
+                raise ValueError("a store's columns must be float64, and have one length")
+            self.lines.column[c] = <double*>buffer.buf if self.size else NULL
+
+    def __dealloc__(self):
+        cdef Py_ssize_t c
+        for c in range(FR_MAX_COLUMNS):
+            PyBuffer_Release(&self.buffers[c])  # Releasing an empty buffer does nothing.
 
     cdef int check_size(self, Py_ssize_t count) except -1:
         """Raise ValueError unless the store has `count` lines, and columns for low halves."""

@@ -50,7 +50,7 @@ def count_rows(const uint8_t[:, ::1] moments_array):
     cdef int64_t n = 0
     cdef int row_flags = 0
     if <size_t>moments_array.shape[1] < sizeof(Moments):
-        raise ValueError("these are not records")
+        raise ValueError("these are not moments")
     for k in range(moments_array.shape[0]):
         n += (<const Moments*>&moments_array[k, 0]).n
         row_flags |= (<const Moments*>&moments_array[k, 0]).row_flags

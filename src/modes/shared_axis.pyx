@@ -106,7 +106,7 @@ cdef class SharedAxisJob(ModelsJob):
         cdef const Py_buffer* view = &self.y.values
         if (<size_t>moments.shape[0] != model_moments_bytes(form) or view.ndim < 2
                 or not self.series):
-            raise ValueError("this needs the record of a design, and some series")
+            raise ValueError("this needs the moments of the shared predictors, and some series")
         self.inner = view.shape[view.ndim - 1]
         self.panel_fits = min(<Py_ssize_t>FR_PANEL,
                               round_up(max(1, min(self.inner, self.series // max(threads, 1))),

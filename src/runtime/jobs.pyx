@@ -22,6 +22,8 @@ from numpy import zeros
 
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.02
 
+cdef size_t SMALL_MEMORY = 1 << 14  # bytes; less is quicker to take from Python than from NumPy
+
 THREAD_COST = COST_PER_THREAD
 
 
@@ -63,8 +65,14 @@ cdef class Job:
 
     cdef void* zeroed(self, size_t size) except NULL:
         """Return `size` zero bytes that last as long as the job, for a typed memoryview."""
-        cdef uint8_t[::1] view = zeroed(size)
-        self.memory = [*(self.memory or ()), view]
+        cdef uint8_t[::1] view
+        if self.memory is None:
+            self.memory = []
+        if size < SMALL_MEMORY:
+            self.memory.append(small := bytearray(size + 2 * CACHE_LINE))
+            return cache_aligned(<char*>small)
+        view = zeroed(size)
+        self.memory.append(view)
         return &view[0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
@@ -186,5 +194,5 @@ cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t cou
     rows.
     """
     if moments_array.shape[0] != count or <size_t>moments_array.shape[1] != size:
-        raise ValueError("the records do not match")
+        raise ValueError("the moments do not match")
     return 0

@@ -23,7 +23,7 @@ from ..runtime.scratch cimport Arena, alloc_doubles
 from ..simd.kernels cimport FR_OK, Block, fr_prefetch, simd
 from .scoring cimport Scorer, alloc_scorer, bind_to_model, score_block
 
-from numpy import cumsum, zeros
+from numpy import empty, zeros
 
 
 cdef enum:
@@ -82,7 +82,7 @@ cdef class ScoresJob(ModelsJob):
                 raise IndexError(which[k])
         self.size = self.model.form.predictors + 1
         if rows[2] is not None and rows[2].shape != (len(rows[1]), self.size, self.size):
-            raise ValueError("each design needs its loadings")
+            raise ValueError("each x state needs its loadings")
         if effect_means is not None:
             effect_means.check_size(self.rows, -1 if self.model.form.degree else self.size)
         self.segments = segments
@@ -91,7 +91,8 @@ cdef class ScoresJob(ModelsJob):
         self.parts = parts
         self.counts = zeros((parts, self.solved.shape[0]), "i8")
         self.sse = zeros((parts, self.solved.shape[0]))
-        self.min_one_minus_h = self.sse.base + 1
+        self.min_one_minus_h = empty((parts, self.solved.shape[0]))
+        self.min_one_minus_h[:, :] = 1
         self.cost = self.rows * self.series * (4 * self.size + self.size ** 2 // 4) + 500 * fits
         self.per_task = max(1, min(fits // 64, <Py_ssize_t>(
             <double>TASK_COST * fits / max(self.cost, 1))))
@@ -220,9 +221,14 @@ cdef class HacMeatJob(MeatJob):
 
     def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power,
                   const int64_t[::1] lags not None, bint keeps_ends):
-        if lags.shape[0] != self.solved.shape[0] or lags.base.min(initial=0) < 0:
+        cdef Py_ssize_t k
+        if lags.shape[0] != self.solved.shape[0]:
             raise ValueError("each model needs its lags")
-        self.lags, self.longest_span = lags.base.copy(), lags.base.max(initial=0) + 1
+        self.lags, self.longest_span = lags.base.copy(), 1
+        for k in range(self.lags.shape[0]):
+            if self.lags[k] < 0:
+                raise ValueError("lags cannot be negative")
+            self.longest_span = max(self.longest_span, self.lags[k] + 1)
         self.allocate_ends(parts * lags.shape[0], keeps_ends)
 
     cdef int allocate_ends(self, Py_ssize_t series, bint keeps_ends) except -1:
@@ -354,15 +360,16 @@ cdef class ClusterScoresJob(ScoresJob):
         cdef KeyIndexer clustering
         cdef Py_ssize_t k, keys = 0 if effect_means is None else self.effect_means.table.shape[0]
         self.clusterings, self.indexers = list(clusterings), zeros(len(clusterings), "uintp")
+        self.firsts = zeros(len(self.clusterings) + 1, "intp")
         for k, clustering in enumerate(self.clusterings):
             if clustering is None or clustering.keys.n != self.rows:
                 raise ValueError("each row needs a cluster")
             self.indexers[k] = <size_t><void*>clustering
-        self.firsts = cumsum([0] + [clustering.count for clustering in self.clusterings],
-                             dtype="intp")
+            self.firsts[k + 1] = self.firsts[k] + clustering.count
         self.sums = zeros((parts, self.firsts[len(clusterings)], self.series, self.size + 1))
         self.cluster_groups = zeros(self.sums.shape[1], "i8")
-        self.nesting = zeros((parts, min(len(clusterings), 2), keys), "i8") + NO_CLUSTER
+        self.nesting = empty((parts, min(len(clusterings), 2), keys), "i8")
+        self.nesting[:, :, :] = NO_CLUSTER
 
     def cluster_sums(self):
         """Return the sums, the group that each cluster belongs to, and the nesting.

@@ -4,6 +4,8 @@ A series is the rows that lags are counted along: those of one fit, or of one ke
 effect.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,7 +36,7 @@ class DateOrder(NamedTuple):
     rises: Booleans  # strictly, at every step
     falls: Booleans
 
-    def merged(self, later: "DateOrder") -> "DateOrder":
+    def merged(self, later: DateOrder) -> DateOrder:
         has_no_step = self.is_empty | later.is_empty
         return DateOrder(
             self.is_empty & later.is_empty,
@@ -44,7 +46,7 @@ class DateOrder(NamedTuple):
             self.falls & later.falls & (has_no_step | (later.first < self.last)),
         )
 
-    def among(self, indexes: Integers | slice, count: int) -> "DateOrder":
+    def among(self, indexes: Integers | slice, count: int) -> DateOrder:
         """Return the order of `count` series, of which these are the ones at `indexes`."""
         whole = DateOrder._make(np.ones((len(own), count), own.dtype) for own in self)
         for wide, own in zip(whole, self, strict=True):

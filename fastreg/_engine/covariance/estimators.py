@@ -34,7 +34,9 @@ class Meat(NamedTuple):
 
 def statuses(is_undefined: NDArray[np.bool_], status: Status) -> NDArray[np.int8]:
     """Return `status` for each fit whose errors are undefined, and 0 for the others."""
-    return is_undefined.view(np.int8) * int(status)
+    if not np.count_nonzero(is_undefined):
+        return is_undefined.view(np.int8)
+    return is_undefined * np.int8(status)
 
 
 def lags_for(given: int | None, n: NDArray[Any]) -> Integers:

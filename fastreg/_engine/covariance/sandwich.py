@@ -37,17 +37,17 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     scores, is_reread = source.reduce(scorer.score), source.problem is None
     if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
         raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
-    meat, counts, status = _relative_meat(scorer, scores, is_reread)
-    if is_single and status[0]:
-        _check_defined(scorer, status[0], counts[0], scores.residuals.counts[0])
-
     units = unit_loadings(models.form, models.x_states).swapaxes(1, 2)
     with np.errstate(all="ignore"):
+        meat, counts, status = _relative_meat(scorer, scores, is_reread)
         forms = meat, units, np.vecdot(units @ meat, units), np.vecdot(units, units)
+    if is_single and status[0]:
+        _check_defined(scorer, status[0], counts[0], scores.residuals.counts[0])
     inflation, flags, all_flags = inflation_factors(*forms, None)
     if all_flags & VARIANCE_CANCELLED:  # A third pass sums the coefficients' own scores.
         own = source.reduce(scorer._replace(loadings=np.ascontiguousarray(units)).score)
-        direct = _relative_meat(scorer, own, is_reread)[0].diagonal(axis1=1, axis2=2)
+        with np.errstate(all="ignore"):
+            direct = _relative_meat(scorer, own, is_reread)[0].diagonal(axis1=1, axis2=2)
         inflation, flags, all_flags = inflation_factors(*forms, direct)
 
     if all_flags & (VARIANCE_ZERO | VARIANCE_NEGATIVE):
@@ -72,7 +72,6 @@ def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:
     return np.where(has_full_leverage, Status.FULL_LEVERAGE, Status.ZERO_VARIANCE)
 
 
-@np.errstate(all="ignore")
 def _relative_meat(
     scorer: Scorer, scores: Scores, is_reread: bool
 ) -> tuple[Floats, Integers, NDArray[np.int8]]:

@@ -30,7 +30,7 @@ from ..._model.spec import CovarianceType
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..fixed_effects import FixedEffects
-from ..problem import Problem, as_grid
+from ..problem import Problem, grid_of
 from ..solutions.model_array import ModelArray
 from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
 from .estimators import (
@@ -174,7 +174,7 @@ class Scorer(NamedTuple):
         n, is_chunk = self.models.by_row("n"), problem.spec.is_chunk
         wanted = lags_for(self.covariance.lags, n)
         lags = wanted * (wanted < n)
-        boundary_rows = 2 * int(lags.max(initial=0))
+        boundary_rows = 2 * int(lags[0] if len(lags) == 1 else lags.max(initial=0))
         if not self.fixed_effects:
             chunks = self._chunk_count(problem, boundary_rows * len(lags))
             job = HacMeatJob(*arguments, chunks, 0, lags, is_chunk or chunks > 1)
@@ -280,4 +280,4 @@ def _columns_as_fitted(terms: Terms, problem: Problem) -> Observations:
     observed = with_indicators(problem.observed._replace(xs=given), terms.factors)
     *xs, y = map(in_fitted_ticks, terms.variables, [*observed.xs, observed.y])
     observed = observed._replace(xs=xs, y=y)
-    return as_grid(observed, problem.grid.axis).observed if problem.grid else observed
+    return grid_of(observed, problem.grid.axis).arrange(observed) if problem.grid else observed

@@ -23,7 +23,8 @@ def solve_along_axis(problem: Problem) -> LineArray:
     job = axis_job(*problem.rows_first.line_sources(), output.store, threads)
     problem.run(job, threads)
     job.finish()
-    return output.array(problem.layout, problem.in_fit_shape)
+    shape = problem.observed.y.values.shape
+    return output.array(problem.layout, problem.in_fit_shape if len(shape) > 2 else None)
 
 
 def solve_groups(problem: Problem) -> LineArray:

@@ -37,11 +37,15 @@ _MOST_THREADS_PER_SERIES = 4
 
 def solve_rolling_lines(problem: Problem) -> LineArray:
     """Fit lines in windows that count rows, with no keys."""
-    windows = _Windows(problem)
-    output, rows = windows.line_output(), windows.window.rows
-    job = RollingJob(*problem.rows_first.line_sources(), output.store, rows, windows.threads)
-    problem.run(job, windows.threads)
-    return output.array(problem.layout, windows.reordering.by_row)
+    window, layout = problem.window, problem.layout
+    assert window is not None
+    output, threads = _line_output(problem, window), _thread_count(problem, window)
+    problem.run(
+        RollingJob(*problem.rows_first.line_sources(), output.store, window.rows, threads), threads
+    )
+    if problem.observed.y.values.ndim == 1:
+        return output.array(layout)
+    return output.array(layout, _reordering(problem).by_row)
 
 
 def solve_windows(problem: Problem) -> LineArray | ModelArray:
@@ -50,32 +54,60 @@ def solve_windows(problem: Problem) -> LineArray | ModelArray:
     return windows.lines() if problem.terms.kind == "line" else windows.models()
 
 
+def _thread_count(problem: Problem, window: Window) -> int:
+    terms = problem.terms
+    cost = _COST_OF_A_POLYNOMIAL if terms.degree else _COST_OF_A_LINE
+    cost *= problem.fits * (terms.degree or len(terms.xs)) ** 2
+    threads = pool.thread_count(cost, problem.options.workers)
+    if (
+        threads > 1
+        and not (problem.groups or terms.degree)
+        and (window.span is None or window.decays)
+    ):
+        return min(threads, _MOST_THREADS_PER_SERIES * max(problem.series, 1))
+    return threads
+
+
+def _reordering(problem: Problem) -> Reordering:
+    grid = problem.grid
+    assert grid is not None
+    axes = [*grid.others, grid.axis]
+    return Reordering(problem.segments(), grid.shape, axes, problem.options.workers)
+
+
+def _line_output(problem: Problem, window: Window) -> LineOutput:
+    settings = window.fewest_rows, window.decays, _line_defaults(problem, window)
+    return LineOutput(problem.fits, problem.terms.weighted, problem.options, *settings)
+
+
+def _line_defaults(problem: Problem, window: Window) -> LineDefaults:
+    """Return the values of a full window with no missing row, which the core stores as 0."""
+    if not window.decays:
+        return LineDefaults(tag_of_window(min(rows, problem.rows)) if (rows := window.rows) else 0)
+    assert window.span is not None
+    defaults = LineDefaults()
+    if problem.series == 1 and not problem.groups:
+        defaults = LineDefaults(tag_of_window(1), tag_of_window(2) - tag_of_window(1))
+    if window.is_timed:
+        return defaults
+    loss = -expm1(-log(2) / _nearest_float(window.span.size))  # of a row's weight at each step
+    return defaults._replace(effective=min((2 - loss) / loss, 2.0**62), unit=1 / (2 - loss))
+
+
 class _Windows:
-    """What the jobs for windows share: their threads, and the order of the rows by key."""
+    """The general jobs for windows, which take the rows in the order of their keys."""
 
     def __init__(self, problem: Problem) -> None:
-        grid, window, terms = problem.grid, problem.window, problem.terms
-        assert grid is not None and window is not None
-        self._problem, self.window, workers = problem, window, problem.options.workers
-        cost = _COST_OF_A_POLYNOMIAL if terms.degree else _COST_OF_A_LINE
-        cost *= problem.fits * (terms.degree or len(terms.xs)) ** 2
-        self.threads = pool.thread_count(cost, workers)
-        if not (problem.groups or terms.degree) and (window.span is None or window.decays):
-            self.threads = min(self.threads, _MOST_THREADS_PER_SERIES * max(grid.series, 1))
-        axes = [*grid.others, grid.axis]
-        self.reordering = Reordering(problem.segments(), grid.shape, axes, workers)
+        assert problem.window is not None
+        self._problem, self.window = problem, problem.window
+        self.threads, self.reordering = _thread_count(problem, self.window), _reordering(problem)
         self._bounds, self._order = problem.segments().arrays
 
-    def line_output(self) -> LineOutput:
-        problem, window = self._problem, self.window
-        settings = window.fewest_rows, window.decays, self._usual_values()
-        return LineOutput(problem.fits, problem.terms.weighted, problem.options, *settings)
-
     def lines(self) -> LineArray:
-        problem, output = self._problem, self.line_output()
+        problem, output = self._problem, _line_output(self._problem, self.window)
         form = form_for(problem.terms, problem.options, decays=self.window.decays)
         problem.run(LineWindowsJob(*self._arguments(form), output.store), self.threads)
-        if self._order is None and not self._usual_values().tag_step:
+        if self._order is None and not output.defaults.tag_step:
             return output.array(problem.layout, self.reordering.by_row)
         output.leave_out(self._keyless())
         return ReorderedLines(output.array(problem.layout), self.reordering)
@@ -115,22 +147,6 @@ class _Windows:
         """Return the indexes that the core leaves unwritten, because their rows have no key."""
         rows, series = self._problem.rows, self._problem.series
         return np.arange(series)[:, None] * rows + np.arange(self._bounds[-1], rows)
-
-    def _usual_values(self) -> LineDefaults:
-        """Return the values of a full window with no missing row, which the core stores as 0."""
-        problem, window = self._problem, self.window
-        if not window.decays:
-            return LineDefaults(
-                tag_of_window(min(rows, problem.rows)) if (rows := window.rows) else 0
-            )
-        assert window.span is not None
-        usual = LineDefaults()
-        if problem.series == 1 and not problem.groups:
-            usual = LineDefaults(tag_of_window(1), tag_of_window(2) - tag_of_window(1))
-        if window.is_timed:
-            return usual
-        loss = -expm1(-log(2) / _nearest_float(window.span.size))  # of a row's weight at each step
-        return usual._replace(effective=min((2 - loss) / loss, 2.0**62), unit=1 / (2 - loss))
 
 
 def _nearest_float(size: Fraction) -> float:

@@ -209,7 +209,7 @@ class LineArray(FitArray):
 
     @classmethod
     def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
-        names = {name for array in arrays for name in array.columns}
+        names = [name for name in _COLUMNS if any(name in array.columns for array in arrays)]
         scaled = any(array.scaled for array in arrays)
         return [
             array.with_attributes(
@@ -282,13 +282,13 @@ class LineOutput:
         decays: bool = False,
         defaults: LineDefaults = _NO_DEFAULTS,
     ) -> None:
-        self._options, self._defaults = options, defaults
+        self._options, self.defaults = options, defaults
         self._flat = _allocate_columns(size, weighted, decays)
         self.store = _as_store(self._flat, options.intercept, defaults, options.omits, fewest_rows)
 
     def leave_out(self, indexes: Array) -> None:
         """Mark the lines at these flat indexes as those of rows whose key is missing."""
-        missing = _missing_line(self._defaults)
+        missing = _missing_line(self.defaults)
         for name, column in self._flat.items():
             column[indexes] = missing[name]
 
@@ -298,7 +298,6 @@ class LineOutput:
         columns = {}
         for name, column in self._flat.items():
             if has_low_halves or name not in _LOW_HALVES:
-                column.setflags(write=False)
-                columns[name] = reshape(column) if reshape else column
-        settings = options.intercept, self._defaults, self.store.scaled, has_low_halves
+                columns[name] = reshape(read_only(column)) if reshape else read_only(column)
+        settings = options.intercept, self.defaults, self.store.scaled, has_low_halves
         return LineArray(columns, layout, options.workers, *settings)
