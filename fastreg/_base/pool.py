@@ -85,11 +85,10 @@ def thread_count(cost: int, workers: int | None) -> int:
 
 def run(job: Job, workers: int | None) -> None:
     """Run a job to its end, on as many threads as its cost is worth."""
-    extra_threads = min(job.tasks, thread_count(job.cost, workers)) - 1
-    if extra_threads < 1:
-        job.work()
+    if job.tasks > 1 and (threads := min(job.tasks, thread_count(job.cost, workers))) > 1:
+        _pool.run(job, threads - 1)
     else:
-        _pool.run(job, extra_threads)
+        job.work()
 
 
 def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:

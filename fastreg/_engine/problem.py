@@ -36,9 +36,9 @@ class Grid(NamedTuple):
     others: list[int]  # the input's other axes, in the order that the core takes them
     sizes: list[int]  # their lengths, with axes that every array steps through evenly as one
 
-    def rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
         """Return a view of an array of the input's shape, in the shape (rows, *sizes) or (rows, 1)."""
-        if self.axis or len(self.others) > 1 or len(self.others) > len(self.sizes):
+        if self.others:
             array = array.transpose(self.axis, *self.others).reshape(
                 self.shape[self.axis], *self.sizes
             )
@@ -46,7 +46,9 @@ class Grid(NamedTuple):
 
     def arrange(self, observed: Observations) -> Observations:
         """Return views of the columns, with the rows first."""
-        return observed.map(lambda column: column.viewed(self.rows_first))
+        if not self.axis and len(self.others) == len(self.sizes) == 1:
+            return observed
+        return observed.map(lambda column: column.viewed(self._rows_first))
 
     def in_input_order(self, flat: NDArray[Any], *groups: int) -> NDArray[Any]:
         """Reshape the core's output, which has an entry for each group (if any) and series."""
@@ -63,10 +65,11 @@ def grid_of(observed: Observations, axis: int) -> Grid:
     shape = observed.y.values.shape
     if len(shape) == 1:
         return Grid(shape, axis, [], [])
+    if len(shape) == 2 and shape[1 - axis] != 1:
+        return Grid(shape, axis, [1 - axis], [shape[1 - axis]])
+    x_strides, y_strides = observed.xs[0].values.strides, observed.y.values.strides
     others = [k for k in range(len(shape)) if k != axis]
-    if len(others) > 1:
-        x_strides, y_strides = observed.xs[0].values.strides, observed.y.values.strides
-        others.sort(key=lambda k: -abs(y_strides[k] or x_strides[k]))
+    others.sort(key=lambda k: -abs(y_strides[k] or x_strides[k]))
     return Grid(shape, axis, others, _merged_sizes(observed, others))
 
 

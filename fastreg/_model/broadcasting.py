@@ -46,8 +46,8 @@ def broadcast(
     if has_one_x and observed.xs[0].values.shape == (*observed.y.values.shape, 1):
         observed = observed._replace(xs=[observed.xs[0].squeezed()])
     columns, index = observed.columns, as_integer("axis", axis)
-    for column in (*observed.xs, observed.y):
-        if column.values.ndim == 0:
+    for column in columns:
+        if column.values.ndim == 0 and column is not observed.weights:
             raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
     widest = widest_of(observed)
     shape = widest.values.shape
@@ -57,6 +57,8 @@ def broadcast(
     if has_one_x:
         check_one_x(observed.xs[0], observed.y, index)
     check_labels(columns, index)
+    if len({column.values.shape for column in columns}) == 1:
+        return observed, index
     oriented = [c if c.values.shape == shape else orient(c, widest, index) for c in columns]
     try:
         return observed.with_columns(broadcast_together(oriented)), index

@@ -203,7 +203,9 @@ class LineFit(LinearFit[N]):
         inflation = self._inflation
         if inflation is None:
             return scalar_or_array(classical_error)
-        return scalar_or_array(classical_error * inflation[..., index])
+        if inflation.ndim == 1:
+            return float(classical_error) * inflation.item(index)
+        return classical_error * inflation[..., index]
 
     def _intercept_loadings(self) -> tuple[PerFit, PerFit]:
         """Return the two independent parts of the intercept's classical error."""

@@ -102,7 +102,11 @@ class ErrorArray(FitArray):
 
     def get(self, name: str) -> PerFit:
         """Return a field of the table, with the fits' shape for its first dimensions."""
-        return self.cached(name, lambda: getattr(self.table, name)[self.row_index])
+        rows = self.row_index
+        # An integer gives a view, which is quicker to make than the copy that an array gives.
+        return self.cached(
+            name, lambda: getattr(self.table, name)[rows if rows.ndim else int(rows)]
+        )
 
     def without_errors(self, status: Status) -> Self:
         """Return the same array with every error NaN, for the reason that `status` gives."""

@@ -21,6 +21,7 @@ _ESTIMATES = "slope", "intercept", "x_mean", "y_mean", "sxx", "sse"
 _LOW_HALVES = "x_mean_lo", "y_mean_lo", "slope_lo"
 _DECAY = "effective", "unit"
 _COLUMNS = (*_ESTIMATES, "tag", "weight", *_LOW_HALVES, *_DECAY)
+_ZEROED = ("tag", *_LOW_HALVES)
 BYTES_A_LINE = 56
 
 _LOST_DIGITS_BITS = np.uint64(7)  # of a tag, as src/line/store.pyx lays it out
@@ -76,11 +77,10 @@ def _as_store(
 
 def _allocate_columns(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
     check_memory(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
-    columns = {name: np.empty(size) for name in _ESTIMATES}
-    columns["tag"] = np.zeros(size)
-    if weighted:
-        columns["weight"] = np.empty(size)
-    for name in _LOW_HALVES + _DECAY if decays else _LOW_HALVES:
+    columns = {}
+    for name in (*_ESTIMATES, "weight") if weighted else _ESTIMATES:
+        columns[name] = np.empty(size)
+    for name in _ZEROED + _DECAY if decays else _ZEROED:
         columns[name] = np.zeros(size)
     return columns
 
@@ -293,11 +293,14 @@ class LineOutput:
             column[indexes] = missing[name]
 
     def array(self, layout: Layout, reshape: View | None = None) -> LineArray:
-        """Return the filled lines. `reshape` gives a flat column the fits' shape."""
-        options, has_low_halves = self._options, self.store.has_low_halves
-        columns = {}
-        for name, column in self._flat.items():
-            if has_low_halves or name not in _LOW_HALVES:
-                columns[name] = reshape(read_only(column)) if reshape else read_only(column)
+        """Return the filled lines, once. `reshape` gives a flat column the fits' shape."""
+        options, has_low_halves, columns = self._options, self.store.has_low_halves, self._flat
+        if not has_low_halves:
+            for name in _LOW_HALVES:
+                del columns[name]
+        for column in columns.values():
+            column.setflags(False)  # This is `read_only`, without a call for each column.
+        if reshape:
+            columns = {name: reshape(column) for name, column in columns.items()}
         settings = options.intercept, self.defaults, self.store.scaled, has_low_halves
         return LineArray(columns, layout, options.workers, *settings)
