@@ -85,8 +85,9 @@ def thread_count(cost: int, workers: int | None) -> int:
 
 def run(job: Job, workers: int | None) -> None:
     """Run a job to its end, on as many threads as its cost is worth."""
-    if job.tasks > 1 and (threads := min(job.tasks, thread_count(job.cost, workers))) > 1:
-        _pool.run(job, threads - 1)
+    threads = thread_count(job.cost, workers)
+    if threads > 1 and job.tasks > 1:
+        _pool.run(job, min(threads, job.tasks) - 1)
     else:
         job.work()
 

@@ -56,11 +56,11 @@ SHORTCUTS = {
         lambda: fit(x.tolist(), tuple(y.tolist()), intercept=False),
         lambda: fit(list(range(N)), [1, *y[1:].tolist()]),
         lambda: fit(x.astype("f4"), WITH_NAN, nan_policy="omit"),
+        lambda: fit(x, y, weights=W.tolist()),
         lambda: compat.linear_regression(x.tolist(), y.tolist()),
         lambda: compat.polyfit(x, y, 1),
     ],
     "line_of_columns": [
-        lambda: fit(x, y, weights=W.tolist()),
         lambda: fit(x, y, sigma=0.5),
         lambda: fit(*series("pandas"), sigma=W),
         lambda: fit(*series("polars")),
@@ -110,8 +110,8 @@ OTHER_KERNELS = {
         lambda: fit_multiple(X, Y, by=KEYS),
     ],
     "axis_line_errors": [
-        lambda: fit(x, Y - Y.mean(axis=0), axis=0, cov="HC1"),
-        lambda: fit(x, Y - Y.mean(axis=0), axis=0, cov="HAC", lags=3, intercept=False),
+        lambda: fit(x, Y - Y[0], axis=0, cov="HC1"),
+        lambda: fit(x, Y - Y[0], axis=0, cov="HAC", lags=3, intercept=False),
     ],
 }
 
@@ -124,7 +124,12 @@ def cases(table):
     ]
 
 
-def by_the_general_path(call):
+def by_the_pipeline(call):
+    with planner.disabled(*SHORTCUTS):
+        return call()
+
+
+def by_the_general_kernel(call):
     with planner.disabled(*planner.KERNELS):
         return call()
 
@@ -164,14 +169,14 @@ def test_every_kernel_has_a_case_and_a_gain():
 
 @pytest.mark.parametrize(("name", "call"), cases(SHORTCUTS))
 def test_a_short_cut_gives_the_same_bits(path, name, call):
-    quick, general = by_the_kernel(name, call), by_the_general_path(call)
+    quick, general = by_the_kernel(name, call), by_the_pipeline(call)
     with np.printoptions(floatmode="unique", threshold=10**6):
         assert type(quick) is type(general) and saved(quick) == saved(general)
 
 
 @pytest.mark.parametrize(("name", "call"), cases(OTHER_KERNELS))
 def test_a_kernel_gives_the_same_fits(path, name, call):
-    quick, general = by_the_kernel(name, call).to_dict(), by_the_general_path(call).to_dict()
+    quick, general = by_the_kernel(name, call).to_dict(), by_the_general_kernel(call).to_dict()
     assert quick.keys() == general.keys()
     for field, value in general.items():
         if np.asarray(value).dtype.kind == "f" and not field.startswith("p_value"):
@@ -198,26 +203,26 @@ FLOATS = st.one_of(st.floats(-9, 9), st.sampled_from([0.0, np.nan, np.inf, 1e37,
 
 
 @given(st.lists(st.tuples(VALUES, VALUES), max_size=5), st.sampled_from(["raise", "omit"]))
-def test_any_lists_get_the_answer_or_the_refusal_of_the_general_path(rows, nan_policy):
+def test_any_lists_get_the_answer_or_the_refusal_of_the_pipeline(rows, nan_policy):
     xs, ys = [row[0] for row in rows], [row[1] for row in rows]
     for call in (
         lambda: fit(xs, ys, nan_policy=nan_policy),
         lambda: Accumulator(nan_policy=nan_policy).update(x, y).update(xs, ys),
     ):
-        assert outcome(call) == by_the_general_path(lambda call=call: outcome(call))
+        assert outcome(call) == by_the_pipeline(lambda call=call: outcome(call))
 
 
 @given(
     st.lists(st.tuples(FLOATS, FLOATS, FLOATS, FLOATS), min_size=1, max_size=3),
     st.sampled_from(["raise", "omit", "propagate"]),
 )
-def test_any_small_model_gets_the_answer_or_the_refusal_of_the_general_path(odd_rows, nan_policy):
+def test_any_small_model_gets_the_answer_or_the_refusal_of_the_pipeline(odd_rows, nan_policy):
     rows = np.r_[np.c_[X[:5, ::2], y[:5], W[:5]], odd_rows]
 
     def call():
         return fit_multiple(rows[:, :2], rows[:, 2], weights=rows[:, 3], nan_policy=nan_policy)
 
-    assert outcome(call) == by_the_general_path(lambda: outcome(call))
+    assert outcome(call) == by_the_pipeline(lambda: outcome(call))
 
 
 def test_the_switch_is_restored_after_an_error():

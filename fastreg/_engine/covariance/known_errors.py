@@ -127,7 +127,7 @@ def _mean_log_sigmas(problem: Problem, fits: Fits) -> Floats | Callable[[], Floa
         sigmas = np.where(is_used, as_floats(observed.weights, "sigma"), np.nan)
     else:
         sigmas = np.array(as_floats(observed.weights.without_repeats(), "sigma"))
-    order, longest = problem.segments().arrays[1], problem.window.rows or problem.grid.rows
+    order, longest = problem.segments().arrays[1], problem.window.rows or problem.rows
     return partial(_means_in_windows, sigmas, problem.grid.axis, order, longest, fits)
 
 

@@ -12,7 +12,7 @@ from fastreg._api.keywords import ForMany, ForOne
 
 
 def test_values_have_the_types_that_are_declared():
-    found = runpy.run_path(str(Path(__file__).with_name("typed.py")))
+    found = runpy.run_path(str(Path(__file__).parents[1] / "typed.py"))
     assert {*map(type, found["floats"])} == {float} and {*map(type, found["integers"])} == {int}
     assert {array.dtype for array in found["arrays"]} == {np.dtype(np.float64)}
     assert {array.dtype for array in found["counts"]} == {np.dtype(np.int64)}

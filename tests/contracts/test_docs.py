@@ -10,7 +10,7 @@ import pytest
 
 import fastreg
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [p for p in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if ">>>" in p.read_text("utf-8")]
 PACKAGE = Path(fastreg.__file__).parent
 MODULES = [

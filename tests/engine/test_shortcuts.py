@@ -1,4 +1,4 @@
-"""The quicker special cases of lines, against the oracle and against the general way."""
+"""The short cuts and special cases of lines, against the oracle and against the pipeline."""
 
 import pickle
 
@@ -10,6 +10,7 @@ from many import assert_entry_is_fit, assert_entry_keeps_contract
 from oracle import assert_contract, exact_line
 
 from fastreg import Status, fit, fit_groups
+from fastreg._engine import planner
 
 X, Y = awkward.case("noisy", 100)
 W = awkward.weights("uniform", 100)
@@ -23,8 +24,9 @@ KEYWORDS = [
 ]
 
 
-def by_the_driver(x, y, **options):
-    return fit("x", "y", data={"x": x, "y": y}, **options)
+def by_the_pipeline(x, y, **options):
+    with planner.disabled("line_of_arrays", "line_of_columns"):
+        return fit(x, y, **options)
 
 
 @pytest.mark.parametrize("options", KEYWORDS)
@@ -33,7 +35,7 @@ def test_arrays_with_keywords(dtype, options):
     top = np.iinfo(dtype).max if "f" not in dtype else 1000
     x = (np.array(top, dtype) - (np.argsort(X) % 100).astype(dtype))[::-1]
     line, w = fit(x, Y, **options), options.get("weights")
-    assert_same(line, by_the_driver(x, Y, **options))
+    assert_same(line, by_the_pipeline(x, Y, **options))
     assert line.cov == ("sigma" if "sigma" in options else "classical")
     if "sigma" not in options:
         assert_contract(line, exact_line(x, Y, w, options.get("intercept", True)))
@@ -41,13 +43,12 @@ def test_arrays_with_keywords(dtype, options):
 
 @pytest.mark.parametrize("options", KEYWORDS)
 @pytest.mark.parametrize("names", [("dose", "effect"), (None, 0), ("", ("a", 1))])
-def test_series_give_what_the_general_way_does(names, options):
+def test_series_give_what_the_pipeline_does(names, options):
     pd = pytest.importorskip("pandas")
     index = pd.Index(np.arange(100)[::-1])
     x, y = (pd.Series(v, index.copy(), name=name) for v, name in zip((X, Y), names, strict=True))
     options = {k: pd.Series(v, index) if np.ndim(v) else v for k, v in options.items()}
-    general = type("Subclass", (pd.Series,), {})(x, name=x.name)
-    assert pickle.dumps(fit(x, y, **options)) == pickle.dumps(fit(general, y, **options))
+    assert pickle.dumps(fit(x, y, **options)) == pickle.dumps(by_the_pipeline(x, y, **options))
     for name in {"weights", "sigma"} & {k for k, v in options.items() if np.ndim(v)}:
         with pytest.raises(ValueError, match="different pandas indexes"):
             fit(x, y, **{name: options[name].reset_index(drop=True)})
@@ -68,7 +69,7 @@ def test_series_give_what_the_general_way_does(names, options):
         ({"nan_policy": ["omit"]}, "one of"),
     ],
 )
-def test_refusals_are_those_of_the_general_way(options, message):
+def test_refusals_are_those_of_the_pipeline(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fit(X, Y, **options)
 

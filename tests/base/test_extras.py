@@ -140,6 +140,6 @@ def test_an_extra(extra, tmp_path, monkeypatch):
 
 
 def test_every_extra_has_a_test():
-    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
     extras = project["project"]["optional-dependencies"].keys()
     assert extras - {"bench", "docs", "lint", "test"} == EXTRAS.keys()

@@ -57,9 +57,7 @@ def test_no_optional_package_loads_unasked(python):
 
 
 def test_the_floors_in_errors_are_those_that_are_declared():
-    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())[
-        "project"
-    ]
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
     items = [
         item

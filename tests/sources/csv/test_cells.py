@@ -10,6 +10,7 @@ from pytest import approx
 
 import fastreg
 from fastreg import CsvFile, fit
+from fastreg._model.inputs import Inputs
 from fastreg._sources.files import load
 
 _, _, _ = map(pytest.importorskip, ["chardet", "duckdb", "pyarrow"])
@@ -23,7 +24,7 @@ def column(cells, delimiter=","):
 def values(path, **fields):
     """Return each row's y, or None if it is missing."""
     data = CsvFile(path, **fields)
-    t, y = (own.values for own in load(data, ("t", "y")).values())
+    t, y = (own.values for own in load(data, Inputs("t", "y")).values())
     is_whole = ~np.isnan(t + y)
     assert fastreg.Accumulator(nan_policy="omit").update("t", "y", data=data).n == is_whole.sum()
     return np.where(is_whole, y, None).tolist()

@@ -11,7 +11,7 @@ from pytest import approx
 
 import fastreg
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 DAYS = np.datetime64("2024-01-01", "ns") + np.array([0, 1, 3, 4, 8, 9]) * np.timedelta64(1, "D")
 X, Y, W = np.array([[1, 2, 4, 5, 7, 11], [3, 1, 4, 1, 5, 9], [1, 2, 1, 3, 1, 2]], float)
 COLUMNS = {"day": DAYS, "x": X}

@@ -75,7 +75,7 @@ def test_a_ratio_is_not_a_percentage(of):
 
 
 def test_format_1_did_not_record_units_and_takes_any(of):
-    saved = pickle.loads((Path(__file__).parent / "saved" / "format-1.pickle").read_bytes())
+    saved = pickle.loads((Path(__file__).parents[2] / "saved" / "format-1.pickle").read_bytes())
     curve = saved["results"]["polynomial"]
     assert float(curve.predict(of(3.0, "m"))) == curve.predict(3.0)
     days = np.arange(4).astype("M8[D]")

@@ -9,6 +9,7 @@ from pytest import approx
 
 import fastreg
 from fastreg import CsvFile, fit
+from fastreg._model.inputs import Inputs
 from fastreg._sources.files import load
 
 _, _ = map(pytest.importorskip, ["duckdb", "pyarrow"])
@@ -23,7 +24,7 @@ def table(request, save):
 
 def rows_of(data):
     """Return each row's t, or 0 if the row is missing, and check that y is twice t."""
-    t, y = (own.values for own in load(data, ("t", "y")).values())
+    t, y = (own.values for own in load(data, Inputs("t", "y")).values())
     is_whole, streamed = ~np.isnan(t + y), fit("t", "y", data=data, nan_policy="omit")
     assert (y == 2 * t)[is_whole].all() and streamed.n == is_whole.sum()
     assert streamed.slope == approx(2, rel=1e-14)
