@@ -175,6 +175,7 @@ def fit_arrays(
     nan_policy: object,
     workers: object,
     run: Callable[[Job, int | None], None],
+    x_is_time: bool = False,
 ) -> Solution | None:
     """Fit a line to NumPy arrays of shape (rows,), or return None if the general path must."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._base import pool
 from .._base.options import NanPolicy
+from .._base.time_units import clock_of, months_per_tick
 from .._core import (
     ModelForm,
     Solution,
@@ -50,37 +51,53 @@ def _fit_line_of_columns(
     nan_policy: str,
     workers: int | None,
 ) -> tuple[Solution, Terms, KnownErrors | None] | None:
-    """Fit one line to two series of numbers or two columns of a frame, or to arrays with `sigma`."""
+    """Fit one line to two series or two columns of a frame, or to arrays of times or with sigma."""
     is_sigma, named = sigma is not None, data is not None
     if is_sigma:
         if weights is not None:
             return None
         weights = sigma
+    constant = weights if type(weights) is float else None
     if named:
         if weights is not None or (columns := _named_columns(data, x, y)) is None:
             return None
         x, y = columns
-    x_label = y_label = library = None
-    if type(x) is not np.ndarray and (adapter := adapter_of(x)).library in ("pandas", "polars"):
-        series, index = (x, y), adapter.index(x)
-        if type(y) is not type(x) or not (named or index is None or index.equals(y.index)):
+
+    terms: Terms | None
+    is_time = False
+    if type(x) is np.ndarray and not named:
+        if is_time := x.dtype.kind in "Mm":
+            terms, x = _terms_over_time(x.dtype, weights is not None, constant), x.view(np.int64)
+        elif not is_sigma:  # `LINE_OF_ARRAYS` has declined it.
+            return None
+        else:
+            terms = (
+                WEIGHTED
+                if constant is None
+                else _line_terms(None, None, None, False, True, constant)
+            )
+    else:
+        adapter = adapter_of(x)
+        if adapter.library not in ("pandas", "polars") or type(y) is not type(x):
+            return None
+        index = adapter.index(x)
+        if not (named or index is None or index.equals(y.index)):
             return None
         if type(weights) is type(x) and (index is None or index.equals(weights.index)):
-            if (weights := adapter.numeric_array(weights)) is None:
-                return None
-        x, y = adapter.numeric_array(x), adapter.numeric_array(y)
-        if x is None or y is None:
+            # The core declines a series that is not replaced by its array.
+            array = adapter.numeric_array(weights)
+            weights = weights if array is None else array
+        xs, ys = adapter.numeric_array(x), adapter.numeric_array(y)
+        if xs is None or ys is None:
             return None
-        x_label, y_label, library = label_of(series[0]), label_of(series[1]), adapter.library
-    elif named or not is_sigma:
+        labels = label_of(x), label_of(y), adapter.library
+        x, y, terms = xs, ys, _line_terms(*labels, named, weights is not None, constant)
+    if terms is None:
         return None
-
-    solution = fit_arrays(x, y, weights, is_sigma, intercept, nan_policy, workers, pool.run)
-    if solution is None:
+    line = fit_arrays(x, y, weights, is_sigma, intercept, nan_policy, workers, pool.run, is_time)
+    if line is None:
         return None
-    constant = weights if type(weights) is float else None
-    terms = _line_terms(x_label, y_label, library, named, weights is not None, constant)
-    return solution, terms, KnownErrors(solution.mean_log_sigma) if is_sigma else None
+    return line, terms, KnownErrors(line.mean_log_sigma) if is_sigma else None
 
 
 def _named_columns(data: Any, x: object, y: object) -> tuple[Any, Any] | None:
@@ -115,6 +132,15 @@ def _line_terms(
         library=library,
         remembered=remembered,
     )
+
+
+@lru_cache(64)
+def _terms_over_time(dtype: np.dtype[Any], weighted: bool, sigma: float | None) -> Terms | None:
+    """Return the terms of a line whose x is an array of times, if its ticks have a fixed length."""
+    if not dtype.isnative or months_per_tick(dtype) or np.datetime_data(dtype)[0] == "generic":
+        return None
+    terms = _line_terms(None, None, None, False, weighted, sigma)
+    return terms._replace(xs=[Variable("x", clock_of(dtype))])
 
 
 def _fit_model_of_arrays(

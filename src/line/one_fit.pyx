@@ -21,7 +21,9 @@ from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reade
 from ..read.sequences cimport as_array
 from ..runtime.jobs cimport COST_PER_THREAD, Job
 from ..runtime.scratch cimport allocate
-from ..simd.kernels cimport FR_FLOAT64, FR_MISSING_VALUES, FR_OK, FR_ROW_NEGATIVE_WEIGHT, Rules
+from ..simd.kernels cimport (
+    FR_FLOAT64, FR_MISSING_VALUES, FR_OK, FR_ROW_NEGATIVE_WEIGHT, FR_TICKS, Rules,
+)
 from .accumulate cimport accumulate, chunk_rows_for
 from .solution cimport Solution
 from .solve cimport line_rules, solve
@@ -169,11 +171,13 @@ cdef void release_views(Py_buffer* views) noexcept:
         PyBuffer_Release(&views[k])
 
 
-def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run):
+def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run,
+               bint x_is_time=False):
     """Fit a line to arrays or lists of shape (rows,), or return None if the general path must.
 
     `weights` is None or an array. If `is_sigma`, it holds standard errors, and may be one float.
-    Long inputs are summed by calling `run(job, workers)`.
+    If `x_is_time`, x is an int64 view of times. Long inputs are summed by calling
+    `run(job, workers)`.
 
     The result is None for any other input or options, and for a fit that may have an error to
     raise.
@@ -196,6 +200,8 @@ def fit_arrays(x, y, weights, bint is_sigma, intercept, nan_policy, workers, run
         n = view_rows(x, y, None if is_constant else weights, views, &inputs)
         if n < 0:
             return None
+        if x_is_time:
+            inputs.x.kind = FR_TICKS
         if is_constant:
             one = weights
             sigma = PyBytes_FromStringAndSize(<char*>&one, 8)

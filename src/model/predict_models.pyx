@@ -88,19 +88,20 @@ cdef void set_coordinates(const Form* form, const double* x_state, const double*
         out[(j + 1) * step] = share
 
 
-cdef inline DD fitted_at(const Form* form, const double* y_state, const double* x_state, DD* point,
-                         double* dx) noexcept nogil:
+cdef inline DD scaled_value(const Form* form, const double* x_state, Py_ssize_t j,
+                            DD value) noexcept nogil:
+    """Return a value of stored column j in the scale that the model was fitted in."""
+    return dd_ldexp(value, -<int>x_state[form.x_scale if form.degree else X_SCALES + j])
+
+
+cdef inline DD fitted_at(const Form* form, const double* y_state, const double* x_state,
+                         const DD* point, double* dx) noexcept nogil:
     """Return a model's fitted value at a point, in y's stored units, and write the point's `dx`.
 
-    `point` has a value for each stored column, and is scaled in place.
+    `point` has a scaled value for each stored column.
     """
     cdef DD fitted, pivot = dd(0, 0)
     cdef double dy, size
-    cdef Py_ssize_t j
-    cdef int exponent
-    for j in range(form.stored):
-        exponent = <int>x_state[form.x_scale if form.degree else X_SCALES + j]
-        point[j] = dd_ldexp(point[j], -exponent)
     if form.has_intercept:
         pivot = dd(y_state[Y_CENTRE], y_state[Y_CENTRE_LO])
     dy = dy_float64(form, y_state, x_state, point, dx, &size)
@@ -127,8 +128,12 @@ def predict_model(ModelForm model not None, const double[:, ::1] y_states not No
     cdef Py_ssize_t n, step, i, j
     cdef double[::1] out
     cdef DD* point = NULL
+    cdef double* dx
     cdef DD fitted
+    cdef double value
     model.check(y_states, x_states, 1, False)
+    cdef const double* y_state = &y_states[0, 0]
+    cdef const double* x_state = &x_states[0, 0]
     memset(&buffer, 0, sizeof(Py_buffer))  # Releasing an empty buffer does nothing.
     try:
         if not (view_float64(x, 1 if form.degree else 2, &buffer, &view)
@@ -138,12 +143,13 @@ def predict_model(ModelForm model not None, const double[:, ::1] y_states not No
         n, step = buffer.shape[0], buffer.strides[buffer.ndim - 1]
         out = array = empty(n)
         point = <DD*>allocate(3 * form.predictors * sizeof(double))
+        dx = <double*>(point + form.predictors)
         with nogil:
             for i in range(n):
                 for j in range(form.stored):
-                    point[j] = dd((<const double*>(view.data + i * view.stride + j * step))[0], 0)
-                fitted = fitted_at(form, &y_states[0, 0], &x_states[0, 0], point,
-                                   <double*>(point + form.predictors))
+                    value = (<const double*>(view.data + i * view.stride + j * step))[0]
+                    point[j] = scaled_value(form, x_state, j, dd(value, 0))
+                fitted = fitted_at(form, y_state, x_state, point, dx)
                 out[i] = fitted.hi + fitted.lo
         return array
     finally:
@@ -185,7 +191,7 @@ def model_fitted_values(ModelForm model not None, const double[:, ::1] y_states 
             y_state = &y_states[indices[i], 0]
             x_state = &x_states[min(indices[i], x_states.shape[0] - 1), 0]
             for j in range(form.stored):
-                point[j] = dd(points[0, j, i], points[1, j, i])
+                point[j] = scaled_value(form, x_state, j, dd(points[0, j, i], points[1, j, i]))
             fitted = fitted_at(form, y_state, x_state, point, dx)
             out[0, i], out[1, i] = fitted.hi, fitted.lo
             if out.shape[0] > 2:

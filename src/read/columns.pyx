@@ -22,13 +22,13 @@ from numpy import ndarray, zeros
 
 SIGMA_LIMIT = FR_SIGMA_LIMIT
 
+# The type of a column, by its dtype's kind and size.
 KINDS = {
-    "f8": FR_FLOAT64, "f4": FR_FLOAT32, "f2": FR_FLOAT16,
-    "f12": FR_LONG_DOUBLE, "f16": FR_LONG_DOUBLE, "b1": FR_BOOL,
-    "i1": FR_INT8, "i2": FR_INT16, "i4": FR_INT32, "i8": FR_INT64,
-    "u1": FR_UINT8, "u2": FR_UINT16, "u4": FR_UINT32,
-    "u8": FR_UINT64, "M8": FR_TICKS, "m8": FR_TICKS,
-    "V16": FR_WIDE,
+    ("f", 8): FR_FLOAT64, ("f", 4): FR_FLOAT32, ("f", 2): FR_FLOAT16,
+    ("f", 12): FR_LONG_DOUBLE, ("f", 16): FR_LONG_DOUBLE, ("b", 1): FR_BOOL,
+    ("i", 1): FR_INT8, ("i", 2): FR_INT16, ("i", 4): FR_INT32, ("i", 8): FR_INT64,
+    ("u", 1): FR_UINT8, ("u", 2): FR_UINT16, ("u", 4): FR_UINT32, ("u", 8): FR_UINT64,
+    ("M", 8): FR_TICKS, ("m", 8): FR_TICKS, ("V", 16): FR_WIDE,
 }
 
 
@@ -52,9 +52,7 @@ cdef class Source:
         self.column.data = <const char*>self.values.buf
         self.column.stride = self.values.strides[0]
         self.column.itemsize = self.values.itemsize
-        self.column.kind = (
-            FR_MONTHS if months_per_tick else KINDS[f"{dtype.kind}{self.values.itemsize}"]
-        )
+        self.column.kind = FR_MONTHS if months_per_tick else KINDS[dtype.kind, dtype.itemsize]
         self.column.swapped = not dtype.isnative
         self.column.months_per_tick = months_per_tick
         self.column.coding = AS_PRECISION if is_sigma else AS_STORED

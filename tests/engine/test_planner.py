@@ -18,6 +18,7 @@ x = X[:, 0].copy()
 y = 3 + X @ [2, -1, 0.5] + RNG.normal(size=N)
 Y = y[:, None] * np.arange(1, 10) + RNG.normal(size=(N, 9))
 W = RNG.uniform(0.5, 2, N)
+DAYS = np.datetime64("2024-01-01") + np.arange(N) * 3
 KEYS = RNG.integers(0, 4, N)
 WITH_NAN = np.where(np.arange(N) % 17 == 3, np.nan, y)
 
@@ -62,6 +63,11 @@ SHORTCUTS = {
     ],
     "line_of_columns": [
         lambda: fit(x, y, sigma=0.5),
+        lambda: fit(DAYS, y, weights=W),
+        lambda: fit(
+            np.where(KEYS == 0, np.timedelta64("NaT", "ns"), DAYS - DAYS[0]), y, nan_policy="omit"
+        ),
+        lambda: fit(DAYS.astype("M8[ns]")[::-1], y, sigma=2.0),
         lambda: fit(*series("pandas"), sigma=W),
         lambda: fit(*series("polars")),
         lambda: fit("dose", "effect", data=frame("pandas", dose=KEYS, effect=y)),
