@@ -27,19 +27,21 @@ from numpy import empty
 
 cdef enum:
     MOST_VALUES = 1 << 24  # in one call of `predict_model`, which Ctrl-C cannot interrupt
+    # Points are copied this many at a time, since a vector load of values that were only just
+    # stored one by one would stall.
+    BLOCK_ROWS = 32
 
 
-cdef double dy_float64(const Form* form, const double* y_state, const double* x_state,
-                       const DD* point, double* dx, double* size) noexcept nogil:
+cdef inline double dy_float64(const Form* form, const double* y_state, const double* x_state,
+                              const DD* point, double* dx, double* size) noexcept nogil:
     """Return dy at one point, in float64, and write dx, which has shape (predictors,).
 
     `point` has the scaled value of each stored column. size[0] gets the sum of the absolute values
     of the terms of dy, which bounds its rounding error.
     """
     cdef const Node* nodes = <const Node*>(x_state + form.nodes)
-    cdef double dy = 0, power = 1
+    cdef double dy = 0, power = 1, total = 0
     cdef Py_ssize_t j
-    size[0] = 0
     for j in range(form.predictors):
         if form.degree:
             power *= ((point[0].hi - nodes[j].hi) + (point[0].lo - nodes[j].lo)) * nodes[j].scale
@@ -49,7 +51,8 @@ cdef double dy_float64(const Form* form, const double* y_state, const double* x_
             dx[j] = ((point[j].hi - x_state[form.centres + j])
                      + (point[j].lo - x_state[form.centres_lo + j]))
         dy += y_state[form.slopes + j] * dx[j]
-        size[0] += fabs(y_state[form.slopes + j]) * (fabs(dx[j]) + fabs(power))
+        total += fabs(y_state[form.slopes + j]) * (fabs(dx[j]) + fabs(power))
+    size[0] = total
     return dy
 
 
@@ -125,12 +128,12 @@ def predict_model(ModelForm model not None, const double[:, ::1] y_states not No
     cdef const Form* form = &model.form
     cdef Py_buffer buffer
     cdef ColumnView view
-    cdef Py_ssize_t n, step, i, j
+    cdef Py_ssize_t n, step, start = 0, rows, i, j
     cdef double[::1] out
-    cdef DD* point = NULL
+    cdef const char* row
+    cdef DD* points = NULL
     cdef double* dx
     cdef DD fitted
-    cdef double value
     model.check(y_states, x_states, 1, False)
     cdef const double* y_state = &y_states[0, 0]
     cdef const double* x_state = &x_states[0, 0]
@@ -142,18 +145,23 @@ def predict_model(ModelForm model not None, const double[:, ::1] y_states not No
             return None
         n, step = buffer.shape[0], buffer.strides[buffer.ndim - 1]
         out = array = empty(n)
-        point = <DD*>allocate(3 * form.predictors * sizeof(double))
-        dx = <double*>(point + form.predictors)
+        points = <DD*>allocate((BLOCK_ROWS + 1) * form.predictors * sizeof(DD))
+        dx = <double*>(points + BLOCK_ROWS * form.predictors)
         with nogil:
-            for i in range(n):
-                for j in range(form.stored):
-                    value = (<const double*>(view.data + i * view.stride + j * step))[0]
-                    point[j] = scaled_value(form, x_state, j, dd(value, 0))
-                fitted = fitted_at(form, y_state, x_state, point, dx)
-                out[i] = fitted.hi + fitted.lo
+            while start < n:
+                rows = min(n - start, BLOCK_ROWS)
+                for i in range(rows):
+                    row = view.data + (start + i) * view.stride
+                    for j in range(form.stored):
+                        points[i * form.stored + j] = scaled_value(
+                            form, x_state, j, dd((<const double*>(row + j * step))[0], 0))
+                for i in range(rows):
+                    fitted = fitted_at(form, y_state, x_state, points + i * form.stored, dx)
+                    out[start + i] = fitted.hi + fitted.lo
+                start += rows
         return array
     finally:
-        PyMem_RawFree(point)
+        PyMem_RawFree(points)
         PyBuffer_Release(&buffer)
 
 
