@@ -58,27 +58,27 @@ def _are_models_of_shared_x(problem: Problem) -> bool:
 
 
 LONG_GROUPS = Kernel(
-    "long_groups", models.accumulate_in_chunks, lambda p: models.chunk_count(p) > 1, gain=0
+    "long_groups", models.accumulate_in_chunks, lambda p: models.chunk_count(p) > 1, gain=5.6
 )
 
 # Each returns the moments of every fit.
 _ACCUMULATORS: list[Kernel[[Problem], Moments]] = [
-    Kernel("line_moments", lines.accumulate_line, _is_one_line, gain=0),
-    Kernel("grouped_line_moments", lines.accumulate_groups, _are_lines_by_group, gain=0),
+    Kernel("line_moments", lines.accumulate_line, _is_one_line, gain=6),
+    Kernel("grouped_line_moments", lines.accumulate_groups, _are_lines_by_group, gain=3.8),
     LONG_GROUPS,
 ]
 # Each returns many solved fits, or None if it finds that the values do not suit it.
 _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
-    Kernel("grouped_lines", lines.solve_groups, _are_lines_by_group, gain=0),
-    Kernel("axis_lines", lines.solve_along_axis, _are_lines_along_axis, gain=0),
-    Kernel("rolling_lines", windows.solve_rolling_lines, _are_lines_in_row_windows, gain=0),
-    Kernel("scattered_models", models.solve_scattered, _are_small_models_by_group, gain=0),
-    Kernel("shared_x_models", models.solve_shared_x, _are_models_of_shared_x, gain=0),
-    Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=0),
+    Kernel("grouped_lines", lines.solve_groups, _are_lines_by_group, gain=2.9),
+    Kernel("axis_lines", lines.solve_along_axis, _are_lines_along_axis, gain=16),
+    Kernel("rolling_lines", windows.solve_rolling_lines, _are_lines_in_row_windows, gain=1.05),
+    Kernel("scattered_models", models.solve_scattered, _are_small_models_by_group, gain=1.2),
+    Kernel("shared_x_models", models.solve_shared_x, _are_models_of_shared_x, gain=2.5),
+    Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=4),
 ]
 # It returns the robust errors of lines, or None if the general pass over the scores is needed.
 AXIS_LINE_ERRORS = Kernel(
-    "axis_line_errors", axis_lines.robust_errors, axis_lines.is_suitable, gain=0
+    "axis_line_errors", axis_lines.robust_errors, axis_lines.is_suitable, gain=12
 )
 
 KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, AXIS_LINE_ERRORS)}
