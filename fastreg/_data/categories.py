@@ -13,7 +13,7 @@ from .adapters.series import as_nonprimitive_series, category_order, narwhals, s
 from .column import Column, Level, Levels, array_column
 from .convert import as_column, compute_column, unwrap
 from .factorize import factorize
-from .keys import KeyColumn, key_columns
+from .keys import KeyColumn, key_columns, missing_rows
 from .objects import is_null, parse_objects
 
 _NUMBER = r"[-+−$€£¥\s]*[\d.,\s]*\d([eE][-+]?\d+)?\D{0,7}"  # perhaps with a unit
@@ -93,7 +93,7 @@ def _encode_sorted(data: Any, name: str, order: list[Level] | None = None) -> Co
     if column.clock:  # times are their own keys, and so are not yet numbered from 0
         groups = factorize([KeyColumn(column._replace(mask=None), decode)], None)
         distinct = groups.keys
-        column = column._replace(values=groups.codes(), mask=np.isnat(column.values), zone=None)
+        column = column._replace(values=groups.codes(), mask=missing_rows(column), zone=None)
     else:
         distinct = decode(np.arange(int(column.values.max(initial=-1)) + 1))
     return column._replace(levels=Levels(_as_levels(distinct), order))

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._base.options import WEIGHTS_OR_SIGMA, Cov, Options, as_flag, as_integer, check_choice
 from .._data.adapters import is_dict_or_dataset, is_xarray, rank_of
+from .._data.convert import as_floats
 from .dimensions import Dimensions, align_dimensions, with_rows_first
 from .factors import Factor
 from .inputs import Inputs, as_predictor_names, is_name, names_in
@@ -188,7 +189,7 @@ def _covariance_type(cov: str, lags: Any, inputs: Inputs) -> CovarianceType:
             "pass weights=1 / sigma**2 instead"
         )
     if isinstance(sigma, Real) and not isinstance(sigma, np.timedelta64):
-        return CovarianceType("sigma", sigma=float(sigma))
+        return CovarianceType("sigma", sigma=float(as_floats(sigma, "sigma")))
     return CovarianceType("sigma")
 
 

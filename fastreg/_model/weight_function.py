@@ -68,7 +68,9 @@ class WeightFunction:
             if weights.shape not in ((), x.shape):
                 raise ValueError(f"it turned shape {x.shape} into {weights.shape}")
         except (TypeError, ValueError) as error:
-            raise type(error)(
+            # NumPy's own subclasses of these cannot be made from a message.
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(
                 f"the function for {self._name} must map any array of x to an array of numbers, "
                 f"as `lambda x: 1 / x**2` does: {error}"
             ) from error

@@ -19,6 +19,10 @@ from .base import Result
 from .distributions import f_tail, t_multiplier, two_sided_p
 from .tuples import Coefficient, Interval, WaldTest
 
+# If less than this share of a coefficient's error is independent of the others that are tested with
+# it, the coefficients' own rounding leaves F with under three digits.
+_LEAST_INDEPENDENCE = 1e-11
+
 
 def status_of(fit: Result) -> PerFit:
     """Return the status of the coefficients or, where that is OK, of their standard errors."""
@@ -159,6 +163,8 @@ def wald_statistic(differences: Floats, loadings: Floats, meat: Floats | None) -
     is_valid = (np.isfinite(scales) & (scales > 0)).all(axis=-1)
     rows = np.where(is_valid[..., None, None], loadings / scales[..., None], np.eye(count, size))
     basis, triangle = np.linalg.qr(rows.swapaxes(-1, -2))
+    is_valid &= abs(triangle.diagonal(0, -2, -1)).min(axis=-1) > _LEAST_INDEPENDENCE
+    triangle = np.where(is_valid[..., None, None], triangle, np.eye(count))
     whitened = np.linalg.solve(triangle.swapaxes(-1, -2), (differences / scales)[..., None])
     variances = np.ones(count)
     if meat is not None:

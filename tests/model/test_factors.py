@@ -218,3 +218,21 @@ def test_a_part_with_no_rows_leaves_the_order_alone():
     table = importorskip("pyarrow").table({"x": X, "season": categorical(SEASON), "y": Y})
     parts = iter([table[:0], table[:30], table[:0], table[30:]])
     assert_right(fit_multiple(["x", "season"], "y", data=parts), LEVELS)
+
+
+@pytest.mark.parametrize("holder", ["list", "array", "masked", "pandas", "polars"])
+def test_a_missing_date_is_not_the_level_of_the_epoch(holder):
+    pd = importorskip("pandas")
+    days = np.array(["1970-01-01", "2020-01-02", "2020-01-03"], "M8[D]")
+    table = pd.DataFrame({"day": pd.Categorical(days[CODES % 3].astype("M8[ns]")), "y": Y})
+    model = fit_multiple(["day"], "y", data=table)
+    dates = [days[1].item(), None]
+    new = {
+        "list": lambda: dates,
+        "array": lambda: np.array(dates, "M8[D]"),
+        "masked": lambda: np.ma.array(days[1:], mask=[False, True]),
+        "pandas": lambda: pd.Series(pd.to_datetime(dates)),
+        "polars": lambda: importorskip("polars").Series(dates),
+    }[holder]()
+    predicted = np.asarray(model.predict(data={"day": new}))
+    assert predicted == approx([Y[CODES % 3 == 1].mean(), np.nan], nan_ok=True)

@@ -193,3 +193,10 @@ def test_x_on_y_keeps_the_contract(name):
 def test_x_on_constant_y():
     with pytest.raises(FitError, match="y is constant"):
         fit([1, 2, 3], [4, 4, 4]).x_on_y()
+
+
+@pytest.mark.parametrize("offset", [10**15, 2**62])
+def test_a_joint_test_that_rounding_would_decide_is_nan(offset):
+    line = fit(np.arange(30) + offset, Y)
+    assert np.isnan(line.test(intercept=0, slope=0).f_statistic)
+    assert line.test(slope=0).p_value == approx(line.p_value)
