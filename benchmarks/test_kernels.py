@@ -1,4 +1,4 @@
-"""What each entry of the planner's table gains, beside the same call with that entry switched off."""
+"""What each entry of the planner's table gains, beside the same call with it switched off."""
 
 from functools import cache
 

@@ -48,7 +48,7 @@ def _prepare_chunk(known: list[str], spec: FitSpec) -> Problem:
 
 
 def _accumulate(halflife: Span | None, problem: Problem) -> Aggregate:
-    """Return a chunk's aggregate. It forgets the weights' name, since later rows may have others."""
+    """Return a chunk's aggregate. It forgets the weights' name, which later rows may change."""
     if halflife:
         moments, decay = decayed_moments(problem, halflife)
         least_y, has_intercept = least_size(problem.observed.y), problem.options.intercept

@@ -40,8 +40,8 @@ def fit_rolling(
     window : int, str, timedelta or None
         As in `fit`, except that None means "expanding". Leave it out to pass `halflife`.
     axis : int or str, optional
-        The axis that the windows move along: by default the dimension of x, if that is a 1-D DataArray,
-        and otherwise the first.
+        The axis that the windows move along: by default the dimension of x, if that is a 1-D
+        DataArray, and otherwise the first.
 
     Notes
     -----

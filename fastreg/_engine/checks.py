@@ -53,7 +53,7 @@ def _first_bad_row(columns: Sequence[Column], only_weights: bool) -> str:
 
 
 def _bad_values(part: Column, only_weights: bool) -> list[tuple[NDArray[np.bool_], str]]:
-    """Return, for each way in which values can be bad, which are, and a template for the message."""
+    """Return a mask and a template of the message for each way in which values can be bad."""
     with np.errstate(over="ignore"):
         values = part.values if part.clock else nearest(part.values)
     faults = []

@@ -62,7 +62,7 @@ def merge_chunks(form: ModelForm, moments: Moments, fits: int, workers: int | No
 
 
 def select_variables(moments: Moments, variables: int, sources: Sequence[int]) -> Moments:
-    """Return the moments of other variables, each of which is the old one at its index in `sources`.
+    """Return the moments of other variables, each being the old one at its index in `sources`.
 
     An index of -1 gives a variable that is 0 in every row.
     """

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Grid(NamedTuple):
-    """How the core steps through the columns of many fits: by rows, then by series in memory order."""
+    """How the core steps through the input of many fits: by row, then by series as in memory."""
 
     shape: tuple[int, ...]  # of the input
     axis: int
@@ -37,7 +37,7 @@ class Grid(NamedTuple):
     sizes: list[int]  # their lengths, with axes that every array steps through evenly as one
 
     def _rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Return a view of an array of the input's shape, in the shape (rows, *sizes) or (rows, 1)."""
+        """View an array of the input's shape in the shape (rows, *sizes) or (rows, 1)."""
         if self.others:
             array = array.transpose(self.axis, *self.others).reshape(
                 self.shape[self.axis], *self.sizes
@@ -151,7 +151,7 @@ class Problem:
 
     @cached_property
     def clusters(self) -> list[Groups]:
-        """The clusters within each group: by each cluster key and then, if there are two, by both."""
+        """The clusters within each group, by each cluster key and, if there are two, by both."""
         by, keys = self.keys.get("by", ()), self.keys["cluster"]
         ways = [[key] for key in keys]
         if len(keys) > 1:

@@ -25,7 +25,8 @@ _SAVED_LATER = "key_orders", "key_types"  # which older state may lack
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Forbid writing to an array, and return it."""
-    array.setflags(False)  # The first argument is `write`, and takes twice as long by name.
+    # The argument is `write`, which takes twice as long to pass by name, as NumPy's stubs require.
+    array.setflags(False)  # type: ignore[call-arg]
     return array
 
 

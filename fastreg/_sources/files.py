@@ -138,7 +138,7 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Answe
 
 
 def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
-    """Return a column as the periods or categories that pandas saved, which Parquet holds as numbers."""
+    """Restore the periods or categories that pandas saved, which Parquet holds as numbers."""
     if kind and kind["numpy_type"].startswith("period"):
         pandas = require("pandas", "reading periods")
         ordinals = column.cast("int64").fill_null(pandas.NaT.value).to_numpy(zero_copy_only=False)

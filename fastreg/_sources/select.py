@@ -147,7 +147,7 @@ def _with_progress_bar(spec: FitSpec) -> Any:
 
 
 def _whole_columns(data: Any, inputs: Inputs) -> Inputs:
-    """Return the inputs with each name replaced by its column, which is loaded if it is in a file."""
+    """Return the inputs with each name replaced by its column, which may be loaded from a file."""
     if _is_file(data):
         from .files import load
 
@@ -164,7 +164,7 @@ def _has_several_series(spec: FitSpec) -> bool:
 
 
 def _fits_across_columns(spec: FitSpec) -> bool:
-    """Return whether each row of a table is a series, whose values are in the columns that y names."""
+    """Return whether each row of a table is a series, held in the columns that y names."""
     y = spec.inputs.y
     return spec.axis not in (None, 0) and isinstance(y, list | tuple) and bool(names_in(y))
 

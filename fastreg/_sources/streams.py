@@ -1,4 +1,4 @@
-"""Streams: iterators of frames, Polars LazyFrames, DuckDB relations, and Arrow readers and datasets.
+"""Streams: iterators of frames, LazyFrames, DuckDB relations, and Arrow readers and datasets.
 
 Only the columns that a fit needs are read, a batch at a time.
 """
@@ -196,7 +196,7 @@ def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
 
 
 def tables_of(stream: Stream, fewest_rows: Callable[[], float]) -> Generator[Any, None, None]:
-    """Yield a stream's batches joined into tables of at least `fewest_rows()` rows, but for the last.
+    """Yield a stream's batches joined into tables, all but the last of `fewest_rows()` or more.
 
     Even an empty stream yields a table, if its batches can be joined, so that its columns are
     checked.

@@ -13,7 +13,7 @@ from fastreg._engine import planner
 
 RNG = np.random.default_rng(26)
 N = 120
-X = RNG.normal(size=(N, 3)) + [0, 1e6, 5]
+X = RNG.normal(size=(N, 3)) + np.array([0, 1e6, 5])
 x = X[:, 0].copy()
 y = 3 + X @ [2, -1, 0.5] + RNG.normal(size=N)
 Y = y[:, None] * np.arange(1, 10) + RNG.normal(size=(N, 9))

@@ -1,4 +1,4 @@
-"""A quicker kernel for the robust errors of lines along an axis, with a series in each vector lane."""
+"""A quicker kernel for the robust errors of lines along an axis, one series to a vector lane."""
 
 import numpy as np
 

@@ -104,7 +104,7 @@ def _take_scores(scores: Floats, indexes: Integers) -> Floats:
 
 
 def _continue_scores(first: Floats, count: Integers, second: Floats) -> Floats:
-    """Return each series' `count` first scores followed by as many of the second as there is room."""
+    """Return `count` of each series' `first` scores, and then as many of `second` as will fit."""
     return first + _take_scores(second, np.arange(first.shape[1]) - count[:, None])
 
 

@@ -146,7 +146,9 @@ class _Windows:
     def _keyless(self) -> NDArray[np.int64]:
         """Return the indexes that the core leaves unwritten, because their rows have no key."""
         rows, series = self._problem.rows, self._problem.series
-        return np.arange(series)[:, None] * rows + np.arange(self._bounds[-1], rows)
+        keyless = np.arange(self._bounds[-1], rows)
+        indexes: NDArray[np.int64] = np.arange(series)[:, None] * rows + keyless
+        return indexes
 
 
 def _nearest_float(size: Fraction) -> float:

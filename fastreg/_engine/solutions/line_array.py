@@ -299,7 +299,8 @@ class LineOutput:
             for name in _LOW_HALVES:
                 del columns[name]
         for column in columns.values():
-            column.setflags(False)  # This is `read_only`, without a call for each column.
+            # This is `read_only`, without a call for each column.
+            column.setflags(False)  # type: ignore[call-arg]
         if reshape:
             columns = {name: reshape(column) for name, column in columns.items()}
         settings = options.intercept, self.defaults, self.store.scaled, has_low_halves

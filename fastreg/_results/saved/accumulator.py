@@ -56,7 +56,7 @@ def _decay_from(state: dict[str, Any], halflife: Span, moments: dict[str, Any]) 
 def aggregate_from_state(
     state: dict[str, Any], has_intercept: bool, halflife: Span | None
 ) -> Aggregate:
-    """Return the aggregate that was saved, or raise a ValueError that says what is wrong with it."""
+    """Return the saved aggregate, or raise a ValueError that says what is wrong with it."""
     terms, moments = Terms.from_state(state["terms"]), state["moments"]
     _require(("decay" in state) == bool(halflife), "its rows and its half-life do not go together")
     decay = halflife and _decay_from(state["decay"], halflife, moments)

@@ -16,8 +16,8 @@ from ..._data.keys import key_parts
 from ..._data.lazy import holds_dask
 from ..._model.inputs import KEY_ROLES, Inputs
 
-# How an input is made of columns: a list of their names, their number, `...` for a single column, or
-# None if it was not given.
+# How an input is made of columns: a list of their names, their number, `...` for a single column,
+# or None if it was not given.
 Structure = list[Any] | int | EllipsisType | None
 Chunks = list[Sequence[Any]]  # the arguments of each chunk's task
 
