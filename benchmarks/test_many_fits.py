@@ -14,12 +14,12 @@ def test_axis(race, order):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("sea", [1, 0.7, "gaps"])
+@pytest.mark.parametrize("sea", [1, 0.7, "random"])
 def test_axis_with_an_ocean_mask(race, order, sea):
     rng = np.random.default_rng(0)
     x, y = np.arange(100.0), rng.standard_normal((100, 100_000)).copy(order)
     masked = y.copy("K")
-    if sea == "gaps":
+    if sea == "random":
         masked[rng.random(y.shape) < 0.01] = np.nan
     else:
         masked[:, np.arange(y.shape[1]) % 300 < 300 * sea] = np.nan

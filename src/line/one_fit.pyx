@@ -2,8 +2,8 @@
 #
 # The rows are cut into chunks by their number alone. Each chunk is summed into moments, and the
 # moments are merged in order, so the result does not depend on the number of threads. `LineJob`
-# does this for any columns. `fit_arrays` and `add_arrays` are short cuts for arrays and lists, which
-# skip the Python layer's conversions.
+# does this for any columns. `fit_arrays` and `add_arrays` are short cuts for arrays and lists,
+# which skip the Python layer's conversions.
 cimport cython
 from cpython.buffer cimport PyBuffer_Release
 from cpython.bytes cimport PyBytes_FromStringAndSize

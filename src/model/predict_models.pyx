@@ -9,7 +9,7 @@ from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_ldexp, dd_mul, dd_times, distance, fast_ldexp
+from ..arith.double_double cimport DD, dd, dd_add, dd_ldexp, dd_mul, dd_times, distance
 from ..arith.moments cimport triangle
 from ..read.columns cimport ColumnView, view_float64
 from ..runtime.scratch cimport allocate

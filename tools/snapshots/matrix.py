@@ -177,9 +177,11 @@ def fit_and_examine(choice, share, field_share, sheet):
         call = partial(fastreg.fit_formula, choice.model, **keywords)
     else:
         call = partial(function, x, y, *rest, **keywords)
-    sure = {role: given[role] for role in ("weights", "sigma") if role in given}
+    weighting = {role: given[role] for role in ("weights", "sigma") if role in given}
     absorb = {"absorb": given["absorb"]} if "absorb" in given else {}
-    rows = Rows(given["x"], given["y"], bare["x"], bare["y"], frame, given.get("by"), sure, absorb)
+    rows = Rows(
+        given["x"], given["y"], bare["x"], bare["y"], frame, given.get("by"), weighting, absorb
+    )
     examine(sheet, call, rows, share, field_share)
 
 

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     plain_y: Any
     table: Any = None
     by: Any = None
-    sure: dict = {}  # noqa: RUF012
+    weighting: dict = {}  # noqa: RUF012
     absorb: dict = {}  # noqa: RUF012
 
 
@@ -137,14 +137,14 @@ ANY = {
     "residuals(one)": lambda f, r: f.residuals(one(r.plain_x), one(r.plain_y)),
     "confidence_band(x)": lambda f, r: f.confidence_band(r.x, **r.absorb),
     "confidence_band(one)": lambda f, r: f.confidence_band(one(r.plain_x), 0.9),
-    "prediction_band(x)": lambda f, r: f.prediction_band(r.x, 0.9, **r.sure, **r.absorb),
+    "prediction_band(x)": lambda f, r: f.prediction_band(r.x, 0.9, **r.weighting, **r.absorb),
     "prediction_band(one)": lambda f, r: f.prediction_band(one(r.plain_x)),
     "prediction_band(weights)": lambda f, r: f.prediction_band(one(r.plain_x), weights=2),
     "prediction_band(sigma)": lambda f, r: f.prediction_band(r.plain_x, sigma=0.5),
     "extrapolates(x)": lambda f, r: f.extrapolates(r.x),
     "extrapolates(one)": lambda f, r: f.extrapolates(one(r.plain_x)),
-    "influence": lambda f, r: f.influence(r.x, r.y, **r.sure, **r.absorb),
-    "durbin_watson": lambda f, r: f.durbin_watson(r.x, r.y, **r.sure, **r.absorb),
+    "influence": lambda f, r: f.influence(r.x, r.y, **r.weighting, **r.absorb),
+    "durbin_watson": lambda f, r: f.durbin_watson(r.x, r.y, **r.weighting, **r.absorb),
 }
 STRAIGHT = {
     "anova": lambda f, r: in_full(f.anova()),
@@ -156,9 +156,9 @@ STRAIGHT = {
 LINE = {
     "x_on_y": lambda f, r: (swapped := f.x_on_y(), swapped.to_dict()),
     "workings": lambda f, r: f.workings(),
-    "workings(x, y)": lambda f, r: f.workings(r.x, r.y, **r.sure),
+    "workings(x, y)": lambda f, r: f.workings(r.x, r.y, **r.weighting),
     "calibrate(one)": lambda f, r: f.calibrate(one(r.plain_y)),
-    "calibrate(y)": lambda f, r: f.calibrate(r.y, 0.9, **r.sure),
+    "calibrate(y)": lambda f, r: f.calibrate(r.y, 0.9, **r.weighting),
 }
 # Curves are searched, which is slow, so these questions are put more rarely.
 SEARCHES = {
@@ -184,7 +184,7 @@ GROUPS = {
     "for_key(by).to_dict": lambda f, r: f.for_key(r.by).to_dict(),
     "for_key(by).residuals": lambda f, r: f.for_key(r.by).residuals(r.x, r.y),
     "for_key(by).confidence_band": lambda f, r: f.for_key(r.by).confidence_band(r.x),
-    "for_key(by).influence": lambda f, r: f.for_key(r.by).influence(r.x, r.y, **r.sure),
+    "for_key(by).influence": lambda f, r: f.for_key(r.by).influence(r.x, r.y, **r.weighting),
 }
 TABLE = {
     "predict(data)": lambda f, r: f.predict(data=r.table),
