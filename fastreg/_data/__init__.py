@@ -2,14 +2,12 @@
 
 column      `Column`: an argument's values, with its mask, labels, time zone and unit.
 adapters/   All that is particular to NumPy, pandas, Polars, PyArrow, xarray, Dask, pint or astropy.
-convert     `as_column` and `unwrap`, through which every argument passes.
+convert     `as_column` and `unwrap`, through which every argument passes, and `stack_columns`.
 objects     Python objects, such as decimals and dates, as typed arrays.
-stacking    Several columns as one array, with no loss of digits.
-labels      Checks and lookups of row and column labels.
-tables      Columns that are looked up by name in `data=`.
+labels      Compares row labels, and looks up columns by name.
 categories  Text and categorical predictors, as codes and levels.
 keys        `key_columns`, which encodes keys of any type as integers.
 factorize   `factorize`, which finds the distinct keys and each row's group.
-lazy        Finds Dask collections among the arguments, and computes them together.
+dask_inputs Finds Dask collections among the arguments, and computes them together.
 dask_tiles  Builds Dask arrays with one task for each tile.
 """

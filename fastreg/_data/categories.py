@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from .adapters import index_of, is_dask, is_xarray, library_of
-from .adapters.base import Unwrap, label_of
+from .adapters.base import label_of
 from .adapters.series import as_nonprimitive_series, category_order, narwhals, series_adapter
-from .column import Column, Level, Levels, array_column
+from .column import Column, Level, Levels, Read, array_column, missing_rows
 from .convert import as_column, compute_column, unwrap
 from .factorize import factorize
-from .keys import KeyColumn, key_columns, missing_rows
+from .keys import KeyColumn, key_columns
 from .objects import is_null, parse_objects
 
 _NUMBER = r"[-+−$€£¥\s]*[\d.,\s]*\d([eE][-+]?\d+)?\D{0,7}"  # perhaps with a unit
-_MEASURED = r"\d[.,]\d|\d[eE][-+]\d|[$€£¥%]"  # which no code or count contains
+_MEASURED = r"\d[.,]\d|\d[eE][-+]\d|[$€£¥%]"  # found in measurements, but not in codes or counts
 _DATE = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})\b"
-# A scale may be 1, 2, 3 and "none". Among more numbers than this, a word marks a missing value.
+# A rating scale may mix numbers and words, as in 1, 2, 3 and "none". Among more distinct numbers
+# than this, a word is taken to stand for a missing value.
 _MAX_SCALE_POINTS = 12
 
 
@@ -39,7 +40,7 @@ def as_level(value: object) -> Level:
     return str(value)
 
 
-def as_predictor(data: Any, name: str, read: Unwrap = as_column) -> Column:
+def as_predictor(data: Any, name: str, read: Read = as_column) -> Column:
     """Return codes and levels if `data` holds text or categories, and otherwise `read` it."""
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return read(array_column(name, data), name)
@@ -101,10 +102,9 @@ def _encode_sorted(data: Any, name: str, order: list[Level] | None = None) -> Co
 
 def _encode_series(data: Any, name: str) -> Column | None:
     """Return the codes of a dataframe library's text or categories, or None for other values."""
-    if is_xarray(data) and library_of(data.dtype) == "pandas":  # which may be a Categorical's
-        inner = _encode_series(
-            getattr(data.data, "array", data.data), name
-        )  # older xarray wraps it
+    if is_xarray(data) and library_of(data.dtype) == "pandas":  # it may hold a Categorical
+        array = getattr(data.data, "array", data.data)  # older releases of xarray wrap it
+        inner = _encode_series(array, name)
         return inner and unwrap(data.copy(data=inner.values), name)._replace(
             mask=inner.mask, levels=inner.levels, is_categorical=inner.is_categorical
         )
@@ -143,4 +143,5 @@ def spells_measurements(texts: Sequence[object]) -> bool:
 
 
 def _is_measurement(text: object) -> bool:
+    """Return whether one text spells a number, perhaps with a unit, or starts with a date."""
     return bool(re.fullmatch(_NUMBER, str(text)) or re.match(_DATE, str(text)))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.double_double import nearest
 from .._base.time_units import Clock, clock_of, months_per_tick
 from .._core import Source
 
@@ -32,16 +33,16 @@ class Column(NamedTuple):
     mask_omits: bool = False  # masked rows are left out whatever nan_policy says
     label: str | None = None  # the user's own name for the column
     row_labels: Any = None  # a pandas index
-    zone: str | None = None  # of dates: "" if they have none; None for NumPy's, which do not say
+    zone: str | None = None  # the dates' time zone: "" if they have none, None if it is unknown
     library: str | None = None  # the dataframe library that it came from
     column_labels: Any = None  # a frame's column names
     first_row: int = 0  # the number of its first row in a stream
     unit: str | None = None  # physical, as astropy or pint spells it; "" if dimensionless
     dims: tuple[Hashable, ...] | None = None  # a DataArray's dimensions
     is_categorical: bool = False
-    across: str | None = None  # the dimension of the DataArray that it was one slice of
+    across: str | None = None  # if it is one predictor of a DataArray, the predictors' dimension
     levels: Levels | None = None  # set if the values are codes
-    level: int | None = None  # the core reads 1 where the code is this, and 0 elsewhere
+    level: int | None = None  # makes it an indicator: 1 where the code is this, and 0 elsewhere
     is_sigma: bool = False  # the core reads the weights 1 / value²
     calendar: str | None = None  # of dates, as in Clock
     key_order: NDArray[Any] | None = None  # every category, in order, if keys are ordered ones
@@ -61,7 +62,7 @@ class Column(NamedTuple):
 
     @property
     def omitted(self) -> NDArray[np.bool_] | None:
-        """The mask if it leaves rows out, and None if it only marks missing values."""
+        """The mask if it leaves rows out, and None if its rows count as missing values."""
         return self.mask if self.mask_omits else None
 
     def source(self) -> Source:
@@ -107,6 +108,9 @@ class Column(NamedTuple):
         return self.viewed(lambda a: a[:, 0])._replace(column_labels=None, dims=dims)
 
 
+# Turns a value and its argument's name into a column, as `as_column` and `unwrap` do.
+Read = Callable[[Any, str], Column]
+
 # A small fit makes dozens of columns, and this skips the named tuple's handling of its arguments.
 _new_tuple = tuple.__new__
 _DEFAULTS = tuple(Column._field_defaults.values())
@@ -117,12 +121,24 @@ def array_column(name: str, values: NDArray[Any]) -> Column:
     return _new_tuple(Column, (name, values) + _DEFAULTS)  # noqa: RUF005
 
 
+def missing_rows(column: Column) -> NDArray[np.bool_]:
+    """Return True wherever a column of numbers, times or codes is NaN, NaT or masked."""
+    values = column.values
+    is_missing: NDArray[np.bool_] = np.isnan(nearest(values) if values.dtype.names else values)
+    return is_missing if column.mask is None else is_missing | column.mask
+
+
 def position(flat: int, shape: tuple[int, ...], first_row: int = 0) -> str:
     """Describe a flat index into an array for a message, as in "row 3" or "index (3, 1)"."""
     if len(shape) <= 1:
         return f"row {first_row + flat}"
     row, *others = map(int, np.unravel_index(flat, shape))
     return f"index {(first_row + row, *others)}"
+
+
+def kind_of_values(clock: Clock | None) -> str:
+    """Name what a column with this clock holds, for a message: numbers, dates or durations."""
+    return clock.noun if clock else "numbers"
 
 
 def in_unit(unit: str | None) -> str:

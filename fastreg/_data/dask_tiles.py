@@ -1,4 +1,7 @@
-"""Builds Dask arrays that have one task for each tile, and gives each task its part of a column."""
+"""Builds Dask arrays that have one task for each tile, and gives each task its part of a column.
+
+A tile is the part of the input that one task reads. It may cover several of the input's blocks.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,6 +31,7 @@ def _tile_array(
     sources: Sequence[DaskArray],
     dtype: DTypeLike,
 ) -> DaskArray:
+    """Return the array with these chunks, each of which is the result of that tile's task."""
     graphs, arrays = (require(f"dask.{part}", "a cube") for part in ("highlevelgraph", "array"))
     name = f"fastreg-{name}-{uuid4().hex}"
     layer = {(name, *tile): task(tile) for tile in np.ndindex(*map(len, chunks))}
@@ -57,7 +61,7 @@ def map_tiles(
 
 
 def block_limit(array: DaskArray) -> int:
-    """Return the most bytes for a block: as many as the array's own, which fit the workers."""
+    """Return the most bytes for a new block. The array's own blocks are known to fit."""
     size = np.prod(np.nan_to_num(array.chunksize)) * array.dtype.itemsize
     return max(int(size), _SMALLEST_BLOCK)
 
@@ -135,7 +139,7 @@ def _call_with_blocks(
 def sample_of(column: Column, axis: int | None = None, rows: int = 1) -> Column:
     """Return a column's first value, or its first series along `axis`, without computing.
 
-    A column in Dask gives `rows` masked ones of its type instead.
+    For a column in Dask, return `rows` masked values of its type instead.
     """
     if not is_dask(column.values):
         index = [slice(None if k == axis else 1) for k in range(column.values.ndim)]

@@ -23,25 +23,25 @@ from .._core import (
     SortedKeysJob,
     Source,
 )
-from .column import Column
-from .keys import Integers, KeyColumn, key_columns, missing_rows
+from .column import Column, missing_rows
+from .keys import Integers, KeyColumn, key_columns
 
 Indices = NDArray[np.intp]
 
-_COST_PER_ROW = 2
+_COST_PER_ROW = 2  # in the units of `thread_count`
 _MAX_BITMAP_BITS = 1 << 23
 _MIN_ROWS_PER_TABLE = 1 << 21  # with many keys and fewer rows, a thread only fills its hash table
 # With fewer rows to a chunk, or to a group in a chunk, merging the chunks costs more than it saves.
 _MIN_ROWS_PER_CHUNK, _MIN_ROWS_PER_SUM = 1 << 15, 24
 _MAX_CHUNK_BYTES = 1 << 26  # for the sums of all chunks together
-_MAX_COUNTS = 1 << 22  # of each task's rows in each group, while the rows are sorted
+_MAX_COUNTS = 1 << 22  # for the counting sort, which has a count for each task and each group
 
-_SIGN_BIT = 2**63  # added to a uint64 key, so that it orders as an int64
+_SIGN_BIT = 2**63
 _ZERO, _ONE = np.zeros(1, np.uint64), np.ones(1, np.uint64)
 
 
 class Groups:
-    """The distinct keys of some rows, in ascending order, and the ways to reach each one's rows."""
+    """The distinct keys of some rows, in ascending order, and which rows belong to each."""
 
     __slots__ = ("_ranks", "bounds", "distinct", "keys", "parts", "reader", "threads")
 
@@ -74,7 +74,7 @@ class Groups:
             self._ranks = Ranks(self.distinct)
         return self._ranks
 
-    def numbering(self) -> KeyIndexer:
+    def indexer(self) -> KeyIndexer:
         """Return the core's reader of each row's group."""
         return KeyIndexer(self.reader, self.ranks)
 
@@ -85,11 +85,11 @@ class Groups:
     def lookup(self, table: NDArray[Any]) -> Integers:
         """Return each row's entry in a table of shape (groups,), or -1 where its key is missing."""
         entries = np.empty(self.reader.n, np.int64)
-        job = KeyLookupJob(self.numbering(), table.astype(np.int64, copy=False), entries)
+        job = KeyLookupJob(self.indexer(), table.astype(np.int64, copy=False), entries)
         pool.run(job, self.threads)
         return entries
 
-    def parts_for(self, bytes_each: int) -> int:
+    def chunk_count(self, bytes_per_group: int) -> int:
         """Return how many chunks of rows to sum separately, given the size of one group's sums.
 
         The count depends only on the data's shape, so `workers` cannot change the result.
@@ -103,15 +103,15 @@ class Groups:
         useful = max(
             rows // (_MIN_ROWS_PER_SUM * count), min(4 * rows // (_MIN_ROWS_PER_SUM * count), 2)
         )
-        affordable = _MAX_CHUNK_BYTES // (bytes_each * count)
+        affordable = _MAX_CHUNK_BYTES // (bytes_per_group * count)
         most = min(useful, affordable, rows // _MIN_ROWS_PER_CHUNK, MAX_GROUP_PARTS)
         return 1 << max(most.bit_length() - 1, 0)
 
-    def walk(
-        self, sources: list[Source | None], parts: int = 1
+    def job_arguments(
+        self, sources: list[Source | None], chunks: int = 1
     ) -> tuple[list[Source | None], Keys, Ranks, Integers | None, int, int]:
         """Return the leading arguments of a job that gives each group its rows of `sources`."""
-        return sources, self.reader, self.ranks, self.bounds, parts, self.threads
+        return sources, self.reader, self.ranks, self.bounds, chunks, self.threads
 
     def segments(self) -> Segments:
         """Return the rows of every group."""
@@ -119,21 +119,21 @@ class Groups:
             return self.segments_of(self.distinct)
         return Segments(self.reader.n, self.bounds)
 
-    def segments_of(self, distinct: Integers, parts: int = 1) -> Segments:
+    def segments_of(self, distinct: Integers, chunks: int = 1) -> Segments:
         """Return the rows of the groups that have these integers, by a counting sort.
 
-        With several `parts`, the rows are first cut into that many chunks, and there is a segment
+        With several `chunks`, the rows are first cut into that many ranges, and there is a segment
         for each group in the first chunk, then for each in the second, and so on.
         """
         rows, count = self.reader.n, len(distinct)
-        tasks = min(self.threads, 2 + _MAX_COUNTS // (count + 1)) if parts == 1 else 1
-        bounds = np.zeros(parts * count + 1, np.int64)
-        counts = np.zeros((parts, tasks, count), np.int64)
-        sort = OrderJob(self.reader, Ranks(distinct), counts.reshape(parts * tasks, count))
+        tasks = min(self.threads, 2 + _MAX_COUNTS // (count + 1)) if chunks == 1 else 1
+        bounds = np.zeros(chunks * count + 1, np.int64)
+        counts = np.zeros((chunks, tasks, count), np.int64)
+        sort = OrderJob(self.reader, Ranks(distinct), counts.reshape(chunks * tasks, count))
         pool.run(sort, self.threads)
         np.cumsum(counts.sum(axis=1), out=bounds[1:])
         # Each count becomes the index at which that task writes that group's first row.
-        counts[:] = bounds[:-1].reshape(parts, 1, count) + counts.cumsum(axis=1) - counts
+        counts[:] = bounds[:-1].reshape(chunks, 1, count) + counts.cumsum(axis=1) - counts
         order = np.empty(bounds[-1], np.uint32 if rows < 2**32 else np.int64)
         sort.select_output(order)
         pool.run(sort, self.threads)
@@ -155,6 +155,7 @@ def factorize(parts: Sequence[KeyColumn], workers: int | None) -> Groups:
 
 
 def _offset(column: Column) -> int:
+    """Return what to subtract from a column's keys so that they fit an int64 in the same order."""
     dtype = column.values.dtype
     return _SIGN_BIT if dtype.kind == "u" and dtype.itemsize == 8 else 0
 
@@ -268,7 +269,7 @@ def match_keys(given: Sequence[NDArray[Any]], keys: NDArray[Any]) -> Indices:
             wanted[k] = wanted[k].astype(own.dtype)
         known[k], wanted[k] = _in_common_type(own, wanted[k])
     if len(known) == 1:
-        with suppress(TypeError):  # a binary search will do if the keys still ascend
+        with suppress(TypeError):  # Try a binary search, which works if the keys ascend.
             nearest = np.minimum(np.searchsorted(known[0], wanted[0]), len(keys) - 1)
             if (known[0][nearest] == wanted[0]).all():
                 return nearest

@@ -17,10 +17,10 @@ from .adapters.series import (
     key_type_of,
     needs_object_keys,
 )
-from .column import Column, array_column
+from .column import Column, array_column, missing_rows
 from .convert import USER_DEFINED, as_column, compute_column, unwrap
+from .labels import columns_in
 from .objects import holds_times, is_null, narrowest_array
-from .tables import columns_in
 
 Integers = NDArray[np.int64]
 
@@ -35,7 +35,7 @@ class KeyColumn(NamedTuple):
     decode: Callable[[Integers], NDArray[Any]]
 
     def decoded(self) -> NDArray[Any]:
-        """Return each row's key. None may be missing."""
+        """Return each row's key, for a column that has no missing keys."""
         return self.decode(self.column.values.astype(np.int64))
 
 
@@ -113,7 +113,8 @@ def _encode(data: Any, name: str, workers: int | None) -> KeyColumn:
     if column.name != name:
         column = column.with_name(name, column.label)
     if column.values.dtype.kind == "O" and holds_times(column.values):
-        column = as_column(column, name)  # Python takes both readings of a repeated hour as equal
+        # As Python objects, the two times in the hour that repeats in autumn would compare equal.
+        column = as_column(column, name)
     if column.values.dtype.isbuiltin == USER_DEFINED:
         column = as_column(column, name)
     values = column.values
@@ -191,12 +192,6 @@ def _with_codes(column: Column, codes: NDArray[Any], is_missing: NDArray[np.bool
     return column._replace(values=codes, mask=mask, mask_omits=False)
 
 
-def missing_rows(column: Column) -> NDArray[np.bool_]:
-    """Return which rows of an encoded key are missing or masked."""
-    is_missing: NDArray[np.bool_] = np.isnan(column.values)
-    return is_missing if column.mask is None else is_missing | column.mask
-
-
 def check_present(columns: Sequence[Column]) -> None:
     """Raise if a row of these encoded keys is missing, unless its mask leaves it out."""
     for column in columns:
@@ -204,11 +199,9 @@ def check_present(columns: Sequence[Column]) -> None:
             continue
         for start in range(0, len(column.values), _BATCH_ROWS):
             batch = column.sliced(start, start + _BATCH_ROWS)
-            is_missing = np.isnan(batch.values)
-            if batch.mask is not None:
-                is_missing = (
-                    is_missing & ~batch.mask if batch.mask_omits else is_missing | batch.mask
-                )
+            is_missing = missing_rows(batch)
+            if batch.omitted is not None:
+                is_missing &= ~batch.omitted
             if is_missing.any():
                 row = column.first_row + start + is_missing.argmax()
                 raise ValueError(

@@ -106,7 +106,7 @@ def _parse_numbers(values: list[Any], name: str) -> NDArray[Any]:
 
 
 def _restore_digits(values: list[Any], floats: NDArray[Any], name: str) -> NDArray[Any]:
-    """Return the floats with what rounding took off whole numbers. Raise if others lost digits."""
+    """Add to the floats what rounding took off whole numbers. Raise if others lost digits."""
     from fractions import Fraction
 
     errors, is_whole = np.zeros(len(values)), np.zeros(len(values), bool)
@@ -146,6 +146,7 @@ def _parse_times(values: list[Any], name: str) -> NDArray[Any]:
 
 
 def _numpy_time(value: Any) -> Any:
+    """Return one date, in UTC if it has a zone, or one duration as a NumPy scalar."""
     if hasattr(value, "asm8"):  # pandas' scalars, which hold nanoseconds
         return value.asm8
     if isinstance(value, dt.datetime) and (offset := value.utcoffset()) is not None:
@@ -183,9 +184,9 @@ def _parse_periods(periods: list[Any], name: str) -> NDArray[Any]:
 
 
 def non_numeric_message(values: NDArray[Any], name: str, first_row: int) -> str:
-    """Return the error message for values that cannot be fitted, quoting the one most to blame.
+    """Return the error message for values that cannot be fitted, and quote the first of them.
 
-    Among text, that is the first value that does not spell a number.
+    Text that spells a number is quoted only if there is no other such value.
     """
     culprit = None
     for k, value in enumerate(values.flat):
@@ -197,7 +198,7 @@ def non_numeric_message(values: NDArray[Any], name: str, first_row: int) -> str:
         culprit = culprit or (k, value)
     if culprit is None:
         return f"{name} must hold real numbers or times, but holds dtype {values.dtype}"
-    where = f", at {position(first_row + culprit[0], values.shape)}" if values.ndim else ""
+    where = f", at {position(culprit[0], values.shape, first_row)}" if values.ndim else ""
     return f"{name} must hold real numbers or times, but holds {_describe(culprit[1], where)}"
 
 

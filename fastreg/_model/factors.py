@@ -12,23 +12,25 @@ from .._base.double_double import nearest
 from .._base.errors import FitError
 from .._data.adapters import is_xarray
 from .._data.categories import as_labels
-from .._data.column import Column, Level
-from .._data.tables import format_names
-from .observations import MOST_PREDICTORS, Observations
+from .._data.column import Column, Level, missing_rows
+from .._data.labels import format_names
+from .observations import MAX_PREDICTORS, Observations
 from .variables import Variable
 
 T = TypeVar("T")
 
-# Marks the usable rows from a start up to a stop. It may return just True if all are usable.
-RowFilter = Callable[[int, int | None], Any]
+# Says which rows are usable, from a start up to a stop. It may return just True if all are.
+RowFilter = Callable[[int, int | None], bool | NDArray[np.bool_]]
 
 _BATCH_VALUES = 1 << 16
+# The name under which each field of `Factor` is saved.
+_SAVED_NAMES = "place", "label", "named", "levels", "order", "has_reference"
 
 
 class Factor(NamedTuple):
     """A categorical predictor of a model."""
 
-    place: int  # its index among the predictors as they were given
+    position: int  # its index among the predictors as they were given
     label: str
     named: bool  # the label is the user's own
     levels: Sequence[Level | None]  # those that occur; [None] if none does
@@ -44,7 +46,7 @@ class Factor(NamedTuple):
         """Return a variable for each indicator column."""
         return [Variable(f"{self.label}[{level}]", named=self.named) for level in self.indicated]
 
-    def among(self, levels: Iterable[Level | None]) -> Factor:
+    def with_levels(self, levels: Iterable[Level | None]) -> Factor:
         """Return the factor with these levels instead, in its own order or else ascending."""
         ranks = {level: k for k, level in enumerate(self.order or ())}
         present = {level for level in levels if level is not None}
@@ -61,7 +63,7 @@ class Factor(NamedTuple):
         if None in later.levels:
             return self
         factor = self if self.order == later.order else self._replace(order=None)
-        return factor.among([*self.levels, *later.levels])
+        return factor.with_levels([*self.levels, *later.levels])
 
     def codes_of(self, data: Any, name: str, unseen: float = -1) -> Any:
         """Return new values as float indices among the levels, with NaN where they are missing.
@@ -85,6 +87,15 @@ class Factor(NamedTuple):
             return data.copy(data=codes)
         return column._replace(values=codes, mask=None, levels=None, is_categorical=False)
 
+    def state(self) -> dict[str, Any]:
+        """Return the saved form."""
+        return dict(zip(_SAVED_NAMES, self, strict=True))
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Factor:
+        """Read what `state` wrote."""
+        return cls(*(state[name] for name in _SAVED_NAMES))
+
 
 def find_factors(xs: Sequence[Column], usable: RowFilter) -> list[Factor]:
     """Return a factor for each categorical predictor, with the levels that its usable rows have."""
@@ -103,12 +114,12 @@ def find_factors(xs: Sequence[Column], usable: RowFilter) -> list[Factor]:
             if occurs.all():
                 break
         factor = Factor(index, column.label or f"x{index}", bool(column.label), (), order)
-        factors.append(factor.among(levels[k] for k in np.flatnonzero(occurs).tolist()))
+        factors.append(factor.with_levels(levels[k] for k in np.flatnonzero(occurs).tolist()))
     return factors
 
 
 def usable_row_filter(columns: Sequence[Column], weights: Column | None, omits: bool) -> RowFilter:
-    """Return a function that marks the rows that a fit of these columns uses.
+    """Return a function that says which rows a fit of these columns uses.
 
     Rows with missing values count as used unless the fit `omits` them: they then make the fit NaN,
     and leave its levels alone.
@@ -118,12 +129,10 @@ def usable_row_filter(columns: Sequence[Column], weights: Column | None, omits: 
         is_used: bool | NDArray[np.bool_] = True
         for column in columns:
             batch = column.sliced(start, stop)
-            if batch.mask is not None and (omits or batch.mask_omits):
-                is_used = is_used & ~batch.mask
             if omits and batch.values.dtype.kind in "fMmV":
-                is_used = is_used & ~np.isnan(
-                    batch.values if batch.clock else nearest(batch.values)
-                )
+                is_used = is_used & ~missing_rows(batch)
+            elif batch.mask is not None and (omits or batch.mask_omits):
+                is_used = is_used & ~batch.mask
         if weights:
             is_used = is_used & (nearest(weights.values[start:stop]) != 0)
         return is_used
@@ -151,10 +160,10 @@ def with_references(factors: Sequence[Factor], has_intercept: bool) -> list[Fact
 def check_level_count(label: str, levels: int, columns: int | None = None) -> None:
     """Raise if a factor makes too many columns, which by default are its indicators alone."""
     columns = columns or levels - 1
-    if columns > MOST_PREDICTORS:
+    if columns > MAX_PREDICTORS:
         raise ValueError(
             f"{label} has {levels:,} levels, so X would have {columns:,} columns, but may have "
-            f"{MOST_PREDICTORS:,}; for an intercept for each level, pass it as absorb="
+            f"{MAX_PREDICTORS:,}; for an intercept for each level, pass it as absorb="
         )
 
 
@@ -170,7 +179,7 @@ def expand_factors(
     count = len(given) + sum(len(factor.indicated) - 1 for factor in factors)
     widest = max(factors, key=lambda factor: len(factor.levels))
     check_level_count(widest.label, len(widest.levels), count)
-    factor_at = {factor.place: factor for factor in factors}
+    factor_at = {factor.position: factor for factor in factors}
     items: list[T] = []
     for index, item in enumerate(given):
         items += indicators(factor_at[index], item) if index in factor_at else [item]

@@ -9,12 +9,13 @@ import numpy as np
 from .._data.adapters import is_dask, is_dask_frame, is_xarray, library_of, rank_of
 from .._data.categories import as_predictor
 from .._data.convert import as_column, unwrap
-from .._data.lazy import materialize
-from .._data.tables import check_names, columns_of
+from .._data.dask_inputs import materialize
+from .._data.labels import check_names, column_lookup
 from .observations import check_width
 
 KEY_ROLES = ("by", "cluster", "absorb")
 _ARRAY_OR_NONE = frozenset([np.ndarray, type(None)])
+_MAX_KEYS_INSPECTED = 9  # a list that has no array among so many items holds each row's key
 
 
 class Inputs(NamedTuple):
@@ -79,6 +80,7 @@ class Names(list[Any]):
 
 
 def is_name(value: object) -> bool:
+    """Return whether a value has a type that can name a column."""
     return isinstance(value, (str, int, np.integer))
 
 
@@ -108,7 +110,7 @@ def key_names(keys: Any) -> list[Any]:
     """Return the columns that a key argument names. In a list, names may stand beside arrays."""
     if names := names_in(keys):
         return names
-    is_mixed = isinstance(keys, list | tuple) and any(map(rank_of, keys[:9]))
+    is_mixed = isinstance(keys, list | tuple) and any(map(rank_of, keys[:_MAX_KEYS_INSPECTED]))
     return [*filter(is_name, keys)] if is_mixed else []
 
 
@@ -140,11 +142,13 @@ def resolve_names(data: Any, inputs: Inputs, first_row: int = 0) -> Inputs:
                     f"{role} is the name {value!r}, so data= must be the table that has it"
                 )
         return inputs
-    table = _Table(*columns_of(data), first_row)
+    table = _Table(*column_lookup(data), first_row)
     return Inputs(**{role: table.resolve(role, own) for role, own in inputs.given().items()})
 
 
 class _Table(NamedTuple):
+    """The columns of `data=`."""
+
     names: Collection[Any]
     get: Callable[[Any], Any]
     first_row: int
@@ -169,6 +173,7 @@ class _Table(NamedTuple):
         return {name: self._column(role, name) for name in names}
 
     def _column(self, role: str, name: Any) -> Any:
+        """Return one column: converted, unless it is a key, a DataArray or part of a Dask frame."""
         values = self.get(name)
         if is_xarray(values):
             return values if values.name == name else values.rename(name)

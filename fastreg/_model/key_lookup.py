@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.adapters import has_named_columns, rank_of
+from .._data.column import missing_rows
 from .._data.convert import unwrap
+from .._data.dask_inputs import materialize
 from .._data.factorize import Indices, factorize, key_fields, match_keys
-from .._data.keys import KeyColumn, key_columns, missing_rows
-from .._data.labels import check_same_index, match_labels
-from .._data.lazy import materialize
-from .._data.tables import columns_named, format_names
+from .._data.keys import KeyColumn, key_columns
+from .._data.labels import check_same_index, columns_named, format_names, match_labels
 from .layout import Layout
 from .variables import Variable
 
@@ -20,7 +20,7 @@ from .variables import Variable
 class KeyMatches(NamedTuple):
     """The groups that some given keys belong to, and the labels that came with those keys."""
 
-    places: Any  # one index among the groups, or an array of them with -1 for a missing key
+    indexes: Any  # one index among the groups, or an array of them with -1 for a missing key
     labels: Any  # the keys' pandas index, or None
     dimension: Any  # the dimension of a DataArray of keys, or None
     has_missing: bool
@@ -28,7 +28,7 @@ class KeyMatches(NamedTuple):
 
 def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> KeyMatches:
     """Return the group of one key, or of each of many. Raise KeyError for a key that has none."""
-    (key,) = materialize([key], faces_rows=True)
+    (key,) = materialize([key], pairs_with_memory=True)
     parts = _encode_like_layout(key, layout, workers)
     columns = [part.column for part in parts]
     if len({len(column.values) for column in columns}) > 1:

@@ -12,12 +12,12 @@ from .._base.extras import require
 from .._data.column import KeyType
 from .._data.factorize import Groups
 from .._data.labels import same_labels
-from .dimensions import Coords, Dimensions
+from .broadcasting import Coords, Dimensions
 from .observations import Observations
 
 KeyDescription = tuple[str, str | None, str | None]  # a key column's name, time zone and unit
 
-UNKNOWN_ROWS = -1
+_UNKNOWN_ROWS = -1  # the `rows` of one group's fits, since groups differ in size
 
 _SAVED = "axis", "rows", "keys", "key_columns", "dims", "coords", "by_name", "keyed_axis"
 _SAVED_LATER = "key_orders", "key_types"  # which older state may lack
@@ -33,7 +33,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 class Layout(NamedTuple):
     """The axis, keys and labels of an array of fits. The default is that of a single fit."""
 
-    axis: int | None = None  # the input's axis of rows; None for groups, until each row has a fit
+    axis: int | None = None  # the input's axis of rows; None if each fit is a group's
     rows: int | None = None  # the length of that axis, if the fits do not have it
     keys: NDArray[Any] | None = None  # of the groups
     key_columns: Sequence[KeyDescription] = ()
@@ -77,7 +77,7 @@ class Layout(NamedTuple):
             for part in parts
         )
 
-    def after(self, index: Any, ndim: int) -> "Layout":
+    def indexed_by(self, index: Any, ndim: int) -> "Layout":
         """Return the layout of `fits[index]`, for fits of `ndim` dimensions.
 
         The axis and the labels survive only an index that takes each dimension on its own.
@@ -85,7 +85,7 @@ class Layout(NamedTuple):
         parts = _split_index(index, ndim)
         if self.keys is not None and self.keys.ndim == ndim:
             keys = read_only(self.keys[index])
-            unkeyed = self._replace(keys=None).after(index, ndim)
+            unkeyed = self._replace(keys=None).indexed_by(index, ndim)
             is_picked = not isinstance(index, tuple) and np.asarray(index).dtype.kind in "iu"
             axis = 0 if keys.ndim == 1 and (is_picked or self.axis == 0) else None
             return unkeyed._replace(axis=axis, keys=keys, key_columns=self.key_columns)
@@ -110,7 +110,7 @@ class Layout(NamedTuple):
         keyed_axis = sum(is_kept[1 : 1 + self.keyed_axis])
         if is_kept[0]:
             return layout._replace(keys=read_only(self.keys[parts[0]]), keyed_axis=keyed_axis)
-        return Layout(keyed_axis, UNKNOWN_ROWS, None, (), dims, coords, self.by_name)
+        return Layout(keyed_axis, _UNKNOWN_ROWS, None, (), dims, coords, self.by_name)
 
     def has_series_of(self, other: "Layout") -> bool:
         """Return whether both have the same dimensions and labels, apart from those of groups."""
@@ -135,7 +135,7 @@ class Layout(NamedTuple):
         orders = [column.key_order for column, _ in groups.parts] if has_order else []
         return self._with_key_dimension(groups.keys, described, orders, types)
 
-    def grouped(self, other: "Layout") -> "Layout":
+    def with_groups_of(self, other: "Layout") -> "Layout":
         """Return this layout of fits along an axis, with a first dimension for another's groups."""
         keys = np.asarray(other.keys)
         return self._with_key_dimension(keys, other.key_columns, other.key_orders, other.key_types)
@@ -147,6 +147,7 @@ class Layout(NamedTuple):
         orders: Sequence[NDArray[Any] | None],
         types: Sequence[KeyType | None],
     ) -> "Layout":
+        """Return the layout with a first dimension for these keys, named apart from the others."""
         dims: Sequence[Any] = ()
         coords, by_name, axis = self.coords, self.by_name, self.axis or 0
         if self.dims:
@@ -184,7 +185,7 @@ class Layout(NamedTuple):
         xarray, known = require("xarray", "to_xarray"), self.coords or {}
         coords = {}
         for name, (dims, values, attributes) in known.items():
-            if isinstance(values, tuple):  # one entry of a MultiIndex; its levels remain
+            if isinstance(values, tuple):  # one entry of a MultiIndex, whose levels are coordinates
                 continue
             keeps_zone = getattr(values, "tz", None) and dims
             coords[name] = dims, values if keeps_zone else np.asarray(values), attributes

@@ -12,14 +12,11 @@ from .._core import Source
 from .._data.adapters import has_named_columns, is_xarray
 from .._data.adapters.series import as_series
 from .._data.categories import as_predictor
-from .._data.column import Column
+from .._data.column import Column, Read
 from .._data.convert import USER_DEFINED, as_column, as_floats, as_vectors, unwrap
-from .._data.tables import column_names, columns_in
+from .._data.labels import column_names, columns_in
 
-MOST_PREDICTORS = 4096
-
-# Turns an argument into a column: `as_column`, or `unwrap`, which leaves a Dask array as it is.
-Read = Callable[[Any, str], Column]
+MAX_PREDICTORS = 4096
 
 
 class Observations(NamedTuple):
@@ -44,7 +41,7 @@ class Observations(NamedTuple):
         return Observations([*map(function, xs)], function(y), weights and function(weights))
 
     def as_vectors(self) -> "Observations":
-        """Return the observations once their columns are seen to be 1-D and of one length."""
+        """Return the observations, checked to have 1-D columns of one length."""
         columns = as_vectors(*self.columns)
         return self if columns[0] is self.xs[0] else self.with_columns(columns)
 
@@ -140,8 +137,8 @@ def check_distinct(keys: Sequence[object]) -> None:
 
 def check_width(count: int) -> None:
     """Raise unless a model may have this many predictors."""
-    if not 1 <= count <= MOST_PREDICTORS:
-        raise ValueError(f"X has {count:,} columns, but must have from 1 to {MOST_PREDICTORS:,}")
+    if not 1 <= count <= MAX_PREDICTORS:
+        raise ValueError(f"X has {count:,} columns, but must have from 1 to {MAX_PREDICTORS:,}")
 
 
 @cache
@@ -157,7 +154,7 @@ def check_has_times(observed: Observations, per: str, is_chunk: bool = False) ->
     columns = [*observed.xs, observed.y]
     if any(column.clock for column in columns):
         return
-    # In a chunk of a stream, a column whose values are all missing has no type to judge.
+    # In a chunk of a stream, a column whose values are all missing might be meant as times.
     if not (is_chunk and any(np.isnan(as_floats(c, c.name)).all() for c in columns)):
         raise ValueError(per_without_times(per))
 

@@ -1,11 +1,128 @@
-"""What a fit keeps of its arguments, so that its methods need not be given them again."""
+"""What a fit keeps of its arguments, so that its methods need not be given them again.
 
-from collections.abc import Mapping, Sequence
+That is the names of its columns, its weights if they are a function of x, and a fingerprint: a few
+rows' values, which show later whether a table holds the rows that were fitted.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .weight_function import WeightFunction
+import numpy as np
+from numpy.typing import NDArray
 
-_SAVED_NAMES = "named", "weights", "is_sigma", "cluster", "on", "by", "marks", "key"  # by field
+from .._data.categories import as_level
+from .._data.column import Column, missing_rows
+from .._data.convert import as_floats, with_missing_as_nan
+from .._data.keys import KeyColumn
+from .variables import Floats
+
+# The name under which each field of `Remembered` is saved.
+_SAVED_NAMES = "named", "weights", "is_sigma", "cluster", "on", "by", "marks", "key"
+
+# A fingerprint samples this many rows, of at most this many variables.
+_FIRST_ROWS, _SPREAD_ROWS = 16, 16
+_MAX_VARIABLES = 3
+
+
+class _Power(NamedTuple):
+    """The function factor × x^power, in a form that can be saved."""
+
+    factor: float
+    power: float
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.factor * x**self.power
+
+
+class WeightFunction:
+    """The caller's function from x to weights or to sigma.
+
+    It keeps a probe, which is one x with its weight, and checks that at every call. A function
+    whose value at that x has changed would give wrong bands.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        is_sigma: bool,
+        probe: tuple[NDArray[Any], float] | None = None,
+    ) -> None:
+        self._function, self.is_sigma, self._probe = function, is_sigma, probe
+        self._name = "sigma" if is_sigma else "weights"
+
+    def at(self, xs: Sequence[Column]) -> Column:
+        """Return the weights at the values of the one predictor, with NaN where that is missing.
+
+        The function is given a copy of x, as floats or as times.
+        """
+        x, *others = xs
+        if others or x.levels or x.level is not None:
+            raise TypeError(f"{self._name} may be a function only where there is one x")
+        shape, x = x.values.shape, x.without_repeats()
+        values = with_missing_as_nan(x).values if x.clock else as_floats(x, x.name)
+        given = x.clock.as_given(values) if x.clock else values
+        weights = np.where(np.isnan(values), np.nan, self._call(given))
+        if self._probe is None and (is_valid := (weights > 0) & (weights < np.inf)).any():
+            index = np.where(is_valid, weights, np.inf).argmin()
+            self._probe = given.flat[[index]], float(weights.flat[index])
+        self._check_probe()
+        where = "of x"
+        if (is_infinite := np.isinf(weights)).any():
+            where = f"at x = {given.flat[is_infinite.argmax()]}"
+        name = f"{self._name} (the function {where})"
+        return Column(name, np.broadcast_to(weights, shape), first_row=x.first_row)
+
+    @np.errstate(all="ignore")
+    def _call(self, x: NDArray[Any]) -> Floats:
+        """Return the function's values, of x's shape or a single one, and explain its errors."""
+        try:
+            weights = as_floats(self._function(np.array(x)), "its result")
+            if weights.shape not in ((), x.shape):
+                raise ValueError(f"it turned shape {x.shape} into {weights.shape}")
+        except (TypeError, ValueError) as error:
+            # NumPy's own subclasses of these cannot be made from a message.
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(
+                f"the function for {self._name} must map any array of x to an array of numbers, "
+                f"as `lambda x: 1 / x**2` does: {error}"
+            ) from error
+        return weights
+
+    def _check_probe(self) -> None:
+        if self._probe is None:
+            return
+        x, weight = self._probe
+        if not abs((now := self._call(x).item()) / weight - 1) < 1e-9:
+            raise ValueError(
+                f"the function for {self._name} gave {weight:g} at x = {x[0]}, but then {now:g}. "
+                "It must depend on that x alone: not on the others, as by their mean, nor on a "
+                "variable that changes, which `lambda x, p=p: ...` would fix"
+            )
+
+    def state(self) -> dict[str, Any]:
+        """Return the saved form. A lambda cannot be pickled, so a power of x is saved as such."""
+        is_nameless = "<" in getattr(self._function, "__qualname__", "")
+        if (is_nameless or type(self._function) is _Power) and (power := self._as_power()):
+            return {"power": tuple(power), "probe": self._probe}
+        return {"function": self._function, "probe": self._probe}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], is_sigma: bool) -> "WeightFunction":
+        """Read what `state` wrote."""
+        function: Any = _Power(*state["power"]) if "power" in state else state["function"]
+        return cls(function, is_sigma, state["probe"])
+
+    @np.errstate(all="ignore")
+    def _as_power(self) -> _Power | None:
+        """Return the power of x that equals the function over 40 decades, if there is one."""
+        x = np.outer([1, -1], np.geomspace(1e-20, 1e20, 8001)).ravel()
+        with suppress(TypeError, ValueError, AttributeError):  # as a function of times may raise
+            one, two = np.broadcast_to(self._call(np.array([1.0, 2.0])), 2)
+            power = _Power(float(one), round(float(np.log2(two / one)), 12))
+            if np.allclose(self._call(x), power(x), rtol=1e-13, atol=0, equal_nan=True):
+                return power
+        return None
 
 
 class Remembered(NamedTuple):
@@ -50,3 +167,50 @@ class Remembered(NamedTuple):
 
 
 NOTHING = Remembered()
+
+
+def fingerprint_rows(count: int) -> NDArray[np.intp]:
+    """Return which of `count` rows are sampled: the first few, and a few spread evenly."""
+    first = np.arange(min(count, _FIRST_ROWS))
+    spread = np.linspace(0, count - 1, min(count, _SPREAD_ROWS)).astype(np.intp)
+    return np.union1d(first, spread)
+
+
+def canonical_text(value: object) -> str:
+    """Return text that is the same for a value in any library, dtype or unit of time."""
+    return str(as_level(value.astype("m8[ns]") if isinstance(value, np.timedelta64) else value))
+
+
+def fingerprint_of(source: KeyColumn | Column, rows: NDArray[np.intp]) -> list[str]:
+    """Return a column's values in these rows as text, which is empty for a missing value."""
+    sample = _column_of(source).viewed(lambda array: array[rows])
+    is_present = ~missing_rows(sample)
+    values = sample.values[is_present]
+    if isinstance(source, KeyColumn):
+        values = source.decode(values.astype(np.int64))
+    texts = map(canonical_text, values)
+    return [next(texts) if present else "" for present in is_present]
+
+
+def with_fingerprint(
+    remembered: Remembered,
+    keys: Sequence[KeyColumn],
+    on: Column | None,
+    variables: Sequence[Column],
+) -> Remembered:
+    """Return `remembered` with a fingerprint of a fit's named keys, times and first variables."""
+    plain = [c for c in variables if c.values.ndim == 1 and not (c.levels or c.values.dtype.names)]
+    sources: dict[str, KeyColumn | Column] = {str(c.label): c for c in plain[:_MAX_VARIABLES]}
+    sources.update(zip(remembered.by or (), keys, strict=False))
+    if remembered.on and on:
+        sources[remembered.on] = on
+    if not sources:
+        return remembered
+    first = _column_of(next(iter(sources.values())))
+    rows = fingerprint_rows(len(first.values))
+    fingerprint = {name: fingerprint_of(source, rows) for name, source in sources.items()}
+    return remembered._replace(fingerprint=fingerprint)
+
+
+def _column_of(source: KeyColumn | Column) -> Column:
+    return source.column if isinstance(source, KeyColumn) else source

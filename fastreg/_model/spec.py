@@ -14,12 +14,11 @@ import numpy as np
 from .._base.options import WEIGHTS_OR_SIGMA, Cov, Options, as_flag, as_integer, check_choice
 from .._data.adapters import is_dict_or_dataset, is_xarray, rank_of
 from .._data.convert import as_floats
-from .dimensions import Dimensions, align_dimensions, with_rows_first
+from .broadcasting import Dimensions, align_dimensions, with_rows_first
 from .factors import Factor
 from .inputs import Inputs, as_predictor_names, is_name, names_in
-from .remembered import NOTHING, Remembered
+from .remembered import NOTHING, Remembered, WeightFunction
 from .transforms import Transforms
-from .weight_function import WeightFunction
 
 if TYPE_CHECKING:
     from .window import Window

@@ -13,6 +13,7 @@ from .variables import UNRECORDED, Ticks, Variable, common_unit, common_variable
 if TYPE_CHECKING:
     from .formula.formula import Formula
 
+# The fields that are saved as they are.
 _SAVED = (
     *("kind", "per", "weighted", "library", "weight_unit"),
     *("degree", "epsilons", "dimension", "is_vector"),
@@ -125,7 +126,7 @@ class Terms(_Fields):
         """
         grouped = list(items)
         for factor in self.factors:
-            indicators = slice(factor.place, factor.place + len(factor.indicated))
+            indicators = slice(factor.position, factor.position + len(factor.indicated))
             grouped[indicators] = [grouped[indicators]]
         return grouped
 
@@ -133,7 +134,7 @@ class Terms(_Fields):
         """Map each coefficient, factor and formula term to its coefficients' indexes, from 1."""
         coefficients = {name: k for k, name in enumerate(self.names, 1)}
         grouped = self.per_predictor(range(1, len(coefficients) + 1))
-        indexes = {factor.label: grouped[factor.place] for factor in self.factors}
+        indexes = {factor.label: grouped[factor.position] for factor in self.factors}
         if self.formula:
             for term, names in self.formula.terms.items():
                 indexes[term] = [coefficients[name] for name in names]
@@ -145,15 +146,15 @@ class Terms(_Fields):
             return self
         xs = self.per_predictor(self.xs)
         for factor in self.factors:
-            xs[factor.place] = Variable(factor.label, named=factor.named)
+            xs[factor.position] = Variable(factor.label, named=factor.named)
         return self._replace(xs=xs, factors=())
 
     def with_factors(self, factors: Sequence[Factor]) -> tuple[Self, list[int]]:
         """Return the terms with other levels, and each variable's old index, or -1 if it is new."""
-        old_levels = {factor.place: factor.indicated for factor in self.factors}
+        old_levels = {factor.position: factor.indicated for factor in self.factors}
 
         def old_indexes(factor: Factor, indexes: list[int]) -> list[int]:
-            known = dict(zip(old_levels[factor.place], indexes, strict=True))
+            known = dict(zip(old_levels[factor.position], indexes, strict=True))
             return [known.get(level, -1) for level in factor.indicated]
 
         sources = expand_factors(self.per_predictor(range(len(self.xs))), factors, old_indexes)
@@ -186,7 +187,7 @@ class Terms(_Fields):
         state |= {name: getattr(self, name) for name in _SAVED}
         state |= self.remembered.state()
         if self.factors:
-            state["factors"] = [factor._asdict() for factor in self.factors]
+            state["factors"] = [factor.state() for factor in self.factors]
         if self.formula:
             state["formula"] = self.formula.state()
         return state
@@ -201,7 +202,7 @@ class Terms(_Fields):
             from .formula.formula import Formula
 
             fields["formula"] = Formula.from_state(state["formula"])
-        factors = [Factor(**factor) for factor in state.get("factors", ())]
+        factors = [*map(Factor.from_state, state.get("factors", ()))]
         return cls(xs=xs, y=y, factors=factors, **fields)
 
     def line_state(self) -> dict[str, Any]:

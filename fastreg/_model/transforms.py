@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._data.column import Column, position
 from .._data.convert import as_floats
-from .variables import Floats, Span, Variable, common_variable
+from .variables import Floats, ValueRange, Variable, common_variable
 
 Function = Callable[[Floats], Any]
 _STEP = 6e-6  # the cube root of float64's rounding, which is best for a central difference
@@ -90,9 +90,8 @@ def check_inverse(transforms: Transforms, y: Column) -> None:
     low = np.min(values, initial=np.inf, where=finite)
     high = np.max(values, initial=-np.inf, where=finite)
     for value in filter(np.isfinite, (low, high)):
-        back = apply_transform(
-            transforms.y, apply_transform(transforms.y_inverse, np.array([value]))
-        )[0]
+        original = apply_transform(transforms.y_inverse, np.array([value]))
+        back = apply_transform(transforms.y, original)[0]
         if not np.isclose(back, value, rtol=1e-6):
             raise ValueError(
                 f"model.y_inverse does not undo model.y: {value:g} comes back as {back:g}"
@@ -105,10 +104,10 @@ def transform_column(
     skipped: bool | NDArray[np.bool_] = False,
     refuses: bool = True,
 ) -> Column:
-    """Return the transformed column. Missing and infinite values stay, for the fit to judge.
+    """Return the transformed column. Missing and infinite values stay, for the fit to handle.
 
-    A value outside the function's domain raises if `refuses` is set, unless `skipped` marks its
-    row. Otherwise it becomes infinite.
+    A value outside the function's domain raises if `refuses` is set, unless `skipped` is true for
+    its row. Otherwise it becomes infinite.
     """
     if function is None:
         return column
@@ -146,13 +145,13 @@ def transform_sigma(function: Function, y: Column, sigma: Column) -> Column:
         step = np.clip(errors / 1000, 1e-9 * abs(values), _STEP * abs(values))
         low, high = (values + side * np.where(step > 0, step, errors / 1000) for side in (-1, 1))
         rate = (apply_transform(function, high) - apply_transform(function, low)) / (high - low)
-    # Where y has a fault of its own, or sigma, that is the one to report.
-    is_sound = np.isfinite(apply_transform(function, values + 0 * errors)) & (errors > 0)
-    lacks_slope = is_sound & ((rate == 0) | ~np.isfinite(rate))
+    # Where y or sigma is itself invalid, sigma is left as it is, so that the fit reports that.
+    is_valid = np.isfinite(apply_transform(function, values + 0 * errors)) & (errors > 0)
+    lacks_slope = is_valid & ((rate == 0) | ~np.isfinite(rate))
     if lacks_slope.any():
         at = np.broadcast_to(values, lacks_slope.shape)[lacks_slope][0]
         raise ValueError(f"sigma cannot pass through y's transform, which has no slope at {at:g}")
-    return sigma.with_values(np.where(is_sound, errors * abs(rate), errors))
+    return sigma.with_values(np.where(is_valid, errors * abs(rate), errors))
 
 
 class Curve(NamedTuple):
@@ -161,7 +160,7 @@ class Curve(NamedTuple):
     model: str | Transforms
     x: Variable  # before the transform
     y: Variable
-    span: Span | None  # the range of x, if that was transformed and this is a single fit
+    span: ValueRange | None  # the range of x, if that was transformed and this is a single fit
 
     def merged(self, later: "Curve") -> "Curve":
         """Return the description of the rows of both curves together."""

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 from .._base.double_double import join_parts, split, two_product
 from .._base.time_units import Clock, is_infinite, months_per_tick
-from .._data.column import Column, in_unit
+from .._data.column import Column, in_unit, kind_of_values
 
 UNRECORDED = "?"  # the physical unit of a variable that format 1 saved, which agrees with any unit
 
 Floats = NDArray[np.float64]
-Span = Sequence[Sequence[float]]  # the lowest and the highest value, each as (hi, lo)
-Ticks = tuple[tuple[float, float], tuple[float, float]]  # in one `per`, of x and y, as (hi, lo)
+ValueRange = Sequence[Sequence[float]]  # the lowest and the highest value, each as (hi, lo)
+Ticks = tuple[tuple[float, float], tuple[float, float]]  # x's and y's in one `per`, as (hi, lo)
 
-UNKNOWN_SPAN: Span = [(-np.inf, 0.0), (np.inf, 0.0)]
+UNKNOWN_RANGE: ValueRange = [(-np.inf, 0.0), (np.inf, 0.0)]
 
 
 def scalar_or_array(values: object) -> Any:
@@ -37,7 +37,7 @@ class Variable(NamedTuple):
 
     label: str
     clock: Clock | None = None  # None for numbers
-    has_zone: bool | None = None  # None unless the values are dates that say
+    has_zone: bool | None = None  # None for numbers and durations, or if it is unknown
     unit: str | None = None  # a physical unit, which new values must share
     named: bool = False  # the label is the caller's own
     noted_unit: str | None = None  # a DataArray's attribute, which is shown but never checked
@@ -53,11 +53,13 @@ class Variable(NamedTuple):
         return tuple.__new__(cls, fields)  # which is twice as fast as calling the class
 
     def state(self) -> list[Any]:
+        """Return the saved form."""
         clock = self.clock and [self.clock.is_date, str(self.clock.tick), self.clock.calendar]
         return [self.label, clock, self.has_zone, self.unit, self.named, self.noted_unit]
 
     @classmethod
     def from_state(cls, state: list[Any]) -> "Variable":
+        """Read what `state` wrote."""
         label, clock, *rest = state
         return cls(label, clock and Clock(bool(clock[0]), int(clock[1]), *clock[2:]), *rest)
 
@@ -77,12 +79,12 @@ class Variable(NamedTuple):
         return scalar_or_array(self.clock.times(hi, lo) if self.clock else hi + lo)
 
     @np.errstate(all="ignore")
-    def is_outside(self, column: Column, span: Span, is_exact: bool = True) -> Any:
-        """Return True for each value that is below or above the span.
+    def is_outside(self, column: Column, limits: ValueRange, is_exact: bool = True) -> Any:
+        """Return True for each value that is below or above the limits.
 
-        Pass `is_exact=False` if the span was rounded to float64, so that the values are too.
+        Pass `is_exact=False` if the limits were rounded to float64, so that the values are too.
         """
-        (low, low_lo), (high, high_lo) = span
+        (low, low_lo), (high, high_lo) = limits
         hi, lo = self.exact(column)
         if not is_exact:
             lo = lo * 0.0
@@ -114,16 +116,17 @@ class Variable(NamedTuple):
         self.check(column)
         return column._replace(mask_omits=False) if column.mask_omits else column
 
-    def in_ticks(self, column: Column) -> Any:
+    def in_ticks(self, column: Column) -> Floats:
         """Return new values in the fitted ticks, rounded to float64. Missing values are NaN."""
-        return np.add(*self.exact(column))
+        hi, lo = self.exact(column)
+        return np.add(hi, lo)
 
     def exact(self, column: Column) -> tuple[Floats, Floats | float]:
         """Return new values in the fitted ticks, as (hi, lo). Missing values are NaN."""
         values, clock, missing = column.values, column.clock, column.mask
         if clock:
             missing = np.isnat(values) if missing is None else missing | np.isnat(values)
-        given, needed = _noun(clock), _noun(self.clock)
+        given, needed = kind_of_values(clock), kind_of_values(self.clock)
         if given != needed and not (values.size == 0 or (missing is not None and missing.all())):
             raise TypeError(f"{column.name} holds {given}, but the fit was made on {needed}")
         self.check(column)
@@ -131,17 +134,13 @@ class Variable(NamedTuple):
         if clock:
             times = values.astype("M8[D]") if months_per_tick(values.dtype) else values
             hi, lo = _convert_ticks(times.astype("i8"), clock.tick, (self.clock or clock).tick)
-            if (is_endless := is_infinite(values)).any():
-                hi = np.where(is_endless, np.copysign(np.inf, hi), hi)
+            if (infinite := is_infinite(values)).any():
+                hi = np.where(infinite, np.copysign(np.inf, hi), hi)
         elif column.level is not None:
             hi, lo = np.where(np.isnan(values), np.nan, values == column.level), 0.0
         else:
             hi, lo = split(values)
         return hi if missing is None else np.where(missing, np.nan, hi), lo
-
-
-def _noun(clock: Clock | None) -> str:
-    return clock.noun if clock else "numbers"
 
 
 def _convert_ticks(
@@ -162,7 +161,7 @@ def common_variable(ours: Variable, theirs: Variable) -> Variable:
     """Describe earlier rows and later ones together, in the finer of their time units."""
     if ours == theirs:
         return ours
-    earlier, later = _noun(ours.clock), _noun(theirs.clock)
+    earlier, later = kind_of_values(ours.clock), kind_of_values(theirs.clock)
     if earlier != later:
         raise TypeError(f"{ours.label} held {earlier} in earlier rows, but {later} in these")
     if {ours.has_zone, theirs.has_zone} == {True, False}:

@@ -180,3 +180,11 @@ X, Y = [1.0, 2, 4], [1.0, 3, 4]
 def test_bad_input_names_the_argument_and_the_cause(arguments, error, message):
     with pytest.raises(error, match=message):
         fit(**{"x": X, "y": Y, **arguments})
+
+
+def test_a_bad_value_in_a_later_chunk_of_many_series_is_located():
+    good = {"x": np.arange(40_000.0), "y": np.ones((40_000, 2))}
+    bad = {"x": good["x"], "y": good["y"].astype(object)}
+    bad["y"][3, 1] = 1j
+    with pytest.raises(TypeError, match=r"such as 1j, at index \(320003, 1\)"):
+        fit("x", "y", data=iter([*[good] * 8, bad]), axis=0)

@@ -5,14 +5,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..column import Column
+from ..column import Column, Read
 
-Unwrap = Callable[[Any, str], Column]  # reads the value that another one wraps
 ColumnLookup = tuple[Collection[Any], Callable[[Any], Any]]  # a table's names, and their getter
 
 
 class Adapter:
-    """Reads values of one type. The defaults are for a value that lacks the feature in question."""
+    """Reads values of one type. Each default says that the value lacks that feature."""
 
     library: str | None = None  # "pandas", "polars" or "pyarrow"
     is_xarray = False  # a DataArray
@@ -21,8 +20,11 @@ class Adapter:
     is_dask_frame = False
     is_narwhals = False
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column | None:
-        """Return the value as one column, or None if it must be read item by item."""
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
+        """Return the value as one column, or None if it must be read item by item.
+
+        `unwrap` reads any other value that this one wraps.
+        """
         return None
 
     def numeric_array(self, value: Any) -> NDArray[Any] | None:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..._base.extras import require
-from ..column import Column
+from ..column import Column, Read
 from . import is_dask_frame
-from .base import Adapter, Unwrap
+from .base import Adapter
 
 dask = require("dask", "fitting a Dask collection", "dask")
 
@@ -32,7 +32,7 @@ class DaskArrayAdapter(Adapter):
 
     is_dask = True
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column:
         return Column(name, value)
 
 
@@ -41,18 +41,18 @@ class DaskFrameAdapter(Adapter):
 
     is_dask = is_dask_frame = True
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column:
         return unwrap(value.compute(), name)
 
 
-def compute_together(collections: Sequence[Any], faces_rows: bool) -> list[Any]:
+def compute_together(collections: Sequence[Any], pairs_with_memory: bool) -> list[Any]:
     """Compute collections in one graph, and return each one's NumPy or pandas result.
 
-    `faces_rows` says that their rows will be paired with rows that are in memory already.
+    `pairs_with_memory` says that their rows will be paired with rows that are in memory already.
     """
     frames = [collection for collection in collections if is_dask_frame(collection)]
     arrays = [collection for collection in collections if not is_dask_frame(collection)]
-    check_order([*frames[:1], *(array for array in arrays if array.ndim)], faces_rows)
+    check_order([*frames[:1], *(array for array in arrays if array.ndim)], pairs_with_memory)
     partitions, blocks = dask.compute(frame_parts(frames) if frames else [], arrays)
     whole_frames, whole_arrays = map(_concatenate, zip(*partitions, strict=True)), iter(blocks)
     return [next(whole_frames if is_dask_frame(c) else whole_arrays) for c in collections]
@@ -62,15 +62,15 @@ def _concatenate(partitions: Sequence[Any]) -> Any:
     return sys.modules["dask.dataframe.methods"].concat(list(partitions))
 
 
-def check_order(collections: Sequence[Any], faces_rows: bool) -> None:
+def check_order(collections: Sequence[Any], pairs_with_memory: bool) -> None:
     """Raise unless collections that were planned apart have all passed through the same shuffles.
 
-    `faces_rows` says that they will be paired with rows in memory, which have passed through none.
+    `pairs_with_memory` says that they will be paired with rows in memory, which were not shuffled.
     """
-    if len(collections) < (1 if faces_rows else 2):
+    if len(collections) < (1 if pairs_with_memory else 2):
         return
     shuffles = set(map(_shuffles, collections))
-    if faces_rows:
+    if pairs_with_memory:
         shuffles.add(frozenset())
     if len(shuffles) > 1:
         raise ValueError(UNKNOWN_ORDER.format("they do not all come from one shuffle or merge"))

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..._base.double_double import DOUBLE_DOUBLE
-from ..column import Column
-from .base import Adapter, Unwrap, unit_text
+from ..column import Column, Read
+from .base import Adapter, unit_text
 
 
 class NumpyAdapter(Adapter):
     """Reads any value whose type has no adapter of its own."""
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column | None:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
         if self.is_table(value):
             return None
         if isinstance(value, np.ndarray):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..column import Column
-from .base import Adapter, ColumnLookup, TableAdapter, Unwrap, label_of
+from ..column import Column, Read
+from .base import Adapter, ColumnLookup, TableAdapter, label_of
 from .series import (
     Encoded,
     Series,
@@ -115,7 +115,7 @@ class PandasArrayAdapter(SeriesAdapter):
 class PandasSeriesAdapter(PandasArrayAdapter):
     """Reads a Series, which also has an index."""
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column | None:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
         if isinstance(value.dtype, np.dtype):
             label = label_of(value)
             return Column(name, value.values, None, False, label, value.index, "", "pandas")
@@ -144,7 +144,7 @@ def period_starts(periods: Any) -> NDArray[Any]:
 class FrameAdapter(TableAdapter):
     """Reads a DataFrame. As `data=`, the named levels of its index count as columns."""
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column | None:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
         if value.shape[1] < 2:
             return None
         dtype, *others = set(value.dtypes)
@@ -165,7 +165,7 @@ class FrameAdapter(TableAdapter):
 
 
 class _FrameNames:
-    """The names of a frame's columns and index levels, which are listed only when need be."""
+    """The names of a frame's columns and index levels, listed only when that is needed."""
 
     __slots__ = ("_columns", "_frame")
 

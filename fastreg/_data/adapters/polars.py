@@ -16,7 +16,7 @@ pl: Any = sys.modules["polars"]
 
 _FLOATS = {pl.Float32, pl.Float64}
 _INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
-_SELF_EVIDENT_KEYS = {pl.Int32, pl.Int64, pl.String}  # which come back in their type unaided
+_DEFAULT_KEY_TYPES = {pl.Int32, pl.Int64, pl.String}  # a table of fits has these without a cast
 _MIN_ROWS_FOR_ARROW = 1 << 18  # with fewer, Polars' own encoding of text is faster
 
 
@@ -69,7 +69,7 @@ class PolarsSeriesAdapter(SeriesAdapter):
 
     def key_type(self, value: Any) -> bytes | None:
         dtype = value.dtype
-        if type(dtype) in _SELF_EVIDENT_KEYS or dtype.is_object():
+        if type(dtype) in _DEFAULT_KEY_TYPES or dtype.is_object():
             return None
         schema: bytes = pl.DataFrame(schema={"key": dtype}).write_ipc_stream(None).getvalue()
         return schema

@@ -18,10 +18,10 @@ pa: Any = sys.modules["pyarrow"]
 
 _DOUBLE = pa.float64().id
 _INTEGERS = {pa.type_for_alias(f"{u}int{bits}").id for u in ("", "u") for bits in (8, 16, 32, 64)}
-_SELF_EVIDENT_KEYS = {"int32", "int64", "string"}  # which come back in their type unaided
+_DEFAULT_KEY_TYPES = {"int32", "int64", "string"}  # a table of fits has these without a cast
 _INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
 _BATCH_ROWS = 1 << 16
-_ROWS_PER_BUFFER = 200  # so many rows take as long to encode as a buffer does to open
+_ROWS_PER_BUFFER = 200  # opening one buffer takes as long as encoding this many rows
 _MIN_ROWS_PER_TABLE = 1 << 21  # with many keys and fewer rows, a thread only fills its hash table
 
 
@@ -57,7 +57,7 @@ class ArrowArrayAdapter(SeriesAdapter):
         return np.asarray(value) if self.is_primitive(value) else None
 
     def key_type(self, value: Any) -> bytes | None:
-        if str(value.type) in _SELF_EVIDENT_KEYS:
+        if str(value.type) in _DEFAULT_KEY_TYPES:
             return None
         schema: bytes = pa.schema([("key", value.type)]).serialize().to_pybytes()
         return schema

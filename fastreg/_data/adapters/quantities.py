@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..._base.extras import check_version
-from ..column import Column
-from .base import Adapter, TableAdapter, Unwrap, unit_text
+from ..column import Column, Read
+from .base import Adapter, TableAdapter, unit_text
 
 
 def adapter_for(kind: type) -> Adapter | None:
@@ -33,7 +33,7 @@ def _is_subclass(kind: type, module: str, name: str) -> bool:
 class PintAdapter(Adapter):
     """Reads a quantity, whose magnitude may be a number, a NumPy array or a Dask array."""
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column:
         return unwrap(value.magnitude, name)._replace(unit=unit_text(format(value.units, "D")))
 
     def wrapped(self, value: Any) -> Any:

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from ..._base.double_double import may_lose_digits
 from ..._base.extras import check_version
 from ..._base.time_units import INFINITE_TICKS
-from ..column import Column, KeyType
+from ..column import Column, KeyType, Read
 from . import adapter_of, native
-from .base import Adapter, Unwrap, label_of
+from .base import Adapter, label_of
 
 Series = Any  # a Narwhals series; that package is imported only when one is needed
 Values = tuple[NDArray[Any], NDArray[np.bool_] | None]  # and a mask of the nulls
@@ -87,7 +87,7 @@ class SeriesAdapter(Adapter, ABC):
         series = nw.from_native(self.normalize(value), allow_series=True, pass_through=True)
         return series if isinstance(series, nw.Series) else None
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column | None:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
         array = self.numeric_array(value)
         if array is not None:
             return Column(name, array, None, False, self.label(value), None, "", self.library)
@@ -236,7 +236,7 @@ class NarwhalsAdapter(Adapter):
 
     is_narwhals = True
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column | None:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
         own = value.to_native()
         return unwrap(own, name) if isinstance(adapter_of(own), SeriesAdapter) else None
 

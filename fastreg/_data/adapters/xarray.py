@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from ..._base.extras import check_version
-from ..column import Column
-from .base import Adapter, ColumnLookup, Unwrap, label_of
+from ..column import Column, Read
+from .base import Adapter, ColumnLookup, label_of
 
 xr: Any = sys.modules["xarray"]
 
@@ -23,7 +23,7 @@ class DataArrayAdapter(Adapter):
 
     is_xarray = True
 
-    def to_column(self, value: Any, name: str, unwrap: Unwrap) -> Column:
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column:
         check_version("xarray")
         indexes = [value.indexes.get(dim) for dim in value.dims] if value.ndim <= 2 else []
         row_labels, column_labels, *_ = *indexes, None, None

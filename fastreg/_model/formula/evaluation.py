@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from ..._base.double_double import EXACT_BELOW, size_and_tolerance, split
 from ..._base.options import as_integer
-from ..observations import MOST_PREDICTORS
+from ..observations import MAX_PREDICTORS
 from .parsing import formula_module
 
 # The second argument of these transforms is their number of columns.
@@ -56,20 +56,20 @@ class PresentValues(NamedTuple):
         return _take_rows(self.values, self.is_present.cumsum()[rows] - 1)
 
 
-def unwrap(values: Any) -> Any:
+def without_metadata(values: Any) -> Any:
     """Return values without the proxy in which formulaic keeps their metadata."""
     return getattr(values, "__wrapped__", values)
 
 
-def with_metadata_of(model: Any, values: Any) -> Any:
-    """Return these values with any metadata that formulaic gave to `model`."""
-    metadata = getattr(model, "__formulaic_metadata__", None)
+def with_metadata_of(source: Any, values: Any) -> Any:
+    """Return these values with any metadata that formulaic gave to `source`."""
+    metadata = getattr(source, "__formulaic_metadata__", None)
     return formula_module().FactorValues(values, metadata=metadata) if metadata else values
 
 
 def _take_rows(values: Any, rows: _Rows) -> Any:
     """Return some rows of a factor's values: a Series, an array, or a dictionary of either."""
-    bare = unwrap(values)
+    bare = without_metadata(values)
     if isinstance(bare, dict):
         taken = {name: _take_rows(column, rows) for name, column in bare.items()}
     elif hasattr(bare, "iloc"):
@@ -79,14 +79,16 @@ def _take_rows(values: Any, rows: _Rows) -> Any:
     return with_metadata_of(values, taken)
 
 
-def columns_of(values: Any) -> list[Any]:
+def factor_columns(values: Any) -> list[Any]:
     """Return each of a factor's columns, as a Series or a 1-D array."""
-    columns = unwrap(formula_module("formulaic.utils.cast").as_columns(unwrap(values)))
-    return [*map(unwrap, columns.values())] if isinstance(columns, dict) else [columns]
+    columns = without_metadata(
+        formula_module("formulaic.utils.cast").as_columns(without_metadata(values))
+    )
+    return [*map(without_metadata, columns.values())] if isinstance(columns, dict) else [columns]
 
 
 class FactorChecks(NamedTuple):
-    """What is required of factors while they are fitted, beyond what always is."""
+    """The settings for the checks that factors must pass while they are fitted."""
 
     many_fits: str | None  # a keyword that gives each fit rows of its own, such as "by="
 
@@ -128,7 +130,7 @@ class Evaluator(NamedTuple):
                 f"{type(error).__name__}: {error}"
             ) from error
         is_null = np.any(
-            [formula_module("pandas").isna(column) for column in columns_of(values)], axis=0
+            [formula_module("pandas").isna(column) for column in factor_columns(values)], axis=0
         )
         if is_null.any():
             is_present[rows[is_null]] = False
@@ -164,7 +166,7 @@ class _Code(ast.NodeTransformer):
     def __init__(self, tree: ast.expr, evaluator: Evaluator) -> None:
         self._evaluator, self.original = evaluator, ast.unparse(tree)
         self.reads: dict[str, PresentValues] = {}
-        # formulaic files a transform's state under the text of its call, which must not change.
+        # formulaic stores a transform's state under the text of its call, which must not change.
         self._calls: dict[str, str] = {}
         self._text = ast.unparse(self.visit(deepcopy(tree)))
 
@@ -215,13 +217,13 @@ class _Code(ast.NodeTransformer):
         evaluate = formula_module("formulaic.utils.stateful_transforms").stateful_eval
         values = evaluate(self._text, names, None, rekeyed, None)
         state |= {old: rekeyed[new] for new, old in self._calls.items() if new in rekeyed}
-        return with_metadata_of(values, _as_rows(unwrap(values), len(rows)))
+        return with_metadata_of(values, _as_rows(without_metadata(values), len(rows)))
 
 
 def _as_rows(values: Any, count: int) -> Any:
     """Return what some code gave, as Series or arrays that have this many rows."""
     if isinstance(values, dict):
-        return {name: _as_rows(unwrap(column), count) for name, column in values.items()}
+        return {name: _as_rows(without_metadata(column), count) for name, column in values.items()}
     if np.ndim(values) < 2:
         values = formula_module("pandas").Series(values if np.ndim(values) else [values] * count)
         is_numbers = values.dtype == object and set(map(type, values)) <= {int, float}
@@ -233,7 +235,7 @@ def _as_rows(values: Any, count: int) -> Any:
 
 def _categorical(data: Any, *arguments: Any, **keywords: Any) -> Any:
     """Do as formulaic's `C` does, but name a level 2 rather than 2.0."""
-    series = formula_module("pandas").Series(unwrap(data))
+    series = formula_module("pandas").Series(without_metadata(data))
     if series.dtype.kind == "f" and (series % 1 == 0).all() and series.abs().max() < EXACT_BELOW:
         series = series.astype("int64")
     return formula_module("formulaic.transforms").C(series, *arguments, **keywords)
@@ -245,9 +247,9 @@ def _check_built_in(name: str, call: ast.Call) -> None:
         raise ValueError("formulaic's exp10(x) gives x**10; for a power of ten, write I(10**x)")
     counts = [*call.args[1:2], *(k.value for k in call.keywords if k.arg in ("degree", "df"))]
     for count in (getattr(node, "value", None) for node in counts if name in _BASES):
-        if isinstance(count, int) and count > MOST_PREDICTORS:
+        if isinstance(count, int) and count > MAX_PREDICTORS:
             raise ValueError(
-                f"{ast.unparse(call)} has {count:,} columns, but X may have {MOST_PREDICTORS:,}"
+                f"{ast.unparse(call)} has {count:,} columns, but X may have {MAX_PREDICTORS:,}"
             )
 
 
@@ -256,8 +258,8 @@ def _check_row_by_row(
 ) -> None:
     """Raise unless the first, last and most extreme rows get the same values when each is alone."""
     rows = np.flatnonzero(found.is_present)
-    inputs = [first for read in code.reads.values() for first in columns_of(read.at(rows))[:1]]
-    outputs = [np.asarray(column) for column in columns_of(found.values)]
+    inputs = [first for read in code.reads.values() for first in factor_columns(read.at(rows))[:1]]
+    outputs = [np.asarray(column) for column in factor_columns(found.values)]
     probes = {0, len(rows) - 1}
     for column in map(np.asarray, (*inputs, outputs[0])):
         if column.dtype.kind in "biufMm":
@@ -266,7 +268,7 @@ def _check_row_by_row(
     def agrees(index: int, state: dict[str, Any]) -> bool:
         try:
             # The row is doubled, so that nothing is mistaken for a scalar.
-            alone = columns_of(code.run(rows[[index, index]], state))
+            alone = factor_columns(code.run(rows[[index, index]], state))
             return all(_is_same(a, b, index) for a, b in zip(alone, outputs, strict=True))
         except Exception:  # Quantiles of a single value may raise, for example.
             return False
@@ -325,6 +327,7 @@ def _guard_overflow(node: ast.expr, columns: Container[str]) -> ast.expr:
 
 
 def _call(guard: str, *arguments: ast.expr) -> ast.Call:
+    """Return the syntax tree of a call to one of the `_overflow_guards`."""
     return ast.Call(ast.Name(guard, ast.Load()), list(arguments), [])
 
 

@@ -15,15 +15,22 @@ from numpy.typing import NDArray
 from ..._base.double_double import EXACT_BELOW, nearest
 from ..._base.errors import FitError
 from ..._data.categories import as_labels, as_predictor
-from ..._data.column import Column
+from ..._data.column import Column, missing_rows
 from ..._data.convert import as_column, as_vectors
 from ..._data.factorize import factorize
 from ..._data.keys import KeyColumn, key_columns
-from ..._data.tables import columns_named, known_columns, known_labels
+from ..._data.labels import columns_named, known_columns, known_labels
 from ..factors import check_level_count
-from ..observations import MOST_PREDICTORS
+from ..observations import MAX_PREDICTORS
 from ..variables import Variable
-from .evaluation import Evaluator, FactorChecks, PresentValues, columns_of, unwrap, with_metadata_of
+from .evaluation import (
+    Evaluator,
+    FactorChecks,
+    PresentValues,
+    factor_columns,
+    with_metadata_of,
+    without_metadata,
+)
 from .parsing import (
     SuspectOperator,
     check_suspects,
@@ -43,7 +50,7 @@ class FittedRows(NamedTuple):
 
     nan_policy: str
     weightless: _Flags | bool  # True in each row that has no positive weight; or False
-    keys: Any  # that lags are taken within, as `by` takes them; or None
+    keys: Any  # lags are taken within these keys, which have any form that `by` may; or None
     checks: FactorChecks
     suspects: Sequence[SuspectOperator]
 
@@ -55,7 +62,7 @@ class Formula(NamedTuple):
     """
 
     text: str
-    columns: Sequence[str]  # that it reads
+    columns: Sequence[str]  # the names of those that it reads
     context: Mapping[str, Any]  # the caller's functions and constants that it names
     per: str
     keys: Sequence[str] | None = ()  # the columns that lags are taken within; None if unnamed
@@ -186,7 +193,7 @@ class Formula(NamedTuple):
                 "lags are taken within each key, but this fit was not given its keys as names in "
                 "data, so it cannot find those of these rows"
             )
-        if absent := [name for name in self.keys if name not in (known_labels(table) or ())]:
+        if absent := [name for name in self.keys if name not in known_labels(table)]:
             raise ValueError(f"lags are taken within each key, so the table needs {absent[0]!r}")
         return columns_named(table, self.keys, "the table") or None
 
@@ -224,7 +231,7 @@ class Formula(NamedTuple):
         for name, factor in values.items():
             column = given.get(name)
             if _kind_of(factor) == "M" and not column:  # The formula made these, as `lag` does.
-                dates = as_column(unwrap(factor), name)
+                dates = as_column(without_metadata(factor), name)
                 all_rows = _scatter(dates.values, is_used)
                 column = dates._replace(values=all_rows, mask=None, label=None)
             if column and column.clock:
@@ -233,7 +240,7 @@ class Formula(NamedTuple):
                 if name in times:
                     exact[name] = column
             elif _is_numerical(factor) and _kind_of(factor) in "iu":
-                values[name] = with_metadata_of(factor, unwrap(factor).astype(float))
+                values[name] = with_metadata_of(factor, without_metadata(factor).astype(float))
                 exact[name] = Column(name, _scatter(factor, is_used))
         matrix = self._model_matrix(side, values, int(is_used.sum()))
         columns = {}
@@ -292,16 +299,9 @@ def _categories(column: Column) -> list[Any] | None:
     return None if order is None and all(type(v) is str for v in values) else list(order or values)
 
 
-def _is_missing(column: Column) -> _Flags:
-    """Return which rows of a column are NaN, NaT or masked."""
-    values = column.values
-    is_nan: _Flags = np.isnan(values if column.clock else nearest(values))
-    return is_nan if column.mask is None else is_nan | column.mask
-
-
 def _present(column: Column, categories: Sequence[Any] | None) -> PresentValues:
     """Return a column's values as a pandas Series, without the rows in which it has none."""
-    is_present = ~_is_missing(column)
+    is_present = ~missing_rows(column)
     values = column.values if is_present.all() else column.values[is_present]
     return PresentValues(_series(column, values, categories), is_present)
 
@@ -313,7 +313,8 @@ def _series(column: Column, values: NDArray[Any], categories: Sequence[Any] | No
         labels = np.fromiter(column.levels.values, object)[values]
         if categories is None:
             return pandas.Series(labels, dtype=object)
-        unseen = [value for value in pandas.unique(labels) if value not in {*categories}]
+        known = set(categories)
+        unseen = [value for value in pandas.unique(labels) if value not in known]
         return pandas.Series(pandas.Categorical(labels, [*categories, *unseen], ordered=True))
     if column.clock and column.calendar:  # pandas' `.dt` would read them in its own calendar.
         return pandas.Series(column.clock.as_given(values))
@@ -340,7 +341,7 @@ def _key_codes(keys: Any, rows: int) -> NDArray[Any] | None:
 
 def _kind_of(values: object) -> str:
     """Return the kind of a factor's dtype, as NumPy spells it. One without a dtype is "f"."""
-    return str(getattr(getattr(unwrap(values), "dtype", None), "kind", "f"))
+    return str(getattr(getattr(without_metadata(values), "dtype", None), "kind", "f"))
 
 
 def _is_categorical(values: object) -> bool:
@@ -354,7 +355,7 @@ def _is_numerical(values: object) -> bool:
 
 def _with_used_levels(values: Any) -> Any:
     """Return a factor's values without any categories that none of them has."""
-    series = unwrap(values)
+    series = without_metadata(values)
     if str(getattr(series, "dtype", "")) != "category":
         return values
     return with_metadata_of(values, series.cat.remove_unused_categories())
@@ -363,7 +364,7 @@ def _with_used_levels(values: Any) -> Any:
 def _check_width(side: Any, values: Mapping[str, Any]) -> None:
     """Raise if a side would have too many columns, before any of them is made."""
     levels = {
-        name: formula_module("pandas").Series(unwrap(factor)).nunique()
+        name: formula_module("pandas").Series(without_metadata(factor)).nunique()
         for name, factor in values.items()
         if _is_categorical(factor) and any(name in term.factors for term in side)
     }
@@ -373,16 +374,16 @@ def _check_width(side: Any, values: Mapping[str, Any]) -> None:
         names = [factor.expr for factor in variable_factors(term)]
         numerical = [name for name in names if name not in levels]
         categorical = [name for name in names if levels.get(name, 0) > 1]
-        width = math.prod(len(columns_of(values[name])) for name in numerical)
+        width = math.prod(len(factor_columns(values[name])) for name in numerical)
         check_level_count(":".join(names), width * math.prod(levels[name] for name in categorical))
         for count in range(len(categorical) + 1):
             for subset in combinations(categorical, count):
                 contrasts = math.prod(levels[name] - 1 for name in subset)
                 widths[frozenset([*numerical, *subset])] = width * contrasts
     widths.pop(frozenset(), None)  # The intercept does not count.
-    if (total := sum(widths.values())) > MOST_PREDICTORS:
+    if (total := sum(widths.values())) > MAX_PREDICTORS:
         raise ValueError(
-            f"the formula would make {total:,} columns, but X may have {MOST_PREDICTORS:,}"
+            f"the formula would make {total:,} columns, but X may have {MAX_PREDICTORS:,}"
         )
 
 
@@ -391,14 +392,14 @@ def _refuse_missing(is_missing: _Flags, given: Mapping[str, Column]) -> None:
     if not is_missing.any():
         return
     row = is_missing.argmax()
-    causes = [f"{c.name} has a missing value" for c in given.values() if _is_missing(c)[row]]
+    causes = [f"{c.name} has a missing value" for c in given.values() if missing_rows(c)[row]]
     cause = causes[0] if causes else "the formula gives NaN"
     raise ValueError(f'{cause} at row {row}; pass nan_policy="omit" to leave such rows out')
 
 
 def _scatter(used_values: Any, is_used: _Flags) -> NDArray[Any]:
     """Return the values of the used rows as an array of all the rows, with 0 in the others."""
-    bare = unwrap(used_values)
+    bare = without_metadata(used_values)
     array = np.asarray(bare, getattr(bare.dtype, "numpy_dtype", None))
     if is_used.all():
         return array
@@ -408,4 +409,5 @@ def _scatter(used_values: Any, is_used: _Flags) -> NDArray[Any]:
 
 
 def _with_mask(column: Column, mask: _Flags, omits: bool) -> Column:
+    """Return the column with this mask, or with none if nothing is masked."""
     return column._replace(mask=mask if np.any(mask) else None, mask_omits=omits)

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.extras import require
-from ..observations import MOST_PREDICTORS
+from ..observations import MAX_PREDICTORS
 
 _QUOTED = re.compile(r"""`([^`]*)`|\bQ\(["']([^"']*)["']\)""")
 _TYPES = "bool", "float", "int", "str"
-_MOST_CONSTANTS = 64  # The caller's array is a constant, such as knots, up to this size.
+_MAX_CONSTANTS = 64  # The caller's array is a constant, such as knots, up to this size.
 _PYTHON_SYMBOLS = {"^": "**", ":": "*"}
 _PRODUCTS = "*", ":", "/", "in"
 
@@ -104,7 +104,7 @@ def columns_and_context(
         is_code = use == "code" or name in _TYPES or name == "contr"
         is_code |= use == "attribute" and isinstance(meant, ModuleType)
         shape = getattr(meant, "shape", ())
-        is_small = not isinstance(shape, tuple) or np.prod(shape) <= _MOST_CONSTANTS
+        is_small = not isinstance(shape, tuple) or np.prod(shape) <= _MAX_CONSTANTS
         is_constant = known is not None and (name in scope or name in built_in) and is_small
         if use == "column" or name in (known or ()) or not (is_code or is_constant):
             columns.add(name)
@@ -136,7 +136,7 @@ class SuspectOperator(NamedTuple):
 def check_operators(text: str, columns: Collection[str]) -> list[SuspectOperator]:
     """Raise if an operator would have no effect, or would make too many terms.
 
-    Some operators are sound for categorical factors, which only the data can show. Those are
+    Some operators are valid for categorical factors, which only the data can show. Those are
     returned, for `check_suspects`.
     """
     parser, suspects = formula_module("formulaic.parser").DefaultFormulaParser(), []
@@ -215,10 +215,10 @@ def _check_operator(node: Any, operands: list[Any], is_outermost: bool) -> None:
 
 
 def _check_count(node: Any, terms: int) -> None:
-    if terms > MOST_PREDICTORS + 1:
+    if terms > MAX_PREDICTORS + 1:
         raise ValueError(
             f"{_as_python(node):.60} makes at least {terms:,} terms, but X may have "
-            f"{MOST_PREDICTORS:,} columns"
+            f"{MAX_PREDICTORS:,} columns"
         )
 
 

@@ -28,17 +28,17 @@ def holds_dask(value: Any) -> bool:
     return _dask_within(value) is not None
 
 
-def is_cube(value: Any) -> bool:
-    """Return whether all that is in Dask is in DataArrays of numbers or times, of known shapes."""
+def can_stay_lazy(value: Any) -> bool:
+    """Return whether each Dask collection here is a DataArray of numbers or times of known size."""
     if is_dict_or_dataset(value):
-        return all(map(is_cube, value.values()))
+        return all(map(can_stay_lazy, value.values()))
     return not holds_dask(value) or (is_xarray(value) and value.size > 0 and value.dtype != object)
 
 
-def materialize(inputs: Sequence[Any], faces_rows: bool = False) -> Sequence[Any]:
-    """Return the inputs in memory, with all that is in Dask computed in one graph.
+def materialize(inputs: Sequence[Any], pairs_with_memory: bool = False) -> Sequence[Any]:
+    """Return the inputs in memory, with their Dask collections computed in one graph.
 
-    `faces_rows` says that they will be paired with rows that are in memory already.
+    `pairs_with_memory` says that they will be paired with rows that are in memory already.
     """
     if not holds_dask(tuple(inputs)):
         return inputs
@@ -49,8 +49,8 @@ def materialize(inputs: Sequence[Any], faces_rows: bool = False) -> Sequence[Any
         if (collection := _dask_within(leaf)) is not None:
             collections.append(collection)
         elif hasattr(leaf, "__len__") and getattr(leaf, "ndim", 1) > 0:
-            faces_rows = True
-    results = iter(compute_together(collections, faces_rows))
+            pairs_with_memory = True
+    results = iter(compute_together(collections, pairs_with_memory))
     return tuple(_map_dask(lambda leaf: _refill(leaf, next(results)), item) for item in inputs)
 
 
@@ -77,7 +77,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _map_dask(function: Callable[[Any], Any], value: Any) -> Any:
-    """Return the same nesting, with `function` applied to all that is or wraps a collection."""
+    """Return the same nesting, with `function` applied to each item that holds a collection."""
     if not holds_dask(value):
         return value
     if type(value) in (list, tuple):
