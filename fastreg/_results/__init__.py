@@ -18,7 +18,6 @@ distributions  Tail areas and quantiles.
 diagnostics    Leverage, influence and the Durbin–Watson statistic.
 prediction/    Everything that is evaluated at new values.
 plotting       Checks a plot's arguments, and collects what `_present` draws.
-selection      How a fit's terms change when it is selected from many.
 
 Of the rest, `wrapping` puts solved fits into their class, `lazy` has the results of Dask-backed
 cubes, `comparing` has `compare`, `tuples` the named tuples that methods return, `hints` the aids to

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from .._core import Field
+from .._data.factorize import key_fields
 from .._engine.solutions.error_array import ErrorArray, errors_from_state
 from .._engine.solutions.fit_array import FitArray, Index, PerFit, Solved
 from .._engine.solutions.gathered import select_by_key
+from .._model.fingerprint import canonical_text
 from .._model.key_lookup import find_columns, find_keys
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from .._model.variables import UNKNOWN_SPAN, Floats, Span
 from .hints import N, OneOrMany
-from .selection import terms_after_indexing, terms_of_group
 
 if TYPE_CHECKING:
     from .._data.dask_tiles import Chunks
@@ -130,7 +133,7 @@ class Result(OneOrMany[N]):
         """Index many fits as NumPy indexes an array."""
         self._require_many()
         selected = self._map(lambda fits: fits.select(index))
-        selected._terms = terms_after_indexing(self._terms, self._alignment, index, self._shape)
+        selected._terms = _terms_after_indexing(self._terms, self._alignment, index, self._shape)
         return selected
 
     def _for_key(self, key: object) -> Self:
@@ -139,7 +142,7 @@ class Result(OneOrMany[N]):
         if layout.keys is not None:
             found = find_keys(key, layout, self._solution.workers)
             selected = self._map(lambda fits: select_by_key(fits, found))
-            selected._terms = terms_of_group(self._terms, layout, found.places)
+            selected._terms = _terms_of_group(self._terms, layout, found.places)
             return selected
         if layout.column_names is None:
             raise TypeError("only fits by group, or along a frame's columns, have keys")
@@ -204,3 +207,48 @@ class RowArguments(NamedTuple):
     sigma: Any = None
     absorb: Any = None
     data: Any = None
+
+
+# How the terms of many fits change when some of those fits are selected
+
+
+def _terms_after_indexing(
+    terms: Terms, layout: Layout, index: Index, shape: tuple[int, ...]
+) -> Terms:
+    """Return the terms of `fits[index]`, given the layout and shape of `fits`.
+
+    Windows lose their fingerprint unless all the rows are kept, a single group remembers its key,
+    and the fit of one of a frame's columns takes that column's name for y.
+    """
+    if terms.remembered.fingerprint and not _keeps_all_rows(index, layout):
+        terms = terms._replace(remembered=terms.remembered._replace(fingerprint={}))
+    if layout.keys is not None:
+        terms = _terms_of_group(terms, layout, index)
+    if layout.column_names is None:
+        return terms
+    coordinate = (layout.after(index, len(shape)).coords or {}).get("column")
+    if coordinate is None:
+        return terms
+    dims, name, _ = coordinate
+    if dims:  # several columns are left
+        return terms
+    return terms._replace(y=terms.y._replace(label=str(name), named=True))
+
+
+def _terms_of_group(terms: Terms, layout: Layout, index: Index) -> Terms:
+    """Return terms that remember the key at `index`, if that selects a single group.
+
+    The other groups' rows in a table are then not mistaken for this group's.
+    """
+    if "by" not in terms.remembered.named or not isinstance(index, int | np.integer):
+        return terms
+    parts = key_fields(np.asarray(layout.keys)[[int(index)]])
+    names = [name for name, *_ in layout.key_columns]
+    key = {name: canonical_text(part[0]) for name, part in zip(names, parts, strict=True)}
+    return terms._replace(remembered=terms.remembered._replace(key=key))
+
+
+def _keeps_all_rows(index: Index, layout: Layout) -> bool:
+    first = index[0] if isinstance(index, tuple) and index else index
+    takes_all = first is Ellipsis or (type(first) is slice and first == slice(None))
+    return takes_all and not layout.axis

@@ -12,8 +12,7 @@ from .._model.variables import Floats, scalar_or_array
 from .base import Result, RowArguments
 from .inference import assumed_scatter, effective_n, residual_df, status_of
 from .prediction.evaluate import Request, label_output, prepare, rows_left_out
-from .prediction.points import points_at
-from .prediction.weighting import resolve_weights
+from .prediction.points import points_at, resolve_weights
 from .tuples import Influence
 
 

@@ -32,8 +32,7 @@ from .distributions import checked_level
 from .inference import coefficient_named
 from .prediction import evaluate, tables
 from .prediction.arguments import align_one_x
-from .prediction.points import mask_outside_domain, points_at
-from .prediction.weighting import resolve_weights
+from .prediction.points import mask_outside_domain, points_at, resolve_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

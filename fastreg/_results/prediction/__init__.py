@@ -8,6 +8,6 @@ Every such method takes the same three steps, in `evaluate`:
    If anything is in Dask, `blocks` does that for each block.
 3. Label the output as the input was labelled.
 
-`weighting` resolves the weights of new observations. `calibration` inverts curves and polynomials
-by a search, with the root finders in `roots`.
+`points` also resolves the weights of new observations. `calibration` inverts curves and polynomials
+by a numerical search.
 """

@@ -3,6 +3,7 @@
 The search works in offsets: distances from the start of the range of x, in ticks of x.
 """
 
+from collections.abc import Callable
 from math import prod
 from operator import itemgetter
 from typing import Any
@@ -22,13 +23,12 @@ from ..base import Result
 from ..inference import status_of
 from ..tuples import Calibration
 from .alignment import Aligned
-from .points import Points, mask_outside_domain, points_at
-from .roots import first_root_from, root_between
-from .weighting import Weighting
+from .points import Points, Weighting, mask_outside_domain, points_at
 
 _GRID_SIZE = 513
 _REFINEMENTS, _MOST_TURNS = 5, 64
 _READINGS_AT_ONCE = 1024
+_MOST_ROOT_STEPS, _MOST_DOUBLINGS = 200, 64
 _DISTANCES_BEYOND = np.geomspace(1e-6, 1e12, 200)  # from an end of the range, in its widths
 
 
@@ -189,7 +189,7 @@ class _Search:
         """Return the offset at which the fit reaches each reading, within that reading's step."""
         sign = np.sign(self._fitted[steps] - y)
         ends = self.grid[steps], self.grid[steps + 1]
-        return root_between(lambda offsets: sign * (self._predict(offsets) - y), *ends)
+        return _root_between(lambda offsets: sign * (self._predict(offsets) - y), *ends)
 
     def _slack(self, offsets: Floats, y: Floats, weights: dict[str, Column]) -> Floats:
         """Return how far inside the prediction band each reading is; negative if it is outside."""
@@ -212,7 +212,7 @@ class _Search:
             is_open = (next_index < 0) | (next_index >= len(grid))
             inner = np.where(is_valid, inner, np.nan)
             outer = np.where(is_open, inner, grid.take(next_index, mode="clip"))
-            end = root_between(lambda offsets: self._slack(offsets, y, weights), inner, outer)
+            end = _root_between(lambda offsets: self._slack(offsets, y, weights), inner, outer)
             is_open = is_open & is_valid
             if not is_open.any():
                 return end
@@ -250,3 +250,45 @@ def _report_failures(
         steps = np.flatnonzero(search.crossings(readings))[:6]
         roots = as_text(search.solve(readings.repeat(len(steps)), steps), " and ")
         raise FitError(f"x is not unique: the fit has this y at {roots}; {narrow}")
+
+
+# Vectorised root finders. Each finds where every element of a function stops being positive.
+
+
+@np.errstate(all="ignore")
+def _root_between(function: Callable[[Floats], Floats], inner: Floats, outer: Floats) -> Floats:
+    """Return roots by the Illinois method.
+
+    The function must be positive at `inner`, and negative or NaN at `outer`.
+    """
+    at_inner, at_outer, was_inside = function(inner), function(outer), None
+    finest = 1e-17 * abs(outer - inner)
+    for _ in range(_MOST_ROOT_STEPS):
+        share = at_inner / (at_inner - at_outer)
+        share = np.where(at_inner > 0, np.where((share > 0) & (share <= 1), share, 0.5), 0)
+        guess = inner + share * (outer - inner)
+        is_open = (guess != inner) & (guess != outer) & (abs(outer - inner) > finest)
+        if not is_open.any():
+            break
+        at_guess = function(guess)
+        is_inside = at_guess >= 0
+        # The value at an end that is kept twice in a row is halved, or it would be kept for ever.
+        factor = np.where(is_open & (is_inside == was_inside), 0.5, 1)
+        moves_inner, moves_outer = is_open & is_inside, is_open & ~is_inside
+        inner, at_inner = np.where(moves_inner, (guess, at_guess), (inner, factor * at_inner))
+        outer, at_outer = np.where(moves_outer, (guess, at_guess), (outer, factor * at_outer))
+        was_inside = is_inside
+    return guess
+
+
+@np.errstate(all="ignore")
+def first_root_from(function: Callable[[Floats], Floats], step: Floats) -> Floats:
+    """Return the first root that doubling steps from 0 pass, or an infinity if they pass none."""
+    inner, outer = 0 * step, np.asarray(step)
+    for _ in range(_MOST_DOUBLINGS):
+        is_inside = (function(outer) > 0) & (outer != 0)
+        if not is_inside.any():
+            break
+        inner, outer = np.where(is_inside, (outer, 2 * outer), (inner, outer))
+    root = _root_between(function, inner, np.where(is_inside, inner, outer))
+    return np.where(is_inside, outer * np.inf, root)

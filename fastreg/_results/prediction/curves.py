@@ -13,8 +13,7 @@ from ..base import Result
 from ..tuples import Interval
 from .alignment import Aligned
 from .lines import LinePoints
-from .points import RowStatistics
-from .weighting import Weighting
+from .points import RowStatistics, Weighting
 
 
 class CurvePoints:

@@ -17,8 +17,7 @@ from ..distributions import checked_level
 from .alignment import Aligned
 from .arguments import align, align_bare, rows_as_dictionaries
 from .lines import LinePoints
-from .points import points_at
-from .weighting import resolve_new_weights
+from .points import points_at, resolve_new_weights
 
 Compute = Callable[[Result, Aligned], Any]  # returns one output, or a named tuple of them
 

@@ -23,8 +23,7 @@ from ..distributions import t_multiplier
 from ..inference import assumed_scatter, inference_df, line_errors, scaled_slope_error
 from ..tuples import Calibration, Interval
 from .alignment import Aligned
-from .points import RowStatistics
-from .weighting import Weighting
+from .points import RowStatistics, Weighting
 
 
 class LinePoints:
@@ -203,7 +202,7 @@ class LinePoints:
         self, dx: PerFit, t: PerFit, weighting: Weighting
     ) -> tuple[PerFit, PerFit]:
         """Return the interval's ends as dx, for noise that is a function of x."""
-        from .roots import first_root_from
+        from .calibration import first_root_from
 
         def slack(step: PerFit) -> PerFit:
             """Return how far inside the band at dx + step the reading is."""

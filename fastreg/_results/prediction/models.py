@@ -21,8 +21,7 @@ from ..distributions import t_multiplier
 from ..inference import assumed_scatter, inference_df
 from ..tuples import Interval
 from .alignment import MATRIX, Aligned
-from .points import RowStatistics
-from .weighting import Weighting
+from .points import RowStatistics, Weighting
 
 _VALUES_AT_ONCE = 1 << 17
 

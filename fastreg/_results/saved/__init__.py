@@ -1,7 +1,6 @@
 """Saved state, which every later release must be able to open.
 
-format       The current version, and the chain of migrations to it.
-format_1     The migration from format 1 to 2. `format_2` has that from 2 to 3.
+format       The current version, and how state and pickles of older versions are opened.
+migrations   The conversion from each older format to the next.
 accumulator  The state of an `Accumulator`, and its validation.
-old_modules  The module names that pickles of format 1 refer to.
 """

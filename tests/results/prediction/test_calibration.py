@@ -21,7 +21,7 @@ from fastreg import (
     fit_polynomial,
 )
 from fastreg._results.prediction.calibration import _Search
-from fastreg._results.prediction.weighting import Weighting
+from fastreg._results.prediction.points import Weighting
 
 X = np.repeat([1, 2, 5, 10, 20, 50, 100], 3)
 NOISE = np.random.default_rng(2).normal(size=X.size)

@@ -1,6 +1,11 @@
-"""Migrates state that was saved in format 1 to format 2 as it is loaded."""
+"""Converts saved state from each older format to the next one.
 
+The number that ends a function's name is the format that it reads.
+"""
+
+import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +15,11 @@ from ..._model.variables import UNRECORDED
 State = dict[str, Any]
 
 
-def _variables(state: State) -> State:
-    """Add what format 1 lacked about the variables: units, and whose labels were made up."""
+# From format 1 to format 2
+
+
+def _variables_1(state: State) -> State:
+    """Add each variable's unit, as unknown, and whether the user gave it its name."""
     variables = [[*v, UNRECORDED, not re.fullmatch(r"[xy]\d*", v[0])] for v in state["variables"]]
     if "named" in state:
         for predictor in variables[:-1]:
@@ -20,10 +28,11 @@ def _variables(state: State) -> State:
     return state | {"variables": variables} | unrecorded
 
 
-def _accumulator(state: State) -> State:
+def _accumulator_1(state: State) -> State:
+    """Convert an accumulator. A line's sums take the form that a model's have."""
     if not (rows := state["rows"]):
         return state
-    moments, terms = rows["moments"], _variables(rows["terms"])
+    moments, terms = rows["moments"], _variables_1(rows["terms"])
     if rows["kind"] == "line":
         xx, xy, yy = (moments[name] for name in ("sxx", "sxy", "syy"))
         products = [[[xx[half]], [xy[half], yy[half]]] for half in ("hi", "lo")]
@@ -32,19 +41,20 @@ def _accumulator(state: State) -> State:
     return state | {"rows": {"moments": moments, "terms": terms}}
 
 
-def _lines(state: State) -> State:
+def _line_1(state: State) -> State:
+    """Convert one line or an array of lines."""
     line = state["line"]
     if "columns" in line:
         line = line | {
-            "columns": _columns(line),
-            "layout": _layout(line["layout"], state["library"]),
+            "columns": _columns_1(line),
+            "layout": _layout_1(line["layout"], state["library"]),
         }
     else:
         line = {n: (v["hi"], v["lo"]) if isinstance(v, dict) else v for n, v in line.items()}
-    return _variables(state) | {"line": line}
+    return _variables_1(state) | {"line": line}
 
 
-def _columns(lines: State) -> State:
+def _columns_1(lines: State) -> State:
     """Unpack the tags: a status (3 bits), n (42) and three exponents (6 each, in units of 64)."""
     columns = dict(lines["columns"])
     bits = np.asarray(columns.pop("tag"), np.float64).view(np.int64)
@@ -60,7 +70,7 @@ def _columns(lines: State) -> State:
     return columns
 
 
-def _layout(layout: State, library: str | None) -> State:
+def _layout_1(layout: State, library: str | None) -> State:
     """Convert a layout. Format 1 did not tell groups from `for_key`'s rows; both go by position."""
     dims = set(layout["dims"])
     return layout | {
@@ -71,7 +81,7 @@ def _layout(layout: State, library: str | None) -> State:
     }
 
 
-def _model(state: State) -> State:
+def _model_1(state: State) -> State:
     """Convert a model. Its errors, t and loadings are kept, since format 1 lacks their sources."""
     solved, reported, basis = state["solved"], state["reported"], state["basis"]
     size, pivot = len(solved["slopes"]) + 1, solved["pivot_point"]
@@ -106,12 +116,37 @@ def _model(state: State) -> State:
     kind = (
         {"kind": "polynomial", "degree": size - 1} if basis else {"kind": "multiple", "degree": 0}
     )
-    return _variables(state) | kind | {"epsilons": [], "models": models}
+    return _variables_1(state) | kind | {"epsilons": [], "models": models}
 
 
-MIGRATIONS = {
-    "Accumulator": _accumulator,
-    "CurveFit": _variables,
-    "LineFit": _lines,
-    "ModelFit": _model,
+# From format 2, which release 0.2.0 saved, to format 3
+
+
+def _accumulator_2(state: State) -> State:
+    """Clear `per` where it was the default or did not apply, since format 2 always saved it."""
+    options, rows = state["options"], state["rows"]
+    has_only_numbers = rows and not any(clock for _, clock, *_ in rows["terms"]["variables"])
+    if options["per"] == "day" or has_only_numbers:
+        options = options | {"per": None}
+    return state | {"options": options, "rows": rows and rows | {"least_y": None}}
+
+
+def _result_2(state: State) -> State:
+    """Add a formula's keys, and the mean log of `sigma`, which is known only for one number."""
+    if "formula" in state:  # whose lags took no notice of keys
+        state = state | {"formula": state["formula"] | {"keys": ()}}
+    errors = state.get("errors")
+    if not errors or errors["kind"] != "sigma":
+        return state
+    sigma = state.get("remembered", {}).get("weights")
+    mean = math.log(sigma) if isinstance(sigma, float) else math.nan
+    return state | {"errors": {"kind": "sigma", "mean_log_sigma": mean}}
+
+
+# For each class, the migration from format 1 and then that from format 2.
+MIGRATIONS: dict[str, list[Callable[[State], State]]] = {
+    "Accumulator": [_accumulator_1, _accumulator_2],
+    "CurveFit": [_variables_1, dict],
+    "LineFit": [_line_1, _result_2],
+    "ModelFit": [_model_1, _result_2],
 }
