@@ -1,8 +1,9 @@
 """Builds the table of several models side by side, as papers show them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from .report import CoefficientRow, Numbers, Report, TextTable, digits_for
+from .report import CoefficientRow, Report, TextTable, digits_for
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 _STATISTICS = {
@@ -15,12 +16,20 @@ _STATISTICS = {
 }
 
 
-def comparison(fits: Sequence[Numbers], digits: int, stars: bool) -> Report:
-    """Return a table with a column for each fit, and each estimate above its standard error.
+class ComparedFit(NamedTuple):
+    """What the column of one fit shows."""
 
-    A fit has a `title`, `y`, `n`, `is_weighted`, `notes`, `rows` of coefficients, and some of the
-    statistics. The intercept's name is None, since a predictor may be called "intercept".
-    """
+    title: str
+    y: str
+    n: int
+    is_weighted: bool
+    rows: Sequence[CoefficientRow]  # The intercept's name is None: a predictor may be "intercept".
+    statistics: Mapping[str, float]  # some of `_STATISTICS`
+    notes: Sequence[str]
+
+
+def comparison(fits: Sequence[ComparedFit], digits: int, stars: bool) -> Report:
+    """Return a table with a column for each fit, and each estimate above its standard error."""
     rows = [
         ["y", *(fit.y for fit in fits)],
         *_coefficient_rows(fits, digits, stars),
@@ -34,14 +43,14 @@ def comparison(fits: Sequence[Numbers], digits: int, stars: bool) -> Report:
     return Report.of(table, "\n".join([*_notes(fits), key]))
 
 
-def _coefficient_rows(fits: Sequence[Numbers], digits: int, stars: bool) -> Iterator[list[str]]:
+def _coefficient_rows(fits: Sequence[ComparedFit], digits: int, stars: bool) -> Iterator[list[str]]:
     """Yield a row of estimates and a row of errors for each coefficient, the intercept last."""
 
     def cells(row: CoefficientRow) -> tuple[str, str]:
         _, estimate, error, _, p, *_ = row
         mark = next((mark for level, mark in _STARS.items() if stars and p < level), "")
         needed = max(digits, digits_for(estimate, error, 1) - 1) if error else digits
-        return _figure(estimate, needed) + mark, f"({_figure(error, digits)})"
+        return _format_cell(estimate, needed) + mark, f"({_format_cell(error, digits)})"
 
     columns = [{row[0]: cells(row) for row in fit.rows} for fit in fits]
     names = dict.fromkeys(name for column in columns for name in column)
@@ -51,16 +60,19 @@ def _coefficient_rows(fits: Sequence[Numbers], digits: int, stars: bool) -> Iter
         yield ["", *errors]
 
 
-def _statistic_rows(fits: Sequence[Numbers], digits: int) -> Iterator[list[str]]:
+def _statistic_rows(fits: Sequence[ComparedFit], digits: int) -> Iterator[list[str]]:
     """Yield a row for each statistic that some fit has. AIC needs unweighted fits of one y."""
     has_aic = len({(fit.y, fit.n) for fit in fits}) == 1 and not any(f.is_weighted for f in fits)
     for field, title in _STATISTICS.items():
-        values = [vars(fit).get(field) for fit in fits]
+        values = [fit.statistics.get(field) for fit in fits]
         if any(value is not None for value in values) and (has_aic or field != "aic"):
-            yield [title, *("" if value is None else _figure(value, digits) for value in values)]
+            yield [
+                title,
+                *("" if value is None else _format_cell(value, digits) for value in values),
+            ]
 
 
-def _notes(fits: Sequence[Numbers]) -> Iterator[str]:
+def _notes(fits: Sequence[ComparedFit]) -> Iterator[str]:
     """Yield each note once, after the titles of the fits that have it unless they all do."""
     titles_by_note: dict[str, list[str]] = {}
     for fit in fits:
@@ -70,7 +82,7 @@ def _notes(fits: Sequence[Numbers]) -> Iterator[str]:
         yield note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}"
 
 
-def _figure(value: float, digits: int) -> str:
+def _format_cell(value: float, digits: int) -> str:
     """Return a number with its trailing zeros. Up to three more whole digits need no exponent."""
     if not value:
         return "0"

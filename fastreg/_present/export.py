@@ -16,8 +16,8 @@ from .._data.adapters.series import as_key_type, narwhals
 from .._data.factorize import match_keys
 from .._model.layout import Layout
 from .._model.terms import Terms
-
-IN_UNITS_OF_Y = "intercept", "intercept_stderr", "y_mean"
+from .._model.transforms import as_transforms
+from .._model.variables import Variable
 
 
 def frame_of(columns: dict[str, Any], library: str | None) -> Any:
@@ -161,13 +161,13 @@ def _categories(codes: NDArray[Any], order: list[Any], library: str) -> Any:
     return package.Series(order, dtype=package.Enum(order) if is_text else None).gather(codes)
 
 
-def _rate(context: Terms, power: int = 1) -> str | None:
+def _rate(terms: Terms, power: int = 1) -> str | None:
     """Return the unit of y / x^power, as UDUNITS and pint read it, or None if it is unknown."""
-    y_unit, x_unit = context.y.shown_unit(context.per), context.x.shown_unit(context.per)
+    y_unit, x_unit = terms.y.shown_unit(terms.per), terms.x.shown_unit(terms.per)
     if not x_unit:
         return None
     if x_unit == "1":
-        return None if context.y.clock else y_unit
+        return None if terms.y.clock else y_unit
     if not re.fullmatch(r"\w+", x_unit):
         x_unit = f"({x_unit})"
     if power > 1:
@@ -175,36 +175,40 @@ def _rate(context: Terms, power: int = 1) -> str | None:
     return f"{y_unit or 1}/{x_unit}"
 
 
-def units_of(context: Terms, like_y: Sequence[str], slopes: Sequence[str]) -> dict[str, str]:
-    """Return the known units of the named fields, which are in the units of y or of y / x.
+def _field_units(terms: Terms) -> dict[str, str | None]:
+    """Return the units of the fields that may have one, with None where it is unknown."""
+    # A y that holds times gives no unit, since readers of the Dataset would decode such a field.
+    y_unit = None if terms.y.clock else terms.y.shown_unit(None)
+    if not terms.curve:
+        units: dict[str, str | None] = dict.fromkeys(
+            ["intercept", "intercept_stderr", "y_mean"], y_unit
+        )
+        if not terms.weighted:
+            units["residual_std"] = y_unit
+        if terms.kind == "line":
+            units["slope"] = units["slope_stderr"] = _rate(terms)
+        return units
+    model = terms.curve.model
+    if not isinstance(model, str) or model == "reciprocal":
+        return {}  # These transforms leave units that are not known.
+    transforms, logarithm = as_transforms(model), Variable("", unit="1")
+    straightened = terms._replace(
+        xs=[logarithm if transforms.x else terms.x], y=logarithm if transforms.y else terms.y
+    )
+    return {"a": y_unit if model == "exponential" else None, "b": _rate(straightened)}
 
-    A y that holds times gives no unit, since readers of the Dataset would decode such a field.
-    """
-    y_unit = None if context.y.clock else context.y.shown_unit(None)
-    if not context.weighted:
-        like_y = [*like_y, "residual_std"]
-    units = dict.fromkeys(like_y, y_unit) | dict.fromkeys(slopes, _rate(context))
-    return {name: unit for name, unit in units.items() if unit}
 
-
-def term_units(terms: Terms) -> list[str | None]:
+def _coef_units(terms: Terms) -> list[str | None]:
     """Return the unit of each coefficient other than the intercept, or None where it is unknown."""
     if terms.degree:
         return [_rate(terms.for_predictor(), power) for power in range(1, terms.degree + 1)]
     return [_rate(terms.for_predictor(x)) for x in terms.xs]
 
 
-def fits_to_xarray(
-    fields: dict[str, Any],
-    layout: Layout,
-    per: str | None,
-    units: Mapping[str, str],
-    terms: Mapping[str, str | None] = {},
-) -> Any:
+def fits_to_xarray(fields: dict[str, Any], layout: Layout, terms: Terms) -> Any:
     """Return a Dataset of these fields, which include "status" and may be Dask arrays.
 
-    A field with one more dimension than the status has an entry for each of the `terms`, which map
-    the coefficients' names to their units.
+    A model's field with one more dimension than the status has an entry for each coefficient.
     """
     fields = {name: field if is_dask(field) else np.array(field) for name, field in fields.items()}
     status = fields.pop("status").astype(np.int8)
@@ -218,18 +222,20 @@ def fits_to_xarray(
     coords = coords.to_dataset().rename(renamed).coords
     dims = [clashes.get(dim, dim) for dim in dims]
 
+    units, per = _field_units(terms), terms.time_unit
     variables: dict[str, tuple[list[Any], Any, dict[str, object]]] = {}
     for name, values in fields.items():
-        attributes: dict[str, object] = {"units": units[name]} if name in units else {}
+        attributes: dict[str, object] = {"units": units[name]} if units.get(name) else {}
         variables[name] = [*dims, term_dim][: values.ndim], values, attributes
     meanings = " ".join(known.name for known in Status)
     flags: dict[str, object] = {"flag_values": [*map(int, Status)], "flag_meanings": meanings}
     variables["status"] = dims, status, flags
     dataset = xarray.Dataset(variables, coords, {"per": per} if per else {})
-    if any(terms.values()):
-        coef_units = [unit or "" for unit in terms.values()]
+    if terms.kind == "line":
+        return dataset
+    if any(coef_units := [unit or "" for unit in _coef_units(terms)]):
         dataset = dataset.assign_coords(coef_units=(term_dim, coef_units))
-    return dataset.assign_coords({term_dim: list(terms)}) if terms else dataset
+    return dataset.assign_coords({term_dim: list(terms.names)})
 
 
 def _dims_and_coords(layout: Layout, ndim: int) -> tuple[list[Any], Any]:

@@ -13,8 +13,8 @@ from .._data.convert import as_column
 from .._model.terms import Terms
 from .._model.variables import Floats, Span, Variable
 from .plot_axes import Colour, Scale, colors, draw_points, finite_points, labelled_axes, show_legend
-from .plot_labels import Equation, Subject, as_text, equation_lines, in_maths
-from .report import percent
+from .plot_labels import Equation, PlottedFit, as_text, equation_lines, in_maths
+from .report import format_percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,29 +57,26 @@ class Style(NamedTuple):
         return limits
 
 
-class Drift(NamedTuple):
+class CoefficientSeries(NamedTuple):
     """One coefficient of a series of windows, to be drawn against time."""
 
-    context: Terms
+    terms: Terms
     term: str
     name: str  # of its key or its series, if there are several
     times: Column
     coefficient: Callable[[float], Any]  # gives the estimates and intervals at a confidence level
 
 
-def plot_fits(subjects: Sequence[Subject], ax: "Axes | None", style: Style) -> "Axes":
+def plot_fits(fits: Sequence[PlottedFit], ax: "Axes | None", style: Style) -> "Axes":
     """Draw the points, the curve, the band and the equation of each fit."""
-    context = subjects[0].context
-    has_one_y = len({subject.context.y.label for subject in subjects}) == 1
-    x_scale = Scale(context.x, context.per)
-    y_scale = Scale(context.y if has_one_y else context.y._replace(label="y"), context.per)
+    terms = fits[0].terms
+    has_one_y = len({fit.terms.y.label for fit in fits}) == 1
+    x_scale = Scale(terms.x, terms.per)
+    y_scale = Scale(terms.y if has_one_y else terms.y._replace(label="y"), terms.per)
     limits = style.x_limits(x_scale)
-    # All that can be refused comes before anything is drawn.
-    drawings = [
-        _prepare_fit(subject, x_scale, y_scale, limits, style, len(subjects))
-        for subject in subjects
-    ]
-    colours = style.colours(len(subjects))
+    # Whatever can raise an error comes first, so that a failed call draws nothing.
+    drawings = [_prepare_fit(fit, x_scale, y_scale, limits, style, len(fits)) for fit in fits]
+    colours = style.colours(len(fits))
     ax = labelled_axes(ax, x_scale, y_scale)
     for draw, colour in zip(drawings, colours, strict=True):
         draw(ax, colour)
@@ -90,7 +87,7 @@ def plot_fits(subjects: Sequence[Subject], ax: "Axes | None", style: Style) -> "
 
 
 def _prepare_fit(
-    subject: Subject,
+    fit: PlottedFit,
     x_scale: Scale,
     y_scale: Scale,
     limits: Floats | None,
@@ -98,27 +95,27 @@ def _prepare_fit(
     count: int,
 ) -> Callable[["Axes", Colour], None]:
     """Evaluate one of `count` fits, and return the function that draws it in a given colour."""
-    x, y = x_scale.coordinates(subject.x), y_scale.coordinates(subject.y)
+    x, y = x_scale.coordinates(fit.x), y_scale.coordinates(fit.y)
     x, y = finite_points(x, y, needs_one=count == 1)
     shown = slice(None) if limits is None else (limits.min() <= x) & (x <= limits.max())
-    name = style.legend_name(subject.name)
-    if subject.equation is None or not len(x):
-        label = f"{name}: no {'rows' if subject.equation else 'fit'}"
+    name = style.legend_name(fit.name)
+    if fit.equation is None or not len(x):
+        label = f"{name}: no {'rows' if fit.equation else 'fit'}"
         return lambda ax, colour: draw_points(ax, x[shown], y[shown], colour, label)
-    grid, is_inside = _grid(subject.span, x_scale, x if limits is None else limits)
-    at = subject.in_domain(x_scale.values_at(grid))
-    fitted = y_scale.coordinates(subject.predict(at))
+    grid, is_inside = _grid(fit.span, x_scale, x if limits is None else limits)
+    at = fit.in_domain(x_scale.values_at(grid))
+    fitted = y_scale.coordinates(fit.predict(at))
     band = []
     if style.band:
-        band = [y_scale.coordinates(end) for end in subject.bands[style.band](at, style.level)]
-    label = _fit_label(subject, subject.equation, name, style.digits, count)
+        band = [y_scale.coordinates(end) for end in fit.bands[style.band](at, style.level)]
+    label = _fit_label(fit, fit.equation, name, style.digits, count)
 
     def draw(ax: "Axes", colour: Colour) -> None:
         colour = _draw_curve(ax, grid, fitted, is_inside, colour, label)
         draw_points(ax, x[shown], y[shown], colour, fits=count)
         if band:
             _draw_band(ax, grid, band[0], band[1], colour, style)
-        if (other := subject.other) and other.equation:
+        if (other := fit.other) and other.equation:
             y_grid, is_y_inside = _grid(other.span, y_scale, y)
             fitted_x = x_scale.coordinates(other.predict(y_scale.values_at(y_grid)))
             text = "\n".join(equation_lines(other, other.equation, style.digits, not name, "yx"))
@@ -127,12 +124,12 @@ def _prepare_fit(
     return draw
 
 
-def _fit_label(subject: Subject, equation: Equation, name: str, digits: int, count: int) -> str:
+def _fit_label(fit: PlottedFit, equation: Equation, name: str, digits: int, count: int) -> str:
     """Return the legend's text for one of `count` fits. A lone fit also shows its R²."""
-    lines = equation_lines(subject, equation, digits, not name)
-    if count == 1 and subject.r_squared >= 0:
-        r_squared = f"$R^2 = {in_maths(subject.r_squared, digits, near_one=True)}$"
-        lines.append(f"{r_squared} (straightened)" if subject.is_straightened else r_squared)
+    lines = equation_lines(fit, equation, digits, not name)
+    if count == 1 and fit.r_squared >= 0:
+        r_squared = f"$R^2 = {in_maths(fit.r_squared, digits, near_one=True)}$"
+        lines.append(f"{r_squared} (straightened)" if fit.is_straightened else r_squared)
     separator = "\n" if count <= 2 or len(lines) > 2 else ", "
     text = separator.join(lines)
     if not name:
@@ -173,31 +170,33 @@ def _draw_band(
     ax: "Axes", x: Floats, low: Floats, high: Floats, colour: Colour, style: Style
 ) -> None:
     """Shade a band. Only the first of each kind is named in the legend."""
-    label = f"{percent(style.level)} {style.band} band"
+    label = f"{format_percent(style.level)} {style.band} band"
     if label in [drawn.get_label() for drawn in ax.collections]:
         label = ""
     ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0, label=label)
 
 
-def plot_drift(drifts: Sequence[Drift], ax: "Axes | None", style: Style) -> "Axes":
+def plot_coefficients(
+    curves: Sequence[CoefficientSeries], ax: "Axes | None", style: Style
+) -> "Axes":
     """Draw the coefficients of windows against time, with their confidence bands."""
-    context, term, _, times, _ = drifts[0]
-    x_scale = Scale(Variable.of(times), context.per or "day")
-    has_one_term = len({drift.term for drift in drifts}) == 1
+    terms, term, _, times, _ = curves[0]
+    x_scale = Scale(Variable.of(times), terms.per or "day")
+    has_one_term = len({curve.term for curve in curves}) == 1
     if not has_one_term:
         title = "coefficient"
-    elif term == "slope" and context.x.clock:
-        title = f"slope (per {context.per})"
+    elif term == "slope" and terms.x.clock:
+        title = f"slope (per {terms.per})"
     elif term in ("slope", "intercept"):
         title = term
     else:
         title = f"coefficient of {term}"
-    limits, colours = style.x_limits(x_scale), style.colours(len(drifts))
-    coefficients = [drift.coefficient(style.level) for drift in drifts]
+    limits, colours = style.x_limits(x_scale), style.colours(len(curves))
+    coefficients = [curve.coefficient(style.level) for curve in curves]
     ax = labelled_axes(ax, x_scale, _plain_scale(title))
-    for drift, coefficient, colour in zip(drifts, coefficients, colours, strict=True):
-        x = x_scale.coordinates(drift.times)
-        label = style.legend_name(drift.name, "" if has_one_term else drift.term)
+    for curve, coefficient, colour in zip(curves, coefficients, colours, strict=True):
+        x = x_scale.coordinates(curve.times)
+        label = style.legend_name(curve.name, "" if has_one_term else curve.term)
         (line,) = ax.plot(x, coefficient.estimate, color=colour, label=label, linewidth=1.2)
         if style.band:
             # A long band is thinned to the envelope of each few windows.
@@ -217,7 +216,7 @@ def _plain_scale(label: str) -> Scale:
 
 
 def plot_residuals(
-    context: Terms,
+    terms: Terms,
     x: Column,
     residuals: Floats,
     name: str | None,
@@ -226,10 +225,10 @@ def plot_residuals(
     label: str | None,
 ) -> "Axes":
     """Draw residuals against x. `name` labels their axis, unless they are plain residuals of y."""
-    x_scale = Scale(context.x, context.per)
-    unit = f" ({plural(context.per)})" if context.y.clock else ""
+    x_scale = Scale(terms.x, terms.per)
+    unit = f" ({plural(terms.per)})" if terms.y.clock else ""
     points = finite_points(x_scale.coordinates(x), np.asarray(residuals))
-    ax = labelled_axes(ax, x_scale, _plain_scale(name or f"residual of {context.y.label}{unit}"))
+    ax = labelled_axes(ax, x_scale, _plain_scale(name or f"residual of {terms.y.label}{unit}"))
     draw_points(ax, *points, colour, as_text(str(label or "")))
     ax.axhline(0, **_GUIDE)
     if label:
@@ -238,7 +237,7 @@ def plot_residuals(
 
 
 def plot_diagnostics(
-    context: Terms,
+    terms: Terms,
     fitted: Any,
     residuals: Floats,
     scaled: Floats,
@@ -253,7 +252,7 @@ def plot_diagnostics(
     """
     from scipy.special import ndtri
 
-    fitted_scale = Scale(context.y._replace(label=f"fitted {context.y.label}"), context.per)
+    fitted_scale = Scale(terms.y._replace(label=f"fitted {terms.y.label}"), terms.per)
     x = np.broadcast_to(fitted_scale.coordinates(fitted), np.shape(residuals))
     if not np.isfinite(scaled).any():
         raise ValueError("there is no residual to scale: the fit is exact, or every row has a gap")
@@ -266,7 +265,7 @@ def plot_diagnostics(
         raise ValueError(f"axes must be four Matplotlib Axes, not {np.size(axes)}")
     axes = np.reshape(axes, (2, 2))
 
-    residual = "weighted residual" if context.weighted else "residual"
+    residual = "weighted residual" if terms.weighted else "residual"
     standardised = "standardised residual"
     panels = {
         "Residuals": (fitted_scale, residual, x, residuals),

@@ -223,7 +223,7 @@ def show_legend(ax: "Axes") -> None:
         return
     if _position_legend(ax, entries):
         _position_legend(ax, entries)  # The new ticks may have narrowed the axes.
-    vars(ax.get_legend())["made_by_hand"] = manual
+    vars(ax.get_legend())["manual_entries"] = manual
 
 
 def _position_legend(ax: "Axes", entries: list[_LegendEntry]) -> bool:
@@ -261,8 +261,8 @@ def _position_legend(ax: "Axes", entries: list[_LegendEntry]) -> bool:
 
 def _manual_entries(legend: "Legend | None", labels: set[str]) -> list[_LegendEntry]:
     """Return the entries of an earlier legend that no artist's label would bring back."""
-    if legend is None or hasattr(legend, "made_by_hand"):
-        return getattr(legend, "made_by_hand", [])
+    if legend is None or hasattr(legend, "manual_entries"):
+        return getattr(legend, "manual_entries", [])
     entries = zip(legend.legend_handles, (t.get_text() for t in legend.get_texts()), strict=True)
     return [entry for entry in entries if entry[1] not in labels]
 

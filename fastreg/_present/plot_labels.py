@@ -16,7 +16,7 @@ from .._data.convert import as_column
 from .._model.terms import Terms
 from .._model.transforms import apply_transform
 from .._model.variables import Span, Variable
-from .report import is_printable, offset_digits
+from .report import is_normal_float, offset_digits
 
 _LONGEST_NAME = 12  # A longer name is left to its axis.
 _TERMS_A_LINE = 3
@@ -30,13 +30,13 @@ class Equation(NamedTuple):
     has_intercept: bool
     x_form: str = "{}"  # how each variable was transformed, such as "ln({})"
     y_form: str = "{}"
-    straighten: Any = None  # y's transform
+    y_transform: Any = None  # y's transform
 
 
-class Subject(NamedTuple):
+class PlottedFit(NamedTuple):
     """One fit and its points, with all that is needed to draw them."""
 
-    context: Terms
+    terms: Terms
     name: str  # that tells it from the other fits in the plot
     x: Column
     y: Column
@@ -47,7 +47,7 @@ class Subject(NamedTuple):
     predict: Callable[[Any], Any]  # gives the fitted values at some x
     bands: dict[str, Callable[..., Any]]  # by name; each takes x and the confidence level
     in_domain: Callable[[Any], Any]  # gives x with NaN wherever the fit is not defined
-    other: "Subject | None"  # the regression of x on y
+    other: "PlottedFit | None"  # the regression of x on y
 
 
 def as_text(name: str) -> str:
@@ -61,7 +61,7 @@ def as_text(name: str) -> str:
 
 
 def in_maths(value: float, digits: int, near_one: bool = False) -> str:
-    """Return a number as mathematics. If `near_one`, it gets the digits to differ from 1."""
+    """Return a number as Matplotlib's mathtext. If `near_one`, it gets digits to differ from 1."""
     if near_one and 0 < 1 - value < 1:
         digits = min(max(digits, 1 - math.floor(math.log10(1 - value))), max(digits, 8))
     mantissa, _, exponent = f"{value + 0.0:#.{digits}g}".partition("e")
@@ -72,44 +72,44 @@ def in_maths(value: float, digits: int, near_one: bool = False) -> str:
 
 
 def equation_lines(
-    subject: Subject, equation: Equation, digits: int, shows_names: bool, letters: str = "xy"
+    fit: PlottedFit, equation: Equation, digits: int, shows_names: bool, letters: str = "xy"
 ) -> list[str]:
     """Return the lines of a fit's label: its equation, and then any notes on units of time.
 
     `letters` stand for the predictor and the response where their own names are not shown.
     """
-    context, kind, coefficients = subject.context, equation.kind, equation.coefficients
-    x = _symbol(context.x, letters[0], shows_names)
-    y = _symbol(context.y, letters[1], shows_names)
+    terms, kind, coefficients = fit.terms, equation.kind, equation.coefficients
+    x = _symbol(terms.x, letters[0], shows_names)
+    y = _symbol(terms.y, letters[1], shows_names)
     if x == y:
         x, y = letters[0], letters[1]
 
     # Far from x = 0, the equation is written about an origin near the data.
-    origin, width = _origin_and_width(subject)
+    origin, width = _origin_and_width(fit)
     can_shift = equation.x_form == "{}" and width > 0
-    if not (can_shift and (context.x.clock or equation.has_intercept)):
+    if not (can_shift and (terms.x.clock or equation.has_intercept)):
         origin = None
     if origin is not None:
-        coefficients = _coefficients_about(subject, equation, origin, width)
+        coefficients = _coefficients_about(fit, equation, origin, width)
 
-    constant, notes = _constant(subject, equation, coefficients, width, digits), []
-    if context.y.clock and context.y.clock.is_date:
-        constant = f"${_date(context.y, coefficients[0] * context.y_ticks, 0.0)}$"
-        notes.append(f"changes in {plural(context.per)}")
-    elif context.y.clock:
-        notes.append(f"{letters[1]} in {plural(context.per)}")
+    constant, notes = _constant(fit, equation, coefficients, width, digits), []
+    if terms.y.clock and terms.y.clock.is_date:
+        constant = f"${_date(terms.y, coefficients[0] * terms.y_ticks, 0.0)}$"
+        notes.append(f"changes in {plural(terms.per)}")
+    elif terms.y.clock:
+        notes.append(f"{letters[1]} in {plural(terms.per)}")
 
-    if origin is not None and context.x.clock:
-        date = _date(context.x, *origin)
+    if origin is not None and terms.x.clock:
+        date = _date(terms.x, *origin)
         if len(coefficients) == 2 and kind in ("polynomial", "exponential"):
             start, rate = _maths_line(f"{y} = {constant}"), _rate(coefficients[1], kind, digits)
-            return [f"{start} on {date}", f"{rate} per {context.per}", *notes]
+            return [f"{start} on {date}", f"{rate} per {terms.per}", *notes]
         x = "t"
-        notes.insert(0, f"$t$ in {plural(context.per)} since {date}")
+        notes.insert(0, f"$t$ in {plural(terms.per)} since {date}")
     elif origin is not None:
         x = f"({x} {'-' if origin[0] > 0 else '+'} {abs(origin[0]):.15g})"
-    elif context.x.clock:
-        notes.insert(0, f"{letters[0]} in {plural(context.per)}")
+    elif terms.x.clock:
+        notes.insert(0, f"{letters[0]} in {plural(terms.per)}")
 
     slope = in_maths(coefficients[1], digits)
     if kind == "exponential":
@@ -126,17 +126,17 @@ def _polynomial_lines(
     left: str, constant: str | None, slopes: Sequence[float], times_x: str, digits: int
 ) -> list[str]:
     """Return `left = constant + slopes[0]·x + slopes[1]·x² + …`, with a few terms to a line."""
-    terms = [] if constant is None else [constant]
+    summands = [] if constant is None else [constant]
     for power, value in enumerate(slopes, 1):
-        sign = "+" if terms else ""
+        sign = "+" if summands else ""
         if value < 0:
             sign = "-"
         exponent = f"{{}}^{{{power}}}" if power > 1 else ""
-        terms.append(f"{sign} {in_maths(abs(value), digits)}{times_x}{exponent}")
+        summands.append(f"{sign} {in_maths(abs(value), digits)}{times_x}{exponent}")
     lines = []
-    for k in range(0, len(terms), _TERMS_A_LINE):
+    for k in range(0, len(summands), _TERMS_A_LINE):
         start = r"\quad" if k else f"{left} = "
-        lines.append(_maths_line(start + " ".join(terms[k : k + _TERMS_A_LINE])))
+        lines.append(_maths_line(start + " ".join(summands[k : k + _TERMS_A_LINE])))
     return lines
 
 
@@ -165,15 +165,15 @@ def _maths_line(maths: str) -> str:
     return re.sub(r"^\$\$|(?<!\\)\$\$$", "", f"${maths}$")
 
 
-def _origin_and_width(subject: Subject) -> tuple[tuple[float, float] | None, float]:
+def _origin_and_width(fit: PlottedFit) -> tuple[tuple[float, float] | None, float]:
     """Return an origin for the equation as (hi, lo), and the width of x's range. Both are in ticks.
 
     The origin is about the lowest x. It is None unless an equation about 0 would need many digits.
     """
-    variable = subject.context.x
-    (low, low_lo), (high, _) = subject.span
+    variable = fit.terms.x
+    (low, low_lo), (high, _) = fit.span
     if high == np.inf:
-        ticks = variable.in_ticks(subject.x)
+        ticks = variable.in_ticks(fit.x)
         ticks = ticks[np.isfinite(ticks)]
         low, low_lo, high = ticks.min(), 0.0, ticks.max()
     width = high - low
@@ -185,21 +185,21 @@ def _origin_and_width(subject: Subject) -> tuple[tuple[float, float] | None, flo
 
 
 def _coefficients_about(
-    subject: Subject, equation: Equation, origin: tuple[float, float], width: float
+    fit: PlottedFit, equation: Equation, origin: tuple[float, float], width: float
 ) -> list[float]:
     """Return the coefficients of the powers of x − origin.
 
     They are interpolated from fitted values at Chebyshev points, so that no digit cancels.
     """
-    context, degree = subject.context, len(equation.coefficients) - 1
+    terms, degree = fit.terms, len(equation.coefficients) - 1
     steps = width * (1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2
-    fitted = subject.predict(context.x.value(origin[0], origin[1] + steps))
-    fitted = context.y.in_ticks(as_column(fitted, "y")) / context.y_ticks
-    fitted = apply_transform(equation.straighten, fitted)
+    fitted = fit.predict(terms.x.value(origin[0], origin[1] + steps))
+    fitted = terms.y.in_ticks(as_column(fitted, "y")) / terms.y_ticks
+    fitted = apply_transform(equation.y_transform, fitted)
     if degree == 1:
         return [fitted[0], equation.coefficients[1]]
     per_width = np.linalg.solve(np.vander(steps / width, increasing=True), fitted - fitted[0])
-    per_unit = per_width / (width / context.x_ticks) ** np.arange(degree + 1)
+    per_unit = per_width / (width / terms.x_ticks) ** np.arange(degree + 1)
     return [fitted[0], *per_unit[1:]]
 
 
@@ -213,17 +213,17 @@ def _date(variable: Variable, hi: float, lo: float) -> str:
 
 @np.errstate(all="ignore")
 def _constant(
-    subject: Subject, equation: Equation, coefficients: Sequence[float], width: float, digits: int
+    fit: PlottedFit, equation: Equation, coefficients: Sequence[float], width: float, digits: int
 ) -> str:
     """Return a curve's factor, or the constant term with the digits that y's offset needs."""
     constant = coefficients[0]
     if equation.kind in ("exponential", "power"):
         factor = float(np.exp(constant))
-        if is_printable(factor):
+        if is_normal_float(factor):
             return in_maths(factor, digits)
         return f"e^{{{in_maths(constant, 6)}}}"
-    if equation.x_form == "{}" and len(coefficients) == 2 and subject.r_squared > 0.1:
-        dy = abs(coefficients[1]) * width / subject.context.x_ticks
+    if equation.x_form == "{}" and len(coefficients) == 2 and fit.r_squared > 0.1:
+        dy = abs(coefficients[1]) * width / fit.terms.x_ticks
         digits += max(offset_digits(abs(constant), dy) - 1, 0)
     return in_maths(constant, digits)
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -13,9 +13,8 @@ from .._base.errors import Status
 from .._model.layout import Layout
 from .._model.variables import Floats
 
-# A single fit's fields, by name. A line's also include its total `weight`, its `context`, and
-# whether it `decays`.
-Numbers = SimpleNamespace
+# A single line's fields by name, with its total `weight`, its `terms` and whether it `decays`.
+LineNumbers = SimpleNamespace
 # A coefficient's name, estimate, standard error, t and p, and the two ends of its interval.
 CoefficientRow = Sequence[Any]
 
@@ -31,7 +30,7 @@ class TextTable(NamedTuple):
 
     def cells(self) -> list[list[str]]:
         """Return the header and the rows as text."""
-        return [[number(cell) for cell in row] for row in (self.header, *self.rows)]
+        return [[format_number(cell) for cell in row] for row in (self.header, *self.rows)]
 
     def as_text(self) -> str:
         """Return the table in aligned columns, for a terminal."""
@@ -44,7 +43,10 @@ class TextTable(NamedTuple):
 
 
 class Report(str):
-    """A string that shows itself unquoted, and as HTML in notebooks. Names stay text in all."""
+    """A string that shows itself unquoted, and as HTML in notebooks.
+
+    Names in it are escaped, so that HTML, LaTeX and Markdown never read them as markup.
+    """
 
     __module__ = "fastreg"
     _blocks: tuple[str | TextTable, ...]
@@ -88,24 +90,24 @@ class Report(str):
         return as_html(self._parts())
 
 
-def number(value: object, digits: int = 6) -> str:
+def format_number(value: object, digits: int = 6) -> str:
     """Return a float with so many significant digits, and any other value as plain text."""
     # Adding 0 turns -0 into 0.
     return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value)
 
 
-def percent(level: float) -> str:
+def format_percent(level: float) -> str:
     """Return a confidence level such as 0.95 as "95%"."""
     return f"{100 * level:.10g}%"
 
 
-def is_printable(factor: float) -> bool:
-    """Return whether e^intercept has kept its digits, which underflow or overflow would lose."""
-    return sys.float_info.min <= factor < math.inf
+def is_normal_float(value: float) -> bool:
+    """Return whether a positive number kept its digits, without underflow or overflow."""
+    return sys.float_info.min <= value < math.inf
 
 
 def digits_for(value: float, error: float, least: int = 6) -> int:
-    """Return enough significant digits for an estimate to show two of its standard error's."""
+    """Return how many significant digits of an estimate reach the second digit of its error."""
     if error == 0:
         return max(least, _DIGITS_OF_AN_EXACT_FIT)
     if not 0 < error < abs(value) < math.inf:
@@ -122,19 +124,19 @@ def offset_digits(size: float, spread: float) -> int:
     return int(min(11, math.log10(size / spread))) if size > spread > 0 else 0
 
 
-def estimate(value: float, error: float, least: int = 6) -> str:
+def format_estimate(value: float, error: float, least: int = 6) -> str:
     """Return an estimate as text, with the digits that its standard error calls for."""
-    return number(value, digits_for(value, error, least))
+    return format_number(value, digits_for(value, error, least))
 
 
 def format_array_ends(values: Floats, errors: Floats) -> str:
-    """Return the ends of an array on one line. `errors` are the standard errors of those ends."""
+    """Return an array's first and last values on one line. `errors` are those values' errors."""
     least = np.fmin.reduce(errors[errors > 0], axis=None, initial=1)
     decimals = min(max(6, 1 - math.floor(math.log10(least))), sys.float_info.dig)
     return " ".join(np.array2string(values, precision=decimals, threshold=6, edgeitems=2).split())
 
 
-def equation(response: str, intercept: str | None, terms: Sequence[tuple[str, str]]) -> str:
+def format_equation(response: str, intercept: str | None, terms: Sequence[tuple[str, str]]) -> str:
     """Return text such as "y = 3 - 2·x". A term is its coefficient, and its operator and name."""
     if intercept is not None:
         terms = [(intercept, ""), *terms]
@@ -149,29 +151,40 @@ def equation(response: str, intercept: str | None, terms: Sequence[tuple[str, st
 
 def coefficient_table(rows: Sequence[CoefficientRow], level: float) -> TextTable:
     """Return a summary's table of coefficients, whose intervals are at this confidence level."""
-    ends = [f"{percent(level)} {end}" for end in ("low", "high")]
+    ends = [f"{format_percent(level)} {end}" for end in ("low", "high")]
     body = []
     for name, value, error, t, p, *interval in rows:
-        bounds = [estimate(bound, error) for bound in interval]
-        body.append([name, estimate(value, error), error, number(t, 4), number(p, 3), *bounds])
+        bounds = [format_estimate(bound, error) for bound in interval]
+        body.append(
+            [
+                name,
+                format_estimate(value, error),
+                error,
+                format_number(t, 4),
+                format_number(p, 3),
+                *bounds,
+            ]
+        )
     return TextTable(["", "estimate", "std error", "t", "p", *ends], body)
 
 
-def quality(fit: Numbers, is_within: bool = False) -> str:
-    """Return the line of a summary that gives n, R² and the residuals' standard deviation."""
-    effective = f" ({number(fit.n_effective)} effective)" if "n_effective" in vars(fit) else ""
+def goodness_of_fit(fields: Mapping[str, float], association: str, is_within: bool) -> str:
+    """Return the paragraph of a summary that gives n, R², the scatter and any χ².
+
+    `fields` are a single fit's, by name. `association` is the text of r or of the F test.
+    """
+    shown = {name: format_number(value) for name, value in fields.items()}
+    effective = f" ({shown['n_effective']} effective)" if "n_effective" in fields else ""
     within = "within " if is_within else ""
-    return (
-        f"n = {fit.n:,}{effective}   {within}R² = {number(fit.r_squared)}   "
-        f"adjusted R² = {number(fit.adj_r_squared)}   residual std = {number(fit.residual_std)}"
+    text = (
+        f"n = {fields['n']:,}{effective}   {within}R² = {shown['r_squared']}   "
+        f"adjusted R² = {shown['adj_r_squared']}   residual std = {shown['residual_std']}"
+        f"{association}"
     )
-
-
-def chi_squared(fit: Numbers) -> str:
-    """Return a new line with χ² and its p-value if y's errors are known, and otherwise ""."""
-    if "chi_squared" not in vars(fit):
-        return ""
-    return f"\nχ² = {number(fit.chi_squared)}   p = {number(fit.chi_squared_p_value, 3)}"
+    if "chi_squared" in fields:
+        p_value = format_number(fields["chi_squared_p_value"], 3)
+        text += f"\nχ² = {shown['chi_squared']}   p = {p_value}"
+    return text
 
 
 def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]:
@@ -184,6 +197,12 @@ def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]
     if not has_intercept:
         notes.append("Through the origin; R² is uncentred")
     return notes
+
+
+def fixed_effects_note(name: str, count: int, singletons: int) -> str:
+    """Return the line of a summary about the `count` intercepts of the keys in column `name`."""
+    note = f"An intercept for each {name} ({count:,}), whose mean is shown"
+    return f"{note}; {singletons:,} with a single row left out" if singletons else note
 
 
 def errors_note(cov: str, label: str, counts: int | NDArray[Any] | None, status: Status) -> str:
@@ -242,30 +261,17 @@ def overview(
     return Report.of("\n".join([heading, *notes]), TextTable(["", *header, "status"], rows), errors)
 
 
-def line_offset_digits(fit: Numbers) -> int:
+def line_offset_digits(fit: LineNumbers) -> int:
     """Return how many digits of a line's intercept are taken up by the offset of y."""
     spread = (fit.syy / fit.weight) ** 0.5 if fit.weight else 0
     return offset_digits(max(abs(fit.intercept), abs(fit.y_mean)), spread)
 
 
-def line_equation(fit: Numbers) -> str:
+def line_equation(fit: LineNumbers) -> str:
     """Return a line's equation, with enough digits to reproduce its fitted values."""
-    context, least = fit.context, 6 + max(line_offset_digits(fit) - 1, 0)
-    intercept = estimate(fit.intercept, fit.intercept_stderr, least) if fit.has_intercept else None
-    slope = estimate(fit.slope, fit.slope_stderr, least)
-    return equation(context.y.label, intercept, [(slope, f"·{context.x.label}")])
-
-
-def summary_blocks(
-    fit: Numbers, rows: Sequence[CoefficientRow], level: float, errors: str
-) -> list[str | TextTable]:
-    """Return the paragraphs and the table of a line's summary. `errors` is its `errors_note`."""
-    if fit.status:
-        return [f"No line: {describe_failure(fit.status, fit.n)}"]
-    methods = method_notes(fit.context.weighted, fit.has_intercept, fit.decays)
-    return [
-        "\n".join([line_equation(fit), *fit.context.unit_notes(), *methods]),
-        coefficient_table(rows, level),
-        f"{quality(fit)}   r = {number(fit.r)}{chi_squared(fit)}",
-        errors,
-    ]
+    terms, least = fit.terms, 6 + max(line_offset_digits(fit) - 1, 0)
+    intercept = (
+        format_estimate(fit.intercept, fit.intercept_stderr, least) if fit.has_intercept else None
+    )
+    slope = format_estimate(fit.slope, fit.slope_stderr, least)
+    return format_equation(terms.y.label, intercept, [(slope, f"·{terms.x.label}")])

@@ -7,13 +7,13 @@ import numpy as np
 
 from .._model.variables import Floats
 from .report import (
-    Numbers,
+    LineNumbers,
     Report,
     TextTable,
     digits_for,
+    format_number,
     line_equation,
     line_offset_digits,
-    number,
     offset_digits,
 )
 
@@ -24,7 +24,7 @@ _MOST_CANCELLED_DIGITS = 3  # A short-cut formula that would cancel more is not 
 _Steps = dict[str, list[str]]  # The lines of each step, under its title.
 
 
-def workings(fit: Numbers, rows: Sequence[Floats] | None, errors: str) -> Report:
+def workings(fit: LineNumbers, rows: Sequence[Floats] | None, errors: str) -> Report:
     """Return the numbered steps of the calculation, after a table of the rows if they are given.
 
     `fit` has a line's numbers, with `df_residual` and `cov`. `rows` are the predictor, the response
@@ -46,20 +46,20 @@ def workings(fit: Numbers, rows: Sequence[Floats] | None, errors: str) -> Report
 class _Writer:
     """Writes the steps for the line `y = a + b·x` or, for x on y, the line `x = c + d·y`."""
 
-    def __init__(self, fit: Numbers) -> None:
+    def __init__(self, fit: LineNumbers) -> None:
         self.fit = fit
         # A reader who repeats a step must get its result, and see the slope down to its error.
         needed = max(10 + line_offset_digits(fit), digits_for(fit.slope, fit.slope_stderr))
         self.digits = min(needed, 16)
-        self.is_weighted = fit.context.weighted or fit.decays
+        self.is_weighted = fit.terms.weighted or fit.decays
         self.w, self.count = ("w", "Σw") if self.is_weighted else ("", "n")
 
         # The letters agree with the variables' own names, if those are x or y.
-        x_label, y_label = fit.context.x.label, fit.context.y.label
+        x_label, y_label = fit.terms.x.label, fit.terms.y.label
         if {x_label, y_label} & {"x", "y"}:
             self.is_swapped = x_label == "y" or y_label == "x"
         else:
-            self.is_swapped = fit.context.is_swapped
+            self.is_swapped = fit.terms.is_swapped
         # They stand for the predictor, the response, the intercept and the slope.
         self.letters = ("y", "x", "c", "d") if self.is_swapped else ("x", "y", "a", "b")
 
@@ -74,7 +74,7 @@ class _Writer:
                 self.raw[pair] += self.totals[pair[0]] * self.means[pair[1]]
 
     def figure(self, value: float) -> str:
-        return number(float(value), self.digits)
+        return format_number(float(value), self.digits)
 
     def operand(self, value: float) -> str:
         """Return a number that follows an operator, in parentheses if it is negative."""
@@ -132,7 +132,7 @@ class _Writer:
             "Slope": [f"{b} = Sxy / S{x}{x} = {sxy} / {figure(fit.sxx)} = {figure(fit.slope)}"],
             "Intercept": [intercept],
             "Correlation": [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"],
-            "Line": [line_equation(fit), *fit.context.unit_notes()],
+            "Line": [line_equation(fit), *fit.terms.unit_notes()],
         }
 
     def error_steps(self, note: str) -> _Steps:

@@ -22,12 +22,11 @@ from .hints import N, OneOrMany
 if TYPE_CHECKING:
     from .._data.dask_tiles import Chunks
     from .._engine.fixed_effects import FixedEffects
-    from .._present.plot_labels import Equation
     from .hints import Either
 
 
 class LazyPlan(NamedTuple):
-    """How to get the fits of a Dask-backed cube."""
+    """The Dask graph of the fits along an axis of a Dask-backed array, and its description."""
 
     tiles: Any  # a Dask array that holds an ordinary result for each block of the fits
     chunks: Chunks  # of the fits
@@ -60,7 +59,7 @@ class Result(OneOrMany[N]):
         self._errors = errors  # None if they are classical
         self._fixed_effects = fixed_effects
 
-    # What the state says
+    # Properties of the state
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -85,13 +84,13 @@ class Result(OneOrMany[N]):
 
     @property
     def _meat(self) -> Floats | None:
-        """The sandwich's meat, of shape (..., K, K), or None unless the errors are robust."""
+        """The middle matrix of the sandwich estimator, (..., K, K); None for other errors."""
         errors = self._errors
         return errors.get("meat") if errors and errors.is_robust else None
 
     @property
     def _inflation(self) -> Floats | None:
-        """Each robust standard error over the classical one, of shape (..., K), or None."""
+        """Each robust standard error divided by the classical one, (..., K), or None."""
         errors = self._errors
         return errors.get("inflation") if errors and errors.is_robust else None
 
@@ -102,10 +101,11 @@ class Result(OneOrMany[N]):
         return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._fixed_effects)
 
     def _get(self, field: Field) -> PerFit:
+        """Return a field of the solution, with any times counted in `per`."""
         return self._solution.get(field, self._terms.ticks)
 
     def _cached(self, key: str, compute: Callable[[], PerFit]) -> PerFit:
-        """Return what `compute` gives. Many fits keep it, as a read-only array."""
+        """Return what `compute` gives. An array of fits caches it under `key`, read-only."""
         solution = self._solution
         if isinstance(solution, FitArray) and solution.shape:
             return solution.cached(key, compute)
@@ -122,7 +122,7 @@ class Result(OneOrMany[N]):
     # Other results from this one. Each is new, so the caller may still set its attributes.
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
-        """Return the result that holds what `function` makes of each `FitArray` of this one."""
+        """Return a new result in which `function` has been applied to each `FitArray`."""
         errors = self._errors and function(self._errors)
         return type(self)(function(self._solution), self._terms, errors, self._fixed_effects)
 
@@ -171,10 +171,6 @@ class Result(OneOrMany[N]):
         """Return a coefficient, its standard error and its t. The intercept's index is 0."""
         raise NotImplementedError
 
-    def _plot_equation(self) -> Equation:
-        """Return the equation of a single fit of one x, for a plot's legend."""
-        raise NotImplementedError
-
     def _compute(self, progress: bool = False) -> Self:
         """Return these fits in memory."""
         return self
@@ -199,7 +195,7 @@ def field(which: Field, doc: str) -> Either[float, Floats]:
 
 
 class RowArguments(NamedTuple):
-    """The arguments with which the caller gives the fitted rows again."""
+    """The arguments through which a caller passes the fitted rows to a diagnostic or a plot."""
 
     x: Any
     y: Any
@@ -249,6 +245,7 @@ def _terms_of_group(terms: Terms, layout: Layout, index: Index) -> Terms:
 
 
 def _keeps_all_rows(index: Index, layout: Layout) -> bool:
+    """Return whether the rows are the first dimension, and the index takes all of it."""
     first = index[0] if isinstance(index, tuple) and index else index
     takes_all = first is Ellipsis or (type(first) is slice and first == slice(None))
     return takes_all and not layout.axis

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._base.options import as_digits, as_flag
-from .._present.comparison import comparison
-from .._present.report import Numbers, Report, method_notes
+from .._present.comparison import ComparedFit, comparison
+from .._present.report import Report
 from .curve_fit import CurveFit
 from .fit import Fit
 from .linear_fit import LinearFit
-from .model_fit import fixed_effects_note
 
 _MOST_FITS = 50
 
@@ -27,7 +26,7 @@ def compare(
         A dictionary's keys head the columns, and so do those of fits by group. Coefficients are
         matched by name. A curve is shown as its straightened line.
     digits : int
-        Significant ones. An estimate gets more if it needs them to reach its standard error.
+        Significant digits. An estimate gets more if it needs them to reach its standard error.
     stars : bool
         Mark the p-values below 0.05, 0.01 and 0.001.
 
@@ -54,32 +53,26 @@ def compare(
         titled = [(f"({k})", fit) for k, fit in enumerate(fits, 1)]
     if not titled:
         raise ValueError("compare needs at least one fit")
-    numbers = [_numbers(*pair) for pair in titled]
-    return comparison(numbers, as_digits(digits), as_flag("stars", stars))
+    columns = [_column(*pair) for pair in titled]
+    return comparison(columns, as_digits(digits), as_flag("stars", stars))
 
 
-def _numbers(title: str, given: object) -> Numbers:
+def _column(title: str, given: object) -> ComparedFit:
     """Return what the column of one fit shows."""
     fit = given.line if isinstance(given, CurveFit) and not given.shape else given
     if isinstance(fit, Fit):
         fit._require_one("each column of compare")
     if not isinstance(fit, LinearFit):
         raise TypeError(f"compare takes the results of fits, not {type(given).__name__}")
-    terms = fit._terms
-    notes = [*terms.unit_notes(), fit._errors_note()]
-    notes += method_notes(terms.weighted, fit.has_intercept, fit._decays)
-    if fit._fixed_effects:
-        notes.append(fixed_effects_note(fit._fixed_effects))
-        figures = {"within_r_squared": fit.r_squared, "adj_within_r_squared": fit.adj_r_squared}
-    else:
-        figures = fit._fields("r_squared", "adj_r_squared")
+    terms, notes = fit._terms, fit._notes()
+    notes.insert(len(terms.unit_notes()), fit._errors_note())
     if fit._solution.status:
         notes.append(f"No fit: {fit.status.name}")
-    figures |= fit._fields("n", "residual_std", "aic")
+    within = "within_" if fit._fixed_effects else ""
+    statistics = {f"{within}r_squared": fit.r_squared, f"adj_{within}r_squared": fit.adj_r_squared}
+    statistics |= fit._fields("residual_std", "aic")
     rows = fit._coefficient_rows(0.95)
-    if fit.has_intercept:  # its name is None, since a predictor may be called "intercept"
+    if fit.has_intercept:
         rows[0] = None, *rows[0][1:]
     is_weighted = terms.weighted or fit._decays
-    return Numbers(
-        title=title, y=terms.y.label, rows=rows, notes=notes, is_weighted=is_weighted, **figures
-    )
+    return ComparedFit(title, terms.y.label, fit.n, is_weighted, rows, statistics, notes)

@@ -9,25 +9,21 @@ import numpy as np
 
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.terms import Terms
-from .._model.transforms import Curve, Transforms, apply_transform, as_transforms, transformed_name
-from .._model.variables import Floats, Span, Variable
+from .._model.transforms import Curve, Transforms, apply_transform
+from .._model.variables import Floats, Span
 from .._present.report import (
-    Report,
-    equation,
-    estimate,
+    TextTable,
     format_array_ends,
-    is_printable,
-    line_equation,
+    format_equation,
+    format_estimate,
+    is_normal_float,
 )
 from .fit import Fit
 from .hints import N, number
 from .line_fit import LineFit
 from .prediction.curves import CurvePoints
-from .saved.format import FORMAT, opened
+from .saved.format import FORMAT, upgrade_state
 from .tuples import Coefficient, CurveIntervals, Interval
-
-if TYPE_CHECKING:
-    from .._present.plot_labels import Equation
 
 
 class CurveFit(Fit[N]):
@@ -132,25 +128,27 @@ class CurveFit(Fit[N]):
 
     def _estimates_text(self) -> dict[str, str]:
         a_error = self._line.intercept_stderr * (self.a if self._a_is_factor else 1)
-        return {"a": estimate(self.a, a_error), "b": estimate(self.b, self._line.slope_stderr)}
+        return {
+            "a": format_estimate(self.a, a_error),
+            "b": format_estimate(self.b, self._line.slope_stderr),
+        }
 
     def _equation(self) -> str:
         x, y = self._terms.x.label, self._terms.y.label
         a, b = self._estimates_text().values()
-        if self.model == "exponential" and is_printable(self.a):
+        if self.model == "exponential" and is_normal_float(self.a):
             return f"{y} = {a}·e^({b}·{x})"
-        if self.model == "power" and is_printable(self.a):
+        if self.model == "power" and is_normal_float(self.a):
             return f"{y} = {a}·{x}^{b}"
         if self.model == "reciprocal":
-            return equation(y, a if self._line.has_intercept else None, [(b, f"/{x}")])
-        return line_equation(self._line._numbers())
+            return format_equation(y, a if self._line.has_intercept else None, [(b, f"/{x}")])
+        return self._line._equation()
 
-    def _summary(self, level: float) -> Report:
+    def _summary_blocks(self, level: float) -> list[str | TextTable]:
         blocks = self._line._summary_blocks(level)
         if self._solution.status:
-            return Report.of(*blocks)
-        heading = f"{self._equation()}\nFitted by least squares as the straight line:"
-        return Report.of(heading, *blocks)
+            return blocks
+        return [f"{self._equation()}\nFitted by least squares as the straight line:", *blocks]
 
     def _predictors_text(self) -> str:
         return f"{self._terms.x.label} ({self._name})"
@@ -158,30 +156,9 @@ class CurveFit(Fit[N]):
     def _overview_row(self) -> list[tuple[str, object]]:
         return list((self._fields(*self._FIELDS) | self._estimates_text()).items())
 
-    def _units(self) -> dict[str, str]:
-        from .._present.export import units_of
-
-        if not isinstance(self.model, str) or self.model == "reciprocal":
-            return units_of(self._terms, [], [])  # these transforms leave units that are not known
-        terms, transforms = self._terms, as_transforms(self.model)
-        logarithm = Variable("", unit="1")
-        straightened = terms._replace(
-            xs=[logarithm if transforms.x else terms.x], y=logarithm if transforms.y else terms.y
-        )
-        units = units_of(terms, ["a"] if self.model == "exponential" else [], [])
-        return units | units_of(straightened, [], ["b"])
-
-    def _plot_equation(self) -> Equation:
-        from .._present.plot_labels import Equation
-
-        transforms, line = as_transforms(self.model), self._line
-        names = transformed_name(transforms.x, "{}"), transformed_name(transforms.y, "{}")
-        coefficients = [line.intercept, line.slope]
-        return Equation(self._name, coefficients, line.has_intercept, *names, transforms.y)
-
     def __repr__(self) -> str:
         if self._shape:
-            b = format_array_ends(self.b, self._line._ends().slope_stderr)
+            b = format_array_ends(self.b, self._line._shown_in_repr().slope_stderr)
             return f"CurveFit({self._name}, shape={self._shape}, b={b})"
         what = f"status={self.status.name}" if self._solution.status else self._equation()
         return f"CurveFit({what}, n={self.n})"
@@ -191,7 +168,7 @@ class CurveFit(Fit[N]):
         return {"format": FORMAT, **parts, **self._terms.line_state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = opened(state, "CurveFit")
+        state = upgrade_state(state, "CurveFit")
         terms = Terms.from_line_state(state)
         curve = Curve(state["model"], terms.x, terms.y, state["span"])
         CurveFit.__init__(self, state["line"], terms._replace(curve=curve))

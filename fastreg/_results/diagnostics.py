@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import FitError
 from .._engine.solutions.error_array import FULL_LEVERAGE
 from .._engine.solutions.fit_array import Array, PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
 from .base import Result, RowArguments
-from .inference import assumed_scatter, effective_n, residual_df, status_of
+from .inference import assumed_scatter, effective_n, residual_df
 from .prediction.evaluate import Request, label_output, prepare, rows_left_out
 from .prediction.points import points_at, resolve_weights
 from .tuples import Influence
 
 
 class FittedRows(NamedTuple):
-    """Those rows as the fit saw them. A row that was left out has NaN."""
+    """The statistics of each row that was fitted. A row that was left out has NaN."""
 
     request: Request
     fit: Result  # for a curve, its straightened line
@@ -77,15 +76,17 @@ def _check_leverages(leverages: Floats, fit: Result) -> None:
 def influence_of(rows: FittedRows) -> Influence:
     """Return the rows' measures of influence, as arrays without labels."""
     fit, align = rows.fit, rows.request.new.per_fit
-    rest = 1 - rows.leverages
-    rest = np.where(rest > FULL_LEVERAGE, rest, np.nan)
-    standardized = studentized = rows.residuals / (align(assumed_scatter(fit)) * np.sqrt(rest))
+    one_minus_h = 1 - rows.leverages
+    one_minus_h = np.where(one_minus_h > FULL_LEVERAGE, one_minus_h, np.nan)
+    standardized = studentized = rows.residuals / (
+        align(assumed_scatter(fit)) * np.sqrt(one_minus_h)
+    )
     if fit._cov != "sigma":
         df = align(residual_df(fit))
-        # The residual variance without each row, over that with it.
-        others = np.where(df > 1, np.maximum(df - standardized**2, 0) / (df - 1), np.nan)
-        studentized = standardized / np.sqrt(others)
-    cooks = standardized**2 * rows.leverages / (rest * fit._coefficient_count)
+        # This is the residual variance without each row, divided by that with it.
+        ratio = np.where(df > 1, np.maximum(df - standardized**2, 0) / (df - 1), np.nan)
+        studentized = standardized / np.sqrt(ratio)
+    cooks = standardized**2 * rows.leverages / (one_minus_h * fit._coefficient_count)
     return Influence(rows.leverages, standardized, studentized, cooks)
 
 
@@ -113,9 +114,3 @@ def durbin_watson(fit: Result, given: RowArguments) -> PerFit:
     filled = np.take_along_axis(residuals, np.maximum.accumulate(used, axis=-1), axis=-1)
     differences = np.nansum(np.square(np.diff(filled)), axis=-1)
     return as_field(differences / np.nansum(np.square(residuals), axis=-1))
-
-
-def require_success(fit: Result) -> None:
-    """Raise FitError if a single fit that is to be plotted has no coefficients."""
-    if fit._solution.status:
-        raise FitError(f"there is no fit to plot: its status is {status_of(fit).name}")

@@ -1,4 +1,4 @@
-"""Tail areas and quantiles. All but t's tails are SciPy's, which is imported on first use."""
+"""Tail areas and quantiles. All but t's tail areas come from SciPy, imported on first use."""
 
 from functools import cache
 from numbers import Real
@@ -10,7 +10,7 @@ from .._core import PValuesJob, t_p_value
 from .._data.column import Column
 from .._engine.elementwise import at_each_element
 from .._engine.solutions.fit_array import PerFit
-from .._present.report import percent
+from .._present.report import format_percent
 
 _LEAST_LEVEL = 0.1 + 1e-8  # so that 0.1 is refused, however a float type rounds it
 
@@ -61,7 +61,7 @@ def checked_level(level: object) -> float:
     if float(level) < _LEAST_LEVEL:
         raise ValueError(
             f"level is {float(level):g}, but it is the confidence level, and not alpha. For a "
-            f"{percent(1 - float(level))} interval, pass level={1 - float(level):.10g}"
+            f"{format_percent(1 - float(level))} interval, pass level={1 - float(level):.10g}"
         )
     return float(level)
 

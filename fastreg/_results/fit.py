@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, Unpack, overload
 
 import numpy as np
@@ -14,7 +14,14 @@ from .._data.objects import narrowest_array
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.layout import read_only
 from .._model.variables import Floats
-from .._present.report import Report, errors_note, method_notes, overview
+from .._present.report import (
+    Report,
+    TextTable,
+    errors_note,
+    fixed_effects_note,
+    method_notes,
+    overview,
+)
 from . import inference
 from .base import Result, RowArguments, field
 from .distributions import chi_squared_tail
@@ -60,6 +67,7 @@ class Fit(Result[N]):
     __slots__ = ()
 
     _FIELDS: ClassVar[Sequence[str]]  # the number fields that are exported
+    _TERM_FIELDS: ClassVar[Sequence[str]] = ()  # the fields with an entry for each coefficient
 
     # Many fits
 
@@ -124,7 +132,7 @@ class Fit(Result[N]):
 
     @number
     def n_effective(self) -> PerFit:
-        """The rows that errors count: n or, with `halflife`, (Σd)² / Σd² of its factors d."""
+        """The sample size for errors: n or, with `halflife`, (Σd)² / Σd² of the decays d."""
         return inference.effective_n(self)
 
     r_squared = field(
@@ -181,7 +189,7 @@ class Fit(Result[N]):
         """Return the fitted value at x, which may be one value or an array of any shape.
 
         With `data`, a table, x is by default the column that was fitted, each row takes the fit of
-        its own key, and the result is that library's Series. So it is for every such method.
+        its own key, and the result is that library's Series. Every method takes `data` this way.
         """
         return evaluate.predict(self, x, data)
 
@@ -322,8 +330,8 @@ class Fit(Result[N]):
         """Return each fitted row's leverage, scaled residuals and Cook's distance.
 
         Pass the `data` that was fitted, or else any `weights`, `sigma` or keys to `absorb` that the
-        fit had. These rest on the scatter, or on `sigma`, whatever `cov` was. A row whose leverage
-        is 1 has NaN for the others.
+        fit had. The measures use `residual_std`, or `sigma`, whatever `cov` was. A row whose
+        leverage is 1 has NaN for the others.
         """
         from . import diagnostics
 
@@ -386,7 +394,7 @@ class Fit(Result[N]):
         label : str, optional
             Text to put before the equation in the legend.
         digits : int
-            Significant ones, in the equation.
+            The number of significant digits in the equation.
         weights, sigma : float or function of x, optional
             Of a new point, for the prediction band of a weighted fit.
         x_on_y : bool
@@ -455,7 +463,7 @@ class Fit(Result[N]):
         A curve's equation is followed by the summary of its straightened line.
         """
         if not self._shape:
-            return self._summary(level)
+            return Report.of(*self._summary_blocks(level))
         self._refuse_level(level)
         return overview(
             f"{self._terms.y.label} on {self._predictors_text()}",
@@ -482,8 +490,7 @@ class Fit(Result[N]):
         """
         from .._present.export import fits_to_xarray
 
-        fields, per = self._exported_fields(), self._terms.time_unit
-        return fits_to_xarray(fields, self._layout, per, self._units(), self._term_units())
+        return fits_to_xarray(self._exported_fields(), self._layout, self._terms)
 
     def _frame_of_fits(self, fields: dict[str, PerFit], library: str | None) -> Any:
         from .._present.export import fits_to_frame
@@ -491,7 +498,7 @@ class Fit(Result[N]):
         return fits_to_frame(fields, self.status, self._layout, library or self._terms.library)
 
     def _fields(self, *names: str) -> dict[str, PerFit]:
-        """Return these fields by name. After `n` come those that only some kinds of fit have."""
+        """Return the named fields. Any fields of the decay or the covariance type follow `n`."""
         expanded = []
         for name in names:
             expanded.append(name)
@@ -503,12 +510,16 @@ class Fit(Result[N]):
 
     def _exported_fields(self) -> dict[str, PerFit]:
         """Return the fields of `to_xarray`, which stay in Dask if the fits are lazy."""
-        return self._fields(*self._FIELDS, "status")
+        return self._fields(*self._TERM_FIELDS, *self._FIELDS, "status")
 
     def _notes(self) -> list[str]:
         """Return a summary's sentences about the units and the method."""
         terms, has_intercept = self._terms, self._solution.has_intercept
-        return terms.unit_notes() + method_notes(terms.weighted, has_intercept, self._decays)
+        notes = terms.unit_notes() + method_notes(terms.weighted, has_intercept, self._decays)
+        if effects := self._fixed_effects:
+            counts = effects.is_kept.sum(), (effects.counts == 1).sum()
+            notes.append(fixed_effects_note(effects.layout.key_columns[0][0], *map(int, counts)))
+        return notes
 
     def _errors_note(self) -> str:
         """Return a summary's sentence about the standard errors."""
@@ -517,8 +528,8 @@ class Fit(Result[N]):
         status = Status.OK if self._shape else inference.status_of(self)
         return errors_note(self._cov, label, counts, status)
 
-    def _ends(self) -> Self:
-        """Return just the few fits that the repr of many shows, from each end of each dimension."""
+    def _shown_in_repr(self) -> Self:
+        """Return the fits that the repr of many shows: a few at each end of each dimension."""
         ends = [np.r_[:2, -2:0] if size > 6 else np.arange(size) for size in self._shape]
         return self._map(lambda fits: fits.viewed(lambda column: column[np.ix_(*ends)]))
 
@@ -533,8 +544,8 @@ class Fit(Result[N]):
     def _coefficient_named(self, name: str) -> Coefficient:
         return inference.coefficient_named(self, name)
 
-    def _summary(self, level: float) -> Report:
-        """Return the summary of a single fit."""
+    def _summary_blocks(self, level: float) -> list[str | TextTable]:
+        """Return the paragraphs and tables of the summary of a single fit."""
         raise NotImplementedError
 
     def _predictors_text(self) -> str:
@@ -544,11 +555,3 @@ class Fit(Result[N]):
     def _overview_row(self) -> list[tuple[str, object]]:
         """Return the named cells of a single fit's row in the summary of many."""
         raise NotImplementedError
-
-    def _units(self) -> dict[str, str]:
-        """Return the known units of the fields of `to_xarray`."""
-        raise NotImplementedError
-
-    def _term_units(self) -> Mapping[str, str | None]:
-        """Return each coefficient's unit by its name, if some fields have an entry for each."""
-        return {}

@@ -25,7 +25,7 @@ else:
 
 
 class OneOrMany(Generic[N]):
-    """N is `float` for one fit, and `Floats` for many."""
+    """The generic base of results. N is `float` for one fit, and `Floats` for many."""
 
     __slots__ = ()
 

@@ -1,6 +1,7 @@
 """Degrees of freedom, standard errors, tests and intervals of least-squares fits.
 
-K counts the coefficients and the intercept. See `error_array` for the meat and the loadings.
+K counts the coefficients and the intercept. The loadings L are a square root of the classical
+covariance, L Lᵀ. A robust covariance is L M Lᵀ, where M is the sandwich estimator's meat.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,7 +34,7 @@ def status_of(fit: Result) -> PerFit:
 
 
 def effective_n(fit: Result) -> PerFit:
-    """Return the number of rows that standard errors count."""
+    """Return the sample size for standard errors: n, or the effective size under decay."""
     return fit._get(Field.N_EFFECTIVE) if fit._decays else fit._solution.n
 
 
@@ -57,7 +58,7 @@ def count_of(fit: Result, cov: str) -> PerFit:
 
 
 def assumed_scatter(fit: Result) -> PerFit:
-    """Return the noise's standard deviation at weight 1, which errors and new points rest on."""
+    """Return the noise's standard deviation at weight 1: 1 with `sigma`, else `residual_std`."""
     return 1.0 if fit._cov == "sigma" else fit._get(Field.RESIDUAL_STD)
 
 
@@ -73,7 +74,7 @@ def log_likelihood(fit: Result) -> PerFit:
 
 
 def line_errors(line: Result) -> tuple[PerFit, PerFit]:
-    """Return the standard errors of a line at its pivot and of its slope, ignoring any meat.
+    """Return the non-robust standard errors of a line's value at its pivot, and of its slope.
 
     The pivot is the point of the means, or the origin if there is no intercept.
     """
@@ -94,6 +95,7 @@ def scaled_slope_error(line: Result) -> PerFit:
 
 
 def interval_around(estimate: PerFit, margin: PerFit) -> Interval:
+    """Return the interval estimate ± margin."""
     return Interval(scalar_or_array(estimate - margin), scalar_or_array(estimate + margin))
 
 

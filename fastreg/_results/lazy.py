@@ -22,6 +22,7 @@ _SLOTS_WITH_NUMBERS = "_errors", "_line", "_solution"
 
 
 def _from_sample(name: str) -> property:
+    """Return a property that is read from the plan's sample, and so computes nothing."""
     return property(attrgetter(f"_plan.sample.{name}"))
 
 
@@ -29,7 +30,7 @@ class _Lazy:
     """The overrides that make a result class lazy.
 
     The result's own slots are left empty. Reading one reaches `__getattr__`, which computes all
-    the fits if the slot holds numbers. So whatever is not overridden here computes them.
+    the fits if the slot holds numbers. Any member not overridden here thus computes them.
     """
 
     __slots__ = ()
@@ -70,10 +71,10 @@ class _Lazy:
         plan, computed = self._plan, self._computed
         if computed is None:
             return plan
-        cutter = TileSplitter([], plan.chunks)
+        splitter = TileSplitter([], plan.chunks)
 
         def task(block: TileIndex) -> tuple[object, ...]:
-            return (partial(_identity, computed._select(tuple(cutter.slices(block)))),)
+            return (partial(_identity, computed._select(tuple(splitter.slices(block)))),)
 
         return plan._replace(tiles=object_tiles("gathered", task, plan.chunks, []))
 

@@ -1,4 +1,4 @@
-"""`Line`: a straight line that has no statistics. `LineFit` shares its saved state."""
+"""`Line`, a straight line without statistics, and the saved state that `LineFit` shares."""
 
 from typing import Any, Self, overload
 
@@ -13,7 +13,7 @@ from .base import Result, field
 from .hints import Labelled, Scalar, Values
 from .prediction import evaluate
 from .prediction.lines import LinePoints
-from .saved.format import FORMAT, opened
+from .saved.format import FORMAT, upgrade_state
 
 
 def line_state(line: Result) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def line_state(line: Result) -> dict[str, Any]:
 
 def restore_line(line: Result, state: dict[str, Any]) -> None:
     """Initialise a `Line` or a `LineFit` from its saved state."""
-    state = opened(state, "LineFit")
+    state = upgrade_state(state, "LineFit")
     storage = LineArray if "columns" in state["line"] else Solution
     line._restore(storage.from_state(state["line"]), Terms.from_line_state(state), state)
 

@@ -12,7 +12,15 @@ from .._engine.checks import check_status
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.line_array import LineArray
 from .._model.variables import Floats, scalar_or_array
-from .._present.report import Numbers, Report, estimate, format_array_ends, summary_blocks
+from .._present.report import (
+    CoefficientRow,
+    LineNumbers,
+    Report,
+    format_array_ends,
+    format_estimate,
+    format_number,
+    line_equation,
+)
 from .base import RowArguments, field
 from .distributions import t_multiplier, two_sided_p, z_multiplier
 from .hints import N, number
@@ -28,9 +36,6 @@ from .line import line_state, restore_line
 from .linear_fit import LinearFit
 from .prediction.lines import LinePoints
 from .tuples import Coefficient, Interval, LineIntervals, WaldTest
-
-if TYPE_CHECKING:
-    from .._present.plot_labels import Equation
 
 # Looking up an enum's member takes as long as reading the field.
 _SLOPE_STDERR, _T_STATISTIC = int(Field.SLOPE_STDERR), int(Field.T_STATISTIC)
@@ -228,53 +233,41 @@ class LineFit(LinearFit[N]):
     def _f_test(self) -> tuple[PerFit, PerFit]:
         return scalar_or_array(np.square(self.t_statistic)), self.p_value
 
-    def _coefficient_rows(self, level: float) -> list[tuple[Any, ...]]:
+    def _coefficient_rows(self, level: float) -> list[CoefficientRow]:
         names = {0: "intercept"} if self.has_intercept else {}
         names[1] = self._terms.x.label
         return [(name, *coefficient_at(self, index, level)) for index, name in names.items()]
 
-    def _numbers(self) -> Numbers:
-        """Return what `line_text` needs. It has no p_value, which an equation would not use."""
-        return Numbers(
+    def _numbers(self) -> LineNumbers:
+        """Return what the equation and the workings show. Neither needs the p-value."""
+        return LineNumbers(
             **self._fields(*(name for name in self._FIELDS if name != "p_value")),
             has_intercept=self.has_intercept,
-            status=Status(self._solution.status),
             weight=self._get(Field.WEIGHT),
-            context=self._terms,
+            terms=self._terms,
             decays=self._decays,
         )
 
-    def _summary_blocks(self, level: float) -> list[Any]:
-        rows = self._coefficient_rows(level)
-        return summary_blocks(self._numbers(), rows, level, self._errors_note())
+    def _equation(self) -> str:
+        return line_equation(self._numbers())
 
-    def _summary(self, level: float) -> Report:
-        return Report.of(*self._summary_blocks(level))
+    def _association_text(self) -> str:
+        return f"   r = {format_number(self.r)}"
 
     def _estimates_text(self) -> dict[str, str]:
         return {
-            "slope": estimate(self.slope, self.slope_stderr),
-            "intercept": estimate(self.intercept, self.intercept_stderr),
+            "slope": format_estimate(self.slope, self.slope_stderr),
+            "intercept": format_estimate(self.intercept, self.intercept_stderr),
         }
 
     def _overview_row(self) -> list[tuple[str, object]]:
         cells = self._fields("n") | self._estimates_text()
         return [*cells.items(), *self._fields("slope_stderr", "r_squared", "p_value").items()]
 
-    def _units(self) -> dict[str, str]:
-        from .._present.export import IN_UNITS_OF_Y, units_of
-
-        return units_of(self._terms, IN_UNITS_OF_Y, ["slope", "slope_stderr"])
-
-    def _plot_equation(self) -> Equation:
-        from .._present.plot_labels import Equation
-
-        return Equation("polynomial", [self.intercept, self.slope], self.has_intercept)
-
     def __repr__(self) -> str:
         per = f" per {self.per}" if self._terms.x.clock else ""
         if self._shape:
-            slopes = format_array_ends(self.slope, self._ends().slope_stderr)
+            slopes = format_array_ends(self.slope, self._shown_in_repr().slope_stderr)
             return f"LineFit(shape={self._shape}, slope={slopes}{per})"
         if self._solution.status:
             return f"LineFit(status={self.status.name}, n={self.n})"

@@ -1,12 +1,18 @@
 """The public members that lines and models share, but curves lack."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from .._core import Field
 from .._engine.solutions.fit_array import PerFit, as_field
+from .._present.report import (
+    CoefficientRow,
+    TextTable,
+    coefficient_table,
+    describe_failure,
+    goodness_of_fit,
+)
 from . import inference
 from .base import field
 from .distributions import two_sided_p
@@ -21,8 +27,6 @@ class LinearFit(Fit[N]):
     """A least-squares fit that is linear in the caller's own variables."""
 
     __slots__ = ()
-
-    _TERM_FIELDS: ClassVar[Sequence[str]] = ()  # the fields with an entry for each coefficient
 
     intercept = field(
         Field.INTERCEPT,
@@ -124,10 +128,28 @@ class LinearFit(Fit[N]):
             entries["cov"] = self._cov
         return entries
 
-    def _exported_fields(self) -> dict[str, PerFit]:
-        return self._fields(*self._TERM_FIELDS, *self._FIELDS, "status")
+    def _summary_blocks(self, level: float) -> list[str | TextTable]:
+        rows = self._coefficient_rows(level)
+        if self._solution.status:
+            what = "line" if self._terms.kind == "line" else "fit"
+            return [f"No {what}: {describe_failure(self.status, self.n)}"]
+        statistics = self._fields("n", "r_squared", "adj_r_squared", "residual_std")
+        return [
+            "\n".join([self._equation(), *self._notes()]),
+            coefficient_table(rows, level),
+            goodness_of_fit(statistics, self._association_text(), bool(self._fixed_effects)),
+            self._errors_note(),
+        ]
 
     # Hooks
+
+    def _equation(self) -> str:
+        """Return the equation of a single fit, as text."""
+        raise NotImplementedError
+
+    def _association_text(self) -> str:
+        """Return r or the F test for a single fit's summary, after the separator that it needs."""
+        raise NotImplementedError
 
     def _intercept_error(self) -> PerFit:
         """Return the intercept's standard error, where the errors are not classical."""
@@ -137,6 +159,6 @@ class LinearFit(Fit[N]):
         """Return F and its p-value, for the hypothesis that only the intercept may be nonzero."""
         raise NotImplementedError
 
-    def _coefficient_rows(self, level: float) -> list[tuple[Any, ...]]:
+    def _coefficient_rows(self, level: float) -> list[CoefficientRow]:
         """Return the name and the fields of each `Coefficient` of a single fit."""
         raise NotImplementedError

@@ -17,8 +17,13 @@ from .._engine.solutions.model_array import ModelArray
 from .._model.layout import read_only
 from .._model.terms import Terms
 from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
-from .._present import report
-from .._present.report import Numbers, Report
+from .._present.report import (
+    CoefficientRow,
+    format_array_ends,
+    format_equation,
+    format_estimate,
+    format_number,
+)
 from .base import RowArguments
 from .distributions import f_tail, t_multiplier, two_sided_p
 from .fit import WeightKeywords
@@ -27,13 +32,11 @@ from .inference import assumed_scatter, interval_around, null_value, wald_statis
 from .linear_fit import LinearFit
 from .prediction import evaluate
 from .prediction.models import ModelPoints, predict_with_effects
-from .saved.format import FORMAT, opened
+from .saved.format import FORMAT, upgrade_state
 from .tuples import Coefficient, Interval, ModelIntervals, WaldTest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from .._present.plot_labels import Equation
 
 _MOST_TERMS_SHOWN = 6
 
@@ -400,45 +403,29 @@ class ModelFit(LinearFit[N]):
         first = 0 if self.has_intercept else 1
         return {name: values[first:] for name, values in columns.items()}
 
-    def _coefficient_rows(self, level: float) -> list[tuple[Any, ...]]:
+    def _coefficient_rows(self, level: float) -> list[CoefficientRow]:
         return list(zip(*self._coefficient_columns(level).values(), strict=True))
 
     def _estimates_text(self) -> list[str]:
         """Return the intercept and the first few coefficients of a single fit, as text."""
         shown = slice(_MOST_TERMS_SHOWN + 1)
         estimates, errors = self._solution.estimates[shown], self._all_errors()[shown]
-        return list(map(report.estimate, estimates.tolist(), errors.tolist()))
+        return list(map(format_estimate, estimates.tolist(), errors.tolist()))
 
     def _equation(self) -> str:
         intercept, *coef = self._estimates_text()
         terms = [(value, f"·{name}") for value, name in zip(coef, self.names, strict=False)]
         constant = intercept if self.has_intercept else None
-        text = report.equation(self._terms.y.label, constant, terms)
+        text = format_equation(self._terms.y.label, constant, terms)
         return f"{text} + …" if len(self.names) > _MOST_TERMS_SHOWN else text
 
-    def _notes(self) -> list[str]:
-        notes = super()._notes()
-        if self._fixed_effects:
-            notes.append(fixed_effects_note(self._fixed_effects))
-        return notes
-
-    def _summary(self, level: float) -> Report:
-        rows = self._coefficient_rows(level)
-        if self._solution.status:
-            return Report.of(f"No fit: {report.describe_failure(self.status, self.n)}")
-        numbers = Numbers(**self._fields(*self._FIELDS))
-        test = f"F = {report.number(numbers.f_statistic)}   p = {report.number(numbers.p_value, 3)}"
-        if self._meat is not None and np.isnan(numbers.f_statistic):
-            test = (
-                "No F: the coefficients' covariance is singular or negative, as with few clusters"
+    def _association_text(self) -> str:
+        f = self.f_statistic
+        if self._meat is not None and np.isnan(f):
+            return (
+                "\nNo F: the coefficients' covariance is singular or negative, as with few clusters"
             )
-        quality = report.quality(numbers, bool(self._fixed_effects))
-        return Report.of(
-            "\n".join([self._equation(), *self._notes()]),
-            report.coefficient_table(rows, level),
-            f"{quality}\n{test}{report.chi_squared(numbers)}",
-            self._errors_note(),
-        )
+        return f"\nF = {format_number(f)}   p = {format_number(self.p_value, 3)}"
 
     def _predictors_text(self) -> str:
         text = ", ".join(self.names[:_MOST_TERMS_SHOWN])
@@ -449,24 +436,9 @@ class ModelFit(LinearFit[N]):
         first, last = self._fields("n"), self._fields("r_squared", "p_value")
         return [*first.items(), *estimates, *last.items()]
 
-    def _units(self) -> dict[str, str]:
-        from .._present.export import IN_UNITS_OF_Y, units_of
-
-        return units_of(self._terms, IN_UNITS_OF_Y, [])
-
-    def _term_units(self) -> Mapping[str, str | None]:
-        from .._present.export import term_units
-
-        return dict(zip(self.names, term_units(self._terms), strict=True))
-
-    def _plot_equation(self) -> Equation:
-        from .._present.plot_labels import Equation
-
-        return Equation("polynomial", [self.intercept, *self.coef.tolist()], self.has_intercept)
-
     def __repr__(self) -> str:
         if self._shape:
-            coef = report.format_array_ends(self.coef, self._ends().coef_stderr)
+            coef = format_array_ends(self.coef, self._shown_in_repr().coef_stderr)
             return f"ModelFit(shape={self._shape}, coef={coef})"
         if self._solution.status:
             return f"ModelFit(status={self.status.name}, n={self.n})"
@@ -481,17 +453,8 @@ class ModelFit(LinearFit[N]):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = opened(state, "ModelFit")
+        state = upgrade_state(state, "ModelFit")
         terms = Terms.from_state(state)
         self._restore(ModelArray.from_state(state["models"], terms), terms, state)
         if "absorbed" in state:
             self._fixed_effects = FixedEffects.from_state(state["absorbed"])
-
-
-def fixed_effects_note(effects: FixedEffects) -> str:
-    """Return a summary's sentence about the fixed effects."""
-    name = effects.layout.key_columns[0][0]
-    note = f"An intercept for each {name} ({effects.is_kept.sum():,}), whose mean is shown"
-    if singletons := int((effects.counts == 1).sum()):
-        note += f"; {singletons:,} with a single row left out"
-    return note

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._base.errors import FitError
 from .._base.options import as_digits, check_choice
 from .._core import Field
 from .._data.column import Column
@@ -17,19 +18,21 @@ from .._data.keys import key_columns
 from .._data.lazy import materialize
 from .._data.tables import columns_named, known_labels
 from .._engine.solutions.fit_array import Array
+from .._engine.solutions.model_array import ModelArray
 from .._model.broadcasting import broadcast_together
 from .._model.key_lookup import category_sort_order
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from .._model.times import time_levels
+from .._model.transforms import as_transforms, transformed_name
 from .._model.variables import UNKNOWN_SPAN, Span
 from .._present import plot as drawing
-from .._present.plot import Drift, Style
-from .._present.plot_labels import Subject
+from .._present.plot import CoefficientSeries, Style
+from .._present.plot_labels import Equation, PlottedFit
 from .base import Result, RowArguments
-from .diagnostics import fitted_rows, influence_of, require_success
+from .diagnostics import fitted_rows, influence_of
 from .distributions import checked_level
-from .inference import coefficient_named
+from .inference import coefficient_named, status_of
 from .prediction import evaluate, tables
 from .prediction.arguments import align_one_x
 from .prediction.points import mask_outside_domain, points_at, resolve_weights
@@ -78,7 +81,7 @@ def plot(
             raise ValueError(
                 "a plot of windows shows coefficients, and so takes no y, x_on_y or digits"
             )
-        return drawing.plot_drift(_drifts(fits, given, by, on, names), ax, style)
+        return drawing.plot_coefficients(_coefficient_series(fits, given, by, on, names), ax, style)
     if on is not None or names is not None:
         raise ValueError("on and terms are for a plot of windows")
     fits = _without_plain_formula(fits)
@@ -88,12 +91,12 @@ def plot(
     if np.ndim(weights) or np.ndim(sigma) or isinstance(weights or sigma, str):
         raise ValueError("weights must be one number here, or a function: that of a new point")
     if not fits._shape:
-        require_success(fits)
-    subjects = [
-        _subject(fit, name, points, weights, sigma, x_on_y)
+        _require_success(fits)
+    plotted_fits = [
+        _plotted_fit(fit, name, points, weights, sigma, x_on_y)
         for fit, name, points in _points_by_fit(fits, given, by)
     ]
-    return drawing.plot_fits(subjects, ax, style)
+    return drawing.plot_fits(plotted_fits, ax, style)
 
 
 def plot_residuals(
@@ -125,14 +128,17 @@ def plot_residuals(
 
 def plot_diagnostics(fit: Result, given: RowArguments, axes: object) -> Any:
     """Draw the four diagnostic plots of a single fit."""
-    pass
-
     fit._require_one("plot_diagnostics")
     rows = fitted_rows(fit, given)
-    require_success(rows.fit)
+    _require_success(rows.fit)
     leverages, standardized, *_ = influence_of(rows)
     numbers = rows.predict(), rows.residuals, standardized, leverages
     return drawing.plot_diagnostics(rows.fit._terms, *numbers, rows.fit._coefficient_count, axes)
+
+
+def _require_success(fit: Result) -> None:
+    if fit._solution.status:
+        raise FitError(f"there is no fit to plot: its status is {status_of(fit).name}")
 
 
 def _check_count(count: int) -> None:
@@ -155,21 +161,21 @@ def _without_plain_formula(fit: Result) -> Result:
     return fit
 
 
-def _subject(
+def _plotted_fit(
     fit: Result, name: str, points: Sequence[Column], weights: object, sigma: object, x_on_y: bool
-) -> Subject:
+) -> PlottedFit:
     """Describe a single fit for drawing. It has a `name` if it is one of several."""
     swap = getattr(fit, "x_on_y", None) if x_on_y else None
     if x_on_y and swap is None:
         raise ValueError("x_on_y is for straight lines")
     (x, y), has_fit = points, not fit._solution.status
-    return Subject(
-        context=fit._terms,
+    return PlottedFit(
+        terms=fit._terms,
         name=name,
         x=x,
         y=y,
         span=_range_of_points(fit._terms, x, y) if name else fit._x_ranges()[0],
-        equation=fit._plot_equation() if has_fit else None,
+        equation=_equation(fit) if has_fit else None,
         r_squared=fit._get(Field.R_SQUARED),
         is_straightened=fit._linear is not fit,
         predict=partial(evaluate.predict, fit),
@@ -178,8 +184,24 @@ def _subject(
             "prediction": partial(evaluate.prediction_band, fit, weights=weights, sigma=sigma),
         },
         in_domain=partial(mask_outside_domain, fit._terms),
-        other=_subject(swap(), "", [y, x], None, None, False) if swap and has_fit else None,
+        other=_plotted_fit(swap(), "", [y, x], None, None, False) if swap and has_fit else None,
     )
+
+
+def _equation(fit: Result) -> Equation:
+    """Return the equation of a single fit of one x, for the legend."""
+    solution, curve = fit._solution, fit._terms.curve
+    if isinstance(solution, ModelArray):
+        slopes = solution.estimates[1:].tolist()
+    else:
+        slopes = [fit._linear._get(Field.SLOPE)]
+    coefficients = [fit._linear._get(Field.INTERCEPT), *slopes]
+    if curve is None:
+        return Equation("polynomial", coefficients, solution.has_intercept)
+    kind = curve.model if isinstance(curve.model, str) else "custom"
+    transforms = as_transforms(curve.model)
+    forms = transformed_name(transforms.x, "{}"), transformed_name(transforms.y, "{}")
+    return Equation(kind, coefficients, solution.has_intercept, *forms, transforms.y)
 
 
 def _range_of_points(terms: Terms, x: Column, y: Column) -> Span:
@@ -248,9 +270,9 @@ def _points_with_groups(
 # Coefficients of windows
 
 
-def _drifts(
+def _coefficient_series(
     fits: Result, given: RowArguments, by: object, on: object, names: str | list[str] | None
-) -> list[Drift]:
+) -> list[CoefficientSeries]:
     """Return one curve over time for each coefficient of each series and of each key."""
     terms, shape, layout = fits._terms, fits._shape, fits._layout
     axis = layout.axis or 0
@@ -279,7 +301,7 @@ def _drifts(
     series_shape = shape[:axis] + shape[axis + 1 :]
     _check_count(len(names) * len(rows_by_key) * int(np.prod(series_shape)))
     series_layout = layout.after((*[slice(None)] * axis, 0, ...), len(shape))
-    shown, drifts = terms.for_predictor(), []
+    shown, curves = terms.for_predictor(), []
     for series in np.ndindex(*series_shape):
         for key, rows in rows_by_key.items():
             selected = fits._linear._select((*series[:axis], rows, *series[axis:]))
@@ -287,8 +309,8 @@ def _drifts(
             (own_times,) = _take([times], rows)
             for name in names:
                 coefficient = partial(coefficient_named, selected, name)
-                drifts.append(Drift(shown, name, label, own_times, coefficient))
-    return drifts
+                curves.append(CoefficientSeries(shown, name, label, own_times, coefficient))
+    return curves
 
 
 def _window_times(fits: Result, x: object, table: Any, on: object) -> tuple[Column, bool]:

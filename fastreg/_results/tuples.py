@@ -157,7 +157,7 @@ class Anova(NamedTuple, Generic[N]):
         return self._report()._repr_html_()
 
 
-# A pickle names a class by its module, and this is the one that will not move.
+# A pickle names a class by its module, so each takes the public one, which will not change.
 for _class in (
     Interval,
     LineIntervals,

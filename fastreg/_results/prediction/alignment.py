@@ -79,6 +79,7 @@ def _common_shape(columns: Iterable[Column], fits: Shape, advice: str = "") -> S
 
 
 def _align_with_one_fit(columns: dict[str, Column]) -> Aligned:
+    """Check that the columns' shapes and labels agree, since a single fit suits any shape."""
     shapes = {column.values.shape for column in columns.values()}
     if len(shapes) == 1 and all(c.row_labels is c.column_labels is None for c in columns.values()):
         return Aligned(columns)

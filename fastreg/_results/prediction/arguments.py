@@ -26,7 +26,7 @@ _COMMON_DTYPES = "dfilq"  # floats and signed integers of 32 and 64 bits, which 
 Arguments = Mapping[str, Any]  # by role: "x", "y", "weights", "absorb", or a predictor's name
 
 
-def align_bare(fit: Result, values: Arguments, weights: object) -> Aligned | None:
+def align_unlabelled(fit: Result, values: Arguments, weights: object) -> Aligned | None:
     """Align numbers and NumPy arrays of one shape with a single fit; return None for the rest.
 
     Such values have no labels to match, and their output needs none. A matrix of several
@@ -98,6 +98,7 @@ def align_one_x(
 def _align_predictors(
     terms: Terms, values: Arguments, shape: tuple[int, ...], layout: Layout, keeps_dask: bool
 ) -> Aligned:
+    """Split a model's X into its predictors, and align them and the other values with the fits."""
     others = _in_memory(values, shape, layout, keeps_dask and not terms.formula)
     x = others.pop("x")
     values = _split_predictors(terms, x, bool(shape)) | others

@@ -37,18 +37,18 @@ def compute_in_blocks(compute: Callable[[Result, Aligned], Any], fit: Result, ne
     shape = np.broadcast_shapes(fit_shape, *(column.values.shape for column in columns))
     columns = [c.viewed(lambda a: a[(None,) * (len(shape) - a.ndim) + (...,)]) for c in columns]
     chunks = _output_chunks(shape, columns, fit_axes, plan)
-    cutter = TileSplitter(columns, chunks)
+    splitter = TileSplitter(columns, chunks)
     run = partial(_compute_block, compute, list(new.columns), new.view)
 
-    def task(block: TileIndex) -> Any:
+    def task(block: TileIndex) -> tuple[object, ...]:
         block_shape = tuple(sizes[j] for sizes, j in zip(chunks, block, strict=True))
         if plan:
             tile = plan.tiles.name, *(block[k] if fit_shape[k] > 1 else 0 for k in fit_axes)
-            return cutter.task(partial(run, block_shape), block, tile)
-        slices = cutter.slices(block)
+            return splitter.task(partial(run, block_shape), block, tile)
+        slices = splitter.slices(block)
         index = tuple(slice(None) if fit_shape[k] == 1 else slices[k] for k in fit_axes)
         selected = fit._select(index) if fit_axes else fit
-        return cutter.task(partial(run, block_shape, fit=selected), block)
+        return splitter.task(partial(run, block_shape, fit=selected), block)
 
     # A trial on one point gives the outputs' types, and raises now what would be raised later.
     first = (slice(1),) * len(fit_axes)
@@ -56,7 +56,7 @@ def compute_in_blocks(compute: Callable[[Result, Aligned], Any], fit: Result, ne
     samples = [_sample(role, column) for role, column in zip(new.columns, columns, strict=True)]
     trial = run((1,) * len(shape), samples, first_fit)
 
-    sources = [*cutter.sources, plan.tiles] if plan else [*cutter.sources]
+    sources = [*splitter.sources, plan.tiles] if plan else [*splitter.sources]
     tiles = object_tiles("answer", task, chunks, sources)
     outputs = [
         map_tiles("part", itemgetter(k), tiles, chunks, a.dtype) for k, a in enumerate(trial)

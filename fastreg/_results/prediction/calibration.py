@@ -18,7 +18,7 @@ from ..._data.factorize import key_fields, match_keys
 from ..._engine.solutions.fit_array import Array
 from ..._model.broadcasting import broadcast_together
 from ..._model.variables import Floats, Span, Variable, scalar_or_array
-from ..._present.report import number
+from ..._present.report import format_number
 from ..base import Result
 from ..inference import status_of
 from ..tuples import Calibration
@@ -42,13 +42,19 @@ def calibrate_by_search(
     span = _search_range(fit, within)
     *columns, fit_indexes = broadcast_together([*new.columns.values(), _fit_indexes(fit, new)])
     flat = {role: c.viewed(np.ravel) for role, c in zip(new.columns, columns, strict=True)}
-    shape, owners = fit_indexes.values.shape, fit_indexes.values.ravel()
+    shape, fit_of_reading = fit_indexes.values.shape, fit_indexes.values.ravel()
     readings = fit._terms.y.in_ticks(flat.pop("y"))
     offsets = np.full((3, readings.size), np.nan)  # of the estimate and of the interval's ends
     root_counts = np.ones(readings.size, int)
-    order = np.argsort(owners, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if order.size else ():
-        one = fit._select(np.unravel_index(owners[rows[0]], fit._shape)) if fit._shape else fit
+    order = np.argsort(fit_of_reading, kind="stable")
+    for rows in (
+        np.split(order, np.flatnonzero(np.diff(fit_of_reading[order])) + 1) if order.size else ()
+    ):
+        one = (
+            fit._select(np.unravel_index(fit_of_reading[rows[0]], fit._shape))
+            if fit._shape
+            else fit
+        )
         if one._solution.status:
             continue
         search = _Search(one, span, level, weighting, within is None)
@@ -68,6 +74,7 @@ def calibrate_by_search(
 
 
 def _search_range(fit: Result, within: object) -> Span:
+    """Return the range of x to search: `within`, or else that of the fitted rows."""
     if within is None:
         span = fit._x_ranges()[0]
         if span[1][0] == np.inf:
@@ -107,7 +114,7 @@ class _Search:
     def __init__(
         self, fit: Result, span: Span, level: float, weighting: Weighting, extends: bool = False
     ) -> None:
-        """If it `extends`, the grid goes on past each end for as long as the fit is monotonic."""
+        """Build the grid. If it `extends`, it passes each end while the fit is monotonic."""
         self._fit, self._level, self._weighting = fit, level, weighting
         self._span, self._width = span, _width(span)
         self.grid = self._inside = self._refine_turns(self._initial_grid())
@@ -173,9 +180,9 @@ class _Search:
         return found
 
     def crossings(self, readings: Floats) -> Array:
-        """Return which steps hold each reading: shape (readings, steps).
+        """Return which of the grid's steps cross each reading: shape (readings, steps).
 
-        Steps beyond the range count only for a reading that no step within it holds.
+        Steps beyond the range count only for a reading that no step within it crosses.
         """
         first, second, y = self._fitted[:-1], self._fitted[1:], readings[:, None]
         found = ((first < y) != (second < y)) & (second != y) | (first == y)
@@ -230,7 +237,9 @@ def _report_failures(
     """Warn of readings in an array that have no root or several. A single such reading raises."""
 
     def as_text(offsets: ArrayLike, separator: str) -> str:
-        return separator.join(number(scalar_or_array(x)) for x in search.x_at(np.asarray(offsets)))
+        return separator.join(
+            format_number(scalar_or_array(x)) for x in search.x_at(np.asarray(offsets))
+        )
 
     span = f"for x from {as_text(search.grid[[0, -1]], ' to ')}"
     narrow, widen = "choose a branch with within=(low, high)", "to look further, pass within="

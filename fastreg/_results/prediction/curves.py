@@ -17,7 +17,7 @@ from .points import RowStatistics, Weighting
 
 
 class CurvePoints:
-    """The `Points` of curves."""
+    """Evaluates curves at new values. The methods are those of `Points`."""
 
     def __init__(self, curve: Result, new: Aligned) -> None:
         terms = curve._terms

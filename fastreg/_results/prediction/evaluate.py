@@ -14,8 +14,9 @@ from ..._engine.solutions.model_array import ModelArray
 from ..._model.variables import Floats, Variable, scalar_or_array
 from ..base import Result
 from ..distributions import checked_level
+from ..tuples import Calibration, Interval
 from .alignment import Aligned
-from .arguments import align, align_bare, rows_as_dictionaries
+from .arguments import align, align_unlabelled, rows_as_dictionaries
 from .lines import LinePoints
 from .points import points_at, resolve_new_weights
 
@@ -38,7 +39,7 @@ def predict(fit: Result, x: object, data: object = None, absorb: object = None) 
 
 
 def _predict_by_short_cut(fit: Result, x: object) -> Floats | float | None:
-    """Return the fitted values of one line or model at bare float64, and otherwise None."""
+    """Return the fitted values of one line or model at unlabelled float64, or else None."""
     if (type(x) is not np.ndarray and type(x) is not float) or fit._is_lazy:
         return None
     solution, terms = fit._solution, fit._terms
@@ -55,6 +56,7 @@ def _predict(fit: Result, new: Aligned) -> Any:
 
 
 def residuals(fit: Result, x: object, y: object, data: object, absorb: object = None) -> Any:
+    """Return y less the fitted values at x."""
     return _evaluate(fit, _residuals, "residual", data, {"x": x, "y": y}, None, absorb)
 
 
@@ -65,9 +67,10 @@ def _residuals(fit: Result, new: Aligned) -> Any:
 def confidence_band(
     fit: Result, x: object, level: float, data: object = None, absorb: object = None
 ) -> Any:
+    """Return the confidence interval of the fitted value at each x."""
     checked_level(level)
 
-    def compute(fit: Result, new: Aligned) -> Any:
+    def compute(fit: Result, new: Aligned) -> Interval:
         return points_at(fit, new).band(level, None)
 
     return _evaluate(fit, compute, "", data, {"x": x}, None, absorb)
@@ -82,10 +85,11 @@ def prediction_band(
     data: object = None,
     absorb: object = None,
 ) -> Any:
+    """Return the interval for a new observation at each x."""
     weighting, weights = resolve_new_weights(fit, weights, sigma, data)
     checked_level(level)
 
-    def compute(fit: Result, new: Aligned) -> Any:
+    def compute(fit: Result, new: Aligned) -> Interval:
         return points_at(fit, new).band(level, weighting)
 
     return _evaluate(fit, compute, "", data, {"x": x}, weights, absorb)
@@ -100,10 +104,11 @@ def calibrate(
     within: object,
     data: object,
 ) -> Any:
+    """Return the x at which the fit reaches each y, with its interval."""
     weighting, weights = resolve_new_weights(fit, weights, sigma, data)
     checked_level(level)
 
-    def compute(fit: Result, new: Aligned) -> Any:
+    def compute(fit: Result, new: Aligned) -> Calibration:
         if fit._points_type is not LinePoints:
             from .calibration import calibrate_by_search
 
@@ -116,6 +121,7 @@ def calibrate(
 
 
 def extrapolates(fit: Result, x: object, data: object) -> Any:
+    """Return True where some predictor lies outside its range in the fitted rows."""
     terms, spans = fit._terms, fit._x_ranges()
     if any(high[0] == np.inf for _, high in spans):
         raise ValueError("this result does not know the range of x; only a single fit keeps it")
@@ -145,7 +151,7 @@ def _evaluate(
 ) -> Any:
     """Run `compute` at the values of "x", "y" or both. `name` is that of a labelled output."""
     if data is None:
-        if absorb is None and (new := align_bare(fit, values, weights)):
+        if absorb is None and (new := align_unlabelled(fit, values, weights)):
             return compute(fit, new)  # whose output needs no labels
     elif is_dask_frame(data):
         from .tables import map_partitions

@@ -2,7 +2,7 @@
 
 All the arithmetic is in dx and dy, the distances from the line's pivot, so that an offset in x or y
 costs no digits. The pivot is the point of the means, or the origin if there is no intercept. Both
-distances are in the fitted ticks.
+distances are in ticks: the fitted column's own unit, such as nanoseconds for times.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ from .points import RowStatistics, Weighting
 
 
 class LinePoints:
-    """The `Points` of lines. A curve uses the `_at` methods, with its transformed values."""
+    """Evaluates lines at new values, with the methods of `Points`.
+
+    A curve passes its transformed values to the methods whose names end in `_at`.
+    """
 
     __slots__ = ("_line", "_new", "_terms")
 
@@ -101,10 +104,12 @@ class LinePoints:
         return (line._get(hi), line._get(lo)) if line._solution.has_intercept else (0.0, 0.0)
 
     def dx(self, x: Column) -> PerFit:
+        """Return the distance of each x from the pivot, in ticks."""
         (hi, lo), (pivot, pivot_lo) = self._terms.x.exact(x), self.x_pivot()
         return np.subtract(hi, pivot) + (lo - pivot_lo)
 
     def dy(self, y: Column) -> PerFit:
+        """Return the distance of each y from the pivot, in ticks."""
         (hi, lo), (pivot, pivot_lo) = self._terms.y.exact(y), self.y_pivot()
         return np.subtract(hi, pivot) + (lo - pivot_lo)
 
@@ -192,10 +197,10 @@ class LinePoints:
         (error, slope_error), meat = line_errors(self._line), self._line._meat
         if meat is None:
             return 0.0, error
-        tilt = np.nan_to_num(meat[..., 0, 1] / meat[..., 1, 1], posinf=0, neginf=0)
-        loadings = np.stack([np.ones_like(tilt), -tilt], -1)[..., None, :]
-        least = variance_ratios(loadings, meat)[..., 0] * (1 + tilt**2)
-        dx = np.where(tilt == 0, 0, -tilt * error / slope_error * self._terms.x_ticks)
+        meat_slope = np.nan_to_num(meat[..., 0, 1] / meat[..., 1, 1], posinf=0, neginf=0)
+        loadings = np.stack([np.ones_like(meat_slope), -meat_slope], -1)[..., None, :]
+        least = variance_ratios(loadings, meat)[..., 0] * (1 + meat_slope**2)
+        dx = np.where(meat_slope == 0, 0, -meat_slope * error / slope_error * self._terms.x_ticks)
         return dx, error * error_factor(least, "the line", allows_zero=True)
 
     def _search_interval(

@@ -30,7 +30,10 @@ Reduce = Callable[[Floats, Block], Floats]  # from a block's loadings (..., K) t
 
 
 class ModelPoints:
-    """The `Points` of models. With fixed effects, the column "absorb" has each point's index."""
+    """Evaluates models at new values, with the methods of `Points`.
+
+    With fixed effects, the column "absorb" has the index of each point's effect.
+    """
 
     def __init__(self, fit: Result, new: Aligned) -> None:
         models, terms, effects = fit._solution, fit._terms, fit._fixed_effects
@@ -114,7 +117,10 @@ class ModelPoints:
         return scalar_or_array(((y - hi) + (y_lo - lo)) / self._terms.y_ticks)
 
     def _evaluate(self, reduce: Reduce | None = None) -> Floats:
-        """Return the fitted values' halves in ticks of y, then what any `reduce` gives, stacked."""
+        """Return the hi and lo parts of the fitted values, in ticks of y: shape (2, ...).
+
+        With `reduce`, a third row holds what that makes of each point's loadings.
+        """
         shape, block_size = self._shape, max(64, _VALUES_AT_ONCE // len(self._terms.xs))
         if prod(shape) <= block_size and not reduce:
             return self._evaluate_block((...,), False)
@@ -186,6 +192,7 @@ def _broadcast(column: Column, shape: tuple[int, ...]) -> Column:
 
 
 def _indicators(factor: Factor, codes: Column) -> list[Column]:
+    """Return a column of 0 and 1 for each level of a factor that has a coefficient."""
     first = 1 if factor.has_reference else 0
     return [codes._replace(level=level) for level in range(first, len(factor.levels))]
 

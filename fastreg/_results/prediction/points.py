@@ -20,7 +20,7 @@ from .alignment import Aligned
 
 
 class Weighting(NamedTuple):
-    """How to read the weights of new rows."""
+    """Where the weights of new rows come from, and whether they are weights or sigmas."""
 
     function: WeightFunction | None = None  # without one, any weights are among the new values
     is_sigma: bool = False
@@ -96,6 +96,7 @@ class Points(Protocol):
 
 
 def points_at(fit: Result, new: Aligned) -> Points:
+    """Return the object that evaluates this kind of fit at the new values."""
     points: Points = fit._points_type(fit, new)
     return points
 

@@ -1,4 +1,4 @@
-"""`data=` after a fit: columns are found by their fitted names, and outputs come as its Series."""
+"""Handles `data=` in a result's methods: finds the fitted columns, and labels the outputs."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""An accumulator's aggregate as it is saved. One that no rows could have produced is refused."""
+"""Saves and restores an accumulator's aggregate, refusing state that no rows could produce."""
 
 import math
 from copy import deepcopy
@@ -15,8 +15,8 @@ from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..._model.window import Span
 
-_SLACK = 1e-9  # It allows for rounding.
-_OLDEST = 2**21  # as an exponent of two
+_TOLERANCE = 1e-9  # It allows for rounding.
+_GREATEST_EXPONENT = 2**21  # of two, in the scale of the decay weights
 _UNDERFLOWED = 2.0**-800
 
 
@@ -40,15 +40,14 @@ def _decay_from(state: dict[str, Any], halflife: Span, moments: dict[str, Any]) 
     _require(not period or period.first <= period.last, "its times go backwards")
     _require(bool(period) or not (rows and halflife.is_time), "it has no times")
     exponents = [
-        _is_integer(weights["exponent"], -_OLDEST, 0),
-        _is_integer(weights["lift"], 0, _OLDEST),
+        _is_integer(weights["exponent"], -_GREATEST_EXPONENT, 0),
+        _is_integer(weights["lift"], 0, _GREATEST_EXPONENT),
     ]
     _require(exponents, "an exponent is out of range")
     total, squares = _total(weights["total"]), _total(weights["squares"])
     if n := moments["n"]:
-        is_possible = 0 < squares < math.inf and 1 - _SLACK <= total**2 / squares <= n * (
-            1 + _SLACK
-        )
+        most = n * (1 + _TOLERANCE)
+        is_possible = 0 < squares < math.inf and 1 - _TOLERANCE <= total**2 / squares <= most
         _require(is_possible, "its effective number of rows is impossible")
     return Decay(halflife, weights, int(rows), period)
 
@@ -84,6 +83,7 @@ def _is_integer(value: Any, low: int, high: int) -> bool:
 
 
 def _total(pair: dict[str, float]) -> float:
+    """Return the sum of a saved number's hi and lo parts, after checking their sizes."""
     _require(abs(pair["lo"]) <= abs(pair["hi"]), "a number's two halves do not fit together")
     return pair["hi"] + pair["lo"]
 
@@ -98,12 +98,15 @@ def _products(moments: dict[str, Any]) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
-    """Raise unless some rows could have these moments. `age` is the decay weights' exponent."""
+def _check_moments(moments: dict[str, Any], weighted: bool, decay_exponent: int) -> None:
+    """Raise unless some rows could have these moments."""
     n, margins = moments["n"], moments["margins"]
     _require(_is_integer(n, 0, 2**63 - 1), f"n is {n!r}, which is no count of rows")
     _require(_is_integer(moments["saw"], 0, 7), "its record of gaps is not one")
-    exponents = [moments["weight_exponent"] - age, *(margin["exponent"] for margin in margins)]
+    exponents = [
+        moments["weight_exponent"] - decay_exponent,
+        *(margin["exponent"] for margin in margins),
+    ]
     _require([_is_integer(e, -1200, 1200) for e in exponents], "an exponent is out of range")
     if n == 0:
         return
@@ -120,7 +123,7 @@ def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
         low, high = np.ldexp(ends, -int(margin["exponent"]))
         rounding = 1e-15 * max(-low, high) + _UNDERFLOWED
         _require(np.isfinite([low, high, mean]), "a mean or a range is not finite")
-        slack = rounding + _SLACK * (high - low)
+        slack = rounding + _TOLERANCE * (high - low)
         _require(low - slack <= mean <= high + slack, "a mean is outside its range")
         _require(n > 1 or ends[0] == ends[1], "one row has two values")
         half_ranges.append((high - low) / 2 + slack)
@@ -129,4 +132,4 @@ def _check_moments(moments: dict[str, Any], weighted: bool, age: int) -> None:
     noise = 1e-28 * most + _UNDERFLOWED
     _require((-noise <= squares) & (squares <= most + noise), "a sum of squares is impossible")
     norms = np.sqrt(abs(squares) + noise)
-    _require(abs(products) <= (1 + _SLACK) * np.outer(norms, norms), "a correlation is above 1")
+    _require(abs(products) <= (1 + _TOLERANCE) * np.outer(norms, norms), "a correlation is above 1")

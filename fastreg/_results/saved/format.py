@@ -22,7 +22,7 @@ _OLD_MODULES = {
 }
 
 
-def opened(state: Any, kind: str) -> dict[str, Any]:
+def upgrade_state(state: Any, kind: str) -> dict[str, Any]:
     """Return saved state of any version in the current format. `kind` names its class."""
     check_format(state, kind)
     if (version := state["format"]) < FORMAT:
