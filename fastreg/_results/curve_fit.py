@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
-from .._engine.solutions.fit_array import PerFit, as_field
+from .._engine.solutions.fit_array import Index, PerFit, as_field
 from .._model.terms import Terms
-from .._model.transforms import Curve, Transforms, apply_transform
+from .._model.transforms import Curve, Transforms, apply_transform, as_transforms, transformed_name
 from .._model.variables import Floats, Span
 from .._present.report import (
     TextTable,
@@ -116,6 +116,14 @@ class CurveFit(Fit[N]):
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
         return type(self)(self._line._map(function), self._terms)
+
+    def _select(self, index: Index) -> Self:
+        selected = super()._select(index)
+        y, line = selected._terms.y, selected._line
+        if y is not self._terms.y:  # It took the name of a frame's column, and so must its line.
+            label = transformed_name(as_transforms(self.model).y, y.label)
+            line._terms = line._terms._replace(y=line._terms.y._replace(label=label, named=True))
+        return selected
 
     def _with_terms(self, terms: Terms) -> Self:
         return type(self)(self._line, terms)
