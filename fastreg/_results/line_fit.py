@@ -184,8 +184,8 @@ class LineFit(LinearFit[N]):
         if self._solution.status or has_decayed_away:
             return self.summary()
         rows = self._used_rows(RowArguments(x, y, weights, sigma, None, data)) if has_rows else None
-        numbers = self._numbers()
-        numbers.df_residual, numbers.cov = self.df_residual, self.cov
+        names = [name for name in self._FIELDS if name != "p_value"]
+        numbers = self._numbers(*names, "df_residual", "cov")
         return workings(numbers, rows, self._errors_note())
 
     def _used_rows(self, given: RowArguments) -> list[Floats]:
@@ -238,10 +238,10 @@ class LineFit(LinearFit[N]):
         names[1] = self._terms.x.label
         return [(name, *coefficient_at(self, index, level)) for index, name in names.items()]
 
-    def _numbers(self) -> LineNumbers:
-        """Return what the equation and the workings show. Neither needs the p-value."""
+    def _numbers(self, *names: str) -> LineNumbers:
+        """Return the named fields, with the rest of what an equation or the workings need."""
         return LineNumbers(
-            **self._fields(*(name for name in self._FIELDS if name != "p_value")),
+            **self._fields(*names),
             has_intercept=self.has_intercept,
             weight=self._get(Field.WEIGHT),
             terms=self._terms,
@@ -249,7 +249,8 @@ class LineFit(LinearFit[N]):
         )
 
     def _equation(self) -> str:
-        return line_equation(self._numbers())
+        names = "slope", "slope_stderr", "intercept", "intercept_stderr", "y_mean", "syy"
+        return line_equation(self._numbers(*names))
 
     def _association_text(self) -> str:
         return f"   r = {format_number(self.r)}"
