@@ -5,26 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from .._core import Field
+from .._data.factorize import key_fields
 from .._engine.solutions.error_array import ErrorArray, errors_from_state
 from .._engine.solutions.fit_array import FitArray, Index, PerFit, Solved
 from .._engine.solutions.gathered import select_by_key
+from .._model.fingerprint import canonical_text
 from .._model.key_lookup import find_columns, find_keys
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from .._model.variables import UNKNOWN_SPAN, Floats, Span
 from .hints import N, OneOrMany
-from .selection import terms_after_indexing, terms_of_group
 
 if TYPE_CHECKING:
     from .._data.dask_tiles import Chunks
     from .._engine.fixed_effects import FixedEffects
-    from .._present.plot_labels import Equation
     from .hints import Either
 
 
 class LazyPlan(NamedTuple):
-    """How to get the fits of a Dask-backed cube."""
+    """The Dask graph of the fits along an axis of a Dask-backed array, and its description."""
 
     tiles: Any  # a Dask array that holds an ordinary result for each block of the fits
     chunks: Chunks  # of the fits
@@ -57,7 +59,7 @@ class Result(OneOrMany[N]):
         self._errors = errors  # None if they are classical
         self._fixed_effects = fixed_effects
 
-    # What the state says
+    # Properties of the state
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -82,13 +84,13 @@ class Result(OneOrMany[N]):
 
     @property
     def _meat(self) -> Floats | None:
-        """The sandwich's meat, of shape (..., K, K), or None unless the errors are robust."""
+        """The middle matrix of the sandwich estimator, (..., K, K); None for other errors."""
         errors = self._errors
         return errors.get("meat") if errors and errors.is_robust else None
 
     @property
     def _inflation(self) -> Floats | None:
-        """Each robust standard error over the classical one, of shape (..., K), or None."""
+        """Each robust standard error divided by the classical one, (..., K), or None."""
         errors = self._errors
         return errors.get("inflation") if errors and errors.is_robust else None
 
@@ -99,10 +101,11 @@ class Result(OneOrMany[N]):
         return len(terms.xs) == 1 and not (terms.factors or terms.formula or self._fixed_effects)
 
     def _get(self, field: Field) -> PerFit:
+        """Return a field of the solution, with any times counted in `per`."""
         return self._solution.get(field, self._terms.ticks)
 
     def _cached(self, key: str, compute: Callable[[], PerFit]) -> PerFit:
-        """Return what `compute` gives. Many fits keep it, as a read-only array."""
+        """Return what `compute` gives. An array of fits caches it under `key`, read-only."""
         solution = self._solution
         if isinstance(solution, FitArray) and solution.shape:
             return solution.cached(key, compute)
@@ -119,7 +122,7 @@ class Result(OneOrMany[N]):
     # Other results from this one. Each is new, so the caller may still set its attributes.
 
     def _map(self, function: Callable[[Any], Any]) -> Self:
-        """Return the result that holds what `function` makes of each `FitArray` of this one."""
+        """Return a new result in which `function` has been applied to each `FitArray`."""
         errors = self._errors and function(self._errors)
         return type(self)(function(self._solution), self._terms, errors, self._fixed_effects)
 
@@ -130,7 +133,7 @@ class Result(OneOrMany[N]):
         """Index many fits as NumPy indexes an array."""
         self._require_many()
         selected = self._map(lambda fits: fits.select(index))
-        selected._terms = terms_after_indexing(self._terms, self._alignment, index, self._shape)
+        selected._terms = _terms_after_indexing(self._terms, self._alignment, index, self._shape)
         return selected
 
     def _for_key(self, key: object) -> Self:
@@ -139,7 +142,7 @@ class Result(OneOrMany[N]):
         if layout.keys is not None:
             found = find_keys(key, layout, self._solution.workers)
             selected = self._map(lambda fits: select_by_key(fits, found))
-            selected._terms = terms_of_group(self._terms, layout, found.places)
+            selected._terms = _terms_of_group(self._terms, layout, found.places)
             return selected
         if layout.column_names is None:
             raise TypeError("only fits by group, or along a frame's columns, have keys")
@@ -168,10 +171,6 @@ class Result(OneOrMany[N]):
         """Return a coefficient, its standard error and its t. The intercept's index is 0."""
         raise NotImplementedError
 
-    def _plot_equation(self) -> Equation:
-        """Return the equation of a single fit of one x, for a plot's legend."""
-        raise NotImplementedError
-
     def _compute(self, progress: bool = False) -> Self:
         """Return these fits in memory."""
         return self
@@ -196,7 +195,7 @@ def field(which: Field, doc: str) -> Either[float, Floats]:
 
 
 class RowArguments(NamedTuple):
-    """The arguments with which the caller gives the fitted rows again."""
+    """The arguments through which a caller passes the fitted rows to a diagnostic or a plot."""
 
     x: Any
     y: Any
@@ -204,3 +203,49 @@ class RowArguments(NamedTuple):
     sigma: Any = None
     absorb: Any = None
     data: Any = None
+
+
+# How the terms of many fits change when some of those fits are selected
+
+
+def _terms_after_indexing(
+    terms: Terms, layout: Layout, index: Index, shape: tuple[int, ...]
+) -> Terms:
+    """Return the terms of `fits[index]`, given the layout and shape of `fits`.
+
+    Windows lose their fingerprint unless all the rows are kept, a single group remembers its key,
+    and the fit of one of a frame's columns takes that column's name for y.
+    """
+    if terms.remembered.fingerprint and not _keeps_all_rows(index, layout):
+        terms = terms._replace(remembered=terms.remembered._replace(fingerprint={}))
+    if layout.keys is not None:
+        terms = _terms_of_group(terms, layout, index)
+    if layout.column_names is None:
+        return terms
+    coordinate = (layout.after(index, len(shape)).coords or {}).get("column")
+    if coordinate is None:
+        return terms
+    dims, name, _ = coordinate
+    if dims:  # several columns are left
+        return terms
+    return terms._replace(y=terms.y._replace(label=str(name), named=True))
+
+
+def _terms_of_group(terms: Terms, layout: Layout, index: Index) -> Terms:
+    """Return terms that remember the key at `index`, if that selects a single group.
+
+    The other groups' rows in a table are then not mistaken for this group's.
+    """
+    if "by" not in terms.remembered.named or not isinstance(index, int | np.integer):
+        return terms
+    parts = key_fields(np.asarray(layout.keys)[[int(index)]])
+    names = [name for name, *_ in layout.key_columns]
+    key = {name: canonical_text(part[0]) for name, part in zip(names, parts, strict=True)}
+    return terms._replace(remembered=terms.remembered._replace(key=key))
+
+
+def _keeps_all_rows(index: Index, layout: Layout) -> bool:
+    """Return whether the rows are the first dimension, and the index takes all of it."""
+    first = index[0] if isinstance(index, tuple) and index else index
+    takes_all = first is Ellipsis or (type(first) is slice and first == slice(None))
+    return takes_all and not layout.axis

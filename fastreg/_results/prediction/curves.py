@@ -13,12 +13,11 @@ from ..base import Result
 from ..tuples import Interval
 from .alignment import Aligned
 from .lines import LinePoints
-from .points import RowStatistics
-from .weighting import Weighting
+from .points import RowStatistics, Weighting
 
 
 class CurvePoints:
-    """The `Points` of curves."""
+    """Evaluates curves at new values. The methods are those of `Points`."""
 
     def __init__(self, curve: Result, new: Aligned) -> None:
         terms = curve._terms
