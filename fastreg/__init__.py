@@ -25,12 +25,9 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from ._api.accumulator import Accumulator
-    from ._api.curve import fit_curve
     from ._api.formula import fit_formula
-    from ._api.groups import fit_groups
-    from ._api.multiple import fit_multiple
-    from ._api.polynomial import fit_polynomial
-    from ._api.rolling import fit_rolling
+    from ._api.many_lines import fit_groups, fit_rolling
+    from ._api.models import fit_curve, fit_multiple, fit_polynomial
     from ._api.semi_averages import fit_semi_averages
     from ._api.sums import from_sums
     from ._model.transforms import Transforms
@@ -39,20 +36,20 @@ if TYPE_CHECKING:
     from ._results.model_fit import ModelFit
     from ._sources.csv.file import CsvFile
 
-# These load on first use, which keeps `import fastreg` quick.
-_HOMES = {
+# The module of each name that loads on first use, which keeps `import fastreg` quick.
+_LAZY_NAMES = {
     "Accumulator": "_api.accumulator",
     "CsvFile": "_sources.csv.file",
     "CurveFit": "_results.curve_fit",
     "ModelFit": "_results.model_fit",
     "Transforms": "_model.transforms",
     "compare": "_results.comparing",
-    "fit_curve": "_api.curve",
+    "fit_curve": "_api.models",
     "fit_formula": "_api.formula",
-    "fit_groups": "_api.groups",
-    "fit_multiple": "_api.multiple",
-    "fit_polynomial": "_api.polynomial",
-    "fit_rolling": "_api.rolling",
+    "fit_groups": "_api.many_lines",
+    "fit_multiple": "_api.models",
+    "fit_polynomial": "_api.models",
+    "fit_rolling": "_api.many_lines",
     "fit_semi_averages": "_api.semi_averages",
     "from_sums": "_api.sums",
 }
@@ -95,10 +92,9 @@ restore_old_modules()
 
 
 def __getattr__(name: str) -> object:
-    if name in _HOMES:
-        return globals().setdefault(
-            name, getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-        )
+    if name in _LAZY_NAMES:
+        module = import_module(f"{__name__}.{_LAZY_NAMES[name]}")
+        return globals().setdefault(name, getattr(module, name))
     if name in ("compat", "sklearn"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ._api.multiple import fit_multiple
+from ._api.models import fit_multiple
 from ._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, split
 from ._base.errors import FitError, Status
 from ._base.extras import require

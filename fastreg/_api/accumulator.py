@@ -101,8 +101,8 @@ class Accumulator:
         self, x: Any, y: Any, weights: Any = None, *, on: Any = None, data: Any = None
     ) -> Self:
         """Add rows, in place. If they are refused, the accumulator is left as it was."""
-        is_bare = data is on is self._halflife is None and not self._options.has_per
-        if is_bare and ADD_ROWS.is_enabled:
+        may_be_arrays = data is on is self._halflife is None and not self._options.has_per
+        if may_be_arrays and ADD_ROWS.is_enabled:
             with self._lock:
                 if self._total and (total := ADD_ROWS.run(self._total, x, y, weights)):
                     self._total = total
@@ -130,19 +130,18 @@ class Accumulator:
         """Add the rows of another accumulator, in place, as the later ones. It is not changed."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
-        for (name, ours), theirs in zip(
-            self._settings().items(), other._settings().values(), strict=True
-        ):
-            if ours != theirs:
+        other_settings = other._settings()
+        for name, ours in self._settings().items():
+            if ours != (theirs := other_settings[name]):
                 raise ValueError(
                     f"cannot merge accumulators with {name}={ours!r} and {name}={theirs!r}"
                 )
         return self._add(other._total) if other._total else self
 
-    def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self._options, name) for name in _SETTINGS} | {
-            "halflife": self._halflife
-        }
+    def _settings(self) -> dict[str, object]:
+        """Return the keywords on which two accumulators must agree if they are to be merged."""
+        options = {name: getattr(self._options, name) for name in _SETTINGS}
+        return options | {"halflife": self._halflife}
 
     def _add(self, aggregate: Aggregate) -> Self:
         with self._lock:
@@ -154,10 +153,9 @@ class Accumulator:
         if (aggregate := self._total) is None:
             raise FitError("a fit needs at least 2 usable rows, but none has been added")
         aggregate = aggregate.finalize(self._options)
-        fitted: LineFit | ModelFit = as_result(
-            Fitted(aggregate.solve(self._options), aggregate.terms)
-        )
-        return fitted
+        fitted = Fitted(aggregate.solve(self._options), aggregate.terms)
+        result: LineFit | ModelFit = as_result(fitted)
+        return result
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole state, which survives JSON without losing a bit."""
@@ -189,12 +187,8 @@ class Accumulator:
             if "halflife" in state:
                 size, is_time = state["halflife"]
                 self._halflife = as_span("halflife", Fraction(size))._replace(is_time=bool(is_time))
-            rows = state["rows"]
-            self._total = (
-                None
-                if rows is None
-                else aggregate_from_state(rows, self._options.intercept, self._halflife)
-            )
+            if (rows := state["rows"]) is not None:
+                self._total = aggregate_from_state(rows, self._options.intercept, self._halflife)
         except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
             raise ValueError(f"this saved Accumulator is damaged: {error!r}") from None
 

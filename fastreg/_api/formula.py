@@ -20,8 +20,8 @@ from .._model.spec import CovarianceType, remember, window_of
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
 from .._sources.select import labels_in_file, load_inputs
-from .keywords import ForMany, ForOne
-from .multiple import fit_multiple
+from .line import ForMany, ForOne
+from .models import fit_multiple
 
 
 @overload
@@ -78,10 +78,9 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
             "separate series or periods of one. Add the lagged column to the data instead"
         )
     weightless = found.weights is not None and ~(as_floats(found.weights, "weights") > 0)
-    many = next(
-        (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None), None
-    )
-    rows = FittedRows(options.nan_policy, weightless, keys, FactorChecks(many), doubts)
+    for_many = (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None)
+    checks = FactorChecks(next(for_many, None))
+    rows = FittedRows(options.nan_policy, weightless, keys, checks, doubts)
     parsed, xs, y, has_intercept = parsed.fit_columns(given, rows)
 
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
@@ -90,10 +89,14 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
         _check_counts_times(parsed, given)
         del keywords["per"]
     model = fit_multiple(xs, y, **keywords | found._replace(x=None).given())
+
+    # The predictors may be made of dates without being dates, so that their order is unchecked.
     if model.cov == "HAC" and not date_variables(model._terms.xs):
         read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
         is_used = ~(missing_rows(y) | weightless)
         check_date_columns(read, is_used, keys, key_role == "absorb")
+
+    # The result remembers this call's names, and not the arrays that `fit_multiple` was given.
     constant = model._terms.remembered.weights
     covariance = CovarianceType(model.cov, sigma=constant if isinstance(constant, float) else None)
     window = window_of(keywords.get("window"), keywords.get("halflife"), named.on, None)
@@ -107,6 +110,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
 
 
 def _as_columns(given: dict[str, Any]) -> list[Column]:
+    """Convert each of a table's columns, and label it with its name."""
     return [as_predictor(own, name)._replace(label=name) for name, own in given.items()]
 
 

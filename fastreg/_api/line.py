@@ -1,10 +1,10 @@
-"""`fit`: the least-squares line."""
+"""`fit`: the least-squares line, and the keywords that the other models share with it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_options
 from .._base.pool import run
@@ -14,9 +14,43 @@ from .._model.spec import LINE, FitSpec, fit_spec
 from .._model.terms import PLAIN
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from .keywords import ForMany, ForOne
 
 _CLASSICAL: Cov = "classical"
+
+
+class Shared(TypedDict, total=False):
+    """The keywords that do not decide whether a call gives one fit or many."""
+
+    on: Any
+    min_periods: int | None
+    weights: Any
+    cov: Cov
+    lags: int | None
+    cluster: Any
+    sigma: Any
+    intercept: bool
+    nan_policy: NanPolicy
+    per: str | None
+    workers: int | None
+    progress: bool
+
+
+class ForOne(Shared, total=False):
+    """The keywords of the overloads that tell a type checker that a call gives one fit."""
+
+    axis: None
+    by: None
+    window: None
+    halflife: None
+
+
+class ForMany(Shared, total=False):
+    """The keywords of the overloads that give an array of fits."""
+
+    axis: int | str | None
+    by: Any
+    window: Any
+    halflife: Any
 
 
 @cache

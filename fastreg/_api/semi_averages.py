@@ -1,4 +1,4 @@
-"""`fit_semi_averages`: the left-and-right method."""
+"""`fit_semi_averages`: a line from the mean points of the left and the right part of the data."""
 
 from typing import Any
 

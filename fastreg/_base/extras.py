@@ -46,9 +46,8 @@ def require(module: str, purpose: str, extra: str | None = None) -> Any:
 
 def check_version(top_level: str) -> None:
     """Raise `ImportError` if a package that has been imported is older than its floor."""
-    _check_floor(
-        _PACKAGES.get(top_level, top_level), str(getattr(sys.modules[top_level], "__version__", ""))
-    )
+    version = str(getattr(sys.modules[top_level], "__version__", ""))
+    _check_floor(_PACKAGES.get(top_level, top_level), version)
 
 
 @cache

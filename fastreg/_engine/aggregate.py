@@ -5,7 +5,6 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.options import Options
 from .._core import (
@@ -26,11 +25,17 @@ from .._model.variables import Floats, common_variable
 from .decay import Decay
 from .fixed_effects import FixedEffects, factors_without_singletons, with_grand_means
 from .lost_digits import check_against_moments
-from .moments import Moments, merge_moments, select_variables
+from .moments import (
+    Fits,
+    Moments,
+    merge_moments,
+    select_variables,
+    solve_line,
+    solve_lines,
+    solve_models,
+)
+from .problem import Integers
 from .solutions.model_array import form_of
-from .solve import Fits, solve_line, solve_lines, solve_models
-
-Indexes = NDArray[np.int64]
 
 
 class Aggregate(NamedTuple):
@@ -49,6 +54,7 @@ class Aggregate(NamedTuple):
 
     @property
     def n(self) -> int:
+        """The number of rows that were used."""
         return count_rows(self.moments)[0]
 
     @property
@@ -65,9 +71,10 @@ class Aggregate(NamedTuple):
 
     @property
     def _form(self) -> ModelForm:
-        return form_of(self.terms, self.has_intercept, False, False)
+        return form_of(self.terms, self.has_intercept)
 
     def _describe(self) -> str:
+        """Return the model and the shape of its series, in words for an error message."""
         count = len(self.terms.xs)
         text = f"a model of {count} columns" if count > 1 else f"a model of {count} column"
         text = "a line" if self.terms.kind == "line" else text
@@ -130,14 +137,14 @@ class Aggregate(NamedTuple):
         return self._replace(
             moments=moments,
             fixed_effects=fixed_effects,
-            log_sigmas=_add_rows(self.log_sigmas, later.log_sigmas, pairs),
+            log_sigmas=_add_paired(self.log_sigmas, later.log_sigmas, pairs),
             least_y=_least(self.least_y, later.least_y),
             decay=decay,
             shape=shape,
             layout=layout,
         )
 
-    def _pair_groups(self, later: "Aggregate") -> tuple[Layout, Indexes | None]:
+    def _pair_groups(self, later: "Aggregate") -> tuple[Layout, Integers | None]:
         """Return the layout for the keys of both, and the pairs that `merge_moments` takes."""
         ours, theirs = np.asarray(self.layout.keys), np.asarray(later.layout.keys)
         for pair in zip(key_variables(self.layout), key_variables(later.layout), strict=True):
@@ -155,7 +162,7 @@ class Aggregate(NamedTuple):
     def _in_units_of(self, terms: Terms) -> "Aggregate":
         """Return the aggregate for these terms, whose units of time may be finer."""
         moments, fixed_effects = self.moments, self.fixed_effects
-        form = form_of(terms, self.has_intercept, False, False)
+        form = form_of(terms, self.has_intercept)
         for j, (old, new) in enumerate(zip(self.terms.variables, terms.variables, strict=True)):
             if old.clock and new.clock and old.clock.tick > new.clock.tick:
                 moments, factor = moments.copy(), old.clock.tick // new.clock.tick
@@ -219,10 +226,13 @@ class Aggregate(NamedTuple):
 
 
 def _least(ours: float | None, theirs: float | None) -> float | None:
+    """Return the lesser of the sizes that are known, or None if neither is."""
     return min((size for size in (ours, theirs) if size is not None), default=None)
 
 
-def _add_rows(ours: Floats | None, theirs: Floats | None, pairs: Indexes | None) -> Floats | None:
+def _add_paired(
+    ours: Floats | None, theirs: Floats | None, pairs: Integers | None
+) -> Floats | None:
     """Add the rows of two arrays, paired as `merge_moments` pairs them."""
     if ours is None or theirs is None:
         return None

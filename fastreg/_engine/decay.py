@@ -12,7 +12,6 @@ from .._model.window import Span, Window
 from .kernels.windows import window_spec
 from .moments import Moments
 from .problem import Problem
-from .solve import form_for
 
 _OLDEST = 2**30  # half-lives; the core treats any greater age alike
 
@@ -70,7 +69,7 @@ def decayed_moments(problem: Problem, halflife: Span) -> tuple[Moments, Decay]:
         on = with_times(window, observed, 0, labels).on._replace(first_row=observed.y.first_row)
         times = ordered_times(on, segments.arrays[0], None, False)
         period = Period(Variable.of(on._replace(name="on", label=None)), times.at(0), times.at(-1))
-    form = form_for(problem.terms, problem.options, decays=True)
+    form = problem.form(decays=True)
     moments, spec = np.zeros((1, moments_size(form)), np.uint8), window_spec(window, times)
     job = DecayedMomentsJob(form, observed.sources(), segments, spec, 0, 1, moments)
     problem.run(job, 1)

@@ -1,4 +1,4 @@
-"""Runs an elementwise function of the core over columns that broadcast iterator."""
+"""Runs an elementwise function of the core over columns that broadcast together."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -14,7 +14,6 @@ from .._base import pool
 from .._base.double_double import DOUBLE_DOUBLE, join_parts, two_product, two_sum
 from .._base.errors import FitError
 from .._base.machine import check_memory
-from .._base.options import DEFAULT_OPTIONS
 from .._core import (
     FIXED_EFFECT_MEANS_START,
     FixedEffectMeans,
@@ -34,7 +33,7 @@ from .._model.variables import Floats, Variable, common_variable
 from .kernels.models import run_passes
 from .moments import Moments, fields_of_moments, merge_moments
 from .problem import Problem
-from .solve import form_for
+from .solutions.model_array import form_of
 
 _MEANS = FIXED_EFFECT_MEANS_START
 _DOUBLE_DOUBLE_ROUNDING = 1e-28
@@ -147,7 +146,7 @@ def accumulate_within(problem: Problem) -> tuple[Moments, FixedEffects]:
     if problem.spec.is_chunk and observed.weights:
         (*xs, y), offsets = zip(*map(_without_offset, [*observed.xs, observed.y]), strict=True)
         observed, shifts = observed._replace(xs=xs, y=y), np.array(offsets)
-    form = form_for(problem.terms, problem.options)
+    form = problem.form()
     moments, effects = _demean(observed, problem.fixed_effect_groups, form, problem)
     effects = effects._replace(shifts=shifts)
     return _with_true_ranges(moments, effects), effects
@@ -237,7 +236,7 @@ def with_grand_means(within: Moments, effects: FixedEffects, terms: Terms) -> tu
             f"too few rows share a key: {n} usable rows are in {keys} keys that have two or more, "
             f"which cannot give {predictors} {noun} and an intercept each"
         )
-    form = form_for(terms, DEFAULT_OPTIONS)
+    form = form_of(terms, has_intercept=True)
     means = effects.as_rows(effects.weights * effects.is_kept).sources()
     between = run_passes(ModelJob(form, means, True), 1)
     weightless = within.copy()  # Without weight, the demeaned rows move no mean.

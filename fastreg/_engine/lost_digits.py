@@ -30,20 +30,18 @@ from .._model.factors import usable_row_filter
 from .._model.observations import Observations
 from .._model.terms import Terms
 from .._model.variables import Floats, Variable
-from .moments import Moments, fields_of_moments
-from .problem import Problem
+from .moments import Fits, Moments, fields_of_moments
+from .problem import Booleans, Problem
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
-from .solve import Fits
 
 _LARGE = 1e-3  # of y's spread; values between TINY and this show that the sizes are continuous
 _ROUNDING = 1e-11  # of a row's own terms, which is what the coefficients of many fits allow
 _BELOW_ROUNDING = 1e-24  # of y's spread; the rounding of its large values leaves greater residuals
 _LEAST_TERM = 1e-22  # of y's spread; a coefficient with so small a term has about 10 digits
-_VAST, _BELOW_LAST_PLACE = 1e15, 1e-18  # for y's spread, and of it
+_VAST = 1e15  # a spread of y beyond this suggests a fill value
+_NEGLIGIBLE = 1e-18  # of y's spread; float64 cannot add so small a value to a large one
 _FITS_AT_ONCE = 2048
-
-Booleans = NDArray[np.bool_]
 
 
 class _Suspects(NamedTuple):
@@ -111,7 +109,7 @@ def _has_fill_values(moments: Moments, least: float, size: int, fits: Fits) -> B
     # With fixed effects, the variance is not about the mean.
     is_within_keys = isinstance(fits, ModelArray) and fits.extra_intercepts > 0
     spread = np.sqrt(variance)
-    has_any_vast = (np.ldexp(spread, -scale) > _VAST) & (least_known < _BELOW_LAST_PLACE * spread)
+    has_any_vast = (np.ldexp(spread, -scale) > _VAST) & (least_known < _NEGLIGIBLE * spread)
     has_tiny = least_known < TINY * spread
     has_fill_value: Booleans = has_any_vast | (has_one_vast | is_within_keys) & has_tiny
     return has_fill_value
@@ -228,11 +226,11 @@ class _Rows:
         else:
             group = series.pop(0) if problem.groups or not problem.grid else 0 * series[0]
             start, count = self._bounds[group], self._bounds[group + 1] - self._bounds[group]
-        rows = _spread(start, count, SAMPLED_ROWS)
+        rows = _evenly_spaced(start, count, SAMPLED_ROWS)
         if (count > SAMPLED_ROWS).any():
             first = length * (np.ravel_multi_index(series, shape) if series else 0)
             low, high = np.searchsorted(self._tiny_rows, [first + start, first + start + count])
-            tiny = self._tiny_rows[_spread(low, high - low, SAMPLED_ROWS // 2)] - first
+            tiny = self._tiny_rows[_evenly_spaced(low, high - low, SAMPLED_ROWS // 2)] - first
             np.copyto(rows[:, 1::2], tiny, where=(high > low) & (count > SAMPLED_ROWS))
             rows.sort()
         is_new = np.diff(rows, prepend=-1) > 0
@@ -242,7 +240,7 @@ class _Rows:
         return problem.observed.map(lambda c: c.viewed(lambda a: a[index])), is_new
 
 
-def _spread(start: NDArray[np.intp], count: NDArray[np.intp], size: int) -> NDArray[np.intp]:
+def _evenly_spaced(start: NDArray[np.intp], count: NDArray[np.intp], size: int) -> NDArray[np.intp]:
     """Return `size` indexes spread evenly over each range. A shorter range has repeats."""
     return start + np.arange(size) * count // size
 

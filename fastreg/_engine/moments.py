@@ -1,22 +1,31 @@
-"""Moments, the sufficient statistics of some rows: how to merge, rearrange and save them.
+"""Moments, the sufficient statistics of some rows: how to merge, save and solve them.
 
 The core holds the count, the total weight, each variable's mean and range (its margin), and the
 centred cross-products of the variables, all in double-double arithmetic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
+from .._base.errors import Status
 from .._base.machine import check_memory
-from .._core import MergeJob, ModelForm, moments_dtype
+from .._base.options import Options
+from .._core import MergeJob, ModelForm, Solution, SolveJob, SolveLinesJob, moments_dtype
+from .._model.layout import ONE_FIT, Layout
+from .._model.terms import Terms
+from .._model.variables import Floats
+from .checks import check_model_status, check_status, collinearity_error
+from .solutions.line_array import LineArray, LineOutput
+from .solutions.model_array import ModelArray, allocate_states, form_of
 
 Moments = NDArray[np.uint8]  # of shape (fits, bytes): each row is the core's struct for one fit
+Fits = Solution | LineArray | ModelArray  # one solved line, many lines, or any number of models
 
-# The fields that count rows and exponents, under their saved names. "saw" is the row flags.
+# The integer fields, under the names that they are saved by. The field "saw" holds the row flags.
 _INTEGERS = "n", "saw", "weight_exponent"
 _HALVES = "hi", "lo"
 
@@ -124,3 +133,55 @@ def moments_from_state(state: dict[str, Any]) -> Moments:
         for name in ("rest", "low", "high"):
             margins[name][half] = [margin[name][half] for margin in state["margins"]]
     return fields.view(np.uint8).reshape(1, -1)
+
+
+def solve_line(moments: Moments, options: Options) -> Solution:
+    """Return one line, or raise a FitError if the rows do not determine it."""
+    line = Solution.from_moments(moments[0], options.intercept, options.omits)
+    line.workers = options.workers
+    if line.status and options.raises:
+        check_status(line.status, line.n, options.intercept)
+    return line
+
+
+def solve_lines(
+    moments: Moments,
+    terms: Terms,
+    options: Options,
+    layout: Layout,
+    reshape: Callable[[Floats], Floats],
+) -> LineArray:
+    """Return a line for each row of `moments`. `reshape` gives a flat array the fits' shape."""
+    output = LineOutput(len(moments), terms.weighted, options)
+    pool.run(SolveLinesJob(output.store, moments), options.workers)
+    return output.array(layout, reshape)
+
+
+def solve_models(
+    moments: Moments,
+    terms: Terms,
+    options: Options,
+    indexes: NDArray[np.int64] | None = None,
+    layout: Layout = ONE_FIT,
+    decay: tuple[float, float] | None = None,
+) -> ModelArray:
+    """Return a model for each row of `moments`.
+
+    `indexes` has the fits' shape, and gives each one's row. Without it there is a single fit, and
+    a FitError is raised if the rows do not determine it. `decay` is what `normalise_moments`
+    returned for such a fit, if its rows decay.
+    """
+    form = form_of(terms, options.intercept, options.omits, indexes is None, decay is not None)
+    y_states, x_states = allocate_states(form, len(moments))
+    job = SolveJob(form, moments, y_states, x_states)
+    pool.run(job, options.workers)
+    if decay:
+        offsets = form.offsets()[0]
+        y_states[0, offsets["effective"]], y_states[0, offsets["unit"]] = decay
+    models = ModelArray(form, y_states, x_states, indexes, layout, options.workers)
+    if indexes is None and (status := int(models.by_row("status")[0])):
+        if status == Status.DEPENDENT_COLUMNS:
+            sizes = job.dependency_sizes()
+            raise collinearity_error(terms, job.dependent_column, sizes, options.intercept)
+        check_model_status(status, int(models.by_row("n")[0]), terms, options.intercept)
+    return models

@@ -15,11 +15,11 @@ from .covariance.sandwich import error_table
 from .covariance.scores import Scorer
 from .fixed_effects import FixedEffects, accumulate_within
 from .lost_digits import check_against_rows, least_size
+from .moments import Fits
 from .problem import Problem
 from .solutions.error_array import ErrorArray, ErrorTable
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
-from .solve import Fits
 from .source import RowSource
 
 # A robust error that is less than this share of the classical one needs more digits of the

@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from . import shortcuts
-from .covariance import axis_lines
+from .covariance import sandwich
 from .kernels import Kernel, lines, models, windows
-from .moments import Moments
+from .moments import Moments, solve_lines, solve_models
 from .problem import Problem
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
-from .solve import solve_lines, solve_models
 
 
 def _is_one_line(problem: Problem) -> bool:
@@ -78,7 +77,7 @@ _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
 ]
 # It returns the robust errors of lines, or None if the general pass over the scores is needed.
 AXIS_LINE_ERRORS = Kernel(
-    "axis_line_errors", axis_lines.robust_errors, axis_lines.is_suitable, gain=12
+    "axis_line_errors", sandwich.axis_line_errors, sandwich.suits_axis_lines, gain=12
 )
 
 KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, AXIS_LINE_ERRORS)}

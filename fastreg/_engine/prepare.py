@@ -221,10 +221,8 @@ def _terms(
     first = columns[0]
     if model.is_multiple:
         xs = [Variable.of(column, f"x{j}") for j, column in enumerate(columns)]
-        library, epsilons = (
-            first.library or y.library,
-            [epsilon_of(c.values.dtype) for c in columns],
-        )
+        library = first.library or y.library
+        epsilons = [epsilon_of(column.values.dtype) for column in columns]
         if factors:
             xs = expand_factors(xs, factors, lambda factor, _: factor.variables())
             epsilons = expand_factors(

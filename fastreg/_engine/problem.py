@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import Job, Segments
+from .._core import Job, ModelForm, Segments
 from .._data.column import Column
 from .._data.factorize import Groups, factorize
 from .._data.keys import KeyColumn
@@ -23,9 +23,13 @@ from .._model.observations import Observations
 from .._model.spec import FitSpec
 from .._model.terms import Terms
 from .checks import check_rows
+from .solutions.model_array import form_of
 
 if TYPE_CHECKING:
     from .._model.window import Window
+
+Booleans = NDArray[np.bool_]
+Integers = NDArray[np.int64]
 
 
 class Grid(NamedTuple):
@@ -39,9 +43,8 @@ class Grid(NamedTuple):
     def _rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
         """View an array of the input's shape in the shape (rows, *sizes) or (rows, 1)."""
         if self.others:
-            array = array.transpose(self.axis, *self.others).reshape(
-                self.shape[self.axis], *self.sizes
-            )
+            array = array.transpose(self.axis, *self.others)
+            array = array.reshape(self.shape[self.axis], *self.sizes)
         return array if self.sizes else array[:, None]
 
     def arrange(self, observed: Observations) -> Observations:
@@ -139,6 +142,10 @@ class Problem:
         other.terms = self.terms._replace(kind="multiple")
         return other
 
+    def form(self, decays: bool = False) -> ModelForm:
+        """Return the core's description of the model."""
+        return form_of(self.terms, self.options.intercept, self.options.omits, False, decays)
+
     def segments(self) -> Segments:
         """Return the rows of each group, or all the rows as one segment if there are no groups."""
         if self._segments is None:
@@ -147,6 +154,7 @@ class Problem:
 
     @cached_property
     def fixed_effect_groups(self) -> Groups:
+        """The rows of each key of the fixed effect."""
         return factorize(self.keys["absorb"], self.options.workers)
 
     @cached_property
@@ -174,12 +182,10 @@ class Problem:
         """Run a job over the rows, and raise if it met one that the options do not allow."""
         pool.run(job, workers)
         if job.row_flags:
-            self.check_rows(job.row_flags)
+            self._check_rows(job.row_flags)
 
-    def check_rows(self, row_flags: int) -> None:
+    def _check_rows(self, row_flags: int) -> None:
         """Raise an error that names the first row which these flags of the core object to."""
-        if not row_flags:
-            return
         columns = self.observed.columns
         if self.groups:  # A row whose key is masked is left out, whatever its values are.
             axis = self.grid.axis if self.grid else 0
@@ -189,6 +195,7 @@ class Problem:
 
 
 def one_segment(rows: int) -> Segments:
+    """Return the segments in which all the rows are one group."""
     return Segments(rows, np.array([0, rows], np.int64))
 
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 _MOST_PREDICTORS = 64
 _X, _Y = Variable("x"), Variable("y")
 
-WEIGHTED = PLAIN._replace(weighted=True)  # the terms of a line through bare arrays with weights
+WEIGHTED = PLAIN._replace(weighted=True)  # the terms of a line through arrays with weights
 
 
 def _fit_line_of_columns(
@@ -71,11 +71,7 @@ def _fit_line_of_columns(
         elif not is_sigma:  # `LINE_OF_ARRAYS` has declined it.
             return None
         else:
-            terms = (
-                WEIGHTED
-                if constant is None
-                else _line_terms(None, None, None, False, True, constant)
-            )
+            terms = WEIGHTED if constant is None else _array_terms(True, constant)
     else:
         adapter = adapter_of(x)
         if adapter.library not in ("pandas", "polars") or type(y) is not type(x):
@@ -135,12 +131,17 @@ def _line_terms(
 
 
 @lru_cache(64)
+def _array_terms(weighted: bool, sigma: float | None) -> Terms:
+    """Return the terms of a line through arrays, which have no names."""
+    return _line_terms(None, None, None, False, weighted, sigma)
+
+
+@lru_cache(64)
 def _terms_over_time(dtype: np.dtype[Any], weighted: bool, sigma: float | None) -> Terms | None:
     """Return the terms of a line whose x is an array of times, if its ticks have a fixed length."""
     if not dtype.isnative or months_per_tick(dtype) or np.datetime_data(dtype)[0] == "generic":
         return None
-    terms = _line_terms(None, None, None, False, weighted, sigma)
-    return terms._replace(xs=[Variable("x", clock_of(dtype))])
+    return _array_terms(weighted, sigma)._replace(xs=[Variable("x", clock_of(dtype))])
 
 
 def _fit_model_of_arrays(
@@ -168,7 +169,7 @@ def _model(
     intercept: bool,
     nan_policy: str,
 ) -> tuple[ModelForm, Terms] | None:
-    """Return the form and the terms of a model of bare arrays. `shape` is that of one row of x."""
+    """Return the form and the terms of a model of plain arrays. `shape` is that of one row of x."""
     if nan_policy not in get_args(NanPolicy) or not (degree or 1 <= shape[0] <= _MOST_PREDICTORS):
         return None
     if degree:
@@ -180,11 +181,11 @@ def _model(
 
 
 def _add_rows(total: "Aggregate", x: Any, y: Any, weights: Any) -> "Aggregate | None":
-    """Return the aggregate of a line through bare numbers, with a few more such rows in it."""
+    """Return the aggregate of a line through plain numbers, with a few more such rows in it."""
     terms = total.terms
     is_line = terms.kind == "line" and terms.xs[0] == _X and terms.y == _Y
-    is_bare = terms.library is terms.weight_unit is None and terms.remembered == NOTHING
-    if not (is_line and is_bare and terms.weighted == (weights is not None)):
+    is_unlabelled = terms.library is terms.weight_unit is None and terms.remembered == NOTHING
+    if not (is_line and is_unlabelled and terms.weighted == (weights is not None)):
         return None
     if total.least_y is None or (added := add_arrays(total.moments, x, y, weights)) is None:
         return None

@@ -6,7 +6,6 @@ from functools import partial
 
 from .._base.options import Options
 from .._engine.pipeline import Fitted
-from .._engine.prepare import prepare as prepare_in_memory
 from .._engine.problem import Problem
 from .._engine.source import Partial, Prepare, RowSource
 from .._model.inputs import Inputs
@@ -16,21 +15,22 @@ from .._model.spec import FitSpec
 class ChunkedSource(RowSource):
     """A source whose rows are never all in memory. Each chunk is prepared as it is read."""
 
-    def __init__(self, spec: FitSpec, prepare: Prepare = prepare_in_memory) -> None:
+    def __init__(self, spec: FitSpec, prepare: Prepare) -> None:
         self.spec, self._prepare = spec, prepare
 
     def on_chunks(
         self, function: Callable[[Problem], Partial], options: Options
     ) -> Callable[[Inputs, int], Partial]:
-        """Return `function` as one of a chunk's inputs and of the number of its first row.
+        """Return a function that prepares one chunk, and then applies `function` to it.
 
-        It holds no reference to the data, so that it can be sent to another process.
+        It takes the chunk's inputs and the number of its first row. It holds no reference to the
+        data, so that it can be sent to another process.
         """
         template = self.spec._replace(inputs=Inputs(), options=options, data=None, is_chunk=True)
         return partial(_apply, function, self._prepare, template, self.spec.data is not None)
 
     def relabel(self, fitted: Fitted) -> Fitted:
-        """Return the fits with any labels that can be settled only once all the rows are read."""
+        """Return the fits with any labels that are known only once all the rows are read."""
         return fitted
 
 

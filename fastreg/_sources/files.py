@@ -1,13 +1,16 @@
 """CSV and Parquet files, given as a path or a glob. Each file is read as a stream of its own."""
 
+import glob
 import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from decimal import Decimal
 from functools import cache, cached_property, partial, reduce
 from itertools import filterfalse
+from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -28,11 +31,10 @@ from .._engine.source import Partial
 from .._model.inputs import Inputs, Names, key_names, names_in, needed_columns
 from .chunks import ChunkedSource, naming
 from .column_names import column_indices
-from .csv.file import CsvFile, checked
+from .csv.file import CsvFile, FileData, checked
 from .csv.keys import check_labels_spelled_alike, concatenate_keys, typed_keys, typed_layout
 from .csv.missing import ColumnRange
 from .csv.reader import WantedColumns, connect, open_csv, read_csv, sample_of
-from .paths import find_files
 from .streams import (
     BATCH_ROWS,
     Stream,
@@ -55,6 +57,8 @@ _OTHER_FORMATS = {
     ".sav": "pandas.read_spss",
     ".nc": "xarray.open_dataset",
 }
+
+_NUMBER = r"((?<!\d\.)\d+\.\d+(?!\.?\d)|\d+)"  # In a date such as 2024.1.15, each part is a number.
 
 Answer = TypeVar("Answer")
 
@@ -89,6 +93,7 @@ class FileSource(ChunkedSource):
         return total
 
     def _check_labels(self, labels: Mapping[Any, Iterable[object]]) -> None:
+        """Raise if two levels or clusters of a CSV column look like misspellings of each other."""
         for name, values in labels.items():
             if self._has_text_keys:
                 check_labels_spelled_alike(name, values)
@@ -131,22 +136,21 @@ def _read_parquet(path: str, names: list[str], consume: Callable[[Stream], Answe
         kinds = {c["field_name"]: c for c in (schema.pandas_metadata or {}).get("columns", ())}
 
         def read(table: Any) -> dict[str, Any]:
-            typed = (_as_pandas_meant(table.column(k), kinds.get(n)) for k, n in enumerate(own))
+            typed = (_with_pandas_type(table.column(k), kinds.get(n)) for k, n in enumerate(own))
             return dict(zip(names, typed, strict=True))
 
         return consume(stream._replace(read=read))
 
 
-def _as_pandas_meant(column: Any, kind: dict[str, Any] | None) -> Any:
+def _with_pandas_type(column: Any, kind: dict[str, Any] | None) -> Any:
     """Restore the periods or categories that pandas saved, which Parquet holds as numbers."""
     if kind and kind["numpy_type"].startswith("period"):
         pandas = require("pandas", "reading periods")
         ordinals = column.cast("int64").fill_null(pandas.NaT.value).to_numpy(zero_copy_only=False)
         return pandas.Series(pandas.arrays.PeriodArray(ordinals, kind["numpy_type"]))
-    is_lost = (
-        kind and kind["pandas_type"] == "categorical" and not hasattr(column.type, "index_type")
-    )
-    return as_categories(column) if is_lost else column
+    if kind and kind["pandas_type"] == "categorical" and not hasattr(column.type, "index_type"):
+        return as_categories(column)
+    return column
 
 
 def _wanted(inputs: Inputs) -> WantedColumns:
@@ -171,14 +175,14 @@ def _read_files(
         raise TypeError("a file's columns are named by its header, and not by their positions")
     with ExitStack() as opened:
         database: Any = None
-        paths = find_files(file.path)
+        paths = _find_files(file.path)
         if file != CsvFile(file.path) and all(map(_is_parquet, paths)):
             raise ValueError(
                 "the settings of CsvFile are for CSV files; for Parquet, pass the path"
             )
 
         @cache
-        def elsewhere(name: str) -> list[str]:
+        def sample_other_files(name: str) -> list[str]:
             """Return some cells of a column from the first file in which it is not empty."""
             for path in filterfalse(_is_parquet, paths):
                 with open_csv(database, file._replace(path=path), wanted, workers) as header:
@@ -186,7 +190,7 @@ def _read_files(
                         return cells
             return []
 
-        extents: dict[str, ColumnRange] = {}
+        ranges: dict[str, ColumnRange] = {}
         for path in paths:
             with naming(path):
                 if _is_parquet(path):
@@ -194,28 +198,33 @@ def _read_files(
                 else:
                     database = database or opened.enter_context(connect(workers))
                     with open_csv(database, file._replace(path=path), wanted, workers) as header:
-                        part = read_csv(database, header, wanted, elsewhere, consume, extents)
+                        part = read_csv(
+                            database, header, wanted, sample_other_files, consume, ranges
+                        )
             yield part
     with naming(os.fsdecode(file.path)):
-        for extent in extents.values():
-            extent.check_codes(file)
+        for column_range in ranges.values():
+            column_range.check_codes(file)
 
 
 def _has_text(file: CsvFile) -> bool:
-    return not all(map(_is_parquet, find_files(file.path)))
+    """Return whether any of the files is CSV, and not Parquet."""
+    return not all(map(_is_parquet, _find_files(file.path)))
 
 
-def load(data: Any, inputs: Inputs) -> dict[str, Any]:
+def load(data: FileData, inputs: Inputs) -> dict[str, Any]:
     """Return the columns that the inputs name, whole."""
     file, wanted = checked(data), _wanted(inputs)
     if not (wanted.values or wanted.keys):
         raise TypeError("data is a file, but no argument names one of its columns")
 
     def read(name: str, own: Any) -> Any:
-        is_labels = name in wanted.labels and re.search(
-            "string|dict", str(getattr(own, "type", ""))
-        )
-        return own if is_labels or name in wanted.keys else as_column(own, f"column {name!r}")
+        """Convert a column, unless it holds keys or labels, which are first joined across files."""
+        if name in wanted.keys:
+            return own
+        if name in wanted.labels and re.search("string|dict", str(getattr(own, "type", ""))):
+            return own
+        return as_column(own, f"column {name!r}")
 
     def consume(stream: Stream) -> tuple[int, dict[str, Any]]:
         (table,) = tables_of(stream, lambda: math.inf)
@@ -227,6 +236,7 @@ def load(data: Any, inputs: Inputs) -> dict[str, Any]:
     checks_text = _has_text(file) and not file.exact_keys
 
     def whole(name: str) -> Any:
+        """Join the parts of one column that the files gave."""
         parts = [table[name] for table in tables]
         if all(type(part) is Column for part in parts):
             return concatenate_columns(parts, f"column {name!r}")._replace(library=None)
@@ -240,7 +250,7 @@ def load(data: Any, inputs: Inputs) -> dict[str, Any]:
     return {name: whole(name) for name in tables[0]}
 
 
-def labels_of_numbers(data: Any, name: str, numbers: Column) -> Column | None:
+def labels_of_numbers(data: FileData, name: str, numbers: Column) -> Column | None:
     """Return a column of numbers as labels, if a CSV file spells some number in two ways."""
     if numbers.levels or not _has_text(checked(data)):
         return None
@@ -251,3 +261,72 @@ def labels_of_numbers(data: Any, name: str, numbers: Column) -> Column | None:
     if len(texts) <= len(np.unique(numbers.values[~missing_rows(keys.column)])):
         return None
     return keys.column._replace(name=numbers.name, levels=Levels(texts.tolist(), None))
+
+
+def _find_files(pattern: str | os.PathLike[str]) -> list[str]:
+    """Return each file that the pattern names once, with the numbers in names sorted by value."""
+    pattern = os.fsdecode(pattern)
+    if not os.path.lexists(pattern):
+        pattern = os.path.expanduser(pattern)
+    if os.path.isdir(pattern):
+        raise IsADirectoryError(
+            f"data is the folder {pattern!r}; pass a glob, as in 'folder/*.csv', or for "
+            "partitioned Parquet, pyarrow.dataset.dataset(folder, partitioning='hive')"
+        )
+    names: dict[object, list[str]] = {}
+    for path in _expand("", PurePath(pattern).parts, set()):
+        identity = _identity(path)  # This raises for a broken link, whose rows would be missed.
+        if os.path.isfile(path):
+            names.setdefault(identity, []).append(path)
+    if not names:
+        raise FileNotFoundError(f"data is {pattern!r}, but there is no such file")
+    # A file with several names keeps one that is not a link, since the name decides its order.
+    paths = (min(same, key=_links_last) if len(same) > 1 else same[0] for same in names.values())
+    return sorted(paths, key=_natural_order)
+
+
+def _expand(folder: str, parts: Sequence[str], visited: set[object]) -> Iterator[str]:
+    """Yield the paths under `folder` that match `parts`, in which a name that exists is literal.
+
+    `visited` holds the folders that `**` has entered, so that links cannot lead it in a circle.
+    """
+    if not parts:
+        yield folder
+    elif os.path.lexists(literal := os.path.join(folder, parts[0])):
+        yield from _expand(literal, parts[1:], visited)
+    elif parts[0] != "**" and len(parts) == 1:
+        yield from _matching(folder, parts[0])
+    elif parts[0] != "**":
+        for path in _subfolders(folder, parts[0]):
+            yield from _expand(path, parts[1:], visited)
+    elif (visit := (_identity(folder or "."), len(parts))) not in visited:
+        visited.add(visit)
+        yield from _expand(folder, parts[1:] or ["*"], visited)
+        for path in _subfolders(folder, "*"):
+            yield from _expand(path, parts, visited)
+
+
+def _matching(folder: str, pattern: str) -> list[str]:
+    return glob.glob(os.path.join(glob.escape(folder), pattern))
+
+
+def _subfolders(folder: str, pattern: str) -> list[str]:
+    """Return the matching folders with links last, so that each is entered by its own name."""
+    return sorted(filter(os.path.isdir, _matching(folder, pattern)), key=_links_last)
+
+
+def _identity(path: str) -> object:
+    """Return what all the names of one file share. Some file systems have no inode numbers."""
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _links_last(path: str) -> tuple[bool, object]:
+    """Return a sort key that puts a path through a link after any direct one."""
+    return os.path.realpath(path) != os.path.abspath(path), _natural_order(path)
+
+
+def _natural_order(path: str) -> tuple[list[list[str | Decimal]], str]:
+    """Return a sort key that puts `p2` before `p10`, and `0.25` before `0.5`."""
+    names = (re.split(_NUMBER, name) for name in path.split(os.sep))
+    return [[Decimal(s) if k % 2 else s for k, s in enumerate(name)] for name in names], path

@@ -5,7 +5,7 @@ The modules for files, streams and Dask are imported only when they are needed.
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from .._base.extras import require
 from .._base.options import Options
@@ -22,7 +22,7 @@ from .._model.times import times_named
 from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
 from .chunks import ChunkedSource
-from .csv.file import CsvFile
+from .csv.file import CsvFile, FileData
 
 
 def run(spec: FitSpec) -> Any:
@@ -95,11 +95,8 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
     if inputs is not spec.inputs:
         spec = spec._replace(inputs=inputs, data=None)
     spec = spec.aligned()
-    if (
-        is_in_dask
-        and _has_several_series(spec)
-        and not _are_dask_arrays(spec, spec.inputs.variables)
-    ):
+    has_dask_series = is_in_dask and _has_several_series(spec)
+    if has_dask_series and not _are_dask_arrays(spec, spec.inputs.variables):
         return spec._replace(inputs=spec.inputs.in_memory()), True
     return spec, not is_in_dask
 
@@ -114,6 +111,7 @@ def _is_fitted_by_block(spec: FitSpec) -> bool:
 
 
 def _chunked_source(spec: FitSpec, prepare: Prepare) -> ChunkedSource:
+    """Return the source for rows that are in Dask, in files or in a stream."""
     data = spec.data
     if data is None and _has_several_series(spec):
         from .dask.blocks import GroupedArraySource
@@ -172,9 +170,8 @@ def _fits_across_columns(spec: FitSpec) -> bool:
 def _are_dask_arrays(spec: FitSpec, values: Sequence[Any]) -> bool:
     """Return whether a request's variables are N-D arrays, with no Dask frame among `values`."""
     x, *others = spec.inputs.variables
-    has_dictionary = any(
-        isinstance(v, dict) for v in (others if spec.model.is_multiple else [x, *others])
-    )
+    single_columns = others if spec.model.is_multiple else [x, *others]
+    has_dictionary = any(isinstance(value, dict) for value in single_columns)
     leaves = [leaf for v in values for leaf in (v.values() if isinstance(v, dict) else [v])]
     has_frame = any(map(is_dask_frame, leaves))
     return spec.rank > 1 and not (has_frame or has_dictionary or _lists_dask(spec.inputs))
@@ -185,7 +182,7 @@ def _lists_dask(inputs: Inputs) -> bool:
     return any(type(value) in (list, tuple) and holds_dask(value) for value in inputs.variables)
 
 
-def _is_file(data: object) -> bool:
+def _is_file(data: object) -> TypeGuard[FileData]:
     return isinstance(data, (str, CsvFile, os.PathLike))
 
 

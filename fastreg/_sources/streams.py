@@ -80,6 +80,7 @@ def reduce_stream(
 
 
 def _are_alike_in_size(earlier: object, later: object) -> bool:
+    """Return whether the later answer is large enough to be worth merging into the earlier."""
     return _rows_per_merge(earlier) <= 2 * _rows_per_merge(later) + BATCH_ROWS
 
 
@@ -112,7 +113,7 @@ def duckdb_reader(relation: Any) -> Any:
     return (relation.to_arrow_reader if has_new_name else relation.fetch_arrow_reader)(BATCH_ROWS)
 
 
-def evenly(batches: Iterable[Any]) -> Iterator[Any]:
+def even_batches(batches: Iterable[Any]) -> Iterator[Any]:
     """Yield batches of exactly `BATCH_ROWS` rows, but for the last.
 
     DuckDB's own batches vary with its threads, which would change the last bits of a fit.
@@ -153,7 +154,7 @@ def _open(kind: str, data: Any, inputs: Inputs, opened: ExitStack) -> Stream:
         types = dict(zip(data.columns, map(str, data.types), strict=True))
         selected = ", ".join(_exportable(name, types[name]) for name in names)
         reader = opened.enter_context(duckdb_reader(data.project(selected)))
-        return arrow_stream(evenly(reader), reader.schema, names)
+        return arrow_stream(even_batches(reader), reader.schema, names)
     return _dataset_batches(data, names, opened)
 
 
@@ -177,18 +178,18 @@ def _checked_frame(frame: Any) -> Any:
 
 
 def _dataset_batches(data: Any, names: list[str], opened: ExitStack) -> Stream:
+    """Start to scan the named columns of a PyArrow dataset."""
     dataset = require("pyarrow.dataset", "reading a dataset")
     is_parquet = isinstance(getattr(data, "format", None), dataset.ParquetFileFormat)
     is_recent = int(sys.modules["pyarrow"].__version__.partition(".")[0]) >= 20
     # Left to itself, a scan reads ahead far faster than anything consumes it, and keeps it all.
+    options = dataset.ParquetFragmentScanOptions(pre_buffer=False) if is_parquet else None
     scanner = data.scanner(
         columns=names,
         batch_size=BATCH_ROWS,
         batch_readahead=1,
         fragment_readahead=1,
-        fragment_scan_options=dataset.ParquetFragmentScanOptions(pre_buffer=False)
-        if is_parquet
-        else None,
+        fragment_scan_options=options,
         **{"cache_metadata": False} if is_recent else {},
     )
     stream = arrow_stream(opened.enter_context(scanner.to_reader()), data.schema, names)
@@ -217,6 +218,7 @@ def tables_of(stream: Stream, fewest_rows: Callable[[], float]) -> Generator[Any
 
 
 def _length(table: Any) -> int:
+    """Return the number of rows in a frame, or in a dictionary of columns."""
     if not isinstance(table, dict):
         return len(table)
     return max((len(column) for column in table.values() if rank_of(column)), default=0)

@@ -23,7 +23,7 @@ from .._sources.select import fit_vectors
 _FLOAT64 = np.dtype(np.float64)
 
 
-def fit_clean(x: object, y: object) -> Solution | None:
+def fit_finite(x: object, y: object) -> Solution | None:
     """Return the line through two arrays or lists of finite numbers, by the planner's short cut.
 
     It is None for any other input, and for a fit that fails.
@@ -34,9 +34,9 @@ def fit_clean(x: object, y: object) -> Solution | None:
 
 
 def fit_float64(x: Any, y: Any) -> Solution | None:
-    """Do as `fit_clean` does for float64 arrays alone, whose answer needs no other dtype."""
+    """Return the line through two float64 arrays of finite numbers, and otherwise None."""
     if type(x) is type(y) is np.ndarray and x.dtype is y.dtype is _FLOAT64:
-        return fit_clean(x, y)
+        return fit_finite(x, y)
     return None
 
 

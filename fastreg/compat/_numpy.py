@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._api.line import fit
-from .._api.polynomial import fit_polynomial
+from .._api.models import fit_polynomial
 from .._base.double_double import DOUBLE_DOUBLE
 from .._base.errors import FitError, Status
 from .._core import HIGHEST_DEGREE, Field
@@ -32,6 +32,7 @@ def polyfit(
     """Return a polynomial's coefficients, highest power first, as `numpy.polyfit` does.
 
     `w` is 1/σ, not 1/σ².
+
     >>> from fastreg.compat import polyfit
     >>> polyfit([0, 1, 2, 3], [1, 2, 7, 16], 2)
     array([ 2., -1.,  1.])
@@ -114,20 +115,20 @@ def _solve(
         xs = x if degree else np.broadcast_to(1.0, x.shape)
         lines = fit(xs, y, intercept=bool(degree), **options)
         if np.any(lines.status != Status.OK) or not degree:
-            _require_design(x, degree, weights)
+            _check_x_and_weights(x, degree, weights)
         estimates = [lines.intercept, lines.slope] if degree else [lines.slope]
         root = np.array([[len(x) if weights is None else weights.sum()]]) ** -0.5
         return np.array(estimates), np.reshape(lines.sse, -1), root
 
     first = models = fit_polynomial(x, y, degree, **options)
     if np.any(models.status != Status.OK):  # Only a column of y may be at fault.
-        _require_design(x, degree, weights)
+        _check_x_and_weights(x, degree, weights)
         first = fit_polynomial(x, np.zeros(len(x)), degree, **options)
     loadings = (first[0] if first.shape else first)._solution.get("loadings")
     return models._solution.estimates.T, np.reshape(models.sse, -1), loadings
 
 
-def _require_design(x: NDArray[Any], degree: int, weights: Floats | None) -> None:
+def _check_x_and_weights(x: NDArray[Any], degree: int, weights: Floats | None) -> None:
     """Raise `FitError` unless x and the weights are finite and determine a line or a constant."""
     has_finite_weights = weights is None or np.isfinite(weights).all()
     if not (np.isfinite(round_double_doubles(x)).all() and has_finite_weights):

@@ -16,7 +16,7 @@ from .._data.lazy import materialize
 from .._data.stacking import with_missing_as_nan
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
-from ._arrays import fit_clean, fit_float64_line, fit_line_or_nan, unmasked_rows
+from ._arrays import fit_finite, fit_float64_line, fit_line_or_nan, unmasked_rows
 
 _SLOPE, _INTERCEPT, _R = int(Field.SLOPE), int(Field.INTERCEPT), int(Field.R)
 
@@ -69,7 +69,7 @@ def linear_regression(
 ) -> Any:
     """Return (slope, intercept), as `statistics.linear_regression` does."""
     result = _statistics().LinearRegression
-    if not proportional and (solution := fit_clean(x, y)) is not None:
+    if not proportional and (solution := fit_finite(x, y)) is not None:
         return result(solution.get(_SLOPE), solution.get(_INTERCEPT))
     x, y = materialize((x, y))
     _check_lengths(x, y, "linear regression")
@@ -81,7 +81,7 @@ def linear_regression(
 
 def correlation(x: Collection[Any], y: Collection[Any], /, *, method: str = "linear") -> float:
     """Return Pearson's r or, with method="ranked", Spearman's, as `statistics.correlation` does."""
-    if method == "linear" and (solution := fit_clean(x, y)) is not None:
+    if method == "linear" and (solution := fit_finite(x, y)) is not None:
         plain_r = solution.get(_R)
         if not math.isnan(plain_r):
             return plain_r

@@ -2,6 +2,5 @@
 
 A sandwich estimator reads the rows a second time. `scores.py` runs that pass, `estimators.py` turns
 its sums into the meat of each estimator, and `sandwich.py` turns the meat into standard errors.
-`axis_lines.py` does all that at once for simple lines. `date_order.py` checks the order of rows
-that HAC assumes, and `known_errors.py` serves `sigma`.
+`date_order.py` checks the order of rows that HAC assumes, and `known_errors.py` serves `sigma`.
 """

@@ -20,10 +20,8 @@ from ..._data.keys import key_columns
 from ..._model.factors import usable_row_filter
 from ..._model.variables import Variable
 from ..checks import names_in_words
-from ..problem import Problem, one_segment
+from ..problem import Booleans, Integers, Problem, one_segment
 
-Booleans = NDArray[np.bool_]
-Integers = NDArray[np.int64]
 _Dated = TypeVar("_Dated", Variable, Column)
 
 

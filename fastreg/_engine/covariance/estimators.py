@@ -14,12 +14,11 @@ from ..._base.errors import Status
 from ..._core import MEAT_ROUNDING
 from ..._data.factorize import union_keys
 from ..._model.variables import Floats
-
-Integers = NDArray[np.int64]
+from ..problem import Integers
 
 # The power of 1 − leverage by which each of White's estimators divides a squared residual.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-# In place of the one cluster that a fixed effect's key is nested in.
+# These stand for the cluster of a fixed effect's key, if its rows are not all in exactly one.
 NO_CLUSTER, SEVERAL_CLUSTERS = -1, -2
 
 
@@ -150,6 +149,7 @@ class ClusterSums(NamedTuple):
 
 
 def _common_nesting(ours: Integers, theirs: Integers) -> Integers:
+    """Return the one cluster of each key of a fixed effect, given its cluster in two chunks."""
     agreed = np.where((theirs == NO_CLUSTER) | (ours == theirs), ours, SEVERAL_CLUSTERS)
     return np.where(ours == NO_CLUSTER, theirs, agreed)
 

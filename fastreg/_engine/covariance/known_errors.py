@@ -21,11 +21,11 @@ from ..._model.observations import Observations
 from ..._model.spec import CovarianceType
 from ..._model.variables import Floats
 from ..aggregate import Aggregate
+from ..moments import Fits
 from ..problem import Problem
 from ..solutions.error_array import KnownErrors
 from ..solutions.line_array import LineArray
 from ..solutions.model_array import ModelArray
-from ..solve import Fits
 
 _BYTES_PER_SUM = 24
 _ROWS_PER_CHUNK, _MOST_CHUNKS = 1 << 16, 32
@@ -132,6 +132,7 @@ def _mean_log_sigmas(problem: Problem, fits: Fits) -> Floats | Callable[[], Floa
 
 
 def _rows_of(fits: Fits) -> NDArray[np.int64]:
+    """Return how many rows each fit used."""
     return np.asarray(fits.get("n") if isinstance(fits, ModelArray) else fits.n, np.int64)
 
 

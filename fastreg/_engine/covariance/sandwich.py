@@ -8,23 +8,29 @@ standard error exceeds its classical value.
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base import pool
 from ..._base.errors import FitError, Status, warn
 from ..._base.machine import check_memory
 from ..._core import (
     VARIANCE_CANCELLED,
     VARIANCE_NEGATIVE,
     VARIANCE_ZERO,
+    LineMeatJob,
     inflation_factors,
     relative_meat,
     unit_loadings,
 )
 from ..._model.variables import Floats
 from ..checks import names_in_words
+from ..problem import Integers, Problem
 from ..solutions.error_array import FULL_LEVERAGE, ErrorTable, warn_of_negative
+from ..solutions.line_array import LineArray
 from ..source import RowSource
-from .date_order import date_variables, out_of_order
-from .estimators import LEVERAGE_POWERS, Integers, statuses
+from .date_order import are_all_rows_ordered, date_variables, out_of_order
+from .estimators import LEVERAGE_POWERS, lags_for, statuses
 from .scores import ROWS_CHANGED, Scorer, Scores
+
+_MOST_LINE_LAGS = 64
 
 
 def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
@@ -40,24 +46,23 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     units = unit_loadings(models.form, models.x_states).swapaxes(1, 2)
     with np.errstate(all="ignore"):
         meat, counts, status = _relative_meat(scorer, scores, is_reread)
-        forms = meat, units, np.vecdot(units @ meat, units), np.vecdot(units, units)
+        quadratic_forms = meat, units, np.vecdot(units @ meat, units), np.vecdot(units, units)
     if is_single and status[0]:
         _check_defined(scorer, status[0], counts[0], scores.residuals.counts[0])
-    inflation, flags, all_flags = inflation_factors(*forms, None)
+    inflation, flags, all_flags = inflation_factors(*quadratic_forms, None)
     if all_flags & VARIANCE_CANCELLED:  # A third pass sums the coefficients' own scores.
         own = source.reduce(scorer._replace(loadings=np.ascontiguousarray(units)).score)
         with np.errstate(all="ignore"):
             direct = _relative_meat(scorer, own, is_reread)[0].diagonal(axis1=1, axis2=2)
-        inflation, flags, all_flags = inflation_factors(*forms, direct)
+        inflation, flags, all_flags = inflation_factors(*quadratic_forms, direct)
 
     if all_flags & (VARIANCE_ZERO | VARIANCE_NEGATIVE):
         is_zero, is_negative = flags & VARIANCE_ZERO > 0, flags & VARIANCE_NEGATIVE > 0
         # If a fixed effect's keys are the clusters, its mean intercept rightly has no variance.
         if scorer.fixed_effects:
             is_zero[:, 0] = False
-        status = np.where(is_zero.any(axis=1), _cause_of_zero(scorer, scores), status).astype(
-            np.int8
-        )
+        cause = _cause_of_zero(scorer, scores)
+        status = np.where(is_zero.any(axis=1), cause, status).astype(np.int8)
         status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
         if is_single:
             _warn(scorer, is_zero[0], is_negative[0])
@@ -128,3 +133,44 @@ def _warn(scorer: Scorer, is_zero: NDArray[np.bool_], is_negative: NDArray[np.bo
             f"{scorer.covariance.keyword} gives {names_in_words(names[is_zero].tolist())} a "
             f"variance of 0, and so NaN for an error: such a coefficient rests on {cause}"
         )
+
+
+def _lags_of_lines(problem: Problem) -> int:
+    """Return the lags of lines that use every row, which are 0 unless the errors are HAC."""
+    covariance = problem.spec.covariance
+    if covariance.kind != "HAC":
+        return 0
+    return int(lags_for(covariance.lags, np.array([problem.rows]))[0])
+
+
+def suits_axis_lines(problem: Problem) -> bool:
+    """Return whether these are unweighted lines along an axis, with HC0, HC1 or short HAC."""
+    kind, terms = problem.spec.covariance.kind, problem.terms
+    if terms.kind != "line" or terms.weighted or problem.groups or not problem.fits:
+        return False
+    most_lags = min(_MOST_LINE_LAGS, problem.rows - 3)
+    if kind not in ("HC0", "HC1", "HAC") or _lags_of_lines(problem) > most_lags:
+        return False
+    return kind != "HAC" or are_all_rows_ordered(problem, problem.segments())
+
+
+def axis_line_errors(problem: Problem, lines: LineArray) -> ErrorTable | None:
+    """Return the robust errors of lines along an axis, in the core's order.
+
+    This kernel sums the scores and forms the errors at once, with one series to a vector lane. It
+    gives None if some line has missing values, or an offset that would cost it digits.
+    """
+    if lines.scaled:
+        return None
+    n, fits, has_intercept = problem.rows, problem.fits, problem.options.intercept
+    lags = _lags_of_lines(problem)
+    factor = 1.0
+    if problem.spec.covariance.kind != "HC0":
+        factor = n / (n - 1 - has_intercept) / (lags + 1)
+    numbers = [lines.columns[k].ravel("K") for k in ("x_mean", "y_mean", "slope", "sxx", "sse")]
+    x, y, _ = problem.rows_first.line_sources()
+    job = LineMeatJob(x, y, numbers, has_intercept, lags, factor)
+    pool.run(job, problem.options.workers)
+    if job.has_failed:
+        return None
+    return ErrorTable(*job.result(), np.broadcast_to(np.int64(lags), fits), np.zeros(fits, np.int8))

@@ -30,7 +30,7 @@ from ..._model.spec import CovarianceType
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..fixed_effects import FixedEffects
-from ..problem import Problem, grid_of
+from ..problem import Integers, Problem, grid_of
 from ..solutions.model_array import ModelArray
 from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
 from .estimators import (
@@ -39,7 +39,6 @@ from .estimators import (
     Clustered,
     ClusterSums,
     Estimator,
-    Integers,
     NeweyWest,
     White,
     lags_for,
@@ -55,7 +54,7 @@ ROWS_CHANGED = (
 
 
 class Residuals(NamedTuple):
-    """What the second pass saw of each fit, by which it is checked against the first."""
+    """A summary of each fit's residuals, by which the second pass is checked against the first."""
 
     counts: Integers  # of the rows used
     sse: Floats
@@ -238,6 +237,7 @@ class Scorer(NamedTuple):
 
 
 def _run(job: ScoresJob, problem: Problem) -> Residuals:
+    """Run a job that sums scores, and return its summary of the residuals over all its chunks."""
     pool.run(job, problem.options.workers)
     counts, sse, complements = job.residual_summary()
     if len(counts) == 1:

@@ -12,12 +12,14 @@ _BYTES_PER_GROUP = 64  # of the sums that each row is added to
 
 
 def accumulate_line(problem: Problem) -> Moments:
+    """Return the moments of a single line."""
     job = LineJob(*problem.observed.line_sources())
     problem.run(job, problem.options.workers)
     return as_moments(job.moments())
 
 
 def solve_along_axis(problem: Problem) -> LineArray:
+    """Return a line for each series of a grid."""
     output = LineOutput(problem.fits, problem.terms.weighted, problem.options)
     threads = pool.thread_count(problem.fits * (problem.rows + 16), problem.options.workers)
     job = axis_job(*problem.rows_first.line_sources(), output.store, threads)
@@ -28,10 +30,12 @@ def solve_along_axis(problem: Problem) -> LineArray:
 
 
 def solve_groups(problem: Problem) -> LineArray:
+    """Return a line for each group of one series."""
     return _scan_groups(problem).array(problem.layout)
 
 
 def accumulate_groups(problem: Problem) -> Moments:
+    """Return the moments of a line for each group of one series."""
     moments = np.zeros((problem.fits, moments_dtype(2).itemsize), np.uint8)
     _scan_groups(problem, moments)
     return moments

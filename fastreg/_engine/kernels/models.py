@@ -21,7 +21,6 @@ from ..checks import check_enough_rows
 from ..moments import Moments, as_moments, merge_chunks
 from ..problem import Problem
 from ..solutions.model_array import ModelArray, allocate_states
-from ..solve import form_for
 
 States = tuple[Floats, Floats]  # the y state and the x state of each solved model
 
@@ -40,7 +39,7 @@ def accumulate(problem: Problem) -> Moments:
     if not problem.needs_all_digits and problem.terms.kind != "line":
         # Refuse now, before memory is taken for the products of thousands of columns.
         check_enough_rows(problem.rows, problem.terms, options.intercept)
-    form = form_for(problem.terms, options)
+    form = problem.form()
     job = ModelJob(form, problem.observed.sources(), problem.needs_all_digits)
     return run_passes(job, options.workers, problem)
 
@@ -57,7 +56,8 @@ def run_passes(job: ModelJob, workers: int | None, problem: Problem | None = Non
 
 
 def _accumulate_segments(problem: Problem, segments: Segments, chunks: int) -> Moments:
-    form, workers = form_for(problem.terms, problem.options), problem.options.workers
+    """Return each fit's moments, merged from those of so many chunks of its rows."""
+    form, workers = problem.form(), problem.options.workers
     check_memory(problem.fits, chunks * moments_size(form))
     moments = np.empty((chunks * problem.fits, moments_size(form)), np.uint8)
     job = SegmentsJob(form, problem.rows_first.sources(), segments, None, None, moments)
@@ -77,12 +77,13 @@ def chunk_count(problem: Problem) -> int:
     rows, count = problem.rows, len(groups.keys)
     if not 0 < count * _LONG_GROUP <= rows:
         return 1
-    size = moments_size(form_for(problem.terms, problem.options))
+    size = moments_size(problem.form())
     length = max(count * max(_FEWEST_IN_A_CHUNK, size), _SHORTEST_CHUNK)
     return max(rows // length, 1) if length <= _LONGEST_CHUNK else 1
 
 
 def accumulate_in_chunks(problem: Problem) -> Moments:
+    """Return the moments of long groups, whose rows are sorted by key one chunk at a time."""
     groups, chunks = problem.groups, chunk_count(problem)
     assert groups is not None
     return _accumulate_segments(problem, groups.segments_of(groups.distinct, chunks), chunks)
@@ -90,11 +91,12 @@ def accumulate_in_chunks(problem: Problem) -> Moments:
 
 def solve_segments(problem: Problem) -> ModelArray:
     """Solve each model as soon as its rows are summed, and store no moments."""
-    form = form_for(problem.terms, problem.options)
+    form = problem.form()
     return _as_models(problem, form, _solve(problem, form, problem.segments(), problem.fits))
 
 
 def _solve(problem: Problem, form: ModelForm, segments: Segments, fits: int) -> States:
+    """Return the states of the models of these segments, of which there are `fits`."""
     states = allocate_states(form, fits)
     job = SegmentsJob(form, problem.rows_first.sources(), segments, *states, None)
     problem.run(job, problem.options.workers)
@@ -119,7 +121,7 @@ def solve_scattered(problem: Problem) -> ModelArray:
 
     Groups for which those sums lose too many digits are then sorted and fitted by segment.
     """
-    groups, form = problem.groups, form_for(problem.terms, problem.options)
+    groups, form = problem.groups, problem.form()
     assert groups is not None
     y_states, x_states = allocate_states(form, problem.fits)
     job = ScatteredJob(*groups.walk(problem.rows_first.sources()), form, y_states, x_states)
@@ -148,7 +150,7 @@ def solve_shared_x(problem: Problem) -> ModelArray | None:
     It is None if the predictors do not determine a fit, or if a weight is negative.
     """
     observed, options = problem.rows_first, problem.options
-    form = form_for(problem.terms, options)
+    form = problem.form()
     states = allocate_states(form, problem.fits, shares_x=True)
     first = np.s_[:, *[0] * (observed.y.values.ndim - 1)]
     shared = observed.map(lambda column: column.viewed(lambda a: a[first]))

@@ -12,7 +12,6 @@ from ..._base.errors import Status
 from ..._core import (
     ORDERED_ROWS,
     LineWindowsJob,
-    ModelForm,
     ModelWindowsJob,
     RollingJob,
     Segments,
@@ -26,7 +25,6 @@ from ..problem import Problem
 from ..solutions.line_array import LineArray, LineDefaults, LineOutput
 from ..solutions.model_array import ModelArray, allocate_states
 from ..solutions.reordered import ReorderedLines, Reordering
-from ..solve import form_for
 
 _COST_OF_A_LINE = 12
 _COST_OF_A_POLYNOMIAL = 200 * _COST_OF_A_LINE
@@ -40,9 +38,8 @@ def solve_rolling_lines(problem: Problem) -> LineArray:
     window, layout = problem.window, problem.layout
     assert window is not None
     output, threads = _line_output(problem, window), _thread_count(problem, window)
-    problem.run(
-        RollingJob(*problem.rows_first.line_sources(), output.store, window.rows, threads), threads
-    )
+    job = RollingJob(*problem.rows_first.line_sources(), output.store, window.rows, threads)
+    problem.run(job, threads)
     if problem.observed.y.values.ndim == 1:
         return output.array(layout)
     return output.array(layout, _reordering(problem).by_row)
@@ -50,25 +47,25 @@ def solve_rolling_lines(problem: Problem) -> LineArray:
 
 def solve_windows(problem: Problem) -> LineArray | ModelArray:
     """Fit any model in any kind of window."""
-    windows = _Windows(problem)
-    return windows.lines() if problem.terms.kind == "line" else windows.models()
+    assert problem.window is not None
+    solve = _solve_lines if problem.terms.kind == "line" else _solve_models
+    return solve(problem, problem.window)
 
 
 def _thread_count(problem: Problem, window: Window) -> int:
+    """Return how many threads are worth using for these windows."""
     terms = problem.terms
     cost = _COST_OF_A_POLYNOMIAL if terms.degree else _COST_OF_A_LINE
     cost *= problem.fits * (terms.degree or len(terms.xs)) ** 2
     threads = pool.thread_count(cost, problem.options.workers)
-    if (
-        threads > 1
-        and not (problem.groups or terms.degree)
-        and (window.span is None or window.decays)
-    ):
+    keeps_all_rows = window.span is None or window.decays
+    if threads > 1 and keeps_all_rows and not (problem.groups or terms.degree):
         return min(threads, _MOST_THREADS_PER_SERIES * max(problem.series, 1))
     return threads
 
 
 def _reordering(problem: Problem) -> Reordering:
+    """Return the permutation between the order of the input and that of the core's output."""
     grid = problem.grid
     assert grid is not None
     axes = [*grid.others, grid.axis]
@@ -76,6 +73,7 @@ def _reordering(problem: Problem) -> Reordering:
 
 
 def _line_output(problem: Problem, window: Window) -> LineOutput:
+    """Allocate a line for each window."""
     settings = window.fewest_rows, window.decays, _line_defaults(problem, window)
     return LineOutput(problem.fits, problem.terms.weighted, problem.options, *settings)
 
@@ -94,61 +92,58 @@ def _line_defaults(problem: Problem, window: Window) -> LineDefaults:
     return defaults._replace(effective=min((2 - loss) / loss, 2.0**62), unit=1 / (2 - loss))
 
 
-class _Windows:
-    """The general jobs for windows, which take the rows in the order of their keys."""
+def _solve_lines(problem: Problem, window: Window) -> LineArray:
+    """Fit lines by the general job for windows, which takes the rows in the order of their keys."""
+    threads, reordering = _thread_count(problem, window), _reordering(problem)
+    output, form = _line_output(problem, window), problem.form(window.decays)
+    rows = _window_rows(problem, window, reordering)
+    problem.run(LineWindowsJob(form, *rows, window.fewest_rows, threads, output.store), threads)
+    if problem.segments().arrays[1] is None and not output.defaults.tag_step:
+        return output.array(problem.layout, reordering.by_row)
+    output.leave_out(_keyless_fits(problem))
+    return ReorderedLines(output.array(problem.layout), reordering)
 
-    def __init__(self, problem: Problem) -> None:
-        assert problem.window is not None
-        self._problem, self.window = problem, problem.window
-        self.threads, self.reordering = _thread_count(problem, self.window), _reordering(problem)
-        self._bounds, self._order = problem.segments().arrays
 
-    def lines(self) -> LineArray:
-        problem, output = self._problem, _line_output(self._problem, self.window)
-        form = form_for(problem.terms, problem.options, decays=self.window.decays)
-        problem.run(LineWindowsJob(*self._arguments(form), output.store), self.threads)
-        if self._order is None and not output.defaults.tag_step:
-            return output.array(problem.layout, self.reordering.by_row)
-        output.leave_out(self._keyless())
-        return ReorderedLines(output.array(problem.layout), self.reordering)
+def _solve_models(problem: Problem, window: Window) -> ModelArray:
+    """Fit multiple or polynomial regressions by the general job for windows."""
+    threads, reordering = _thread_count(problem, window), _reordering(problem)
+    form = problem.form(window.decays)
+    y_states, x_states = states = allocate_states(form, problem.fits)
+    rows = _window_rows(problem, window, reordering)
+    problem.run(ModelWindowsJob(form, *rows, window.fewest_rows, threads, *states), threads)
+    keyless = _keyless_fits(problem)
+    y_states[keyless], x_states[keyless] = form.failed(Status.MISSING_VALUES)
+    indexes = reordering.by_row(np.arange(problem.fits, dtype=np.int64))
+    models = ModelArray(form, *states, indexes, problem.layout, problem.options.workers)
+    if problem.segments().arrays[1] is None and indexes.flags.c_contiguous:
+        return models.mark_in_order()
+    return models
 
-    def models(self) -> ModelArray:
-        problem, workers = self._problem, self._problem.options.workers
-        form = form_for(problem.terms, problem.options, decays=self.window.decays)
-        y_states, x_states = allocate_states(form, problem.fits)
-        problem.run(ModelWindowsJob(*self._arguments(form), y_states, x_states), self.threads)
-        keyless = self._keyless()
-        y_states[keyless], x_states[keyless] = form.failed(Status.MISSING_VALUES)
-        indexes = self.reordering.by_row(np.arange(problem.fits, dtype=np.int64))
-        models = ModelArray(form, y_states, x_states, indexes, problem.layout, workers)
-        if self._order is None and indexes.flags.c_contiguous:
-            return models.mark_in_order()
-        return models
 
-    def _arguments(
-        self, form: ModelForm
-    ) -> tuple[ModelForm, list[Source | None], Segments, WindowSpec, int, int]:
-        """Return the arguments that the general jobs for windows start with.
+def _window_rows(
+    problem: Problem, window: Window, reordering: Reordering
+) -> tuple[list[Source | None], Segments, WindowSpec]:
+    """Return the columns, the groups and the window, as the general jobs for windows take them.
 
-        The core puts short groups of unmasked 8-byte columns in order as it reads them. Other
-        columns are copied into the order of their keys here.
-        """
-        observed, window, by_key = self._problem.rows_first, self.window, self.reordering.by_key
-        is_keyed, segments = self._problem.groups is not None, self._problem.segments()
-        times = window.on and ordered_times(window.on, self._bounds, self._order, is_keyed, by_key)
-        is_unmasked = all(c.values.itemsize == 8 and c.mask is None for c in observed.columns)
-        if not is_unmasked or segments.longest > ORDERED_ROWS:
-            observed = observed.map(lambda column: column.viewed(by_key))
-            segments = Segments(segments.rows, self._bounds)
-        spec = window_spec(window, times)
-        return form, observed.sources(), segments, spec, window.fewest_rows, self.threads
+    The core puts short groups of unmasked 8-byte columns in order as it reads them. Other columns
+    are copied into the order of their keys here.
+    """
+    observed, segments, by_key = problem.rows_first, problem.segments(), reordering.by_key
+    (bounds, order), is_keyed = segments.arrays, problem.groups is not None
+    times = window.on and ordered_times(window.on, bounds, order, is_keyed, by_key)
+    is_unmasked = all(c.values.itemsize == 8 and c.mask is None for c in observed.columns)
+    if not is_unmasked or segments.longest > ORDERED_ROWS:
+        observed = observed.map(lambda column: column.viewed(by_key))
+        segments = Segments(segments.rows, bounds)
+    return observed.sources(), segments, window_spec(window, times)
 
-    def _keyless(self) -> NDArray[np.int64]:
-        """Return the indexes that the core leaves unwritten, because their rows have no key."""
-        rows, series = self._problem.rows, self._problem.series
-        keyless = np.arange(self._bounds[-1], rows)
-        indexes: NDArray[np.int64] = np.arange(series)[:, None] * rows + keyless
-        return indexes
+
+def _keyless_fits(problem: Problem) -> NDArray[np.int64]:
+    """Return the indexes that the core leaves unwritten, because their rows have no key."""
+    bounds, _ = problem.segments().arrays
+    keyless = np.arange(bounds[-1], problem.rows)
+    indexes: NDArray[np.int64] = np.arange(problem.series)[:, None] * problem.rows + keyless
+    return indexes
 
 
 def _nearest_float(size: Fraction) -> float:

@@ -3,7 +3,6 @@
 fit_array    `Solved`, which is what a result needs of any storage; and `FitArray`, the base of
              every array of fits, with indexing and concatenation.
 line_array   Many lines. A single line is the core's `Solution`.
-gathered     Each row's line, taken lazily from fits by group.
 reordered    Lines of windows, put back lazily into the order of the input.
 model_array  Multiple and polynomial regressions, one or many.
 error_array  Standard errors that are robust, or that come from a known sigma.

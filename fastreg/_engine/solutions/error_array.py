@@ -19,8 +19,6 @@ from ..._model.variables import Floats
 from .fit_array import Array, FitArray, Index, PerFit, Solved
 
 FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
-
-
 _SAVED_NAMES = "ratios", "inflation", "counts", "status"  # of the fields of an ErrorTable
 
 
@@ -66,6 +64,7 @@ def variance_ratios(loadings: Floats, meat: Floats) -> Floats:
 
 
 def warn_of_negative(what: str) -> None:
+    """Warn that the quantity which `what` names has a negative variance."""
     warn(
         f"two-way clustering gives {what} a negative variance, and so NaN for an error. That "
         "happens with few clusters; cluster by the key that has fewer, alone"
@@ -114,9 +113,6 @@ class ErrorArray(FitArray):
         statuses = np.full_like(statuses, status)
         table = ErrorTable(meat * np.nan, inflation * np.nan, counts, statuses)
         return self.with_attributes(table=table)
-
-    def _select_one(self, index: Index) -> Self:
-        return self.viewed(lambda rows: rows[index])._compact().with_attributes(layout=ONE_FIT)
 
     def _compact(self) -> Self:
         rows = self.row_index

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._model.key_lookup import KeyMatches
-from ..._model.layout import Layout, read_only
+from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.variables import Ticks, scalar_or_array
 
 # A Python number for one fit, and an array for many. Which of them it is cannot be known
@@ -117,7 +117,7 @@ class FitArray:
 
     def _select_one(self, index: Index) -> object:
         """Return the single fit at this index."""
-        raise NotImplementedError
+        return self.viewed(lambda column: column[index])._compact().with_attributes(layout=ONE_FIT)
 
     def _compact(self) -> Self:
         """Return the same fits without the storage that only unselected fits needed."""

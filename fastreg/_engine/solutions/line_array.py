@@ -1,6 +1,7 @@
 """Many solved lines, with the same interface as the core's single `Solution`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +11,10 @@ from ..._base.errors import Status
 from ..._base.machine import check_memory
 from ..._base.options import Options
 from ..._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_window, write_tags
+from ..._model.key_lookup import KeyMatches
 from ..._model.layout import Layout, read_only
 from ..._model.variables import Floats, Ticks
-from .fit_array import Array, FitArray, Index, PerFit, View
+from .fit_array import Array, FitArray, Index, PerFit, View, labels_of_rows
 
 # The core's columns, in its order. A tag packs a line's n, status and three exponents. Only
 # weighted fits have "weight", and only those that decay have the last two. An array keeps the low
@@ -22,7 +24,7 @@ _LOW_HALVES = "x_mean_lo", "y_mean_lo", "slope_lo"
 _DECAY = "effective", "unit"
 _COLUMNS = (*_ESTIMATES, "tag", "weight", *_LOW_HALVES, *_DECAY)
 _ZEROED = ("tag", *_LOW_HALVES)
-BYTES_A_LINE = 56
+BYTES_PER_LINE = 56
 
 _LOST_DIGITS_BITS = np.uint64(7)  # of a tag, as src/line/store.pyx lays it out
 _EXPONENTS = {
@@ -76,7 +78,7 @@ def _as_store(
 
 
 def _allocate_columns(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
-    check_memory(size, BYTES_A_LINE + 8 * weighted + 16 * decays)
+    check_memory(size, BYTES_PER_LINE + 8 * weighted + 16 * decays)
     columns = {}
     for name in (*_ESTIMATES, "weight") if weighted else _ESTIMATES:
         columns[name] = np.empty(size)
@@ -174,6 +176,18 @@ class LineArray(FitArray):
         store, reshape = self._store()
         return store, reshape(np.arange(store.size))
 
+    def for_keys(self, found: KeyMatches) -> Any:
+        """Return the line of one group, or each row's line.
+
+        Lines are gathered lazily if the rows outnumber the groups. Fewer rows get copies, so that
+        they neither keep all the groups alive nor compute fields for them all.
+        """
+        rows = found.places
+        has_many_rows = len(self.shape) == np.ndim(rows) == 1 and len(rows) > self.shape[0]
+        if type(self) is LineArray and has_many_rows and not found.has_missing:
+            return GatheredLines(self, rows, labels_of_rows(self.layout, found, 1))
+        return super().for_keys(found)
+
     def swapped(self) -> Self:
         """Return the lines of x on y."""
         store, reshape = self._store()
@@ -268,6 +282,63 @@ class LazyLines(LineArray):
     def with_attributes(self, **changes: object) -> Any:
         plain_type, arguments = self.__reduce__()
         return plain_type(*arguments).with_attributes(**changes)
+
+
+class GatheredLines(LazyLines):
+    """Each row's line, `groups[indexes]`, without a copy of a group's line for each of its rows.
+
+    Fields are computed for the groups, and then gathered.
+    """
+
+    def __init__(self, groups: LineArray, indexes: Array, labels: dict[str, Any]) -> None:
+        """Take 1-D groups, each row's index among them, and the `Layout` fields of the rows."""
+        super().__init__(groups)
+        self._groups, self._labels = groups, labels
+        self._flat_indexes = indexes
+        self._indexes = indexes  # after any `viewed`
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:  # type: ignore[override]
+        return self._groups.viewed(lambda column: column[self._indexes]).columns
+
+    @cached_property
+    def layout(self) -> Layout:  # type: ignore[override]
+        return self._groups.layout.after(self._flat_indexes, 1)._replace(**self._labels)
+
+    @property
+    def alignment(self) -> Layout:
+        return Layout(**self._labels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._indexes.shape
+
+    @property
+    def decays(self) -> bool:
+        return False
+
+    def viewed(self, view: View) -> Self:
+        other = type(self)(self._groups, self._flat_indexes, self._labels)
+        other._indexes = np.asarray(view(self._indexes))
+        return other
+
+    def select(self, index: Index) -> Any:
+        indexes = self._indexes[index]
+        if np.ndim(indexes) == 0:
+            return self._groups.select(indexes)
+        selected = self._groups.viewed(lambda column: column[indexes])
+        return selected.with_attributes(layout=self.layout.after(index, len(self.shape)))
+
+    def indexed_store(self) -> tuple[LineStore, Array]:
+        return self._groups._store()[0], self._indexes
+
+    def _stored(self, field: int, ticks: Ticks | None) -> Array | float | None:
+        stored = self._groups._stored(field, ticks)
+        return None if isinstance(stored, np.ndarray) else stored
+
+    def _derive(self, field: int, ticks: Ticks | None) -> Array:
+        gathered: Array = self._groups.get(field, ticks)[self._indexes]
+        return gathered
 
 
 class LineOutput:

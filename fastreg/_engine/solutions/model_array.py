@@ -18,7 +18,7 @@ from ..._core import Field, ModelForm, model_fitted_values
 from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Ticks
-from .fit_array import Array, FitArray, Index, PerFit, as_field
+from .fit_array import Array, FitArray, PerFit, as_field
 
 _SINGLE = {"row": read_only(np.zeros((), np.int64))}  # the columns of any newly solved single model
 _NO_CLOCK = 1.0, 0.0
@@ -26,7 +26,11 @@ _cached_form = lru_cache(64)(ModelForm)
 
 
 def form_of(
-    terms: Terms, has_intercept: bool, omits: bool, is_single: bool, decays: bool = False
+    terms: Terms,
+    has_intercept: bool,
+    omits: bool = False,
+    is_single: bool = False,
+    decays: bool = False,
 ) -> ModelForm:
     """Return the core's description of a model. Only a single fit keeps its predictors' ranges."""
     ticks = [v.clock.ticks_per(terms.per) if v.clock else _NO_CLOCK for v in (*terms.xs, terms.y)]
@@ -272,9 +276,6 @@ class ModelArray(FitArray):
 
     def _with_states(self, y_states: Floats, x_states: Floats, rows: Array) -> Self:
         return self.with_attributes(y_states=y_states, x_states=x_states, columns={"row": rows})
-
-    def _select_one(self, index: Index) -> Self:
-        return self.viewed(lambda rows: rows[index])._compact().with_attributes(layout=ONE_FIT)
 
     def _compact(self) -> Self:
         rows = self.row_index.ravel()

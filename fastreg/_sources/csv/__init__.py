@@ -9,6 +9,6 @@ header    Finds the delimiter, the header, comments and rows of units.
 formats   Detects what a column holds; `numbers` and `dates` define the formats.
 query     The SQL that casts the named columns, and reports each row that it cannot.
 reader    Runs that query, and improves the plan or raises an error for such a row.
-missing   Applies the caller's marks for a missing value, and looks for codes such as -999.
+missing   Applies the caller's markers for a missing value, and looks for codes such as -999.
 keys      Gives the keys of groups a type, once all of them are known.
 """

@@ -26,9 +26,10 @@ WORD = r'"(?:[^"]|"")*"|[^ \t]+'  # This matches one cell of such columns.
 HEAD_ROWS = 500  # The header is sought in so many rows, and those below it are a sample of cells.
 _BUFFER = 1 << 24  # Half as many bytes as DuckDB's default are quicker, and take less memory.
 
-MARKED = "\x1e"  # This replaces a cell that holds one of the caller's marks for a missing value.
-MISSING_MARKS = (
-    *("", MARKED, "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n"),
+# This replaces a cell that holds one of the caller's markers for a missing value.
+MISSING_CELL = "\x1e"
+MISSING_MARKERS = (
+    *("", MISSING_CELL, "na", "n/a", "<na>", "nan", "nat", "null", "none", "\\n"),
     *(".", "..", *("*" * count for count in range(2, 11))),  # of FRED, the World Bank and NASA
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),  # of spreadsheets
 )
@@ -51,8 +52,8 @@ def sql_trim(cell: str) -> str:
 
 
 def sql_is_missing(cell: str) -> str:
-    """Return SQL that is true if a cell is empty, or holds a usual mark for a missing value."""
-    return sql_in(f"lower({sql_trim(cell)})", MISSING_MARKS)
+    """Return SQL that is true if a cell is empty, or holds a usual marker for a missing value."""
+    return sql_in(f"lower({sql_trim(cell)})", MISSING_MARKERS)
 
 
 def sql_matches(text: str, pattern: str) -> str:
@@ -63,7 +64,7 @@ def sql_matches(text: str, pattern: str) -> str:
 def distinct_values(cells: Iterable[str | None]) -> list[str]:
     """Return the distinct cells that are not missing values, trimmed and in their order."""
     stripped = (cell.strip(BLANKS) for cell in cells if cell is not None)
-    return [cell for cell in dict.fromkeys(stripped) if cell.lower() not in MISSING_MARKS]
+    return [cell for cell in dict.fromkeys(stripped) if cell.lower() not in MISSING_MARKERS]
 
 
 def first_match(pattern: str, cells: Iterable[str]) -> str | None:
@@ -103,7 +104,7 @@ class CellTable(NamedTuple):
     line_end: str | None = None
     doubles: tuple[int, ...] = ()  # the columns that DuckDB parses as numbers; the rest are text
     decimal: str = "."
-    marks: Mapping[int, Sequence[str]] = {}  # the caller's for a missing value, in each column
+    markers: Mapping[int, Sequence[str]] = {}  # the caller's, for each column
     is_comment: str = ""  # SQL that is true of a comment line, if the file may have one
 
     @property
@@ -128,8 +129,8 @@ class CellTable(NamedTuple):
         """Return whether more or fewer lines leave a quoted cell open than close one."""
         if self.delimiter == ALIGNED:
             return False
-        line, mark = "replace(c0, '\"\"', '')", f"\\Q{self.delimiter}\\E"
-        starts, ends = f'(^|{mark}) *"[^"]*$', f'^[^"]*" *({mark}|$)'
+        line, between = "replace(c0, '\"\"', '')", f"\\Q{self.delimiter}\\E"
+        starts, ends = f'(^|{between}) *"[^"]*$', f'^[^"]*" *({between}|$)'
         # A line that goes on from one such cell into another has an even count, and is left out.
         ((opened, closed),) = database.sql(
             f"select count_if(regexp_matches({line}, {sql_string(starts)})), "
@@ -139,11 +140,11 @@ class CellTable(NamedTuple):
         return bool(opened) and opened != closed
 
     def _rows(self, buffer: int = _BUFFER) -> str:
-        """Return SQL for every row, with `MARKED` in place of the caller's marks."""
+        """Return SQL for every row, with `MISSING_CELL` in place of the caller's markers."""
         rows = self._aligned(buffer) if self.delimiter == ALIGNED else self._read_csv(buffer)
         marked = ", ".join(
-            f"if({sql_in(f'trim(c{k})', marks)}, {sql_string(MARKED)}, c{k}) as c{k}"
-            for k, marks in self.marks.items()
+            f"if({sql_in(f'trim(c{k})', markers)}, {sql_string(MISSING_CELL)}, c{k}) as c{k}"
+            for k, markers in self.markers.items()
             if k not in self.doubles
         )
         columns = f"* replace ({marked})" if marked else "*"
@@ -194,7 +195,7 @@ class Header(NamedTuple):
     names: list[str]
     indices: list[int]  # of the named columns
     sample: list[Row]
-    misparsed_signs: Sequence[str] = ()  # the signs of cells such as 1_5 that lie below the header
+    misparsed_characters: Sequence[str] = ()  # such as the _ of 1_5, if they occur in the data
     refuses_hash: bool = False  # a first cell such as "#3" may be a row that is commented out
     units: Row | None = None
 

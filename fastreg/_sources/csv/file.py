@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..._base.options import as_integer, check_choice
 
-Marks = Sequence[str | float]
+Markers = Sequence[str | float]
 
 
 class CsvFile(NamedTuple):
@@ -32,7 +32,7 @@ class CsvFile(NamedTuple):
     exact_keys : bool
         Keep the keys of `by` as text, just as they are written.
     missing : list of str or float, or dict of such lists, optional
-        Marks and codes for a missing value besides the usual ones, such as `["M", -999]`. A list
+        Markers and codes for a missing value besides the usual ones, such as `["M", -999]`. A list
         applies to every column, and a dict gives a list for each column that it names. With an
         empty list, or in a column that the dict names, any other number such as -999 is a value.
     skip : int
@@ -52,7 +52,7 @@ class CsvFile(NamedTuple):
     encoding: str | None = None
     totals: Literal["omit", "keep"] | None = None
     exact_keys: bool = False
-    missing: Marks | Mapping[str, Marks] | None = None
+    missing: Markers | Mapping[str, Markers] | None = None
     skip: int = 0
     names: Sequence[str] | None = None
     comment: str | Sequence[str] | None = None
@@ -60,8 +60,10 @@ class CsvFile(NamedTuple):
 
 CsvFile.__module__ = "fastreg"
 
+FileData = CsvFile | str | os.PathLike[str]  # the forms of `data` that name files
 
-def checked(data: CsvFile | str | os.PathLike[str]) -> CsvFile:
+
+def checked(data: FileData) -> CsvFile:
     """Return `data` as a valid `CsvFile`, with a list wherever one value may stand for a list."""
     file = data if isinstance(data, CsvFile) else CsvFile(data)
     for name, choices in (("decimal", (".", ",")), ("totals", ("omit", "keep"))):
@@ -73,7 +75,7 @@ def checked(data: CsvFile | str | os.PathLike[str]) -> CsvFile:
         raise ValueError(f"skip is a number of lines, and cannot be {file.skip}")
     missing = file.missing
     if isinstance(missing, Mapping):
-        # None is not a list of marks here, so it is wrapped in order to be refused.
+        # None is not a list of markers here, so it is wrapped in order to be refused.
         lists = (_as_list("missing", [None] if m is None else m) for m in missing.values())
         missing = dict(zip(_as_list("the keys of missing", list(missing)), lists, strict=True))
     else:

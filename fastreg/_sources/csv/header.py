@@ -25,7 +25,7 @@ from .cells import (
 )
 from .file import CsvFile, csv_file_argument
 from .formats import is_value
-from .missing import marked_cells
+from .missing import marker_texts
 from .text import TextFile
 
 _DELIMITERS = ";\t|,"  # Where the counts are equal, a comma is more likely to be a decimal mark.
@@ -79,10 +79,10 @@ def find_header(database: Database, file: CsvFile, text: TextFile, names: Sequen
     header = _with_comment_rule(database, header, start)
 
     # The sample is read again if it must lose its comments, or have its missing values marked.
-    table = header.table._replace(marks=marked_cells(header))
+    table = header.table._replace(markers=marker_texts(header))
     row_numbers: Sequence[int] = range(start, len(rows))
     sample = header.sample
-    if table.marks or table.is_comment:
+    if table.markers or table.is_comment:
         flagged = table.head(database, columns=f"*, {table.is_comment or 'false'}")
         row_numbers = [k for k in row_numbers if not flagged[k][-1]]
         sample = [flagged[k][:-1] for k in row_numbers]
@@ -91,10 +91,10 @@ def find_header(database: Database, file: CsvFile, text: TextFile, names: Sequen
         start = row_numbers[units - 1] + 1
     body = _starting_at(database, header.table, rows, start)
     return header._replace(
-        table=body._replace(width=len(header.names), marks=table.marks),
+        table=body._replace(width=len(header.names), markers=table.markers),
         sample=sample[units:],
         units=next(filter(_may_be_data, sample[:units]), None) if file.names is None else None,
-        misparsed_signs=sorted(text.signs_after(start) - {"#"}),
+        misparsed_characters=sorted(text.special_characters_after(start) - {"#"}),
     )
 
 
@@ -290,9 +290,9 @@ def _with_comment_rule(database: Database, header: Header, start: int) -> Header
     if table.file.comment is not None:
         starts = (_starts_with(header, text) for text in table.file.comment if text)
         return header._replace(table=table._replace(is_comment=" or ".join(starts)))
-    if "#" not in table.text.signs_after(start):
+    if "#" not in table.text.special_characters_after(start):
         return header
-    # A "#" also starts labels such as "#3" or "# of orders", and marks such as "#N/A" or "####".
+    # A "#" also starts labels such as "#3" or "# of orders", and markers such as "#N/A" or "####".
     others = "".join(f", c{k}" for k in sorted({*header.indices, last} - {0}))
     is_ragged = f"(c{last} is null or c{len(header.names)} is not null)"
     is_prose = f"not regexp_matches(concat(''{others}), '[0-9]')"

@@ -41,9 +41,8 @@ def typed_layout(layout: Layout, file: CsvFile) -> tuple[Layout, NDArray[Any]]:
         (name, zone if column.zone is None else column.zone, unit)
         for (name, zone, unit), column in zip(layout.key_columns, columns.values(), strict=True)
     ]
-    return layout._replace(key_columns=described, key_types=()).with_keys(
-        groups.keys
-    ), groups.codes()
+    layout = layout._replace(key_columns=described, key_types=())
+    return layout.with_keys(groups.keys), groups.codes()
 
 
 def concatenate_keys(name: str, parts: Sequence[Any], checks_text: bool) -> Any:

@@ -1,4 +1,4 @@
-"""Applies the caller's marks for a missing value, and looks for other codes such as -999."""
+"""Applies the caller's markers for a missing value, and looks for other codes such as -999."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..column_names import column_indices, matching_indices
 from .cells import Header, first_match
-from .file import CsvFile, Marks, csv_file_argument
+from .file import CsvFile, Markers, csv_file_argument
 
 _CODE = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 _NINES = r"-0\.99+|-9\.9+|-?99+(?:\.9+|\.0)?"
@@ -18,43 +18,46 @@ _NINES = r"-0\.99+|-9\.9+|-?99+(?:\.9+|\.0)?"
 _SPACINGS = 30
 
 
-def marks_by_column(header: Header) -> dict[int, Marks]:
-    """Return the caller's marks for each column that has some, or an empty list of them."""
+def markers_by_column(header: Header) -> dict[int, Markers]:
+    """Return the caller's markers for each column that has some, or an empty list of them."""
     missing = header.table.file.missing
     if isinstance(missing, Mapping):
         return dict(zip(column_indices(header.names, list(missing)), missing.values(), strict=True))
     return {} if missing is None else dict.fromkeys(header.indices, missing)
 
 
-def marked_cells(header: Header) -> dict[int, list[str]]:
-    """Return the texts of the marks in each column, for cells that are not read as numbers."""
-    by_column = marks_by_column(header).items()
-    return {k: [text for mark in marks for text in _texts(mark)] for k, marks in by_column if marks}
+def marker_texts(header: Header) -> dict[int, list[str]]:
+    """Return the texts of the markers in each column, for cells that are not read as numbers."""
+    return {
+        k: [text for marker in markers for text in _texts(marker)]
+        for k, markers in markers_by_column(header).items()
+        if markers
+    }
 
 
-def _texts(mark: str | float) -> list[str]:
-    """Return the ways in which a cell may spell a mark: for a number, with 0 to 2 decimals."""
-    if isinstance(mark, str):
-        return [mark.strip(" ")]
-    return [text for text in (str(mark), f"{mark:.1f}", f"{mark:.2f}") if float(text) == mark]
+def _texts(marker: str | float) -> list[str]:
+    """Return the ways in which a cell may spell a marker: for a number, with 0 to 2 decimals."""
+    if isinstance(marker, str):
+        return [marker.strip(" ")]
+    spellings = str(marker), f"{marker:.1f}", f"{marker:.2f}"
+    return [text for text in spellings if float(text) == marker]
 
 
-def without_codes(values: NDArray[np.float64], marks: Marks) -> NDArray[np.float64]:
+def without_codes(values: NDArray[np.float64], markers: Markers) -> NDArray[np.float64]:
     """Return the values with NaN for each code, however the file spelled it."""
-    for mark in marks:
-        # Python's own float would also take a mark such as "1_5" for a number.
-        if not isinstance(mark, str) or first_match(_CODE, [mark.strip()]):
-            values = np.where(values == float(mark), np.nan, values)
+    for marker in markers:
+        # Python's own float would also take a marker such as "1_5" for a number.
+        if not isinstance(marker, str) or first_match(_CODE, [marker.strip()]):
+            values = np.where(values == float(marker), np.nan, values)
     return values
 
 
-def with_marks(file: CsvFile, name: str, marks: Marks) -> str:
-    """Return the argument that would add some marks of one column to those already given."""
+def with_markers(file: CsvFile, name: str, markers: Markers) -> str:
+    """Return the argument that would add some markers of one column to those already given."""
     if isinstance(file.missing, Mapping):
-        return csv_file_argument(
-            missing={**file.missing, name: [*file.missing.get(name, ()), *marks]}
-        )
-    return csv_file_argument(missing=[*(file.missing or ()), *marks])
+        of_column = [*file.missing.get(name, ()), *markers]
+        return csv_file_argument(missing={**file.missing, name: of_column})
+    return csv_file_argument(missing=[*(file.missing or ()), *markers])
 
 
 class ColumnRange(NamedTuple):
@@ -110,7 +113,7 @@ class ColumnRange(NamedTuple):
             raise ValueError(
                 f"column {self.name!r} holds {' and '.join(map(str, far))}, far from its other "
                 f"values ({self.low:g} to {self.high:g}). If that stands for a missing value, pass "
-                f"{with_marks(file, self.name, far)}; if it is a value, pass missing={kept}"
+                f"{with_markers(file, self.name, far)}; if it is a value, pass missing={kept}"
             )
 
     def _is_far(self, code: float) -> bool:

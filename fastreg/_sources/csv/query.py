@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .cells import CellTable, Header, sql_is_missing, sql_matches, sql_trim
 from .dates import DateFormat, SerialDateFormat
 from .formats import CellFormat
-from .missing import marks_by_column
+from .missing import markers_by_column
 from .numbers import NumberFormat
 
 _SUMMARIES = (
@@ -50,8 +50,9 @@ class QueryPlan(NamedTuple):
         columns = zip(self.formats, header.indices, strict=False)
         plain = {index for cell_format, index in columns if cell_format == NumberFormat(mark)}
         keys = set(header.indices[len(self.formats) :])
-        has_text_marks = any(type(m) is str for ms in marks_by_column(header).values() for m in ms)
-        needs_text = has_text_marks or header.misparsed_signs or self.table.file.comment
+        markers = [marker for own in markers_by_column(header).values() for marker in own]
+        has_text_markers = any(type(marker) is str for marker in markers)
+        needs_text = has_text_markers or header.misparsed_characters or self.table.file.comment
         if needs_text or not (self.table.strict and plain - keys):
             return self
         table = self.table._replace(doubles=tuple(plain - keys), decimal=mark, padded=False)
@@ -129,9 +130,9 @@ def _fault_tests(
         is_number = sql_matches("c0", "#[-+]?[0-9].*")
         yield f"case when starts_with(c0, '#') then {is_number} end", RowFault.HASH, "c0"
     for k, (cell_format, index) in enumerate(zip(plan.formats, header.indices, strict=False)):
-        if header.misparsed_signs and isinstance(cell_format, NumberFormat | SerialDateFormat):
+        if header.misparsed_characters and isinstance(cell_format, NumberFormat | SerialDateFormat):
             is_misparsed = " or ".join(
-                f"contains(c{index}, '{sign}')" for sign in header.misparsed_signs
+                f"contains(c{index}, '{text}')" for text in header.misparsed_characters
             )
             yield is_misparsed, RowFault.CELL + k, f"c{index}"
         if index not in table.doubles:

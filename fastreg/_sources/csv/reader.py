@@ -16,12 +16,12 @@ from ..._base.double_double import EXACT_BELOW, restore_low_parts
 from ..._base.extras import require
 from ..._base.machine import default_workers
 from ..._data.column import Column
-from ..streams import Stream, as_categories, duckdb_reader, evenly
+from ..streams import Stream, as_categories, duckdb_reader, even_batches
 from .cells import (
     ALIGNED,
     BLANKS,
-    MARKED,
-    MISSING_MARKS,
+    MISSING_CELL,
+    MISSING_MARKERS,
     AmbiguousCell,
     CellTable,
     Database,
@@ -36,7 +36,7 @@ from .dates import DateFormat, SerialDateFormat
 from .file import CsvFile, csv_file_argument
 from .formats import CellFormat, FormatDetector, holds_labels
 from .header import HEADER_ADVICE, find_header
-from .missing import ColumnRange, marks_by_column, with_marks, without_codes
+from .missing import ColumnRange, markers_by_column, with_markers, without_codes
 from .numbers import NumberFormat, may_be_rounded
 from .query import QueryPlan, RowFault, query
 from .text import as_text, wrong_encoding_message
@@ -55,7 +55,7 @@ Sampler = Callable[[str], list[str]]  # It gives some cells of the column with t
 _Result = TypeVar("_Result")
 _NOTE_ADVICE = "comment=… leaves out the rows that start with some text"
 _MISSING_KEYS = (
-    *("", MARKED, "n/a", "N/A", "#N/A", "<NA>"),
+    *("", MISSING_CELL, "n/a", "N/A", "#N/A", "<NA>"),
     *("nan", "NaN", "NaT", "null", "NULL", "\\N"),
 )
 
@@ -103,16 +103,16 @@ def read_csv(
     database: Database,
     header: Header,
     wanted: WantedColumns,
-    elsewhere: Sampler,
+    sample_other_files: Sampler,
     consume: Callable[[Stream], _Result],
     ranges: dict[str, ColumnRange],
 ) -> _Result:
     """Return what `consume` makes of an open file. If it is called again, its last result counts.
 
-    `elsewhere` gives cells from other files, for a column that has only missing values in this one.
+    `sample_other_files` is asked for cells of a column that has only missing values in this one.
     `ranges` describes the columns of numbers in the earlier files, and gains this one's.
     """
-    reader = _Reader(database, header, wanted, elsewhere)
+    reader = _Reader(database, header, wanted, sample_other_files)
     plan = reader.first_plan()
     while True:
         reader.check_quotes(plan.table)
@@ -176,7 +176,7 @@ class _Reader:
     """Turns the batches of one file's query into columns, and learns from rows that do not fit."""
 
     def __init__(
-        self, database: Database, header: Header, wanted: WantedColumns, elsewhere: Sampler
+        self, database: Database, header: Header, wanted: WantedColumns, sample_other_files: Sampler
     ) -> None:
         self._database = database
         self._file = file = header.table.file
@@ -185,7 +185,7 @@ class _Reader:
         samples = {name: sample_of(database, header, index) for name, index in indices.items()}
 
         # A predictor that holds text is read as keys are.
-        shown = {name: samples[name] or elsewhere(name) for name in wanted.labels}
+        shown = {name: samples[name] or sample_other_files(name) for name in wanted.labels}
         self._labels = [name for name in shown if holds_labels(database, file, shown[name])]
         samples |= {name: shown[name] for name in self._labels}
         self._values = [name for name in wanted.values if name not in self._labels]
@@ -195,7 +195,7 @@ class _Reader:
         # From here on, the named columns are numbered in this order.
         names = [*self._values, *self._keys]
         self.header = header = header._replace(indices=[indices[name] for name in names])
-        self._marks = marks_by_column(header)
+        self._markers = markers_by_column(header)
         self._samples = [samples[name] for name in names]
         value_samples = {name: samples[name] for name in self._values}
         self._detector = FormatDetector.of(database, file, header, value_samples)
@@ -238,7 +238,7 @@ class _Reader:
         """Return a query's Arrow batches as a stream, which extends `ranges` as it is read."""
         table = _package("pyarrow").Table
         return Stream(
-            evenly(self._valid_batches(plan, batches)),
+            even_batches(self._valid_batches(plan, batches)),
             lambda parts: table.from_batches(parts, batches.schema),
             read=lambda rows: self._columns(plan, rows, ranges),
         )
@@ -290,10 +290,10 @@ class _Reader:
             formats = *plan.formats[:k], cell_format, *plan.formats[k + 1 :]
             raise _ReadAgain(plan._replace(formats=formats))
         name, file = self._values[k], self._file
-        mark = cell.strip(" ") if len(cell) < 100 else "…"
+        marker = cell.strip(" ") if len(cell) < 100 else "…"
         message = (
             f"column {name!r} holds {cell[:40]!r} at row {row}, which is not {cell_format.noun}. "
-            f"If it marks a missing value, pass {with_marks(file, name, [mark])}; for dates "
+            f"If it marks a missing value, pass {with_markers(file, name, [marker])}; for dates "
             f"spelled another way, give their date_format; {_NOTE_ADVICE}"
         )
         if row == 0:
@@ -307,7 +307,7 @@ class _Reader:
         pyarrow, encoded = _package("pyarrow"), cells.dictionary_encode().combine_chunks()
         texts = encoded.dictionary.to_pylist()
         if self._file.exact_keys:
-            keys = [None if text in ("", MARKED) else text for text in texts]
+            keys = [None if text in ("", MISSING_CELL) else text for text in texts]
         else:
             keys = _clean_keys(texts, sample)
         return pyarrow.DictionaryArray.from_arrays(encoded.indices, pyarrow.array(keys, "string"))
@@ -328,15 +328,13 @@ class _Reader:
             values = np.asarray(rows[f"v{k}"])
             if isinstance(cell_format, NumberFormat):
                 index = self.header.indices[k]
-                values = without_codes(values, self._marks.get(index, ()))
+                values = without_codes(values, self._markers.get(index, ()))
                 earlier = ranges.get(name, ColumnRange(name))
-                ranges[name] = earlier.including(
-                    values, cell_format.symbol, self.header.unit(index)
-                )
+                unit = self.header.unit(index)
+                ranges[name] = earlier.including(values, cell_format.symbol, unit)
                 if plan.wide:
-                    values = restore_low_parts(
-                        values, np.asarray(rows[f"r{k}"]), True, f"column {name!r}"
-                    )
+                    lows = np.asarray(rows[f"r{k}"])
+                    values = restore_low_parts(values, lows, True, f"column {name!r}")
                 elif ranges[name].size >= EXACT_BELOW and may_be_rounded(values).any():
                     raise _ReadAgain(plan._replace(wide=True))
             # A column of nothing but missing values may be one of dates in another file.
@@ -354,7 +352,7 @@ def as_times(ticks: Any, cell_format: DateFormat | SerialDateFormat) -> Any:
 def _clean_keys(cells: Iterable[str], sample: Sequence[str]) -> list[str | None]:
     """Return cells as keys, trimmed and with accents composed, given a sample of their column.
 
-    A missing key is None. Among text, a mark such as "***" or "None" may be a label, and so may
+    A missing key is None. Among text, a marker such as "***" or "None" may be a label, and so may
     "NA" among codes such as "EU".
     """
     keys = [unicodedata.normalize("NFC", cell.strip(BLANKS)) for cell in cells]
@@ -362,8 +360,8 @@ def _clean_keys(cells: Iterable[str], sample: Sequence[str]) -> list[str | None]
         # pandas writes integers as 1.0 if their column has a NaN.
         keys = [re.sub(r"^(-?\d+)\.0$", r"\1", key) for key in keys]
     if sample and all(re.fullmatch(r"-?\d[-\d.,/: T]*", other) for other in sample):
-        marks = set(MISSING_MARKS) - {"none"}
-        keys = ["" if key.lower() in marks else key for key in keys]
+        markers = set(MISSING_MARKERS) - {"none"}
+        keys = ["" if key.lower() in markers else key for key in keys]
     missing = set(_MISSING_KEYS)
     if not all(re.fullmatch("[A-Z]{2,5}", other) for other in sample):
         missing.add("NA")

@@ -24,7 +24,7 @@ _FEWEST_BLOCKS = 8  # Fewer are not worth a thread.
 # A gzip file below this size is unpacked once, to a temporary file. A larger one might fill the
 # disk, so it is unpacked twice instead: here to check it, and by DuckDB to read it.
 _LARGE_GZIP = 1 << 27
-# DuckDB would read another file for a glob's sign with a backslash, and needs a name in UTF-8.
+# DuckDB would read another file for a wildcard with a backslash, and needs a name in UTF-8.
 _MISREAD_PATH = r"(?s)^/(?=.*\\).*[*?[]|[\ud800-\udfff]"
 
 
@@ -34,17 +34,17 @@ class TextFile(NamedTuple):
     path: str
     is_gzip: bool
     first_block: bytes
-    later_signs: set[str]  # those that `signs_after` looks for, in the blocks after the first
+    later_characters: set[str]  # the special characters in the blocks after the first
 
-    def signs_after(self, lines: int) -> set[str]:
-        """Return the signs that cells must be checked for, below some lines.
+    def special_characters_after(self, lines: int) -> set[str]:
+        """Return the characters below some lines that cells must be checked for.
 
         A "#" may start a comment, and DuckDB would take `1_5` for 15 and `+-1` for -1.
         """
         rest = self.first_block
         if lines:  # To re.split, 0 would mean no limit.
             rest = re.split(rb"\r\n?|\n", rest, maxsplit=lines)[-1]
-        return self.later_signs | find_special_characters(rest)
+        return self.later_characters | find_special_characters(rest)
 
     def first_lines(self, count: int) -> list[str]:
         """Return up to so many lines from the top of the file, with their line ends."""
@@ -104,30 +104,30 @@ def _scan(path: str, workers: int | None) -> tuple[TextFile, bytes]:
         step = max(math.ceil(blocks / (workers or default_workers())), _FEWEST_BLOCKS)
         # Each thread runs one block into the next one's part.
         parts = [(start, step + 1) for start in range(0, blocks, step)]
-    signs, samples = zip(*map_in_threads(lambda part: _scan_part(path, *part), parts), strict=True)
+    scanned = map_in_threads(lambda part: _scan_part(path, *part), parts)
+    special, samples = zip(*scanned, strict=True)
     not_ascii = {k: block for sample in samples for k, block in sample.items()}
-    text = TextFile(path, is_gzip, first_block, set().union(*signs))
+    text = TextFile(path, is_gzip, first_block, set().union(*special))
     return text, b"".join(islice(not_ascii.values(), 2))
 
 
 def _scan_part(path: str, start: int, count: int | None) -> tuple[set[str], dict[int, bytes]]:
-    """Return the signs that follow block `start`, and the first two blocks that are not ASCII.
+    """Return the special characters after block `start`, and the first two non-ASCII blocks.
 
     It takes two, since the end of a block may cut a character in half.
     """
-    signs, sample, last_byte = set[str](), dict[int, bytes](), b""
+    special, sample, last_byte = set[str](), dict[int, bytes](), b""
     with _open(path) as file:
         if start:
             file.seek(start * _BLOCK)
         for k, block in enumerate(islice(iter(partial(file.read, _BLOCK), b""), count), start):
             if k > start:
-                signs |= find_special_characters(last_byte + block[:1]) | find_special_characters(
-                    block
-                )
+                special |= find_special_characters(last_byte + block[:1])
+                special |= find_special_characters(block)
             if len(sample) < 2 and not block.isascii():
                 sample[k] = block
             last_byte = block[-1:]
-    return signs, sample
+    return special, sample
 
 
 def _encoding_of(sample: bytes) -> str:

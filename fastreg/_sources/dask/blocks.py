@@ -31,7 +31,7 @@ from ..._engine.pipeline import Fitted, run_pipeline
 from ..._engine.prepare import prepare, read_observations, read_times
 from ..._engine.problem import Problem
 from ..._engine.solutions.fit_array import join_blocks
-from ..._engine.solutions.line_array import BYTES_A_LINE
+from ..._engine.solutions.line_array import BYTES_PER_LINE
 from ..._engine.source import MemorySource
 from ..._model.broadcasting import check_labels, check_one_x, orient, widest_of
 from ..._model.factors import find_factors, usable_row_filter, with_references
@@ -117,7 +117,7 @@ def fit_blocks(spec: FitSpec) -> Any:
     if is_lazy:  # The caller may change an array before the tasks run.
         columns, (others, window) = [*map(copy_if_in_memory, columns)], deepcopy((others, window))
 
-    of_block = spec._replace(
+    block_spec = spec._replace(
         inputs=others,
         options=for_workers(options),
         axis=axis,
@@ -125,10 +125,8 @@ def fit_blocks(spec: FitSpec) -> Any:
         dims=None,
         factors=factors,
     )
-    fit, cutter = (
-        partial(_fit_block, of_block, len(observed.xs)),
-        TileSplitter(columns, chunks, axis),
-    )
+    fit = partial(_fit_block, block_spec, len(observed.xs))
+    splitter = TileSplitter(columns, chunks, axis)
 
     def per_fit_axis(items: Sequence[Item], of_rows: Item) -> list[Item]:
         """Turn an item for each axis of the input into an item for each axis of the fits."""
@@ -140,20 +138,22 @@ def fit_blocks(spec: FitSpec) -> Any:
     fit_axes = per_fit_axis(range(len(chunks)), axis)
 
     def per_input_axis(items: Sequence[int], default: int) -> Index:
+        """Turn an item for each axis of the fits into an item for each axis of the input."""
         given = dict(zip(fit_axes, items, strict=True))
         return tuple(given.get(k, default) for k in range(len(chunks)))
 
     def task(index: Index) -> Any:
         index = per_input_axis(index, 0)
-        return cutter.task(partial(_fit_named_block, index, fit), index)
+        return splitter.task(partial(_fit_named_block, index, fit), index)
 
-    blocks = object_tiles("fit", task, per_fit_axis(chunks, [1]), cutter.sources)
+    blocks = object_tiles("fit", task, per_fit_axis(chunks, [1]), splitter.sources)
 
-    def layout_for(of_block: Layout, shape: Sequence[int]) -> Layout:
+    def layout_for(block_layout: Layout, shape: Sequence[int]) -> Layout:
         layout = axis_layout(observed, shape, axis, spec.dims, per_row=bool(window))
-        return layout if of_block.keys is None else layout.grouped(of_block)
+        return layout if block_layout.keys is None else layout.grouped(block_layout)
 
     def gather(progress: bool) -> Any:
+        """Compute every block, and join their fits into one result."""
         count = np.prod(per_fit_axis(sizes, sizes[axis] if window else 1), dtype=float)
         check_memory(int(np.nan_to_num(count)), _least_bytes(spec.model, len(observed.xs)))
         parts = compute(list(blocks.to_delayed().flat), list, progress)
@@ -174,6 +174,7 @@ def fit_blocks(spec: FitSpec) -> Any:
 
 
 def _fit_block(spec: FitSpec, predictors: int, columns: Sequence[Column]) -> Fitted:
+    """Fit one computed block, whose columns are the predictors, then y and any weights."""
     observed = _convert(Observations(columns[:predictors], *columns[predictors:]))
     return run_pipeline(MemorySource(prepare(spec, observed)))
 
@@ -181,13 +182,14 @@ def _fit_block(spec: FitSpec, predictors: int, columns: Sequence[Column]) -> Fit
 def _fit_named_block(
     index: Index, fit: Callable[[Sequence[Column]], Fitted], columns: Sequence[Column]
 ) -> Fitted:
+    """Fit one block, and add its index to any error."""
     with naming(f"block {index}"):
         return fit(columns)
 
 
 def _least_bytes(model: Model, predictors: int) -> int:
     """Return the least memory that one solved fit can take."""
-    return BYTES_A_LINE if model.kind == "line" else 24 * (model.degree or predictors) + 88
+    return BYTES_PER_LINE if model.kind == "line" else 24 * (model.degree or predictors) + 88
 
 
 def _convert(observed: Observations) -> Observations:

@@ -1,4 +1,4 @@
-"""`fit_rolling`: a line through each trailing window."""
+"""`fit_groups` and `fit_rolling`, which are short for `fit` with `by` and with `window`."""
 
 from typing import Any
 
@@ -8,6 +8,52 @@ from .._model.spec import LINE, fit_spec
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
 from .._sources.select import run
+
+
+def fit_groups(
+    x: Any,
+    y: Any,
+    by: Any,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> LineFit[Floats]:
+    """Fit a line to each group of rows; short for `fit(x, y, by=by)`.
+
+    Parameters
+    ----------
+    by : array-like of shape (n,), or a list of them
+        Each row's key, in any order: integers, booleans, strings or dates. A missing key is an
+        error unless `nan_policy="omit"`.
+
+    Notes
+    -----
+    The other arguments are those of `fit`. The result's fields have an entry for each of its
+    `keys`, which ascend.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> lines = fastreg.fit_groups([1, 1, 2, 2], [0, 5, 3, 4], by=["b", "a", "b", "a"])
+    >>> lines.keys.tolist(), lines.slope.tolist()
+    (['a', 'b'], [-1.0, 3.0])
+    """
+    options = as_options(intercept, nan_policy, per, workers)
+    if by is None:
+        raise TypeError("by must have a key for each row; for one line, call fit")
+    inputs = Inputs(x, y, weights, sigma, by, cluster=cluster)
+    spec = fit_spec(LINE, inputs, None, None, None, None, data, cov, lags, options, progress)
+    lines: LineFit = run(spec)
+    return lines
 
 
 def fit_rolling(

@@ -1,0 +1,217 @@
+"""`fit_multiple`, `fit_polynomial` and `fit_curve`: the models other than a straight line."""
+
+from typing import Any, Unpack, overload
+
+from .._base.options import Cov, NanPolicy, as_integer, as_options
+from .._core import HIGHEST_DEGREE
+from .._engine.shortcuts import MODEL_OF_ARRAYS
+from .._model.inputs import Inputs
+from .._model.spec import MULTIPLE, Model, fit_spec
+from .._model.transforms import Transforms, as_transforms
+from .._model.variables import Floats
+from .._results.curve_fit import CurveFit
+from .._results.model_fit import ModelFit
+from .._sources.select import run
+from .line import ForMany, ForOne
+
+
+@overload
+def fit_multiple(
+    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_multiple(
+    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
+def fit_multiple(
+    X: Any,
+    y: Any,
+    *,
+    axis: int | str | None = None,
+    by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    absorb: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> ModelFit:
+    """Fit y = intercept + X @ coef by least squares.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, p), a frame, or a dictionary of columns
+        Up to 4,096 predictors, of any dtype and memory order. It is not copied. With `data`, a
+        list of column names. With `axis`, a matrix or a frame is shared by all the series of y,
+        and each entry of a dictionary is 1-D along the axis or broadcasts to y. A column of
+        text or categories gets a coefficient for each level after its first.
+    absorb : array-like of shape (n,), optional
+        Give each of these keys its own intercept. Keys that have a single row are left out.
+
+    Notes
+    -----
+    The other arguments are those of `fit`; a row is missing if any of its columns is.
+
+    Raises
+    ------
+    FitError
+        If a column is constant or depends on others, or there are too few rows. Among many fits,
+        that one is NaN with a `status` instead.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.fit_multiple([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]).coef
+    array([2., 5.])
+    """
+    if (
+        axis is by is data is workers is lags is cluster is sigma is absorb is None
+        and window is halflife is on is min_periods is None
+        and (per is None and cov == "classical" and progress is False)
+        and MODEL_OF_ARRAYS.is_enabled
+        and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
+    ):
+        return ModelFit(*fitted)
+    inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)
+    options = as_options(intercept, nan_policy, per, workers)
+    spec = fit_spec(
+        MULTIPLE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    model: ModelFit = run(spec)
+    return model
+
+
+@overload
+def fit_polynomial(
+    x: Any, y: Any, degree: int, *, data: Any = ..., **keywords: Unpack[ForOne]
+) -> ModelFit[float]: ...
+@overload
+def fit_polynomial(
+    x: Any, y: Any, degree: int, *, data: Any = ..., **keywords: Unpack[ForMany]
+) -> ModelFit[Floats]: ...
+def fit_polynomial(
+    x: Any,
+    y: Any,
+    degree: int,
+    *,
+    axis: int | str | None = None,
+    by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> ModelFit:
+    """Fit y = intercept + coef[0]·x + coef[1]·x² + … by least squares.
+
+    `degree` is from 1 to 30. The other arguments are those of `fit`. Use `predict` rather than
+    the coefficients to evaluate the curve: it works in the basis that was fitted.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> parabola = fastreg.fit_polynomial([0, 1, 2, 3], [1, 2, 7, 16], 2)
+    >>> parabola.intercept, parabola.coef
+    (1.0, array([-1.,  2.]))
+    """
+    if not 1 <= (degree := as_integer("degree", degree)) <= HIGHEST_DEGREE:
+        raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
+    if (
+        axis is by is data is workers is lags is cluster is sigma is None
+        and window is halflife is on is min_periods is None
+        and (per is None and cov == "classical" and progress is False)
+        and MODEL_OF_ARRAYS.is_enabled
+        and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))
+    ):
+        return ModelFit(*fitted)
+    model = Model("polynomial", degree)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
+    options = as_options(intercept, nan_policy, per, workers)
+    spec = fit_spec(
+        model, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    polynomial: ModelFit = run(spec)
+    return polynomial
+
+
+@overload
+def fit_curve(
+    x: Any, y: Any, model: str | Transforms, *, data: Any = ..., **keywords: Unpack[ForOne]
+) -> CurveFit[float]: ...
+@overload
+def fit_curve(
+    x: Any, y: Any, model: str | Transforms, *, data: Any = ..., **keywords: Unpack[ForMany]
+) -> CurveFit[Floats]: ...
+def fit_curve(
+    x: Any,
+    y: Any,
+    model: str | Transforms,
+    *,
+    axis: int | str | None = None,
+    by: Any = None,
+    window: Any = None,
+    halflife: Any = None,
+    on: Any = None,
+    min_periods: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    cov: Cov = "classical",
+    lags: int | None = None,
+    cluster: Any = None,
+    sigma: Any = None,
+    intercept: bool = True,
+    nan_policy: NanPolicy = "raise",
+    per: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> CurveFit:
+    """Fit a curve by straightening it. The squares are minimised in the transformed space.
+
+    Parameters
+    ----------
+    model : str or Transforms
+        "exponential" (a·e^(bx)), "power" (a·x^b), "logarithmic" (a + b·ln x),
+        "reciprocal" (a + b/x), or your own `Transforms`.
+
+    Notes
+    -----
+    The other arguments are those of `fit`; `weights` and `intercept` apply to the straightened
+    line, but `sigma` is in y's own units. A value outside a transform's domain is a ValueError,
+    whatever `nan_policy` says. Among many fits that is so only for "raise"; otherwise it counts as
+    infinite in its own fit.
+
+    Examples
+    --------
+    >>> import fastreg
+    >>> fastreg.fit_curve([1, 2, 4], [3, 12, 48], "power")
+    CurveFit(y = 3·x^2, n=3)
+    """
+    as_transforms(model)
+    line = Model("line", curve=model)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
+    options = as_options(intercept, nan_policy, per, workers)
+    spec = fit_spec(
+        line, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+    )
+    curve: CurveFit = run(spec)
+    return curve
