@@ -77,7 +77,7 @@ def fit_multiple(
     if (
         axis is by is data is workers is lags is cluster is sigma is absorb is None
         and window is halflife is on is min_periods is None
-        and (per is None and cov == "classical" and progress is False)
+        and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
     ):
@@ -139,7 +139,7 @@ def fit_polynomial(
     if (
         axis is by is data is workers is lags is cluster is sigma is None
         and window is halflife is on is min_periods is None
-        and (per is None and cov == "classical" and progress is False)
+        and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))
     ):

@@ -259,3 +259,13 @@ def test_nothing_classical_is_reported_beside_robust_errors(keywords, rows):
         assert other.slope == approx(classical.x_on_y().slope)
         assert np.all(other.status == Status.SWAPPED_VARIABLES)
         assert np.isnan([other.slope_stderr, other.p_value, other.confidence_band(2.0).low]).all()
+
+
+def test_a_matrix_given_as_cov_is_refused_by_name():
+    for refused in [
+        lambda: fit(X, Y, cov=np.eye(N)),
+        lambda: fit_multiple(X[:, None], Y, cov=np.eye(N)),
+        lambda: fastreg.fit_polynomial(X, Y, 2, cov=np.eye(N)),
+    ]:
+        with pytest.raises(ValueError, match="cov must be one of"):
+            refused()

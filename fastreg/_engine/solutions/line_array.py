@@ -227,7 +227,9 @@ class LineArray(FitArray):
         scaled = any(array.scaled for array in arrays)
         return [
             array.with_attributes(
-                columns=dict.fromkeys(names, np.zeros(array.shape)) | array.columns, scaled=scaled
+                columns=dict.fromkeys(names, np.zeros(array.shape)) | array.columns,
+                scaled=scaled,
+                has_low_halves="slope_lo" in names,
             )
             for array in arrays
         ]
