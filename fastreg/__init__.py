@@ -9,7 +9,7 @@ from ._base.machine import show_config
 from ._present.report import Report
 from ._results.line import Line
 from ._results.line_fit import LineFit
-from ._results.saved.old_modules import restore_old_modules
+from ._results.saved.format import restore_old_modules
 from ._results.tuples import (
     Anova,
     Calibration,

@@ -19,8 +19,8 @@ from ._base.errors import FitError, Status
 from ._base.extras import require
 from ._data.adapters import library_of, rank_of
 from ._data.column import Column
-from ._data.lazy import materialize
-from ._data.stacking import with_missing_as_nan
+from ._data.convert import with_missing_as_nan
+from ._data.dask_inputs import materialize
 from ._model.variables import Floats
 from ._results.model_fit import ModelFit
 from .compat._arrays import as_numbers, round_double_doubles, unmasked_rows

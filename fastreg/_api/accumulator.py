@@ -9,7 +9,7 @@ from .._base.errors import FitError
 from .._base.options import NanPolicy, as_options
 from .._data.adapters import has_named_columns
 from .._data.convert import unwrap
-from .._data.tables import column_names, columns_named
+from .._data.labels import column_names, columns_named
 from .._engine.aggregate import Aggregate
 from .._engine.decay import decayed_moments
 from .._engine.lost_digits import least_size
@@ -21,12 +21,11 @@ from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import check_width
 from .._model.remembered import NOTHING, Remembered
 from .._model.spec import CLASSICAL, LINE, MULTIPLE, FitSpec, remember
-from .._model.times import times_named
-from .._model.window import Span, as_span
+from .._model.window import Span, as_span, times_named
 from .._results.line_fit import LineFit
 from .._results.model_fit import ModelFit
 from .._results.saved.accumulator import aggregate_from_state, aggregate_state
-from .._results.saved.format import FORMAT, check_format, opened
+from .._results.saved.format import FORMAT, check_format, upgrade_state
 from .._results.wrapping import as_result
 from .._sources.select import open_source
 
@@ -182,7 +181,7 @@ class Accumulator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state, "Accumulator")
         try:
-            state = opened(state, "Accumulator")
+            state = upgrade_state(state, "Accumulator")
             Accumulator.__init__(self, **state["options"])
             if "halflife" in state:
                 size, is_time = state["halflife"]

@@ -5,17 +5,17 @@ from typing import Any, Unpack, overload
 
 from .._base.options import as_options
 from .._data.categories import as_predictor
-from .._data.column import Column
+from .._data.column import Column, missing_rows
 from .._data.convert import as_column, as_floats
-from .._data.keys import key_columns, missing_rows
-from .._data.tables import check_names, known_columns
+from .._data.keys import key_columns
+from .._data.labels import check_names, known_columns
 from .._engine.covariance.date_order import check_date_columns, date_variables
-from .._model.fingerprint import with_fingerprint
 from .._model.formula.evaluation import FactorChecks
 from .._model.formula.formula import FittedRows, Formula
 from .._model.formula.parsing import check_operators, columns_and_context, names_taken_as_labels
 from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import per_without_times
+from .._model.remembered import with_fingerprint
 from .._model.spec import CovarianceType, remember, window_of
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit

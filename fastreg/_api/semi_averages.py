@@ -9,7 +9,7 @@ from .._core import Solution
 from .._data.column import Column
 from .._data.convert import as_column, as_vectors
 from .._model.inputs import Inputs
-from .._model.variables import Floats, Span
+from .._model.variables import Floats, ValueRange
 from .._results.line import Line
 from .._results.prediction.alignment import Aligned
 from .._results.prediction.lines import LinePoints
@@ -55,7 +55,7 @@ def fit_semi_averages(
     return Line._of(solution, least_squares._terms)
 
 
-def _side_of_mean(dx: Floats, dy: Floats, x: Column, x_range: Span) -> Column:
+def _side_of_mean(dx: Floats, dy: Floats, x: Column, x_range: ValueRange) -> Column:
     """Return True right of the mean and False left of it. Rows on neither side are masked."""
     (low, _), (high, _) = x_range
     dtype = x.values.dtype

@@ -246,7 +246,7 @@ def _add_paired(
 
 def _with_common_levels(ours: Aggregate, theirs: Aggregate) -> list[Aggregate]:
     """Give both aggregates the levels of both. Where a level was absent, its indicator is 0."""
-    positions = [[factor.place for factor in own.terms.factors] for own in (ours, theirs)]
+    positions = [[factor.position for factor in own.terms.factors] for own in (ours, theirs)]
     if positions[0] == positions[1]:
         factors = [*map(Factor.merged, ours.terms.factors, theirs.terms.factors)]
         return [own.with_variables(*own.terms.with_factors(factors)) for own in (ours, theirs)]

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import DecayedMomentsJob, moments_size
-from .._model.times import ordered_times, with_times
 from .._model.variables import Variable, common_variable
-from .._model.window import Span, Window
+from .._model.window import Span, Window, ordered_times, with_times
 from .kernels.windows import window_spec
 from .moments import Moments
 from .problem import Problem

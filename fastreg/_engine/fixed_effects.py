@@ -160,15 +160,15 @@ def _demean(
     If the rows are those of a `problem`, they are checked, and its threads are used.
     """
     sources, width = observed.sources(), _MEANS + 2 * (len(observed.xs) + 1)
-    keys, chunks = len(groups.keys), groups.parts_for(8 * width)
+    keys, chunks = len(groups.keys), groups.chunk_count(8 * width)
     check_memory(keys, 8 * width)
     table = np.zeros((chunks * keys, width))
     run = problem.run if problem else pool.run
-    run(FixedEffectMeansJob(*groups.walk(sources, chunks), table), groups.threads)
+    run(FixedEffectMeansJob(*groups.job_arguments(sources, chunks), table), groups.threads)
     table = table if chunks == 1 else table[:keys].copy()
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
         raise ValueError("absorb= needs values and weights whose sums are below 1e290")
-    job = ModelJob(form, sources, True, False, FixedEffectMeans(groups.numbering(), table))
+    job = ModelJob(form, sources, True, False, FixedEffectMeans(groups.indexer(), table))
     moments = run_passes(job, problem.options.workers if problem else 1, problem)
     return moments, FixedEffects(ONE_FIT.with_groups(groups), table)
 
@@ -211,7 +211,7 @@ def factors_without_singletons(effects: FixedEffects, terms: Terms) -> list[Fact
     factors, columns = [], terms.per_predictor(range(len(terms.xs)))
     for factor in terms.factors:
         # The mean of an indicator is the share of a key's weight that has that level.
-        shares = effects.means[np.ix_(effects.is_kept, columns[factor.place])]
+        shares = effects.means[np.ix_(effects.is_kept, columns[factor.position])]
         occurs = np.asarray(shares["nearest"].any(axis=0)).tolist()
         if factor.has_reference:
             rest, rest_lo = np.ones(len(shares)), np.zeros(len(shares))
@@ -219,7 +219,7 @@ def factors_without_singletons(effects: FixedEffects, terms: Terms) -> list[Fact
                 rest, error = two_sum(rest, -share["nearest"])
                 rest_lo = rest_lo + (error - share["rest"])
             occurs.insert(0, (rest + rest_lo > _LEAST_SHARE).any())
-        factors.append(factor.among(np.array(factor.levels, object)[occurs]))
+        factors.append(factor.with_levels(np.array(factor.levels, object)[occurs]))
     return factors
 
 

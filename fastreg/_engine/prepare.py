@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from .._base import pool
 from .._base.options import Options
 from .._core import LineJob
-from .._data.column import Column
-from .._data.convert import as_column, as_vectors
+from .._data.column import Column, Read, missing_rows
+from .._data.convert import as_column, as_vectors, with_missing_as_nan
 from .._data.factorize import factorize
-from .._data.keys import KeyColumn, check_present, key_columns, missing_rows
-from .._data.stacking import with_missing_as_nan
+from .._data.keys import KeyColumn, check_present, key_columns
 from .._model.broadcasting import broadcast, broadcast_column, check_along
 from .._model.factors import (
     Factor,
@@ -24,20 +23,17 @@ from .._model.factors import (
     with_indicators,
     with_references,
 )
-from .._model.fingerprint import with_fingerprint
 from .._model.layout import ONE_FIT, axis_layout
 from .._model.observations import (
     Observations,
-    Read,
     check_has_times,
     epsilon_of,
     read_predictors,
     read_weights,
 )
-from .._model.remembered import NOTHING
+from .._model.remembered import NOTHING, with_fingerprint
 from .._model.spec import LINE, FitSpec
 from .._model.terms import Terms
-from .._model.times import with_times
 from .._model.transforms import (
     Curve,
     Transforms,
@@ -46,8 +42,8 @@ from .._model.transforms import (
     transform_column,
     transform_sigma,
 )
-from .._model.variables import Span, Variable
-from .._model.window import Window
+from .._model.variables import ValueRange, Variable
+from .._model.window import Window, with_times
 from .moments import as_moments, moments_state
 from .problem import Problem, broadcast_along, grid_of
 
@@ -287,7 +283,7 @@ def _linearize(
     return linear, Curve(model, Variable.of(x), Variable.of(y), span)
 
 
-def _range_of_x(observed: Observations, options: Options) -> Span:
+def _range_of_x(observed: Observations, options: Options) -> ValueRange:
     """Return the range of x before its transform, which need not be monotonic."""
     job = LineJob(*observed.line_sources())
     pool.run(job, options.workers)

@@ -11,7 +11,7 @@ from .._base.time_units import plural
 from .._data.column import Column
 from .._data.convert import as_column
 from .._model.terms import Terms
-from .._model.variables import Floats, Span, Variable
+from .._model.variables import Floats, ValueRange, Variable
 from .plot_axes import Colour, Scale, colors, draw_points, finite_points, labelled_axes, show_legend
 from .plot_labels import Equation, PlottedFit, as_text, equation_lines, in_maths
 from .report import format_percent
@@ -137,7 +137,7 @@ def _fit_label(fit: PlottedFit, equation: Equation, name: str, digits: int, coun
     return f"{name}: {text}" if len(name) <= _LONGEST_INLINE_NAME else f"{name}:\n{text}"
 
 
-def _grid(fitted: Span, scale: Scale, covered: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+def _grid(fitted: ValueRange, scale: Scale, covered: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """Return coordinates to draw a curve at, and which of them lie within the fitted range.
 
     They run from the least of `covered` to the greatest, and include the ends of the fitted range.

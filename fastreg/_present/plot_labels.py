@@ -15,7 +15,7 @@ from .._data.column import Column
 from .._data.convert import as_column
 from .._model.terms import Terms
 from .._model.transforms import apply_transform
-from .._model.variables import Span, Variable
+from .._model.variables import ValueRange, Variable
 from .report import is_normal_float, offset_digits
 
 _LONGEST_NAME = 12  # A longer name is left to its axis.
@@ -40,7 +40,7 @@ class PlottedFit(NamedTuple):
     name: str  # that tells it from the other fits in the plot
     x: Column
     y: Column
-    span: Span  # of x; infinite if it is not known
+    span: ValueRange  # of x; infinite if it is not known
     equation: Equation | None  # None if there is no fit
     r_squared: float
     is_straightened: bool  # R² is that of the transformed variables

@@ -11,12 +11,11 @@ from .._core import Field
 from .._data.factorize import key_fields
 from .._engine.solutions.error_array import ErrorArray, errors_from_state
 from .._engine.solutions.fit_array import FitArray, Index, PerFit, Solved
-from .._engine.solutions.gathered import select_by_key
-from .._model.fingerprint import canonical_text
 from .._model.key_lookup import find_columns, find_keys
 from .._model.layout import ONE_FIT, Layout
+from .._model.remembered import canonical_text
 from .._model.terms import Terms
-from .._model.variables import UNKNOWN_SPAN, Floats, Span
+from .._model.variables import UNKNOWN_RANGE, Floats, ValueRange
 from .hints import N, OneOrMany
 
 if TYPE_CHECKING:
@@ -141,8 +140,8 @@ class Result(OneOrMany[N]):
         layout = self._layout
         if layout.keys is not None:
             found = find_keys(key, layout, self._solution.workers)
-            selected = self._map(lambda fits: select_by_key(fits, found))
-            selected._terms = _terms_of_group(self._terms, layout, found.places)
+            selected = self._map(lambda fits: fits.for_keys(found))
+            selected._terms = _terms_of_group(self._terms, layout, found.indexes)
             return selected
         if layout.column_names is None:
             raise TypeError("only fits by group, or along a frame's columns, have keys")
@@ -160,10 +159,10 @@ class Result(OneOrMany[N]):
         """The number of parameters that were fitted, with any intercepts."""
         return 1 + self._solution.has_intercept
 
-    def _x_ranges(self) -> Sequence[Span]:
+    def _x_ranges(self) -> Sequence[ValueRange]:
         """Return each predictor's range in the fitted rows. Only a single fit knows them."""
         if self._shape:
-            return [UNKNOWN_SPAN]
+            return [UNKNOWN_RANGE]
         state = self._solution.state()
         return [[state["x_low"], state["x_high"]]]
 
@@ -222,7 +221,7 @@ def _terms_after_indexing(
         terms = _terms_of_group(terms, layout, index)
     if layout.column_names is None:
         return terms
-    coordinate = (layout.after(index, len(shape)).coords or {}).get("column")
+    coordinate = (layout.indexed_by(index, len(shape)).coords or {}).get("column")
     if coordinate is None:
         return terms
     dims, name, _ = coordinate

@@ -10,7 +10,7 @@ import numpy as np
 from .._engine.solutions.fit_array import Index, PerFit, as_field
 from .._model.terms import Terms
 from .._model.transforms import Curve, Transforms, apply_transform, as_transforms, transformed_name
-from .._model.variables import Floats, Span
+from .._model.variables import Floats, ValueRange
 from .._present.report import (
     TextTable,
     format_array_ends,
@@ -128,7 +128,7 @@ class CurveFit(Fit[N]):
     def _with_terms(self, terms: Terms) -> Self:
         return type(self)(self._line, terms)
 
-    def _x_ranges(self) -> Sequence[Span]:
+    def _x_ranges(self) -> Sequence[ValueRange]:
         return [self._curve.span] if self._curve.span else super()._x_ranges()
 
     def _coefficient_named(self, name: str) -> Coefficient:

@@ -12,7 +12,7 @@ from .._base.errors import FitError, Status
 from .._core import Field
 from .._data.column import in_unit
 from .._data.convert import as_column, as_floats
-from .._data.tables import format_names
+from .._data.labels import format_names
 from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.variables import Floats, scalar_or_array

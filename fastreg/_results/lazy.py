@@ -9,7 +9,6 @@ import numpy as np
 
 from .._data.dask_tiles import TileIndex, TileSplitter, map_tiles, object_tiles
 from .._engine.solutions.fit_array import Array, labels_of_rows
-from .._engine.solutions.gathered import select_by_key
 from .._model.key_lookup import KeyMatches, find_keys
 from .._model.layout import Layout
 from .base import LazyPlan, Result
@@ -96,12 +95,12 @@ class _Lazy:
         if plan.layout.keys is None:
             return plan.sample.for_key(key)  # which raises
         found, chunks = find_keys(key, plan.layout), list(plan.chunks[1:])
-        if np.ndim(found.places):
+        if np.ndim(found.indexes):
             layout = Layout(**labels_of_rows(plan.layout, found, len(plan.chunks)))
             row_axis = plan.layout.keyed_axis
-            chunks.insert(row_axis, (len(found.places),))
+            chunks.insert(row_axis, (len(found.indexes),))
         else:
-            layout, row_axis = plan.layout.after(found.places, len(plan.chunks)), len(chunks)
+            layout, row_axis = plan.layout.indexed_by(found.indexes, len(plan.chunks)), len(chunks)
         select = partial(_select_found, found)
 
         def task(block: TileIndex) -> tuple[object, ...]:
@@ -129,7 +128,7 @@ def _read_field(name: str, fits: Result) -> Array:
 
 
 def _select_found(found: KeyMatches, fits: Result) -> Result:
-    return fits._map(lambda array: select_by_key(array, found))
+    return fits._map(lambda array: array.for_keys(found))
 
 
 _LAZY_TYPES = {

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
-from .._data.tables import format_names
+from .._data.labels import format_names
 from .._engine.fixed_effects import FixedEffects
 from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.model_array import ModelArray
 from .._model.layout import read_only
 from .._model.terms import Terms
-from .._model.variables import UNKNOWN_SPAN, Floats, Span, scalar_or_array
+from .._model.variables import UNKNOWN_RANGE, Floats, ValueRange, scalar_or_array
 from .._present.report import (
     CoefficientRow,
     format_array_ends,
@@ -375,9 +375,9 @@ class ModelFit(LinearFit[N]):
     def _f_test(self) -> tuple[PerFit, PerFit]:
         return self.f_statistic, self.p_value
 
-    def _x_ranges(self) -> Sequence[Span]:
+    def _x_ranges(self) -> Sequence[ValueRange]:
         if not self._solution.form.keeps_ranges:
-            return [UNKNOWN_SPAN] * len(self._terms.xs)
+            return [UNKNOWN_RANGE] * len(self._terms.xs)
         ranges = self._solution.get("ranges").reshape(-1, 2, 2)
         if not self._terms.degree:  # these are rounded to float64, as format 1 saved them
             ranges = ranges * [1, 0]

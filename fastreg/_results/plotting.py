@@ -13,19 +13,19 @@ from .._base.options import as_digits, check_choice
 from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column, as_vectors
+from .._data.dask_inputs import materialize
 from .._data.factorize import factorize, key_fields, match_keys
 from .._data.keys import key_columns
-from .._data.lazy import materialize
-from .._data.tables import columns_named, known_labels
+from .._data.labels import columns_named, known_labels
 from .._engine.solutions.fit_array import Array
 from .._engine.solutions.model_array import ModelArray
 from .._model.broadcasting import broadcast_together
 from .._model.key_lookup import category_sort_order
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
-from .._model.times import time_levels
 from .._model.transforms import as_transforms, transformed_name
-from .._model.variables import UNKNOWN_SPAN, Span
+from .._model.variables import UNKNOWN_RANGE, ValueRange
+from .._model.window import time_levels
 from .._present import plot as drawing
 from .._present.plot import CoefficientSeries, Style
 from .._present.plot_labels import Equation, PlottedFit
@@ -204,11 +204,11 @@ def _equation(fit: Result) -> Equation:
     return Equation(kind, coefficients, solution.has_intercept, *forms, transforms.y)
 
 
-def _range_of_points(terms: Terms, x: Column, y: Column) -> Span:
+def _range_of_points(terms: Terms, x: Column, y: Column) -> ValueRange:
     """Return the range of x in the complete points, for one of many fits, which keeps none."""
     ticks = terms.x.exact(x)[0]
     ticks = ticks[np.isfinite(ticks + terms.y.exact(y)[0])]
-    return [(ticks.min(), 0.0), (ticks.max(), 0.0)] if ticks.size else UNKNOWN_SPAN
+    return [(ticks.min(), 0.0), (ticks.max(), 0.0)] if ticks.size else UNKNOWN_RANGE
 
 
 def _points_by_fit(
@@ -300,7 +300,7 @@ def _coefficient_series(
         names = ["slope"] if terms.kind == "line" else terms.names
     series_shape = shape[:axis] + shape[axis + 1 :]
     _check_count(len(names) * len(rows_by_key) * int(np.prod(series_shape)))
-    series_layout = layout.after((*[slice(None)] * axis, 0, ...), len(shape))
+    series_layout = layout.indexed_by((*[slice(None)] * axis, 0, ...), len(shape))
     shown, curves = terms.for_predictor(), []
     for series in np.ndindex(*series_shape):
         for key, rows in rows_by_key.items():

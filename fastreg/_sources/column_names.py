@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from .._data.tables import format_names
+from .._data.labels import format_names
 
 
 def _fold_case(name: str) -> str:

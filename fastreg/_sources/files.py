@@ -18,11 +18,10 @@ import numpy as np
 from .._base.errors import FitError
 from .._base.extras import require
 from .._data.categories import as_predictor
-from .._data.column import Column, Levels
-from .._data.convert import as_column
-from .._data.keys import KeyColumn, key_columns, missing_rows
-from .._data.stacking import concatenate_columns
-from .._data.tables import columns_in
+from .._data.column import Column, Levels, missing_rows
+from .._data.convert import as_column, concatenate_columns
+from .._data.keys import KeyColumn, key_columns
+from .._data.labels import columns_in
 from .._engine.aggregate import Aggregate
 from .._engine.covariance.scores import Scores
 from .._engine.pipeline import Fitted

@@ -11,14 +11,14 @@ from .._base.extras import require
 from .._base.options import Options
 from .._data.adapters import is_dask, is_dask_frame
 from .._data.column import Column
-from .._data.lazy import holds_dask
+from .._data.dask_inputs import holds_dask
 from .._engine.pipeline import run_pipeline
 from .._engine.prepare import prepare as prepare_in_memory
 from .._engine.source import MemorySource, Prepare, RowSource
 from .._model.inputs import Inputs, names_in, resolve_names
 from .._model.observations import Observations
 from .._model.spec import LINE, FitSpec
-from .._model.times import times_named
+from .._model.window import times_named
 from .._results.line_fit import LineFit
 from .._results.wrapping import as_result
 from .chunks import ChunkedSource

@@ -13,8 +13,7 @@ from .._base.options import Options
 from .._base.pool import run
 from .._core import Solution
 from .._data.column import Column
-from .._data.convert import as_column
-from .._data.stacking import with_missing_as_nan
+from .._data.convert import as_column, with_missing_as_nan
 from .._engine.shortcuts import LINE_OF_ARRAYS
 from .._model.terms import PLAIN
 from .._results.line_fit import LineFit

@@ -11,7 +11,7 @@ from .._api.models import fit_polynomial
 from .._base.double_double import DOUBLE_DOUBLE
 from .._base.errors import FitError, Status
 from .._core import HIGHEST_DEGREE, Field
-from .._data.lazy import materialize
+from .._data.dask_inputs import materialize
 from .._engine.shortcuts import MODEL_OF_ARRAYS
 from .._model.variables import Floats
 from ._arrays import as_numbers, fit_float64, round_double_doubles, without_masked_rows

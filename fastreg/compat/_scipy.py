@@ -19,7 +19,7 @@ from .._base.options import NanPolicy, check_choice
 from .._core import Field
 from .._data.column import Column
 from .._data.convert import as_column, as_floats
-from .._data.lazy import materialize
+from .._data.dask_inputs import materialize
 from .._model.variables import Floats
 from .._results.distributions import sided_p
 from .._results.line_fit import LineFit

@@ -11,9 +11,8 @@ import numpy as np
 from .._base.errors import Status
 from .._core import Field
 from .._data.column import Column
-from .._data.convert import as_column
-from .._data.lazy import materialize
-from .._data.stacking import with_missing_as_nan
+from .._data.convert import as_column, with_missing_as_nan
+from .._data.dask_inputs import materialize
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
 from ._arrays import fit_finite, fit_float64_line, fit_line_or_nan, unmasked_rows

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastreg
-from fastreg._api.keywords import ForMany, ForOne
+from fastreg._api.line import ForMany, ForOne
 
 
 def test_values_have_the_types_that_are_declared():

@@ -1,7 +1,6 @@
 """Tests of `CurveFit` that do not depend on how the curve was fitted."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import fastreg
@@ -12,6 +11,7 @@ import fastreg
     [("exponential", "ln(mass)"), ("logarithmic", "mass"), ("power", "ln(mass)")],
 )
 def test_the_curve_of_a_frames_column_gives_its_line_that_name(model, label):
+    pd = pytest.importorskip("pandas")
     x = np.arange(1.0, 7.0)
     frame = pd.DataFrame({"length": x + np.sin(x), "mass": x**2 + np.cos(x)})
     curves = fastreg.fit_curve(x, frame, model, axis=0)

@@ -68,10 +68,10 @@ def sum_log_sigmas(problem: Problem, used: int) -> Floats:
     elif not groups and problem.fits > 1 and _is_shared(observed.weights):
         columns = [observed.weights.viewed(lambda a: a[:, *[0] * (a.ndim - 1)])]
     if groups:
-        chunks = groups.parts_for(_BYTES_PER_SUM * problem.fits // max(len(groups.keys), 1) + 1)
+        chunks = groups.chunk_count(_BYTES_PER_SUM * problem.fits // max(len(groups.keys), 1) + 1)
     else:
         chunks = min(rows // _ROWS_PER_CHUNK + 1, _MOST_CHUNKS)
-    numbering = groups.numbering() if groups else None
+    numbering = groups.indexer() if groups else None
     job = LogSigmasJob([column.source() for column in columns], numbering, chunks)
     pool.run(job, problem.options.workers)
     return np.broadcast_to(job.result(), (problem.fits, 2))

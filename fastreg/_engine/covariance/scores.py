@@ -126,7 +126,7 @@ class Scorer(NamedTuple):
             groups = problem.fixed_effect_groups
             if problem.spec.is_chunk:
                 keys = _indexes_among(groups, self.fixed_effects.layout)
-            means = FixedEffectMeans(groups.numbering(), self.fixed_effects.table[keys])
+            means = FixedEffectMeans(groups.indexer(), self.fixed_effects.table[keys])
             if kind == "HAC":  # Lags are counted within each key.
                 segments, model_rows = groups.segments(), np.zeros(len(groups.keys), np.int64)
         states = models.y_states, models.x_states, self.loadings
@@ -217,7 +217,7 @@ class Scorer(NamedTuple):
         effects = len(self.fixed_effects.table) if self.fixed_effects else 0
         sums_kept = sum(len(way.keys) for way in ways) * problem.series + effects // 2
         chunks = self._chunk_count(problem, sums_kept)
-        job = ClusterScoresJob(*arguments, chunks, [way.numbering() for way in ways])
+        job = ClusterScoresJob(*arguments, chunks, [way.indexer() for way in ways])
         residuals = _run(job, problem)
         sums, groups, nesting = job.cluster_sums()
         totals, start = [], 0

@@ -50,13 +50,15 @@ def _scan_groups(problem: Problem, moments: Moments | None = None) -> LineOutput
     groups, sources = problem.groups, problem.observed.sources()
     assert groups is not None
     output = LineOutput(problem.fits, problem.terms.weighted, problem.options)
-    summed = SumGroupsJob(*groups.walk(sources, groups.parts_for(_BYTES_PER_GROUP)), output.store)
+    summed = SumGroupsJob(
+        *groups.job_arguments(sources, groups.chunk_count(_BYTES_PER_GROUP)), output.store
+    )
     if moments is not None:
         # Residuals that will be scored need more digits of a line than its fields do.
         summed.select_moments(moments, problem.spec.covariance.is_robust)
     problem.run(summed, groups.threads)
     if summed.needs_refinement:
-        refinement = RefineGroupsJob(*groups.walk(sources), output.store)
+        refinement = RefineGroupsJob(*groups.job_arguments(sources), output.store)
         refinement.prepare(summed)
         pool.run(refinement, groups.threads)
     return output

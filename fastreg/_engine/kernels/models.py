@@ -124,7 +124,9 @@ def solve_scattered(problem: Problem) -> ModelArray:
     groups, form = problem.groups, problem.form()
     assert groups is not None
     y_states, x_states = allocate_states(form, problem.fits)
-    job = ScatteredJob(*groups.walk(problem.rows_first.sources()), form, y_states, x_states)
+    job = ScatteredJob(
+        *groups.job_arguments(problem.rows_first.sources()), form, y_states, x_states
+    )
     problem.run(job, groups.threads)
     if job.select_second_pass():
         pool.run(job, groups.threads)

@@ -19,8 +19,7 @@ from ..._core import (
     WindowSpec,
     tag_of_window,
 )
-from ..._model.times import Times, ordered_times
-from ..._model.window import Window
+from ..._model.window import Times, Window, ordered_times
 from ..problem import Problem
 from ..solutions.line_array import LineArray, LineDefaults, LineOutput
 from ..solutions.model_array import ModelArray, allocate_states

@@ -99,15 +99,15 @@ class FitArray:
         if np.ndim(next(iter(self.columns.values()))[index]) == 0:
             return self._select_one(index)
         selected = self.viewed(lambda column: column[index])._compact()
-        return selected.with_attributes(layout=self.layout.after(index, len(self.shape)))
+        return selected.with_attributes(layout=self.layout.indexed_by(index, len(self.shape)))
 
     def for_keys(self, found: KeyMatches) -> Any:
         """Return the fits of one group, or each row's fits in the layout of the input."""
         fits = self
         if found.has_missing:  # the index -1 then selects the entry that is appended
             fits = self._append_missing().with_attributes(layout=Layout())
-        selected = fits.select(found.places)
-        if not np.ndim(found.places):
+        selected = fits.select(found.indexes)
+        if not np.ndim(found.indexes):
             return selected
         labels = labels_of_rows(self.layout, found, len(self.shape))
         if len(self.shape) == 1:

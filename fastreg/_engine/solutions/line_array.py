@@ -182,7 +182,7 @@ class LineArray(FitArray):
         Lines are gathered lazily if the rows outnumber the groups. Fewer rows get copies, so that
         they neither keep all the groups alive nor compute fields for them all.
         """
-        rows = found.places
+        rows = found.indexes
         has_many_rows = len(self.shape) == np.ndim(rows) == 1 and len(rows) > self.shape[0]
         if type(self) is LineArray and has_many_rows and not found.has_missing:
             return GatheredLines(self, rows, labels_of_rows(self.layout, found, 1))
@@ -305,7 +305,7 @@ class GatheredLines(LazyLines):
 
     @cached_property
     def layout(self) -> Layout:  # type: ignore[override]
-        return self._groups.layout.after(self._flat_indexes, 1)._replace(**self._labels)
+        return self._groups.layout.indexed_by(self._flat_indexes, 1)._replace(**self._labels)
 
     @property
     def alignment(self) -> Layout:
@@ -329,7 +329,7 @@ class GatheredLines(LazyLines):
         if np.ndim(indexes) == 0:
             return self._groups.select(indexes)
         selected = self._groups.viewed(lambda column: column[indexes])
-        return selected.with_attributes(layout=self.layout.after(index, len(self.shape)))
+        return selected.with_attributes(layout=self.layout.indexed_by(index, len(self.shape)))
 
     def indexed_store(self) -> tuple[LineStore, Array]:
         return self._groups._store()[0], self._indexes

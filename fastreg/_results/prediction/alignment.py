@@ -15,8 +15,12 @@ from ..._data.column import Column
 from ..._data.convert import as_column
 from ..._data.labels import check_same_labels, is_default_index, match_labels, same_labels
 from ..._engine.solutions.fit_array import Array, PerFit, View
-from ..._model.broadcasting import check_labels
-from ..._model.dimensions import check_against_coordinates, dimensions_of, with_dimensions
+from ..._model.broadcasting import (
+    check_against_coordinates,
+    check_labels,
+    dimensions_of,
+    with_dimensions,
+)
 from ..._model.key_lookup import match_group_labels
 from ..._model.layout import Layout
 

@@ -9,10 +9,9 @@ from ..._data.adapters import has_named_columns, is_xarray, library_of
 from ..._data.adapters.base import label_of
 from ..._data.column import Column
 from ..._data.convert import as_column, unwrap
-from ..._data.labels import match_labels
-from ..._data.lazy import is_cube, materialize
-from ..._data.tables import column_names, columns_named, known_columns
-from ..._model.dimensions import slices_along
+from ..._data.dask_inputs import can_stay_lazy, materialize
+from ..._data.labels import column_names, columns_named, known_columns, match_labels
+from ..._model.broadcasting import slices_along
 from ..._model.key_lookup import find_keys
 from ..._model.layout import ONE_FIT, Layout
 from ..._model.observations import as_predictors, split_last
@@ -115,9 +114,9 @@ def _in_memory(
     values: Arguments, shape: tuple[int, ...], layout: Layout, keeps_dask: bool
 ) -> dict[str, Any]:
     """Compute any values that are in Dask, unless they can be evaluated block by block."""
-    if keeps_dask and (layout.by_name or not shape) and all(map(is_cube, values.values())):
+    if keeps_dask and (layout.by_name or not shape) and all(map(can_stay_lazy, values.values())):
         return dict(values)
-    computed = materialize(list(values.values()), faces_rows=bool(shape))
+    computed = materialize(list(values.values()), pairs_with_memory=bool(shape))
     return dict(zip(values, computed, strict=True))
 
 
@@ -159,7 +158,7 @@ def _with_effect_indexes(layout: Layout, values: Arguments) -> dict[str, Any]:
     except KeyError as error:
         message = error.args[0].replace("no group has", "no intercept was fitted for")
         raise KeyError(message) from None
-    indexes = Column("absorb", np.asarray(found.places), row_labels=found.labels)
+    indexes = Column("absorb", np.asarray(found.indexes), row_labels=found.labels)
     return values | {"absorb": keys.copy(data=indexes.values) if is_xarray(keys) else indexes}
 
 
@@ -211,7 +210,7 @@ def _split_predictors(terms: Terms, data: Any, is_for_many: bool) -> dict[str, A
         predictors = _split_predictors(terms.as_given(), data, is_for_many)
         names, unseen = list(predictors), np.nan if terms.allows_unseen else -1
         for factor in terms.factors:
-            name = names[factor.place]
+            name = names[factor.position]
             predictors[name] = factor.codes_of(predictors[name], name, unseen)
         return predictors
     is_named, has_several = all(x.named for x in terms.xs), len(terms.xs) > 1

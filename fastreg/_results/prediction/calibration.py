@@ -17,7 +17,7 @@ from ..._data.convert import as_column
 from ..._data.factorize import key_fields, match_keys
 from ..._engine.solutions.fit_array import Array
 from ..._model.broadcasting import broadcast_together
-from ..._model.variables import Floats, Span, Variable, scalar_or_array
+from ..._model.variables import Floats, ValueRange, Variable, scalar_or_array
 from ..._present.report import format_number
 from ..base import Result
 from ..inference import status_of
@@ -73,7 +73,7 @@ def calibrate_by_search(
     return Calibration(x, low, high, scalar_or_array(np.isfinite(offsets[1:]).all(axis=0)))
 
 
-def _search_range(fit: Result, within: object) -> Span:
+def _search_range(fit: Result, within: object) -> ValueRange:
     """Return the range of x to search: `within`, or else that of the fitted rows."""
     if within is None:
         span = fit._x_ranges()[0]
@@ -95,12 +95,12 @@ def _fit_indexes(fit: Result, new: Aligned) -> Column:
     return Column("fits", new.per_fit(indexes.reshape(shape)))
 
 
-def _width(span: Span) -> float:
+def _width(span: ValueRange) -> float:
     start, end = span
     return (end[0] - start[0]) + (end[1] - start[1])
 
 
-def _x_at(x: Variable, span: Span, offsets: Floats) -> Any:
+def _x_at(x: Variable, span: ValueRange, offsets: Floats) -> Any:
     """Return the values of x at these offsets. That of the range's end gives exactly that end."""
     start, end = span
     is_end = offsets == _width(span)
@@ -112,7 +112,12 @@ class _Search:
     """A single fit, sampled on a grid of offsets that is fine enough to bracket every root."""
 
     def __init__(
-        self, fit: Result, span: Span, level: float, weighting: Weighting, extends: bool = False
+        self,
+        fit: Result,
+        span: ValueRange,
+        level: float,
+        weighting: Weighting,
+        extends: bool = False,
     ) -> None:
         """Build the grid. If it `extends`, it passes each end while the fit is monotonic."""
         self._fit, self._level, self._weighting = fit, level, weighting

@@ -8,12 +8,12 @@ import numpy as np
 from ..._base.options import WEIGHTS_OR_SIGMA
 from ..._data.column import Column
 from ..._data.convert import as_floats
-from ..._data.tables import known_labels
+from ..._data.labels import known_labels
 from ..._engine.solutions.fit_array import PerFit
+from ..._model.remembered import WeightFunction
 from ..._model.terms import Terms
 from ..._model.transforms import apply_transform, as_transforms
 from ..._model.variables import Floats, Variable
-from ..._model.weight_function import WeightFunction
 from ..base import Result
 from ..tuples import Interval
 from .alignment import Aligned

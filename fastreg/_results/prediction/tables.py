@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from ..._data.adapters import has_named_columns, is_xarray, library_of, native
 from ..._data.adapters.series import narwhals
-from ..._data.column import Column
+from ..._data.column import Column, missing_rows
 from ..._data.convert import as_column
 from ..._data.factorize import factorize
-from ..._data.keys import key_columns, missing_rows
-from ..._data.labels import match_labels, same_labels
-from ..._data.tables import column_names, columns_named, known_labels
-from ..._model.fingerprint import canonical_text, fingerprint_of, fingerprint_rows
+from ..._data.keys import key_columns
+from ..._data.labels import column_names, columns_named, known_labels, match_labels, same_labels
 from ..._model.layout import Layout
+from ..._model.remembered import canonical_text, fingerprint_of, fingerprint_rows
 from ..._model.terms import Terms
 from ..._present.export import frame_of
 from ..base import Result

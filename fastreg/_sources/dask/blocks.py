@@ -71,7 +71,7 @@ class GroupedArraySource(DaskSource):
         length = self._observed.y.values.shape[axis]
         shape = *fits.shape[1 : axis + 1], length, *fits.shape[axis + 1 :]
         layout = axis_layout(self._observed, shape, axis, self.spec.dims, per_row=False)
-        layout = layout.grouped(fits.layout)
+        layout = layout.with_groups_of(fits.layout)
         errors = errors and errors.with_attributes(layout=layout)
         return fitted._replace(solved=fits.with_attributes(layout=layout), errors=errors)
 
@@ -150,7 +150,7 @@ def fit_blocks(spec: FitSpec) -> Any:
 
     def layout_for(block_layout: Layout, shape: Sequence[int]) -> Layout:
         layout = axis_layout(observed, shape, axis, spec.dims, per_row=bool(window))
-        return layout if block_layout.keys is None else layout.grouped(block_layout)
+        return layout if block_layout.keys is None else layout.with_groups_of(block_layout)
 
     def gather(progress: bool) -> Any:
         """Compute every block, and join their fits into one result."""

@@ -18,8 +18,8 @@ from ..._data.adapters import is_dask_frame, is_dict_or_dataset, library_of
 from ..._data.adapters.dask import UNKNOWN_ORDER, check_order, dask, frame_parts, with_known_chunks
 from ..._data.column import Column
 from ..._data.convert import unwrap, with_block
+from ..._data.dask_inputs import holds_dask
 from ..._data.keys import key_parts
-from ..._data.lazy import holds_dask
 from ..._engine.problem import Problem
 from ..._engine.source import Partial
 from ..._model.inputs import KEY_ROLES, Inputs, needed_columns, resolve_names
