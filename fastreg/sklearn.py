@@ -214,7 +214,7 @@ def _as_plain_data(X: Any, y: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[
         return None
     if not (x_array.size and y_array.size and len(x_array) == len(y_array)):
         return None
-    if not np.isfinite(y_array).all():
+    if not (np.isfinite(y_array.min()) and np.isfinite(y_array.max())):
         return None
     if X is x_array:
         return x_array, y_array, None

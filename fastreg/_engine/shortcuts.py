@@ -104,8 +104,7 @@ def _named_columns(data: Any, x: object, y: object) -> tuple[Any, Any] | None:
     if adapter.library == "pyarrow" or hasattr(type(data), "collect"):
         return None
     names, get = adapter.column_lookup(data)
-    # A name that is repeated gives a frame, which is not a series of numbers.
-    return (get(x), get(y)) if x in names and y in names else None
+    return (get(x), get(y)) if names.count(x) == names.count(y) == 1 else None
 
 
 @lru_cache(256)

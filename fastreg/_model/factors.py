@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -88,13 +89,13 @@ class Factor(NamedTuple):
         return column._replace(values=codes, mask=None, levels=None, is_categorical=False)
 
     def state(self) -> dict[str, Any]:
-        """Return the saved form."""
-        return dict(zip(_SAVED_NAMES, self, strict=True))
+        """Return the saved form, which shares no list with the factor."""
+        return dict(zip(_SAVED_NAMES, map(copy, self), strict=True))
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Factor:
         """Read what `state` wrote."""
-        return cls(*(state[name] for name in _SAVED_NAMES))
+        return cls(*(copy(state[name]) for name in _SAVED_NAMES))
 
 
 def find_factors(xs: Sequence[Column], usable: RowFilter) -> list[Factor]:

@@ -1,6 +1,7 @@
 """The description of a fit: its variables, their units, and how its columns are made from them."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -185,6 +186,7 @@ class Terms(_Fields):
         """Return the saved form that models and accumulators use."""
         state: dict[str, Any] = {"variables": [variable.state() for variable in self.variables]}
         state |= {name: getattr(self, name) for name in _SAVED}
+        state["epsilons"] = copy(self.epsilons)  # The caller may edit it, and fits share terms.
         state |= self.remembered.state()
         if self.factors:
             state["factors"] = [factor.state() for factor in self.factors]
@@ -197,6 +199,7 @@ class Terms(_Fields):
         """Read what `state` wrote."""
         *xs, y = map(Variable.from_state, state["variables"])
         fields = {name: state[name] for name in _SAVED}
+        fields["epsilons"] = copy(fields["epsilons"])
         fields["remembered"] = Remembered.from_state(state)
         if "formula" in state:
             from .formula.formula import Formula

@@ -255,7 +255,9 @@ def plot_diagnostics(
     fitted_scale = Scale(terms.y._replace(label=f"fitted {terms.y.label}"), terms.per)
     x = np.broadcast_to(fitted_scale.coordinates(fitted), np.shape(residuals))
     if not np.isfinite(scaled).any():
-        raise ValueError("there is no residual to scale: the fit is exact, or every row has a gap")
+        raise ValueError(
+            "there is no residual to scale: the fit is exact, or every row has a missing value"
+        )
     ordered = np.sort(scaled[np.isfinite(scaled)])
     quantiles = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     if axes is None:

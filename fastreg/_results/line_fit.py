@@ -47,7 +47,8 @@ class LineFit(LinearFit[N]):
     __module__ = "fastreg"
     __slots__ = ()
 
-    _solution: Solution | LineArray
+    if TYPE_CHECKING:  # `get_type_hints` would look for these types in `fastreg`.
+        _solution: Solution | LineArray
     _points_type = LinePoints
     _FIELDS = (
         *("n", "slope", "intercept", "r", "r_squared", "adj_r_squared", "slope_stderr"),

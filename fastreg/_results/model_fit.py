@@ -60,7 +60,8 @@ class ModelFit(LinearFit[N]):
     __module__ = "fastreg"
     __slots__ = ()
 
-    _solution: ModelArray
+    if TYPE_CHECKING:  # `get_type_hints` would look for this type in `fastreg`.
+        _solution: ModelArray
     _points_type = ModelPoints
     _TERM_FIELDS = "coef", "coef_stderr", "t_statistics", "p_values"
     _FIELDS = (

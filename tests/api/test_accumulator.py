@@ -214,3 +214,23 @@ def test_possible_state_is_never_refused(sample, weights, is_model, first):
             None if w is None else w[rows],
         )
         assert Accumulator.from_dict(total.to_dict()).to_dict() == total.to_dict()
+
+
+def scribble_on(state):
+    """Add an item to every list in a nest of lists and dictionaries."""
+    if isinstance(state, dict | list):
+        for item in state.values() if isinstance(state, dict) else state:
+            scribble_on(item)
+    if isinstance(state, list):
+        state.append(0.5)
+
+
+@pytest.mark.parametrize("x", [np.arange(6.0), {"dose": np.arange(6.0), "site": list("aabbcc")}])
+def test_editing_a_saved_state_changes_no_accumulator(x):
+    y = np.arange(6.0) ** 2
+    total = Accumulator().update(x, y)
+    saved, state = json.dumps(total.to_dict()), total.to_dict()
+    opened = Accumulator.from_dict(state)
+    scribble_on(state)
+    for accumulator in total, opened, Accumulator().update(x, y):
+        assert json.dumps(accumulator.to_dict()) == saved

@@ -345,10 +345,10 @@ def test_scikit_learn_keeps_large_integers_beside_floats(kind):
     table = TABLES[kind]({"big": BIG, "z": Z**2})
     model, true = sklearn_fit(table, T), exact_model([BIG, Z**2], T).estimates
     assert_exact(model.coef_, true[1:])
-    heights = [
+    fitted_values = [
         true[0] + true[1] * int(a) + true[2] * Fraction(b) for a, b in zip(BIG, Z**2, strict=True)
     ]
-    assert_exact(model.predict(table), heights)
+    assert_exact(model.predict(table), fitted_values)
 
 
 @pytest.mark.parametrize("kind", TABLES)

@@ -210,8 +210,8 @@ def test_predictors_along_a_dimension_of_their_own(cube):
     rows = ~np.isnan(YS[:, 2])
     assert min(model_digits(fits[2], exact_model([A[rows], B[rows]], YS[rows, 2]))) >= 11
     assert fits.to_xarray().coef.sel(pixel=30, term="b") == fits.coef[2, 1]
-    heights = fits.predict(factors[::-1].T)
-    assert heights.sel(pixel=30).values == approx(fits[2].predict(np.c_[A, B]))
+    fitted_values = fits.predict(factors[::-1].T)
+    assert fitted_values.sel(pixel=30).values == approx(fits[2].predict(np.c_[A, B]))
     own = factors * cube.pixel
     assert fit_multiple(own, cube.y, axis="time", **OMIT).coef[2] == approx(fits.coef[2] / 30)
     with pytest.raises(ValueError, match="same coordinates"):
@@ -258,11 +258,11 @@ def test_dask_by_group_keeps_labels():
 
 
 def test_one_predictor_takes_new_values_as_it_was_given():
-    at, heights = np.array([10.0, 20]), [[59 / 3, 194 / 3], [119 / 3, 434 / 3]]
-    assert fit_multiple(T, PAIR.y, by=BY).predict(at[:, None]) == approx(np.array(heights))
+    at, fitted_values = np.array([10.0, 20]), [[59 / 3, 194 / 3], [119 / 3, 434 / 3]]
+    assert fit_multiple(T, PAIR.y, by=BY).predict(at[:, None]) == approx(np.array(fitted_values))
     matrix = fit_multiple(T[:, None], PAIR.y, by=BY)
-    assert matrix.predict(at[:, None]) == approx(np.diag(heights))
-    assert matrix.predict(at[:, None, None]) == approx(np.array(heights))
+    assert matrix.predict(at[:, None]) == approx(np.diag(fitted_values))
+    assert matrix.predict(at[:, None, None]) == approx(np.array(fitted_values))
     assert matrix.for_key(BY).residuals(T[:, None], PAIR.y) == approx(np.tile([1, -2, 1], 2) / 3)
 
 

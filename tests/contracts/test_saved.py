@@ -94,8 +94,8 @@ def test_names_and_dimensions(labelled):
     rows = labelled["rows of groups"]
     assert rows.to_dict()["keys"].tolist() == ["b", "a", "b"] and rows.for_key("a").n == 3
     xarray = pytest.importorskip("xarray")
-    heights = labelled["cube"].predict(xarray.DataArray([1.0, 2.0], dims="t"))
-    assert (heights.dims, heights.pixel.values.tolist()) == (("t", "pixel"), [10, 20])
+    fitted_values = labelled["cube"].predict(xarray.DataArray([1.0, 2.0], dims="t"))
+    assert (fitted_values.dims, fitted_values.pixel.values.tolist()) == (("t", "pixel"), [10, 20])
 
 
 def returned_values():
@@ -228,9 +228,9 @@ def test_formulas_that_are_now_refused_predict_as_they_did():
     table = {"x": X, "w": W, "y": Y, "day": DAYS, "k": [*"ababab"]}
     saved = pickle.loads((SAVED / "format-2-formulas.pickle").read_bytes())
     assert {"y ~ x + x**2", "y ~ lag(x), by k", "y ~ I(x - x.mean())", "y ~ day"} <= saved.keys()
-    for name, (model, heights) in saved.items():
+    for name, (model, fitted_values) in saved.items():
         for opened in (model, pickle.loads(pickle.dumps(model))):
-            assert opened.predict(table) == approx(heights, rel=1e-13, nan_ok=True), name
+            assert opened.predict(table) == approx(fitted_values, rel=1e-13, nan_ok=True), name
 
 
 def test_format_2_has_a_likelihood_only_if_sigma_was_one_number():

@@ -2,6 +2,7 @@
 
 import inspect
 import runpy
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -23,3 +24,9 @@ def test_the_overloads_have_every_keyword(name):
     parameters = inspect.signature(getattr(fastreg, name)).parameters.values()
     keywords = {own.name for own in parameters if own.kind is own.KEYWORD_ONLY}
     assert keywords - {"data", "absorb"} == ForOne.__optional_keys__ == ForMany.__optional_keys__
+
+
+@pytest.mark.parametrize("name", ["Line", "LineFit", "ModelFit", "CurveFit", "Accumulator"])
+def test_the_annotations_of_public_classes_resolve(name):
+    kind = getattr(fastreg, name)
+    assert set(typing.get_type_hints(kind)) >= set(vars(kind).get("__annotations__", ()))

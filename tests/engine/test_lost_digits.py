@@ -232,8 +232,8 @@ def test_absorbing_from_a_stream_with_steep_weights_and_an_offset(seed, span, dt
     assert abs(model.coef[0] - true.estimates[1]) <= 1e-13 * scale
     assert digits(model.coef_stderr[0], true.errors[1]) >= 12
     assert model.extrapolates(table["x"]).sum() == 0
-    heights = fit_multiple(["x"], "y", weights="w", absorb="k", data=table).predict(table)
-    assert model.predict(table) == approx(heights, abs=1e-6 * model.residual_std)
+    fitted_values = fit_multiple(["x"], "y", weights="w", absorb="k", data=table).predict(table)
+    assert model.predict(table) == approx(fitted_values, abs=1e-6 * model.residual_std)
 
 
 @given(st.integers(0, 2**32), st.floats(0, 12), st.floats(-9, 0))

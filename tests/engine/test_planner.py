@@ -18,7 +18,7 @@ x = X[:, 0].copy()
 y = 3 + X @ [2, -1, 0.5] + RNG.normal(size=N)
 Y = y[:, None] * np.arange(1, 10) + RNG.normal(size=(N, 9))
 W = RNG.uniform(0.5, 2, N)
-DAYS = np.datetime64("2024-01-01") + np.arange(N) * 3
+DAYS = np.datetime64("2024-01-01") + np.arange(N) * np.timedelta64(3, "D")
 KEYS = RNG.integers(0, 4, N)
 WITH_NAN = np.where(np.arange(N) % 17 == 3, np.nan, y)
 

@@ -184,3 +184,20 @@ def test_signalling_nans_hide_no_value(path):
     for k, entry in enumerate(fits):
         assert_entry_keeps_contract(entry, x[kept], y[kept, k])
         assert_contract(fit(x, y[:, k], nan_policy="omit"), exact_line(x[kept], y[kept, k]))
+
+
+def test_a_subclass_of_series_is_read_by_its_own_values():
+    pd = pytest.importorskip("pandas")
+
+    class Doubled(pd.Series):
+        @property
+        def values(self):
+            return super().values * 2
+
+    assert fit(Doubled(X), Doubled(Y)).intercept == fit(2 * X, 2 * Y).intercept
+
+
+def test_a_name_that_two_levels_of_the_index_have_is_refused_in_our_words():
+    table = pytest.importorskip("pandas").DataFrame({"a": X, "b": X, "y": Y})
+    with pytest.raises(ValueError, match="data has 2 columns of that name"):
+        fit("x", "y", data=table.set_index(["a", "b"]).rename_axis(["x", "x"]))

@@ -62,10 +62,10 @@ def test_trends_and_residuals_read_the_source_once(chunks, order, monkeypatch):
     )
     assert isinstance(fits, fastreg.LineFit) and "lazy" in repr(fits) and fits.has_intercept
     assert not reads and all(own.chunks for own in out.values()) and out.left.dims == order
-    out, ((_, slopes), heights) = out.compute(), least_squares([YEARS])
+    out, ((_, slopes), fitted_values) = out.compute(), least_squares([YEARS])
     assert set(reads.values()) == {1} and out.lat.values.tolist() == COORDS["lat"]
-    assert in_order(out.slope) == approx(slopes) and in_order(out.trend) == approx(heights)
-    assert in_order(out.left) == approx(VALUES - heights) and (out.high > out.trend).all()
+    assert in_order(out.slope) == approx(slopes) and in_order(out.trend) == approx(fitted_values)
+    assert in_order(out.left) == approx(VALUES - fitted_values) and (out.high > out.trend).all()
     assert (out.slope.units, out.intercept.units, out.left.units) == ("K/year", "K", "K")
     assert out.identical(out.assign(fits.compute().to_xarray()))
 
@@ -75,16 +75,16 @@ def test_fields_are_gathered_once_and_then_spare_the_source():
     years = YEARS.copy()
     fits = fit(years, cube, axis="time")
     years[:] = 0
-    (_, slopes), heights = least_squares([YEARS])
+    (_, slopes), fitted_values = least_squares([YEARS])
     assert type(fits.slope) is np.ndarray and fits.slope == approx(slopes)
     assert fits[1, 2].slope == approx(slopes[1, 2]) and "24 fits" in fits.summary()
     saved = pickle.loads(pickle.dumps(fits))
     assert type(saved) is type(fits.compute()) is fastreg.LineFit and saved.slope == approx(slopes)
     assert type(fits.predict(0)) is np.ndarray and "units" not in fits.to_xarray().slope.attrs
-    assert fits.predict(YEARS).compute() == approx(heights) and set(reads.values()) == {1}
+    assert fits.predict(YEARS).compute() == approx(fitted_values) and set(reads.values()) == {1}
     left = saved.residuals(YEARS, cube)
     assert set(reads.values()) == {1} and left.chunks == cube.chunks
-    assert left.values == approx(VALUES - heights)
+    assert left.values == approx(VALUES - fitted_values)
 
 
 def test_every_model():
@@ -124,12 +124,12 @@ def test_groups_and_windows(order):
     moving = fit(cube.time, cube, window=12, per="year")
     drift, last = moving.to_xarray().slope, moving.residuals(cube.time, cube)
     assert not reads and fits.keys.tolist() == [2000, 2001] and len(fits) == 2
-    (_, truth), heights = least_squares([YEARS[12:]], VALUES[12:])
+    (_, truth), fitted_values = least_squares([YEARS[12:]], VALUES[12:])
     assert in_order(slopes.sel(year=2001)) == approx(truth) == in_order(drift)[-1]
-    assert in_order(left)[12:] == approx(VALUES[12:] - heights) and in_order(later) == approx(
-        heights
+    assert in_order(left)[12:] == approx(VALUES[12:] - fitted_values) and in_order(later) == approx(
+        fitted_values
     )
-    assert in_order(last)[-1] == approx((VALUES[12:] - heights)[-1])
+    assert in_order(last)[-1] == approx((VALUES[12:] - fitted_values)[-1])
     assert fits.slope[1] == approx(truth)
 
 

@@ -1,13 +1,20 @@
 """The interface through which the rest of fastreg reads a container of any library."""
 
 from collections.abc import Callable, Collection, Hashable
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from ..column import Column, Read
 
-ColumnLookup = tuple[Collection[Any], Callable[[Any], Any]]  # a table's names, and their getter
+
+class ColumnNames(Collection[Any], Protocol):
+    """The names of a table's columns, which may repeat."""
+
+    def count(self, name: Any, /) -> int: ...
+
+
+ColumnLookup = tuple[ColumnNames, Callable[[Any], Any]]  # a table's names, and their getter
 
 
 class Adapter:

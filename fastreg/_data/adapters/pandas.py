@@ -122,6 +122,8 @@ class PandasSeriesAdapter(PandasArrayAdapter):
         return super().to_column(value, name, unwrap)
 
     def numeric_array(self, value: Any) -> NDArray[Any] | None:
+        if type(value) is not pd.Series:  # A subclass may have its own `values`.
+            return None
         # The public `values` takes ten times as long, to make a read-only view of this array.
         array = getattr(value, "_values", None)
         return array if type(array) is np.ndarray and array.dtype.kind in "fiub" else None

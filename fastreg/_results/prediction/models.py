@@ -100,7 +100,7 @@ class ModelPoints:
                 if errors.shape:
                     rows = np.broadcast_to(rows, self._shape)[block]
                 ratio = variance_ratios(loadings[..., None, :], errors.table.meat[rows])[..., 0]
-                error = error * error_factor(ratio, "the model's height", bool(np.any(scatter)))
+                error = error * error_factor(ratio, "the fitted value", bool(np.any(scatter)))
             return error
 
         hi, lo, error = self._evaluate(error_at_unit_scatter)

@@ -102,7 +102,7 @@ def _check_moments(moments: dict[str, Any], weighted: bool, decay_exponent: int)
     """Raise unless some rows could have these moments."""
     n, margins = moments["n"], moments["margins"]
     _require(_is_integer(n, 0, 2**63 - 1), f"n is {n!r}, which is no count of rows")
-    _require(_is_integer(moments["saw"], 0, 7), "its record of gaps is not one")
+    _require(_is_integer(moments["saw"], 0, 7), "its flags for missing values are not valid")
     exponents = [
         moments["weight_exponent"] - decay_exponent,
         *(margin["exponent"] for margin in margins),

@@ -79,10 +79,10 @@ def compute(parts: list[Any], combine: Callable[[list[Any]], Any], progress: boo
     """Compute the combination of some delayed parts, with a progress bar if one is wanted."""
     if not progress:
         return dask.compute(combine(parts))[0]
-    tqdm = require("tqdm.auto", "progress=True").tqdm
+    tqdm = require("tqdm.auto", "progress=True", "progress").tqdm
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     if client is None:
-        with require("tqdm.dask", "progress=True").TqdmCallback(unit="task"):
+        with require("tqdm.dask", "progress=True", "progress").TqdmCallback(unit="task"):
             return dask.compute(combine(parts))[0]
     futures = client.compute(parts)
     completed = sys.modules["distributed"].as_completed(futures, loop=client.loop)

@@ -402,8 +402,10 @@ def test_indexing_keys_and_new_values_of_groups():
     assert fits.for_key("b").summary() == each[1].summary()
     assert fits.predict([1, 2]) == approx([model.predict([1, 2]) for model in each])
     assert fits.predict(X[:, None]) == approx(np.array([model.predict(X) for model in each]).T)
-    heights = fits.for_key(["c", None, "a"]).predict(X[:3])
-    assert heights == approx([each[2].predict(X[0]), np.nan, each[0].predict(X[2])], nan_ok=True)
+    fitted_values = fits.for_key(["c", None, "a"]).predict(X[:3])
+    assert fitted_values == approx(
+        [each[2].predict(X[0]), np.nan, each[0].predict(X[2])], nan_ok=True
+    )
     assert "3 fits of y on x0, x1: 3 OK" in fits.summary() and "shape=(3,)" in repr(fits)
     for refused in (lambda: fits.extrapolates(X), lambda: fits[0].extrapolates(X)):
         with pytest.raises(ValueError, match="does not know the range"):

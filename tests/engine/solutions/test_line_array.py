@@ -71,9 +71,9 @@ def test_immutable_picklable_and_independent_of_the_input(mode):
 def test_new_values_lie_along_the_fitted_axis(axis):
     y = Y.T if axis else Y
     fits = fit(X, y, axis=axis)
-    heights = np.moveaxis(fits.intercept + fits.slope * X[:, None], 0, axis)
-    assert fits.predict(X) == approx(heights)
-    assert fits.residuals(X, y) == approx(y - heights)
+    fitted_values = np.moveaxis(fits.intercept + fits.slope * X[:, None], 0, axis)
+    assert fits.predict(X) == approx(fitted_values)
+    assert fits.residuals(X, y) == approx(y - fitted_values)
     assert fits.prediction_band(X, weights=W).low.shape == y.shape
     assert fits.predict(np.expand_dims(fits.x_mean, axis)).ravel() == approx(fits.y_mean)
     windows = fit_rolling(X, y, 5, axis=axis)

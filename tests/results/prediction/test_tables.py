@@ -48,15 +48,23 @@ def textbook(columns, y=SOLD, w=ONES):
     """Heights, leverages, the scatter and t."""
     design = np.column_stack(columns) * np.sqrt(w)[:, None]
     hat, freedom = design @ np.linalg.pinv(design), len(y) - design.shape[1]
-    heights = hat @ (y * np.sqrt(w)) / np.sqrt(w)
-    scatter = np.sqrt((w * (y - heights) ** 2).sum() / freedom)
-    return heights, hat.diagonal(), scatter, importorskip("scipy.stats").t.ppf(0.975, freedom)
+    fitted_values = hat @ (y * np.sqrt(w)) / np.sqrt(w)
+    scatter = np.sqrt((w * (y - fitted_values) ** 2).sum() / freedom)
+    return fitted_values, hat.diagonal(), scatter, importorskip("scipy.stats").t.ppf(0.975, freedom)
 
 
 def wanted(columns, y=SOLD, w=ONES):
-    heights, leverages, scatter, t = textbook(columns, y, w)
+    fitted_values, leverages, scatter, t = textbook(columns, y, w)
     reaches = t * scatter * np.sqrt([leverages / w, (1 + leverages) / w])
-    return np.array([heights, y - heights, heights - reaches[0], heights + reaches[1], leverages])
+    return np.array(
+        [
+            fitted_values,
+            y - fitted_values,
+            fitted_values - reaches[0],
+            fitted_values + reaches[1],
+            leverages,
+        ]
+    )
 
 
 def answers(result, data):
@@ -107,18 +115,18 @@ def test_a_dask_frame_is_answered_lazily():
 
 
 def test_other_rows_and_other_columns():
-    lines, heights = fit("temp", "sold", data=FRAME, by="size"), {}
+    lines, fitted_values = fit("temp", "sold", data=FRAME, by="size"), {}
     for size, rows in zip(SIZES, DUMMIES.T, strict=True):
-        heights[size] = np.polyval(np.polyfit(TEMP[rows], SOLD[rows], 1), 4)
+        fitted_values[size] = np.polyval(np.polyfit(TEMP[rows], SOLD[rows], 1), 4)
     new = pd.DataFrame({"size": ["small", "large", None], "temp": 4, "t": 4}, index=[*"cab"])
-    truth = approx([heights["small"], heights["large"], np.nan], nan_ok=True)
+    truth = approx([fitted_values["small"], fitted_values["large"], np.nan], nan_ok=True)
     for found in (
         lines.predict(data=new),
         lines.predict("t", data=new),
         lines.predict(4, data=new),
     ):
         assert found.tolist() == truth and found.index.tolist() == [*"cab"]
-    assert lines[[0, 2]].predict(data=new[:2]).tolist() == approx([*heights.values()][::2])
+    assert lines[[0, 2]].predict(data=new[:2]).tolist() == approx([*fitted_values.values()][::2])
     with pytest.raises(KeyError, match="no group has the key huge"):
         lines.predict(data=new.assign(size="huge"))
 
@@ -131,9 +139,9 @@ def test_gaps_and_known_errors():
     assert leverages[5:] == approx(textbook([ONES[5:], TEMP[5:]], SOLD[5:], W[5:])[1])
     assert np.isnan(leverages[:5]).all() and line.prediction_band(data=data).low.isna().sum() == 2
     for sigma, w in [(2, ONES / 4), ("w", W**-2)]:
-        heights, leverages, *_ = textbook([ONES, TEMP], w=w)
+        fitted_values, leverages, *_ = textbook([ONES, TEMP], w=w)
         high = fit("temp", "sold", data=FRAME, sigma=sigma).prediction_band(data=FRAME).high
-        assert high.to_numpy() == approx(heights + 1.959963985 * np.sqrt((1 + leverages) / w))
+        assert high.to_numpy() == approx(fitted_values + 1.959963985 * np.sqrt((1 + leverages) / w))
 
 
 def test_windows_and_times():
