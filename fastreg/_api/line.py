@@ -8,7 +8,8 @@ from typing import Any, TypedDict, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_options
 from .._base.pool import run
-from .._engine.shortcuts import LINE_OF_ARRAYS, LINE_OF_COLUMNS, WEIGHTED
+from .._engine.shortcuts import LINE_OF_ARRAYS, LINE_OF_COLUMNS, WEIGHTED, array_terms
+from .._engine.solutions.error_array import KnownErrors
 from .._model.inputs import Inputs
 from .._model.spec import LINE, FitSpec, fit_spec
 from .._model.terms import PLAIN
@@ -162,10 +163,16 @@ def fit(
         and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
         and progress is False
     ):
+        fit_arrays = LINE_OF_ARRAYS.run  # Calling it as a method would be slower.
         if data is sigma is None and LINE_OF_ARRAYS.is_enabled:
-            solution = LINE_OF_ARRAYS.run(x, y, weights, False, intercept, nan_policy, workers, run)
+            solution = fit_arrays(x, y, weights, False, intercept, nan_policy, workers, run)
             if solution is not None:
                 return LineFit(solution, PLAIN if weights is None else WEIGHTED)
+        elif data is weights is None and LINE_OF_ARRAYS.is_enabled:
+            solution = fit_arrays(x, y, sigma, True, intercept, nan_policy, workers, run)
+            if solution is not None:
+                terms = array_terms(True, sigma) if type(sigma) is float else WEIGHTED
+                return LineFit(solution, terms, KnownErrors(solution.mean_log_sigma))
         if LINE_OF_COLUMNS.is_enabled:
             fitted = LINE_OF_COLUMNS.run(x, y, weights, sigma, data, intercept, nan_policy, workers)
             if fitted is not None:

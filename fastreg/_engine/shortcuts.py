@@ -51,7 +51,7 @@ def _fit_line_of_columns(
     nan_policy: str,
     workers: int | None,
 ) -> tuple[Solution, Terms, KnownErrors | None] | None:
-    """Fit one line to two series or two columns of a frame, or to arrays of times or with sigma."""
+    """Fit one line to two series or two columns of a frame, or to arrays whose x holds times."""
     is_sigma, named = sigma is not None, data is not None
     if is_sigma:
         if weights is not None:
@@ -66,12 +66,10 @@ def _fit_line_of_columns(
     terms: Terms | None
     is_time = False
     if type(x) is np.ndarray and not named:
-        if is_time := x.dtype.kind in "Mm":
-            terms, x = _terms_over_time(x.dtype, weights is not None, constant), x.view(np.int64)
-        elif not is_sigma:  # `LINE_OF_ARRAYS` has declined it.
+        if x.dtype.kind not in "Mm":  # `LINE_OF_ARRAYS` has declined it.
             return None
-        else:
-            terms = WEIGHTED if constant is None else _array_terms(True, constant)
+        terms = _terms_over_time(x.dtype, weights is not None, constant)
+        x, is_time = x.view(np.int64), True
     else:
         adapter = adapter_of(x)
         if adapter.library not in ("pandas", "polars") or type(y) is not type(x):
@@ -130,7 +128,7 @@ def _line_terms(
 
 
 @lru_cache(64)
-def _array_terms(weighted: bool, sigma: float | None) -> Terms:
+def array_terms(weighted: bool, sigma: float | None) -> Terms:
     """Return the terms of a line through arrays, which have no names."""
     return _line_terms(None, None, None, False, weighted, sigma)
 
@@ -140,7 +138,7 @@ def _terms_over_time(dtype: np.dtype[Any], weighted: bool, sigma: float | None) 
     """Return the terms of a line whose x is an array of times, if its ticks have a fixed length."""
     if not dtype.isnative or months_per_tick(dtype) or np.datetime_data(dtype)[0] == "generic":
         return None
-    return _array_terms(weighted, sigma)._replace(xs=[Variable("x", clock_of(dtype))])
+    return array_terms(weighted, sigma)._replace(xs=[Variable("x", clock_of(dtype))])
 
 
 def _fit_model_of_arrays(

@@ -34,8 +34,13 @@ def fit_finite(x: object, y: object) -> Solution | None:
 
 def fit_float64(x: Any, y: Any) -> Solution | None:
     """Return the line through two float64 arrays of finite numbers, and otherwise None."""
-    if type(x) is type(y) is np.ndarray and x.dtype is y.dtype is _FLOAT64:
-        return fit_finite(x, y)
+    if (
+        type(x) is type(y) is np.ndarray
+        and x.dtype is y.dtype is _FLOAT64
+        and LINE_OF_ARRAYS.is_enabled
+    ):
+        # This is `fit_finite`, a call of which would add a twentieth to a small `polyfit`.
+        return LINE_OF_ARRAYS.run(x, y, None, False, True, "raise", None, run)
     return None
 
 

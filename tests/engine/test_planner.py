@@ -58,11 +58,12 @@ SHORTCUTS = {
         lambda: fit(list(range(N)), [1, *y[1:].tolist()]),
         lambda: fit(x.astype("f4"), WITH_NAN, nan_policy="omit"),
         lambda: fit(x, y, weights=W.tolist()),
+        lambda: fit(x, y, sigma=0.5),
+        lambda: fit(x.tolist(), y.tolist(), sigma=W.tolist()),
         lambda: compat.linear_regression(x.tolist(), y.tolist()),
         lambda: compat.polyfit(x, y, 1),
     ],
     "line_of_columns": [
-        lambda: fit(x, y, sigma=0.5),
         lambda: fit(DAYS, y, weights=W),
         lambda: fit(
             np.where(KEYS == 0, np.timedelta64("NaT", "ns"), DAYS - DAYS[0]), y, nan_policy="omit"
