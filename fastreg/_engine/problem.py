@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -194,6 +194,7 @@ class Problem:
         check_rows(row_flags, columns, self.options)
 
 
+@lru_cache(16)
 def one_segment(rows: int) -> Segments:
     """Return the segments in which all the rows are one group."""
     return Segments(rows, np.array([0, rows], np.int64))

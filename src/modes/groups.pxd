@@ -18,8 +18,8 @@ cdef class LineGroupScan(GroupScanJob):
     cdef LineStore store
     cdef Py_ssize_t room  # groups times parts, but at least 1, since a memoryview cannot be empty
     cdef bint is_weighted, x_is_wide, y_is_wide
-    cdef GroupSubtotal[::1] subtotals  # The first pass owns these three, and the second reads them.
-    cdef uint8_t[::1] is_unsolved
+    cdef GroupSubtotal* subtotals  # The first pass owns these three, and the second reads them.
+    cdef uint8_t* is_unsolved
     cdef uint8_t[:, ::1] moments_array  # None, or where to put the groups' moments unsolved
 
     cdef int consume_rows(self, ScanCursor* cursor, double* scratch) noexcept nogil

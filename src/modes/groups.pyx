@@ -176,17 +176,17 @@ cdef class LineGroupScan(GroupScanJob):
 cdef class SumGroupsJob(LineGroupScan):
     """The first pass, which sums every group in float64 and solves those that are accurate."""
 
-    cdef GroupExtra[::1] extras
-    cdef GroupTotal[::1] totals
-    cdef uint8_t[::1] group_flags
+    cdef GroupExtra* extras
+    cdef GroupTotal* totals
+    cdef uint8_t* group_flags
     cdef bint has_extras, use_dd
 
     def __cinit__(self, *_):
-        self.subtotals = <GroupSubtotal[:self.room]>self.zeroed(self.room * sizeof(GroupSubtotal))
-        self.extras = <GroupExtra[:self.room]>self.zeroed(self.room * sizeof(GroupExtra))
-        self.totals = <GroupTotal[:self.room]>self.zeroed(self.room * sizeof(GroupTotal))
-        self.group_flags = <uint8_t[:self.room]>self.zeroed(self.room)
-        self.is_unsolved = <uint8_t[:self.room]>self.zeroed(self.room)
+        self.subtotals = <GroupSubtotal*>self.zeroed(self.room * sizeof(GroupSubtotal))
+        self.extras = <GroupExtra*>self.zeroed(self.room * sizeof(GroupExtra))
+        self.totals = <GroupTotal*>self.zeroed(self.room * sizeof(GroupTotal))
+        self.group_flags = <uint8_t*>self.zeroed(self.room)
+        self.is_unsolved = <uint8_t*>self.zeroed(self.room)
 
     def select_moments(self, uint8_t[:, ::1] moments_array not None, bint use_dd):
         """Ask for each group's moments in place of its line, as a stream's part needs.
@@ -202,8 +202,8 @@ cdef class SumGroupsJob(LineGroupScan):
         """Add a block of rows to their groups' subtotals, and return their row flags."""
         cdef const double* xs = block.x
         cdef const double* ys = block.y
-        cdef GroupSubtotal* subtotals = &self.subtotals[0]
-        cdef GroupTotal* totals = &self.totals[0]
+        cdef GroupSubtotal* subtotals = self.subtotals
+        cdef GroupTotal* totals = self.totals
         cdef Py_ssize_t n = block.n, done = 0, k, j
         cdef int64_t[4] own
         if not self.has_extras and (block.w != NULL or block.x_lo != NULL or block.y_lo != NULL):
@@ -288,7 +288,7 @@ cdef class SumGroupsJob(LineGroupScan):
     @property
     def needs_refinement(self):
         """Whether some group needs the second pass, which is a `RefineGroupsJob`."""
-        return memchr(&self.is_unsolved[0], True, self.ranks.count) != NULL
+        return memchr(self.is_unsolved, True, self.ranks.count) != NULL
 
     cdef inline bint put_moments(self, Py_ssize_t group, const double* panel,
                                  double slope) noexcept nogil:

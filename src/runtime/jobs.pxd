@@ -25,7 +25,8 @@ cdef class Job:
     cdef unsigned long owner  # the thread that made the job, which alone listens for signals
     cdef double next_check  # the time at which to check for signals again
     cdef object interruption  # the exception that stopped the job, or None
-    cdef list memory  # keeps the allocations of `zeroed` alive
+    cdef list memory  # keeps the large allocations of `zeroed` alive
+    cdef void** small_blocks  # the small ones, each of which starts with the address of the next
 
     cdef void* zeroed(self, size_t size) except NULL
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil

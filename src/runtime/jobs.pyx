@@ -4,12 +4,12 @@
 # depend on how many threads there are or on which runs what.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawMalloc
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawMalloc
 from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock
 from cpython.time cimport monotonic
 from libc.stdint cimport uint8_t
 
-from .scratch cimport CACHE_LINE, cache_aligned, unpoison
+from .scratch cimport CACHE_LINE, cache_aligned, poison, unpoison
 
 
 cdef extern from "pythread.h" nogil:
@@ -22,7 +22,7 @@ from numpy import zeros
 
 cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.02
 
-cdef size_t SMALL_MEMORY = 1 << 14  # bytes; less is quicker to take from Python than from NumPy
+cdef size_t SMALL_MEMORY = 1 << 14  # bytes; less is quicker to take from calloc than from NumPy
 
 THREAD_COST = COST_PER_THREAD
 
@@ -62,18 +62,33 @@ cdef class Job:
     def __dealloc__(self):
         if self.lock != NULL:
             PyThread_free_lock(self.lock)
+        cdef void** block
+        while self.small_blocks != NULL:
+            block, self.small_blocks = self.small_blocks, <void**>self.small_blocks[0]
+            PyMem_RawFree(block)
 
     cdef void* zeroed(self, size_t size) except NULL:
-        """Return `size` zero bytes that last as long as the job, for a typed memoryview."""
+        """Return `size` zero bytes that last as long as the job.
+
+        Under AddressSanitizer, the bytes that follow them are poisoned.
+        """
         cdef uint8_t[::1] view
-        if self.memory is None:
-            self.memory = []
+        cdef void** block
+        cdef char* start
         if size < SMALL_MEMORY:
-            self.memory.append(small := bytearray(size + 2 * CACHE_LINE))
-            return cache_aligned(<char*>small)
-        view = zeroed(size)
-        self.memory.append(view)
-        return &view[0]
+            block = <void**>PyMem_RawCalloc(1, size + 3 * CACHE_LINE)
+            if block == NULL:
+                raise MemoryError
+            block[0], self.small_blocks = self.small_blocks, block
+            start = <char*>cache_aligned(block + 1)
+        else:
+            if self.memory is None:
+                self.memory = []
+            view = zeroed(size)
+            self.memory.append(view)
+            start = <char*>&view[0]
+        poison(start + size, CACHE_LINE)
+        return start
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         """Do one task, and return the FR_ROW_ flags of the rows that it left out."""
