@@ -1,7 +1,19 @@
-"""Runs the core's jobs for a fit. There is no loop over rows here.
+"""Runs the core's jobs for a fit. There is no loop over rows here. Start at `pipeline`.
 
-Start at `pipeline.py`, which prepares, accumulates, solves and scores. `planner.py` is the one
-table of the kernels in `kernels/`. `moments.py` merges and solves the sums of some rows, and
-`aggregate.py` adds what else a chunk of rows must carry. `fixed_effects.py` demeans, `covariance/`
-has the sandwich estimators, and `solutions/` stores solved fits.
+pipeline       The steps of every fit: prepare, accumulate, solve and score.
+source         `RowSource`, through which the pipeline reads rows.
+prepare        Turns a request's inputs into a `Problem`.
+problem        `Problem`: rows that are ready for a kernel, and the fits that are wanted of them.
+planner        The one table of kernels, and the choice among them.
+kernels/       The calls of the core's kernels, for lines, other models and windows.
+shortcuts      The table's entries that skip the pipeline, for the commonest small calls.
+moments        The sums of some rows, and their solve.
+aggregate      Moments with what else must merge from one chunk of rows to the next.
+fixed_effects  Demeans within the keys of `absorb`.
+decay          The moments of an `Accumulator` whose rows decay.
+covariance/    Sandwich estimators, and errors from a known sigma.
+solutions/     The storage of solved fits.
+checks         Turns the core's flags and statuses into error messages.
+lost_digits    Tells an exact fit from one whose rows vanished beside a vast value.
+elementwise    Runs a job of the core on each element of arrays that broadcast together.
 """
