@@ -10,6 +10,8 @@ from .._base.double_double import nearest
 from .._base.time_units import Clock, clock_of, months_per_tick
 from .._core import Source
 
+Booleans = NDArray[np.bool_]
+Integers = NDArray[np.int64]
 Level = str | float | bool  # one value of a categorical predictor, as it is named and saved
 
 # The name of a dataframe library, and a key's type in it. The type is text or a serialised Arrow

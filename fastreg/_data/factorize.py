@@ -23,8 +23,8 @@ from .._core import (
     SortedKeysJob,
     Source,
 )
-from .column import Column, missing_rows
-from .keys import Integers, KeyColumn, key_columns
+from .column import Column, Integers, missing_rows
+from .keys import KeyColumn, key_columns
 
 Indices = NDArray[np.intp]
 

@@ -17,12 +17,10 @@ from .adapters.series import (
     key_type_of,
     needs_object_keys,
 )
-from .column import Column, array_column, missing_rows
+from .column import Column, Integers, array_column, missing_rows
 from .convert import USER_DEFINED, as_column, compute_column, unwrap
 from .labels import columns_in
 from .objects import holds_times, is_null, narrowest_array
-
-Integers = NDArray[np.int64]
 
 _BATCH_ROWS = 1 << 16
 _INTEGER_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQ"))

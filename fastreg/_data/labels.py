@@ -128,9 +128,15 @@ def format_names(names: Collection[object], missing: object = None) -> str:
     return f"{text}. Did you mean {spellings[nearest[0]]!r}?" if nearest else text
 
 
+def is_table_in_memory(data: Any) -> bool:
+    """Return whether `data` has named columns, and is not a query that has yet to be collected."""
+    table = native(data)
+    return not hasattr(type(table), "collect") and has_named_columns(table)
+
+
 def known_columns(data: Any) -> list[str] | None:
     """Return those of a table's names that are text, or None if it is not a table in memory."""
-    if hasattr(type(native(data)), "collect") or not has_named_columns(data):
+    if not is_table_in_memory(data):
         return None
     return [name for name in column_lookup(data)[0] if isinstance(name, str)]
 

@@ -16,6 +16,7 @@ from .._core import (
     normalise_moments,
     rescale_moments,
 )
+from .._data.column import Integers
 from .._data.factorize import union_keys
 from .._model.factors import Factor, with_references
 from .._model.key_lookup import key_variables
@@ -34,7 +35,6 @@ from .moments import (
     solve_lines,
     solve_models,
 )
-from .problem import Integers
 from .solutions.model_array import form_of
 
 

@@ -25,13 +25,13 @@ from .._core import (
     least_sampled_size,
     moments_dtype,
 )
-from .._data.column import Column
+from .._data.column import Booleans, Column
 from .._model.factors import usable_row_filter
 from .._model.observations import Observations
 from .._model.terms import Terms
 from .._model.variables import Floats, Variable
 from .moments import Fits, Moments, fields_of_moments
-from .problem import Booleans, Problem
+from .problem import Problem
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
 

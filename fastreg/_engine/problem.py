@@ -28,9 +28,6 @@ from .solutions.model_array import form_of
 if TYPE_CHECKING:
     from .._model.window import Window
 
-Booleans = NDArray[np.bool_]
-Integers = NDArray[np.int64]
-
 
 class Grid(NamedTuple):
     """How the core steps through the input of many fits: by row, then by series as in memory."""

@@ -75,7 +75,10 @@ def read_predictors(data: Any, read: Read = as_column) -> list[Column]:
 
 
 class Unnamed(int):
-    """In a dictionary of predictors, the key of one that is known only by its position."""
+    """The position of a predictor that has no name, used as its key in a dictionary of predictors.
+
+    It has a type of its own so that it is not taken for an integer that the user chose as a name.
+    """
 
 
 def as_predictors(data: Any, read: Read = as_column) -> list[Column]:

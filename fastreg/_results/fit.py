@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._base.errors import Status
 from .._core import Field
+from .._data.column import Booleans
 from .._data.objects import narrowest_array
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.layout import read_only
@@ -26,7 +27,6 @@ from . import inference
 from .base import Result, RowArguments, field
 from .distributions import chi_squared_tail
 from .hints import (
-    Booleans,
     Labelled,
     N,
     OneOrMany,

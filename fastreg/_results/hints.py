@@ -11,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
+from .._data.column import Integers
 from .._model.variables import Floats
-
-Integers = NDArray[np.int64]
-Booleans = NDArray[np.bool_]
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data.dask_tiles import TileIndex, TileSplitter, map_tiles, object_tiles
-from .._engine.solutions.fit_array import Array, labels_of_rows
+from .._engine.solutions.fit_array import Array, labels_of_rows, unchanged
 from .._model.key_lookup import KeyMatches, find_keys
 from .._model.layout import Layout
 from .base import LazyPlan, Result
@@ -73,7 +73,7 @@ class _Lazy:
         splitter = TileSplitter([], plan.chunks)
 
         def task(block: TileIndex) -> tuple[object, ...]:
-            return (partial(_identity, computed._select(tuple(splitter.slices(block)))),)
+            return (partial(unchanged, computed._select(tuple(splitter.slices(block)))),)
 
         return plan._replace(tiles=object_tiles("gathered", task, plan.chunks, []))
 
@@ -117,10 +117,6 @@ class _Lazy:
 
     def __repr__(self) -> str:
         return f"{self._eager_type.__name__}(shape={self._shape}, lazy)"
-
-
-def _identity(fits: Result) -> Result:
-    return fits
 
 
 def _read_field(name: str, fits: Result) -> Array:

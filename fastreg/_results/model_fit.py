@@ -135,7 +135,11 @@ class ModelFit(LinearFit[N]):
     @property
     @np.errstate(all="ignore")
     def vif(self) -> Floats:
-        """By how much its correlation with the others multiplies each coefficient's variance."""
+        """The variance inflation factor of each coefficient, in the shape of `coef`.
+
+        It is the factor by which that predictor's correlation with the others multiplies the
+        coefficient's variance.
+        """
         rows = self._solution.get("loadings")[..., 1:, 1:]
         rows = rows / abs(rows).max(axis=-1, keepdims=True)
         is_valid = np.isfinite(rows).all(axis=(-1, -2))[..., None]

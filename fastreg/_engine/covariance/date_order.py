@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from ..._base.time_units import months_per_tick
 from ..._core import Segments
-from ..._data.column import Column
+from ..._data.column import Booleans, Column, Integers
 from ..._data.factorize import factorize
 from ..._data.keys import key_columns
 from ..._model.factors import usable_row_filter
 from ..._model.variables import Variable
 from ..checks import names_in_words
-from ..problem import Booleans, Integers, Problem, one_segment
+from ..problem import Problem, one_segment
 
 _Dated = TypeVar("_Dated", Variable, Column)
 

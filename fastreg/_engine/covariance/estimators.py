@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from ..._base.errors import Status
 from ..._core import MEAT_ROUNDING
+from ..._data.column import Integers
 from ..._data.factorize import union_keys
 from ..._model.variables import Floats
-from ..problem import Integers
 
 # The power of 1 − leverage by which each of White's estimators divides a squared residual.
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -23,7 +23,10 @@ NO_CLUSTER, SEVERAL_CLUSTERS = -1, -2
 
 
 class Meat(NamedTuple):
-    """For each fit, the covariance of its summed scores, or why there is none."""
+    """The middle of the sandwich: the estimated covariance of each fit's summed scores.
+
+    Where a fit has no such estimate, `status` gives the reason.
+    """
 
     sums: Floats  # of shape (fits, directions, directions)
     factors: Floats  # the small-sample corrections, by which `sums` are still to be multiplied

@@ -20,9 +20,10 @@ from ..._core import (
     relative_meat,
     unit_loadings,
 )
+from ..._data.column import Integers
 from ..._model.variables import Floats
 from ..checks import names_in_words
-from ..problem import Integers, Problem
+from ..problem import Problem
 from ..solutions.error_array import FULL_LEVERAGE, ErrorTable, warn_of_negative
 from ..solutions.line_array import LineArray
 from ..source import RowSource

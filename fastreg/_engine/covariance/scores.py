@@ -21,7 +21,7 @@ from ..._core import (
     Segments,
     Source,
 )
-from ..._data.column import Column
+from ..._data.column import Column, Integers
 from ..._data.factorize import Groups, key_fields, match_keys
 from ..._model.factors import with_indicators
 from ..._model.layout import Layout
@@ -30,7 +30,7 @@ from ..._model.spec import CovarianceType
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..fixed_effects import FixedEffects
-from ..problem import Integers, Problem, grid_of
+from ..problem import Problem, grid_of
 from ..solutions.model_array import ModelArray
 from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
 from .estimators import (

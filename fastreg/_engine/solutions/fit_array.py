@@ -20,6 +20,11 @@ View = Callable[[Array], Array]  # reshapes, transposes or indexes an array of t
 T = TypeVar("T")
 
 
+def unchanged(value: T) -> T:
+    """Return the argument, where a view or another function is needed but has nothing to do."""
+    return value
+
+
 class Solved(Protocol):
     """What a result needs from its storage: the core's `Solution`, a `LineArray` or a `ModelArray`.
 

@@ -14,7 +14,7 @@ from ..._core import Field, FieldJob, LineStore, Solution, SwapJob, tag_of_windo
 from ..._model.key_lookup import KeyMatches
 from ..._model.layout import Layout, read_only
 from ..._model.variables import Floats, Ticks
-from .fit_array import Array, FitArray, Index, PerFit, View, labels_of_rows
+from .fit_array import Array, FitArray, Index, PerFit, View, labels_of_rows, unchanged
 
 # The core's columns, in its order. A tag packs a line's n, status and three exponents. Only
 # weighted fits have "weight", and only those that decay have the last two. An array keeps the low
@@ -95,10 +95,6 @@ def _missing_line(defaults: LineDefaults) -> dict[str, float | Floats]:
     return line
 
 
-def _unchanged(values: Array) -> Array:
-    return values
-
-
 class LineArray(FitArray):
     """An array of lines. Fields that are not columns are computed by the core when first read."""
 
@@ -163,7 +159,7 @@ class LineArray(FitArray):
         slopes = self.columns["slope"]
         if slopes.ndim == 1:
             flat = {name: column.ravel() for name, column in self.columns.items()}
-            return _as_store(flat, self.has_intercept, self.defaults), _unchanged
+            return _as_store(flat, self.has_intercept, self.defaults), unchanged
         axes = range(slopes.ndim)
         order = sorted(axes, key=lambda axis: -abs(slopes.strides[axis]))
         shape, inverse = [slopes.shape[axis] for axis in order], list(map(order.index, axes))

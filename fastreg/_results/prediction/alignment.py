@@ -14,7 +14,7 @@ from ..._data.adapters import is_dask, is_xarray
 from ..._data.column import Column
 from ..._data.convert import as_column
 from ..._data.labels import check_same_labels, is_default_index, match_labels, same_labels
-from ..._engine.solutions.fit_array import Array, PerFit, View
+from ..._engine.solutions.fit_array import Array, PerFit, View, unchanged
 from ..._model.broadcasting import (
     check_against_coordinates,
     check_labels,
@@ -29,16 +29,12 @@ MATRIX = "X"  # the role of a column of shape (..., predictors), which holds eve
 Shape = tuple[int, ...]
 
 
-def _unchanged(values: Any) -> Any:
-    return values
-
-
 class Aligned(NamedTuple):
     """New values that broadcast against the fits. The defaults suit a single fit."""
 
     columns: dict[str, Column]  # by role, with the predictors first
-    view: View = _unchanged  # reshapes an array of the fits' shape to broadcast against them
-    label: Callable[[Any], Any] = _unchanged  # makes an output a DataArray, if one came in
+    view: View = unchanged  # reshapes an array of the fits' shape to broadcast against them
+    label: Callable[[Any], Any] = unchanged  # makes an output a DataArray, if one came in
     axes: Sequence[int] | None = None  # the fits' axes in the output; None if labels select fits
 
     def per_fit(self, values: PerFit) -> PerFit:
@@ -228,7 +224,7 @@ def _align_by_position(
     output_shape = _common_shape(expanded.values(), view(np.broadcast_to(0, shape)).shape, advice)
     dims = _output_dims(arrays, column_axes, output_shape)
     # xarray would take a made-up name for a new dimension, and broadcast against it.
-    label = _unchanged if None in dims else _labeller(dims, output_shape, arrays, Layout())
+    label = unchanged if None in dims else _labeller(dims, output_shape, arrays, Layout())
     if selections:
         return Aligned(expanded, view, label)
     return Aligned(expanded, expand_fits, label, fit_axes)

@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._data.adapters import has_named_columns, is_xarray, library_of, native
+from ..._data.adapters import is_xarray, library_of, native
 from ..._data.adapters.series import narwhals
 from ..._data.column import Column, missing_rows
 from ..._data.convert import as_column
 from ..._data.factorize import factorize
 from ..._data.keys import key_columns
-from ..._data.labels import column_names, columns_named, known_labels, match_labels, same_labels
+from ..._data.labels import (
+    column_names,
+    columns_named,
+    is_table_in_memory,
+    known_labels,
+    match_labels,
+    same_labels,
+)
 from ..._model.layout import Layout
 from ..._model.remembered import canonical_text, fingerprint_of, fingerprint_rows
 from ..._model.terms import Terms
@@ -23,13 +30,12 @@ from ..base import Result
 
 def checked_table(data: object) -> Any:
     """Return `data` as its own library holds it, or raise if it is not a table in memory."""
-    table = native(data)
-    if hasattr(type(table), "collect") or not has_named_columns(table):
+    if not is_table_in_memory(data):
         raise TypeError(
             "a result's methods take data as a table in memory: a frame, a dictionary of columns "
             f"or an xarray Dataset; not {type(data).__name__}. Read or collect it first"
         )
-    return table
+    return native(data)
 
 
 def column_of(table: object, name: str) -> Any:
