@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ._api.semi_averages import fit_semi_averages
     from ._api.sums import from_sums
     from ._model.transforms import Transforms
-    from ._results.comparing import compare
+    from ._results.comparing import Comparison, compare
     from ._results.curve_fit import CurveFit
     from ._results.model_fit import ModelFit
     from ._sources.csv.file import CsvFile
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 # The module of each name that loads on first use, which keeps `import fastreg` quick.
 _LAZY_NAMES = {
     "Accumulator": "_api.accumulator",
+    "Comparison": "_results.comparing",
     "CsvFile": "_sources.csv.file",
     "CurveFit": "_results.curve_fit",
     "ModelFit": "_results.model_fit",
@@ -59,6 +60,7 @@ __all__ = [
     "Anova",
     "Calibration",
     "Coefficient",
+    "Comparison",
     "CsvFile",
     "CurveFit",
     "CurveIntervals",

@@ -70,6 +70,7 @@ floats += [
 ]
 integers += [assert_type(model.n, int), assert_type(curve.n, int)]
 arrays += [
+    assert_type(line.full_covariance, Floats),
     assert_type(model.coef, Floats),
     assert_type(model.predict(matrix), Floats),
     assert_type(models.p_value, Floats),
@@ -77,7 +78,8 @@ arrays += [
     assert_type(curves.b, Floats),
 ]
 mixed = {"line": line, "model": model, "curve": curve}
-assert_type(fastreg.compare(mixed).to_latex(), str)
+table_of_fits = assert_type(fastreg.compare(mixed, stars=[0.1, 0.05]), fastreg.Comparison)
+assert_type(table_of_fits.to_latex(booktabs=True), str)
 
 
 def takes_either(fit: LineFit) -> object:

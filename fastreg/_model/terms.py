@@ -1,6 +1,7 @@
 """The description of a fit: its variables, their units, and how its columns are made from them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -105,8 +106,11 @@ class Terms(_Fields):
             xs=[self.y], y=self.x, remembered=remembered, is_swapped=not self.is_swapped
         )
 
-    def unit_notes(self) -> list[str]:
-        """Return a sentence such as "x is in days" for each variable whose unit is known."""
+    def unit_notes(self, rename: Callable[[str], str] = str) -> list[str]:
+        """Return a sentence such as "x is in days" for each variable whose unit is known.
+
+        `rename` gives the text to show for a variable's name.
+        """
         notes = []
         for variable in (self.x, self.y, *self.xs[1:]):
             unit = variable.unit
@@ -117,8 +121,27 @@ class Terms(_Fields):
                 if clock.calendar:
                     unit += f" ({clock.calendar} calendar)"
             if unit and unit != UNRECORDED:
-                notes.append(f"{variable.label} is in {unit}")
+                notes.append(f"{rename(variable.label)} is in {unit}")
         return notes if self.kind == "line" else list(dict.fromkeys(notes))
+
+    def slope_unit(self, power: int = 1) -> str | None:
+        """Return the unit of y / x^power, as UDUNITS and pint read it, or None if it is unknown."""
+        y_unit, x_unit = self.y.shown_unit(self.per), self.x.shown_unit(self.per)
+        if not x_unit:
+            return None
+        if x_unit == "1":
+            return None if self.y.clock else y_unit
+        if not re.fullmatch(r"\w+", x_unit):
+            x_unit = f"({x_unit})"
+        if power > 1:
+            x_unit += f"^{power}"
+        return f"{y_unit or 1}/{x_unit}"
+
+    def coef_units(self) -> list[str | None]:
+        """Return the unit of each coefficient but the intercept, or None where it is unknown."""
+        if self.degree:
+            return [self.slope_unit(power) for power in range(1, self.degree + 1)]
+        return [self.for_predictor(x).slope_unit() for x in self.xs]
 
     def per_predictor(self, items: Sequence[Any]) -> list[Any]:
         """Regroup one item for each of `xs` into one for each predictor that the caller gave.

@@ -131,7 +131,8 @@ def transform_column(
             )
         result = np.where(finite, np.where(np.isnan(result), np.inf, result), values)
     label = transformed_name(function, column.label or column.name)
-    return column._replace(values=np.broadcast_to(result, shape), label=label, unit=None)
+    values = np.broadcast_to(result, shape)
+    return column._replace(values=values, label=label, unit=None, noted_unit=None)
 
 
 @np.errstate(all="ignore")

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .report import CoefficientRow, Report, TextTable, digits_for
+from .report import CoefficientRow, TextTable, digits_for
 
-_STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 _STATISTICS = {
     "r_squared": "R²",
     "within_r_squared": "within R²",
@@ -14,6 +13,10 @@ _STATISTICS = {
     "residual_std": "residual std",
     "aic": "AIC",
 }
+_MOST_OMITTED_NAMES = 6
+
+# This is a coefficient's name. The intercept's is None, since a predictor may be "intercept".
+Name = str | None
 
 
 class ComparedFit(NamedTuple):
@@ -23,45 +26,106 @@ class ComparedFit(NamedTuple):
     y: str
     n: int
     is_weighted: bool
-    rows: Sequence[CoefficientRow]  # The intercept's name is None: a predictor may be "intercept".
+    coefficients: Mapping[Name, CoefficientRow]
+    fixed_effects: Sequence[str]  # the names of the keys that have them
+    cluster_names: Sequence[str]  # empty if the keys of the clusters had no names
+    cluster_count: int | None
     statistics: Mapping[str, float]  # some of `_STATISTICS`
     notes: Sequence[str]
 
 
-def comparison(fits: Sequence[ComparedFit], digits: int, stars: bool) -> Report:
-    """Return a table with a column for each fit, and each estimate above its standard error."""
-    rows = [
-        ["y", *(fit.y for fit in fits)],
-        *_coefficient_rows(fits, digits, stars),
-        ["n", *(f"{fit.n:,}" for fit in fits)],
-        *_statistic_rows(fits, digits),
+class Labels:
+    """The caller's text for variables and headings. It records whether any of it was used."""
+
+    def __init__(self, texts: Mapping[str, str], variables: set[str]) -> None:
+        self._texts, self._variables = texts, variables
+        self.any_used = False
+
+    def of_variable(self, name: str) -> str:
+        """Return the label of a variable. A level such as "shop[b]" can take that of "shop"."""
+        stem, bracket, level = name.partition("[")
+        if name in self._texts:
+            label = self._texts[name]
+        elif bracket and stem in self._texts:
+            label = f"{self._texts[stem]}[{level}"
+        else:
+            return name
+        self.any_used = True
+        return label
+
+    def of_heading(self, heading: str) -> str:
+        """Return the label of a row such as "n", unless that is also the name of a variable."""
+        return heading if heading in self._variables else self.of_variable(heading)
+
+    def of_coefficient(self, name: Name) -> str:
+        """Return the label of a predictor's coefficient, or of the intercept."""
+        return self.of_heading("intercept") if name is None else self.of_variable(name)
+
+
+def comparison_blocks(
+    fits: Sequence[ComparedFit],
+    shown: Sequence[Name],
+    labels: Labels,
+    digits: int,
+    stars: Sequence[float],
+) -> tuple[TextTable, str]:
+    """Return a table with a column for each fit, and its notes.
+
+    `shown` are the coefficients to list. A p-value gets a star for each of `stars` that it is
+    below, and those descend.
+    """
+    sections = [
+        [[labels.of_heading("y"), *(labels.of_variable(fit.y) for fit in fits)]],
+        [row for name in shown for row in _coefficient_rows(fits, name, labels, digits, stars)],
+        list(_design_rows(fits, labels)),
+        [[labels.of_heading(title), *cells] for title, *cells in _statistic_rows(fits, digits)],
     ]
-    key = "Each estimate is above its standard error"
-    if stars:
-        key += "".join(f"   {mark} p < {level}" for level, mark in reversed(_STARS.items()))
-    table = TextTable(["", *(fit.title for fit in fits)], rows)
-    return Report.of(table, "\n".join([*_notes(fits), key]))
+    rows: list[list[str]] = []
+    rules = []
+    for section in filter(None, sections):
+        rules.append(len(rows))
+        rows += section
+    # The row that names each y belongs with the titles, so no rule comes between them.
+    table = TextTable(["", *(fit.title for fit in fits)], rows, rules[1:], is_centred=True)
+    key = "Standard errors are in parentheses" + "".join(
+        f"   {'*' * count} p < {level:g}" for count, level in enumerate(stars, 1)
+    )
+    return table, "\n".join([*_notes(fits), *_omission_note(fits, shown, labels), key])
 
 
-def _coefficient_rows(fits: Sequence[ComparedFit], digits: int, stars: bool) -> Iterator[list[str]]:
-    """Yield a row of estimates and a row of errors for each coefficient, the intercept last."""
+def _coefficient_rows(
+    fits: Sequence[ComparedFit], name: Name, labels: Labels, digits: int, stars: Sequence[float]
+) -> list[list[str]]:
+    """Return the row of one coefficient's estimates, and the row of their standard errors."""
 
-    def cells(row: CoefficientRow) -> tuple[str, str]:
+    def cells(row: CoefficientRow | None) -> tuple[str, str]:
+        if row is None:
+            return "", ""
         _, estimate, error, _, p, *_ = row
-        mark = next((mark for level, mark in _STARS.items() if stars and p < level), "")
+        mark = "*" * sum(p < level for level in stars)
         needed = max(digits, digits_for(estimate, error, 1) - 1) if error else digits
         return _format_cell(estimate, needed) + mark, f"({_format_cell(error, digits)})"
 
-    columns = [{row[0]: cells(row) for row in fit.rows} for fit in fits]
-    names = dict.fromkeys(name for column in columns for name in column)
-    for name in sorted(names, key=lambda name: name is None):
-        estimates, errors = zip(*(column.get(name, ("", "")) for column in columns), strict=True)
-        yield [name or "intercept", *estimates]
-        yield ["", *errors]
+    estimates, errors = zip(*(cells(fit.coefficients.get(name)) for fit in fits), strict=True)
+    return [[labels.of_coefficient(name), *estimates], ["", *errors]]
+
+
+def _design_rows(fits: Sequence[ComparedFit], labels: Labels) -> Iterator[list[str]]:
+    """Yield the rows that say which fixed effects and which clusters each fit has."""
+    for key in dict.fromkeys(key for fit in fits for key in fit.fixed_effects):
+        cells = ("yes" if key in fit.fixed_effects else "no" for fit in fits)
+        yield [f"{labels.of_variable(key)} {labels.of_heading('fixed effects')}", *cells]
+    if any(fit.cluster_names for fit in fits):
+        cells = (" and ".join(map(labels.of_variable, fit.cluster_names)) for fit in fits)
+        yield [labels.of_heading("clustered by"), *cells]
+    if any(fit.cluster_count is not None for fit in fits):
+        cells = ("" if fit.cluster_count is None else f"{fit.cluster_count:,}" for fit in fits)
+        yield [labels.of_heading("clusters"), *cells]
 
 
 def _statistic_rows(fits: Sequence[ComparedFit], digits: int) -> Iterator[list[str]]:
-    """Yield a row for each statistic that some fit has. AIC needs unweighted fits of one y."""
+    """Yield n, and each statistic that some fit has. AIC needs unweighted fits of one y."""
+    yield ["n", *(f"{fit.n:,}" for fit in fits)]
     has_aic = len({(fit.y, fit.n) for fit in fits}) == 1 and not any(f.is_weighted for f in fits)
     for field, title in _STATISTICS.items():
         values = [fit.statistics.get(field) for fit in fits]
@@ -80,6 +144,19 @@ def _notes(fits: Sequence[ComparedFit]) -> Iterator[str]:
             titles_by_note.setdefault(note, []).append(fit.title)
     for note, titles in titles_by_note.items():
         yield note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}"
+
+
+def _omission_note(
+    fits: Sequence[ComparedFit], shown: Sequence[Name], labels: Labels
+) -> Iterator[str]:
+    """Yield a note that names the coefficients which were fitted but are not listed, if any."""
+    listed = set(shown)
+    omitted = dict.fromkeys(name for fit in fits for name in fit.coefficients if name not in listed)
+    if omitted:
+        names = [*map(labels.of_coefficient, omitted)]
+        rest = len(names) - _MOST_OMITTED_NAMES
+        text = ", ".join(names[:_MOST_OMITTED_NAMES])
+        yield f"Not shown: {text} and {rest:,} more" if rest > 0 else f"Not shown: {text}"
 
 
 def _format_cell(value: float, digits: int) -> str:

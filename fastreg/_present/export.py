@@ -1,6 +1,5 @@
-"""Exports results as pandas, Polars or PyArrow tables, and as xarray Datasets."""
+"""Exports results as pandas, Polars or PyArrow tables."""
 
-import re
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
@@ -11,13 +10,10 @@ from numpy.typing import NDArray
 from .._base.errors import Status
 from .._base.extras import require
 from .._base.options import check_choice
-from .._data.adapters import is_dask, is_xarray, library_of
+from .._data.adapters import is_xarray, library_of
 from .._data.adapters.series import as_key_type, narwhals
 from .._data.factorize import match_keys
 from .._model.layout import Layout
-from .._model.terms import Terms
-from .._model.transforms import as_transforms
-from .._model.variables import Variable
 
 
 def frame_of(columns: dict[str, Any], library: str | None) -> Any:
@@ -60,7 +56,7 @@ def side_by_side(fields: dict[str, Any], library: str | None) -> Any:
     return frame_of(columns, library).to_native()
 
 
-def _key_arrays(layout: Layout) -> dict[str, NDArray[Any]]:
+def key_arrays(layout: Layout) -> dict[str, NDArray[Any]]:
     """Return each key column's value for every group, by the column's name."""
     keys = layout.keys
     if keys is None:
@@ -69,7 +65,7 @@ def _key_arrays(layout: Layout) -> dict[str, NDArray[Any]]:
     return dict(zip([name for name, *_ in layout.key_columns], arrays, strict=True))
 
 
-def _dims(layout: Layout, ndim: int) -> Sequence[Any]:
+def dimension_names(layout: Layout, ndim: int) -> Sequence[Any]:
     """Return the names of the fits' dimensions, which default to dim_0, dim_1 and so on."""
     return layout.dims or [f"dim_{k}" for k in range(ndim)]
 
@@ -79,9 +75,9 @@ def _labels(layout: Layout, shape: tuple[int, ...]) -> dict[str, Any]:
     key_ndim = 0 if layout.keys is None else layout.keys.ndim
     labels = {
         name: np.repeat(values.ravel(), prod(shape[key_ndim:]))
-        for name, values in _key_arrays(layout).items()
+        for name, values in key_arrays(layout).items()
     }
-    dims, coords = _dims(layout, len(shape)), layout.coords or {}
+    dims, coords = dimension_names(layout, len(shape)), layout.coords or {}
     for dim, indices in [*zip(dims, np.indices(shape, sparse=True), strict=True)][key_ndim:]:
         indices = np.broadcast_to(indices, shape).ravel()
         if dim in coords or len(shape) > 1:
@@ -136,7 +132,7 @@ def _restore_key_types(
         if zone:
             in_utc = frame[headings[name]].alias("key").dt.replace_time_zone("UTC")
             frame = frame.with_columns(in_utc.dt.convert_time_zone(zone).alias(headings[name]))
-    for (name, keys), order in zip(_key_arrays(layout).items(), layout.key_orders, strict=False):
+    for (name, keys), order in zip(key_arrays(layout).items(), layout.key_orders, strict=False):
         if order is not None and keys.dtype.kind not in "Mm":
             ordered = _categories(match_keys([labels[name]], order), order.tolist(), library)
             frame = frame.with_columns(as_key_column(ordered, name))
@@ -159,97 +155,3 @@ def _categories(codes: NDArray[Any], order: list[Any], library: str) -> Any:
         return package.chunked_array([array])
     is_text = all(isinstance(value, str) for value in order)  # An Enum holds only text.
     return package.Series(order, dtype=package.Enum(order) if is_text else None).gather(codes)
-
-
-def _rate(terms: Terms, power: int = 1) -> str | None:
-    """Return the unit of y / x^power, as UDUNITS and pint read it, or None if it is unknown."""
-    y_unit, x_unit = terms.y.shown_unit(terms.per), terms.x.shown_unit(terms.per)
-    if not x_unit:
-        return None
-    if x_unit == "1":
-        return None if terms.y.clock else y_unit
-    if not re.fullmatch(r"\w+", x_unit):
-        x_unit = f"({x_unit})"
-    if power > 1:
-        x_unit += f"^{power}"
-    return f"{y_unit or 1}/{x_unit}"
-
-
-def _field_units(terms: Terms) -> dict[str, str | None]:
-    """Return the units of the fields that may have one, with None where it is unknown."""
-    # A y that holds times gives no unit, since readers of the Dataset would decode such a field.
-    y_unit = None if terms.y.clock else terms.y.shown_unit(None)
-    if not terms.curve:
-        units: dict[str, str | None] = dict.fromkeys(
-            ["intercept", "intercept_stderr", "y_mean"], y_unit
-        )
-        if not terms.weighted:
-            units["residual_std"] = y_unit
-        if terms.kind == "line":
-            units["slope"] = units["slope_stderr"] = _rate(terms)
-        return units
-    model = terms.curve.model
-    if not isinstance(model, str) or model == "reciprocal":
-        return {}  # These transforms leave units that are not known.
-    transforms, logarithm = as_transforms(model), Variable("", unit="1")
-    straightened = terms._replace(
-        xs=[logarithm if transforms.x else terms.x], y=logarithm if transforms.y else terms.y
-    )
-    return {"a": y_unit if model == "exponential" else None, "b": _rate(straightened)}
-
-
-def _coef_units(terms: Terms) -> list[str | None]:
-    """Return the unit of each coefficient other than the intercept, or None where it is unknown."""
-    if terms.degree:
-        return [_rate(terms.for_predictor(), power) for power in range(1, terms.degree + 1)]
-    return [_rate(terms.for_predictor(x)) for x in terms.xs]
-
-
-def fits_to_xarray(fields: dict[str, Any], layout: Layout, terms: Terms) -> Any:
-    """Return a Dataset of these fields, which include "status" and may be Dask arrays.
-
-    A model's field with one more dimension than the status has an entry for each coefficient.
-    """
-    fields = {name: field if is_dask(field) else np.array(field) for name, field in fields.items()}
-    status = fields.pop("status").astype(np.int8)
-    xarray = require("xarray", "to_xarray")
-    dims, coords = _dims_and_coords(layout, np.ndim(status))
-    term_dim = "term_of_model" if "term" in {*dims, *coords} else "term"
-
-    # A dimension or a coordinate that is named like a field gives way to it.
-    clashes = {name: f"{name}_key" for name in {*dims, *coords} if name in (*fields, "status")}
-    renamed = {name: new for name, new in clashes.items() if name in coords}
-    coords = coords.to_dataset().rename(renamed).coords
-    dims = [clashes.get(dim, dim) for dim in dims]
-
-    units, per = _field_units(terms), terms.time_unit
-    variables: dict[str, tuple[list[Any], Any, dict[str, object]]] = {}
-    for name, values in fields.items():
-        attributes: dict[str, object] = {"units": units[name]} if units.get(name) else {}
-        variables[name] = [*dims, term_dim][: values.ndim], values, attributes
-    meanings = " ".join(known.name for known in Status)
-    flags: dict[str, object] = {"flag_values": [*map(int, Status)], "flag_meanings": meanings}
-    variables["status"] = dims, status, flags
-    dataset = xarray.Dataset(variables, coords, {"per": per} if per else {})
-    if terms.kind == "line":
-        return dataset
-    if any(coef_units := [unit or "" for unit in _coef_units(terms)]):
-        dataset = dataset.assign_coords(coef_units=(term_dim, coef_units))
-    return dataset.assign_coords({term_dim: list(terms.names)})
-
-
-def _dims_and_coords(layout: Layout, ndim: int) -> tuple[list[Any], Any]:
-    """Return the names of the fits' dimensions, and xarray Coordinates that include any keys."""
-    dims, coords = list(_dims(layout, ndim)), layout.coordinates()
-    if layout.keys is None:
-        return dims, coords
-    keys, key_ndim = _key_arrays(layout), layout.keys.ndim
-    if key_ndim == 1 and not layout.by_name:
-        has_one_free_name = len(keys) == 1 and not set(keys) & {*dims[1:]}
-        dims[0] = next(iter(keys)) if has_one_free_name else "group"
-    others = coords.to_dataset().drop_dims(layout.dims[:key_ndim], errors="ignore")
-    key_coords = {
-        dims[0] if name in dims[key_ndim:] else name: (dims[:key_ndim], values)
-        for name, values in keys.items()
-    }
-    return dims, others.assign_coords(key_coords).coords

@@ -4,8 +4,17 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from html import escape
+from typing import Protocol
 
-Cells = list[list[str]]  # A table's header, followed by its rows.
+
+class Table(Protocol):
+    """The part of `report.TextTable` that markup needs."""
+
+    @property
+    def rules(self) -> Sequence[int]: ...
+    @property
+    def is_centred(self) -> bool: ...
+    def cells(self) -> list[list[str]]: ...
 
 
 def _greek_command(letter: str) -> str:
@@ -38,6 +47,7 @@ _LATEX = {
     "\n": " ",
     **{letter: _greek_command(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"},
 }
+_BOOKTABS_RULES = r"\toprule", r"\midrule", r"\bottomrule"
 _IN_LATEX = re.compile("|".join(map(re.escape, _LATEX)))
 
 
@@ -56,20 +66,23 @@ def _latex_number(cell: str) -> str:
     return f"${opening}{digits}{power}{closing}${superscript}"
 
 
-def _latex_part(part: str | Cells) -> str:
+def _latex_part(part: str | Table, booktabs: bool) -> str:
     if isinstance(part, str):
         return "\\noindent " + " \\\\\n".join(map(_escape_latex, filter(None, part.split("\n"))))
-    header, *body = part
+    header, *body = part.cells()
     rows = [[*map(_escape_latex, header)]]
     rows += [[_escape_latex(name), *map(_latex_number, cells)] for name, *cells in body]
     first, *others = (" & ".join(row) + r" \\" for row in rows)
-    begin = rf"\noindent\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
-    return "\n".join([begin, r"\hline", first, r"\hline", *others, r"\hline", r"\end{tabular}"])
+    top, middle, bottom = _BOOKTABS_RULES if booktabs else [r"\hline"] * 3
+    lines = [f"{middle}\n{row}" if k in part.rules else row for k, row in enumerate(others)]
+    columns = "l" + ("c" if part.is_centred else "r") * (len(header) - 1)
+    begin, end = rf"\noindent\begin{{tabular}}{{{columns}}}", r"\end{tabular}"
+    return "\n".join([begin, top, first, *lines, bottom, end])
 
 
-def as_latex(parts: Sequence[str | Cells]) -> str:
-    """Return the paragraphs and tables that are not empty as LaTeX, which needs no package."""
-    return "\n\n\\medskip\n".join(_latex_part(part) for part in parts if part) + "\n"
+def as_latex(parts: Sequence[str | Table], booktabs: bool) -> str:
+    """Return the paragraphs and tables that are not empty as LaTeX."""
+    return "\n\n\\medskip\n".join(_latex_part(part, booktabs) for part in parts if part) + "\n"
 
 
 def _escape_markdown(text: str) -> str:
@@ -82,23 +95,23 @@ def _markdown_line(line: str) -> str:
     return re.sub(r"^( *\d*)([-+=]|(?<=\d)[.)])", r"\1\\\2", line)
 
 
-def _markdown_part(part: str | Cells) -> str:
+def _markdown_part(part: str | Table) -> str:
     if isinstance(part, str):
         return "  \n".join(map(_markdown_line, filter(None, part.splitlines())))
-    header, *body = ([*map(_escape_markdown, row)] for row in part)
+    header, *body = ([*map(_escape_markdown, row)] for row in part.cells())
     alignments = [":--", *["--:"] * (len(header) - 1)]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, alignments, *body))
 
 
-def as_markdown(parts: Sequence[str | Cells]) -> str:
+def as_markdown(parts: Sequence[str | Table]) -> str:
     """Return the paragraphs and tables that are not empty as Markdown."""
     return "\n\n".join(_markdown_part(part) for part in parts if part) + "\n"
 
 
-def _html_part(part: str | Cells) -> str:
+def _html_part(part: str | Table) -> str:
     if isinstance(part, str):
         return f'<p style="white-space: pre-wrap">{escape(part)}</p>'
-    header, *rows = ([*map(escape, row)] for row in part)
+    header, *rows = ([*map(escape, row)] for row in part.cells())
     head = "".join(f"<th>{cell}</th>" for cell in header)
     body = "".join(
         f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
@@ -107,7 +120,7 @@ def _html_part(part: str | Cells) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def as_html(parts: Sequence[str | Cells]) -> str:
+def as_html(parts: Sequence[str | Table]) -> str:
     """Return the paragraphs and tables as one HTML element, for a notebook."""
     # The classes stop notebooks from typesetting a name that holds dollar signs.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html_part, parts))}</div>'

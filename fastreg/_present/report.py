@@ -1,6 +1,7 @@
 """Formats numbers and the pieces of a summary, and joins them into a `Report`."""
 
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.errors import Status
+from .._base.options import as_flag
 from .._model.layout import Layout
 from .._model.variables import Floats
 
@@ -27,6 +29,9 @@ class TextTable(NamedTuple):
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    # Only LaTeX uses these: the rows that have a rule above them, and the columns' alignment.
+    rules: Sequence[int] = (0,)
+    is_centred: bool = False
 
     def cells(self) -> list[list[str]]:
         """Return the header and the rows as text."""
@@ -59,7 +64,7 @@ class Report(str):
         return report
 
     def __getstate__(self) -> dict[str, Any]:
-        """Save each table as a plain pair, so that a pickle holds no private name."""
+        """Save each table as a plain tuple, so that a pickle holds no private name."""
         return {"_blocks": [b if isinstance(b, str) else tuple(b) for b in self._blocks]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -68,26 +73,26 @@ class Report(str):
     def __repr__(self) -> str:
         return str(self)
 
-    def _parts(self) -> list[str | list[list[str]]]:
-        """Return each paragraph as it is, and each table as the text of its cells."""
-        return [block if isinstance(block, str) else block.cells() for block in self._blocks]
+    def to_latex(self, *, booktabs: bool = False) -> str:
+        """Return the paragraphs and tables as LaTeX, to be included in a document.
 
-    def to_latex(self) -> str:
-        """Return paragraphs and tables for a LaTeX document. They need no package."""
+        By default they need no package. With `booktabs=True` the tables use the rules of the
+        booktabs package, as most journals ask.
+        """
         from .markup import as_latex
 
-        return as_latex(self._parts())
+        return as_latex(self._blocks, as_flag("booktabs", booktabs))
 
     def to_markdown(self) -> str:
         """Return paragraphs and pipe tables, as GitHub, Jupyter and pandoc read them."""
         from .markup import as_markdown
 
-        return as_markdown(self._parts())
+        return as_markdown(self._blocks)
 
     def _repr_html_(self) -> str:
         from .markup import as_html
 
-        return as_html(self._parts())
+        return as_html(self._blocks)
 
 
 def format_number(value: object, digits: int = 6) -> str:
@@ -99,6 +104,14 @@ def format_number(value: object, digits: int = 6) -> str:
 def format_percent(level: float) -> str:
     """Return a confidence level such as 0.95 as "95%"."""
     return f"{100 * level:.10g}%"
+
+
+def format_date(date: Any, has_zone: bool | None) -> str:
+    """Return a NumPy or cftime date as ISO text, less any time of day or seconds that are 0."""
+    iso = np.datetime_as_string(date) if isinstance(date, np.datetime64) else date.isoformat()
+    text = re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", str(iso))
+    text = re.sub(r"(T00:00)?:00$", "", text).replace("T", " ")
+    return f"{text} UTC" if has_zone else text
 
 
 def is_normal_float(value: float) -> bool:
@@ -200,27 +213,34 @@ def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]
 
 
 def fixed_effects_note(name: str, count: int, singletons: int) -> str:
-    """Return the line of a summary about the `count` intercepts of the keys in column `name`."""
-    note = f"An intercept for each {name} ({count:,}), whose mean is shown"
+    """Return the line of a summary about the fixed effects of the `count` keys in column `name`."""
+    note = f"Fixed effects for {name} ({count:,}), whose mean is the intercept"
     return f"{note}; {singletons:,} with a single row left out" if singletons else note
 
 
-def errors_note(cov: str, label: str, counts: int | NDArray[Any] | None, status: Status) -> str:
-    """Return the line of a summary that says what kind of standard errors it shows.
+def describe_errors(cov: str, label: str, counts: int | NDArray[Any] | None = None) -> str:
+    """Return words for a kind of standard error, such as "clustered by firm, 40 clusters".
 
-    `counts` are each fit's number of lags or of clusters, and `label` names the clusters' column.
+    `label` names the clusters' column, if it has a name. `counts` are each fit's number of lags or
+    of clusters, if those are to be shown.
     """
-    ends = np.unique(counts)[[0, -1]] if counts is not None and np.size(counts) else [0]
-    count = " to ".join(f"{end:,}" for end in dict.fromkeys(ends))
-    plural = "" if count == "1" else "s"
-    by = f" by {label}" if label else ""
     kinds = {
         "classical": "classical, for independent noise of one variance",
         "sigma": "from the known errors of y",
-        "HAC": f"HAC (Newey and West), {count} lag{plural}",
-        "cluster": f"clustered{by}, {count} cluster{plural}",
+        "HAC": "HAC (Newey and West)",
+        "cluster": f"clustered by {label}" if label else "clustered",
     }
-    note = "Standard errors: " + kinds.get(cov, f"{cov}, for independent noise of any variance")
+    text = kinds.get(cov, f"{cov}, for independent noise of any variance")
+    if counts is None:
+        return text
+    ends = np.unique(counts)[[0, -1]] if np.size(counts) else [0]
+    count = " to ".join(f"{end:,}" for end in dict.fromkeys(ends))
+    return f"{text}, {count} {'lag' if cov == 'HAC' else 'cluster'}{'' if count == '1' else 's'}"
+
+
+def errors_note(cov: str, label: str, counts: int | NDArray[Any] | None, status: Status) -> str:
+    """Return the line of a summary that says what kind of standard errors it shows."""
+    note = f"Standard errors: {describe_errors(cov, label, counts)}"
     return f"{note}; NaN for {status.name}" if status else note
 
 

@@ -11,6 +11,7 @@ from .report import (
     Report,
     TextTable,
     digits_for,
+    format_equation,
     format_number,
     line_equation,
     line_offset_digits,
@@ -20,20 +21,24 @@ from .report import (
 _FIRST_ROWS, _LAST_ROWS = 40, 10  # The table leaves out any rows between these.
 _BARS = {"x": "x̄", "y": "ȳ"}
 _MOST_CANCELLED_DIGITS = 3  # A short-cut formula that would cancel more is not shown.
+_LARGEST_WHOLE = 1e15  # A larger number is written with an exponent.
 
 _Steps = dict[str, list[str]]  # The lines of each step, under its title.
 
 
-def workings(fit: LineNumbers, rows: Sequence[Floats] | None, errors: str) -> Report:
+def workings(
+    fit: LineNumbers, rows: Sequence[Floats] | None, errors: str, digits: int | None
+) -> Report:
     """Return the numbered steps of the calculation, after a table of the rows if they are given.
 
     `fit` has a line's numbers, with `df_residual` and `cov`. `rows` are the predictor, the response
-    and the weights, each of shape (n,). `errors` is the fit's `errors_note`.
+    and the weights, each of shape (n,). `errors` is the fit's `errors_note`. `digits` is the
+    caller's number of significant digits, if there is one.
     """
     for mean, squares in (("x_mean", fit.sxx), ("y_mean", fit.syy), ("intercept", fit.syy)):
         if abs(getattr(fit, mean)) < 1e-15 * (squares / fit.weight) ** 0.5:
             setattr(fit, mean, 0.0)  # All that is left is the rounding of decimals such as 0.1.
-    writer = _Writer(fit)
+    writer = _Writer(fit, digits)
     steps = writer.sum_steps() | writer.line_steps() | writer.error_steps(errors)
     blocks = [
         "\n   ".join([f"{k}. {title}", *lines]) for k, (title, lines) in enumerate(steps.items(), 1)
@@ -46,11 +51,13 @@ def workings(fit: LineNumbers, rows: Sequence[Floats] | None, errors: str) -> Re
 class _Writer:
     """Writes the steps for the line `y = a + b·x` or, for x on y, the line `x = c + d·y`."""
 
-    def __init__(self, fit: LineNumbers) -> None:
+    def __init__(self, fit: LineNumbers, digits: int | None) -> None:
         self.fit = fit
         # A reader who repeats a step must get its result, and see the slope down to its error.
         needed = max(10 + line_offset_digits(fit), digits_for(fit.slope, fit.slope_stderr))
-        self.digits = min(needed, 16)
+        self.digits, self.is_rounded = digits or min(needed, 16), digits is not None
+        # A short-cut formula is shown only if its result would keep two of those digits.
+        self.most_cancelled = max(min(_MOST_CANCELLED_DIGITS, self.digits - 2), 0)
         self.is_weighted = fit.terms.weighted or fit.decays
         self.w, self.count = ("w", "Σw") if self.is_weighted else ("", "n")
 
@@ -74,7 +81,11 @@ class _Writer:
                 self.raw[pair] += self.totals[pair[0]] * self.means[pair[1]]
 
     def figure(self, value: float) -> str:
-        return format_number(float(value), self.digits)
+        """Return a number as text. Rounding to the caller's digits keeps those before the point."""
+        digits = self.digits
+        if self.is_rounded and abs(value) < _LARGEST_WHOLE:
+            digits = max(digits, len(f"{abs(value):.0f}"))
+        return format_number(float(value), digits)
 
     def operand(self, value: float) -> str:
         """Return a number that follows an operator, in parentheses if it is negative."""
@@ -105,7 +116,7 @@ class _Writer:
         steps["Sums about the means"] = lines = []
         for pair, value in centred.items():
             u, v = pair[0], pair[1]
-            if cancelled > _MOST_CANCELLED_DIGITS:
+            if cancelled > self.most_cancelled:
                 formula = f"Σ{w}({u} - {_BARS[u]})({v} - {_BARS[v]})"
             else:
                 formula = (
@@ -128,11 +139,16 @@ class _Writer:
             )
         else:
             intercept = f"{a} = 0, since the line passes through the origin"
+        equation = line_equation(fit)
+        if self.is_rounded:
+            constant = figure(fit.intercept) if fit.has_intercept else None
+            slope = figure(fit.slope), f"·{fit.terms.x.label}"
+            equation = format_equation(fit.terms.y.label, constant, [slope])
         return {
             "Slope": [f"{b} = Sxy / S{x}{x} = {sxy} / {figure(fit.sxx)} = {figure(fit.slope)}"],
             "Intercept": [intercept],
             "Correlation": [f"r = Sxy / √(Sxx·Syy) = {sxy} / √({sxx}·{syy}) = {figure(fit.r)}"],
-            "Line": [line_equation(fit), *fit.terms.unit_notes()],
+            "Line": [equation, *fit.terms.unit_notes()],
         }
 
     def error_steps(self, note: str) -> _Steps:
@@ -140,7 +156,7 @@ class _Writer:
         fit, figure, operand = self.fit, self.figure, self.operand
         x, y, a, b = self.letters
         sxx, sse = figure(fit.sxx), figure(fit.sse)
-        if offset_digits(fit.syy, fit.sse) > _MOST_CANCELLED_DIGITS or not fit.sse:
+        if offset_digits(fit.syy, fit.sse) > self.most_cancelled or not fit.sse:
             formula = f"Σ{self.w}({y} - {a} - {b}·{x})²"
         else:
             formula = (

@@ -17,7 +17,7 @@ inference      Degrees of freedom, coefficients' tests and intervals, and Wald t
 distributions  Tail areas and quantiles.
 diagnostics    Leverage, influence and the Durbin–Watson statistic.
 prediction/    Everything that is evaluated at new values.
-plotting       Checks a plot's arguments, and collects what `_present` draws.
+plotting/      Checks a plot's arguments, and collects what `_present` draws.
 
 Of the rest, `wrapping` puts solved fits into their class, `lazy` has the results of Dask-backed
 cubes, `comparing` has `compare`, `tuples` the named tuples that methods return, `hints` the aids to

@@ -82,6 +82,11 @@ class Result(OneOrMany[N]):
         return "classical" if self._errors is None else self._errors.kind
 
     @property
+    def _cluster_label(self) -> str:
+        """The names of the clusters' keys, or "" if there are no clusters or they had no names."""
+        return self._errors.label if self._errors else ""
+
+    @property
     def _meat(self) -> Floats | None:
         """The middle matrix of the sandwich estimator, (..., K, K); None for other errors."""
         errors = self._errors

@@ -1,34 +1,103 @@
-"""`compare`: fits side by side."""
+"""`compare`, which sets fits side by side, and the `Comparison` that it returns."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from __future__ import annotations
 
-from .._base.options import as_digits, as_flag
-from .._present.comparison import ComparedFit, comparison
-from .._present.report import Report
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._base.options import as_digits
+from .._data.labels import format_names
+from .._present.comparison import ComparedFit, Labels, Name, comparison_blocks
+from .._present.report import Report, errors_note
 from .curve_fit import CurveFit
+from .distributions import checked_level, t_multiplier
 from .fit import Fit
 from .linear_fit import LinearFit
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_FITS = 50
+_DEFAULT_STARS = 0.05, 0.01, 0.001
+
+
+class Comparison(Report):
+    """The table that `compare` returns. It is a `Report` that can also plot its coefficients."""
+
+    __module__ = "fastreg"
+
+    # This has the fits' "titles" and "degrees_of_freedom", the coefficients' "names", and their
+    # "estimates" and "errors" as a list for each fit. It is saved as it is.
+    _plotted: dict[str, list[Any]]
+
+    def plot(self, *, ax: Axes | None = None, level: float = 0.95, color: Any = None) -> Axes:
+        """Draw each coefficient in the table with its confidence interval, and return the axes.
+
+        The intercept is drawn only if `keep` named it. With a single coefficient, each fit gets a
+        row of its own. Otherwise each coefficient gets a row, and up to ten fits are told apart by
+        their colours and markers. This needs Matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, new ones are made.
+        level : float
+            The confidence level of the intervals.
+        color : colour or list of colours, optional
+            One colour, or one for each fit.
+        """
+        from .._present.plots.coefficients import plot_intervals
+        from .._present.plots.style import Style
+
+        plotted, style = self._plotted, Style(level=checked_level(level), color=color)
+        multipliers = [t_multiplier(level, df) for df in plotted["degrees_of_freedom"]]
+        margins = np.array(plotted["errors"]) * np.array(multipliers)[:, None]
+        estimates = np.array(plotted["estimates"])
+        return plot_intervals(plotted["titles"], plotted["names"], estimates, margins, ax, style)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "plotted": self._plotted}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._plotted = state["plotted"]
 
 
 def compare(
-    fits: Iterable[Fit] | Mapping[Any, Fit], *, digits: int = 4, stars: bool = True
-) -> Report:
-    """Set fits side by side: each coefficient over its standard error, then n and R².
+    fits: Iterable[Fit] | Mapping[Any, Fit],
+    *,
+    keep: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    digits: int = 4,
+    stars: bool | float | Sequence[float] = True,
+) -> Comparison:
+    """Return a regression table, with a column for each fit.
 
-    AIC is shown only where it can be compared: for one y, the same number of rows, and no weights.
+    Each coefficient stands above its standard error. Below them are each fit's fixed effects and
+    clusters, its number of rows and its R². AIC is shown only where it can be compared, which is
+    for unweighted fits of the same y to the same number of rows.
 
     Parameters
     ----------
-    fits : list or dictionary of single fits
-        A dictionary's keys head the columns, and so do those of fits by group. Coefficients are
+    fits : list or dictionary of single fits, or a few fits by group
+        A dictionary's keys head the columns, and so do the keys of groups. Coefficients are
         matched by name. A curve is shown as its straightened line.
+    keep : str or list of str, optional
+        The coefficients to show, in this order. The name of a categorical predictor, or of a
+        formula's term, stands for all of its coefficients. A note lists those that are left out.
+    labels : dictionary, optional
+        The text to show in place of the name of a predictor, a y or a key, or in place of a row's
+        heading such as "intercept" or "n". One dictionary may serve several tables, so names that
+        this table lacks are ignored, unless it has none of them.
     digits : int
-        Significant digits. An estimate gets more if it needs them to reach its standard error.
-    stars : bool
-        Mark the p-values below 0.05, 0.01 and 0.001.
+        The number of significant digits. An estimate gets more if it needs them to reach its
+        standard error.
+    stars : bool or list of float
+        An estimate gets a star for each of these levels that its p-value is below. True stands
+        for 0.05, 0.01 and 0.001, and False for none.
 
     Examples
     --------
@@ -43,6 +112,35 @@ def compare(
     x^2                       0.21
                             (0.13)
     """
+    titles, given = zip(*_with_titles(fits), strict=True)
+    linear = [*map(_linear_fit, given)]
+    shown, texts = _shown_names(linear, keep), _checked_labels(labels)
+    labeller = Labels(texts, {name for fit in linear for name in _variable_names(fit)})
+    columns = [_column(title, fit, labeller) for title, fit in zip(titles, linear, strict=True)]
+    blocks = comparison_blocks(columns, shown, labeller, as_digits(digits), _star_levels(stars))
+    if texts and not labeller.any_used:
+        names = dict.fromkeys(name for fit in linear for name in _variable_names(fit))
+        raise ValueError(
+            "labels names nothing in this table, whose variables are "
+            + format_names(names, next(iter(texts)))
+        )
+
+    plotted = [name for name in shown if name is not None or keep is not None]
+    absent = None, np.nan, np.nan
+    rows = [[column.coefficients.get(name, absent) for name in plotted] for column in columns]
+    table = Comparison.of(*blocks)
+    table._plotted = {
+        "titles": list(titles),
+        "degrees_of_freedom": [float(fit.df_inference) for fit in linear],
+        "names": [*map(labeller.of_coefficient, plotted)],
+        "estimates": [[float(row[1]) for row in own] for own in rows],
+        "errors": [[float(row[2]) for row in own] for own in rows],
+    }
+    return table
+
+
+def _with_titles(fits: Iterable[Fit] | Mapping[Any, Fit]) -> list[tuple[str, Fit]]:
+    """Return each fit with the title of its column."""
     if isinstance(fits, Mapping):
         titled = [(str(title), fit) for title, fit in fits.items()]
     elif isinstance(fits, Fit):
@@ -53,26 +151,106 @@ def compare(
         titled = [(f"({k})", fit) for k, fit in enumerate(fits, 1)]
     if not titled:
         raise ValueError("compare needs at least one fit")
-    columns = [_column(*pair) for pair in titled]
-    return comparison(columns, as_digits(digits), as_flag("stars", stars))
+    return titled
 
 
-def _column(title: str, given: object) -> ComparedFit:
-    """Return what the column of one fit shows."""
+def _linear_fit(given: object) -> LinearFit:
+    """Return a single line or model as it is, and a single curve's straightened line."""
     fit = given.line if isinstance(given, CurveFit) and not given.shape else given
     if isinstance(fit, Fit):
         fit._require_one("each column of compare")
     if not isinstance(fit, LinearFit):
         raise TypeError(f"compare takes the results of fits, not {type(given).__name__}")
-    terms, notes = fit._terms, fit._notes()
-    notes.insert(len(terms.unit_notes()), fit._errors_note())
+    return fit
+
+
+def _shown_names(fits: Sequence[LinearFit], keep: object) -> list[Name]:
+    """Return the coefficients to list: those that `keep` names, or all with the intercept last."""
+    intercept: list[Name] = [None] if any(fit.has_intercept for fit in fits) else []
+    if keep is None:
+        return [*dict.fromkeys(name for fit in fits for name in fit._terms.names), *intercept]
+    wanted = [keep] if isinstance(keep, str) else keep
+    if not isinstance(wanted, Iterable) or not (wanted := [*map(str, wanted)]):
+        raise ValueError(f"keep must be the name of a coefficient or a list of them, not {keep!r}")
+    known: dict[str, list[Name]] = {}
+    for fit in fits:
+        names = fit._terms.names
+        for term, indexes in fit._terms.indexes_by_name().items():
+            known.setdefault(term, []).extend(names[k - 1] for k in indexes)
+    if intercept:
+        known.setdefault("intercept", []).extend(intercept)
+    for term in wanted:
+        if term not in known:
+            raise ValueError(
+                f"keep names {term!r}, which no fit has; they have {format_names(known, term)}"
+            )
+    return list(dict.fromkeys(name for term in wanted for name in known[term]))
+
+
+def _checked_labels(labels: object) -> dict[str, str]:
+    if labels is None:
+        return {}
+    if not isinstance(labels, Mapping):
+        raise TypeError(f"labels must be a dictionary from names to text, not {labels!r}")
+    return {str(name): str(label) for name, label in labels.items()}
+
+
+def _star_levels(stars: object) -> list[float]:
+    """Return the significance levels that earn a star, from the largest down."""
+    if isinstance(stars, bool | np.bool_):
+        return list(_DEFAULT_STARS) if stars else []
+    levels: list[Any] = [*stars] if isinstance(stars, Sequence | np.ndarray) else [stars]
+    if not all(isinstance(level, Real) and 0 < float(level) < 0.5 for level in levels):
+        raise ValueError(
+            "stars must be True, False or significance levels below 0.5, such as "
+            f"[0.1, 0.05, 0.01]; not {stars!r}"
+        )
+    return sorted({*map(float, levels)}, reverse=True)
+
+
+def _fixed_effect_names(fit: LinearFit) -> list[str]:
+    effects = fit._fixed_effects
+    return [name for name, *_ in effects.layout.key_columns] if effects else []
+
+
+def _cluster_names(fit: LinearFit) -> Sequence[str]:
+    """Return the names of a fit's cluster keys. Two that were passed as Series count as one."""
+    return fit._terms.remembered.cluster or [*filter(None, [fit._cluster_label])]
+
+
+def _variable_names(fit: LinearFit) -> list[str]:
+    """Return every name in a fit that `labels` may replace."""
+    terms = fit._terms
+    return [
+        terms.y.label,
+        *terms.indexes_by_name(),
+        *_fixed_effect_names(fit),
+        *_cluster_names(fit),
+    ]
+
+
+def _column(title: str, fit: LinearFit, labels: Labels) -> ComparedFit:
+    """Return what the column of one fit shows."""
+    terms = fit._terms
+    notes = fit._notes(labels.of_variable)
+    if fit.cov == "cluster":  # The table has rows for the keys and the number of clusters.
+        notes.append(errors_note(fit.cov, "", None, fit.status))
+    else:
+        notes.append(fit._errors_note())
     if fit._solution.status:
         notes.append(f"No fit: {fit.status.name}")
     within = "within_" if fit._fixed_effects else ""
     statistics = {f"{within}r_squared": fit.r_squared, f"adj_{within}r_squared": fit.adj_r_squared}
-    statistics |= fit._fields("residual_std", "aic")
-    rows = fit._coefficient_rows(0.95)
-    if fit.has_intercept:
-        rows[0] = None, *rows[0][1:]
-    is_weighted = terms.weighted or fit._decays
-    return ComparedFit(title, terms.y.label, fit.n, is_weighted, rows, statistics, notes)
+    names: list[Name] = [None, *terms.names] if fit.has_intercept else [*terms.names]
+    return ComparedFit(
+        title=title,
+        y=terms.y.label,
+        n=fit.n,
+        is_weighted=terms.weighted or fit._decays,
+        coefficients=dict(zip(names, fit._coefficient_rows(0.95), strict=True)),
+        fixed_effects=_fixed_effect_names(fit),
+        cluster_names=_cluster_names(fit),
+        cluster_count=fit.n_clusters,
+        statistics=statistics | fit._fields("residual_std", "aic"),
+        notes=notes,
+    )

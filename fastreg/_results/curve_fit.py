@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, overload
 
 import numpy as np
 
+from .._base.double_double import two_product
+from .._base.time_units import plural
+from .._core import Field
+from .._data.convert import as_column
 from .._engine.solutions.fit_array import Index, PerFit, as_field
 from .._model.terms import Terms
 from .._model.transforms import Curve, Transforms, apply_transform, as_transforms, transformed_name
@@ -14,16 +18,31 @@ from .._model.variables import Floats, ValueRange
 from .._present.report import (
     TextTable,
     format_array_ends,
+    format_date,
     format_equation,
     format_estimate,
     is_normal_float,
 )
 from .fit import Fit
 from .hints import N, number
+from .inference import coefficient_at, inference_for
 from .line_fit import LineFit
+from .prediction.alignment import Aligned
 from .prediction.curves import CurvePoints
+from .prediction.lines import LinePoints
 from .saved.format import FORMAT, upgrade_state
 from .tuples import Coefficient, CurveIntervals, Interval
+
+
+class _Restated(NamedTuple):
+    """A curve over dates, written in terms of the time since its first date."""
+
+    symbol: str  # for that time
+    intercept: float  # of the straightened line, at that date
+    intercept_stderr: float
+    equation: str
+    straight_equation: str
+    since: str  # a sentence that defines the symbol
 
 
 class CurveFit(Fit[N]):
@@ -67,7 +86,10 @@ class CurveFit(Fit[N]):
 
     @number
     def a(self) -> PerFit:
-        """The factor of an exponential or power curve; otherwise the line's intercept."""
+        """The factor of an exponential or power curve, and otherwise the line's intercept.
+
+        Over dates it is the value at the Unix epoch, although `summary` counts from the first date.
+        """
         return self._a_for(self._line.intercept)
 
     @number
@@ -135,13 +157,19 @@ class CurveFit(Fit[N]):
         return self._line.coefficient("slope" if name == "b" else name)
 
     def _estimates_text(self) -> dict[str, str]:
-        a_error = self._line.intercept_stderr * (self.a if self._a_is_factor else 1)
+        line = self._line
         return {
-            "a": format_estimate(self.a, a_error),
-            "b": format_estimate(self.b, self._line.slope_stderr),
+            "a": self._a_text(line.intercept, line.intercept_stderr),
+            "b": format_estimate(self.b, line.slope_stderr),
         }
 
+    def _a_text(self, intercept: float, error: float) -> str:
+        """Return the a that goes with the straightened line's intercept and its error, as text."""
+        a = self._a_for(intercept)
+        return format_estimate(a, error * a if self._a_is_factor else error)
+
     def _equation(self) -> str:
+        """Return a single curve's equation in x itself."""
         x, y = self._terms.x.label, self._terms.y.label
         a, b = self._estimates_text().values()
         if self.model == "exponential" and is_normal_float(self.a):
@@ -152,11 +180,56 @@ class CurveFit(Fit[N]):
             return format_equation(y, a if self._line.has_intercept else None, [(b, f"/{x}")])
         return self._line._equation()
 
+    def _from_first_date(self) -> _Restated | None:
+        """Restate a single curve in the time since its first date. Return None if x has no dates.
+
+        Its a at the Unix epoch would mean nothing to a reader, and may underflow. A curve through
+        the origin is defined by that epoch, and so is not restated.
+        """
+        terms, line = self._terms, self._line
+        if not (terms.x.clock and terms.x.clock.is_date and line.has_intercept):
+            return None
+        date = terms.x.value(*self._first_ticks())
+        start = as_column(date, "x")
+        value, error = map(float, LinePoints(line, Aligned({})).value_with_error(start))
+        t, b = "time" if terms.y.label == "t" else "t", self._estimates_text()["b"]
+        constant = format_estimate(value, error)
+        straight = equation = format_equation(line._terms.y.label, constant, [(b, f"·{t}")])
+        if self.model == "exponential" and is_normal_float(self._a_for(value)):
+            equation = f"{terms.y.label} = {self._a_text(value, error)}·e^({b}·{t})"
+        since = f"{t} is in {plural(terms.per)} since {format_date(date, terms.x.has_zone)}"
+        if terms.x.clock.calendar:
+            since += f" ({terms.x.clock.calendar} calendar)"
+        return _Restated(t, value, error, equation, straight, since)
+
+    def _first_ticks(self) -> Sequence[float]:
+        """Return the first date as (hi, lo) ticks.
+
+        A curve that was one of many keeps no range of x. It gives its mean date instead, rounded
+        down to the largest of a day, a second and a tick that is within the spread of its dates.
+        """
+        first, x = self._x_ranges()[0][0], self._terms.x
+        if np.isfinite(first[0]):
+            return first
+        line, ticks = self._line, self._terms.x_ticks
+        spread = ticks * line._get(Field.X_NORM) / line._get(Field.WEIGHT) ** 0.5
+        steps = [x.ticks_per(unit)[0] for unit in ("day", "second")]
+        step = next((step for step in steps if 1 <= step <= spread), 1.0)
+        return [*map(float, two_product(np.floor(line._get(Field.X_MEAN_HI) / step), step))]
+
     def _summary_blocks(self, level: float) -> list[str | TextTable]:
-        blocks = self._line._summary_blocks(level)
+        line, heading = self._line, "\nFitted by least squares as the straight line:"
         if self._solution.status:
-            return blocks
-        return [f"{self._equation()}\nFitted by least squares as the straight line:", *blocks]
+            return line._summary_blocks(level)
+        if (restated := self._from_first_date()) is None:
+            return [self._equation() + heading, *line._summary_blocks(level)]
+        t, value, error, equation, straight, since = restated
+        with np.errstate(all="ignore"):
+            intercept = inference_for(line, value, error, np.divide(value, error), level)
+        rows = [("intercept", *intercept), (t, *coefficient_at(line, 1, level))]
+        notes = line._notes()[1:]  # The first note counts x from the epoch.
+        blocks = line._blocks_with("\n".join([straight, *notes]), rows, level)
+        return [f"{equation}\n{since}{heading}", *blocks]
 
     def _predictors_text(self) -> str:
         return f"{self._terms.x.label} ({self._name})"
@@ -168,7 +241,12 @@ class CurveFit(Fit[N]):
         if self._shape:
             b = format_array_ends(self.b, self._line._shown_in_repr().slope_stderr)
             return f"CurveFit({self._name}, shape={self._shape}, b={b})"
-        what = f"status={self.status.name}" if self._solution.status else self._equation()
+        if self._solution.status:
+            what = f"status={self.status.name}"
+        elif restated := self._from_first_date():
+            what = f"{restated.equation}, where {restated.since}"
+        else:
+            what = self._equation()
         return f"CurveFit({what}, n={self.n})"
 
     def __getstate__(self) -> dict[str, Any]:

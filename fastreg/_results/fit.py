@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, Unpack, overload
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._model.variables import Floats
 from .._present.report import (
     Report,
     TextTable,
+    describe_errors,
     errors_note,
     fixed_effects_note,
     method_notes,
@@ -378,39 +379,64 @@ class Fit(Result[N]):
         by: Any = None,
         on: Any = None,
         terms: str | list[str] | None = None,
+        residuals: bool = False,
+        marker: Any = None,
+        linestyle: Any = None,
+        scatter_kws: Mapping[str, Any] | None = None,
+        line_kws: Mapping[str, Any] | None = None,
     ) -> Axes:
-        """Draw the points, the fit, its band and its equation; for windows, the coefficients.
+        """Draw the points, the fit, its band and its equation, and return the axes.
 
-        Up to ten groups, or series, are drawn together. It needs Matplotlib.
+        Up to ten groups or series are drawn together. For windows, the coefficients are drawn over
+        time instead. This needs Matplotlib.
 
         Parameters
         ----------
-        x, y, data
-            The rows, as `residuals` takes them. Windows need none.
+        x, y : array-like or str, optional
+            The points, as `residuals` takes them. Without them or `data`, a single fit is drawn
+            alone. Windows need neither.
+        data : table, optional
+            The table that was fitted, in place of x and y.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, new ones are made.
         band : {"confidence", "prediction", None}
-            The band to shade, at this `level`.
-        color : colour or list of them, optional
-            By default, the next in the cycle of `ax`.
+            The band to shade.
+        level : float
+            The confidence level of the band.
+        color : colour or list of colours, optional
+            One colour, or one for each fit. By default, each takes the next in the cycle of `ax`.
         label : str, optional
             Text to put before the equation in the legend.
         digits : int
-            The number of significant digits in the equation.
-        weights, sigma : float or function of x, optional
-            Of a new point, for the prediction band of a weighted fit.
+            The number of significant digits in the equation. The slope gets more if it needs them
+            to reach its standard error.
+        weights, sigma : array-like, str, float or function of x, optional
+            An array or a column's name describes the points: `sigma` draws their error bars, and
+            those of weight 0 are drawn as crosses. Neither is needed if the fit's own were a
+            function, one sigma, or a column of `data`. One number or a function describes a new
+            point, for the prediction band of a weighted fit.
         x_on_y : bool
-            Add the other regression line.
+            Whether to add the regression line of x on y.
         xlim : (left, right), optional
             The span to draw over. The fit is dashed where it extrapolates.
-        by, on : array-like, optional
+        by, on : array-like or str, optional
             Each row's key, and for windows its time, where `data` does not give them.
-        terms : str or list of them, optional
-            The coefficients to draw for windows; by default, all but the intercept.
+        terms : str or list of str, optional
+            The coefficients to draw for windows. By default these are all but the intercept.
+        residuals : bool
+            Whether to join each point to the fit with a vertical segment.
+        marker, linestyle : Matplotlib style or list of styles, optional
+            The shape of the points and the dashes of the line. A list has one for each fit.
+        scatter_kws, line_kws : dictionary, optional
+            More keywords for Matplotlib's `scatter`, for the points, and `plot`, for the line.
         """
-        from . import plotting
+        from .plotting.fits import plot
 
         given = RowArguments(x, y, weights, sigma, None, data)
-        style = plotting.checked_style(given, band, level, color, label, digits, xlim)
-        return plotting.plot(self, given, style, ax, x_on_y, by, on, terms)
+        look = {"band": band, "level": level, "color": color, "label": label, "digits": digits}
+        look |= {"xlim": xlim, "residuals": residuals, "marker": marker, "linestyle": linestyle}
+        look |= {"scatter_kws": scatter_kws, "line_kws": line_kws}
+        return plot(self, given, ax, x_on_y, by, on, terms, **look)
 
     def plot_residuals(
         self,
@@ -423,17 +449,19 @@ class Fit(Result[N]):
         data: Any = None,
         color: Any = None,
         label: str | None = None,
+        marker: Any = None,
+        scatter_kws: Mapping[str, Any] | None = None,
     ) -> Axes:
-        """Draw the residuals against x.
+        """Draw the residuals against x, and return the axes. The keywords are those of `plot`.
 
-        Those of a weighted fit are standardised, as in `influence`, with the weights from `data`,
-        from the fit's own function, or given as `weights` or `sigma`. Bare x and y, with none of
-        those, get plain residuals.
+        The residuals of a weighted fit are standardised, as in `influence`, with the weights from
+        `data`, from the fit's own function, or given as `weights` or `sigma`. With none of those,
+        plain residuals are drawn.
         """
-        from . import plotting
+        from .plotting.residuals import plot_residuals
 
         given = RowArguments(x, y, weights, sigma, None, data)
-        return plotting.plot_residuals(self, given, ax, color, label)
+        return plot_residuals(self, given, ax, color, label, marker, scatter_kws)
 
     def plot_diagnostics(
         self,
@@ -445,15 +473,22 @@ class Fit(Result[N]):
         absorb: Any = None,
         data: Any = None,
         axes: Any = None,
+        max_labels: int = 3,
+        color: Any = None,
+        marker: Any = None,
+        scatter_kws: Mapping[str, Any] | None = None,
     ) -> Any:
         """Draw the residuals, their normal quantiles, their scale and their leverage.
 
-        It takes four Matplotlib `axes` or makes them, and returns them as a 2 × 2 array.
+        Pass the rows as to `influence`. It draws on four Matplotlib `axes`, or on new ones, and
+        returns them as a 2 × 2 array. Up to `max_labels` influential rows are labelled with their
+        pandas index or their position. Those are the rows of leverage 1, and then those with the
+        greatest Cook's distances over 4 / n. The other keywords are those of `plot`.
         """
-        from . import plotting
+        from .plotting.residuals import plot_diagnostics
 
         given = RowArguments(x, y, weights, sigma, absorb, data)
-        return plotting.plot_diagnostics(self, given, axes)
+        return plot_diagnostics(self, given, axes, max_labels, color, marker, scatter_kws)
 
     # Text and export
 
@@ -485,12 +520,15 @@ class Fit(Result[N]):
     def to_xarray(self) -> Any:
         """Return a Dataset of the fields, with the input's dimensions, coordinates and `units`.
 
-        That of a Dask-backed cube is backed by Dask too. A model's has the dimension `term` and,
-        along it, any `coef_units`. A curve's has a, b, n, R² and the status.
+        Each variable has a `long_name`. The attribute `standard_errors` says which kind they are,
+        and over dates `epoch` is the date at which the intercept lies. The Dataset of a model has
+        the dimension `term`, with the coordinate `coef_units` if any are known. That of a curve
+        has a, b, n, R² and the status. The fits of a Dask-backed cube stay in Dask.
         """
-        from .._present.export import fits_to_xarray
+        from .._present.datasets import fits_to_xarray
 
-        return fits_to_xarray(self._exported_fields(), self._layout, self._terms)
+        errors = describe_errors(self._cov, self._cluster_label)
+        return fits_to_xarray(self._exported_fields(), self._layout, self._terms, errors)
 
     def _frame_of_fits(self, fields: dict[str, PerFit], library: str | None) -> Any:
         from .._present.export import fits_to_frame
@@ -512,21 +550,24 @@ class Fit(Result[N]):
         """Return the fields of `to_xarray`, which stay in Dask if the fits are lazy."""
         return self._fields(*self._TERM_FIELDS, *self._FIELDS, "status")
 
-    def _notes(self) -> list[str]:
-        """Return a summary's sentences about the units and the method."""
+    def _notes(self, rename: Callable[[str], str] = str) -> list[str]:
+        """Return a summary's sentences about the units and the method.
+
+        `rename` gives the text to show for a column's name.
+        """
         terms, has_intercept = self._terms, self._solution.has_intercept
-        notes = terms.unit_notes() + method_notes(terms.weighted, has_intercept, self._decays)
+        notes = terms.unit_notes(rename) + method_notes(terms.weighted, has_intercept, self._decays)
         if effects := self._fixed_effects:
+            name = rename(effects.layout.key_columns[0][0])
             counts = effects.is_kept.sum(), (effects.counts == 1).sum()
-            notes.append(fixed_effects_note(effects.layout.key_columns[0][0], *map(int, counts)))
+            notes.append(fixed_effects_note(name, *map(int, counts)))
         return notes
 
     def _errors_note(self) -> str:
         """Return a summary's sentence about the standard errors."""
         counts = self.lags if self._cov == "HAC" else self.n_clusters
-        label = self._errors.label if self._errors else ""
         status = Status.OK if self._shape else inference.status_of(self)
-        return errors_note(self._cov, label, counts, status)
+        return errors_note(self._cov, self._cluster_label, counts, status)
 
     def _shown_in_repr(self) -> Self:
         """Return the fits that the repr of many shows: a few at each end of each dimension."""

@@ -110,10 +110,16 @@ def coefficient_named(fit: Result, name: str, level: float = 0.95) -> Coefficien
     return coefficient_at(fit, indexes[name], level)
 
 
-@np.errstate(all="ignore")
 def coefficient_at(fit: Result, index: int, level: float) -> Coefficient:
     """Return the inference for one coefficient. The intercept's index is 0."""
-    estimate, error, t = fit._estimate(index)
+    return inference_for(fit, *fit._estimate(index), level)
+
+
+@np.errstate(all="ignore")
+def inference_for(
+    fit: Result, estimate: PerFit, error: PerFit, t: PerFit, level: float
+) -> Coefficient:
+    """Return one of a fit's estimates together with its p-value and its interval."""
     df = inference_df(fit)
     interval = interval_around(estimate, t_multiplier(level, df) * error)
     return Coefficient(*map(as_field, (estimate, error, t, two_sided_p(t, df), *interval)))

@@ -41,6 +41,7 @@ class _Lazy:
     _eager_type = _from_sample("__class__")
     _decays = _from_sample("_decays")
     _cov = _from_sample("_cov")
+    _cluster_label = _from_sample("_cluster_label")
     has_intercept = _from_sample("has_intercept")
 
     def __getattr__(self, name: str) -> Any:

@@ -1,6 +1,9 @@
 """`Line`, a straight line without statistics, and the saved state that `LineFit` shares."""
 
-from typing import Any, Self, overload
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
@@ -8,12 +11,15 @@ from .._core import Field, Solution
 from .._data.convert import as_floats
 from .._engine.solutions.line_array import LineArray
 from .._model.terms import PLAIN, Terms
-from .._model.variables import Floats
-from .base import Result, field
+from .._model.variables import UNKNOWN_RANGE, Floats, ValueRange
+from .base import Result, RowArguments, field
 from .hints import Labelled, Scalar, Values
 from .prediction import evaluate
 from .prediction.lines import LinePoints
 from .saved.format import FORMAT, upgrade_state
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def line_state(line: Result) -> dict[str, Any]:
@@ -90,6 +96,41 @@ class Line(Result[float]):
     def residuals(self, x: Any = None, y: Any = None, *, data: Any = None) -> Any:
         """Return y − predict(x); for times, in `per`."""
         return evaluate.residuals(self, x, y, data)
+
+    def plot(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        data: Any = None,
+        ax: Axes | None = None,
+        color: Any = None,
+        label: str | None = None,
+        digits: int = 3,
+        xlim: Any = None,
+        residuals: bool = False,
+        marker: Any = None,
+        linestyle: Any = None,
+        scatter_kws: Mapping[str, Any] | None = None,
+        line_kws: Mapping[str, Any] | None = None,
+    ) -> Axes:
+        """Draw the line with its equation and any points, and return the axes.
+
+        Without points it is drawn over `xlim`, or else over what `ax` already shows. The keywords
+        are those of `LineFit.plot`.
+        """
+        from .plotting.fits import plot
+
+        look = {"color": color, "label": label, "digits": digits, "xlim": xlim}
+        look |= {"residuals": residuals, "marker": marker, "linestyle": linestyle}
+        look |= {"scatter_kws": scatter_kws, "line_kws": line_kws}
+        return plot(self, RowArguments(x, y, data=data), ax, **look)
+
+    def _x_ranges(self) -> Sequence[ValueRange]:
+        return [UNKNOWN_RANGE]
+
+    def _estimate(self, index: int) -> tuple[float, float, float]:
+        return self.slope if index else self.intercept, np.nan, np.nan
 
     def __repr__(self) -> str:
         per = f" per {self.per}" if self._terms.x.clock else ""

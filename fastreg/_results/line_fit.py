@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from .._base.errors import Status
+from .._base.options import as_digits
 from .._core import Field, Solution
 from .._engine.checks import check_status
 from .._engine.solutions.fit_array import PerFit, as_field
@@ -135,14 +136,9 @@ class LineFit(LinearFit[N]):
         if not nulls or (intercept is not None and not self.has_intercept):
             raise ValueError("test needs a slope, or an intercept if the line has one, or both")
 
-        def loadings() -> Floats:
-            of_slope = line_errors(self)[1]
-            rows = np.array([self._intercept_loadings(), (0 * of_slope, of_slope)])
-            return np.moveaxis(rows, (0, 1), (-2, -1))
-
         differences = [getattr(self, name) - value for name, value in nulls.items()]
         first_error = self.slope_stderr if intercept is None else self.intercept_stderr
-        return wald_test(self, differences, first_error, loadings)
+        return wald_test(self, differences, first_error, self._loadings)
 
     def x_on_y(self) -> LineFit[N]:
         """Return the least-squares line x = c + d·y. It is not this line's inverse: b·d = R².
@@ -167,14 +163,19 @@ class LineFit(LinearFit[N]):
         weights: Any = None,
         sigma: Any = None,
         data: Any = None,
+        digits: int | None = None,
     ) -> Report:
         """Return the textbook calculation with this fit's numbers, as far as the standard errors.
 
-        Given the rows that were fitted, it starts with their table of x, y, x², xy and y².
+        Given the rows that were fitted, it starts with their table of x, y, x², xy and y². By
+        default, each figure has enough digits for a reader to repeat the next step. `digits` rounds
+        them to so many significant digits instead, but never cuts a whole number short. Each figure
+        is still worked out from unrounded ones.
         """
         from .._present.workings import workings
 
         self._require_one("workings")
+        digits = None if digits is None else as_digits(digits)
         has_rows = any(value is not None for value in (x, y, data))
         if not has_rows and (weights is not None or sigma is not None):
             raise ValueError(
@@ -187,7 +188,7 @@ class LineFit(LinearFit[N]):
         rows = self._used_rows(RowArguments(x, y, weights, sigma, None, data)) if has_rows else None
         names = [name for name in self._FIELDS if name != "p_value"]
         numbers = self._numbers(*names, "df_residual", "cov")
-        return workings(numbers, rows, self._errors_note())
+        return workings(numbers, rows, self._errors_note(), digits)
 
     def _used_rows(self, given: RowArguments) -> list[Floats]:
         """Return x, y and the weights of the rows that were used, or raise if they are others."""
@@ -217,6 +218,14 @@ class LineFit(LinearFit[N]):
         """Return the two independent parts of the intercept's classical error."""
         at_pivot, of_slope = line_errors(self)
         return at_pivot, -of_slope * self.x_mean * self.has_intercept
+
+    def _loadings(self) -> Floats:
+        of_slope = line_errors(self)[1]
+        rows = np.array([self._intercept_loadings(), (0 * of_slope, of_slope)])
+        return np.moveaxis(rows, (0, 1), (-2, -1))
+
+    def _all_errors(self) -> Floats:
+        return np.stack([self.intercept_stderr, self.slope_stderr], -1)
 
     def _intercept_error(self) -> PerFit:
         return self._cached(

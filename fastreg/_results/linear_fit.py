@@ -1,11 +1,16 @@
 """The public members that lines and models share, but curves lack."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._base.errors import Status
 from .._core import Field
+from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
+from .._model.layout import read_only
+from .._model.variables import Floats
 from .._present.report import (
     CoefficientRow,
     TextTable,
@@ -70,6 +75,27 @@ class LinearFit(Fit[N]):
         """The two-sided p-value for the hypothesis that the intercept is 0."""
         return as_field(two_sided_p(self.intercept_t_statistic, self.df_inference))
 
+    @property
+    @np.errstate(all="ignore")
+    def full_covariance(self) -> Floats:
+        """The covariance matrix of all the estimates, with the intercept first.
+
+        It is 2 × 2 for a line, and (p + 1) × (p + 1) for a model of p predictors. It follows the
+        chosen kind of standard errors. Without an intercept, its first row and column are 0.
+        """
+        loadings, meat, inflation = self._loadings(), self._meat, self._inflation
+        if meat is None or inflation is None:
+            return read_only(loadings @ loadings.swapaxes(-1, -2))
+        covariance = loadings @ meat @ loadings.swapaxes(-1, -2)
+        covariance = (covariance + covariance.swapaxes(-1, -2)) / 2
+        # Where the meat cancels, only the standard errors were summed again with all their digits.
+        sizes = inflation[..., :, None] * inflation[..., None, :]
+        is_negative = np.asarray(self.status == Status.NEGATIVE_VARIANCE)[..., None, None]
+        covariance[~((sizes > noise_floor(meat)[..., None, None]) | is_negative)] = np.nan
+        errors, k = self._all_errors(), np.arange(meat.shape[-1])
+        covariance[..., k, k] = np.where(errors >= 0, errors**2, covariance[..., k, k])
+        return read_only(covariance)
+
     @number
     def df_residual(self) -> PerFit:
         """The residual degrees of freedom: `n_effective` less the coefficients and intercepts."""
@@ -133,9 +159,15 @@ class LinearFit(Fit[N]):
         if self._solution.status:
             what = "line" if self._terms.kind == "line" else "fit"
             return [f"No {what}: {describe_failure(self.status, self.n)}"]
+        return self._blocks_with("\n".join([self._equation(), *self._notes()]), rows, level)
+
+    def _blocks_with(
+        self, heading: str, rows: Sequence[CoefficientRow], level: float
+    ) -> list[str | TextTable]:
+        """Return the summary of a single fit, given its first paragraph and its coefficients."""
         statistics = self._fields("n", "r_squared", "adj_r_squared", "residual_std")
         return [
-            "\n".join([self._equation(), *self._notes()]),
+            heading,
             coefficient_table(rows, level),
             goodness_of_fit(statistics, self._association_text(), bool(self._fixed_effects)),
             self._errors_note(),
@@ -149,6 +181,14 @@ class LinearFit(Fit[N]):
 
     def _association_text(self) -> str:
         """Return r or the F test for a single fit's summary, after the separator that it needs."""
+        raise NotImplementedError
+
+    def _all_errors(self) -> Floats:
+        """Return the K standard errors, with the intercept's first, in the shape (..., K)."""
+        raise NotImplementedError
+
+    def _loadings(self) -> Floats:
+        """Return L, of shape (..., K, K), such that the classical covariance is L Lᵀ."""
         raise NotImplementedError
 
     def _intercept_error(self) -> PerFit:

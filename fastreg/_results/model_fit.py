@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.errors import Status
 from .._data.labels import format_names
 from .._engine.fixed_effects import FixedEffects
-from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.model_array import ModelArray
 from .._model.layout import read_only
@@ -152,23 +150,6 @@ class ModelFit(LinearFit[N]):
         """The covariance matrix of `coef`: p × p."""
         return self.full_covariance[..., 1:, 1:]
 
-    @property
-    @np.errstate(all="ignore")
-    def full_covariance(self) -> Floats:
-        """The covariance matrix of the intercept and then `coef`: (p + 1) × (p + 1)."""
-        loadings, meat, inflation = self._loadings(), self._meat, self._inflation
-        if meat is None or inflation is None:
-            return read_only(loadings @ loadings.swapaxes(-1, -2))
-        covariance = loadings @ meat @ loadings.swapaxes(-1, -2)
-        covariance = (covariance + covariance.swapaxes(-1, -2)) / 2
-        # Where the meat cancels, only the standard errors were summed again with all their digits.
-        sizes = inflation[..., :, None] * inflation[..., None, :]
-        is_negative = np.asarray(self.status == Status.NEGATIVE_VARIANCE)[..., None, None]
-        covariance[~((sizes > noise_floor(meat)[..., None, None]) | is_negative)] = np.nan
-        errors, k = self._all_errors(), np.arange(meat.shape[-1])
-        covariance[..., k, k] = np.where(errors >= 0, errors**2, covariance[..., k, k])
-        return read_only(covariance)
-
     @number
     @np.errstate(all="ignore")
     def f_statistic(self) -> PerFit:
@@ -189,7 +170,7 @@ class ModelFit(LinearFit[N]):
 
     @number
     def p_value(self) -> PerFit:
-        """The p-value of `f_statistic`."""
+        """The p-value of the F test of all the predictors together. See also `p_values`."""
         return as_field(f_tail(self.f_statistic, self._solution.form.predictors, self.df_inference))
 
     def test(self, values: Mapping[str, Any]) -> WaldTest[N]:
@@ -321,17 +302,24 @@ class ModelFit(LinearFit[N]):
         data: Any = None,
         color: Any = None,
         label: str | None = None,
+        marker: Any = None,
+        scatter_kws: Mapping[str, Any] | None = None,
     ) -> Axes:
-        """Draw the residuals as a line does; for several predictors, against the fitted values."""
-        from . import plotting
+        """Draw the residuals against the one x, or else against the fitted values.
+
+        See `LineFit.plot_residuals`.
+        """
+        from .plotting.residuals import plot_residuals
 
         given = RowArguments(X, y, weights, sigma, absorb, data)
-        return plotting.plot_residuals(self, given, ax, color, label)
+        return plot_residuals(self, given, ax, color, label, marker, scatter_kws)
 
     def to_frame(self, library: str | None = None, level: float = 0.95) -> Any:
-        """Return a tidy table with a row for each coefficient; see `LineFit.to_frame`.
+        """Return a table with a row for each coefficient or, for many fits, a row for each fit.
 
-        For many fits it has a row for each, and the columns `coef_<name>` and `stderr_<name>`.
+        For many fits, each predictor has the columns `coef_<name>`, `stderr_<name>`,
+        `t_statistic_<name>` and `p_value_<name>`. The column `p_value` is that of the F test.
+        `library` is as in `LineFit.to_frame`, and `level` is for the intervals of a single fit.
         """
         from .._present.export import frame_of
 
@@ -339,10 +327,16 @@ class ModelFit(LinearFit[N]):
             columns = self._coefficient_columns(level)
             return frame_of(columns, library or self._terms.library).to_native()
         self._refuse_level(level)
-        fields = self._fields(*self._FIELDS[:3])  # as far as the intercept's error
-        coef, errors = self.coef, self.coef_stderr
+        first = *self._FIELDS[:3], "intercept_t_statistic", "intercept_p_value"
+        fields = self._fields(*first)
+        by_predictor = {
+            "coef": self.coef,
+            "stderr": self.coef_stderr,
+            "t_statistic": self.t_statistics,
+            "p_value": self.p_values,
+        }
         for j, name in enumerate(self.names):
-            fields[f"coef_{name}"], fields[f"stderr_{name}"] = coef[..., j], errors[..., j]
+            fields |= {f"{prefix}_{name}": own[..., j] for prefix, own in by_predictor.items()}
         return self._frame_of_fits(fields | self._fields(*self._FIELDS[3:]), library)
 
     # The numbers behind those. K counts the intercept, which comes first, and the coefficients.
@@ -352,7 +346,6 @@ class ModelFit(LinearFit[N]):
         return self._solution.coefficient_count
 
     def _all_errors(self) -> Floats:
-        """Return the standard errors: shape (..., K)."""
         errors: Floats = self._solution.get("errors")
         inflation = self._inflation
         return errors if inflation is None else read_only(errors * inflation)
@@ -365,7 +358,6 @@ class ModelFit(LinearFit[N]):
         return t if inflation is None else read_only(t / inflation)
 
     def _loadings(self) -> Floats:
-        """Return L, of shape (..., K, K), such that the classical covariance is L Lᵀ."""
         scatter = np.asarray(assumed_scatter(self))
         loadings: Floats = self._solution.get("loadings") * scatter[..., None, None]
         return loadings

@@ -142,9 +142,9 @@ class Anova(NamedTuple, Generic[N]):
         ]
         return Report.of(TextTable(["", "df", "sum of squares", "mean square", "F", "p"], rows))
 
-    def to_latex(self) -> str:
+    def to_latex(self, *, booktabs: bool = False) -> str:
         """Return the table as LaTeX; see `Report.to_latex`."""
-        return self._report().to_latex()
+        return self._report().to_latex(booktabs=booktabs)
 
     def to_markdown(self) -> str:
         """Return the table as Markdown; see `Report.to_markdown`."""

@@ -243,8 +243,11 @@ def test_keywords_that_a_plot_or_the_workings_would_not_use():
     for refused, message in [
         (lambda: line.plot(X, Y, band=None, level=0.5), "band=None"),
         (lambda: line.plot(X, Y, weights=2), 'for band="prediction"'),
-        (lambda: windows.plot(x_on_y=True), "takes no y, x_on_y or digits"),
-        (lambda: windows.plot(digits=5), "takes no y, x_on_y or digits"),
+        (lambda: windows.plot(x_on_y=True), "takes no x_on_y"),
+        (lambda: windows.plot(digits=5), "takes no digits"),
+        (lambda: windows.plot(residuals=True), "takes no residuals"),
+        (lambda: windows.plot(marker="s"), "takes no marker"),
+        (lambda: line.plot(marker="s"), "need the points"),
     ]:
         with pytest.raises(ValueError, match=message):
             refused()

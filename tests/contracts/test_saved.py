@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from figures import segments
 from oracle import digits, exact_line
 from pytest import approx
 
@@ -270,6 +271,19 @@ def test_likelihoods_and_statuses(name):
     assert got.log_likelihood == approx(wanted.log_likelihood, rel=1e-13, nan_ok=True)
 
 
+def comparison():
+    fits = {"line": fastreg.fit(X, Y), "bend": fastreg.fit_polynomial(X, Y, 2)}
+    return fastreg.compare(fits, labels={"x": "dose"})
+
+
+def test_a_comparison():
+    got, wanted = pickle.loads((SAVED / "format-3-comparison.pickle").read_bytes()), comparison()
+    assert (got, got.to_latex(booktabs=True)) == (wanted, wanted.to_latex(booktabs=True))
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    assert segments(got.plot())[1] == approx(segments(wanted.plot())[1], rel=1e-12)
+    pyplot.close("all")
+
+
 def test_lags_within_keys_and_the_types_of_keys():
     pytest.importorskip("formulaic")
     polars = pytest.importorskip("polars")
@@ -281,7 +295,7 @@ def test_lags_within_keys_and_the_types_of_keys():
 
 def test_nothing_that_is_saved_names_a_private_module():
     everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
-    assert b"fastreg." not in pickle.dumps((everything, with_decay(), with_errors()))
+    assert b"fastreg." not in pickle.dumps((everything, comparison(), with_decay(), with_errors()))
 
 
 def test_a_private_name_opens_before_fastreg_is_imported(python):

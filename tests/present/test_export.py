@@ -188,6 +188,20 @@ def test_printed_numbers_reach_their_standard_errors():
     assert "3.0000001·x^2" in repr(fit_curve(X, 3.0000001 * X**2, "power"))
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_a_frame_of_many_models_has_each_t_and_p(library, cov):
+    sm = importorskip("statsmodels.api")
+    data = table_in(library, a=X, b=np.cos(X), y=Y, k=CODES)
+    frame = fit_multiple(["a", "b"], "y", data=data, by="k", cov=cov).to_frame()
+    known = sm.OLS(Y[1::2], sm.add_constant(np.c_[X, np.cos(X)][1::2]))
+    known = known.fit(cov_type=cov.replace("classical", "nonrobust"), use_t=True)
+    for field, wanted in {"t_statistic": known.tvalues, "p_value": known.pvalues}.items():
+        names = f"intercept_{field}", f"{field}_a", f"{field}_b"
+        assert [frame[name][1] for name in names] == approx(wanted)
+    assert frame["p_value"][1] == approx(known.f_pvalue)
+
+
 def test_the_workings_of_x_on_y():
     x, y = [1, 2, 3, 4, 5], [1, 1, 2, 2, 4]
     named = fit("week", "sold", data={"week": x, "sold": y}).x_on_y()

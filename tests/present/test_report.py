@@ -9,7 +9,7 @@ import pytest
 from awkward import FIELDS
 from pytest import approx
 
-from fastreg import compare, fit, fit_curve, fit_multiple, fit_polynomial
+from fastreg import compare, fit, fit_curve
 
 X, Y = [2, 4, 5, 8], [8, 8, 14, 18]
 
@@ -105,6 +105,34 @@ def test_workings_start_with_the_table_of_the_rows():
     assert len(fit(long, long % 7).workings(long, long % 7).split("\n\n")[0].splitlines()) == 53
 
 
+def test_workings_round_to_the_digits_asked_for():
+    text = fit([1, 2, 3, 4, 5], [1, 1, 2, 2, 4]).workings(digits=3)
+    assert "SE(b) = s / √Sxx = 0.606 / √(10) = 0.191" in text
+    assert "Σx² = 1090000" in fit(np.multiply(X, 100), Y).workings(digits=2)
+    with pytest.raises(ValueError, match="digits"):
+        fit(X, Y).workings(digits=0)
+
+
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_a_curve_over_dates_counts_from_its_first_date(unit):
+    linregress = pytest.importorskip("scipy.stats").linregress
+    days = (np.datetime64("2024-03-01") + np.array(X, "m8[D]")).astype(f"M8[{unit}]")
+    known, curve = linregress(np.subtract(X, 2), np.log(Y)), fit_curve(days, Y, "exponential")
+    equation = f"y = {math.exp(known.intercept):.6g}·e^({known.slope:.6g}·t)"
+    summary = curve.summary()
+    assert summary.splitlines()[:2] == [equation, "t is in days since 2024-03-03"]
+    assert equation in repr(curve) and "1970" not in summary
+    intercept = next(row for row in words(summary) if row[:1] == ["intercept"])
+    assert intercept[1:3] == [f"{known.intercept:.6g}", f"{known.intercept_stderr:.6g}"]
+
+
+def test_one_of_many_curves_over_dates_has_a_right_equation():
+    days = np.datetime64("2024-03-01") + np.array(X, "m8[D]")
+    curve = fit_curve(days, np.c_[Y, X], "exponential", axis=0)[0]
+    factor, date = re.search(r"= (.*)·e.*\nt is in days since (.*)", curve.summary()).groups()
+    assert float(factor) == approx(curve.predict(np.datetime64(date)), rel=1e-5)
+
+
 def test_workings_end_with_the_standard_errors():
     known = pytest.importorskip("scipy.stats").linregress(X, Y)
     found = dict(re.findall(r"^ +(SE\(.\)) = .* = (\S+)$", fit(X, Y).workings(), re.M))
@@ -144,43 +172,3 @@ def test_latex():
     assert r"\begin{tabular}{lrrrrrr}" in summary and "R$^2$ = 0.856296" in summary
     assert all(report.to_latex().isascii() for report in awkward_reports())
     assert r"total & $3$ & $72$" in fit(X, Y).anova().to_latex()
-
-
-def test_compare_against_statsmodels():
-    sm, rng = pytest.importorskip("statsmodels.api"), np.random.default_rng(0)
-    a, b, noise = rng.normal(size=(3, 60))
-    data = {"a": a, "b": b, "y": 1 + a + 0.3 * b + noise, "firm": np.arange(60) % 6}
-    fits = [
-        fit("a", "y", data=data),
-        fit_multiple(["b", "a"], "y", data=data, cov="HC1"),
-        fit_multiple(["a"], "y", data=data, absorb="firm"),
-    ]
-    known = [
-        sm.OLS(data["y"], sm.add_constant(a)).fit(),
-        sm.OLS(data["y"], sm.add_constant(np.c_[a, b])).fit(cov_type="HC1", use_t=True),
-    ]
-    report = compare(fits)
-    rows = words(report)
-    assert [row[0] for row in rows[2:8:2]] == ["a", "b", "intercept"]
-    assert rows[2][1:3] == [f"{own.params[1]:#.4g}***" for own in known]
-    assert rows[3][:2] == [f"({own.bse[1]:#.4g})" for own in known]
-    stars = "*" * sum(known[1].pvalues[2] < level for level in (0.05, 0.01, 0.001))
-    assert rows[4] == ["b", f"{known[1].params[2]:#.4g}{stars}"]
-    assert ["R²", *(f"{own.rsquared:#.4g}" for own in known)] in rows
-    for note in ("(2): Standard errors: HC1", "(3): An intercept for each firm (6)", "within R²"):
-        assert note in report
-    assert "AIC" in report and "AIC" not in compare([fit(X, Y), fit(X, Y, weights=X)])
-    twins = compare([fit_multiple({"intercept": X}, Y)])
-    assert [row[0] for row in words(twins)[2:6:2]] == ["intercept"] * 2
-    assert "*" not in compare(fits, stars=False)
-    assert words(compare(fit("a", "y", data=data, by="firm")))[0] == [*"012345"]
-    assert "ln(y)" in compare([fit_curve(X, Y, "power"), fit_polynomial(X, Y, 2)])
-
-
-def test_what_compare_refuses():
-    with pytest.raises(TypeError, match="not int"):
-        compare([fit(X, Y), 3])
-    with pytest.raises(ValueError, match="needs a single fit"):
-        compare([fit(X, Y, window=3)])
-    with pytest.raises(ValueError, match="at least one"):
-        compare([])

@@ -105,9 +105,7 @@ def test_the_four_plots(kind):
     assert not axes[0, 0].xaxis.label.get_parse_math()
     if kind != "many rows":
         leverage, scaled, *_ = found.influence(x, y)
-        quantiles = stats.norm.ppf((np.arange(N) + 0.5) / N)
-        assert axes[0, 1].collections[0].get_offsets().data == approx(
-            np.c_[quantiles, np.sort(scaled)]
-        )
+        quantiles = stats.norm.ppf((stats.rankdata(scaled) - 0.5) / N)
+        assert axes[0, 1].collections[0].get_offsets().data == approx(np.c_[quantiles, scaled])
         assert axes[1, 1].collections[0].get_offsets().data == approx(np.c_[leverage, scaled])
     pyplot.close("all")

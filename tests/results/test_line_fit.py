@@ -74,3 +74,32 @@ def test_residuals_keep_their_digits(name):
     x, y = awkward.case(name, 100)
     line = fit(x, y)
     assert np.sum((line.residuals(x, y) / line.residual_std) ** 2) == approx(98, rel=1e-11, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({}, {}),
+        ({"cov": "HC3"}, {"cov_type": "HC3"}),
+        ({"cov": "HAC"}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 3, "use_correction": True}}),
+    ],
+)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_full_covariance_against_statsmodels(ours, theirs, intercept):
+    sm = pytest.importorskip("statsmodels.api")
+    x, y, weights = np.random.default_rng(0).uniform(1, 5, (3, 30))
+    known = sm.WLS(y, sm.add_constant(x) if intercept else x, weights).fit(**theirs).cov_params()
+    wanted, options = np.pad(known, (2 - len(known), 0)), ours | {"intercept": intercept}
+    assert fit(x, y, weights=weights, **options).full_covariance == approx(wanted, rel=1e-10)
+    many = fit(x, np.c_[y, 2 * y], axis=0, weights=weights, **options).full_covariance
+    assert many == approx(np.array([wanted, 4 * wanted]), rel=1e-10)
+
+
+def test_full_covariance_with_sigma_dates_and_windows():
+    x, y, sigma = np.random.default_rng(0).uniform(1, 5, (3, 30))
+    known = np.polyfit(x, y, 1, w=1 / sigma, cov="unscaled")[1][::-1, ::-1]
+    assert fit(x, y, sigma=sigma).full_covariance == approx(known)
+    days = np.arange(19_000, 19_030)
+    known = np.polyfit(days[-9:] / 7, y[-9:], 1, cov=True)[1][::-1, ::-1]
+    windows = fit(days.astype("M8[D]"), y, per="week", window=9).full_covariance
+    assert windows[-1] == approx(known) and np.isnan(windows[0]).all()

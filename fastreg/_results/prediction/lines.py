@@ -146,6 +146,12 @@ class LinePoints:
         margin = t * self._error_at(dx, scatter)
         return Interval(self._y_value(dy - margin), self._y_value(dy + margin))
 
+    @np.errstate(all="ignore")
+    def value_with_error(self, x: Column) -> tuple[PerFit, PerFit]:
+        """Return the fitted value at x and its standard error, with any times counted in `per`."""
+        dx, (pivot, pivot_lo), y_ticks = self.dx(x), self.y_pivot(), self._terms.y_ticks
+        return (pivot + (self._dy_for(dx) + pivot_lo)) / y_ticks, self._error_at(dx, 0.0) / y_ticks
+
     def _error_at(self, dx: PerFit, scatter: PerFit) -> PerFit:
         """Return the standard error of the fitted value plus noise of this scatter, in ticks."""
         line, y_ticks = self._line, self._terms.y_ticks

@@ -1,4 +1,4 @@
-"""Describes a fit for a plot, and writes its equation for the legend.
+"""Describes a fit for a plot, and writes its label for the legend.
 
 Numbers are set in Matplotlib's mathematics, between dollar signs, and the user's names as text.
 """
@@ -6,20 +6,24 @@ Numbers are set in Matplotlib's mathematics, between dollar signs, and the user'
 import math
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._base.time_units import plural
-from .._data.column import Column
-from .._data.convert import as_column
-from .._model.terms import Terms
-from .._model.transforms import apply_transform
-from .._model.variables import ValueRange, Variable
-from .report import is_normal_float, offset_digits
+from ..._base.time_units import plural
+from ..._data.column import Column
+from ..._data.convert import as_column
+from ..._model.terms import Terms
+from ..._model.transforms import apply_transform
+from ..._model.variables import Floats, ValueRange, Variable
+from ..report import format_date, is_normal_float, offset_digits
 
 _LONGEST_NAME = 12  # A longer name is left to its axis.
 _TERMS_A_LINE = 3
+_LONGEST_INLINE_NAME = 16  # After a longer name, the equation starts a new line.
+_LEAST_RELATIVE_ERROR = 1e-9  # A smaller standard error is that of an exact fit, and is not shown.
 
 
 class Equation(NamedTuple):
@@ -28,9 +32,19 @@ class Equation(NamedTuple):
     kind: str  # "polynomial", or the name of a curve
     coefficients: Sequence[float]  # from the intercept up; a curve's are of its straightened line
     has_intercept: bool
+    slope_error: float  # NaN if there is none, or if there are several slopes
     x_form: str = "{}"  # how each variable was transformed, such as "ln({})"
     y_form: str = "{}"
     y_transform: Any = None  # y's transform
+
+
+class PlottedRows(NamedTuple):
+    """The rows of one fit. All the arrays have one shape."""
+
+    x: Column
+    y: Column
+    sigma: Floats | None = None  # the known errors of y
+    is_excluded: NDArray[np.bool_] | None = None  # True where a row has no weight in the fit
 
 
 class PlottedFit(NamedTuple):
@@ -38,11 +52,11 @@ class PlottedFit(NamedTuple):
 
     terms: Terms
     name: str  # that tells it from the other fits in the plot
-    x: Column
-    y: Column
+    rows: PlottedRows | None  # None if the fit is drawn alone
     span: ValueRange  # of x; infinite if it is not known
     equation: Equation | None  # None if there is no fit
-    r_squared: float
+    r_squared: float  # NaN for a line that was not fitted
+    chi_squared: tuple[float, float] | None  # and its degrees of freedom, for a fit with sigma
     is_straightened: bool  # R² is that of the transformed variables
     predict: Callable[[Any], Any]  # gives the fitted values at some x
     bands: dict[str, Callable[..., Any]]  # by name; each takes x and the confidence level
@@ -71,10 +85,54 @@ def in_maths(value: float, digits: int, near_one: bool = False) -> str:
     return rf"{mantissa}{{\times}}10^{{{int(exponent)}}}" if exponent else mantissa
 
 
-def equation_lines(
-    fit: PlottedFit, equation: Equation, digits: int, shows_names: bool, letters: str = "xy"
+def _with_error(value: float, error: float, digits: int) -> str:
+    """Return mathtext such as "(1.81 ± 0.53)", or the value alone if its error says nothing.
+
+    Both numbers end at one decimal place, which leaves the larger at least `digits` digits and the
+    error at least two.
+    """
+    if not _LEAST_RELATIVE_ERROR * abs(value) < error < math.inf:
+        return in_maths(value, digits)
+    first = math.floor(math.log10(max(abs(value), error)))
+    last = min(first - digits + 1, math.floor(math.log10(error)) - 1)
+    power = 0 if -4 < first < 5 else first
+    numbers = (round(Decimal(number).scaleb(-power), power - last) + 0 for number in (value, error))
+    text = r"({:f} \pm {:f})".format(*numbers)
+    return rf"{text}{{\times}}10^{{{power}}}" if power else text
+
+
+def fit_label(
+    fit: PlottedFit,
+    name: str,
+    digits: int,
+    count: int,
+    is_x_on_y: bool = False,
+    shows_names: bool = True,
+) -> str:
+    """Return the legend's text for one of `count` fits, which must have a finite `span`.
+
+    That is its name and equation, and then its χ² if it has one, or its R² if it is alone.
+    """
+    assert fit.equation is not None
+    letters = "yx" if is_x_on_y else "xy"
+    lines = _equation_lines(fit, fit.equation, digits, shows_names and not name, letters)
+    if fit.chi_squared:
+        chi_squared, df = fit.chi_squared
+        lines.append(rf"$\chi^2/\mathrm{{df}} = {in_maths(chi_squared, digits)}\,/\,{df:.0f}$")
+    elif count == 1 and fit.r_squared >= 0 and not is_x_on_y:
+        r_squared = f"$R^2 = {in_maths(fit.r_squared, digits, near_one=True)}$"
+        lines.append(f"{r_squared} (straightened)" if fit.is_straightened else r_squared)
+    separator = "\n" if count <= 2 or len(lines) > 2 else ", "
+    text = separator.join(lines)
+    if not name:
+        return text
+    return f"{name}: {text}" if len(name) <= _LONGEST_INLINE_NAME else f"{name}:\n{text}"
+
+
+def _equation_lines(
+    fit: PlottedFit, equation: Equation, digits: int, shows_names: bool, letters: str
 ) -> list[str]:
-    """Return the lines of a fit's label: its equation, and then any notes on units of time.
+    """Return the lines of a fit's equation, and then any notes on units of time.
 
     `letters` stand for the predictor and the response where their own names are not shown.
     """
@@ -102,7 +160,11 @@ def equation_lines(
     if origin is not None and terms.x.clock:
         date = _date(terms.x, *origin)
         if len(coefficients) == 2 and kind in ("polynomial", "exponential"):
-            start, rate = _maths_line(f"{y} = {constant}"), _rate(coefficients[1], kind, digits)
+            start = _maths_line(f"{y} = {constant}")
+            rate = _rate(coefficients[1], equation.slope_error, kind, digits)
+            if not terms.y.clock and (unit := terms.y.shown_unit(None)) not in (None, "1"):
+                start += f" {as_text(unit)}"
+                rate += f" {as_text(unit)}" if kind == "polynomial" else ""
             return [f"{start} on {date}", f"{rate} per {terms.per}", *notes]
         x = "t"
         notes.insert(0, f"$t$ in {plural(terms.per)} since {date}")
@@ -111,28 +173,35 @@ def equation_lines(
     elif terms.x.clock:
         notes.insert(0, f"{letters[0]} in {plural(terms.per)}")
 
-    slope = in_maths(coefficients[1], digits)
+    slope = _with_error(coefficients[1], equation.slope_error, digits)
     if kind == "exponential":
-        return [_maths_line(rf"{y} = {constant}\,\exp({slope}\:{x})"), *notes]
+        return [_maths_line(rf"{y} = {constant}\,\exp[{slope}\:{x}]"), *notes]
     if kind == "power":
         return [_maths_line(rf"{y} = {constant}\:{x}{{}}^{{{slope}}}"), *notes]
     left = _apply_form(equation.y_form, y)
     times_x = f"/{x}" if kind == "reciprocal" else rf"\:{_apply_form(equation.x_form, x)}"
     shown_constant = constant if equation.has_intercept or origin is not None else None
-    return [*_polynomial_lines(left, shown_constant, coefficients[1:], times_x, digits), *notes]
+    slopes = [
+        (value < 0, _with_error(abs(value), equation.slope_error, digits))
+        for value in coefficients[1:]
+    ]
+    return [*_polynomial_lines(left, shown_constant, slopes, times_x), *notes]
 
 
 def _polynomial_lines(
-    left: str, constant: str | None, slopes: Sequence[float], times_x: str, digits: int
+    left: str, constant: str | None, slopes: Sequence[tuple[bool, str]], times_x: str
 ) -> list[str]:
-    """Return `left = constant + slopes[0]·x + slopes[1]·x² + …`, with a few terms to a line."""
+    """Return `left = constant + slopes[0]·x + slopes[1]·x² + …`, with a few terms to a line.
+
+    Each slope is given as whether it is negative, and the text of its size.
+    """
     summands = [] if constant is None else [constant]
-    for power, value in enumerate(slopes, 1):
+    for power, (is_negative, size) in enumerate(slopes, 1):
         sign = "+" if summands else ""
-        if value < 0:
+        if is_negative:
             sign = "-"
         exponent = f"{{}}^{{{power}}}" if power > 1 else ""
-        summands.append(f"{sign} {in_maths(abs(value), digits)}{times_x}{exponent}")
+        summands.append(f"{sign} {size}{times_x}{exponent}")
     lines = []
     for k in range(0, len(summands), _TERMS_A_LINE):
         start = r"\quad" if k else f"{left} = "
@@ -172,10 +241,6 @@ def _origin_and_width(fit: PlottedFit) -> tuple[tuple[float, float] | None, floa
     """
     variable = fit.terms.x
     (low, low_lo), (high, _) = fit.span
-    if high == np.inf:
-        ticks = variable.in_ticks(fit.x)
-        ticks = ticks[np.isfinite(ticks)]
-        low, low_lo, high = ticks.min(), 0.0, ticks.max()
     width = high - low
     if variable.clock and variable.clock.is_date:
         return (low, low_lo), width
@@ -204,11 +269,8 @@ def _coefficients_about(
 
 
 def _date(variable: Variable, hi: float, lo: float) -> str:
-    """Return the date at hi + lo ticks, without a time of day or seconds that are 0."""
-    date = variable.value(hi, lo)
-    iso = np.datetime_as_string(date, "s") if isinstance(date, np.datetime64) else date.isoformat()
-    text = re.sub(r"(T00:00)?:00$", "", str(iso)).replace("T", " ")
-    return f"{text} UTC" if variable.has_zone else text
+    """Return the date at hi + lo ticks as text."""
+    return format_date(variable.value(hi, lo), variable.has_zone)
 
 
 @np.errstate(all="ignore")
@@ -229,12 +291,13 @@ def _constant(
 
 
 @np.errstate(all="ignore")
-def _rate(slope: float, kind: str, digits: int) -> str:
+def _rate(slope: float, error: float, kind: str, digits: int) -> str:
     """Return a trend's change per unit of time: as an amount, a factor or a percentage."""
     if kind == "polynomial":
-        return f"${{{'-' if slope < 0 else '+'}}}{in_maths(abs(slope), digits)}$"
+        return f"${{{'-' if slope < 0 else '+'}}}{_with_error(abs(slope), error, digits)}$"
     if abs(slope) > 700:  # Its exponential could overflow.
-        return rf"${{\times}}e^{{{in_maths(slope, digits)}}}$"
+        return rf"${{\times}}e^{{{_with_error(slope, error, digits)}}}$"
+    error *= math.exp(slope)  # This is the factor's error, to first order.
     if abs(slope) > 0.69:  # y doubles or halves.
-        return rf"${{\times}}{in_maths(math.exp(slope), digits)}$"
-    return _rate(100 * math.expm1(slope), "polynomial", digits) + "%"
+        return rf"${{\times}}{_with_error(math.exp(slope), error, digits)}$"
+    return _rate(100 * math.expm1(slope), 100 * error, "polynomial", digits) + "%"
