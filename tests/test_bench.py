@@ -7,7 +7,7 @@ import pytest
 from oracle import exact_model
 
 from fastreg.bench import __main__ as bench
-from fastreg.bench import timing, truth, workloads
+from fastreg.bench import chart, timing, truth, workloads
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +34,12 @@ def test_a_run(tmp_path, capsys):
         ours, *peers = workload["contenders"]
         assert ours["digits"] >= 14 and ours["ratio"] == 1 and workload["title"] in printed
         assert all(peer["name"] in workloads.FLOORS or peer["digits"] > 6 for peer in peers)
+
+
+def test_the_chart_compares_with_the_fastest_peer_that_gives_an_answer():
+    times = {"fastreg": 2, "x @ y": 1, "slow": 9, "quick": 3}
+    scores = [{"name": name, "seconds": seconds} for name, seconds in times.items()]
+    assert chart.fastest_peer({"contenders": scores})["name"] == "quick"
 
 
 def test_a_wrong_answer_fails_the_run(monkeypatch, capsys):

@@ -3,5 +3,6 @@
 workloads   The data that are fitted, and each peer's way of fitting them.
 truth       The exact slopes, against which every contender's digits are counted.
 timing      Times the contenders in turns.
-__main__    The command line, and its table and chart.
+chart       Draws the results.
+__main__    The command line, and its table.
 """

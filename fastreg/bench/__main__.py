@@ -2,42 +2,25 @@
 
 import argparse
 import json
-import math
 import platform
 import re
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
 
 from .. import show_config
 from .._base.extras import require
 from . import workloads
+from .chart import save_chart
 from .timing import duration, race
 from .truth import correct_digits
-from .workloads import FLOORS, OURS, Workload
+from .workloads import FLOORS, OURS, Result, Score, Workload
 
 PEERS = ("scipy", "sklearn", "pandas", "polars", "duckdb", "bottleneck")
 AGREEING_DIGITS = 6
 PROMISED_DIGITS = 12
 SECONDS_PER_WORKLOAD = 5  # A run that falls behind this pace gives each contender a single turn.
-
-
-class Score(TypedDict):
-    """One contender's result."""
-
-    name: str
-    seconds: float  # for one call
-    ratio: float  # to fastreg's time
-    digits: float | None  # that are correct; None if it only reads the data
-
-
-class Result(TypedDict):
-    """The results of one workload."""
-
-    title: str
-    contenders: list[Score]
 
 
 def cpu_name() -> str:
@@ -146,44 +129,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.plot:
         save_chart(results, machine, options.plot)
     return int(any(row["name"] == OURS and _disagrees(row) for _, row in rows))
-
-
-def _bar_colour(name: str) -> str:
-    if name == OURS:
-        return "C3"
-    return "0.8" if name in FLOORS else "C0"
-
-
-def save_chart(results: Sequence[Result], machine: dict[str, Any], path: Path) -> None:
-    """Save a chart with a panel for each workload, and a bar for each contender's speed."""
-    panel_rows = math.ceil(len(results) / 2)
-    figure = require("matplotlib.figure", "--plot").Figure(
-        (11, 1.9 * panel_rows + 0.4), layout="constrained"
-    )
-    axes = figure.subplots(panel_rows, 2, squeeze=False).ravel()
-    for ax, workload in zip(axes, results, strict=False):
-        rows = sorted(workload["contenders"], key=lambda row: -row["seconds"])
-        names, speeds = [row["name"] for row in rows], [1 / row["seconds"] for row in rows]
-        colours = [_bar_colour(name) for name in names]
-        labels = [
-            duration(row["seconds"])
-            + (f", {row['digits']:.0f} digits" if row["digits"] is not None else "")
-            for row in rows
-        ]
-        ax.bar_label(ax.barh(names, speeds, color=colours), labels, padding=3, fontsize="small")
-        ax.set(xlim=(0, 1.45 * speeds[-1]), xticks=[])
-        ax.set_title(workload["title"], loc="left", fontsize="medium", fontweight="bold")
-        ax.tick_params(length=0, labelsize="small")
-        ax.spines[["top", "right", "bottom"]].set_visible(False)
-    for ax in axes[len(results) :]:
-        ax.set_axis_off()
-    figure.supxlabel(
-        "Bars are speed, so longer is better; labels are the time per call and the correct digits. "
-        "Grey ones only read the data.\n"
-        f"{machine['cpu']}, {machine['simd']}, {machine['workers']} threads.",
-        fontsize="small",
-    )
-    figure.savefig(path, dpi=90)
 
 
 if __name__ == "__main__":

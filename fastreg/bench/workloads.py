@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,22 @@ class Workload(NamedTuple):
         ]
         chosen = (OURS, *names) if names else installed
         return {name: self.makers[name][1](import_module(self.makers[name][0])) for name in chosen}
+
+
+class Score(TypedDict):
+    """One contender's result."""
+
+    name: str
+    seconds: float  # for one call
+    ratio: float  # to fastreg's time
+    digits: float | None  # that are correct; None if it only reads the data
+
+
+class Result(TypedDict):
+    """The results of one workload."""
+
+    title: str
+    contenders: list[Score]
 
 
 def _plain(call: Call) -> tuple[str, Callable[[Any], Call]]:
@@ -82,7 +98,7 @@ def one_fit(x: Floats, y: Floats) -> Workload:
         "numpy.linalg.lstsq": ("numpy", lstsq),
         "scipy.stats.linregress": ("scipy.stats", lambda stats: lambda: stats.linregress(x, y)[0]),
     }
-    return Workload(f"One fit, {len(x):,} rows", makers, lambda: {0: exact_slopes([x], y)[0]})
+    return Workload(f"One line, {len(x):,} rows", makers, lambda: {0: exact_slopes([x], y)[0]})
 
 
 def axis(fits: int, rows: int = 100, order: Literal["C", "F"] = "C") -> Workload:
@@ -105,7 +121,7 @@ def axis(fits: int, rows: int = 100, order: Literal["C", "F"] = "C") -> Workload
         "NumPy by hand": _plain(by_hand),
         "numpy.polyfit": _plain(lambda: np.polyfit(x, y, 1)[0]),
     }
-    title = f"Along an axis, {rows:,} x {fits:,}"
+    title = f"{fits:,} series of {rows:,} rows"
     return Workload(
         title, makers, lambda: {k: exact_slopes([x], y[:, k])[0] for k in _checked_indices(fits)}
     )
@@ -148,7 +164,7 @@ def groups(x: Floats, y: Floats, by: NDArray[np.int64]) -> Workload:
         "DuckDB": ("duckdb", with_duckdb),
         "Polars": ("polars", with_polars),
     }
-    return Workload(f"By group, {len(x):,} rows", makers, truth)
+    return Workload(f"Lines by group, {len(x):,} rows", makers, truth)
 
 
 def random_keys(n: int, count: int) -> NDArray[np.int64]:
@@ -190,7 +206,7 @@ def rolling(x: Floats, y: Floats, window: int) -> Workload:
         "Polars": ("polars", with_polars),
         "pandas": ("pandas", with_pandas),
     }
-    return Workload(f"Rolling, {len(x):,} rows, window {window:,}", makers, truth)
+    return Workload(f"Windows of {window:,}, {len(x):,} rows", makers, truth)
 
 
 def multiple(n: int, p: int, collinearity: float = 1.0) -> Workload:
@@ -214,7 +230,7 @@ def multiple(n: int, p: int, collinearity: float = 1.0) -> Workload:
             lambda m: lambda: m.LinearRegression().fit(x, y).coef_,
         ),
     }
-    title = f"Multiple regression, {n:,} x {p}"
+    title = f"{p} predictors, {n:,} rows"
     return Workload(title, makers, lambda: dict(enumerate(exact_slopes(list(x.T), y))))
 
 
@@ -260,4 +276,4 @@ def rolling_model(n: int, p: int, window: int) -> Workload:
         "NumPy running sums": _plain(running_sums),
         "polars-ols": ("polars_ols", with_polars_ols),
     }
-    return Workload(f"Rolling model, {n:,} x {p}, hard input", makers, truth)
+    return Workload(f"Windows, {p} predictors, {n:,} hard rows", makers, truth)
