@@ -19,7 +19,7 @@ models = {
     "clustered": fastreg.fit_multiple(X, "wage", data=panel, cluster="firm"),
     "within": fastreg.fit_multiple(X, "wage", data=panel, cluster="firm", absorb="firm"),
 }
-table = fastreg.compare(models)
-Path("wages.tex").write_text(table.to_latex(), encoding="utf-8")
+table = fastreg.compare(models, keep=X, labels={"firm": "Firm"}, stars=[0.1, 0.05, 0.01])
+Path("wages.tex").write_text(table.to_latex(booktabs=True), encoding="utf-8")
 effect = models["within"]["training"]
 print(table, f"Training: {effect.estimate:.2f} ({effect.low:.2f} to {effect.high:.2f})", sep="\n\n")

@@ -1,6 +1,6 @@
 """Builds the table of several models side by side, as papers show them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .report import CoefficientRow, TextTable, digits_for
@@ -27,7 +27,9 @@ class ComparedFit(NamedTuple):
     n: int
     is_weighted: bool
     coefficients: Mapping[Name, CoefficientRow]
-    fixed_effects: Sequence[str]  # the names of the keys that have them
+    # This maps each key that has fixed effects to its coefficients, which are none if it was
+    # absorbed. A categorical predictor counts as such a key.
+    fixed_effects: Mapping[str, Sequence[str]]
     cluster_names: Sequence[str]  # empty if the keys of the clusters had no names
     cluster_count: int | None
     statistics: Mapping[str, float]  # some of `_STATISTICS`
@@ -74,10 +76,14 @@ def comparison_blocks(
     `shown` are the coefficients to list. A p-value gets a star for each of `stars` that it is
     below, and those descend.
     """
+    listed = set(shown)
+    unlisted_keys = dict.fromkeys(
+        key for fit in fits for key, names in fit.fixed_effects.items() if listed.isdisjoint(names)
+    )
     sections = [
         [[labels.of_heading("y"), *(labels.of_variable(fit.y) for fit in fits)]],
         [row for name in shown for row in _coefficient_rows(fits, name, labels, digits, stars)],
-        list(_design_rows(fits, labels)),
+        list(_design_rows(fits, unlisted_keys, labels)),
         [[labels.of_heading(title), *cells] for title, *cells in _statistic_rows(fits, digits)],
     ]
     rows: list[list[str]] = []
@@ -90,7 +96,9 @@ def comparison_blocks(
     key = "Standard errors are in parentheses" + "".join(
         f"   {'*' * count} p < {level:g}" for count, level in enumerate(stars, 1)
     )
-    return table, "\n".join([*_notes(fits), *_omission_note(fits, shown, labels), key])
+    effects = (fit.fixed_effects.get(key, ()) for fit in fits for key in unlisted_keys)
+    omissions = _omission_note(fits, listed.union(*effects), labels)
+    return table, "\n".join([*_notes(fits), *omissions, key])
 
 
 def _coefficient_rows(
@@ -110,9 +118,11 @@ def _coefficient_rows(
     return [[labels.of_coefficient(name), *estimates], ["", *errors]]
 
 
-def _design_rows(fits: Sequence[ComparedFit], labels: Labels) -> Iterator[list[str]]:
-    """Yield the rows that say which fixed effects and which clusters each fit has."""
-    for key in dict.fromkeys(key for fit in fits for key in fit.fixed_effects):
+def _design_rows(
+    fits: Sequence[ComparedFit], keys: Iterable[str], labels: Labels
+) -> Iterator[list[str]]:
+    """Yield the rows that say which of these keys' fixed effects, and which clusters, a fit has."""
+    for key in keys:
         cells = ("yes" if key in fit.fixed_effects else "no" for fit in fits)
         yield [f"{labels.of_variable(key)} {labels.of_heading('fixed effects')}", *cells]
     if any(fit.cluster_names for fit in fits):
@@ -146,11 +156,8 @@ def _notes(fits: Sequence[ComparedFit]) -> Iterator[str]:
         yield note if len(titles) == len(fits) else f"{', '.join(titles)}: {note}"
 
 
-def _omission_note(
-    fits: Sequence[ComparedFit], shown: Sequence[Name], labels: Labels
-) -> Iterator[str]:
-    """Yield a note that names the coefficients which were fitted but are not listed, if any."""
-    listed = set(shown)
+def _omission_note(fits: Sequence[ComparedFit], listed: set[Name], labels: Labels) -> Iterator[str]:
+    """Yield a note that names the coefficients which no row accounts for, if there are any."""
     omitted = dict.fromkeys(name for fit in fits for name in fit.coefficients if name not in listed)
     if omitted:
         names = [*map(labels.of_coefficient, omitted)]

@@ -87,7 +87,8 @@ def compare(
         matched by name. A curve is shown as its straightened line.
     keep : str or list of str, optional
         The coefficients to show, in this order. The name of a categorical predictor, or of a
-        formula's term, stands for all of its coefficients. A note lists those that are left out.
+        formula's term, stands for all of its coefficients. A categorical predictor that is left
+        out gets a row of fixed effects, and a note lists the other coefficients that are left out.
     labels : dictionary, optional
         The text to show in place of the name of a predictor, a y or a key, or in place of a row's
         heading such as "intercept" or "n". One dictionary may serve several tables, so names that
@@ -208,9 +209,18 @@ def _star_levels(stars: object) -> list[float]:
     return sorted({*map(float, levels)}, reverse=True)
 
 
-def _fixed_effect_names(fit: LinearFit) -> list[str]:
-    effects = fit._fixed_effects
-    return [name for name, *_ in effects.layout.key_columns] if effects else []
+def _fixed_effects(fit: LinearFit) -> dict[str, Sequence[str]]:
+    """Map a fit's absorbed keys and its categorical predictors to their coefficients' names."""
+    terms, absorbed = fit._terms, fit._fixed_effects
+    columns = {factor.label: factor.label for factor in terms.factors}
+    if formula := terms.formula:
+        plain = {f"C({name})": name for name in formula.columns}
+        columns |= {term: plain.get(term, term) for term in formula.terms if term in formula.levels}
+    names, indexes = terms.names, terms.indexes_by_name()
+    return {
+        **{name: [] for name, *_ in (absorbed.layout.key_columns if absorbed else ())},
+        **{name: [names[k - 1] for k in indexes[term]] for term, name in columns.items()},
+    }
 
 
 def _cluster_names(fit: LinearFit) -> Sequence[str]:
@@ -224,7 +234,7 @@ def _variable_names(fit: LinearFit) -> list[str]:
     return [
         terms.y.label,
         *terms.indexes_by_name(),
-        *_fixed_effect_names(fit),
+        *_fixed_effects(fit),
         *_cluster_names(fit),
     ]
 
@@ -248,7 +258,7 @@ def _column(title: str, fit: LinearFit, labels: Labels) -> ComparedFit:
         n=fit.n,
         is_weighted=terms.weighted or fit._decays,
         coefficients=dict(zip(names, fit._coefficient_rows(0.95), strict=True)),
-        fixed_effects=_fixed_effect_names(fit),
+        fixed_effects=_fixed_effects(fit),
         cluster_names=_cluster_names(fit),
         cluster_count=fit.n_clusters,
         statistics=statistics | fit._fields("residual_std", "aic"),

@@ -96,7 +96,7 @@ class ModelFit(LinearFit[N]):
 
     @property
     def t_statistics(self) -> Floats:
-        """coef / coef_stderr."""
+        """The t statistic of each coefficient, which is coef / coef_stderr."""
         return self._all_t()[..., 1:]
 
     @property
@@ -113,13 +113,13 @@ class ModelFit(LinearFit[N]):
 
     @property
     def absorbed_keys(self) -> NDArray[Any] | None:
-        """The keys that have an intercept, in the order of any `keys`; None without `absorb`."""
+        """The keys that have a fixed effect, sorted as groups are. It is None without `absorb`."""
         effects = self._fixed_effects
         return read_only(np.asarray(effects.layout.keys)[effects.is_kept]) if effects else None
 
     @property
     def intercepts(self) -> Floats | None:
-        """The intercept of each of `absorbed_keys`. Their weighted mean is `intercept`."""
+        """The fixed effect of each of `absorbed_keys`. Their weighted mean is `intercept`."""
         if not (effects := self._fixed_effects):
             return None
         keys = np.flatnonzero(effects.is_kept)
@@ -147,15 +147,16 @@ class ModelFit(LinearFit[N]):
 
     @property
     def covariance(self) -> Floats:
-        """The covariance matrix of `coef`: p × p."""
+        """The p × p covariance matrix of `coef`. `full_covariance` includes the intercept."""
         return self.full_covariance[..., 1:, 1:]
 
     @number
     @np.errstate(all="ignore")
     def f_statistic(self) -> PerFit:
-        """F for the hypothesis that all of `coef` are 0: with robust errors, Wald's.
+        """The overall F statistic, for the hypothesis that all of `coef` are 0.
 
-        That is NaN unless there are more clusters than coefficients to test.
+        With robust errors it is Wald's. With clustered errors it is NaN unless there are more
+        clusters than coefficients to test.
         """
         models, meat = self._solution, self._meat
         scatter = models.get("assumed_scatter")
@@ -170,7 +171,7 @@ class ModelFit(LinearFit[N]):
 
     @number
     def p_value(self) -> PerFit:
-        """The p-value of the F test of all the predictors together. See also `p_values`."""
+        """The p-value of the overall F test. For that of each coefficient, see `p_values`."""
         return as_field(f_tail(self.f_statistic, self._solution.form.predictors, self.df_inference))
 
     def test(self, values: Mapping[str, Any]) -> WaldTest[N]:
@@ -232,7 +233,7 @@ class ModelFit(LinearFit[N]):
     def residuals(
         self, X: Any = None, y: Any = None, *, absorb: Any = None, data: Any = None
     ) -> Any:
-        """Return y − predict(X); for times, in `per`."""
+        """Return y − predict(X). If y holds times, the residuals are in the unit `per`."""
         return evaluate.residuals(self, X, y, data, absorb)
 
     @overload
@@ -327,17 +328,21 @@ class ModelFit(LinearFit[N]):
             columns = self._coefficient_columns(level)
             return frame_of(columns, library or self._terms.library).to_native()
         self._refuse_level(level)
-        first = *self._FIELDS[:3], "intercept_t_statistic", "intercept_p_value"
-        fields = self._fields(*first)
-        by_predictor = {
-            "coef": self.coef,
-            "stderr": self.coef_stderr,
-            "t_statistic": self.t_statistics,
-            "p_value": self.p_values,
+
+        def by_predictor(**arrays: Floats) -> dict[str, PerFit]:
+            return {
+                f"{prefix}_{name}": array[..., j]
+                for j, name in enumerate(self.names)
+                for prefix, array in arrays.items()
+            }
+
+        fields = {
+            **self._fields(*self._FIELDS[:3]),  # as far as the intercept's standard error
+            **by_predictor(coef=self.coef, stderr=self.coef_stderr),
+            **self._fields(*self._FIELDS[3:], "intercept_t_statistic", "intercept_p_value"),
+            **by_predictor(t_statistic=self.t_statistics, p_value=self.p_values),
         }
-        for j, name in enumerate(self.names):
-            fields |= {f"{prefix}_{name}": own[..., j] for prefix, own in by_predictor.items()}
-        return self._frame_of_fits(fields | self._fields(*self._FIELDS[3:]), library)
+        return self._frame_of_fits(fields, library)
 
     # The numbers behind those. K counts the intercept, which comes first, and the coefficients.
 

@@ -13,7 +13,7 @@ from fastreg import compare, fit, fit_curve, fit_formula, fit_multiple, fit_poly
 X, Y = [2, 4, 5, 8], [8, 8, 14, 18]
 A, B, NOISE = np.random.default_rng(0).normal(size=(3, 60))
 DATA = {"a": A, "b": B, "y": 1 + A + 0.3 * B + NOISE, "firm": np.arange(60) % 6}
-DATA |= {"year": np.arange(60) // 6, "sector": np.resize(["farm", "mine", "shop", "bank"], 60)}
+DATA |= {"year": np.arange(60) // 6, "sector": np.repeat(["farm", "mine", "shop", "bank"], 15)}
 
 
 def cells(table):
@@ -91,6 +91,20 @@ def test_fixed_effects_and_clusters_under_their_labels(library):
     assert rows["y"] == ["Wage"] * 3 and rows["Observations"] == ["60"] * 3
     assert rows["Training"] == by_heading(compare(fits))["a"]
     assert not {"clusters", "clustered by"} & set(by_heading(compare(fits[:1])))
+
+
+def test_a_categorical_predictor_counts_as_fixed_effects():
+    importorskip("formulaic")
+    fits = [
+        fit_multiple(["a"], "y", data=DATA, absorb="firm"),
+        fit_formula("y ~ a + C(firm) + sector", DATA),
+        fit_multiple(["a", "sector"], "y", data=DATA),
+    ]
+    short, whole = compare(fits, keep="a"), compare(fits)
+    assert by_heading(short)["sector fixed effects"] == ["no", "yes", "yes"]
+    assert "Not shown: intercept\n" in short and "sector fixed effects" not in whole
+    for table in (short, whole):
+        assert by_heading(table)["firm fixed effects"] == ["yes", "yes", "no"]
 
 
 def awkward_table():

@@ -33,7 +33,7 @@ def show_legend(ax: "Axes") -> None:
     entries = list(zip(*ax.get_legend_handles_labels(), strict=True))
     entries.sort(key=lambda entry: entry[1].endswith((" band", EXCLUDED)))
     if any(r"\pm" in label for _, label in entries):
-        entries.append((Line2D([], [], linestyle="none"), "± one standard error"))
+        entries.append((Line2D([], [], linestyle="none"), "The ± is one standard error"))
     manual = _manual_entries(ax.get_legend(), {label for _, label in entries})
     entries = manual + entries
     if not entries:

@@ -8,7 +8,7 @@ from fastreg import fit, fit_curve, fit_formula, fit_multiple, fit_polynomial, f
 plt = pytest.importorskip("matplotlib.pyplot")
 X, Y = np.array([2, 4, 5, 8]), np.array([8, 8, 14, 18])
 LINE = fit(X, Y)
-LABEL, ERROR_KEY = "$y = 3.39 + (1.81 \\pm 0.53)\\:x$\n$R^2 = 0.856$", "± one standard error"
+LABEL, ERROR_KEY = "$y = 3.39 + (1.81 \\pm 0.53)\\:x$\n$R^2 = 0.856$", "The ± is one standard error"
 
 
 def test_points_line_band_and_equation():
