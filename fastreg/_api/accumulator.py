@@ -126,7 +126,7 @@ class Accumulator:
         return self._add(source.reduce(partial(_accumulate, self._halflife)))
 
     def merge(self, other: "Accumulator") -> Self:
-        """Add the rows of another accumulator, in place, as the later ones. It is not changed."""
+        """Add the rows of another accumulator in place, after its own. The other is not changed."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
         other_settings = other._settings()

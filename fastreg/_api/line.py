@@ -107,7 +107,8 @@ def fit(
         Fit the window that ends at each row: so many rows, "expanding" for all so far, or a span
         such as "30D". The result's fields have y's shape. With `by`, each key has its own windows.
     halflife : float, str or timedelta, optional
-        Instead, weight all the rows so far by 2^(−age / halflife), in rows or as a span.
+        In place of a window, weight all the rows so far by 2^(−age / halflife). It is a number of
+        rows or a span of time.
     on : array-like of shape (n,), optional
         The times or numbers that `window` or `halflife` is a span of; they must not go back within
         a key. A span of time defaults to x, if that holds times, and otherwise to a time index.
@@ -121,13 +122,14 @@ def fit(
         variances, or Newey and West's for noise that is also correlated with that of nearby rows.
         "cluster" is implied by `cluster`.
     lags : int, optional
-        How many rows apart that is, for "HAC". By default, ⌊4 (n / 100)^(2/9)⌋. The rows must be
-        in order of time, which is checked if a predictor holds dates.
+        The greatest lag, in rows, at which "HAC" allows for correlation. The default is
+        ⌊4 (n / 100)^(2/9)⌋, which is too few for persistent noise. The rows must be in order of
+        time, which is checked if a predictor holds dates.
     cluster : array-like of shape (n,), or a list of two, optional
         Keys within which the noise may be correlated in any way.
     sigma : array-like of shape (n,), float or function of x, optional
-        Known standard errors of y, in place of `weights`. The fit's errors then rest on these,
-        and not on its scatter.
+        Known standard errors of y, in place of `weights`. The fit's standard errors then come
+        from these, and not from its residuals.
     intercept : bool
         False fits a line through the origin.
     nan_policy : {"raise", "omit", "propagate"}

@@ -56,7 +56,8 @@ def fit_multiple(
         and each entry of a dictionary is 1-D along the axis or broadcasts to y. A column of
         text or categories gets a coefficient for each level after its first.
     absorb : array-like of shape (n,), optional
-        Give each of these keys its own intercept. Keys that have a single row are left out.
+        Fit fixed effects, which give each of these keys its own intercept. Keys that have a single
+        row are left out.
 
     Notes
     -----

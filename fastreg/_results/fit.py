@@ -74,14 +74,15 @@ class Fit(Result[N]):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of the fits: () for one."""
+        """The shape of the array of fits, which is () for a single fit."""
         return self._shape
 
     @property
     def keys(self) -> NDArray[Any] | None:
-        """The groups, as records if there are several key columns; or a frame's columns; or None.
+        """The key of each group, or the name of each fitted column. It is None for other fits.
 
-        Groups ascend, and ordered categories do so in their own order.
+        With several key columns, the keys are records. Keys are in ascending order, or in the order
+        of an ordered category.
         """
         layout = self._layout
         if layout.keys is None and len(layout.dims) == 1 and layout.column_names is not None:
@@ -128,12 +129,12 @@ class Fit(Result[N]):
 
     @count
     def n(self) -> PerFit:
-        """The number of rows used: not those that were missing, masked or of weight 0."""
+        """The number of rows that were used. Missing rows and rows of weight 0 do not count."""
         return self._solution.n
 
     @number
     def n_effective(self) -> PerFit:
-        """The sample size for errors: n or, with `halflife`, (Σd)² / Σd² of the decays d."""
+        """The effective sample size. It is n or, with decay weights d, (Σd)² / Σd²."""
         return inference.effective_n(self)
 
     r_squared = field(
@@ -151,7 +152,7 @@ class Fit(Result[N]):
 
     @property
     def cov(self) -> str:
-        """The kind of standard errors: as `cov=` names them, or "cluster" or "sigma"."""
+        """The kind of standard errors, which is the name given to `cov=`, "cluster" or "sigma"."""
         return self._cov
 
     @optional_count
@@ -161,12 +162,15 @@ class Fit(Result[N]):
 
     @optional_count
     def n_clusters(self) -> PerFit:
-        """The number of clusters with a used row; of two keys, the fewer. None without clusters."""
+        """The number of clusters that have a used row, or None if the errors are not clustered.
+
+        With two-way clustering, it is the smaller of the two numbers.
+        """
         return inference.count_of(self, "cluster")
 
     @optional_number
     def chi_squared(self) -> PerFit:
-        """Σ(residual / sigma)²; None without `sigma`."""
+        """The statistic χ² = Σ(residual / sigma)². It is None without `sigma`."""
         return self._get(Field.SSE) if self._cov == "sigma" else None
 
     @optional_number
@@ -203,7 +207,7 @@ class Fit(Result[N]):
     @overload
     def residuals(self, x: Any = None, y: Any = None, *, data: object) -> Any: ...
     def residuals(self, x: Any = None, y: Any = None, *, data: Any = None) -> Any:
-        """Return y − predict(x); for times, in `per`."""
+        """Return y − predict(x). If y holds times, the residuals are in the unit `per`."""
         return evaluate.residuals(self, x, y, data)
 
     @overload
@@ -283,7 +287,9 @@ class Fit(Result[N]):
         within: Any = None,
         data: Any = None,
     ) -> Any:
-        """Return the x at which a new y was observed, and the x whose prediction bands hold y.
+        """Return the x at which a new y was observed, with its interval.
+
+        The interval holds every x whose prediction band contains y.
 
         Parameters
         ----------
@@ -348,9 +354,10 @@ class Fit(Result[N]):
         absorb: Any = None,
         data: Any = None,
     ) -> N:
-        """Return about 2 (1 − ρ), where ρ is the correlation of each residual with the one before.
+        """Return the Durbin–Watson statistic, which measures the residuals' autocorrelation.
 
-        It takes the fitted rows in their order, and passes over those that were left out.
+        It is about 2 (1 − ρ), where ρ is the correlation of each residual with the one before. Pass
+        the fitted rows in their order. Those that were left out of the fit are skipped.
         """
         from . import diagnostics
 

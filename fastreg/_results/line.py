@@ -60,8 +60,12 @@ class Line(Result[float]):
         Result.__init__(line, solution, terms)
         return line
 
-    slope = field(Field.SLOPE, "The change in y per unit of x; for times, per `per`.")
-    intercept = field(Field.INTERCEPT, "y at x = 0; for dates, at the Unix epoch.")
+    slope = field(
+        Field.SLOPE, "The change in y for each unit of x. Times are counted in the unit `per`."
+    )
+    intercept = field(
+        Field.INTERCEPT, "The value of y at x = 0. If x holds dates, that is the Unix epoch."
+    )
 
     @property
     def has_intercept(self) -> bool:
@@ -94,7 +98,7 @@ class Line(Result[float]):
     @overload
     def residuals(self, x: Any = None, y: Any = None, *, data: object) -> Any: ...
     def residuals(self, x: Any = None, y: Any = None, *, data: Any = None) -> Any:
-        """Return y − predict(x); for times, in `per`."""
+        """Return y − predict(x). If y holds times, the residuals are in the unit `per`."""
         return evaluate.residuals(self, x, y, data)
 
     def plot(

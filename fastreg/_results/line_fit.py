@@ -67,11 +67,15 @@ class LineFit(LinearFit[N]):
         def __getitem__(self, index: object) -> LineFit[Any]: ...
         def __getitem__(self, index: Any) -> Any: ...
 
-    slope = field(Field.SLOPE, "The change in y per unit of x; for times, per `per`.")
+    slope = field(
+        Field.SLOPE, "The change in y for each unit of x. Times are counted in the unit `per`."
+    )
     r = field(Field.R, "Pearson's correlation; uncentred without an intercept.")
     x_mean = field(Field.X_MEAN, "The weighted mean of x; for times, counted in `per`.")
-    sxx = field(Field.SXX, "Σw(x − x̄)²; without an intercept, Σwx².")
-    sxy = field(Field.SXY, "Σw(x − x̄)(y − ȳ); without an intercept, Σwxy.")
+    sxx = field(Field.SXX, "The sum of squares of x, Σw(x − x̄)². Without an intercept it is Σwx².")
+    sxy = field(
+        Field.SXY, "The sum of products, Σw(x − x̄)(y − ȳ). Without an intercept it is Σwxy."
+    )
 
     @number
     def slope_stderr(self) -> PerFit:
@@ -82,7 +86,7 @@ class LineFit(LinearFit[N]):
 
     @number
     def t_statistic(self) -> PerFit:
-        """slope / slope_stderr."""
+        """The t statistic of the slope, which is slope / slope_stderr."""
         if self._errors is None:
             return self._solution.get(_T_STATISTIC, self._terms.ticks)
 
@@ -105,7 +109,7 @@ class LineFit(LinearFit[N]):
 
     @number
     def vif(self) -> PerFit:
-        """1, since a line's x shares its variance with no other predictor."""
+        """The variance inflation factor, which is 1 since a line has no other predictor."""
         return as_field(np.where(self._solution.status, np.nan, 1.0))
 
     @np.errstate(all="ignore")

@@ -35,17 +35,18 @@ class LinearFit(Fit[N]):
 
     intercept = field(
         Field.INTERCEPT,
-        """y where every predictor is 0; for dates, that is the Unix epoch.
+        """The fitted y where every predictor is 0. For dates, 0 is the Unix epoch.
 
         With `absorb`, it is the weighted mean of `intercepts`.
         """,
     )
     adj_r_squared = field(Field.ADJ_R_SQUARED, "R², adjusted for degrees of freedom.")
     residual_std = field(
-        Field.RESIDUAL_STD, "The scatter at weight 1: without decay, sqrt(sse / df_residual)."
+        Field.RESIDUAL_STD,
+        "The residual standard deviation at weight 1. Without decay it is √(sse / df_residual).",
     )
     y_mean = field(Field.Y_MEAN, "The weighted mean of y; for times, counted in `per`.")
-    syy = field(Field.SYY, "Σw(y − ȳ)²; without an intercept, Σwy².")
+    syy = field(Field.SYY, "The total sum of squares, Σw(y − ȳ)². Without an intercept it is Σwy².")
     sse = field(Field.SSE, "The weighted sum of squared residuals.")
 
     @property
@@ -67,7 +68,7 @@ class LinearFit(Fit[N]):
 
     @number
     def intercept_t_statistic(self) -> PerFit:
-        """intercept / intercept_stderr; NaN for a fit through the origin."""
+        """The t statistic of the intercept. It is NaN for a fit through the origin."""
         return as_field(self._estimate(0)[2])
 
     @number
@@ -98,12 +99,15 @@ class LinearFit(Fit[N]):
 
     @number
     def df_residual(self) -> PerFit:
-        """The residual degrees of freedom: `n_effective` less the coefficients and intercepts."""
+        """The residual degrees of freedom, which are `n_effective` less the number of estimates."""
         return inference.residual_df(self)
 
     @number
     def df_inference(self) -> PerFit:
-        """The degrees of freedom of t: `df_residual`, one less than the clusters, or infinite."""
+        """The degrees of freedom of the t distribution behind p-values and intervals.
+
+        They are `df_residual`, or one less than the number of clusters, or with `sigma` infinite.
+        """
         return inference.inference_df(self)
 
     @number
@@ -113,13 +117,13 @@ class LinearFit(Fit[N]):
 
     @number
     def aic(self) -> PerFit:
-        """Akaike's criterion. It counts the coefficients, and not the variance."""
+        """Akaike's information criterion. It counts the coefficients, and not the variance."""
         return as_field(2 * self._coefficient_count - 2 * self.log_likelihood)
 
     @number
     @np.errstate(all="ignore")
     def bic(self) -> PerFit:
-        """Schwarz's criterion."""
+        """The Bayesian information criterion. It counts the same parameters as `aic`."""
         penalty = np.log(self.n_effective) * self._coefficient_count
         return as_field(penalty - 2 * self.log_likelihood)
 

@@ -60,12 +60,12 @@ class Coefficient(NamedTuple, Generic[N]):
 
     @property
     def interval(self) -> Interval[N]:
-        """`low` and `high` together."""
+        """The confidence interval, from `low` to `high`."""
         return Interval(self.low, self.high)
 
 
 class Calibration(NamedTuple, Generic[N]):
-    """The x of each reading, and its interval. Unless that is `bounded`, an end is infinite."""
+    """The estimated x of each reading, and its interval. If not `bounded`, an end is infinite."""
 
     x: N
     low: N
@@ -94,7 +94,7 @@ class Influence(NamedTuple):
     """What `influence` returns. Each field has a value for each row, or NaN if it was left out.
 
     Standardised residuals are divided by their own standard deviations, and studentised ones by
-    those that the scatter of the other rows gives.
+    standard deviations that are estimated from the other rows.
     """
 
     leverage: Any
@@ -122,13 +122,13 @@ class Anova(NamedTuple, Generic[N]):
     @property
     @np.errstate(all="ignore")
     def ms_explained(self: "Anova") -> Any:
-        """`ss_explained` / `df_explained`."""
+        """The explained mean square, which is `ss_explained` / `df_explained`."""
         return scalar_or_array(np.divide(self.ss_explained, self.df_explained))
 
     @property
     @np.errstate(all="ignore")
     def ms_residual(self: "Anova") -> Any:
-        """`ss_residual` / `df_residual`."""
+        """The residual mean square, which is `ss_residual` / `df_residual`."""
         return scalar_or_array(np.divide(self.ss_residual, self.df_residual))
 
     def _report(self: "Anova") -> Report:

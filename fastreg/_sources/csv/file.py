@@ -12,7 +12,9 @@ Markers = Sequence[str | float]
 
 
 class CsvFile(NamedTuple):
-    """For `data=`, where a plain path is not enough. An error says which field to set.
+    """A CSV file and how to read it, to pass as `data=` where a plain path is not enough.
+
+    If a file is ambiguous, the error says which of these fields to set.
 
     Parameters
     ----------
