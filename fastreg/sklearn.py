@@ -40,7 +40,7 @@ _KNOWN_PARAMETERS = {"fit_intercept", "copy_X", "tol", "n_jobs", "positive"}
 class LinearRegression(_Original):  # type: ignore[misc]
     """Ordinary least squares, with the parameters and attributes of scikit-learn's estimator.
 
-    docs/compat.md lists the differences, and what is handed over to the original.
+    docs/reference/compat.md lists the differences, and what is handed over to the original.
 
     >>> from fastreg.sklearn import LinearRegression
     >>> LinearRegression().fit([[0, 0], [1, 0], [0, 1], [1, 1]], [1, 3, 6, 8]).coef_

@@ -28,14 +28,14 @@ def save_chart(results: Sequence[Result], machine: dict[str, Any], path: Path) -
     bars = ax.barh([result["title"] for result in results], ratios, 0.65)
     numbers = ax.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=4, weight="bold")
     for number, peer in zip(numbers, peers, strict=True):
-        ours = duration(peer["seconds"] / peer["ratio"])
-        text = f"  {ours}, against {duration(peer['seconds'])} for {peer['name']}"
+        times = duration(peer["seconds"] / peer["ratio"]), duration(peer["seconds"])
+        text = "  {}, against {}".format(*times).replace(" us", " µs") + f" for {peer['name']}"
         ax.annotate(text, (1, 0.5), xycoords=number, va="center", color="0.35", fontsize="small")
     ax.set(xlim=(0, 1.05 * max(ratios)), xticks=[])
     ax.invert_yaxis()
     ax.tick_params(length=0)
     ax.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle("fastreg's speed, as a multiple of the fastest other library's", weight="bold")
+    figure.suptitle("fastreg's speed-up over the next fastest library", weight="bold")
     figure.supxlabel(
         f"{machine['cpu']}, {machine['simd']} path, {machine['workers']} threads",
         color="0.35",

@@ -1,6 +1,6 @@
 """Drop-in replacements for functions of SciPy, NumPy and `statistics`.
 
-docs/compat.md lists where they differ from the originals, and what they hand over to them.
+docs/reference/compat.md lists where they differ from the originals, and what they pass to them.
 """
 
 from ._numpy import polyfit
