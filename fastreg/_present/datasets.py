@@ -50,9 +50,12 @@ _INFERENCE_FIELDS = (
     *("slope_stderr", "intercept_stderr", "coef_stderr"),
     *("t_statistic", "t_statistics", "f_statistic", "p_value", "p_values"),
 )
+_WITHIN_FIELDS = "r_squared", "adj_r_squared", "syy", "f_statistic"
 
 
-def fits_to_xarray(fields: dict[str, Any], layout: Layout, terms: Terms, errors: str) -> Any:
+def fits_to_xarray(
+    fields: dict[str, Any], layout: Layout, terms: Terms, errors: str, has_fixed_effects: bool
+) -> Any:
     """Return a Dataset of these fields, which include "status" and may be Dask arrays.
 
     A model's field with one more dimension than the status has an entry for each coefficient.
@@ -70,8 +73,9 @@ def fits_to_xarray(fields: dict[str, Any], layout: Layout, terms: Terms, errors:
     coords = coords.to_dataset().rename(renamed).coords
     dims = [clashes.get(dim, dim) for dim in dims]
 
+    described = {name: _attributes(name, terms, errors, has_fixed_effects) for name in fields}
     variables = {
-        name: ([*dims, term_dim][: values.ndim], values, _attributes(name, terms, errors))
+        name: ([*dims, term_dim][: values.ndim], values, described[name])
         for name, values in fields.items()
     }
     attributes = {"standard_errors": errors, **_epoch(terms.variables)}
@@ -102,7 +106,7 @@ def _dims_and_coords(layout: Layout, ndim: int) -> tuple[list[Any], Any]:
     return dims, others.assign_coords(key_coords).coords
 
 
-def _attributes(name: str, terms: Terms, errors: str) -> dict[str, object]:
+def _attributes(name: str, terms: Terms, errors: str, has_fixed_effects: bool) -> dict[str, object]:
     """Return the attributes of one field. A variable keeps them when it leaves its Dataset."""
     if name != "p_value":
         long_name = _LONG_NAMES[name].format(x=terms.x.label, y=terms.y.label)
@@ -110,6 +114,10 @@ def _attributes(name: str, terms: Terms, errors: str) -> dict[str, object]:
         long_name = "two-sided p-value of the slope"
     else:
         long_name = "p-value of the F test of all the predictors"
+    if name == "r_squared" and terms.curve:
+        long_name += " of the straightened line"
+    elif name in _WITHIN_FIELDS and has_fixed_effects:
+        long_name += ", net of the fixed effects"
     attributes: dict[str, object] = {"long_name": long_name}
     if unit := _field_units(terms).get(name):
         attributes["units"] = unit
@@ -123,10 +131,11 @@ def _attributes(name: str, terms: Terms, errors: str) -> dict[str, object]:
         "intercept": terms.variables,
         "intercept_stderr": terms.xs,
         "a": terms.variables,
-        "coef": terms.xs if terms.degree > 1 else [],
         "x_mean": terms.xs,
         "y_mean": [terms.y],
     }
+    if terms.degree > 1 or terms.formula:  # A formula may multiply a date by another predictor.
+        counted |= dict.fromkeys(["coef", "coef_stderr", "t_statistics", "p_values"], terms.xs)
     return attributes | _epoch(counted.get(name, []))
 
 

@@ -296,7 +296,8 @@ class Fit(Result[N]):
         weights, sigma : float, array-like or function of x, optional
             Of the new observations. A weighted fit needs one, unless its own was a function. The
             mean of m replicates has m times the weight of one: `weights=m` in an unweighted fit,
-            and otherwise as in `weights=lambda x: m / x**2`. `sigma` is only for a fit that had it.
+            and otherwise as in `weights=lambda x: m / x**2`. A fit that had `sigma` takes only
+            `sigma`, which for such a mean is that of one replicate divided by √m.
         within : (low, high), optional
             Where to look for x on a curve or a polynomial. By default that is the range of the
             fit, and then beyond it for as long as the curve is monotonic. Many fits keep no range,
@@ -535,7 +536,8 @@ class Fit(Result[N]):
         from .._present.datasets import fits_to_xarray
 
         errors = describe_errors(self._cov, self._cluster_label)
-        return fits_to_xarray(self._exported_fields(), self._layout, self._terms, errors)
+        fields, is_within = self._exported_fields(), not self._is_lazy and bool(self._fixed_effects)
+        return fits_to_xarray(fields, self._layout, self._terms, errors, is_within)
 
     def _frame_of_fits(self, fields: dict[str, PerFit], library: str | None) -> Any:
         from .._present.export import fits_to_frame

@@ -235,6 +235,13 @@ def test_a_table_of_many_fits_takes_no_level(kind):
         results(by=TABLE["k"])[kind].summary(level=0.9)
 
 
+@pytest.mark.parametrize("method", ["prediction_band", "calibrate"])
+def test_a_fit_with_sigma_refuses_a_new_points_weights(method):
+    """They would be read as 1 / σ², so weights=3 for three replicates would depend on y's unit."""
+    with pytest.raises(ValueError, match="divided by sqrt"):
+        getattr(fit(X, Y, sigma=0.5), method)(2, weights=3)
+
+
 def test_keywords_that_a_plot_or_the_workings_would_not_use():
     with pytest.raises(ValueError, match="pass x and y, or data, too"):
         fit(X, Y, weights=W).workings(weights=W)

@@ -42,7 +42,8 @@ def results():
 def assert_same_result(got, wanted, at):
     assert got.summary() == wanted.summary()
     assert got.predict(at) == approx(wanted.predict(at), rel=1e-13, abs=0, nan_ok=True)
-    bands = [np.array(result.prediction_band(at, weights=2)) for result in (got, wanted)]
+    noise = {"sigma" if wanted.cov == "sigma" else "weights": 2}
+    bands = [np.array(result.prediction_band(at, **noise)) for result in (got, wanted)]
     assert bands[0] == approx(bands[1], rel=1e-11, abs=0, nan_ok=True)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx, importorskip
 
-from fastreg import fit, fit_curve, fit_polynomial
+from fastreg import fit, fit_curve, fit_multiple, fit_polynomial
 
 xr = importorskip("xarray")
 TIME = np.arange("2000", "2012", dtype="M8[Y]").astype("M8[ns]")
@@ -58,3 +58,10 @@ def test_the_epoch_of_another_calendar_and_of_numbers():
     dates = [cftime.Datetime360Day(1850 + k, 7, 1) for k in range(12)]
     assert fit(dates, VALUES, axis=0).to_xarray().intercept.epoch_calendar == "360_day"
     assert "epoch" not in fit(np.arange(12), VALUES, axis=0).to_xarray().attrs
+
+
+def test_a_field_says_what_its_model_changes_about_it():
+    x, y = np.arange(12), VALUES[:, 0]
+    assert "fixed effects" in fit_multiple(x, y, absorb=x % 2).to_xarray().r_squared.long_name
+    assert "straightened" in MODELS["curve"](x, y).to_xarray().r_squared.long_name
+    assert MODELS["polynomial"](TIME, y).to_xarray().p_values.epoch == "1970-01-01"

@@ -50,7 +50,7 @@ class Weighting(NamedTuple):
             if terms.weighted:
                 raise ValueError(
                     "this fit is weighted, so a new observation's scatter depends on its weight: "
-                    "pass weights=, on the scale of those fitted, or sigma= if the fit had that"
+                    "pass sigma= if the fit had that, or else weights= on the scale of its own"
                 )
             return at_weight_1
         weights = self.as_weights(column, terms)
@@ -135,7 +135,12 @@ def resolve_weights(
 def resolve_new_weights(
     fit: Result, weights: object, sigma: object, data: object
 ) -> tuple[Weighting, Any]:
-    """Resolve the weights of new observations, which may have `sigma` only if the fit had it."""
+    """Resolve the weights of new observations, which are `sigma` if and only if the fit had it."""
+    if weights is not None and sigma is None and fit._cov == "sigma":
+        raise ValueError(
+            "this fit was given sigma, so pass the new observation's sigma= and not weights=. For "
+            "the mean of m replicates, that is the sigma of one divided by sqrt(m)"
+        )
     if sigma is not None and fit._cov != "sigma":
         raise ValueError(
             "sigma= is for a fit that was given sigma. This one estimates the scatter, so pass "
