@@ -9,6 +9,7 @@ from .._core import Solution
 from .._data.column import Column
 from .._data.convert import as_column, as_vectors
 from .._model.inputs import Inputs
+from .._model.spec import CLASSICAL, remember
 from .._model.variables import Floats, ValueRange
 from .._results.line import Line
 from .._results.prediction.alignment import Aligned
@@ -52,7 +53,8 @@ def fit_semi_averages(
         slope = y_difference / x_difference
     solution = Solution.through(line.x_pivot(), line.y_pivot(), slope)
     solution.workers = least_squares._solution.workers
-    return Line._of(solution, least_squares._terms)
+    remembered = remember(Inputs(x, y), CLASSICAL, None, data)
+    return Line._of(solution, least_squares._terms._replace(remembered=remembered))
 
 
 def _side_of_mean(dx: Floats, dy: Floats, x: Column, x_range: ValueRange) -> Column:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from .report import CoefficientRow, TextTable, digits_for
 
-_STATISTICS = {
-    "r_squared": "R²",
-    "within_r_squared": "within R²",
-    "adj_r_squared": "adjusted R²",
-    "adj_within_r_squared": "adjusted within R²",
-    "residual_std": "residual std",
-    "aic": "AIC",
+# These are the rows that each statistic may have, by their keys in `ComparedFit.statistics`.
+STATISTICS = {
+    "n": {"n": "n"},
+    "r_squared": {"r_squared": "R²", "within_r_squared": "within R²"},
+    "adj_r_squared": {"adj_r_squared": "adjusted R²", "adj_within_r_squared": "adjusted within R²"},
+    "residual_std": {"residual_std": "residual std"},
+    "aic": {"aic": "AIC"},
 }
 _MOST_OMITTED_NAMES = 6
 
@@ -24,15 +24,13 @@ class ComparedFit(NamedTuple):
 
     title: str
     y: str
-    n: int
-    is_weighted: bool
     coefficients: Mapping[Name, CoefficientRow]
     # This maps each key that has fixed effects to its coefficients, which are none if it was
     # absorbed. A categorical predictor counts as such a key.
     fixed_effects: Mapping[str, Sequence[str]]
     cluster_names: Sequence[str]  # empty if the keys of the clusters had no names
     cluster_count: int | None
-    statistics: Mapping[str, float]  # some of `_STATISTICS`
+    statistics: Mapping[str, float]  # some of those in `STATISTICS`
     notes: Sequence[str]
 
 
@@ -70,11 +68,12 @@ def comparison_blocks(
     labels: Labels,
     digits: int,
     stars: Sequence[float],
+    statistics: Sequence[str],
 ) -> tuple[TextTable, str]:
     """Return a table with a column for each fit, and its notes.
 
-    `shown` are the coefficients to list. A p-value gets a star for each of `stars` that it is
-    below, and those descend.
+    `shown` are the coefficients to list, and `statistics` are keys of `STATISTICS`. A p-value gets
+    a star for each of `stars` that it is below, and those descend.
     """
     listed = set(shown)
     unlisted_keys = dict.fromkeys(
@@ -84,7 +83,7 @@ def comparison_blocks(
         [[labels.of_heading("y"), *(labels.of_variable(fit.y) for fit in fits)]],
         [row for name in shown for row in _coefficient_rows(fits, name, labels, digits, stars)],
         list(_design_rows(fits, unlisted_keys, labels)),
-        [[labels.of_heading(title), *cells] for title, *cells in _statistic_rows(fits, digits)],
+        [row for name in statistics for row in _statistic_rows(fits, name, labels, digits)],
     ]
     rows: list[list[str]] = []
     rules = []
@@ -133,17 +132,19 @@ def _design_rows(
         yield [labels.of_heading("clusters"), *cells]
 
 
-def _statistic_rows(fits: Sequence[ComparedFit], digits: int) -> Iterator[list[str]]:
-    """Yield n, and each statistic that some fit has. AIC needs unweighted fits of one y."""
-    yield ["n", *(f"{fit.n:,}" for fit in fits)]
-    has_aic = len({(fit.y, fit.n) for fit in fits}) == 1 and not any(f.is_weighted for f in fits)
-    for field, title in _STATISTICS.items():
-        values = [fit.statistics.get(field) for fit in fits]
-        if any(value is not None for value in values) and (has_aic or field != "aic"):
-            yield [
-                title,
-                *("" if value is None else _format_cell(value, digits) for value in values),
-            ]
+def _statistic_rows(
+    fits: Sequence[ComparedFit], name: str, labels: Labels, digits: int
+) -> Iterator[list[str]]:
+    """Yield a row for each form of a statistic that some fit has."""
+
+    def cell(value: float | None) -> str:
+        if value is None:
+            return ""
+        return f"{value:,}" if name == "n" else _format_cell(value, digits)
+
+    for field, heading in STATISTICS[name].items():
+        if any(cells := [cell(fit.statistics.get(field)) for fit in fits]):
+            yield [labels.of_heading(heading), *cells]
 
 
 def _notes(fits: Sequence[ComparedFit]) -> Iterator[str]:

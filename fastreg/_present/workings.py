@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -55,7 +56,8 @@ class _Writer:
         self.fit = fit
         # A reader who repeats a step must get its result, and see the slope down to its error.
         needed = max(10 + line_offset_digits(fit), digits_for(fit.slope, fit.slope_stderr))
-        self.digits, self.is_rounded = digits or min(needed, 16), digits is not None
+        self.full_digits = max(min(needed, 16), digits or 0)
+        self.digits, self.is_rounded = digits or self.full_digits, digits is not None
         # A short-cut formula is shown only if its result would keep two of those digits.
         self.most_cancelled = max(min(_MOST_CANCELLED_DIGITS, self.digits - 2), 0)
         self.is_weighted = fit.terms.weighted or fit.decays
@@ -213,9 +215,11 @@ class _Writer:
             header = ["x", "y", "w", *header]
             columns = [x, y, weights, *columns]
             sums = ["", "", self.figure(self.fit.weight), *sums]
+        # The first two columns are the caller's own x and y, which are never rounded further.
+        as_given = partial(format_number, digits=self.full_digits)
         body = [
-            [k + 1, *map(self.figure, row)]
-            for k, row in zip(shown, np.transpose(columns), strict=True)
+            [k + 1, *map(as_given, row[:2]), *map(self.figure, row[2:])]
+            for k, row in zip(shown, np.transpose(columns).tolist(), strict=True)
         ]
         if is_long:
             body.insert(_FIRST_ROWS, ["…"] * len(body[0]))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.options import as_digits
+from .._base.options import as_digits, as_flag, check_choice
 from .._data.labels import format_names
-from .._present.comparison import ComparedFit, Labels, Name, comparison_blocks
+from .._present.comparison import STATISTICS, ComparedFit, Labels, Name, comparison_blocks
 from .._present.report import Report, errors_note
 from .curve_fit import CurveFit
 from .distributions import checked_level, t_multiplier
@@ -73,12 +73,13 @@ def compare(
     labels: Mapping[str, str] | None = None,
     digits: int = 4,
     stars: bool | float | Sequence[float] = True,
+    statistics: str | Sequence[str] | None = None,
+    notes: bool = True,
 ) -> Comparison:
     """Return a regression table, with a column for each fit.
 
     Each coefficient stands above its standard error. Below them are each fit's fixed effects and
-    clusters, its number of rows and its R². AIC is shown only where it can be compared, which is
-    for unweighted fits of the same y to the same number of rows.
+    clusters, and then statistics such as its number of rows and its R².
 
     Parameters
     ----------
@@ -99,6 +100,12 @@ def compare(
     stars : bool or list of float
         An estimate gets a star for each of these levels that its p-value is below. True stands
         for 0.05, 0.01 and 0.001, and False for none.
+    statistics : str or list of str, optional
+        The statistics to show, in this order, from "n", "r_squared", "adj_r_squared",
+        "residual_std" and "aic". By default they are all shown, but AIC only where it can be
+        compared. That is for unweighted fits of the same y to the same number of rows.
+    notes : bool
+        Whether to follow the table with notes on the standard errors, the stars and so on.
 
     Examples
     --------
@@ -115,10 +122,13 @@ def compare(
     """
     titles, given = zip(*_with_titles(fits), strict=True)
     linear = [*map(_linear_fit, given)]
-    shown, texts = _shown_names(linear, keep), _checked_labels(labels)
+    shown, texts = _shown_names(linear, keep), _checked_labels(labels, linear)
     labeller = Labels(texts, {name for fit in linear for name in _variable_names(fit)})
     columns = [_column(title, fit, labeller) for title, fit in zip(titles, linear, strict=True)]
-    blocks = comparison_blocks(columns, shown, labeller, as_digits(digits), _star_levels(stars))
+    listed = _shown_statistics(linear, statistics)
+    blocks = comparison_blocks(
+        columns, shown, labeller, as_digits(digits), _star_levels(stars), listed
+    )
     if texts and not labeller.any_used:
         names = dict.fromkeys(name for fit in linear for name in _variable_names(fit))
         raise ValueError(
@@ -129,7 +139,7 @@ def compare(
     plotted = [name for name in shown if name is not None or keep is not None]
     absent = None, np.nan, np.nan
     rows = [[column.coefficients.get(name, absent) for name in plotted] for column in columns]
-    table = Comparison.of(*blocks)
+    table = Comparison.of(*(blocks if as_flag("notes", notes) else blocks[:1]))
     table._plotted = {
         "titles": list(titles),
         "degrees_of_freedom": [float(fit.df_inference) for fit in linear],
@@ -178,6 +188,9 @@ def _shown_names(fits: Sequence[LinearFit], keep: object) -> list[Name]:
         names = fit._terms.names
         for term, indexes in fit._terms.indexes_by_name().items():
             known.setdefault(term, []).extend(names[k - 1] for k in indexes)
+        for key, levels in _fixed_effects(fit).items():
+            if levels:
+                known.setdefault(key, []).extend(levels)
     if intercept:
         known.setdefault("intercept", []).extend(intercept)
     for term in wanted:
@@ -188,12 +201,29 @@ def _shown_names(fits: Sequence[LinearFit], keep: object) -> list[Name]:
     return list(dict.fromkeys(name for term in wanted for name in known[term]))
 
 
-def _checked_labels(labels: object) -> dict[str, str]:
+def _shown_statistics(fits: Sequence[LinearFit], statistics: object) -> list[str]:
+    """Return the statistics to list, which by default include AIC only if it can be compared."""
+    has_one_y = len({(fit._terms.y.label, fit.n) for fit in fits}) == 1
+    has_aic = has_one_y and not any(fit._terms.weighted or fit._decays for fit in fits)
+    if statistics is None:
+        return [name for name in STATISTICS if has_aic or name != "aic"]
+    names: Any = statistics if isinstance(statistics, list | tuple) else [statistics]
+    for name in names:
+        check_choice("statistics", name, tuple(STATISTICS))
+    if "aic" in names and not has_aic:
+        raise ValueError("AIC can be compared only between unweighted fits of one y and one n")
+    return list(names)
+
+
+def _checked_labels(labels: object, fits: Sequence[LinearFit]) -> dict[str, str]:
+    """Return the labels by name. A formula's term such as C(g) takes the label of its column."""
     if labels is None:
         return {}
-    if not isinstance(labels, Mapping):
+    if not isinstance(labels, Mapping) or not all(isinstance(v, str) for v in labels.values()):
         raise TypeError(f"labels must be a dictionary from names to text, not {labels!r}")
-    return {str(name): str(label) for name, label in labels.items()}
+    texts = {str(name): label for name, label in labels.items()}
+    terms = (pair for fit in fits for pair in _categorical_terms(fit).items())
+    return {term: texts[key] for term, key in terms if key in texts} | texts
 
 
 def _star_levels(stars: object) -> list[float]:
@@ -209,18 +239,32 @@ def _star_levels(stars: object) -> list[float]:
     return sorted({*map(float, levels)}, reverse=True)
 
 
+def _categorical_terms(fit: LinearFit) -> dict[str, str]:
+    """Map each categorical predictor or term to the name of its key, such as "C(g)" to "g"."""
+    keys = {factor.label: factor.label for factor in fit._terms.factors}
+    if not (formula := fit._terms.formula):
+        return keys
+
+    def column_of(factor: str) -> str:
+        columns = (own for own in formula.columns if factor.startswith((f"C({own})", f"C({own},")))
+        return next(columns, factor)
+
+    for term in formula.terms:
+        factors = [term] if term in formula.levels else term.split(":")
+        if all(factor in formula.levels for factor in factors):
+            keys[term] = ":".join(map(column_of, factors))
+    return keys
+
+
 def _fixed_effects(fit: LinearFit) -> dict[str, Sequence[str]]:
-    """Map a fit's absorbed keys and its categorical predictors to their coefficients' names."""
-    terms, absorbed = fit._terms, fit._fixed_effects
-    columns = {factor.label: factor.label for factor in terms.factors}
-    if formula := terms.formula:
-        plain = {f"C({name})": name for name in formula.columns}
-        columns |= {term: plain.get(term, term) for term in formula.terms if term in formula.levels}
-    names, indexes = terms.names, terms.indexes_by_name()
-    return {
-        **{name: [] for name, *_ in (absorbed.layout.key_columns if absorbed else ())},
-        **{name: [names[k - 1] for k in indexes[term]] for term, name in columns.items()},
-    }
+    """Map each key that has fixed effects to its coefficients' names. An absorbed key has none."""
+    names, indexes, absorbed = fit._terms.names, fit._terms.indexes_by_name(), fit._fixed_effects
+    effects: dict[str, Sequence[str]] = {}
+    if absorbed:
+        effects = {name: [] for name, *_ in absorbed.layout.key_columns}
+    for term, key in _categorical_terms(fit).items():
+        effects[key] = [names[k - 1] for k in indexes[term]]
+    return effects
 
 
 def _cluster_names(fit: LinearFit) -> Sequence[str]:
@@ -249,18 +293,19 @@ def _column(title: str, fit: LinearFit, labels: Labels) -> ComparedFit:
         notes.append(fit._errors_note())
     if fit._solution.status:
         notes.append(f"No fit: {fit.status.name}")
-    within = "within_" if fit._fixed_effects else ""
+    within, effects = "within_" if fit._fixed_effects else "", _fixed_effects(fit)
+    if within and len(effects) > 1:
+        absorbed = labels.of_variable(next(iter(effects)))
+        notes.append(f"Within R² is net of the fixed effects for {absorbed} only")
     statistics = {f"{within}r_squared": fit.r_squared, f"adj_{within}r_squared": fit.adj_r_squared}
     names: list[Name] = [None, *terms.names] if fit.has_intercept else [*terms.names]
     return ComparedFit(
         title=title,
         y=terms.y.label,
-        n=fit.n,
-        is_weighted=terms.weighted or fit._decays,
         coefficients=dict(zip(names, fit._coefficient_rows(0.95), strict=True)),
-        fixed_effects=_fixed_effects(fit),
+        fixed_effects=effects,
         cluster_names=_cluster_names(fit),
         cluster_count=fit.n_clusters,
-        statistics=statistics | fit._fields("residual_std", "aic"),
+        statistics=statistics | fit._fields("n", "residual_std", "aic"),
         notes=notes,
     )

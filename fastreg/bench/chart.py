@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from .._base.extras import require
-from .timing import duration
 from .workloads import FLOORS, OURS, Result, Score
 
 
@@ -28,14 +27,13 @@ def save_chart(results: Sequence[Result], machine: dict[str, Any], path: Path) -
     bars = ax.barh([result["title"] for result in results], ratios, 0.65)
     numbers = ax.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=4, weight="bold")
     for number, peer in zip(numbers, peers, strict=True):
-        times = duration(peer["seconds"] / peer["ratio"]), duration(peer["seconds"])
-        text = "  {}, against {}".format(*times).replace(" us", " µs") + f" for {peer['name']}"
-        ax.annotate(text, (1, 0.5), xycoords=number, va="center", color="0.35", fontsize="small")
+        text = f" as fast as {peer['name']}"
+        ax.annotate(text, (1, 0.5), xycoords=number, va="center", color="0.35")
     ax.set(xlim=(0, 1.05 * max(ratios)), xticks=[])
     ax.invert_yaxis()
     ax.tick_params(length=0)
     ax.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle("fastreg's speed-up over the next fastest library", weight="bold")
+    figure.suptitle("fastreg against the next fastest library", weight="bold")
     figure.supxlabel(
         f"{machine['cpu']}, {machine['simd']} path, {machine['workers']} threads",
         color="0.35",

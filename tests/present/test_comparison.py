@@ -107,6 +107,28 @@ def test_a_categorical_predictor_counts_as_fixed_effects():
         assert by_heading(table)["firm fixed effects"] == ["yes", "yes", "no"]
 
 
+def test_a_categorical_term_goes_by_the_name_of_its_column():
+    importorskip("formulaic")
+    fits = [
+        fit_formula("y ~ a + C(sector, contr.treatment('mine'))", DATA),
+        fit_multiple(["a"], "y", data=DATA, absorb="sector"),
+        fit_formula("y ~ a + C(firm):C(sector)", DATA),
+    ]
+    rows = by_heading(compare(fits, keep="a"))
+    assert rows["sector fixed effects"] == ["yes", "yes", "no"]
+    assert rows["firm:sector fixed effects"] == ["no", "no", "yes"]
+    rows = by_heading(compare(fits[:1], keep="sector", labels={"sector": "Trade"}))
+    assert [*rows][1:4] == ["Trade[T.bank]", "Trade[T.farm]", "Trade[T.shop]"]
+
+
+def test_statistics_and_notes_can_be_chosen():
+    fits = [fit("a", "y", data=DATA), fit_multiple(["a", "sector"], "y", data=DATA, absorb="firm")]
+    table = compare(fits, statistics=["r_squared", "n"], notes=False)
+    assert [*by_heading(table)][-4:] == ["firm fixed effects", "R²", "within R²", "n"]
+    assert table.splitlines()[-1].split() == ["n", "60", "60"]
+    assert "(2): Within R² is net of the fixed effects for firm only" in compare(fits)
+
+
 def awkward_table():
     return compare({"A & B": fit("a", "y", data=DATA)}, labels={"a": r"50% $\x_{<b>"})
 
@@ -141,6 +163,9 @@ def test_booktabs_compiles(tmp_path):
         ([fit(X, Y)], {"keep": []}, ValueError, "keep must be"),
         ([fit(X, Y)], {"labels": {"z": "Z"}}, ValueError, "labels names nothing"),
         ([fit(X, Y)], {"labels": ["X"]}, TypeError, "labels must be a dictionary"),
+        ([fit(X, Y)], {"labels": {"AIC": None}}, TypeError, "from names to text"),
+        ([fit(X, Y)], {"statistics": "bic"}, ValueError, "statistics must be one of"),
+        ([fit(X, Y, weights=X)], {"statistics": ["aic"]}, ValueError, "AIC can be compared only"),
         ([fit(X, Y)], {"stars": [0.95]}, ValueError, "significance levels below 0.5"),
     ],
 )

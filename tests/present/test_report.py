@@ -109,6 +109,8 @@ def test_workings_round_to_the_digits_asked_for():
     text = fit([1, 2, 3, 4, 5], [1, 1, 2, 2, 4]).workings(digits=3)
     assert "SE(b) = s / √Sxx = 0.606 / √(10) = 0.191" in text
     assert "Σx² = 1090000" in fit(np.multiply(X, 100), Y).workings(digits=2)
+    y = [1001.2, 1001.4, 1001.5, 1001.9]
+    assert [float(row[2]) for row in words(fit(X, y).workings(X, y, digits=3))[1:5]] == y
     with pytest.raises(ValueError, match="digits"):
         fit(X, Y).workings(digits=0)
 

@@ -114,7 +114,9 @@ def fit_label(
     That is its name and equation, and then its χ² if it has one, or its R² if it is alone.
     """
     assert fit.equation is not None
-    letters = "yx" if is_x_on_y else "xy"
+    labels = fit.terms.x.label, fit.terms.y.label
+    is_swapped = labels == ("y", "x") or (is_x_on_y and labels != ("x", "y"))
+    letters = "yx" if is_swapped else "xy"
     lines = _equation_lines(fit, fit.equation, digits, shows_names and not name, letters)
     if fit.chi_squared:
         chi_squared, df = fit.chi_squared

@@ -94,6 +94,11 @@ def _split_weights(given: RowArguments, style: Style) -> tuple[RowArguments, dic
         if value is None:
             continue
         if isinstance(value, str) or (not callable(value) and as_column(value, name).values.ndim):
+            if style.band == "prediction":
+                raise ValueError(
+                    f"a prediction band needs the {name} of a new point, as one number or a "
+                    f"function of x. To show each row's {name} too, fit and plot with data="
+                )
             new_point[name] = None
         elif style.band == "prediction":
             given = given._replace(**{name: None})

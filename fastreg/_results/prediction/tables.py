@@ -144,12 +144,28 @@ def find_arguments_in(table: object, fit: Result, values: Mapping[str, Any]) -> 
     if fit._fixed_effects and "absorb" not in values:
         _require_named(terms, "absorb", "pass the keys, or their name, as absorb=")
         values["absorb"] = fit._fixed_effects.layout.key_columns[0][0]
-    if terms.kind != "line" and not terms.degree and "x" in values and values["x"] is None:
-        _require_named(terms, "x", "it cannot find those columns; pass X")
-        values["x"] = table
+    if terms.kind != "line" and not terms.degree and "x" in values:
+        x = values["x"]
+        if x is None:
+            _require_named(terms, "x", "it cannot find those columns; pass X")
+            values["x"] = table
+        elif isinstance(x, list | tuple) and x and all(isinstance(name, str) for name in x):
+            values["x"] = _columns_as_predictors(table, terms, x)
     if terms.formula and "y" in values and values["y"] is None:
         values["y"] = table
     return find_columns_in(table, terms, fit._alignment, values)
+
+
+def _columns_as_predictors(table: object, terms: Terms, names: Sequence[str]) -> dict[str, Any]:
+    """Return the named columns under the names of the predictors that they stand for, in order."""
+    if terms.formula:
+        raise TypeError("a formula finds its own columns in data, so it takes no list of names")
+    labels = [variable.label for variable in terms.as_given().xs]
+    if len(names) != len(labels):
+        raise ValueError(f"X names {len(names)} columns, but the predictors are {labels}")
+    if set(names) == set(labels):  # Named columns are always matched by name, in any order.
+        names = labels
+    return {label: column_of(table, name) for label, name in zip(labels, names, strict=True)}
 
 
 def find_columns_in(

@@ -47,6 +47,22 @@ def test_each_way_of_giving_sigma():
         fit(X, Y).plot(X, Y, weights=SIGMA)
 
 
+def test_error_bars_beside_a_prediction_band():
+    line = fit("x", "y", data=COLUMNS, sigma="s")
+    ax = line.plot(data=COLUMNS, band="prediction", sigma=2)
+    assert segments(ax)[0] == approx(bars(X, Y, SIGMA))
+    top = ax.collections[-1].get_paths()[0].vertices[:, 1].max()
+    assert top == approx(line.prediction_band(8, sigma=2).high)
+    with pytest.raises(ValueError, match="needs the sigma of a new point"):
+        line.plot(X, Y, band="prediction", sigma=SIGMA)
+
+
+def test_a_row_whose_sigma_is_missing_is_a_cross():
+    sigma = np.where(X == 4, np.nan, SIGMA)
+    ax = fit(X, Y, sigma=sigma, nan_policy="omit").plot(X, Y, sigma=sigma)
+    assert markers(ax)[0].tolist() == [[4, 8]] and len(segments(ax)[0]) == 5
+
+
 def test_error_bars_of_groups_series_times_and_incomplete_rows():
     a, b = segments(fit("x", "y", data=COLUMNS, sigma="s", by="k").plot(data=COLUMNS))
     assert np.r_[a, b] == approx(bars(X, Y, SIGMA)[[0, 2, 4, 1, 3, 5]])
@@ -66,6 +82,11 @@ def test_the_legend_has_the_chosen_standard_error():
     wanted = rf"({known.params[1]:.2f} \pm {known.bse[1]:.2f})"
     assert wanted in legend(fit(X, Y, cov="HC3").plot(X, Y))[0]
     assert "pm" not in "".join(legend(fit(X, 0.1 * X).plot(X, 0.1 * X)))
+
+
+def test_the_line_of_x_on_y_keeps_its_letters():
+    ax = fit(X, Y).x_on_y().plot(Y, X, x_on_y=True)
+    assert [label[:4] for label in legend(ax)[:2]] == ["$x =", "$y ="] and ax.get_ylabel() == "x"
 
 
 def test_axes_carry_units():
@@ -106,6 +127,8 @@ def test_a_given_line():
     assert drawn(guess.plot(xlim=(0, 3)).lines[0])[:, -1].tolist() == [3, 7]
     halves = fit_semi_averages(DAYS, Y)
     assert drawn(halves.plot(DAYS, Y).lines[0])[1][0] == approx(halves.predict(DAYS[0]))
+    named = fit_semi_averages("x", "y", data=COLUMNS).plot(data=COLUMNS)
+    assert markers(named)[0] == approx(np.c_[X, Y])
     with pytest.raises(ValueError, match="does not know the range of x"):
         guess.plot()
 

@@ -314,3 +314,18 @@ def test_order_beside_other_keys_errors_and_libraries():
     assert fits.to_frame("pyarrow")["size"].type.ordered
     unordered = data.assign(size=data["size"].cat.as_unordered())
     assert fit("temp", "sold", by="size", data=unordered).keys.tolist() == sorted(SIZES)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("rows", [{}, {"by": "k"}, {"window": 9}])
+def test_other_columns_stand_for_a_models_predictors(library, rows):
+    a, b, c, y = np.random.default_rng(0).normal(size=(4, 20))
+    columns = {"a": a, "b": b, "c": c, "y": y, "k": np.arange(20) % 2}
+    table = importorskip(library).DataFrame(columns)
+    model = fit_multiple(["a", "b"], "y", data=table, **rows)
+    own = model.for_key(columns["k"]) if "by" in rows else model
+    for names, values in [(["c", "b"], np.c_[c, b]), (["b", "a"], np.c_[a, b])]:
+        wanted = own.intercept + (own.coef * values).sum(axis=1)
+        assert model.predict(names, data=table).to_numpy() == approx(wanted, nan_ok=True)
+    with pytest.raises(ValueError, match="X names 1 columns, but the predictors are"):
+        model.predict(["c"], data=table)
