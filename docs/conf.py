@@ -5,6 +5,8 @@ import fastreg
 project, version = "fastreg", fastreg.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title, html_show_copyright = "furo", f"fastreg {version}", False
+html_static_path, html_css_files = ["style.css"], ["style.css"]
+smartquotes = False  # Curly quotes around "HAC" in a docstring could not be pasted into code.
 myst_heading_anchors = 3
 default_role = "literal"
 napoleon_use_param = False  # a type such as "shape (n,)" names nothing to link to
