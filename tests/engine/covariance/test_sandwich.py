@@ -240,7 +240,9 @@ def test_known_errors_use_the_normal_distribution():
     model = fit_multiple(X, Y, sigma=2)
     assert (model.p_value, model.p_values[0]) == approx([line.p_value] * 2, rel=1e-10, abs=0)
     assert model.prediction_band(X.mean(), sigma=3) == approx((low, high))
-    assert line.calibrate(1.0, sigma=3) == line.calibrate(1.0, weights=1 / 9)
+    ends = np.array(line.calibrate(1.0, sigma=3)[1:3])
+    leverage = 1 / N + (ends - X.mean()) ** 2 / ((X - X.mean()) ** 2).sum()
+    assert abs(line.predict(ends) - 1) == approx(stats.norm.ppf(0.975) * np.sqrt(9 + 4 * leverage))
     assert fit([0, 1], [0, 3], sigma=1).slope_stderr == approx(np.sqrt(2))  # with no freedom left
 
 
