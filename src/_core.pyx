@@ -11,8 +11,9 @@ loads them, and it exports their public names. The folders are, from the bottom 
  arith/    Double-double arithmetic, scaling by powers of two, and moments with their merge.
  runtime/  Jobs, the thread pool that runs their tasks, and scratch memory.
  read/     Reading columns of any dtype as doubles; group keys; the scan of rows by group.
- line/     The tuned path for one predictor: summing, solving, storing and predicting.
+ line/     The tuned path for one predictor: summing, solving and storing.
  model/    The general path for multiple and polynomial regression, fixed effects and decay.
+ predict/  Fitted values, residuals and bands of lines and models at new points.
  modes/    Jobs for many fits: along an axis, by group, and lines in windows of rows.
  windows/  The job for any model in rolling, timed, expanding or decaying windows.
  scores/   Inference: the meat of sandwich covariances, and p-values of t.
@@ -37,10 +38,12 @@ PARTS = """
     read.columns read.sequences
     read.tiles read.blocks read.staging read.keys read.key_indexer read.sorted_keys
     read.csv_characters read.text read.group_scan read.elementwise read.log_sigmas read.magnitudes
-    line.block line.accumulate line.solution line.one_fit line.store line.predict_lines
-    model.form model.basis model.powers model.ldl model.finalise model.fixed_effects
+    line.block line.accumulate line.solution line.one_fit line.store
+    model.form model.model_store
+    model.basis model.powers model.ldl model.finalise model.fixed_effects
     model.aggregate model.float64_solver model.shared_design model.one_model
-    model.merging model.decay model.moments_arrays model.predict_models
+    model.merging model.decay model.moments_arrays
+    predict.predict_job predict.predict_arrays
     modes.grid modes.axis modes.rolling modes.groups modes.refine_groups
     modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.window_bounds windows.interiors windows.windows_job windows.outputs

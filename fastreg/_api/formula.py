@@ -19,6 +19,7 @@ from .._model.remembered import with_fingerprint
 from .._model.spec import CovarianceType, remember, window_of
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
+from .._results.restricted import restricted, unrestricted
 from .._sources.select import labels_in_file, load_inputs
 from .line import ForMany, ForOne
 from .models import fit_multiple
@@ -88,7 +89,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     if options.has_per and not any(column.clock for column in (*xs.values(), y)):
         _check_counts_times(parsed, given)
         del keywords["per"]
-    model = fit_multiple(xs, y, **keywords | found._replace(x=None).given())
+    model, only = unrestricted(fit_multiple(xs, y, **keywords | found._replace(x=None).given()))
 
     # The predictors may be made of dates without being dates, so that their order is unchecked.
     if model.cov == "HAC" and not date_variables(model._terms.xs):
@@ -106,7 +107,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
         times = as_column(found.on, "on") if kept.on else None
         kept = with_fingerprint(kept, groups, times, _as_columns(given))
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
-    return model
+    fits: ModelFit = restricted(model, only)
+    return fits
 
 
 def _as_columns(given: dict[str, Any]) -> list[Column]:

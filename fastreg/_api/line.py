@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypedDict, Unpack, overload
 
@@ -43,6 +43,7 @@ class ForOne(Shared, total=False):
     by: None
     window: None
     halflife: None
+    only: None
 
 
 class ForMany(Shared, total=False):
@@ -52,6 +53,7 @@ class ForMany(Shared, total=False):
     by: Any
     window: Any
     halflife: Any
+    only: str | Sequence[str] | None
 
 
 @cache
@@ -87,6 +89,7 @@ def fit(
     per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
+    only: str | Sequence[str] | None = None,
 ) -> LineFit:
     """Fit y = intercept + slope × x by least squares.
 
@@ -145,6 +148,9 @@ def fit(
         Show a progress bar. It counts the rows of a stream or the tasks of a Dask collection, and
         has a single step for data in memory. A Dask-backed cube is then fitted at once; otherwise
         its fits are lazy.
+    only : str or list of str, optional
+        For many fits, the fields and methods that you will use, such as "slope". The result stores
+        only what those need, which saves memory and time. Using any other is a ValueError.
 
     Raises
     ------
@@ -164,6 +170,7 @@ def fit(
         axis is by is window is halflife is on is min_periods is lags is cluster is per is None
         and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
         and progress is False
+        and only is None
     ):
         fit_arrays = LINE_OF_ARRAYS.run  # Calling it as a method would be slower.
         if data is sigma is None and LINE_OF_ARRAYS.is_enabled:
@@ -182,7 +189,7 @@ def fit(
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
     spec = fit_spec(
-        LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+        LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
     )
     line: LineFit = _general_path()(spec)
     return line

@@ -1,5 +1,6 @@
 """`fit_groups` and `fit_rolling`, which are short for `fit` with `by` and with `window`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._base.options import Cov, NanPolicy, as_options
@@ -26,6 +27,7 @@ def fit_groups(
     per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
+    only: str | Sequence[str] | None = None,
 ) -> LineFit[Floats]:
     """Fit a line to each group of rows; short for `fit(x, y, by=by)`.
 
@@ -51,7 +53,7 @@ def fit_groups(
     if by is None:
         raise TypeError("by must have a key for each row; for one line, call fit")
     inputs = Inputs(x, y, weights, sigma, by, cluster=cluster)
-    spec = fit_spec(LINE, inputs, None, None, None, None, data, cov, lags, options, progress)
+    spec = fit_spec(LINE, inputs, None, None, None, None, data, cov, lags, options, progress, only)
     lines: LineFit = run(spec)
     return lines
 
@@ -76,6 +78,7 @@ def fit_rolling(
     nan_policy: NanPolicy = "raise",
     per: str | None = None,
     workers: int | None = None,
+    only: str | Sequence[str] | None = None,
 ) -> LineFit[Floats]:
     """Fit a line to the window that ends at each row; short for `fit(x, y, window=window)`.
 
@@ -105,6 +108,6 @@ def fit_rolling(
         window = "expanding" if halflife is None else None
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options)
+    spec = fit_spec(LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, False, only)
     lines: LineFit = run(spec)
     return lines

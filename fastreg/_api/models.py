@@ -1,5 +1,6 @@
 """`fit_multiple`, `fit_polynomial` and `fit_curve`: the models other than a straight line."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack, overload
 
 from .._base.options import Cov, NanPolicy, as_integer, as_options
@@ -45,6 +46,7 @@ def fit_multiple(
     per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
+    only: str | Sequence[str] | None = None,
 ) -> ModelFit:
     """Fit y = intercept + X @ coef by least squares.
 
@@ -77,7 +79,7 @@ def fit_multiple(
     """
     if (
         axis is by is data is workers is lags is cluster is sigma is absorb is None
-        and window is halflife is on is min_periods is None
+        and window is halflife is on is min_periods is only is None
         and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
@@ -86,7 +88,7 @@ def fit_multiple(
     inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)
     options = as_options(intercept, nan_policy, per, workers)
     spec = fit_spec(
-        MULTIPLE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+        MULTIPLE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
     )
     model: ModelFit = run(spec)
     return model
@@ -122,6 +124,7 @@ def fit_polynomial(
     per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
+    only: str | Sequence[str] | None = None,
 ) -> ModelFit:
     """Fit y = intercept + coef[0]·x + coef[1]·x² + … by least squares.
 
@@ -139,7 +142,7 @@ def fit_polynomial(
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
         axis is by is data is workers is lags is cluster is sigma is None
-        and window is halflife is on is min_periods is None
+        and window is halflife is on is min_periods is only is None
         and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))
@@ -149,7 +152,7 @@ def fit_polynomial(
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
     spec = fit_spec(
-        model, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+        model, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
     )
     polynomial: ModelFit = run(spec)
     return polynomial
@@ -185,6 +188,7 @@ def fit_curve(
     per: str | None = None,
     workers: int | None = None,
     progress: bool = False,
+    only: str | Sequence[str] | None = None,
 ) -> CurveFit:
     """Fit a curve by straightening it. The squares are minimised in the transformed space.
 
@@ -212,7 +216,7 @@ def fit_curve(
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
     spec = fit_spec(
-        line, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress
+        line, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
     )
     curve: CurveFit = run(spec)
     return curve

@@ -1,6 +1,7 @@
 """The form that every argument takes: its values, and all that its container said about them."""
 
 from collections.abc import Callable, Hashable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,6 +129,23 @@ def missing_rows(column: Column) -> NDArray[np.bool_]:
     values = column.values
     is_missing: NDArray[np.bool_] = np.isnan(nearest(values) if values.dtype.names else values)
     return is_missing if column.mask is None else is_missing | column.mask
+
+
+def merged_sizes(columns: Sequence[Column], axes: Sequence[int]) -> list[int]:
+    """Return the lengths of these axes, with those that every array steps through evenly as one.
+
+    The columns have one shape, and the axes run from the outermost to the innermost.
+    """
+    shape = columns[0].values.shape
+    axes = [k for k in axes if shape[k] != 1]
+    sizes = [shape[axes[0]]] if axes else []
+    for outer, inner in pairwise(axes):
+        arrays = [a for column in columns for a in (column.values, column.mask) if a is not None]
+        if all(a.strides[outer] == a.strides[inner] * shape[inner] for a in arrays):
+            sizes[-1] *= shape[inner]
+        else:
+            sizes.append(shape[inner])
+    return sizes
 
 
 def position(flat: int, shape: tuple[int, ...], first_row: int = 0) -> str:

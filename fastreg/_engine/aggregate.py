@@ -200,7 +200,7 @@ class Aggregate(NamedTuple):
         moments, terms = with_grand_means(final.moments, final.fixed_effects, final.terms)
         return final._replace(moments=moments, terms=terms)
 
-    def solve(self, options: Options, as_model: bool = False) -> Fits:
+    def solve(self, options: Options, will_be_scored: bool = False, as_model: bool = False) -> Fits:
         """Return the solved fits. A single fit raises a FitError if its rows do not determine it.
 
         With `as_model`, a line is solved as a multiple regression on one predictor.
@@ -211,8 +211,8 @@ class Aggregate(NamedTuple):
             decay = normalise_moments(self._form, moments, self.decay.weights)
         fits: Fits
         if as_model or terms.kind != "line":
-            indexes = np.arange(len(moments)).reshape(shape) if shape else None
-            fits = solve_models(moments, terms, options, indexes, self.layout, decay)
+            rows = shape or None
+            fits = solve_models(moments, terms, options, rows, self.layout, decay, will_be_scored)
             if self.fixed_effects:
                 fits.extra_intercepts = int(self.fixed_effects.is_kept.sum()) - 1
         elif shape:

@@ -1,45 +1,78 @@
 """Runs an elementwise function of the core over columns that broadcast together."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._base import pool
 from .._core import ElementwiseJob
-from .._data.column import Column
+from .._data.column import Column, merged_sizes
 from .._model.variables import Floats
 
 _SHORTEST_RUN = 32  # elements that are adjacent in memory; a shorter run is not worth starting
 
+JobType = TypeVar("JobType", bound=ElementwiseJob)
+
 
 def at_each_element(
-    job: type[ElementwiseJob],
-    columns: Sequence[Column],
+    job_type: type[JobType],
+    columns: Sequence[Column | None],
     outputs: int,
     workers: int | None,
     *settings: object,
-) -> list[Floats]:
-    """Return the job's float64 outputs, in the columns' broadcast shape and memory order.
+) -> tuple[list[Floats], JobType | None]:
+    """Return float64 outputs in the columns' broadcast shape and memory order, and the job.
 
-    `settings` are the job's own arguments, which follow its operands and its outputs.
+    `settings` are the job's own arguments, which follow its operands and its outputs. There is no
+    job if there are no elements.
     """
-    shape = columns[0].values.shape
-    if len(shape) < 2 and all(column.values.shape == shape for column in columns):
-        flat = [np.empty(shape or 1) for _ in range(outputs)]
-        columns = columns if shape else [column.viewed(np.ravel) for column in columns]
-        pool.run(job([column.source() for column in columns], flat, *settings), workers)
-        return flat if shape else [values[0] for values in flat]
-    arrays = [a for column in columns for a in (column.values, column.mask) if a is not None]
-    modes: Any = [["readonly"]] * len(arrays) + [["writeonly", "allocate"]] * outputs
-    dtypes: Any = [None] * len(arrays) + [float] * outputs
-    iterator = np.nditer([*arrays, *[None] * outputs], ["zerosize_ok"], modes, dtypes)
-    if iterator.itersize:
-        views = iterator.itviews
-        shape = views[0].shape
-        inner = len(shape) - 1 if shape[-1] >= _SHORTEST_RUN else shape.index(max(shape))
-        order = inner, *(k for k in range(len(shape)) if k != inner)
-        operands = (view.transpose(order) for view in views)
-        sources = [column.viewed(lambda _: next(operands)).source() for column in columns]
-        pool.run(job(sources, list(operands), *settings), workers)
-    return list(iterator.operands[len(arrays) :])
+    given = [column for column in columns if column is not None]
+    shapes = {column.values.shape for column in given}
+    shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    results = _allocate(shape, given, outputs)
+    if not results[0].size:
+        return results, None
+    targets = results
+    if len(shapes) > 1 or len(shape) != 1:
+        columns = [c and c.viewed(lambda array: _broadcast(array, shape)) for c in columns]
+        columns, targets = _along_memory(columns, results)
+    job = job_type([column and column.source() for column in columns], targets, *settings)
+    pool.run(job, workers)
+    return results, job
+
+
+def _broadcast(array: Any, shape: tuple[int, ...]) -> Any:
+    """Do as `np.broadcast_to` does, which takes microseconds, and do it quickly for one value."""
+    if array.shape == shape:
+        return array
+    if array.size == 1:
+        return np.ndarray(shape, array.dtype, array.reshape(1).copy(), 0, (0,) * len(shape))
+    return np.broadcast_to(array, shape)
+
+
+def _allocate(shape: tuple[int, ...], columns: Sequence[Column], count: int) -> list[Floats]:
+    """Return empty outputs in the memory order of the first column that has the whole shape."""
+    if len(shape) > 1:
+        for values in (column.values for column in columns):
+            if values.shape == shape and all(values.strides):
+                return [np.empty_like(values, np.float64, subok=False) for _ in range(count)]
+    return [np.empty(shape) for _ in range(count)]
+
+
+def _along_memory(
+    columns: Sequence[Column | None], outputs: list[Floats]
+) -> tuple[list[Column | None], list[Floats]]:
+    """Return views that have as few dimensions as possible, with the one to traverse first."""
+    shape, strides = outputs[0].shape, outputs[0].strides
+    if len(shape) == 1:
+        return list(columns), outputs
+    axes = sorted(range(len(shape)), key=lambda k: -strides[k])
+    sizes = merged_sizes([column for column in columns if column], axes) or [1]
+    inner = len(sizes) - 1 if sizes[-1] >= _SHORTEST_RUN else sizes.index(max(sizes))
+    order = inner, *(k for k in range(len(sizes)) if k != inner)
+
+    def arrange(array: Any) -> Any:
+        return array.transpose(axes).reshape(sizes).transpose(order)
+
+    return [column and column.viewed(arrange) for column in columns], [*map(arrange, outputs)]

@@ -65,12 +65,12 @@ def check_against_rows(problem: Problem, fits: Fits) -> Fits:
     if isinstance(fits, LineArray) and not fits.has_low_halves:
         return fits
     # For windows, reading y again is quicker than reading every fit.
-    if problem.window and not _spans_vast_range(problem):
+    if problem.window and not spans_vast_range(problem):
         return fits
     if (is_exact := _look_exact(fits)) is False:
         return fits
     indexes = np.flatnonzero(is_exact)
-    if not (len(indexes) and (problem.window or _spans_vast_range(problem))):
+    if not (len(indexes) and (problem.window or spans_vast_range(problem))):
         return fits
     is_lost = np.zeros(getattr(fits, "shape", ()), bool)
     suspects, rows = _suspects(fits, problem.terms, indexes), _Rows(problem, is_lost.shape)
@@ -155,7 +155,7 @@ def _has_zero(values: Floats) -> bool:
     return bool(np.count_nonzero(values) < values.size)
 
 
-def _spans_vast_range(problem: Problem) -> bool:
+def spans_vast_range(problem: Problem) -> bool:
     """Return whether y or the weights have a nonzero value that is tiny beside their largest."""
     observed, workers = problem.observed, problem.options.workers
     for column in filter(None, (observed.y, observed.weights)):

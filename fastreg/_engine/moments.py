@@ -20,7 +20,8 @@ from .._model.terms import Terms
 from .._model.variables import Floats
 from .checks import check_model_status, check_status, collinearity_error
 from .solutions.line_array import LineArray, LineOutput
-from .solutions.model_array import ModelArray, allocate_states, form_of
+from .solutions.model_array import ModelArray, form_of
+from .solutions.model_output import ModelOutput
 
 Moments = NDArray[np.uint8]  # of shape (fits, bytes): each row is the core's struct for one fit
 Fits = Solution | LineArray | ModelArray  # one solved line, many lines, or any number of models
@@ -161,24 +162,24 @@ def solve_models(
     moments: Moments,
     terms: Terms,
     options: Options,
-    indexes: NDArray[np.int64] | None = None,
+    indexes: NDArray[np.int64] | tuple[int, ...] | None = None,
     layout: Layout = ONE_FIT,
     decay: tuple[float, float] | None = None,
+    will_be_scored: bool = False,
 ) -> ModelArray:
     """Return a model for each row of `moments`.
 
-    `indexes` has the fits' shape, and gives each one's row. Without it there is a single fit, and
+    `indexes` gives each fit's row, as in `ModelArray`. Without it there is a single fit, and
     a FitError is raised if the rows do not determine it. `decay` is what `normalise_moments`
     returned for such a fit, if its rows decay.
     """
     form = form_of(terms, options.intercept, options.omits, indexes is None, decay is not None)
-    y_states, x_states = allocate_states(form, len(moments))
-    job = SolveJob(form, moments, y_states, x_states)
+    output = ModelOutput(form, len(moments), is_complete=indexes is None or will_be_scored)
+    job = SolveJob(form, moments, output.store)
     pool.run(job, options.workers)
+    models = output.array(indexes, layout, options.workers)
     if decay:
-        offsets = form.offsets()[0]
-        y_states[0, offsets["effective"]], y_states[0, offsets["unit"]] = decay
-    models = ModelArray(form, y_states, x_states, indexes, layout, options.workers)
+        models.numbers["effective"][0], models.numbers["unit"][0] = decay
     if indexes is None and (status := int(models.by_row("status")[0])):
         if status == Status.DEPENDENT_COLUMNS:
             sizes = job.dependency_sizes()

@@ -20,6 +20,7 @@ from .problem import Problem
 from .solutions.error_array import ErrorArray, ErrorTable
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
+from .solutions.needs import numbers_needed
 from .source import RowSource
 
 # A robust error that is less than this share of the classical one needs more digits of the
@@ -67,7 +68,7 @@ def run_pipeline(source: RowSource) -> Fitted:
     else:
         aggregate = source.reduce(accumulate).finalize(options)
         terms, fixed_effects = aggregate.terms, aggregate.fixed_effects
-        fits = aggregate.solve(options)
+        fits = aggregate.solve(options, covariance.is_robust)
 
     # Score. A sandwich estimator reads the rows a second time.
     errors: ErrorArray | None = None
@@ -80,6 +81,9 @@ def run_pipeline(source: RowSource) -> Fitted:
 
     if problem and aggregate:
         fits = check_against_rows(problem, fits)
+    if source.spec.only and not isinstance(fits, Solution) and fits.shape:
+        needed = numbers_needed(source.spec.only, terms)
+        fits = fits if needed is None else fits.keeping(needed)
     return Fitted(fits, terms, errors, fixed_effects)
 
 
@@ -118,7 +122,9 @@ def _robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> Error
     """Return the robust errors of the fits that were solved from an aggregate."""
     covariance = source.spec.covariance
     # Scores need a model's directions and every digit of its means, which a line does not store.
-    models = fits if isinstance(fits, ModelArray) else aggregate.solve(source.spec.options, True)
+    models = fits
+    if not isinstance(models, ModelArray):
+        models = aggregate.solve(source.spec.options, will_be_scored=True, as_model=True)
     assert isinstance(models, ModelArray)
     scorer = Scorer(models, aggregate.terms, covariance, aggregate.fixed_effects)
     table, label = error_table(scorer, source)

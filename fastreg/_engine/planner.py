@@ -104,7 +104,8 @@ def solve_from_moments(problem: Problem) -> LineArray | ModelArray:
     moments, terms, options = accumulate_moments(problem), problem.terms, problem.options
     if terms.kind == "line":
         return solve_lines(moments, terms, options, problem.layout, problem.in_fit_shape)
-    return solve_models(moments, terms, options, problem.fit_indexes(), problem.layout)
+    rows, will_be_scored = problem.fit_rows(), problem.needs_all_digits
+    return solve_models(moments, terms, options, rows, problem.layout, None, will_be_scored)
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._core import Job, ModelForm, Segments
-from .._data.column import Column
+from .._data.column import Column, merged_sizes
 from .._data.factorize import Groups, factorize
 from .._data.keys import KeyColumn
 from .._model.broadcasting import along, broadcast_column
@@ -24,6 +23,7 @@ from .._model.spec import FitSpec
 from .._model.terms import Terms
 from .checks import check_rows
 from .solutions.model_array import form_of
+from .solutions.model_output import ModelOutput
 
 if TYPE_CHECKING:
     from .._model.window import Window
@@ -70,21 +70,7 @@ def grid_of(observed: Observations, axis: int) -> Grid:
     x_strides, y_strides = observed.xs[0].values.strides, observed.y.values.strides
     others = [k for k in range(len(shape)) if k != axis]
     others.sort(key=lambda k: -abs(y_strides[k] or x_strides[k]))
-    return Grid(shape, axis, others, _merged_sizes(observed, others))
-
-
-def _merged_sizes(observed: Observations, axes: list[int]) -> list[int]:
-    """Return the lengths of these axes, with those that every array steps through evenly as one."""
-    shape = observed.y.values.shape
-    axes = [k for k in axes if shape[k] != 1]
-    sizes = [shape[axes[0]]] if axes else []
-    for outer, inner in pairwise(axes):
-        arrays = [a for c in observed.columns for a in (c.values, c.mask) if a is not None]
-        if all(a.strides[outer] == a.strides[inner] * shape[inner] for a in arrays):
-            sizes[-1] *= shape[inner]
-        else:
-            sizes.append(shape[inner])
-    return sizes
+    return Grid(shape, axis, others, merged_sizes(observed.columns, others))
 
 
 class Problem:
@@ -174,6 +160,17 @@ class Problem:
     def fit_indexes(self) -> NDArray[np.int64]:
         """Return each fit's index in the core's output, in the shape of the fits."""
         return self.in_fit_shape(np.arange(self.fits, dtype=np.int64))
+
+    def fit_rows(self) -> NDArray[np.int64] | tuple[int, ...]:
+        """Return `fit_indexes()` or, if those count up in C order, just the shape of the fits."""
+        if self.grid is None or self.grid.others != sorted(self.grid.others):
+            return self.fit_indexes()
+        series = [self.grid.shape[k] for k in self.grid.others]
+        return (len(self.groups.keys), *series) if self.groups else tuple(series)
+
+    def model_output(self, form: ModelForm, shares_x: bool = False) -> ModelOutput:
+        """Allocate a model for each fit. Those whose rows will be scored keep their whole states."""
+        return ModelOutput(form, self.fits, is_complete=self.needs_all_digits, shares_x=shares_x)
 
     def run(self, job: Job, workers: int | None) -> None:
         """Run a job over the rows, and raise if it met one that the options do not allow."""

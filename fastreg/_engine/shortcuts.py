@@ -154,7 +154,7 @@ def _fit_model_of_arrays(
     model = _model(x.shape[1:], x.dtype, degree, weights is not None, intercept, nan_policy)
     if model is None or (states := fit_model_arrays(model[0], x, y, weights)) is None:
         return None
-    return ModelArray(model[0], *states), model[1]
+    return ModelArray(model[0], states), model[1]
 
 
 @lru_cache(256)
@@ -193,7 +193,7 @@ def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None
     """Return the fitted values of a single model of numbers at a float64 array."""
     if models.shape or terms.factors or terms.formula or terms.time_unit:
         return None
-    return predict_model(models.form, models.y_states, models.x_states, x)
+    return predict_model(models.form, *models.states, x)
 
 
 LINE_OF_ARRAYS = Kernel("line_of_arrays", fit_arrays, gain=13)

@@ -4,7 +4,7 @@ A fit is three independent choices: the model, the rows that each fit takes (`ax
 and `halflife`), and the covariance type. `fit_spec` refuses the combinations that mean nothing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
@@ -74,6 +74,7 @@ class FitSpec(NamedTuple):
     data: Any = None
     progress: bool = False
     remembered: Remembered = NOTHING
+    only: frozenset[str] | None = None  # the fields and methods that the result will offer
     is_ready: bool = False  # the inputs are NumPy arrays, with nothing to look up or align
     # The sources fill in the remaining fields.
     dims: Dimensions | None = None  # those of xarray inputs, once they have been aligned
@@ -116,6 +117,7 @@ def fit_spec(
     lags: Any,
     options: Options,
     progress: bool = False,
+    only: Any = None,
 ) -> FitSpec:
     """Check the arguments of a public function, and return them as one request."""
     moving = window_of(window, halflife, inputs.on, min_periods)
@@ -124,6 +126,8 @@ def fit_spec(
         _check_combination(inputs, covariance, axis, moving, options)
     if progress is not False:
         progress = as_flag("progress", progress)
+    if only is not None:
+        only = _as_member_names(only, not (axis is inputs.by is moving is None))
     if covariance.sigma is not None:
         inputs = inputs._replace(sigma=None)
     if data is not None and model.is_multiple:
@@ -138,8 +142,20 @@ def fit_spec(
     if is_ready and axis is None and _has_default_axis(inputs, moving):
         axis = 0
     return FitSpec(
-        model, inputs, options, covariance, axis, moving, data, progress, remembered, is_ready
+        model, inputs, options, covariance, axis, moving, data, progress, remembered, only, is_ready
     )
+
+
+def _as_member_names(only: object, has_many_fits: bool) -> frozenset[str]:
+    """Check `only`, which is one name or several."""
+    names = [only] if isinstance(only, str) else only
+    if not (isinstance(names, Collection) and all(isinstance(name, str) for name in names)):
+        raise TypeError(f"only must be the name of a field or method, or a list of them: {only!r}")
+    if not len(names):
+        raise ValueError("only must name at least one field or method")
+    if not has_many_fits:
+        raise ValueError("only= is for many fits, so it needs axis=, by=, window= or halflife=")
+    return frozenset(map(str, names))
 
 
 def _has_default_axis(inputs: Inputs, window: "Window | None") -> bool:

@@ -111,7 +111,7 @@ class Variable(NamedTuple):
 
     def for_core(self, column: Column) -> Column:
         """Return new values for the core, which reads any dtype but only the fitted clock."""
-        if column.clock != self.clock or column.level is not None:
+        if column.clock != self.clock:
             return Column(column.name, join_parts(*self.exact(column)))
         self.check(column)
         return column._replace(mask_omits=False) if column.mask_omits else column

@@ -31,7 +31,7 @@ def two_sided_p(t: PerFit, df: PerFit, workers: int | None = None) -> PerFit:
     if isinstance(t, float) and isinstance(df, int | float):
         return t_p_value(t, df)
     columns = Column("t", np.asarray(t)), Column("df", np.asarray(df))
-    return at_each_element(PValuesJob, columns, 1, workers)[0]
+    return at_each_element(PValuesJob, columns, 1, workers)[0][0]
 
 
 def sided_p(t: PerFit, df: PerFit, alternative: str) -> PerFit:
@@ -71,15 +71,24 @@ def _tail(level: object) -> float:
 
 
 def t_multiplier(level: object, df: PerFit) -> PerFit:
-    """Return a two-sided interval's half-width in standard errors, or NaN if `df` is 0."""
+    """Return a two-sided interval's half-width in standard errors, or NaN if `df` is 0.
+
+    It is one number if all the fits have the same `df`.
+    """
     if _is_normal(df):
         return z_multiplier(level)
     tail = _tail(level)
     if np.ndim(df) == 0:
         return -_special().stdtrit(df, tail)
     # A quantile takes microseconds, and millions of fits share a few sample sizes.
-    distinct = np.unique(df)
-    return -_special().stdtrit(distinct, tail)[np.searchsorted(distinct, df)]
+    if df.size and df.min() == df.max():
+        return -_special().stdtrit(df.flat[0], tail)
+    if df.dtype.kind == "i" and df.size and df.max() < df.size:
+        occurs = np.zeros(df.max() + 1, bool)
+        occurs[df] = True
+        return -_special().stdtrit(np.arange(len(occurs)), tail, where=occurs, out=occurs * 0.0)[df]
+    distinct, indexes = np.unique(df, return_inverse=True)
+    return -_special().stdtrit(distinct, tail)[indexes]
 
 
 def z_multiplier(level: object) -> PerFit:

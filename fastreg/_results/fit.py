@@ -101,6 +101,13 @@ class Fit(Result[N]):
         """Return these fits in memory. Only those of a Dask-backed cube are not there already."""
         return self._compute(progress)
 
+    @classmethod
+    def _with_only(cls, whole: Self, only: Sequence[str]) -> Any:
+        """Open a saved result of a call with `only=`. Pickles depend on this method's name."""
+        from .restricted import restricted
+
+        return restricted(whole, only)
+
     def __bool__(self) -> bool:
         return True
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.column import Column
 from .._data.labels import format_names
 from .._engine.fixed_effects import FixedEffects
 from .._engine.solutions.fit_array import PerFit, as_field
@@ -29,7 +30,7 @@ from .hints import Labelled, N, Scalar, Values, number
 from .inference import assumed_scatter, interval_around, null_value, wald_statistic, wald_test
 from .linear_fit import LinearFit
 from .prediction import evaluate
-from .prediction.models import ModelPoints, predict_with_effects
+from .prediction.models import ModelPoints, predictor_with_effects
 from .saved.format import FORMAT, upgrade_state
 from .tuples import Coefficient, Interval, ModelIntervals, WaldTest
 
@@ -123,10 +124,9 @@ class ModelFit(LinearFit[N]):
         if not (effects := self._fixed_effects):
             return None
         keys = np.flatnonzero(effects.is_kept)
-        origins = np.zeros((2, len(self.names), len(keys)))
-        models = self._solution.through_the_origin()
-        halves = predict_with_effects(models, effects, keys, origins, False)
-        return read_only(halves.sum(axis=0) / self._terms.y_ticks)
+        origin = [Column("origin", np.zeros(()))] * len(self.names)
+        hi, lo = predictor_with_effects(self._solution, effects, keys).halves(origin)
+        return read_only((hi + lo) / self._terms.y_ticks)
 
     # Inference
 

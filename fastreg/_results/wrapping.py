@@ -6,9 +6,17 @@ from .._engine.pipeline import Fitted
 from .._engine.solutions.model_array import ModelArray
 from .._model.key_lookup import category_sort_order
 from .._model.remembered import NOTHING
+from .._model.spec import Model
 from .curve_fit import CurveFit
 from .line_fit import LineFit
 from .model_fit import ModelFit
+
+
+def result_type(model: Model) -> type:
+    """Return the class of this model's results."""
+    if model.kind != "line":
+        return ModelFit
+    return CurveFit if model.curve else LineFit
 
 
 def as_result(fitted: Fitted) -> Any:

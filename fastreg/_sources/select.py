@@ -20,13 +20,22 @@ from .._model.observations import Observations
 from .._model.spec import LINE, FitSpec
 from .._model.window import times_named
 from .._results.line_fit import LineFit
-from .._results.wrapping import as_result
+from .._results.restricted import check_members, restricted
+from .._results.wrapping import as_result, result_type
 from .chunks import ChunkedSource
 from .csv.file import CsvFile, FileData
 
 
 def run(spec: FitSpec) -> Any:
     """Return the result of a request: a LineFit, a CurveFit or a ModelFit."""
+    if spec.only is None:
+        return _run(spec)
+    check_members(spec.only, result_type(spec.model))
+    return restricted(_run(spec), spec.only)
+
+
+def _run(spec: FitSpec) -> Any:
+    """Return the result of a request, with all its members whatever `only` says."""
     spec, is_in_memory = _resolve(spec)
     if is_in_memory:
         if spec.progress:

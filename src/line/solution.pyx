@@ -192,6 +192,14 @@ cdef class Solution:
     def decays(self):
         return self.line.effective != 0
 
+    @property
+    def columns(self):
+        """The numbers that predictions need, under the names of a `LineArray`'s columns."""
+        cdef const SolvedLine* line = &self.line
+        return {"slope": line.slope.hi, "slope_lo": line.slope.lo, "x_mean": line.x_mean.hi,
+                "x_mean_lo": line.x_mean.lo, "y_mean": line.y_mean.hi, "y_mean_lo": line.y_mean.lo,
+                "sxx": line.sxx.hi, "sse": line.sse}
+
     def get(self, int field, ticks=None):
         """Return a `Field`. `ticks` has the ticks per unit of x and of y, as two (hi, lo) pairs."""
         cdef Units units = units_of(ticks)

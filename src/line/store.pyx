@@ -73,9 +73,15 @@ cdef void pack_line(const SolvedLine* line, const LineColumns* lines, Py_ssize_t
         lines.column[FR_EFFECTIVE][i], lines.column[FR_UNIT][i] = line.effective, line.unit or -0.0
 
 
+cdef inline double stored(const LineColumns* lines, int c, Py_ssize_t i,
+                          double otherwise) noexcept nogil:
+    """Return line i's value in a column, or `otherwise` if the store lacks that column."""
+    return lines.column[c][i] if lines.column[c] != NULL else otherwise
+
+
 cdef inline DD stored_pair(const LineColumns* lines, int hi, int lo, Py_ssize_t i) noexcept nogil:
-    """Return line i's double-double from two columns, of which the low one may be absent."""
-    return dd(lines.column[hi][i], lines.column[lo][i] if lines.column[lo] != NULL else 0)
+    """Return line i's double-double from two columns."""
+    return dd(stored(lines, hi, i, NAN), stored(lines, lo, i, 0))
 
 
 cdef inline bint is_all_zero(const double* values, Py_ssize_t n) noexcept nogil:
@@ -92,7 +98,7 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
     """Read line i from the columns, except for its r, r_squared and ranges."""
     cdef uint64_t bits = (
         fr_to_bits(lines.column[FR_TAG][i]) ^ default_tag_at(lines, i) ^ fr_to_bits(FR_TAG_BASE))
-    cdef double slope = lines.column[FR_SLOPE][i], sxx = lines.column[FR_SXX][i]
+    cdef double slope = stored(lines, FR_SLOPE, i, NAN), sxx = stored(lines, FR_SXX, i, NAN)
     cdef const double* weights = lines.column[FR_WEIGHT]
     line.status, line.has_intercept = bits & STATUS_BITS, rules.has_intercept
     if line.status == STATUS_BITS:
@@ -108,13 +114,13 @@ cdef inline void unpack_line(const LineColumns* lines, Py_ssize_t i, const Rules
         line.unit = fabs(line.unit) if fr_to_bits(line.unit) else lines.default_unit
     if weights != NULL:
         line.weight = weights[i]
-    line.sse = lines.column[FR_SSE][i]
+    line.sse = stored(lines, FR_SSE, i, NAN)
     line.slope = stored_pair(lines, FR_SLOPE, FR_SLOPE_LO, i)
     line.sxx, line.sxy = dd(sxx, 0), dd(slope * sxx, 0)
     line.syy = dd((0 if line.status == FR_DIGITS_LOST else line.sse) + slope * line.sxy.hi, 0)
     line.x_mean = stored_pair(lines, FR_X_MEAN, FR_X_MEAN_LO, i)
     line.y_mean = stored_pair(lines, FR_Y_MEAN, FR_Y_MEAN_LO, i)
-    line.intercept = lines.column[FR_INTERCEPT][i]
+    line.intercept = stored(lines, FR_INTERCEPT, i, NAN)
 
 
 cdef inline void derive_correlation(SolvedLine* line) noexcept nogil:
@@ -143,9 +149,9 @@ cdef class LineStore:
         self.rules.min_rows = max(min_rows, 2)
         self.lines.default_tag, self.lines.tag_step = defaults[:2]
         self.lines.default_effective, self.lines.default_unit = defaults[2:]
-        self.size = len(columns[0])
+        self.size = len(columns[FR_TAG])
         for c in range(FR_MAX_COLUMNS):
-            if columns[c] is None and c >= FR_WEIGHT:
+            if columns[c] is None:
                 continue
             buffer = &self.buffers[c]
             PyObject_GetBuffer(columns[c], buffer, PyBUF_C_CONTIGUOUS)
@@ -159,17 +165,17 @@ cdef class LineStore:
         for c in range(FR_MAX_COLUMNS):
             PyBuffer_Release(&self.buffers[c])  # Releasing an empty buffer does nothing.
 
-    cdef int check_size(self, Py_ssize_t count) except -1:
-        """Raise ValueError unless the store has `count` lines, and columns for low halves."""
+    cdef int check_size(self, Py_ssize_t count, bint may_lack=False) except -1:
+        """Raise ValueError unless the store has `count` lines.
+
+        It must also have every column of an unweighted line, unless it `may_lack` some.
+        """
         cdef int c
-        for c in range(FR_X_MEAN_LO, FR_COLUMNS):
-            if self.size != count or (count and self.lines.column[c] == NULL):
+        for c in range(FR_COLUMNS):
+            if self.size != count or (count and self.lines.column[c] == NULL and c != FR_WEIGHT
+                                      and not may_lack):
                 raise ValueError("the store must have a place for each line")
         return 0
-
-    cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil:
-        """Read line i, except for its r, r_squared and ranges."""
-        unpack_line(&self.lines, i, &self.rules, line)
 
     cdef bint needs_values(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
         """Return whether these n values must be written to column c.

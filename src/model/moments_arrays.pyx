@@ -21,6 +21,7 @@ from .form cimport ModelForm
 from .layout cimport Form
 from .ldl cimport Ldl, alloc_ldl, ldl_entry
 from .merging cimport Merger, alloc_merger, copy_moments, merge_part
+from .model_store cimport ModelStore, States, alloc_states
 
 from numpy import dtype, zeros
 PAIR = dtype([("hi", float), ("lo", float)], align=True)
@@ -202,28 +203,27 @@ def rescale_moments(ModelForm model not None, uint8_t[:, ::1] moments_array, Py_
 
 @cython.final
 cdef class SolveJob(Job):
-    """Solves each row of an array of moments into the same row of `y_states` and `x_states`."""
+    """Solves each row of an array of moments into the same index of a store."""
 
     cdef ModelForm model
     cdef const uint8_t[:, ::1] moments_array
-    cdef double[:, ::1] y_states, x_states
+    cdef ModelStore store
     cdef Py_ssize_t per_task
     # If a single model fails with DEPENDENT_COLUMNS, this is the predictor that depends on others.
     cdef readonly Py_ssize_t dependent_column
     cdef double[::1] contributions
 
     def __cinit__(self, ModelForm model not None, const uint8_t[:, ::1] moments_array not None,
-                  double[:, ::1] y_states not None, double[:, ::1] x_states not None):
+                  ModelStore store not None):
         cdef Py_ssize_t size = model.form.predictors + 1, each = 1000 + 2 * size ** 3
         cdef Arena arena = Arena(NULL, 0, False)
         cdef Ldl ldl
+        cdef States states
         check_moments_array(moments_array, moments_array.shape[0], model_moments_bytes(&model.form))
-        model.check(y_states, x_states, moments_array.shape[0], False)
-        self.model = model
-        self.moments_array = moments_array
-        self.y_states = y_states
-        self.x_states = x_states
+        store.check(model, moments_array.shape[0], False)
+        self.model, self.moments_array, self.store = model, moments_array, store
         alloc_ldl(&ldl, &arena, size)
+        alloc_states(&states, &arena, &model.form)
         self.scratch_doubles, self.per_task = arena.used // sizeof(double), 1 + 200_000 // each
         self.tasks = ceil_div(moments_array.shape[0], self.per_task)
         self.cost = each * moments_array.shape[0]
@@ -235,12 +235,14 @@ cdef class SolveJob(Job):
         cdef Py_ssize_t count = self.moments_array.shape[0], k, j
         cdef const Moments* m
         cdef Ldl f
+        cdef States states
         cdef int status
         alloc_ldl(&f, &arena, form.predictors + 1)
+        alloc_states(&states, &arena, form)
         for k in range(task * self.per_task, min((task + 1) * self.per_task, count)):
             m = <const Moments*>&self.moments_array[k, 0]
-            status = solve_moments(form, &f, m, basis_of(form, m), &self.y_states[k, 0],
-                                   &self.x_states[k, 0], <void*>self)
+            status = solve_moments(form, &f, m, basis_of(form, m), states.y, states.x, <void*>self)
+            self.store.put(k, &states)
             if status == FR_DEPENDENT_COLUMNS and count == 1:
                 self.dependent_column = f.dependent_column
                 if not f.is_nearly_constant:

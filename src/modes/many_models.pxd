@@ -3,6 +3,7 @@ from ..model.aggregate cimport Aggregator
 from ..model.float64_solver cimport Float64Solver
 from ..model.form cimport ModelForm
 from ..model.layout cimport Form
+from ..model.model_store cimport ModelStore, States
 from ..read.blocks cimport BlockReader
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport Arena
@@ -12,6 +13,7 @@ from ..runtime.scratch cimport Arena
 cdef struct Fitter:
     Aggregator aggregator
     Float64Solver solver
+    States states
 
 
 cdef class ModelsJob(Job):
@@ -19,7 +21,7 @@ cdef class ModelsJob(Job):
     cdef list sources
     cdef size_t[::1] addresses  # the address of each Source, for use without the GIL
     cdef Py_ssize_t rows, series
-    cdef double[:, ::1] y_states, x_states
+    cdef ModelStore store  # None unless the job solves models
 
     cdef void bind(self, BlockReader* reader, Py_ssize_t series) noexcept nogil
 

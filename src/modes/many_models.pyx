@@ -1,7 +1,7 @@
 # Fitting a model for each segment of each series, one after another. This serves any model, along
 # an axis or by group.
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport ceil_div
@@ -9,6 +9,7 @@ from ..model.aggregate cimport Aggregator, aggregate, alloc_aggregator, model_mo
 from ..model.float64_solver cimport alloc_float64_solver, fit_segment
 from ..model.form cimport ModelForm
 from ..model.layout cimport Form
+from ..model.model_store cimport ModelStore, alloc_states
 from ..read.blocks cimport BlockReader, Segment, inspect_views
 from ..read.columns cimport Source, check_sources, column_of_fit
 from ..runtime.jobs cimport Job, check_moments_array
@@ -29,6 +30,7 @@ cdef void alloc_fitter(Fitter* fitter, Arena* arena, const Form* form, Py_ssize_
     """Allocate a fitter's buffers from an arena, which must hold zeros."""
     alloc_aggregator(&fitter.aggregator, arena, form, max_rows, job)
     alloc_float64_solver(&fitter.solver, arena, form.predictors)
+    alloc_states(&fitter.states, arena, form)
     fitter.aggregator.is_partial, fitter.aggregator.max_dd_products = False, MAX_DD_PRODUCTS
 
 
@@ -59,27 +61,33 @@ cdef class ModelsJob(Job):
 cdef class SegmentsJob(ModelsJob):
     """Fits each segment of each series. Fit k is of segment k // series and series k % series.
 
-    It is solved into row k of `y_states` and `x_states`. If `moments_array` is given instead, its
-    moments are left in row k of that, to be merged with others.
+    It is solved into index k of the store or, if there are `indices`, into indices[k]. If
+    `moments_array` is given instead, its moments are left in row k of that, to be merged with
+    others.
     """
 
     cdef Segments segments
     cdef uint8_t[:, ::1] moments_array
+    cdef const int64_t[::1] indices
     cdef Py_ssize_t fits, per_task
 
-    def __cinit__(self, model, sources, Segments segments not None, double[:, ::1] y_states,
-                  double[:, ::1] x_states, uint8_t[:, ::1] moments_array):
+    def __cinit__(self, model, sources, Segments segments not None, ModelStore store,
+                  uint8_t[:, ::1] moments_array, const int64_t[::1] indices=None):
         cdef Py_ssize_t columns = self.model.form.predictors + 2
         cdef Arena arena = Arena(NULL, 0, False)
         cdef Fitter fitter
         self.segments, self.fits = segments, segments.count * self.series
         if segments.whole.count != self.rows:
             raise ValueError("the segments and the rows do not match")
-        if moments_array is None:
-            self.model.check(y_states, x_states, self.fits, False)
-        else:
+        if store is None:
             check_moments_array(moments_array, self.fits, model_moments_bytes(&self.model.form))
-        self.y_states, self.x_states, self.moments_array = y_states, x_states, moments_array
+        elif indices is None:
+            store.check(self.model, self.fits, False)
+        else:
+            store.check(self.model, store.size, False)
+            if len(indices) != self.fits or not all(0 <= index < store.size for index in indices):
+                raise ValueError("each model needs a place in the store")
+        self.store, self.moments_array, self.indices = store, moments_array, indices
         self.cost = self.rows * self.series * (2 * columns + columns ** 2 // 16) + self.fits * (
             500 + columns ** 3)
         self.per_task = max(1, min(self.fits // 64, <Py_ssize_t>(
@@ -97,7 +105,7 @@ cdef class SegmentsJob(ModelsJob):
         cdef Segment rows
         cdef int row_flags = 0
         alloc_fitter(&fitter, &arena, &self.model.form, self.segments.longest, <void*>self)
-        agg.is_partial = self.moments_array is not None
+        agg.is_partial = self.store is None
         for fit in range(first, min(first + self.per_task, self.fits)):
             if fit == first or self.series > 1:
                 self.bind(&agg.reader, fit % self.series)
@@ -107,6 +115,7 @@ cdef class SegmentsJob(ModelsJob):
                 memcpy(&self.moments_array[fit, 0], agg.moments, self.moments_array.shape[1])
                 row_flags |= agg.moments.row_flags
             else:
-                row_flags |= fit_segment(agg, &fitter.solver, &rows, &self.y_states[fit, 0],
-                                         &self.x_states[fit, 0])
+                row_flags |= fit_segment(agg, &fitter.solver, &rows, fitter.states.y,
+                                         fitter.states.x)
+                self.store.put(fit if self.indices is None else self.indices[fit], &fitter.states)
         return row_flags

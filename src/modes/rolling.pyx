@@ -16,7 +16,7 @@ from ..arith.integers cimport ceil_div, round_up
 from ..arith.moments cimport Marginal, Moments, clear_moments, is_constant, merge, moments_doubles
 from ..line.accumulate cimport CHUNK_ROWS, accumulate
 from ..line.panel cimport needs_retry, set_field
-from ..line.store cimport LineColumns, columns_at
+from ..line.store cimport LineColumns, column_to_prefetch, columns_at
 from ..read.columns cimport copy_or_zero, row_address, shift_for
 from ..read.rows cimport (
     BUFFERS_PER_ROW, Inputs, Reader, init_reader, read_rows, rows_in_safe_range, take_row_buffers,
@@ -171,7 +171,7 @@ cdef class RollingJob(GridJob):
 
         `window` is a number of rows, or 0 for an expanding window.
         """
-        self.store.check_size(self.fits * self.rows)
+        self.store.check_size(self.fits * self.rows, True)
         self.window, self.chunk, self.interior_chunks = window, MAX_CHUNK_ROWS, self.rows + 1
         if window > 0:
             self.chunk = window // ceil_div(window, MAX_CHUNK_ROWS)
@@ -239,7 +239,8 @@ cdef class RollingJob(GridJob):
         while start < stop and not self.is_stopped():
             self.read_windows(start, space, &windows)
             for k in range(FR_TAG):
-                windows.upcoming[k] = self.store.lines.column[k] + series * self.rows + start
+                windows.upcoming[k] = (column_to_prefetch(&self.store.lines, k) + series * self.rows
+                                       + start)
             windows.upcoming[FR_TAG] = row_address(&space.inputs.x, start + self.span)
             windows.upcoming[FR_TAG + 1] = row_address(&space.inputs.y, start + self.span)
             result_flags = simd.roll(&windows, &self.store.rules, space.suffixes, space.solved,

@@ -13,6 +13,7 @@ from ..model.aggregate cimport Aggregator
 from ..model.float64_solver cimport NEEDS_ANOTHER_PASS, SOLVED, finish_float64
 from ..model.form cimport ModelForm
 from ..model.layout cimport Form
+from ..model.model_store cimport ModelStore
 from ..read.blocks cimport BlockReader, Segment, load_block
 from ..read.group_scan cimport GroupScanJob, ScanCursor, bind_to_rows
 from ..runtime.scratch cimport Arena
@@ -27,13 +28,14 @@ SCATTERED_PREDICTORS = FR_SCATTERED_COLUMNS - 2
 
 @cython.final
 cdef class ScatteredJob(GroupScanJob):
-    """Fits a small multiple regression to each group, into one row of `y_states` and `x_states`.
+    """Fits a small multiple regression to each group, into a store.
 
     Run it, and run it again if `select_second_pass` returns True.
     """
 
     cdef ModelForm model
-    cdef double[:, ::1] y_states, x_states, subtotals, totals, totals_lo, provisionals
+    cdef ModelStore store
+    cdef double[:, ::1] subtotals, totals, totals_lo, provisionals
     cdef int64_t[::1] counts
     cdef uint8_t[::1] group_flags, needs
     cdef const uint8_t[::1] needs_second_pass
@@ -42,7 +44,7 @@ cdef class ScatteredJob(GroupScanJob):
     cdef bint is_sloped
 
     def __cinit__(self, sources, keys, ranks, bounds, parts, threads, ModelForm model not None,
-                  double[:, ::1] y_states not None, double[:, ::1] x_states not None):
+                  ModelStore store not None):
         cdef const Form* form = &model.form
         cdef Py_ssize_t count = self.ranks.count, columns = form.predictors + 2, width
         cdef Arena arena = Arena(NULL, 0, False)
@@ -50,8 +52,8 @@ cdef class ScatteredJob(GroupScanJob):
         if (form.degree or not len(self.sources) == columns <= FR_SCATTERED_COLUMNS or count == 0
                 or self.parts > 1):
             raise ValueError("this needs one series of a small multiple regression, and its keys")
-        model.check(y_states, x_states, count, False)
-        self.model, self.y_states, self.x_states = model, y_states, x_states
+        store.check(model, count, False)
+        self.model, self.store = model, store
         self.size = round_up(self.sum_offset(columns - 1, columns - 1) + 1, simd.lanes)
         width = round_up(FR_SCATTERED_COLUMNS + self.size, 8)
         self.subtotals = <double[:count, :width]>self.zeroed(8 * count * width)
@@ -163,9 +165,11 @@ cdef class ScatteredJob(GroupScanJob):
                                         + (self.totals[group, at] if closed else 0))
             if is_sloped:
                 memcpy(fitter.solver.provisional, &self.provisionals[group, 0], 8 * (columns - 1))
-            self.needs[group] = finish_float64(agg, &fitter.solver, is_sloped,
-                                               &self.y_states[group, 0], &self.x_states[group, 0])
-            if self.needs[group] == NEEDS_ANOTHER_PASS and not is_sloped:
+            self.needs[group] = finish_float64(agg, &fitter.solver, is_sloped, fitter.states.y,
+                                               fitter.states.x)
+            if self.needs[group] == SOLVED:
+                self.store.put(group, &fitter.states)
+            elif self.needs[group] == NEEDS_ANOTHER_PASS and not is_sloped:
                 memcpy(&self.provisionals[group, 0], fitter.solver.provisional, 8 * (columns - 1))
                 memset(&self.subtotals[group, FR_SCATTERED_COLUMNS], 0, 8 * self.size)
                 if closed > 1:

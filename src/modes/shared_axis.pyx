@@ -21,6 +21,7 @@ from ..model.layout cimport (
     fill, status_of_model,
 )
 from ..model.ldl cimport Ldl, alloc_ldl, factorise_and_check, ldl_diagonal, max_vif
+from ..model.model_store cimport ModelStore, States
 from ..model.shared_design cimport (
     Series, SeriesSpace, SharedDesign, alloc_series_space, solve_series,
 )
@@ -67,7 +68,6 @@ cdef struct SharedSpace:
     double* row_products  # the basis's products, for each row of the block that `has_products`
     uint8_t* has_products
     uint8_t* is_counted
-    double* x_state
 
 
 cdef bint in_same_units(const Form* form, const double* a, const double* b) noexcept nogil:
@@ -85,7 +85,7 @@ cdef class SharedAxisJob(ModelsJob):
 
     If it `is_usable`, call `select_output` and run it.
 
-    If it is given only one x state, it gives up at the first series that needs its own, and sets
+    If its store has only one x state, it gives up at the first series that needs its own, and sets
     `needs_x_states`.
     """
 
@@ -154,17 +154,15 @@ cdef class SharedAxisJob(ModelsJob):
                     shared.lengths[j + 1] = 1 / sqrt(ldl_diagonal(&shared.ldl, j))
         return self.raise_if_failed(True)
 
-    def select_output(self, double[:, ::1] y_states not None, double[:, ::1] x_states not None):
-        """Set the arrays to fill, with a row for each series.
-
-        `x_states` may instead have only one.
-        """
-        self.model.check(y_states, x_states, self.series, True)
-        self.y_states = y_states
-        self.x_states = x_states
-        self.claimed = 0
-        self.needs_x_states = False
-        memcpy(&x_states[0, 0], self.shared.x_state, x_states.shape[1] * sizeof(double))
+    def select_output(self, ModelStore store not None):
+        """Set the store to fill, in which the series may share their x state."""
+        cdef const Form* form = &self.model.form
+        cdef double[::1] spare = zeros(form.y_state_size + form.predictors)
+        cdef States states = States(&spare[0], self.shared.x_state, &spare[form.y_state_size])
+        store.check(self.model, self.series, True)
+        self.store, self.claimed, self.needs_x_states = store, 0, False
+        if store.shares_x:
+            store.put_shared(&states)
 
     cdef void alloc_space(self, SharedSpace* s, Arena* arena) noexcept nogil:
         """Allocate a thread's scratch memory from an arena, which must hold zeros."""
@@ -186,7 +184,6 @@ cdef class SharedAxisJob(ModelsJob):
         s.row_products = alloc_doubles(arena, s.reader.capacity * self.triangle_size)
         s.has_products = <uint8_t*>arena_alloc(arena, s.reader.capacity)
         s.is_counted = <uint8_t*>arena_alloc(arena, s.reader.capacity)
-        s.x_state = alloc_doubles(arena, form.x_state_size)
         s.projection.missing_list = <uint32_t*>arena_alloc(arena,
                                                            (BLOCK_ROWS + 1) * sizeof(uint32_t))
         s.y, s.y_lo = alloc_doubles(arena, BLOCK_ROWS), alloc_doubles(arena, BLOCK_ROWS)
@@ -356,35 +353,34 @@ cdef class SharedAxisJob(ModelsJob):
                         s.projection.basis[i * pitch + row] * s.basis[j * pitch + row])
         return products
 
-    cdef inline double* own_x_state(self, Py_ssize_t fit) noexcept nogil:
-        """Return a series' own x state, or NULL if all the series share one."""
-        return &self.x_states[fit, 0] if self.x_states.shape[0] == self.series else NULL
-
     cdef void solve_panel(self, Py_ssize_t first, Py_ssize_t count, bint is_first_pass,
                           SharedSpace* s) noexcept nogil:
         """Solve the series that took part in the last pass, and note what each needs next."""
         cdef const Form* form = self.shared.form
         cdef Series* series
-        cdef double* x_state
+        cdef States states
         cdef Py_ssize_t k
         cdef int64_t n
         cdef int status
         for k in range(count):
-            series, x_state = &s.series[k], self.own_x_state(first + k)
+            series, states = &s.series[k], s.fitter.states
             if series.state != NEEDS_ANOTHER_PASS:
                 continue
             n, series.state = self.shared.moments.n - series.missing_count, NEEDS_GENERAL_PATH
             status = status_of_model(form, n, series.row_flags)
+            if self.store.shares_x or (status == FR_OK and not series.missing_count):
+                states.x = self.shared.x_state
             if status != FR_OK:
-                fail_model(form, n, status, &self.y_states[first + k, 0], x_state)
+                fail_model(form, n, status, states.y, NULL if self.store.shares_x else states.x)
                 series.state = SOLVED
-            elif series.missing_count and x_state == NULL:
+            elif series.missing_count and self.store.shares_x:
                 self.needs_x_states = True
                 return
             elif n > coefficient_count(form) and (self.triangle_size or not series.missing_count):
                 series.state = solve_series(&self.shared, series, is_first_pass, &s.solving,
-                                            &self.y_states[first + k, 0],
-                                            x_state if x_state != NULL else self.shared.x_state)
+                                            states.y, states.x)
+            if series.state == SOLVED:
+                self.store.put(first + k, &states)
 
     cdef void fit_alone(self, Py_ssize_t fit, SharedSpace* s) noexcept nogil:
         """Fit one series without the shared basis.
@@ -393,14 +389,12 @@ cdef class SharedAxisJob(ModelsJob):
         """
         cdef const Form* form = self.shared.form
         cdef Segment rows = whole_rows(self.rows)
-        cdef double* y_state = &self.y_states[fit, 0]
-        cdef const double* x_state = s.x_state
+        cdef States states = s.fitter.states
         self.bind(&s.fitter.aggregator.reader, fit)
-        fit_segment(&s.fitter.aggregator, &s.fitter.solver, &rows, y_state, s.x_state)
-        if y_state[FIT_STATUS] or (y_state[ROWS_USED] == self.shared.moments.n
-                                   and in_same_units(form, x_state, self.shared.x_state)):
-            x_state = self.shared.x_state
-        if self.own_x_state(fit) != NULL:
-            memcpy(self.own_x_state(fit), x_state, form.x_state_size * sizeof(double))
-        elif x_state == s.x_state:
+        fit_segment(&s.fitter.aggregator, &s.fitter.solver, &rows, states.y, states.x)
+        if states.y[FIT_STATUS] or (states.y[ROWS_USED] == self.shared.moments.n
+                                    and in_same_units(form, states.x, self.shared.x_state)):
+            states.x = self.shared.x_state
+        elif self.store.shares_x:
             self.needs_x_states = True
+        self.store.put(fit, &states)

@@ -177,7 +177,7 @@ cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
     cdef Py_ssize_t i
     if column.coding == AS_INDICATOR:
         for i in range(n):
-            out[i] = 1.0 if values[i] == level else 0.0
+            out[i] = (1.0 if values[i] == level else 0.0) + (values[i] - values[i])  # or NaN
     if column.coding == AS_PRECISION:
         simd.precisions(values, n, out)
 

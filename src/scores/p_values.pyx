@@ -25,11 +25,12 @@ cdef class PValuesJob(ElementwiseJob):
     """
 
     def __cinit__(self, operands, outputs):
-        if self.operands != 2:
+        if self.operands != 2 or None in self.sources:
             raise ValueError("each t needs its degrees of freedom")
         self.cost *= P_VALUE_COST
 
-    cdef void apply(self, const ColumnSlice* operands, Py_ssize_t n, double** outs) noexcept nogil:
+    cdef void apply(self, const ColumnSlice* operands, Py_ssize_t n, double** outs,
+                    double* scratch) noexcept nogil:
         cdef Py_ssize_t start = 0
         while start < n:
             simd.t_p_values(operands[0].hi + start, operands[1].hi + start,

@@ -48,6 +48,8 @@
 #include "roll.h"
 #include "stage.h"
 
+#include "model_store.h"
+
 #include "lane_model.h"
 #include "scatter.h"
 #include "score.h"
@@ -68,6 +70,7 @@ const fr_kernels TABLE_OF(PATH) = {
     range_class,    magnitudes,    stage,         transpose,     add_strip,    solve_panel,
     roll,           extent,        powers,        centre_dd,     cross,        dot_lanes,
     centre_float64, whiten,        orthogonalise, project,       scatter,      scan_batches,
-    has_tags,       store_results, demean,        score,         score_lines,  predict_points,
+    has_tags,       store_results, demean,        score,         score_lines,  store_models,
+    fitted_values, fitted_errors, band,
     t_p_values,
 };

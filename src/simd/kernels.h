@@ -344,13 +344,31 @@ enum {
 };
 enum { FR_TOTAL_WEIGHT, FR_WEIGHT_SCALE, FR_X_SCALES };
 
-/* The offsets of the other entries in a multiple regression's states, and the arrays of states to
-   fill. */
+/* When an entry of a solved model is written to a store; see model_store.h. */
+enum {
+    FR_ALWAYS,
+    FR_UNLESS_ZERO,
+    FR_LOW_HALF_OF_X,
+    FR_LOW_HALF_OF_Y,
+    FR_INTERCEPT_ROW,
+    FR_KINDS_OF_ENTRY
+};
+
+/* One column of a store. `entry` counts through the y state and then the x state. */
 typedef struct {
-    ptrdiff_t slopes, slopes_lo, effective, estimates, y_state_size;
+    double *column;
+    ptrdiff_t entry;
+    int kind, is_written;
+} fr_stored_entry;
+
+/* The offsets of the other entries in a model's states, and the columns to store them in. */
+typedef struct {
+    ptrdiff_t predictors, slopes, slopes_lo, effective, estimates, y_state_size;
     ptrdiff_t centres, centres_lo, directions, x_state_size;
     const double *epsilons, *ticks; /* as in its Form; each tick is a (hi, lo) pair */
-    double *y_states, *x_states;
+    fr_stored_entry *entries;
+    ptrdiff_t entry_count;
+    int may_drop; /* some entry's kind comes after FR_UNLESS_ZERO */
 } fr_models;
 
 /* Rows that are staged for windows, with the predictors and y `pitch` apart. lo, w, faults and
@@ -376,7 +394,7 @@ enum {
    batch's interior, and the rows from first to first + j. Any lane may read as far as the longest
    does.
 
-   The results are interleaved as in fr_windows. Models are written to their own states, and leave
+   The results are interleaved as in fr_windows. Models go straight to their store, and leave
    only FR_TAG among the results. */
 typedef struct {
     const fr_staged *rows;
@@ -401,7 +419,8 @@ typedef struct {
 /* Returns how many vectors of scratch memory `scan_batches` needs for a model. */
 static inline ptrdiff_t fr_batch_vectors(ptrdiff_t variables, ptrdiff_t model_size)
 {
-    return 4 * (variables + 1) * (variables + 2) + 12 * (variables + 1) + model_size;
+    return 4 * (variables + 1) * (variables + 2) + 12 * (variables + 1) +
+           (1 + FR_MAX_LANES) * model_size;
 }
 
 /* The fields of a panel of lines whose scores are summed for a sandwich covariance, FR_PITCH apart:
@@ -425,13 +444,57 @@ typedef struct {
     ptrdiff_t span, first_row;
 } fr_line_scores;
 
-/* A solved line in one cache line: (hi, lo) pairs for its pivot, and for its slope, which the
-   exponents scale. */
+/* The tables that describe lines or models for prediction, in the units that they were solved in.
+   Each table of high halves is followed by that of its low halves. */
+enum {
+    FR_PIVOT,
+    FR_PIVOT_LO,
+    FR_SLOPES,
+    FR_SLOPES_LO,
+    FR_MEAN, /* the fitted value at the pivot */
+    FR_MEAN_LO,
+    FR_NODES, /* of a polynomial, as in fr_node */
+    /* These say when float64 is enough. A line has the first two, and a model all but sxx. */
+    FR_FIT_SSE,
+    FR_FIT_SXX,
+    FR_FIT_WEIGHT,
+    FR_FIT_ROWS,
+    FR_X_EXPONENTS,
+    FR_Y_EXPONENT,
+    /* A point's coordinates in the orthonormal basis are the mean's loading, and the lower triangle
+       of directions times its dx. Their norm times the scatter is the classical standard error. */
+    FR_MEAN_LOADING,
+    FR_DIRECTIONS,
+    FR_SCATTER,
+    FR_MEAT,       /* the square matrix of a sandwich estimator, relative to classical errors */
+    FR_MEAT_NOISE, /* the size below which a variance that is formed from it is rounding */
+    FR_FIT_TABLES
+};
+
+/* Entry j for point i is data[j * pitch + i] if it `varies`, and otherwise data[j * pitch]. NULL
+   stands for zeros. */
 typedef struct {
-    double x[2], y[2], slope[2];
-    int x_exponent, y_exponent;
-    int64_t is_close_fit; /* if so, its fitted values need double-double */
-} fr_pivot_line;
+    const double *data;
+    ptrdiff_t pitch;
+    int varies;
+} fr_numbers;
+
+typedef struct {
+    fr_numbers numbers[FR_FIT_TABLES];
+    ptrdiff_t predictors;
+} fr_fits;
+
+/* The points from `start` up to `stop`, which are a whole number of vectors. Each stored predictor
+   has its own array, and may have NULL for its low halves. */
+typedef struct {
+    const double **x, **x_lo;
+    ptrdiff_t start, stop, pitch;
+    const double *y, *y_lo; /* NULL unless `out` is to get residuals */
+    double *out, *hi, *lo;  /* see `fitted_values` */
+    double *powers;  /* scratch memory for a value of each point */
+    double *dx;      /* NULL, or each term's distance from the pivot, `pitch` apart */
+    double *coordinates; /* scratch memory for a vector for each predictor, and one more */
+} fr_points;
 
 enum { FR_P_VALUE_BLOCK = 256 };
 #define FR_NORMAL_DF 1e14 /* no fit has so many rows, so it stands for infinity */
@@ -494,7 +557,13 @@ typedef struct {
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
                     int power, double *leverages, double *sse);
     void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);
-    void (*predict_points)(const fr_pivot_line *line, const fr_rows *rows, double *out);
+    void (*store_models)(const fr_models *to, double *y_values, const double *x_values,
+                         const ptrdiff_t *indices, int wanted, double *spare);
+    void (*fitted_values)(const fr_fits *fits, const fr_points *points);
+    int (*fitted_errors)(const fr_fits *fits, const fr_points *points, int allows_zero,
+                         double *out);
+    void (*band)(const fr_points *points, const double *multipliers, const double *noises,
+                 double *margins, double *const *ends);
     void (*t_p_values)(const double *ts, const double *dfs, ptrdiff_t n, double *out);
 } fr_kernels;
 

@@ -31,6 +31,10 @@ cdef extern from "kernels.h" nogil:
         FR_INTERIOR_SQUARES, FR_INTERIOR_SHIFTS
         FR_PIVOT_X, FR_PIVOT_Y, FR_LINE_SLOPE, FR_MEAT_MEAN, FR_MEAT_CROSS, FR_MEAT_SLOPE
         FR_SCORE_FIELDS, FR_P_VALUE_BLOCK, FR_SAFE_OR_MISSING, FR_ALL_SAFE
+        FR_ALWAYS, FR_UNLESS_ZERO, FR_LOW_HALF_OF_X, FR_LOW_HALF_OF_Y, FR_INTERCEPT_ROW
+        FR_PIVOT, FR_PIVOT_LO, FR_SLOPES, FR_SLOPES_LO, FR_MEAN, FR_MEAN_LO, FR_NODES, FR_FIT_SSE
+        FR_FIT_SXX, FR_FIT_WEIGHT, FR_FIT_ROWS, FR_X_EXPONENTS, FR_Y_EXPONENT, FR_DIRECTIONS
+        FR_MEAT, FR_FIT_TABLES
 
     const uint64_t FR_MASKED_BITS
     const double FR_TAG_BASE, FR_MISSING_FAULT
@@ -107,13 +111,20 @@ cdef extern from "kernels.h" nogil:
         const double* provisionals
         bint sets_shifts
 
+    ctypedef struct StoredEntry "fr_stored_entry":
+        double* column
+        Py_ssize_t entry
+        int kind
+        bint is_written
+
     ctypedef struct Models "fr_models":
-        Py_ssize_t slopes, slopes_lo, effective, estimates, y_state_size
+        Py_ssize_t predictors, slopes, slopes_lo, effective, estimates, y_state_size
         Py_ssize_t centres, centres_lo, directions, x_state_size
         const double* epsilons
         const double* ticks
-        double* y_states
-        double* x_states
+        StoredEntry* entries
+        Py_ssize_t entry_count
+        bint may_drop
 
     ctypedef struct Staged "fr_staged":
         double* hi
@@ -143,10 +154,27 @@ cdef extern from "kernels.h" nogil:
         double* panel
         Py_ssize_t span, first_row
 
-    ctypedef struct PivotLine "fr_pivot_line":
-        double[2] x, y, slope
-        int x_exponent, y_exponent
-        int64_t is_close_fit
+    ctypedef struct Numbers "fr_numbers":
+        const double* data
+        Py_ssize_t pitch
+        bint varies
+
+    ctypedef struct Fits "fr_fits":
+        Numbers[FR_FIT_TABLES] numbers
+        Py_ssize_t predictors
+
+    ctypedef struct Points "fr_points":
+        const double** x
+        const double** x_lo
+        Py_ssize_t start, stop, pitch
+        const double* y
+        const double* y_lo
+        double* out
+        double* hi
+        double* lo
+        double* powers
+        double* dx
+        double* coordinates
 
     ctypedef struct Kernels "fr_kernels":
         const char* name
@@ -192,10 +220,15 @@ cdef extern from "kernels.h" nogil:
         double (*score)(const Block*, const double*, const double*, int, double*,
                         double*) noexcept nogil
         void (*score_lines)(const Strip*, const LineScores*) noexcept nogil
-        void (*predict_points)(const PivotLine*, const Rows*, double*) noexcept nogil
+        void (*store_models)(const Models*, double*, const double*, const Py_ssize_t*, int,
+                             double*) noexcept nogil
+        void (*fitted_values)(const Fits*, const Points*) noexcept nogil
+        bint (*fitted_errors)(const Fits*, const Points*, bint, double*) noexcept nogil
+        void (*band)(const Points*, const double*, const double*, double*, double**) noexcept nogil
         void (*t_p_values)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
 
     const Kernels* simd "fr_simd"
+    const Kernels scalar "fr_scalar"
     void fr_use(const Kernels* path)
     const Kernels* fr_path(int rank)
     int fr_row_flags(double x, double y, double w)

@@ -3,8 +3,6 @@
    As with lines, the solve bounds its own error. A fit that might miss the promised accuracy, or
    that may have a dependent column, is marked FR_RETRY for a more careful method. */
 
-#define TRIANGLE(size) ((size) * ((size) + 1) / 2)
-
 /* The sums of one model in each lane, and the memory for solving it. Column 0 is of ones, and the
    last is y's. The functions here take the index of that last column as `y`. */
 typedef struct {
@@ -16,7 +14,7 @@ typedef struct {
     pair *row;
     /* The sums' diagonal, 1 / D, and the diagonal of the sums' inverse. */
     vec *squares, *reciprocals, *variances;
-    vec *fit; /* a y state, and then an x state */
+    vec *fit; /* a y state, an x state, and then the entries that wait to be stored */
     vec n, faults, effective, unit;
     /* The error of a float64 sum of products, relative to the square root of the product of the two
        sums of squares. */
@@ -186,22 +184,6 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
     return m_and(accurate, m_or(m_or(are_large, is_perfect), is_noisy));
 }
 
-/* Writes lane k of `size` vectors to row indices[k] of `rows`, if bit k of `wanted` is set. size
-   must be at least LANES. */
-INLINE void store_rows(const vec *values, ptrdiff_t size, double *rows, const ptrdiff_t *indices,
-                       int wanted)
-{
-    for (ptrdiff_t start = 0; start < size; start += LANES) {
-        const ptrdiff_t at = start + LANES <= size ? start : size - LANES;
-        vec square[LANES];
-        v_load_transposed((const double *)(values + at), LANES, square);
-        UNROLLED
-        for (int k = 0; k < LANES; k++)
-            if (wanted >> k & 1)
-                v_store(rows + indices[k] * size + at, square[k]);
-    }
-}
-
 /* Does as `solve_lanes` does for models: solves and stores window i of the lanes that are `wanted`.
    It sets `tags` to RETRY_TAG in the lanes that need another try, and to 0 in the others. */
 INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask wanted,
@@ -227,10 +209,15 @@ INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask want
     y_state[FR_Y_SCALE] = zero;
     for (ptrdiff_t j = 0; j < y; j++)
         x_state[FR_WEIGHT_SCALE + j] = zero;
-    store_rows(y_state, to->y_state_size, to->y_states + i * to->y_state_size, t->index,
-               m_bits(wanted));
-    store_rows(x_state, to->x_state_size, to->x_states + i * to->x_state_size, t->index,
-               m_bits(wanted));
+    ptrdiff_t indices[LANES];
+    for (int k = 0; k < LANES; k++)
+        indices[k] = t->index[k] + i;
+    /* The float64 pass takes every window in turn, so it can write them a vector at a time. */
+    vec *pending = x_state + to->x_state_size;
+    store_or_hold(to, y_state, x_state, indices, m_bits(wanted) & ~m_bits(left), m->variances,
+                  use_dd ? NULL : pending + i % LANES);
+    if (!use_dd && (i % LANES == LANES - 1 || i == t->longest - 1))
+        store_pending(t, pending, i - i % LANES);
     v_store(tags, v_select(left, RETRY_TAG, zero));
     return m_bits(left) ? FR_LEFT_TO_RETRY : 0;
 }

@@ -173,8 +173,20 @@ static void transpose(const double *source, ptrdiff_t source_step, ptrdiff_t row
                 transpose_square(source + row * source_step + column, source_step,
                                  out + column * out_step + row, out_step);
     }
+    /* A few last columns are loaded as a whole square. That reads on into the next rows, so it
+       stops short of the end. */
+    const ptrdiff_t rest = columns - whole_columns;
+    ptrdiff_t done = 0;
+    for (; rest > 2 && source_step >= rest && done + LANES + 2 <= rows; done += LANES) {
+        vec square[LANES];
+        v_load_transposed(source + done * source_step + whole_columns, source_step, square);
+        UNROLLED
+        for (int k = 0; k < LANES - 1; k++)
+            if (k < rest)
+                v_store(out + (whole_columns + k) * out_step + done, square[k]);
+    }
     for (ptrdiff_t column = whole_columns; column < columns; column++)
-        for (ptrdiff_t row = 0; row < whole_rows; row++)
+        for (ptrdiff_t row = done; row < whole_rows; row++)
             out[column * out_step + row] = source[row * source_step + column];
     for (ptrdiff_t row = whole_rows; row < rows; row++)
         for (ptrdiff_t column = 0; column < columns; column++)

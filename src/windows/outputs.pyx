@@ -5,16 +5,17 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memset
 
 from ..arith.moments cimport Moments, status_of_rows
-from ..line.store cimport LineColumns, LineStore, columns_at, default_tag_at
+from ..line.store cimport LineColumns, LineStore, column_to_prefetch, columns_at, default_tag_at
 from ..model.aggregate cimport basis_of, model_moments_bytes
 from ..model.decay cimport DecayWeights, age_moments
 from ..model.finalise cimport solve_moments
 from ..model.layout cimport Form, fail_model
 from ..model.merging cimport copy_moments
+from ..model.model_store cimport ModelStore
 from ..read.columns cimport ColumnView, copy_or_zero, row_address
 from ..runtime.jobs cimport check_moments_array
 from ..simd.kernels cimport (
-    FR_EFFECTIVE, FR_MAX_COLUMNS, FR_OK, FR_TAG, FR_UNIT, FR_X_MEAN_LO, LaneBatches, Models,
+    FR_EFFECTIVE, FR_MAX_COLUMNS, FR_OK, FR_TAG, FR_UNIT, FR_X_MEAN_LO, LaneBatches,
     fr_from_bits, fr_to_bits, simd,
 )
 from .interiors cimport add_batch_to_interior, advance_interior
@@ -49,25 +50,24 @@ cdef bint encode_tags(const LaneBatches* lanes, const LineColumns* lines) noexce
 cdef class LineWindowsJob(WindowsJob):
     """Fits a line to every window, into a store of series * rows lines."""
 
-    cdef LineStore store
+    cdef LineStore line_store
 
     def __cinit__(self, model, sources, segments, window_spec, min_rows, threads,
                   LineStore store not None):
-        store.check_size(self.series * self.rows)
+        store.check_size(self.series * self.rows, True)
         if self.model.form.predictors > 1 or not self.uses_lanes:
             raise ValueError("this is not a line")
-        self.store = store
+        self.line_store = store
 
     cdef void prepare_lanes(self, BatchQueue* queue) noexcept nogil:
         """Give the kernel the store's defaults, and the memory to prefetch."""
         cdef LaneBatches* lanes = &queue.lanes
-        cdef const LineColumns* lines = &self.store.lines
+        cdef const LineColumns* lines = &self.line_store.lines
         cdef const ColumnView* views = queue.interiors.aggregator.reader.views
         cdef int c
         lanes.default_effective, lanes.default_unit = lines.default_effective, lines.default_unit
-        for c in range(FR_TAG + 1):  # Pages of default tags are better left untouched.
-            lanes.upcoming[c] = lanes.index[0] + lines.column[0 if c == FR_TAG and lines.default_tag
-                                                              else c]
+        for c in range(FR_TAG + 1):
+            lanes.upcoming[c] = column_to_prefetch(lines, c) + lanes.index[0]
         for c in range(2):
             lanes.upcoming[FR_TAG + 1 + c] = row_address(&views[1 + c], queue.unread_stop)
 
@@ -76,7 +76,7 @@ cdef class LineWindowsJob(WindowsJob):
         """Solve `queue.window` into the results of window i of a lane."""
         cdef double* results = queue.lanes.results + i * simd.lanes + lane
         cdef LineColumns solved = columns_at(results, queue.lanes.pitch)
-        self.store.put_moments(queue.window, &solved, 0)
+        self.line_store.put_moments(queue.window, &solved, 0)
         results[FR_EFFECTIVE * queue.lanes.pitch] = effective
         results[FR_UNIT * queue.lanes.pitch] = unit or -0.0
 
@@ -89,42 +89,38 @@ cdef class LineWindowsJob(WindowsJob):
         cdef int c
         for c in range(FR_MAX_COLUMNS):
             values, is_low = lanes.results + c * lanes.pitch, c >= FR_X_MEAN_LO
-            if (is_low and not has_low_halves) or not self.store.needs_values(c, values, size):
+            if (is_low and not has_low_halves) or not self.line_store.needs_values(c, values, size):
                 continue
-            if c != FR_TAG or encode_tags(lanes, &self.store.lines):
-                simd.store_results(lanes, values, self.store.lines.column[c])
+            if c != FR_TAG or encode_tags(lanes, &self.line_store.lines):
+                simd.store_results(lanes, values, self.line_store.lines.column[c])
             if is_low:
                 copy_or_zero(NULL, size, values)
 
 
 @cython.final
 cdef class ModelWindowsJob(WindowsJob):
-    """Fits a model to every window, into series * rows rows of `y_states` and `x_states`."""
+    """Fits a model to every window, into a store of series * rows models that has columns."""
 
     def __cinit__(self, model, sources, segments, window_spec, min_rows, threads,
-                  double[:, ::1] y_states not None, double[:, ::1] x_states not None):
-        cdef const Form* f = &self.model.form
-        self.model.check(y_states, x_states, self.series * self.rows, False)
-        self.y_states, self.x_states = y_states, x_states
-        if self.tasks:
-            self.model_outputs = Models(f.slopes, f.slopes_lo, f.effective, f.estimates,
-                                        f.y_state_size, f.centres, f.centres_lo, f.directions,
-                                        f.x_state_size, f.epsilons, <const double*>f.ticks,
-                                        &y_states[0, 0], &x_states[0, 0])
+                  ModelStore store not None):
+        store.check(self.model, self.series * self.rows, False)
+        if store.is_complete:
+            raise ValueError("windows are not stored whole")
+        self.store, self.model_outputs = store, store.columns
 
     cdef void put_moments(self, BatchQueue* queue, Py_ssize_t lane, Py_ssize_t i, double effective,
                           double unit) noexcept nogil:
-        """Solve `queue.window` into the states of window i of a lane."""
+        """Solve `queue.window`, and store it as window i of a lane."""
         cdef const Form* form = &self.model.form
         cdef const Moments* m = queue.window
-        cdef Py_ssize_t index = queue.lanes.index[lane] + i
-        cdef double* y_state = &self.y_states[index, 0]
+        cdef double* y_state = queue.states.y
         cdef int status = status_of_rows(m.n, m.row_flags, form.omits_missing, self.rules.min_rows)
         if status != FR_OK:
-            fail_model(form, m.n, status, y_state, &self.x_states[index, 0])
+            fail_model(form, m.n, status, y_state, queue.states.x)
         elif solve_moments(form, &queue.interiors.aggregator.ldl, m, basis_of(form, m), y_state,
-                           &self.x_states[index, 0], <void*>self) == FR_OK and form.decays:
+                           queue.states.x, <void*>self) == FR_OK and form.decays:
             y_state[form.effective], y_state[form.effective + 1] = effective, unit
+        self.store.put(queue.lanes.index[lane] + i, &queue.states)
 
 
 @cython.final

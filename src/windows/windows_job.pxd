@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 
 from ..arith.moments cimport Moments
 from ..model.decay cimport DecayWeights
+from ..model.model_store cimport States
 from ..modes.many_models cimport ModelsJob
 from ..modes.segments cimport Segments
 from ..read.staging cimport Stage
@@ -45,6 +46,7 @@ cdef struct BatchQueue:
     Moments* prefix
     Moments* row
     Moments* window
+    States states
 
 
 cdef class WindowsJob(ModelsJob):

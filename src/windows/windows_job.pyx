@@ -14,6 +14,7 @@ from ..line.panel cimport needs_retry
 from ..model.decay cimport DecayWeights, merge_later_part, normalise
 from ..model.layout cimport Form, coefficient_count
 from ..model.merging cimport Merger, copy_moments, merge_part, moments_of_row
+from ..model.model_store cimport alloc_states
 from ..modes.many_models cimport ModelsJob
 from ..modes.reorder cimport Move, reorder
 from ..modes.segments cimport Segments, segment_holding
@@ -142,6 +143,7 @@ cdef class WindowsJob(ModelsJob):
         queue.prefix = <Moments*>arena_alloc(&arena, size)
         queue.row = <Moments*>arena_alloc(&arena, size)
         queue.window = <Moments*>arena_alloc(&arena, size)
+        alloc_states(&queue.states, &arena, form)
         queue.ordered = <int64_t*>alloc_doubles(&arena, (form.stored + 2) * self.ordered_rows)
         if memory == NULL:
             self.older_start, self.zeroed_bytes = older_start, zeroed

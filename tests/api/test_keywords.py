@@ -55,8 +55,8 @@ VALUES = {
     "intercept": False,
     "per": "week",
 }
-# These leave the numbers of clean data as they are, and have tests of their own below.
-OTHERS = {"data", "nan_policy", "workers", "progress"}
+# These leave the numbers of clean data as they are, and have tests of their own.
+OTHERS = {"data", "nan_policy", "workers", "progress", "only"}
 
 
 def keywords_of(name):

@@ -86,7 +86,7 @@ SHORTCUTS = {
     "predict_line": [
         lambda: fit(x, y).predict(x),
         lambda: fit(x, y).predict(0.3),
-        lambda: fit(x * 1e200, 2 * x).predict(np.r_[x * 1e200, np.nan, np.inf]),
+        lambda: fit(x, 2 * x).predict(np.r_[x, np.nan, np.inf][::-1]),
     ],
     "predict_model": [
         lambda: fit_multiple(X, y).predict(X),

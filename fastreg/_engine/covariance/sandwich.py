@@ -40,11 +40,11 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     A single fit raises a FitError if it has no errors, and warns if only some are missing.
     """
     models, is_single = scorer.models, not scorer.models.shape
-    check_memory(len(models.x_states), 16 * (models.form.predictors + 1) ** 2)
+    check_memory(len(models.states[1]), 16 * (models.form.predictors + 1) ** 2)
     scores, is_reread = source.reduce(scorer.score), source.problem is None
     if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
         raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
-    units = unit_loadings(models.form, models.x_states).swapaxes(1, 2)
+    units = unit_loadings(models.form, models.states[1]).swapaxes(1, 2)
     with np.errstate(all="ignore"):
         meat, counts, status = _relative_meat(scorer, scores, is_reread)
         quadratic_forms = meat, units, np.vecdot(units @ meat, units), np.vecdot(units, units)
@@ -100,7 +100,7 @@ def _relative_meat(
     if LEVERAGE_POWERS.get(scorer.covariance.kind):
         status = statuses(residuals.least_complement <= FULL_LEVERAGE, Status.FULL_LEVERAGE)
     meat = relative_meat(
-        models.form, models.y_states, sums, factors, status, models.coefficient_count
+        models.form, models.states[0], sums, factors, status, models.coefficient_count
     )
     return meat, counts, status
 

@@ -129,7 +129,7 @@ class Scorer(NamedTuple):
             means = FixedEffectMeans(groups.indexer(), self.fixed_effects.table[keys])
             if kind == "HAC":  # Lags are counted within each key.
                 segments, model_rows = groups.segments(), np.zeros(len(groups.keys), np.int64)
-        states = models.y_states, models.x_states, self.loadings
+        states = *models.states, self.loadings
         sources = _columns_as_fitted(self.terms, problem).sources()
         arguments = models.form, sources, segments, states, model_rows, means
         if kind == "cluster":
@@ -158,7 +158,7 @@ class Scorer(NamedTuple):
 
         The count depends only on the data's shape, so `workers` cannot change the result.
         """
-        size, fits = self.models.form.predictors + 2, len(self.models.y_states)
+        size, fits = self.models.form.predictors + 2, self.models.size
         memory, rows = (sums_kept + fits * size) * size * 8, problem.rows * problem.series
         check_memory(1, memory)
         if (worthwhile := rows * size // _VALUES_PER_CHUNK) < 2:
@@ -206,7 +206,7 @@ class Scorer(NamedTuple):
         if not problem.spec.is_chunk and are_all_rows_ordered(problem, segments):
             return None
         order = date_order(problem, segments, date_variables(self.terms.xs))
-        count = len(self.fixed_effects.table if self.fixed_effects else self.models.y_states)
+        count = len(self.fixed_effects.table) if self.fixed_effects else self.models.size
         return order and order.among(indexes, count)
 
     def _by_cluster(

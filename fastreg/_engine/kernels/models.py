@@ -7,7 +7,6 @@ from ..._base.machine import check_memory
 from ..._core import (
     ROW_NEGATIVE_WEIGHT,
     SCATTERED_PREDICTORS,
-    ModelForm,
     ModelJob,
     ScatteredJob,
     Segments,
@@ -16,13 +15,11 @@ from ..._core import (
     moments_size,
 )
 from ..._data.column import Column
-from ..._model.variables import Floats
 from ..checks import check_enough_rows
 from ..moments import Moments, as_moments, merge_chunks
 from ..problem import Problem
-from ..solutions.model_array import ModelArray, allocate_states
-
-States = tuple[Floats, Floats]  # the y state and the x state of each solved model
+from ..solutions.model_array import ModelArray
+from ..solutions.model_output import ModelOutput
 
 _FEWEST_SHARING = 8  # series side by side; fewer are quicker to fit one by one
 _FEWEST_SCATTERED = 12  # rows in a group; with fewer, its sums take more memory than its rows
@@ -60,7 +57,7 @@ def _accumulate_segments(problem: Problem, segments: Segments, chunks: int) -> M
     form, workers = problem.form(), problem.options.workers
     check_memory(problem.fits, chunks * moments_size(form))
     moments = np.empty((chunks * problem.fits, moments_size(form)), np.uint8)
-    job = SegmentsJob(form, problem.rows_first.sources(), segments, None, None, moments)
+    job = SegmentsJob(form, problem.rows_first.sources(), segments, None, moments)
     problem.run(job, workers)
     return merge_chunks(form, moments, problem.fits, workers)
 
@@ -92,19 +89,14 @@ def accumulate_in_chunks(problem: Problem) -> Moments:
 def solve_segments(problem: Problem) -> ModelArray:
     """Solve each model as soon as its rows are summed, and store no moments."""
     form = problem.form()
-    return _as_models(problem, form, _solve(problem, form, problem.segments(), problem.fits))
-
-
-def _solve(problem: Problem, form: ModelForm, segments: Segments, fits: int) -> States:
-    """Return the states of the models of these segments, of which there are `fits`."""
-    states = allocate_states(form, fits)
-    job = SegmentsJob(form, problem.rows_first.sources(), segments, *states, None)
+    output, sources = problem.model_output(form), problem.rows_first.sources()
+    job = SegmentsJob(form, sources, problem.segments(), output.store, None)
     problem.run(job, problem.options.workers)
-    return states
+    return _as_models(problem, output)
 
 
-def _as_models(problem: Problem, form: ModelForm, states: States) -> ModelArray:
-    return ModelArray(form, *states, problem.fit_indexes(), problem.layout, problem.options.workers)
+def _as_models(problem: Problem, output: ModelOutput) -> ModelArray:
+    return output.array(problem.fit_rows(), problem.layout, problem.options.workers)
 
 
 def suits_scattered(problem: Problem) -> bool:
@@ -123,17 +115,16 @@ def solve_scattered(problem: Problem) -> ModelArray:
     """
     groups, form = problem.groups, problem.form()
     assert groups is not None
-    y_states, x_states = allocate_states(form, problem.fits)
-    job = ScatteredJob(
-        *groups.job_arguments(problem.rows_first.sources()), form, y_states, x_states
-    )
+    output, sources = problem.model_output(form), problem.rows_first.sources()
+    job = ScatteredJob(*groups.job_arguments(sources), form, output.store)
     problem.run(job, groups.threads)
     if job.select_second_pass():
         pool.run(job, groups.threads)
     if len(unsolved := job.unsolved_groups()):
         segments = groups.segments_of(groups.distinct[unsolved])
-        y_states[unsolved], x_states[unsolved] = _solve(problem, form, segments, len(unsolved))
-    return _as_models(problem, form, (y_states, x_states))
+        rest = SegmentsJob(form, sources, segments, output.store, None, unsolved.astype(np.int64))
+        problem.run(rest, problem.options.workers)
+    return _as_models(problem, output)
 
 
 def shares_predictors(problem: Problem) -> bool:
@@ -153,7 +144,7 @@ def solve_shared_x(problem: Problem) -> ModelArray | None:
     """
     observed, options = problem.rows_first, problem.options
     form = problem.form()
-    states = allocate_states(form, problem.fits, shares_x=True)
+    output = problem.model_output(form, shares_x=True)
     first = np.s_[:, *[0] * (observed.y.values.ndim - 1)]
     shared = observed.map(lambda column: column.viewed(lambda a: a[first]))
     shared = shared._replace(y=Column("y", np.broadcast_to(0.0, problem.rows)))
@@ -164,9 +155,9 @@ def solve_shared_x(problem: Problem) -> ModelArray | None:
     if not job.is_usable or summing.row_flags & ROW_NEGATIVE_WEIGHT:
         return None
     while True:
-        job.select_output(*states)
+        job.select_output(output.store)
         problem.run(job, options.workers)
         if not job.needs_x_states:
-            return _as_models(problem, form, states)
+            return _as_models(problem, output)
         # A series that has missing values needs an x state of its own.
-        states = allocate_states(form, problem.fits)
+        output = problem.model_output(form)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base import pool
-from ..._base.errors import Status
 from ..._core import (
     ORDERED_ROWS,
     LineWindowsJob,
@@ -20,9 +19,12 @@ from ..._core import (
     tag_of_window,
 )
 from ..._model.window import Times, Window, ordered_times
+from ..lost_digits import spans_vast_range
 from ..problem import Problem
 from ..solutions.line_array import LineArray, LineDefaults, LineOutput
-from ..solutions.model_array import ModelArray, allocate_states
+from ..solutions.model_array import ModelArray
+from ..solutions.model_output import ModelOutput
+from ..solutions.needs import numbers_needed
 from ..solutions.reordered import ReorderedLines, Reordering
 
 _COST_OF_A_LINE = 12
@@ -71,9 +73,15 @@ def _reordering(problem: Problem) -> Reordering:
     return Reordering(problem.segments(), grid.shape, axes, problem.options.workers)
 
 
+def _wanted(problem: Problem) -> frozenset[str] | None:
+    """Return the numbers to store, or None for all. The check for lost digits needs them all."""
+    wanted = numbers_needed(problem.spec.only, problem.terms)
+    return None if wanted is None or spans_vast_range(problem) else wanted
+
+
 def _line_output(problem: Problem, window: Window) -> LineOutput:
     """Allocate a line for each window."""
-    settings = window.fewest_rows, window.decays, _line_defaults(problem, window)
+    settings = window.fewest_rows, window.decays, _line_defaults(problem, window), _wanted(problem)
     return LineOutput(problem.fits, problem.terms.weighted, problem.options, *settings)
 
 
@@ -107,16 +115,14 @@ def _solve_models(problem: Problem, window: Window) -> ModelArray:
     """Fit multiple or polynomial regressions by the general job for windows."""
     threads, reordering = _thread_count(problem, window), _reordering(problem)
     form = problem.form(window.decays)
-    y_states, x_states = states = allocate_states(form, problem.fits)
+    output = ModelOutput(form, problem.fits, wanted=_wanted(problem))
     rows = _window_rows(problem, window, reordering)
-    problem.run(ModelWindowsJob(form, *rows, window.fewest_rows, threads, *states), threads)
-    keyless = _keyless_fits(problem)
-    y_states[keyless], x_states[keyless] = form.failed(Status.MISSING_VALUES)
+    problem.run(ModelWindowsJob(form, *rows, window.fewest_rows, threads, output.store), threads)
+    output.leave_out(_keyless_fits(problem))
+    if problem.segments().arrays[1] is None and reordering.axes == sorted(reordering.axes):
+        return output.array(reordering.shape, problem.layout, problem.options.workers)
     indexes = reordering.by_row(np.arange(problem.fits, dtype=np.int64))
-    models = ModelArray(form, *states, indexes, problem.layout, problem.options.workers)
-    if problem.segments().arrays[1] is None and indexes.flags.c_contiguous:
-        return models.mark_in_order()
-    return models
+    return output.array(indexes, problem.layout, problem.options.workers)
 
 
 def _window_rows(

@@ -71,15 +71,11 @@ def warn_of_negative(what: str) -> None:
     )
 
 
-def error_factor(variance_ratio: PerFit, what: str, allows_zero: bool) -> PerFit:
-    """Return the square root of a variance ratio, or NaN with a warning where it is negative.
-
-    A ratio of 0 gives NaN too unless `allows_zero`, as when a new point's variance will be added.
-    """
+def error_factor(variance_ratio: PerFit, what: str) -> PerFit:
+    """Return the square root of a variance ratio, or NaN with a warning where it is negative."""
     if np.any(variance_ratio < 0):
         warn_of_negative(what)
-    is_valid = variance_ratio >= 0 if allows_zero else variance_ratio > 0
-    return np.sqrt(np.where(is_valid, variance_ratio, np.nan))
+    return np.sqrt(np.where(variance_ratio >= 0, variance_ratio, np.nan))
 
 
 class ErrorArray(FitArray):

@@ -1,6 +1,6 @@
 """Many solved lines, with the same interface as the core's single `Solution`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -77,12 +77,19 @@ def _as_store(
     return LineStore(in_order, has_intercept, defaults, omits_missing, fewest_rows)
 
 
-def _allocate_columns(size: int, weighted: bool, decays: bool) -> dict[str, Floats]:
-    check_memory(size, BYTES_PER_LINE + 8 * weighted + 16 * decays)
+def _allocate_columns(
+    size: int, weighted: bool, decays: bool, wanted: Collection[str] | None = None
+) -> dict[str, Floats]:
+    """Return the columns of so many lines, or only those that are `wanted`."""
+    filled = [*_ESTIMATES, "weight"] if weighted else _ESTIMATES
+    zeroed = _ZEROED + _DECAY if decays else _ZEROED
+    if wanted is not None:
+        filled, zeroed = ([name for name in own if name in wanted] for own in (filled, zeroed))
+    check_memory(size, 8 * (len(filled) + 1) + 16 * decays)
     columns = {}
-    for name in (*_ESTIMATES, "weight") if weighted else _ESTIMATES:
+    for name in filled:
         columns[name] = np.empty(size)
-    for name in _ZEROED + _DECAY if decays else _ZEROED:
+    for name in zeroed:
         columns[name] = np.zeros(size)
     return columns
 
@@ -156,21 +163,31 @@ class LineArray(FitArray):
 
     def _store(self) -> tuple[LineStore, View]:
         """Return the core's view of the lines in memory order, and how to reshape its output."""
-        slopes = self.columns["slope"]
-        if slopes.ndim == 1:
-            flat = {name: column.ravel() for name, column in self.columns.items()}
-            return _as_store(flat, self.has_intercept, self.defaults), unchanged
-        axes = range(slopes.ndim)
-        order = sorted(axes, key=lambda axis: -abs(slopes.strides[axis]))
-        shape, inverse = [slopes.shape[axis] for axis in order], list(map(order.index, axes))
-        flat = {name: column.transpose(order).ravel() for name, column in self.columns.items()}
-        store = _as_store(flat, self.has_intercept, self.defaults)
-        return store, lambda values: values.reshape(shape).transpose(inverse)
+        flat, reshape = self._flat_columns()
+        return _as_store(flat, self.has_intercept, self.defaults), reshape
 
-    def indexed_store(self) -> tuple[LineStore, Array]:
-        """Return a store of the core's that holds the lines, and each line's index in it."""
-        store, reshape = self._store()
-        return store, reshape(np.arange(store.size))
+    def _flat_columns(self) -> tuple[dict[str, Array], View]:
+        """Return the columns in memory order, and how to give such an array the fits' shape."""
+        tags = self.columns["tag"]
+        if tags.ndim == 1:
+            return {name: column.ravel() for name, column in self.columns.items()}, unchanged
+        axes = range(tags.ndim)
+        order = sorted(axes, key=lambda axis: -abs(tags.strides[axis]))
+        shape, inverse = [tags.shape[axis] for axis in order], list(map(order.index, axes))
+        flat = {name: column.transpose(order).ravel() for name, column in self.columns.items()}
+        return flat, lambda values: values.reshape(shape).transpose(inverse)
+
+    def flattened(self) -> tuple["LineArray", Array]:
+        """Return a 1-D array that holds the lines, and each line's index in it."""
+        flat, reshape = self._flat_columns()
+        lines = self if len(self.shape) == 1 else self.with_attributes(columns=flat)
+        return lines, reshape(np.arange(len(flat["tag"])))
+
+    def keeping(self, names: Collection[str]) -> Self:
+        """Return the same lines with only these columns."""
+        if self.columns.keys() <= set(names):
+            return self
+        return self.with_attributes(columns={k: c for k, c in self.columns.items() if k in names})
 
     def for_keys(self, found: KeyMatches) -> Any:
         """Return the line of one group, or each row's line.
@@ -327,8 +344,8 @@ class GatheredLines(LazyLines):
         selected = self._groups.viewed(lambda column: column[indexes])
         return selected.with_attributes(layout=self.layout.indexed_by(index, len(self.shape)))
 
-    def indexed_store(self) -> tuple[LineStore, Array]:
-        return self._groups._store()[0], self._indexes
+    def flattened(self) -> tuple[LineArray, Array]:
+        return self._groups, self._indexes
 
     def _stored(self, field: int, ticks: Ticks | None) -> Array | float | None:
         stored = self._groups._stored(field, ticks)
@@ -350,9 +367,10 @@ class LineOutput:
         fewest_rows: int = 2,
         decays: bool = False,
         defaults: LineDefaults = _NO_DEFAULTS,
+        wanted: Collection[str] | None = None,
     ) -> None:
         self._options, self.defaults = options, defaults
-        self._flat = _allocate_columns(size, weighted, decays)
+        self._flat = _allocate_columns(size, weighted, decays, wanted)
         self.store = _as_store(self._flat, options.intercept, defaults, options.omits, fewest_rows)
 
     def leave_out(self, indexes: Array) -> None:
@@ -366,7 +384,7 @@ class LineOutput:
         options, has_low_halves, columns = self._options, self.store.has_low_halves, self._flat
         if not has_low_halves:
             for name in _LOW_HALVES:
-                del columns[name]
+                columns.pop(name, None)
         for column in columns.values():
             # This is `read_only`, without a call for each column.
             column.setflags(False)  # type: ignore[call-arg]

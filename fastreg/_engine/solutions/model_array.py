@@ -1,20 +1,23 @@
 """Solved multiple and polynomial regressions, one or many.
 
-The core writes two rows of floats for each model. The x state has all that does not depend on y,
+The core solves each model into two rows of floats. The x state has all that does not depend on y,
 such as the predictors' means and orthonormal basis, so models with the same predictors can share
 one. The y state has the rest. Variables are scaled by powers of two, whose exponents are stored.
-Below, K counts the coefficients and the intercept.
+
+Here the numbers of those states have names. Many models store only some of them, and derive the
+others when they are read. Below, K counts the coefficients and the intercept.
 """
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, lru_cache
+from math import prod
 from typing import Any, Self
 
 import numpy as np
 
 from ..._base.errors import Status
 from ..._base.machine import check_memory
-from ..._core import Field, ModelForm, model_fitted_values
+from ..._core import Field, ModelForm
 from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Ticks
@@ -40,44 +43,109 @@ def form_of(
     )
 
 
-def allocate_states(form: ModelForm, fits: int, shares_x: bool = False) -> tuple[Floats, Floats]:
-    """Return uninitialised y states and x states for the core to fill."""
-    y_size, x_size = form.sizes
-    check_memory(fits, 8 * (1 + y_size + (0 if shares_x else x_size)))
-    return np.empty((fits, y_size)), np.empty((1 if shares_x else fits, x_size))
-
-
 @lru_cache(64)
-def _offsets(form: ModelForm) -> tuple[dict[str, int | slice], dict[str, int | slice]]:
+def state_offsets(form: ModelForm) -> tuple[dict[str, int | slice], dict[str, int | slice]]:
     """Return where each named number lies in a y state, and in an x state."""
     return form.offsets()
 
 
-class ModelArray(FitArray):
-    """An array of models, each entry of which is the index of a row of `y_states`.
+@lru_cache(8)
+def direction_indexes(predictors: int) -> dict[str, Array]:
+    """Return where the intercept's entries and the slopes' lie in the triangle of directions."""
+    firsts = np.arange(predictors + 1).cumsum()
+    others = np.delete(np.arange(firsts[-1] + predictors + 1), firsts)
+    return {"intercept_directions": firsts, "slope_directions": others}
 
-    `x_states` has a row for each of those, or one row for them all.
+
+class ModelArray(FitArray):
+    """An array of models, each entry of which is the index of a row of the `numbers`.
+
+    A number of the x state may instead have one row, which all the models share.
     """
 
     extra_intercepts = 0  # those of fixed effects, beyond the one intercept that is reported
     has_known_sigma = False  # the noise at weight 1 is 1, whatever the residuals are
+    _shape_in_order: tuple[int, ...] | None = None  # set if the rows count up in C order
 
     def __init__(
         self,
         form: ModelForm,
-        y_states: Floats,
-        x_states: Floats,
-        rows: Array | None = None,
+        numbers: dict[str, Floats] | tuple[Floats, Floats],
+        rows: Array | tuple[int, ...] | None = None,
         layout: Layout = ONE_FIT,
         workers: int | None = None,
     ) -> None:
-        super().__init__(_SINGLE if rows is None else {"row": rows}, layout, workers)
-        self.form, self.y_states, self.x_states = form, y_states, x_states
-        self._saved: dict[str, Floats] = {}  # derived numbers that format 1 stored directly
+        """Take the numbers by name, or else the whole y states and x states.
+
+        `rows` has each fit's row. It is None for a single fit, and may be just the fits' shape if
+        the rows count up in C order.
+        """
+        self.form, self.layout, self.workers, self._cache = form, layout, workers, {}
+        if isinstance(numbers, tuple):
+            self.states = numbers
+        else:
+            self.numbers = numbers
+        if isinstance(rows, tuple):
+            self._shape_in_order = rows
+        else:
+            self.columns = _SINGLE if rows is None else {"row": rows}
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:  # type: ignore[override]
+        return {"row": read_only(np.arange(self.size, dtype=np.int64).reshape(self.shape))}
+
+    @cached_property
+    def numbers(self) -> dict[str, Floats]:
+        """The numbers that are stored. Any that would be 0 for every model may be absent."""
+        pairs = zip(self.states, state_offsets(self.form), strict=True)
+        return {name: own[:, at] for own, offsets in pairs for name, at in offsets.items()}
+
+    @cached_property
+    def states(self) -> tuple[Floats, Floats]:
+        """The whole y states and x states, as the core reads them."""
+        sizes, counts = self.form.sizes, (self.size, self._x_rows)
+        y_states, x_states = states = [*map(np.empty, zip(counts, sizes, strict=True))]
+        for own, offsets in zip(states, state_offsets(self.form), strict=True):
+            for name, offset in offsets.items():
+                own[:, offset] = self.by_row(name)
+        return y_states, x_states
+
+    @property
+    def size(self) -> int:
+        """The number of rows of `numbers`."""
+        if "states" in vars(self):
+            return len(self.states[0])
+        return next(len(own) for name, own in self.numbers.items() if not self._is_of_x(name))
+
+    @property
+    def _x_rows(self) -> int:
+        return len(self.by_row("weight"))
+
+    def _is_of_x(self, name: str) -> bool:
+        return name in state_offsets(self.form)[1] or name.endswith("_directions")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.row_index.shape if self._shape_in_order is None else self._shape_in_order
+
+    def with_attributes(self, **changes: object) -> Self:
+        other = super().with_attributes(**changes)
+        if "columns" in changes:
+            other._shape_in_order = None
+        if "numbers" in changes:
+            vars(other).pop("states", None)
+        return other
+
+    def keeping(self, names: Collection[str]) -> Self:
+        """Return the same models with only these numbers, and without the memory of the others."""
+        numbers = {name: own for name, own in self.numbers.items() if name in names}
+        if "states" in vars(self):
+            numbers = {name: own.copy("F") for name, own in numbers.items()}
+        return self.with_attributes(numbers=numbers)
 
     @property
     def row_index(self) -> Array:
-        """Each fit's row in `y_states`."""
+        """Each fit's row in `numbers`."""
         return self.columns["row"]
 
     @property
@@ -104,15 +172,11 @@ class ModelArray(FitArray):
     @property
     def estimates(self) -> Floats:
         """The intercept and then the coefficients, in the caller's units: shape (..., K)."""
-        if self.columns is _SINGLE:
-            return read_only(self.y_states[0, self.form.estimates])
+        own = vars(self)
+        if "states" in own and own.get("columns") is _SINGLE:
+            return read_only(self.states[0][0, self.form.estimates])
         estimates: Floats = self.get("estimates")
         return estimates
-
-    def mark_in_order(self) -> Self:
-        """Declare that `row_index` is 0, 1, 2, …, so that `get` can return views."""
-        self._cache["in order"] = True  # every copy starts with an empty cache, and so forgets it
-        return self
 
     def get(self, field: int | str, ticks: Ticks | None = None) -> PerFit:
         """Return a `Field`, or an array that `by_row` knows by name, for each fit.
@@ -121,30 +185,72 @@ class ModelArray(FitArray):
         """
         if not isinstance(field, str):
             return as_field(_FIELDS[field](self))
-        if field in self._cache:
-            return self._cache[field]
-        values, rows = self.by_row(field), self.columns["row"]
-        if len(values) == 1 and not rows.ndim:
+        if field not in self._cache:
+            self._cache[field] = self._for_each_fit(self.by_row(field))
+        return self._cache[field]
+
+    def _for_each_fit(self, values: Floats) -> Floats:
+        """Return what `by_row` gave in the shape of the fits, read-only."""
+        shape = self.shape
+        if len(values) == 1 and not shape:
             values = values[0, ...]
         elif len(values) == 1:
-            values = np.broadcast_to(values[0], rows.shape + values.shape[1:])
-        elif "in order" in self._cache:
-            values = values.reshape(rows.shape + values.shape[1:])
+            values = np.broadcast_to(values[0], shape + values.shape[1:])
+        elif self._shape_in_order is not None:
+            values = values.reshape(shape + values.shape[1:])
         else:
-            values = values[rows]
+            values = values[self.row_index]
         if isinstance(values, np.ndarray):
             values.setflags(write=False)
-        self._cache[field] = values
         return values
 
     def by_row(self, name: str) -> Floats:
         """Return a stored or derived number for each row of the states, or one row for them all."""
-        y_offsets, x_offsets = _offsets(self.form)
-        if name in y_offsets:
-            return self.y_states[:, y_offsets[name]]
-        if name in x_offsets:
-            return self.x_states[:, x_offsets[name]]
-        return self._saved[name] if name in self._saved else _DERIVED[name](self)
+        if name in self.numbers:
+            return self.numbers[name]
+        if name in _WIDTHS_OF_ZEROS:
+            return np.zeros((1, *[self.form.predictors] * _WIDTHS_OF_ZEROS[name]))
+        if name not in _DERIVED:
+            raise KeyError(f"these models do not store {name}")
+        return _DERIVED[name](self)
+
+    @np.errstate(all="ignore")
+    def _estimates(self) -> Floats:
+        """Return the estimates of a multiple regression, which differ only in their units."""
+        estimates, ticks = self.numbers["scaled_estimates"], self.form.ticks
+        if (ticks != 1).any():
+            estimates = estimates * np.r_[1, ticks[:-1]] / ticks[-1]
+        if "exponents" in self.numbers or "y_exponent" in self.numbers:
+            y_exponents = self.by_row("y_exponent").astype(np.intc)[:, None]
+            estimates = np.ldexp(estimates, self._x_scales()[1] + y_exponents)
+        return estimates
+
+    @np.errstate(all="ignore")
+    def _directions(self) -> Floats:
+        """Return the triangle of directions. The intercept's entries follow from the pivot."""
+        indexes, slopes = direction_indexes(self.form.predictors), self.by_row("slope_directions")
+        firsts = indexes["intercept_directions"]
+        directions = np.empty((len(firsts) + slopes.shape[1], len(slopes))).T
+        directions[:, indexes["slope_directions"]] = slopes
+        directions[:, 0], pivot = self.by_row("mean_loading"), self.by_row("pivot")
+        for j, first in enumerate(firsts[1:].tolist(), 1):
+            own = directions[:, first + 1 : first + 1 + j]
+            directions[:, first] = -np.einsum("fk,fk->f", own, pivot[:, :j])
+        if (stored := self.numbers.get("intercept_directions")) is not None:
+            is_stored = stored[:, :1] != 0
+            directions[:, firsts] = np.where(is_stored, stored, directions[:, firsts])
+        return directions
+
+    def _slope_directions(self) -> Floats:
+        indexes = direction_indexes(self.form.predictors)["slope_directions"]
+        return self.numbers["directions"][:, indexes]
+
+    @np.errstate(all="ignore")
+    def _mean_loading(self) -> Floats:
+        """Return the first coordinate of every point in the orthonormal basis."""
+        if "directions" in self.numbers:
+            return self.numbers["directions"][:, 0]
+        return self.has_intercept / np.sqrt(self.by_row("weight"))
 
     @np.errstate(all="ignore")
     def _scatter(self) -> Floats:
@@ -172,7 +278,7 @@ class ModelArray(FitArray):
 
     def _unit_errors(self) -> Floats:
         """Return the scaled standard errors that a noise of 1 would give: shape (x states, K)."""
-        variances = np.zeros((len(self.x_states), self.form.predictors + 1))
+        variances = np.zeros((self.form.predictors + 1, self._x_rows)).T
         for vector in self._basis_vectors():
             variances[:, : vector.shape[1]] += np.square(vector)
         return np.sqrt(variances)
@@ -184,8 +290,9 @@ class ModelArray(FitArray):
         """Return the factor and the power of two that give each coefficient its x's units."""
         if self.form.degree:
             return 1.0, self.by_row("power_exponents").astype(np.intc)
-        exponents = np.zeros((len(self.x_states), self.form.predictors + 1), np.intc)
-        exponents[:, 1:] = -self.by_row("exponents").astype(np.intc)
+        of_x = self.by_row("exponents")
+        exponents = np.zeros((len(of_x), self.form.predictors + 1), np.intc)
+        exponents[:, 1:] = -of_x.astype(np.intc)
         return np.concatenate([[1.0], self.form.ticks[:-1]]), exponents
 
     @np.errstate(all="ignore")
@@ -193,8 +300,10 @@ class ModelArray(FitArray):
         """Return the classical standard errors of `estimates`."""
         factors, exponents = self._x_scales()
         exponents = exponents + self.by_row("y_exponent").astype(np.intc)[:, None]
-        errors: Floats = np.ldexp(self._scaled_errors() * factors / self.form.ticks[-1], exponents)
-        return errors
+        errors = self._scaled_errors()
+        if np.any(factors != 1) or self.form.ticks[-1] != 1:
+            errors = errors * factors / self.form.ticks[-1]
+        return np.ldexp(errors, exponents) if exponents.any() else errors
 
     @np.errstate(all="ignore")
     def _t_statistics(self) -> Floats:
@@ -203,8 +312,8 @@ class ModelArray(FitArray):
     def scaled_loadings(self, name: str | None = None) -> Floats:
         """Return each scaled coefficient's coordinates in the basis: shape (x states, K, K)."""
         size = self.form.predictors + 1
-        check_memory(len(self.x_states), 16 * size**2)
-        transposed = np.zeros((len(self.x_states), size, size))
+        check_memory(self._x_rows, 16 * size**2)
+        transposed = np.zeros((self._x_rows, size, size))
         for j, vector in enumerate(self._basis_vectors(name)):
             transposed[:, j, : j + 1] = vector
         return transposed.swapaxes(1, 2)
@@ -221,11 +330,13 @@ class ModelArray(FitArray):
     @np.errstate(all="ignore")
     def _unscale(self, name: str, y_power: int, weight_power: float) -> PerFit:
         """Return a number whose unit is y^y_power × weight^weight_power, in the caller's units."""
-        exponent = y_power * self.get("y_exponent") + weight_power * self.get("weight_exponent")
-        values = self.get(name) / float(self.form.ticks[-1]) ** y_power
+        exponent = y_power * self.by_row("y_exponent") + weight_power * self.by_row("weight_exponent")
+        values = self.by_row(name)
+        if self.form.ticks[-1] != 1:
+            values = values / float(self.form.ticks[-1]) ** y_power
         if weight_power == 1 and self.decays:
-            values = values * self.get("unit")
-        return np.ldexp(values, np.intc(exponent))
+            values = values * self.by_row("unit")
+        return self._for_each_fit(np.ldexp(values, np.intc(exponent)) if exponent.any() else values)
 
     def _effective_n(self) -> PerFit:
         return np.where(self.get("status"), np.nan, self.get("effective"))
@@ -241,80 +352,72 @@ class ModelArray(FitArray):
         total_df = n - self.has_intercept - self.extra_intercepts
         return 1 - np.square(self.get("scatter")) * total_df / self.get("syy")
 
-    def predict(self, rows: Array, points: Floats, with_loadings: bool) -> Floats:
-        """Evaluate the models in `rows`, of shape (n,), each at its own point.
-
-        `points` has shape (2, predictors, n), for the high and low halves. The result's first two
-        rows are the halves of the fitted values, in ticks of y. Any others are their K loadings.
-        """
-        out = np.empty((self.form.predictors + 3 if with_loadings else 2, len(rows)))
-        model_fitted_values(self.form, self.y_states, self.x_states, rows, points, out)
-        return out
-
-    def through_the_origin(self) -> Self:
-        """Return models with the same slopes and basis, for points that have been demeaned."""
-        y_states, x_states = self.y_states.copy(), self.x_states.copy()
-        y_offsets, x_offsets = _offsets(self.form)
-        y_states[:, y_offsets["y_mean"]] = y_states[:, y_offsets["y_mean_lo"]] = 0
-        x_states[:, x_offsets["pivot"]] = x_states[:, x_offsets["pivot_lo"]] = 0
-        return self.with_attributes(y_states=y_states, x_states=x_states)
-
     def with_lost_digits(self, is_lost: Array, least_term: float) -> Self:
         """Return the same models, with `DIGITS_LOST` and no sse or predictions where `is_lost`.
 
         There, a coefficient is NaN too if it explains less than `least_term` of y's spread.
         """
-        states, offsets = self.y_states.copy(), _offsets(self.form)[0]
+        names = "estimates", "scaled_estimates", "status", "sse", "slopes", "syy"
+        changed = {name: np.array(self._for_each_row(name, self.size)) for name in names}
         rows = self.row_index[is_lost]
         least = least_term * self._unit_errors() * np.sqrt(self.by_row("syy"))[:, None]
         is_negligible = (abs(self.by_row("scaled_estimates")) < least)[rows]
         for name in ("estimates", "scaled_estimates"):
-            states[rows, offsets[name]] = np.where(is_negligible, np.nan, self.by_row(name)[rows])
-        states[rows, offsets["status"]] = Status.DIGITS_LOST
-        states[rows, offsets["sse"]] = states[rows, offsets["slopes"]] = np.nan
-        return self.with_attributes(y_states=states)
+            changed[name][rows] = np.where(is_negligible, np.nan, changed[name][rows])
+        changed["status"][rows] = Status.DIGITS_LOST
+        changed["sse"][rows] = changed["slopes"][rows] = np.nan
+        return self.with_attributes(numbers=self.numbers | changed)
 
-    def _with_states(self, y_states: Floats, x_states: Floats, rows: Array) -> Self:
-        return self.with_attributes(y_states=y_states, x_states=x_states, columns={"row": rows})
+    def _for_each_row(self, name: str, rows: int) -> Floats:
+        """Return a number with so many rows, even if the models share it."""
+        values = self.by_row(name)
+        return np.broadcast_to(values, (rows, *values.shape[1:]))
 
     def _compact(self) -> Self:
-        rows = self.row_index.ravel()
-        if not 0 < rows.size < len(self.y_states):
+        rows, size = self.row_index.ravel(), self.size
+        if not 0 < rows.size < size:
             return self
-        x_states = self.x_states if len(self.x_states) == 1 else self.x_states[rows]
+        numbers = {name: own[rows] if len(own) > 1 else own for name, own in self.numbers.items()}
         in_order = read_only(np.arange(rows.size).reshape(self.shape))
-        return self._with_states(self.y_states[rows], x_states, in_order)
+        return self.with_attributes(numbers=numbers, columns={"row": in_order})
 
     def _append_missing(self) -> Self:
-        y_state, x_state = self.form.failed(Status.MISSING_VALUES)
-        new_rows = np.full((1, *self.shape[1:]), len(self.y_states))
-        shares_x = len(self.x_states) == 1
-        return self._with_states(
-            np.concatenate([self.y_states, y_state]),
-            self.x_states if shares_x else np.concatenate([self.x_states, x_state]),
-            np.concatenate([self.row_index, new_rows]),
-        )
+        missing, size = ModelArray(self.form, self.form.failed(Status.MISSING_VALUES)), self.size
+        numbers = {}
+        for name in dict.fromkeys([*self.numbers, "status"]):
+            if self._is_of_x(name) and len(self.numbers[name]) == 1:
+                numbers[name] = self.numbers[name]
+            else:
+                last = missing.by_row(name)
+                numbers[name] = np.concatenate([self._for_each_row(name, size), last])
+        rows = np.concatenate([self.row_index, np.full((1, *self.shape[1:]), size)])
+        return self.with_attributes(numbers=numbers, columns={"row": rows})
 
     @classmethod
     def _unify(cls, arrays: Sequence[Self]) -> Sequence[Self]:
-        y_states, x_states = np.concatenate([a.y_states for a in arrays]), arrays[0].x_states
-        if not all(len(a.x_states) == 1 and np.array_equal(a.x_states, x_states) for a in arrays):
-            check_memory(len(y_states), 8 * sum(arrays[0].form.sizes))
-            width = x_states.shape[1]
-            x_states = np.concatenate(
-                [np.broadcast_to(a.x_states, (len(a.y_states), width)) for a in arrays]
-            )
-        starts = np.cumsum([0, *(len(a.y_states) for a in arrays)])
+        names = list(dict.fromkeys(name for array in arrays for name in array.numbers))
+        sizes, first = [array.size for array in arrays], arrays[0]
+        of_x = list(filter(first._is_of_x, names))
+        shares_x = all(
+            len(own := array.by_row(name)) == 1 and np.array_equal(own, first.by_row(name))
+            for name in of_x
+            for array in arrays
+        )
+        numbers = {name: first.by_row(name) for name in of_x if shares_x}
+        joined = [name for name in names if name not in numbers]
+        check_memory(sum(sizes), 8 * sum(prod(first.by_row(name).shape[1:]) for name in joined))
+        for name in joined:
+            parts = [a._for_each_row(name, size) for a, size in zip(arrays, sizes, strict=True)]
+            numbers[name] = np.concatenate([part.T for part in parts], -1).T
         return [
-            array._with_states(y_states, x_states, start + array.row_index)
-            for array, start in zip(arrays, starts, strict=False)
+            array.with_attributes(numbers=numbers, columns={"row": start + array.row_index})
+            for array, start in zip(arrays, np.cumsum([0, *sizes]), strict=False)
         ]
 
     def state(self) -> dict[str, Any]:
         """Return the saved form. It names each number, so nothing depends on their offsets."""
-        names = [name for offsets in _offsets(self.form) for name in offsets]
         return {
-            "numbers": {name: np.array(self.by_row(name)) for name in names} | self._saved,
+            "numbers": {name: np.array(own) for name, own in self.numbers.items()},
             "places": self.row_index,
             "has_intercept": self.has_intercept,
             "layout": self.layout.state(),
@@ -324,22 +427,30 @@ class ModelArray(FitArray):
 
     @classmethod
     def from_state(cls, state: dict[str, Any], terms: Terms) -> Self:
-        numbers = dict(state["numbers"])
+        numbers = {name: np.array(own, np.float64) for name, own in state["numbers"].items()}
         form = form_of(terms, state["has_intercept"], False, "ranges" in numbers, "unit" in numbers)
-        both = allocate_states(form, len(numbers["n"]), len(numbers["weight"]) == 1)
-        for states, offsets in zip(both, _offsets(form), strict=True):
-            for name, offset in offsets.items():
-                states[:, offset] = numbers.pop(name)
         rows = read_only(np.array(state["places"], np.int64))
-        models = cls(form, *both, rows, Layout.from_state(state["layout"]))
-        models._saved = numbers
+        models = cls(form, numbers, rows, Layout.from_state(state["layout"]))
         models.extra_intercepts = state.get("absorbed", 0)
         models.has_known_sigma = state.get("is_known", False)
         return models
 
 
-# What `by_row` derives, for each row of the states.
+# The numbers that are 0 unless they are stored, and whether each has an entry for each predictor.
+_WIDTHS_OF_ZEROS = {
+    **dict.fromkeys(["status", "y_exponent", "x_exponent", "weight_exponent", "y_mean_lo"], 0),
+    **dict.fromkeys(["exponents", "pivot_lo", "slopes_lo"], 1),
+}
+
+# What `by_row` derives for each row, unless it is stored.
 _DERIVED: dict[str, Callable[[ModelArray], Floats]] = {
+    "estimates": ModelArray._estimates,
+    "slopes": lambda models: models.numbers["scaled_estimates"][:, 1:],
+    "syy": lambda models: models.by_row("explained") + models.by_row("sse"),
+    "directions": ModelArray._directions,
+    "slope_directions": ModelArray._slope_directions,
+    "intercept_directions": lambda models: np.zeros((1, models.form.predictors + 1)),
+    "mean_loading": ModelArray._mean_loading,
     "effective": lambda models: models.by_row("n"),  # it is stored only if the rows decay
     "scatter": ModelArray._scatter,
     "assumed_scatter": ModelArray._assumed_scatter,

@@ -4,8 +4,9 @@ Putting every column back would cost half as much as the fit. So one field is pu
 read, and all the columns only when the fits are indexed, saved or given new values.
 """
 
+from collections.abc import Collection
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +92,11 @@ class ReorderedLines(LazyLines):
     @property
     def decays(self) -> bool:
         return self._decays
+
+    def keeping(self, names: Collection[str]) -> Any:
+        if (pending := self._pending) is None:
+            return super().keeping(names)
+        return ReorderedLines(pending[0].keeping(names), pending[1])
 
     def _stored(self, field: int, ticks: Ticks | None) -> Array | float | None:
         return None if self._pending else super()._stored(field, ticks)

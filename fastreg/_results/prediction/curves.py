@@ -38,7 +38,7 @@ class CurvePoints:
         return scalar_or_array(as_floats(y, "y") - self.predict())
 
     def band(self, level: float, weighting: Weighting | None) -> Interval:
-        scatter = 0.0
+        scatter = None
         if weighting:
             weights = self._line_weights(weighting, lambda: Column("y", np.asarray(self.predict())))
             scatter = self._line.scatter(weighting, weights)

@@ -1,7 +1,7 @@
 """The one path that every method of new values takes: prepare, compute and label."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,7 +135,7 @@ def extrapolates(fit: Result, x: object, data: object) -> Any:
         each = [
             variable.is_outside(column, span, is_exact) for variable, column, span in predictors
         ]
-        return each[0] if len(each) == 1 else scalar_or_array(np.any(each, axis=0))
+        return each[0] if len(each) == 1 else scalar_or_array(reduce(np.logical_or, each))
 
     return _evaluate(fit, compute, "extrapolates", data, {"x": x})
 

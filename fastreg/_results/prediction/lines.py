@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import Field, PredictLinesJob
+from ..._base.double_double import join_parts, two_sum
+from ..._core import Field
 from ..._data.column import Column
 from ..._data.convert import as_column
-from ..._engine.elementwise import at_each_element
 from ..._engine.solutions.error_array import error_factor, variance_ratios
-from ..._engine.solutions.fit_array import Array, PerFit
+from ..._engine.solutions.fit_array import PerFit, unchanged
 from ..._engine.solutions.line_array import LineArray
 from ..._model.variables import scalar_or_array
 from ..base import Result
@@ -23,7 +23,14 @@ from ..distributions import t_multiplier
 from ..inference import assumed_scatter, inference_df, line_errors, scaled_slope_error
 from ..tuples import Calibration, Interval
 from .alignment import Aligned
+from .kernel import Predictor, times_power_of_two
 from .points import RowStatistics, Weighting
+
+# For x and for y: its exponent as a field and as a table, and its mean as a column and as a table.
+_MEANS = (
+    (int(Field.X_EXPONENT), "exponents", "x_mean", "pivot"),
+    (int(Field.Y_EXPONENT), "y_exponent", "y_mean", "y_mean"),
+)
 
 
 class LinePoints:
@@ -32,12 +39,17 @@ class LinePoints:
     A curve passes its transformed values to the methods whose names end in `_at`.
     """
 
-    __slots__ = ("_line", "_new", "_terms")
+    __slots__ = ("_flat", "_indexes", "_line", "_new", "_terms")
 
     def __init__(self, line: Result, new: Aligned) -> None:
         if isinstance(line._solution, LineArray):
             line = line._map(lambda fits: fits.viewed(new.view))  # to broadcast against the values
         self._line, self._terms, self._new = line, line._terms, new
+        # The core takes the lines in one dimension, with the index of each point's line.
+        self._flat, self._indexes = line, None
+        if isinstance(line._solution, LineArray):
+            lines, self._indexes = line._solution.flattened()
+            self._flat = Result(lines, line._terms, line._errors)
 
     def predictors(self) -> Sequence[Column]:
         return [self._new.columns["x"]]
@@ -49,7 +61,7 @@ class LinePoints:
         return self.residuals_at(self._new.columns["x"], self._new.columns["y"])
 
     def band(self, level: float, weighting: Weighting | None) -> Interval:
-        x, scatter = self._new.columns["x"], 0.0
+        x, scatter = self._new.columns["x"], None
         if weighting:
             scatter = self.scatter(weighting, weighting.column(self._new, [x]))
         return self.band_at(x, level, scatter)
@@ -59,35 +71,51 @@ class LinePoints:
         return self.diagnose_at(x, y, weighting.column(self._new, [x]))
 
     def predict_at(self, x: Column) -> Any:
-        columns, y = [self._terms.xs[0].for_core(x)], self._terms.y
-        if y.clock:
-            return y.value(*self._run_core(columns, 2))
-        (fitted,) = self._run_core(columns, 1)
-        return fitted if fitted.ndim else float(fitted)
+        return self._predictor().predict([self._terms.x.for_core(x)], self._terms.y)
 
     def residuals_at(self, x: Column, y: Column) -> Any:
         terms = self._terms
-        (residuals,) = self._run_core([terms.x.for_core(x), terms.y.for_core(y)], 1)
-        if terms.y.clock:
-            residuals /= terms.y_ticks
-        return scalar_or_array(residuals)
-
-    def _run_core(self, columns: list[Column], outputs: int) -> list[Array]:
-        """Return the fitted values at [x], whole or as two halves; or the residuals at [x, y]."""
-        solution = self._line._solution
-        if not isinstance(solution, LineArray):
-            return at_each_element(PredictLinesJob, columns, outputs, solution.workers, solution)
-        store, indexes = solution.indexed_store()
-        columns = [*columns, Column("line", indexes)]
-        return at_each_element(PredictLinesJob, columns, outputs, solution.workers, store)
+        xs, y = [terms.x.for_core(x)], terms.y.for_core(y)
+        return scalar_or_array(self._predictor().residuals(xs, y, terms.y_ticks)[0])
 
     @np.errstate(all="ignore")
     def diagnose_at(self, x: Column, y: Column, weights: Column | None) -> RowStatistics:
-        line = self._line
-        standardized_x = self.dx(x) / self._terms.x_ticks / line._get(Field.X_NORM)
-        residuals = self.residuals_at(x, y)
-        leverages = line._solution.has_intercept / line._get(Field.WEIGHT) + standardized_x**2
-        return RowStatistics(lambda: self.predict_at(x), residuals, leverages, weights)
+        terms, get = self._terms, self._flat._get
+        direction = np.divide(1 / terms.x_ticks, get(Field.X_NORM))
+        predictor = self._predictor().with_tables(
+            mean_loading=self._flat._solution.has_intercept / np.sqrt(get(Field.WEIGHT)),
+            slope_directions=times_power_of_two(direction, get(Field.X_EXPONENT)),
+            scatter=1.0,
+        )
+        outputs = predictor.residuals([terms.x.for_core(x)], terms.y.for_core(y), terms.y_ticks, True)
+        return RowStatistics(lambda: self.predict_at(x), outputs[0], outputs[1], weights)
+
+    def _predictor(self) -> Predictor:
+        """Describe the lines to the core. Their means are stored without their scaling."""
+        lines: Any = self._flat._solution
+        columns = lines.columns
+        tables = {"slopes": columns["slope"], "sse": columns["sse"], "sxx": columns["sxx"]}
+        if "slope_lo" in columns:
+            tables["slopes_lo"] = columns["slope_lo"]
+        for field, exponents, column, table in _MEANS:
+            exponent = lines.get(field)
+            if _is_nonzero(exponent):
+                tables[exponents] = exponent
+            for half in ("", "_lo"):
+                if lines.has_intercept and column + half in columns:
+                    tables[table + half] = times_power_of_two(columns[column + half], -exponent)
+        return Predictor(tables, self._indexes, lines.workers)
+
+    def _predictor_with_errors(self) -> Predictor:
+        """Describe the lines with their standard errors, in the scaled units of y."""
+        flat = self._flat
+        at_pivot = line_errors(flat)[0] * self._terms.y_ticks
+        predictor = self._predictor().with_tables(
+            mean_loading=times_power_of_two(at_pivot, -flat._get(Field.Y_EXPONENT)),
+            slope_directions=scaled_slope_error(flat),
+            scatter=1.0,
+        )
+        return predictor.with_errors(self._line._errors, unchanged)
 
     # Distances from the pivot
 
@@ -117,14 +145,10 @@ class LinePoints:
         pivot, pivot_lo = self.x_pivot()
         return self._terms.x.value(pivot, dx + pivot_lo)
 
-    def _y_value(self, dy: PerFit) -> Any:
-        pivot, pivot_lo = self.y_pivot()
-        return self._terms.y.value(pivot, dy + pivot_lo)
-
-    def _dy_for(self, dx: PerFit, rate: PerFit = None) -> PerFit:
-        """Return dx × the slope, or × another rate in the units of the scaled slope."""
+    def _dy_for(self, dx: PerFit) -> PerFit:
+        """Return dx × the slope."""
         get = self._line._get
-        rate = get(Field.SCALED_SLOPE) if rate is None else rate
+        rate = get(Field.SCALED_SLOPE)
         return _scaled_product(dx, rate, get(Field.X_EXPONENT), get(Field.Y_EXPONENT))
 
     def _dx_for(self, dy: PerFit) -> PerFit:
@@ -141,27 +165,17 @@ class LinePoints:
 
     @np.errstate(all="ignore")
     def band_at(self, x: Column, level: float, scatter: PerFit) -> Interval:
-        dx = self.dx(x)
-        dy, t = self._dy_for(dx), t_multiplier(level, inference_df(self._line))
-        margin = t * self._error_at(dx, scatter)
-        return Interval(self._y_value(dy - margin), self._y_value(dy + margin))
+        """Return the band at x. `scatter` is that of a new observation's noise, or None."""
+        terms, t = self._terms, t_multiplier(level, inference_df(self._line))
+        noise = None if scatter is None else scatter * terms.y_ticks
+        return self._predictor_with_errors().band([terms.x.for_core(x)], terms.y, t, noise)
 
     @np.errstate(all="ignore")
     def value_with_error(self, x: Column) -> tuple[PerFit, PerFit]:
         """Return the fitted value at x and its standard error, with any times counted in `per`."""
-        dx, (pivot, pivot_lo), y_ticks = self.dx(x), self.y_pivot(), self._terms.y_ticks
-        return (pivot + (self._dy_for(dx) + pivot_lo)) / y_ticks, self._error_at(dx, 0.0) / y_ticks
-
-    def _error_at(self, dx: PerFit, scatter: PerFit) -> PerFit:
-        """Return the standard error of the fitted value plus noise of this scatter, in ticks."""
-        line, y_ticks = self._line, self._terms.y_ticks
-        parts = line_errors(line)[0] * y_ticks, self._dy_for(dx, scaled_slope_error(line))
-        error = np.hypot(*parts)
-        if (meat := line._meat) is not None:
-            loadings = np.nan_to_num(np.stack([part / error for part in parts], -1))[..., None, :]
-            ratio = variance_ratios(loadings, meat)[..., 0]
-            error = error * error_factor(ratio, "the line", bool(np.any(scatter)))
-        return np.hypot(error, scatter * y_ticks)
+        terms = self._terms
+        hi, lo, error = self._predictor_with_errors().margins([terms.x.for_core(x)], 1.0, None)
+        return (hi + lo) / terms.y_ticks, error / terms.y_ticks
 
     # Calibration
 
@@ -207,7 +221,7 @@ class LinePoints:
         loadings = np.stack([np.ones_like(meat_slope), -meat_slope], -1)[..., None, :]
         least = variance_ratios(loadings, meat)[..., 0] * (1 + meat_slope**2)
         dx = np.where(meat_slope == 0, 0, -meat_slope * error / slope_error * self._terms.x_ticks)
-        return dx, error * error_factor(least, "the line", allows_zero=True)
+        return dx, error * error_factor(least, "the line")
 
     def _search_interval(
         self, dx: PerFit, t: PerFit, weighting: Weighting
@@ -215,13 +229,16 @@ class LinePoints:
         """Return the interval's ends as dx, for noise that is a function of x."""
         from .calibration import first_root_from
 
+        predictor, (pivot, pivot_lo) = self._predictor_with_errors(), self.x_pivot()
+
         def slack(step: PerFit) -> PerFit:
             """Return how far inside the band at dx + step the reading is."""
             assert weighting.function is not None
             weights = weighting.function.at([as_column(self._x_value(dx + step), "x")])
             # The search may pass x = 0, where a weight such as 1 / x turns negative.
-            scatter = self.scatter(weighting, weights.viewed(abs))
-            return t * self._error_at(dx + step, scatter) - abs(self._dy_for(step))
+            noise = self.scatter(weighting, weights.viewed(abs)) * self._terms.y_ticks
+            x = Column("x", join_parts(*two_sum(pivot, dx + step + pivot_lo)))
+            return predictor.margins([x], t, noise)[2] - abs(self._dy_for(step))
 
         guess = abs(self._dx_for(slack(0 * dx)))
         return dx + first_root_from(slack, -guess), dx + first_root_from(slack, guess)
