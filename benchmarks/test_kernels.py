@@ -40,6 +40,7 @@ def call_for(name):
         return small[name]
     X, x, y = columns(ROWS)
     cube, few, many = y.reshape(100, -1), keys(10), keys(10_000)
+    levels = pd.Categorical.from_codes(keys(40), range(40))
     return {
         "line_moments": lambda: Accumulator().update(x, y),
         "grouped_line_moments": lambda: fit(
@@ -52,7 +53,9 @@ def call_for(name):
         "scattered_models": lambda: fit_multiple(X, y, by=many),
         "shared_x_models": lambda: fit_multiple(X[:100], cube, axis=0),
         "segment_models": lambda: fit_multiple(X, y, by=np.arange(ROWS) // 40),
-        "axis_line_errors": lambda: fit(x[:100], cube, axis=0, cov="HAC"),
+        "many_levels": lambda: fit_multiple({"x": x, "g": levels}, y),
+        "sorted_clusters": lambda: fit_multiple(X, y, cluster=[many, keys(1000)[::-1]]),
+        "line_errors": lambda: fit(x[:100], cube, axis=0, cov="HAC"),
     }[name]
 
 

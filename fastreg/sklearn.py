@@ -17,12 +17,17 @@ from ._api.models import fit_multiple
 from ._base.double_double import DOUBLE_DOUBLE, EXACT_BELOW, split
 from ._base.errors import FitError, Status
 from ._base.extras import require
+from ._base.options import Options
 from ._data.adapters import library_of, rank_of
 from ._data.column import Column
 from ._data.convert import with_missing_as_nan
 from ._data.dask_inputs import materialize
+from ._engine.minimum_norm import Dependencies, fit_independent, no_dependencies
+from ._model.inputs import Inputs
+from ._model.spec import MULTIPLE, FitSpec
 from ._model.variables import Floats
 from ._results.model_fit import ModelFit
+from ._results.wrapping import as_result
 from .compat._arrays import as_numbers, round_double_doubles, unmasked_rows
 
 _validation = require("sklearn.utils.validation", "fastreg.sklearn", "sklearn")
@@ -34,6 +39,8 @@ else:
 __all__ = ["LinearRegression"]
 
 _DEFAULT_TOL = 1e-6
+# A smaller X is first taken to have full rank, which is quicker if it does and cheap if not.
+_MOST_VALUES_TRIED_WHOLE = 1 << 18
 _KNOWN_PARAMETERS = {"fit_intercept", "copy_X", "tol", "n_jobs", "positive"}
 
 
@@ -127,18 +134,17 @@ class LinearRegression(_Original):  # type: ignore[misc]
                     weights = np.broadcast_to(weights, len(x))
             targets = _with_every_digit(given_y, y).reshape(len(y), -1)
             design = _with_every_digit(given_x, x)
-            used, fits = self._solve(design, targets, weights)
+            fits, dependencies = self._solve(design, targets, weights)
         except (ValueError, TypeError):
             return False
 
         dtype = x.dtype if x.dtype == np.float32 else np.float64
-        estimates = fits._solution.estimates.reshape(targets.shape[1], -1)
-        coef = np.zeros((targets.shape[1], x.shape[1]), dtype)
-        coef[:, used] = estimates[:, 1:]
+        estimates = dependencies.shortest(fits._solution.estimates.reshape(targets.shape[1], -1))
+        coef = estimates[:, 1:].astype(dtype)
         # With DIGITS_LOST a coefficient is meant to be NaN, where the original would give noise.
         if not (np.isfinite(coef).all() or np.any(fits.status)):
             return False
-        singular = _singular_values(fits[0] if fits.shape else fits)
+        singular = _singular_values(fits[0] if fits.shape else fits, dependencies)
         if singular is None:
             return False
 
@@ -159,8 +165,8 @@ class LinearRegression(_Original):  # type: ignore[misc]
 
     def _solve(
         self, x: NDArray[Any], y: NDArray[Any], weights: Floats | None
-    ) -> tuple[slice | NDArray[np.intp], ModelFit]:
-        """Fit y (n, targets) on x (n, features). Return the columns that were used, and the fit."""
+    ) -> tuple[ModelFit, Dependencies]:
+        """Fit y (n, targets) on those columns of x (n, features) that do not depend on others."""
         response, axis = (y, 0) if y.shape[1] > 1 else (y[:, 0], None)
 
         def solve(design: NDArray[Any] | dict[str, Column]) -> ModelFit:
@@ -172,21 +178,24 @@ class LinearRegression(_Original):  # type: ignore[misc]
                 raise FitError("the design does not determine a fit")
             return fits
 
-        try:
-            return slice(None), solve(x)
-        except FitError:
-            # The least-norm solution gives nothing to a column that the intercept already spans.
-            constant = x[0] if self.fit_intercept else np.zeros_like(x[0])
-            varying = np.flatnonzero((x != constant).any(axis=0))
-            if len(varying) == x.shape[1] or len(x) <= x.shape[1]:
-                raise
-            return varying, solve({str(j): Column("X", x[:, j]) for j in varying})
+        if axis == 0 or x.size < _MOST_VALUES_TRIED_WHOLE or len(x) <= x.shape[1]:
+            try:
+                return solve(x), no_dependencies(x.shape[1])
+            except FitError:
+                if len(x) <= x.shape[1]:
+                    raise
+        options = Options(bool(self.fit_intercept))
+        fitted, found = fit_independent(FitSpec(MULTIPLE, Inputs(x, y[:, 0], weights), options))
+        if axis is None:
+            return as_result(fitted), found
+        return solve({str(j): Column("X", x[:, j]) for j in found.independent}), found
 
 
-def _singular_values(fit: ModelFit) -> Floats | None:
-    """Return the singular values of one fit's centred, weighted X, or None if X is collinear.
+def _singular_values(fit: ModelFit, dependencies: Dependencies) -> Floats | None:
+    """Return the singular values of the centred, weighted X that are not 0.
 
-    The original's `tol` decides what is collinear. It is applied to columns of unit length, so that
+    It is None if the columns of the fit, which do not depend exactly on others, are still nearly
+    collinear. The original's `tol` decides that. It is applied to columns of unit length, so that
     the verdict does not depend on their units.
     """
     loadings = fit._solution.get("loadings")
@@ -198,9 +207,12 @@ def _singular_values(fit: ModelFit) -> Floats | None:
     # Scaling p columns to unit length raises the condition number by at most √p (van der Sluis),
     # which usually settles it without a second decomposition. The 2 allows for rounding.
     if float(singular[0]) * (2 * math.sqrt(len(factor)) * _DEFAULT_TOL) < singular[-1]:
-        return singular
-    condition = np.linalg.cond(factor / np.hypot.reduce(factor, axis=0))
-    return singular if condition < 1 / _DEFAULT_TOL else None
+        is_collinear = False
+    else:
+        is_collinear = not np.linalg.cond(factor / np.hypot.reduce(factor, axis=0)) < 1 / _DEFAULT_TOL
+    if len(dependencies.dependent):
+        singular = np.linalg.svd(dependencies.expand(factor), compute_uv=False)
+    return None if is_collinear else singular
 
 
 def _as_plain_data(X: Any, y: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None] | None:

@@ -13,7 +13,7 @@ loads them, and it exports their public names. The folders are, from the bottom 
  read/     Reading columns of any dtype as doubles; group keys; the scan of rows by group.
  line/     The tuned path for one predictor: summing, solving and storing.
  model/    The general path for multiple and polynomial regression, fixed effects and decay.
- predict/  Fitted values, residuals and bands of lines and models at new points.
+ predict/  Fitted values, residuals and bands at new points, and other formulas for each row.
  modes/    Jobs for many fits: along an axis, by group, and lines in windows of rows.
  windows/  The job for any model in rolling, timed, expanding or decaying windows.
  scores/   Inference: the meat of sandwich covariances, and p-values of t.
@@ -43,11 +43,12 @@ PARTS = """
     model.basis model.powers model.ldl model.finalise model.fixed_effects
     model.aggregate model.float64_solver model.shared_design model.one_model
     model.merging model.decay model.moments_arrays
-    predict.predict_job predict.predict_arrays
-    modes.grid modes.axis modes.rolling modes.groups modes.refine_groups
-    modes.segments modes.reorder modes.many_models modes.shared_axis modes.scattered
+    predict.predict_job predict.predict_arrays predict.formulas
+    modes.grid modes.segments modes.axis modes.rolling modes.groups modes.refine_groups
+    modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.window_bounds windows.interiors windows.windows_job windows.outputs
-    scores.scoring scores.meat scores.line_meat scores.sandwich scores.p_values
+    scores.scoring scores.meat scores.clusters scores.line_scores scores.line_meat
+    scores.sandwich scores.p_values
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X

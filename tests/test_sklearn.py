@@ -74,10 +74,11 @@ def test_only_the_listed_cases_reach_the_original(monkeypatch):
     monkeypatch.setattr(Original, "fit", lambda self, *arguments: reached.append(arguments))
     assert make_pipeline(PolynomialFeatures(), LinearRegression()).fit(X, Y).score(X, Y) > 0.9
     LinearRegression(fit_intercept=False).fit(X.astype("f4"), np.c_[Y, X, X], abs(Y))
+    LinearRegression().fit(np.c_[X, X], Y)
     assert not reached
     LinearRegression().fit(scipy.sparse.csr_array(X), Y)
     LinearRegression(positive=True).fit(X, Y)
-    LinearRegression().fit(np.c_[X, X], Y)
+    LinearRegression().fit(np.c_[X, X + 1e-9 * X**2], Y)
     assert len(reached) == 3
 
 

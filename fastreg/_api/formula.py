@@ -59,7 +59,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
         raise TypeError("a formula has no one x for weights or sigma to be a function of")
     caller: Any = inspect.currentframe()
     scope, known = {**caller.f_back.f_globals, **caller.f_back.f_locals}, known_columns(data)
-    options = as_options(True, keywords.get("nan_policy", "raise"), keywords.get("per"), None)
+    options = as_options(True, keywords.get("nan_policy", "raise"), keywords.get("per"), keywords.get("workers"))
     doubts = check_operators(formula, known or ())
     parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
     check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
@@ -81,7 +81,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     weightless = found.weights is not None and ~(as_floats(found.weights, "weights") > 0)
     for_many = (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None)
     checks = FactorChecks(next(for_many, None))
-    rows = FittedRows(options.nan_policy, weightless, keys, checks, doubts)
+    rows = FittedRows(options.nan_policy, weightless, keys, checks, doubts, options.workers)
     parsed, xs, y, has_intercept = parsed.fit_columns(given, rows)
 
     if keywords.setdefault("intercept", has_intercept) != has_intercept:

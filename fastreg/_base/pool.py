@@ -100,8 +100,15 @@ def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
         run(job, workers)
 
 
-def map_in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """Apply a function that releases the GIL to each item, with up to one thread for each."""
+def map_in_threads(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], threads: int | None = None
+) -> list[_Result]:
+    """Apply a function that releases the GIL to each item, by default with a thread for each."""
     job = CallsJob(function, items)
-    run(job, len(items))
+    run(job, threads or len(items))
     return job.results
+
+
+def row_ranges(rows: int, parts: int) -> list[slice]:
+    """Return slices that cut so many rows into nearly equal parts."""
+    return [slice(k * rows // parts, (k + 1) * rows // parts) for k in range(parts)]

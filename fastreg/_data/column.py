@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._base.double_double import nearest
 from .._base.time_units import Clock, clock_of, months_per_tick
 from .._core import Source
+from .pieces import Pieces
 
 Booleans = NDArray[np.bool_]
 Integers = NDArray[np.int64]
@@ -68,10 +69,15 @@ class Column(NamedTuple):
         """The mask if it leaves rows out, and None if its rows count as missing values."""
         return self.mask if self.mask_omits else None
 
-    def source(self) -> Source:
-        """Return the core's handle on the values and the mask."""
-        values = self.values
+    def source(self, in_pieces: bool = False) -> Source:
+        """Return the core's handle on the values and the mask.
+
+        Only a job that says so can read a column `in_pieces`. For any other, they are joined.
+        """
+        values: Any = self.values
         months = months_per_tick(values.dtype) if values.dtype.kind == "M" else 0
+        if type(values) is Pieces:
+            values = values.arrays if in_pieces else values.joined
         return Source(values, self.mask, self.mask_omits, months, self.level, self.is_sigma)
 
     def viewed(self, view: Callable[[Any], Any]) -> "Column":

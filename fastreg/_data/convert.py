@@ -18,16 +18,20 @@ from .adapters import adapter_of, is_dask, is_xarray
 from .column import Column, array_column, in_unit, kind_of_values
 from .labels import check_same_index, check_same_labels
 from .objects import non_numeric_message, parse_objects
+from .pieces import Pieces
 
 _SEQUENCES = (list, tuple)
 USER_DEFINED = 2  # the `isbuiltin` of a dtype that a library adds to NumPy, such as bfloat16
 
 
-def as_column(data: Any, name: str) -> Column:
-    """Return `data` as numbers or times in memory, with no copy if it is already such an array."""
+def as_column(data: Any, name: str, keeps_pieces: bool = False) -> Column:
+    """Return `data` as numbers or times in memory, with no copy if it is already such an array.
+
+    With `keeps_pieces`, the values of a long column that lies in chunks may be `Pieces`.
+    """
     column = array_column(name, data) if type(data) is np.ndarray else unwrap(data, name)
     values = column.values
-    if type(values) is not np.ndarray:
+    if type(values) is not np.ndarray and not (keeps_pieces and type(values) is Pieces):
         column = compute_column(column)
         values = column.values
     dtype = values.dtype
@@ -49,7 +53,7 @@ def as_column(data: Any, name: str) -> Column:
 
 
 def unwrap(data: Any, name: str) -> Column:
-    """Return `data` without its container. The values may be text, objects or a Dask array."""
+    """Return `data` without its container. The values may be text, objects, Pieces or in Dask."""
     if type(data) is Column:
         return data
     if type(data) is np.ndarray and not data.dtype.names:
@@ -114,8 +118,10 @@ def _check_is_vector(column: Column) -> None:
 
 
 def compute_column(column: Column) -> Column:
-    """Return the column with its values in memory, computing them if they are a Dask array."""
+    """Return the column with its values in one array, computing them if they are in Dask."""
     values: Any = column.values
+    if type(values) is Pieces:
+        return column.with_values(values.joined)
     return with_block(column, values.compute()) if is_dask(values) else column
 
 

@@ -10,34 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import (
-    MAX_GROUP_PARTS,
-    BitmapKeysJob,
-    HashKeysJob,
-    KeyIndexer,
-    KeyLookupJob,
-    Keys,
-    OrderJob,
-    Ranks,
-    Segments,
-    SortedKeysJob,
-    Source,
-)
-from .column import Column, Integers, missing_rows
+from .._core import MAX_GROUP_PARTS, KeyIndexer, Keys, OrderJob, Ranks, Segments, Source
+from .column import Column, Integers
+from .distinct import COST_PER_ROW, ONE, ZERO, find_distinct, look_up
 from .keys import KeyColumn, key_columns
 
 Indices = NDArray[np.intp]
 
-_COST_PER_ROW = 2  # in the units of `thread_count`
-_MAX_BITMAP_BITS = 1 << 23
-_MIN_ROWS_PER_TABLE = 1 << 21  # with many keys and fewer rows, a thread only fills its hash table
 # With fewer rows to a chunk, or to a group in a chunk, merging the chunks costs more than it saves.
 _MIN_ROWS_PER_CHUNK, _MIN_ROWS_PER_SUM = 1 << 15, 24
 _MAX_CHUNK_BYTES = 1 << 26  # for the sums of all chunks together
 _MAX_COUNTS = 1 << 22  # for the counting sort, which has a count for each task and each group
 
 _SIGN_BIT = 2**63
-_ZERO, _ONE = np.zeros(1, np.uint64), np.ones(1, np.uint64)
 
 
 class Groups:
@@ -74,6 +59,11 @@ class Groups:
             self._ranks = Ranks(self.distinct)
         return self._ranks
 
+    def subset(self, indexes: Indices) -> "Groups":
+        """Return the groups at these ascending indexes. The other rows are then in no group."""
+        distinct, keys = self.distinct[indexes], self.keys[indexes]
+        return Groups(self.parts, self.threads, self.reader, distinct, None, keys)
+
     def indexer(self) -> KeyIndexer:
         """Return the core's reader of each row's group."""
         return KeyIndexer(self.reader, self.ranks)
@@ -84,10 +74,7 @@ class Groups:
 
     def lookup(self, table: NDArray[Any]) -> Integers:
         """Return each row's entry in a table of shape (groups,), or -1 where its key is missing."""
-        entries = np.empty(self.reader.n, np.int64)
-        job = KeyLookupJob(self.indexer(), table.astype(np.int64, copy=False), entries)
-        pool.run(job, self.threads)
-        return entries
+        return look_up(self.reader, self.ranks, table, self.threads)
 
     def chunk_count(self, bytes_per_group: int) -> int:
         """Return how many chunks of rows to sum separately, given the size of one group's sums.
@@ -143,13 +130,13 @@ class Groups:
 def factorize(parts: Sequence[KeyColumn], workers: int | None) -> Groups:
     """Group rows by the columns of their key. A row with any part missing is in no group."""
     column, decode = parts[0]
-    threads = pool.thread_count(_COST_PER_ROW * len(column.values), workers)
+    threads = pool.thread_count(COST_PER_ROW * len(column.values), workers)
     if len(parts) > 1:
         return _factorize_columns(parts, threads)
     offset = _offset(column)
-    lowest = np.array([offset], np.uint64) if offset else _ZERO
-    reader = Keys([Source(column.values, column.mask)], lowest, _ONE)
-    distinct, bounds = _find_distinct(reader, threads)
+    lowest = np.array([offset], np.uint64) if offset else ZERO
+    reader = Keys([Source(column.values, column.mask)], lowest, ONE)
+    distinct, bounds = find_distinct(reader, threads)
     keys = decode(distinct ^ np.int64(-offset) if offset else distinct)
     return Groups(parts, threads, reader, distinct, bounds, keys)
 
@@ -160,68 +147,34 @@ def _offset(column: Column) -> int:
     return _SIGN_BIT if dtype.kind == "u" and dtype.itemsize == 8 else 0
 
 
-def _find_distinct(reader: Keys, threads: int) -> tuple[Integers, Integers | None]:
-    """Return the distinct integers in ascending order, and their rows' bounds if those are sorted.
-
-    A scan for sorted runs is tried first, then a bitmap for a narrow range, then hash tables.
-    """
-    runs = SortedKeysJob(reader)
-    pool.run(runs, threads)
-    if found := runs.result():
-        return found
-    bits = min(_MAX_BITMAP_BITS, 1 << (16 * reader.n + 32).bit_length())
-    bitmap = BitmapKeysJob(reader, np.zeros(bits // 8, np.uint8))
-    pool.run(bitmap, threads)
-    if (distinct := bitmap.result()) is not None:
-        return distinct, None
-    tables = HashKeysJob(reader, min(threads, max(reader.n // _MIN_ROWS_PER_TABLE, 2)))
-    pool.run_in_slices(tables, reader.n, threads)
-    repeated = np.sort(np.frombuffer(tables.result(), np.int64))
-    return repeated[np.r_[True, repeated[1:] != repeated[:-1]]], None
-
-
 def _factorize_columns(parts: Sequence[KeyColumn], threads: int) -> Groups:
-    """Group rows by several columns, read as the digits of one mixed-radix integer if they fit."""
+    """Group rows by several columns, read as the digits of one mixed-radix integer.
+
+    If their ranges are too wide for that, the digits are each row's group by the last column, and
+    its group by all the others.
+    """
     each = [factorize([part], threads) for part in parts]
     ranges = [(int(g.distinct[0]), int(g.distinct[-1])) if len(g.keys) else (0, 0) for g in each]
+    columns = [column for column, _ in parts]
+    are_codes = prod(high - low + 1 for low, high in ranges) >= 2**63
+    if are_codes:
+        each = [factorize(parts[:-1], threads), each[-1]]
+        ranges = [(0, max(len(own.keys) - 1, 0)) for own in each]
+        columns = [Column("codes", codes, codes < 0) for codes in map(Groups.codes, each)]
     radices = [high - low + 1 for low, high in ranges]
-    if prod(radices) < 2**63:
-        factors = [prod(radices[k + 1 :]) for k in range(len(parts))]
-        lowest = [
-            (low + _offset(c)) % 2**64 for (low, _), (c, _) in zip(ranges, parts, strict=True)
-        ]
-        sources = [Source(column.values, column.mask) for column, _ in parts]
-        reader = Keys(sources, np.array(lowest, np.uint64), np.array(factors, np.uint64))
-        distinct, bounds = _find_distinct(reader, threads)
-        indices = [
-            own.distinct.searchsorted(distinct // factor % radix + np.int64(low))
-            for own, factor, radix, (low, _) in zip(each, factors, radices, ranges, strict=True)
-        ]
-    else:
-        (reader, distinct, indices), bounds = _combine_by_sorting(each), None
-    fields = [own.keys[index] for own, index in zip(each, indices, strict=True)]
+    factors = [prod(radices[k + 1 :]) for k in range(len(each))]
+    lowest = [(low + _offset(own)) % 2**64 for (low, _), own in zip(ranges, columns, strict=True)]
+    sources = [Source(column.values, column.mask) for column in columns]
+    reader = Keys(sources, np.array(lowest, np.uint64), np.array(factors, np.uint64))
+    distinct, bounds = find_distinct(reader, threads)
+    fields = []
+    for own, factor, radix, (low, _) in zip(each, factors, radices, ranges, strict=True):
+        indexes = distinct // factor % radix
+        if radix != len(own.keys) and not are_codes:
+            indexes = own.distinct.searchsorted(indexes + np.int64(low))
+        fields += key_fields(own.keys[indexes])
     keys = _structured(fields, [column.label for column, _ in parts])
     return Groups(parts, threads, reader, distinct, bounds, keys)
-
-
-def _combine_by_sorting(each: Sequence[Groups]) -> tuple[Keys, Integers, list[Indices]]:
-    """Combine columns whose ranges are too wide for one int64, with memory that grows with rows.
-
-    Return a reader of the combined codes, the distinct codes, and for each column the index among
-    its own keys of each combination.
-    """
-    is_missing = np.zeros(each[0].reader.n, bool)
-    codes, all_ranks = np.zeros(len(is_missing), np.int64), []
-    for own in each:
-        column = own.parts[0].column
-        is_missing |= missing_rows(column)
-        integers = column.values.astype(np.int64) ^ np.int64(-_offset(column))
-        ranks = own.distinct.searchsorted(integers)
-        codes = np.unique(codes * (len(own.distinct) + 1) + ranks, return_inverse=True)[1]
-        all_ranks.append(ranks)
-    distinct, first_rows = np.unique(codes[~is_missing], return_index=True)
-    reader = Keys([Source(codes, is_missing)], _ZERO, _ONE)
-    return reader, distinct, [ranks[~is_missing][first_rows] for ranks in all_ranks]
 
 
 def _structured(fields: Sequence[NDArray[Any]], labels: Sequence[str | None]) -> NDArray[Any]:

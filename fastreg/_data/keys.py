@@ -19,6 +19,7 @@ from .adapters.series import (
 )
 from .column import Column, Integers, array_column, missing_rows
 from .convert import USER_DEFINED, as_column, compute_column, unwrap
+from .distinct import encode_floats
 from .labels import columns_in
 from .objects import holds_times, is_null, narrowest_array
 
@@ -125,11 +126,10 @@ def _encode(data: Any, name: str, workers: int | None) -> KeyColumn:
     if values.dtype.kind in "biuMm":
         return _integer_key(column)
     if values.dtype.kind == "f":
-        floats = np.unique(values)
-        is_missing = np.isnan(values)
-        return KeyColumn(
-            _with_codes(column, np.searchsorted(floats, values), is_missing), floats.take
-        )
+        floats, codes = encode_floats(values, workers)
+        if len(floats) and np.isnan(floats[-1]):
+            return KeyColumn(_with_codes(column, codes, codes == len(floats) - 1), floats.take)
+        return KeyColumn(column.with_values(codes), floats.take)
     if values.dtype.kind in "OUST":
         return _encode_objects(column)
     raise TypeError(f"{name} cannot group by {values.dtype}")

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._base import pool
-from .._core import ElementwiseJob
-from .._data.column import Column, merged_sizes
-from .._model.variables import Floats
+from .._core import FORMULAS, ElementwiseJob, FormulaJob
+from .._data.column import Column, array_column, merged_sizes
+from .._model.variables import Floats, scalar_or_array
 
 _SHORTEST_RUN = 32  # elements that are adjacent in memory; a shorter run is not worth starting
 
@@ -40,6 +40,13 @@ def at_each_element(
     job = job_type([column and column.source() for column in columns], targets, *settings)
     pool.run(job, workers)
     return results, job
+
+
+def apply_formula(name: str, operands: Sequence[object], workers: int | None) -> list[Any]:
+    """Return the outputs of one of the core's `FORMULAS`, as arrays or as Python numbers."""
+    columns = [array_column(name, np.asarray(operand)) for operand in operands]
+    outputs, _ = at_each_element(FormulaJob, columns, FORMULAS[name][2], workers, name)
+    return [*map(scalar_or_array, outputs)]
 
 
 def _broadcast(array: Any, shape: tuple[int, ...]) -> Any:

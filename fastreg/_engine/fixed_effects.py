@@ -131,7 +131,8 @@ class FixedEffects(NamedTuple):
             shifts = self.shifts if self.counts.any() else later.shifts
         tables = [own.shifted(shifts).table for own in (self, later)]
         codes, both = np.concatenate(positions), self._replace(table=np.concatenate(tables))
-        moments, total = _demean(both.as_rows(both.weights), factorize(key_columns(codes), 1), form)
+        rows, groups = both.as_rows(both.weights), factorize(key_columns(codes), 1)
+        moments, total = _checked(demean(rows, groups, form))
         total.counts[:] = np.bincount(codes, both.counts)
         total = FixedEffects(self.layout.merged(later.layout, keys), total.table, shifts)
         return total, _with_true_ranges(moments, total)
@@ -147,17 +148,24 @@ def accumulate_within(problem: Problem) -> tuple[Moments, FixedEffects]:
         (*xs, y), offsets = zip(*map(_without_offset, [*observed.xs, observed.y]), strict=True)
         observed, shifts = observed._replace(xs=xs, y=y), np.array(offsets)
     form = problem.form()
-    moments, effects = _demean(observed, problem.fixed_effect_groups, form, problem)
+    moments, effects = _checked(demean(observed, problem.fixed_effect_groups, form, problem))
     effects = effects._replace(shifts=shifts)
     return _with_true_ranges(moments, effects), effects
 
 
-def _demean(
+def _checked(found: tuple[Moments, FixedEffects] | None) -> tuple[Moments, FixedEffects]:
+    if found is None:
+        raise ValueError("absorb= needs values and weights whose sums are below 1e290")
+    return found
+
+
+def demean(
     observed: Observations, groups: Groups, form: ModelForm, problem: Problem | None = None
-) -> tuple[Moments, FixedEffects]:
+) -> tuple[Moments, FixedEffects] | None:
     """Find each key's means in one pass, and sum the demeaned rows in a second.
 
-    If the rows are those of a `problem`, they are checked, and its threads are used.
+    If the rows are those of a `problem`, they are checked, and its threads are used. It is None if
+    a key's sums overflow.
     """
     sources, width = observed.sources(), _MEANS + 2 * (len(observed.xs) + 1)
     keys, chunks = len(groups.keys), groups.chunk_count(8 * width)
@@ -167,7 +175,7 @@ def _demean(
     run(FixedEffectMeansJob(*groups.job_arguments(sources, chunks), table), groups.threads)
     table = table if chunks == 1 else table[:keys].copy()
     if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
-        raise ValueError("absorb= needs values and weights whose sums are below 1e290")
+        return None
     job = ModelJob(form, sources, True, False, FixedEffectMeans(groups.indexer(), table))
     moments = run_passes(job, problem.options.workers if problem else 1, problem)
     return moments, FixedEffects(ONE_FIT.with_groups(groups), table)
@@ -223,6 +231,13 @@ def factors_without_singletons(effects: FixedEffects, terms: Terms) -> list[Fact
     return factors
 
 
+def without_weight(within: Moments, variables: int) -> Moments:
+    """Return the moments of demeaned rows with no weight, so that they move no mean in a merge."""
+    weightless = within.copy()
+    fields_of_moments(weightless, variables)["weight"] = 0, 0
+    return weightless
+
+
 def with_grand_means(within: Moments, effects: FixedEffects, terms: Terms) -> tuple[Moments, Terms]:
     """Return moments to solve, whose intercept is the weighted mean of the keys' intercepts.
 
@@ -239,8 +254,7 @@ def with_grand_means(within: Moments, effects: FixedEffects, terms: Terms) -> tu
     form = form_of(terms, has_intercept=True)
     means = effects.as_rows(effects.weights * effects.is_kept).sources()
     between = run_passes(ModelJob(form, means, True), 1)
-    weightless = within.copy()  # Without weight, the demeaned rows move no mean.
-    fields_of_moments(weightless, variables)["weight"] = 0, 0
+    weightless = without_weight(within, variables)
     total = merge_moments(form, between, weightless)
 
     only_means = between.copy()

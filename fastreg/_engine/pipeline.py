@@ -21,7 +21,7 @@ from .solutions.error_array import ErrorArray, ErrorTable
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
 from .solutions.needs import numbers_needed
-from .source import RowSource
+from .source import MemorySource, RowSource
 
 # A robust error that is less than this share of the classical one needs more digits of the
 # coefficients than the kernels for many models give.
@@ -75,7 +75,7 @@ def run_pipeline(source: RowSource) -> Fitted:
     if covariance.is_robust and aggregate:
         errors = _robust_errors(source, aggregate, fits)
     elif covariance.is_robust and problem:
-        errors = _robust_errors_of_many(source, problem, fits)
+        errors = _robust_errors_of_many(problem, fits)
     elif covariance.kind == "sigma":
         errors = known_errors(covariance, fits, aggregate or problem)
 
@@ -131,23 +131,35 @@ def _robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> Error
     return ErrorArray(covariance.kind, label, table, models.row_index, aggregate.layout)
 
 
-def _robust_errors_of_many(source: RowSource, problem: Problem, fits: Fits) -> ErrorArray:
+def _robust_errors_of_many(problem: Problem, fits: Fits) -> ErrorArray:
     """Return the robust errors of many fits in memory, whose moments were not kept."""
-    covariance, label, table = problem.spec.covariance, "", None
-    if isinstance(fits, LineArray) and planner.AXIS_LINE_ERRORS.is_usable_for(problem):
-        table = planner.AXIS_LINE_ERRORS.run(problem, fits)
+    if isinstance(fits, LineArray) and planner.LINE_ERRORS.is_usable_for(problem):
+        (table, failed), label = planner.LINE_ERRORS.run(problem, fits), ""
+        if len(failed) == problem.fits:
+            table, _ = _score_as_models(problem, fits)
+        elif len(failed):
+            table.replace_rows(failed, _score_as_models(problem.with_fits(failed), fits)[0])
+    else:
+        table, label = _score_as_models(problem, fits)
+    kind = problem.spec.covariance.kind
+    return ErrorArray(kind, label, table, problem.fit_indexes(), problem.layout)
+
+
+def _score_as_models(problem: Problem, fits: Fits) -> tuple[ErrorTable, str]:
+    """Return the errors of many fits by the general pass, and the label of any clusters.
+
+    Lines are first fitted again as models, to get every digit of their means.
+    """
 
     def errors_of(models: Fits) -> tuple[ErrorTable, str]:
         assert isinstance(models, ModelArray)
-        return error_table(Scorer(models, problem.terms, covariance), source)
+        scorer = Scorer(models, problem.terms, problem.spec.covariance)
+        return error_table(scorer, MemorySource(problem))
 
-    if table is None:
-        if problem.groups:
-            problem.segments()  # The rows are sorted once, for the solve and for the scores.
-        general = problem.as_model()
-        table, label = errors_of(fits if general is problem else planner.solve_many(general))
-        if (is_small := (table.inflation < _LEAST_INFLATION).any(axis=1)).any():
-            precise, _ = errors_of(planner.solve_from_moments(general))
-            rows = np.arange(problem.fits) + problem.fits * is_small
-            table = ErrorTable.concatenate(table, precise).take(rows)
-    return ErrorArray(covariance.kind, label, table, problem.fit_indexes(), problem.layout)
+    if problem.groups:
+        problem.segments()  # The rows are sorted once, for the solve and for the scores.
+    general = problem.as_model()
+    table, label = errors_of(fits if general is problem else planner.solve_many(general))
+    if len(small := np.flatnonzero((table.inflation < _LEAST_INFLATION).any(axis=1))):
+        table.replace_rows(small, errors_of(planner.solve_from_moments(general))[0].take(small))
+    return table, label

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from . import shortcuts
-from .covariance import sandwich
-from .kernels import Kernel, lines, models, windows
+from .covariance.lines import line_errors, suits_line_errors
+from .covariance.scores import SORTED_CLUSTERS
+from .kernels import Kernel, levels, lines, models, windows
 from .moments import Moments, solve_lines, solve_models
 from .problem import Problem
 from .solutions.line_array import LineArray
@@ -23,7 +24,9 @@ def _is_one_line(problem: Problem) -> bool:
 
 
 def _are_lines_along_axis(problem: Problem) -> bool:
-    return problem.terms.kind == "line" and not (problem.groups or problem.window)
+    if problem.terms.kind != "line" or problem.window:
+        return False
+    return not problem.groups or lines.has_many_series(problem)
 
 
 def _are_lines_by_group(problem: Problem) -> bool:
@@ -60,11 +63,12 @@ LONG_GROUPS = Kernel(
     "long_groups", models.accumulate_in_chunks, lambda p: models.chunk_count(p) > 1, gain=5.6
 )
 
-# Each returns the moments of every fit.
-_ACCUMULATORS: list[Kernel[[Problem], Moments]] = [
+# Each returns the moments of every fit, or None if it finds that the values do not suit it.
+_ACCUMULATORS: list[Kernel[[Problem], Moments | None]] = [
     Kernel("line_moments", lines.accumulate_line, _is_one_line, gain=6),
     Kernel("grouped_line_moments", lines.accumulate_groups, _are_lines_by_group, gain=3.8),
     LONG_GROUPS,
+    Kernel("many_levels", levels.accumulate_by_level, levels.has_many_levels, gain=3),
 ]
 # Each returns many solved fits, or None if it finds that the values do not suit it.
 _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
@@ -75,19 +79,17 @@ _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
     Kernel("shared_x_models", models.solve_shared_x, _are_models_of_shared_x, gain=2.5),
     Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=4),
 ]
-# It returns the robust errors of lines, or None if the general pass over the scores is needed.
-AXIS_LINE_ERRORS = Kernel(
-    "axis_line_errors", sandwich.axis_line_errors, sandwich.suits_axis_lines, gain=12
-)
+# It returns the robust errors of lines, and says which need the general pass over the scores.
+LINE_ERRORS = Kernel("line_errors", line_errors, suits_line_errors, gain=12)
 
-KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, AXIS_LINE_ERRORS)}
+KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, LINE_ERRORS, SORTED_CLUSTERS)}
 
 
 def accumulate_moments(problem: Problem) -> Moments:
     """Return the moments of each fit, in the core's order."""
     for kernel in _ACCUMULATORS:
-        if kernel.is_usable_for(problem):
-            return kernel.run(problem)
+        if kernel.is_usable_for(problem) and (moments := kernel.run(problem)) is not None:
+            return moments
     return models.accumulate(problem)
 
 

@@ -56,7 +56,7 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
     If the variables have been converted already, they are passed as `observed`.
     """
     model, inputs, options, window = spec.model, spec.inputs, spec.options, spec.window
-    given = observed or read_observations(spec)
+    given = observed or read_observations(spec, _as_pieces if _reads_pieces(spec) else as_column)
     if spec.first_row:
         given = given.map(lambda column: column._replace(first_row=spec.first_row))
     if spec.axis is None:
@@ -106,6 +106,15 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         if groups.library and not terms.library:
             terms = terms._replace(library=groups.library)
     return Problem(spec, observed, terms, keys, layout, grid_of(observed, axis), groups, window)
+
+
+def _reads_pieces(spec: FitSpec) -> bool:
+    """Return whether the request is for a single fit, whose kernels read a column in pieces."""
+    return spec.axis is spec.window is spec.model.curve is None and not spec.inputs.keys
+
+
+def _as_pieces(data: Any, name: str) -> Column:
+    return as_column(data, name, True)
 
 
 def read_observations(spec: FitSpec, read: Read = as_column) -> Observations:
@@ -272,8 +281,8 @@ def _linearize(
             masked = masked | column.omitted
     refuses = is_single or options.nan_policy == "raise"
     linear = observed._replace(
-        xs=[transform_column(transforms.x, x, masked, refuses)],
-        y=transform_column(transforms.y, y, masked, refuses),
+        xs=[transform_column(transforms.x, x, masked, refuses, options.workers)],
+        y=transform_column(transforms.y, y, masked, refuses, options.workers),
     )
     if transforms.y and observed.weights and observed.weights.is_sigma:
         linear = linear._replace(weights=transform_sigma(transforms.y, y, observed.weights))

@@ -125,6 +125,25 @@ class Problem:
         other.terms = self.terms._replace(kind="multiple")
         return other
 
+    def with_fits(self, indexes: NDArray[np.intp]) -> Problem:
+        """Return the problem of some groups of one series, or of some series that have no groups.
+
+        `indexes` ascend, and count the fits in the core's order. The rows of series are copied.
+        """
+        if self.groups:
+            groups = self.groups.subset(indexes)
+            return Problem(self.spec, self.observed, self.terms, self.keys, ONE_FIT, self.grid, groups)
+        shape = self.rows_first.y.values.shape
+        index = np.s_[:, *np.unravel_index(indexes, shape[1:])]
+
+        def take(array: NDArray[Any]) -> NDArray[Any]:
+            if any(array.strides[1:]):
+                return array[index]
+            return np.broadcast_to(array[:, *[0] * (array.ndim - 1), None], (shape[0], len(indexes)))
+
+        observed = self.rows_first.map(lambda column: column.viewed(take))
+        return Problem(self.spec, observed, self.terms, self.keys, ONE_FIT, grid_of(observed, 0))
+
     def form(self, decays: bool = False) -> ModelForm:
         """Return the core's description of the model."""
         return form_of(self.terms, self.options.intercept, self.options.omits, False, decays)
@@ -142,12 +161,14 @@ class Problem:
 
     @cached_property
     def clusters(self) -> list[Groups]:
-        """The clusters within each group, by each cluster key and, if there are two, by both."""
-        by, keys = self.keys.get("by", ()), self.keys["cluster"]
-        ways = [[key] for key in keys]
-        if len(keys) > 1:
-            ways.append(list(keys))
-        return [factorize([*by, *way], self.options.workers) for way in ways]
+        """The clusters within each group, by each cluster key."""
+        by = self.keys.get("by", ())
+        return [factorize([*by, key], self.options.workers) for key in self.keys["cluster"]]
+
+    @cached_property
+    def cells(self) -> Groups:
+        """The rows of each group that share both of two cluster keys."""
+        return factorize([*self.keys.get("by", ()), *self.keys["cluster"]], self.options.workers)
 
     def in_fit_shape(self, flat: NDArray[Any]) -> NDArray[Any]:
         """Give the core's output the shape of the fits. Windows need a `Reordering` instead."""

@@ -182,4 +182,4 @@ class _Table(NamedTuple):
         shown = f"{role} (column {name!r})"
         column = as_predictor(values, shown, unwrap) if role == "X" else unwrap(values, shown)
         column = column._replace(name=shown, label=str(name), first_row=self.first_row)
-        return column if is_dask(column.values) else as_column(column, shown)
+        return column if is_dask(column.values) else as_column(column, shown, True)

@@ -45,14 +45,15 @@ class Observations(NamedTuple):
         columns = as_vectors(*self.columns)
         return self if columns[0] is self.xs[0] else self.with_columns(columns)
 
-    def sources(self) -> list[Source | None]:
+    def sources(self, in_pieces: bool = False) -> list[Source | None]:
         """Return the core's views of the weights, each predictor and y, as its models take them."""
-        weights = self.weights and self.weights.source()
-        return [weights, *map(Column.source, self.xs), self.y.source()]
+        weights = self.weights and self.weights.source(in_pieces)
+        return [weights, *[x.source(in_pieces) for x in self.xs], self.y.source(in_pieces)]
 
-    def line_sources(self) -> tuple[Source, Source, Source | None]:
+    def line_sources(self, in_pieces: bool = False) -> tuple[Source, Source, Source | None]:
         """Return the core's views of x, y and the weights, as its line kernels take them."""
-        return self.xs[0].source(), self.y.source(), self.weights and self.weights.source()
+        weights = self.weights and self.weights.source(in_pieces)
+        return self.xs[0].source(in_pieces), self.y.source(in_pieces), weights
 
 
 def read_weights(weights: Any, role: str, read: Read = as_column) -> Column | None:

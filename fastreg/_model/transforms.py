@@ -1,17 +1,19 @@
 """The transforms of x and y that make a curve a straight line."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base import pool
 from .._data.column import Column, position
 from .._data.convert import as_floats
 from .variables import Floats, ValueRange, Variable, common_variable
 
 Function = Callable[[Floats], Any]
 _STEP = 6e-6  # the cube root of float64's rounding, which is best for a central difference
+_VALUES_PER_PART = 1 << 17
 _SHOWN_AS = {"log": "ln", "<lambda>": "f"}
 
 
@@ -98,11 +100,36 @@ def check_inverse(transforms: Transforms, y: Column) -> None:
             )
 
 
+def _transform_and_check(
+    function: Function, values: Floats, workers: int | None
+) -> tuple[Floats, bool]:
+    """Return `function(values)`, and whether all of those and of the values are finite.
+
+    One of NumPy's own functions takes a large array in parts, which threads share.
+    """
+    parts = values.size // _VALUES_PER_PART
+    is_numpys = isinstance(function, np.ufunc) and "d->d" in function.types
+    if parts < 2 or not (is_numpys and values.flags.forc):
+        result = apply_transform(function, values)
+        return result, bool(np.isfinite(values).all() and np.isfinite(result).all())
+    result = np.empty_like(values)
+    given, out, ufunc = values.ravel("K"), result.ravel("K"), cast(np.ufunc, function)
+
+    def transform(part: slice) -> bool:
+        with np.errstate(all="ignore"):
+            are_finite = np.isfinite(ufunc(given[part], out=out[part])).all()
+        return bool(are_finite and (ufunc is np.log or np.isfinite(given[part]).all()))
+
+    threads = pool.thread_count(values.size, workers)
+    return result, all(pool.map_in_threads(transform, pool.row_ranges(out.size, parts), threads))
+
+
 def transform_column(
     function: Function | None,
     column: Column,
     skipped: bool | NDArray[np.bool_] = False,
     refuses: bool = True,
+    workers: int | None = None,
 ) -> Column:
     """Return the transformed column. Missing and infinite values stay, for the fit to handle.
 
@@ -118,9 +145,9 @@ def transform_column(
         )
     shape = column.values.shape
     values = as_floats(column.without_repeats(), column.name)
-    result = apply_transform(function, values)
-    finite = np.isfinite(values)
-    if not (finite.all() and np.isfinite(result).all()):
+    result, are_finite = _transform_and_check(function, values, workers)
+    if not are_finite:
+        finite = np.isfinite(values)
         outside = np.broadcast_to(finite & ~np.isfinite(result) & np.logical_not(skipped), shape)
         if refuses and outside.any():
             at = int(outside.argmax())

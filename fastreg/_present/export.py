@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base import pool
 from .._base.errors import Status
 from .._base.extras import require
 from .._base.options import check_choice
@@ -29,7 +30,21 @@ def frame_of(columns: dict[str, Any], library: str | None) -> Any:
             name: values if library_of(values) else package.array(values, from_pandas=True)
             for name, values in columns.items()
         }
+    if library == "pandas":
+        # pandas would copy all the columns into one block, on one thread. Fields are read-only and
+        # a frame is not, so they are still copied.
+        own = pool.map_in_threads(_writeable, list(columns.values()), _threads_for(columns))
+        frame = package.DataFrame(dict(zip(columns, own, strict=True)), copy=False)
+        return narwhals().from_native(frame, eager_only=True)
     return narwhals().from_dict(columns, backend=package)
+
+
+def _threads_for(columns: Mapping[str, Any]) -> int:
+    return pool.thread_count(sum(map(len, columns.values())), None)
+
+
+def _writeable(values: Any) -> Any:
+    return values.copy() if hasattr(values, "copy") else values
 
 
 def _polars_series(polars: Any, values: Any) -> Any:
@@ -79,8 +94,8 @@ def _labels(layout: Layout, shape: tuple[int, ...]) -> dict[str, Any]:
     }
     dims, coords = dimension_names(layout, len(shape)), layout.coords or {}
     for dim, indices in [*zip(dims, np.indices(shape, sparse=True), strict=True)][key_ndim:]:
-        indices = np.broadcast_to(indices, shape).ravel()
         if dim in coords or len(shape) > 1:
+            indices = np.broadcast_to(indices, shape).ravel()
             name = f"{dim}_index" if str(dim) in labels else str(dim)
             labels[name] = coords[dim][1][indices] if dim in coords else indices
     return labels

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.solutions.error_array import FULL_LEVERAGE
+from .._engine.elementwise import apply_formula
 from .._engine.solutions.fit_array import Array, PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
 from .base import Result, RowArguments
@@ -13,6 +13,8 @@ from .inference import assumed_scatter, effective_n, residual_df
 from .prediction.evaluate import Request, label_output, prepare, rows_left_out
 from .prediction.points import points_at, resolve_weights
 from .tuples import Influence
+
+_SAFE_SQUARES = 1e200  # a sum of squares within this factor of 1 needs no scaling
 
 
 class FittedRows(NamedTuple):
@@ -50,8 +52,9 @@ def fitted_rows(fit: Result, given: RowArguments) -> FittedRows:
         raise ValueError("weights must be 0 or more")
     weights = np.where(weights > 0, weights, np.nan)
     weights = np.where(rows_left_out(request, np.ndim(rows.residuals)), np.nan, weights)
-    residuals = rows.residuals * np.sqrt(weights)
-    leverages = np.where(np.isnan(residuals), np.nan, rows.leverages * weights)
+    residuals, leverages = np.asarray(rows.residuals), np.asarray(rows.leverages)
+    if weights.size != 1 or weights.item() != 1:
+        residuals, leverages = residuals * np.sqrt(weights), leverages * weights
     if not (fit._shape or linear._solution.status):
         _check_leverages(leverages, linear)
     return FittedRows(request, linear, rows.predict, residuals, leverages, weights)
@@ -62,13 +65,15 @@ def _check_leverages(leverages: Floats, fit: Result) -> None:
 
     The leverages of all of a fit's rows add up to its number of coefficients.
     """
-    count, n = np.isfinite(leverages).sum(), effective_n(fit)
+    count, total, n = leverages.size, leverages.sum(), effective_n(fit)
+    if not np.isfinite(total):
+        count, total = np.count_nonzero(np.isfinite(leverages)), np.nansum(leverages)
     if count > n:
         raise ValueError(
             f"{count:,} of these rows are usable, but the fit used {n:,}. Pass the rows that were "
             "fitted, with NaN for y in any that a missing key left out"
         )
-    if count == n and abs(np.nansum(leverages) / fit._coefficient_count - 1) > 0.01:
+    if count == n and abs(total / fit._coefficient_count - 1) > 0.01:
         raise ValueError("these are not the rows, or not the weights, that were fitted")
 
 
@@ -76,17 +81,12 @@ def _check_leverages(leverages: Floats, fit: Result) -> None:
 def influence_of(rows: FittedRows) -> Influence:
     """Return the rows' measures of influence, as arrays without labels."""
     fit, align = rows.fit, rows.request.new.per_fit
-    one_minus_h = 1 - rows.leverages
-    one_minus_h = np.where(one_minus_h > FULL_LEVERAGE, one_minus_h, np.nan)
-    standardized = studentized = rows.residuals / (
-        align(assumed_scatter(fit)) * np.sqrt(one_minus_h)
-    )
-    if fit._cov != "sigma":
-        df = align(residual_df(fit))
-        # This is the residual variance without each row, divided by that with it.
-        ratio = np.where(df > 1, np.maximum(df - standardized**2, 0) / (df - 1), np.nan)
-        studentized = standardized / np.sqrt(ratio)
-    cooks = standardized**2 * rows.leverages / (one_minus_h * fit._coefficient_count)
+    of_fits = align(assumed_scatter(fit)), align(residual_df(fit)), fit._coefficient_count
+    operands = rows.residuals, rows.leverages, *of_fits
+    outputs = apply_formula("influence", operands, fit._solution.workers)
+    standardized, studentized, cooks = map(np.asarray, outputs)
+    if fit._cov == "sigma":  # No row has a part in a known scatter.
+        studentized = standardized
     return Influence(rows.leverages, standardized, studentized, cooks)
 
 
@@ -108,6 +108,10 @@ def durbin_watson(fit: Result, given: RowArguments) -> PerFit:
     if residuals.ndim != len(shape) + 1:
         raise ValueError("durbin_watson needs the rows in the shape in which they were fitted")
     residuals = np.moveaxis(residuals, (layout.axis or 0) if shape else 0, -1)
+    squares = np.einsum("...i,...i", residuals, residuals)
+    if np.all((squares > _SAFE_SQUARES**-1) & (squares < _SAFE_SQUARES)):  # and so no row is NaN
+        steps = np.diff(residuals)
+        return as_field(np.einsum("...i,...i", steps, steps) / squares)
     residuals = residuals / np.fmax.reduce(abs(residuals), axis=-1, keepdims=True)
     # A row that was left out repeats the last residual, and so adds nothing to the differences.
     used = np.where(np.isnan(residuals), 0, np.arange(residuals.shape[-1]))

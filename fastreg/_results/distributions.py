@@ -1,5 +1,6 @@
 """Tail areas and quantiles. All but t's tail areas come from SciPy, imported on first use."""
 
+from collections.abc import Callable
 from functools import cache
 from numbers import Real
 from typing import Any
@@ -78,17 +79,25 @@ def t_multiplier(level: object, df: PerFit) -> PerFit:
     if _is_normal(df):
         return z_multiplier(level)
     tail = _tail(level)
-    if np.ndim(df) == 0:
-        return -_special().stdtrit(df, tail)
-    # A quantile takes microseconds, and millions of fits share a few sample sizes.
-    if df.size and df.min() == df.max():
-        return -_special().stdtrit(df.flat[0], tail)
-    if df.dtype.kind == "i" and df.size and df.max() < df.size:
-        occurs = np.zeros(df.max() + 1, bool)
+    return for_each_df(lambda own: -_special().stdtrit(own, tail), df)
+
+
+def for_each_df(function: Callable[[PerFit], PerFit], df: PerFit) -> PerFit:
+    """Return `function(df)`, or one number if all the fits have the same degrees of freedom.
+
+    A quantile takes microseconds, and millions of fits share a few sample sizes.
+    """
+    if np.ndim(df) == 0 or not df.size:
+        return function(df)
+    if df.min() == (most := df.max()):
+        return function(most)
+    if df.dtype.kind == "i" and most < df.size:
+        occurs, table = np.zeros(most + 1, bool), np.empty(most + 1)
         occurs[df] = True
-        return -_special().stdtrit(np.arange(len(occurs)), tail, where=occurs, out=occurs * 0.0)[df]
-    distinct, indexes = np.unique(df, return_inverse=True)
-    return -_special().stdtrit(distinct, tail)[indexes]
+        table[occurs] = function(np.flatnonzero(occurs))
+        return table[df]
+    distinct = np.unique(df)
+    return function(distinct)[np.searchsorted(distinct, df)]
 
 
 def z_multiplier(level: object) -> PerFit:

@@ -13,6 +13,7 @@ from .._core import Field
 from .._data.column import in_unit
 from .._data.convert import as_column, as_floats
 from .._data.labels import format_names
+from .._engine.elementwise import apply_formula
 from .._engine.solutions.error_array import noise_floor
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
@@ -94,9 +95,12 @@ def scaled_slope_error(line: Result) -> PerFit:
     return np.ldexp(line_errors(line)[1], exponent) * ticks
 
 
-def interval_around(estimate: PerFit, margin: PerFit) -> Interval:
-    """Return the interval estimate ± margin."""
-    return Interval(scalar_or_array(estimate - margin), scalar_or_array(estimate + margin))
+def interval_around(fit: Result, estimate: PerFit, error: PerFit, multiplier: PerFit) -> Interval:
+    """Return the interval of so many standard errors on each side of a fit's estimate."""
+    if isinstance(estimate, float):
+        margin = float(multiplier) * float(error)
+        return Interval(float(estimate) - margin, float(estimate) + margin)
+    return Interval(*apply_formula("interval", (estimate, error, multiplier), fit._solution.workers))
 
 
 def coefficient_named(fit: Result, name: str, level: float = 0.95) -> Coefficient:
@@ -121,7 +125,7 @@ def inference_for(
 ) -> Coefficient:
     """Return one of a fit's estimates together with its p-value and its interval."""
     df = inference_df(fit)
-    interval = interval_around(estimate, t_multiplier(level, df) * error)
+    interval = interval_around(fit, estimate, error, t_multiplier(level, df))
     return Coefficient(*map(as_field, (estimate, error, t, two_sided_p(t, df), *interval)))
 
 

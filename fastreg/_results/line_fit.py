@@ -10,6 +10,7 @@ from .._base.errors import Status
 from .._base.options import as_digits
 from .._core import Field, Solution
 from .._engine.checks import check_status
+from .._engine.elementwise import apply_formula
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.line_array import LineArray
 from .._model.variables import Floats, scalar_or_array
@@ -23,7 +24,7 @@ from .._present.report import (
     line_equation,
 )
 from .base import RowArguments, field
-from .distributions import t_multiplier, two_sided_p, z_multiplier
+from .distributions import for_each_df, t_multiplier, two_sided_p, z_multiplier
 from .hints import N, number
 from .inference import (
     coefficient_at,
@@ -120,14 +121,13 @@ class LineFit(LinearFit[N]):
         """
         r = self.r if self._meat is None else self.r * np.nan
         t = t_multiplier(level, self.df_inference)
-        # This is atanh(r), from 1 − r² itself, which keeps its digits when r rounds to 1.
-        z = np.sign(r) * (np.log1p(abs(r)) - np.log(self._get(Field.UNEXPLAINED)) / 2)
-        margin = z_multiplier(level) / np.sqrt(self.df_residual - 1)
-        z = np.where(np.isinf(margin), 0 * r, z)
+        z = z_multiplier(level)
+        growth = for_each_df(lambda df: np.expm1(2 * z / np.sqrt(df - 1)), self.df_residual)
+        of_r = r, self._get(Field.UNEXPLAINED), growth
         return LineIntervals(
-            interval_around(self.slope, t * self.slope_stderr),
-            interval_around(self.intercept, t * self.intercept_stderr),
-            Interval(scalar_or_array(np.tanh(z - margin)), scalar_or_array(np.tanh(z + margin))),
+            interval_around(self, self.slope, self.slope_stderr, t),
+            interval_around(self, self.intercept, self.intercept_stderr, t),
+            Interval(*apply_formula("correlation_interval", of_r, self._solution.workers)),
         )
 
     def test(self, *, slope: Any = None, intercept: Any = None) -> WaldTest[N]:

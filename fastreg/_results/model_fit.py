@@ -202,8 +202,8 @@ class ModelFit(LinearFit[N]):
         """Return intervals for `coef` (as two arrays) and for the intercept."""
         t = np.asarray(t_multiplier(level, self.df_inference))
         return ModelIntervals(
-            interval_around(self.coef, t[..., None] * self.coef_stderr),
-            interval_around(self.intercept, t * self.intercept_stderr),
+            interval_around(self, self.coef, self.coef_stderr, t[..., None]),
+            interval_around(self, self.intercept, self.intercept_stderr, t),
         )
 
     # These differ from a line's methods in their signatures: they take `X` and `absorb`.
@@ -392,7 +392,7 @@ class ModelFit(LinearFit[N]):
         """Return the columns of a single fit's table of coefficients."""
         estimates, errors, t = self._solution.estimates, self._all_errors(), self._all_t()
         df = self.df_inference
-        low, high = interval_around(estimates, t_multiplier(level, df) * errors)
+        low, high = interval_around(self, estimates, errors, t_multiplier(level, df))
         columns: dict[str, Any] = {
             "term": ["intercept", *self.names],
             "estimate": estimates,

@@ -1,7 +1,7 @@
 # Summing a range of rows into a line's moments, block by block, while prefetching the next block.
 from ..arith.double_double cimport dd
 from ..arith.moments cimport Moments, clear_moments, merge
-from ..read.columns cimport ColumnView, row_address
+from ..read.columns cimport ColumnView, row_address, select_rows
 from ..read.rows cimport BLOCK_ROWS, Inputs, Reader, plan_prefetch, read_rows
 from ..simd.kernels cimport (
     FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS, FR_FLOAT32, FR_FLOAT64, ProvisionalLine, Rows, Sums,
@@ -81,17 +81,30 @@ cdef void read_block_moments(const Inputs* inputs, Py_ssize_t start, Py_ssize_t 
     block_moments(reader, total, m)
 
 
+cdef void moments_of_pieces(Inputs inputs, Py_ssize_t start, Py_ssize_t n, Reader* reader,
+                            const Moments* total, Moments* m) noexcept nogil:
+    """Do as `read_block_moments` does, for columns of which some lie in pieces."""
+    select_rows(&inputs.x, start, 1, n, <char*>reader.joined)
+    select_rows(&inputs.y, start, 1, n, <char*>(reader.joined + n))
+    select_rows(&inputs.w, start, 1, n, <char*>(reader.joined + 2 * n))
+    read_block_moments(&inputs, 0, n, reader, total, m)
+
+
 cdef void accumulate(const Inputs* inputs, Py_ssize_t start, Py_ssize_t stop, Reader* reader,
                      Moments* total) noexcept nogil:
     """Write to `total` the moments of the rows from `start` up to `stop`."""
     cdef int storage = storage_format(inputs) if start % 2 == 0 else FR_AS_DOUBLES
     cdef Moments block
+    cdef bint has_pieces = (inputs.x.pieces != NULL or inputs.y.pieces != NULL
+                            or inputs.w.pieces != NULL)
     cdef Py_ssize_t n
     clear_moments(total)
     reader.forecast.blocks = 0
     while start < stop:
         n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-        if (n < BLOCK_ROWS or storage == FR_AS_DOUBLES or reader.expects_missing
+        if has_pieces:
+            moments_of_pieces(inputs[0], start, n, reader, total, &block)
+        elif (n < BLOCK_ROWS or storage == FR_AS_DOUBLES or reader.expects_missing
                 or not stored_block_moments(inputs, storage, start, reader, &block)):
             read_block_moments(inputs, start, n, reader, total, &block)
         merge(total, &block)

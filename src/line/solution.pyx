@@ -20,6 +20,12 @@ cdef inline double pivot_stderr(const SolvedLine* line) noexcept nogil:
     return sqrt(residual_variance(line) / line.weight) * line.has_intercept
 
 
+cdef inline double norm_of(double a, double b) noexcept nogil:
+    """Return what `hypot` does, without its slow scaling where the squares need none."""
+    cdef double squares = a * a + b * b
+    return sqrt(squares) if 1e-200 < squares < 1e200 else hypot(a, b)
+
+
 cdef inline double in_units(DD value, DD ticks) noexcept nogil:
     """Convert a value from stored ticks to reported units."""
     return value.hi if ticks.hi == 1 else dd_div(value, ticks).hi
@@ -46,8 +52,8 @@ cdef double field_of(const SolvedLine* line, Field field, const Units* units) no
     elif field == SLOPE_STDERR:  # s / sqrt(Sxx)
         return fast_ldexp(scaled_stderr(line) * (ux / uy), ey - ex)
     elif field == INTERCEPT_STDERR:  # s sqrt(1/W + mean(x)^2 / Sxx)
-        return fast_ldexp(hypot(pivot_stderr(line), line.has_intercept * scaled_stderr(line)
-                                * fast_ldexp(line.x_mean.hi, -ex)) / uy, ey)
+        return fast_ldexp(norm_of(pivot_stderr(line), line.has_intercept * scaled_stderr(line)
+                                  * fast_ldexp(line.x_mean.hi, -ex)) / uy, ey)
     elif field == PIVOT_STDERR:
         return fast_ldexp(pivot_stderr(line) / uy, ey)
     elif field == RESIDUAL_STD:

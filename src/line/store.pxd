@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 
 from ..arith.moments cimport Moments
 from ..simd.kernels cimport FR_COLUMNS, FR_MAX_COLUMNS, FR_TAG, Rules
+from .solve cimport SolvedLine
 
 
 # Pointers to a store's columns. Some may be NULL: FR_WEIGHT without weights, a low half that is all
@@ -24,6 +25,7 @@ cdef class LineStore:
     cdef readonly bint has_low_halves  # some low half has been written
 
     cdef int check_size(self, Py_ssize_t count, bint may_lack=*) except -1
+    cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil
     cdef bint needs_values(self, int c, const double* values, Py_ssize_t n) noexcept nogil
     cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
                           Py_ssize_t i) noexcept nogil

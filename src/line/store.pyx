@@ -17,7 +17,7 @@ from ..arith.double_double cimport DD, dd
 from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments
 from ..arith.scaling cimport EXPONENT_STEP
-from ..runtime.jobs cimport Job, check_moments_array
+from ..runtime.jobs cimport MIN_TASKS, Job, check_moments_array
 from ..simd.kernels cimport (
     FR_COLUMNS, FR_DIGITS_LOST, FR_EFFECTIVE, FR_INTERCEPT, FR_MAX_COLUMNS, FR_PITCH, FR_SLOPE,
     FR_SLOPE_LO, FR_SSE, FR_SXX, FR_TAG, FR_TAG_BASE, FR_UNIT, FR_WEIGHT, FR_X_MEAN, FR_X_MEAN_LO,
@@ -34,7 +34,6 @@ cdef enum:
     N_FIRST_BIT = 3
     EXPONENT_FIRST_BIT = 45
     LINES_PER_TASK = 1 << 18
-    MIN_TASKS = 16
 
 
 cdef inline uint64_t exponent_bits(int exponent, int variable) noexcept nogil:
@@ -176,6 +175,10 @@ cdef class LineStore:
                                       and not may_lack):
                 raise ValueError("the store must have a place for each line")
         return 0
+
+    cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil:
+        """Read line i, except for its r, r_squared and ranges."""
+        unpack_line(&self.lines, i, &self.rules, line)
 
     cdef bint needs_values(self, int c, const double* values, Py_ssize_t n) noexcept nogil:
         """Return whether these n values must be written to column c.

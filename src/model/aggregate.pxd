@@ -17,6 +17,7 @@ cdef struct Plan:
     DD* shifts  # subtracted from the scaled columns, so that an offset costs no digits
     double* provisional  # the slopes of a provisional fit, which is subtracted from y
     bint use_dd
+    bint only_y  # the predictors' sums are those of the last pass, whose shifts they keep
     Basis* basis  # for a polynomial
     void* effect_means  # NULL, or the FixedEffectMeans with which to demean the rows first
 

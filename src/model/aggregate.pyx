@@ -27,17 +27,19 @@ from ..simd.kernels cimport Block, simd
 from .basis cimport choose_basis, has_negligible_node_weight
 from .fixed_effects cimport FixedEffectMeans
 from .layout cimport Form, fill
-from .ldl cimport alloc_ldl, drop_noise, factorise, ldl_diagonal, ldl_entry, max_vif
+from .ldl cimport (
+    MAX_FLOAT64_VIF, alloc_ldl, drop_noise, factorise, ldl_diagonal, ldl_entry, max_vif,
+)
 
-# Float64 sums lose log10 of the variance inflation factor (VIF) in digits, so beyond this VIF they
-# are not used.
-cdef double MAX_FLOAT64_SUMS_VIF = 64
-# Beyond this VIF, a basis that was chosen from a sample is chosen again from every row.
+# Beyond this variance inflation factor, a basis that was chosen from a sample is chosen again from
+# every row.
 cdef double MAX_SAMPLED_BASIS_VIF = 1e8
 
 
 cdef enum:
     MAX_PASSES = 24  # one is usual, after the sample; only extreme weights need over four
+    # With so many predictors, to sum only y's products again costs less than to try a sample first.
+    WIDE_MODEL = 256
     BASIS_SAMPLE = 16384  # the least rows in a sample from which a polynomial's basis is chosen
 
 
@@ -62,14 +64,20 @@ cdef void alloc_aggregator(Aggregator* agg, Arena* arena, const Form* form, Py_s
     agg.plan.basis = basis_of(form, agg.moments) if form.degree and agg.moments != NULL else NULL
     alloc_sums(&agg.sums, arena, form)
     alloc_ldl(&agg.ldl, arena, columns - 1)
+    agg.ldl.allows_float64 = True
+
+
+cdef inline Py_ssize_t first_row_summed(const BlockReader* reader) noexcept nogil:
+    """Return the first row of the triangle of products that the current pass sums."""
+    return reader.block.columns - 1 if reader.block.only_y else 0
 
 
 cdef void clear_sums(CrossSums* sums, const BlockReader* reader) noexcept nogil:
     """Reset the sums, counts and ranges to those of no rows."""
-    cdef size_t used = (reader.block.columns + 2) * reader.padded * sizeof(double)
-    cdef Py_ssize_t j
-    memset(sums.hi, 0, used)
-    memset(sums.lo, 0, used)
+    cdef Py_ssize_t first = first_row_summed(reader), j
+    cdef size_t used = (reader.block.columns + 2 - first) * reader.padded * sizeof(double)
+    memset(sums.hi + first * reader.padded, 0, used)
+    memset(sums.lo + first * reader.padded, 0, used)
     sums.counts[0] = sums.counts[1] = 0
     for j in range(reader.view_count):
         sums.ranges[2 * j], sums.ranges[2 * j + 1] = dd(INFINITY, 0), dd(-INFINITY, 0)
@@ -120,8 +128,8 @@ cdef void sum_rows(BlockReader* reader, const Form* form, const Plan* plan, cons
                    Py_ssize_t start, Py_ssize_t stop, CrossSums* sums, void* job) noexcept nogil:
     """Write the raw sums of the segment's rows from `start` up to `stop`, as the plan says."""
     cdef Py_ssize_t kept, first = start
+    reader.row_flags, reader.block.use_dd, reader.block.only_y = 0, plan.use_dd, plan.only_y
     clear_sums(sums, reader)
-    reader.row_flags, reader.block.use_dd = 0, plan.use_dd
     while start < stop and not must_stop(reader, start - first, job):
         kept = load_block(reader, rows, start, stop)
         start += reader.rows
@@ -145,7 +153,7 @@ cdef void add_sums(CrossSums* total, const CrossSums* part,
     total.counts[1] |= part.counts[1]
     for i in range(0, 2 * reader.view_count, 2):
         widen_range(&total.ranges[i], &total.ranges[i + 1], part.ranges[i], part.ranges[i + 1])
-    for i in range(reader.block.columns):
+    for i in range(first_row_summed(reader), reader.block.columns):
         for at in range(i * reader.padded, i * reader.padded + i + 1):
             value = dd_add(dd(total.hi[at], total.lo[at]), dd(part.hi[at], part.lo[at]))
             total.hi[at], total.lo[at] = value.hi, value.lo
@@ -160,6 +168,7 @@ cdef inline void reset_shifts(Aggregator* agg) noexcept nogil:
     """Set the plan's shifts and its provisional fit to zero."""
     memset(agg.plan.shifts, 0, agg.reader.block.columns * sizeof(DD))
     memset(agg.plan.provisional, 0, agg.reader.block.columns * sizeof(double))
+    agg.plan.only_y = False
 
 
 cdef bint set_ranges(Aggregator* agg) noexcept nogil:
@@ -231,13 +240,17 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
     for j in range(y + 1):
         accurate &= sum_at(agg, j + 1, j + 1).hi <= 4 * products[triangle(j) + j].hi
     fill(plan.provisional, y + 2, 0)
+    cdef bint was_only_y = plan.only_y
+    plan.only_y = False
     if accurate and not plan.use_dd:
+        agg.ldl.keeps_predictors = was_only_y
         factorise(&agg.ldl, agg.moments, True, NULL, agg.job)
         drop_noise(&agg.ldl, NULL)
-        plan.use_dd = not max_vif(&agg.ldl) <= MAX_FLOAT64_SUMS_VIF
+        plan.use_dd = not (agg.ldl.is_float64 or max_vif(&agg.ldl) <= MAX_FLOAT64_VIF)
         accurate = (not plan.use_dd and sum_at(agg, y + 1, y + 1).hi
                     <= (16 * ldl_diagonal(&agg.ldl, y) + NEGLIGIBLE * products[triangle(y) + y].hi))
         if not plan.use_dd:
+            plan.only_y = y >= WIDE_MODEL and not accurate
             for j in range(y):
                 plan.provisional[j + 1] = -ldl_entry(&agg.ldl, j, y).hi
                 is_sloped |= plan.provisional[j + 1] != 0
@@ -245,7 +258,9 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
         # y's shift must lie on the provisional plane. Any other is a value that its column could
         # hold.
         shift = dd_add(mean_of(&marginals[j]), dy if j == y else dd(0, 0))
-        if not (is_sloped if j == y else agg.form.degree > 0):
+        if plan.only_y and j < y:
+            shift = plan.shifts[j + 1]
+        elif not (is_sloped if j == y else agg.form.degree > 0):
             shift = shift_for(&marginals[j], &agg.reader.views[agg.reader.view_count - 1
                                                                if j == y else j + 1], True)
         plan.shifts[j + 1] = shift
@@ -271,7 +286,8 @@ cdef bint set_moments(Aggregator* agg) noexcept nogil:
 
 cdef void choose_first_shifts(Aggregator* agg, const Segment* rows) noexcept nogil:
     """Set each column's shift to the value nearest the mean among a few of its rows."""
-    cdef Segment some = every(rows, max(1, rows.count // 8))
+    cdef Segment some = every(
+        rows, max(1, rows.count // (64 if agg.form.predictors >= WIDE_MODEL else 8)))
     cdef const Block* block = &agg.reader.block
     cdef Py_ssize_t i, j, best, n = some.count
     cdef const double* values
@@ -308,7 +324,7 @@ cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) n
     agg.plan.use_dd = (rows.count <= max(agg.max_dd_products // (p + 2) ** 2, p + 1)
                        or (agg.is_partial and agg.form.degree))
     agg.passes, step = 0, rows.count // max(1024, 8 * p)
-    if step < 4:
+    if step < 4 or p >= WIDE_MODEL:
         choose_first_shifts(agg, rows)
         return
     sample = every(rows, step | 1)
@@ -337,6 +353,7 @@ cdef bint review_pass(Aggregator* agg, const Segment* rows) noexcept nogil:
             and (accurate or agg.passes > 2) and not basis_is_well_conditioned(agg)):
         make_plan(agg, rows, True)
         return False
+    agg.reader.block.only_y = False
     return accurate or agg.passes == MAX_PASSES
 
 

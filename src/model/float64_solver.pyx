@@ -5,19 +5,21 @@
 from libc.math cimport NAN, fabs, isfinite, isnan, sqrt
 from libc.string cimport memcpy
 
-from ..arith.double_double cimport DD, two_sum
+from ..arith.double_double cimport DD, dd, two_sum
 from ..arith.moments cimport triangle
 from ..arith.scaling cimport UNSCALED_HIGH, UNSCALED_LOW
-from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
+from ..read.blocks cimport BlockReader, Segment, every, load_block, must_stop
 from ..runtime.scratch cimport Arena, alloc_doubles
-from ..simd.kernels cimport FR_OK, Block, simd
+from ..simd.kernels cimport FR_OK, Block, Node, simd
 from .aggregate cimport Aggregator, aggregate, clear_sums
+from .basis cimport Basis, choose_basis
 from .finalise cimport report_estimates, solve_moments
 from .layout cimport (
     EXPLAINED, FIT_STATUS, RESIDUAL, ROWS_USED, SCALED, TOTAL, TOTAL_WEIGHT, WEIGHT_SCALE, Y_CENTRE,
     Y_CENTRE_LO, Y_SCALE, Form, coefficient_count, fail_model, fill, set_centre, set_slope,
     status_of_model,
 )
+from .powers cimport expand_directions
 
 # The error of a sum of products, relative to the square root of the product of the two sums of
 # squares.
@@ -31,6 +33,8 @@ cdef double TOO_CLOSE_FIT = 1e-10
 
 
 cdef enum:
+    MAX_FLOAT64_DEGREE = 4  # beyond this, nodes from a few rows seldom give a good enough basis
+    NODE_SAMPLE = 4  # the rows to choose them from, for each degree
     MAX_FLOAT64_PREDICTORS = 512  # this solve does not check for Ctrl-C, so it must be brief
 
 
@@ -89,6 +93,8 @@ cdef bint sum_blocks(Aggregator* agg, Float64Solver* s, const Segment* rows, Py_
         if kept == 0:
             continue
         step, total = reader.rows // 4, 0
+        if agg.form.degree:
+            simd.powers(block, agg.plan.basis.nodes, agg.form.degree)
         if not (agg.sums.counts[0] or is_sloped):
             for j in range(1, block.columns):
                 values = block.hi + j * block.pitch + step // 2
@@ -134,7 +140,9 @@ cdef double solve_sums(const Aggregator* agg, Float64Solver* s) noexcept nogil:
             return NAN
     solve_float64(s, form, sums, agg.reader.padded)
     for j in range(not form.has_intercept, y):
-        own, rounding = sums[j * diagonal], 16 * form.epsilons[j - 1] * s.shifts[j] if j else 0
+        own, rounding = sums[j * diagonal], 0
+        if j and not form.degree:
+            rounding = 16 * form.epsilons[j - 1] * s.shifts[j]
         # A column that varies by no more than its own rounding may really be constant.
         if not 0 < own * s.variances[j] <= MAX_FLOAT64_SOLVE_VIF or own < sums[0] * rounding ** 2:
             return NAN
@@ -165,6 +173,17 @@ cdef double explained_by(const Aggregator* agg, const double* slopes) noexcept n
     return max(squares - agg.form.has_intercept * total * total / sums[0], 0.0)
 
 
+cdef void expand_basis(const Form* form, const Basis* basis, double* x_state) noexcept nogil:
+    """Complete a polynomial's x state, whose directions have been written."""
+    cdef DD[(MAX_FLOAT64_DEGREE + 1) * (MAX_FLOAT64_DEGREE + 2)] directions
+    cdef Py_ssize_t k
+    x_state[form.x_scale] = 0
+    memcpy(x_state + form.nodes, basis.nodes, form.degree * sizeof(Node))
+    for k in range(triangle(form.degree + 1)):
+        directions[k] = dd(x_state[form.directions + k], 0)
+    expand_directions(form, directions, x_state)
+
+
 cdef void write_float64_model(const Aggregator* agg, const Float64Solver* s, bint is_sloped,
                               double* y_state, double* x_state) noexcept nogil:
     """Write the solved model's two states, adding back the shifts and the provisional fit."""
@@ -186,6 +205,8 @@ cdef void write_float64_model(const Aggregator* agg, const Float64Solver* s, bin
         direction = x_state + form.directions + triangle(j)
         for k in range(1, j + 1):
             direction[0] -= s.shifts[k] * direction[k]
+    if form.degree:
+        expand_basis(form, agg.plan.basis, x_state)
     if is_sloped:
         explained = explained_by(agg, y_state + form.slopes)
     cdef DD mean = two_sum(s.shifts[y], y_offset + s.provisional[0] if is_sloped else y_offset)
@@ -231,6 +252,13 @@ cdef bint fit_float64(Aggregator* agg, Float64Solver* s, const Segment* rows, do
     """
     cdef Py_ssize_t size = agg.form.predictors + 1, trial = max(agg.reader.capacity, 4 * size)
     cdef bint is_sloped = False
+    cdef int degree = agg.form.degree
+    cdef Segment sample
+    if degree:
+        sample = every(rows, max(rows.count // (NODE_SAMPLE * degree), 1))
+        choose_basis(&agg.reader, &sample, agg.form, agg.plan.basis, agg.job)
+        if agg.plan.basis.exponent or agg.plan.basis.rank < degree:
+            return False
     # The first rows of a long segment give the provisional fit, which saves a second pass.
     if rows.count >= 4 * trial:
         sum_float64(agg, s, rows, trial, False)
@@ -247,7 +275,7 @@ cdef bint fit_float64(Aggregator* agg, Float64Solver* s, const Segment* rows, do
 cdef int fit_segment(Aggregator* agg, Float64Solver* s, const Segment* rows, double* y_state,
                      double* x_state) noexcept nogil:
     """Fit one of many models by the quickest method that is accurate, and return its row flags."""
-    if (not agg.form.degree and agg.form.predictors <= MAX_FLOAT64_PREDICTORS
+    if (agg.form.degree <= MAX_FLOAT64_DEGREE and agg.form.predictors <= MAX_FLOAT64_PREDICTORS
             and fit_float64(agg, s, rows, y_state, x_state)):
         return agg.reader.row_flags
     aggregate(agg, rows)

@@ -18,10 +18,21 @@ cdef struct Ldl:
     double* row  # the current row of L D: its high halves, and then its low halves
     double* norms  # the square root of each variable's sum of squares
     double* roundings  # the norm of the rounding errors that each predictor was given with
+    double* spare  # scratch memory for a factorisation in float64, if it is large enough for one
+    bint allows_float64  # the caller needs no more than float64's digits of L, D and M
+    bint is_float64  # the last factorisation was
+    bint keeps_predictors  # their products are those of the last factorisation
+    bint allows_dependence  # `max_vif` passes over a predictor that depends on earlier ones
     DD explained, total  # y's sums of squares
     double term_norms  # y's norm, plus the norm of each of its fitted terms
     Py_ssize_t dependent_column  # the first predictor that depends on those before it
     bint is_nearly_constant  # that predictor is constant, but for rounding
+
+
+cdef enum:
+    # Float64 loses log10 of the variance inflation factor (VIF) in digits, so beyond this VIF it is
+    # used neither for the sums nor for their factorisation.
+    MAX_FLOAT64_VIF = 64
 
 
 cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil

@@ -4,6 +4,7 @@
 # D[j] is that residual's sum of squares. So y's row of M holds the negated coefficients, and its
 # entry of D is the sse.
 from libc.math cimport fabs, sqrt
+from libc.string cimport memset
 
 from ..arith.double_double cimport (
     DD, NEGLIGIBLE, NOISE, dd, dd_add, dd_div, dd_less, dd_mul, dd_neg, dd_sub,
@@ -25,6 +26,9 @@ cdef double LDL_NOISE = 4e-15
 cdef double CLEARLY_INDEPENDENT = 1.0 / 32
 cdef double MAX_WEIGHTED_VIF = 1e16  # double-double has 14 digits left at this variance inflation
 
+cdef enum:
+    LARGE_SIZE = 64  # with fewer variables, double-double takes no time to speak of
+
 
 cdef inline void set_entry(Ldl* f, Py_ssize_t i, Py_ssize_t j, DD value) noexcept nogil:
     """Store entry (i, j) of the matrix that holds L, D and M."""
@@ -33,7 +37,9 @@ cdef inline void set_entry(Ldl* f, Py_ssize_t i, Py_ssize_t j, DD value) noexcep
 
 cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil:
     """Allocate the factorisation of `size` variables from an arena."""
-    f.size = size
+    f.size, f.allows_float64, f.allows_dependence = size, False, False
+    f.is_float64 = f.keeps_predictors = False
+    f.spare = alloc_doubles(arena, 2 * FR_MAX_LANES * size if size >= LARGE_SIZE else 0)
     f.hi, f.lo = alloc_doubles(arena, size * size), alloc_doubles(arena, size * size)
     f.row = alloc_doubles(arena, 2 * size)
     f.norms, f.roundings = alloc_doubles(arena, size), alloc_doubles(arena, size)
@@ -99,6 +105,73 @@ cdef void add_variable(Ldl* f, const Moments* m, bint centred, Py_ssize_t j) noe
     set_entry(f, j, j, value if value.hi > limit * limit else dd(0, 0))
 
 
+cdef void solve_in_float64(const Ldl* f, double* values) noexcept nogil:
+    """Multiply a vector by the inverse of the predictors' products, which is M' D^-1 M."""
+    cdef Py_ssize_t y = f.size - 1, j, k
+    cdef const double* column
+    cdef double value
+    for k in range(y - 1, -1, -1):
+        column, value = f.hi + k * f.size, values[k]
+        for j in range(k + 1, y):
+            values[j] += column[j] * value
+    for k in range(y):
+        values[k] /= ldl_diagonal(f, k)
+    for k in range(y):
+        column, value = f.hi + k * f.size, 0
+        for j in range(k + 1, y):
+            value += column[j] * values[j]
+        values[k] += value
+
+
+cdef bint factorise_in_float64(Ldl* f, const Moments* m, bint centred) noexcept nogil:
+    """Factorise the predictors' products in float64, and return False unless that is accurate.
+
+    The coefficients and the sse are then refined to double-double, from exact residuals.
+    """
+    cdef Py_ssize_t size = f.size, y = size - 1, j, k
+    cdef double* coefficients = f.spare  # their high halves, and then their low halves
+    cdef double* steps = f.spare + 2 * size
+    cdef DD value
+    cdef bint is_done = f.is_float64 and f.keeps_predictors
+    for j in range(y):
+        for k in range(j + 1):
+            value = product_of(m, size, centred, j, k)
+            f.lo[j * size + k] = f.lo[k * size + j] = value.lo
+            if not is_done:
+                f.hi[j * size + k] = value.hi
+    if not is_done:
+        simd.factorise_float64(f.hi, size, y, f.spare)
+        for j in range(y):
+            if not ldl_diagonal(f, j) * MAX_FLOAT64_VIF > f.norms[j] * f.norms[j] > 0:
+                return False
+        if not max_vif(f) <= MAX_FLOAT64_VIF:
+            return False
+    memset(coefficients, 0, 2 * size * sizeof(double))
+    for attempt in range(3):  # Each gains at least 12 digits.
+        for j in range(y):
+            value = product_of(m, size, centred, y, j)
+            if attempt:
+                for k in range(y):
+                    f.row[k] = product_of(m, size, centred, max(j, k), min(j, k)).hi
+                value = dd_sub(value, dd_dot(f.row, f.lo + j * size, coefficients,
+                                             coefficients + size, y))
+            steps[j] = value.hi
+        solve_in_float64(f, steps)
+        for j in range(y):
+            value = dd_add(dd(coefficients[j], coefficients[size + j]), dd(steps[j], 0))
+            coefficients[j], coefficients[size + j] = value.hi, value.lo
+    memset(f.lo, 0, size * size * sizeof(double))
+    f.total, f.explained, f.term_norms = product_of(m, size, centred, y, y), dd(0, 0), f.norms[y]
+    for j in range(y):
+        value = dd(coefficients[j], coefficients[size + j])
+        set_entry(f, j, y, dd_neg(value))
+        f.explained = dd_add(f.explained, dd_mul(value, product_of(m, size, centred, y, j)))
+        f.term_norms += fabs(value.hi) * f.norms[j]
+    value = dd_sub(f.total, f.explained)
+    set_entry(f, y, y, value if value.hi > NOISE * f.term_norms * f.term_norms else dd(0, 0))
+    return True
+
+
 cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilons,
                     void* job) noexcept nogil:
     """Factorise the moments.
@@ -113,6 +186,11 @@ cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilo
             mean = marginals_of(m)[j].base
             f.roundings[j] = epsilons[j] * sqrt(
                 fabs(product_of(m, f.size, True, j, j).hi) + m.weight.hi * mean * mean)
+    f.is_float64 = f.allows_float64 and f.size >= LARGE_SIZE and factorise_in_float64(f, m, centred)
+    f.keeps_predictors = False
+    if f.is_float64:
+        return
+    for j in range(f.size):
         if j > 64 and was_stopped(job):
             return
         add_variable(f, m, centred, j)
@@ -138,7 +216,7 @@ cdef double max_vif(const Ldl* f) noexcept nogil:
     cdef double worst = 0, inverse
     cdef Py_ssize_t j, k
     for j in range(f.size - 1):
-        if f.norms[j] == 0:
+        if f.norms[j] == 0 or (f.allows_dependence and ldl_diagonal(f, j) == 0):
             continue
         inverse = 1 / ldl_diagonal(f, j)
         for k in range(j + 1, f.size - 1):

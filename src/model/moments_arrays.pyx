@@ -239,6 +239,7 @@ cdef class SolveJob(Job):
         cdef int status
         alloc_ldl(&f, &arena, form.predictors + 1)
         alloc_states(&states, &arena, form)
+        f.allows_float64 = True
         for k in range(task * self.per_task, min((task + 1) * self.per_task, count)):
             m = <const Moments*>&self.moments_array[k, 0]
             status = solve_moments(form, &f, m, basis_of(form, m), states.y, states.x, <void*>self)

@@ -9,8 +9,9 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
+from ..arith.double_double cimport DD, dd, dd_add, dd_mul, fast_ldexp
 from ..arith.integers cimport ceil_div, round_up
-from ..arith.moments cimport Marginal, marginals_of
+from ..arith.moments cimport Marginal, marginals_of, mean_of
 from ..read.blocks cimport BlockReader, Segment, alloc_reader, inspect_views, whole_rows
 from ..read.columns cimport ColumnView, Source, check_sources, view_numbers
 from ..read.magnitudes cimport may_have_tiny_value
@@ -26,10 +27,11 @@ from .finalise cimport solve_moments
 from .fixed_effects cimport FixedEffectMeans
 from .form cimport ModelForm
 from .layout cimport RESIDUAL, Form
+from .ldl cimport factorise, ldl_diagonal, ldl_entry
 
 cdef object empty
 
-from numpy import empty, zeros
+from numpy import array, empty, zeros
 
 
 cdef enum:
@@ -58,11 +60,13 @@ cdef class ModelJob(Job):
     cdef bint has_begun
 
     def __cinit__(self, ModelForm model not None, sources, bint is_partial, bint use_dd=False,
-                  FixedEffectMeans effect_means=None):
+                  FixedEffectMeans effect_means=None, bint allows_dependence=False):
         """Take the weights or None, each stored predictor, and y, all of shape (rows,).
 
         `is_partial` says that the moments will be merged with others. `use_dd` forces double-double
-        sums. Given `effect_means`, each row is demeaned by its fixed effect first.
+        sums. Given `effect_means`, each row is demeaned by its fixed effect first. With
+        `allows_dependence`, a predictor that depends exactly on others does not call for
+        double-double.
         """
         cdef const Form* form = &model.form
         cdef Aggregator* agg = &self.aggregator
@@ -76,7 +80,7 @@ cdef class ModelJob(Job):
         self.own = zeros(arena.used + CACHE_LINE, "u1")
         arena = Arena(<char*>cache_aligned(&self.own[0]), 0, False)
         alloc_aggregator(agg, &arena, form, self.rows.count, <void*>self)
-        agg.is_partial = is_partial
+        agg.is_partial, agg.ldl.allows_dependence = is_partial, allows_dependence
         agg.max_dd_products = PY_SSIZE_T_MAX if use_dd else MAX_DD_PRODUCTS
         if effect_means is not None:
             effect_means.check_size(self.rows.count, -1 if form.degree else form.stored + 1)
@@ -153,6 +157,31 @@ cdef class ModelJob(Job):
         if not is_final:
             self.plan_tasks()
         return not is_final
+
+    def dependencies(self):
+        """Return the predictors that depend exactly on earlier ones, and how each does.
+
+        That is a row of factors for all the predictors, in which its own is 1, and the constant
+        that they then add up to.
+        """
+        cdef Aggregator* agg = &self.aggregator
+        cdef const Marginal* marginals = marginals_of(agg.moments)
+        cdef Py_ssize_t predictors = agg.form.predictors, i, j, k
+        cdef DD factor, total
+        with nogil:
+            factorise(&agg.ldl, agg.moments, agg.form.has_intercept, NULL, <void*>self)
+        self.raise_if_failed(True)
+        dependent = array([j for j in range(predictors) if ldl_diagonal(&agg.ldl, j) == 0], "intp")
+        cdef double[:, ::1] factors = zeros((len(dependent), predictors))
+        cdef double[::1] constants = zeros(len(dependent))
+        for i, j in enumerate(dependent):
+            total = dd(0, 0)
+            for k in range(j + 1):
+                factor = ldl_entry(&agg.ldl, k, j) if k < j else dd(1, 0)
+                factors[i, k] = fast_ldexp(factor.hi, marginals[j].exponent - marginals[k].exponent)
+                total = dd_add(total, dd_mul(factor, mean_of(&marginals[k])))
+            constants[i] = agg.form.has_intercept * fast_ldexp(total.hi, marginals[j].exponent)
+        return dependent, factors.base, constants.base
 
     def moments(self):
         """Return the bytes of the model's `Moments`, followed for a polynomial by its `Basis`."""

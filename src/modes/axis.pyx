@@ -11,6 +11,7 @@ from ..arith.moments cimport Moments, clear_moments, merge
 from ..line.accumulate cimport CHUNK_ROWS, accumulate, chunk_rows_for
 from ..line.panel cimport needs_retry
 from ..line.store cimport LineColumns, LineStore, columns_at
+from ..read.blocks cimport Segment, row_of, whole_rows
 from ..read.columns cimport Source
 from ..read.rows cimport BLOCK_ROWS, BUFFERS_PER_ROW, Inputs, Reader, init_reader, take_row_buffers
 from ..read.tiles cimport (
@@ -23,6 +24,7 @@ from ..simd.kernels cimport (
     FR_SAFE_OR_MISSING, FR_TAG, Rows, Rules, Strip, fr_fault_of, simd,
 )
 from .grid cimport GridJob
+from .segments cimport Segments
 
 cdef enum:
     STRIP_ROWS = 16  # a multiple of the kernel's subtotal, so a strip's shape changes no bit
@@ -81,6 +83,21 @@ cdef class LongFitsJob(GridJob):
                     self.store.put_moments(&total, &self.store.lines, fit)
 
 
+cdef void accumulate_segment(const Inputs* inputs, const Segment* rows, Reader* reader,
+                             Moments* total) noexcept nogil:
+    """Write the moments of a segment's rows, by merging those of each run of adjacent rows."""
+    cdef Py_ssize_t start = 0, stop
+    cdef Moments run
+    clear_moments(total)
+    while start < rows.count:
+        stop = start + 1
+        while stop < rows.count and row_of(rows, stop) == row_of(rows, stop - 1) + 1:
+            stop += 1
+        accumulate(inputs, row_of(rows, start), row_of(rows, stop - 1) + 1, reader, &run)
+        merge(total, &run)
+        start = stop
+
+
 # One thread's scratch memory for a PanelJob.
 cdef struct PanelSpace:
     Reader reader
@@ -88,17 +105,26 @@ cdef struct PanelSpace:
     double* panel
     double* solved
     bint expects_missing
+    Segment rows  # of the current lines
 
 
 @cython.final
 cdef class PanelJob(GridJob):
-    """Fits panels of neighbouring series, one to a vector lane, a strip of rows at a time."""
+    """Fits panels of neighbouring series, one to a vector lane, a strip of rows at a time.
 
-    cdef Py_ssize_t inner, panel_fits, strip_rows, panels_per_inner, panels, panels_per_task
+    Given `segments`, each series has a line for each. That of segment k and series j is then at
+    index k * series + j of the store.
+    """
 
-    def __cinit__(self, x, y, weights, store, Py_ssize_t threads):
+    cdef Segments segments
+    cdef Py_ssize_t groups, inner, panel_fits, strip_rows, panels_per_inner, panels, panels_per_task
+
+    def __cinit__(self, x, y, weights, store, Py_ssize_t threads, Segments segments):
         cdef const Py_buffer* view = &self.y.values
-        self.store.check_size(self.fits)
+        if segments is not None and segments.whole.count != self.rows:
+            raise ValueError("the segments and the rows do not match")
+        self.segments, self.groups = segments, 1 if segments is None else segments.count
+        self.store.check_size(self.groups * self.fits)
         self.inner = view.shape[view.ndim - 1]
         self.panel_fits = FR_PANEL
         if llabs(view.strides[0]) < llabs(view.strides[view.ndim - 1]):
@@ -110,30 +136,37 @@ cdef class PanelJob(GridJob):
         self.strip_rows = BLOCK_ROWS // self.panel_fits // STRIP_ROWS * STRIP_ROWS
         self.panels_per_inner = ceil_div(self.inner, self.panel_fits)
         self.panels = self.fits // self.inner * self.panels_per_inner if self.fits else 0
-        self.panels_per_task = max(1, 2 * CHUNK_ROWS // (self.panel_fits * (self.rows + 16)))
+        self.panels *= self.groups
+        self.panels_per_task = max(1, 2 * CHUNK_ROWS // (
+            self.panel_fits * (self.rows // max(self.groups, 1) + 16)))
         self.tasks = ceil_div(self.panels, self.panels_per_task)
-        self.cost = self.fits * (self.rows + 16)
+        self.cost = self.fits * (self.rows + 16 * self.groups)
         self.scratch_doubles = ((BUFFERS_PER_ROW + 6) * BLOCK_ROWS + 9 * SCRATCH_PADDING
                                 + (FR_PANEL_FIELDS + FR_COLUMNS) * FR_PITCH)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         """Fit a range of panels, and return their row flags."""
         cdef PanelSpace space
-        cdef Py_ssize_t panel, first
+        cdef Py_ssize_t unit, group, panel, first
         cdef int row_flags = 0
         init_reader(&space.reader, take_scratch(&scratch, BUFFERS_PER_ROW * BLOCK_ROWS), BLOCK_ROWS)
         take_row_buffers(&space.flat, &scratch, BLOCK_ROWS)
         space.panel = take_scratch(&scratch, FR_PANEL_FIELDS * FR_PITCH)
         space.solved = take_scratch(&scratch, FR_COLUMNS * FR_PITCH)
         space.expects_missing = False
-        for panel in range(task * self.panels_per_task,
-                           min((task + 1) * self.panels_per_task, self.panels)):
+        space.rows = whole_rows(self.rows)
+        for unit in range(task * self.panels_per_task,
+                          min((task + 1) * self.panels_per_task, self.panels)):
+            panel, group = unit // self.groups, unit % self.groups
+            if self.segments is not None:
+                space.rows = self.segments.at(group)
             first = panel % self.panels_per_inner * self.panel_fits
             row_flags |= self.fit_panel(panel // self.panels_per_inner * self.inner + first,
-                                        min(self.panel_fits, self.inner - first), &space)
+                                        min(self.panel_fits, self.inner - first), group, &space)
         return row_flags
 
-    cdef int fit_panel(self, Py_ssize_t first, Py_ssize_t count, PanelSpace* space) noexcept nogil:
+    cdef int fit_panel(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t group,
+                       PanelSpace* space) noexcept nogil:
         """Fit `count` series from `first` on into the store, and return their row flags.
 
         All are summed in float64. Those that cancelled are summed again in double-double, and any
@@ -157,9 +190,9 @@ cdef class PanelJob(GridJob):
             for k in range(start, stop):
                 if needs_retry(tags[k]):
                     inputs = self.inputs_of_fit(first + k)
-                    accumulate(&inputs, 0, self.rows, &space.reader, &moments)
+                    accumulate_segment(&inputs, &space.rows, &space.reader, &moments)
                     self.store.put_moments(&moments, &solved, k)
-        self.store.put_panel(space.solved, first, count)
+        self.store.put_panel(space.solved, group * self.fits + first, count)
         return row_flags
 
     cdef int sum_panel(self, Py_ssize_t first, Py_ssize_t count, const double* to_retry,
@@ -172,14 +205,17 @@ cdef class PanelJob(GridJob):
         cdef TileBounds bounds
         cdef Strip strip
         cdef int row_flags = 0, field
-        bounds.row = 0
+        cdef bint is_listed = space.rows.order != NULL or space.rows.long_order != NULL
+        bounds.order = &space.rows if is_listed else NULL
+        bounds.row = 0 if is_listed else space.rows.start
+        cdef Py_ssize_t stop = bounds.row + space.rows.count
         bounds.fit = first
         bounds.fits = count
         bounds.width = round_up(count, simd.lanes)
         for field in range(FR_PANEL_FIELDS):
             memset(space.panel + field * FR_PITCH, 0, bounds.width * sizeof(double))
-        while count and bounds.row < self.rows:
-            bounds.rows = min(self.strip_rows, self.rows - bounds.row)
+        while count and bounds.row < stop:
+            bounds.rows = min(self.strip_rows, stop - bounds.row)
             row_flags |= self.read_strip(&bounds, space, &strip)
             simd.add_strip(&strip, &self.store.rules, space.panel, to_retry)
             bounds.row += bounds.rows
@@ -235,11 +271,12 @@ cdef class PanelJob(GridJob):
         return simd.stage(&given, self.store.rules.omits_missing, flat)
 
 
-def axis_job(Source x, Source y not None, Source weights, LineStore store, Py_ssize_t threads):
+def axis_job(Source x, Source y not None, Source weights, LineStore store, Py_ssize_t threads,
+             Segments segments):
     """Return the quickest job for lines along the first dimension, given y's memory order."""
     cdef const Py_buffer* view = &y.values
     cdef Py_ssize_t inner = view.shape[view.ndim - 1]
     cdef bint side_by_side = llabs(view.strides[view.ndim - 1]) <= llabs(view.strides[0])
-    if view.shape[0] <= LONG_FIT or (side_by_side and inner >= 16):
-        return PanelJob(x, y, weights, store, threads)
+    if segments is not None or view.shape[0] <= LONG_FIT or (side_by_side and inner >= 16):
+        return PanelJob(x, y, weights, store, threads, segments)
     return LongFitsJob(x, y, weights, store)

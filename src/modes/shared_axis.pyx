@@ -261,7 +261,7 @@ cdef class SharedAxisJob(ModelsJob):
         cdef Py_ssize_t start = 0, row, fit, step = BLOCK_ROWS // self.tile_fits
         cdef size_t size = self.shared.ldl.size * sizeof(double)
         cdef bint has_rows
-        cdef TileBounds bounds
+        cdef TileBounds bounds = TileBounds(0, 0, 0, 0, 0, NULL)
         memset(s.sums, 0, 2 * (size + sizeof(double)) * FR_PITCH)
         s.projection.design, s.projection.is_sloped = block, not is_first_pass
         while start < self.rows and not self.is_stopped():

@@ -266,7 +266,7 @@ cdef class PredictJob(ElementwiseJob):
         elif work.points.out == NULL:
             round_halves(&work.points, n, outs[0])
         if self.has_errors and not is_band:
-            write_squares(work.errors, n, outs[1])
+            write_leverages(work.errors, outs[0], n, outs[1])
         if not is_valid:
             for i in range(n):
                 if not 0 <= indices[i] < self.counts[0]:
@@ -298,10 +298,12 @@ cdef void round_halves(const Points* points, Py_ssize_t n, double* out) noexcept
                 (points.y_lo[i] if points.y_lo != NULL else 0) - points.lo[i])
 
 
-cdef void write_squares(const double* values, Py_ssize_t n, double* out) noexcept nogil:
+cdef void write_leverages(const double* errors, const double* residuals, Py_ssize_t n,
+                          double* out) noexcept nogil:
+    """Write the errors' squares, or NaN for a row that has no residual."""
     cdef Py_ssize_t i
     for i in range(n):
-        out[i] = values[i] * values[i]
+        out[i] = errors[i] * errors[i] + (0 if residuals[i] == residuals[i] else NAN)
 
 
 cdef void write_band(Work* work, const ColumnSlice* others, Py_ssize_t n, double** outs,

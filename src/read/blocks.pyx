@@ -4,7 +4,7 @@
 # the kernels that sum a block need no checks of their own.
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ..arith.integers cimport round_up
 from ..runtime.scratch cimport CACHE_LINE, Arena, alloc_doubles, arena_alloc
@@ -13,7 +13,8 @@ from ..simd.kernels cimport (
     fr_row_flags, simd,
 )
 from .columns cimport (
-    ColumnSlice, ColumnView, copy_or_zero, is_native_float64, read_column, row_address,
+    ColumnSlice, ColumnView, copy_or_zero, is_native_float64, pick_items, pick_rows, read_column,
+    row_address, select_rows,
 )
 
 
@@ -25,7 +26,7 @@ cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_
     """
     cdef Block* block = &reader.block
     reader.view_count, reader.padded, reader.ones = stored + 2, padded_columns(predictors), 0
-    reader.assumes_clean, reader.row_flags, block.use_dd = False, 0, False
+    reader.assumes_clean, reader.row_flags, block.use_dd, block.only_y = False, 0, False, False
     reader.capacity = min(<Py_ssize_t>FR_BLOCK_VECTORS * simd.lanes,
                           round_up(max(max_rows, 1), 2 * FR_MAX_LANES))
     block.columns, block.pitch = predictors + 2, reader.capacity + 8
@@ -59,39 +60,18 @@ cdef void inspect_views(BlockReader* reader) noexcept nogil:
                                 and <size_t>view.data == <size_t>first.data + 8 * j)
 
 
-cdef inline void pick_items(const char* source, Py_ssize_t stride, const int64_t* indices,
-                            Py_ssize_t n, char* out, size_t size) noexcept nogil:
-    """Copy the items at n row indices, each of `size` bytes, to contiguous memory."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        memcpy(out + i * size, source + indices[i] * stride, size)
-
-
 cdef bint read_view(BlockReader* reader, Py_ssize_t j, const Segment* rows, Py_ssize_t first,
                     double* hi, double* lo) noexcept nogil:
     """Read the block's rows of view j into `hi` and `lo`. Return True if there are low halves."""
     cdef ColumnView view = reader.views[j]
     cdef Py_ssize_t n = reader.rows
     if rows.order == NULL and rows.long_order == NULL:
-        view.data += first * view.stride
-        view.stride *= rows.step
-        if view.mask != NULL:
-            view.mask += first * view.mask_stride
-            view.mask_stride *= rows.step
+        select_rows(&view, first, rows.step, n, reader.picked)
     elif is_native_float64(&view):
         pick_items(view.data, view.stride, reader.indices, n, <char*>hi, 8)
         return False
     else:
-        if view.itemsize == 4:
-            pick_items(view.data, view.stride, reader.indices, n, reader.picked, 4)
-        elif view.itemsize == 8:
-            pick_items(view.data, view.stride, reader.indices, n, reader.picked, 8)
-        else:
-            pick_items(view.data, view.stride, reader.indices, n, reader.picked, view.itemsize)
-        view.data, view.stride = reader.picked, view.itemsize
-        if view.mask != NULL:
-            pick_items(view.mask, view.mask_stride, reader.indices, n, reader.picked_mask, 1)
-            view.mask, view.mask_stride = reader.picked_mask, 1
+        pick_rows(&view, reader.indices, n, reader.picked, reader.picked_mask)
     cdef ColumnSlice part = read_column(&view, 0, n, False, hi, lo, <char*>reader.spare)
     copy_or_zero(part.hi, n, hi)
     return part.lo != NULL

@@ -23,6 +23,12 @@ cdef enum:
     AS_STORED, AS_INDICATOR, AS_PRECISION
 
 
+# One of the contiguous arrays that hold a column, and the column's row at which it ends.
+cdef struct Piece:
+    const char* data
+    Py_ssize_t stop
+
+
 # Where the rows of one column lie in memory, and how they are stored.
 cdef struct ColumnView:
     const char* data  # NULL for a column that was not given
@@ -35,6 +41,8 @@ cdef struct ColumnView:
     bint mask_omits  # masked rows are always left out, and do not count as missing values
     int coding  # AS_STORED, AS_INDICATOR or AS_PRECISION
     double level
+    const Piece* pieces  # NULL, unless the rows lie in several arrays; see `locate_rows`
+    Py_ssize_t piece_count
 
 
 # Consecutive rows of a column, as doubles. Row i is origin + hi[i] + lo[i], where lo is NULL if it
@@ -50,12 +58,15 @@ cdef struct ColumnSlice:
 cdef class Source:
     cdef Py_buffer values, mask
     cdef ColumnView column
+    cdef list arrays  # keeps the buffers of any pieces, and their table
 
 
 cdef const char* packed(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                         char* buffer) noexcept nogil
 cdef ColumnSlice read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                              bint from_first, double* hi, double* lo, char* raw) noexcept nogil
+cdef void locate_rows(ColumnView* column, Py_ssize_t first, Py_ssize_t step, Py_ssize_t n,
+                      char* buffer) noexcept nogil
 cdef Py_ssize_t common_length(Source x, Source y, Source weights) except -1
 cdef uint8_t[:, ::1] views_of(sources)
 cdef bint view_numbers(array, int ndim, Py_buffer* view, ColumnView* column) noexcept
@@ -70,6 +81,47 @@ cdef inline bint view_float64(array, int ndim, Py_buffer* view, ColumnView* colu
 cdef inline const void* row_address(const ColumnView* column, Py_ssize_t row) noexcept nogil:
     """Return the address of a row. The row need not exist, so this serves for prefetching."""
     return <const void*>(<size_t>column.data + <size_t>(row * column.stride))
+
+
+cdef inline void select_rows(ColumnView* column, Py_ssize_t first, Py_ssize_t step, Py_ssize_t n,
+                             char* buffer) noexcept nogil:
+    """Make a view's first n rows those that are `step` apart from `first` on.
+
+    Only a column in pieces needs the `buffer`, which has room for n items.
+    """
+    if column.pieces != NULL:
+        locate_rows(column, first, step, n, buffer)
+    elif column.data != NULL:
+        column.data += first * column.stride
+        column.stride *= step
+    if column.mask != NULL:
+        column.mask += first * column.mask_stride
+        column.mask_stride *= step
+
+
+cdef inline void pick_items(const char* source, Py_ssize_t stride, const int64_t* indices,
+                            Py_ssize_t n, char* out, size_t size) noexcept nogil:
+    """Copy the items at n row indices, each of `size` bytes, to contiguous memory."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        memcpy(out + i * size, source + indices[i] * stride, size)
+
+
+cdef inline void pick_rows(ColumnView* column, const int64_t* indices, Py_ssize_t n, char* values,
+                           char* mask) noexcept nogil:
+    """Copy the rows at n indices to `values` and `mask`, and make the view one of those copies."""
+    if column.itemsize == 4:  # A constant size turns each memcpy into one move.
+        pick_items(column.data, column.stride, indices, n, values, 4)
+    elif column.itemsize == 8:
+        pick_items(column.data, column.stride, indices, n, values, 8)
+    elif column.itemsize == 1:
+        pick_items(column.data, column.stride, indices, n, values, 1)
+    else:
+        pick_items(column.data, column.stride, indices, n, values, column.itemsize)
+    column.data, column.stride = values, column.itemsize
+    if column.mask != NULL:
+        pick_items(column.mask, column.mask_stride, indices, n, mask, 1)
+        column.mask, column.mask_stride = mask, 1
 
 
 cdef inline void copy_or_zero(const double* line, Py_ssize_t n, double* out) noexcept nogil:
@@ -116,4 +168,5 @@ cdef inline ColumnView column_of_fit(Source source, Py_ssize_t fit) noexcept nog
 
 cdef inline bint is_native_float64(const ColumnView* view) noexcept nogil:
     """Return whether the column is float64 in native order, with no mask or recoding."""
-    return view.kind == FR_FLOAT64 and not (view.swapped or view.coding) and view.mask == NULL
+    return (view.kind == FR_FLOAT64 and not (view.swapped or view.coding) and view.mask == NULL
+            and view.pieces == NULL)

@@ -4,11 +4,13 @@
 # half and a low half, whose sum is exact.
 cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from libc.math cimport NAN, fabs, isinf
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from ..arith.double_double cimport DD, dd, two_sum
+from ..arith.integers cimport ceil_div
 from ..simd.kernels cimport (
     FR_BOOL, FR_FLOAT16, FR_FLOAT32, FR_FLOAT64, FR_INT8, FR_INT16, FR_INT32, FR_INT64,
     FR_LONG_DOUBLE, FR_MASKED_BITS, FR_MONTHS, FR_SIGMA_LIMIT, FR_SPLIT_INFINITY,
@@ -44,7 +46,12 @@ cdef class Source:
         values, or with `mask_omits` are always left out. `months_per_tick` is for dates in months
         or years, which are read as days. Given a `level`, the column is read as that level's
         indicator. With `is_sigma`, it is read as 1 / value^2.
+
+        `values` may instead be a list of contiguous 1-D arrays, which hold the rows in turn. Only
+        the jobs for one line and one model read those. To any other, every row is the first.
         """
+        if type(values) is list:
+            values = self.hold_pieces(values)
         dtype = values.dtype
         PyObject_GetBuffer(values, &self.values, PyBUF_STRIDES)
         if self.values.ndim == 0:
@@ -66,6 +73,21 @@ cdef class Source:
             self.column.mask_stride = self.mask.strides[0]
             self.column.mask_omits = mask_omits
 
+    def hold_pieces(self, list arrays):
+        """Point the view at the arrays, and return one that has their dtype and total length."""
+        cdef Py_ssize_t stop = 0, k
+        cdef uint8_t[:, ::1] table = zeros((len(arrays), sizeof(Piece)), "u1")
+        self.arrays = [*map(memoryview, arrays), table]
+        for k, array in enumerate(arrays):
+            if not (array.ndim == 1 and len(array) and array.flags.c_contiguous
+                    and array.dtype == arrays[0].dtype and array.itemsize <= 8):
+                raise ValueError("the pieces of a column must be contiguous, and alike")
+            stop += len(array)
+            (<Piece*>&table[k, 0])[0] = Piece(
+                <const char*>PyMemoryView_GET_BUFFER(self.arrays[k]).buf, stop)
+        self.column.pieces, self.column.piece_count = <Piece*>&table[0, 0], len(arrays)
+        return ndarray(stop, arrays[0].dtype, arrays[0], 0, (0,))
+
     @property
     def rows(self):
         return self.values.shape[0]
@@ -81,6 +103,39 @@ cdef inline void copy_items(const char* source, Py_ssize_t stride, Py_ssize_t n,
     cdef Py_ssize_t i
     for i in range(n):
         memcpy(out + i * size, source + i * stride, size)
+
+
+cdef void locate_rows(ColumnView* column, Py_ssize_t first, Py_ssize_t step, Py_ssize_t n,
+                      char* buffer) noexcept nogil:
+    """Turn a view of pieces into a plain one, whose n rows are those `step` apart from `first` on.
+
+    They are copied to `buffer`, which has room for n items, unless they are adjacent in one piece.
+    The mask is left as it is.
+    """
+    cdef const Piece* pieces = column.pieces
+    cdef Py_ssize_t size = column.itemsize, low = 0, high = column.piece_count - 1
+    cdef Py_ssize_t done = 0, row, count
+    cdef const char* values = buffer
+    cdef const char* own
+    while low < high:
+        if pieces[(low + high) // 2].stop <= first:
+            low = (low + high) // 2 + 1
+        else:
+            high = (low + high) // 2
+    while done < n:
+        row = first + done * step
+        while pieces[low].stop <= row:
+            low += 1
+        own = pieces[low].data + (row - (pieces[low - 1].stop if low else 0)) * size
+        count = min(ceil_div(pieces[low].stop - row, step), n - done)
+        if count == n and step == 1:
+            values = own
+        elif step == 1:
+            memcpy(buffer + done * size, own, count * size)
+        else:
+            copy_items(own, step * size, count, buffer + done * size, size)
+        done += count
+    column.data, column.stride, column.pieces = values, size, NULL
 
 
 cdef inline void reverse_items(char* items, Py_ssize_t n, Py_ssize_t size) noexcept nogil:
@@ -217,8 +272,12 @@ cdef ColumnSlice read_column(const ColumnView* column, Py_ssize_t start, Py_ssiz
         out.hi, out.lo = hi, NULL
     if column.mask != NULL:
         missing_value = fr_from_bits(FR_MASKED_BITS) if column.mask_omits else NAN
-        for i in range(n):
-            hi[i] = missing_value if column.mask[(start + i) * column.mask_stride] else out.hi[i]
+        if column.mask_stride == 1:
+            simd.apply_mask(out.hi, column.mask + start, n, missing_value, hi)
+        else:
+            for i in range(n):
+                hi[i] = (missing_value if column.mask[(start + i) * column.mask_stride]
+                         else out.hi[i])
         out.hi = hi
     return out
 

@@ -2,7 +2,7 @@
 from libc.string cimport memcmp, memcpy, memset
 
 from ..arith.integers cimport ceil_div, round_up
-from ..runtime.jobs cimport HUGE_PAGE, Job
+from ..runtime.jobs cimport HUGE_PAGE, MIN_TASKS, Job
 from ..runtime.scratch cimport SCRATCH_PADDING, take_scratch
 from ..simd.kernels cimport FR_MAX_LANES, simd
 from .columns cimport (
@@ -15,7 +15,6 @@ from numpy import dtype
 FLOAT64 = dtype(float)
 
 cdef enum:
-    MIN_TASKS = 32
     MAX_BLOCK = 1024
     MIN_TASK_SIZE = 4 * MAX_BLOCK
     CACHED_DOUBLES = 1 << 14  # the most that a block's buffers should hold between them

@@ -4,12 +4,12 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from ..arith.integers cimport ceil_div
-from ..runtime.jobs cimport HUGE_PAGE, Job
+from ..runtime.jobs cimport HUGE_PAGE, MIN_TASKS, Job
 from .blocks cimport Segment, row_of
 from .keys cimport KeyBlock, Keys, Ranks
 
 cdef enum:
-    LOOKUP_ROWS = HUGE_PAGE // 8
+    MAX_LOOKUP_ROWS = HUGE_PAGE // 8
 
 
 @cython.final
@@ -29,12 +29,17 @@ cdef class KeyIndexer:
 
         A row with no key gets -1.
         """
+        cdef double[5 * MAX_BLOCK_ROWS] scratch
+        cdef int64_t[MAX_BLOCK_ROWS] indices
+        cdef KeyBlock block
         cdef Py_ssize_t i
         if rows.step == 1 and rows.order == NULL and rows.long_order == NULL:
             self.index_range(rows.start + start, n, out)
             return
         for i in range(n):
-            self.index_range(row_of(rows, start + i), 1, out + i)
+            indices[i] = row_of(rows, start + i)
+        block = self.keys.read_at(indices, 0, n, scratch)
+        self.ranks.index_rows(&block, n, 0, self.ranks.count, out)
 
     cdef void index_range(self, Py_ssize_t first, Py_ssize_t n, int64_t* out) noexcept nogil:
         """Write the key index of n <= MAX_BLOCK_ROWS consecutive rows of the input."""
@@ -50,17 +55,19 @@ cdef class KeyLookupJob(Job):
     cdef KeyIndexer indexer
     cdef const int64_t[::1] values_by_key
     cdef int64_t[::1] out
+    cdef Py_ssize_t per_task
 
     def __cinit__(self, KeyIndexer indexer not None, const int64_t[::1] values_by_key not None,
                   int64_t[::1] out not None):
         if values_by_key.shape[0] != indexer.ranks.count or out.shape[0] != indexer.keys.n:
             raise ValueError("each key needs a place, and each row room for one")
         self.indexer, self.values_by_key, self.out = indexer, values_by_key, out
-        self.tasks, self.cost = ceil_div(out.shape[0], LOOKUP_ROWS), 2 * out.shape[0]
+        self.per_task = min(out.shape[0] // MIN_TASKS + MAX_BLOCK_ROWS, MAX_LOOKUP_ROWS)
+        self.tasks, self.cost = ceil_div(out.shape[0], self.per_task), 2 * out.shape[0]
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Py_ssize_t start = task * LOOKUP_ROWS, n, i
-        cdef Py_ssize_t stop = min(start + LOOKUP_ROWS, self.out.shape[0])
+        cdef Py_ssize_t start = task * self.per_task, n, i
+        cdef Py_ssize_t stop = min(start + self.per_task, self.out.shape[0])
         cdef int64_t[MAX_BLOCK_ROWS] groups
         while start < stop:
             n = min(stop - start, <Py_ssize_t>MAX_BLOCK_ROWS)

@@ -36,6 +36,8 @@ cdef class Keys:
     cdef readonly Py_ssize_t n
 
     cdef KeyBlock read(self, Py_ssize_t start, Py_ssize_t n, double* scratch) noexcept nogil
+    cdef KeyBlock read_at(self, const int64_t* indices, Py_ssize_t start, Py_ssize_t n,
+                          double* scratch) noexcept nogil
 
 
 @cython.final

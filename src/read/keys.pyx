@@ -15,7 +15,7 @@ from ..runtime.jobs cimport Job, SlicedJob, acquire
 from ..simd.kernels cimport (
     FR_BOOL, FR_INT8, FR_INT16, FR_INT32, FR_TICKS, FR_UINT8, FR_UINT16, FR_UINT32, fr_prefetch,
 )
-from .columns cimport ColumnView, Source, common_length, packed, views_of
+from .columns cimport ColumnView, Source, common_length, packed, pick_rows, views_of
 from .rows cimport BLOCK_ROWS
 
 from numpy import empty, full, zeros
@@ -27,6 +27,7 @@ cdef extern from "Python.h" nogil:
 
 cdef enum:
     BITMAP_TASK_ROWS = 16 * BLOCK_ROWS
+    PROBED_KEYS = 256
 
 
 ctypedef fused small_integer:
@@ -94,6 +95,15 @@ cdef class Keys:
 
     cdef KeyBlock read(self, Py_ssize_t start, Py_ssize_t n, double* scratch) noexcept nogil:
         """Return the keys of n rows. A row that is masked or NaT in any column is null."""
+        return self.read_at(NULL, start, n, scratch)
+
+    cdef KeyBlock read_at(self, const int64_t* indices, Py_ssize_t start, Py_ssize_t n,
+                          double* scratch) noexcept nogil:
+        """Do as `read` does or, unless `indices` is NULL, return the keys of the rows at those.
+
+        That takes 5 n doubles of scratch, and `start` must be 0.
+        """
+        cdef ColumnView picked
         cdef uint64_t* total = <uint64_t*>scratch
         cdef uint8_t* is_null = <uint8_t*>(scratch + 3 * n)
         cdef const ColumnView* column
@@ -104,6 +114,10 @@ cdef class Keys:
         block.keys, block.is_null = <const int64_t*>total, NULL
         for k in range(self.count):
             column = <ColumnView*>&self.columns[k, 0]
+            if indices != NULL:
+                picked = column[0]
+                pick_rows(&picked, indices, n, <char*>(scratch + 4 * n), <char*>is_null + n)
+                column = &picked
             lowest, factor = self.lowest[k], self.factors[k]
             values = read_key_column(column, start, n, <int64_t*>scratch + n,
                                      <char*>(scratch + 2 * n))
@@ -135,6 +149,39 @@ cdef inline Slot* slot_of(const KeyMap* table, int64_t key) noexcept nogil:
     while table.slots[at].key != key and table.slots[at].number:
         at = at + 1 & (<uint64_t>1 << table.bits) - 1
     return &table.slots[at]
+
+
+cdef void find_keys(const KeyMap* table, const int64_t* keys, Py_ssize_t n,
+                    int64_t* out) noexcept nogil:
+    """Write each key's number less 1, or -1 if the table lacks it. `out` may be `keys`.
+
+    All the keys of a batch take their first step, and then those that met another key take their
+    next. So no branch depends on a collision, and the cache misses overlap.
+    """
+    cdef uint64_t[PROBED_KEYS] at
+    cdef int64_t[PROBED_KEYS] wanted
+    cdef int32_t[PROBED_KEYS] rows
+    cdef const Slot* slots = table.slots
+    cdef uint64_t last = (<uint64_t>1 << table.bits) - 1, step
+    cdef Py_ssize_t start = 0, count, left, i
+    cdef int64_t key
+    cdef int32_t row
+    cdef Slot slot
+    while start < n:
+        count = min(n - start, <Py_ssize_t>PROBED_KEYS)
+        for i in range(count):
+            wanted[i], rows[i] = keys[start + i], <int32_t>i
+            at[i] = home_slot(table, wanted[i])
+            fr_prefetch(slots + at[i])
+        while count:
+            left = 0
+            for i in range(count):
+                key, row, step, slot = wanted[i], rows[i], at[i] + 1 & last, slots[at[i]]
+                out[start + row] = slot.number - 1
+                wanted[left], rows[left], at[left] = key, row, step
+                left += (slot.key != key) & (slot.number != 0)
+            count = left
+        start += PROBED_KEYS
 
 
 cdef bint resize_map(KeyMap* table, int bits) noexcept nogil:
@@ -281,7 +328,7 @@ cdef class HashKeysJob(SlicedJob):
     cdef bint out_of_memory
 
     def __cinit__(self, Keys keys not None, Py_ssize_t threads):
-        self.keys, self.cost, self.scratch_doubles = keys, 4 * keys.n, KEY_DOUBLES
+        self.keys, self.cost, self.scratch_doubles = keys, 4 * keys.n, KEY_DOUBLES + BLOCK_ROWS
         self.maps = zeros((threads, sizeof(KeyMap)), "u1")
         self.tasks = threads
         for task in range(threads):
@@ -299,6 +346,7 @@ cdef class HashKeysJob(SlicedJob):
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         """Add the keys of one task's share of the selected rows to its table."""
         cdef KeyMap table = self.map_of(task)[0]
+        cdef int64_t* numbers = <int64_t*>scratch + KEY_DOUBLES
         cdef Py_ssize_t rows_per_task = ceil_div(self.stop - self.start, self.tasks), n, i
         cdef Py_ssize_t start = self.start + task * rows_per_task
         cdef Py_ssize_t stop = min(start + rows_per_task, self.stop, self.keys.n)
@@ -306,10 +354,9 @@ cdef class HashKeysJob(SlicedJob):
         while start < stop and not self.out_of_memory:
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
             block = self.keys.read(start, n, scratch)
+            find_keys(&table, block.keys, n, numbers)
             for i in range(n):
-                if i + LOOK_AHEAD < n:
-                    fr_prefetch(&table.slots[home_slot(&table, block.keys[i + LOOK_AHEAD])])
-                if ((block.is_null == NULL or not block.is_null[i])
+                if (numbers[i] < 0 and (block.is_null == NULL or not block.is_null[i])
                         and not add_key(&table, block.keys[i])):
                     self.out_of_memory = True
                     break
@@ -386,11 +433,7 @@ cdef class Ranks:
             for i in range(n):
                 groups[i] = direct[groups[i]] if <uint64_t>groups[i] < key_span else -1
         elif table.slots != NULL:
-            for i in range(min(n, <Py_ssize_t>LOOK_AHEAD)):
-                fr_prefetch(&table.slots[home_slot(&table, groups[i])])
-            for i in range(n):
-                fr_prefetch(&table.slots[home_slot(&table, groups[min(i + LOOK_AHEAD, n - 1)])])
-                groups[i] = slot_of(&table, groups[i]).number - 1
+            find_keys(&table, groups, n, groups)
         if is_null != NULL:
             for i in range(n):
                 groups[i] |= -<int64_t>(is_null[i] != 0)

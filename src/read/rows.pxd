@@ -9,7 +9,7 @@ from .columns cimport ColumnSlice, ColumnView, Source, read_column, row_address
 
 cdef enum:
     BLOCK_ROWS = 4096  # enough to hide the cost of a merge; few enough to stay in cache
-    BUFFERS_PER_ROW = 7
+    BUFFERS_PER_ROW = 10
     PREFETCH_ROWS = 128
     # With 8 lanes the sweep is so fast that the shorter distance would not hide memory's latency.
     WIDE_PREFETCH_ROWS = 768
@@ -37,6 +37,7 @@ cdef struct Reader:
     Forecast forecast
     Rows buffers
     char* raw
+    double* joined  # room for a block of each column, where that lies across two pieces
 
 
 cdef inline void init_reader(Reader* reader, double* memory, Py_ssize_t capacity) noexcept nogil:
@@ -47,6 +48,7 @@ cdef inline void init_reader(Reader* reader, double* memory, Py_ssize_t capacity
     reader.buffers.w = memory + 4 * capacity
     reader.buffers.x_lo = memory + 5 * capacity
     reader.buffers.y_lo = memory + 6 * capacity
+    reader.joined = memory + 7 * capacity
     reader.expects_missing = reader.has_masks = False
     reader.forecast.blocks = 0
     memset(&reader.ahead, 0, sizeof(PrefetchPlan))

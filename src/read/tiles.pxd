@@ -1,5 +1,6 @@
 # Tiles: some rows of several neighbouring fits. See tiles.pyx.
 from ..simd.kernels cimport FR_MASKED_BITS, Rows, Strip, fr_from_bits
+from .blocks cimport Segment
 from .columns cimport Source, copy_or_zero
 from .rows cimport Reader
 
@@ -14,9 +15,10 @@ cdef struct Tile:
 
 
 # The first row and the first fit of a tile, and how many of each it has. `width` is `fits`, rounded
-# up to whole vectors.
+# up to whole vectors. If there is an `order`, the rows are counted in that segment.
 cdef struct TileBounds:
     Py_ssize_t row, rows, fit, fits, width
+    const Segment* order
 
 
 cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double* lo,

@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport llabs
 
 from ..simd.kernels cimport FR_ALL_SAFE, FR_MASKED_BITS, Strip, fr_to_bits, simd
+from .blocks cimport row_of
 from .columns cimport (
     ColumnSlice, ColumnView, Source, column_of_fit, copy_or_zero, is_native_float64, read_column,
     row_address,
@@ -19,12 +20,33 @@ cdef inline void pad_fits(double* values, const TileBounds* bounds) noexcept nog
             values[row * bounds.width + fit] = 0
 
 
+cdef Tile read_listed_rows(Source source, const TileBounds* bounds, double* hi, double* lo,
+                           Reader* reader) noexcept nogil:
+    """Do as `read_tile` does for the rows of a segment, by reading each as a tile of its own."""
+    cdef TileBounds one = TileBounds(0, 1, bounds.fit, bounds.fits, bounds.width, NULL)
+    cdef Tile tile = Tile(hi, NULL, 0, False), row
+    cdef Py_ssize_t i
+    for i in range(bounds.rows):
+        one.row = row_of(bounds.order, bounds.row + i)
+        row = read_tile(source, &one, hi + i * tile.step, lo + i * tile.step, reader)
+        tile.shared, tile.step = row.shared, 1 if row.shared else bounds.width
+        copy_or_zero(row.hi, tile.step, hi + i * tile.step)
+        if row.lo != NULL and tile.lo == NULL:
+            copy_or_zero(NULL, i * tile.step, lo)
+            tile.lo = lo
+        if tile.lo != NULL:
+            copy_or_zero(row.lo, tile.step, lo + i * tile.step)
+    return tile
+
+
 cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double* lo,
                     Reader* reader) noexcept nogil:
     """Return a tile of an N-D source.
 
     It is left in place if possible, or else copied to `hi` and `lo`.
     """
+    if bounds.order != NULL:
+        return read_listed_rows(source, bounds, hi, lo, reader)
     cdef ColumnView down = column_of_fit(source, bounds.fit), line = down
     cdef Py_ssize_t across = source.values.strides[source.values.ndim - 1], mask_across = 0, k
     cdef ColumnSlice part
@@ -45,7 +67,7 @@ cdef Tile read_tile(Source source, const TileBounds* bounds, double* hi, double*
 
     # Read in the direction that memory runs: row by row into the tile, or else fit by fit into a
     # buffer that is then transposed.
-    cdef bint by_fit = llabs(down.stride) < llabs(across)
+    cdef bint by_fit = llabs(down.stride) < llabs(across) and bounds.rows > 1
     cdef Py_ssize_t lines = bounds.fits if by_fit else bounds.rows
     cdef Py_ssize_t length = bounds.rows if by_fit else bounds.fits
     cdef Py_ssize_t step = bounds.rows if by_fit else bounds.width
@@ -89,8 +111,13 @@ cdef void prefetch_next_tile(Source source, const TileBounds* bounds, Strip* str
     """Tell the kernel to prefetch the next tile, in the order in which that will be read."""
     cdef ColumnView down = column_of_fit(source, bounds.fit)
     cdef size_t across = source.values.strides[source.values.ndim - 1]
+    cdef Py_ssize_t row
     strip.upcoming_row, strip.upcoming_fit = down.stride, across
-    if llabs(down.stride) < llabs(<Py_ssize_t>across):
+    if bounds.order != NULL:  # These are the same rows of the next fits, if they are evenly spaced.
+        row = row_of(bounds.order, bounds.row)
+        strip.upcoming = <size_t>row_address(&down, row) + bounds.fits * across
+        strip.upcoming_row *= row_of(bounds.order, bounds.row + (bounds.rows > 1)) - row
+    elif llabs(down.stride) < llabs(<Py_ssize_t>across):
         strip.upcoming = <size_t>down.data + bounds.fits * across
         strip.upcoming_row *= simd.lanes
     else:

@@ -5,6 +5,7 @@ from libc.stdint cimport uint8_t
 
 cdef enum:
     HUGE_PAGE = 1 << 21
+    MIN_TASKS = 32  # what a large job is cut into, so that many threads finish together
     COST_PER_THREAD = 40_000  # another thread pays for itself once each thread gets this many rows
 
 

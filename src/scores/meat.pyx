@@ -1,7 +1,7 @@
 # The meat of the sandwich covariance: what each robust estimator needs from the scores.
 #
-# There is a job for White's heteroskedasticity-consistent (HC) covariance, for Newey and West's
-# (HAC), and for the clustered one. Python applies the estimators' small-sample factors. The scores
+# There is a job for White's heteroskedasticity-consistent (HC) covariance and for Newey and West's
+# (HAC). clusters.pyx has that for the clustered one. Python applies the estimators' small-sample factors. The scores
 # are in each model's orthonormal basis, as scoring.pyx explains, and there are `size` = predictors
 # + 1 of them in each row.
 #
@@ -11,16 +11,14 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport ceil_div, round_up
-from ..model.aggregate cimport CrossSums, alloc_sums, clear_sums
+from ..model.aggregate cimport alloc_sums, clear_sums
 from ..model.fixed_effects cimport FixedEffectMeans
 from ..model.layout cimport FIT_STATUS, fill
 from ..modes.many_models cimport ModelsJob
 from ..modes.segments cimport Segments
-from ..read.blocks cimport BlockReader, Segment, clear_padding, must_stop
-from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer
-from ..read.keys cimport LOOK_AHEAD
+from ..read.blocks cimport BlockReader, clear_padding, must_stop
 from ..runtime.scratch cimport Arena, alloc_doubles
-from ..simd.kernels cimport FR_OK, Block, fr_prefetch, simd
+from ..simd.kernels cimport FR_OK, simd
 from .scoring cimport Scorer, alloc_scorer, bind_to_model, score_block
 
 from numpy import empty, zeros
@@ -28,24 +26,6 @@ from numpy import empty, zeros
 
 cdef enum:
     TASK_COST = 800_000
-    # What `nesting` holds for a level of a fixed effect that has no rows, or has rows in several
-    # clusters.
-    NO_CLUSTER = -1
-    NOT_NESTED = -2
-
-
-# One thread's state while it scores a fit.
-cdef struct Work:
-    Scorer scorer
-    Segment rows
-    Py_ssize_t part, row  # the indices in the outputs: the part, and the model
-    CrossSums sums
-    # For HAC: the scores of the last `span` rows, in a ring buffer, and their sum.
-    double* recent_scores
-    double* moving_sums
-    Py_ssize_t span, slot, seen
-    # The index of these rows' boundary scores: their fit's or, in panel data, their key's.
-    Py_ssize_t series
 
 
 cdef class ScoresJob(ModelsJob):
@@ -53,16 +33,6 @@ cdef class ScoresJob(ModelsJob):
 
     Fit k is of segment k // series. Its model, and its index in each output, is which[k].
     """
-
-    cdef Segments segments
-    cdef FixedEffectMeans effect_means
-    cdef const double[:, ::1] solved, solved_x_states
-    cdef const int64_t[::1] which
-    cdef const double[:, :, ::1] loadings
-    cdef int64_t[:, ::1] counts
-    cdef double[:, ::1] sse, min_one_minus_h
-    cdef Py_ssize_t parts, per_task, size, longest_span
-    cdef int power
 
     def __cinit__(self, model, sources, Segments segments not None, rows,
                   const int64_t[::1] which not None, FixedEffectMeans effect_means,
@@ -132,12 +102,15 @@ cdef class ScoresJob(ModelsJob):
                 self.score_part(&work)
         return 0
 
+    cdef Py_ssize_t part_start(self, const Work* work, Py_ssize_t part) noexcept nogil:
+        """Return the first of the current fit's rows that is in this part."""
+        return min(part * round_up(ceil_div(work.rows.count, self.parts), 64), work.rows.count)
+
     cdef void score_part(self, Work* work) noexcept nogil:
         """Score one part of one fit's rows."""
-        cdef Py_ssize_t per_part = round_up(ceil_div(work.rows.count, self.parts), 64)
-        cdef Py_ssize_t first = work.part * per_part
         self.start_fit(work)
-        self.score_rows(work, first, min(first + per_part, work.rows.count))
+        self.score_rows(work, self.part_start(work, work.part),
+                        self.part_start(work, work.part + 1))
         self.finish_fit(work)
 
     cdef void start_fit(self, Work* work) noexcept nogil:
@@ -200,11 +173,7 @@ cdef class MeatJob(ScoresJob):
         simd.cross(&reader.block, reader.spare, work.sums.hi, work.sums.lo, reader.padded)
 
     cdef void end(self, Work* work) noexcept nogil:
-        cdef Py_ssize_t i, j
-        for i in range(self.size):
-            for j in range(self.size):
-                self.sums[work.part, work.row, i, j] = work.sums.hi[
-                    (max(i, j) + 1) * work.scorer.reader.padded + min(i, j) + 1]
+        copy_products(work, self.size, &self.sums[work.part, work.row, 0, 0])
 
 
 cdef class HacMeatJob(MeatJob):
@@ -339,89 +308,3 @@ cdef class PanelHacMeatJob(HacMeatJob):
     cdef void end(self, Work* work) noexcept nogil:
         """Store the meat. Unlike in the base class, `run` has already finished each series."""
         MeatJob.end(self, work)
-
-
-@cython.final
-cdef class ClusterScoresJob(ScoresJob):
-    """Sums the scores within each cluster, for one or several ways of clustering the rows.
-
-    No cluster may have rows in two segments. The job also finds whether each level of a fixed
-    effect is nested in one cluster.
-    """
-
-    cdef list clusterings
-    cdef size_t[::1] indexers
-    cdef Py_ssize_t[::1] firsts  # where each clustering's clusters begin in `sums`
-    cdef double[:, :, :, ::1] sums
-    cdef int64_t[::1] cluster_groups
-    cdef int64_t[:, :, ::1] nesting
-
-    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, clusterings):
-        cdef KeyIndexer clustering
-        cdef Py_ssize_t k, keys = 0 if effect_means is None else self.effect_means.table.shape[0]
-        self.clusterings, self.indexers = list(clusterings), zeros(len(clusterings), "uintp")
-        self.firsts = zeros(len(self.clusterings) + 1, "intp")
-        for k, clustering in enumerate(self.clusterings):
-            if clustering is None or clustering.keys.n != self.rows:
-                raise ValueError("each row needs a cluster")
-            self.indexers[k] = <size_t><void*>clustering
-            self.firsts[k + 1] = self.firsts[k] + clustering.count
-        self.sums = zeros((parts, self.firsts[len(clusterings)], self.series, self.size + 1))
-        self.cluster_groups = zeros(self.sums.shape[1], "i8")
-        self.nesting = empty((parts, min(len(clusterings), 2), keys), "i8")
-        self.nesting[:, :, :] = NO_CLUSTER
-
-    def cluster_sums(self):
-        """Return the sums, the group that each cluster belongs to, and the nesting.
-
-        The sums have shape (parts, clusters, series, size + 1), and their last entry counts the
-        rows. The groups have shape (clusters,). Both list the clusters of every clustering in turn.
-
-        The nesting has shape (parts, up to two clusterings, levels). For each level of the fixed
-        effect, it holds the one cluster that has its rows, or NO_CLUSTER or NOT_NESTED.
-        """
-        return self.sums.base, self.cluster_groups.base, self.nesting.base
-
-    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
-        """Add the block's scores to its clusters in each clustering, and update the nesting."""
-        cdef int64_t[MAX_BLOCK_ROWS] clusters
-        cdef Py_ssize_t clustering
-        for clustering in range(self.indexers.shape[0]):
-            (<KeyIndexer><void*>self.indexers[clustering]).index_rows(
-                &work.rows, start, work.scorer.reader.rows, clusters)
-            if self.firsts[clustering] < self.firsts[clustering + 1]:
-                self.add_to_clusters(work, clusters, self.firsts[clustering])
-            if clustering < self.nesting.shape[1] and self.nesting.shape[2]:
-                update_nesting(&work.scorer, clusters, &self.nesting[work.part, clustering, 0])
-
-    cdef void add_to_clusters(self, Work* work, const int64_t* clusters,
-                              Py_ssize_t first) noexcept nogil:
-        """Add each usable row's scores to its cluster. This clustering's sums begin at `first`."""
-        cdef Block block = work.scorer.reader.block
-        cdef Py_ssize_t n = work.scorer.reader.rows, size = self.size, i, j
-        cdef Py_ssize_t step = self.series * (size + 1), group = work.row // self.series
-        cdef double* table = &self.sums[work.part, first, work.row % self.series, 0]
-        cdef double* cluster_sum
-        for i in range(n):
-            cluster_sum = table + max(clusters[min(i + LOOK_AHEAD, n - 1)], 0) * step
-            fr_prefetch(cluster_sum)
-            fr_prefetch(cluster_sum + size)
-            if block.w[i] == 0 or clusters[i] < 0:
-                continue
-            cluster_sum = table + clusters[i] * step
-            for j in range(size):
-                cluster_sum[j] += block.hi[(j + 1) * block.pitch + i]
-            cluster_sum[size] += 1
-            if group:
-                self.cluster_groups[first + clusters[i]] = group
-
-
-cdef void update_nesting(const Scorer* s, const int64_t* clusters, int64_t* nesting) noexcept nogil:
-    """Note the cluster of each row's fixed-effect level, or NOT_NESTED once it has met a second."""
-    cdef Py_ssize_t i
-    cdef int64_t cluster
-    for i in range(s.reader.rows):
-        if s.reader.block.w[i] != 0:
-            cluster = nesting[s.keys[i]]
-            nesting[s.keys[i]] = (clusters[i]
-                                  if cluster in (NO_CLUSTER, clusters[i]) else <int64_t>NOT_NESTED)

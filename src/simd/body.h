@@ -17,6 +17,10 @@
 #define FEW_UNROLLED _Pragma("GCC unroll 7")
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #endif
+/* Where a path defines this, it stops GCC from loading a vector again for each use of it. */
+#ifndef IN_REGISTER
+#define IN_REGISTER(value)
+#endif
 /* The address need not be valid, so it is not formed as a pointer sum. */
 #define prefetch_at(values, i) fr_prefetch((const void *)((uintptr_t)(values) + 8 * (uintptr_t)(i)))
 #define ALL_LANES ((1 << LANES) - 1)
@@ -42,6 +46,7 @@
 #include "lanes.h"
 
 #include "cross.h"
+#include "factorise.h"
 #include "orthogonalise.h"
 #include "panel.h"
 #include "project.h"
@@ -56,6 +61,7 @@
 
 #include "windows.h"
 #include "predict.h"
+#include "formulas.h"
 #include "p_values.h"
 
 #define QUOTE(name) #name
@@ -72,5 +78,5 @@ const fr_kernels TABLE_OF(PATH) = {
     centre_float64, whiten,        orthogonalise, project,       scatter,      scan_batches,
     has_tags,       store_results, demean,        score,         score_lines,  store_models,
     fitted_values, fitted_errors, band,
-    t_p_values,
+    t_p_values, apply_mask, factorise_float64, {influence, interval, correlation_interval},
 };

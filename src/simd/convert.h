@@ -97,3 +97,29 @@ static void every_other(const double *source, ptrdiff_t n, double *out)
     for (ptrdiff_t i = 0; i < n; i++)
         out[i] = source[2 * i];
 }
+
+/* Copies n values, with `fill` in place of each whose byte of the mask is set. `out` may be
+   `values`. */
+static void apply_mask(const double *values, const char *mask, ptrdiff_t n, double fill,
+                       double *out)
+{
+    ptrdiff_t i = 0;
+    if (out != values)
+        memcpy(out, values, (size_t)n * sizeof(double));
+    for (; i + 64 <= n; i += 64) { /* Most masks are sparse, and most of the others are in runs. */
+        uint64_t words[8];
+        unsigned set = 0;
+        memcpy(words, mask + i, 64);
+        for (int k = 0; k < 8; k++)
+            set |= (unsigned)(words[k] != 0) << k;
+        for (; set; set &= set - 1) {
+            const ptrdiff_t first = i + 8 * fr_lowest_bit(set);
+            for (ptrdiff_t k = first; k < first + 8; k++) {
+                const uint64_t chosen = UINT64_C(0) - (mask[k] != 0);
+                out[k] = fr_from_bits((fr_to_bits(out[k]) & ~chosen) | (fr_to_bits(fill) & chosen));
+            }
+        }
+    }
+    for (; i < n; i++)
+        out[i] = mask[i] ? fill : out[i];
+}

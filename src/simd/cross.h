@@ -188,19 +188,23 @@ INLINE void cross_tile_float64(const double *left, const double *right, ptrdiff_
     UNROLLED
     for (int k = 0; k < LANES; k++)
         sums[0][k] = sums[1][k] = sums[2][k] = v_set(0.0);
-    for (ptrdiff_t i = 0; i < n; i += LANES) {
-        const vec a = v_load(left + i), b = v_load(left + pitch + i);
-        const vec c = v_load(left + 2 * pitch + i);
-        fr_prefetch((const void *)ahead->addresses[ahead->position >> 16]);
-        ahead->position += ahead->step;
+    const uintptr_t *addresses = ahead->addresses;
+    const uint64_t step = ahead->step;
+    uint64_t position = ahead->position;
+    for (const double *stop = left + n; left < stop; left += LANES, right += LANES) {
+        const vec a = v_load(left), b = v_load(left + pitch), c = v_load(left + 2 * pitch);
+        fr_prefetch((const void *)addresses[position >> 16]);
+        position += step;
         UNROLLED
         for (int k = 0; k < LANES; k++) {
-            const vec value = v_load(right + k * pitch + i);
+            vec value = v_load(right + k * pitch);
+            IN_REGISTER(value);
             sums[0][k] = v_fma(a, value, sums[0][k]);
             sums[1][k] = v_fma(b, value, sums[1][k]);
             sums[2][k] = v_fma(c, value, sums[2][k]);
         }
     }
+    ahead->position = position;
     UNROLLED
     for (int row = 0; row < 3; row++)
         add_to_totals(hi + row * total_pitch, lo + row * total_pitch,
@@ -230,8 +234,9 @@ INLINE void cross_float64(const fr_block *block, double *left, double *hi, doubl
                           ptrdiff_t total_pitch)
 {
     const ptrdiff_t pitch = block->pitch, columns = block->columns;
+    const ptrdiff_t first_row = block->only_y ? columns - 1 : 1;
     ptrdiff_t tiles = 0;
-    for (ptrdiff_t row = 1; row < columns; row += 3)
+    for (ptrdiff_t row = first_row; row < columns; row += 3)
         tiles += ((row + 3 < columns ? row + 3 : columns) + LANES - 1) / LANES;
     prefetcher ahead = {block->upcoming, 0, 0};
     ahead.step =
@@ -243,18 +248,25 @@ INLINE void cross_float64(const fr_block *block, double *left, double *hi, doubl
                           : v_add(weight, v_load(block->hi + i));
     for (int k = 0; k < LANES; k++)
         weights[k] = k ? v_set(0.0) : weight;
-    add_to_totals(hi, lo, pair_of(sum_of_each(weights)));
+    if (!block->only_y)
+        add_to_totals(hi, lo, pair_of(sum_of_each(weights)));
 
-    for (ptrdiff_t row = 1; row < columns; row += 3) {
-        const double *three = block->hi + row * pitch;
-        for (ptrdiff_t i = 0; block->w && i < block->n; i += LANES)
-            for (int k = 0; k < 3; k++)
-                v_store(left + k * pitch + i,
-                        v_mul(v_load(block->w + i), v_load(three + k * pitch + i)));
-        for (ptrdiff_t column = 0; column < row + 3 && column < columns; column += LANES)
-            cross_tile_float64(block->w ? left : three, block->hi + column * pitch, pitch, block->n,
-                               hi + row * total_pitch + column, lo + row * total_pitch + column,
-                               total_pitch, &ahead);
+    /* Every row of the triangle meets one panel of columns before the next, so that the panel stays
+       in cache. A wider one means that the rows are weighted less often. */
+    const ptrdiff_t width = block->w || columns < 64 || block->only_y ? 96 : FR_MAX_LANES;
+    for (ptrdiff_t panel = 0; panel < columns; panel += width) {
+        const ptrdiff_t stop = panel + width < columns ? panel + width : columns;
+        for (ptrdiff_t row = first_row; row < columns; row += 3) {
+            const double *three = block->hi + row * pitch;
+            for (ptrdiff_t i = 0; block->w && panel < row + 3 && i < block->n; i += LANES)
+                for (int k = 0; k < 3; k++)
+                    v_store(left + k * pitch + i,
+                            v_mul(v_load(block->w + i), v_load(three + k * pitch + i)));
+            for (ptrdiff_t column = panel; column < row + 3 && column < stop; column += LANES)
+                cross_tile_float64(block->w ? left : three, block->hi + column * pitch, pitch,
+                                   block->n, hi + row * total_pitch + column,
+                                   lo + row * total_pitch + column, total_pitch, &ahead);
+        }
     }
 }
 

@@ -275,6 +275,7 @@ typedef struct {
     uint8_t *has_lo; /* for each column, whether `lo` holds anything before it is centred */
     ptrdiff_t n, columns, pitch;
     int use_dd;
+    int only_y; /* `cross` sums only the products with y; it must then be in float64 */
     /* Addresses to prefetch while the block is summed. The array has one spare entry. */
     uintptr_t *upcoming;
     ptrdiff_t upcoming_count;
@@ -424,12 +425,13 @@ static inline ptrdiff_t fr_batch_vectors(ptrdiff_t variables, ptrdiff_t model_si
 }
 
 /* The fields of a panel of lines whose scores are summed for a sandwich covariance, FR_PITCH apart:
-   each line's pivot and slope, the moving sums of its two scores, and the sums of their products,
+   each line's pivot and slope, how many rows its moving sums span, those sums of its two scores, and the sums of their products,
    which are the meat. Then come both scores of each of the last `span` rows. */
 enum {
     FR_PIVOT_X,
     FR_PIVOT_Y,
     FR_LINE_SLOPE,
+    FR_LINE_SPAN,
     FR_MEAN_SCORE,
     FR_SLOPE_SCORE,
     FR_MEAT_MEAN,
@@ -438,10 +440,11 @@ enum {
     FR_SCORE_FIELDS
 };
 
-/* Such a panel, the number of rows in a moving sum, and the index of the next strip's first row. */
+/* Such a panel, the most rows in a moving sum, and the index of the next strip's first row. */
 typedef struct {
     double *panel;
     ptrdiff_t span, first_row;
+    int skips_missing; /* the moving sums span usable rows, and each line has its own span */
 } fr_line_scores;
 
 /* The tables that describe lines or models for prediction, in the units that they were solved in.
@@ -495,6 +498,14 @@ typedef struct {
     double *dx;      /* NULL, or each term's distance from the pivot, `pitch` apart */
     double *coordinates; /* scratch memory for a vector for each predictor, and one more */
 } fr_points;
+
+/* The formulas of formulas.h. */
+enum { FR_INFLUENCE, FR_INTERVAL, FR_CORRELATION_INTERVAL, FR_FORMULAS };
+typedef void (*fr_formula)(const double *const *in, double *const *out, ptrdiff_t start,
+                           ptrdiff_t stop);
+
+/* A row's residual is lost in rounding if its leverage is this close to 1. */
+#define FR_FULL_LEVERAGE 1e-10
 
 enum { FR_P_VALUE_BLOCK = 256 };
 #define FR_NORMAL_DF 1e14 /* no fit has so many rows, so it stands for infinity */
@@ -565,6 +576,10 @@ typedef struct {
     void (*band)(const fr_points *points, const double *multipliers, const double *noises,
                  double *margins, double *const *ends);
     void (*t_p_values)(const double *ts, const double *dfs, ptrdiff_t n, double *out);
+    void (*apply_mask)(const double *values, const char *mask, ptrdiff_t n, double fill,
+                       double *out);
+    void (*factorise_float64)(double *matrix, ptrdiff_t pitch, ptrdiff_t size, double *spare);
+    fr_formula formulas[FR_FORMULAS];
 } fr_kernels;
 
 extern const fr_kernels fr_avx512, fr_avx2, fr_sse2, fr_neon, fr_scalar;

@@ -29,15 +29,15 @@ cdef extern from "kernels.h" nogil:
         FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_SUBTOTAL_ROWS
         FR_INTERIOR_N, FR_INTERIOR_FAULTS, FR_INTERIOR_FACTORS
         FR_INTERIOR_SQUARES, FR_INTERIOR_SHIFTS
-        FR_PIVOT_X, FR_PIVOT_Y, FR_LINE_SLOPE, FR_MEAT_MEAN, FR_MEAT_CROSS, FR_MEAT_SLOPE
+        FR_PIVOT_X, FR_PIVOT_Y, FR_LINE_SLOPE, FR_LINE_SPAN, FR_MEAT_MEAN, FR_MEAT_CROSS, FR_MEAT_SLOPE
         FR_SCORE_FIELDS, FR_P_VALUE_BLOCK, FR_SAFE_OR_MISSING, FR_ALL_SAFE
         FR_ALWAYS, FR_UNLESS_ZERO, FR_LOW_HALF_OF_X, FR_LOW_HALF_OF_Y, FR_INTERCEPT_ROW
         FR_PIVOT, FR_PIVOT_LO, FR_SLOPES, FR_SLOPES_LO, FR_MEAN, FR_MEAN_LO, FR_NODES, FR_FIT_SSE
         FR_FIT_SXX, FR_FIT_WEIGHT, FR_FIT_ROWS, FR_X_EXPONENTS, FR_Y_EXPONENT, FR_DIRECTIONS
-        FR_MEAT, FR_FIT_TABLES
+        FR_MEAT, FR_FIT_TABLES, FR_INFLUENCE, FR_INTERVAL, FR_CORRELATION_INTERVAL, FR_FORMULAS
 
     const uint64_t FR_MASKED_BITS
-    const double FR_TAG_BASE, FR_MISSING_FAULT
+    const double FR_TAG_BASE, FR_MISSING_FAULT, FR_FULL_LEVERAGE
 
     ctypedef struct Rows "fr_rows":
         double* x
@@ -81,7 +81,7 @@ cdef extern from "kernels.h" nogil:
         double* w
         uint8_t* has_lo
         Py_ssize_t n, columns, pitch
-        bint use_dd
+        bint use_dd, only_y
         size_t* upcoming
         Py_ssize_t upcoming_count
 
@@ -153,6 +153,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct LineScores "fr_line_scores":
         double* panel
         Py_ssize_t span, first_row
+        bint skips_missing
 
     ctypedef struct Numbers "fr_numbers":
         const double* data
@@ -175,6 +176,9 @@ cdef extern from "kernels.h" nogil:
         double* powers
         double* dx
         double* coordinates
+
+    ctypedef void (*Formula "fr_formula")(const double**, double**, Py_ssize_t,
+                                          Py_ssize_t) noexcept nogil
 
     ctypedef struct Kernels "fr_kernels":
         const char* name
@@ -226,6 +230,9 @@ cdef extern from "kernels.h" nogil:
         bint (*fitted_errors)(const Fits*, const Points*, bint, double*) noexcept nogil
         void (*band)(const Points*, const double*, const double*, double*, double**) noexcept nogil
         void (*t_p_values)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
+        void (*apply_mask)(const double*, const char*, Py_ssize_t, double, double*) noexcept nogil
+        void (*factorise_float64)(double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
+        Formula[FR_FORMULAS] formulas
 
     const Kernels* simd "fr_simd"
     const Kernels scalar "fr_scalar"

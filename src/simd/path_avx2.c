@@ -58,6 +58,10 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 #define v_load_floats(values) _mm256_cvtps_pd(_mm_loadu_ps(values))
 #define v_load_pairs(pairs, r) load_two_columns(pairs, 2, r)
 
+#ifdef __GNUC__
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
+#endif
+
 #include "body.h"
 
 #ifdef __clang__

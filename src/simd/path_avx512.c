@@ -66,6 +66,10 @@ static inline void v_load_pairs(const double *pairs, vec *r)
     r[1] = _mm512_permutex2var_pd(first, _mm512_set_epi64(15, 13, 11, 9, 7, 5, 3, 1), second);
 }
 
+#ifdef __GNUC__
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
+#endif
+
 #include "body.h"
 
 #ifdef __clang__

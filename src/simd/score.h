@@ -63,6 +63,20 @@ static double score(const fr_block *given, const double *slopes_lo, const double
     return lane_extreme(least, 0);
 }
 
+/* Pushes a score onto the last `span` of each line whose row is not missing, and returns their sum
+   or, for a missing row, 0. They are 2 * FR_PITCH apart, with the latest first. */
+INLINE vec push_score(double *past, vec score, mask is_missing, vec spans, ptrdiff_t span)
+{
+    vec sum = v_set(0.0), age = sum;
+    for (ptrdiff_t k = 0; k < span; k++, past += 2 * FR_PITCH, age = v_add(age, v_set(1.0))) {
+        const vec older = v_load(past);
+        sum = v_add(sum, v_unless(v_at_most(spans, age), score));
+        v_store(past, v_select(is_missing, older, score));
+        score = older;
+    }
+    return v_unless(is_missing, sum);
+}
+
 /* Does as `score_lines` does, for one combination of the flags. */
 INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, const int has_rows,
                            const int shared)
@@ -75,21 +89,30 @@ INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, c
             f[k] = k < FR_MEAT_MEAN ? v_load(fields + k * FR_PITCH) : v_set(0.0);
         ptrdiff_t slot = lines->first_row % lines->span;
         for (ptrdiff_t row = 0; row < strip->rows.n; row++) {
-            double *past = fields + (FR_SCORE_FIELDS + 2 * slot) * FR_PITCH;
+            double *past = fields + FR_SCORE_FIELDS * FR_PITCH;
             vec mean_score = v_set(0.0), slope_score = mean_score;
+            mask is_missing = v_less(mean_score, mean_score);
             if (has_rows) {
                 const lane_point point = strip_point(strip, row, fit, 0, shared);
                 const vec dx = v_sub(point.x.hi, f[FR_PIVOT_X]);
                 mean_score = v_fnma(f[FR_LINE_SLOPE], dx, v_sub(point.y.hi, f[FR_PIVOT_Y]));
-                slope_score = v_mul(mean_score, dx);
+                is_missing = v_either_nan(point.x.hi, point.y.hi);
+                slope_score = v_unless(is_missing, v_mul(mean_score, dx));
+                mean_score = v_unless(is_missing, mean_score);
                 fr_prefetch((const void *)(strip->upcoming + (uintptr_t)row * strip->upcoming_row +
                                            (uintptr_t)fit * strip->upcoming_fit));
             }
-            f[FR_MEAN_SCORE] = v_add(f[FR_MEAN_SCORE], v_sub(mean_score, v_load(past)));
-            f[FR_SLOPE_SCORE] =
-                v_add(f[FR_SLOPE_SCORE], v_sub(slope_score, v_load(past + FR_PITCH)));
-            v_store(past, mean_score);
-            v_store(past + FR_PITCH, slope_score);
+            if (lines->skips_missing) {
+                f[FR_MEAN_SCORE] = push_score(past, mean_score, is_missing, f[FR_LINE_SPAN], lines->span);
+                f[FR_SLOPE_SCORE] = push_score(past + FR_PITCH, slope_score, is_missing, f[FR_LINE_SPAN], lines->span);
+            } else { /* The scores lie in a ring, whose oldest is replaced. */
+                past += 2 * slot * FR_PITCH;
+                f[FR_MEAN_SCORE] = v_add(f[FR_MEAN_SCORE], v_sub(mean_score, v_load(past)));
+                f[FR_SLOPE_SCORE] =
+                    v_add(f[FR_SLOPE_SCORE], v_sub(slope_score, v_load(past + FR_PITCH)));
+                v_store(past, mean_score);
+                v_store(past + FR_PITCH, slope_score);
+            }
             f[FR_MEAT_MEAN] = v_fma(f[FR_MEAN_SCORE], f[FR_MEAN_SCORE], f[FR_MEAT_MEAN]);
             f[FR_MEAT_CROSS] = v_fma(f[FR_MEAN_SCORE], f[FR_SLOPE_SCORE], f[FR_MEAT_CROSS]);
             f[FR_MEAT_SLOPE] = v_fma(f[FR_SLOPE_SCORE], f[FR_SLOPE_SCORE], f[FR_MEAT_SLOPE]);
@@ -104,7 +127,7 @@ INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, c
 }
 
 /* Scores a strip of lines that lie side by side, and adds the products of their scores' moving sums
-   to the panel. A strip with no y stands for rows past the end, whose scores are 0. */
+   to the panel. A missing row has scores of 0, and so have the rows past the end, for which a strip with no y stands. */
 static void score_lines(const fr_strip *given, const fr_line_scores *given_lines)
 {
     const fr_strip strip = *given;

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fastreg import fit, fit_multiple
+from fastreg import fit, fit_multiple, fit_polynomial
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 2))
@@ -45,7 +45,7 @@ def test_a_model_is_solved_once_and_each_key_is_factorized_once(keywords, factor
 
 
 def test_groups_are_sorted_once_for_the_solve_and_the_scores():
-    counts = calls_made_by(lambda: fit(X[:, 0], Y, by=np.arange(200) % 25, cov="HC1"))
+    counts = calls_made_by(lambda: fit_polynomial(X[:, 0], Y, 2, by=np.arange(200) % 25, cov="HC1"))
     assert (counts["factorize"], counts["segments_of"]) == (1, 1)
 
 

@@ -43,6 +43,18 @@ def long_groups():
     return fit_multiple(values[:, :2], values.sum(axis=1), by=rng.integers(0, 2, len(values)))
 
 
+LONG = np.random.default_rng(1).normal(size=(70_000, 4)) + np.array([0, 1e9, 5, 0])
+LONG_KEYS = np.random.default_rng(2).integers(0, [[30], [700], [400]], (3, len(LONG)))
+
+
+def many_levels(columns=(0, 1), missing=False, **keywords):
+    levels = np.array([f"level {k}" for k in range(30)], object)[LONG_KEYS[0]]
+    if missing:
+        levels[::11] = None
+    predictors = {f"x{j}": LONG[:, j] for j in columns} | {"g": levels}
+    return fit_multiple(predictors, LONG[:, 0] + LONG[:, 2] + LONG_KEYS[0], **keywords)
+
+
 def row_by_row(weights=None):
     total = Accumulator()
     for k in range(20):
@@ -102,7 +114,12 @@ OTHER_KERNELS = {
         lambda: fit(x, y, by=KEYS),
         lambda: fit(x, WITH_NAN, by=np.sort(KEYS), weights=W, nan_policy="omit"),
     ],
-    "axis_lines": [lambda: fit(x, Y, axis=0), lambda: fit(x, Y.T.copy(), axis=1, weights=W)],
+    "axis_lines": [
+        lambda: fit(x, Y, axis=0),
+        lambda: fit(x, Y.T.copy(), axis=1, weights=W),
+        lambda: fit(x, Y, by=KEYS, weights=W),
+        lambda: fit(DAYS, np.asfortranarray(Y * 1e100), by=np.sort(KEYS)),
+    ],
     "rolling_lines": [
         lambda: fit(x, Y, window=20),
         lambda: fit(x, WITH_NAN, window="expanding", min_periods=5, nan_policy="omit"),
@@ -116,7 +133,27 @@ OTHER_KERNELS = {
         lambda: fit_polynomial(x, y, 2, by=KEYS),
         lambda: fit_multiple(X, Y, by=KEYS),
     ],
-    "axis_line_errors": [
+    "many_levels": [
+        many_levels,
+        lambda: many_levels(weights=LONG[:, 3] ** 2, intercept=False),
+        lambda: many_levels(columns=[]),
+        lambda: many_levels(missing=True, nan_policy="omit", cov="HC1"),
+    ],
+    "sorted_clusters": [
+        lambda: fit_multiple(LONG[:, :2], LONG[:, 2], cluster=np.sort(LONG_KEYS[0])),
+        lambda: fit(LONG[:, 0], LONG[:, 2], cluster=[*LONG_KEYS[:2]], weights=LONG[:, 3] ** 2),
+        lambda: fit(LONG[:, 0], LONG[:, 2], cluster=[np.sort(LONG_KEYS[0]), LONG_KEYS[1]]),
+        lambda: fit_multiple(
+            LONG[:, :2],
+            np.where(LONG[:, 3] > 2, np.nan, LONG[:, 2]),
+            cluster=[np.ma.masked_equal(LONG_KEYS[1], 7), LONG_KEYS[2]],
+            absorb=LONG_KEYS[2],
+            nan_policy="omit",
+        ),
+    ],
+    "line_errors": [
+        lambda: fit(x, WITH_NAN + X[:, 1], by=KEYS, cov="HC3", weights=W, nan_policy="omit"),
+        lambda: fit(x, X[:, 2], by=KEYS, cov="HAC"),
         lambda: fit(x, Y - Y[0], axis=0, cov="HC1"),
         lambda: fit(x, Y - Y[0], axis=0, cov="HAC", lags=3, intercept=False),
     ],

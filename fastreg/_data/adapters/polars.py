@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..._base.extras import check_version, require
 from .base import Adapter, TableAdapter
-from .series import Encoded, Series, SeriesAdapter, Values, narwhals, series_adapter
+from .series import FEWEST_ROWS_IN_A_CHUNK, FEWEST_ROWS_IN_PLACE, Encoded, Series, SeriesAdapter, Values, narwhals, series_adapter
 
 pl: Any = sys.modules["polars"]
 
@@ -27,6 +27,14 @@ def adapter_for(kind: type) -> Adapter | None:
     return PolarsSeriesAdapter() if issubclass(kind, pl.Series) else None
 
 
+def _is_scattered(value: Any) -> bool:
+    """Return whether NumPy would have to copy a long column of numbers that Arrow can view."""
+    if len(value) < FEWEST_ROWS_IN_PLACE or type(value.dtype) not in _FLOATS | _INTEGERS:
+        return False
+    is_split = 1 < value.n_chunks() <= len(value) // FEWEST_ROWS_IN_A_CHUNK
+    return bool((is_split or (value.n_chunks() == 1 and value.null_count())) and find_spec("pyarrow"))
+
+
 class PolarsSeriesAdapter(SeriesAdapter):
     """Reads a Series."""
 
@@ -37,7 +45,13 @@ class PolarsSeriesAdapter(SeriesAdapter):
 
     def numeric_array(self, value: Any) -> NDArray[Any] | None:
         check_version("polars")
-        return value.to_numpy() if self.is_primitive(value) else None
+        return value.to_numpy() if self.is_primitive(value) and not _is_scattered(value) else None
+
+    def scattered_chunks(self, value: Any) -> list[Any] | None:
+        if not _is_scattered(value):
+            return None
+        arrow = require("pyarrow", "reading a column in place").chunked_array(value)
+        return series_adapter(arrow).scattered_chunks(arrow)
 
     def values(self, series: Series) -> Values:
         # Polars would read a name such as "^a.*$" as a pattern.

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Hashable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,19 @@ from numpy.typing import NDArray
 from ..._base import pool
 from ..._base.extras import require
 from ..._core import TextTable
+from ..distinct import table_count
 from .base import Adapter, TableAdapter
-from .series import Encoded, Series, SeriesAdapter, Values, as_series, narwhals, read_values
+from .series import FEWEST_ROWS_IN_A_CHUNK, FEWEST_ROWS_IN_PLACE, Encoded, Series, SeriesAdapter, Values, as_series, narwhals, read_values
 
 pa: Any = sys.modules["pyarrow"]
 
 _DOUBLE = pa.float64().id
 _INTEGERS = {pa.type_for_alias(f"{u}int{bits}").id for u in ("", "u") for bits in (8, 16, 32, 64)}
+_NUMBERS = {_DOUBLE, pa.float32().id, *_INTEGERS}
 _DEFAULT_KEY_TYPES = {"int32", "int64", "string"}  # a table of fits has these without a cast
 _INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
 _BATCH_ROWS = 1 << 16
 _ROWS_PER_BUFFER = 200  # opening one buffer takes as long as encoding this many rows
-_MIN_ROWS_PER_TABLE = 1 << 21  # with many keys and fewer rows, a thread only fills its hash table
 
 
 def adapter_for(kind: type) -> Adapter | None:
@@ -55,6 +55,14 @@ class ArrowArrayAdapter(SeriesAdapter):
 
     def numeric_array(self, value: Any) -> NDArray[Any] | None:
         return np.asarray(value) if self.is_primitive(value) else None
+
+    def scattered_chunks(self, value: Any) -> list[Any] | None:
+        if len(value) < FEWEST_ROWS_IN_PLACE or value.type.id not in _NUMBERS:
+            return None
+        count = getattr(value, "num_chunks", 1)
+        if not (value.null_count or count > 1) or len(value) < count * FEWEST_ROWS_IN_A_CHUNK:
+            return None
+        return [chunk for chunk in getattr(value, "chunks", [value]) if len(chunk)]
 
     def key_type(self, value: Any) -> bytes | None:
         if str(value.type) in _DEFAULT_KEY_TYPES:
@@ -153,10 +161,10 @@ def _encode_text(text: Any, workers: int | None) -> Encoded:
     merged and sorted, and each thread maps its codes to their ranks.
     """
     codes, threads = np.empty(len(text), np.int32), pool.thread_count(len(text), workers)
-    if threads > 2 and len(_encode_into(codes, text[:_BATCH_ROWS])) > _BATCH_ROWS // 4:
-        threads = max(min(threads, len(text) // _MIN_ROWS_PER_TABLE), 2)
-    bounds = np.linspace(0, len(text), threads + 1).astype(int).tolist()
-    ranges = [slice(*pair) for pair in pairwise(bounds)]
+    if threads > 2:
+        sample = text[:_BATCH_ROWS]
+        threads = table_count(len(text), threads, len(sample), len(_encode_into(codes, sample)))
+    ranges = pool.row_ranges(len(text), threads)
     local_values = pool.map_in_threads(lambda rows: _encode_into(codes[rows], text[rows]), ranges)
 
     ends = np.cumsum([0, *map(len, local_values)])

@@ -5,7 +5,7 @@ Here `series` is a Narwhals series, and `value` a library's own column.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,17 @@ from ..._base.double_double import may_lose_digits
 from ..._base.extras import check_version
 from ..._base.time_units import INFINITE_TICKS
 from ..column import Column, KeyType, Read
+from ..pieces import Pieces
 from . import adapter_of, native
 from .base import Adapter, label_of
 
 Series = Any  # a Narwhals series; that package is imported only when one is needed
 Values = tuple[NDArray[Any], NDArray[np.bool_] | None]  # and a mask of the nulls
 Encoded = tuple[NDArray[Any], Any]  # codes, with -1 for null, and a column of the distinct values
+
+# A column is read where it lies if it has so many rows, and so many for each chunk. Others are
+# quicker to copy.
+FEWEST_ROWS_IN_PLACE, FEWEST_ROWS_IN_A_CHUNK = 1 << 17, 1 << 12
 
 _INFINITE_DAYS = 2**31 - 1  # how databases store an infinite date
 
@@ -87,7 +92,14 @@ class SeriesAdapter(Adapter, ABC):
         series = nw.from_native(self.normalize(value), allow_series=True, pass_through=True)
         return series if isinstance(series, nw.Series) else None
 
+    def scattered_chunks(self, value: Any) -> list[Any] | None:
+        """Return Arrow's arrays for a long column of numbers that has nulls or several chunks."""
+        return None
+
     def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
+        if chunks := self.scattered_chunks(value):
+            values, nulls = view_chunks(chunks)
+            return Column(name, values, nulls, False, self.label(value), None, "", self.library)
         array = self.numeric_array(value)
         if array is not None:
             return Column(name, array, None, False, self.label(value), None, "", self.library)
@@ -135,6 +147,24 @@ class SeriesAdapter(Adapter, ABC):
         numbers = series.cast(nw.String).cast(nw.Int64 if is_whole else nw.Float64)
         values, nulls = self.values(numbers)
         return (values, nulls) if is_whole or not may_lose_digits(values) else None
+
+
+def view_chunks(chunks: Sequence[Any]) -> tuple[Any, NDArray[np.bool_] | None]:
+    """Return the values of Arrow's arrays of numbers without a copy, and a mask of any nulls."""
+    dtype, arrays, masks = chunks[0][:0].to_numpy().dtype, [], []
+    has_nulls = any(chunk.null_count for chunk in chunks)
+    for chunk in chunks:
+        (validity, data), rows = chunk.buffers(), slice(chunk.offset, chunk.offset + len(chunk))
+        arrays.append(np.frombuffer(data, dtype, rows.stop)[rows])
+        if chunk.null_count:
+            bits = ~np.frombuffer(validity, np.uint8)[rows.start // 8 : (rows.stop + 7) // 8]
+            flags = np.unpackbits(bits, bitorder="little").view(bool)
+            masks.append(flags[rows.start % 8 :][: len(chunk)])
+        else:
+            masks.append(np.zeros(len(chunk) if has_nulls else 0, bool))
+    if len(chunks) == 1:
+        return arrays[0], masks[0] if has_nulls else None
+    return Pieces(arrays), np.concatenate(masks) if has_nulls else None
 
 
 def _with_infinite_dates(values: NDArray[Any]) -> NDArray[Any]:

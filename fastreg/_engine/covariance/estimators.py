@@ -122,9 +122,6 @@ class ClusterSums(NamedTuple):
     nesting: Integers  # for each key of a fixed effect, the one cluster that has all its rows
 
     def merged(self, later: "ClusterSums") -> "ClusterSums":
-        if self.keys is later.keys:
-            nesting = _common_nesting(self.nesting, later.nesting)
-            return self._replace(sums=self.sums + later.sums, nesting=nesting)
         keys, *positions = union_keys(self.keys, later.keys)
         sums, groups = np.zeros((len(keys), *self.sums.shape[1:])), np.zeros(len(keys), np.int64)
         nestings = []
@@ -133,7 +130,7 @@ class ClusterSums(NamedTuple):
             groups[own] = np.maximum(groups[own], chunk.groups)
             # The two negative markers index the end of this array, and so stay as they are.
             nestings.append(np.r_[own, SEVERAL_CLUSTERS, NO_CLUSTER][chunk.nesting])
-        return ClusterSums(keys, sums, groups, _common_nesting(*nestings))
+        return ClusterSums(keys, sums, groups, common_nesting(*nestings))
 
     def products(self, fits: int) -> tuple[Floats, Integers]:
         """Return, for each fit, the products of its clusters' sums and its number of clusters."""
@@ -151,7 +148,7 @@ class ClusterSums(NamedTuple):
         return products, np.bincount(owners[rows.ravel() > 0], minlength=fits)
 
 
-def _common_nesting(ours: Integers, theirs: Integers) -> Integers:
+def common_nesting(ours: Integers, theirs: Integers) -> Integers:
     """Return the one cluster of each key of a fixed effect, given its cluster in two chunks."""
     agreed = np.where((theirs == NO_CLUSTER) | (ours == theirs), ours, SEVERAL_CLUSTERS)
     return np.where(ours == NO_CLUSTER, theirs, agreed)
@@ -161,6 +158,8 @@ class Clustered(NamedTuple):
     """The sums for clustered errors: by one key, or by each of two keys and then by both."""
 
     ways: Sequence[ClusterSums]
+    # In place of a third way, the products of its sums. Only the rows in memory are summed so.
+    cell_products: Floats | None = None
 
     def merged(self, later: "Clustered") -> "Clustered":
         return Clustered([*map(ClusterSums.merged, self.ways, later.ways)])
@@ -168,7 +167,8 @@ class Clustered(NamedTuple):
     def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
         sums, clusters = self.ways[0].products(len(n))
         if len(self.ways) > 1:
-            (second, second_clusters), (both, _) = (way.products(len(n)) for way in self.ways[1:])
+            second, second_clusters = self.ways[1].products(len(n))
+            both = self.ways[2].products(len(n))[0] if len(self.ways) > 2 else self.cell_products
             either, clusters = sums + second, np.minimum(clusters, second_clusters)
             # What is left where the two ways cancel is rounding.
             sums, sizes = either - both, np.sqrt(np.einsum("fii->fi", either))

@@ -8,14 +8,13 @@ standard error exceeds its classical value.
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._base import pool
 from ..._base.errors import FitError, Status, warn
 from ..._base.machine import check_memory
 from ..._core import (
+    FULL_LEVERAGE,
     VARIANCE_CANCELLED,
     VARIANCE_NEGATIVE,
     VARIANCE_ZERO,
-    LineMeatJob,
     inflation_factors,
     relative_meat,
     unit_loadings,
@@ -23,15 +22,11 @@ from ..._core import (
 from ..._data.column import Integers
 from ..._model.variables import Floats
 from ..checks import names_in_words
-from ..problem import Problem
-from ..solutions.error_array import FULL_LEVERAGE, ErrorTable, warn_of_negative
-from ..solutions.line_array import LineArray
+from ..solutions.error_array import ErrorTable, warn_of_negative
 from ..source import RowSource
-from .date_order import are_all_rows_ordered, date_variables, out_of_order
-from .estimators import LEVERAGE_POWERS, lags_for, statuses
+from .date_order import date_variables, out_of_order
+from .estimators import LEVERAGE_POWERS, statuses
 from .scores import ROWS_CHANGED, Scorer, Scores
-
-_MOST_LINE_LAGS = 64
 
 
 def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
@@ -134,44 +129,3 @@ def _warn(scorer: Scorer, is_zero: NDArray[np.bool_], is_negative: NDArray[np.bo
             f"{scorer.covariance.keyword} gives {names_in_words(names[is_zero].tolist())} a "
             f"variance of 0, and so NaN for an error: such a coefficient rests on {cause}"
         )
-
-
-def _lags_of_lines(problem: Problem) -> int:
-    """Return the lags of lines that use every row, which are 0 unless the errors are HAC."""
-    covariance = problem.spec.covariance
-    if covariance.kind != "HAC":
-        return 0
-    return int(lags_for(covariance.lags, np.array([problem.rows]))[0])
-
-
-def suits_axis_lines(problem: Problem) -> bool:
-    """Return whether these are unweighted lines along an axis, with HC0, HC1 or short HAC."""
-    kind, terms = problem.spec.covariance.kind, problem.terms
-    if terms.kind != "line" or terms.weighted or problem.groups or not problem.fits:
-        return False
-    most_lags = min(_MOST_LINE_LAGS, problem.rows - 3)
-    if kind not in ("HC0", "HC1", "HAC") or _lags_of_lines(problem) > most_lags:
-        return False
-    return kind != "HAC" or are_all_rows_ordered(problem, problem.segments())
-
-
-def axis_line_errors(problem: Problem, lines: LineArray) -> ErrorTable | None:
-    """Return the robust errors of lines along an axis, in the core's order.
-
-    This kernel sums the scores and forms the errors at once, with one series to a vector lane. It
-    gives None if some line has missing values, or an offset that would cost it digits.
-    """
-    if lines.scaled:
-        return None
-    n, fits, has_intercept = problem.rows, problem.fits, problem.options.intercept
-    lags = _lags_of_lines(problem)
-    factor = 1.0
-    if problem.spec.covariance.kind != "HC0":
-        factor = n / (n - 1 - has_intercept) / (lags + 1)
-    numbers = [lines.columns[k].ravel("K") for k in ("x_mean", "y_mean", "slope", "sxx", "sse")]
-    x, y, _ = problem.rows_first.line_sources()
-    job = LineMeatJob(x, y, numbers, has_intercept, lags, factor)
-    pool.run(job, problem.options.workers)
-    if job.has_failed:
-        return None
-    return ErrorTable(*job.result(), np.broadcast_to(np.int64(lags), fits), np.zeros(fits, np.int8))

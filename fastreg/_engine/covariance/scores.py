@@ -30,6 +30,7 @@ from ..._model.spec import CovarianceType
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..fixed_effects import FixedEffects
+from ..kernels import Kernel
 from ..problem import Problem, grid_of
 from ..solutions.model_array import ModelArray
 from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
@@ -41,12 +42,14 @@ from .estimators import (
     Estimator,
     NeweyWest,
     White,
+    common_nesting,
     lags_for,
 )
 
 _MOST_CHUNKS = 32
 _VALUES_PER_CHUNK = 1 << 18
 _CHUNKS_BYTES = 1 << 26
+_FEWEST_SORTED_ROWS = 1 << 12
 _FIRST_MODEL = np.zeros(1, np.int64)
 ROWS_CHANGED = (
     "data gave other rows when it was read a second time, as robust errors need; load it first"
@@ -164,7 +167,7 @@ class Scorer(NamedTuple):
         if (worthwhile := rows * size // _VALUES_PER_CHUNK) < 2:
             return 1
         most = min(_MOST_CHUNKS // max(fits, 1), max(2, _CHUNKS_BYTES // max(memory, 1)))
-        return max(1, min(most, worthwhile, rows // (16 * sums_kept + 1)))
+        return max(1, min(most, worthwhile, rows // (8 * sums_kept + 1)))
 
     def _with_lags(
         self, problem: Problem, arguments: _JobArguments, keys: Integers | slice
@@ -213,27 +216,54 @@ class Scorer(NamedTuple):
         self, problem: Problem, arguments: _JobArguments, keys: Integers | slice
     ) -> Scores:
         """Return the sums of the scores in each cluster, for each way of clustering."""
-        ways = problem.clusters
+        ways, products = problem.clusters, None
         effects = len(self.fixed_effects.table) if self.fixed_effects else 0
-        sums_kept = sum(len(way.keys) for way in ways) * problem.series + effects // 2
+        if is_sorted := SORTED_CLUSTERS.is_usable_for(problem):
+            ways, segments = SORTED_CLUSTERS.run(problem)
+            bounds, order = segments.arrays
+            rows = Segments(problem.rows, bounds[[0, -1]], order)
+            arguments = *arguments[:2], rows, *arguments[3:]
+        elif len(ways) > 1:
+            ways = [*ways, problem.cells]
+        sums_kept = sum(len(way.keys) for way in ways[is_sorted:]) * problem.series + effects // 2
         chunks = self._chunk_count(problem, sums_kept)
-        job = ClusterScoresJob(*arguments, chunks, [way.indexer() for way in ways])
+        indexers = [way.indexer() for way in ways]
+        job = ClusterScoresJob(*arguments, chunks, indexers, bounds if is_sorted else None)
         residuals = _run(job, problem)
-        sums, groups, nesting = job.cluster_sums()
-        totals, start = [], 0
-        for k, way in enumerate(ways):
-            own, start = slice(start, start + len(way.keys)), start + len(way.keys)
-            nested = np.empty((chunks, effects), np.int64)
-            if effects:
-                nested[:] = NO_CLUSTER
-                if k < nesting.shape[1]:
-                    nested[:, keys] = nesting[:, k]
-            each = (
-                ClusterSums(way.keys, sums[j, own], groups[own], nested[j]) for j in range(chunks)
-            )
-            totals.append(reduce(ClusterSums.merged, each))
+        all_sums, all_groups, nesting, cell_products = job.cluster_sums()
+        totals = []
+        for k, (way, sums, groups) in enumerate(zip(ways, all_sums, all_groups, strict=True)):
+            nested = np.full((chunks, effects), NO_CLUSTER, np.int64)
+            if k < nesting.shape[1] and effects:
+                nested[:, keys] = nesting[:, k]
+            totals.append(ClusterSums(way.keys, _total(sums), groups, reduce(common_nesting, nested)))
+        if is_sorted and len(ways) > 1:
+            products = _total(cell_products)[None]
+            totals = totals if ways[0] is problem.clusters[0] else totals[::-1]
         labels = [key.column.label for key in problem.keys["cluster"]]
-        return Scores(residuals, Clustered(totals), labels)
+        return Scores(residuals, Clustered(totals, products), labels)
+
+
+def _suits_sorted_clusters(problem: Problem) -> bool:
+    """Return whether one model in memory is best scored in the order of one cluster key.
+
+    Its clusters' sums then need no copy for each chunk. With two keys, the cells that they form
+    need never be listed either, which pays for a sort if there may be many.
+    """
+    if problem.grid or problem.spec.is_chunk or problem.rows < _FEWEST_SORTED_ROWS:
+        return False
+    ways = problem.clusters
+    has_many_cells = len(ways) > 1 and 8 * len(ways[0].keys) * len(ways[1].keys) > problem.rows
+    return has_many_cells or all(way.bounds is not None for way in ways)
+
+
+def _sort_by_cluster(problem: Problem) -> tuple[list[Groups], Segments]:
+    """Return the clusterings with the one to sort by first, and the rows of each of its clusters."""
+    ways = sorted(problem.clusters, key=lambda way: (way.bounds is None, -len(way.keys)))
+    return ways, ways[0].segments()
+
+
+SORTED_CLUSTERS = Kernel("sorted_clusters", _sort_by_cluster, _suits_sorted_clusters, gain=6)
 
 
 def _run(job: ScoresJob, problem: Problem) -> Residuals:

@@ -9,24 +9,32 @@ from ..problem import Problem
 from ..solutions.line_array import LineArray, LineOutput
 
 _BYTES_PER_GROUP = 64  # of the sums that each row is added to
+_FEWEST_SERIES = 8
 
 
 def accumulate_line(problem: Problem) -> Moments:
     """Return the moments of a single line."""
-    job = LineJob(*problem.observed.line_sources())
+    job = LineJob(*problem.observed.line_sources(in_pieces=True))
     problem.run(job, problem.options.workers)
     return as_moments(job.moments())
 
 
+def has_many_series(problem: Problem) -> bool:
+    """Return whether enough series lie side by side to fill the vector lanes."""
+    return problem.rows_first.y.values.shape[-1] >= _FEWEST_SERIES
+
+
 def solve_along_axis(problem: Problem) -> LineArray:
-    """Return a line for each series of a grid."""
+    """Return a line for each series of a grid or, with groups, for each group of each series."""
     output = LineOutput(problem.fits, problem.terms.weighted, problem.options)
-    threads = pool.thread_count(problem.fits * (problem.rows + 16), problem.options.workers)
-    job = axis_job(*problem.rows_first.line_sources(), output.store, threads)
+    cost = problem.series * problem.rows + 16 * problem.fits
+    threads = pool.thread_count(cost, problem.options.workers)
+    segments = problem.segments() if problem.groups else None
+    job = axis_job(*problem.rows_first.line_sources(), output.store, threads, segments)
     problem.run(job, threads)
     job.finish()
-    shape = problem.observed.y.values.shape
-    return output.array(problem.layout, problem.in_fit_shape if len(shape) > 2 else None)
+    is_flat = problem.observed.y.values.ndim == 2 and not problem.groups
+    return output.array(problem.layout, None if is_flat else problem.in_fit_shape)
 
 
 def solve_groups(problem: Problem) -> LineArray:

@@ -37,7 +37,7 @@ def accumulate(problem: Problem) -> Moments:
         # Refuse now, before memory is taken for the products of thousands of columns.
         check_enough_rows(problem.rows, problem.terms, options.intercept)
     form = problem.form()
-    job = ModelJob(form, problem.observed.sources(), problem.needs_all_digits)
+    job = ModelJob(form, problem.observed.sources(in_pieces=True), problem.needs_all_digits)
     return run_passes(job, options.workers, problem)
 
 

@@ -18,7 +18,6 @@ from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.variables import Floats
 from .fit_array import Array, FitArray, Index, PerFit, Solved
 
-FULL_LEVERAGE = 1e-10  # a row's residual is lost in rounding if its leverage is this close to 1
 _SAVED_NAMES = "ratios", "inflation", "counts", "status"  # of the fields of an ErrorTable
 
 
@@ -42,6 +41,11 @@ class ErrorTable(NamedTuple):
 
     def take(self, rows: Index) -> "ErrorTable":
         return ErrorTable._make(column[rows] for column in self)
+
+    def replace_rows(self, rows: Index, other: "ErrorTable") -> None:
+        """Overwrite these rows with those of another table."""
+        for ours, theirs in zip(self, other, strict=True):
+            ours[rows] = theirs
 
 
 def noise_floor(meat: Floats) -> PerFit:

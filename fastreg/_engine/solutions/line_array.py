@@ -161,6 +161,10 @@ class LineArray(FitArray):
         pool.run(FieldJob(store, field, ticks, out), self.workers)
         return reshape(out)
 
+    def store(self) -> LineStore:
+        """Return the core's view of the lines, in memory order."""
+        return self._store()[0]
+
     def _store(self) -> tuple[LineStore, View]:
         """Return the core's view of the lines in memory order, and how to reshape its output."""
         flat, reshape = self._flat_columns()

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from importlib import import_module
 from itertools import combinations
 from types import ModuleType
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base import pool
 from ..._base.double_double import EXACT_BELOW, nearest
 from ..._base.errors import FitError
 from ..._data.categories import as_labels, as_predictor
@@ -39,6 +40,7 @@ from .parsing import (
     parse_sides,
     variable_factors,
 )
+from .plain_terms import PlainTerm, RowFlags, as_indicators, as_numbers, missing_in, plain_terms
 
 _INTERCEPT = "Intercept"
 
@@ -53,6 +55,15 @@ class FittedRows(NamedTuple):
     keys: Any  # lags are taken within these keys, which have any form that `by` may; or None
     checks: FactorChecks
     suspects: Sequence[SuspectOperator]
+    workers: int | None
+
+
+class _Side(NamedTuple):
+    """The terms on one side of a formula."""
+
+    terms: list[Any]
+    plain: dict[str, PlainTerm]  # by the name of the term
+    others: list[Any]  # with the intercept, unless that is all
 
 
 class Formula(NamedTuple):
@@ -95,43 +106,38 @@ class Formula(NamedTuple):
         given = dict(zip(given, as_vectors(*given.values()), strict=True))
         labels = {name: _categories(column) for name, column in given.items() if column.levels}
         formula = self._replace(labels=labels, transforms={})
-        left, right = self.sides
-        factors = formula._evaluate_factors([*left, *right], given, lambda: rows.keys, rows.checks)
+        left, right = (formula._split(side, given) for side in self.sides)
+        others = [*left.others, *right.others]
+        factors = formula._evaluate_factors(others, given, lambda: rows.keys, rows.checks)
 
-        is_missing = ~np.all([factor.is_present for factor in factors.values()], axis=0)
+        count, is_missing = _row_count(given), _missing_rows([left, right], given, factors, rows.workers)
         masks = [column.omitted for column in given.values() if column.omitted is not None]
-        is_masked = np.any(masks, axis=0) & is_missing
-        if rows.nan_policy == "raise":
-            _refuse_missing(is_missing & ~is_masked, given)
-        is_used = ~is_missing
-        if np.shape(rows.weightless) == is_missing.shape:
-            is_used = ~(is_missing | rows.weightless)
-        if not is_used.any():
+        is_masked = reduce(np.logical_or, masks, False) & is_missing
+        if rows.nan_policy == "raise" and is_missing is not False:
+            _refuse_missing(is_missing & ~np.asarray(is_masked), given)
+        is_unused = is_missing
+        if np.shape(rows.weightless) == (count,):
+            is_unused = is_missing | rows.weightless
+        if not count or np.all(is_unused):
             raise FitError("a formula needs at least 2 usable rows, but there are none")
 
-        used = np.flatnonzero(is_used)
-        values = {name: _with_used_levels(factor.at(used)) for name, factor in factors.items()}
-        check_suspects(rows.suspects, [name for name in values if _is_numerical(values[name])])
-        _check_width(left, values)
-        _check_width(right, values)
-        ys, y_spec = formula._encode_side(left, values, given, is_used, ())
+        values = _values_in(factors, is_unused)
+        values = {name: _with_used_levels(factor) for name, factor in values.items()}
+        plain = [*left.plain.values(), *right.plain.values()]
+        numerical = [name for name in values if _is_numerical(values[name])]
+        check_suspects(rows.suspects, numerical + [t.factor for t in plain if not t.is_categorical])
+        _check_width(left.others, values)
+        _check_width(right.others, values)
+        ys, _, y_levels = formula._encode_side(left, values, given, is_unused, (), rows.workers)
         if len(ys) != 1:
             raise ValueError(f"the left of a formula must be one column of numbers, not {[*ys]}")
-        xs, x_spec = formula._encode_side(right, values, given, is_used, values)
+        xs, terms, x_levels = formula._encode_side(right, values, given, is_unused, {*given, *values}, rows.workers)
 
-        terms = {str(entry.term): list(entry.columns) for entry in x_spec.structure}
         for term, names in terms.items():
             if not names:
                 raise FitError(f"{term} is constant over the rows used; leave it out")
-        has_intercept = "1" in terms
-        if has_intercept:
-            del terms["1"], xs[_INTERCEPT]
-        encoders = {**y_spec.encoder_state, **x_spec.encoder_state}
-        levels = {
-            name: state["categories"]
-            for name, (_, state) in encoders.items()
-            if "categories" in state
-        }
+        has_intercept, levels = any(str(term) == "1" for term in right.terms), y_levels | x_levels
+        _check_total_width(len(xs))
 
         omits = rows.nan_policy != "propagate"
         xs = {name: _with_mask(column, is_missing, omits) for name, column in xs.items()}
@@ -170,21 +176,29 @@ class Formula(NamedTuple):
         shape = np.broadcast_shapes(*(column.values.shape for column in given.values()))
         rows = [c.viewed(lambda a: np.broadcast_to(a, shape or (1,))) for c in given.values()]
         given = dict(zip(given, as_vectors(*rows), strict=True))
-        factors = self._evaluate_factors(side, given, partial(self._keys_in, table), None)
-        is_used = np.all([factor.is_present for factor in factors.values()], axis=0)
-        if len(used := np.flatnonzero(is_used)):
-            values = {name: factor.at(used) for name, factor in factors.items()}
-            times = [variable.label for variable in fitted if variable.clock]
-            columns = self._encode_side(side, values, given, is_used, times)[0]
+        split = self._split(side, given)
+        factors = self._evaluate_factors(split.others, given, partial(self._keys_in, table), None)
+        count, is_missing = _row_count(given), _missing_rows([split], given, factors)
+        if count and not np.all(is_missing):
+            times = {variable.label for variable in fitted if variable.clock}
+            values = _values_in(factors, is_missing)
+            columns = self._encode_side(split, values, given, is_missing, times)[0]
         else:
-            columns = {variable.label: Column("X", np.zeros(len(is_used))) for variable in fitted}
+            columns = {variable.label: Column("X", np.zeros(count)) for variable in fitted}
+            is_missing = np.ones(count, bool)
         labels = next((c.row_labels for c in given.values() if c.row_labels is not None), None)
         return {
-            name: _with_mask(column, ~is_used, False)
+            name: _with_mask(column, is_missing, False)
             .viewed(lambda a: a.reshape(shape))
             ._replace(row_labels=labels)
             for name, column in columns.items()
         }
+
+    def _split(self, side: Any, given: Mapping[str, Column]) -> _Side:
+        """Separate a side's plain terms from those that formulaic must encode."""
+        plain = plain_terms(side, given, self.context)
+        others = [term for term in side if str(term) not in plain]
+        return _Side(list(side), plain, others if any(map(variable_factors, others)) else [])
 
     def _keys_in(self, table: Any) -> Mapping[str, Any] | None:
         """Return the columns of a table that lags are taken within, or None if there are none."""
@@ -199,15 +213,22 @@ class Formula(NamedTuple):
 
     def _evaluate_factors(
         self,
-        terms: Iterable[Any],
+        terms: Sequence[Any],
         given: Mapping[str, Column],
         keys: Callable[[], Any],
         checks: FactorChecks | None,
     ) -> dict[str, PresentValues]:
         """Return the values of each factor of these terms. With `checks`, transforms are fitted."""
-        columns = {name: _present(column, self.labels.get(name)) for name, column in given.items()}
+        if not terms:
+            return {}
+        read = self.read_by(terms)
+        columns = {
+            name: _present(column, self.labels.get(name))
+            for name, column in given.items()
+            if name in read
+        }
         state: Any = self.transforms if checks else dict(self.transforms)
-        count = len(next(iter(given.values())).values)
+        count = _row_count(given)
         key_codes = cache(lambda: _key_codes(keys(), count))
         evaluator = Evaluator(columns, count, self.context, state, key_codes, checks)
         factors = {factor.expr: factor for term in terms for factor in variable_factors(term)}
@@ -215,13 +236,60 @@ class Formula(NamedTuple):
 
     def _encode_side(
         self,
-        side: Any,
+        side: _Side,
+        values: Mapping[str, Any],
+        given: Mapping[str, Column],
+        is_unused: RowFlags,
+        times: Collection[str],
+        workers: int | None = None,
+    ) -> tuple[dict[str, Column], dict[str, list[str]], dict[str, Any]]:
+        """Return a side's columns, the names of each term's columns, and each factor's levels.
+
+        A time that is a term by itself stays a time if it is among `times`, and is otherwise
+        counted in `per`. Rows that are not used may hold any value.
+        """
+        encoded: dict[str, dict[str, Column]] = {}
+        names = {name: name for name in side.plain}  # formulaic may spell its own terms otherwise.
+        levels: dict[str, Any] = {}
+        if side.others:
+            is_used = ~np.broadcast_to(is_unused, _row_count(given))
+            made, spec = self._encode_terms(side.others, values, given, is_used, times)
+            for term, entry in zip(side.others, spec.structure, strict=True):
+                names[str(term)] = str(entry.term)
+                encoded[str(term)] = {name: made[name] for name in entry.columns}
+            states = {name: state for name, (_, state) in spec.encoder_state.items()}
+            levels = {k: state["categories"] for k, state in states.items() if "categories" in state}
+        for name, term in side.plain.items():
+            column = given[term.column]
+            if term.is_categorical:
+                known = self.labels.get(term.column), self.levels.get(term.factor)
+                encoded[name], levels[term.factor] = as_indicators(term, column, is_unused, *known, workers)
+            elif column.clock and term.factor not in times:
+                encoded[name] = {term.factor: Column(term.factor, self._counted(column))}
+            else:
+                encoded[name] = as_numbers(term, column)
+        in_order = {names[name]: encoded[name] for name in map(str, side.terms) if name != "1"}
+        columns = {
+            name: column._replace(name=f"X[{name!r}]", row_labels=None, dims=None)
+            for own in in_order.values()
+            for name, column in own.items()
+        }
+        return columns, {name: list(own) for name, own in in_order.items()}, levels
+
+    def _counted(self, column: Column) -> NDArray[Any]:
+        """Return times as floats, counted in `per`."""
+        time = Variable.of(column)
+        return time.in_ticks(column) / time.ticks_per(self.per)[0]
+
+    def _encode_terms(
+        self,
+        side: Sequence[Any],
         values: Mapping[str, Any],
         given: Mapping[str, Column],
         is_used: _Flags,
         times: Collection[str],
     ) -> tuple[dict[str, Column], Any]:
-        """Return a side's columns, with 0 in the rows that are not used, and formulaic's spec.
+        """Return formulaic's columns for some terms, with 0 in the unused rows, and its spec.
 
         Times and integers are multiplied as floats. One that is a term by itself keeps its digits:
         a large integer always, and a time if it is among `times`.
@@ -235,18 +303,17 @@ class Formula(NamedTuple):
                 all_rows = _scatter(dates.values, is_used)
                 column = dates._replace(values=all_rows, mask=None, label=None)
             if column and column.clock:
-                time = Variable.of(column)
-                values[name] = time.in_ticks(column)[is_used] / time.ticks_per(self.per)[0]
+                values[name] = self._counted(column)[is_used]
                 if name in times:
                     exact[name] = column
             elif _is_numerical(factor) and _kind_of(factor) in "iu":
                 values[name] = with_metadata_of(factor, without_metadata(factor).astype(float))
                 exact[name] = Column(name, _scatter(factor, is_used))
         matrix = self._model_matrix(side, values, int(is_used.sum()))
-        columns = {}
-        for name, encoded in matrix.items():
-            column = exact.get(name) or Column(name, _scatter(encoded, is_used))
-            columns[name] = column._replace(name=f"X[{name!r}]", row_labels=None, dims=None)
+        columns = {
+            name: exact.get(name) or Column(name, _scatter(encoded, is_used))
+            for name, encoded in matrix.items()
+        }
         return columns, matrix.model_spec
 
     def _model_matrix(self, side: Any, values: Mapping[str, Any], rows: int) -> Any:
@@ -290,6 +357,33 @@ class Formula(NamedTuple):
         formula = cls(**{name: state[name] for name in cls._fields})
         modules = {alias: import_module(name) for alias, name in state["modules"].items()}
         return formula._replace(context={**formula.context, **modules})
+
+
+def _row_count(given: Mapping[str, Column]) -> int:
+    return len(next(iter(given.values())).values)
+
+
+def _missing_rows(
+    sides: Iterable[_Side],
+    given: Mapping[str, Column],
+    factors: Mapping[str, PresentValues],
+    workers: int | None = None,
+) -> RowFlags:
+    """Return True in each row where a term has no value, or just False if there is no such row."""
+    plain = {term.column for side in sides for term in side.plain.values()}
+    threads = pool.thread_count(len(plain) * _row_count(given) // 4, workers)
+    each = pool.map_in_threads(missing_in, [given[name] for name in plain], threads)
+    each += [~factor.is_present for factor in factors.values()]
+    each = [flags for flags in each if np.any(flags)]
+    return reduce(np.logical_or, each) if each else False
+
+
+def _values_in(factors: Mapping[str, PresentValues], is_unused: RowFlags) -> dict[str, Any]:
+    """Return each factor's values in the rows that are used."""
+    if is_unused is False or not factors:
+        return {name: factor.values for name, factor in factors.items()}
+    used = np.flatnonzero(~np.asarray(is_unused))
+    return {name: factor.at(used) for name, factor in factors.items()}
 
 
 def _categories(column: Column) -> list[Any] | None:
@@ -381,7 +475,11 @@ def _check_width(side: Any, values: Mapping[str, Any]) -> None:
                 contrasts = math.prod(levels[name] - 1 for name in subset)
                 widths[frozenset([*numerical, *subset])] = width * contrasts
     widths.pop(frozenset(), None)  # The intercept does not count.
-    if (total := sum(widths.values())) > MAX_PREDICTORS:
+    _check_total_width(sum(widths.values()))
+
+
+def _check_total_width(total: int) -> None:
+    if total > MAX_PREDICTORS:
         raise ValueError(
             f"the formula would make {total:,} columns, but X may have {MAX_PREDICTORS:,}"
         )
@@ -408,6 +506,6 @@ def _scatter(used_values: Any, is_used: _Flags) -> NDArray[Any]:
     return values
 
 
-def _with_mask(column: Column, mask: _Flags, omits: bool) -> Column:
+def _with_mask(column: Column, mask: RowFlags, omits: bool) -> Column:
     """Return the column with this mask, or with none if nothing is masked."""
-    return column._replace(mask=mask if np.any(mask) else None, mask_omits=omits)
+    return column._replace(mask=np.asarray(mask) if np.any(mask) else None, mask_omits=omits)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..._base.options import as_integer
 from ..._data.adapters import library_of
 from ..._data.convert import as_column
-from ..._engine.solutions.error_array import FULL_LEVERAGE
+from ..._core import FULL_LEVERAGE
 from ..._model.broadcasting import broadcast_together
 from ..._present.plots import residuals as drawing
 from ..._present.plots.style import Style

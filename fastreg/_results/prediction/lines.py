@@ -6,13 +6,14 @@ distances are in ticks: the fitted column's own unit, such as nanoseconds for ti
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from ..._base.double_double import join_parts, two_sum
 from ..._core import Field
-from ..._data.column import Column
+from ..._data.column import Column, missing_rows
 from ..._data.convert import as_column
 from ..._engine.solutions.error_array import error_factor, variance_ratios
 from ..._engine.solutions.fit_array import PerFit, unchanged
@@ -183,34 +184,66 @@ class LinePoints:
     def calibrate(self, level: float, weighting: Weighting) -> Calibration:
         """Return the x at which the line reaches each y, and the x whose bands hold that y."""
         line, columns = self._line, self._new.columns
-        dy, t = self.dy(columns["y"]), t_multiplier(level, inference_df(line))
-        is_flat = line._get(Field.SCALED_SLOPE) == 0
-        dx = np.where(is_flat, np.nan, self._dx_for(dy))
+        y, t = columns["y"], t_multiplier(level, inference_df(line))
+        slope = line._get(Field.SCALED_SLOPE)
+        rate = np.where(slope == 0, np.nan, np.divide(1, slope))
         # This is Fieller's g. From 1 up the slope is not significant, and the interval has no ends.
         *_, slope_t = line._estimate(1)
-        g = np.where(is_flat, np.inf + t, np.square(t / slope_t))
+        g = np.where(slope == 0, np.inf + t, np.square(t / slope_t))
+        ys = [self._terms.y.for_core(y)]
+        x = self._inverse(0.0, slopes=rate).predict(ys, self._terms.x)
         if weighting.function:
-            low, high = self._search_interval(np.where(g < 1, dx, np.nan), t, weighting)
+            dx = np.where(g < 1, self._dx_for(self.dy(y)), np.nan)
+            low, high = map(self._x_value, self._search_interval(dx, t, weighting))
         else:
             scatter = self.scatter(weighting, columns.get("weights"))
-            low, high = self._fieller_interval(dx, t, g, scatter)
-        is_unbounded = (g >= 1) & ~np.isnan(dy)
-        low, high = np.where(is_unbounded, -np.inf, low), np.where(is_unbounded, np.inf, high)
-        bounded = scalar_or_array(np.isfinite(low) & np.isfinite(high))
-        return Calibration(self._x_value(dx), self._x_value(low), self._x_value(high), bounded)
+            low, high = self._fieller_interval(ys, rate, t, g, scatter)
+        if np.any(g >= 1):
+            is_unbounded = (g >= 1) & ~missing_rows(y)
+            low = scalar_or_array(np.where(is_unbounded, self._x_value(-np.inf), low))
+            high = scalar_or_array(np.where(is_unbounded, self._x_value(np.inf), high))
+        return Calibration(x, low, high, scalar_or_array(_is_finite(low) & _is_finite(high)))
+
+    def _inverse(self, centre: PerFit, **tables: PerFit) -> Predictor:
+        """Describe lines that give x from y, and that meet these lines where dx is `centre`.
+
+        The other `tables` are in the scaled units, and broadcast against the fits.
+        """
+        get, (x, x_lo), (y, y_lo) = self._line._get, self.x_pivot(), self.y_pivot()
+        of_x, of_y = get(Field.X_EXPONENT), get(Field.Y_EXPONENT)
+        pivots = {"y_mean": (x, of_x), "y_mean_lo": (x_lo + centre, of_x), "pivot": (y, of_y)}
+        pivots["pivot_lo"] = y_lo + self._dy_for(centre) if np.any(centre) else y_lo, of_y
+        tables |= {name: times_power_of_two(own, -power) for name, (own, power) in pivots.items()}
+        if _is_nonzero(of_x) or _is_nonzero(of_y):
+            tables |= {"exponents": of_y, "y_exponent": of_x}
+        tables["sse"], indexes = np.inf, None  # The rounded slope gains nothing by double-double.
+        if shape := self._line._shape:
+            indexes = np.arange(prod(shape)).reshape(shape)
+            tables = {
+                name: np.broadcast_to(own, shape).astype(float).ravel() if np.ndim(own) else own
+                for name, own in tables.items()
+            }
+        return Predictor(tables, indexes, self._line._solution.workers)
 
     def _fieller_interval(
-        self, dx: PerFit, t: PerFit, g: PerFit, scatter: PerFit
-    ) -> tuple[PerFit, PerFit]:
-        """Return the interval's ends as dx, for noise that does not depend on x.
+        self, ys: Sequence[Column], rate: PerFit, t: PerFit, g: PerFit, scatter: PerFit
+    ) -> Interval:
+        """Return the interval for noise that does not depend on x. `rate` is 1 / the scaled slope.
 
-        Measured from the band's narrowest point, the ends u solve (dx − u)² = margin² + g·u².
+        Measured from the band's narrowest point, the ends u solve (dx − u)² = margin² + g·u². So
+        they are (dx ± √(g·dx² + (1 − g)·margin²)) / (1 − g), which is a band about a line in y.
         """
         centre, error = self._narrowest_point()
-        margin = self._dx_for(t * np.hypot(error, scatter) * self._terms.y_ticks)
-        dx = dx - centre
-        half_width = np.hypot(np.sqrt(g) * dx, np.sqrt(1 - g) * margin)
-        return (dx - half_width) / (1 - g) + centre, (dx + half_width) / (1 - g) + centre
+        stretch = t * self._terms.y_ticks / np.sqrt(1 - g)
+        scaled_error = times_power_of_two(error, -self._line._get(Field.Y_EXPONENT))
+        line = self._inverse(
+            centre,
+            slopes=rate / (1 - g),
+            slope_directions=rate * np.sqrt(g) / (1 - g),
+            mean_loading=abs(rate) * stretch * scaled_error,
+            scatter=1.0,
+        )
+        return line.band(ys, self._terms.x, 1.0, abs(self._dx_for(stretch * scatter)))
 
     def _narrowest_point(self) -> tuple[PerFit, PerFit]:
         """Return the dx at which the fitted value has its least standard error, and that error."""
@@ -242,6 +275,12 @@ class LinePoints:
 
         guess = abs(self._dx_for(slack(0 * dx)))
         return dx + first_root_from(slack, -guess), dx + first_root_from(slack, guess)
+
+
+def _is_finite(values: Any) -> Any:
+    """Return True for each number that is finite, or each time that is not missing."""
+    array = np.asarray(values)
+    return np.not_equal(array, np.array(None)) if array.dtype == object else np.isfinite(array)
 
 
 def _scaled_product(

@@ -106,7 +106,7 @@ def test_the_quicker_way_for_lines_along_an_axis(path, monkeypatch, order, keywo
     with monkeypatch.context() as patch:
         patch.setattr(pipeline, "Scorer", None)
         quick = [fits(x[:, 0]), fits(x + 0 * y[:1, ::-1].clip(0, 0).astype(bool))]
-    with planner.disabled("axis_line_errors"):
+    with planner.disabled("line_errors"):
         general = fits(x[:, 0])
     for found in quick:
         assert_errors(found[300], exact_errors([x[:, 0]], y[:, 300], **keywords))

@@ -1,0 +1,51 @@
+"""The kernel for the robust errors of many lines, which needs only their stored numbers."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base import pool
+from ..._core import AxisMeatJob, GroupMeatJob, LineErrors
+from ..problem import Problem
+from ..solutions.error_array import ErrorTable
+from ..solutions.line_array import LineArray
+from .date_order import are_all_rows_ordered, date_variables
+from .estimators import LEVERAGE_POWERS, lags_for
+
+_MOST_LAGS = 64
+_BYTES_PER_GROUP = 64  # of the sums that each row is added to
+
+
+def suits_line_errors(problem: Problem) -> bool:
+    """Return whether these are lines along an axis or by group, with White's errors or short HAC."""
+    covariance, terms = problem.spec.covariance, problem.terms
+    if terms.kind != "line" or not problem.fits or covariance.kind == "cluster":
+        return False
+    if problem.groups and problem.observed.y.values.ndim > 1:
+        return False
+    if covariance.kind != "HAC":
+        return True
+    if lags_for(covariance.lags, np.array([problem.rows * problem.series / problem.fits])) > _MOST_LAGS:
+        return False
+    return not date_variables(terms.xs) or are_all_rows_ordered(problem, problem.segments())
+
+
+def line_errors(problem: Problem, lines: LineArray) -> tuple[ErrorTable, NDArray[np.intp]]:
+    """Return the lines' errors in the core's order, and the indexes of those that are not valid.
+
+    Those are lines that have an offset or a leverage that would cost digits, or have no errors.
+    """
+    covariance, groups, (lines, _) = problem.spec.covariance, problem.groups, lines.flattened()
+    lags = lags_for(covariance.lags, lines.n) if covariance.kind == "HAC" else None
+    power, is_corrected = LEVERAGE_POWERS.get(covariance.kind, 0), covariance.kind in ("HC1", "HAC")
+    errors = LineErrors(lines.store(), power, is_corrected, None if lags is None else lags.clip(0, _MOST_LAGS))
+    if groups:
+        chunks = groups.chunk_count(_BYTES_PER_GROUP) if lags is None else 1
+        arguments = groups.job_arguments(problem.observed.sources(), chunks)
+        pool.run(GroupMeatJob(*arguments, errors), groups.threads)
+    else:
+        pool.run(AxisMeatJob(*problem.rows_first.line_sources(), errors), problem.options.workers)
+    meat, inflation, failed = errors.result()
+    if lags is not None and lags.max() > _MOST_LAGS:
+        failed = np.union1d(failed, np.flatnonzero(lags > _MOST_LAGS))
+    counts = np.zeros(problem.fits, np.int64) if lags is None else lags
+    return ErrorTable(meat, inflation, counts, np.zeros(problem.fits, np.int8)), failed
