@@ -118,5 +118,9 @@ def sweep(rows):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_the_ten_worst(report, size):
-    for multiple, seconds, features in sweep(SIZES[size])[:10]:
+    """A model, a mode and a kind of error are listed once, with their slowest container."""
+    worst = {}
+    for found in sweep(SIZES[size]):
+        worst.setdefault(found[-1][:-1], found)
+    for multiple, seconds, features in list(worst.values())[:10]:
         report(f"{multiple:6.1f} × its plain case {duration(seconds):>10}  {', '.join(features)}")

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from targets import verdict
 
-from fastreg import fit, fit_multiple, fit_polynomial
+from fastreg import fit, fit_curve, fit_multiple, fit_polynomial
+from fastreg._base import pool
 from fastreg.bench import timing, workloads
 
 N = 10_000_000
@@ -34,6 +35,8 @@ WORK = {  # from x and y, the function, its arguments and its keywords
     "sorted groups": lambda x, y: (fit, (x, y), {"by": np.sort(keys(100_000))}),
     "sparse keys": lambda x, y: (fit, (x, y), {"by": keys(100_000) * 1_000_003}),
     "text keys": lambda x, y: (fit, (x, y), {"by": text_keys()}),
+    "NumPy's text keys": lambda x, y: (fit, (x, y), {"by": keys(10_000).astype("U4")}),
+    "float keys": lambda x, y: (fit, (x, y), {"by": keys(100_000) / 10}),
     "weighted groups": lambda x, y: (fit, (x, y), {"by": keys(100_000), "weights": x}),
     "straight groups": lambda x, y: (fit, (x, 2 * x + 1), {"by": keys(100_000)}),
     "models by group": lambda x, y: (fit_multiple, (predictors(N), y), {"by": keys(50_000)}),
@@ -41,12 +44,19 @@ WORK = {  # from x and y, the function, its arguments and its keywords
     "parabolas by group": lambda x, y: (fit_polynomial, (x, y, 2), {"by": keys(10_000)}),
     "absorbed keys": lambda x, y: (fit_multiple, (predictors(N), y), {"absorb": keys(100_000)}),
     "clusters": lambda x, y: (fit, (x, y), {"cluster": keys(10_000)}),
+    "two-way clusters": lambda x, y: (fit, (x, y), {"cluster": [keys(10_000), keys(999)[::-1]]}),
     "windows by key": lambda x, y: (fit, (x, y), {"by": keys(2000), "window": 250}),
     "axis": lambda x, y: (fit, (x[:100], y.reshape(100, -1)), {"axis": 0}),
+    "models along an axis": lambda x, y: (
+        fit_multiple,
+        (np.column_stack([*predictors(100).values()]), y.reshape(100, -1)),
+        {"axis": 0},
+    ),
     "rolling": lambda x, y: (fit, (x, y), {"window": 250}),
     "expanding": lambda x, y: (fit, (x, y), {"window": "expanding"}),
     "half-life": lambda x, y: (fit, (x, y), {"halflife": 50}),
     "one model": lambda x, y: (fit_multiple, (predictors(N), y), {}),
+    "curve": lambda x, y: (fit_curve, (x, abs(y) + 1, "exponential"), {}),
 }
 
 
@@ -69,3 +79,27 @@ def test_scaling(report, xy, work):
         f"target ≥ 1.6: {verdict(gain >= 1.6)}"
     )
     report(f"16 use {many / one:.2f} × the CPU time; target ≤ 1.5: {verdict(many <= 1.5 * one)}")
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_readiness_for_many_cores(report, monkeypatch, xy, work):
+    """The work is planned for 16 threads and done on one, and each job is timed."""
+    function, arguments, keywords = WORK[work](*xy)
+
+    def run(job, workers):
+        # A job of several rounds tells the number of tasks in its first and in its last.
+        tasks, start = job.tasks, time.perf_counter()
+        job.work()
+        jobs.append((time.perf_counter() - start, max(tasks, job.tasks)))
+
+    monkeypatch.setattr(pool, "run", run)
+    shares = []
+    for _ in range(5):
+        jobs, start = [], time.perf_counter()
+        result = function(*arguments, **keywords, workers=16)
+        total = time.perf_counter() - start
+        shares.append(1 - sum(seconds for seconds, _ in jobs) / total)
+        del result
+    outside, fewest = median(shares), min(n for seconds, n in jobs if seconds > total / 50)
+    report(f"{outside:.1%} of the time is outside jobs; target < 5%: {verdict(outside < 0.05)}")
+    report(f"a job has as few as {fewest} tasks; target ≥ 32: {verdict(fewest >= 32)}")

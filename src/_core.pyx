@@ -46,7 +46,8 @@ PARTS = """
     predict.predict_job predict.predict_arrays predict.formulas
     modes.grid modes.segments modes.axis modes.rolling modes.groups modes.refine_groups
     modes.reorder modes.many_models modes.shared_axis modes.scattered
-    windows.window_bounds windows.interiors windows.windows_job windows.outputs
+    windows.window_bounds windows.interiors windows.checkpoints windows.windows_job
+    windows.outputs
     scores.scoring scores.meat scores.clusters scores.line_scores scores.line_meat
     scores.sandwich scores.p_values
 """.split()

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from .._core import THREAD_COST, CallsJob, Job, SlicedJob, ThreadPool
+from .._core import THREAD_COST, CallsJob, Job, ThreadPool
 from .machine import default_workers
 
-_COST_PER_SLICE = 1 << 28  # This takes a fraction of a second.
 _START_SECONDS = 1.0
 
 _Item = TypeVar("_Item")
@@ -90,14 +89,6 @@ def run(job: Job, workers: int | None) -> None:
         _pool.run(job, min(threads, job.tasks) - 1)
     else:
         job.work()
-
-
-def run_in_slices(job: SlicedJob, rows: int, workers: int | None) -> None:
-    """Run a job over one range of its rows at a time, so that it can be interrupted."""
-    step = max(4096, rows * _COST_PER_SLICE // max(job.cost, 1))
-    for start in range(0, rows, step):
-        job.select_rows(start, min(start + step, rows))
-        run(job, workers)
 
 
 def map_in_threads(

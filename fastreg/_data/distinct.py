@@ -23,14 +23,12 @@ ZERO, ONE = np.zeros(1, np.uint64), np.ones(1, np.uint64)
 
 _MAX_BITMAP_BITS = 1 << 23
 _FEWEST_HASHED = 1 << 10  # fewer floats are quicker to sort
-_SAMPLED_ROWS = 1 << 14
-_ROWS_PER_KEY = 16  # with fewer to each of its keys, a thread does little but fill its hash table
 
 
 def find_distinct(reader: Keys, threads: int) -> tuple[Integers, Integers | None]:
     """Return the distinct integers in ascending order, and their rows' bounds if those are sorted.
 
-    A scan for sorted runs is tried first, then a bitmap for a narrow range, then hash tables.
+    A scan for sorted runs is tried first, then a bitmap for a narrow range, then a hash table.
     """
     runs = SortedKeysJob(reader)
     pool.run(runs, threads)
@@ -41,24 +39,9 @@ def find_distinct(reader: Keys, threads: int) -> tuple[Integers, Integers | None
     pool.run(bitmap, threads)
     if (distinct := bitmap.result()) is not None:
         return distinct, None
-    count = threads
-    if threads > 2:
-        sample = HashKeysJob(reader, 1)
-        pool.run_in_slices(sample, sampled := min(reader.n, _SAMPLED_ROWS), 1)
-        count = table_count(reader.n, threads, sampled, len(sample.result()) // 8)
-    tables = HashKeysJob(reader, count)
-    pool.run_in_slices(tables, reader.n, threads)
-    repeated = np.sort(np.frombuffer(tables.result(), np.int64))
-    return repeated[np.r_[True, repeated[1:] != repeated[:-1]]], None
-
-
-def table_count(rows: int, threads: int, sampled: int, distinct: int) -> int:
-    """Return how many threads should each hash a range of rows, given the keys in a sample.
-
-    Among m rows of k equally common keys, about m² / 2k rows repeat an earlier one.
-    """
-    keys = distinct if 2 * distinct < sampled else sampled**2 // (2 * (sampled - distinct) + 1)
-    return max(min(threads, rows // (_ROWS_PER_KEY * max(keys, 1))), 2)
+    table = HashKeysJob(reader)
+    pool.run(table, threads)
+    return np.sort(table.result()), None
 
 
 def look_up(reader: Keys, ranks: Ranks, table: NDArray[Any], threads: int) -> Integers:

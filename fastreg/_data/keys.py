@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core import encode_objects
 from .adapters import adapter_of, has_named_columns, index_of, is_dask, library_of, rank_of
 from .adapters.base import label_of
 from .adapters.series import (
@@ -22,6 +23,7 @@ from .convert import USER_DEFINED, as_column, compute_column, unwrap
 from .distinct import encode_floats
 from .labels import columns_in
 from .objects import holds_times, is_null, narrowest_array
+from .text import FEWEST_PADDED, encode_padded
 
 _BATCH_ROWS = 1 << 16
 _INTEGER_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQ"))
@@ -111,8 +113,11 @@ def _encode(data: Any, name: str, workers: int | None) -> KeyColumn:
     column = compute_column(unwrap(data, name))
     if column.name != name:
         column = column.with_name(name, column.label)
-    if column.values.dtype.kind == "O" and holds_times(column.values):
+    if column.values.dtype.kind == "O" and column.values.ndim == 1:
+        codes, distinct = _encode_objects(column)
         # As Python objects, the two times in the hour that repeats in autumn would compare equal.
+        if not holds_times(distinct):
+            return _rank_codes(column.with_values(codes), distinct)
         column = as_column(column, name)
     if column.values.dtype.isbuiltin == USER_DEFINED:
         column = as_column(column, name)
@@ -130,8 +135,12 @@ def _encode(data: Any, name: str, workers: int | None) -> KeyColumn:
         if len(floats) and np.isnan(floats[-1]):
             return KeyColumn(_with_codes(column, codes, codes == len(floats) - 1), floats.take)
         return KeyColumn(column.with_values(codes), floats.take)
+    if values.dtype.kind in "US" and len(values) >= FEWEST_PADDED and values.itemsize:
+        texts, codes = encode_padded(values, workers)
+        return KeyColumn(column.with_values(codes), texts.take)
     if values.dtype.kind in "OUST":
-        return _encode_objects(column)
+        codes, distinct = _encode_objects(column)
+        return _rank_codes(column.with_values(codes), distinct)
     raise TypeError(f"{name} cannot group by {values.dtype}")
 
 
@@ -143,28 +152,31 @@ def _integer_key(column: Column) -> KeyColumn:
     return KeyColumn(column, lambda codes: codes.astype(dtype))
 
 
-def _encode_objects(column: Column) -> KeyColumn:
-    """Encode NumPy's text, or Python objects, with a dictionary."""
+def _encode_objects(column: Column) -> tuple[NDArray[Any], list[Any]]:
+    """Return each row's index among the distinct values, and those as Python objects."""
     values = column.values
     code_of: dict[Any, int] = {}
     codes = np.empty(len(values), np.int64)
     try:
         for start in range(0, len(values), _BATCH_ROWS):
             rows = slice(start, start + _BATCH_ROWS)
-            batch = values[rows].tolist()
-            for key in dict.fromkeys(batch):
-                code_of.setdefault(key, len(code_of))
-            codes[rows] = np.fromiter(map(code_of.__getitem__, batch), np.int64)
+            encode_objects(values[rows].tolist(), code_of, codes[rows])
     except TypeError as error:
         raise TypeError(f"{column.name} holds a value that cannot be a key: {error}") from None
-    return _rank_codes(column.with_values(codes), list(code_of))
+    return codes, list(code_of)
 
 
-def _rank_codes(column: Column, distinct: list[Any]) -> KeyColumn:
-    """Replace indices into `distinct`, where -1 is a missing key, with the keys' ranks."""
-    if set(map(type, distinct)) == {str} and all(map(lt, distinct, distinct[1:])):
-        ranked = _with_codes(column, column.values, column.values < 0)
-        return KeyColumn(ranked, narrowest_array(distinct).take)
+def _rank_codes(column: Column, distinct: list[Any] | NDArray[Any]) -> KeyColumn:
+    """Replace indices into `distinct`, where -1 is a missing key, with the keys' ranks.
+
+    An array of distinct keys is in ascending order already.
+    """
+    if type(distinct) is list and set(map(type, distinct)) == {str}:
+        distinct = narrowest_array(distinct) if all(map(lt, distinct, distinct[1:])) else distinct
+    if not isinstance(distinct, list):
+        if column.values.min(initial=0) < 0:
+            column = _with_codes(column, column.values, column.values < 0)
+        return KeyColumn(column, distinct.take)
     present = [k for k, key in enumerate(distinct) if type(key) is str or not is_null(key)]
     try:
         present.sort(key=distinct.__getitem__)

@@ -13,8 +13,7 @@ from .._base.double_double import EXACT_BELOW, may_lose_digits, restore_low_part
 from .._base.extras import require
 from .._base.time_units import CALENDAR_DAYS, CF_TICKS, to_common_unit
 from .column import position
-
-_MAX_TEXT_WIDTH = 100  # for an array of fixed-width text
+from .text import MAX_TEXT_WIDTH
 
 
 class ParsedObjects(NamedTuple):
@@ -63,9 +62,9 @@ def is_null(value: object) -> bool:
     return isinstance(value, Number | dt.date | np.generic) and bool(value != value)
 
 
-def holds_times(objects: NDArray[Any]) -> bool:
+def holds_times(objects: list[Any]) -> bool:
     """Return whether any of the objects is a date or a duration that NumPy has a type for."""
-    return any(_family(kind) in ("dates", "durations") for kind in set(map(type, objects.flat)))
+    return any(_family(kind) in ("dates", "durations") for kind in set(map(type, objects)))
 
 
 def calendar_family(kind: type) -> str | None:
@@ -228,7 +227,7 @@ def narrowest_array(values: list[Any]) -> NDArray[Any]:
     if kinds == {bool}:
         return np.array(values)
     # Every string would be as wide as the longest, and would lose any trailing NULs.
-    if kinds in ({str}, {bytes}) and max(lengths := [*map(len, values)]) <= _MAX_TEXT_WIDTH:
+    if kinds in ({str}, {bytes}) and max(lengths := [*map(len, values)]) <= MAX_TEXT_WIDTH:
         array = np.array(values, f"{'U' if str in kinds else 'S'}{max(1, *lengths)}")
         if np.strings.str_len(array).sum() == sum(lengths):
             return array

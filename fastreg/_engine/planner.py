@@ -38,7 +38,7 @@ def _are_lines_in_row_windows(problem: Problem) -> bool:
     window = problem.window
     if not window or problem.terms.kind != "line":
         return False
-    return not (problem.groups or window.is_timed or window.decays)
+    return bool(window.rows) and not (problem.groups or window.is_timed or window.decays)
 
 
 def _are_groups(problem: Problem) -> bool:
@@ -74,8 +74,8 @@ _ACCUMULATORS: list[Kernel[[Problem], Moments | None]] = [
 _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
     Kernel("grouped_lines", lines.solve_groups, _are_lines_by_group, gain=2.9),
     Kernel("axis_lines", lines.solve_along_axis, _are_lines_along_axis, gain=16),
-    Kernel("rolling_lines", windows.solve_rolling_lines, _are_lines_in_row_windows, gain=1.05),
-    Kernel("scattered_models", models.solve_scattered, _are_small_models_by_group, gain=1.2),
+    Kernel("rolling_lines", windows.solve_rolling_lines, _are_lines_in_row_windows, gain=1.35),
+    Kernel("scattered_models", models.solve_scattered, _are_small_models_by_group, gain=1.5),
     Kernel("shared_x_models", models.solve_shared_x, _are_models_of_shared_x, gain=2.5),
     Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=4),
 ]

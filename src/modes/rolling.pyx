@@ -167,16 +167,13 @@ cdef class RollingJob(GridJob):
     cdef Py_ssize_t task_rows, tasks_per_series, series_per_task, capacity, pitch
 
     def __cinit__(self, x, y, weights, store, Py_ssize_t window, Py_ssize_t threads):
-        """Plan the chunks and the tasks.
-
-        `window` is a number of rows, or 0 for an expanding window.
-        """
+        """Plan the chunks and the tasks, for a `window` of so many rows."""
         self.store.check_size(self.fits * self.rows, True)
-        self.window, self.chunk, self.interior_chunks = window, MAX_CHUNK_ROWS, self.rows + 1
-        if window > 0:
-            self.chunk = window // ceil_div(window, MAX_CHUNK_ROWS)
-            self.interior_chunks = window // self.chunk - 1
-            self.older_rows = self.chunk + window % self.chunk
+        if window < 1:
+            raise ValueError("a window has at least one row")
+        self.window, self.chunk = window, window // ceil_div(window, MAX_CHUNK_ROWS)
+        self.interior_chunks = window // self.chunk - 1
+        self.older_rows = self.chunk + window % self.chunk
         if self.interior_chunks <= self.rows // self.chunk + simd.lanes:
             self.ring_chunks = self.interior_chunks
         self.lane_rows = self.chunk * max(1, min(<Py_ssize_t>LANE_ROWS,
@@ -187,7 +184,7 @@ cdef class RollingJob(GridJob):
         cdef Py_ssize_t rows_per_thread = ceil_div(self.rows,
                                                    ceil_div(max(threads, 1), max(self.fits, 1)))
         cdef Py_ssize_t wanted = min(rows_per_thread // 4, 1 << 20) if self.fits == 1 else 0
-        wanted = max(wanted, 16384, 4 * min(window or self.rows, self.rows))
+        wanted = max(wanted, 16384, 4 * min(window, self.rows))
         self.task_rows = round_up(max(1, min(wanted, rows_per_thread)), self.span)
         self.tasks_per_series = ceil_div(self.rows, self.task_rows)
         self.series_per_task = max(1, min(2 * CHUNK_ROWS // self.task_rows, self.fits // threads))
@@ -284,10 +281,8 @@ cdef class RollingJob(GridJob):
                                            space.panel + lane)
                 self.push_chunk(start + lane * self.chunk, space)
             windows.newer = self.read_lanes(start, self.chunk, must_stage, &space.newer, space)
-            windows.older = windows.newer
-            if self.older_rows:
-                windows.older = self.read_lanes(start - self.window, self.older_rows,
-                                                windows.newer.w != NULL, &space.older, space)
+            windows.older = self.read_lanes(start - self.window, self.older_rows,
+                                            windows.newer.w != NULL, &space.older, space)
             if windows.older.w != NULL and windows.newer.w == NULL:
                 windows.newer = self.read_lanes(start, self.chunk, True, &space.newer, space)
         windows.older.n, windows.newer.n = self.older_rows, self.chunk

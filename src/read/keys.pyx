@@ -1,7 +1,7 @@
 # Group keys: reading them as int64, finding the distinct ones, and looking up each row's rank.
 #
-# The distinct keys are found with a bitmap if their range is narrow, and otherwise with hash
-# tables. sorted_keys.pyx has a quicker way for keys that are already sorted.
+# The distinct keys are found with a bitmap if their range is narrow, and otherwise with a hash
+# table. sorted_keys.pyx has a quicker way for keys that are already sorted.
 cimport cython
 from cpython.mem cimport PyMem_RawFree
 from cpython.pythread cimport PyThread_release_lock
@@ -11,7 +11,7 @@ from libc.stdint cimport (
 from libc.string cimport memchr, memset
 
 from ..arith.integers cimport ceil_div
-from ..runtime.jobs cimport Job, SlicedJob, acquire
+from ..runtime.jobs cimport MIN_TASKS, Job, acquire
 from ..simd.kernels cimport (
     FR_BOOL, FR_INT8, FR_INT16, FR_INT32, FR_TICKS, FR_UINT8, FR_UINT16, FR_UINT32, fr_prefetch,
 )
@@ -26,7 +26,7 @@ cdef extern from "Python.h" nogil:
 
 
 cdef enum:
-    BITMAP_TASK_ROWS = 16 * BLOCK_ROWS
+    TASK_ROWS = 16 * BLOCK_ROWS
     PROBED_KEYS = 256
 
 
@@ -185,7 +185,7 @@ cdef void find_keys(const KeyMap* table, const int64_t* keys, Py_ssize_t n,
 
 
 cdef bint resize_map(KeyMap* table, int bits) noexcept nogil:
-    """Rehash a table into 2^bits slots. Return False if memory ran out."""
+    """Rehash a table into 2^bits slots, without freeing the old. Return False if memory ran out."""
     cdef KeyMap larger
     cdef Py_ssize_t i
     larger.slots = <Slot*>PyMem_RawCalloc(<size_t>1 << bits, sizeof(Slot))
@@ -196,22 +196,16 @@ cdef bint resize_map(KeyMap* table, int bits) noexcept nogil:
         for i in range(<Py_ssize_t>1 << table.bits):
             if table.slots[i].number:
                 slot_of(&larger, table.slots[i].key)[0] = table.slots[i]
-    PyMem_RawFree(table.slots)
     table[0] = larger
     return True
 
 
-cdef inline bint add_key(KeyMap* table, int64_t key) noexcept nogil:
-    """Add a key if it is new, numbering keys from 1 as they arrive.
-
-    Return False if memory ran out.
-    """
+cdef inline void add_key(KeyMap* table, int64_t key) noexcept nogil:
+    """Add a key if it is new, numbering keys from 1 as they arrive. The table must have room."""
     cdef Slot* slot = slot_of(table, key)
-    if slot.number:
-        return True
-    table.count += 1
-    slot.key, slot.number = key, table.count
-    return table.count >> table.bits - 1 == 0 or resize_map(table, table.bits + 1)
+    if not slot.number:
+        table.count += 1
+        slot.key, slot.number = key, table.count
 
 
 cdef inline bint all_between(const int64_t* keys, Py_ssize_t n, uint64_t low,
@@ -247,7 +241,7 @@ cdef class BitmapKeysJob(Job):
         if bitmap.shape[0] == 0 or bitmap.shape[0] & (bitmap.shape[0] - 1):
             raise ValueError("the bitmap's length must be a power of two")
         self.keys, self.bitmap, self.key_range = keys, bitmap, KeyRange(INT64_MAX, INT64_MIN, 0)
-        self.tasks, self.cost = ceil_div(keys.n, BITMAP_TASK_ROWS), keys.n
+        self.tasks, self.cost = ceil_div(keys.n, TASK_ROWS), keys.n
         self.scratch_doubles = KEY_DOUBLES + BLOCK_ROWS
 
     def result(self):
@@ -287,8 +281,8 @@ cdef class BitmapKeysJob(Job):
         cdef const uint8_t* bitmap = &self.bitmap[0]
         cdef int64_t* fresh = <int64_t*>scratch + KEY_DOUBLES
         cdef uint64_t last_bit = 8 * self.bitmap.shape[0] - 1, key_span, key
-        cdef Py_ssize_t start = task * BITMAP_TASK_ROWS
-        cdef Py_ssize_t stop = min(start + BITMAP_TASK_ROWS, self.keys.n)
+        cdef Py_ssize_t start = task * TASK_ROWS
+        cdef Py_ssize_t stop = min(start + TASK_ROWS, self.keys.n)
         cdef Py_ssize_t n, i, count
         cdef uint8_t[BLOCK_ROWS] is_known
         cdef KeyRange m = self.set_bits(NULL, 0)
@@ -319,66 +313,82 @@ cdef class BitmapKeysJob(Job):
 
 
 @cython.final
-@cython.no_gc_clear
-cdef class HashKeysJob(SlicedJob):
-    """Finds the distinct keys with a hash table for each task."""
+cdef class HashKeysJob(Job):
+    """Finds the distinct keys with one hash table, to which the threads add under the lock.
+
+    They search it without the lock, and trust only the entries that it had when they last held the
+    lock. So a table that has been outgrown is kept until the job ends.
+    """
 
     cdef Keys keys
-    cdef uint8_t[:, ::1] maps  # a KeyMap in each row
+    cdef KeyMap table
+    cdef Slot* outgrown[64]  # by their number of bits
+    cdef Py_ssize_t task_rows
     cdef bint out_of_memory
 
-    def __cinit__(self, Keys keys not None, Py_ssize_t threads):
+    def __cinit__(self, Keys keys not None):
         self.keys, self.cost, self.scratch_doubles = keys, 4 * keys.n, KEY_DOUBLES + BLOCK_ROWS
-        self.maps = zeros((threads, sizeof(KeyMap)), "u1")
-        self.tasks = threads
-        for task in range(threads):
-            if not resize_map(self.map_of(task), 8):
-                raise MemoryError
+        self.task_rows = min(keys.n // MIN_TASKS + 1, <Py_ssize_t>TASK_ROWS)
+        self.tasks = ceil_div(keys.n, self.task_rows)
+        if not resize_map(&self.table, 8):
+            raise MemoryError
 
     def __dealloc__(self):
-        for task in range(self.tasks):
-            PyMem_RawFree(self.map_of(task).slots)
+        PyMem_RawFree(self.table.slots)
+        for bits in range(64):
+            PyMem_RawFree(self.outgrown[bits])
 
-    cdef inline KeyMap* map_of(self, Py_ssize_t task) noexcept nogil:
-        """Return a task's hash table."""
-        return <KeyMap*>&self.maps[task, 0]
+    cdef KeyMap add_keys(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
+        """Add n keys under the lock, and return the table as it then is."""
+        cdef KeyMap* table = &self.table
+        cdef KeyMap full
+        cdef Py_ssize_t i
+        acquire(self.lock)
+        for i in range(n):
+            if self.out_of_memory:
+                break
+            add_key(table, keys[i])
+            if table.count >> table.bits - 1:
+                full = table[0]
+                if resize_map(table, table.bits + 1 + (table.bits < 18)):
+                    self.outgrown[full.bits] = full.slots
+                else:
+                    self.out_of_memory = True
+        cdef KeyMap now = table[0]
+        PyThread_release_lock(self.lock)
+        return now
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        """Add the keys of one task's share of the selected rows to its table."""
-        cdef KeyMap table = self.map_of(task)[0]
-        cdef int64_t* numbers = <int64_t*>scratch + KEY_DOUBLES
-        cdef Py_ssize_t rows_per_task = ceil_div(self.stop - self.start, self.tasks), n, i
-        cdef Py_ssize_t start = self.start + task * rows_per_task
-        cdef Py_ssize_t stop = min(start + rows_per_task, self.stop, self.keys.n)
+        """Add those of one task's keys that are not known yet."""
+        cdef KeyMap table = self.add_keys(NULL, 0)
+        cdef int64_t* found = <int64_t*>scratch + KEY_DOUBLES
+        cdef Py_ssize_t start = task * self.task_rows, n, i, count
+        cdef Py_ssize_t stop = min(start + self.task_rows, self.keys.n)
         cdef KeyBlock block
         while start < stop and not self.out_of_memory:
             n = min(stop - start, <Py_ssize_t>BLOCK_ROWS)
-            block = self.keys.read(start, n, scratch)
-            find_keys(&table, block.keys, n, numbers)
+            block, count = self.keys.read(start, n, scratch), 0
+            find_keys(&table, block.keys, n, found)
             for i in range(n):
-                if (numbers[i] < 0 and (block.is_null == NULL or not block.is_null[i])
-                        and not add_key(&table, block.keys[i])):
-                    self.out_of_memory = True
-                    break
+                if (<uint64_t>found[i] >= <uint64_t>table.count
+                        and (block.is_null == NULL or not block.is_null[i])
+                        and (count == 0 or found[count - 1] != block.keys[i])):
+                    found[count], count = block.keys[i], count + 1
+            if count:
+                table = self.add_keys(found, count)
             start += n
-        self.map_of(task)[0] = table
         return 0
 
     def result(self):
-        """Return the keys as int64 bytes, unsorted, and once for each task that met them."""
-        cdef Py_ssize_t task, i, count = 0
+        """Return the distinct keys, in no order."""
         if self.out_of_memory:
             raise MemoryError("fastreg ran out of memory for the group keys")
-        for task in range(self.tasks):
-            count += self.map_of(task).count
-        found = bytearray(8 * count)
-        cdef int64_t* out = <int64_t*><char*>found
-        for task in range(self.tasks):
-            for i in range(<Py_ssize_t>1 << self.map_of(task).bits):
-                if self.map_of(task).slots[i].number:
-                    out[0] = self.map_of(task).slots[i].key
-                    out += 1
-        return found
+        cdef int64_t[::1] distinct = empty(self.table.count + 1, "i8")
+        cdef Py_ssize_t i, count = 0
+        for i in range(<Py_ssize_t>1 << self.table.bits):
+            distinct[count] = self.table.slots[i].key
+            count += self.table.slots[i].number != 0
+        return distinct.base[:count]
 
 
 @cython.final

@@ -39,10 +39,6 @@ cdef class Job:
     cdef int raise_if_failed(self, bint had_memory) except -1
 
 
-cdef class SlicedJob(Job):
-    cdef Py_ssize_t start, stop
-
-
 cdef PyThread_type_lock new_lock() except NULL
 cdef object zeroed(size_t size)
 cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t count,

@@ -190,17 +190,6 @@ cdef class CallsJob(Job):
         return 0
 
 
-cdef class SlicedJob(Job):
-    """A job with a task for each thread, which is run on one slice of rows after another.
-
-    Python regains control between the slices, so that Ctrl-C is heard.
-    """
-
-    def select_rows(self, Py_ssize_t start, Py_ssize_t stop):
-        """Prepare the job to run on the rows from `start` up to `stop`."""
-        self.start, self.stop, self.claimed = start, stop, 0
-
-
 cdef int check_moments_array(const uint8_t[:, ::1] moments_array, Py_ssize_t count,
                              size_t size) except -1:
     """Raise ValueError unless an array of moments has shape (count, size).

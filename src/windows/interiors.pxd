@@ -31,10 +31,13 @@ cdef struct Interiors:
 
 cdef void alloc_interiors(Interiors* m, Arena* arena, const Form* form, Py_ssize_t max_rows,
                           void* job) noexcept nogil
-cdef void advance_interior(Interiors* m, const WindowCursor* cursor,
-                           const WindowBatch* batch) noexcept nogil
+cdef void advance_interior(Interiors* m, Py_ssize_t row, bint starts_block) noexcept nogil
 cdef void find_interior(Interiors* m, const WindowCursor* cursor, const WindowBatch* batch,
                         Py_ssize_t at, Moments* interior) noexcept nogil
+cdef const Moments* batch_moments(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
+                                  bint is_staged, DecayWeights* decay) noexcept nogil
+cdef void merge_into_interior(Interiors* m, const Moments* moments,
+                              const DecayWeights* decay) noexcept nogil
 cdef void add_batch_to_interior(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
                                 bint is_staged) noexcept nogil
 cdef void set_interior(const Interiors* m, const Moments* interior, const DecayWeights* decay,

@@ -110,16 +110,14 @@ cdef inline Moments* older_from(const Interiors* m, Py_ssize_t chunk) noexcept n
     return <Moments*>(m.older + chunk * m.merger.size)
 
 
-cdef void advance_interior(Interiors* m, const WindowCursor* cursor,
-                           const WindowBatch* batch) noexcept nogil:
-    """Empty `newer` if this batch starts a block, or else age it to the batch's first row."""
-    if batch.first == cursor.block_first:
+cdef void advance_interior(Interiors* m, Py_ssize_t row, bint starts_block) noexcept nogil:
+    """Age `newer` to `row`, the first of a batch, or empty it if that batch starts a block."""
+    if starts_block:
         copy_moments(&m.merger, NULL, m.newer)
         memset(&m.decay, 0, sizeof(DecayWeights))
-    elif cursor.frame.halflife:
-        age_moments(m.merger.form, m.newer, &m.decay,
-                    age_between(cursor.frame, m.latest, batch.first))
-    m.latest = batch.first
+    elif m.frame.halflife:
+        age_moments(m.merger.form, m.newer, &m.decay, age_between(m.frame, m.latest, row))
+    m.latest = row
 
 
 cdef void find_interior(Interiors* m, const WindowCursor* cursor, const WindowBatch* batch,
@@ -164,22 +162,35 @@ cdef DecayWeights chunk_decay(Interiors* m, const Segment* chunk, Py_ssize_t use
     return decay
 
 
-cdef void add_batch_to_interior(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
-                                bint is_staged) noexcept nogil:
-    """Merge a batch's own rows into `newer`, for the batches after it.
+cdef const Moments* batch_moments(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
+                                  bint is_staged, DecayWeights* decay) noexcept nogil:
+    """Return the moments of a batch's own rows and, if they decay, write their `decay`.
 
     `at` is their position on the stage, which also holds any decay factors.
     """
     cdef Segment chunk = row_range(m.rows, batch.first, batch.count)
-    cdef DecayWeights decay
     if m.merger.form.decays:
         chunk.factors = m.stage.buffers.factors + at
     cdef const Moments* moments = chunk_moments(m, &chunk, at, is_staged)
-    if chunk.factors == NULL:
-        merge_part(&m.merger, m.newer, moments)
+    if m.merger.form.decays:
+        decay[0] = chunk_decay(m, &chunk, moments.n)
+    return moments
+
+
+cdef void merge_into_interior(Interiors* m, const Moments* moments,
+                              const DecayWeights* decay) noexcept nogil:
+    """Merge what `batch_moments` gave into `newer`, for the batches that follow."""
+    if m.merger.form.decays:
+        merge_later_part(&m.merger, m.newer, &m.decay, moments, decay)
     else:
-        decay = chunk_decay(m, &chunk, moments.n)
-        merge_later_part(&m.merger, m.newer, &m.decay, moments, &decay)
+        merge_part(&m.merger, m.newer, moments)
+
+
+cdef void add_batch_to_interior(Interiors* m, const WindowBatch* batch, Py_ssize_t at,
+                                bint is_staged) noexcept nogil:
+    """Sum a batch's own rows, and merge them into `newer`."""
+    cdef DecayWeights decay
+    merge_into_interior(m, batch_moments(m, batch, at, is_staged, &decay), &decay)
 
 
 cdef inline void set_pair(double* fields, Py_ssize_t k, DD value) noexcept nogil:

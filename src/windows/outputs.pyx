@@ -148,7 +148,7 @@ cdef class DecayedMomentsJob(WindowsJob):
         start_cursor(&cursor, &self.window_spec.frame, &self.segments.bounds[0], 1, 0)
         while cursor.row < self.positions and not self.is_stopped():
             next_batch(&cursor, &batch, NULL, queue.stage.buffers.factors)
-            advance_interior(&queue.interiors, &cursor, &batch)
+            advance_interior(&queue.interiors, batch.first, batch.first == 0)
             add_batch_to_interior(&queue.interiors, &batch, 0, False)
         if self.stopped:
             return 0

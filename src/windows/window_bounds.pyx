@@ -156,24 +156,31 @@ cdef void start_block(WindowCursor* cursor) noexcept nogil:
         cursor.chunks = ceil_div(cursor.row - cursor.oldest, cursor.chunk_rows)
 
 
-cdef Py_ssize_t set_factors(const WindowFrame* r, Py_ssize_t first, Py_ssize_t most,
-                            double* factors) noexcept nogil:
-    """Write the decay factors of up to `most` rows from `first` on, and return how many.
-
-    It stops at a row that is over MAX_BATCH_HALFLIVES later than the first.
-    """
-    cdef Py_ssize_t count = 0
-    cdef double age
+cdef Py_ssize_t rows_in_decaying_batch(const WindowFrame* r, Py_ssize_t first,
+                                       Py_ssize_t most) noexcept nogil:
+    """Return how many of `most` rows from `first` on lie within MAX_BATCH_HALFLIVES of it."""
+    cdef Py_ssize_t count = 1, step = 1
     if counts_rows(r):
-        count = <Py_ssize_t>min(MAX_BATCH_HALFLIVES * r.halflife + 1, <double>most)
-        memcpy(factors, r.factors, count * sizeof(double))
-        return count
-    while count < most:
-        age = age_between(r, first, first + count)
-        if count and not age <= MAX_BATCH_HALFLIVES:
-            break
-        factors[count], count = factor_at(age), count + 1
+        return <Py_ssize_t>min(MAX_BATCH_HALFLIVES * r.halflife + 1, <double>most)
+    while (count + step <= most
+           and age_between(r, first, first + count + step - 1) <= MAX_BATCH_HALFLIVES):
+        count, step = count + step, 2 * step
+    while step > 1:
+        step //= 2
+        count += step * (count + step <= most
+                         and age_between(r, first, first + count + step - 1) <= MAX_BATCH_HALFLIVES)
     return count
+
+
+cdef void set_factors(const WindowFrame* r, Py_ssize_t first, Py_ssize_t count,
+                      double* factors) noexcept nogil:
+    """Write the decay factors of the `count` rows of a batch."""
+    cdef Py_ssize_t i
+    if counts_rows(r):
+        memcpy(factors, r.factors, count * sizeof(double))
+    else:
+        for i in range(count):
+            factors[i] = factor_at(age_between(r, first, first + i))
 
 
 cdef void set_older_counts(const WindowFrame* r, Py_ssize_t start, Py_ssize_t stop,
@@ -213,6 +220,7 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
     """Write the next batch, and advance the cursor past it.
 
     For each of its windows, also write the number of older rows or, with decay, the decay factor.
+    Where no row leaves a window, either array may be NULL.
     """
     cdef WindowFrame r = cursor.frame[0]
     if cursor.row == cursor.block_stop:
@@ -225,13 +233,17 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
     cdef Py_ssize_t count = min(cursor.block_stop - first, <Py_ssize_t>MAX_WINDOWS)
     batch.first, batch.older_stop, batch.older_count, batch.chunk = first, stop, stop - start, chunk
     cdef size_t times = <size_t>r.ticks | <size_t>r.numbers
-    if times:
+    if times and (older_count != NULL or factors != NULL):
         for i in range(0, count, 8):  # for the galloping searches
             fr_prefetch(<void*>(times + 8 * (first + MAX_WINDOWS + i)))
     if stop < block_first:
         count = windows_holding(&r, stop - 1, first, first + count)
     if r.halflife:
-        count = set_factors(&r, first, count, factors)
+        count = rows_in_decaying_batch(&r, first, count)
+        if factors != NULL:
+            set_factors(&r, first, count, factors)
+    elif older_count == NULL:
+        pass
     elif counts_rows(&r):
         for i in range(count):
             older_count[i] = <int32_t>max(batch.older_count - i, 0)

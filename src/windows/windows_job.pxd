@@ -8,6 +8,7 @@ from ..modes.many_models cimport ModelsJob
 from ..modes.segments cimport Segments
 from ..read.staging cimport Stage
 from ..simd.kernels cimport FR_MAX_LANES, LaneBatches, Models, Rules
+from .checkpoints cimport Checkpoints
 from .interiors cimport Interiors
 from .window_bounds cimport WindowBatch, WindowCursor, WindowSpec
 
@@ -55,14 +56,18 @@ cdef class WindowsJob(ModelsJob):
     cdef Rules rules
     cdef Models model_outputs  # left empty for lines
     cdef bint uses_lanes
+    cdef Checkpoints checkpoints  # with no tasks if they are not used
+    cdef int rounds_left  # before the one that fits the windows
     cdef Py_ssize_t positions, task_rows, tasks_per_series, series_per_task, ordered_rows
     cdef Py_ssize_t max_windows, max_older, chunks_per_block, older_start, zeroed_bytes
 
     cdef void alloc_queue(self, BatchQueue* queue, char* memory) noexcept nogil
+    cdef int plan_rounds(self, size_t moments_size) except -1
+    cdef bint next_round(self) noexcept nogil
     cdef Py_ssize_t task_start(self, Py_ssize_t part) noexcept nogil
     cdef void put_in_order(self, BatchQueue* queue, Py_ssize_t start,
                            Py_ssize_t stop) noexcept nogil
-    cdef void add_series(self, BatchQueue* queue, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void add_series(self, BatchQueue* queue, Py_ssize_t part) noexcept nogil
     cdef void add_batch(self, BatchQueue* queue, const WindowCursor* cursor,
                         const WindowBatch* batch) noexcept nogil
     cdef void read_unread(self, BatchQueue* queue) noexcept nogil

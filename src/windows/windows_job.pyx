@@ -21,10 +21,15 @@ from ..modes.segments cimport Segments, segment_holding
 from ..read.blocks cimport Segment, row_range
 from ..read.columns cimport ColumnView, Source
 from ..read.staging cimport Stage, alloc_stage, clear_stage, stage_rows, weigh_rows
+from ..runtime.jobs cimport MIN_TASKS
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport (
     FR_INTERIOR_SHIFTS, FR_LEFT_TO_RETRY, FR_MAX_COLUMNS, FR_MAX_LANES, FR_MISSING_FAULT,
     FR_ROW_INFINITY, FR_ROW_MISSING, FR_TAG, LaneBatches, Staged, fr_batch_vectors, simd,
+)
+from .checkpoints cimport (
+    Checkpoint, Checkpoints, Summed, add_summed_batch, merge_batches, plan_checkpoints, resume,
+    sum_batches,
 )
 from .interiors cimport (
     add_batch_to_interior, advance_interior, alloc_interiors, find_interior, has_interior,
@@ -37,11 +42,11 @@ from .window_bounds cimport (
 cdef enum:
     MAX_LANE_PREDICTORS = 32
     TASK_ROWS = 1 << 15
+    MIN_TASK_ROWS = 1 << 13  # between two checkpoints
 
 
 # If rows are in an order, a task copies about this many. No group should then be longer.
 ORDERED_ROWS = 1 << 16
-cdef double SUMMING_COST = 0.12  # the cost of summing a row, relative to fitting its window
 
 
 cdef inline Moments* interior_of(const BatchQueue* queue, Py_ssize_t k) noexcept nogil:
@@ -110,6 +115,38 @@ cdef class WindowsJob(ModelsJob):
         self.tasks = self.tasks_per_series * ceil_div(self.series, self.series_per_task)
         self.cost = self.positions * self.series * columns ** 2 * (2 if self.uses_lanes else 200)
         self.alloc_queue(&queue, NULL)
+        if threads > 1 and self.tasks > 1 and self.series == segments.count == 1 and not (
+                self.max_older or self.ordered_rows):
+            self.plan_rounds(queue.interiors.merger.size)
+
+    cdef int plan_rounds(self, size_t moments_size) except -1:
+        """Share one series by checkpoints, if it suits them.
+
+        If not, the second of two tasks sums the first one's rows again.
+        """
+        cdef Checkpoints* points = &self.checkpoints
+        cdef WindowCursor cursor
+        points.tasks = max(min(self.positions // MIN_TASK_ROWS, 2 * MIN_TASKS), self.tasks)
+        points.entry_size = sizeof(Summed) + moments_size
+        points.starts = <Checkpoint*>self.zeroed((points.tasks + 1) * sizeof(Checkpoint))
+        start_cursor(&cursor, &self.window_spec.frame, &self.segments.bounds[0], 1, 0)
+        cdef Py_ssize_t batches = plan_checkpoints(points, cursor, self.positions)
+        if batches:
+            points.batches = <char*>self.zeroed(batches * points.entry_size)
+            points.totals = <char*>self.zeroed(points.tasks * points.entry_size)
+            self.tasks, self.tasks_per_series, self.rounds_left = points.tasks, points.tasks, 2
+        else:
+            points.tasks = 0
+            self.tasks = self.tasks_per_series = min(self.tasks, 2)
+            self.task_rows = ceil_div(self.positions, self.tasks)
+        return 0
+
+    cdef bint next_round(self) noexcept nogil:
+        if self.rounds_left == 0:
+            return False
+        self.rounds_left, self.claimed = self.rounds_left - 1, 0
+        self.tasks = 1 if self.rounds_left else self.checkpoints.tasks
+        return True
 
     cdef void alloc_queue(self, BatchQueue* queue, char* memory) noexcept nogil:
         """Lay out a queue in `memory`.
@@ -150,29 +187,29 @@ cdef class WindowsJob(ModelsJob):
             self.scratch_doubles = arena.used // sizeof(double)
 
     cdef Py_ssize_t task_start(self, Py_ssize_t part) noexcept nogil:
-        """Return the first position of one of a series' tasks.
-
-        In an expanding or decaying window, a task must first sum all the rows before it, so later
-        tasks get fewer rows.
-        """
-        cdef double kept = 1 - SUMMING_COST
+        """Return the first position of one of a series' tasks."""
         cdef const int64_t* bounds = &self.segments.bounds[0]
         if part < self.tasks_per_series and self.ordered_rows:
             return bounds[segment_holding(bounds, self.segments.count, part * self.task_rows)]
-        if part < self.tasks_per_series and self.segments.count == 1 and not self.max_older:
-            return <Py_ssize_t>(
-                self.positions * (1 - kept ** part) / (1 - kept ** self.tasks_per_series))
+        if self.checkpoints.tasks:
+            return self.checkpoints.starts[part].cursor.row
         return min(part * self.task_rows, self.positions)
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
         """Fit the windows of the batches that begin in one range of rows, for a range of series."""
         cdef Py_ssize_t part = task % self.tasks_per_series, series
         cdef Py_ssize_t first = task // self.tasks_per_series * self.series_per_task
-        cdef Py_ssize_t start = self.task_start(part), stop = self.task_start(part + 1)
         cdef BatchQueue queue
-        if start == stop:
+        if self.task_start(part) == self.task_start(part + 1) and self.rounds_left != 1:
             return 0
         self.alloc_queue(&queue, <char*>memset(scratch, 0, self.zeroed_bytes))
+        if self.rounds_left == 2:
+            self.bind(&queue.interiors.aggregator.reader, 0)
+            sum_batches(&self.checkpoints, task, &queue.interiors)
+        elif self.rounds_left == 1:
+            merge_batches(&self.checkpoints, &queue.interiors)
+        if self.rounds_left:
+            return 0
         queue.count = 0
         queue.lanes.rows, queue.lanes.rules = &queue.stage.rows, self.rules
         queue.lanes.models = &self.model_outputs if self.model_outputs.y_state_size else NULL
@@ -182,7 +219,7 @@ cdef class WindowsJob(ModelsJob):
         for series in range(first, min(first + self.series_per_task, self.series)):
             self.bind(&queue.interiors.aggregator.reader, series)
             queue.series, queue.interiors.older_block, queue.first_staged_row = series, -1, -1
-            self.add_series(&queue, start, stop)
+            self.add_series(&queue, part)
         self.solve_queue(&queue)
         return queue.stage.row_flags
 
@@ -198,26 +235,34 @@ cdef class WindowsJob(ModelsJob):
             views[j].data, views[j].stride = <const char*>(<size_t>copy - 8 * start), 8
         queue.interiors.aggregator.reader.side_by_side = False
 
-    cdef void add_series(self, BatchQueue* queue, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Queue the batches that begin from `start` up to `stop`, solving as the queue fills."""
+    cdef void add_series(self, BatchQueue* queue, Py_ssize_t part) noexcept nogil:
+        """Queue the batches that begin in one task's rows, solving as the queue fills."""
         cdef const Staged* rows = &queue.stage.buffers
-        cdef Py_ssize_t at
+        cdef Py_ssize_t start = self.task_start(part), stop = self.task_start(part + 1), at
+        cdef Py_ssize_t index = 0  # of the batch, where there are checkpoints
         cdef WindowBatch batch
         cdef WindowCursor cursor
         if self.ordered_rows:
             self.put_in_order(queue, start, stop)
-        start_cursor(&cursor, &self.window_spec.frame, &self.segments.bounds[0],
-                     self.segments.count, start)
+        if self.checkpoints.tasks:
+            cursor, index = self.checkpoints.starts[part].cursor, self.checkpoints.starts[part].batch
+            resume(&self.checkpoints, part, &queue.interiors)
+        else:
+            start_cursor(&cursor, &self.window_spec.frame, &self.segments.bounds[0],
+                         self.segments.count, start)
         while cursor.row < stop and not self.stopped:
             at = queue.newer_stop
             next_batch(&cursor, &batch, rows.older_count + at, rows.factors + at)
             if has_interior(&cursor, &batch) or cursor.row < cursor.block_stop:
-                advance_interior(&queue.interiors, &cursor, &batch)
+                advance_interior(&queue.interiors, batch.first, batch.first == cursor.block_first)
             if batch.first >= start:
                 self.add_batch(queue, &cursor, &batch)
             elif self.is_stopped():
                 return
-            if cursor.row < cursor.block_stop:
+            if self.checkpoints.tasks:
+                add_summed_batch(&self.checkpoints, index, &queue.interiors)
+                index += 1
+            elif cursor.row < cursor.block_stop:
                 self.read_unread(queue)
                 add_batch_to_interior(&queue.interiors, &batch, at, batch.first >= start)
             if queue.load >= LANE_LOAD * simd.lanes and queue.count % simd.lanes == 0:

@@ -134,7 +134,7 @@ def test_a_containers_memory_limit(tmp_path, membership, file):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
-    """An expanding window is one task a thread, and its last row is the last to be written."""
+    """A window as long as the rows is one task a thread, and its last row is the last to be written."""
     done = python(
         SETUP + "import signal\n"
         "from fastreg import _core\n"
@@ -144,7 +144,7 @@ def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
         "settings = options.as_options(True, 'raise', 'day', None)\n"
         "output = line_array.LineOutput(len(x), False, settings)\n"
         "rows = _core.Source(1e40 * x[:, None])\n"
-        f"job = _core.RollingJob(rows, rows, None, output.store, 0, {workers})\n"
+        f"job = _core.RollingJob(rows, rows, None, output.store, len(x), {workers})\n"
         "threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()\n"
         f"try: pool.run(job, {workers})\n"
         "except KeyboardInterrupt: print(output.store.line(len(x) - 1).n != len(x))"

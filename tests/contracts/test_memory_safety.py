@@ -174,14 +174,20 @@ def test_the_gil_stays_off(python):
 )
 def test_a_corrupt_array_of_text_is_refused(index, message):
     with pytest.raises(ValueError, match=message):
-        _core.TextTable().encode([None, index, b"abcd"], index[0].nbytes, 0, np.empty(2, "i4"))
+        encode_text([None, index, b"abcd"], index[0].nbytes, np.empty(2, "i4"))
+
+
+def encode_text(buffers, index_bytes, codes):
+    job = _core.TextKeysJob(codes, 1)
+    job.add_arrow(buffers, index_bytes, 0, len(codes))
+    job.work()
+    return job
 
 
 def test_text_that_ends_with_its_buffer():
     texts = [b"k" * (k % 40) + b"%d" % (k % 700) for k in range(3000)] + [b"", b"z"]
     offsets, codes = np.cumsum([0, *map(len, texts)]), np.empty(len(texts), "i4")
-    table = _core.TextTable()
-    table.encode([None, offsets, np.frombuffer(b"".join(texts), "u1").copy()], 8, 0, codes)
+    table = encode_text([None, offsets, np.frombuffer(b"".join(texts), "u1").copy()], 8, codes)
     ends, data = table.distinct()
     assert [data[ends[k] : ends[k + 1]] for k in codes] == texts
     assert len(ends) - 1 == len(set(texts))

@@ -122,7 +122,7 @@ OTHER_KERNELS = {
     ],
     "rolling_lines": [
         lambda: fit(x, Y, window=20),
-        lambda: fit(x, WITH_NAN, window="expanding", min_periods=5, nan_policy="omit"),
+        lambda: fit(x, WITH_NAN, window=len(x) + 1, min_periods=5, nan_policy="omit"),
     ],
     "scattered_models": [lambda: fit_multiple(X, y, by=KEYS, weights=W)],
     "shared_x_models": [

@@ -23,6 +23,7 @@ from .series import (
 pd: Any = sys.modules["pandas"]
 
 _PRIMITIVE_DTYPES = "?bBhHiIlLqQfdMm"  # booleans, integers, float32, float64 and times
+_NULLABLE_ARRAYS = {pd.arrays.BooleanArray, pd.arrays.FloatingArray, pd.arrays.IntegerArray}
 
 
 def adapter_for(kind: type) -> Adapter | None:
@@ -39,6 +40,12 @@ def adapter_for(kind: type) -> Adapter | None:
 class PandasArrayAdapter(SeriesAdapter):
     """Reads an Index or an extension array. The methods that follow `normalize` take a Series."""
 
+    def to_column(self, value: Any, name: str, unwrap: Read) -> Column | None:
+        if (parts := _nullable_parts(getattr(value, "array", value))) is None:
+            return super().to_column(value, name, unwrap)
+        label = label_of(value) if hasattr(value, "name") else None
+        return Column(name, *parts, False, label, self.index(value), "", "pandas")
+
     def levels(self, value: Any) -> list[Any] | None:
         if not isinstance(value, pd.MultiIndex):
             return None
@@ -46,7 +53,10 @@ class PandasArrayAdapter(SeriesAdapter):
 
     def is_primitive(self, value: Any) -> bool:
         dtype = value.dtype
-        return isinstance(dtype, np.dtype) and dtype.char in _PRIMITIVE_DTYPES and dtype.isnative
+        if isinstance(dtype, np.dtype):
+            return dtype.char in _PRIMITIVE_DTYPES and dtype.isnative
+        parts = _nullable_parts(getattr(value, "array", value))
+        return parts is not None and parts[1] is None
 
     def key_type(self, value: Any) -> str | None:
         return None if isinstance(value.dtype, np.dtype) else str(value.dtype)
@@ -126,6 +136,8 @@ class PandasSeriesAdapter(PandasArrayAdapter):
             return None
         # The public `values` takes ten times as long, to make a read-only view of this array.
         array = getattr(value, "_values", None)
+        if (parts := _nullable_parts(array)) and parts[1] is None:
+            return parts[0]
         return array if type(array) is np.ndarray and array.dtype.kind in "fiub" else None
 
     def index(self, value: Any) -> Any:
@@ -133,6 +145,16 @@ class PandasSeriesAdapter(PandasArrayAdapter):
 
     def coordinate(self, value: Any, name: str) -> Any:
         return value.index.get_level_values(name) if name in value.index.names else None
+
+
+def _nullable_parts(array: Any) -> Values | None:
+    """Return the values and any nulls of nullable numbers or booleans, with no copy.
+
+    pandas has no public way to do that. Return None for any other array.
+    """
+    if type(array) not in _NULLABLE_ARRAYS or not hasattr(array, "_mask"):
+        return None
+    return array._data, array._mask if array._mask.any() else None
 
 
 def period_starts(periods: Any) -> NDArray[Any]:

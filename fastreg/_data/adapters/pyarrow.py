@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ..._base import pool
 from ..._base.extras import require
-from ..._core import TextTable
-from ..distinct import table_count
+from ..._core import TextKeysJob
+from ..text import FEWEST_PADDED, MAX_TEXT_WIDTH, rank_ascii, rank_texts
 from .base import Adapter, TableAdapter
 from .series import FEWEST_ROWS_IN_A_CHUNK, FEWEST_ROWS_IN_PLACE, Encoded, Series, SeriesAdapter, Values, as_series, narwhals, read_values
 
@@ -21,7 +21,6 @@ _INTEGERS = {pa.type_for_alias(f"{u}int{bits}").id for u in ("", "u") for bits i
 _NUMBERS = {_DOUBLE, pa.float32().id, *_INTEGERS}
 _DEFAULT_KEY_TYPES = {"int32", "int64", "string"}  # a table of fits has these without a cast
 _INDEX_BYTES = {"string": 4, "large_string": 8, "string_view": 16}
-_BATCH_ROWS = 1 << 16
 _ROWS_PER_BUFFER = 200  # opening one buffer takes as long as encoding this many rows
 
 
@@ -155,42 +154,19 @@ def _has_many_buffers(text: Any) -> bool:
 
 
 def _encode_text(text: Any, workers: int | None) -> Encoded:
-    """Return the codes of a chunked array of text, and its distinct values in ascending order.
-
-    Each thread encodes a range of rows with a hash table of its own. The tables' values are then
-    merged and sorted, and each thread maps its codes to their ranks.
-    """
-    codes, threads = np.empty(len(text), np.int32), pool.thread_count(len(text), workers)
-    if threads > 2:
-        sample = text[:_BATCH_ROWS]
-        threads = table_count(len(text), threads, len(sample), len(_encode_into(codes, sample)))
-    ranges = pool.row_ranges(len(text), threads)
-    local_values = pool.map_in_threads(lambda rows: _encode_into(codes[rows], text[rows]), ranges)
-
-    ends = np.cumsum([0, *map(len, local_values)])
-    merged_codes = np.empty(ends[-1], np.int32)
-    distinct = _encode_into(merged_codes, pa.chunked_array(local_values))
-    order = require("pyarrow.compute", "text keys").sort_indices(distinct)
-    ranks = np.empty(len(order), np.int32)
-    ranks[order.to_numpy()] = np.arange(len(order))
-
-    def recode(thread: int) -> None:
-        lookup = np.r_[ranks[merged_codes[ends[thread] : ends[thread + 1]]], np.int32(-1)]
-        own = codes[ranges[thread]]
-        for start in range(0, len(own), _BATCH_ROWS):
-            batch = own[start : start + _BATCH_ROWS]
-            batch[:] = lookup.take(batch, mode="wrap")
-
-    pool.map_in_threads(recode, range(threads))
-    return codes, distinct.take(order)
-
-
-def _encode_into(codes: NDArray[np.int32], text: Any) -> Any:
-    """Write the codes of a chunked array of text, and return its values as they first appear."""
-    table, start = TextTable(), 0
+    """Return the codes of a chunked array of text, and its distinct values in ascending order."""
+    codes = np.empty(len(text), np.int32)
+    job = TextKeysJob(codes, text.num_chunks)
     for chunk in text.chunks:
-        stop = start + len(chunk)
-        table.encode(chunk.buffers(), _INDEX_BYTES[str(text.type)], chunk.offset, codes[start:stop])
-        start = stop
-    offsets, data = table.distinct()
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
+        job.add_arrow(chunk.buffers(), _INDEX_BYTES[str(text.type)], chunk.offset, len(chunk))
+    pool.run(job, workers)
+    offsets, data = job.distinct()
+    width = int(np.diff(offsets).max(initial=0))
+    is_plain = data.isascii() and b"\0" not in data and width <= MAX_TEXT_WIDTH
+    if is_plain and len(offsets) > FEWEST_PADDED:
+        return codes, rank_ascii(job, width, workers)
+    buffers = map(pa.py_buffer, (offsets, data))
+    distinct = pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
+    order = require("pyarrow.compute", "text keys").sort_indices(distinct)
+    rank_texts(job, order.to_numpy(), workers)
+    return codes, distinct.take(order)

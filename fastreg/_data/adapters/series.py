@@ -14,14 +14,17 @@ from numpy.typing import NDArray
 from ..._base.double_double import may_lose_digits
 from ..._base.extras import check_version
 from ..._base.time_units import INFINITE_TICKS
+from ..._core import encode_objects
 from ..column import Column, KeyType, Read
 from ..pieces import Pieces
+from ..text import FEWEST_PADDED
 from . import adapter_of, native
 from .base import Adapter, label_of
 
 Series = Any  # a Narwhals series; that package is imported only when one is needed
 Values = tuple[NDArray[Any], NDArray[np.bool_] | None]  # and a mask of the nulls
-Encoded = tuple[NDArray[Any], Any]  # codes, with -1 for null, and a column of the distinct values
+# Codes, with -1 for null, and a column of the distinct values or NumPy's array of them in order.
+Encoded = tuple[NDArray[Any], Any]
 
 # A column is read where it lies if it has so many rows, and so many for each chunk. Others are
 # quicker to copy.
@@ -204,9 +207,10 @@ def read_values(series: Series) -> Values:
     return series_adapter(series.to_native()).values(series)
 
 
-def encode_labels(series: Series, workers: int | None) -> tuple[NDArray[Any], list[Any]] | None:
-    """Return codes, with -1 for null, and the values that they stand for.
+def encode_labels(series: Series, workers: int | None) -> Encoded | None:
+    """Return codes and the values that they stand for. A null is -1, or one of those values.
 
+    The values are a list, or else an array of text that is already in ascending order.
     Return None if the series is empty, or holds numbers, times, booleans or Python objects.
     """
     nw, dtype = narwhals(), series.dtype
@@ -214,9 +218,13 @@ def encode_labels(series: Series, workers: int | None) -> tuple[NDArray[Any], li
         return None
     if not len(series):
         return None
+    if dtype == nw.String and len(series) < FEWEST_PADDED:
+        codes, code_of = np.empty(len(series), np.int64), dict[Any, int]()
+        encode_objects(series.to_list(), code_of, codes)
+        return codes, list(code_of)
     value = series.to_native()
     codes, distinct = series_adapter(value).encode(value, dtype == nw.String, workers)
-    return codes, as_series(distinct).to_list()
+    return codes, distinct if type(distinct) is np.ndarray else as_series(distinct).to_list()
 
 
 def category_order(series: Series, must_be_ordered: bool) -> list[Any] | None:

@@ -29,13 +29,14 @@ from ..solutions.reordered import ReorderedLines, Reordering
 
 _COST_OF_A_LINE = 12
 _COST_OF_A_POLYNOMIAL = 200 * _COST_OF_A_LINE
-# Where no row ever leaves a window, each thread first sums all the rows before its own. More
-# threads than this would spend over a third of their time on that.
+# Where several series have windows that no row ever leaves, a thread that starts within a series
+# first sums all the rows before its own. More threads than this would spend over a third of their
+# time on that. A single series is shared by checkpoints, which cost nothing like as much.
 _MOST_THREADS_PER_SERIES = 4
 
 
 def solve_rolling_lines(problem: Problem) -> LineArray:
-    """Fit lines in windows that count rows, with no keys."""
+    """Fit lines in windows of a fixed number of rows, with no keys."""
     window, layout = problem.window, problem.layout
     assert window is not None
     output, threads = _line_output(problem, window), _thread_count(problem, window)
@@ -60,8 +61,8 @@ def _thread_count(problem: Problem, window: Window) -> int:
     cost *= problem.fits * (terms.degree or len(terms.xs)) ** 2
     threads = pool.thread_count(cost, problem.options.workers)
     keeps_all_rows = window.span is None or window.decays
-    if threads > 1 and keeps_all_rows and not (problem.groups or terms.degree):
-        return min(threads, _MOST_THREADS_PER_SERIES * max(problem.series, 1))
+    if keeps_all_rows and problem.series > 1 and not (problem.groups or terms.degree):
+        return min(threads, _MOST_THREADS_PER_SERIES * problem.series)
     return threads
 
 
