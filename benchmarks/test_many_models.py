@@ -21,7 +21,8 @@ def slopes(count):
         (2000, 2500, 20, "sorted", 3),
     ],
 )
-def test_by_group(race, groups, rows, width, order, target):
+@pytest.mark.parametrize("when", ["in a loop", "after a pause"])
+def test_by_group(race, groups, rows, width, order, target, when):
     """Both take the same Polars frame. The target is against the fastest of the peer's solvers."""
     rng = np.random.default_rng(0)
     x, key = rng.standard_normal((width, groups * rows)), np.repeat(np.arange(groups), rows)
@@ -38,7 +39,7 @@ def test_by_group(race, groups, rows, width, order, target):
 
     peers = {f"polars-ds, {solver}": peer(solver) for solver in SOLVERS}
     contenders = {"fastreg": lambda: fit_multiple([*columns], "y", by="key", data=frame).coef}
-    race(contenders | peers, dict.fromkeys(peers, target))
+    race(contenders | peers, dict.fromkeys(peers, target), after_a_pause=when == "after a pause")
 
 
 def series(x, count=50_000):

@@ -87,10 +87,10 @@ def test_readiness_for_many_cores(report, monkeypatch, xy, work):
     function, arguments, keywords = WORK[work](*xy)
 
     def run(job, workers):
-        # A job of several rounds tells the number of tasks in its first and in its last.
+        # Of a job's rounds, the first counts: a later one merges or finishes what that began.
         tasks, start = job.tasks, time.perf_counter()
         job.work()
-        jobs.append((time.perf_counter() - start, max(tasks, job.tasks)))
+        jobs.append((time.perf_counter() - start, tasks))
 
     monkeypatch.setattr(pool, "run", run)
     shares = []

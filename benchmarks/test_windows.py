@@ -10,9 +10,10 @@ from fastreg.bench import timing, workloads
 
 
 @pytest.mark.parametrize(("width", "target"), [(3, 15), (5, 12)])
-def test_models(race, width, target):
+@pytest.mark.parametrize("when", ["in a loop", "after a pause"])
+def test_models(race, width, target, when):
     contenders = workloads.rolling_model(1_000_000, width, 250).contenders("polars-ols")
-    race(contenders, {"polars-ols": target})
+    race(contenders, {"polars-ols": target}, after_a_pause=when == "after a pause")
 
 
 def test_tickers_in_date_order(race):

@@ -173,15 +173,15 @@ cdef class GroupScanJob(Job):
         self.parts = max(ceil_div(keys.n, self.part_rows), 1)
         if count * self.parts >= UINT32_MAX:
             raise MemoryError(f"fastreg takes under 4,294,967,295 groups, not {count:,}")
-        self.groups_per_finish_task = min(round_up(count // (2 * max(threads, 1)) + 1, 256),
+        self.groups_per_finish_task = min(round_up(count // (3 * max(threads, 1)) + 1, 256),
                                           1 << 18)
         if threads > 1 and bounds is not None and self.parts == 1:
             firsts = searchsorted(bounds, linspace(0, keys.n, 8 * threads + 1))
             self.task_bounds = array([(a, b, bounds[a], bounds[b]) for a, b in pairwise(firsts)],
                                      "i8")
-        elif threads <= self.parts ** 2 or count < 2:
-            # Partitioning makes a narrow row cost 2 or 3 times as much, so it pays only with far
-            # more threads than parts.
+        elif threads <= self.parts * min(self.parts, 3) or count < 2:
+            # Partitioning makes a narrow row cost 2 or 3 times as much, so it pays only with
+            # over that many threads for each part.
             self.task_bounds = array(
                 [(0, count, k * self.part_rows, min((k + 1) * self.part_rows, keys.n))
                  for k in range(self.parts)], "i8")
