@@ -10,7 +10,7 @@ from ..arith.moments cimport triangle
 from ..arith.scaling cimport UNSCALED_HIGH, UNSCALED_LOW
 from ..read.blocks cimport BlockReader, Segment, every, load_block, must_stop
 from ..runtime.scratch cimport Arena, alloc_doubles
-from ..simd.kernels cimport FR_OK, Block, Node, simd
+from ..simd.kernels cimport FR_OK, Block, Node, fr_prefetch, simd
 from .aggregate cimport Aggregator, aggregate, clear_sums
 from .basis cimport Basis, choose_basis
 from .finalise cimport report_estimates, solve_moments
@@ -103,6 +103,10 @@ cdef bint sum_blocks(Aggregator* agg, Float64Solver* s, const Segment* rows, Py_
         agg.sums.counts[0] += kept
         simd.centre_float64(block, s.shifts, s.provisional if is_sloped else NULL)
         simd.cross(block, reader.spare, agg.sums.hi, agg.sums.lo, reader.padded)
+        # A few rows give `cross` too little time to fetch the next segment's, and the solve follows.
+        if start >= stop:
+            for j in range(block.upcoming_count):
+                fr_prefetch(<const void*>block.upcoming[j])
         for j in range(block.columns):
             total += agg.sums.hi[j * reader.padded]
         if reader.assumes_clean and not isfinite(total):

@@ -107,6 +107,8 @@ INLINE void store_or_hold(const fr_models *to, vec *y_state, const vec *x_state,
         for (int k = 0; k < LANES; k++)
             if (lanes >> k & 1)
                 column[indices[k]] = ((const double *)value)[k];
+        /* There are more columns than the processor's own prefetcher can follow. */
+        prefetch_at(column, indices[0] + 2 * FR_MAX_LANES);
     }
 }
 
