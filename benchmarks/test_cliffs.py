@@ -98,7 +98,9 @@ def cubic():
     return lambda: found.predict(x), "polyval", lambda: np.polyval(coefficients, x), 1 / 1.5
 
 
-@case(("confidence_band", "classical"), ("prediction_band", "classical"), ("confidence_band", "HC1"))
+@case(
+    ("confidence_band", "classical"), ("prediction_band", "classical"), ("confidence_band", "HC1")
+)
 def band(method, cov):
     x, y = line()
     found = fit(x, y, cov=cov)
@@ -205,7 +207,9 @@ def formula(text):
     x, y = table(3)
     codes = keys(40)
     levels = pd.Categorical.from_codes(codes, [f"level {k}" for k in range(40)])
-    data = pd.DataFrame(dict(zip("abc", x.T.copy(), strict=True)) | {"g": levels, "k": codes, "y": y})
+    data = pd.DataFrame(
+        dict(zip("abc", x.T.copy(), strict=True)) | {"g": levels, "k": codes, "y": y}
+    )
     names = ["a", "b", "c"] + ["g"] * (text.count("+") > 2)
     plain = lambda: fit_multiple(names, "y", data=data).coef  # noqa: E731
     return lambda: fit_formula(text, data).coef, "fit_multiple", plain, 1.5

@@ -71,7 +71,7 @@ class Source:
 
     def __init__(
         self,
-        values: NDArray[Any],
+        values: NDArray[Any] | list[NDArray[Any]],
         mask: NDArray[np.bool_] | None = None,
         mask_omits: bool = False,
         months_per_tick: int = 0,
@@ -104,6 +104,8 @@ class Solution:
     def has_intercept(self) -> bool: ...
     @property
     def decays(self) -> bool: ...
+    @property
+    def columns(self) -> dict[str, float]: ...
     def get(self, field: int, ticks: Ticks | None = None) -> float: ...
 
 OK: int
@@ -125,6 +127,13 @@ FIXED_EFFECT_MEANS_START: int
 SIGMA_LIMIT: float
 TINY: float
 SAMPLED_ROWS: int
+FULL_LEVERAGE: float
+ALWAYS: int
+UNLESS_ZERO: int
+INTERCEPT_ROW: int
+LOW_HALF_OF_X: int
+LOW_HALF_OF_Y: int
+FORMULAS: dict[str, tuple[int, int, int]]
 
 def least_sampled_size(source: Source) -> float:
     """Return the least size among the nonzero values in a sample of a 1-D column."""
@@ -220,14 +229,20 @@ class SwapJob(Job):
     def __init__(self, store: LineStore, out: LineStore) -> None: ...
 
 class ElementwiseJob(Job):
-    """Reads up to three operands as doubles, and has a subclass's `apply` fill the outputs."""
+    """Reads its operands as doubles, a block at a time, and has `apply` fill the outputs."""
 
     def __init__(
-        self, operands: Sequence[Source], outputs: Sequence[Floats], *own: Any
+        self, operands: Sequence[Source | None], outputs: Sequence[Floats | None], *own: Any
     ) -> None: ...
 
-class PredictLinesJob(ElementwiseJob):
-    """Computes fitted values or residuals, on one `Solution` or on the lines of a `LineStore`."""
+class PredictJob(ElementwiseJob):
+    """Evaluates each point on its own fit, given the fits' tables of numbers by name."""
+
+    @property
+    def has_negative_variance(self) -> bool: ...
+
+class FormulaJob(ElementwiseJob):
+    """Applies the one of the FORMULAS that is named, element by element."""
 
 class PValuesJob(ElementwiseJob):
     """Computes two-sided p-values, element by element. The operands are t and the degrees of
@@ -256,7 +271,12 @@ class RollingJob(GridJob):
     ) -> None: ...
 
 def axis_job(
-    x: Source, y: Source, weights: Source | None, store: LineStore, threads: int
+    x: Source,
+    y: Source,
+    weights: Source | None,
+    store: LineStore,
+    threads: int,
+    segments: Segments | None,
 ) -> GridJob:
     """Return the quickest job for lines along the first dimension, given y's memory order."""
 
@@ -269,13 +289,18 @@ class Keys:
     @property
     def n(self) -> int: ...
 
-class TextTable:
-    """A hash table of distinct texts, for one thread at a time."""
+class TextKeysJob(Job):
+    """Writes a code for each row's text, or -1 for null. A second run turns them into ranks."""
 
-    def encode(
-        self, buffers: Sequence[Any], index_bytes: int, first: int, codes: NDArray[np.int32]
-    ) -> None: ...
+    def __init__(self, codes: NDArray[np.int32], chunk_count: int) -> None: ...
+    def add_arrow(self, buffers: Sequence[Any], index_bytes: int, first: int, n: int) -> None: ...
+    def add_padded(self, texts: Bytes) -> None: ...
     def distinct(self) -> tuple[Integers, bytes]: ...
+    def padded_distinct(self, width: int) -> Bytes: ...
+    def select_ranks(self, ranks: NDArray[np.int32]) -> None: ...
+
+def encode_objects(keys: list[Any], code_of: dict[Any, int], codes: Integers) -> None:
+    """Write each key's entry in `code_of`, where a key that is new gets the next code."""
 
 class Ranks:
     """Finds the index of a key in an ascending array of the distinct keys."""
@@ -316,22 +341,17 @@ class GroupScanJob(Job):
 class FixedEffectMeansJob(GroupScanJob):
     """Computes the means for each level of a fixed effect."""
 
-class SlicedJob(Job):
-    """A job with a task for each thread, which is run on one slice of rows after another."""
-
-    def select_rows(self, start: int, stop: int) -> None: ...
-
 class BitmapKeysJob(Job):
     """Finds the distinct keys by setting a bit for each, modulo the length of the bitmap."""
 
     def __init__(self, keys: Keys, bitmap: Bytes) -> None: ...
     def result(self) -> Integers | None: ...
 
-class HashKeysJob(SlicedJob):
-    """Finds the distinct keys with a hash table for each task."""
+class HashKeysJob(Job):
+    """Finds the distinct keys with one hash table, to which the threads add under the lock."""
 
-    def __init__(self, keys: Keys, threads: int) -> None: ...
-    def result(self) -> bytearray: ...
+    def __init__(self, keys: Keys) -> None: ...
+    def result(self) -> Integers: ...
 
 class SumGroupsJob(GroupScanJob):
     """The first pass, which sums every group in float64 and solves those that are accurate."""
@@ -439,15 +459,14 @@ def fit_model_arrays(
 ) -> tuple[Floats, Floats] | None:
     """Fit a model to arrays of numbers, or return None if the general path must."""
 
-def model_fitted_values(
-    model: ModelForm,
-    y_states: Floats,
-    x_states: Floats,
-    indices: Integers,
-    points: Floats,
-    out: Floats,
-) -> None:
-    """Write the fitted values of models at new points to `out`."""
+class ModelStore:
+    """Wraps the arrays for `size` models. If it `shares_x`, they have one x state between them."""
+
+    def __init__(self, model: ModelForm, size: int, shares_x: bool) -> None: ...
+    def hold_states(self, y_states: Floats, x_states: Floats) -> None: ...
+    def hold_columns(self, blocks: list[Floats], columns: NDArray[np.intp]) -> None: ...
+    def put_failed(self, indices: Integers, status: int) -> None: ...
+    def written(self) -> bytes: ...
 
 class ModelJob(Job):
     """Sums the moments of one model, with a task for each part of the rows."""
@@ -459,8 +478,10 @@ class ModelJob(Job):
         is_partial: bool,
         use_dd: bool = False,
         effect_means: FixedEffectMeans | None = None,
+        allows_dependence: bool = False,
     ) -> None: ...
     def advance(self) -> bool: ...
+    def dependencies(self) -> tuple[NDArray[np.intp], Floats, Floats]: ...
     def moments(self) -> bytes: ...
 
 class MergeJob(Job):
@@ -471,11 +492,9 @@ class MergeJob(Job):
     ) -> None: ...
 
 class SolveJob(Job):
-    """Solves each row of an array of moments into the same row of `y_states` and `x_states`."""
+    """Solves each row of an array of moments into the same index of a store."""
 
-    def __init__(
-        self, model: ModelForm, moments_array: Bytes, y_states: Floats, x_states: Floats
-    ) -> None: ...
+    def __init__(self, model: ModelForm, moments_array: Bytes, store: ModelStore) -> None: ...
     @property
     def dependent_column(self) -> int: ...
     def dependency_sizes(self) -> Floats: ...
@@ -488,13 +507,13 @@ class SegmentsJob(Job):
         model: ModelForm,
         sources: Sequence[Source | None],
         segments: Segments,
-        y_states: Floats | None,
-        x_states: Floats | None,
+        store: ModelStore | None,
         moments_array: Bytes | None,
+        indices: Integers | None = None,
     ) -> None: ...
 
 class ScatteredJob(GroupScanJob):
-    """Fits a small multiple regression to each group, into one row of `y_states` and `x_states`."""
+    """Fits a small multiple regression to each group, into a store."""
 
     def select_second_pass(self) -> bool: ...
     def unsolved_groups(self) -> NDArray[np.intp]: ...
@@ -511,7 +530,7 @@ class SharedAxisJob(Job):
     def is_usable(self) -> bool: ...
     @property
     def needs_x_states(self) -> bool: ...
-    def select_output(self, y_states: Floats, x_states: Floats) -> None: ...
+    def select_output(self, store: ModelStore) -> None: ...
 
 class WindowSpec:
     """Describes the windows: of a number of rows, of a span of time, expanding, or decaying."""
@@ -533,7 +552,7 @@ class LineWindowsJob(Job):
     ) -> None: ...
 
 class ModelWindowsJob(Job):
-    """Fits a model to every window, into series * rows rows of `y_states` and `x_states`."""
+    """Fits a model to every window, into a store of series * rows models that has columns."""
 
     def __init__(
         self,
@@ -543,8 +562,7 @@ class ModelWindowsJob(Job):
         window_spec: WindowSpec,
         min_rows: int,
         threads: int,
-        y_states: Floats,
-        x_states: Floats,
+        store: ModelStore,
     ) -> None: ...
 
 class DecayedMomentsJob(Job):
@@ -615,23 +633,25 @@ class PanelHacMeatJob(HacMeatJob):
 class ClusterScoresJob(ScoresJob):
     """Sums the scores within each cluster, for one or several ways of clustering the rows."""
 
-    def cluster_sums(self) -> tuple[Floats, Integers, Integers]: ...
+    def cluster_sums(self) -> tuple[list[Floats], list[Integers], Integers, Floats]: ...
 
-class LineMeatJob(Job):
-    """Computes each line's meat, and the ratios of its robust to its classical errors."""
+class LineErrors:
+    """The robust errors of a store's lines, which a job fills in."""
 
     def __init__(
-        self,
-        x: Source,
-        y: Source,
-        lines: Sequence[Floats],
-        has_intercept: bool,
-        lags: int,
-        factor: float,
+        self, store: LineStore, power: int, is_corrected: bool, lags: Integers | None
     ) -> None: ...
-    @property
-    def has_failed(self) -> bool: ...
-    def result(self) -> tuple[Floats, Floats]: ...
+    def result(self) -> tuple[Floats, Floats, NDArray[np.intp]]: ...
+
+class AxisMeatJob(Job):
+    """Scores panels of neighbouring series, a strip of rows at a time."""
+
+    def __init__(
+        self, x: Source, y: Source, weights: Source | None, errors: LineErrors
+    ) -> None: ...
+
+class GroupMeatJob(GroupScanJob):
+    """Adds each row's scores to the sums of its group's line, without sorting the rows."""
 
 def as_array(values: Any) -> Any:
     """Return a list or a tuple of floats and ints as an array, and anything else unchanged."""

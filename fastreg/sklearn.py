@@ -209,9 +209,11 @@ def _singular_values(fit: ModelFit, dependencies: Dependencies) -> Floats | None
     if float(singular[0]) * (2 * math.sqrt(len(factor)) * _DEFAULT_TOL) < singular[-1]:
         is_collinear = False
     else:
-        is_collinear = not np.linalg.cond(factor / np.hypot.reduce(factor, axis=0)) < 1 / _DEFAULT_TOL
+        is_collinear = (
+            not np.linalg.cond(factor / np.hypot.reduce(factor, axis=0)) < 1 / _DEFAULT_TOL
+        )
     if len(dependencies.dependent):
-        singular = np.linalg.svd(dependencies.expand(factor), compute_uv=False)
+        singular = np.linalg.svdvals(dependencies.expand(factor)).astype(np.float64)
     return None if is_collinear else singular
 
 

@@ -59,7 +59,9 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
         raise TypeError("a formula has no one x for weights or sigma to be a function of")
     caller: Any = inspect.currentframe()
     scope, known = {**caller.f_back.f_globals, **caller.f_back.f_locals}, known_columns(data)
-    options = as_options(True, keywords.get("nan_policy", "raise"), keywords.get("per"), keywords.get("workers"))
+    options = as_options(
+        True, keywords.get("nan_policy", "raise"), keywords.get("per"), keywords.get("workers")
+    )
     doubts = check_operators(formula, known or ())
     parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
     check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")

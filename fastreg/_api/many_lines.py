@@ -108,6 +108,8 @@ def fit_rolling(
         window = "expanding" if halflife is None else None
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, False, only)
+    spec = fit_spec(
+        LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, False, only
+    )
     lines: LineFit = run(spec)
     return lines

@@ -79,7 +79,8 @@ def fit_multiple(
     """
     if (
         axis is by is data is workers is lags is cluster is sigma is absorb is None
-        and window is halflife is on is min_periods is only is None
+        and window is halflife is on is min_periods is None
+        and only is None
         and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
@@ -88,7 +89,18 @@ def fit_multiple(
     inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)
     options = as_options(intercept, nan_policy, per, workers)
     spec = fit_spec(
-        MULTIPLE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
+        MULTIPLE,
+        inputs,
+        axis,
+        window,
+        halflife,
+        min_periods,
+        data,
+        cov,
+        lags,
+        options,
+        progress,
+        only,
     )
     model: ModelFit = run(spec)
     return model
@@ -142,7 +154,8 @@ def fit_polynomial(
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
         axis is by is data is workers is lags is cluster is sigma is None
-        and window is halflife is on is min_periods is only is None
+        and window is halflife is on is min_periods is None
+        and only is None
         and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))

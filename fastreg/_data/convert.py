@@ -30,7 +30,7 @@ def as_column(data: Any, name: str, keeps_pieces: bool = False) -> Column:
     With `keeps_pieces`, the values of a long column that lies in chunks may be `Pieces`.
     """
     column = array_column(name, data) if type(data) is np.ndarray else unwrap(data, name)
-    values = column.values
+    values: Any = column.values
     if type(values) is not np.ndarray and not (keeps_pieces and type(values) is Pieces):
         column = compute_column(column)
         values = column.values

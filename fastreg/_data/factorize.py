@@ -113,7 +113,9 @@ class Groups:
         for each group in the first chunk, then for each in the second, and so on.
         """
         rows, count = self.reader.n, len(distinct)
-        tasks = min(2 * self.threads if self.threads > 2 else self.threads, 2 + _MAX_COUNTS // (count + 1))
+        tasks = min(
+            2 * self.threads if self.threads > 2 else self.threads, 2 + _MAX_COUNTS // (count + 1)
+        )
         tasks = tasks if chunks == 1 else 1
         bounds = np.zeros(chunks * count + 1, np.int64)
         counts = np.zeros((chunks, tasks, count), np.int64)

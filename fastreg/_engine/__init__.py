@@ -10,6 +10,8 @@ shortcuts      The table's entries that skip the pipeline, for the commonest sma
 moments        The sums of some rows, and their solve.
 aggregate      Moments with what else must merge from one chunk of rows to the next.
 fixed_effects  Demeans within the keys of `absorb`.
+many_levels    The kernel for one model with a categorical predictor of many levels.
+minimum_norm   Fits a model whose predictors may be exactly collinear.
 decay          The moments of an `Accumulator` whose rows decay.
 covariance/    Sandwich estimators, and errors from a known sigma.
 solutions/     The storage of solved fits.

@@ -35,7 +35,8 @@ class Dependencies(NamedTuple):
         coef = np.zeros((len(estimates), self.null_space.shape[1]))
         coef[:, self.independent] = estimates[:, 1:]
         steps = np.linalg.lstsq(self.null_space.T, coef.T)[0].T
-        return np.c_[estimates[:, 0] + steps @ self.constants, coef - steps @ self.null_space]
+        intercepts = estimates[:, 0] + steps @ self.constants
+        return np.column_stack([intercepts, coef - steps @ self.null_space])
 
     def expand(self, factor: Floats) -> Floats:
         """Return a square root of X'X for all the predictors, given one for the independent."""

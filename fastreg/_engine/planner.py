@@ -9,10 +9,10 @@ give, and a switch. `tests/engine/test_planner.py` holds every entry to the gene
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import shortcuts
+from . import many_levels, shortcuts
 from .covariance.lines import line_errors, suits_line_errors
 from .covariance.scores import SORTED_CLUSTERS
-from .kernels import Kernel, levels, lines, models, windows
+from .kernels import Kernel, lines, models, windows
 from .moments import Moments, solve_lines, solve_models
 from .problem import Problem
 from .solutions.line_array import LineArray
@@ -68,7 +68,7 @@ _ACCUMULATORS: list[Kernel[[Problem], Moments | None]] = [
     Kernel("line_moments", lines.accumulate_line, _is_one_line, gain=6),
     Kernel("grouped_line_moments", lines.accumulate_groups, _are_lines_by_group, gain=3.8),
     LONG_GROUPS,
-    Kernel("many_levels", levels.accumulate_by_level, levels.has_many_levels, gain=3),
+    Kernel("many_levels", many_levels.accumulate_by_level, many_levels.has_many_levels, gain=3),
 ]
 # Each returns many solved fits, or None if it finds that the values do not suit it.
 _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
@@ -82,7 +82,9 @@ _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
 # It returns the robust errors of lines, and says which need the general pass over the scores.
 LINE_ERRORS = Kernel("line_errors", line_errors, suits_line_errors, gain=12)
 
-KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, LINE_ERRORS, SORTED_CLUSTERS)}
+KERNELS = {
+    k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, LINE_ERRORS, SORTED_CLUSTERS)
+}
 
 
 def accumulate_moments(problem: Problem) -> Moments:

@@ -110,7 +110,7 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
 
 def _reads_pieces(spec: FitSpec) -> bool:
     """Return whether the request is for a single fit, whose kernels read a column in pieces."""
-    return spec.axis is spec.window is spec.model.curve is None and not spec.inputs.keys
+    return spec.axis is None and not (spec.window or spec.model.curve or spec.inputs.keys)
 
 
 def _as_pieces(data: Any, name: str) -> Column:

@@ -132,14 +132,18 @@ class Problem:
         """
         if self.groups:
             groups = self.groups.subset(indexes)
-            return Problem(self.spec, self.observed, self.terms, self.keys, ONE_FIT, self.grid, groups)
+            return Problem(
+                self.spec, self.observed, self.terms, self.keys, ONE_FIT, self.grid, groups
+            )
         shape = self.rows_first.y.values.shape
-        index = np.s_[:, *np.unravel_index(indexes, shape[1:])]
+        index: tuple[Any, ...] = np.s_[:, *np.unravel_index(indexes, shape[1:])]
 
         def take(array: NDArray[Any]) -> NDArray[Any]:
             if any(array.strides[1:]):
                 return array[index]
-            return np.broadcast_to(array[:, *[0] * (array.ndim - 1), None], (shape[0], len(indexes)))
+            return np.broadcast_to(
+                array[:, *[0] * (array.ndim - 1), None], (shape[0], len(indexes))
+            )
 
         observed = self.rows_first.map(lambda column: column.viewed(take))
         return Problem(self.spec, observed, self.terms, self.keys, ONE_FIT, grid_of(observed, 0))
@@ -190,7 +194,7 @@ class Problem:
         return (len(self.groups.keys), *series) if self.groups else tuple(series)
 
     def model_output(self, form: ModelForm, shares_x: bool = False) -> ModelOutput:
-        """Allocate a model for each fit. Those whose rows will be scored keep their whole states."""
+        """Allocate a model for each fit. One whose rows will be scored keeps its whole state."""
         return ModelOutput(form, self.fits, is_complete=self.needs_all_digits, shares_x=shares_x)
 
     def run(self, job: Job, workers: int | None) -> None:

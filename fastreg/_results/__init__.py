@@ -20,6 +20,7 @@ prediction/    Everything that is evaluated at new values.
 plotting/      Checks a plot's arguments, and collects what `_present` draws.
 
 Of the rest, `wrapping` puts solved fits into their class, `lazy` has the results of Dask-backed
-cubes, `comparing` has `compare`, `tuples` the named tuples that methods return, `hints` the aids to
-type checkers, and `saved/` the versions of the saved state.
+cubes, `restricted` those of a call with `only=`, `comparing` has `compare`, `tuples` the named
+tuples that methods return, `hints` the aids to type checkers, and `saved/` the versions of the
+saved state.
 """

@@ -67,7 +67,7 @@ def _check_leverages(leverages: Floats, fit: Result) -> None:
     """
     count, total, n = leverages.size, leverages.sum(), effective_n(fit)
     if not np.isfinite(total):
-        count, total = np.count_nonzero(np.isfinite(leverages)), np.nansum(leverages)
+        count, total = int(np.isfinite(leverages).sum()), np.nansum(leverages)
     if count > n:
         raise ValueError(
             f"{count:,} of these rows are usable, but the fit used {n:,}. Pass the rows that were "

@@ -100,7 +100,9 @@ def interval_around(fit: Result, estimate: PerFit, error: PerFit, multiplier: Pe
     if isinstance(estimate, float):
         margin = float(multiplier) * float(error)
         return Interval(float(estimate) - margin, float(estimate) + margin)
-    return Interval(*apply_formula("interval", (estimate, error, multiplier), fit._solution.workers))
+    return Interval(
+        *apply_formula("interval", (estimate, error, multiplier), fit._solution.workers)
+    )
 
 
 def coefficient_named(fit: Result, name: str, level: float = 0.95) -> Coefficient:

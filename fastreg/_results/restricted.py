@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any
 
 from .._data.labels import format_names
-from .fit import Fit
 
 # These describe the fits or select among them, and need none of their numbers.
 _ALWAYS_OFFERED = {
@@ -103,11 +102,11 @@ def _restricted_type(result_type: type) -> type:
     return type(result_type.__name__, (_Restricted, result_type), members | settings)
 
 
-def restricted(whole: Fit, only: Collection[str] | None) -> Any:
+def restricted(whole: Any, only: Collection[str] | None) -> Any:
     """Return a result that offers only these members of another. With None, it offers them all."""
     if only is None:
         return whole
-    result_type = getattr(whole, "_eager_type", type(whole))
+    result_type: type = getattr(whole, "_eager_type", type(whole))
     fits: Any = object.__new__(_restricted_type(result_type))
     fits._whole, fits._only = whole, frozenset(only)
     return fits

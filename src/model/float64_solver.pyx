@@ -103,7 +103,8 @@ cdef bint sum_blocks(Aggregator* agg, Float64Solver* s, const Segment* rows, Py_
         agg.sums.counts[0] += kept
         simd.centre_float64(block, s.shifts, s.provisional if is_sloped else NULL)
         simd.cross(block, reader.spare, agg.sums.hi, agg.sums.lo, reader.padded)
-        # A few rows give `cross` too little time to fetch the next segment's, and the solve follows.
+        # On few rows, `cross` has no time to prefetch all of the next segment, which can
+        # instead arrive while this one is solved.
         if start >= stop:
             for j in range(block.upcoming_count):
                 fr_prefetch(<const void*>block.upcoming[j])

@@ -7,7 +7,7 @@ cimport cython
 from libc.math cimport NAN, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport llabs
-from libc.string cimport memchr, memcmp, memcpy, memset
+from libc.string cimport memchr, memcmp, memset
 
 from ..arith.double_double cimport DD
 from ..arith.integers cimport ceil_div, round_up

@@ -44,8 +44,8 @@ cdef void predict_rows(const Fits* fits, const ColumnView* x, Py_ssize_t columns
     `pointers` has room for two pointers for each column, and `buffers` for PITCH doubles for each.
     """
     cdef double[3 * PITCH] scratch
-    cdef Points points = Points(pointers, pointers + columns, 0, 0, PITCH, NULL, NULL, NULL, &scratch[0],
-                                &scratch[PITCH], &scratch[2 * PITCH], NULL, NULL)
+    cdef Points points = Points(pointers, pointers + columns, 0, 0, PITCH, NULL, NULL, NULL,
+                                &scratch[0], &scratch[PITCH], &scratch[2 * PITCH], NULL, NULL)
     cdef bint is_matrix = columns > 1 and step == 8 and x.stride % 8 == 0
     cdef ColumnView column = x[0]
     cdef Py_ssize_t start = 0, rows, j

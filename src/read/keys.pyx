@@ -18,7 +18,7 @@ from ..simd.kernels cimport (
 from .columns cimport ColumnView, Source, common_length, packed, pick_rows, views_of
 from .rows cimport BLOCK_ROWS
 
-from numpy import empty, full, zeros
+from numpy import empty, full
 
 
 cdef extern from "Python.h" nogil:
@@ -341,7 +341,7 @@ cdef class HashKeysJob(Job):
     cdef KeyMap add_keys(self, const int64_t* keys, Py_ssize_t n) noexcept nogil:
         """Add n keys under the lock, and return the table as it then is."""
         cdef KeyMap* table = &self.table
-        cdef KeyMap full
+        cdef KeyMap old
         cdef Py_ssize_t i
         acquire(self.lock)
         for i in range(n):
@@ -349,9 +349,9 @@ cdef class HashKeysJob(Job):
                 break
             add_key(table, keys[i])
             if table.count >> table.bits - 1:
-                full = table[0]
+                old = table[0]
                 if resize_map(table, table.bits + 1 + (table.bits < 18)):
-                    self.outgrown[full.bits] = full.slots
+                    self.outgrown[old.bits] = old.slots
                 else:
                     self.out_of_memory = True
         cdef KeyMap now = table[0]

@@ -209,7 +209,7 @@ cdef class ClusterScoresJob(ScoresJob):
                 cell[j] += block.hi[(j + 1) * block.pitch + i]
 
     cdef void close_cells(self, Work* work) noexcept nogil:
-        """Move the open cells to the finished ones, and sum their products when there are enough."""
+        """Move the open cells to the finished ones, and sum those once there are enough."""
         cdef Cells* cells = <Cells*>work.own
         cdef Py_ssize_t size = self.size, pitch = cells.finished.pitch, k, j
         for k in range(cells.count):

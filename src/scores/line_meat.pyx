@@ -17,8 +17,8 @@ from ..read.tiles cimport Tile, TileBounds, flatten, prefetch_next_tile, read_ti
 from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport SCRATCH_PADDING, take_scratch
 from ..simd.kernels cimport (
-    FR_LINE_SLOPE, FR_LINE_SPAN, FR_MEAT_CROSS, FR_MEAT_MEAN, FR_MEAT_SLOPE, FR_PANEL, FR_PITCH, FR_PIVOT_X,
-    FR_PIVOT_Y, FR_SCORE_FIELDS, LineScores, Rows, Strip, fr_prefetch, simd,
+    FR_LINE_SLOPE, FR_LINE_SPAN, FR_MEAT_CROSS, FR_MEAT_MEAN, FR_MEAT_SLOPE, FR_PANEL, FR_PITCH,
+    FR_PIVOT_X, FR_PIVOT_Y, FR_SCORE_FIELDS, LineScores, Rows, Strip, fr_prefetch, simd,
 )
 from .line_scores cimport LineErrors, LineMeat, MovingSums, add_row
 

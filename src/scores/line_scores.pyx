@@ -63,7 +63,8 @@ cdef class LineErrors:
         cdef SolvedLine line
         self.store.unpack(fit, &line)
         sums[0] = LineMeat(line.x_mean.hi * line.has_intercept, line.y_mean.hi * line.has_intercept,
-                           line.slope.hi, line.has_intercept / line.weight, 1 / line.sxx.hi, 0, 0, 0)
+                           line.slope.hi, line.has_intercept / line.weight, 1 / line.sxx.hi,
+                           0, 0, 0)
         if moving != NULL:
             memset(moving, 0, 8 * self.moving_doubles)
             moving.span = self.span_of(fit)

@@ -1,9 +1,9 @@
 # The meat of the sandwich covariance: what each robust estimator needs from the scores.
 #
 # There is a job for White's heteroskedasticity-consistent (HC) covariance and for Newey and West's
-# (HAC). clusters.pyx has that for the clustered one. Python applies the estimators' small-sample factors. The scores
-# are in each model's orthonormal basis, as scoring.pyx explains, and there are `size` = predictors
-# + 1 of them in each row.
+# (HAC). The job for the clustered one is in clusters.pyx. Python applies the estimators'
+# small-sample factors. The scores are in each model's orthonormal basis, as scoring.pyx explains,
+# and there are `size` = predictors + 1 of them in each row.
 #
 # The rows of a fit are cut into `parts`, and every output has an entry for each.
 cimport cython

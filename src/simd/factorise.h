@@ -1,4 +1,5 @@
-/* The LDL' factorisation of a large, well-conditioned matrix in float64, a vector of rows at once. */
+/* The LDL' factorisation of a large, well-conditioned matrix in float64, a vector of rows at once.
+ */
 
 /* Returns the sum of n vectors, each times its own factor. */
 INLINE vec combination(const double *vectors, const double *factors, ptrdiff_t n)
@@ -48,8 +49,8 @@ static void factorise_float64(double *matrix, ptrdiff_t pitch, ptrdiff_t size, d
             double *inverse = matrix + k * pitch;
             vec total = v_load(lower + k * LANES);
             if (k + 1 < first)
-                total = v_add(total, combination(lower + (k + 1) * LANES, inverse + k + 1,
-                                                 first - k - 1));
+                total = v_add(total,
+                              combination(lower + (k + 1) * LANES, inverse + k + 1, first - k - 1));
             for (ptrdiff_t row = k < first ? first : k + 1; row < stop; row++) {
                 v_store(lanes, total);
                 inverse[row] = -lanes[row - first];

@@ -425,8 +425,9 @@ static inline ptrdiff_t fr_batch_vectors(ptrdiff_t variables, ptrdiff_t model_si
 }
 
 /* The fields of a panel of lines whose scores are summed for a sandwich covariance, FR_PITCH apart:
-   each line's pivot and slope, how many rows its moving sums span, those sums of its two scores, and the sums of their products,
-   which are the meat. Then come both scores of each of the last `span` rows. */
+   each line's pivot and slope, how many rows its moving sums span, those sums of its two scores,
+   and the sums of their products, which are the meat. Then come both scores of each of the last
+   `span` rows. */
 enum {
     FR_PIVOT_X,
     FR_PIVOT_Y,
@@ -494,9 +495,9 @@ typedef struct {
     ptrdiff_t start, stop, pitch;
     const double *y, *y_lo; /* NULL unless `out` is to get residuals */
     double *out, *hi, *lo;  /* see `fitted_values` */
-    double *powers;  /* scratch memory for a value of each point */
-    double *dx;      /* NULL, or each term's distance from the pivot, `pitch` apart */
-    double *coordinates; /* scratch memory for a vector for each predictor, and one more */
+    double *powers;         /* scratch memory for a value of each point */
+    double *dx;             /* NULL, or each term's distance from the pivot, `pitch` apart */
+    double *coordinates;    /* scratch memory for a vector for each predictor, and one more */
 } fr_points;
 
 /* The formulas of formulas.h. */

@@ -104,7 +104,7 @@ typedef struct {
 } term_streams;
 
 INLINE term_streams streams_of_term(const fr_fits *fits, const fr_points *p, ptrdiff_t j, vec *room,
- const int is_polynomial, const int is_shared)
+                                    const int is_polynomial, const int is_shared)
 {
     const fr_numbers *numbers = fits->numbers;
     term_streams t = {.x = p->x[is_polynomial ? 0 : j], .dx = p->dx ? p->dx + j * p->pitch : NULL};
@@ -167,11 +167,13 @@ INLINE void finish_points(const fr_fits *fits, const fr_points *given, const int
     /* A line is judged by its slope and sxx, and a model by the size of the terms at the point. */
     const int is_line = is_first && numbers[FR_FIT_SXX].data;
     vec room[13], size;
-    const term_streams t = streams_of_term(fits, &p, fits->predictors - 1, room, is_polynomial, is_shared);
+    const term_streams t =
+        streams_of_term(fits, &p, fits->predictors - 1, room, is_polynomial, is_shared);
     const stream mean = stream_of(numbers + FR_MEAN, 0, room + 7, is_shared);
     const stream mean_lo = stream_of(numbers + FR_MEAN_LO, 0, room + 8, is_shared);
     const stream sse = stream_of(numbers + FR_FIT_SSE, 0, room + 9, is_shared);
-    const stream weight = stream_of(numbers + (is_line ? FR_FIT_SXX : FR_FIT_WEIGHT), 0, room + 10, is_shared);
+    const stream weight =
+        stream_of(numbers + (is_line ? FR_FIT_SXX : FR_FIT_WEIGHT), 0, room + 10, is_shared);
     const stream rows = stream_of(numbers + FR_FIT_ROWS, 0, room + 11, is_shared);
     const stream y_lo = stream_or(p.y_lo, 0, room + 12, is_shared);
     for (ptrdiff_t i = p.start; i < p.stop; i += LANES) {
@@ -200,7 +202,8 @@ INLINE void finish_points(const fr_fits *fits, const fr_points *given, const int
     }
 }
 
-INLINE void fitted_values_as(const fr_fits *fits, const fr_points *given, const int is_polynomial, const int is_shared)
+INLINE void fitted_values_as(const fr_fits *fits, const fr_points *given, const int is_polynomial,
+                             const int is_shared)
 {
     const fr_points p = *given;
     if (fits->predictors == 1) {
@@ -252,8 +255,7 @@ INLINE vec variance_ratio(const fr_numbers *meat, const double *z, vec squares, 
     for (ptrdiff_t j = 0; j < size; j++) {
         vec row = v_set(0.0);
         for (ptrdiff_t k = 0; k < size; k++)
-            row = v_add(row, v_mul(number_at(meat, j * size + k, i),
-                                   v_load(z + k * LANES)));
+            row = v_add(row, v_mul(number_at(meat, j * size + k, i), v_load(z + k * LANES)));
         total = v_add(total, v_mul(row, v_load(z + j * LANES)));
     }
     return v_select(v_equal(squares, v_set(0.0)), v_set(1.0), v_div(total, squares));

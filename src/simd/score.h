@@ -103,8 +103,10 @@ INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, c
                                            (uintptr_t)fit * strip->upcoming_fit));
             }
             if (lines->skips_missing) {
-                f[FR_MEAN_SCORE] = push_score(past, mean_score, is_missing, f[FR_LINE_SPAN], lines->span);
-                f[FR_SLOPE_SCORE] = push_score(past + FR_PITCH, slope_score, is_missing, f[FR_LINE_SPAN], lines->span);
+                f[FR_MEAN_SCORE] =
+                    push_score(past, mean_score, is_missing, f[FR_LINE_SPAN], lines->span);
+                f[FR_SLOPE_SCORE] = push_score(past + FR_PITCH, slope_score, is_missing,
+                                               f[FR_LINE_SPAN], lines->span);
             } else { /* The scores lie in a ring, whose oldest is replaced. */
                 past += 2 * slot * FR_PITCH;
                 f[FR_MEAN_SCORE] = v_add(f[FR_MEAN_SCORE], v_sub(mean_score, v_load(past)));
@@ -127,7 +129,8 @@ INLINE void score_lines_as(const fr_strip *strip, const fr_line_scores *lines, c
 }
 
 /* Scores a strip of lines that lie side by side, and adds the products of their scores' moving sums
-   to the panel. A missing row has scores of 0, and so have the rows past the end, for which a strip with no y stands. */
+   to the panel. A missing row has scores of 0, and so have the rows past the end, for which a strip
+   with no y stands. */
 static void score_lines(const fr_strip *given, const fr_line_scores *given_lines)
 {
     const fr_strip strip = *given;

@@ -245,7 +245,8 @@ cdef class WindowsJob(ModelsJob):
         if self.ordered_rows:
             self.put_in_order(queue, start, stop)
         if self.checkpoints.tasks:
-            cursor, index = self.checkpoints.starts[part].cursor, self.checkpoints.starts[part].batch
+            cursor = self.checkpoints.starts[part].cursor
+            index = self.checkpoints.starts[part].batch
             resume(&self.checkpoints, part, &queue.interiors)
         else:
             start_cursor(&cursor, &self.window_spec.frame, &self.segments.bounds[0],

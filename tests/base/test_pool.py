@@ -134,7 +134,7 @@ def test_a_containers_memory_limit(tmp_path, membership, file):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_a_task_that_has_begun(python, workers):
-    """A window as long as the rows is one task a thread, and its last row is the last to be written."""
+    """So long a window is one task a thread, and its last row is the last to be written."""
     done = python(
         SETUP + "import signal\n"
         "from fastreg import _core\n"

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from fastreg import fit, fit_multiple, fit_polynomial
+from fastreg import fit_multiple, fit_polynomial
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 2))

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from ..._base.extras import check_version, require
 from .base import Adapter, TableAdapter
-from .series import FEWEST_ROWS_IN_A_CHUNK, FEWEST_ROWS_IN_PLACE, Encoded, Series, SeriesAdapter, Values, narwhals, series_adapter
+from .series import (
+    FEWEST_ROWS_IN_A_CHUNK,
+    FEWEST_ROWS_IN_PLACE,
+    Encoded,
+    Series,
+    SeriesAdapter,
+    Values,
+    narwhals,
+    series_adapter,
+)
 
 pl: Any = sys.modules["polars"]
 
@@ -32,7 +41,9 @@ def _is_scattered(value: Any) -> bool:
     if len(value) < FEWEST_ROWS_IN_PLACE or type(value.dtype) not in _FLOATS | _INTEGERS:
         return False
     is_split = 1 < value.n_chunks() <= len(value) // FEWEST_ROWS_IN_A_CHUNK
-    return bool((is_split or (value.n_chunks() == 1 and value.null_count())) and find_spec("pyarrow"))
+    return bool(
+        (is_split or (value.n_chunks() == 1 and value.null_count())) and find_spec("pyarrow")
+    )
 
 
 class PolarsSeriesAdapter(SeriesAdapter):

@@ -12,7 +12,17 @@ from ..._base.extras import require
 from ..._core import TextKeysJob
 from ..text import FEWEST_PADDED, MAX_TEXT_WIDTH, rank_ascii, rank_texts
 from .base import Adapter, TableAdapter
-from .series import FEWEST_ROWS_IN_A_CHUNK, FEWEST_ROWS_IN_PLACE, Encoded, Series, SeriesAdapter, Values, as_series, narwhals, read_values
+from .series import (
+    FEWEST_ROWS_IN_A_CHUNK,
+    FEWEST_ROWS_IN_PLACE,
+    Encoded,
+    Series,
+    SeriesAdapter,
+    Values,
+    as_series,
+    narwhals,
+    read_values,
+)
 
 pa: Any = sys.modules["pyarrow"]
 

@@ -2,5 +2,6 @@
 
 A sandwich estimator reads the rows a second time. `scores.py` runs that pass, `estimators.py` turns
 its sums into the meat of each estimator, and `sandwich.py` turns the meat into standard errors.
-`date_order.py` checks the order of rows that HAC assumes, and `known_errors.py` serves `sigma`.
+`lines.py` is a quicker way for many lines. `date_order.py` checks the order of rows that HAC
+assumes, and `known_errors.py` serves `sigma`.
 """

@@ -169,6 +169,7 @@ class Clustered(NamedTuple):
         if len(self.ways) > 1:
             second, second_clusters = self.ways[1].products(len(n))
             both = self.ways[2].products(len(n))[0] if len(self.ways) > 2 else self.cell_products
+            assert both is not None
             either, clusters = sums + second, np.minimum(clusters, second_clusters)
             # What is left where the two ways cancel is rounding.
             sums, sizes = either - both, np.sqrt(np.einsum("fii->fi", either))

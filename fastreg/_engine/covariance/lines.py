@@ -16,7 +16,7 @@ _BYTES_PER_GROUP = 64  # of the sums that each row is added to
 
 
 def suits_line_errors(problem: Problem) -> bool:
-    """Return whether these are lines along an axis or by group, with White's errors or short HAC."""
+    """Return whether these are many lines, with White's errors or with HAC of few lags."""
     covariance, terms = problem.spec.covariance, problem.terms
     if terms.kind != "line" or not problem.fits or covariance.kind == "cluster":
         return False
@@ -24,7 +24,10 @@ def suits_line_errors(problem: Problem) -> bool:
         return False
     if covariance.kind != "HAC":
         return True
-    if lags_for(covariance.lags, np.array([problem.rows * problem.series / problem.fits])) > _MOST_LAGS:
+    if (
+        lags_for(covariance.lags, np.array([problem.rows * problem.series / problem.fits]))
+        > _MOST_LAGS
+    ):
         return False
     return not date_variables(terms.xs) or are_all_rows_ordered(problem, problem.segments())
 
@@ -37,7 +40,9 @@ def line_errors(problem: Problem, lines: LineArray) -> tuple[ErrorTable, NDArray
     covariance, groups, (lines, _) = problem.spec.covariance, problem.groups, lines.flattened()
     lags = lags_for(covariance.lags, lines.n) if covariance.kind == "HAC" else None
     power, is_corrected = LEVERAGE_POWERS.get(covariance.kind, 0), covariance.kind in ("HC1", "HAC")
-    errors = LineErrors(lines.store(), power, is_corrected, None if lags is None else lags.clip(0, _MOST_LAGS))
+    errors = LineErrors(
+        lines.store(), power, is_corrected, None if lags is None else lags.clip(0, _MOST_LAGS)
+    )
     if groups:
         chunks = groups.chunk_count(_BYTES_PER_GROUP) if lags is None else 1
         arguments = groups.job_arguments(problem.observed.sources(), chunks)

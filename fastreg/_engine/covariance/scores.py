@@ -236,7 +236,9 @@ class Scorer(NamedTuple):
             nested = np.full((chunks, effects), NO_CLUSTER, np.int64)
             if k < nesting.shape[1] and effects:
                 nested[:, keys] = nesting[:, k]
-            totals.append(ClusterSums(way.keys, _total(sums), groups, reduce(common_nesting, nested)))
+            totals.append(
+                ClusterSums(way.keys, _total(sums), groups, reduce(common_nesting, nested))
+            )
         if is_sorted and len(ways) > 1:
             products = _total(cell_products)[None]
             totals = totals if ways[0] is problem.clusters[0] else totals[::-1]
@@ -258,7 +260,7 @@ def _suits_sorted_clusters(problem: Problem) -> bool:
 
 
 def _sort_by_cluster(problem: Problem) -> tuple[list[Groups], Segments]:
-    """Return the clusterings with the one to sort by first, and the rows of each of its clusters."""
+    """Return the clusterings, with the one to sort by first, and its clusters' rows."""
     ways = sorted(problem.clusters, key=lambda way: (way.bounds is None, -len(way.keys)))
     return ways, ways[0].segments()
 

@@ -21,7 +21,7 @@ def accumulate_line(problem: Problem) -> Moments:
 
 def has_many_series(problem: Problem) -> bool:
     """Return whether enough series lie side by side to fill the vector lanes."""
-    return problem.rows_first.y.values.shape[-1] >= _FEWEST_SERIES
+    return int(problem.rows_first.y.values.shape[-1]) >= _FEWEST_SERIES
 
 
 def solve_along_axis(problem: Problem) -> LineArray:

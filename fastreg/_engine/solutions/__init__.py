@@ -5,5 +5,7 @@ fit_array    `Solved`, which is what a result needs of any storage; and `FitArra
 line_array   Many lines. A single line is the core's `Solution`.
 reordered    Lines of windows, put back lazily into the order of the input.
 model_array  Multiple and polynomial regressions, one or many.
+model_output The memory that the core solves models into.
+needs        Which stored numbers each member of a result needs, for `only=`.
 error_array  Standard errors that are robust, or that come from a known sigma.
 """

@@ -44,8 +44,8 @@ class ErrorTable(NamedTuple):
 
     def replace_rows(self, rows: Index, other: "ErrorTable") -> None:
         """Overwrite these rows with those of another table."""
-        for ours, theirs in zip(self, other, strict=True):
-            ours[rows] = theirs
+        for name in self._fields:
+            getattr(self, name)[rows] = getattr(other, name)
 
 
 def noise_floor(meat: Floats) -> PerFit:

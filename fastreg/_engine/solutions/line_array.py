@@ -81,8 +81,8 @@ def _allocate_columns(
     size: int, weighted: bool, decays: bool, wanted: Collection[str] | None = None
 ) -> dict[str, Floats]:
     """Return the columns of so many lines, or only those that are `wanted`."""
-    filled = [*_ESTIMATES, "weight"] if weighted else _ESTIMATES
-    zeroed = _ZEROED + _DECAY if decays else _ZEROED
+    filled = [*_ESTIMATES, "weight"] if weighted else [*_ESTIMATES]
+    zeroed = [*_ZEROED, *_DECAY] if decays else [*_ZEROED]
     if wanted is not None:
         filled, zeroed = ([name for name in own if name in wanted] for own in (filled, zeroed))
     check_memory(size, 8 * (len(filled) + 1) + 16 * decays)

@@ -330,7 +330,9 @@ class ModelArray(FitArray):
     @np.errstate(all="ignore")
     def _unscale(self, name: str, y_power: int, weight_power: float) -> PerFit:
         """Return a number whose unit is y^y_power × weight^weight_power, in the caller's units."""
-        exponent = y_power * self.by_row("y_exponent") + weight_power * self.by_row("weight_exponent")
+        exponent = y_power * self.by_row("y_exponent") + weight_power * self.by_row(
+            "weight_exponent"
+        )
         values = self.by_row(name)
         if self.form.ticks[-1] != 1:
             values = values / float(self.form.ticks[-1]) ** y_power

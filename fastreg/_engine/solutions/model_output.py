@@ -104,7 +104,10 @@ class ModelOutput:
         self.store.hold_columns(self._blocks, columns)
 
     def array(
-        self, rows: Array | tuple[int, ...] | None, layout: Layout = ONE_FIT, workers: int | None = 1
+        self,
+        rows: Array | tuple[int, ...] | None,
+        layout: Layout = ONE_FIT,
+        workers: int | None = 1,
     ) -> ModelArray:
         """Return the filled models. `rows` is as in `ModelArray`."""
         if self.states:

@@ -110,9 +110,12 @@ class Formula(NamedTuple):
         others = [*left.others, *right.others]
         factors = formula._evaluate_factors(others, given, lambda: rows.keys, rows.checks)
 
-        count, is_missing = _row_count(given), _missing_rows([left, right], given, factors, rows.workers)
+        count, is_missing = (
+            _row_count(given),
+            _missing_rows([left, right], given, factors, rows.workers),
+        )
         masks = [column.omitted for column in given.values() if column.omitted is not None]
-        is_masked = reduce(np.logical_or, masks, False) & is_missing
+        is_masked = np.any(masks, axis=0) & is_missing
         if rows.nan_policy == "raise" and is_missing is not False:
             _refuse_missing(is_missing & ~np.asarray(is_masked), given)
         is_unused = is_missing
@@ -131,7 +134,9 @@ class Formula(NamedTuple):
         ys, _, y_levels = formula._encode_side(left, values, given, is_unused, (), rows.workers)
         if len(ys) != 1:
             raise ValueError(f"the left of a formula must be one column of numbers, not {[*ys]}")
-        xs, terms, x_levels = formula._encode_side(right, values, given, is_unused, {*given, *values}, rows.workers)
+        xs, terms, x_levels = formula._encode_side(
+            right, values, given, is_unused, {*given, *values}, rows.workers
+        )
 
         for term, names in terms.items():
             if not names:
@@ -258,12 +263,16 @@ class Formula(NamedTuple):
                 names[str(term)] = str(entry.term)
                 encoded[str(term)] = {name: made[name] for name in entry.columns}
             states = {name: state for name, (_, state) in spec.encoder_state.items()}
-            levels = {k: state["categories"] for k, state in states.items() if "categories" in state}
+            levels = {
+                k: state["categories"] for k, state in states.items() if "categories" in state
+            }
         for name, term in side.plain.items():
             column = given[term.column]
             if term.is_categorical:
                 known = self.labels.get(term.column), self.levels.get(term.factor)
-                encoded[name], levels[term.factor] = as_indicators(term, column, is_unused, *known, workers)
+                encoded[name], levels[term.factor] = as_indicators(
+                    term, column, is_unused, *known, workers
+                )
             elif column.clock and term.factor not in times:
                 encoded[name] = {term.factor: Column(term.factor, self._counted(column))}
             else:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base.options import as_integer
+from ..._core import FULL_LEVERAGE
 from ..._data.adapters import library_of
 from ..._data.convert import as_column
-from ..._core import FULL_LEVERAGE
 from ..._model.broadcasting import broadcast_together
 from ..._present.plots import residuals as drawing
 from ..._present.plots.style import Style

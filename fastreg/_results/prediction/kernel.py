@@ -34,7 +34,10 @@ class Predictor(NamedTuple):
         if not (errors and errors.is_robust):
             return self
         meat = errors.table.meat
-        tables = {"meat": meat.reshape(len(meat), meat.shape[1] ** 2), "meat_noise": noise_floor(meat)}
+        tables = {
+            "meat": meat.reshape(len(meat), meat.shape[1] ** 2),
+            "meat_noise": noise_floor(meat),
+        }
         rows = errors.row_index
         return self.with_tables(**tables)._replace(meat_indexes=view(rows) if rows.ndim else rows)
 

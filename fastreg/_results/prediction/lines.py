@@ -88,7 +88,9 @@ class LinePoints:
             slope_directions=times_power_of_two(direction, get(Field.X_EXPONENT)),
             scatter=1.0,
         )
-        outputs = predictor.residuals([terms.x.for_core(x)], terms.y.for_core(y), terms.y_ticks, True)
+        outputs = predictor.residuals(
+            [terms.x.for_core(x)], terms.y.for_core(y), terms.y_ticks, True
+        )
         return RowStatistics(lambda: self.predict_at(x), outputs[0], outputs[1], weights)
 
     def _predictor(self) -> Predictor:

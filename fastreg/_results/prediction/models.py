@@ -130,7 +130,9 @@ def predictor_with_effects(models: ModelArray, effects: FixedEffects, keys: Arra
     tables = {}
     for half, suffix in ("nearest", ""), ("rest", "_lo"):
         means = effects.means[half]
-        tables[f"pivot{suffix}"] = times_power_of_two(means[:, :-1], -_exponent(models, "exponents"))
+        tables[f"pivot{suffix}"] = times_power_of_two(
+            means[:, :-1], -_exponent(models, "exponents")
+        )
         tables[f"y_mean{suffix}"] = times_power_of_two(
             means[:, -1], -_exponent(models, "y_exponent")
         )

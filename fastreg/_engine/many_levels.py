@@ -8,16 +8,16 @@ from collections import Counter
 
 import numpy as np
 
-from ..._core import ModelJob
-from ..._data.column import Column
-from ..._data.factorize import factorize
-from ..._data.keys import key_columns
-from ..._model.observations import Observations
-from ..fixed_effects import demean, without_weight
-from ..moments import Moments, fields_of_moments, merge_moments, select_variables
-from ..problem import Problem
-from ..solutions.model_array import form_of
-from .models import run_passes
+from .._core import ModelJob
+from .._data.column import Column
+from .._data.factorize import factorize
+from .._data.keys import key_columns
+from .._model.observations import Observations
+from .fixed_effects import demean, without_weight
+from .kernels.models import run_passes
+from .moments import Moments, fields_of_moments, merge_moments, select_variables
+from .problem import Problem
+from .solutions.model_array import form_of
 
 _FEWEST_INDICATORS = 20
 _FEWEST_ROWS = 1 << 14
