@@ -63,6 +63,23 @@ def test_collinear_columns_get_the_least_norm_answer():
     assert LinearRegression().fit(np.c_[X[:, 0], X[:, 0]], 2 * X[:, 0]).coef_ == approx([1, 1])
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("targets", [(), (2,)])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("rows", [60, 30_000])
+def test_full_one_hot_columns(monkeypatch, rows, is_weighted, targets, intercept):
+    rng, row = np.random.default_rng(rows), np.arange(rows)
+    x = np.c_[np.eye(5)[row % 5], rng.normal(9, 1, (rows, 2)), np.eye(3)[row % 3], np.zeros(rows)]
+    y = x @ rng.normal(size=(11, *targets)) + rng.normal(size=(rows, *targets))
+    weights = rng.uniform(0.5, 2, rows) if is_weighted else None
+    theirs = Original(fit_intercept=intercept).fit(x, y, weights)
+    monkeypatch.delattr(Original, "fit")
+    ours = LinearRegression(fit_intercept=intercept).fit(x, y, weights)
+    assert ours.rank_ == theirs.rank_
+    for name in ("coef_", "intercept_", "singular_"):
+        assert getattr(ours, name) == approx(getattr(theirs, name), abs=1e-9)
+
+
 def test_feature_names():
     pd = pytest.importorskip("pandas")
     model = clone(LinearRegression()).fit(pd.DataFrame(X, columns=["a", "b", "c"]), Y)

@@ -40,6 +40,8 @@ assert_type(line.predict("x", data=table), Any)
 
 lines = assert_type(fastreg.fit(x, y, by=keys), LineFit[Floats])
 arrays = [
+    assert_type(fastreg.fit(x, y, window=3, only=["slope", "r"]).slope, Floats),
+    assert_type(fastreg.fit_multiple(matrix, y, by=keys, only="coef").coef, Floats),
     assert_type(line.predict(x), Floats),
     assert_type(line.predict([1, 2]), Floats),
     assert_type(line.residuals(x, y), Floats),

@@ -140,7 +140,7 @@ class Problem:
 
         def take(array: NDArray[Any]) -> NDArray[Any]:
             if any(array.strides[1:]):
-                return array[index]
+                return np.asarray(array[index])
             return np.broadcast_to(
                 array[:, *[0] * (array.ndim - 1), None], (shape[0], len(indexes))
             )

@@ -43,7 +43,8 @@ class _Restricted:
     _only: frozenset[str]
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") and name not in ("_whole", "_only"):
+        # Only an empty slot is a member of the class that an instance can lack.
+        if hasattr(type(self), name) and name not in ("_whole", "_only"):
             self._refuse("this")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 

@@ -272,6 +272,27 @@ def test_likelihoods_and_statuses(name):
     assert got.log_likelihood == approx(wanted.log_likelihood, rel=1e-13, nan_ok=True)
 
 
+def compact_models():
+    """Many models are saved without the numbers that can be derived or are 0."""
+    keywords = {"window": 5, "min_periods": 4}
+    return {
+        "plain": fastreg.fit_multiple(np.c_[X, W], Y, **keywords),
+        "with low halves": fastreg.fit_multiple(np.c_[X, W] + 1e9, Y, **keywords),
+        "only models": fastreg.fit_multiple(np.c_[X, W], Y, **keywords, only="coef"),
+        "only lines": fastreg.fit(X, Y, **keywords, only=["slope", "predict"]),
+    }
+
+
+def test_compact_models_and_results_with_only():
+    got, wanted = pickle.loads((SAVED / "format-3-compact.pickle").read_bytes()), compact_models()
+    assert_same_result(got["plain"], wanted["plain"], np.c_[X, W])
+    assert_same_result(got["with low halves"], wanted["with low halves"], np.c_[X, W] + 1e9)
+    assert got["only models"].coef[3:] == approx(wanted["plain"].coef[3:], rel=1e-13)
+    assert got["only lines"].predict(X)[3:] == approx(wanted["only lines"].predict(X)[3:], 1e-13)
+    with pytest.raises(ValueError, match="only="):
+        _ = got["only lines"].intercept
+
+
 def comparison():
     fits = {"line": fastreg.fit(X, Y), "bend": fastreg.fit_polynomial(X, Y, 2)}
     return fastreg.compare(fits, labels={"x": "dose"})
@@ -296,7 +317,8 @@ def test_lags_within_keys_and_the_types_of_keys():
 
 def test_nothing_that_is_saved_names_a_private_module():
     everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
-    assert b"fastreg." not in pickle.dumps((everything, comparison(), with_decay(), with_errors()))
+    more = comparison(), with_decay(), with_errors(), compact_models()
+    assert b"fastreg." not in pickle.dumps((everything, more))
 
 
 def test_a_private_name_opens_before_fastreg_is_imported(python):

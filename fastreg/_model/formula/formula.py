@@ -125,7 +125,6 @@ class Formula(NamedTuple):
             raise FitError("a formula needs at least 2 usable rows, but there are none")
 
         values = _values_in(factors, is_unused)
-        values = {name: _with_used_levels(factor) for name, factor in values.items()}
         plain = [*left.plain.values(), *right.plain.values()]
         numerical = [name for name in values if _is_numerical(values[name])]
         check_suspects(rows.suspects, numerical + [t.factor for t in plain if not t.is_categorical])
@@ -388,11 +387,11 @@ def _missing_rows(
 
 
 def _values_in(factors: Mapping[str, PresentValues], is_unused: RowFlags) -> dict[str, Any]:
-    """Return each factor's values in the rows that are used."""
+    """Return each factor's values in the rows that are used, with only those rows' categories."""
     if is_unused is False or not factors:
-        return {name: factor.values for name, factor in factors.items()}
+        return {name: _with_used_levels(factor.values) for name, factor in factors.items()}
     used = np.flatnonzero(~np.asarray(is_unused))
-    return {name: factor.at(used) for name, factor in factors.items()}
+    return {name: _with_used_levels(factor.at(used)) for name, factor in factors.items()}
 
 
 def _categories(column: Column) -> list[Any] | None:

@@ -206,6 +206,22 @@ def test_workers_change_no_bit(rows):
             assert bits(one) == bits(several)
 
 
+@pytest.mark.parametrize("halflife", [None, 0.3, 2, 500])
+def test_a_series_that_is_shared_by_checkpoints_keeps_its_bits(path, halflife):
+    """Gaps, weights, a long pause and a vast value all leave their marks on the carried moments."""
+    (x, y), on = factors(30_000, 2), uneven_times(30_000)
+    on[20_000:] += 10**7
+    x[0, 9000], y[:40], y[8000:8700] = 1e150, np.nan, np.nan
+    rows = {"halflife": halflife} if halflife else {"window": "expanding"}
+    calls = [(fit, x[0], {"weights": abs(x[1])}), (fit_multiple, x.T, {"on": on})]
+    calls += [(fit_polynomial, x[1], {"degree": 2})] * (halflife in (None, 2))
+    for call, given_x, more in calls:
+        one, several = (
+            call(given_x, y, workers=count, nan_policy="omit", **rows, **more) for count in (1, 16)
+        )
+        assert bits(one) == bits(several)
+
+
 def test_rows_with_equal_times_enter_one_by_one_and_leave_together():
     x, on = np.arange(8.0), [0, 0, 0, 1, 2, 2, 9, 9]
     fits = fit(x, x**2, window=2, on=on)
@@ -283,6 +299,6 @@ def test_scratch_is_small_beside_the_result():
     fits = fit_multiple(x.T, y, window=200_000, on=on, workers=1)
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    # Ten more numbers a model start as zeros, whose pages are never touched and then released.
+    # Twelve more numbers a model start as zeros, whose pages are never touched and then released.
     scratch = peak - kept - 600_000 * 8 * 12
     assert fits.n[-1] == 200_000 and kept < 600_000 * 250 and scratch < 3_000_000
