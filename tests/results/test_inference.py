@@ -200,3 +200,16 @@ def test_a_joint_test_that_rounding_would_decide_is_nan(offset):
     line = fit(np.arange(30) + offset, Y)
     assert np.isnan(line.test(intercept=0, slope=0).f_statistic)
     assert line.test(slope=0).p_value == approx(line.p_value)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.999])
+def test_the_interval_of_r_among_many_fits(path, level):
+    """The fits differ in their number of rows, and in the sign and the size of r."""
+    rng, sizes = np.random.default_rng(0), np.arange(4, 25)
+    keys = np.repeat(sizes, sizes)
+    x = rng.normal(size=len(keys))
+    y = (keys - 14) ** 3 * x / 10 + rng.normal(size=len(keys))
+    wanted = [
+        scipy.stats.pearsonr(x[keys == n], y[keys == n]).confidence_interval(level) for n in sizes
+    ]
+    assert np.transpose(fit(x, y, by=keys).conf_int(level).r) == close(np.array(wanted))

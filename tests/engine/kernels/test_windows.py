@@ -21,7 +21,7 @@ from many import (
 from oracle import exact_model, exact_powers
 from pytest import approx
 
-from fastreg import Status, fit, fit_curve, fit_multiple, fit_rolling
+from fastreg import Status, fit, fit_curve, fit_multiple, fit_polynomial, fit_rolling
 
 
 def rows_of(end, window, on=None, by=None):
