@@ -64,6 +64,9 @@ def _allocate(shape: tuple[int, ...], columns: Sequence[Column], count: int) -> 
         for values in (column.values for column in columns):
             if values.shape == shape and all(values.strides):
                 return [np.empty_like(values, np.float64, subok=False) for _ in range(count)]
+    if count > 1 and len(shape) == 1:
+        # malloc keeps one freed block for the next call, but gives several back to the system.
+        return list(np.empty((count, *shape)))
     return [np.empty(shape) for _ in range(count)]
 
 

@@ -68,19 +68,19 @@ _ACCUMULATORS: list[Kernel[[Problem], Moments | None]] = [
     Kernel("line_moments", lines.accumulate_line, _is_one_line, gain=6),
     Kernel("grouped_line_moments", lines.accumulate_groups, _are_lines_by_group, gain=3.8),
     LONG_GROUPS,
-    Kernel("many_levels", many_levels.accumulate_by_level, many_levels.has_many_levels, gain=3),
+    Kernel("many_levels", many_levels.accumulate_by_level, many_levels.has_many_levels, gain=3.7),
 ]
 # Each returns many solved fits, or None if it finds that the values do not suit it.
 _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
     Kernel("grouped_lines", lines.solve_groups, _are_lines_by_group, gain=2.9),
     Kernel("axis_lines", lines.solve_along_axis, _are_lines_along_axis, gain=16),
-    Kernel("rolling_lines", windows.solve_rolling_lines, _are_lines_in_row_windows, gain=1.35),
+    Kernel("rolling_lines", windows.solve_rolling_lines, _are_lines_in_row_windows, gain=1.6),
     Kernel("scattered_models", models.solve_scattered, _are_small_models_by_group, gain=1.5),
     Kernel("shared_x_models", models.solve_shared_x, _are_models_of_shared_x, gain=2.5),
-    Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=4),
+    Kernel("segment_models", models.solve_segments, _are_models_solved_directly, gain=2),
 ]
 # It returns the robust errors of lines, and says which need the general pass over the scores.
-LINE_ERRORS = Kernel("line_errors", line_errors, suits_line_errors, gain=12)
+LINE_ERRORS = Kernel("line_errors", line_errors, suits_line_errors, gain=9.5)
 
 KERNELS = {
     k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, LINE_ERRORS, SORTED_CLUSTERS)

@@ -200,8 +200,8 @@ LINE_OF_ARRAYS = Kernel("line_of_arrays", fit_arrays, gain=13)
 LINE_OF_COLUMNS = Kernel("line_of_columns", _fit_line_of_columns, gain=3.4)
 MODEL_OF_ARRAYS = Kernel("model_of_arrays", _fit_model_of_arrays, gain=15)
 ADD_ROWS = Kernel("add_rows", _add_rows, gain=7.4)
-PREDICT_LINE = Kernel("predict_line", predict_line, gain=17)
-PREDICT_MODEL = Kernel("predict_model", _predict_model, gain=3.5)
+PREDICT_LINE = Kernel("predict_line", predict_line, gain=12)
+PREDICT_MODEL = Kernel("predict_model", _predict_model, gain=10)
 
 ALL: list[Kernel[..., object]] = [
     LINE_OF_ARRAYS,

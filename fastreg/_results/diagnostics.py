@@ -15,6 +15,7 @@ from .prediction.points import points_at, resolve_weights
 from .tuples import Influence
 
 _SAFE_SQUARES = 1e200  # a sum of squares within this factor of 1 needs no scaling
+_LEAST_EXPANDED = 0.25  # a Durbin–Watson statistic above this loses under a digit to cancellation
 
 
 class FittedRows(NamedTuple):
@@ -110,6 +111,11 @@ def durbin_watson(fit: Result, given: RowArguments) -> PerFit:
     residuals = np.moveaxis(residuals, (layout.axis or 0) if shape else 0, -1)
     squares = np.einsum("...i,...i", residuals, residuals)
     if np.all((squares > _SAFE_SQUARES**-1) & (squares < _SAFE_SQUARES)):  # and so no row is NaN
+        # Expanding the squares needs no array of differences, but cancels if they are small.
+        lagged = np.einsum("...i,...i", residuals[..., 1:], residuals[..., :-1])
+        ends = residuals[..., 0] ** 2 + residuals[..., -1] ** 2
+        if np.all((statistic := 2 - (2 * lagged + ends) / squares) > _LEAST_EXPANDED):
+            return as_field(statistic)
         steps = np.diff(residuals)
         return as_field(np.einsum("...i,...i", steps, steps) / squares)
     residuals = residuals / np.fmax.reduce(abs(residuals), axis=-1, keepdims=True)

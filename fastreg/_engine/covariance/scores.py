@@ -265,7 +265,7 @@ def _sort_by_cluster(problem: Problem) -> tuple[list[Groups], Segments]:
     return ways, ways[0].segments()
 
 
-SORTED_CLUSTERS = Kernel("sorted_clusters", _sort_by_cluster, _suits_sorted_clusters, gain=6)
+SORTED_CLUSTERS = Kernel("sorted_clusters", _sort_by_cluster, _suits_sorted_clusters, gain=5)
 
 
 def _run(job: ScoresJob, problem: Problem) -> Residuals:
