@@ -62,7 +62,7 @@ cdef class WindowsJob(ModelsJob):
     cdef Py_ssize_t max_windows, max_older, chunks_per_block, older_start, zeroed_bytes
 
     cdef void alloc_queue(self, BatchQueue* queue, char* memory) noexcept nogil
-    cdef int plan_rounds(self, size_t moments_size) except -1
+    cdef int plan_rounds(self, size_t moments_size, Py_ssize_t threads) except -1
     cdef bint next_round(self) noexcept nogil
     cdef Py_ssize_t task_start(self, Py_ssize_t part) noexcept nogil
     cdef void put_in_order(self, BatchQueue* queue, Py_ssize_t start,

@@ -47,6 +47,7 @@ cdef enum:
 
 # If rows are in an order, a task copies about this many. No group should then be longer.
 ORDERED_ROWS = 1 << 16
+cdef double SUMMING_COST = 0.12  # the cost of summing a row, relative to fitting its window
 
 
 cdef inline Moments* interior_of(const BatchQueue* queue, Py_ssize_t k) noexcept nogil:
@@ -117,12 +118,12 @@ cdef class WindowsJob(ModelsJob):
         self.alloc_queue(&queue, NULL)
         if threads > 1 and self.tasks > 1 and self.series == segments.count == 1 and not (
                 self.max_older or self.ordered_rows):
-            self.plan_rounds(queue.interiors.merger.size)
+            self.plan_rounds(queue.interiors.merger.size, threads)
 
-    cdef int plan_rounds(self, size_t moments_size) except -1:
-        """Share one series by checkpoints, if it suits them.
+    cdef int plan_rounds(self, size_t moments_size, Py_ssize_t threads) except -1:
+        """Share one series by checkpoints, if it suits them and there are over two threads.
 
-        If not, the second of two tasks sums the first one's rows again.
+        If not, the second of two tasks sums the first one's rows again, and so gets fewer.
         """
         cdef Checkpoints* points = &self.checkpoints
         cdef WindowCursor cursor
@@ -130,15 +131,16 @@ cdef class WindowsJob(ModelsJob):
         points.entry_size = sizeof(Summed) + moments_size
         points.starts = <Checkpoint*>self.zeroed((points.tasks + 1) * sizeof(Checkpoint))
         start_cursor(&cursor, &self.window_spec.frame, &self.segments.bounds[0], 1, 0)
-        cdef Py_ssize_t batches = plan_checkpoints(points, cursor, self.positions)
+        cdef Py_ssize_t batches = 0
+        if threads > 2:
+            batches = plan_checkpoints(points, cursor, self.positions)
         if batches:
             points.batches = <char*>self.zeroed(batches * points.entry_size)
             points.totals = <char*>self.zeroed(points.tasks * points.entry_size)
             self.tasks, self.tasks_per_series, self.rounds_left = points.tasks, points.tasks, 2
         else:
-            points.tasks = 0
-            self.tasks = self.tasks_per_series = min(self.tasks, 2)
-            self.task_rows = ceil_div(self.positions, self.tasks)
+            points.tasks, self.tasks, self.tasks_per_series = 0, 2, 2
+            self.task_rows = <Py_ssize_t>(self.positions / (2 - SUMMING_COST)) + 1
         return 0
 
     cdef bint next_round(self) noexcept nogil:
