@@ -82,7 +82,7 @@ def run_pipeline(source: RowSource) -> Fitted:
     if problem and aggregate:
         fits = check_against_rows(problem, fits)
     if source.spec.only and not isinstance(fits, Solution) and fits.shape:
-        needed = numbers_needed(source.spec.only, terms)
+        needed = numbers_needed(source.spec, terms)
         fits = fits if needed is None else fits.keeping(needed)
     return Fitted(fits, terms, errors, fixed_effects)
 

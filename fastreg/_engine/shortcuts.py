@@ -193,7 +193,7 @@ def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None
     """Return the fitted values of a single model of numbers at a float64 array."""
     if models.shape or terms.factors or terms.formula or terms.time_unit:
         return None
-    return predict_model(models.form, *models.states, x)
+    return predict_model(models.form, *models.states, x) if models.is_complete else None
 
 
 LINE_OF_ARRAYS = Kernel("line_of_arrays", fit_arrays, gain=13)

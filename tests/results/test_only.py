@@ -49,15 +49,15 @@ MODES = {
 
 
 def read(fits, name, given, response):
-    """Return a member's value, or the error that it raises."""
-    try:
-        value = getattr(fits, name)
-        if name in ("predict", "residuals"):
-            by_row = fits.for_key(KEYS) if fits.shape == (4,) else fits
-            return getattr(by_row, name)(*[given, response][: 1 + (name == "residuals")])
-        return None if callable(value) else value
-    except (ValueError, TypeError) as error:
-        return str(error)
+    """Return a member's value for all the fits, for the last, and for some that were saved."""
+    by_row = fits.for_key(KEYS) if fits.shape == (4,) else fits
+    if name not in ("predict", "residuals"):
+        each = fits, fits[-1], pickle.loads(pickle.dumps(fits[::-2]))
+        return [None if callable(value := getattr(own, name)) else value for own in each]
+    count = 1 + (name == "residuals")
+    one_series = response if response.ndim == 1 else response[:, -1]
+    last = getattr(fits[-1], name)(*[given, one_series][:count])
+    return getattr(by_row, name)(*[given, response][:count]), last
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -72,6 +72,8 @@ def test_each_member_is_that_of_the_whole_result(model, mode):
     table = needs._LINE_NEEDS | needs._MODEL_NEEDS
     listed = {*" ".join(table).split(), "a", "b", "intercept_stderr", "aic"}
     for name in listed & {*members_of(type(whole))}:
+        if name.startswith("chi_squared") and "sigma" not in keywords:
+            continue
         some = function(given, response, **keywords, only=name)
         assert_equal(read(some, name, given, response), read(whole, name, given, response), name)
 
@@ -170,6 +172,9 @@ def test_a_stream():
     some = fit("x", "y", by="key", data=chunks(), only="slope")
     assert_equal(some.slope, fit("x", "y", by="key", data=chunks()).slope)
     assert some.for_key(2).slope == some.slope[2]
+    models = fit_multiple(["x"], "y", by="key", data=chunks(), only="predict")
+    wanted = fit_multiple(x[2::4], y[2::4]).predict(X[:, :1])
+    assert models.for_key(2).predict(X[:, :1]) == pytest.approx(wanted, rel=1e-13)
 
 
 @pytest.mark.parametrize("keywords", [{}, {"window": 12}])

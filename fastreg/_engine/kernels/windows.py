@@ -76,7 +76,7 @@ def _reordering(problem: Problem) -> Reordering:
 
 def _wanted(problem: Problem) -> frozenset[str] | None:
     """Return the numbers to store, or None for all. The check for lost digits needs them all."""
-    wanted = numbers_needed(problem.spec.only, problem.terms)
+    wanted = numbers_needed(problem.spec, problem.terms)
     return None if wanted is None or spans_vast_range(problem) else wanted
 
 

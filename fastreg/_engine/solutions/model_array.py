@@ -111,6 +111,11 @@ class ModelArray(FitArray):
         return y_states, x_states
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every number of the states is stored, as it is for a single fit."""
+        return "states" in vars(self) or "directions" in self.numbers
+
+    @property
     def size(self) -> int:
         """The number of rows of `numbers`."""
         if "states" in vars(self):

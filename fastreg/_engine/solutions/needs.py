@@ -4,6 +4,7 @@ A member that is not listed needs them all. `tests/results/test_only.py` holds e
 result to the one that stores everything.
 """
 
+from ..._model.spec import FitSpec
 from ..._model.terms import Terms
 
 # The columns of a `LineArray`.
@@ -33,9 +34,9 @@ _MODEL_NEEDS = {
 }
 
 
-def numbers_needed(only: frozenset[str] | None, terms: Terms) -> frozenset[str] | None:
-    """Return the names of the numbers that these members need, or None if they need them all."""
-    if only is None:
+def numbers_needed(spec: FitSpec, terms: Terms) -> frozenset[str] | None:
+    """Return the names of the numbers that `only` needs, or None if it needs them all."""
+    if (only := spec.only) is None:
         return None
     is_line = terms.kind == "line"
     table = _LINE_NEEDS if is_line else _MODEL_NEEDS
@@ -50,4 +51,6 @@ def numbers_needed(only: frozenset[str] | None, terms: Terms) -> frozenset[str] 
         names.add("slope_lo")
     if names & {"estimates", "slopes"} and not terms.degree:  # Both are derived from these.
         names.add("scaled_estimates")
+    if spec.covariance.kind == "sigma":  # The mean of ln σ is found when a fit is selected.
+        names.add("n")
     return frozenset(names)

@@ -110,10 +110,8 @@ class Formula(NamedTuple):
         others = [*left.others, *right.others]
         factors = formula._evaluate_factors(others, given, lambda: rows.keys, rows.checks)
 
-        count, is_missing = (
-            _row_count(given),
-            _missing_rows([left, right], given, factors, rows.workers),
-        )
+        count = _row_count(given)
+        is_missing = _missing_rows([left, right], given, factors, rows.workers)
         masks = [column.omitted for column in given.values() if column.omitted is not None]
         is_masked = np.any(masks, axis=0) & is_missing
         if rows.nan_policy == "raise" and is_missing is not False:
@@ -275,7 +273,7 @@ class Formula(NamedTuple):
             elif column.clock and term.factor not in times:
                 encoded[name] = {term.factor: Column(term.factor, self._counted(column))}
             else:
-                encoded[name] = as_numbers(term, column)
+                encoded[name] = as_numbers(term, column, is_unused)
         in_order = {names[name]: encoded[name] for name in map(str, side.terms) if name != "1"}
         columns = {
             name: column._replace(name=f"X[{name!r}]", row_labels=None, dims=None)

@@ -62,9 +62,22 @@ def missing_in(column: Column) -> RowFlags:
     return False if is_whole and column.mask is None else missing_rows(column)
 
 
-def as_numbers(term: PlainTerm, column: Column) -> dict[str, Column]:
-    """Return the one column of a numerical term, under its name. Times keep their zone."""
-    return {term.factor: column if column.clock else Column(term.factor, column.values)}
+def as_numbers(term: PlainTerm, column: Column, is_unused: RowFlags) -> dict[str, Column]:
+    """Return the one column of a numerical term, under its name. Times keep their zone.
+
+    As in any other term, an infinite value does no harm in a row that is not used.
+    """
+    values = column.values
+    if values.dtype.kind == "f" and is_unused is not False and np.isinf(values[is_unused]).any():
+        values = np.where(is_unused, 0, values)
+    return {term.factor: column if column.clock else Column(term.factor, values)}
+
+
+def _are_whole(levels: Sequence[Any], column: Column, is_unused: RowFlags) -> bool:
+    """Return whether a column's levels, and its values in unused rows, are all whole numbers."""
+    if column.values.dtype.kind == "f" and is_unused is not False:
+        levels = [*levels, *np.unique(column.values[is_unused & ~missing_rows(column)]).tolist()]
+    return all(isinstance(as_level(level), int) and abs(level) < EXACT_BELOW for level in levels)
 
 
 def as_indicators(
@@ -86,9 +99,10 @@ def as_indicators(
     values, distinct = groups.keys.tolist(), groups.distinct.tolist()
     if column.levels:
         values = [column.levels.values[code] for code in values]
-    elif all(isinstance(as_level(value), int) and abs(value) < EXACT_BELOW for value in values):
+    elif _are_whole(values, column, is_missing):
         values = [*map(int, values)]
-    if max(map(abs, distinct), default=0) >= EXACT_BELOW:  # The core compares codes as floats.
+    # The core compares codes as floats, and `distinct` has 2⁶³ taken off unsigned ones.
+    if codes.dtype.str[1:] == "u8" or max(map(abs, distinct), default=0) >= EXACT_BELOW:
         codes, distinct = groups.codes(), list(range(len(values)))
     code_of = dict(zip(values, distinct, strict=True))
     if fitted is None:

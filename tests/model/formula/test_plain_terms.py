@@ -22,6 +22,8 @@ DATA["year"] = RNG.choice([2021, -5, 2019], N)
 DATA["whole"] = DATA["year"].astype(float)
 DATA["dose"] = RNG.choice([0.5, 1.25, 3], N)
 DATA["vast"] = 2**60 + RNG.integers(0, 3, N)
+DATA["hashed"] = np.uint64(2**63) + RNG.integers(1, 4, N, np.uint64)
+DATA["half"] = np.where(DATA["text"] == "east", 2.5, DATA["year"])
 DATA["day"] = np.datetime64("2024-01-01") + RNG.integers(0, 500, N)
 DATA["key"] = np.arange(N) % 2
 FLAWED = DATA.assign(a=DATA["a"].mask(DATA["text"] == "east"), dose=DATA["dose"].shift())
@@ -35,6 +37,8 @@ FORMULAS = [
     "y ~ C(year) + C(dose) + a",
     "y ~ C(whole) + day",
     "y ~ C(vast) + a",
+    "y ~ C(hashed) + a",
+    "y ~ C(half) + a",
     "np.log(y) ~ text + np.log(a) + b",
     "y ~ text * a + ordered + b",
     "y ~ a:text + ordered",
@@ -55,6 +59,13 @@ def test_the_same_fit(monkeypatch, text, data, keywords):
     for name in ("n", "coef", "coef_stderr"):
         assert_allclose(getattr(plain, name), getattr(general, name), 1e-11)
     assert_allclose(predicted, general.predict(data=new), 1e-12)
+
+
+@pytest.mark.parametrize("name", ["a", "y"])
+def test_an_infinite_value_in_a_row_of_weight_0(name):
+    data = DATA.assign(**{name: DATA[name].mask(DATA.index == 0, np.inf)}, w=np.sign(DATA.index))
+    wanted = fit_formula("y ~ a", DATA[1:]).coef
+    assert_allclose(fit_formula("y ~ a", data, weights="w").coef, wanted, 1e-13)
 
 
 def test_the_plain_terms_are_found():
