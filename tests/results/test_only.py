@@ -18,7 +18,7 @@ X = RNG.uniform(1, 2, (N, 2))
 x = X[:, 0].copy()
 y = X @ [2, 3] + RNG.uniform(0, 1, N)
 KEYS = np.arange(N) % 4
-DAYS = np.datetime64("2024-01-01", "ns") + RNG.integers(1, 10**15, N).cumsum()
+DAYS = np.datetime64("2024-01-01", "ns") + RNG.integers(1, 10**15, N).cumsum().astype("m8[ns]")
 WITH_NAN = np.where(np.arange(N) % 31 == 7, np.nan, y)
 
 # Each has its function, its predictors and its y.
