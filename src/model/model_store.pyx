@@ -34,6 +34,7 @@ cdef class ModelStore:
         self.y_states = self.x_states = None
         self.columns = Models(f.predictors, f.slopes, f.slopes_lo, f.effective, f.estimates,
                               f.y_state_size, f.centres, f.centres_lo, f.directions, f.x_state_size,
+                              f.degree, f.x_scale, f.nodes, f.power_directions, f.power_scales,
                               f.epsilons, <const double*>f.ticks, NULL, 0, False)
 
     def hold_states(self, double[:, ::1] y_states not None, double[:, ::1] x_states not None):

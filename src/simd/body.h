@@ -55,6 +55,8 @@
 
 #include "model_store.h"
 
+#include "lane_polynomial.h"
+
 #include "lane_model.h"
 #include "scatter.h"
 #include "score.h"

@@ -27,7 +27,7 @@ INLINE vec combination(const double *vectors, const double *factors, ptrdiff_t n
 static void factorise_float64(double *matrix, ptrdiff_t pitch, ptrdiff_t size, double *spare)
 {
     /* Lane l of vector k is entry k of row first + l: of L D, and of L without its diagonal. */
-    double *scaled = spare, *lower = spare + size * LANES, lanes[LANES];
+    double *scaled = spare, *lower = spare + size * LANES, lanes[LANES] = {0};
     for (ptrdiff_t first = 0; first < size; first += LANES) {
         const ptrdiff_t stop = first + LANES < size ? first + LANES : size;
         for (ptrdiff_t k = 0; k < stop; k++) {

@@ -366,6 +366,7 @@ typedef struct {
 typedef struct {
     ptrdiff_t predictors, slopes, slopes_lo, effective, estimates, y_state_size;
     ptrdiff_t centres, centres_lo, directions, x_state_size;
+    ptrdiff_t degree, x_scale, nodes, power_directions, power_scales; /* of a polynomial */
     const double *epsilons, *ticks; /* as in its Form; each tick is a (hi, lo) pair */
     fr_stored_entry *entries;
     ptrdiff_t entry_count;
@@ -382,7 +383,8 @@ typedef struct {
 
 /* The fields of a batch's shared interior, FR_MAX_LANES apart. From FR_INTERIOR_SHIFTS on come a
    (hi, lo) pair for each variable's shift, and then one for each sum of products about those
-   shifts, as the lower triangle of the ones and the variables. */
+   shifts, as the lower triangle of the ones and the variables. A polynomial's variables are the
+   powers of x - node. They are not shifted, and the node takes the place of the first shift. */
 enum {
     FR_INTERIOR_N,
     FR_INTERIOR_FAULTS,

@@ -120,6 +120,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Models "fr_models":
         Py_ssize_t predictors, slopes, slopes_lo, effective, estimates, y_state_size
         Py_ssize_t centres, centres_lo, directions, x_state_size
+        Py_ssize_t degree, x_scale, nodes, power_directions, power_scales
         const double* epsilons
         const double* ticks
         StoredEntry* entries

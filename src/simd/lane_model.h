@@ -1,4 +1,4 @@
-/* Solving one multiple regression in each vector lane, for windows.
+/* Solving one multiple or polynomial regression in each vector lane, for windows.
 
    As with lines, the solve bounds its own error. A fit that might miss the promised accuracy, or
    that may have a dependent column, is marked FR_RETRY for a more careful method. */
@@ -19,6 +19,9 @@ typedef struct {
     /* The error of a float64 sum of products, relative to the square root of the product of the two
        sums of squares. */
     vec error;
+    /* A polynomial's predictors are the powers of x - node, and their shifts are 0. */
+    ptrdiff_t degree;
+    pair node;
 } lane_model;
 
 /* Factorises the sums as L D L', and returns the sum of squares of y that the predictors explain.
@@ -104,6 +107,71 @@ INLINE vec lane_x_state(const lane_model *m, const fr_models *to, int has_interc
     return at_origin;
 }
 
+/* Returns the lanes in which a coefficient has 12 digits. `noise` times its variance is the square
+   of its rounding error. */
+INLINE mask has_12_digits(vec value, vec variance, vec noise)
+{
+    return v_at_most(v_mul(v_mul(noise, variance), v_set(1e24)), v_mul(value, value));
+}
+
+/* Writes a multiple regression's coefficients, and returns the lanes in which all have 12 digits.
+   Where a fit `is_perfect`, those that are only rounding are set to 0. */
+INLINE mask lane_estimates(const lane_model *m, const fr_models *to, int has_intercept, vec noise,
+                           vec intercept_variance, mask is_perfect, const ptrdiff_t y,
+                           const int use_dd)
+{
+    const vec zero = v_set(0.0), y_ticks = v_set(to->ticks[2 * (y - 1)]);
+    vec *y_state = m->fit;
+    mask are_large = every_lane();
+    for (ptrdiff_t j = 0; j < y; j++) {
+        pair value = j ? m->inverse[TRIANGLE(y) + j]
+                       : pair_of(has_intercept ? fitted_at_origin(m, y, use_dd) : zero);
+        const vec variance = j ? m->variances[j] : intercept_variance;
+        are_large = m_and(are_large, has_12_digits(value.hi, variance, noise));
+        if (use_dd) {
+            const mask is_noise =
+                m_and(is_perfect, v_at_most(v_mul(value.hi, value.hi), v_mul(noise, variance)));
+            value.hi = v_select(is_noise, zero, value.hi);
+            value.lo = v_select(is_noise, zero, value.lo);
+        }
+        y_state[j ? to->slopes + j - 1 : FR_SCALED] = value.hi;
+        if (j)
+            y_state[to->slopes_lo + j - 1] = use_dd ? value.lo : zero;
+        y_state[to->estimates + j] =
+            v_div(j ? v_mul(value.hi, v_set(to->ticks[2 * (j - 1)])) : value.hi, y_ticks);
+    }
+    return are_large;
+}
+
+/* Does the same for a polynomial, but sets none to 0, and completes its x state. It clears
+   `accurate` in the lanes where the powers may have overflowed or underflowed. */
+INLINE mask lane_powers(const lane_model *m, const fr_models *to, int has_intercept, vec noise,
+                        mask *accurate, const ptrdiff_t y, const int use_dd)
+{
+    const pair *estimates = m->inverse + TRIANGLE(y);
+    vec *y_state = m->fit, *x_state = m->fit + to->y_state_size;
+    mask are_large = every_lane();
+    expand_lane_directions(to, m->node, x_state, m->row);
+    for (ptrdiff_t j = 0; j < y; j++) {
+        m->row[j] = pair_set(0, 0);
+        if (j || has_intercept)
+            set_as(m->row + j, estimates[j], use_dd);
+        if (j) {
+            y_state[to->slopes + j - 1] = m->row[j].hi;
+            y_state[to->slopes_lo + j - 1] = m->row[j].lo;
+        }
+    }
+    m->row[0] = pair_add(m->shifts[y], m->row[0]);
+    expand_lane_estimates(to, m->node, m->row, y_state);
+    for (ptrdiff_t j = !has_intercept; j < y; j++) {
+        const vec variance = variance_of_power(to, x_state, j);
+        are_large = m_and(are_large, has_12_digits(y_state[FR_SCALED + j], variance, noise));
+        *accurate =
+            m_and(*accurate, m_and(is_moderate(m->squares[j], 1e240), is_moderate(variance, 1e90)));
+    }
+    return are_large;
+}
+
 /* Solves the model into m->fit, and returns the lanes in which it is accurate enough. The error
    bounds are those of model/float64_solver.pyx. */
 INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_intercept,
@@ -121,7 +189,7 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
     for (ptrdiff_t j = !has_intercept; j < y; j++) {
         vif_sum = v_fma(m->squares[j], m->variances[j], vif_sum);
         squares = v_fma(v_mul(m->squares[j], estimates[j].hi), estimates[j].hi, squares);
-        if (j) {
+        if (j && !m->degree) {
             const vec size =
                 v_fma(v_mul(m->shifts[j].hi, m->shifts[j].hi), m->squares[0], m->squares[j]);
             const double share = 512 * (double)y * to->epsilons[j - 1] * to->epsilons[j - 1];
@@ -141,32 +209,20 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
     accurate = m_and(m_and(accurate, v_less(rounding, v_set(1.0))),
                      v_at_most(v_mul(vif_sum, error), v_set(1e-11)));
 
-    /* `noise` times a coefficient's variance is the square of its rounding error. */
     const vec noise = v_mul(v_mul(v_mul(vif_sum, squares), error), error);
-    const vec y_ticks = v_set(to->ticks[2 * (y - 1)]);
-    /* A perfect fit's coefficients are as right as any method makes them, once those that are only
-       rounding are set to 0. That is left to `drop_noise` where decay or weights may have made a
-       real term tiny. */
-    const mask is_perfect =
-        m_and(m_and(v_equal(sse, zero), v_at_most(vif_sum, v_set(1000.0))),
-              v_equal(m->squares[0], use_dd && !to->effective ? m->n : v_set(-1.0)));
-    mask are_large = every_lane();
-    for (ptrdiff_t j = 0; j < y; j++) {
-        pair value =
-            j ? estimates[j] : pair_of(has_intercept ? fitted_at_origin(m, y, use_dd) : zero);
-        const vec size = v_mul(value.hi, value.hi);
-        const vec squared_error = v_mul(noise, j ? m->variances[j] : intercept_variance);
-        are_large = m_and(are_large, v_at_most(v_mul(squared_error, v_set(1e24)), size));
-        if (use_dd) {
-            const mask is_noise = m_and(is_perfect, v_at_most(size, squared_error));
-            value.hi = v_select(is_noise, zero, value.hi);
-            value.lo = v_select(is_noise, zero, value.lo);
-        }
-        y_state[j ? to->slopes + j - 1 : FR_SCALED] = value.hi;
-        if (j)
-            y_state[to->slopes_lo + j - 1] = use_dd ? value.lo : zero;
-        y_state[to->estimates + j] =
-            v_div(j ? v_mul(value.hi, v_set(to->ticks[2 * (j - 1)])) : value.hi, y_ticks);
+    mask has_digits;
+    if (m->degree) {
+        accurate = m_and(accurate, v_at_most(vif_sum, v_set(MOST_POLYNOMIAL_VIF)));
+        has_digits = lane_powers(m, to, has_intercept, noise, &accurate, y, use_dd);
+    } else {
+        /* A perfect fit's coefficients are as right as any method makes them, once those that are
+           only rounding are set to 0. That is left to `drop_noise` where decay or weights may have
+           made a real term tiny. */
+        const mask is_perfect =
+            m_and(m_and(v_equal(sse, zero), v_at_most(vif_sum, v_set(1000.0))),
+                  v_equal(m->squares[0], use_dd && !to->effective ? m->n : v_set(-1.0)));
+        has_digits = m_or(is_perfect, lane_estimates(m, to, has_intercept, noise,
+                                                     intercept_variance, is_perfect, y, use_dd));
     }
     const pair mean = has_intercept ? lane_mean(m, y, use_dd)
                                     : pair_of(v_div(m->sums[TRIANGLE(y)].hi, m->squares[0]));
@@ -180,8 +236,10 @@ INLINE mask lane_y_state(const lane_model *m, const fr_models *to, int has_inter
         y_state[to->effective + 1] = m->unit;
     }
     const vec df = v_max(v_sub(m->effective, coefficients), v_set(1.0));
-    const mask is_noisy = v_at_most(v_mul(v_mul(noise, v_set(1e24)), df), sse);
-    return m_and(accurate, m_or(m_or(are_large, is_perfect), is_noisy));
+    /* Without degrees of freedom, there is no standard error to measure the rounding against. */
+    const mask is_noisy = m_and(v_less(coefficients, m->effective),
+                                v_at_most(v_mul(v_mul(noise, v_set(1e24)), df), sse));
+    return m_and(accurate, m_or(has_digits, is_noisy));
 }
 
 /* Does as `solve_lanes` does for models: solves and stores window i of the lanes that are `wanted`.
@@ -195,10 +253,11 @@ INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask want
     vec *y_state = m->fit, *x_state = m->fit + to->y_state_size;
     const mask fine = m_and(shift_is_valid, lane_y_state(m, to, t->rules.has_intercept, y, use_dd));
     mask is_constant = v_equal(m->squares[1], zero);
-    for (ptrdiff_t j = 2; j < y; j++)
+    for (ptrdiff_t j = 2; j < y && !m->degree; j++)
         is_constant = m_or(is_constant, v_equal(m->squares[j], zero));
-    const vec status = lane_status(fine, m_and(shift_is_valid, is_constant), FR_DEPENDENT_COLUMNS,
-                                   m->n, m->faults, &t->rules);
+    const vec status =
+        lane_status(fine, m_and(shift_is_valid, is_constant),
+                    m->degree ? FR_CONSTANT_X : FR_DEPENDENT_COLUMNS, m->n, m->faults, &t->rules);
     const mask is_solved = v_equal(status, zero);
     const mask left = m_and(wanted, v_equal(status, v_set(FR_RETRY)));
     if (m_bits(is_solved) != ALL_LANES)
@@ -209,6 +268,8 @@ INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask want
     y_state[FR_Y_SCALE] = zero;
     for (ptrdiff_t j = 0; j < y; j++)
         x_state[FR_WEIGHT_SCALE + j] = zero;
+    for (ptrdiff_t j = 0; j < y && m->degree; j++)
+        x_state[to->x_scale] = x_state[to->power_scales + j] = zero;
     ptrdiff_t indices[LANES];
     for (int k = 0; k < LANES; k++)
         indices[k] = t->index[k] + i;

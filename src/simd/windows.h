@@ -1,4 +1,4 @@
-/* Windows of any kind, for lines and multiple regressions, with a batch of windows in each lane.
+/* Windows of any kind, for lines and models, with a batch of windows in each lane.
 
    As in roll.h, a window is a suffix of older rows plus a prefix of newer ones, and both are summed
    about a shift that depends only on its own rows. Here each window may start anywhere in the
@@ -37,11 +37,19 @@ INLINE pair staged_value(const fr_staged *rows, ptrdiff_t i, const ptrdiff_t *at
     return value;
 }
 
+/* Returns where the staged values start from which column j is made. */
+INLINE ptrdiff_t staged_column(const fr_staged *rows, const lane_model *m, ptrdiff_t j,
+                               const ptrdiff_t y)
+{
+    return (m->degree ? j == y : j - 1) * rows->pitch;
+}
+
 /* Sets each lane's shifts to its interior's mean. Without an interior, it takes the first usable
    newer row or, if `from_older`, the last usable older one. Returns how many windows come before
    the first that holds the interior or that newer row. */
-INLINE vec choose_shifts(const fr_lane_batches *t, int from_older, pair *shifts, const ptrdiff_t y)
+INLINE vec choose_shifts(const fr_lane_batches *t, int from_older, lane_model *m, const ptrdiff_t y)
 {
+    pair *shifts = m->shifts;
     const double *w = t->rows->w;
     const vec zero = v_set(0.0);
     const mask has_no_interior = v_equal(interior_field(t, FR_INTERIOR_N), zero);
@@ -57,11 +65,14 @@ INLINE vec choose_shifts(const fr_lane_batches *t, int from_older, pair *shifts,
         unusable[k] = (double)skipped;
     }
     for (ptrdiff_t j = 1; j <= y; j++) {
-        const pair row = staged_value(t->rows, (j - 1) * t->rows->pitch, at);
+        const pair row = staged_value(t->rows, staged_column(t->rows, m, j, y), at);
         const pair mean = t->interiors ? interior_pair(t, j - 1) : row;
         shifts[j].hi = t->rules.has_intercept ? v_select(has_no_interior, row.hi, mean.hi) : zero;
         shifts[j].lo = t->rules.has_intercept ? v_select(has_no_interior, row.lo, mean.lo) : zero;
     }
+    m->node = shifts[1];
+    for (ptrdiff_t j = 1; j <= m->degree; j++)
+        shifts[j] = pair_of(zero);
     return t->rules.has_intercept ? v_select(has_no_interior, v_load(unusable), zero) : zero;
 }
 
@@ -75,9 +86,19 @@ INLINE vec add_products(product_scan *scan, const fr_staged *rows, const ptrdiff
     if (rows->faults)
         scan->faults = v_add(scan->faults, v_gather(rows->faults + i, at));
     set_as(scan->subtotal, sum_as(scan->subtotal[0], w, use_dd), use_dd);
+    pair distance = pair_of(zero), power = distance;
     for (ptrdiff_t j = 1; j <= y; j++) {
-        const pair value = staged_value(rows, (j - 1) * rows->pitch + i, at);
-        const pair d = offset(value, m->shifts[j], 1, use_dd), wd = product_as(w, d, use_dd);
+        const ptrdiff_t index = staged_column(rows, m, j, y) + i;
+        /* Powers are formed in double-double, so that each is rounded no more than any column. */
+        if (j == 1 && m->degree) {
+            power = distance = offset(staged_value(rows, index, at), m->node, 1, 1);
+        } else if (j <= m->degree) {
+            power = pair_mul(power, distance);
+            power = renormalised(power.hi, power.lo);
+        }
+        const pair d =
+            j <= m->degree ? power : offset(staged_value(rows, index, at), m->shifts[j], 1, use_dd);
+        const pair wd = product_as(w, d, use_dd);
         pair *sums = scan->subtotal + TRIANGLE(j);
         set_as(m->row + j, d, use_dd);
         set_as(sums, sum_as(sums[0], wd, use_dd), use_dd);
@@ -262,7 +283,7 @@ INLINE int scan_windows(const fr_lane_batches t, const fr_staged rows, ptrdiff_t
 {
     const ptrdiff_t sums = TRIANGLE(y + 1), entry_size = (2 + (1 + use_dd) * sums) * LANES;
     const vec zero = v_set(0.0), one = v_set(1.0);
-    const vec unusable = choose_shifts(&t, from_older, m->shifts, y);
+    const vec unusable = choose_shifts(&t, from_older, m, y);
     vec factors = interior_field(&t, FR_INTERIOR_FACTORS);
     vec squares = interior_field(&t, FR_INTERIOR_SQUARES);
     vec row = zero;
@@ -363,11 +384,10 @@ INLINE int scan_lines(const fr_lane_batches *given, ptrdiff_t count, int from_ol
     return scan_windows(t, rows, count, from_older, scan, &m, 2, 1, use_dd);
 }
 
-/* Runs `scan_windows` for multiple regressions, with their sums in scratch memory. */
-INLINE int scan_models(const fr_lane_batches *t, ptrdiff_t count, int from_older, const ptrdiff_t y,
-                       const int use_dd)
+/* Runs `scan_windows` for models, with their sums in scratch memory. */
+INLINE int scan_models(const fr_lane_batches *t, ptrdiff_t count, int from_older, const int use_dd)
 {
-    const ptrdiff_t sums = TRIANGLE(y + 1);
+    const ptrdiff_t y = t->models->predictors + 1, sums = TRIANGLE(y + 1);
     pair *pairs = (pair *)t->space, *columns = pairs + 4 * sums;
     vec *vectors = (vec *)(columns + 2 * (y + 1));
     const product_scan scan = {pairs, pairs + sums, v_set(0.0), v_set(0.0)};
@@ -378,7 +398,8 @@ INLINE int scan_models(const fr_lane_batches *t, ptrdiff_t count, int from_older
                     .squares = vectors,
                     .reciprocals = vectors + y + 1,
                     .variances = vectors + 2 * (y + 1),
-                    .fit = vectors + 3 * (y + 1)};
+                    .fit = vectors + 3 * (y + 1),
+                    .degree = t->models->degree};
     return scan_windows(*t, *t->rows, count, from_older, scan, &m, y, 0, use_dd);
 }
 
@@ -390,7 +411,7 @@ static int scan_float64(const fr_lane_batches *t)
     if (!t->models)
         return t->rules.decays ? scan_lines(t, t->longest, 0, CLEAN_DECAY, 0)
                                : scan_lines(t, t->longest, 0, CLEAN_WINDOWS, 0);
-    return scan_models(t, t->longest, 0, t->rows->variables, 0);
+    return scan_models(t, t->longest, 0, 0);
 }
 
 /* Solves again, in double-double, the windows up to the last that is marked FR_RETRY. */
@@ -399,7 +420,7 @@ static int scan_dd(const fr_lane_batches *t, int from_older)
     ptrdiff_t count = t->longest;
     while (!any_to_retry(t->results + (count - 1) * LANES, t->pitch))
         count--;
-    return t->models ? scan_models(t, count, from_older, t->rows->variables, 1)
+    return t->models ? scan_models(t, count, from_older, 1)
                      : scan_lines(t, count, from_older, ANY_ROWS, 1);
 }
 

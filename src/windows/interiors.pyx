@@ -6,10 +6,13 @@
 from libc.math cimport INFINITY, NAN, fabs
 from libc.string cimport memcpy, memset
 
-from ..arith.double_double cimport DD, dd, dd_add, dd_mul, two_sum
-from ..arith.moments cimport Marginal, Moments, is_constant, marginals_of, products_of, triangle
+from ..arith.double_double cimport DD, dd, dd_add, dd_less, dd_mul, dd_times, two_sum
+from ..arith.moments cimport (
+    Marginal, Moments, is_constant, marginals_of, mean_of, products_of, set_mean, triangle,
+)
 from ..line.block cimport block_moments
-from ..model.aggregate cimport aggregate, alloc_aggregator
+from ..model.aggregate cimport aggregate, alloc_aggregator, basis_of
+from ..model.basis cimport Basis, has_negligible_node_weight, rebase
 from ..model.decay cimport DecayWeights, age_moments, merge_later_part
 from ..model.layout cimport Form
 from ..model.merging cimport alloc_merger, copy_moments, merge_part
@@ -21,12 +24,15 @@ from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport (
     FR_INTERIOR_FACTORS, FR_INTERIOR_FAULTS, FR_INTERIOR_N, FR_INTERIOR_SHIFTS, FR_INTERIOR_SQUARES,
-    FR_MAX_LANES, Rows, Staged, fr_fault_of, fr_in_safe_range,
+    FR_MAX_LANES, Node, Rows, Staged, fr_fault_of, fr_in_safe_range,
 )
 from .window_bounds cimport MAX_WINDOWS, WindowBatch, WindowCursor, age_between
 
 cdef enum:
     MAX_DD_PRODUCTS = 1 << 15
+
+
+cdef double MIN_SQUARES = 2.0 ** -470  # a smaller sum of squares may underflow in the kernel
 
 
 cdef void alloc_interiors(Interiors* m, Arena* arena, const Form* form, Py_ssize_t max_rows,
@@ -199,6 +205,29 @@ cdef inline void set_pair(double* fields, Py_ssize_t k, DD value) noexcept nogil
     fields[(FR_INTERIOR_SHIFTS + 2 * k + 1) * FR_MAX_LANES] = value.lo
 
 
+cdef bint to_powers(const Interiors* m, Moments* interior, DD* node) noexcept nogil:
+    """Restate a polynomial's moments in powers of x - node, and choose that node near x's mean.
+
+    Return False if the kernel cannot use them.
+    """
+    cdef const Form* form = m.merger.form
+    cdef const Basis* old = basis_of(form, interior)
+    cdef Basis powers
+    cdef Marginal of_x
+    cdef int k
+    set_mean(&of_x, 0, dd_add(dd(old.nodes[0].hi, old.nodes[0].lo), dd_times(
+        mean_of(marginals_of(interior)), 1 / old.nodes[0].scale)))
+    node[0] = shift_for(&of_x, &m.aggregator.reader.views[1], form.has_intercept)
+    powers.exponent, powers.rank = 0, form.degree
+    for k in range(form.degree):
+        powers.nodes[k] = Node(node.hi, node.lo, 1)
+    rebase(interior, old, dd(1, 0), &powers, form.degree)
+    return not (
+        old.exponent or not fr_in_safe_range(fabs(node.hi) + 1)
+        or old.rank == form.degree and has_negligible_node_weight(old, form.degree)
+        or dd_less(old.low, old.high) and products_of(interior, form.degree + 1).hi < MIN_SQUARES)
+
+
 cdef void set_interior(const Interiors* m, const Moments* interior, const DecayWeights* decay,
                        double* fields) noexcept nogil:
     """Write an interior to the first lane of `fields`, in the layout that the kernel expects.
@@ -207,17 +236,22 @@ cdef void set_interior(const Interiors* m, const Moments* interior, const DecayW
     """
     cdef const Form* form = m.merger.form
     cdef Py_ssize_t size = form.predictors + 1, i, j
-    cdef const DD* products = products_of(interior, size)
     cdef const Marginal* marginal
     cdef DD* steps = m.merger.deltas
-    cdef DD shift, total, weight = interior.weight
+    cdef DD shift, total, weight = interior.weight, node = dd(0, 0)
+    if form.degree and interior.n:
+        interior = copy_moments(&m.merger, interior, m.merger.spare)
+        if not to_powers(m, m.merger.spare, &node):
+            weight.hi = NAN
+    cdef const DD* products = products_of(interior, size)
     if interior.weight_exponent or decay.exponent or decay.lift or not fr_in_safe_range(weight.hi):
         weight.hi = NAN
     for i in range(size):
         marginal = &marginals_of(interior)[i]
-        if marginal.exponent or not (
+        # The kernel checks the range of a polynomial's powers itself.
+        if marginal.exponent or i >= form.degree and not (
                 fr_in_safe_range(fabs(marginal.base) + 1)
-                and (2.0 ** -470 < products[triangle(i) + i].hi < 2.0 ** 400
+                and (MIN_SQUARES < products[triangle(i) + i].hi < 2.0 ** 400
                      or is_constant(marginal) and fr_in_safe_range(marginal.base))):
             weight.hi = NAN
     fields[FR_INTERIOR_N * FR_MAX_LANES] = <double>interior.n
@@ -226,11 +260,13 @@ cdef void set_interior(const Interiors* m, const Moments* interior, const DecayW
     fields[FR_INTERIOR_SQUARES * FR_MAX_LANES] = decay.squares.hi
     set_pair(fields, size, weight)
     for i in range(size):
-        marginal = &marginals_of(interior)[i]
-        shift = shift_for(marginal, &m.aggregator.reader.views[i + 1], form.has_intercept)
+        marginal, shift = &marginals_of(interior)[i], dd(0, 0)
+        if i >= form.degree:
+            shift = shift_for(marginal, &m.aggregator.reader.views[2 if form.degree else i + 1],
+                              form.has_intercept)
         steps[i] = dd_add(two_sum(marginal.base - shift.hi, -shift.lo), marginal.rest)
         total = dd_mul(weight, steps[i])
-        set_pair(fields, i, shift)
+        set_pair(fields, i, node if i < form.degree else shift)
         set_pair(fields, size + triangle(i + 1), total)
         for j in range(i + 1):
             set_pair(fields, size + triangle(i + 1) + j + 1,

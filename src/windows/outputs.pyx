@@ -55,7 +55,7 @@ cdef class LineWindowsJob(WindowsJob):
     def __cinit__(self, model, sources, segments, window_spec, min_rows, threads,
                   LineStore store not None):
         store.check_size(self.series * self.rows, True)
-        if self.model.form.predictors > 1 or not self.uses_lanes:
+        if self.model.form.predictors > 1 or self.model.form.degree:
             raise ValueError("this is not a line")
         self.line_store = store
 

@@ -41,6 +41,7 @@ from .window_bounds cimport (
 
 cdef enum:
     MAX_LANE_PREDICTORS = 32
+    MAX_LANE_DEGREE = 8  # higher powers of one distance are too nearly collinear, and may overflow
     TASK_ROWS = 1 << 15
     MIN_TASK_ROWS = 1 << 13  # between two checkpoints
 
@@ -91,7 +92,7 @@ cdef class WindowsJob(ModelsJob):
         self.rules.has_intercept, self.rules.omits_missing = form.has_intercept, form.omits_missing
         self.rules.min_rows = max(min_rows, coefficient_count(form), 2)
         self.rules.decays = form.decays
-        self.uses_lanes = not form.degree and form.predictors <= MAX_LANE_PREDICTORS
+        self.uses_lanes = form.degree <= MAX_LANE_DEGREE and form.predictors <= MAX_LANE_PREDICTORS
 
         if window_spec.times < 0 < window_spec.frame.length:
             longest = min(<size_t>longest, window_spec.frame.length)
@@ -160,7 +161,7 @@ cdef class WindowsJob(ModelsJob):
         cdef Py_ssize_t lanes = simd.lanes, sums = 0, vectors = 0
         if self.uses_lanes:
             sums = triangle(form.predictors + 2)
-            vectors = fr_batch_vectors(form.stored + 1, form.y_state_size + form.x_state_size)
+            vectors = fr_batch_vectors(form.predictors + 1, form.y_state_size + form.x_state_size)
         cdef Py_ssize_t newer = min(lanes * (LANE_LOAD + self.max_windows),
                                     self.positions * self.series_per_task)
         cdef Py_ssize_t older_start = self.max_older + newer + self.max_windows + 1
@@ -175,7 +176,7 @@ cdef class WindowsJob(ModelsJob):
         queue.lanes.space = alloc_doubles(&arena, lanes * vectors)
         queue.lanes.suffixes = alloc_doubles(&arena, (self.max_older + 1) * (2 + 2 * sums) * lanes)
         queue.interior_fields = alloc_doubles(
-            &arena, FR_MAX_LANES * (FR_INTERIOR_SHIFTS + 2 * (form.stored + 1 + sums)))
+            &arena, FR_MAX_LANES * (FR_INTERIOR_SHIFTS + 2 * (form.predictors + 1 + sums)))
         queue.moments_array = <char*>arena_alloc(&arena, (1 + min(2 * lanes, newer)) * size)
         queue.suffixes = <char*>arena_alloc(&arena, (self.max_older + 1) * size)
         queue.interiors.older = <char*>arena_alloc(&arena, self.chunks_per_block * size)

@@ -109,6 +109,17 @@ def test_contract_for_polynomials(path, degree):
             assert_model(fits[end], [x], y, ROWS, end, 6, w, degree=degree)
 
 
+@pytest.mark.parametrize("degree", [0, 2])
+def test_a_model_without_degrees_of_freedom_keeps_its_small_coefficients(path, degree):
+    """An old spike in y dominates the sse, beside which the coefficients would seem negligible."""
+    x, z, y = noisy(60, 0)
+    y[10] = 1e9
+    fits = fit_model([x, z], y, degree, halflife=0.4)
+    for end in range(20, 60, 3):
+        assert fits.n_effective[end] < 3
+        assert_model(fits[end], [x, z], y, ROWS, end, 0.4, degree=degree)
+
+
 def live(x, y, cuts, halflife, on=None, **options):
     total = Accumulator(halflife=halflife, **options)
     for start, stop in pairwise(cuts):

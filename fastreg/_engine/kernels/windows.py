@@ -28,7 +28,6 @@ from ..solutions.needs import numbers_needed
 from ..solutions.reordered import ReorderedLines, Reordering
 
 _COST_OF_A_LINE = 12
-_COST_OF_A_POLYNOMIAL = 200 * _COST_OF_A_LINE
 # Where several series have windows that no row ever leaves, a thread that starts within a series
 # first sums all the rows before its own. More threads than this would spend over a third of their
 # time on that. A single series is shared by checkpoints, which cost nothing like as much.
@@ -57,11 +56,10 @@ def solve_windows(problem: Problem) -> LineArray | ModelArray:
 def _thread_count(problem: Problem, window: Window) -> int:
     """Return how many threads are worth using for these windows."""
     terms = problem.terms
-    cost = _COST_OF_A_POLYNOMIAL if terms.degree else _COST_OF_A_LINE
-    cost *= problem.fits * (terms.degree or len(terms.xs)) ** 2
+    cost = _COST_OF_A_LINE * problem.fits * (terms.degree or len(terms.xs)) ** 2
     threads = pool.thread_count(cost, problem.options.workers)
     keeps_all_rows = window.span is None or window.decays
-    if keeps_all_rows and problem.series > 1 and not (problem.groups or terms.degree):
+    if keeps_all_rows and problem.series > 1 and not problem.groups:
         return min(threads, _MOST_THREADS_PER_SERIES * problem.series)
     return threads
 

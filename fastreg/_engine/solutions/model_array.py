@@ -456,7 +456,10 @@ _DERIVED: dict[str, Callable[[ModelArray], Floats]] = {
     "syy": lambda models: models.by_row("explained") + models.by_row("sse"),
     "directions": ModelArray._directions,
     "slope_directions": ModelArray._slope_directions,
-    "intercept_directions": lambda models: np.zeros((1, models.form.predictors + 1)),
+    **dict.fromkeys(
+        ["intercept_directions", "power_exponents"],
+        lambda models: np.zeros((1, models.form.predictors + 1)),
+    ),
     "mean_loading": ModelArray._mean_loading,
     "effective": lambda models: models.by_row("n"),  # it is stored only if the rows decay
     "scatter": ModelArray._scatter,

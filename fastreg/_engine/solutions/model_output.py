@@ -28,7 +28,7 @@ from .model_array import ModelArray, direction_indexes, state_offsets
 
 _KINDS = {
     **dict.fromkeys(["status", "y_exponent", "weight_exponent"], UNLESS_ZERO),
-    **dict.fromkeys(["exponents", "x_exponent"], UNLESS_ZERO),
+    **dict.fromkeys(["exponents", "x_exponent", "power_exponents"], UNLESS_ZERO),
     **dict.fromkeys(["y_mean_lo", "slopes_lo"], LOW_HALF_OF_Y),
     "pivot_lo": LOW_HALF_OF_X,
     "intercept_directions": INTERCEPT_ROW,

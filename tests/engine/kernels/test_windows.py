@@ -84,7 +84,7 @@ def test_each_line_is_the_fit_of_its_window(path, data, n):
         assert_entry_is_fit(fits[end, end % 2], x[at], y[at], weights=part(w, at), **options)
 
 
-@given(st.data(), st.integers(1, 1000), st.sampled_from([0, 0, 0, 2]))
+@given(st.data(), st.integers(1, 1000), st.sampled_from([0, 0, 0, 2, 3]))
 def test_each_model_is_the_fit_of_its_window(path, data, n, degree):
     (x, y, w, options), rows = data.draw(messy((n, 2))), data.draw(windows(n))
     z = np.random.default_rng(n).normal(size=n)
@@ -146,6 +146,62 @@ def test_a_polynomial_in_time(path, degree):
     for end in (250, 460, 899):
         at = rows_of(end, 350, x)
         assert_keeps_contract(fits[end], exact_model(exact_powers(x[at], degree), y[at]))
+
+
+@pytest.mark.parametrize("name", awkward.CASES)
+def test_contract_for_polynomials(path, name):
+    (x, y), w = awkward.case(name, 700), awkward.weights("uniform", 700)
+    for degree, window, weights in [(2, 30, None), (3, 12, w), (2, 520, None)]:
+        fits = fit_polynomial(x, y, degree, window=window, weights=weights)
+        for end in (window - 1, 699):
+            at = rows_of(end, window)
+            if len(np.unique(x[at])) > degree:
+                true = exact_model(exact_powers(x[at], degree), y[at], part(weights, at))
+                assert_keeps_contract(fits[end], true)
+            else:
+                assert fits.status[end] in (Status.CONSTANT_X, Status.DEPENDENT_COLUMNS)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("window", [40, 450, "expanding"])
+@pytest.mark.parametrize("degree", [1, 2, 4, 8, 9])
+def test_polynomials_predict_as_single_fits_do(path, degree, window, intercept):
+    """The lanes take degrees up to 8, in another basis than that of a single fit."""
+    rng = np.random.default_rng(degree)
+    x = rng.uniform(-1, 2, 1000) + 1e6 * intercept
+    y = np.sin(x) + 0.01 * rng.normal(size=1000)
+    fits = fit_polynomial(x, y, degree, window=window, intercept=intercept)
+    for end in (480, 499, 999):
+        at = rows_of(end, window)
+        alone = fit_polynomial(x[at], y[at], degree, intercept=intercept)
+        assert_entry_is_a_single_fit(
+            fits[end], [x[at]], y[at], None, degree=degree, intercept=intercept
+        )
+        assert fits[end].residuals(x[at], y[at]) == approx(alone.residuals(x[at], y[at]), abs=1e-11)
+        for measure in ("leverage", "cooks_distance"):
+            got, wanted = (getattr(f.influence(x[at], y[at]), measure) for f in (fits[end], alone))
+            assert got == approx(wanted, rel=1e-7, abs=1e-12)
+
+
+@pytest.mark.parametrize("per", ["second", "day"])
+def test_polynomials_of_dates_count_in_their_unit(path, per):
+    days = np.datetime64("2024-01-01", "ns") + np.arange(600) * np.timedelta64(25, "h")
+    y = factors(600)[1].cumsum()
+    for window in (25, 500):
+        last = fit_polynomial(days, y, 3, window=window, per=per)[-1]
+        assert_entry_is_a_single_fit(last, [days[-window:]], y[-window:], None, degree=3, per=per)
+
+
+@pytest.mark.parametrize("window", [10, 450])
+def test_polynomials_that_are_exact_or_have_too_few_values_of_x(path, window):
+    x = np.r_[np.full(500, 0.3), np.arange(500) % 2, np.arange(1000.0)]
+    y = np.r_[x[:1500] ** 2 + 1, np.full(500, 0.7)]
+    fits = fit_polynomial(x, y, 2, window=window)
+    assert fits.status[[499, 999]].tolist() == [Status.CONSTANT_X, Status.DEPENDENT_COLUMNS]
+    assert np.isnan(fits.coef_stderr[[499, 999]]).all()
+    assert (fits.intercept[1499], fits.coef[1499, 1], fits.sse[1499]) == (1, 1, 0)
+    assert abs(fits.coef[1499, 0]) < 1e-28 * x[1499]  # the rounding of double-double
+    assert (fits.intercept[1999], *fits.coef[1999], fits.sse[1999]) == (0.7, 0, 0, 0)
 
 
 def test_a_curve():

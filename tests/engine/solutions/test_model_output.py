@@ -8,7 +8,7 @@ import pytest
 from oracle import exact_model, model_digits
 from sandwich import exact_errors, fractions
 
-from fastreg import fit_multiple
+from fastreg import fit_multiple, fit_polynomial
 
 ROWS = 40
 
@@ -34,6 +34,13 @@ def test_the_bytes_of_a_model(mode, width):
     numbers = (fits[ROWS:] if mode == "window" else fits)._solution.numbers
     stored = sum(own[0].nbytes for own in numbers.values() if own.any())
     assert stored <= 4 * width**2 + 20 * width + 56
+
+
+@pytest.mark.parametrize("degree", [2, 4])
+def test_the_bytes_of_a_polynomial(degree):
+    x, y = np.random.default_rng(degree).normal(3, 1, (2, 100 * ROWS))
+    numbers = fit_polynomial(x, y, degree, by=np.arange(len(x)) // ROWS)._solution.numbers
+    assert sum(own[0].nbytes for own in numbers.values()) == 8 * degree**2 + 72 * degree + 64
 
 
 @pytest.mark.parametrize("intercept", [True, False])
