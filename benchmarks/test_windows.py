@@ -49,7 +49,7 @@ def test_decay(race, xy):
 
 @pytest.mark.parametrize("model", ["line", "3 predictors", "parabola"])
 def test_time_against_the_window_and_the_rows(report, model):
-    n = {"line": 5_000_000, "3 predictors": 1_000_000, "parabola": 200_000}[model]
+    n = 5_000_000 if model == "line" else 1_000_000
     x, on = np.random.default_rng(0).standard_normal((n, 3)), np.arange(n)
     y, first = x @ [1, -2, 1.5] + np.random.default_rng(1).standard_normal(n), x[:, 0].copy()
 
