@@ -166,15 +166,16 @@ def transform_column(
 def transform_sigma(function: Function, y: Column, sigma: Column) -> Column:
     """Return the known errors of y after its transform f, to first order: sigma × |f'(y)|."""
     values, errors = as_floats(y, y.name), as_floats(sigma, sigma.name)
-    if function is np.log:
-        rate = 1 / values
-    else:
-        # The step is well within sigma, over which the transform must be nearly straight anyway.
-        step = np.clip(errors / 1000, 1e-9 * abs(values), _STEP * abs(values))
-        low, high = (values + side * np.where(step > 0, step, errors / 1000) for side in (-1, 1))
-        rate = (apply_transform(function, high) - apply_transform(function, low)) / (high - low)
     # Where y or sigma is itself invalid, sigma is left as it is, so that the fit reports that.
+    if function is np.log:
+        relative = np.asarray(errors / values)
+        np.copyto(relative, errors, where=~((values > 0) & (values < np.inf) & (errors > 0)))
+        return sigma.with_values(relative)
     is_valid = np.isfinite(apply_transform(function, values + 0 * errors)) & (errors > 0)
+    # The step is well within sigma, over which the transform must be nearly straight anyway.
+    step = np.clip(errors / 1000, 1e-9 * abs(values), _STEP * abs(values))
+    low, high = (values + side * np.where(step > 0, step, errors / 1000) for side in (-1, 1))
+    rate = (apply_transform(function, high) - apply_transform(function, low)) / (high - low)
     lacks_slope = is_valid & ((rate == 0) | ~np.isfinite(rate))
     if lacks_slope.any():
         at = np.broadcast_to(values, lacks_slope.shape)[lacks_slope][0]
