@@ -164,6 +164,18 @@ def robust_errors_by_group(cov, count):
     return lambda: call(cov=cov).slope_stderr, "the plain fit", lambda: call().slope_stderr, 3
 
 
+@case(1000, 100_000)
+def clustered_errors_by_group(count):
+    by = keys(count)
+    call, cluster = partial(fit, *line(), by=by), np.arange(len(by)) % 50
+    return (
+        lambda: call(cluster=cluster).slope_stderr,
+        "the plain fit",
+        lambda: call().slope_stderr,
+        3,
+    )
+
+
 @case("HC1", "HAC")
 def robust_errors_with_missing_values(cov):
     x, y = cube()

@@ -407,6 +407,7 @@ class ModelForm:
         omits_missing: bool,
         keeps_ranges: bool,
         decays: bool,
+        will_be_scored: bool,
     ) -> None: ...
     @property
     def predictors(self) -> int: ...
@@ -652,6 +653,18 @@ class AxisMeatJob(Job):
 
 class GroupMeatJob(GroupScanJob):
     """Adds each row's scores to the sums of its group's line, without sorting the rows."""
+
+class GroupClusterMeatJob(Job):
+    """Scores each group's line, with its rows clustered by one key."""
+
+    def __init__(
+        self,
+        sources: list[Source | None],
+        segments: Segments,
+        indexer: KeyIndexer,
+        errors: LineErrors,
+        counts: Integers,
+    ) -> None: ...
 
 def as_array(values: Any) -> Any:
     """Return a list or a tuple of floats and ints as an array, and anything else unchanged."""

@@ -49,7 +49,7 @@ PARTS = """
     windows.window_bounds windows.interiors windows.checkpoints windows.windows_job
     windows.outputs
     scores.scoring scores.meat scores.clusters scores.line_scores scores.line_meat
-    scores.sandwich scores.p_values
+    scores.line_clusters scores.sandwich scores.p_values
 """.split()
 
 OK, TOO_FEW_ROWS, CONSTANT_X = FR_OK, FR_TOO_FEW_ROWS, FR_CONSTANT_X

@@ -12,7 +12,7 @@ from . import planner
 from .aggregate import Aggregate
 from .covariance.known_errors import known_errors, sum_log_sigmas
 from .covariance.sandwich import error_table
-from .covariance.scores import Scorer
+from .covariance.scores import Scorer, joined_label
 from .fixed_effects import FixedEffects, accumulate_within
 from .lost_digits import check_against_rows, least_size
 from .moments import Fits
@@ -134,32 +134,32 @@ def _robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> Error
 def _robust_errors_of_many(problem: Problem, fits: Fits) -> ErrorArray:
     """Return the robust errors of many fits in memory, whose moments were not kept."""
     if isinstance(fits, LineArray) and planner.LINE_ERRORS.is_usable_for(problem):
-        (table, failed), label = planner.LINE_ERRORS.run(problem, fits), ""
+        table, failed = planner.LINE_ERRORS.run(problem, fits)
         if len(failed) == problem.fits:
-            table, _ = _score_as_models(problem, fits)
+            table = _score_as_models(problem, fits)
         elif len(failed):
-            table.replace_rows(failed, _score_as_models(problem.with_fits(failed), fits)[0])
+            table.replace_rows(failed, _score_as_models(problem.with_fits(failed), fits))
     else:
-        table, label = _score_as_models(problem, fits)
-    kind = problem.spec.covariance.kind
+        table = _score_as_models(problem, fits)
+    kind, label = problem.spec.covariance.kind, joined_label(problem.cluster_labels)
     return ErrorArray(kind, label, table, problem.fit_indexes(), problem.layout)
 
 
-def _score_as_models(problem: Problem, fits: Fits) -> tuple[ErrorTable, str]:
-    """Return the errors of many fits by the general pass, and the label of any clusters.
+def _score_as_models(problem: Problem, fits: Fits) -> ErrorTable:
+    """Return the errors of many fits by the general pass.
 
     Lines are first fitted again as models, to get every digit of their means.
     """
 
-    def errors_of(models: Fits) -> tuple[ErrorTable, str]:
+    def errors_of(models: Fits) -> ErrorTable:
         assert isinstance(models, ModelArray)
         scorer = Scorer(models, problem.terms, problem.spec.covariance)
-        return error_table(scorer, MemorySource(problem))
+        return error_table(scorer, MemorySource(problem))[0]
 
     if problem.groups:
         problem.segments()  # The rows are sorted once, for the solve and for the scores.
     general = problem.as_model()
-    table, label = errors_of(fits if general is problem else planner.solve_many(general))
+    table = errors_of(fits if general is problem else planner.solve_many(general))
     if len(small := np.flatnonzero((table.inflation < _LEAST_INFLATION).any(axis=1))):
-        table.replace_rows(small, errors_of(planner.solve_from_moments(general))[0].take(small))
-    return table, label
+        table.replace_rows(small, errors_of(planner.solve_from_moments(general)).take(small))
+    return table

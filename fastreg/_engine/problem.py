@@ -150,7 +150,8 @@ class Problem:
 
     def form(self, decays: bool = False) -> ModelForm:
         """Return the core's description of the model."""
-        return form_of(self.terms, self.options.intercept, self.options.omits, False, decays)
+        options, is_robust = self.options, self.spec.covariance.is_robust
+        return form_of(self.terms, options.intercept, options.omits, False, decays, is_robust)
 
     def segments(self) -> Segments:
         """Return the rows of each group, or all the rows as one segment if there are no groups."""
@@ -168,6 +169,11 @@ class Problem:
         """The clusters within each group, by each cluster key."""
         by = self.keys.get("by", ())
         return [factorize([*by, key], self.options.workers) for key in self.keys["cluster"]]
+
+    @property
+    def cluster_labels(self) -> list[str | None]:
+        """The name of each cluster key, or None for one that has no name."""
+        return [key.column.label for key in self.keys.get("cluster", ())]
 
     @cached_property
     def cells(self) -> Groups:

@@ -54,7 +54,8 @@ cdef bint meets_accuracy_target(const Form* form, const double* y_state, const d
                                 double projection_error, double sse_error) noexcept nogil:
     """Return whether the sse has 10 correct digits and the estimates 12.
 
-    An estimate that is smaller than its standard error needs only 12 digits of that error.
+    An estimate that is smaller than its standard error needs only 12 digits of that error. A model
+    that will be scored must have those for every estimate, since its residuals rest on them.
     `projection_error` bounds the error of y's projection on any one orthonormal direction.
     """
     cdef double squared_error = (projection_error * 1e12) ** 2, variance
@@ -65,6 +66,8 @@ cdef bint meets_accuracy_target(const Form* form, const double* y_state, const d
         return False
     if squared_error * (y_state[ROWS_USED] - coefficient_count(form)) <= y_state[RESIDUAL]:
         return True
+    if form.will_be_scored:
+        return False
     for k in range(not form.has_intercept, form.predictors + 1):
         variance = 0
         for j in range(k, form.predictors + 1):

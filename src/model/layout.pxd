@@ -27,6 +27,7 @@ cdef struct Form:
     Py_ssize_t stored  # the columns that are read for them: as many, or one for a polynomial
     int degree  # 0 unless it is a polynomial
     bint has_intercept, omits_missing, keeps_ranges, decays
+    bint will_be_scored  # robust errors will be found from its residuals
     const double* epsilons  # the relative rounding of each stored column, as it was given
     const DD* ticks  # the ticks per reported unit, of each stored column and of y
 

@@ -34,7 +34,8 @@ cdef class LineErrors:
 
     cdef Py_ssize_t span_of(self, Py_ssize_t fit) noexcept nogil
     cdef int64_t start_line(self, Py_ssize_t fit, LineMeat* sums, MovingSums* moving) noexcept nogil
-    cdef void finish_line(self, Py_ssize_t fit, LineMeat* sums, MovingSums* moving) noexcept nogil
+    cdef void finish_line(self, Py_ssize_t fit, LineMeat* sums, MovingSums* moving,
+                          double cluster_weight=*) noexcept nogil
 
 
 cdef inline void add_scores(LineMeat* sums, MovingSums* moving, double mean,

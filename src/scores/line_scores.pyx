@@ -1,8 +1,9 @@
 # Robust errors of many lines, from their stored float64 numbers.
 #
 # This is quicker than the general pass in meat.pyx, which needs every digit of each line. It serves
-# White's estimators, and Newey and West's. A line whose errors might miss the promised accuracy is
-# marked, and left to the general pass. line_meat.pyx has the jobs that read the rows.
+# White's estimators, Newey and West's, and one-way clusters within groups. A line whose errors
+# might miss the promised accuracy is marked, and left to the general pass. line_meat.pyx and
+# line_clusters.pyx have the jobs that read the rows.
 cimport cython
 from libc.math cimport NAN, fabs, sqrt
 from libc.stdint cimport int64_t
@@ -70,8 +71,13 @@ cdef class LineErrors:
             moving.span = self.span_of(fit)
         return -1 if line.status else line.n
 
-    cdef void finish_line(self, Py_ssize_t fit, LineMeat* sums, MovingSums* moving) noexcept nogil:
-        """Scale a line's sums into its results, and mark it if they may be wrong."""
+    cdef void finish_line(self, Py_ssize_t fit, LineMeat* sums, MovingSums* moving,
+                          double cluster_weight=0) noexcept nogil:
+        """Scale a line's sums into its results, and mark it if they may be wrong.
+
+        `cluster_weight` is that of its heaviest cluster. The rounding of the means shifts all the
+        residuals alike, so in a cluster's sum it grows with that weight.
+        """
         cdef Py_ssize_t span = self.span_of(fit)
         cdef SolvedLine line
         if moving != NULL:
@@ -86,6 +92,9 @@ cdef class LineErrors:
         cdef double meat_cross = scale * sums.cross * line.has_intercept / spread
         cdef double meat_slope = scale * sums.of_slope / (spread * spread)
         cdef double size = fabs(sums.y) + fabs(sums.slope) * (fabs(sums.x) + spread)
+        # A row of high leverage can take nearly all of the effect of the slope's rounding.
+        cdef double rounded_squares = max(size * size * max(line.weight / line.n, cluster_weight),
+                                          sums.slope * sums.slope * line.sxx.hi)
         cdef double intercept_ratio = 1
         if line.has_intercept:
             intercept_ratio = (meat_mean + origin_z * (2 * meat_cross + origin_z * meat_slope)) / (
@@ -100,7 +109,7 @@ cdef class LineErrors:
                 intercept_ratio * MAX_CANCELLATION >= (meat_mean + meat_slope) * line.has_intercept
                 and fabs(origin_z) <= MAX_CANCELLATION and meat_slope >= 0 and df > 0
                 and span <= line.n <= MAX_ROWS and least * MAX_CANCELLATION >= 1
-                and size * size * line.weight <= MAX_CANCELLATION ** 2 * variance * line.n * least):
+                and rounded_squares <= MAX_CANCELLATION ** 2 * variance * least):
             self.has_failed[fit] = True
         self.meat[fit, 0, 0], self.meat[fit, 1, 1] = meat_mean, meat_slope
         self.meat[fit, 0, 1] = self.meat[fit, 1, 0] = meat_cross

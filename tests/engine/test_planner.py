@@ -154,6 +154,7 @@ OTHER_KERNELS = {
     "line_errors": [
         lambda: fit(x, WITH_NAN + X[:, 1], by=KEYS, cov="HC3", weights=W, nan_policy="omit"),
         lambda: fit(x, X[:, 2], by=KEYS, cov="HAC"),
+        lambda: fit(x, X[:, 2], by=KEYS, cluster=np.arange(N) % 7, weights=W),
         lambda: fit(x, Y - Y[0], axis=0, cov="HC1"),
         lambda: fit(x, Y - Y[0], axis=0, cov="HAC", lags=3, intercept=False),
     ],

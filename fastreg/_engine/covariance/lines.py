@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base import pool
-from ..._core import AxisMeatJob, GroupMeatJob, LineErrors
+from ..._core import AxisMeatJob, GroupClusterMeatJob, GroupMeatJob, LineErrors
+from ..._data.factorize import factorize
 from ..problem import Problem
 from ..solutions.error_array import ErrorTable
 from ..solutions.line_array import LineArray
@@ -16,12 +17,17 @@ _BYTES_PER_GROUP = 64  # of the sums that each row is added to
 
 
 def suits_line_errors(problem: Problem) -> bool:
-    """Return whether these are many lines, with White's errors or with HAC of few lags."""
+    """Return whether these are many lines whose kind of error the kernel can give.
+
+    It gives White's errors, HAC of few lags and, for groups, errors that are clustered by one key.
+    """
     covariance, terms = problem.spec.covariance, problem.terms
-    if terms.kind != "line" or not problem.fits or covariance.kind == "cluster":
+    if terms.kind != "line" or not problem.fits:
         return False
     if problem.groups and problem.observed.y.values.ndim > 1:
         return False
+    if covariance.kind == "cluster":
+        return problem.groups is not None and len(problem.keys["cluster"]) == 1
     if covariance.kind != "HAC":
         return True
     if (
@@ -39,11 +45,18 @@ def line_errors(problem: Problem, lines: LineArray) -> tuple[ErrorTable, NDArray
     """
     covariance, groups, (lines, _) = problem.spec.covariance, problem.groups, lines.flattened()
     lags = lags_for(covariance.lags, lines.n) if covariance.kind == "HAC" else None
-    power, is_corrected = LEVERAGE_POWERS.get(covariance.kind, 0), covariance.kind in ("HC1", "HAC")
+    power = LEVERAGE_POWERS.get(covariance.kind, 0)
+    is_corrected = covariance.kind in ("HC1", "HAC", "cluster")
+    counts = np.zeros(problem.fits, np.int64) if lags is None else lags
     errors = LineErrors(
         lines.store(), power, is_corrected, None if lags is None else lags.clip(0, _MOST_LAGS)
     )
-    if groups:
+    if covariance.kind == "cluster":
+        clusters = factorize(problem.keys["cluster"], problem.options.workers).indexer()
+        sources, segments = problem.observed.sources(), problem.segments()
+        job = GroupClusterMeatJob(sources, segments, clusters, errors, counts)
+        pool.run(job, problem.options.workers)
+    elif groups:
         chunks = groups.chunk_count(_BYTES_PER_GROUP) if lags is None else 1
         arguments = groups.job_arguments(problem.observed.sources(), chunks)
         pool.run(GroupMeatJob(*arguments, errors), groups.threads)
@@ -52,5 +65,4 @@ def line_errors(problem: Problem, lines: LineArray) -> tuple[ErrorTable, NDArray
     meat, inflation, failed = errors.result()
     if lags is not None and lags.max() > _MOST_LAGS:
         failed = np.union1d(failed, np.flatnonzero(lags > _MOST_LAGS))
-    counts = np.zeros(problem.fits, np.int64) if lags is None else lags
     return ErrorTable(meat, inflation, counts, np.zeros(problem.fits, np.int8)), failed

@@ -26,7 +26,7 @@ from ..solutions.error_array import ErrorTable, warn_of_negative
 from ..source import RowSource
 from .date_order import date_variables, out_of_order
 from .estimators import LEVERAGE_POWERS, statuses
-from .scores import ROWS_CHANGED, Scorer, Scores
+from .scores import ROWS_CHANGED, Scorer, Scores, joined_label
 
 
 def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
@@ -62,7 +62,7 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
         status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
         if is_single:
             _warn(scorer, is_zero[0], is_negative[0])
-    return ErrorTable(meat, inflation, counts, status), scores.label
+    return ErrorTable(meat, inflation, counts, status), joined_label(scores.labels)
 
 
 def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:

@@ -77,11 +77,6 @@ class Scores(NamedTuple):
     dates: DateOrder | None = None  # for HAC, unless they are known to be in order
 
     @property
-    def label(self) -> str:
-        """The names of the cluster keys, or nothing unless all have names."""
-        return " and ".join(map(str, self.labels)) if all(self.labels) else ""
-
-    @property
     def clusters(self) -> dict[str | None, NDArray[Any]]:
         """The values of each cluster key that occur, under its name."""
         ways = self.sums.ways if isinstance(self.sums, Clustered) else ()
@@ -95,6 +90,11 @@ class Scores(NamedTuple):
             dates = self.dates.merged(later.dates)
         sums = self.sums.merged(later.sums)  # type: ignore[arg-type]
         return Scores(self.residuals.merged(later.residuals), sums, self.labels, dates)
+
+
+def joined_label(labels: Sequence[str | None]) -> str:
+    """Return the names of the cluster keys as one label, or nothing unless all have names."""
+    return " and ".join(map(str, labels)) if all(labels) else ""
 
 
 # The first arguments of every job that sums scores.
@@ -242,8 +242,7 @@ class Scorer(NamedTuple):
         if is_sorted and len(ways) > 1:
             products = _total(cell_products)[None]
             totals = totals if ways[0] is problem.clusters[0] else totals[::-1]
-        labels = [key.column.label for key in problem.keys["cluster"]]
-        return Scores(residuals, Clustered(totals, products), labels)
+        return Scores(residuals, Clustered(totals, products), problem.cluster_labels)
 
 
 def _suits_sorted_clusters(problem: Problem) -> bool:

@@ -34,12 +34,20 @@ def form_of(
     omits: bool = False,
     is_single: bool = False,
     decays: bool = False,
+    will_be_scored: bool = False,
 ) -> ModelForm:
     """Return the core's description of a model. Only a single fit keeps its predictors' ranges."""
     ticks = [v.clock.ticks_per(terms.per) if v.clock else _NO_CLOCK for v in (*terms.xs, terms.y)]
     epsilons = tuple(terms.epsilons) or (0.0,) * len(terms.xs)
     return _cached_form(
-        epsilons, tuple(ticks), terms.degree, has_intercept, omits, is_single, decays
+        epsilons,
+        tuple(ticks),
+        terms.degree,
+        has_intercept,
+        omits,
+        is_single,
+        decays,
+        will_be_scored,
     )
 
 

@@ -114,6 +114,48 @@ def test_the_quicker_way_for_lines_along_an_axis(path, monkeypatch, order, keywo
             assert getattr(found, name) == approx(getattr(general, name), 1e-11, 0, True)
 
 
+@pytest.mark.parametrize("arrange", [np.asarray, np.sort])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_quicker_way_for_clustered_lines_by_group(monkeypatch, arrange, intercept):
+    rng, n = np.random.default_rng(3), 90_000
+    (x, y), weights = rng.standard_normal((2, n)), rng.integers(0, 4, n)
+    by = arrange(np.minimum(rng.integers(0, 400, n), 300))  # The last group spans several tasks.
+    clusters = np.ma.masked_equal(rng.integers(0, 60, n), 7)
+    y[::13], y[by == 5] = np.nan, np.nan
+    keywords = {"weights": weights, "cluster": clusters, "intercept": intercept}
+
+    def fits(workers=None):
+        return fit(x, y, by=by, nan_policy="omit", workers=workers, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "Scorer", None)
+        quick, alone = fits(), fits(workers=1)
+    with planner.disabled("line_errors"):
+        general = fits()
+    rows = (by == 9) & ~np.isnan(y) & ~clusters.mask & (weights > 0)
+    assert_right(quick[9], "line", x, y, keywords | {"cluster": clusters.data}, rows)
+    for name in ("slope_stderr", "intercept_stderr", "p_value", "n_clusters", "status"):
+        assert getattr(quick, name) == approx(getattr(general, name), 1e-11, 0, True)
+        np.testing.assert_array_equal(getattr(quick, name), getattr(alone, name))
+
+
+@pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster"])
+@pytest.mark.parametrize("call", [fit, fit_multiple])
+@pytest.mark.parametrize("noise", [1e-2, 1e-3])
+def test_many_close_fits_with_a_row_of_high_leverage(call, kind, noise):
+    rng, n, count = np.random.default_rng(4), 600, 8
+    x = np.r_[1e4, rng.standard_normal(n - 1)]
+    ys = np.outer(x, rng.standard_normal(count)) + noise * rng.standard_normal((n, count))
+    keywords = {"cluster": rng.integers(0, 9, n)} if kind == "cluster" else KINDS[kind]
+    along_axis = call(x, ys, axis=0, **keywords)
+    rows, by = np.divmod(np.arange(n * count), count)
+    by_group = call(x[rows], ys.ravel(), by=by, **of_rows(keywords, rows))
+    for k in range(count):
+        true = exact_errors([x], ys[:, k], **keywords)
+        assert_errors(along_axis[k], true)
+        assert_errors(by_group[k], true)
+
+
 @each_kind
 @pytest.mark.parametrize(
     ("x", "z", "y"),
