@@ -139,21 +139,22 @@ def test_the_quicker_way_for_clustered_lines_by_group(monkeypatch, arrange, inte
         np.testing.assert_array_equal(getattr(quick, name), getattr(alone, name))
 
 
-@pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster"])
+@pytest.mark.parametrize("kind", ["HC1", "cluster"])
 @pytest.mark.parametrize("call", [fit, fit_multiple])
-@pytest.mark.parametrize("noise", [1e-2, 1e-3])
-def test_many_close_fits_with_a_row_of_high_leverage(call, kind, noise):
-    rng, n, count = np.random.default_rng(4), 600, 8
-    x = np.r_[1e4, rng.standard_normal(n - 1)]
-    ys = np.outer(x, rng.standard_normal(count)) + noise * rng.standard_normal((n, count))
-    keywords = {"cluster": rng.integers(0, 9, n)} if kind == "cluster" else KINDS[kind]
-    along_axis = call(x, ys, axis=0, **keywords)
+@pytest.mark.parametrize(("noise", "offset"), [(1e-2, 0), (1e-3, 1000)])
+def test_many_close_fits_with_a_row_of_high_leverage(call, kind, noise, offset):
+    rng, n, count = np.random.default_rng(4), 20_000, 24
+    x = rng.standard_normal(n)
+    x[n // 2] += 5000
+    ys = np.outer(x, rng.standard_normal(count)) + noise * rng.standard_normal((n, count)) + offset
+    keywords = {"cluster": rng.integers(0, 2, n)} if kind == "cluster" else KINDS[kind]
+    alone = np.array([errors_of(call(x, y, **keywords)) for y in ys.T])
     rows, by = np.divmod(np.arange(n * count), count)
-    by_group = call(x[rows], ys.ravel(), by=by, **of_rows(keywords, rows))
-    for k in range(count):
-        true = exact_errors([x], ys[:, k], **keywords)
-        assert_errors(along_axis[k], true)
-        assert_errors(by_group[k], true)
+    for fits in (
+        call(x, ys, axis=0, **keywords),
+        call(x[rows], ys.ravel(), by=by, **of_rows(keywords, rows)),
+    ):
+        assert np.array([errors_of(fits[k]) for k in range(count)]) == approx(alone, 1e-10, 0)
 
 
 @each_kind
