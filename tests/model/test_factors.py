@@ -183,7 +183,8 @@ def test_indicators_are_not_expanded(path):
 
     # A thread's scratch is as wide as the vector path, but nothing grows with the rows.
     assert peak(500_000, 1 if path == "avx512" else 2) < 2_000_000
-    assert peak(500_000, 2) - peak(300_000, 2) < 50_000
+    # A second thread takes its scratch only if it wakes in time, so growth is measured with one.
+    assert peak(500_000, 1) - peak(300_000, 1) < 50_000
 
 
 @pytest.mark.parametrize(
