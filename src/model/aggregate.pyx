@@ -226,6 +226,23 @@ cdef void centre_products(Aggregator* agg) noexcept nogil:
                                                dd_times(dd_add(sxy, sxe), provisional[i]))
 
 
+cdef bint provisional_is_close(const Aggregator* agg, double vif) noexcept nogil:
+    """Return whether the provisional fit was close enough to the final one for float64 sums.
+
+    The sse loses the digits by which y's summed squares exceed it. The rounding of the sums reaches
+    the estimates in proportion to the variance inflation factor, times the square root of the sum
+    of squares that the provisional fit left to explain.
+    """
+    cdef Py_ssize_t y = agg.form.predictors
+    cdef double squares = sum_at(agg, y + 1, y + 1).hi, total = sum_at(agg, y + 1, 0).hi
+    cdef double sse = ldl_diagonal(&agg.ldl, y)
+    cdef double syy = products_of(agg.moments, y + 1)[triangle(y) + y].hi
+    cdef double unexplained = squares - total * (total / sum_at(agg, 0, 0).hi) - sse
+    # The last term allows for the rounding of the provisional slopes, which no pass can remove.
+    return (squares <= 16 * sse + NEGLIGIBLE * syy
+            and vif * vif * unexplained <= min(y / 8.0, 4.0) * sse + 1e-24 * syy)
+
+
 cdef bint improve_plan(Aggregator* agg) noexcept nogil:
     """Set better shifts, provisional slopes and precision.
 
@@ -237,6 +254,7 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
     cdef const Marginal* marginals = marginals_of(agg.moments)
     cdef bint accurate = True, is_sloped = False
     cdef DD shift, dy = dd(0, 0)
+    cdef double vif
     for j in range(y + 1):
         accurate &= sum_at(agg, j + 1, j + 1).hi <= 4 * products[triangle(j) + j].hi
     fill(plan.provisional, y + 2, 0)
@@ -246,9 +264,9 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
         agg.ldl.keeps_predictors = was_only_y
         factorise(&agg.ldl, agg.moments, True, NULL, agg.job)
         drop_noise(&agg.ldl, NULL)
-        plan.use_dd = not (agg.ldl.is_float64 or max_vif(&agg.ldl) <= MAX_FLOAT64_VIF)
-        accurate = (not plan.use_dd and sum_at(agg, y + 1, y + 1).hi
-                    <= (16 * ldl_diagonal(&agg.ldl, y) + NEGLIGIBLE * products[triangle(y) + y].hi))
+        vif = max_vif(&agg.ldl)
+        plan.use_dd = not (agg.ldl.is_float64 or vif <= MAX_FLOAT64_VIF)
+        accurate = not plan.use_dd and provisional_is_close(agg, vif)
         if not plan.use_dd:
             plan.only_y = y >= WIDE_MODEL and not accurate
             for j in range(y):
@@ -315,6 +333,7 @@ cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) n
     cdef Py_ssize_t p = agg.form.predictors
     cdef Py_ssize_t step = 1 if from_every_row else rows.count // BASIS_SAMPLE
     cdef Segment sample = every(rows, step | 1)
+    cdef double vif = 1
     if agg.form.degree:
         choose_basis(&agg.reader, &sample, agg.form, agg.plan.basis, agg.job)
         agg.plan.basis.is_complete = sample.count == rows.count
@@ -331,7 +350,16 @@ cdef void make_plan(Aggregator* agg, const Segment* rows, bint from_every_row) n
     for _ in range(MAX_PASSES):
         sum_rows(&agg.reader, agg.form, &agg.plan, &sample, 0, sample.count, &agg.sums, agg.job)
         if set_moments(agg):
+            vif = max(max_vif(&agg.ldl), 1.0) if agg.moments.n and not agg.plan.use_dd else 1
             break
+    # A fit to m rows leaves about p / m of the sse to explain. Correlated predictors therefore need
+    # a larger sample, if `provisional_is_close` is to hold with room to spare. One thread reads it,
+    # so beyond a sixteenth of the rows it is better to repeat the full pass.
+    cdef Py_ssize_t finer_step = max(<Py_ssize_t>(rows.count / (max(p, 32) * vif * vif)), 16)
+    if 2 * finer_step <= step:
+        sample = every(rows, finer_step | 1)
+        sum_rows(&agg.reader, agg.form, &agg.plan, &sample, 0, sample.count, &agg.sums, agg.job)
+        set_moments(agg)
 
 
 cdef bint basis_is_well_conditioned(Aggregator* agg) noexcept nogil:

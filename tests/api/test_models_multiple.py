@@ -63,6 +63,18 @@ def test_no_dip_in_digits_across_condition_numbers(path, power, n, noise):
     assert abs(model.intercept - true.estimates[0]) <= 1e-14 * size
 
 
+@pytest.mark.parametrize(("n", "p"), [(4000, 40), (40_000, 30), (20_000, 300)])
+def test_small_estimates_of_correlated_predictors_in_plain_precision(n, p):
+    """Each row comes twice, with opposite residuals, so the exact coefficients are known."""
+    rng = np.random.default_rng(p)
+    x = rng.normal(size=(n // 2, p)) + 6.5 * rng.normal(size=(n // 2, 1))
+    x, residuals = np.round(x * 2**40) / 2**40, np.round(rng.normal(size=n // 2) * 2**40) / 2**40
+    model = fit_multiple(np.r_[x, x], np.r_[x[:, 0] / 2 + residuals, x[:, 0] / 2 - residuals])
+    assert 32 < model.vif.max() < 64  # which is just low enough for the sums to be in float64
+    assert digits(model.coef[0], 0.5) >= 15
+    assert (abs(model.coef[1:]) <= 1e-14 * model.coef_stderr[1:]).all()
+
+
 @pytest.mark.parametrize("name", awkward.CASES)
 @pytest.mark.parametrize(("n", "weighting"), [(30, None), (30, "heavy tail"), (30, "tiny")])
 def test_awkward_columns(path, name, n, weighting):
