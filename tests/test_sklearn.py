@@ -16,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_estimator
 
+from fastreg import _core
+from fastreg._base import pool
 from fastreg.sklearn import LinearRegression
 
 X = np.random.default_rng(0).normal(size=(30, 3))
@@ -78,6 +80,20 @@ def test_full_one_hot_columns(monkeypatch, rows, is_weighted, targets, intercept
     assert ours.rank_ == theirs.rank_
     for name in ("coef_", "intercept_", "singular_"):
         assert getattr(ours, name) == approx(getattr(theirs, name), abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_many_rows_tell_exact_dependence_from_near(monkeypatch, seed):
+    rng, passes, reached = np.random.default_rng(seed), [], []
+    z, y = rng.normal(size=(2, 100_000))
+    run = pool.run
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "run", lambda job, workers: passes.append(job) or run(job, workers))
+        model = LinearRegression().fit(np.c_[z, np.eye(7)[rng.integers(0, 7, len(y))]], y)
+    assert model.rank_ == 7 and sum(isinstance(job, _core.ModelJob) for job in passes) == 1
+    monkeypatch.setattr(Original, "fit", lambda self, *arguments: reached.append(arguments))
+    LinearRegression().fit(np.c_[z, z + 1e-9 * z**2, np.cos(z)], y)
+    assert reached
 
 
 def test_feature_names():

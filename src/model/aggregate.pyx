@@ -3,7 +3,7 @@
 # A Plan says what to subtract from the rows, and whether to sum in float64 or in double-double. The
 # sums of a pass show whether its plan was good enough. If not, the plan is improved and the pass is
 # repeated. A long segment tries its plan on a sample of its rows first.
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, frexp, ldexp, rint, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -243,6 +243,18 @@ cdef bint provisional_is_close(const Aggregator* agg, double vif) noexcept nogil
             and vif * vif * unexplained <= min(y / 8.0, 4.0) * sse + 1e-24 * syy)
 
 
+cdef double coarse_shift(double shift, double variance) noexcept nogil:
+    """Round a column's shift to a multiple of the power of two just below its standard deviation.
+
+    The float64 sums of indicator columns are then exact, and so show any dependence exactly.
+    """
+    cdef int exponent
+    if not variance > 0:
+        return shift
+    frexp(sqrt(variance), &exponent)
+    return ldexp(rint(ldexp(shift, 1 - exponent)), exponent - 1)
+
+
 cdef bint improve_plan(Aggregator* agg) noexcept nogil:
     """Set better shifts, provisional slopes and precision.
 
@@ -265,7 +277,7 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
         factorise(&agg.ldl, agg.moments, True, NULL, agg.job)
         drop_noise(&agg.ldl, NULL)
         vif = max_vif(&agg.ldl)
-        plan.use_dd = not (agg.ldl.is_float64 or vif <= MAX_FLOAT64_VIF)
+        plan.use_dd = agg.ldl.is_indefinite or not (agg.ldl.is_float64 or vif <= MAX_FLOAT64_VIF)
         accurate = not plan.use_dd and provisional_is_close(agg, vif)
         if not plan.use_dd:
             plan.only_y = y >= WIDE_MODEL and not accurate
@@ -281,6 +293,9 @@ cdef bint improve_plan(Aggregator* agg) noexcept nogil:
         elif not (is_sloped if j == y else agg.form.degree > 0):
             shift = shift_for(&marginals[j], &agg.reader.views[agg.reader.view_count - 1
                                                                if j == y else j + 1], True)
+            if agg.ldl.allows_dependence and j < y:
+                shift.hi = coarse_shift(shift.hi,
+                                        products[triangle(j) + j].hi / agg.moments.weight.hi)
         plan.shifts[j + 1] = shift
         dy = dd_add(dy, dd_times(dd_sub(two_sum(shift.hi - marginals[j].base, shift.lo),
                                         marginals[j].rest), plan.provisional[j + 1]))

@@ -23,6 +23,7 @@ cdef struct Ldl:
     bint is_float64  # the last factorisation was
     bint keeps_predictors  # their products are those of the last factorisation
     bint allows_dependence  # `max_vif` passes over a predictor that depends on earlier ones
+    bint is_indefinite  # a predictor's D was clearly negative, which only rounded sums can cause
     DD explained, total  # y's sums of squares
     double term_norms  # y's norm, plus the norm of each of its fitted terms
     Py_ssize_t dependent_column  # the first predictor that depends on those before it

@@ -100,6 +100,7 @@ cdef void add_variable(Ldl* f, const Moments* m, bint centred, Py_ssize_t j) noe
     value = dd_sub(f.total, f.explained)
     if j < f.size - 1:
         limit = LDL_NOISE * term_norms + min(rounding, CLEARLY_INDEPENDENT * f.norms[j])
+        f.is_indefinite |= value.hi < -limit * limit
     else:
         limit, f.term_norms = sqrt(NOISE) * term_norms, term_norms
     set_entry(f, j, j, value if value.hi > limit * limit else dd(0, 0))
@@ -187,7 +188,7 @@ cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilo
             f.roundings[j] = epsilons[j] * sqrt(
                 fabs(product_of(m, f.size, True, j, j).hi) + m.weight.hi * mean * mean)
     f.is_float64 = f.allows_float64 and f.size >= LARGE_SIZE and factorise_in_float64(f, m, centred)
-    f.keeps_predictors = False
+    f.keeps_predictors = f.is_indefinite = False
     if f.is_float64:
         return
     for j in range(f.size):
