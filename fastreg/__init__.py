@@ -28,11 +28,13 @@ if TYPE_CHECKING:
     from ._api.formula import fit_formula
     from ._api.many_lines import fit_groups, fit_rolling
     from ._api.models import fit_curve, fit_multiple, fit_polynomial
+    from ._api.other_lines import fit_deming, fit_huber, fit_passing_bablok, fit_theil_sen, fit_york
     from ._api.semi_averages import fit_semi_averages
     from ._api.sums import from_sums
     from ._model.transforms import Transforms
     from ._results.comparing import Comparison, compare
     from ._results.curve_fit import CurveFit
+    from ._results.line_estimate import LineEstimate
     from ._results.model_fit import ModelFit
     from ._sources.csv.file import CsvFile
 
@@ -42,16 +44,22 @@ _LAZY_NAMES = {
     "Comparison": "_results.comparing",
     "CsvFile": "_sources.csv.file",
     "CurveFit": "_results.curve_fit",
+    "LineEstimate": "_results.line_estimate",
     "ModelFit": "_results.model_fit",
     "Transforms": "_model.transforms",
     "compare": "_results.comparing",
     "fit_curve": "_api.models",
+    "fit_deming": "_api.other_lines",
     "fit_formula": "_api.formula",
     "fit_groups": "_api.many_lines",
+    "fit_huber": "_api.other_lines",
     "fit_multiple": "_api.models",
+    "fit_passing_bablok": "_api.other_lines",
     "fit_polynomial": "_api.models",
     "fit_rolling": "_api.many_lines",
     "fit_semi_averages": "_api.semi_averages",
+    "fit_theil_sen": "_api.other_lines",
+    "fit_york": "_api.other_lines",
     "from_sums": "_api.sums",
 }
 
@@ -68,6 +76,7 @@ __all__ = [
     "Influence",
     "Interval",
     "Line",
+    "LineEstimate",
     "LineFit",
     "LineIntervals",
     "ModelFit",
@@ -80,12 +89,17 @@ __all__ = [
     "compare",
     "fit",
     "fit_curve",
+    "fit_deming",
     "fit_formula",
     "fit_groups",
+    "fit_huber",
     "fit_multiple",
+    "fit_passing_bablok",
     "fit_polynomial",
     "fit_rolling",
     "fit_semi_averages",
+    "fit_theil_sen",
+    "fit_york",
     "from_sums",
     "show_config",
 ]

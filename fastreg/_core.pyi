@@ -244,6 +244,30 @@ class PredictJob(ElementwiseJob):
 class FormulaJob(ElementwiseJob):
     """Applies the one of the FORMULAS that is named, element by element."""
 
+class MethodJob(Job):
+    """Fits a line to each segment of each series, by a method other than least squares."""
+
+    solution: Solution  # the line of a single fit, with its range of x
+    def __init__(
+        self,
+        method: str,
+        parameter: float,
+        sources: Sequence[Source],
+        segments: Segments,
+        store: LineStore,
+        ticks: Any,
+        number_count: int,
+        keeps_rows: bool,
+    ) -> None: ...
+    def outputs(self) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
+        """Return each fit's status, and its numbers in the shape (numbers, fits)."""
+
+    def kept_rows(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """Return the usable x and y, and each fit's first row, count and origins."""
+
+    def add_origins(self, origins: NDArray[np.float64]) -> None:
+        """Take the rows to be those that another job kept, with these origins."""
+
 class PValuesJob(ElementwiseJob):
     """Computes two-sided p-values, element by element. The operands are t and the degrees of
     freedom.

@@ -16,6 +16,7 @@ loads them, and it exports their public names. The folders are, from the bottom 
  predict/  Fitted values, residuals and bands at new points, and other formulas for each row.
  modes/    Jobs for many fits: along an axis, by group, and lines in windows of rows.
  windows/  The job for any model in rolling, timed, expanding or decaying windows.
+ methods/  The lines that are not least squares: Theil-Sen, Passing-Bablok, Huber, Deming and York.
  scores/   Inference: the meat of sandwich covariances, and p-values of t.
 
 docs/accuracy.md explains the arithmetic. In names, `dd` and a pair of `hi` and `lo` halves stand
@@ -48,6 +49,8 @@ PARTS = """
     modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.window_bounds windows.interiors windows.checkpoints windows.windows_job
     windows.outputs
+    methods.select methods.sample methods.slope_order methods.slope_ranks methods.rank_lines
+    methods.huber methods.deming methods.york methods.method_job
     scores.scoring scores.meat scores.clusters scores.line_scores scores.line_meat
     scores.line_clusters scores.sandwich scores.p_values
 """.split()

@@ -42,3 +42,6 @@ class Status(IntEnum):
     SWAPPED_VARIABLES = 12
     # Standard errors and predictions are NaN, and so is any coefficient that a vast value swamped.
     DIGITS_LOST = _core.DIGITS_LOST
+    # With the next two, a method other than least squares has found no line.
+    NOT_CONVERGED = 14
+    NO_FINITE_SLOPE = 15

@@ -65,6 +65,13 @@ def _bad_values(part: Column, only_weights: bool) -> list[tuple[NDArray[np.bool_
         faults.append((is_wrong, f"must be positive ({limits}), but is not at {{}}"))
     elif part.name.startswith("weights"):
         faults.append((values < 0, "has a negative value at {}; weights must be 0 or more"))
+    elif part.name.startswith(("sigma_", "correlation")):
+        is_sigma = part.name.startswith("sigma_")
+        is_wrong = np.isfinite(values) & (values <= 0 if is_sigma else abs(values) >= 1)
+        if part.mask is not None:
+            is_wrong &= ~part.mask
+        rule = "be positive" if is_sigma else "be strictly between -1 and 1"
+        faults.append((is_wrong, f"must {rule}, but is not at {{}}"))
     if not only_weights:
         missing = np.isnan(values) if part.mask is None else np.isnan(values) | part.mask
         advice = 'pass nan_policy="omit" to leave such rows out'

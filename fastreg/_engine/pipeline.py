@@ -15,6 +15,7 @@ from .covariance.sandwich import error_table
 from .covariance.scores import Scorer, joined_label
 from .fixed_effects import FixedEffects, accumulate_within
 from .lost_digits import check_against_rows, least_size
+from .methods import solve_by_method
 from .moments import Fits
 from .problem import Problem
 from .solutions.error_array import ErrorArray, ErrorTable
@@ -59,6 +60,12 @@ def run_pipeline(source: RowSource) -> Fitted:
 
     # Prepare. Rows in memory are prepared once. Other sources prepare each chunk as they read it.
     problem = source.problem
+
+    # A method other than least squares has no moments, and one kernel does all the rest.
+    if method := source.spec.model.method:
+        assert problem is not None
+        lines, numbers = solve_by_method(problem, method)
+        return Fitted(lines, problem.terms, numbers)
 
     # Accumulate and solve. For many fits in memory a kernel does both, so that the moments of all
     # the fits need never be stored.

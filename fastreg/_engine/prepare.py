@@ -63,6 +63,9 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         observed, axis = _as_one_series(given, spec), 0
     else:
         observed, axis = broadcast(given, spec.axis, not model.is_multiple)
+    if spec.model.method and len(observed.xs) > 1:
+        Variable.of(observed.xs[0]).check(observed.xs[1])
+        Variable.of(observed.y).check(observed.xs[2])
     if options.has_per:
         check_has_times(observed, options.per, spec.is_chunk)
     shape, is_grouped = observed.y.values.shape, inputs.by is not None
@@ -110,7 +113,8 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
 
 def _reads_pieces(spec: FitSpec) -> bool:
     """Return whether the request is for a single fit, whose kernels read a column in pieces."""
-    return spec.axis is None and not (spec.window or spec.model.curve or spec.inputs.keys)
+    is_plain = not (spec.model.curve or spec.model.method)
+    return spec.axis is None and is_plain and not (spec.window or spec.inputs.keys)
 
 
 def _as_pieces(data: Any, name: str) -> Column:
@@ -122,6 +126,8 @@ def read_observations(spec: FitSpec, read: Read = as_column) -> Observations:
     inputs = spec.inputs
     xs = read_predictors(inputs.x, read) if spec.model.is_multiple else [read(inputs.x, "x")]
     y = read(inputs.y, "y")
+    if spec.model.method:
+        xs += filter(None, (read_weights(v, role, read) for role, v in inputs.known_errors.items()))
     if inputs.weights is inputs.sigma is None:
         return Observations(xs, y)
     return Observations(xs, y, read_weights(inputs.weights_or_sigma, inputs.weight_role, read))
@@ -142,7 +148,11 @@ def _as_one_series(observed: Observations, spec: FitSpec) -> Observations:
     sigma = observed.weights if spec.covariance.kind == "sigma" else None
     if sigma and not sigma.values.ndim:
         observed = observed._replace(weights=broadcast_column(sigma, observed.y.values.shape[:1]))
-    if spec.model.is_multiple:
+    if spec.model.method:
+        (x, *errors), shape = observed.xs, observed.y.values.shape[:1]
+        errors = [own if own.values.ndim else broadcast_column(own, shape) for own in errors]
+        observed = observed._replace(xs=[x, *errors])
+    elif spec.model.is_multiple:
         xs, y = observed.xs, observed.y.squeezed()
         if y.values.shape == (len(xs),) != xs[0].values.shape:
             raise ValueError(
@@ -236,7 +246,7 @@ def _terms(
     else:
         xs, library, epsilons = [Variable.of(first)], y.library or first.library, []
     weight_unit = weights.unit if weights else None
-    if model is LINE and spec.remembered is NOTHING and first.across is None:
+    if (model is LINE or model.method) and spec.remembered is NOTHING and first.across is None:
         return _line_terms(
             xs[0], Variable.of(y), spec.options.per, bool(weights), library, weight_unit
         )

@@ -58,10 +58,10 @@ def broadcast(
     A 1-D column lies along `axis`. `has_one_x` is False for a multiple regression.
     """
     if has_one_x and observed.xs[0].values.shape == (*observed.y.values.shape, 1):
-        observed = observed._replace(xs=[observed.xs[0].squeezed()])
+        observed = observed._replace(xs=[observed.xs[0].squeezed(), *observed.xs[1:]])
     columns, index = observed.columns, as_integer("axis", axis)
-    for column in columns:
-        if column.values.ndim == 0 and column is not observed.weights:
+    for column in (*observed.xs[: 1 if has_one_x else None], observed.y):
+        if column.values.ndim == 0:
             raise TypeError(f"{column.name} must be an array or a sequence, not a single value")
     widest = widest_of(observed)
     shape = widest.values.shape
@@ -194,7 +194,9 @@ def align_dimensions(
     With `has_default`, an `axis` of None becomes the dimension of a 1-D x, of the keys or of the
     times `on`. If none of those is a DataArray, it becomes 0.
     """
-    if "xarray" not in sys.modules or not any(map(_holds_xarray, inputs.variables)):
+    errors = inputs.known_errors
+    variables = *inputs.variables, *errors.values()
+    if "xarray" not in sys.modules or not any(map(_holds_xarray, variables)):
         if isinstance(axis, str):
             raise TypeError(f"axis is {axis!r}, but only xarray input has named dimensions")
         return inputs, 0 if axis is None and has_default else axis, None
@@ -205,7 +207,7 @@ def align_dimensions(
     vectors = [(role, part) for role, keys in inputs.keys.items() for part in _key_parts(keys)]
     if inputs.on is not None:
         vectors.append(("on", inputs.on))
-    arrays = [value for value in (y, *xs.values(), weights) if is_xarray(value)]
+    arrays = [value for value in (y, *xs.values(), weights, *errors.values()) if is_xarray(value)]
     names = _common_dimensions(arrays, vectors)
 
     def read(role: str, value: Any, convert: Read = unwrap) -> Column:
@@ -215,7 +217,7 @@ def align_dimensions(
 
     convert = partial(as_predictor, read=unwrap) if is_multiple else unwrap
     x_columns = [read(role, value, convert) for role, value in predictors]
-    others = {"y": read("y", y)}
+    others = {role: read(role, value) for role, value in {"y": y, **errors}.items()}
     if weights is not None:
         others[inputs.weight_role] = read(inputs.weight_role, weights)
     columns = [*x_columns, *others.values()]

@@ -29,6 +29,10 @@ class Inputs(NamedTuple):
     on: Any = None
     cluster: Any = None
     absorb: Any = None
+    # York's line has all of these three, and no other fit has any.
+    sigma_x: Any = None
+    sigma_y: Any = None
+    correlation: Any = None
 
     @property
     def are_arrays(self) -> bool:
@@ -48,6 +52,13 @@ class Inputs(NamedTuple):
     def variables(self) -> tuple[Any, Any, Any]:
         """x, y and the weights or sigma, which unlike the other inputs may have several axes."""
         return self.x, self.y, self.weights_or_sigma
+
+    @property
+    def known_errors(self) -> dict[str, Any]:
+        """York's errors and their correlation by role, or nothing. They broadcast as weights do."""
+        if self.sigma_x is None:
+            return {}
+        return {"sigma_x": self.sigma_x, "sigma_y": self.sigma_y, "correlation": self.correlation}
 
     @property
     def keys(self) -> dict[str, Any]:

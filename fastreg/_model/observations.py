@@ -20,7 +20,10 @@ MAX_PREDICTORS = 4096
 
 
 class Observations(NamedTuple):
-    """The converted variables of a fit. The weights may be a column of sigmas."""
+    """The converted variables of a fit. The weights may be a column of sigmas.
+
+    For York's line, the x in `xs` is followed by sigma_x, sigma_y and their correlation.
+    """
 
     xs: Sequence[Column]
     y: Column
@@ -57,7 +60,7 @@ class Observations(NamedTuple):
 
 
 def read_weights(weights: Any, role: str, read: Read = as_column) -> Column | None:
-    """Return the argument `weights` or `sigma` as a column of numbers, or None if it is absent."""
+    """Return weights or errors as a column of numbers, or None if the argument is absent."""
     if weights is None:
         return None
     column = read(weights, role)

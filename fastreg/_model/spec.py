@@ -17,6 +17,7 @@ from .._data.convert import as_floats
 from .broadcasting import Dimensions, align_dimensions, with_rows_first
 from .factors import Factor
 from .inputs import Inputs, as_predictor_names, is_name, names_in
+from .methods import Method
 from .remembered import NOTHING, Remembered, WeightFunction
 from .transforms import Transforms
 
@@ -32,6 +33,7 @@ class Model(NamedTuple):
     kind: str  # "line", "multiple" or "polynomial"
     degree: int = 0  # of a polynomial
     curve: str | Transforms | None = None  # the transforms that turn a curve into this line
+    method: Method | None = None  # of a line that is not fitted by least squares
 
     @property
     def is_multiple(self) -> bool:
@@ -81,6 +83,7 @@ class FitSpec(NamedTuple):
     factors: Sequence[Factor] | None = None  # levels that several blocks must share
     is_chunk: bool = False  # the inputs hold only some of the rows that will be fitted
     first_row: int = 0  # a chunk's position in its stream
+    may_keep_rows: bool = True  # False for a block of fits whose rows are too many altogether
 
     @property
     def rank(self) -> int:
@@ -97,7 +100,8 @@ class FitSpec(NamedTuple):
         """
         inputs, model, axis = self.inputs, self.model, self.axis
         has_default = _has_default_axis(inputs, self.window)
-        if axis is not None or has_default or (model == LINE and inputs.by is None):
+        is_line = model.kind == "line" and not model.curve
+        if axis is not None or has_default or (is_line and inputs.by is None):
             inputs, axis, dims = align_dimensions(inputs, axis, model.is_multiple, has_default)
             return self._replace(inputs=inputs, axis=axis, dims=dims)
         if model.is_multiple and is_xarray(inputs.x):

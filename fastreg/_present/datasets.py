@@ -43,11 +43,18 @@ _LONG_NAMES = {
     "sxy": "sum of products of {x} and {y}",
     "syy": "total sum of squares of {y}",
     "sse": "residual sum of squares",
+    "slope_low": "lower end of the slope's confidence interval",
+    "slope_high": "upper end of the slope's confidence interval",
+    "intercept_low": "lower end of the intercept's confidence interval",
+    "intercept_high": "upper end of the intercept's confidence interval",
+    "tau": "Kendall's tau-b of {y} with {x}",
+    "scale": "robust scale of the residuals",
     "status": "status of the fit",
 }
 # The values of these fields depend on the kind of standard error.
 _INFERENCE_FIELDS = (
     *("slope_stderr", "intercept_stderr", "coef_stderr"),
+    *("slope_low", "slope_high", "intercept_low", "intercept_high"),
     *("t_statistic", "t_statistics", "f_statistic", "p_value", "p_values"),
 )
 _WITHIN_FIELDS = "r_squared", "adj_r_squared", "syy", "f_statistic"
@@ -128,7 +135,7 @@ def _attributes(name: str, terms: Terms, errors: str, has_fixed_effects: bool) -
         attributes["flag_meanings"] = " ".join(known.name for known in Status)
     # These fields would change if the dates among these variables were counted from another day.
     counted = {
-        "intercept": terms.variables,
+        **dict.fromkeys(["intercept", "intercept_low", "intercept_high"], terms.variables),
         "intercept_stderr": terms.xs,
         "a": terms.variables,
         "x_mean": terms.xs,
@@ -154,12 +161,14 @@ def _field_units(terms: Terms) -> dict[str, str | None]:
     y_unit = None if terms.y.clock else terms.y.shown_unit(None)
     if not terms.curve:
         units: dict[str, str | None] = dict.fromkeys(
-            ["intercept", "intercept_stderr", "y_mean"], y_unit
+            ["intercept", "intercept_stderr", "intercept_low", "intercept_high", "y_mean", "scale"],
+            y_unit,
         )
         if not terms.weighted:
             units["residual_std"] = y_unit
         if terms.kind == "line":
-            units["slope"] = units["slope_stderr"] = terms.slope_unit()
+            of_slope = "slope", "slope_stderr", "slope_low", "slope_high"
+            units |= dict.fromkeys(of_slope, terms.slope_unit())
         return units
     model = terms.curve.model
     if not isinstance(model, str) or model == "reciprocal":

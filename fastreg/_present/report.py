@@ -162,7 +162,9 @@ def format_equation(response: str, intercept: str | None, terms: Sequence[tuple[
     return text
 
 
-def coefficient_table(rows: Sequence[CoefficientRow], level: float) -> TextTable:
+def coefficient_table(
+    rows: Sequence[CoefficientRow], level: float, statistic: str = "t"
+) -> TextTable:
     """Return a summary's table of coefficients, whose intervals are at this confidence level."""
     ends = [f"{format_percent(level)} {end}" for end in ("low", "high")]
     body = []
@@ -178,7 +180,7 @@ def coefficient_table(rows: Sequence[CoefficientRow], level: float) -> TextTable
                 *bounds,
             ]
         )
-    return TextTable(["", "estimate", "std error", "t", "p", *ends], body)
+    return TextTable(["", "estimate", "std error", statistic, "p", *ends], body)
 
 
 def goodness_of_fit(fields: Mapping[str, float], association: str, is_within: bool) -> str:

@@ -171,6 +171,10 @@ class Result(OneOrMany[N]):
         state = self._solution.state()
         return [[state["x_low"], state["x_high"]]]
 
+    def _legend_statistics(self) -> tuple[float, tuple[float, float] | None]:
+        """Return the R² that a single fit's plot shows, and any χ² with its degrees of freedom."""
+        return np.nan, None
+
     def _estimate(self, index: int) -> tuple[PerFit, PerFit, PerFit]:
         """Return a coefficient, its standard error and its t. The intercept's index is 0."""
         raise NotImplementedError

@@ -171,7 +171,9 @@ def _linear_fit(given: object) -> LinearFit:
     if isinstance(fit, Fit):
         fit._require_one("each column of compare")
     if not isinstance(fit, LinearFit):
-        raise TypeError(f"compare takes the results of fits, not {type(given).__name__}")
+        raise TypeError(
+            f"compare takes the results of least-squares fits, not {type(given).__name__}"
+        )
     return fit
 
 

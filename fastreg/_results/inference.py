@@ -30,7 +30,7 @@ def status_of(fit: Result) -> PerFit:
     """Return the status of the coefficients or, where that is OK, of their standard errors."""
     status = fit._solution.status
     if fit._errors is not None:
-        status = as_field(np.where(status, status, fit._errors.get("status")))
+        status = as_field(fit._errors.status_given(status))
     return status if fit._shape else Status(status)
 
 

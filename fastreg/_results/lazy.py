@@ -13,6 +13,7 @@ from .._model.key_lookup import KeyMatches, find_keys
 from .._model.layout import Layout
 from .base import LazyPlan, Result
 from .curve_fit import CurveFit
+from .line_estimate import LineEstimate
 from .line_fit import LineFit
 from .model_fit import ModelFit
 
@@ -42,6 +43,7 @@ class _Lazy:
     _decays = _from_sample("_decays")
     _cov = _from_sample("_cov")
     _cluster_label = _from_sample("_cluster_label")
+    _method = _from_sample("_method")
     has_intercept = _from_sample("has_intercept")
 
     def __getattr__(self, name: str) -> Any:
@@ -130,7 +132,7 @@ def _select_found(found: KeyMatches, fits: Result) -> Result:
 
 _LAZY_TYPES = {
     eager: type(eager.__name__, (_Lazy, eager), {"__slots__": ("_plan", "_computed")})
-    for eager in (LineFit, ModelFit, CurveFit)
+    for eager in (LineFit, ModelFit, CurveFit, LineEstimate)
 }
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def line_state(line: Result) -> dict[str, Any]:
-    """Return the saved state of a `Line` or a `LineFit`."""
+    """Return the saved state of a `Line`, a `LineFit` or a `LineEstimate`."""
     state = {"format": FORMAT, "line": line._solution.state(), **line._terms.line_state()}
     if line._errors:
         state["errors"] = line._errors.state()
@@ -31,7 +31,7 @@ def line_state(line: Result) -> dict[str, Any]:
 
 
 def restore_line(line: Result, state: dict[str, Any]) -> None:
-    """Initialise a `Line` or a `LineFit` from its saved state."""
+    """Initialise a `Line`, a `LineFit` or a `LineEstimate` from its saved state."""
     state = upgrade_state(state, "LineFit")
     storage = LineArray if "columns" in state["line"] else Solution
     line._restore(storage.from_state(state["line"]), Terms.from_line_state(state), state)

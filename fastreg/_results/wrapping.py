@@ -3,11 +3,13 @@
 from typing import Any
 
 from .._engine.pipeline import Fitted
+from .._engine.solutions.method_array import MethodArray
 from .._engine.solutions.model_array import ModelArray
 from .._model.key_lookup import category_sort_order
 from .._model.remembered import NOTHING
 from .._model.spec import Model
 from .curve_fit import CurveFit
+from .line_estimate import LineEstimate
 from .line_fit import LineFit
 from .model_fit import ModelFit
 
@@ -20,7 +22,7 @@ def result_type(model: Model) -> type:
 
 
 def as_result(fitted: Fitted) -> Any:
-    """Return the `LineFit`, `ModelFit` or `CurveFit` that the terms call for.
+    """Return the `LineFit`, `ModelFit`, `CurveFit` or `LineEstimate` that these fits call for.
 
     Keys ascend while partial results are merged. Ordered categories take their own order here.
     """
@@ -31,6 +33,8 @@ def as_result(fitted: Fitted) -> Any:
     solution, terms, errors, effects = fitted
     if isinstance(solution, ModelArray):
         return ModelFit(solution, terms, errors, effects and effects.for_a_result())
+    if isinstance(errors, MethodArray):
+        return LineEstimate(solution, terms, errors)
     if not (curve := terms.curve):
         return LineFit(solution, terms, errors)
     line: LineFit = LineFit(solution, terms._replace(curve=None, remembered=NOTHING), errors)

@@ -27,7 +27,7 @@ from .csv.file import CsvFile, FileData
 
 
 def run(spec: FitSpec) -> Any:
-    """Return the result of a request: a LineFit, a CurveFit or a ModelFit."""
+    """Return the result of a request: a LineFit, CurveFit, ModelFit or LineEstimate."""
     if spec.only is None:
         return _run(spec)
     check_members(spec.only, result_type(spec.model))
@@ -85,10 +85,10 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
     inputs, data = spec.inputs, spec.data
     if spec.is_ready:
         return spec, True
-    if spec.window:
-        # A window needs its whole series, so only the series of an N-D array can be read apart.
+    if _needs_whole_series(spec):  # so only the series of an N-D array can be read apart
         on = times_named(inputs.on, (inputs.x, inputs.y) if data is None else ())
-        spec = spec._replace(inputs=_whole_columns(data, inputs._replace(on=on)), data=None)
+        who = f"fit_{spec.model.method.name}" if spec.model.method else "this fit"
+        spec = spec._replace(inputs=_whole_columns(data, inputs._replace(on=on), who), data=None)
         if holds_dask(spec.inputs.variables) and _are_dask_arrays(spec, spec.inputs):
             return spec._replace(inputs=spec.inputs.with_keys_in_memory()).aligned(), False
         return spec._replace(inputs=spec.inputs.in_memory()).aligned(), True
@@ -110,13 +110,18 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
     return spec, not is_in_dask
 
 
+def _needs_whole_series(spec: FitSpec) -> bool:
+    """Return whether the fits are windows or not least squares, and so have no sums to merge."""
+    return bool(spec.window or spec.model.method)
+
+
 def _is_fitted_by_block(spec: FitSpec) -> bool:
     """Return whether each block of a Dask array's series gets a fit of its own, with no merge."""
     if spec.data is not None or not (spec.window or _has_several_series(spec)):
         return False
     from .dask.blocks import is_lazy_cube
 
-    return bool(spec.window) or spec.inputs.by is None or is_lazy_cube(spec)
+    return _needs_whole_series(spec) or spec.inputs.by is None or is_lazy_cube(spec)
 
 
 def _chunked_source(spec: FitSpec, prepare: Prepare) -> ChunkedSource:
@@ -153,7 +158,7 @@ def _with_progress_bar(spec: FitSpec) -> Any:
     return result
 
 
-def _whole_columns(data: Any, inputs: Inputs) -> Inputs:
+def _whole_columns(data: Any, inputs: Inputs, who: str = "this fit") -> Inputs:
     """Return the inputs with each name replaced by its column, which may be loaded from a file."""
     if _is_file(data):
         from .files import load
@@ -162,7 +167,7 @@ def _whole_columns(data: Any, inputs: Inputs) -> Inputs:
     elif _is_read_in_chunks(data):
         how = "data.compute()" if is_dask(data) else "a table, or the path of a file"
         how = "data.collect()" if _stream_kind(data) == "polars" else how
-        raise TypeError(f"this fit needs all its rows in memory, not in a stream; pass {how}")
+        raise TypeError(f"{who} needs all its rows in memory, not in a stream; pass {how}")
     return resolve_names(data, inputs)
 
 

@@ -27,6 +27,8 @@ cdef class LineStore:
     cdef int check_size(self, Py_ssize_t count, bint may_lack=*) except -1
     cdef void unpack(self, Py_ssize_t i, SolvedLine* line) noexcept nogil
     cdef bint needs_values(self, int c, const double* values, Py_ssize_t n) noexcept nogil
+    cdef void put_line(self, const SolvedLine* line, const LineColumns* lines,
+                       Py_ssize_t i) noexcept nogil
     cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
                           Py_ssize_t i) noexcept nogil
     cdef void put_panel(self, const double* solved, Py_ssize_t first,

@@ -194,16 +194,21 @@ cdef class LineStore:
             self.has_low_halves = True
         return True
 
-    cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
-                          Py_ssize_t i) noexcept nogil:
-        """Solve a line into index i of `lines`, which are the store's columns or a buffer."""
-        cdef SolvedLine line
-        solve(moments, self.rules, &line)
-        pack_line(&line, lines, i)
+    cdef void put_line(self, const SolvedLine* line, const LineColumns* lines,
+                       Py_ssize_t i) noexcept nogil:
+        """Write a line to index i of `lines`, which are the store's columns or a buffer."""
+        pack_line(line, lines, i)
         if not self.has_low_halves:
             self.has_low_halves = True
         if line.x_exponent or line.y_exponent or line.weight_exponent:
             self.scaled = True
+
+    cdef void put_moments(self, const Moments* moments, const LineColumns* lines,
+                          Py_ssize_t i) noexcept nogil:
+        """Solve a line into index i of `lines`."""
+        cdef SolvedLine line
+        solve(moments, self.rules, &line)
+        self.put_line(&line, lines, i)
 
     cdef void put_panel(self, const double* solved, Py_ssize_t first,
                         Py_ssize_t count) noexcept nogil:

@@ -15,6 +15,16 @@ cdef struct Workspace:
     size_t size
 
 
+# Runs the rounds of one job: on the calling thread alone, or with the helpers of a thread pool.
+cdef struct Runner:
+    bint (*run_round)(Runner* runner) noexcept nogil  # returns False if memory ran out
+    void* job
+    Workspace space
+    void* pool
+    void* posted  # the job's entry in the pool
+    int helpers
+
+
 cdef class Job:
     cdef readonly Py_ssize_t tasks  # how many the current round has
     cdef readonly Py_ssize_t cost  # of all the tasks; the unit is one row of a single line's fit
@@ -35,6 +45,7 @@ cdef class Job:
     cdef void check_signals(self) noexcept with gil
     cdef bint is_stopped(self) noexcept nogil
     cdef bint next_round(self) noexcept nogil
+    cdef bint run_rounds(self, Runner* runner) noexcept nogil
     cdef bint do_tasks(self, Workspace* space) noexcept nogil
     cdef int raise_if_failed(self, bint had_memory) except -1
 

@@ -46,6 +46,10 @@ cdef object zeroed(size_t size):
     return memory[unit - <size_t>&view[0] % unit:]
 
 
+cdef bint run_alone(Runner* runner) noexcept nogil:
+    return (<Job>runner.job).do_tasks(&runner.space)
+
+
 cdef class Job:
     """The base class of all jobs.
 
@@ -125,6 +129,16 @@ cdef class Job:
         """Set up another round of tasks, once all have been done. Return False if there is none."""
         return False
 
+    cdef bint run_rounds(self, Runner* runner) noexcept nogil:
+        """Run every round, and return False if memory ran out.
+
+        A job whose rounds are the passes of an iteration overrides this instead of `next_round`.
+        """
+        cdef bint had_memory = runner.run_round(runner)
+        while had_memory and not self.stopped and self.next_round():
+            had_memory = runner.run_round(runner)
+        return had_memory
+
     cdef bint do_tasks(self, Workspace* space) noexcept nogil:
         """Claim and run tasks until none is left, and return False if memory ran out.
 
@@ -145,13 +159,11 @@ cdef class Job:
 
     def work(self):
         """Run the whole job on this thread."""
-        cdef Workspace space = Workspace(NULL, 0)
+        cdef Runner runner = Runner(run_alone, <void*>self, Workspace(NULL, 0), NULL, NULL, 0)
         cdef bint had_memory
         with nogil:
-            had_memory = self.do_tasks(&space)
-            while had_memory and not self.stopped and self.next_round():
-                had_memory = self.do_tasks(&space)
-            free_workspace(&space)
+            had_memory = self.run_rounds(&runner)
+            free_workspace(&runner.space)
         self.raise_if_failed(had_memory)
 
     cdef int raise_if_failed(self, bint had_memory) except -1:

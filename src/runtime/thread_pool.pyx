@@ -12,7 +12,7 @@ from cpython.pythread cimport (
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.time cimport perf_counter
 
-from .jobs cimport Job, Workspace, acquire, free_workspace, new_lock
+from .jobs cimport Job, Runner, Workspace, acquire, free_workspace, new_lock
 
 
 cdef extern from "pythread.h" nogil:
@@ -192,7 +192,6 @@ cdef class ThreadPool:
 
     def run(self, Job job not None, int helpers):
         """Run every round of a job, on this thread and on up to `helpers` others."""
-        cdef Workspace space = Workspace(NULL, 0)
         cdef bint had_memory
         cdef PyThread_type_lock event = new_event()
         # This is on the heap because, at exit, Python may end a daemon thread here while its
@@ -202,13 +201,18 @@ cdef class ThreadPool:
             PyThread_free_lock(event)
             raise MemoryError
         posted.job, posted.event = <void*>job, event
+        cdef Runner runner = Runner(run_in_pool, <void*>job, Workspace(NULL, 0), <void*>self,
+                                    posted, helpers)
         Py_INCREF(job)
         with nogil:
-            had_memory = self.run_round(posted, helpers, &space)
-            while not job.stopped and job.next_round():
-                had_memory = self.run_round(posted, helpers, &space)
-            free_workspace(&space)
+            had_memory = job.run_rounds(&runner)
+            free_workspace(&runner.space)
         Py_DECREF(job)
         PyThread_free_lock(event)
         PyMem_RawFree(posted)
         job.raise_if_failed(had_memory)
+
+
+cdef bint run_in_pool(Runner* runner) noexcept nogil:
+    return (<ThreadPool>runner.pool).run_round(<PostedJob*>runner.posted, runner.helpers,
+                                               &runner.space)

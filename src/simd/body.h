@@ -66,6 +66,11 @@
 #include "formulas.h"
 #include "p_values.h"
 
+#include "select.h"
+
+#include "residuals.h"
+#include "slopes.h"
+
 #define QUOTE(name) #name
 #define NAME_OF(path) QUOTE(path)
 #define JOIN(prefix, name) prefix##name
@@ -115,5 +120,13 @@ const fr_kernels TABLE_OF(PATH) = {
     t_p_values,
     apply_mask,
     factorise_float64,
+    sort_ranks,
+    partition,
+    all_slopes,
+    pair_slopes,
+    trial_residuals,
+    huber_sums,
+    jackknife_sums,
+    york_sums,
     {influence, interval, correlation_interval},
 };

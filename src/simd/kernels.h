@@ -520,6 +520,40 @@ static inline int fr_lowest_bit(unsigned bits)
     return ((bit & 0xAA) != 0) | ((bit & 0xCC) != 0) << 1 | ((bit & 0xF0) != 0) << 2;
 }
 
+/* A line whose residuals are wanted, as double-doubles. Sums take x less `centre`. */
+typedef struct {
+    double slope, slope_lo, intercept, intercept_lo, centre;
+} fr_trial_line;
+
+enum { FR_PASS_PARAMETERS = 7, FR_MOST_SUMS = 24, FR_ROW_PAIRS = 256 };
+
+/* The rows and the line of one of the passes of residuals.h. Only York's has the last three arrays. */
+typedef struct {
+    const double *x, *y, *sigma_x, *sigma_y, *correlation;
+    fr_trial_line line;
+    double parameters[FR_PASS_PARAMETERS];
+} fr_residual_pass;
+
+typedef void (*fr_pass_loop)(const fr_residual_pass *pass, ptrdiff_t start, ptrdiff_t stop,
+                             double *totals);
+
+/* The weighted sums of 1, u, u*u, r, u*r and r*r, where r is a residual and u is x less the centre. */
+typedef struct {
+    double w, u, uu, r, ur, rr;
+} fr_weighted_sums;
+
+typedef struct {
+    fr_weighted_sums kept; /* of the rows that are not clipped */
+    double w, wu, wuu;     /* of the clipped rows, where w is the cutoff over |r| */
+    double sign, sign_u;   /* of the clipped rows, with the signs of their residuals */
+    double middle, middle_sign, middle_sign_u; /* of the rows whose |r| sets the median */
+} fr_huber_sums;
+
+/* Pairs of rows whose slopes are wanted. */
+typedef struct {
+    double x1[FR_ROW_PAIRS], y1[FR_ROW_PAIRS], x2[FR_ROW_PAIRS], y2[FR_ROW_PAIRS];
+} fr_row_pairs;
+
 /* The functions of one path. */
 typedef struct {
     const char *name;
@@ -582,6 +616,13 @@ typedef struct {
     void (*apply_mask)(const double *values, const char *mask, ptrdiff_t n, double fill,
                        double *out);
     void (*factorise_float64)(double *matrix, ptrdiff_t pitch, ptrdiff_t size, double *spare);
+    ptrdiff_t (*sort_ranks)(const double *values, ptrdiff_t n, double *ranks);
+    void (*partition)(double *values, ptrdiff_t n, double pivot, double *above, ptrdiff_t *counts);
+    ptrdiff_t (*all_slopes)(const double *x, const double *y, ptrdiff_t n, double *out);
+    ptrdiff_t (*pair_slopes)(const fr_row_pairs *pairs, ptrdiff_t n, double *out);
+    void (*trial_residuals)(const fr_trial_line *line, const double *x, const double *y,
+                            ptrdiff_t n, int is_absolute, double *hi, double *lo);
+    fr_pass_loop huber_sums, jackknife_sums, york_sums;
     fr_formula formulas[FR_FORMULAS];
 } fr_kernels;
 

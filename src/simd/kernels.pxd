@@ -181,6 +181,34 @@ cdef extern from "kernels.h" nogil:
     ctypedef void (*Formula "fr_formula")(const double**, double**, Py_ssize_t,
                                           Py_ssize_t) noexcept nogil
 
+    enum:
+        FR_PASS_PARAMETERS, FR_MOST_SUMS, FR_ROW_PAIRS
+
+    ctypedef struct TrialLine "fr_trial_line":
+        double slope, slope_lo, intercept, intercept_lo, centre
+
+    ctypedef struct ResidualPass "fr_residual_pass":
+        const double* x
+        const double* y
+        const double* sigma_x
+        const double* sigma_y
+        const double* correlation
+        TrialLine line
+        double[FR_PASS_PARAMETERS] parameters
+
+    ctypedef void (*PassLoop "fr_pass_loop")(const ResidualPass*, Py_ssize_t, Py_ssize_t,
+                                             double*) noexcept nogil
+
+    ctypedef struct WeightedSums "fr_weighted_sums":
+        double w, u, uu, r, ur, rr
+
+    ctypedef struct HuberSums "fr_huber_sums":
+        WeightedSums kept
+        double w, wu, wuu, sign, sign_u, middle, middle_sign, middle_sign_u
+
+    ctypedef struct RowPairs "fr_row_pairs":
+        double[FR_ROW_PAIRS] x1, y1, x2, y2
+
     ctypedef struct Kernels "fr_kernels":
         const char* name
         int lanes
@@ -233,6 +261,13 @@ cdef extern from "kernels.h" nogil:
         void (*t_p_values)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
         void (*apply_mask)(const double*, const char*, Py_ssize_t, double, double*) noexcept nogil
         void (*factorise_float64)(double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
+        Py_ssize_t (*sort_ranks)(const double*, Py_ssize_t, double*) noexcept nogil
+        void (*partition)(double*, Py_ssize_t, double, double*, Py_ssize_t*) noexcept nogil
+        Py_ssize_t (*all_slopes)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
+        Py_ssize_t (*pair_slopes)(const RowPairs*, Py_ssize_t, double*) noexcept nogil
+        void (*trial_residuals)(const TrialLine*, const double*, const double*, Py_ssize_t, bint,
+                                double*, double*) noexcept nogil
+        PassLoop huber_sums, jackknife_sums, york_sums
         Formula[FR_FORMULAS] formulas
 
     const Kernels* simd "fr_simd"

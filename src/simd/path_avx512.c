@@ -66,6 +66,13 @@ static inline void v_load_pairs(const double *pairs, vec *r)
     r[1] = _mm512_permutex2var_pd(first, _mm512_set_epi64(15, 13, 11, 9, 7, 5, 3, 1), second);
 }
 
+#define v_append append_compressed
+static inline int append_compressed(double *out, int bits, vec values)
+{
+    v_store(out, _mm512_mask_compress_pd(values, (mask)bits, values));
+    return __builtin_popcount((unsigned)bits);
+}
+
 #ifdef __GNUC__
 #define IN_REGISTER(value) __asm__("" : "+v"(value))
 #endif

@@ -107,6 +107,10 @@ class ErrorArray(FitArray):
             name, lambda: getattr(self.table, name)[rows if rows.ndim else int(rows)]
         )
 
+    def status_given(self, of_coefficients: PerFit) -> PerFit:
+        """Return the status of the coefficients or, where that is OK, of these errors."""
+        return np.where(of_coefficients, of_coefficients, self.get("status"))
+
     def without_errors(self, status: Status) -> Self:
         """Return the same array with every error NaN, for the reason that `status` gives."""
         meat, inflation, counts, statuses = self.table

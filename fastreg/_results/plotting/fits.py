@@ -28,7 +28,6 @@ from ..._present.plots.fits import plot_fits
 from ..._present.plots.style import Style
 from ..base import Result, RowArguments
 from ..distributions import checked_level
-from ..inference import residual_df
 from ..prediction import evaluate, tables
 from ..prediction.arguments import align_one_x
 from ..prediction.points import Weighting, mask_outside_domain, resolve_weights
@@ -130,14 +129,15 @@ def _plotted_fit(
     if swap and has_fit:
         swapped_rows = rows and PlottedRows(rows.y, rows.x, None, rows.is_excluded)
         other = _plotted_fit(swap(), "", swapped_rows, {"weights": None, "sigma": None}, False)
+    r_squared, chi_squared = fit._legend_statistics()
     return PlottedFit(
         terms=with_names_of(terms, rows.x, rows.y) if rows and not name else terms,
         name=name,
         rows=rows,
         span=_range_of_rows(terms, rows) if rows and name else fit._x_ranges()[0],
         equation=_equation(fit) if has_fit else None,
-        r_squared=fit._get(Field.R_SQUARED),
-        chi_squared=(fit._get(Field.SSE), residual_df(fit)) if fit._cov == "sigma" else None,
+        r_squared=r_squared,
+        chi_squared=chi_squared,
         is_straightened=fit._linear is not fit,
         predict=partial(evaluate.predict, fit),
         bands={

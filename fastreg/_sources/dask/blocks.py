@@ -35,7 +35,9 @@ from ..._engine.solutions.line_array import BYTES_PER_LINE
 from ..._engine.source import MemorySource
 from ..._model.broadcasting import check_labels, check_one_x, orient, widest_of
 from ..._model.factors import find_factors, usable_row_filter, with_references
+from ..._model.inputs import Inputs
 from ..._model.layout import Layout, axis_layout
+from ..._model.methods import MOST_KEPT_ROWS
 from ..._model.observations import Observations
 from ..._model.spec import FitSpec, Model
 from ..._results.base import LazyPlan
@@ -108,7 +110,7 @@ def fit_blocks(spec: FitSpec) -> Any:
         shape = np.broadcast_shapes(*(column.values.shape for column in observed.columns))
         labels = axis_layout(observed, shape, axis, spec.dims, per_row=True).labels(axis)
         window = read_times(spec, observed, axis, labels)
-    others = inputs._replace(x=None, y=None, weights=None, sigma=None, on=window and window.on)
+    others = Inputs(on=window and window.on, **inputs.keys)
     arrays = [column.values for column in observed.columns if is_dask(column.values)]
     check_order(arrays, len(arrays) < len(observed.columns) or bool(others.given()))
     columns, chunks = _chunk_alike([column.unlabelled() for column in observed.columns], axis)
@@ -124,6 +126,7 @@ def fit_blocks(spec: FitSpec) -> Any:
         window=window,
         dims=None,
         factors=factors,
+        may_keep_rows=bool(np.prod(sizes, dtype=float) <= MOST_KEPT_ROWS),
     )
     fit = partial(_fit_block, block_spec, len(observed.xs))
     splitter = TileSplitter(columns, chunks, axis)
