@@ -7,7 +7,7 @@ from scipy._lib._array_api import xp_capabilities_table
 
 from fastreg import compat
 
-calls = dict.fromkeys(["linregress", "pearsonr", "polyfit"], 0)
+calls = dict.fromkeys(["linregress", "pearsonr", "theilslopes", "polyfit"], 0)
 
 
 def counted(name):
@@ -19,7 +19,7 @@ def counted(name):
     return function
 
 
-for name in ("linregress", "pearsonr"):
+for name in ("linregress", "pearsonr", "theilslopes"):
     ours = counted(name)
     xp_capabilities_table[ours] = xp_capabilities_table[getattr(scipy.stats, name)]
     setattr(scipy.stats, name, ours)

@@ -642,6 +642,12 @@ class ScoresJob(Job):
     ) -> None: ...
     def residual_summary(self) -> tuple[Integers, Floats, Floats]: ...
 
+class DifferencesJob(ScoresJob):
+    """Sums the squared differences between successive residuals, each times its weight's root."""
+
+    def differences(self) -> NDArray[np.float64]:
+        """Return the sums, the first residuals and the last ones, each in shape (parts, models)."""
+
 class MeatJob(ScoresJob):
     """Sums White's meat: the outer product of each row's scores."""
 

@@ -107,7 +107,13 @@ def huber(x, y, threshold):
     correction = 1 + Decimal(2) / n * (1 - share) / share
     variance = correction**2 * sum(min(abs(own), cutoff) ** 2 for own in r) / (n - 2) / share**2
     of_slope = variance / ((x - x.mean()) ** 2).sum()
-    return slope, intercept, of_slope.sqrt(), (variance / n + x.mean() ** 2 * of_slope).sqrt(), scale
+    return (
+        slope,
+        intercept,
+        of_slope.sqrt(),
+        (variance / n + x.mean() ** 2 * of_slope).sqrt(),
+        scale,
+    )
 
 
 @in_60_digits

@@ -94,10 +94,10 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     model, only = unrestricted(fit_multiple(xs, y, **keywords | found._replace(x=None).given()))
 
     # The predictors may be made of dates without being dates, so that their order is unchecked.
-    if model.cov == "HAC" and not date_variables(model._terms.xs):
+    if CovarianceType(model.cov).is_serial and not date_variables(model._terms.xs):
         read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
         is_used = ~(missing_rows(y) | weightless)
-        check_date_columns(read, is_used, keys, key_role == "absorb")
+        check_date_columns(model.cov, read, is_used, keys, key_role == "absorb")
 
     # The result remembers this call's names, and not the arrays that `fit_multiple` was given.
     constant = model._terms.remembered.weights

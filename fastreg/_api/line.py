@@ -120,10 +120,11 @@ def fit(
     weights : array-like of shape (n,) or function of x, optional
         Precision weights, 1/σ². Rows of weight 0 are not counted. A function is kept for the bands,
         the plots and `calibrate`.
-    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "AR1", "cluster"}
         The standard errors to report: for independent noise of one variance, White's for any
         variances, or Newey and West's for noise that is also correlated with that of nearby rows.
-        "cluster" is implied by `cluster`.
+        "AR1" is for trends in time: it counts the rows as fewer, by the residuals' lag-1
+        autocorrelation. "cluster" is implied by `cluster`.
     lags : int, optional
         The greatest lag, in rows, at which "HAC" allows for correlation. The default is
         ⌊4 (n / 100)^(2/9)⌋, which is too few for persistent noise. The rows must be in order of

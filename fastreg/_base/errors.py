@@ -45,3 +45,5 @@ class Status(IntEnum):
     # With the next two, a method other than least squares has found no line.
     NOT_CONVERGED = 14
     NO_FINITE_SLOPE = 15
+    # The coefficients are valid, but cov="AR1" leaves no degrees of freedom for standard errors.
+    TOO_FEW_EFFECTIVE_ROWS = 16

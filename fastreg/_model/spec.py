@@ -52,8 +52,13 @@ class CovarianceType(NamedTuple):
 
     @property
     def is_robust(self) -> bool:
-        """Whether it is a sandwich estimator, which needs a second pass over the rows."""
+        """Whether it is a sandwich estimator or AR1, which need a second pass over the rows."""
         return self.kind not in ("classical", "sigma")
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether it takes the rows to be in order of time."""
+        return self.kind in ("HAC", "AR1")
 
     @property
     def keyword(self) -> str:
@@ -229,6 +234,11 @@ def _check_combination(
         return
     if many_fits:
         raise ValueError(f"absorb= is not supported with {many_fits}; it is for a single model")
+    if covariance.kind == "AR1":
+        raise ValueError(
+            'cov="AR1" is for one series, and so is not supported with absorb=; use cov="HAC", or '
+            "cluster by the key"
+        )
     if not options.intercept:
         raise ValueError("absorb= gives each key an intercept, so it cannot have intercept=False")
 

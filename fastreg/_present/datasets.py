@@ -29,6 +29,7 @@ _LONG_NAMES = {
     "b": "parameter b of the curve of {y} on {x}",
     "n": "number of observations used",
     "n_effective": "effective number of observations",
+    "autocorrelation": "lag-1 autocorrelation of the residuals",
     "lags": "number of lags of the standard errors",
     "n_clusters": "number of clusters",
     "chi_squared": "chi-squared statistic",

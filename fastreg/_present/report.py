@@ -196,6 +196,8 @@ def goodness_of_fit(fields: Mapping[str, float], association: str, is_within: bo
         f"adjusted R² = {shown['adj_r_squared']}   residual std = {shown['residual_std']}"
         f"{association}"
     )
+    if "autocorrelation" in fields:
+        text += f"\nlag-1 autocorrelation = {format_number(fields['autocorrelation'], 3)}"
     if "chi_squared" in fields:
         p_value = format_number(fields["chi_squared_p_value"], 3)
         text += f"\nχ² = {shown['chi_squared']}   p = {p_value}"
@@ -230,6 +232,7 @@ def describe_errors(cov: str, label: str, counts: int | NDArray[Any] | None = No
         "classical": "classical, for independent noise of one variance",
         "sigma": "from the known errors of y",
         "HAC": "HAC (Newey and West)",
+        "AR1": "AR1, from the effective number of rows",
         "cluster": f"clustered by {label}" if label else "clustered",
     }
     text = kinds.get(cov, f"{cov}, for independent noise of any variance")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict, Unpack, overload
 
+import numpy as np
+
 from .._base.errors import Status
 from .._core import Field
 from .._data.column import Booleans
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 # The fields that follow `n` in tables and dictionaries, by the type of covariance.
 _FIELDS_OF_COV = {
     "HAC": ["lags"],
+    "AR1": ["n_effective", "autocorrelation"],
     "cluster": ["n_clusters"],
     "sigma": ["chi_squared", "chi_squared_p_value"],
 }
@@ -86,8 +89,14 @@ class Fit(Estimate[N]):
 
     @number
     def n_effective(self) -> PerFit:
-        """The effective sample size. It is n or, with decay weights d, (Σd)² / Σd²."""
-        return inference.effective_n(self)
+        """The effective sample size, which is usually n.
+
+        With decay weights d it is (Σd)² / Σd². With "AR1" errors it is n (1 − r) / (1 + r), where r
+        is the `autocorrelation`.
+        """
+        return (
+            inference.count_of(self, "AR1") if self._cov == "AR1" else inference.effective_n(self)
+        )
 
     r_squared = field(
         Field.R_SQUARED,
@@ -106,6 +115,17 @@ class Fit(Estimate[N]):
     def lags(self) -> PerFit:
         """The number of lags of "HAC" errors; None for other kinds."""
         return inference.count_of(self, "HAC")
+
+    @optional_number
+    @np.errstate(all="ignore")
+    def autocorrelation(self) -> PerFit:
+        """The residuals' lag-1 autocorrelation that "AR1" errors use; None for other kinds.
+
+        A negative autocorrelation counts as 0.
+        """
+        if self._cov != "AR1":
+            return None
+        return as_field(np.divide(self.n - self.n_effective, self.n + self.n_effective))
 
     @optional_count
     def n_clusters(self) -> PerFit:

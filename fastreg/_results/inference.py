@@ -35,7 +35,7 @@ def status_of(fit: Result) -> PerFit:
 
 
 def effective_n(fit: Result) -> PerFit:
-    """Return the sample size for standard errors: n, or the effective size under decay."""
+    """Return the sample size of the fit itself: n, or the effective size under decay."""
     return fit._get(Field.N_EFFECTIVE) if fit._decays else fit._solution.n
 
 
@@ -49,11 +49,13 @@ def inference_df(fit: Result) -> PerFit:
     """Return the degrees of freedom of t."""
     if fit._cov == "cluster":
         return as_field(np.maximum(count_of(fit, "cluster") - 1, 0))
+    if fit._cov == "AR1":
+        return as_field(np.fmax(count_of(fit, "AR1") - fit._coefficient_count, 0))
     return np.inf if fit._cov == "sigma" else residual_df(fit)
 
 
 def count_of(fit: Result, cov: str) -> PerFit:
-    """Return the number of lags or of clusters, or None unless the errors are of this type."""
+    """Return the number of lags, clusters or effective rows, if the errors are of this type."""
     errors = fit._errors
     return as_field(errors.get("counts")) if errors and errors.kind == cov else None
 

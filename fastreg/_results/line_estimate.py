@@ -141,9 +141,7 @@ class LineEstimate(Estimate[N]):
             if level != method.level:
                 ends = intervals_at(level, self._errors, self._terms, self._solution.workers)
             intercept, slope = (
-                Interval(
-                    *(as_field(ends.get(f"{name}_{end}", unknown)) for end in _ENDS)
-                )
+                Interval(*(as_field(ends.get(f"{name}_{end}", unknown)) for end in _ENDS))
                 for name in _COEFFICIENTS
             )
         else:

@@ -99,7 +99,10 @@ class LinearFit(Fit[N]):
 
     @number
     def df_residual(self) -> PerFit:
-        """The residual degrees of freedom, which are `n_effective` less the number of estimates."""
+        """The residual degrees of freedom, which are n less the number of estimates.
+
+        With decay, `n_effective` takes the place of n.
+        """
         return inference.residual_df(self)
 
     @number
@@ -107,6 +110,7 @@ class LinearFit(Fit[N]):
         """The degrees of freedom of the t distribution behind p-values and intervals.
 
         They are `df_residual`, or one less than the number of clusters, or with `sigma` infinite.
+        With "AR1" errors they are `n_effective` less the number of estimates.
         """
         return inference.inference_df(self)
 
@@ -124,7 +128,7 @@ class LinearFit(Fit[N]):
     @np.errstate(all="ignore")
     def bic(self) -> PerFit:
         """The Bayesian information criterion. It counts the same parameters as `aic`."""
-        penalty = np.log(self.n_effective) * self._coefficient_count
+        penalty = np.log(inference.effective_n(self)) * self._coefficient_count
         return as_field(penalty - 2 * self.log_likelihood)
 
     def coefficient(self, name: str, level: float = 0.95) -> Coefficient[N]:

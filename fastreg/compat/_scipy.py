@@ -26,7 +26,7 @@ from .._results.line_fit import LineFit
 from ._arrays import fit_float64_line, fit_line_or_nan, unmasked_rows
 
 _ALTERNATIVES = ("two-sided", "less", "greater")
-_POLICIES = ("propagate", "omit", "raise")
+POLICIES = ("propagate", "omit", "raise")
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -54,7 +54,7 @@ def _plain_line(x: object, y: object, axis: object) -> LineFit | None:
     return fit_float64_line(x, y) if axis in (0, -1, None) else None
 
 
-def _column(data: Any, name: str, for_complex: type[Exception]) -> Column:
+def as_scipy_column(data: Any, name: str, for_complex: type[Exception]) -> Column:
     """Return an argument as a column of at least one dimension, raising as SciPy would."""
     try:
         column = as_column(data, name)
@@ -65,7 +65,7 @@ def _column(data: Any, name: str, for_complex: type[Exception]) -> Column:
     return column.viewed(np.atleast_1d).unlabelled()  # SciPy pairs rows by position.
 
 
-def _float_type(*columns: Column) -> np.dtype[Any]:
+def float_type(*columns: Column) -> np.dtype[Any]:
     """Return the dtype of SciPy's results for these inputs."""
     dtypes = [column.values.dtype for column in columns]
     if any(dtype.kind in "Mm" or dtype == DOUBLE_DOUBLE for dtype in dtypes):
@@ -73,11 +73,11 @@ def _float_type(*columns: Column) -> np.dtype[Any]:
     return np.result_type(*dtypes, 0.0)
 
 
-def _rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[int, ...]]:
+def rows_last(x: Column, y: Column, axis: Any) -> tuple[Column, Column, tuple[int, ...]]:
     """Return x and y in one shape with the rows last, and the result's shape under `keepdims`."""
     if axis is None:
         kept = (1,) * max(x.values.ndim, y.values.ndim)
-        x, y, _ = _rows_last(x.viewed(np.ravel), y.viewed(np.ravel), 0)
+        x, y, _ = rows_last(x.viewed(np.ravel), y.viewed(np.ravel), 0)
         return x, y, kept
     shape = np.broadcast_shapes(x.values.shape, y.values.shape)
     axes = normalize_axis_tuple(axis, len(shape))
@@ -106,7 +106,21 @@ def _warn_if(flags: bool | NDArray[np.bool_], message: str, category: type[Warni
         warnings.warn(category(message), stacklevel=3)
 
 
-def _cast(values: Any, dtype: np.dtype[Any]) -> Any:
+def warn_of_failures(status: Any, nan_policy: str, of_constant_x: str) -> None:
+    """Warn of the lines that could not be fitted, or raise if missing values are an error."""
+    if nan_policy == "raise" and np.any(status == Status.MISSING_VALUES):
+        raise ValueError("The input contains nan values")
+    too_small = "One or more sample arguments is too small; all returned values will be NaN."
+    for cause, message, category in (
+        (Status.TOO_FEW_ROWS, too_small, _scipy().too_small),
+        (Status.CONSTANT_X, of_constant_x, RuntimeWarning),
+        (Status.INFINITE_VALUES, "the input holds an infinite value", RuntimeWarning),
+    ):
+        if np.any(status == cause):
+            warnings.warn(category(message), stacklevel=3)
+
+
+def cast(values: Any, dtype: np.dtype[Any]) -> Any:
     """Return values in this dtype, as a NumPy scalar if there is just one."""
     with np.errstate(over="ignore"):
         return np.array(values, dtype)[()]
@@ -132,24 +146,20 @@ def linregress(
     """
     _check_alternative(alternative)
     result = _scipy().stats.LinregressResult
-    if not keepdims and nan_policy in _POLICIES and (line := _plain_line(x, y, axis)):
+    if not keepdims and nan_policy in POLICIES and (line := _plain_line(x, y, axis)):
         *five, last = map(np.float64, _linregress_fields(line, alternative))
         return result(*five, intercept_stderr=last)
 
     x, y = materialize((x, y))
-    xs, ys, kept = _rows_last(_column(x, "x", TypeError), _column(y, "y", TypeError), axis)
-    check_choice("nan_policy", nan_policy, _POLICIES)
+    xs, ys, kept = rows_last(
+        as_scipy_column(x, "x", TypeError), as_scipy_column(y, "y", TypeError), axis
+    )
+    check_choice("nan_policy", nan_policy, POLICIES)
     line = _fit_lines(xs, ys, "omit" if nan_policy == "omit" else "propagate")
-    status = line.status
-    if nan_policy == "raise" and np.any(status == Status.MISSING_VALUES):
-        raise ValueError("The input contains nan values")
-    too_small = "One or more sample arguments is too small; all returned values will be NaN."
-    _warn_if(status == Status.TOO_FEW_ROWS, too_small, _scipy().too_small)
-    _warn_if(status == Status.CONSTANT_X, "x is constant, so there is no slope", RuntimeWarning)
-    _warn_if(status == Status.INFINITE_VALUES, "the input holds an infinite value", RuntimeWarning)
-    dtype = _float_type(xs, ys)
+    warn_of_failures(line.status, nan_policy, "x is constant, so there is no slope")
+    dtype = float_type(xs, ys)
     fields = (np.reshape(v, kept) if keepdims else v for v in _linregress_fields(line, alternative))
-    *five, last = (_cast(values, dtype) for values in fields)
+    *five, last = (cast(values, dtype) for values in fields)
     return result(*five, intercept_stderr=last)
 
 
@@ -177,7 +187,9 @@ def pearsonr(
         line = _plain_line(x, y, axis)
     if line is None:
         given = zip(materialize((x, y)), "xy", strict=True)
-        xs, ys = _without_masked(*(_column(values, name, ValueError) for values, name in given))
+        xs, ys = _without_masked(
+            *(as_scipy_column(values, name, ValueError) for values, name in given)
+        )
         if method is not None:
             x, y = map(_for_scipy, (xs, ys))
     options = {"alternative": alternative, "method": method, "axis": axis}
@@ -185,7 +197,7 @@ def pearsonr(
     _check_alternative(alternative)
     if line is None:
         xs, ys = _align_pair(xs, ys, axis)
-        line, dtype = _fit_lines(xs, ys, "propagate"), _float_type(xs, ys)
+        line, dtype = _fit_lines(xs, ys, "propagate"), float_type(xs, ys)
         x, y = map(_for_scipy, (xs, ys))
 
     r, n, status = line.r, line.n, line.status
@@ -198,8 +210,8 @@ def pearsonr(
     p = np.where(n == 2, 1 + 0 * r, sided_p(line.t_statistic, n - 2, alternative))
     p = p if resampled is None else resampled
     return stats.PearsonRResult(
-        statistic=_cast(r, dtype),
-        pvalue=_cast(p, dtype),
+        statistic=cast(r, dtype),
+        pvalue=cast(p, dtype),
         alternative=alternative,
         n=np.asarray(x.shape[-1], dtype),
         x=x,
@@ -230,7 +242,7 @@ def _align_pair(x: Column, y: Column, axis: int | None) -> tuple[Column, Column]
         raise ValueError("`axis` must be an integer.")
     axis = None if axis is None else int(axis)
     try:
-        xs, ys, _ = _rows_last(x, y, axis)
+        xs, ys, _ = rows_last(x, y, axis)
     except np.exceptions.AxisError:
         raise
     except ValueError:

@@ -18,6 +18,7 @@ from .sample cimport (
 
 cdef enum:
     MOST_STEPS = 2000
+    CAUTIOUS_STEPS = 30
 
 cdef double NORMAL_QUARTILE = 0.6744897501960817
 cdef double TOLERANCE = 1e-14  # of the equations, relative to the scale
@@ -36,16 +37,26 @@ cdef struct Change:
     double rise, turn
 
 
-cdef inline Change solved(const Trial* trial, double a, double b, double c, double d) noexcept nogil:
-    """Return the change of the line that solves the equations whose matrix is [[a, b], [c, d]]."""
+cdef bint solve(const Trial* trial, double a, double b, double c, double d,
+                Change* change) noexcept nogil:
+    """Write the change that solves the equations whose matrix is [[a, b], [c, d]].
+
+    Return False unless the determinant is clearly positive.
+    """
     cdef double inverse = 1 / (a * d - b * c)
-    return Change(d * inverse * trial.level - b * inverse * trial.tilt,
-                  a * inverse * trial.tilt - c * inverse * trial.level)
+    change.rise = d * inverse * trial.level - b * inverse * trial.tilt
+    change.turn = a * inverse * trial.tilt - c * inverse * trial.level
+    return a * d - b * c > 1e-13 * fabs(a * d)
 
 
 cdef Change irls_step(const Trial* trial) noexcept nogil:
+    """Return the step of IRLS. If all the weight is at one x, that leaves the slope as it is."""
     cdef const HuberSums* s = &trial.sums
-    return solved(trial, s.kept.w + s.w, s.kept.u + s.wu, s.kept.u + s.wu, s.kept.uu + s.wuu)
+    cdef double weight = s.kept.w + s.w, u = s.kept.u + s.wu
+    cdef Change change
+    if solve(trial, weight, u, u, s.kept.uu + s.wuu, &change):
+        return change
+    return Change(trial.level / weight, 0)
 
 
 cdef bint newton_step(const Trial* trial, double ratio, Change* change) noexcept nogil:
@@ -60,8 +71,7 @@ cdef bint newton_step(const Trial* trial, double ratio, Change* change) noexcept
     cdef double by_turn = ratio * s.middle_sign_u / s.middle
     cdef double a = s.kept.w + s.sign * by_rise, b = s.kept.u + s.sign * by_turn
     cdef double c = s.kept.u + s.sign_u * by_rise, d = s.kept.uu + s.sign_u * by_turn
-    change[0] = solved(trial, a, b, c, d)
-    return (a * d - b * c > 1e-12 * fabs(a * d)
+    return (solve(trial, a, b, c, d, change)
             and (s.kept.uu + s.wuu) * a + (s.kept.w + s.w) * d > (s.kept.u + s.wu) * (b + c))
 
 
@@ -119,14 +129,15 @@ cdef void write_errors(const Sample* sample, const Trial* trial, double ratio,
     out.numbers[2] = reported_height(sample, trial.median / NORMAL_QUARTILE)
 
 
-cdef int huber(Sample* sample, double threshold, Estimate* out) noexcept nogil:
-    """Fit Huber's line, starting from least squares, and return its status."""
+cdef int iterate(Sample* sample, double ratio, const TrialLine* start, const WeightedSums* design,
+                 int wait, Estimate* out) noexcept nogil:
+    """Iterate from the least-squares line, with `wait` steps of IRLS first. Return the status."""
     cdef Trial now, before
     cdef Change change
-    cdef WeightedSums design = least_squares(sample, &now.line)
-    cdef double ratio = threshold / NORMAL_QUARTILE, x_spread = sqrt(design.uu / sample.n), rounding
+    cdef double x_spread = sqrt(design.uu / sample.n), rounding
     cdef bint is_newton = False
-    cdef int wait = 0, penalty = 1  # After each failure of Newton's method, IRLS runs for longer.
+    cdef int penalty = 1  # After each failure of Newton's method, IRLS runs for longer.
+    now.line = start[0]
     for _ in range(MOST_STEPS):
         evaluate(sample, &now, ratio, x_spread)
         rounding = rounding_of(sample, &now.line)
@@ -136,7 +147,7 @@ cdef int huber(Sample* sample, double threshold, Estimate* out) noexcept nogil:
             now, wait, penalty = before, penalty, penalty + 1
         if now.error <= TOLERANCE * min(ratio, 1.0) * now.median + rounding / 16:
             out.line = now.line
-            write_errors(sample, &now, ratio, &design, out)
+            write_errors(sample, &now, ratio, design, out)
             return FR_OK
         is_newton, wait = wait <= 0 and newton_step(&now, ratio, &change), wait - 1
         if not is_newton:
@@ -147,3 +158,14 @@ cdef int huber(Sample* sample, double threshold, Estimate* out) noexcept nogil:
         before = now
         move_line(&now.line, change.rise, change.turn)
     return NOT_CONVERGED
+
+
+cdef int huber(Sample* sample, double threshold, Estimate* out) noexcept nogil:
+    """Fit Huber's line, and return its status."""
+    cdef TrialLine start
+    cdef WeightedSums design = least_squares(sample, &start)
+    cdef double ratio = threshold / NORMAL_QUARTILE
+    if iterate(sample, ratio, &start, &design, 0, out) == FR_OK:
+        return FR_OK
+    # Newton's steps may have passed a solution at which IRLS would have stopped.
+    return iterate(sample, ratio, &start, &design, CAUTIOUS_STEPS, out)

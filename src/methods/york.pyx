@@ -100,12 +100,14 @@ cdef void exchange_variables(Trial* trial) noexcept nogil:
 cdef bint descend(Fit* fit, Trial* trial) noexcept nogil:
     """Move an evaluated trial downhill to a stationary point, or return False."""
     cdef Trial next
-    cdef double downhill, longest, step
+    cdef double downhill, terms, longest, step, tolerance = TOLERANCE / 64
     while True:
         downhill = trial.w.ur + trial.g.rr / 2  # This is minus half the derivative of S.
-        if fabs(downhill) <= (TOLERANCE * sqrt(trial.w.rr) + trial.rounding) * (
-                sqrt(trial.w.uu) + sqrt(fabs(trial.gg.rr))):
+        terms = sqrt(trial.w.uu) + sqrt(fabs(trial.gg.rr))
+        if fabs(downhill) <= (tolerance * sqrt(trial.w.rr) + trial.rounding) * terms:
             return True
+        if fabs(downhill) <= 1e-8 * sqrt(trial.w.rr) * terms:  # One more step reaches rounding.
+            tolerance = TOLERANCE
         longest = fit.diagonal[trial.across]
         step = copysign(longest, downhill)
         if fabs(downhill) < longest * curvature(trial):

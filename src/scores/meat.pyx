@@ -1,9 +1,9 @@
 # The meat of the sandwich covariance: what each robust estimator needs from the scores.
 #
 # There is a job for White's heteroskedasticity-consistent (HC) covariance and for Newey and West's
-# (HAC). The job for the clustered one is in clusters.pyx. Python applies the estimators'
-# small-sample factors. The scores are in each model's orthonormal basis, as scoring.pyx explains,
-# and there are `size` = predictors + 1 of them in each row.
+# (HAC), and one for the residuals' autocorrelation. The job for the clustered covariance is in
+# clusters.pyx. Python applies the estimators' small-sample factors. The scores are in each model's
+# orthonormal basis, as scoring.pyx explains, and there are `size` = predictors + 1 in each row.
 #
 # The rows of a fit are cut into `parts`, and every output has an entry for each.
 cimport cython
@@ -18,7 +18,7 @@ from ..modes.many_models cimport ModelsJob
 from ..modes.segments cimport Segments
 from ..read.blocks cimport BlockReader, clear_padding, must_stop
 from ..runtime.scratch cimport Arena, alloc_doubles
-from ..simd.kernels cimport FR_OK, simd
+from ..simd.kernels cimport FR_OK, FR_ONLY_RESIDUALS, simd
 from .scoring cimport Scorer, alloc_scorer, bind_to_model, score_block
 
 from numpy import empty, zeros
@@ -146,6 +146,38 @@ cdef class ScoresJob(ModelsJob):
 
     cdef void end(self, Work* work) noexcept nogil:
         """Store the subclass's sums, after the last block of a fit's part."""
+
+
+@cython.final
+cdef class DifferencesJob(ScoresJob):
+    """Sums the squared differences between successive residuals, each times its weight's root."""
+
+    cdef double[:, :, ::1] sums
+
+    def __cinit__(self, model, sources, segments, rows, which, effect_means, parts):
+        self.power, self.sums = FR_ONLY_RESIDUALS, zeros((3, parts, self.solved.shape[0]))
+
+    def differences(self):
+        """Return the sums, the first residuals and the last ones, each in shape (parts, models)."""
+        return self.sums.base
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        work.seen = 0
+
+    cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
+        cdef const BlockReader* reader = &work.scorer.reader
+        cdef const double* residuals = reader.block.hi + self.size * reader.block.pitch
+        cdef double last = self.sums[2, work.part, work.row], squares = 0
+        cdef Py_ssize_t i
+        for i in range(reader.rows):
+            if reader.block.w[i] == 0:
+                continue
+            if not work.seen:
+                work.seen, last = 1, residuals[i]
+                self.sums[1, work.part, work.row] = last
+            squares, last = squares + (residuals[i] - last) * (residuals[i] - last), residuals[i]
+        self.sums[0, work.part, work.row] += squares
+        self.sums[2, work.part, work.row] = last
 
 
 cdef class MeatJob(ScoresJob):

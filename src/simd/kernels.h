@@ -510,6 +510,8 @@ typedef void (*fr_formula)(const double *const *in, double *const *out, ptrdiff_
 /* A row's residual is lost in rounding if its leverage is this close to 1. */
 #define FR_FULL_LEVERAGE 1e-10
 
+enum { FR_ONLY_RESIDUALS = -1 }; /* see `score` */
+
 enum { FR_P_VALUE_BLOCK = 256 };
 #define FR_NORMAL_DF 1e14 /* no fit has so many rows, so it stands for infinity */
 

@@ -182,7 +182,7 @@ cdef extern from "kernels.h" nogil:
                                           Py_ssize_t) noexcept nogil
 
     enum:
-        FR_PASS_PARAMETERS, FR_MOST_SUMS, FR_ROW_PAIRS
+        FR_PASS_PARAMETERS, FR_MOST_SUMS, FR_ROW_PAIRS, FR_ONLY_RESIDUALS
 
     ctypedef struct TrialLine "fr_trial_line":
         double slope, slope_lo, intercept, intercept_lo, centre

@@ -23,7 +23,8 @@ INLINE void orthonormalise(const fr_block *block, const double *directions, ptrd
 
 /* Turns a block into scores. The block must have weights, and have been centred by `centre_dd` with
    the model's own pivot and slopes. The constant's score replaces y. Each residual is divided by (1
-   - leverage)^(power / 2).
+   - leverage)^(power / 2). If `power` is FR_ONLY_RESIDUALS, y is instead replaced by the residual
+   times the root of its weight, and the other columns are not scores.
 
    `leverages` starts as the leverage that the intercept gives, per unit of weight. Returns the
    least 1 - leverage, and adds the weighted squared residuals to `sse`. */
@@ -40,7 +41,8 @@ static double score(const fr_block *given, const double *slopes_lo, const double
         const double *dx = block.hi + column * block.pitch;
         for (ptrdiff_t i = 0; i < block.n; i += LANES)
             v_store(y + i, v_fnma(slope, v_load(dx + i), v_load(y + i)));
-        orthonormalise(&block, directions, column, leverages);
+        if (power != FR_ONLY_RESIDUALS)
+            orthonormalise(&block, directions, column, leverages);
     }
     for (ptrdiff_t i = 0; i < block.n; i += LANES) {
         const vec w = v_load(block.w + i),
@@ -48,6 +50,10 @@ static double score(const fr_block *given, const double *slopes_lo, const double
         vec weighted_residual = v_mul(w, v_load(y + i));
         least = v_min(least, one_minus_h);
         total = v_fma(weighted_residual, v_load(y + i), total);
+        if (power == FR_ONLY_RESIDUALS) {
+            v_store(y + i, v_mul(v_sqrt(w), v_load(y + i)));
+            continue;
+        }
         if (power)
             weighted_residual =
                 v_div(weighted_residual, power == 1 ? v_sqrt(one_minus_h) : one_minus_h);

@@ -1,4 +1,4 @@
-"""Checks that the rows are in order of time, which HAC errors assume, if a predictor shows it.
+"""Checks that the rows are in order of time, as HAC and AR1 assume, if a predictor shows it.
 
 A series is the rows that lags are counted along: those of one fit, or of one key of a fixed
 effect.
@@ -70,7 +70,7 @@ def are_all_rows_ordered(problem: Problem, segments: Segments) -> bool:
 
 
 def check_date_columns(
-    columns: Sequence[Column], is_used: Booleans, keys: Any, absorbs: bool
+    cov: str, columns: Sequence[Column], is_used: Booleans, keys: Any, absorbs: bool
 ) -> None:
     """Raise if some of these 1-D columns hold dates, and none of those is in order within keys.
 
@@ -85,17 +85,17 @@ def check_date_columns(
         segments = factorize(key_columns(keys), 1).segments()
     dates = [Variable.of(column) for column in columns]
     if not _order_of(columns, segments, dates, is_used).is_ordered.all():
-        raise out_of_order(dates, absorbs and keys is not None)
+        raise out_of_order(cov, dates, absorbs and keys is not None)
 
 
-def out_of_order(dates: Sequence[Variable], absorbs: bool) -> ValueError:
+def out_of_order(cov: str, dates: Sequence[Variable], absorbs: bool) -> ValueError:
     """Return the error for dates that are out of order within a fit or a fixed effect's key."""
     names = names_in_words([x.label for x in dates])
     where = "a key of absorb" if absorbs else "a fit"
     return ValueError(
-        f'cov="HAC" counts lags in the order of the rows, but the dates in {names} repeat or '
+        f'cov="{cov}" counts lags in the order of the rows, but the dates in {names} repeat or '
         f"are out of order within {where}. Sort the rows by date. If several series share the "
-        "dates, pass their key as by= or absorb=, or cluster by it instead"
+        f"dates, pass their key as by={' or absorb=' * (cov == 'HAC')}, or cluster by it instead"
     )
 
 

@@ -24,6 +24,7 @@ from ..._model.variables import Floats
 from ..checks import names_in_words
 from ..solutions.error_array import ErrorTable, warn_of_negative
 from ..source import RowSource
+from .autocorrelation import Differences, effective_size_errors
 from .date_order import date_variables, out_of_order
 from .estimators import LEVERAGE_POWERS, statuses
 from .scores import ROWS_CHANGED, Scorer, Scores, joined_label
@@ -38,7 +39,11 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     check_memory(len(models.states[1]), 16 * (models.form.predictors + 1) ** 2)
     scores, is_reread = source.reduce(scorer.score), source.problem is None
     if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
-        raise out_of_order(date_variables(scorer.terms.xs), bool(scorer.fixed_effects))
+        dates = date_variables(scorer.terms.xs)
+        raise out_of_order(scorer.covariance.kind, dates, bool(scorer.fixed_effects))
+    if isinstance(scores.sums, Differences):
+        _check_same_rows(scorer, scores, is_reread)
+        return effective_size_errors(models, scores.sums, scores.residuals.sse), ""
     units = unit_loadings(models.form, models.states[1]).swapaxes(1, 2)
     with np.errstate(all="ignore"):
         meat, counts, status = _relative_meat(scorer, scores, is_reread)
@@ -73,6 +78,18 @@ def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:
     return np.where(has_full_leverage, Status.FULL_LEVERAGE, Status.ZERO_VARIANCE)
 
 
+def _check_same_rows(scorer: Scorer, scores: Scores, is_reread: bool) -> None:
+    """Raise unless the second pass has found the rows and the residuals of the first."""
+    models, residuals = scorer.models, scores.residuals
+    has_changed = residuals.counts != models.by_row("n")
+    if is_reread:
+        sse = models.by_row("sse")
+        tolerance = 1e-4 * sse + 1e-20 * models.by_row("syy")
+        has_changed |= (abs(residuals.sse - sse) > tolerance) & (sse > 0)
+    if np.count_nonzero(has_changed) and has_changed[models.by_row("status") == 0].any():
+        raise ValueError(ROWS_CHANGED)
+
+
 def _relative_meat(
     scorer: Scorer, scores: Scores, is_reread: bool
 ) -> tuple[Floats, Integers, NDArray[np.int8]]:
@@ -81,16 +98,10 @@ def _relative_meat(
     The constant's direction comes first in the meat.
     """
     models, residuals = scorer.models, scores.residuals
-    n = models.by_row("n")
-    has_changed = residuals.counts != n
-    if is_reread:
-        sse = models.by_row("sse")
-        tolerance = 1e-4 * sse + 1e-20 * models.by_row("syy")
-        has_changed |= (abs(residuals.sse - sse) > tolerance) & (sse > 0)
-    if np.count_nonzero(has_changed) and has_changed[models.by_row("status") == 0].any():
-        raise ValueError(ROWS_CHANGED)
+    _check_same_rows(scorer, scores, is_reread)
+    assert not isinstance(scores.sums, Differences)
     sums, factors, counts, status = scores.sums.meat(
-        n, models.coefficient_count, models.extra_intercepts
+        models.by_row("n"), models.coefficient_count, models.extra_intercepts
     )
     if LEVERAGE_POWERS.get(scorer.covariance.kind):
         status = statuses(residuals.least_complement <= FULL_LEVERAGE, Status.FULL_LEVERAGE)

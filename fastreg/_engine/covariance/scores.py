@@ -12,6 +12,7 @@ from ..._base.double_double import join_parts
 from ..._base.machine import check_memory
 from ..._core import (
     ClusterScoresJob,
+    DifferencesJob,
     FixedEffectMeans,
     HacMeatJob,
     MeatJob,
@@ -33,6 +34,7 @@ from ..fixed_effects import FixedEffects
 from ..kernels import Kernel
 from ..problem import Problem, grid_of
 from ..solutions.model_array import ModelArray
+from .autocorrelation import Differences
 from .date_order import DateOrder, are_all_rows_ordered, date_order, date_variables
 from .estimators import (
     LEVERAGE_POWERS,
@@ -72,9 +74,9 @@ class Scores(NamedTuple):
     """The summed scores of some rows."""
 
     residuals: Residuals
-    sums: Estimator
+    sums: Estimator | Differences
     labels: Sequence[str | None] = ()  # of the cluster keys
-    dates: DateOrder | None = None  # for HAC, unless they are known to be in order
+    dates: DateOrder | None = None  # for HAC and AR1, unless they are known to be in order
 
     @property
     def clusters(self) -> dict[str | None, NDArray[Any]]:
@@ -137,10 +139,13 @@ class Scorer(NamedTuple):
         arguments = models.form, sources, segments, states, model_rows, means
         if kind == "cluster":
             return self._by_cluster(problem, arguments, keys)
-        if kind != "HAC":
+        if not self.covariance.is_serial:
             job = MeatJob(*arguments, self._chunk_count(problem, 0), LEVERAGE_POWERS[kind])
             return Scores(_run(job, problem), White(kind, _total(job.meat())))
-        scores = self._with_lags(problem, arguments, keys)
+        if kind == "AR1":
+            scores = self._with_differences(problem, arguments)
+        else:
+            scores = self._with_lags(problem, arguments, keys)
         dates = self._date_order(problem, segments, keys if self.fixed_effects else model_rows)
         return scores._replace(dates=dates) if dates else scores
 
@@ -168,6 +173,13 @@ class Scorer(NamedTuple):
             return 1
         most = min(_MOST_CHUNKS // max(fits, 1), max(2, _CHUNKS_BYTES // max(memory, 1)))
         return max(1, min(most, worthwhile, rows // (8 * sums_kept + 1)))
+
+    def _with_differences(self, problem: Problem, arguments: _JobArguments) -> Scores:
+        """Return the sums from which the autocorrelation of each fit's residuals is found."""
+        job = DifferencesJob(*arguments, self._chunk_count(problem, 0))
+        residuals = _run(job, problem)
+        chunks = map(Differences, job.residual_summary()[0], *job.differences())
+        return Scores(residuals, reduce(Differences.merged, chunks))
 
     def _with_lags(
         self, problem: Problem, arguments: _JobArguments, keys: Integers | slice

@@ -26,7 +26,7 @@ class ErrorTable(NamedTuple):
 
     meat: Floats  # of shape (fits, K, K)
     inflation: Floats  # of shape (fits, K): each standard error over the classical one
-    counts: NDArray[np.int64]  # of lags or of clusters
+    counts: NDArray[Any]  # of lags or of clusters; for AR1, of effective rows, as floats
     status: NDArray[np.int8]
 
     @classmethod

@@ -11,7 +11,7 @@ from ..._model.terms import Terms
 _OF_EVERY_LINE = "tag effective unit"
 _SUMS = "slope sxx sse"
 _LINE_NEEDS = {
-    "n n_effective status df_residual df_inference lags n_clusters vif": "",
+    "n n_effective status df_residual df_inference autocorrelation lags n_clusters vif": "",
     "slope": "slope",
     "intercept": "intercept",
     "x_mean": "x_mean x_mean_lo",
@@ -25,7 +25,7 @@ _LINE_NEEDS = {
 # The `numbers` of a `ModelArray`.
 _OF_EVERY_MODEL = "status effective unit y_exponent weight_exponent exponents x_exponent"
 _MODEL_NEEDS = {
-    "n n_effective status df_residual df_inference lags n_clusters": "n",
+    "n n_effective status df_residual df_inference autocorrelation lags n_clusters": "n",
     "coef intercept": "estimates",
     "y_mean": "y_mean",
     "sse residual_std chi_squared chi_squared_p_value": "n sse",
