@@ -22,8 +22,8 @@ from .deming cimport deming
 from .huber cimport huber
 from .rank_lines cimport passing_bablok, theil_sen
 from .sample cimport (
-    MOST_COLUMNS, MOST_NUMBERS, NOT_CONVERGED, TASK_ROWS, Estimate, Sample, StepsJob, X, Y,
-    alloc_sample, gather, input_zero, rescale, slope_of,
+    CORRELATION, MOST_COLUMNS, MOST_NUMBERS, NOT_CONVERGED, TASK_ROWS, Estimate, Sample, StepsJob, X, Y,
+    alloc_sample, gather, input_zero, join_parts, rescale, slope_of,
 )
 from .slope_order cimport alloc_order
 from .york cimport york
@@ -56,7 +56,7 @@ cdef class MethodJob(StepsJob):
     cdef LineStore store
     cdef Units units
     cdef Py_ssize_t series, fits, per_task, reader_bytes
-    cdef uint8_t[::1] memory_of_one  # the scratch memory of a single fit
+    cdef uint8_t[::1] memory_of_one  # the sample of a single fit, if threads may share it
     cdef int8_t[::1] status
     cdef double[:, ::1] numbers, kept, origins
     cdef int64_t[::1] starts, counts
@@ -95,11 +95,13 @@ cdef class MethodJob(StepsJob):
         self.alloc_reader(&reader, &arena)
         self.reader_bytes = arena.used
         self.alloc_sample(&arena)
+        self.scratch_doubles, self.memory_of_one = arena.used // sizeof(double), None
         if self.fits == 1:
-            self.memory_of_one = empty(arena.used + 64, "u1")
-            self.tasks, self.solution = segments.longest // TASK_ROWS, Solution.__new__(Solution)
-        else:
-            self.scratch_doubles = arena.used // sizeof(double)
+            self.solution = Solution.__new__(Solution)
+        if self.fits == 1 and segments.longest > TASK_ROWS:
+            self.memory_of_one = empty(arena.used, "u1")
+            self.per_task, self.tasks = TASK_ROWS, ceil_div(segments.longest, TASK_ROWS)
+            self.scratch_doubles = self.reader_bytes // sizeof(double)
 
     def outputs(self):
         """Return each fit's status, and its numbers in the shape (numbers, fits)."""
@@ -119,62 +121,76 @@ cdef class MethodJob(StepsJob):
         self.origins = origins
 
     cdef void alloc_reader(self, BlockReader* reader, Arena* arena) noexcept nogil:
+        """Allocate a reader at the start of an arena."""
+        if arena.base != NULL:
+            memset(arena.base, 0, self.reader_bytes)
         alloc_reader(reader, arena, self.columns - 1, self.columns - 1, self.segments.longest)
         reader.side_by_side = False
+
+    cdef void bind(self, BlockReader* reader, Py_ssize_t series) noexcept nogil:
+        """Point a reader at the columns of one series."""
+        cdef Py_ssize_t j
+        for j in range(self.columns):
+            reader.views[j + 1] = column_of_fit(<Source>self.addresses[j], series)
 
     cdef Sample* alloc_sample(self, Arena* arena) noexcept nogil:
         """Allocate a sample and the method's own memory. It is NULL if the arena only counts."""
         cdef Sample* sample = <Sample*>arena_alloc(arena, sizeof(Sample))
         cdef Sample own
+        memset(&own, 0, sizeof(Sample))
         alloc_sample(&own, arena, self.columns, self.segments.longest)
         if self.method <= PASSING_BABLOK:
             own.own = alloc_order(arena, self.segments.longest)
         own.units, own.job = self.units, <void*>self
+        own.rows.has_one_correlation = self.method == YORK and (
+            <Source>self.addresses[CORRELATION - 1]).column.stride == 0
         if sample != NULL:
             sample[0] = own
         return sample
 
     cdef bint run_rounds(self, Runner* runner) noexcept nogil:
-        if self.fits != 1:
+        """Run one round of many fits or, for a single fit, a round for each pass over its rows."""
+        if self.memory_of_one is None:
             return StepsJob.run_rounds(self, runner)
         cdef Arena arena = Arena(<char*>cache_aligned(&self.memory_of_one[0]), 0, False)
-        self.row_flags |= self.fit_range(0, 1, &arena, runner if runner.helpers else NULL)
+        cdef Sample* sample = self.alloc_sample(&arena)
+        cdef Py_ssize_t parts = self.tasks
+        sample.runner = runner if runner.helpers else NULL
+        if not self.post(runner, NULL, sample, parts):
+            return False
+        if not self.stopped:
+            self.row_flags |= self.fit_sample(sample, 0, parts)
         return True
 
     cdef int run(self, Py_ssize_t task, double* scratch) noexcept nogil:
-        cdef Arena arena = Arena(<char*>scratch, 0, True)
-        cdef Py_ssize_t first = task * self.per_task
-        if self.fits == 1:
+        """Make a range of the fits, or do one task of a single fit's pass. The first gathers it."""
+        if self.step != NULL:
             self.step(self.context, task)
             return 0
-        return self.fit_range(first, min(first + self.per_task, self.fits), &arena, NULL)
-
-    cdef int fit_range(self, Py_ssize_t first, Py_ssize_t stop, Arena* arena,
-                       Runner* runner) noexcept nogil:
-        """Make the fits from `first` up to `stop`, and return their row flags."""
+        cdef Arena arena = Arena(<char*>scratch, 0, True)
+        cdef Sample* sample = <Sample*>self.context
+        cdef Py_ssize_t first = task * self.per_task, fit
+        cdef Segment rows = self.segments.at(0)
         cdef BlockReader reader
-        cdef Segment rows
-        cdef Py_ssize_t fit, series, j
-        cdef int own_flags, row_flags = 0
-        memset(arena.base, 0, self.reader_bytes)
-        self.alloc_reader(&reader, arena)
-        cdef Sample* sample = self.alloc_sample(arena)
-        sample.runner = runner
-        for fit in range(first, stop):
-            rows, series = self.segments.at(fit // self.series), fit % self.series
-            for j in range(self.columns if fit == first or self.series > 1 else 0):
-                reader.views[j + 1] = column_of_fit(<Source>self.addresses[j], series)
-            own_flags = gather(sample, &reader, &rows)
-            if self.kept is not None:
-                self.keep_rows(sample, fit, rows.start * self.series + series * rows.count)
-            elif self.origins is not None:
-                sample.origin[X], sample.origin[Y] = self.origins[X, fit], self.origins[Y, fit]
-            self.fit_sample(sample, fit, own_flags)
-            row_flags |= own_flags
+        cdef int row_flags = 0
+        self.alloc_reader(&reader, &arena)
+        if sample != NULL:
+            self.bind(&reader, 0)
+            gather(sample, &reader, &rows, first, min(first + self.per_task, rows.count),
+                   &sample.parts[task])
+            return 0
+        sample = self.alloc_sample(&arena)
+        for fit in range(first, min(first + self.per_task, self.fits)):
+            if fit == first or self.series > 1:
+                self.bind(&reader, fit % self.series)
+            rows = self.segments.at(fit // self.series)
+            gather(sample, &reader, &rows, 0, rows.count, sample.parts)
+            row_flags |= self.fit_sample(sample, fit, 1)
         return row_flags
 
-    cdef void keep_rows(self, const Sample* sample, Py_ssize_t fit,
-                        Py_ssize_t start) noexcept nogil:
+    cdef void keep_rows(self, const Sample* sample, Py_ssize_t fit) noexcept nogil:
+        cdef Segment rows = self.segments.at(fit // self.series)
+        cdef Py_ssize_t start = rows.start * self.series + fit % self.series * rows.count
         cdef int c
         self.starts[fit], self.counts[fit] = start, sample.n
         for c in range(2):
@@ -194,11 +210,16 @@ cdef class MethodJob(StepsJob):
             return huber(sample, self.parameter, out)
         return deming(sample, self.parameter, out) if self.method == DEMING else york(sample, out)
 
-    cdef void fit_sample(self, Sample* sample, Py_ssize_t fit, int row_flags) noexcept nogil:
-        """Fit the rows that have been gathered, and store the line, its status and its numbers."""
+    cdef int fit_sample(self, Sample* sample, Py_ssize_t fit, Py_ssize_t parts) noexcept nogil:
+        """Fit the gathered parts, store the line, its status and its numbers, and return the flags."""
         cdef Estimate estimate
         cdef SolvedLine line
         cdef Py_ssize_t k
+        cdef int row_flags = join_parts(sample, parts)
+        if self.kept is not None:
+            self.keep_rows(sample, fit)
+        elif self.origins is not None:
+            sample.origin[X], sample.origin[Y] = self.origins[X, fit], self.origins[Y, fit]
         cdef int status = status_of_rows(sample.n, row_flags, self.store.rules.omits_missing, 2)
         if row_flags & FR_ROW_NEGATIVE_WEIGHT or self.stopped:  # Python will raise an error.
             status = FR_MISSING_VALUES
@@ -217,6 +238,7 @@ cdef class MethodJob(StepsJob):
             self.numbers[k, fit] = NAN if line.status else estimate.numbers[k]
         if self.fits == 1:
             self.solution.line = line
+        return row_flags
 
 
 cdef void write_line(const Sample* sample, const Estimate* estimate,

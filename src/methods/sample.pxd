@@ -28,6 +28,16 @@ cdef class StepsJob(Job):
     cdef Step step
     cdef void* context
 
+    cdef bint post(self, Runner* runner, Step step, void* context, Py_ssize_t tasks) noexcept nogil
+
+
+# What was found in gathering a range of a fit's rows, whose usable ones start where the range does.
+cdef struct Part:
+    Py_ssize_t start, count
+    int row_flags
+    bint[2] has_low_halves
+    double[MOST_COLUMNS] low, high
+
 
 cdef struct Sample:
     Py_ssize_t n
@@ -37,6 +47,7 @@ cdef struct Sample:
     double[2] origin
     int[2] exponent
     double[MOST_COLUMNS] low, high  # the range of each column as it is stored
+    Part* parts
     Units units
     double* work[4]  # scratch arrays, each as long as a column
     void* job
@@ -57,7 +68,9 @@ cdef struct Estimate:
 
 cdef void alloc_sample(Sample* sample, Arena* arena, int columns,
                        Py_ssize_t max_rows) noexcept nogil
-cdef int gather(Sample* sample, BlockReader* reader, const Segment* rows) noexcept nogil
+cdef void gather(Sample* sample, BlockReader* reader, const Segment* rows, Py_ssize_t start,
+                 Py_ssize_t stop, Part* part) noexcept nogil
+cdef int join_parts(Sample* sample, Py_ssize_t count) noexcept nogil
 cdef void rescale(Sample* sample, bint resists_x, bint resists_y) noexcept nogil
 cdef void for_each_task(Sample* sample, Step step, void* context, Py_ssize_t tasks) noexcept nogil
 cdef void sum_rows(Sample* sample, PassLoop loop, const TrialLine* line,

@@ -3,14 +3,14 @@
 # The usable rows are copied to arrays of doubles. A pass over many of them is cut into tasks of a
 # fixed size, whose sums are added in order, so the number of threads never changes a bit.
 from libc.math cimport INFINITY, fabs, frexp
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from ..arith.double_double cimport dd
 from ..arith.integers cimport ceil_div
 from ..arith.scaling cimport EXPONENT_STEP, scaled_down
 from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
-from ..runtime.jobs cimport Job
-from ..runtime.scratch cimport Arena, alloc_doubles
+from ..runtime.jobs cimport Job, Runner
+from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport (
     FR_MAX_LANES, FR_MOST_SUMS, FR_ROW_NEGATIVE_WEIGHT, Block, HuberSums, PassLoop, TrialLine,
     WeightedSums, simd,
@@ -25,6 +25,11 @@ cdef enum:
 cdef class StepsJob(Job):
     """The base class of a job that posts the steps of one fit as rounds; see `for_each_task`."""
 
+    cdef bint post(self, Runner* runner, Step step, void* context, Py_ssize_t tasks) noexcept nogil:
+        """Run a round in which each task calls `step`. Return False if memory ran out."""
+        self.step, self.context, self.tasks, self.claimed = step, context, tasks, 0
+        return runner.run_round(runner)
+
 
 cdef void alloc_sample(Sample* sample, Arena* arena, int columns,
                        Py_ssize_t max_rows) noexcept nogil:
@@ -37,12 +42,13 @@ cdef void alloc_sample(Sample* sample, Arena* arena, int columns,
         sample.columns[c] = alloc_doubles(arena, length) if c < columns else NULL
     for c in range(4):
         sample.work[c] = work + c * length if work != NULL else NULL
+    sample.parts = <Part*>arena_alloc(arena, (max_rows // TASK_ROWS + 1) * sizeof(Part))
     sample.task_sums = alloc_doubles(arena, FR_MOST_SUMS * ceil_div(max_rows, TASK_ROWS))
 
 
 cdef inline void append_usable(const BlockReader* reader, const double* values,
                                double* out) noexcept nogil:
-    """Copy the values of a block's usable rows. One place past them may be overwritten."""
+    """Copy the values of a block's usable rows. The place after them may be overwritten."""
     cdef Py_ssize_t i, count = 0
     if not reader.has_missing:
         memcpy(out, values, reader.rows * sizeof(double))
@@ -65,46 +71,79 @@ cdef void subtract_median(Sample* sample, int c) noexcept nogil:
         sample.low[c], sample.high[c] = min(sample.low[c], values[i]), max(sample.high[c], values[i])
 
 
-cdef int gather(Sample* sample, BlockReader* reader, const Segment* rows) noexcept nogil:
-    """Copy a segment's usable rows, and return the FR_ROW_ flags of the others.
+cdef void gather(Sample* sample, BlockReader* reader, const Segment* rows, Py_ssize_t start,
+                 Py_ssize_t stop, Part* part) noexcept nogil:
+    """Copy the usable rows in a range of a segment, with any low halves to the `work` arrays.
 
-    The reader's views are no weights, x, any errors and their correlation, and y. An error or a
-    correlation that is out of range is flagged as a negative weight.
+    The reader's views are no weights, x, any errors and their correlation, and y.
     """
     cdef const Block* block = &reader.block
-    cdef Py_ssize_t start = 0, kept, view, i
-    cdef bint[2] has_low_halves = [False, False]
+    cdef Py_ssize_t kept, view, end = start
     cdef int c
-    sample.n, reader.row_flags = 0, 0
+    part.start, reader.row_flags = start, 0
+    part.has_low_halves[X] = part.has_low_halves[Y] = False
     for c in range(sample.column_count):
-        sample.low[c], sample.high[c] = INFINITY, -INFINITY
-    while start < rows.count and not must_stop(reader, start, sample.job):
-        kept = load_block(reader, rows, start, rows.count)
+        part.low[c], part.high[c] = INFINITY, -INFINITY
+    while start < stop and not must_stop(reader, start - part.start, sample.job):
+        kept = load_block(reader, rows, start, stop)
         for c in range(sample.column_count if kept else 0):
             view = 1 if c == X else reader.view_count - 1 if c == Y else c
-            append_usable(reader, block.hi + view * block.pitch, sample.columns[c] + sample.n)
-            sample.low[c] = min(sample.low[c], reader.extents[2 * view])
-            sample.high[c] = max(sample.high[c], reader.extents[2 * view + 1])
+            if c != CORRELATION or not sample.rows.has_one_correlation:
+                append_usable(reader, block.hi + view * block.pitch, sample.columns[c] + end)
+            part.low[c] = min(part.low[c], reader.extents[2 * view])
+            part.high[c] = max(part.high[c], reader.extents[2 * view + 1])
             if c <= Y and block.has_lo[view]:
-                if not has_low_halves[c]:
-                    memset(sample.work[c], 0, sample.n * sizeof(double))
-                    has_low_halves[c] = True
-                append_usable(reader, block.lo + view * block.pitch, sample.work[c] + sample.n)
-            elif c <= Y and has_low_halves[c]:
-                memset(sample.work[c] + sample.n, 0, kept * sizeof(double))
-        start, sample.n = start + reader.rows, sample.n + kept
-    for c in range(2):
-        sample.origin[c], sample.exponent[c] = 0, 0
-        if has_low_halves[c]:
-            subtract_median(sample, c)
+                if not part.has_low_halves[c]:
+                    memset(sample.work[c] + part.start, 0, (end - part.start) * sizeof(double))
+                    part.has_low_halves[c] = True
+                append_usable(reader, block.lo + view * block.pitch, sample.work[c] + end)
+            elif c <= Y and part.has_low_halves[c]:
+                memset(sample.work[c] + end, 0, kept * sizeof(double))
+        start, end = start + reader.rows, end + kept
+    part.count, part.row_flags = end - part.start, reader.row_flags
+
+
+cdef inline void close_gap(double* values, const Part* part, Py_ssize_t end) noexcept nogil:
+    if end < part.start:
+        memmove(values + end, values + part.start, part.count * sizeof(double))
+
+
+cdef int join_parts(Sample* sample, Py_ssize_t count) noexcept nogil:
+    """Make the sample from its gathered parts, and return the FR_ROW_ flags of the other rows.
+
+    An error or a correlation that is out of range is flagged as a negative weight.
+    """
+    cdef const Part* part
+    cdef Py_ssize_t k
+    cdef int c, row_flags = 0
+    cdef bint has_low_halves
     for c in range(sample.column_count):
-        for i in range(sample.n, sample.n + FR_MAX_LANES):
-            sample.columns[c][i] = 0.5
+        sample.n, sample.low[c], sample.high[c], has_low_halves = 0, INFINITY, -INFINITY, False
+        for k in range(count if c <= Y else 0):
+            has_low_halves |= sample.parts[k].has_low_halves[c]
+        for k in range(count):
+            part = &sample.parts[k]
+            close_gap(sample.columns[c], part, sample.n)
+            if has_low_halves and part.has_low_halves[c]:
+                close_gap(sample.work[c], part, sample.n)
+            elif has_low_halves:
+                memset(sample.work[c] + sample.n, 0, part.count * sizeof(double))
+            sample.low[c] = min(sample.low[c], part.low[c])
+            sample.high[c] = max(sample.high[c], part.high[c])
+            sample.n, row_flags = sample.n + part.count, row_flags | part.row_flags
+        if c <= Y:
+            sample.origin[c], sample.exponent[c] = 0, 0
+        if has_low_halves:
+            subtract_median(sample, c)
+        for k in range(FR_MAX_LANES):  # Any value that suits every column will do for padding.
+            sample.columns[c][sample.n + k] = 0.5
+    for k in range(FR_MAX_LANES if sample.rows.has_one_correlation else 0):
+        sample.columns[CORRELATION][k] = sample.low[CORRELATION]
     if sample.column_count > CORRELATION and (
             min(sample.low[SIGMA_X], sample.low[SIGMA_Y]) <= 0
             or max(-sample.low[CORRELATION], sample.high[CORRELATION]) >= 1):
-        return reader.row_flags | FR_ROW_NEGATIVE_WEIGHT
-    return reader.row_flags
+        return row_flags | FR_ROW_NEGATIVE_WEIGHT
+    return row_flags
 
 
 cdef inline int exponent_of(double size) noexcept nogil:
@@ -153,9 +192,7 @@ cdef void for_each_task(Sample* sample, Step step, void* context, Py_ssize_t tas
     """
     cdef Py_ssize_t task
     if sample.runner != NULL and tasks > 1:
-        (<StepsJob>sample.job).step, (<StepsJob>sample.job).context = step, context
-        (<StepsJob>sample.job).tasks, (<StepsJob>sample.job).claimed = tasks, 0
-        sample.runner.run_round(sample.runner)
+        (<StepsJob>sample.job).post(sample.runner, step, context, tasks)
         return
     for task in range(tasks):
         step(context, task)

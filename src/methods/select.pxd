@@ -4,8 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from ..simd.kernels cimport simd
 
 cdef enum:
-    MOST_RANKED = 48  # the greatest value of `few_values`
-    OVERRUN = 16  # how many doubles past its end a vector loop may read or write in an array
+    OVERRUN = 24  # how many doubles past its end a vector loop may read or write in an array
 
 
 cdef void select_ranks(double* values, Py_ssize_t n, double* spare, const int64_t* ranks,
@@ -13,7 +12,10 @@ cdef void select_ranks(double* values, Py_ssize_t n, double* spare, const int64_
 
 
 cdef inline Py_ssize_t few_values() noexcept nogil:
-    """Return how many values are sorted most quickly by comparing every pair."""
+    """Return how many values are sorted most quickly by comparing every pair.
+
+    It is at most FR_MOST_RANKED.
+    """
     return max(6 * simd.lanes, 8)
 
 

@@ -19,11 +19,9 @@ cdef void select_ranks(double* values, Py_ssize_t n, double* spare, const int64_
 
     Both `values` and `spare` are overwritten, and need room for n + OVERRUN doubles.
     """
-    cdef double[MOST_RANKED + OVERRUN] places
     cdef Py_ssize_t[2] sizes
     cdef uint64_t state = n
     cdef double pivot
-    cdef Py_ssize_t i
     cdef int k
     while n > few_values():
         pivot = median_of_three(values, n, &state)
@@ -44,8 +42,4 @@ cdef void select_ranks(double* values, Py_ssize_t n, double* spare, const int64_
             return
         values, spare, n = spare, values, sizes[1]
         ranks, out, count = ranks + k, out + k, count - k
-    simd.sort_ranks(values, n, places)
-    for i in range(n):
-        spare[<Py_ssize_t>places[i]] = values[i]
-    for k in range(count):
-        out[k] = spare[ranks[k] - first_rank]
+    simd.select_few(values, n, ranks, count, first_rank, out)

@@ -16,9 +16,9 @@ from libc.string cimport memcpy
 from ..arith.integers cimport ceil_div, round_up
 from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
-from ..simd.kernels cimport FR_MAX_LANES, FR_ROW_PAIRS, TrialLine, simd
+from ..simd.kernels cimport FR_MAX_LANES, FR_MOST_RANKED, FR_ROW_PAIRS, TrialLine, simd
 from .sample cimport TASK_ROWS, Sample, X, Y, for_each_task
-from .select cimport MOST_RANKED, OVERRUN, few_values
+from .select cimport OVERRUN, few_values
 
 cdef enum:
     LEVELS = 3
@@ -27,7 +27,7 @@ cdef enum:
 
 cdef Py_ssize_t most_rows_to_list() noexcept nogil:
     """Return the most rows for which it is quickest to form every slope."""
-    return 32 + 12 * simd.lanes
+    return 32 + 10 * simd.lanes
 
 
 cdef SlopeOrder* alloc_order(Arena* arena, Py_ssize_t max_rows) noexcept nogil:
@@ -95,7 +95,7 @@ cdef int64_t merge(Item* items, Py_ssize_t middle, Py_ssize_t n, Item* spare) no
 cdef int64_t sort_few(const SlopeOrder* order, Py_ssize_t start, Py_ssize_t n,
                       int level) noexcept nogil:
     """Make the sorted items of a few rows, with the keys of one level, and count the inversions."""
-    cdef double[MOST_RANKED + OVERRUN] hi, lo, places
+    cdef double[FR_MOST_RANKED] hi, lo, places
     cdef const double* x = order.sample.columns[X] + start
     cdef const double* y = order.sample.columns[Y] + start
     cdef const double* keys = &lo[0] if level else &hi[0]

@@ -229,9 +229,8 @@ cdef int york(Sample* sample, Estimate* out) noexcept nogil:
 
     # The sums at a slope of 0 give the line of weighted least squares, which is the start.
     best.across = X
-    best.line = TrialLine(0, 0, sample.columns[Y][0], 0, sample.low[X] / 2 + sample.high[X] / 2)
-    if sample.low[Y] < sample.high[Y]:
-        best.line.intercept = sample.low[Y] / 2 + sample.high[Y] / 2
+    best.line = TrialLine(0, 0, (sample.low[Y] + sample.high[Y]) / 2, 0,
+                          (sample.low[X] + sample.high[X]) / 2)
     if not evaluate(&fit, &best):
         return NOT_CONVERGED
     fit.diagonal[X] = sqrt(best.w.rr / best.w.uu)

@@ -121,6 +121,7 @@ const fr_kernels TABLE_OF(PATH) = {
     apply_mask,
     factorise_float64,
     sort_ranks,
+    select_few,
     partition,
     all_slopes,
     pair_slopes,

@@ -527,11 +527,12 @@ typedef struct {
     double slope, slope_lo, intercept, intercept_lo, centre;
 } fr_trial_line;
 
-enum { FR_PASS_PARAMETERS = 7, FR_MOST_SUMS = 24, FR_ROW_PAIRS = 256 };
+enum { FR_PASS_PARAMETERS = 7, FR_MOST_SUMS = 24, FR_ROW_PAIRS = 256, FR_MOST_RANKED = 48 };
 
 /* The rows and the line of one of the passes of residuals.h. Only York's has the last three arrays. */
 typedef struct {
     const double *x, *y, *sigma_x, *sigma_y, *correlation;
+    int has_one_correlation; /* then only the first vector of that array is read */
     fr_trial_line line;
     double parameters[FR_PASS_PARAMETERS];
 } fr_residual_pass;
@@ -619,6 +620,8 @@ typedef struct {
                        double *out);
     void (*factorise_float64)(double *matrix, ptrdiff_t pitch, ptrdiff_t size, double *spare);
     ptrdiff_t (*sort_ranks)(const double *values, ptrdiff_t n, double *ranks);
+    void (*select_few)(double *values, ptrdiff_t n, const int64_t *ranks, int count,
+                       int64_t first_rank, double *out);
     void (*partition)(double *values, ptrdiff_t n, double pivot, double *above, ptrdiff_t *counts);
     ptrdiff_t (*all_slopes)(const double *x, const double *y, ptrdiff_t n, double *out);
     ptrdiff_t (*pair_slopes)(const fr_row_pairs *pairs, ptrdiff_t n, double *out);

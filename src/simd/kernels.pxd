@@ -182,7 +182,7 @@ cdef extern from "kernels.h" nogil:
                                           Py_ssize_t) noexcept nogil
 
     enum:
-        FR_PASS_PARAMETERS, FR_MOST_SUMS, FR_ROW_PAIRS, FR_ONLY_RESIDUALS
+        FR_PASS_PARAMETERS, FR_MOST_SUMS, FR_ROW_PAIRS, FR_MOST_RANKED, FR_ONLY_RESIDUALS
 
     ctypedef struct TrialLine "fr_trial_line":
         double slope, slope_lo, intercept, intercept_lo, centre
@@ -193,6 +193,7 @@ cdef extern from "kernels.h" nogil:
         const double* sigma_x
         const double* sigma_y
         const double* correlation
+        bint has_one_correlation
         TrialLine line
         double[FR_PASS_PARAMETERS] parameters
 
@@ -262,6 +263,8 @@ cdef extern from "kernels.h" nogil:
         void (*apply_mask)(const double*, const char*, Py_ssize_t, double, double*) noexcept nogil
         void (*factorise_float64)(double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
         Py_ssize_t (*sort_ranks)(const double*, Py_ssize_t, double*) noexcept nogil
+        void (*select_few)(double*, Py_ssize_t, const int64_t*, int, int64_t,
+                           double*) noexcept nogil
         void (*partition)(double*, Py_ssize_t, double, double*, Py_ssize_t*) noexcept nogil
         Py_ssize_t (*all_slopes)(const double*, const double*, Py_ssize_t, double*) noexcept nogil
         Py_ssize_t (*pair_slopes)(const RowPairs*, Py_ssize_t, double*) noexcept nogil

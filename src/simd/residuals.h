@@ -45,17 +45,29 @@ INLINE void clear_vectors(vec *sums, int count)
 }
 
 /* Adds the lanes of each of `count` sums to its total. `count` is a multiple of FR_MAX_LANES. */
-static void add_lanes(const vec *sums, int count, double *totals)
+static void add_stored_lanes(const double *sums, int count, double *totals)
 {
     NOT_UNROLLED
     for (int k = 0; k < count; k += LANES) {
         vec lanes[LANES];
-        v_load_transposed((const double *)(sums + k), LANES, lanes);
+        v_load_transposed(sums + k * LANES, LANES, lanes);
         for (int half = LANES / 2; half > 0; half /= 2)
             for (int j = 0; j < half; j++)
                 lanes[j] = v_add(lanes[j], lanes[j + half]);
         v_store(totals + k, v_add(v_load(totals + k), lanes[0]));
     }
+}
+
+/* Does the same for sums in registers, where a loop could not keep them if their address were taken. */
+INLINE void add_lanes(const vec *sums, const int count, double *totals)
+{
+    double stored[FR_MOST_SUMS * LANES];
+    UNROLLED
+    for (int k = 0; k < count; k += 2) {
+        v_store(stored + k * LANES, sums[k]);
+        v_store(stored + (k + 1) * LANES, sums[k + 1]);
+    }
+    add_stored_lanes(stored, count, totals);
 }
 
 /* Adds a weight, and its products with u and u^2, to three sums. */
@@ -146,7 +158,7 @@ static void jackknife_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdif
     add_lanes(sums, 8, totals);
 }
 
-/* Adds to four fr_weighted_sums, whose weights are W, W g, W h and W g^2. Here 1 / W is a residual's
+/* Adds to four fr_weighted_sums, whose weights are W, W g, W h and W g^2, the last without its sums of u. Here 1 / W is a residual's
    variance, which a change d of the slope multiplies by 1 + g d + h d^2. The parameters are the
    factors by which sigma_x and sigma_y are to be multiplied. */
 static void york_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdiff_t stop, double *totals)
@@ -154,6 +166,7 @@ static void york_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdiff_t s
     const trial_lanes line = trial_in_lanes(&pass->line);
     const vec zero = v_set(0.0), one = v_set(1.0);
     const vec x_factor = v_set(pass->parameters[0]), y_factor = v_set(pass->parameters[1]);
+    const ptrdiff_t varies = pass->has_one_correlation ? 0 : -1;
     vec sums[24];
     clear_vectors(sums, 24);
     for (ptrdiff_t i = start; i < stop; i += LANES) {
@@ -161,16 +174,20 @@ static void york_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdiff_t s
         const vec r = trial_residual(&line, x, v_load(pass->y + i)).hi;
         const vec sx = v_mul(v_load(pass->sigma_x + i), x_factor);
         const vec sy = v_mul(v_load(pass->sigma_y + i), y_factor);
-        const vec rho = v_load(pass->correlation + i), along = v_mul(line.slope, sx);
+        const vec rho = v_load(pass->correlation + (i & varies)), along = v_mul(line.slope, sx);
         /* As a sum of squares, the variance does not cancel when the correlation is near 1. */
         const vec gap = v_fnma(rho, sy, along);
         const vec apart = v_mul(v_mul(v_sub(one, rho), v_add(one, rho)), v_mul(sy, sy));
         const mask live = v_less(lane_numbers(i), v_set((double)stop));
         const vec w = v_select(live, v_div(one, v_fma(gap, gap, apart)), zero);
         const vec g = v_mul(v_mul(sx, w), v_add(gap, gap)), h = v_mul(v_mul(sx, w), sx);
-        const vec weights[4] = {w, v_mul(w, g), v_mul(w, h), v_mul(v_mul(w, g), g)};
+        const vec weights[3] = {w, v_mul(w, g), v_mul(w, h)};
+        const vec wgg = v_mul(weights[1], g), wggr = v_mul(wgg, r);
+        sums[18] = v_add(sums[18], wgg);
+        sums[21] = v_add(sums[21], wggr);
+        sums[23] = v_fma(wggr, r, sums[23]);
         UNROLLED
-        for (int k = 0; k < 4; k++) {
+        for (int k = 0; k < 3; k++) {
             add_powers(sums + 6 * k, weights[k], u);
             add_residual(sums + 6 * k + 3, v_mul(weights[k], r), u, r);
         }

@@ -33,7 +33,11 @@ INLINE int v_append(double *out, int bits, vec values)
 
 INLINE vec plus_one_where(mask m, vec count)
 {
+#if LANES == 8 /* This is one instruction, a masked addition. */
+    return v_select(m, v_add(count, v_set(1.0)), count);
+#else
     return v_add(count, v_select(m, v_set(1.0), v_set(0.0)));
+#endif
 }
 
 /* Writes the place that a stable sort would give to each of n values, and returns the number of
@@ -62,6 +66,38 @@ static ptrdiff_t sort_ranks(const double *values, ptrdiff_t n, double *ranks)
         inversions = v_add(inversions, later);
     }
     return (ptrdiff_t)lane_total(pair_of(inversions));
+}
+
+/* Writes the values that have `count` given ranks among n, where the least has `first_rank`. The
+   value of rank k is the largest that has no more than k others below it. n is at most
+   FR_MOST_RANKED, and the array needs room for three whole vectors past its last value. */
+static void select_few(double *values, ptrdiff_t n, const int64_t *ranks, int count,
+                       int64_t first_rank, double *out)
+{
+    double below[FR_MOST_RANKED + 3 * LANES];
+    for (int k = 0; k < 3; k++)
+        v_store(values + n + k * LANES, v_set(values[0]));
+    for (ptrdiff_t i = 0; i < n; i += 3 * LANES) {
+        vec own[3], counts[3];
+        for (int k = 0; k < 3; k++) {
+            own[k] = v_load(values + i + k * LANES);
+            counts[k] = v_set(0.0);
+        }
+        NOT_UNROLLED
+        for (ptrdiff_t j = 0; j < n; j++)
+            for (int k = 0; k < 3; k++)
+                counts[k] = plus_one_where(v_less(v_set(values[j]), own[k]), counts[k]);
+        for (int k = 0; k < 3; k++)
+            v_store(below + i + k * LANES, counts[k]);
+    }
+    for (int k = 0; k < count; k++) {
+        const vec rank = v_set((double)(ranks[k] - first_rank));
+        vec best = v_set(-HUGE_VAL);
+        NOT_UNROLLED
+        for (ptrdiff_t i = 0; i < n; i += LANES)
+            best = v_select(v_at_most(v_load(below + i), rank), v_max(best, v_load(values + i)), best);
+        out[k] = lane_extreme(best, 1);
+    }
 }
 
 /* Moves the values that are below the pivot to the front, and copies those above it to `above`.
