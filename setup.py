@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from glob import glob
@@ -23,6 +24,12 @@ if not CHECKED:
     GNU_FLAGS.append("-g0")
 if QUICK:
     GNU_FLAGS.append("-O1")
+# Cython repeats its helpers and many strings in every module. These flags put the copies side by
+# side, uncompressed, so that the wheel's own compression stores them once.
+LINK_FLAGS = []
+if sys.platform == "linux":
+    GNU_FLAGS += ["-ffunction-sections", "-fdata-sections", "-DCYTHON_COMPRESS_STRINGS=0"]
+    LINK_FLAGS.append("-Wl,--sort-section=name")
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 AVX2_SOURCE = "path_avx2.c"
 DIRECTIVES = {
@@ -85,6 +92,7 @@ class BuildCore(build_ext):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             ext.extra_objects += pool.map(compiled, reversed(others))
         ext.sources, ext.extra_compile_args, self.force = ext.sources[:1], flags, True
+        ext.extra_link_args = LINK_FLAGS
         super().build_extension(ext)
 
 

@@ -49,7 +49,7 @@ def test_order_statistics_of_a_million_rows(race, method, has_ties):
         "kendalltau": lambda: stats.kendalltau(x, y).statistic,
     }
     assert method(x, y).tau == pytest.approx(contenders["kendalltau"](), rel=1e-12)
-    race(contenders, at_most={"kendalltau": 3} if method is fit_theil_sen else None)
+    race(contenders, at_most={"kendalltau": 3})
 
 
 @pytest.mark.parametrize(("rows", "target"), [(40, 1.5), (500, 6)])
