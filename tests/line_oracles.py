@@ -23,9 +23,11 @@ def exact_slopes(x, y):
     return sorted((y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in combinations(rows, 2) if x1 != x2)
 
 
-def median_intercept(x, y, slope):
+def middle_residuals(x, y, slope):
     rows = zip(fractions(x), fractions(y), strict=True)
-    return float(median(b - Fraction(slope) * a for a, b in rows))
+    residuals = sorted(b - Fraction(slope) * a for a, b in rows)
+    return residuals[(len(x) - 1) // 2], residuals[len(x) // 2]
+
 
 
 def _z(level):
@@ -33,7 +35,7 @@ def _z(level):
 
 
 def theil_sen(x, y, level=0.95):
-    """Return the slope, the intercept and the ends of Sen's interval."""
+    """Return the slope and the ends of Sen's interval."""
     slopes, n = exact_slopes(x, y), len(x)
     ties = [t for own in (x, y) for t in Counter(np.asarray(own).tolist()).values()]
     variance = (n * (n - 1) * (2 * n + 5) - sum(t * (t - 1) * (2 * t + 5) for t in ties)) / 18
@@ -42,11 +44,11 @@ def theil_sen(x, y, level=0.95):
         width = _z(level) * sqrt(variance)
         low = slopes[max(round((count - width) / 2) - 1, 0)]
         high = slopes[min(round((count + width) / 2), count - 1)]
-    return slope, median_intercept(x, y, slope), low, high
+    return slope, low, high
 
 
 def passing_bablok(x, y, level=0.95):
-    """Return the slope, the intercept and their intervals' ends, by the steps of the 1983 paper.
+    """Return the slope and the ends of its interval, by the steps of the 1983 paper.
 
     It is None if the slope is not finite.
     """
@@ -57,15 +59,13 @@ def passing_bablok(x, y, level=0.95):
     count, shift = len(slopes), sum(s < -1 for s in slopes)
 
     def at(rank):
-        return slopes[rank + shift - 1] if rank + shift <= count else inf
+        return slopes[rank + shift - 1] if 0 < rank + shift <= count else inf
 
     slope = (at((count + 1) // 2) + at(count // 2 + 1)) / 2
     if not count or slope == inf:
         return None
     lower = round((count - _z(level) * sqrt(n * (n - 1) * (2 * n + 5) / 18)) / 2)
-    low, high = (at(lower), at(count - lower + 1)) if lower >= 1 else (-inf, inf)
-    ends = [-inf, inf] if high == inf else sorted(median_intercept(x, y, s) for s in (low, high))
-    return slope, median_intercept(x, y, slope), low, high, *ends
+    return (slope, at(lower), at(count - lower + 1)) if lower >= 1 else (slope, -inf, inf)
 
 
 def in_60_digits(function):

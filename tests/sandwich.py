@@ -34,6 +34,13 @@ def clustered(scores, *keys):
     return sums.T @ sums, len(sums)
 
 
+def effective_rows(residuals, weights):
+    """Return n (1 − r) / (1 + r) for the weighted residuals. Only the weights' roots are rounded."""
+    e = residuals * np.array([Fraction(root(weight)) for weight in weights])
+    r = max(e[1:] @ e[:-1] / (e @ e), Fraction(0))
+    return len(e) * (1 - r) / (1 + r)
+
+
 def exact_errors(
     columns,
     y,
@@ -64,6 +71,9 @@ def exact_errors(
         meat = meat * Fraction(count * (n - 1), (count - 1) * (n - k))
     elif cov == "classical":
         meat = (x.T * w) @ x * (w @ residuals**2 / (n - k)) * scale**2
+    elif cov == "AR1":
+        effective = effective_rows(residuals, w)
+        meat = (x.T * w) @ x * (w @ residuals**2 / (effective - k)) * scale**2
     elif cov in ("HC2", "HC3"):
         rests = 1 - w * ((x @ bread) * x).sum(axis=1)
         factors = [int(2**200 / rest ** (1 + (cov == "HC3"))) for rest in rests]  # to 60 digits

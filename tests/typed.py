@@ -79,6 +79,12 @@ arrays += [
     assert_type(models["x"].estimate, Floats),
     assert_type(curves.b, Floats),
 ]
+robust = assert_type(fastreg.fit_theil_sen(x, y, level=0.9), fastreg.LineEstimate[float])
+yorks = assert_type(fastreg.fit_york(x, y, 1, x, by=keys), fastreg.LineEstimate[Floats])
+floats += [assert_type(robust.slope, float), assert_type(robust.conf_int().slope.low, float)]
+arrays += [assert_type(yorks.p_value, Floats), assert_type(fastreg.fit_huber(x, y, axis=0).slope, Floats)]
+assert_type(robust.tau, float | None)
+assert_type(fastreg.fit(x, y, cov="AR1").autocorrelation, float | None)
 mixed = {"line": line, "model": model, "curve": curve}
 table_of_fits = assert_type(fastreg.compare(mixed, stars=[0.1, 0.05]), fastreg.Comparison)
 assert_type(table_of_fits.to_latex(booktabs=True), str)
@@ -92,4 +98,5 @@ def slips() -> None:
     """Under --strict, an ignore that is not needed is an error."""
     line.slope.upper()  # type: ignore[attr-defined]
     fastreg.fit(x, y, nan_policy="drop")  # type: ignore[call-overload]
+    fastreg.fit_deming(x, y, window=5)  # type: ignore[call-overload]
     fastreg.fit(x, y, wieghts=x)  # type: ignore[call-overload]

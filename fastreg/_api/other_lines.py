@@ -266,6 +266,7 @@ def fit_york(
     for name, value in errors.items():
         if value is None or callable(value):
             raise TypeError(f"{name} must be a number, an array or a column's name, not {value!r}")
-        if isinstance(value, int | np.integer):  # It would be taken for a column's name.
+        # An integer would be taken for a column's name. NumPy counts a duration as an integer.
+        if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
             errors[name] = float(value)
     return _fit(Method("york"), Inputs(x, y, **errors), keywords)

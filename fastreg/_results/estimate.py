@@ -157,13 +157,17 @@ class Estimate(Result[N]):
         ends = [np.r_[:2, -2:0] if size > 6 else np.arange(size) for size in self._shape]
         return self._map(lambda fits: fits.viewed(lambda column: column[np.ix_(*ends)]))
 
-    @staticmethod
-    def _refuse_level(level: float) -> None:
-        """Raise if a level was chosen for a table of many fits, which has no intervals."""
-        if level != 0.95:
+    def _refuse_level(self, level: float) -> None:
+        """Raise if a level was chosen for a table of many fits, whose columns are fixed."""
+        if level != self._level:
             raise ValueError("level is for the intervals of a single fit; for many, call conf_int")
 
     # Hooks
+
+    @property
+    def _level(self) -> float:
+        """The default confidence level."""
+        return 0.95
 
     def _table_fields(self) -> dict[str, PerFit]:
         """Return the fields of `to_frame`, without the status."""

@@ -15,6 +15,7 @@ from .._model.methods import Method
 from .._model.terms import Terms
 from .._model.variables import Floats
 from .._present.report import (
+    Report,
     TextTable,
     coefficient_table,
     describe_failure,
@@ -151,6 +152,13 @@ class LineEstimate(Estimate[N]):
             )
         return LineIntervals(slope, intercept, Interval(unknown, unknown))
 
+    def summary(self, level: float | None = None) -> Report:
+        """Return the equation and a table of its coefficients: text, or HTML in a notebook.
+
+        `level` is as for `conf_int`.
+        """
+        return super().summary(self._level if level is None else level)
+
     def plot(
         self,
         x: Any = None,
@@ -182,6 +190,10 @@ class LineEstimate(Estimate[N]):
     @property
     def _method(self) -> Method:
         return self._errors.method
+
+    @property
+    def _level(self) -> float:
+        return self._method.level
 
     def _number(self, name: str) -> PerFit:
         """Return one of the method's own numbers, or None if it has no such number."""
@@ -229,16 +241,22 @@ class LineEstimate(Estimate[N]):
         return self._table_fields() | {"status": self.status}
 
     def _dataset_notes(self) -> tuple[str, bool]:
+        return f"{self._method.heading}: {self._inference_of_table()}", False
+
+    def _inference_of_table(self) -> str:
+        """Return where the inference comes from, and the level of any intervals in the table."""
         method = self._method
         level = f"; intervals are {format_percent(method.level)}" if method.uses_ranks else ""
-        return f"{method.heading}: {method.description.inference}{level}", False
+        return method.description.inference + level
 
     def _notes(self, rename: Callable[[str], str] = str) -> list[str]:
         return [*self._terms.unit_notes(rename), self._method.heading]
 
     def _errors_note(self) -> str:
+        if self._shape:
+            return f"Inference: {self._inference_of_table()}"
         note = f"Inference: {self._method.description.inference}"
-        return f"{note}; NaN for {self.status.name}" if not self._shape and self.status else note
+        return f"{note}; NaN for {self.status.name}" if self.status else note
 
     def _equation(self) -> str:
         """Return the equation of a single fit, with enough digits to reproduce its values."""

@@ -39,7 +39,7 @@ def theilslopes(
     from scipy.stats._stats_mstats_common import TheilslopesResult
 
     if method not in ("joint", "separate"):
-        raise ValueError(f"method must be either 'joint' or 'separate'.{method!r} is invalid.")
+        raise ValueError(f"method must be either 'joint' or 'separate'. {method!r} is invalid.")
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie strictly between 0 and 1, not {alpha!r}")
     check_choice("nan_policy", nan_policy, POLICIES)

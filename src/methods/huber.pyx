@@ -6,6 +6,10 @@
 # once it knows which rows are clipped and which set the median. Its step is taken only towards a
 # solution that would attract IRLS too, and is undone if it does not help.
 #
+# The equations may have several solutions if there are few rows, or if the scale is nearly 0, and
+# a long step could pass the one at which IRLS would stop. In those cases IRLS runs first, and
+# Newton's step is kept only if it lands on a solution at once.
+#
 # The numbers are the standard errors of the slope and the intercept, and the scale.
 from libc.math cimport NAN, fabs, hypot, sqrt
 
@@ -18,10 +22,13 @@ from .sample cimport (
 
 cdef enum:
     MOST_STEPS = 2000
-    CAUTIOUS_STEPS = 30
+    FEW_ROWS = 200
 
 cdef double NORMAL_QUARTILE = 0.6744897501960817
 cdef double TOLERANCE = 1e-14  # of the equations, relative to the scale
+# The most of the equations' error that a step of Newton's method may leave, if it is to be kept.
+cdef double HELPFUL = 0.8
+cdef double EXACT = 1e-6
 
 
 # The equations at one trial line.
@@ -130,20 +137,22 @@ cdef void write_errors(const Sample* sample, const Trial* trial, double ratio,
 
 
 cdef int iterate(Sample* sample, double ratio, const TrialLine* start, const WeightedSums* design,
-                 int wait, Estimate* out) noexcept nogil:
-    """Iterate from the least-squares line, with `wait` steps of IRLS first. Return the status."""
+                 double decrease, Estimate* out) noexcept nogil:
+    """Iterate from the least-squares line, and return the status."""
     cdef Trial now, before
     cdef Change change
     cdef double x_spread = sqrt(design.uu / sample.n), rounding
     cdef bint is_newton = False
     cdef int penalty = 1  # After each failure of Newton's method, IRLS runs for longer.
+    cdef Py_ssize_t wait = FEW_ROWS // sample.n
     now.line = start[0]
-    for _ in range(MOST_STEPS):
+    # IRLS can creep for thousands of steps when there are very few rows, but then steps are cheap.
+    for _ in range(MOST_STEPS + 100 * MOST_STEPS // sample.n):
         evaluate(sample, &now, ratio, x_spread)
         rounding = rounding_of(sample, &now.line)
         if now.median <= rounding:
             return with_zero_scale(sample, &now.line, out)
-        if is_newton and not now.error < before.error:
+        if is_newton and not now.error < decrease * before.error:
             now, wait, penalty = before, penalty, penalty + 1
         if now.error <= TOLERANCE * min(ratio, 1.0) * now.median + rounding / 16:
             out.line = now.line
@@ -165,7 +174,6 @@ cdef int huber(Sample* sample, double threshold, Estimate* out) noexcept nogil:
     cdef TrialLine start
     cdef WeightedSums design = least_squares(sample, &start)
     cdef double ratio = threshold / NORMAL_QUARTILE
-    if iterate(sample, ratio, &start, &design, 0, out) == FR_OK:
+    if sample.n > FEW_ROWS and iterate(sample, ratio, &start, &design, HELPFUL, out) == FR_OK:
         return FR_OK
-    # Newton's steps may have passed a solution at which IRLS would have stopped.
-    return iterate(sample, ratio, &start, &design, CAUTIOUS_STEPS, out)
+    return iterate(sample, ratio, &start, &design, EXACT, out)

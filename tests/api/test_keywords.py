@@ -9,6 +9,7 @@ from pytest import approx, importorskip
 
 import fastreg
 from fastreg import Accumulator, CsvFile, Status, fit, fit_multiple
+from fastreg._model.methods import DESCRIPTIONS
 
 N = 40
 RNG = np.random.default_rng(4)
@@ -94,7 +95,9 @@ def call(request):
 
 
 def test_every_function_is_covered():
-    assert {name for name in fastreg.__all__ if name.startswith("fit")} == set(FUNCTIONS)
+    """The keywords of the other lines are tested in results/test_line_estimate.py."""
+    others = {f"fit_{name}" for name in DESCRIPTIONS}
+    assert {name for name in fastreg.__all__ if name.startswith("fit")} == {*FUNCTIONS, *others}
 
 
 def test_each_keyword_changes_the_result_or_is_refused(call):

@@ -95,6 +95,27 @@ def test_linregress(seed, shape, kinds, alternative, axis, policy, gaps, keepdim
         )
 
 
+@needs_scipy_1_18
+@given(
+    seeds,
+    shapes,
+    st.tuples(dtypes, st.none() | dtypes),
+    st.sampled_from(["separate", "joint"]),
+    st.sampled_from([None, 0, -1, 1, 5]),
+    st.sampled_from(["propagate", "omit", "raise", "drop"]),
+    st.sampled_from([0, 0.05]),
+    st.booleans(),
+)
+def test_theilslopes(seed, shape, kinds, method, axis, policy, gaps, keepdims):
+    y, x = sample(seed, shape, kinds[0], gaps), kinds[1] and sample(seed + 1, shape, kinds[1])
+    options = {"axis": axis, "nan_policy": policy, "keepdims": keepdims}
+    (ours, _), (theirs, _) = (
+        outcome(f, y, x, 0.9, method, **options)
+        for f in (compat.theilslopes, scipy.stats.theilslopes)
+    )
+    assert_alike(ours, theirs)
+
+
 @given(seeds, shapes, st.tuples(dtypes, dtypes), alternatives, st.sampled_from([0, -1, None]))
 def test_pearsonr(seed, shape, kinds, alternative, axis):
     if np.lib.NumpyVersion(scipy.__version__) < "1.18.0":

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import pickle
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ from fastreg import (
     fit_multiple,
     fit_polynomial,
     fit_rolling,
+    fit_theil_sen,
+    fit_york,
 )
 
 PAGE = mmap.PAGESIZE
@@ -52,7 +55,8 @@ def answer(function, arrays):
         result = function(*arrays)
     except FitError as error:
         return str(error)
-    return np.array([result.intercept, result.sse, result.intercept_stderr]).tobytes()
+    names = "intercept", "sse", "intercept_stderr"
+    return pickle.dumps([getattr(result, name, None) for name in names])
 
 
 OMIT = {"nan_policy": "omit"}
@@ -83,6 +87,9 @@ CALLS = {
     "clusters": ((2,), lambda x, y, w: fit(x, y, by=w % 2, cluster=w, weights=w, **OMIT)),
     "known errors": ((), lambda x, y, w: fit(x, y, sigma=w, **OMIT)),
     "scores down columns": ((8,), lambda x, y, w: fit(x, y, axis=0, cov="HAC", **OMIT)),
+    "differences": ((2,), lambda x, y, w: fit(x, y, axis=0, cov="AR1", weights=w, **OMIT)),
+    "Theil-Sen": ((2,), lambda x, y, w: fit_theil_sen(x, y, axis=0, **OMIT)),
+    "York": ((2,), lambda x, y, w: fit_york(x, y, w, 1, axis=0, **OMIT)),
     "down columns": ((8,), lambda x, y, w: fit(x, y, axis=0, **OMIT)),
     "along rows": ((5,), lambda x, y, w: fit(x, y, axis=1, **OMIT)),
     "across columns": (

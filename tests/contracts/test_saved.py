@@ -293,6 +293,29 @@ def test_compact_models_and_results_with_only():
         _ = got["only lines"].intercept
 
 
+def other_lines():
+    ys, by = np.c_[Y, W], [*"ababab"]
+    return {
+        "theil_sen": (fastreg.fit_theil_sen(DAYS, ys, by=by, per="week", level=0.9), DAYS[2]),
+        "passing_bablok": (fastreg.fit_passing_bablok(X, Y), 3),
+        "huber": (fastreg.fit_huber(X, ys, 2, axis=0), 3),
+        "deming": (fastreg.fit_deming(X, Y, 4), 3),
+        "york": (fastreg.fit_york(X, Y, W, 2, 0.5), 3),
+        "AR1 lines": (fastreg.fit(X, ys, axis=0, cov="AR1"), 3),
+        "AR1 model": (fastreg.fit_polynomial(X, X**3, 2, cov="AR1", weights=W), 3),
+    }
+
+
+@pytest.mark.parametrize("name", other_lines())
+def test_other_lines_and_ar1_errors(name):
+    got = pickle.loads((SAVED / "format-3-other-lines.pickle").read_bytes())[name]
+    wanted, at = other_lines()[name]
+    assert got.summary() == wanted.summary()
+    assert got.predict(at) == approx(wanted.predict(at), rel=1e-13)
+    intervals = [numbers_in(own.conf_int(0.6)) for own in (got, wanted)]
+    assert intervals[0] == approx(intervals[1], rel=1e-12, nan_ok=True)
+
+
 def comparison():
     fits = {"line": fastreg.fit(X, Y), "bend": fastreg.fit_polynomial(X, Y, 2)}
     return fastreg.compare(fits, labels={"x": "dose"})
@@ -317,7 +340,7 @@ def test_lags_within_keys_and_the_types_of_keys():
 
 def test_nothing_that_is_saved_names_a_private_module():
     everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
-    more = comparison(), with_decay(), with_errors(), compact_models()
+    more = comparison(), with_decay(), with_errors(), compact_models(), other_lines()
     assert b"fastreg." not in pickle.dumps((everything, more))
 
 

@@ -19,7 +19,7 @@ y = 3 + X @ [2, -1, 0.5] + RNG.normal(size=N)
 Y = y[:, None] * np.arange(1, 10) + RNG.normal(size=(N, 9))
 W = RNG.uniform(0.5, 2, N)
 DAYS = np.datetime64("2024-01-01") + np.arange(N) * np.timedelta64(3, "D")
-KEYS = RNG.integers(0, 4, N)
+KEYS, OMIT = RNG.integers(0, 4, N), {"nan_policy": "omit"}
 WITH_NAN = np.where(np.arange(N) % 17 == 3, np.nan, y)
 
 
@@ -154,6 +154,7 @@ OTHER_KERNELS = {
     "line_errors": [
         lambda: fit(x, WITH_NAN + X[:, 1], by=KEYS, cov="HC3", weights=W, nan_policy="omit"),
         lambda: fit(x, X[:, 2], by=KEYS, cov="HAC"),
+        lambda: fit(DAYS, WITH_NAN.round() + X[:, 2].cumsum() % 9, by=KEYS, cov="AR1", **OMIT),
         lambda: fit(x, X[:, 2], by=KEYS, cluster=np.arange(N) % 7, weights=W),
         lambda: fit(x, Y - Y[0], axis=0, cov="HC1"),
         lambda: fit(x, Y - Y[0], axis=0, cov="HAC", lags=3, intercept=False),

@@ -9,6 +9,7 @@ from fastreg import fit
 
 ROWS, FITS = 37, 11
 KINDS = [{"cov": f"HC{k}"} for k in range(4)] + [{"cov": "HAC", "lags": k} for k in (0, 4)]
+KINDS.append({"cov": "AR1"})
 
 
 def columns(offset, noise, has_gaps):
@@ -41,7 +42,7 @@ def test_against_exact_arithmetic(path, kind, is_messy, offset, noise):
             assert_errors(fits[k], true)
 
 
-@pytest.mark.parametrize("cov", ["HC3", "HAC"])
+@pytest.mark.parametrize("cov", ["HC3", "HAC", "AR1"])
 def test_workers_change_no_bit(cov):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 400_000))
