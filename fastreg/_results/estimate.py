@@ -177,6 +177,10 @@ class Estimate(Result[N]):
         """Return the fields of `to_xarray`, which stay in Dask if the fits are lazy."""
         raise NotImplementedError
 
+    def _exported_field(self, name: str) -> PerFit:
+        """Return one of those fields, without computing the others."""
+        return getattr(self, name)
+
     def _dataset_notes(self) -> tuple[str, bool]:
         """Return words for the kind of standard errors, and whether there are fixed effects."""
         raise NotImplementedError

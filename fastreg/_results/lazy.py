@@ -13,6 +13,7 @@ from .._model.key_lookup import KeyMatches, find_keys
 from .._model.layout import Layout
 from .base import LazyPlan, Result
 from .curve_fit import CurveFit
+from .estimate import Estimate
 from .line_estimate import LineEstimate
 from .line_fit import LineFit
 from .model_fit import ModelFit
@@ -122,8 +123,8 @@ class _Lazy:
         return f"{self._eager_type.__name__}(shape={self._shape}, lazy)"
 
 
-def _read_field(name: str, fits: Result) -> Array:
-    return np.array(getattr(fits, name))
+def _read_field(name: str, fits: Estimate) -> Array:
+    return np.array(fits._exported_field(name))
 
 
 def _select_found(found: KeyMatches, fits: Result) -> Result:

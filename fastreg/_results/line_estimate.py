@@ -231,11 +231,12 @@ class LineEstimate(Estimate[N]):
         return np.nan, None if chi_squared is None else (chi_squared, residual_df(self))
 
     def _table_fields(self) -> dict[str, PerFit]:
-        description = self._method.description
-        return {
-            name: self._number(name) if name in description.numbers else getattr(self, name)
-            for name in ("n", "slope", "intercept", *description.fields)
-        }
+        names = "n", "slope", "intercept", *self._method.description.fields
+        return {name: self._exported_field(name) for name in names}
+
+    def _exported_field(self, name: str) -> PerFit:
+        number = self._number(name)
+        return getattr(self, name) if number is None else number
 
     def _exported_fields(self) -> dict[str, PerFit]:
         return self._table_fields() | {"status": self.status}

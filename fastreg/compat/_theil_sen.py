@@ -42,10 +42,10 @@ def theilslopes(
         raise ValueError(f"method must be either 'joint' or 'separate'. {method!r} is invalid.")
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie strictly between 0 and 1, not {alpha!r}")
-    check_choice("nan_policy", nan_policy, POLICIES)
     x, y = materialize((x, y))
     ys = as_scipy_column(y, "y", TypeError)
     xs, ys, kept = rows_last(ys if x is None else as_scipy_column(x, "x", TypeError), ys, axis)
+    check_choice("nan_policy", nan_policy, POLICIES)
     dtype, omits = float_type(xs, ys), nan_policy == "omit"
     if x is None:
         xs = _positions(ys, omits)

@@ -262,6 +262,17 @@ def test_cubes(method, cube):
     assert yearly.slope.units.startswith("K") and "year" in yearly.slope.units
 
 
+def test_a_lazy_cube_that_is_chunked_two_ways_equals_the_eager_one(method):
+    importorskip("dask.array")
+    values = GAPS[:, :, None] * [1, 2, 5]
+    cube = importorskip("xarray").DataArray(values, {"time": TIMES}, ("time", "lat", "lon"))
+    eager, lazy = (
+        method(cube.time, own, axis="time", **OMIT) for own in (cube, cube.chunk(lat=2, lon=1))
+    )
+    assert lazy.to_xarray().compute().identical(eager.to_xarray())
+    assert_equal(numbers(pickle.loads(pickle.dumps(lazy))), numbers(eager))
+
+
 def test_a_lazy_cube_is_not_read_until_a_number_is(method):
     da, reads = importorskip("dask.array"), []
     blocks = da.from_array(YS, (N, 1)).map_blocks(lambda b: reads.append(1) or b, meta=YS[:0, :0])
