@@ -15,8 +15,8 @@ cube = xr.DataArray(
     values, {"time": time, "lat": lat}, ("time", "lat", "lon"), attrs={"units": "K"}
 )
 
-fits = fastreg.fit(cube.time, cube, axis="time", per="decade", cov="HAC")
-result = fits.to_xarray()[["slope", "slope_stderr", "p_value"]]
+fits = fastreg.fit(cube.time, cube, axis="time", per="decade", cov="AR1")
+result = fits.to_xarray()[["slope", "slope_stderr", "p_value", "n_effective"]]
 result["detrended"] = fits.residuals(cube.time, cube)
 result.to_netcdf("trends.nc")
 

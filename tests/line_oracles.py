@@ -29,7 +29,6 @@ def middle_residuals(x, y, slope):
     return residuals[(len(x) - 1) // 2], residuals[len(x) // 2]
 
 
-
 def _z(level):
     return NormalDist().inv_cdf((1 + level) / 2)
 

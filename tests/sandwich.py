@@ -35,7 +35,7 @@ def clustered(scores, *keys):
 
 
 def effective_rows(residuals, weights):
-    """Return n (1 − r) / (1 + r) for the weighted residuals. Only the weights' roots are rounded."""
+    """Return n (1 − r) / (1 + r) for the weighted residuals. The weights' roots are rounded."""
     e = residuals * np.array([Fraction(root(weight)) for weight in weights])
     r = max(e[1:] @ e[:-1] / (e @ e), Fraction(0))
     return len(e) * (1 - r) / (1 + r)

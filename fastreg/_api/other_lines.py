@@ -45,7 +45,7 @@ class ForMany(_Shared, total=False):
     by: Any
 
 
-def _fit(method: Method, inputs: Inputs, keywords: ForMany) -> LineEstimate:
+def _fit(method: Method, inputs: Inputs, keywords: dict[str, Any]) -> LineEstimate:
     """Check the keywords that all these lines share, and fit one of them."""
     for name in keywords:
         if name in _OF_LEAST_SQUARES:

@@ -13,7 +13,8 @@ fixed_effects  Demeans within the keys of `absorb`.
 many_levels    The kernel for one model with a categorical predictor of many levels.
 minimum_norm   Fits a model whose predictors may be exactly collinear.
 decay          The moments of an `Accumulator` whose rows decay.
-covariance/    Sandwich estimators, and errors from a known sigma.
+methods        Fits the lines that are not least squares.
+covariance/    Sandwich estimators, AR1 errors, and errors from a known sigma.
 solutions/     The storage of solved fits.
 checks         Turns the core's flags and statuses into error messages.
 lost_digits    Tells an exact fit from one whose rows vanished beside a vast value.

@@ -4,6 +4,7 @@ spec          `FitSpec`, the whole request.
 inputs        The arguments that have a value for each row, as the caller gave them.
 observations  The predictors, y and the weights, once they are columns.
 broadcasting  Brings those columns to one shape, by position or by the names of xarray's dimensions.
+methods       The methods other than least squares, and what each of them reports.
 window        Rolling, expanding and decaying windows, and the times that they are measured along.
 terms         `Terms`, which describes a finished fit. The next five are its parts.
 variables     One variable's name and units.

@@ -5,11 +5,13 @@ the classes below it share:
 
     Result (base)                 the state, and the hooks that a subclass fills in
     ├── Line (line)
-    └── Fit (fit)                 indexing, predictions, bands, diagnostics, plots and export
-        ├── CurveFit (curve_fit)
-        └── LinearFit (linear_fit)    coefficients and the statistics of least squares
-            ├── LineFit (line_fit)
-            └── ModelFit (model_fit)
+    └── Estimate (estimate)       indexing, predictions, summaries and export
+        ├── LineEstimate (line_estimate)  the lines that are not least squares
+        └── Fit (fit)             bands, diagnostics and plots
+            ├── CurveFit (curve_fit)
+            └── LinearFit (linear_fit)    coefficients and the statistics of least squares
+                ├── LineFit (line_fit)
+                └── ModelFit (model_fit)
 
 Their members are thin. The work is done by functions that take a `Result`:
 

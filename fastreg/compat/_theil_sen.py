@@ -72,9 +72,9 @@ def _values(column: Column) -> Floats:
 
 def _positions(y: Column, omits: bool) -> Column:
     """Return the default x. SciPy numbers the rows after it has left out the missing ones."""
-    if y.omitted is None and not omits:
-        return Column("x", np.broadcast_to(np.arange(y.values.shape[-1]), y.values.shape))
     is_left_out = np.isnan(_values(y)) if omits else y.omitted
+    if is_left_out is None:
+        return Column("x", np.broadcast_to(np.arange(y.values.shape[-1]), y.values.shape))
     return Column("x", np.cumsum(np.logical_not(is_left_out), axis=-1) - 1)
 
 

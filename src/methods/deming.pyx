@@ -13,8 +13,8 @@ from libc.math cimport INFINITY, NAN, fabs, hypot, sqrt
 from ..arith.double_double cimport dd_sub
 from ..simd.kernels cimport FR_MOST_SUMS, FR_OK, TrialLine, WeightedSums, simd
 from .sample cimport (
-    FULL_LEVERAGE_ROW, NO_FINITE_SLOPE, Estimate, Sample, X, Y, input_zero, least_squares,
-    move_line, reported_height, reported_slope, slope_of, stored_unit_slope, sum_rows, value_at,
+    FULL_LEVERAGE_ROW, NO_FINITE_SLOPE, Estimate, Sample, input_zero, least_squares, move_line,
+    reported_height, reported_slope, slope_of, stored_unit_slope, sum_rows, value_at,
 )
 
 # Without a row that has more than this share of a sum of squares, the sums would lose digits.

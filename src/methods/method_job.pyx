@@ -22,8 +22,8 @@ from .deming cimport deming
 from .huber cimport huber
 from .rank_lines cimport passing_bablok, theil_sen
 from .sample cimport (
-    CORRELATION, MOST_COLUMNS, MOST_NUMBERS, NOT_CONVERGED, TASK_ROWS, Estimate, Sample, StepsJob, X, Y,
-    alloc_sample, gather, input_zero, join_parts, rescale, slope_of,
+    CORRELATION, MOST_COLUMNS, MOST_NUMBERS, NOT_CONVERGED, TASK_ROWS, Estimate, Sample, StepsJob,
+    X, Y, alloc_sample, gather, input_zero, join_parts, rescale, slope_of,
 )
 from .slope_order cimport alloc_order
 from .york cimport york
@@ -92,9 +92,9 @@ cdef class MethodJob(StepsJob):
 
         cdef Arena arena = Arena(NULL, 0, False)
         cdef BlockReader reader
-        self.alloc_reader(&reader, &arena)
+        self.make_reader(&reader, &arena)
         self.reader_bytes = arena.used
-        self.alloc_sample(&arena)
+        self.make_sample(&arena)
         self.scratch_doubles, self.memory_of_one = arena.used // sizeof(double), None
         if self.fits == 1:
             self.solution = Solution.__new__(Solution)
@@ -108,7 +108,7 @@ cdef class MethodJob(StepsJob):
         return self.status.base, self.numbers.base
 
     def kept_rows(self):
-        """Return the usable x and y, in shape (2, rows), and each fit's first row, count and origins.
+        """Return the usable x and y, as two rows, and each fit's first row, count and origins.
 
         The origins, of shape (2, fits), have been subtracted from the values.
         """
@@ -120,7 +120,7 @@ cdef class MethodJob(StepsJob):
             raise ValueError("each fit needs two origins")
         self.origins = origins
 
-    cdef void alloc_reader(self, BlockReader* reader, Arena* arena) noexcept nogil:
+    cdef void make_reader(self, BlockReader* reader, Arena* arena) noexcept nogil:
         """Allocate a reader at the start of an arena."""
         if arena.base != NULL:
             memset(arena.base, 0, self.reader_bytes)
@@ -133,7 +133,7 @@ cdef class MethodJob(StepsJob):
         for j in range(self.columns):
             reader.views[j + 1] = column_of_fit(<Source>self.addresses[j], series)
 
-    cdef Sample* alloc_sample(self, Arena* arena) noexcept nogil:
+    cdef Sample* make_sample(self, Arena* arena) noexcept nogil:
         """Allocate a sample and the method's own memory. It is NULL if the arena only counts."""
         cdef Sample* sample = <Sample*>arena_alloc(arena, sizeof(Sample))
         cdef Sample own
@@ -153,7 +153,7 @@ cdef class MethodJob(StepsJob):
         if self.memory_of_one is None:
             return StepsJob.run_rounds(self, runner)
         cdef Arena arena = Arena(<char*>cache_aligned(&self.memory_of_one[0]), 0, False)
-        cdef Sample* sample = self.alloc_sample(&arena)
+        cdef Sample* sample = self.make_sample(&arena)
         cdef Py_ssize_t parts = self.tasks
         sample.runner = runner if runner.helpers else NULL
         if not self.post(runner, NULL, sample, parts):
@@ -173,13 +173,13 @@ cdef class MethodJob(StepsJob):
         cdef Segment rows = self.segments.at(0)
         cdef BlockReader reader
         cdef int row_flags = 0
-        self.alloc_reader(&reader, &arena)
+        self.make_reader(&reader, &arena)
         if sample != NULL:
             self.bind(&reader, 0)
             gather(sample, &reader, &rows, first, min(first + self.per_task, rows.count),
                    &sample.parts[task])
             return 0
-        sample = self.alloc_sample(&arena)
+        sample = self.make_sample(&arena)
         for fit in range(first, min(first + self.per_task, self.fits)):
             if fit == first or self.series > 1:
                 self.bind(&reader, fit % self.series)
@@ -211,7 +211,7 @@ cdef class MethodJob(StepsJob):
         return deming(sample, self.parameter, out) if self.method == DEMING else york(sample, out)
 
     cdef int fit_sample(self, Sample* sample, Py_ssize_t fit, Py_ssize_t parts) noexcept nogil:
-        """Fit the gathered parts, store the line, its status and its numbers, and return the flags."""
+        """Fit the gathered parts, store all that results, and return the rows' flags."""
         cdef Estimate estimate
         cdef SolvedLine line
         cdef Py_ssize_t k

@@ -5,7 +5,6 @@
 from libc.math cimport INFINITY, fabs, frexp
 from libc.string cimport memcpy, memmove, memset
 
-from ..arith.double_double cimport dd
 from ..arith.integers cimport ceil_div
 from ..arith.scaling cimport EXPONENT_STEP, scaled_down
 from ..read.blocks cimport BlockReader, Segment, load_block, must_stop
@@ -68,7 +67,8 @@ cdef void subtract_median(Sample* sample, int c) noexcept nogil:
     sample.origin[c], sample.low[c], sample.high[c] = middle[0], INFINITY, -INFINITY
     for i in range(sample.n):
         values[i] = (values[i] - middle[0]) + sample.work[c][i]
-        sample.low[c], sample.high[c] = min(sample.low[c], values[i]), max(sample.high[c], values[i])
+        sample.low[c] = min(sample.low[c], values[i])
+        sample.high[c] = max(sample.high[c], values[i])
 
 
 cdef void gather(Sample* sample, BlockReader* reader, const Segment* rows, Py_ssize_t start,

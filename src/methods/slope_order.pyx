@@ -69,7 +69,8 @@ cdef int64_t merge(Item* items, Py_ssize_t middle, Py_ssize_t n, Item* spare) no
     if items[middle - 1].key <= items[middle].key:
         return 0
     cdef Py_ssize_t first = count_up_to(items, middle, items[middle].key)
-    cdef Py_ssize_t stop = middle + count_up_to(items + middle, n - middle, items[middle - 1].key - 1)
+    cdef int64_t highest = items[middle - 1].key
+    cdef Py_ssize_t stop = middle + count_up_to(items + middle, n - middle, highest - 1)
     cdef Py_ssize_t a = first, b = middle, last_a = middle - 1, last_b = stop - 1, take, steps
     cdef Item* front = spare
     cdef Item* back = spare + (stop - first - 1)
@@ -255,8 +256,8 @@ cdef void start_order(SlopeOrder* order, Sample* sample) noexcept nogil:
 cdef inline int set_threshold(SlopeOrder* order, double threshold) noexcept nogil:
     """Set the threshold and its line, and return 1 if it has risen and otherwise -1."""
     cdef int direction = 1 if threshold > order.threshold else -1
-    order.threshold = threshold
-    order.line = TrialLine(threshold, (from_ordinal(ordinal(threshold) + 1) - threshold) / 2, 0, 0, 0)
+    cdef double half_step = (from_ordinal(ordinal(threshold) + 1) - threshold) / 2
+    order.threshold, order.line = threshold, TrialLine(threshold, half_step, 0, 0, 0)
     return direction
 
 

@@ -529,7 +529,8 @@ typedef struct {
 
 enum { FR_PASS_PARAMETERS = 7, FR_MOST_SUMS = 24, FR_ROW_PAIRS = 256, FR_MOST_RANKED = 48 };
 
-/* The rows and the line of one of the passes of residuals.h. Only York's has the last three arrays. */
+/* The rows and the line of one of the passes of residuals.h. Only York's has the last three arrays.
+ */
 typedef struct {
     const double *x, *y, *sigma_x, *sigma_y, *correlation;
     int has_one_correlation; /* then only the first vector of that array is read */
@@ -540,7 +541,8 @@ typedef struct {
 typedef void (*fr_pass_loop)(const fr_residual_pass *pass, ptrdiff_t start, ptrdiff_t stop,
                              double *totals);
 
-/* The weighted sums of 1, u, u*u, r, u*r and r*r, where r is a residual and u is x less the centre. */
+/* The weighted sums of 1, u, u*u, r, u*r and r*r, where r is a residual and u is x less the centre.
+ */
 typedef struct {
     double w, u, uu, r, ur, rr;
 } fr_weighted_sums;

@@ -62,7 +62,9 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
 static inline int append_permuted(double *out, int bits, vec values)
 {
     /* From the right, each hexadecimal digit names the half of a lane that comes next. */
-    static const int halves[16] = {0x0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210, 0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
+    static const int halves[16] = {0x0,    0x10,     0x32,     0x3210,    0x54,   0x5410,
+                                   0x5432, 0x543210, 0x76,     0x7610,    0x7632, 0x763210,
+                                   0x7654, 0x765410, 0x765432, 0x76543210};
     const __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32(halves[bits]),
                                             _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
     v_store(out, _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(values), order)));

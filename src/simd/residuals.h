@@ -58,7 +58,8 @@ static void add_stored_lanes(const double *sums, int count, double *totals)
     }
 }
 
-/* Does the same for sums in registers, where a loop could not keep them if their address were taken. */
+/* Does the same for sums in registers, where a loop could not keep them if their address were
+ * taken. */
 INLINE void add_lanes(const vec *sums, const int count, double *totals)
 {
     double stored[FR_MOST_SUMS * LANES];
@@ -147,7 +148,8 @@ static void jackknife_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdif
         const mask live = v_less(lane_numbers(i), v_set((double)stop));
         vec slope = v_div(v_select(is_rising, v_mul(two, c), v_sub(root, b)),
                           v_select(is_rising, v_add(root, b), v_mul(two, a)));
-        vec intercept = v_fnma(slope, v_fnma(share, u, x_mean), v_mul(share, v_sub(v_mul(shift, u), r)));
+        vec intercept =
+            v_fnma(slope, v_fnma(share, u, x_mean), v_mul(share, v_sub(v_mul(shift, u), r)));
         slope = v_select(live, slope, zero);
         intercept = v_select(live, intercept, zero);
         sums[0] = v_add(sums[0], slope);
@@ -158,9 +160,9 @@ static void jackknife_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdif
     add_lanes(sums, 8, totals);
 }
 
-/* Adds to four fr_weighted_sums, whose weights are W, W g, W h and W g^2, the last without its sums of u. Here 1 / W is a residual's
-   variance, which a change d of the slope multiplies by 1 + g d + h d^2. The parameters are the
-   factors by which sigma_x and sigma_y are to be multiplied. */
+/* Adds to four fr_weighted_sums, whose weights are W, W g, W h and W g^2, the last without its sums
+   of u. Here 1 / W is a residual's variance, which a change d of the slope multiplies by 1 + g d +
+   h d^2. The parameters are the factors by which sigma_x and sigma_y are to be multiplied. */
 static void york_sums(const fr_residual_pass *pass, ptrdiff_t start, ptrdiff_t stop, double *totals)
 {
     const trial_lanes line = trial_in_lanes(&pass->line);

@@ -41,7 +41,8 @@ INLINE vec plus_one_where(mask m, vec count)
 }
 
 /* Writes the place that a stable sort would give to each of n values, and returns the number of
-   inversions: the pairs that the sort would exchange. It compares every pair, so n must be small. */
+   inversions: the pairs that the sort would exchange. It compares every pair, so n must be small.
+ */
 static ptrdiff_t sort_ranks(const double *values, ptrdiff_t n, double *ranks)
 {
     vec inversions = v_set(0.0);
@@ -95,7 +96,8 @@ static void select_few(double *values, ptrdiff_t n, const int64_t *ranks, int co
         vec best = v_set(-HUGE_VAL);
         NOT_UNROLLED
         for (ptrdiff_t i = 0; i < n; i += LANES)
-            best = v_select(v_at_most(v_load(below + i), rank), v_max(best, v_load(values + i)), best);
+            best =
+                v_select(v_at_most(v_load(below + i), rank), v_max(best, v_load(values + i)), best);
         out[k] = lane_extreme(best, 1);
     }
 }

@@ -197,7 +197,9 @@ def test_any_level_can_be_asked_for_afterwards(method):
     x, y = drawn("offset", 600)
     y[::7], keys = np.nan, np.arange(600) % 4
     for given_rows in ({}, {"by": keys}):
-        later, at_once = (method(x, y, level=k, nan_policy="omit", **given_rows) for k in (0.95, 0.8))
+        later, at_once = (
+            method(x, y, level=k, nan_policy="omit", **given_rows) for k in (0.95, 0.8)
+        )
         assert_equal(later.conf_int(0.8), at_once.conf_int())
     assert_equal(later[[3, 0, 3]].conf_int(0.8), at_once[[3, 0, 3]].conf_int())
     assert np.isnan(method(x, y, by=keys, nan_policy="propagate").conf_int(0.8).slope).all()

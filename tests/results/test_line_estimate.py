@@ -209,7 +209,9 @@ def test_tables_and_files(method, source, tmp_path):
     groups = pickle.loads(pickle.dumps(method("x", "v", data=data, by="key", **OMIT)))
     assert_is_fit(groups.for_key("q"), method, 1, "q")
     fitted_values = np.asarray(groups.predict(data=TABLE))
-    assert fitted_values[KEY == "q"] == approx(groups[1].intercept + groups[1].slope * X[KEY == "q"])
+    assert fitted_values[KEY == "q"] == approx(
+        groups[1].intercept + groups[1].slope * X[KEY == "q"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -242,7 +244,9 @@ def test_rows_that_are_labelled_otherwise_are_refused():
 @pytest.fixture(params=[None, {"pixel": 2}, {"time": 25, "pixel": 1}], ids=str)
 def cube(request):
     coords = {"time": TIMES, "pixel": [10, 20, 30], "key": ("time", KEY), "x": ("time", X)}
-    cube = importorskip("xarray").DataArray(GAPS.T, coords, ("pixel", "time"), "heat", {"units": "K"})
+    cube = importorskip("xarray").DataArray(
+        GAPS.T, coords, ("pixel", "time"), "heat", {"units": "K"}
+    )
     if request.param:
         importorskip("dask.array")
     return cube.chunk(request.param) if request.param else cube
@@ -360,7 +364,7 @@ def test_fields_that_a_method_lacks_are_none():
     assert line.slope_stderr is line.scale is line.chi_squared is line.chi_squared_p_value is None
     with pytest.raises(AttributeError):
         line.slope = 1
-    with pytest.raises(TypeError, match="least.squares"):
+    with pytest.raises(TypeError, match="least-squares"):
         fastreg.compare([line, fastreg.fit(X, Y)])
 
 

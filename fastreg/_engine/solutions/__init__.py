@@ -8,4 +8,5 @@ model_array  Multiple and polynomial regressions, one or many.
 model_output The memory that the core solves models into.
 needs        Which stored numbers each member of a result needs, for `only=`.
 error_array  Standard errors that are robust, or that come from a known sigma.
+method_array What a method other than least squares gives beside its lines.
 """

@@ -144,7 +144,7 @@ def test_only_and_formulas():
 
 def test_too_few_effective_rows():
     y = np.sin(T * 2 * np.pi / N)
-    with pytest.raises(FitError, match="lag-1 autocorrelation of 0.9"):
+    with pytest.raises(FitError, match=r"lag-1 autocorrelation of 0\.9"):
         fit_multiple(Z, y, **AR1)
     lines = fit(Z, np.c_[y, Y], axis=0, **AR1)
     assert lines.status.tolist() == [Status.TOO_FEW_EFFECTIVE_ROWS, Status.OK]
