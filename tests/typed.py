@@ -84,7 +84,7 @@ yorks = assert_type(fastreg.fit_york(x, y, 1, x, by=keys), fastreg.LineEstimate[
 floats += [assert_type(robust.slope, float), assert_type(robust.conf_int().slope.low, float)]
 arrays += [
     assert_type(yorks.p_value, Floats),
-    assert_type(fastreg.fit_huber(x, y, axis=0).slope, Floats),
+    assert_type(fastreg.fit_huber(x, matrix, axis=0).slope, Floats),
 ]
 assert_type(robust.tau, float | None)
 assert_type(fastreg.fit(x, y, cov="AR1").autocorrelation, float | None)

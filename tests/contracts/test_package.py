@@ -1,5 +1,6 @@
 """Importing, and the choice of vector path."""
 
+import contextlib
 import re
 import shutil
 import tomllib
@@ -80,6 +81,8 @@ def test_the_floors_in_errors_are_those_that_are_declared():
 )
 def test_a_package_that_is_too_old_is_named_with_its_floor(monkeypatch, package, call):
     module = pytest.importorskip(package)
+    with contextlib.suppress(ImportError):  # PyArrow imports it, and it keeps PyArrow's version.
+        import pandas  # noqa: F401
     monkeypatch.setattr(module, "__version__", "1.2.0")
     with pytest.raises(
         ImportError, match=f"needs {package} {FLOORS[package]} or later, but this is 1.2.0"
