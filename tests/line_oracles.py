@@ -23,9 +23,10 @@ def exact_slopes(x, y):
     return sorted((y2 - y1) / (x2 - x1) for (x1, y1), (x2, y2) in combinations(rows, 2) if x1 != x2)
 
 
-def middle_residuals(x, y, slope):
+def middle_residuals(x, y, for_positive, for_negative):
+    """Return the two middle values of y − slope × x, with one slope for each sign of x."""
     rows = zip(fractions(x), fractions(y), strict=True)
-    residuals = sorted(b - Fraction(slope) * a for a, b in rows)
+    residuals = sorted(b - Fraction(for_positive if a > 0 else for_negative) * a for a, b in rows)
     return residuals[(len(x) - 1) // 2], residuals[len(x) // 2]
 
 

@@ -31,8 +31,8 @@ _NO_ERRORS = {
         "x and y have so many ties that Sen's variance is negative, so the slope's interval is NaN"
     ),
     Status.ZERO_VARIANCE: (
-        "at least half of the rows lie exactly on Huber's line, so its scale is 0 and its standard "
-        "errors are NaN"
+        "more than half of the rows lie on Huber's line, so its scale is 0 and its standard errors "
+        "are NaN"
     ),
     Status.FULL_LEVERAGE: (
         "without one of the rows Deming's line has no slope, so the jackknife's errors are NaN"

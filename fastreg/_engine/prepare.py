@@ -64,8 +64,7 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
     else:
         observed, axis = broadcast(given, spec.axis, not model.is_multiple)
     if spec.model.method and len(observed.xs) > 1:
-        Variable.of(observed.xs[0]).check(observed.xs[1])
-        Variable.of(observed.y).check(observed.xs[2])
+        _check_units_of_errors(observed)
     if options.has_per:
         check_has_times(observed, options.per, spec.is_chunk)
     shape, is_grouped = observed.y.values.shape, inputs.by is not None
@@ -109,6 +108,17 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         if groups.library and not terms.library:
             terms = terms._replace(library=groups.library)
     return Problem(spec, observed, terms, keys, layout, grid_of(observed, axis), groups, window)
+
+
+def _check_units_of_errors(observed: Observations) -> None:
+    """Raise unless York's errors are in their variables' units, and their correlation in none."""
+    x, sigma_x, sigma_y, correlation = observed.xs
+    for variable, sigma in ((x, sigma_x), (observed.y, sigma_y)):
+        if variable.clock and sigma.unit:
+            raise ValueError(f"{sigma.name} has a unit, but must be plain numbers in the unit per")
+        Variable.of(variable).check(sigma)
+    if correlation.unit:
+        raise ValueError(f"correlation must be plain numbers, and not in {correlation.unit!r}")
 
 
 def _reads_pieces(spec: FitSpec) -> bool:

@@ -208,7 +208,7 @@ def align_dimensions(
     if inputs.on is not None:
         vectors.append(("on", inputs.on))
     arrays = [value for value in (y, *xs.values(), weights, *errors.values()) if is_xarray(value)]
-    names = _common_dimensions(arrays, vectors)
+    names = _common_dimensions(arrays, vectors, "their errors" if errors else "weights")
 
     def read(role: str, value: Any, convert: Read = unwrap) -> Column:
         if is_xarray(value):
@@ -238,10 +238,15 @@ def align_dimensions(
     return inputs._replace(x=x, **others), axis, Dimensions(names, _coordinates(arrays))
 
 
-def _common_dimensions(arrays: list[Any], vectors: list[tuple[str, Any]]) -> tuple[Hashable, ...]:
-    """Return the variables' dimensions, of which each key or time may span only one."""
+def _common_dimensions(
+    arrays: list[Any], vectors: list[tuple[str, Any]], others: str
+) -> tuple[Hashable, ...]:
+    """Return the variables' dimensions, of which each key or time may span only one.
+
+    `others` names the variables besides x and y, for a message.
+    """
     named_vectors = [(role, vector) for role, vector in vectors if is_xarray(vector)]
-    subject = " and ".join(["x, y and weights", *dict(vectors)])
+    subject = " and ".join([f"x, y and {others}", *dict(vectors)])
     dimensions_of([*arrays, *(vector for _, vector in named_vectors)], subject)
     names = _names_of(arrays)
     for role, vector in named_vectors:

@@ -16,8 +16,8 @@ from libc.math cimport NAN, fabs, hypot, sqrt
 from ..runtime.jobs cimport was_stopped
 from ..simd.kernels cimport FR_MOST_SUMS, FR_OK, HuberSums, TrialLine, WeightedSums, simd
 from .sample cimport (
-    NOT_CONVERGED, TASK_ROWS, ZERO_VARIANCE, Estimate, Sample, X, input_zero, least_squares,
-    middle_residuals, move_line, reported_height, reported_slope, sum_rows,
+    NOT_CONVERGED, TASK_ROWS, ZERO_VARIANCE, Estimate, Sample, X, Y, input_zero, least_squares,
+    middle_residuals, move_line, reported_height, reported_slope, sum_rows, value_at,
 )
 
 cdef enum:
@@ -105,18 +105,30 @@ cdef inline double rounding_of(const Sample* sample, const TrialLine* line) noex
     return 2.0 ** -96 * (fabs(line.intercept) + fabs(line.slope) * x_size(sample)) + 2.0 ** -900
 
 
+cdef inline double rounding_of_data(const Sample* sample, const TrialLine* line,
+                                    double x_spread) noexcept nogil:
+    """Return the size of a residual that comes from storing decimal readings as floats."""
+    cdef double rise = fabs(line.slope) * x_spread
+    return (sample.epsilons[X] * (fabs(line.slope * line.centre) + rise)
+            + sample.epsilons[Y] * (fabs(value_at(line, line.centre).hi) + rise))
+
+
+cdef bint are_all_within(Sample* sample, const TrialLine* line, double size) noexcept nogil:
+    cdef double[FR_MOST_SUMS] totals
+    sample.rows.parameters[0] = size
+    sum_rows(sample, simd.huber_sums, line, totals)
+    return (<const HuberSums*>totals).kept.w == sample.n
+
+
 cdef int with_zero_scale(Sample* sample, const TrialLine* line, Estimate* out) noexcept nogil:
     """Write a line on which more than half of the rows lie, and return its status."""
-    cdef double[FR_MOST_SUMS] totals
     cdef double noise = 1024 * rounding_of(sample, line)
     out.line = line[0]
     if fabs(line.slope) * x_size(sample) <= noise:
         out.line.slope = out.line.slope_lo = 0
     if fabs(line.intercept) <= noise:
         out.line.intercept = out.line.intercept_lo = 0
-    sample.rows.parameters[0] = noise
-    sum_rows(sample, simd.huber_sums, line, totals)
-    cdef bint is_exact = (<const HuberSums*>totals).kept.w == sample.n
+    cdef bint is_exact = are_all_within(sample, line, noise)
     out.numbers[0] = out.numbers[1] = 0 if is_exact and sample.n > 2 else NAN
     out.numbers[2] = 0
     return FR_OK if is_exact else ZERO_VARIANCE
@@ -155,6 +167,10 @@ cdef int iterate(Sample* sample, double ratio, const TrialLine* start, const Wei
         if is_newton and not now.error < decrease * before.error:
             now, wait, penalty = before, penalty, penalty + 1
         if now.error <= TOLERANCE * min(ratio, 1.0) * now.median + rounding / 16:
+            # The rows that are off the line amplify the rounding of the others a few times.
+            rounding = 16 * rounding_of_data(sample, &now.line, x_spread)
+            if now.median <= rounding and not are_all_within(sample, &now.line, 64 * rounding):
+                return with_zero_scale(sample, &now.line, out)
             out.line = now.line
             write_errors(sample, &now, ratio, design, out)
             return FR_OK

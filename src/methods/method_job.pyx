@@ -16,7 +16,8 @@ from ..read.columns cimport Source, check_sources, column_of_fit
 from ..runtime.jobs cimport MIN_TASKS, Runner
 from ..runtime.scratch cimport Arena, arena_alloc, cache_aligned
 from ..simd.kernels cimport (
-    FR_CONSTANT_X, FR_DIGITS_LOST, FR_MISSING_VALUES, FR_OK, FR_ROW_NEGATIVE_WEIGHT,
+    FR_CONSTANT_X, FR_DIGITS_LOST, FR_FLOAT16, FR_FLOAT32, FR_FLOAT64, FR_MISSING_VALUES, FR_OK,
+    FR_ROW_NEGATIVE_WEIGHT,
 )
 from .deming cimport deming
 from .huber cimport huber
@@ -38,6 +39,13 @@ cdef enum:
 
 # The name of each method, and the cost of one of its rows.
 cdef dict COSTS = {"theil_sen": 200, "passing_bablok": 250, "huber": 30, "deming": 8, "york": 20}
+
+
+cdef inline double epsilon_of(int kind) noexcept nogil:
+    """Return the relative rounding of a type of column."""
+    if kind == FR_FLOAT32:
+        return 2.0 ** -23
+    return 2.0 ** -10 if kind == FR_FLOAT16 else 2.0 ** -52 if kind == FR_FLOAT64 else 0
 
 
 @cython.final
@@ -142,6 +150,8 @@ cdef class MethodJob(StepsJob):
         if self.method <= PASSING_BABLOK:
             own.own = alloc_order(arena, self.segments.longest)
         own.units, own.job = self.units, <void*>self
+        own.epsilons[X] = epsilon_of((<Source>self.addresses[0]).column.kind)
+        own.epsilons[Y] = epsilon_of((<Source>self.addresses[self.columns - 1]).column.kind)
         own.rows.has_one_correlation = self.method == YORK and (
             <Source>self.addresses[CORRELATION - 1]).column.stride == 0
         if sample != NULL:

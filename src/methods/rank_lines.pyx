@@ -4,15 +4,16 @@
 # Each takes the normal quantile z of its interval, and returns a status. Its numbers are Kendall's
 # tau-b, the z statistic of Mann and Kendall's test, the ends of the slope's interval and, for
 # Passing and Bablok, the ends of the intercept's.
-from libc.math cimport INFINITY, NAN, copysign, fabs, rint, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, isinf, rint, sqrt
 from libc.stdint cimport int64_t
 
-from ..arith.double_double cimport DD, dd, dd_add, two_sum
+from ..arith.double_double cimport DD, dd_sub, dd_times, fast_ldexp, two_sum
 from ..simd.kernels cimport FR_OK, TrialLine
 from .sample cimport (
-    NEGATIVE_VARIANCE, NO_FINITE_SLOPE, Estimate, Sample, Y, input_zero, middle_residuals,
-    reported_height, reported_slope, stored_unit_slope, value_at,
+    NEGATIVE_VARIANCE, NO_FINITE_SLOPE, Estimate, Sample, X, Y, input_zero, middle_residuals,
+    reported_height, reported_slope, stored_unit_slope,
 )
+from .select cimport select_middle
 from .slope_order cimport SlopeOrder, Ties, move_to, start_order, ties_in
 from .slope_ranks cimport MOST_RANKS, slopes_at_ranks, steepest_threshold
 
@@ -88,12 +89,23 @@ cdef int theil_sen(Sample* sample, double z, Estimate* out) noexcept nogil:
     return finish(sample, slopes, out) or (NEGATIVE_VARIANCE if variance < 0 else FR_OK)
 
 
-cdef double intercept_for(Sample* sample, double slope) noexcept nogil:
-    """Return the reported intercept of the median line that has this slope."""
-    cdef TrialLine line = median_line(sample, slope)
-    cdef DD value = value_at(&line, input_zero(sample))
-    return dd_add(dd(reported_height(sample, value.hi), reported_height(sample, value.lo)),
-                  dd(sample.origin[Y] / sample.units.y.hi, 0)).hi
+cdef double intercept_end(Sample* sample, double for_positive, double for_negative) noexcept nogil:
+    """Return the reported median of y - slope * x, with one slope for each sign of x.
+
+    Passing and Bablok take x to be positive, and so use one end of the slope's interval. Where x is
+    negative, it is the other end that moves the intercept the same way.
+    """
+    cdef double zero = input_zero(sample), slope
+    cdef double y_origin = fast_ldexp(sample.origin[Y], -sample.exponent[Y])
+    cdef double[2] middle
+    cdef DD x, y
+    cdef Py_ssize_t i
+    for i in range(sample.n):
+        x, y = two_sum(sample.columns[X][i], -zero), two_sum(sample.columns[Y][i], y_origin)
+        slope = for_positive if x.hi > 0 else for_negative if x.hi < 0 else 0
+        sample.work[0][i] = -slope * x.hi if isinf(slope) else dd_sub(y, dd_times(x, slope)).hi
+    select_middle(sample.work[0], sample.n, sample.work[1], middle)
+    return reported_height(sample, middle[0] / 2 + middle[1] / 2)
 
 
 cdef int passing_bablok(Sample* sample, double z, Estimate* out) noexcept nogil:
@@ -104,7 +116,7 @@ cdef int passing_bablok(Sample* sample, double z, Estimate* out) noexcept nogil:
     """
     cdef SlopeOrder* order = <SlopeOrder*>sample.own
     mann_kendall(order, sample, out)
-    cdef double limit = steepest_threshold(order), n = sample.n, first, second
+    cdef double limit = steepest_threshold(order), n = sample.n
     cdef double minus_one = -min(stored_unit_slope(sample), limit)
     cdef int64_t start = move_to(order, minus_one * (1 - NEAR_MINUS_ONE))
     cdef int64_t excluded = start - move_to(order, minus_one * (1 + NEAR_MINUS_ONE))
@@ -119,8 +131,6 @@ cdef int passing_bablok(Sample* sample, double z, Estimate* out) noexcept nogil:
     slopes_at_ranks(order, ranks, MOST_RANKS - (ranks[3] >= order.slopes), slopes)
     if lower < 1:  # There are too few rows for any interval to reach this level.
         slopes[0], slopes[3] = -INFINITY, INFINITY
-    out.numbers[4], out.numbers[5] = -INFINITY, INFINITY
-    if fabs(slopes[0]) <= limit and fabs(slopes[3]) <= limit:
-        first, second = intercept_for(sample, slopes[3]), intercept_for(sample, slopes[0])
-        out.numbers[4], out.numbers[5] = min(first, second), max(first, second)
+    out.numbers[4] = intercept_end(sample, slopes[3], slopes[0])
+    out.numbers[5] = intercept_end(sample, slopes[0], slopes[3])
     return finish(sample, slopes, out)

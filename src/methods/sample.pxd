@@ -47,6 +47,7 @@ cdef struct Sample:
     double[2] origin
     int[2] exponent
     double[MOST_COLUMNS] low, high  # the range of each column as it is stored
+    double[2] epsilons  # the relative rounding of x and y as they were given; 0 for integers
     Part* parts
     Units units
     double* work[4]  # scratch arrays, each as long as a column

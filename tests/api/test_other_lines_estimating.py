@@ -115,6 +115,18 @@ def test_a_zero_scale():
     assert line.status is Status.ZERO_VARIANCE and np.isnan(line.p_value)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_decimal_readings_have_a_zero_scale_when_whole_numbers_do(dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(10, 100, (300, 20))
+    y = x + 1 + np.round(rng.normal(0, 0.6, x.shape))
+    whole, decimal = (fit_huber(*np.divide([x, y], k).astype(dtype), axis=1) for k in (1, 10))
+    assert (whole.status == Status.ZERO_VARIANCE).sum() > 100
+    assert not (decimal.scale[decimal.status == Status.OK] < 1e-6).any()
+    assert np.mean(whole.status == decimal.status) > 0.97
+    assert fit_huber(x[0] / 10, x[0] / 10 + 0.1).status is Status.OK
+
+
 @shapes
 def test_deming_to_12_digits(path, shape):
     for n, ratio in ((3, 1), (30, 1), (17, 0.01), (17, 40)):

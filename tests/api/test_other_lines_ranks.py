@@ -28,13 +28,13 @@ def assert_exact(method, x, y, level=0.95):
         return
     intervals = line.conf_int()
     assert_allclose([line.slope, *intervals.slope], true, ONE_ROUNDING)
-    intercepts = [(line.intercept, line.slope)]
+    intercepts = [(line.intercept, [line.slope] * 2)]
     if method is fit_passing_bablok and np.isfinite(true[2]):
-        ends = sorted(intervals.slope, key=lambda s: sum(oracles.middle_residuals(x, y, s)))
+        ends = intervals.slope[::-1], intervals.slope
         intercepts += zip(intervals.intercept, ends, strict=True)
-    for intercept, slope in intercepts:
+    for intercept, slopes in intercepts:
         # Each of the two middle residuals is rounded before they are averaged.
-        low, high = oracles.middle_residuals(x, y, slope)
+        low, high = oracles.middle_residuals(x, y, *slopes)
         rounding = ONE_ROUNDING * float(high - low) + 1e-30 * np.median(abs(y))
         assert intercept == approx(float((low + high) / 2), rel=1e-15, abs=rounding)
 
@@ -170,6 +170,23 @@ def test_passing_bablok_finds_slopes_of_minus_one_between_decimals():
     x, y = (np.round(10 * own) for own in drawn("decimals", 60))
     whole, decimal = fit_passing_bablok(x, y), fit_passing_bablok(x / 10, y / 10)
     assert decimal.conf_int().slope == approx(whole.conf_int().slope, rel=1e-12)
+
+
+@pytest.mark.parametrize("least_x", [0, -10, -20])
+def test_passing_and_babloks_intercept_interval_for_x_of_either_sign(least_x):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(rng.uniform(least_x, least_x + 20, (1000, 40)), 0.7, (2, 1000, 40))
+    lines = fit_passing_bablok(x, y, axis=1)
+    low, high = lines.conf_int().intercept
+    assert ((low <= lines.intercept) & (lines.intercept <= high)).all()
+    assert np.mean((low < 0) & (high > 0)) > 0.8
+
+
+def test_one_infinite_end_of_the_slopes_interval():
+    x, y = np.array([[4.3, 2.1, 6.9, 6.8, 9.6, 6.9, 1.4], [3.9, 0.8, 5.6, 7.5, 4.1, 6.4, 2.9]])
+    slope, intercept, _ = fit_passing_bablok(x, y).conf_int()
+    assert slope.high == np.inf
+    assert intercept == approx((-np.inf, np.median(y - slope.low * x)))
 
 
 def test_passing_bablok_without_a_slope_or_an_interval():

@@ -167,6 +167,10 @@ def test_yorks_errors_are_numbers_in_the_unit_of_their_variable():
     assert fastreg.fit_york(x, y, 2 * units.m, 1).slope == fastreg.fit_york(X, Y, 2, 1).slope
     with pytest.raises(ValueError, match="sigma_x is in 'cm'"):
         fastreg.fit_york(x, y, 2 * units.cm, 1)
+    with pytest.raises(ValueError, match="numbers in the unit per"):
+        fastreg.fit_york(TIMES, Y, 2 * units.day, 1)
+    with pytest.raises(ValueError, match="correlation must be plain numbers"):
+        fastreg.fit_york(x, y, 1, 1, 0.5 * units.percent)
 
 
 def test_yorks_errors_follow_their_rows():

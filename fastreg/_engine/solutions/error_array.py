@@ -115,6 +115,8 @@ class ErrorArray(FitArray):
         """Return the same array with every error NaN, for the reason that `status` gives."""
         meat, inflation, counts, statuses = self.table
         statuses = np.full_like(statuses, status)
+        if self.kind == "AR1":  # The effective rows came from the residuals too.
+            counts = counts * np.nan
         table = ErrorTable(meat * np.nan, inflation * np.nan, counts, statuses)
         return self.with_attributes(table=table)
 

@@ -74,6 +74,12 @@ def test_inference_follows_the_effective_number_of_rows():
     assert (model.p_value, model.p_values[0]) == approx([line.p_value] * 2, rel=1e-9, abs=0)
 
 
+def test_the_line_of_x_on_y_has_no_autocorrelation_of_its_own():
+    swapped = fit(T, Y, **AR1).x_on_y()
+    assert np.isnan([swapped.autocorrelation, swapped.n_effective, swapped.p_value]).all()
+    assert "autocorrelation = nan" in swapped.summary().lower()
+
+
 def test_a_negative_correlation_and_an_exact_fit_leave_the_classical_errors():
     for y in (persistent_noise(N, -0.6), 2 * T + 1):
         for line in (fit(T, y, **AR1), fit(T, [y, y], axis=1, **AR1)[0]):
