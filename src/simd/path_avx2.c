@@ -68,7 +68,7 @@ static inline int append_permuted(double *out, int bits, vec values)
     const __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32(halves[bits]),
                                             _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
     v_store(out, _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(values), order)));
-    return _mm_popcnt_u32((unsigned)bits);
+    return (int)(0x4332322132212110 >> 4 * bits & 15); /* how many bits are set */
 }
 
 #ifdef __GNUC__
