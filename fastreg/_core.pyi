@@ -77,6 +77,7 @@ class Source:
         months_per_tick: int = 0,
         level: int | None = None,
         is_sigma: bool = False,
+        is_position: bool = False,
     ) -> None: ...
     @property
     def rows(self) -> int: ...
@@ -561,6 +562,71 @@ class WindowSpec:
     """Describes the windows: of a number of rows, of a span of time, expanding, or decaying."""
 
     def __init__(self, times: NDArray[Any] | None, length: float, halflife: float) -> None: ...
+
+def place_ends(
+    times: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    bounds: NDArray[np.int64],
+    is_after_ties: bool,
+    out: NDArray[np.int64],
+) -> None: ...
+
+LONGEST_EVEN_WINDOW: int
+
+class EvenWindowsJob(Job):
+    """Writes the slope, or the outputs of filters, for each full window of evenly spaced rows."""
+
+    def __init__(
+        self,
+        y: Source,
+        window: int,
+        lead: int,
+        taps: NDArray[np.float64] | None,
+        out: NDArray[np.float64],
+    ) -> None: ...
+    @property
+    def has_skipped(self) -> bool: ...
+
+class LiveLine:
+    """A line that takes one row of plain numbers at a time."""
+
+    @property
+    def added(self) -> int: ...
+    def add(self, x: object, y: object, weight: object) -> bool: ...
+    def solve(self) -> Solution | None: ...
+
+class RunningLine(LiveLine):
+    """The line of all the rows so far, which may decay."""
+
+    def __init__(
+        self,
+        model: ModelForm,
+        is_weighted: bool,
+        position: int | None,
+        workers: int | None,
+        moments: NDArray[np.uint8],
+        decay_weights: dict[str, Any] | None,
+        age: float,
+    ) -> None: ...
+    @property
+    def decay_weights(self) -> dict[str, Any]: ...
+    @property
+    def least_y(self) -> float: ...
+    def moments(self) -> bytes: ...
+
+class SlidingLine(LiveLine):
+    """The line of the last rows."""
+
+    def __init__(
+        self,
+        model: ModelForm,
+        is_weighted: bool,
+        position: int | None,
+        workers: int | None,
+        rows: NDArray[np.float64],
+        window: int,
+    ) -> None: ...
+    def rows(self) -> NDArray[np.float64]: ...
 
 class LineWindowsJob(Job):
     """Fits a line to every window, into a store of series * rows lines."""

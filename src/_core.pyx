@@ -15,7 +15,7 @@ loads them, and it exports their public names. The folders are, from the bottom 
  model/    The general path for multiple and polynomial regression, fixed effects and decay.
  predict/  Fitted values, residuals and bands at new points, and other formulas for each row.
  modes/    Jobs for many fits: along an axis, by group, and lines in windows of rows.
- windows/  The job for any model in rolling, timed, expanding or decaying windows.
+ windows/  Any model in rolling, timed, expanding or decaying windows; and lines fed row by row.
  methods/  The lines that are not least squares: Theil-Sen, Passing-Bablok, Huber, Deming and York.
  scores/   Inference: the meat of sandwich covariances, and p-values of t.
 
@@ -48,7 +48,7 @@ PARTS = """
     modes.grid modes.segments modes.axis modes.rolling modes.groups modes.refine_groups
     modes.reorder modes.many_models modes.shared_axis modes.scattered
     windows.window_bounds windows.interiors windows.checkpoints windows.windows_job
-    windows.outputs
+    windows.outputs windows.even_windows windows.live_line
     methods.select methods.sample methods.slope_order methods.slope_ranks methods.rank_lines
     methods.huber methods.deming methods.york methods.method_job
     scores.scoring scores.meat scores.clusters scores.line_scores scores.line_meat

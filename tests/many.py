@@ -27,6 +27,9 @@ def assert_entry_is_fit(entry, x, y, **options):
         assert entry.status == wanted and np.isnan([entry.slope, entry.intercept]).all()
         return
     assert (entry.status, entry.n) == (alone.status, alone.n)
+    if alone.status is Status.DIGITS_LOST:
+        assert entry.slope == approx(alone.slope, rel=1e-12, abs=0) and np.isnan(entry.sse)
+        return
     if alone.status:
         assert np.isnan([entry.slope, entry.intercept, entry.r, entry.sse]).all()
         return

@@ -16,7 +16,7 @@ from .._model.formula.parsing import check_operators, columns_and_context, names
 from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import per_without_times
 from .._model.remembered import with_fingerprint
-from .._model.spec import CovarianceType, remember, window_of
+from .._model.spec import CovarianceType, RowChoice, remember, window_of
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
 from .._results.restricted import restricted, unrestricted
@@ -102,7 +102,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     # The result remembers this call's names, and not the arrays that `fit_multiple` was given.
     constant = model._terms.remembered.weights
     covariance = CovarianceType(model.cov, sigma=constant if isinstance(constant, float) else None)
-    window = window_of(keywords.get("window"), keywords.get("halflife"), named.on, None)
+    window = window_of(RowChoice(None, keywords.get("window"), keywords.get("halflife")), named.on)
     kept = remember(named._replace(x="X", y="y"), covariance, window, data)
     if window:
         groups = key_columns(found.by) if kept.by else ()

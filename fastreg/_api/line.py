@@ -6,17 +6,25 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypedDict, Unpack, overload
 
-from .._base.options import Cov, NanPolicy, as_options
+from .._base.options import Closed, Cov, NanPolicy, as_options
 from .._base.pool import run
-from .._engine.shortcuts import LINE_OF_ARRAYS, LINE_OF_COLUMNS, WEIGHTED, array_terms
+from .._engine.shortcuts import (
+    LINE_OF_ARRAYS,
+    LINE_OF_COLUMNS,
+    TREND_OF_ARRAY,
+    WEIGHTED,
+    array_terms,
+)
 from .._engine.solutions.error_array import KnownErrors
 from .._model.inputs import Inputs
-from .._model.spec import LINE, FitSpec, fit_spec
+from .._model.spec import LINE, FitSpec, RowChoice, fit_spec
 from .._model.terms import PLAIN
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
+from .._results.restricted import restricted
 
 _CLASSICAL: Cov = "classical"
+_ONLY_SLOPE = frozenset(["slope"])
 
 
 class Shared(TypedDict, total=False):
@@ -24,6 +32,8 @@ class Shared(TypedDict, total=False):
 
     on: Any
     min_periods: int | None
+    center: bool
+    closed: Closed | None
     weights: Any
     cov: Cov
     lags: int | None
@@ -78,6 +88,8 @@ def fit(
     halflife: Any = None,
     on: Any = None,
     min_periods: int | None = None,
+    center: bool = False,
+    closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
     cov: Cov = _CLASSICAL,
@@ -96,7 +108,8 @@ def fit(
     Parameters
     ----------
     x, y : array-like of shape (n,)
-        Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed.
+        Real numbers or times, of any dtype or stride. Arrays are neither copied nor changed. If x
+        is None, it is each row's position along the axis, from 0; with `by`, within its key.
     data : frame, path or stream, optional
         A table, or a CSV or Parquet file, whose columns the other arguments may name.
     axis : int or str, optional
@@ -116,7 +129,13 @@ def fit(
         The times or numbers that `window` or `halflife` is a span of; they must not go back within
         a key. A span of time defaults to x, if that holds times, and otherwise to a time index.
     min_periods : int, optional
-        Windows with fewer usable rows are NaN. By default, a window of rows must be full.
+        Any of many fits that has fewer usable rows is NaN. By default, a window of rows must be
+        full.
+    center : bool
+        Centre each window on its row, as pandas does.
+    closed : {"right", "left"}, optional
+        With "left", each window ends just before its row and, if it has times, before every row of
+        the same time. `predict` and `residuals` are then out of sample.
     weights : array-like of shape (n,) or function of x, optional
         Precision weights, 1/σ². Rows of weight 0 are not counted. A function is kept for the bands,
         the plots and `calibrate`.
@@ -167,12 +186,13 @@ def fit(
     >>> round(line.predict(6), 6)
     4.1
     """
-    if (
-        axis is by is window is halflife is on is min_periods is lags is cluster is per is None
+    is_plain = (
+        axis is by is halflife is on is min_periods is lags is cluster is per is None
+        and closed is None
         and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
-        and progress is False
-        and only is None
-    ):
+        and progress is center is False
+    )
+    if is_plain and window is only is None:
         fit_arrays = LINE_OF_ARRAYS.run  # Calling it as a method would be slower.
         if data is sigma is None and LINE_OF_ARRAYS.is_enabled:
             solution = fit_arrays(x, y, weights, False, intercept, nan_policy, workers, run)
@@ -187,10 +207,14 @@ def fit(
             fitted = LINE_OF_COLUMNS.run(x, y, weights, sigma, data, intercept, nan_policy, workers)
             if fitted is not None:
                 return LineFit(*fitted)
+    elif is_plain and x is data is weights is sigma is None and TREND_OF_ARRAY.is_enabled:
+        trends = TREND_OF_ARRAY.run(y, window, only, intercept, nan_policy, workers)
+        if trends is not None:
+            slopes: LineFit = restricted(LineFit(*trends), _ONLY_SLOPE)
+            return slopes
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(
-        LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
-    )
+    rows = RowChoice(axis, window, halflife, min_periods, center, closed)
+    spec = fit_spec(LINE, inputs, rows, data, cov, lags, options, progress, only)
     line: LineFit = _general_path()(spec)
     return line

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.options import Cov, NanPolicy, as_options
+from .._base.options import Closed, Cov, NanPolicy, as_options
 from .._model.inputs import Inputs
-from .._model.spec import LINE, fit_spec
+from .._model.spec import LINE, RowChoice, fit_spec
 from .._model.variables import Floats
 from .._results.line_fit import LineFit
 from .._sources.select import run
@@ -16,6 +16,7 @@ def fit_groups(
     y: Any,
     by: Any,
     *,
+    min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
     cov: Cov = "classical",
@@ -53,7 +54,8 @@ def fit_groups(
     if by is None:
         raise TypeError("by must have a key for each row; for one line, call fit")
     inputs = Inputs(x, y, weights, sigma, by, cluster=cluster)
-    spec = fit_spec(LINE, inputs, None, None, None, None, data, cov, lags, options, progress, only)
+    rows = RowChoice(min_periods=min_periods)
+    spec = fit_spec(LINE, inputs, rows, data, cov, lags, options, progress, only)
     lines: LineFit = run(spec)
     return lines
 
@@ -66,6 +68,8 @@ def fit_rolling(
     halflife: Any = None,
     on: Any = None,
     min_periods: int | None = None,
+    center: bool = False,
+    closed: Closed | None = None,
     axis: int | str | None = None,
     by: Any = None,
     data: Any = None,
@@ -108,8 +112,7 @@ def fit_rolling(
         window = "expanding" if halflife is None else None
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(
-        LINE, inputs, axis, window, halflife, min_periods, data, cov, lags, options, False, only
-    )
+    rows = RowChoice(axis, window, halflife, min_periods, center, closed)
+    spec = fit_spec(LINE, inputs, rows, data, cov, lags, options, False, only)
     lines: LineFit = run(spec)
     return lines

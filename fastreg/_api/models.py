@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Unpack, overload
 
-from .._base.options import Cov, NanPolicy, as_integer, as_options
+from .._base.options import Closed, Cov, NanPolicy, as_integer, as_options
 from .._core import HIGHEST_DEGREE
 from .._engine.shortcuts import MODEL_OF_ARRAYS
 from .._model.inputs import Inputs
-from .._model.spec import MULTIPLE, Model, fit_spec
+from .._model.spec import MULTIPLE, Model, RowChoice, fit_spec
 from .._model.transforms import Transforms, as_transforms
 from .._model.variables import Floats
 from .._results.curve_fit import CurveFit
@@ -34,6 +34,8 @@ def fit_multiple(
     halflife: Any = None,
     on: Any = None,
     min_periods: int | None = None,
+    center: bool = False,
+    closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
     cov: Cov = "classical",
@@ -80,7 +82,7 @@ def fit_multiple(
     if (
         axis is by is data is workers is lags is cluster is sigma is absorb is None
         and window is halflife is on is min_periods is None
-        and only is None
+        and (only is None and closed is None and center is False)
         and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
@@ -88,20 +90,8 @@ def fit_multiple(
         return ModelFit(*fitted)
     inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(
-        MULTIPLE,
-        inputs,
-        axis,
-        window,
-        halflife,
-        min_periods,
-        data,
-        cov,
-        lags,
-        options,
-        progress,
-        only,
-    )
+    rows = RowChoice(axis, window, halflife, min_periods, center, closed)
+    spec = fit_spec(MULTIPLE, inputs, rows, data, cov, lags, options, progress, only)
     model: ModelFit = run(spec)
     return model
 
@@ -125,6 +115,8 @@ def fit_polynomial(
     halflife: Any = None,
     on: Any = None,
     min_periods: int | None = None,
+    center: bool = False,
+    closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
     cov: Cov = "classical",
@@ -155,7 +147,7 @@ def fit_polynomial(
     if (
         axis is by is data is workers is lags is cluster is sigma is None
         and window is halflife is on is min_periods is None
-        and only is None
+        and (only is None and closed is None and center is False)
         and (per is None and progress is False and type(cov) is str and cov == "classical")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(x, y, weights, degree, intercept, nan_policy))
@@ -164,9 +156,8 @@ def fit_polynomial(
     model = Model("polynomial", degree)
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(
-        model, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
-    )
+    rows = RowChoice(axis, window, halflife, min_periods, center, closed)
+    spec = fit_spec(model, inputs, rows, data, cov, lags, options, progress, only)
     polynomial: ModelFit = run(spec)
     return polynomial
 
@@ -190,6 +181,8 @@ def fit_curve(
     halflife: Any = None,
     on: Any = None,
     min_periods: int | None = None,
+    center: bool = False,
+    closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
     cov: Cov = "classical",
@@ -228,8 +221,7 @@ def fit_curve(
     line = Model("line", curve=model)
     inputs = Inputs(x, y, weights, sigma, by, on, cluster)
     options = as_options(intercept, nan_policy, per, workers)
-    spec = fit_spec(
-        line, inputs, axis, window, halflife, min_periods, data, cov, lags, options, progress, only
-    )
+    rows = RowChoice(axis, window, halflife, min_periods, center, closed)
+    spec = fit_spec(line, inputs, rows, data, cov, lags, options, progress, only)
     curve: CurveFit = run(spec)
     return curve

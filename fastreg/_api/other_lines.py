@@ -11,7 +11,7 @@ import numpy as np
 from .._base.options import NanPolicy, as_options
 from .._model.inputs import Inputs
 from .._model.methods import Method
-from .._model.spec import Model, fit_spec
+from .._model.spec import Model, RowChoice, fit_spec
 from .._model.variables import Floats
 from .._results.distributions import checked_level
 from .._results.line_estimate import LineEstimate
@@ -19,7 +19,7 @@ from .._sources.select import run
 
 # The keywords of `fit` that these lines do not have.
 _OF_LEAST_SQUARES = (
-    *("window", "halflife", "on", "min_periods", "weights", "sigma"),
+    *("window", "halflife", "on", "center", "closed", "weights", "sigma"),
     *("cov", "lags", "cluster", "intercept", "progress", "only"),
 )
 
@@ -43,6 +43,7 @@ class ForMany(_Shared, total=False):
 
     axis: int | str | None
     by: Any
+    min_periods: int | None
 
 
 def _fit(method: Method, inputs: Inputs, keywords: dict[str, Any]) -> LineEstimate:
@@ -57,9 +58,8 @@ def _fit(method: Method, inputs: Inputs, keywords: dict[str, Any]) -> LineEstima
     get = keywords.get
     options = as_options(True, get("nan_policy", "raise"), get("per"), get("workers"))
     model, inputs = Model("line", method=method), inputs._replace(by=get("by"))
-    spec = fit_spec(
-        model, inputs, get("axis"), None, None, None, get("data"), "classical", None, options
-    )
+    rows = RowChoice(get("axis"), min_periods=get("min_periods"))
+    spec = fit_spec(model, inputs, rows, get("data"), "classical", None, options)
     line: LineEstimate = run(spec)
     return line
 
@@ -94,7 +94,7 @@ def fit_theil_sen(x: Any, y: Any, *, level: float = 0.95, **keywords: Any) -> Li
     level : float
         The confidence level of the interval that is found with the fit. `conf_int` gives other
         levels too, except for many fits that have over 1,048,576 rows between them.
-    axis, by, data, nan_policy, per, workers : optional
+    axis, by, min_periods, data, nan_policy, per, workers : optional
         As for `fit`.
 
     Raises
@@ -165,7 +165,7 @@ def fit_huber(x: Any, y: Any, threshold: float = 1.345, **keywords: Any) -> Line
     threshold : float
         A residual of more than so many times the scale counts only as that much. The default keeps
         95% of the efficiency of least squares under normal noise.
-    axis, by, data, nan_policy, per, workers : optional
+    axis, by, min_periods, data, nan_policy, per, workers : optional
         As for `fit`.
 
     Raises
@@ -203,7 +203,7 @@ def fit_deming(x: Any, y: Any, variance_ratio: float = 1.0, **keywords: Any) -> 
     variance_ratio : float
         The variance of y's errors over that of x's. With 1 this is orthogonal regression. Times are
         counted in the unit `per`.
-    axis, by, data, nan_policy, per, workers : optional
+    axis, by, min_periods, data, nan_policy, per, workers : optional
         As for `fit`.
 
     Raises
@@ -246,7 +246,7 @@ def fit_york(
         unit `per`.
     correlation : array-like of shape (n,), float or str
         The correlation between a row's two errors, strictly between −1 and 1.
-    axis, by, data, nan_policy, per, workers : optional
+    axis, by, min_periods, data, nan_policy, per, workers : optional
         As for `fit`.
 
     Raises

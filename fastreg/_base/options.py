@@ -8,6 +8,7 @@ import numpy as np
 from .time_units import PER
 
 NanPolicy = Literal["raise", "omit", "propagate"]
+Closed = Literal["right", "left"]
 Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "AR1", "cluster"]
 
 WEIGHTS_OR_SIGMA = "sigma sets the weights, to 1 / sigma²; pass one or the other"

@@ -4,7 +4,7 @@ column      `Column`: an argument's values, with its mask, labels, time zone and
 adapters/   All that is particular to NumPy, pandas, Polars, PyArrow, xarray, Dask, pint or astropy.
 convert     `as_column` and `unwrap`, through which every argument passes, and `stack_columns`.
 objects     Python objects, such as decimals and dates, as typed arrays.
-pieces      `Pieces`, the values of a column that lie in several arrays.
+pieces      `Pieces`, the values of a column that lie in several arrays; and `Positions`.
 labels      Compares row labels, and looks up columns by name.
 categories  Text and categorical predictors, as codes and levels.
 keys        `key_columns`, which encodes keys of any type as integers.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._base.double_double import nearest
 from .._base.time_units import Clock, clock_of, months_per_tick
 from .._core import Source
-from .pieces import Pieces
+from .pieces import Pieces, Positions
 
 Booleans = NDArray[np.bool_]
 Integers = NDArray[np.int64]
@@ -76,6 +76,8 @@ class Column(NamedTuple):
         """
         values: Any = self.values
         months = months_per_tick(values.dtype) if values.dtype.kind == "M" else 0
+        if type(values) is Positions:
+            return positions_source(values.shape) if in_pieces else Source(values.joined)
         if type(values) is Pieces:
             values = values.arrays if in_pieces else values.joined
         return Source(values, self.mask, self.mask_omits, months, self.level, self.is_sigma)
@@ -122,12 +124,18 @@ Read = Callable[[Any, str], Column]
 
 # A small fit makes dozens of columns, and this skips the named tuple's handling of its arguments.
 _new_tuple = tuple.__new__
+_ZERO = bytes(8)
 _DEFAULTS = tuple(Column._field_defaults.values())
 
 
 def array_column(name: str, values: NDArray[Any]) -> Column:
     """Return `Column(name, values)`, faster than the constructor would."""
     return _new_tuple(Column, (name, values) + _DEFAULTS)  # noqa: RUF005
+
+
+def positions_source(shape: tuple[int, ...]) -> Source:
+    """Return the core's handle on a column of this shape whose values are their rows' positions."""
+    return Source(np.ndarray(shape, np.int64, _ZERO, 0, (0,) * len(shape)), is_position=True)
 
 
 def missing_rows(column: Column) -> NDArray[np.bool_]:

@@ -1,4 +1,4 @@
-"""`Pieces`: the values of a column that lie in several arrays, as Arrow's and Polars' often do."""
+"""Columns whose values are not one array until something needs them to be."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -38,3 +38,14 @@ class Pieces:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.joined, name)
+
+
+class Positions(Pieces):
+    """Stands for the numbers 0, 1, 2 and so on, which some kernels make as they need them."""
+
+    def __init__(self, size: int) -> None:
+        self.dtype, self.size, self.shape = np.dtype(np.int64), size, (size,)
+
+    @cached_property
+    def joined(self) -> NDArray[Any]:
+        return np.arange(self.size, dtype=np.int64)

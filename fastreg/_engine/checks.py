@@ -96,6 +96,12 @@ def check_status(status: int, n: int, has_intercept: bool, x_name: str = "x") ->
         )
 
 
+def check_min_periods(n: int, fewest_rows: int) -> None:
+    """Raise a FitError if a single fit, which `axis` gives for 1-D input, has too few rows."""
+    if n < fewest_rows:
+        raise FitError(f"min_periods is {fewest_rows:,}, but only {n:,} rows are usable")
+
+
 def names_in_words(names: Sequence[str]) -> str:
     """Return the first few names as an English list, such as "'a', 'b' and 'c'"."""
     shown = [repr(name) for name in names[:_MOST_NAMES]]

@@ -12,7 +12,7 @@ from .._data.column import Column
 from .._model.methods import MOST_KEPT_ROWS, Method
 from .._model.terms import Terms
 from .._model.variables import Floats
-from .checks import check_status
+from .checks import check_min_periods, check_status
 from .problem import Problem
 from .solutions.line_array import LineArray, LineOutput
 from .solutions.method_array import MethodArray
@@ -48,7 +48,7 @@ def solve_by_method(problem: Problem, method: Method) -> tuple[Solution | LineAr
     options, observed = problem.options, problem.rows_first
     is_small = not problem.grid or problem.rows * problem.series <= MOST_KEPT_ROWS
     keeps_rows = method.uses_ranks and is_small and problem.spec.may_keep_rows
-    output = LineOutput(problem.fits, False, options)
+    output = LineOutput(problem.fits, False, options, problem.spec.fewest_rows)
     job = _job(method, observed.columns, problem.segments(), output, problem.terms, keeps_rows)
     problem.run(job, options.workers)
 
@@ -58,6 +58,7 @@ def solve_by_method(problem: Problem, method: Method) -> tuple[Solution | LineAr
     if not problem.grid:
         lines, job.solution.workers = job.solution, options.workers
         if options.raises:
+            check_min_periods(job.solution.n, problem.spec.fewest_rows)
             _check_single_fit(Status(status[0]), job.solution.n, method)
     rows = None
     if keeps_rows:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.errors import Status
 from .._core import Solution, count_rows
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from . import planner
 from .aggregate import Aggregate
+from .checks import check_min_periods
 from .covariance.known_errors import known_errors, sum_log_sigmas
 from .covariance.sandwich import error_table
 from .covariance.scores import Scorer, joined_label
@@ -18,10 +20,12 @@ from .lost_digits import check_against_rows, least_size
 from .methods import solve_by_method
 from .moments import Fits
 from .problem import Problem
+from .shifted_windows import as_trailing
 from .solutions.error_array import ErrorArray, ErrorTable
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
 from .solutions.needs import numbers_needed
+from .solutions.reordered import ReorderedLines
 from .source import MemorySource, RowSource
 
 # A robust error that is less than this share of the classical one needs more digits of the
@@ -56,10 +60,27 @@ class Fitted(NamedTuple):
 
 def run_pipeline(source: RowSource) -> Fitted:
     """Fit the rows of a source, as its `spec` asks."""
+    problem = source.problem
+    if problem and problem.window and planner.EVEN_WINDOWS.is_usable_for(problem):
+        return Fitted(planner.EVEN_WINDOWS.run(problem, _solve_generally), problem.terms)
+    return _run_steps(source)
+
+
+def _solve_generally(problem: Problem) -> LineArray | ModelArray:
+    """Return windows by the steps that serve any model."""
+    fits = _run_steps(MemorySource(problem)).solved
+    assert not isinstance(fits, Solution)
+    return fits
+
+
+def _run_steps(source: RowSource) -> Fitted:
+    """Prepare, accumulate, solve and score."""
     options, covariance = source.spec.options, source.spec.covariance
 
     # Prepare. Rows in memory are prepared once. Other sources prepare each chunk as they read it.
     problem = source.problem
+    if problem and problem.window and problem.window.is_shifted:
+        return _fit_shifted_windows(problem)
 
     # A method other than least squares has no moments, and one kernel does all the rest.
     if method := source.spec.model.method:
@@ -88,10 +109,34 @@ def run_pipeline(source: RowSource) -> Fitted:
 
     if problem and aggregate:
         fits = check_against_rows(problem, fits)
+    if source.spec.fewest_rows:
+        fits = _require_rows(fits, source.spec.fewest_rows)
     if source.spec.only and not isinstance(fits, Solution) and fits.shape:
         needed = numbers_needed(source.spec, terms)
         fits = fits if needed is None else fits.keeping(needed)
     return Fitted(fits, terms, errors, fixed_effects)
+
+
+def _fit_shifted_windows(problem: Problem) -> Fitted:
+    """Fit windows that are centred, or that end before their row."""
+    trailing, selection = as_trailing(problem)
+    fits, terms, errors, _ = _run_steps(MemorySource(trailing))
+    assert not isinstance(fits, Solution)
+    if isinstance(fits, LineArray):
+        fits = ReorderedLines(fits, selection)
+    else:
+        fits = fits.viewed(selection.by_row)
+    return Fitted(fits, terms, errors and errors.viewed(selection.by_row))
+
+
+def _require_rows(fits: Fits, fewest_rows: int) -> Fits:
+    """Return the fits, of which any that has fewer rows has failed. A single fit raises."""
+    if isinstance(fits, Solution) or not fits.shape:
+        check_min_periods(fits.n, fewest_rows)
+        return fits
+    has_bad_rows = np.isin(fits.status, [Status.MISSING_VALUES, Status.INFINITE_VALUES])
+    is_short = (fits.n < fewest_rows) & ~has_bad_rows
+    return fits.with_too_few_rows(is_short) if is_short.any() else fits
 
 
 def accumulate(problem: Problem) -> Aggregate:

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from . import many_levels, shortcuts
 from .covariance.lines import line_errors, suits_line_errors
 from .covariance.scores import SORTED_CLUSTERS
-from .kernels import Kernel, lines, models, windows
+from .kernels import Kernel, even_windows, lines, models, windows
+from .live_lines import LIVE_LINE
 from .moments import Moments, solve_lines, solve_models
 from .problem import Problem
 from .solutions.line_array import LineArray
@@ -81,10 +82,13 @@ _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
 ]
 # It returns the robust errors of lines, and says which need the general pass over the scores.
 LINE_ERRORS = Kernel("line_errors", line_errors, suits_line_errors, gain=9.5)
+# It takes the place of the whole pipeline, for windows that are shifted too.
+EVEN_WINDOWS = Kernel(
+    "even_windows", even_windows.solve_even_windows, even_windows.suits_even_windows, gain=5
+)
 
-KERNELS = {
-    k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, LINE_ERRORS, SORTED_CLUSTERS)
-}
+_OTHERS = LINE_ERRORS, SORTED_CLUSTERS, EVEN_WINDOWS, LIVE_LINE
+KERNELS = {k.name: k for k in (*shortcuts.ALL, *_ACCUMULATORS, *_SOLVERS, *_OTHERS)}
 
 
 def accumulate_moments(problem: Problem) -> Moments:

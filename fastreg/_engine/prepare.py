@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import LineJob
+from .._core import LineJob, Segments
 from .._data.column import Column, Read, missing_rows
 from .._data.convert import as_column, as_vectors, with_missing_as_nan
 from .._data.factorize import factorize
 from .._data.keys import KeyColumn, check_present, key_columns
+from .._data.pieces import Positions
 from .._model.broadcasting import broadcast, broadcast_column, check_along
 from .._model.factors import (
     Factor,
@@ -31,6 +32,7 @@ from .._model.observations import (
     read_predictors,
     read_weights,
 )
+from .._model.positions import RowPositions, positions_within
 from .._model.remembered import NOTHING, with_fingerprint
 from .._model.spec import LINE, FitSpec
 from .._model.terms import Terms
@@ -75,15 +77,17 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         layout = axis_layout(observed, shape, axis, spec.dims, per_row=bool(window))
     if window and window.is_timed:
         window = read_times(spec, observed, axis, layout.labels(axis))
+    keys = _read_keys(given_keys, observed, axis, options) if (given_keys := inputs.keys) else {}
+    groups = factorize(keys["by"], options.workers) if is_grouped else None
+    segments = None
+    if spec.has_no_x:
+        segments = groups.segments() if groups else None
+        observed, spec = _with_positions(observed, spec, axis, segments)
     if spec.remembered.weights is not None or spec.covariance.kind == "sigma":
         observed = _with_implied_weights(observed, spec)
-
-    keys: Keys = {}
-    if given_keys := inputs.keys:
-        keys = _read_keys(given_keys, observed, axis, options)
-        for role in keys:
-            if role != "by":
-                observed = _without_keyless_rows(observed, keys[role], axis)
+    for role in keys:
+        if role != "by":
+            observed = _without_keyless_rows(observed, keys[role], axis)
 
     curve = None
     if model.curve is not None:
@@ -95,19 +99,39 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
     if is_single:
         return Problem(spec, observed, terms, keys)
 
-    kept, groups = spec.remembered, None
+    kept = spec.remembered
     if window and (kept.named or kept.on) and not layout.by_name:
         named = [given.y] if "y" in kept.named else []
         named += given.xs if "x" in kept.named else []
         terms = terms._replace(
             remembered=with_fingerprint(kept, keys.get("by", ()), window.on, named)
         )
-    if is_grouped:
-        groups = factorize(keys["by"], options.workers)
+    if groups:
         layout = layout if window else layout.with_groups(groups)
         if groups.library and not terms.library:
             terms = terms._replace(library=groups.library)
-    return Problem(spec, observed, terms, keys, layout, grid_of(observed, axis), groups, window)
+    grid = grid_of(observed, axis)
+    return Problem(spec, observed, terms, keys, layout, grid, groups, window, segments)
+
+
+def _with_positions(
+    observed: Observations, spec: FitSpec, axis: int, segments: Segments | None
+) -> tuple[Observations, FitSpec]:
+    """Return the observations with each row's position as x, and a request that remembers those."""
+    shape = observed.y.values.shape
+    rows, x = shape[axis], Column("x", Positions(shape[axis]))  # type: ignore[arg-type]
+    of_fits: Any = range(rows)
+    if segments or len(shape) > 1:
+        vector = Column("x", positions_within(*segments.arrays, rows)) if segments else x
+        x = broadcast_along(vector, observed, axis)
+        of_fits = x.without_repeats().values
+    if spec.window:
+        positions = RowPositions(of_fits)
+    else:
+        dimension = spec.dims.names[axis] if spec.dims and len(spec.dims.names) > axis else None
+        positions = RowPositions(None, None if segments else rows, dimension)
+    spec = spec._replace(remembered=spec.remembered._replace(positions=positions))
+    return observed._replace(xs=[x, *observed.xs[1:]]), spec
 
 
 def _check_units_of_errors(observed: Observations) -> None:
@@ -134,8 +158,13 @@ def _as_pieces(data: Any, name: str) -> Column:
 def read_observations(spec: FitSpec, read: Read = as_column) -> Observations:
     """Convert x, y and the weights or sigma to columns."""
     inputs = spec.inputs
-    xs = read_predictors(inputs.x, read) if spec.model.is_multiple else [read(inputs.x, "x")]
-    y = read(inputs.y, "y")
+    if spec.has_no_x:  # Until the keys are known, zeros stand in for the positions.
+        y = read(inputs.y, "y")
+        shape = y.values.shape if y.values.ndim < 2 else (1,) * y.values.ndim
+        xs = [Column("y", np.broadcast_to(0, shape))]
+    else:
+        xs = read_predictors(inputs.x, read) if spec.model.is_multiple else [read(inputs.x, "x")]
+        y = read(inputs.y, "y")
     if spec.model.method:
         xs += filter(None, (read_weights(v, role, read) for role, v in inputs.known_errors.items()))
     if inputs.weights is inputs.sigma is None:

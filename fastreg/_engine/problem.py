@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base import pool
-from .._core import Job, ModelForm, Segments
-from .._data.column import Column, merged_sizes
+from .._core import Job, ModelForm, Segments, Source
+from .._data.column import Column, merged_sizes, positions_source
 from .._data.factorize import Groups, factorize
 from .._data.keys import KeyColumn
+from .._data.pieces import Positions
 from .._model.broadcasting import along, broadcast_column
 from .._model.layout import ONE_FIT, Layout
 from .._model.observations import Observations
@@ -89,6 +90,7 @@ class Problem:
         grid: Grid | None = None,
         groups: Groups | None = None,
         window: Window | None = None,
+        segments: Segments | None = None,
     ) -> None:
         self.spec, self.options, self.terms = spec, spec.options, terms
         self.observed = observed  # Its columns have one shape, which is the input's.
@@ -102,7 +104,7 @@ class Problem:
         else:
             self.fits = self.series * (len(groups.keys) if groups else 1)
         self._rows_first = None if grid else observed
-        self._segments: Segments | None = None
+        self._segments = segments  # if the rows have been sorted by group already
 
     @property
     def rows_first(self) -> Observations:
@@ -147,6 +149,24 @@ class Problem:
 
         observed = self.rows_first.map(lambda column: column.viewed(take))
         return Problem(self.spec, observed, self.terms, self.keys, ONE_FIT, grid_of(observed, 0))
+
+    def with_rows(self, part: slice) -> Problem:
+        """Return the windows of a range of the rows, which have no keys or times."""
+        assert self.grid is not None
+        axis = self.grid.axis
+        observed = self.observed.map(
+            lambda c: c.viewed(lambda a: a[(slice(None),) * axis + (part,)])
+        )
+        grid = grid_of(observed, axis)
+        return Problem(self.spec, observed, self.terms, {}, ONE_FIT, grid, None, self.window)
+
+    def window_sources(self) -> list[Source | None]:
+        """Return `rows_first.sources()` for a job of windows, which makes any positions itself."""
+        (x, *_), y, weights = self.observed
+        if type(x.values) is not Positions:  # type: ignore[comparison-overlap]
+            return self.rows_first.sources()
+        own = [c and c.viewed(lambda a: a[:, None]).source() for c in (weights, y)]
+        return [own[0], positions_source((self.rows, 1)), own[1]]
 
     def form(self, decays: bool = False) -> ModelForm:
         """Return the core's description of the model."""

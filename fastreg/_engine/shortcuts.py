@@ -13,8 +13,11 @@ from .._base import pool
 from .._base.options import NanPolicy
 from .._base.time_units import clock_of, months_per_tick
 from .._core import (
+    LONGEST_EVEN_WINDOW,
+    EvenWindowsJob,
     ModelForm,
     Solution,
+    Source,
     add_arrays,
     as_array,
     fit_arrays,
@@ -24,12 +27,15 @@ from .._core import (
 )
 from .._data.adapters import adapter_of
 from .._data.adapters.base import label_of
+from .._model.layout import Layout
 from .._model.observations import epsilon_of
-from .._model.remembered import NOTHING, Remembered
+from .._model.positions import RowPositions
+from .._model.remembered import Remembered
 from .._model.terms import PLAIN, Terms
 from .._model.variables import Floats, Variable
 from .kernels import Kernel
 from .solutions.error_array import KnownErrors
+from .solutions.line_array import LineArray, lines_of_slopes
 from .solutions.model_array import ModelArray, form_of
 
 if TYPE_CHECKING:
@@ -37,6 +43,7 @@ if TYPE_CHECKING:
 
 _MOST_PREDICTORS = 64
 _X, _Y = Variable("x"), Variable("y")
+_FLOAT64, _POLICIES, _WINDOWS = np.dtype(np.float64), get_args(NanPolicy), Layout(axis=0)
 
 WEIGHTED = PLAIN._replace(weighted=True)  # the terms of a line through arrays with weights
 
@@ -167,7 +174,7 @@ def _model(
     nan_policy: str,
 ) -> tuple[ModelForm, Terms] | None:
     """Return the form and the terms of a model of plain arrays. `shape` is that of one row of x."""
-    if nan_policy not in get_args(NanPolicy) or not (degree or 1 <= shape[0] <= _MOST_PREDICTORS):
+    if nan_policy not in _POLICIES or not (degree or 1 <= shape[0] <= _MOST_PREDICTORS):
         return None
     if degree:
         terms = Terms("polynomial", [_X], _Y, weighted=weighted, degree=degree, epsilons=[])
@@ -180,13 +187,35 @@ def _model(
 def _add_rows(total: "Aggregate", x: Any, y: Any, weights: Any) -> "Aggregate | None":
     """Return the aggregate of a line through plain numbers, with a few more such rows in it."""
     terms = total.terms
-    is_line = terms.kind == "line" and terms.xs[0] == _X and terms.y == _Y
-    is_unlabelled = terms.library is terms.weight_unit is None and terms.remembered == NOTHING
-    if not (is_line and is_unlabelled and terms.weighted == (weights is not None)):
+    if not (terms.is_plain_line and terms.weighted == (weights is not None)):
         return None
     if total.least_y is None or (added := add_arrays(total.moments, x, y, weights)) is None:
         return None
     return total._replace(moments=added[0], least_y=min(total.least_y, added[1]))
+
+
+def _fit_trend_of_array(
+    y: Any, window: Any, only: Any, intercept: Any, nan_policy: Any, workers: Any
+) -> tuple[LineArray, Terms] | None:
+    """Fit the slopes alone of the trailing windows of a float64 array, on its positions."""
+    is_array = type(y) is np.ndarray and y.ndim == 1 and y.dtype is _FLOAT64
+    if not (is_array and type(window) is int and 2 <= window <= min(len(y), LONGEST_EVEN_WINDOW)):
+        return None
+    if not (type(only) is type(nan_policy) is str and only == "slope" and nan_policy in _POLICIES):
+        return None
+    if intercept is not True or not (workers is None or (type(workers) is int and workers > 0)):
+        return None
+    slopes = np.empty((1, len(y)))
+    pool.run(job := EvenWindowsJob(Source(y), window, 0, None, slopes), workers)
+    if job.row_flags or job.has_skipped:
+        return None
+    return lines_of_slopes(slopes[0], _WINDOWS, workers), _trend_terms(len(y))
+
+
+@lru_cache(256)
+def _trend_terms(rows: int) -> Terms:
+    remembered = Remembered(positions=RowPositions(range(rows)))
+    return PLAIN._replace(xs=[_X], epsilons=[], remembered=remembered)
 
 
 def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None:
@@ -199,6 +228,7 @@ def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None
 LINE_OF_ARRAYS = Kernel("line_of_arrays", fit_arrays, gain=13)
 LINE_OF_COLUMNS = Kernel("line_of_columns", _fit_line_of_columns, gain=3.4)
 MODEL_OF_ARRAYS = Kernel("model_of_arrays", _fit_model_of_arrays, gain=15)
+TREND_OF_ARRAY = Kernel("trend_of_array", _fit_trend_of_array, gain=4)
 ADD_ROWS = Kernel("add_rows", _add_rows, gain=7.4)
 PREDICT_LINE = Kernel("predict_line", predict_line, gain=12)
 PREDICT_MODEL = Kernel("predict_model", _predict_model, gain=10)
@@ -207,6 +237,7 @@ ALL: list[Kernel[..., object]] = [
     LINE_OF_ARRAYS,
     LINE_OF_COLUMNS,
     MODEL_OF_ARRAYS,
+    TREND_OF_ARRAY,
     ADD_ROWS,
     PREDICT_LINE,
     PREDICT_MODEL,

@@ -203,6 +203,8 @@ def align_dimensions(
 
     x, y, weights = inputs.variables
     xs, across = _split_predictors(x, y, axis) if is_multiple else ({"x": x}, None)
+    if x is None and not is_multiple:
+        xs = {}
     predictors = [(_role(key) if is_multiple else key, value) for key, value in xs.items()]
     vectors = [(role, part) for role, keys in inputs.keys.items() for part in _key_parts(keys)]
     if inputs.on is not None:
@@ -232,7 +234,7 @@ def align_dimensions(
         _check_have_dimension([*predictors, *vectors], names[index % len(names)])
         _check_pandas_labels(columns, inputs, names, index, arrays)
 
-    x = x_columns[0]
+    x = x_columns[0] if x_columns else None
     if is_multiple:
         x = {k: c._replace(across=across or c.across) for k, c in zip(xs, x_columns, strict=True)}
     return inputs._replace(x=x, **others), axis, Dimensions(names, _coordinates(arrays))

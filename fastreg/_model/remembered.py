@@ -15,10 +15,11 @@ from .._data.categories import as_level
 from .._data.column import Column, missing_rows
 from .._data.convert import as_floats, with_missing_as_nan
 from .._data.keys import KeyColumn
+from .positions import RowPositions
 from .variables import Floats
 
 # The name under which each field of `Remembered` is saved.
-_SAVED_NAMES = "named", "weights", "is_sigma", "cluster", "on", "by", "marks", "key"
+_SAVED_NAMES = "named", "weights", "is_sigma", "cluster", "on", "by", "marks", "key", "positions"
 
 # A fingerprint samples this many rows, of at most this many variables.
 _FIRST_ROWS, _SPREAD_ROWS = 16, 16
@@ -139,6 +140,7 @@ class Remembered(NamedTuple):
     by: Sequence[str] | None = None  # empty if the keys had no names
     fingerprint: Mapping[str, Sequence[str]] = {}  # some columns' values in a few rows, as text
     key: Mapping[str, str] = {}  # by column, the key of the one group that was selected
+    positions: RowPositions | None = None  # if x was None
 
     @property
     def function(self) -> WeightFunction | None:
@@ -152,6 +154,8 @@ class Remembered(NamedTuple):
         saved: dict[str, Any] = dict(zip(_SAVED_NAMES, self, strict=True))
         if self.function:
             saved["weights"] = self.function.state()
+        if positions := saved.pop("positions"):
+            saved["positions"] = positions.state()
         return {"remembered": saved}
 
     @classmethod
@@ -163,6 +167,8 @@ class Remembered(NamedTuple):
             fields[name] = tuple(fields.get(name, ()))
         if isinstance(weights := fields.get("weights"), dict):
             fields["weights"] = WeightFunction.from_state(weights, fields.get("is_sigma", False))
+        if "positions" in fields:
+            fields["positions"] = RowPositions.from_state(fields["positions"])
         return cls(**fields)
 
 

@@ -69,6 +69,17 @@ class CovarianceType(NamedTuple):
 CLASSICAL = CovarianceType()
 
 
+class RowChoice(NamedTuple):
+    """The keywords that choose each fit's rows, as they were given. `by` and `on` are inputs."""
+
+    axis: Any = None
+    window: Any = None
+    halflife: Any = None
+    min_periods: Any = None
+    center: Any = False
+    closed: Any = None
+
+
 class FitSpec(NamedTuple):
     """Everything that a call asked for. A source passes on a copy with the inputs of each chunk."""
 
@@ -83,6 +94,8 @@ class FitSpec(NamedTuple):
     remembered: Remembered = NOTHING
     only: frozenset[str] | None = None  # the fields and methods that the result will offer
     is_ready: bool = False  # the inputs are NumPy arrays, with nothing to look up or align
+    has_no_x: bool = False  # x is each row's position
+    fewest_rows: int = 0  # min_periods, for fits that are not windows
     # The sources fill in the remaining fields.
     dims: Dimensions | None = None  # those of xarray inputs, once they have been aligned
     factors: Sequence[Factor] | None = None  # levels that several blocks must share
@@ -117,10 +130,7 @@ class FitSpec(NamedTuple):
 def fit_spec(
     model: Model,
     inputs: Inputs,
-    axis: Any,
-    window: Any,
-    halflife: Any,
-    min_periods: Any,
+    rows: RowChoice,
     data: Any,
     cov: str,
     lags: Any,
@@ -129,7 +139,9 @@ def fit_spec(
     only: Any = None,
 ) -> FitSpec:
     """Check the arguments of a public function, and return them as one request."""
-    moving = window_of(window, halflife, inputs.on, min_periods)
+    axis, moving, fewest = rows.axis, window_of(rows, inputs.on), 0
+    if rows.min_periods is not None and not moving:
+        fewest = _as_fewest_rows(rows.min_periods, not (axis is inputs.by is None))
     covariance = _covariance_type(cov, lags, inputs)
     if moving or inputs.absorb is not None:
         _check_combination(inputs, covariance, axis, moving, options)
@@ -150,9 +162,22 @@ def fit_spec(
     is_ready = data is None and inputs.are_arrays and not isinstance(axis, str)
     if is_ready and axis is None and _has_default_axis(inputs, moving):
         axis = 0
+    has_no_x = inputs.x is None and not model.is_multiple
     return FitSpec(
-        model, inputs, options, covariance, axis, moving, data, progress, remembered, only, is_ready
+        *(model, inputs, options, covariance, axis, moving, data, progress, remembered, only),
+        *(is_ready, has_no_x, fewest),
     )
+
+
+def _as_fewest_rows(min_periods: object, has_many_fits: bool) -> int:
+    """Check the `min_periods` of fits that are not windows."""
+    if not has_many_fits:
+        raise ValueError(
+            "min_periods is for many fits, so it needs axis=, by=, window= or halflife="
+        )
+    if (fewest := as_integer("min_periods", min_periods)) < 0:
+        raise ValueError(f"min_periods must be 0 or more, not {fewest}")
+    return min(fewest, 2**62)
 
 
 def _as_member_names(only: object, has_many_fits: bool) -> frozenset[str]:
@@ -172,15 +197,20 @@ def _has_default_axis(inputs: Inputs, window: "Window | None") -> bool:
     return window is not None or (inputs.by is not None and rank_of(inputs.y) > 1)
 
 
-def window_of(window: Any, halflife: Any, on: Any, min_periods: Any) -> "Window | None":
+def window_of(rows: RowChoice, on: Any) -> "Window | None":
     """Return the moving window that these arguments describe, or None if none is given."""
-    if window is halflife is on is min_periods is None:
-        return None
-    return _window_parser()(window, halflife, on, min_periods)
+    _, window, halflife, min_periods, center, closed = rows
+    if window is not None or halflife is not None:
+        return _window_parser()(window, halflife, on, min_periods, center, closed)
+    if on is not None or closed is not None:
+        raise ValueError(f"{'closed' if on is None else 'on'} needs window= or halflife=")
+    if center is not False and as_flag("center", center):
+        raise ValueError("center=True needs window=")
+    return None
 
 
 @cache
-def _window_parser() -> Callable[[Any, Any, Any, Any], "Window"]:
+def _window_parser() -> Callable[..., "Window"]:
     """Import `as_window` on first use, which keeps `import fastreg` quick."""
     from .window import as_window
 

@@ -68,6 +68,12 @@ class Terms(_Fields):
         label = self.x.label
         return [label, *(f"{label}^{k}" for k in range(2, self.degree + 1))]
 
+    @property
+    def is_plain_line(self) -> bool:
+        """Whether these are the terms of a line through bare numbers, with or without weights."""
+        is_line = self.kind == "line" and self.x == PLAIN.x and self.y == PLAIN.y
+        return is_line and self.library is self.weight_unit is None and self.remembered == NOTHING
+
     @cached_property
     def time_unit(self) -> str | None:
         """`per` if some variable holds times, and otherwise None."""
@@ -99,7 +105,7 @@ class Terms(_Fields):
 
     def with_x_and_y_swapped(self) -> Self:
         """Return the terms of the line of x on y."""
-        remembered = self.remembered
+        remembered = self.remembered._replace(positions=None)
         if remembered.function:  # it is a function of the old x
             remembered = remembered._replace(weights=None)
         return self._replace(

@@ -13,13 +13,13 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from numbers import Rational, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._base.double_double import DOUBLE_DOUBLE
-from .._base.options import as_integer
+from .._base.options import Closed, as_flag, as_integer, check_choice
 from .._base.time_units import PER, clock_of, is_infinite, months_per_tick
 from .._data.adapters import adapter_of
 from .._data.column import Column, missing_rows
@@ -70,6 +70,18 @@ class Window(NamedTuple):
     span: Span | None  # None for an expanding window
     fewest_rows: int = 0  # min_periods
     on: Any = None  # as the caller gave it; `with_times` replaces it with a Column
+    is_centred: bool = False
+    ends_before_row: bool = False  # closed="left"
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether it ends anywhere but at its own row."""
+        return self.is_centred or self.ends_before_row
+
+    @property
+    def lead(self) -> int:
+        """How many rows after its own a window that counts rows ends."""
+        return (self.rows - 1) // 2 if self.is_centred else -self.ends_before_row
 
     @property
     def decays(self) -> bool:
@@ -90,12 +102,12 @@ class Window(NamedTuple):
         return min(span.size.numerator // span.size.denominator, _LONGEST)
 
 
-def as_window(window: Any, halflife: Any, on: Any, min_periods: Any) -> Window:
-    """Check these arguments, of which at least one was given, and return their window."""
-    if type(window) is int and halflife is None and on is None and min_periods is None:
+def as_window(
+    window: Any, halflife: Any, on: Any, min_periods: Any, center: Any, closed: Any
+) -> Window:
+    """Check these arguments, of which `window` or `halflife` was given, and return their window."""
+    if type(window) is int and halflife is on is min_periods is closed is None and center is False:
         return _window_of_rows(window)
-    if window is None and halflife is None:
-        raise ValueError(f"{'min_periods' if on is None else 'on'} needs window= or halflife=")
     if window is not None and halflife is not None:
         raise ValueError(
             "pass window or halflife, not both: with halflife, every row so far has a weight"
@@ -113,7 +125,21 @@ def as_window(window: Any, halflife: Any, on: Any, min_periods: Any) -> Window:
     if fewest < 0 or 0 < rows < fewest:
         most = f"window ({rows})" if rows else "the number of rows"
         raise ValueError(f"min_periods must be between 0 and {most}, not {fewest}")
-    return Window(span, min(fewest, _LONGEST), on)
+    if closed is not None:
+        check_choice("closed", closed, get_args(Closed))
+    if center := as_flag("center", center):
+        _check_can_centre(span, closed)
+    return Window(span, min(fewest, _LONGEST), on, center, closed == "left")
+
+
+def _check_can_centre(span: Span | None, closed: str | None) -> None:
+    if closed is not None:
+        raise ValueError(
+            "center=True is not supported with closed=: a centred window reaches past its row"
+        )
+    if span is None or span.argument == "halflife":
+        other = "halflife=" if span else 'window="expanding"'
+        raise ValueError(f"center=True is not supported with {other}, which has no middle")
 
 
 @lru_cache(64)

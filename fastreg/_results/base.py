@@ -11,8 +11,9 @@ from .._core import Field
 from .._data.factorize import key_fields
 from .._engine.solutions.error_array import ErrorArray, errors_from_state
 from .._engine.solutions.fit_array import FitArray, Index, PerFit, Solved
-from .._model.key_lookup import find_columns, find_keys
+from .._model.key_lookup import KeyMatches, find_columns, find_keys
 from .._model.layout import ONE_FIT, Layout
+from .._model.positions import RowPositions
 from .._model.remembered import canonical_text
 from .._model.terms import Terms
 from .._model.variables import UNKNOWN_RANGE, Floats, ValueRange
@@ -144,13 +145,20 @@ class Result(OneOrMany[N]):
         """Select fits by a group's key, by each row's key, or by the names of a frame's columns."""
         layout = self._layout
         if layout.keys is not None:
-            found = find_keys(key, layout, self._solution.workers)
-            selected = self._map(lambda fits: fits.for_keys(found))
-            selected._terms = _terms_of_group(self._terms, layout, found.indexes)
-            return selected
+            return self._for_matches(find_keys(key, layout, self._solution.workers))
         if layout.column_names is None:
             raise TypeError("only fits by group, or along a frame's columns, have keys")
         return self._select((..., find_columns(key, layout.column_names)))
+
+    def _for_matches(self, found: KeyMatches) -> Self:
+        """Select the fits of one group, or each row's fits, once the keys have been found."""
+        selected, layout = self._map(lambda fits: fits.for_keys(found)), self._layout
+        terms = _terms_of_group(self._terms, layout, found.indexes)
+        if (positions := terms.remembered.positions) and np.ndim(found.indexes):
+            axis, ndim = layout.keyed_axis, len(self._shape)
+            terms = _with_positions(terms, positions.for_keys(found.indexes, axis, ndim))
+        selected._terms = terms
+        return selected
 
     # Hooks. The defaults are those of a line in memory.
 
@@ -226,6 +234,8 @@ def _terms_after_indexing(
     """
     if terms.remembered.fingerprint and not _keeps_all_rows(index, layout):
         terms = terms._replace(remembered=terms.remembered._replace(fingerprint={}))
+    if positions := terms.remembered.positions:
+        terms = _with_positions(terms, positions.indexed_by(index, shape))
     if layout.keys is not None:
         terms = _terms_of_group(terms, layout, index)
     if layout.column_names is None:
@@ -237,6 +247,10 @@ def _terms_after_indexing(
     if dims:  # several columns are left
         return terms
     return terms._replace(y=terms.y._replace(label=str(name), named=True))
+
+
+def _with_positions(terms: Terms, positions: RowPositions) -> Terms:
+    return terms._replace(remembered=terms.remembered._replace(positions=positions))
 
 
 def _terms_of_group(terms: Terms, layout: Layout, index: Index) -> Terms:

@@ -86,12 +86,16 @@ class Estimate(Result[N]):
     @overload
     def predict(self, x: Values) -> Floats: ...
     @overload
+    def predict(self, x: None = None) -> Any: ...
+    @overload
     def predict(self, x: Any = None, *, data: object) -> Any: ...
     def predict(self, x: Any = None, *, data: Any = None) -> Any:
         """Return the fitted value at x, which may be one value or an array of any shape.
 
         With `data`, a table, x is by default the column that was fitted, each row takes the fit of
         its own key, and the result is that library's Series. Every method takes `data` this way.
+
+        After a fit with `x=None`, x is by default each row's position.
         """
         return evaluate.predict(self, x, data)
 
@@ -102,10 +106,29 @@ class Estimate(Result[N]):
     @overload
     def residuals(self, x: object, y: Values) -> Floats: ...
     @overload
+    def residuals(self, *, y: object) -> Any: ...
+    @overload
     def residuals(self, x: Any = None, y: Any = None, *, data: object) -> Any: ...
     def residuals(self, x: Any = None, y: Any = None, *, data: Any = None) -> Any:
         """Return y − predict(x). If y holds times, the residuals are in the unit `per`."""
         return evaluate.residuals(self, x, y, data)
+
+    @overload
+    def derivative(self, x: Scalar, order: int = ...) -> N: ...
+    @overload
+    def derivative(self, x: Labelled, order: int = ...) -> Labelled: ...
+    @overload
+    def derivative(self, x: Values, order: int = ...) -> Floats: ...
+    @overload
+    def derivative(self, x: None = None, order: int = ...) -> Any: ...
+    @overload
+    def derivative(self, x: Any = None, order: int = ..., *, data: object) -> Any: ...
+    def derivative(self, x: Any = None, order: int = 1, *, data: Any = None) -> Any:
+        """Return a derivative of a line, a polynomial or a built-in curve.
+
+        It takes x as `predict` does. Times are counted in the unit `per`.
+        """
+        return evaluate.derivative(self, x, order, data)
 
     # Text and export
 

@@ -128,7 +128,7 @@ def _read_field(name: str, fits: Estimate) -> Array:
 
 
 def _select_found(found: KeyMatches, fits: Result) -> Result:
-    return fits._map(lambda array: array.for_keys(found))
+    return fits._for_matches(found)
 
 
 _LAZY_TYPES = {

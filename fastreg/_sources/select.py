@@ -87,7 +87,8 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
         return spec, True
     if _needs_whole_series(spec):  # so only the series of an N-D array can be read apart
         on = times_named(inputs.on, (inputs.x, inputs.y) if data is None else ())
-        who = f"fit_{spec.model.method.name}" if spec.model.method else "this fit"
+        who = "a fit with x=None" if spec.has_no_x else "this fit"
+        who = f"fit_{spec.model.method.name}" if spec.model.method else who
         spec = spec._replace(inputs=_whole_columns(data, inputs._replace(on=on), who), data=None)
         if holds_dask(spec.inputs.variables) and _are_dask_arrays(spec, spec.inputs):
             return spec._replace(inputs=spec.inputs.with_keys_in_memory()).aligned(), False
@@ -111,8 +112,8 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
 
 
 def _needs_whole_series(spec: FitSpec) -> bool:
-    """Return whether the fits are windows or not least squares, and so have no sums to merge."""
-    return bool(spec.window or spec.model.method)
+    """Return whether a chunk of rows could not be summed apart from the others."""
+    return bool(spec.window or spec.model.method or spec.has_no_x)
 
 
 def _is_fitted_by_block(spec: FitSpec) -> bool:

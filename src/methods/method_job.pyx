@@ -230,7 +230,8 @@ cdef class MethodJob(StepsJob):
             self.keep_rows(sample, fit)
         elif self.origins is not None:
             sample.origin[X], sample.origin[Y] = self.origins[X, fit], self.origins[Y, fit]
-        cdef int status = status_of_rows(sample.n, row_flags, self.store.rules.omits_missing, 2)
+        cdef int status = status_of_rows(sample.n, row_flags, self.store.rules.omits_missing,
+                                         self.store.rules.min_rows)
         if row_flags & FR_ROW_NEGATIVE_WEIGHT or self.stopped:  # Python will raise an error.
             status = FR_MISSING_VALUES
         elif status == FR_OK and sample.low[X] == sample.high[X]:

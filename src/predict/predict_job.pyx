@@ -40,12 +40,18 @@ cdef struct Work:
     double* gathered[FR_FIT_TABLES]
     double* scaled  # the halves of each predictor, if they must be scaled
     double* errors
+    double* derivatives  # of each order from 0
     int64_t* rows
 
 
 cdef inline double number_of(const Numbers* numbers, Py_ssize_t j, Py_ssize_t i) noexcept nogil:
     """Return entry j of point i's fit."""
     return numbers.data[j * numbers.pitch + i * numbers.varies]
+
+
+cdef inline int exponent_of(const Numbers* exponents, Py_ssize_t i) noexcept nogil:
+    """Return the first exponent of point i's fit, which is 0 if there are none."""
+    return <int>number_of(exponents, 0, i) if exponents.data != NULL else 0
 
 
 cdef inline void scale_values(double* values, Py_ssize_t n, const Numbers* exponents, Py_ssize_t j,
@@ -79,7 +85,8 @@ cdef class PredictJob(ElementwiseJob):
 
     Given y, the outputs are the residuals and perhaps the leverages. Given the multiples, they are
     the band's two ends or, if there are three, the fitted values' halves and the half-widths.
-    Otherwise they are the fitted values, whole or in halves.
+    Given an `order`, the output is that derivative of a polynomial. Otherwise the outputs are the
+    fitted values, whole or in halves.
     """
 
     cdef Table[FR_FIT_TABLES] tables
@@ -88,10 +95,16 @@ cdef class PredictJob(ElementwiseJob):
     cdef Py_ssize_t predictors, stored
     cdef Py_ssize_t[2] counts  # of the fits, and of the meats
     cdef bint has_errors
+    cdef int order
+    cdef double x_ticks
     cdef readonly bint has_negative_variance
 
-    def __cinit__(self, operands, outputs, dict tables not None):
-        """Take the tables by name, each as a number or as float64 of shape (rows[, entries])."""
+    def __cinit__(self, operands, outputs, dict tables not None, int order=0, double x_ticks=1):
+        """Take the tables by name, each as a number or as float64 of shape (rows[, entries]).
+
+        A derivative is per so many `x_ticks`. For it, the nodes may have a single entry, if the
+        polynomial is in powers of the distance from that.
+        """
         cdef Table* table
         cdef Py_ssize_t k, gathered = 0
         cdef Arena arena = Arena(NULL, 0, False)
@@ -102,7 +115,9 @@ cdef class PredictJob(ElementwiseJob):
         if self.stored != (1 if "nodes" in tables else self.predictors) or not self.predictors or (
                 None in self.sources[:self.stored]):
             raise ValueError("the points do not match the fits")
-        self.counts[0] = self.counts[1] = 1
+        if order and not ("nodes" in tables and 0 < order <= self.predictors):
+            raise ValueError("a derivative needs a polynomial of at least its order")
+        self.order, self.x_ticks, self.counts[0], self.counts[1] = order, x_ticks, 1, 1
         for name in tables:
             k = FIT_TABLES[name]
             table = &self.tables[k]
@@ -151,7 +166,7 @@ cdef class PredictJob(ElementwiseJob):
         if table == FR_MEAT:
             return (self.predictors + 1) ** 2
         if table == FR_NODES:
-            return 3 * self.predictors
+            return 1 if self.order and self.tables[table].width == 1 else 3 * self.predictors
         return self.stored if table == FR_X_EXPONENTS else 1
 
     cdef void alloc_work(self, Work* work, Arena* arena) noexcept nogil:
@@ -166,6 +181,8 @@ cdef class PredictJob(ElementwiseJob):
         if self.has_errors:
             points.dx = alloc_doubles(arena, self.predictors * pitch)
             points.coordinates = alloc_doubles(arena, (self.predictors + 1) * FR_MAX_LANES)
+        if self.order:
+            work.derivatives = alloc_doubles(arena, (self.order + 1) * pitch)
         if self.tables[FR_X_EXPONENTS].data != NULL:
             work.scaled = alloc_doubles(arena, 2 * self.stored * pitch)
         for k in range(FR_FIT_TABLES):
@@ -246,20 +263,73 @@ cdef class PredictJob(ElementwiseJob):
             self.select_fits(&fits, True, others[MEAT_INDEX].hi, n, &work)
         cdef bint is_valid = self.select_fits(&fits, False, indices, n, &work)
         self.select_points(&fits, operands, n, &work)
+        if self.order:
+            self.differentiate(&fits, n, &work, outs[0])
+        else:
+            self.evaluate(&fits, others, n, &work, outs)
+        if not is_valid:
+            for i in range(n):
+                if not 0 <= indices[i] < self.counts[0]:
+                    for k in range(self.outputs):
+                        outs[k][i] = NAN
+
+    cdef void differentiate(self, const Fits* fits, Py_ssize_t n, Work* work,
+                            double* out) noexcept nogil:
+        """Write the derivatives of polynomials in Newton's form, by Horner's rule.
+
+        Term j is term j - 1 times t = (x - node) * scale. So from the last term back, q becomes
+        (q + slope) * t, whose m-th derivative is t * q^(m) + m * scale * q^(m - 1).
+        """
+        cdef const Numbers* nodes = &fits.numbers[FR_NODES]
+        cdef const double* x = work.points.x[0]
+        cdef const double* x_lo = work.points.x_lo[0]
+        cdef bint has_one_node = self.tables[FR_NODES].width == 1
+        cdef double* t = work.points.hi
+        cdef double* scales = work.points.lo
+        cdef double* q = work.derivatives
+        cdef double* higher
+        cdef Py_ssize_t pitch = self.pitch, i, j, m
+        copy_or_zero(NULL, (self.order + 1) * pitch, q)
+        for j in range(self.predictors - 1, -1, -1):
+            for i in range(n):
+                q[i] += number_of(&fits.numbers[FR_SLOPES], j, i)
+            if not has_one_node:
+                for i in range(n):
+                    scales[i] = number_of(nodes, 3 * j + 2, i)
+                    t[i] = scales[i] * ((x[i] - number_of(nodes, 3 * j, i)) + (
+                        (x_lo[i] if x_lo != NULL else 0) - number_of(nodes, 3 * j + 1, i)))
+            elif j == self.predictors - 1:
+                for i in range(n):
+                    t[i], scales[i] = x[i] - number_of(nodes, 0, i), 1
+            for m in range(self.order, 0, -1):
+                higher = q + m * pitch
+                for i in range(n):
+                    higher[i] = higher[i] * t[i] + m * self.x_ticks * scales[i] * higher[i - pitch]
+            for i in range(n):
+                q[i] *= t[i]
+        copy_or_zero(q + self.order * pitch, n, out)
+        if fits.numbers[FR_X_EXPONENTS].data != NULL or fits.numbers[FR_Y_EXPONENT].data != NULL:
+            for i in range(n):
+                out[i] = ldexp(out[i], exponent_of(&fits.numbers[FR_Y_EXPONENT], i)
+                               - self.order * exponent_of(&fits.numbers[FR_X_EXPONENTS], i))
+
+    cdef void evaluate(self, const Fits* fits, const ColumnSlice* others, Py_ssize_t n, Work* work,
+                       double** outs) noexcept nogil:
+        """Write the fitted values or the residuals, with any bands or leverages."""
         cdef const ColumnSlice* y = &others[Y]
         cdef bint is_band = others[MULTIPLIER].hi != NULL
         cdef bint is_rounded = not is_band and (y.hi != NULL or self.outputs == 1)
         cdef const Numbers* y_exponents = &fits.numbers[FR_Y_EXPONENT]
         work.points.y, work.points.y_lo = y.hi, y.lo
         work.points.out = outs[0] if is_rounded and y_exponents.data == NULL else NULL
-        fitted_values(&fits, &work.points, n)
+        fitted_values(fits, &work.points, n)
         if work.points.out == NULL:
             scale_values(work.points.hi, n, y_exponents, 0, 1)
             scale_values(work.points.lo, n, y_exponents, 0, 1)
         if self.has_errors:
-            self.find_errors(&fits, others, n, &work)
+            self.find_errors(fits, others, n, work)
         if is_band:
-            write_band(&work, others, n, outs, self.outputs > 2)
+            write_band(work, others, n, outs, self.outputs > 2)
         elif not is_rounded:
             copy_or_zero(work.points.hi, n, outs[0])
             copy_or_zero(work.points.lo, n, outs[1])
@@ -267,11 +337,6 @@ cdef class PredictJob(ElementwiseJob):
             round_halves(&work.points, n, outs[0])
         if self.has_errors and not is_band:
             write_leverages(work.errors, outs[0], n, outs[1])
-        if not is_valid:
-            for i in range(n):
-                if not 0 <= indices[i] < self.counts[0]:
-                    for k in range(self.outputs):
-                        outs[k][i] = NAN
 
     cdef void find_errors(self, const Fits* fits, const ColumnSlice* others, Py_ssize_t n,
                           Work* work) noexcept nogil:

@@ -43,6 +43,8 @@ cdef struct ColumnView:
     double level
     const Piece* pieces  # NULL, unless the rows lie in several arrays; see `locate_rows`
     Py_ssize_t piece_count
+    # If the step is not 0, nothing is stored, and row i has the value first_position + i * step.
+    Py_ssize_t first_position, position_step
 
 
 # Consecutive rows of a column, as doubles. Row i is origin + hi[i] + lo[i], where lo is NULL if it
@@ -94,6 +96,8 @@ cdef inline void select_rows(ColumnView* column, Py_ssize_t first, Py_ssize_t st
     elif column.data != NULL:
         column.data += first * column.stride
         column.stride *= step
+    column.first_position += first * column.position_step
+    column.position_step *= step
     if column.mask != NULL:
         column.mask += first * column.mask_stride
         column.mask_stride *= step

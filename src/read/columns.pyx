@@ -39,7 +39,7 @@ cdef class Source:
     """Holds the buffers of a column and its mask for as long as the kernels read them."""
 
     def __cinit__(self, values, mask=None, bint mask_omits=False, int64_t months_per_tick=0,
-                  level=None, bint is_sigma=False):
+                  level=None, bint is_sigma=False, bint is_position=False):
         """Wrap an array of shape (rows, ...), whose later dimensions number the fits.
 
         `mask` has the same shape, and is set where there is no value. Masked rows are missing
@@ -49,6 +49,9 @@ cdef class Source:
 
         `values` may instead be a list of contiguous 1-D arrays, which hold the rows in turn. Only
         the jobs for one line and one model read those. To any other, every row is the first.
+
+        With `is_position`, `values` is int64 and gives only the shape, and each row's value is its
+        position. Only the jobs for one line, one model and windows without keys read that.
         """
         if type(values) is list:
             values = self.hold_pieces(values)
@@ -63,6 +66,7 @@ cdef class Source:
         self.column.swapped = not dtype.isnative
         self.column.months_per_tick = months_per_tick
         self.column.coding = AS_PRECISION if is_sigma else AS_STORED
+        self.column.position_step = is_position
         if level is not None:
             self.column.coding, self.column.level = AS_INDICATOR, level
         if mask is not None:
@@ -237,6 +241,12 @@ cdef void recode(const ColumnView* column, const double* values, Py_ssize_t n,
         simd.precisions(values, n, out)
 
 
+cdef inline void write_positions(double first, double step, int n, double* out) noexcept nogil:
+    cdef int i  # Every processor has a vector instruction that converts an int.
+    for i in range(n):
+        out[i] = first + step * i
+
+
 cdef ColumnSlice read_column(const ColumnView* column, Py_ssize_t start, Py_ssize_t n,
                              bint from_first, double* hi, double* lo, char* raw) noexcept nogil:
     """Read n >= 1 rows from `start` on as doubles, with NaN for missing values.
@@ -248,11 +258,15 @@ cdef ColumnSlice read_column(const ColumnView* column, Py_ssize_t start, Py_ssiz
     cdef ColumnSlice out
     cdef const char* values
     cdef uint64_t bits
-    cdef double missing_value
+    cdef double missing_value, position
     cdef int result_flags = 0
     cdef Py_ssize_t i
     out.hi, out.lo, out.origin = hi, NULL, dd(0, 0)
-    if column.kind == FR_FLOAT64:
+    if column.position_step:
+        position = column.first_position + start * column.position_step
+        out.origin.hi = position if from_first else 0
+        write_positions(position - out.origin.hi, column.position_step, <int>n, hi)
+    elif column.kind == FR_FLOAT64:
         out.hi = <double*>packed(column, start, n, <char*>hi)
     elif column.kind < FR_INT64:
         simd.widen(column.kind, packed(column, start, n, raw), n, hi)

@@ -53,6 +53,8 @@
 #include "roll.h"
 #include "stage.h"
 
+#include "even_windows.h"
+
 #include "model_store.h"
 
 #include "lane_polynomial.h"
@@ -78,30 +80,22 @@
 
 /* This path's table of functions, in the order in which fr_kernels declares them. */
 const fr_kernels TABLE_OF(PATH) = {
-    NAME_OF(PATH),  LANES,
-    sweep,          sweep_present,
-    sweep_stored,   screen,
-    widen,          every_other,
-    precisions,     multiply_all,
-    split,          in_safe_range,
-    range_class,    magnitudes,
-    stage,          transpose,
-    add_strip,      solve_panel,
-    roll,           extent,
-    powers,         centre_dd,
-    cross,          dot_lanes,
-    centre_float64, whiten,
-    orthogonalise,  project,
-    scatter,        scan_batches,
-    has_tags,       store_results,
-    demean,         score,
-    score_lines,    store_models,
-    fitted_values,  fitted_errors,
-    band,           t_p_values,
-    apply_mask,     factorise_float64,
-    sort_ranks,     select_few,
-    partition,      all_slopes,
-    pair_slopes,    trial_residuals,
-    huber_sums,     jackknife_sums,
-    york_sums,      {influence, interval, correlation_interval},
+    NAME_OF(PATH),  LANES,          sweep,
+    sweep_present,  sweep_stored,   screen,
+    widen,          every_other,    precisions,
+    multiply_all,   split,          in_safe_range,
+    range_class,    magnitudes,     stage,
+    transpose,      add_strip,      solve_panel,
+    roll,           extent,         powers,
+    centre_dd,      cross,          dot_lanes,
+    centre_float64, whiten,         orthogonalise,
+    project,        scatter,        scan_batches,
+    has_tags,       store_results,  demean,
+    score,          score_lines,    store_models,
+    fitted_values,  fitted_errors,  band,
+    t_p_values,     apply_mask,     factorise_float64,
+    sort_ranks,     select_few,     partition,
+    all_slopes,     pair_slopes,    trial_residuals,
+    huber_sums,     jackknife_sums, york_sums,
+    even_slopes,    even_filter,    {influence, interval, correlation_interval},
 };

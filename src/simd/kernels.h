@@ -252,6 +252,7 @@ typedef struct {
 } fr_strip;
 
 enum { FR_UPCOMING = FR_TAG + 2, FR_SUFFIX_VECTORS = 14, FR_MAX_LANES = 8 };
+enum { FR_FILTER_VECTORS = 4 }; /* whose outputs a filter finds together */
 
 /* Consecutive chunks of rolling windows, with row i of lane k at [i * lanes + k]. Window j of a
    chunk is older[j + 1:], the lane's fit in the panel `interior` (which may be NULL), and
@@ -630,6 +631,9 @@ typedef struct {
     void (*trial_residuals)(const fr_trial_line *line, const double *x, const double *y,
                             ptrdiff_t n, int is_absolute, double *hi, double *lo);
     fr_pass_loop huber_sums, jackknife_sums, york_sums;
+    void (*even_slopes)(const double *y, ptrdiff_t window, ptrdiff_t chunks, double *out);
+    void (*even_filter)(const double *y, const double *taps, ptrdiff_t window, ptrdiff_t count,
+                        double *out);
     fr_formula formulas[FR_FORMULAS];
 } fr_kernels;
 

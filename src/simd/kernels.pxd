@@ -26,6 +26,7 @@ cdef extern from "kernels.h" nogil:
         FR_W, FR_D, FR_E, FR_DD, FR_DE, FR_EE, FR_X, FR_Y, FR_N, FR_FAULTS, FR_PANEL_FIELDS
         FR_AS_DOUBLES, FR_AS_FLOATS, FR_AS_PAIRS
         FR_PANEL, FR_PITCH, FR_SUFFIX_VECTORS, FR_MAX_LANES, FR_HIGHEST_DEGREE, FR_PROJECTED_ROWS
+        FR_FILTER_VECTORS
         FR_BLOCK_VECTORS, FR_SCATTERED_COLUMNS, FR_SCATTERED_SUBTOTAL_ROWS
         FR_INTERIOR_N, FR_INTERIOR_FAULTS, FR_INTERIOR_FACTORS
         FR_INTERIOR_SQUARES, FR_INTERIOR_SHIFTS
@@ -271,6 +272,9 @@ cdef extern from "kernels.h" nogil:
         void (*trial_residuals)(const TrialLine*, const double*, const double*, Py_ssize_t, bint,
                                 double*, double*) noexcept nogil
         PassLoop huber_sums, jackknife_sums, york_sums
+        void (*even_slopes)(const double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
+        void (*even_filter)(const double*, const double*, Py_ssize_t, Py_ssize_t,
+                            double*) noexcept nogil
         Formula[FR_FORMULAS] formulas
 
     const Kernels* simd "fr_simd"

@@ -251,3 +251,22 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
         set_older_counts(&r, start, stop, first, count, older_count)
         start = stop - older_count[count - 1]
     batch.count, cursor.row, cursor.start = count, first + count, start
+
+
+def place_ends(const int64_t[::1] times not None, const int64_t[::1] ends not None,
+               const int64_t[::1] bounds not None, bint is_after_ties, int64_t[::1] out not None):
+    """Write the position of each end, if the ends are merged with the times within each group.
+
+    Both ascend within each group, and have shape (rows,). `bounds` delimits the groups.
+    """
+    cdef Py_ssize_t group, i, row
+    if not times.shape[0] == ends.shape[0] == out.shape[0] == bounds[bounds.shape[0] - 1]:
+        raise ValueError("each row needs a time, an end and a place")
+    with nogil:
+        for group in range(bounds.shape[0] - 1):
+            row = bounds[group]
+            for i in range(bounds[group], bounds[group + 1]):
+                while row < bounds[group + 1] and (
+                        times[row] <= ends[i] if is_after_ties else times[row] < ends[i]):
+                    row += 1
+                out[i] = row + i

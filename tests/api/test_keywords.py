@@ -47,6 +47,8 @@ VALUES = {
     "halflife": 5,
     "on": "on",
     "min_periods": 5,
+    "center": True,
+    "closed": "left",
     "weights": "w",
     "cov": "HC3",
     "lags": 1,
@@ -102,9 +104,11 @@ def test_every_function_is_covered():
 
 def test_each_keyword_changes_the_result_or_is_refused(call):
     usual = numbers_of(result_of(*call))
+    has_windows = call[0] == "fit_rolling" or call[1] in ("windows", "decay")
+    values = VALUES if has_windows else VALUES | {"min_periods": N + 1}
     for keyword in set(keywords_of(call[0])) - OTHERS:
         try:
-            changed = numbers_of(result_of(*call, **{keyword: VALUES[keyword]}))
+            changed = numbers_of(result_of(*call, **{keyword: values[keyword]}))
         except (TypeError, ValueError) as error:
             causes = keyword, *MODES[call[1]], "window", "only once", "not in a stream"
             assert any(cause in str(error) for cause in causes), (keyword, error)

@@ -39,11 +39,13 @@ def solve_rolling_lines(problem: Problem) -> LineArray:
     window, layout = problem.window, problem.layout
     assert window is not None
     output, threads = _line_output(problem, window), _thread_count(problem, window)
-    job = RollingJob(*problem.rows_first.line_sources(), output.store, window.rows, threads)
+    weights, x, y = problem.window_sources()
+    assert x is not None and y is not None
+    job = RollingJob(x, y, weights, output.store, window.rows, threads)
     problem.run(job, threads)
     if problem.observed.y.values.ndim == 1:
         return output.array(layout)
-    return output.array(layout, _reordering(problem).by_row)
+    return output.array(layout, reordering_of(problem).by_row)
 
 
 def solve_windows(problem: Problem) -> LineArray | ModelArray:
@@ -64,7 +66,7 @@ def _thread_count(problem: Problem, window: Window) -> int:
     return threads
 
 
-def _reordering(problem: Problem) -> Reordering:
+def reordering_of(problem: Problem) -> Reordering:
     """Return the permutation between the order of the input and that of the core's output."""
     grid = problem.grid
     assert grid is not None
@@ -94,34 +96,40 @@ def _line_defaults(problem: Problem, window: Window) -> LineDefaults:
         defaults = LineDefaults(tag_of_window(1), tag_of_window(2) - tag_of_window(1))
     if window.is_timed:
         return defaults
-    loss = -expm1(-log(2) / _nearest_float(window.span.size))  # of a row's weight at each step
+    loss = -expm1(-log(2) / nearest_float(window.span.size))  # of a row's weight at each step
     return defaults._replace(effective=min((2 - loss) / loss, 2.0**62), unit=1 / (2 - loss))
 
 
 def _solve_lines(problem: Problem, window: Window) -> LineArray:
     """Fit lines by the general job for windows, which takes the rows in the order of their keys."""
-    threads, reordering = _thread_count(problem, window), _reordering(problem)
+    threads, reordering = _thread_count(problem, window), reordering_of(problem)
     output, form = _line_output(problem, window), problem.form(window.decays)
     rows = _window_rows(problem, window, reordering)
     problem.run(LineWindowsJob(form, *rows, window.fewest_rows, threads, output.store), threads)
+    if problem.groups:
+        output.leave_out(_keyless_fits(problem))
     if problem.segments().arrays[1] is None and not output.defaults.tag_step:
         return output.array(problem.layout, reordering.by_row)
-    output.leave_out(_keyless_fits(problem))
     return ReorderedLines(output.array(problem.layout), reordering)
 
 
 def _solve_models(problem: Problem, window: Window) -> ModelArray:
     """Fit multiple or polynomial regressions by the general job for windows."""
-    threads, reordering = _thread_count(problem, window), _reordering(problem)
+    threads, reordering = _thread_count(problem, window), reordering_of(problem)
     form = problem.form(window.decays)
     output = ModelOutput(form, problem.fits, wanted=_wanted(problem))
     rows = _window_rows(problem, window, reordering)
     problem.run(ModelWindowsJob(form, *rows, window.fewest_rows, threads, output.store), threads)
     output.leave_out(_keyless_fits(problem))
+    return output.array(model_rows(problem), problem.layout, problem.options.workers)
+
+
+def model_rows(problem: Problem) -> NDArray[np.int64] | tuple[int, ...]:
+    """Return each window's index in the core's output or, if those count up, just their shape."""
+    reordering = reordering_of(problem)
     if problem.segments().arrays[1] is None and reordering.axes == sorted(reordering.axes):
-        return output.array(reordering.shape, problem.layout, problem.options.workers)
-    indexes = reordering.by_row(np.arange(problem.fits, dtype=np.int64))
-    return output.array(indexes, problem.layout, problem.options.workers)
+        return reordering.shape
+    return reordering.by_row(np.arange(problem.fits, dtype=np.int64))
 
 
 def _window_rows(
@@ -132,14 +140,14 @@ def _window_rows(
     The core puts short groups of unmasked 8-byte columns in order as it reads them. Other columns
     are copied into the order of their keys here.
     """
-    observed, segments, by_key = problem.rows_first, problem.segments(), reordering.by_key
+    observed, segments, by_key = problem.observed, problem.segments(), reordering.by_key
     (bounds, order), is_keyed = segments.arrays, problem.groups is not None
     times = window.on and ordered_times(window.on, bounds, order, is_keyed, by_key)
-    is_unmasked = all(c.values.itemsize == 8 and c.mask is None for c in observed.columns)
-    if not is_unmasked or segments.longest > ORDERED_ROWS:
-        observed = observed.map(lambda column: column.viewed(by_key))
-        segments = Segments(segments.rows, bounds)
-    return observed.sources(), segments, window_spec(window, times)
+    is_unmasked = all(c.values.dtype.itemsize == 8 and c.mask is None for c in observed.columns)
+    if order is None or (is_unmasked and segments.longest <= ORDERED_ROWS):
+        return problem.window_sources(), segments, window_spec(window, times)
+    sources = problem.rows_first.map(lambda column: column.viewed(by_key)).sources()
+    return sources, Segments(segments.rows, bounds), window_spec(window, times)
 
 
 def _keyless_fits(problem: Problem) -> NDArray[np.int64]:
@@ -150,7 +158,7 @@ def _keyless_fits(problem: Problem) -> NDArray[np.int64]:
     return indexes
 
 
-def _nearest_float(size: Fraction) -> float:
+def nearest_float(size: Fraction) -> float:
     """Return the nearest float that is positive and finite."""
     return max(float(min(size, Fraction(sys.float_info.max))), sys.float_info.min)
 
@@ -163,9 +171,9 @@ def window_spec(window: Window, times: Times | None) -> WindowSpec:
     if times:
         values, size = times.values, size / times.tick
     if window.decays:
-        return WindowSpec(values, 0, _nearest_float(size))
+        return WindowSpec(values, 0, nearest_float(size))
     if values is None:
         return WindowSpec(None, window.rows, 0)
     if values.dtype.kind == "f":
-        return WindowSpec(values, _nearest_float(size), 0)
+        return WindowSpec(values, nearest_float(size), 0)
     return WindowSpec(values, ceil(size) if size <= 2**64 - 1 else 0, 0)

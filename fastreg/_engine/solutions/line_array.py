@@ -62,7 +62,7 @@ class LineDefaults(NamedTuple):
     unit: float = 0.0
 
 
-_NO_DEFAULTS = LineDefaults()
+_NO_DEFAULTS, _ANY_SUCCESS = LineDefaults(), LineDefaults(tag_of_window(2))
 
 
 def _as_store(
@@ -220,6 +220,17 @@ class LineArray(FitArray):
         columns["intercept"][lacks_intercept] = np.nan
         return self.with_attributes(columns={name: read_only(c) for name, c in columns.items()})
 
+    def with_too_few_rows(self, is_short: Array) -> Self:
+        """Return the same lines, of which those that are short have failed but keep their n."""
+        columns = {name: column.copy("K") for name, column in self.columns.items()}
+        for name, column in columns.items():
+            column[is_short] = 0 if name in _LOW_HALVES else np.nan
+        parts = np.zeros((5, np.count_nonzero(is_short)), np.int64)
+        parts[0], parts[1] = self.n[is_short], Status.TOO_FEW_ROWS
+        write_tags(parts, tags := np.empty(parts.shape[1], np.uint64))
+        columns["tag"].view(np.uint64)[is_short] = tags ^ self.defaults.tag
+        return self.with_attributes(columns={name: read_only(c) for name, c in columns.items()})
+
     def _select_one(self, index: Index) -> Solution:
         # The values are copied as integers, since a tag need not be a valid float.
         columns = {
@@ -280,6 +291,15 @@ class LineArray(FitArray):
         }
         layout, scaled = Layout.from_state(state["layout"]), bool(parts[2:].any())
         return cls(columns, layout, None, state["has_intercept"], _NO_DEFAULTS, scaled)
+
+
+def lines_of_slopes(
+    slopes: Floats, layout: Layout, workers: int | None, reshape: View = unchanged
+) -> LineArray:
+    """Return lines that store nothing but their slopes. `reshape` gives those the fits' shape."""
+    tags = np.zeros(len(slopes))
+    columns = {"slope": reshape(read_only(slopes)), "tag": reshape(read_only(tags))}
+    return LineArray(columns, layout, workers, True, _ANY_SUCCESS, False, False)
 
 
 class LazyLines(LineArray):

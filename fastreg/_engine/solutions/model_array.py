@@ -383,6 +383,15 @@ class ModelArray(FitArray):
         changed["sse"][rows] = changed["slopes"][rows] = np.nan
         return self.with_attributes(numbers=self.numbers | changed)
 
+    def with_too_few_rows(self, is_short: Array) -> Self:
+        """Return the same models, of which those that are short have failed but keep their n."""
+        failed = ModelArray(self.form, self.form.failed(Status.TOO_FEW_ROWS))
+        rows, changed = self.row_index[is_short], {}
+        for name in {*self.numbers, "status"} - {"n"}:
+            changed[name] = np.array(self._for_each_row(name, self.size), order="F")
+            changed[name][rows] = failed.by_row(name)
+        return self.with_attributes(numbers=self.numbers | changed)
+
     def _for_each_row(self, name: str, rows: int) -> Floats:
         """Return a number with so many rows, even if the models share it."""
         values = self.by_row(name)

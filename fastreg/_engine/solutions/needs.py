@@ -12,7 +12,7 @@ _OF_EVERY_LINE = "tag effective unit"
 _SUMS = "slope sxx sse"
 _LINE_NEEDS = {
     "n n_effective status df_residual df_inference autocorrelation lags n_clusters vif": "",
-    "slope": "slope",
+    "slope derivative": "slope",
     "intercept": "intercept",
     "x_mean": "x_mean x_mean_lo",
     "y_mean": "y_mean y_mean_lo",
@@ -27,6 +27,7 @@ _OF_EVERY_MODEL = "status effective unit y_exponent weight_exponent exponents x_
 _MODEL_NEEDS = {
     "n n_effective status df_residual df_inference autocorrelation lags n_clusters": "n",
     "coef intercept": "estimates",
+    "derivative": "slopes nodes",
     "y_mean": "y_mean",
     "sse residual_std chi_squared chi_squared_p_value": "n sse",
     "r_squared adj_r_squared syy": "n explained sse syy",
@@ -42,7 +43,9 @@ def numbers_needed(spec: FitSpec, terms: Terms) -> frozenset[str] | None:
     table = _LINE_NEEDS if is_line else _MODEL_NEEDS
     needs = {member: own for members, own in table.items() for member in members.split()}
     if terms.curve:
-        needs |= {"a": needs["intercept"], "b": needs["slope"]}
+        needs |= {"a": needs["intercept"], "b": needs["slope"], "derivative": needs["predict"]}
+    if terms.kind == "multiple":
+        needs["derivative"] = needs["coef"]
     if not only <= needs.keys():
         return None
     common = _OF_EVERY_LINE if is_line else _OF_EVERY_MODEL

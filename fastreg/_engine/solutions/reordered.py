@@ -6,7 +6,7 @@ read, and all the columns only when the fits are indexed, saved or given new val
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -60,16 +60,25 @@ class Reordering(NamedTuple):
         return flat.reshape([self.shape[axis] for axis in axes]).transpose(inverse)
 
 
+class RowMap(Protocol):
+    """Takes the windows as they were fitted to the input's order and shape."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def by_row(self, values: Array, /) -> Array: ...
+
+
 class ReorderedLines(LazyLines):
     """Lines that are still in the core's order, or whose tags still depend on their index."""
 
-    def __init__(self, by_key: LineArray, reordering: Reordering) -> None:
+    def __init__(self, by_key: LineArray, reordering: RowMap) -> None:
         super().__init__(by_key)
         self.layout = by_key.layout
         if self.defaults.tag_step:
             self.defaults = self.defaults._replace(tag=0, tag_step=0)
         self._shape, self._decays = reordering.shape, by_key.decays
-        self._pending: tuple[LineArray, Reordering] | None = by_key, reordering
+        self._pending: tuple[LineArray, RowMap] | None = by_key, reordering
 
     @cached_property
     def columns(self) -> dict[str, Array]:  # type: ignore[override]

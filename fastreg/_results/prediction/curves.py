@@ -37,6 +37,24 @@ class CurvePoints:
             return self._line.residuals_at(self._transformed_x(), y)
         return scalar_or_array(as_floats(y, "y") - self.predict())
 
+    @np.errstate(all="ignore")
+    def derivative(self, order: int) -> Any:
+        assert self._terms.curve is not None
+        model, b, value = self._terms.curve.model, self._line.slope(), self.predict()
+        if model == "exponential":
+            return np.power(b, order) * value
+        x = as_floats(self._new.columns["x"], "x")
+        # Each of the others has a derivative of the form factor × x^power.
+        if model == "power":
+            found, power = b * value / x, b - 1
+        elif model == "logarithmic":
+            found, power = b / x, -1
+        else:
+            found, power = -b / x / x, -2
+        for k in range(order - 1):
+            found = found * (power - k) / x
+        return found
+
     def band(self, level: float, weighting: Weighting | None) -> Interval:
         scatter = None
         if weighting:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base.options import as_integer
 from ..._core import Solution
 from ..._data.adapters import is_dask, is_dask_frame, is_xarray, rank_of
 from ..._engine.shortcuts import PREDICT_LINE, PREDICT_MODEL
@@ -19,6 +20,7 @@ from .alignment import Aligned
 from .arguments import align, align_unlabelled, rows_as_dictionaries
 from .lines import LinePoints
 from .points import points_at, resolve_new_weights
+from .positions import with_default_positions
 
 Compute = Callable[[Result, Aligned], Any]  # returns one output, or a named tuple of them
 
@@ -62,6 +64,25 @@ def residuals(fit: Result, x: object, y: object, data: object, absorb: object = 
 
 def _residuals(fit: Result, new: Aligned) -> Any:
     return points_at(fit, new).residuals()
+
+
+def derivative(fit: Result, x: object, order: object, data: object) -> Any:
+    """Return a derivative of the fitted value at x."""
+    terms = fit._terms
+    if (count := as_integer("order", order)) < 1:
+        raise ValueError(f"order must be 1 or more, not {count}")
+    if not fit._has_one_x:
+        raise ValueError("derivative needs a model of one x; for others, read coef")
+    if terms.curve and not isinstance(terms.curve.model, str):
+        raise ValueError("derivative is not supported with your own Transforms")
+    output = _evaluate(fit, partial(_derivative, count), "derivative", data, {"x": x})
+    if is_xarray(output) and (unit := terms.slope_unit(count)):
+        output.attrs["units"] = unit
+    return output
+
+
+def _derivative(order: int, fit: Result, new: Aligned) -> Any:
+    return scalar_or_array(points_at(fit, new).derivative(order))
 
 
 def confidence_band(
@@ -162,7 +183,7 @@ def _evaluate(
         return map_partitions(data, partial(_evaluate, fit, compute, name, **arguments))
     request = prepare(fit, data, values, weights, absorb, keeps_dask=True)
     output = _run(compute, request.fit, request.new)
-    if name == "extrapolates":
+    if name in ("extrapolates", "derivative"):
         return label_output(request, output, name)
     return label_output(request, output, name, fit._terms.y if "x" in values else fit._terms.x)
 
@@ -189,7 +210,9 @@ def prepare(
 
         table = checked_table(data)
         fit = fits_for_rows(fit, table)
+        values = with_default_positions(fit, values, table)
         return Request(fit, align(fit, find_arguments_in(table, fit, values), keeps_dask), table)
+    values = with_default_positions(fit, values)
     if fit._is_lazy and not any(rank_of(value) or is_xarray(value) for value in values.values()):
         fit = fit._compute()  # single values give a NumPy array, as a field does
     for role, value in values.items():

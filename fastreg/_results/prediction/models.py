@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.column import Column
+from ..._engine.derivatives import derivatives_of
 from ..._engine.fixed_effects import FixedEffects
 from ..._engine.solutions.fit_array import Array, PerFit
 from ..._engine.solutions.model_array import ModelArray
@@ -18,7 +19,7 @@ from ..inference import assumed_scatter, inference_df
 from ..tuples import Interval
 from .alignment import MATRIX, Aligned
 from .kernel import Predictor, times_power_of_two
-from .points import RowStatistics, Weighting
+from .points import RowStatistics, Weighting, constant_derivative
 
 
 class ModelPoints:
@@ -46,6 +47,13 @@ class ModelPoints:
     def residuals(self) -> Any:
         y, y_ticks = self._terms.y.for_core(self._new.columns["y"]), self._terms.y_ticks
         return scalar_or_array(self._predictor().residuals(self._core_xs(), y, y_ticks)[0])
+
+    def derivative(self, order: int) -> Any:
+        models, terms, (x,) = self._models, self._terms, self._xs
+        if order <= terms.degree:
+            return derivatives_of(models, self._indexes(), terms.x.for_core(x), order)
+        slope = self._new.per_fit(models.get("slopes" if terms.degree else "estimates")[..., -1])
+        return constant_derivative(slope if order == 1 else 0 * slope + 0.0, terms.x, x)
 
     def diagnose(self, weighting: Weighting) -> RowStatistics:
         weights, y = self._weights(weighting), self._terms.y.for_core(self._new.columns["y"])
@@ -84,8 +92,13 @@ class ModelPoints:
         models = self._models
         if effects := self._fit._fixed_effects:
             return predictor_with_effects(models, effects, self._new.columns["absorb"].values)
+        return _predictor_of(models, self._indexes())
+
+    def _indexes(self) -> Array | None:
+        """Return the row of each point's model, or None if there is only one."""
+        models = self._models
         is_only_one = not models.shape and models.size == 1
-        return _predictor_of(models, None if is_only_one else self._new.per_fit(models.row_index))
+        return None if is_only_one else self._new.per_fit(models.row_index)
 
     @np.errstate(all="ignore")
     def _predictor_with_errors(self, scatter: PerFit) -> Predictor:

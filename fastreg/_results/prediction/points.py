@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..._base.options import WEIGHTS_OR_SIGMA
-from ..._data.column import Column
+from ..._data.column import Column, missing_rows
 from ..._data.convert import as_floats
 from ..._data.labels import known_labels
 from ..._engine.solutions.fit_array import PerFit
@@ -88,6 +88,9 @@ class Points(Protocol):
     def residuals(self) -> Any:
         """Return y less the fitted values."""
 
+    def derivative(self, order: int) -> Any:
+        """Return this derivative of a function of one x, with any times counted in `per`."""
+
     def band(self, level: float, weighting: Weighting | None) -> Interval:
         """Return the prediction band or, without a weighting, the confidence band."""
 
@@ -99,6 +102,16 @@ def points_at(fit: Result, new: Aligned) -> Points:
     """Return the object that evaluates this kind of fit at the new values."""
     points: Points = fit._points_type(fit, new)
     return points
+
+
+def constant_derivative(value: PerFit, variable: Variable, x: Column) -> Floats:
+    """Return a derivative that does not depend on x, but that is NaN where x is missing."""
+    x = variable.for_core(x)
+    if x.mask is None and x.values.dtype.kind in "iub":
+        return np.array(
+            np.broadcast_to(value, np.broadcast_shapes(np.shape(value), x.values.shape))
+        )
+    return np.where(missing_rows(x), np.nan, value)
 
 
 def mask_outside_domain(terms: Terms, x: Any) -> Any:

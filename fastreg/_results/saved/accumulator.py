@@ -1,6 +1,7 @@
 """Saves and restores an accumulator's aggregate, refusing state that no rows could produce."""
 
 import math
+from base64 import b64decode, b64encode
 from copy import deepcopy
 from fractions import Fraction
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..._engine.aggregate import Aggregate
 from ..._engine.decay import Decay, Period
 from ..._engine.moments import moments_from_state, moments_state
+from ..._engine.recent_rows import RecentRows
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
 from ..._model.window import Span
@@ -20,7 +22,38 @@ _GREATEST_EXPONENT = 2**21  # of two, in the scale of the decay weights
 _UNDERFLOWED = 2.0**-800
 
 
-def aggregate_state(aggregate: Aggregate) -> dict[str, Any]:
+def total_state(total: Aggregate | RecentRows) -> dict[str, Any]:
+    """Return an accumulator's aggregate, or its window's rows, in a form that JSON can hold."""
+    if isinstance(total, Aggregate):
+        return _aggregate_state(total)
+    numbers = np.vstack([*total.values, total.weights]).astype("<f8")  # JSON has no NaN.
+    text = b64encode(numbers.tobytes()).decode()
+    return {"numbers": text, "terms": total.terms.state(), "is_typed": total.is_typed}
+
+
+def recent_rows_from_state(state: dict[str, Any], window: int) -> RecentRows:
+    """Return a window's saved rows, or raise a ValueError that says what is wrong with them."""
+    terms = Terms.from_state(state["terms"])
+    count = len(terms.variables)
+    _check_terms(terms, count - 1)
+    numbers = np.frombuffer(b64decode(state["numbers"], validate=True), "<f8").astype(float)
+    numbers = numbers.reshape(2 * count + 1, len(numbers) // (2 * count + 1))
+    values, weights = numbers[:-1].reshape(2, count, numbers.shape[1]), numbers[-1]
+    _require(len(weights) <= window, "it has more rows than its window")
+    _require(~(weights < 0), "a weight is negative")
+    return RecentRows(window, values, weights, terms, bool(state["is_typed"]))
+
+
+def _check_terms(terms: Terms, count: int) -> None:
+    """Raise unless these are the terms of a line or a multiple regression of so many predictors."""
+    _require([0 <= epsilon < 1 for epsilon in terms.epsilons], "a column's rounding is impossible")
+    shape = terms.kind, len(terms.xs), len(terms.epsilons), terms.degree
+    is_line = count == 1 and shape == ("line", 1, 0, 0)
+    is_model = count > 0 and shape == ("multiple", count, count, 0)
+    _require(is_line or is_model, "its parts have different numbers of columns")
+
+
+def _aggregate_state(aggregate: Aggregate) -> dict[str, Any]:
     """Return the aggregate of a single fit as lists and dictionaries that JSON can hold."""
     moments = moments_state(aggregate.moments, len(aggregate.terms.variables))
     least = None if aggregate.least_y == math.inf else aggregate.least_y  # JSON has no infinity.
@@ -62,12 +95,7 @@ def aggregate_from_state(
     _check_moments(
         moments, terms.weighted or bool(decay), decay.weights["exponent"] if decay else 0
     )
-    _require([0 <= epsilon < 1 for epsilon in terms.epsilons], "a column's rounding is impossible")
-    count = len(moments["margins"]) - 1
-    shape = terms.kind, len(terms.xs), len(terms.epsilons), terms.degree
-    is_line = count == 1 and shape == ("line", 1, 0, 0)
-    is_model = count > 0 and shape == ("multiple", count, count, 0)
-    _require(is_line or is_model, "its parts have different numbers of columns")
+    _check_terms(terms, len(moments["margins"]) - 1)
     least = math.inf if state["least_y"] is None else state["least_y"]
     _require(least > 0, "its least size of y is not positive")
     return Aggregate(moments_from_state(moments), terms, has_intercept, decay=decay, least_y=least)

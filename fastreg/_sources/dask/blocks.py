@@ -33,7 +33,7 @@ from ..._engine.problem import Problem
 from ..._engine.solutions.fit_array import join_blocks
 from ..._engine.solutions.line_array import BYTES_PER_LINE
 from ..._engine.source import MemorySource
-from ..._model.broadcasting import check_labels, check_one_x, orient, widest_of
+from ..._model.broadcasting import Dimensions, check_labels, check_one_x, orient, widest_of
 from ..._model.factors import find_factors, usable_row_filter, with_references
 from ..._model.inputs import Inputs
 from ..._model.layout import Layout, axis_layout
@@ -124,7 +124,7 @@ def fit_blocks(spec: FitSpec) -> Any:
         options=for_workers(options),
         axis=axis,
         window=window,
-        dims=None,
+        dims=spec.dims and Dimensions(spec.dims.names, {}) if spec.has_no_x else None,
         factors=factors,
         may_keep_rows=bool(np.prod(sizes, dtype=float) <= MOST_KEPT_ROWS),
     )

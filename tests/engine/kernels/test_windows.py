@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-from fractions import Fraction
 
 import awkward
 import numpy as np
@@ -18,27 +17,11 @@ from many import (
     messy,
     part,
 )
+from moving import bits, rows_of, uneven_times
 from oracle import exact_model, exact_powers
 from pytest import approx
 
 from fastreg import Status, fit, fit_curve, fit_multiple, fit_polynomial, fit_rolling
-
-
-def rows_of(end, window, on=None, by=None):
-    """By the definition, in exact arithmetic."""
-    rows = np.arange(end + 1) if by is None else np.flatnonzero(by[: end + 1] == by[end])
-    if window == "expanding" or on is None:
-        return rows if window == "expanding" else rows[-window:]
-    edge = Fraction(on[end].item()) - Fraction(window)
-    return rows[[time > edge for time in on[rows].tolist()]]
-
-
-def uneven_times(n, seed=0):
-    """With ties, a burst and long gaps."""
-    rng = np.random.default_rng(seed)
-    steps = rng.integers(0, 3, n) + 5000 * (rng.random(n) < 0.001)
-    steps[n // 3 : n // 2] *= rng.random(n // 2 - n // 3) < 0.02
-    return steps.cumsum() - 500
 
 
 @pytest.mark.parametrize("name", awkward.CASES)
@@ -62,13 +45,15 @@ def windows(draw, n):
     kind = draw(st.sampled_from(["rows", "ticks", "numbers", "expanding"]))
     size = draw(st.sampled_from([2, 3, 7, 33, 417, 418, 900, 10**30]))
     rows = {"window": "expanding" if kind == "expanding" else size}
+    shift = draw(st.sampled_from([{}, {}, {"closed": "left"}, {"center": kind != "expanding"}]))
     if kind in ("ticks", "numbers"):
-        scale = 1 if kind == "ticks" else 0.1
+        size = min(size, 10**15) if shift else size
+        scale = 1 if kind == "ticks" else 0.25 if shift else 0.1  # A shifted edge is rounded.
         rows = {"window": size * scale, "on": uneven_times(n, draw(st.integers(0, 99))) * scale}
     if keys := draw(st.sampled_from([0, 0, 2, 40])):
         by = np.random.default_rng(n).integers(0, keys, n)
         rows["by"] = np.sort(by) if draw(st.booleans()) else by
-    return rows
+    return rows | shift
 
 
 def some_ends(n):
@@ -80,7 +65,7 @@ def test_each_line_is_the_fit_of_its_window(path, data, n):
     (x, y, w, options), rows = data.draw(messy((n, 2))), data.draw(windows(n))
     fits = fit(x, y, min_periods=0, weights=w, **rows, **options)
     for end in some_ends(n):
-        at = rows_of(end, **rows), end % 2
+        at = rows_of(end, n=n, **rows), end % 2
         assert_entry_is_fit(fits[end, end % 2], x[at], y[at], weights=part(w, at), **options)
 
 
@@ -90,7 +75,7 @@ def test_each_model_is_the_fit_of_its_window(path, data, n, degree):
     z = np.random.default_rng(n).normal(size=n)
     fits = fit_model([x, z], y, degree, min_periods=0, weights=w, **rows, **options)
     for end in some_ends(n):
-        at = rows_of(end, **rows), end % 2
+        at = rows_of(end, n=n, **rows), end % 2
         assert_entry_is_a_single_fit(
             fits[end, end % 2], [x[at], z[at[0]]], y[at], part(w, at), degree=degree, **options
         )
@@ -100,11 +85,6 @@ def factors(n, p=3, offset=1e6):
     rng = np.random.default_rng([n, p])
     x = rng.normal(size=(p, n))
     return x + offset, np.resize([1, -2, 0], p) @ x + 0.1 * rng.normal(size=n)
-
-
-def bits(fits):
-    slopes = fits.coef if hasattr(fits, "coef") else fits.slope
-    return np.c_[slopes, fits.intercept, fits.intercept_stderr, fits.sse, fits.status].tobytes()
 
 
 @pytest.mark.parametrize("window", [30, 450])

@@ -1,0 +1,156 @@
+"""Windows that are centred on their row, or that end before it.
+
+The kernels fit only trailing windows, each of which ends at a row. So an empty row is inserted
+wherever one of these windows ends, the trailing windows are fitted, and the right ones are picked.
+"""
+
+import sys
+from fractions import Fraction
+from math import ceil, floor
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Segments, place_ends
+from .._data.column import Column, Integers
+from .._data.convert import with_missing_as_nan
+from .._model.broadcasting import along, broadcast_column
+from .._model.observations import Observations
+from .._model.window import Span, Times, Window, ordered_times
+from .kernels.windows import nearest_float, reordering_of
+from .problem import Problem, grid_of
+
+_INT64 = np.iinfo(np.int64)
+
+
+class Selection(NamedTuple):
+    """Picks each row's window from the trailing ones. It serves as a `Reordering` does."""
+
+    shape: tuple[int, ...]  # of the input
+    axis: int
+    ends: slice | Integers
+
+    def by_row(self, values: NDArray[Any]) -> NDArray[Any]:
+        if isinstance(self.ends, slice):
+            return values[(slice(None),) * self.axis + (self.ends,)]
+        return values.take(self.ends, self.axis)
+
+
+class _Padded(NamedTuple):
+    """The rows in the order of their keys, with empty ones among them."""
+
+    bounds: Integers  # of the groups
+    is_empty: NDArray[np.bool_]
+    ends: slice | Integers  # for each real row, where its window ends
+    window: Window
+
+
+class _PaddedProblem(Problem):
+    """A problem whose messages name the rows of the one that it was made from."""
+
+    original: Problem
+
+    def _check_rows(self, row_flags: int) -> None:
+        self.original._check_rows(row_flags)
+
+
+def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
+    """Return a problem of trailing windows, and how to pick this problem's windows from them."""
+    window, grid, (bounds, order) = problem.window, problem.grid, problem.segments().arrays
+    assert window is not None and grid is not None
+    if window.on is None:
+        padded = _pad_rows(window, bounds)
+    else:
+        by_key, is_keyed = reordering_of(problem).by_key, problem.groups is not None
+        padded = _pad_times(
+            window, ordered_times(window.on, bounds, order, is_keyed, by_key), bounds
+        )
+
+    is_empty, index = padded.is_empty, padded.ends
+    if order is not None:  # The rows that have no key share one more empty row, in no group.
+        if len(order) < problem.rows:
+            is_empty = np.append(is_empty, True)
+        index = np.full(problem.rows, len(is_empty) - 1)
+        index[order] = np.arange(len(is_empty))[padded.ends]
+    observed = _with_empty_rows(problem.observed, grid.axis, is_empty, order)
+    trailing = _PaddedProblem(
+        *(problem.spec, observed, problem.terms, problem.keys, problem.layout),
+        *(grid_of(observed, grid.axis), problem.groups, padded.window),
+        Segments(len(is_empty), padded.bounds),
+    )
+    trailing.original = problem
+    return trailing, Selection(grid.shape, grid.axis, index)
+
+
+def _pad_rows(window: Window, bounds: Integers) -> _Padded:
+    """Put an empty row before each group or, for centred windows, half a window after it."""
+    sizes, lead = np.diff(bounds), window.lead
+    extra = np.minimum(sizes, abs(lead))
+    padded_bounds = np.r_[0, (sizes + extra).cumsum()]
+    runs = np.c_[sizes, extra] if lead >= 0 else np.c_[extra, sizes]
+    is_empty = np.repeat(np.tile([lead < 0, lead >= 0], len(sizes)), runs.ravel())
+    shifts = padded_bounds[:-1] - bounds[:-1] + (extra if lead >= 0 else 0)
+    ends: slice | Integers
+    if len(sizes) == 1:
+        ends = slice(shifts[0], shifts[0] + sizes[0])
+    else:
+        ends = np.arange(bounds[-1]) + np.repeat(shifts, sizes)
+    return _Padded(padded_bounds, is_empty, ends, Window(window.span, window.fewest_rows))
+
+
+def _pad_times(window: Window, times: Times, bounds: Integers) -> _Padded:
+    """Put an empty row at the time at which each row's window ends."""
+    values, span = times.values, window.span
+    is_float, last = values.dtype.kind == "f", values
+    if span:
+        size = span.size / times.tick
+        if window.is_centred:
+            last = _later_by(values, size / 2)
+            size = size if is_float else Fraction(floor(size / 2) + ceil(size / 2))
+        elif not window.decays:  # The window includes its left edge.
+            wider = np.nextafter(nearest_float(size), sys.float_info.max)
+            size = Fraction(wider if is_float else floor(size) + 1)
+        span = Span(span.argument, size, False)
+    ends = np.empty(len(values), np.int64)
+    place_ends(_ordinals(values), _ordinals(last), bounds, window.is_centred, ends)
+    is_empty, on = np.zeros(2 * len(values), bool), np.empty(2 * len(values), values.dtype)
+    is_empty[ends], on[ends] = True, last
+    on[~is_empty] = values
+    return _Padded(2 * bounds, is_empty, ends, Window(span, window.fewest_rows, Column("on", on)))
+
+
+def _later_by(times: NDArray[Any], step: Fraction) -> NDArray[Any]:
+    """Return the times plus a step, which for whole numbers is rounded down."""
+    is_float = times.dtype.kind == "f"
+    rounded = nearest_float(step) if is_float else floor(step)
+    if times.max(initial=0).item() + rounded > (sys.float_info.max if is_float else _INT64.max):
+        raise ValueError("the centred window reaches past the latest time that on's dtype can hold")
+    return np.asarray(times + rounded)
+
+
+def _ordinals(times: NDArray[Any]) -> Integers:
+    """Return integers that compare as the times do."""
+    if times.dtype.kind != "f":
+        return times
+    bits = times.view(np.int64)
+    return np.where(bits < 0, -(bits & _INT64.max), bits)
+
+
+def _with_empty_rows(
+    observed: Observations, axis: int, is_empty: NDArray[np.bool_], order: Any
+) -> Observations:
+    """Return copies of the columns, with the rows in `order` wherever a row is not empty."""
+    shape = (*observed.y.values.shape[:axis], len(is_empty), *observed.y.values.shape[axis + 1 :])
+    sources = np.zeros(len(is_empty), np.intp)
+    sources[~is_empty] = np.arange(observed.y.values.shape[axis]) if order is None else order
+
+    def padded(column: Column) -> Column:
+        column = column.without_repeats().viewed(lambda a: a.take(sources, axis, mode="clip"))
+        return broadcast_column(column.unlabelled(), shape)
+
+    y = observed.y if observed.y.mask_omits else with_missing_as_nan(observed.y)
+    xs, y, weights = observed._replace(y=y).map(padded)
+    mask = broadcast_column(along(Column("", is_empty), axis, len(shape)), shape).values
+    y = y._replace(mask=mask if y.mask is None else mask | y.mask, mask_omits=True)
+    return Observations(xs, y, weights)
