@@ -111,7 +111,7 @@ def __getattr__(name: str) -> object:
     if name in _LAZY_NAMES:
         module = import_module(f"{__name__}.{_LAZY_NAMES[name]}")
         return globals().setdefault(name, getattr(module, name))
-    if name in ("compat", "sklearn"):
+    if name in ("compat", "polars", "sklearn"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -84,6 +84,8 @@ def use_plot(_):
 def use_polars(polars):
     use_table(polars.DataFrame(TABLE), "polars")
     assert fastreg.fit("x", "y", data=polars.LazyFrame(TABLE)).slope == approx(1.05)
+    slopes = polars.LazyFrame(TABLE).select(fastreg.polars.fit("x", "y", by="key").slope).collect()
+    assert slopes["slope"].to_list() == approx([0.7] * 5 + [1.4] * 5)
 
 
 def use_progress(_):
