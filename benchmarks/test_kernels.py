@@ -27,11 +27,14 @@ def call_for(name):
     """Short cuts are timed on a hundred rows, and the other kernels on two million."""
     X, x, y = columns(100)
     line, model, total = fit(x, y), fit_multiple(X, y), Accumulator().update(x, y)
+    window = Accumulator(window=100).update(x, y)
     frame = pd.DataFrame({"x": x, "y": y})
     small = {
         "line_of_arrays": lambda: fit(x, y),
         "line_of_columns": lambda: fit("x", "y", data=frame),
         "model_of_arrays": lambda: fit_multiple(X, y),
+        "trend_of_array": lambda: fit(None, y, window=14, only="slope"),
+        "live_line": lambda: window.update(x[5], y[7]).update(x[6], y[8]).result(),
         "add_rows": lambda: total.update([1.0], [2.0]),
         "predict_line": lambda: line.predict(x),
         "predict_model": lambda: model.predict(X),
@@ -50,6 +53,7 @@ def call_for(name):
         "grouped_lines": lambda: fit(x, y, by=many),
         "axis_lines": lambda: fit(x[:100], cube, axis=0),
         "rolling_lines": lambda: fit(x, y, window=10),
+        "even_windows": lambda: fit(None, y, window=15, center=True, only="slope").slope,
         "scattered_models": lambda: fit_multiple(*columns(2 * ROWS)[::2], by=np.r_[many, many]),
         "shared_x_models": lambda: fit_multiple(X[:100], cube, axis=0),
         "segment_models": lambda: fit_multiple(X, y, by=np.arange(ROWS) // 40),

@@ -563,13 +563,13 @@ class WindowSpec:
 
     def __init__(self, times: NDArray[Any] | None, length: float, halflife: float) -> None: ...
 
-def place_ends(
+def merge_ends(
     times: NDArray[np.int64],
     ends: NDArray[np.int64],
     bounds: NDArray[np.int64],
+    is_float: bool,
     is_after_ties: bool,
-    out: NDArray[np.int64],
-) -> None: ...
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]: ...
 
 LONGEST_EVEN_WINDOW: int
 

@@ -65,7 +65,7 @@ def assert_column(column, wanted):
     """A column has the wanted numbers, with null in place of NaN."""
     if column.dtype == pl.Struct:
         for part, own in zip(column.struct.unnest(), np.moveaxis(wanted, -1, 0), strict=True):
-            assert_column(part, own)
+            assert_column(part.alias("field"), own)
         return
     wanted = np.broadcast_to(np.nan if wanted is None else np.asarray(wanted), len(column))
     if column.dtype == pl.Enum:

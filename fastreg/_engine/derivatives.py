@@ -17,6 +17,11 @@ _TABLES = {
 }
 
 
+def are_taylor_series(models: ModelArray) -> bool:
+    """Return whether each polynomial is stored in powers of the distance from its own row."""
+    return bool(models.numbers["nodes"].shape[1] == 1)
+
+
 def derivatives_of(models: ModelArray, indexes: Array | None, x: Column, order: int) -> Floats:
     """Return a derivative, of at most the degree, with any times counted in `per`.
 

@@ -6,13 +6,14 @@ wherever one of these windows ends, the trailing windows are fitted, and the rig
 
 import sys
 from fractions import Fraction
+from functools import partial
 from math import ceil, floor
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Segments, place_ends
+from .._core import Segments, merge_ends
 from .._data.column import Column, Integers
 from .._data.convert import with_missing_as_nan
 from .._model.broadcasting import along, broadcast_column
@@ -41,7 +42,7 @@ class _Padded(NamedTuple):
     """The rows in the order of their keys, with empty ones among them."""
 
     bounds: Integers  # of the groups
-    is_empty: NDArray[np.bool_]
+    sources: Integers | tuple[int, int]  # the real row or -1; or the empty rows at each end
     ends: slice | Integers  # for each real row, where its window ends
     window: Window
 
@@ -60,43 +61,43 @@ def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
     window, grid, (bounds, order) = problem.window, problem.grid, problem.segments().arrays
     assert window is not None and grid is not None
     if window.on is None:
-        padded = _pad_rows(window, bounds)
+        padded = _pad_rows(window, bounds, order is None)
     else:
         by_key, is_keyed = reordering_of(problem).by_key, problem.groups is not None
         padded = _pad_times(
             window, ordered_times(window.on, bounds, order, is_keyed, by_key), bounds
         )
 
-    is_empty, index = padded.is_empty, padded.ends
+    sources, ends = padded.sources, padded.ends
     if order is not None:  # The rows that have no key share one more empty row, in no group.
+        sources = np.append(order, np.int64(-1))[sources]
         if len(order) < problem.rows:
-            is_empty = np.append(is_empty, True)
-        index = np.full(problem.rows, len(is_empty) - 1)
-        index[order] = np.arange(len(is_empty))[padded.ends]
-    observed = _with_empty_rows(problem.observed, grid.axis, is_empty, order)
+            sources = np.append(sources, -1)
+        ends = np.full(problem.rows, len(sources) - 1)
+        ends[order] = padded.ends
+    observed = _with_empty_rows(problem.observed, grid.axis, sources)
     trailing = _PaddedProblem(
         *(problem.spec, observed, problem.terms, problem.keys, problem.layout),
         *(grid_of(observed, grid.axis), problem.groups, padded.window),
-        Segments(len(is_empty), padded.bounds),
+        Segments(observed.y.values.shape[grid.axis], padded.bounds),
     )
     trailing.original = problem
-    return trailing, Selection(grid.shape, grid.axis, index)
+    return trailing, Selection(grid.shape, grid.axis, ends)
 
 
-def _pad_rows(window: Window, bounds: Integers) -> _Padded:
+def _pad_rows(window: Window, bounds: Integers, are_in_order: bool) -> _Padded:
     """Put an empty row before each group or, for centred windows, half a window after it."""
-    sizes, lead = np.diff(bounds), window.lead
-    extra = np.minimum(sizes, abs(lead))
+    sizes, trailing = np.diff(bounds), Window(window.span, window.fewest_rows)
+    extra = np.minimum(sizes, abs(window.lead))
     padded_bounds = np.r_[0, (sizes + extra).cumsum()]
-    runs = np.c_[sizes, extra] if lead >= 0 else np.c_[extra, sizes]
-    is_empty = np.repeat(np.tile([lead < 0, lead >= 0], len(sizes)), runs.ravel())
-    shifts = padded_bounds[:-1] - bounds[:-1] + (extra if lead >= 0 else 0)
-    ends: slice | Integers
-    if len(sizes) == 1:
-        ends = slice(shifts[0], shifts[0] + sizes[0])
-    else:
-        ends = np.arange(bounds[-1]) + np.repeat(shifts, sizes)
-    return _Padded(padded_bounds, is_empty, ends, Window(window.span, window.fewest_rows))
+    before, after = (0 * extra, extra) if window.is_centred else (extra, 0 * extra)
+    if len(sizes) == 1 and are_in_order:
+        ends = slice(after[0], after[0] + sizes[0])
+        return _Padded(padded_bounds, (before[0], after[0]), ends, trailing)
+    rows, shifts = np.arange(bounds[-1]), padded_bounds[:-1] - bounds[:-1]
+    sources = np.full(padded_bounds[-1], -1)
+    sources[rows + np.repeat(shifts + before, sizes)] = rows
+    return _Padded(padded_bounds, sources, rows + np.repeat(shifts + after, sizes), trailing)
 
 
 def _pad_times(window: Window, times: Times, bounds: Integers) -> _Padded:
@@ -112,12 +113,11 @@ def _pad_times(window: Window, times: Times, bounds: Integers) -> _Padded:
             wider = np.nextafter(nearest_float(size), sys.float_info.max)
             size = Fraction(wider if is_float else floor(size) + 1)
         span = Span(span.argument, size, False)
-    ends = np.empty(len(values), np.int64)
-    place_ends(_ordinals(values), _ordinals(last), bounds, window.is_centred, ends)
-    is_empty, on = np.zeros(2 * len(values), bool), np.empty(2 * len(values), values.dtype)
-    is_empty[ends], on[ends] = True, last
-    on[~is_empty] = values
-    return _Padded(2 * bounds, is_empty, ends, Window(span, window.fewest_rows, Column("on", on)))
+    on, sources, ends = merge_ends(
+        values.view(np.int64), last.view(np.int64), bounds, is_float, window.is_centred
+    )
+    trailing = Window(span, window.fewest_rows, Column("on", on.view(values.dtype)))
+    return _Padded(2 * bounds, sources, ends, trailing)
 
 
 def _later_by(times: NDArray[Any], step: Fraction) -> NDArray[Any]:
@@ -129,25 +129,23 @@ def _later_by(times: NDArray[Any], step: Fraction) -> NDArray[Any]:
     return np.asarray(times + rounded)
 
 
-def _ordinals(times: NDArray[Any]) -> Integers:
-    """Return integers that compare as the times do."""
-    if times.dtype.kind != "f":
-        return times
-    bits = times.view(np.int64)
-    return np.where(bits < 0, -(bits & _INT64.max), bits)
-
-
 def _with_empty_rows(
-    observed: Observations, axis: int, is_empty: NDArray[np.bool_], order: Any
+    observed: Observations, axis: int, sources: Integers | tuple[int, int]
 ) -> Observations:
-    """Return copies of the columns, with the rows in `order` wherever a row is not empty."""
-    shape = (*observed.y.values.shape[:axis], len(is_empty), *observed.y.values.shape[axis + 1 :])
-    sources = np.zeros(len(is_empty), np.intp)
-    sources[~is_empty] = np.arange(observed.y.values.shape[axis]) if order is None else order
+    """Return copies of the columns with empty rows among them, which are masked in y."""
+    shape = observed.y.values.shape
+    if isinstance(sources, tuple):
+        widths = [sources if own == axis else (0, 0) for own in range(len(shape))]
+        pad = partial(np.pad, pad_width=widths, mode="edge")
+        is_empty = np.pad(np.zeros(shape[axis], bool), sources, constant_values=True)
+    else:
+        pad, is_empty = partial(np.take, indices=sources, axis=axis, mode="clip"), sources < 0
+    shape = (*shape[:axis], len(is_empty), *shape[axis + 1 :])
 
     def padded(column: Column) -> Column:
-        column = column.without_repeats().viewed(lambda a: a.take(sources, axis, mode="clip"))
-        return broadcast_column(column.unlabelled(), shape)
+        column = column.without_repeats().unlabelled()
+        is_constant = column.values.shape[axis] < observed.y.values.shape[axis]
+        return broadcast_column(column if is_constant else column.viewed(pad), shape)
 
     y = observed.y if observed.y.mask_omits else with_missing_as_nan(observed.y)
     xs, y, weights = observed._replace(y=y).map(padded)

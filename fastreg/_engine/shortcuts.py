@@ -197,7 +197,11 @@ def _add_rows(total: "Aggregate", x: Any, y: Any, weights: Any) -> "Aggregate | 
 def _fit_trend_of_array(
     y: Any, window: Any, only: Any, intercept: Any, nan_policy: Any, workers: Any
 ) -> tuple[LineArray, Terms] | None:
-    """Fit the slopes alone of the trailing windows of a float64 array, on its positions."""
+    """Fit the slopes alone of the trailing windows of a float64 array or series."""
+    label = library = index = None
+    if type(y) is not np.ndarray and (adapter := adapter_of(y)).library in ("pandas", "polars"):
+        label, library, index = label_of(y), adapter.library, adapter.index(y)
+        y = adapter.numeric_array(y)
     is_array = type(y) is np.ndarray and y.ndim == 1 and y.dtype is _FLOAT64
     if not (is_array and type(window) is int and 2 <= window <= min(len(y), LONGEST_EVEN_WINDOW)):
         return None
@@ -209,13 +213,16 @@ def _fit_trend_of_array(
     pool.run(job := EvenWindowsJob(Source(y), window, 0, None, slopes), workers)
     if job.row_flags or job.has_skipped:
         return None
-    return lines_of_slopes(slopes[0], _WINDOWS, workers), _trend_terms(len(y))
+    layout = _WINDOWS
+    if index is not None:
+        layout = Layout(0, None, None, (), ["row"], {"row": (("row",), index.copy(deep=True), {})})
+    return lines_of_slopes(slopes[0], layout, workers), _trend_terms(len(y), label, library)
 
 
 @lru_cache(256)
-def _trend_terms(rows: int) -> Terms:
+def _trend_terms(rows: int, y: str | None, library: str | None) -> Terms:
     remembered = Remembered(positions=RowPositions(range(rows)))
-    return PLAIN._replace(xs=[_X], epsilons=[], remembered=remembered)
+    return _line_terms(None, y, library, False, False, None)._replace(remembered=remembered)
 
 
 def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None:

@@ -13,13 +13,15 @@
 #         a window starts here                        and ends here
 cimport cython
 from libc.math cimport exp2, fmod, ldexp
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from ..arith.double_double cimport DD, dd, dd_less, two_sum
 from ..arith.integers cimport ceil_div
 from ..modes.segments cimport segment_holding
 from ..simd.kernels cimport fr_prefetch
+
+from numpy import empty
 
 
 cdef inline double factor_at(double age) noexcept nogil:
@@ -253,20 +255,38 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
     batch.count, cursor.row, cursor.start = count, first + count, start
 
 
-def place_ends(const int64_t[::1] times not None, const int64_t[::1] ends not None,
-               const int64_t[::1] bounds not None, bint is_after_ties, int64_t[::1] out not None):
-    """Write the position of each end, if the ends are merged with the times within each group.
+cdef inline int64_t ordinal(int64_t bits, bint is_float) noexcept nogil:
+    """Return an integer that compares as the time with these bits does."""
+    return -(bits & INT64_MAX) if is_float and bits < 0 else bits
 
-    Both ascend within each group, and have shape (rows,). `bounds` delimits the groups.
+
+def merge_ends(const int64_t[::1] times not None, const int64_t[::1] ends not None,
+               const int64_t[::1] bounds not None, bint is_float, bint is_after_ties):
+    """Merge the rows' times with the times at which their windows end, within each group.
+
+    Both ascend within each group, and are int64 or the bits of float64. `bounds` delimits the
+    groups. It returns the merged times, the row that each came from or else -1, and the place of
+    each end among them.
     """
-    cdef Py_ssize_t group, i, row
-    if not times.shape[0] == ends.shape[0] == out.shape[0] == bounds[bounds.shape[0] - 1]:
-        raise ValueError("each row needs a time, an end and a place")
+    cdef Py_ssize_t rows = times.shape[0], group, stop, end = 0, row = 0
+    cdef int64_t time, limit
+    cdef bint is_row
+    if not rows == ends.shape[0] == bounds[bounds.shape[0] - 1]:
+        raise ValueError("each row needs a time and an end")
+    outputs = empty(2 * rows, "i8"), empty(2 * rows, "i8"), empty(rows, "i8")
+    cdef int64_t[::1] merged = outputs[0], sources = outputs[1], places = outputs[2]
     with nogil:
         for group in range(bounds.shape[0] - 1):
-            row = bounds[group]
-            for i in range(bounds[group], bounds[group + 1]):
-                while row < bounds[group + 1] and (
-                        times[row] <= ends[i] if is_after_ties else times[row] < ends[i]):
-                    row += 1
-                out[i] = row + i
+            stop = bounds[group + 1]
+            while row < stop and end < stop:  # It has no branch, which would be unpredictable.
+                time, limit = ordinal(times[row], is_float), ordinal(ends[end], is_float)
+                is_row = (time < limit) | (is_after_ties & (time == limit))
+                merged[row + end] = ends[end] ^ ((ends[end] ^ times[row]) & -<int64_t>is_row)
+                sources[row + end], places[end] = row | (is_row - 1), row + end
+                row, end = row + is_row, end + 1 - is_row
+            for row in range(row, stop):
+                merged[row + stop], sources[row + stop] = times[row], row
+            for end in range(end, stop):
+                merged[stop + end], sources[stop + end], places[end] = ends[end], -1, stop + end
+            row = end = stop
+    return outputs

@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -62,6 +63,22 @@ def row_by_row(weights=None):
     return total
 
 
+def one_row_at_a_time(**keywords):
+    total = Accumulator(**keywords)
+    for k in range(20):
+        total.update(x[k], y[k], W[k])
+    return total.result()
+
+
+class Only(NamedTuple):
+    """The one field of some fits that store no other."""
+
+    values: np.ndarray
+
+    def to_dict(self):
+        return self._asdict()
+
+
 # Short cuts skip only Python, so they must give the same bits and the same saved state.
 SHORTCUTS = {
     "line_of_arrays": [
@@ -94,6 +111,12 @@ SHORTCUTS = {
         lambda: fit_multiple(np.c_[KEYS, np.arange(N) + 2**60], y),
         lambda: fit_polynomial(x.tolist(), y, 3, weights=W),
     ],
+    "trend_of_array": [
+        lambda: fit(None, y, window=14, only="slope"),
+        lambda: fit(None, y[::-2], window=60, only="slope", workers=1, **OMIT),
+        lambda: fit(None, series("pandas")[1].set_axis(DAYS), window=2, only="slope"),
+        lambda: fit(None, series("polars")[1], window=14, only="slope"),
+    ],
     "add_rows": [row_by_row, lambda: row_by_row(W)],
     "predict_line": [
         lambda: fit(x, y).predict(x),
@@ -123,6 +146,15 @@ OTHER_KERNELS = {
     "rolling_lines": [
         lambda: fit(x, Y, window=20),
         lambda: fit(x, WITH_NAN, window=len(x) + 1, min_periods=5, nan_policy="omit"),
+    ],
+    "even_windows": [
+        lambda: Only(fit(None, Y, window=20, center=True, min_periods=3, only="slope").slope),
+        lambda: Only(fit_polynomial(None, y, 3, window=20, only="derivative").derivative()),
+    ],
+    "live_line": [
+        one_row_at_a_time,
+        lambda: one_row_at_a_time(window=7, intercept=False),
+        lambda: one_row_at_a_time(halflife=3),
     ],
     "scattered_models": [lambda: fit_multiple(X, y, by=KEYS, weights=W)],
     "shared_x_models": [

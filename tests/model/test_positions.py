@@ -183,12 +183,13 @@ def test_a_time_index_is_not_x_but_may_measure_the_window():
 
 @pytest.mark.parametrize("is_lazy", [False, True])
 @pytest.mark.parametrize("rows", [{}, {"window": 9}, {"window": 9, "only": "derivative"}])
-def test_a_cube(is_lazy, rows):
+@each_model
+def test_a_cube(is_lazy, rows, model):
     cube = importorskip("xarray").DataArray(CUBE, {"lon": [1, 2, 3]}, ("lat", "time", "lon"))
     if is_lazy:
         importorskip("dask.array")
-    fits = fit(None, cube.chunk(time=25, lon=2) if is_lazy else cube, axis="time", **rows)
-    wanted, x = fit(ROWS, CUBE, axis=1, **rows), np.broadcast_to(ROWS[:, None], CUBE.shape)
+    fits = model(None, cube.chunk(time=25, lon=2) if is_lazy else cube, axis="time", **rows)
+    wanted, x = model(ROWS, CUBE, axis=1, **rows), np.broadcast_to(ROWS[:, None], CUBE.shape)
     slopes = fits.derivative().transpose(*cube.dims)
     assert slopes.values == approx(wanted.derivative(x), nan_ok=True)
     if "only" not in rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
+from math import factorial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from ..._base.options import as_integer
 from ..._core import Solution
 from ..._data.adapters import is_dask, is_dask_frame, is_xarray, rank_of
+from ..._engine.derivatives import are_taylor_series
 from ..._engine.shortcuts import PREDICT_LINE, PREDICT_MODEL
 from ..._engine.solutions.model_array import ModelArray
 from ..._model.variables import Floats, Variable, scalar_or_array
@@ -75,6 +77,10 @@ def derivative(fit: Result, x: object, order: object, data: object) -> Any:
         raise ValueError("derivative needs a model of one x; for others, read coef")
     if terms.curve and not isinstance(terms.curve.model, str):
         raise ValueError("derivative is not supported with your own Transforms")
+    if x is data is None and count <= terms.degree and not (fit._is_lazy or fit._layout.by_name):
+        models = fit._solution
+        if isinstance(models, ModelArray) and are_taylor_series(models):
+            return scalar_or_array(models.get("slopes")[..., count - 1] * factorial(count))
     output = _evaluate(fit, partial(_derivative, count), "derivative", data, {"x": x})
     if is_xarray(output) and (unit := terms.slope_unit(count)):
         output.attrs["units"] = unit
