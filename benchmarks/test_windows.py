@@ -30,10 +30,14 @@ def test_tickers_in_date_order(race):
     race(contenders, {"Polars": 3})
 
 
-def test_irregular_times(race):
-    seconds = np.random.default_rng(1).exponential(600, 5_000_000).cumsum()
+def at_irregular_times(rows):
+    seconds = np.random.default_rng(1).exponential(600, rows).cumsum()
     times = pd.DatetimeIndex((1e6 * seconds).astype("M8[us]"))
-    x, y = (pd.Series(values, times) for values in workloads.line(len(times)))
+    return [pd.Series(values, times) for values in workloads.line(rows)]
+
+
+def test_irregular_times(race):
+    x, y = at_irregular_times(5_000_000)
     contenders = {
         "fastreg": lambda: fit(x, y, window="30D").slope,
         "pandas": lambda: y.rolling("30D").cov(x) / x.rolling("30D").var(),
@@ -125,19 +129,14 @@ def test_a_parabola_on_uneven_x(race, window):
 
 
 @pytest.mark.parametrize("shift", [{"closed": "left"}, {"center": True}], ids=str)
-@pytest.mark.parametrize("rows", ["counts", "by key", "spans"])
-def test_shifted_windows_beside_trailing_ones(race, rows, shift):
-    x, y = workloads.line(2_000_000)
-    options = {
-        "counts": {"window": 250},
-        "by key": {"window": 250, "by": np.arange(len(x)) % 1000},
-        "spans": {"window": 250, "on": np.arange(len(x))},
-    }[rows]
+@pytest.mark.parametrize("window", [250, "30D"])
+def test_shifted_windows(race, window, shift):
+    x, y = at_irregular_times(2_000_000)
     contenders = {
-        "fastreg": lambda: fit(x, y, **options, **shift).slope,
-        "trailing": lambda: fit(x, y, **options).slope,
+        "fastreg": lambda: fit(x, y, window=window, **shift).slope,
+        "pandas": lambda: y.rolling(window, **shift).cov(x) / x.rolling(window, **shift).var(),
     }
-    race(contenders, at_most={"trailing": 3})
+    race(contenders, {"pandas": 2})
 
 
 @pytest.mark.parametrize("kind", [{"window": 500}, {"halflife": 100}], ids=str)

@@ -569,7 +569,7 @@ def merge_ends(
     bounds: NDArray[np.int64],
     is_float: bool,
     is_after_ties: bool,
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]: ...
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8], NDArray[np.int64]]: ...
 
 LONGEST_EVEN_WINDOW: int
 

@@ -23,6 +23,7 @@ from ._api.line import fit as _fit_line
 from ._api.models import fit_multiple as _fit_model
 from ._base.errors import FitError, Status
 from ._base.extras import require
+from ._data.keys import key_columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -163,7 +164,9 @@ class FitExpressions:
             raise TypeError("predict() is a column of floats, so y may not hold times")
         x = self._xs if self._is_model else next(iter(self._xs), None)
         call = partial(self._function, x, self._y, data=data, **self._keywords)
-        by = self._keywords.get("by")
+        if by := self._keywords.get("by"):  # The keys are needed twice, but are encoded once.
+            for name in _as_list(by):
+                (data[name],) = key_columns(data[name], self._keywords.get("workers"))
         try:
             fits = call(only=wanted if self._keywords.keys() & _OF_MANY_FITS else None)
         except FitError:  # Only a single fit raises. As a group, its rows have a status instead.

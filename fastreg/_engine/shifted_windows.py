@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Segments, merge_ends
-from .._data.column import Column, Integers
+from .._data.column import Booleans, Column, Integers
 from .._data.convert import with_missing_as_nan
 from .._model.broadcasting import along, broadcast_column
 from .._model.observations import Observations
@@ -42,7 +42,8 @@ class _Padded(NamedTuple):
     """The rows in the order of their keys, with empty ones among them."""
 
     bounds: Integers  # of the groups
-    sources: Integers | tuple[int, int]  # the real row or -1; or the empty rows at each end
+    is_empty: Booleans
+    sources: Integers | tuple[int, int]  # the row to copy to each; or how many to add at each end
     ends: slice | Integers  # for each real row, where its window ends
     window: Window
 
@@ -68,18 +69,18 @@ def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
             window, ordered_times(window.on, bounds, order, is_keyed, by_key), bounds
         )
 
-    sources, ends = padded.sources, padded.ends
+    _, is_empty, sources, ends, _ = padded
     if order is not None:  # The rows that have no key share one more empty row, in no group.
-        sources = np.append(order, np.int64(-1))[sources]
+        sources = order.take(sources)
         if len(order) < problem.rows:
-            sources = np.append(sources, -1)
+            is_empty, sources = np.append(is_empty, True), np.append(sources, 0)
         ends = np.full(problem.rows, len(sources) - 1)
         ends[order] = padded.ends
-    observed = _with_empty_rows(problem.observed, grid.axis, sources)
+    observed = _with_empty_rows(problem.observed, grid.axis, is_empty, sources)
     trailing = _PaddedProblem(
         *(problem.spec, observed, problem.terms, problem.keys, problem.layout),
         *(grid_of(observed, grid.axis), problem.groups, padded.window),
-        Segments(observed.y.values.shape[grid.axis], padded.bounds),
+        Segments(len(is_empty), padded.bounds),
     )
     trailing.original = problem
     return trailing, Selection(grid.shape, grid.axis, ends)
@@ -91,13 +92,15 @@ def _pad_rows(window: Window, bounds: Integers, are_in_order: bool) -> _Padded:
     extra = np.minimum(sizes, abs(window.lead))
     padded_bounds = np.r_[0, (sizes + extra).cumsum()]
     before, after = (0 * extra, extra) if window.is_centred else (extra, 0 * extra)
+    runs = np.c_[before, sizes, after].ravel()
+    is_empty = np.repeat(np.tile([True, False, True], len(sizes)), runs)
     if len(sizes) == 1 and are_in_order:
         ends = slice(after[0], after[0] + sizes[0])
-        return _Padded(padded_bounds, (before[0], after[0]), ends, trailing)
-    rows, shifts = np.arange(bounds[-1]), padded_bounds[:-1] - bounds[:-1]
-    sources = np.full(padded_bounds[-1], -1)
-    sources[rows + np.repeat(shifts + before, sizes)] = rows
-    return _Padded(padded_bounds, sources, rows + np.repeat(shifts + after, sizes), trailing)
+        return _Padded(padded_bounds, is_empty, (before[0], after[0]), ends, trailing)
+    sources, ends = np.zeros(len(is_empty), np.int64), np.arange(bounds[-1])
+    sources[~is_empty] = ends
+    ends += np.repeat(padded_bounds[:-1] - bounds[:-1] + after, sizes)
+    return _Padded(padded_bounds, is_empty, sources, ends, trailing)
 
 
 def _pad_times(window: Window, times: Times, bounds: Integers) -> _Padded:
@@ -113,11 +116,11 @@ def _pad_times(window: Window, times: Times, bounds: Integers) -> _Padded:
             wider = np.nextafter(nearest_float(size), sys.float_info.max)
             size = Fraction(wider if is_float else floor(size) + 1)
         span = Span(span.argument, size, False)
-    on, sources, ends = merge_ends(
+    on, sources, is_end, ends = merge_ends(
         values.view(np.int64), last.view(np.int64), bounds, is_float, window.is_centred
     )
     trailing = Window(span, window.fewest_rows, Column("on", on.view(values.dtype)))
-    return _Padded(2 * bounds, sources, ends, trailing)
+    return _Padded(2 * bounds, is_end.view(bool), sources, ends, trailing)
 
 
 def _later_by(times: NDArray[Any], step: Fraction) -> NDArray[Any]:
@@ -130,16 +133,15 @@ def _later_by(times: NDArray[Any], step: Fraction) -> NDArray[Any]:
 
 
 def _with_empty_rows(
-    observed: Observations, axis: int, sources: Integers | tuple[int, int]
+    observed: Observations, axis: int, is_empty: Booleans, sources: Integers | tuple[int, int]
 ) -> Observations:
     """Return copies of the columns with empty rows among them, which are masked in y."""
     shape = observed.y.values.shape
     if isinstance(sources, tuple):
         widths = [sources if own == axis else (0, 0) for own in range(len(shape))]
         pad = partial(np.pad, pad_width=widths, mode="edge")
-        is_empty = np.pad(np.zeros(shape[axis], bool), sources, constant_values=True)
     else:
-        pad, is_empty = partial(np.take, indices=sources, axis=axis, mode="clip"), sources < 0
+        pad = partial(np.take, indices=sources, axis=axis, mode="clip")
     shape = (*shape[:axis], len(is_empty), *shape[axis + 1 :])
 
     def padded(column: Column) -> Column:

@@ -1,5 +1,5 @@
 # The staging area that holds rows for windows. See staging.pyx.
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
 from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport Staged
@@ -12,6 +12,7 @@ cdef struct Stage:
     Staged buffers
     double* weights  # as they were given, before decay
     uint8_t* flags
+    int32_t* listed  # some rows' indexes
     bint is_weighted, has_lo, in_safe_range
     int row_flags
 

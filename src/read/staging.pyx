@@ -28,6 +28,7 @@ cdef void alloc_stage(Stage* stage, Arena* arena, Py_ssize_t variables,
     buffers.w, buffers.faults = alloc_doubles(arena, capacity), alloc_doubles(arena, capacity)
     buffers.factors, stage.weights = alloc_doubles(arena, capacity), alloc_doubles(arena, capacity)
     buffers.older_count = <int32_t*>arena_alloc(arena, capacity * sizeof(int32_t))
+    stage.listed = <int32_t*>arena_alloc(arena, capacity * sizeof(int32_t))
     stage.flags = <uint8_t*>arena_alloc(arena, capacity)
 
 
@@ -61,7 +62,7 @@ cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept no
     """Set the flags of the staged rows from `start` up to `stop`."""
     cdef uint8_t* flags = stage.flags
     cdef const double* values = stage.weights
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, k, count
     memset(flags + start, 0, stop - start)
     if stage.is_weighted:
         for i in range(start, stop):
@@ -71,9 +72,13 @@ cdef void flag_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop) noexcept no
         for j in range(stage.buffers.variables):
             values = stage.buffers.hi + j * stage.buffers.pitch
             if not simd.in_safe_range(values + start, stop - start):
-                for i in range(start, stop):
-                    if not fr_in_safe_range(values[i]):
-                        flags[i] |= fr_row_flags(values[i], 0, 1) or OUTSIDE_SAFE_RANGE
+                count = 0
+                for i in range(start, stop):  # Listing them needs no branch that gaps would upset.
+                    stage.listed[count] = <int32_t>i
+                    count += not fr_in_safe_range(values[i])
+                for k in range(count):
+                    i = stage.listed[k]
+                    flags[i] |= fr_row_flags(values[i], 0, 1) or OUTSIDE_SAFE_RANGE
 
 
 cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
@@ -84,7 +89,7 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
     the weight NaN, which sends its windows to the general path.
     """
     cdef Staged* rows = &stage.rows
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, k, count = 0
     cdef double weight
     cdef int flags
     if not stage.has_lo:
@@ -94,12 +99,18 @@ cdef void weigh_rows(Stage* stage, Py_ssize_t start, Py_ssize_t stop,
         return
     flag_rows(stage, start, stop)
     for i in range(start, stop):
-        flags, weight = stage.flags[i], stage.weights[i] if stage.is_weighted else 1
+        weight = stage.weights[i] if stage.is_weighted else 1
         rows.w[i] = weight * rows.factors[i] if rows.factors != NULL else weight
         rows.faults[i] = 0
+    for i in range(start, stop):
+        stage.listed[count] = <int32_t>i
+        count += stage.flags[i] != 0
+    for k in range(count):
+        i = stage.listed[k]
+        flags, weight = stage.flags[i], stage.weights[i] if stage.is_weighted else 1
         if flags == OUTSIDE_SAFE_RANGE and weight != 0:
             rows.w[i] = NAN
-        elif flags:
+        else:
             flags = 0 if flags & FR_ROW_MASKED else flags & ~OUTSIDE_SAFE_RANGE
             flags &= ~FR_ROW_INFINITY if flags & FR_ROW_MISSING else ~0
             stage.row_flags |= flags

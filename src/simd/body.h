@@ -36,6 +36,22 @@
 #define v_max_number v_max
 #endif
 
+#ifndef v_append
+/* Writes the lanes whose bits are set to consecutive places, and returns how many they are. It may
+   overwrite the rest of a whole vector. */
+INLINE int v_append(double *out, int bits, vec values)
+{
+    double lanes[LANES];
+    int count = 0;
+    v_store(lanes, values);
+    for (int k = 0; k < LANES; k++) {
+        out[count] = lanes[k];
+        count += bits >> k & 1;
+    }
+    return count;
+}
+#endif
+
 #include "double_double.h"
 
 #include "convert.h"

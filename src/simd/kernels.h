@@ -170,7 +170,7 @@ enum {
 
 static inline int fr_in_safe_range(double value)
 {
-    return fabs(value) < FR_SAFE_HIGH && (fabs(value) > FR_SAFE_LOW || value == 0);
+    return (fabs(value) < FR_SAFE_HIGH) & ((fabs(value) > FR_SAFE_LOW) | (value == 0));
 }
 
 /* The classes that `range_class` returns. The & of two is the class of all their values. */

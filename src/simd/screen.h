@@ -1,9 +1,11 @@
 /* Packing a block's usable rows together. A row is usable if it is finite and has a positive
    weight. */
 
-/* Copies row i to the end of `kept`, without counting it. */
-INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
+/* Appends row i to `kept` if it is usable, and returns its row flags. */
+INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
 {
+    const double w = rows->w ? rows->w[i] : 1.0;
+    const int row_flags = fr_row_flags(rows->x[i], rows->y[i], w);
     kept->x[kept->n] = rows->x[i];
     kept->y[kept->n] = rows->y[i];
     if (rows->w)
@@ -12,14 +14,6 @@ INLINE void keep_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
         kept->x_lo[kept->n] = rows->x_lo[i];
     if (rows->y_lo)
         kept->y_lo[kept->n] = rows->y_lo[i];
-}
-
-/* Appends row i to `kept` if it is usable, and returns its row flags. */
-INLINE int screen_row(const fr_rows *rows, ptrdiff_t i, fr_rows *kept)
-{
-    const double w = rows->w ? rows->w[i] : 1.0;
-    const int row_flags = fr_row_flags(rows->x[i], rows->y[i], w);
-    keep_row(rows, i, kept);
     kept->n += !row_flags && w > 0;
     return row_flags & ~FR_ROW_MASKED;
 }
@@ -40,7 +34,7 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
         vec x = v_load(rows.x + i), y = v_load(rows.y + i);
         vec w = rows.w ? v_load(rows.w + i) : v_set(1.0);
         vec zero_if_finite = v_mul(rows.w ? v_add(v_add(x, y), w) : v_add(x, y), v_set(0.0));
-        const int usable = m_bits(v_less(zero_if_finite, w));
+        int usable = m_bits(v_less(zero_if_finite, w));
         if (usable == ALL_LANES) {
             v_store(kept.x + kept.n, x);
             v_store(kept.y + kept.n, y);
@@ -53,22 +47,22 @@ INLINE int screen_as(const fr_rows rows, fr_rows *out)
             kept.n += LANES;
             continue;
         }
-        /* A single missing value is the usual cause, and is dropped without branching on its
-           lane. */
-        const int unusable = ALL_LANES - usable;
-        const int lone = !!(unusable & 0xAA) + 2 * !!(unusable & 0xCC) + 4 * !!(unusable & 0xF0);
-        const int cause =
-            unusable & (unusable - 1)
-                ? 0
-                : fr_row_flags(rows.x[i + lone], rows.y[i + lone], rows.w ? rows.w[i + lone] : 1.0);
-        if (cause) {
+        for (int left = ALL_LANES - usable; left; left &= left - 1) {
+            const int bit = left & -left;
+            const ptrdiff_t row = i + !!(bit & 0xAA) + 2 * !!(bit & 0xCC) + 4 * !!(bit & 0xF0);
+            const double weight = rows.w ? rows.w[row] : 1.0;
+            const int cause = fr_row_flags(rows.x[row], rows.y[row], weight);
             row_flags |= cause & ~FR_ROW_MASKED;
-            for (int k = 0; k < LANES - 1; k++, kept.n++)
-                keep_row(&rows, i + k + (k >= lone), &kept);
-        } else {
-            for (int k = 0; k < LANES; k++)
-                row_flags |= screen_row(&rows, i + k, &kept);
+            usable |= !cause && weight > 0 ? bit : 0; /* The sum of its values had overflowed. */
         }
+        v_append(kept.y + kept.n, usable, y);
+        if (rows.w)
+            v_append(kept.w + kept.n, usable, w);
+        if (rows.x_lo)
+            v_append(kept.x_lo + kept.n, usable, v_load(rows.x_lo + i));
+        if (rows.y_lo)
+            v_append(kept.y_lo + kept.n, usable, v_load(rows.y_lo + i));
+        kept.n += v_append(kept.x + kept.n, usable, x);
     }
     for (; i < rows.n; i++)
         row_flags |= screen_row(&rows, i, &kept);

@@ -15,22 +15,6 @@ INLINE int live_bits(ptrdiff_t left)
     return left >= LANES ? ALL_LANES : (1 << left) - 1;
 }
 
-#ifndef v_append
-/* Writes the lanes whose bits are set to consecutive places, and returns how many they are. It may
-   overwrite the rest of a whole vector. */
-INLINE int v_append(double *out, int bits, vec values)
-{
-    double lanes[LANES];
-    int count = 0;
-    v_store(lanes, values);
-    for (int k = 0; k < LANES; k++) {
-        out[count] = lanes[k];
-        count += bits >> k & 1;
-    }
-    return count;
-}
-#endif
-
 INLINE vec plus_one_where(mask m, vec count)
 {
 #if LANES == 8 /* This is one instruction, a masked addition. */

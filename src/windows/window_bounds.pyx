@@ -13,7 +13,7 @@
 #         a window starts here                        and ends here
 cimport cython
 from libc.math cimport exp2, fmod, ldexp
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from ..arith.double_double cimport DD, dd, dd_less, two_sum
@@ -265,16 +265,17 @@ def merge_ends(const int64_t[::1] times not None, const int64_t[::1] ends not No
     """Merge the rows' times with the times at which their windows end, within each group.
 
     Both ascend within each group, and are int64 or the bits of float64. `bounds` delimits the
-    groups. It returns the merged times, the row that each came from or else -1, and the place of
-    each end among them.
+    groups. It returns the merged times, a row at or near each of them, whether each is an end, and
+    the place of each end among them.
     """
     cdef Py_ssize_t rows = times.shape[0], group, stop, end = 0, row = 0
     cdef int64_t time, limit
     cdef bint is_row
     if not rows == ends.shape[0] == bounds[bounds.shape[0] - 1]:
         raise ValueError("each row needs a time and an end")
-    outputs = empty(2 * rows, "i8"), empty(2 * rows, "i8"), empty(rows, "i8")
-    cdef int64_t[::1] merged = outputs[0], sources = outputs[1], places = outputs[2]
+    outputs = empty(2 * rows, "i8"), empty(2 * rows, "i8"), empty(2 * rows, "u1"), empty(rows, "i8")
+    cdef int64_t[::1] merged = outputs[0], sources = outputs[1], places = outputs[3]
+    cdef uint8_t[::1] is_end = outputs[2]
     with nogil:
         for group in range(bounds.shape[0] - 1):
             stop = bounds[group + 1]
@@ -282,11 +283,12 @@ def merge_ends(const int64_t[::1] times not None, const int64_t[::1] ends not No
                 time, limit = ordinal(times[row], is_float), ordinal(ends[end], is_float)
                 is_row = (time < limit) | (is_after_ties & (time == limit))
                 merged[row + end] = ends[end] ^ ((ends[end] ^ times[row]) & -<int64_t>is_row)
-                sources[row + end], places[end] = row | (is_row - 1), row + end
+                sources[row + end], is_end[row + end], places[end] = row, not is_row, row + end
                 row, end = row + is_row, end + 1 - is_row
             for row in range(row, stop):
-                merged[row + stop], sources[row + stop] = times[row], row
+                merged[row + stop], sources[row + stop], is_end[row + stop] = times[row], row, False
             for end in range(end, stop):
-                merged[stop + end], sources[stop + end], places[end] = ends[end], -1, stop + end
+                merged[stop + end], sources[stop + end], is_end[stop + end] = ends[end], end, True
+                places[end] = stop + end
             row = end = stop
     return outputs
