@@ -27,14 +27,19 @@ def call_for(name):
     """Short cuts are timed on a hundred rows, and the other kernels on two million."""
     X, x, y = columns(100)
     line, model, total = fit(x, y), fit_multiple(X, y), Accumulator().update(x, y)
-    window = Accumulator(window=100).update(x, y)
+
+    def live_slopes():
+        window = Accumulator(window=100).update(x, y)
+        return [window.update(a, b).result().slope for a, b in zip(*columns(2000)[1:], strict=True)]
+
     frame = pd.DataFrame({"x": x, "y": y})
     small = {
         "line_of_arrays": lambda: fit(x, y),
         "line_of_columns": lambda: fit("x", "y", data=frame),
         "model_of_arrays": lambda: fit_multiple(X, y),
         "trend_of_array": lambda: fit(None, y, window=14, only="slope"),
-        "live_line": lambda: window.update(x[5], y[7]).update(x[6], y[8]).result(),
+        "live_line": live_slopes,
+        "line_of_positions": lambda: fit(None, y),
         "add_rows": lambda: total.update([1.0], [2.0]),
         "predict_line": lambda: line.predict(x),
         "predict_model": lambda: model.predict(X),

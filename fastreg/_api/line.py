@@ -11,6 +11,7 @@ from .._base.pool import run
 from .._engine.shortcuts import (
     LINE_OF_ARRAYS,
     LINE_OF_COLUMNS,
+    LINE_OF_POSITIONS,
     TREND_OF_ARRAY,
     WEIGHTED,
     array_terms,
@@ -203,7 +204,11 @@ def fit(
             if solution is not None:
                 terms = array_terms(True, sigma) if type(sigma) is float else WEIGHTED
                 return LineFit(solution, terms, KnownErrors(solution.mean_log_sigma))
-        if LINE_OF_COLUMNS.is_enabled:
+        if x is data is weights is sigma is None and LINE_OF_POSITIONS.is_enabled:
+            trend = LINE_OF_POSITIONS.run(y, intercept, nan_policy, workers)
+            if trend is not None:
+                return LineFit(*trend)
+        elif LINE_OF_COLUMNS.is_enabled:
             fitted = LINE_OF_COLUMNS.run(x, y, weights, sigma, data, intercept, nan_policy, workers)
             if fitted is not None:
                 return LineFit(*fitted)

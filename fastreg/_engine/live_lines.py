@@ -50,4 +50,4 @@ def with_live_rows(total: Total, live: LiveLine) -> Total:
     return total._replace(moments=as_moments(live.moments()), decay=decay, least_y=least)
 
 
-LIVE_LINE = Kernel("live_line", _start, gain=30)
+LIVE_LINE = Kernel("live_line", _start, gain=56)

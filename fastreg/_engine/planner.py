@@ -84,7 +84,7 @@ _SOLVERS: list[Kernel[[Problem], LineArray | ModelArray | None]] = [
 LINE_ERRORS = Kernel("line_errors", line_errors, suits_line_errors, gain=9.5)
 # It takes the place of the whole pipeline, for windows that are shifted too.
 EVEN_WINDOWS = Kernel(
-    "even_windows", even_windows.solve_even_windows, even_windows.suits_even_windows, gain=5
+    "even_windows", even_windows.solve_even_windows, even_windows.suits_even_windows, gain=6.3
 )
 
 _OTHERS = LINE_ERRORS, SORTED_CLUSTERS, EVEN_WINDOWS, LIVE_LINE

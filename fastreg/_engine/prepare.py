@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import LineJob, Segments
+from .._core import LineJob, number_within_groups
 from .._data.column import Column, Read, missing_rows
 from .._data.convert import as_column, as_vectors, with_missing_as_nan
-from .._data.factorize import factorize
+from .._data.factorize import Groups, factorize
 from .._data.keys import KeyColumn, check_present, key_columns
 from .._data.pieces import Positions
 from .._model.broadcasting import broadcast, broadcast_column, check_along
@@ -32,7 +32,7 @@ from .._model.observations import (
     read_predictors,
     read_weights,
 )
-from .._model.positions import RowPositions, positions_within
+from .._model.positions import RowPositions
 from .._model.remembered import NOTHING, with_fingerprint
 from .._model.spec import LINE, FitSpec
 from .._model.terms import Terms
@@ -79,10 +79,8 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         window = read_times(spec, observed, axis, layout.labels(axis))
     keys = _read_keys(given_keys, observed, axis, options) if (given_keys := inputs.keys) else {}
     groups = factorize(keys["by"], options.workers) if is_grouped else None
-    segments = None
     if spec.has_no_x:
-        segments = groups.segments() if groups else None
-        observed, spec = _with_positions(observed, spec, axis, segments)
+        observed, spec = _with_positions(observed, spec, axis, groups)
     if spec.remembered.weights is not None or spec.covariance.kind == "sigma":
         observed = _with_implied_weights(observed, spec)
     for role in keys:
@@ -110,26 +108,27 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         layout = layout if window else layout.with_groups(groups)
         if groups.library and not terms.library:
             terms = terms._replace(library=groups.library)
-    grid = grid_of(observed, axis)
-    return Problem(spec, observed, terms, keys, layout, grid, groups, window, segments)
+    return Problem(spec, observed, terms, keys, layout, grid_of(observed, axis), groups, window)
 
 
 def _with_positions(
-    observed: Observations, spec: FitSpec, axis: int, segments: Segments | None
+    observed: Observations, spec: FitSpec, axis: int, groups: Groups | None
 ) -> tuple[Observations, FitSpec]:
     """Return the observations with each row's position as x, and a request that remembers those."""
     shape = observed.y.values.shape
     rows, x = shape[axis], Column("x", Positions(shape[axis]))  # type: ignore[arg-type]
     of_fits: Any = range(rows)
-    if segments or len(shape) > 1:
-        vector = Column("x", positions_within(*segments.arrays, rows)) if segments else x
-        x = broadcast_along(vector, observed, axis)
+    if groups:
+        x = Column("x", groups.codes())
+        number_within_groups(x.values, len(groups.keys))
+    if groups or len(shape) > 1:
+        x = broadcast_along(x, observed, axis)
         of_fits = x.without_repeats().values
     if spec.window:
         positions = RowPositions(of_fits)
     else:
         dimension = spec.dims.names[axis] if spec.dims and len(spec.dims.names) > axis else None
-        positions = RowPositions(None, None if segments else rows, dimension)
+        positions = RowPositions(None, None if groups else rows, dimension)
     spec = spec._replace(remembered=spec.remembered._replace(positions=positions))
     return observed._replace(xs=[x, *observed.xs[1:]]), spec
 

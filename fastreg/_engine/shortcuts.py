@@ -4,7 +4,7 @@ Each is an entry of the planner's table, and gives the same bits as the general 
 None for anything unusual, and for anything that has an error to raise, so it needs no messages.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._base.options import NanPolicy
 from .._base.time_units import clock_of, months_per_tick
 from .._core import (
     LONGEST_EVEN_WINDOW,
+    ROW_MISSING,
     EvenWindowsJob,
     ModelForm,
     Solution,
@@ -27,6 +28,7 @@ from .._core import (
 )
 from .._data.adapters import adapter_of
 from .._data.adapters.base import label_of
+from .._data.column import Integers
 from .._model.layout import Layout
 from .._model.observations import epsilon_of
 from .._model.positions import RowPositions
@@ -41,7 +43,7 @@ from .solutions.model_array import ModelArray, form_of
 if TYPE_CHECKING:
     from .aggregate import Aggregate
 
-_MOST_PREDICTORS = 64
+_MOST_PREDICTORS, _MOST_SHARED_POSITIONS = 64, 1 << 15
 _X, _Y = Variable("x"), Variable("y")
 _FLOAT64, _POLICIES, _WINDOWS = np.dtype(np.float64), get_args(NanPolicy), Layout(axis=0)
 
@@ -194,14 +196,35 @@ def _add_rows(total: "Aggregate", x: Any, y: Any, weights: Any) -> "Aggregate | 
     return total._replace(moments=added[0], least_y=min(total.least_y, added[1]))
 
 
+def _opened(y: Any) -> tuple[Any, str | None, str | None, Any]:
+    """Return a series' numbers or None, its name, its library and its index. Others stay as is."""
+    if type(y) is not np.ndarray and (adapter := adapter_of(y)).library in ("pandas", "polars"):
+        return adapter.numeric_array(y), label_of(y), adapter.library, adapter.index(y)
+    return y, None, None, None
+
+
+def _fit_line_of_positions(
+    y: Any, intercept: bool, nan_policy: str, workers: int | None
+) -> tuple[Solution, Terms] | None:
+    """Fit one line to a short array or series, on the start of one shared array of positions."""
+    y, label, library, _ = _opened(y)
+    if type(y) is not np.ndarray or y.ndim != 1 or len(y) > _MOST_SHARED_POSITIONS:
+        return None
+    x = _shared_positions()[: len(y)]
+    line = fit_arrays(x, y, None, False, intercept, nan_policy, workers, pool.run)
+    return None if line is None else (line, _terms_of_positions(len(y), label, library, False))
+
+
+@cache
+def _shared_positions() -> Integers:
+    return np.arange(_MOST_SHARED_POSITIONS, dtype=np.int64)
+
+
 def _fit_trend_of_array(
     y: Any, window: Any, only: Any, intercept: Any, nan_policy: Any, workers: Any
 ) -> tuple[LineArray, Terms] | None:
     """Fit the slopes alone of the trailing windows of a float64 array or series."""
-    label = library = index = None
-    if type(y) is not np.ndarray and (adapter := adapter_of(y)).library in ("pandas", "polars"):
-        label, library, index = label_of(y), adapter.library, adapter.index(y)
-        y = adapter.numeric_array(y)
+    y, label, library, index = _opened(y)
     is_array = type(y) is np.ndarray and y.ndim == 1 and y.dtype is _FLOAT64
     if not (is_array and type(window) is int and 2 <= window <= min(len(y), LONGEST_EVEN_WINDOW)):
         return None
@@ -211,17 +234,20 @@ def _fit_trend_of_array(
         return None
     slopes = np.empty((1, len(y)))
     pool.run(job := EvenWindowsJob(Source(y), window, 0, None, slopes), workers)
-    if job.row_flags or job.has_skipped:
+    if job.row_flags & (~0 if nan_policy == "raise" else ~ROW_MISSING) or job.has_skipped:
         return None
     layout = _WINDOWS
     if index is not None:
         layout = Layout(0, None, None, (), ["row"], {"row": (("row",), index.copy(deep=True), {})})
-    return lines_of_slopes(slopes[0], layout, workers), _trend_terms(len(y), label, library)
+    terms = _terms_of_positions(len(y), label, library, True)
+    return lines_of_slopes(slopes[0], layout, workers), terms
 
 
 @lru_cache(256)
-def _trend_terms(rows: int, y: str | None, library: str | None) -> Terms:
-    remembered = Remembered(positions=RowPositions(range(rows)))
+def _terms_of_positions(rows: int, y: str | None, library: str | None, has_windows: bool) -> Terms:
+    """Return the terms of a line, or of windows, whose x was None."""
+    positions = RowPositions(range(rows)) if has_windows else RowPositions(None, rows)
+    remembered = Remembered(positions=positions)
     return _line_terms(None, y, library, False, False, None)._replace(remembered=remembered)
 
 
@@ -235,7 +261,8 @@ def _predict_model(models: ModelArray, terms: Terms, x: object) -> Floats | None
 LINE_OF_ARRAYS = Kernel("line_of_arrays", fit_arrays, gain=13)
 LINE_OF_COLUMNS = Kernel("line_of_columns", _fit_line_of_columns, gain=3.4)
 MODEL_OF_ARRAYS = Kernel("model_of_arrays", _fit_model_of_arrays, gain=15)
-TREND_OF_ARRAY = Kernel("trend_of_array", _fit_trend_of_array, gain=4)
+LINE_OF_POSITIONS = Kernel("line_of_positions", _fit_line_of_positions, gain=14)
+TREND_OF_ARRAY = Kernel("trend_of_array", _fit_trend_of_array, gain=11)
 ADD_ROWS = Kernel("add_rows", _add_rows, gain=7.4)
 PREDICT_LINE = Kernel("predict_line", predict_line, gain=12)
 PREDICT_MODEL = Kernel("predict_model", _predict_model, gain=10)
@@ -244,6 +271,7 @@ ALL: list[Kernel[..., object]] = [
     LINE_OF_ARRAYS,
     LINE_OF_COLUMNS,
     MODEL_OF_ARRAYS,
+    LINE_OF_POSITIONS,
     TREND_OF_ARRAY,
     ADD_ROWS,
     PREDICT_LINE,

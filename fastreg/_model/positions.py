@@ -6,25 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core import number_within_groups
 from .._data.column import Integers
-
-
-def positions_within(bounds: Integers, order: Any, rows: int) -> Integers:
-    """Return each row's position within its group, or 0 for a row that is in none.
-
-    `bounds` delimits the groups in `order`, which is None if the rows are sorted.
-    """
-    positions = np.zeros(rows, np.int64)
-    within = np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
-    positions[slice(len(within)) if order is None else order] = within
-    return positions
 
 
 def _positions_by_index(indexes: Integers, shape: tuple[int, ...]) -> Integers:
     """Return, in this shape, each row's position among the rows that have its index."""
-    bounds = np.r_[0, np.bincount(indexes.ravel() + 1).cumsum()]
-    order = np.argsort(indexes, axis=None, kind="stable")
-    return positions_within(bounds, order, indexes.size).reshape(shape)
+    positions = indexes.astype(np.int64, order="C")
+    number_within_groups(positions.ravel(), positions.max(initial=0) + 1)
+    return positions.reshape(shape)
 
 
 class RowPositions:

@@ -13,6 +13,8 @@ from ..runtime.jobs cimport Job
 from ..runtime.scratch cimport SCRATCH_PADDING, take_scratch
 from ..simd.kernels cimport fr_prefetch
 
+from numpy import zeros
+
 
 cdef enum:
     CACHED_GROUPS = 4096  # so many groups can each keep a cache line of the order in cache
@@ -121,3 +123,16 @@ cdef class OrderJob(Job):
                         (<uint32_t*>address)[groups[k]] = <uint32_t>(start + k)
             start += n
         return 0
+
+
+def number_within_groups(int64_t[::1] indexes not None, Py_ssize_t groups):
+    """Replace each row's group with its position in that group, or with 0 if it is in none."""
+    cdef int64_t[::1] counts = zeros(groups, "i8")
+    cdef int64_t group
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(indexes.shape[0]):
+            group, indexes[i] = indexes[i], 0
+            if 0 <= group < groups:
+                indexes[i] = counts[group]
+                counts[group] += 1

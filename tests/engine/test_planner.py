@@ -111,7 +111,15 @@ SHORTCUTS = {
         lambda: fit_multiple(np.c_[KEYS, np.arange(N) + 2**60], y),
         lambda: fit_polynomial(x.tolist(), y, 3, weights=W),
     ],
+    "line_of_positions": [
+        lambda: fit(None, y),
+        lambda: fit(None, LONG[:30_000, 1], intercept=False),
+        lambda: fit(None, WITH_NAN.astype("f4"), **OMIT),
+        lambda: fit(None, series("pandas")[1]),
+        lambda: fit(None, series("polars")[1]),
+    ],
     "trend_of_array": [
+        lambda: fit(None, WITH_NAN, window=5, only="slope", nan_policy="propagate"),
         lambda: fit(None, y, window=14, only="slope"),
         lambda: fit(None, y[::-2], window=60, only="slope", workers=1, **OMIT),
         lambda: fit(None, series("pandas")[1].set_axis(DAYS), window=2, only="slope"),
