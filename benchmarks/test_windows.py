@@ -91,7 +91,9 @@ def test_the_trend_of_a_long_series(race, report, window, when):
     true = {end: exact_line(np.arange(window), y[end + 1 - window : end + 1]) for end in ends}
     for name, call in contenders.items():
         slopes = call()
-        fewest = min(digits(slopes[end], own.slope) for end, own in true.items() if abs(own.r) > 0.1)
+        fewest = min(
+            digits(slopes[end], own.slope) for end, own in true.items() if abs(own.r) > 0.1
+        )
         report(f"{name:24}{fewest:.1f} digits at worst")
 
 

@@ -2,12 +2,6 @@
 
 Each field of a fit is an expression that has a value for each row: that of the one fit, of the
 row's group, or of the row's window. It is null where there is no answer.
-
->>> import polars as pl
->>> import fastreg.polars
->>> table = pl.DataFrame({"x": [1, 2, 1, 2], "y": [1, 3, 0, 5], "k": ["a", "a", "b", "b"]})
->>> table.select(fastreg.polars.fit("x", "y", by="k").slope)["slope"].to_list()
-[2.0, 2.0, 5.0, 5.0]
 """
 
 from __future__ import annotations
@@ -54,6 +48,12 @@ def fit(x: str | pl.Expr | None, y: str | pl.Expr, **keywords: Any) -> FitExpres
 
     Each column, including those of `by`, `on`, `weights`, `sigma` and `cluster`, is a name or an
     expression. If x is None, it is each row's position.
+
+    >>> import polars as pl
+    >>> import fastreg.polars
+    >>> table = pl.DataFrame({"x": [1, 2, 1, 2], "y": [1, 3, 0, 5], "k": ["a", "a", "b", "b"]})
+    >>> table.select(fastreg.polars.fit("x", "y", by="k").slope)["slope"].to_list()
+    [2.0, 2.0, 5.0, 5.0]
     """
     return FitExpressions(_fit_line, [] if x is None else [x], y, keywords)
 

@@ -28,7 +28,9 @@ TABLE = pl.DataFrame(
         "day": np.datetime64("2024-01-01") + RNG.integers(0, 3, N).cumsum(),
     }
 )
-GAPS = TABLE.with_columns(pl.when(pl.col("z") < 1.2).then("y"), pl.when(pl.col("z") > -1.5).then("key"))
+GAPS = TABLE.with_columns(
+    pl.when(pl.col("z") < 1.2).then("y"), pl.when(pl.col("z") > -1.5).then("key")
+)
 ENGINES = {
     "eager": lambda table, query: query(table),
     "lazy": lambda table, query: query(table.lazy()).collect(engine="in-memory"),
@@ -123,7 +125,9 @@ def test_contexts(run):
     assert_column(found["slope"], groups.for_key(keys).slope)
     assert_column(found["residuals"], groups.residuals(data=TABLE))
 
-    found = run(TABLE, lambda q: q.group_by("key").agg(line.slope.first(), line.predict()).sort("key"))
+    found = run(
+        TABLE, lambda q: q.group_by("key").agg(line.slope.first(), line.predict()).sort("key")
+    )
     assert_column(found["slope"], groups.slope)
     assert_column(found["prediction"][1], groups.predict(data=TABLE).filter(keys == "b"))
 
@@ -172,7 +176,9 @@ def test_the_optimiser_never_changes_the_rows_of_a_fit(keywords, source, tmp_pat
     for engine in ("in-memory", "streaming"):
         steep = pl.col("slope") > 2
         for query in (rows.filter(slope > 2).filter(is_kept), rows.filter(slope > 2, is_kept)):
-            assert query.collect(engine=engine)["x"].equals(fitted(TABLE).filter(steep, is_kept)["x"])
+            assert query.collect(engine=engine)["x"].equals(
+                fitted(TABLE).filter(steep, is_kept)["x"]
+            )
         found = rows.filter(is_kept).filter(slope > 2).collect(engine=engine)
         assert found["x"].equals(fitted(TABLE.filter(is_kept)).filter(steep)["x"])
 

@@ -88,6 +88,9 @@ arrays += [
 ]
 assert_type(robust.tau, float | None)
 assert_type(fastreg.fit(x, y, cov="AR1").autocorrelation, float | None)
+trends = assert_type(fastreg.fit(None, y, window=3, closed="left"), LineFit[Floats])
+arrays += [assert_type(trends.derivative(x), Floats), trends.predict(), trends.residuals(y=y)]
+assert_type(line.derivative(2.0, order=2), float)
 mixed = {"line": line, "model": model, "curve": curve}
 table_of_fits = assert_type(fastreg.compare(mixed, stars=[0.1, 0.05]), fastreg.Comparison)
 assert_type(table_of_fits.to_latex(booktabs=True), str)

@@ -75,7 +75,7 @@ def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
         if len(order) < problem.rows:
             is_empty, sources = np.append(is_empty, True), np.append(sources, 0)
         ends = np.full(problem.rows, len(sources) - 1)
-        ends[order] = padded.ends
+        np.put(ends, order, np.asarray(padded.ends))
     observed = _with_empty_rows(problem.observed, grid.axis, is_empty, sources)
     trailing = _PaddedProblem(
         *(problem.spec, observed, problem.terms, problem.keys, problem.layout),
@@ -95,8 +95,8 @@ def _pad_rows(window: Window, bounds: Integers, are_in_order: bool) -> _Padded:
     runs = np.c_[before, sizes, after].ravel()
     is_empty = np.repeat(np.tile([True, False, True], len(sizes)), runs)
     if len(sizes) == 1 and are_in_order:
-        ends = slice(after[0], after[0] + sizes[0])
-        return _Padded(padded_bounds, is_empty, (before[0], after[0]), ends, trailing)
+        shifted = slice(after[0], after[0] + sizes[0])
+        return _Padded(padded_bounds, is_empty, (before[0], after[0]), shifted, trailing)
     sources, ends = np.zeros(len(is_empty), np.int64), np.arange(bounds[-1])
     sources[~is_empty] = ends
     ends += np.repeat(padded_bounds[:-1] - bounds[:-1] + after, sizes)

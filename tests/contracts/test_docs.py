@@ -53,8 +53,8 @@ def test_manual(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstrings(name):
-    if name == "fastreg.sklearn":
-        pytest.importorskip("sklearn")
+    if name in ("fastreg.polars", "fastreg.sklearn"):
+        pytest.importorskip(name.removeprefix("fastreg."))
     module = importlib.import_module(name)
     owners = [*vars(module).values(), *(v for c in classes_of(module) for v in vars(c).values())]
     runner = doctest.DocTestRunner(optionflags=FLAGS)

@@ -55,6 +55,8 @@ def answer(function, arrays):
         result = function(*arrays)
     except FitError as error:
         return str(error)
+    if isinstance(result, np.ndarray):
+        return result.tobytes()
     names = "intercept", "sse", "intercept_stderr"
     return pickle.dumps([getattr(result, name, None) for name in names])
 
@@ -71,6 +73,12 @@ CALLS = {
         lambda x, y, w: fit_multiple(x, y[:, 0], window=30, on=w.cumsum(), **OMIT),
     ),
     "decay": ((2,), lambda x, y, w: fit(x, y, halflife=3, weights=w, **OMIT)),
+    "centred spans": ((), lambda x, y, w: fit(x, y, window=9, on=w.cumsum(), center=True, **OMIT)),
+    "even slopes": ((2,), lambda x, y, w: fit(None, y, window=3, only="slope", **OMIT).slope),
+    "filters": (
+        (),
+        lambda x, y, w: fit_polynomial(None, x, 2, window=7, only="derivative").derivative(x),
+    ),
     "polynomial": ((), lambda x, y, w: fit_polynomial(x, y, 2, weights=w, **OMIT)),
     "multiple": ((4,), lambda x, y, w: fit_multiple(x, y[:, -1], **OMIT)),
     "models by group": ((4,), lambda x, y, w: fit_polynomial(x[:, -1], y, 2, by=w, **OMIT)),
@@ -113,6 +121,18 @@ def test_every_length_and_alignment_beside_a_protected_page(name):
         for gap in (None, *range(8)) if name in ("fit", "weighted") else (None, 0, 1 + n % 7):
             placed = [fence.place(array, gap) for fence, array in zip(fences, arrays, strict=True)]
             assert answer(function, placed) == wanted
+
+
+@pytest.mark.usefixtures("path")
+def test_even_windows_that_are_read_in_place_beside_a_protected_page():
+    y, fence = np.random.default_rng(0).normal(size=4400), Fenced()
+    calls = [
+        lambda y: fit(None, y, window=4, only="slope").slope,
+        lambda y: fit_polynomial(None, y, 2, window=5, center=True, only="derivative").derivative(),
+    ]
+    for n in range(3068, 3080):  # about the end of the third span of windows
+        for call in calls:
+            assert call(fence.place(y[:n], 0)).tobytes() == call(y[:n]).tobytes()
 
 
 @pytest.mark.usefixtures("path")

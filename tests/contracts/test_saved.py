@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -314,6 +315,37 @@ def test_other_lines_and_ar1_errors(name):
     assert got.predict(at) == approx(wanted.predict(at), rel=1e-13)
     intervals = [numbers_in(own.conf_int(0.6)) for own in (got, wanted)]
     assert intervals[0] == approx(intervals[1], rel=1e-12, nan_ok=True)
+
+
+def fits_on_positions():
+    cubic = {"window": 5, "center": True, "only": "derivative"}
+    return {
+        "one": fastreg.fit(None, Y),
+        "windows by key": fastreg.fit(None, Y, window=2, by=[*"ababab"], closed="left"),
+        "slopes": fastreg.fit(None, Y, window=3, only=["slope", "derivative"]),
+        "derivatives": fastreg.fit_polynomial(None, Y, 3, **cubic),
+    }
+
+
+def live_windows():
+    return {
+        "trend": (fastreg.Accumulator(window=4).update(None, Y).update(None, 2.0), (None, 6.0)),
+        "dates": (fastreg.Accumulator(window=4).update(DAYS, Y, W), (DAYS[-1], 6.0, 2.0)),
+        "multiple": (fastreg.Accumulator(window=5).update(np.c_[X, W], Y), ([1.0, 7.0], 6.0)),
+    }
+
+
+def test_fits_on_positions_and_live_windows():
+    saved = pickle.loads((SAVED / "format-3-windows.pickle").read_bytes())
+    for name, wanted in fits_on_positions().items():
+        assert saved[name].derivative() == approx(wanted.derivative(), rel=1e-13, nan_ok=True)
+    for name, (wanted, row) in live_windows().items():
+        for total in (
+            saved[name],
+            fastreg.Accumulator.from_dict(json.loads(saved[f"{name} text"])),
+        ):
+            assert total.to_dict() == wanted.to_dict()
+            assert total.update(*row).result().sse == approx(copy(wanted).update(*row).result().sse)
 
 
 def comparison():

@@ -179,7 +179,9 @@ def test_a_window_of_tables_and_streams(library):
     for data in (table, iter([table[:180], table[180:190], table[190:]])):
         model = Accumulator(window=30).update(["x", "z"], "y", "w", data=data).result()
         assert model.coef == approx(wanted.coef)
-        assert np.asarray(model.predict(data=table)) == approx(np.asarray(wanted.predict(data=table)))
+        assert np.asarray(model.predict(data=table)) == approx(
+            np.asarray(wanted.predict(data=table))
+        )
     trend = Accumulator(window=30).update(None, "y", data=table).update(None, 1.0).result()
     assert_same(trend, fit(np.arange(N - 29, N + 1), [*Y[-29:], 1.0]))
 

@@ -72,7 +72,9 @@ def test_streams_and_dask(model):
 def test_with_only_weights_and_missing_values_that_propagate():
     slopes = fit(X, SERIES, axis=0, nan_policy="omit", min_periods=10, only="slope").slope
     assert (np.isnan(slopes) == IS_SHORT).all()
-    weighted = fit(X, np.nan_to_num(SERIES), axis=0, weights=1.0 * np.isfinite(SERIES), min_periods=10)
+    weighted = fit(
+        X, np.nan_to_num(SERIES), axis=0, weights=1.0 * np.isfinite(SERIES), min_periods=10
+    )
     assert weighted.slope == approx(slopes, nan_ok=True)
     spoiled = fit(X, SERIES, axis=0, nan_policy="propagate", min_periods=10)
     assert spoiled.status.tolist() == [Status.MISSING_VALUES] * 6 + [Status.OK]

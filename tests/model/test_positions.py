@@ -233,7 +233,7 @@ def test_what_has_no_positions():
         fit(None, Y).x_on_y().predict()
     with pytest.raises(ValueError, match="X must have shape"):
         fit_multiple(None, Y)
-    with pytest.raises(ValueError, match="y has a missing value .*row 4"):
+    with pytest.raises(ValueError, match=r"y has a missing value .*row 4"):
         fit(None, GAPS)
     with pytest.raises(ValueError, match="x is 0 at row 0, outside the domain"):
         fit_curve(None, Y, "power")

@@ -43,6 +43,9 @@ MODES = {
     "window with sigma": {"window": 12, "sigma": x},
     "window through the origin": {"window": 12, "intercept": False},
     "keyed window": {"window": 8, "by": KEYS},
+    "centred window": {"window": 12, "center": True},
+    "decay before each row": {"halflife": 5, "closed": "left", "by": KEYS},
+    "groups that are too short": {"by": KEYS, "min_periods": 24, "weights": np.arange(N)},
     "expanding": {"window": "expanding"},
     "half-life": {"halflife": 5},
 }
@@ -51,7 +54,7 @@ MODES = {
 def read(fits, name, given, response):
     """Return a member's value for all the fits, for the last, and for some that were saved."""
     by_row = fits.for_key(KEYS) if fits.shape == (4,) else fits
-    if name not in ("predict", "residuals"):
+    if name not in ("predict", "residuals", "derivative"):
         each = fits, fits[-1], pickle.loads(pickle.dumps(fits[::-2]))
         return [None if callable(value := getattr(own, name)) else value for own in each]
     count = 1 + (name == "residuals")
@@ -73,6 +76,8 @@ def test_each_member_is_that_of_the_whole_result(model, mode):
     listed = {*" ".join(table).split(), "a", "b", "intercept_stderr", "aic"}
     for name in listed & {*members_of(type(whole))}:
         if name.startswith("chi_squared") and "sigma" not in keywords:
+            continue
+        if name == "derivative" and given.ndim > 1:
             continue
         some = function(given, response, **keywords, only=name)
         assert_equal(read(some, name, given, response), read(whole, name, given, response), name)

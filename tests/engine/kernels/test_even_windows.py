@@ -43,7 +43,7 @@ def derivatives(y, degree, order=1, **options):
 @pytest.mark.parametrize("window", [2, 3, 14, 200, 16_384])
 @pytest.mark.parametrize("name", SERIES)
 def test_contract_for_slopes(path, name, window):
-    """As for other windows, a slope has 12 digits if |r| >= 0.1, and otherwise r is within 1e-13."""
+    """As in other windows, a slope has 12 digits, or fewer in proportion where |r| < 0.1."""
     y = SERIES[name]
     slopes = derivatives(y, 1, window=window)
     assert np.isnan(slopes[: window - 1]).all() and np.isfinite(slopes[window - 1 :]).all()
@@ -112,8 +112,13 @@ def test_a_window_depends_on_its_own_rows_alone(path, degree, fewest, shift):
     for row in (8, 1023, 1024, 1500, 2999):
         is_outside = ~np.isin(np.arange(3000), rows_of(row, 21, n=3000, **shift))
         for value in (0.0, 1e30, 1e308, np.inf, np.nan):
-            found = derivatives(np.where(is_outside, value, y), degree, min_periods=fewest, **options)
-            assert found[row].tobytes() == usual[row].tobytes() or np.isnan([found, usual])[:, row].all()
+            found = derivatives(
+                np.where(is_outside, value, y), degree, min_periods=fewest, **options
+            )
+            assert (
+                found[row].tobytes() == usual[row].tobytes()
+                or np.isnan([found, usual])[:, row].all()
+            )
 
 
 @pytest.mark.parametrize("degree", [1, 3])

@@ -21,7 +21,9 @@ DAYS = np.datetime64("2024-01-01", "ns") + (X * 86_400e9).astype("m8[ns]")
 def exact_derivative(x, y, degree, at, order, intercept=True):
     estimates = exact_model(exact_powers(x, degree), y, intercept=intercept).estimates[intercept:]
     at = Fraction(np.asarray(at).item())
-    return sum(b * perm(k, order) * at ** (k - order) for k, b in enumerate(estimates, 1) if k >= order)
+    return sum(
+        b * perm(k, order) * at ** (k - order) for k, b in enumerate(estimates, 1) if k >= order
+    )
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3, 6])
@@ -42,7 +44,9 @@ def test_a_polynomial(path, x, y, degree):
         for row in (50, N - 1):
             true = exact_derivative(x, y, degree, x[row], order)
             assert digits(single.derivative(x, order)[row], true) >= 12
-            true = exact_derivative(x[row - 49 : row + 1], y[row - 49 : row + 1], degree, x[row], order)
+            true = exact_derivative(
+                x[row - 49 : row + 1], y[row - 49 : row + 1], degree, x[row], order
+            )
             assert digits(windows.derivative(x, order)[row], true) >= 11
     assert not single.derivative(x, degree + 1).any()
 
@@ -93,7 +97,9 @@ def test_times_are_counted_in_per(per, days):
     for order in (1, 2):
         for model, extra in [(fit, ()), (fit_polynomial, (3,)), (fit_curve, ("exponential",))]:
             wanted = model(X, Y, *extra).derivative(X, order) * days**order
-            assert model(DAYS, Y, *extra, per=per).derivative(DAYS, order) == approx(wanted, rel=1e-7)
+            assert model(DAYS, Y, *extra, per=per).derivative(DAYS, order) == approx(
+                wanted, rel=1e-7
+            )
         wanted = fit_polynomial(Y, X, 2).derivative(Y, order) / days
         assert fit_polynomial(Y, DAYS, 2, per=per).derivative(Y, order) == approx(wanted, rel=1e-7)
 
