@@ -121,11 +121,11 @@ class FitExpressions:
 
     def predict(self) -> pl.Expr:
         """Return each row's fitted value. With `closed="left"`, that is a forecast."""
-        return self._expression(["predict"], is_struct=False).alias("prediction")
+        return self._expression(["predict"], is_struct=False).alias("predicted")
 
     def residuals(self) -> pl.Expr:
         """Return each row's y less its fitted value."""
-        return self._expression(["residuals"], is_struct=False)
+        return self._expression(["residuals"], is_struct=False).alias("residual")
 
     def fields(self, *names: str) -> pl.Expr:
         """Return a struct of several fields, "predict" or "residuals", from one fit."""

@@ -99,8 +99,8 @@ def test_every_expression_has_the_eager_value_and_its_declared_type(x, has_gaps,
     for field in names:
         assert_column(found[field], getattr(own, field))
         assert_column(found["fit"].struct.field(field), getattr(own, field))
-    assert_column(found["prediction"], fits.predict(data=table))
-    for column in (found["residuals"], found["fit"].struct.field("residuals")):
+    assert_column(found["predicted"], fits.predict(data=table))
+    for column in (found["residual"], found["fit"].struct.field("residuals")):
         assert_column(column, fits.residuals(data=table))
 
 
@@ -123,13 +123,13 @@ def test_contexts(run):
     )
     found = run(TABLE, lambda q: q.select(line.slope.over("key"), line.residuals().over("key")))
     assert_column(found["slope"], groups.for_key(keys).slope)
-    assert_column(found["residuals"], groups.residuals(data=TABLE))
+    assert_column(found["residual"], groups.residuals(data=TABLE))
 
     found = run(
         TABLE, lambda q: q.group_by("key").agg(line.slope.first(), line.predict()).sort("key")
     )
     assert_column(found["slope"], groups.slope)
-    assert_column(found["prediction"][1], groups.predict(data=TABLE).filter(keys == "b"))
+    assert_column(found["predicted"][1], groups.predict(data=TABLE).filter(keys == "b"))
 
     is_far = groups.residuals(data=TABLE).abs() > 1
     for far in (fit("x", "y", by="key").residuals(), line.residuals().over("key")):

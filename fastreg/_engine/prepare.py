@@ -128,7 +128,7 @@ def _with_positions(
         positions = RowPositions(of_fits)
     else:
         dimension = spec.dims.names[axis] if spec.dims and len(spec.dims.names) > axis else None
-        positions = RowPositions(None, None if groups else rows, dimension)
+        positions = RowPositions(None, rows, dimension, groups is not None)
     spec = spec._replace(remembered=spec.remembered._replace(positions=positions))
     return observed._replace(xs=[x, *observed.xs[1:]]), spec
 

@@ -12,6 +12,7 @@ factors       A categorical predictor's levels and indicator columns.
 transforms    The functions that make a curve a straight line.
 formula/      Formulas such as "y ~ a + np.log(b)".
 remembered    What a fit keeps of its arguments.
+positions     What it keeps of the rows' positions, if those were x.
 layout        How an array of fits is arranged and labelled.
 key_lookup    Finds a key or a column's name in a layout.
 """

@@ -20,8 +20,8 @@ def _positions_by_index(indexes: Integers, shape: tuple[int, ...]) -> Integers:
 class RowPositions:
     """What a result keeps so that its methods can default x to each row's position.
 
-    If there is a fit for each row, it has the position of each fit's own row. If all the fits share
-    their rows, it has how many those are. Fits by group have neither.
+    If there is a fit for each row, it has the position of each fit's own row. Otherwise it has the
+    number of rows that were fitted.
     """
 
     def __init__(
@@ -29,10 +29,12 @@ class RowPositions:
         of_fits: range | Integers | Callable[[], Integers] | None = None,
         rows: int | None = None,
         dimension: Hashable = None,
+        are_within_keys: bool = False,
     ) -> None:
         self._of_fits = of_fits  # It broadcasts against the fits. A range is for 1-D fits.
         self.rows = rows
         self.dimension = dimension  # xarray's name for the rows
+        self.are_within_keys = are_within_keys
 
     @property
     def of_fits(self) -> Integers | None:
@@ -57,6 +59,8 @@ class RowPositions:
 
     def for_keys(self, indexes: Integers, axis: int, ndim: int) -> Self:
         """Return the positions for each row's fit, given the index of each row's group."""
+        if indexes.size != self.rows:  # These are other rows, whose positions are unknown.
+            return self
         shape = [1] * ndim
         shape[axis] = -1
         own_shape = indexes.shape if ndim == 1 else tuple(shape)
@@ -64,8 +68,9 @@ class RowPositions:
 
     def state(self) -> dict[str, Any]:
         own = self._of_fits if isinstance(self._of_fits, range) else self.of_fits
-        return {"of_fits": own, "rows": self.rows, "dimension": self.dimension}
+        others = {"dimension": self.dimension, "are_within_keys": self.are_within_keys}
+        return {"of_fits": own, "rows": self.rows, **others}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(state["of_fits"], state["rows"], state["dimension"])
+        return cls(state["of_fits"], state["rows"], state["dimension"], state["are_within_keys"])

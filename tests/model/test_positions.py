@@ -86,7 +86,7 @@ def test_methods_default_to_each_rows_position(model, y, options):
     x = WITHIN if "by" in options else ROWS
     got, wanted = model(None, y, **options), model(x, y, **options)
     if "by" in options and "window" not in options:
-        with pytest.raises(TypeError, match=r"pass x or data=, or call this on for_key"):
+        with pytest.raises(TypeError, match="pass x, or give all the 60 fitted rows"):
             got.predict()
         got, wanted = got.for_key(KEYS), wanted.for_key(KEYS)
     x = x[:, None] if options.get("axis") == 1 else x
@@ -170,6 +170,8 @@ def test_a_table_of_other_rows_has_no_default_positions():
     frame = importorskip("pandas").DataFrame({"y": Y, "k": KEYS}, DAYS)
     with pytest.raises(ValueError, match="60 fitted rows, but data has 10; pass x"):
         fit(None, "y", data=frame).predict(data=frame[-10:])
+    with pytest.raises(TypeError, match="pass x, or give all the 60 fitted rows"):
+        fit(None, "y", data=frame, by="k").predict(data=frame[-10:])
     windows = fit(None, "y", data=frame, window=7, by="k")
     assert windows.predict(data=frame[-10:]).equals(windows.predict(data=frame)[-10:])
 

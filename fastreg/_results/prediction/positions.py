@@ -24,7 +24,7 @@ def with_default_positions(
     if (x := positions.of_fits) is not None:
         if table is not None and layout.has_a_fit_for_each_row and not layout.by_name:
             return values | {"x": _for_rows_of(table, fit, x)}
-    elif positions.rows is not None:
+    elif positions.rows is not None and not positions.are_within_keys:
         x = np.arange(positions.rows).reshape([1] * axis + [-1] + [1] * (len(shape) - axis))
         dims.insert(axis, positions.dimension)
         if table is not None and library_of(table) and len(table) != positions.rows:
@@ -34,8 +34,8 @@ def with_default_positions(
             )
     else:
         raise TypeError(
-            "x was each row's position within its key, so pass x or data=, or call this on "
-            "for_key(keys) with each row's key"
+            "x was each row's position within its key, so pass x, or give all the "
+            f"{positions.rows:,} fitted rows as data= or their keys to for_key"
         )
     is_named = layout.by_name if shape else positions.dimension is not None
     if is_named and x.ndim and (shape or is_xarray(values.get("y"))):
