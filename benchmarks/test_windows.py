@@ -118,6 +118,15 @@ def test_a_smoothed_derivative(race, window):
     race(contenders, {"savgol_filter": 1})
 
 
+def test_smoothed_values(race):
+    y, options = prices(1_000_000), {"window": 31, "center": True, "only": "predict"}
+    contenders = {
+        "fastreg": lambda: fit_polynomial(None, y, 3, **options).predict(),
+        "savgol_filter": lambda: savgol_filter(y, 31, 3),
+    }
+    race(contenders)
+
+
 @pytest.mark.parametrize("window", [31, 500])
 def test_a_parabola_on_uneven_x(race, window):
     rng = np.random.default_rng(0)

@@ -7,8 +7,10 @@ row's group, or of the row's window. It is null where there is no answer.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from inspect import signature
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,19 +83,20 @@ class FitExpressions:
     def __init__(
         self, function: Callable[..., Any], xs: list[Any], y: Any, keywords: dict[str, Any]
     ) -> None:
+        parameters = signature(function).parameters
         for name in keywords:
-            if name in _REFUSED or name not in signature(function).parameters:
+            if name in _REFUSED or name not in parameters:
                 raise TypeError(f"fastreg.polars.{function.__name__} does not take {name}=")
         self._function, self._is_model = function, function is _fit_model
         self._columns: dict[str, pl.Expr] = {}  # by the names that the eager function is given
         self._xs = [self._add_column(x, "x") for x in xs]
         self._y = self._add_column(y, "y")
-        self._keywords = {name: own for name, own in keywords.items() if own is not None}
+        self._keywords = {k: own for k, own in keywords.items() if own is not parameters[k].default}
         for role, own in self._keywords.items():
             if role in _KEYS:
                 names = [self._add_column(part, role) for part in _as_list(own)]
                 self._keywords[role] = names[0] if len(names) == 1 else names
-            elif role in _COLUMNS and not (isinstance(own, int | float) or callable(own)):
+            elif role in _COLUMNS and not (isinstance(own, Real) or callable(own)):
                 self._keywords[role] = self._add_column(own, role)
 
     def _add_column(self, column: object, role: str) -> str:
@@ -162,18 +165,10 @@ class FitExpressions:
         """Return the wanted values by name, as one for all the rows or as one for each."""
         if "predict" in wanted and data[self._y].dtype.is_temporal():
             raise TypeError("predict() is a column of floats, so y may not hold times")
-        x = self._xs if self._is_model else next(iter(self._xs), None)
-        call = partial(self._function, x, self._y, data=data, **self._keywords)
-        if by := self._keywords.get("by"):  # The keys are needed twice, but are encoded once.
-            for name in _as_list(by):
-                (data[name],) = key_columns(data[name], self._keywords.get("workers"))
         try:
-            fits = call(only=wanted if self._keywords.keys() & _OF_MANY_FITS else None)
-        except FitError:  # Only a single fit raises. As a group, its rows have a status instead.
-            if "absorb" in self._keywords:
-                return {}
-            data[by := "".join([*data, "key"])] = np.zeros(len(data[self._y]), np.int8)
-            fits = call(by=by)
+            fits, by = self._call(data, wanted)
+        except FitError:  # There is not even a status, as when a categorical predictor is constant.
+            return {}
         if set(wanted) & set(_OF_EACH_PREDICTOR) and list(fits.names) != self._xs:
             raise TypeError(
                 "coef and its like have a field for each predictor, so none may be categorical; "
@@ -181,8 +176,28 @@ class FitExpressions:
             )
         found = {name: getattr(fits, name)(data=data) for name in wanted if name in _METHODS}
         if fits.keys is not None and len(found) < len(wanted):
-            fits = fits.for_key({name: data[name] for name in _as_list(by)})
+            fits = fits.for_key({name: data[name] for name in by})
         return found | {name: getattr(fits, name) for name in wanted if name not in _METHODS}
+
+    def _call(self, data: dict[str, Any], wanted: list[str]) -> tuple[Any, list[str]]:
+        """Return the eager function's fits, and the names of their keys in `data`."""
+        keywords, x = self._keywords, self._xs if self._is_model else next(iter(self._xs), None)
+        call, by = (
+            partial(self._function, x, self._y, data=data, **keywords),
+            keywords.get("by", []),
+        )
+        for name in _as_list(by):  # The keys are needed twice, but are encoded once.
+            (data[name],) = key_columns(data[name], keywords.get("workers"))
+        if keywords.keys() & _OF_MANY_FITS:
+            return call(only=wanted), _as_list(by)
+        if "absorb" in keywords:
+            return call(), []
+        if "min_periods" not in keywords:
+            with suppress(FitError):
+                return call(), []
+        # As one group, the rows have a status where a single fit would raise.
+        data[key := "".join([*data, "key"])] = np.zeros(len(data[self._y]), np.int8)
+        return call(by=key), [key]
 
 
 def _as_list(columns: object) -> list[Any]:

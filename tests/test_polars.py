@@ -43,7 +43,7 @@ KEYWORDS = [
     {"by": "key", "cluster": ["firm", "half"]},
     {"cov": "AR1"},
     {"cov": "HAC", "lags": 2, "intercept": False},
-    {"sigma": 0.5},
+    {"sigma": np.float32(0.5)},
     {"sigma": "w", "window": 9},
     {"window": "20D", "on": "day", "by": "key", "closed": "left"},
     {"window": 9, "center": True, "by": None},
@@ -228,6 +228,16 @@ def test_a_fit_that_has_no_answer_is_null_and_has_a_status(run):
     assert run(table[2:], lambda q: q.select(coef).unnest("coef"))["x"].null_count() == 3
 
 
+def test_one_group_that_fails_does_not_stop_a_query(run):
+    is_first = pl.col("key") == "a"
+    level = pl.when(is_first).then(0).otherwise("half").cast(pl.String).alias("level")
+    found = run(TABLE, lambda q: q.select(fit_multiple(["x", level], "y").predict().over("key")))
+    assert found["predicted"].is_null().equals(TABLE["key"] == "a")
+    few, fewest = pl.len().over("key") < 40, {"min_periods": 40}
+    found = run(TABLE, lambda q: q.select(fit("x", "y", **fewest).slope.over("key"), few=few))
+    assert found["slope"].is_null().equals(found["few"]) and 0 < found["few"].sum() < N
+
+
 @pytest.mark.parametrize("keywords", [{}, {"by": "key"}, {"window": 9}], ids=str)
 def test_no_rows(run, keywords):
     fields = fit_multiple(["x", "z"], "y", **keywords).fields("coef", "status", "n", "predict")
@@ -272,6 +282,7 @@ def test_refusals_when_the_query_runs(run):
         (fit("x", "y").slope, "column 'y'. has a missing value"),
         (fit("x", "z", halflife=3, center=True).slope, "not supported with halflife"),
         (fit_multiple(["x", pl.col("half").cast(str)], "z").coef, "none may be categorical"),
+        (fit("x", "z", intercept=None).slope, "intercept must be"),
         (fit("x", "day").predict(), "y may not hold times"),
         (fit("x", "nothing").slope, "nothing"),
     ]:

@@ -76,7 +76,10 @@ def _merged(earlier: Total | None, later: Total) -> Total:
 
 def _as_rows(value: Any) -> Any:
     """Return one row's value, or its predictors, as the column or table of just that row."""
-    if isinstance(value, Mapping) or (library_of(value) == "pandas" and np.ndim(value) == 1):
+    is_series = library_of(value) == "pandas" and np.ndim(value) == 1
+    if is_series and not all(isinstance(name, str) for name in getattr(value, "index", [None])):
+        return value  # It is a column, and so is refused beside a single y.
+    if is_series or isinstance(value, Mapping):
         return {name: [own] for name, own in value.items()}
     return value if value is None or callable(value) else [value]
 
@@ -143,7 +146,7 @@ class Accumulator:
         with self._lock:
             if (live := self._live) and data is on is None and live.add(x, y, weights):
                 return self
-            is_one_row = data is None and not isinstance(y, str) and not rank_of(y)
+            is_one_row = data is None and not (isinstance(y, str) or rank_of(y) or np.ndim(y))
             if is_one_row:
                 x, y, weights, on = _as_rows(x), [y], _as_rows(weights), _as_rows(on)
             elif x is not None and data is on is None and self._add_arrays(x, y, weights):
@@ -283,6 +286,8 @@ class Accumulator:
                 self._halflife = as_span("halflife", Fraction(size))._replace(is_time=bool(is_time))
             if "position" in state:
                 self._position = as_integer("position", state["position"])
+                if not 0 <= self._position < 2**53:
+                    raise ValueError("its position is out of range")
             if (rows := state["rows"]) is not None and self._window:
                 self._total = recent_rows_from_state(rows, self._window)
             elif rows is not None:

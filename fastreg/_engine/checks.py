@@ -19,6 +19,7 @@ from .._model.terms import Terms
 from .._model.variables import Floats
 
 _ROWS_AT_ONCE = 1 << 16  # so that even a refusal takes no memory in proportion to the rows
+OF_BAD_ROWS = Status.MISSING_VALUES, Status.INFINITE_VALUES  # which min_periods does not replace
 _MOST_NAMES = 8
 
 
@@ -96,9 +97,9 @@ def check_status(status: int, n: int, has_intercept: bool, x_name: str = "x") ->
         )
 
 
-def check_min_periods(n: int, fewest_rows: int) -> None:
+def check_min_periods(status: int, n: int, fewest_rows: int) -> None:
     """Raise a FitError if a single fit, which `axis` gives for 1-D input, has too few rows."""
-    if n < fewest_rows:
+    if n < fewest_rows and status not in OF_BAD_ROWS:
         raise FitError(f"min_periods is {fewest_rows:,}, but only {n:,} rows are usable")
 
 

@@ -58,7 +58,7 @@ def solve_by_method(problem: Problem, method: Method) -> tuple[Solution | LineAr
     if not problem.grid:
         lines, job.solution.workers = job.solution, options.workers
         if options.raises:
-            check_min_periods(job.solution.n, problem.spec.fewest_rows)
+            check_min_periods(status[0], job.solution.n, problem.spec.fewest_rows)
             _check_single_fit(Status(status[0]), job.solution.n, method)
     rows = None
     if keeps_rows:

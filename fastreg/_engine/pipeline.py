@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.errors import Status
 from .._core import Solution, count_rows
 from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from . import planner
 from .aggregate import Aggregate
-from .checks import check_min_periods
+from .checks import OF_BAD_ROWS, check_min_periods
 from .covariance.known_errors import known_errors, sum_log_sigmas
 from .covariance.sandwich import error_table
 from .covariance.scores import Scorer, joined_label
@@ -132,10 +131,9 @@ def _fit_shifted_windows(problem: Problem) -> Fitted:
 def _require_rows(fits: Fits, fewest_rows: int) -> Fits:
     """Return the fits, of which any that has fewer rows has failed. A single fit raises."""
     if isinstance(fits, Solution) or not fits.shape:
-        check_min_periods(fits.n, fewest_rows)
+        check_min_periods(fits.status, fits.n, fewest_rows)
         return fits
-    has_bad_rows = np.isin(fits.status, [Status.MISSING_VALUES, Status.INFINITE_VALUES])
-    is_short = (fits.n < fewest_rows) & ~has_bad_rows
+    is_short = (fits.n < fewest_rows) & ~np.isin(fits.status, OF_BAD_ROWS)
     return fits.with_too_few_rows(is_short) if is_short.any() else fits
 
 

@@ -197,9 +197,10 @@ def _add_rows(total: "Aggregate", x: Any, y: Any, weights: Any) -> "Aggregate | 
 
 
 def _opened(y: Any) -> tuple[Any, str | None, str | None, Any]:
-    """Return a series' numbers or None, its name, its library and its index. Others stay as is."""
-    if type(y) is not np.ndarray and (adapter := adapter_of(y)).library in ("pandas", "polars"):
-        return adapter.numeric_array(y), label_of(y), adapter.library, adapter.index(y)
+    """Return a plain series' numbers, name, library and index, or any other value as it is."""
+    may_be_series = type(y) is not np.ndarray and adapter_of(y).library in ("pandas", "polars")
+    if may_be_series and (array := (adapter := adapter_of(y)).numeric_array(y)) is not None:
+        return array, label_of(y), adapter.library, adapter.index(y)
     return y, None, None, None
 
 

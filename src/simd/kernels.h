@@ -170,7 +170,8 @@ enum {
 
 static inline int fr_in_safe_range(double value)
 {
-    return (fabs(value) < FR_SAFE_HIGH) & ((fabs(value) > FR_SAFE_LOW) | (value == 0));
+    const double size = fabs(value);
+    return (size < FR_SAFE_HIGH) & ((size > FR_SAFE_LOW) | (size == 0));
 }
 
 /* The classes that `range_class` returns. The & of two is the class of all their values. */

@@ -29,7 +29,7 @@ cdef enum:
 cdef inline bint read_number(value, double* out) except -1:
     """Write a Python or NumPy number, or return False unless a double holds it exactly."""
     if type(value) is float or type(value) in FLOATS or (
-            type(value) in INTEGERS and -2.0 ** 53 <= value <= 2.0 ** 53):
+            type(value) in INTEGERS and -2.0 ** 53 < value < 2.0 ** 53):
         out[0] = value
         return True
     return False

@@ -144,6 +144,22 @@ def test_any_kind_of_number(kind, as_value):
 
 
 @each_kind
+def test_numpy_integers_that_a_float_cannot_hold(kind):
+    for x in (2**53 - 4 + np.arange(6), 4 - 2**53 - np.arange(6)):
+        assert_same(fed(Accumulator(**kind), x, Y[:6]).result(), batch(fit, x, Y[:6], kind)[-1])
+
+
+def test_what_is_not_one_row():
+    class ArrayLike:
+        def __array__(self, dtype=None, copy=None):
+            return Y
+
+    assert_same(Accumulator().update(X, ArrayLike()).result(), fit(X, Y))
+    with pytest.raises(ValueError, match="lengths"):
+        Accumulator().update(importorskip("pandas").Series(X), 3.0)
+
+
+@each_kind
 def test_times(kind):
     wanted = batch(fit, DAYS, Y, kind, per="week")[-1]
     mixed = [day if k % 2 else day.astype("M8[ns]") for k, day in enumerate(DAYS)]
@@ -207,7 +223,7 @@ def test_a_damaged_window_is_refused():
         state | {"options": state["options"] | {"window": 5}},
         state | {"rows": state["rows"] | {"numbers": state["rows"]["numbers"][:-12]}},
         state | {"rows": state["rows"] | {"numbers": "?"}},
-        state | {"position": "next"},
+        *(state | {"position": position} for position in ("next", -5, 2**70)),
     ]:
         with pytest.raises(ValueError, match="damaged"):
             Accumulator.from_dict(damaged)

@@ -85,3 +85,5 @@ def test_an_axis_that_leaves_one_fit_raises(model):
     assert model(X, SERIES[:, -1], axis=0, min_periods=N).n == N
     with pytest.raises(FitError, match="min_periods is 31, but only 30 rows are usable"):
         model(X, SERIES[:, -1], axis=0, min_periods=N + 1)
+    spoiled = model(X, SERIES[:, 2], axis=0, min_periods=N, nan_policy="propagate")
+    assert spoiled.status == Status.MISSING_VALUES

@@ -176,6 +176,52 @@ def test_a_table_of_other_rows_has_no_default_positions():
     assert windows.predict(data=frame[-10:]).equals(windows.predict(data=frame)[-10:])
 
 
+def test_a_dictionary_of_other_rows_and_dask_partitions_have_no_default_positions():
+    with pytest.raises(ValueError, match="60 fitted rows, but data has 3; pass x"):
+        fit(None, "y", data={"y": Y}).predict(data={"y": Y[:3]})
+    frame = importorskip("pandas").DataFrame({"y": Y, "k": KEYS})
+    partitions = importorskip("dask.dataframe").from_pandas(frame, npartitions=2)
+    for by in (None, "k"):
+        with pytest.raises(TypeError, match="a partition does not know its rows' positions"):
+            fit(None, "y", data=frame, by=by).predict(data=partitions)
+
+
+@each_model
+@pytest.mark.parametrize("by", [None, KEYS], ids=["one series", "by key"])
+def test_windows_that_labels_select_keep_their_own_positions(model, by):
+    frame = importorskip("pandas").DataFrame({"a": Y, "b": 2 * Y + W}, DAYS)
+    for y in (frame.a, frame):
+        fits = model(None, y, window=5, by=by)
+        for rows in (np.s_[::-1], np.s_[40:]):
+            wanted = fits.residuals(y=y)[rows]
+            assert fits.residuals(y=y[rows]) == approx(wanted, nan_ok=True)
+    fits, noise = model(None, frame.a, window=5, by=by, weights=W), frame.b
+    wanted = fits.prediction_band(weights=noise).low[::-1]
+    assert fits.prediction_band(weights=noise[::-1]).low == approx(wanted, nan_ok=True)
+
+
+@pytest.mark.parametrize("rows", [{}, {"window": 5}, {"window": 5, "only": "slope"}], ids=str)
+def test_containers_that_are_not_plain_series(rows):
+    pd, pl, pa = map(importorskip, ["pandas", "polars", "pyarrow"])
+    wanted = fit(ROWS, Y, **rows).slope
+    for y in (pd.array(Y), pd.Index(Y), pd.Series(Y, dtype="Float64"), pa.array(Y), tuple(Y)):
+        assert fit(None, y, **rows).slope == approx(wanted, nan_ok=True)
+    for frame in (pd.DataFrame({"a": Y, "b": Y}), pl.DataFrame({"a": Y, "b": Y})):
+        slopes = fit(None, frame, **rows or {"axis": 0}).slope
+        assert slopes[..., 1] == approx(wanted, nan_ok=True)
+
+
+def test_groups_are_plotted_and_selected_as_if_the_positions_were_a_column():
+    table, pyplot = {"y": Y, "k": KEYS, "position": WITHIN}, importorskip("matplotlib.pyplot")
+    got, wanted = (fit(x, "y", by="k", data=table) for x in (None, "position"))
+    assert got.for_key(1).predict(data=table) == approx(wanted.for_key(1).predict(data=table))
+    for pair in [(got, wanted), (got.for_key(1), wanted.for_key(1))]:
+        drawn = [own.plot(data=table, ax=pyplot.subplots()[1]).collections for own in pair]
+        for ours, theirs in zip(*drawn, strict=True):
+            assert np.asarray(ours.get_offsets()) == approx(np.asarray(theirs.get_offsets()))
+    pyplot.close("all")
+
+
 def test_a_time_index_is_not_x_but_may_measure_the_window():
     series = importorskip("pandas").Series(Y, DAYS)
     assert fit(None, series).slope == approx(fit(ROWS, Y).slope)

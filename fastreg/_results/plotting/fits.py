@@ -31,6 +31,7 @@ from ..distributions import checked_level
 from ..prediction import evaluate, tables
 from ..prediction.arguments import align_one_x
 from ..prediction.points import Weighting, mask_outside_domain, resolve_weights
+from ..prediction.positions import positions_within
 from .common import check_count, require_success, with_names_of
 from .windows import plot_windows
 
@@ -235,6 +236,8 @@ def _columns_with_groups(
     values, terms, layout = {"x": given.x, "y": given.y, "by": by}, fits._terms, fits._layout
     if weights is not None:
         values["weights"] = weights
+    if positions := terms.remembered.positions if given.x is None else None:
+        values["x"] = 0  # until the keys are known
     if given.data is not None:
         table = tables.checked_table(given.data)
         values = tables.find_columns_in(table, terms, ONE_FIT, values)
@@ -244,6 +247,8 @@ def _columns_with_groups(
         raise TypeError("a plot of groups needs data=, or x, y and each row's key as by=")
     values = dict(zip(values, materialize(list(values.values())), strict=True))
     keys = key_columns(values.pop("by"))
+    if positions:
+        values["x"] = positions_within(positions, keys)
     columns = broadcast_together(list(align_one_x(terms, values).columns.values()))
     columns = [*as_vectors(*columns, *(key.column for key in keys))[: len(columns)]]
     groups = factorize(keys, 1)

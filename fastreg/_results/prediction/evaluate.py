@@ -74,7 +74,7 @@ def derivative(fit: Result, x: object, order: object, data: object) -> Any:
     if (count := as_integer("order", order)) < 1:
         raise ValueError(f"order must be 1 or more, not {count}")
     if not fit._has_one_x:
-        raise ValueError("derivative needs a model of one x; for others, read coef")
+        raise ValueError("derivative needs a model of one x, without a formula or fixed effects")
     if terms.curve and not isinstance(terms.curve.model, str):
         raise ValueError("derivative is not supported with your own Transforms")
     if x is data is None and count <= terms.degree and not (fit._is_lazy or fit._layout.by_name):
@@ -185,6 +185,10 @@ def _evaluate(
 
         if fit._terms.formula and fit._terms.formula.has_lags:
             raise TypeError("a formula with lag needs its rows together; pass data.compute()")
+        if fit._terms.remembered.positions and values.get("x", True) is None:
+            raise TypeError(
+                "a partition does not know its rows' positions; pass x or data.compute()"
+            )
         arguments: dict[str, Any] = {"values": values, "weights": weights, "absorb": absorb}
         return map_partitions(data, partial(_evaluate, fit, compute, name, **arguments))
     request = prepare(fit, data, values, weights, absorb, keeps_dask=True)

@@ -42,7 +42,7 @@ def column_of(table: object, name: str) -> Any:
     return columns_named(table, [name], "data")[name]
 
 
-def _row_count(table: Any) -> int:
+def row_count(table: Any) -> int:
     return len(table[column_names(table)[0]]) if isinstance(table, dict) else len(table)
 
 
@@ -84,7 +84,7 @@ def match_windows(
     count, labels = shape[layout.axis or 0], layout.labels(layout.axis or 0)
     if layout.by_name:
         return np.arange(count)
-    windows = np.arange(_row_count(table))
+    windows = np.arange(row_count(table))
     has_labels = library_of(table) == "pandas" and labels is not None
     if has_labels and not same_labels(labels, table.index):
         windows = match_labels(labels, table.index)
@@ -190,7 +190,7 @@ def find_columns_in(
     found = {role: find(role, value) for role, value in values.items()}
     if fitted_columns is not None and layout.rows is not None:
         # With this 2-D dummy, 1-D columns align with the rows even if the fits are as many.
-        found["rows"] = Column("data", np.broadcast_to(0.0, (_row_count(table), 1)))
+        found["rows"] = Column("data", np.broadcast_to(0.0, (row_count(table), 1)))
     return found
 
 
