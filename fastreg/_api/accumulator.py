@@ -146,11 +146,10 @@ class Accumulator:
         with self._lock:
             if (live := self._live) and data is on is None and live.add(x, y, weights):
                 return self
-            is_one_row = data is None and not (isinstance(y, str) or rank_of(y) or np.ndim(y))
-            if is_one_row:
-                x, y, weights, on = _as_rows(x), [y], _as_rows(weights), _as_rows(on)
-            elif x is not None and data is on is None and self._add_arrays(x, y, weights):
+            if data is on is None and self._add_arrays(x, y, weights):
                 return self
+        if is_one_row := data is None and not (isinstance(y, str) or rank_of(y) or np.ndim(y)):
+            x, y, weights, on = _as_rows(x), [y], _as_rows(weights), _as_rows(on)
         if x is not None:
             self._add(self._read(x, y, weights, on, data), None)
         else:

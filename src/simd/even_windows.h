@@ -30,8 +30,10 @@ INLINE void flush_trend(trend_scan *s)
 }
 
 /* Writes the slopes of chunks * window windows in each lane, by van Herk's method as in roll.h.
-   `y` and `out` are interleaved, and y has window - 1 more rows, which come first. */
-static void even_slopes(const double *y, ptrdiff_t window, ptrdiff_t chunks, double *out)
+   `y` and `out` are interleaved, and y has window - 1 more rows, which come first. As many values
+   as it writes are prefetched from `upcoming`. */
+static void even_slopes(const double *y, ptrdiff_t window, ptrdiff_t chunks, double *out,
+                        const double *upcoming)
 {
     const double n = (double)window;
     const vec one = v_set(1.0), inverse = v_set(12 / (n * (n * n - 1))), half = v_set((n - 1) / 2);
@@ -54,7 +56,8 @@ static void even_slopes(const double *y, ptrdiff_t window, ptrdiff_t chunks, dou
         k = v_set(0.0);
         for (ptrdiff_t row = 0; row < window; flush_trend(&scan)) {
             const ptrdiff_t stop = row + SUBTOTAL_ROWS < window ? row + SUBTOTAL_ROWS : window;
-            for (; row < stop; row++, k = v_add(k, one)) {
+            for (; row < stop; row++, k = v_add(k, one), upcoming += LANES) {
+                fr_prefetch(upcoming);
                 const vec e = v_sub(v_load(newer + row * LANES), shift);
                 const vec prefix = add_to_trend(&scan, e, k, v_sub(k, half));
                 store_finite(out + row * LANES,

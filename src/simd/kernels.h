@@ -632,7 +632,8 @@ typedef struct {
     void (*trial_residuals)(const fr_trial_line *line, const double *x, const double *y,
                             ptrdiff_t n, int is_absolute, double *hi, double *lo);
     fr_pass_loop huber_sums, jackknife_sums, york_sums;
-    void (*even_slopes)(const double *y, ptrdiff_t window, ptrdiff_t chunks, double *out);
+    void (*even_slopes)(const double *y, ptrdiff_t window, ptrdiff_t chunks, double *out,
+                        const double *upcoming);
     void (*even_filter)(const double *y, const double *taps, ptrdiff_t window, ptrdiff_t count,
                         double *out);
     fr_formula formulas[FR_FORMULAS];

@@ -272,7 +272,8 @@ cdef extern from "kernels.h" nogil:
         void (*trial_residuals)(const TrialLine*, const double*, const double*, Py_ssize_t, bint,
                                 double*, double*) noexcept nogil
         PassLoop huber_sums, jackknife_sums, york_sums
-        void (*even_slopes)(const double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
+        void (*even_slopes)(const double*, Py_ssize_t, Py_ssize_t, double*,
+                            const double*) noexcept nogil
         void (*even_filter)(const double*, const double*, Py_ssize_t, Py_ssize_t,
                             double*) noexcept nogil
         Formula[FR_FORMULAS] formulas

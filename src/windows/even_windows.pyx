@@ -131,7 +131,8 @@ cdef class EvenWindowsJob(Job):
             if self.taps is None:
                 simd.transpose(rows, lane_rows, simd.lanes, lane_rows + self.window - 1,
                                space.lanes, simd.lanes)
-                simd.even_slopes(space.lanes, self.window, lane_rows // self.window, space.solved)
+                simd.even_slopes(space.lanes, self.window, lane_rows // self.window, space.solved,
+                                 rows + self.span + self.window)
                 simd.transpose(space.solved, simd.lanes, lane_rows, simd.lanes, target, lane_rows)
             else:
                 simd.even_filter(rows, &self.taps[k, 0], self.window, self.span, target)
