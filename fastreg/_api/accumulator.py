@@ -2,7 +2,7 @@
 
 import datetime as dt
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import partial
 from typing import Any, Self
@@ -68,12 +68,6 @@ def _accumulate(halflife: Span | None, window: int | None, problem: Problem) -> 
     return recent_rows(problem, aggregate.terms, window, aggregate.n > 0) if window else aggregate
 
 
-def _merged(earlier: Total | None, later: Total) -> Total:
-    """Return the state for the rows of both, which are of one kind."""
-    merge: Callable[[Any], Total] | None = earlier and earlier.merged
-    return merge(later) if merge else later
-
-
 def _as_rows(value: Any) -> Any:
     """Return one row's value, or its predictors, as the column or table of just that row."""
     is_series = library_of(value) == "pandas" and np.ndim(value) == 1
@@ -92,7 +86,7 @@ def _window_of_rows(window: object, halflife: object) -> int:
 
 
 class Accumulator:
-    """Accumulates a line or, given a 2-D X, a multiple regression, in constant memory.
+    """Accumulates a line or, given a 2-D X, a multiple regression, in bounded memory.
 
     The result is as accurate as `fit`'s, in any chunking and order of merging. The keywords are
     those of `fit`. It may be shared between threads, pickled, or saved with `to_dict`.
@@ -232,7 +226,8 @@ class Accumulator:
             total = self._state()[0]
             if total and (position is None) != (self._position is None):
                 raise ValueError("x must be None in every update, or in none")
-            self._total, self._position, self._live = _merged(total, later), position, None
+            self._total = total.merged(later) if total else later  # type: ignore[arg-type]
+            self._position, self._live = position, None
 
     def result(self) -> LineFit[float] | ModelFit[float]:
         """Return the fit of the rows so far, or of the window. More may be added afterwards."""
