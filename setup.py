@@ -31,7 +31,7 @@ if sys.platform == "linux":
     GNU_FLAGS += ["-ffunction-sections", "-fdata-sections", "-DCYTHON_COMPRESS_STRINGS=0"]
     LINK_FLAGS.append("-Wl,--sort-section=name")
 MSVC_FLAGS = ["/O2", "/fp:precise"]
-AVX2_SOURCE = "path_avx2.c"
+AVX2_SOURCE, SCALAR_SOURCE = "path_avx2.c", "path_scalar.c"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": CHECKED,
@@ -78,13 +78,18 @@ class BuildCore(build_ext):
         flags = MSVC_FLAGS if msvc else GNU_FLAGS
 
         def compiled(source: str) -> str:
+            own = []
             # GCC and Clang take each path's instruction set from a pragma; MSVC needs a flag.
-            is_avx2 = msvc and self.plat_name == "win-amd64" and source.endswith(AVX2_SOURCE)
+            if msvc and self.plat_name == "win-amd64" and source.endswith(AVX2_SOURCE):
+                own = ["/arch:AVX2"]
+            # No CPU that has a wheel chooses this path, so it is kept small.
+            if not (msvc or QUICK) and source.endswith(SCALAR_SOURCE):
+                own = ["-O2"]
             return self.compiler.compile(
                 [source],
                 output_dir=self.build_temp,
                 include_dirs=ext.include_dirs,
-                extra_postargs=[*flags, "/arch:AVX2"] if is_avx2 else flags,
+                extra_postargs=[*flags, *own],
             )[0]
 
         first, *others = [*generated_sources(), *ext.sources[1:]]

@@ -25,7 +25,7 @@ TABLE = pl.DataFrame(
         "key": RNG.choice(["a", "b", "c"], N),
         "half": np.arange(N) % 2,
         "firm": np.arange(N) % 7,
-        "day": np.datetime64("2024-01-01") + RNG.integers(0, 3, N).cumsum(),
+        "day": np.datetime64("2024-01-01") + RNG.integers(0, 3, N).cumsum().astype("m8[D]"),
     }
 )
 GAPS = TABLE.with_columns(

@@ -23,7 +23,7 @@ RNG = np.random.default_rng(9)
 N = 200
 X, Z, NOISE = RNG.normal(size=(3, N))
 Y, W = 2 * X - Z + NOISE, RNG.uniform(0.5, 2, N)
-DAYS = np.datetime64("2024-01-01") + RNG.integers(1, 4, N).cumsum()
+DAYS = np.datetime64("2024-01-01") + RNG.integers(1, 4, N).cumsum().astype("m8[D]")
 KINDS = [{}, {"window": 30}, {"halflife": 12}]
 
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=["all rows", "window", "decay"])

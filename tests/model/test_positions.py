@@ -17,7 +17,7 @@ Y = 20 + np.arange(N) / 7 + RNG.normal(size=N)
 CUBE = Y[None, :, None] + RNG.normal(size=(2, N, 3))
 ROWS, KEYS, W = np.arange(N), RNG.integers(0, 3, N), RNG.uniform(1, 2, N)
 WITHIN = np.array([np.sum(KEYS[:row] == KEYS[row]) for row in ROWS])
-DAYS = np.datetime64("2024-01-01") + RNG.integers(1, 4, N).cumsum()
+DAYS = np.datetime64("2024-01-01") + RNG.integers(1, 4, N).cumsum().astype("m8[D]")
 GAPS = np.where(ROWS % 11 == 4, np.nan, Y)
 
 
