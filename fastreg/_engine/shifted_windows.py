@@ -73,7 +73,7 @@ def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
     if order is not None:  # The rows that have no key share one more empty row, in no group.
         sources = order.take(sources)
         if len(order) < problem.rows:
-            is_empty, sources = np.append(is_empty, True), np.append(sources, 0)
+            is_empty, sources = np.append(is_empty, True), np.append(sources, np.intp(0))
         ends = np.full(problem.rows, len(sources) - 1)
         np.put(ends, order, np.asarray(padded.ends))
     observed = _with_empty_rows(problem.observed, grid.axis, is_empty, sources)
