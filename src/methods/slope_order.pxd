@@ -1,8 +1,8 @@
 # Counting the slopes between pairs of rows that do not exceed a threshold. See slope_order.pyx.
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from ..runtime.scratch cimport Arena
-from ..simd.kernels cimport RowPairs, TrialLine, fr_from_bits, fr_to_bits
+from ..simd.kernels cimport RowPairs, TrialLine
 from .sample cimport Sample
 
 
@@ -45,13 +45,3 @@ cdef int64_t move_to(SlopeOrder* order, double threshold) noexcept nogil
 cdef Py_ssize_t move_and_list(SlopeOrder* order, double threshold) noexcept nogil
 cdef Ties ties_in(const double* values, Py_ssize_t n) noexcept nogil
 cdef Py_ssize_t most_rows_to_list() noexcept nogil
-
-
-cdef inline int64_t ordinal(double value) noexcept nogil:
-    """Return an integer that counts the doubles from 0 to this one, with its sign."""
-    cdef int64_t bits = <int64_t>fr_to_bits(value), sign = -(bits < 0)
-    return ((bits & 0x7FFFFFFFFFFFFFFFLL) ^ sign) - sign
-
-
-cdef inline double from_ordinal(int64_t count) noexcept nogil:
-    return fr_from_bits(<uint64_t>count) if count >= 0 else -fr_from_bits(<uint64_t>-count)

@@ -14,6 +14,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from ..arith.integers cimport ceil_div, round_up
+from ..arith.ordinals cimport from_ordinal, ordinal
 from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport FR_MAX_LANES, FR_MOST_RANKED, FR_ROW_PAIRS, TrialLine, simd

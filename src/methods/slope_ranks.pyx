@@ -8,13 +8,12 @@
 from libc.math cimport INFINITY, copysign, fabs, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
+from ..arith.ordinals cimport from_ordinal, ordinal
 from ..runtime.jobs cimport was_stopped
 from ..simd.kernels cimport FR_ROW_PAIRS, simd
 from .sample cimport TASK_ROWS, Sample, X, Y
 from .select cimport random_below, select_ranks
-from .slope_order cimport (
-    SlopeOrder, from_ordinal, most_rows_to_list, move_and_list, move_to, ordinal,
-)
+from .slope_order cimport SlopeOrder, most_rows_to_list, move_and_list, move_to
 
 cdef enum:
     MOST_SAMPLED = 1 << 14

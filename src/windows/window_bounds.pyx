@@ -13,13 +13,14 @@
 #         a window starts here                        and ends here
 cimport cython
 from libc.math cimport exp2, fmod, ldexp
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from ..arith.double_double cimport DD, dd, dd_less, two_sum
 from ..arith.integers cimport ceil_div
+from ..arith.ordinals cimport ordinal
 from ..modes.segments cimport segment_holding
-from ..simd.kernels cimport fr_prefetch
+from ..simd.kernels cimport fr_from_bits, fr_prefetch
 
 from numpy import empty
 
@@ -255,11 +256,6 @@ cdef void next_batch(WindowCursor* cursor, WindowBatch* batch, int32_t* older_co
     batch.count, cursor.row, cursor.start = count, first + count, start
 
 
-cdef inline int64_t ordinal(int64_t bits, bint is_float) noexcept nogil:
-    """Return an integer that compares as the time with these bits does."""
-    return -(bits & INT64_MAX) if is_float and bits < 0 else bits
-
-
 def merge_ends(const int64_t[::1] times not None, const int64_t[::1] ends not None,
                const int64_t[::1] bounds not None, bint is_float, bint is_after_ties):
     """Merge the rows' times with the times at which their windows end, within each group.
@@ -280,7 +276,9 @@ def merge_ends(const int64_t[::1] times not None, const int64_t[::1] ends not No
         for group in range(bounds.shape[0] - 1):
             stop = bounds[group + 1]
             while row < stop and end < stop:  # It has no branch, which would be unpredictable.
-                time, limit = ordinal(times[row], is_float), ordinal(ends[end], is_float)
+                time, limit = times[row], ends[end]
+                if is_float:
+                    time, limit = ordinal(fr_from_bits(time)), ordinal(fr_from_bits(limit))
                 is_row = (time < limit) | (is_after_ties & (time == limit))
                 merged[row + end] = ends[end] ^ ((ends[end] ^ times[row]) & -<int64_t>is_row)
                 sources[row + end], is_end[row + end], places[end] = row, not is_row, row + end
