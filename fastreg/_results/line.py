@@ -1,4 +1,4 @@
-"""`Line`, a straight line without statistics, and the saved state that `LineFit` shares."""
+"""`Line`, a straight line without statistics, and the fields and state that other lines share."""
 
 from __future__ import annotations
 
@@ -20,6 +20,13 @@ from .saved.format import FORMAT, upgrade_state
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+SLOPE = field(
+    Field.SLOPE, "The change in y for each unit of x. Times are counted in the unit `per`."
+)
+INTERCEPT = field(
+    Field.INTERCEPT, "The value of y at x = 0. If x holds dates, that is the Unix epoch."
+)
 
 
 def line_state(line: Result) -> dict[str, Any]:
@@ -60,12 +67,7 @@ class Line(Result[float]):
         Result.__init__(line, solution, terms)
         return line
 
-    slope = field(
-        Field.SLOPE, "The change in y for each unit of x. Times are counted in the unit `per`."
-    )
-    intercept = field(
-        Field.INTERCEPT, "The value of y at x = 0. If x holds dates, that is the Unix epoch."
-    )
+    slope, intercept = SLOPE, INTERCEPT
 
     @property
     def has_intercept(self) -> bool:

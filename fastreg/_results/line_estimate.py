@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from .._core import Field
 from .._engine.methods import intervals_at
 from .._engine.solutions.fit_array import PerFit, Solved, as_field
 from .._engine.solutions.method_array import MethodArray
@@ -26,12 +25,12 @@ from .._present.report import (
     format_percent,
     offset_digits,
 )
-from .base import Result, RowArguments, field
+from .base import Result, RowArguments
 from .distributions import checked_level, chi_squared_tail, t_multiplier, two_sided_p
 from .estimate import Estimate
 from .hints import N, number, optional_number
 from .inference import interval_around, residual_df
-from .line import line_state, restore_line
+from .line import INTERCEPT, SLOPE, line_state, restore_line
 from .prediction.lines import LinePoints
 from .tuples import Interval, LineIntervals
 
@@ -65,12 +64,7 @@ class LineEstimate(Estimate[N]):
             raise TypeError(f"fits are indexed by position; for a group, use for_key({index!r})")
         return self._select(index)
 
-    slope = field(
-        Field.SLOPE, "The change in y for each unit of x. Times are counted in the unit `per`."
-    )
-    intercept = field(
-        Field.INTERCEPT, "The value of y at x = 0. If x holds dates, that is the Unix epoch."
-    )
+    slope, intercept = SLOPE, INTERCEPT
 
     @property
     def method(self) -> str:

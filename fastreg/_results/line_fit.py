@@ -34,7 +34,7 @@ from .inference import (
     scaled_slope_error,
     wald_test,
 )
-from .line import line_state, restore_line
+from .line import SLOPE, line_state, restore_line
 from .linear_fit import LinearFit
 from .prediction.lines import LinePoints
 from .tuples import Coefficient, Interval, LineIntervals, WaldTest
@@ -68,9 +68,7 @@ class LineFit(LinearFit[N]):
         def __getitem__(self, index: object) -> LineFit[Any]: ...
         def __getitem__(self, index: Any) -> Any: ...
 
-    slope = field(
-        Field.SLOPE, "The change in y for each unit of x. Times are counted in the unit `per`."
-    )
+    slope = SLOPE
     r = field(Field.R, "Pearson's correlation; uncentred without an intercept.")
     x_mean = field(Field.X_MEAN, "The weighted mean of x; for times, counted in `per`.")
     sxx = field(Field.SXX, "The sum of squares of x, Σw(x − x̄)². Without an intercept it is Σwx².")
