@@ -25,7 +25,7 @@ from ..inference import assumed_scatter, inference_df, line_errors, scaled_slope
 from ..tuples import Calibration, Interval
 from .alignment import Aligned
 from .kernel import Predictor, times_power_of_two
-from .points import RowStatistics, Weighting, constant_derivative
+from .points import RowStatistics, Weighting, derivative_of_line
 
 # For x and for y: its exponent as a field and as a table, and its mean as a column and as a table.
 _MEANS = (
@@ -62,10 +62,7 @@ class LinePoints:
         return self.residuals_at(self._new.columns["x"], self._new.columns["y"])
 
     def derivative(self, order: int) -> Any:
-        slope = self.slope()
-        return constant_derivative(
-            slope if order == 1 else 0 * slope + 0.0, self._terms.x, self._new.columns["x"]
-        )
+        return derivative_of_line(self.slope(), order, self._terms.x, self._new.columns["x"])
 
     def slope(self) -> PerFit:
         """Return the slopes, in a shape that broadcasts against the new values."""

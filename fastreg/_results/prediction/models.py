@@ -19,7 +19,7 @@ from ..inference import assumed_scatter, inference_df
 from ..tuples import Interval
 from .alignment import MATRIX, Aligned
 from .kernel import Predictor, times_power_of_two
-from .points import RowStatistics, Weighting, constant_derivative
+from .points import RowStatistics, Weighting, derivative_of_line
 
 
 class ModelPoints:
@@ -52,8 +52,9 @@ class ModelPoints:
         models, terms, (x,) = self._models, self._terms, self._xs
         if order <= terms.degree:
             return derivatives_of(models, self._indexes(), terms.x.for_core(x), order)
+        # Above a polynomial's degree, any of its coefficients shows which fits are NaN.
         slope = self._new.per_fit(models.get("slopes" if terms.degree else "estimates")[..., -1])
-        return constant_derivative(slope if order == 1 else 0 * slope + 0.0, terms.x, x)
+        return derivative_of_line(slope, order, terms.x, x)
 
     def diagnose(self, weighting: Weighting) -> RowStatistics:
         weights, y = self._weights(weighting), self._terms.y.for_core(self._new.columns["y"])

@@ -104,14 +104,10 @@ def points_at(fit: Result, new: Aligned) -> Points:
     return points
 
 
-def constant_derivative(value: PerFit, variable: Variable, x: Column) -> Floats:
-    """Return a derivative that does not depend on x, but that is NaN where x is missing."""
-    x = variable.for_core(x)
-    if x.mask is None and x.values.dtype.kind in "iub":
-        return np.array(
-            np.broadcast_to(value, np.broadcast_shapes(np.shape(value), x.values.shape))
-        )
-    return np.where(missing_rows(x), np.nan, value)
+def derivative_of_line(slope: PerFit, order: int, variable: Variable, x: Column) -> Floats:
+    """Return the slope or, for a higher order, 0. It is NaN where the slope is, or x is missing."""
+    value = slope if order == 1 else 0 * slope + 0.0  # The sum turns −0 into 0.
+    return np.where(missing_rows(variable.for_core(x)), np.nan, value)
 
 
 def mask_outside_domain(terms: Terms, x: Any) -> Any:
