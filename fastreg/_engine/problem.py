@@ -90,7 +90,6 @@ class Problem:
         grid: Grid | None = None,
         groups: Groups | None = None,
         window: Window | None = None,
-        segments: Segments | None = None,
     ) -> None:
         self.spec, self.options, self.terms = spec, spec.options, terms
         self.observed = observed  # Its columns have one shape, which is the input's.
@@ -104,7 +103,7 @@ class Problem:
         else:
             self.fits = self.series * (len(groups.keys) if groups else 1)
         self._rows_first = None if grid else observed
-        self._segments = segments  # if the rows have been sorted by group already
+        self._segments: Segments | None = None
 
     @property
     def rows_first(self) -> Observations:

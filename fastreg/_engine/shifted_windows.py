@@ -49,12 +49,18 @@ class _Padded(NamedTuple):
 
 
 class _PaddedProblem(Problem):
-    """A problem whose messages name the rows of the one that it was made from."""
+    """Rows that are in the order of their keys, whose messages name those of the original."""
 
-    original: Problem
+    def __init__(
+        self, original: Problem, observed: Observations, axis: int, padded: _Padded
+    ) -> None:
+        spec, terms, keys, layout = original.spec, original.terms, original.keys, original.layout
+        grid = grid_of(observed, axis)
+        super().__init__(spec, observed, terms, keys, layout, grid, original.groups, padded.window)
+        self._original, self._segments = original, Segments(self.rows, padded.bounds)
 
     def _check_rows(self, row_flags: int) -> None:
-        self.original._check_rows(row_flags)
+        self._original._check_rows(row_flags)
 
 
 def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
@@ -77,12 +83,7 @@ def as_trailing(problem: Problem) -> tuple[Problem, Selection]:
         ends = np.full(problem.rows, len(sources) - 1)
         np.put(ends, order, np.asarray(padded.ends))
     observed = _with_empty_rows(problem.observed, grid.axis, is_empty, sources)
-    trailing = _PaddedProblem(
-        *(problem.spec, observed, problem.terms, problem.keys, problem.layout),
-        *(grid_of(observed, grid.axis), problem.groups, padded.window),
-        Segments(len(is_empty), padded.bounds),
-    )
-    trailing.original = problem
+    trailing = _PaddedProblem(problem, observed, grid.axis, padded)
     return trailing, Selection(grid.shape, grid.axis, ends)
 
 
