@@ -182,14 +182,12 @@ class FitExpressions:
     def _call(self, data: dict[str, Any], wanted: list[str]) -> tuple[Any, list[str]]:
         """Return the eager function's fits, and the names of their keys in `data`."""
         keywords, x = self._keywords, self._xs if self._is_model else next(iter(self._xs), None)
-        call, by = (
-            partial(self._function, x, self._y, data=data, **keywords),
-            keywords.get("by", []),
-        )
-        for name in _as_list(by):  # The keys are needed twice, but are encoded once.
+        call = partial(self._function, x, self._y, data=data, **keywords)
+        by = _as_list(keywords.get("by", []))
+        for name in by:  # The keys are needed twice, but are encoded once.
             (data[name],) = key_columns(data[name], keywords.get("workers"))
         if keywords.keys() & _OF_MANY_FITS:
-            return call(only=wanted), _as_list(by)
+            return call(only=wanted), by
         if "absorb" in keywords:
             return call(), []
         if "min_periods" not in keywords:

@@ -56,6 +56,14 @@ CALLS = {
 }
 
 
+def with_and_without_x(model, y, options):
+    """The fit with x=None, the fit on the positions, and those. A curve always has an intercept."""
+    if model is MODELS["curve"] and "intercept" in options:
+        options = {}
+    x = WITHIN if "by" in options else ROWS
+    return model(None, y, **options), model(x, y, **options), x
+
+
 def assert_same(got, wanted):
     got, wanted = (getattr(own, "line", own).to_dict() for own in (got, wanted))
     assert got.keys() == wanted.keys()
@@ -69,10 +77,7 @@ def assert_same(got, wanted):
 @each_model
 @pytest.mark.parametrize(("y", "options"), CALLS.values(), ids=CALLS)
 def test_it_is_the_fit_on_the_positions(model, y, options):
-    if model is MODELS["curve"] and "intercept" in options:
-        options = {}
-    x = WITHIN if "by" in options else ROWS
-    got, wanted = model(None, y, **options), model(x, y, **options)
+    got, wanted, _ = with_and_without_x(model, y, options)
     assert_same(got, wanted)
     assert_same(pickle.loads(pickle.dumps(got)), wanted)
     assert got.predict(2.5) == approx(wanted.predict(2.5), nan_ok=True)
@@ -81,10 +86,7 @@ def test_it_is_the_fit_on_the_positions(model, y, options):
 @each_model
 @pytest.mark.parametrize(("y", "options"), CALLS.values(), ids=CALLS)
 def test_methods_default_to_each_rows_position(model, y, options):
-    if model is MODELS["curve"] and "intercept" in options:
-        options = {}
-    x = WITHIN if "by" in options else ROWS
-    got, wanted = model(None, y, **options), model(x, y, **options)
+    got, wanted, x = with_and_without_x(model, y, options)
     if "by" in options and "window" not in options:
         with pytest.raises(TypeError, match="pass x, or give all the 60 fitted rows"):
             got.predict()
