@@ -248,7 +248,8 @@ class ModelArray(FitArray):
         directions[:, 0], pivot = self.by_row("mean_loading"), self.by_row("pivot")
         for j, first in enumerate(firsts[1:].tolist(), 1):
             own = directions[:, first + 1 : first + 1 + j]
-            directions[:, first] = -np.einsum("fk,fk->f", own, pivot[:, :j])
+            # On arm64, einsum would fuse these products and sums, which the core does not.
+            directions[:, first] = -(own * pivot[:, :j]).sum(axis=1)
         if (stored := self.numbers.get("intercept_directions")) is not None:
             is_stored = stored[:, :1] != 0
             directions[:, firsts] = np.where(is_stored, stored, directions[:, firsts])
