@@ -124,6 +124,9 @@ SCATTERED_PREDICTORS: int
 ORDERED_ROWS: int
 MAX_GROUP_PARTS: int
 THREAD_COST: int
+MAX_FIXED_EFFECTS: int
+DROPPED_ROW: int
+PRODUCT_COLUMNS: int
 FIXED_EFFECT_MEANS_START: int
 SIGMA_LIMIT: float
 TINY: float
@@ -340,9 +343,69 @@ class KeyIndexer:
     def count(self) -> int: ...
 
 class FixedEffectMeans:
-    """The means of each level of a fixed effect, and the level of each row."""
+    """A table for each of some fixed effects, and the means to find each row's level in it."""
 
-    def __init__(self, indexer: KeyIndexer, table: Floats) -> None: ...
+    def __init__(
+        self, indexers: Sequence[KeyIndexer], tables: Sequence[Floats], has_singletons: bool = False
+    ) -> None: ...
+
+def add_to_means(table: Floats, steps: Floats) -> None:
+    """Add to a table's double-double means. `steps` has the shape (variables, levels)."""
+
+class LevelSumsJob(Job):
+    """Computes the means for each level of several fixed effects, in one pass over the rows."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source | None],
+        sums: FixedEffectMeans,
+        starts: Integers,
+        notes: Bytes,
+        is_dropped: Bytes | None,
+        effects: FixedEffectMeans | None,
+    ) -> None: ...
+
+class SortedLevels(Job):
+    """Sorts the summed rows into groups by the first key, and then holds their other levels."""
+
+    rows: int
+    groups: int
+    levels: int
+    def __init__(
+        self,
+        tables: FixedEffectMeans,
+        starts: Integers,
+        notes: Bytes,
+        weights: Source | None,
+        bounds: Integers,
+        cursors: Integers,
+    ) -> None: ...
+    def drop_singletons(self, counts: Integers) -> None: ...
+    def components(self, first: int, second: int, most_links: int) -> NDArray[np.int32]: ...
+    def first_codes_of_groups(self) -> NDArray[np.int32]: ...
+
+class ReducedProductJob(Job):
+    """Multiplies some columns of effects by the matrix of the reduced system."""
+
+    def __init__(
+        self,
+        sorted: SortedLevels,
+        effects: Floats,
+        out: Floats,
+        columns: int,
+        is_weighted: bool,
+        offsets: Floats | None,
+        means: Floats | None,
+    ) -> None: ...
+
+class EdgesJob(Job):
+    """Sums the graph whose Laplacian is one key's diagonal block of the reduced system."""
+
+    is_full: bool
+    def __init__(
+        self, sorted: SortedLevels, key: int, is_weighted: bool, spread: int, slots: int, parts: int
+    ) -> None: ...
+    def edges(self) -> NDArray[np.void]: ...
 
 class KeyLookupJob(Job):
     """Sets out[row] to values_by_key[the row's key index], or to -1 if the row has no key."""
@@ -435,6 +498,7 @@ class ModelForm:
         keeps_ranges: bool,
         decays: bool,
         will_be_scored: bool,
+        drops_columns: bool,
     ) -> None: ...
     @property
     def predictors(self) -> int: ...
@@ -538,6 +602,7 @@ class SegmentsJob(Job):
         store: ModelStore | None,
         moments_array: Bytes | None,
         indices: Integers | None = None,
+        effect_means: FixedEffectMeans | None = None,
     ) -> None: ...
 
 class ScatteredJob(GroupScanJob):
@@ -708,6 +773,7 @@ class ScoresJob(Job):
         parts: int,
         *own: Any,
     ) -> None: ...
+    def describe_rows(self, counts: Floats | None, effect_leverages: Floats | None) -> None: ...
     def residual_summary(self) -> tuple[Integers, Floats, Floats]: ...
 
 class DifferencesJob(ScoresJob):
@@ -732,7 +798,7 @@ class PanelHacMeatJob(HacMeatJob):
 class ClusterScoresJob(ScoresJob):
     """Sums the scores within each cluster, for one or several ways of clustering the rows."""
 
-    def cluster_sums(self) -> tuple[list[Floats], list[Integers], Integers, Floats]: ...
+    def cluster_sums(self) -> tuple[list[Floats], list[Integers], list[Integers], Floats]: ...
 
 class LineErrors:
     """The robust errors of a store's lines, which a job fills in."""
@@ -788,7 +854,7 @@ def relative_meat(
     sums: Floats,
     factors: Floats,
     status: NDArray[np.int8],
-    coefficients: int,
+    freedom: Floats,
 ) -> Floats:
     """Return each fit's meat over its residual variance, with the constant's direction first."""
 

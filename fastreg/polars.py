@@ -38,7 +38,7 @@ _OF_LINES = "slope", "slope_stderr", "t_statistic", "r", "sxx", "sxy", "x_mean"
 _OF_EACH_PREDICTOR = "coef", "coef_stderr", "t_statistics", "p_values", "vif"
 _METHODS = "predict", "residuals"
 
-_COLUMNS = "weights", "sigma", "on"  # the keywords that may be a column
+_COLUMNS = "weights", "counts", "sigma", "on"  # the keywords that may be a column
 _KEYS = "by", "cluster", "absorb"  # and those that may be several
 _OF_MANY_FITS = {"by", "window", "halflife"}
 _REFUSED = "data", "axis", "only", "progress"
@@ -48,8 +48,8 @@ _STATUSES = pl.Enum([status.name for status in sorted(Status)])  # Their values 
 def fit(x: str | pl.Expr | None, y: str | pl.Expr, **keywords: Any) -> FitExpressions:
     """Return the expressions of a line. The arguments are those of `fastreg.fit`.
 
-    Each column, including those of `by`, `on`, `weights`, `sigma` and `cluster`, is a name or an
-    expression. If x is None, it is each row's position.
+    Each column, including those of `by`, `on`, `weights`, `counts`, `sigma` and `cluster`, is a
+    name or an expression. If x is None, it is each row's position.
 
     >>> import polars as pl
     >>> import fastreg.polars
@@ -188,8 +188,6 @@ class FitExpressions:
             (data[name],) = key_columns(data[name], keywords.get("workers"))
         if keywords.keys() & _OF_MANY_FITS:
             return call(only=wanted), by
-        if "absorb" in keywords:
-            return call(), []
         if "min_periods" not in keywords:
             with suppress(FitError):
                 return call(), []

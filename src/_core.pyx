@@ -15,6 +15,7 @@ loads them, and it exports their public names. The folders are, from the bottom 
  model/    The general path for multiple and polynomial regression, fixed effects and decay.
  predict/  Fitted values, residuals and bands at new points, and other formulas for each row.
  modes/    Jobs for many fits: along an axis, by group, and lines in windows of rows.
+ panels/   The reduced system of several fixed effects: its product, its graph and its singletons.
  windows/  Any model in rolling, timed, expanding or decaying windows; and lines fed row by row.
  methods/  The lines that are not least squares: Theil-Sen, Passing-Bablok, Huber, Deming and York.
  scores/   Inference: the meat of sandwich covariances, and p-values of t.
@@ -47,6 +48,7 @@ PARTS = """
     predict.predict_job predict.predict_arrays predict.formulas
     modes.grid modes.segments modes.axis modes.rolling modes.groups modes.refine_groups
     modes.reorder modes.many_models modes.shared_axis modes.scattered
+    panels.reduced_system
     windows.window_bounds windows.interiors windows.checkpoints windows.windows_job
     windows.outputs windows.even_windows windows.live_line
     methods.select methods.sample methods.slope_order methods.slope_ranks methods.rank_lines

@@ -3,16 +3,21 @@
 import inspect
 from typing import Any, Unpack, overload
 
-from .._base.options import as_options
+from .._base.options import Collinear, as_options
 from .._data.categories import as_predictor
 from .._data.column import Column, missing_rows
 from .._data.convert import as_column, as_floats
-from .._data.keys import key_columns
+from .._data.keys import key_columns, key_parts
 from .._data.labels import check_names, known_columns
 from .._engine.covariance.date_order import check_date_columns, date_variables
 from .._model.formula.evaluation import FactorChecks
 from .._model.formula.formula import FittedRows, Formula
-from .._model.formula.parsing import check_operators, columns_and_context, names_taken_as_labels
+from .._model.formula.parsing import (
+    check_operators,
+    columns_and_context,
+    names_taken_as_labels,
+    split_fixed_effects,
+)
 from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import per_without_times
 from .._model.remembered import with_fingerprint
@@ -27,11 +32,21 @@ from .models import fit_multiple
 
 @overload
 def fit_formula(
-    formula: str, data: Any, *, absorb: Any = ..., **keywords: Unpack[ForOne]
+    formula: str,
+    data: Any,
+    *,
+    absorb: Any = ...,
+    collinear: Collinear = ...,
+    **keywords: Unpack[ForOne],
 ) -> ModelFit[float]: ...
 @overload
 def fit_formula(
-    formula: str, data: Any, *, absorb: Any = ..., **keywords: Unpack[ForMany]
+    formula: str,
+    data: Any,
+    *,
+    absorb: Any = ...,
+    collinear: Collinear = ...,
+    **keywords: Unpack[ForMany],
 ) -> ModelFit[Floats]: ...
 def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     """Fit a formula such as "cnt ~ temp * C(season) + np.log(hum)". It needs formulaic.
@@ -40,7 +55,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     ----------
     formula : str
         In formulaic's grammar. It is run as Python, and may name the caller's functions and
-        constants, so it must not come from someone you do not trust. "- 1" drops the intercept.
+        constants, so it must not come from someone you do not trust. "- 1" drops the intercept,
+        "y ~ 1" fits the mean, and "y ~ x | a + b" absorbs the keys a and b.
     data : frame or path
         Its columns are loaded, and the formula's are made in memory.
 
@@ -50,8 +66,9 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     the formula names, in place of X or of y.
 
     A row is missing if any variable that a term reads is. `lag` counts rows within each key of `by`
-    or `absorb`. Arithmetic that the grammar would discard, as in `x**2` outside `I()`, is an error,
-    and so is a term that depends on other rows in a way that cannot be carried to new ones.
+    and of the first fixed effect. Arithmetic that the grammar would discard, as in `x**2` outside
+    `I()`, is an error, and so is a term that depends on other rows in a way that cannot be carried
+    to new ones.
     """
     if not isinstance(formula, str):
         raise TypeError(f"formula must be text, as in 'y ~ a + b', not {type(formula).__name__}")
@@ -62,25 +79,33 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     options = as_options(
         True, keywords.get("nan_policy", "raise"), keywords.get("per"), keywords.get("workers")
     )
-    doubts = check_operators(formula, known or ())
-    parsed = Formula(formula, *columns_and_context(formula, known, scope), options.per)
+    formula, absorbed = split_fixed_effects(formula)
+    if absorbed and keywords.setdefault("absorb", absorbed) is not absorbed:
+        raise ValueError("the formula has fixed effects after its |, so leave out absorb=")
+    # A "." stands for the columns other than y and those keys.
+    others = known and [name for name in known if name not in absorbed or name in formula]
+    doubts = check_operators(formula, others or ())
+    parsed = Formula(formula, *columns_and_context(formula, others, scope), options.per)
     check_names(parsed.columns, parsed.columns if known is None else known, "a name in the formula")
 
     # A sigma that is not a column's name may be a constant, which is left to `fit_multiple`.
     sigma = keywords.get("sigma") if isinstance(keywords.get("sigma"), str) else None
-    roles = "weights", "by", "on", "cluster", "absorb"
+    roles = "weights", "counts", "by", "on", "cluster", "absorb"
     named = Inputs(sigma=sigma, **{role: keywords.get(role) for role in roles})
     found = load_inputs(data, named._replace(x=Names(parsed.columns)))
     given = found.x | _labels_spelled_as_numbers(parsed, data, found.x)
-    key_role, keys = ("absorb", found.absorb) if found.by is None else ("by", found.by)
+    keys, key_names = _series_keys(named, found)
     if keys is not None:
-        parsed = parsed._replace(keys=names_in(keywords[key_role]))
+        parsed = parsed._replace(keys=key_names)
     elif found.cluster is not None and parsed.has_lags:
         raise ValueError(
             "lag counts rows within each key of by= or absorb=, but clusters may be either "
             "separate series or periods of one. Add the lagged column to the data instead"
         )
-    weightless = found.weights is not None and ~(as_floats(found.weights, "weights") > 0)
+    weightless: Any = False
+    for role in ("weights", "counts"):
+        if (own := getattr(found, role)) is not None:
+            weightless = weightless | ~(as_floats(own, role) > 0)
     for_many = (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None)
     checks = FactorChecks(next(for_many, None))
     rows = FittedRows(options.nan_policy, weightless, keys, checks, doubts, options.workers)
@@ -94,15 +119,18 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     model, only = unrestricted(fit_multiple(xs, y, **keywords | found._replace(x=None).given()))
 
     # The predictors may be made of dates without being dates, so that their order is unchecked.
-    if CovarianceType(model.cov).is_serial and not date_variables(model._terms.xs):
+    is_over_rows = CovarianceType(model.cov).is_serial and found.on is None
+    if is_over_rows and not date_variables(model._terms.xs):
         read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
         is_used = ~(missing_rows(y) | weightless)
-        check_date_columns(model.cov, read, is_used, keys, key_role == "absorb")
+        check_date_columns(model.cov, read, is_used, keys, found.absorb is not None)
 
     # The result remembers this call's names, and not the arrays that `fit_multiple` was given.
     constant = model._terms.remembered.weights
     covariance = CovarianceType(model.cov, sigma=constant if isinstance(constant, float) else None)
-    window = window_of(RowChoice(None, keywords.get("window"), keywords.get("halflife")), named.on)
+    window = window_of(
+        RowChoice(None, keywords.get("window"), keywords.get("halflife")), named.on, True
+    )
     kept = remember(named._replace(x="X", y="y"), covariance, window, data)
     if window:
         groups = key_columns(found.by) if kept.by else ()
@@ -111,6 +139,24 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     fits: ModelFit = restricted(model, only)
     return fits
+
+
+def _series_keys(named: Inputs, found: Inputs) -> tuple[Any, list[str] | None]:
+    """Return the keys within which rows follow each other in time, and their names if they have any.
+
+    They are those of `by` and of the first fixed effect.
+    """
+    if found.absorb is None:
+        return found.by, names_in(named.by) if found.by is not None else None
+
+    def listed(keys: Any, role: str) -> list[Any]:
+        parts = key_parts(keys, role)
+        return [*parts.values()] if isinstance(parts, dict) else parts
+
+    by, by_names = ([], []) if found.by is None else (listed(found.by, "by"), names_in(named.by))
+    first = (names_in(named.absorb) or [])[:1]
+    names = [*by_names, *first] if first and by_names is not None else None
+    return dict(enumerate([*by, listed(found.absorb, "absorb")[0]])), names
 
 
 def _as_columns(given: dict[str, Any]) -> list[Column]:

@@ -36,6 +36,7 @@ class Shared(TypedDict, total=False):
     center: bool
     closed: Closed | None
     weights: Any
+    counts: Any
     cov: Cov
     lags: int | None
     cluster: Any
@@ -93,6 +94,7 @@ def fit(
     closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     cov: Cov = _CLASSICAL,
     lags: int | None = None,
     cluster: Any = None,
@@ -129,6 +131,8 @@ def fit(
     on : array-like of shape (n,), optional
         The times or numbers that `window` or `halflife` is a span of; they must not go back within
         a key. A span of time defaults to x, if that holds times, and otherwise to a time index.
+        With "HAC" errors, it is each row's time instead. The scores of each time are then summed,
+        and lags count distinct times, which on a panel gives Driscoll and Kraay's errors.
     min_periods : int, optional
         Any of many fits that has fewer usable rows is NaN. By default, a window of rows must be
         full.
@@ -140,6 +144,9 @@ def fit(
     weights : array-like of shape (n,) or function of x, optional
         Precision weights, 1/σ². Rows of weight 0 are not counted. A function is kept for the bands,
         the plots and `calibrate`.
+    counts : array-like of shape (n,), optional
+        Frequency weights, which are whole numbers. The result is that of each row repeated so many
+        times.
     cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "AR1", "cluster"}
         The standard errors to report: for independent noise of one variance, White's for any
         variances, or Newey and West's for noise that is also correlated with that of nearby rows.
@@ -148,7 +155,8 @@ def fit(
     lags : int, optional
         The greatest lag, in rows, at which "HAC" allows for correlation. The default is
         ⌊4 (n / 100)^(2/9)⌋, which is too few for persistent noise. The rows must be in order of
-        time, which is checked if a predictor holds dates.
+        time, which is checked if a predictor holds dates. With `on`, the rows may be in any order,
+        and both the lags and n count times.
     cluster : array-like of shape (n,), or a list of two, optional
         Keys within which the noise may be correlated in any way.
     sigma : array-like of shape (n,), float or function of x, optional
@@ -188,7 +196,7 @@ def fit(
     4.1
     """
     is_plain = (
-        axis is by is halflife is on is min_periods is lags is cluster is per is None
+        axis is by is halflife is on is min_periods is lags is cluster is counts is per is None
         and closed is None
         and (cov is _CLASSICAL or (type(cov) is str and cov == _CLASSICAL))
         and progress is center is False
@@ -217,7 +225,7 @@ def fit(
         if trends is not None:
             slopes: LineFit = restricted(LineFit(*trends), _ONLY_SLOPE)
             return slopes
-    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster, counts=counts)
     options = as_options(intercept, nan_policy, per, workers)
     rows = RowChoice(axis, window, halflife, min_periods, center, closed)
     spec = fit_spec(LINE, inputs, rows, data, cov, lags, options, progress, only)

@@ -16,9 +16,11 @@ def fit_groups(
     y: Any,
     by: Any,
     *,
+    on: Any = None,
     min_periods: int | None = None,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     cov: Cov = "classical",
     lags: int | None = None,
     cluster: Any = None,
@@ -53,7 +55,7 @@ def fit_groups(
     options = as_options(intercept, nan_policy, per, workers)
     if by is None:
         raise TypeError("by must have a key for each row; for one line, call fit")
-    inputs = Inputs(x, y, weights, sigma, by, cluster=cluster)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster, counts=counts)
     rows = RowChoice(min_periods=min_periods)
     spec = fit_spec(LINE, inputs, rows, data, cov, lags, options, progress, only)
     lines: LineFit = run(spec)

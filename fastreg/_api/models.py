@@ -1,9 +1,9 @@
 """`fit_multiple`, `fit_polynomial` and `fit_curve`: the models other than a straight line."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, get_args, overload
 
-from .._base.options import Closed, Cov, NanPolicy, as_integer, as_options
+from .._base.options import Closed, Collinear, Cov, NanPolicy, as_integer, as_options, check_choice
 from .._core import HIGHEST_DEGREE
 from .._engine.shortcuts import MODEL_OF_ARRAYS
 from .._model.inputs import Inputs
@@ -18,11 +18,23 @@ from .line import ForMany, ForOne
 
 @overload
 def fit_multiple(
-    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForOne]
+    X: Any,
+    y: Any,
+    *,
+    data: Any = ...,
+    absorb: Any = ...,
+    collinear: Collinear = ...,
+    **keywords: Unpack[ForOne],
 ) -> ModelFit[float]: ...
 @overload
 def fit_multiple(
-    X: Any, y: Any, *, data: Any = ..., absorb: Any = ..., **keywords: Unpack[ForMany]
+    X: Any,
+    y: Any,
+    *,
+    data: Any = ...,
+    absorb: Any = ...,
+    collinear: Collinear = ...,
+    **keywords: Unpack[ForMany],
 ) -> ModelFit[Floats]: ...
 def fit_multiple(
     X: Any,
@@ -38,11 +50,13 @@ def fit_multiple(
     closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     cov: Cov = "classical",
     lags: int | None = None,
     cluster: Any = None,
     sigma: Any = None,
     absorb: Any = None,
+    collinear: Collinear = "raise",
     intercept: bool = True,
     nan_policy: NanPolicy = "raise",
     per: str | None = None,
@@ -59,9 +73,13 @@ def fit_multiple(
         list of column names. With `axis`, a matrix or a frame is shared by all the series of y,
         and each entry of a dictionary is 1-D along the axis or broadcasts to y. A column of
         text or categories gets a coefficient for each level after its first.
-    absorb : array-like of shape (n,), optional
-        Fit fixed effects, which give each of these keys its own intercept. Keys that have a single
-        row are left out.
+    absorb : array-like of shape (n,), or a list of up to 8, optional
+        Fit fixed effects, which give each of these keys its own intercept. With several, a row's
+        intercept is the sum of its keys' effects. Singletons, which are rows that have a key to
+        themselves, are left out. Each of many fits has its own effects.
+    collinear : {"raise", "drop"}
+        With "drop", a column that depends on earlier ones or on the fixed effects is left out of
+        that fit. Its coefficient is NaN, and the result's `dropped` marks it.
 
     Notes
     -----
@@ -80,16 +98,20 @@ def fit_multiple(
     array([2., 5.])
     """
     if (
-        axis is by is data is workers is lags is cluster is sigma is absorb is None
+        axis is by is data is workers is lags is cluster is counts is sigma is absorb is None
         and window is halflife is on is min_periods is None
         and (only is None and closed is None and center is False)
         and (per is None and progress is False and type(cov) is str and cov == "classical")
+        and (type(collinear) is str and collinear == "raise")
         and MODEL_OF_ARRAYS.is_enabled
         and (fitted := MODEL_OF_ARRAYS.run(X, y, weights, 0, intercept, nan_policy))
     ):
         return ModelFit(*fitted)
-    inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb)
+    inputs = Inputs(X, y, weights, sigma, by, on, cluster, absorb, counts=counts)
     options = as_options(intercept, nan_policy, per, workers)
+    check_choice("collinear", collinear, get_args(Collinear))
+    if collinear == "drop":
+        options = options._replace(drops_collinear=True)
     rows = RowChoice(axis, window, halflife, min_periods, center, closed)
     spec = fit_spec(MULTIPLE, inputs, rows, data, cov, lags, options, progress, only)
     model: ModelFit = run(spec)
@@ -119,6 +141,7 @@ def fit_polynomial(
     closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     cov: Cov = "classical",
     lags: int | None = None,
     cluster: Any = None,
@@ -145,7 +168,7 @@ def fit_polynomial(
     if not 1 <= (degree := as_integer("degree", degree)) <= HIGHEST_DEGREE:
         raise ValueError(f"degree must be from 1 to {HIGHEST_DEGREE}, not {degree}")
     if (
-        axis is by is data is workers is lags is cluster is sigma is None
+        axis is by is data is workers is lags is cluster is counts is sigma is None
         and window is halflife is on is min_periods is None
         and (only is None and closed is None and center is False)
         and (per is None and progress is False and type(cov) is str and cov == "classical")
@@ -154,7 +177,7 @@ def fit_polynomial(
     ):
         return ModelFit(*fitted)
     model = Model("polynomial", degree)
-    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster, counts=counts)
     options = as_options(intercept, nan_policy, per, workers)
     rows = RowChoice(axis, window, halflife, min_periods, center, closed)
     spec = fit_spec(model, inputs, rows, data, cov, lags, options, progress, only)
@@ -185,6 +208,7 @@ def fit_curve(
     closed: Closed | None = None,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     cov: Cov = "classical",
     lags: int | None = None,
     cluster: Any = None,
@@ -219,7 +243,7 @@ def fit_curve(
     """
     as_transforms(model)
     line = Model("line", curve=model)
-    inputs = Inputs(x, y, weights, sigma, by, on, cluster)
+    inputs = Inputs(x, y, weights, sigma, by, on, cluster, counts=counts)
     options = as_options(intercept, nan_policy, per, workers)
     rows = RowChoice(axis, window, halflife, min_periods, center, closed)
     spec = fit_spec(line, inputs, rows, data, cov, lags, options, progress, only)

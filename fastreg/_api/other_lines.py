@@ -19,7 +19,7 @@ from .._sources.select import run
 
 # The keywords of `fit` that these lines do not have.
 _OF_LEAST_SQUARES = (
-    *("window", "halflife", "on", "center", "closed", "weights", "sigma"),
+    *("window", "halflife", "on", "center", "closed", "weights", "counts", "sigma"),
     *("cov", "lags", "cluster", "intercept", "progress", "only"),
 )
 

@@ -8,6 +8,8 @@ import numpy as np
 from .time_units import PER
 
 NanPolicy = Literal["raise", "omit", "propagate"]
+Collinear = Literal["raise", "drop"]
+Unseen = Literal["raise", "nan"]
 Closed = Literal["right", "left"]
 Cov = Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC", "AR1", "cluster"]
 
@@ -25,6 +27,7 @@ class Options(NamedTuple):
     has_per: bool = False
     # If False, a single line that the data do not determine is NaN with a status, and not an error.
     raises: bool = True
+    drops_collinear: bool = False
 
     @property
     def omits(self) -> bool:

@@ -16,6 +16,9 @@ Booleans = NDArray[np.bool_]
 Integers = NDArray[np.int64]
 Level = str | float | bool  # one value of a categorical predictor, as it is named and saved
 
+# A model must have a predictor, so a formula that has none gets a column of zeros with this term.
+MEAN_TERM = "1"
+
 # The name of a dataframe library, and a key's type in it. The type is text or a serialised Arrow
 # schema, so that saved results refer to none of the library's classes.
 KeyType = tuple[str, str | bytes]
@@ -52,6 +55,7 @@ class Column(NamedTuple):
     key_order: NDArray[Any] | None = None  # every category, in order, if keys are ordered ones
     key_type: KeyType | None = None  # set for keys whose type NumPy cannot express
     noted_unit: str | None = None  # a DataArray's attribute, which is shown but never checked
+    term: str | None = None  # the formula's categorical term that it belongs to, or MEAN_TERM
 
     @property
     def clock(self) -> Clock | None:

@@ -39,6 +39,24 @@ class KeyColumn(NamedTuple):
         """Return each row's key, for a column that has no missing keys."""
         return self.decode(self.column.values.astype(np.int64))
 
+    def has_codes_of(self, other: "KeyColumn") -> bool:
+        """Return whether another column of as many rows has the same integers and the same mask."""
+        ours, theirs = self.column, other.column
+        pairs = (ours.values, theirs.values), (ours.mask, theirs.mask)
+        return all(_are_equal(*pair) for pair in pairs)
+
+
+def _are_equal(ours: NDArray[Any] | None, theirs: NDArray[Any] | None) -> bool:
+    """Compare two arrays, without reading much of them if they share their memory or differ."""
+    if ours is None or theirs is None:
+        return ours is theirs
+    if ours.dtype != theirs.dtype:
+        return False
+    if ours.ctypes.data == theirs.ctypes.data and ours.strides == theirs.strides:
+        return True
+    batches = (np.s_[start : start + _BATCH_ROWS] for start in range(0, len(ours), _BATCH_ROWS))
+    return all(np.array_equal(ours[rows], theirs[rows]) for rows in batches)
+
 
 def key_columns(keys: Any, workers: int | None = 1, role: str = "by") -> list[KeyColumn]:
     """Encode each column of a key. `role` is the argument's name: "by", "cluster" or "absorb"."""

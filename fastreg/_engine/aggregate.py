@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._base.errors import Status
 from .._base.options import Options
 from .._core import (
     ROW_MISSING,
@@ -24,7 +25,13 @@ from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from .._model.variables import Floats, common_variable
 from .decay import Decay
-from .fixed_effects import FixedEffects, factors_without_singletons, with_grand_means
+from .fixed_effects.table import Absorbed, FixedEffects
+from .fixed_effects.within import (
+    check_identified,
+    factors_without_singletons,
+    merge_effects,
+    with_grand_means,
+)
 from .lost_digits import check_against_moments
 from .moments import (
     Fits,
@@ -35,7 +42,7 @@ from .moments import (
     solve_lines,
     solve_models,
 )
-from .solutions.model_array import form_of
+from .solutions.model_array import ModelArray, form_of
 
 
 class Aggregate(NamedTuple):
@@ -117,7 +124,7 @@ class Aggregate(NamedTuple):
             )
             decay = decay._replace(weights=weights)
         elif fixed_effects and later.fixed_effects:
-            fixed_effects, between = fixed_effects.merged(later.fixed_effects, form)
+            fixed_effects, between = merge_effects(fixed_effects, later.fixed_effects, form)
             moments = merge_moments(form, merge_moments(form, self.moments, later.moments), between)
         else:
             if (layout.dims or later.layout.dims) and not layout.has_series_of(later.layout):
@@ -197,13 +204,23 @@ class Aggregate(NamedTuple):
             final = final.with_variables(*self.terms.with_factors(factors))
         if not final.fixed_effects or is_nan:
             return final
-        moments, terms = with_grand_means(final.moments, final.fixed_effects, final.terms)
+        moments, terms, is_absorbed = with_grand_means(
+            final.moments, final.fixed_effects, final.terms
+        )
+        check_identified(moments, Absorbed.of_one_key(final.fixed_effects), terms, is_absorbed)
         return final._replace(moments=moments, terms=terms)
 
-    def solve(self, options: Options, will_be_scored: bool = False, as_model: bool = False) -> Fits:
+    def solve(
+        self,
+        options: Options,
+        will_be_scored: bool = False,
+        as_model: bool = False,
+        absorbed: Absorbed | None = None,
+    ) -> Fits:
         """Return the solved fits. A single fit raises a FitError if its rows do not determine it.
 
-        With `as_model`, a line is solved as a multiple regression on one predictor.
+        With `as_model`, a line is solved as a multiple regression on one predictor. `absorbed` has
+        any fixed effects by which the rows were demeaned.
         """
         moments, terms, shape, decay = self.moments, self.terms, self.shape, None
         if self.decay:
@@ -213,8 +230,7 @@ class Aggregate(NamedTuple):
         if as_model or terms.kind != "line":
             rows = shape or None
             fits = solve_models(moments, terms, options, rows, self.layout, decay, will_be_scored)
-            if self.fixed_effects:
-                fits.extra_intercepts = int(self.fixed_effects.is_kept.sum()) - 1
+            fits = _with_effects(fits, absorbed) if absorbed else fits
         elif shape:
             fits = solve_lines(moments, terms, options, self.layout, lambda a: a.reshape(shape))
         else:
@@ -223,6 +239,17 @@ class Aggregate(NamedTuple):
         if self.least_y is None:
             return fits
         return check_against_moments(self.moments, self.least_y, terms, fits)
+
+
+def _with_effects(models: ModelArray, absorbed: Absorbed) -> ModelArray:
+    """Return the models with the number of their fixed effects, and for many fits their places."""
+    models = models.with_numbers(absorbed=absorbed.rank() - 1.0)
+    if not models.shape:
+        return models
+    models = models.with_numbers(effects=np.arange(models.size, dtype=float))
+    is_short = models.by_row("n") < models.by_row("coefficients")
+    is_short &= np.isin(models.by_row("status"), (Status.OK, Status.DEPENDENT_COLUMNS))
+    return models.with_failures(np.flatnonzero(is_short), Status.TOO_FEW_ROWS)
 
 
 def _least(ours: float | None, theirs: float | None) -> float | None:

@@ -21,6 +21,7 @@ from .._model.variables import Floats
 _ROWS_AT_ONCE = 1 << 16  # so that even a refusal takes no memory in proportion to the rows
 OF_BAD_ROWS = Status.MISSING_VALUES, Status.INFINITE_VALUES  # which min_periods does not replace
 _MOST_NAMES = 8
+_OR_DROP = ', or pass collinear="drop"'
 
 
 def check_rows(row_flags: int, columns: Sequence[Column], options: Options) -> None:
@@ -29,6 +30,12 @@ def check_rows(row_flags: int, columns: Sequence[Column], options: Options) -> N
         raise ValueError(_first_bad_row(columns, only_weights=False))
     if row_flags & ROW_NEGATIVE_WEIGHT:
         raise ValueError(_first_bad_row(columns, only_weights=True))
+
+
+def check_sigmas(columns: Sequence[Column], options: Options) -> None:
+    """Raise if the last of these columns has a sigma that the core would not take."""
+    if _bad_values(columns[-1].without_repeats(), only_weights=True)[0][0].any():
+        check_rows(ROW_NEGATIVE_WEIGHT, columns, options)
 
 
 def _first_bad_row(columns: Sequence[Column], only_weights: bool) -> str:
@@ -113,6 +120,8 @@ def names_in_words(names: Sequence[str]) -> str:
 
 def check_enough_rows(n: int, terms: Terms, has_intercept: bool) -> None:
     """Raise a FitError if `n` rows are too few for a model's coefficients."""
+    if terms.drops_columns and n < 2:
+        raise FitError(f"a fit needs at least 2 usable rows, but there {'is' if n else 'are'} {n}")
     if n < (needed := max((terms.degree or len(terms.xs)) + has_intercept, 2)):
         intercept = " with an intercept" if has_intercept else ""
         raise FitError(
@@ -148,9 +157,9 @@ def collinearity_error(terms: Terms, column: int, sizes: Floats, has_intercept: 
         )
     if not len(sources):
         cause = "constant, like the intercept" if has_intercept else "all zeros"
-        return FitError(f"column {name} is {cause}, over the rows used; leave it out")
+        return FitError(f"column {name} is {cause}, over the rows used; leave it out{_OR_DROP}")
     constant = " (and perhaps a constant)" if has_intercept else ""
     return FitError(
         f"column {name} is a linear combination of {names_in_words([names[k] for k in sources])}"
-        f"{constant}, to within rounding; leave one of them out"
+        f"{constant}, to within rounding; leave one of them out{_OR_DROP}"
     )

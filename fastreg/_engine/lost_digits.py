@@ -23,7 +23,6 @@ from .._core import (
     MagnitudesJob,
     Solution,
     least_sampled_size,
-    moments_dtype,
 )
 from .._data.column import Booleans, Column
 from .._model.factors import usable_row_filter
@@ -100,14 +99,14 @@ def _has_fill_values(moments: Moments, least: float, size: int, fits: Fits) -> B
     Either every y is tiny or is one and the same value v, which holds just when the mean of y² is
     v times the mean of y; or y is as vast as fill values are, and some y is below their rounding.
     """
-    fields = fields_of_moments(moments[:, : moments_dtype(size).itemsize], size)
+    fields = fields_of_moments(moments, size)
     y, variance = fields["margins"][:, -1], fields["products"]["hi"][:, -1] / fields["weight"]["hi"]
     scale = -y["exponent"].astype(np.intc)
     small, vast = np.sort(abs(np.ldexp([y["low"]["hi"], y["high"]["hi"]], scale)), axis=0)
     has_one_vast = abs((variance + y["base"] ** 2) / (vast * abs(y["base"])) - 1) < 1e-6
     least_known = np.minimum(np.ldexp(least, scale), np.where(small > 0, small, np.inf))
     # With fixed effects, the variance is not about the mean.
-    is_within_keys = isinstance(fits, ModelArray) and fits.extra_intercepts > 0
+    is_within_keys = isinstance(fits, ModelArray) and fits.by_row("absorbed").any()
     spread = np.sqrt(variance)
     has_any_vast = (np.ldexp(spread, -scale) > _VAST) & (least_known < _NEGLIGIBLE * spread)
     has_tiny = least_known < TINY * spread

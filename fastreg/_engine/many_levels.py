@@ -13,7 +13,7 @@ from .._data.column import Column
 from .._data.factorize import factorize
 from .._data.keys import key_columns
 from .._model.observations import Observations
-from .fixed_effects import demean, without_weight
+from .fixed_effects.within import demean, without_weight
 from .kernels.models import run_passes
 from .moments import Moments, fields_of_moments, merge_moments, select_variables
 from .problem import Problem

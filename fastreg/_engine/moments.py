@@ -19,6 +19,7 @@ from .._model.layout import ONE_FIT, Layout
 from .._model.terms import Terms
 from .._model.variables import Floats
 from .checks import check_model_status, check_status, collinearity_error
+from .dropped_columns import with_omissions
 from .solutions.line_array import LineArray, LineOutput
 from .solutions.model_array import ModelArray, form_of
 from .solutions.model_output import ModelOutput
@@ -38,7 +39,8 @@ def as_moments(struct: bytes) -> Moments:
 
 def fields_of_moments(moments: Moments, variables: int) -> NDArray[np.void]:
     """Return a structured view, of shape (fits,), of the moments of so many variables."""
-    return moments.view(moments_dtype(variables))[:, 0]
+    dtype = moments_dtype(variables)  # Those of a polynomial are followed by its basis.
+    return moments[:, : dtype.itemsize].view(dtype)[:, 0]
 
 
 def merge_moments(
@@ -185,4 +187,4 @@ def solve_models(
             sizes = job.dependency_sizes()
             raise collinearity_error(terms, job.dependent_column, sizes, options.intercept)
         check_model_status(status, int(models.by_row("n")[0]), terms, options.intercept)
-    return models
+    return with_omissions(models, terms)

@@ -1,26 +1,34 @@
 """The one way from rows to solved fits: prepare, accumulate, solve and score."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.errors import FitError
 from .._core import Solution, count_rows
 from .._model.layout import ONE_FIT, Layout
+from .._model.spec import FitSpec
 from .._model.terms import Terms
 from . import planner
 from .aggregate import Aggregate
 from .checks import OF_BAD_ROWS, check_min_periods
+from .counts import count_repeats
 from .covariance.known_errors import known_errors, sum_log_sigmas
 from .covariance.sandwich import error_table
 from .covariance.scores import Scorer, joined_label
-from .fixed_effects import FixedEffects, accumulate_within
+from .fixed_effects.joint import absorb, needs_joint_solve
+from .fixed_effects.series import joined_effects, stacked_batches
+from .fixed_effects.table import Absorbed, FixedEffects
+from .fixed_effects.within import accumulate_within
 from .lost_digits import check_against_rows, least_size
 from .methods import solve_by_method
-from .moments import Fits
+from .moments import Fits, Moments
 from .problem import Problem
 from .shifted_windows import as_trailing
 from .solutions.error_array import ErrorArray, ErrorTable
+from .solutions.fit_array import join_blocks
 from .solutions.line_array import LineArray
 from .solutions.model_array import ModelArray
 from .solutions.needs import numbers_needed
@@ -38,23 +46,20 @@ class Fitted(NamedTuple):
     solved: Fits
     terms: Terms
     errors: ErrorArray | None = None  # None for classical standard errors
-    fixed_effects: FixedEffects | None = None
+    fixed_effects: tuple[FixedEffects, ...] = ()
 
     @property
     def key_layout(self) -> Layout:
-        """The layout that has the keys of the fixed effect or of the groups, if there are any."""
-        if self.fixed_effects:
-            return self.fixed_effects.layout
+        """The layout that has the keys of the groups, if there are any."""
         return ONE_FIT if isinstance(self.solved, Solution) else self.solved.alignment
 
     def reordered(self, layout: Layout, order: NDArray[np.intp]) -> "Fitted":
         """Return the fits with their keys taken in this order, and `layout` as the `key_layout`."""
-        solved, terms, errors, fixed_effects = self
-        if fixed_effects:
-            return self._replace(fixed_effects=FixedEffects(layout, fixed_effects.table[order]))
+        solved, errors = self.solved, self.errors
         assert not isinstance(solved, Solution)
         errors = errors and errors.select(order).with_attributes(layout=layout)
-        return Fitted(solved.select(order).with_attributes(layout=layout), terms, errors)
+        solved = solved.select(order).with_attributes(layout=layout)
+        return self._replace(solved=solved, errors=errors)
 
 
 def run_pipeline(source: RowSource) -> Fitted:
@@ -89,18 +94,26 @@ def _run_steps(source: RowSource) -> Fitted:
 
     # Accumulate and solve. For many fits in memory a kernel does both, so that the moments of all
     # the fits need never be stored.
-    if problem and problem.grid:
-        aggregate, terms, fixed_effects = None, problem.terms, None
-        fits = check_against_rows(problem, planner.solve_many(problem))
-    else:
+    aggregate, absorbed = None, None
+    if problem and needs_joint_solve(problem):
+        if problem.observed.y.values.ndim > 1:
+            return _as_requested(_fit_stacked_series(problem), source.spec)
+        problem, moments, absorbed = absorb(problem)
+        source, aggregate = MemorySource(problem), _as_aggregate(problem, moments)
+    elif not (problem and problem.grid) or problem.counts:
         aggregate = source.reduce(accumulate).finalize(options)
-        terms, fixed_effects = aggregate.terms, aggregate.fixed_effects
-        fits = aggregate.solve(options, covariance.is_robust)
+        absorbed = aggregate.fixed_effects and Absorbed.of_one_key(aggregate.fixed_effects)
+    if aggregate:
+        terms = aggregate.terms
+        fits = aggregate.solve(options, covariance.is_robust, absorbed=absorbed)
+    else:
+        assert problem is not None
+        terms, fits = problem.terms, check_against_rows(problem, planner.solve_many(problem))
 
     # Score. A sandwich estimator reads the rows a second time.
     errors: ErrorArray | None = None
     if covariance.is_robust and aggregate:
-        errors = _robust_errors(source, aggregate, fits)
+        errors = _robust_errors(source, aggregate, fits, absorbed)
     elif covariance.is_robust and problem:
         errors = _robust_errors_of_many(problem, fits)
     elif covariance.kind == "sigma":
@@ -108,12 +121,45 @@ def _run_steps(source: RowSource) -> Fitted:
 
     if problem and aggregate:
         fits = check_against_rows(problem, fits)
-    if source.spec.fewest_rows:
-        fits = _require_rows(fits, source.spec.fewest_rows)
-    if source.spec.only and not isinstance(fits, Solution) and fits.shape:
-        needed = numbers_needed(source.spec, terms)
+    fitted = Fitted(fits, terms, errors, absorbed.effects if absorbed else ())
+    return (
+        _as_requested(fitted, source.spec)
+        if source.spec.fewest_rows or source.spec.only
+        else fitted
+    )
+
+
+def _as_requested(fitted: Fitted, spec: FitSpec) -> Fitted:
+    """Return the fits with `min_periods` and `only` applied."""
+    fits = fitted.solved
+    if spec.fewest_rows:
+        fits = _require_rows(fits, spec.fewest_rows)
+    if spec.only and not isinstance(fits, Solution) and fits.shape:
+        needed = numbers_needed(spec, fitted.terms)
         fits = fits if needed is None else fits.keeping(needed)
-    return Fitted(fits, terms, errors, fixed_effects)
+    return fitted._replace(solved=fits)
+
+
+def _fit_stacked_series(problem: Problem) -> Fitted:
+    """Fit several y that have fixed effects, and return the fits in the shape of their input."""
+    if not (problem.fits and problem.rows):
+        raise FitError("absorb= needs at least one series, and a row that has its keys")
+    batches = [_run_steps(MemorySource(own)) for own in stacked_batches(problem)]
+    solved, terms, errors, effects = zip(*batches, strict=True)
+    firsts = np.cumsum([0, *(own.size for own in solved)]).tolist()
+    solved = tuple(
+        own.with_numbers(effects=first + np.arange(own.size, dtype=float))
+        for own, first in zip(solved, firsts, strict=False)
+    )
+    # The batches have each series' groups together, but the core's order has each group's series.
+    order = problem.in_fit_shape(np.arange(problem.fits).reshape(problem.series, -1).T.ravel())
+
+    def join(arrays: Sequence[Any]) -> Any:
+        joined = join_blocks(np.fromiter(arrays, object)).viewed(lambda column: column[order])
+        return joined.with_attributes(layout=problem.layout)
+
+    each_key = tuple(joined_effects(own, firsts) for own in zip(*effects, strict=True))
+    return Fitted(join(solved), terms[0], errors[0] and join(errors), each_key)
 
 
 def _fit_shifted_windows(problem: Problem) -> Fitted:
@@ -139,13 +185,19 @@ def _require_rows(fits: Fits, fewest_rows: int) -> Fits:
 
 def accumulate(problem: Problem) -> Aggregate:
     """Sum the rows of one chunk into a partial aggregate, which those of other chunks can join."""
-    observed, terms, spec = problem.observed, problem.terms, problem.spec
-    fixed_effects, log_sigmas = None, None
     if "absorb" in problem.keys:
-        moments, fixed_effects = accumulate_within(problem)
-    else:
-        moments = planner.accumulate_moments(problem)
-    if spec.covariance.kind == "sigma" and not spec.covariance.sigma:
+        return _as_aggregate(problem, *accumulate_within(problem))
+    return _as_aggregate(problem, planner.accumulate_moments(problem))
+
+
+def _as_aggregate(
+    problem: Problem, moments: Moments, fixed_effects: FixedEffects | None = None
+) -> Aggregate:
+    """Return the aggregate of a problem's rows, given their moments in the core's order."""
+    observed, terms, spec, log_sigmas = problem.observed, problem.terms, problem.spec, None
+    if problem.counts:
+        moments, log_sigmas = count_repeats(problem, moments)
+    elif spec.covariance.kind == "sigma" and not spec.covariance.sigma:
         log_sigmas = sum_log_sigmas(problem, count_rows(moments)[0])
     least_y = least_size(observed.y) if spec.is_chunk else None
     aggregate = Aggregate(
@@ -168,7 +220,9 @@ def accumulate(problem: Problem) -> Aggregate:
     )
 
 
-def _robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> ErrorArray:
+def _robust_errors(
+    source: RowSource, aggregate: Aggregate, fits: Fits, absorbed: Absorbed | None
+) -> ErrorArray:
     """Return the robust errors of the fits that were solved from an aggregate."""
     covariance = source.spec.covariance
     # Scores need a model's directions and every digit of its means, which a line does not store.
@@ -176,7 +230,7 @@ def _robust_errors(source: RowSource, aggregate: Aggregate, fits: Fits) -> Error
     if not isinstance(models, ModelArray):
         models = aggregate.solve(source.spec.options, will_be_scored=True, as_model=True)
     assert isinstance(models, ModelArray)
-    scorer = Scorer(models, aggregate.terms, covariance, aggregate.fixed_effects)
+    scorer = Scorer(models, aggregate.terms, covariance, absorbed)
     table, label = error_table(scorer, source)
     return ErrorArray(covariance.kind, label, table, models.row_index, aggregate.layout)
 
@@ -191,7 +245,10 @@ def _robust_errors_of_many(problem: Problem, fits: Fits) -> ErrorArray:
             table.replace_rows(failed, _score_as_models(problem.with_fits(failed), fits))
     else:
         table = _score_as_models(problem, fits)
-    kind, label = problem.spec.covariance.kind, joined_label(problem.cluster_labels)
+    kind, label = (
+        problem.spec.covariance.kind,
+        joined_label(problem.cluster_labels, problem.spec.covariance),
+    )
     return ErrorArray(kind, label, table, problem.fit_indexes(), problem.layout)
 
 

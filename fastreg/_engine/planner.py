@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from . import many_levels, shortcuts
 from .covariance.lines import line_errors, suits_line_errors
 from .covariance.scores import SORTED_CLUSTERS
+from .dropped_columns import with_omissions
 from .kernels import Kernel, even_windows, lines, models, windows
 from .live_lines import LIVE_LINE
 from .moments import Moments, solve_lines, solve_models
@@ -103,8 +104,10 @@ def solve_many(problem: Problem) -> LineArray | ModelArray:
     """Return the solved fits of a problem that has several."""
     for kernel in _SOLVERS:
         if kernel.is_usable_for(problem) and (fits := kernel.run(problem)) is not None:
-            return fits
-    return windows.solve_windows(problem) if problem.window else solve_from_moments(problem)
+            break
+    else:
+        fits = windows.solve_windows(problem) if problem.window else solve_from_moments(problem)
+    return with_omissions(fits, problem.terms) if isinstance(fits, ModelArray) else fits
 
 
 def solve_from_moments(problem: Problem) -> LineArray | ModelArray:

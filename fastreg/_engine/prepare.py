@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import LineJob, number_within_groups
-from .._data.column import Column, Read, missing_rows
-from .._data.convert import as_column, as_vectors, with_missing_as_nan
+from .._core import MAX_FIXED_EFFECTS, ROW_MISSING, LineJob, number_within_groups
+from .._data.column import MEAN_TERM, Booleans, Column, Read, missing_rows
+from .._data.convert import as_column, as_floats, as_vectors, with_missing_as_nan
 from .._data.factorize import Groups, factorize
 from .._data.keys import KeyColumn, check_present, key_columns
 from .._data.pieces import Positions
@@ -44,12 +44,15 @@ from .._model.transforms import (
     transform_column,
     transform_sigma,
 )
-from .._model.variables import ValueRange, Variable
+from .._model.variables import Floats, ValueRange, Variable
 from .._model.window import Window, with_times
+from .checks import check_rows, check_sigmas
 from .moments import as_moments, moments_state
-from .problem import Problem, broadcast_along, grid_of
+from .problem import Counts, Problem, broadcast_along, grid_of
 
 Keys = Mapping[str, Sequence[KeyColumn]]
+
+_MOST_COUNTED = 1e14  # An array of lines holds each one's number of rows in 49 bits.
 
 
 def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
@@ -77,25 +80,37 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         layout = axis_layout(observed, shape, axis, spec.dims, per_row=bool(window))
     if window and window.is_timed:
         window = read_times(spec, observed, axis, layout.labels(axis))
-    keys = _read_keys(given_keys, observed, axis, options) if (given_keys := inputs.keys) else {}
+    given_keys = inputs.keys
+    if inputs.on is not None and spec.covariance.kind == "HAC":
+        given_keys["on"] = _times_as_keys(inputs.on)
+    keys = _read_keys(given_keys, observed, axis, options) if given_keys else {}
     groups = factorize(keys["by"], options.workers) if is_grouped else None
     if spec.has_no_x:
         observed, spec = _with_positions(observed, spec, axis, groups)
     if spec.remembered.weights is not None or spec.covariance.kind == "sigma":
         observed = _with_implied_weights(observed, spec)
     for role in keys:
-        if role != "by":
+        if role != "by" or "absorb" in keys:
             observed = _without_keyless_rows(observed, keys[role], axis)
+    if inputs.counts is not None:
+        repeats = _read_counts(inputs.counts, observed, axis, options)
+        observed = _with_rows_masked(observed, repeats == 0, axis)
 
     curve = None
     if model.curve is not None:
         observed, curve = _linearize(model.curve, observed, is_single, options)
+    counts, described = None, observed
+    if inputs.counts is not None:
+        counts = Counts(repeats, observed.weights)
+        observed = _with_counted_weights(observed, repeats, axis, options)
     factors = _factors(spec, observed, keys, axis) if model.is_multiple else ()
-    terms = _terms(spec, observed, factors, curve)
+    terms = _terms(spec, described, factors, curve)
+    if model.is_multiple and (factors or options.drops_collinear or any(x.term for x in given.xs)):
+        terms = _with_droppable_columns(terms, given.xs, options, is_single)
     if factors:
         observed = with_indicators(observed, factors)
     if is_single:
-        return Problem(spec, observed, terms, keys)
+        return Problem(spec, observed, terms, keys, counts=counts)
 
     kept = spec.remembered
     if window and (kept.named or kept.on) and not layout.by_name:
@@ -108,7 +123,23 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         layout = layout if window else layout.with_groups(groups)
         if groups.library and not terms.library:
             terms = terms._replace(library=groups.library)
-    return Problem(spec, observed, terms, keys, layout, grid_of(observed, axis), groups, window)
+    grid = grid_of(observed, axis)
+    return Problem(spec, observed, terms, keys, layout, grid, groups, window, counts)
+
+
+def without_rows(problem: Problem, rows: Booleans) -> tuple[Problem, list[int] | None]:
+    """Return the problem of one series with these rows masked.
+
+    A single fit also loses any levels of its categorical predictors that only those rows have. The
+    old index of each of its variables is then returned too.
+    """
+    observed, terms = _with_rows_masked(problem.observed, rows, 0), problem.terms
+    if problem.grid or not terms.factors:
+        return problem.with_attributes(observed=observed), None
+    given = observed._replace(xs=terms.without_indicators(observed.xs))
+    factors = _factors(problem.spec, given, {}, 0) if not rows.all() else terms.factors
+    terms, variables = terms.with_factors(factors)
+    return problem.with_attributes(observed=with_indicators(given, factors), terms=terms), variables
 
 
 def _with_positions(
@@ -147,7 +178,11 @@ def _check_units_of_errors(observed: Observations) -> None:
 def _reads_pieces(spec: FitSpec) -> bool:
     """Return whether the request is for a single fit, whose kernels read a column in pieces."""
     is_plain = not (spec.model.curve or spec.model.method)
-    return spec.axis is None and is_plain and not (spec.window or spec.inputs.keys)
+    return (
+        spec.axis is None
+        and is_plain
+        and not (spec.window or spec.inputs.keys or spec.inputs.vectors)
+    )
 
 
 def _as_pieces(data: Any, name: str) -> Column:
@@ -218,24 +253,84 @@ def _read_keys(
     given: Mapping[str, Any], observed: Observations, axis: int, options: Options
 ) -> Keys:
     """Encode each kind of key as integers, and check that it has a value for each row."""
-    keys, first_row = {}, observed.y.first_row
+    keys = {}
     for role, values in given.items():
         keys[role] = key_columns(values, options.workers, role)
-        vectors = [
-            column if column.first_row == first_row else column._replace(first_row=first_row)
-            for column, _ in keys[role]
-        ]
-        if observed.y.values.ndim == 1:
-            as_vectors(*observed.columns, *vectors)
-        else:
-            check_along(as_vectors(*vectors), observed, axis)
+        vectors = _along_rows([column for column, _ in keys[role]], observed, axis)
         if not options.omits:
             check_present(vectors)
     if len(keys.get("cluster", ())) > 2:
         raise ValueError(f"cluster takes one key or two, not {len(keys['cluster'])}")
-    if len(keys.get("absorb", ())) > 1:
-        raise ValueError("absorb takes one key; put a second factor in X, as a categorical column")
+    if len(keys.get("absorb", ())) > MAX_FIXED_EFFECTS:
+        raise ValueError(f"absorb takes up to {MAX_FIXED_EFFECTS} keys, not {len(keys['absorb'])}")
+    if len(absorbed := keys.get("absorb", ())) > 1:
+        labels = [column.label or f"key{k}" for k, (column, _) in enumerate(absorbed)]
+        if len(set(labels)) < len(labels):
+            labels = [f"key{k}" for k in range(len(labels))]
+        pairs = zip(absorbed, labels, strict=True)
+        keys["absorb"] = [key._replace(column=key.column._replace(label=own)) for key, own in pairs]
     return keys
+
+
+def _along_rows(columns: Sequence[Column], observed: Observations, axis: int) -> list[Column]:
+    """Check that each column has a value for each row, and number its rows as those of y are."""
+    first_row = observed.y.first_row
+    vectors = [c if c.first_row == first_row else c._replace(first_row=first_row) for c in columns]
+    if observed.y.values.ndim == 1:
+        as_vectors(*observed.columns, *vectors)
+    else:
+        check_along(as_vectors(*vectors), observed, axis)
+    return vectors
+
+
+def _times_as_keys(on: Any) -> list[Column]:
+    """Return the times of HAC errors as a key. Text is refused, since its order may not be time's."""
+    column = as_column(on, "on")
+    if column.values.ndim != 1:
+        raise ValueError(f"on must be 1-D, with a time for each row, not {column.values.shape}")
+    return [column]
+
+
+@np.errstate(invalid="ignore")
+def _read_counts(counts: Any, observed: Observations, axis: int, options: Options) -> Floats:
+    """Return how often each row is repeated, with NaN where that is missing."""
+    column = read_weights(counts, "counts")
+    assert column is not None
+    if column.unit:
+        raise ValueError(f"counts must be plain numbers, and not in {column.unit!r}")
+    (column,) = _along_rows([column], observed, axis)
+    values = np.ascontiguousarray(as_floats(column, column.name))
+    if column.omitted is not None:
+        values = np.where(column.omitted, 0, values)
+    is_valid = (values == np.floor(values)) & (values >= 0) & (values <= _MOST_COUNTED)
+    if not is_valid.all() and (is_wrong := ~(is_valid | np.isnan(values))).any():
+        row = int(is_wrong.argmax())
+        raise ValueError(
+            f"{column.name} must be whole numbers from 0 to {_MOST_COUNTED:.0e}, but is "
+            f"{values[row]:g} at row {column.first_row + row}. For weights that are not "
+            "frequencies, pass weights="
+        )
+    if not is_valid.all():
+        check_rows(ROW_MISSING, [column], options)
+    if values.sum(where=is_valid) > _MOST_COUNTED:
+        raise ValueError(f"{column.name} may add up to at most {_MOST_COUNTED:.0e}")
+    return values
+
+
+@np.errstate(all="ignore")
+def _with_counted_weights(
+    observed: Observations, counts: Floats, axis: int, options: Options
+) -> Observations:
+    """Return the observations with each row's weight multiplied by its count."""
+    repeats, weights = broadcast_along(Column("counts", counts), observed, axis), observed.weights
+    if weights is None:
+        return observed._replace(weights=repeats)
+    values = as_floats(weights.without_repeats(), weights.name)
+    if weights.is_sigma:
+        check_sigmas(observed.columns, options)
+        values = np.where(np.isinf(values), values, 1 / np.square(values))
+    values = np.broadcast_to(values * repeats.without_repeats().values, repeats.values.shape)
+    return observed._replace(weights=weights._replace(values=values, is_sigma=False))
 
 
 def _without_keyless_rows(
@@ -243,9 +338,16 @@ def _without_keyless_rows(
 ) -> Observations:
     """Return the observations with y masked in each row that lacks one of these keys."""
     missing = [missing_rows(c) for c, _ in keys if c.mask is not None or c.clock]
-    if not (missing and any(map(np.any, missing))):
+    if not missing:
         return observed
-    mask = broadcast_along(Column("mask", np.any(missing, axis=0)), observed, axis).values
+    return _with_rows_masked(observed, np.any(missing, axis=0), axis)
+
+
+def _with_rows_masked(observed: Observations, rows: Booleans, axis: int) -> Observations:
+    """Return the observations with y masked in these rows along the axis."""
+    if not rows.any():
+        return observed
+    mask = broadcast_along(Column("mask", rows), observed, axis).values
     y = observed.y if observed.y.mask_omits else with_missing_as_nan(observed.y)
     mask = mask if y.mask is None else mask | y.mask
     return observed._replace(y=y._replace(mask=mask, mask_omits=True))
@@ -303,6 +405,21 @@ def _terms(
         curve=curve,
         factors=factors,
         remembered=spec.remembered,
+    )
+
+
+def _with_droppable_columns(
+    terms: Terms, xs: Sequence[Column], options: Options, is_single: bool
+) -> Terms:
+    """Return the terms of a multiple regression, with what says which columns it may leave out."""
+    if xs[0].term == MEAN_TERM:
+        return terms._replace(drops_collinear=True, is_mean=True)
+    names = dict.fromkeys(x.term for x in xs if x.term and not is_single)
+    columns = tuple(tuple(j for j, x in enumerate(xs) if x.term == name) for name in names)
+    return terms._replace(
+        drops_collinear=options.drops_collinear,
+        may_lack_levels=bool(terms.factors or columns) and not is_single,
+        formula_levels=columns,
     )
 
 

@@ -22,6 +22,7 @@ from .._model.layout import ONE_FIT, Layout
 from .._model.observations import Observations
 from .._model.spec import FitSpec
 from .._model.terms import Terms
+from .._model.variables import Floats
 from .checks import check_rows
 from .solutions.model_array import form_of
 from .solutions.model_output import ModelOutput
@@ -38,7 +39,7 @@ class Grid(NamedTuple):
     others: list[int]  # the input's other axes, in the order that the core takes them
     sizes: list[int]  # their lengths, with axes that every array steps through evenly as one
 
-    def _rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
+    def rows_first(self, array: NDArray[Any]) -> NDArray[Any]:
         """View an array of the input's shape in the shape (rows, *sizes) or (rows, 1)."""
         if self.others:
             array = array.transpose(self.axis, *self.others)
@@ -49,7 +50,7 @@ class Grid(NamedTuple):
         """Return views of the columns, with the rows first."""
         if not self.axis and len(self.others) == len(self.sizes) == 1:
             return observed
-        return observed.map(lambda column: column.viewed(self._rows_first))
+        return observed.map(lambda column: column.viewed(self.rows_first))
 
     def in_input_order(self, flat: NDArray[Any], *groups: int) -> NDArray[Any]:
         """Reshape the core's output, which has an entry for each group (if any) and series."""
@@ -74,6 +75,13 @@ def grid_of(observed: Observations, axis: int) -> Grid:
     return Grid(shape, axis, others, merged_sizes(observed.columns, others))
 
 
+class Counts(NamedTuple):
+    """How many times each row is repeated. The problem's weights include that."""
+
+    values: Floats  # of shape (rows,)
+    weights: Column | None  # the weights or sigmas of a single copy, in the input's shape
+
+
 class Problem:
     """Rows that are ready for a kernel, and the fits that are wanted of them.
 
@@ -90,12 +98,15 @@ class Problem:
         grid: Grid | None = None,
         groups: Groups | None = None,
         window: Window | None = None,
+        counts: Counts | None = None,
     ) -> None:
         self.spec, self.options, self.terms = spec, spec.options, terms
         self.observed = observed  # Its columns have one shape, which is the input's.
         self.keys = keys  # by role
         self.layout, self.groups, self.window = layout, groups, window
         self.grid = grid  # None for a single fit
+        self.counts = counts
+        self.origin: Problem | None = None  # whose rows these are a copy of, for error messages
         self.rows = observed.y.values.shape[grid.axis if grid else 0]
         self.series = prod(grid.sizes) if grid else 1
         if window:
@@ -122,8 +133,14 @@ class Problem:
         """Return the same problem, with a line taken as a multiple regression on one predictor."""
         if self.terms.kind != "line":
             return self
+        return self.with_attributes(terms=self.terms._replace(kind="multiple"))
+
+    def with_attributes(self, **changes: Any) -> Problem:
+        """Return a copy with these attributes, which keeps any keys that have been factorised."""
         other = copy(self)
-        other.terms = self.terms._replace(kind="multiple")
+        vars(other).update(changes)
+        if "observed" in changes:
+            other._rows_first = None if self.grid else other.observed
         return other
 
     def with_fits(self, indexes: NDArray[np.intp]) -> Problem:
@@ -179,20 +196,35 @@ class Problem:
         return self._segments
 
     @cached_property
-    def fixed_effect_groups(self) -> Groups:
-        """The rows of each key of the fixed effect."""
-        return factorize(self.keys["absorb"], self.options.workers)
+    def fixed_effect_groups(self) -> list[Groups]:
+        """The levels within each group, of each fixed effect."""
+        by = self.keys.get("by", ())
+        return [factorize([*by, key], self.options.workers) for key in self.keys.get("absorb", ())]
+
+    @property
+    def cluster_keys(self) -> Sequence[KeyColumn]:
+        """The keys within which scores are summed: the clusters, or else the times of HAC."""
+        return self.keys.get("cluster") or self.keys.get("on", ())
 
     @cached_property
     def clusters(self) -> list[Groups]:
-        """The clusters within each group, by each cluster key."""
-        by = self.keys.get("by", ())
-        return [factorize([*by, key], self.options.workers) for key in self.keys["cluster"]]
+        """The clusters within each group, by each of `cluster_keys`.
+
+        Those of a key that is also absorbed are that fixed effect's own `Groups`.
+        """
+        # Chunks merge by the values of their keys, which equal codes do not imply.
+        absorbed = [] if self.spec.is_chunk else self.fixed_effect_groups
+        by, workers = self.keys.get("by", ()), self.options.workers
+        return [
+            next((own for own in absorbed if own.parts[-1].has_codes_of(key)), None)
+            or factorize([*by, key], workers)
+            for key in self.cluster_keys
+        ]
 
     @property
     def cluster_labels(self) -> list[str | None]:
         """The name of each cluster key, or None for one that has no name."""
-        return [key.column.label for key in self.keys.get("cluster", ())]
+        return [key.column.label for key in self.cluster_keys]
 
     @cached_property
     def cells(self) -> Groups:
@@ -226,7 +258,7 @@ class Problem:
         """Run a job over the rows, and raise if it met one that the options do not allow."""
         pool.run(job, workers)
         if job.row_flags:
-            self._check_rows(job.row_flags)
+            (self.origin or self)._check_rows(job.row_flags)
 
     def _check_rows(self, row_flags: int) -> None:
         """Raise an error that names the first row which these flags of the core object to."""

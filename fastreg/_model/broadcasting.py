@@ -207,8 +207,7 @@ def align_dimensions(
         xs = {}
     predictors = [(_role(key) if is_multiple else key, value) for key, value in xs.items()]
     vectors = [(role, part) for role, keys in inputs.keys.items() for part in _key_parts(keys)]
-    if inputs.on is not None:
-        vectors.append(("on", inputs.on))
+    vectors += inputs.vectors.items()
     arrays = [value for value in (y, *xs.values(), weights, *errors.values()) if is_xarray(value)]
     names = _common_dimensions(arrays, vectors, "their errors" if errors else "weights")
 
@@ -279,8 +278,9 @@ def _check_pandas_labels(
     for role, keys in inputs.keys.items():
         for labels in key_labels(keys, role):
             check_against_coordinates(labels, [dim], arrays)
-    if not (inputs.on is None or is_xarray(inputs.on)):
-        check_against_coordinates(unwrap(inputs.on, "on"), [dim], arrays)
+    for role, vector in inputs.vectors.items():
+        if not is_xarray(vector):
+            check_against_coordinates(unwrap(vector, role), [dim], arrays)
 
 
 def _coordinates(arrays: list[Any]) -> Coords:

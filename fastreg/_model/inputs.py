@@ -33,6 +33,7 @@ class Inputs(NamedTuple):
     sigma_x: Any = None
     sigma_y: Any = None
     correlation: Any = None
+    counts: Any = None
 
     @property
     def are_arrays(self) -> bool:
@@ -72,6 +73,12 @@ class Inputs(NamedTuple):
             keys["absorb"] = self.absorb
         return keys
 
+    @property
+    def vectors(self) -> dict[str, Any]:
+        """The times and counts that were given, by role. Like keys, they lie along the rows."""
+        given = ("on", self.on), ("counts", self.counts)
+        return {role: own for role, own in given if own is not None}
+
     def given(self) -> dict[str, Any]:
         """Return the inputs that are not None, by role."""
         return {role: own for role, own in zip(self._fields, self, strict=True) if own is not None}
@@ -81,9 +88,9 @@ class Inputs(NamedTuple):
         return Inputs._make(materialize(tuple(self)))
 
     def with_keys_in_memory(self) -> "Inputs":
-        """Return the inputs with the keys and times computed, and the variables left in Dask."""
-        by, on, cluster, absorb = materialize((self.by, self.on, self.cluster, self.absorb), True)
-        return self._replace(by=by, on=on, cluster=cluster, absorb=absorb)
+        """Return the inputs with the keys and vectors computed, and the variables left in Dask."""
+        given = self.keys | self.vectors
+        return self._replace(**dict(zip(given, materialize([*given.values()], True), strict=True)))
 
 
 class Names(list[Any]):

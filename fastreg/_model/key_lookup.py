@@ -26,8 +26,13 @@ class KeyMatches(NamedTuple):
     has_missing: bool
 
 
-def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> KeyMatches:
-    """Return the group of one key, or of each of many. Raise KeyError for a key that has none."""
+def find_keys(
+    key: Any, layout: Layout, workers: int | None = 1, allows_unseen: bool = False
+) -> KeyMatches:
+    """Return the group of one key, or of each of many.
+
+    A key that has no group is a KeyError or, with `allows_unseen`, counts as missing.
+    """
     (key,) = materialize([key], pairs_with_memory=True)
     parts = _encode_like_layout(key, layout, workers)
     columns = [part.column for part in parts]
@@ -38,12 +43,14 @@ def find_keys(key: Any, layout: Layout, workers: int | None = 1) -> KeyMatches:
     given = factorize(parts, workers)  # so that each distinct key is looked up once
     fields = key_fields(given.keys)
     matches = match_keys(fields, np.asarray(layout.keys))
-    if (matches < 0).any():
+    if (matches < 0).any() and not allows_unseen:
         shown = ", ".join(str(field[matches.argmin()]) for field in fields)
         raise KeyError(f"no group has the key {shown}")
     indices = given.lookup(matches)
 
-    may_be_missing = any(column.mask is not None or column.clock for column in columns)
+    may_be_missing = allows_unseen or any(
+        column.mask is not None or column.clock for column in columns
+    )
     return KeyMatches(
         int(indices[0]) if _is_one_key(key) else indices,
         next((column.row_labels for column in columns if column.row_labels is not None), None),

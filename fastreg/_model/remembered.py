@@ -134,7 +134,7 @@ class Remembered(NamedTuple):
     named: tuple[str, ...] = ()
     weights: str | float | WeightFunction | None = None  # a column's name, or one sigma for all
     is_sigma: bool = False
-    cluster: Sequence[str] = ()  # column names, as `on` and `by` are
+    cluster: Sequence[str] = ()  # column names, as `on` and `by` are; or that of HAC's times
     # Windows need the next three, because their layout has neither their times nor their keys.
     on: str | None = None
     by: Sequence[str] | None = None  # empty if the keys had no names

@@ -139,12 +139,13 @@ def fit_spec(
     only: Any = None,
 ) -> FitSpec:
     """Check the arguments of a public function, and return them as one request."""
-    axis, moving, fewest = rows.axis, window_of(rows, inputs.on), 0
+    is_over_times = isinstance(cov, str) and cov == "HAC"
+    axis, moving, fewest = rows.axis, window_of(rows, inputs.on, is_over_times), 0
     if rows.min_periods is not None and not moving:
         fewest = _as_fewest_rows(rows.min_periods, not (axis is inputs.by is None))
     covariance = _covariance_type(cov, lags, inputs)
-    if moving or inputs.absorb is not None:
-        _check_combination(inputs, covariance, axis, moving, options)
+    if moving or not (inputs.absorb is inputs.counts is None):
+        _check_combination(inputs, covariance, moving, options)
     if progress is not False:
         progress = as_flag("progress", progress)
     if only is not None:
@@ -197,13 +198,18 @@ def _has_default_axis(inputs: Inputs, window: "Window | None") -> bool:
     return window is not None or (inputs.by is not None and rank_of(inputs.y) > 1)
 
 
-def window_of(rows: RowChoice, on: Any) -> "Window | None":
-    """Return the moving window that these arguments describe, or None if none is given."""
+def window_of(rows: RowChoice, on: Any, is_hac: bool) -> "Window | None":
+    """Return the moving window that these arguments describe, or None if none is given.
+
+    Without a window, only HAC errors have a use for the times `on`.
+    """
     _, window, halflife, min_periods, center, closed = rows
     if window is not None or halflife is not None:
         return _window_parser()(window, halflife, on, min_periods, center, closed)
-    if on is not None or closed is not None:
-        raise ValueError(f"{'closed' if on is None else 'on'} needs window= or halflife=")
+    if on is not None and not is_hac:
+        raise ValueError('on needs window= or halflife=, or else cov="HAC"')
+    if closed is not None:
+        raise ValueError("closed needs window= or halflife=")
     if center is not False and as_flag("center", center):
         raise ValueError("center=True needs window=")
     return None
@@ -248,22 +254,23 @@ def _covariance_type(cov: str, lags: Any, inputs: Inputs) -> CovarianceType:
 
 
 def _check_combination(
-    inputs: Inputs, covariance: CovarianceType, axis: Any, window: "Window | None", options: Options
+    inputs: Inputs, covariance: CovarianceType, window: "Window | None", options: Options
 ) -> None:
     """Raise a ValueError that names two arguments, if they cannot be used together."""
-    many_fits = None
     if window:
-        many_fits = "halflife=" if window.decays else "window="
+        moving = "halflife=" if window.decays else "window="
         if covariance.is_robust or (window.decays and covariance.kind == "sigma"):
-            raise ValueError(f"{covariance.keyword} is not supported with {many_fits}")
-    elif inputs.by is not None:
-        many_fits = "by="
-    elif axis is not None:
-        many_fits = "axis="
+            raise ValueError(f"{covariance.keyword} is not supported with {moving}")
+        for role in ("absorb", "counts"):
+            if getattr(inputs, role) is not None:
+                raise ValueError(f"{role}= is not supported with {moving}")
+    if inputs.counts is not None and covariance.is_serial:
+        raise ValueError(
+            f"counts= is not supported with {covariance.keyword}, since repeated rows have no "
+            "order in time"
+        )
     if inputs.absorb is None:
         return
-    if many_fits:
-        raise ValueError(f"absorb= is not supported with {many_fits}; it is for a single model")
     if covariance.kind == "AR1":
         raise ValueError(
             'cov="AR1" is for one series, and so is not supported with absorb=; use cov="HAC", or '
@@ -288,7 +295,8 @@ def remember(
     else:
         weights = covariance.sigma
     named = tuple(role for role in ("x", "y", "by", "absorb") if names.get(role))
-    kept = Remembered(named, weights, is_sigma and weights is not None, names.get("cluster", ()))
+    clusters = names.get("on" if covariance.kind == "HAC" else "cluster", ())
+    kept = Remembered(named, weights, is_sigma and weights is not None, clusters)
     if not window:
         return kept
     by = None if inputs.by is None else names.get("by", ())

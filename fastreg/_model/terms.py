@@ -20,6 +20,7 @@ _SAVED = (
     *("kind", "per", "weighted", "library", "weight_unit"),
     *("degree", "epsilons", "dimension", "is_vector"),
 )
+_SAVED_IF_SET = "drops_collinear", "may_lack_levels", "formula_levels", "is_mean"
 _DEFAULT_PER = "day"
 
 
@@ -38,9 +39,16 @@ class _Fields(NamedTuple):
     curve: Curve | None = None  # the curve that is fitted as a line in transformed variables
     factors: Sequence[Factor] = ()  # the categorical predictors, whose indicators are in `xs`
     formula: "Formula | None" = None  # makes `xs` from a table
-    allows_unseen: bool = False  # a level that was not fitted counts as missing; never saved
+    allows_unseen: bool = False  # a level or key that was not fitted counts as missing; never saved
     remembered: Remembered = NOTHING
     is_swapped: bool = False  # this is the line of the caller's x on their y
+    # The remaining fields are those of a multiple regression that may leave out some columns.
+    drops_collinear: bool = False  # any column that depends on earlier ones
+    may_lack_levels: bool = False  # it is one of many fits, which share their levels
+    formula_levels: Sequence[
+        Sequence[int]
+    ] = ()  # the columns of each of a formula's categorical terms
+    is_mean: bool = False  # the one predictor only stands in for none, and is never reported
 
 
 class Terms(_Fields):
@@ -64,9 +72,20 @@ class Terms(_Fields):
     def names(self) -> list[str]:
         """The names of the coefficients, without the intercept."""
         if not self.degree:
-            return [x.label for x in self.xs]
+            return [] if self.is_mean else [x.label for x in self.xs]
         label = self.x.label
         return [label, *(f"{label}^{k}" for k in range(2, self.degree + 1))]
+
+    @property
+    def drops_columns(self) -> bool:
+        """Whether the core is to leave out a column that depends on earlier ones."""
+        return self.drops_collinear or self.may_lack_levels
+
+    @property
+    def level_columns(self) -> list[Sequence[int]]:
+        """The indexes in `xs` of the columns of each categorical predictor or term."""
+        grouped = self.per_predictor(range(len(self.xs)))
+        return [*(grouped[factor.position] for factor in self.factors), *self.formula_levels]
 
     @property
     def is_plain_line(self) -> bool:
@@ -147,7 +166,7 @@ class Terms(_Fields):
         """Return the unit of each coefficient but the intercept, or None where it is unknown."""
         if self.degree:
             return [self.slope_unit(power) for power in range(1, self.degree + 1)]
-        return [self.for_predictor(x).slope_unit() for x in self.xs]
+        return [self.for_predictor(x).slope_unit() for x in self.xs[: len(self.names)]]
 
     def per_predictor(self, items: Sequence[Any]) -> list[Any]:
         """Regroup one item for each of `xs` into one for each predictor that the caller gave.
@@ -159,6 +178,10 @@ class Terms(_Fields):
             indicators = slice(factor.position, factor.position + len(factor.indicated))
             grouped[indicators] = [grouped[indicators]]
         return grouped
+
+    def without_indicators(self, columns: Sequence[Any]) -> list[Any]:
+        """Return one of the columns of `xs` for each predictor that the caller gave."""
+        return [own[0] if type(own) is list else own for own in self.per_predictor(columns)]
 
     def indexes_by_name(self) -> dict[str, list[int]]:
         """Map each coefficient, factor and formula term to its coefficients' indexes, from 1."""
@@ -216,6 +239,7 @@ class Terms(_Fields):
         state: dict[str, Any] = {"variables": [variable.state() for variable in self.variables]}
         state |= {name: getattr(self, name) for name in _SAVED}
         state["epsilons"] = copy(self.epsilons)  # The caller may edit it, and fits share terms.
+        state |= {name: own for name in _SAVED_IF_SET if (own := getattr(self, name))}
         state |= self.remembered.state()
         if self.factors:
             state["factors"] = [factor.state() for factor in self.factors]
@@ -228,6 +252,7 @@ class Terms(_Fields):
         """Read what `state` wrote."""
         *xs, y = map(Variable.from_state, state["variables"])
         fields = {name: state[name] for name in _SAVED}
+        fields |= {name: state[name] for name in _SAVED_IF_SET if name in state}
         fields["epsilons"] = copy(fields["epsilons"])
         fields["remembered"] = Remembered.from_state(state)
         if "formula" in state:

@@ -21,6 +21,7 @@ LineNumbers = SimpleNamespace
 CoefficientRow = Sequence[Any]
 
 _DIGITS_OF_AN_EXACT_FIT = 12  # More could show the rounding of its data.
+_MOST_DROPPED_SHOWN = 20
 _FITS_AT_EACH_END = 5  # An overview of many fits lists so many of the first, and of the last.
 
 
@@ -216,22 +217,44 @@ def method_notes(weighted: bool, has_intercept: bool, decays: bool) -> list[str]
     return notes
 
 
-def fixed_effects_note(name: str, count: int, singletons: int) -> str:
-    """Return the line of a summary about the fixed effects of the `count` keys in column `name`."""
-    note = f"Fixed effects for {name} ({count:,}), whose mean is the intercept"
-    return f"{note}; {singletons:,} with a single row left out" if singletons else note
+def _in_words(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def fixed_effects_note(levels: Mapping[str, int | None], singletons: int, keys: int) -> str:
+    """Return the line of a summary about fixed effects.
+
+    `levels` has the number of levels of each key by name, or None for many fits.
+    """
+    named = [name if count is None else f"{name} ({count:,})" for name, count in levels.items()]
+    note = f"Fixed effects for {_in_words(named)}, whose mean is the intercept"
+    if not singletons:
+        return note
+    if keys == 1:
+        return f"{note}; {singletons:,} with a single row left out"
+    return f"{note}; {singletons:,} singleton row{'s' * (singletons > 1)} left out"
+
+
+def dropped_note(names: Sequence[str], fits: int | None) -> str:
+    """Return the line of a summary about the columns that one fit, or so many, have left out."""
+    if len(names) > _MOST_DROPPED_SHOWN:
+        names = [*names[:_MOST_DROPPED_SHOWN], f"{len(names) - _MOST_DROPPED_SHOWN:,} more"]
+    where = "" if fits is None else f" in {fits:,} fit{'s' * (fits > 1)}"
+    return f"Dropped as collinear or absent{where}: {_in_words(names)}"
 
 
 def describe_errors(cov: str, label: str, counts: int | NDArray[Any] | None = None) -> str:
     """Return words for a kind of standard error, such as "clustered by firm, 40 clusters".
 
-    `label` names the clusters' column, if it has a name. `counts` are each fit's number of lags or
+    `label` names the clusters' column, if it has a name, or HAC's times. `counts` are each fit's number of lags or
     of clusters, if those are to be shown.
     """
     kinds = {
         "classical": "classical, for independent noise of one variance",
         "sigma": "from the known errors of y",
-        "HAC": "HAC (Newey and West)",
+        "HAC": f"HAC (Driscoll and Kraay) over the times in {label}"
+        if label
+        else "HAC (Newey and West)",
         "AR1": "AR1, from the effective number of rows",
         "cluster": f"clustered by {label}" if label else "clustered",
     }

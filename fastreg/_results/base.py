@@ -21,7 +21,7 @@ from .hints import N, OneOrMany
 
 if TYPE_CHECKING:
     from .._data.dask_tiles import Chunks
-    from .._engine.fixed_effects import FixedEffects
+    from .._engine.fixed_effects.table import FixedEffects
     from .hints import Either
 
 
@@ -52,7 +52,7 @@ class Result(OneOrMany[N]):
         solution: Solved,
         terms: Terms,
         errors: ErrorArray | None = None,
-        fixed_effects: FixedEffects | None = None,
+        fixed_effects: tuple[FixedEffects, ...] = (),
     ) -> None:
         self._solution = solution
         self._terms = terms
@@ -84,7 +84,7 @@ class Result(OneOrMany[N]):
 
     @property
     def _cluster_label(self) -> str:
-        """The names of the clusters' keys, or "" if there are no clusters or they had no names."""
+        """The name of the clusters' keys or of HAC's times. It is "" for unnamed clusters, or none."""
         return self._errors.label if self._errors else ""
 
     @property
@@ -145,7 +145,8 @@ class Result(OneOrMany[N]):
         """Select fits by a group's key, by each row's key, or by the names of a frame's columns."""
         layout = self._layout
         if layout.keys is not None:
-            return self._for_matches(find_keys(key, layout, self._solution.workers))
+            found = find_keys(key, layout, self._solution.workers, self._terms.allows_unseen)
+            return self._for_matches(found)
         if layout.column_names is None:
             raise TypeError("only fits by group, or along a frame's columns, have keys")
         return self._select((..., find_columns(key, layout.column_names)))
@@ -168,7 +169,7 @@ class Result(OneOrMany[N]):
         return self
 
     @property
-    def _coefficient_count(self) -> int:
+    def _coefficient_count(self) -> PerFit:
         """The number of parameters that were fitted, with any intercepts."""
         return 1 + self._solution.has_intercept
 

@@ -261,9 +261,7 @@ def _categorical_terms(fit: LinearFit) -> dict[str, str]:
 def _fixed_effects(fit: LinearFit) -> dict[str, Sequence[str]]:
     """Map each key that has fixed effects to its coefficients' names. An absorbed key has none."""
     names, indexes, absorbed = fit._terms.names, fit._terms.indexes_by_name(), fit._fixed_effects
-    effects: dict[str, Sequence[str]] = {}
-    if absorbed:
-        effects = {name: [] for name, *_ in absorbed.layout.key_columns}
+    effects: dict[str, Sequence[str]] = {own.name: [] for own in absorbed}
     for term, key in _categorical_terms(fit).items():
         effects[key] = [names[k - 1] for k in indexes[term]]
     return effects
@@ -271,6 +269,8 @@ def _fixed_effects(fit: LinearFit) -> dict[str, Sequence[str]]:
 
 def _cluster_names(fit: LinearFit) -> Sequence[str]:
     """Return the names of a fit's cluster keys. Two that were passed as Series count as one."""
+    if fit.cov != "cluster":
+        return []
     return fit._terms.remembered.cluster or [*filter(None, [fit._cluster_label])]
 
 
@@ -296,8 +296,8 @@ def _column(title: str, fit: LinearFit, labels: Labels) -> ComparedFit:
     if fit._solution.status:
         notes.append(f"No fit: {fit.status.name}")
     within, effects = "within_" if fit._fixed_effects else "", _fixed_effects(fit)
-    if within and len(effects) > 1:
-        absorbed = labels.of_variable(next(iter(effects)))
+    if within and len(effects) > len(fit._fixed_effects):
+        absorbed = " and ".join(labels.of_variable(own.name) for own in fit._fixed_effects)
         notes.append(f"Within R² is net of the fixed effects for {absorbed} only")
     statistics = {f"{within}r_squared": fit.r_squared, f"adj_{within}r_squared": fit.adj_r_squared}
     names: list[Name] = [None, *terms.names] if fit.has_intercept else [*terms.names]

@@ -9,7 +9,7 @@ from .._engine.elementwise import apply_formula
 from .._engine.solutions.fit_array import Array, PerFit, as_field
 from .._model.variables import Floats, scalar_or_array
 from .base import Result, RowArguments
-from .inference import assumed_scatter, effective_n, residual_df
+from .inference import assumed_scatter, coefficient_count, effective_n, residual_df
 from .prediction.evaluate import Request, label_output, prepare, rows_left_out
 from .prediction.points import points_at, resolve_weights
 from .tuples import Influence
@@ -82,7 +82,7 @@ def _check_leverages(leverages: Floats, fit: Result) -> None:
 def influence_of(rows: FittedRows) -> Influence:
     """Return the rows' measures of influence, as arrays without labels."""
     fit, align = rows.fit, rows.request.new.per_fit
-    of_fits = align(assumed_scatter(fit)), align(residual_df(fit)), fit._coefficient_count
+    of_fits = align(assumed_scatter(fit)), align(residual_df(fit)), coefficient_count(fit, align)
     operands = rows.residuals, rows.leverages, *of_fits
     outputs = apply_formula("influence", operands, fit._solution.workers)
     standardized, studentized, cooks = map(np.asarray, outputs)

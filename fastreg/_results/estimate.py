@@ -8,6 +8,7 @@ from typing import Any, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from .._base.options import Unseen
 from .._data.objects import narrowest_array
 from .._engine.solutions.fit_array import PerFit
 from .._model.layout import read_only
@@ -88,16 +89,19 @@ class Estimate(Result[N]):
     @overload
     def predict(self, x: None = None) -> Any: ...
     @overload
-    def predict(self, x: Any = None, *, data: object) -> Any: ...
-    def predict(self, x: Any = None, *, data: Any = None) -> Any:
+    def predict(self, x: Any = None, *, data: object, unseen: Unseen = ...) -> Any: ...
+    def predict(self, x: Any = None, *, data: Any = None, unseen: Unseen = "raise") -> Any:
         """Return the fitted value at x, which may be one value or an array of any shape.
 
         With `data`, a table, x is by default the column that was fitted, each row takes the fit of
         its own key, and the result is that library's Series. Every method takes `data` this way.
 
+        A key or a categorical level that was not fitted is an error. With `unseen="nan"`, such a
+        row's prediction is NaN instead.
+
         After a fit with `x=None`, x is by default each row's position.
         """
-        return evaluate.predict(self, x, data)
+        return evaluate.predict(self, x, data, None, unseen)
 
     @overload
     def residuals(self, x: Scalar, y: Scalar) -> N: ...

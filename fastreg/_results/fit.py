@@ -15,7 +15,6 @@ from .._model.variables import Floats
 from .._present.report import (
     describe_errors,
     errors_note,
-    fixed_effects_note,
     method_notes,
 )
 from . import inference
@@ -113,7 +112,7 @@ class Fit(Estimate[N]):
 
     @optional_count
     def lags(self) -> PerFit:
-        """The number of lags of "HAC" errors; None for other kinds."""
+        """The number of lags of "HAC" errors, in rows or in times of `on`; None for other kinds."""
         return inference.count_of(self, "HAC")
 
     @optional_number
@@ -455,12 +454,7 @@ class Fit(Estimate[N]):
 
     def _notes(self, rename: Callable[[str], str] = str) -> list[str]:
         terms, has_intercept = self._terms, self._solution.has_intercept
-        notes = terms.unit_notes(rename) + method_notes(terms.weighted, has_intercept, self._decays)
-        if effects := self._fixed_effects:
-            name = rename(effects.layout.key_columns[0][0])
-            counts = effects.is_kept.sum(), (effects.counts == 1).sum()
-            notes.append(fixed_effects_note(name, *map(int, counts)))
-        return notes
+        return terms.unit_notes(rename) + method_notes(terms.weighted, has_intercept, self._decays)
 
     def _errors_note(self) -> str:
         counts = self.lags if self._cov == "HAC" else self.n_clusters

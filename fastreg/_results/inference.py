@@ -51,13 +51,28 @@ def inference_df(fit: Result) -> PerFit:
         return as_field(np.maximum(count_of(fit, "cluster") - 1, 0))
     if fit._cov == "AR1":
         return as_field(np.fmax(count_of(fit, "AR1") - fit._coefficient_count, 0))
+    if fit._errors and _is_over_times(fit):
+        return as_field(np.clip(fit._errors.get("counts")[..., 1] - 1, 0, residual_df(fit)))
     return np.inf if fit._cov == "sigma" else residual_df(fit)
 
 
 def count_of(fit: Result, cov: str) -> PerFit:
     """Return the number of lags, clusters or effective rows, if the errors are of this type."""
     errors = fit._errors
-    return as_field(errors.get("counts")) if errors and errors.kind == cov else None
+    if not errors or errors.kind != cov:
+        return None
+    return as_field(errors.get("counts")[..., 0] if _is_over_times(fit) else errors.get("counts"))
+
+
+def _is_over_times(fit: Result) -> bool:
+    """Return whether the errors are HAC with lags that count times, as Driscoll and Kraay's do."""
+    return fit._cov == "HAC" and bool(fit._cluster_label)
+
+
+def coefficient_count(fit: Result, align: Callable[[PerFit], PerFit]) -> PerFit:
+    """Return the number of parameters, aligned with some points if it differs between fits."""
+    count = fit._coefficient_count
+    return align(count) if np.ndim(count) else count
 
 
 def assumed_scatter(fit: Result) -> PerFit:
@@ -150,7 +165,7 @@ def null_value(value: object, name: str, shape: tuple[int, ...]) -> Floats:
 def wald_test(
     fit: Result, differences: Sequence[PerFit], first_error: PerFit, loadings: Callable[[], Floats]
 ) -> WaldTest:
-    """Test whether some coefficients' differences from their null values are all 0.
+    """Test whether some estimates' differences from their null values are all 0.
 
     `first_error` is the standard error of the first. If there are several, `loadings` is called
     for their classical loadings, of shape (..., len(differences), K).
@@ -160,7 +175,13 @@ def wald_test(
         t = as_field(np.divide(differences[0], first_error))
         return WaldTest(as_field(t * t), as_field(two_sided_p(t, df)), 1, df, t)
     f = wald_statistic(np.stack(np.broadcast_arrays(*differences), -1), loadings(), fit._meat)
-    if not fit._shape and fit._meat is not None and np.isnan(f) and first_error > 0:
+    if (
+        not fit._shape
+        and fit._meat is not None
+        and np.isnan(f)
+        and first_error > 0
+        and np.isfinite(differences).all()
+    ):
         raise FitError(
             f"the covariance of these {count} coefficients is singular or negative, as when "
             "there are no more clusters than that; test fewer"

@@ -32,7 +32,6 @@ from .inference import (
     line_errors,
     null_value,
     scaled_slope_error,
-    wald_test,
 )
 from .line import SLOPE, line_state, restore_line
 from .linear_fit import LinearFit
@@ -128,19 +127,28 @@ class LineFit(LinearFit[N]):
             Interval(*apply_formula("correlation_interval", of_r, self._solution.workers)),
         )
 
-    def test(self, *, slope: Any = None, intercept: Any = None) -> WaldTest[N]:
-        """Test whether the slope, the intercept or both have these values, by the chosen errors."""
-        nulls = {
-            name: null_value(value, name, self._shape)
-            for name, value in (("intercept", intercept), ("slope", slope))
-            if value is not None
-        }
-        if not nulls or (intercept is not None and not self.has_intercept):
-            raise ValueError("test needs a slope, or an intercept if the line has one, or both")
+    def test(
+        self, hypotheses: Any = None, q: Any = None, *, slope: Any = None, intercept: Any = None
+    ) -> WaldTest[N]:
+        """Test whether the slope, the intercept or both have these values, by the chosen errors.
 
-        differences = [getattr(self, name) - value for name, value in nulls.items()]
-        first_error = self.slope_stderr if intercept is None else self.intercept_stderr
-        return wald_test(self, differences, first_error, self._loadings)
+        In place of those, it takes any linear hypotheses, as `ModelFit.test` does.
+        """
+        from .hypotheses import linear_test
+
+        given = ("intercept", intercept), ("slope", slope)
+        nulls = {name: null_value(own, name, self._shape) for name, own in given if own is not None}
+        if hypotheses is not None and nulls:
+            raise TypeError("test takes either hypotheses, or slope= and intercept=")
+        if hypotheses is None and (not nulls or (intercept is not None and not self.has_intercept)):
+            raise ValueError("test needs a slope, or an intercept if the line has one, or both")
+        # The keywords mean the line's own coefficients, whatever x is named.
+        line = (
+            self._with_terms(self._terms._replace(xs=[self._terms.x._replace(label="slope")]))
+            if nulls
+            else self
+        )
+        return linear_test(line, nulls or hypotheses, q)
 
     def x_on_y(self) -> LineFit[N]:
         """Return the least-squares line x = c + d·y. It is not this line's inverse: b·d = R².

@@ -143,7 +143,7 @@ class LinearFit(Fit[N]):
 
         That is the test of a line's slope, or of all of a model's `coef`.
         """
-        model_df, df = len(self._terms.names), self.df_residual
+        model_df, df = self._model_df, self.df_residual
         sums = self._get(Field.SSR), self.sse, self.syy
         return Anova(*sums, model_df, df, model_df + df, *self._f_test())
 
@@ -182,6 +182,11 @@ class LinearFit(Fit[N]):
         ]
 
     # Hooks
+
+    @property
+    def _model_df(self) -> PerFit:
+        """The number of coefficients that the F test is of."""
+        return 1
 
     def _equation(self) -> str:
         """Return the equation of a single fit, as text."""

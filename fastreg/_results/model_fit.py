@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.column import Column
-from .._data.labels import format_names
-from .._engine.fixed_effects import FixedEffects
+from .._base.options import Unseen
+from .._engine.fixed_effects.table import FixedEffects
 from .._engine.solutions.fit_array import PerFit, as_field
 from .._engine.solutions.model_array import ModelArray
 from .._model.layout import read_only
@@ -18,19 +17,21 @@ from .._model.terms import Terms
 from .._model.variables import UNKNOWN_RANGE, Floats, ValueRange, scalar_or_array
 from .._present.report import (
     CoefficientRow,
+    dropped_note,
     format_array_ends,
     format_equation,
     format_estimate,
     format_number,
 )
+from . import effects
 from .base import RowArguments
 from .distributions import f_tail, t_multiplier, two_sided_p
 from .fit import WeightKeywords
 from .hints import Labelled, N, Scalar, Values, number
-from .inference import assumed_scatter, interval_around, null_value, wald_statistic, wald_test
+from .inference import assumed_scatter, interval_around, wald_statistic
 from .linear_fit import LinearFit
 from .prediction import evaluate
-from .prediction.models import ModelPoints, predictor_with_effects
+from .prediction.models import ModelPoints
 from .saved.format import FORMAT, upgrade_state
 from .tuples import Coefficient, Interval, ModelIntervals, WaldTest
 
@@ -51,7 +52,7 @@ class ModelFit(LinearFit[N]):
 
     It is immutable and picklable. New values `X` are rows of predictors, one such row, or named
     columns. For a polynomial or a single predictor they are values of x, in any shape. After
-    `absorb`, they need their keys: as a column of that name, or as `absorb=` again.
+    `absorb`, they need their keys: as columns of the fitted names, or as `absorb=` again.
 
     For many fits, each field has their `shape` and then any dimensions of its own.
     """
@@ -88,7 +89,7 @@ class ModelFit(LinearFit[N]):
     @property
     def coef(self) -> Floats:
         """The coefficients, without the intercept. A polynomial's run x¹, x², …"""
-        return self._solution.estimates[..., 1:]
+        return self._all_estimates()[..., 1:]
 
     @property
     def coef_stderr(self) -> Floats:
@@ -113,20 +114,31 @@ class ModelFit(LinearFit[N]):
         return values
 
     @property
-    def absorbed_keys(self) -> NDArray[Any] | None:
-        """The keys that have a fixed effect, sorted as groups are. It is None without `absorb`."""
-        effects = self._fixed_effects
-        return read_only(np.asarray(effects.layout.keys)[effects.is_kept]) if effects else None
+    def dropped(self) -> NDArray[np.bool_]:
+        """True for each column that was left out of the fit, in the shape of `coef`.
+
+        That is a collinear column under `collinear="drop"`, or a level that one of many fits lacks.
+        """
+        dropped: NDArray[np.bool_] = self._solution.get("is_left_out")[..., : len(self.names)]
+        return dropped
 
     @property
-    def intercepts(self) -> Floats | None:
-        """The fixed effect of each of `absorbed_keys`. Their weighted mean is `intercept`."""
-        if not (effects := self._fixed_effects):
-            return None
-        keys = np.flatnonzero(effects.is_kept)
-        origin = [Column("origin", np.zeros(()))] * len(self.names)
-        hi, lo = predictor_with_effects(self._solution, effects, keys).halves(origin)
-        return read_only((hi + lo) / self._terms.y_ticks)
+    def absorbed_keys(self) -> Any:
+        """The keys that have a fixed effect, sorted as groups are. It is None without `absorb`.
+
+        With several fixed effects, it is a dictionary of the keys of each, by name. Many fits have
+        all the keys that occur in any of them.
+        """
+        return effects.for_each_key(self, effects.keys_of)
+
+    @property
+    def intercepts(self) -> Any:
+        """The fixed effect of each of `absorbed_keys`. Their weighted mean is `intercept`.
+
+        With several fixed effects it is a dictionary too, and each holds the others at their means.
+        Many fits have NaN for a key that they lack.
+        """
+        return effects.for_each_key(self, effects.intercepts_of)
 
     # Inference
 
@@ -138,12 +150,13 @@ class ModelFit(LinearFit[N]):
         It is the factor by which that predictor's correlation with the others multiplies the
         coefficient's variance.
         """
-        rows = self._solution.get("loadings")[..., 1:, 1:]
+        rows = self._with_own_directions(self._solution.get("all_loadings")[..., 1:, 1:])
         rows = rows / abs(rows).max(axis=-1, keepdims=True)
         is_valid = np.isfinite(rows).all(axis=(-1, -2))[..., None]
-        inverse = np.linalg.inv(np.where(is_valid[..., None], rows, np.eye(len(self.names))))
+        inverse = np.linalg.inv(np.where(is_valid[..., None], rows, np.eye(rows.shape[-1])))
         factors = np.square(rows).sum(axis=-1) * np.square(inverse).sum(axis=-2)
-        return read_only(np.where(is_valid, factors, np.nan))
+        is_valid = is_valid & ~np.isnan(self._solution.get("loadings")[..., 1:, 1])
+        return read_only(np.where(is_valid, factors, np.nan)[..., : len(self.names)])
 
     @property
     def covariance(self) -> Floats:
@@ -161,41 +174,42 @@ class ModelFit(LinearFit[N]):
         models, meat = self._solution, self._meat
         scatter = models.get("assumed_scatter")
         if meat is None:
-            return as_field(models.get("explained") / models.form.predictors / np.square(scatter))
+            return as_field(models.get("explained") / self._model_df / np.square(scatter))
 
         def wald() -> Floats:
             loadings = models.get("slope_loadings") * scatter[..., None, None]
-            return wald_statistic(models.get("slopes"), loadings, meat)
+            if "omitted" not in models.numbers:
+                return wald_statistic(models.get("slopes"), loadings, meat)
+            # A column that was left out stands in the test with a slope of 0 and a variance of 1.
+            own = self._with_own_directions(np.zeros_like(meat))
+            loadings, regular = self._with_own_directions(loadings), meat + own
+            f = wald_statistic(models.get("slopes"), loadings, regular)
+            return np.asarray(f * models.form.predictors / self._model_df)
 
         return as_field(models.cached("f", wald))
 
     @number
     def p_value(self) -> PerFit:
         """The p-value of the overall F test. For that of each coefficient, see `p_values`."""
-        return as_field(f_tail(self.f_statistic, self._solution.form.predictors, self.df_inference))
+        return as_field(f_tail(self.f_statistic, self._model_df, self.df_inference))
 
-    def test(self, values: Mapping[str, Any]) -> WaldTest[N]:
-        """Test whether the named coefficients all have these values, by the chosen errors.
+    def test(self, hypotheses: Any, q: Any = None) -> WaldTest[N]:
+        """Test linear hypotheses about the coefficients jointly, by the chosen errors.
 
-        The names are those of `names`, or "intercept". That of a categorical predictor, or a
-        formula's term, stands for each of its coefficients.
+        Parameters
+        ----------
+        hypotheses : str, dictionary or matrix
+            Text is equations that are separated by commas, such as "a = b, 2 * c = 1". A dictionary
+            gives the value of each named coefficient. The names are those of `names`, or
+            "intercept". That of a categorical predictor, or of a formula's term, stands for each of
+            its coefficients. A matrix is R in R β = q, with a column for the intercept and then
+            one for each of `names`.
+        q : float or array-like, optional
+            The value of each row of R. It is 0 by default.
         """
-        if not isinstance(values, Mapping) or not values:
-            raise TypeError(f"test takes a dictionary such as {{{self.names[0]!r}: 0}}")
-        known = {"intercept": [0]} if self.has_intercept else {}
-        known |= self._terms.indexes_by_name()
-        nulls: dict[int, Floats] = {}
-        for name, value in values.items():
-            if str(name) not in known:
-                raise ValueError(
-                    f"there is no coefficient {name!r}; there are {format_names(known, name)}"
-                )
-            null = null_value(value, f"the value of {name!r}", self._shape)
-            nulls |= dict.fromkeys(known[str(name)], null)
-        tested = sorted(nulls)
-        differences = [self._solution.estimates[..., k] - nulls[k] for k in tested]
-        first_error = self._all_errors()[..., tested[0]]
-        return wald_test(self, differences, first_error, lambda: self._loadings()[..., tested, :])
+        from .hypotheses import linear_test
+
+        return linear_test(self, hypotheses, q)
 
     @np.errstate(all="ignore")
     def conf_int(self, level: float = 0.95) -> ModelIntervals[N]:
@@ -209,18 +223,22 @@ class ModelFit(LinearFit[N]):
     # These differ from a line's methods in their signatures: they take `X` and `absorb`.
 
     @overload
-    def predict(self, X: OneRow, *, absorb: object = ...) -> N: ...
+    def predict(self, X: OneRow, *, absorb: object = ..., unseen: Unseen = ...) -> N: ...
     @overload
-    def predict(self, X: Labelled, *, absorb: object = ...) -> Labelled: ...
+    def predict(self, X: Labelled, *, absorb: object = ..., unseen: Unseen = ...) -> Labelled: ...
     @overload
-    def predict(self, X: Values, *, absorb: object = ...) -> Floats: ...
+    def predict(self, X: Values, *, absorb: object = ..., unseen: Unseen = ...) -> Floats: ...
     @overload
     def predict(self, X: None = None) -> Any: ...
     @overload
-    def predict(self, X: Any = ..., *, absorb: object = ..., data: object) -> Any: ...
-    def predict(self, X: Any = None, *, absorb: Any = None, data: Any = None) -> Any:
+    def predict(
+        self, X: Any = ..., *, absorb: object = ..., data: object, unseen: Unseen = ...
+    ) -> Any: ...
+    def predict(
+        self, X: Any = None, *, absorb: Any = None, data: Any = None, unseen: Unseen = "raise"
+    ) -> Any:
         """Return the fitted value at X, or at the rows of `data`; see `LineFit.predict`."""
-        return evaluate.predict(self, X, data, absorb)
+        return evaluate.predict(self, X, data, absorb, unseen)
 
     @overload
     def residuals(self, X: object, y: Scalar, *, absorb: object = ...) -> N: ...
@@ -351,31 +369,57 @@ class ModelFit(LinearFit[N]):
     # The numbers behind those. K counts the intercept, which comes first, and the coefficients.
 
     @property
-    def _coefficient_count(self) -> int:
+    def _coefficient_count(self) -> PerFit:
         return self._solution.coefficient_count
 
+    @property
+    def _model_df(self) -> PerFit:
+        return self._solution.slope_count
+
+    @property
+    def _inflation(self) -> Floats | None:
+        inflation = super()._inflation
+        return inflation if inflation is None else self._reported(inflation)
+
+    def _reported(self, values: Floats) -> Floats:
+        """Return numbers of shape (..., K) without that of the stand-in predictor of a mean."""
+        return values[..., :1] if self._terms.is_mean else values
+
+    def _with_own_directions(self, matrices: Floats) -> Floats:
+        """Return matrices whose last rows and columns are the predictors', with 1 on the diagonal
+        for each that was left out.
+        """
+        if "omitted" not in self._solution.numbers:
+            return matrices
+        found, diagonal = np.array(matrices), np.arange(-self._solution.form.predictors, 0)
+        found[..., diagonal, diagonal] += self._solution.get("is_left_out")
+        return found
+
+    def _all_estimates(self) -> Floats:
+        return self._reported(self._solution.estimates)
+
     def _all_errors(self) -> Floats:
-        errors: Floats = self._solution.get("errors")
+        errors = self._reported(self._solution.get("errors"))
         inflation = self._inflation
         return errors if inflation is None else read_only(errors * inflation)
 
     @np.errstate(all="ignore")
     def _all_t(self) -> Floats:
         """Return the t statistics: shape (..., K)."""
-        t: Floats = self._solution.get("t")
+        t = self._reported(self._solution.get("t"))
         inflation = self._inflation
         return t if inflation is None else read_only(t / inflation)
 
     def _loadings(self) -> Floats:
         scatter = np.asarray(assumed_scatter(self))
         loadings: Floats = self._solution.get("loadings") * scatter[..., None, None]
-        return loadings
+        return loadings[..., : len(self.names) + 1, :]
 
     def _intercept_error(self) -> PerFit:
         return scalar_or_array(self._all_errors()[..., 0])
 
     def _estimate(self, index: int) -> tuple[PerFit, PerFit, PerFit]:
-        estimates, errors, t = self._solution.estimates, self._all_errors(), self._all_t()
+        estimates, errors, t = self._all_estimates(), self._all_errors(), self._all_t()
         return estimates[..., index], errors[..., index], t[..., index]
 
     def _f_test(self) -> tuple[PerFit, PerFit]:
@@ -394,7 +438,7 @@ class ModelFit(LinearFit[N]):
     @np.errstate(all="ignore")
     def _coefficient_columns(self, level: float) -> dict[str, Any]:
         """Return the columns of a single fit's table of coefficients."""
-        estimates, errors, t = self._solution.estimates, self._all_errors(), self._all_t()
+        estimates, errors, t = self._all_estimates(), self._all_errors(), self._all_t()
         df = self.df_inference
         low, high = interval_around(self, estimates, errors, t_multiplier(level, df))
         columns: dict[str, Any] = {
@@ -415,17 +459,23 @@ class ModelFit(LinearFit[N]):
     def _estimates_text(self) -> list[str]:
         """Return the intercept and the first few coefficients of a single fit, as text."""
         shown = slice(_MOST_TERMS_SHOWN + 1)
-        estimates, errors = self._solution.estimates[shown], self._all_errors()[shown]
+        estimates, errors = self._all_estimates()[shown], self._all_errors()[shown]
         return list(map(format_estimate, estimates.tolist(), errors.tolist()))
 
     def _equation(self) -> str:
         intercept, *coef = self._estimates_text()
-        terms = [(value, f"·{name}") for value, name in zip(coef, self.names, strict=False)]
-        constant = intercept if self.has_intercept else None
+        terms = [
+            (value, f"·{name}")
+            for value, name, is_dropped in zip(coef, self.names, self.dropped, strict=False)
+            if not is_dropped
+        ]
+        constant = intercept if self.has_intercept or not terms else None
         text = format_equation(self._terms.y.label, constant, terms)
         return f"{text} + …" if len(self.names) > _MOST_TERMS_SHOWN else text
 
     def _association_text(self) -> str:
+        if not self._model_df:
+            return ""
         f = self.f_statistic
         if self._meat is not None and np.isnan(f):
             return (
@@ -433,8 +483,19 @@ class ModelFit(LinearFit[N]):
             )
         return f"\nF = {format_number(f)}   p = {format_number(self.p_value, 3)}"
 
+    def _notes(self, rename: Callable[[str], str] = str) -> list[str]:
+        notes = super()._notes(rename)
+        if self._fixed_effects:
+            notes.append(effects.effects_note(self, rename))
+        if self._terms.drops_columns and (dropped := self.dropped).any():
+            in_any = dropped.reshape(-1, len(self.names)).any(axis=0)
+            names = [rename(name) for name, own in zip(self.names, in_any, strict=True) if own]
+            fits = int(dropped.any(axis=-1).sum()) if self._shape else None
+            notes.append(dropped_note(names, fits))
+        return notes
+
     def _predictors_text(self) -> str:
-        text = ", ".join(self.names[:_MOST_TERMS_SHOWN])
+        text = ", ".join(self.names[:_MOST_TERMS_SHOWN]) or "1"
         return f"{text}, …" if len(self.names) > _MOST_TERMS_SHOWN else text
 
     def _overview_row(self) -> list[tuple[str, object]]:
@@ -455,7 +516,8 @@ class ModelFit(LinearFit[N]):
         if self._errors:
             state["errors"] = self._errors.state()
         if self._fixed_effects:
-            state["absorbed"] = self._fixed_effects.state()
+            first, *others = (own.state() for own in effects.own_effects(self))
+            state |= {"absorbed": first, "also_absorbed": others} if others else {"absorbed": first}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -463,4 +525,5 @@ class ModelFit(LinearFit[N]):
         terms = Terms.from_state(state)
         self._restore(ModelArray.from_state(state["models"], terms), terms, state)
         if "absorbed" in state:
-            self._fixed_effects = FixedEffects.from_state(state["absorbed"])
+            each = state["absorbed"], *state.get("also_absorbed", ())
+            self._fixed_effects = tuple(map(FixedEffects.from_state, each))

@@ -77,17 +77,24 @@ class Calibration(NamedTuple, Generic[N]):
         return _to_frame(self._asdict(), library)
 
 
-class WaldTest(NamedTuple, Generic[N]):
-    """What `test` returns. `t_statistic` is None unless one coefficient is tested.
-
-    With known errors of y, `df_inference` is infinite, and F is χ² / `df_tested`.
-    """
-
+class _WaldTest(NamedTuple, Generic[N]):
     f_statistic: N
     p_value: N
     df_tested: int
     df_inference: Any
     t_statistic: N | None
+
+
+class WaldTest(_WaldTest[N]):
+    """What `test` returns: `f_statistic`, `p_value`, `df_tested`, `df_inference` and `t_statistic`.
+
+    A single hypothesis R β = q also has the `estimate` of R β and its `stderr`, which are
+    attributes and not items of the tuple. They and `t_statistic` are None for several hypotheses.
+    With known errors of y, `df_inference` is infinite, and F is χ² / `df_tested`.
+    """
+
+    estimate: N | None = None
+    stderr: N | None = None
 
 
 class Influence(NamedTuple):
@@ -113,7 +120,7 @@ class Anova(NamedTuple, Generic[N]):
     ss_explained: N
     ss_residual: N
     ss_total: N
-    df_explained: int
+    df_explained: Any
     df_residual: Any
     df_total: Any
     f_statistic: N

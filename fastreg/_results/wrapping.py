@@ -32,7 +32,7 @@ def as_result(fitted: Fitted) -> Any:
         fitted = fitted.reordered(layout.with_keys(layout.keys[order]), order)
     solution, terms, errors, effects = fitted
     if isinstance(solution, ModelArray):
-        return ModelFit(solution, terms, errors, effects and effects.for_a_result())
+        return ModelFit(solution, terms, errors, tuple(own.for_a_result() for own in effects))
     if isinstance(errors, MethodArray):
         return LineEstimate(solution, terms, errors)
     if not (curve := terms.curve):

@@ -12,6 +12,7 @@ from .._base.options import Options
 from .._data.adapters import is_dask, is_dask_frame
 from .._data.column import Column
 from .._data.dask_inputs import holds_dask
+from .._data.keys import key_parts
 from .._engine.pipeline import run_pipeline
 from .._engine.prepare import prepare as prepare_in_memory
 from .._engine.source import MemorySource, Prepare, RowSource
@@ -85,6 +86,12 @@ def _resolve(spec: FitSpec) -> tuple[FitSpec, bool]:
     inputs, data = spec.inputs, spec.data
     if spec.is_ready:
         return spec, True
+    if spec.covariance.kind == "HAC" and data is None and inputs.on is not None:
+        inputs = inputs._replace(on=times_named(inputs.on, (inputs.x, inputs.y)))
+        spec = spec._replace(inputs=inputs)
+    if inputs.absorb is not None and (cause := _cause_of_joint_solve(spec)):
+        loaded = _collected_columns(data, inputs, cause)
+        return spec._replace(inputs=loaded.in_memory(), data=None).aligned(), True
     if _needs_whole_series(spec):  # so only the series of an N-D array can be read apart
         on = times_named(inputs.on, (inputs.x, inputs.y) if data is None else ())
         who = "a fit with x=None" if spec.has_no_x else "this fit"
@@ -116,6 +123,41 @@ def _needs_whole_series(spec: FitSpec) -> bool:
     return bool(spec.window or spec.model.method or spec.has_no_x)
 
 
+def _cause_of_joint_solve(spec: FitSpec) -> str | None:
+    """Return, in words, why fixed effects cannot be absorbed a chunk at a time, or else None."""
+    inputs = spec.inputs
+    keys = names_in(inputs.absorb) if spec.data is not None else None
+    if is_dask(inputs.absorb):
+        count = inputs.absorb.shape[1] if inputs.absorb.ndim == 2 else 1
+    else:
+        count = (
+            1 if isinstance(inputs.absorb, str) else len(keys or key_parts(inputs.absorb, "absorb"))
+        )
+    if count > 1:
+        return "absorb= with several keys"
+    others = {"by": inputs.by, "axis": spec.axis, "counts": inputs.counts}
+    return next((f"absorb= with {name}=" for name, own in others.items() if own is not None), None)
+
+
+def _collected_columns(data: Any, inputs: Inputs, cause: str) -> Inputs:
+    """Return the inputs with each name replaced by its column, from any source that can be reread."""
+    kind = _stream_kind(data)
+    if kind in ("frames", "reader"):
+        raise _read_once(f"{cause} reads the rows several times")
+    if kind:
+        from .streams import collect
+
+        data = collect(kind, data, inputs)
+    return _whole_columns(data, inputs) if _is_file(data) else resolve_names(data, inputs)
+
+
+def _read_once(cause: str) -> TypeError:
+    return TypeError(
+        f"{cause}, but this data can be read only once; pass a table, a file, a LazyFrame, a "
+        "dataset or a Dask frame"
+    )
+
+
 def _is_fitted_by_block(spec: FitSpec) -> bool:
     """Return whether each block of a Dask array's series gets a fit of its own, with no merge."""
     if spec.data is not None or not (spec.window or _has_several_series(spec)):
@@ -144,10 +186,7 @@ def _chunked_source(spec: FitSpec, prepare: Prepare) -> ChunkedSource:
 
     kind = str(_stream_kind(data))
     if spec.covariance.is_robust and kind in ("frames", "reader"):
-        raise TypeError(
-            f"{spec.covariance.keyword} reads the rows twice, but this data can be read only once; "
-            "pass a table, a file, a LazyFrame, a dataset or a Dask frame"
-        )
+        raise _read_once(f"{spec.covariance.keyword} reads the rows twice")
     return StreamSource(spec, prepare, kind)
 
 

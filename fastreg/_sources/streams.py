@@ -3,6 +3,7 @@
 Only the columns that a fit needs are read, a batch at a time.
 """
 
+import math
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -46,6 +47,14 @@ class StreamSource(ChunkedSource):
             stream = _open(self._kind, self.spec.data, self.spec.inputs, opened)
             bar = opened.enter_context(progress_bar(self.spec.progress, stream.total))
             return reduce_stream(self, function, bar, stream)
+
+
+def collect(kind: str, data: Any, inputs: Inputs) -> Any:
+    """Return one table of all the rows of the columns that the inputs name."""
+    with ExitStack() as opened:
+        stream = _open(kind, data, inputs, opened)
+        (table,) = tables_of(stream, lambda: math.inf)
+        return stream.read(table)
 
 
 def reduce_stream(

@@ -8,8 +8,8 @@ from ..simd.kernels cimport FR_OK, Node
 from .basis cimport Basis
 from .layout cimport (
     EXPLAINED, FIT_STATUS, RESIDUAL, ROWS_USED, SCALED, TOTAL, TOTAL_WEIGHT, WEIGHT_SCALE, X_SCALES,
-    Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, centre_of, coefficient_count, fail_model, set_centre,
-    set_slope, slope_of,
+    Y_CENTRE, Y_CENTRE_LO, Y_SCALE, Form, centre_of, coefficient_count, fail_model, fill,
+    set_centre, set_slope, slope_of,
 )
 from .ldl cimport Ldl, factorise_and_check, ldl_diagonal, ldl_entry
 from .powers cimport MAX_DIRECTIONS, expand_directions, expand_estimates
@@ -49,6 +49,9 @@ cdef void set_directions(const Form* form, const Ldl* f, double* x_state) noexce
     exact[0] = dd(out[0], 0)
     for j in range(form.predictors):
         at, length, fitted = triangle(j + 1), 1 / sqrt(ldl_diagonal(f, j)), dd(0, 0)
+        if ldl_diagonal(f, j) == 0:
+            fill(out + at, j + 2, 0)
+            continue
         for k in range(j + 1):
             entry = ldl_entry(f, k, j) if k < j else dd(1, 0)
             fitted = dd_sub(fitted, dd_mul(entry, centre_of(form, x_state, k)))
@@ -71,7 +74,8 @@ cdef void set_x_state(const Form* form, const Ldl* f, const Moments* m, const Ba
     x_state[TOTAL_WEIGHT], x_state[WEIGHT_SCALE] = m.weight.hi, m.weight_exponent
     for j in range(form.predictors):
         x_state[X_SCALES + j] = marginals[j].exponent
-        set_centre(form, x_state, j, mean_of(&marginals[j]) if form.has_intercept else dd(0, 0))
+        set_centre(form, x_state, j, mean_of(&marginals[j])
+                   if form.has_intercept or ldl_diagonal(f, j) == 0 else dd(0, 0))
     if form.degree:
         x_state[form.x_scale] = basis.exponent
         memcpy(x_state + form.nodes, basis.nodes, form.degree * sizeof(Node))
@@ -95,7 +99,7 @@ cdef int solve_moments(const Form* form, Ldl* f, const Moments* m, const Basis* 
     y_state[Y_SCALE] = marginals_of(m)[y].exponent
     y_state[Y_CENTRE], y_state[Y_CENTRE_LO] = mean.hi, mean.lo
     y_state[EXPLAINED], y_state[TOTAL] = f.explained.hi, f.total.hi
-    y_state[RESIDUAL] = ldl_diagonal(f, y) if m.n > coefficient_count(form) else 0
+    y_state[RESIDUAL] = ldl_diagonal(f, y) if m.n > coefficient_count(form) - f.dropped else 0
     for j in range(y):
         set_slope(form, y_state, j, dd_sub(dd(0, 0), ldl_entry(f, j, y)))
     report_estimates(form, x_state, y_state)

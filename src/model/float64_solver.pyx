@@ -237,7 +237,7 @@ cdef int finish_float64(const Aggregator* agg, Float64Solver* s, bint is_sloped,
         fail_model(form, agg.sums.counts[0], status, y_state, x_state)
         return SOLVED
     cdef double vif_sum = solve_sums(agg, s), provisional_error = 0
-    if isnan(vif_sum) or agg.sums.counts[0] == coefficient_count(form):
+    if isnan(vif_sum) or agg.sums.counts[0] <= coefficient_count(form):
         return NEEDS_GENERAL_PATH
     write_float64_model(agg, s, is_sloped, y_state, x_state)
     cdef double squares = term_squares(agg, s.estimates)

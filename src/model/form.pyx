@@ -16,7 +16,7 @@ cdef class ModelForm:
     """The size and options of a model, and where each number lies in its x state and y state."""
 
     def __cinit__(self, epsilons, ticks, int degree, bint has_intercept, bint omits_missing,
-                  bint keeps_ranges, bint decays, bint will_be_scored):
+                  bint keeps_ranges, bint decays, bint will_be_scored, bint drops_columns):
         """Describe a multiple regression or, if `degree` is not 0, a polynomial in one column.
 
         `epsilons` has shape (stored,), and holds the relative rounding of each stored predictor.
@@ -34,12 +34,13 @@ cdef class ModelForm:
         form.has_intercept, form.omits_missing = has_intercept, omits_missing
         form.epsilons, form.ticks = &self.epsilons[0], <const DD*>&self.tick_pairs[0, 0]
         form.decays, form.will_be_scored = decays, will_be_scored
+        form.drops_columns = drops_columns
         lay_out(form)
 
     def __reduce__(self):
         return ModelForm, (array(self.epsilons), array(self.tick_pairs), self.form.degree,
                            self.form.has_intercept, self.form.omits_missing, self.form.keeps_ranges,
-                           self.form.decays, self.form.will_be_scored)
+                           self.form.decays, self.form.will_be_scored, self.form.drops_columns)
 
     @property
     def predictors(self):

@@ -28,6 +28,7 @@ cdef struct Form:
     int degree  # 0 unless it is a polynomial
     bint has_intercept, omits_missing, keeps_ranges, decays
     bint will_be_scored  # robust errors will be found from its residuals
+    bint drops_columns  # a predictor that depends on earlier ones is left out, and is no failure
     const double* epsilons  # the relative rounding of each stored column, as it was given
     const DD* ticks  # the ticks per reported unit, of each stored column and of y
 
@@ -40,6 +41,7 @@ cdef struct Form:
     # triangle `directions` holds what each coefficient, intercept first, gains per unit of y's
     # projection on the j-th orthonormal direction, so its transpose times itself is the inverse of
     # X'WX. A polynomial also has that triangle for the powers of x, each with its own scale.
+    # A predictor that was left out has a slope of 0, a direction of zeros, and its mean as centre.
     Py_ssize_t centres, centres_lo, directions, x_scale, nodes, power_directions, power_scales
     Py_ssize_t ranges, x_state_size
 
@@ -68,9 +70,14 @@ cdef inline int64_t coefficient_count(const Form* form) noexcept nogil:
     return form.predictors + form.has_intercept
 
 
+cdef inline int64_t fewest_rows(const Form* form) noexcept nogil:
+    """Return the number of rows without which a model cannot be fitted."""
+    return 2 if form.drops_columns else max(coefficient_count(form), 2)
+
+
 cdef inline int status_of_model(const Form* form, int64_t n, int row_flags) noexcept nogil:
     """Return the status that a model's row count and row flags call for, or FR_OK."""
-    return status_of_rows(n, row_flags, form.omits_missing, max(coefficient_count(form), 2))
+    return status_of_rows(n, row_flags, form.omits_missing, fewest_rows(form))
 
 
 cdef inline void fill(double* values, Py_ssize_t n, double value) noexcept nogil:

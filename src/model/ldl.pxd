@@ -27,6 +27,7 @@ cdef struct Ldl:
     DD explained, total  # y's sums of squares
     double term_norms  # y's norm, plus the norm of each of its fitted terms
     Py_ssize_t dependent_column  # the first predictor that depends on those before it
+    Py_ssize_t dropped  # the number of such predictors, if the form leaves them out
     bint is_nearly_constant  # that predictor is constant, but for rounding
 
 
@@ -39,7 +40,7 @@ cdef enum:
 cdef void alloc_ldl(Ldl* f, Arena* arena, Py_ssize_t size) noexcept nogil
 cdef DD dd_dot(const double* a_hi, const double* a_lo, const double* b_hi, const double* b_lo,
                Py_ssize_t n) noexcept nogil
-cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilons,
+cdef void factorise(Ldl* f, const Moments* m, bint centred, const Form* form,
                     void* job) noexcept nogil
 cdef void drop_noise(Ldl* f, const Moments* decayed) noexcept nogil
 cdef double max_vif(const Ldl* f) noexcept nogil

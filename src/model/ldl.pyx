@@ -14,10 +14,11 @@ from ..arith.scaling cimport UNDERFLOWED
 from ..runtime.jobs cimport was_stopped
 from ..runtime.scratch cimport Arena, alloc_doubles
 from ..simd.kernels cimport (
-    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_MAX_LANES, FR_OK, FR_WEIGHT_RANGE, simd,
+    FR_CONSTANT_X, FR_DEPENDENT_COLUMNS, FR_MAX_LANES, FR_OK, FR_TOO_FEW_ROWS, FR_WEIGHT_RANGE,
+    simd,
 )
 from .basis cimport Basis, has_negligible_node_weight
-from .layout cimport Form, status_of_model
+from .layout cimport Form, coefficient_count, status_of_model
 
 # A residual norm this small, beside the columns that it came from, is the factorisation's own
 # rounding.
@@ -103,7 +104,7 @@ cdef void add_variable(Ldl* f, const Moments* m, bint centred, Py_ssize_t j) noe
         f.is_indefinite |= value.hi < -limit * limit
     else:
         limit, f.term_norms = sqrt(NOISE) * term_norms, term_norms
-    set_entry(f, j, j, value if value.hi > limit * limit else dd(0, 0))
+    set_entry(f, j, j, value if f.norms[j] and value.hi > limit * limit else dd(0, 0))
 
 
 cdef void solve_in_float64(const Ldl* f, double* values) noexcept nogil:
@@ -173,20 +174,24 @@ cdef bint factorise_in_float64(Ldl* f, const Moments* m, bint centred) noexcept 
     return True
 
 
-cdef void factorise(Ldl* f, const Moments* m, bint centred, const double* epsilons,
+cdef void factorise(Ldl* f, const Moments* m, bint centred, const Form* form,
                     void* job) noexcept nogil:
     """Factorise the moments.
 
-    `epsilons` has each predictor's relative rounding; NULL if they are exact.
+    Given the `form` of a multiple regression, its predictors are taken to have been rounded.
+    With NULL, they are exact.
     """
     cdef Py_ssize_t j
+    cdef const Marginal* marginals = marginals_of(m)
     cdef double mean
     for j in range(f.size):
         f.norms[j], f.roundings[j] = sqrt(max(product_of(m, f.size, centred, j, j).hi, 0.0)), 0
-        if epsilons != NULL and j < f.size - 1:
-            mean = marginals_of(m)[j].base
-            f.roundings[j] = epsilons[j] * sqrt(
+        if form != NULL and j < f.size - 1:
+            mean = marginals[j].base
+            f.roundings[j] = form.epsilons[j] * sqrt(
                 fabs(product_of(m, f.size, True, j, j).hi) + m.weight.hi * mean * mean)
+            if is_nearly_constant(form, j, marginals[j].low.hi, marginals[j].high.hi):
+                f.norms[j] = 0
     f.is_float64 = f.allows_float64 and f.size >= LARGE_SIZE and factorise_in_float64(f, m, centred)
     f.keeps_predictors = f.is_indefinite = False
     if f.is_float64:
@@ -242,16 +247,20 @@ cdef int factorise_and_check(Ldl* f, const Form* form, const Moments* m, const B
         f.dependent_column = j
         f.is_nearly_constant = is_nearly_constant(form, j, marginals[j].low.hi,
                                                   marginals[j].high.hi)
-        if f.is_nearly_constant:
+        if f.is_nearly_constant and not form.drops_columns:
             return FR_DEPENDENT_COLUMNS
     if form.degree and basis.rank == form.degree and has_negligible_node_weight(basis, form.degree):
         return FR_WEIGHT_RANGE
-    factorise(f, m, form.has_intercept,
-              <const double*>NULL if form.degree else form.epsilons, job)
+    factorise(f, m, form.has_intercept, <const Form*>NULL if form.degree else form, job)
+    f.dropped = 0
     for j in range(form.predictors):
         f.dependent_column = j
-        if not ldl_diagonal(f, j) > UNDERFLOWED:
+        if form.drops_columns and ldl_diagonal(f, j) == 0:
+            f.dropped += 1
+        elif not ldl_diagonal(f, j) > UNDERFLOWED:
             return FR_WEIGHT_RANGE if ldl_diagonal(f, j) > 0 else FR_DEPENDENT_COLUMNS
+    if m.n < coefficient_count(form) - f.dropped:  # Only rounding can have raised the rank so.
+        return FR_TOO_FEW_ROWS
     if form.degree and m.weight.hi != m.n and not max_vif(f) <= MAX_WEIGHTED_VIF:
         return FR_WEIGHT_RANGE
     drop_noise(f, m if form.decays else <const Moments*>NULL)

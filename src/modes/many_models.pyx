@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from ..arith.integers cimport ceil_div
 from ..model.aggregate cimport Aggregator, aggregate, alloc_aggregator, model_moments_bytes
+from ..model.fixed_effects cimport FixedEffectMeans
 from ..model.float64_solver cimport alloc_float64_solver, fit_segment
 from ..model.form cimport ModelForm
 from ..model.layout cimport Form
@@ -63,16 +64,18 @@ cdef class SegmentsJob(ModelsJob):
 
     It is solved into index k of the store or, if there are `indices`, into indices[k]. If
     `moments_array` is given instead, its moments are left in row k of that, to be merged with
-    others.
+    others. Only then may there be `effect_means`, by which each row is demeaned first.
     """
 
     cdef Segments segments
     cdef uint8_t[:, ::1] moments_array
     cdef const int64_t[::1] indices
+    cdef FixedEffectMeans effect_means
     cdef Py_ssize_t fits, per_task
 
     def __cinit__(self, model, sources, Segments segments not None, ModelStore store,
-                  uint8_t[:, ::1] moments_array, const int64_t[::1] indices=None):
+                  uint8_t[:, ::1] moments_array, const int64_t[::1] indices=None,
+                  FixedEffectMeans effect_means=None):
         cdef Py_ssize_t columns = self.model.form.predictors + 2
         cdef Arena arena = Arena(NULL, 0, False)
         cdef Fitter fitter
@@ -87,7 +90,10 @@ cdef class SegmentsJob(ModelsJob):
             store.check(self.model, store.size, False)
             if len(indices) != self.fits or not all(0 <= index < store.size for index in indices):
                 raise ValueError("each model needs a place in the store")
+        if effect_means is not None:
+            effect_means.check_size(self.rows, -1 if self.model.form.degree else columns - 1)
         self.store, self.moments_array, self.indices = store, moments_array, indices
+        self.effect_means = effect_means
         self.cost = self.rows * self.series * (2 * columns + columns ** 2 // 16) + self.fits * (
             500 + columns ** 3)
         self.per_task = max(1, min(self.fits // 64, <Py_ssize_t>(
@@ -106,6 +112,8 @@ cdef class SegmentsJob(ModelsJob):
         cdef int row_flags = 0
         alloc_fitter(&fitter, &arena, &self.model.form, self.segments.longest, <void*>self)
         agg.is_partial = self.store is None
+        if agg.is_partial and self.effect_means is not None:
+            agg.plan.effect_means = <void*>self.effect_means
         for fit in range(first, min(first + self.per_task, self.fits)):
             if fit == first or self.series > 1:
                 self.bind(&agg.reader, fit % self.series)

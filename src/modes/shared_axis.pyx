@@ -145,6 +145,7 @@ cdef class SharedAxisJob(ModelsJob):
             basis = basis_of(shared.form, shared.moments)
             self.is_usable = (factorise_and_check(&shared.ldl, shared.form, shared.moments, basis,
                                                   <void*>self) == FR_OK
+                              and not shared.ldl.dropped
                               and shared.moments.n > coefficient_count(shared.form)
                               and max_vif(&shared.ldl) <= MAX_SHARED_VIF)
             if self.is_usable:

@@ -8,19 +8,19 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from ..model.fixed_effects cimport MAX_KEYS, Key, index_levels
 from ..modes.segments cimport segment_holding
+from ..read.blocks cimport BlockReader
 from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer
 from ..read.keys cimport LOOK_AHEAD
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport Block, fr_prefetch, simd
-from .meat cimport ScoresJob, Work, copy_products
-from .scoring cimport Scorer
+from .meat cimport MAX_CLUSTERINGS, ScoresJob, Work, copy_products
 
-from numpy import empty, zeros
+from numpy import full, zeros
 
 
 cdef enum:
-    MAX_CLUSTERINGS = 3
     # What `nesting` holds for a level of a fixed effect that has no rows, or has rows in several
     # clusters.
     NO_CLUSTER = -1
@@ -51,26 +51,28 @@ cdef struct Cells:
 cdef class ClusterScoresJob(ScoresJob):
     """Sums the scores within each cluster, for one or several ways of clustering the rows.
 
-    No cluster may have rows in two segments. The job also finds whether each level of a fixed
-    effect is nested in one cluster.
+    No cluster may have rows in two segments. The job also finds whether the levels of some fixed
+    effects are each nested in one cluster.
     """
 
-    cdef list indexers, sums, groups
+    cdef list indexers, sums, groups, nestings
     cdef Clustering[MAX_CLUSTERINGS] clusterings
     cdef Py_ssize_t clustering_count
     cdef const int64_t[::1] bounds
-    cdef int64_t[:, :, ::1] nesting
+    cdef int64_t* nesting[MAX_CLUSTERINGS][MAX_KEYS]  # NULL for a pair that is not watched
     cdef double[:, :, ::1] cell_products
     cdef bint has_cells
 
     def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, indexers,
-                  const int64_t[::1] bounds):
+                  const int64_t[::1] bounds, watched):
         """Take a KeyIndexer for each clustering.
 
         Given `bounds`, there is one fit, whose rows are in the order of the first clustering.
-        Cluster k has those from bounds[k] up to bounds[k + 1].
+        Cluster k has those from bounds[k] up to bounds[k + 1]. `watched` lists the pairs of a
+        clustering and a fixed effect whose nesting is wanted.
         """
-        cdef Py_ssize_t k, keys = 0 if effect_means is None else self.effect_means.table.shape[0]
+        cdef Py_ssize_t k, key
+        cdef int64_t[:, ::1] nesting
         cdef double[:, :, :, ::1] sums
         cdef int64_t[::1] groups
         cdef KeyIndexer indexer
@@ -97,8 +99,15 @@ cdef class ClusterScoresJob(ScoresJob):
                 self.clusterings[k].sums, self.clusterings[k].groups = &sums[0, 0, 0, 0], &groups[0]
         self.has_cells = bounds is not None and self.clustering_count == 2
         self.cell_products = zeros((parts if self.has_cells else 0, self.size, self.size))
-        self.nesting = empty((parts, min(self.clustering_count, 2), keys), "i8")
-        self.nesting[:, :, :] = NO_CLUSTER
+        self.nestings, self.sums_scores = [], True
+        for k, key in watched:
+            if effect_means is None or not (0 <= k < self.clustering_count
+                                            and 0 <= key < self.effect_means.count):
+                raise IndexError((k, key))
+            nesting = full((parts, self.effect_means.keys[key].levels), NO_CLUSTER, "i8")
+            self.nestings.append(nesting.base)
+            if nesting.shape[1]:
+                self.nesting[k][key] = &nesting[0, 0]
 
     def cluster_sums(self):
         """Return each clustering's sums and groups, the nesting, and the products of the cells.
@@ -106,12 +115,13 @@ cdef class ClusterScoresJob(ScoresJob):
         The sums have shape (parts or 1, clusters, series, size + 1), and their last entry counts
         the rows. The groups have shape (clusters,), and say which each cluster belongs to.
 
-        The nesting has shape (parts, up to two clusterings, levels). For each level of the fixed
-        effect, it holds the one cluster that has its rows, or NO_CLUSTER or NOT_NESTED.
+        The nesting of each watched pair has shape (parts, levels). For each level of the fixed
+        effect, it holds the one cluster that has its rows, or NO_CLUSTER or NOT_NESTED. With a
+        single model, one level that is not nested settles the matter, so others may be missed.
 
         The products have shape (parts, size, size), if there are bounds and two clusterings.
         """
-        return self.sums, self.groups, self.nesting.base, self.cell_products.base
+        return self.sums, self.groups, self.nestings, self.cell_products.base
 
     cdef void alloc_work(self, Work* work, Arena* arena) noexcept nogil:
         cdef Py_ssize_t seconds = self.clusterings[1].count
@@ -142,7 +152,7 @@ cdef class ClusterScoresJob(ScoresJob):
     cdef void add(self, Work* work, Py_ssize_t start) noexcept nogil:
         """Add the block's scores to its clusters in each clustering, and update the nesting."""
         cdef int64_t[MAX_CLUSTERINGS][MAX_BLOCK_ROWS] clusters
-        cdef Py_ssize_t n = work.scorer.reader.rows, k
+        cdef Py_ssize_t n = work.scorer.reader.rows, k, key
         for k in range(self.clustering_count):
             if k == 0 and self.bounds is not None:
                 self.index_by_bounds(start, n, clusters[k])
@@ -151,10 +161,32 @@ cdef class ClusterScoresJob(ScoresJob):
                                                                      clusters[k])
             if self.clusterings[k].count:
                 self.add_to_clusters(work, clusters[k], &self.clusterings[k])
-            if k < self.nesting.shape[1] and self.nesting.shape[2]:
-                update_nesting(&work.scorer, clusters[k], &self.nesting[work.part, k, 0])
+            for key in range(MAX_KEYS):
+                if self.nesting[k][key] != NULL and not work.not_nested[k] >> key & 1:
+                    self.update_nesting(work, start, clusters[k], k, key)
         if self.has_cells:
             self.add_to_cells(work, clusters[0], clusters[1])
+
+    cdef void update_nesting(self, Work* work, Py_ssize_t start, const int64_t* clusters,
+                             Py_ssize_t k, Py_ssize_t key) noexcept nogil:
+        """Note the cluster of each row's level of a fixed effect, or NOT_NESTED at its second."""
+        cdef const BlockReader* reader = &work.scorer.reader
+        cdef const Key* effect = &self.effect_means.keys[key]
+        cdef int64_t* nesting = self.nesting[k][key] + work.part * effect.levels
+        cdef int64_t* levels = work.scorer.keys
+        cdef Py_ssize_t i
+        index_levels(effect, &work.rows, start, reader.rows, levels)
+        for i in range(reader.rows):
+            if reader.block.w[i] == 0 or levels[i] < 0 or nesting[levels[i]] == clusters[i]:
+                continue
+            if nesting[levels[i]] == NO_CLUSTER:
+                nesting[levels[i]] = clusters[i]
+            else:
+                nesting[levels[i]] = NOT_NESTED
+                work.not_nested[k] |= (self.solved.shape[0] == 1) << key
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        memset(work.not_nested, 0, sizeof(work.not_nested))
 
     cdef void index_by_bounds(self, Py_ssize_t start, Py_ssize_t n, int64_t* out) noexcept nogil:
         """Write the first clustering's cluster of n rows, from `start` on."""
@@ -235,14 +267,3 @@ cdef void add_finished_cells(Work* work) noexcept nogil:
     simd.cross(&cells.finished, NULL, work.sums.hi, work.sums.lo, work.scorer.reader.padded)
     memset(cells.finished.hi, 0, cells.finished.columns * cells.finished.pitch * sizeof(double))
     cells.finished_count = 0
-
-
-cdef void update_nesting(const Scorer* s, const int64_t* clusters, int64_t* nesting) noexcept nogil:
-    """Note the cluster of each row's fixed-effect level, or NOT_NESTED once it has met a second."""
-    cdef Py_ssize_t i
-    cdef int64_t cluster
-    for i in range(s.reader.rows):
-        if s.reader.block.w[i] != 0:
-            cluster = nesting[s.keys[i]]
-            nesting[s.keys[i]] = (clusters[i]
-                                  if cluster in (NO_CLUSTER, clusters[i]) else <int64_t>NOT_NESTED)

@@ -9,6 +9,9 @@ from ..read.blocks cimport Segment
 from ..runtime.scratch cimport Arena
 from .scoring cimport Scorer
 
+cdef enum:
+    MAX_CLUSTERINGS = 3
+
 
 # One thread's state while it scores a fit.
 cdef struct Work:
@@ -22,6 +25,8 @@ cdef struct Work:
     Py_ssize_t span, slot, seen
     # The index of these rows' boundary scores: their fit's or, in panel data, their key's.
     Py_ssize_t series
+    # For each clustering, a bit for each fixed effect that is known not to be nested in it.
+    int[MAX_CLUSTERINGS] not_nested
     void* own  # the state of a subclass in another module
 
 
@@ -31,10 +36,12 @@ cdef class ScoresJob(ModelsJob):
     cdef const double[:, ::1] solved, solved_x_states
     cdef const int64_t[::1] which
     cdef const double[:, :, ::1] loadings
+    cdef const double[::1] row_counts, effect_leverages
     cdef int64_t[:, ::1] counts
     cdef double[:, ::1] sse, min_one_minus_h
     cdef Py_ssize_t parts, per_task, size, longest_span
     cdef int power
+    cdef bint sums_scores
 
     cdef void alloc_work(self, Work* work, Arena* arena) noexcept nogil
     cdef Py_ssize_t part_start(self, const Work* work, Py_ssize_t part) noexcept nogil

@@ -55,6 +55,7 @@ cdef class ScoresJob(ModelsJob):
             raise ValueError("each x state needs its loadings")
         if effect_means is not None:
             effect_means.check_size(self.rows, -1 if self.model.form.degree else self.size)
+        self.row_counts = self.effect_leverages = None
         self.segments = segments
         self.which = which
         self.effect_means = effect_means
@@ -74,6 +75,18 @@ cdef class ScoresJob(ModelsJob):
         self.alloc_work(&work, &arena)
         self.scratch_doubles = arena.used // sizeof(double)
 
+    def describe_rows(self, const double[::1] counts, const double[::1] effect_leverages):
+        """Take how often each row is repeated, and the leverage that several fixed effects give it.
+
+        Either may be None. The weights must already include the counts, and the leverages are per
+        unit of weight.
+        """
+        if ((counts is not None and counts.shape[0] != self.rows)
+                or (effect_leverages is not None and effect_leverages.shape[0] != self.rows)):
+            raise ValueError("each row needs a value")
+        if self.rows:
+            self.row_counts, self.effect_leverages = counts, effect_leverages
+
     def residual_summary(self):
         """Return the rows used, the sse and the least 1 - leverage, in shape (parts, models)."""
         return self.counts.base, self.sse.base, self.min_one_minus_h.base
@@ -84,6 +97,12 @@ cdef class ScoresJob(ModelsJob):
         alloc_sums(&work.sums, arena, &self.model.form)
         work.recent_scores = alloc_doubles(arena, self.longest_span * self.size)
         work.moving_sums, work.scorer.power = alloc_doubles(arena, self.size), self.power
+        work.scorer.sums_scores = self.sums_scores
+        work.scorer.counts = work.scorer.effect_leverages = NULL
+        if self.row_counts is not None:
+            work.scorer.counts = &self.row_counts[0]
+        if self.effect_leverages is not None:
+            work.scorer.effect_leverages = &self.effect_leverages[0]
         if self.effect_means is not None:
             work.scorer.plan.effect_means = <void*>self.effect_means
 
@@ -304,15 +323,16 @@ cdef class HacMeatJob(MeatJob):
 
 @cython.final
 cdef class PanelHacMeatJob(HacMeatJob):
-    """Sums Newey and West's meat for one model of panel data, in which each segment is a series.
+    """Sums Newey and West's meat for panel data, in which each segment is a series.
 
-    A part is a range of whole segments, and the boundary scores are those of each segment.
+    The segments of each model must be consecutive. A part is a range of whole segments, and the
+    boundary scores are those of each segment.
     """
 
     def __cinit__(self, model, sources, segments, rows, which, effect_means, parts, power, lags,
                   bint keeps_ends):
-        if self.series != 1 or self.solved.shape[0] != 1:
-            raise ValueError("a panel has one model")
+        if self.series != 1:
+            raise ValueError("a panel has one y")
         self.allocate_ends(self.segments.count, keeps_ends)
         self.tasks = parts if self.segments.count else 0
 
@@ -321,21 +341,29 @@ cdef class PanelHacMeatJob(HacMeatJob):
         cdef Arena arena = Arena(<char*>memset(scratch, 0, 8 * self.scratch_doubles), 0, True)
         cdef Py_ssize_t per_part = ceil_div(self.segments.count, self.parts), key
         cdef Work work
-        if self.solved[0, FIT_STATUS] != FR_OK:
-            return 0
         self.alloc_work(&work, &arena)
         self.bind(&work.scorer.reader, 0)
-        work.part, work.row = task, 0
-        self.start_fit(&work)
+        work.part, work.row = task, -1
         for key in range(task * per_part, min((task + 1) * per_part, self.segments.count)):
             if key % 256 == 0 and self.is_stopped():
                 break
+            if self.solved[self.which[key], FIT_STATUS] != FR_OK:
+                continue
+            if self.which[key] != work.row:
+                if work.row >= 0:
+                    self.finish_fit(&work)
+                work.row = self.which[key]
+                self.start_fit(&work)
             work.rows = self.segments.at(key)
             self.start_series(&work, key)
             self.score_rows(&work, 0, work.rows.count)
             self.finish_series(&work)
-        self.finish_fit(&work)
+        if work.row >= 0:
+            self.finish_fit(&work)
         return 0
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        MeatJob.begin(self, work)
 
     cdef void end(self, Work* work) noexcept nogil:
         """Store the meat. Unlike in the base class, `run` has already finished each series."""

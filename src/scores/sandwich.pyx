@@ -8,7 +8,7 @@ from libc.math cimport NAN, fabs, isnan, sqrt
 from libc.stdint cimport int8_t, uint8_t
 
 from ..model.form cimport ModelForm
-from ..model.layout cimport FIT_STATUS, RESIDUAL, ROWS_USED, Form
+from ..model.layout cimport FIT_STATUS, RESIDUAL, Form
 from ..simd.kernels cimport FR_OK
 
 cdef object empty, zeros
@@ -31,25 +31,25 @@ VARIANCE_CANCELLED, VARIANCE_ZERO, VARIANCE_NEGATIVE = CANCELLED, ZERO, NEGATIVE
 
 def relative_meat(ModelForm model not None, const double[:, ::1] y_states not None,
                   const double[:, :, :] sums not None, const double[:] factors not None,
-                  int8_t[::1] status not None, Py_ssize_t coefficients):
+                  int8_t[::1] status not None, const double[:] freedom not None):
     """Return M for each fit: its `sums` times its factor, over its residual variance.
 
-    `sums` and M have shape (fits, directions, directions). The constant's direction is last in
-    `sums`, and first in M. M is NaN for a fit that has a `status`, which is set to 0 for a fit that
-    was not solved, since that has a status of its own.
+    `freedom` has each fit's residual degrees of freedom. `sums` and M have shape
+    (fits, directions, directions). The constant's direction is last in `sums`, and first in M. M is
+    NaN for a fit that has a `status`, which is set to 0 for a fit that was not solved, since that
+    has a status of its own.
     """
     cdef Py_ssize_t fits = y_states.shape[0], size = model.form.predictors + 1, k, i, j
-    cdef double freedom, scatter, variance, total
+    cdef double scatter, variance, total
     if (y_states.shape[1] != model.form.y_state_size
-            or not fits == sums.shape[0] == factors.shape[0] == status.shape[0]
+            or not fits == sums.shape[0] == factors.shape[0] == status.shape[0] == len(freedom)
             or not size == sums.shape[1] == sums.shape[2]):
         raise ValueError("each model needs its sums, its factor and its status")
     array = empty((fits, size, size))
     cdef double[:, :, ::1] meat = array
     with nogil:
         for k in range(fits):
-            freedom = y_states[k, ROWS_USED] - coefficients
-            scatter = sqrt(y_states[k, RESIDUAL] / freedom) if freedom > 0 else NAN
+            scatter = sqrt(y_states[k, RESIDUAL] / freedom[k]) if freedom[k] > 0 else NAN
             variance = scatter * scatter
             if y_states[k, FIT_STATUS] != FR_OK:
                 status[k] = 0

@@ -17,6 +17,11 @@ cdef struct Scorer:
     const double* loadings
     Plan plan
     BlockReader reader  # Its block gets the scores from column 1 on, with the constant's last.
+    # NULL, or for each row of the input: how many times it is repeated, and the leverage that its
+    # fixed effects give it per unit of weight.
+    const double* counts
+    const double* effect_leverages
+    bint sums_scores  # the scores are summed within clusters, and not each squared
     int64_t* keys  # each row's level, if there is a fixed effect
     double* leverages  # each row's leverage, per unit of its weight
     int64_t rows_used

@@ -2,7 +2,8 @@
 
    Each path_*.c defines PATH, LANES, the types vec and mask, and the v_ and m_ primitives, and then
    includes this file. v_fma(a, b, c) is a*b + c and v_fnma(a, b, c) is c - a*b. Only paths with
-   fused instructions define those two.
+   fused instructions define those two. v_carry(a) has each even lane of a in the next lane, and 0
+   in the even lanes; a path of one lane lacks it.
 
    A function whose last parameters are `const int` flags is inlined into callers that pass
    constants, so that each combination is compiled as a loop of its own. */
@@ -79,6 +80,8 @@ INLINE int v_append(double *out, int bits, vec values)
 #include "scatter.h"
 #include "score.h"
 
+#include "fixed_effects.h"
+
 #include "windows.h"
 #include "predict.h"
 #include "formulas.h"
@@ -107,6 +110,7 @@ const fr_kernels TABLE_OF(PATH) = {
     centre_float64, whiten,         orthogonalise,
     project,        scatter,        scan_batches,
     has_tags,       store_results,  demean,
+    add_to_levels, reduced_product,
     score,          score_lines,    store_models,
     fitted_values,  fitted_errors,  band,
     t_p_values,     apply_mask,     factorise_float64,

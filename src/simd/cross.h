@@ -1,5 +1,5 @@
-/* The loops for models with several predictors: centring a block of columns, demeaning it by a
-   fixed effect, and summing its cross-products X'WX. */
+/* The loops for models with several predictors: centring a block of columns, and summing its
+   cross-products X'WX. */
 
 /* Writes the lowest and highest of n values to `range`. Returns false if one is not finite. */
 static int extent(const double *values, ptrdiff_t n, double *range)
@@ -97,27 +97,6 @@ static void centre_dd(const fr_block *given, const double *shifts, const double 
         const ptrdiff_t at = last * block.pitch + i;
         store_column(&block, last, i, two_sum(v_load(block.hi + at), v_load(block.lo + at)));
     }
-}
-
-/* Demeans a block by a fixed effect: subtracts each row's own means from its columns, exactly. Row
-   i's means are (hi, lo) pairs, from means + offsets[i] on. */
-static void demean(const fr_block *given, const double *means, const ptrdiff_t *offsets)
-{
-    const fr_block block = *given;
-    for (ptrdiff_t i = 0; i < block.n; i += LANES) {
-        for (ptrdiff_t k = i + 16; k < i + 16 + LANES && k < block.n; k++)
-            for (ptrdiff_t at = 0; at < 2 * block.columns + 4; at += 7)
-                prefetch_at(means, offsets[k] + at);
-        for (ptrdiff_t column = 1; column < block.columns; column++) {
-            const double *own = means + 2 * (column - 1);
-            const ptrdiff_t *at = offsets + i;
-            const pair value = load_column(&block, column, i);
-            pair left = two_sum(value.hi, v_sub(v_set(-0.0), v_gather(own, at)));
-            left.lo = v_add(left.lo, v_sub(value.lo, v_gather(own + 1, at)));
-            store_column(&block, column, i, left);
-        }
-    }
-    memset(block.has_lo + 1, 1, (size_t)block.columns - 1);
 }
 
 /* Does as `centre_dd` does, but in float64, and with provisional[0] as the fit's constant.

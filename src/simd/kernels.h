@@ -192,6 +192,7 @@ static inline double fr_fault_of(int row_flags, int omits_missing)
 /* The options that decide how a fit is solved, and what its status is. */
 typedef struct {
     int has_intercept, omits_missing, decays;
+    int drops_columns; /* a model leaves out a constant predictor, and does not fail */
     int64_t min_rows;
 } fr_rules;
 
@@ -282,6 +283,28 @@ typedef struct {
     uintptr_t *upcoming;
     ptrdiff_t upcoming_count;
 } fr_block;
+
+/* The level of one fixed effect that each row of a block has, and the table of those levels. */
+typedef struct {
+    int64_t *levels;
+    double *table;
+} fr_levels;
+
+/* A product with the matrix of the reduced system of several fixed effects. The rows are sorted
+   into `groups` by the key that was eliminated, and each has `keys` codes, which are its levels of
+   the other keys. A row's value is the sum of its levels' `effects`, less its group's mean of that
+   sum. Each level's `out` gains the weighted values of its rows.
+
+   `effects` and `out` have a row of `width` for each level, of which `columns` are used. `weights`
+   may be NULL. Unless `means` is NULL, the groups' means are written there, and their `offsets` are
+   added to the values. Both have the shape (columns, groups). */
+typedef struct {
+    const int64_t *bounds;
+    const int32_t *codes;
+    const double *weights, *effects, *offsets;
+    double *out, *means;
+    ptrdiff_t groups, keys, columns, width;
+} fr_reduced_product;
 
 /* Newton's basis: P(0) = 1, and P(k + 1) = P(k) (x - hi - lo) scale, with node k's values. Each
    scale is a power of two. */
@@ -608,7 +631,10 @@ typedef struct {
     int (*scan_batches)(const fr_lane_batches *batches);
     int (*has_tags)(const fr_lane_batches *batches, double first, double step);
     void (*store_results)(const fr_lane_batches *batches, const double *values, double *out);
-    void (*demean)(const fr_block *block, const double *means, const ptrdiff_t *offsets);
+    void (*demean)(const fr_block *block, const double *table, const int64_t *levels);
+    void (*add_to_levels)(const fr_block *block, ptrdiff_t count, const fr_levels *keys,
+                          ptrdiff_t key_count); /* may be NULL */
+    void (*reduced_product)(const fr_reduced_product *product, ptrdiff_t first, ptrdiff_t stop);
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
                     int power, double *leverages, double *sse);
     void (*score_lines)(const fr_strip *strip, const fr_line_scores *lines);

@@ -60,7 +60,7 @@ cdef extern from "kernels.h" nogil:
         double x_min, x_max, y_min, y_max, w_min
 
     ctypedef struct Rules "fr_rules":
-        bint has_intercept, omits_missing, decays
+        bint has_intercept, omits_missing, decays, drops_columns
         int64_t min_rows
 
     ctypedef struct Strip "fr_strip":
@@ -85,6 +85,20 @@ cdef extern from "kernels.h" nogil:
         bint use_dd, only_y
         size_t* upcoming
         Py_ssize_t upcoming_count
+
+    ctypedef struct Levels "fr_levels":
+        int64_t* levels
+        double* table
+
+    ctypedef struct ReducedProduct "fr_reduced_product":
+        const int64_t* bounds
+        const int32_t* codes
+        const double* weights
+        const double* effects
+        const double* offsets
+        double* out
+        double* means
+        Py_ssize_t groups, keys, columns, width
 
     ctypedef struct Node "fr_node":
         double hi, lo, scale
@@ -251,7 +265,9 @@ cdef extern from "kernels.h" nogil:
         int (*scan_batches)(const LaneBatches*) noexcept nogil
         bint (*has_tags)(const LaneBatches*, double, double) noexcept nogil
         void (*store_results)(const LaneBatches*, const double*, double*) noexcept nogil
-        void (*demean)(const Block*, const double*, const Py_ssize_t*) noexcept nogil
+        void (*demean)(const Block*, const double*, const int64_t*) noexcept nogil
+        void (*add_to_levels)(const Block*, Py_ssize_t, const Levels*, Py_ssize_t) noexcept nogil
+        void (*reduced_product)(const ReducedProduct*, Py_ssize_t, Py_ssize_t) noexcept nogil
         double (*score)(const Block*, const double*, const double*, int, double*,
                         double*) noexcept nogil
         void (*score_lines)(const Strip*, const LineScores*) noexcept nogil

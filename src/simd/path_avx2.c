@@ -54,6 +54,7 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     load_two_columns(rows + 2, step, r + 2);
 }
 
+#define v_carry(a) _mm256_unpacklo_pd(v_set(0.0), a)
 #define v_gather(v, at) _mm256_setr_pd((v)[at[0]], (v)[at[1]], (v)[at[2]], (v)[at[3]])
 #define v_load_floats(values) _mm256_cvtps_pd(_mm_loadu_ps(values))
 #define v_load_pairs(pairs, r) load_two_columns(pairs, 2, r)

@@ -54,6 +54,7 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     }
 }
 
+#define v_carry(a) _mm512_unpacklo_pd(v_set(0.0), a)
 #define v_gather(v, at)                                                                            \
     _mm512_set_pd((v)[at[7]], (v)[at[6]], (v)[at[5]], (v)[at[4]], (v)[at[3]], (v)[at[2]],          \
                   (v)[at[1]], (v)[at[0]])

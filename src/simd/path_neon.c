@@ -44,6 +44,7 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     r[1] = vzip2q_f64(v_load(rows), v_load(rows + step));
 }
 
+#define v_carry(a) vzip1q_f64(v_set(0.0), a)
 #define v_gather(v, at) vcombine_f64(vld1_f64((v) + at[0]), vld1_f64((v) + at[1]))
 #define v_load_floats(values) vcvt_f64_f32(vld1_f32(values))
 #define v_load_pairs(pairs, r) v_load_transposed(pairs, 2, r)

@@ -40,6 +40,7 @@ static inline void v_load_transposed(const double *rows, ptrdiff_t step, vec *r)
     r[1] = _mm_unpackhi_pd(v_load(rows), v_load(rows + step));
 }
 
+#define v_carry(a) _mm_unpacklo_pd(v_set(0.0), a)
 #define v_gather(v, at) _mm_setr_pd((v)[at[0]], (v)[at[1]])
 #define v_load_floats(values)                                                                      \
     _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(values))))

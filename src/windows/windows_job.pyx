@@ -12,7 +12,7 @@ from ..arith.integers cimport ceil_div
 from ..arith.moments cimport Moments, triangle
 from ..line.panel cimport needs_retry
 from ..model.decay cimport DecayWeights, merge_later_part, normalise
-from ..model.layout cimport Form, coefficient_count
+from ..model.layout cimport Form, fewest_rows
 from ..model.merging cimport Merger, copy_moments, merge_part, moments_of_row
 from ..model.model_store cimport alloc_states
 from ..modes.many_models cimport ModelsJob
@@ -90,8 +90,8 @@ cdef class WindowsJob(ModelsJob):
                 or form.decays != (window_spec.frame.halflife > 0)):
             raise ValueError("the model, the segments, the times and the rows do not match")
         self.rules.has_intercept, self.rules.omits_missing = form.has_intercept, form.omits_missing
-        self.rules.min_rows = max(min_rows, coefficient_count(form), 2)
-        self.rules.decays = form.decays
+        self.rules.min_rows = max(min_rows, fewest_rows(form))
+        self.rules.decays, self.rules.drops_columns = form.decays, form.drops_columns
         self.uses_lanes = form.degree <= MAX_LANE_DEGREE and form.predictors <= MAX_LANE_PREDICTORS
 
         if window_spec.times < 0 < window_spec.frame.length:

@@ -50,6 +50,7 @@ VALUES = {
     "center": True,
     "closed": "left",
     "weights": "w",
+    "counts": "c",
     "cov": "HC3",
     "lags": 1,
     "cluster": "c",
@@ -59,7 +60,7 @@ VALUES = {
     "per": "week",
 }
 # These leave the numbers of clean data as they are, and have tests of their own.
-OTHERS = {"data", "nan_policy", "workers", "progress", "only"}
+OTHERS = {"data", "nan_policy", "workers", "progress", "only", "collinear"}
 
 
 def keywords_of(name):

@@ -41,7 +41,7 @@ class Differences(NamedTuple):
 
 @np.errstate(all="ignore")
 def effective_size_table(
-    n: Floats, one_minus_r: Floats, coefficients: int, size: int
+    n: Floats, one_minus_r: Floats, coefficients: Floats | int, size: int
 ) -> ErrorTable:
     """Return the errors of fits of n rows, with the effective sizes as the table's `counts`.
 
@@ -60,7 +60,7 @@ def effective_size_table(
 @np.errstate(all="ignore")
 def effective_size_errors(models: ModelArray, sums: Differences, sse: Floats) -> ErrorTable:
     """Return the errors of each model. A single fit raises a FitError if it has none."""
-    n, count = models.by_row("n"), models.coefficient_count
+    n, count = models.by_row("n"), models.by_row("coefficients")
     # The residuals of an exact fit are only rounding.
     one_minus_r = np.where(models.by_row("sse") == 0, 1, sums.one_minus_r(sse))
     table = effective_size_table(n, one_minus_r, count, models.form.predictors + 1)
@@ -68,7 +68,7 @@ def effective_size_errors(models: ModelArray, sums: Differences, sse: Floats) ->
         rows, effective = int(n[0]), table.counts[0]
         raise FitError(
             f"the residuals have a lag-1 autocorrelation of {1 - one_minus_r[0]:.3g}, so the "
-            f'{rows:,} rows count as {effective:.3g}, and cov="AR1" needs more than {count}. The '
+            f'{rows:,} rows count as {effective:.3g}, and cov="AR1" needs more than {count[0]:g}. The '
             "series is too short for such persistent noise, or the model misses a curve or a cycle"
         )
     return table

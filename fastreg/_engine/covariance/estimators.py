@@ -30,7 +30,7 @@ class Meat(NamedTuple):
 
     sums: Floats  # of shape (fits, directions, directions)
     factors: Floats  # the small-sample corrections, by which `sums` are still to be multiplied
-    counts: Integers  # of lags or clusters
+    counts: Integers  # as in `ErrorTable`
     status: NDArray[np.int8]
 
 
@@ -58,7 +58,7 @@ class White(NamedTuple):
     def merged(self, later: "White") -> "White":
         return White(self.kind, self.products + later.products)
 
-    def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
+    def meat(self, n: Floats, coefficients: Floats) -> Meat:
         factors = n / (n - coefficients) if self.kind == "HC1" else np.ones(len(n))
         return Meat(self.products, factors, np.zeros(len(n), np.int64), np.zeros(len(n), np.int8))
 
@@ -93,7 +93,7 @@ class NeweyWest(NamedTuple):
             tails=_continue_scores(later.tails, later.rows, self.tails),
         )
 
-    def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
+    def meat(self, n: Floats, coefficients: Floats) -> Meat:
         factors = n / (n - coefficients) / (self.lags + 1)
         status = statuses(self.wanted >= n, Status.TOO_MANY_LAGS)
         return Meat(self.products, factors, self.wanted, status)
@@ -119,7 +119,7 @@ class ClusterSums(NamedTuple):
     keys: NDArray[Any]
     sums: Floats  # of shape (clusters, series, directions + 1): the scores, then the count of rows
     groups: Integers  # the group that each cluster is in
-    nesting: Integers  # for each key of a fixed effect, the one cluster that has all its rows
+    nesting: Sequence[Integers]  # for each level of each fixed effect, the cluster of all its rows
 
     def merged(self, later: "ClusterSums") -> "ClusterSums":
         keys, *positions = union_keys(self.keys, later.keys)
@@ -129,23 +129,36 @@ class ClusterSums(NamedTuple):
             sums[own] += chunk.sums
             groups[own] = np.maximum(groups[own], chunk.groups)
             # The two negative markers index the end of this array, and so stay as they are.
-            nestings.append(np.r_[own, SEVERAL_CLUSTERS, NO_CLUSTER][chunk.nesting])
-        return ClusterSums(keys, sums, groups, common_nesting(*nestings))
+            nestings.append(map(np.r_[own, SEVERAL_CLUSTERS, NO_CLUSTER].take, chunk.nesting))
+        return ClusterSums(keys, sums, groups, [*map(common_nesting, *nestings)])
+
+    @property
+    def owners(self) -> Integers:
+        """The fit that each cluster's sums for each series belong to, in one flat array."""
+        series = self.sums.shape[1]
+        return np.asarray(self.groups[:, None] * series + np.arange(series)).ravel()
 
     def products(self, fits: int) -> tuple[Floats, Integers]:
         """Return, for each fit, the products of its clusters' sums and its number of clusters."""
-        series, size = self.sums.shape[1], self.sums.shape[2] - 1
-        scores, rows = self.sums[..., :size], self.sums[..., size]
+        sums = self.sums.reshape(-1, self.sums.shape[2])
+        scores, rows = sums[:, :-1], sums[:, -1]
         if fits == 1:
-            # BLAS is used only for a wide model, since its threads would spin on into the next fit.
-            total = np.einsum("csi,csj->ij", scores, scores, optimize=size > 32)
-            return total[None], np.array([np.count_nonzero(rows)], np.int64)
-        owners = (self.groups[:, None] * series + np.arange(series)).ravel()
-        products = np.empty((fits, size, size))
-        for i, j in zip(*np.tril_indices(size), strict=True):
-            each = (scores[..., i] * scores[..., j]).ravel()
-            products[:, i, j] = products[:, j, i] = np.bincount(owners, each, fits)
-        return products, np.bincount(owners[rows.ravel() > 0], minlength=fits)
+            return _products(scores), np.array([np.count_nonzero(rows)], np.int64)
+        owners = self.owners
+        return _products(scores, owners, fits), np.bincount(owners[rows > 0], minlength=fits)
+
+
+def _products(scores: Floats, owners: Integers | None = None, fits: int = 1) -> Floats:
+    """Return each fit's sum of the outer products of its rows of scores."""
+    size = scores.shape[1]
+    if owners is None or fits == 1:
+        # BLAS is used only for a wide model, since its threads would spin on into the next fit.
+        return np.asarray(np.einsum("ci,cj->ij", scores, scores, optimize=size > 32))[None]
+    products = np.empty((fits, size, size))
+    for i, j in zip(*np.tril_indices(size), strict=True):
+        each = scores[:, i] * scores[:, j]
+        products[:, i, j] = products[:, j, i] = np.bincount(owners, each, fits)
+    return products
 
 
 def common_nesting(ours: Integers, theirs: Integers) -> Integers:
@@ -164,7 +177,7 @@ class Clustered(NamedTuple):
     def merged(self, later: "Clustered") -> "Clustered":
         return Clustered([*map(ClusterSums.merged, self.ways, later.ways)])
 
-    def meat(self, n: Floats, coefficients: int, absorbed: int) -> Meat:
+    def meat(self, n: Floats, coefficients: Floats) -> Meat:
         sums, clusters = self.ways[0].products(len(n))
         if len(self.ways) > 1:
             second, second_clusters = self.ways[1].products(len(n))
@@ -174,11 +187,41 @@ class Clustered(NamedTuple):
             # What is left where the two ways cancel is rounding.
             sums, sizes = either - both, np.sqrt(np.einsum("fii->fi", either))
             sums[abs(sums) <= MEAT_ROUNDING * sizes[:, :, None] * sizes[:, None, :]] = 0
-        # Fixed effects that are nested in the clusters cost one degree of freedom between them.
-        if absorbed and any((way.nesting != SEVERAL_CLUSTERS).all() for way in self.ways[:2]):
-            coefficients -= absorbed
         factors = clusters / (clusters - 1) * (n - 1) / (n - coefficients)
         return Meat(sums, factors, clusters, statuses(clusters < 2, Status.TOO_FEW_CLUSTERS))
 
 
-Estimator = White | NeweyWest | Clustered
+class DriscollKraay(NamedTuple):
+    """The sums for HAC over times: the scores of each time, which Newey and West's then takes."""
+
+    lags: int | None  # those that were asked for
+    times: ClusterSums
+
+    def merged(self, later: "DriscollKraay") -> "DriscollKraay":
+        return self._replace(times=self.times.merged(later.times))
+
+    def meat(self, n: Floats, coefficients: Floats) -> Meat:
+        fits, size = len(n), self.times.sums.shape[2] - 1
+        sums, owners = self.times.sums.reshape(-1, size + 1), self.times.owners
+        used = np.flatnonzero(sums[:, -1])
+        used = used[np.argsort(owners[used], kind="stable")]
+        scores, owners = sums[used, :-1], owners[used]
+        times = np.bincount(owners, minlength=fits)
+        lags = lags_for(self.lags, times)
+        products = np.zeros((fits, size, size))
+        for own in np.unique(lags[lags < times]).tolist():
+            # Each fit's scores are followed by so many zeros that its moving sums run out in them.
+            is_chosen = (lags == own) & (own < times)
+            chosen, gaps = is_chosen[owners], own * (is_chosen.cumsum() - 1)
+            of_sums = np.repeat(np.arange(fits), is_chosen * (times + own))
+            padded = np.zeros((size, len(of_sums)))
+            padded[:, np.arange(chosen.sum()) + gaps[owners[chosen]]] = scores[chosen].T
+            moving = [np.convolve(row, np.ones(own + 1))[: len(row)] for row in padded]
+            products += _products(np.array(moving).T, of_sums, fits)
+        factors = times / (times - 1) * (n - 1) / (n - coefficients) / (lags + 1)
+        status = statuses(lags >= times, Status.TOO_MANY_LAGS)
+        status = np.where(times < 2, np.int8(Status.TOO_FEW_CLUSTERS), status)
+        return Meat(products, factors, np.c_[lags, times], status)
+
+
+Estimator = White | NeweyWest | Clustered | DriscollKraay

@@ -29,7 +29,7 @@ def suits_line_errors(problem: Problem) -> bool:
     groups, errors that are clustered by one key.
     """
     covariance, terms = problem.spec.covariance, problem.terms
-    if terms.kind != "line" or not problem.fits:
+    if terms.kind != "line" or not problem.fits or "on" in problem.keys:
         return False
     if problem.groups and problem.observed.y.values.ndim > 1:
         return False

@@ -5,6 +5,8 @@ that a result keeps is the meat, relative to the classical variance, and the fac
 standard error exceeds its classical value.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,11 +24,13 @@ from ..._core import (
 from ..._data.column import Integers
 from ..._model.variables import Floats
 from ..checks import names_in_words
+from ..fixed_effects.table import Absorbed
 from ..solutions.error_array import ErrorTable, warn_of_negative
+from ..solutions.model_array import Omission
 from ..source import RowSource
 from .autocorrelation import Differences, effective_size_errors
 from .date_order import date_variables, out_of_order
-from .estimators import LEVERAGE_POWERS, statuses
+from .estimators import LEVERAGE_POWERS, SEVERAL_CLUSTERS, Clustered, statuses
 from .scores import ROWS_CHANGED, Scorer, Scores, joined_label
 
 
@@ -40,7 +44,7 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
     scores, is_reread = source.reduce(scorer.score), source.problem is None
     if scores.dates and (~scores.dates.is_ordered & (models.by_row("status") == 0)).any():
         dates = date_variables(scorer.terms.xs)
-        raise out_of_order(scorer.covariance.kind, dates, bool(scorer.fixed_effects))
+        raise out_of_order(scorer.covariance.kind, dates, bool(scorer.absorbed))
     if isinstance(scores.sums, Differences):
         _check_same_rows(scorer, scores, is_reread)
         return effective_size_errors(models, scores.sums, scores.residuals.sse), ""
@@ -59,20 +63,24 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
 
     if all_flags & (VARIANCE_ZERO | VARIANCE_NEGATIVE):
         is_zero, is_negative = flags & VARIANCE_ZERO > 0, flags & VARIANCE_NEGATIVE > 0
+        is_reported = ~models.has_omission(Omission.NO_ESTIMATE)
+        is_zero, is_negative = is_zero & is_reported, is_negative & is_reported
         # If a fixed effect's keys are the clusters, its mean intercept rightly has no variance.
-        if scorer.fixed_effects:
+        if scorer.absorbed:
             is_zero[:, 0] = False
         cause = _cause_of_zero(scorer, scores)
         status = np.where(is_zero.any(axis=1), cause, status).astype(np.int8)
         status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
         if is_single:
-            _warn(scorer, is_zero[0], is_negative[0])
-    return ErrorTable(meat, inflation, counts, status), joined_label(scores.labels)
+            _warn(scorer, bool(scores.ways), is_zero[0], is_negative[0])
+    return ErrorTable(meat, inflation, counts, status), joined_label(
+        scores.labels, scorer.covariance
+    )
 
 
 def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:
     """Return the status that each fit has if one of its coefficients has a variance of 0."""
-    if scorer.covariance.kind == "cluster":
+    if scores.ways:
         return Status.TOO_FEW_CLUSTERS
     has_full_leverage = scores.residuals.least_complement <= FULL_LEVERAGE
     return np.where(has_full_leverage, Status.FULL_LEVERAGE, Status.ZERO_VARIANCE)
@@ -82,7 +90,7 @@ def _check_same_rows(scorer: Scorer, scores: Scores, is_reread: bool) -> None:
     """Raise unless the second pass has found the rows and the residuals of the first."""
     models, residuals = scorer.models, scores.residuals
     has_changed = residuals.counts != models.by_row("n")
-    if is_reread:
+    if is_reread and not scores.has_counts:
         sse = models.by_row("sse")
         tolerance = 1e-4 * sse + 1e-20 * models.by_row("syy")
         has_changed |= (abs(residuals.sse - sse) > tolerance) & (sse > 0)
@@ -100,19 +108,36 @@ def _relative_meat(
     models, residuals = scorer.models, scores.residuals
     _check_same_rows(scorer, scores, is_reread)
     assert not isinstance(scores.sums, Differences)
-    sums, factors, counts, status = scores.sums.meat(
-        models.by_row("n"), models.coefficient_count, models.extra_intercepts
-    )
+    n, coefficients = models.by_row("n"), models.by_row("coefficients")
+    counted = coefficients
+    if scorer.absorbed and isinstance(scores.sums, Clustered):
+        counted = coefficients - _nested_effects(scorer.absorbed, scores.sums)
+    sums, factors, counts, status = scores.sums.meat(n, counted)
     if LEVERAGE_POWERS.get(scorer.covariance.kind):
         status = statuses(residuals.least_complement <= FULL_LEVERAGE, Status.FULL_LEVERAGE)
-    meat = relative_meat(
-        models.form, models.states[0], sums, factors, status, models.coefficient_count
-    )
+    meat = relative_meat(models.form, models.states[0], sums, factors, status, n - coefficients)
     return meat, counts, status
 
 
-def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:
+def _nested_effects(absorbed: Absorbed, clustered: Clustered) -> Integers:
+    """Return each fit's number of fixed effects that cost clustered errors no degree of freedom.
+
+    They are those of any key each of whose levels lies within one cluster.
+    """
+    fits = absorbed.components.shape[2]
+    is_split = [
+        [own.totals(way.nesting[k] == SEVERAL_CLUSTERS, fits) > 0 for way in clustered.ways[:2]]
+        for k, own in enumerate(absorbed.effects)
+    ]
+    return absorbed.rank() - absorbed.rank(np.all(is_split, axis=1))
+
+
+def _check_defined(scorer: Scorer, status: int, lags: Any, n: int) -> None:
     """Raise a FitError if a single fit has no errors at all."""
+    if np.ndim(lags) and status == Status.TOO_FEW_CLUSTERS:
+        raise FitError("on must have at least 2 distinct times among the rows used")
+    if np.ndim(lags):
+        raise FitError(f"lags is {lags[0]}, but must be less than the {lags[1]} times in on")
     if status == Status.TOO_FEW_CLUSTERS:
         raise FitError(
             "clustered errors need at least 2 clusters, but the rows used are all in one"
@@ -127,15 +152,18 @@ def _check_defined(scorer: Scorer, status: int, lags: int, n: int) -> None:
         )
 
 
-def _warn(scorer: Scorer, is_zero: NDArray[np.bool_], is_negative: NDArray[np.bool_]) -> None:
+def _warn(
+    scorer: Scorer, has_clusters: bool, is_zero: NDArray[np.bool_], is_negative: NDArray[np.bool_]
+) -> None:
     """Warn of the coefficients of a single fit that have no error, while its others may."""
-    names = np.array(["intercept", *scorer.terms.names])
+    names = np.array(["intercept", *(scorer.terms.names or [""])])
     if is_negative.any():
         warn_of_negative(names_in_words(names[is_negative].tolist()))
     if is_zero.any():
         cause = "rows that are fitted exactly, such as the one row of a level"
-        if scorer.covariance.kind == "cluster":
-            cause = "whole clusters whose residuals must sum to 0, so it needs more clusters"
+        if has_clusters:
+            what = "clusters" if scorer.covariance.kind == "cluster" else "times"
+            cause = f"whole {what} whose residuals must sum to 0, so it needs more {what}"
         warn(
             f"{scorer.covariance.keyword} gives {names_in_words(names[is_zero].tolist())} a "
             f"variance of 0, and so NaN for an error: such a coefficient rests on {cause}"

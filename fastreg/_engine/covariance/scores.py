@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ from ..._model.observations import Observations
 from ..._model.spec import CovarianceType
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Variable
-from ..fixed_effects import FixedEffects
+from ..fixed_effects.table import Absorbed
 from ..kernels import Kernel
 from ..problem import Problem, grid_of
 from ..solutions.model_array import ModelArray
@@ -41,6 +42,7 @@ from .estimators import (
     NO_CLUSTER,
     Clustered,
     ClusterSums,
+    DriscollKraay,
     Estimator,
     NeweyWest,
     White,
@@ -77,6 +79,14 @@ class Scores(NamedTuple):
     sums: Estimator | Differences
     labels: Sequence[str | None] = ()  # of the cluster keys
     dates: DateOrder | None = None  # for HAC and AR1, unless they are known to be in order
+    has_counts: bool = False  # The residuals' sse is then that of one copy of each row.
+
+    @property
+    def ways(self) -> Sequence[ClusterSums]:
+        """The sums for each way of clustering, which for HAC is by any times."""
+        if isinstance(self.sums, DriscollKraay):
+            return [self.sums.times]
+        return self.sums.ways if isinstance(self.sums, Clustered) else ()
 
     @property
     def clusters(self) -> dict[str | None, NDArray[Any]]:
@@ -91,11 +101,18 @@ class Scores(NamedTuple):
         if self.dates and later.dates:
             dates = self.dates.merged(later.dates)
         sums = self.sums.merged(later.sums)  # type: ignore[arg-type]
-        return Scores(self.residuals.merged(later.residuals), sums, self.labels, dates)
+        return self._replace(
+            residuals=self.residuals.merged(later.residuals), sums=sums, dates=dates
+        )
 
 
-def joined_label(labels: Sequence[str | None]) -> str:
-    """Return the names of the cluster keys as one label, or nothing unless all have names."""
+def joined_label(labels: Sequence[str | None], covariance: CovarianceType) -> str:
+    """Return the names of the cluster keys as one label, or nothing unless all have names.
+
+    HAC errors have a label just if they are over times.
+    """
+    if labels and covariance.kind == "HAC":
+        return labels[0] or "on"
     return " and ".join(map(str, labels)) if all(labels) else ""
 
 
@@ -116,37 +133,48 @@ class Scorer(NamedTuple):
     models: ModelArray
     terms: Terms
     covariance: CovarianceType
-    fixed_effects: FixedEffects | None = None
+    absorbed: Absorbed | None = None
     # If these are given, the scores are those of the coefficients and not of the directions.
     loadings: Floats | None = None
 
     def score(self, problem: Problem) -> Scores:
         """Return the summed scores of a problem's rows."""
+        scores = self._score(problem)
+        return scores._replace(has_counts=True) if problem.counts else scores
+
+    def _score(self, problem: Problem) -> Scores:
         models, kind = self.models, self.covariance.kind
         segments, model_rows = problem.segments(), self._model_rows(problem)
-        # These are the indexes of the problem's keys among all those of the fixed effect.
+        # These are the indexes of the problem's keys among all those of the first fixed effect.
         keys: Integers | slice = slice(None)
         means = None
-        if self.fixed_effects:
-            groups = problem.fixed_effect_groups
+        if self.absorbed:
+            groups, effects = problem.fixed_effect_groups, self.absorbed.effects
             if problem.spec.is_chunk:
-                keys = _indexes_among(groups, self.fixed_effects.layout)
-            means = FixedEffectMeans(groups.indexer(), self.fixed_effects.table[keys])
-            if kind == "HAC":  # Lags are counted within each key.
-                segments, model_rows = groups.segments(), np.zeros(len(groups.keys), np.int64)
+                keys = _indexes_among(groups[0], effects[0].layout)
+            # The table that has the grand means comes first, so that they cancel soonest.
+            order = sorted(
+                range(len(effects)),
+                key=lambda k: (not effects[k].has_grand_means, -len(effects[k].table)),
+            )
+            tables = [effects[k].table[keys] for k in order]
+            has_singletons = bool((tables[0][:, 0] == 1).any())
+            means = FixedEffectMeans([groups[k].indexer() for k in order], tables, has_singletons)
+            if kind == "HAC" and not problem.cluster_keys:  # Lags are counted within each key.
+                segments, model_rows = groups[0].segments(), model_rows[effects[0].fits[keys]]
         states = *models.states, self.loadings
         sources = _columns_as_fitted(self.terms, problem).sources()
         arguments = models.form, sources, segments, states, model_rows, means
-        if kind == "cluster":
-            return self._by_cluster(problem, arguments, keys)
+        if problem.cluster_keys:
+            return self._by_cluster(problem, arguments, keys, order if self.absorbed else [])
         if not self.covariance.is_serial:
             job = MeatJob(*arguments, self._chunk_count(problem, 0), LEVERAGE_POWERS[kind])
-            return Scores(_run(job, problem), White(kind, _total(job.meat())))
+            return Scores(self._run(job, problem), White(kind, _total(job.meat())))
         if kind == "AR1":
             scores = self._with_differences(problem, arguments)
         else:
             scores = self._with_lags(problem, arguments, keys)
-        dates = self._date_order(problem, segments, keys if self.fixed_effects else model_rows)
+        dates = self._date_order(problem, segments, keys if self.absorbed else model_rows)
         return scores._replace(dates=dates) if dates else scores
 
     def _model_rows(self, problem: Problem) -> Integers:
@@ -177,22 +205,22 @@ class Scorer(NamedTuple):
     def _with_differences(self, problem: Problem, arguments: _JobArguments) -> Scores:
         """Return the sums from which the autocorrelation of each fit's residuals is found."""
         job = DifferencesJob(*arguments, self._chunk_count(problem, 0))
-        residuals = _run(job, problem)
+        residuals = self._run(job, problem)
         chunks = map(Differences, job.residual_summary()[0], *job.differences())
         return Scores(residuals, reduce(Differences.merged, chunks))
 
     def _with_lags(
         self, problem: Problem, arguments: _JobArguments, keys: Integers | slice
     ) -> Scores:
-        """Return Newey and West's sums, for each fit or for one model of a panel."""
+        """Return Newey and West's sums, for each fit, with lags within any first fixed effect."""
         n, is_chunk = self.models.by_row("n"), problem.spec.is_chunk
         wanted = lags_for(self.covariance.lags, n)
         lags = wanted * (wanted < n)
         boundary_rows = 2 * int(lags[0] if len(lags) == 1 else lags.max(initial=0))
-        if not self.fixed_effects:
+        if not self.absorbed:
             chunks = self._chunk_count(problem, boundary_rows * len(lags))
             job = HacMeatJob(*arguments, chunks, 0, lags, is_chunk or chunks > 1)
-            residuals = _run(job, problem)
+            residuals = self._run(job, problem)
             products, (rows, heads, tails) = job.meat(), job.boundary_scores()
             of_chunks = [slice(k * len(lags), (k + 1) * len(lags)) for k in range(chunks)]
             each = (
@@ -200,11 +228,11 @@ class Scorer(NamedTuple):
                 for k, own in enumerate(of_chunks)
             )
             return Scores(residuals, reduce(NeweyWest.merged, each))
-        count = len(self.fixed_effects.table)
+        count = len(self.absorbed.effects[0].table)
         if is_chunk:
             check_memory(count, 8 * boundary_rows * (self.models.form.predictors + 1))
         job = PanelHacMeatJob(*arguments, self._chunk_count(problem, 0), 0, lags, is_chunk)
-        residuals = _run(job, problem)
+        residuals = self._run(job, problem)
         ends: list[Any] = [
             np.zeros((count, *own.shape[1:]), own.dtype) for own in job.boundary_scores()
         ]
@@ -221,15 +249,21 @@ class Scorer(NamedTuple):
         if not problem.spec.is_chunk and are_all_rows_ordered(problem, segments):
             return None
         order = date_order(problem, segments, date_variables(self.terms.xs))
-        count = len(self.fixed_effects.table) if self.fixed_effects else self.models.size
+        count = len(self.absorbed.effects[0].table) if self.absorbed else self.models.size
         return order and order.among(indexes, count)
 
     def _by_cluster(
-        self, problem: Problem, arguments: _JobArguments, keys: Integers | slice
+        self,
+        problem: Problem,
+        arguments: _JobArguments,
+        keys: Integers | slice,
+        effects: Sequence[int],
     ) -> Scores:
-        """Return the sums of the scores in each cluster, for each way of clustering."""
-        ways, products = problem.clusters, None
-        effects = len(self.fixed_effects.table) if self.fixed_effects else 0
+        """Return the sums of the scores in each cluster or time, for each way of clustering.
+
+        `effects` has the index of each fixed effect, in the order in which the core has them.
+        """
+        ways, products, is_hac = problem.clusters, None, self.covariance.kind == "HAC"
         if is_sorted := SORTED_CLUSTERS.is_usable_for(problem):
             ways, segments = SORTED_CLUSTERS.run(problem)
             bounds, order = segments.arrays
@@ -237,24 +271,47 @@ class Scorer(NamedTuple):
             arguments = *arguments[:2], rows, *arguments[3:]
         elif len(ways) > 1:
             ways = [*ways, problem.cells]
-        sums_kept = sum(len(way.keys) for way in ways[is_sorted:]) * problem.series + effects // 2
-        chunks = self._chunk_count(problem, sums_kept)
+        levels = [problem.fixed_effect_groups[k] for k in effects]
+        pairs = [] if is_hac else [*product(range(min(len(ways), 2)), range(len(levels)))]
+        watched = [(way, k) for way, k in pairs if ways[way] is not levels[k]]
+        sums_kept = sum(len(way.keys) for way in ways[is_sorted:]) * problem.series
+        chunks = self._chunk_count(
+            problem, sums_kept + sum(len(levels[k].keys) // 2 for _, k in watched)
+        )
         indexers = [way.indexer() for way in ways]
-        job = ClusterScoresJob(*arguments, chunks, indexers, bounds if is_sorted else None)
-        residuals = _run(job, problem)
-        all_sums, all_groups, nesting, cell_products = job.cluster_sums()
-        totals = []
-        for k, (way, sums, groups) in enumerate(zip(ways, all_sums, all_groups, strict=True)):
-            nested = np.full((chunks, effects), NO_CLUSTER, np.int64)
-            if k < nesting.shape[1] and effects:
-                nested[:, keys] = nesting[:, k]
-            totals.append(
-                ClusterSums(way.keys, _total(sums), groups, reduce(common_nesting, nested))
+        job = ClusterScoresJob(*arguments, chunks, indexers, bounds if is_sorted else None, watched)
+        residuals = self._run(job, problem)
+        all_sums, all_groups, found, cell_products = job.cluster_sums()
+        nestings: list[dict[int, Integers]] = [{} for _ in ways]
+        for way, k in pairs:
+            assert self.absorbed is not None
+            count = len(self.absorbed.effects[effects[k]].table)
+            nesting = nestings[way][effects[k]] = np.full(count, NO_CLUSTER, np.int64)
+            if (way, k) in watched:  # Otherwise the levels are the clusters themselves.
+                nesting[keys] = reduce(common_nesting, found[watched.index((way, k))])
+        totals = [
+            ClusterSums(way.keys, _total(sums), groups, [own[k] for k in sorted(own)])
+            for way, sums, groups, own in zip(ways, all_sums, all_groups, nestings, strict=True)
+        ]
+        if is_hac:
+            return Scores(
+                residuals, DriscollKraay(self.covariance.lags, totals[0]), problem.cluster_labels
             )
         if is_sorted and len(ways) > 1:
             products = _total(cell_products)[None]
             totals = totals if ways[0] is problem.clusters[0] else totals[::-1]
         return Scores(residuals, Clustered(totals, products), problem.cluster_labels)
+
+    def _run(self, job: ScoresJob, problem: Problem) -> Residuals:
+        """Run a job that sums scores, and return its summary of the residuals over all its chunks."""
+        leverages = self.absorbed.leverages if self.absorbed else None
+        if problem.counts or leverages is not None:
+            job.describe_rows(problem.counts.values if problem.counts else None, leverages)
+        pool.run(job, problem.options.workers)
+        counts, sse, complements = job.residual_summary()
+        if len(counts) == 1:
+            return Residuals(counts[0], sse[0], complements[0])
+        return Residuals(counts.sum(axis=0), sse.sum(axis=0), complements.min(axis=0))
 
 
 def _suits_sorted_clusters(problem: Problem) -> bool:
@@ -277,15 +334,6 @@ def _sort_by_cluster(problem: Problem) -> tuple[list[Groups], Segments]:
 
 
 SORTED_CLUSTERS = Kernel("sorted_clusters", _sort_by_cluster, _suits_sorted_clusters, gain=5)
-
-
-def _run(job: ScoresJob, problem: Problem) -> Residuals:
-    """Run a job that sums scores, and return its summary of the residuals over all its chunks."""
-    pool.run(job, problem.options.workers)
-    counts, sse, complements = job.residual_summary()
-    if len(counts) == 1:
-        return Residuals(counts[0], sse[0], complements[0])
-    return Residuals(counts.sum(axis=0), sse.sum(axis=0), complements.min(axis=0))
 
 
 def _total(products: Floats) -> Floats:
@@ -318,8 +366,7 @@ def _columns_as_fitted(terms: Terms, problem: Problem) -> Observations:
             return column
         return column._replace(values=join_parts(*variable.exact(column)))
 
-    given = problem.terms.per_predictor(problem.observed.xs)
-    given = [own[0] if type(own) is list else own for own in given]
+    given = problem.terms.without_indicators(problem.observed.xs)
     observed = with_indicators(problem.observed._replace(xs=given), terms.factors)
     *xs, y = map(in_fitted_ticks, terms.variables, [*observed.xs, observed.y])
     observed = observed._replace(xs=xs, y=y)

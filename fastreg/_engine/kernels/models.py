@@ -33,7 +33,11 @@ def accumulate(problem: Problem) -> Moments:
     if problem.grid:
         return _accumulate_segments(problem, problem.segments(), 1)
     options = problem.options
-    if not problem.needs_all_digits and problem.terms.kind != "line":
+    if (
+        not problem.needs_all_digits
+        and problem.terms.kind != "line"
+        and not (problem.terms.drops_columns or problem.counts)
+    ):
         # Refuse now, before memory is taken for the products of thousands of columns.
         check_enough_rows(problem.rows, problem.terms, options.intercept)
     form = problem.form()

@@ -26,14 +26,16 @@ class ErrorTable(NamedTuple):
 
     meat: Floats  # of shape (fits, K, K)
     inflation: Floats  # of shape (fits, K): each standard error over the classical one
-    counts: NDArray[Any]  # of lags or of clusters; for AR1, of effective rows, as floats
+    # The counts are of lags or of clusters. For AR1 they are of effective rows, as floats. For HAC
+    # over times they have the shape (fits, 2), and are of lags and of times.
+    counts: NDArray[Any]
     status: NDArray[np.int8]
 
-    @classmethod
-    def blank(cls, size: int, status: Status) -> "ErrorTable":
-        """Return the table of one fit whose `size` errors are NaN."""
-        meat, inflation = np.full((1, size, size), np.nan), np.full((1, size), np.nan)
-        return cls(meat, inflation, np.zeros(1, np.int64), np.array([status], np.int8))
+    def blank(self, status: Status) -> "ErrorTable":
+        """Return a table like this one, of one fit whose errors are NaN."""
+        meat, inflation = (np.full((1, *own.shape[1:]), np.nan) for own in self[:2])
+        counts = np.zeros((1, *self.counts.shape[1:]), np.int64)
+        return ErrorTable(meat, inflation, counts, np.array([status], np.int8))
 
     @classmethod
     def concatenate(cls, *tables: "ErrorTable") -> "ErrorTable":
@@ -90,7 +92,7 @@ class ErrorArray(FitArray):
     def __init__(
         self, kind: str, label: str, table: ErrorTable, rows: ArrayLike, layout: Layout
     ) -> None:
-        """`kind` is the name of the covariance type, and `label` that of any clusters."""
+        """`kind` is the name of the covariance type, and `label` that of any clusters or times."""
         super().__init__({"row": read_only(np.asarray(rows))}, layout, None)
         self.kind, self.label, self.table = kind, label, table
 
@@ -128,7 +130,7 @@ class ErrorArray(FitArray):
         return self.with_attributes(table=self.table.take(rows.ravel()), columns={"row": in_order})
 
     def _append_missing(self) -> Self:
-        missing = ErrorTable.blank(self.table.inflation.shape[1], Status.MISSING_VALUES)
+        missing = self.table.blank(Status.MISSING_VALUES)
         new_rows = np.full((1, *self.shape[1:]), len(self.table.status))
         return self.with_attributes(
             table=ErrorTable.concatenate(self.table, missing),

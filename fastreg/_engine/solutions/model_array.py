@@ -9,6 +9,7 @@ others when they are read. Below, K counts the coefficients and the intercept.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from enum import IntEnum
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, Self
@@ -18,6 +19,7 @@ import numpy as np
 from ..._base.errors import Status
 from ..._base.machine import check_memory
 from ..._core import Field, ModelForm
+from ..._data.column import Booleans
 from ..._model.layout import ONE_FIT, Layout, read_only
 from ..._model.terms import Terms
 from ..._model.variables import Floats, Ticks
@@ -48,6 +50,7 @@ def form_of(
         is_single,
         decays,
         will_be_scored,
+        terms.drops_columns,
     )
 
 
@@ -65,13 +68,26 @@ def direction_indexes(predictors: int) -> dict[str, Array]:
     return {"intercept_directions": firsts, "slope_directions": others}
 
 
+class Omission(IntEnum):
+    """The flags that say why a model has no estimate of a coefficient."""
+
+    NO_ESTIMATE = 1
+    LEFT_OUT = 2  # The column is not in the model, and predictions take its coefficient as 0.
+    ABSENT_LEVEL = 4  # It is 0 in the fitted rows, so a point where it is not has no prediction.
+    ABSENT_REFERENCE = 8  # Nor has a point that is 0 in all the columns of its predictor.
+
+
 class ModelArray(FitArray):
     """An array of models, each entry of which is the index of a row of the `numbers`.
 
     A number of the x state may instead have one row, which all the models share.
+
+    Three numbers are not the core's, and are stored only by models that need them. "omitted" has
+    the `Omission` of the intercept and of each predictor. "absorbed" counts the fixed effects,
+    beyond the one intercept that is reported. "effects" is a model's index among the fits that its
+    `FixedEffects` were made for.
     """
 
-    extra_intercepts = 0  # those of fixed effects, beyond the one intercept that is reported
     has_known_sigma = False  # the noise at weight 1 is 1, whatever the residuals are
     _shape_in_order: tuple[int, ...] | None = None  # set if the rows count up in C order
 
@@ -149,6 +165,12 @@ class ModelArray(FitArray):
             vars(other).pop("states", None)
         return other
 
+    def with_numbers(self, **numbers: Floats) -> Self:
+        """Return the same models with more numbers, which are not part of the core's states."""
+        other = super().with_attributes()
+        other.numbers = self.numbers | numbers
+        return other
+
     def keeping(self, names: Collection[str]) -> Self:
         """Return the same models with only these numbers, and without the memory of the others."""
         numbers = {name: own for name, own in self.numbers.items() if name in names}
@@ -178,15 +200,37 @@ class ModelArray(FitArray):
         return self.form.decays
 
     @property
-    def coefficient_count(self) -> int:
-        """The number of parameters that were fitted, with any intercepts."""
-        return self.form.predictors + self.form.has_intercept + self.extra_intercepts
+    def coefficient_count(self) -> PerFit:
+        """The number of parameters that were fitted, with any intercepts. It may be one for all."""
+        return self._count("coefficients")
+
+    @property
+    def slope_count(self) -> PerFit:
+        """The number of predictors that were not left out. It may be one for all."""
+        return self._count("slope_count")
+
+    def _count(self, name: str) -> PerFit:
+        counts = self.by_row(name)
+        return int(counts[0]) if len(counts) == 1 else as_field(self.get(name).astype(np.int64))
+
+    def has_omission(self, flag: Omission) -> Booleans:
+        """Return whether each coefficient has a flag, in the shape (rows or 1, K)."""
+        return self.by_row("omitted").astype(np.int8) & np.int8(flag) > 0
+
+    def _slope_count(self) -> Floats:
+        if "omitted" not in self.numbers:
+            return np.array([float(self.form.predictors)])
+        return np.asarray((~self.has_omission(Omission.LEFT_OUT)[:, 1:]).sum(axis=1, dtype=float))
 
     @property
     def estimates(self) -> Floats:
         """The intercept and then the coefficients, in the caller's units: shape (..., K)."""
         own = vars(self)
-        if "states" in own and own.get("columns") is _SINGLE:
+        if (
+            "states" in own
+            and own.get("columns") is _SINGLE
+            and "omitted" not in own.get("numbers", ())
+        ):
             return read_only(self.states[0][0, self.form.estimates])
         estimates: Floats = self.get("estimates")
         return estimates
@@ -199,7 +243,13 @@ class ModelArray(FitArray):
         if not isinstance(field, str):
             return as_field(_FIELDS[field](self))
         if field not in self._cache:
-            self._cache[field] = self._for_each_fit(self.by_row(field))
+            values = self.by_row(field)
+            if field in _REPORTED and "omitted" in self.numbers:
+                is_blank = self.has_omission(Omission.NO_ESTIMATE)
+                values = np.where(
+                    is_blank[..., None] if values.ndim > 2 else is_blank, np.nan, values
+                )
+            self._cache[field] = self._for_each_fit(values)
         return self._cache[field]
 
     def _for_each_fit(self, values: Floats) -> Floats:
@@ -269,7 +319,7 @@ class ModelArray(FitArray):
     @np.errstate(all="ignore")
     def _scatter(self) -> Floats:
         """Return the residual standard deviation, in the scaled units."""
-        df = self.by_row("effective") - self.coefficient_count
+        df = self.by_row("effective") - self.by_row("coefficients")
         return np.sqrt(self.by_row("sse") / np.where(df > 0, df, np.nan))
 
     @np.errstate(all="ignore")
@@ -365,7 +415,7 @@ class ModelArray(FitArray):
     @np.errstate(all="ignore")
     def _adj_r_squared(self) -> PerFit:
         n = self._effective_n() if self.decays else self.n
-        total_df = n - self.has_intercept - self.extra_intercepts
+        total_df = n - self.has_intercept - self._count("absorbed")
         return 1 - np.square(self.get("scatter")) * total_df / self.get("syy")
 
     def with_lost_digits(self, is_lost: Array, least_term: float) -> Self:
@@ -386,8 +436,13 @@ class ModelArray(FitArray):
 
     def with_too_few_rows(self, is_short: Array) -> Self:
         """Return the same models, of which those that are short have failed but keep their n."""
-        failed = ModelArray(self.form, self.form.failed(Status.TOO_FEW_ROWS))
-        rows, changed = self.row_index[is_short], {}
+        return self.with_failures(self.row_index[is_short], Status.TOO_FEW_ROWS)
+
+    def with_failures(self, rows: Array, status: Status) -> Self:
+        """Return the same models, of which those in these rows have failed but keep their n."""
+        if not len(rows):
+            return self
+        failed, changed = ModelArray(self.form, self.form.failed(status)), {}
         for name in {*self.numbers, "status"} - {"n"}:
             changed[name] = np.array(self._for_each_row(name, self.size), order="F")
             changed[name][rows] = failed.by_row(name)
@@ -446,7 +501,6 @@ class ModelArray(FitArray):
             "places": self.row_index,
             "has_intercept": self.has_intercept,
             "layout": self.layout.state(),
-            "absorbed": self.extra_intercepts,
             "is_known": self.has_known_sigma,
         }
 
@@ -456,14 +510,19 @@ class ModelArray(FitArray):
         form = form_of(terms, state["has_intercept"], False, "ranges" in numbers, "unit" in numbers)
         rows = read_only(np.array(state["places"], np.int64))
         models = cls(form, numbers, rows, Layout.from_state(state["layout"]))
-        models.extra_intercepts = state.get("absorbed", 0)
+        if state.get("absorbed"):  # Format 2 saved one count beside the numbers.
+            numbers["absorbed"] = np.array([float(state["absorbed"])])
         models.has_known_sigma = state.get("is_known", False)
         return models
 
 
+# The numbers that `get` gives as NaN for a coefficient that has no estimate.
+_REPORTED = "estimates", "errors", "t", "loadings"
+
 # The numbers that are 0 unless they are stored, and whether each has an entry for each predictor.
 _WIDTHS_OF_ZEROS = {
     **dict.fromkeys(["status", "y_exponent", "x_exponent", "weight_exponent", "y_mean_lo"], 0),
+    "absorbed": 0,
     **dict.fromkeys(["exponents", "pivot_lo", "slopes_lo"], 1),
 }
 
@@ -475,10 +534,14 @@ _DERIVED: dict[str, Callable[[ModelArray], Floats]] = {
     "directions": ModelArray._directions,
     "slope_directions": ModelArray._slope_directions,
     **dict.fromkeys(
-        ["intercept_directions", "power_exponents"],
+        ["intercept_directions", "power_exponents", "omitted"],
         lambda models: np.zeros((1, models.form.predictors + 1)),
     ),
     "mean_loading": ModelArray._mean_loading,
+    "effects": lambda models: np.full(1, -1.0),
+    "slope_count": ModelArray._slope_count,
+    "coefficients": lambda m: m.by_row("slope_count") + m.has_intercept + m.by_row("absorbed"),
+    "is_left_out": lambda models: models.has_omission(Omission.LEFT_OUT)[:, 1:],
     "effective": lambda models: models.by_row("n"),  # it is stored only if the rows decay
     "scatter": ModelArray._scatter,
     "assumed_scatter": ModelArray._assumed_scatter,
@@ -486,7 +549,7 @@ _DERIVED: dict[str, Callable[[ModelArray], Floats]] = {
     "slope_loadings": lambda models: models.scaled_loadings("directions")[:, 1:],
     "errors": ModelArray._errors,
     "t": ModelArray._t_statistics,
-    "loadings": ModelArray._loadings,
+    **dict.fromkeys(["loadings", "all_loadings"], ModelArray._loadings),
 }
 
 # The fields that models share with lines, for each fit and in the caller's units.

@@ -24,8 +24,9 @@ _LINE_NEEDS = {
 
 # The `numbers` of a `ModelArray`.
 _OF_EVERY_MODEL = "status effective unit y_exponent weight_exponent exponents x_exponent"
+_OF_EVERY_MODEL += " omitted absorbed effects"
 _MODEL_NEEDS = {
-    "n n_effective status df_residual df_inference autocorrelation lags n_clusters": "n",
+    "n n_effective status df_residual df_inference autocorrelation lags n_clusters dropped": "n",
     "coef intercept": "estimates",
     "derivative": "slopes nodes",
     "y_mean": "y_mean",
@@ -54,6 +55,8 @@ def numbers_needed(spec: FitSpec, terms: Terms) -> frozenset[str] | None:
         names.add("slope_lo")
     if names & {"estimates", "slopes"} and not terms.degree:  # Both are derived from these.
         names.add("scaled_estimates")
+    if terms.drops_columns:  # These show which columns were left out, and why.
+        names |= {"n", "slope_directions", "pivot"}
     if spec.covariance.kind == "sigma":  # The mean of ln σ is found when a fit is selected.
         names.add("n")
     return frozenset(names)

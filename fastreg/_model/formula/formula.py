@@ -1,6 +1,7 @@
 """Makes a formula's columns from its evaluated factors, which formulaic encodes and combines."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial, reduce
@@ -15,12 +16,13 @@ from numpy.typing import NDArray
 from ..._base import pool
 from ..._base.double_double import EXACT_BELOW, nearest
 from ..._base.errors import FitError
+from ..._data.adapters import index_of
 from ..._data.categories import as_labels, as_predictor
-from ..._data.column import Column, missing_rows
+from ..._data.column import MEAN_TERM, Column, missing_rows
 from ..._data.convert import as_column, as_vectors
 from ..._data.factorize import factorize
 from ..._data.keys import KeyColumn, key_columns
-from ..._data.labels import columns_named, known_columns, known_labels
+from ..._data.labels import columns_in, columns_named, known_columns, known_labels
 from ..factors import check_level_count
 from ..observations import MAX_PREDICTORS
 from ..variables import Variable
@@ -43,6 +45,7 @@ from .parsing import (
 from .plain_terms import PlainTerm, RowFlags, as_indicators, as_numbers, missing_in, plain_terms
 
 _INTERCEPT = "Intercept"
+_OTHER_CONTRASTS = re.compile(r"\[([SHD]?\.|\^)")  # as formulaic names the columns of those
 
 _Flags = NDArray[np.bool_]
 
@@ -135,11 +138,16 @@ class Formula(NamedTuple):
             right, values, given, is_unused, {*given, *values}, rows.workers
         )
 
+        xs = xs or _no_predictors(count)
         for term, names in terms.items():
             if not names:
                 raise FitError(f"{term} is constant over the rows used; leave it out")
         has_intercept, levels = any(str(term) == "1" for term in right.terms), y_levels | x_levels
         _check_total_width(len(xs))
+
+        for term, names in terms.items():
+            if _has_treatment_levels(term, names, x_levels):
+                xs |= {name: xs[name]._replace(term=term) for name in names}
 
         omits = rows.nan_policy != "propagate"
         xs = {name: _with_mask(column, is_missing, omits) for name, column in xs.items()}
@@ -149,9 +157,14 @@ class Formula(NamedTuple):
         y = y._replace(name="y", label=label, row_labels=first.row_labels, library=first.library)
         return formula._replace(levels=levels, terms=terms), xs, y, has_intercept
 
-    def predictors(self, table: Any, xs: Sequence[Variable]) -> dict[str, Column]:
-        """Return the columns of X for the rows of a table. `xs` are those that were fitted."""
-        return self._new_columns(self.sides[1], table, xs)
+    def predictors(
+        self, table: Any, xs: Sequence[Variable], allows_unseen: bool
+    ) -> dict[str, Column]:
+        """Return the columns of X for the rows of a table. `xs` are those that were fitted.
+
+        With `allows_unseen`, a row that has a level which was not fitted counts as missing.
+        """
+        return self._new_columns(self.sides[1], table, xs, allows_unseen)
 
     def response(self, y: Any, variable: Variable) -> Any:
         """Return y from a table, or from the one named column that it is a function of."""
@@ -167,10 +180,16 @@ class Formula(NamedTuple):
         """Return the names of the columns that one side reads."""
         return [name for name in dict(names_used(side)) if name in self.columns]
 
-    def _new_columns(self, side: Any, table: Any, fitted: Sequence[Variable]) -> dict[str, Column]:
+    def _new_columns(
+        self, side: Any, table: Any, fitted: Sequence[Variable], allows_unseen: bool = False
+    ) -> dict[str, Column]:
         """Return one side's columns for a table of new rows, masked where a value is missing."""
         if known_columns(table) is None:
             raise TypeError("a fit of a formula takes new values as a table in memory")
+        if not any(map(variable_factors, side)):
+            (name, first), *_ = columns_in(table)
+            zeros = Column(str(name), np.zeros(np.shape(first)), row_labels=index_of(first))
+            return {MEAN_TERM: zeros}
         given = {
             name: (as_labels if name in self.labels else as_column)(values, f"column {name!r}")
             for name, values in columns_named(table, self.read_by(side), "the table").items()
@@ -181,6 +200,8 @@ class Formula(NamedTuple):
         split = self._split(side, given)
         factors = self._evaluate_factors(split.others, given, partial(self._keys_in, table), None)
         count, is_missing = _row_count(given), _missing_rows([split], given, factors)
+        if allows_unseen:
+            is_missing = self._unseen_rows(split, given, factors) | is_missing
         if count and not np.all(is_missing):
             times = {variable.label for variable in fitted if variable.clock}
             values = _values_in(factors, is_missing)
@@ -195,6 +216,18 @@ class Formula(NamedTuple):
             ._replace(row_labels=labels)
             for name, column in columns.items()
         }
+
+    def _unseen_rows(
+        self, side: _Side, given: Mapping[str, Column], factors: Mapping[str, PresentValues]
+    ) -> _Flags:
+        """Return True in each row where a categorical factor has a level that was not fitted."""
+        plain = [term for term in side.plain.values() if term.is_categorical]
+        present = {t.factor: _present(given[t.column], None) for t in plain} | {**factors}
+        is_unseen, pandas = np.zeros(_row_count(given), bool), formula_module("pandas")
+        for name in present.keys() & self.levels.keys():
+            values = pandas.Series(without_metadata(present[name].values))
+            is_unseen[present[name].is_present] |= ~values.isin(self.levels[name]).to_numpy()
+        return is_unseen
 
     def _split(self, side: Any, given: Mapping[str, Column]) -> _Side:
         """Separate a side's plain terms from those that formulaic must encode."""
@@ -363,6 +396,17 @@ class Formula(NamedTuple):
         formula = cls(**{name: state[name] for name in cls._fields})
         modules = {alias: import_module(name) for alias, name in state["modules"].items()}
         return formula._replace(context={**formula.context, **modules})
+
+
+def _no_predictors(rows: int) -> dict[str, Column]:
+    """Return the column that stands in for the predictors of "y ~ 1"."""
+    return {MEAN_TERM: Column("X", np.broadcast_to(0.0, rows), term=MEAN_TERM)}
+
+
+def _has_treatment_levels(term: str, names: Sequence[str], levels: Collection[str]) -> bool:
+    """Return whether each of a term's columns is 0 except at one level of a categorical factor."""
+    is_categorical = term in levels or any(factor in levels for factor in term.split(":"))
+    return is_categorical and not any(_OTHER_CONTRASTS.search(name) for name in names)
 
 
 def _row_count(given: Mapping[str, Column]) -> int:

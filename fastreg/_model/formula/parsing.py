@@ -20,6 +20,8 @@ from ..._base.extras import require
 from ..observations import MAX_PREDICTORS
 
 _QUOTED = re.compile(r"""`([^`]*)`|\bQ\(["']([^"']*)["']\)""")
+_BRACKET_OR_BAR = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[][(){}|]""")
+_KEY = rf"\s*(?:{_QUOTED.pattern}|C\(([\w.]+)\)|([\w.]+))\s*"
 _TYPES = "bool", "float", "int", "str"
 _MAX_CONSTANTS = 64  # The caller's array is a constant, such as knots, up to this size.
 _PYTHON_SYMBOLS = {"^": "**", ":": "*"}
@@ -51,12 +53,29 @@ def parse_sides(text: str, columns: tuple[str, ...]) -> tuple[Any, Any]:
     left, right = (getattr(parsed, side, None) for side in ("lhs", "rhs"))
     if not all(isinstance(side, formula_module().SimpleFormula) for side in (left, right)):
         raise ValueError(
-            f"a formula has one ~ and no |, as in 'y ~ a + b', unlike {text!r}. For an intercept "
-            "for each key, pass absorb="
+            f"a formula has one ~ and at most one |, as in 'y ~ a + b | firm', unlike {text!r}"
         )
-    if all(str(term) == "1" for term in right or ()):
-        raise ValueError(f"a formula needs a predictor by name, but {text!r} has none")
+    if not len(right or ()):
+        raise ValueError(f"a formula needs a predictor or an intercept, but {text!r} has none")
     return left, right
+
+
+def split_fixed_effects(text: str) -> tuple[str, list[str]]:
+    """Return a formula without any "| a + b" at its end, and the names of those keys."""
+    depth, bars = 0, []
+    for token in _BRACKET_OR_BAR.finditer(text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "|" and not depth:
+            bars.append(token.start())
+    if len(bars) != 1 or "~" not in text[: bars[0]]:
+        return text, []
+    keys = text[bars[0] + 1 :]
+    if not re.fullmatch(rf"{_KEY}(\+{_KEY})*", keys):
+        raise ValueError(
+            f"the fixed effects after | must be names of columns joined by +, unlike {keys.strip()!r}. "
+            "For an effect of each combination of keys, add that column to the data"
+        )
+    return text[: bars[0]].rstrip(), ["".join(name) for name in re.findall(_KEY, keys)]
 
 
 def names_used(terms: Iterable[Any]) -> Iterator[tuple[str, str]]:

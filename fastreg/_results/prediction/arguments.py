@@ -10,15 +10,15 @@ from ..._data.adapters.base import label_of
 from ..._data.column import Column
 from ..._data.convert import as_column, unwrap
 from ..._data.dask_inputs import can_stay_lazy, materialize
-from ..._data.labels import column_names, columns_named, known_columns, match_labels
+from ..._data.labels import column_names, columns_named, match_labels
 from ..._model.broadcasting import slices_along
-from ..._model.key_lookup import find_keys
 from ..._model.layout import ONE_FIT, Layout
 from ..._model.observations import as_predictors, split_last
 from ..._model.terms import Terms
 from ..._model.variables import Variable
 from ..base import Result
 from .alignment import MATRIX, Aligned, align_arguments
+from .effects import find_levels
 
 _COMMON_DTYPES = "dfilq"  # floats and signed integers of 32 and 64 bits, which need no converting
 
@@ -65,7 +65,9 @@ def align(fit: Result, values: Arguments, keeps_dask: bool) -> Aligned:
     if "x" not in values and not fit._has_one_x:
         raise ValueError("calibrate needs a model of one x")
     if fit._fixed_effects:
-        values = _with_effect_indexes(fit._fixed_effects.layout, values)
+        values = _in_memory(values, (), ONE_FIT, False)
+        keys = values.pop("absorb", None)
+        values |= find_levels(fit._fixed_effects, values["x"], keys, terms.allows_unseen)
     elif "absorb" in values:
         raise ValueError("this fit absorbed no keys")
     # The last dimension of x lists the predictors, unless many fits were made on one bare x.
@@ -139,29 +141,6 @@ def rows_as_dictionaries(terms: Terms, values: Arguments) -> dict[str, Any]:
     return {role: convert(value) for role, value in values.items()}
 
 
-def _with_effect_indexes(layout: Layout, values: Arguments) -> dict[str, Any]:
-    """Put under "absorb" the index of each point's fixed effect, whose keys `layout` has.
-
-    The points' keys are those under "absorb", or else a column of the table of predictors.
-    """
-    values = _in_memory(values, (), ONE_FIT, False)
-    x, keys, name = values["x"], values.pop("absorb", None), layout.key_columns[0][0]
-    if keys is None and name in (known_columns(x) or ()):
-        keys = columns_named(x, [name], "X")[name]
-    if keys is None:
-        raise ValueError(
-            f"each key has its own intercept, so pass the points' keys: as absorb=, or as the "
-            f"column {name!r} of a table"
-        )
-    try:
-        found = find_keys(keys, layout)
-    except KeyError as error:
-        message = error.args[0].replace("no group has", "no intercept was fitted for")
-        raise KeyError(message) from None
-    indexes = Column("absorb", np.asarray(found.indexes), row_labels=found.labels)
-    return values | {"absorb": keys.copy(data=indexes.values) if is_xarray(keys) else indexes}
-
-
 def _own_column(data: Any, role: str, variable: Variable, layout: Layout) -> Any:
     """Return a variable's own column if `data` is a table that has it, and otherwise `data`.
 
@@ -205,7 +184,7 @@ def _split_predictors(terms: Terms, data: Any, is_for_many: bool) -> dict[str, A
     A factor's values become the codes of its levels.
     """
     if terms.formula:
-        return _by_name(terms, terms.formula.predictors(data, terms.xs))
+        return _by_name(terms, terms.formula.predictors(data, terms.xs, terms.allows_unseen))
     if terms.factors:
         predictors = _split_predictors(terms.as_given(), data, is_for_many)
         names, unseen = list(predictors), np.nan if terms.allows_unseen else -1

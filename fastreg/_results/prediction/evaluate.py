@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial, reduce
 from math import factorial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._base.options import as_integer
+from ..._base.options import Unseen, as_integer, check_choice
 from ..._core import Solution
 from ..._data.adapters import is_dask, is_dask_frame, is_xarray, rank_of
 from ..._engine.derivatives import are_taylor_series
@@ -35,8 +35,13 @@ class Request(NamedTuple):
     table: Any = None  # that was passed as `data`
 
 
-def predict(fit: Result, x: object, data: object = None, absorb: object = None) -> Any:
+def predict(
+    fit: Result, x: object, data: object = None, absorb: object = None, unseen: str = "raise"
+) -> Any:
     """Return the fitted values at x. Every result's `predict` is this function."""
+    if type(unseen) is not str or unseen != "raise":
+        check_choice("unseen", unseen, get_args(Unseen))
+        fit = fit._compute()._with_terms(fit._terms._replace(allows_unseen=unseen == "nan"))
     if data is absorb is None and (values := _predict_by_short_cut(fit, x)) is not None:
         return values
     return _evaluate(fit, _predict, "predicted", data, {"x": x}, None, absorb)
@@ -155,7 +160,7 @@ def extrapolates(fit: Result, x: object, data: object) -> Any:
     is_exact = terms.kind == "line" or terms.degree > 0  # other models round their ranges
     if fit._fixed_effects:  # the points need no keys for this
         fit = fit._with_terms(terms)
-        fit._fixed_effects = None
+        fit._fixed_effects = ()
 
     def compute(fit: Result, new: Aligned) -> Any:
         predictors = zip(terms.xs, points_at(fit, new).predictors(), spans, strict=True)

@@ -14,6 +14,7 @@ from ..._data.column import Column, array_column
 from ..._engine.elementwise import at_each_element
 from ..._engine.solutions.error_array import ErrorArray, noise_floor, warn_of_negative
 from ..._engine.solutions.fit_array import Array, PerFit, View
+from ..._engine.solutions.model_array import ModelArray
 from ..._model.variables import Floats, Variable, scalar_or_array
 from ..tuples import Interval
 
@@ -97,3 +98,23 @@ def times_power_of_two(values: PerFit, exponent: PerFit) -> PerFit:
     """Return values × 2^exponent. It takes no time if the exponent is the number 0."""
     is_zero = not isinstance(exponent, np.ndarray) and exponent == 0
     return values if is_zero else np.ldexp(values, np.intc(exponent))
+
+
+def exponent_of(models: ModelArray, name: str) -> PerFit:
+    """Return an exponent of each model, or the number 0 if they are all 0."""
+    exponents = models.numbers.get(name)
+    return exponents if exponents is not None and np.count_nonzero(exponents) else 0
+
+
+def predictor_of(models: ModelArray, indexes: Array | None) -> Predictor:
+    """Describe models whose rows of states are at these indexes."""
+    names = ["pivot", "pivot_lo", "slopes_lo", "nodes", "sse", "weight", "n"]
+    if models.has_intercept:
+        names += ["y_mean", "y_mean_lo"]
+    tables = {name: models.numbers[name] for name in names if name in models.numbers}
+    tables["slopes"] = models.by_row("slopes")
+    of_x = "x_exponent" if models.form.degree else "exponents"
+    for table, name in ("exponents", of_x), ("y_exponent", "y_exponent"):
+        if isinstance(exponents := exponent_of(models, name), np.ndarray):
+            tables[table] = exponents
+    return Predictor(tables, indexes, models.workers)

@@ -5,27 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.column import Column
+from ..._data.column import Booleans, Column
 from ..._engine.derivatives import derivatives_of
-from ..._engine.fixed_effects import FixedEffects
 from ..._engine.solutions.fit_array import Array, PerFit
-from ..._engine.solutions.model_array import ModelArray
+from ..._engine.solutions.model_array import ModelArray, Omission
 from ..._model.factors import Factor, expand_factors
 from ..._model.observations import split_last
-from ..._model.variables import scalar_or_array
+from ..._model.variables import Floats, scalar_or_array
 from ..base import Result
 from ..distributions import t_multiplier
 from ..inference import assumed_scatter, inference_df
 from ..tuples import Interval
 from .alignment import MATRIX, Aligned
-from .kernel import Predictor, times_power_of_two
+from .effects import (
+    for_each_level,
+    level_role,
+    predictor_with_effects,
+    rows_of_levels,
+    with_other_effects,
+)
+from .kernel import Predictor, exponent_of, predictor_of, times_power_of_two
 from .points import RowStatistics, Weighting, derivative_of_line
 
 
 class ModelPoints:
     """Evaluates models at new values, with the methods of `Points`.
 
-    With fixed effects, the column "absorb" has the index of each point's effect.
+    With fixed effects, the columns that `level_role` names have each point's levels.
     """
 
     def __init__(self, fit: Result, new: Aligned) -> None:
@@ -37,14 +43,53 @@ class ModelPoints:
         else:
             given = list(new.columns.values())[: len(terms.as_given().xs)]
             self._xs = expand_factors(given, terms.factors, _indicators)
+        if terms.may_lack_levels and "omitted" in models.numbers:
+            self._xs[0] = _masked(self._xs[0], self._has_absent_level())
+
+    def _has_absent_level(self) -> Booleans:
+        """Return whether each point has a level that the rows of its own fit lacked."""
+        flags, found = self._models.by_row("omitted").astype(np.int8), np.zeros((), bool)
+        rows = self._new.per_fit(self._models.row_index)
+        for columns in self._terms.level_columns:
+            own = flags[:, 1:][:, columns]
+            lacks_reference = own[:, 0] & Omission.ABSENT_REFERENCE > 0
+            is_reference = lacks_reference[rows]
+            for j, is_absent in zip(columns, own.T & Omission.ABSENT_LEVEL > 0, strict=True):
+                if is_absent.any() or lacks_reference.any():
+                    is_zero = self._terms.xs[j].exact(self._xs[j])[0] == 0
+                    found, is_reference = (
+                        found | (is_absent[rows] & ~is_zero),
+                        is_reference & is_zero,
+                    )
+            found = found | is_reference
+        return found
 
     def predictors(self) -> Sequence[Column]:
         return self._xs
 
     def predict(self) -> Any:
+        if len(self._fit._fixed_effects) > 1:
+            return self._terms.y.value(*self._halves_with_all_effects())
         return self._predictor().predict(self._core_xs(), self._terms.y)
 
+    def _halves_with_all_effects(self) -> tuple[Floats, Floats]:
+        """Return the two halves of the fitted values of models that have several fixed effects."""
+        effects = self._fit._fixed_effects
+        rows = [*map(self._rows_of_levels, range(len(effects)))]
+        k = [own.has_grand_means for own in effects].index(True)
+        halves = predictor_with_effects(self._models, effects[k], rows[k]).halves(self._core_xs())
+        return with_other_effects(halves, self._models, effects, rows)
+
+    def _rows_of_levels(self, k: int) -> Array:
+        """Return each point's row in the table of the k-th fixed effect."""
+        effects, levels = self._fit._fixed_effects[k], self._new.columns[level_role(k)].values
+        return rows_of_levels(effects, self._new.per_fit(self._models.get("effects")), levels)
+
     def residuals(self) -> Any:
+        if len(self._fit._fixed_effects) > 1:
+            hi, lo = self._halves_with_all_effects()
+            y_hi, y_lo = self._terms.y.exact(self._new.columns["y"])
+            return scalar_or_array(((y_hi - hi) + (y_lo - lo)) / self._terms.y_ticks)
         y, y_ticks = self._terms.y.for_core(self._new.columns["y"]), self._terms.y_ticks
         return scalar_or_array(self._predictor().residuals(self._core_xs(), y, y_ticks)[0])
 
@@ -58,7 +103,7 @@ class ModelPoints:
 
     def diagnose(self, weighting: Weighting) -> RowStatistics:
         weights, y = self._weights(weighting), self._terms.y.for_core(self._new.columns["y"])
-        scatter = times_power_of_two(1.0, -_exponent(self._models, "weight_exponent") // 2)
+        scatter = times_power_of_two(1.0, -exponent_of(self._models, "weight_exponent") // 2)
         predictor = self._predictor_with_errors(scatter)
         outputs = predictor.residuals(self._core_xs(), y, self._terms.y_ticks, True)
         return RowStatistics(self.predict, outputs[0], outputs[1], weights)
@@ -92,8 +137,8 @@ class ModelPoints:
     def _predictor(self) -> Predictor:
         models = self._models
         if effects := self._fit._fixed_effects:
-            return predictor_with_effects(models, effects, self._new.columns["absorb"].values)
-        return _predictor_of(models, self._indexes())
+            return predictor_with_effects(models, effects[0], self._rows_of_levels(0))
+        return predictor_of(models, self._indexes())
 
     def _indexes(self) -> Array | None:
         """Return the row of each point's model, or None if there is only one."""
@@ -104,53 +149,28 @@ class ModelPoints:
     @np.errstate(all="ignore")
     def _predictor_with_errors(self, scatter: PerFit) -> Predictor:
         """Return the fits with what their standard errors need, for noise of this scaled size."""
-        models = self._models
-        if effects := self._fit._fixed_effects:  # The first loading is that of the key's own mean.
-            exponent = -_exponent(models, "weight_exponent")
-            mean_loading = times_power_of_two(effects.weights, exponent) ** -0.5
-        else:
-            mean_loading = models.by_row("mean_loading")
-        directions = models.by_row("slope_directions")
-        return self._predictor().with_tables(
-            mean_loading=mean_loading, slope_directions=directions, scatter=scatter
-        )
+        models, effects = self._models, self._fit._fixed_effects
+        if len(effects) > 1:
+            raise ValueError(
+                "bands and leverages are not supported with several fixed effects, whose "
+                "covariance the result does not keep"
+            )
+        tables = {"slope_directions": models.by_row("slope_directions"), "scatter": scatter}
+        if not effects:
+            return self._predictor().with_tables(
+                mean_loading=models.by_row("mean_loading"), **tables
+            )
+        # The first loading is that of the level's own mean.
+        tables = {name: for_each_level(models, effects[0], own) for name, own in tables.items()}
+        exponent = -for_each_level(models, effects[0], exponent_of(models, "weight_exponent"))
+        mean_loading = times_power_of_two(effects[0].weights, exponent) ** -0.5
+        return self._predictor().with_tables(mean_loading=mean_loading, **tables)
 
 
-def _exponent(models: ModelArray, name: str) -> PerFit:
-    """Return an exponent of each model, or the number 0 if they are all 0."""
-    exponents = models.numbers.get(name)
-    return exponents if exponents is not None and np.count_nonzero(exponents) else 0
-
-
-def _predictor_of(models: ModelArray, indexes: Array | None) -> Predictor:
-    """Describe models whose rows of states are at these indexes."""
-    names = ["pivot", "pivot_lo", "slopes_lo", "nodes", "sse", "weight", "n"]
-    if models.has_intercept:
-        names += ["y_mean", "y_mean_lo"]
-    tables = {name: models.numbers[name] for name in names if name in models.numbers}
-    tables["slopes"] = models.by_row("slopes")
-    of_x = "x_exponent" if models.form.degree else "exponents"
-    for table, name in ("exponents", of_x), ("y_exponent", "y_exponent"):
-        if isinstance(exponents := _exponent(models, name), np.ndarray):
-            tables[table] = exponents
-    return Predictor(tables, indexes, models.workers)
-
-
-def predictor_with_effects(models: ModelArray, effects: FixedEffects, keys: Array) -> Predictor:
-    """Describe one model that has an intercept for each key, and so pivots on that key's means.
-
-    `keys` holds each point's index into `effects`, with -1 for a missing key.
-    """
-    tables = {}
-    for half, suffix in ("nearest", ""), ("rest", "_lo"):
-        means = effects.means[half]
-        tables[f"pivot{suffix}"] = times_power_of_two(
-            means[:, :-1], -_exponent(models, "exponents")
-        )
-        tables[f"y_mean{suffix}"] = times_power_of_two(
-            means[:, -1], -_exponent(models, "y_exponent")
-        )
-    return _predictor_of(models, keys).with_tables(**tables)
+def _masked(column: Column, is_missing: Booleans) -> Column:
+    """Return a column with these points missing too, in the shape to which both broadcast."""
+    values, mask = np.broadcast_arrays(column.values, is_missing)
+    return column._replace(values=values, mask=mask if column.mask is None else mask | column.mask)
 
 
 def _indicators(factor: Factor, codes: Column) -> list[Column]:

@@ -21,6 +21,7 @@ from ..._data.labels import (
     match_labels,
     same_labels,
 )
+from ..._model.inputs import names_in
 from ..._model.layout import Layout
 from ..._model.remembered import canonical_text, fingerprint_of, fingerprint_rows
 from ..._model.terms import Terms
@@ -143,7 +144,17 @@ def find_arguments_in(table: object, fit: Result, values: Mapping[str, Any]) -> 
     terms, values = fit._terms, dict(values)
     if fit._fixed_effects and "absorb" not in values:
         _require_named(terms, "absorb", "pass the keys, or their name, as absorb=")
-        values["absorb"] = fit._fixed_effects.layout.key_columns[0][0]
+        values["absorb"] = [own.name for own in fit._fixed_effects]
+    if fit._fixed_effects and (names := names_in(values["absorb"])):
+        columns = [column_of(table, name) for name in names]
+        is_fitted = {*names} == {own.name for own in fit._fixed_effects}
+        values["absorb"] = (
+            columns[0]
+            if len(names) == 1
+            else dict(zip(names, columns, strict=True))
+            if is_fitted
+            else columns
+        )
     if terms.kind != "line" and not terms.degree and "x" in values:
         x = values["x"]
         if x is None:

@@ -110,7 +110,7 @@ def fit_blocks(spec: FitSpec) -> Any:
         shape = np.broadcast_shapes(*(column.values.shape for column in observed.columns))
         labels = axis_layout(observed, shape, axis, spec.dims, per_row=True).labels(axis)
         window = read_times(spec, observed, axis, labels)
-    others = Inputs(on=window and window.on, **inputs.keys)
+    others = Inputs(on=window.on if window else inputs.on, counts=inputs.counts, **inputs.keys)
     arrays = [column.values for column in observed.columns if is_dask(column.values)]
     check_order(arrays, len(arrays) < len(observed.columns) or bool(others.given()))
     columns, chunks = _chunk_alike([column.unlabelled() for column in observed.columns], axis)
