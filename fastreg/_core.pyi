@@ -338,7 +338,7 @@ class Ranks:
 class KeyIndexer:
     """Pairs the keys of the rows with the sorted distinct keys, of which there are `count`."""
 
-    def __init__(self, keys: Keys, ranks: Ranks) -> None: ...
+    def __init__(self, keys: Keys, ranks: Ranks, bounds: Integers | None = None) -> None: ...
     @property
     def count(self) -> int: ...
 
@@ -349,12 +349,16 @@ class FixedEffectMeans:
         self, indexers: Sequence[KeyIndexer], tables: Sequence[Floats], has_singletons: bool = False
     ) -> None: ...
 
-def add_to_means(table: Floats, steps: Floats) -> None:
-    """Add to a table's double-double means. `steps` has the shape (variables, levels)."""
+def centre_means(table: Floats, bounds: Integers, centres: Floats, out: Floats) -> Floats:
+    """Write a table's means less their fit's centres to `out`, and return their weighted norms."""
+
+def add_to_means(table: Floats, bounds: Integers, scales: Floats, steps: Floats) -> None:
+    """Add steps, each times its fit's scale, to a table's means."""
 
 class LevelSumsJob(Job):
     """Computes the means for each level of several fixed effects, in one pass over the rows."""
 
+    has_overflowed: bool
     def __init__(
         self,
         sources: Sequence[Source | None],
@@ -428,6 +432,8 @@ class GroupScanJob(Job):
 
 class FixedEffectMeansJob(GroupScanJob):
     """Computes the means for each level of a fixed effect."""
+
+    has_overflowed: bool
 
 class BitmapKeysJob(Job):
     """Finds the distinct keys by setting a bit for each, modulo the length of the bitmap."""

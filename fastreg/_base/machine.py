@@ -9,9 +9,12 @@ from functools import cache
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._version import __version__
+
+_DOUBLES_PER_LINE = 8
 
 
 def default_workers() -> int:
@@ -126,3 +129,11 @@ def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, Any] |
     for name, value in config.items():
         print(f"{name:15}", ", ".join(value) if isinstance(value, list) else value)
     return None
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Return zeros that start a cache line, so that no vector of them lies across two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + _DOUBLES_PER_LINE)
+    start = -memory.ctypes.data // 8 % _DOUBLES_PER_LINE
+    return memory[start : start + size].reshape(shape)

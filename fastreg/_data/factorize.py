@@ -66,7 +66,7 @@ class Groups:
 
     def indexer(self) -> KeyIndexer:
         """Return the core's reader of each row's group."""
-        return KeyIndexer(self.reader, self.ranks)
+        return KeyIndexer(self.reader, self.ranks, self.bounds)
 
     def codes(self) -> Integers:
         """Return each row's index among `keys`, or -1 where its key is missing."""

@@ -10,7 +10,10 @@ cdef enum:
     # its total weight, and the unit in which that is summed. From EFFECT_MEANS on, it has a
     # (hi, lo) pair for each predictor and for y.
     EFFECT_ROWS, EFFECT_WEIGHT, EFFECT_WEIGHT_LO, EFFECT_WEIGHT_UNIT, EFFECT_MEANS
-    MAX_KEYS = 8
+
+cdef extern from "kernels.h":
+    enum:
+        MAX_KEYS "FR_MAX_KEYS"
 
 cdef enum:
     # What `LevelSumsJob` notes of each row.
@@ -32,6 +35,8 @@ cdef class FixedEffectMeans:
     cdef bint has_singletons
 
     cdef int check_size(self, Py_ssize_t rows, Py_ssize_t variables) except -1
+    cdef void list_upcoming(self, BlockReader* reader, const Segment* rows,
+                            Py_ssize_t start) noexcept nogil
     cdef void demean(self, BlockReader* reader, const Segment* rows, Py_ssize_t start,
                      int64_t* levels) noexcept nogil
 

@@ -4,7 +4,7 @@
 # Later passes subtract them from each row as it is read, so no demeaned copy is ever stored. With
 # several fixed effects, the tables hold the effects that panels/ helps to solve for.
 cimport cython
-from libc.math cimport fabs, frexp, ldexp
+from libc.math cimport INFINITY, fabs, frexp, ldexp
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
@@ -72,6 +72,13 @@ cdef class FixedEffectMeans:
             raise ValueError("the keys' means do not match the columns")
         return 0
 
+    cdef void list_upcoming(self, BlockReader* reader, const Segment* rows,
+                            Py_ssize_t start) noexcept nogil:
+        """Add the next block's keys to what the block that was loaded from `start` prefetches."""
+        cdef Py_ssize_t k
+        for k in range(self.count):
+            (<KeyIndexer>self.keys[k].indexer).list_upcoming(reader, rows, start)
+
     cdef void demean(self, BlockReader* reader, const Segment* rows, Py_ssize_t start,
                      int64_t* levels) noexcept nogil:
         """Subtract each row's entries from the block that was just loaded from `start` in `rows`.
@@ -80,23 +87,11 @@ cdef class FixedEffectMeans:
         """
         cdef Py_ssize_t k
         memset(levels + reader.rows, 0, (reader.block.n - reader.rows) * sizeof(int64_t))
+        self.list_upcoming(reader, rows, start)
         for k in range(self.count):
             index_levels(&self.keys[k], rows, start, reader.rows, levels)
             if self.keys[k].levels:
-                simd.demean(&reader.block, self.keys[k].table, levels)
-
-
-def add_to_means(double[:, ::1] table not None, const double[:, :] steps not None):
-    """Add to a table's double-double means. `steps` has the shape (variables, levels)."""
-    cdef Py_ssize_t level, j
-    cdef DD* means
-    if steps.shape[1] != table.shape[0] or table.shape[1] != EFFECT_MEANS + 2 * steps.shape[0]:
-        raise ValueError("each mean needs a step")
-    with nogil:
-        for level in range(table.shape[0]):
-            means = <DD*>&table[level, EFFECT_MEANS]
-            for j in range(steps.shape[0]):
-                means[j] = dd_add(means[j], dd(steps[j, level], 0))
+                simd.demean(&reader.block, self.keys[k].table, levels, k, self.count)
 
 
 cdef inline double add_weight(double* key, double w) noexcept nogil:
@@ -177,10 +172,14 @@ cdef void add_block(const BlockReader* reader, const Levels* keys, Py_ssize_t co
                 add_row(key, &block, i, add_weight(key, block.w[i]) if is_weighted else 1)
 
 
-cdef void finish_levels(const Key* key, Py_ssize_t first, Py_ssize_t stop,
+cdef bint finish_levels(const Key* key, Py_ssize_t first, Py_ssize_t stop,
                         Py_ssize_t variables) noexcept nogil:
-    """Add up the copies of a range of levels, and turn their sums into means."""
-    cdef Py_ssize_t width = EFFECT_MEANS + 2 * variables, level, copy
+    """Add up the copies of a range of levels, and turn their sums into means.
+
+    Return False if some sum has overflowed.
+    """
+    cdef Py_ssize_t width = EFFECT_MEANS + 2 * variables, level, copy, j
+    cdef bint is_finite = True
     cdef double* sums
     for level in range(first, stop):
         sums = key.table + level * width
@@ -188,6 +187,9 @@ cdef void finish_levels(const Key* key, Py_ssize_t first, Py_ssize_t stop,
             add_sums(sums, sums + copy * key.levels * width, variables)
         if sums[EFFECT_ROWS]:
             divide_sums(sums, variables)
+        for j in range(width):
+            is_finite &= fabs(sums[j]) < INFINITY
+    return is_finite
 
 
 cdef int check_parts(FixedEffectMeans tables, const int64_t[::1] starts) except -1:
@@ -214,6 +216,7 @@ cdef class FixedEffectMeansJob(GroupScanJob):
     cdef double[:, ::1] table
     cdef Py_ssize_t predictors
     cdef size_t reader_bytes
+    cdef readonly bint has_overflowed
 
     def __cinit__(self, sources, keys, ranks, bounds, parts, threads,
                   double[:, ::1] table not None):
@@ -247,7 +250,8 @@ cdef class FixedEffectMeansJob(GroupScanJob):
     cdef void finish_groups(self, Py_ssize_t first, Py_ssize_t stop,
                             double* scratch) noexcept nogil:
         cdef Key key = Key(NULL, &self.table[0, 0], self.ranks.count, self.parts)
-        finish_levels(&key, first, stop, self.predictors + 1)
+        if not finish_levels(&key, first, stop, self.predictors + 1):
+            self.has_overflowed = True
 
 
 @cython.final
@@ -267,6 +271,7 @@ cdef class LevelSumsJob(Job):
     cdef uint8_t[::1] notes
     cdef Py_ssize_t predictors
     cdef bint is_finishing
+    cdef readonly bint has_overflowed
 
     def __cinit__(self, sources, FixedEffectMeans sums not None, const int64_t[::1] starts not None,
                   uint8_t[::1] notes not None, const uint8_t[::1] is_dropped,
@@ -321,8 +326,9 @@ cdef class LevelSumsJob(Job):
         for k in range(self.sums.count):
             key = &self.sums.keys[k]
             share = ceil_div(key.levels, MIN_TASKS)
-            finish_levels(key, task * share, min((task + 1) * share, key.levels),
-                          self.predictors + 1)
+            if not finish_levels(key, task * share, min((task + 1) * share, key.levels),
+                                 self.predictors + 1):
+                self.has_overflowed = True
         return 0
 
     cdef int sum_part(self, Py_ssize_t part, double* scratch) noexcept nogil:
@@ -345,6 +351,8 @@ cdef class LevelSumsJob(Job):
             load_block(&reader, &rows, start, stop)
             if self.effects is not None:
                 self.effects.demean(&reader, &rows, start, keys[0].levels)
+            else:
+                self.sums.list_upcoming(&reader, &rows, start)
             for k in range(self.sums.count):
                 index_levels(&self.sums.keys[k], &rows, start, reader.rows, keys[k].levels)
             if reader.has_missing or self.is_dropped is not None:

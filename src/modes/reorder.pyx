@@ -9,8 +9,9 @@ from libc.string cimport memcpy
 
 from ..arith.integers cimport ceil_div
 from ..read.blocks cimport Segment
+from ..read.key_indexer cimport segment_holding
 from ..runtime.jobs cimport Job
-from .segments cimport Segments, segment_holding
+from .segments cimport Segments
 
 cdef enum:
     TASK_ROWS = 1 << 18

@@ -15,16 +15,3 @@ cdef class Segments:
     cdef readonly tuple arrays  # the bounds, and the order or None
 
     cdef Segment at(self, Py_ssize_t k) noexcept nogil
-
-
-cdef inline Py_ssize_t segment_holding(const int64_t* bounds, Py_ssize_t count,
-                                       Py_ssize_t row) noexcept nogil:
-    """Return which of `count` segments holds a position, by binary search."""
-    cdef Py_ssize_t first = 0, half
-    while count > 1:
-        half = count // 2
-        if bounds[first + half] <= row:
-            first, count = first + half, count - half
-        else:
-            count = half
-    return first

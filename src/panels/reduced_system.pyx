@@ -9,15 +9,19 @@
 # sorted into groups by the first key, and only their weights and other levels are kept. The levels
 # of the other keys are numbered in one sequence, and those numbers are called codes.
 cimport cython
+from libc.float cimport DBL_MIN
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memset
 
-from ..arith.integers cimport round_up
-from ..model.fixed_effects cimport MAX_KEYS, FixedEffectMeans, check_parts, index_levels
-from ..modes.segments cimport segment_holding
+from ..arith.double_double cimport DD, dd, dd_add
+from ..arith.integers cimport ceil_div, round_up
+from ..model.fixed_effects cimport (
+    EFFECT_MEANS, EFFECT_WEIGHT, MAX_KEYS, FixedEffectMeans, check_parts, index_levels,
+)
 from ..read.blocks cimport Segment, whole_rows
 from ..read.columns cimport ColumnView, Source, read_column
-from ..read.key_indexer cimport MAX_BLOCK_ROWS
-from ..read.keys cimport LOOK_AHEAD
+from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer, segment_holding
 from ..runtime.jobs cimport Job
 from ..simd.kernels cimport FR_MAX_LANES, ReducedProduct, fr_prefetch, simd
 
@@ -42,6 +46,7 @@ cdef class SortedLevels(Job):
     cdef int32_t[:, ::1] codes
     cdef double[::1] weights
     cdef Py_ssize_t[MAX_KEYS] first_codes  # of each key but the first
+    cdef bint is_in_order  # the rows are sorted already, and all were summed
     cdef readonly Py_ssize_t rows, groups, keys, levels
 
     def __cinit__(self, FixedEffectMeans tables not None, const int64_t[::1] starts not None,
@@ -68,6 +73,8 @@ cdef class SortedLevels(Job):
         if self.levels > INT32_MAX:
             raise MemoryError(f"fastreg takes under 2,147,483,648 levels, not {self.levels:,}")
         self.rows = bounds[self.groups]
+        self.is_in_order = (self.rows == tables.rows
+                            and (<KeyIndexer>tables.keys[0].indexer).bounds is not None)
         self.codes = zeros((self.rows, self.keys), "i4")
         self.weights = None if weights is None else zeros(self.rows)
         self.tasks, self.cost = (len(starts) - 1 if self.rows else 0), 4 * tables.rows
@@ -76,21 +83,25 @@ cdef class SortedLevels(Job):
         cdef int64_t[MAX_BLOCK_ROWS] places, levels
         cdef double[4 * MAX_BLOCK_ROWS] buffer
         cdef Segment rows = whole_rows(self.tables.rows)
-        cdef Py_ssize_t start = self.starts[part], keys = self.keys, n, i, k
+        cdef Py_ssize_t start = self.starts[part], keys = self.keys, first_code, n, i, k
         cdef const double* weights
         cdef int32_t* codes
         cdef ColumnView view
         while start < self.starts[part + 1] and not self.stopped:
             n = min(self.starts[part + 1] - start, <Py_ssize_t>MAX_BLOCK_ROWS)
-            index_levels(&self.tables.keys[0], &rows, start, n, places)
-            self.take_places(&self.cursors[min(part, self.cursors.shape[0] - 1), 0],
-                             &self.notes[start], n, places)
+            if self.is_in_order:
+                for i in range(n):
+                    places[i] = start + i
+            else:
+                index_levels(&self.tables.keys[0], &rows, start, n, places)
+                self.take_places(&self.cursors[min(part, self.cursors.shape[0] - 1), 0],
+                                 &self.notes[start], n, places)
             for k in range(keys):
                 index_levels(&self.tables.keys[k + 1], &rows, start, n, levels)
-                codes = &self.codes[0, k]
+                codes, first_code = &self.codes[0, k], self.first_codes[k]
                 for i in range(n):
                     if places[i] >= 0:
-                        codes[places[i] * keys] = <int32_t>(self.first_codes[k] + max(levels[i], 0))
+                        codes[places[i] * keys] = <int32_t>(first_code + max(levels[i], 0))
             if self.weights is not None:
                 view = self.weight_column.column
                 weights = read_column(&view, start, n, False, buffer, buffer + n,
@@ -108,7 +119,8 @@ cdef class SortedLevels(Job):
         cdef Py_ssize_t rows = self.rows, keys = self.keys, i
         cdef int64_t place
         for i in range(n):
-            fr_prefetch(cursors + max(groups[min(i + LOOK_AHEAD, n - 1)], 0))
+            fr_prefetch(cursors + max(groups[i], 0))
+        for i in range(n):
             place = -1
             if groups[i] >= 0 and not notes[i]:
                 place = cursors[groups[i]]
@@ -178,7 +190,7 @@ cdef class SortedLevels(Job):
 
     def first_codes_of_groups(self):
         """Return the second key's code in each group's first row. An empty group has any code."""
-        return self.codes.base[:, 0][self.bounds.base[:self.groups].clip(0, self.rows - 1)]
+        return self.codes.base.ravel().take(self.bounds.base[:self.groups] * self.keys, mode="clip")
 
     cdef Py_ssize_t first_group(self, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
         """Return the first group of one of some parts that have about as many rows."""
@@ -199,47 +211,106 @@ cdef inline int32_t find(int32_t* roots, int32_t code) noexcept nogil:
 cdef class ReducedProductJob(Job):
     """Multiplies some columns of effects by the matrix of the reduced system.
 
-    `effects` has the shape (codes, columns), with the columns padded to a multiple of
-    PRODUCT_COLUMNS. Each part of the groups adds to its own such array in `out`.
+    `effects` has the shape (blocks, codes, PRODUCT_COLUMNS), and the columns fill one block after
+    another. Each part of the groups writes its share to its own such array in `out`.
     """
 
     cdef SortedLevels sorted
     cdef ReducedProduct product
     cdef tuple kept
 
-    def __cinit__(self, SortedLevels sorted not None, const double[:, ::1] effects not None,
-                  double[:, :, ::1] out not None, Py_ssize_t columns, bint is_weighted,
+    def __cinit__(self, SortedLevels sorted not None, const double[:, :, ::1] effects not None,
+                  double[:, :, :, ::1] out not None, Py_ssize_t columns, bint is_weighted,
                   const double[:, ::1] offsets, double[:, ::1] means):
         """Given `offsets` of shape (columns, groups), D'WG times those is added to the product.
 
         `means`, of the same shape, then gets each group's mean of its rows' effects.
         """
         cdef ReducedProduct* p = &self.product
-        if not (sorted.rows and out.shape[0] and effects.shape[0] == out.shape[1] == sorted.levels
-                and 0 < round_up(columns, FR_MAX_LANES) == effects.shape[1] == out.shape[2]
+        if not (sorted.rows and out.shape[0] and effects.shape[1] == out.shape[2] == sorted.levels
+                and 0 < ceil_div(columns, FR_MAX_LANES) == effects.shape[0] == out.shape[1]
+                and effects.shape[2] == out.shape[3] == FR_MAX_LANES
                 and (offsets is None or means is not None
                      and offsets.shape[0] == means.shape[0] == columns
                      and offsets.shape[1] == means.shape[1] == sorted.groups)):
             raise ValueError("the arrays do not match the levels")
         self.sorted, self.kept = sorted, (effects, out, offsets, means)
         p.bounds, p.codes = &sorted.bounds[0], &sorted.codes[0, 0]
-        p.effects, p.out = &effects[0, 0], &out[0, 0, 0]
-        p.groups, p.keys, p.columns, p.width = sorted.groups, sorted.keys, columns, out.shape[2]
+        p.effects, p.out = &effects[0, 0, 0], &out[0, 0, 0, 0]
+        p.groups, p.keys, p.columns, p.levels = sorted.groups, sorted.keys, columns, sorted.levels
         if is_weighted and sorted.weights is not None:
             p.weights = &sorted.weights[0]
         if offsets is not None:
             p.offsets, p.means = &offsets[0, 0], &means[0, 0]
-        self.tasks, self.cost = out.shape[0], sorted.rows * sorted.keys * p.width // 4
+        self.tasks, self.cost = out.shape[0], sorted.rows * sorted.keys * 2 * out.shape[1]
 
     cdef int run(self, Py_ssize_t part, double* scratch) noexcept nogil:
         cdef ReducedProduct product = self.product
-        product.out += part * self.sorted.levels * product.width
+        cdef Py_ssize_t size = round_up(product.columns, FR_MAX_LANES) * product.levels
+        product.out = <double*>memset(product.out + part * size, 0, size * sizeof(double))
         simd.reduced_product(&product, self.sorted.first_group(part, self.tasks),
                              self.sorted.first_group(part + 1, self.tasks))
         return 0
 
 
 PRODUCT_COLUMNS = FR_MAX_LANES
+
+
+cdef int check_fits(const double[:, ::1] table, const int64_t[::1] bounds,
+                    const double[:, :] of_fits, const double[:, :] of_levels) except -1:
+    """Raise ValueError unless there are arrays for each variable of these levels and their fits."""
+    cdef Py_ssize_t fit, fits = of_fits.shape[1]
+    cdef bint is_valid = (table.shape[1] == EFFECT_MEANS + 2 * of_fits.shape[0]
+                          and of_levels.shape[0] >= of_fits.shape[0] and len(bounds) == fits + 1
+                          and of_levels.shape[1] == table.shape[0])
+    for fit in range(fits if is_valid else 0):
+        is_valid &= 0 <= bounds[fit] <= bounds[fit + 1] <= table.shape[0]
+    if not is_valid:
+        raise ValueError("the arrays do not match the table")
+    return 0
+
+
+def centre_means(const double[:, ::1] table not None, const int64_t[::1] bounds not None,
+                 const double[:, :] centres not None, double[:, ::1] out not None):
+    """Write a table's means less their fit's centres to `out`, and return their weighted norms.
+
+    Fit k has the levels from bounds[k] up to bounds[k + 1]. `out` has the shape (variables, levels),
+    and the centres and the norms have the shape (variables, fits).
+    """
+    check_fits(table, bounds, centres, out)
+    cdef double[:, ::1] norms = zeros((centres.shape[0], centres.shape[1]))
+    cdef double[::1] roots = empty(table.shape[0])
+    cdef Py_ssize_t fit, level, j
+    cdef const DD* means
+    cdef double scale, squares
+    with nogil:
+        for fit in range(centres.shape[1]):
+            for level in range(bounds[fit], bounds[fit + 1]):
+                means, roots[level] = <DD*>&table[level, EFFECT_MEANS], sqrt(table[level, EFFECT_WEIGHT])
+                for j in range(centres.shape[0]):
+                    out[j, level] = (means[j].hi - centres[j, fit]) + means[j].lo
+                    norms[j, fit] = max(norms[j, fit], fabs(out[j, level]) * roots[level])
+            # Dividing by the largest term keeps the squares within float64's range.
+            for j in range(centres.shape[0]):
+                scale, squares = 1 / max(norms[j, fit], DBL_MIN), 0
+                for level in range(bounds[fit], bounds[fit + 1]):
+                    squares += (out[j, level] * roots[level] * scale) ** 2
+                norms[j, fit] = sqrt(squares) / scale
+    return norms.base
+
+
+def add_to_means(double[:, ::1] table not None, const int64_t[::1] bounds not None,
+                 const double[:, :] scales not None, const double[:, :] steps not None):
+    """Add steps, each times its fit's scale, to a table's means. The shapes are as above."""
+    cdef Py_ssize_t fit, level, j
+    cdef DD* means
+    check_fits(table, bounds, scales, steps)
+    with nogil:
+        for fit in range(scales.shape[1]):
+            for level in range(bounds[fit], bounds[fit + 1]):
+                means = <DD*>&table[level, EFFECT_MEANS]
+                for j in range(scales.shape[0]):
+                    means[j] = dd_add(means[j], dd(steps[j, level] * scales[j, fit], 0))
 
 
 cdef struct Edge:

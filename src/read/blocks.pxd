@@ -7,6 +7,9 @@ from ..runtime.scratch cimport Arena
 from ..simd.kernels cimport FR_MAX_LANES, Block
 from .columns cimport ColumnView
 
+cdef enum:
+    PREFETCHED_KEYS = 4  # the key columns whose next rows a block may list too
+
 
 # The rows of one fit: start, start + step, ... of the input or, if `order` or `long_order` is not
 # NULL, of that list of row numbers.
@@ -42,6 +45,8 @@ cdef struct BlockReader:
 cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
                        Py_ssize_t max_rows) noexcept nogil
 cdef void inspect_views(BlockReader* reader) noexcept nogil
+cdef void list_upcoming_column(BlockReader* reader, const ColumnView* view, const Segment* rows,
+                               Py_ssize_t start) noexcept nogil
 cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil
 cdef Py_ssize_t load_block(BlockReader* reader, const Segment* rows, Py_ssize_t start,
                            Py_ssize_t stop) noexcept nogil

@@ -18,6 +18,11 @@ from .columns cimport (
 )
 
 
+cdef inline Py_ssize_t most_upcoming(const BlockReader* reader) noexcept nogil:
+    """Return how many cache lines a block may list for prefetching."""
+    return (reader.view_count + PREFETCHED_KEYS) * (reader.capacity // 4 + 1)
+
+
 cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_ssize_t predictors,
                        Py_ssize_t max_rows) noexcept nogil:
     """Allocate a reader's buffers from an arena, which must hold zeros.
@@ -40,8 +45,7 @@ cdef void alloc_reader(BlockReader* reader, Arena* arena, Py_ssize_t stored, Py_
     reader.spare = alloc_doubles(arena, 3 * block.pitch)
     reader.picked = <char*>arena_alloc(arena, 16 * reader.capacity)
     reader.picked_mask = <char*>arena_alloc(arena, reader.capacity)
-    block.upcoming = <size_t*>arena_alloc(arena,
-                                          (reader.view_count * (reader.capacity // 4 + 1) + 1) * 8)
+    block.upcoming = <size_t*>arena_alloc(arena, 8 * (most_upcoming(reader) + 1))
     reader.indices = <int64_t*>alloc_doubles(arena, reader.capacity)
 
 
@@ -101,25 +105,32 @@ cdef void read_views(BlockReader* reader, const Segment* rows, Py_ssize_t start)
                                      block.lo + at * block.pitch)
 
 
+cdef void list_upcoming_column(BlockReader* reader, const ColumnView* view, const Segment* rows,
+                               Py_ssize_t start) noexcept nogil:
+    """Add a column's cache lines in the next block to those to prefetch, if they are contiguous."""
+    cdef Block* block = &reader.block
+    cdef Py_ssize_t count = block.upcoming_count, k
+    cdef Py_ssize_t width = (reader.view_count - 2
+                             if view == &reader.views[1] and reader.side_by_side else 1)
+    if not (view.data != NULL and 0 < view.stride <= 16 * width and rows.step == 1
+            and rows.order == NULL and rows.long_order == NULL):
+        return
+    cdef size_t first = <size_t>row_address(view, rows.start + start + reader.rows)
+    cdef Py_ssize_t lines = min((reader.rows * view.stride + CACHE_LINE - 1) >> 6,
+                                most_upcoming(reader) - count)
+    for k in range(lines):
+        block.upcoming[count + k] = first + CACHE_LINE * k
+    # An address that is not mapped would cost a walk of the page tables at each prefetch.
+    block.upcoming_count, block.upcoming[count + lines] = count + lines, <size_t>block.hi
+
+
 cdef void list_upcoming(BlockReader* reader, const Segment* rows, Py_ssize_t start) noexcept nogil:
     """List the next block's cache lines for prefetching, if it follows closely in memory."""
-    cdef Block* block = &reader.block
-    cdef Py_ssize_t j = 0, count = 0, width, lines, k
-    cdef const ColumnView* view
-    cdef size_t first
-    while (j < reader.view_count and rows.step == 1 and rows.order == NULL
-           and rows.long_order == NULL):
-        view = &reader.views[j]
-        width = reader.view_count - 2 if j == 1 and reader.side_by_side else 1
-        if view.data != NULL and 0 < view.stride <= 16 * width:
-            first = <size_t>row_address(view, rows.start + start + reader.rows)
-            lines = (reader.rows * view.stride + CACHE_LINE - 1) >> 6
-            for k in range(lines):
-                block.upcoming[count + k] = first + CACHE_LINE * k
-            count += lines
-        j += width
-    # An address that is not mapped would cost a walk of the page tables at each prefetch.
-    block.upcoming_count, block.upcoming[count] = count, <size_t>block.hi
+    cdef Py_ssize_t j = 0
+    reader.block.upcoming_count, reader.block.upcoming[0] = 0, <size_t>reader.block.hi
+    while j < reader.view_count:
+        list_upcoming_column(reader, &reader.views[j], rows, start)
+        j += reader.view_count - 2 if j == 1 and reader.side_by_side else 1
 
 
 cdef inline void copy_row(BlockReader* reader, Py_ssize_t row, Py_ssize_t start,

@@ -5,7 +5,8 @@ from libc.stdint cimport int64_t
 
 from ..arith.integers cimport ceil_div
 from ..runtime.jobs cimport HUGE_PAGE, MIN_TASKS, Job
-from .blocks cimport Segment, row_of
+from .blocks cimport BlockReader, Segment, list_upcoming_column, row_of
+from .columns cimport ColumnView
 from .keys cimport KeyBlock, Keys, Ranks
 
 cdef enum:
@@ -14,10 +15,15 @@ cdef enum:
 
 @cython.final
 cdef class KeyIndexer:
-    """Pairs the keys of the rows with the sorted distinct keys, of which there are `count`."""
+    """Pairs the keys of the rows with the sorted distinct keys, of which there are `count`.
 
-    def __cinit__(self, Keys keys not None, Ranks ranks not None):
-        self.keys, self.ranks = keys, ranks
+    If the rows are sorted, the `bounds` of each key's rows save reading their keys.
+    """
+
+    def __cinit__(self, Keys keys not None, Ranks ranks not None, const int64_t[::1] bounds=None):
+        if bounds is not None and bounds.shape[0] != ranks.count + 1:
+            raise ValueError("each key needs its bounds")
+        self.keys, self.ranks, self.bounds = keys, ranks, bounds if ranks.count else None
 
     @property
     def count(self):
@@ -44,8 +50,20 @@ cdef class KeyIndexer:
     cdef void index_range(self, Py_ssize_t first, Py_ssize_t n, int64_t* out) noexcept nogil:
         """Write the key index of n <= MAX_BLOCK_ROWS consecutive rows of the input."""
         cdef double[4 * MAX_BLOCK_ROWS] scratch
-        cdef KeyBlock block = self.keys.read(first, n, scratch)
-        self.ranks.index_rows(&block, n, 0, self.ranks.count, out)
+        cdef KeyBlock block
+        if self.bounds is not None:
+            index_by_bounds(&self.bounds[0], self.ranks.count, first, n, out)
+        else:
+            block = self.keys.read(first, n, scratch)
+            self.ranks.index_rows(&block, n, 0, self.ranks.count, out)
+
+    cdef void list_upcoming(self, BlockReader* reader, const Segment* rows,
+                            Py_ssize_t start) noexcept nogil:
+        """Add the keys of the next block to what the reader's loaded block has to prefetch."""
+        cdef Py_ssize_t k
+        if self.bounds is None:
+            for k in range(self.keys.count):
+                list_upcoming_column(reader, <ColumnView*>&self.keys.columns[k, 0], rows, start)
 
 
 @cython.final

@@ -9,9 +9,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from ..model.fixed_effects cimport MAX_KEYS, Key, index_levels
-from ..modes.segments cimport segment_holding
 from ..read.blocks cimport BlockReader
-from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer
+from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer, index_by_bounds, segment_holding
 from ..read.keys cimport LOOK_AHEAD
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport Block, fr_prefetch, simd
@@ -155,7 +154,7 @@ cdef class ClusterScoresJob(ScoresJob):
         cdef Py_ssize_t n = work.scorer.reader.rows, k, key
         for k in range(self.clustering_count):
             if k == 0 and self.bounds is not None:
-                self.index_by_bounds(start, n, clusters[k])
+                index_by_bounds(&self.bounds[0], self.clusterings[0].count, start, n, clusters[k])
             else:
                 (<KeyIndexer>self.clusterings[k].indexer).index_rows(&work.rows, start, n,
                                                                      clusters[k])
@@ -188,37 +187,38 @@ cdef class ClusterScoresJob(ScoresJob):
     cdef void begin(self, Work* work) noexcept nogil:
         memset(work.not_nested, 0, sizeof(work.not_nested))
 
-    cdef void index_by_bounds(self, Py_ssize_t start, Py_ssize_t n, int64_t* out) noexcept nogil:
-        """Write the first clustering's cluster of n rows, from `start` on."""
-        cdef const int64_t* bounds = &self.bounds[0]
-        cdef Py_ssize_t count = self.clusterings[0].count, i
-        cdef Py_ssize_t cluster = segment_holding(bounds, count, start)
-        for i in range(n):
-            while cluster + 1 < count and bounds[cluster + 1] <= start + i:
-                cluster += 1
-            out[i] = cluster
-
     cdef void add_to_clusters(self, Work* work, const int64_t* clusters,
                               const Clustering* clustering) noexcept nogil:
-        """Add each usable row's scores to its cluster."""
+        """Add each row's scores to its cluster, a run of rows at a time.
+
+        Those of a row that is not usable are 0.
+        """
         cdef Block block = work.scorer.reader.block
-        cdef Py_ssize_t n = work.scorer.reader.rows, size = self.size, i, j
+        cdef Py_ssize_t n = work.scorer.reader.rows, size = self.size, i = 0, stop, j
         cdef Py_ssize_t step = self.series * (size + 1), group = work.row // self.series
         cdef double* table = (clustering.sums + work.part * clustering.part_step
                               + work.row % self.series * (size + 1))
         cdef double* cluster_sum
-        for i in range(n):
-            cluster_sum = table + max(clusters[min(i + LOOK_AHEAD, n - 1)], 0) * step
+        cdef double used
+        while i < n:
+            cluster_sum = table + max(clusters[min(i + 2 * LOOK_AHEAD, n - 1)], 0) * step
             fr_prefetch(cluster_sum)
             fr_prefetch(cluster_sum + size)
-            if block.w[i] == 0 or clusters[i] < 0:
-                continue
-            cluster_sum = table + clusters[i] * step
-            for j in range(size):
-                cluster_sum[j] += block.hi[(j + 1) * block.pitch + i]
-            cluster_sum[size] += 1
-            if group:
-                clustering.groups[clusters[i]] = group
+            stop, used = i + 1, block.w[i] != 0
+            while stop < n and clusters[stop] == clusters[i]:
+                stop, used = stop + 1, used + (block.w[stop] != 0)
+            if used and clusters[i] >= 0:
+                cluster_sum = table + clusters[i] * step
+                if stop == i + 1:
+                    for j in range(size):
+                        cluster_sum[j] += block.hi[(j + 1) * block.pitch + i]
+                else:
+                    for j in range(size):
+                        cluster_sum[j] += total_of(block.hi + (j + 1) * block.pitch + i, stop - i)
+                cluster_sum[size] += used
+                if group:
+                    clustering.groups[clusters[i]] = group
+            i = stop
 
     cdef void add_to_cells(self, Work* work, const int64_t* firsts,
                            const int64_t* seconds) noexcept nogil:
@@ -267,3 +267,15 @@ cdef void add_finished_cells(Work* work) noexcept nogil:
     simd.cross(&cells.finished, NULL, work.sums.hi, work.sums.lo, work.scorer.reader.padded)
     memset(cells.finished.hi, 0, cells.finished.columns * cells.finished.pitch * sizeof(double))
     cells.finished_count = 0
+
+
+cdef inline double total_of(const double* values, Py_ssize_t n) noexcept nogil:
+    """Return the sum of n values, in four partial sums that need not wait for each other."""
+    cdef double[4] sums = [0, 0, 0, 0]
+    cdef Py_ssize_t i, k
+    for i in range(n // 4):
+        for k in range(4):
+            sums[k] += values[4 * i + k]
+    for i in range(n - n % 4, n):
+        sums[0] += values[i]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])

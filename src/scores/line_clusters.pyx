@@ -8,10 +8,10 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from ..arith.integers cimport ceil_div
-from ..modes.segments cimport Segments, segment_holding
+from ..modes.segments cimport Segments
 from ..read.blocks cimport BlockReader, Segment, alloc_reader, inspect_views, load_block
 from ..read.columns cimport ColumnView, Source, check_sources, views_of
-from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer
+from ..read.key_indexer cimport MAX_BLOCK_ROWS, KeyIndexer, segment_holding
 from ..runtime.jobs cimport MIN_TASKS, Job
 from ..runtime.scratch cimport Arena, arena_alloc
 from .line_scores cimport LineErrors, LineMeat, add_scores

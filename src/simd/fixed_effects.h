@@ -7,7 +7,7 @@
 
 #define PAIRS ((LANES + 1) / 2)
 #define LEVEL_HEADER 4
-#define LEVELS_AHEAD 16
+#define LEVELS_AHEAD 32
 
 /* Returns the variable at which the vector for those from `first` on starts. It may be negative. */
 INLINE ptrdiff_t first_in_vector(ptrdiff_t first, ptrdiff_t variables)
@@ -27,12 +27,32 @@ INLINE void prefetch_level(const double *table, int64_t level, ptrdiff_t width)
     prefetch_at(table, level * width + LANES - 1);
 }
 
+/* Returns a prefetcher that spreads one of several shares of a block's upcoming addresses over so
+   many calls of `prefetch_some`. */
+INLINE prefetcher prefetcher_for(const fr_block *block, ptrdiff_t share, ptrdiff_t shares,
+                                 ptrdiff_t calls)
+{
+    const uint64_t length = ((uint64_t)block->upcoming_count << 16) / (uint64_t)shares;
+    const prefetcher ahead = {block->upcoming, length * (uint64_t)share, length / (uint64_t)calls};
+    return ahead;
+}
+
+INLINE void prefetch_some(prefetcher *ahead)
+{
+    const uint64_t first = ahead->position >> 16;
+    ahead->position += ahead->step;
+    for (uint64_t k = first; k < ahead->position >> 16; k++)
+        fr_prefetch((const void *)ahead->addresses[k]);
+}
+
 /* Subtracts from each row of a block the means of its level, exactly. `levels` has an entry for
-   each of the block's n rows. */
-static void demean(const fr_block *given, const double *table, const int64_t *levels)
+   each of the block's n rows. This is for one of so many `keys`, which share the prefetching. */
+static void demean(const fr_block *given, const double *table, const int64_t *levels,
+                   ptrdiff_t key, ptrdiff_t keys)
 {
     const fr_block block = *given;
     const ptrdiff_t variables = block.columns - 1, width = LEVEL_HEADER + 2 * variables;
+    prefetcher upcoming = prefetcher_for(&block, key, keys, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
     for (ptrdiff_t first = 0; first < variables; first += PAIRS) {
         const ptrdiff_t start = first_in_vector(first, variables);
         const double *means = table + LEVEL_HEADER + 2 * start;
@@ -42,6 +62,7 @@ static void demean(const fr_block *given, const double *table, const int64_t *le
             const ptrdiff_t ahead = i + LEVELS_AHEAD < block.n ? i + LEVELS_AHEAD : i;
             double square[LANES * LANES];
             vec halves[2 * PAIRS];
+            prefetch_some(&upcoming);
             UNROLLED
             for (int k = 0; k < LANES; k++) {
                 prefetch_level(means, levels[ahead + k], width);
@@ -66,7 +87,7 @@ static void demean(const fr_block *given, const double *table, const int64_t *le
 }
 
 #ifdef v_carry
-#define ROWS_TRANSPOSED 64
+#define ROWS_TRANSPOSED 32
 
 /* Adds the rows from `start` up to `stop`, a vector each, to their levels' sums. A run of rows of
    one level is summed in registers. */
@@ -107,15 +128,14 @@ static void add_to_levels(const fr_block *given, ptrdiff_t count, const fr_level
     const fr_block block = *given;
     const ptrdiff_t variables = block.columns - 1, width = LEVEL_HEADER + 2 * variables;
     double rows[ROWS_TRANSPOSED * LANES];
-    ptrdiff_t prefetched = 0;
+    prefetcher upcoming = prefetcher_for(&block, 0, 1, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
     for (ptrdiff_t start = 0; start < count; start += ROWS_TRANSPOSED) {
         const ptrdiff_t stop = start + ROWS_TRANSPOSED < count ? start + ROWS_TRANSPOSED : count;
-        for (; prefetched * count < block.upcoming_count * stop; prefetched++)
-            fr_prefetch((const void *)block.upcoming[prefetched]);
         for (ptrdiff_t first = 0; first < variables; first += PAIRS) {
             const ptrdiff_t lowest = first_in_vector(first, variables);
             for (ptrdiff_t i = start; i < stop; i += LANES) {
                 double square[LANES * LANES];
+                prefetch_some(&upcoming);
                 UNROLLED
                 for (int k = 0; k < PAIRS; k++) {
                     const pair value = lowest + k < first ? pair_of(v_set(0.0))
@@ -135,66 +155,115 @@ static void add_to_levels(const fr_block *given, ptrdiff_t count, const fr_level
 #define add_to_levels NULL /* A vector cannot hold a pair. */
 #endif
 
+#define LINE FR_MAX_LANES /* the doubles in a level's entry of `effects` or `out` */
+#define ROWS_AT_ONCE 4
+
 /* Returns the total of one row's effects. */
-INLINE vec effects_of_row(const double *effects, const int32_t *codes, ptrdiff_t width,
-                          const ptrdiff_t keys)
+INLINE vec effects_of_row(const double *effects, const int32_t *codes, const ptrdiff_t keys)
 {
-    vec total = v_load(effects + codes[0] * width);
+    vec total = v_load(effects + (ptrdiff_t)codes[0] * LINE);
     for (ptrdiff_t k = 1; k < keys; k++)
-        total = v_add(total, v_load(effects + codes[k] * width));
+        total = v_add(total, v_load(effects + (ptrdiff_t)codes[k] * LINE));
     return total;
 }
 
-/* Does as `reduced_product` does, for one group and one vector of columns from `column` on. */
-INLINE void product_of_group(const fr_reduced_product *p, ptrdiff_t group, ptrdiff_t column,
-                             const ptrdiff_t keys, const int is_weighted)
+/* Returns the weighted total of the effects of a few rows from `first` on. */
+INLINE vec total_of_rows(const fr_reduced_product *p, ptrdiff_t first, const int rows,
+                         const ptrdiff_t keys, const int is_weighted)
 {
-    const ptrdiff_t start = p->bounds[group], stop = p->bounds[group + 1], width = p->width;
-    const double *effects = p->effects + column;
-    double weight = is_weighted ? 0 : (double)(stop - start), *out = p->out + column;
-    vec mean = v_set(0.0);
-    for (ptrdiff_t i = start; i < stop; i++) {
-        const vec value = effects_of_row(effects, p->codes + i * keys, width, keys);
-        mean = v_add(mean, is_weighted ? v_mul(v_set(p->weights[i]), value) : value);
-        if (is_weighted)
-            weight += p->weights[i];
+    vec total = v_set(-0.0);
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        const vec value = effects_of_row(p->effects, p->codes + (first + i) * keys, keys);
+        total = v_add(total, is_weighted ? v_mul(v_set(p->weights[first + i]), value) : value);
     }
-    mean = v_mul(mean, v_set(1 / weight));
-    if (p->means) {
-        double lanes[LANES];
-        v_store(lanes, mean);
-        for (ptrdiff_t k = 0; k < LANES && column + k < p->columns; k++) {
-            p->means[(column + k) * p->groups + group] = lanes[k];
-            lanes[k] -= p->offsets[(column + k) * p->groups + group];
-        }
-        mean = v_load(lanes);
-    }
-    for (ptrdiff_t i = start; i < stop; i++) {
-        const int32_t *codes = p->codes + i * keys;
-        vec value = v_sub(effects_of_row(effects, codes, width, keys), mean);
-        if (is_weighted)
-            value = v_mul(v_set(p->weights[i]), value);
+    return total;
+}
+
+/* Adds the values of a few rows from `first` on, whose group has this mean, to their levels. All
+   their codes are loaded before anything is stored, since a processor may hold a load back until it
+   knows where every earlier store goes. */
+INLINE void add_values(const fr_reduced_product *p, vec mean, ptrdiff_t first, const int rows,
+                       const ptrdiff_t keys, const int is_weighted)
+{
+    ptrdiff_t places[ROWS_AT_ONCE][FR_MAX_KEYS];
+    vec values[ROWS_AT_ONCE];
+    prefetch_at(p->codes + first * keys, 128);
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        const int32_t *codes = p->codes + (first + i) * keys;
         for (ptrdiff_t k = 0; k < keys; k++)
-            v_store(out + codes[k] * width, v_add(v_load(out + codes[k] * width), value));
+            places[i][k] = (ptrdiff_t)codes[k] * LINE;
+        values[i] = v_sub(effects_of_row(p->effects, codes, keys), mean);
+        if (is_weighted)
+            values[i] = v_mul(v_set(p->weights[first + i]), values[i]);
+    }
+    UNROLLED
+    for (int i = 0; i < rows; i++)
+        for (ptrdiff_t k = 0; k < keys; k++)
+            v_store(p->out + places[i][k], v_add(v_load(p->out + places[i][k]), values[i]));
+}
+
+/* Returns the mean of a group's effects, less any offsets, for the columns from `column` on. */
+INLINE vec mean_of_group(const fr_reduced_product *p, ptrdiff_t group, ptrdiff_t column,
+                         const ptrdiff_t keys, const int is_weighted)
+{
+    const ptrdiff_t start = p->bounds[group], stop = p->bounds[group + 1];
+    double weight = is_weighted ? 0 : (double)(stop - start), lanes[LANES];
+    vec mean = v_set(0.0);
+    ptrdiff_t i = start;
+    for (; keys <= 2 && i + ROWS_AT_ONCE <= stop; i += ROWS_AT_ONCE)
+        mean = v_add(mean, total_of_rows(p, i, ROWS_AT_ONCE, keys, is_weighted));
+    NOT_UNROLLED
+    for (; i < stop; i++)
+        mean = v_add(mean, total_of_rows(p, i, 1, keys, is_weighted));
+    for (i = start; is_weighted && i < stop; i++)
+        weight += p->weights[i];
+    mean = v_mul(mean, v_set(1 / weight));
+    if (!p->means || start == stop)
+        return mean;
+    v_store(lanes, mean);
+    NOT_UNROLLED
+    for (ptrdiff_t k = 0; k < LANES && column + k < p->columns; k++) {
+        p->means[(column + k) * p->groups + group] = lanes[k];
+        lanes[k] -= p->offsets[(column + k) * p->groups + group];
+    }
+    return v_load(lanes);
+}
+
+/* Does as `reduced_product` does, for one number of keys. Each group's mean is found one group
+   early, so that nothing waits for it. */
+INLINE void product_of_groups(const fr_reduced_product *given, ptrdiff_t first, ptrdiff_t stop,
+                              const ptrdiff_t keys, const int is_weighted)
+{
+    fr_reduced_product p = *given;
+    NOT_UNROLLED
+    for (ptrdiff_t column = 0; column < p.columns; column += LANES) {
+        const ptrdiff_t place = column / LINE * p.levels * LINE + column % LINE;
+        vec mean = v_set(0.0), next = mean;
+        p.effects = given->effects + place;
+        p.out = given->out + place;
+        for (ptrdiff_t group = first; group <= stop; group++, mean = next) {
+            if (group < stop)
+                next = mean_of_group(&p, group, column, keys, is_weighted);
+            const ptrdiff_t end = p.bounds[group];
+            ptrdiff_t i = group > first ? p.bounds[group - 1] : end;
+            for (; keys <= 2 && i + ROWS_AT_ONCE <= end; i += ROWS_AT_ONCE)
+                add_values(&p, mean, i, ROWS_AT_ONCE, keys, is_weighted);
+            NOT_UNROLLED
+            for (; i < end; i++)
+                add_values(&p, mean, i, 1, keys, is_weighted);
+        }
     }
 }
 
 /* Adds to `out` what the groups from `first` up to `stop` give to the product. */
-static void reduced_product(const fr_reduced_product *given, ptrdiff_t first, ptrdiff_t stop)
+static void reduced_product(const fr_reduced_product *p, ptrdiff_t first, ptrdiff_t stop)
 {
-    const fr_reduced_product p = *given;
-    for (ptrdiff_t group = first; group < stop; group++) {
-        if (p.bounds[group] == p.bounds[group + 1])
-            continue;
-        for (ptrdiff_t column = 0; column < p.columns; column += LANES) {
-            if (p.weights)
-                product_of_group(&p, group, column, p.keys, 1);
-            else if (p.keys == 1)
-                product_of_group(&p, group, column, 1, 0);
-            else if (p.keys == 2)
-                product_of_group(&p, group, column, 2, 0);
-            else
-                product_of_group(&p, group, column, p.keys, 0);
-        }
-    }
+    if (p->keys == 1)
+        product_of_groups(p, first, stop, 1, p->weights != NULL);
+    else if (p->keys == 2)
+        product_of_groups(p, first, stop, 2, p->weights != NULL);
+    else
+        product_of_groups(p, first, stop, p->keys, p->weights != NULL);
 }

@@ -284,6 +284,8 @@ typedef struct {
     ptrdiff_t upcoming_count;
 } fr_block;
 
+enum { FR_MAX_KEYS = 8 }; /* the most fixed effects of a model */
+
 /* The level of one fixed effect that each row of a block has, and the table of those levels. */
 typedef struct {
     int64_t *levels;
@@ -295,15 +297,15 @@ typedef struct {
    the other keys. A row's value is the sum of its levels' `effects`, less its group's mean of that
    sum. Each level's `out` gains the weighted values of its rows.
 
-   `effects` and `out` have a row of `width` for each level, of which `columns` are used. `weights`
-   may be NULL. Unless `means` is NULL, the groups' means are written there, and their `offsets` are
+   `effects` and `out` have the shape (blocks, levels, FR_MAX_LANES), in which the `columns` fill
+   one block after another. `weights` may be NULL. Unless `means` is NULL, the groups' means are written there, and their `offsets` are
    added to the values. Both have the shape (columns, groups). */
 typedef struct {
     const int64_t *bounds;
     const int32_t *codes;
     const double *weights, *effects, *offsets;
     double *out, *means;
-    ptrdiff_t groups, keys, columns, width;
+    ptrdiff_t groups, keys, columns, levels;
 } fr_reduced_product;
 
 /* Newton's basis: P(0) = 1, and P(k + 1) = P(k) (x - hi - lo) scale, with node k's values. Each
@@ -631,7 +633,8 @@ typedef struct {
     int (*scan_batches)(const fr_lane_batches *batches);
     int (*has_tags)(const fr_lane_batches *batches, double first, double step);
     void (*store_results)(const fr_lane_batches *batches, const double *values, double *out);
-    void (*demean)(const fr_block *block, const double *table, const int64_t *levels);
+    void (*demean)(const fr_block *block, const double *table, const int64_t *levels,
+                   ptrdiff_t key, ptrdiff_t keys);
     void (*add_to_levels)(const fr_block *block, ptrdiff_t count, const fr_levels *keys,
                           ptrdiff_t key_count); /* may be NULL */
     void (*reduced_product)(const fr_reduced_product *product, ptrdiff_t first, ptrdiff_t stop);

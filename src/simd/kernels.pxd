@@ -98,7 +98,7 @@ cdef extern from "kernels.h" nogil:
         const double* offsets
         double* out
         double* means
-        Py_ssize_t groups, keys, columns, width
+        Py_ssize_t groups, keys, columns, levels
 
     ctypedef struct Node "fr_node":
         double hi, lo, scale
@@ -265,7 +265,8 @@ cdef extern from "kernels.h" nogil:
         int (*scan_batches)(const LaneBatches*) noexcept nogil
         bint (*has_tags)(const LaneBatches*, double, double) noexcept nogil
         void (*store_results)(const LaneBatches*, const double*, double*) noexcept nogil
-        void (*demean)(const Block*, const double*, const int64_t*) noexcept nogil
+        void (*demean)(const Block*, const double*, const int64_t*, Py_ssize_t,
+                       Py_ssize_t) noexcept nogil
         void (*add_to_levels)(const Block*, Py_ssize_t, const Levels*, Py_ssize_t) noexcept nogil
         void (*reduced_product)(const ReducedProduct*, Py_ssize_t, Py_ssize_t) noexcept nogil
         double (*score)(const Block*, const double*, const double*, int, double*,

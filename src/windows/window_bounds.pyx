@@ -19,7 +19,7 @@ from libc.string cimport memcpy
 from ..arith.double_double cimport DD, dd, dd_less, two_sum
 from ..arith.integers cimport ceil_div
 from ..arith.ordinals cimport ordinal
-from ..modes.segments cimport segment_holding
+from ..read.key_indexer cimport segment_holding
 from ..simd.kernels cimport fr_from_bits, fr_prefetch
 
 from numpy import empty

@@ -17,11 +17,12 @@ from ..model.merging cimport Merger, copy_moments, merge_part, moments_of_row
 from ..model.model_store cimport alloc_states
 from ..modes.many_models cimport ModelsJob
 from ..modes.reorder cimport Move, reorder
-from ..modes.segments cimport Segments, segment_holding
+from ..modes.segments cimport Segments
 from ..read.blocks cimport Segment, row_range
 from ..read.columns cimport ColumnView, Source
 from ..read.staging cimport Stage, alloc_stage, clear_stage, stage_rows, weigh_rows
 from ..runtime.jobs cimport MIN_TASKS
+from ..read.key_indexer cimport segment_holding
 from ..runtime.scratch cimport Arena, alloc_doubles, arena_alloc
 from ..simd.kernels cimport (
     FR_INTERIOR_SHIFTS, FR_LEFT_TO_RETRY, FR_MAX_COLUMNS, FR_MAX_LANES, FR_MISSING_FAULT,

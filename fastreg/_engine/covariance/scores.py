@@ -200,7 +200,8 @@ class Scorer(NamedTuple):
         if (worthwhile := rows * size // _VALUES_PER_CHUNK) < 2:
             return 1
         most = min(_MOST_CHUNKS // max(fits, 1), max(2, _CHUNKS_BYTES // max(memory, 1)))
-        return max(1, min(most, worthwhile, rows // (8 * sums_kept + 1)))
+        affordable = 1 << max((rows // (8 * sums_kept + 1)).bit_length() - 1, 0)
+        return max(1, min(most, worthwhile, affordable))
 
     def _with_differences(self, problem: Problem, arguments: _JobArguments) -> Scores:
         """Return the sums from which the autocorrelation of each fit's residuals is found."""

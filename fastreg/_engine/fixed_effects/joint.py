@@ -6,9 +6,6 @@ the effects of what is left are solved for in turn. That is iterative refinement
 residuals, and so each round gains about as many digits again.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ..._base import pool
@@ -19,7 +16,7 @@ from ..._core import (
     FixedEffectMeans,
     ModelJob,
     SegmentsJob,
-    add_to_means,
+    SortedLevels,
     count_rows,
     moments_size,
 )
@@ -27,7 +24,7 @@ from ..._model.variables import Floats
 from ..kernels.models import run_passes
 from ..moments import Moments, fields_of_moments
 from ..problem import Problem
-from .levels import Levels, Summed
+from .levels import Levels
 from .table import Absorbed, FixedEffects
 from .within import (
     DOUBLE_DOUBLE_ROUNDING,
@@ -37,18 +34,10 @@ from .within import (
     with_grand_means,
 )
 
-if TYPE_CHECKING:
-    from .reduced_system import ReducedSystem
-
 _MOST_ROUNDS = 8
 _MOST_ERROR = 1e-11  # in any combination of the demeaned variables, relative to its own size
-_LEAST_PROGRESS = 1e-4  # A round that leaves more of the error than this has not converged.
 _ALWAYS_REFINED = 1 << 15  # With fewer rows, a second round costs little, and gives every digit.
 _WIDE_WEIGHTS = 1e8  # A level this much lighter than another has little say in a norm.
-_NOT_CONVERGED = (
-    "the solve for the fixed effects has not converged. Their keys are too weakly connected, or "
-    "the weights span too wide a range"
-)
 
 
 def needs_joint_solve(problem: Problem) -> bool:
@@ -61,28 +50,28 @@ def absorb(problem: Problem) -> tuple[Problem, Moments, Absorbed]:
     """Return the problem without its singletons, each fit's moments to solve, and the effects."""
     levels = Levels(problem)
     problem, summed = levels.without_singletons(problem)
-    effects, sizes = summed.effects, None
-    means = effects[-1]._replace(table=effects[-1].table.copy()) if summed.rows else effects[0]
-    if summed.rows and summed.rows.rows:
-        from .reduced_system import ReducedSystem  # SciPy's sparse solvers are slow to import.
-
-        system = ReducedSystem(summed.rows, effects, problem.fits, problem.options.workers)
-        effects, within, sizes = _solve_and_refine(problem, levels, summed, system)
-        components = system.components
-    else:
-        within = _demeaned_moments(problem, levels.subtracting(effects))
-        components = Absorbed.of_one_key(effects[0], problem.fits).components
-        components = np.tile(components, (len(effects), len(effects), 1))
+    effects, rows, notes = summed
+    del summed
+    means = effects[-1]._replace(table=effects[-1].table.copy()) if rows else effects[0]
+    if rows and rows.rows:
+        absorbed, within, sizes = _solve_and_refine(problem, levels, effects, rows)
+    else:  # There is one key, or else no row is left.
+        within, sizes = _demeaned_moments(problem, levels.subtracting(effects)), None
+        counts = Absorbed.of_one_key(effects[0], problem.fits).components
+        absorbed = Absorbed(tuple(effects), np.tile(counts, (len(effects), len(effects), 1)))
+    del rows
 
     given = np.argsort(levels.order)
-    absorbed = Absorbed(tuple(effects[k] for k in given), components[np.ix_(given, given)])
+    absorbed = Absorbed(
+        tuple(absorbed.effects[k] for k in given), absorbed.components[np.ix_(given, given)]
+    )
     moments, terms, is_absorbed = with_grand_means(within, means, problem.terms, sizes)
     if not (problem.grid or count_rows(moments)[1] & ~(ROW_MISSING * problem.options.omits)):
         check_identified(moments, absorbed, terms, is_absorbed)
     if len(effects) > 1 and problem.spec.covariance.kind in ("HC2", "HC3"):
         from .leverage import leverages_of_effects
 
-        leverages = leverages_of_effects(problem, levels.groups, effects, summed.notes == 0)
+        leverages = leverages_of_effects(problem, levels.groups, effects, notes == 0)
         absorbed = absorbed._replace(leverages=leverages)
     return problem.with_attributes(terms=terms), moments, absorbed
 
@@ -101,41 +90,32 @@ def _demeaned_moments(problem: Problem, effects: FixedEffectMeans) -> Moments:
 
 
 def _solve_and_refine(
-    problem: Problem, levels: Levels, summed: Summed, system: "ReducedSystem"
-) -> tuple[list[FixedEffects], Moments, Floats]:
+    problem: Problem, levels: Levels, effects: list[FixedEffects], rows: SortedLevels
+) -> tuple[Absorbed, Moments, Floats]:
     """Turn the tables of means into effects, and return them with the demeaned rows' moments.
 
     Last comes the norm of the variables' level means, in the shape (fits, variables).
     """
-    effects, is_weighted = summed.effects, problem.observed.weights is not None
-    # The null vector does not depend on the weights, and without them it can share the first solve.
-    shares_solve = len(effects) > 2 and not is_weighted
-    sizes, errors, null_vector = _add_effects(system, effects, effects, shares_solve)
-    if len(effects) == 2:
-        null_vector = system.null_vector_of_two()
-    elif not shares_solve:
-        null_vector = _solve(
-            system, effects, [np.zeros((0, len(own.table))) for own in effects], True, False
-        )[2]
+    from .reduced_system import NOT_CONVERGED, ReducedSystem  # SciPy's solvers are slow to import.
 
+    system = ReducedSystem(rows, effects, problem.fits, problem.options.workers)
+    is_weighted = problem.observed.weights is not None
     is_rough = problem.rows < _ALWAYS_REFINED or (
         is_weighted and any(map(_has_wide_weights, effects))
     )
+    sizes, errors = system.add_effects(effects, is_weighted)
     for _ in range(_MOST_ROUNDS):
         if not is_rough:
             within = _demeaned_moments(problem, levels.subtracting(effects))
-            if _is_accurate(within, effects[-1], sizes, errors):
+            if _is_accurate(within, sizes, errors):
                 break
         left = levels.sum(problem, less=effects).effects
-        errors, is_rough = _add_effects(system, effects, left, False)[1], False
+        errors, is_rough = system.add_effects(left, is_weighted)[1], False
     else:
-        raise FitError(_NOT_CONVERGED)
-    pairs = enumerate(zip(effects, null_vector, strict=True))
-    return (
-        [own._replace(null_vector=v, has_grand_means=not k) for k, (own, v) in pairs],
-        within,
-        sizes,
-    )
+        raise FitError(NOT_CONVERGED)
+    pairs = enumerate(zip(effects, system.null_vector, strict=True))
+    solved = tuple(own._replace(null_vector=v, has_grand_means=not k) for k, (own, v) in pairs)
+    return Absorbed(solved, system.components), within, sizes
 
 
 def _has_wide_weights(effects: FixedEffects) -> bool:
@@ -144,88 +124,7 @@ def _has_wide_weights(effects: FixedEffects) -> bool:
 
 
 @np.errstate(all="ignore")
-def _add_effects(
-    system: "ReducedSystem",
-    effects: Sequence[FixedEffects],
-    means: Sequence[FixedEffects],
-    finds_null_vector: bool,
-) -> tuple[Floats, Floats, list[Floats]]:
-    """Add to the `effects` those that explain these level `means`, or replace the means by them.
-
-    Return the norms of the means and of the error that is left, each in the shape (fits,
-    variables), and any null vector.
-    """
-    # Each fit's columns are centred and scaled, so that neither offsets nor units cost digits.
-    last, fits = means[-1], system.fits
-    shares = last.weights / fits[-1].spread(fits[-1].reduce(np.add, last.weights[None]))
-    centres = fits[-1].reduce(np.add, last.means["nearest"].T * np.nan_to_num(shares))
-    columns, norms = [], np.zeros_like(centres)
-    for own, of in zip(means, fits, strict=True):
-        column = np.subtract(own.means["nearest"].T, of.spread(centres), order="C")
-        column += own.means["rest"].T
-        columns.append(column)
-        weighted = abs(column) * np.sqrt(own.weights)
-        largest = of.reduce(np.maximum, weighted)
-        weighted /= of.spread(np.where(largest > 0, largest, 1))
-        norms = np.hypot(
-            norms, largest * np.sqrt(of.reduce(np.add, np.square(weighted, out=weighted)))
-        )
-    scales = np.where(norms > 0, norms, 1)
-    for column, of in zip(columns, fits, strict=True):
-        column /= of.spread(scales)
-
-    steps, errors, null_vector = _solve(system, effects, columns, finds_null_vector, True)
-    if means is effects:
-        for own in effects[1:]:
-            own.means[...] = 0, 0
-    else:
-        for half in ("nearest", "rest"):
-            add_to_means(effects[0].table, means[0].means[half].T)
-    for own, step, of in zip(effects, steps, fits, strict=True):
-        add_to_means(own.table, step * of.spread(scales))
-    return norms.T, (norms * errors).T, null_vector
-
-
-def _solve(
-    system: "ReducedSystem",
-    effects: Sequence[FixedEffects],
-    means: list[Floats],
-    finds_null_vector: bool,
-    is_weighted: bool,
-) -> tuple[list[Floats], Floats, list[Floats]]:
-    """Return each key's effects, less the first key's means, their errors, and any null vector.
-
-    Random effects, less the solution that explains their sum, are a random vector of the null
-    space. A combination of levels that is not identified is almost surely not orthogonal to it.
-    """
-    start, count = None, len(means[0])
-    if finds_null_vector:
-        rows = [
-            of.spread(of.reduce(np.add, own.counts[None]))[0]
-            for own, of in zip(effects, system.fits, strict=True)
-        ]
-        roots = [
-            np.sqrt(np.broadcast_to(n, len(own.table)).clip(1))
-            for n, own in zip(rows, effects, strict=True)
-        ]
-        start = np.random.default_rng(0).standard_normal(sum(map(len, roots[1:]))) / np.hstack(
-            roots[1:]
-        )
-        means = [np.vstack([own, np.zeros(own.shape[1])]) for own in means]
-    others, first, errors = system.solve(means, start, is_weighted)
-    if not (errors < _LEAST_PROGRESS).all():
-        raise FitError(_NOT_CONVERGED)
-    found = [np.negative(first, out=first), *others]
-    null_vector = (
-        [own[-1] * root for own, root in zip(found, roots, strict=True)]
-        if finds_null_vector
-        else []
-    )
-    return [own[:count] for own in found], errors[:count], null_vector
-
-
-@np.errstate(all="ignore")
-def _is_accurate(within: Moments, effects: FixedEffects, sizes: Floats, errors: Floats) -> bool:
+def _is_accurate(within: Moments, sizes: Floats, errors: Floats) -> bool:
     """Return whether errors of these norms in the demeaned variables are too small to matter.
 
     They are if they are far below every combination of those variables, among them the residuals,

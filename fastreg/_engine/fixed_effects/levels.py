@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._base import pool
-from ..._base.machine import check_memory
+from ..._base.machine import aligned_zeros, check_memory
 from ..._core import DROPPED_ROW, FixedEffectMeans, LevelSumsJob, SortedLevels
 from ..._data.column import Booleans, Integers
 from ..._data.factorize import Groups, factorize, key_fields, match_keys
@@ -16,7 +16,7 @@ from ..._model.variables import Floats
 from ..prepare import without_rows
 from ..problem import Problem
 from .table import FixedEffects, table_width
-from .within import SUMS_OVERFLOW, is_finite
+from .within import SUMS_OVERFLOW
 
 _FEWEST_ROWS_PER_PART = 1 << 15
 _MOST_PARTS = 32
@@ -74,7 +74,7 @@ class Levels:
         summed = self.sum(problem)
         before = [effects.counts.astype(np.int64) for effects in summed.effects]
         if not any((own == 1).any() for own in before):
-            return problem, summed._replace(effects=_with_removed(summed.effects, before))
+            return problem, summed
         counts = np.concatenate(before)
         if summed.rows:
             summed.rows.drop_singletons(counts)
@@ -101,19 +101,20 @@ class Levels:
         copies = [1 if self.groups[0].bounds is not None else parts] + [parts] * len(self.order[1:])
         shapes = [(own, len(g.keys), width) for own, g in zip(copies, self.groups, strict=True)]
         check_memory(sum(own * levels for own, levels, _ in shapes), 8 * width)
-        tables, notes = [*map(np.zeros, shapes)], np.zeros(problem.rows, np.uint8)
+        tables, notes = [*map(aligned_zeros, shapes)], np.zeros(problem.rows, np.uint8)
         sums = FixedEffectMeans(self._indexers, [table.reshape(-1, width) for table in tables])
         sources, workers = problem.observed.sources(), problem.options.workers
         flags = None if is_dropped is None else is_dropped.view(np.uint8)
         subtracted = self.subtracting(less) if less else None
-        problem.run(LevelSumsJob(sources, sums, self._starts, notes, flags, subtracted), workers)
+        job = LevelSumsJob(sources, sums, self._starts, notes, flags, subtracted)
+        problem.run(job, workers)
+        if job.has_overflowed:
+            raise ValueError(SUMS_OVERFLOW)
 
         later_counts = tables[0][1:, :, 0].astype(np.int64)
-        del sums
+        del sums, job
         for k in range(len(tables)):
-            tables[k] = tables[k][0].copy() if copies[k] > 1 else tables[k][0]
-        if not all(map(is_finite, tables)):
-            raise ValueError(SUMS_OVERFLOW)
+            tables[k] = _first_copy(tables[k])
         effects = [own._replace(table=t) for own, t in zip(self._blanks, tables, strict=True)]
         rows = None
         if len(effects) > 1 and not less:
@@ -141,6 +142,15 @@ class Levels:
         )
         pool.run(rows, problem.options.workers)
         return rows
+
+
+def _first_copy(copies: Floats) -> Floats:
+    """Return the first of some tables, without the memory of the others."""
+    if len(copies) == 1:
+        return np.asarray(copies[0])
+    table = aligned_zeros(copies.shape[1:])
+    table[...] = copies[0]
+    return table
 
 
 def _precedence(keys: Sequence[Groups], k: int) -> tuple[int, bytes]:

@@ -32,7 +32,7 @@ def leverages_of_effects(
 ) -> Floats:
     """Return each row's leverage per unit of its weight. The keys are in the order of `Levels`."""
     # Each key's levels are consecutive in each fit, and so are the rows once they are sorted.
-    bounds = np.array([np.searchsorted(own.fits, np.arange(problem.fits + 1)) for own in effects])
+    bounds = np.array([own.bounds(problem.fits) for own in effects])
     order = keys[0].segments().arrays[1]
     rows = np.flatnonzero(is_used) if order is None else order[is_used[order]]
     levels = np.array([groups.codes()[rows] for groups in keys])

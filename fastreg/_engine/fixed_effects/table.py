@@ -53,10 +53,18 @@ class FixedEffects(NamedTuple):
             return np.broadcast_to(np.int64(0), len(self.table))
         return self.cells // max(len(np.asarray(self.layout.keys)), 1)
 
+    def bounds(self, fits: int) -> Integers:
+        """Return each fit's first row of the table, and then the number of rows."""
+        if self.cells is None:
+            return np.array([0, len(self.table)], np.int64)
+        return np.searchsorted(self.fits, np.arange(fits + 1)).astype(np.int64)
+
     def totals(self, values: NDArray[Any], fits: int) -> Floats:
         """Return each fit's total of some values, which have an entry for each row of the table."""
         if self.cells is None:
-            return np.array([values.sum(dtype=float)])
+            return np.array(
+                [np.count_nonzero(values) if values.dtype == bool else values.sum()], float
+            )
         return np.asarray(np.bincount(self.fits, values, fits), float)
 
     @property

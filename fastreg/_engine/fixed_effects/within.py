@@ -99,18 +99,13 @@ def demean(
     check_memory(keys, 8 * width)
     table = np.zeros((chunks * keys, width))
     run = problem.run if problem else pool.run
-    run(FixedEffectMeansJob(*groups.job_arguments(sources, chunks), table), groups.threads)
+    run(means := FixedEffectMeansJob(*groups.job_arguments(sources, chunks), table), groups.threads)
     table = table if chunks == 1 else table[:keys].copy()
-    if not is_finite(table):
+    if means.has_overflowed:
         return None
     job = ModelJob(form, sources, True, False, FixedEffectMeans([groups.indexer()], [table]))
     moments = run_passes(job, problem.options.workers if problem else 1, problem)
     return moments, FixedEffects(ONE_FIT.with_groups(groups), table)
-
-
-def is_finite(table: Floats) -> bool:
-    """Return whether none of a table's sums has overflowed."""
-    return bool(np.isfinite([table.min(initial=0), table.max(initial=0)]).all())
 
 
 @np.errstate(invalid="ignore")
@@ -180,7 +175,7 @@ def with_grand_means(
     form, levels = form_of(terms, has_intercept=True), len(effects.table)
     means = effects.as_rows(effects.weights * effects.is_kept).sources()
     between = np.empty_like(within)
-    segments = Segments(levels, np.searchsorted(effects.fits, np.arange(fits + 1)).astype(np.int64))
+    segments = Segments(levels, effects.bounds(fits))
     pool.run(SegmentsJob(form, means, segments, None, between), 1)
     weightless, only_means = without_weight(within, variables), between.copy()
     fields_of_moments(only_means, variables)["products"] = 0, 0
