@@ -51,10 +51,12 @@ def exact_errors(
     cluster=None,
     coefficients=None,
     panel=None,
+    on=None,
 ):
     """Return the estimates and their errors, intercept first.
 
     `coefficients` overrides K. `panel` has each row's key, within which lags are counted.
+    `on` has each row's time, for Driscoll and Kraay's errors.
     """
     y = fractions(y)
     n, w = len(y), fractions(np.ones(len(y)) if weights is None else weights)
@@ -79,13 +81,17 @@ def exact_errors(
         factors = [int(2**200 / rest ** (1 + (cov == "HC3"))) for rest in rests]  # to 60 digits
         meat = (scores.T * np.array(factors, object)) @ scores * Fraction(1, 2**200)
     else:
+        factor = 1 if cov == "HC0" else Fraction(n, n - k)
+        if on is not None:
+            scores = np.array([scores[on == time].sum(axis=0) for time in np.unique(on)])
+            factor = Fraction(len(scores) * (n - 1), (len(scores) - 1) * (n - k))
         meat = scores.T @ scores
-        keys = np.zeros(n) if panel is None else np.asarray(panel)
+        keys = np.zeros(len(scores)) if panel is None else np.asarray(panel)
         series = [scores[keys == key] for key in set(keys)]
         for lag in range(1, lags + 1):
             across = sum(own[lag:].T @ own[:-lag] for own in series)
             meat = meat + (across + across.T) * (1 - Fraction(lag, lags + 1))
-        meat = meat * (1 if cov == "HC0" else Fraction(n, n - k))
+        meat = meat * factor
     covariance = bread @ meat @ bread / scale**2
     errors = [root(v) if v >= 0 else None for v in covariance.diagonal()]
     return SimpleNamespace(estimates=estimates, errors=errors, covariance=covariance)

@@ -49,12 +49,22 @@ class Fitted(NamedTuple):
     fixed_effects: tuple[FixedEffects, ...] = ()
 
     @property
+    def _has_one_effect(self) -> bool:
+        return len(self.fixed_effects) == 1 and self.fixed_effects[0].cells is None
+
+    @property
     def key_layout(self) -> Layout:
-        """The layout that has the keys of the groups, if there are any."""
+        """The layout that has the keys of the groups, or of a single fit's one fixed effect."""
+        if self._has_one_effect:
+            return self.fixed_effects[0].layout
         return ONE_FIT if isinstance(self.solved, Solution) else self.solved.alignment
 
     def reordered(self, layout: Layout, order: NDArray[np.intp]) -> "Fitted":
         """Return the fits with their keys taken in this order, and `layout` as the `key_layout`."""
+        if self._has_one_effect:
+            return self._replace(
+                fixed_effects=(self.fixed_effects[0].take(order)._replace(layout=layout),)
+            )
         solved, errors = self.solved, self.errors
         assert not isinstance(solved, Solution)
         errors = errors and errors.select(order).with_attributes(layout=layout)

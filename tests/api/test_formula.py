@@ -177,11 +177,13 @@ def test_other_keywords_and_forms():
     ("text", "keywords", "message"),
     [
         ("x + h", {}, "has one ~"),
-        ("y ~ x | firm", {}, "pass absorb="),
+        ("y ~ x | firm", {"absorb": "firm"}, "leave out absorb="),
+        ("y ~ x | firm:x", {}, "names of columns joined by"),
+        ("y ~ x | firm | x", {}, "at most one"),
         ("y ~ x +* h", {}, "cannot be read"),
         ("y ~ X", {}, "'X', but the columns of data are"),
         ("y + h ~ x", {}, "one column of numbers"),
-        ("y ~ 1", {}, "needs a predictor"),
+        ("y ~ 0", {}, "needs a predictor"),
         ("y ~ x", {"intercept": False}, "the formula decides"),
     ],
 )

@@ -107,6 +107,7 @@ def test_each_keyword_changes_the_result_or_is_refused(call):
     usual = numbers_of(result_of(*call))
     has_windows = call[0] == "fit_rolling" or call[1] in ("windows", "decay")
     values = VALUES if has_windows else VALUES | {"min_periods": N + 1}
+    values = values | {"on": "c"} if call[1] == "HAC" else values
     for keyword in set(keywords_of(call[0])) - OTHERS:
         try:
             changed = numbers_of(result_of(*call, **{keyword: values[keyword]}))

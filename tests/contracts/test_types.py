@@ -23,7 +23,11 @@ def test_values_have_the_types_that_are_declared():
 def test_the_overloads_have_every_keyword(name):
     parameters = inspect.signature(getattr(fastreg, name)).parameters.values()
     keywords = {own.name for own in parameters if own.kind is own.KEYWORD_ONLY}
-    assert keywords - {"data", "absorb"} == ForOne.__optional_keys__ == ForMany.__optional_keys__
+    assert (
+        keywords - {"data", "absorb", "collinear"}
+        == ForOne.__optional_keys__
+        == ForMany.__optional_keys__
+    )
 
 
 @pytest.mark.parametrize("name", ["Line", "LineFit", "ModelFit", "CurveFit", "Accumulator"])

@@ -143,7 +143,7 @@ def test_without_an_intercept_the_first_factor_keeps_every_level():
 def test_many_fits_share_their_levels():
     data = {"x": X, "season": SEASON}
     groups = fit_multiple(data, Y, by=np.arange(N) >= 12, cov="HC1")
-    assert groups.status.tolist() == [Status.DEPENDENT_COLUMNS, Status.OK]
+    assert groups.status.tolist() == [Status.OK, Status.OK] and groups.dropped[0].any()
     rows = np.s_[12:]
     true = exact_errors([X[rows], *indicators(SORTED[1:], rows)], Y[rows], cov="HC1")
     assert_errors(groups[1], true)

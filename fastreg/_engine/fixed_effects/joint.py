@@ -52,6 +52,10 @@ def absorb(problem: Problem) -> tuple[Problem, Moments, Absorbed]:
     problem, summed = levels.without_singletons(problem)
     effects, rows, notes = summed
     del summed
+    if needs_leverages := bool(rows) and problem.spec.covariance.kind in ("HC2", "HC3"):
+        from . import leverage
+
+        leverage.check_size(problem, effects)
     means = effects[-1]._replace(table=effects[-1].table.copy()) if rows else effects[0]
     if rows and rows.rows:
         absorbed, within, sizes = _solve_and_refine(problem, levels, effects, rows)
@@ -68,10 +72,8 @@ def absorb(problem: Problem) -> tuple[Problem, Moments, Absorbed]:
     moments, terms, is_absorbed = with_grand_means(within, means, problem.terms, sizes)
     if not (problem.grid or count_rows(moments)[1] & ~(ROW_MISSING * problem.options.omits)):
         check_identified(moments, absorbed, terms, is_absorbed)
-    if len(effects) > 1 and problem.spec.covariance.kind in ("HC2", "HC3"):
-        from .leverage import leverages_of_effects
-
-        leverages = leverages_of_effects(problem, levels.groups, effects, notes == 0)
+    if needs_leverages:
+        leverages = leverage.leverages_of_effects(problem, levels.groups, effects, notes == 0)
         absorbed = absorbed._replace(leverages=leverages)
     return problem.with_attributes(terms=terms), moments, absorbed
 

@@ -27,6 +27,19 @@ _LEAST_PIVOT = 1e-11  # of a level's weight; a level that has less left depends 
 _VALUES_AT_ONCE = 1 << 21
 
 
+def check_size(problem: Problem, effects: Sequence[FixedEffects]) -> None:
+    """Raise if some fit has too many levels for a dense inverse of its reduced system."""
+    levels = int(
+        np.max(sum(own.totals(own.is_kept, problem.fits) for own in effects[1:]), initial=0)
+    )
+    if levels > MOST_LEVELS:
+        raise ValueError(
+            f"{problem.spec.covariance.keyword} needs each row's leverage, for which the keys other "
+            f"than the largest may have at most {MOST_LEVELS:,} levels, but they have {levels:,}; "
+            "pass cov='HC1', or cluster="
+        )
+
+
 def leverages_of_effects(
     problem: Problem, keys: Sequence[Groups], effects: Sequence[FixedEffects], is_used: Booleans
 ) -> Floats:

@@ -90,8 +90,8 @@ class FixedEffects(NamedTuple):
         """False for a singleton: a key with one row, which says nothing about the slopes."""
         return self.counts > 1
 
-    def take(self, rows: Booleans) -> "FixedEffects":
-        """Return some rows of the table of many fits."""
+    def take(self, rows: NDArray[Any]) -> "FixedEffects":
+        """Return some rows of the table. The layout stays as it is."""
         arrays = {name: getattr(self, name) for name in ("table", *_OPTIONAL)}
         return self._replace(**{k: own[rows] for k, own in arrays.items() if own is not None})
 
