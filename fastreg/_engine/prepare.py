@@ -413,7 +413,7 @@ def _with_droppable_columns(
 ) -> Terms:
     """Return the terms of a multiple regression, with what says which columns it may leave out."""
     if xs[0].term == MEAN_TERM:
-        return terms._replace(drops_collinear=True, is_mean=True)
+        return terms._replace(drops_collinear=True, is_mean=True, is_vector=False)
     names = dict.fromkeys(x.term for x in xs if x.term and not is_single)
     columns = tuple(tuple(j for j, x in enumerate(xs) if x.term == name) for name in names)
     return terms._replace(

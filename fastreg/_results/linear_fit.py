@@ -93,7 +93,7 @@ class LinearFit(Fit[N]):
         sizes = inflation[..., :, None] * inflation[..., None, :]
         is_negative = np.asarray(self.status == Status.NEGATIVE_VARIANCE)[..., None, None]
         covariance[~((sizes > noise_floor(meat)[..., None, None]) | is_negative)] = np.nan
-        errors, k = self._all_errors(), np.arange(meat.shape[-1])
+        errors, k = self._all_errors(), np.arange(covariance.shape[-1])
         covariance[..., k, k] = np.where(errors >= 0, errors**2, covariance[..., k, k])
         return read_only(covariance)
 

@@ -148,6 +148,10 @@ def _collected_columns(data: Any, inputs: Inputs, cause: str) -> Inputs:
         from .streams import collect
 
         data = collect(kind, data, inputs)
+    elif is_dask_frame(data):
+        from .dask.rows import needed_part
+
+        data = needed_part(data, inputs).compute()
     return _whole_columns(data, inputs) if _is_file(data) else resolve_names(data, inputs)
 
 

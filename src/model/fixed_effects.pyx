@@ -172,6 +172,16 @@ cdef void add_block(const BlockReader* reader, const Levels* keys, Py_ssize_t co
                 add_row(key, &block, i, add_weight(key, block.w[i]) if is_weighted else 1)
 
 
+cdef void renormalise(const Block* block) noexcept nogil:
+    """Make the low halves of demeaned values small again, so that their sums keep every digit."""
+    cdef Py_ssize_t i, j
+    cdef DD value
+    for j in range(1, block.columns):
+        for i in range(j * block.pitch, j * block.pitch + block.n):
+            value = two_sum(block.hi[i], block.lo[i])
+            block.hi[i], block.lo[i] = value.hi, value.lo
+
+
 cdef bint finish_levels(const Key* key, Py_ssize_t first, Py_ssize_t stop,
                         Py_ssize_t variables) noexcept nogil:
     """Add up the copies of a range of levels, and turn their sums into means.
@@ -351,6 +361,7 @@ cdef class LevelSumsJob(Job):
             load_block(&reader, &rows, start, stop)
             if self.effects is not None:
                 self.effects.demean(&reader, &rows, start, keys[0].levels)
+                renormalise(&reader.block)
             else:
                 self.sums.list_upcoming(&reader, &rows, start)
             for k in range(self.sums.count):

@@ -223,7 +223,6 @@ INLINE vec mean_of_group(const fr_reduced_product *p, ptrdiff_t group, ptrdiff_t
     if (!p->means || start == stop)
         return mean;
     v_store(lanes, mean);
-    NOT_UNROLLED
     for (ptrdiff_t k = 0; k < LANES && column + k < p->columns; k++) {
         p->means[(column + k) * p->groups + group] = lanes[k];
         lanes[k] -= p->offsets[(column + k) * p->groups + group];

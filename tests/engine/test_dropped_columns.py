@@ -14,9 +14,9 @@ from fastreg import FitError, Status, fit_multiple
 
 N = 90
 RNG = np.random.default_rng(8)
-A, B, C, NOISE = RNG.standard_normal((4, N))
-Y, W, DAY = A - B + C + NOISE * (1 + A**2), RNG.integers(1, 5, N), np.arange(N) % 3
-COLLINEAR = np.c_[A + 1e9, np.ones(N), B, A - 2 * B, np.zeros(N), C]
+A, B, Z, NOISE = RNG.standard_normal((4, N))
+Y, W, DAY = A - B + Z + NOISE * (1 + A**2), RNG.integers(1, 5, N), np.arange(N) % 3
+COLLINEAR = np.c_[A + 1e9, np.ones(N), B, A - 2 * B, np.zeros(N), Z]
 KEPT = [0, 2, 5]
 # The first day has every industry, the second lacks the reference, and the third lacks another.
 INDUSTRY = np.array([[*"abcd"], [*"bcdb"], [*"abda"]])[DAY, np.arange(N) // 3 % 4]
@@ -72,7 +72,7 @@ def test_the_default_is_an_error_that_names_the_option():
 def test_without_an_intercept_and_with_more_columns_than_rows():
     model = fit_multiple(np.c_[A, 2 * A, np.ones(N)], Y, intercept=False, collinear="drop")
     assert_same_fit(model, fit_multiple(np.c_[A, np.ones(N)], Y, intercept=False), columns=[0, 2])
-    wide = fit_multiple(np.c_[A, B, C, Y][:3], Y[:3], collinear="drop")
+    wide = fit_multiple(np.c_[A, B, Z, Y][:3], Y[:3], collinear="drop")
     assert wide.dropped.tolist() == [False, False, True, True] and wide.df_residual == 0
     assert wide.coef[:2] == approx(fit_multiple(np.c_[A, B][:3], Y[:3]).coef)
 

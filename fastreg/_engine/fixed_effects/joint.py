@@ -7,6 +7,7 @@ residuals, and so each round gains about as many digits again.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._base import pool
 from ..._base.errors import FitError
@@ -29,8 +30,9 @@ from .table import Absorbed, FixedEffects
 from .within import (
     DOUBLE_DOUBLE_ROUNDING,
     check_identified,
-    in_scaled_units,
+    norm_exponents,
     squares_of,
+    squares_of_means,
     with_grand_means,
 )
 
@@ -107,12 +109,14 @@ def _solve_and_refine(
     )
     sizes, errors = system.add_effects(effects, is_weighted)
     for _ in range(_MOST_ROUNDS):
-        if not is_rough:
-            within = _demeaned_moments(problem, levels.subtracting(effects))
-            if _is_accurate(within, sizes, errors):
-                break
+        within = _demeaned_moments(problem, levels.subtracting(effects))
+        fields = fields_of_moments(within, sizes.shape[1])
+        if not is_rough and _is_accurate(fields, sizes, errors):
+            break
         left = levels.sum(problem, less=effects).effects
-        errors, is_rough = system.add_effects(left, is_weighted)[1], False
+        norms = np.sqrt(squares_of(fields).clip(0) + squares_of_means(fields))
+        errors = system.add_effects(left, is_weighted, np.ldexp(norms, norm_exponents(fields)))[1]
+        is_rough = False
     else:
         raise FitError(NOT_CONVERGED)
     pairs = enumerate(zip(effects, system.null_vector, strict=True))
@@ -126,21 +130,20 @@ def _has_wide_weights(effects: FixedEffects) -> bool:
 
 
 @np.errstate(all="ignore")
-def _is_accurate(within: Moments, sizes: Floats, errors: Floats) -> bool:
+def _is_accurate(fields: NDArray[np.void], sizes: Floats, errors: Floats) -> bool:
     """Return whether errors of these norms in the demeaned variables are too small to matter.
 
     They are if they are far below every combination of those variables, among them the residuals,
     or else below the rounding of the variables before they were demeaned.
     """
     variables = sizes.shape[1]
-    fields = fields_of_moments(within, variables)
-    sizes, errors = in_scaled_units(sizes, fields), in_scaled_units(errors, fields)
+    sizes, errors = np.ldexp([sizes, errors], -norm_exponents(fields))
     norms = np.sqrt(squares_of(fields).clip(0))
     is_rounding = errors <= DOUBLE_DOUBLE_ROUNDING / 100 * (sizes + norms)
     is_counted = (norms > 0) & ~(is_rounding & (norms <= DOUBLE_DOUBLE_ROUNDING * sizes))
     first, second = np.tril_indices(variables)
     scales = np.where(is_counted, 1 / norms, 0)
-    correlations = np.zeros((len(within), variables, variables))
+    correlations = np.zeros((len(fields), variables, variables))
     correlations[:, first, second] = fields["products"]["hi"] * scales[:, first] * scales[:, second]
     correlations[:, np.arange(variables), np.arange(variables)] = 1
     least = np.sqrt(np.linalg.eigvalsh(correlations)[:, :1].clip(1e-16))

@@ -35,6 +35,7 @@ NOT_CONVERGED = (
 _TOLERANCE = 1e-13  # of the residual, relative to the norm of the level means
 _NEAR_ROUNDING = 1e-10  # Below this, a residual that stops falling has reached its rounding.
 _MOST_LEFT = 1e-4  # A solve that leaves this share of the error has not converged.
+_ROUNDING_OF_MEANS = 1e-27  # relative to the values that were summed
 _FEWEST_ROWS_PER_PART, _ROWS_PER_LEVEL_IN_A_PART = 1 << 15, 48
 
 
@@ -81,14 +82,15 @@ class ReducedSystem:
         return counts
 
     def add_effects(
-        self, means: Sequence[FixedEffects], is_weighted: bool
+        self, means: Sequence[FixedEffects], is_weighted: bool, row_norms: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """Add to the keys' tables the effects that explain these level means.
 
-        At first the means are those tables themselves, which the effects then replace. Return the
-        norms of the means, and of the error that is left, each in the shape (fits, variables).
+        At first the means are those tables themselves, which the effects then replace. Later they
+        are those of demeaned rows, whose norms must be given. Return the norms of the means, and
+        of the error that is left. All norms have the shape (fits, variables).
         """
-        keys, fits, is_first = self._keys, self.components.shape[2], means is self._keys
+        keys, fits, is_first = self._keys, self.components.shape[2], row_norms is None
         variables = keys[0].means.shape[1]
         # A null vector does not depend on the weights. Without them, it can be one more column.
         shares_solve = is_first and len(keys) > 2 and not is_weighted
@@ -100,15 +102,19 @@ class ReducedSystem:
         centres = np.array([last.totals(own * shares, fits) for own in last.means["nearest"].T])
         each = zip(means, self._bounds, columns, strict=True)
         norms = np.hypot.reduce([centre_means(own.table, b, centres, out) for own, b, out in each])
-        scales = np.where(norms > 0, norms, 1)
+        # Their rounding makes the equations inconsistent, so it must stay below the tolerance.
+        summed = np.abs(centres) * np.sqrt(totals) if row_norms is None else row_norms.T
+        scales = np.maximum(norms, summed * (_ROUNDING_OF_MEANS / _TOLERANCE))
+        scales[scales == 0] = 1
         for own, out in zip(keys, columns, strict=True):
             out[:variables] *= 1 / scales if fits == 1 else (1 / scales)[:, own.fits]
 
-        steps, errors = self._solve(columns, is_weighted, shares_solve)
+        steps, errors = self._solve(columns, is_weighted, shares_solve, is_first)
         if is_first:
             for own in keys[1:]:
                 own.means[...] = 0, 0
-            self._find_null_vector(is_weighted)
+            if not (shares_solve and errors.max() < _NEAR_ROUNDING):
+                self._find_null_vector()
         else:
             for half in ("nearest", "rest"):
                 add_to_means(
@@ -116,18 +122,22 @@ class ReducedSystem:
                 )
         for k, own in enumerate(keys):
             add_to_means(own.table, self._bounds[k], scales if k else -scales, steps[k])
-        return norms.T, (norms * errors[:variables]).T
+        return norms.T, (scales * errors[:variables] * (norms > 0)).T
 
-    def _find_null_vector(self, is_weighted: bool) -> None:
-        """Set `null_vector`, unless the first solve has. That of two keys numbers their components."""
+    def _find_null_vector(self) -> None:
+        """Set `null_vector`. That of two keys numbers their components."""
         if len(self._keys) == 2:
             roots = self._roots[0].astype(float)
             self.null_vector = [roots.take(self._rows.first_codes_of_groups()), -roots]
-        elif is_weighted:
+        else:
             self._solve([np.zeros((1, len(own.table))) for own in self._keys], False, True)
 
     def _solve(
-        self, means: Sequence[Floats], is_weighted: bool, finds_null_vector: bool
+        self,
+        means: Sequence[Floats],
+        is_weighted: bool,
+        finds_null_vector: bool,
+        may_give_up: bool = False,
     ) -> tuple[list[Floats], Floats]:
         """Return effects that have these means, whose norms must be about 1, and their errors.
 
@@ -136,6 +146,8 @@ class ReducedSystem:
         With `finds_null_vector`, the last column's means are 0, and its effects start at random.
         They end as a random vector of the null space, to which a combination of levels that is
         not identified is almost surely not orthogonal.
+
+        The first solve `may_give_up`, since it cannot yet tell whether means are only rounding.
         """
         fits = self.components.shape[2]
         weights = np.concatenate([k.weights if is_weighted else k.counts for k in self._keys[1:]])
@@ -155,13 +167,13 @@ class ReducedSystem:
             return (sums - self._multiply(effects, is_weighted, means[0], first)) * scales
 
         with one_blas_thread():
-            steps, iterations = self._iterate(residuals(), scales, is_weighted)
+            steps, iterations = self._iterate(residuals(), scales, is_weighted, may_give_up)
         effects += steps * scales
         norms = np.sqrt([np.bincount(self._fits, own, fits) for own in np.square(residuals()).T])
         # The error exceeds the residual by about the root of the condition number, to which the
         # number of iterations is proportional.
         errors = np.maximum(norms, _TOLERANCE / 100) * max(iterations / 10, 1)
-        if not (errors < _MOST_LEFT).all():
+        if not (errors < (np.inf if may_give_up else _MOST_LEFT)).all():
             raise FitError(NOT_CONVERGED)
         found = [first, *(effects[codes].T for codes in self._codes)]
         if finds_null_vector:
@@ -192,7 +204,9 @@ class ReducedSystem:
         return np.asarray(out.sum(axis=0).swapaxes(0, 1).reshape(levels, -1)[:, :columns])
 
     @np.errstate(all="ignore")
-    def _iterate(self, target: Floats, scales: Floats, is_weighted: bool) -> tuple[Floats, int]:
+    def _iterate(
+        self, target: Floats, scales: Floats, is_weighted: bool, may_give_up: bool
+    ) -> tuple[Floats, int]:
         """Return the best solution of the scaled equations, and how many iterations it took.
 
         The target and the solution have the shape (levels, columns).
@@ -219,6 +233,7 @@ class ReducedSystem:
                 best, best_at = latest.copy(), step
             # Past its rounding, the residual of a singular system grows again.
             has_stalled = norms[best_at] < _NEAR_ROUNDING and step > 1.25 * best_at + 5
+            has_stalled |= may_give_up and step > 2 * best_at + 50
             is_slow = (
                 not inverse
                 and step > 1
@@ -241,5 +256,5 @@ class ReducedSystem:
                 for own, roots in zip(self._codes, self._roots, strict=True)
             ]
             self._inverses[is_weighted] = block_jacobi(self._rows, keys, is_weighted, self._workers)
-            return self._iterate(target, scales, is_weighted)
+            return self._iterate(target, scales, is_weighted, may_give_up)
         return best.reshape(shape), len(norms)

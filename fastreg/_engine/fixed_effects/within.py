@@ -38,6 +38,7 @@ from .table import Absorbed, FixedEffects, add_in_place, table_width
 DOUBLE_DOUBLE_ROUNDING = 1e-28
 SUMS_OVERFLOW = "absorb= needs values and weights whose sums are below 1e290"
 _LEAST_SHARE = 1e-24  # of a key's weight; a level that seems to have less has none
+_LEAST_OF_INTEGERS = 1e-4  # the sum of squares that a demeaned column of integers can have
 _NARROW_RANGE = 1e-3  # of a column, relative to its offset
 
 
@@ -186,7 +187,7 @@ def with_grand_means(
     if sizes is None:
         raw = squares_of(fields_of_moments(merge_moments(form, between, weightless), variables))
     else:
-        raw = squares_of(fields) + np.square(in_scaled_units(sizes, fields))
+        raw = squares_of(fields) + np.square(np.ldexp(sizes, -norm_exponents(fields)))
     is_absorbed, epsilons = _rounding_after_demeaning(fields, raw, terms)
     if is_absorbed.any():
         first, second = np.tril_indices(variables)
@@ -205,10 +206,9 @@ def squares_of_means(fields: NDArray[np.void]) -> Floats:
     return np.asarray(fields["weight"]["hi"][:, None] * np.square(fields["margins"]["base"]))
 
 
-def in_scaled_units(norms: Floats, fields: NDArray[np.void]) -> Floats:
-    """Return weighted norms, of shape (fits, variables), in the units of these moments."""
-    exponents = fields["margins"]["exponent"] + fields["weight_exponent"][:, None] // 2
-    return np.asarray(np.ldexp(norms, -exponents))
+def norm_exponents(fields: NDArray[np.void]) -> NDArray[np.int32]:
+    """Return the power of 2 that is the unit of each variable's weighted norm in some moments."""
+    return np.asarray(fields["margins"]["exponent"] + fields["weight_exponent"][:, None] // 2)
 
 
 @np.errstate(all="ignore")
@@ -223,6 +223,9 @@ def _rounding_after_demeaning(
     margins, left, of_mean = fields["margins"], squares_of(fields), squares_of_means(fields)
     epsilons = np.array([*terms.epsilons, 0.0])  # The rounding of y is part of its noise.
     are_integers = (margins["low"]["hi"] % 1 == 0) & (margins["high"]["hi"] % 1 == 0)
+    # Integers are exact. Unless the effects explain them, some value must be off by about 1.
+    in_rows = np.ldexp(left * (fields["n"] / fields["weight"]["hi"])[:, None], 2 * margins["exponent"])
+    are_integers &= in_rows > _LEAST_OF_INTEGERS
     noise = np.fmax(4 * epsilons * ~are_integers, DOUBLE_DOUBLE_ROUNDING)
     is_absorbed = left <= np.square(noise) * (raw + of_mean)
     growth = np.sqrt((raw + of_mean) / (left + of_mean))

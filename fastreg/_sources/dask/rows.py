@@ -41,11 +41,8 @@ class DaskSource(ChunkedSource):
         if data is None:
             inputs_of, chunks = _row_chunks(inputs)
         elif hasattr(data, "columns"):
-            name = data.index.name
-            index = [] if name is None or name in data.columns else [name]
-            names = [n for n in needed_columns(inputs, [*data.columns, *index]) if n not in index]
             inputs_of = partial(resolve_names, inputs=inputs)
-            chunks = [[partition] for partition in data[names].to_delayed()]
+            chunks = [[partition] for partition in needed_part(data, inputs).to_delayed()]
         else:
             raise TypeError(f"data must be a Dask DataFrame here, not {type(data).__name__}")
         apply = self.on_chunks(function, for_workers(self.spec.options))
@@ -53,6 +50,13 @@ class DaskSource(ChunkedSource):
         tasks = [task(number, *pieces) for number, pieces in enumerate(chunks)]
         total: Partial = compute(tasks, _merge_in_a_tree, self.spec.progress)
         return total
+
+
+def needed_part(frame: Any, inputs: Inputs) -> Any:
+    """Return a Dask frame with only the columns that the inputs name. They may name its index."""
+    name = frame.index.name
+    index = [] if name is None or name in frame.columns else [name]
+    return frame[[n for n in needed_columns(inputs, [*frame.columns, *index]) if n not in index]]
 
 
 def _apply_to_partition(

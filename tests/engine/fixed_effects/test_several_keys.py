@@ -91,6 +91,7 @@ def test_robust_errors(keys, keywords):
     assert_slopes(model, truth([X + 1e9, Z], Y, keys, W, exact_errors, **own), 10)
 
 
+@pytest.mark.filterwarnings("ignore:two-way clustering gives 'intercept'")
 @pytest.mark.parametrize(
     ("keys", "cluster", "counted"),
     [
@@ -349,7 +350,7 @@ def sources(folder):
     frame.to_parquet(folder / "f.parquet")
     yield from (frame, frame.astype({"firm": "category"}), pl.from_pandas(frame))
     yield from (folder / "f.csv", folder / "f.parquet", pl.from_pandas(frame).lazy())
-    yield from (dd.from_pandas(frame, npartitions=3), duckdb.from_df(frame))
+    yield from (dd.from_pandas(frame.set_index("worker"), npartitions=3), duckdb.from_df(frame))
     yield importorskip("pyarrow.dataset").dataset(folder / "f.parquet")
 
 

@@ -48,7 +48,7 @@ def test_it_has_no_coefficients():
     assert "intercept" in fastreg.compare([mean, fastreg.fit_formula("y ~ w", FRAME)])
     assert mean.predict(data=FRAME).to_dict() == dict.fromkeys(FRAME.index, mean.intercept)
     assert mean.influence(data=FRAME).leverage.to_numpy() == approx(np.full(N, 1 / N))
-    assert mean.confidence_band(FRAME).low.iloc[0] == approx(mean.conf_int().intercept.low)
+    assert mean.confidence_band(FRAME).low[0] == approx(mean.conf_int().intercept.low)
 
 
 def test_groups_and_windows():
