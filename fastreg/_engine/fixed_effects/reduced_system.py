@@ -34,6 +34,7 @@ NOT_CONVERGED = (
 
 _TOLERANCE = 1e-13  # of the residual, relative to the norm of the level means
 _NEAR_ROUNDING = 1e-10  # Below this, a residual that stops falling has reached its rounding.
+_ENOUGH = 1e-8  # Below this, iterations that make no progress leave the rest to the next solve.
 _MOST_LEFT = 1e-4  # A solve that leaves this share of the error has not converged.
 _ROUNDING_OF_MEANS = 1e-27  # relative to the values that were summed
 _FEWEST_ROWS_PER_PART, _ROWS_PER_LEVEL_IN_A_PART = 1 << 15, 48
@@ -233,7 +234,7 @@ class ReducedSystem:
                 best, best_at = latest.copy(), step
             # Past its rounding, the residual of a singular system grows again.
             has_stalled = norms[best_at] < _NEAR_ROUNDING and step > 1.25 * best_at + 5
-            has_stalled |= may_give_up and step > 2 * best_at + 50
+            has_stalled |= (may_give_up or norms[best_at] < _ENOUGH) and step > 2 * best_at + 50
             is_slow = (
                 not inverse
                 and step > 1
