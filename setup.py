@@ -9,6 +9,7 @@ from glob import glob
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Compiler import Options
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -29,9 +30,14 @@ if QUICK:
 LINK_FLAGS = []
 if sys.platform == "linux":
     GNU_FLAGS += ["-ffunction-sections", "-fdata-sections", "-DCYTHON_COMPRESS_STRINGS=0"]
-    LINK_FLAGS.append("-Wl,--sort-section=name")
+    LINK_FLAGS += ["-Wl,--sort-section=name", "-Wl,--gc-sections"]
+    if not CHECKED:  # No exception passes through the core, so only a debugger would read these.
+        GNU_FLAGS += ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
 AVX2_SOURCE, SCALAR_SOURCE = "path_avx2.c", "path_scalar.c"
+Options.docstrings = False  # The core is private, so they are read in its source.
+# These spend their time in the vector loops or in waiting for memory, so -O3 only adds to them.
+SMALL_FOLDERS = "methods", "panels", "predict", "runtime", "scores"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": CHECKED,
@@ -70,6 +76,13 @@ def generated_sources() -> list[str]:
     return [source for module in modules for source in module.sources]
 
 
+def optimisation_of(source: str) -> list[str]:
+    """Return the flags that keep a C file small, if -O3 would not make fits any faster."""
+    if source.endswith(SCALAR_SOURCE):  # No CPU that has a wheel chooses this path.
+        return ["-Os"]
+    return ["-O2"] if Path(source).parent.name in SMALL_FOLDERS else []
+
+
 class BuildCore(build_ext):
     """Compiles all the modules and vector paths in parallel, and links them into one binary."""
 
@@ -82,9 +95,8 @@ class BuildCore(build_ext):
             # GCC and Clang take each path's instruction set from a pragma; MSVC needs a flag.
             if msvc and self.plat_name == "win-amd64" and source.endswith(AVX2_SOURCE):
                 own = ["/arch:AVX2"]
-            # No CPU that has a wheel chooses this path, so it is kept small.
-            if not (msvc or QUICK) and source.endswith(SCALAR_SOURCE):
-                own = ["-O2"]
+            if not (msvc or QUICK):
+                own = optimisation_of(source)
             return self.compiler.compile(
                 [source],
                 output_dir=self.build_temp,

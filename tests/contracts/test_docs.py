@@ -66,7 +66,8 @@ def test_docstrings(name):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_examples(python, script):
     source = script.read_text("utf-8")
-    for name in re.findall(r"^(?:import|from) (\w+)", source, re.M):
+    implied = IMPLIED["fit_formula"] if "fit_formula" in source else []
+    for name in re.findall(r"^(?:import|from) (\w+)", source, re.M) + implied:
         pytest.importorskip(name)
     done = python(f"import runpy; runpy.run_path({str(script)!r}, run_name='__main__')")
     assert done.stdout and "nan" not in done.stdout.split()
