@@ -24,6 +24,7 @@ from ..simd.kernels cimport Block, Levels, fr_prefetch, simd
 # A mean's low half that is this small is only the rounding of its sums. It is dropped, so that a
 # variable that is constant within a level demeans to exactly 0.
 cdef double SUMS_NOISE = 2.0 ** -90
+cdef double MODERATE_WEIGHT = 2.0 ** 40
 
 FIXED_EFFECT_MEANS_START, MAX_FIXED_EFFECTS, DROPPED_ROW = EFFECT_MEANS, MAX_KEYS, ROW_DROPPED
 
@@ -146,6 +147,14 @@ cdef inline void divide_sums(double* key, Py_ssize_t variables) noexcept nogil:
     key[EFFECT_WEIGHT] /= key[EFFECT_WEIGHT_UNIT]
 
 
+cdef inline bint are_moderate(const double* weights, Py_ssize_t n) noexcept nogil:
+    """Return whether these weights can be summed as they are, and not in each level's own unit."""
+    cdef Py_ssize_t others = 0, i
+    for i in range(n):
+        others += (weights[i] > MODERATE_WEIGHT) | ((weights[i] > 0) & (weights[i] < 1 / MODERATE_WEIGHT))
+    return others == 0
+
+
 cdef void add_block(const BlockReader* reader, const Levels* keys, Py_ssize_t count) noexcept nogil:
     """Add each usable row of the loaded block to its level's sums, for each of `count` keys.
 
@@ -160,8 +169,8 @@ cdef void add_block(const BlockReader* reader, const Levels* keys, Py_ssize_t co
         for k in range(count):
             for i in range(n):
                 keys[k].levels[i] = keys[k].levels[i] if block.w[i] > 0 else -1
-    if simd.add_to_levels != NULL and not is_weighted:
-        simd.add_to_levels(&block, n, keys, count)
+    if simd.add_to_levels != NULL and (not is_weighted or are_moderate(block.w, n)):
+        simd.add_to_levels(&block, n, keys, count, is_weighted)
         return
     for k in range(count):
         levels = keys[k].levels

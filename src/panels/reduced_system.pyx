@@ -188,6 +188,12 @@ cdef class SortedLevels(Job):
                 roots[code] = roots[roots[code]]
         return roots.base
 
+    def range_of_weights(self):
+        """Return the ratio of the rows' greatest weight to their least, or 1 if they have none."""
+        if self.weights is None:
+            return 1.0
+        return float(self.weights.base.max()) / float(self.weights.base.min())
+
     def first_codes_of_groups(self):
         """Return the second key's code in each group's first row. An empty group has any code."""
         return self.codes.base.ravel().take(self.bounds.base[:self.groups] * self.keys, mode="clip")

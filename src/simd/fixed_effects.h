@@ -6,6 +6,8 @@
    the last vector, it starts earlier in the row, so that it never runs past the row's end. */
 
 #define PAIRS ((LANES + 1) / 2)
+#define LEVEL_WEIGHT 1
+#define LEVEL_UNIT 3
 #define LEVEL_HEADER 4
 #define LEVELS_AHEAD 32
 
@@ -88,11 +90,32 @@ static void demean(const fr_block *given, const double *table, const int64_t *le
 
 #ifdef v_carry
 #define ROWS_TRANSPOSED 32
+#define ROWS_BETWEEN_CARRIES 64
+
+/* Adds a value to a (hi, lo) pair in memory. The rounding error collects in its low half. */
+INLINE void add_to_pair(double *sum, double value)
+{
+    const double hi = sum[0] + value, taken = hi - sum[0];
+    sum[1] += (sum[0] - (hi - taken)) + (value - taken);
+    sum[0] = hi;
+}
+
+/* Moves what it can of each low half in a level's row of the table to its high half. */
+static void renormalise_level(double *sums, ptrdiff_t width)
+{
+    for (ptrdiff_t j = LEVEL_WEIGHT; j < width; j = j == LEVEL_WEIGHT ? LEVEL_HEADER : j + 2) {
+        const double lo = sums[j + 1];
+        sums[j + 1] = 0;
+        add_to_pair(sums + j, lo);
+    }
+}
 
 /* Adds the rows from `start` up to `stop`, a vector each, to their levels' sums. A run of rows of
-   one level is summed in registers. */
-INLINE void add_rows_to_levels(const double *rows, ptrdiff_t start, ptrdiff_t stop, ptrdiff_t count,
-                               const fr_levels *key, ptrdiff_t place, ptrdiff_t width, int counts)
+   one level is summed in registers. Weighted rows have been multiplied by their `weights`, which
+   with `counts` are summed too. */
+INLINE void add_rows_to_levels(const double *rows, const double *weights, ptrdiff_t start,
+                               ptrdiff_t stop, ptrdiff_t count, const fr_levels *key,
+                               ptrdiff_t place, ptrdiff_t width, int counts, const int is_weighted)
 {
     const int64_t *levels = key->levels;
     double *table = key->table;
@@ -107,23 +130,32 @@ INLINE void add_rows_to_levels(const double *rows, ptrdiff_t start, ptrdiff_t st
         prefetch_at(table, later * width);
         prefetch_at(table, later * width + place + LANES - 1);
         double *sums = table + level * width;
-        pair total = two_sum(v_load(sums + place), v_load(rows + (i - start) * LANES));
+        const double unit = is_weighted && sums[LEVEL_UNIT] != 0 ? sums[LEVEL_UNIT] : 1;
+        const vec units = v_set(unit);
+        pair total = two_sum(v_load(sums + place), v_mul(units, v_load(rows + (i - start) * LANES)));
         while (++i < stop && levels[i] == level) {
-            const pair next = two_sum(total.hi, v_load(rows + (i - start) * LANES));
+            const pair next = two_sum(total.hi, v_mul(units, v_load(rows + (i - start) * LANES)));
             total.hi = next.hi;
             total.lo = v_add(total.lo, next.lo);
         }
         v_store(sums + place, v_add(total.hi, v_carry(total.lo)));
-        if (counts)
-            sums[0] += (double)(i - first);
+        if (!counts)
+            continue;
+        sums[0] += (double)(i - first);
+        if (!is_weighted)
+            continue;
+        sums[LEVEL_UNIT] = unit;
+        for (ptrdiff_t row = first; row < i; row++)
+            add_to_pair(sums + LEVEL_WEIGHT, weights[row] * unit);
+        /* Products fill their low halves, whose own sums would come to be rounded. */
+        if ((int64_t)sums[0] % ROWS_BETWEEN_CARRIES < i - first)
+            renormalise_level(sums, width);
     }
 }
 
-/* Adds a block's first `count` rows to their levels' sums and counts, for each of several keys,
-   without weights. A row whose level is negative is left out. Each sum's rounding errors collect in
-   its low half, which is not renormalised. */
-static void add_to_levels(const fr_block *given, ptrdiff_t count, const fr_levels *keys,
-                          ptrdiff_t key_count)
+/* Does as `add_to_levels` does, with weights or without. */
+INLINE void add_block_to_levels(const fr_block *given, ptrdiff_t count, const fr_levels *keys,
+                                ptrdiff_t key_count, const int is_weighted)
 {
     const fr_block block = *given;
     const ptrdiff_t variables = block.columns - 1, width = LEVEL_HEADER + 2 * variables;
@@ -138,18 +170,32 @@ static void add_to_levels(const fr_block *given, ptrdiff_t count, const fr_level
                 prefetch_some(&upcoming);
                 UNROLLED
                 for (int k = 0; k < PAIRS; k++) {
-                    const pair value = lowest + k < first ? pair_of(v_set(0.0))
-                                                          : load_column(&block, lowest + k + 1, i);
+                    pair value = lowest + k < first ? pair_of(v_set(0.0))
+                                                    : load_column(&block, lowest + k + 1, i);
+                    if (is_weighted)
+                        value = pair_mul(value, pair_of(v_load(block.w + i)));
                     v_store(square + 2 * k * LANES, value.hi);
                     v_store(square + (2 * k + 1) * LANES, value.lo);
                 }
                 transpose_square(square, LANES, rows + (i - start) * LANES, LANES);
             }
             for (ptrdiff_t k = 0; k < key_count; k++)
-                add_rows_to_levels(rows, start, stop, count, keys + k, LEVEL_HEADER + 2 * lowest,
-                                   width, !first);
+                add_rows_to_levels(rows, block.w, start, stop, count, keys + k,
+                                   LEVEL_HEADER + 2 * lowest, width, !first, is_weighted);
         }
     }
+}
+
+/* Adds a block's first `count` rows to their levels' sums and counts, for each of several keys. A
+   row whose level is negative is left out. Each sum's rounding errors collect in its low half. A
+   level that has no unit of weight yet gets 1, so any weights must be of moderate size. */
+static void add_to_levels(const fr_block *block, ptrdiff_t count, const fr_levels *keys,
+                          ptrdiff_t key_count, int is_weighted)
+{
+    if (is_weighted)
+        add_block_to_levels(block, count, keys, key_count, 1);
+    else
+        add_block_to_levels(block, count, keys, key_count, 0);
 }
 #else
 #define add_to_levels NULL /* A vector cannot hold a pair. */

@@ -636,7 +636,7 @@ typedef struct {
     void (*demean)(const fr_block *block, const double *table, const int64_t *levels,
                    ptrdiff_t key, ptrdiff_t keys);
     void (*add_to_levels)(const fr_block *block, ptrdiff_t count, const fr_levels *keys,
-                          ptrdiff_t key_count); /* may be NULL */
+                          ptrdiff_t key_count, int is_weighted); /* may be NULL */
     void (*reduced_product)(const fr_reduced_product *product, ptrdiff_t first, ptrdiff_t stop);
     double (*score)(const fr_block *block, const double *slopes_lo, const double *directions,
                     int power, double *leverages, double *sse);

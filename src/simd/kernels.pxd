@@ -267,7 +267,8 @@ cdef extern from "kernels.h" nogil:
         void (*store_results)(const LaneBatches*, const double*, double*) noexcept nogil
         void (*demean)(const Block*, const double*, const int64_t*, Py_ssize_t,
                        Py_ssize_t) noexcept nogil
-        void (*add_to_levels)(const Block*, Py_ssize_t, const Levels*, Py_ssize_t) noexcept nogil
+        void (*add_to_levels)(const Block*, Py_ssize_t, const Levels*, Py_ssize_t,
+                              bint) noexcept nogil
         void (*reduced_product)(const ReducedProduct*, Py_ssize_t, Py_ssize_t) noexcept nogil
         double (*score)(const Block*, const double*, const double*, int, double*,
                         double*) noexcept nogil

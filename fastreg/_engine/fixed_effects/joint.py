@@ -39,7 +39,7 @@ from .within import (
 _MOST_ROUNDS = 8
 _MOST_ERROR = 1e-11  # in any combination of the demeaned variables, relative to its own size
 _ALWAYS_REFINED = 1 << 15  # With fewer rows, a second round costs little, and gives every digit.
-_WIDE_WEIGHTS = 1e8  # A level this much lighter than another has little say in a norm.
+_WIDE_WEIGHTS = 1e8  # A row this much lighter than another has little say in a norm.
 
 
 def needs_joint_solve(problem: Problem) -> bool:
@@ -104,9 +104,7 @@ def _solve_and_refine(
 
     system = ReducedSystem(rows, effects, problem.fits, problem.options.workers)
     is_weighted = problem.observed.weights is not None
-    is_rough = problem.rows < _ALWAYS_REFINED or (
-        is_weighted and any(map(_has_wide_weights, effects))
-    )
+    is_rough = problem.rows < _ALWAYS_REFINED or system.range_of_weights > _WIDE_WEIGHTS
     sizes, errors = system.add_effects(effects, is_weighted)
     for _ in range(_MOST_ROUNDS):
         within = _demeaned_moments(problem, levels.subtracting(effects))
@@ -122,11 +120,6 @@ def _solve_and_refine(
     pairs = enumerate(zip(effects, system.null_vector, strict=True))
     solved = tuple(own._replace(null_vector=v, has_grand_means=not k) for k, (own, v) in pairs)
     return Absorbed(solved, system.components), within, sizes
-
-
-def _has_wide_weights(effects: FixedEffects) -> bool:
-    weights = effects.weights[effects.is_kept]
-    return bool(weights.max() / _WIDE_WEIGHTS > weights.min())
 
 
 @np.errstate(all="ignore")

@@ -37,6 +37,7 @@ _NEAR_ROUNDING = 1e-10  # Below this, a residual that stops falling has reached 
 _ENOUGH = 1e-8  # Below this, iterations that make no progress leave the rest to the next solve.
 _MOST_LEFT = 1e-4  # A solve that leaves this share of the error has not converged.
 _ROUNDING_OF_MEANS = 1e-27  # relative to the values that were summed
+_NARROW_WEIGHTS = 1e4
 _FEWEST_ROWS_PER_PART, _ROWS_PER_LEVEL_IN_A_PART = 1 << 15, 48
 
 
@@ -61,6 +62,7 @@ class ReducedSystem:
         self._memory = np.empty(0)  # for the products, to which fresh pages would add much time
         self._inverses: dict[bool, Inverse] = {}  # with the weights, and without them
         self._roots: list[NDArray[np.int32]] = []  # of each code's component with the first key
+        self.range_of_weights = rows.range_of_weights()
         self.components = self._count_components(fits)
         self.null_vector: list[Floats] = []  # It is known once any effects have been added.
 
@@ -93,8 +95,9 @@ class ReducedSystem:
         """
         keys, fits, is_first = self._keys, self.components.shape[2], row_norms is None
         variables = keys[0].means.shape[1]
-        # A null vector does not depend on the weights. Without them, it can be one more column.
-        shares_solve = is_first and len(keys) > 2 and not is_weighted
+        # A null vector does not depend on the weights, but a very light row would hardly constrain
+        # it. Unless there may be one, it is found as one more column.
+        shares_solve = is_first and len(keys) > 2 and self.range_of_weights < _NARROW_WEIGHTS
         columns = [np.zeros((variables + shares_solve, len(own.table))) for own in keys]
 
         # Each fit's columns are centred and scaled, so that neither offsets nor units cost digits.
