@@ -142,7 +142,7 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
 
 
 def _series_keys(named: Inputs, found: Inputs) -> tuple[Any, list[str] | None]:
-    """Return the keys within which rows follow each other in time, and their names if they have any.
+    """Return the keys within which rows follow each other in time, and any names that they have.
 
     They are those of `by` and of the first fixed effect.
     """

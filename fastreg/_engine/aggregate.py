@@ -243,7 +243,7 @@ class Aggregate(NamedTuple):
 
 def _with_effects(models: ModelArray, absorbed: Absorbed) -> ModelArray:
     """Return the models with the number of their fixed effects, and for many fits their places."""
-    models = models.with_numbers(absorbed=absorbed.rank() - 1.0)
+    models = models.with_numbers(absorbed=absorbed.rank().astype(float) - 1)
     if not models.shape:
         return models
     models = models.with_numbers(effects=np.arange(models.size, dtype=float))

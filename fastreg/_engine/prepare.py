@@ -284,7 +284,7 @@ def _along_rows(columns: Sequence[Column], observed: Observations, axis: int) ->
 
 
 def _times_as_keys(on: Any) -> list[Column]:
-    """Return the times of HAC errors as a key. Text is refused, since its order may not be time's."""
+    """Return the times of HAC errors as a key. Text is refused, as it may not sort by time."""
     column = as_column(on, "on")
     if column.values.ndim != 1:
         raise ValueError(f"on must be 1-D, with a time for each row, not {column.values.shape}")

@@ -246,8 +246,8 @@ def dropped_note(names: Sequence[str], fits: int | None) -> str:
 def describe_errors(cov: str, label: str, counts: int | NDArray[Any] | None = None) -> str:
     """Return words for a kind of standard error, such as "clustered by firm, 40 clusters".
 
-    `label` names the clusters' column, if it has a name, or HAC's times. `counts` are each fit's number of lags or
-    of clusters, if those are to be shown.
+    `label` names the clusters' column, if it has a name, or HAC's times. `counts` are each fit's
+    number of lags or of clusters, if those are to be shown.
     """
     kinds = {
         "classical": "classical, for independent noise of one variance",

@@ -84,7 +84,7 @@ class Result(OneOrMany[N]):
 
     @property
     def _cluster_label(self) -> str:
-        """The name of the clusters' keys or of HAC's times. It is "" for unnamed clusters, or none."""
+        """The name of the clusters' keys or of HAC's times. It is "" if there is none."""
         return self._errors.label if self._errors else ""
 
     @property

@@ -20,15 +20,17 @@ from .linear_fit import LinearFit
 from .tuples import WaldTest
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_UNKNOWN_NAME = r"[^\W\d][\w.]*(?:\[[^\]]*\])?"
 
 
 def linear_test(fit: LinearFit, hypotheses: Any, values: Any) -> WaldTest:
     """Test hypotheses in any of the forms that a result's `test` takes."""
-    if isinstance(hypotheses, str | Mapping):
-        if values is not None:
-            raise TypeError("q is for a matrix R; text or a dictionary holds its own values")
-        parse = _from_text if isinstance(hypotheses, str) else _from_dictionary
-        matrix, nulls = parse(fit, hypotheses)
+    if isinstance(hypotheses, str | Mapping) and values is not None:
+        raise TypeError("q is for a matrix R; text or a dictionary holds its own values")
+    if isinstance(hypotheses, str):
+        matrix, nulls = _from_text(fit, hypotheses)
+    elif isinstance(hypotheses, Mapping):
+        matrix, nulls = _from_dictionary(fit, hypotheses)
     else:
         matrix, nulls = _from_matrix(fit, hypotheses, values)
     sizes = abs(matrix).max(axis=1, keepdims=True)
@@ -83,7 +85,8 @@ def _no_such_coefficient(name: object, known: Mapping[str, Any]) -> ValueError:
 
 def _from_dictionary(fit: LinearFit, values: Mapping[Any, Any]) -> tuple[Floats, list[PerFit]]:
     """Return R and q for the hypothesis that each named coefficient has its value."""
-    known, nulls = _indexes_by_name(fit), {}
+    known = _indexes_by_name(fit)
+    nulls: dict[int, PerFit] = {}
     if not values:
         raise TypeError(f"test takes a dictionary such as {{{[*known][-1]!r}: 0}}")
     for name, value in values.items():
@@ -129,7 +132,7 @@ def _from_text(fit: LinearFit, text: str) -> tuple[Floats, list[PerFit]]:
     known, size = _indexes_by_name(fit), len(fit._terms.names) + 1
     names = sorted(known, key=len, reverse=True)
     bare = [re.escape(name) for name in names if not re.fullmatch(_NUMBER, name)]
-    pattern = rf"`([^`]*)`|(?<![\w.])({'|'.join(bare)})(?![\w.\[(])|{_NUMBER}|([^\W\d][\w.]*(?:\[[^\]]*\])?)"
+    pattern = rf"`([^`]*)`|(?<![\w.])({'|'.join(bare)})(?![\w.\[(])|{_NUMBER}|({_UNKNOWN_NAME})"
 
     def replace(match: re.Match[str]) -> str:
         if (name := next(filter(None, match.groups()), None)) is None:
@@ -142,9 +145,10 @@ def _from_text(fit: LinearFit, text: str) -> tuple[Floats, list[PerFit]]:
         """Return the factor of each coefficient and then a constant, in a row for each equation."""
         match node:
             case ast.Constant(int() | float() as value):
-                return np.r_[np.zeros(size), value][None]
+                return np.array([[0] * size + [value]], float)
             case ast.Name(name):
-                return np.array(known[names[int(name[1:])]])[:, None] == np.arange(size + 1.0)
+                indexes = np.array(known[names[int(name[1:])]])
+                return np.asarray(indexes[:, None] == np.arange(size + 1), float)
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
                 return combination(operand) * (-1.0 if isinstance(sign, ast.USub) else 1.0)
             case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
@@ -159,11 +163,8 @@ def _from_text(fit: LinearFit, text: str) -> tuple[Floats, list[PerFit]]:
                 if isinstance(operator, ast.Mult) and second[:, :size].any():
                     first, second = second, first
                 if not second[:, :size].any():
-                    return (
-                        first * second[0, -1]
-                        if isinstance(operator, ast.Mult)
-                        else first / second[0, -1]
-                    )
+                    apply = np.multiply if isinstance(operator, ast.Mult) else np.divide
+                    return np.asarray(apply(first, second[0, -1]))
         raise SyntaxError
 
     rows = []
@@ -175,7 +176,7 @@ def _from_text(fit: LinearFit, text: str) -> tuple[Floats, list[PerFit]]:
             sides += [ast.Constant(0)] * (len(sides) == 1)
             with np.errstate(all="ignore"):
                 rows += [combination(ast.BinOp(side, ast.Sub(), sides[-1])) for side in sides[:-1]]
-    except SyntaxError:
+    except (SyntaxError, OverflowError):
         raise ValueError(
             f'{text!r} is not a list of linear equations, such as "a = 2 * b, c + 1 = 0"'
         ) from None

@@ -489,7 +489,7 @@ class ModelFit(LinearFit[N]):
             notes.append(effects.effects_note(self, rename))
         if self._terms.drops_columns and (dropped := self.dropped).any():
             in_any = dropped.reshape(-1, len(self.names)).any(axis=0)
-            names = [rename(name) for name, own in zip(self.names, in_any, strict=True) if own]
+            names = [rename(self.names[j]) for j in np.flatnonzero(in_any)]
             fits = int(dropped.any(axis=-1).sum()) if self._shape else None
             notes.append(dropped_note(names, fits))
         return notes

@@ -140,7 +140,7 @@ def _cause_of_joint_solve(spec: FitSpec) -> str | None:
 
 
 def _collected_columns(data: Any, inputs: Inputs, cause: str) -> Inputs:
-    """Return the inputs with each name replaced by its column, from any source that can be reread."""
+    """Return the inputs with each name replaced by its column, from a source that can be reread."""
     kind = _stream_kind(data)
     if kind in ("frames", "reader"):
         raise _read_once(f"{cause} reads the rows several times")

@@ -24,7 +24,7 @@ from ..simd.kernels cimport Block, Levels, fr_prefetch, simd
 # A mean's low half that is this small is only the rounding of its sums. It is dropped, so that a
 # variable that is constant within a level demeans to exactly 0.
 cdef double SUMS_NOISE = 2.0 ** -90
-cdef double MODERATE_WEIGHT = 2.0 ** 40
+cdef double LEAST_MODERATE = 2.0 ** -40, MOST_MODERATE = 2.0 ** 40  # weights
 
 FIXED_EFFECT_MEANS_START, MAX_FIXED_EFFECTS, DROPPED_ROW = EFFECT_MEANS, MAX_KEYS, ROW_DROPPED
 
@@ -151,7 +151,7 @@ cdef inline bint are_moderate(const double* weights, Py_ssize_t n) noexcept nogi
     """Return whether these weights can be summed as they are, and not in each level's own unit."""
     cdef Py_ssize_t others = 0, i
     for i in range(n):
-        others += (weights[i] > MODERATE_WEIGHT) | ((weights[i] > 0) & (weights[i] < 1 / MODERATE_WEIGHT))
+        others += (weights[i] > MOST_MODERATE) | ((weights[i] > 0) & (weights[i] < LEAST_MODERATE))
     return others == 0
 
 

@@ -280,8 +280,8 @@ def centre_means(const double[:, ::1] table not None, const int64_t[::1] bounds 
                  const double[:, :] centres not None, double[:, ::1] out not None):
     """Write a table's means less their fit's centres to `out`, and return their weighted norms.
 
-    Fit k has the levels from bounds[k] up to bounds[k + 1]. `out` has the shape (variables, levels),
-    and the centres and the norms have the shape (variables, fits).
+    Fit k has the levels from bounds[k] up to bounds[k + 1]. `out` has the shape
+    (variables, levels), and the centres and the norms have the shape (variables, fits).
     """
     check_fits(table, bounds, centres, out)
     cdef double[:, ::1] norms = zeros((centres.shape[0], centres.shape[1]))
@@ -292,7 +292,8 @@ def centre_means(const double[:, ::1] table not None, const int64_t[::1] bounds 
     with nogil:
         for fit in range(centres.shape[1]):
             for level in range(bounds[fit], bounds[fit + 1]):
-                means, roots[level] = <DD*>&table[level, EFFECT_MEANS], sqrt(table[level, EFFECT_WEIGHT])
+                means = <DD*>&table[level, EFFECT_MEANS]
+                roots[level] = sqrt(table[level, EFFECT_WEIGHT])
                 for j in range(centres.shape[0]):
                     out[j, level] = (means[j].hi - centres[j, fit]) + means[j].lo
                     norms[j, fit] = max(norms[j, fit], fabs(out[j, level]) * roots[level])
@@ -369,14 +370,15 @@ cdef class EdgesJob(Job):
             start, stop = self.sorted.bounds[group], self.sorted.bounds[group + 1]
             total, weight, seen = self.weight_of(start, stop), 0, 0
             for row in range(start, stop):
-                code, weight = self.sorted.codes[row, self.key], weight + self.weight_of(row, row + 1)
+                code = self.sorted.codes[row, self.key]
+                weight += self.weight_of(row, row + 1)
                 if row + 1 < stop and self.sorted.codes[row + 1, self.key] == code:
                     continue
                 for k in range(min(seen, <Py_ssize_t>NEIGHBOURS)):
                     low, high = min(code, codes[k]), max(code, codes[k])
                     if low == high:
                         continue
-                    # A level's first choices lie side by side, so that a banded graph stays in cache.
+                    # A level's first choices lie side by side, to keep a banded graph in cache.
                     slot = (low * spread + (<uint64_t>(high - low) & spread - 1)) & last_slot
                     while table[slot].high != high or table[slot].low != low:
                         if table[slot].high == 0:

@@ -49,12 +49,13 @@ INLINE void prefetch_some(prefetcher *ahead)
 
 /* Subtracts from each row of a block the means of its level, exactly. `levels` has an entry for
    each of the block's n rows. This is for one of so many `keys`, which share the prefetching. */
-static void demean(const fr_block *given, const double *table, const int64_t *levels,
-                   ptrdiff_t key, ptrdiff_t keys)
+static void demean(const fr_block *given, const double *table, const int64_t *levels, ptrdiff_t key,
+                   ptrdiff_t keys)
 {
     const fr_block block = *given;
     const ptrdiff_t variables = block.columns - 1, width = LEVEL_HEADER + 2 * variables;
-    prefetcher upcoming = prefetcher_for(&block, key, keys, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
+    prefetcher upcoming =
+        prefetcher_for(&block, key, keys, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
     for (ptrdiff_t first = 0; first < variables; first += PAIRS) {
         const ptrdiff_t start = first_in_vector(first, variables);
         const double *means = table + LEVEL_HEADER + 2 * start;
@@ -132,7 +133,8 @@ INLINE void add_rows_to_levels(const double *rows, const double *weights, ptrdif
         double *sums = table + level * width;
         const double unit = is_weighted && sums[LEVEL_UNIT] != 0 ? sums[LEVEL_UNIT] : 1;
         const vec units = v_set(unit);
-        pair total = two_sum(v_load(sums + place), v_mul(units, v_load(rows + (i - start) * LANES)));
+        pair total =
+            two_sum(v_load(sums + place), v_mul(units, v_load(rows + (i - start) * LANES)));
         while (++i < stop && levels[i] == level) {
             const pair next = two_sum(total.hi, v_mul(units, v_load(rows + (i - start) * LANES)));
             total.hi = next.hi;
@@ -160,7 +162,8 @@ INLINE void add_block_to_levels(const fr_block *given, ptrdiff_t count, const fr
     const fr_block block = *given;
     const ptrdiff_t variables = block.columns - 1, width = LEVEL_HEADER + 2 * variables;
     double rows[ROWS_TRANSPOSED * LANES];
-    prefetcher upcoming = prefetcher_for(&block, 0, 1, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
+    prefetcher upcoming =
+        prefetcher_for(&block, 0, 1, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
     for (ptrdiff_t start = 0; start < count; start += ROWS_TRANSPOSED) {
         const ptrdiff_t stop = start + ROWS_TRANSPOSED < count ? start + ROWS_TRANSPOSED : count;
         for (ptrdiff_t first = 0; first < variables; first += PAIRS) {

@@ -298,8 +298,9 @@ typedef struct {
    sum. Each level's `out` gains the weighted values of its rows.
 
    `effects` and `out` have the shape (blocks, levels, FR_MAX_LANES), in which the `columns` fill
-   one block after another. `weights` may be NULL. Unless `means` is NULL, the groups' means are written there, and their `offsets` are
-   added to the values. Both have the shape (columns, groups). */
+   one block after another. `weights` may be NULL. Unless `means` is NULL, the groups' means are
+   written there, and their `offsets` are added to the values. Both have the shape (columns,
+   groups). */
 typedef struct {
     const int64_t *bounds;
     const int32_t *codes;
@@ -633,8 +634,8 @@ typedef struct {
     int (*scan_batches)(const fr_lane_batches *batches);
     int (*has_tags)(const fr_lane_batches *batches, double first, double step);
     void (*store_results)(const fr_lane_batches *batches, const double *values, double *out);
-    void (*demean)(const fr_block *block, const double *table, const int64_t *levels,
-                   ptrdiff_t key, ptrdiff_t keys);
+    void (*demean)(const fr_block *block, const double *table, const int64_t *levels, ptrdiff_t key,
+                   ptrdiff_t keys);
     void (*add_to_levels)(const fr_block *block, ptrdiff_t count, const fr_levels *keys,
                           ptrdiff_t key_count, int is_weighted); /* may be NULL */
     void (*reduced_product)(const fr_reduced_product *product, ptrdiff_t first, ptrdiff_t stop);

@@ -255,8 +255,11 @@ INLINE int solve_model_lanes(const lane_model *m, mask shift_is_valid, mask want
     mask is_constant = v_equal(m->squares[1], zero);
     for (ptrdiff_t j = 2; j < y && !m->degree; j++)
         is_constant = m_or(is_constant, v_equal(m->squares[j], zero));
-    const int if_constant = m->degree ? FR_CONSTANT_X : t->rules.drops_columns ? FR_RETRY : FR_DEPENDENT_COLUMNS;
-    const vec status = lane_status(fine, m_and(shift_is_valid, is_constant), if_constant, m->n, m->faults, &t->rules);
+    const int if_constant = m->degree                ? FR_CONSTANT_X
+                            : t->rules.drops_columns ? FR_RETRY
+                                                     : FR_DEPENDENT_COLUMNS;
+    const vec status = lane_status(fine, m_and(shift_is_valid, is_constant), if_constant, m->n,
+                                   m->faults, &t->rules);
     const mask is_solved = v_equal(status, zero);
     const mask left = m_and(wanted, v_equal(status, v_set(FR_RETRY)));
     if (m_bits(is_solved) != ALL_LANES)

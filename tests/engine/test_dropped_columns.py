@@ -140,7 +140,7 @@ def test_groups_that_lack_a_level(keywords):
     fits = fit_multiple(["x", "ind"], "y", data=TABLE, by="day", **keywords)
     whole, no_reference, no_c = (
         fit_multiple(
-            ["x", "ind"], "y", data=of_rows(TABLE, DAY == k), **of_rows(keywords, DAY == k)
+            ["x", "ind"], "y", data=of_rows(TABLE, k == DAY), **of_rows(keywords, k == DAY)
         )
         for k in range(3)
     )

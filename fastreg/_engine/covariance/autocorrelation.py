@@ -68,7 +68,8 @@ def effective_size_errors(models: ModelArray, sums: Differences, sse: Floats) ->
         rows, effective = int(n[0]), table.counts[0]
         raise FitError(
             f"the residuals have a lag-1 autocorrelation of {1 - one_minus_r[0]:.3g}, so the "
-            f'{rows:,} rows count as {effective:.3g}, and cov="AR1" needs more than {count[0]:g}. The '
-            "series is too short for such persistent noise, or the model misses a curve or a cycle"
+            f'{rows:,} rows count as {effective:.3g}, and cov="AR1" needs more than '
+            f"{count[0]:g}. The series is too short for such persistent noise, or the model "
+            "misses a curve or a cycle"
         )
     return table

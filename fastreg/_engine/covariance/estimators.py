@@ -153,7 +153,8 @@ def _products(scores: Floats, owners: Integers | None = None, fits: int = 1) -> 
     size = scores.shape[1]
     if owners is None or fits == 1:
         # BLAS is used only for a wide model, since its threads would spin on into the next fit.
-        return np.asarray(np.einsum("ci,cj->ij", scores, scores, optimize=size > 32))[None]
+        columns = np.ascontiguousarray(scores.T)
+        return np.asarray(np.einsum("ic,jc->ij", columns, columns, optimize=size > 32))[None]
     products = np.empty((fits, size, size))
     for i, j in zip(*np.tril_indices(size), strict=True):
         each = scores[:, i] * scores[:, j]

@@ -304,7 +304,7 @@ class Scorer(NamedTuple):
         return Scores(residuals, Clustered(totals, products), problem.cluster_labels)
 
     def _run(self, job: ScoresJob, problem: Problem) -> Residuals:
-        """Run a job that sums scores, and return its summary of the residuals over all its chunks."""
+        """Run a job that sums scores, and return its summary of all the chunks' residuals."""
         leverages = self.absorbed.leverages if self.absorbed else None
         if problem.counts or leverages is not None:
             job.describe_rows(problem.counts.values if problem.counts else None, leverages)

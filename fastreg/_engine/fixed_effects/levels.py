@@ -63,7 +63,7 @@ class Levels:
         starts = np.arange(parts + 1, dtype=np.int64) * rows // parts
         if bounds is not None:
             starts[1:-1] = bounds[np.searchsorted(bounds[:-1], starts[1:-1])]
-        return starts
+        return np.asarray(starts)
 
     def subtracting(self, effects: Sequence[FixedEffects]) -> FixedEffectMeans:
         """Return the core's means of subtracting these effects from the rows."""

@@ -34,9 +34,9 @@ def check_size(problem: Problem, effects: Sequence[FixedEffects]) -> None:
     )
     if levels > MOST_LEVELS:
         raise ValueError(
-            f"{problem.spec.covariance.keyword} needs each row's leverage, for which the keys other "
-            f"than the largest may have at most {MOST_LEVELS:,} levels, but they have {levels:,}; "
-            "pass cov='HC1', or cluster="
+            f"{problem.spec.covariance.keyword} needs each row's leverage, for which the keys "
+            f"other than the largest may have at most {MOST_LEVELS:,} levels, but they have "
+            f"{levels:,}; pass cov='HC1', or cluster="
         )
 
 
@@ -84,14 +84,13 @@ def _of_one_fit(levels: Integers, counts: Integers, weights: Floats) -> Floats:
     )
     firsts = np.arange(0, counts[0], _VALUES_AT_ONCE // size + 1)
     ends = np.r_[firsts, counts[0]]
-    for (first, last), (start, stop) in zip(
-        pairwise(ends), pairwise(np.searchsorted(groups, ends)), strict=True
-    ):
+    for first, last in pairwise(ends):
+        start, stop = np.searchsorted(groups, [first, last])
         images, own = means[first:last] @ inverse, groups[start:stop] - first
         across = images[own, codes[:, start:stop]].sum(axis=0)
         shares = weights[start:stop] / totals[groups[start:stop]]
         found[start:stop] += np.bincount(own, shares * across)[own] - 2 * across
-    return found / scale
+    return np.asarray(found / scale)
 
 
 def _generalised_inverse(matrix: Floats, weights: Floats) -> Floats:

@@ -59,7 +59,7 @@ class ReducedSystem:
         least_rows = max(_FEWEST_ROWS_PER_PART, _ROWS_PER_LEVEL_IN_A_PART * rows.levels)
         parts = max(rows.rows // least_rows, 1 + (rows.rows >= 2 * _FEWEST_ROWS_PER_PART))
         self._parts = 1 << (parts.bit_length() - 1)
-        self._memory = np.empty(0)  # for the products, to which fresh pages would add much time
+        self._memory: Floats = np.empty(0)  # for the products, which fresh pages would slow
         self._inverses: dict[bool, Inverse] = {}  # with the weights, and without them
         self._roots: list[NDArray[np.int32]] = []  # of each code's component with the first key
         self.range_of_weights = rows.range_of_weights()
@@ -168,7 +168,8 @@ class ReducedSystem:
             )
 
         def residuals() -> Floats:
-            return (sums - self._multiply(effects, is_weighted, means[0], first)) * scales
+            product = self._multiply(effects, is_weighted, means[0], first)
+            return np.asarray((sums - product) * scales)
 
         with one_blas_thread():
             steps, iterations = self._iterate(residuals(), scales, is_weighted, may_give_up)

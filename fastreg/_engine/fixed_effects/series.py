@@ -31,10 +31,11 @@ def _stacked(problem: Problem, series: NDArray[np.intp]) -> Problem:
     """Return the problem whose rows are those of these series, one after another."""
     shape = problem.rows_first.y.values.shape
     index = np.unravel_index(series if len(series) > 1 else series[0], shape[1:])
+    places: Any = slice(None), *index
     repeat = partial(np.tile, reps=len(series)) if len(series) > 1 else np.asarray
 
     def stack(array: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(array[:, *index]).T.reshape(-1)
+        return np.asarray(array[places]).T.reshape(-1)
 
     observed = problem.rows_first.map(lambda column: column.viewed(stack))
     keys = {

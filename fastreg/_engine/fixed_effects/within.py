@@ -224,7 +224,9 @@ def _rounding_after_demeaning(
     epsilons = np.array([*terms.epsilons, 0.0])  # The rounding of y is part of its noise.
     are_integers = (margins["low"]["hi"] % 1 == 0) & (margins["high"]["hi"] % 1 == 0)
     # Integers are exact. Unless the effects explain them, some value must be off by about 1.
-    in_rows = np.ldexp(left * (fields["n"] / fields["weight"]["hi"])[:, None], 2 * margins["exponent"])
+    in_rows = np.ldexp(
+        left * (fields["n"] / fields["weight"]["hi"])[:, None], 2 * margins["exponent"]
+    )
     are_integers &= in_rows > _LEAST_OF_INTEGERS
     noise = np.fmax(4 * epsilons * ~are_integers, DOUBLE_DOUBLE_ROUNDING)
     is_absorbed = left <= np.square(noise) * (raw + of_mean)

@@ -72,8 +72,9 @@ def split_fixed_effects(text: str) -> tuple[str, list[str]]:
     keys = text[bars[0] + 1 :]
     if not re.fullmatch(rf"{_KEY}(\+{_KEY})*", keys):
         raise ValueError(
-            f"the fixed effects after | must be names of columns joined by +, unlike {keys.strip()!r}. "
-            "For an effect of each combination of keys, add that column to the data"
+            f"the fixed effects after | must be names of columns joined by +, unlike "
+            f"{keys.strip()!r}. For an effect of each combination of keys, add that column to the "
+            "data"
         )
     return text[: bars[0]].rstrip(), ["".join(name) for name in re.findall(_KEY, keys)]
 

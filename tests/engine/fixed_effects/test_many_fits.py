@@ -43,7 +43,7 @@ def alone(rows, y, keys, keywords, x=X):
 def test_groups(keys, errors):
     fits = fit_multiple(X, Y, by=DAY, absorb=KEYS[keys], **ERRORS[errors])
     for day, own in enumerate(fits):
-        assert_same_fit(own, wanted := alone(DAY == day, Y, KEYS[keys], ERRORS[errors]))
+        assert_same_fit(own, wanted := alone(day == DAY, Y, KEYS[keys], ERRORS[errors]))
         assert own.intercept == approx(wanted.intercept, rel=1e-10)
 
 
@@ -60,7 +60,7 @@ def test_several_y(monkeypatch, batch, keys, errors):
     for k, y in enumerate(YS.T):
         assert_same_fit(fits[k], wanted := alone(slice(None), y, keys, keywords, x))
         assert residuals[:, k] == approx(wanted.residuals(x, y, absorb=keys), abs=1e-9, nan_ok=True)
-        assert_same_fit(grouped[2 - k // 2, k], alone(DAY == 2 - k // 2, y, keys, keywords, x))
+        assert_same_fit(grouped[2 - k // 2, k], alone(2 - k // 2 == DAY, y, keys, keywords, x))
 
 
 @pytest.mark.parametrize("keys", [["sector"], ["sector", "stock"]])
@@ -70,14 +70,15 @@ def test_each_row_is_predicted_by_its_own_fit_and_effects(keys):
     fits, columns = pickle.loads(pickle.dumps(fits)), [data[key] for key in keys]
     predicted = fits.predict(data=data)
     for day in range(3):
-        rows = DAY == day
+        rows = day == DAY
         wanted = alone(rows, Y, columns, {})
         own = wanted.predict(X[rows], absorb=[key[rows] for key in columns])
         assert predicted[rows] == approx(own, abs=1e-9, nan_ok=True)
         one = pickle.loads(pickle.dumps(fits.for_key(day)))
         assert one.predict(data=data)[rows] == approx(own, abs=1e-9, nan_ok=True)
         ours, theirs = (
-            f.intercepts if not keys[1:] else [*f.intercepts.values()][0] for f in (one, wanted)
+            f.intercepts if not keys[1:] else next(iter(f.intercepts.values()))
+            for f in (one, wanted)
         )
         assert ours == approx(theirs, rel=1e-9)
     lacking = fits.predict(data=data | {"sector": np.full(N, 2)})

@@ -308,7 +308,7 @@ def test_a_level_that_only_singletons_have():
 
 def test_missing_values():
     y = np.where(np.arange(N) == 4, np.nan, Y)
-    with pytest.raises(ValueError, match="y has a missing value .* at row 4"):
+    with pytest.raises(ValueError, match=r"y has a missing value .* at row 4"):
         fit_multiple(X, y, absorb=KEYS["two"])
     spoiled = fit_multiple(X, y, absorb=KEYS["two"], nan_policy="propagate", cov="HC3")
     assert spoiled.status is Status.MISSING_VALUES and np.isnan(spoiled.intercepts["key0"]).all()
