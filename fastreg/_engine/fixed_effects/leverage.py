@@ -74,10 +74,9 @@ def _of_one_fit(levels: Integers, counts: Integers, weights: Floats) -> Floats:
     each = indicators(np.sqrt(weights), np.arange(rows), rows)
     means = indicators(weights / totals[groups], groups, counts[0])
     check_memory(size, 32 * size)
-    products = (each.T @ each).toarray()
-    inverse = _generalised_inverse(
-        products - (means.T * totals @ means).toarray(), products.diagonal()
-    )
+    products = each.T @ each
+    matrix = (products - means.T * totals @ means).toarray()
+    inverse = _generalised_inverse(matrix, products.diagonal())
 
     found: Floats = 1 / totals[groups] + sum(
         inverse[ours, theirs] for ours in codes for theirs in codes
@@ -94,13 +93,18 @@ def _of_one_fit(levels: Integers, counts: Integers, weights: Floats) -> Floats:
 
 
 def _generalised_inverse(matrix: Floats, weights: Floats) -> Floats:
-    """Return the inverse of the levels that a pivoted Cholesky factorisation finds independent."""
+    """Return the inverse at the levels that a pivoted Cholesky factorisation finds independent.
+
+    The matrix is overwritten.
+    """
     scales = np.divide(1, np.sqrt(weights), out=np.zeros(len(weights)), where=weights > 0)
     matrix *= scales * scales[:, None]
-    inverse = np.zeros_like(matrix)
-    if matrix.diagonal().max() > _LEAST_PIVOT:
-        factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_LEAST_PIVOT, overwrite_a=True)
-        upper, kept = np.triu(lapack.dpotri(factor[:rank, :rank])[0]), pivots[:rank] - 1
-        inverse[np.ix_(kept, kept)] = upper + np.triu(upper, 1).T
-    inverse *= scales * scales[:, None]
-    return inverse
+    if matrix.diagonal().max() <= _LEAST_PIVOT:
+        return np.zeros_like(matrix)
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=_LEAST_PIVOT, overwrite_a=True)
+    inverse, kept = np.triu(lapack.dpotri(factor[:rank, :rank])[0]), pivots[:rank] - 1
+    inverse += np.triu(inverse, 1).T
+    inverse *= scales[kept] * scales[kept, None]
+    matrix[...] = 0
+    matrix[np.ix_(kept, kept)] = inverse
+    return matrix

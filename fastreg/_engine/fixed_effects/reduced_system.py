@@ -37,7 +37,7 @@ _NEAR_ROUNDING = 1e-10  # Below this, a residual that stops falling has reached 
 _ENOUGH = 1e-8  # Below this, iterations that make no progress leave the rest to the next solve.
 _MOST_LEFT = 1e-4  # A solve that leaves this share of the error has not converged.
 _ROUNDING_OF_MEANS = 1e-27  # relative to the values that were summed
-_NARROW_WEIGHTS = 1e4
+_NARROW_WEIGHTS = 1e4  # the ratio of the greatest to the least
 _FEWEST_ROWS_PER_PART, _ROWS_PER_LEVEL_IN_A_PART = 1 << 15, 48
 
 
@@ -106,7 +106,7 @@ class ReducedSystem:
         centres = np.array([last.totals(own * shares, fits) for own in last.means["nearest"].T])
         each = zip(means, self._bounds, columns, strict=True)
         norms = np.hypot.reduce([centre_means(own.table, b, centres, out) for own, b, out in each])
-        # Their rounding makes the equations inconsistent, so it must stay below the tolerance.
+        # The means' rounding makes the equations inconsistent, so it must be below the tolerance.
         summed = np.abs(centres) * np.sqrt(totals) if row_norms is None else row_norms.T
         scales = np.maximum(norms, summed * (_ROUNDING_OF_MEANS / _TOLERANCE))
         scales[scales == 0] = 1
@@ -156,16 +156,14 @@ class ReducedSystem:
         fits = self.components.shape[2]
         weights = np.concatenate([k.weights if is_weighted else k.counts for k in self._keys[1:]])
         # Scaling by the levels' weights gives the residual a norm that weighs every row alike.
-        scales = np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)[
-            :, None
-        ]
+        roots = np.sqrt(weights)[:, None]
+        scales = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
         sums = np.hstack(means[1:]).T * weights[:, None]
         effects, first = np.zeros(sums.shape), np.zeros(means[0].shape)
         sizes = np.sqrt(np.bincount(self._fits, weights, fits).clip(1))
         if finds_null_vector:
-            effects[:, -1] = (
-                np.random.default_rng(0).standard_normal(len(effects)) / sizes[self._fits]
-            )
+            start = np.random.default_rng(0).standard_normal(len(effects))
+            effects[:, -1] = start / sizes[self._fits]
 
         def residuals() -> Floats:
             product = self._multiply(effects, is_weighted, means[0], first)
