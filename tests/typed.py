@@ -65,6 +65,7 @@ curves = assert_type(fastreg.fit_curve(x, y, "power", window=4), CurveFit[Floats
 assert_type(model["x0"], Coefficient[float])
 floats += [
     assert_type(model.r_squared, float),
+    assert_type(model.test("x0 = x1").p_value, float),
     assert_type(model["x0"].p_value, float),
     assert_type(fastreg.fit_polynomial(x, y, 2).predict(3), float),
     assert_type(curve.a, float),
@@ -75,6 +76,7 @@ arrays += [
     assert_type(line.full_covariance, Floats),
     assert_type(model.coef, Floats),
     assert_type(model.predict(matrix), Floats),
+    assert_type(model.predict(matrix, unseen="nan"), Floats),
     assert_type(models.p_value, Floats),
     assert_type(models["x"].estimate, Floats),
     assert_type(curves.b, Floats),

@@ -9,7 +9,9 @@ kernels/         The calls of the core's kernels, for lines, other models and wi
 shortcuts        The table's entries that skip the pipeline, for the commonest small calls.
 moments          The sums of some rows, and their solve.
 aggregate        Moments with what else must merge from one chunk of rows to the next.
-fixed_effects    Demeans within the keys of `absorb`.
+fixed_effects/   Absorbs the keys of `absorb`.
+dropped_columns  Chooses the columns that a fit leaves out.
+counts           Frequency weights.
 many_levels      The kernel for one model with a categorical predictor of many levels.
 minimum_norm     Fits a model whose predictors may be exactly collinear.
 decay            The moments of an `Accumulator` whose rows decay.

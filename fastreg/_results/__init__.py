@@ -16,6 +16,8 @@ the classes below it share:
 Their members are thin. The work is done by functions that take a `Result`:
 
 inference      Degrees of freedom, coefficients' tests and intervals, and Wald tests.
+hypotheses     Reads linear hypotheses, and tests them.
+effects        The keys and the intercepts of fixed effects.
 distributions  Tail areas and quantiles.
 diagnostics    Leverage, influence and the Durbin–Watson statistic.
 prediction/    Everything that is evaluated at new values.

@@ -29,6 +29,11 @@ cdef double LEAST_MODERATE = 2.0 ** -40, MOST_MODERATE = 2.0 ** 40  # weights
 FIXED_EFFECT_MEANS_START, MAX_FIXED_EFFECTS, DROPPED_ROW = EFFECT_MEANS, MAX_KEYS, ROW_DROPPED
 
 
+cdef inline bint is_cached(Py_ssize_t levels, Py_ssize_t width) noexcept nogil:
+    """Return whether a table is small enough to stay in a core's own cache."""
+    return levels * width <= 1 << 16
+
+
 cdef inline void prefetch_key(const double* row, Py_ssize_t width) noexcept nogil:
     """Prefetch one level's row of the table."""
     fr_prefetch(row)
@@ -87,12 +92,14 @@ cdef class FixedEffectMeans:
         `levels` needs room for a whole block. It is left with each row's level of the last key.
         """
         cdef Py_ssize_t k
+        cdef Levels own
         memset(levels + reader.rows, 0, (reader.block.n - reader.rows) * sizeof(int64_t))
         self.list_upcoming(reader, rows, start)
         for k in range(self.count):
             index_levels(&self.keys[k], rows, start, reader.rows, levels)
+            own = Levels(levels, self.keys[k].table, is_cached(self.keys[k].levels, self.width))
             if self.keys[k].levels:
-                simd.demean(&reader.block, self.keys[k].table, levels, k, self.count)
+                simd.demean(&reader.block, &own, k, self.count)
 
 
 cdef inline double add_weight(double* key, double w) noexcept nogil:
@@ -261,7 +268,8 @@ cdef class FixedEffectMeansJob(GroupScanJob):
             rows, done = bind_to_rows(&reader, cursor), 0
             while done < rows.count:
                 load_block(&reader, &rows, done, rows.count)
-                key = Levels(cursor.groups + done, &self.table[0, 0])
+                key = Levels(cursor.groups + done, &self.table[0, 0],
+                             is_cached(self.ranks.count, self.table.shape[1]))
                 add_block(&reader, &key, 1)
                 done += reader.rows
         return reader.row_flags
@@ -363,7 +371,7 @@ cdef class LevelSumsJob(Job):
         inspect_views(&reader)
         for k in range(self.sums.count):
             key = &self.sums.keys[k]
-            keys[k].table = key.table
+            keys[k].table, keys[k].is_cached = key.table, is_cached(key.levels, self.sums.width)
             if key.copies > 1:
                 keys[k].table += part * key.levels * self.sums.width
         while start < stop and not must_stop(&reader, start - self.starts[part], <void*>self):

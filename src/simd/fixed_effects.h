@@ -47,34 +47,50 @@ INLINE void prefetch_some(prefetcher *ahead)
         fr_prefetch((const void *)ahead->addresses[k]);
 }
 
-/* Subtracts from each row of a block the means of its level, exactly. `levels` has an entry for
-   each of the block's n rows. This is for one of so many `keys`, which share the prefetching. */
-static void demean(const fr_block *given, const double *table, const int64_t *levels, ptrdiff_t key,
-                   ptrdiff_t keys)
+/* Loads the halves of a few variables' means for a vector of rows, which have these levels. */
+INLINE void load_means(const double *means, const int64_t *levels, ptrdiff_t width, vec *halves)
+{
+    double square[LANES * LANES];
+    int is_one_level = levels[0] == levels[LANES - 1];
+    for (int k = 1; is_one_level && k < LANES - 1; k++)
+        is_one_level = levels[k] == levels[0];
+    if (is_one_level) {
+        UNROLLED
+        for (int k = 0; k < 2 * PAIRS; k++)
+            halves[k] = v_set(means[place_of(levels[0], width) + k]);
+        return;
+    }
+    UNROLLED
+    for (int k = 0; k < LANES; k++)
+        v_store(square + k * LANES, v_load(means + place_of(levels[k], width)));
+    v_load_transposed(square, LANES, halves);
+}
+
+/* Subtracts from each row of a block the means of its level, exactly. There is a level for each of
+   the block's n rows. This is for one of so many `keys`, which share the prefetching. */
+static void demean(const fr_block *given, const fr_levels *own, ptrdiff_t key, ptrdiff_t keys)
 {
     const fr_block block = *given;
+    const int64_t *levels = own->levels;
+    const int is_cached = own->is_cached;
     const ptrdiff_t variables = block.columns - 1, width = LEVEL_HEADER + 2 * variables;
     prefetcher upcoming =
         prefetcher_for(&block, key, keys, (variables + PAIRS - 1) / PAIRS * (block.n / LANES));
     for (ptrdiff_t first = 0; first < variables; first += PAIRS) {
         const ptrdiff_t start = first_in_vector(first, variables);
-        const double *means = table + LEVEL_HEADER + 2 * start;
-        for (ptrdiff_t i = 0; i < LEVELS_AHEAD && i < block.n; i++)
+        const double *means = own->table + LEVEL_HEADER + 2 * start;
+        for (ptrdiff_t i = 0; !is_cached && i < LEVELS_AHEAD && i < block.n; i++)
             prefetch_level(means, levels[i], width);
         for (ptrdiff_t i = 0; i < block.n; i += LANES) {
             const ptrdiff_t ahead = i + LEVELS_AHEAD < block.n ? i + LEVELS_AHEAD : i;
-            double square[LANES * LANES];
             vec halves[2 * PAIRS];
             prefetch_some(&upcoming);
-            UNROLLED
-            for (int k = 0; k < LANES; k++) {
-                prefetch_level(means, levels[ahead + k], width);
-                v_store(square + k * LANES, v_load(means + place_of(levels[i + k], width)));
+            if (!is_cached) {
+                UNROLLED
+                for (int k = 0; k < LANES; k++)
+                    prefetch_level(means, levels[ahead + k], width);
             }
-            v_load_transposed(square, LANES, halves);
-#if LANES == 1
-            halves[1] = means[place_of(levels[i], width) + 1];
-#endif
+            load_means(means, levels + i, width, halves);
             UNROLLED
             for (int k = 0; k < PAIRS; k++) {
                 if (start + k < first)
@@ -119,6 +135,7 @@ INLINE void add_rows_to_levels(const double *rows, const double *weights, ptrdif
                                ptrdiff_t place, ptrdiff_t width, int counts, const int is_weighted)
 {
     const int64_t *levels = key->levels;
+    const int is_cached = key->is_cached;
     double *table = key->table;
     for (ptrdiff_t i = start; i < stop;) {
         const ptrdiff_t first = i;
@@ -127,9 +144,11 @@ INLINE void add_rows_to_levels(const double *rows, const double *weights, ptrdif
             i++;
             continue;
         }
-        const int64_t later = levels[i + LEVELS_AHEAD < count ? i + LEVELS_AHEAD : i];
-        prefetch_at(table, later * width);
-        prefetch_at(table, later * width + place + LANES - 1);
+        if (!is_cached) {
+            const int64_t later = levels[i + LEVELS_AHEAD < count ? i + LEVELS_AHEAD : i];
+            prefetch_at(table, later * width);
+            prefetch_at(table, later * width + place + LANES - 1);
+        }
         double *sums = table + level * width;
         const double unit = is_weighted && sums[LEVEL_UNIT] != 0 ? sums[LEVEL_UNIT] : 1;
         const vec units = v_set(unit);

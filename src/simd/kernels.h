@@ -290,6 +290,7 @@ enum { FR_MAX_KEYS = 8 }; /* the most fixed effects of a model */
 typedef struct {
     int64_t *levels;
     double *table;
+    int is_cached; /* the table is so small that prefetching it would only cost time */
 } fr_levels;
 
 /* A product with the matrix of the reduced system of several fixed effects. The rows are sorted
@@ -634,8 +635,7 @@ typedef struct {
     int (*scan_batches)(const fr_lane_batches *batches);
     int (*has_tags)(const fr_lane_batches *batches, double first, double step);
     void (*store_results)(const fr_lane_batches *batches, const double *values, double *out);
-    void (*demean)(const fr_block *block, const double *table, const int64_t *levels, ptrdiff_t key,
-                   ptrdiff_t keys);
+    void (*demean)(const fr_block *block, const fr_levels *own, ptrdiff_t key, ptrdiff_t keys);
     void (*add_to_levels)(const fr_block *block, ptrdiff_t count, const fr_levels *keys,
                           ptrdiff_t key_count, int is_weighted); /* may be NULL */
     void (*reduced_product)(const fr_reduced_product *product, ptrdiff_t first, ptrdiff_t stop);

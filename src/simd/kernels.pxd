@@ -89,6 +89,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct Levels "fr_levels":
         int64_t* levels
         double* table
+        bint is_cached
 
     ctypedef struct ReducedProduct "fr_reduced_product":
         const int64_t* bounds
@@ -265,8 +266,7 @@ cdef extern from "kernels.h" nogil:
         int (*scan_batches)(const LaneBatches*) noexcept nogil
         bint (*has_tags)(const LaneBatches*, double, double) noexcept nogil
         void (*store_results)(const LaneBatches*, const double*, double*) noexcept nogil
-        void (*demean)(const Block*, const double*, const int64_t*, Py_ssize_t,
-                       Py_ssize_t) noexcept nogil
+        void (*demean)(const Block*, const Levels*, Py_ssize_t, Py_ssize_t) noexcept nogil
         void (*add_to_levels)(const Block*, Py_ssize_t, const Levels*, Py_ssize_t,
                               bint) noexcept nogil
         void (*reduced_product)(const ReducedProduct*, Py_ssize_t, Py_ssize_t) noexcept nogil

@@ -3,6 +3,7 @@
 import json
 import pickle
 from copy import copy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -348,6 +349,29 @@ def test_fits_on_positions_and_live_windows():
             assert total.update(*row).result().sse == approx(copy(wanted).update(*row).result().sse)
 
 
+def panels():
+    rows = np.arange(25)
+    table = {"x": np.sin(rows), "y": np.cos(rows * rows), "c": rows % 4 * 2.0, "g": rows % 2}
+    table |= {"a": rows % 4 + 9 * (rows == 24), "b": rows // 5, "k": [*"pq" * 10, *"rqqqq"]}
+    fit = partial(fastreg.fit_multiple, y="y", data=table)
+    return table, {
+        "two keys": fit(["x", "c"], absorb=["a", "b"], collinear="drop", cluster="b"),
+        "groups": fit(["x"], absorb=["a", "b"], by="g", counts="b"),
+        "absent level": fit(["x", "k"], by="g"),
+        "over times": fit(["x"], absorb="a", cov="HAC", on="b"),
+    }
+
+
+def test_panels_and_a_hypothesis():
+    saved, (table, fits) = pickle.loads((SAVED / "format-3-panels.pickle").read_bytes()), panels()
+    for name, wanted in fits.items():
+        assert saved[name].summary() == wanted.summary()
+        assert saved[name].predict(data=table) == approx(wanted.predict(data=table), nan_ok=True)
+        assert saved[name].dropped.tolist() == wanted.dropped.tolist()
+    got, wanted = saved["test"], fits["over times"].test("2 * x = 1")
+    assert (*got, got.estimate, got.stderr) == approx((*wanted, wanted.estimate, wanted.stderr))
+
+
 def comparison():
     fits = {"line": fastreg.fit(X, Y), "bend": fastreg.fit_polynomial(X, Y, 2)}
     return fastreg.compare(fits, labels={"x": "dose"})
@@ -372,7 +396,7 @@ def test_lags_within_keys_and_the_types_of_keys():
 
 def test_nothing_that_is_saved_names_a_private_module():
     everything = results(), accumulators(), returned_values(), many_models(), fastreg.Status.OK
-    more = comparison(), with_decay(), with_errors(), compact_models(), other_lines()
+    more = comparison(), with_decay(), with_errors(), compact_models(), other_lines(), panels()
     assert b"fastreg." not in pickle.dumps((everything, more))
 
 

@@ -130,7 +130,8 @@ class ClusterSums(NamedTuple):
             groups[own] = np.maximum(groups[own], chunk.groups)
             # The two negative markers index the end of this array, and so stay as they are.
             nestings.append(map(np.r_[own, SEVERAL_CLUSTERS, NO_CLUSTER].take, chunk.nesting))
-        return ClusterSums(keys, sums, groups, [*map(common_nesting, *nestings)])
+        nesting = [common_nesting(np.array(pair)) for pair in zip(*nestings, strict=True)]
+        return ClusterSums(keys, sums, groups, nesting)
 
     @property
     def owners(self) -> Integers:
@@ -162,10 +163,11 @@ def _products(scores: Floats, owners: Integers | None = None, fits: int = 1) -> 
     return products
 
 
-def common_nesting(ours: Integers, theirs: Integers) -> Integers:
-    """Return the one cluster of each key of a fixed effect, given its cluster in two chunks."""
-    agreed = np.where((theirs == NO_CLUSTER) | (ours == theirs), ours, SEVERAL_CLUSTERS)
-    return np.where(ours == NO_CLUSTER, theirs, agreed)
+def common_nesting(chunks: Integers) -> Integers:
+    """Return the one cluster of each level of a fixed effect, given a row of those per chunk."""
+    greatest = chunks.max(axis=0)
+    is_agreed = ((chunks == greatest) | (chunks == NO_CLUSTER)).all(axis=0)
+    return np.where(is_agreed, greatest, SEVERAL_CLUSTERS)
 
 
 class Clustered(NamedTuple):

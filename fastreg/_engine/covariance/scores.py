@@ -289,7 +289,7 @@ class Scorer(NamedTuple):
             count = len(self.absorbed.effects[effects[k]].table)
             nesting = nestings[way][effects[k]] = np.full(count, NO_CLUSTER, np.int64)
             if (way, k) in watched:  # Otherwise the levels are the clusters themselves.
-                nesting[keys] = reduce(common_nesting, found[watched.index((way, k))])
+                nesting[keys] = common_nesting(found[watched.index((way, k))])
         totals = [
             ClusterSums(way.keys, _total(sums), groups, [own[k] for k in sorted(own)])
             for way, sums, groups, own in zip(ways, all_sums, all_groups, nestings, strict=True)

@@ -10,5 +10,6 @@ Every such method takes the same three steps, in `evaluate`:
 3. Label the output as the input was labelled.
 
 `points` also resolves the weights of new observations. `calibration` inverts curves and polynomials
-by a numerical search. `positions` supplies x after a fit with `x=None`.
+by a numerical search. `positions` supplies x after a fit with `x=None`, and `effects` finds each
+new row's fixed effects.
 """
