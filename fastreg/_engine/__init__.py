@@ -3,6 +3,7 @@
 pipeline         The steps of every fit: prepare, accumulate, solve and score.
 source           `RowSource`, through which the pipeline reads rows.
 prepare          Turns a request's inputs into a `Problem`.
+keys_and_counts  Reads those inputs that have one value for each row.
 problem          `Problem`: rows that are ready for a kernel, and the fits that are wanted of them.
 planner          The one table of kernels, and the choice among them.
 kernels/         The calls of the core's kernels, for lines, other models and windows.
@@ -11,7 +12,7 @@ moments          The sums of some rows, and their solve.
 aggregate        Moments with what else must merge from one chunk of rows to the next.
 fixed_effects/   Absorbs the keys of `absorb`.
 dropped_columns  Chooses the columns that a fit leaves out.
-counts           Frequency weights.
+counts           Gives the moments of rows with frequency weights their number of rows.
 many_levels      The kernel for one model with a categorical predictor of many levels.
 minimum_norm     Fits a model whose predictors may be exactly collinear.
 decay            The moments of an `Accumulator` whose rows decay.

@@ -62,9 +62,8 @@ class Fitted(NamedTuple):
     def reordered(self, layout: Layout, order: NDArray[np.intp]) -> "Fitted":
         """Return the fits with their keys taken in this order, and `layout` as the `key_layout`."""
         if self._has_one_effect:
-            return self._replace(
-                fixed_effects=(self.fixed_effects[0].take(order)._replace(layout=layout),)
-            )
+            effects = self.fixed_effects[0].take(order)._replace(layout=layout)
+            return self._replace(fixed_effects=(effects,))
         solved, errors = self.solved, self.errors
         assert not isinstance(solved, Solution)
         errors = errors and errors.select(order).with_attributes(layout=layout)
@@ -131,12 +130,8 @@ def _run_steps(source: RowSource) -> Fitted:
 
     if problem and aggregate:
         fits = check_against_rows(problem, fits)
-    fitted = Fitted(fits, terms, errors, absorbed.effects if absorbed else ())
-    return (
-        _as_requested(fitted, source.spec)
-        if source.spec.fewest_rows or source.spec.only
-        else fitted
-    )
+    effects = absorbed.effects if absorbed else ()
+    return _as_requested(Fitted(fits, terms, errors, effects), source.spec)
 
 
 def _as_requested(fitted: Fitted, spec: FitSpec) -> Fitted:
@@ -147,7 +142,7 @@ def _as_requested(fitted: Fitted, spec: FitSpec) -> Fitted:
     if spec.only and not isinstance(fits, Solution) and fits.shape:
         needed = numbers_needed(spec, fitted.terms)
         fits = fits if needed is None else fits.keeping(needed)
-    return fitted._replace(solved=fits)
+    return fitted if fits is fitted.solved else fitted._replace(solved=fits)
 
 
 def _fit_stacked_series(problem: Problem) -> Fitted:
@@ -255,11 +250,9 @@ def _robust_errors_of_many(problem: Problem, fits: Fits) -> ErrorArray:
             table.replace_rows(failed, _score_as_models(problem.with_fits(failed), fits))
     else:
         table = _score_as_models(problem, fits)
-    kind, label = (
-        problem.spec.covariance.kind,
-        joined_label(problem.cluster_labels, problem.spec.covariance),
-    )
-    return ErrorArray(kind, label, table, problem.fit_indexes(), problem.layout)
+    covariance = problem.spec.covariance
+    label = joined_label(problem.cluster_labels, covariance)
+    return ErrorArray(covariance.kind, label, table, problem.fit_indexes(), problem.layout)
 
 
 def _score_as_models(problem: Problem, fits: Fits) -> ErrorTable:

@@ -1,6 +1,6 @@
 """The pipeline's first step, which converts, checks and arranges the inputs of a request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from .._base import pool
 from .._base.options import Options
-from .._core import MAX_FIXED_EFFECTS, ROW_MISSING, LineJob, number_within_groups
-from .._data.column import MEAN_TERM, Booleans, Column, Read, missing_rows
-from .._data.convert import as_column, as_floats, as_vectors, with_missing_as_nan
+from .._core import LineJob, number_within_groups
+from .._data.column import MEAN_TERM, Booleans, Column, Read
+from .._data.convert import as_column
 from .._data.factorize import Groups, factorize
-from .._data.keys import KeyColumn, check_present, key_columns
 from .._data.pieces import Positions
-from .._model.broadcasting import broadcast, broadcast_column, check_along
+from .._model.broadcasting import broadcast, broadcast_column
 from .._model.factors import (
     Factor,
     expand_factors,
@@ -44,15 +43,19 @@ from .._model.transforms import (
     transform_column,
     transform_sigma,
 )
-from .._model.variables import Floats, ValueRange, Variable
+from .._model.variables import ValueRange, Variable
 from .._model.window import Window, with_times
-from .checks import check_rows, check_sigmas
+from .keys_and_counts import (
+    Keys,
+    read_counts,
+    read_keys,
+    times_as_keys,
+    with_counted_weights,
+    with_rows_masked,
+    without_keyless_rows,
+)
 from .moments import as_moments, moments_state
 from .problem import Counts, Problem, broadcast_along, grid_of
-
-Keys = Mapping[str, Sequence[KeyColumn]]
-
-_MOST_COUNTED = 1e14  # An array of lines holds each one's number of rows in 49 bits.
 
 
 def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
@@ -82,8 +85,8 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         window = read_times(spec, observed, axis, layout.labels(axis))
     given_keys = inputs.keys
     if inputs.on is not None and spec.covariance.kind == "HAC":
-        given_keys["on"] = _times_as_keys(inputs.on)
-    keys = _read_keys(given_keys, observed, axis, options) if given_keys else {}
+        given_keys["on"] = times_as_keys(inputs.on)
+    keys = read_keys(given_keys, observed, axis, options) if given_keys else {}
     groups = factorize(keys["by"], options.workers) if is_grouped else None
     if spec.has_no_x:
         observed, spec = _with_positions(observed, spec, axis, groups)
@@ -91,10 +94,10 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         observed = _with_implied_weights(observed, spec)
     for role in keys:
         if role != "by" or "absorb" in keys:
-            observed = _without_keyless_rows(observed, keys[role], axis)
+            observed = without_keyless_rows(observed, keys[role], axis)
     if inputs.counts is not None:
-        repeats = _read_counts(inputs.counts, observed, axis, options)
-        observed = _with_rows_masked(observed, repeats == 0, axis)
+        repeats = read_counts(inputs.counts, observed, axis, options)
+        observed = with_rows_masked(observed, repeats == 0, axis)
 
     curve = None
     if model.curve is not None:
@@ -102,7 +105,7 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
     counts, described = None, observed
     if inputs.counts is not None:
         counts = Counts(repeats, observed.weights)
-        observed = _with_counted_weights(observed, repeats, axis, options)
+        observed = with_counted_weights(observed, repeats, axis, options)
     factors = _factors(spec, observed, keys, axis) if model.is_multiple else ()
     terms = _terms(spec, described, factors, curve)
     if model.is_multiple and (factors or options.drops_collinear or any(x.term for x in given.xs)):
@@ -133,7 +136,7 @@ def without_rows(problem: Problem, rows: Booleans) -> tuple[Problem, list[int] |
     A single fit also loses any levels of its categorical predictors that only those rows have. The
     old index of each of its variables is then returned too.
     """
-    observed, terms = _with_rows_masked(problem.observed, rows, 0), problem.terms
+    observed, terms = with_rows_masked(problem.observed, rows, 0), problem.terms
     if problem.grid or not terms.factors:
         return problem.with_attributes(observed=observed), None
     given = observed._replace(xs=terms.without_indicators(observed.xs))
@@ -249,110 +252,6 @@ def _with_implied_weights(observed: Observations, spec: FitSpec) -> Observations
     return Observations(xs, y, weights)
 
 
-def _read_keys(
-    given: Mapping[str, Any], observed: Observations, axis: int, options: Options
-) -> Keys:
-    """Encode each kind of key as integers, and check that it has a value for each row."""
-    keys = {}
-    for role, values in given.items():
-        keys[role] = key_columns(values, options.workers, role)
-        vectors = _along_rows([column for column, _ in keys[role]], observed, axis)
-        if not options.omits:
-            check_present(vectors)
-    if len(keys.get("cluster", ())) > 2:
-        raise ValueError(f"cluster takes one key or two, not {len(keys['cluster'])}")
-    if len(keys.get("absorb", ())) > MAX_FIXED_EFFECTS:
-        raise ValueError(f"absorb takes up to {MAX_FIXED_EFFECTS} keys, not {len(keys['absorb'])}")
-    if len(absorbed := keys.get("absorb", ())) > 1:
-        labels = [column.label or f"key{k}" for k, (column, _) in enumerate(absorbed)]
-        if len(set(labels)) < len(labels):
-            labels = [f"key{k}" for k in range(len(labels))]
-        pairs = zip(absorbed, labels, strict=True)
-        keys["absorb"] = [key._replace(column=key.column._replace(label=own)) for key, own in pairs]
-    return keys
-
-
-def _along_rows(columns: Sequence[Column], observed: Observations, axis: int) -> list[Column]:
-    """Check that each column has a value for each row, and number its rows as those of y are."""
-    first_row = observed.y.first_row
-    vectors = [c if c.first_row == first_row else c._replace(first_row=first_row) for c in columns]
-    if observed.y.values.ndim == 1:
-        as_vectors(*observed.columns, *vectors)
-    else:
-        check_along(as_vectors(*vectors), observed, axis)
-    return vectors
-
-
-def _times_as_keys(on: Any) -> list[Column]:
-    """Return the times of HAC errors as a key. Text is refused, as it may not sort by time."""
-    column = as_column(on, "on")
-    if column.values.ndim != 1:
-        raise ValueError(f"on must be 1-D, with a time for each row, not {column.values.shape}")
-    return [column]
-
-
-@np.errstate(invalid="ignore")
-def _read_counts(counts: Any, observed: Observations, axis: int, options: Options) -> Floats:
-    """Return how often each row is repeated, with NaN where that is missing."""
-    column = read_weights(counts, "counts")
-    assert column is not None
-    if column.unit:
-        raise ValueError(f"counts must be plain numbers, and not in {column.unit!r}")
-    (column,) = _along_rows([column], observed, axis)
-    values = np.ascontiguousarray(as_floats(column, column.name))
-    if column.omitted is not None:
-        values = np.where(column.omitted, 0, values)
-    is_valid = (values == np.floor(values)) & (values >= 0) & (values <= _MOST_COUNTED)
-    if not is_valid.all() and (is_wrong := ~(is_valid | np.isnan(values))).any():
-        row = int(is_wrong.argmax())
-        raise ValueError(
-            f"{column.name} must be whole numbers from 0 to {_MOST_COUNTED:.0e}, but is "
-            f"{values[row]:g} at row {column.first_row + row}. For weights that are not "
-            "frequencies, pass weights="
-        )
-    if not is_valid.all():
-        check_rows(ROW_MISSING, [column], options)
-    if values.sum(where=is_valid) > _MOST_COUNTED:
-        raise ValueError(f"{column.name} may add up to at most {_MOST_COUNTED:.0e}")
-    return values
-
-
-@np.errstate(all="ignore")
-def _with_counted_weights(
-    observed: Observations, counts: Floats, axis: int, options: Options
-) -> Observations:
-    """Return the observations with each row's weight multiplied by its count."""
-    repeats, weights = broadcast_along(Column("counts", counts), observed, axis), observed.weights
-    if weights is None:
-        return observed._replace(weights=repeats)
-    values = as_floats(weights.without_repeats(), weights.name)
-    if weights.is_sigma:
-        check_sigmas(observed.columns, options)
-        values = np.where(np.isinf(values), values, 1 / np.square(values))
-    values = np.broadcast_to(values * repeats.without_repeats().values, repeats.values.shape)
-    return observed._replace(weights=weights._replace(values=values, is_sigma=False))
-
-
-def _without_keyless_rows(
-    observed: Observations, keys: Sequence[KeyColumn], axis: int
-) -> Observations:
-    """Return the observations with y masked in each row that lacks one of these keys."""
-    missing = [missing_rows(c) for c, _ in keys if c.mask is not None or c.clock]
-    if not missing:
-        return observed
-    return _with_rows_masked(observed, np.any(missing, axis=0), axis)
-
-
-def _with_rows_masked(observed: Observations, rows: Booleans, axis: int) -> Observations:
-    """Return the observations with y masked in these rows along the axis."""
-    if not rows.any():
-        return observed
-    mask = broadcast_along(Column("mask", rows), observed, axis).values
-    y = observed.y if observed.y.mask_omits else with_missing_as_nan(observed.y)
-    mask = mask if y.mask is None else mask | y.mask
-    return observed._replace(y=y._replace(mask=mask, mask_omits=True))
-
-
 def _factors(spec: FitSpec, observed: Observations, keys: Keys, axis: int) -> Sequence[Factor]:
     """Return the categorical predictors, each with the levels that the usable rows have.
 
@@ -362,7 +261,7 @@ def _factors(spec: FitSpec, observed: Observations, keys: Keys, axis: int) -> Se
         return spec.factors
     if not any(x.levels for x in observed.xs):
         return ()
-    counted = _without_keyless_rows(observed, keys.get("by", ()), axis)
+    counted = without_keyless_rows(observed, keys.get("by", ()), axis)
     used = usable_row_filter(counted.columns, counted.weights, spec.options.omits)
     factors = find_factors(observed.xs, used)
     return factors if spec.is_chunk else with_references(factors, spec.options.intercept)

@@ -73,9 +73,8 @@ def error_table(scorer: Scorer, source: RowSource) -> tuple[ErrorTable, str]:
         status[is_negative.any(axis=1)] = Status.NEGATIVE_VARIANCE
         if is_single:
             _warn(scorer, bool(scores.ways), is_zero[0], is_negative[0])
-    return ErrorTable(meat, inflation, counts, status), joined_label(
-        scores.labels, scorer.covariance
-    )
+    label = joined_label(scores.labels, scorer.covariance)
+    return ErrorTable(meat, inflation, counts, status), label
 
 
 def _cause_of_zero(scorer: Scorer, scores: Scores) -> Integers | Status:
