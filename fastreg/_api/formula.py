@@ -1,15 +1,20 @@
 """`fit_formula`: a multiple regression, written as a formula."""
 
 import inspect
+from functools import partial
 from typing import Any, Unpack, overload
+
+import numpy as np
 
 from .._base.options import Collinear, as_options
 from .._data.categories import as_predictor
-from .._data.column import Column, missing_rows
+from .._data.column import Booleans, Column, missing_rows
 from .._data.convert import as_column, as_floats
 from .._data.keys import key_columns, key_parts
 from .._data.labels import check_names, known_columns
-from .._engine.covariance.date_order import check_date_columns, date_variables
+from .._engine.covariance.date_order import check_date_columns, date_variables, rises_within
+from .._engine.fixed_effects.levels import singleton_rows
+from .._engine.prepare import prepare
 from .._model.formula.evaluation import FactorChecks
 from .._model.formula.formula import FittedRows, Formula
 from .._model.formula.parsing import (
@@ -21,7 +26,7 @@ from .._model.formula.parsing import (
 from .._model.inputs import Inputs, Names, names_in
 from .._model.observations import per_without_times
 from .._model.remembered import with_fingerprint
-from .._model.spec import CovarianceType, RowChoice, remember, window_of
+from .._model.spec import MULTIPLE, CovarianceType, RowChoice, fit_spec, remember, window_of
 from .._model.variables import Floats
 from .._results.model_fit import ModelFit
 from .._results.restricted import restricted, unrestricted
@@ -97,18 +102,19 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     keys, key_names = _series_keys(named, found)
     if keys is not None:
         parsed = parsed._replace(keys=key_names)
-    elif found.cluster is not None and parsed.has_lags:
-        raise ValueError(
-            "lag counts rows within each key of by= or absorb=, but clusters may be either "
-            "separate series or periods of one. Add the lagged column to the data instead"
-        )
+    if parsed.has_lags:
+        _check_lags(found, keys)
     weightless: Any = False
     for role in ("weights", "counts"):
         if (own := getattr(found, role)) is not None:
             weightless = weightless | ~(as_floats(own, role) > 0)
-    for_many = (f"{k}=" for k in ("by", "window", "halflife") if keywords.get(k) is not None)
-    checks = FactorChecks(next(for_many, None))
+    changes_rows = [
+        k for k in ("by", "window", "halflife", "counts") if keywords.get(k) is not None
+    ]
+    checks = FactorChecks(f"{changes_rows[0]}=" if changes_rows else None)
     rows = FittedRows(options.nan_policy, weightless, keys, checks, doubts, options.workers)
+    if found.absorb is not None and found.by is None:
+        rows = rows._replace(singletons=partial(_singletons, found, options.workers))
     parsed, xs, y, has_intercept = parsed.fit_columns(given, rows)
 
     if keywords.setdefault("intercept", has_intercept) != has_intercept:
@@ -120,6 +126,8 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
 
     # The predictors may be made of dates without being dates, so that their order is unchecked.
     is_over_rows = CovarianceType(model.cov).is_serial and found.on is None
+    if parsed.has_lags and found.on is not None and model.cov == "HAC":
+        _check_order_of_lags(found.on, keys)
     if is_over_rows and not date_variables(model._terms.xs):
         read = _as_columns({name: given[name] for name in parsed.read_by(parsed.sides[1])})
         is_used = ~(missing_rows(y) | weightless)
@@ -139,6 +147,40 @@ def fit_formula(formula: str, data: Any, **keywords: Any) -> ModelFit:
     model._terms = model._terms._replace(formula=parsed, remembered=kept)
     fits: ModelFit = restricted(model, only)
     return fits
+
+
+def _check_lags(found: Inputs, keys: Any) -> None:
+    """Raise if these inputs leave it unclear which row is the one before another."""
+    if keys is None and found.cluster is not None:
+        raise ValueError(
+            "lag counts rows within each key of by= or absorb=, but clusters may be either "
+            "separate series or periods of one. Add the lagged column to the data instead"
+        )
+    if found.counts is not None:
+        raise ValueError(
+            "lag is not supported with counts=, since repeated rows have no order in time. Add the "
+            "lagged column to the data instead"
+        )
+
+
+def _check_order_of_lags(on: Any, keys: Any) -> None:
+    """Raise unless the row before each row is earlier in time."""
+    if not rises_within(as_column(on, "on"), keys):
+        raise ValueError(
+            "lag counts rows within each key of by= and of the first fixed effect, but the times "
+            "in on repeat or fall there. Sort the rows by time and absorb the panel's units first, "
+            "or add the lagged column to the data"
+        )
+
+
+def _singletons(found: Inputs, workers: int | None, is_unused: Booleans) -> Booleans:
+    """Return True in each of the used rows that the fixed effects leave out as a singleton."""
+    zeros = np.broadcast_to(0.0, len(is_unused))
+    y = Column("y", zeros, is_unused, True)
+    inputs = Inputs(zeros, y, absorb=found.absorb, counts=found.counts)
+    options = as_options(True, "omit", None, workers)
+    spec = fit_spec(MULTIPLE, inputs, RowChoice(), None, "classical", None, options)
+    return singleton_rows(prepare(spec))
 
 
 def _series_keys(named: Inputs, found: Inputs) -> tuple[Any, list[str] | None]:

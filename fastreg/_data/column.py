@@ -55,7 +55,9 @@ class Column(NamedTuple):
     key_order: NDArray[Any] | None = None  # every category, in order, if keys are ordered ones
     key_type: KeyType | None = None  # set for keys whose type NumPy cannot express
     noted_unit: str | None = None  # a DataArray's attribute, which is shown but never checked
-    term: str | None = None  # the formula's categorical term that it belongs to, or MEAN_TERM
+    # For a level's column of a formula: its factor, and the name of the column without that factor,
+    # which is "" for the intercept. For the stand-in of a mean, the factor is MEAN_TERM.
+    term: tuple[str, str] | None = None
 
     @property
     def clock(self) -> Clock | None:

@@ -10,7 +10,7 @@ from .._base.errors import Status
 from .._model.terms import Terms
 from .solutions.model_array import ModelArray, Omission
 
-_ROUNDING = 1e-12  # of the sum of the indicators' means, each of which is a share of the weight
+_ROUNDING = 1e-12  # of the sum of the means of some levels' columns
 
 
 def with_omissions(models: ModelArray, terms: Terms) -> ModelArray:
@@ -26,17 +26,21 @@ def with_omissions(models: ModelArray, terms: Terms) -> ModelArray:
     codes = np.zeros((len(rows), 1 + predictors), np.int64)
     codes[:, 1:][is_left_out] = Omission.LEFT_OUT | Omission.NO_ESTIMATE
     unexplained, is_absent = is_left_out.copy(), is_left_out & (means == 0)
-    for columns in map(np.array, terms.level_columns):
+    for margin, own in terms.level_columns:
+        columns = np.array(own)
         codes[:, 1 + columns] |= is_absent[:, columns] * Omission.ABSENT_LEVEL
         unexplained[:, columns] &= ~is_absent[:, columns]
-        # Without the reference level, the others add up to the intercept, and the last is left out.
-        lacking = np.flatnonzero(abs(means[:, columns].sum(axis=1) - 1) < _ROUNDING)
+        if margin is None or not models.has_intercept:  # Without one, most means are not kept.
+            continue
+        # Without the reference level, the others add up to that column, and the last is left out.
+        rest = means[:, columns].sum(axis=1) - (1 if margin < 0 else means[:, margin])
+        lacking = np.flatnonzero(abs(rest) < _ROUNDING * abs(means[:, columns]).sum(axis=1))
         last = columns[-1 - is_absent[lacking][:, columns[::-1]].argmin(axis=1)]
-        is_cause = is_left_out[lacking, last] & models.has_intercept
+        is_cause = is_left_out[lacking, last]
         lacking, last = lacking[is_cause], last[is_cause]
         unexplained[lacking, last] = False
         codes[np.ix_(lacking, 1 + columns)] |= Omission.NO_ESTIMATE | Omission.ABSENT_REFERENCE
-        codes[lacking, 0] = Omission.NO_ESTIMATE
+        codes[lacking, 1 + margin] |= Omission.NO_ESTIMATE
 
     omitted = np.zeros((models.size, 1 + predictors))
     omitted[rows] = codes

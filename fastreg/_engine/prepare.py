@@ -108,6 +108,8 @@ def prepare(spec: FitSpec, observed: Observations | None = None) -> Problem:
         observed = with_counted_weights(observed, repeats, axis, options)
     factors = _factors(spec, observed, keys, axis) if model.is_multiple else ()
     terms = _terms(spec, described, factors, curve)
+    if counts:
+        terms = terms._replace(has_counts=True)
     if model.is_multiple and (factors or options.drops_collinear or any(x.term for x in given.xs)):
         terms = _with_droppable_columns(terms, given.xs, options, is_single)
     if factors:
@@ -311,10 +313,14 @@ def _with_droppable_columns(
     terms: Terms, xs: Sequence[Column], options: Options, is_single: bool
 ) -> Terms:
     """Return the terms of a multiple regression, with what says which columns it may leave out."""
-    if xs[0].term == MEAN_TERM:
+    if xs[0].term and xs[0].term[0] == MEAN_TERM:
         return terms._replace(drops_collinear=True, is_mean=True, is_vector=False)
-    names = dict.fromkeys(x.term for x in xs if x.term and not is_single)
-    columns = tuple(tuple(j for j, x in enumerate(xs) if x.term == name) for name in names)
+    groups: dict[tuple[str, str], list[int]] = {}
+    for j, x in enumerate(xs):
+        if x.term and not is_single:
+            groups.setdefault(x.term, []).append(j)
+    indexes = {x.label: j for j, x in enumerate(terms.xs)} | {"": -1}
+    columns = tuple((indexes.get(margin), tuple(own)) for (_, margin), own in groups.items())
     return terms._replace(
         drops_collinear=options.drops_collinear,
         may_lack_levels=bool(terms.factors or columns) and not is_single,

@@ -20,8 +20,12 @@ _SAVED = (
     *("kind", "per", "weighted", "library", "weight_unit"),
     *("degree", "epsilons", "dimension", "is_vector"),
 )
-_SAVED_IF_SET = "drops_collinear", "may_lack_levels", "formula_levels", "is_mean"
+_SAVED_IF_SET = "drops_collinear", "may_lack_levels", "formula_levels", "is_mean", "has_counts"
 _DEFAULT_PER = "day"
+
+# The indexes of some levels' columns follow that of the column which the reference level's would
+# complete them to. That is -1 for the intercept, and None if the model has no such column.
+LevelColumns = tuple[int | None, Sequence[int]]
 
 
 class _Fields(NamedTuple):
@@ -42,12 +46,11 @@ class _Fields(NamedTuple):
     allows_unseen: bool = False  # a level or key that was not fitted counts as missing; never saved
     remembered: Remembered = NOTHING
     is_swapped: bool = False  # this is the line of the caller's x on their y
+    has_counts: bool = False  # the rows had frequency weights
     # The remaining fields are those of a multiple regression that may leave out some columns.
     drops_collinear: bool = False  # any column that depends on earlier ones
     may_lack_levels: bool = False  # it is one of many fits, which share their levels
-    formula_levels: Sequence[
-        Sequence[int]
-    ] = ()  # the columns of each of a formula's categorical terms
+    formula_levels: Sequence[LevelColumns] = ()  # those of a formula's categorical terms
     is_mean: bool = False  # the one predictor only stands in for none, and is never reported
 
 
@@ -82,10 +85,10 @@ class Terms(_Fields):
         return self.drops_collinear or self.may_lack_levels
 
     @property
-    def level_columns(self) -> list[Sequence[int]]:
+    def level_columns(self) -> list[LevelColumns]:
         """The indexes in `xs` of the columns of each categorical predictor or term."""
         grouped = self.per_predictor(range(len(self.xs)))
-        return [*(grouped[factor.position] for factor in self.factors), *self.formula_levels]
+        return [*((-1, grouped[own.position]) for own in self.factors), *self.formula_levels]
 
     @property
     def is_plain_line(self) -> bool:
@@ -271,6 +274,7 @@ class Terms(_Fields):
             "library": self.library,
             "weight_unit": self.weight_unit,
             "is_swapped": self.is_swapped,
+            **({"has_counts": True} if self.has_counts else {}),
             **self.remembered.state(),
         }
 
@@ -288,6 +292,7 @@ class Terms(_Fields):
             state["weight_unit"],
             remembered=Remembered.from_state(state),
             is_swapped=state.get("is_swapped", False),
+            has_counts=state.get("has_counts", False),
         )
 
 

@@ -235,12 +235,14 @@ def fixed_effects_note(levels: Mapping[str, int | None], singletons: int, keys: 
     return f"{note}; {singletons:,} singleton row{'s' * (singletons > 1)} left out"
 
 
-def dropped_note(names: Sequence[str], fits: int | None) -> str:
-    """Return the line of a summary about the columns that one fit, or so many, have left out."""
+def dropped_note(names: Sequence[str], fits: int | None, lacks_reference: bool) -> str:
+    """Return the line of a summary about the columns that one fit, or so many, do not estimate."""
     if len(names) > _MOST_DROPPED_SHOWN:
         names = [*names[:_MOST_DROPPED_SHOWN], f"{len(names) - _MOST_DROPPED_SHOWN:,} more"]
     where = "" if fits is None else f" in {fits:,} fit{'s' * (fits > 1)}"
-    return f"Dropped as collinear or absent{where}: {_in_words(names)}"
+    cause = "Dropped as collinear or absent"
+    cause = "Not estimated, as the reference level is absent" if lacks_reference else cause
+    return f"{cause}{where}: {_in_words(names)}"
 
 
 def describe_errors(cov: str, label: str, counts: int | NDArray[Any] | None = None) -> str:

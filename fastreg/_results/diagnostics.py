@@ -34,6 +34,8 @@ def fitted_rows(fit: Result, given: RowArguments) -> FittedRows:
     """Evaluate a fit at its own rows. A single fit raises ValueError if they are other rows."""
     if fit._decays:
         raise ValueError("diagnostics are not supported with halflife=")
+    if fit._linear._terms.has_counts:
+        raise ValueError("diagnostics are not supported with counts=; repeat the rows instead")
     if given.data is None and fit._layout.keys is not None and fit._layout.axis is None:
         raise ValueError(
             "each row needs its own group's fit, so pass data=, or call this on for_key(keys)"

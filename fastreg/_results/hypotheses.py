@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.adapters import index_of
 from .._data.convert import as_floats
 from .._data.labels import format_names
 from .._engine.solutions.error_array import error_factor, variance_ratios
@@ -106,8 +107,9 @@ def _from_matrix(fit: LinearFit, given: Any, values: Any) -> tuple[Floats, list[
     ):
         raise TypeError('test takes text such as "a = b, c = 0", a dictionary, or a matrix R')
     matrix, names = np.atleast_2d(as_floats(given, "R")), ["intercept", *fit._terms.names]
-    if (labels := getattr(given, "columns", None)) is not None and [*map(str, labels)] != names:
-        raise ValueError(f"the columns of R must be {names}, in that order")
+    labels = getattr(given, "columns", index_of(given))
+    if labels is not None and [*map(str, labels)] not in (names, [*map(str, range(len(names)))]):
+        raise ValueError(f"the labels of R must be {names}, in that order")
     if matrix.ndim != 2 or matrix.shape[1] != len(names) or not len(matrix):
         raise ValueError(
             f"R has the shape {matrix.shape}, but needs a row for each hypothesis and {len(names)} "

@@ -115,11 +115,12 @@ class ModelFit(LinearFit[N]):
 
     @property
     def dropped(self) -> NDArray[np.bool_]:
-        """True for each column that was left out of the fit, in the shape of `coef`.
+        """True for each column that has no coefficient in a fit, in the shape of `coef`.
 
         That is a collinear column under `collinear="drop"`, or a level that one of many fits lacks.
+        If a fit lacks the reference level, it is each column that is measured from that.
         """
-        dropped: NDArray[np.bool_] = self._solution.get("is_left_out")[..., : len(self.names)]
+        dropped: NDArray[np.bool_] = self._solution.get("is_dropped")[..., : len(self.names)]
         return dropped
 
     @property
@@ -487,11 +488,15 @@ class ModelFit(LinearFit[N]):
         notes = super()._notes(rename)
         if self._fixed_effects:
             notes.append(effects.effects_note(self, rename))
-        if self._terms.drops_columns and (dropped := self.dropped).any():
-            in_any = dropped.reshape(-1, len(self.names)).any(axis=0)
-            names = [rename(self.names[j]) for j in np.flatnonzero(in_any)]
-            fits = int(dropped.any(axis=-1).sum()) if self._shape else None
-            notes.append(dropped_note(names, fits))
+        if not (self._terms.drops_columns and self.dropped.any()):
+            return notes
+        models = self._solution
+        is_left_out = models.get("is_left_out") & ~models.get("lacks_reference")
+        for flags, lacks_reference in (is_left_out, False), (self.dropped & ~is_left_out, True):
+            if len(columns := np.flatnonzero(flags.reshape(-1, len(self.names)).any(axis=0))):
+                fits = int(flags.any(axis=-1).sum()) if self._shape else None
+                names = [rename(self.names[j]) for j in columns]
+                notes.append(dropped_note(names, fits, lacks_reference))
         return notes
 
     def _predictors_text(self) -> str:

@@ -1,6 +1,7 @@
 """Frequency weights, against the fit of the rows when they really are repeated."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -121,3 +122,19 @@ def test_missing_counts():
 def test_refusals(keywords, message):
     with pytest.raises(ValueError, match=message):
         fit(X, Z, **keywords)
+
+
+@pytest.mark.parametrize("term", ["lag(z)", "scale(z)", "poly(z, 2)"])
+def test_a_term_that_would_need_the_repeated_rows_is_refused(term):
+    importorskip("formulaic")
+    with pytest.raises(ValueError, match="with counts="):
+        fastreg.fit_formula(f"y ~ {term}", TABLE, counts="n", nan_policy="omit")
+
+
+@pytest.mark.parametrize("method", ["influence", "durbin_watson"])
+@pytest.mark.parametrize("model", ["line", "multiple", "curve"])
+def test_diagnostics_are_refused(model, method):
+    function = MODELS[model] if model != "curve" else partial(fastreg.fit_curve, "z", "y", "power")
+    result = pickle.loads(pickle.dumps(function(data=TABLE, counts="n")))
+    with pytest.raises(ValueError, match="not supported with counts="):
+        getattr(result, method)(data=TABLE)

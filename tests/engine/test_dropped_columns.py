@@ -146,7 +146,9 @@ def test_groups_that_lack_a_level(keywords):
     )
     assert_same_fit(fits[0], whole)
     assert_same_fit(fits[2], no_c, columns=[0, 1, 3])
-    assert fits.dropped.sum(axis=1).tolist() == [0, 1, 1] and fits.dropped[2, 2]
+    assert fits.dropped.sum(axis=1).tolist() == [0, 3, 1] and fits.dropped[2, 2]
+    assert "absent in 1 fit: ind[c]\n" in fits.summary()
+    assert "reference level is absent in 1 fit: ind[b], ind[c] and ind[d]\n" in fits.summary()
     own = fits[1]
     assert np.isnan([own.intercept, own.intercept_stderr, *own.coef[1:], *own.p_values[1:]]).all()
     assert (own.coef[0], own.coef_stderr[0], own.p_value, own.df_residual) == approx(
@@ -173,6 +175,25 @@ def test_a_level_that_its_fit_lacks_predicts_nan(text):
     fits = pickle.loads(pickle.dumps(fits))
     assert np.flatnonzero(np.isnan(fits.predict(data=new))).tolist() == [4, 10]
     assert np.flatnonzero(np.isnan(fits.confidence_band(data=new).low)).tolist() == [4, 10]
+
+
+@pytest.mark.parametrize("collinear", ["raise", "drop"])
+@pytest.mark.parametrize("terms", ["x * ind", "x + x:ind", "x + ind:x", "ind + x:ind"])
+def test_an_interaction_in_groups_that_lack_a_level(terms, collinear):
+    """A coefficient is NaN unless it means what it does in the rows of that group alone."""
+    importorskip("formulaic")
+    data, text = TABLE | {"z": Z}, f"y ~ z + {terms}"
+    fits = fastreg.fit_formula(text, data, by="day", collinear=collinear)
+    assert not fits.status.any()
+    for day, own in enumerate(fits):
+        alone = fastreg.fit_formula(text, rows := of_rows(data, day == DAY))
+        assert (own.sse, own.df_residual) == approx((alone.sse, alone.df_residual))
+        assert own.predict(rows) == approx(alone.predict(rows))
+        names = np.array(own.names)[~own.dropped]
+        assert own.coef[~own.dropped] == approx([alone[name].estimate for name in names])
+    assert not fits.dropped[0].any() and not fits.dropped[:, 0].any()
+    new = {"x": np.ones(12), "z": np.ones(12), "ind": [*"abcd"] * 3, "day": np.arange(12) // 4}
+    assert np.flatnonzero(np.isnan(fits.predict(data=new))).tolist() == [4, 10]
 
 
 def test_windows_and_series_that_lack_a_level():

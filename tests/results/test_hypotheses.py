@@ -97,3 +97,13 @@ def test_refusals(arguments, message):
 def test_a_fit_without_an_intercept():
     with pytest.raises(ValueError, match="first column of R must be 0"):
         fit_multiple(COLUMNS, Y, intercept=False).test([1, 1, 0, 0])
+
+
+def test_a_labelled_matrix_must_be_in_the_order_of_the_coefficients():
+    pd, model = pytest.importorskip("pandas"), fit_multiple(COLUMNS, Y)
+    row = pd.Series([0, 0, 1, 0], ["intercept", *COLUMNS])
+    for given in (row, row.to_frame().T, row.reset_index(drop=True)):
+        assert model.test(given).estimate == model["b"].estimate
+    for given in (row[::-1], row[::-1].to_frame().T):
+        with pytest.raises(ValueError, match="the labels of R must be"):
+            model.test(given)

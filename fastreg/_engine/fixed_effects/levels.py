@@ -144,6 +144,11 @@ class Levels:
         return rows
 
 
+def singleton_rows(problem: Problem) -> Booleans:
+    """Return True in each row of one series that its fixed effects leave out as a singleton."""
+    return np.asarray(Levels(problem).without_singletons(problem)[1].notes == DROPPED_ROW)
+
+
 def _first_copy(copies: Floats) -> Floats:
     """Return the first of some tables, without the memory of the others."""
     if len(copies) == 1:

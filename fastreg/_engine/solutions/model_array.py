@@ -416,7 +416,11 @@ class ModelArray(FitArray):
     def _adj_r_squared(self) -> PerFit:
         n = self._effective_n() if self.decays else self.n
         total_df = n - self.has_intercept - self._count("absorbed")
-        return 1 - np.square(self.get("scatter")) * total_df / self.get("syy")
+        adjusted = 1 - np.square(self.get("scatter")) * total_df / self.get("syy")
+        # Without a predictor it is R², which is exactly 0.
+        if "omitted" in self.numbers:
+            return as_field(np.where(self.slope_count, adjusted, self._r_squared()))
+        return adjusted
 
     def with_lost_digits(self, is_lost: Array, least_term: float) -> Self:
         """Return the same models, with `DIGITS_LOST` and no sse or predictions where `is_lost`.
@@ -541,6 +545,8 @@ _DERIVED: dict[str, Callable[[ModelArray], Floats]] = {
     "effects": lambda models: np.full(1, -1.0),
     "slope_count": ModelArray._slope_count,
     "coefficients": lambda m: m.by_row("slope_count") + m.has_intercept + m.by_row("absorbed"),
+    "is_dropped": lambda models: models.has_omission(Omission.NO_ESTIMATE)[:, 1:],
+    "lacks_reference": lambda models: models.has_omission(Omission.ABSENT_REFERENCE)[:, 1:],
     "is_left_out": lambda models: models.has_omission(Omission.LEFT_OUT)[:, 1:],
     "effective": lambda models: models.by_row("n"),  # it is stored only if the rows decay
     "scatter": ModelArray._scatter,

@@ -90,7 +90,7 @@ def factor_columns(values: Any) -> list[Any]:
 class FactorChecks(NamedTuple):
     """The settings for the checks that factors must pass while they are fitted."""
 
-    many_fits: str | None  # a keyword that gives each fit rows of its own, such as "by="
+    other_rows: str | None  # a keyword with which a fit's rows are not the table's, such as "by="
 
 
 class Evaluator(NamedTuple):
@@ -279,11 +279,11 @@ def _check_row_by_row(
             "fitted ones did. Use center(x), scale(x) or lag(x), which fastreg carries to new "
             "rows, or add it to the data as a column"
         )
-    if checks.many_fits and not all(agrees(index, {}) for index in probes):
+    if checks.other_rows and not all(agrees(index, {}) for index in probes):
         raise ValueError(
             f"{code.original} takes constants, such as a mean or knots, from all the rows, but "
-            f"with {checks.many_fits} each fit has rows of its own. Give the constants yourself, "
-            "as in I(x - 5) or poly(x, 2, raw=True), or add it to the data as a column"
+            f"with {checks.other_rows} those are not the rows of a fit. Give the constants "
+            "yourself, as in I(x - 5) or poly(x, 2, raw=True), or add it to the data as a column"
         )
 
 

@@ -59,6 +59,8 @@ class FittedRows(NamedTuple):
     checks: FactorChecks
     suspects: Sequence[SuspectOperator]
     workers: int | None
+    # Given the rows that are not used, it finds any that fixed effects will leave out as well.
+    singletons: Callable[[_Flags], _Flags] | None = None
 
 
 class _Side(NamedTuple):
@@ -127,6 +129,13 @@ class Formula(NamedTuple):
 
         values = _values_in(factors, is_unused)
         plain = [*left.plain.values(), *right.plain.values()]
+        has_levels = any(t.is_categorical for t in plain) or not all(
+            map(_is_numerical, values.values())
+        )
+        if rows.singletons and has_levels:  # A level that only they have is not one of the fit's.
+            is_left_out = is_unused | rows.singletons(np.broadcast_to(is_unused, count))
+            if not is_left_out.all():
+                is_unused, values = is_left_out, _values_in(factors, is_left_out)
         numerical = [name for name in values if _is_numerical(values[name])]
         check_suspects(rows.suspects, numerical + [t.factor for t in plain if not t.is_categorical])
         _check_width(left.others, values)
@@ -146,8 +155,8 @@ class Formula(NamedTuple):
         _check_total_width(len(xs))
 
         for term, names in terms.items():
-            if _has_treatment_levels(term, names, x_levels):
-                xs |= {name: xs[name]._replace(term=term) for name in names}
+            if factor := _factor_with_treatment_levels(term, names, x_levels):
+                xs |= {n: xs[n]._replace(term=(factor, _without_level(n, factor))) for n in names}
 
         omits = rows.nan_policy != "propagate"
         xs = {name: _with_mask(column, is_missing, omits) for name, column in xs.items()}
@@ -400,13 +409,18 @@ class Formula(NamedTuple):
 
 def _no_predictors(rows: int) -> dict[str, Column]:
     """Return the column that stands in for the predictors of "y ~ 1"."""
-    return {MEAN_TERM: Column("X", np.broadcast_to(0.0, rows), term=MEAN_TERM)}
+    return {MEAN_TERM: Column("X", np.broadcast_to(0.0, rows), term=(MEAN_TERM, ""))}
 
 
-def _has_treatment_levels(term: str, names: Sequence[str], levels: Collection[str]) -> bool:
-    """Return whether each of a term's columns is 0 except at one level of a categorical factor."""
-    is_categorical = term in levels or any(factor in levels for factor in term.split(":"))
-    return is_categorical and not any(_OTHER_CONTRASTS.search(name) for name in names)
+def _factor_with_treatment_levels(term: str, names: Sequence[str], levels: Collection[str]) -> str:
+    """Return a term's first categorical factor, if each column is 0 except at one of its levels."""
+    factor = next((own for own in (term, *term.split(":")) if own in levels), "")
+    return "" if any(_OTHER_CONTRASTS.search(name) for name in names) else factor
+
+
+def _without_level(name: str, factor: str) -> str:
+    """Return a column's name without its level of a factor, such as "x" for "x:g[T.b]"."""
+    return re.sub(rf"(^|:){re.escape(factor)}\[.*?\](?=:|$)", "", name, count=1).lstrip(":")
 
 
 def _row_count(given: Mapping[str, Column]) -> int:

@@ -50,19 +50,22 @@ class ModelPoints:
         """Return whether each point has a level that the rows of its own fit lacked."""
         flags, found = self._models.by_row("omitted").astype(np.int8), np.zeros((), bool)
         rows = self._new.per_fit(self._models.row_index)
-        for columns in self._terms.level_columns:
+        for margin, columns in self._terms.level_columns:
             own = flags[:, 1:][:, columns]
             lacks_reference = own[:, 0] & Omission.ABSENT_REFERENCE > 0
             is_reference = lacks_reference[rows]
+            if margin is not None and margin >= 0 and lacks_reference.any():
+                is_reference = is_reference & ~self._is_zero(margin)
             for j, is_absent in zip(columns, own.T & Omission.ABSENT_LEVEL > 0, strict=True):
                 if is_absent.any() or lacks_reference.any():
-                    is_zero = self._terms.xs[j].exact(self._xs[j])[0] == 0
-                    found, is_reference = (
-                        found | (is_absent[rows] & ~is_zero),
-                        is_reference & is_zero,
-                    )
+                    is_zero = self._is_zero(j)
+                    found = found | (is_absent[rows] & ~is_zero)
+                    is_reference = is_reference & is_zero
             found = found | is_reference
         return found
+
+    def _is_zero(self, predictor: int) -> Booleans:
+        return np.asarray(self._terms.xs[predictor].exact(self._xs[predictor])[0] == 0)
 
     def predictors(self) -> Sequence[Column]:
         return self._xs

@@ -100,3 +100,14 @@ def test_sources_and_reports(tmp_path):
 def test_refusals(keywords, error, message):
     with pytest.raises(error, match=message):
         fit(X, Y, **{"cov": "HAC", "on": TIME} | keywords)
+
+
+def test_a_lag_needs_the_rows_in_the_order_of_the_times():
+    importorskip("formulaic")
+    data = TABLE | {"date": np.where(np.arange(N) == 9, np.nan, np.arange(N) // 4)}
+    keywords = {"cov": "HAC", "on": "date", "nan_policy": "omit"}
+    assert fastreg.fit_formula("y ~ lag(x) | firm", data, **keywords).n == N - 5
+    backwards = {name: values[::-1] for name, values in data.items()}
+    for keys, table in ("| firm", backwards), ("", data), ("| date + firm", data):
+        with pytest.raises(ValueError, match="the times in on repeat or fall"):
+            fastreg.fit_formula(f"y ~ lag(x) {keys}", table, **keywords)

@@ -404,3 +404,14 @@ def test_a_formula_takes_lags_within_the_first_key():
     model = fastreg.fit_formula("y ~ lag(x) | worker + year", data, nan_policy="omit")
     assert_same_fit(model, fit_multiple(X[:48], Y[8:56], absorb=[WORKER[8:56], YEAR[8:56]]))
     assert np.isnan(model.predict(data=data)).sum() == 8
+
+
+@pytest.mark.parametrize("keys", ["firm", "worker + firm"])
+@pytest.mark.parametrize("terms", ["x + k", "x * C(k)"])
+def test_a_formula_has_no_level_that_only_singletons_have(terms, keys):
+    importorskip("formulaic")
+    data = TABLE | {"k": np.r_[np.array([*"bcd"])[YEAR[:-1]], ["a"]]}
+    model = fastreg.fit_formula(f"y ~ {terms} | {keys}", data)
+    wanted = fastreg.fit_formula(f"y ~ {terms} | {keys}", {k: v[:-1] for k, v in data.items()})
+    assert_same_fit(model, wanted)
+    assert model.names == wanted.names and "left out" in model.summary()

@@ -154,7 +154,7 @@ def test_a_centred_variable_is_carried_to_new_rows():
 @pytest.mark.parametrize("term", ["center(a)", "scale(a)", "poly(a, 2)", "bs(a, df=4)"])
 @pytest.mark.parametrize("rows", [{"by": "k"}, {"window": 12}, {"halflife": 5}])
 def test_constants_from_all_the_rows_are_refused_for_many_fits(term, rows):
-    with pytest.raises(ValueError, match=f"with {next(iter(rows))}= each fit has rows of its own"):
+    with pytest.raises(ValueError, match=f"with {next(iter(rows))}= those are not the rows"):
         fit_formula(f"y ~ {term}", TABLE, **rows)
 
 

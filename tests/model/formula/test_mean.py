@@ -40,7 +40,11 @@ def test_every_kind_of_error(keywords):
 
 def test_it_has_no_coefficients():
     mean = fastreg.fit_formula("y ~ 1", FRAME)
-    assert mean.names == [] and (mean.df_residual, mean.r_squared) == (N - 1, 0)
+    assert mean.names == [] and (mean.df_residual, mean.r_squared, mean.adj_r_squared) == (
+        N - 1,
+        0,
+        0,
+    )
     assert {own.shape for own in (mean.coef, mean.p_values, mean.vif, mean.dropped)} == {(0,)}
     assert np.isnan(mean.p_value) and mean.anova().df_explained == 0
     assert mean.to_frame()["term"].tolist() == ["intercept"] and mean.to_dict()["coef"] == []
