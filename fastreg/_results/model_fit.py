@@ -194,12 +194,12 @@ class ModelFit(LinearFit[N]):
         """The p-value of the overall F test. For that of each coefficient, see `p_values`."""
         return as_field(f_tail(self.f_statistic, self._model_df, self.df_inference))
 
-    def test(self, hypotheses: Any, q: Any = None) -> WaldTest[N]:
+    def test(self, values: Any, q: Any = None) -> WaldTest[N]:
         """Test linear hypotheses about the coefficients jointly, by the chosen errors.
 
         Parameters
         ----------
-        hypotheses : str, dictionary or matrix
+        values : str, dictionary or matrix
             Text is equations that are separated by commas, such as "a = b, 2 * c = 1". A dictionary
             gives the value of each named coefficient. The names are those of `names`, or
             "intercept". That of a categorical predictor, or of a formula's term, stands for each of
@@ -210,7 +210,7 @@ class ModelFit(LinearFit[N]):
         """
         from .hypotheses import linear_test
 
-        return linear_test(self, hypotheses, q)
+        return linear_test(self, values, q)
 
     @np.errstate(all="ignore")
     def conf_int(self, level: float = 0.95) -> ModelIntervals[N]:

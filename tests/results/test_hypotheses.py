@@ -107,3 +107,8 @@ def test_a_labelled_matrix_must_be_in_the_order_of_the_coefficients():
     for given in (row[::-1], row[::-1].to_frame().T):
         with pytest.raises(ValueError, match="the labels of R must be"):
             model.test(given)
+
+
+def test_a_dictionary_may_be_passed_by_its_keyword():
+    model = fit_multiple(COLUMNS, Y)
+    assert model.test(values={"a": 1}) == model.test("a = 1")
