@@ -11,7 +11,7 @@ shortcuts        The table's entries that skip the pipeline, for the commonest s
 moments          The sums of some rows, and their solve.
 aggregate        Moments with what else must merge from one chunk of rows to the next.
 fixed_effects/   Absorbs the keys of `absorb`.
-dropped_columns  Chooses the columns that a fit leaves out.
+dropped_columns  Says why the core left columns out of a fit.
 counts           Gives the moments of rows with frequency weights their number of rows.
 many_levels      The kernel for one model with a categorical predictor of many levels.
 minimum_norm     Fits a model whose predictors may be exactly collinear.

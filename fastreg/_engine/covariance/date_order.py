@@ -79,7 +79,7 @@ def check_date_columns(
     columns = date_variables(columns)
     if not columns:
         return
-    segments = one_segment(len(is_used)) if keys is None else _segments_of(keys)
+    segments = _segments_of(keys, len(is_used))
     dates = [Variable.of(column) for column in columns]
     if not _order_of(columns, segments, dates, is_used).is_ordered.all():
         raise out_of_order(cov, dates, absorbs and keys is not None)
@@ -88,15 +88,15 @@ def check_date_columns(
 def rises_within(times: Column, keys: Any) -> bool:
     """Return whether the times that are present rise at every step, within each of any keys."""
     ranks = factorize(key_columns([times]), 1).codes()
-    segments = one_segment(len(ranks)) if keys is None else _segments_of(keys)
-    bounds, order = segments.arrays
+    bounds, order = _segments_of(keys, len(ranks)).arrays
     ranks = ranks[: bounds[-1]] if order is None else ranks[order]
     edges = np.searchsorted(kept := np.flatnonzero(ranks >= 0), bounds)
     return bool(_order_between(ranks[None, kept], edges[:-1], edges[1:]).rises.all())
 
 
-def _segments_of(keys: Any) -> Segments:
-    return factorize(key_columns(keys), 1).segments()
+def _segments_of(keys: Any, rows: int) -> Segments:
+    """Return the rows of each key, or all the rows as one segment if there are no keys."""
+    return one_segment(rows) if keys is None else factorize(key_columns(keys), 1).segments()
 
 
 def out_of_order(cov: str, dates: Sequence[Variable], absorbs: bool) -> ValueError:

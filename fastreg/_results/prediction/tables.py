@@ -148,13 +148,10 @@ def find_arguments_in(table: object, fit: Result, values: Mapping[str, Any]) -> 
     if fit._fixed_effects and (names := names_in(values["absorb"])):
         columns = [column_of(table, name) for name in names]
         is_fitted = {*names} == {own.name for own in fit._fixed_effects}
-        values["absorb"] = (
-            columns[0]
-            if len(names) == 1
-            else dict(zip(names, columns, strict=True))
-            if is_fitted
-            else columns
-        )
+        if len(names) == 1:
+            values["absorb"] = columns[0]
+        else:
+            values["absorb"] = dict(zip(names, columns, strict=True)) if is_fitted else columns
     if terms.kind != "line" and not terms.degree and "x" in values:
         x = values["x"]
         if x is None:
